@@ -109,7 +109,7 @@ static void time_pages(const Visitor *reader, size_t size, double *medians) {
     const char *paths[COUNT(page_names)] = {
         "/v1/events?order=newest",
         format("/v1/events?after=%ld", middle),
-        format("/v1/events?run=run-%ld", middle / 100),
+        format("/v1/events?runId=run-%ld", middle / 100),
         "/v1/events?type=path.denied&order=newest",
         "/v1/events?type=path.",
         "/v1/events?reason=path_not_writable&order=newest",

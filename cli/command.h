@@ -51,6 +51,10 @@ struct Command {
     const Command *subcommands;  /* ends with {0} */
 };
 
+/* Of every command that lists what has no bound. */
+#define LIMIT_FLAG(Options) \
+    { "limit", FLAG_NUMBER, offsetof(Options, limit), "N", "Stop after this many." }
+
 #define FLAGS(table, Options) .flags = (table), .options_size = sizeof(Options)
 
 /* Runs the command that `line` names beneath `root`, and returns the exit code. */

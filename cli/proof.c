@@ -17,7 +17,7 @@ static Result keys_of_gateway(Cli *cli, PublicKeys *keys) {
         PUSH(cli->arena, keys, key);
     }
     print_notice(cli,
-                 "Trusting the key that the gateway names; give --key to check with a copy of your own.");
+                 "Trusting the key that the gateway names; give --trust to check with a copy of your own.");
     return ok();
 }
 
@@ -26,7 +26,7 @@ Result ledger_keys(Cli *cli, Texts files, PublicKeys *keys) {
     if (!files.count) {
         const Context *context = NULL;
         if (failed(context_load(cli, &context)))
-            return fail(REASON_USAGE, "give the ledger's public key with --key FILE");
+            return fail(REASON_USAGE, "give the ledger's public key with --trust FILE");
         if (!context->ledger_key_file)
             return keys_of_gateway(cli, keys);
         PUSH(cli->arena, &files, context_path(cli, context->ledger_key_file));

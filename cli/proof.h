@@ -6,7 +6,7 @@
 
 #define LEDGER_KEY_FLAG(Options) \
     { \
-        "key", FLAG_TEXTS, offsetof(Options, keys), "FILE", \
+        "trust", FLAG_TEXTS, offsetof(Options, keys), "FILE", \
             "The ledger's public key (default: the deployment's)." \
     }
 

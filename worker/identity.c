@@ -36,7 +36,7 @@ Result identity_load(Worker *worker) {
     Certificate given, renewed_leaf = {0};
     TRY(file_read_text(arena, worker->options.ca_file, PEM_MAX, &tls->authorities));
     TRY(file_read_text(arena, worker->options.certificate_file, PEM_MAX, &tls->certificate));
-    TRY(in_context(certificate_parse(arena, tls->certificate, &given), "--certificate"));
+    TRY(in_context(certificate_parse(arena, tls->certificate, &given), "--tls-certificate"));
     if (given.identity.role != PEER_WORKER)
         return fail(REASON_CERTIFICATE_INVALID, "%s is not a worker's certificate.",
                     worker->options.certificate_file);

@@ -18,16 +18,16 @@
 enum { DRAIN_LOOK_MS = 20, EXIT_GRACE_MS = 3000 };
 
 static const Flag flags[] = {
-    {"gateway", FLAG_TEXTS, offsetof(WorkerOptions, gateway_urls), "URL",
+    {"gateway-url", FLAG_TEXTS, offsetof(WorkerOptions, gateway_urls), "URL",
      "A gateway's machine listener, or a TCP balancer in front of several. May be repeated.",
      .required = true},
-    {"certificate", FLAG_TEXT, offsetof(WorkerOptions, certificate_file), "FILE",
+    {"tls-certificate", FLAG_TEXT, offsetof(WorkerOptions, certificate_file), "FILE",
      "This worker's certificate, from capgate worker enrol.", .required = true},
-    {"key", FLAG_TEXT, offsetof(WorkerOptions, key_source), "FILE", "The certificate's key.",
+    {"tls-key", FLAG_TEXT, offsetof(WorkerOptions, key_source), "FILE", "The certificate's key.",
      .required = true},
-    {"ca", FLAG_TEXT, offsetof(WorkerOptions, ca_file), "FILE", "The authority that gateways must chain to.",
-     .required = true},
-    {"supervisor", FLAG_TEXT, offsetof(WorkerOptions, supervisor_socket), "SOCKET",
+    {"ca-file", FLAG_TEXT, offsetof(WorkerOptions, ca_file), "FILE",
+     "The authority that gateways must chain to.", .required = true},
+    {"supervisor-socket", FLAG_TEXT, offsetof(WorkerOptions, supervisor_socket), "SOCKET",
      "The supervisor's socket.", .required = true},
     {"state-dir", FLAG_TEXT, offsetof(WorkerOptions, state_directory), "FOLDER",
      "Where the renewed certificate and files in transit are kept.", .required = true},
@@ -69,9 +69,9 @@ static Result prepare(Worker *worker) {
     Texts *urls = &worker->options.gateway_urls;
     for (size_t i = 0; i < urls->count; i++) {
         Url url;
-        TRY(in_context(url_parse(worker->arena, urls->items[i], &url), "--gateway"));
+        TRY(in_context(url_parse(worker->arena, urls->items[i], &url), "--gateway-url"));
         if (!url.secure || !text_equal(url.path, "/") || url.query)
-            return fail(REASON_USAGE, "--gateway must be https://HOST:PORT, with no path.");
+            return fail(REASON_USAGE, "--gateway-url must be https://HOST:PORT, with no path.");
         urls->items[i] = url.origin;
     }
     TRY(directory_make(worker->options.state_directory, 0700));

@@ -24,7 +24,7 @@ typedef struct {
 
 static const char *listing_path(Cli *cli, const Options *options) {
     const char *path =
-        api_query(cli, api_query(cli, "/v1/approvals", "state", options->state), "run", options->run_id);
+        api_query(cli, api_query(cli, "/v1/approvals", "state", options->state), "runId", options->run_id);
     return options->all_orgs ? api_every_org(cli, path) : path;
 }
 
@@ -224,7 +224,7 @@ static const Flag list_flags[] = {
      "pending, approved, denied, expired, voided or all.", "pending"},
     RUN_FLAG,
     ALL_ORGS_FLAG,
-    {"limit", FLAG_NUMBER, offsetof(Options, limit), "N", "At most this many."},
+    LIMIT_FLAG(Options),
     {0},
 };
 static const Flag review_flags[] = {RUN_FLAG, ALL_ORGS_FLAG, {0}};

@@ -18,7 +18,7 @@ static const Flag list_flags[] = {
     {"op", FLAG_TEXT, offsetof(Options, op), "ID", "Only those of the op with this id."},
     {"kind", FLAG_TEXT, offsetof(Options, kind), "KIND",
      "input, output, stdout, stderr, log, screenshot, ..."},
-    {"limit", FLAG_NUMBER, offsetof(Options, limit), "N", "Stop after this many."},
+    LIMIT_FLAG(Options),
     {0},
 };
 
@@ -40,8 +40,8 @@ static const TableColumn columns[] = {
 
 static Result list(Cli *cli, void *given) {
     const Options *options = given;
-    const char *path = api_query(cli, "/v1/artifacts?limit=1000", "run", options->run);
-    path = api_query(cli, path, "op", options->op);
+    const char *path = api_query(cli, "/v1/artifacts?limit=1000", "runId", options->run);
+    path = api_query(cli, path, "opId", options->op);
     path = api_query(cli, path, "kind", options->kind);
     return print_list(cli, path, "artifacts", options->limit, columns, "No artifacts.");
 }

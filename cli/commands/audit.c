@@ -43,7 +43,7 @@ static Result find(Cli *cli, void *given) {
 
 static const Flag flags[] = {
     {"key", FLAG_TEXT, offsetof(Options, key), "NAME", "Only under this name in a tool's auditKeys."},
-    {"limit", FLAG_NUMBER, offsetof(Options, limit), "N", "At most 1000.", .fallback = "50"},
+    {"limit", FLAG_NUMBER, offsetof(Options, limit), "N", "At most 1000.", .fallback = "100"},
     {0},
 };
 

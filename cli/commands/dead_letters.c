@@ -3,11 +3,13 @@
 #include "cli/print.h"
 
 typedef struct {
-    bool all;
+    const char *state;
+    int64_t limit;
 } Options;
 
 static const Flag flags[] = {
-    {"all", FLAG_SWITCH, offsetof(Options, all), NULL, "Also those that were retried or dismissed."},
+    {"state", FLAG_TEXT, offsetof(Options, state), "STATE", "open, retried, dismissed or all.", "open"},
+    LIMIT_FLAG(Options),
     {0},
 };
 
@@ -23,8 +25,8 @@ static const TableColumn columns[] = {
 
 static Result list(Cli *cli, void *given) {
     const Options *options = given;
-    return print_list(cli, api_query(cli, "/v1/dead-letters", "state", options->all ? NULL : "open"),
-                      "deadLetters", 0, columns, "No dead letters.");
+    return print_list(cli, api_query(cli, "/v1/dead-letters", "state", options->state), "deadLetters",
+                      options->limit, columns, "No dead letters.");
 }
 
 static Result show(Cli *cli, void *options) {
@@ -70,7 +72,7 @@ const Command dead_letters_command = {
     .subcommands =
         (const Command[]){
             {"list", "List dead letters, oldest first.", list, FLAGS(flags, Options),
-             .examples = "capgate dead-letters list --all"},
+             .examples = "capgate dead-letters list --state all"},
             {"show", "Show a dead letter and its run.", show, "RUN",
              .examples = "capgate dead-letters show run_8f3k2m"},
             {"retry", "Start a detached run from a dead one's files, under the newest manifest.", retry,

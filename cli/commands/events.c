@@ -29,7 +29,7 @@ static const Flag flags[] = {
     {"until", FLAG_TEXT, offsetof(Options, until), "WHEN", "Before this time."},
     {"after", FLAG_NUMBER, offsetof(Options, after), "POSITION", "Only events past this position."},
     {"last", FLAG_NUMBER, offsetof(Options, last), "N", "Begin with the Nth match from the end."},
-    {"limit", FLAG_NUMBER, offsetof(Options, limit), "N", "Stop after this many."},
+    LIMIT_FLAG(Options),
     {"follow", FLAG_SWITCH, offsetof(Options, follow), NULL, "Keep printing events as they come."},
     {"csv", FLAG_SWITCH, offsetof(Options, csv), NULL, "Print CSV that is safe to open in a spreadsheet."},
     {0},
@@ -121,7 +121,7 @@ static Result add_time(Cli *cli, const char *name, const char *when, const char 
 /* The filters as a query string, from its "?" on. */
 static Result make_query(Cli *cli, const Options *options, const char **query) {
     const char *org = NULL;
-    *query = api_query(cli, "", "run", options->run);
+    *query = api_query(cli, "", "runId", options->run);
     *query = api_query(cli, *query, "opId", options->op);
     *query = api_query(cli, *query, "type", options->type);
     *query = api_query(cli, *query, "reason", options->reason);

@@ -67,12 +67,12 @@ static Result remove_image(Cli *cli, void *options) {
 
 static const Flag import_flags[] = {
     {"name", FLAG_TEXT, offsetof(Options, name), "TEXT", "What to call it in lists."},
-    {"all", FLAG_SWITCH, offsetof(Options, all), NULL, "Let every org use it."},
+    {"all-orgs", FLAG_SWITCH, offsetof(Options, all), NULL, "Let every org use it."},
     {0},
 };
 
 static const Flag remove_flags[] = {
-    {"all", FLAG_SWITCH, offsetof(Options, all), NULL, "It was imported with --all."},
+    {"all-orgs", FLAG_SWITCH, offsetof(Options, all), NULL, "It was imported with --all-orgs."},
     {0},
 };
 

@@ -183,9 +183,9 @@ const Command ledger_command = {
              .examples = "capgate ledger export --org acme > acme.jsonl"},
             {"verify", "Check an export, or without a file the deployment's ledger.", verify, "[FILE]",
              FLAGS(verify_flags, Options),
-             .details = "FILE may be - for stdin. With a file and --key it needs no gateway.",
+             .details = "FILE may be - for stdin. With a file and --trust it needs no gateway.",
              .examples =
-                 "capgate ledger verify acme.jsonl --key ledger.key.pub --checkpoint january.checkpoint"},
+                 "capgate ledger verify acme.jsonl --trust ledger.key.pub --checkpoint january.checkpoint"},
             {"checkpoint", "Print the newest signed checkpoint, to keep elsewhere.", checkpoint,
              .examples = "capgate ledger checkpoint > january.checkpoint"},
             {"new-epoch", "Declare that the database was restored from a backup.", new_epoch,

@@ -106,7 +106,7 @@ static Result publish(Cli *cli, void *options) {
 }
 
 static const Flag renew_flags[] = {
-    {"all", FLAG_SWITCH, offsetof(RenewOrder, all), NULL, "Every org that your token reaches."},
+    {"all-orgs", FLAG_SWITCH, offsetof(RenewOrder, all), NULL, "Every org that your token reaches."},
     {"if-due", FLAG_SWITCH, offsetof(RenewOrder, if_due), NULL, "Only those past half of their lifetime."},
     {"specialist", FLAG_TEXT, offsetof(RenewOrder, specialist), "NAME", "Only this agent role."},
     {"key", FLAG_TEXT, offsetof(RenewOrder, key), "FILE", KEY_HELP},
@@ -161,6 +161,8 @@ static Result show(Cli *cli, void *given) {
 const Command manifest_command = {
     "manifest",
     "Sign, verify, publish and renew manifests.",
+    list,
+    FLAGS(list_flags, Options),
     .subcommands =
         (const Command[]){
             {"sign", "Check and sign a config folder, without a gateway.", sign, "FOLDER",
@@ -173,8 +175,8 @@ const Command manifest_command = {
              .examples = "capgate manifest publish acme.signed.json"},
             {"renew", "Publish the newest manifests again, with new dates.", renew,
              FLAGS(renew_flags, RenewOrder),
-             .examples = "capgate manifest renew --all --if-due --quiet\n"
-                         "capgate manifest renew --all --key new.key --trust old.key.pub"},
+             .examples = "capgate manifest renew --all-orgs --if-due --quiet\n"
+                         "capgate manifest renew --all-orgs --key new.key --trust old.key.pub"},
             {"list", "List the published manifests.", list, FLAGS(list_flags, Options),
              .examples = "capgate manifest list --history"},
             {"show", "Print the newest manifest, with its policy and tools.", show,

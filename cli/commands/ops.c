@@ -10,13 +10,16 @@
 typedef struct {
     bool open, happened, did_not_happen;
     const char *comment;
-    int64_t after;
+    int64_t after, limit;
 } Options;
 
 static const Flag list_flags[] = {
     {"open", FLAG_SWITCH, offsetof(Options, open), NULL, "Only ops that wait or run."},
+    LIMIT_FLAG(Options),
     {0},
 };
+
+static const Flag unresolved_flags[] = {LIMIT_FLAG(Options), {0}};
 
 static const Flag resolve_flags[] = {
     {"happened", FLAG_SWITCH, offsetof(Options, happened), NULL, "It took effect."},
@@ -39,8 +42,8 @@ static const TableColumn columns[] = {
 static Result list(Cli *cli, void *given) {
     const Options *options = given;
     const char *path = api_path(cli, "/v1/runs/%s/ops?limit=1000", cli->words.items[0]);
-    return print_list(cli, api_query(cli, path, "open", options->open ? "true" : NULL), "ops", 0, columns,
-                      "No ops.");
+    return print_list(cli, api_query(cli, path, "open", options->open ? "true" : NULL), "ops", options->limit,
+                      columns, "No ops.");
 }
 
 static Result show(Cli *cli, void *options) {
@@ -97,9 +100,10 @@ static Result output(Cli *cli, void *given) {
     return ok();
 }
 
-static Result unresolved(Cli *cli, void *options) {
-    (void)options;
-    return print_list(cli, "/v1/unresolved-ops", "ops", 0, columns, "No op waits to be resolved.");
+static Result unresolved(Cli *cli, void *given) {
+    const Options *options = given;
+    return print_list(cli, "/v1/unresolved-ops", "ops", options->limit, columns,
+                      "No op waits to be resolved.");
 }
 
 static Result resolve(Cli *cli, void *given) {
@@ -127,7 +131,7 @@ const Command ops_command = {
             {"output", "Follow what a live op prints, from its start, until it ends.", output, "RUN OP",
              FLAGS(output_flags, Options), .examples = "capgate ops output run_8f3k2m op_1"},
             {"unresolved", "List the outcome_unknown ops that nobody has resolved.", unresolved,
-             .examples = "capgate ops unresolved --org acme"},
+             FLAGS(unresolved_flags, Options), .examples = "capgate ops unresolved --org acme"},
             {"resolve", "Record how an outcome_unknown op really ended.", resolve, "RUN OP",
              FLAGS(resolve_flags, Options),
              .examples =

@@ -68,12 +68,12 @@ const Command receipt_command = {
     "RUN OP",
     FLAGS(make_flags, Options),
     .examples = "capgate receipt run_01jd3 op_2 --with-contents > receipt.json\n"
-                "capgate receipt verify receipt.json --key ledger.key.pub",
+                "capgate receipt verify receipt.json --trust ledger.key.pub",
     .subcommands =
         (const Command[]){
             {"verify", "Check a receipt, with no gateway, and tell what it proves.", verify, "[FILE]",
              FLAGS(verify_flags, Options), .details = "Reads stdin if no file is named.",
-             .examples = "capgate receipt verify receipt.json --key ledger.key.pub"},
+             .examples = "capgate receipt verify receipt.json --trust ledger.key.pub"},
             {0},
         },
 };

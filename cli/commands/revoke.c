@@ -7,7 +7,7 @@
 
 typedef struct {
     const char *comment;
-    bool everywhere;
+    bool all_orgs;
 } Options;
 
 /* A key, a build or a certificate may be given as its file. */
@@ -44,7 +44,7 @@ static Result orgs_of_token(Cli *cli, const char *id, Texts *orgs) {
 
 /* A key signs for every org, so without --org it is revoked in all of them. */
 static Result orgs_of(Cli *cli, const Options *options, const char *kind, const char *subject, Texts *orgs) {
-    if (options->everywhere || (text_equal(kind, "key") && !cli->org)) {
+    if (options->all_orgs || (text_equal(kind, "key") && !cli->org)) {
         PUSH(cli->arena, orgs, "system");
         return ok();
     }
@@ -105,7 +105,7 @@ static Result list(Cli *cli, void *options) {
 
 static const Flag flags[] = {
     {"comment", FLAG_TEXT, offsetof(Options, comment), "TEXT", "Why."},
-    {"everywhere", FLAG_SWITCH, offsetof(Options, everywhere), NULL, "In every org, and for workers."},
+    {"all-orgs", FLAG_SWITCH, offsetof(Options, all_orgs), NULL, "In every org, and for workers."},
     {0},
 };
 
@@ -125,7 +125,7 @@ const Command revoke_command = {
             {"certificate", "One runner or worker, with all its certificates.", revoke_certificate,
              "FINGERPRINT|RUNNER|WORKER|FILE", FLAGS(flags, Options),
              .examples =
-                 "capgate revoke certificate runner_01jd3\ncapgate revoke certificate worker-7 --everywhere"},
+                 "capgate revoke certificate runner_01jd3\ncapgate revoke certificate worker-7 --all-orgs"},
             {"token", "A person's token, or a bootstrap token and its runner.", revoke_token, "ID",
              FLAGS(flags, Options),
              .examples = "capgate revoke token tok_6b2r --comment 'Lost with a laptop.'"},

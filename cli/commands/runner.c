@@ -101,13 +101,15 @@ static const Flag token_flags[] = {
 
 static const Flag list_flags[] = {
     SPECIALIST_FLAG,
-    {"limit", FLAG_NUMBER, offsetof(Options, limit), "N", "Show only the newest N."},
+    LIMIT_FLAG(Options),
     {0},
 };
 
 const Command runner_command = {
     "runner",
     "Make runner builds, and see which have been used.",
+    list,
+    FLAGS(list_flags, Options),
     .subcommands =
         (const Command[]){
             {"build", "Seal the newest manifest into a runner, and allow its hash.", build,
@@ -116,9 +118,9 @@ const Command runner_command = {
             {"token", "Mint a single-use bootstrap token for a build.", token, "[BUILD]",
              FLAGS(token_flags, Options),
              .examples = "capgate runner token dist/capgate-runner-production-* > token"},
-            {"builds", "List the builds that the gateway allows.", builds, FLAGS(list_flags, Options),
-             .examples = "capgate runner builds --specialist books"},
-            {"list", "List the runners that have enrolled.", list, FLAGS(list_flags, Options),
+            {"builds", "List the builds that the gateway allows, newest first.", builds,
+             FLAGS(list_flags, Options), .examples = "capgate runner builds --specialist books"},
+            {"list", "List the runners that have enrolled, newest first.", list, FLAGS(list_flags, Options),
              .examples = "capgate runner list --limit 20"},
             {0},
         },

@@ -12,9 +12,11 @@ static const Flag flags[] = {
     {"specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME", "Only this specialist's runs."},
     {"search", FLAG_TEXT, offsetof(Options, search), "TEXT",
      "Part of an id, a correlation id, a label or whom the run acts for."},
-    {"limit", FLAG_NUMBER, offsetof(Options, limit), "N", "Stop after this many."},
+    LIMIT_FLAG(Options),
     {0},
 };
+
+static const Flag files_flags[] = {LIMIT_FLAG(Options), {0}};
 
 static const TableColumn run_columns[] = {
     {"ID", "/id"},
@@ -48,10 +50,10 @@ static Result show(Cli *cli, void *options) {
     return ok();
 }
 
-static Result files(Cli *cli, void *options) {
-    (void)options;
-    return print_list(cli, api_path(cli, "/v1/runs/%s/files?limit=1000", cli->words.items[0]), "files", 0,
-                      file_columns, "No files.");
+static Result files(Cli *cli, void *given) {
+    const Options *options = given;
+    return print_list(cli, api_path(cli, "/v1/runs/%s/files?limit=1000", cli->words.items[0]), "files",
+                      options->limit, file_columns, "No files.");
 }
 
 static Result cancel(Cli *cli, void *options) {
@@ -79,7 +81,7 @@ const Command runs_command = {
             {"list", "List runs, newest first.", list, FLAGS(flags, Options),
              .examples = "capgate runs list --search invoice-1037"},
             {"show", "Show one run.", show, "RUN", .examples = "capgate runs show run_8f3k2m"},
-            {"files", "List the files of a run's workspace.", files, "RUN",
+            {"files", "List the files of a run's workspace.", files, "RUN", FLAGS(files_flags, Options),
              .examples = "capgate runs files run_8f3k2m"},
             {"cancel", "End runs and stop their ops.", cancel, "RUN...",
              .examples = "capgate runs cancel run_8f3k2m"},

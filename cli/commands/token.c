@@ -88,6 +88,7 @@ static const Flag first_admin_flags[] = {
 const Command token_command = {
     "token",
     "Give people tokens, and see who has one.",
+    list,
     .subcommands =
         (const Command[]){
             {"create", "Print a new token that names a person and their roles.", create, "PERSON",

@@ -91,6 +91,7 @@ static Result forget(Cli *cli, void *options) {
 const Command webhook_command = {
     "webhook",
     "Choose where notices of approvals and checkpoints go.",
+    list,
     .subcommands =
         (const Command[]){
             {"set", "Add or replace a webhook.", set, "NAME", FLAGS(set_flags, Options),

@@ -120,8 +120,9 @@ static Result resume(Cli *cli, void *options) {
 
 static Result remove_worker(Cli *cli, void *options) {
     (void)options;
-    Json *reply = NULL;
-    TRY(api_call(cli, "DELETE", api_path(cli, "/v1/workers/%s", cli->words.items[0]), NULL, &reply));
+    TRY(api_call(cli, "DELETE", api_path(cli, "/v1/workers/%s", cli->words.items[0]), NULL, NULL));
+    Json *reply = json_new_object(cli->arena);
+    json_set_text(reply, "worker", cli->words.items[0]);
     print_outcome(cli, reply, "Removed %s.", cli->words.items[0]);
     return ok();
 }

@@ -113,7 +113,7 @@ Result history_suggest(Cli *cli, const Config *base, const char *run_id, bool br
     Arena *arena = cli->arena;
     Suggesting suggesting = {
         *base, {arena, base->manifest, base->policy, broad}, json_new_array(arena), map_new_in(arena)};
-    TRY(api_each(cli, api_path(cli, "/v1/events?type=network.denied&run=%s", run_id), "events", 0,
+    TRY(api_each(cli, api_path(cli, "/v1/events?type=network.denied&runId=%s", run_id), "events", 0,
                  gather_refusal, &suggesting));
     TRY(history_each(cli, base, run_id, NULL, consider, &suggesting));
     Bundle before = {.policy = (Json *)policy_document(base->policy),

@@ -95,11 +95,11 @@ Result program_plan_worker(Deployment *deployment) {
         worker->argv.items[0] = INHERITED_FOLDER "/capgate-worker";
     }
     const char *settings[][2] = {
-        {"GATEWAY", loopback_url(arena, deployment->ports.machine)},
-        {"CERTIFICATE", WORKER_CERTIFICATE_FILE},
-        {"KEY", WORKER_KEY_FILE},
-        {"CA", CA_CERTIFICATE_FILE},
-        {"SUPERVISOR", SOCKET_NAME},
+        {"GATEWAY_URL", loopback_url(arena, deployment->ports.machine)},
+        {"TLS_CERTIFICATE", WORKER_CERTIFICATE_FILE},
+        {"TLS_KEY", WORKER_KEY_FILE},
+        {"CA_FILE", CA_CERTIFICATE_FILE},
+        {"SUPERVISOR_SOCKET", SOCKET_NAME},
         {"STATE_DIR", "state"},
     };
     for (size_t i = 0; i < COUNT(settings); i++)

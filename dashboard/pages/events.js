@@ -59,9 +59,9 @@ function follow(filter, after, list, status, signal) {
 }
 
 export function eventsPage(page) {
-  const { type, reason, run } = page.query;
+  const { type, reason, runId } = page.query;
   const [org] = orgsOf(page.query.org);
-  const filter = { org, type, reason, run };
+  const filter = { org, type, reason, runId };
   const status = h("span");
   const fetchPage = (cursor) => get("/v1/events", { ...filter, order: "newest", cursor });
   const content = loaded(async () => {
@@ -90,7 +90,7 @@ export function eventsPage(page) {
       status,
       download("Export", "/v1/ledger/export", { org }, `ledger-${org}.jsonl`),
     ),
-    searchForm(page, { type: "Type, or a family: approval.", reason: "Reason", run: "Run id" }, "Filter"),
+    searchForm(page, { type: "Type, or a family: approval.", reason: "Reason", runId: "Run id" }, "Filter"),
     card(undefined, content),
   ];
 }

@@ -87,7 +87,7 @@ export async function opView(summary, org, signal, reload) {
     op.message && note(op.reason ? "bad" : "plain", op.message),
     op.withheld && note("plain", "Your role may not read this op's request and result."),
     resolution &&
-      note("plain", `${resolution.by} recorded that it ${words(resolution.outcome)}. `, resolution.comment),
+      note("plain", `${resolution.resolvedBy} recorded that it ${words(resolution.outcome)}. `, resolution.comment),
     op.reason === "outcome_unknown" && !resolution && resolveActions(op, org, reload),
     facts({
       Op: h("code", op.id),

@@ -108,7 +108,7 @@ export function runPage(page) {
   const org = page.query.org;
   const timeline = new Timeline(page, path, org);
   const controls = h("div.row");
-  const fetchArtifacts = (cursor) => get("/v1/artifacts", { org, run: id, cursor });
+  const fetchArtifacts = (cursor) => get("/v1/artifacts", { org, runId: id, cursor });
   const artifacts = loaded(() =>
     pagedTable(artifactColumns(org), fetchArtifacts, "artifacts", empty("No artifacts.")),
   );
@@ -134,7 +134,7 @@ export function runPage(page) {
       const cancellable = !run.endedAt && holds(["ops"], run.org);
       fill(
         controls,
-        link("/events", { org: run.org, run: id }, "Events"),
+        link("/events", { org: run.org, runId: id }, "Events"),
         cancellable && action("Cancel run", cancel, "danger"),
       );
     }

@@ -59,12 +59,12 @@ spec:
           image: capgate
           command: [capgate-worker]
           args:
-            - --gateway=https://gateway-for-workers.capgate.svc:8444
-            - --supervisor=/run/capgate/supervisor.sock
+            - --gateway-url=https://gateway-for-workers.capgate.svc:8444
+            - --supervisor-socket=/run/capgate/supervisor.sock
             - --state-dir=/state
-            - --certificate=/keys/worker.pem
-            - --key=/keys/worker.key
-            - --ca=/keys/ca.pem
+            - --tls-certificate=/keys/worker.pem
+            - --tls-key=/keys/worker.key
+            - --ca-file=/keys/ca.pem
           env:
             - { name: POD, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
           readinessProbe:

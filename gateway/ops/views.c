@@ -97,8 +97,8 @@ Json *op_summary(Arena *arena, const OpRecord *op) {
         Json *resolution = json_set_object(json, "resolution");
         json_set_text(resolution, "outcome", op->resolution);
         json_set_text(resolution, "comment", op->resolution_comment);
-        json_set_text(resolution, "by", op->resolved_by);
-        json_set_time(resolution, "at", op->resolved_at);
+        json_set_text(resolution, "resolvedBy", op->resolved_by);
+        json_set_time(resolution, "resolvedAt", op->resolved_at);
     }
     return json;
 }

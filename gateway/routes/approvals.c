@@ -27,9 +27,9 @@ typedef struct {
 static const Field listing_fields[] = {
     {ENUM_FIELD("state", Listing, state, listed_states), .fallback = APPROVAL_PENDING,
      .help = "Default pending."},
-    {TEXT_FIELD("run", Listing, run_id), .max = OP_ID_MAX, .help = "Only this run's."},
+    {TEXT_FIELD("runId", Listing, run_id), .max = OP_ID_MAX, .help = "Only this run's."},
     {TEXT_FIELD("cursor", Listing, cursor), .max = OP_ID_MAX, .help = "The nextCursor of the page before."},
-    {INT_FIELD("limit", Listing, limit), .min = 1, .max = 500, .fallback = 100, .help = "Default 100."},
+    {INT_FIELD("limit", Listing, limit), .min = 1, .max = 1000, .fallback = 100, .help = "Default 100."},
     {HASH_FIELD("seen", Listing, seen), .help = "The version of the page that the caller has."},
     {INT_FIELD("waitMs", Listing, wait_ms), .max = MINUTE_MS,
      .help = "How long to wait for the page to differ from that."},

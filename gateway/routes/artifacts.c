@@ -15,8 +15,8 @@ typedef struct {
 } Query;
 
 static const Field artifacts_fields[] = {
-    {TEXT_FIELD("run", Query, run), .help = "Required of a runner."},
-    {TEXT_FIELD("op", Query, op)},
+    {TEXT_FIELD("runId", Query, run), .help = "Required of a runner."},
+    {TEXT_FIELD("opId", Query, op)},
     {ENUM_FIELD("kind", Query, kind, artifact_kind_names)},
     {TEXT_FIELD("cursor", Query, cursor)},
     LIMIT_FIELD(Query),
@@ -35,7 +35,7 @@ static Result list_artifacts(Request *request) {
     if (query->run)
         TRY(request_run(request, query->run, &run));
     else if (request->caller.kind == CALLER_RUNNER)
-        return fail(REASON_INVALID_REQUEST, "run: a runner lists one run's artifacts at a time");
+        return fail(REASON_INVALID_REQUEST, "runId: a runner lists one run's artifacts at a time");
     ArtifactFilter filter = {query->run, query->op, query->kind, .limit = query->limit + 1};
     Artifacts artifacts;
     TRY(cursor_number(query->cursor, &filter.after));

@@ -8,7 +8,7 @@
 #include "policy/lifecycle.h"
 #include "store/events.h"
 
-static const char *const letter_states[] = {"", "open", "retried", "dismissed", NULL};
+static const char *const letter_states[] = {"all", "open", "retried", "dismissed", NULL};
 
 static Json *letter_json(Arena *arena, const DeadLetter *letter) {
     Json *json = json_new_object(arena);
@@ -30,7 +30,7 @@ typedef struct {
 } Listing;
 
 static const Field listing_fields[] = {
-    {ENUM_FIELD("state", Listing, state, letter_states)},
+    {ENUM_FIELD("state", Listing, state, letter_states), .fallback = 1, .help = "Default open."},
     {TEXT_FIELD("cursor", Listing, cursor)},
     LIMIT_FIELD(Listing),
     {0},

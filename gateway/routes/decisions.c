@@ -99,7 +99,7 @@ typedef struct {
 static const Field listing_fields[] = {
     {TEXT_FIELD("cursor", Listing, cursor), .help = "The nextCursor of the page before."},
     LIMIT_FIELD(Listing),
-    {TEXT_FIELD("op", Listing, op_id), .max = OP_ID_MAX, .help = "Only the op with this id."},
+    {TEXT_FIELD("opId", Listing, op_id), .max = OP_ID_MAX, .help = "Only the op with this id."},
     {BOOL_FIELD("paths", Listing, paths), .help = "List the files that each program could read."},
     {0},
 };

@@ -22,7 +22,7 @@ typedef struct {
 // clang-format off
 #define FILTER_FIELDS \
     {INT_FIELD("after", Query, filter.after), .help = "Only events past this position."}, \
-    {TEXT_FIELD("run", Query, filter.run_id), .max = 1024, .help = "Only this run's events."}, \
+    {TEXT_FIELD("runId", Query, filter.run_id), .max = 1024, .help = "Only this run's events."}, \
     {TEXT_FIELD("opId", Query, filter.op_id), .max = 1024, .help = "Only events of the op with this id."}, \
     {TEXT_FIELD("type", Query, filter.type), .max = 128, .help = "One type, or a family such as \"run.\"."}, \
     {TEXT_FIELD("reason", Query, filter.reason), .max = 128, .help = "Only events with this reason."}, \

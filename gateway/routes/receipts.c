@@ -173,7 +173,7 @@ typedef struct {
 static const Field audit_fields[] = {
     {TEXT_FIELD("value", AuditQuery, value), .required = true, .min = 1, .help = "Matched exactly."},
     {TEXT_FIELD("key", AuditQuery, key), .help = "Only under this name."},
-    {INT_FIELD("limit", AuditQuery, limit), .min = 1, .max = 1000, .fallback = 50},
+    {INT_FIELD("limit", AuditQuery, limit), .min = 1, .max = 1000, .fallback = 100},
     {0},
 };
 static const Shape audit_shape = {sizeof(AuditQuery), audit_fields};

@@ -69,7 +69,7 @@ static Result commit_change(Request *request, Tx *tx, const char *type, const ch
     events_append(tx, &(Event){type, .actor = actor, .details = details});
     TRY(tx_commit(tx));
     ignore(roster_refresh(dispatch_of(request->gateway)));
-    return reply_json(request, 200, details);
+    return text_equal(request->route->method, "DELETE") ? ok() : reply_json(request, 200, details);
 }
 
 typedef struct {

@@ -75,7 +75,7 @@ static const Flag flags[] = {
      "The ID token's claim that lists groups.", .fallback = "groups"},
     {"oidc-scope", FLAG_TEXT, offsetof(SignIn, scope), "SCOPES", "The scopes to ask for.",
      .fallback = "openid email"},
-    {"oidc-ca", FLAG_TEXT, offsetof(SignIn, ca_file), "FILE",
+    {"oidc-ca-file", FLAG_TEXT, offsetof(SignIn, ca_file), "FILE",
      "The provider's authority, in place of the system's."},
     {0},
 };

@@ -6,13 +6,13 @@ show capgate receipt "$(jq --raw-output .runId proved.out)" "$(jq --raw-output .
     --with-contents > receipt.json
 cp "$(jq --raw-output .ledgerKeyFile "$CAPGATE_DIR/context.json")" ledger.pub
 say "Checking it takes that file and a public key, and no gateway."
-CAPGATE_DIR=$PWD/nowhere show capgate receipt verify receipt.json --key ledger.pub
+CAPGATE_DIR=$PWD/nowhere show capgate receipt verify receipt.json --trust ledger.pub
 
 heading "Catch an edit to history"
 show capgate ledger export > ledger.jsonl
-show capgate ledger verify ledger.jsonl --key ledger.pub
+show capgate ledger verify ledger.jsonl --trust ledger.pub
 say "Now change one exit code in the export."
 sed '0,/"exitCode":0/s//"exitCode":1/' ledger.jsonl > edited.jsonl
-if show capgate ledger verify edited.jsonl --key ledger.pub; then
+if show capgate ledger verify edited.jsonl --trust ledger.pub; then
     die "an edited ledger should not verify"
 fi

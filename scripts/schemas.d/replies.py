@@ -27,7 +27,7 @@ OBJECTS = {
     "ListedOp": f"{OP_HEAD} {OP_RECORD}",
     "InspectedOp": f"""{OP_HEAD} {OP_RECORD} {OP_OUTCOME} artifacts?:[ArtifactReference] request?:any
         withheld?:bool""",
-    "Resolution": "outcome:happened|did_not_happen comment? by at:time",
+    "Resolution": "outcome:happened|did_not_happen comment? resolvedBy resolvedAt:time",
     "Chunk": "sequence:int stream:stdout|stderr text",
     "ArtifactReference": REFERENCE,
     "Artifact": f"{REFERENCE} runId opId? metadata?:object createdAt:time",
@@ -205,7 +205,7 @@ REPLIES = {
     "POST /v1/worker/reports": "204",
     "GET /v1/workers": "200 workers:[Worker]",
     "PUT /v1/workers/{worker}": "200 worker keyId",
-    "DELETE /v1/workers/{worker}": "200 worker",
+    "DELETE /v1/workers/{worker}": "204",
     "POST /v1/workers/{worker}/drain": "200 worker",
     "POST /v1/workers/{worker}/resume": "200 worker",
 }

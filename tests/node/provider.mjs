@@ -91,7 +91,7 @@ export async function startProvider(folder) {
     `--oidc-issuer=${provider.issuer}`,
     `--oidc-client-id=${CLIENT}`,
     `--oidc-client-secret-file=${secret}`,
-    `--oidc-ca=${certificate}`,
+    `--oidc-ca-file=${certificate}`,
     "--oidc-redirect-url=https://127.0.0.1/v1/oidc/callback",
   ];
   provider.close = () => server.close().closeAllConnections();

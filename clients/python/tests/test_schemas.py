@@ -260,7 +260,7 @@ def test_real_requests_and_replies_fit_the_openapi_file(deployment, empty_org, m
             ]
             for listener in operation["tags"]:
                 query = {name: required[name] for name in names}
-                query |= {"run": tour.values["run"]} if request == "GET /v1/artifacts" else {}
+                query |= {"runId": tour.values["run"]} if request == "GET /v1/artifacts" else {}
                 tour.send(listener, request, **query)
     tour.person("GET /v1/dead-letters/{run}", refused=True)
     for path in ("secrets/{name}", "webhooks/{name}", "holds/{hold}", "images/{digest}", "workers/{worker}"):

@@ -137,10 +137,10 @@ Test(folders, fifty_orgs_are_one_apply_and_one_renew) {
                              "tools.ledger.vars.realm: \"moved\"\n");
     assert_mentions(dry.out, "client-08/default is up to date.");
 
-    cr_assert_eq(count_matches(capgate(stack, "manifest", "renew", "--all", "--if-due", "--json").lines,
+    cr_assert_eq(count_matches(capgate(stack, "manifest", "renew", "--all-orgs", "--if-due", "--json").lines,
                                "{'state':'unchanged'}"),
                  51);
-    Ran renewed = capgate(stack, "manifest", "renew", "--all", "--json");
+    Ran renewed = capgate(stack, "manifest", "renew", "--all-orgs", "--json");
     cr_assert_eq(count_matches(renewed.lines, "{'state':'renewed'}"), 51);
     cr_assert(find_match(renewed.lines, "{'org':'client-00','toolsHash':'%s'}",
                          text_at(applied.lines, "/0/toolsHash")));

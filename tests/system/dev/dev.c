@@ -149,7 +149,7 @@ Test(dev, takes_a_second_gateway_behind_pgbouncer_and_a_second_worker) {
     Stack other = {format("%s/gateways/gateway-2", stack->directory), "demo"};
     const char *machine = text_at(json("%s", file_of(&other, "context.json")), "/runnerUrl");
     Background *worker =
-        stack_background(stack, TEXTS("dev", "worker", format("--worker-flag=--gateway=%s", machine)));
+        stack_background(stack, TEXTS("dev", "worker", format("--worker-flag=--gateway-url=%s", machine)));
     await_ready(worker);
     assert_works(&other);
     assert_works(stack);

@@ -102,10 +102,10 @@ static void start_worker(Cluster *cluster, size_t number) {
                  format("--grant-key=%s.pub", GRANT_KEY_FILE), "--evidence-key", evidence_key,
                  format("--spare-slots=%d", number == WITH_SPARES ? 2 : 0)));
     launch(cluster, &host->worker, format("worker-%zu", number + 1),
-           TEXTS(build_path("cmd/capgate-worker"), format("--gateway=https://127.0.0.1:%d", link_port),
-                 "--supervisor", socket, format("--state-dir=%s/worker", host->disk),
-                 format("--certificate=%s/worker.pem", folder), format("--key=%s/worker.key", folder),
-                 format("--ca=%s/ca.pem", folder)));
+           TEXTS(build_path("cmd/capgate-worker"), format("--gateway-url=https://127.0.0.1:%d", link_port),
+                 "--supervisor-socket", socket, format("--state-dir=%s/worker", host->disk),
+                 format("--tls-certificate=%s/worker.pem", folder), format("--tls-key=%s/worker.key", folder),
+                 format("--ca-file=%s/ca.pem", folder)));
 }
 
 Cluster *cluster_start(void) {

@@ -79,7 +79,7 @@ static void a_revoked_worker_stays_out(const Stack *here, const Stack *there) {
     assert_json(answer_with(renew(worker, &renewed), 201), "{'worker':'worker-7'}");
     assert_refused(visit_get(worker, "/v1/manifest"), "forbidden", "worker");
     const char *file = write_file(scratch_folder(), "worker.pem", text_at(issued, "/certificate"));
-    assert_exit(capgate(here, "revoke", "certificate", file, "--everywhere"), 0);
+    assert_exit(capgate(here, "revoke", "certificate", file, "--all-orgs"), 0);
     assert_refused(renew(visitor_machine(there, renewed), &renewed), "revoked", "certificate");
     assert_refused(visit(visitor_admin(here), "POST", "/v1/worker-certificates", body), "revoked",
                    "another name");

@@ -89,10 +89,10 @@ Test(orgs, fifty_are_one_folder_one_apply_and_one_renewal) {
                                          texts_join(test_arena(), roles, ",")),
                               201);
     const char *file = write_file(scratch_folder(), "token", text_at(token, "/token"));
-    assert_exit(
-        run_program(TEXTS(build_path("cmd/capgate"), "manifest", "renew", "--all", "--dir", stack->directory),
-                    TEXTS(format("CAPGATE_TOKEN_FILE=%s", file)), NULL),
-        0);
+    assert_exit(run_program(TEXTS(build_path("cmd/capgate"), "manifest", "renew", "--all-orgs", "--dir",
+                                  stack->directory),
+                            TEXTS(format("CAPGATE_TOKEN_FILE=%s", file)), NULL),
+                0);
     cr_assert_str_eq(
         stack_sql(stack, format("select count(distinct org), count(*) from manifests where org like '%s-%%'",
                                 stack->org)),

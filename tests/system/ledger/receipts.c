@@ -24,7 +24,7 @@ static const char *serve(const char **received) {
 static Ran verify(const Stack *stack, const Json *receipt) {
     const char *folder = scratch_folder();
     return run(build_path("cmd/capgate"), "receipt", "verify",
-               write_file(folder, "receipt.json", shown(receipt)), "--key",
+               write_file(folder, "receipt.json", shown(receipt)), "--trust",
                text_at(stack->context, "/ledgerKeyFile"), "--dir", folder, "--json");
 }
 

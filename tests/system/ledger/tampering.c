@@ -96,10 +96,11 @@ Test(tampering, an_export_needs_only_a_key_and_a_restore_must_be_declared) {
     const char *text = capgate(stack, "ledger", "export").out,
                *file = write_file(folder, "ledger.jsonl", text);
 #define OFFLINE(...) run(build_path("cmd/capgate"), "ledger", "verify", "--dir", folder, __VA_ARGS__)
-    assert_exit(OFFLINE(file, "--key", key, "--checkpoint", early, "--checkpoint", late), 0);
+    assert_exit(OFFLINE(file, "--trust", key, "--checkpoint", early, "--checkpoint", late), 0);
     assert_exit(capgate_with_input(stack, text, "ledger", "verify", "-"), 0);
     assert_exit(OFFLINE(file), 2);
-    assert_invalid(OFFLINE(file, "--key", format("%s/manifest.key.pub", stack->directory)), "no trusted key");
+    assert_invalid(OFFLINE(file, "--trust", format("%s/manifest.key.pub", stack->directory)),
+                   "no trusted key");
 
     /* What is left is a sound ledger, so only a checkpoint kept elsewhere shows the loss. */
     restore(stack);
@@ -179,6 +180,6 @@ Test(ledger_key, is_replaced_only_with_the_old_one_named) {
     assert_invalid(capgate(stack, "ledger", "checkpoint"), "--retired-ledger-key");
     stack_stop(stack, SIGTERM);
     stack_start(stack, TEXTS(use_new, format("--gateway-flag=--retired-ledger-key=%s", old)));
-    assert_exit(capgate(stack, "ledger", "verify", "--key", format("%s.pub", key)), 0);
-    assert_invalid(capgate(stack, "ledger", "verify", "--key", old), "no trusted key");
+    assert_exit(capgate(stack, "ledger", "verify", "--trust", format("%s.pub", key)), 0);
+    assert_invalid(capgate(stack, "ledger", "verify", "--trust", old), "no trusted key");
 }

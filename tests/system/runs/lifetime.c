@@ -96,7 +96,7 @@ Test(lifetime, another_specialist_finds_nothing_of_a_run) {
         {"POST", "/artifacts"},
         {"GET", format("/v1/artifacts/%s/content", artifact)},
         {"POST", "/ops/mine/cancel"},
-        {"GET", format("/v1/artifacts?run=%s", owner->run)},
+        {"GET", format("/v1/artifacts?runId=%s", owner->run)},
     };
     for (size_t i = 0; i < COUNT(calls); i++)
         assert_json(agent_call(other, calls[i][0], calls[i][1], NULL), "{'problem':'not_found'}");

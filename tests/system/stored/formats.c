@@ -24,13 +24,13 @@ static void for_each_release(void (*open_it)(const char *release)) {
 static void open_proofs(const char *release) {
     const char *key = kept("ledger.key.pub");
     assert_exit(
-        offline("ledger", "verify", kept("export.jsonl"), "--key", key, "--checkpoint", kept("checkpoint")),
+        offline("ledger", "verify", kept("export.jsonl"), "--trust", key, "--checkpoint", kept("checkpoint")),
         0);
-    assert_exit(offline("receipt", "verify", kept("program.receipt"), "--key", key), 0);
-    Ran refund = offline("receipt", "verify", kept("refund.receipt"), "--key", key);
+    assert_exit(offline("receipt", "verify", kept("program.receipt"), "--trust", key), 0);
+    Ran refund = offline("receipt", "verify", kept("refund.receipt"), "--trust", key);
     assert_exit(refund, 0);
     assert_mentions(refund.out, "clerk@example.com");
-    assert_exit(offline("receipt", "verify", kept("refund.receipt"), "--key", kept("manifest.key.pub")), 1);
+    assert_exit(offline("receipt", "verify", kept("refund.receipt"), "--trust", kept("manifest.key.pub")), 1);
 }
 
 Test(formats, exports_checkpoints_and_receipts_verify) {
@@ -150,8 +150,8 @@ static void open_database(const char *release) {
     expect_whole_files(&stack);
     assert_json(capgate(&stack, "secret", "rekey", "--json").lines, "[{'secrets':1,'unopened':[]}]");
     assert_exit(capgate(&stack, "apply", kept("config"), "--no-build"), 0);
-    assert_exit(capgate(&stack, "ledger", "verify", "--checkpoint", kept("checkpoint"), "--key",
-                        kept("ledger.key.pub"), "--key",
+    assert_exit(capgate(&stack, "ledger", "verify", "--checkpoint", kept("checkpoint"), "--trust",
+                        kept("ledger.key.pub"), "--trust",
                         format("%s/" LEDGER_KEY_FILE ".pub", host->directory)),
                 0);
     expect_approvals_outlast(&stack, old_key);

@@ -97,9 +97,10 @@ Test(faults, a_worker_outlives_the_certificate_that_it_was_given) {
     assert_exit(capgate(stack, "worker", "enrol", "brief", "--evidence-key", key, "--out", folder), 0);
     int64_t expired_by = monotonic_ms() + 5 * SECOND_MS;
     const char *program = build_path("cmd/capgate-worker"), *url = text_at(stack->context, "/runnerUrl");
-    Texts command = TEXTS(program, "--gateway", url, "--certificate", format("%s/worker.pem", folder),
-                          "--key", format("%s/worker.key", folder), "--ca", format("%s/ca.pem", folder),
-                          "--state-dir", folder, "--supervisor", format("%s/absent.sock", folder));
+    Texts command =
+        TEXTS(program, "--gateway-url", url, "--tls-certificate", format("%s/worker.pem", folder),
+              "--tls-key", format("%s/worker.key", folder), "--ca-file", format("%s/ca.pem", folder),
+              "--state-dir", folder, "--supervisor-socket", format("%s/absent.sock", folder));
     Background *worker = background_start(command, (Texts){0});
     assert_eventually(mentions(background_errors(worker), "renewed the certificate") &&
                       monotonic_ms() > expired_by);
@@ -133,7 +134,7 @@ Test(faults, behind_a_balancer_a_worker_serves_every_gateway_and_survives_one) {
         TEXTS("/usr/bin/python3", source_path("tests/mocks/balancer.py"), port_of(stack), port_of(&second)),
         (Texts){0});
     Background *worker = start_more(
-        stack, TEXTS("dev", "worker", format("--worker-flag=--gateway=%s", background_line(balancer))));
+        stack, TEXTS("dev", "worker", format("--worker-flag=--gateway-url=%s", background_line(balancer))));
 
     /* One run, through each gateway in turn: each has its own idea of what the worker holds. */
     Agent *agent = agent_start(stack);

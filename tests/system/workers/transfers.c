@@ -92,7 +92,7 @@ Test(images, a_folder_and_its_tar_are_one_image_that_workers_fetch_and_verify) {
     /* That the worker now has it does not make it the other org's. */
     assert_json(greet_from(other, digest), "{'reason':'image_invalid'}");
 
-    const char *shared = imported(stack, TEXTS("image", "import", small_root(other->org), "--all"));
+    const char *shared = imported(stack, TEXTS("image", "import", small_root(other->org), "--all-orgs"));
     const char *flip =
         format("update blob_chunks set content = set_byte(content, 600, get_byte(content, 600) # 1) "
                "where number = 1 and upload = (select upload from blobs where hash_text(hash) = '%s')",
