@@ -149,6 +149,8 @@ Result workspace_delta_read(Arena *arena, Bytes bytes, WorkspaceDelta *delta) {
         };
         entry.deleted = entry.mode == 0;
         memcpy(entry.content_hash.bytes, head, HASH_SIZE);
+        if (entry.deleted && (entry.size || hash_present(entry.content_hash)))
+            return fail(REASON_INVALID_REQUEST, "A removal from the workspace has no content.");
         TRY(workspace_entry_check(&entry));
         PUSH(arena, delta, entry);
         bytes = bytes_slice(bytes, (size_t)(end - bytes.data) + 1, SIZE_MAX);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "wire/keys.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +23,15 @@ static inline bool refused(Result result) {
     require(succeeded(result) || (result.reason > REASON_OK && result.reason != REASON_INTERNAL &&
                                   result.message[0] && utf8_valid(bytes_of(result.message))));
     return failed(result);
+}
+
+/* For reaching what is read only once its signature holds. */
+static inline const SigningKey *own_key(void) {
+    static SigningKey key;
+    static Arena *lasting;
+    if (!lasting)
+        key = signing_key_generate(lasting = arena_new());
+    return &key;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,19 +1,32 @@
-/* A grant's payload, its envelope, and the workspace delta that travels with it. */
+/* A grant's payload and envelope, and what travels with it: the parcel and the workspace delta. */
 #include "wire/grant.h"
 
 #include "tests/fuzz/fuzz.h"
+#include "wire/parcel.h"
 #include "wire/workspace.h"
 
+static Result nothing_more(void *source, Bytes *piece) {
+    (void)source;
+    *piece = (Bytes){0};
+    return ok();
+}
+
 static void fuzz(Arena *arena, Bytes input) {
-    Grant grant, again;
-    PublicKey stranger = {{1}};
-    require(refused(grant_open(arena, input, (PublicKeys){&stranger, 1}, &grant)));
+    Parcel parcel;
+    if (!refused(parcel_read(&(ParcelReader){nothing_more, .rest = input}, arena, MIB, &parcel))) {
+        Bytes written = parcel_bytes(arena, &parcel);
+        require(bytes_equal(written, bytes_slice(input, 0, written.size)));
+    }
     WorkspaceDelta delta;
     if (!refused(workspace_delta_read(arena, input, &delta)))
         require(bytes_equal(workspace_delta_write(arena, delta), input));
-    if (refused(shape_parse(arena, &grant_shape, input, &grant)))
+
+    Grant grant, again;
+    PublicKeys trusted = {(PublicKey[]){own_key()->public_key}, 1};
+    require(refused(grant_open(arena, input, trusted, &grant)));
+    if (refused(grant_peek(arena, input, &grant)) && refused(shape_parse(arena, &grant_shape, input, &grant)))
         return;
-    Bytes written = shape_write(arena, &grant_shape, &grant);
-    require(succeeded(shape_parse(arena, &grant_shape, written, &again)));
-    require(bytes_equal(shape_write(arena, &grant_shape, &again), written));
+    require(succeeded(grant_open(arena, grant_seal(arena, own_key(), &grant), trusted, &again)));
+    require(bytes_equal(shape_write(arena, &grant_shape, &again), shape_write(arena, &grant_shape, &grant)));
+    require(refused(grant_check(&again, grant.start_id, grant.request_hash, grant.expires_at)));
 }

@@ -1,11 +1,15 @@
 /* The policy's own examples are the ops. Reversing its rules must change no decision. */
 #include "policy/decision.h"
+#include "policy/lint.h"
 #include "tests/fuzz/fuzz.h"
 
 static void fuzz(Arena *arena, Bytes input) {
     const Policy *policy, *reversed;
     if (refused(policy_parse(arena, input, &policy)))
         return;
+    Warnings warnings = policy_lint(arena, policy, NULL, NULL);
+    for (size_t i = 0; i < warnings.count; i++)
+        require(utf8_valid(bytes_of(warnings.items[i].message)));
     Json *document = json_clone(arena, policy_document(policy)), *rules = json_get(document, "rules");
     Json *backwards = json_set_array(document, "rules");
     for (size_t i = json_count(rules); i > 0; i--)
