@@ -113,6 +113,13 @@ bool text_to_int(const char *text, int64_t *number) {
     return true;
 }
 
+Texts texts_copy(Arena *arena, Texts texts) {
+    Texts copy = {0};
+    for (size_t i = 0; i < texts.count; i++)
+        PUSH(arena, &copy, text_copy(arena, texts.items[i]));
+    return copy;
+}
+
 bool texts_contain(Texts texts, const char *text) {
     for (size_t i = 0; i < texts.count; i++)
         if (text_equal(texts.items[i], text))

@@ -36,6 +36,7 @@ bool text_ends_with(const char *text, const char *suffix);
 /* A whole decimal integer, with nothing around it. */
 MUST_USE bool text_to_int(const char *text, int64_t *number);
 
+Texts texts_copy(Arena *arena, Texts texts);
 bool texts_contain(Texts texts, const char *text);
 char *texts_join(Arena *arena, Texts texts, const char *separator);
 /* The candidate that `word` most likely misspells, or NULL. */

@@ -151,7 +151,7 @@ static Background *opa_serve(const char *opa, const RuleSet *rules, const char *
 }
 
 static int load_seconds(void) {
-    return bench_rounds(100) < 100 ? 1 : 8;
+    return bench_rounds(100) < 100 ? 2 : 8;
 }
 
 static double wrk_rate(const char *url, const char *authorization, const char *body) {

@@ -163,15 +163,17 @@ CALL cross_org_function('orgs_with_idle_uploads(bigint)');
 -- The ledger. `body` holds the bytes that are hashed; the columns beside it repeat parts of it for searching.
 -- There is no foreign key to orgs, which would make every writer of an org lock the same row.
 
+-- An event too wide for the ledger's indexes must fail when it is written, or it would stall its org's sequencing.
+CREATE DOMAIN event_key AS text CHECK (octet_length(VALUE) BETWEEN 1 AND 512);
+
 CREATE TABLE pending_events (
-    org text NOT NULL CHECK (org <> ''),
+    org event_key NOT NULL,
     id bigint GENERATED ALWAYS AS IDENTITY,
     time bigint NOT NULL,
-    type text COLLATE "C" NOT NULL CHECK (octet_length(type) <= 128),
-    -- An event too wide for the ledger's indexes must fail here, or it would stall its org's sequencing.
-    run_id text CHECK (octet_length(run_id) <= 1024),
+    type event_key COLLATE "C" NOT NULL,
+    run_id event_key,
     op_id text,
-    reason text CHECK (octet_length(reason) <= 128),
+    reason event_key,
     body bytea NOT NULL,
     PRIMARY KEY (org, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0,

@@ -196,8 +196,8 @@ CREATE FUNCTION token_roles(secret bytea)
 $$;
 CALL cross_org_function('token_roles(bytea)');
 
--- Grows with every change that can outdate what a gateway remembers about a caller or a specialist, so one
--- read tells it whether all of that still holds.
+-- Grows with every change that can outdate what a gateway remembers about a caller, a specialist or a
+-- secret, so one read tells it whether all of that still holds.
 CREATE TABLE identity_version (version bigint NOT NULL);
 INSERT INTO identity_version VALUES (1);
 CALL shared_table('identity_version', 'SELECT');
@@ -212,3 +212,7 @@ CREATE TRIGGER changed AFTER INSERT ON revocations FOR EACH ROW EXECUTE FUNCTION
 CREATE TRIGGER changed AFTER UPDATE ON specialists FOR EACH ROW EXECUTE FUNCTION advance_identity_version();
 CREATE TRIGGER changed AFTER UPDATE OR DELETE ON tokens EXECUTE FUNCTION advance_identity_version();
 CALL cross_org_function('advance_identity_version()');
+-- So that later migrations may add such triggers.
+SET LOCAL ROLE capgate_definer;
+GRANT EXECUTE ON FUNCTION advance_identity_version TO capgate_owner;
+SET LOCAL ROLE capgate_owner;

@@ -1,9 +1,25 @@
 -- Runs, their ops, workspaces and artifacts. Whoever changes any of these holds the run's row lock; only a
 -- lease is renewed without it.
 
+-- Every op writes these tables. PostgreSQL parses a table's CHECKs again for each statement, but a domain's only once.
+CREATE DOMAIN short_id AS text CHECK (octet_length(VALUE) BETWEEN 1 AND 128);
+CREATE DOMAIN tally AS bigint CHECK (VALUE >= 0);
+CREATE DOMAIN sha256_hash AS bytea CHECK (length(VALUE) = 32);
+CREATE DOMAIN run_state AS text CHECK (VALUE IN ('active', 'finished', 'cancelled', 'failed'));
+CREATE DOMAIN op_decision AS text CHECK (VALUE IN ('deny', 'require_approval', 'allow'));
+CREATE DOMAIN op_status AS text
+    CHECK (VALUE IN ('ok', 'denied', 'failed', 'timeout', 'cancelled', 'awaiting_approval', 'queued', 'running'));
+CREATE DOMAIN op_resolution AS text CHECK (VALUE IN ('happened', 'did_not_happen'));
+
+-- Fails a transaction that went by a gateway's memory of a run, when that is out of date. The gateway then reads it.
+CREATE FUNCTION outdated() RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'a run has changed since this gateway saw it; the gateway will read it again' USING ERRCODE = 'CG001';
+END $$;
+
 CREATE TABLE runs (
     org text NOT NULL,
-    id text NOT NULL CHECK (octet_length(id) BETWEEN 1 AND 128),
+    id short_id NOT NULL,
     specialist text NOT NULL,
     manifest_hash bytea NOT NULL,
     policy_hash bytea NOT NULL,
@@ -21,22 +37,22 @@ CREATE TABLE runs (
     runner_hash bytea,
     detached boolean NOT NULL,
     seen_at bigint NOT NULL,
-    state text NOT NULL DEFAULT 'active' CHECK (state IN ('active', 'finished', 'cancelled', 'failed')),
+    state run_state NOT NULL DEFAULT 'active',
     reason text,
     ended_at bigint,
     check_at bigint, -- when a sweeper should look next; early does no harm
     labels text[] NOT NULL,
     cleared_rules text[] NOT NULL DEFAULT '{}',
     op_count bigint NOT NULL DEFAULT 0,
-    open_ops bigint NOT NULL DEFAULT 0 CHECK (open_ops >= 0),
-    pending_approvals bigint NOT NULL DEFAULT 0 CHECK (pending_approvals >= 0),
+    open_ops tally NOT NULL DEFAULT 0,
+    pending_approvals tally NOT NULL DEFAULT 0,
     paused_at bigint,
     paused_ms bigint NOT NULL DEFAULT 0, -- of the pauses that are over
 
     workspace_version bigint NOT NULL,
-    workspace_hash bytea NOT NULL CHECK (length(workspace_hash) = 32),
-    workspace_files bigint NOT NULL CHECK (workspace_files >= 0),
-    sensitive_files bigint NOT NULL CHECK (sensitive_files >= 0),
+    workspace_hash sha256_hash NOT NULL,
+    workspace_files tally NOT NULL,
+    sensitive_files tally NOT NULL,
     workspace_sum bytea, -- NULL until the first file
 
     PRIMARY KEY (org, id),
@@ -59,7 +75,7 @@ CALL tenant_table('runs', 'SELECT, INSERT, UPDATE (runner_id, runner_hash, detac
 CREATE TABLE ops (
     org text NOT NULL,
     run_id text NOT NULL,
-    id text NOT NULL CHECK (octet_length(id) BETWEEN 1 AND 128),
+    id short_id NOT NULL,
     number bigint NOT NULL, -- order of arrival in the run, from 1
     op text,                -- NULL if the request could not be made out
     tool text,
@@ -78,7 +94,7 @@ CREATE TABLE ops (
     result bytea, -- the final result line
 
     -- The decision, and what it was made on.
-    decision text NOT NULL CHECK (decision IN ('deny', 'require_approval', 'allow')),
+    decision op_decision NOT NULL,
     rule_id text, -- NULL if the op never reached the policy
     run_labels text[] NOT NULL,
     cleared_rules text[] NOT NULL,
@@ -92,8 +108,7 @@ CREATE TABLE ops (
     approval_comment text,
     waited boolean NOT NULL, -- for a person, or in the queue of a paused run
 
-    status text NOT NULL CHECK (status IN ('ok', 'denied', 'failed', 'timeout', 'cancelled',
-                                           'awaiting_approval', 'queued', 'running')),
+    status op_status NOT NULL,
     reason text,
     attempt bigint NOT NULL,
     attempt_token text, -- random, so that a gateway whose commit went unanswered can tell its own attempt
@@ -103,7 +118,7 @@ CREATE TABLE ops (
     ended_at bigint,
 
     -- How an outcome_unknown really ended.
-    resolution text CHECK (resolution IN ('happened', 'did_not_happen')),
+    resolution op_resolution,
     resolution_comment text,
     resolved_by text,
     resolved_at bigint,

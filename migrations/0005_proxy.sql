@@ -26,6 +26,9 @@ CREATE TABLE secrets (
 );
 CREATE UNIQUE INDEX secrets_current ON secrets (org, name, specialist) WHERE ended_at IS NULL;
 CALL tenant_table('secrets', 'SELECT, INSERT, UPDATE (key_id, sealed, ended_at)');
+-- At the commit, so that the version's row is the last lock taken.
+CREATE CONSTRAINT TRIGGER changed AFTER INSERT OR UPDATE ON secrets INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION advance_identity_version();
 
 -- What a token endpoint gave for one version of a secret. The holder of the lease is the one who may ask again.
 CREATE TABLE oauth_tokens (

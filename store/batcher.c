@@ -75,12 +75,17 @@ static Result commit_together(Batcher *batcher, const char *org, Entry *first, s
         items[i] = first->item;
         arena_defer(first->arena, let_go, shared);
     }
-    AUTO_TX Tx *tx = tx_begin(batcher->db, arena, org);
-    tx_set_lock_timeout(tx, LOCK_PATIENCE_MS);
-    /* Left to choose, PostgreSQL plans a statement over arrays again for every batch. */
-    tx_set(tx, "plan_cache_mode", "force_generic_plan");
-    TRY(batcher->work(tx, items, count, batcher->context));
-    return tx_commit(tx);
+    for (;;) {
+        AUTO_TX Tx *tx = tx_begin(batcher->db, arena, org);
+        tx_set_lock_timeout(tx, LOCK_PATIENCE_MS);
+        /* Left to choose, PostgreSQL plans a statement over arrays again for every batch. */
+        tx_set(tx, "plan_cache_mode", "force_generic_plan");
+        Result result = batcher->work(tx, items, count, batcher->context);
+        if (succeeded(result))
+            result = tx_commit(tx);
+        if (result.reason != REASON_CONFLICT || !tx_presumed(tx))
+            return result;
+    }
 }
 
 static Result commit_alone(Batcher *batcher, const char *org, Entry *entry) {

@@ -1,5 +1,7 @@
 #include "store/ops.h"
 
+#include <string.h>
+
 #define INSERTED_COLUMNS \
     "run_id, id, number, op, tool, correlation_id, parent_id, runner_id, runner_hash, live, created_at," \
     " request_hash, salt, decision, rule_id, run_labels, cleared_rules, reads_sensitive, sensitive, " \
@@ -30,6 +32,11 @@ STATEMENT(get_op, "SELECT " OP_COLUMNS ", CASE WHEN $3 THEN request END, CASE WH
                   " FROM runs r, approvals a WHERE r.org = ops.org AND r.id = ops.run_id AND a.org = ops.org"
                   " AND a.id = ops.approval_id AND r.manifest_expires_at + r.grace_ms < a.expires_at) END"
                   " FROM ops WHERE run_id = $1 AND id = $2");
+STATEMENT(insert_op, "INSERT INTO ops (" INSERTED_COLUMNS
+                     ", request, result) VALUES ($1, $2::text, $3, $4, $5, $6, $7, $8,"
+                     " $9, $10, $11, $12, $13, $14::text, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, "
+                     "$25, $26, $27::text, $28, $29, $30, $31,"
+                     " $32, $33, $34, $35, $36)");
 STATEMENT(
     insert_ops,
     "INSERT INTO ops (" INSERTED_COLUMNS ", request, result)"
@@ -46,13 +53,16 @@ STATEMENT(
     " $35::bytea[], $36::bytea[]) given (" INSERTED_COLUMNS ", request, result)");
 STATEMENT(
     update_op,
-    "UPDATE ops SET result = coalesce($3, result), decision = $4, rule_id = $5, run_labels = $6,"
+    "UPDATE ops SET result = coalesce($3, result), decision = $4::text, rule_id = $5, run_labels = $6,"
     " cleared_rules = $7, reads_sensitive = $8, sensitive = $9, external = $10, workspace_version = $11,"
     " workspace_hash = $12, approval_id = $13, approved = $14, approval_comment = $15, waited = $16,"
-    " status = $17, reason = $18, attempt = $19, attempt_token = $20,"
+    " status = $17::text, reason = $18, attempt = $19, attempt_token = $20,"
     " lease_expires_at = CASE WHEN $21::bigint IS NOT NULL THEN greatest($21, lease_expires_at) END,"
     " cancel_reason = $22, started_at = $23, ended_at = $24, resolution = $25, resolution_comment = $26,"
     " resolved_by = $27, resolved_at = $28 WHERE run_id = $1 AND id = $2");
+STATEMENT(end_op,
+          "UPDATE ops SET result = $3, status = $4::text, reason = $5, ended_at = $6, lease_expires_at = NULL"
+          " WHERE run_id = $1 AND id = $2");
 SEARCH_STATEMENT(list_ops, "SELECT " OP_COLUMNS " FROM ops WHERE run_id = $1 AND number > 0 AND number > $2"
                            " AND (NOT $3 OR ended_at IS NULL) ORDER BY number LIMIT $4");
 STATEMENT(list_unresolved, "SELECT " OP_COLUMNS " FROM ops WHERE reason = 'outcome_unknown'"
@@ -113,6 +123,32 @@ static OpRecord op_from_row(Row row) {
     op.resolved_by = row_text(row, at++);
     op.resolved_at = row_int(row, at);
     return op;
+}
+
+OpRecord op_copy(Arena *arena, const OpRecord *op) {
+    OpRecord copy = *op;
+    const char **texts[] = {&copy.run_id,
+                            &copy.id,
+                            &copy.tool,
+                            &copy.correlation_id,
+                            &copy.parent_id,
+                            &copy.runner_id,
+                            &copy.decision,
+                            &copy.rule_id,
+                            &copy.approval_id,
+                            &copy.approval_comment,
+                            &copy.attempt_token,
+                            &copy.resolution,
+                            &copy.resolution_comment,
+                            &copy.resolved_by};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        *texts[i] = text_copy(arena, *texts[i]);
+    copy.salt = op->salt.data ? bytes_copy(arena, op->salt) : op->salt;
+    copy.run_labels = texts_copy(arena, op->run_labels);
+    copy.cleared_rules = texts_copy(arena, op->cleared_rules);
+    copy.request = copy.result = (Bytes){0};
+    copy.cut_short_at = 0;
+    return copy;
 }
 
 void ops_find(Tx *tx, Texts run_ids, Texts ids, Rows *rows) {
@@ -188,10 +224,34 @@ void ops_insert(Tx *tx, OpRecords ops) {
         columns_add_row(tx_arena(tx), columns, request);
         columns_add_row(tx_arena(tx), columns + request.count, course);
     }
-    tx_queue(tx, &insert_ops, (Params){columns, COUNT(columns)}, NULL);
+    /* For one row, taking arrays apart would cost PostgreSQL more than storing it. */
+    for (size_t i = 0; ops.count == 1 && i < COUNT(columns); i++)
+        columns[i] = columns[i].column.items[0];
+    tx_queue(tx, ops.count == 1 ? &insert_op : &insert_ops, (Params){columns, COUNT(columns)}, NULL);
 }
 
-void op_update(Tx *tx, const OpRecord *op) {
+/* Texts are compared by address, and padding too, so this may see a difference where there is none. */
+static bool only_ended(const OpRecord *before, const OpRecord *after) {
+    OpRecord ended;
+    memcpy(&ended, before, sizeof ended);
+    ended.result = after->result;
+    ended.status = after->status;
+    ended.reason = after->reason;
+    ended.ended_at = after->ended_at;
+    ended.lease_expires_at = 0;
+    return after->ended_at && after->result.data &&
+           bytes_equal((Bytes){(const char *)&ended, sizeof ended},
+                       (Bytes){(const char *)after, sizeof ended});
+}
+
+void op_update(Tx *tx, const OpRecord *before, const OpRecord *op) {
+    if (only_ended(before, op)) {
+        tx_queue(tx, &end_op,
+                 PARAMS(op->run_id, op->id, op->result, op_status_names[op->status], param_reason(op->reason),
+                        op->ended_at),
+                 NULL);
+        return;
+    }
     tx_queue(tx, &update_op,
              PARAMS(op->run_id, op->id, op->result, op->decision, op->rule_id, op->run_labels,
                     op->cleared_rules, op->reads_sensitive, op->sensitive, op->external,

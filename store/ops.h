@@ -56,6 +56,9 @@ typedef struct {
 } OpRecord;
 typedef LIST(OpRecord) OpRecords;
 
+/* What ops_find() would read of it. */
+OpRecord op_copy(Arena *arena, const OpRecord *op);
+
 /* Queues a look-up of ids[i] in run_ids[i]. */
 void ops_find(Tx *tx, Texts run_ids, Texts ids, Rows *rows);
 OpRecords ops_from_rows(const Rows *rows);
@@ -74,7 +77,7 @@ MUST_USE Result op_missing(const char *run_id, const char *id);
 
 void ops_insert(Tx *tx, OpRecords ops);
 /* Keeps the stored result if the struct has none, and a lease that was renewed meanwhile. */
-void op_update(Tx *tx, const OpRecord *op);
+void op_update(Tx *tx, const OpRecord *before, const OpRecord *op);
 
 /* Oldest first, from the one after this number. */
 MUST_USE Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, bool open_only,

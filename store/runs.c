@@ -11,10 +11,26 @@ const char *const run_state_names[] = {"", "active", "finished", "cancelled", "f
     " state, reason, ended_at, check_at, labels, cleared_rules, op_count, open_ops, pending_approvals," \
     " paused_at, paused_ms, workspace_version, workspace_hash, workspace_files, sensitive_files"
 
-STATEMENT(lock_runs, "SELECT run.*, now_ms(), revocation_of(run.runner_id, run.manifest_hash)"
-                     " FROM unnest($1::text[]) wanted (run_id),"
-                     " LATERAL (SELECT " RUN_COLUMNS " FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
-STATEMENT(find_run, "SELECT " RUN_COLUMNS ", now_ms(), NULL::text FROM runs WHERE id = $1");
+#define UNLOCKED_COLUMNS RUN_COLUMNS ", NULL::text, now_ms(), NULL::text, 0"
+#define UPDATE_COUNTS \
+    "UPDATE runs SET seen_at = ($2::bigint[])[array_position($1::text[], id::text)]," \
+    " op_count = ($3::bigint[])[array_position($1, id::text)], open_ops = " \
+    "($4::bigint[])[array_position($1, id::text)]" \
+    " WHERE id = ANY ($1)"
+
+STATEMENT(lock_runs,
+          "SELECT run.*, now_ms(), revocation_of(run.runner_id, run.manifest_hash),"
+          " (SELECT version FROM identity_version) FROM unnest($1::text[]) wanted (run_id), LATERAL"
+          " (SELECT " RUN_COLUMNS ", xmin::text FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
+STATEMENT(find_run, "SELECT " UNLOCKED_COLUMNS " FROM runs WHERE id = $1");
+STATEMENT(update_counts, UPDATE_COUNTS " RETURNING xmin::text, now_ms()");
+/* The clock is read last, once the rows are locked. */
+STATEMENT(confirm_counts,
+          "WITH confirmed AS (" UPDATE_COUNTS
+          " AND xmin = ($5::xid[])[array_position($1, id::text)] RETURNING xmin)"
+          " SELECT CASE WHEN (SELECT true FROM confirmed OFFSET cardinality($1) - 1)"
+          " AND $6 = (SELECT version FROM identity_version) AND now_ms() - $7 BETWEEN -1 AND $8"
+          " THEN pg_current_xact_id()::xid::text ELSE outdated() END, now_ms()");
 STATEMENT(
     insert_run,
     "INSERT INTO runs (id, specialist, manifest_hash, policy_hash, sandbox_mode, on_behalf_of,"
@@ -28,10 +44,10 @@ STATEMENT(update_run,
           " reason = $7, ended_at = $8, check_at = $9, labels = $10, cleared_rules = $11, op_count = $12,"
           " open_ops = $13, pending_approvals = $14, paused_at = $15, paused_ms = $16,"
           " workspace_version = $17, workspace_hash = $18, workspace_files = $19, sensitive_files = $20"
-          " WHERE id = $1");
+          " WHERE id = $1 RETURNING xmin::text, now_ms()");
 SEARCH_STATEMENT(
     list_runs,
-    "SELECT " RUN_COLUMNS ", now_ms(), NULL::text FROM runs WHERE claimed_at > 0"
+    "SELECT " UNLOCKED_COLUMNS " FROM runs WHERE claimed_at > 0"
     " AND ($1::text IS NULL OR state = $1) AND ($2::boolean IS NULL OR (paused_at > 0) IS TRUE = $2)"
     " AND ($3::text IS NULL OR specialist = $3)"
     " AND ($4::text IS NULL OR strpos(lower(concat_ws(' ', id, correlation_id, on_behalf_of,"
@@ -80,9 +96,23 @@ static Run run_from_row(Row row) {
     run.workspace.hash = row_hash(row, at++);
     run.workspace.files = row_int(row, at++);
     run.workspace.sensitive_files = row_int(row, at++);
+    run.revision = row_text(row, at++);
     run.read_at = row_int(row, at++);
-    run.revoked = row_text(row, at);
+    run.revoked = row_text(row, at++);
+    run.identity_version = row_int(row, at);
     return run;
+}
+
+Run run_copy(Arena *arena, const Run *run) {
+    Run copy = *run;
+    const char **texts[] = {
+        &copy.org,      &copy.id,        &copy.specialist, &copy.on_behalf_of, &copy.correlation_id,
+        &copy.from_run, &copy.runner_id, &copy.revoked,    &copy.revision};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        *texts[i] = text_copy(arena, *texts[i]);
+    copy.labels = texts_copy(arena, run->labels);
+    copy.cleared_rules = texts_copy(arena, run->cleared_rules);
+    return copy;
 }
 
 static int compare_ids(const void *left, const void *right) {
@@ -141,7 +171,7 @@ void run_insert(Tx *tx, const Run *run, Rows *rows) {
              rows);
 }
 
-void run_update(Tx *tx, const Run *run) {
+void run_update(Tx *tx, const Run *run, Rows *written) {
     const WorkspaceHead *head = &run->workspace;
     tx_queue(tx, &update_run,
              PARAMS(run->id, run->runner_id, run->runner_hash, run->detached, run->seen_at,
@@ -149,7 +179,33 @@ void run_update(Tx *tx, const Run *run) {
                     param_int_or_null(run->check_at), run->labels, run->cleared_rules, run->op_count,
                     run->open_ops, run->pending_approvals, param_int_or_null(run->paused_at), run->paused_ms,
                     head->version, head->hash, head->files, head->sensitive_files),
-             NULL);
+             written);
+}
+
+/* Texts are compared by address, and padding too, so this may see a difference where there is none. */
+bool run_differs_beyond_counts(const Run *before, const Run *after) {
+    Run counted;
+    memcpy(&counted, before, sizeof counted);
+    counted.seen_at = after->seen_at;
+    counted.op_count = after->op_count;
+    counted.open_ops = after->open_ops;
+    return !bytes_equal((Bytes){(const char *)&counted, sizeof counted},
+                        (Bytes){(const char *)after, sizeof counted});
+}
+
+void runs_update_counts(Tx *tx, Runs runs, Rows *written) {
+    Param columns[4] = {0};
+    for (const Run *run = runs.items; run < runs.items + runs.count; run++)
+        columns_add_row(tx_arena(tx), columns, PARAMS(run->id, run->seen_at, run->op_count, run->open_ops));
+    tx_queue(tx, &update_counts, (Params){columns, COUNT(columns)}, written);
+}
+
+void runs_confirm_counts(Tx *tx, Runs runs, int64_t slack_ms, Rows *written) {
+    Param values[] = {[5] = PARAM(runs.items->identity_version), PARAM(runs.items->read_at), PARAM(slack_ms)};
+    for (const Run *run = runs.items; run < runs.items + runs.count; run++)
+        columns_add_row(tx_arena(tx), values,
+                        PARAMS(run->id, run->seen_at, run->op_count, run->open_ops, run->revision));
+    tx_queue(tx, &confirm_counts, (Params){values, COUNT(values)}, written);
 }
 
 Result runs_list(Db *db, Arena *arena, const char *org, const RunFilter *filter, Runs *runs) {

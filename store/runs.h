@@ -39,8 +39,11 @@ typedef struct {
     int64_t paused_ms;
     WorkspaceHead workspace;
 
-    int64_t read_at;     /* the database's clock when the row was read */
-    const char *revoked; /* what revocation_of() said; only runs_lock() asks */
+    int64_t read_at; /* the database's clock when the row was read */
+    /* Only runs_lock() reads these. */
+    const char *revoked;      /* what revocation_of() said, */
+    int64_t identity_version; /* which holds until this changes */
+    const char *revision;     /* changes with every write of the row */
 } Run;
 typedef LIST(Run) Runs;
 
@@ -53,7 +56,16 @@ MUST_USE Result run_get(Db *db, Arena *arena, const char *org, const char *id, R
 MUST_USE Result run_missing(const char *id); /* that failure, also for a run that the caller may not see */
 /* `rows->affected` is 0 if the id is taken. */
 void run_insert(Tx *tx, const Run *run, Rows *rows);
-void run_update(Tx *tx, const Run *run);
+Run run_copy(Arena *arena, const Run *run);
+
+/* Each of these writes gives one row: the runs' new revision, and the database's clock. */
+void run_update(Tx *tx, const Run *run, Rows *written);
+/* Most ops change only their run's counts and when it was last seen, which one statement writes for many. */
+bool run_differs_beyond_counts(const Run *before, const Run *after);
+void runs_update_counts(Tx *tx, Runs runs, Rows *written);
+/* The same for runs that are not locked yet, which share one identity version and `read_at`. Unless all that
+ * is still true of them, the clock to within `slack_ms`, the transaction fails with a conflict. */
+void runs_confirm_counts(Tx *tx, Runs runs, int64_t slack_ms, Rows *written);
 
 typedef struct {
     const char *state; /* a RunState's name, or "paused" */

@@ -5,15 +5,20 @@
 STATEMENT(begin, "BEGIN ISOLATION LEVEL READ COMMITTED");
 STATEMENT(commit, "COMMIT");
 STATEMENT(rollback, "ROLLBACK");
-STATEMENT(set_org, "SELECT set_config('capgate.org', $1, true)");
-STATEMENT(set_several,
-          "SELECT set_config(name, value, true) FROM unnest($1::text[], $2::text[]) s (name, value)");
+STATEMENT(set_one, "SELECT set_config($1, $2, true)");
+STATEMENT(set_three, "SELECT set_config($1, $2, true), set_config($3, $4, true), set_config($5, $6, true)");
 STATEMENT(read_clock, "SELECT now_ms()");
 
 typedef struct {
-    void (*function)(Db *db, const char *topic);
-    const char *topic;
+    void (*function)(void *state);
+    void *state;
 } AfterCommit;
+
+typedef struct {
+    void (*function)(Db *db, const char *topic);
+    Db *db;
+    const char *topic;
+} Announcement;
 
 typedef struct {
     void (*queue)(Tx *tx, void *state);
@@ -25,7 +30,8 @@ struct Tx {
     Arena *arena;
     const char *org;
     int64_t timeout_ms;
-    Texts setting_names, setting_values;
+    LIST(Param) settings; /* a name, then its value */
+    Gathering presumption;
     Connection *connection;
     Calls queued;
     LIST(Gathering) gatherings;
@@ -40,6 +46,8 @@ Tx *tx_begin(Db *db, Arena *arena, const char *org) {
     tx->org = text_copy(arena, org);
     tx->timeout_ms = pool_options(db)->timeout_ms;
     tx->state = ok();
+    if (org)
+        tx_set(tx, "capgate.org", tx->org);
     return tx;
 }
 
@@ -56,8 +64,8 @@ const char *tx_org(const Tx *tx) {
 }
 
 void tx_set(Tx *tx, const char *setting, const char *value) {
-    PUSH(tx->arena, &tx->setting_names, setting);
-    PUSH(tx->arena, &tx->setting_values, value);
+    PUSH(tx->arena, &tx->settings, PARAM(setting));
+    PUSH(tx->arena, &tx->settings, PARAM(value));
 }
 
 void tx_set_timeout(Tx *tx, int64_t ms) {
@@ -84,8 +92,27 @@ void *tx_gather(Tx *tx, void (*queue)(Tx *tx, void *state), size_t size) {
     return state;
 }
 
+void tx_presume(Tx *tx, void (*check)(Tx *tx, void *state), void *state) {
+    tx->presumption = (Gathering){check, state};
+}
+
+bool tx_presumed(const Tx *tx) {
+    return tx->presumption.queue != NULL;
+}
+
+void tx_after_commit(Tx *tx, void (*function)(void *state), void *state) {
+    PUSH(tx->arena, &tx->after_commit, (AfterCommit){function, state});
+}
+
+static void announce(void *state) {
+    const Announcement *announcement = state;
+    announcement->function(announcement->db, announcement->topic);
+}
+
 void tx_on_commit(Tx *tx, void (*function)(Db *db, const char *topic), const char *topic) {
-    PUSH(tx->arena, &tx->after_commit, (AfterCommit){function, topic});
+    Announcement *announcement = NEW(tx->arena, Announcement);
+    *announcement = (Announcement){function, tx->db, topic};
+    tx_after_commit(tx, announce, announcement);
 }
 
 static void queue_gathered(Tx *tx) {
@@ -103,12 +130,13 @@ static Result open_transaction(Tx *tx) {
     tx_queue(tx, &begin, NO_PARAMS, NULL);
     if (tx->connection->behind_pooler)
         PUSH(tx->arena, &tx->queued, connection_settings(tx->arena, tx->timeout_ms, true));
-    if (tx->setting_names.count > 0) {
-        tx_set(tx, "capgate.org", tx->org ? tx->org : "");
-        tx_queue(tx, &set_several, PARAMS(tx->setting_names, tx->setting_values), NULL);
-    } else if (tx->org) {
-        tx_queue(tx, &set_org, PARAMS(tx->org), NULL);
+    for (size_t done = 0; done < tx->settings.count;) {
+        Params some = {tx->settings.items + done, tx->settings.count - done >= 6 ? 6 : 2};
+        tx_queue(tx, some.count == 6 ? &set_three : &set_one, some, NULL);
+        done += some.count;
     }
+    if (tx_presumed(tx))
+        tx->presumption.queue(tx, tx->presumption.state);
     for (size_t i = 0; i < work.count; i++)
         PUSH(tx->arena, &tx->queued, work.items[i]);
     return ok();
@@ -161,13 +189,13 @@ Result tx_query(Tx *tx, const Statement *statement, Params params, Rows *rows) {
 Result tx_commit(Tx *tx) {
     TRY(tx->state);
     queue_gathered(tx);
-    if (tx->connection || tx->queued.count > 0) {
+    if (tx->connection || tx->queued.count > 0 || tx_presumed(tx)) {
         tx_queue(tx, &commit, NO_PARAMS, NULL);
         TRY(send_queued(tx, true));
     }
     end(tx, fail(REASON_INTERNAL, "the transaction was already committed"));
     for (size_t i = 0; i < tx->after_commit.count; i++)
-        tx->after_commit.items[i].function(tx->db, tx->after_commit.items[i].topic);
+        tx->after_commit.items[i].function(tx->after_commit.items[i].state);
     return ok();
 }
 

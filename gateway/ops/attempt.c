@@ -75,6 +75,7 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
     terms->request_hash = op->request_hash;
     terms->publication = permit->subject.publication;
     terms->mode = run->mode;
+    terms->identity_version = run->identity_version;
     terms->workspace_version = op->workspace_version;
     terms->workspace_hash = op->workspace_hash;
     terms->reference = permit->subject.reference.blob;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
+#include "gateway/ops/recall.h"
 #include "gateway/ops/waiting.h"
 
 /* If the gateway that should wake a run dies, a sweeper does it after this long. */
@@ -11,6 +12,7 @@ enum { SETTLE_TRIES = 50, SETTLE_PAUSE_MS = 200 };
 
 typedef struct EditedOp {
     OpRecord record; /* first, so that a record's address is this one's */
+    OpRecord row;    /* as it is stored */
     bool exists;
     bool stored;
     bool unsaved;
@@ -37,7 +39,7 @@ static EditedOp *slot_for(RunEdit *edit, const char *id) {
 static OpRecord *take_in(RunEdit *edit, const OpRecord *read) {
     EditedOp *slot = slot_for(edit, read->id);
     if (!slot->exists)
-        *slot = (EditedOp){*read, .exists = true, .stored = true};
+        *slot = (EditedOp){*read, *read, .exists = true, .stored = true};
     return &slot->record;
 }
 
@@ -105,11 +107,13 @@ static void gather_writes(RunEdit *edit, Inserts *inserts) {
     for (size_t i = 0; i < edit->unsaved.count; i++) {
         EditedOp *slot = edit->unsaved.items[i];
         if (slot->stored)
-            op_update(edit->tx, &slot->record);
+            op_update(edit->tx, &slot->row, &slot->record);
         else
             PUSH(edit->arena, &inserts->ops, slot->record);
+        slot->row = slot->record;
         slot->stored = true;
         slot->unsaved = false;
+        edit->changed = true; /* so that the run's revision stands for its ops too */
     }
     for (size_t i = 0; i < edit->new_artifacts.count; i++)
         PUSH(edit->arena, &inserts->artifacts, edit->new_artifacts.items[i]);
@@ -129,9 +133,26 @@ void edit_save(RunEdit *edit) {
     queue_inserts(edit->tx, &inserts);
 }
 
-/* Locks the changes' runs and reads their ops, in one round trip. `edits` maps a run's id to its edit. */
-static Result open_edits(Tx *tx, Change *const *changes, size_t count, Map *edits) {
-    Arena *arena = tx_arena(tx);
+/* One transaction's edits. */
+typedef struct {
+    Tx *tx;
+    Recall *recall;
+    Map *edits;       /* by run id */
+    bool unconfirmed; /* they are from memory, and nothing has been sent yet */
+    Rows written;
+} Batch;
+
+static RunEdit *begin_edit(Batch *batch, const Run *run) {
+    Arena *arena = tx_arena(batch->tx);
+    RunEdit *edit = NEW(arena, RunEdit);
+    *edit = (RunEdit){batch->tx, arena, *run, run->read_at, .stored = *run, .ops = map_new_in(arena)};
+    map_put(batch->edits, bytes_of(run->id), edit);
+    return edit;
+}
+
+/* Locks the changes' runs and reads their ops, in one round trip. */
+static Result read_edits(Batch *batch, Change *const *changes, size_t count) {
+    Arena *arena = tx_arena(batch->tx);
     Map *named = map_new_in(arena);
     Texts run_ids = {0}, op_run_ids = {0}, op_ids = {0};
     for (size_t i = 0; i < count; i++) {
@@ -144,60 +165,127 @@ static Result open_edits(Tx *tx, Change *const *changes, size_t count, Map *edit
         }
     }
     Rows run_rows, op_rows = {0};
-    runs_lock(tx, run_ids, &run_rows);
+    runs_lock(batch->tx, run_ids, &run_rows);
     if (op_ids.count > 0)
-        ops_find(tx, op_run_ids, op_ids, &op_rows);
-    TRY(tx_flush(tx));
+        ops_find(batch->tx, op_run_ids, op_ids, &op_rows);
+    TRY(tx_flush(batch->tx));
 
     Runs runs = runs_from_rows(&run_rows);
     for (size_t i = 0; i < runs.count; i++) {
-        RunEdit *edit = NEW(arena, RunEdit);
-        *edit = (RunEdit){tx, arena, runs.items[i], runs.items[i].read_at, .ops = map_new_in(arena)};
-        map_put(edits, bytes_of(edit->run.id), edit);
+        begin_edit(batch, &runs.items[i]);
+        if (batch->recall)
+            recall_learn(batch->recall, &runs.items[i]);
     }
     for (size_t i = 0; i < op_ids.count; i++) {
-        RunEdit *edit = map_get(edits, bytes_of(op_run_ids.items[i]));
+        RunEdit *edit = map_get(batch->edits, bytes_of(op_run_ids.items[i]));
         if (edit)
             slot_for(edit, op_ids.items[i]);
     }
     OpRecords ops = ops_from_rows(&op_rows);
     for (size_t i = 0; i < ops.count; i++) {
-        RunEdit *edit = map_get(edits, bytes_of(ops.items[i].run_id));
+        RunEdit *edit = map_get(batch->edits, bytes_of(ops.items[i].run_id));
         if (edit)
             take_in(edit, &ops.items[i]);
     }
     return ok();
 }
 
-static void close_edits(Tx *tx, const Map *edits) {
+static void confirm(Tx *tx, void *state) {
+    Batch *batch = state;
+    Runs runs = {0};
+    for (MapCursor at = {0}; map_next(batch->edits, &at);) {
+        RunEdit *edit = at.value;
+        edit->changed = true;
+        PUSH(tx_arena(tx), &runs, edit->run);
+    }
+    runs_confirm_counts(tx, runs, RECALL_SLACK_MS, &batch->written);
+    batch->unconfirmed = false;
+}
+
+static bool as_expected(const Recall *recall, const EditTarget *target, int64_t now) {
+    return target->expected && recall_run(recall, target->org, target->run_id, now) &&
+           (recall_op(recall, target->org, target->run_id, target->op_id) != NULL) ==
+               (target->expected == EXPECT_RUNNING_OP);
+}
+
+/* An op that was wrongly taken for new is found out when its row is inserted. */
+static bool recall_edits(Batch *batch, Change *const *changes, size_t count) {
+    Arena *arena = tx_arena(batch->tx);
+    Recall *recall = batch->recall;
+    int64_t now = recall_now(recall);
+    for (size_t i = 0; i < count; i++)
+        if (!as_expected(recall, &changes[i]->target, now))
+            return false;
+    for (size_t i = 0; i < count; i++) {
+        const EditTarget *target = &changes[i]->target;
+        RunEdit *edit = map_get(batch->edits, bytes_of(target->run_id));
+        if (!edit) {
+            Run run = recall_borrow(recall, arena, target->org, target->run_id, now);
+            edit = begin_edit(batch, &run);
+        }
+        slot_for(edit, target->op_id);
+        const OpRecord *running = recall_op(recall, target->org, target->run_id, target->op_id);
+        if (running)
+            take_in(edit, (const OpRecord[]){op_copy(arena, running)});
+    }
+    batch->unconfirmed = true;
+    tx_presume(batch->tx, confirm, batch);
+    return true;
+}
+
+static void close_edits(Batch *batch) {
     Inserts inserts = {0};
-    for (MapCursor at = {0}; map_next(edits, &at);) {
+    Runs counted = {0};
+    for (MapCursor at = {0}; map_next(batch->edits, &at);) {
         RunEdit *edit = at.value;
         if (edit->wake)
             edit_check_by(edit, edit->now + WAKE_BACKSTOP_MS);
         gather_writes(edit, &inserts);
-        if (edit->changed)
-            run_update(tx, &edit->run);
+        if (edit->changed && run_differs_beyond_counts(&edit->stored, &edit->run))
+            run_update(batch->tx, &edit->run, batch->recall ? &batch->written : NULL);
+        else if (edit->changed && !batch->unconfirmed)
+            PUSH(edit->arena, &counted, edit->run);
     }
-    queue_inserts(tx, &inserts);
+    if (counted.count > 0)
+        runs_update_counts(batch->tx, counted, batch->recall ? &batch->written : NULL);
+    queue_inserts(batch->tx, &inserts);
+}
+
+static void remember_edits(void *state) {
+    const Batch *batch = state;
+    const Rows *written = &batch->written;
+    if (written->count > 0)
+        recall_set_clock(batch->recall, row_int(rows_at(written, 0), 1));
+    for (MapCursor at = {0}; map_next(batch->edits, &at);) {
+        const RunEdit *edit = at.value;
+        const char *revision = edit->changed ? row_text(rows_at(written, 0), 0) : edit->run.revision;
+        if (!recall_keep_run(batch->recall, &edit->run, revision))
+            continue;
+        for (MapCursor op = {0}; map_next(edit->ops, &op);)
+            if (((const EditedOp *)op.value)->exists)
+                recall_keep_op(batch->recall, edit->run.org, op.value);
+    }
 }
 
 Result edits_apply(Tx *tx, void *const *items, size_t count, void *context) {
-    (void)context;
     Change *const *changes = (Change *const *)items;
-    Map *edits = map_new_in(tx_arena(tx));
-    TRY(open_edits(tx, changes, count, edits));
-    for (MapCursor at = {0}; map_next(edits, &at);)
+    Batch *batch = NEW(tx_arena(tx), Batch);
+    *batch = (Batch){tx, context, map_new_in(tx_arena(tx))};
+    if (!batch->recall || !recall_edits(batch, changes, count))
+        TRY(read_edits(batch, changes, count));
+    if (batch->recall)
+        tx_after_commit(tx, remember_edits, batch);
+    for (MapCursor at = {0}; map_next(batch->edits, &at);)
         TRY(run_enforce_end(at.value));
     /* A function that fails because the database did has spoiled the transaction, and the commit says so. */
     for (size_t i = 0; i < count; i++) {
         Change *change = changes[i];
-        RunEdit *edit = map_get(edits, bytes_of(change->target.run_id));
+        RunEdit *edit = map_get(batch->edits, bytes_of(change->target.run_id));
         bool woken = edit && edit->wake;
         change->verdict = edit ? change->function(edit, change->context) : run_missing(change->target.run_id);
         change->wake = edit && edit->wake && !woken;
     }
-    close_edits(tx, edits);
+    close_edits(batch);
     return ok();
 }
 

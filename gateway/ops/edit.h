@@ -1,6 +1,7 @@
 /* Every change to a run or its ops is an edit: a function that changes plain structs while the run's row is
  * locked. Many requests' edits share one transaction, of two round trips: lock and read, then write and
- * commit. Before any function sees a run, it has been ended if it is revoked or out of time. */
+ * commit. When the runs are remembered (recall.h) one round trip does: lock, confirm, write and commit.
+ * Before any function sees a run, it has been ended if it is revoked or out of time. */
 #pragma once
 
 #include "gateway/gateway.h"
@@ -17,7 +18,8 @@ typedef struct {
     bool changed; /* `run` must be written back */
     bool wake;    /* some queued op may be able to start */
     Artifacts new_artifacts;
-    Map *ops; /* edit.c's own, as is the rest */
+    Run stored; /* edit.c's own, as is the rest */
+    Map *ops;
     LIST(struct EditedOp *) unsaved;
 } RunEdit;
 
@@ -29,6 +31,9 @@ typedef struct {
     const char *org;
     const char *run_id;
     const char *op_id; /* optional: an op to read along with the run */
+    /* What the op is likely to be, which lets the edit go by memory. If it was wrong, the edit is done again.
+     */
+    enum { EXPECT_NOTHING, EXPECT_NEW_OP, EXPECT_RUNNING_OP } expected;
 } EditTarget;
 
 /* Returns the function's result once that is committed; not_found if there is no such run. A commit that went
@@ -37,7 +42,7 @@ MUST_USE Result run_edit(Gateway *gateway, Arena *arena, EditTarget target, Edit
                          void *context);
 /* The same within the caller's transaction. The caller does the waking. */
 MUST_USE Result run_edit_in(Tx *tx, const char *run_id, EditFunction *function, void *context);
-BatchWork edits_apply;
+BatchWork edits_apply; /* its context is a Recall, or NULL */
 /* Whether the database was out of reach or busy, so that trying again may succeed. */
 bool failure_is_passing(Result result);
 

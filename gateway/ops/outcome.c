@@ -222,9 +222,9 @@ static Result commit_patiently(Permit *permit, const Outcome *outcome) {
     const AttemptKey *key = &permit->terms.key;
     int64_t give_up_at = monotonic_ms() + COMMIT_PATIENCE_MS;
     for (;;) {
-        Result result =
-            run_edit(permit->gateway, permit->arena, (EditTarget){key->org, key->run_id, key->op_id}, finish,
-                     &(Finishing){permit, outcome});
+        Result result = run_edit(permit->gateway, permit->arena,
+                                 (EditTarget){key->org, key->run_id, key->op_id, EXPECT_RUNNING_OP}, finish,
+                                 &(Finishing){permit, outcome});
         if (failed(result))
             permit->line = (Bytes){0};
         if (!failure_is_passing(result) || monotonic_ms() >= give_up_at ||

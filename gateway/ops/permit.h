@@ -23,6 +23,7 @@ typedef struct {
     Hash request_hash;
     const Publication *publication; /* the run's pinned manifest, policy and tools */
     SandboxMode mode;
+    int64_t identity_version;  /* when the attempt began; 0 for an adopted one */
     int64_t workspace_version; /* the snapshot; see store/workspaces.h */
     Hash workspace_hash;
     Blob reference;               /* the artifact behind a contentRef or requestRef */

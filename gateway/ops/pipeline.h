@@ -14,6 +14,7 @@ typedef struct {
     int64_t files_max;
 
     Batcher *edits;
+    struct Recall *recall;
     Map *manifests;  /* of runs seen lately, by "org/run" */
     Map *attempts;   /* the Permits whose executors run here */
     Map *read_paths; /* read_paths.c's own */

@@ -10,13 +10,6 @@ typedef struct {
     Texts paths;
 } Remembered;
 
-static Texts copy_paths(Arena *arena, Texts paths) {
-    Texts copy = {0};
-    for (size_t i = 0; i < paths.count; i++)
-        PUSH(arena, &copy, text_copy(arena, paths.items[i]));
-    return copy;
-}
-
 static void forget(Remembered *entry) {
     if (entry)
         arena_free(entry->arena);
@@ -29,7 +22,7 @@ static void remember(Map *all, Bytes key, Hash workspace, Texts paths) {
         forget(map_remove(all, oldest.key));
     Arena *arena = arena_new();
     Remembered *entry = NEW(arena, Remembered);
-    *entry = (Remembered){arena, workspace, copy_paths(arena, paths)};
+    *entry = (Remembered){arena, workspace, texts_copy(arena, paths)};
     map_put(all, key, entry);
 }
 
@@ -40,7 +33,7 @@ Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *
         bytes_of(text_format(arena, "%s/%s/%s", hash_hex(policy_hash(policy)).text, run->org, run->id));
     const Remembered *known = map_get(all, key);
     if (known && hash_equal(known->workspace, run->workspace.hash)) {
-        *paths = copy_paths(arena, known->paths);
+        *paths = texts_copy(arena, known->paths);
         return ok();
     }
     WorkspaceFiles files;

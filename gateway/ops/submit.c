@@ -193,7 +193,8 @@ Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, S
     }
     /* Whatever the batch made stays until its last op lets go, so a slow op must not hold on to it. */
     AUTO_ARENA Arena *batch = arena_new();
-    TRY(run_edit(gateway, batch, (EditTarget){org, run_id, arrival.draft.id}, arrive, &arrival));
+    TRY(run_edit(gateway, batch, (EditTarget){org, run_id, arrival.draft.id, EXPECT_NEW_OP}, arrive,
+                 &arrival));
     if (submitted->line.data)
         submitted->line = bytes_copy(arena, submitted->line);
     count_arrival(gateway, &arrival);

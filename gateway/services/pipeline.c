@@ -4,6 +4,7 @@
 #include "gateway/metrics.h"
 #include "gateway/ops/edit.h"
 #include "gateway/ops/read_paths.h"
+#include "gateway/ops/recall.h"
 
 #include <stdlib.h>
 
@@ -33,7 +34,8 @@ static Result start(Gateway *gateway, void *state) {
         return fail(REASON_USAGE, "--lease must be at least 2s");
     if (pipeline->files_max > WORKSPACE_FILES_MAX)
         return fail(REASON_USAGE, "--workspace-files-max may be at most %d", WORKSPACE_FILES_MAX);
-    pipeline->edits = batcher_new(gateway->db, edits_apply, NULL, BATCH_MAX);
+    pipeline->recall = recall_new();
+    pipeline->edits = batcher_new(gateway->db, edits_apply, pipeline->recall, BATCH_MAX);
     pipeline->manifests = map_new();
     pipeline->attempts = map_new();
     pipeline->read_paths = map_new();
@@ -51,6 +53,7 @@ static void stop(Gateway *gateway, void *state) {
     map_free(pipeline->attempts);
     read_paths_forget(pipeline->read_paths);
     batcher_free(pipeline->edits);
+    recall_free(pipeline->recall);
 }
 
 static void measure(Gateway *gateway, void *state) {

@@ -33,6 +33,7 @@ static void stop(Gateway *gateway, void *state) {
     ToolService *service = state;
     http_client_free(service->client);
     keyring_free(service->keyring);
+    arena_free(service->known.arena);
 }
 
 /* Before a rekeying, this shows that each gateway has the new key. */

@@ -20,6 +20,13 @@ typedef struct {
     Keyring *keyring; /* NULL without a key source */
     struct stat key_file;
     Map *lanes; /* by org and limit, while calls are in them */
+    /* Secrets as they are stored, still sealed, by org, specialist and name. Changing any advances the
+     * version. */
+    struct {
+        Arena *arena;
+        Map *secrets;
+        int64_t identity_version;
+    } known;
 } ToolService;
 
 extern const Service tools_service;

@@ -47,14 +47,48 @@ Bytes token_binding(Arena *arena, const char *org, Hash id) {
     return bytes_of(text_format(arena, "capgate/oauth-token/1\n%s\n%s", org, hash_hex(id).text));
 }
 
+static StoredSecret secret_copy(Arena *arena, const StoredSecret *secret) {
+    return (StoredSecret){.name = text_copy(arena, secret->name),
+                          .specialist = text_copy(arena, secret->specialist),
+                          .version = secret->version,
+                          .origins = texts_copy(arena, secret->origins),
+                          .key_id = text_copy(arena, secret->key_id),
+                          .box = bytes_copy(arena, secret->box)};
+}
+
+/* The secret as it was when the attempt began, or later. */
+static Result find_secret(ToolWork *work, const char *name) {
+    typeof(work->service->known) *known = &work->service->known;
+    const PermitTerms *terms = work->terms;
+    if (!known->arena || known->identity_version != terms->identity_version) {
+        arena_free(known->arena);
+        known->arena = arena_new();
+        known->secrets = map_new_in(known->arena);
+        known->identity_version = terms->identity_version;
+    }
+    Bytes key = bytes_of(
+        text_format(work->arena, "%s %s %s", work->org, terms->publication->manifest.specialist, name));
+    StoredSecret *kept = map_get(known->secrets, key);
+    if (kept) {
+        work->secret = secret_copy(work->arena, kept);
+        return ok();
+    }
+    TRY(secret_find_for_run(work->db, work->arena, work->org, terms->key.run_id, name, &work->secret));
+    if (terms->identity_version && known->identity_version == terms->identity_version) {
+        kept = NEW(known->arena, StoredSecret);
+        *kept = secret_copy(known->arena, &work->secret);
+        map_put(known->secrets, key, kept);
+    }
+    return ok();
+}
+
 Result vault_equip(ToolWork *work) {
     const Tool *tool = work->call.tool;
     const char *name = tool->auth.secret;
     if (tool->auth.type == AUTH_NONE)
         return ok();
     StoredSecret *stored = &work->secret;
-    Result found =
-        secret_find_for_run(work->db, work->arena, work->org, work->terms->key.run_id, name, stored);
+    Result found = find_secret(work, name);
     if (found.reason == REASON_NOT_FOUND)
         return fail(REASON_SECRET_UNAVAILABLE,
                     "The secret %s is not set for this org; an operator must run `capgate secret set %s`.",

@@ -129,13 +129,6 @@ Result plan_make(Arena *arena, const Grant *grant, Plan *plan) {
     return ok();
 }
 
-static Texts texts_copy(Arena *arena, Texts texts) {
-    Texts copy = {0};
-    for (size_t i = 0; i < texts.count; i++)
-        PUSH(arena, &copy, text_copy(arena, texts.items[i]));
-    return copy;
-}
-
 Plan plan_copy(Arena *arena, const Plan *plan) {
     Plan copy = *plan;
     copy.runtime_paths = texts_copy(arena, plan->runtime_paths);

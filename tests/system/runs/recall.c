@@ -1,0 +1,81 @@
+/* A gateway decides by its memory of a run. Here the database changes behind its back, as when another
+ * gateway serves the same run. */
+#include "tests/system/runs/common.h"
+
+static Agent *remembered_agent(const Stack *stack) {
+    Agent *agent = agent_start(stack);
+    for (int i = 0; i < 2; i++)
+        assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
+    return agent;
+}
+
+static void change_run(const Agent *agent, const char *change) {
+    stack_sql(agent->stack, format("UPDATE runs SET %s WHERE id = '%s'", change, agent->run));
+}
+
+Test(recall, a_change_to_the_run_decides_the_very_next_op) {
+    Stack *stack = stack_org(NULL, "{'rules':[" ALLOW_WORK
+                                   ",{'id':'marked','effect':'deny','when':{'runLabels':['x']}}]}");
+    Agent *agent = remembered_agent(stack);
+    change_run(agent, "labels = '{x}'");
+    assert_json(agent_send(agent, "barred", LIST_OP), "{'status':'denied','ruleId':'marked'}");
+    change_run(agent, "labels = '{}'");
+    assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
+    change_run(agent, "detached = true");
+    assert_json(agent_op(agent, LIST_OP), "{'problem':'run_not_held'}");
+    /* Nothing is left of the decision that was made from memory. */
+    stack_await_event(stack, "{'type':'capability.denied','opId':'barred'}");
+    cr_assert_str_eq(event_types(stack_events(stack, agent->run), "barred"),
+                     "capability.requested capability.denied");
+}
+
+Test(recall, a_revocation_that_no_hint_announced_bars_the_very_next_op) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = remembered_agent(stack);
+    stack_sql(stack, format("INSERT INTO revocations (org, kind, subject, revoked_at, revoked_by)"
+                            " SELECT org, 'certificate', runner_id, 1, 'test' FROM runs WHERE id = '%s'",
+                            agent->run));
+    assert_json(agent_op(agent, LIST_OP), "{'problem':'revoked'}");
+}
+
+Test(recall, an_id_that_is_taken_for_new_still_gives_its_stored_result) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = remembered_agent(stack);
+    agent_send(agent, "once", write_op("output/a", "1"));
+    const char *first = shown(agent_await(agent, "once"));
+    cr_assert_str_eq(shown(agent_send(agent, "once", write_op("output/a", "1"))), first);
+    assert_json(agent_send(agent, "once", write_op("output/a", "2")), "{'reason':'op_id_conflict'}");
+    cr_assert_str_eq(
+        stack_sql(stack, format("SELECT op_count, open_ops FROM runs WHERE id = '%s'", agent->run)), "3|0");
+}
+
+Test(recall, a_result_is_not_kept_for_an_attempt_that_was_ended_elsewhere) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = remembered_agent(stack);
+    start_sleeper(agent, "sleeper");
+    stack_sql(stack,
+              format("UPDATE ops SET status = 'failed', reason = 'worker_lost', lease_expires_at = NULL,"
+                     " ended_at = 1 WHERE run_id = '%1$s' AND id = 'sleeper';"
+                     " UPDATE runs SET open_ops = 0 WHERE id = '%1$s'",
+                     agent->run));
+    /* The gateway now learns of the run's new revision, but not of what became of that op. */
+    assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
+    task_sleep(test_loop(), 2 * SECOND_MS);
+    cr_assert_str_eq(
+        stack_sql(stack,
+                  format("SELECT status, attempt, ended_at FROM ops WHERE run_id = '%s' AND id = 'sleeper'",
+                         agent->run)),
+        "failed|1|1");
+}
+
+Test(recall, the_databases_clock_is_the_one_that_counts) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(stack, "{'maxRuntimeMs':600000}", NULL);
+    Agent *agent = remembered_agent(stack);
+    stack_sql(stack, "UPDATE runs SET check_at = check_at + 86400000");
+    assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
+    stack_sql(stack, "CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql VOLATILE"
+                     " RETURN (date_part('epoch', clock_timestamp()) * 1000)::bigint + 700000");
+    assert_json(agent_op(agent, LIST_OP), "{'status':'denied'}");
+    assert_json(agent_run(agent), "{'state':'failed'}");
+}
