@@ -49,6 +49,14 @@ static Result store(Arena *arena, const Slot *slot, const char *value) {
         Result result = duration_parse(value, slot->target);
         return failed(result) ? fail(REASON_USAGE, "%s", result.message) : result;
     }
+    case FLAG_TIME:
+        if (succeeded(duration_parse(value, slot->target)))
+            *(int64_t *)slot->target = wall_ms() - *(int64_t *)slot->target;
+        else if (failed(time_parse(value, slot->target)))
+            return fail(REASON_USAGE,
+                        "\"%s\" is neither a time such as 2026-01-31T09:30:00Z nor an age such as 15m or 2d",
+                        value);
+        break;
     }
     return ok();
 }

@@ -10,6 +10,7 @@ typedef enum {
     FLAG_TEXTS,    /* Texts: may be repeated; in a variable, separated by commas */
     FLAG_NUMBER,   /* int64_t, not negative; may end in K, M or G (powers of 1024) */
     FLAG_DURATION, /* int64_t milliseconds, written as 250ms, 90s, 15m, 12h or 30d */
+    FLAG_TIME,     /* int64_t milliseconds since the epoch, written in RFC 3339 or as an age such as 15m */
 } FlagType;
 
 /* {"listen", FLAG_TEXT, offsetof(Options, listen), "ADDRESS", "Where to listen.", .fallback = "[::1]:0"}

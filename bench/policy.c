@@ -99,7 +99,7 @@ static double opa_time(const char *opa, const RuleSet *rules, const char *line, 
 
 Test(policy, a_decision) {
     const char *opa = path_search(test_arena(), "opa"), *rule_id = NULL;
-    RuleSet thousand = rule_set(1000), most = rule_set(POLICY_RULES_MAX);
+    RuleSet thousand = rule_set(1000), most = rule_set(10000);
     const char *const lines[][2] = {
         {"a tool_call", payment(100, "EUR")},
         {"an exec_argv", quoted("{'op':'exec_argv','args':{'argv':['/opt/p500']}}")},

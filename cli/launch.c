@@ -66,6 +66,10 @@ static void flag_hand_on(Arena *arena, Texts *line, const Flag *flag, const void
         for (size_t i = 0; i < ((const Texts *)value)->count; i++)
             flag_add(arena, line, flag->name, ((const Texts *)value)->items[i]);
         break;
+    case FLAG_TIME:
+        flag_add(arena, line, flag->name,
+                 *(const int64_t *)value ? time_text(*(const int64_t *)value).text : NULL);
+        break;
     case FLAG_NUMBER:
     case FLAG_DURATION:
         flag_add(arena, line, flag->name,

@@ -26,7 +26,6 @@ typedef struct {
     const char *machine_listen;
     const char *people_listen;
     CredentialFiles files;
-    int64_t body_max;
     int64_t connections_max;
     int64_t requests_max;
     int64_t idle_timeout_ms;
@@ -62,7 +61,6 @@ static const Flag own_flags[] = {
      "What client certificates must chain to, if not --ca-certificate."},
     {"manifest-key", FLAG_TEXTS, AT(files.manifest_keys), "PATH",
      "A public key that may sign manifests, or a folder of *.pub files. May be repeated.", .required = true},
-    {"body-max", FLAG_NUMBER, AT(body_max), "BYTES", "The largest JSON body.", .fallback = "8M"},
     {"connections-max", FLAG_NUMBER, AT(connections_max), "N", "Open connections on each listener.",
      .fallback = "16384"},
     {"requests-max", FLAG_NUMBER, AT(requests_max), "N", "Requests in progress, which orgs share.",
@@ -217,7 +215,6 @@ static Result start(Daemon *daemon) {
         return fail(REASON_USAGE, "--requests-max must be at least 1");
     gateway->requests.limit = options->requests_max;
     gateway->logs_requests = options->log_requests;
-    gateway->body_max = (size_t)options->body_max;
 
     Credentials *credentials = NULL;
     daemon->stamp = credentials_stamp(&options->files);

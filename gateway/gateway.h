@@ -8,7 +8,7 @@
 #include "gateway/shares.h"
 #include "net/server.h"
 #include "store/db.h"
-#include "wire/shape.h"
+#include "wire/sizes.h"
 
 typedef struct {
     Arena *arena; /* lasts as long as the gateway */
@@ -19,7 +19,7 @@ typedef struct {
     TlsFiles tls;                    /* our certificate, and the authorities of runners and workers */
     int64_t tls_generation;          /* grows each time `tls` is reloaded */
     int people_port;                 /* once the listeners are open */
-    size_t body_max;                 /* for a JSON body */
+    SizeLimits limits;               /* once the services have started */
     bool logs_requests;              /* and the end of each attempt */
     Shares requests;                 /* of runners and people, that are being handled */
     void **states;                   /* see gateway_state() */

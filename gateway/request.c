@@ -13,7 +13,7 @@ const char *request_parameter(const Request *request, const char *name) {
 }
 
 Result request_read(Request *request, Bytes *body) {
-    return http_read_body(request->http, request->gateway->body_max, body);
+    return http_read_body(request->http, (size_t)request->gateway->limits.body_max, body);
 }
 
 Tx *request_tx(const Request *request) {

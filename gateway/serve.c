@@ -60,7 +60,10 @@ static Result decode_body(Request *request) {
     else
         TRY(request_read(request, &body));
     request->body = arena_alloc(request->arena, 1, request->route->body->size);
-    return shape_parse(request->arena, request->route->body, body.size ? body : BYTES("{}"), request->body);
+    Json *json = NULL;
+    TRY(json_parse_within(request->arena, body.size ? body : BYTES("{}"),
+                          (int)request->gateway->limits.json_depth_max, &json));
+    return shape_decode(request->arena, request->route->body, json, request->body);
 }
 
 static Result run_handler(Request *request) {

@@ -180,7 +180,8 @@ static Result compile_rules(Arena *arena, const Json *rules, Policy *policy, con
                     json_type_name(json_type(rules)));
     if (json_count(rules) > POLICY_RULES_MAX)
         return fail(REASON_TOO_LARGE,
-                    "rules: there are %zu, past the limit of %d; let one rule list several names",
+                    "rules: there are %zu, and no gateway can be set to take over %d; let one rule list "
+                    "several names",
                     json_count(rules), POLICY_RULES_MAX);
     AUTO_ARENA Arena *scratch = arena_new();
     Map *ids = map_new_in(scratch);

@@ -4,7 +4,7 @@
 
 #include "wire/manifest.h"
 
-#define POLICY_RULES_MAX 10000
+#define POLICY_RULES_MAX 100000 /* the most that a gateway can be set to take */
 
 typedef struct Policy Policy;
 

@@ -9,6 +9,7 @@
 #include <strings.h>
 #include <time.h>
 
+#define PARSED_MAX ((size_t)(8 * MIB))
 #define FAULT_TEXT_MAX 2000
 
 int64_t retry_after_ms(const char *header, int64_t now) {
@@ -171,7 +172,7 @@ static bool worth_parsing(const Call *call, const char *content_type, Bytes body
         return true;
     Bytes start = bytes_trim(body);
     bool looks_like_it = call->input && (bytes_starts_with(start, "{") || bytes_starts_with(start, "["));
-    return body.size <= JSON_BODY_MAX && (looks_like_it || http_media_type_is_json(content_type));
+    return body.size <= PARSED_MAX && (looks_like_it || http_media_type_is_json(content_type));
 }
 
 Result reply_read_body(Arena *arena, const Call *call, const Scrubber *scrubber, const char *content_type,
@@ -179,7 +180,8 @@ Result reply_read_body(Arena *arena, const Call *call, const Scrubber *scrubber,
     const Tool *tool = call->tool;
     bool empty = bytes_trim(body).size == 0, parsing = !empty && worth_parsing(call, content_type, body);
     Json *parsed = NULL;
-    if (parsing && succeeded(json_parse(arena, utf8_repair(arena, body), &parsed))) {
+    if (parsing &&
+        succeeded(json_parse_within(arena, utf8_repair(arena, body), JSON_GIVEN_DEPTH_MAX, &parsed))) {
         clean_json(arena, tool, scrubber, parsed, reply);
         reply->body = parsed;
     } else {

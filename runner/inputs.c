@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "runner/crew.h"
 #include "runner/streams.h"
+#include "wire/workspace.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -13,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { INPUTS_MAX = 100000, PROGRESS_EVERY_MS = 500 };
+enum { PROGRESS_EVERY_MS = 500 };
 
 typedef struct {
     Arena *arena;
@@ -32,9 +33,9 @@ static Result file_add(Search *search, Input input) {
     if (other)
         return fail(REASON_USAGE, "%s and %s would both be %s; pass their folders instead", other,
                     input.source, input.path);
-    if (search->inputs->count == INPUTS_MAX)
-        return fail(REASON_TOO_LARGE, "--in names more than %d files, which is all a workspace holds",
-                    INPUTS_MAX);
+    if (search->inputs->count == WORKSPACE_FILES_MAX)
+        return fail(REASON_TOO_LARGE, "--in names more than %d files, which no workspace holds",
+                    WORKSPACE_FILES_MAX);
     PUSH(search->arena, search->inputs, input);
     return ok();
 }
@@ -126,6 +127,8 @@ static void progress_show(void *context, int events) {
 }
 
 Result inputs_upload(Run *run, Inputs inputs) {
+    TRY(size_check((int64_t)inputs.count, run->runner->limits.workspace_files_max, "input files",
+                   "workspace-files-max"));
     AUTO_ARENA Arena *arena = arena_new();
     Upload upload = {run, inputs, NEW_ARRAY(arena, Transfer, inputs.count)};
     upload.ticker = watch_timer(run->runner->loop, progress_show, &upload);

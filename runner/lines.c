@@ -98,7 +98,8 @@ static Result inherited_print(Lines *lines, Run *run) {
 
 static Result serve(Lines *lines) {
     Job *job = lines->job;
-    LineReader reader = line_reader_new(job->program->loop, STDIN_FILENO, JSON_BODY_MAX);
+    LineReader reader =
+        line_reader_new(job->program->loop, STDIN_FILENO, (size_t)job->session.run->runner->limits.body_max);
     job->input = &reader;
     Result read = job->stop.cancelled ? ok() : read_all(lines, &reader);
     job->input = NULL;

@@ -117,10 +117,13 @@ Json *op_await(Run *run, Arena *arena, Json *result, Until until) {
 }
 
 static Result check_locally(const Run *run, Arena *arena, Line line, Op *op) {
-    if (line.oversized || line.text.size > JSON_BODY_MAX)
-        return fail(REASON_TOO_LARGE, "an op may be at most %zu MiB; send a large file with --in instead",
-                    JSON_BODY_MAX / (size_t)MIB);
-    TRY(op_parse(arena, line.text, op));
+    const SizeLimits *limits = &run->runner->limits;
+    if (line.oversized || (int64_t)line.text.size > limits->body_max)
+        return fail(REASON_TOO_LARGE,
+                    "an op may have at most %lld bytes (the gateway's --body-max); send a large file with "
+                    "--in instead",
+                    (long long)limits->body_max);
+    TRY(op_parse_within(arena, line.text, limits, op));
     return ceiling_check(&run->manifest, run->mode, op);
 }
 

@@ -76,7 +76,12 @@ static Result register_under(Runner *runner, const Envelope *envelope, const Man
             json_append(ops, json_new_text(arena, op_names[kind]));
     RemoteCall call = {"POST", "/v1/registrations", json_compact(arena, body), .once = !patiently,
                        .cancel = &runner->stopping};
-    return remote_call(&runner->remote, arena, &call, NULL);
+    Json *reply = NULL;
+    SizeLimits limits;
+    TRY(remote_call(&runner->remote, arena, &call, &reply));
+    TRY(shape_decode_at(arena, &size_limits_shape, json_get(reply, "limits"), "limits", &limits, NULL));
+    runner->limits = limits;
+    return ok();
 }
 
 static Result newest_fetch(Runner *runner, bool patiently, HeldManifest *newest) {

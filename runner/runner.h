@@ -5,6 +5,7 @@
 #include "runner/remote.h"
 #include "wire/manifest.h"
 #include "wire/seal.h"
+#include "wire/sizes.h"
 
 /* A manifest that a trusted key signed and that stays within the seal. */
 typedef struct {
@@ -39,6 +40,7 @@ typedef struct {
     int64_t booted_at;
     int64_t renew_at;
     HeldManifest held; /* a refresh frees it: copy what must outlive a wait */
+    SizeLimits limits; /* of the gateway that it last registered with */
     bool refreshing;
     Signal refreshed;
     HttpCancel stopping;

@@ -4,8 +4,10 @@
 
 #include "base/buffer.h"
 
-#define JSON_DEPTH_MAX 64
-#define JSON_BODY_MAX ((size_t)(8 * MIB))
+/* The most that a gateway can be set to take (wire/sizes.h), and that with room for what we wrap it in. */
+#define JSON_GIVEN_DEPTH_MAX 128
+#define JSON_DEPTH_MAX (JSON_GIVEN_DEPTH_MAX + 16)
+#define JSON_BODY_MAX ((size_t)(32 * MIB))
 
 /* JSON_ABSENT is the type of a NULL pointer, so readers chain without checks. */
 typedef enum {
@@ -42,6 +44,7 @@ struct Json {
 /* Copies what it needs. Skips a byte-order mark. Fails with invalid_request, naming line and column, or
  * too_large past JSON_DEPTH_MAX. The caller caps the size. */
 MUST_USE Result json_parse(Arena *arena, Bytes text, Json **value);
+MUST_USE Result json_parse_within(Arena *arena, Bytes text, int depth_max, Json **value);
 
 typedef struct {
     size_t line;

@@ -10,6 +10,7 @@ typedef struct {
     size_t at;
     /* Each string and number is decoded to the offset it had in the text, where it always fits. */
     char *pool;
+    int depth_max;
     Result failure;
 } Parser;
 
@@ -196,9 +197,9 @@ static bool parse_key(Parser *parser, Bytes *key) {
 static bool parse_value(Parser *parser, int depth, Json **parsed);
 
 static bool parse_container(Parser *parser, int depth, Json *container) {
-    if (depth > JSON_DEPTH_MAX)
+    if (depth > parser->depth_max)
         return refuse_with(parser,
-                           fail(REASON_TOO_LARGE, "JSON may be nested at most %d deep", JSON_DEPTH_MAX));
+                           fail(REASON_TOO_LARGE, "JSON may be nested at most %d deep", parser->depth_max));
     bool object = container->type == JSON_OBJECT;
     char closer = object ? '}' : ']';
     container->arena = parser->arena;
@@ -250,7 +251,12 @@ static bool parse_value(Parser *parser, int depth, Json **parsed) {
 }
 
 Result json_parse(Arena *arena, Bytes text, Json **value) {
-    Parser parser = {arena, text, .pool = arena_alloc(arena, text.size + 4, 1)};
+    return json_parse_within(arena, text, JSON_DEPTH_MAX, value);
+}
+
+Result json_parse_within(Arena *arena, Bytes text, int depth_max, Json **value) {
+    Parser parser = {arena, text, .pool = arena_alloc(arena, text.size + 4, 1),
+                     .depth_max = depth_max < JSON_DEPTH_MAX ? depth_max : JSON_DEPTH_MAX};
     Json *parsed = NULL;
     *value = NULL;
     take_word(&parser, "\xEF\xBB\xBF");

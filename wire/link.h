@@ -13,7 +13,7 @@
 #define LINK_PAUSE_MAX_MS HOUR_MS
 #define LINK_CONNECTIONS_MAX 256
 #define LINK_CALLS_MAX 32
-#define LINK_BODY_MAX JSON_BODY_MAX
+#define LINK_BODY_MAX ((size_t)(8 * MIB))
 #define LINK_MESSAGE_MAX (LINK_BODY_MAX + MIB)
 
 typedef enum {

@@ -105,7 +105,7 @@ Result op_decode(Arena *arena, const Json *json, Op *op) {
 Result op_parse(Arena *arena, Bytes text, Op *op) {
     *op = (Op){0};
     Json *json = NULL;
-    TRY(in_context(json_parse(arena, text, &json), "an op is one JSON object, {\"op\":...,\"args\":{...}}"));
+    TRY(in_context(json_parse(arena, text, &json), OP_FORM));
     return op_decode(arena, json, op);
 }
 

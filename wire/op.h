@@ -7,8 +7,11 @@
 #include "wire/shape.h"
 
 #define OP_ID_MAX 128
-#define OP_ARGV_ENTRIES_MAX 4096
-#define OP_ARGV_BYTES_MAX MIB
+/* The most that a gateway can be set to take. Together they fit the 2 MiB that Linux usually allows. */
+#define OP_ARGV_ENTRIES_MAX 32768
+#define OP_ARGV_BYTES_MAX (1536 * KIB)
+/* Said before what is wrong with a line that is not JSON. */
+#define OP_FORM "an op is one JSON object, {\"op\":...,\"args\":{...}}"
 #define OP_TIMEOUT_DEFAULT_MS 30000
 
 typedef enum {

@@ -87,7 +87,8 @@ static Result check_exec(Arena *arena, void *value) {
         total += length;
     }
     if (total > OP_ARGV_BYTES_MAX)
-        return fail(REASON_TOO_LARGE, "argv is past its limit of 1 MiB; pass the data as stdin or in a file");
+        return fail(REASON_TOO_LARGE,
+                    "argv is larger than any gateway takes; pass the data as stdin or in a file");
     return workspace_directory(arena, args->cwd ? args->cwd : "", &args->cwd);
 }
 

@@ -6,7 +6,7 @@
 #include "wire/path.h"
 #include "wire/shape.h"
 
-#define WORKSPACE_FILES_MAX 100000
+#define WORKSPACE_FILES_MAX 400000 /* the most that a gateway can be set to take */
 #define WORKSPACE_MODE_FILE 0644
 #define WORKSPACE_MODE_EXECUTABLE 0755
 

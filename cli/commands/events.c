@@ -14,8 +14,8 @@
 #define SILENCE_MS MINUTE_MS
 
 typedef struct {
-    const char *run, *op, *type, *reason, *since, *until;
-    int64_t after, limit, last;
+    const char *run, *op, *type, *reason;
+    int64_t since, until, after, limit, last;
     bool follow, csv;
 } Options;
 
@@ -24,9 +24,9 @@ static const Flag flags[] = {
     {"op", FLAG_TEXT, offsetof(Options, op), "ID", "Only events of the op with this id."},
     {"type", FLAG_TEXT, offsetof(Options, type), "TYPE", "One type, or a family such as sandbox."},
     {"reason", FLAG_TEXT, offsetof(Options, reason), "REASON", "Only events with this reason."},
-    {"since", FLAG_TEXT, offsetof(Options, since), "WHEN",
+    {"since", FLAG_TIME, offsetof(Options, since), "WHEN",
      "From this RFC 3339 time, or this long ago (15m, 2d)."},
-    {"until", FLAG_TEXT, offsetof(Options, until), "WHEN", "Before this time."},
+    {"until", FLAG_TIME, offsetof(Options, until), "WHEN", "Before this time."},
     {"after", FLAG_NUMBER, offsetof(Options, after), "POSITION", "Only events past this position."},
     {"last", FLAG_NUMBER, offsetof(Options, last), "N", "Begin with the Nth match from the end."},
     LIMIT_FLAG(Options),
@@ -105,17 +105,8 @@ static Result flush(const Listing *listing) {
     return fflush(stdout) == 0 && !ferror(stdout) ? ok() : fail_errno("writing the events");
 }
 
-static Result add_time(Cli *cli, const char *name, const char *when, const char **query) {
-    int64_t ms = 0;
-    if (!when)
-        return ok();
-    if (succeeded(duration_parse(when, &ms)))
-        ms = wall_ms() - ms;
-    else if (failed(time_parse(when, &ms)))
-        return fail(REASON_USAGE,
-                    "--%s takes a time such as 2026-01-31T09:30:00Z, or an age such as 15m or 2d", name);
-    *query = api_query(cli, *query, name, time_text(ms).text);
-    return ok();
+static const char *with_time(Cli *cli, const char *query, const char *name, int64_t ms) {
+    return ms ? api_query(cli, query, name, time_text(ms).text) : query;
 }
 
 /* The filters as a query string, from its "?" on. */
@@ -125,8 +116,8 @@ static Result make_query(Cli *cli, const Options *options, const char **query) {
     *query = api_query(cli, *query, "opId", options->op);
     *query = api_query(cli, *query, "type", options->type);
     *query = api_query(cli, *query, "reason", options->reason);
-    TRY(add_time(cli, "since", options->since, query));
-    TRY(add_time(cli, "until", options->until, query));
+    *query = with_time(cli, *query, "since", options->since);
+    *query = with_time(cli, *query, "until", options->until);
     TRY(api_org(cli, &org));
     *query = api_query(cli, *query, "org", org);
     return ok();

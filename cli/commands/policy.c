@@ -2,6 +2,7 @@
 #include "base/map.h"
 #include "cli/config/history.h"
 #include "cli/print.h"
+#include "wire/sizes.h"
 
 #include <string.h>
 
@@ -16,6 +17,7 @@ typedef struct {
     ReplayOrder replay;
     bool broad;
     const char *out;
+    int64_t rules_max;
 } Options;
 
 #define MEMBER(object, name) json_text(json_get(object, name))
@@ -63,6 +65,7 @@ static Result check(Cli *cli, void *given) {
     Json *outcome = json_new_object(cli->arena), *warnings = json_set_array(outcome, "warnings");
     size_t rules = 0;
     TRY(examine(cli, options, config_warnings, warnings, &rules));
+    TRY(size_check((int64_t)rules, options->rules_max, "rules", "policy-rules-max"));
     for (size_t i = 0; i < json_count(warnings); i++) {
         const Json *row = json_at(warnings, i);
         print_outcome(cli, NULL, "%s: warning: rule \"%s\": %s", MEMBER(row, "place"), MEMBER(row, "ruleId"),
@@ -216,6 +219,8 @@ static Result suggest(Cli *cli, void *given) {
 static const Flag check_flags[] = {
     SPECIALIST_FLAG,
     {"strict", FLAG_SWITCH, offsetof(Options, strict), NULL, "Exit 1 on warnings too."},
+    {"policy-rules-max", FLAG_NUMBER, offsetof(Options, rules_max), "N", "What your gateways are set to.",
+     .fallback = POLICY_RULES_DEFAULT},
     {0}};
 static const Flag test_flags[] = {SPECIALIST_FLAG, {0}};
 static const Flag explain_flags[] = {
@@ -231,8 +236,8 @@ static const Flag explain_flags[] = {
 };
 static const Flag replay_flags[] = {
     {"run", FLAG_TEXTS, offsetof(Options, replay.run_ids), "ID", "Only this run."},
-    {"since", FLAG_DURATION, offsetof(Options, replay.since_ms), "TIME",
-     "Only runs claimed within this time."},
+    {"since", FLAG_TIME, offsetof(Options, replay.since), "WHEN",
+     "Only runs claimed from this RFC 3339 time, or this long ago (15m, 2d)."},
     {"limit", FLAG_NUMBER, offsetof(Options, replay.runs_max), "N", "The newest N runs; 0 for all.", "1000"},
     SPECIALIST_FLAG,
     {"strict", FLAG_SWITCH, offsetof(Options, strict), NULL,

@@ -33,7 +33,7 @@ MUST_USE Result history_config(Cli *cli, const char *run_id, Config *config);
 
 typedef struct {
     Texts run_ids; /* empty: the specialist's newest runs */
-    int64_t since_ms;
+    int64_t since;
     int64_t runs_max;
 } ReplayOrder;
 

@@ -105,7 +105,7 @@ static Result replay_listed(Cli *cli, const Json *run, void *context) {
     const char *id = json_text(json_get(run, "id")), *claimed = json_text(json_get(run, "claimedAt"));
     int64_t claimed_at = 0;
     TRY(id && claimed ? time_parse(claimed, &claimed_at) : fail_plainly(REASON_INVALID_REPLY));
-    if (replay->order->since_ms && claimed_at < wall_ms() - replay->order->since_ms)
+    if (claimed_at < replay->order->since)
         return fail_plainly(REASON_CANCELLED);
     return replay_run(cli, replay, id);
 }

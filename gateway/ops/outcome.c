@@ -6,7 +6,6 @@
 #include "gateway/ops/decide.h"
 #include "gateway/ops/held.h"
 #include "gateway/ops/lifetime.h"
-#include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
 #include "proxy/redact.h"
 #include "store/events.h"
@@ -110,7 +109,7 @@ static Result keep_outputs(RunEdit *edit, const OpRecord *op, const Finishing *f
         return ok();
     }
     WorkspaceMerge merge = {outcome->changes, op->sensitive, op->workspace_version,
-                            .files_max = pipeline_of(finishing->permit->gateway)->files_max};
+                            .files_max = finishing->permit->gateway->limits.workspace_files_max};
     Result merged;
     TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
     edit->changed = true;

@@ -10,8 +10,6 @@ typedef struct {
     int64_t lease_ms;
     int64_t abandon_ms;
     Shares running;
-    int64_t artifact_max;
-    int64_t files_max;
 
     Batcher *edits;
     struct Recall *recall;

@@ -27,7 +27,7 @@ static Result resolve_reference(Gateway *gateway, Arena *arena, const char *org,
     if (artifact->path)
         PUSH(arena, &subject->facts.read_paths, artifact->path);
     if (op->kind == OP_HTTP_REQUEST)
-        return blob_get(gateway->db, arena, org, artifact->blob.hash, gateway->body_max,
+        return blob_get(gateway->db, arena, org, artifact->blob.hash, (size_t)gateway->limits.body_max,
                         &subject->referenced_request);
     if (op->write.max_bytes > 0 && artifact->blob.size > op->write.max_bytes)
         return fail(REASON_TOO_LARGE, "%s has %" PRId64 " bytes, and maxBytes is %" PRId64 ".", id,

@@ -31,7 +31,7 @@ static void decode(Arrival *arrival) {
     const Submission *submission = arrival->submission;
     Arena *arena = arrival->permit->arena;
     Op *op = &arrival->permit->op;
-    Result decoded = op_parse(arena, submission->body, op);
+    Result decoded = op_parse_within(arena, submission->body, &arrival->permit->gateway->limits, op);
     bool whole = succeeded(decoded);
     if (whole && op->run_id && !text_equal(op->run_id, submission->run_id))
         decoded =

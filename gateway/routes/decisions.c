@@ -82,7 +82,7 @@ static Result dry_run(Request *request) {
     json_set(line, "op", question->op);
     json_set(line, "args", question->args);
     Op op;
-    Result decoded = op_decode(request->arena, line, &op);
+    Result decoded = op_decode_within(request->arena, line, &request->gateway->limits, &op);
     if (succeeded(decoded))
         return answer(request, publication, question->run_id ? &run : NULL, &op);
     Decision denial = {EFFECT_DENY, NULL, policy_hash(publication->policy), decoded.reason, decoded.message};

@@ -90,6 +90,8 @@ static void queue_publication(Request *request, Tx *tx, const Envelope *envelope
 static Result publish(Request *request) {
     const Submission *submission = request->body;
     Publication publication = {0};
+    TRY(size_check((int64_t)json_count(json_get(submission->policy, "rules")),
+                   request->gateway->limits.policy_rules_max, "rules", "policy-rules-max"));
     TRY(check_submission(request, submission, &publication));
     const Manifest *manifest = &publication.manifest;
 

@@ -131,6 +131,7 @@ static Result accept_report(Request *request, const Report *report, Registration
     json_set_text(reply, "specialist", known.specialist);
     json_set_text(reply, "buildName", known.build_name);
     json_set_hash(reply, "manifestHash", known.manifest_hash);
+    json_set(reply, "limits", shape_encode(request->arena, &size_limits_shape, &request->gateway->limits));
     return reply_json(request, 200, reply);
 }
 

@@ -3,7 +3,6 @@
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
-#include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
 #include "store/events.h"
@@ -66,7 +65,7 @@ static Result place_file(RunEdit *edit, const Upload *upload) {
     WorkspaceMerge merge = {{&entry, 1},
                             artifact->sensitive,
                             .overwrite = true,
-                            .files_max = pipeline_of(upload->request->gateway)->files_max};
+                            .files_max = upload->request->gateway->limits.workspace_files_max};
     Result merged;
     TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
     edit->changed = true;
@@ -106,7 +105,7 @@ static Result stream_in(Request *request, int64_t limit, Blob *blob) {
 
 static Result receive(Request *request, const char *path) {
     const Query *query = request->query;
-    int64_t size = request->http->content_length, limit = pipeline_of(request->gateway)->artifact_max;
+    int64_t size = request->http->content_length, limit = request->gateway->limits.artifact_max;
     if (size > limit)
         return fail(REASON_TOO_LARGE,
                     "An artifact may have %" PRId64 " bytes at most, and this has %" PRId64 ".", limit, size);

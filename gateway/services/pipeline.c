@@ -17,10 +17,6 @@ static const Flag flags[] = {
      "End a run whose runner has been silent this long.", .fallback = "5m"},
     {"running-ops-max", FLAG_NUMBER, offsetof(Pipeline, running.limit), "N",
      "Ops that this gateway runs at once, which orgs share.", .fallback = "10000"},
-    {"artifact-max", FLAG_NUMBER, offsetof(Pipeline, artifact_max), "BYTES", "The largest upload.",
-     .fallback = "1G"},
-    {"workspace-files-max", FLAG_NUMBER, offsetof(Pipeline, files_max), "N",
-     "The most files in one workspace.", .fallback = "100000"},
     {0},
 };
 
@@ -32,8 +28,6 @@ static Result start(Gateway *gateway, void *state) {
     Pipeline *pipeline = state;
     if (pipeline->lease_ms < 2 * SECOND_MS)
         return fail(REASON_USAGE, "--lease must be at least 2s");
-    if (pipeline->files_max > WORKSPACE_FILES_MAX)
-        return fail(REASON_USAGE, "--workspace-files-max may be at most %d", WORKSPACE_FILES_MAX);
     pipeline->recall = recall_new();
     pipeline->edits = batcher_new(gateway->db, edits_apply, pipeline->recall, BATCH_MAX);
     pipeline->manifests = map_new();

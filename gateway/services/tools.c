@@ -7,8 +7,6 @@ static const Flag flags[] = {
      "The master keys that seal secrets; the same on every gateway. Read again when it changes."},
     {"vendor-ca-file", FLAG_TEXT, offsetof(ToolService, authorities_file), "FILE",
      "The authorities that vendors' certificates must chain to, in place of the system's."},
-    {"vendor-reply-max", FLAG_NUMBER, offsetof(ToolService, reply_max), "BYTES",
-     "The largest reply taken from a vendor.", .fallback = "64M"},
     {0},
 };
 
@@ -16,8 +14,6 @@ static Result start(Gateway *gateway, void *state) {
     ToolService *service = state;
     service->gateway = gateway;
     service->lanes = map_new_in(gateway->arena);
-    if (service->reply_max < 1 || service->reply_max > GIB)
-        return fail(REASON_USAGE, "--vendor-reply-max must be from 1 to 1G.");
     TlsFiles tls = {0};
     if (service->authorities_file)
         TRY(in_context(file_read_text(gateway->arena, service->authorities_file, 16 * MIB, &tls.authorities),

@@ -122,7 +122,7 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
     work.courier = (Courier){.loop = gateway->loop,
                              .client = service->client,
                              .cancel = &work.cancel,
-                             .reply_max = service->reply_max,
+                             .reply_max = service->gateway->limits.vendor_reply_max,
                              .scrubber = scrubber_new(arena),
                              .admit = tool_admit,
                              .token = tool_token,

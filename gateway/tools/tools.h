@@ -13,7 +13,6 @@
 typedef struct {
     const char *key_source;
     const char *authorities_file;
-    int64_t reply_max;
 
     Gateway *gateway;
     HttpClient *client;

@@ -86,9 +86,10 @@ static Result folder_look(Scan *scan, int folder, const char *prefix, size_t *fi
         struct stat status;
         if (!is_shared(scan, path) || fstatat(folder, names.items[i], &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        if (S_ISREG(status.st_mode) && ++*files > WORKSPACE_FILES_MAX)
-            return fail(REASON_TOO_LARGE, "it has more than %d files; choose a smaller one, or use --exclude",
-                        WORKSPACE_FILES_MAX);
+        if (S_ISREG(status.st_mode) && (int64_t)++ * files > scan->files_max)
+            return fail(REASON_TOO_LARGE,
+                        "it has more than %lld files; choose a smaller one, or use --exclude",
+                        (long long)scan->files_max);
         if (S_ISREG(status.st_mode))
             file_look(scan, folder, path, &status);
         if (!S_ISDIR(status.st_mode))

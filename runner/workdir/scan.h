@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     int root;
     Filter filter;
+    int64_t files_max;
     Map *tracked; /* by path; each is one allocation */
 } Scan;
 

@@ -40,7 +40,7 @@ static void workdir_release(void *object) {
 Result workdir_open(Arena *arena, const RunnerOptions *options, Workdir **workdir) {
     Workdir *opened = NEW(arena, Workdir);
     TRY(in_context(history_begin(arena, options->history, options->workdir, &opened->history), "--workdir"));
-    opened->scan = (Scan){opened->history.root, {.includes = options->includes}, map_new()};
+    opened->scan = (Scan){opened->history.root, {.includes = options->includes}, .tracked = map_new()};
     arena_defer(arena, workdir_release, opened);
     Texts *excludes = &opened->scan.filter.excludes;
     for (size_t i = 0; i < options->excludes.count; i++)
@@ -248,6 +248,7 @@ static Result reconcile_all(Sync *sync, bool removals) {
 static Result sync_alone(Sync *sync) {
     Workdir *workdir = sync->workdir;
     TRY(remote_read(sync));
+    workdir->scan.files_max = sync->run->runner->limits.workspace_files_max;
     TRY(scan_folder(&workdir->scan));
     workdir->history.step++;
     TRY(reconcile_all(sync, true));

@@ -27,6 +27,8 @@ OBJECTS = {
     "ListedOp": f"{OP_HEAD} {OP_RECORD}",
     "InspectedOp": f"""{OP_HEAD} {OP_RECORD} {OP_OUTCOME} artifacts?:[ArtifactReference] request?:any
         withheld?:bool""",
+    "SizeLimits": "bodyMax:int jsonDepthMax:int argvEntriesMax:int argvBytesMax:int policyRulesMax:int "
+    "artifactMax:int workspaceFilesMax:int vendorReplyMax:int",
     "Resolution": "outcome:happened|did_not_happen comment? resolvedBy resolvedAt:time",
     "Chunk": "sequence:int stream:stdout|stderr text",
     "ArtifactReference": REFERENCE,
@@ -148,7 +150,7 @@ REPLIES = {
     "POST /v1/orgs": "200,201 Org",
     "GET /v1/overview": f"200 {TALLY} denials:object periodMs:int periods:[Period]",
     "POST /v1/refresh-failures": "204",
-    "POST /v1/registrations": "200 id org specialist buildName manifestHash:hash",
+    "POST /v1/registrations": "200 id org specialist buildName manifestHash:hash limits:SizeLimits",
     "GET /v1/retention": "200 Retention",
     "PUT /v1/retention": "200 Retention",
     "GET /v1/revocations": "200 revocations:[Revocation]",

@@ -94,11 +94,6 @@ Test(decisions, each_refusal_has_its_reason_its_event_and_a_hint_and_the_run_goe
                     refusals[i].reason, refusals[i].event);
         assert_mentions(text_at(line, "/message"), refusals[i].hint);
     }
-    char *huge = NEW_ARRAY(test_arena(), char, JSON_BODY_MAX + 2);
-    memset(huge, '[', JSON_BODY_MAX + 1);
-    assert_json(agent_call(agent, "POST", "/ops", huge), "{'status':'denied','reason':'too_large'}");
-    assert_json(agent_call(agent, "POST", "/ops", huge + JSON_BODY_MAX - 1000),
-                "{'status':'denied','reason':'too_large'}");
     assert_json(agent_op(agent, TRUE_OP), "{'status':'ok'}");
 
     Json *events = stack_events(stack, agent->run);

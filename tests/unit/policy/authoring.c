@@ -37,21 +37,19 @@ Test(compiling, errors_name_the_rule_the_field_and_the_fix) {
     }
 }
 
-Test(compiling, ten_thousand_rules_and_no_more) {
+Test(compiling, takes_ten_thousand_rules_and_refuses_more_than_any_gateway_does) {
     Json *document = json("{'rules':[]}");
-    for (int i = 0; i < POLICY_RULES_MAX; i++)
+    for (int i = 0; i < 10000; i++)
         json_append(json_get(document, "rules"),
                     json("{'id':'r%d','effect':'allow','when':{'tool':'t%d'}}", i, i));
     const Policy *policy = NULL;
     assert_ok(policy_compile(test_arena(), document, &policy, NULL));
     Facts facts = facts_of("{'op':'tool_call','args':{'tool':'t9999'}}");
     assert_decides(policy_apply_rules(test_arena(), policy, &facts), EFFECT_ALLOW, "r9999");
-    json_append(json_get(document, "rules"), json("{}"));
-    assert_fails(policy_compile(test_arena(), document, &policy, NULL), REASON_TOO_LARGE, "limit of 10000");
     Json *rules = json_get(document, "rules");
-    while (json_count(rules) < (size_t)20 * POLICY_RULES_MAX)
+    while (json_count(rules) <= POLICY_RULES_MAX)
         json_append(rules, json_at(rules, 0));
-    assert_fails(policy_compile(test_arena(), document, &policy, NULL), REASON_TOO_LARGE, "limit of 10000");
+    assert_fails(policy_compile(test_arena(), document, &policy, NULL), REASON_TOO_LARGE, "over 100000");
 }
 
 Test(lint, finds_rules_that_can_never_match) {

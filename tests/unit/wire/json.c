@@ -120,13 +120,17 @@ Test(json, an_error_names_its_place_and_cause) {
 }
 
 Test(json, nesting_stops_at_its_limit) {
-    char open[66] = {0}, close[66] = {0};
-    memset(open, '[', 65);
-    memset(close, ']', 65);
+    char open[JSON_DEPTH_MAX + 2] = {0}, close[JSON_DEPTH_MAX + 2] = {0};
+    memset(open, '[', JSON_DEPTH_MAX + 1);
+    memset(close, ']', JSON_DEPTH_MAX + 1);
     assert_ok(parse(format("%s%s", open + 1, close + 1)));
-    assert_fails(parse(format("%s%s", open, close)), REASON_TOO_LARGE, "64");
-    char *bottomless = memset(NEW_ARRAY(test_arena(), char, JSON_BODY_MAX + 1), '[', JSON_BODY_MAX);
-    assert_fails(parse(bottomless), REASON_TOO_LARGE, "64");
+    assert_fails(parse(format("%s%s", open, close)), REASON_TOO_LARGE, "144");
+    char *bottomless = memset(NEW_ARRAY(test_arena(), char, MIB + 1), '[', MIB);
+    Json *value = NULL;
+    assert_fails(json_parse_within(test_arena(), bytes_of(bottomless), 1 << 30, &value), REASON_TOO_LARGE,
+                 "144");
+    assert_ok(json_parse_within(test_arena(), BYTES("[{}]"), 2, &value));
+    assert_fails(json_parse_within(test_arena(), BYTES("[[{}]]"), 2, &value), REASON_TOO_LARGE, "2 deep");
 }
 
 Test(json, a_repeated_key_is_found_in_a_large_object) {

@@ -73,21 +73,21 @@ Test(op, argv_has_limits) {
     json_append(argv, json("'a'"));
     assert_fails(op_decode(test_arena(), line, &op), REASON_TOO_LARGE, "argv");
     cr_assert_str_eq(op.id, "kept");
-    while (json_count(argv) < (size_t)100 * OP_ARGV_ENTRIES_MAX)
+    while (json_count(argv) < (size_t)10 * OP_ARGV_ENTRIES_MAX)
         json_append(argv, json_at(argv, 0));
     assert_fails(op_decode(test_arena(), line, &op), REASON_TOO_LARGE, "argv");
 }
 
-Test(op, argv_holds_a_mebibyte_and_no_more) {
+Test(op, argv_holds_what_linux_can_start_and_no_more) {
     Json *line = json("{'op':'exec_argv','args':{'argv':[]}}"), *argv = json_find(line, "/args/argv");
-    Json *sixteenth = json_new_text(test_arena(), format("%*s", (int)(MIB / 16), ""));
+    Json *sixteenth = json_new_text(test_arena(), format("%*s", (int)(OP_ARGV_BYTES_MAX / 16), ""));
     Op op;
     while (json_count(argv) < 16)
         json_append(argv, sixteenth);
     assert_ok(op_decode(test_arena(), line, &op));
     json_append(argv, json("'a'"));
-    assert_fails(op_decode(test_arena(), line, &op), REASON_TOO_LARGE, "1 MiB");
+    assert_fails(op_decode(test_arena(), line, &op), REASON_TOO_LARGE, "any gateway");
     while (json_count(argv) < 120)
         json_append(argv, sixteenth);
-    assert_fails(op_decode(test_arena(), line, &op), REASON_TOO_LARGE, "1 MiB");
+    assert_fails(op_decode(test_arena(), line, &op), REASON_TOO_LARGE, "any gateway");
 }

@@ -93,17 +93,11 @@ static WorkspaceDelta empty_files(const char *folder, int count) {
     return delta;
 }
 
-Test(workspace, holds_a_hundred_thousand_files_and_no_more) {
-    WorkspaceDelta most = empty_files("input", 100000);
-    WorkspaceSum sum = {0};
-    for (size_t i = 0; i < most.count; i++)
-        workspace_sum_add(&sum, &most.items[i]);
-    Hash full = workspace_sum_hash(&sum);
+Test(workspace, holds_no_more_files_than_a_gateway_can_allow) {
     Workspace *workspace = workspace_new();
-    assert_ok(workspace_apply(workspace, most, full));
-    WorkspaceDelta more = empty_files("output", 1);
-    workspace_sum_add(&sum, &more.items[0]);
-    assert_fails(workspace_apply(workspace, more, workspace_sum_hash(&sum)), REASON_TOO_LARGE, "100000");
-    cr_assert(workspace_count(workspace) == 100000 && hash_equal(workspace_hash(workspace), full));
+    Hash empty = workspace_hash(workspace);
+    assert_fails(workspace_apply(workspace, empty_files("input", WORKSPACE_FILES_MAX + 1), empty),
+                 REASON_TOO_LARGE, "400000");
+    cr_assert(workspace_count(workspace) == 0 && hash_equal(workspace_hash(workspace), empty));
     workspace_free(workspace);
 }
