@@ -8,14 +8,16 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define CHILD_STACK_BYTES (8 * KIB)
 
 typedef struct {
     const ShellSetup *setup;
@@ -23,8 +25,8 @@ typedef struct {
     char **argv;
     char **environment;
     int input;
-    int token;    /* or -1 */
-    int *failure; /* shared with the child until it has become the program */
+    int token;   /* or -1 */
+    int failure; /* the child's errno, if it could not become the program */
 } Start;
 
 static char **terminated(Arena *arena, Texts texts) {
@@ -69,7 +71,9 @@ static bool limit(int resource, int64_t most) {
     return most == 0 || setrlimit(resource, &(struct rlimit){(rlim_t)most, (rlim_t)most}) == 0;
 }
 
-static _Noreturn void become_program(const Start *start) {
+/* It runs in the shell's memory, as under posix_spawn(), so it makes system calls and nothing else. */
+static int become_program(void *context) {
+    Start *start = context;
     sigset_t none;
     sigemptyset(&none);
     if (dup2(start->input, STDIN_FILENO) >= 0 &&
@@ -77,8 +81,8 @@ static _Noreturn void become_program(const Start *start) {
         sigprocmask(SIG_SETMASK, &none, NULL) == 0 && limit(RLIMIT_NPROC, start->setup->tasks_max) &&
         limit(RLIMIT_DATA, start->setup->data_max_bytes) && executables_enforce(start->executables))
         execve(start->argv[0], start->argv, start->environment);
-    *start->failure = errno;
-    _exit(127);
+    start->failure = errno;
+    return 127;
 }
 
 static Result await_program(pid_t program, int deaths, Denials *denials, int *status) {
@@ -109,21 +113,21 @@ static Result start_failure(const char *path, int error) {
                 error == ENOENT ? "its interpreter or loader is not in the sandbox" : strerror(error));
 }
 
-static Result start_and_wait(const Start *start, Denials *denials, int *status) {
+static Result start_and_wait(Arena *arena, Start *start, Denials *denials, int *status) {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     AUTO_CLOSE int deaths = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
     if (deaths < 0 || sigprocmask(SIG_BLOCK, &child, NULL) < 0)
         return fail_errno("signalfd");
-    pid_t program = fork();
-    if (program == 0)
-        become_program(start);
+    /* Not vfork(): the child's execve() waits for this process to allow it. */
+    char *stack = arena_alloc(arena, CHILD_STACK_BYTES, 1);
+    pid_t program = clone(become_program, stack + CHILD_STACK_BYTES, CLONE_VM | SIGCHLD, start);
     if (program < 0)
         return fail(REASON_QUOTA_EXCEEDED,
                     "The program could not be started within pidsMax and memoryMaxBytes.");
     TRY(await_program(program, deaths, denials, status));
-    return *start->failure ? start_failure(start->argv[0], *start->failure) : ok();
+    return start->failure ? start_failure(start->argv[0], start->failure) : ok();
 }
 
 Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, const Grant *grant,
@@ -139,9 +143,6 @@ Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, cons
         .environment = terminated(arena, environment_for(arena, grant, link.url)),
         .token = link.url ? link.token : -1,
         .input = input,
-        .failure = mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
     };
-    if (start.failure == MAP_FAILED)
-        return fail_errno("mmap");
-    return start_and_wait(&start, denials, status);
+    return start_and_wait(arena, &start, denials, status);
 }

@@ -6,6 +6,7 @@
 #include "sandbox/shell/program.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -29,6 +30,12 @@ static Result confine(Shell *shell) {
     return denials_listen(shell->arena, filter, &shell->executables, &shell->denials);
 }
 
+/* While the shell waits for its order, its parent changes from bwrap to the supervisor. It runs nothing
+ * meanwhile, and ends if the control socket does. */
+static Result die_with_parent(bool wanted) {
+    return prctl(PR_SET_PDEATHSIG, wanted ? SIGKILL : 0) < 0 ? fail_errno("PR_SET_PDEATHSIG") : ok();
+}
+
 static Result verify_order(Shell *shell, Arena *arena, const ShellMessage *release, int fd) {
     Bytes order;
     TRY(fd_read_all(arena, fd, ORDER_BYTES_MAX, &order));
@@ -49,8 +56,10 @@ Result shell_await_order(Shell *shell, Arena *arena) {
         AUTO_CLOSE int fd = -1;
         pid_t sender = 0;
         TRY(shell_receive(SHELL_CONTROL_FD, &message, &fd, &sender));
-        if (message.type == SHELL_RELEASE)
+        if (message.type == SHELL_RELEASE) {
+            TRY(die_with_parent(true));
             return verify_order(shell, arena, &message, fd);
+        }
         if (message.type == SHELL_CONTENT)
             shell->content = fd_take(&fd);
         if (message.type == SHELL_LINK)
@@ -76,6 +85,7 @@ static Result perform_file_op(const Shell *shell, Json *result) {
 
 static Result serve(Shell *shell, ShellBrowser *browse, ShellMessage *last) {
     TRY(confine(shell));
+    TRY(die_with_parent(false));
     TRY(shell_send(SHELL_CONTROL_FD, &(ShellMessage){.type = SHELL_READY}, -1));
     TRY(shell_await_order(shell, shell->arena));
     if (shell->op.kind == OP_BROWSER_STEP)

@@ -4,8 +4,8 @@
 #include "sandbox/supervisor/hierarchy.h"
 #include "wire/evidence.h"
 
-/* bwrap and the shell, which do not count against pidsMax. */
-#define SANDBOX_OWN_TASKS 2
+/* The shell does not count against pidsMax. bwrap has gone before a program starts. */
+#define SANDBOX_OWN_TASKS 1
 
 typedef struct {
     const Hierarchy *hierarchy;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/supervisor/sieve.h"
 
 #include <errno.h>
 #include <linux/filter.h>
@@ -27,7 +28,7 @@ static const char *const allowed_calls[] = {
     /* Descriptors */
     "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close close_range dup "
     "dup2 "
-    "dup3 fcntl ioctl flock pipe pipe2 sendfile splice tee copy_file_range fadvise64 readahead fallocate "
+    "dup3 fcntl flock pipe pipe2 sendfile splice tee copy_file_range fadvise64 readahead fallocate "
     "fsync "
     "fdatasync sync syncfs sync_file_range memfd_create",
     /* Files */
@@ -50,7 +51,7 @@ static const char *const allowed_calls[] = {
     "mbind get_mempolicy set_mempolicy pkey_alloc pkey_free pkey_mprotect",
     /* Processes */
     "fork vfork exit exit_group wait4 waitid getpid getppid gettid getpgid getpgrp setpgid getsid setsid "
-    "pidfd_open set_tid_address set_robust_list rseq arch_prctl prctl getrlimit setrlimit prlimit64 "
+    "pidfd_open set_tid_address set_robust_list rseq arch_prctl prctl getrlimit setrlimit "
     "getrusage "
     "getpriority setpriority ioprio_get ioprio_set sched_yield sched_getaffinity sched_setaffinity "
     "sched_getparam sched_setparam sched_getscheduler sched_setscheduler sched_getattr sched_setattr "
@@ -94,13 +95,15 @@ static void add(Builder *builder, uint32_t action, int call, unsigned count,
 #define MASKED(index, mask, value) \
     { index, SCMP_CMP_MASKED_EQ, mask, (scmp_datum_t)(value) }
 
-static void allow_listed(Arena *arena, Builder *builder) {
+static Result allow_listed(Arena *arena, Bytes *sieve) {
+    bool allowed[CALL_NUMBERS] = {0};
     for (size_t i = 0; i < COUNT(allowed_calls); i++)
         for (Bytes rest = bytes_of(allowed_calls[i]), name; bytes_split(&rest, ' ', &name);) {
             int call = seccomp_syscall_resolve_name(text_from(arena, name));
-            if (call >= 0)
-                add(builder, SCMP_ACT_ALLOW, call, 0, NULL);
+            if (call >= 0 && call < CALL_NUMBERS)
+                allowed[call] = true;
         }
+    return sieve_compile(arena, seccomp_arch_native(), allowed, sieve);
 }
 
 static void allow_sockets(Builder *builder) {
@@ -142,18 +145,22 @@ static const struct sock_filter exceptions[] = {
     DENY_IF(prlimit64, 0, 1),    /* the shell's limits, which its uid alone would let a program lower */
 };
 
+/* The sieve, then the exceptions, then libseccomp's program, which judges all that is left. */
 Result filter_compile(Arena *arena, bool log_only, Bytes *program) {
+    Bytes sieve;
+    TRY(allow_listed(arena, &sieve));
     Builder builder = {.context = seccomp_init(log_only ? SCMP_ACT_LOG : SCMP_ACT_NOTIFY)};
     if (!builder.context)
         return fail(REASON_SANDBOX_UNAVAILABLE, "This kernel's seccomp has no user notification.");
     arena_defer(arena, seccomp_release, builder.context);
     builder.error = -seccomp_attr_set(builder.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_NOTIFY);
-    seccomp_attr_set(builder.context, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search */
-    allow_listed(arena, &builder);
+    add(&builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 0, NULL); /* these two, but for the exceptions */
+    add(&builder, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 0, NULL);
     allow_sockets(&builder);
     allow_processes(&builder, log_only);
     AUTO_CLOSE int file = -1;
     TRY(content_in_memory(NULL, 0, &file));
+    TRY(content_write(file, sieve));
     TRY(content_write(file, (Bytes){(const char *)exceptions, sizeof exceptions}));
     if (!builder.error)
         builder.error = -seccomp_export_bpf(builder.context, file);

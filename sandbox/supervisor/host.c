@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "process/child.h"
+#include "sandbox/supervisor/pad.h"
 #include "sandbox/supervisor/quota.h"
 #include "sandbox/supervisor/stage.h"
 
@@ -152,6 +153,7 @@ Result host_open(Arena *arena, const SupervisorOptions *options, Host *host) {
     TRY(open_keeper_folder(host, "work", &host->work));
     TRY(open_keeper_folder(host, "images", &host->images));
     TRY(open_stage(options, host));
+    TRY(pad_build(host->bwrap.path, &host->pad));
     if (host->users.distinct) {
         host->users.distinct = succeeded(try_distinct_uids(host));
         mount_remove(STAGE "/trial");
@@ -171,4 +173,5 @@ void host_close(Host *host) {
     fd_close(&host->images);
     fd_close(&host->state);
     fd_close(&host->bwrap.fd);
+    fd_close(&host->pad);
 }

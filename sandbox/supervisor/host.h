@@ -7,8 +7,8 @@
 #include "sandbox/supervisor/users.h"
 #include "wire/supervision.h"
 
-/* A tmpfs for roots and slots. bwrap, which runs unprivileged, must reach it by name, so it covers a folder
- * that every host has; only the supervisor's mount namespace sees that. */
+/* A tmpfs for roots and slots. It covers a folder that every host has; only the supervisor's mount namespace
+ * sees that. */
 #define STAGE "/dev/shm"
 #define STAGE_DEVICES STAGE "/dev"
 #define STAGE_RUNTIME STAGE "/runtime"
@@ -33,6 +33,7 @@ typedef struct {
     uint64_t serial;
 
     Bwrap bwrap;
+    int pad;
     Hash shell_hash;
     Bytes filter;
     Hash filter_hash;

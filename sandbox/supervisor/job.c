@@ -129,6 +129,7 @@ static void harvest(Job *job) {
 }
 
 static void carry_out(Job *job) {
+    slot_unstage(job->slot); /* while the op runs, so that its answer does not wait for this */
     open_captures(job);
     job_monitor(job);
     link_close(&job->link, job->arena, &job->violations);

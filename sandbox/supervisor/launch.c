@@ -2,6 +2,8 @@
 
 #include "base/file.h"
 #include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/mounts.h"
+#include "sandbox/supervisor/plan.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -54,15 +57,40 @@ static bool reset_state(void) {
 
 typedef struct {
     const Launch *launch;
-    char **arguments;
+    struct {
+        int copy;
+        const char *place;
+    } mounts[1 + GRAFT_COUNT];
 } Start;
+
+static Result copy_mounts(Arena *arena, Start *start) {
+    start->mounts[0].place = PAD_SANDBOX;
+    TRY(mount_copy(AT_FDCWD, start->launch->root, false, &start->mounts[0].copy));
+    for (size_t i = 0; i < GRAFT_COUNT; i++) {
+        const Graft *graft = &slot_grafts[i];
+        start->mounts[1 + i].place = text_format(arena, PAD_SANDBOX "%s", graft->place);
+        TRY(mount_copy(start->launch->slot, graft->part, graft->read_only, &start->mounts[1 + i].copy));
+    }
+    return ok();
+}
+
+static bool assemble_tree(const Start *start) {
+    if (setns(start->launch->pad, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT(start->mounts); i++)
+        if (move_mount(start->mounts[i].copy, "", AT_FDCWD, start->mounts[i].place, MOVE_MOUNT_F_EMPTY_PATH) <
+            0)
+            return false;
+    return true;
+}
 
 static int become_bwrap(void *context) {
     const Start *start = context;
     const Launch *launch = start->launch;
     int program = fcntl(launch->program, F_DUPFD_CLOEXEC, (int)COUNT(launch->fds));
-    if (cgroup_join(launch->cgroup) && place_descriptors(launch) && reset_state() && become_user(launch->uid))
-        fexecve(program, start->arguments, (char *[]){NULL});
+    if (cgroup_join(launch->cgroup) && assemble_tree(start) && place_descriptors(launch) && reset_state() &&
+        become_user(launch->uid))
+        fexecve(program, (char *const *)bwrap_arguments, (char *[]){NULL});
     dprintf(launch->fds[STDERR_FILENO], "bwrap could not be started: %s\n", strerror(errno));
     return 127;
 }
@@ -81,27 +109,36 @@ static pid_t start_in_group(Start *start, int *pidfd) {
 
 /* As posix_spawn() does: the child borrows our memory, rather than copying it, until it is bwrap. */
 static pid_t start_borrowing(Start *start, int *pidfd) {
-    char *stack = allocate(CHILD_STACK_BYTES);
+    char *stack = reallocate(NULL, CHILD_STACK_BYTES);
     pid_t pid = clone(become_bwrap, stack + CHILD_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD,
                       start, pidfd);
     free(stack);
     return pid;
 }
 
-Result launch_bwrap(const Launch *launch, Child *child) {
-    AUTO_ARENA Arena *arena = arena_new();
-    Start start = {launch, NEW_ARRAY(arena, char *, launch->arguments.count + 1)};
-    memcpy((void *)start.arguments, (const void *)launch->arguments.items,
-           launch->arguments.count * sizeof(char *));
+static Result start_child(Start *start, Child *child) {
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
     int pidfd = -1;
-    bool in_group = cgroup_birthplace(launch->cgroup) != NULL;
-    pid_t pid = in_group ? start_in_group(&start, &pidfd) : start_borrowing(&start, &pidfd);
+    bool in_group = cgroup_birthplace(start->launch->cgroup) != NULL;
+    pid_t pid = in_group ? start_in_group(start, &pidfd) : start_borrowing(start, &pidfd);
     Result started = pid < 0 ? fail_errno("starting bwrap") : ok();
     sigprocmask(SIG_SETMASK, &before, NULL);
     if (pid > 0)
         *child = (Child){.pid = pid, .pidfd = pidfd};
     return started;
+}
+
+Result launch_bwrap(const Launch *launch, Child *child) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Start start = {launch};
+    for (size_t i = 0; i < COUNT(start.mounts); i++)
+        start.mounts[i].copy = -1;
+    Result result = copy_mounts(arena, &start);
+    if (succeeded(result))
+        result = start_child(&start, child);
+    for (size_t i = 0; i < COUNT(start.mounts); i++)
+        fd_close(&start.mounts[i].copy);
+    return result;
 }

@@ -8,7 +8,9 @@
 
 typedef struct {
     int program;
-    Texts arguments;
+    int pad;
+    const char *root; /* the plan's */
+    int slot;         /* the folder that has the parts in slot_grafts */
     uid_t uid;
     const Cgroup *cgroup;
     int fds[SHELL_FIRST_FREE_FD]; /* by the number that each is to have */

@@ -82,6 +82,15 @@ Result mount_bind(int folder, const char *source, const char *target, BindOption
     return ok();
 }
 
+Result mount_copy(int folder, const char *source, bool read_only, int *copy) {
+    struct mount_attr all = {.propagation = MS_SLAVE}, top = {.attr_set = MOUNT_ATTR_RDONLY};
+    *copy = open_tree(folder, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    if (*copy < 0 || mount_setattr(*copy, "", AT_EMPTY_PATH | AT_RECURSIVE, &all, sizeof all) < 0 ||
+        (read_only && mount_setattr(*copy, "", AT_EMPTY_PATH, &top, sizeof top) < 0))
+        return fail_errno("copying the mounts at %s", source);
+    return ok();
+}
+
 /* Without redirects and metadata-only copies, the upper folder alone holds every change. */
 Result mount_overlay(const char *lower, const char *place, uid_t owner) {
     AUTO_ARENA Arena *arena = arena_new();
@@ -101,6 +110,11 @@ Result mount_make_read_only(const char *target) {
     if (mount_setattr(AT_FDCWD, target, 0, &attributes, sizeof attributes) < 0)
         return fail_errno("making %s read-only", target);
     return ok();
+}
+
+Result mount_make_private(const char *target) {
+    return mount(NULL, target, NULL, MS_REC | MS_PRIVATE, NULL) < 0 ? fail_errno("making %s private", target)
+                                                                    : ok();
 }
 
 bool mount_remove(const char *target) {

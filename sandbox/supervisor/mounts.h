@@ -24,9 +24,14 @@ typedef struct {
 
 /* Shows `source` (relative to `folder`; "" is the folder itself), with whatever is mounted in it. */
 MUST_USE Result mount_bind(int folder, const char *source, const char *target, BindOptions options);
+/* A copy of what is mounted at `source`, attached nowhere. Later mounts in the original appear in it, and
+ * none goes the other way. `read_only` is for its top alone. */
+MUST_USE Result mount_copy(int folder, const char *source, bool read_only, int *copy);
 /* Covers `place` with an overlay on `lower` whose changes go to `place`/upper. */
 MUST_USE Result mount_overlay(const char *lower, const char *place, uid_t owner);
 MUST_USE Result mount_make_read_only(const char *target);
+/* What happens to it and to the mounts beneath it no longer reaches their copies. */
+MUST_USE Result mount_make_private(const char *target);
 /* Unmounts it and all beneath it, then removes the mount point. */
 bool mount_remove(const char *target);
 

@@ -5,6 +5,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The tree comes finished, because bwrap reads the whole mount table for each mount that it makes. --dev-bind
+ * takes each mount as it is, and the new user namespace then locks its flags. The session is new already:
+ * launch.c makes it. */
+// clang-format off
+const char *const bwrap_arguments[] = {
+    "bwrap",
+    "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup",
+    "--uid", SANDBOX_UID, "--gid", SANDBOX_UID, "--hostname", SANDBOX_HOSTNAME,
+    "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1", "--clearenv",
+    "--dev-bind", PAD_SANDBOX, "/", "--proc", "/proc", "--chdir", "/",
+    "--", SANDBOX_SHELL_PATH, NULL};
+// clang-format on
+
+const Graft slot_grafts[GRAFT_COUNT] = {
+    {"workspace", "/workspace", .read_only = true},
+    {"private", "/runtime/private"},
+    {"tmp", "/tmp"},
+};
+
 const char *const host_library_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", NULL};
 static const char *const sandbox_folders[] = {"/proc", "/sys", "/dev", "/workspace", "/runtime", NULL};
 
@@ -57,39 +76,18 @@ static Result plan_runtime_paths(Arena *arena, Texts written, Texts *planned) {
     return ok();
 }
 
-Texts plan_arguments(Arena *arena, const Plan *plan, Places places) {
-    Texts line = {0};
-    const char *uid = text_format(arena, "%d", SANDBOX_UID);
-    push_all(arena, &line,
-             TEXTS("bwrap", "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net",
-                   "--unshare-uts", "--unshare-cgroup", "--uid", uid, "--gid", uid, "--hostname",
-                   SANDBOX_HOSTNAME, "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1",
-                   "--clearenv"));
-    push_all(arena, &line,
-             TEXTS("--ro-bind", places.root, "/", "--dev-bind", places.devices, "/dev", "--proc", "/proc"));
-    push_all(arena, &line,
-             TEXTS("--bind", path_join(arena, places.slot, "workspace"), "/workspace", "--remount-ro",
-                   "/workspace", "--dev-bind", path_join(arena, places.slot, "private"), "/runtime/private",
-                   "--bind", path_join(arena, places.slot, "tmp"), "/tmp"));
-    for (size_t i = 0; i < plan->runtime_paths.count; i++) {
-        const char *path = plan->runtime_paths.items[i];
-        if (path_within(path, "/tmp")) /* the private /tmp has just covered it */
-            push_all(arena, &line, TEXTS("--ro-bind", text_format(arena, "%s%s", places.root, path), path));
-    }
-    push_all(arena, &line, TEXTS("--chdir", "/", "--", SANDBOX_SHELL_PATH));
-    return line;
-}
-
 static Hash hash_plan(const Plan *plan) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *profile = json_new_object(arena);
-    Texts line = plan_arguments(arena, plan, (Places){"ROOT", "DEVICES", "SLOT"});
-    json_set(profile, "arguments", json_new_texts(arena, line));
+    json_set(profile, "arguments", json_new_texts(arena, texts_of(bwrap_arguments)));
     json_set(profile, "executables", json_new_texts(arena, plan->executables));
     json_set_hash(profile, "image", plan->image);
     json_set(profile, "limits", shape_encode(arena, &limits_shape, &plan->limits));
     json_set_bool(profile, "linked", plan->linked);
     json_set_text(profile, "mode", sandbox_mode_names[plan->mode]);
+    Json *mounts = json_set_object(profile, "mounts");
+    for (size_t i = 0; i < GRAFT_COUNT; i++)
+        json_set_text(mounts, slot_grafts[i].place, slot_grafts[i].read_only ? "read-only" : "writable");
     json_set(profile, "runtimePaths", json_new_texts(arena, plan->runtime_paths));
     return hash_of(json_compact(arena, profile));
 }

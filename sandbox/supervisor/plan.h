@@ -4,9 +4,10 @@
 
 #include "wire/grant.h"
 
-#define SANDBOX_UID 1000 /* as programs see it */
+#define SANDBOX_UID "1000" /* as programs see it */
 #define SANDBOX_HOSTNAME "sandbox"
 #define SANDBOX_SHELL_PATH "/runtime/bin/capgate-shell"
+#define PAD_SANDBOX "/sandbox" /* where bwrap finds the finished tree; see pad.h */
 
 typedef struct {
     SandboxMode mode;
@@ -18,21 +19,23 @@ typedef struct {
     Hash hash;
 } Plan;
 
-/* Where a slot's parts lie, as bwrap sees them. */
+/* A folder of a slot that is mounted in its copy of the plan's root. */
 typedef struct {
-    const char *root;
-    const char *devices;
-    const char *slot;
-} Places;
+    const char *part;
+    const char *place;
+    bool read_only; /* itself; what is mounted in it stays as it is */
+} Graft;
+enum { GRAFT_COUNT = 3 };
+extern const Graft slot_grafts[GRAFT_COUNT];
 
+/* bwrap's whole command line. Ends with NULL. */
+extern const char *const bwrap_arguments[];
 /* The host's folders that a root without an image shows. Ends with NULL. */
 extern const char *const host_library_folders[];
 
 /* Strings point into the grant. Fails for a grant that no sandbox may be built for. */
 MUST_USE Result plan_make(Arena *arena, const Grant *grant, Plan *plan);
 Plan plan_copy(Arena *arena, const Plan *plan);
-/* bwrap's whole command line. */
-Texts plan_arguments(Arena *arena, const Plan *plan, Places places);
 
 /* Whether `path` is `folder` or lies beneath it, going by their names. */
 bool path_within(const char *path, const char *folder);

@@ -43,8 +43,8 @@ static Result make_mount_point(Arena *arena, int root, const char *path, bool is
                      : furnish_file(folder, path_base(path), BYTES(""), 0444);
 }
 
-static Result show_host_path(Arena *arena, int root, const char *root_path, const char *path) {
-    AUTO_CLOSE int source = open(path, O_PATH | O_CLOEXEC);
+Result root_show(Arena *arena, int root, const char *root_path, const char *from, const char *path) {
+    AUTO_CLOSE int source = open(from, O_PATH | O_CLOEXEC);
     struct stat status;
     if (source < 0 || fstat(source, &status) < 0)
         return fail(REASON_SANDBOX_UNAVAILABLE, "%s cannot be opened on the worker's host: %s.", path,
@@ -55,13 +55,13 @@ static Result show_host_path(Arena *arena, int root, const char *root_path, cons
     return mount_bind(source, "", text_format(arena, "%s%s", root_path, path), (BindOptions){0});
 }
 
-static Result show_libraries(Arena *arena, int root, const char *root_path) {
+Result root_show_libraries(Arena *arena, int root, const char *root_path) {
     for (const char *const *path = host_library_folders; *path; path++) {
         char target[PATH_MAX] = "";
         if (readlink(*path, target, sizeof target - 1) > 0)
             TRY(furnish_link(root, *path + 1, target));
         else if (errno != ENOENT)
-            TRY(show_host_path(arena, root, root_path, *path));
+            TRY(root_show(arena, root, root_path, *path, *path));
     }
     return ok();
 }
@@ -73,7 +73,7 @@ static Result show_runtime_path(Arena *arena, const Host *host, int root, const 
                                  path_within(STAGE, real) || path_within(real, STAGE)))
         return fail(REASON_SANDBOX_UNAVAILABLE,
                     "%s would show the supervisor's own files; name a narrower path.", path);
-    return show_host_path(arena, root, root_path, path);
+    return root_show(arena, root, root_path, path, path);
 }
 
 static Result build_from_host(Arena *arena, const Host *host, const Plan *plan, const char *path) {
@@ -83,7 +83,7 @@ static Result build_from_host(Arena *arena, const Host *host, const Plan *plan, 
     AUTO_CLOSE int host_etc = open("/etc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int etc = openat(root, "etc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     TRY(etc_copy_public(host_etc, etc));
-    TRY(show_libraries(arena, root, path));
+    TRY(root_show_libraries(arena, root, path));
     for (size_t i = 0; i < plan->runtime_paths.count; i++)
         TRY(in_context(show_runtime_path(arena, host, root, path, plan->runtime_paths.items[i]),
                        "runtimePaths"));
@@ -97,6 +97,7 @@ Result root_build(const Host *host, const Plan *plan, const char *path) {
         TRY(mount_bind(host->images, hash_hex(plan->image).text, path, (BindOptions){0}));
     else
         TRY(build_from_host(arena, host, plan, path));
+    TRY(mount_bind(AT_FDCWD, STAGE_DEVICES, path_join(arena, path, "dev"), (BindOptions){.devices = true}));
     return mount_bind(AT_FDCWD, STAGE_RUNTIME, path_join(arena, path, "runtime"), (BindOptions){0});
 }
 

@@ -13,3 +13,7 @@ MUST_USE Result root_build(const Host *host, const Plan *plan, const char *path)
 Hash root_stamp(const Plan *plan);
 /* Gives a root its mount points and its generated /etc. */
 MUST_USE Result root_furnish(int root);
+
+/* These mount read-only, in a tree that is open as `root` and mounted at `root_path`. */
+MUST_USE Result root_show(Arena *arena, int root, const char *root_path, const char *from, const char *path);
+MUST_USE Result root_show_libraries(Arena *arena, int root, const char *root_path);

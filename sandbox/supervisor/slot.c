@@ -7,6 +7,7 @@
 #include "sandbox/shell/protocol.h"
 #include "sandbox/supervisor/launch.h"
 #include "sandbox/supervisor/observe.h"
+#include "sandbox/supervisor/root.h"
 #include "sandbox/supervisor/teardown.h"
 
 #include <fcntl.h>
@@ -14,6 +15,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define START_PATIENCE_MS MINUTE_MS
@@ -53,6 +55,17 @@ static Result make_places(Slot *slot) {
     if (mode_lets_programs_write_tmp(slot->plan->mode))
         TRY(add_volume(slot, AREA_TMP, limits->workspace_tmp_max_bytes));
     return add_volume(slot, AREA_LOGS, limits->workspace_logs_max_bytes);
+}
+
+/* The private /tmp covers the runtime paths that the root has there. */
+static Result show_covered_paths(Slot *slot, const char *root) {
+    for (size_t i = 0; i < slot->plan->runtime_paths.count; i++) {
+        const char *path = slot->plan->runtime_paths.items[i];
+        if (path_within(path, "/tmp"))
+            TRY(root_show(slot->arena, slot->folder, slot->path, text_format(slot->arena, "%s%s", root, path),
+                          path));
+    }
+    return ok();
 }
 
 static Result write_setup(const Slot *slot, int *fd) {
@@ -108,13 +121,17 @@ static Result start_bwrap(Slot *slot, const char *root) {
     TRY(content_in_memory(&slot->host->filter, 1, &filter));
     Launch launch = {
         .program = slot->host->bwrap.fd,
-        .arguments = plan_arguments(slot->arena, slot->plan, (Places){root, STAGE_DEVICES, slot->path}),
+        .pad = slot->host->pad,
+        .root = root,
+        .slot = slot->folder,
         .uid = slot->user->uid,
         .cgroup = &slot->cgroup,
         .fds = {nothing, out,
                 err, [SHELL_CONTROL_FD] = control, [SHELL_SETUP_FD] = setup, [SHELL_FILTER_FD] = filter},
     };
-    return launch_bwrap(&launch, &slot->bwrap);
+    TRY(launch_bwrap(&launch, &slot->bwrap));
+    slot->group = slot->bwrap.pid;
+    return ok();
 }
 
 static Result explain_silence(Slot *slot) {
@@ -140,6 +157,12 @@ static Result await_shell(Slot *slot) {
     return slot->shell < 0 ? fail_errno("finding the shell") : ok();
 }
 
+/* From here on bwrap would only wait for the shell, and add its own exit to the op's time. The supervisor is
+ * a subreaper, so the shell becomes its child. */
+static void dismiss_bwrap(Slot *slot) {
+    child_stop(slot->host->loop, &slot->bwrap, SIGKILL, FOREVER);
+}
+
 static Result observe(Slot *slot) {
     const Host *host = slot->host;
     const char *group =
@@ -160,8 +183,10 @@ static Result build(Slot *slot, const char *root) {
     TRY(users_take(&host->users, &slot->user));
     TRY(cgroup_make(&host->hierarchy, path_base(slot->path), &slot->plan->limits, &slot->cgroup));
     TRY(make_places(slot));
+    TRY(show_covered_paths(slot, root));
     TRY(start_bwrap(slot, root));
     TRY(await_shell(slot));
+    dismiss_bwrap(slot);
     return observe(slot);
 }
 
@@ -188,7 +213,7 @@ Result slot_start(Host *host, const Plan *plan, const char *root, Slot **started
 }
 
 bool slot_alive(const Slot *slot) {
-    struct pollfd ends[] = {{.fd = slot->bwrap.pidfd, .events = POLLIN},
+    struct pollfd ends[] = {{.fd = slot->shell, .events = POLLIN},
                             {.fd = slot->control, .events = POLLIN},
                             {.fd = slot->link.links ? slot->link.egress.pidfd : -1, .events = POLLIN}};
     return poll(ends, COUNT(ends), 0) == 0;
@@ -260,6 +285,11 @@ Result slot_mount_workspace(Slot *slot, const Tree *tree, OpKind op) {
     return mount_area(slot, tree, AREA_LOGS, writes);
 }
 
+void slot_unstage(Slot *slot) {
+    if (succeeded(mount_make_private(slot->path))) /* or the sandbox would lose them too */
+        mount_remove(slot->path);
+}
+
 const char *slot_full_place(const Slot *slot) {
     for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++)
         if (slot->volumes[area].path && place_is_full(slot->volumes[area].base))
@@ -267,24 +297,47 @@ const char *slot_full_place(const Slot *slot) {
     return place_is_full(slot->folder) ? "/tmp, /dev/shm and the home folder" : NULL;
 }
 
-void slot_kill(Slot *slot) {
-    slot->cleanup.cgroup_killed = true;
-    if (slot->shell >= 0)
-        syscall(SYS_pidfd_send_signal, slot->shell, SIGKILL, NULL, 0);
-    else if (slot->bwrap.pid > 0 && kill(-slot->bwrap.pid, SIGKILL) < 0)
-        child_signal(&slot->bwrap, SIGKILL);
+/* Reaps the children in its process group that have ended, and tells whether another is left. While one is,
+ * the group's number cannot have passed to a stranger. */
+static bool group_lives(const Slot *slot) {
+    for (siginfo_t ended = {0};
+         slot->group && waitid(P_PGID, (id_t)slot->group, &ended, WEXITED | WNOHANG) == 0;)
+        if (!ended.si_pid)
+            return true;
+    return false;
 }
 
-/* A namespace's process 1 ends only after the kernel has reaped all the others. */
-void slot_reap(Slot *slot) {
+void slot_kill(Slot *slot) {
+    slot->cleanup.cgroup_killed = true;
+    if (slot->bwrap.pid > 0)
+        dismiss_bwrap(slot);
+    if (slot->shell >= 0)
+        syscall(SYS_pidfd_send_signal, slot->shell, SIGKILL, NULL, 0);
+    else if (group_lives(slot))
+        kill(-slot->group, SIGKILL);
+}
+
+/* A namespace's process 1 ends only after the kernel has reaped all the others. One that never became a ready
+ * shell has no pidfd to wait on. */
+static bool await_exit(const Slot *slot) {
     Loop *loop = slot->host->loop;
-    if (slot->bwrap.pid > 0 && !child_wait(loop, &slot->bwrap, EXIT_PATIENCE_MS)) {
+    if (slot->shell >= 0)
+        return task_wait_fd(loop, slot->shell, READABLE, EXIT_PATIENCE_MS) && !group_lives(slot);
+    for (int64_t give_up = monotonic_ms() + EXIT_PATIENCE_MS; group_lives(slot);
+         signal_wait(loop, &(Signal){0}, 1))
+        if (monotonic_ms() > give_up)
+            return false;
+    return true;
+}
+
+void slot_reap(Slot *slot) {
+    bool reaped = await_exit(slot);
+    if (!reaped) {
         slot_kill(slot);
-        child_stop(loop, &slot->bwrap, SIGKILL, 0);
+        reaped = await_exit(slot);
     }
-    struct pollfd shell = {.fd = slot->shell, .events = POLLIN};
-    slot->cleanup.process_tree_reaped = slot->shell < 0 || poll(&shell, 1, 0) == 1 ||
-                                        task_wait_fd(loop, slot->shell, READABLE, EXIT_PATIENCE_MS);
+    slot->cleanup.process_tree_reaped = reaped;
+    slot->group = 0;
 }
 
 void slot_discard(Slot *slot) {

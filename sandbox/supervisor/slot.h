@@ -20,7 +20,8 @@ typedef struct {
     Cgroup egress_cgroup;         /* once it has had a link */
     Volume volumes[AREA_TMP + 1]; /* by area */
 
-    Child bwrap;
+    Child bwrap;     /* until the shell is ready */
+    pid_t group;     /* the process group of bwrap and the shell; 0 unless they run */
     pid_t shell_pid; /* as the host sees it */
     int shell;       /* a pidfd */
     int control;
@@ -39,6 +40,8 @@ bool slot_running(const Slot *slot);
 MUST_USE Result slot_link(Slot *slot, Links *links);
 /* `tree` is NULL for the empty workspace. */
 MUST_USE Result slot_mount_workspace(Slot *slot, const Tree *tree, OpKind op);
+/* Takes its mounts out of the stage, after which no more can be added. The sandbox keeps them. */
+void slot_unstage(Slot *slot);
 /* The name of a writable place that has no room left, or NULL. */
 const char *slot_full_place(const Slot *slot);
 

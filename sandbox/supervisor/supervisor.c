@@ -108,6 +108,8 @@ static Result open_workshop(Supervisor *supervisor) {
                    "--link-range"));
     TRY(host_open(arena, &supervisor->options, host));
     prctl(PR_SET_DUMPABLE, 0);
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return fail_errno("becoming a subreaper");
     workshop->admission = (Admission){host->start_id, host->grant_keys, host->shortfalls, map_new_in(arena)};
     workshop->op_table_hash = op_table_hash();
     workshop->images = (Images){.host = host, .arriving = map_new_in(arena)};
@@ -216,6 +218,7 @@ int supervisor_main(int argc, char **argv) {
                                        .state = -1,
                                        .work = -1,
                                        .images = -1,
+                                       .pad = -1,
                                        .bwrap.fd = -1};
     supervisor->listener =
         (Listener){.workshop = &supervisor->workshop, .capacity = supervisor->options.capacity};

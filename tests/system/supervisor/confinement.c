@@ -43,6 +43,33 @@ Test(confinement, nothing_is_inherited_without_root) {
     nothing_is_inherited(supervised_start((Texts){0}, true));
 }
 
+/* bwrap sets none of these flags: it takes the tree as the supervisor made it. */
+static void each_mount_is_as_planned(Supervised *rig) {
+    supervised_put(rig, "input/a", BYTES("a"));
+    supervised_put(rig, "output/b", BYTES("b"));
+    cr_assert_str_eq(
+        supervised_output(
+            rig,
+            PYTHON("import os\n"
+                   "mounts = {l.split()[4]: l.split()[5].split(',') for l in open('/proc/self/mountinfo')}\n"
+                   "for flag in ['ro', 'nodev', 'nosuid']:\n"
+                   "    print(flag, *sorted(place for place in mounts if flag not in mounts[place]))\n"
+                   "print(os.getsid(0), open('/proc/1/stat').read().split()[6])")),
+        "ro /proc /runtime/private /runtime/private/pts /tmp /workspace/logs /workspace/output "
+        "/workspace/tmp\n"
+        "nodev /dev/full /dev/null /dev/random /dev/tty /dev/urandom /dev/zero /runtime/private/pts\n"
+        "nosuid\n"
+        "2 0\n");
+}
+
+Test(confinement, each_mount_is_as_planned) {
+    each_mount_is_as_planned(supervised_start((Texts){0}, false));
+}
+
+Test(confinement, each_mount_is_as_planned_without_root) {
+    each_mount_is_as_planned(supervised_start((Texts){0}, true));
+}
+
 Test(confinement, sandboxes_at_once_cannot_see_or_signal_each_other) {
     Supervised *rig = supervised_start((Texts){0}, false);
     rig->grant.live = true;

@@ -1,6 +1,7 @@
 #include "tests/support/footprint.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 TestSuite(lifetime, .fini = supervised_finish);
 
@@ -95,6 +96,7 @@ Test(lifetime, live_output_comes_in_whole_characters) {
 Test(lifetime, nothing_is_left_after_a_kill) {
     Supervised *rig = supervised_start((Texts){0}, false);
     const char *mark = new_id(test_arena(), "mark"), *work = format("%s/state/work", rig->folder);
+    supervised_put(rig, "input/a", BYTES("a"));
     supervised_put(rig, "output/a", BYTES("a"));
     supervised_output(rig, exec_op(TEXTS("/usr/bin/true")));
     start_tree(rig, mark);
@@ -107,6 +109,19 @@ Test(lifetime, nothing_is_left_after_a_kill) {
     assert_eventually(processes_with("mountinfo", rig->folder).count == 0);
     cr_assert_eq(entries_of(work).count, 0);
     assert_eventually(supervised_cgroups(rig) == 0);
+}
+
+Test(lifetime, a_sandbox_dies_with_its_supervisor_even_while_its_shell_is_stopped) {
+    Supervised *rig = supervised_start(TEXTS("--spare-slots", "0"), false);
+    const char *mark = new_id(test_arena(), "mark");
+    start_tree(rig, mark);
+    const char *children = read_file(format("/proc/%d/task/%d/children", rig->child.pid, rig->child.pid));
+    pid_t shell = (pid_t)strtol(children, NULL, 10);
+    cr_assert_str_eq(read_file(format("/proc/%d/comm", shell)), "capgate-shell\n");
+    cr_assert(kill(shell, SIGSTOP) == 0);
+    child_stop(test_loop(), &rig->child, SIGKILL, FOREVER);
+    assert_eventually(processes_with("cmdline", mark).count == 0);
+    supervised_restart(rig, SIGKILL);
 }
 
 static const char *footprint(const Supervised *rig) {

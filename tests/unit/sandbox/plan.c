@@ -36,12 +36,9 @@ Test(plan, its_hash_follows_the_confinement_and_nothing_else) {
 }
 
 Test(plan, names_each_namespace_and_tries_none) {
-    Plan plan = planned(usual());
-    const char *line =
-        texts_join(test_arena(), plan_arguments(test_arena(), &plan, (Places){"R", "D", "S"}), " ");
-    Texts parts =
-        TEXTS("--unshare-user ", "--unshare-ipc ", "--unshare-pid ", "--unshare-net ", "--unshare-uts ",
-              "--unshare-cgroup ", "--cap-drop ALL", "--new-session", "--die-with-parent", "--ro-bind R / ");
+    const char *line = texts_join(test_arena(), texts_of(bwrap_arguments), " ");
+    Texts parts = TEXTS("--unshare-user ", "--unshare-ipc ", "--unshare-pid ", "--unshare-net ",
+                        "--unshare-uts ", "--unshare-cgroup ", "--cap-drop ALL", "--die-with-parent");
     for (size_t i = 0; i < parts.count; i++)
         assert_mentions(line, parts.items[i]);
     cr_assert(!mentions(line, "-try") && !mentions(line, "--unshare-all"));

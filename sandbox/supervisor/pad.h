@@ -1,0 +1,9 @@
+/* The pad: the mount namespace that bwrap is started from. bwrap copies every mount of that namespace and
+ * reads the table of them, so the pad holds only what bwrap needs to run, and each start works in a copy of
+ * it with one sandbox's tree added. bwrap thus sees neither the host's files nor another sandbox's. */
+#pragma once
+
+#include "base/text.h"
+
+/* After stage_build(). `bwrap` is the program's path, and *pad a descriptor of the namespace. */
+MUST_USE Result pad_build(const char *bwrap, int *pad);
