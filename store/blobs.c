@@ -5,6 +5,11 @@
 #include "store/pool.h"
 
 STATEMENT(put_small, "INSERT INTO blobs (hash, size, content) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+/* In one order, so that two of these with content in common cannot deadlock. */
+STATEMENT(
+    put_many,
+    "INSERT INTO blobs (hash, size, content) SELECT hash, length(content), content"
+    " FROM unnest($1::bytea[], $2::bytea[]) given (hash, content) ORDER BY hash ON CONFLICT DO NOTHING");
 /* So that content which the org has already is not collected before the caller refers to it. */
 STATEMENT(keep_one, "SELECT keep_blobs(ARRAY[$1::bytea])");
 STATEMENT(keep_all, "SELECT keep_blobs($1)");
@@ -72,6 +77,20 @@ Blob blob_put(Tx *tx, Bytes content) {
     tx_queue(tx, &keep_one, PARAMS(blob.hash), NULL);
     tx_queue(tx, &end_upload, PARAMS(upload, blob.hash, blob.size), NULL);
     return blob;
+}
+
+Result blobs_store_small(Db *db, const char *org, const Bytes *contents, size_t count, Blob *blobs) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Column hashes = {0}, all = {0};
+    for (size_t i = 0; i < count; i++) {
+        blobs[i] = (Blob){hash_of(contents[i]), (int64_t)contents[i].size};
+        COLUMN_ADD(arena, &hashes, blobs[i].hash);
+        COLUMN_ADD(arena, &all, contents[i].data ? contents[i] : BYTES(""));
+    }
+    AUTO_TX Tx *tx = tx_begin(db, arena, org);
+    tx_queue(tx, &keep_all, PARAMS(hashes), NULL);
+    tx_queue(tx, &put_many, PARAMS(hashes, all), NULL);
+    return tx_commit(tx);
 }
 
 Result blobs_sizes(Tx *tx, const Hash *hashes, size_t count, int64_t *sizes) {

@@ -13,6 +13,8 @@ typedef struct {
 
 /* Bytes already in memory, queued in the caller's transaction. Storing a blob again changes nothing. */
 Blob blob_put(Tx *tx, Bytes content);
+/* Commits many of at most BLOB_CHUNK_SIZE at once; blobs[i] becomes that of contents[i]. */
+MUST_USE Result blobs_store_small(Db *db, const char *org, const Bytes *contents, size_t count, Blob *blobs);
 /* A whole blob; not_found, or too_large past `limit`. */
 MUST_USE Result blob_get(Db *db, Arena *arena, const char *org, Hash hash, size_t limit, Bytes *content);
 /* sizes[i] is the size of hashes[i], or -1 if the org does not have it. Flushes. */

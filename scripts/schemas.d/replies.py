@@ -165,6 +165,7 @@ REPLIES = {
     "POST /v1/runs/{run}/detach": "200 Run",
     "GET /v1/runs/{run}/files": "200 files:[File] nextCursor?",
     "PUT /v1/runs/{run}/files": "201 Artifact",
+    "POST /v1/runs/{run}/files": "201 artifacts:[Artifact]",
     "DELETE /v1/runs/{run}/files": "204",
     "GET /v1/runs/{run}/files/content": f"200 {BYTES}",
     "POST /v1/runs/{run}/finish": "200 Run",

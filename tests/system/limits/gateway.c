@@ -90,6 +90,12 @@ static void try_files(const Agent *agent) {
     assert_mentions(text_at(refusal, "/message"), "20");
     assert_json(agent_op(agent, python_op(format("count = 19\n%s", code))), "{'status':'ok'}");
     assert_json(agent_upload(agent, "input/b", "", "b"), "{'problem':'too_large'}");
+    const char *folder = scratch_folder();
+    for (int i = 0; i < 2; i++)
+        write_file(folder, format("%02d", i), "x");
+    Ran ran = capgate(agent->stack, "run", "--from-run", agent->run, "--in", folder);
+    assert_exit(ran, 1);
+    assert_mentions(ran.err, "/00: A workspace holds 20 files at most");
 }
 
 /* The mock's large reply is a little over 2,000,000 bytes, and its flood 69 MiB. */

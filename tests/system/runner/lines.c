@@ -89,6 +89,26 @@ Test(lines, files_and_folders_go_in_and_come_out) {
     cr_assert(!file_exists(format("%s/tool", elsewhere)));
 }
 
+Test(lines, small_files_go_in_many_to_a_commit_and_keep_their_levels) {
+    Stack *stack = stack_org(NULL, NULL);
+    const char *plain = scratch_folder(), *secret = scratch_folder();
+    for (int i = 0; i < 300; i++)
+        write_file(i % 100 ? plain : secret, format("%d/%d", i % 7, i), format("%d", i));
+    write_file(plain, "large", format("%040000d", 0));
+    const char *check =
+        python_op("import glob, os\nprint(os.path.getsize('input/large'),"
+                  " sum(open(p).read() == os.path.basename(p) for p in glob.glob('input/*/*')))");
+    Ran ran = capgate_with_input(stack, check, "run", "--in", format("%s/.", plain), "--in-sensitive",
+                                 format("%s/.", secret));
+    assert_json(ran.lines, "[{'result':{'stdout':'40000 300\\n'}}]");
+    cr_assert_str_eq(
+        stack_sql(
+            stack,
+            format("select workspace_version, workspace_files, sensitive_files from runs where id = '%s'",
+                   text_at(ran.lines, "/0/runId"))),
+        "4|301|3");
+}
+
 Test(lines, mistakes_on_the_command_line_claim_no_run) {
     Stack *stack = stack_org(NULL, NULL);
     const char *home = scratch_folder();

@@ -122,3 +122,52 @@ Test(files, of_two_ops_that_change_one_path_the_later_keeps_nothing) {
                 "{'result':{'entries':[{'path':'output/apart'},{'path':'output/same'}]}}");
     assert_json(agent_op(agent, read_op("output/same")), "{'result':{'content':'1'}}");
 }
+
+static Json *upload_batch(const Agent *agent, const char *more, const char *files) {
+    return agent_call(agent, "POST", "/files", quoted("{%s'files':[%s]}", more, files));
+}
+
+Test(files, a_batch_is_kept_whole_or_not_at_all) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = agent_start(stack), *stranger = agent_enrol(stack, NULL);
+    const char *files = "{'path':'inputs/a','contentBase64':'YQ==','label':'first'},"
+                        "{'path':'output/d/b','contentBase64':'YQ==','executable':true},"
+                        "{'path':'input/empty','contentBase64':''}";
+    Json *kept = upload_batch(agent, "", files);
+    assert_json(kept, "{'artifacts':[{'path':'input/a','size':1,'label':'first','kind':'input'},"
+                      "{'path':'output/d/b'},{'path':'input/empty','size':0}]}");
+    cr_assert(json_same(upload_batch(agent, "", files), kept), "sent again, it adds nothing");
+    for (int i = 0; i < 3; i++)
+        stack_await_event(stack, "{'type':'artifact.created','artifacts':[{'id':'%s'}]}",
+                          text_at(kept, format("/artifacts/%d/id", i)));
+    assert_json(agent_op(agent, read_op("output/d/b")), "{'result':{'content':'a'}}");
+
+    const char *large =
+        base64_encode(test_arena(), (Bytes){NEW_ARRAY(test_arena(), char, MIB), 256 * KIB + 1});
+    const char *const refusals[][4] = {
+        {"input/../x", "", "path_outside_workspace", "files[1]"},
+        {"logs/x", "", "path_not_writable", "logs/x"},
+        {"input/a/x", "", "workspace_conflict", "input/a"},
+        {"inputs/new", "", "invalid_request", "twice"},
+        {"input/x", "?", "invalid_request", "contentBase64"},
+        {"input/x", large, "too_large", "262144"},
+    };
+    for (size_t i = 0; i < COUNT(refusals); i++) {
+        Json *refusal =
+            upload_batch(agent, "",
+                         format("{'path':'input/new','contentBase64':''},{'path':'%s','contentBase64':'%s'}",
+                                refusals[i][0], refusals[i][1]));
+        assert_json(refusal, "{'problem':'%s'}", refusals[i][2]);
+        assert_mentions(text_at(refusal, "/detail"), refusals[i][3]);
+    }
+    stranger->run = agent->run;
+    assert_json(upload_batch(stranger, "", files), "{'problem':'run_not_held'}");
+    assert_json(
+        upload_batch(agent, "'redactionLevel':'sensitive',", "{'path':'input/s','contentBase64':'cw=='}"),
+        "{'artifacts':[{'redactionLevel':'sensitive'}]}");
+    assert_json(agent_call(agent, "GET", "/files", NULL),
+                "{'files':[{'path':'input/a','redactionLevel':'normal'},{'path':'input/empty'},"
+                "{'path':'input/s','redactionLevel':'sensitive'},{'path':'output/d/b','executable':true}]}");
+    agent_call(agent, "POST", "/finish", NULL);
+    assert_json(upload_batch(agent, "", files), "{'problem':'run_ended'}");
+}
