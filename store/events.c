@@ -35,6 +35,21 @@ STATEMENT(
 SEARCH_STATEMENT(read_oldest_first, MATCHING_EVENTS " ORDER BY position LIMIT $10");
 SEARCH_STATEMENT(read_newest_first, MATCHING_EVENTS " ORDER BY position DESC LIMIT $10");
 
+/* No index has a family of types in order of position. So this steps from type to type through the index of
+ * types, takes a page of positions from each, and merges those. */
+#define EVENTS_OF_FAMILY(order) \
+    "WITH RECURSIVE family (member) AS (SELECT min(type) FROM events WHERE type > $3 AND type < $4 UNION " \
+    "ALL" \
+    " SELECT (SELECT min(type) FROM events WHERE type > member AND type < $4) FROM family WHERE member IS " \
+    "NOT NULL)" \
+    " SELECT position, body FROM events WHERE position = ANY (ARRAY(SELECT position FROM family, LATERAL" \
+    " (SELECT position FROM events WHERE type = member AND position > $1 AND position < $2" \
+    " AND ($5::bigint IS NULL OR time + 0 >= $5) AND ($6::bigint IS NULL OR time + 0 < $6)" \
+    " ORDER BY position " order " LIMIT $7) page ORDER BY position " order \
+    " LIMIT $7)) ORDER BY position " order
+SEARCH_STATEMENT(read_family_oldest_first, EVENTS_OF_FAMILY("ASC"));
+SEARCH_STATEMENT(read_family_newest_first, EVENTS_OF_FAMILY("DESC"));
+
 typedef struct {
     Column times, types, run_ids, op_ids, reasons, bodies;
 } Appended;
@@ -114,19 +129,30 @@ static Result bound_positions(Tx *tx, EventFilter *filter, int64_t *head) {
     return ok();
 }
 
-Result events_read(Db *db, Arena *arena, const char *org, const EventFilter *filter, EventPage *page) {
+static void queue_page(Tx *tx, const EventFilter *filter, Rows *rows) {
     bool family = filter->type && text_ends_with(filter->type, ".");
+    Param since = param_int_or_null(filter->since), until = param_int_or_null(filter->until);
+    if (family && !filter->run_id && !filter->op_id && !filter->reason)
+        tx_queue(tx, filter->newest_first ? &read_family_newest_first : &read_family_oldest_first,
+                 PARAMS(filter->after, filter->before, filter->type,
+                        text_format(tx_arena(tx), "%s~", filter->type), since, until, filter->limit),
+                 rows);
+    else
+        tx_queue(tx, filter->newest_first ? &read_newest_first : &read_oldest_first,
+                 PARAMS(filter->after, filter->before, filter->run_id, filter->op_id,
+                        family ? NULL : filter->type, family ? filter->type : NULL, filter->reason, since,
+                        until, filter->limit),
+                 rows);
+}
+
+Result events_read(Db *db, Arena *arena, const char *org, const EventFilter *filter, EventPage *page) {
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
     EventFilter bounded = *filter;
     Rows rows = {0};
     *page = (EventPage){0};
     TRY(bound_positions(tx, &bounded, &page->head));
     if (bounded.after < bounded.before - 1)
-        tx_queue(tx, filter->newest_first ? &read_newest_first : &read_oldest_first,
-                 PARAMS(bounded.after, bounded.before, filter->run_id, filter->op_id,
-                        family ? NULL : filter->type, family ? filter->type : NULL, filter->reason,
-                        param_int_or_null(filter->since), param_int_or_null(filter->until), filter->limit),
-                 &rows);
+        queue_page(tx, &bounded, &rows);
     TRY(tx_commit(tx));
     FOR_EACH_ROW(row, &rows) {
         PUSH(arena, page, (StoredEvent){row_int(row, 0), row_bytes(row, 1)});

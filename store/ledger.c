@@ -92,21 +92,30 @@ typedef struct {
     Db *db;
     Arena *arena;
     const char *org;
-    Map *tiles; /* of LedgerItems, by level and first index */
+    Map *tiles; /* of Rows, by level and first index */
 } StoredTree;
 
-static Result read_tile(StoredTree *tree, int level, int64_t first, Bytes *hashes) {
+/* The tile's rows. If it is new to the tree, they are filled when `tx` is committed. */
+static Rows *want_tile(StoredTree *tree, Tx *tx, int level, int64_t first, bool *queued) {
     int64_t key[] = {level, first};
-    LedgerItems *runs = map_get(tree->tiles, (Bytes){(const char *)key, sizeof key});
-    if (!runs) {
-        Rows rows;
-        TRY(db_query(tree->db, tree->arena, tree->org, &read_hashes, PARAMS(level, first, first + TILE_WIDTH),
-                     &rows));
-        runs = NEW(tree->arena, LedgerItems);
-        *runs = items_of(&rows);
-        map_put(tree->tiles, (Bytes){(const char *)key, sizeof key}, runs);
+    Rows *rows = map_get(tree->tiles, (Bytes){(const char *)key, sizeof key});
+    if (!rows) {
+        rows = NEW(tree->arena, Rows);
+        tx_queue(tx, &read_hashes, PARAMS(level, first, first + TILE_WIDTH), rows);
+        map_put(tree->tiles, (Bytes){(const char *)key, sizeof key}, rows);
+        *queued = true;
     }
-    *hashes = runs->count && runs->items[0].position == first + 1 ? runs->items[0].bytes : BYTES("");
+    return rows;
+}
+
+static Result read_tile(StoredTree *tree, int level, int64_t first, Bytes *hashes) {
+    AUTO_TX Tx *tx = tx_begin(tree->db, tree->arena, tree->org);
+    bool queued = false;
+    const Rows *runs = want_tile(tree, tx, level, first, &queued);
+    if (queued)
+        TRY(tx_commit(tx));
+    bool begins_there = runs->count && row_int(rows_at(runs, 0), 0) == first + 1;
+    *hashes = begins_there ? row_bytes(rows_at(runs, 0), 1) : BYTES("");
     return ok();
 }
 
@@ -131,6 +140,19 @@ MerkleStore ledger_tree(Db *db, Arena *arena, const char *org) {
     StoredTree *tree = NEW(arena, StoredTree);
     *tree = (StoredTree){db, arena, org, map_new_in(arena)};
     return (MerkleStore){stored_subtree, tree};
+}
+
+Result ledger_tree_prepare(MerkleStore store, int64_t position, int64_t size) {
+    StoredTree *tree = store.context;
+    AUTO_TX Tx *tx = tx_begin(tree->db, tree->arena, tree->org);
+    bool queued = false;
+    int64_t leaf = position > 0 && position <= size ? position - 1 : size - 1;
+    for (int level = 0; level < TILE_LEVELS && size >> (level * TILE_HEIGHT) > 0; level++) {
+        int64_t on_path = leaf >> (level * TILE_HEIGHT), last = (size >> (level * TILE_HEIGHT)) - 1;
+        want_tile(tree, tx, level, on_path - on_path % TILE_WIDTH, &queued);
+        want_tile(tree, tx, level, last - last % TILE_WIDTH, &queued);
+    }
+    return queued ? tx_commit(tx) : ok();
 }
 
 void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note) {

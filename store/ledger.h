@@ -40,6 +40,9 @@ MUST_USE Result ledger_next_position(Db *db, const char *org, int64_t after, int
 
 /* Reads each tile once. Lives as long as the arena; use it outside any transaction. */
 MerkleStore ledger_tree(Db *db, Arena *arena, const char *org);
+/* Reads in one round trip the tiles of a proof about `position`: those above it, and the tree's right edge.
+ */
+MUST_USE Result ledger_tree_prepare(MerkleStore tree, int64_t position, int64_t size);
 
 typedef LIST(Hash) Hashes;
 

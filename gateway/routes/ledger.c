@@ -70,6 +70,7 @@ static Result prove(Request *request) {
     if (size > checkpoint.size)
         return fail(REASON_INVALID_REQUEST, "size: the ledger has only %ld events", checkpoint.size);
     MerkleStore tree = ledger_tree(request->db, arena, request->org);
+    TRY(ledger_tree_prepare(tree, query->subject, size));
     MerkleProof proof;
     if (request->route->query == &inclusion_shape)
         TRY(merkle_prove_inclusion(arena, tree, query->subject - 1, size, &proof));

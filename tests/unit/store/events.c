@@ -76,6 +76,36 @@ Test(events, a_range_of_times_is_exact_however_the_clocks_disagree) {
     }
 }
 
+Test(events, a_page_of_a_family_is_that_of_its_types_merged) {
+    Db *db = test_database()->db;
+    const char *const types[] = {"run", "run.a", "run.a.b", "run.z", "runner.a", "path.a"};
+    Random random = {5};
+    bool in_family[100];
+    int64_t moved = 0;
+    Tx *tx = tx_begin(db, test_arena(), "acme");
+    for (size_t i = 0; i < COUNT(in_family); i++) {
+        const char *type = types[random_below(&random, COUNT(types))];
+        in_family[i] = text_starts_with(type, "run.");
+        events_append(tx, &(Event){type, 1001 + (int64_t)i});
+    }
+    assert_ok(tx_commit(tx));
+    assert_ok(events_sequence(db, "acme", 1000, &moved));
+    for (int round = 0; round < 100; round++) {
+        EventFilter filter = {.type = "run.",
+                              .after = (int64_t)random_below(&random, 60),
+                              .until = 1030 + (int64_t)random_below(&random, 80),
+                              .limit = 1 + (int64_t)random_below(&random, 20),
+                              .newest_first = round % 2};
+        Texts wanted = {0};
+        for (int64_t i = 1; i <= 100 && (int64_t)wanted.count < filter.limit; i++) {
+            int64_t position = filter.newest_first ? 101 - i : i;
+            if (in_family[position - 1] && position > filter.after && 1000 + position < filter.until)
+                PUSH(test_arena(), &wanted, format("%ld", position));
+        }
+        cr_assert_str_eq(positions(db, filter), texts_join(test_arena(), wanted, " "));
+    }
+}
+
 Test(events, keep_their_bytes_and_cannot_be_changed_by_the_gateway) {
     STATEMENT(change, "UPDATE events SET body = ''");
     STATEMENT(erase, "DELETE FROM events");
