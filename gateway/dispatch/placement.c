@@ -220,6 +220,17 @@ static Result await_place(Dispatch *dispatch, const Permit *permit, int64_t sinc
     }
 }
 
+/* An op that has been decided always gets into the queue, so the bound is kept at the door. */
+Result sandbox_check_room(Gateway *gateway, const char *org) {
+    const Dispatch *dispatch = dispatch_of(gateway);
+    const Share *share = map_get(dispatch->shares, bytes_of(org));
+    size_t waiting = share ? map_count(share->tickets) : 0;
+    if (waiting > 0 && (int64_t)waiting >= dispatch->queue_max)
+        return fail(REASON_RATE_LIMITED, "%zu of this org's ops already wait for a worker; try again.",
+                    waiting);
+    return ok();
+}
+
 Result placement_take(Dispatch *dispatch, const Permit *permit, int64_t since, Signal *changed,
                       Worker **worker) {
     Ticket held = {permit_terms(permit), changed, NULL}, *ticket = &held;
@@ -227,13 +238,7 @@ Result placement_take(Dispatch *dispatch, const Permit *permit, int64_t since, S
     Share *share = share_of(dispatch, org);
     map_put(share->tickets, ticket_key(&ticket), ticket);
     placement_offer(dispatch);
-
-    Result placed = ok();
-    if (!held.worker && (int64_t)map_count(share->tickets) > dispatch->queue_max)
-        placed = fail(REASON_OVERLOADED, "%lld of this org's ops already wait for a worker; try again later.",
-                      (long long)dispatch->queue_max);
-    else if (!held.worker)
-        placed = await_place(dispatch, permit, since, ticket);
+    Result placed = held.worker ? ok() : await_place(dispatch, permit, since, ticket);
     map_remove(share->tickets, ticket_key(&ticket));
     *worker = held.worker;
     return placed;

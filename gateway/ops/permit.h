@@ -81,6 +81,8 @@ typedef struct {
 typedef void Executor(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome);
 Executor sandbox_execute; /* gateway/dispatch/ */
 Executor tool_execute;    /* gateway/tools/ */
+/* Asked before a sandboxed op is recorded: rate_limited while the org's queue for workers is full. */
+MUST_USE Result sandbox_check_room(Gateway *gateway, const char *org);
 
 /* For a worker whose gateway has died, and for serving a worker's blobs. */
 

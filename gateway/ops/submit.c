@@ -187,6 +187,8 @@ Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, S
     Arrival arrival = {submission, permit, .submitted = submitted};
     decode(&arrival);
     if (succeeded(arrival.refusal)) {
+        if (op_spec(permit->op.kind)->handler != HANDLER_PROXY)
+            TRY(sandbox_check_room(gateway, org));
         const Publication *publication;
         TRY(run_publication(gateway, permit->arena, org, run_id, &publication));
         TRY(subject_prepare(gateway, permit->arena, org, run_id, publication, &permit->op, &permit->subject));
