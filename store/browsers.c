@@ -25,6 +25,38 @@ Result browser_home_claim(Db *db, Arena *arena, const char *org, const char *run
     return ok();
 }
 
+Result browser_session_add(Db *db, const BrowserSession *session) {
+    STATEMENT(add_session, "INSERT INTO browser_sessions (run_id, id, start_id, instance, worker, op_id)"
+                           " VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING");
+    AUTO_ARENA Arena *arena = arena_new();
+    return db_query(db, arena, session->org, &add_session,
+                    PARAMS(session->run_id, session->id, session->start_id, session->instance,
+                           session->worker, session->op_id),
+                    NULL);
+}
+
+void browser_session_remove(Tx *tx, const BrowserSession *session, Rows *rows) {
+    STATEMENT(remove_session, "DELETE FROM browser_sessions WHERE run_id = $1 AND id = $2 AND start_id = $3"
+                              " AND instance = coalesce($4, instance) AND op_id = coalesce($5, op_id)");
+    tx_queue(tx, &remove_session,
+             PARAMS(session->run_id, session->id, session->start_id, session->instance, session->op_id),
+             rows);
+}
+
+Result browser_sessions_lost(Db *db, Arena *arena, int64_t silence_ms, BrowserSessions *lost) {
+    STATEMENT(find_lost_sessions,
+              "SELECT org, run_id, id, start_id, instance, worker, op_id FROM browser_sessions_lost($1)");
+    Rows rows;
+    TRY(db_query(db, arena, NULL, &find_lost_sessions, PARAMS(param_int_or_null(silence_ms)), &rows));
+    *lost = (BrowserSessions){0};
+    FOR_EACH_ROW(row, &rows) {
+        PUSH(arena, lost,
+             (BrowserSession){row_text(row, 0), row_text(row, 1), row_text(row, 2), row_text(row, 3),
+                              row_text(row, 4), row_text(row, 5), row_text(row, 6)});
+    }
+    return ok();
+}
+
 Result browser_held_find(Db *db, Arena *arena, const char *org, const char *run_id, const char *op_id,
                          const char *approval_id, HeldBlobs *held) {
     Artifacts all = {0};

@@ -66,12 +66,36 @@ static bool reaches_any(Arena *arena, Texts domains, Texts origins) {
     return false;
 }
 
+static BrowserSession session_of(const Grant *grant) {
+    return (BrowserSession){grant->org, grant->run_id, grant->session->id, grant->start_id,
+                            .worker = grant->worker};
+}
+
+/* Before the worker hears of the step, so that no closing can come first. */
+static Result expect_session(Dispatch *dispatch, const Worker *worker, Arena *arena, const Grant *grant) {
+    BrowserSession session = session_of(grant);
+    session.instance = text_copy(arena, worker->status.instance);
+    session.op_id = grant->op_id;
+    return browser_session_add(dispatch->gateway->db, &session);
+}
+
+Result browser_forget_session(Db *db, const Grant *grant, bool refused) {
+    AUTO_ARENA Arena *arena = arena_new();
+    AUTO_TX Tx *tx = tx_begin(db, arena, grant->org);
+    BrowserSession session = session_of(grant);
+    session.op_id = refused ? grant->op_id : NULL;
+    browser_session_remove(tx, &session, NULL);
+    return tx_commit(tx);
+}
+
 Result browser_complete_grant(Dispatch *dispatch, Arena *arena, const PermitTerms *terms,
                               const Worker *worker, Grant *grant) {
     const BrowserStepArgs *step = &terms->op->browser;
     SessionTerms *session = grant->session = NEW(arena, SessionTerms);
     *session =
         (SessionTerms){step->session_id, may_open(terms), step->action == BROWSER_CLOSE, terms->release};
+    if (session->opens)
+        return expect_session(dispatch, worker, arena, grant);
     const char *name = step->action == BROWSER_TYPE ? browser_placeholder_name(arena, step->text) : NULL;
     if (!name)
         return ok();
@@ -112,9 +136,9 @@ static void add_link_refusals(Arena *arena, const Report *report, Json *violatio
     }
 }
 
-static Json *session_details(Arena *arena, const Grant *grant, const char *cause) {
+static Json *session_details(Arena *arena, const char *id, const char *cause) {
     Json *details = json_new_object(arena);
-    json_set_text(details, "sessionId", grant->session->id);
+    json_set_text(details, "sessionId", id);
     json_set_text(details, "cause", cause);
     return details;
 }
@@ -128,7 +152,8 @@ void browser_describe(Arena *arena, const Grant *grant, const Report *report, Ou
     if (!report->evidence.session_open)
         PUSH(arena, &outcome->events,
              (Event){"browser.closed",
-                     .details = session_details(arena, grant, report->reason ? report->reason : "closed")});
+                     .details = session_details(arena, grant->session->id,
+                                                report->reason ? report->reason : "closed")});
 }
 
 typedef struct {
@@ -157,7 +182,7 @@ static Result record_closing(RunEdit *edit, void *context) {
     event.reason = outcome->verdict.reason;
     event.evidence = outcome->evidence;
     event.artifacts = json_count(references) ? references : NULL;
-    event.details = session_details(edit->arena, closing->grant, closing->cause);
+    event.details = session_details(edit->arena, closing->grant->session->id, closing->cause);
     events_append(edit->tx, &event);
     return ok();
 }
@@ -184,4 +209,33 @@ Result receive_closing(Request *request) {
     Closing closing = {grant, &outcome, json_text(json_get(outcome.result, "cause"))};
     return run_edit(request->gateway, arena, (EditTarget){grant->org, grant->run_id, grant->op_id},
                     record_closing, &closing);
+}
+
+static Result record_loss(RunEdit *edit, void *context) {
+    const BrowserSession *session = context;
+    Rows removed;
+    browser_session_remove(edit->tx, session, &removed);
+    TRY(tx_flush(edit->tx));
+    if (removed.affected == 0)
+        return ok();
+    Json *details = session_details(edit->arena, session->id, reason_name(REASON_WORKER_LOST));
+    json_set_text(details, "worker", session->worker);
+    Event event = run_event(&edit->run, "browser.closed");
+    event.actor = SYSTEM_ACTOR;
+    event.reason = REASON_WORKER_LOST;
+    event.details = details;
+    events_append(edit->tx, &event);
+    return ok();
+}
+
+Result browser_record_losses(Dispatch *dispatch, int64_t listening_ms) {
+    AUTO_ARENA Arena *arena = arena_new();
+    int64_t silence_ms = DISPATCH_SILENCE_MS + dispatch->worker_wait_ms;
+    BrowserSessions lost;
+    TRY(browser_sessions_lost(dispatch->gateway->db, arena, listening_ms > silence_ms ? silence_ms : 0,
+                              &lost));
+    for (size_t i = 0; i < lost.count; i++)
+        TRY(run_edit(dispatch->gateway, arena, (EditTarget){lost.items[i].org, lost.items[i].run_id},
+                     record_loss, &lost.items[i]));
+    return ok();
 }

@@ -14,3 +14,9 @@ MUST_USE Result browser_complete_grant(Dispatch *dispatch, Arena *arena, const P
 void browser_describe(Arena *arena, const Grant *grant, const Report *report, Outcome *outcome);
 
 RouteHandler receive_closing;
+
+/* Its worker has said that the grant's session is closed, or has `refused` the step that was to open it. */
+MUST_USE Result browser_forget_session(Db *db, const Grant *grant, bool refused);
+/* Records browser.closed for the sessions that went with their workers. A worker's silence counts only as far
+ * as this gateway has been up, with its database, to hear it. */
+MUST_USE Result browser_record_losses(Dispatch *dispatch, int64_t listening_ms);

@@ -1,5 +1,6 @@
 /* What workers bring back. A report is answered only once its outcome is committed, so a worker that gets no
  * answer still has it for another gateway. */
+#include "gateway/dispatch/browser.h"
 #include "gateway/dispatch/outcome.h"
 
 #include <string.h>
@@ -47,7 +48,7 @@ static Result read_delivery(Request *request, const Presented *presented, const 
         return outcome_from_report(request->db, delivery->arena, presented, parcel, body, &delivery->outcome);
     if (parcel->type == PARCEL_REFUSED) {
         delivery->outcome.verdict = refusal_of(&(Frame){.parts = {parcel->parts[1], parcel->parts[2]}});
-        return ok();
+        return presented->grant.session ? browser_forget_session(request->db, &presented->grant, true) : ok();
     }
     if (parcel->type != PARCEL_NEED_WORKSPACE || parcel->parts[1].size != HASH_SIZE)
         return fail(REASON_INVALID_REQUEST, "The body is not a report.");

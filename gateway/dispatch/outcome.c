@@ -163,6 +163,8 @@ Result outcome_from_report(Db *db, Arena *arena, const Presented *presented, con
         return ok();
     }
     TRY(unpacked);
+    if (presented->grant.session && !checked.report.evidence.session_open)
+        TRY(browser_forget_session(db, &presented->grant, false));
     describe(arena, presented, &checked, outcome);
     return ok();
 }

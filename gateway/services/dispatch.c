@@ -1,6 +1,7 @@
 #include "gateway/dispatch/dispatch.h"
 
 #include "base/log.h"
+#include "gateway/dispatch/browser.h"
 #include "gateway/metrics.h"
 #include "store/hints.h"
 #include "store/workers.h"
@@ -49,6 +50,7 @@ static void keep_roster(void *state) {
     Dispatch *dispatch = state;
     Gateway *gateway = dispatch->gateway;
     AUTO_HINT HintWatch *watch = hint_watch(gateway->db, WORKERS_TOPIC);
+    int64_t listening_since = monotonic_ms();
     for (bool failing = false, known = false; !loop_stopping(gateway->loop);) {
         Result refreshed = roster_refresh(dispatch);
         if (!failing)
@@ -58,6 +60,11 @@ static void keep_roster(void *state) {
         if (!failing && !known)
             hint_send(gateway->db, WORKERS_TOPIC);
         known = known || !failing;
+        if (failing)
+            listening_since = monotonic_ms();
+        else
+            log_failure(browser_record_losses(dispatch, monotonic_ms() - listening_since),
+                        "recording lost browsers");
         hint_wait(watch, REFRESH_INTERVAL_MS);
     }
     ignore(gateways_check_out(gateway->db, gateway->id));

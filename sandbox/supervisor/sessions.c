@@ -159,7 +159,7 @@ static Result start(Job *job, const char *key) {
                          .users = 2};
     map_put(sessions->all, bytes_of(key), session);
     task_group_spawn(job->peer.loop, &sessions->keepers, keep, session);
-    Result built = build(job, session);
+    Result built = blame_full_disk(build(job, session), REASON_WORKER_UNAVAILABLE);
     if (failed(built)) {
         session_close(job);
         session_leave(job);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { LABEL_MAX = 200 };
 
@@ -20,15 +21,26 @@ static Result size_of(int fd, int64_t most, int64_t *size) {
     return ok();
 }
 
+/* The pack is read back by the attachments' sizes, so part of a file must not stay in it. */
+static Result add_to_pack(Job *job, int fd, Attached *attached) {
+    int *pack = &job->harvest.pack;
+    if (*pack < 0)
+        TRY(host_scratch_file(&job->workshop->host, pack));
+    off_t end = lseek(*pack, 0, SEEK_CUR);
+    Result copied = copy_politely(job->peer.loop, fd, attached->size, *pack, &attached->content_hash);
+    if (failed(copied) && (ftruncate(*pack, end) < 0 || lseek(*pack, end, SEEK_SET) < 0))
+        return fail_errno("dropping part of a file");
+    return copied;
+}
+
 Result step_attach(Job *job, AttachedKind kind, const char *label, int fd) {
     Bytes name = utf8_repair(job->arena, (Bytes){label, strnlen(label, LABEL_MAX)});
     Attached attached = {
         kind,
         text_from(job->arena, bytes_slice(name, 0, utf8_whole_prefix(bytes_slice(name, 0, LABEL_MAX))))};
     TRY(size_of(fd, BROWSER_FILE_MAX, &attached.size));
-    if (job->harvest.pack < 0)
-        TRY(host_scratch_file(&job->workshop->host, &job->harvest.pack));
-    TRY(copy_politely(job->peer.loop, fd, attached.size, job->harvest.pack, &attached.content_hash));
+    TRY(in_context(blame_full_disk(add_to_pack(job, fd, &attached), REASON_BROWSER_UNAVAILABLE),
+                   "The step may have taken effect, but %s was not kept", attached.label));
     PUSH(job->arena, &job->attachments, attached);
     return ok();
 }

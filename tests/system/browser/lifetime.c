@@ -2,8 +2,12 @@
 #include "tests/support/person.h"
 #include "tests/support/shop.h"
 
+#include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mount.h>
+#include <unistd.h>
 
 #define OK "{'status':'ok'}"
 #define CLEANED \
@@ -61,4 +65,39 @@ Test(lifetime, crashes_are_named_and_an_idle_session_closes) {
 
     assert_json(stack_await_event(shop->stack, "{'type':'browser.closed','cause':'idle'}"), "{" CLEANED "}");
     assert_json(shop_step(shop, "'action':'read'"), "{'reason':'browser_closed'}");
+}
+
+Test(lifetime, a_full_disk_is_named_and_a_session_lost_with_its_worker_is_recorded) {
+    skip_unless(unshare(CLONE_NEWNS) == 0, "root, to make namespaces");
+    Stack stack = {stack_directory(scratch_folder()), "demo", scratch_folder()};
+    const char *disk = format("%s/supervisor", stack.directory), *filler = format("%s/filler", disk);
+    assert_ok(directory_make(disk, 0711));
+    cr_assert(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+              mount("tmpfs", disk, "tmpfs", 0, "size=32m,mode=711") == 0);
+    stack_start(&stack, (Texts){0});
+    Shop *shop = shop_enter(&stack, NULL, NULL);
+    assert_json(shop_step(shop, "'action':'navigate','sessionId':'tidy','url':'%s'", shop->site), OK);
+    assert_json(shop_step(shop, "'action':'close','sessionId':'tidy'"), OK);
+    assert_json(shop_visit(shop, "/"), OK);
+
+    /* One page is left, so the screenshot breaks off part of the way. */
+    int fd = open(filler, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    off_t size = 0;
+    while (fallocate(fd, 0, size, 4 * KIB) == 0)
+        size += 4 * KIB;
+    cr_assert(ftruncate(fd, size - 4 * KIB) == 0 && close(fd) == 0);
+    Json *line = shop_visit(shop, "/");
+    assert_json(line, "{'reason':'browser_unavailable','artifacts':[],'evidence':{'sessionOpen':true}}");
+    assert_mentions(text_at(line, "/message"), "disk is full");
+    cr_assert_eq(unlink(filler), 0);
+    assert_json(shop_step(shop, "'action':'read'"), "{'status':'ok','result':{'title':'Shop'}}");
+
+    cr_assert_eq(kill((pid_t)strtol(read_file(format("%s/pids/worker", stack.directory)), NULL, 10), SIGKILL),
+                 0);
+    assert_json(stack_await_event(&stack, "{'type':'browser.closed','cause':'worker_lost'}"),
+                "{'sessionId':'default','runId':'%s','reason':'worker_lost'}", shop->agent->run);
+    cr_assert_str_eq(stack_sql(&stack, "select count(*) from events where type = 'browser.closed'"), "2");
+    assert_json(shop_step(shop, "'action':'read'"), "{'reason':'browser_closed'}");
+    stack_stop(&stack, SIGTERM);
+    cr_assert_eq(umount2(disk, MNT_DETACH), 0);
 }

@@ -63,9 +63,19 @@ Test(placement, a_flood_waits_in_a_bounded_queue_behind_other_orgs) {
     const char *const waiting[] = {"c", "d", "e"};
     for (size_t i = 0; i < COUNT(waiting); i++)
         agent_send(flood, waiting[i], TRUE_OP);
-    assert_json(agent_op(flood, TRUE_OP), "{'status':'failed','reason':'overloaded'}");
+    const Remote *remote = &flood->runner->remote;
+    HttpCall call = {.url = format("%s/v1/runs/%s/ops?id=f", remote->url, flood->run),
+                     .body = bytes_of(quoted(TRUE_OP)),
+                     .reach = REACH_PRIVATE};
+    HttpReply refusal;
+    assert_ok(http_send(remote->client, test_arena(), &call, &refusal));
+    cr_assert_eq(refusal.status, 429);
+    cr_assert_str_eq(http_header(refusal.headers, "Retry-After"), "1");
+    assert_mentions(refusal.body.data, "3 of this org's ops already wait");
+    assert_json(agent_await(flood, "f"), "{'problem':'not_found'}");
     agent_call(flood, "POST", "/ops/c/cancel", NULL);
     assert_json(agent_await(flood, "c"), "{'status':'cancelled'}");
+    assert_json(agent_send(flood, "f", TRUE_OP), "{'status':'running'}");
 
     agent_send(patient, "late", TRUE_OP);
     stand_in_refuse(worker, &running[0]);
@@ -98,6 +108,11 @@ Test(placement, keeps_a_runs_browser_on_one_worker) {
     agent_send(agent, "again", NAVIGATE_OP);
     cr_assert_str_eq(stand_in_next(other).grant.op_id, "again");
     cr_assert_str_eq(stack_sql(stack, "SELECT worker FROM browser_homes"), "other");
+
+    assert_exit(capgate(stack, "worker", "remove", "home"), 0);
+    assert_json(stack_await_event(stack, "{'type':'browser.closed'}"),
+                "{'cause':'worker_lost','worker':'home'}");
+    cr_assert_str_eq(stack_sql(stack, "SELECT worker FROM browser_sessions"), "other");
 }
 
 Test(placement, keeps_a_place_for_a_quieter_org) {
