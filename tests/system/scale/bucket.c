@@ -1,5 +1,6 @@
 /* Blobs in an object store, against SeaweedFS, which checks every signature. */
 #include "store/bucket.h"
+#include "certs/authority.h"
 #include "cli/dev/ports.h"
 #include "tests/support/agent.h"
 #include "tests/support/site.h"
@@ -11,16 +12,31 @@
 
 typedef struct {
     const char *url;
+    const char *secure_url; /* of the same bucket */
+    const char *ca_file;
     const char *secret;
     const char *credentials;
     Child server;
     S3 *s3;
 } Store;
 
+/* Writes certificate.pem and key.pem, and returns the file of their authority. */
+static const char *make_certificate(const char *folder) {
+    Credential root, own;
+    Authority *authority = NULL;
+    assert_ok(authority_generate(test_arena(), "store", wall_ms(), DAY_MS, &root));
+    assert_ok(authority_open(test_arena(), &root, &authority));
+    CertificateOrder order = {{PEER_GATEWAY, "store"}, TEXTS("127.0.0.1"), wall_ms(), DAY_MS};
+    assert_ok(authority_issue_credential(authority, test_arena(), &order, &own));
+    write_file(folder, "certificate.pem", own.chain.data);
+    write_file(folder, "key.pem", text_from(test_arena(), secret_reveal(own.key)));
+    return write_file(folder, "ca.pem", root.chain.data);
+}
+
 static Store store_start(void) {
     skip_unless(path_search(test_arena(), "weed"), "SeaweedFS");
     const char *folder = scratch_folder();
-    Store store = {.secret = new_id(test_arena(), "secret")};
+    Store store = {.ca_file = make_certificate(folder), .secret = new_id(test_arena(), "secret")};
     store.credentials =
         write_file(folder, "credentials.json", quoted("\xef\xbb\xbf" CREDENTIALS "\r\n", store.secret));
     const char *identities = write_file(
@@ -32,18 +48,20 @@ static Store store_start(void) {
                         "-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=40",
                         "-volume.minFreeSpace=0", "-s3.port.iceberg=0", format("-dir=%s", folder),
                         format("-s3.config=%s", identities), format("-s3.localSocket=%s/s3.sock", folder),
-                        format("-filer.localSocket=%s/filer.sock", folder));
+                        format("-filer.localSocket=%s/filer.sock", folder), "-s3.cert.file=certificate.pem",
+                        "-s3.key.file=key.pem");
     Texts argv = {0}, ports = {0};
     for (size_t i = 0; i < given.count; i++)
         PUSH(test_arena(), &argv, given.items[i]);
-    const char *const listeners[] = {"s3", "filer", "volume", "master"};
-    while (ports.count < 2 * COUNT(listeners)) {
+    const char *const listeners[] = {"s3.port",          "s3.port.https",   "s3.port.grpc",
+                                     "filer.port",       "filer.port.grpc", "volume.port",
+                                     "volume.port.grpc", "master.port",     "master.port.grpc"};
+    while (ports.count < COUNT(listeners)) {
         int64_t port = 0;
         assert_ok(port_choose(&port));
         if (texts_contain(ports, format("%ld", port)))
             continue;
-        PUSH(test_arena(), &argv,
-             format("-%s.port%s=%ld", listeners[ports.count / 2], ports.count % 2 ? ".grpc" : "", port));
+        PUSH(test_arena(), &argv, format("-%s=%ld", listeners[ports.count], port));
         PUSH(test_arena(), &ports, format("%ld", port));
     }
     const char *log = format("%s/weed.log", folder);
@@ -55,6 +73,7 @@ static Store store_start(void) {
                       child_wait(test_loop(), &store.server, 0));
     cr_assert(store.server.pid, "%s", read_file(log));
     s3_close(service);
+    store.secure_url = format("https://127.0.0.1:%s/capgate/one/", ports.items[1]);
     options.url = store.url = format("%s/capgate/one/", options.url);
     assert_ok(s3_open(test_loop(), test_arena(), &options, &store.s3));
     return store;
@@ -106,9 +125,11 @@ static void assert_no_gateway_starts(const Stack *stack, const char *url, const 
 Test(bucket, holds_large_blobs_from_upload_to_erasure) {
     Store store = store_start();
     const char *own = write_file(scratch_folder(), "credentials.json", read_file(store.credentials));
-    Stack *stack = stack_private(TEXTS(
-        format("--gateway-flag=--s3-url=%s", store.url), format("--gateway-flag=--s3-credentials=%s", own),
-        "--gateway-flag=--blob-sweep-interval=100ms", "--gateway-flag=--retention-interval=100ms"));
+    Stack *stack = stack_private(TEXTS(format("--gateway-flag=--s3-url=%s", store.secure_url),
+                                       format("--gateway-flag=--s3-ca-file=%s", store.ca_file),
+                                       format("--gateway-flag=--s3-credentials=%s", own),
+                                       "--gateway-flag=--blob-sweep-interval=100ms",
+                                       "--gateway-flag=--retention-interval=100ms"));
     stack_apply(stack, NULL, NULL);
     Agent *agent = agent_start(stack);
     const size_t sizes[] = {256 * KIB, 256 * KIB + 1, BUCKET_PART_SIZE, BUCKET_PART_SIZE + 1};
@@ -139,6 +160,7 @@ Test(bucket, holds_large_blobs_from_upload_to_erasure) {
     assert_mentions(read_file(log), "missing or damaged");
 
     assert_no_gateway_starts(stack, NULL, NULL, "give --s3-url");
+    assert_no_gateway_starts(stack, store.secure_url, own, "is not trusted");
     assert_no_gateway_starts(stack, format("%sother", store.url), own, "not the deployment's bucket");
     const char *wrong = write_file(scratch_folder(), "wrong.json", quoted(CREDENTIALS, "wrong"));
     assert_no_gateway_starts(stack, store.url, wrong, "403 SignatureDoesNotMatch");
