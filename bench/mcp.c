@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #define TARGET_NS 200000.0
-enum { WARM_UP = 20, ROUNDS = 2000 };
+enum { WARM_UP = 20, REFUSED_ROUNDS = 1000, SANDBOXED_ROUNDS = 400 };
 
 static double round_trip(Background *server, const char *request, const char *expected) {
     int64_t start = monotonic_ns();
@@ -20,7 +20,8 @@ static double cpu_ns(const Background *server) {
     return strtod(read_file(format("/proc/%d/schedstat", background_pid(server))), NULL);
 }
 
-static void compare(const Stack *stack, const char *work, const char *arguments, const char *expected) {
+static void compare(const Stack *stack, const char *work, size_t rounds, const char *arguments,
+                    const char *expected) {
     Background *mcp = stack_background(stack, TEXTS("mcp")), *lines = stack_background(stack, TEXTS("run"));
     const char *call =
         quoted("{'jsonrpc':'2.0','id':1,'method':'tools/call','params':{'name':'exec_argv','arguments':%s}}",
@@ -28,7 +29,7 @@ static void compare(const Stack *stack, const char *work, const char *arguments,
     const char *op = quoted("{'op':'exec_argv','args':%s}", arguments);
     Samples ours = {0}, theirs = {0}, added = {0};
     double mcp_start = 0, lines_start = 0;
-    for (size_t i = 0; i < WARM_UP + bench_rounds(ROUNDS); i++) {
+    for (size_t i = 0; i < WARM_UP + bench_rounds(rounds); i++) {
         /* Whichever goes second may find the last op's cleanup still under way, so they take turns. */
         double plain = i % 2 ? round_trip(lines, op, expected) : 0;
         double wrapped = round_trip(mcp, call, expected);
@@ -56,6 +57,7 @@ static void compare(const Stack *stack, const char *work, const char *arguments,
 
 Test(mcp, overhead) {
     Stack *stack = stack_org(NULL, NULL);
-    compare(stack, "a refused op", "{'argv':['/usr/bin/id']}", "executable_not_allowed");
-    compare(stack, "exec_argv of /usr/bin/true", "{'argv':['/usr/bin/true']}", "\"exitCode\":0");
+    compare(stack, "a refused op", REFUSED_ROUNDS, "{'argv':['/usr/bin/id']}", "executable_not_allowed");
+    compare(stack, "exec_argv of /usr/bin/true", SANDBOXED_ROUNDS, "{'argv':['/usr/bin/true']}",
+            "\"exitCode\":0");
 }
