@@ -98,8 +98,9 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     if (total > arena->unused_size) {
         arena->unused = add_block(arena, arena->block_size);
         arena->unused_size = arena->block_size;
+        /* Slowly, since thousands of waiting requests each hold the unused end of their last block. */
         if (arena->block_size < LARGEST_BLOCK)
-            arena->block_size *= 2;
+            arena->block_size += arena->block_size / 4 & ~(ALIGNMENT - 1);
     }
     char *memory = arena->unused;
     arena->unused += total;

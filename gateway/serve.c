@@ -1,6 +1,7 @@
 #include "gateway/serve.h"
 
 #include "base/clock.h"
+#include "base/frames.h"
 #include "base/log.h"
 #include "gateway/auth/admission.h"
 #include "gateway/metrics.h"
@@ -38,7 +39,7 @@ static Json *query_value(Arena *arena, const Shape *shape, HttpParameter paramet
     return json_new_text(arena, parameter.value);
 }
 
-static Result decode_query(Request *request) {
+static OUT_OF_LINE Result decode_query(Request *request) {
     const Shape *shape = request->route->query;
     Json *object = json_new_object(request->arena);
     for (size_t i = 0; i < request->http->query.count; i++) {
@@ -53,7 +54,7 @@ static Result decode_query(Request *request) {
     return in_context(shape_decode(request->arena, shape, object, request->query), "query");
 }
 
-static Result decode_body(Request *request) {
+static OUT_OF_LINE Result decode_body(Request *request) {
     Bytes body;
     if (request->caller.kind == CALLER_ANONYMOUS)
         TRY(http_read_body(request->http, ANONYMOUS_BODY_MAX, &body));
@@ -113,7 +114,7 @@ static Result handle(const Site *site, Request *request) {
     return run_within_share(request);
 }
 
-static void refuse(const Site *site, const Request *request, Result failure) {
+static OUT_OF_LINE void refuse(const Site *site, const Request *request, Result failure) {
     HttpRequest *http = request->http;
     int status = reason_status(failure.reason);
     const char *id = request->id;
@@ -137,7 +138,7 @@ static void refuse(const Site *site, const Request *request, Result failure) {
     http_reply_problem(http, failure);
 }
 
-static void measure(const Site *site, const Request *request, int64_t elapsed_ns) {
+static OUT_OF_LINE void measure(const Site *site, const Request *request, int64_t elapsed_ns) {
     static const Metric requests = {"capgate_http_requests_total",
                                     "Requests answered.",
                                     METRIC_COUNTER,
@@ -162,7 +163,7 @@ static const char *request_id(HttpRequest *http) {
 }
 
 /* No query is logged, since one may hold a sign-in code. */
-static void log_request(const Request *request, Result result, int64_t elapsed_ns) {
+static OUT_OF_LINE void log_request(const Request *request, Result result, int64_t elapsed_ns) {
     const HttpRequest *http = request->http;
     const char *who = request->caller.name ? request->caller.name : "anonymous";
     log_line(LOG_LEVEL_INFO, request->id, "%s %.512s: %d %s in %.1f ms, for %s%s%s at %s", http->method,

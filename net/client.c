@@ -1,5 +1,7 @@
 #include "net/client_private.h"
 
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <stdlib.h>
 
 #define POOLED_CONNECTIONS_MAX 1024L
@@ -90,6 +92,28 @@ static Bytes pem_copy(Arena *arena, Bytes pem) {
     return bytes_copy(arena, bytes_starts_with(pem, "\xef\xbb\xbf") ? bytes_slice(pem, 3, pem.size) : pem);
 }
 
+static void release_store(void *store) {
+    X509_STORE_free(store);
+}
+
+/* NULL if they do not load, which libcurl then finds out and reports with each call. */
+static X509_STORE *trust_read(Arena *arena, Bytes pem) {
+    BIO *source = BIO_new_mem_buf(pem.data, (int)pem.size);
+    STACK_OF(X509_INFO) *items = source ? PEM_X509_INFO_read_bio(source, NULL, NULL, NULL) : NULL;
+    X509_STORE *store = X509_STORE_new();
+    arena_defer(arena, release_store, store);
+    bool loaded =
+        store && sk_X509_INFO_num(items) > 0 && X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+    for (int i = 0; loaded && i < sk_X509_INFO_num(items); i++) {
+        X509 *certificate = sk_X509_INFO_value(items, i)->x509;
+        loaded = certificate && X509_STORE_add_cert(store, certificate);
+    }
+    sk_X509_INFO_pop_free(items, X509_INFO_free);
+    BIO_free(source);
+    ERR_clear_error();
+    return loaded ? store : NULL;
+}
+
 void http_client_set_tls(HttpClient *client, TlsFiles tls) {
     Arena *arena = arena_new();
     client->tls = (TlsFiles){
@@ -97,6 +121,11 @@ void http_client_set_tls(HttpClient *client, TlsFiles tls) {
         .key = tls.key ? secret_tie(arena, secret_new(secret_reveal(tls.key))) : NULL,
         .authorities = pem_copy(arena, tls.authorities),
     };
+    /* libcurl would parse and keep the authorities once for each connection. A client with a certificate
+     * leaves that to it all the same: it has few connections, and libcurl reuses none after the files have
+     * changed. */
+    bool shares = tls.authorities.data && !tls.certificate.data;
+    client->trust = shares ? trust_read(arena, client->tls.authorities) : NULL;
     arena_free(client->tls_arena);
     client->tls_arena = arena;
 }

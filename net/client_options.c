@@ -49,9 +49,12 @@ static int allow_for_clocks(int valid, X509_STORE_CTX *store) {
 }
 
 static CURLcode prepare_tls(CURL *easy, void *tls_context, void *context) {
-    (void)easy, (void)context;
+    (void)easy;
+    const HttpClient *client = context;
     SSL_CTX_set_verify(tls_context, SSL_VERIFY_PEER, allow_for_clocks);
-    return CURLE_OK;
+    return !client->trust || SSL_CTX_set1_verify_cert_store(tls_context, client->trust)
+               ? CURLE_OK
+               : CURLE_SSL_CACERT_BADFILE;
 }
 
 static bool set_pem(CURL *easy, CURLoption option, Bytes pem) {
@@ -59,7 +62,8 @@ static bool set_pem(CURL *easy, CURLoption option, Bytes pem) {
     return !pem.data || curl_easy_setopt(easy, option, &blob) == CURLE_OK;
 }
 
-static Result set_tls(CURL *easy, TlsFiles tls) {
+static Result set_tls(CURL *easy, HttpClient *client) {
+    TlsFiles tls = client->tls;
     char *bundle = NULL;
     curl_easy_getinfo(easy, CURLINFO_CAINFO, &bundle);
     /* With a folder as well as a bundle, libcurl parses the whole bundle again for each connection. */
@@ -69,7 +73,8 @@ static Result set_tls(CURL *easy, TlsFiles tls) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     if (curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, prepare_tls) != CURLE_OK ||
-        !set_pem(easy, CURLOPT_CAINFO_BLOB, tls.authorities) ||
+        curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, client) != CURLE_OK ||
+        !set_pem(easy, CURLOPT_CAINFO_BLOB, client->trust ? (Bytes){0} : tls.authorities) ||
         !set_pem(easy, CURLOPT_SSLCERT_BLOB, tls.certificate) ||
         !set_pem(easy, CURLOPT_SSLKEY_BLOB, tls.key ? secret_reveal(tls.key) : (Bytes){0}))
         return fail(REASON_TLS_FAILED, "libcurl refused the certificates; it must be built with OpenSSL.");
@@ -155,7 +160,7 @@ static Result set_connection(HttpStream *stream) {
         TRY(add_line(&stream->connect_to, text_format(stream->arena, "::%s", stream->call.connect_to)));
         curl_easy_setopt(easy, CURLOPT_CONNECT_TO, stream->connect_to);
     }
-    return stream->url.secure ? set_tls(easy, stream->client->tls) : ok();
+    return stream->url.secure ? set_tls(easy, stream->client) : ok();
 }
 
 Result stream_configure(HttpStream *stream) {

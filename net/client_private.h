@@ -6,6 +6,7 @@
 #include "wire/url.h"
 
 #include <curl/curl.h>
+#include <openssl/types.h>
 #include <sys/queue.h>
 
 struct HttpClient {
@@ -14,6 +15,7 @@ struct HttpClient {
     Watch *timer;
     Arena *tls_arena;
     TlsFiles tls;
+    X509_STORE *trust; /* tls.authorities, if all connections share one reading of them */
     TAILQ_HEAD(, HttpStream) streams;
 };
 

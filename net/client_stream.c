@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/frames.h"
 #include "net/client_private.h"
 
 #include <stdlib.h>
@@ -155,11 +156,16 @@ void http_close(HttpStream **stream) {
     *stream = NULL;
 }
 
-static void unpause(HttpStream *stream) {
+static OUT_OF_LINE void unpause(HttpStream *stream) {
     stream->paused = false;
     CURLcode error = curl_easy_pause(stream->easy, CURLPAUSE_CONT);
     if (error)
         stream_end(stream, stream_outcome(stream, error));
+}
+
+static OUT_OF_LINE void time_out(HttpStream *stream, int64_t allowed_ms) {
+    stream_end(stream, fail(REASON_TIMEOUT, "%s did not answer within %lld ms.", stream->url.authority,
+                            (long long)allowed_ms));
 }
 
 /* Returns when the transfer may have moved; it is over once stream->client is NULL. */
@@ -176,8 +182,7 @@ static void await_progress(HttpStream *stream) {
     if (stream->call.silence_ms > 0 && stream->call.silence_ms < wait_ms)
         wait_ms = allowed_ms = stream->call.silence_ms;
     if (wait_ms <= 0 || !signal_wait(stream->loop, &stream->changed, wait_ms))
-        stream_end(stream, fail(REASON_TIMEOUT, "%s did not answer within %lld ms.", stream->url.authority,
-                                (long long)allowed_ms));
+        time_out(stream, allowed_ms);
 }
 
 bool http_answered(const HttpStream *stream) {

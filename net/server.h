@@ -52,9 +52,6 @@ void http_server_stop(HttpServer *server);
 typedef struct {
     Bytes certificate; /* the leaf, in DER */
     Certificate leaf;
-    /* The caller's own, for the life of the connection. */
-    Arena *arena;
-    void *cached;
 } HttpPeer;
 
 /* The client's verified certificate: chain, key purpose and, on every call, dates. Nothing is verified

@@ -71,9 +71,8 @@ static Result verify(Connection *connection, int64_t now) {
     Certificate leaf;
     TRY(trust_verify_client(connection->tls->trust, scratch, connection->chain.items, connection->chain.count,
                             now, &leaf));
-    if (!peer->arena) {
-        *peer =
-            (HttpPeer){.certificate = connection->chain.items[0], .leaf = leaf, .arena = connection->arena};
+    if (!peer->certificate.data) {
+        *peer = (HttpPeer){.certificate = connection->chain.items[0], .leaf = leaf};
         arena_adopt(connection->arena, scratch);
         scratch = NULL;
     }

@@ -1,6 +1,7 @@
 #include "proxy/vendor.h"
 
 #include "base/clock.h"
+#include "base/frames.h"
 #include "proxy/body.h"
 
 #include <string.h>
@@ -40,7 +41,7 @@ static bool uses_tokens(const Tool *tool) {
     return tool->auth.type == AUTH_OAUTH2_CLIENT || tool->auth.type == AUTH_OAUTH2_REFRESH;
 }
 
-static Result take_token(Journey *journey) {
+static OUT_OF_LINE Result take_token(Journey *journey) {
     const Courier *courier = journey->courier;
     TRY(courier->token(courier->context, journey->secret.access_token, &journey->secret.access_token));
     scrubber_add(courier->scrubber, bytes_of(journey->secret.access_token));
@@ -64,7 +65,7 @@ static bool plan_retry(Journey *journey, int64_t pause_ms) {
     return true;
 }
 
-static Result open_request(Journey *journey, HttpStream **stream) {
+static OUT_OF_LINE Result open_request(Journey *journey, HttpStream **stream) {
     Arena *arena = journey->arena;
     const Courier *courier = journey->courier;
     const Tool *tool = journey->call.tool;
@@ -114,7 +115,7 @@ static Result follow_redirect(Journey *journey, int status, const char *location
 }
 
 /* Sets journey->done unless this reply calls for another request. */
-static Result judge_head(Journey *journey, const HttpReply *head) {
+static OUT_OF_LINE Result judge_head(Journey *journey, const HttpReply *head) {
     const Call *call = &journey->call;
     int status = head->status;
     bool reading = call->effect == TOOL_READ;
@@ -143,7 +144,7 @@ static bool is_passing_fault(Result result) {
     return result.reason == REASON_CONNECTION_FAILED || result.reason == REASON_CONNECTION_RESET;
 }
 
-static Result take_body(Journey *journey, HttpStream *stream, const char *content_type) {
+static OUT_OF_LINE Result take_body(Journey *journey, HttpStream *stream, const char *content_type) {
     const Courier *courier = journey->courier;
     const ReplySink *sink = journey->call.input ? NULL : courier->sink;
     VendorReply *reply = &journey->delivery->reply;
@@ -195,7 +196,7 @@ static Result travel(Journey *journey) {
 }
 
 /* A 5xx says nothing of whether a write happened: a proxy in between may have lost the real answer. */
-static Result settle_write(const Journey *journey, Result result) {
+static OUT_OF_LINE Result settle_write(const Journey *journey, Result result) {
     const VendorReply *reply = &journey->delivery->reply;
     if (!journey->sent || reply->status / 100 == 4 || (reply->fault && reply->status < 500))
         return result;

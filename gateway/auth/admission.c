@@ -15,18 +15,6 @@ static void enter_org(Request *request, const char *org) {
     PUSH(request->arena, &request->orgs, org);
 }
 
-static Result peer_certificate(HttpRequest *http, const Certificate **certificate) {
-    HttpPeer *peer = NULL;
-    TRY(http_peer(http, &peer));
-    if (!peer->cached) {
-        Certificate *parsed = NEW(peer->arena, Certificate);
-        TRY(certificate_parse(peer->arena, peer->certificate, parsed));
-        peer->cached = parsed;
-    }
-    *certificate = peer->cached;
-    return ok();
-}
-
 static Result check_standing(Gateway *gateway, Arena *arena, Caller *caller) {
     TRY(memory_recall(identity_of(gateway)->keeper, arena, &caller->memory));
     Memory *memory = caller->memory;
@@ -42,8 +30,9 @@ static Result check_standing(Gateway *gateway, Arena *arena, Caller *caller) {
 }
 
 Result admit_machine(Request *request) {
-    const Certificate *certificate = NULL;
-    TRY(peer_certificate(request->http, &certificate));
+    HttpPeer *client = NULL;
+    TRY(http_peer(request->http, &client));
+    const Certificate *certificate = &client->leaf;
     const PeerIdentity *peer = &certificate->identity;
     if (peer->role != PEER_RUNNER && peer->role != PEER_WORKER)
         return fail(REASON_CERTIFICATE_INVALID, "the certificate names no runner or worker");

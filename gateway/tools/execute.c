@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/frames.h"
 #include "gateway/tools/tools.h"
 #include "proxy/body.h"
 
@@ -31,7 +32,7 @@ static Result store_body(const ToolWork *work, Bytes content, Outcome *outcome) 
 }
 
 /* A body past the inline limit, or one that is not text, is kept as an artifact. */
-static Result present(const ToolWork *work, const Delivery *delivery, Outcome *outcome) {
+static OUT_OF_LINE Result present(const ToolWork *work, const Delivery *delivery, Outcome *outcome) {
     VendorReply reply = delivery->reply;
     size_t limit = (size_t)manifest_output_limit(&work->terms->publication->manifest, work->terms->op);
     BodyContent content = body_content(work->arena, &work->courier, &reply, (size_t)delivery->reply_bytes);
@@ -71,7 +72,7 @@ static Result deliver(ToolWork *work, Json *details, Outcome *outcome, bool *too
     return succeeded(verdict) && !delivery.took_effect ? kept : verdict;
 }
 
-static Result deliver_once(ToolWork *work, Json *details, Outcome *outcome) {
+static OUT_OF_LINE Result deliver_once(ToolWork *work, Json *details, Outcome *outcome) {
     KeyClaim claim;
     bool took_effect = false;
     Result verdict = once_claim(work, &claim, &outcome->result);
