@@ -138,9 +138,8 @@ Test(exec, b_flat_out) {
                             .at_least = 0.6});
 }
 
-static const char *full_folder(size_t files) {
+static const char *full_folder(size_t files, size_t size) {
     const char *folder = scratch_folder();
-    size_t size = (size_t)GIB / FILES + 1;
     char *content = NEW_ARRAY(test_arena(), char, size);
     for (size_t i = 0; i < files; i++) {
         random_fill(content, size);
@@ -154,28 +153,35 @@ static void run_true_as_agent(void *agent) {
     assert_json(agent_op(agent, TRUE_OP), "{'status':'ok'}");
 }
 
-static void await_exit_code(Background *program) {
-    for (int64_t give_up = monotonic_ms() + HOUR_MS; monotonic_ms() < give_up; task_sleep(test_loop(), 100)) {
-        siginfo_t ended = {0};
-        if (waitid(P_PID, (id_t)background_pid(program), &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-            ended.si_pid)
-            break;
-    }
-    assert_exit(background_finish(program, 0), 0);
+/* An agent whose run has these files, which its worker has fetched. */
+static Agent *agent_with_files(const Stack *stack, size_t files, size_t size) {
+    ChildPlan plan = {TEXTS(build_path("cmd/capgate"), "run", "--dir", stack->directory, "--org", stack->org,
+                            "--in", full_folder(files, size)),
+                      .inherit_environment = true};
+    ChildOutput output;
+    int64_t began = monotonic_ns();
+    assert_ok(child_run(test_loop(), test_arena(), &plan, BYTES(""), HOUR_MS, &output));
+    cr_assert_eq(output.exit_code, 0, "%s", output.err.data);
+    report_figure(&(Figure){format("capgate run --in of %zu files of %zu KiB", files, size / KIB),
+                            UNIT_NANOSECONDS, (double)(monotonic_ns() - began)});
+    const char *filled = text_at(capgate(stack, "runs").lines, "/0/id");
+    Agent *agent = agent_enrol(stack, NULL);
+    assert_json(agent_claim(agent, format("'fromRun':'%s'", filled)), "{'workspace':{'files':%zu}}", files);
+    began = monotonic_ns();
+    run_true_as_agent(agent);
+    report_figure(&(Figure){"the first op, for which the worker fetches them", UNIT_NANOSECONDS,
+                            (double)(monotonic_ns() - began)});
+    return agent;
 }
 
-Test(exec, c_full_workspace) {
+Test(exec, c_small_files) {
+    agent_with_files(stack_for_true(), bench_rounds(FILES), KIB);
+}
+
+Test(exec, d_full_workspace) {
     Stack *stack = stack_for_true();
     size_t files = bench_rounds(FILES);
-    await_exit_code(
-        stack_background(stack, TEXTS("exec", "--in", full_folder(files), "--", "/usr/bin/true")));
-    const char *filled = text_at(capgate(stack, "runs").lines, "/0/id");
-    Agent *empty = agent_start(stack), *full = agent_enrol(stack, NULL);
-    assert_json(agent_claim(full, format("'fromRun':'%s'", filled)), "{'workspace':{'files':%zu}}", files);
-    int64_t began = monotonic_ns();
-    run_true_as_agent(full);
-    report_figure(&(Figure){format("the first op on %zu files that the worker lacks", files),
-                            UNIT_NANOSECONDS, (double)(monotonic_ns() - began)});
+    Agent *full = agent_with_files(stack, files, (size_t)GIB / FILES + 1), *empty = agent_start(stack);
     stack_sql(stack, "CHECKPOINT");
     sync();
 

@@ -199,6 +199,7 @@ static Result open_listener(Daemon *daemon, Listener listener, const char *addre
         .context = site,
         .connections_max = (size_t)daemon->options->connections_max,
         .idle_timeout_ms = daemon->options->idle_timeout_ms,
+        .short_heads = listener == MACHINE_LISTENER,
     };
     TRY(http_server_start(daemon->gateway.loop, &options, server));
     daemon->gateway.servers[listener == PEOPLE_LISTENER] = *server;

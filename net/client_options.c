@@ -71,6 +71,8 @@ static Result set_tls(CURL *easy, HttpClient *client) {
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     if (tls.authorities.data)
         curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+    /* Each call has a handle of its own, so a session that it kept would never be resumed. */
+    curl_easy_setopt(easy, CURLOPT_SSL_SESSIONID_CACHE, 0L);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     if (curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, prepare_tls) != CURLE_OK ||
         curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, client) != CURLE_OK ||

@@ -37,6 +37,7 @@ typedef struct {
     void *context;
     size_t connections_max;  /* default 16,384; further ones wait in the listen queue */
     int64_t idle_timeout_ms; /* default 60 s: bounds a silence, and the time to send a request's head */
+    bool short_heads;        /* no browser calls, so each connection makes do with half the memory */
 } HttpServerOptions;
 
 MUST_USE Result http_server_start(Loop *loop, const HttpServerOptions *options, HttpServer **server);

@@ -196,7 +196,7 @@ static Result travel(Journey *journey) {
 }
 
 /* A 5xx says nothing of whether a write happened: a proxy in between may have lost the real answer. */
-static OUT_OF_LINE Result settle_write(const Journey *journey, Result result) {
+static Result settle_write(const Journey *journey, Result result) {
     const VendorReply *reply = &journey->delivery->reply;
     if (!journey->sent || reply->status / 100 == 4 || (reply->fault && reply->status < 500))
         return result;
@@ -211,6 +211,20 @@ static OUT_OF_LINE Result settle_write(const Journey *journey, Result result) {
         reason_name(result.reason), result.message);
 }
 
+static OUT_OF_LINE Result explain(const Journey *journey, Result result) {
+    const Call *call = &journey->call;
+    if (result.reason == REASON_TIMEOUT)
+        result = fail(REASON_VENDOR_TIMEOUT, "%s did not answer within %lld ms.",
+                      journey->secret.access_token || !uses_tokens(call->tool) ? call->url.authority
+                                                                               : "The token endpoint",
+                      (long long)call->tool->timeout_ms);
+    if (result.reason == REASON_ADDRESS_NOT_ALLOWED && call->tool->name && !call->tool->allow_private_address)
+        result =
+            fail(result.reason, "%s A private address needs allowPrivateAddress in the tool's definition.",
+                 result.message);
+    return call->effect == TOOL_READ ? result : settle_write(journey, result);
+}
+
 Result vendor_call(Arena *arena, const Call *call, const Courier *courier, Delivery *delivery) {
     *delivery = (Delivery){0};
     Journey journey = {
@@ -220,15 +234,5 @@ Result vendor_call(Arena *arena, const Call *call, const Courier *courier, Deliv
         PUSH(arena, &journey.call.headers, call->headers.items[i]);
     if (!http_header(call->headers, "User-Agent"))
         PUSH(arena, &journey.call.headers, (HttpHeader){"User-Agent", tool_user_agent(arena, call->tool)});
-    Result result = travel(&journey);
-    if (result.reason == REASON_TIMEOUT)
-        result = fail(REASON_VENDOR_TIMEOUT, "%s did not answer within %lld ms.",
-                      journey.secret.access_token || !uses_tokens(call->tool) ? call->url.authority
-                                                                              : "The token endpoint",
-                      (long long)call->tool->timeout_ms);
-    if (result.reason == REASON_ADDRESS_NOT_ALLOWED && call->tool->name && !call->tool->allow_private_address)
-        result =
-            fail(result.reason, "%s A private address needs allowPrivateAddress in the tool's definition.",
-                 result.message);
-    return call->effect == TOOL_READ ? result : settle_write(&journey, result);
+    return explain(&journey, travel(&journey));
 }

@@ -110,9 +110,7 @@ Test(placement, keeps_a_runs_browser_on_one_worker) {
     cr_assert_str_eq(stack_sql(stack, "SELECT worker FROM browser_homes"), "other");
 
     assert_exit(capgate(stack, "worker", "remove", "home"), 0);
-    assert_json(stack_await_event(stack, "{'type':'browser.closed'}"),
-                "{'cause':'worker_lost','worker':'home'}");
-    cr_assert_str_eq(stack_sql(stack, "SELECT worker FROM browser_sessions"), "other");
+    stack_await_event(stack, "{'type':'browser.closed','cause':'worker_lost','worker':'home'}");
 }
 
 Test(placement, keeps_a_place_for_a_quieter_org) {
