@@ -40,6 +40,9 @@ if get_option('fuzz')
   sanitize += ['-fsanitize=fuzzer-no-link', '-D__SANITIZE_ADDRESS__']
 endif
 
+# For what is never shipped. The default linker takes five times as long.
+test_link_args = [sanitize, cc.first_supported_link_argument('-fuse-ld=gold', '-fuse-ld=lld')]
+
 outside = {
   'm': cc.find_library('m'),
   'http_parser': cc.find_library('http_parser'),

@@ -9,14 +9,22 @@ foreach path : tree
   endif
 endforeach
 
+measuring = static_library(
+  'measuring',
+  bench_support,
+  c_args: sanitize,
+  dependencies: [libraries['cli'].partial_dependency(compile_args: true, includes: true), criterion],
+  build_by_default: false,
+)
+
 benchmarks = []
 foreach path : bench_sources
   benchmarks += executable(
     fs.stem(path),
-    ['..' / path, bench_support],
+    '..' / path,
     c_args: sanitize,
-    link_args: sanitize,
-    link_with: support,
+    link_args: test_link_args,
+    link_with: [measuring, support],
     dependencies: [libraries['cli'], criterion],
     build_by_default: false,
   )

@@ -7,7 +7,7 @@ foreach name, folder : programs
       name,
       name + '.c',
       c_args: sanitize,
-      link_args: sanitize,
+      link_args: get_option('sanitize') ? test_link_args : [],
       dependencies: libraries[folder],
       install: true,
     )

@@ -29,7 +29,7 @@ foreach path : tree
       fs.stem(path),
       '..' / path,
       c_args: sanitize,
-      link_args: sanitize,
+      link_args: test_link_args,
       dependencies: libraries['cli'],
       build_by_default: false,
     )
@@ -47,13 +47,14 @@ support = static_library(
   build_by_default: false,
 )
 
+test_programs = []
 foreach name, sources : suites
   subject = name in ['unit-base', 'unit-wire', 'unit-process', 'unit-layout'] ? 'process' : 'cli'
-  helpers += executable(
+  test_programs += executable(
     name,
     sources,
     c_args: unoptimised,
-    link_args: sanitize,
+    link_args: test_link_args,
     link_with: support,
     dependencies: [libraries[subject], criterion],
     build_by_default: false,
@@ -67,7 +68,7 @@ foreach name : ['capgate', 'capgate-supervisor']
       'committed-' + name,
       ['../cmd' / name + '.c', 'committed/version.c'],
       c_args: sanitize,
-      link_args: sanitize,
+      link_args: test_link_args,
       dependencies: libraries[programs[name]],
       build_by_default: false,
     )
@@ -91,9 +92,10 @@ foreach name : ['capgate', 'capgate-gateway']
     'next-' + name,
     ['../cmd' / name + '.c', next_migrations],
     c_args: sanitize,
-    link_args: sanitize,
+    link_args: test_link_args,
     dependencies: libraries[programs[name]],
     build_by_default: false,
   )
 endforeach
-alias_target('tests', built, documents, helpers)
+alias_target('test-helpers', built, documents, helpers)
+alias_target('tests', built, documents, helpers, test_programs)

@@ -169,3 +169,9 @@ uint64_t random_next(Random *random) {
 size_t random_below(Random *random, size_t bound) {
     return bound ? random_next(random) % bound : 0;
 }
+
+bool pause_before_retry(int64_t first_try) {
+    int64_t waited_ms = monotonic_ms() - first_try;
+    task_sleep(test_loop(), waited_ms < 2 * SECOND_MS ? 20 + waited_ms / 5 : 420);
+    return waited_ms < 3 * MINUTE_MS;
+}

@@ -65,12 +65,12 @@ int64_t int_at(const Json *root, const char *pointer);
 /* Tests the condition every 20 ms, for up to three minutes. */
 #define assert_eventually(condition) \
     do { \
-        int64_t give_up = monotonic_ms() + 3 * MINUTE_MS; \
-        while (!(condition)) { \
-            cr_assert(monotonic_ms() < give_up, "never true: %s", #condition); \
-            task_sleep(test_loop(), 20); \
-        } \
+        int64_t first_try = monotonic_ms(); \
+        while (!(condition)) \
+            cr_assert(pause_before_retry(first_try), "never true: %s", #condition); \
     } while (0)
+/* False after three minutes. The pauses grow, since many a try starts a program. */
+bool pause_before_retry(int64_t first_try);
 
 bool mentions(const char *text, const char *part);
 bool json_matches(const Json *value, const Json *pattern);

@@ -145,13 +145,11 @@ Json *stack_await_event(const Stack *stack, const char *pattern, ...) {
     va_start(arguments, pattern);
     vsnprintf(wanted, sizeof wanted, pattern, arguments);
     va_end(arguments);
-    int64_t give_up = monotonic_ms() + MINUTE_MS;
-    for (;;) {
+    for (int64_t first_try = monotonic_ms();;) {
         Json *events = capgate(stack, "events", "--json").lines, *found = find_match(events, "%s", wanted);
         if (found)
             return found;
-        cr_assert(monotonic_ms() < give_up, "no event like %s in %.6000s", wanted, shown(events));
-        task_sleep(test_loop(), 100);
+        cr_assert(pause_before_retry(first_try), "no event like %s in %.6000s", wanted, shown(events));
     }
 }
 
