@@ -29,7 +29,6 @@ Map *map_new(void) {
     Map *map = allocate(sizeof *map);
     map->bucket_count = FIRST_BUCKETS;
     map->buckets = allocate(FIRST_BUCKETS * sizeof(Entry *));
-    random_fill(map->seed, sizeof map->seed);
     return map;
 }
 
@@ -68,7 +67,13 @@ static Entry **link_to(const Map *map, Bytes key, uint64_t hash) {
     return link;
 }
 
+/* The key is drawn at the first growth. Until then no choice of entries can make a long chain. */
 static void grow(Map *map) {
+    if (map->bucket_count == FIRST_BUCKETS) {
+        random_fill(map->seed, sizeof map->seed);
+        for (Entry *entry = map->oldest; entry; entry = entry->newer)
+            entry->hash = hash_key(map, (Bytes){entry->key, entry->key_size});
+    }
     free(map->buckets);
     map->bucket_count *= 2;
     map->buckets = allocate(map->bucket_count * sizeof(Entry *));

@@ -1,5 +1,6 @@
 /* Decisions beside OPA on the same rules: in process, as dry runs over TLS, and as denied ops that are
  * recorded. */
+#include "bench/support/load.h"
 #include "bench/support/measure.h"
 #include "bench/support/process.h"
 #include "policy/decision.h"
@@ -167,6 +168,7 @@ static double wrk_rate(const char *url, const char *authorization, const char *b
 
 typedef struct {
     Agent *agent;
+    Poster *poster;
     const char *line;
     int64_t until_ms;
     int64_t *denied;
@@ -176,20 +178,20 @@ static void send_denied_ops(void *context) {
     const Sender *sender = context;
     for (int number = 0; monotonic_ms() < sender->until_ms; number++, ++*sender->denied) {
         AUTO_ARENA Arena *arena = arena_new();
-        RemoteCall call = {"POST", text_format(arena, "/v1/runs/%s/ops?id=op%d", sender->agent->run, number),
-                           bytes_of(sender->line)};
-        Json *reply = NULL;
-        if (failed(remote_call(&sender->agent->runner->remote, arena, &call, &reply)) ||
-            !text_equal(json_text(json_get(reply, "ruleId")), "r52"))
-            cr_assert_fail("not denied by its rule: %s", reply ? shown(reply) : "no reply");
+        const char *path = text_format(arena, "/v1/runs/%s/ops?id=op%d", sender->agent->run, number);
+        Bytes reply = poster_post(sender->poster, path, sender->line);
+        if (!bytes_contains(reply, BYTES("\"ruleId\":\"r52\"")))
+            cr_assert_fail("not denied by its rule: %s", reply.data);
     }
 }
 
 static double denied_rate(const Stack *stack) {
     Sender senders[CONNECTIONS];
     int64_t denied = 0;
-    for (size_t i = 0; i < CONNECTIONS; i++)
-        senders[i] = (Sender){agent_start(stack), payment(10, "XAU"), .denied = &denied};
+    for (size_t i = 0; i < CONNECTIONS; i++) {
+        Agent *agent = agent_start(stack);
+        senders[i] = (Sender){agent, poster_connect(agent->runner), payment(10, "XAU"), .denied = &denied};
+    }
     TaskGroup group = {0};
     int64_t started = monotonic_ms();
     for (size_t i = 0; i < CONNECTIONS; i++) {

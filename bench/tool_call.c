@@ -95,15 +95,24 @@ static Background *nginx_start(const Vendor *vendor, HttpClient *client, const c
 
 typedef struct {
     const Agent *agent;
-    const char *tool;
+    const char *op;
 } Caller;
+
+static Caller caller_of(const Agent *agent, const char *tool) {
+    return (Caller){agent, quoted("%s", tool_op(tool, "{}"))};
+}
 
 static void call_once(void *context) {
     const Caller *caller = context;
-    Json *line =
-        agent_call(caller->agent, "POST", format("/ops?waitMs=300000&id=%s", new_id(test_arena(), "op")),
-                   quoted("%s", tool_op(caller->tool, "{}")));
-    cr_assert_eq(json_int_or(json_find(line, "/result/status"), 0), 200, "%s", shown(line));
+    AUTO_ARENA Arena *arena = arena_new();
+    RemoteCall call = {
+        "POST",
+        text_format(arena, "/v1/runs/%s/ops?waitMs=300000&id=%s", caller->agent->run, new_id(arena, "op")),
+        bytes_of(caller->op), .wait_ms = 5 * MINUTE_MS};
+    Json *line = NULL;
+    assert_ok(remote_call(&caller->agent->runner->remote, arena, &call, &line));
+    if (json_int_or(json_find(line, "/result/status"), 0) != 200)
+        cr_assert_fail("%s", shown(line));
 }
 
 static void insert_once(void *db) {
@@ -113,17 +122,36 @@ static void insert_once(void *db) {
     assert_ok(db_query(db, arena, NULL, &insert_row, NO_PARAMS, &rows));
 }
 
-static double median_of(void (*step)(void *), void *context) {
-    return samples_median(measure_calls(test_arena(), 100, bench_rounds(2000), 0, step, context));
+typedef struct {
+    void (*step)(void *context);
+    void *context;
+    Samples samples;
+} Contender;
+
+/* In short turns, so that a machine whose speed drifts treats them alike. */
+static void measure_in_turns(Contender *contenders, size_t count) {
+    for (size_t turn = 0; turn < bench_rounds(20); turn++)
+        for (Contender *one = contenders; one < contenders + count; one++) {
+            Samples more = measure_calls(test_arena(), 20, 200, 0, one->step, one->context);
+            for (size_t i = 0; i < more.count; i++)
+                samples_add(test_arena(), &one->samples, more.items[i]);
+        }
 }
 
-static double durable_insert_ns(const Stack *stack) {
+static void compare_latency(const Stack *stack, const char *scheme, Caller caller, Fetch direct,
+                            Fetch *proxied) {
     stack_sql(stack, "CREATE TABLE peer (id bigserial PRIMARY KEY, content text)");
     Db *db;
     assert_ok(db_open(test_loop(), &(DbOptions){text_at(stack->context, "/databaseUrl")}, &db));
-    double median = median_of(insert_once, db);
+    Contender all[] = {{fetch_once, &direct}, {call_once, &caller}, {insert_once, db}, {fetch_once, proxied}};
+    measure_in_turns(all, COUNT(all) - !proxied);
     db_close(db);
-    return median;
+    double bare = samples_median(all[0].samples), ours = samples_median(all[1].samples);
+    report_figure(&(Figure){format("a reading tool_call (%s), added latency", scheme), UNIT_NANOSECONDS,
+                            ours - bare, "one durable insert", samples_median(all[2].samples), .at_most = 6});
+    if (proxied)
+        report_figure(&(Figure){format("a reading tool_call (%s), in all", scheme), UNIT_NANOSECONDS, ours,
+                                "nginx, unrecorded", samples_median(all[3].samples)});
 }
 
 static double peak_while_holding(Vendor *vendor, size_t count, long pid, TaskFunction *step, void *context) {
@@ -160,19 +188,13 @@ static void compare(bool secure) {
                      .headers = HTTP_HEADERS({"Authorization", "Bearer " CANARY}),
                      .reach = REACH_PRIVATE}};
     Fetch proxied = {client, {.url = nginx_url, .reach = REACH_PRIVATE, .timeout_ms = 5 * MINUTE_MS}};
-    double bare = median_of(fetch_once, &direct),
-           added = median_of(call_once, &(Caller){agent, "quick"}) - bare;
-    const char *work = format("a reading tool_call (%s), added latency", vendor.scheme);
-    report_figure(&(Figure){work, UNIT_NANOSECONDS, added, "one durable insert", durable_insert_ns(stack),
-                            .at_most = 6});
-    if (nginx)
-        report_figure(&(Figure){work, UNIT_NANOSECONDS, added, "nginx, unrecorded",
-                                median_of(fetch_once, &proxied) - bare});
+    compare_latency(stack, vendor.scheme, caller_of(agent, "quick"), direct, nginx ? &proxied : NULL);
 
     size_t count = bench_rounds(1000);
     long gateway = strtol(read_file(format("%s/pids/gateway", stack->directory)), NULL, 10);
-    double ours = peak_while_holding(&vendor, count, gateway, call_once, &(Caller){agent, "slow"});
-    work = format("%zu slow calls in flight (%s), peak memory", count, vendor.scheme);
+    double ours =
+        peak_while_holding(&vendor, count, gateway, call_once, (Caller[]){caller_of(agent, "slow")});
+    const char *work = format("%zu slow calls in flight (%s), peak memory", count, vendor.scheme);
     report_figure(&(Figure){work, UNIT_BYTES, ours, .at_most = 150e6});
     if (nginx) {
         proxied.call.url = format("%s/slow", nginx_url);

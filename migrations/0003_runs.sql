@@ -1,7 +1,8 @@
 -- Runs, their ops, workspaces and artifacts. Whoever changes any of these holds the run's row lock; only a
 -- lease is renewed without it.
 
--- Every op writes these tables. PostgreSQL parses a table's CHECKs again for each statement, but a domain's only once.
+-- Every op writes `runs` and `ops`. PostgreSQL parses a table's CHECKs again for each statement, so theirs are domains
+-- and restrictive policies, which it parses once.
 CREATE DOMAIN short_id AS text CHECK (octet_length(VALUE) BETWEEN 1 AND 128);
 CREATE DOMAIN tally AS bigint CHECK (VALUE >= 0);
 CREATE DOMAIN sha256_hash AS bytea CHECK (length(VALUE) = 32);
@@ -12,7 +13,7 @@ CREATE DOMAIN op_status AS text
 CREATE DOMAIN op_resolution AS text CHECK (VALUE IN ('happened', 'did_not_happen'));
 
 -- Fails a transaction that went by a gateway's memory of a run, when that is out of date. The gateway then reads it.
-CREATE FUNCTION outdated() RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION outdated() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     RAISE 'a run has changed since this gateway saw it; the gateway will read it again' USING ERRCODE = 'CG001';
 END $$;
@@ -58,11 +59,11 @@ CREATE TABLE runs (
     PRIMARY KEY (org, id),
     FOREIGN KEY (org, specialist, manifest_hash) REFERENCES manifests (org, specialist, hash),
     FOREIGN KEY (org, runner_id) REFERENCES runners,
-    FOREIGN KEY (org, from_run) REFERENCES runs,
-    CHECK ((state = 'active') = (ended_at IS NULL)),
-    CHECK ((state = 'active') = (check_at IS NOT NULL)),
-    CHECK ((pending_approvals > 0) = (paused_at IS NOT NULL))
+    FOREIGN KEY (org, from_run) REFERENCES runs
 ) WITH (fillfactor = 70);
+CREATE POLICY consistent ON runs AS RESTRICTIVE USING (true) WITH CHECK (
+    CASE state WHEN 'active' THEN ended_at IS NULL AND check_at IS NOT NULL ELSE ended_at IS NOT NULL AND check_at IS NULL END
+    AND (pending_approvals > 0) = (paused_at IS NOT NULL));
 -- Out of line, so that the many updates which leave it alone do not copy it.
 ALTER TABLE runs ALTER workspace_sum SET STORAGE EXTERNAL;
 CREATE INDEX runs_by_time ON runs (org, claimed_at, id) WHERE claimed_at > 0;
@@ -124,11 +125,12 @@ CREATE TABLE ops (
     resolved_at bigint,
 
     PRIMARY KEY (org, run_id, id),
-    FOREIGN KEY (org, run_id) REFERENCES runs,
-    CHECK ((ended_at IS NULL) = (status IN ('awaiting_approval', 'queued', 'running'))),
-    CHECK ((lease_expires_at IS NOT NULL) = (status = 'running')),
-    CHECK (status <> 'running' OR decision = 'allow' OR approved)
+    FOREIGN KEY (org, run_id) REFERENCES runs
 ) WITH (toast_tuple_target = 4080); -- a short result with its evidence is neither compressed nor stored apart
+CREATE POLICY consistent ON ops AS RESTRICTIVE USING (true) WITH CHECK (CASE
+    WHEN status = 'running' THEN ended_at IS NULL AND lease_expires_at IS NOT NULL AND (approved OR decision = 'allow')
+    WHEN status IN ('awaiting_approval', 'queued') THEN ended_at IS NULL AND lease_expires_at IS NULL
+    ELSE ended_at IS NOT NULL AND lease_expires_at IS NULL END);
 -- Each of these is partial, so that a look-up by id can only ever be planned on the primary key.
 CREATE INDEX ops_in_order ON ops (org, run_id, number) WHERE number > 0;
 CREATE INDEX ops_open ON ops (org, run_id, status, approved, number) WHERE ended_at IS NULL;

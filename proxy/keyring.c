@@ -121,19 +121,26 @@ Result keyring_seal(const Keyring *keyring, Arena *arena, const char *key_id, By
     return ok();
 }
 
-Result keyring_open(const Keyring *keyring, Arena *arena, Sealed sealed, Bytes binding,
-                    const Secret **plain) {
+size_t sealed_plain_size(Sealed sealed) {
+    return sealed.box.size > NONCE_SIZE + TAG_SIZE ? sealed.box.size - NONCE_SIZE - TAG_SIZE : 0;
+}
+
+Result keyring_open_into(const Keyring *keyring, Sealed sealed, Bytes binding, void *room) {
     const unsigned char *key = find(keyring, sealed.key_id), *box = (const unsigned char *)sealed.box.data;
     if (!key)
         return lacks(sealed.key_id);
-    if (sealed.box.size >= NONCE_SIZE + TAG_SIZE) {
-        void *bytes;
-        *plain = secret_tie(arena, secret_blank(sealed.box.size - NONCE_SIZE - TAG_SIZE, &bytes));
-        if (crypto_aead_xchacha20poly1305_ietf_decrypt(
-                bytes, NULL, NULL, box + NONCE_SIZE, sealed.box.size - NONCE_SIZE,
-                (const unsigned char *)binding.data, binding.size, box, key) == 0)
-            return ok();
-    }
+    if (sealed.box.size >= NONCE_SIZE + TAG_SIZE &&
+        crypto_aead_xchacha20poly1305_ietf_decrypt(
+            room, NULL, NULL, box + NONCE_SIZE, sealed.box.size - NONCE_SIZE,
+            (const unsigned char *)binding.data, binding.size, box, key) == 0)
+        return ok();
     return fail(REASON_SECRET_UNAVAILABLE,
                 "The stored secret was altered or moved, and does not open; set it again.");
+}
+
+Result keyring_open(const Keyring *keyring, Arena *arena, Sealed sealed, Bytes binding,
+                    const Secret **plain) {
+    void *room;
+    *plain = secret_tie(arena, secret_blank(sealed_plain_size(sealed), &room));
+    return keyring_open_into(keyring, sealed, binding, room);
 }

@@ -224,10 +224,8 @@ void ops_insert(Tx *tx, OpRecords ops) {
         columns_add_row(tx_arena(tx), columns, request);
         columns_add_row(tx_arena(tx), columns + request.count, course);
     }
-    /* For one row, taking arrays apart would cost PostgreSQL more than storing it. */
-    for (size_t i = 0; ops.count == 1 && i < COUNT(columns); i++)
-        columns[i] = columns[i].column.items[0];
-    tx_queue(tx, ops.count == 1 ? &insert_op : &insert_ops, (Params){columns, COUNT(columns)}, NULL);
+    bool alone = columns_unwrap_row(columns, COUNT(columns));
+    tx_queue(tx, alone ? &insert_op : &insert_ops, (Params){columns, COUNT(columns)}, NULL);
 }
 
 /* Texts are compared by address, and padding too, so this may see a difference where there is none. */

@@ -50,6 +50,15 @@ void columns_add_row(Arena *arena, Param *columns, Params values) {
     }
 }
 
+bool columns_unwrap_row(Param *columns, size_t count) {
+    if (columns->column.count != 1)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (columns[i].kind == PARAM_COLUMN)
+            columns[i] = columns[i].column.items[0];
+    return true;
+}
+
 static bool is_bytea(const Param *param) {
     return param->kind == PARAM_BYTES || param->kind == PARAM_HASH;
 }

@@ -51,6 +51,9 @@ Param param_itself(Param param);
 
 /* Appends each value to its own column; `columns` starts zeroed, and ends as the statement's parameters. */
 void columns_add_row(Arena *arena, Param *columns, Params values);
+/* If they hold one row, makes each its plain value: arrays would cost PostgreSQL more than the work itself.
+ */
+bool columns_unwrap_row(Param *columns, size_t count);
 
 #define NO_PARAMS ((Params){0})
 /* Up to 32 values. They are copied when the statement is queued. */

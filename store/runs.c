@@ -12,25 +12,26 @@ const char *const run_state_names[] = {"", "active", "finished", "cancelled", "f
     " paused_at, paused_ms, workspace_version, workspace_hash, workspace_files, sensitive_files"
 
 #define UNLOCKED_COLUMNS RUN_COLUMNS ", NULL::text, now_ms(), NULL::text, 0"
-#define UPDATE_COUNTS \
-    "UPDATE runs SET seen_at = ($2::bigint[])[array_position($1::text[], id::text)]," \
-    " op_count = ($3::bigint[])[array_position($1, id::text)], open_ops = " \
-    "($4::bigint[])[array_position($1, id::text)]" \
-    " WHERE id = ANY ($1)"
+#define WRITTEN " RETURNING xmin::text, now_ms()"
+/* A run's own value of a parameter, which is either that value or an array in the order of the ids. */
+#define ALONE(parameter, type) parameter "::" type
+#define AMONG(parameter, type) "(" parameter "::" type "[])[array_position($1::text[], id::text)]"
+#define SET_COUNTS(OWN) \
+    "UPDATE runs SET op_count = " OWN("$2", "bigint") ", open_ops = " OWN("$3", "bigint") ", seen_at = "
+/* If the row changes while it is waited for, this is worked out again once it is locked. */
+#define IF_CONFIRMED(OWN) \
+    "CASE WHEN xmin = " OWN("$5", "xid") " AND $6 = (SELECT version FROM identity_version)" \
+                                         " AND now_ms() - $7 BETWEEN -1 AND $8 THEN " OWN( \
+                                             "$4", "bigint") " ELSE outdated() END"
 
 STATEMENT(lock_runs,
           "SELECT run.*, now_ms(), revocation_of(run.runner_id, run.manifest_hash),"
           " (SELECT version FROM identity_version) FROM unnest($1::text[]) wanted (run_id), LATERAL"
           " (SELECT " RUN_COLUMNS ", xmin::text FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
 STATEMENT(find_run, "SELECT " UNLOCKED_COLUMNS " FROM runs WHERE id = $1");
-STATEMENT(update_counts, UPDATE_COUNTS " RETURNING xmin::text, now_ms()");
-/* The clock is read last, once the rows are locked. */
-STATEMENT(confirm_counts,
-          "WITH confirmed AS (" UPDATE_COUNTS
-          " AND xmin = ($5::xid[])[array_position($1, id::text)] RETURNING xmin)"
-          " SELECT CASE WHEN (SELECT true FROM confirmed OFFSET cardinality($1) - 1)"
-          " AND $6 = (SELECT version FROM identity_version) AND now_ms() - $7 BETWEEN -1 AND $8"
-          " THEN pg_current_xact_id()::xid::text ELSE outdated() END, now_ms()");
+STATEMENT(update_counts, SET_COUNTS(AMONG) AMONG("$4", "bigint") " WHERE id = ANY ($1)" WRITTEN);
+STATEMENT(confirm_counts, SET_COUNTS(AMONG) IF_CONFIRMED(AMONG) " WHERE id = ANY ($1)" WRITTEN);
+STATEMENT(confirm_count, SET_COUNTS(ALONE) IF_CONFIRMED(ALONE) " WHERE id = $1" WRITTEN);
 STATEMENT(
     insert_run,
     "INSERT INTO runs (id, specialist, manifest_hash, policy_hash, sandbox_mode, on_behalf_of,"
@@ -44,7 +45,7 @@ STATEMENT(update_run,
           " reason = $7, ended_at = $8, check_at = $9, labels = $10, cleared_rules = $11, op_count = $12,"
           " open_ops = $13, pending_approvals = $14, paused_at = $15, paused_ms = $16,"
           " workspace_version = $17, workspace_hash = $18, workspace_files = $19, sensitive_files = $20"
-          " WHERE id = $1 RETURNING xmin::text, now_ms()");
+          " WHERE id = $1" WRITTEN);
 SEARCH_STATEMENT(
     list_runs,
     "SELECT " UNLOCKED_COLUMNS " FROM runs WHERE claimed_at > 0"
@@ -196,7 +197,7 @@ bool run_differs_beyond_counts(const Run *before, const Run *after) {
 void runs_update_counts(Tx *tx, Runs runs, Rows *written) {
     Param columns[4] = {0};
     for (const Run *run = runs.items; run < runs.items + runs.count; run++)
-        columns_add_row(tx_arena(tx), columns, PARAMS(run->id, run->seen_at, run->op_count, run->open_ops));
+        columns_add_row(tx_arena(tx), columns, PARAMS(run->id, run->op_count, run->open_ops, run->seen_at));
     tx_queue(tx, &update_counts, (Params){columns, COUNT(columns)}, written);
 }
 
@@ -204,8 +205,9 @@ void runs_confirm_counts(Tx *tx, Runs runs, int64_t slack_ms, Rows *written) {
     Param values[] = {[5] = PARAM(runs.items->identity_version), PARAM(runs.items->read_at), PARAM(slack_ms)};
     for (const Run *run = runs.items; run < runs.items + runs.count; run++)
         columns_add_row(tx_arena(tx), values,
-                        PARAMS(run->id, run->seen_at, run->op_count, run->open_ops, run->revision));
-    tx_queue(tx, &confirm_counts, (Params){values, COUNT(values)}, written);
+                        PARAMS(run->id, run->op_count, run->open_ops, run->seen_at, run->revision));
+    bool alone = columns_unwrap_row(values, COUNT(values));
+    tx_queue(tx, alone ? &confirm_count : &confirm_counts, (Params){values, COUNT(values)}, written);
 }
 
 Result runs_list(Db *db, Arena *arena, const char *org, const RunFilter *filter, Runs *runs) {

@@ -58,7 +58,8 @@ MUST_USE Result run_missing(const char *id); /* that failure, also for a run tha
 void run_insert(Tx *tx, const Run *run, Rows *rows);
 Run run_copy(Arena *arena, const Run *run);
 
-/* Each of these writes gives one row: the runs' new revision, and the database's clock. */
+/* Each of these writes gives a row for each run: its new revision, which they share, and the database's
+ * clock. */
 void run_update(Tx *tx, const Run *run, Rows *written);
 /* Most ops change only their run's counts and when it was last seen, which one statement writes for many. */
 bool run_differs_beyond_counts(const Run *before, const Run *after);

@@ -54,8 +54,11 @@ static void add_needle(Scrubber *scrubber, Bytes text, bool wraps) {
         needle.ambiguous |= starts_escape(folded[i]);
     }
     PUSH(scrubber->arena, &scrubber->needles, needle);
-    for (int byte = 0; byte < 256; byte++)
-        scrubber->starts[byte] |= fold((char)byte) == folded[0] || starts_escape((char)byte);
+    /* Every byte that could fold to the first, or start an escape. */
+    const char candidates[] = {folded[0], (char)(folded[0] + 'A' - 'a'), '-', ' ', '_', '%', '\\', '&'};
+    for (size_t i = 0; i < COUNT(candidates); i++)
+        scrubber->starts[(uint8_t)candidates[i]] |=
+            fold(candidates[i]) == folded[0] || starts_escape(candidates[i]);
 }
 
 void scrubber_add(Scrubber *scrubber, Bytes secret) {

@@ -258,6 +258,9 @@ static void remember_edits(void *state) {
         recall_set_clock(batch->recall, row_int(rows_at(written, 0), 1));
     for (MapCursor at = {0}; map_next(batch->edits, &at);) {
         const RunEdit *edit = at.value;
+        /* Only a database that went back to before the run began has no row to write. */
+        if (edit->changed && written->count == 0)
+            continue;
         const char *revision = edit->changed ? row_text(rows_at(written, 0), 0) : edit->run.revision;
         if (!recall_keep_run(batch->recall, &edit->run, revision))
             continue;

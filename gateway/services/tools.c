@@ -29,6 +29,7 @@ static void stop(Gateway *gateway, void *state) {
     ToolService *service = state;
     http_client_free(service->client);
     keyring_free(service->keyring);
+    secret_free(service->opening);
     arena_free(service->known.arena);
 }
 

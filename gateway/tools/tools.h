@@ -18,6 +18,8 @@ typedef struct {
     HttpClient *client;
     Keyring *keyring; /* NULL without a key source */
     struct stat key_file;
+    Secret *opening; /* where a call's secret is opened, then wiped; locking new memory each time is slow */
+    void *opening_room;
     Map *lanes; /* by org and limit, while calls are in them */
     /* Secrets as they are stored, still sealed, by org, specialist and name. Changing any advances the
      * version. */

@@ -2,6 +2,8 @@
 #include "gateway/tools/tools.h"
 #include "store/events.h"
 
+#include <string.h>
+
 Result vault_load_keys(ToolService *service) {
     if (!service->key_source)
         return fail(REASON_SECRET_UNAVAILABLE,
@@ -82,6 +84,25 @@ static Result find_secret(ToolWork *work, const char *name) {
     return ok();
 }
 
+static Result open_for_call(ToolWork *work) {
+    ToolService *service = work->service;
+    Sealed sealed = {work->secret.key_id, work->secret.box};
+    size_t size = sealed_plain_size(sealed);
+    TRY(vault_load_keys(service));
+    if (!service->opening || secret_reveal(service->opening).size < size) {
+        secret_free(service->opening);
+        service->opening = secret_blank(size, &service->opening_room);
+    }
+    Result result =
+        keyring_open_into(service->keyring, sealed, secret_binding(work->arena, work->org, &work->secret),
+                          service->opening_room);
+    if (succeeded(result))
+        result = vendor_secret_parse(work->arena, work->call.tool, (Bytes){service->opening_room, size},
+                                     work->courier.scrubber, &work->courier.secret);
+    explicit_bzero(service->opening_room, size);
+    return result;
+}
+
 Result vault_equip(ToolWork *work) {
     const Tool *tool = work->call.tool;
     const char *name = tool->auth.secret;
@@ -99,12 +120,7 @@ Result vault_equip(ToolWork *work) {
             return fail(REASON_SECRET_UNAVAILABLE,
                         "The secret %s was not set for %s; an operator must set it again for that origin.",
                         name, tool->origins.items[i]);
-    AUTO_ARENA Arena *scratch = arena_new();
-    const Secret *plain = NULL;
-    TRY(vault_open(work->service, scratch, (Sealed){stored->key_id, stored->box},
-                   secret_binding(scratch, work->org, stored), &plain));
-    return vendor_secret_parse(work->arena, tool, secret_reveal(plain), work->courier.scrubber,
-                               &work->courier.secret);
+    return open_for_call(work);
 }
 
 static Result reseal(ToolService *service, Arena *arena, const char *key_id, Bytes binding,
