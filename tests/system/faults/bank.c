@@ -19,8 +19,10 @@ static void take_payment(Bank *bank, Arena *arena, const Json *order) {
         map_put(bank->payments, key, payment = NEW(test_arena(), Payment));
     payment->arrivals++;
     Rows rows;
-    if (succeeded(db_query(bank->db, arena, NULL, &find_decision, PARAMS(run_id, reference), &rows)))
+    if (succeeded(db_query(bank->db, arena, NULL, &find_decision, PARAMS(run_id, reference), &rows))) {
         payment->undecided |= rows.count == 0;
+        bank->looked_up++;
+    }
     bank->held++;
     while (bank->holding)
         task_sleep(test_loop(), 10);

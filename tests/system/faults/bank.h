@@ -17,6 +17,7 @@ typedef struct {
     Random random;
     bool holding; /* payments wait for their replies */
     size_t held;
+    size_t looked_up; /* payments that came while the database was up */
 } Bank;
 
 /* Also publishes the tools, the policy and the secret. */

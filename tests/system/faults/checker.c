@@ -77,6 +77,8 @@ void check_payments(Trial *trial, Texts *breaches) {
     Map *granted =
         fetch(trial, "select run_id || '/' || op_id, 1 from events where type = 'capability.granted'");
     Map *owned_up = map_new_in(test_arena());
+    if (2 * trial->bank->looked_up < map_count(trial->bank->payments))
+        BREACH("the bank could look up the decisions of only %zu payments", trial->bank->looked_up);
     EACH_OP(op) {
         bool made = op_ended_as(op, "ok");
         if (op->payment && !op->refusal && (made || op_ended_as(op, "outcome_unknown")))

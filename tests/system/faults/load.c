@@ -147,16 +147,21 @@ static void (*const deeds[])(Client *client, SentOp *op) = {append,
                                                             pay_twice_with_one_key,
                                                             pay_against_policy};
 
-/* One input in eight is stored in several chunks. */
+/* One input in eight is stored in several chunks, and half of the rest go in a batch. */
 static bool upload_input(Client *client) {
     AUTO_ARENA Arena *arena = arena_new();
     int size = random_below(&client->random, 8) ? 20000 : 1200000;
     const char *data = text_format(arena, "%*s", size, client->run->id);
     client->input = hash_of(bytes_of(data));
-    Json *artifact = agent_upload(client->agent, "input/data", "", data);
-    if (!accepted(client, "the upload", artifact))
+    bool batched = size < 256 * KIB && random_below(&client->random, 2);
+    Json *reply = batched ? agent_call(client->agent, "POST", "/files",
+                                       quoted("{'files':[{'path':'input/data','contentBase64':'%s'},"
+                                              "{'path':'input/empty','contentBase64':''}]}",
+                                              base64_encode(arena, bytes_of(data))))
+                          : agent_upload(client->agent, "input/data", "", data);
+    if (!accepted(client, "the upload", reply))
         return false;
-    client->run->upload = artifact;
+    client->run->upload = batched ? json_find(reply, "/artifacts/0") : reply;
     return true;
 }
 

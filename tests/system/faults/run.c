@@ -80,9 +80,11 @@ static void await_rest(Trial *trial) {
 
 static void print_counts(const Trial *trial) {
     fprintf(
-        stderr, "%zu acknowledged ops in %zu runs; %zu vendor writes; %zu checkpoints kept\n%s\n",
+        stderr,
+        "%zu acknowledged ops in %zu runs; %zu vendor writes, %zu looked up on arrival; %zu checkpoints "
+        "kept\n%s\n",
         trial->load->ops.count, trial->load->runs.count, map_count(trial->bank->payments),
-        trial->checkpoints.count,
+        trial->bank->looked_up, trial->checkpoints.count,
         stack_sql(trial->cluster->stack,
                   "select format('%7s %s', count, what) from ("
                   "(select count(*), concat_ws(' ', op, status, reason) what from ops group by 2 order by 2)"
