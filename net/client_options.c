@@ -153,7 +153,8 @@ static Result set_connection(HttpStream *stream) {
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, CONNECTION_IDLE_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)((stream->call.upload ? 64 : 16) * KIB));
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE,
+                     (long)(stream->call.upload ? 4 * SEND_BUFFER_LEAST : SEND_BUFFER_LEAST));
     if (stream->call.frugal)
         curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)(2 * KIB));
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)stream->call.fresh_connection);

@@ -9,6 +9,8 @@
 #include <openssl/types.h>
 #include <sys/queue.h>
 
+#define SEND_BUFFER_LEAST ((size_t)(16 * KIB))
+
 struct HttpClient {
     Loop *loop;
     CURLM *multi;
@@ -54,5 +56,6 @@ struct HttpStream {
 /* Sets every option on stream->easy but the callbacks that move data. */
 MUST_USE Result stream_configure(HttpStream *stream);
 Result stream_outcome(const HttpStream *stream, CURLcode code);
+void stream_begin(HttpStream *stream);
 /* Takes the transfer out of the pool. Not from one of libcurl's callbacks. */
 void stream_end(HttpStream *stream, Result result);

@@ -130,7 +130,7 @@ Result http_open(HttpClient *client, Arena *arena, const HttpCall *call, HttpStr
     made->deadline = call->timeout_ms == FOREVER ? FOREVER : monotonic_ms() + made->call.timeout_ms;
     made->incoming = made->handed = buffer_new(BUFFER_ROOMY);
     made->easy = curl_easy_init();
-    TAILQ_INSERT_TAIL(&client->streams, made, link);
+    stream_begin(made);
     Result result = start(made);
     if (failed(result))
         http_close(&made);
@@ -202,10 +202,14 @@ Result http_write(HttpStream *stream, Bytes piece) {
     return taken || http_answered(stream) ? ok() : stream->result;
 }
 
-Result http_await_reply(HttpStream *stream, HttpReply *reply) {
+static OUT_OF_LINE void end_upload(HttpStream *stream) {
     stream->upload_ended = true;
     if (stream->uploaded < stream->call.upload_size && !http_answered(stream))
         stream_end(stream, fail(REASON_INTERNAL, "The upload is shorter than was announced."));
+}
+
+Result http_await_reply(HttpStream *stream, HttpReply *reply) {
+    end_upload(stream);
     while (!stream->head_complete && stream->client)
         await_progress(stream);
     *reply = stream->reply;

@@ -1,6 +1,7 @@
 #include "gateway/ops/attempt.h"
 
 #include "base/clock.h"
+#include "base/frames.h"
 #include "base/log.h"
 #include "gateway/metrics.h"
 #include "gateway/ops/held.h"
@@ -121,6 +122,19 @@ static void report_attempt(const Permit *permit, Reason reason, Result committed
                  reason_name(reason), (double)elapsed_ns / 1e6);
 }
 
+static OUT_OF_LINE void finish(Permit *permit, Outcome *outcome, int64_t began) {
+    permit->on_stop = NULL;
+    live_finish(permit);
+    if (outcome->verdict.reason == REASON_CANCELLED && permit->standing.reason == REASON_LEASE_LAPSED)
+        outcome->verdict = permit->standing;
+    Result committed = outcome_commit(permit, outcome);
+    report_attempt(permit, outcome->verdict.reason, committed, monotonic_ns() - began);
+    lease_untrack(permit);
+    permit->done = true;
+    signal_wake_all(&permit->ended);
+    release(permit);
+}
+
 static void carry_out(void *context) {
     Permit *permit = context;
     int64_t began = monotonic_ns();
@@ -130,16 +144,7 @@ static void carry_out(void *context) {
         execute(permit->gateway, permit, permit->arena, &outcome);
     else
         outcome.verdict = fail_plainly(REASON_CANCELLED);
-    permit->on_stop = NULL;
-    live_finish(permit);
-    if (outcome.verdict.reason == REASON_CANCELLED && permit->standing.reason == REASON_LEASE_LAPSED)
-        outcome.verdict = permit->standing;
-    Result committed = outcome_commit(permit, &outcome);
-    report_attempt(permit, outcome.verdict.reason, committed, monotonic_ns() - began);
-    lease_untrack(permit);
-    permit->done = true;
-    signal_wake_all(&permit->ended);
-    release(permit);
+    finish(permit, &outcome, began);
 }
 
 bool permit_launch(Permit *permit) {
