@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -27,24 +28,26 @@ static bool start_thread(pthread_t *thread, Aside *aside) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(thread, NULL, run_aside, aside) == 0;
+    int error = pthread_create(thread, NULL, run_aside, aside);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
+    errno = error;
+    return error == 0;
 }
 
-void task_aside(Loop *loop, TaskFunction *function, void *context) {
-    while (loop->asides >= ASIDES_MAX)
-        signal_wait(loop, &loop->aside_ended, FOREVER);
+bool task_on_thread(Loop *loop, TaskFunction *function, void *context) {
     AUTO_CLOSE int done = eventfd(0, EFD_CLOEXEC);
     Aside aside = {function, context, done};
     pthread_t thread;
-    if (done >= 0 && start_thread(&thread, &aside)) {
-        loop->asides++;
-        task_wait_fd(loop, done, READABLE, FOREVER);
-        pthread_join(thread, NULL);
-        loop->asides--;
-    } else {
+    if (done < 0 || !start_thread(&thread, &aside))
+        return false;
+    task_wait_fd(loop, done, READABLE, FOREVER);
+    pthread_join(thread, NULL);
+    return true;
+}
+
+void task_aside(Loop *loop, TaskFunction *function, void *context) {
+    semaphore_enter(loop, &loop->asides, ASIDES_MAX);
+    if (!task_on_thread(loop, function, context))
         function(context);
-    }
-    signal_wake_one(&loop->aside_ended);
+    semaphore_leave(&loop->asides);
 }

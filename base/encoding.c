@@ -1,4 +1,4 @@
-/* The half of text.h that writes bytes as text: hex, base64, percent escapes and ids. */
+/* The part of text.h that writes bytes as text: hex, base64, percent escapes and ids. */
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -144,6 +144,12 @@ void random_fill(void *memory, size_t size) {
             abort();
         filled += got > 0 ? (size_t)got : 0;
     }
+}
+
+char *random_hex(Arena *arena, size_t size) {
+    char *random = arena_alloc(arena, size, 1);
+    random_fill(random, size);
+    return hex_encode(arena, (Bytes){random, size});
 }
 
 char *new_id(Arena *arena, const char *prefix) {

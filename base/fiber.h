@@ -11,7 +11,8 @@ void fiber_free(Fiber *fiber);
 void fiber_assign(Fiber *fiber, void (*function)(void *), void *context);
 /* Runs it until it suspends (false) or its function returns (true). */
 bool fiber_resume(Fiber *fiber);
-/* Called on the fiber itself. */
+
 /* Of a suspended fiber: gives back the pages that only deeper calls had used. */
 void fiber_trim(Fiber *fiber);
+/* Called on the fiber itself. */
 void fiber_suspend(Fiber *fiber);

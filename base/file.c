@@ -29,6 +29,16 @@ int fd_take(int *fd) {
     return taken;
 }
 
+static void release(void *fd) {
+    fd_close(fd);
+}
+
+void fd_tie(Arena *arena, int fd) {
+    int *kept = NEW(arena, int);
+    *kept = fd;
+    arena_defer(arena, release, kept);
+}
+
 Result fd_set_nonblocking(int fd) {
     int flags = fcntl(fd, F_GETFL);
     if (flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0)
@@ -139,10 +149,6 @@ Result directory_make(const char *path, mode_t mode) {
     return S_ISDIR(status.st_mode) ? ok() : fail(REASON_CONFLICT, "%s exists and is not a folder", path);
 }
 
-static int by_name(const void *left, const void *right) {
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 Result directory_list_at(Arena *arena, int directory, const char *path, Texts *names) {
     *names = (Texts){0};
     AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -160,8 +166,7 @@ Result directory_list_at(Arena *arena, int directory, const char *path, Texts *n
     }
     if (size < 0)
         return fail_errno("cannot list %s", path);
-    if (names->count > 1)
-        qsort((void *)names->items, names->count, sizeof *names->items, by_name);
+    texts_sort(*names);
     return ok();
 }
 

@@ -7,8 +7,9 @@
 
 /* AUTO_CLOSE int fd = open(...); */
 #define AUTO_CLOSE __attribute__((cleanup(fd_close)))
-void fd_close(int *fd); /* if it is open; leaves -1 and keeps errno */
-int fd_take(int *fd);   /* moves ownership out of an AUTO_CLOSE variable */
+void fd_close(int *fd);            /* if it is open; leaves -1 and keeps errno */
+int fd_take(int *fd);              /* moves ownership out of an AUTO_CLOSE variable */
+void fd_tie(Arena *arena, int fd); /* closed with the arena */
 MUST_USE Result fd_set_nonblocking(int fd);
 MUST_USE Result fd_write_all(int fd, Bytes bytes);
 /* To the end of the file; too_large past `limit`. */

@@ -166,6 +166,11 @@ void flags_describe(Buffer *help, const Flag *flags) {
     }
 }
 
+void flag_add(Arena *arena, Texts *line, const char *name, const char *value) {
+    if (value)
+        PUSH(arena, line, text_format(arena, "--%s=%s", name, value));
+}
+
 void flags_parse_daemon(Arena *arena, int argc, char **argv, const char *summary, const Flag *flags,
                         void *options) {
     const char *program = program_invocation_short_name;

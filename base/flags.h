@@ -40,6 +40,8 @@ typedef struct {
 MUST_USE Result flags_parse(Arena *arena, Texts line, const FlagGroup *groups, size_t group_count,
                             Arguments *arguments);
 void flags_describe(Buffer *help, const Flag *flags);
+/* Adds "--name=value" to a command line for another program; nothing if `value` is NULL. */
+void flag_add(Arena *arena, Texts *line, const char *name, const char *value);
 
 /* A daemon's whole command line: flags and CAPGATE_* variables. Exits after --help, --version or misuse. */
 void flags_parse_daemon(Arena *arena, int argc, char **argv, const char *summary, const Flag *flags,

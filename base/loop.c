@@ -87,7 +87,7 @@ void loop_run(Loop *loop, int64_t drain_ms) {
     Watch *timer = watch_timer(loop, set_flag, &expired);
     watch_timer_set(timer, drain_ms);
     /* A thread at work still uses memory that the caller is about to free. */
-    while ((loop->task_count > 0 && !expired) || loop->asides > 0)
+    while ((loop->task_count > 0 && !expired) || loop->asides.inside > 0)
         loop_turn(loop, true);
     watch_free(timer);
 }

@@ -26,7 +26,7 @@ const char *reason_name(Reason reason);
 int reason_status(Reason reason);
 const char *reason_event(Reason reason);
 const char *reason_message(Reason reason);
-/* REASON_UNSET for a name that is not in the table. */
+/* REASON_UNSET for NULL, and for a name that is not in the table. Never REASON_OK. */
 Reason reason_from_name(const char *name);
 
 typedef struct {

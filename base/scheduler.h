@@ -30,8 +30,8 @@ struct Loop {
     size_t task_count;
     Fiber *spare_fibers[SPARE_FIBERS_MAX];
     size_t spare_count;
-    size_t asides; /* threads at work for task_aside() */
-    Signal aside_ended;
+    Semaphore asides; /* threads at work for task_aside() */
+
     bool polling;
     bool stopping;
 };

@@ -175,6 +175,17 @@ void signal_wake_all(Signal *signal) {
         wake(signal->first, 1);
 }
 
+void semaphore_enter(Loop *loop, Semaphore *semaphore, size_t most) {
+    while (semaphore->inside >= most)
+        signal_wait(loop, &semaphore->left, FOREVER);
+    semaphore->inside++;
+}
+
+void semaphore_leave(Semaphore *semaphore) {
+    semaphore->inside--;
+    signal_wake_one(&semaphore->left);
+}
+
 void task_group_spawn(Loop *loop, TaskGroup *group, TaskFunction *function, void *context) {
     group->running++;
     spawn(loop, group, function, context);

@@ -19,6 +19,9 @@ bool task_sleep(Loop *loop, int64_t ms);
 /* Runs a long computation on a thread of its own and waits for it, so that other tasks go on. The function
  * must not wait, nor change anything that another task uses, a shared arena included. */
 void task_aside(Loop *loop, TaskFunction *function, void *context);
+/* The same for a call that blocks, or that changes its thread. It takes no turn behind other such work, and
+ * never runs on the loop's thread: false, with errno set, if there is no other. */
+MUST_USE bool task_on_thread(Loop *loop, TaskFunction *function, void *context);
 
 /* A condition that tasks wait on. Zeroed is ready for use; it must not move or go away under a waiter.
  * It keeps no state: test what you are waiting for in a loop. Waking is safe from callbacks. */
@@ -33,6 +36,15 @@ bool signal_wait(Loop *loop, Signal *signal, int64_t timeout_ms);
 bool signal_wait_idle(Loop *loop, Signal *signal, int64_t timeout_ms);
 void signal_wake_one(Signal *signal); /* the longest waiter */
 void signal_wake_all(Signal *signal);
+
+/* Lets at most `most` tasks be inside at once; with 1, it is a lock. Zeroed is empty. */
+typedef struct {
+    size_t inside;
+    Signal left;
+} Semaphore;
+
+void semaphore_enter(Loop *loop, Semaphore *semaphore, size_t most);
+void semaphore_leave(Semaphore *semaphore);
 
 /* Tasks that someone waits for. Zeroed is empty. */
 typedef struct {

@@ -88,6 +88,25 @@ char *text_format(Arena *arena, const char *format, ...) {
     return text;
 }
 
+char *text_before(Arena *arena, const char *text, const char *stops) {
+    return text_from(arena, (Bytes){text, strcspn(text, stops)});
+}
+
+static char *with_case(Arena *arena, const char *text, int (*change)(int)) {
+    char *changed = text_copy(arena, text);
+    for (char *at = changed; at && *at; at++)
+        *at = (char)change((unsigned char)*at);
+    return changed;
+}
+
+char *text_lower(Arena *arena, const char *text) {
+    return with_case(arena, text, tolower);
+}
+
+char *text_upper(Arena *arena, const char *text) {
+    return with_case(arena, text, toupper);
+}
+
 bool text_equal(const char *left, const char *right) {
     return left && right ? strcmp(left, right) == 0 : left == right;
 }
@@ -113,11 +132,22 @@ bool text_to_int(const char *text, int64_t *number) {
     return true;
 }
 
-Texts texts_copy(Arena *arena, Texts texts) {
-    Texts copy = {0};
-    for (size_t i = 0; i < texts.count; i++)
-        PUSH(arena, &copy, text_copy(arena, texts.items[i]));
-    return copy;
+bool name_is_plain(const char *name, size_t limit, const char *extra) {
+    if (!name || !*name || name[strnlen(name, limit)] != '\0')
+        return false;
+    for (const char *at = name; *at; at++) {
+        bool letter = (*at >= 'a' && *at <= 'z') || (*at >= 'A' && *at <= 'Z');
+        if (!letter && !(*at >= '0' && *at <= '9') && !strchr(extra, *at))
+            return false;
+    }
+    return true;
+}
+
+int name_index(const char *const *names, const char *name) {
+    for (int i = 0; name && *name && names[i]; i++)
+        if (strcmp(names[i], name) == 0)
+            return i;
+    return -1;
 }
 
 bool texts_contain(Texts texts, const char *text) {
@@ -125,6 +155,29 @@ bool texts_contain(Texts texts, const char *text) {
         if (text_equal(texts.items[i], text))
             return true;
     return false;
+}
+
+bool texts_contain_any_case(Texts texts, const char *text) {
+    for (size_t i = 0; i < texts.count; i++)
+        if (texts.items[i] && strcasecmp(texts.items[i], text) == 0)
+            return true;
+    return false;
+}
+
+Texts texts_copy(Arena *arena, Texts texts) {
+    Texts copy = {0};
+    for (size_t i = 0; i < texts.count; i++)
+        PUSH(arena, &copy, text_copy(arena, texts.items[i]));
+    return copy;
+}
+
+static int by_bytes(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+void texts_sort(Texts texts) {
+    if (texts.count > 1)
+        qsort((void *)texts.items, texts.count, sizeof *texts.items, by_bytes);
 }
 
 char *texts_join(Arena *arena, Texts texts, const char *separator) {

@@ -30,14 +30,26 @@ bool bytes_split(Bytes *rest, char separator, Bytes *part);
 char *text_copy(Arena *arena, const char *text); /* NULL gives NULL */
 char *text_from(Arena *arena, Bytes bytes);
 char *text_format(Arena *arena, const char *format, ...) PRINTF(2);
+/* A copy of what precedes the first of the characters in `stops`; all of it if there is none. */
+char *text_before(Arena *arena, const char *text, const char *stops);
+/* Copies with the ASCII letters changed. NULL gives NULL. */
+char *text_lower(Arena *arena, const char *text);
+char *text_upper(Arena *arena, const char *text);
 bool text_equal(const char *left, const char *right); /* NULL equals only NULL */
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 /* A whole decimal integer, with nothing around it. */
 MUST_USE bool text_to_int(const char *text, int64_t *number);
 
-Texts texts_copy(Arena *arena, Texts texts);
+/* Whether `name` has 1 to `limit` letters, digits and characters of `extra`. */
+bool name_is_plain(const char *name, size_t limit, const char *extra);
+/* The index of `name` in an array that ends with NULL; -1 if it is not there, NULL or empty. */
+int name_index(const char *const *names, const char *name);
+
 bool texts_contain(Texts texts, const char *text);
+bool texts_contain_any_case(Texts texts, const char *text); /* skips NULL entries */
+Texts texts_copy(Arena *arena, Texts texts);                /* of each text too */
+void texts_sort(Texts texts);                               /* in place, by bytes */
 char *texts_join(Arena *arena, Texts texts, const char *separator);
 /* The candidate that `word` most likely misspells, or NULL. */
 const char *texts_nearest(Texts candidates, const char *word);
@@ -70,5 +82,6 @@ char *percent_encode(Arena *arena, Bytes bytes);
 MUST_USE bool percent_decode(Arena *arena, Bytes text, Bytes *decoded); /* '+' stays '+' */
 
 void random_fill(void *memory, size_t size);
+char *random_hex(Arena *arena, size_t size); /* of `size` random bytes */
 /* "run_" and 26 lower-case characters: 48 bits of time, so ids sort by age, then 80 random bits. */
 char *new_id(Arena *arena, const char *prefix);

@@ -1,4 +1,4 @@
-/* The UTF-8 half of text.h. */
+/* The UTF-8 part of text.h. */
 #include "base/buffer.h"
 
 #include <string.h>

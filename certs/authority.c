@@ -129,7 +129,7 @@ static bool names_add(Arena *arena, X509 *draft, const CertificateOrder *order) 
 }
 
 static Result order_check(const Authority *authority, Arena *arena, const CertificateOrder *order) {
-    static const char host_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+
     if (order->now >= authority->not_after)
         return fail(REASON_CERTIFICATE_INVALID, "the authority's own certificate expired at %s",
                     time_text(authority->not_after).text);
@@ -139,7 +139,7 @@ static Result order_check(const Authority *authority, Arena *arena, const Certif
                                             "a specialist");
     for (size_t i = 0; i < order->hosts.count; i++) {
         const char *host = order->hosts.items[i];
-        if (!is_address(host) && (!*host || host[strspn(host, host_characters)]))
+        if (!is_address(host) && !name_is_plain(host, SIZE_MAX, "-_."))
             return fail(REASON_INVALID_REQUEST, "\"%s\" is neither a host name nor an IP address", host);
     }
     return ok();

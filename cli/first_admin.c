@@ -9,7 +9,7 @@ Result first_admin_token(Cli *cli, const FirstAdmin *options, const char *person
     Db *db = NULL;
     TRY(db_open(cli->loop, &(DbOptions){options->database_url, password}, &db));
     Secret *made = NULL;
-    Result result = found_admin_token(db, cli->arena, person, options->lifetime_ms, &made);
+    Result result = founding_create_admin_token(db, cli->arena, person, options->lifetime_ms, &made);
     db_close(db);
     TRY(result);
     *token = secret_reveal(made).data;

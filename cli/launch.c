@@ -48,11 +48,6 @@ Result bootstrap_token_mint(Cli *cli, const char *program, int64_t lifetime_ms, 
                                                 : fail(REASON_INVALID_REPLY, "the gateway sent no token");
 }
 
-static void flag_add(Arena *arena, Texts *line, const char *name, const char *value) {
-    if (value)
-        PUSH(arena, line, text_format(arena, "--%s=%s", name, value));
-}
-
 static void flag_hand_on(Arena *arena, Texts *line, const Flag *flag, const void *value) {
     switch (flag->type) {
     case FLAG_SWITCH:

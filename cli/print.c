@@ -53,7 +53,7 @@ static void json_show(FILE *stream, Arena *arena, Bytes text) {
     fwrite(text.data + start, 1, text.size - start, stream);
 }
 
-static void json_line(FILE *stream, const Json *value) {
+static void line_show(FILE *stream, const Json *value) {
     AUTO_ARENA Arena *arena = arena_new();
     json_show(stream, arena, json_compact(arena, value));
     fputc('\n', stream);
@@ -125,7 +125,7 @@ Table *table_new(Cli *cli, const TableColumn *columns) {
 void table_add(Table *table, const Json *row) {
     table->row_count++;
     if (table->as_json) {
-        json_line(stdout, row);
+        line_show(stdout, row);
         return;
     }
     for (size_t i = 0; i < table->column_count; i++) {
@@ -178,13 +178,6 @@ void table_finish(Table *table, const char *when_empty) {
         print_notice(table->cli, "%s", when_empty);
 }
 
-void print_rows(Cli *cli, const TableColumn *columns, const Json *rows, const char *when_empty) {
-    Table *table = table_new(cli, columns);
-    for (size_t i = 0; i < json_count(rows); i++)
-        table_add(table, json_at(rows, i));
-    table_finish(table, when_empty);
-}
-
 static Result row_add(Cli *cli, const Json *row, void *table) {
     (void)cli;
     table_add(table, row);
@@ -204,7 +197,7 @@ void print_object(Cli *cli, const Json *object) {
     if (!cli->json && (cli->table || isatty(STDOUT_FILENO)))
         json_show(stdout, arena, json_pretty(arena, object));
     else
-        json_line(stdout, object);
+        line_show(stdout, object);
     fflush(stdout);
 }
 
@@ -221,7 +214,7 @@ __attribute__((format(printf, 2, 0))) static void sentence_show(FILE *stream, co
 
 void print_outcome(Cli *cli, const Json *object, const char *format, ...) {
     if (cli->json && object) {
-        json_line(stdout, object);
+        line_show(stdout, object);
     } else if (!cli->json) {
         va_list arguments;
         va_start(arguments, format);
@@ -247,7 +240,7 @@ void print_failure(Cli *cli, Result failure) {
         Json *problem = json_new_object(cli->arena);
         json_set_text(problem, "reason", reason_name(failure.reason));
         json_set_text(problem, "message", failure.message);
-        json_line(stderr, problem);
+        line_show(stderr, problem);
         return;
     }
     fflush(stdout);

@@ -25,9 +25,7 @@ void table_flush(Table *table);
 /* Flushes; if a person was shown no row at all, says `when_empty` ("No runs.") on stderr. */
 void table_finish(Table *table, const char *when_empty);
 
-/* A whole array as one table. */
-void print_rows(Cli *cli, const TableColumn *columns, const Json *rows, const char *when_empty);
-/* The same for a paged list of the API; see api_each(). */
+/* A paged list of the API as one table; see api_each(). */
 MUST_USE Result print_list(Cli *cli, const char *path, const char *member, int64_t limit,
                            const TableColumn *columns, const char *when_empty);
 /* One object: indented on a terminal, else one line. */

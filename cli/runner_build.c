@@ -45,9 +45,8 @@ static Result trusted_keys(Cli *cli, const BuildOrder *order, Texts *keys) {
 }
 
 static Result seal_make(Cli *cli, const BuildOrder *order, Seal *seal, Manifest *manifest) {
-    char id[BUILD_ID_BYTES];
-    random_fill(id, sizeof id);
-    *seal = (Seal){.build_id = hex_encode(cli->arena, (Bytes){id, sizeof id}),
+
+    *seal = (Seal){.build_id = random_hex(cli->arena, BUILD_ID_BYTES),
                    .manifest = order->manifest,
                    .minimal = order->minimal};
     PublicKeys keys;

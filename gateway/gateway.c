@@ -2,7 +2,7 @@
 #include "gateway/gateway.h"
 
 #include "base/log.h"
-#include "base/service.h"
+#include "base/systemd.h"
 #include "base/version.h"
 #include "gateway/credentials.h"
 #include "gateway/metrics.h"
@@ -233,7 +233,7 @@ static Result start(Daemon *daemon) {
     task_spawn(gateway->loop, tend_listeners, daemon);
 
     log_info("capgate-gateway %s (%s) serves %s", CAPGATE_VERSION, gateway->id, gateway->environment);
-    service_announce_ready();
+    systemd_announce_ready();
     printf("ready machine=%d people=%d\n", http_server_port(daemon->machine),
            http_server_port(daemon->people));
     return fflush(stdout) == 0 ? ok() : fail_errno("writing to stdout");

@@ -102,8 +102,6 @@ MUST_USE Result request_read(Request *request, Bytes *body);
 MUST_USE Result request_recheck(const Request *request);
 /* A transaction in the request's org. */
 Tx *request_tx(const Request *request);
-/* One statement as a whole transaction in the request's org. */
-MUST_USE Result request_query(const Request *request, const Statement *statement, Params params, Rows *rows);
 
 /* All three return ok(), so a handler can end with `return reply_json(...)`. */
 MUST_USE Result reply_json(Request *request, int status, const Json *body);

@@ -20,10 +20,6 @@ Tx *request_tx(const Request *request) {
     return tx_begin(request->db, request->arena, request->org);
 }
 
-Result request_query(const Request *request, const Statement *statement, Params params, Rows *rows) {
-    return db_query(request->db, request->arena, request->org, statement, params, rows);
-}
-
 Result reply_encoded(Request *request, int status, Bytes json) {
     if (request->caller.kind == CALLER_PERSON)
         http_set_header(request->http, "Cache-Control", "no-store");

@@ -21,10 +21,9 @@ bool ledger_origin_is_of(const char *origin, const char *org) {
 const char *ledger_declared_epoch(Arena *arena, Bytes event) {
     Json *parsed = NULL;
     if (!bytes_contains(event, BYTES("\"type\":\"" EPOCH_EVENT "\"")) ||
-        failed(json_parse(arena, event, &parsed)) ||
-        !text_equal(json_text(json_get(parsed, "type")), EPOCH_EVENT))
+        failed(json_parse(arena, event, &parsed)) || !text_equal(json_get_text(parsed, "type"), EPOCH_EVENT))
         return NULL;
-    return json_text(json_get(parsed, "epoch"));
+    return json_get_text(parsed, "epoch");
 }
 
 /* A signature names its key by the first bytes of this. */

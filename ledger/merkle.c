@@ -9,7 +9,7 @@ Hash merkle_leaf(Bytes data) {
     return hasher_finish(&hasher);
 }
 
-Hash merkle_node(Hash left, Hash right) {
+static Hash merkle_node(Hash left, Hash right) {
     char joined[1 + 2 * HASH_SIZE] = {1};
     memcpy(joined + 1, left.bytes, HASH_SIZE);
     memcpy(joined + 1 + HASH_SIZE, right.bytes, HASH_SIZE);

@@ -9,7 +9,6 @@
 typedef LIST(Hash) MerkleProof;
 
 Hash merkle_leaf(Bytes data);
-Hash merkle_node(Hash left, Hash right);
 
 /* All that is needed to go on: the root of one perfect subtree for each set bit of the size. Zeroed is empty.
  */

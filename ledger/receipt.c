@@ -4,9 +4,6 @@
 #include "wire/canonical.h"
 #include "wire/manifest.h"
 
-/* Its length is fixed, or bytes could be moved between a salt and what follows it. */
-#define SALT_SIZE 16
-
 static const Field entry_fields[] = {
     {BYTES_FIELD("event", ReceiptEntry, event), .required = true},
     {TEXTS_FIELD("proof", ReceiptEntry, proof), .required = true},
@@ -83,7 +80,7 @@ static Result check_entries(Arena *arena, const Receipt *receipt, PublicKeys tru
         Json *event = NULL;
         TRY(check_entry(arena, &receipt->entries.items[i], &checkpoint, position, &event));
         position = json_int_or(json_get(event, "position"), 0);
-        if (!json_text(json_get(event, "type")) ||
+        if (!json_get_text(event, "type") ||
             !json_same(json_get(event, "runId"), json_get(receipt->summary, "runId")))
             return fail(REASON_LEDGER_INVALID, "the event at position %ld is not of the summary's run",
                         position);
@@ -114,7 +111,7 @@ static Result check_complete(const Json *story, const Json *events) {
 }
 
 static Result check_hash(const char *part, Hash actual, const Json *story, const char *name) {
-    if (text_equal(hash_text(actual).text, json_text(json_get(story, name))))
+    if (text_equal(hash_text(actual).text, json_get_text(story, name)))
         return ok();
     return fail(REASON_LEDGER_INVALID, "the %s is not what the ledger's %s names", part, name);
 }
@@ -186,7 +183,7 @@ static Result check_summary(const Json *stated, const Json *derived) {
 }
 
 Result receipt_verify(Arena *arena, const Receipt *receipt, PublicKeys trusted) {
-    const char *op_id = json_text(json_get(receipt->summary, "opId"));
+    const char *op_id = json_get_text(receipt->summary, "opId");
     if (!op_id)
         return fail(REASON_LEDGER_INVALID, "the summary names no op");
     Json *events = json_new_array(arena);

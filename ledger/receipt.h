@@ -40,6 +40,8 @@ typedef struct {
 
 extern const Shape receipt_shape;
 
+/* Fixed, or bytes could be moved between a salt and what follows it. */
+#define SALT_SIZE 16
 /* What an event holds of a request or a result. */
 Hash salted_hash(Bytes salt, Bytes content);
 Json *receipt_summary(Arena *arena, const Json *events, const char *op_id, const Json *policy);

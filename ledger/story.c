@@ -1,38 +1,33 @@
 #include "ledger/story.h"
 
 static bool is_type(const Json *event, const char *type) {
-    return text_equal(json_text(json_get(event, "type")), type);
+    return text_equal(json_get_text(event, "type"), type);
 }
 
 static bool is_of_op(const Json *event, const char *op_id) {
-    return text_equal(json_text(json_get(event, "opId")), op_id);
+    return text_equal(json_get_text(event, "opId"), op_id);
 }
 
 bool story_wants(const Json *event, const char *op_id) {
     if (is_of_op(event, op_id))
         return !is_type(event, "artifact.created") &&
-               !text_ends_with(json_text(json_get(event, "type")), ".viewed");
+               !text_ends_with(json_get_text(event, "type"), ".viewed");
     return is_type(event, "run.started") || is_type(event, "runner.selected") ||
            is_type(event, "runner.started") ||
            (is_type(event, "approval.approved") && json_get(event, "clearedRules"));
 }
 
-static void take(Json *story, const Json *event, Texts names) {
-    for (size_t i = 0; i < names.count; i++)
-        json_set(story, names.items[i], json_get(event, names.items[i]));
-}
-
 static void take_request(Json *story, const Json *event) {
-    take(story, event,
-         TEXTS("org", "runId", "opId", "parentOpId", "correlationId", "op", "tool", "onBehalfOf",
-               "runnerHash", "manifestHash", "policyHash", "requestHash", "auditKeys"));
+    json_set_from(story, event,
+                  TEXTS("org", "runId", "opId", "parentOpId", "correlationId", "op", "tool", "onBehalfOf",
+                        "runnerHash", "manifestHash", "policyHash", "requestHash", "auditKeys"));
     json_set(story, "requestedAt", json_get(event, "time"));
     json_set(story, "runnerId", json_find(event, "/actor/name"));
 }
 
 /* An op that was never carried out has no event that states its status. */
 static const char *status_of(const Json *event) {
-    const char *type = json_text(json_get(event, "type"));
+    const char *type = json_get_text(event, "type");
     if (text_ends_with(type, ".denied"))
         return "denied";
     if (text_ends_with(type, ".cancelled"))
@@ -43,9 +38,9 @@ static const char *status_of(const Json *event) {
 static void take_outcome(Json *story, const Json *event) {
     if (!json_get(story, "status"))
         json_set_text(story, "status", status_of(event));
-    take(story, event,
-         TEXTS("decision", "ruleId", "status", "reason", "exitCode", "durationMs", "resultHash", "toolHash",
-               "origin", "auditKeys", "evidence"));
+    json_set_from(story, event,
+                  TEXTS("decision", "ruleId", "status", "reason", "exitCode", "durationMs", "resultHash",
+                        "toolHash", "origin", "auditKeys", "evidence"));
     json_set(story, "outputs", json_get(event, "artifacts"));
     json_set(story, "endedAt", json_get(event, "time"));
 }
@@ -54,7 +49,7 @@ static void take_own(Json *story, const Json *event) {
     if (is_type(event, "capability.requested"))
         take_request(story, event);
     if (is_type(event, "capability.granted") || is_type(event, "approval.requested"))
-        take(story, event, TEXTS("decision", "ruleId", "workspaceHash", "approvalId", "clearedBy"));
+        json_set_from(story, event, TEXTS("decision", "ruleId", "workspaceHash", "approvalId", "clearedBy"));
     if (is_type(event, "approval.approved")) {
         json_set(story, "approvedBy", json_get(event, "approvers"));
         json_set(story, "approvedAt", json_get(event, "time"));
@@ -75,15 +70,15 @@ static bool lists_share(const Json *left, const Json *right) {
 
 static void take_context(Json *story, const Json *event) {
     if (is_type(event, "run.started"))
-        take(story, event, TEXTS("specialist", "sandboxMode"));
+        json_set_from(story, event, TEXTS("specialist", "sandboxMode"));
     if (json_same(json_get(event, "runnerHash"), json_get(story, "runnerHash")))
-        take(story, event, TEXTS("buildName", "runnerVersion", "environment"));
+        json_set_from(story, event, TEXTS("buildName", "runnerVersion", "environment"));
     /* Nobody saw this op, but whoever approved an earlier one let its rule's further matches through. */
     if (is_type(event, "approval.approved") &&
         lists_share(json_get(event, "clearedRules"), json_get(story, "clearedBy"))) {
         Json *earlier = json_get(story, "clearedWith");
         Json *approval = json_append_object(earlier ? earlier : json_set_array(story, "clearedWith"));
-        take(approval, event, TEXTS("approvalId", "opId", "approvers", "time"));
+        json_set_from(approval, event, TEXTS("approvalId", "opId", "approvers", "time"));
     }
 }
 

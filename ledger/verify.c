@@ -99,7 +99,7 @@ static Result take_event(Verifier *verifier, Bytes line) {
 }
 
 static Result take_header(Verifier *verifier, Arena *scratch, const Json *header) {
-    const char *org = json_text(json_get(header, "ledger"));
+    const char *org = json_get_text(header, "ledger");
     if (!org || json_int_or(json_get(header, "version"), 0) != 1)
         return fail(REASON_LEDGER_INVALID,
                     "this does not begin as the output of `capgate ledger export` does");
@@ -165,9 +165,9 @@ static Result take_line(Verifier *verifier, Bytes line) {
         parsed = NULL;
     if (!verifier->verified.org)
         return take_header(verifier, scratch, parsed);
-    if (json_text(json_get(parsed, "leaves")))
+    if (json_get_text(parsed, "leaves"))
         return take_leaves(verifier, scratch, parsed);
-    if (json_text(json_get(parsed, "checkpoint")))
+    if (json_get_text(parsed, "checkpoint"))
         return take_checkpoint(verifier, scratch, json_bytes(json_get(parsed, "checkpoint")));
     return fail(REASON_LEDGER_INVALID, "line %ld, after position %ld, is not as it was exported",
                 verifier->lines, verifier->tree.size);

@@ -11,9 +11,7 @@ const char *http_header(HttpHeaders headers, const char *name) {
 }
 
 bool http_token_valid(const char *text) {
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                  "0123456789!#$%&'*+-.^_`|~";
-    return text && *text && text[strspn(text, allowed)] == '\0';
+    return name_is_plain(text, SIZE_MAX, "!#$%&'*+-.^_`|~");
 }
 
 bool http_header_value_valid(Bytes value) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "net/sigv4.h"
 #include "wire/url.h"
 
 #include <openssl/hmac.h>
@@ -17,7 +18,7 @@ enum { TRIES = 4, FIRST_PAUSE_MS = 100, ERROR_CODE_MAX = 64 };
 typedef struct {
     Arena *arena;
     const char *key_id;
-    const Secret *key; /* "AWS4" and the secret */
+    const Secret *key;
     const char *session_token;
 } S3Credentials;
 
@@ -40,11 +41,7 @@ static Result credentials_parse(Arena *arena, Bytes text, S3Credentials *credent
           secret = json_bytes(json_get(file, "SecretAccessKey"));
     if (!parsed || !id.size || !secret.size)
         return fail(REASON_USAGE, "it must be a JSON object with AccessKeyId and SecretAccessKey");
-    void *key = NULL;
-    *credentials =
-        (S3Credentials){arena, text_from(arena, id), secret_tie(arena, secret_blank(secret.size + 4, &key))};
-    memcpy(key, "AWS4", 4); // NOLINT(bugprone-not-null-terminated-result): the secret follows
-    memcpy((char *)key + 4, secret.data, secret.size);
+    *credentials = (S3Credentials){arena, text_from(arena, id), secret_tie(arena, secret_new(secret))};
     explicit_bzero((char *)secret.data, secret.size);
     Bytes token = json_bytes(json_get(file, "SessionToken"));
     credentials->session_token = token.size ? text_from(arena, token) : NULL;
@@ -70,14 +67,6 @@ static Result credentials_refresh(S3 *s3) {
     return ok();
 }
 
-static bool is_plain(const char *text, const char *punctuation) {
-    for (; *text; text++)
-        if (!(*text >= 'a' && *text <= 'z') && !(*text >= 'A' && *text <= 'Z') &&
-            !(*text >= '0' && *text <= '9') && !strchr(punctuation, *text))
-            return false;
-    return true;
-}
-
 Result s3_open(Loop *loop, Arena *arena, const S3Options *options, S3 **s3) {
     S3 *made = NEW(arena, S3);
     *made = (S3){.loop = loop,
@@ -87,10 +76,10 @@ Result s3_open(Loop *loop, Arena *arena, const S3Options *options, S3 **s3) {
     if (failed(parsed))
         return fail(REASON_USAGE, "the bucket's URL: %s", parsed.message);
     const char *path = made->url.path;
-    if (made->url.query || !is_plain(path, "/_.-") || strstr(path, "//") || strstr(path, "/."))
+    if (made->url.query || !name_is_plain(path, SIZE_MAX, "/_.-") || strstr(path, "//") || strstr(path, "/."))
         return fail(REASON_USAGE,
                     "the bucket's URL may have only names of letters, digits and _ . - after its host");
-    if (!*made->region || !is_plain(made->region, "_-"))
+    if (!name_is_plain(made->region, SIZE_MAX, "_-"))
         return fail(REASON_USAGE, "a region is a name such as us-east-1");
     made->url.path = text_from(arena, (Bytes){path, strlen(path) - text_ends_with(path, "/")});
     TRY(credentials_refresh(made));
@@ -118,48 +107,14 @@ typedef struct {
     size_t reply_max;
 } S3Call;
 
-static Hash keyed_hash(Bytes key, const char *text) {
-    Hash hash;
-    if (!HMAC(EVP_sha256(), key.data, (int)key.size, (const uint8_t *)text, strlen(text), hash.bytes, NULL))
-        abort();
-    return hash;
-}
-
-/* Signed here because libcurl's own signing differs from one release to the next. */
+/* Not libcurl's signing, which differs from one release to the next. */
 static HttpHeaders signed_headers(const S3 *s3, Arena *arena, const S3Call *call, const char *path) {
-    TimeText now = time_text(wall_ms());
-    const char *day = text_format(arena, "%.4s%.2s%.2s", now.text, now.text + 5, now.text + 8);
-    const char *moment =
-        text_format(arena, "%sT%.2s%.2s%.2sZ", day, now.text + 11, now.text + 14, now.text + 17);
-    const char *payload = text_copy(arena, hash_hex(call->body_hash).text);
-    HttpHeaders headers = {0}; /* in order of name */
-    PUSH(arena, &headers, (HttpHeader){"host", s3->url.authority});
-    PUSH(arena, &headers, (HttpHeader){"x-amz-content-sha256", payload});
-    PUSH(arena, &headers, (HttpHeader){"x-amz-date", moment});
-    if (s3->credentials.session_token)
-        PUSH(arena, &headers,
-             (HttpHeader){"x-amz-security-token", text_copy(arena, s3->credentials.session_token)});
-    const char *lines = "";
-    Texts names = {0};
-    for (size_t i = 0; i < headers.count; i++) {
-        lines = text_format(arena, "%s%s:%s\n", lines, headers.items[i].name, headers.items[i].value);
-        PUSH(arena, &names, headers.items[i].name);
-    }
-    const char *listed = texts_join(arena, names, ";");
-    const char *request =
-        text_format(arena, "%s\n%s\n\n%s\n%s\n%s", call->method, path, lines, listed, payload);
-    const char *scope = text_format(arena, "%s/%s/s3/aws4_request", day, s3->region);
-    const char *steps[] = {s3->region, "s3", "aws4_request",
-                           text_format(arena, "AWS4-HMAC-SHA256\n%s\n%s\n%s", moment, scope,
-                                       hash_hex(hash_of(bytes_of(request))).text)};
-    Hash signature = keyed_hash(secret_reveal(s3->credentials.key), day);
-    for (size_t i = 0; i < COUNT(steps); i++)
-        signature = keyed_hash(hash_bytes(&signature), steps[i]);
-    PUSH(arena, &headers,
-         (HttpHeader){"Authorization",
-                      text_format(arena, "AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s",
-                                  s3->credentials.key_id, scope, listed, hash_hex(signature).text)});
-    return headers;
+    const S3Credentials *credentials = &s3->credentials;
+    Sigv4Signer signer = {credentials->key_id, secret_reveal(credentials->key).data,
+                          credentials->session_token, s3->region, "s3"};
+    Sigv4Request request = {call->method, s3->url, .body_hash = call->body_hash};
+    request.url.path = path;
+    return sigv4_headers(arena, &signer, &request, wall_ms());
 }
 
 /* Only the code is taken from an error, since the rest may repeat the request and its token. */
@@ -169,7 +124,7 @@ static const char *error_code(Arena *arena, Bytes body) {
         return "";
     code += strlen("<Code>");
     const char *name = text_from(arena, bytes_slice((Bytes){code, strcspn(code, "<")}, 0, ERROR_CODE_MAX));
-    return is_plain(name, ".") ? name : "";
+    return name_is_plain(name, ERROR_CODE_MAX, ".") ? name : "";
 }
 
 static Result try_call(S3 *s3, Arena *arena, const S3Call *call, Bytes *body, bool *may_pass) {

@@ -80,7 +80,7 @@ Result ceiling_check_host(const Manifest *manifest, const char *host, int port) 
 static Result check_url(const Manifest *manifest, const char *text) {
     AUTO_ARENA Arena *arena = arena_new();
     Url url;
-    TRY(url_parse(arena, text_from(arena, (Bytes){text, strcspn(text, "#")}), &url));
+    TRY(url_parse(arena, text_before(arena, text, "#"), &url));
     return ceiling_check_host(manifest, url.host, url.port);
 }
 
@@ -113,10 +113,6 @@ static Result check_subset(const char *field, Texts newer, Texts sealed) {
     return ok();
 }
 
-static bool lifts_executable_list(const Manifest *manifest) {
-    return texts_contain(manifest->sandbox_modes, sandbox_mode_names[SANDBOX_DANGER_FULL_ACCESS]);
-}
-
 Result ceiling_check_within(const Manifest *newer, const Manifest *sealed) {
     if (newer->environment != sealed->environment)
         return fail(REASON_ENVIRONMENT_MISMATCH, "the manifest is for %s, and this build for %s",
@@ -124,7 +120,8 @@ Result ceiling_check_within(const Manifest *newer, const Manifest *sealed) {
     for (OpKind kind = OP_ARTIFACT_READ; kind < OP_KIND_COUNT; kind++)
         if (manifest_allows_op(newer, kind) && !manifest_allows_op(sealed, kind))
             return check_subset("allowedOps", TEXTS(op_names[kind]), (Texts){0});
-    if (lifts_executable_list(newer) && !lifts_executable_list(sealed))
+    if (manifest_lists_mode(newer, SANDBOX_DANGER_FULL_ACCESS) &&
+        !manifest_lists_mode(sealed, SANDBOX_DANGER_FULL_ACCESS))
         return check_subset("sandboxModes", TEXTS(sandbox_mode_names[SANDBOX_DANGER_FULL_ACCESS]),
                             (Texts){0});
     TRY(check_subset("allowedTools", newer->allowed_tools, sealed->allowed_tools));

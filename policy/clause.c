@@ -31,13 +31,6 @@ static Result compile_words(Arena *arena, Condition *condition, const Json **cul
     return ok();
 }
 
-static const char *in_case(Arena *arena, const char *text, int (*change)(int)) {
-    char *changed = text_copy(arena, text);
-    for (char *at = changed; *at; at++)
-        *at = (char)change((unsigned char)*at);
-    return changed;
-}
-
 /* Ops' paths have one spelling, so a rule's must too. A name without wildcards covers what is beneath it. */
 static Result add_path(Arena *arena, const char *written, Texts *globs) {
     const char *path = written;
@@ -62,8 +55,8 @@ static Result add_spelling(Arena *arena, const char *key, const char *written, T
     if (text_equal(key, "urlPath") && written[0] != '/' && !text_starts_with(written, "**"))
         return fail(REASON_INVALID_REQUEST, "a URL's path starts with a slash");
     if (text_equal(key, "host"))
-        written = in_case(arena, written, tolower);
-    PUSH(arena, globs, text_equal(key, "method") ? in_case(arena, written, toupper) : written);
+        written = text_lower(arena, written);
+    PUSH(arena, globs, text_equal(key, "method") ? text_upper(arena, written) : written);
     return ok();
 }
 

@@ -14,7 +14,7 @@ static const Field comparison_fields[] = {
     {JSON_FIELD("present", Comparison, present), .help = "Whether the value is given at all."},
     {0},
 };
-const Shape comparison_shape = {.size = sizeof(Comparison), .fields = comparison_fields};
+static const Shape comparison_shape = {.size = sizeof(Comparison), .fields = comparison_fields};
 
 static Result expect_type(const char *name, const Json *value, JsonType type, const Json **culprit) {
     if (!value || json_type(value) == type)

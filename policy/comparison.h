@@ -15,7 +15,6 @@ typedef struct {
     Texts globs;
     const Pattern *pattern;
 } Comparison;
-extern const Shape comparison_shape;
 
 /* An object of the tests above; or for short a list of choices or a single one, which with `globs` are globs.
  * On failure *culprit is the value at fault. */

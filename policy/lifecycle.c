@@ -35,19 +35,19 @@ Result lifecycle_admit(const Manifest *manifest, int64_t now) {
     return ok();
 }
 
-int64_t lifecycle_grace_ends_at(const Manifest *manifest) {
+static int64_t grace_ends_at(const Manifest *manifest) {
     return manifest->expires_at + manifest->grace_ms;
 }
 
 int64_t lifecycle_run_ends_at(const Manifest *manifest, int64_t claimed_at, int64_t paused_ms) {
-    return least(claimed_at + paused_ms + manifest->max_runtime_ms, lifecycle_grace_ends_at(manifest));
+    return least(claimed_at + paused_ms + manifest->max_runtime_ms, grace_ends_at(manifest));
 }
 
 Result lifecycle_check_run(const Manifest *manifest, int64_t claimed_at, int64_t paused_ms, int64_t now) {
     int64_t ends_at = lifecycle_run_ends_at(manifest, claimed_at, paused_ms);
     if (now <= ends_at)
         return ok();
-    if (ends_at == lifecycle_grace_ends_at(manifest))
+    if (ends_at == grace_ends_at(manifest))
         return fail(
             REASON_MANIFEST_EXPIRED_WITH_GRACE_EXCEEDED,
             "the run's manifest expired at %s and its grace ended at %s; start a new run from this one",

@@ -19,9 +19,8 @@ int64_t lifecycle_backoff_ms(const Manifest *manifest, unsigned failures);
  * one made more than CLOCK_SKEW_MAX_MS after `now`. */
 MUST_USE Result lifecycle_admit(const Manifest *manifest, int64_t now);
 
-/* expiresAt plus grace: the last instant of any run, paused or not. */
-int64_t lifecycle_grace_ends_at(const Manifest *manifest);
-/* A run's last instant. `paused_ms` is all its time paused so far, a present pause included. */
+/* A run's last instant, which is never past expiresAt plus grace. `paused_ms` is all its time paused so far,
+ * a present pause included. */
 int64_t lifecycle_run_ends_at(const Manifest *manifest, int64_t claimed_at, int64_t paused_ms);
 /* Past that instant: run_timeout or manifest_expired_with_grace_exceeded, for whichever bound came first. */
 MUST_USE Result lifecycle_check_run(const Manifest *manifest, int64_t claimed_at, int64_t paused_ms,

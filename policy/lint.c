@@ -82,7 +82,7 @@ static void check_condition(Lint *lint, const Condition *condition) {
     if (lint->manifest && text_equal(key, "tool"))
         check_listed(lint, condition, lint->manifest->allowed_tools, "allowedTools");
     if (lint->manifest && text_equal(key, "executable") &&
-        !texts_contain(lint->manifest->sandbox_modes, sandbox_mode_names[SANDBOX_DANGER_FULL_ACCESS]))
+        !manifest_lists_mode(lint->manifest, SANDBOX_DANGER_FULL_ACCESS))
         check_listed(lint, condition, lint->manifest->allowed_executables, "allowedExecutables");
 }
 

@@ -82,7 +82,7 @@ static const Field example_fields[] = {
     {TEXT_FIELD("name", Example, name), .required = true, .help = "What it shows."},
     {JSON_FIELD("op", Example, source), .required = true, .help = "An op, as an agent would send it."},
     {TEXTS_FIELD("runLabels", Example, run_labels), .help = "The run's labels beforehand."},
-    {ENUM_FIELD("redactionLevel", Example, redaction_level, redaction_level_words),
+    {ENUM_FIELD("redactionLevel", Example, redaction_level, redaction_level_names),
      .help = "Of what it reads."},
     {TEXTS_FIELD("files", Example, files),
      .help = "The workspace's files, which a program counts as reading."},
@@ -119,7 +119,7 @@ static const Shape document_shape = {.size = sizeof(Document), .fields = documen
 static Result check_numbers(Arena *arena, const Json *value, const Json **culprit) {
     for (size_t i = 0; i < json_count(value); i++)
         TRY(check_numbers(arena, json_at(value, i), culprit));
-    if (json_type(value) != JSON_NUMBER || json_same(value, json_new_double(arena, json_double(value))))
+    if (json_type(value) != JSON_NUMBER || json_fits_double(arena, value))
         return ok();
     *culprit = value;
     return fail(REASON_INVALID_REQUEST, "%.40s has more digits than the policy's hash covers; use at most 15",
@@ -192,7 +192,7 @@ static Result compile_rules(Arena *arena, const Json *rules, Policy *policy, con
         Result result = compile_rule(arena, json_at(rules, i), rule, culprit);
         if (succeeded(result) && map_put(ids, bytes_of(rule->id), rule))
             result = refuse(rule, "id", culprit, "another rule has this id; rename one");
-        const char *id = json_text(json_get(json_at(rules, i), "id"));
+        const char *id = json_get_text(json_at(rules, i), "id");
         if (failed(result))
             return id ? in_context(result, "rule \"%.128s\"", id) : in_context(result, "rules[%zu]", i);
     }
@@ -243,10 +243,6 @@ const Json *policy_document(const Policy *policy) {
     return policy->document;
 }
 
-size_t policy_rule_count(const Policy *policy) {
-    return policy->rules.count;
-}
-
 Examples policy_examples(const Policy *policy) {
     return policy->examples;
 }
@@ -279,7 +275,6 @@ static Json *clause_schema(Arena *arena) {
 Json *policy_schema(Arena *arena) {
     Json *schema = shape_schema(arena, &document_shape), *rule = shape_schema(arena, &rule_shape);
     Json *clause = clause_schema(arena), *rules = json_find(schema, "/properties/rules");
-    json_remove(rule, "$schema");
     json_set(json_get(rule, "properties"), "when", clause);
     Json *forms = json_set_array(json_find(rule, "/properties/unless"), "anyOf");
     json_append(forms, clause);

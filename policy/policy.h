@@ -10,7 +10,6 @@ typedef struct Policy Policy;
 
 typedef enum { EFFECT_DENY, EFFECT_REQUIRE_APPROVAL, EFFECT_ALLOW } Effect;
 extern const char *const effect_names[];
-extern const char *const redaction_level_words[];
 
 #define LABEL_ADVICE "a label has 1 to 64 letters, digits and _ - . :"
 bool label_valid(const char *label);
@@ -22,7 +21,7 @@ typedef struct {
     Json *source; /* the op as written */
     Op op;
     Texts run_labels;
-    unsigned redaction_level; /* an index into redaction_level_words */
+    unsigned redaction_level; /* an index into redaction_level_names */
     Texts files;
     const char *specialist;
     Environment environment;
@@ -46,7 +45,6 @@ Json *policy_with_rules(Arena *arena, const Json *document, const Json *rules);
 
 Hash policy_hash(const Policy *policy);
 const Json *policy_document(const Policy *policy);
-size_t policy_rule_count(const Policy *policy);
 Examples policy_examples(const Policy *policy);
 /* Whether a `path` test can meet an exec_argv, so that Facts.read_paths must list its workspace. */
 bool policy_tests_workspace_paths(const Policy *policy);

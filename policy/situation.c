@@ -6,8 +6,7 @@
 
 static void read_url(Situation *at, const char *text) {
     Url url;
-    if (!text || at->host ||
-        failed(url_parse(at->arena, text_from(at->arena, (Bytes){text, strcspn(text, "#")}), &url)))
+    if (!text || at->host || failed(url_parse(at->arena, text_before(at->arena, text, "#"), &url)))
         return;
     at->host = url.host;
     at->port = url.port;
@@ -31,13 +30,9 @@ static void read_http(Situation *at, const HttpRequestArgs *args) {
 
 /* In lower case, and without the dot that may end a name. */
 static const char *plain_host(Arena *arena, const char *written) {
-    char *host = text_copy(arena, written);
-    for (char *letter = host; letter && *letter; letter++) {
-        if (*letter >= 'A' && *letter <= 'Z')
-            *letter += 'a' - 'A';
-        if (*letter == '.' && !letter[1])
-            *letter = '\0';
-    }
+    char *host = text_lower(arena, written);
+    if (text_ends_with(host, "."))
+        host[strlen(host) - 1] = '\0';
     return host;
 }
 

@@ -58,7 +58,7 @@ static Result widen(Json *document, const Manifest *manifest, const Op *op, Resu
         if (workspace_area(op->write.path) != AREA_OUTPUT)
             return fail(refusal.reason, "no manifest makes input/ writable");
         *mode = SANDBOX_ARTIFACT_WRITE;
-        if (!texts_contain(manifest->sandbox_modes, sandbox_mode_names[SANDBOX_WORKSPACE_WRITE]))
+        if (!manifest_lists_mode(manifest, SANDBOX_WORKSPACE_WRITE))
             put_mode_first(document, manifest, *mode);
         return ok();
     default:
@@ -120,7 +120,7 @@ static bool fits_a_policy(Arena *arena, const Json *value) {
     for (size_t i = 0; i < json_count(value); i++)
         if (!fits_a_policy(arena, json_at(value, i)))
             return false;
-    return json_type(value) != JSON_NUMBER || json_same(value, json_new_double(arena, json_double(value)));
+    return json_type(value) != JSON_NUMBER || json_fits_double(arena, value);
 }
 
 static void set_values(Json *clause, const Situation *at) {
@@ -167,7 +167,7 @@ static Json *narrowest_clause(const Suggestion *suggestion, const Facts *facts) 
 static void add_exception(Json *rules, const char *rule_id, const Json *clause) {
     for (size_t i = 0; i < json_count(rules); i++) {
         Json *rule = json_at(rules, i), *before = json_get(rule, "unless");
-        if (!text_equal(json_text(json_get(rule, "id")), rule_id))
+        if (!text_equal(json_get_text(rule, "id"), rule_id))
             continue;
         if (json_type(before) != JSON_ARRAY) {
             Json *list = json_set_array(rule, "unless");

@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+#define NOBODY 65534 /* the uid and gid that own nothing */
+
 typedef struct {
     int from; /* ours */
     int to;   /* the child's */

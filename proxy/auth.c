@@ -1,5 +1,6 @@
 #include "proxy/auth.h"
 
+#include "net/sigv4.h"
 #include "proxy/template.h"
 
 #include <sodium.h>
@@ -119,15 +120,6 @@ static void set_parameter(Arena *arena, Call *call, const char *name, const char
         wiped_later(arena, url_query_add(arena, texts_join(arena, kept, "&"), name, bytes_of(value)));
 }
 
-Hash hmac_sha256(Bytes key, Bytes message) {
-    Hash mac;
-    crypto_auth_hmacsha256_state state;
-    crypto_auth_hmacsha256_init(&state, (const unsigned char *)key.data, key.size);
-    crypto_auth_hmacsha256_update(&state, (const unsigned char *)message.data, message.size);
-    crypto_auth_hmacsha256_final(&state, mac.bytes);
-    return mac;
-}
-
 static Bytes hmac(Arena *arena, ToolDigest digest, Bytes key, Bytes message) {
     if (digest == DIGEST_SHA256) {
         Hash mac = hmac_sha256(key, message);
@@ -168,7 +160,10 @@ static Result sign_with_hmac(Arena *arena, const VendorSecret *secret, int64_t n
 
 static Result sign_for_aws(Arena *arena, const VendorSecret *secret, int64_t now, Scrubber *scrubber,
                            Call *call) {
-    HttpHeaders added = sigv4_headers(arena, secret, now, call);
+    const ToolAuth *auth = &call->tool->auth;
+    Sigv4Signer signer = {secret->id, secret->value, secret->session_token, auth->region, auth->service};
+    Sigv4Request request = {call->method, call->url, call->headers, hash_of(call->body)};
+    HttpHeaders added = sigv4_headers(arena, &signer, &request, now);
     scrubber_add(scrubber, bytes_of(strrchr(http_header(added, "Authorization"), '=') + 1));
     for (size_t i = 0; i < added.count; i++)
         TRY(set_header(arena, call, added.items[i].name, NULL, added.items[i].value));

@@ -27,7 +27,3 @@ MUST_USE Result auth_apply(Arena *arena, const VendorSecret *secret, int64_t now
                            Call *call);
 /* The value of an Authorization header. */
 const char *auth_basic(Arena *arena, const char *user, const char *password, Scrubber *scrubber);
-
-/* The headers that AWS Signature Version 4 adds to the call. */
-HttpHeaders sigv4_headers(Arena *arena, const VendorSecret *secret, int64_t now, const Call *call);
-Hash hmac_sha256(Bytes key, Bytes message);

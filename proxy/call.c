@@ -100,9 +100,8 @@ static Result fill_whole(Arena *arena, const char *template, TemplateKind kind, 
 static void respell_numbers(Arena *arena, Json *value) {
     for (size_t i = 0; i < json_count(value); i++)
         respell_numbers(arena, json_at(value, i));
-    const Json *plain = value->type == JSON_NUMBER ? json_new_double(arena, json_double(value)) : NULL;
-    if (plain && json_same(value, plain))
-        value->text = plain->text;
+    if (value->type == JSON_NUMBER && json_fits_double(arena, value))
+        value->text = json_new_double(arena, json_double(value))->text;
 }
 
 static Result fill_key(Arena *arena, TemplateValues values, Call *call) {

@@ -6,13 +6,6 @@
 
 #define TEXT_TYPE "text/plain; charset=utf-8"
 
-static bool names_include(Texts names, const char *name) {
-    for (size_t i = 0; i < names.count; i++)
-        if (names.items[i] && strcasecmp(names.items[i], name) == 0)
-            return true;
-    return false;
-}
-
 bool call_header_allowed(const Tool *tool, const char *given) {
     /* Servers in the style of CGI read '_' as '-'. */
     char name[128] = {0};
@@ -21,14 +14,14 @@ bool call_header_allowed(const Tool *tool, const char *given) {
     for (size_t i = 0; given[i]; i++)
         name[i] = (char)(given[i] == '_' ? '-' : tolower((unsigned char)given[i]));
     const char *own[] = {"Authorization", tool->auth.name, tool->auth.timestamp_header};
-    if (header_is_reserved(name) || names_include((Texts){own, COUNT(own)}, name) ||
-        names_include((Texts){own, COUNT(own)}, given))
+    if (header_is_reserved(name) || texts_contain_any_case((Texts){own, COUNT(own)}, name) ||
+        texts_contain_any_case((Texts){own, COUNT(own)}, given))
         return false;
     for (size_t i = 0; tool->profile && i < tool->profile->headers.count; i++)
-        if (names_include(TEXTS(name, given), tool->profile->headers.items[i].key))
+        if (texts_contain_any_case(TEXTS(name, given), tool->profile->headers.items[i].key))
             return false;
     if (tool->profile && tool->profile->caller_headers.count)
-        return names_include(tool->profile->caller_headers, given);
+        return texts_contain_any_case(tool->profile->caller_headers, given);
     /* Each could act as someone else, or undo the limits on method, path and host, or cut a reply so that
      * what is scrubbed from the whole escapes in parts. */
     static const char *const risky[] = {
@@ -160,9 +153,7 @@ static Result follow_reference(Arena *arena, Bytes content, HttpRequestArgs *arg
     Bytes text;
     TRY(text_from_saved(arena, content, &text));
     TRY(shape_parse(arena, &(Shape){sizeof stored, referenced_fields, NULL, false}, text, &stored));
-    char *method = text_copy(arena, stored.method ? stored.method : "GET");
-    for (char *at = method; *at; at++)
-        *at = (char)toupper((unsigned char)*at);
+    const char *method = text_upper(arena, stored.method ? stored.method : "GET");
     *args =
         (HttpRequestArgs){args->profile, args->url, NULL, method, stored.path, stored.headers, stored.body};
     return http_token_valid(method)
@@ -218,7 +209,7 @@ void call_describe(const Call *call, Facts *facts) {
     facts->referenced_body = call->given_body;
     for (size_t i = 0; call->given_body && i < call->headers.count; i++) {
         HttpHeader header = call->headers.items[i];
-        if (names_include(TEXTS("Content-Type", "Content_Type"), header.name))
+        if (texts_contain_any_case(TEXTS("Content-Type", "Content_Type"), header.name))
             facts->body_mislabelled |= !keeps_json_as_it_is(header.value);
     }
 }

@@ -45,7 +45,7 @@ static int64_t claimed_end(Arena *arena, const char *token) {
 }
 
 static Result refusal(int status, const Json *body) {
-    const char *code = json_text(json_get(body, "error"));
+    const char *code = json_get_text(body, "error");
     Texts standard = TEXTS("invalid_request", "invalid_client", "invalid_grant", "unauthorized_client",
                            "unsupported_grant_type", "invalid_scope");
     if (status == 429)
@@ -57,12 +57,11 @@ static Result refusal(int status, const Json *body) {
                 code && texts_contain(standard, code) ? code : "no standard error code");
 }
 
-Result oauth_read_reply(Arena *arena, const HttpReply *reply, int64_t now, OauthToken *token) {
+static Result read_reply(Arena *arena, const HttpReply *reply, int64_t now, OauthToken *token) {
     Json *body = NULL;
     if (failed(json_parse(arena, reply->body, &body)))
         body = NULL;
-    const char *access = json_text(json_get(body, "access_token")),
-               *refresh = json_text(json_get(body, "refresh_token"));
+    const char *access = json_get_text(body, "access_token"), *refresh = json_get_text(body, "refresh_token");
     if (reply->status / 100 != 2 || (!access && json_get(body, "error")))
         return refusal(reply->status, body);
     if (!access || !*access || !http_header_value_valid(bytes_of(access)))
@@ -116,7 +115,7 @@ Result oauth_fetch(HttpClient *client, Arena *arena, const Tool *tool, const Ven
     HttpReply reply;
     TRY(in_context(http_send(client, arena, &call, &reply), "The token endpoint"));
     wiped_later(arena, reply.body.data);
-    TRY(oauth_read_reply(arena, &reply, wall_ms(), token));
+    TRY(read_reply(arena, &reply, wall_ms(), token));
     if (!refreshing || !token->refresh_token)
         token->refresh_token = secret->refresh_token;
     return ok();

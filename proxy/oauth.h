@@ -17,7 +17,6 @@ typedef struct {
  * vendor_auth_failed if it refuses; nothing of its reply but a standard error code reaches the message. */
 MUST_USE Result oauth_fetch(HttpClient *client, Arena *arena, const Tool *tool, const VendorSecret *secret,
                             Scrubber *scrubber, OauthToken *token);
-MUST_USE Result oauth_read_reply(Arena *arena, const HttpReply *reply, int64_t now, OauthToken *token);
 /* How long before its end a token should be renewed. */
 int64_t oauth_margin_ms(int64_t lifetime_ms);
 

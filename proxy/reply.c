@@ -41,9 +41,8 @@ void reply_read_head(Arena *arena, const Call *call, const Scrubber *scrubber, i
                      HttpHeaders headers, VendorReply *reply) {
     *reply = (VendorReply){.status = status};
     for (size_t i = 0; !call->input && i < headers.count; i++) {
-        char *name = text_from(arena, scrub_text(arena, scrubber, bytes_of(headers.items[i].name)));
-        for (char *at = name; *at; at++)
-            *at = (char)tolower((unsigned char)*at);
+        const char *name =
+            text_lower(arena, scrub_text(arena, scrubber, bytes_of(headers.items[i].name)).data);
         Bytes value = clean_text(arena, call, scrubber, bytes_of(headers.items[i].value));
         if (header_is_shown(name) && http_header_value_valid(value))
             PUSH(arena, &reply->headers, (HttpHeader){name, value.data});
@@ -216,7 +215,7 @@ Json *reply_encode(Arena *arena, const Call *call, const VendorReply *reply) {
     Json *headers = call->input ? NULL : json_set_object(result, "headers");
     for (size_t i = 0; headers && i < reply->headers.count; i++) {
         HttpHeader header = reply->headers.items[i];
-        const char *earlier = json_text(json_get(headers, header.name));
+        const char *earlier = json_get_text(headers, header.name);
         json_set_text(headers, header.name,
                       earlier ? text_format(arena, "%s, %s", earlier, header.value) : header.value);
     }

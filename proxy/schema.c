@@ -70,7 +70,7 @@ static Result compile_types(const Place *place, Schema *schema) {
     bool listed = json_type(schema->type) == JSON_ARRAY && json_count(schema->type) > 0;
     for (size_t i = 0; schema->type && i < (listed ? json_count(schema->type) : 1); i++) {
         const char *name = json_text(listed ? json_at(schema->type, i) : schema->type);
-        int type = name ? name_index(schema_type_names, name) : -1;
+        int type = name_index(schema_type_names, name);
         if (type < 0)
             return refuse(place, schema->type, "type",
                           "must be object, array, string, number, integer, boolean or null");

@@ -131,7 +131,7 @@ static Result fill_string(Arena *arena, const char *template, const TemplateValu
 }
 
 static Result fill_each(Arena *arena, const Json *template, const TemplateValues *values, Json **json) {
-    const Json *list = look_up(arena, values, json_text(json_get(template, "$each")));
+    const Json *list = look_up(arena, values, json_get_text(template, "$each"));
     *json = json_type(list) == JSON_ARRAY ? json_new_array(arena) : NULL;
     for (size_t i = 0; *json && i < list->count; i++) {
         TemplateValues inside = *values;
@@ -213,7 +213,7 @@ Result template_check_json(Arena *arena, const Json *template, const TemplateSco
             TRY(template_check_json(arena, template->items[i].value, scope));
         return ok();
     }
-    const char *list = json_text(json_get(template, "$each"));
+    const char *list = json_get_text(template, "$each");
     if (!list || !json_get(template, "$item") || template->count != 2)
         return fail(REASON_INVALID_REQUEST, "$each names an array of the input, and goes with $item alone");
     const Schema *schema;

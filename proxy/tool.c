@@ -38,10 +38,8 @@ bool header_is_reserved(const char *name) {
     static const char *const reserved[] = {"Host",    "Connection",        "Keep-Alive",    "TE",
                                            "Trailer", "Transfer-Encoding", "Upgrade",       "Content-Length",
                                            "Expect",  "Accept-Encoding",   "HTTP2-Settings"};
-    for (size_t i = 0; i < COUNT(reserved); i++)
-        if (strcasecmp(name, reserved[i]) == 0)
-            return true;
-    return strncasecmp(name, "Proxy-", 6) == 0;
+    return texts_contain_any_case((Texts){(const char **)reserved, COUNT(reserved)}, name) ||
+           strncasecmp(name, "Proxy-", 6) == 0;
 }
 
 static Result check_header_name(Check *check, const char *pointer, const char *name) {
@@ -121,7 +119,7 @@ static Result check_input(Check *check) {
         json_set_object(tool->input, "properties");
     }
     TRY(schema_compile(check->arena, tool->input, "input", SCHEMA_CLOSED, &tool->schema, &check->culprit));
-    if (!text_equal(json_text(json_get(tool->input, "type")), "object"))
+    if (!text_equal(json_get_text(tool->input, "type"), "object"))
         return REFUSE("/input/type", "must be \"object\"");
     if (!tool->idempotency_key)
         return ok();

@@ -26,7 +26,7 @@ typedef struct {
 static bool chunks_show(Loop *loop, Exec *exec, const Json *chunks, int64_t *sequence) {
     for (size_t i = 0; i < json_count(chunks); i++) {
         const Json *chunk = json_at(chunks, i);
-        Stream *stream = &exec->streams[text_equal(json_text(json_get(chunk, "stream")), "stderr")];
+        Stream *stream = &exec->streams[text_equal(json_get_text(chunk, "stream"), "stderr")];
         Bytes text = json_bytes(json_get(chunk, "text"));
         if (json_int_or(json_get(chunk, "sequence"), 0) != ++*sequence || bytes_contains(text, REPLACEMENT) ||
             stream->shown.size + text.size >= stream->shown.limit ||
@@ -77,9 +77,9 @@ static Result rest_show(Run *run, Arena *arena, const Stream *stream, const Json
 static void violations_announce(const Json *violations, bool with_calls) {
     for (size_t i = 0; i < json_count(violations); i++) {
         const Json *violation = json_at(violations, i);
-        const char *message = json_text(json_get(violation, "message"));
-        const char *name = json_text(json_get(violation, "name"));
-        bool is_call = text_equal(json_text(json_get(violation, "kind")), "syscall");
+        const char *message = json_get_text(violation, "message");
+        const char *name = json_get_text(violation, "name");
+        bool is_call = text_equal(json_get_text(violation, "kind"), "syscall");
         if (is_call && with_calls && name)
             notice("the sandbox refused the system call %s", name);
         else if (!is_call && message)
@@ -99,13 +99,12 @@ static Result result_show(Program *program, Run *run, const Exec *exec, const Js
     Arena *arena = program->arena;
     program->exit_code = exit_code_of(result);
     if (program->options.json)
-        return stream_write(program->loop, STDOUT_FILENO,
-                            bytes_of(text_format(arena, "%s\n", json_compact(arena, result).data)));
+        return stream_write(program->loop, STDOUT_FILENO, json_line(arena, result));
     for (size_t i = 0; i < COUNT(exec->streams); i++)
         TRY(rest_show(run, arena, &exec->streams[i], result));
     violations_announce(json_find(result, "/result/violations"), program->exit_code != 0);
-    const char *message = json_text(json_get(result, "message"));
-    const char *reason = json_text(json_get(result, "reason"));
+    const char *message = json_get_text(result, "message");
+    const char *reason = json_get_text(result, "reason");
     if (message && reason)
         notice("%s (%s)", message, reason);
     else if (message)
@@ -123,7 +122,7 @@ static Result work(Job *job, void *context) {
     if (result_status(result) == STATUS_AWAITING_APPROVAL)
         result = op_await(run, program->arena, result, UNTIL_DECIDED);
     if (live && !op_status_final(result_status(result)))
-        follow(run, exec, json_text(json_get(result, "id")));
+        follow(run, exec, json_get_text(result, "id"));
     if (stream_has_no_reader(STDOUT_FILENO))
         job_stop(job, SIGPIPE);
     Result shown = result_show(program, run, exec, op_await(run, program->arena, result, UNTIL_FINAL));

@@ -29,11 +29,9 @@ typedef struct {
 } Turn;
 
 static void result_print(Lines *lines, const Json *result) {
-    AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
-    json_write(&text, result);
-    buffer_append_byte(&text, '\n');
+    AUTO_ARENA Arena *arena = arena_new();
     map_remove(lines->unclaimed, json_bytes(json_get(result, "id")));
-    if (failed(stream_write(lines->job->program->loop, STDOUT_FILENO, buffer_bytes(&text))))
+    if (failed(stream_write(lines->job->program->loop, STDOUT_FILENO, json_line(arena, result))))
         job_stop(lines->job, SIGPIPE);
 }
 
@@ -69,8 +67,8 @@ static Result read_all(Lines *lines, LineReader *reader) {
 static Result inherit_if_unseen(const Json *op, void *context) {
     Lines *lines = context;
     Arena *arena = lines->job->program->arena;
-    const char *id = json_text(json_get(op, "id"));
-    const char *end = json_text(json_get(op, "endedAt"));
+    const char *id = json_get_text(op, "id");
+    const char *end = json_get_text(op, "endedAt");
     int64_t ended_at = INT64_MAX;
     if (end)
         TRY(time_parse(end, &ended_at));

@@ -14,30 +14,28 @@ const char *op_route(Arena *arena, const char *id, const char *rest) {
 }
 
 OpStatus result_status(const Json *result) {
-    const char *name = json_text(json_get(result, "status"));
-    int status = name ? name_index(op_status_names, name) : -1;
+    int status = name_index(op_status_names, json_get_text(result, "status"));
     return status < 0 ? STATUS_UNSET : (OpStatus)status;
 }
 
 Reason result_reason(const Json *result) {
-    const char *name = json_text(json_get(result, "reason"));
-    return name ? reason_from_name(name) : REASON_UNSET;
+    return reason_from_name(json_get_text(result, "reason"));
 }
 
 const char *result_artifact(const Json *result, const char *kind) {
     const Json *artifacts = json_get(result, "artifacts");
     for (size_t i = 0; i < json_count(artifacts); i++)
-        if (text_equal(json_text(json_get(json_at(artifacts, i), "kind")), kind))
-            return json_text(json_get(json_at(artifacts, i), "id"));
+        if (text_equal(json_get_text(json_at(artifacts, i), "kind"), kind))
+            return json_get_text(json_at(artifacts, i), "id");
     return NULL;
 }
 
 void result_announce_approval(const Json *result) {
-    const char *approval = json_text(json_get(result, "approvalId"));
+    const char *approval = json_get_text(result, "approvalId");
     notice("op %s is awaiting approval; to give it: capgate approvals approve %s",
-           json_text(json_get(result, "id")), approval ? approval : "ID");
-    if (json_text(json_get(result, "warning")))
-        notice("%s", json_text(json_get(result, "warning")));
+           json_get_text(result, "id"), approval ? approval : "ID");
+    if (json_get_text(result, "warning"))
+        notice("%s", json_get_text(result, "warning"));
 }
 
 Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result failure) {
@@ -57,7 +55,7 @@ Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result f
 
 static Result result_fetch(Run *run, Arena *arena, RemoteCall call, Json **result) {
     TRY(run_call(run, arena, call, result));
-    if (result_status(*result) == STATUS_UNSET || !json_text(json_get(*result, "id")))
+    if (result_status(*result) == STATUS_UNSET || !json_get_text(*result, "id"))
         return fail(REASON_INVALID_REPLY, "the gateway's reply is not a result line");
     return ok();
 }
@@ -70,7 +68,7 @@ static bool is_paused(Run *run) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *state = NULL;
     return succeeded(run_call(run, arena, (RemoteCall){"GET", ""}, &state)) &&
-           text_equal(json_text(json_get(state, "state")), "paused");
+           text_equal(json_get_text(state, "state"), "paused");
 }
 
 static bool has_arrived(Run *run, OpStatus status, Until until) {
@@ -86,7 +84,7 @@ static bool has_arrived(Run *run, OpStatus status, Until until) {
 static Result poll_once(Run *run, Arena *arena, Until until, Json **result) {
     AUTO_ARENA Arena *scratch = arena_new();
     const char *query = text_format(scratch, "?waitMs=%" PRId64, wait_for(until));
-    RemoteCall call = {"GET", op_route(scratch, json_text(json_get(*result, "id")), query),
+    RemoteCall call = {"GET", op_route(scratch, json_get_text(*result, "id"), query),
                        .wait_ms = wait_for(until)};
     Json *later = NULL;
     TRY(result_fetch(run, scratch, call, &later));
@@ -111,7 +109,7 @@ Json *op_await(Run *run, Arena *arena, Json *result, Until until) {
         if (polled.reason == REASON_CANCELLED)
             break;
         if (failed(polled))
-            return result_from_failure(run, arena, json_text(json_get(result, "id")), polled);
+            return result_from_failure(run, arena, json_get_text(result, "id"), polled);
     }
     return result;
 }

@@ -11,34 +11,30 @@
 
 typedef struct {
     Arena *arena;
-    Outputs *outputs;
+    OutputFiles *outputs;
 } Listing;
 
 /* These names become files on the person's machine, so the gateway's word for them is not enough. */
 static Result row_add(const Json *row, void *context) {
     Listing *listing = context;
-    const char *written = json_text(json_get(row, "path"));
+    const char *written = json_get_text(row, "path");
     const char *path = NULL;
-    Output output = {.size = json_int_or(json_get(row, "size"), 0),
-                     .executable = json_truth(json_get(row, "executable"))};
+    OutputFile output = {.size = json_int_or(json_get(row, "size"), 0),
+                         .executable = json_truth(json_get(row, "executable"))};
     if (!written || failed(workspace_file_path(listing->arena, written, &path)) ||
-        !text_starts_with(path, AREA) || !hash_parse(json_text(json_get(row, "contentHash")), &output.hash))
+        !text_starts_with(path, AREA) || !hash_parse(json_get_text(row, "contentHash"), &output.hash))
         return fail(REASON_INVALID_REPLY, "the gateway listed something that is no file under " AREA);
     output.path = text_copy(listing->arena, path + strlen(AREA));
     PUSH(listing->arena, listing->outputs, output);
     return ok();
 }
 
-bool output_is_folder_mark(const char *path) {
-    return text_equal(path_base(path), WORKSPACE_FOLDER_MARK);
-}
-
-Result outputs_list(Run *run, Arena *arena, Outputs *outputs) {
-    *outputs = (Outputs){0};
+Result outputs_list(Run *run, Arena *arena, OutputFiles *outputs) {
+    *outputs = (OutputFiles){0};
     return run_each(run, "/files?prefix=output%2F&limit=1000", "files", row_add, &(Listing){arena, outputs});
 }
 
-Result output_find(Run *run, Arena *arena, const char *written, Output *output) {
+Result output_find(Run *run, Arena *arena, const char *written, OutputFile *output) {
     const char *path = NULL;
     TRY(workspace_file_path(arena, written, &path));
     if (!text_starts_with(path, AREA))
@@ -47,9 +43,9 @@ Result output_find(Run *run, Arena *arena, const char *written, Output *output) 
     Json *page = NULL;
     TRY(run_call(run, arena, (RemoteCall){"GET", path_with_query(arena, "/files?limit=1", "prefix", path)},
                  &page));
-    if (!text_equal(json_text(json_find(page, "/files/0/path")), path))
+    if (!text_equal(json_find_text(page, "/files/0/path"), path))
         return fail(REASON_NOT_FOUND, "there is no file %s", path);
-    Outputs found = {0};
+    OutputFiles found = {0};
     TRY(row_add(json_find(page, "/files/0"), &(Listing){arena, &found}));
     if (found.count == 0)
         return fail(REASON_NOT_FOUND, "there is no file %s", path);
@@ -57,7 +53,7 @@ Result output_find(Run *run, Arena *arena, const char *written, Output *output) 
     return ok();
 }
 
-Result output_fetch(Run *run, const Output *output, int fd) {
+Result output_fetch(Run *run, const OutputFile *output, int fd) {
     AUTO_ARENA Arena *arena = arena_new();
     const char *path = text_format(arena, AREA "%s", output->path);
     Transfer download = {fd, 0, hasher_new()};
@@ -71,16 +67,16 @@ Result output_fetch(Run *run, const Output *output, int fd) {
 typedef struct {
     Run *run;
     int folder;
-    Outputs outputs;
+    OutputFiles outputs;
     size_t withheld;
 } Download;
 
 static Result download_one(void *context, size_t index) {
     Download *download = context;
-    const Output *output = &download->outputs.items[index];
+    const OutputFile *output = &download->outputs.items[index];
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_DRAFT Draft draft = DRAFT_NONE;
-    if (output_is_folder_mark(output->path))
+    if (workspace_is_folder_mark(output->path))
         return parent_open(download->folder, output->path, true, &draft.parent);
     TRY(draft_open(arena, download->folder, output->path, output->executable ? 0777 : 0666, &draft));
     Result fetched = output_fetch(download->run, output, draft.fd);

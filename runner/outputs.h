@@ -8,16 +8,13 @@ typedef struct {
     Hash hash;
     int64_t size;
     bool executable;
-} Output;
-typedef LIST(Output) Outputs;
+} OutputFile;
+typedef LIST(OutputFile) OutputFiles;
 
-/* Whether this entry only stands for its folder, which may be empty. */
-bool output_is_folder_mark(const char *path);
-
-MUST_USE Result outputs_list(Run *run, Arena *arena, Outputs *outputs);
+MUST_USE Result outputs_list(Run *run, Arena *arena, OutputFiles *outputs);
 /* One file, by its path in the workspace. */
-MUST_USE Result output_find(Run *run, Arena *arena, const char *written, Output *output);
+MUST_USE Result output_find(Run *run, Arena *arena, const char *written, OutputFile *output);
 /* hash_mismatch if an op has changed the file since it was listed. */
-MUST_USE Result output_fetch(Run *run, const Output *output, int fd);
+MUST_USE Result output_fetch(Run *run, const OutputFile *output, int fd);
 /* Copies them all beneath a folder, replacing files of the same names. */
 MUST_USE Result outputs_download(Run *run, int folder);

@@ -24,9 +24,9 @@ static Result problem_read(Arena *arena, int status, Bytes body) {
     Json *problem = NULL;
     if (failed(json_parse(arena, body, &problem)))
         problem = NULL;
-    const char *name = json_text(json_get(problem, "reason"));
-    const char *detail = json_text(json_get(problem, "detail"));
-    Reason reason = name ? reason_from_name(name) : REASON_UNSET;
+    const char *name = json_get_text(problem, "reason");
+    const char *detail = json_get_text(problem, "detail");
+    Reason reason = reason_from_name(name);
     if (reason > REASON_OK)
         return fail(reason, "%s", detail ? detail : reason_message(reason));
     /* A load balancer answers for a gateway that is away. */

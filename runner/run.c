@@ -33,16 +33,16 @@ Result run_each(Run *run, const char *path, const char *member, RunRowFunction *
         const Json *rows = json_get(page, member);
         for (size_t i = 0; i < json_count(rows); i++)
             TRY(function(json_at(rows, i), context));
-        cursor = text_copy(cursors, json_text(json_get(page, "nextCursor")));
+        cursor = text_copy(cursors, json_get_text(page, "nextCursor"));
     } while (cursor);
     return ok();
 }
 
 static void state_note(Run *run, const Json *state) {
-    const char *ends_at = json_text(json_get(state, "endsAt"));
+    const char *ends_at = json_get_text(state, "endsAt");
     if (!ends_at || failed(time_parse(ends_at, &run->ends_at)))
         run->ends_at = INT64_MAX;
-    run->ended = run->ended || json_text(json_get(state, "endedAt"));
+    run->ended = run->ended || json_get_text(state, "endedAt");
 }
 
 static void beat(void *context) {
@@ -90,7 +90,7 @@ static Result claim(Run *run, const RunOrder *order, Json **state) {
 static Result resume(Run *run, Json **state) {
     TRY(manifest_pin(run));
     TRY(run_call(run, run->arena, (RemoteCall){"GET", ""}, state));
-    const char *seen_at = json_text(json_get(*state, "seenAt"));
+    const char *seen_at = json_get_text(*state, "seenAt");
     if (seen_at)
         TRY(time_parse(seen_at, &run->left_at));
     return run_call(run, run->arena, (RemoteCall){"POST", "/resume"}, state);
@@ -102,8 +102,7 @@ static Result take_hold(Run *run, const RunOrder *order) {
         TRY(in_context(resume(run, &state), "cannot resume %s", run->id));
     else
         TRY(in_context(claim(run, order, &state), "cannot start a run"));
-    const char *mode_name = json_text(json_get(state, "sandboxMode"));
-    int mode = mode_name ? name_index(sandbox_mode_names, mode_name) : -1;
+    int mode = name_index(sandbox_mode_names, json_get_text(state, "sandboxMode"));
     if (mode < 0)
         return fail(REASON_INVALID_REPLY, "the gateway gave the run no sandbox mode that this build knows");
     run->mode = (SandboxMode)mode;
@@ -133,11 +132,12 @@ Result run_end(Run *run, RunEnding ending) {
     Json *reply = NULL;
     TRY(in_context(remote_call(&run->runner->remote, arena, &call, &reply), "run %s", run->id));
     state_note(run, reply);
-    const char *state = json_text(json_get(reply, "state"));
+    const char *state = json_get_text(reply, "state");
     if (!run->ended || text_equal(state, states[ending]))
         return ok();
-    const char *name = json_text(json_get(reply, "reason"));
-    Reason reason = name && reason_from_name(name) > REASON_OK ? reason_from_name(name) : REASON_RUN_ENDED;
+    Reason reason = reason_from_name(json_get_text(reply, "reason"));
+    if (reason == REASON_UNSET)
+        reason = REASON_RUN_ENDED;
     if (reason == REASON_CANCELLED || reason == REASON_RUN_ENDED)
         return fail(reason, "run %s was %s by someone else", run->id, state ? state : "ended");
     return fail(reason, "run %s did not finish: %s", run->id, reason_message(reason));

@@ -22,8 +22,8 @@ Result build_load(Arena *arena, Build *build) {
 
 /* The wait is at least half the margin that the gateway allowed, in case our clock is ahead of its. */
 static Result renewal_schedule(Runner *runner, const Json *reply) {
-    const char *renew_text = json_text(json_get(reply, "renewAt"));
-    const char *expiry_text = json_text(json_get(reply, "expiresAt"));
+    const char *renew_text = json_get_text(reply, "renewAt");
+    const char *expiry_text = json_get_text(reply, "expiresAt");
     int64_t renew_at = 0;
     int64_t expires_at = 0;
     if (!renew_text || !expiry_text || failed(time_parse(renew_text, &renew_at)) ||
@@ -48,7 +48,7 @@ Result runner_certify(Runner *runner) {
     Json *reply = NULL;
     TRY(remote_call(&runner->remote, arena, &call, &reply));
     Bytes chain = json_bytes(json_get(reply, "certificate"));
-    const char *id = json_text(json_get(reply, "runnerId"));
+    const char *id = json_get_text(reply, "runnerId");
     if (!chain.data || !id)
         return fail(REASON_INVALID_REPLY, "the gateway sent no certificate");
     TRY(renewal_schedule(runner, reply));
@@ -123,17 +123,14 @@ static Result refresh_once(Runner *runner, bool patiently) {
 }
 
 Result runner_refresh(Runner *runner, bool patiently) {
-    while (runner->refreshing)
-        signal_wait(runner->loop, &runner->refreshed, FOREVER);
-    runner->refreshing = true;
+    semaphore_enter(runner->loop, &runner->refreshing, 1);
     Result result;
     int tries = 0;
     do
         result = refresh_once(runner, patiently);
     while ((result.reason == REASON_MANIFEST_STALE || result.reason == REASON_POLICY_STALE) &&
            ++tries < REGISTRATION_TRIES);
-    runner->refreshing = false;
-    signal_wake_all(&runner->refreshed);
+    semaphore_leave(&runner->refreshing);
     return result;
 }
 

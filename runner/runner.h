@@ -41,8 +41,7 @@ typedef struct {
     int64_t renew_at;
     HeldManifest held; /* a refresh frees it: copy what must outlive a wait */
     SizeLimits limits; /* of the gateway that it last registered with */
-    bool refreshing;
-    Signal refreshed;
+    Semaphore refreshing;
     HttpCancel stopping;
     TaskGroup upkeep;
 } Runner;

@@ -84,14 +84,14 @@ static Result upload(Talk *talk, Run *run, const Order *order, int fd, Json **re
 static Result download(Talk *talk, Run *run, const Order *order, int fd, Json **reply) {
     if (!order->path == !order->artifact)
         return fail(REASON_INVALID_REQUEST, "a download takes one of path and artifact");
-    Output output = {0};
+    OutputFile output = {0};
     if (order->path) {
         TRY(output_find(run, talk->arena, order->path, &output));
         TRY(output_fetch(run, &output, fd));
     } else {
         Transfer transfer = {fd, 0, hasher_new()};
         TRY(run_fetch_artifact(run, order->artifact, &transfer));
-        output = (Output){.hash = hasher_finish(&transfer.hasher), .size = transfer.done};
+        output = (OutputFile){.hash = hasher_finish(&transfer.hasher), .size = transfer.done};
     }
     *reply = json_new_object(talk->arena);
     json_set_int(*reply, "size", output.size);

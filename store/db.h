@@ -61,7 +61,6 @@ Tx *tx_begin(Db *db, Arena *arena, const char *org);
 void tx_cleanup(Tx **tx);
 void tx_rollback(Tx *tx);
 
-Db *tx_db(const Tx *tx);
 Arena *tx_arena(const Tx *tx);
 const char *tx_org(const Tx *tx);
 /* Before the first flush: this transaction's deadline for a round trip, and for a wait on a lock. */

@@ -116,17 +116,12 @@ Run run_copy(Arena *arena, const Run *run) {
     return copy;
 }
 
-static int compare_ids(const void *left, const void *right) {
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 void runs_lock(Tx *tx, Texts ids, Rows *rows) {
     /* Every gateway locks in the same order, so two batches cannot deadlock. */
     Texts sorted = {0};
     for (size_t i = 0; i < ids.count; i++)
         PUSH(tx_arena(tx), &sorted, ids.items[i]);
-    if (sorted.count > 1)
-        qsort((void *)sorted.items, sorted.count, sizeof *sorted.items, compare_ids);
+    texts_sort(sorted);
     tx_queue(tx, &lock_runs, PARAMS(sorted), rows);
 }
 

@@ -18,9 +18,9 @@ static StoredSecrets secrets_from(const Rows *rows) {
     return secrets;
 }
 
-static StoredToken token_from(Row row) {
-    return (StoredToken){row_hash(row, 0),  row_int(row, 1),  row_text(row, 2),
-                         row_bytes(row, 3), row_bool(row, 4), row_bool(row, 5)};
+static StoredOauthToken token_from(Row row) {
+    return (StoredOauthToken){row_hash(row, 0),  row_int(row, 1),  row_text(row, 2),
+                              row_bytes(row, 3), row_bool(row, 4), row_bool(row, 5)};
 }
 
 Result secret_find_for_run(Db *db, Arena *arena, const char *org, const char *run_id, const char *name,
@@ -92,16 +92,16 @@ Result secrets_users(Db *db, Arena *arena, const char *org, const char *speciali
     return ok();
 }
 
-Result oauth_token_find(Db *db, Arena *arena, const char *org, Hash id, StoredToken *token) {
+Result oauth_token_find(Db *db, Arena *arena, const char *org, Hash id, StoredOauthToken *token) {
     STATEMENT(find_oauth_token,
               "SELECT " TOKEN_COLUMNS " FROM oauth_tokens WHERE org = current_org() AND id = $1");
     Rows rows;
     TRY(db_query(db, arena, org, &find_oauth_token, PARAMS(id), &rows));
-    *token = rows.count ? token_from(rows_at(&rows, 0)) : (StoredToken){.id = id};
+    *token = rows.count ? token_from(rows_at(&rows, 0)) : (StoredOauthToken){.id = id};
     return ok();
 }
 
-Result oauth_token_lease(Db *db, const char *org, const StoredSecret *secret, const StoredToken *token,
+Result oauth_token_lease(Db *db, const char *org, const StoredSecret *secret, const StoredOauthToken *token,
                          int64_t lease_ms, bool *won) {
     STATEMENT(lease_oauth_token,
               "INSERT INTO oauth_tokens AS held (id, name, specialist, version, leased_until) "
@@ -118,7 +118,7 @@ Result oauth_token_lease(Db *db, const char *org, const StoredSecret *secret, co
     return ok();
 }
 
-void oauth_token_save(Tx *tx, const StoredToken *token, int64_t renew_in_ms, int64_t expires_in_ms) {
+void oauth_token_save(Tx *tx, const StoredOauthToken *token, int64_t renew_in_ms, int64_t expires_in_ms) {
     STATEMENT(save_oauth_token,
               "UPDATE oauth_tokens SET generation = generation + 1, key_id = $3, sealed = $4, "
               "renew_at = now_ms() + $5, expires_at = now_ms() + $6, leased_until = 0 "
@@ -128,7 +128,7 @@ void oauth_token_save(Tx *tx, const StoredToken *token, int64_t renew_in_ms, int
              NULL);
 }
 
-void oauth_token_give_up(Tx *tx, const StoredToken *token) {
+void oauth_token_give_up(Tx *tx, const StoredOauthToken *token) {
     STATEMENT(
         give_up_oauth_token,
         "UPDATE oauth_tokens SET leased_until = 0 WHERE org = current_org() AND id = $1 AND generation = $2");
@@ -165,7 +165,8 @@ Result orgs_sealed_under_other_keys(Db *db, Arena *arena, const char *key_id, Te
     return ok();
 }
 
-Result sealed_under_other_keys(Tx *tx, const char *key_id, StoredSecrets *secrets, StoredTokens *tokens) {
+Result sealed_under_other_keys(Tx *tx, const char *key_id, StoredSecrets *secrets,
+                               StoredOauthTokens *tokens) {
     STATEMENT(secrets_to_reseal,
               "SELECT " SECRET_COLUMNS
               " FROM secrets WHERE org = current_org() AND key_id <> $1 FOR NO KEY UPDATE");
@@ -175,7 +176,7 @@ Result sealed_under_other_keys(Tx *tx, const char *key_id, StoredSecrets *secret
     tx_queue(tx, &secrets_to_reseal, PARAMS(key_id), &secret_rows);
     TRY(tx_query(tx, &tokens_to_reseal, PARAMS(key_id), &token_rows));
     *secrets = secrets_from(&secret_rows);
-    *tokens = (StoredTokens){0};
+    *tokens = (StoredOauthTokens){0};
     FOR_EACH_ROW(row, &token_rows) {
         PUSH(tx_arena(tx), tokens, token_from(row));
     }
@@ -189,7 +190,7 @@ void secret_reseal(Tx *tx, const StoredSecret *secret) {
              PARAMS(secret->name, secret->specialist, secret->version, secret->key_id, secret->box), NULL);
 }
 
-void oauth_token_reseal(Tx *tx, const StoredToken *token) {
+void oauth_token_reseal(Tx *tx, const StoredOauthToken *token) {
     STATEMENT(reseal_oauth_token,
               "UPDATE oauth_tokens SET key_id = $2, sealed = $3 WHERE org = current_org() AND id = $1");
     tx_queue(tx, &reseal_oauth_token, PARAMS(token->id, token->key_id, token->box), NULL);

@@ -38,17 +38,17 @@ typedef struct {
     Bytes box;
     bool fresh;
     bool valid;
-} StoredToken;
-typedef LIST(StoredToken) StoredTokens;
+} StoredOauthToken;
+typedef LIST(StoredOauthToken) StoredOauthTokens;
 
 /* Zeroed but for its id if there is none. */
-MUST_USE Result oauth_token_find(Db *db, Arena *arena, const char *org, Hash id, StoredToken *token);
+MUST_USE Result oauth_token_find(Db *db, Arena *arena, const char *org, Hash id, StoredOauthToken *token);
 /* *won is false if another holds the lease, or has renewed the token since it was read. */
 MUST_USE Result oauth_token_lease(Db *db, const char *org, const StoredSecret *secret,
-                                  const StoredToken *token, int64_t lease_ms, bool *won);
+                                  const StoredOauthToken *token, int64_t lease_ms, bool *won);
 /* Both end the lease. */
-void oauth_token_save(Tx *tx, const StoredToken *token, int64_t renew_in_ms, int64_t expires_in_ms);
-void oauth_token_give_up(Tx *tx, const StoredToken *token);
+void oauth_token_save(Tx *tx, const StoredOauthToken *token, int64_t renew_in_ms, int64_t expires_in_ms);
+void oauth_token_give_up(Tx *tx, const StoredOauthToken *token);
 
 /* The key to seal with, or NULL for the oldest. It stays so until the transaction ends. */
 MUST_USE Result sealing_key_hold(Tx *tx, const char **key_id);
@@ -56,6 +56,6 @@ MUST_USE Result sealing_key_switch(Tx *tx, const char *key_id);
 MUST_USE Result orgs_sealed_under_other_keys(Db *db, Arena *arena, const char *key_id, Texts *orgs);
 /* Locks the org's secrets and tokens that are under any other key. */
 MUST_USE Result sealed_under_other_keys(Tx *tx, const char *key_id, StoredSecrets *secrets,
-                                        StoredTokens *tokens);
+                                        StoredOauthTokens *tokens);
 void secret_reseal(Tx *tx, const StoredSecret *secret);
-void oauth_token_reseal(Tx *tx, const StoredToken *token);
+void oauth_token_reseal(Tx *tx, const StoredOauthToken *token);

@@ -51,10 +51,6 @@ Tx *tx_begin(Db *db, Arena *arena, const char *org) {
     return tx;
 }
 
-Db *tx_db(const Tx *tx) {
-    return tx->db;
-}
-
 Arena *tx_arena(const Tx *tx) {
     return tx->arena;
 }

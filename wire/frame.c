@@ -121,20 +121,14 @@ Result frame_send(Loop *loop, int socket, const Frame *frame, int64_t timeout_ms
     return ok();
 }
 
-static void close_kept(void *fd) {
-    fd_close(fd);
-}
-
 static void keep_descriptors(Arena *arena, struct msghdr *message, Frame *frame) {
     struct cmsghdr *header = CMSG_FIRSTHDR(message);
     if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
         return;
     for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= header->cmsg_len; at += sizeof(int)) {
-        int *fd = NEW(arena, int);
-        memcpy(fd, CMSG_DATA(header) + at, sizeof(int));
-        arena_defer(arena, close_kept, fd);
+        memcpy(&frame->fd, CMSG_DATA(header) + at, sizeof(int));
         frame->has_fd = true;
-        frame->fd = *fd;
+        fd_tie(arena, frame->fd);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "wire/hash.h"
 
 #include <openssl/sha.h>
+#include <sodium.h>
 #include <string.h>
 
 #define PREFIX "sha256:"
@@ -30,6 +31,15 @@ Hash hash_of(Bytes bytes) {
     Hasher hasher = hasher_new();
     hasher_add(&hasher, bytes);
     return hasher_finish(&hasher);
+}
+
+Hash hmac_sha256(Bytes key, Bytes message) {
+    Hash mac;
+    crypto_auth_hmacsha256_state state;
+    crypto_auth_hmacsha256_init(&state, (const unsigned char *)key.data, key.size);
+    crypto_auth_hmacsha256_update(&state, (const unsigned char *)message.data, message.size);
+    crypto_auth_hmacsha256_final(&state, mac.bytes);
+    return mac;
 }
 
 bool hash_equal(Hash left, Hash right) {

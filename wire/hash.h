@@ -14,6 +14,7 @@ typedef struct {
 } HashText;
 
 Hash hash_of(Bytes bytes);
+Hash hmac_sha256(Bytes key, Bytes message);
 bool hash_equal(Hash left, Hash right);
 bool hash_present(Hash hash);
 Bytes hash_bytes(const Hash *hash);

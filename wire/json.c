@@ -86,6 +86,14 @@ const char *json_text(const Json *string) {
     return text.data && strlen(text.data) == text.size ? text.data : NULL;
 }
 
+const char *json_get_text(const Json *object, const char *key) {
+    return json_text(json_get(object, key));
+}
+
+const char *json_find_text(const Json *root, const char *pointer) {
+    return json_text(json_find(root, pointer));
+}
+
 bool json_truth(const Json *value) {
     return json_type(value) == JSON_BOOL && value->truth;
 }
@@ -241,6 +249,11 @@ Json *json_set_array(Json *object, const char *key) {
     Json *member = json_new_array(object->arena);
     json_set(object, key, member);
     return member;
+}
+
+void json_set_from(Json *object, const Json *from, Texts keys) {
+    for (size_t i = 0; i < keys.count; i++)
+        json_set(object, keys.items[i], json_get(from, keys.items[i]));
 }
 
 void json_remove(Json *object, const char *key) {

@@ -56,6 +56,7 @@ JsonPlace json_place(Bytes text, size_t offset);
 void json_write(Buffer *out, const Json *value);
 void json_write_string(Buffer *out, Bytes text);
 Bytes json_compact(Arena *arena, const Json *value);
+Bytes json_line(Arena *arena, const Json *value);   /* compact, with a final newline */
 Bytes json_pretty(Arena *arena, const Json *value); /* indented, with a final newline */
 
 /* Reading. All take NULL, and give the fallback shown for any other type. */
@@ -67,12 +68,17 @@ Json *json_get(const Json *object, const char *key);    /* NULL; linear in the m
 Json *json_get_bytes(const Json *object, Bytes key);    /* NULL */
 Json *json_find(const Json *root, const char *pointer); /* NULL; an RFC 6901 pointer such as "/a/0" */
 const char *json_text(const Json *string);              /* NULL, also if it holds U+0000 */
-Bytes json_bytes(const Json *string);                   /* absent */
-bool json_truth(const Json *value);                     /* false */
+/* json_text() of a member, and of what a pointer names. */
+const char *json_get_text(const Json *object, const char *key);
+const char *json_find_text(const Json *root, const char *pointer);
+Bytes json_bytes(const Json *string); /* absent */
+bool json_truth(const Json *value);   /* false */
 int64_t json_int_or(const Json *number, int64_t fallback);
 /* True for a number whose exact value is an integer that fits: 3, 3.0 and 3e0 alike. */
 MUST_USE bool json_to_int(const Json *number, int64_t *integer);
 double json_double(const Json *number); /* 0 */
+/* Whether a number has the same value once it has been through a double. */
+bool json_fits_double(Arena *arena, const Json *number);
 /* Orders two numbers by exact decimal value, never through a double. */
 int json_compare_numbers(const Json *left, const Json *right);
 /* The members of an object in the order of RFC 8785: by the UTF-16 units of their keys. */
@@ -101,6 +107,8 @@ void json_set_bool(Json *object, const char *key, bool truth);
 void json_set_time(Json *object, const char *key, int64_t ms); /* RFC 3339; nothing for 0 */
 Json *json_set_object(Json *object, const char *key);          /* returns the new, empty member */
 Json *json_set_array(Json *object, const char *key);
+/* Sets each of these members that `from` has. */
+void json_set_from(Json *object, const Json *from, Texts keys);
 /* In constant time, for a key known to be new. */
 void json_add_member(Json *object, Bytes key, const Json *value);
 void json_remove(Json *object, const char *key);

@@ -125,3 +125,7 @@ Json *json_new_double(Arena *arena, double number) {
         *value = (Json){JSON_NUMBER, .text = bytes_of(double_text(arena, number))};
     return value;
 }
+
+bool json_fits_double(Arena *arena, const Json *number) {
+    return json_same(number, json_new_double(arena, json_double(number)));
+}

@@ -65,6 +65,13 @@ Bytes json_compact(Arena *arena, const Json *value) {
     return buffer_take(&out, arena);
 }
 
+Bytes json_line(Arena *arena, const Json *value) {
+    Buffer out = buffer_new(SIZE_MAX);
+    json_write(&out, value);
+    buffer_append_byte(&out, '\n');
+    return buffer_take(&out, arena);
+}
+
 Bytes json_pretty(Arena *arena, const Json *value) {
     Buffer out = buffer_new(SIZE_MAX);
     write_value(&out, value, 0);

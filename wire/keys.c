@@ -69,7 +69,7 @@ SigningKey signing_key_generate(Arena *arena) {
     return key_from_seed(arena, seed);
 }
 
-Result signing_key_from_pem(Arena *arena, const Secret *pem, SigningKey *key) {
+static Result signing_key_from_pem(Arena *arena, const Secret *pem, SigningKey *key) {
     uint8_t seed[KEY_SIZE];
     if (!read_pem(&private_form, secret_reveal(pem), seed))
         return fail(REASON_INVALID_REQUEST, "this is not an unencrypted Ed25519 private key in PEM form");
@@ -101,10 +101,6 @@ char *public_key_pem(Arena *arena, PublicKey key) {
 
 char *public_key_text(Arena *arena, PublicKey key) {
     return base64_encode(arena, (Bytes){(const char *)key.bytes, KEY_SIZE});
-}
-
-bool public_key_equal(PublicKey left, PublicKey right) {
-    return memcmp(left.bytes, right.bytes, KEY_SIZE) == 0;
 }
 
 KeyId key_id(PublicKey key) {

@@ -25,14 +25,12 @@ typedef struct {
 } KeyId;
 
 SigningKey signing_key_generate(Arena *arena);
-MUST_USE Result signing_key_from_pem(Arena *arena, const Secret *pem, SigningKey *key);
 Secret *signing_key_pem(Arena *arena, const SigningKey *key);
 
 /* Takes PEM or bare base64. */
 MUST_USE Result public_key_parse(Bytes text, PublicKey *key);
 char *public_key_pem(Arena *arena, PublicKey key);
 char *public_key_text(Arena *arena, PublicKey key); /* base64 */
-bool public_key_equal(PublicKey left, PublicKey right);
 /* The first 16 bytes of the key's SHA-256, in hex. */
 KeyId key_id(PublicKey key);
 

@@ -18,14 +18,8 @@ static Result fill_defaults(Arena *arena, void *value) {
         manifest->grace_ms = manifest->max_runtime_ms;
     if (!manifest->limits.cpu_millis)
         manifest->limits = limits_default(arena);
-    Texts domains = {0};
-    for (size_t i = 0; i < manifest->allowed_domains.count; i++) {
-        char *domain = text_copy(arena, manifest->allowed_domains.items[i]);
-        for (char *at = domain; *at; at++)
-            *at = (char)tolower((unsigned char)*at);
-        PUSH(arena, &domains, domain);
-    }
-    manifest->allowed_domains = domains;
+    for (size_t i = 0; i < manifest->allowed_domains.count; i++)
+        manifest->allowed_domains.items[i] = text_lower(arena, manifest->allowed_domains.items[i]);
     return ok();
 }
 
@@ -94,14 +88,14 @@ Result manifest_hash(const Json *document, Hash *hash) {
     return canonical_hash(rest, NUMBERS_AS_DOUBLES, hash);
 }
 
-Result manifest_decode(Arena *arena, const Json *json, Manifest *manifest) {
-    static const char *const filled[] = {"org",       "specialist", "policyHash",  "toolsHash",
-                                         "createdAt", "expiresAt",  "manifestHash"};
+const char *const manifest_filled_fields[] = {"org",       "specialist", "policyHash",   "toolsHash",
+                                              "createdAt", "expiresAt",  "manifestHash", NULL};
+
+static Result decode_finished(Arena *arena, const Json *json, Manifest *manifest) {
     TRY(manifest_decode_draft(arena, json, manifest, NULL));
-    for (size_t i = 0; i < COUNT(filled); i++)
-        if (!json_get(json, filled[i]))
-            return fail(REASON_INVALID_REQUEST, "%s: missing; `capgate manifest sign` fills it in",
-                        filled[i]);
+    for (const char *const *field = manifest_filled_fields; *field; field++)
+        if (!json_get(json, *field))
+            return fail(REASON_INVALID_REQUEST, "%s: missing; `capgate manifest sign` fills it in", *field);
     Hash actual;
     TRY(manifest_hash(json, &actual));
     if (!hash_equal(actual, manifest->manifest_hash))
@@ -113,14 +107,14 @@ Result manifest_decode(Arena *arena, const Json *json, Manifest *manifest) {
 Result manifest_parse(Arena *arena, Bytes text, Manifest *manifest) {
     Json *json = NULL;
     TRY(json_parse(arena, text, &json));
-    return manifest_decode(arena, json, manifest);
+    return decode_finished(arena, json, manifest);
 }
 
 Result manifest_finish(Arena *arena, Json *document, Manifest *manifest) {
     Hash hash;
     TRY(manifest_hash(document, &hash));
     json_set_hash(document, "manifestHash", hash);
-    return manifest_decode(arena, document, manifest);
+    return decode_finished(arena, document, manifest);
 }
 
 Envelope manifest_sign(Arena *arena, const SigningKey *key, const Manifest *manifest) {
@@ -137,6 +131,10 @@ Result manifest_open(Arena *arena, const Envelope *envelope, PublicKeys trusted,
 
 bool manifest_allows_op(const Manifest *manifest, OpKind kind) {
     return kind != OP_UNSET && (manifest->allowed_ops & OP_BIT(kind));
+}
+
+bool manifest_lists_mode(const Manifest *manifest, SandboxMode mode) {
+    return texts_contain(manifest->sandbox_modes, sandbox_mode_names[mode]);
 }
 
 /* The first of the listed modes that lies in this range of the enum, or -1. */
@@ -168,7 +166,7 @@ bool manifest_network_off(const Manifest *manifest) {
 }
 
 NetworkMode manifest_network_ceiling(const Manifest *manifest, SandboxMode mode) {
-    bool linked = texts_contain(manifest->sandbox_modes, sandbox_mode_names[SANDBOX_NETWORK_PROXY_ONLY]);
+    bool linked = manifest_lists_mode(manifest, SANDBOX_NETWORK_PROXY_ONLY);
     if (manifest_network_off(manifest) || !(linked || mode == SANDBOX_DANGER_FULL_ACCESS))
         return NETWORK_OFF;
     if (manifest->network_policy == NETWORK_FULL && mode != SANDBOX_DANGER_FULL_ACCESS)

@@ -60,8 +60,9 @@ extern const Shape manifest_shape;
 /* As an author writes it: hashes, dates, org and specialist may be missing. `culprit` may be NULL. */
 MUST_USE Result manifest_decode_draft(Arena *arena, const Json *json, Manifest *manifest,
                                       const Json **culprit);
+/* The names of those fields. */
+extern const char *const manifest_filled_fields[];
 /* A finished one: all of those are present, and manifestHash is right (else hash_mismatch). */
-MUST_USE Result manifest_decode(Arena *arena, const Json *json, Manifest *manifest);
 MUST_USE Result manifest_parse(Arena *arena, Bytes text, Manifest *manifest);
 /* Of the canonical document with manifestHash left out. */
 MUST_USE Result manifest_hash(const Json *document, Hash *hash);
@@ -74,6 +75,7 @@ Envelope manifest_sign(Arena *arena, const SigningKey *key, const Manifest *mani
 MUST_USE Result manifest_open(Arena *arena, const Envelope *envelope, PublicKeys trusted, Manifest *manifest);
 
 bool manifest_allows_op(const Manifest *manifest, OpKind kind);
+bool manifest_lists_mode(const Manifest *manifest, SandboxMode mode);
 /* The file mode that a run gets: the one `asked` for if it is listed (else sandbox_mode_not_allowed), or for
  * NULL the first listed, or read-only. */
 MUST_USE Result manifest_run_mode(const Manifest *manifest, const char *asked, SandboxMode *mode);

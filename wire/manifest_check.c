@@ -1,4 +1,5 @@
 #include "wire/manifest_check.h"
+#include "base/file.h"
 
 #include <arpa/inet.h>
 #include <string.h>
@@ -15,7 +16,7 @@ static const char *const shells[] = {"sh",     "bash",   "dash",  "ash",     "zs
                                      "chroot", "script", "watch", "runuser", "unshare", "nsenter", NULL};
 
 bool executable_is_shell(const char *path) {
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const char *name = path_base(path);
     for (const char *const *shell = shells; *shell; shell++) {
         if (!text_starts_with(name, *shell))
             continue;
@@ -75,7 +76,7 @@ static const char *check_domain(Arena *arena, const char *entry) {
         return "wildcards are not allowed; list each host name";
     if (strchr(entry, '/'))
         return "write only the host name, such as \"api.example.com\" or \"api.example.com:8443\"";
-    const char *host = text_from(arena, (Bytes){entry, strcspn(entry, ":")}), *colon = strchr(entry, ':');
+    const char *host = text_before(arena, entry, ":"), *colon = strchr(entry, ':');
     int64_t port = 0;
     if (colon && (!text_to_int(colon + 1, &port) || port < 1 || port > 65535))
         return "a port after the colon must be from 1 to 65535";
@@ -85,7 +86,7 @@ static const char *check_domain(Arena *arena, const char *entry) {
 }
 
 static const char *check_range(Arena *arena, const char *entry) {
-    const char *address = text_from(arena, (Bytes){entry, strcspn(entry, "/")}), *slash = strchr(entry, '/');
+    const char *address = text_before(arena, entry, "/"), *slash = strchr(entry, '/');
     bool six = strchr(address, ':');
     struct in6_addr parsed;
     int64_t bits = -1;
@@ -142,7 +143,7 @@ static Result refuse(const Manifest *manifest, const char *field, const Json **c
 }
 
 static Result check_environment(const Manifest *manifest, const Json **culprit) {
-    bool danger = texts_contain(manifest->sandbox_modes, sandbox_mode_names[SANDBOX_DANGER_FULL_ACCESS]);
+    bool danger = manifest_lists_mode(manifest, SANDBOX_DANGER_FULL_ACCESS);
     if (manifest->environment != ENVIRONMENT_DEVELOPMENT && danger)
         return refuse(manifest, "sandboxModes", culprit,
                       "danger-full-access is for development only; remove it");

@@ -11,6 +11,7 @@ const char *const sandbox_mode_names[] = {"read-only",
                                           "network-off",
                                           "network-proxy-only",
                                           NULL};
+const char *const redaction_level_names[] = {"normal", "sensitive", NULL};
 const char *const redact_pattern_names[] = {"email", "card", "nationalId", NULL};
 
 bool mode_lets_programs_write_output(SandboxMode mode) {
@@ -23,22 +24,4 @@ bool mode_lets_programs_write_tmp(SandboxMode mode) {
 
 bool mode_lets_ops_write_output(SandboxMode mode) {
     return mode_lets_programs_write_output(mode) || mode == SANDBOX_ARTIFACT_WRITE;
-}
-
-int name_index(const char *const *names, const char *name) {
-    for (int i = 0; name && *name && names[i]; i++)
-        if (strcmp(names[i], name) == 0)
-            return i;
-    return -1;
-}
-
-bool name_is_plain(const char *name, size_t limit, const char *extra) {
-    if (!name || !*name || strnlen(name, limit + 1) > limit)
-        return false;
-    for (const char *at = name; *at; at++) {
-        bool letter = (*at >= 'a' && *at <= 'z') || (*at >= 'A' && *at <= 'Z');
-        if (!letter && !(*at >= '0' && *at <= '9') && !strchr(extra, *at))
-            return false;
-    }
-    return true;
 }

@@ -33,10 +33,8 @@ bool mode_lets_programs_write_output(SandboxMode mode);
 bool mode_lets_programs_write_tmp(SandboxMode mode);
 bool mode_lets_ops_write_output(SandboxMode mode);
 
+/* Of an artifact, indexed by whether it is sensitive. */
+extern const char *const redaction_level_names[];
+
 /* What the redactor can find in any text: "email", "card" and "nationalId". */
 extern const char *const redact_pattern_names[];
-
-/* The index of `name` in such a list, or -1. */
-int name_index(const char *const *names, const char *name);
-/* Whether `name` has 1 to `limit` letters, digits and characters of `extra`. */
-bool name_is_plain(const char *name, size_t limit, const char *extra);

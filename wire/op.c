@@ -55,7 +55,7 @@ static Result unknown_op(Arena *arena, const char *name) {
 
 /* Mistakes that deserve better advice than a field table can give. */
 static Result check_intent(Arena *arena, const Json *json, OpKind kind) {
-    const char *name = json_text(json_get(json, "op"));
+    const char *name = json_get_text(json, "op");
     if (json_type(json) == JSON_STRING || asks_for_shell(json, name, kind))
         return fail(REASON_RAW_SHELL_UNSUPPORTED,
                     "there is no shell to read a command string; give the "
@@ -82,9 +82,9 @@ static Result decode_whole(Arena *arena, const Json *json, Op *op) {
 }
 
 static Op what_can_be_made_out(const Json *json) {
-    const char *id = json_text(json_get(json, "id"));
-    const char *correlation_id = json_text(json_get(json, "correlationId"));
-    int kind = name_index(op_names, json_text(json_get(json, "op")));
+    const char *id = json_get_text(json, "id");
+    const char *correlation_id = json_get_text(json, "correlationId");
+    int kind = name_index(op_names, json_get_text(json, "op"));
     return (Op){
         .id = op_id_valid(id) ? id : NULL,
         .correlation_id = correlation_id && strlen(correlation_id) <= 256 ? correlation_id : NULL,
@@ -133,7 +133,6 @@ Json *op_schema(Arena *arena) {
     for (OpKind kind = OP_ARTIFACT_READ; kind < OP_KIND_COUNT; kind++) {
         Json *choice = json_append_object(choices);
         Json *args = shape_schema(arena, op_spec(kind)->args);
-        json_remove(args, "$schema");
         json_set_text(choice, "description", op_spec(kind)->help);
         Json *properties = json_set_object(choice, "properties");
         json_set_text(json_set_object(properties, "op"), "const", op_names[kind]);

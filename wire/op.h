@@ -125,7 +125,12 @@ typedef struct {
 } Op;
 
 typedef enum { HANDLER_NONE, HANDLER_SHELL, HANDLER_PROXY, HANDLER_BROWSER } OpHandler;
-typedef enum { LINK_NONE, LINK_AS_ASKED, LINK_GATEWAY, LINK_ALLOWED_DOMAINS } OpNetworkRule;
+typedef enum {
+    OP_NETWORK_NONE,
+    OP_NETWORK_AS_ASKED,
+    OP_NETWORK_GATEWAY,
+    OP_NETWORK_ALLOWED_DOMAINS
+} OpNetworkRule;
 typedef enum { FILES_NONE, FILES_READ, FILES_WRITE_ONE, FILES_BY_MODE } OpWorkspaceRule;
 
 typedef struct {

@@ -148,12 +148,9 @@ static Result check_http(Arena *arena, void *value) {
                         "requestRef stands for method, path, headers and body; give it or them");
         return ok();
     }
-    char *method = text_copy(arena, args->method ? args->method : "GET");
-    if (!name_is_plain(method, 20, "-"))
+    args->method = text_upper(arena, args->method ? args->method : "GET");
+    if (!name_is_plain(args->method, 20, "-"))
         return fail(REASON_INVALID_REQUEST, "method must be a word such as GET or POST");
-    for (char *at = method; *at; at++)
-        *at = (char)toupper((unsigned char)*at);
-    args->method = method;
     return ok();
 }
 
@@ -193,7 +190,7 @@ static Result check_browser(Arena *arena, void *value) {
     if ((enters || args->action == BROWSER_PRESS) && !args->text)
         return fail(REASON_INVALID_REQUEST, "%s needs text", action);
     /* A fragment never leaves the browser. */
-    return args->url ? check_url(arena, text_from(arena, (Bytes){args->url, strcspn(args->url, "#")})) : ok();
+    return args->url ? check_url(arena, text_before(arena, args->url, "#")) : ok();
 }
 
 static const Field browser_fields[] = {
@@ -229,23 +226,23 @@ static const Shape browser_shape = {sizeof(BrowserStepArgs), browser_fields, che
 static const OpSpec specs[OP_KIND_COUNT] = {
     [OP_UNSET] = {.name = ""},
     [OP_ARTIFACT_READ] = {"artifact_read", "Read a file of the run's workspace, or a part of it.",
-                          &read_shape, HANDLER_SHELL, LINK_NONE, FILES_READ, false},
+                          &read_shape, HANDLER_SHELL, OP_NETWORK_NONE, FILES_READ, false},
     [OP_ARTIFACT_WRITE] = {"artifact_write", "Create or replace a file under output/ or logs/.", &write_shape,
-                           HANDLER_SHELL, LINK_NONE, FILES_WRITE_ONE, false},
+                           HANDLER_SHELL, OP_NETWORK_NONE, FILES_WRITE_ONE, false},
     [OP_ARTIFACT_LIST] = {"artifact_list", "List the workspace's files with their sizes and hashes.",
-                          &list_shape, HANDLER_SHELL, LINK_NONE, FILES_READ, false},
+                          &list_shape, HANDLER_SHELL, OP_NETWORK_NONE, FILES_READ, false},
     [OP_EXEC_ARGV] = {"exec_argv",
                       "Run one allowed program in a fresh sandbox, without a shell. It sees the run's files "
                       "under /workspace. What it writes to output/ and logs/ is kept; tmp/ is not.",
-                      &exec_shape, HANDLER_SHELL, LINK_AS_ASKED, FILES_BY_MODE, true},
+                      &exec_shape, HANDLER_SHELL, OP_NETWORK_AS_ASKED, FILES_BY_MODE, true},
     [OP_TOOL_CALL] = {"tool_call", "Call a vendor through a named tool. The gateway adds the credential.",
-                      &tool_shape, HANDLER_PROXY, LINK_GATEWAY, FILES_NONE, false},
+                      &tool_shape, HANDLER_PROXY, OP_NETWORK_GATEWAY, FILES_NONE, false},
     [OP_HTTP_REQUEST] = {"http_request",
                          "Send one HTTP request, through a named profile or to an allowed domain.",
-                         &http_shape, HANDLER_PROXY, LINK_GATEWAY, FILES_NONE, false},
+                         &http_shape, HANDLER_PROXY, OP_NETWORK_GATEWAY, FILES_NONE, false},
     [OP_BROWSER_STEP] = {"browser_step",
                          "Take one step in a sandboxed browser that reaches only the allowed domains.",
-                         &browser_shape, HANDLER_BROWSER, LINK_ALLOWED_DOMAINS, FILES_NONE, false},
+                         &browser_shape, HANDLER_BROWSER, OP_NETWORK_ALLOWED_DOMAINS, FILES_NONE, false},
 };
 
 const OpSpec *op_spec(OpKind kind) {

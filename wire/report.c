@@ -122,7 +122,7 @@ static Result read_outcome(const Grant *grant, CheckedReport *checked) {
         return ok();
     }
     Reason reason = reason_from_name(report->reason);
-    TRY(require(reason != REASON_UNSET && reason != REASON_OK, "the reason is unknown"));
+    TRY(require(reason != REASON_UNSET, "the reason is unknown"));
     checked->outcome = report->message ? fail(reason, "%s", report->message) : fail_plainly(reason);
     return ok();
 }

@@ -16,7 +16,7 @@ static const Field seal_fields[] = {
     {BOOL_FIELD("minimal", Seal, minimal), .always = true},
     {0},
 };
-const Shape seal_shape = {sizeof(Seal), seal_fields};
+static const Shape seal_shape = {sizeof(Seal), seal_fields};
 
 Bytes seal_trailer(Arena *arena, const Seal *seal) {
     Bytes text = shape_write(arena, &seal_shape, seal);

@@ -17,8 +17,6 @@ typedef struct {
     bool minimal;
 } Seal;
 
-extern const Shape seal_shape;
-
 /* What to append to the program. */
 Bytes seal_trailer(Arena *arena, const Seal *seal);
 /* From the bytes of a whole build; not_found for a program that was never sealed. */

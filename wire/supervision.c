@@ -21,9 +21,11 @@ static const Field hello_fields[] = {
 };
 const Shape supervisor_hello_shape = {.size = sizeof(SupervisorHello), .fields = hello_fields, .open = true};
 
+Result refusal_named(const char *reason, const char *message) {
+    Reason known = reason_from_name(reason);
+    return fail(known == REASON_UNSET ? REASON_SANDBOX_UNAVAILABLE : known, "%s", message ? message : "");
+}
+
 Result refusal_of(const Frame *frame) {
-    Reason reason = reason_from_name(frame->parts[0].data);
-    if (reason == REASON_UNSET || reason == REASON_OK)
-        reason = REASON_SANDBOX_UNAVAILABLE;
-    return fail(reason, "%s", frame->parts[1].data);
+    return refusal_named(frame->parts[0].data, frame->parts[1].data);
 }

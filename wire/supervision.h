@@ -70,5 +70,7 @@ typedef struct {
 extern const Shape shortfall_shape;
 extern const Shape supervisor_hello_shape;
 
-/* The failure that a FRAME_REFUSED holds. */
+/* A failure that another part sent by name; sandbox_unavailable if the name is no reason's. */
+MUST_USE Result refusal_named(const char *reason, const char *message);
+/* The one that a FRAME_REFUSED holds. */
 MUST_USE Result refusal_of(const Frame *frame);

@@ -9,13 +9,10 @@ static Result refuse(const char *why) {
     return fail(REASON_INVALID_REQUEST, "The URL %s.", why);
 }
 
-static Result parse_host(char *host, bool bracketed) {
-    for (char *at = host; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+static Result check_host(const char *host, bool bracketed) {
     struct in6_addr address;
-    bool valid = bracketed ? inet_pton(AF_INET6, host, &address) == 1
-                           : *host && !host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_")];
-    return valid && strlen(host) <= 253 ? ok() : refuse("has no valid host name");
+    bool valid = bracketed ? inet_pton(AF_INET6, host, &address) == 1 : name_is_plain(host, 253, ".-_");
+    return valid ? ok() : refuse("has no valid host name");
 }
 
 static Result parse_authority(Arena *arena, char *authority, Url *url) {
@@ -33,7 +30,7 @@ static Result parse_authority(Arena *arena, char *authority, Url *url) {
     if (*rest && (*rest != ':' || !text_to_int(rest + 1, &port) || port < 1 || port > 65535))
         return refuse("has no valid port");
     *rest = '\0';
-    TRY(parse_host(host, bracketed));
+    TRY(check_host(host, bracketed));
     url->host = host;
     url->port = (int)port;
     url->authority = bracketed ? text_format(arena, "[%s]", host) : host;
@@ -53,7 +50,7 @@ Result url_parse(Arena *arena, const char *text, Url *url) {
     const char *authority = text + (url->secure ? 8 : 7);
     const char *path = authority + strcspn(authority, "/?");
     const char *query = path + strcspn(path, "?");
-    TRY(parse_authority(arena, text_from(arena, (Bytes){authority, (size_t)(path - authority)}), url));
+    TRY(parse_authority(arena, text_lower(arena, text_before(arena, authority, "/?")), url));
     url->path = query == path ? "/" : text_from(arena, (Bytes){path, (size_t)(query - path)});
     url->query = *query ? text_copy(arena, query + 1) : NULL;
     return ok();
@@ -97,7 +94,7 @@ static const char *absolute(Arena *arena, const Url *base, const char *reference
 }
 
 Result url_resolve(Arena *arena, const Url *base, const char *reference, Url *url) {
-    const char *bare = text_from(arena, (Bytes){reference, strcspn(reference, "#")});
+    const char *bare = text_before(arena, reference, "#");
     TRY(url_parse(arena, absolute(arena, base, bare), url));
     url->path = without_dot_segments(arena, url->path);
     return ok();

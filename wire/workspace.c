@@ -1,4 +1,5 @@
 #include "wire/workspace.h"
+#include "base/file.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -37,7 +38,7 @@ Result workspace_path_check(const char *path) {
 }
 
 bool workspace_is_folder_mark(const char *path) {
-    return text_ends_with(path, "/" WORKSPACE_FOLDER_MARK);
+    return text_equal(path_base(path), WORKSPACE_FOLDER_MARK);
 }
 
 Result workspace_entry_check(const WorkspaceEntry *entry) {

@@ -14,7 +14,7 @@ static Result read_problem(Arena *arena, HttpStream *stream, int status) {
         problem = NULL;
     const char *name = json_text(json_get(problem, "reason")),
                *detail = json_text(json_get(problem, "detail"));
-    Reason reason = name ? reason_from_name(name) : REASON_UNSET;
+    Reason reason = reason_from_name(name);
     if (reason <= REASON_OK)
         return fail(REASON_UNAVAILABLE, "The gateway answered HTTP %d.", status);
     return fail(reason, "%s", detail ? detail : reason_message(reason));

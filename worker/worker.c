@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/flags.h"
 #include "base/log.h"
-#include "base/service.h"
+#include "base/systemd.h"
 #include "base/version.h"
 #include "wire/url.h"
 #include "worker/identity.h"
@@ -91,7 +91,7 @@ static void serve(Worker *worker) {
     task_spawn(worker->loop, supervisor_keep, worker);
     task_spawn(worker->loop, lines_keep, worker);
     task_spawn(worker->loop, identity_keep, worker);
-    service_announce_ready();
+    systemd_announce_ready();
     loop_run(worker->loop, EXIT_GRACE_MS);
     http_client_free(worker->anywhere);
     loop_free(worker->loop);

@@ -103,7 +103,7 @@ static Result read_document(Arena *arena, const char *path, const char *pointer,
 }
 
 static Result gather(Cli *cli, const Options *options, Attestation *attestation) {
-    Build build = this_build();
+    BuildIdentity build = this_build();
     *attestation = (Attestation){.commit = build.commit,
                                  .api_url = options->github.api_url,
                                  .repository = options->github.repository,

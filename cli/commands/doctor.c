@@ -59,11 +59,6 @@ typedef struct {
     Shortfalls all, host;
 } Findings;
 
-static void pass_flag(Arena *arena, Texts *argv, const char *name, const char *value) {
-    if (value)
-        PUSH(arena, argv, text_format(arena, "--%s=%s", name, value));
-}
-
 static Result try_supervisor(Cli *cli, const Options *options, const char *state, SupervisorHello *hello) {
     Arena *arena = cli->arena;
     ChildPlan plan = {scope_command(cli), .inherit_environment = true};
@@ -71,14 +66,14 @@ static Result try_supervisor(Cli *cli, const Options *options, const char *state
     TRY(path_beside_self(arena, "capgate-supervisor", &program));
     PUSH(arena, &plan.argv, program);
     PUSH(arena, &plan.argv, "--check");
-    pass_flag(arena, &plan.argv, "state-dir", state);
-    pass_flag(arena, &plan.argv, "bwrap", options->bwrap);
-    pass_flag(arena, &plan.argv, "bwrap-hash", options->bwrap_hash);
-    pass_flag(arena, &plan.argv, "attestation", options->gate.attestation);
+    flag_add(arena, &plan.argv, "state-dir", state);
+    flag_add(arena, &plan.argv, "bwrap", options->bwrap);
+    flag_add(arena, &plan.argv, "bwrap-hash", options->bwrap_hash);
+    flag_add(arena, &plan.argv, "attestation", options->gate.attestation);
     for (size_t i = 0; i < options->gate.attestation_keys.count; i++)
-        pass_flag(arena, &plan.argv, "attestation-key", options->gate.attestation_keys.items[i]);
+        flag_add(arena, &plan.argv, "attestation-key", options->gate.attestation_keys.items[i]);
     for (size_t i = 0; i < options->gate.cosigner_keys.count; i++)
-        pass_flag(arena, &plan.argv, "cosigner-key", options->gate.cosigner_keys.items[i]);
+        flag_add(arena, &plan.argv, "cosigner-key", options->gate.cosigner_keys.items[i]);
     ChildOutput output;
     TRY(child_run(cli->loop, arena, &plan, BYTES(""), TRIAL_TIMEOUT_MS, &output));
     if (output.exit_code == 0)

@@ -157,7 +157,7 @@ static Result explain_by_gateway(Cli *cli, const Options *options, Json *op) {
     json_set_text(op, "runId", options->run_id);
     json_set_text(op, "specialist", options->specialist);
     json_set(op, "runLabels", json_new_texts(cli->arena, options->labels));
-    json_set_text(op, "redactionLevel", redaction_level_words[options->sensitive]);
+    json_set_text(op, "redactionLevel", redaction_level_names[options->sensitive]);
     json_set_bool(op, "explain", true);
     Json *reply = NULL;
     TRY(api_post(cli, "/v1/decisions", op, &reply));

@@ -33,12 +33,11 @@ static void compare(Arena *arena, const char *path, const Json *before, const Js
 }
 
 Json *bundle_settings(Arena *arena, const Bundle *bundle) {
-    static const char *const filled[] = {"org",          "specialist", "policyHash", "toolsHash",
-                                         "manifestHash", "createdAt",  "expiresAt"};
+
     Json *settings =
         bundle->manifest.document ? json_clone(arena, bundle->manifest.document) : json_new_object(arena);
-    for (size_t i = 0; i < COUNT(filled); i++)
-        json_remove(settings, filled[i]);
+    for (const char *const *field = manifest_filled_fields; *field; field++)
+        json_remove(settings, *field);
     return settings;
 }
 

@@ -17,7 +17,7 @@ static const Field recorded_fields[] = {
     {ENUM_FIELD("sandboxMode", Recorded, mode, sandbox_mode_names)},
     {TEXTS_FIELD("runLabels", Recorded, run_labels)},
     {TEXTS_FIELD("clearedRules", Recorded, cleared_rules)},
-    {ENUM_FIELD("redactionLevel", Recorded, redaction_level, redaction_level_words)},
+    {ENUM_FIELD("redactionLevel", Recorded, redaction_level, redaction_level_names)},
     {JSON_FIELD("request", Recorded, request)},
     {TEXTS_FIELD("readPaths", Recorded, read_paths)},
     {INT_FIELD("contentRefSize", Recorded, content_ref_size)},
@@ -47,8 +47,7 @@ Result history_each(Cli *cli, const Config *config, const char *run_id, const ch
 
 Facts recorded_facts(Arena *arena, const Config *config, const Recorded *recorded) {
     Facts facts = config_facts(arena, config, &recorded->op, recorded->referenced_request);
-    if (texts_contain(config->manifest.sandbox_modes, sandbox_mode_names[recorded->mode]) ||
-        !config->manifest.document)
+    if (manifest_lists_mode(&config->manifest, recorded->mode) || !config->manifest.document)
         facts.mode = recorded->mode;
     facts.run_labels = recorded->run_labels;
     facts.cleared_rules = recorded->cleared_rules;

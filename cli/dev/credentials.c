@@ -23,9 +23,8 @@ static Result ensure_signing_key(Arena *arena, const char *path) {
 static Result ensure_password(Arena *arena, const char *path) {
     if (file_exists(path))
         return ok();
-    AUTO_SECRET Secret *random = secret_random(32);
-    return file_replace(path, bytes_of(text_format(arena, "%s\n", hex_encode(arena, secret_reveal(random)))),
-                        0600);
+
+    return file_replace(path, bytes_of(text_format(arena, "%s\n", random_hex(arena, 32))), 0600);
 }
 
 /* Whether it needs no renewal now, and is not from a clock that has since been set back. */

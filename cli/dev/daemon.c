@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NOBODY 65534
 #define STOP_GRACE_MS (20 * SECOND_MS)
 #define LOG_ROTATION_BYTES (64 * MIB)
 

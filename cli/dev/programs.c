@@ -74,14 +74,14 @@ static Result plan_supervisor(Deployment *deployment, const Account *worker) {
     return ok();
 }
 
-const char *program_worker_name(const Deployment *deployment) {
+static const char *worker_name(const Deployment *deployment) {
     return deployment->name ? deployment->name : FIRST_WORKER;
 }
 
 Result program_renew_worker(const Deployment *deployment, bool *renewed) {
     const Daemon *worker = &deployment->daemons[WORKER];
-    return credentials_ensure_worker(deployment->cli->directory, program_worker_name(deployment),
-                                     worker->directory, worker->account, renewed);
+    return credentials_ensure_worker(deployment->cli->directory, worker_name(deployment), worker->directory,
+                                     worker->account, renewed);
 }
 
 Result program_plan_worker(Deployment *deployment) {

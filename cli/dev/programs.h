@@ -7,5 +7,4 @@
 MUST_USE Result program_plan_gateway(Deployment *deployment);
 /* The worker and its supervisor. Issues the worker's certificate. */
 MUST_USE Result program_plan_worker(Deployment *deployment);
-const char *program_worker_name(const Deployment *deployment);
 MUST_USE Result program_renew_worker(const Deployment *deployment, bool *renewed);

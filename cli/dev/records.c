@@ -45,11 +45,11 @@ static Result renew_token(const Deployment *deployment, Arena *arena, Db *db) {
     if (expires_at > wall_ms() + TOKEN_RENEWAL_MS)
         return ok();
     Secret *token = NULL;
-    TRY(found_admin_token(db, arena, "admin", TOKEN_LIFETIME_MS, &token));
+    TRY(founding_create_admin_token(db, arena, "admin", TOKEN_LIFETIME_MS, &token));
     return file_replace(path, secret_reveal(token), 0600);
 }
 
-Result records_found(const Deployment *deployment) {
+Result records_create(const Deployment *deployment) {
     AUTO_ARENA Arena *arena = arena_new();
     Db *superuser = NULL, *gateway = NULL;
     Secret *password = NULL;
@@ -59,7 +59,7 @@ Result records_found(const Deployment *deployment) {
     TRY(read_password(deployment, arena, GATEWAY_PASSWORD_FILE, &password));
     TRY(migrate_set_gateway_password(superuser, password));
     TRY(log_in(deployment, arena, false, &gateway));
-    TRY(found_org(gateway, DEV_ORG));
+    TRY(founding_create_org(gateway, DEV_ORG));
     return renew_token(deployment, arena, gateway);
 }
 

@@ -103,7 +103,7 @@ Result start_everything(Deployment *deployment) {
     TRY(program_plan_worker(deployment));
     TRY(daemon_start(&daemons[SUPERVISOR]));
     TRY(start_database(deployment));
-    TRY(records_found(deployment));
+    TRY(records_create(deployment));
     TRY(records_enrol_worker(deployment, FIRST_WORKER));
     TRY(deployment_write_context(deployment));
     TRY(daemon_start(&daemons[GATEWAY]));

@@ -3,12 +3,13 @@
 #include "gateway/auth/tokens.h"
 #include "store/people.h"
 
-Result found_org(Db *db, const char *org) {
+Result founding_create_org(Db *db, const char *org) {
     bool created;
     return org_create(db, NULL, org, &created);
 }
 
-Result found_admin_token(Db *db, Arena *arena, const char *person, int64_t lifetime_ms, Secret **token) {
+Result founding_create_admin_token(Db *db, Arena *arena, const char *person, int64_t lifetime_ms,
+                                   Secret **token) {
     IssuedToken issued;
     TRY(token_issue(db, arena, NULL, person, (OrgRoles){&(OrgRole){EVERY_ORG, ROLE_ADMIN}, 1}, lifetime_ms,
                     &issued));

@@ -96,7 +96,7 @@ static Result tool_op(Arena *arena, const LinkCall *call, const char *name, Byte
 /* An SDK sends a placeholder key and headers of its own. Those that a caller may not set are left out. */
 static Json *profile_op(const Answering *answering, const LinkCall *call, const char *rest, Bytes body) {
     Arena *arena = answering->arena;
-    const char *name = text_from(arena, (Bytes){rest, strcspn(rest, "/?")}), *path = rest + strlen(name);
+    const char *name = text_before(arena, rest, "/?"), *path = rest + strlen(name);
     const Tool *tool = tools_find(answering->asker->publication->tools, name);
     Json *args = NULL, *op = new_op(arena, OP_HTTP_REQUEST, &args);
     json_set_text(args, "profile", name);

@@ -27,14 +27,11 @@ Result webhook_secret_key(Arena *arena, Bytes secret, Bytes *key) {
 }
 
 char *webhook_signature(Arena *arena, Bytes key, const char *id, int64_t seconds, Bytes body) {
-    const char *head = text_format(arena, "%s.%lld.", id, (long long)seconds);
-    unsigned char digest[crypto_auth_hmacsha256_BYTES];
-    crypto_auth_hmacsha256_state state;
-    crypto_auth_hmacsha256_init(&state, (const unsigned char *)key.data, key.size);
-    crypto_auth_hmacsha256_update(&state, (const unsigned char *)head, strlen(head));
-    crypto_auth_hmacsha256_update(&state, (const unsigned char *)body.data, body.size);
-    crypto_auth_hmacsha256_final(&state, digest);
-    return text_format(arena, "v1,%s", base64_encode(arena, (Bytes){(const char *)digest, sizeof digest}));
+    AUTO_BUFFER Buffer message = buffer_new(BUFFER_ROOMY);
+    buffer_printf(&message, "%s.%lld.", id, (long long)seconds);
+    buffer_append(&message, body);
+    Hash digest = hmac_sha256(key, buffer_bytes(&message));
+    return text_format(arena, "v1,%s", base64_encode(arena, hash_bytes(&digest)));
 }
 
 /* These three are all that Slack lets be escaped, and enough to disarm mentions and links. */

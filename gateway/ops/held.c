@@ -10,7 +10,7 @@ Result held_describe(Arena *arena, Bytes description, Facts *facts) {
     Url url;
     TRY(shape_parse(arena, &held_request_shape, description, &held));
     /* Browsers leave characters in a query that url_parse() refuses. */
-    TRY(url_parse(arena, text_from(arena, (Bytes){held.url, strcspn(held.url, "?#")}), &url));
+    TRY(url_parse(arena, text_before(arena, held.url, "?#"), &url));
     Op *step = NEW(arena, Op);
     *step = *facts->op;
     step->browser.url = NULL;

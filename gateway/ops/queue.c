@@ -5,13 +5,6 @@
 #include "gateway/ops/record.h"
 #include "gateway/ops/waiting.h"
 
-Result ops_lock_run(Tx *tx, const char *run_id) {
-    Rows rows;
-    runs_lock(tx, TEXTS(run_id), &rows);
-    TRY(tx_flush(tx));
-    return rows.count > 0 ? ok() : run_missing(run_id);
-}
-
 static Result settle(RunEdit *edit, void *context) {
     const Settlement *settlement = context;
     OpRecord *op;

@@ -16,7 +16,7 @@
 
 /* Of a request that is no op, so much is kept for whoever looks into the refusal. */
 #define UNDECODED_KEPT_MAX ((size_t)(64 * KIB))
-enum { SALT_SIZE = 16, POLL_EVERY_MS = 1000 };
+enum { POLL_EVERY_MS = 1000 };
 
 typedef struct {
     const Submission *submission;

@@ -2,8 +2,6 @@
 
 #include "gateway/ops/lifetime.h"
 
-const char *const redaction_level_names[] = {"normal", "sensitive", NULL};
-
 static void set_reason(Json *object, Reason reason) {
     if (reason > REASON_OK)
         json_set_text(object, "reason", reason_name(reason));

@@ -5,8 +5,6 @@
 #include "store/ops.h"
 #include "store/runs.h"
 
-extern const char *const redaction_level_names[]; /* "normal", "sensitive", NULL */
-
 Json *run_json(Arena *arena, const Run *run);
 
 /* A result line, as far as the op's row tells it. */

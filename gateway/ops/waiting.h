@@ -24,9 +24,6 @@ int64_t approval_open(Tx *tx, const ApprovalRequest *request);
 /* The op was cancelled, or its run ended, for this reason. An approval that is decided already stays so. */
 void approval_void(Tx *tx, const char *approval_id, Reason why);
 
-/* Flushes. not_found if there is no such run. */
-MUST_USE Result ops_lock_run(Tx *tx, const char *run_id);
-
 typedef struct {
     const char *run_id;
     const char *op_id;

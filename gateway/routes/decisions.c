@@ -26,7 +26,7 @@ static const Field question_fields[] = {
      .help = "Whose newest policy decides in a new run."},
     {TEXTS_FIELD("runLabels", Question, run_labels), .max = 256,
      .help = "Labels to suppose besides the run's."},
-    {ENUM_FIELD("redactionLevel", Question, redaction_level, redaction_level_words),
+    {ENUM_FIELD("redactionLevel", Question, redaction_level, redaction_level_names),
      .help = "Suppose that it reads this."},
     {BOOL_FIELD("explain", Question, explain), .help = "Also say what each rule made of it."},
     {0},
@@ -152,7 +152,7 @@ static Result add_recorded(Request *request, const Run *run, const char *op_id, 
     json_set_text(row, "sandboxMode", sandbox_mode_names[run->mode]);
     json_set(row, "runLabels", json_new_texts(arena, record.run_labels));
     json_set(row, "clearedRules", json_new_texts(arena, record.cleared_rules));
-    json_set_text(row, "redactionLevel", redaction_level_words[record.reads_sensitive]);
+    json_set_text(row, "redactionLevel", redaction_level_names[record.reads_sensitive]);
     TRY(add_request(request, run, &record, row));
     *page_bytes += json_compact(arena, row).size;
     json_append(rows, json_clone(request->arena, row));

@@ -18,7 +18,7 @@ static Hash token_id(const ToolWork *work) {
 }
 
 /* What is sealed is the access token, then a newline and the refresh token if there is one. */
-static Result open_token(ToolWork *work, const StoredToken *stored, OauthToken *token) {
+static Result open_token(ToolWork *work, const StoredOauthToken *stored, OauthToken *token) {
     *token = (OauthToken){.refresh_token = work->courier.secret.refresh_token};
     if (!stored->box.data)
         return ok();
@@ -34,7 +34,7 @@ static Result open_token(ToolWork *work, const StoredToken *stored, OauthToken *
     return ok();
 }
 
-static Result save(ToolWork *work, StoredToken stored, const OauthToken *token, const char *topic) {
+static Result save(ToolWork *work, StoredOauthToken stored, const OauthToken *token, const char *topic) {
     AUTO_TX Tx *tx = tx_begin(work->db, work->arena, work->org);
     hint_on_commit(tx, topic);
     if (!token) {
@@ -55,7 +55,7 @@ static Result save(ToolWork *work, StoredToken stored, const OauthToken *token, 
 }
 
 /* Under the lease. A rotated refresh token exists nowhere else, so saving it is worth some patience. */
-static Result renew(ToolWork *work, const StoredToken *stored, const char *topic, OauthToken *token) {
+static Result renew(ToolWork *work, const StoredOauthToken *stored, const char *topic, OauthToken *token) {
     VendorSecret secret = work->courier.secret;
     secret.refresh_token = token->refresh_token;
     OauthToken fetched;
@@ -74,7 +74,7 @@ static Result renew(ToolWork *work, const StoredToken *stored, const char *topic
 /* One look. *token has no access token afterwards if another call is renewing it and the old one is of no
  * use. */
 static Result look(ToolWork *work, Hash id, const char *topic, const char *refused, OauthToken *token) {
-    StoredToken stored;
+    StoredOauthToken stored;
     TRY(oauth_token_find(work->db, work->arena, work->org, id, &stored));
     TRY(open_token(work, &stored, token));
     if (!stored.valid || text_equal(token->access_token, refused))

@@ -142,7 +142,7 @@ static Result rekey_org(ToolService *service, Arena *lasting, const char *org, R
     if (!text_equal(in_use, done->key_id))
         return fail(REASON_CONFLICT, "Another rekeying has begun since this one did.");
     StoredSecrets secrets;
-    StoredTokens tokens;
+    StoredOauthTokens tokens;
     TRY(sealed_under_other_keys(tx, in_use, &secrets, &tokens));
     for (size_t i = 0; i < secrets.count; i++) {
         StoredSecret *secret = &secrets.items[i];
@@ -155,7 +155,7 @@ static Result rekey_org(ToolService *service, Arena *lasting, const char *org, R
         done->secrets++;
     }
     for (size_t i = 0; i < tokens.count; i++) {
-        StoredToken *token = &tokens.items[i];
+        StoredOauthToken *token = &tokens.items[i];
         if (succeeded(reseal(service, arena, in_use, token_binding(arena, org, token->id), &token->key_id,
                              &token->box))) {
             oauth_token_reseal(tx, token);

@@ -219,7 +219,7 @@ static Json *wait_tool(Exchange *exchange, const Json *arguments) {
 static Result op_for(const Exchange *exchange, const char *name, const Json *arguments, OpKind *kind,
                      Json **op) {
     const Manifest *manifest = &exchange->server->job->session.run->manifest;
-    int index = *name ? name_index(op_names, name) : -1;
+    int index = name_index(op_names, name);
     if (index < 0 && !texts_contain(manifest->allowed_tools, name))
         return fail(REASON_NOT_FOUND, "Unknown tool: %.100s", name);
     *kind = index < 0 ? OP_TOOL_CALL : (OpKind)index;

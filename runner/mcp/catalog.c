@@ -63,7 +63,7 @@ static Texts definition_names(const Catalog *catalog, bool profiles) {
     Texts names = {0};
     for (size_t i = 0; i < json_count(catalog->definitions); i++) {
         const Json *definition = json_at(catalog->definitions, i);
-        const char *name = json_text(json_get(definition, "name"));
+        const char *name = json_get_text(definition, "name");
         if (name && (json_get(definition, "profile") != NULL) == profiles &&
             texts_contain(catalog->manifest->allowed_tools, name))
             PUSH(catalog->arena, &names, name);
@@ -129,8 +129,8 @@ static void http_describe(const Catalog *catalog, Entry *entry) {
     Texts names = definition_names(catalog, true);
     for (size_t i = 0; i < json_count(catalog->definitions); i++) {
         const Json *definition = json_at(catalog->definitions, i);
-        const char *name = json_text(json_get(definition, "name"));
-        const char *description = json_text(json_get(definition, "description"));
+        const char *name = json_get_text(definition, "name");
+        const char *description = json_get_text(definition, "description");
         if (name && texts_contain(names, name))
             buffer_printf(&entry->description, " Profile %s, %s: %s", name,
                           json_compact(catalog->arena, json_get(definition, "profile")).data,
@@ -158,7 +158,6 @@ static void (*const describers[OP_KIND_COUNT])(const Catalog *catalog, Entry *en
 static void op_add(Catalog *catalog, OpKind kind) {
     const OpSpec *spec = op_spec(kind);
     Entry entry = {buffer_new(BUFFER_ROOMY), shape_schema(catalog->arena, spec->args)};
-    json_remove(entry.schema, "$schema");
     buffer_append_text(&entry.description, spec->help);
     describers[kind](catalog, &entry);
     if (catalog->has_workdir && spec->handler == HANDLER_SHELL)
@@ -169,7 +168,7 @@ static void op_add(Catalog *catalog, OpKind kind) {
 
 /* A tool named like an op is reached through tool_call. */
 static void definition_add(Catalog *catalog, const Json *definition, Texts callable) {
-    const char *name = json_text(json_get(definition, "name"));
+    const char *name = json_get_text(definition, "name");
     if (!name || !texts_contain(callable, name) || name_index(op_names, name) >= 0 ||
         text_equal(name, MCP_WAIT_TOOL))
         return;
@@ -177,8 +176,8 @@ static void definition_add(Catalog *catalog, const Json *definition, Texts calla
     Json *schema =
         json_type(input) == JSON_OBJECT ? json_clone(catalog->arena, input) : json_new_object(catalog->arena);
     json_set_text(schema, "type", "object");
-    bool reads = text_equal(json_text(json_get(definition, "effect")), "read");
-    const char *description = json_text(json_get(definition, "description"));
+    bool reads = text_equal(json_get_text(definition, "effect"), "read");
+    const char *description = json_get_text(definition, "description");
     entry_add(catalog, name, description ? description : name, schema,
               (Hints){.read_only = reads, .destructive = !reads, .idempotent = reads, .open_world = true});
 }
@@ -194,7 +193,6 @@ Json *catalog_describe(Arena *arena, const Manifest *manifest, SandboxMode mode,
     for (size_t i = 0; i < json_count(definitions); i++)
         definition_add(&catalog, json_at(definitions, i), callable);
     Json *schema = shape_schema(arena, &wait_shape);
-    json_remove(schema, "$schema");
     entry_add(
         &catalog, MCP_WAIT_TOOL,
         "Go on waiting for a call that was answered as pending, because it is slow or needs a person's "

@@ -31,23 +31,17 @@ Json *content_copy(Arena *arena, const Json *result) {
     Json *blocks = json_set_array(copy, "content");
     for (size_t i = 0; i < json_count(json_get(result, "content")); i++)
         json_append(blocks, json_at(json_get(result, "content"), i));
-    json_set(copy, "structuredContent", json_get(result, "structuredContent"));
-    json_set(copy, "isError", json_get(result, "isError"));
+    json_set_from(copy, result, TEXTS("structuredContent", "isError"));
     return copy;
-}
-
-static void members_copy(Json *to, const Json *from, Texts keys) {
-    for (size_t i = 0; i < keys.count; i++)
-        json_set(to, keys.items[i], json_get(from, keys.items[i]));
 }
 
 static Json *line_abridge(Arena *arena, const Json *line) {
     Json *shown = json_new_object(arena);
-    members_copy(shown, line, TEXTS("id", "runId", "status", "reason", "message", "result", "warnings"));
+    json_set_from(shown, line, TEXTS("id", "runId", "status", "reason", "message", "result", "warnings"));
     const Json *artifacts = json_get(line, "artifacts");
     Json *listed = json_set_array(shown, "artifacts");
     for (size_t i = 0; i < json_count(artifacts) && i < ARTIFACTS_SHOWN_MAX; i++)
-        members_copy(json_append_object(listed), json_at(artifacts, i), TEXTS("id", "kind", "path", "size"));
+        json_set_from(json_append_object(listed), json_at(artifacts, i), TEXTS("id", "kind", "path", "size"));
     if (json_count(artifacts) > ARTIFACTS_SHOWN_MAX)
         json_set_int(shown, "moreArtifacts", (int64_t)json_count(artifacts) - ARTIFACTS_SHOWN_MAX);
     return shown;
@@ -67,7 +61,7 @@ static bool image_add(Arena *arena, Json *result, Bytes image) {
 }
 
 static Result screenshot_add(Run *run, Arena *arena, Json *result, const Json *artifact) {
-    const char *id = json_text(json_get(artifact, "id"));
+    const char *id = json_get_text(artifact, "id");
     if (!id || json_int_or(json_get(artifact, "size"), 0) > IMAGE_MAX)
         return fail(REASON_TOO_LARGE, "it is over %" PRId64 " MiB", IMAGE_MAX / MIB);
     AUTO_CLOSE int fd = memfd_create("screenshot", MFD_CLOEXEC);
@@ -101,7 +95,7 @@ Json *content_of_result(Run *run, Arena *arena, const Json *line, Texts notes) {
     read_image_add(arena, result, json_get(line, "result"));
     const Json *artifacts = json_get(line, "artifacts");
     for (size_t i = 0; i < json_count(artifacts); i++) {
-        if (!text_equal(json_text(json_get(json_at(artifacts, i), "kind")), "screenshot"))
+        if (!text_equal(json_get_text(json_at(artifacts, i), "kind"), "screenshot"))
             continue;
         Result added = screenshot_add(run, arena, result, json_at(artifacts, i));
         if (failed(added))
@@ -112,7 +106,7 @@ Json *content_of_result(Run *run, Arena *arena, const Json *line, Texts notes) {
 }
 
 const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_ms) {
-    const char *approval = json_text(json_get(latest, "approvalId"));
+    const char *approval = json_get_text(latest, "approvalId");
     if (result_status(latest) == STATUS_AWAITING_APPROVAL && approval)
         return text_format(
             arena, "Waiting for a person to decide, in the dashboard or with: capgate approvals approve %s",
@@ -127,7 +121,7 @@ Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t 
     json_set_text(shown, "id", id);
     json_set_text(shown, "status", "pending");
     if (result_status(latest) == STATUS_AWAITING_APPROVAL)
-        members_copy(shown, latest, TEXTS("approvalId", "warning"));
+        json_set_from(shown, latest, TEXTS("approvalId", "warning"));
     json_set_text(shown, "message",
                   text_format(arena,
                               "%s. The call goes on. To get its result, call " MCP_WAIT_TOOL " with this id.",

@@ -30,7 +30,7 @@ typedef struct {
 static bool is_loopback(Arena *arena, const char *authority) {
     if (text_starts_with(authority, "[::1]"))
         return authority[strlen("[::1]")] == ':' || !authority[strlen("[::1]")];
-    const char *host = text_from(arena, (Bytes){authority, strcspn(authority, ":")});
+    const char *host = text_before(arena, authority, ":");
     struct in_addr address;
     return strcasecmp(host, "localhost") == 0 ||
            (inet_pton(AF_INET, host, &address) == 1 &&

@@ -65,7 +65,7 @@ static Json *introduction(const Exchange *exchange) {
 }
 
 static Json *initialize(Exchange *exchange) {
-    const char *asked = json_text(json_get(exchange->params, "protocolVersion"));
+    const char *asked = json_get_text(exchange->params, "protocolVersion");
     if (!asked)
         return rpc_error(exchange, RPC_INVALID_PARAMS, "params.protocolVersion must be a string");
     Json *result = introduction(exchange);
@@ -102,7 +102,7 @@ static Json *tools_list(Exchange *exchange) {
 }
 
 static Json *tools_call(Exchange *exchange) {
-    const char *name = json_text(json_get(exchange->params, "name"));
+    const char *name = json_get_text(exchange->params, "name");
     const Json *arguments = json_get(exchange->params, "arguments");
     if (!name)
         return rpc_error(exchange, RPC_INVALID_PARAMS, "params.name must be a string");
@@ -152,9 +152,8 @@ static const char *mismatched_header(const Exchange *exchange, const char *versi
     if (!text_equal(header(exchange, "Mcp-Method"), exchange->method))
         return "Mcp-Method";
     bool named = text_equal(exchange->method, "tools/call");
-    return named && !text_equal(name_header(exchange), json_text(json_get(exchange->params, "name")))
-               ? "Mcp-Name"
-               : NULL;
+    return named && !text_equal(name_header(exchange), json_get_text(exchange->params, "name")) ? "Mcp-Name"
+                                                                                                : NULL;
 }
 
 static Json *unsupported(Exchange *exchange, const char *version) {
@@ -247,9 +246,9 @@ Json *mcp_answer(Exchange *exchange, Bytes message) {
         return rpc_error(exchange, RPC_INVALID_REQUEST, "a message is one object; there are no batches");
     const Json *id = json_get(json, "id");
     exchange->id = json_type(id) == JSON_STRING || json_type(id) == JSON_NUMBER ? id : NULL;
-    exchange->method = json_text(json_get(json, "method"));
+    exchange->method = json_get_text(json, "method");
     exchange->params = json_get(json, "params");
-    if (!text_equal(json_text(json_get(json, "jsonrpc")), "2.0"))
+    if (!text_equal(json_get_text(json, "jsonrpc"), "2.0"))
         return rpc_error(exchange, RPC_INVALID_REQUEST, "jsonrpc must be \"2.0\"");
     if (!json_get(json, "method") && (json_get(json, "result") || json_get(json, "error")))
         return NULL;

@@ -11,9 +11,8 @@ enum { EXCHANGES_MAX = 2048 };
 typedef struct {
     McpServer *server;
     TaskGroup exchanges;
-    bool writing;
-    Signal changed;
-    size_t open;
+    Semaphore writing;
+    Semaphore open;
 } Stdio;
 
 typedef struct {
@@ -23,16 +22,11 @@ typedef struct {
 
 static void send_message(Exchange *exchange, const Json *message) {
     Stdio *stdio = exchange->transport;
-    AUTO_BUFFER Buffer line = buffer_new(BUFFER_ROOMY);
-    json_write(&line, message);
-    buffer_append_byte(&line, '\n');
-    while (stdio->writing)
-        signal_wait(stdio->server->loop, &stdio->changed, FOREVER);
-    stdio->writing = true;
-    if (failed(stream_write(stdio->server->loop, STDOUT_FILENO, buffer_bytes(&line))))
+    AUTO_ARENA Arena *arena = arena_new();
+    semaphore_enter(stdio->server->loop, &stdio->writing, 1);
+    if (failed(stream_write(stdio->server->loop, STDOUT_FILENO, json_line(arena, message))))
         job_stop(stdio->server->job, SIGPIPE);
-    stdio->writing = false;
-    signal_wake_all(&stdio->changed);
+    semaphore_leave(&stdio->writing);
 }
 
 static void answer(void *context) {
@@ -47,14 +41,12 @@ static void answer(void *context) {
             : mcp_answer(exchange, incoming->line.text);
     if (response)
         send_message(exchange, response);
-    stdio->open--;
-    signal_wake_all(&stdio->changed);
+    semaphore_leave(&stdio->open);
 }
 
 static Result read_all(Stdio *stdio, LineReader *reader) {
     for (;;) {
-        while (stdio->open >= EXCHANGES_MAX)
-            signal_wait(stdio->server->loop, &stdio->changed, FOREVER);
+        semaphore_enter(stdio->server->loop, &stdio->open, EXCHANGES_MAX);
         Line line;
         TRY(line_read(reader, &line));
         if (!line.text.data)
@@ -63,7 +55,7 @@ static Result read_all(Stdio *stdio, LineReader *reader) {
         Incoming *incoming = NEW(arena, Incoming);
         *incoming = (Incoming){{stdio->server, arena, "stdio", .notify = send_message, .transport = stdio},
                                {bytes_copy(arena, line.text), line.oversized}};
-        stdio->open++;
+
         task_group_spawn(stdio->server->loop, &stdio->exchanges, answer, incoming);
     }
 }

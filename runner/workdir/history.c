@@ -38,17 +38,11 @@ Result content_hash(int fd, int copy, Hash *hash) {
     return ok();
 }
 
-static void descriptor_release(void *fd) {
-    fd_close(fd);
-}
-
 static Result sessions_find(Arena *arena, const char *base, const char *folder, History *history,
                             const char **shelf, Texts *sessions) {
     *history = (History){.arena = arena, .root = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     char real[PATH_MAX];
-    int *owned = NEW(arena, int);
-    *owned = history->root;
-    arena_defer(arena, descriptor_release, owned);
+    fd_tie(arena, history->root);
     if (history->root < 0 || !realpath(folder, real))
         return fail_errno("cannot open the folder %s", folder);
     if (!base && !getenv("HOME"))
@@ -136,8 +130,7 @@ static Result record(const History *history, const Change *change) {
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail_errno("%s", path);
-    return fd_write_all(fd,
-                        bytes_of(text_format(arena, "%s\n", shape_write(arena, &change_shape, change).data)));
+    return fd_write_all(fd, json_line(arena, shape_encode(arena, &change_shape, change)));
 }
 
 /* The file that a change displaces. */

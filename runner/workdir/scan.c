@@ -61,7 +61,7 @@ static bool is_shared(Scan *scan, const char *path) {
     AUTO_ARENA Arena *arena = arena_new();
     const char *written = text_format(arena, "output/%s", path);
     const char *spelled = NULL;
-    return !text_equal(path_base(path), WORKSPACE_FOLDER_MARK) && filter_shares(&scan->filter, path) &&
+    return !workspace_is_folder_mark(path) && filter_shares(&scan->filter, path) &&
            succeeded(workspace_file_path(arena, written, &spelled)) && text_equal(written, spelled);
 }
 

@@ -18,8 +18,7 @@ struct Workdir {
     Scan scan;
     History history;
     Hash listed; /* the workspace's hash when `remote` was last read */
-    bool syncing;
-    Signal synced;
+    Semaphore syncing;
 };
 
 typedef struct {
@@ -71,10 +70,10 @@ static Result remote_read(Sync *sync) {
     Json *state = NULL;
     Hash present = {0};
     TRY(run_call(sync->run, arena, (RemoteCall){"GET", ""}, &state));
-    if (hash_parse(json_text(json_find(state, "/workspace/hash")), &present) &&
+    if (hash_parse(json_find_text(state, "/workspace/hash"), &present) &&
         hash_equal(present, workdir->listed))
         return ok();
-    Outputs outputs;
+    OutputFiles outputs;
     TRY(outputs_list(sync->run, arena, &outputs));
     for (MapCursor at = {0}; map_next(workdir->scan.tracked, &at);)
         ((Tracked *)at.value)->remote = (Version){0};
@@ -95,7 +94,7 @@ static Result push(Sync *sync, Tracked *tracked) {
         tracked->agreed = tracked->remote = (Version){0};
         return ok();
     }
-    if (output_is_folder_mark(tracked->path)) {
+    if (workspace_is_folder_mark(tracked->path)) {
         TRY(run_call(sync->run, arena, (RemoteCall){"PUT", path, BYTES("")}, NULL));
         tracked->agreed = tracked->remote = tracked->local;
         return ok();
@@ -109,7 +108,7 @@ static Result push(Sync *sync, Tracked *tracked) {
     TRY(run_call(sync->run, arena, (RemoteCall){"PUT", path, .upload = &(Transfer){.fd = fd}}, &artifact));
     /* What arrived counts, in case the file changed on the way. */
     Version sent = tracked->local;
-    if (!hash_parse(json_text(json_get(artifact, "contentHash")), &sent.hash))
+    if (!hash_parse(json_get_text(artifact, "contentHash"), &sent.hash))
         return fail(REASON_INVALID_REPLY, "the gateway gave no hash for it");
     tracked->agreed = tracked->remote = sent;
     return ok();
@@ -117,7 +116,7 @@ static Result push(Sync *sync, Tracked *tracked) {
 
 static Result fetch(Sync *sync, Arena *arena, const Tracked *tracked, const char *place, Draft *draft) {
     TRY(draft_open(arena, sync->workdir->scan.root, place, 0666, draft));
-    return output_fetch(sync->run, &(Output){tracked->path, tracked->remote.hash}, draft->fd);
+    return output_fetch(sync->run, &(OutputFile){tracked->path, tracked->remote.hash}, draft->fd);
 }
 
 /* Removes the folders above a path that it has left empty, up to one that the workspace keeps. */
@@ -184,7 +183,7 @@ static Result reconcile(Sync *sync, Tracked *tracked) {
         return push(sync, tracked);
     if (!filter_shares(&sync->workdir->scan.filter, tracked->path))
         return fail(REASON_PATH_NOT_WRITABLE, "files of that name are not shared");
-    if (output_is_folder_mark(tracked->path))
+    if (workspace_is_folder_mark(tracked->path))
         return folder_pull(sync, tracked);
     if (!version_equal(tracked->local, tracked->agreed))
         return conflict_settle(sync, tracked);
@@ -256,11 +255,8 @@ static Result sync_alone(Sync *sync) {
 }
 
 Result workdir_sync(Workdir *workdir, Run *run, Arena *arena, Texts *notes) {
-    while (workdir->syncing)
-        signal_wait(run->runner->loop, &workdir->synced, FOREVER);
-    workdir->syncing = true;
+    semaphore_enter(run->runner->loop, &workdir->syncing, 1);
     Result result = sync_alone(&(Sync){workdir, run, arena, notes});
-    workdir->syncing = false;
-    signal_wake_all(&workdir->synced);
+    semaphore_leave(&workdir->syncing);
     return result;
 }

@@ -44,7 +44,7 @@ static Result navigate(Browser *browser) {
     browser->acted = true;
     TRY(browser_call(browser, tab_current(browser), "Page.navigate",
                      params(browser->arena, "{'url':%s}", url), &reply));
-    const char *error = MEMBER(reply, "/errorText");
+    const char *error = json_find_text(reply, "/errorText");
     if (!error || json_truth(json_get(reply, "isDownload")) ||
         texts_contain(TEXTS("net::ERR_ABORTED", "net::ERR_HTTP_RESPONSE_CODE_FAILURE"), error))
         return ok();
@@ -75,7 +75,7 @@ static Result type(Browser *browser) {
     const char *text = browser->step->text;
     TRY(call_on_element(browser, "edit", APPEAR_MS, &field));
     if (browser_placeholder_name(browser->arena, text))
-        TRY(secret_take(browser, MEMBER(field, "/origin"), &text));
+        TRY(secret_take(browser, json_find_text(field, "/origin"), &text));
     browser->acted = true;
     if (json_truth(json_get(field, "done")))
         return ok();

@@ -109,7 +109,6 @@ typedef struct {
     size_t trace_size;
 } Browser;
 
-#define MEMBER(object, pointer) json_text(json_find(object, pointer))
 Id id_of(const char *text);
 
 /* chromium.c */
@@ -185,6 +184,6 @@ MUST_USE Result frames_mask(Browser *browser);
 
 MUST_USE Result action_perform(Browser *browser, Json *result);
 
-/* keys.c */
+/* keyboard.c */
 
 MUST_USE Result key_press(Browser *browser, const char *combination);

@@ -90,7 +90,7 @@ static Result configure(Browser *browser) {
                      params(arena, "{'proxyServer':%s,'proxyBypassList':'<-loopback>'}",
                             text_format(arena, "http=%s;https=%s;socks=127.0.0.1:1", link, link)),
                      &context));
-    browser->context = text_copy(browser->shell->arena, MEMBER(context, "/browserContextId"));
+    browser->context = text_copy(browser->shell->arena, json_find_text(context, "/browserContextId"));
     TRY(browser_call(browser, NULL, "Fetch.enable", NULL, NULL));
     TRY(browser_call(browser, NULL, "Browser.setDownloadBehavior",
                      params(arena,

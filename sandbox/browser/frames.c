@@ -9,8 +9,8 @@ static void add_frames(Arena *arena, const Json *tree, Texts *frames) {
     const Json *children = json_get(tree, "childFrames");
     for (size_t i = 0; i < json_count(children) && frames->count < FRAMES_MAX; i++) {
         const Json *child = json_at(children, i);
-        if (MEMBER(child, "/frame/id") && !json_find(child, "/frame/unreachableUrl"))
-            PUSH(arena, frames, MEMBER(child, "/frame/id"));
+        if (json_find_text(child, "/frame/id") && !json_find(child, "/frame/unreachableUrl"))
+            PUSH(arena, frames, json_find_text(child, "/frame/id"));
         add_frames(arena, child, frames);
     }
 }
@@ -57,11 +57,11 @@ Result frame_call(Browser *browser, const char *frame, const char *function, con
     }
     TRY(called);
     if (json_get(reply, "exceptionDetails")) {
-        const char *thrown = MEMBER(reply, "/exceptionDetails/exception/description");
+        const char *thrown = json_find_text(reply, "/exceptionDetails/exception/description");
         return fail(REASON_ELEMENT_UNUSABLE, "The page did not allow it: %.200s", thrown ? thrown : "");
     }
     *value = json_find(reply, "/result/value");
-    const char *reason = MEMBER(*value, "/reason"), *message = MEMBER(*value, "/message");
+    const char *reason = json_find_text(*value, "/reason"), *message = json_find_text(*value, "/message");
     if (!reason)
         return ok();
     bool known = texts_contain(TEXTS("selector_not_found", "invalid_request"), reason);

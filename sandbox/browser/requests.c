@@ -18,25 +18,26 @@ enum {
 
 static void answer(Browser *browser, const Json *paused, const char *error) {
     AUTO_ARENA Arena *arena = arena_new();
-    Json *parameters = params(arena, "{'requestId':%s}", MEMBER(paused, "/requestId"));
+    Json *parameters = params(arena, "{'requestId':%s}", json_find_text(paused, "/requestId"));
     json_set_text(parameters, "errorReason", error);
     browser_send(browser, NULL, error ? "Fetch.failRequest" : "Fetch.continueRequest", parameters);
 }
 
 static void note_request(Browser *browser, const Json *paused, const char *outcome) {
     AUTO_ARENA Arena *arena = arena_new();
-    Json *entry = params(arena, "{'method':%s,'outcome':%s}", MEMBER(paused, "/request/method"), outcome);
+    Json *entry =
+        params(arena, "{'method':%s,'outcome':%s}", json_find_text(paused, "/request/method"), outcome);
     Bytes url = scrub_text(arena, browser->scrubber, json_bytes(json_find(paused, "/request/url")));
     json_set_bytes(entry, "url", bytes_slice(url, 0, NOTED_URL_MAX));
     note(browser->notes.requests, entry);
 }
 
 static bool is_document(const Json *paused) {
-    return text_equal(MEMBER(paused, "/resourceType"), "Document");
+    return text_equal(json_find_text(paused, "/resourceType"), "Document");
 }
 
 static bool is_navigation(Browser *browser, const Json *paused) {
-    return is_document(paused) && tab_of_frame(browser, MEMBER(paused, "/frameId"));
+    return is_document(paused) && tab_of_frame(browser, json_find_text(paused, "/frameId"));
 }
 
 /* Only scheme and authority are read: a browser leaves characters elsewhere that url_parse() refuses. */
@@ -49,7 +50,7 @@ static Result origin_of(Arena *arena, const char *text, Url *url) {
 static bool refuse_if_not_allowed(Browser *browser, const Json *paused) {
     AUTO_ARENA Arena *arena = arena_new();
     Url url;
-    bool known = succeeded(origin_of(arena, MEMBER(paused, "/request/url"), &url));
+    bool known = succeeded(origin_of(arena, json_find_text(paused, "/request/url"), &url));
     if (known && domains_allow(browser->domains, url.host, url.port))
         return false;
     /* An aborted navigation leaves the page as it was. */
@@ -61,7 +62,7 @@ static bool refuse_if_not_allowed(Browser *browser, const Json *paused) {
     Json *violations = browser->notes.violations;
     bool listed = false;
     for (size_t i = 0; i < json_count(violations); i++)
-        listed |= text_equal(MEMBER(json_at(violations, i), "/name"), name);
+        listed |= text_equal(json_find_text(json_at(violations, i), "/name"), name);
     if (!listed)
         note(violations, params(arena, "{'kind':'network','name':%s,'reason':%s,'message':%s}", name,
                                 reason_name(refusal.reason), refusal.message));
@@ -95,7 +96,7 @@ static bool take_listed(Hash *list, size_t count, Hash wanted) {
 
 /* False while it is not yet known whether a GET is a form's. */
 static bool classify(Browser *browser, Waiting *waiting) {
-    const char *url = MEMBER(waiting->paused, "/request/url");
+    const char *url = json_find_text(waiting->paused, "/request/url");
     if (waiting->writes || !is_document(waiting->paused) || !strchr(url, '?') ||
         json_get(waiting->paused, "redirectedRequestId"))
         return true;
@@ -130,7 +131,7 @@ static bool body_of(Arena *arena, const Json *paused, Bytes *body) {
 static bool can_be_held(const Json *paused) {
     AUTO_ARENA Arena *arena = arena_new();
     Bytes body;
-    return !texts_contain(TEXTS("Ping", "CSPViolationReport"), MEMBER(paused, "/resourceType")) &&
+    return !texts_contain(TEXTS("Ping", "CSPViolationReport"), json_find_text(paused, "/resourceType")) &&
            body_of(arena, paused, &body);
 }
 
@@ -138,19 +139,19 @@ static bool can_be_held(const Json *paused) {
 static bool redirects_a_secret(const Browser *browser, const Json *paused) {
     AUTO_ARENA Arena *arena = arena_new();
     Url url = {0};
-    bool known = succeeded(origin_of(arena, MEMBER(paused, "/request/url"), &url));
+    bool known = succeeded(origin_of(arena, json_find_text(paused, "/request/url"), &url));
     return json_get(paused, "redirectedRequestId") && !secrets_allow(browser, known ? url.origin : "");
 }
 
 void request_paused(Browser *browser, const Json *paused) {
-    const char *method = MEMBER(paused, "/request/method");
-    if (!method || !MEMBER(paused, "/request/url") || !MEMBER(paused, "/resourceType") ||
+    const char *method = json_find_text(paused, "/request/method");
+    if (!method || !json_find_text(paused, "/request/url") || !json_find_text(paused, "/resourceType") ||
         browser->waiting_count == WAITING_MAX) {
         answer(browser, paused, "BlockedByClient");
         return;
     }
     if (is_navigation(browser, paused))
-        tab_of_frame(browser, MEMBER(paused, "/frameId"))->sought = true;
+        tab_of_frame(browser, json_find_text(paused, "/frameId"))->sought = true;
     if (refuse_if_not_allowed(browser, paused))
         return;
     bool writes = !texts_contain(TEXTS("GET", "HEAD", "OPTIONS"), method) ||
@@ -192,7 +193,7 @@ bool requests_stall_page(const Browser *browser, int64_t since) {
     for (size_t i = 0; i < browser->waiting_count; i++) {
         const Waiting *waiting = &browser->waiting[i];
         bool own = waiting->stalls_page && browser->tab_count > 0 &&
-                   text_equal(MEMBER(waiting->paused, "/frameId"),
+                   text_equal(json_find_text(waiting->paused, "/frameId"),
                               browser->tabs[browser->tab_count - 1].target.text);
         if (waiting->writes && (own || monotonic_ms() - since >= STALL_MS))
             return true;
@@ -204,8 +205,8 @@ Bytes request_describe(Browser *browser, Waiting *held) {
     Arena *arena = browser->arena;
     const Json *headers = json_find(held->paused, "/request/headers");
     HeldRequest request = {
-        new_id(arena, "held"), MEMBER(held->paused, "/request/method"),
-        text_from(arena, secrets_hide(browser, bytes_of(MEMBER(held->paused, "/request/url"))))};
+        new_id(arena, "held"), json_find_text(held->paused, "/request/method"),
+        text_from(arena, secrets_hide(browser, bytes_of(json_find_text(held->paused, "/request/url"))))};
     for (size_t i = 0; i < json_count(headers); i++) {
         const char *name = headers->items[i].key.data;
         bool credential = strcasecmp(name, "cookie") == 0 || strcasecmp(name, "authorization") == 0;
@@ -236,11 +237,11 @@ Result request_release(Browser *browser, Hash shown) {
     Result gone = fail(REASON_APPROVAL_VOIDED, "The page gave up the approved request, so it was not sent.");
     if (!held || !hash_equal(held->shown, shown))
         return gone;
-    Json *parameters = params(arena, "{'requestId':%s}", MEMBER(held->paused, "/requestId"));
+    Json *parameters = params(arena, "{'requestId':%s}", json_find_text(held->paused, "/requestId"));
     Bytes body = {0};
     Url url;
     body_of(arena, held->paused, &body);
-    TRY(origin_of(arena, MEMBER(held->paused, "/request/url"), &url));
+    TRY(origin_of(arena, json_find_text(held->paused, "/request/url"), &url));
     /* Chromium is given the bytes that were shown, so that it cannot send others. */
     if (body.size > 0)
         json_set_text(
@@ -249,7 +250,7 @@ Result request_release(Browser *browser, Hash shown) {
     const Json *paused = json_clone(arena, held->paused);
     forget(browser, held);
     for (size_t i = 0; i < browser->fetch_count; i++)
-        if (text_equal(browser->fetches[i].text, MEMBER(paused, "/networkId")))
+        if (text_equal(browser->fetches[i].text, json_find_text(paused, "/networkId")))
             browser->released = browser->fetches[i];
     Result sent = browser_call(browser, NULL, "Fetch.continueRequest", parameters, NULL);
     if (sent.reason == REASON_INVALID_REPLY) {

@@ -28,12 +28,10 @@ Result secret_take(Browser *browser, const char *origin, const char **decoy) {
                     texts_join(browser->arena, origins, ", "), origin ? origin : "no site");
     if (browser->secrets.count == SECRETS_MAX)
         return fail(REASON_QUOTA_EXCEEDED, "A session can type a secret %d times; close it.", SECRETS_MAX);
-    char random[DECOY_RANDOM_BYTES];
-    random_fill(random, sizeof random);
+
     /* It has the kinds of character that forms ask for, and none that any encoding changes. */
-    TypedSecret secret = {
-        text_copy(lasting, browser->step->text),
-        text_format(lasting, "Zq7_%s", hex_encode(lasting, (Bytes){random, sizeof random}))};
+    TypedSecret secret = {text_copy(lasting, browser->step->text),
+                          text_format(lasting, "Zq7_%s", random_hex(lasting, DECOY_RANDOM_BYTES))};
     TRY(read_value(browser, &secret.value));
     for (size_t i = 0; i < origins.count; i++)
         PUSH(lasting, &secret.origins, text_copy(lasting, origins.items[i]));

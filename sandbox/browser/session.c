@@ -114,8 +114,8 @@ static void set_if_any(Json *result, const char *key, const Json *list) {
 static void describe_place(Browser *browser, Json *result) {
     Json *place = NULL;
     ignore(json_parse(browser->arena, buffer_bytes(&browser->place), &place));
-    json_set_text(result, "url", MEMBER(place, "/url"));
-    json_set_text(result, "title", MEMBER(place, "/title"));
+    json_set_text(result, "url", json_find_text(place, "/url"));
+    json_set_text(result, "title", json_find_text(place, "/title"));
     if (tab_current(browser) && tab_current(browser)->status)
         json_set_int(result, "status", tab_current(browser)->status);
     set_if_any(result, "dialogs", browser->notes.dialogs);
@@ -142,7 +142,7 @@ static void trace_step(Browser *browser, const Json *result, Result outcome, Byt
     json_set_hash(line, "screenshotHash", screenshot);
     json_remove(page, "text");
     json_set(line, "page", page);
-    Bytes text = bytes_of(text_format(arena, "%s\n", json_compact(arena, line).data));
+    Bytes text = json_line(arena, line);
     if (browser->trace_size + text.size <= TRACE_MAX && succeeded(content_write(browser->trace, text)))
         browser->trace_size += text.size;
 }

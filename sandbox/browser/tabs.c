@@ -61,8 +61,8 @@ static void on_attached(const PageEvent *event) {
     if (browser->tab_count == TABS_MAX)
         tab_close(browser, &browser->tabs[0]);
     Tab *tab = &browser->tabs[browser->tab_count++];
-    *tab = (Tab){id_of(MEMBER(event->params, "/targetInfo/targetId")),
-                 id_of(MEMBER(event->params, "/sessionId"))};
+    *tab = (Tab){id_of(json_find_text(event->params, "/targetInfo/targetId")),
+                 id_of(json_find_text(event->params, "/sessionId"))};
     browser_send(browser, tab, "Page.enable", NULL);
     browser_send(browser, tab, "Inspector.enable", NULL);
     browser_send(
@@ -79,7 +79,7 @@ static void on_attached(const PageEvent *event) {
 }
 
 static void on_detached(const PageEvent *event) {
-    Tab *tab = tab_of_session(event->browser, MEMBER(event->params, "/sessionId"));
+    Tab *tab = tab_of_session(event->browser, json_find_text(event->params, "/sessionId"));
     if (tab)
         tab_forget(event->browser, tab);
 }
@@ -89,12 +89,12 @@ static void on_crashed(const PageEvent *event) {
 }
 
 static bool is_of_main_frame(const PageEvent *event, const char *pointer) {
-    return text_equal(MEMBER(event->params, pointer), event->tab->target.text);
+    return text_equal(json_find_text(event->params, pointer), event->tab->target.text);
 }
 
 static void on_navigation_requested(const PageEvent *event) {
-    navigation_requested(event->browser, MEMBER(event->params, "/url"),
-                         text_equal(MEMBER(event->params, "/reason"), "formSubmissionGet"));
+    navigation_requested(event->browser, json_find_text(event->params, "/url"),
+                         text_equal(json_find_text(event->params, "/reason"), "formSubmissionGet"));
     event->browser->expect_until = monotonic_ms() + EXPECT_MS;
 }
 
@@ -125,7 +125,7 @@ static void on_parsed(const PageEvent *event) {
 
 static void on_navigated(const PageEvent *event) {
     Browser *browser = event->browser;
-    if (text_equal(MEMBER(event->params, "/frame/url"), "about:blank"))
+    if (text_equal(json_find_text(event->params, "/frame/url"), "about:blank"))
         return;
     browser->expect_until = 0;
     if (!is_of_main_frame(event, "/frame/id"))
@@ -139,15 +139,15 @@ static void on_navigated(const PageEvent *event) {
 
 static void on_request(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *type = MEMBER(event->params, "/type");
+    const char *type = json_find_text(event->params, "/type");
     bool awaited = text_equal(type, "XHR") || text_equal(type, "Fetch") || text_equal(type, "Document");
     if (awaited && !json_get(event->params, "redirectResponse") && browser->fetch_count < FETCHES_MAX)
-        browser->fetches[browser->fetch_count++] = id_of(MEMBER(event->params, "/requestId"));
+        browser->fetches[browser->fetch_count++] = id_of(json_find_text(event->params, "/requestId"));
 }
 
 static void on_request_ended(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *id = MEMBER(event->params, "/requestId");
+    const char *id = json_find_text(event->params, "/requestId");
     for (size_t i = 0; i < browser->fetch_count; i++)
         if (text_equal(browser->fetches[i].text, id))
             browser->fetches[i--] = browser->fetches[--browser->fetch_count];
@@ -157,12 +157,13 @@ static void on_request_ended(const PageEvent *event) {
 
 static void on_response(const PageEvent *event) {
     Browser *browser = event->browser;
-    if (text_equal(browser->released.text, MEMBER(event->params, "/requestId")))
+    if (text_equal(browser->released.text, json_find_text(event->params, "/requestId")))
         browser->released = id_of(NULL);
-    if (!text_equal(MEMBER(event->params, "/type"), "Document") || !is_of_main_frame(event, "/frameId"))
+    if (!text_equal(json_find_text(event->params, "/type"), "Document") ||
+        !is_of_main_frame(event, "/frameId"))
         return;
     event->tab->status = json_int_or(json_find(event->params, "/response/status"), 0);
-    const char *refusal = MEMBER(event->params, "/response/headers/Capgate-Reason");
+    const char *refusal = json_find_text(event->params, "/response/headers/Capgate-Reason");
     if (refusal)
         browser->notes.trouble =
             fail(REASON_NAVIGATION_FAILED, "The page could not be loaded: %.60s.", refusal);
@@ -170,7 +171,7 @@ static void on_response(const PageEvent *event) {
 
 static void on_dialog(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *type = MEMBER(event->params, "/type");
+    const char *type = json_find_text(event->params, "/type");
     bool asked = browser->stepping && browser->step->accept_dialog;
     bool accepts = asked || text_equal(type, "alert") || text_equal(type, "beforeunload");
     Json *answer = json_new_object(event->arena), *entry = json_new_object(event->arena);
@@ -188,13 +189,14 @@ static void on_dialog(const PageEvent *event) {
 
 static void cancel_download(const PageEvent *event) {
     browser_send(event->browser, NULL, "Browser.cancelDownload",
-                 params(event->arena, "{'guid':%s,'browserContextId':%s}", MEMBER(event->params, "/guid"),
-                        event->browser->context));
+                 params(event->arena, "{'guid':%s,'browserContextId':%s}",
+                        json_find_text(event->params, "/guid"), event->browser->context));
 }
 
 static void on_download(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *guid = MEMBER(event->params, "/guid"), *name = MEMBER(event->params, "/suggestedFilename");
+    const char *guid = json_find_text(event->params, "/guid"),
+               *name = json_find_text(event->params, "/suggestedFilename");
     browser->expect_until = browser->popup_until = 0;
     browser->released = id_of(NULL);
     if (browser->download_count == DOWNLOADS_MAX || !guid || !name_is_plain(guid, ID_SIZE - 1, "-")) {
@@ -209,10 +211,10 @@ static void on_download(const PageEvent *event) {
 
 static void on_download_progress(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *state = MEMBER(event->params, "/state");
+    const char *state = json_find_text(event->params, "/state");
     for (size_t i = 0; i < browser->download_count; i++) {
         Download *download = &browser->downloads[i];
-        if (!text_equal(download->guid.text, MEMBER(event->params, "/guid")))
+        if (!text_equal(download->guid.text, json_find_text(event->params, "/guid")))
             continue;
         download->done = !text_equal(state, "inProgress");
         download->lost = text_equal(state, "canceled");
@@ -253,10 +255,11 @@ static const struct {
 
 void browser_take_event(Browser *browser, const Json *message) {
     AUTO_ARENA Arena *arena = arena_new();
-    PageEvent event = {browser, arena, tab_of_session(browser, MEMBER(message, "/sessionId")),
+    PageEvent event = {browser, arena, tab_of_session(browser, json_find_text(message, "/sessionId")),
                        json_get(message, "params")};
     for (size_t i = 0; i < COUNT(handlers); i++)
-        if (text_equal(handlers[i].method, MEMBER(message, "/method")) && (event.tab || !handlers[i].of_tab))
+        if (text_equal(handlers[i].method, json_find_text(message, "/method")) &&
+            (event.tab || !handlers[i].of_tab))
             handlers[i].take(&event);
 }
 

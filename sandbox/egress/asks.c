@@ -16,10 +16,10 @@ Result ask_send(Egress *egress, const Frame *ask, int *socket) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno("socketpair");
     *socket = ends[0];
-    gate_enter(egress->loop, &egress->worker, 1);
+    semaphore_enter(egress->loop, &egress->worker, 1);
     Result opened = frame_send(egress->loop, EGRESS_WORKER_FD,
                                &(Frame){LINK_OPEN, .has_fd = true, .fd = ends[1]}, ANSWER_TIMEOUT_MS);
-    gate_leave(&egress->worker);
+    semaphore_leave(&egress->worker);
     close(ends[1]);
     TRY(opened);
     return frame_send(egress->loop, *socket, ask, ANSWER_TIMEOUT_MS);
@@ -55,9 +55,9 @@ static Result exchange_destinations(Egress *egress, Arena *arena, const Destinat
 
 static Result ask_destinations(Egress *egress, Arena *arena, const Destinations *asked,
                                Destinations *decided) {
-    gate_enter(egress->loop, &egress->asks, LINK_CALLS_MAX);
+    semaphore_enter(egress->loop, &egress->asks, LINK_CALLS_MAX);
     Result answered = exchange_destinations(egress, arena, asked, decided);
-    gate_leave(&egress->asks);
+    semaphore_leave(&egress->asks);
     return answered;
 }
 
@@ -77,10 +77,7 @@ static Result note_passage(Connection *connection, Result refusal) {
 }
 
 static Result verdict_of(const Destination *decided) {
-    if (!decided->reason)
-        return ok();
-    return refusal_of(
-        &(Frame){.parts = {bytes_of(decided->reason), bytes_of(decided->message ? decided->message : "")}});
+    return decided->reason ? refusal_named(decided->reason, decided->message) : ok();
 }
 
 Result ask_passage(Connection *connection) {

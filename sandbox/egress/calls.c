@@ -25,9 +25,7 @@ static Result redeem_token(Egress *egress, const char *value, bool *holds_token)
 }
 
 static void add_header(Arena *arena, TextPairs *headers, HttpHeader header) {
-    char *name = text_copy(arena, header.name);
-    for (char *at = name; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    const char *name = text_lower(arena, header.name);
     for (size_t i = 0; i < headers->count; i++) {
         if (text_equal(headers->items[i].key, name)) {
             headers->items[i].value = text_format(arena, "%s, %s", headers->items[i].value, header.value);
@@ -55,7 +53,7 @@ static Result reply(Connection *connection, Bytes bytes) {
 static Result read_body(Connection *connection, const RequestHead *head, Buffer *body) {
     if (head->content_length > (int64_t)LINK_BODY_MAX)
         return fail(REASON_TOO_LARGE, "A call's body may have %zu bytes at most.", LINK_BODY_MAX);
-    if (head_header(head, "Expect"))
+    if (http_header(head->headers, "Expect"))
         TRY(reply(connection, BYTES("HTTP/1.1 100 Continue\r\n\r\n")));
     for (;;) {
         Bytes piece;
@@ -119,7 +117,7 @@ static Result make_call(Connection *connection, const RequestHead *head, const c
     TRY(ask_answer(egress, connection->arena, socket, connection->client, &answer));
     TRY(shape_parse(connection->arena, &link_reply_shape, answer.parts[0], &answered));
     if (answered.denied)
-        note_refusal(egress, text_from(connection->arena, (Bytes){target, strcspn(target, "?")}),
+        note_refusal(egress, text_before(connection->arena, target, "?"),
                      fail(reason_from_name(answered.denied), "%s", answered.message ? answered.message : ""));
 
     /* The call may have labelled the run. Not a byte of its reply is released before the ways out are
@@ -137,11 +135,11 @@ Result serve_call(Connection *connection, const RequestHead *head, const char *t
     Egress *egress = connection->egress;
     bool large = head->chunked || head->content_length > LARGE_BODY;
     if (large)
-        gate_enter(egress->loop, &egress->large_calls, LARGE_CALLS_MAX);
-    gate_enter(egress->loop, &egress->calls, LINK_CALLS_MAX);
+        semaphore_enter(egress->loop, &egress->large_calls, LARGE_CALLS_MAX);
+    semaphore_enter(egress->loop, &egress->calls, LINK_CALLS_MAX);
     Result served = make_call(connection, head, target);
-    gate_leave(&egress->calls);
+    semaphore_leave(&egress->calls);
     if (large)
-        gate_leave(&egress->large_calls);
+        semaphore_leave(&egress->large_calls);
     return served;
 }

@@ -14,25 +14,14 @@
 /* Each refusal is an event, so a program that only makes more of them is no longer heard. */
 enum { REFUSALS_MAX = 1000, REVIEW_INTERVAL_MS = 1000, ACCEPT_PAUSE_MS = 50, DESCRIPTORS_WANTED = 4096 };
 
-void gate_enter(Loop *loop, Gate *gate, size_t most) {
-    while (gate->inside >= most)
-        signal_wait(loop, &gate->left, FOREVER);
-    gate->inside++;
-}
-
-void gate_leave(Gate *gate) {
-    gate->inside--;
-    signal_wake_one(&gate->left);
-}
-
 static void accept_connections(void *context) {
     Egress *egress = context;
     while (egress->refusals < REFUSALS_MAX) {
         task_wait_fd(egress->loop, EGRESS_LISTENER_FD, READABLE, FOREVER);
-        gate_enter(egress->loop, &egress->connections, LINK_CONNECTIONS_MAX);
+        semaphore_enter(egress->loop, &egress->connections, LINK_CONNECTIONS_MAX);
         int client = accept4(EGRESS_LISTENER_FD, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (client < 0) {
-            gate_leave(&egress->connections);
+            semaphore_leave(&egress->connections);
             task_sleep(egress->loop, errno == EAGAIN ? 0 : ACCEPT_PAUSE_MS);
             continue;
         }

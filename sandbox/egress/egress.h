@@ -9,23 +9,17 @@
 #include "wire/frame.h"
 #include "wire/link.h"
 
-/* Lets a limited number of tasks in at once. */
-typedef struct {
-    size_t inside;
-    Signal left;
-} Gate;
-
 typedef struct {
     Arena *arena;
     Loop *loop;
     EgressSetup setup;
     LIST(AddressRange) ranges;
-    Gate connections;
-    Gate calls;
-    Gate large_calls;
-    Gate asks;
-    Gate worker;   /* one frame at a time on EGRESS_WORKER_FD */
-    Map *passages; /* each Connection that leads out, or has asked to */
+    Semaphore connections;
+    Semaphore calls;
+    Semaphore large_calls;
+    Semaphore asks;
+    Semaphore worker; /* one frame at a time on EGRESS_WORKER_FD */
+    Map *passages;    /* each Connection that leads out, or has asked to */
     size_t refusals;
 } Egress;
 
@@ -41,8 +35,6 @@ typedef struct {
 } Connection;
 
 int egress_main(int argument_count);
-void gate_enter(Loop *loop, Gate *gate, size_t most);
-void gate_leave(Gate *gate);
 
 /* confine.c: no privileges, no programs, no other process. */
 MUST_USE Result egress_confine(void);

@@ -195,22 +195,14 @@ Result incoming_peek(Incoming *incoming, size_t at_least, Bytes *bytes) {
     return ok();
 }
 
-const char *head_header(const RequestHead *head, const char *name) {
-    for (size_t i = 0; i < head->headers.count; i++)
-        if (strcasecmp(head->headers.items[i].name, name) == 0)
-            return head->headers.items[i].value;
-    return NULL;
-}
-
 bool head_is_hop_header(const RequestHead *head, const char *name) {
     static const char *const names[] = {
         "Connection", "Keep-Alive", "Proxy-Connection",  "Proxy-Authorization",
         "TE",         "Trailer",    "Transfer-Encoding", "Content-Length",
         "Upgrade",    "Host"};
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (strcasecmp(name, names[i]) == 0)
-            return true;
-    const char *connection = head_header(head, "Connection");
+    if (texts_contain_any_case((Texts){(const char **)names, COUNT(names)}, name))
+        return true;
+    const char *connection = http_header(head->headers, "Connection");
     for (Bytes rest = bytes_of(connection), listed; connection && bytes_split(&rest, ',', &listed);) {
         listed = bytes_trim(listed);
         if (listed.size == strlen(name) && strncasecmp(listed.data, name, listed.size) == 0)

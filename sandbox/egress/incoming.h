@@ -26,7 +26,5 @@ MUST_USE Result incoming_body(Incoming *incoming, Bytes *piece);
 /* After a request's end: what else has arrived, once that is at least `at_least` bytes. It stays unread. */
 MUST_USE Result incoming_peek(Incoming *incoming, size_t at_least, Bytes *bytes);
 
-/* The first value under this name, in any letter case, or NULL. */
-const char *head_header(const RequestHead *head, const char *name);
 /* Whether the header concerns only one hop: by its name, or because Connection lists it. */
 bool head_is_hop_header(const RequestHead *head, const char *name);

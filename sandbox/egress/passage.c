@@ -18,7 +18,6 @@ typedef struct {
     const char *port;
     struct addrinfo *found;
     int status;
-    int done;
 } Lookup;
 
 bool host_is_literal(const char *host) {
@@ -29,12 +28,10 @@ bool host_is_literal(const char *host) {
     return true;
 }
 
-static void *look_up(void *context) {
+static void look_up(void *context) {
     Lookup *lookup = context;
     struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     lookup->status = getaddrinfo(lookup->host, lookup->port, &hints, &lookup->found);
-    eventfd_write(lookup->done, 1);
-    return NULL;
 }
 
 static void free_addresses(void *found) {
@@ -44,13 +41,9 @@ static void free_addresses(void *found) {
 /* getaddrinfo() blocks, and it alone resolves names as the host's other programs do. */
 static Result resolve(Connection *connection, struct addrinfo **found) {
     Destination to = connection->destination;
-    AUTO_CLOSE int done = eventfd(0, EFD_CLOEXEC);
-    Lookup lookup = {to.host, text_format(connection->arena, "%d", (int)to.port), .done = done};
-    pthread_t thread;
-    if (done < 0 || pthread_create(&thread, NULL, look_up, &lookup) != 0)
+    Lookup lookup = {to.host, text_format(connection->arena, "%d", (int)to.port)};
+    if (!task_on_thread(connection->egress->loop, look_up, &lookup))
         return fail(REASON_OVERLOADED, "Too many names are being resolved at once.");
-    task_wait_fd(connection->egress->loop, done, READABLE, FOREVER);
-    pthread_join(thread, NULL);
     if (lookup.status != 0)
         return fail(REASON_CONNECTION_FAILED, "%s could not be resolved: %s.", to.host,
                     gai_strerror(lookup.status));

@@ -72,7 +72,7 @@ static Result serve_tunnelled_request(Connection *connection, const Url *tunnel)
     if (failed(read) || head.target[0] != '/')
         return refuse_passage(connection,
                               fail(REASON_NETWORK_NOT_ALLOWED, "A tunnel carries only TLS or HTTP."));
-    const char *host = head_header(&head, "Host");
+    const char *host = http_header(head.headers, "Host");
     Url named;
     if (!host ||
         failed(url_parse(connection->arena, text_format(connection->arena, "http://%s", host), &named)) ||
@@ -154,6 +154,6 @@ void serve_connection(void *context) {
         reply_problem(connection, served);
     client_finish(connection);
     close(connection->client);
-    gate_leave(&connection->egress->connections);
+    semaphore_leave(&connection->egress->connections);
     arena_free(connection->arena);
 }

@@ -50,7 +50,6 @@ struct Visit {
     int listener;
     const char *output;
     Result result;
-    int done; /* an eventfd */
 };
 
 static Result refused(const char *what) {
@@ -58,32 +57,16 @@ static Result refused(const char *what) {
                 strerror(errno));
 }
 
-static void *run_visit(void *context) {
+static void run_visit(void *context) {
     Visit *visit = context;
     visit->result = visit->work(visit);
-    eventfd_write(visit->done, 1);
-    return NULL;
 }
 
 /* Without root there is no way back from another network namespace, so a short-lived thread goes instead.
  * Only the calling task waits for it: the kernel's network lock can be held for tens of milliseconds.
  * Nothing here ever runs in the host's namespace. */
-static Result pay(Visit *visit) {
-    AUTO_CLOSE int done = visit->done = eventfd(0, EFD_CLOEXEC);
-    if (done < 0)
-        return refused("starting a thread");
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_t thread;
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run_visit, visit);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = error;
-    if (error)
-        return refused("starting a thread");
-    task_wait_fd(visit->hub->loop, done, READABLE, FOREVER);
-    pthread_join(thread, NULL);
-    return visit->result;
+static Result make_visit(Visit *visit) {
+    return task_on_thread(visit->hub->loop, run_visit, visit) ? visit->result : refused("starting a thread");
 }
 
 static Result enter(int namespace) {
@@ -101,7 +84,7 @@ static Result run_nft(Visit *visit, const char *commands) {
                 (int)strcspn(errors, "\n"), errors);
 }
 
-static Result found(Visit *visit) {
+static Result create(Visit *visit) {
     Hub *hub = visit->hub;
     if (unshare(CLONE_NEWNET) < 0)
         return refused("making a network namespace");
@@ -123,11 +106,11 @@ Result hub_open(Loop *loop, Hub **hub) {
     AUTO_ARENA Arena *arena = arena_new();
     Hub *made = allocate(sizeof *made);
     *made = (Hub){loop, .namespace = -1};
-    Result founded = pay(&(Visit){found, made, arena});
-    if (failed(founded))
+    Result created = make_visit(&(Visit){create, made, arena});
+    if (failed(created))
         hub_close(made);
-    *hub = failed(founded) ? NULL : made;
-    return founded;
+    *hub = failed(created) ? NULL : made;
+    return created;
 }
 
 void hub_close(Hub *hub) {
@@ -197,21 +180,21 @@ static Result join(Visit *visit) {
 Result hub_connect(Hub *hub, uint32_t lease, int namespace, int *listener) {
     AUTO_ARENA Arena *arena = arena_new();
     Visit visit = {join, hub, arena, lease, namespace, .listener = -1};
-    Result joined = pay(&visit);
+    Result joined = make_visit(&visit);
     if (failed(joined))
         fd_close(&visit.listener);
     *listener = visit.listener;
     return joined;
 }
 
-static Result part(Visit *visit) {
+static Result disconnect(Visit *visit) {
     TRY(enter(visit->hub->namespace));
     return change_element(visit, "delete");
 }
 
 Result hub_disconnect(Hub *hub, uint32_t lease) {
     AUTO_ARENA Arena *arena = arena_new();
-    return pay(&(Visit){part, hub, arena, lease});
+    return make_visit(&(Visit){disconnect, hub, arena, lease});
 }
 
 static Result list_rules(Visit *visit) {
@@ -221,7 +204,7 @@ static Result list_rules(Visit *visit) {
 
 Result hub_ruleset(Hub *hub, Arena *arena, const char **ruleset) {
     Visit visit = {list_rules, hub, arena};
-    TRY(pay(&visit));
+    TRY(make_visit(&visit));
     *ruleset = visit.output;
     return ok();
 }

@@ -21,8 +21,7 @@ struct Links {
     int egress_fd; /* the program, opened once: its path may lie where the process's own user cannot look */
     Result egress_opened;
     Hub *hub;
-    bool hub_busy;
-    Signal hub_free;
+    Semaphore hub_in_use;
     Leases leases;
     TaskGroup partings;
 };
@@ -94,17 +93,6 @@ static Result start_egress(Link *link, const LinkOrder *order, int listener) {
     return child_start(&plan, &link->egress);
 }
 
-static void take_hub(Links *links) {
-    while (links->hub_busy)
-        signal_wait(links->loop, &links->hub_free, FOREVER);
-    links->hub_busy = true;
-}
-
-static void leave_hub(Links *links) {
-    links->hub_busy = false;
-    signal_wake_one(&links->hub_free);
-}
-
 typedef struct {
     Links *links;
     uint32_t lease;
@@ -114,11 +102,11 @@ static void part(void *context) {
     Parting parting = *(Parting *)context;
     Links *links = parting.links;
     free(context);
-    take_hub(links);
+    semaphore_enter(links->loop, &links->hub_in_use, 1);
     /* A lease whose rule may still stand is never given out again. */
     if (!log_failure(hub_disconnect(links->hub, parting.lease), "removing a link's rule"))
         lease_return(&links->leases, parting.lease);
-    leave_hub(links);
+    semaphore_leave(&links->hub_in_use);
 }
 
 static void release(Link *link) {
@@ -138,11 +126,11 @@ static Result unavailable(Result cause) {
 }
 
 static Result connect_lease(Links *links, uint32_t lease, int namespace, int *listener) {
-    take_hub(links);
+    semaphore_enter(links->loop, &links->hub_in_use, 1);
     Result connected = links->hub ? ok() : hub_open(links->loop, &links->hub);
     if (succeeded(connected))
         connected = hub_connect(links->hub, lease, namespace, listener);
-    leave_hub(links);
+    semaphore_leave(&links->hub_in_use);
     return connected;
 }
 
@@ -173,13 +161,11 @@ Result link_open(Links *links, const LinkOrder *order, Link *link) {
 
 Result link_assign(Link *link, const Grant *grant) {
     AUTO_ARENA Arena *arena = arena_new();
-    char random[TOKEN_BYTES];
-    random_fill(random, sizeof random);
+
     DottedQuad address = dotted_quad(lease_far_address(link->lease));
-    EgressSetup setup = {
-        address.text,
-        text_format(arena, LINK_TOKEN_PREFIX "%s", hex_encode(arena, (Bytes){random, sizeof random})),
-        grant->network, grant->allowed_domains, grant->allowed_address_ranges};
+    EgressSetup setup = {address.text,
+                         text_format(arena, LINK_TOKEN_PREFIX "%s", random_hex(arena, TOKEN_BYTES)),
+                         grant->network, grant->allowed_domains, grant->allowed_address_ranges};
     (void)snprintf(link->url, sizeof link->url, "http://%s:%d", address.text, LINK_PORT);
     TRY(file_in_memory(bytes_of(setup.token), &link->token_fd));
     Result told = task_write(link->links->loop, link->setup_fd,

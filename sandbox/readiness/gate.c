@@ -43,8 +43,8 @@ bool gate_reason(const char *reason) {
     return false;
 }
 
-Build this_build(void) {
-    return (Build){capgate_commit, hash_of(decision_record())};
+BuildIdentity this_build(void) {
+    return (BuildIdentity){capgate_commit, hash_of(decision_record())};
 }
 
 bool commit_valid(const char *commit) {
@@ -86,14 +86,15 @@ static void assess_cosigners(Arena *arena, Envelopes cosignatures, PublicKeys co
                         texts_join(arena, pending, ", ")));
 }
 
-static void assess_build(Arena *arena, Build build, Shortfalls *shortfalls) {
+static void assess_build(Arena *arena, BuildIdentity build, Shortfalls *shortfalls) {
     if (!commit_valid(build.commit))
         add(arena, shortfalls, UNCOMMITTED,
             text_format(arena, "this build is of \"%s\", which is no commit that CI could have checked",
                         build.commit));
 }
 
-static void assess_smoke_test(Arena *arena, const SmokeTest *smoke, Build build, Shortfalls *shortfalls) {
+static void assess_smoke_test(Arena *arena, const SmokeTest *smoke, BuildIdentity build,
+                              Shortfalls *shortfalls) {
     const char *fault = NULL;
     if (!text_equal(smoke->verdict, "GO") || smoke->reasons.count > 0)
         fault = text_format(arena, "the host's smoke test did not say GO (%s)",
@@ -123,7 +124,7 @@ static const char *check_fault(const CheckRuns *runs, const char *name, const ch
     return fault;
 }
 
-static void assess_checks(Arena *arena, const CheckRuns *runs, Build build, Shortfalls *shortfalls) {
+static void assess_checks(Arena *arena, const CheckRuns *runs, BuildIdentity build, Shortfalls *shortfalls) {
     Texts red = {0};
     for (const char *const *name = required_checks; *name; name++) {
         const char *fault = check_fault(runs, *name, build.commit);
@@ -135,8 +136,8 @@ static void assess_checks(Arena *arena, const CheckRuns *runs, Build build, Shor
             text_format(arena, "CI checks are not green: %s", texts_join(arena, red, ", ")));
 }
 
-void gate_assess_contents(Arena *arena, const Attestation *attestation, PublicKeys cosigners, Build build,
-                          Shortfalls *shortfalls) {
+void gate_assess_contents(Arena *arena, const Attestation *attestation, PublicKeys cosigners,
+                          BuildIdentity build, Shortfalls *shortfalls) {
     assess_cosigners(arena, attestation->cosignatures, cosigners, build.record_hash, shortfalls);
     assess_build(arena, build, shortfalls);
     if (!text_equal(attestation->commit, build.commit) ||
@@ -152,14 +153,14 @@ void gate_assess_contents(Arena *arena, const Attestation *attestation, PublicKe
 
 /* Nothing in an attestation that does not verify counts, its cosignatures included. */
 static void assess_unattested(Arena *arena, GateFault fault, const char *message, PublicKeys cosigners,
-                              Build build, Shortfalls *shortfalls) {
+                              BuildIdentity build, Shortfalls *shortfalls) {
     assess_cosigners(arena, (Envelopes){0}, cosigners, build.record_hash, shortfalls);
     assess_build(arena, build, shortfalls);
     add(arena, shortfalls, fault, text_copy(arena, message));
 }
 
-void gate_assess_sealed(Arena *arena, Bytes sealed, PublicKeys attesters, PublicKeys cosigners, Build build,
-                        Shortfalls *shortfalls) {
+void gate_assess_sealed(Arena *arena, Bytes sealed, PublicKeys attesters, PublicKeys cosigners,
+                        BuildIdentity build, Shortfalls *shortfalls) {
     if (!sealed.data) {
         assess_unattested(arena, MISSING, "no attestation is configured", cosigners, build, shortfalls);
         return;
@@ -174,7 +175,7 @@ void gate_assess_sealed(Arena *arena, Bytes sealed, PublicKeys attesters, Public
         gate_assess_contents(arena, &attestation, cosigners, build, shortfalls);
 }
 
-void gate_assess(Arena *arena, const GateOptions *options, Build build, Shortfalls *shortfalls) {
+void gate_assess(Arena *arena, const GateOptions *options, BuildIdentity build, Shortfalls *shortfalls) {
     PublicKeys cosigners = {0}, attesters = {0};
     Bytes sealed = {0};
     Result loaded = public_keys_load(arena, options->cosigner_keys, &cosigners);

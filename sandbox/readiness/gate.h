@@ -27,17 +27,17 @@ typedef struct {
 typedef struct {
     const char *commit;
     Hash record_hash;
-} Build;
-Build this_build(void);
+} BuildIdentity;
+BuildIdentity this_build(void);
 
 /* Each of these appends what it finds. The first reads the files that the options name. */
-void gate_assess(Arena *arena, const GateOptions *options, Build build, Shortfalls *shortfalls);
+void gate_assess(Arena *arena, const GateOptions *options, BuildIdentity build, Shortfalls *shortfalls);
 /* `sealed` is absent when there is no attestation. */
-void gate_assess_sealed(Arena *arena, Bytes sealed, PublicKeys attesters, PublicKeys cosigners, Build build,
-                        Shortfalls *shortfalls);
+void gate_assess_sealed(Arena *arena, Bytes sealed, PublicKeys attesters, PublicKeys cosigners,
+                        BuildIdentity build, Shortfalls *shortfalls);
 /* All but the attestation's own signature. */
-void gate_assess_contents(Arena *arena, const Attestation *attestation, PublicKeys cosigners, Build build,
-                          Shortfalls *shortfalls);
+void gate_assess_contents(Arena *arena, const Attestation *attestation, PublicKeys cosigners,
+                          BuildIdentity build, Shortfalls *shortfalls);
 
 bool gate_reason(const char *reason); /* as against a host's */
 bool commit_valid(const char *commit);

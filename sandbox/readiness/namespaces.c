@@ -1,6 +1,7 @@
 #include "sandbox/readiness/namespaces.h"
 
 #include "base/file.h"
+#include "process/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define NOBODY 65534
 #define REASON_NAME "user_namespaces_unavailable"
 
 /* Returns an errno. AppArmor lets the user namespace be made, and refuses what is then done inside it. */

@@ -133,10 +133,6 @@ typedef struct {
         pending; /* a stack with the least on top; a folder ends in a slash, so that it sorts as its files */
 } Listing;
 
-static int descending(const void *left, const void *right) {
-    return strcmp(*(const char *const *)right, *(const char *const *)left);
-}
-
 static bool lies_ahead(const Listing *listing, const char *path) {
     return !listing->cursor || strcmp(path, listing->cursor) > 0 ||
            (text_ends_with(path, "/") && text_starts_with(listing->cursor, path));
@@ -166,10 +162,9 @@ static Result push_children(Listing *listing, const char *path) {
             PUSH(listing->arena, &children, child);
     }
     closedir(folder);
-    if (children.count > 0)
-        qsort((void *)children.items, children.count, sizeof *children.items, descending);
-    for (size_t i = 0; i < children.count; i++)
-        PUSH(listing->arena, &listing->pending, children.items[i]);
+    texts_sort(children);
+    for (size_t i = children.count; i > 0; i--)
+        PUSH(listing->arena, &listing->pending, children.items[i - 1]);
     return ok();
 }
 

@@ -28,7 +28,7 @@ static bool manifest_sets(const Grant *grant, const char *name) {
 /* Programs differ in which letter case they read, and Node's fetch reads neither unless it is asked to. */
 static void add_link_variables(Arena *arena, const Grant *grant, const char *url, Texts *entries) {
     const char *address = url + strlen("http://");
-    address = text_from(arena, (Bytes){address, strcspn(address, ":")});
+    address = text_before(arena, address, ":");
     const char *direct = text_format(arena, "localhost,127.0.0.1,::1,%s", address);
     const TextPair variables[] = {
         {"CAPGATE_URL", url},        {"CAPGATE_TOKEN_FD", text_format(arena, "%d", PROGRAM_TOKEN_FD)},

@@ -103,7 +103,7 @@ static const char *interpreter_of(Arena *arena, int file) {
     if (read(fd, line, SCRIPT_LINE_MAX) < 2 || line[0] != '#' || line[1] != '!')
         return NULL;
     const char *start = line + 2 + strspn(line + 2, " \t");
-    return text_from(arena, (Bytes){start, strcspn(start, " \t\n")});
+    return text_before(arena, start, " \t\n");
 }
 
 const char *executables_obstacle(Arena *arena, const Executables *executables, int file) {

@@ -45,16 +45,11 @@ static void push_all(Arena *arena, Texts *list, Texts more) {
         PUSH(arena, list, more.items[i]);
 }
 
-static int ascending(const void *left, const void *right) {
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 static Texts sorted_union(Arena *arena, Texts first, Texts second) {
     Texts all = {0}, unique = {0};
     push_all(arena, &all, first);
     push_all(arena, &all, second);
-    if (all.count > 0)
-        qsort((void *)all.items, all.count, sizeof *all.items, ascending);
+    texts_sort(all);
     for (size_t i = 0; i < all.count; i++)
         if (i == 0 || !text_equal(all.items[i], all.items[i - 1]))
             PUSH(arena, &unique, all.items[i]);

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/service.h"
+#include "base/systemd.h"
 #include "sandbox/readiness/namespaces.h"
 #include "sandbox/supervisor/listener.h"
 #include "sandbox/supervisor/root.h"
@@ -160,7 +160,7 @@ static Result serve(Supervisor *supervisor) {
     listener_start(&supervisor->listener);
     log_info("Listening at %s as %s; %s for production.", supervisor->options.socket,
              sandbox_backend_names[host->backend], host->shortfalls.count ? "NO_GO" : "GO");
-    service_announce_ready();
+    systemd_announce_ready();
     while (task_sleep(host->loop, SWEEP_EVERY_MS)) {
         pools_retire_older(&workshop->pools, monotonic_ms() - IDLE_POOL_LIFETIME_MS);
         runs_drop_older(&workshop->runs, monotonic_ms() - IDLE_RUN_LIFETIME_MS);

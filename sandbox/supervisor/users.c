@@ -1,6 +1,7 @@
 #include "sandbox/supervisor/users.h"
 
 #include "base/file.h"
+#include "process/child.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -12,7 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define NOBODY 65534
 #define SUPERVISORS_MAX 64
 
 /* A container may map too few ids. */

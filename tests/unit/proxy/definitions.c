@@ -184,9 +184,9 @@ Test(definitions, signature_version_4_gives_the_published_answer) {
     int64_t now;
     assert_ok(call_from_input(test_arena(), tool, json("{}"), "1", &call));
     assert_ok(time_parse("2015-08-30T12:36:00Z", &now));
-    HttpHeaders added = sigv4_headers(
-        test_arena(), &(VendorSecret){"AKIDEXAMPLE", "wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY"}, now, &call);
-    cr_assert_str_eq(http_header(added, "Authorization"),
+    VendorSecret secret = {"AKIDEXAMPLE", "wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY"};
+    assert_ok(auth_apply(test_arena(), &secret, now, scrubber_new(test_arena()), &call));
+    cr_assert_str_eq(http_header(call.headers, "Authorization"),
                      "AWS4-HMAC-SHA256 Credential=AKIDEXAMPLE/20150830/us-east-1/service/aws4_request, "
                      "SignedHeaders=host;x-amz-date, "
                      "Signature=5fa00fa31553b73ebf1942676e86291e8372ff2a2260956d9b8aae1d763fbf31");

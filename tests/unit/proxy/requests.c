@@ -17,7 +17,8 @@ static Call call_of(const char *url, const char *more, const char *input) {
 static const char *signature_of(Call call, const char *key, const char *time) {
     int64_t now;
     assert_ok(time_parse(time, &now));
-    return http_header(sigv4_headers(test_arena(), &(VendorSecret){"ID", key}, now, &call), "Authorization");
+    assert_ok(auth_apply(test_arena(), &(VendorSecret){"ID", key}, now, scrubber_new(test_arena()), &call));
+    return http_header(call.headers, "Authorization");
 }
 
 /* The lifecycle and listing examples of the S3 API reference, with its example key. */

@@ -12,7 +12,7 @@ typedef struct {
     SigningKey attester, cosigners[4];
     PublicKeys configured;
     Attestation attestation;
-    Build build;
+    BuildIdentity build;
 } Case;
 
 static Envelope cosigned(const SigningKey *key, const char *kind, Hash record_hash) {
@@ -24,7 +24,7 @@ static Case *sound_case(void) {
     Arena *arena = test_arena();
     Case *sound = NEW(arena, Case);
     sound->attester = signing_key_generate(arena);
-    sound->build = (Build){TEST_COMMIT, hash_of(BYTES("the decision"))};
+    sound->build = (BuildIdentity){TEST_COMMIT, hash_of(BYTES("the decision"))};
     sound->attestation = (Attestation){TEST_COMMIT,
                                        "https://github.example",
                                        "operator/capgate",

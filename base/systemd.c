@@ -1,4 +1,4 @@
-#include "base/service.h"
+#include "base/systemd.h"
 
 #include "base/file.h"
 #include "base/log.h"
@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-void service_announce_ready(void) {
+void systemd_announce_ready(void) {
     static const char message[] = "READY=1";
     const char *name = getenv("NOTIFY_SOCKET");
     struct sockaddr_un address = {.sun_family = AF_UNIX};

@@ -1,4 +1,6 @@
-#include "proxy/auth.h"
+#include "net/sigv4.h"
+
+#include "wire/scrub.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -43,9 +45,9 @@ static void write_query(Arena *arena, Buffer *out, const char *query) {
 }
 
 static HttpHeader canonical_header(Arena *arena, HttpHeader header) {
-    char *name = text_copy(arena, header.name), *value = text_from(arena, bytes_trim(bytes_of(header.value)));
-    for (char *at = name; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    char *name = text_lower(arena, header.name),
+         *value = text_from(arena, bytes_trim(bytes_of(header.value)));
+
     char *out = value;
     for (const char *at = value; *at; at++)
         if (*at != ' ' || at[1] != ' ')
@@ -55,13 +57,13 @@ static HttpHeader canonical_header(Arena *arena, HttpHeader header) {
 }
 
 /* Writes the headers' block and their names, and gives the names. */
-static const char *write_headers(Arena *arena, Buffer *out, const Call *call, HttpHeaders added) {
+static const char *write_headers(Arena *arena, Buffer *out, const Sigv4Request *request, HttpHeaders added) {
     HttpHeaders headers = {0};
-    PUSH(arena, &headers, (HttpHeader){"host", call->url.authority});
+    PUSH(arena, &headers, (HttpHeader){"host", request->url.authority});
     for (size_t i = 0; i < added.count; i++)
         PUSH(arena, &headers, canonical_header(arena, added.items[i]));
-    for (size_t i = 0; i < call->headers.count; i++) {
-        HttpHeader header = canonical_header(arena, call->headers.items[i]);
+    for (size_t i = 0; i < request->headers.count; i++) {
+        HttpHeader header = canonical_header(arena, request->headers.items[i]);
         if ((text_starts_with(header.name, "x-amz-") || text_equal(header.name, "content-type")) &&
             !http_header(added, header.name))
             PUSH(arena, &headers, header);
@@ -85,37 +87,35 @@ static Hash sign(Arena *arena, const char *key, const char *scope, const char *t
     return signature;
 }
 
-HttpHeaders sigv4_headers(Arena *arena, const VendorSecret *secret, int64_t now, const Call *call) {
-    const ToolAuth *auth = &call->tool->auth;
-    bool s3 = text_equal(auth->service, "s3");
+HttpHeaders sigv4_headers(Arena *arena, const Sigv4Signer *signer, const Sigv4Request *request, int64_t now) {
+    bool s3 = text_equal(signer->service, "s3");
     char stamp[32];
     time_t seconds = now / 1000;
     struct tm parts;
     (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &parts));
-    const char *body_hash =
-        text_copy(arena, hash_hex(hash_of(call->body.data ? call->body : BYTES(""))).text);
+    const char *body_hash = text_copy(arena, hash_hex(request->body_hash).text);
     HttpHeaders added = {0};
     PUSH(arena, &added, (HttpHeader){"X-Amz-Date", text_copy(arena, stamp)});
     if (s3)
         PUSH(arena, &added, (HttpHeader){"X-Amz-Content-Sha256", body_hash});
-    if (secret->session_token)
-        PUSH(arena, &added, (HttpHeader){"X-Amz-Security-Token", secret->session_token});
+    if (signer->session_token)
+        PUSH(arena, &added, (HttpHeader){"X-Amz-Security-Token", signer->session_token});
 
-    AUTO_BUFFER Buffer request = buffer_new(BUFFER_ROOMY);
-    buffer_printf(&request, "%s\n", call->method);
-    write_path(arena, &request, call->url.path, s3);
-    buffer_append_byte(&request, '\n');
-    write_query(arena, &request, call->url.query);
-    buffer_append_byte(&request, '\n');
-    const char *names = write_headers(arena, &request, call, added);
-    buffer_printf(&request, "\n%s\n%s", names, body_hash);
+    AUTO_BUFFER Buffer canonical = buffer_new(BUFFER_ROOMY);
+    buffer_printf(&canonical, "%s\n", request->method);
+    write_path(arena, &canonical, request->url.path, s3);
+    buffer_append_byte(&canonical, '\n');
+    write_query(arena, &canonical, request->url.query);
+    buffer_append_byte(&canonical, '\n');
+    const char *names = write_headers(arena, &canonical, request, added);
+    buffer_printf(&canonical, "\n%s\n%s", names, body_hash);
 
-    const char *scope = text_format(arena, "%.8s/%s/%s/aws4_request", stamp, auth->region, auth->service);
+    const char *scope = text_format(arena, "%.8s/%s/%s/aws4_request", stamp, signer->region, signer->service);
     const char *text = text_format(arena, "AWS4-HMAC-SHA256\n%s\n%s\n%s", stamp, scope,
-                                   hash_hex(hash_of(buffer_bytes(&request))).text);
+                                   hash_hex(hash_of(buffer_bytes(&canonical))).text);
     const char *value =
-        text_format(arena, "AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s", secret->id,
-                    scope, names, hash_hex(sign(arena, secret->value, scope, text)).text);
+        text_format(arena, "AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s",
+                    signer->key_id, scope, names, hash_hex(sign(arena, signer->key, scope, text)).text);
     PUSH(arena, &added, (HttpHeader){"Authorization", value});
     return added;
 }

@@ -1,5 +1,5 @@
-/* What a daemon tells the service manager that started it. */
+/* What a daemon tells systemd, if that started it. */
 #pragma once
 
 /* Lets `systemctl start` return, under Type=notify. Does nothing where NOTIFY_SOCKET is unset. */
-void service_announce_ready(void);
+void systemd_announce_ready(void);

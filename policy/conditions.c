@@ -12,7 +12,6 @@
 #define BIT(index) (UINT32_C(1) << (index))
 
 static const char *const tool_effects[] = {"read", "write", "export", NULL};
-const char *const redaction_level_words[] = {"normal", "sensitive", NULL};
 
 /* Over several values: yes or no only if they all say so. */
 typedef struct {
@@ -282,7 +281,7 @@ const Key rule_keys[] = {
     {"network", KEY_CHOICE, ARTIFACT_OPS | EXEC_OP, judge_network, "The network that a program asks for.",
      network_mode_names},
     {"redactionLevel", KEY_CHOICE, OP_SET_ALL, judge_level,
-     "The highest level among the artifacts it could read.", redaction_level_words},
+     "The highest level among the artifacts it could read.", redaction_level_names},
     {"toolEffect", KEY_CHOICE, VENDOR_OPS, judge_tool_effect, "The effect in the tool's definition.",
      tool_effects},
     {"browserAction", KEY_CHOICE, OP_BIT(OP_BROWSER_STEP), judge_action, "The step's action.",
