@@ -165,3 +165,24 @@ Result api_org(Cli *cli, const char **org) {
     *org = names.items[0];
     return ok();
 }
+
+Result api_sign_in_link(Cli *cli, Json **link) {
+    TRY(api_post(cli, "/v1/sign-in-links", NULL, link));
+    json_set_text(*link, "url",
+                  text_format(cli->arena, "%s%s", cli->api->remote.url, json_text(json_get(*link, "path"))));
+    json_remove(*link, "path");
+    return ok();
+}
+
+Result api_keys(Cli *cli, const char *path, PublicKeys *keys) {
+    Json *reply = NULL;
+    TRY(api_get(cli, path, &reply));
+    const Json *listed = json_get(reply, "keys");
+    for (size_t i = 0; i < json_count(listed); i++) {
+        PublicKey key;
+        TRY(public_key_parse(json_bytes(json_get(json_at(listed, i), "publicKey")), &key));
+        if (!json_truth(json_get(json_at(listed, i), "revoked")))
+            PUSH(cli->arena, keys, key);
+    }
+    return ok();
+}

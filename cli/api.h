@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "runner/remote.h"
+#include "wire/keys.h"
 
 /* api_path(cli, "/v1/runs/%s/ops?cursor=%s", id, cursor): only %s is known, and each is percent-encoded. */
 const char *api_path(Cli *cli, const char *format, ...) PRINTF(2);
@@ -29,6 +30,11 @@ MUST_USE Result api_each(Cli *cli, const char *path, const char *member, int64_t
 
 /* The org that calls will act on: cli->org, else the context's, else the token's only one. */
 MUST_USE Result api_org(Cli *cli, const char **org);
+
+/* Appends those of the reply's `keys` that are not revoked. */
+MUST_USE Result api_keys(Cli *cli, const char *path, PublicKeys *keys);
+/* A one-time link into the dashboard: its `url` and `expiresAt`. */
+MUST_USE Result api_sign_in_link(Cli *cli, Json **link);
 
 /* The connection itself, for a call that none of the above can make. */
 MUST_USE Result api_remote(Cli *cli, const Remote **remote);

@@ -111,7 +111,7 @@ static void table_release(void *object) {
 Table *table_new(Cli *cli, const TableColumn *columns) {
     Table *table = NEW(cli->arena, Table);
     *table = (Table){.cli = cli, .columns = columns, .held = arena_new()};
-    table->as_json = cli->json || !(cli->table || isatty(STDOUT_FILENO));
+    table->as_json = !print_is_for_person(cli);
     table->locale = table->as_json ? NULL : newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     arena_defer(cli->arena, table_release, table);
     while (columns[table->column_count].heading)
@@ -144,6 +144,10 @@ static void cell_show(const Table *table, size_t column, const char *text) {
         printf("%s\n", text);
     else
         printf("%s%*s", text, (int)(table->widths[column] + COLUMN_GAP - display_width(table, text)), "");
+}
+
+bool print_is_for_person(const Cli *cli) {
+    return !cli->json && (cli->table || isatty(STDOUT_FILENO));
 }
 
 bool print_is_styled(int fd) {
@@ -194,7 +198,7 @@ Result print_list(Cli *cli, const char *path, const char *member, int64_t limit,
 
 void print_object(Cli *cli, const Json *object) {
     AUTO_ARENA Arena *arena = arena_new();
-    if (!cli->json && (cli->table || isatty(STDOUT_FILENO)))
+    if (print_is_for_person(cli))
         json_show(stdout, arena, json_pretty(arena, object));
     else
         line_show(stdout, object);
@@ -210,6 +214,13 @@ __attribute__((format(printf, 2, 0))) static void sentence_show(FILE *stream, co
     arena_defer(arena, free, sentence);
     for (char *rest = sentence, *line; (line = strsep(&rest, "\n"));)
         fprintf(stream, "%s\n", text_printable(arena, bytes_of(line)));
+}
+
+Result print_fetched(Cli *cli, const char *path) {
+    Json *object = NULL;
+    TRY(api_get(cli, path, &object));
+    print_object(cli, object);
+    return ok();
 }
 
 void print_outcome(Cli *cli, const Json *object, const char *format, ...) {

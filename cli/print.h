@@ -7,6 +7,8 @@
 #define STYLE_BOLD "\033[1m"
 #define STYLE_ALARM "\033[1;31m"
 #define STYLE_PLAIN "\033[0m"
+/* Whether stdout gets tables and indented objects, and not JSON lines. */
+bool print_is_for_person(const Cli *cli);
 /* Whether this is a terminal whose user has not turned colour off. */
 bool print_is_styled(int fd);
 
@@ -30,6 +32,7 @@ MUST_USE Result print_list(Cli *cli, const char *path, const char *member, int64
                            const TableColumn *columns, const char *when_empty);
 /* One object: indented on a terminal, else one line. */
 void print_object(Cli *cli, const Json *object);
+MUST_USE Result print_fetched(Cli *cli, const char *path);
 
 /* What a command did, on stdout: `object` with --json (nothing if it is NULL), else the sentence.
  * A newline is added, and newlines in the sentence are kept. */

@@ -8,14 +8,7 @@
 #define OUTPUTS_SHOWN_MAX 10
 
 static Result keys_of_gateway(Cli *cli, PublicKeys *keys) {
-    Json *ledger = NULL;
-    TRY(api_get(cli, "/v1/ledger", &ledger));
-    const Json *named = json_get(ledger, "keys");
-    for (size_t i = 0; i < json_count(named); i++) {
-        PublicKey key;
-        TRY(public_key_parse(json_bytes(json_get(json_at(named, i), "publicKey")), &key));
-        PUSH(cli->arena, keys, key);
-    }
+    TRY(api_keys(cli, "/v1/ledger", keys));
     print_notice(cli,
                  "Trusting the key that the gateway names; give --trust to check with a copy of your own.");
     return ok();
@@ -31,12 +24,7 @@ Result ledger_keys(Cli *cli, Texts files, PublicKeys *keys) {
             return keys_of_gateway(cli, keys);
         PUSH(cli->arena, &files, context_path(cli, context->ledger_key_file));
     }
-    for (size_t i = 0; i < files.count; i++) {
-        PublicKey key;
-        TRY(public_key_load(files.items[i], &key));
-        PUSH(cli->arena, keys, key);
-    }
-    return ok();
+    return public_keys_load(cli->arena, files, keys);
 }
 
 typedef struct {

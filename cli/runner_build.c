@@ -28,19 +28,12 @@ const char *runner_build_current(Cli *cli, const char *org, const char *speciali
     return path;
 }
 
-static Result trusted_keys(Cli *cli, const BuildOrder *order, Texts *keys) {
-    for (size_t i = 0; i < order->trusted.count; i++)
-        PUSH(cli->arena, keys, public_key_text(cli->arena, order->trusted.items[i]));
-    if (keys->count > 0)
-        return ok();
-    Json *reply = NULL;
-    TRY(api_get(cli, api_path(cli, "/v1/keys?org=%s", order->org), &reply));
-    const Json *listed = json_get(reply, "keys");
-    for (size_t i = 0; i < json_count(listed); i++) {
-        const char *key = json_text(json_get(json_at(listed, i), "publicKey"));
-        if (key && !json_truth(json_get(json_at(listed, i), "revoked")))
-            PUSH(cli->arena, keys, key);
-    }
+static Result trusted_keys(Cli *cli, const BuildOrder *order, Texts *texts) {
+    PublicKeys keys = order->trusted;
+    if (keys.count == 0)
+        TRY(api_keys(cli, api_path(cli, "/v1/keys?org=%s", order->org), &keys));
+    for (size_t i = 0; i < keys.count; i++)
+        PUSH(cli->arena, texts, public_key_text(cli->arena, keys.items[i]));
     return ok();
 }
 

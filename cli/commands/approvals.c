@@ -36,7 +36,7 @@ static const char *wherever(Cli *cli, const char *path) {
 static Result add_row(Cli *cli, const Json *row, void *table) {
     Json *shown = json_clone(cli->arena, row);
     const Json *args = json_find(row, "/request/args");
-    if (!cli->json && (cli->table || isatty(STDOUT_FILENO))) {
+    if (print_is_for_person(cli)) {
         const Json *main = json_get(args, "input") ? json_get(args, "input") : args;
         Bytes whole = main ? json_compact(cli->arena, main) : BYTES("(see show)");
         int size = (int)utf8_whole_prefix(bytes_slice(whole, 0, SUMMARY_BYTES));

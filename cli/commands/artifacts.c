@@ -48,10 +48,7 @@ static Result list(Cli *cli, void *given) {
 
 static Result show(Cli *cli, void *options) {
     (void)options;
-    Json *artifact = NULL;
-    TRY(api_get(cli, api_path(cli, "/v1/artifacts/%s", cli->words.items[0]), &artifact));
-    print_object(cli, artifact);
-    return ok();
+    return print_fetched(cli, api_path(cli, "/v1/artifacts/%s", cli->words.items[0]));
 }
 
 /* The file appears only once it is whole, so a failure leaves what was there. */

@@ -1,5 +1,5 @@
 /* capgate completion: each shell's script asks the command itself, so it is never out of date. */
-#include "cli/manual.h"
+#include "cli/command.h"
 
 #include <stdio.h>
 
@@ -27,6 +27,51 @@ static const char fish_script[] =
     "    capgate completion words -- $before \"$word\" | string match -e -r .\n"
     "end\n"
     "complete -c capgate -f -n '__capgate_words >/dev/null' -a '(__capgate_words)'\n";
+
+static bool takes_value(const Flag *flags, const char *word) {
+    for (const Flag *flag = flags; flag && flag->name; flag++)
+        if (text_starts_with(word, "--") && text_equal(word + 2, flag->name))
+            return flag->type != FLAG_SWITCH;
+    return false;
+}
+
+static void flags_offer(Buffer *out, const Flag *flags, const char *start) {
+    AUTO_ARENA Arena *arena = arena_new();
+    for (const Flag *flag = flags; flag && flag->name; flag++)
+        if (text_starts_with(text_format(arena, "--%s", flag->name), start))
+            buffer_printf(out, "--%s\t%s\n", flag->name, flag->help ? flag->help : "");
+}
+
+/* What the last word of `line` may become, as lines of "WORD<tab>DESCRIPTION". None where a file or another
+ * value belongs. */
+static void completions_list(Buffer *out, const Command *root, Texts line) {
+    const Command *command = root;
+    bool naming = true;
+    size_t last = line.count > 0 ? line.count - 1 : 0, at = 0;
+    for (; at < last; at++) {
+        const char *word = line.items[at];
+        const Command *child = naming ? subcommand_named(command, word) : NULL;
+        if (text_equal(word, "--"))
+            return;
+        if (child)
+            command = child;
+        else if (takes_value(command->flags, word) || takes_value(common_flags, word))
+            at++;
+        else if (word[0] != '-' && !(at == 0 && text_equal(word, "help")))
+            naming = false;
+    }
+    if (at > last)
+        return;
+    const char *start = line.count > 0 ? line.items[last] : "";
+    if (start[0] == '-') {
+        flags_offer(out, command->flags, start);
+        flags_offer(out, common_flags, start);
+        flags_offer(out, (const Flag[]){{"help", .help = "Describe the command."}, {0}}, start);
+    }
+    for (const Command *child = command->subcommands; naming && child && child->name; child++)
+        if (text_starts_with(child->name, start))
+            buffer_printf(out, "%s\t%s\n", child->name, child->summary);
+}
 
 static Result show(const char *text) {
     return fputs(text, stdout) < 0 ? fail_errno("cannot write the output") : ok();

@@ -31,10 +31,7 @@ static Result list(Cli *cli, void *given) {
 
 static Result show(Cli *cli, void *options) {
     (void)options;
-    Json *letter = NULL;
-    TRY(api_get(cli, api_path(cli, "/v1/dead-letters/%s", cli->words.items[0]), &letter));
-    print_object(cli, letter);
-    return ok();
+    return print_fetched(cli, api_path(cli, "/v1/dead-letters/%s", cli->words.items[0]));
 }
 
 static Result settle_each(Cli *cli, const char *action) {

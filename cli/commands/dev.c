@@ -1,6 +1,7 @@
 /* capgate dev: the whole stack on loopback. */
 #include "cli/dev/start.h"
 #include "cli/dev/upkeep.h"
+#include "wire/modes.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -54,7 +55,7 @@ static void on_hangup(void *loop, int events) {
 }
 
 static Result serve(Cli *cli, const DevOptions *options, Result (*start)(Deployment *)) {
-    if (!texts_contain(TEXTS("development", "staging", "production"), options->environment))
+    if (name_index(environment_names, options->environment) < 0)
         return fail(REASON_USAGE, "--environment is development, staging or production");
     Deployment deployment = {.cli = cli, .options = options, .own_lock = -1, .daemons_lock = -1};
     unsetenv("CAPGATE_TOKEN_FILE"); /* it acts as its own admin, whoever this shell acts as */

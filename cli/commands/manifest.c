@@ -42,8 +42,7 @@ static Result sign(Cli *cli, void *given) {
         print_object(cli, bundle_encode(cli->arena, &bundle));
         return ok();
     }
-    Bytes text = json_compact(cli->arena, bundle_encode(cli->arena, &bundle));
-    TRY(file_replace(options->out, bytes_of(text_format(cli->arena, "%s\n", text.data)), 0644));
+    TRY(file_replace(options->out, json_line(cli->arena, bundle_encode(cli->arena, &bundle)), 0644));
     print_outcome(cli, bundle_summary(cli->arena, &bundle, "signed"),
                   "Signed. Next: capgate manifest publish %s", options->out);
     return ok();
@@ -53,19 +52,6 @@ static Result read_bundle(Cli *cli, Bundle *bundle) {
     Source source;
     TRY(source_load(cli->arena, cli->words.items[0], &source));
     return source_blame(&source, NULL, bundle_decode(cli->arena, source.json, bundle));
-}
-
-static Result gateway_keys(Cli *cli, PublicKeys *keys) {
-    Json *reply = NULL;
-    TRY(in_context(api_get(cli, "/v1/keys", &reply), "without --trust, the keys come from the gateway"));
-    const Json *listed = json_get(reply, "keys");
-    for (size_t i = 0; i < json_count(listed); i++) {
-        PublicKey key;
-        TRY(public_key_parse(json_bytes(json_get(json_at(listed, i), "publicKey")), &key));
-        if (!json_truth(json_get(json_at(listed, i), "revoked")))
-            PUSH(cli->arena, keys, key);
-    }
-    return ok();
 }
 
 static const Flag verify_flags[] = {
@@ -80,7 +66,8 @@ static Result verify(Cli *cli, void *given) {
     PublicKeys keys = {0};
     TRY(read_bundle(cli, &bundle));
     TRY(options->trusted.count ? public_keys_load(cli->arena, options->trusted, &keys)
-                               : gateway_keys(cli, &keys));
+                               : in_context(api_keys(cli, "/v1/keys", &keys),
+                                            "without --trust, the keys come from the gateway"));
     TRY(envelope_verify(&bundle.envelope, MANIFEST_KIND, MANIFEST_VERSION, keys));
     TRY(lifecycle_admit(&bundle.manifest, wall_ms()));
     print_outcome(cli, bundle_summary(cli->arena, &bundle, "valid"),

@@ -48,10 +48,7 @@ static Result list(Cli *cli, void *given) {
 
 static Result show(Cli *cli, void *options) {
     (void)options;
-    Json *op = NULL;
-    TRY(api_get(cli, api_path(cli, "/v1/runs/%s/ops/%s", cli->words.items[0], cli->words.items[1]), &op));
-    print_object(cli, op);
-    return ok();
+    return print_fetched(cli, api_path(cli, "/v1/runs/%s/ops/%s", cli->words.items[0], cli->words.items[1]));
 }
 
 static void print_chunk(Cli *cli, const Json *chunk) {

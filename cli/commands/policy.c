@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "base/map.h"
-#include "cli/config/history.h"
+#include "cli/config/recorded.h"
 #include "cli/print.h"
 #include "wire/sizes.h"
 
@@ -176,9 +176,9 @@ static Result explain(Cli *cli, void *given) {
         const char *run_id =
             slash ? text_from(cli->arena, (Bytes){word, (size_t)(slash - word)}) : options->run_id;
         if (!options->config)
-            TRY(history_config(cli, run_id, &explaining.config));
-        return history_each(cli, &explaining.config, run_id, slash ? slash + 1 : word, explain_recorded,
-                            &explaining);
+            TRY(recorded_config(cli, run_id, &explaining.config));
+        return recorded_each(cli, &explaining.config, run_id, slash ? slash + 1 : word, explain_recorded,
+                             &explaining);
     }
     Source source;
     Op op;
@@ -200,7 +200,7 @@ static Result replay(Cli *cli, void *given) {
     size_t different = 0;
     TRY(api_org(cli, &org));
     TRY(load_draft(cli, path_argument(cli), org, options, &draft));
-    TRY(history_replay(cli, &draft, &options->replay, &different));
+    TRY(recorded_replay(cli, &draft, &options->replay, &different));
     if (options->strict && different)
         cli->exit_code = EXIT_REFUSED;
     return ok();
@@ -209,8 +209,8 @@ static Result replay(Cli *cli, void *given) {
 static Result suggest(Cli *cli, void *given) {
     const Options *options = given;
     Config base;
-    TRY(history_config(cli, cli->words.items[0], &base));
-    return history_suggest(cli, &base, cli->words.items[0], options->broad, options->out);
+    TRY(recorded_config(cli, cli->words.items[0], &base));
+    return recorded_suggest(cli, &base, cli->words.items[0], options->broad, options->out);
 }
 
 #define SPECIALIST_FLAG \

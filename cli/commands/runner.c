@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/api.h"
+#include "cli/config/bundle.h"
 #include "cli/launch.h"
 #include "cli/print.h"
 #include "cli/runner_build.h"
@@ -18,30 +19,16 @@ typedef struct {
 #define SPECIALIST_FLAG \
     { "specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME", "The agent role." }
 
-static Result newest_manifest(Cli *cli, BuildOrder *order) {
-    Json *reply = NULL;
-    TRY(api_get(cli, api_path(cli, "/v1/manifests?org=%s&specialist=%s", order->org, order->specialist),
-                &reply));
-    const char *hash = json_text(json_find(reply, "/manifests/0/manifestHash"));
-    if (!hash)
-        return fail(REASON_NOT_FOUND, "no manifest is published for %s/%s; run `capgate apply FOLDER` first",
-                    order->org, order->specialist);
-    TRY(api_get(cli, api_path(cli, "/v1/manifests/%s?org=%s", hash, order->org), &reply));
-    return shape_decode(cli->arena, &envelope_shape, json_get(reply, "manifest"), &order->manifest);
-}
-
 static Result build(Cli *cli, void *given) {
     const Options *options = given;
     BuildOrder order = {.specialist = options->specialist ? options->specialist : DEFAULT_SPECIALIST,
                         .minimal = options->minimal,
                         .folder = options->out};
-    for (size_t i = 0; i < options->trusted.count; i++) {
-        PublicKey key;
-        TRY(public_key_load(options->trusted.items[i], &key));
-        PUSH(cli->arena, &order.trusted, key);
-    }
+    TRY(public_keys_load(cli->arena, options->trusted, &order.trusted));
     TRY(api_org(cli, &order.org));
-    TRY(newest_manifest(cli, &order));
+    Bundle newest;
+    TRY(bundle_fetch(cli, order.org, order.specialist, &newest));
+    order.manifest = newest.envelope;
     RunnerBuild made;
     TRY(runner_build_make(cli, &order, &made));
     Json *shown = json_new_object(cli->arena);

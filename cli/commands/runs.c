@@ -44,10 +44,7 @@ static Result list(Cli *cli, void *given) {
 
 static Result show(Cli *cli, void *options) {
     (void)options;
-    Json *run = NULL;
-    TRY(api_get(cli, api_path(cli, "/v1/runs/%s", cli->words.items[0]), &run));
-    print_object(cli, run);
-    return ok();
+    return print_fetched(cli, api_path(cli, "/v1/runs/%s", cli->words.items[0]));
 }
 
 static Result files(Cli *cli, void *given) {

@@ -1,13 +1,15 @@
 /* capgate token: people's tokens. */
 #include "cli/api.h"
-#include "cli/first_admin.h"
 #include "cli/print.h"
+#include "gateway/auth/founding.h"
 
 #include <string.h>
 
 typedef struct {
     Texts roles;
     int64_t lifetime_ms;
+    const char *database_url;
+    const char *password_file;
 } Options;
 
 static Result add_role(Cli *cli, const char *given, Json *roles) {
@@ -37,9 +39,20 @@ static Result create(Cli *cli, void *given) {
     return ok();
 }
 
-static Result first_admin(Cli *cli, void *options) {
-    const char *token = NULL;
-    TRY(first_admin_token(cli, options, cli->words.items[0], &token));
+/* The one token that no other token makes. */
+static Result first_admin(Cli *cli, void *given) {
+    const Options *options = given;
+    AUTO_SECRET Secret *password = NULL;
+    if (options->password_file)
+        TRY(secret_read(options->password_file, &password));
+    Db *db = NULL;
+    TRY(db_open(cli->loop, &(DbOptions){options->database_url, password}, &db));
+    Secret *made = NULL;
+    Result result =
+        founding_create_admin_token(db, cli->arena, cli->words.items[0], options->lifetime_ms, &made);
+    db_close(db);
+    TRY(result);
+    const char *token = secret_reveal(made).data;
     Json *shown = json_new_object(cli->arena);
     json_set_text(shown, "person", cli->words.items[0]);
     json_set_text(shown, "token", token);
@@ -61,10 +74,7 @@ static Result list(Cli *cli, void *options) {
 
 static Result whoami(Cli *cli, void *options) {
     (void)options;
-    Json *me = NULL;
-    TRY(api_get(cli, "/v1/me", &me));
-    print_object(cli, me);
-    return ok();
+    return print_fetched(cli, "/v1/me");
 }
 
 static const Flag create_flags[] = {
@@ -76,12 +86,10 @@ static const Flag create_flags[] = {
 };
 
 static const Flag first_admin_flags[] = {
-    {"database-url", FLAG_TEXT, offsetof(FirstAdmin, database_url), "URL", "As the gateway's role.",
+    {"database-url", FLAG_TEXT, offsetof(Options, database_url), "URL", "As the gateway's role.",
      .required = true},
-    {"database-password-file", FLAG_TEXT, offsetof(FirstAdmin, password_file), "FILE",
-     "That role's password."},
-    {"lifetime", FLAG_DURATION, offsetof(FirstAdmin, lifetime_ms), "TIME", "At most 366d.",
-     .fallback = "30d"},
+    {"database-password-file", FLAG_TEXT, offsetof(Options, password_file), "FILE", "That role's password."},
+    {"lifetime", FLAG_DURATION, offsetof(Options, lifetime_ms), "TIME", "At most 366d.", .fallback = "30d"},
     {0},
 };
 
@@ -100,7 +108,7 @@ const Command token_command = {
             {"list", "List the tokens that have not expired.", list, .examples = "capgate token list"},
             {"whoami", "Show whom your own token names.", whoami, .examples = "capgate token whoami"},
             {"first-admin", "Make an admin of every org, straight on the database.", first_admin, "PERSON",
-             FLAGS(first_admin_flags, FirstAdmin), .flags_from_environment = true,
+             FLAGS(first_admin_flags, Options), .flags_from_environment = true,
              .details = "For a new deployment, or one whose admins are locked out. The ledger records it.",
              .examples = "capgate token first-admin admin@example.com --database-url \"$URL\" > admin.token"},
             {0},

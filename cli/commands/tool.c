@@ -63,8 +63,8 @@ static Result test_published(Cli *cli, const Options *options, const Json *input
                       .inherit_environment = true, .fds = (ChildFd[]){{2, 2}}, .fd_count = 1};
     ChildOutput output;
     Json *line;
-    Bytes op = json_compact(arena, op_for(arena, cli->words.items[0], false, input));
-    TRY(child_run(cli->loop, arena, &plan, bytes_of(text_format(arena, "%s\n", op.data)), FOREVER, &output));
+    Bytes op = json_line(arena, op_for(arena, cli->words.items[0], false, input));
+    TRY(child_run(cli->loop, arena, &plan, op, FOREVER, &output));
     if (failed(json_parse(arena, output.out, &line)))
         return fail(REASON_UNAVAILABLE, "The run gave no result. %s", output.err.data);
     print_line(cli, line);

@@ -12,8 +12,6 @@
 #include "policy/lifecycle.h"
 #include "wire/seal.h"
 
-#define PROGRAM_MAX ((size_t)(256 * MIB))
-
 Result config_init(Arena *arena, const char *folder) {
     for (const EmbeddedFile *file = embedded_starter; file->path; file++)
         if (file_exists(path_join(arena, folder, file->path)))
@@ -86,11 +84,11 @@ static const char *reusable_build(Cli *cli, const Bundle *bundle) {
                *unsealed = NULL;
     Bytes build, program;
     Seal seal;
-    bool fits = path && succeeded(file_read(cli->arena, path, PROGRAM_MAX, &build)) &&
+    bool fits = path && succeeded(file_read(cli->arena, path, RUNNER_PROGRAM_MAX, &build)) &&
                 succeeded(seal_read(cli->arena, build, &seal)) &&
                 bytes_equal(seal.manifest.signature, bundle->envelope.signature) &&
                 succeeded(path_beside_self(cli->arena, "capgate-runner", &unsealed)) &&
-                succeeded(file_read(cli->arena, unsealed, PROGRAM_MAX, &program)) &&
+                succeeded(file_read(cli->arena, unsealed, RUNNER_PROGRAM_MAX, &program)) &&
                 bytes_equal(program, bytes_slice(build, 0, program.size));
     return fits && build_is_allowed(cli, &bundle->manifest, hash_of(build)) ? path : NULL;
 }

@@ -1,6 +1,6 @@
 /* Which recorded ops a draft would decide differently. */
 #include "base/map.h"
-#include "cli/config/history.h"
+#include "cli/config/recorded.h"
 #include "cli/print.h"
 
 typedef struct {
@@ -89,7 +89,7 @@ static Result replay_run(Cli *cli, Replay *replay, const char *run_id) {
     scoped.arena = arena;
     replay->config = *replay->draft;
     if (!replay->draft->manifest.document) {
-        TRY(history_config(&scoped, run_id, &replay->config));
+        TRY(recorded_config(&scoped, run_id, &replay->config));
         replay->config.policy = replay->draft->policy;
     }
     replay->arena = arena;
@@ -97,7 +97,7 @@ static Result replay_run(Cli *cli, Replay *replay, const char *run_id) {
     replay->labels = (Texts){0};
     replay->matches = map_new_in(arena);
     replay->runs++;
-    return history_each(&scoped, &replay->config, run_id, NULL, replay_op, replay);
+    return recorded_each(&scoped, &replay->config, run_id, NULL, replay_op, replay);
 }
 
 static Result replay_listed(Cli *cli, const Json *run, void *context) {
@@ -110,7 +110,7 @@ static Result replay_listed(Cli *cli, const Json *run, void *context) {
     return replay_run(cli, replay, id);
 }
 
-Result history_replay(Cli *cli, const Config *draft, const ReplayOrder *order, size_t *different) {
+Result recorded_replay(Cli *cli, const Config *draft, const ReplayOrder *order, size_t *different) {
     static const TableColumn columns[] = {{"RUN", "/runId"},          {"OP ID", "/opId"},
                                           {"OP", "/tool|/op"},        {"WAS", "/recorded/decision"},
                                           {"BY", "/recorded/ruleId"}, {"WOULD BE", "/draft/decision"},

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "cli/config/bundle.h"
-#include "cli/config/history.h"
+#include "cli/config/recorded.h"
 #include "cli/print.h"
 #include "policy/suggest.h"
 
@@ -109,13 +109,13 @@ static Result write_folder(Arena *arena, const char *folder, const Json *manifes
     return file_replace(path_join(arena, folder, "policy.json"), json_pretty(arena, bundle->policy), 0644);
 }
 
-Result history_suggest(Cli *cli, const Config *base, const char *run_id, bool broad, const char *out) {
+Result recorded_suggest(Cli *cli, const Config *base, const char *run_id, bool broad, const char *out) {
     Arena *arena = cli->arena;
     Suggesting suggesting = {
         *base, {arena, base->manifest, base->policy, broad}, json_new_array(arena), map_new_in(arena)};
     TRY(api_each(cli, api_path(cli, "/v1/events?type=network.denied&runId=%s", run_id), "events", 0,
                  gather_refusal, &suggesting));
-    TRY(history_each(cli, base, run_id, NULL, consider, &suggesting));
+    TRY(recorded_each(cli, base, run_id, NULL, consider, &suggesting));
     Bundle before = {.policy = (Json *)policy_document(base->policy),
                      .tools = tools_document(arena, base->tools),
                      .manifest = base->manifest};

@@ -118,10 +118,10 @@ Result deployment_write_context(const Deployment *deployment) {
         .token_file = context_path(cli, ADMIN_TOKEN_FILE),
         .database_url =
             postgres_url(cli->arena, deployment->ports.database, "postgres", password, "postgres"),
+        .ledger_key_file = context_path(cli, LEDGER_KEY_FILE ".pub"),
         .org = DEV_ORG,
     };
     Json *document = shape_encode(cli->arena, &context_shape, &context);
-    json_set_text(document, "ledgerKeyFile", context_path(cli, LEDGER_KEY_FILE ".pub"));
     return file_replace(path_join(cli->arena, deployment->folder, "context.json"),
                         json_pretty(cli->arena, document), 0600);
 }

@@ -9,7 +9,6 @@
 #include "cli/dev/programs.h"
 #include "cli/dev/records.h"
 #include "cli/dev/upkeep.h"
-#include "cli/inspector.h"
 #include "cli/print.h"
 #include "sandbox/readiness/namespaces.h"
 
@@ -72,7 +71,7 @@ static void say_ready(const Deployment *deployment) {
     json_set_text(line, "runnerUrl", loopback_url(cli->arena, deployment->ports.machine));
     json_set_text(line, "directory", deployment->folder);
     Json *link = NULL;
-    if (!deployment->name && succeeded(inspector_link(cli, &link)))
+    if (!deployment->name && succeeded(api_sign_in_link(cli, &link)))
         json_set(line, "inspectorUrl", json_get(link, "url"));
     print_outcome(cli, line, "ready at %s, with its files in %s", api_url, deployment->folder);
     if (link && !cli->json)

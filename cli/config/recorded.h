@@ -25,11 +25,11 @@ typedef struct {
 
 typedef Result RecordedFunction(Cli *cli, const Recorded *recorded, void *context);
 /* Oldest first; all of the run's unless `op_id` is given. cli->arena is a page's meanwhile. */
-MUST_USE Result history_each(Cli *cli, const Config *config, const char *run_id, const char *op_id,
-                             RecordedFunction *function, void *context);
+MUST_USE Result recorded_each(Cli *cli, const Config *config, const char *run_id, const char *op_id,
+                              RecordedFunction *function, void *context);
 Facts recorded_facts(Arena *arena, const Config *config, const Recorded *recorded);
 /* The manifest, policy and tools that a run had. Its `folder` is NULL. */
-MUST_USE Result history_config(Cli *cli, const char *run_id, Config *config);
+MUST_USE Result recorded_config(Cli *cli, const char *run_id, Config *config);
 
 typedef struct {
     Texts run_ids; /* empty: the specialist's newest runs */
@@ -38,8 +38,8 @@ typedef struct {
 } ReplayOrder;
 
 /* Prints each op that the draft would decide differently, and counts them. */
-MUST_USE Result history_replay(Cli *cli, const Config *draft, const ReplayOrder *order, size_t *different);
+MUST_USE Result recorded_replay(Cli *cli, const Config *draft, const ReplayOrder *order, size_t *different);
 /* Prints the changes to `base` that would have allowed the run's denied ops. With `out`, writes that folder.
  */
-MUST_USE Result history_suggest(Cli *cli, const Config *base, const char *run_id, bool broad,
-                                const char *out);
+MUST_USE Result recorded_suggest(Cli *cli, const Config *base, const char *run_id, bool broad,
+                                 const char *out);

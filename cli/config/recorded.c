@@ -1,4 +1,4 @@
-#include "cli/config/history.h"
+#include "cli/config/recorded.h"
 
 #include "cli/config/bundle.h"
 
@@ -38,8 +38,8 @@ static Result visit(Cli *cli, const Json *row, void *context) {
     return visitor->function(cli, &recorded, visitor->context);
 }
 
-Result history_each(Cli *cli, const Config *config, const char *run_id, const char *op_id,
-                    RecordedFunction *function, void *context) {
+Result recorded_each(Cli *cli, const Config *config, const char *run_id, const char *op_id,
+                     RecordedFunction *function, void *context) {
     const char *path = api_query(cli, api_path(cli, "/v1/runs/%s/decisions", run_id), "opId", op_id);
     path = api_query(cli, path, "paths", policy_tests_workspace_paths(config->policy) ? "true" : NULL);
     return api_each(cli, path, "decisions", 0, visit, &(Visitor){function, context});
@@ -57,7 +57,7 @@ Facts recorded_facts(Arena *arena, const Config *config, const Recorded *recorde
     return facts;
 }
 
-Result history_config(Cli *cli, const char *run_id, Config *config) {
+Result recorded_config(Cli *cli, const char *run_id, Config *config) {
     Json *reply = NULL;
     Bundle bundle;
     TRY(api_get(cli, api_path(cli, "/v1/runs/%s", run_id), &reply));
