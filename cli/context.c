@@ -3,6 +3,7 @@
 #include "base/file.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const Field context_fields[] = {
     {TEXT_FIELD("apiUrl", Context, api_url), .required = true},
@@ -31,6 +32,8 @@ Result context_load(Cli *cli, const Context **context) {
     TRY(read);
     Context *loaded = NEW(cli->arena, Context);
     TRY(in_context(shape_parse(cli->arena, &context_shape, text, loaded), "%s", path));
+    if (text_ends_with(loaded->api_url, "/"))
+        loaded->api_url = text_from(cli->arena, (Bytes){loaded->api_url, strlen(loaded->api_url) - 1});
     const char *other_token = getenv("CAPGATE_TOKEN_FILE");
     loaded->ca_file = context_path(cli, loaded->ca_file);
     loaded->token_file = other_token && *other_token ? other_token : context_path(cli, loaded->token_file);

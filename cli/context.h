@@ -6,7 +6,7 @@
 #include "wire/shape.h"
 
 typedef struct {
-    const char *api_url;         /* the people listener */
+    const char *api_url;         /* the people listener; once loaded, with no slash at its end */
     const char *runner_url;      /* the machine listener */
     const char *ca_file;         /* NULL trusts the system's authorities */
     const char *token_file;      /* CAPGATE_TOKEN_FILE overrides it, to act as another person */

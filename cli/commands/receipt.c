@@ -1,11 +1,9 @@
 /* capgate receipt: proof of one op. */
 #include "ledger/receipt.h"
-#include "base/file.h"
 #include "cli/api.h"
+#include "cli/config/source.h"
 #include "cli/print.h"
 #include "cli/proof.h"
-
-#include <unistd.h>
 
 typedef struct {
     bool with_contents;
@@ -32,10 +30,7 @@ static Result verify(Cli *cli, void *given) {
     Bytes text;
     Receipt receipt;
     TRY(ledger_keys(cli, options->keys, &keys));
-    if (text_equal(path, "-"))
-        TRY(fd_read_all(cli->arena, STDIN_FILENO, (size_t)GIB, &text));
-    else
-        TRY(file_read_text(cli->arena, path, (size_t)GIB, &text));
+    TRY(source_read(cli->arena, path, (size_t)GIB, &text));
     TRY(in_context(shape_parse(cli->arena, &receipt_shape, text, &receipt), "this is not a receipt"));
     TRY(receipt_verify(cli->arena, &receipt, keys));
 

@@ -15,13 +15,15 @@ static Result subject_of(Cli *cli, const char *kind, const char **subject) {
     const char *given = *subject = cli->words.items[0];
     if (text_equal(kind, "token") || text_equal(kind, "manifest") || !file_exists(given))
         return ok();
-    Bytes content;
-    TRY(file_read(cli->arena, given, (size_t)GIB, &content));
     if (text_equal(kind, "key")) {
         PublicKey key;
-        TRY(in_context(public_key_parse(content, &key), "%s", given));
+        TRY(public_key_load(given, &key));
         *subject = text_copy(cli->arena, key_id(key).text);
-    } else if (text_equal(kind, "certificate")) {
+        return ok();
+    }
+    Bytes content;
+    TRY(file_read(cli->arena, given, (size_t)GIB, &content));
+    if (text_equal(kind, "certificate")) {
         Certificate certificate;
         TRY(in_context(certificate_parse(cli->arena, content, &certificate), "%s", given));
         *subject = text_copy(cli->arena, hash_text(certificate.fingerprint).text);

@@ -4,16 +4,17 @@
 
 #include <unistd.h>
 
+Result source_read(Arena *arena, const char *path, size_t limit, Bytes *text) {
+    if (!text_equal(path, "-"))
+        return file_read_text(arena, path, limit, text);
+    Bytes saved;
+    TRY(fd_read_all(arena, STDIN_FILENO, limit, &saved));
+    return text_from_saved(arena, saved, text);
+}
+
 Result source_load(Arena *arena, const char *path, Source *source) {
-    bool piped = text_equal(path, "-");
-    *source = (Source){.path = piped ? "stdin" : path};
-    if (piped) {
-        Bytes saved;
-        TRY(fd_read_all(arena, STDIN_FILENO, JSON_BODY_MAX, &saved));
-        TRY(text_from_saved(arena, saved, &source->text));
-    } else {
-        TRY(file_read_text(arena, path, JSON_BODY_MAX, &source->text));
-    }
+    *source = (Source){.path = text_equal(path, "-") ? "stdin" : path};
+    TRY(source_read(arena, path, JSON_BODY_MAX, &source->text));
     return in_context(json_parse(arena, source->text, &source->json), "%s", source->path);
 }
 

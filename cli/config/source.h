@@ -17,3 +17,6 @@ const char *source_place(Arena *arena, const Source *source, const Json *value);
 /* Puts the place of *culprit before a failure's message. It is read only now, so the call that sets it can be
  * the argument. */
 MUST_USE Result source_blame(const Source *source, const Json *const *culprit, Result result);
+
+/* Only the text, as an editor or a shell saved it. `path` may be - for stdin. */
+MUST_USE Result source_read(Arena *arena, const char *path, size_t limit, Bytes *text);
