@@ -89,7 +89,9 @@ static Result inherited_print(Lines *lines, Run *run) {
         TRY(run_call(run, arena, (RemoteCall){"GET", op_route(arena, id, "?waitMs=0")}, &result));
         if (result_status(result) == STATUS_AWAITING_APPROVAL)
             result_announce_approval(result);
-        result_print(lines, op_await(run, arena, result, lines->until));
+        result = op_await(run, arena, result, lines->until);
+        json_set_bool(result, "inherited", true);
+        result_print(lines, result);
     }
     return ok();
 }

@@ -1,8 +1,9 @@
-"""What each route answers. Requests come from the gateway's field tables; replies are built by hand there, so
+"""What each route answers. Requests come from the gateway's field tables; replies have no such tables, so
 they are described here, and the tests hold real ones to this.
 
 An object is a list of `name:type`, where `name?` may be absent and the default type is a string. A type is
-int, bool, time, hash, any, object, `a|b` for a choice, `[type]` for a list, or the name of another object.
+int, bool, time, hash, any, object, `a|b` for a choice, `[type]` for a list, or the name of another object;
+`A/B` is either of two. An object whose list has `...` may hold further members.
 """
 
 ROLE = "admin|ops|expert|auditor|provisioner"

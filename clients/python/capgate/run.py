@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 from weakref import WeakSet
@@ -10,7 +10,7 @@ from weakref import WeakSet
 from . import transfers
 from .errors import RunError, checked
 from .results import Artifact, Content, File, Page, Process, Reply, Result
-from .runner import Build, Command, Path, Runner, flags
+from .runner import Build, Command, Path, Runner, flags, present
 
 INLINE_MAX = 1024 * 1024
 
@@ -18,10 +18,6 @@ Network = Literal["off", "proxy-only", "allowlist", "full"]
 Action = Literal[
     "navigate", "click", "type", "select", "press", "wait", "read", "screenshot", "submit", "close"
 ]
-
-
-def present(members: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in members.items() if value is not None}
 
 
 class Run:
@@ -68,7 +64,7 @@ class Run:
         argv += [f"--in-sensitive={os.fspath(path)}" for path in sensitive_inputs]
         self._runner = Runner(argv, parse_float)
         self._closed = False
-        self._streams: WeakSet[Generator[bytes, None, None]] = WeakSet()
+        self._streams: WeakSet[transfers.Download] = WeakSet()
         try:
             self.id: str = self.show()["id"]
         except BaseException:
@@ -179,11 +175,12 @@ class Run:
         method: str | None = None,
         headers: Mapping[str, str] | None = None,
         body: Any = None,
+        request_ref: Artifact | None = None,
         id: str | None = None,
     ) -> Reply:
         """Give `profile` and `path`, or `url`. A body of text or bytes goes as it is, any other as JSON."""
         sent = {"bodyBase64": base64.b64encode(body).decode()} if isinstance(body, bytes) else {"body": body}
-        target = {"profile": profile, "path": path, "url": url}
+        target = {"profile": profile, "path": path, "url": url, "requestRef": request_ref and request_ref.id}
         return Reply(self._op("http_request", id, method=method, headers=headers, **target, **sent))
 
     def browser_step(
@@ -193,16 +190,16 @@ class Run:
         url: str | None = None,
         selector: str | None = None,
         text: str | None = None,
+        accept_dialog: bool | None = None,
         session_id: str | None = None,
         requires_approval: bool | None = None,
         timeout_ms: int | None = None,
         id: str | None = None,
     ) -> Page:
         """One step in the run's browser."""
+        step = {"url": url, "selector": selector, "text": text, "acceptDialog": accept_dialog}
         more = {"sessionId": session_id, "requiresApproval": requires_approval, "timeoutMs": timeout_ms}
-        return Page(
-            self._op("browser_step", id, action=action, url=url, selector=selector, text=text, **more)
-        )
+        return Page(self._op("browser_step", id, action=action, **step, **more))
 
     def upload(
         self, path: str | None, source: transfers.Source, *, sensitive: bool = False, executable: bool = False
@@ -219,7 +216,7 @@ class Run:
         request = {"artifact": source.id} if isinstance(source, Artifact) else {"path": source}
         stream = transfers.download(self._open(), request)
         self._streams.add(stream)
-        return stream
+        return transfers.whole(stream)
 
     def download(self, source: str | Artifact, target: Path | transfers.Writable) -> None:
         """Streams one into a local file, which it replaces atomically, or into a binary file object."""

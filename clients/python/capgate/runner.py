@@ -21,8 +21,12 @@ Line = dict[str, Any]
 log = logging.getLogger("capgate")
 
 
+def present(members: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if value is not None}
+
+
 def flags(values: Mapping[str, Any]) -> list[str]:
-    return [f"--{name}={value}" for name, value in values.items() if value is not None]
+    return [f"--{name}={value}" for name, value in present(values).items()]
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,14 @@ def encode(value: Any) -> str:
     return json.dumps(value, allow_nan=False, ensure_ascii=False)
 
 
+def integer(digits: str) -> int | Decimal:
+    """int() refuses thousands of digits, and a vendor may send them."""
+    try:
+        return int(digits)
+    except ValueError:
+        return Decimal(digits)
+
+
 class Runner:
     def __init__(self, argv: Sequence[str], parse_float: Callable[[str], Any]) -> None:
         self.transfers, theirs = socket.socketpair()
@@ -105,8 +117,8 @@ class Runner:
         try:
             with stream:
                 for text in stream:
-                    line = json.loads(text, parse_float=self._parse_float)
-                    if self._waiting:
+                    line = json.loads(text, parse_float=self._parse_float, parse_int=integer)
+                    if self._waiting and not line.get("inherited"):
                         self._waiting.popleft().set_result(line)
                     else:
                         self.unasked.append(line)

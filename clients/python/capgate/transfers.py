@@ -10,8 +10,8 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol, runtime_checkable
 
-from .errors import Failed, checked
-from .runner import Path, Runner
+from .errors import Failed, RunError, checked
+from .runner import Path, Runner, present
 
 ASK, FILE, WHOLE = 1, 2, 3
 HEADER = struct.Struct("=4I")
@@ -31,6 +31,7 @@ class Writable(Protocol):
 
 
 Source = Path | bytes | Readable | Iterable[bytes]
+Download = Generator[bytes, None, bool]
 
 
 def send(to: socket.socket, kind: int, body: bytes = b"", *fds: int) -> None:
@@ -41,7 +42,7 @@ def send(to: socket.socket, kind: int, body: bytes = b"", *fds: int) -> None:
 
 @contextmanager
 def asking(runner: Runner, request: dict[str, Any]) -> Iterator[socket.socket]:
-    body = json.dumps({name: value for name, value in request.items() if value is not None}).encode()
+    body = json.dumps(present(request)).encode()
     if len(body) > REQUEST_MAX:
         raise Failed({"status": "failed", "reason": "too_large", "message": "the path is too long"})
     ours, theirs = socket.socketpair()
@@ -107,7 +108,7 @@ def upload(runner: Runner, request: dict[str, Any], source: Source) -> dict[str,
         return reply(runner, talk)
 
 
-def download(runner: Runner, request: dict[str, Any]) -> Generator[bytes, None, None]:
+def download(runner: Runner, request: dict[str, Any]) -> Download:
     with asking(runner, {"action": "download", **request}) as talk:
         reading, writing = os.pipe()
         with open(reading, "rb", buffering=0) as pipe:
@@ -116,6 +117,13 @@ def download(runner: Runner, request: dict[str, Any]) -> Generator[bytes, None, 
             while piece := pipe.read(PIECE_SIZE):
                 yield piece
         reply(runner, talk)
+    return True
+
+
+def whole(pieces: Download) -> Iterator[bytes]:
+    """A generator that was closed ends as quietly as one that finished, but returns nothing."""
+    if not (yield from pieces):
+        raise RunError("run_ended", "the run was closed before the stream had been read")
 
 
 def save(pieces: Iterable[bytes], target: Path | Writable) -> None:

@@ -95,6 +95,16 @@ def test_a_stream_left_half_read_holds_up_nothing(org):
         assert len(run.artifact_list()) == 1
 
 
+def test_a_stream_that_outlives_its_run_does_not_pass_for_whole(org):
+    with capgate.Run() as run:
+        run.upload("output/big", b"x" * (4 * MIB))
+        begun, untouched = run.stream("output/big"), run.stream("output/big")
+        assert next(begun)
+    for stream in (begun, untouched):
+        with pytest.raises(capgate.RunError):
+            list(stream)
+
+
 def test_op_lines_cannot_ask_for_a_transfer(org, tmp_path):
     with capgate.Run() as run:
         assert run.submit({"action": "upload", "path": "input/x"})["status"] == "denied"

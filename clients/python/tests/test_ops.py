@@ -104,6 +104,23 @@ def test_an_op_waits_for_a_person_and_a_detached_run_resumes(org):
     assert [(line["id"], line["status"]) for line in resumed.inherited] == [("asked", "ok")]
 
 
+def test_an_inherited_line_answers_no_new_op(org):
+    with capgate.Run(detach=True) as run, pytest.raises(capgate.Pending) as pending:
+        run.artifact_write("output/ask/b", "yes", id="asked")
+    with capgate.Run(resume=run.id, continuous=True) as resumed, ThreadPoolExecutor() as pool:
+        listing = pool.submit(resumed.submit, {"op": "artifact_list", "id": "new"})
+        command("approvals", "approve", pending.value.approval_id)
+        assert listing.result()["id"] == "new"
+    assert [line["id"] for line in resumed.inherited] == ["asked"]
+
+
+def test_an_integer_too_long_for_int_keeps_its_digits():
+    digits = "7" * 5000
+    runner = capgate.runner.Runner(["/bin/sh", "-c", f"read op; echo '{{\"n\":{digits}}}'"], float)
+    assert runner.ask({})["n"] == Decimal(digits)
+    runner.close(cancel=False)
+
+
 def test_vendor_calls_keep_the_digits_of_amounts(empty_org, mock, tmp_path):
     url = mock("nango", "key")
     headers = {"Provider-Config-Key": "quickbooks", "Connection-Id": "acme-books"}
