@@ -53,7 +53,9 @@ function evidenceView(evidence) {
       Memory: `${size(limits.memoryMaxBytes)} (${limits.enforcedBy.memory})`,
       Program: hash(evidence.executableHash),
       Image: hash(evidence.image),
-      Cleanup: badge(clean ? "ok" : "failed", clean ? "nothing remains" : "incomplete"),
+      Cleanup: evidence.sessionOpen
+        ? "when the browser closes"
+        : badge(clean ? "ok" : "failed", clean ? "nothing remains" : "incomplete"),
     }),
     fold("All the evidence", () => jsonBlock(evidence)),
   ];
@@ -87,7 +89,11 @@ export async function opView(summary, org, signal, reload) {
     op.message && note(op.reason ? "bad" : "plain", op.message),
     op.withheld && note("plain", "Your role may not read this op's request and result."),
     resolution &&
-      note("plain", `${resolution.resolvedBy} recorded that it ${words(resolution.outcome)}. `, resolution.comment),
+      note(
+        "plain",
+        `${resolution.resolvedBy} recorded that it ${words(resolution.outcome)}. `,
+        resolution.comment,
+      ),
     op.reason === "outcome_unknown" && !resolution && resolveActions(op, org, reload),
     facts({
       Op: h("code", op.id),

@@ -1,3 +1,4 @@
+// What needs a person now, and how the deployment is doing.
 import { get, me } from "../lib/api.js";
 import { barList, columnPlot, linePlot } from "../lib/charts.js";
 import { h, withQuery } from "../lib/dom.js";

@@ -1,3 +1,4 @@
+// The runs, newest first.
 import { get } from "../lib/api.js";
 import { ago, between, count } from "../lib/format.js";
 import {

@@ -1,3 +1,4 @@
+// Signing in.
 import { get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { failure, loaded } from "../lib/widgets.js";

@@ -1,3 +1,4 @@
+// The workers, and draining them.
 import { get, holds, post } from "../lib/api.js";
 import { h, route } from "../lib/dom.js";
 import { ago } from "../lib/format.js";
