@@ -38,19 +38,19 @@ Test(approvals, pending_and_dispatched) {
     Receiver *vendor = receiver_start();
     apply_with_tools(stack, vendor, NULL, REFUND_RULE(""));
     Agent *agent = agent_start(stack);
-    double idle = process_threads(gateway_pid(stack));
+    double idle = process_threads(stack_pid(stack, "gateway"));
     TaskGroup group = {0};
     for (int i = 0; i < RUNS; i++)
         task_group_spawn(test_loop(), &group, fill_run, agent_start(stack));
     task_group_wait(test_loop(), &group);
     const char *pending = stack_sql(stack, "select count(*) from approvals where state = 'pending'");
     report_figure(&(Figure){format("gateway threads with %s approvals pending", pending), UNIT_COUNT,
-                            process_threads(gateway_pid(stack)), "idle", idle, .at_most = 1});
+                            process_threads(stack_pid(stack, "gateway")), "idle", idle, .at_most = 1});
 
     Person *here = person_new(stack, "here", TEXTS("expert"));
     report_figure(&(Figure){"approval to dispatch, median", UNIT_NANOSECONDS,
                             time_to_dispatch(agent, here, vendor), .at_most = 10e6});
-    Person *there = person_new(stack_second_gateway(stack), "there", TEXTS("expert"));
+    Person *there = person_new(stack_second_gateway(stack, (Texts){0}), "there", TEXTS("expert"));
     report_figure(&(Figure){"the same, approved at another gateway", UNIT_NANOSECONDS,
                             time_to_dispatch(agent, there, vendor), .at_most = 10e6});
 }

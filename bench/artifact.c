@@ -1,6 +1,7 @@
 /* A large artifact into a run and out again, beside PostgreSQL's COPY of the same bytes in the same chunks;
  * and the gateway's peak memory meanwhile. */
 #include "bench/support/measure.h"
+#include "bench/support/process.h"
 #include "store/blobs.h"
 #include "tests/support/agent.h"
 
@@ -121,13 +122,6 @@ static Timing through_copy(const Stack *stack, int fd, size_t chunks) {
     return timing;
 }
 
-static double gateway_peak_bytes(const Stack *stack) {
-    long pid = strtol(read_file(format("%s/pids/gateway", stack->directory)), NULL, 10);
-    const char *peak = strstr(read_file(format("/proc/%ld/status", pid)), "VmHWM:");
-    cr_assert_not_null(peak);
-    return strtod(peak + strlen("VmHWM:"), NULL) * (double)KIB;
-}
-
 static void report_rate(const char *work, double size, double our_ns, double their_ns, double at_least) {
     report_figure(&(Figure){format("a %.0f MiB artifact %s", size / (double)MIB, work), UNIT_BYTES_PER_SECOND,
                             size * 1e9 / our_ns, "COPY", size * 1e9 / their_ns, .at_least = at_least});
@@ -148,6 +142,6 @@ Test(artifact, in_and_out) {
                             size * 1e9 / ours.out_ns, "SHA-256 alone", size * 1e9 / hashing_ns(chunks)});
     report_rate("out, not hashed by the client", size, ours.unchecked_ns, theirs.out_ns, 0);
     report_rate("in and out", size, ours.in_ns + ours.out_ns, theirs.in_ns + theirs.out_ns, 0.5);
-    report_figure(&(Figure){"the gateway's peak memory meanwhile", UNIT_BYTES, gateway_peak_bytes(stack),
-                            .at_most = 64e6});
+    report_figure(&(Figure){"the gateway's peak memory meanwhile", UNIT_BYTES,
+                            process_peak_bytes(stack_pid(stack, "gateway")), .at_most = 64e6});
 }

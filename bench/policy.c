@@ -246,7 +246,8 @@ Test(policy, over_tls) {
     report_figure(&(Figure){"dry-run decisions over TLS, 100 rules", UNIT_PER_SECOND, ours, "OPA", theirs,
                             .at_least = 2});
     report_figure(&(Figure){"the gateway's peak memory meanwhile", UNIT_BYTES,
-                            process_peak_bytes(gateway_pid(stack)), "OPA", their_bytes, .at_most = 1});
+                            process_peak_bytes(stack_pid(stack, "gateway")), "OPA", their_bytes,
+                            .at_most = 1});
     report_figure(&(Figure){"denied ops, each durably recorded", UNIT_PER_SECOND, denied_rate(stack),
                             "OPA, unrecorded", theirs, .at_least = 0.5});
 }

@@ -1,6 +1,7 @@
 /* A thousand runners, each with its own certificate, open connection and run: the gateway's memory, and how
  * long after a revocation is sent the last of them has been refused. */
 #include "bench/support/measure.h"
+#include "bench/support/process.h"
 #include "tests/support/visitor.h"
 
 #include <stdlib.h>
@@ -93,8 +94,7 @@ Test(runners, a_thousand_at_once) {
         strtod(stack_sql(stack, "select max(ended_at) - (select revoked_at from revocations) from runs"),
                NULL);
 
-    long gateway = strtol(read_file(format("%s/pids/gateway", stack->directory)), NULL, 10);
-    double peak = number_after(read_file(format("/proc/%ld/status", gateway)), "VmHWM:") * (double)KIB;
+    double peak = process_peak_bytes(stack_pid(stack, "gateway"));
     const char *crowd = format("%zu connected runners", fleet.wanted);
     report_figure(
         &(Figure){format("the gateway's peak memory with %s", crowd), UNIT_BYTES, peak, .at_most = 200e6});

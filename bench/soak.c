@@ -76,8 +76,7 @@ static void soak_for(Agent *agent, size_t ops, Footprint *footprints) {
     task_sleep(test_loop(), SETTLE_MS);
     const char *directory = agent->stack->directory;
     for (size_t i = 0; i < DAEMONS; i++)
-        footprints[i] = process_footprint(
-            (pid_t)strtol(read_file(format("%s/pids/%s", directory, daemons[i])), NULL, 10));
+        footprints[i] = process_footprint(stack_pid(agent->stack, daemons[i]));
     footprints[0].cgroups = cgroups_beside(soak.cgroup);
     footprints[0].folders = (int64_t)entries_of(format("%s/supervisor/work", directory)).count;
 }

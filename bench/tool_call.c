@@ -1,6 +1,7 @@
 /* A reading tool_call beside nginx adding the same header for the same vendor: the latency that
  * each adds, against one durable insert; and the memory that each needs for many slow calls at once. */
 #include "bench/support/measure.h"
+#include "bench/support/process.h"
 #include "certs/authority.h"
 #include "cli/dev/ports.h"
 #include "net/server.h"
@@ -154,7 +155,7 @@ static void compare_latency(const Stack *stack, const char *scheme, Caller calle
                                 "nginx, unrecorded", samples_median(all[3].samples)});
 }
 
-static double peak_while_holding(Vendor *vendor, size_t count, long pid, TaskFunction *step, void *context) {
+static double peak_while_holding(Vendor *vendor, size_t count, pid_t pid, TaskFunction *step, void *context) {
     TaskGroup group = {0};
     for (size_t i = 0; i < count; i++) {
         task_group_spawn(test_loop(), &group, step, context);
@@ -163,9 +164,7 @@ static double peak_while_holding(Vendor *vendor, size_t count, long pid, TaskFun
     }
     signal_wake_all(&vendor->released);
     task_group_wait(test_loop(), &group);
-    const char *peak = strstr(read_file(format("/proc/%ld/status", pid)), "VmHWM:");
-    cr_assert_not_null(peak);
-    return strtod(peak + strlen("VmHWM:"), NULL) * (double)KIB;
+    return process_peak_bytes(pid);
 }
 
 static void compare(bool secure) {
@@ -191,7 +190,7 @@ static void compare(bool secure) {
     compare_latency(stack, vendor.scheme, caller_of(agent, "quick"), direct, nginx ? &proxied : NULL);
 
     size_t count = bench_rounds(1000);
-    long gateway = strtol(read_file(format("%s/pids/gateway", stack->directory)), NULL, 10);
+    pid_t gateway = stack_pid(stack, "gateway");
     double ours =
         peak_while_holding(&vendor, count, gateway, call_once, (Caller[]){caller_of(agent, "slow")});
     const char *work = format("%zu slow calls in flight (%s), peak memory", count, vendor.scheme);

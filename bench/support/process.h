@@ -3,6 +3,5 @@
 
 #include "tests/support/stack.h"
 
-pid_t gateway_pid(const Stack *stack);
 double process_threads(pid_t pid);
 double process_peak_bytes(pid_t pid);

@@ -55,18 +55,22 @@ Json *agent_claim(Agent *agent, const char *more) {
     return reply;
 }
 
-Json *agent_call(const Agent *agent, const char *method, const char *path, const char *body) {
-    RemoteCall call = {method,
-                       text_starts_with(path, "/v1") ? path : format("/v1/runs/%s%s", agent->run, path),
-                       bytes_of(body), .wait_ms = MINUTE_MS};
+Json *reply_or_problem(Remote *remote, const RemoteCall *call) {
     Json *reply = NULL;
-    Result result = remote_call(&agent->runner->remote, test_arena(), &call, &reply);
+    Result result = remote_call(remote, test_arena(), call, &reply);
     if (succeeded(result) && reply)
         return reply;
     reply = json_new_object(test_arena());
     json_set_text(reply, "problem", failed(result) ? reason_name(result.reason) : NULL);
     json_set_text(reply, "detail", failed(result) ? result.message : NULL);
     return reply;
+}
+
+Json *agent_call(const Agent *agent, const char *method, const char *path, const char *body) {
+    RemoteCall call = {method,
+                       text_starts_with(path, "/v1") ? path : format("/v1/runs/%s%s", agent->run, path),
+                       bytes_of(body), .wait_ms = MINUTE_MS};
+    return reply_or_problem(&agent->runner->remote, &call);
 }
 
 Json *agent_op(const Agent *agent, const char *op) {

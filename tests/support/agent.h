@@ -18,7 +18,9 @@ Agent *agent_start(const Stack *stack);
 /* `more` has further members of the claim (with ' for "), or is NULL. The run, or a problem as below. */
 Json *agent_claim(Agent *agent, const char *more);
 
-/* The reply; for a problem, {"problem": REASON, "detail": MESSAGE}. `body` is sent as it is, and may be NULL.
+/* The reply; for a problem, {"problem": REASON, "detail": MESSAGE}. */
+Json *reply_or_problem(Remote *remote, const RemoteCall *call);
+/* The same, as the agent. `body` is sent as it is, and may be NULL.
  * A path that does not start with /v1 is taken to be beneath the agent's run. */
 Json *agent_call(const Agent *agent, const char *method, const char *path, const char *body);
 /* These take an op with ' for ". One waits for its result or for a person to be needed; the other does not.

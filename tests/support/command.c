@@ -127,3 +127,10 @@ Ran background_finish(Background *background, int signal) {
     return ran_of(background->child.exit_code, buffer_take(&background->unread, test_arena()).data,
                   background_errors(background));
 }
+
+Texts texts_then(Texts first, Texts second) {
+    Texts all = {0};
+    for (size_t i = 0; i < first.count + second.count; i++)
+        PUSH(test_arena(), &all, i < first.count ? first.items[i] : second.items[i - first.count]);
+    return all;
+}

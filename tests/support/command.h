@@ -34,3 +34,5 @@ Json *background_json(Background *background);
 const char *background_errors(Background *background); /* its stderr so far */
 /* Closes its stdin, sends the signal unless it is 0, and waits. `out` is what had not been read. */
 Ran background_finish(Background *background, int signal);
+
+Texts texts_then(Texts first, Texts second);

@@ -108,18 +108,14 @@ Ran cutover_attest(const Cutover *cutover, Texts cosigners, Texts flags) {
         {"smoke-test", "smoke.json"},     {"github-token-file", "github.token"},
         {"github-ca-file", "github.pem"}, {"out", "attestation.json"},
     };
-    const char *start[] = {cutover->capgate, "cutover",  "attest",       "--json",
-                           "--repository",   REPOSITORY, "--github-url", cutover->github_url};
-    Texts argv = {0};
-    for (size_t i = 0; i < COUNT(start); i++)
-        PUSH(test_arena(), &argv, start[i]);
+    Texts argv = TEXTS(cutover->capgate, "cutover", "attest", "--json", "--repository", REPOSITORY,
+                       "--github-url", cutover->github_url);
+    argv = texts_copy(test_arena(), argv);
     for (size_t i = 0; i < COUNT(usual); i++)
         PUSH(test_arena(), &argv, format("--%s=%s", usual[i][0], cutover_file(cutover, usual[i][1])));
     for (size_t i = 0; i < cosigners.count; i++)
         PUSH(test_arena(), &argv, format("--cosignature=%s/%s.signed", cutover->folder, cosigners.items[i]));
-    for (size_t i = 0; i < flags.count; i++)
-        PUSH(test_arena(), &argv, flags.items[i]);
-    return run_program(argv, (Texts){0}, NULL);
+    return run_program(texts_then(argv, flags), (Texts){0}, NULL);
 }
 
 Texts cutover_trust(const Cutover *cutover) {
@@ -139,7 +135,7 @@ Stack *cutover_start_production(const Cutover *cutover) {
         TEXTS(cutover->capgate, "dev", "--dir", stack->directory, "--environment", "production"),
         cutover_trust(cutover));
     assert_mentions(background_line(stack->dev), "ready");
-    stack->context = json("%s", read_file(format("%s/context.json", stack->directory)));
+    stack_read_context(stack);
     const char *root = scratch_folder();
     assert_exit(
         run("sh", "-c", "cp -L --parents /usr/bin/true $(ldd /usr/bin/true | grep -o '/[^ ]*') \"$0\"", root),

@@ -1,4 +1,5 @@
 #include "tests/support/person.h"
+#include "tests/support/agent.h"
 
 #include <string.h>
 
@@ -26,14 +27,7 @@ Person *person_new(const Stack *stack, const char *name, Texts roles) {
 
 Json *person_call(Person *person, const char *method, const char *path, const char *body) {
     RemoteCall call = {method, path, bytes_of(body ? quoted("%s", body) : NULL), .wait_ms = MINUTE_MS};
-    Json *reply = NULL;
-    Result result = remote_call(&person->remote, test_arena(), &call, &reply);
-    if (succeeded(result) && reply)
-        return reply;
-    reply = json_new_object(test_arena());
-    json_set_text(reply, "problem", failed(result) ? reason_name(result.reason) : NULL);
-    json_set_text(reply, "detail", failed(result) ? result.message : NULL);
-    return reply;
+    return reply_or_problem(&person->remote, &call);
 }
 
 Ran person_command(const Person *person, const char *input, Texts arguments) {
@@ -42,16 +36,4 @@ Ran person_command(const Person *person, const char *input, Texts arguments) {
                              format("CAPGATE_ORG=%s", person->stack->org),
                              format("CAPGATE_TOKEN_FILE=%s", person->token_file)),
                        input);
-}
-
-Stack *stack_second_gateway(const Stack *stack) {
-    Stack *second = NEW(test_arena(), Stack);
-    *second = *stack;
-    second->dev = stack_background(stack, TEXTS("dev", "gateway"));
-    const char *line = background_line(second->dev), *before = "with its files in ";
-    assert_mentions(line, before);
-    second->directory = strstr(line, before) + strlen(before);
-    assert_ok(json_parse(test_arena(), bytes_of(read_file(format("%s/context.json", second->directory))),
-                         &second->context));
-    return second;
 }

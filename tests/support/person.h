@@ -17,6 +17,3 @@ Person *person_new(const Stack *stack, const char *name, Texts roles);
 Json *person_call(Person *person, const char *method, const char *path, const char *body);
 Ran person_command(const Person *person, const char *input, Texts arguments);
 #define person_runs(person, ...) person_command(person, NULL, TEXTS(__VA_ARGS__))
-
-/* Starts one more gateway beside the stack's, and returns a stack that talks to it. */
-Stack *stack_second_gateway(const Stack *stack);

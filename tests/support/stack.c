@@ -10,13 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-Texts texts_then(Texts first, Texts second) {
-    Texts all = {0};
-    for (size_t i = 0; i < first.count + second.count; i++)
-        PUSH(test_arena(), &all, i < first.count ? first.items[i] : second.items[i - first.count]);
-    return all;
-}
-
 static Texts command_line(Texts arguments) {
     return texts_then(TEXTS(build_path("cmd/capgate")), arguments);
 }
@@ -34,7 +27,7 @@ Background *stack_background(const Stack *stack, Texts arguments) {
     return background_start(command_line(arguments), aim_at(stack));
 }
 
-static void read_context(Stack *stack) {
+void stack_read_context(Stack *stack) {
     const char *text = read_file(format("%s/context.json", stack->directory));
     assert_ok(json_parse(test_arena(), bytes_of(text), &stack->context));
 }
@@ -65,7 +58,7 @@ Stack *stack_org(const char *manifest, const char *policy) {
     const char *id = new_id(test_arena(), "org");
     *stack = (Stack){format("%s/state", site_once("stack", start_shared)),
                      format("org-%s", id + strlen(id) - 10), scratch_folder()};
-    read_context(stack);
+    stack_read_context(stack);
     assert_exit(capgate(stack, "org", "create", stack->org), 0);
     stack_apply(stack, manifest, policy);
     return stack;
@@ -82,7 +75,7 @@ void stack_start(Stack *stack, Texts flags) {
     stack->dev = stack_background(stack, texts_then(TEXTS("dev"), flags));
     while (!text_starts_with(background_line(stack->dev), "ready"))
         continue;
-    read_context(stack);
+    stack_read_context(stack);
 }
 
 void stack_stop(Stack *stack, int signal) {
@@ -90,6 +83,30 @@ void stack_stop(Stack *stack, int signal) {
     stack->dev = NULL;
     if (signal != SIGKILL)
         assert_exit(ran, 0);
+}
+
+Stack *stack_second_gateway(const Stack *stack, Texts flags) {
+    Texts arguments = TEXTS("dev", "gateway");
+    for (size_t i = 0; i < flags.count; i++)
+        arguments = texts_then(arguments, TEXTS(format("--gateway-flag=%s", flags.items[i])));
+    Stack *second = NEW(test_arena(), Stack);
+    *second = *stack;
+    second->dev = stack_background(stack, arguments);
+    const char *line = background_line(second->dev), *before = "with its files in ";
+    assert_mentions(line, before);
+    second->directory = strstr(line, before) + strlen(before);
+    stack_read_context(second);
+    return second;
+}
+
+pid_t stack_pid(const Stack *stack, const char *daemon) {
+    pid_t pid = (pid_t)strtol(read_file(format("%s/pids/%s", stack->directory, daemon)), NULL, 10);
+    cr_assert(pid > 1, "no pid of the %s", daemon);
+    return pid;
+}
+
+void stack_signal(const Stack *stack, const char *daemon, int signal) {
+    cr_assert(kill(stack_pid(stack, daemon), signal) == 0, "the %s is not running", daemon);
 }
 
 void stack_apply(Stack *stack, const char *manifest, const char *policy) {

@@ -21,6 +21,13 @@ Stack *stack_private(Texts flags);
 const char *stack_directory(const char *folder);
 void stack_stop(Stack *stack, int signal);
 void stack_start(Stack *stack, Texts flags);
+/* Starts one more gateway beside the stack's, with these flags of its own, and returns a stack that talks to
+ * it. */
+Stack *stack_second_gateway(const Stack *stack, Texts flags);
+void stack_read_context(Stack *stack);
+/* `daemon` is "gateway", "worker", "supervisor" or "postgres". */
+pid_t stack_pid(const Stack *stack, const char *daemon);
+void stack_signal(const Stack *stack, const char *daemon, int signal);
 
 /* Writes stack->config and applies it. `manifest` holds the fields that differ from a development manifest
  * allowing the artifact ops and exec_argv of /usr/bin/{python3,true,cat}; a NULL policy allows every op.
@@ -48,4 +55,3 @@ Json *stack_await_event(const Stack *stack, const char *pattern, ...) PRINTF(2);
 const char *stack_sql(const Stack *stack, const char *sql);
 /* The content of a file that context.json names, such as "/caFile". */
 const char *stack_file(const Stack *stack, const char *pointer);
-Texts texts_then(Texts first, Texts second);

@@ -1,6 +1,7 @@
 #include "tests/support/supervised.h"
 
 #include "sandbox/shell/content.h"
+#include "tests/support/command.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -9,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NOBODY 65534
 #define PATIENCE_MS (5 * MINUTE_MS)
 
 static Supervised *last_started;
@@ -59,9 +59,7 @@ static void launch(Supervised *rig) {
     reachable_program(rig, "capgate-shell");
     Texts usual = TEXTS(reachable_program(rig, "capgate-supervisor"), "--socket", "socket", "--state-dir",
                         "state", "--grant-key", "grant.pub");
-    Texts argv = {0};
-    for (size_t i = 0; i < usual.count + rig->flags.count; i++)
-        PUSH(test_arena(), &argv, i < usual.count ? usual.items[i] : rig->flags.items[i - usual.count]);
+    Texts argv = texts_then(usual, rig->flags);
     AUTO_CLOSE int log = open(format("%s/log", rig->folder), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
     ChildPlan plan = {
         .argv = argv,
@@ -79,19 +77,12 @@ static void launch(Supervised *rig) {
     assert_eventually(answers(rig));
 }
 
-static Texts kept(Texts texts) {
-    Texts copy = {0};
-    for (size_t i = 0; i < texts.count; i++)
-        PUSH(test_arena(), &copy, texts.items[i]);
-    return copy;
-}
-
 Supervised *supervised_start(Texts flags, bool unprivileged) {
     Arena *arena = test_arena();
     Supervised *rig = last_started = NEW(arena, Supervised);
     *rig = (Supervised){
         .folder = scratch_folder(),
-        .flags = kept(flags),
+        .flags = texts_copy(arena, flags),
         .unprivileged = unprivileged && geteuid() == 0,
         .connects_as_nobody = unprivileged && geteuid() == 0,
         .key = signing_key_generate(arena),
@@ -101,7 +92,8 @@ Supervised *supervised_start(Texts flags, bool unprivileged) {
                   .environment = ENVIRONMENT_DEVELOPMENT,
                   .manifest_hash = hash_of(BYTES("manifest")),
                   .mode = SANDBOX_WORKSPACE_WRITE,
-                  .allowed_executables = kept(TEXTS("/usr/bin/python3", "/usr/bin/true", "/usr/bin/cat")),
+                  .allowed_executables =
+                      texts_copy(arena, TEXTS("/usr/bin/python3", "/usr/bin/true", "/usr/bin/cat")),
                   .limits = limits_default(arena),
                   .timeout_ms = PATIENCE_MS,
                   .max_output_bytes = MIB,
@@ -170,16 +162,11 @@ const char *supervised_file(const Supervised *rig, const char *path) {
     return entry ? ((const Bytes *)map_get(rig->blobs, hash_bytes(&entry->content_hash)))->data : NULL;
 }
 
-static int ascending(const void *left, const void *right) {
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 const char *supervised_paths(const Supervised *rig) {
     Texts paths = {0};
     for (MapCursor at = {0}; map_next(rig->files, &at);)
         PUSH(test_arena(), &paths, ((const WorkspaceEntry *)at.value)->path);
-    if (paths.count > 0)
-        qsort((void *)paths.items, paths.count, sizeof *paths.items, ascending);
+    texts_sort(paths);
     return texts_join(test_arena(), paths, " ");
 }
 

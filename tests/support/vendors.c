@@ -5,13 +5,8 @@
 #include <string.h>
 
 const char *mock_start(const char *name, const char *secret, Texts flags) {
-    Texts argv = {0};
-    PUSH(test_arena(), &argv, "/usr/bin/python3");
-    PUSH(test_arena(), &argv, "-B");
-    PUSH(test_arena(), &argv, source_path(format("tests/mocks/%s.py", name)));
-    PUSH(test_arena(), &argv, secret);
-    for (size_t i = 0; i < flags.count; i++)
-        PUSH(test_arena(), &argv, flags.items[i]);
+    Texts argv = texts_then(
+        TEXTS("/usr/bin/python3", "-B", source_path(format("tests/mocks/%s.py", name)), secret), flags);
     return background_line(background_start(argv, (Texts){0}));
 }
 

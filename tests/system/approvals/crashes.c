@@ -3,10 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-static void kill_gateway(void *context) {
-    const Stack *stack = context;
-    pid_t pid = (pid_t)strtol(read_file(format("%s/pids/gateway", stack->directory)), NULL, 10);
-    cr_assert(pid > 1 && kill(pid, SIGKILL) == 0);
+static void kill_gateway(void *stack) {
+    stack_signal(stack, "gateway", SIGKILL);
 }
 
 /* Holds the next transaction that makes this change just before it, so that the kill lands on that very step.
@@ -97,7 +95,7 @@ Test(crashes, everything_restarts_and_another_gateway_takes_the_approval) {
     stack_stop(stack, SIGTERM);
     stack_start(stack, (Texts){0});
 
-    Stack *other = stack_second_gateway(stack);
+    Stack *other = stack_second_gateway(stack, (Texts){0});
     assert_json(capgate(other, "approvals", "list").lines, "[{'id':'%s'}]", id);
     assert_exit(capgate(other, "approvals", "approve", id), 0);
     assert_json(agent_await(agent, "refund"), "{'status':'ok','approvalId':'%s'}", id);

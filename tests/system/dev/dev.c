@@ -17,10 +17,6 @@ static const char *file_of(const Stack *stack, const char *name) {
     return read_file(path_join(test_arena(), stack->directory, name));
 }
 
-static pid_t pid_of(const Stack *stack, const char *daemon) {
-    return (pid_t)strtol(file_of(stack, format("pids/%s", daemon)), NULL, 10);
-}
-
 static void await_ready(Background *dev) {
     assert_mentions(background_line(dev), "ready at https://127.0.0.1:");
 }
@@ -44,9 +40,9 @@ Test(dev, comes_back_from_every_crash_with_its_data_and_ports) {
     assert_json(background_json(follower), "{'position':1}");
     pid_t killed[COUNT(daemons)];
     for (size_t i = 0; i < COUNT(daemons); i++)
-        cr_assert(kill(killed[i] = pid_of(stack, daemons[i]), SIGKILL) == 0);
+        cr_assert(kill(killed[i] = stack_pid(stack, daemons[i]), SIGKILL) == 0);
     for (size_t i = 0; i < COUNT(daemons); i++)
-        assert_eventually(pid_of(stack, daemons[i]) != killed[i]);
+        assert_eventually(stack_pid(stack, daemons[i]) != killed[i]);
     assert_eventually(capgate(stack, "runs").exit_code == 0);
     assert_works(stack);
 
@@ -61,7 +57,7 @@ Test(dev, comes_back_from_every_crash_with_its_data_and_ports) {
         cr_assert(json_same(background_json(follower), json_at(events, i)));
 
     for (size_t i = 0; i < COUNT(daemons); i++)
-        killed[i] = pid_of(stack, daemons[i]);
+        killed[i] = stack_pid(stack, daemons[i]);
     stack_stop(stack, SIGINT);
     for (size_t i = 0; i < COUNT(daemons); i++)
         cr_assert(kill(killed[i], 0) != 0, "the %s is still running", daemons[i]);
@@ -130,7 +126,7 @@ Test(dev, still_works_after_more_than_a_year_asleep_or_away) {
               "FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1",
               "ASAN_OPTIONS=verify_asan_link_order=0"));
     await_ready(stack->dev);
-    stack->context = json("%s", file_of(stack, "context.json"));
+    stack_read_context(stack);
     assert_renews(stack, sleep_for_400_days);
     assert_renews(stack, stay_off_for_400_days);
     assert_works(stack);

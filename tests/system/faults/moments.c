@@ -5,10 +5,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-static void kill_gateway(void *context) {
-    const Stack *stack = context;
-    pid_t pid = (pid_t)strtol(read_file(format("%s/pids/gateway", stack->directory)), NULL, 10);
-    cr_assert(pid > 1 && kill(pid, SIGKILL) == 0);
+static void kill_gateway(void *stack) {
+    stack_signal(stack, "gateway", SIGKILL);
 }
 
 static void write_under_a_dying_gateway(Stack *stack) {
@@ -171,7 +169,7 @@ Test(moments, a_cap_by_the_minute_holds_exactly_across_gateways) {
     Receiver *vendor = receiver_start();
     apply_with_tools(stack, vendor, NULL,
                      "{'id':'few','effect':'allow','when':{'tool':'crm_lookup'},'limit':{'perMinute':9}}");
-    Stack *second = stack_second_gateway(stack);
+    Stack *second = stack_second_gateway(stack, (Texts){0});
     /* Four runs, so that no run's lock puts the ops in line. */
     const Agent *agents[] = {agent_start(stack), agent_start(second), agent_start(stack),
                              agent_start(second)};

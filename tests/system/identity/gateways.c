@@ -7,22 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static Stack *add_gateway(const Stack *stack, Texts flags) {
-    Texts arguments = {0};
-    PUSH(test_arena(), &arguments, "dev");
-    PUSH(test_arena(), &arguments, "gateway");
-    for (size_t i = 0; i < flags.count; i++)
-        PUSH(test_arena(), &arguments, format("--gateway-flag=%s", flags.items[i]));
-    Stack *second = NEW(test_arena(), Stack);
-    *second = (Stack){format("%s/gateways/gateway-2", stack->directory), stack->org, stack->config,
-                      .dev = stack_background(stack, arguments)};
-    while (!text_starts_with(background_line(second->dev), "ready"))
-        continue;
-    assert_ok(json_parse(test_arena(), bytes_of(read_file(format("%s/context.json", second->directory))),
-                         &second->context));
-    return second;
-}
-
 /* No worker dials the second gateway, so this is an op that its manifest decides alone. */
 #define PROBE "{'op':'exec_argv','args':{'argv':['/usr/bin/id']}}"
 #define DECIDED "{'reason':'executable_not_allowed'}"
@@ -88,7 +72,7 @@ static void a_revoked_worker_stays_out(const Stack *here, const Stack *there) {
 Test(revocation, of_each_kind_refuses_the_next_request_on_another_gateways_open_connection) {
     Stack *here = stack_private((Texts){0});
     stack_apply(here, NULL, NULL);
-    Stack *there = add_gateway(here, (Texts){0});
+    Stack *there = stack_second_gateway(here, (Texts){0});
 
     Busy busy = busy_runner(there), bystander = busy_runner(there);
     Credential renewed;
@@ -184,10 +168,10 @@ Test(credentials, may_be_an_operators_own_and_change_without_a_restart) {
     const char *folder = scratch_folder();
     make_corporate_authority(here, folder);
     write_file(folder, "keys/old.pub", read_file(format("%s/manifest.key.pub", here->directory)));
-    Stack *there = add_gateway(here, TEXTS(format("--ca-certificate=%s/issuing.pem", folder),
-                                           format("--ca-key=%s/issuing.key", folder),
-                                           format("--client-authorities=%s/trusted.pem", folder),
-                                           format("--manifest-key=%s/keys", folder)));
+    Stack *there = stack_second_gateway(here, TEXTS(format("--ca-certificate=%s/issuing.pem", folder),
+                                                    format("--ca-key=%s/issuing.key", folder),
+                                                    format("--client-authorities=%s/trusted.pem", folder),
+                                                    format("--manifest-key=%s/keys", folder)));
     Busy busy = busy_runner(there);
     cr_assert_neq(visit_get(visitor_machine(here, busy.runner->credential), "/v1/manifest").status, 200);
     answer_with(visit_get(visitor_machine(there, issued_at(folder, busy.runner, wall_ms() + 30 * SECOND_MS)),
@@ -235,8 +219,7 @@ Test(shutdown, lets_a_running_op_finish_and_turns_new_work_away) {
                            python_op("import time; time.sleep(2)"))
                     .json,
                 "{'status':'running'}");
-    pid_t gateway = (pid_t)strtol(read_file(format("%s/pids/gateway", stack->directory)), NULL, 10);
-    cr_assert(gateway > 1 && kill(gateway, SIGTERM) == 0);
+    stack_signal(stack, "gateway", SIGTERM);
     assert_eventually(visit_get(busy.runner, "/v1/manifest").status != 200);
     assert_eventually(
         text_equal(stack_sql(stack, "select status, attempt from ops where id = 'slow'"), "ok|1"));

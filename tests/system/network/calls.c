@@ -117,11 +117,7 @@ Test(links, an_empty_pool_is_a_refusal_and_a_crash_frees_its_leases) {
     assert_json(agent_op(agent, "{'op':'exec_argv','args':{'argv':['/usr/bin/true']}}"), "{'status':'ok'}");
 
     /* It could have touched the outside, so it is not run again. */
-    int64_t pid = 0;
-    cr_assert(text_to_int(text_from(test_arena(), bytes_trim(bytes_of(read_file(
-                                                      format("%s/pids/supervisor", stack->directory))))),
-                          &pid));
-    cr_assert(kill((pid_t)pid, SIGKILL) == 0);
+    stack_signal(stack, "supervisor", SIGKILL);
     assert_json(agent_await(agent, "holder"), "{'status':'failed','reason':'outcome_unknown'}");
     for (int i = 0; i < 3; i++)
         assert_json(agent_op(agent, true_with_link), "{'status':'ok'}");
@@ -145,7 +141,7 @@ Test(links, work_for_an_ordinary_user) {
                                   TEXTS(format("HOME=%s", folder)));
     while (!text_starts_with(background_line(stack->dev), "ready"))
         continue;
-    stack->context = json("%s", read_file(format("%s/context.json", stack->directory)));
+    stack_read_context(stack);
     world_apply(stack, NULL, NULL);
     world_assert_contained(stack);
     stack_stop(stack, SIGTERM);

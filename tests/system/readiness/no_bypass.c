@@ -62,7 +62,7 @@ static long filters_of(const char *process) {
 Test(no_bypass, both_run_under_the_filter) {
     Stack *stack = stack_org(NULL, NULL);
     for (size_t i = 0; i < COUNT(daemons); i++) {
-        Bytes pid = bytes_trim(bytes_of(read_file(format("%s/pids/%s", stack->directory, daemons[i]))));
-        cr_assert_eq(filters_of(text_from(test_arena(), pid)), filters_of("self") + 1, "%s", daemons[i]);
+        const char *pid = format("%d", stack_pid(stack, daemons[i]));
+        cr_assert_eq(filters_of(pid), filters_of("self") + 1, "%s", daemons[i]);
     }
 }

@@ -128,11 +128,6 @@ Test(lifecycle, a_paused_run_outlives_its_runner_and_a_repeated_op_runs_once) {
     cr_assert_eq(count_matches(stack_events(stack, NULL), "{'type':'artifact.created','opId':'write'}"), 1);
 }
 
-static void gateway_kill(const Stack *stack) {
-    cr_assert_eq(
-        kill((pid_t)strtol(read_file(format("%s/pids/gateway", stack->directory)), NULL, 10), SIGKILL), 0);
-}
-
 Test(lifecycle, a_runner_renews_its_certificate_and_rides_out_a_gateway_restart) {
     Stack *stack = stack_private(TEXTS("--gateway-flag=--runner-certificate-lifetime=8s"));
     stack_apply(stack, NULL, NULL);
@@ -140,7 +135,7 @@ Test(lifecycle, a_runner_renews_its_certificate_and_rides_out_a_gateway_restart)
     const char *run_id = text_at(ask(runner, WRITE_OP), "/runId");
     task_sleep(test_loop(), 8 * SECOND_MS);
     /* The restart also forces a new handshake, which the first certificate would now fail. */
-    gateway_kill(stack);
+    stack_signal(stack, "gateway", SIGKILL);
     assert_json(ask(runner, READ_OP), "{'status':'ok','runId':'%s','result':{'content':'kept'}}", run_id);
     assert_exit(background_finish(runner, 0), 0);
 

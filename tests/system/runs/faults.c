@@ -3,11 +3,6 @@
 #include <signal.h>
 #include <stdlib.h>
 
-static void kill_daemon(const Stack *stack, const char *name) {
-    pid_t pid = (pid_t)strtol(read_file(format("%s/pids/%s", stack->directory, name)), NULL, 10);
-    cr_assert(pid > 1 && kill(pid, SIGKILL) == 0);
-}
-
 /* What a gateway that died leaves behind: a running op whose lease nobody renews. */
 static void orphan(const Agent *agent, const char *id, int attempt, bool external) {
     assert_json(agent_send(agent, id, TRUE_OP), "{'status':'queued'}");
@@ -59,7 +54,7 @@ Test(faults, an_op_has_one_result_whichever_daemon_dies_under_it) {
         const char *path = format("/ops?live=true&id=%s", daemons[i]);
         agent_call(agent, "POST", format("%s&waitMs=0", path), op);
         assert_mentions(shown(agent_call(agent, "GET", format("/ops/%s/output", daemons[i]), NULL)), "up");
-        kill_daemon(stack, daemons[i]);
+        stack_signal(stack, daemons[i], SIGKILL);
         agent_call(agent, "POST", path, op);
         assert_json(agent_await(agent, daemons[i]), "{'status':'ok'}");
     }

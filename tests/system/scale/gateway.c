@@ -146,25 +146,21 @@ Test(certificates, of_each_listener_change_without_a_restart_or_a_dropped_connec
     install(stack->directory, people, "ca.pem");
     install(format("%s/keys", stack->directory), people, "ca.key");
     authority_in(people);
-    Background *dev = stack_background(
-        stack, TEXTS("dev", "gateway", format("--gateway-flag=--tls-certificate=%s/gateway.pem", machine),
-                     format("--gateway-flag=--tls-key=%s/gateway.key", machine),
-                     format("--gateway-flag=--people-tls-certificate=%s/gateway.pem", people),
-                     format("--gateway-flag=--people-tls-key=%s/gateway.key", people)));
-    assert_mentions(background_line(dev), "ready");
-    Stack second = {format("%s/gateways/gateway-2", stack->directory)};
-    second.context = json("%s", read_file(format("%s/context.json", second.directory)));
-    const char *pid_file = format("%s/pids/gateway", second.directory), *pid = read_file(pid_file);
-    renew_listener(&second, people, text_at(second.context, "/apiUrl"));
-    renew_listener(&second, machine, text_at(second.context, "/runnerUrl"));
+    Stack *second =
+        stack_second_gateway(stack, TEXTS(format("--tls-certificate=%s/gateway.pem", machine),
+                                          format("--tls-key=%s/gateway.key", machine),
+                                          format("--people-tls-certificate=%s/gateway.pem", people),
+                                          format("--people-tls-key=%s/gateway.key", people)));
+    pid_t pid = stack_pid(second, "gateway");
+    renew_listener(second, people, text_at(second->context, "/apiUrl"));
+    renew_listener(second, machine, text_at(second->context, "/runnerUrl"));
 
-    const char *log = format("%s/logs/gateway.log", second.directory);
+    const char *log = format("%s/logs/gateway.log", second->directory);
     size_t logged = bytes_of(read_file(log)).size;
-    pid_t gateway = (pid_t)strtol(pid, NULL, 10);
-    cr_assert(gateway > 1 && kill(gateway, SIGHUP) == 0);
+    stack_signal(second, "gateway", SIGHUP);
     assert_eventually(mentions(read_file(log) + logged, "reloaded certificates"));
-    cr_assert_str_eq(read_file(pid_file), pid);
-    assert_exit(background_finish(dev, SIGTERM), 0);
+    cr_assert_eq(stack_pid(second, "gateway"), pid);
+    assert_exit(background_finish(second->dev, SIGTERM), 0);
 }
 
 static const char *credentials_left(const Stack *stack) {

@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void signal_daemon(const char *directory, const char *name, int number) {
-    pid_t pid = (pid_t)strtol(read_file(format("%s/pids/%s", directory, name)), NULL, 10);
-    cr_assert(pid > 1 && kill(pid, number) == 0);
-}
-
 static void start_live(const Agent *agent, const char *id, const char *code) {
     agent_call(agent, "POST", format("/ops?live=true&waitMs=0&id=%s", id), quoted("%s", python_op(code)));
     assert_mentions(shown(agent_call(agent, "GET", format("/ops/%s/output?waitMs=60000", id), NULL)), "up");
@@ -33,7 +28,7 @@ Test(faults, a_killed_worker_leaves_nothing_and_its_op_runs_again) {
     stack_apply(stack, NULL, NULL);
     Agent *agent = agent_start(stack);
     assert_json(agent_op(agent, TRUE_OP), "{'status':'ok'}");
-    pid_t supervisor = (pid_t)strtol(read_file(format("%s/pids/supervisor", stack->directory)), NULL, 10);
+    pid_t supervisor = stack_pid(stack, "supervisor");
     const char *mounts = format("/proc/%d/mountinfo", supervisor);
     const char *children = format("/proc/%d/task/%d/children", supervisor, supervisor);
     const char *work = format("%s/supervisor/work/*", stack->directory);
@@ -47,7 +42,7 @@ Test(faults, a_killed_worker_leaves_nothing_and_its_op_runs_again) {
               !text_equal(read_file(mounts), idle_mounts));
     const char *name = text_at(capgate(stack, "worker").lines, "/0/name");
     assert_exit(capgate(stack, "worker", "drain", name), 0);
-    signal_daemon(stack->directory, "worker", SIGKILL);
+    stack_signal(stack, "worker", SIGKILL);
     assert_eventually(!sleeper_is_running(code) && files_matching(work) == idle_work &&
                       text_equal(read_file(mounts), idle_mounts) &&
                       text_equal(read_file(children), idle_children));
@@ -75,7 +70,7 @@ Test(faults, sigterm_loses_no_op_and_a_lapsed_lease_kills_its_sandbox) {
         const char *waiting = format("behind-%s", daemons[i]);
         start_live(agent, daemons[i], "import time; print('up', flush=True); time.sleep(0.7)");
         agent_send(agent, waiting, TRUE_OP);
-        signal_daemon(stack->directory, daemons[i], SIGTERM);
+        stack_signal(stack, daemons[i], SIGTERM);
         assert_eventually(text_equal(text_at(agent_await(agent, waiting), "/status"), "ok"));
         assert_json(agent_await(agent, daemons[i]), "{'status':'ok'}");
         cr_assert_eq(attempt_of(agent, daemons[i]), 1);
@@ -83,9 +78,9 @@ Test(faults, sigterm_loses_no_op_and_a_lapsed_lease_kills_its_sandbox) {
 
     const char *code = sleeper_code();
     start_live(agent, "orphan", code);
-    signal_daemon(stack->directory, "gateway", SIGSTOP);
+    stack_signal(stack, "gateway", SIGSTOP);
     assert_eventually(!sleeper_is_running(code));
-    signal_daemon(stack->directory, "gateway", SIGCONT);
+    stack_signal(stack, "gateway", SIGCONT);
     agent_call(agent, "POST", "/ops/orphan/cancel", NULL);
     assert_json(agent_op(agent, TRUE_OP), "{'status':'ok'}");
     stack_stop(stack, SIGTERM);
@@ -127,18 +122,16 @@ Test(faults, behind_a_balancer_a_worker_serves_every_gateway_and_survives_one) {
     Stack *stack = stack_private((Texts){0});
     stack_apply(stack, NULL, NULL);
     assert_exit(capgate(stack, "worker", "drain", text_at(capgate(stack, "worker").lines, "/0/name")), 0);
-    Background *gateway = start_more(stack, TEXTS("dev", "gateway"));
-    Stack second = {format("%s/gateways/gateway-2", stack->directory)};
-    second.context = json("%s", read_file(format("%s/context.json", second.directory)));
+    Stack *second = stack_second_gateway(stack, (Texts){0});
     Background *balancer = background_start(
-        TEXTS("/usr/bin/python3", source_path("tests/mocks/balancer.py"), port_of(stack), port_of(&second)),
+        TEXTS("/usr/bin/python3", source_path("tests/mocks/balancer.py"), port_of(stack), port_of(second)),
         (Texts){0});
     Background *worker = start_more(
         stack, TEXTS("dev", "worker", format("--worker-flag=--gateway-url=%s", background_line(balancer))));
 
     /* One run, through each gateway in turn: each has its own idea of what the worker holds. */
     Agent *agent = agent_start(stack);
-    const char *urls[] = {text_at(stack->context, "/runnerUrl"), text_at(second.context, "/runnerUrl")};
+    const char *urls[] = {text_at(stack->context, "/runnerUrl"), text_at(second->context, "/runnerUrl")};
     for (int i = 0; i < 8; i++) {
         agent->runner->remote.url = urls[i % 2];
         assert_json(
@@ -148,13 +141,13 @@ Test(faults, behind_a_balancer_a_worker_serves_every_gateway_and_survives_one) {
     start_live(agent, "adopted",
                "import os, time; print('up', flush=True); time.sleep(1.5)\n"
                "open('output/count', 'w').write(str(len(os.listdir('output'))))");
-    signal_daemon(second.directory, "gateway", SIGKILL);
+    stack_signal(second, "gateway", SIGKILL);
     agent->runner->remote.url = urls[0];
     assert_json(agent_await(agent, "adopted"), "{'status':'ok','artifacts':[{'path':'output/count'}]}");
     cr_assert_eq(attempt_of(agent, "adopted"), 1);
     assert_json(agent_op(agent, "{'op':'artifact_read','args':{'path':'output/count'}}"),
                 "{'result':{'content':'9'}}");
     assert_exit(background_finish(worker, SIGTERM), 0);
-    assert_exit(background_finish(gateway, SIGTERM), 0);
+    assert_exit(background_finish(second->dev, SIGTERM), 0);
     stack_stop(stack, SIGTERM);
 }
