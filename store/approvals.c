@@ -108,7 +108,7 @@ static Result read_approval(Row row, Approval *approval) {
         .workspace_hash = row_hash(row, 5),
         .created_at = row_int(row, 7),
         .expires_at = row_int(row, 8),
-        .state = (ApprovalState)name_index(approval_state_names, row_text(row, 9)),
+        .state = (ApprovalState)row_enum(row, 9, approval_state_names),
         .reason = row_text(row, 10),
         .decided_at = row_int(row, 11),
         .op = row_text(row, 12),

@@ -302,3 +302,23 @@ Result blobs_sweep_uploads(Db *db, int64_t idle_ms, int64_t *removed) {
     }
     return ok();
 }
+
+Result blobs_get_unchunked(Db *db, Arena *arena, const char *org, const Blob *blobs, size_t count,
+                           Bytes *contents) {
+    STATEMENT(
+        unchunked_blobs,
+        "SELECT (SELECT content FROM blobs WHERE org = current_org() AND hash = wanted.hash "
+        "        AND size = wanted.size) "
+        "FROM unnest($1::bytea[], $2::bigint[]) WITH ORDINALITY wanted (hash, size, place) ORDER BY place");
+    Column hashes = {0}, sizes = {0};
+    for (size_t i = 0; i < count; i++) {
+        COLUMN_ADD(arena, &hashes, blobs[i].hash);
+        COLUMN_ADD(arena, &sizes, blobs[i].size);
+    }
+    Rows rows;
+    TRY(db_query(db, arena, org, &unchunked_blobs, PARAMS(hashes, sizes), &rows));
+    FOR_EACH_ROW(row, &rows) {
+        contents[row.index] = row_bytes(row, 0);
+    }
+    return ok();
+}

@@ -37,3 +37,7 @@ MUST_USE Result blob_read(BlobReader *reader, Bytes *piece);
 
 /* Removes, in every org, the chunks of uploads that have been silent for `idle_ms`. */
 MUST_USE Result blobs_sweep_uploads(Db *db, int64_t idle_ms, int64_t *removed);
+
+/* In one round trip, contents[i] for each blob that sits in its own row; absent for the others. */
+MUST_USE Result blobs_get_unchunked(Db *db, Arena *arena, const char *org, const Blob *blobs, size_t count,
+                                    Bytes *contents);

@@ -87,5 +87,8 @@ void tx_on_commit(Tx *tx, void (*function)(Db *db, const char *topic), const cha
 /* One statement as a whole transaction, in one round trip. */
 MUST_USE Result db_query(Db *db, Arena *arena, const char *org, const Statement *statement, Params params,
                          Rows *rows);
+/* The same, for the text in the first column of each row. */
+MUST_USE Result db_texts(Db *db, Arena *arena, const char *org, const Statement *statement, Params params,
+                         Texts *texts);
 /* The database's clock; now_ms() in SQL. */
 MUST_USE Result db_now(Db *db, int64_t *now_ms);

@@ -87,13 +87,7 @@ const char *events_topic(Arena *arena, const char *org) {
 }
 
 Result events_pending_orgs(Db *db, Arena *arena, Texts *orgs) {
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &find_pending_orgs, NO_PARAMS, &rows));
-    *orgs = (Texts){0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, orgs, row_text(row, 0));
-    }
-    return ok();
+    return db_texts(db, arena, NULL, &find_pending_orgs, NO_PARAMS, orgs);
 }
 
 Result events_sequence(Db *db, const char *org, int64_t limit, int64_t *moved) {

@@ -19,11 +19,8 @@ Result ledger_state(Db *db, Arena *arena, const char *org, LedgerState *state) {
 }
 
 Result ledger_orgs_behind(Db *db, Arena *arena, Texts *orgs) {
-    STATEMENT(find_orgs_behind, "SELECT ARRAY(SELECT orgs_awaiting_checkpoint())");
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &find_orgs_behind, NO_PARAMS, &rows));
-    *orgs = row_texts(rows_at(&rows, 0), 0);
-    return ok();
+    STATEMENT(find_orgs_behind, "SELECT orgs_awaiting_checkpoint()");
+    return db_texts(db, arena, NULL, &find_orgs_behind, NO_PARAMS, orgs);
 }
 
 Result ledger_epoch_pending(Db *db, const char *org, int64_t after, bool *pending) {
@@ -179,11 +176,8 @@ void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note) {
 }
 
 Result ledger_orgs_to_announce(Db *db, Arena *arena, int64_t interval_ms, Texts *orgs) {
-    STATEMENT(find_orgs_to_announce, "SELECT ARRAY(SELECT orgs_with_checkpoint_to_announce($1))");
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &find_orgs_to_announce, PARAMS(interval_ms), &rows));
-    *orgs = row_texts(rows_at(&rows, 0), 0);
-    return ok();
+    STATEMENT(find_orgs_to_announce, "SELECT orgs_with_checkpoint_to_announce($1)");
+    return db_texts(db, arena, NULL, &find_orgs_to_announce, PARAMS(interval_ms), orgs);
 }
 
 Result ledger_claim_announcement(Tx *tx, int64_t interval_ms, Bytes *note) {

@@ -109,7 +109,7 @@ Result sending_claim(Db *db, Arena *arena, const char *org, const char *webhook,
     TRY(json_parse(arena, row_bytes(row, 4), &data));
     sending->webhook = (Webhook){org,
                                  webhook,
-                                 (WebhookKind)name_index(webhook_kind_names, row_text(hook, 0)),
+                                 (WebhookKind)row_enum(hook, 0, webhook_kind_names),
                                  row_text(hook, 1),
                                  .allow_private_address = row_bool(hook, 2),
                                  .failures = row_int(hook, 3)};

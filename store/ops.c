@@ -171,13 +171,7 @@ Result ops_open(Tx *tx, const char *run_id, OpRecords *ops) {
 }
 
 Result ops_startable(Db *db, Arena *arena, const char *org, const char *run_id, Texts *ids) {
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_startable, PARAMS(run_id), &rows));
-    *ids = (Texts){0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, ids, row_text(row, 0));
-    }
-    return ok();
+    return db_texts(db, arena, org, &find_startable, PARAMS(run_id), ids);
 }
 
 Result ops_queue_moves(Tx *tx, const char *run_id, bool *moves) {

@@ -93,11 +93,8 @@ Result workspace_check_whole(Tx *tx, const char *run_id) {
 }
 
 Result retention_orgs(Db *db, Arena *arena, Texts *orgs) {
-    STATEMENT(find_retaining_orgs, "SELECT ARRAY(SELECT orgs_with_retention())");
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &find_retaining_orgs, NO_PARAMS, &rows));
-    *orgs = row_texts(rows_at(&rows, 0), 0);
-    return ok();
+    STATEMENT(find_retaining_orgs, "SELECT orgs_with_retention()");
+    return db_texts(db, arena, NULL, &find_retaining_orgs, NO_PARAMS, orgs);
 }
 
 #define RUNS_PAST(period, flag) \

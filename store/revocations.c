@@ -66,9 +66,6 @@ Result revocations_of_machine(Db *db, Arena *arena, const char *org, const char 
 }
 
 Result revocations_of_keys(Db *db, Arena *arena, const char *org, Texts key_ids, Texts *revoked) {
-    STATEMENT(check_keys, "SELECT ARRAY(SELECT id FROM unnest($1::text[]) id WHERE is_revoked('key', id))");
-    Rows rows;
-    TRY(db_query(db, arena, org, &check_keys, PARAMS(key_ids), &rows));
-    *revoked = row_texts(rows_at(&rows, 0), 0);
-    return ok();
+    STATEMENT(check_keys, "SELECT id FROM unnest($1::text[]) id WHERE is_revoked('key', id)");
+    return db_texts(db, arena, org, &check_keys, PARAMS(key_ids), revoked);
 }

@@ -1,6 +1,6 @@
 #include "store/row_json.h"
 
-Json *row_json(Row row, const Cell *cells) {
+static Json *row_json(Row row, const Cell *cells) {
     Arena *arena = row.rows->arena;
     Json *object = json_new_object(arena);
     for (size_t i = 0; cells[i].name; i++) {

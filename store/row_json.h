@@ -11,8 +11,7 @@ typedef struct {
     CellKind kind;
 } Cell;
 
-/* NULL columns are left out. */
-Json *row_json(Row row, const Cell *cells);
-/* Runs the statement in `org` and appends each row to `array`, in whose arena the rows are put. */
+/* Runs the statement in `org` and appends each row to `array`, in whose arena the rows are put. NULL columns
+ * are left out. */
 MUST_USE Result db_list(Db *db, const char *org, const Statement *statement, Params params, const Cell *cells,
                         Json *array);

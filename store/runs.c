@@ -257,3 +257,9 @@ Result runner_standing(Tx *tx, const char *runner_id, Hash manifest_hash, Runner
     *standing = (RunnerStanding){row_bool(row, 0), row_text(row, 1), row_int(row, 2)};
     return ok();
 }
+
+Result runs_still_active(Db *db, Arena *arena, const char *org, Texts ids, Texts *active) {
+    STATEMENT(active_runs_among,
+              "SELECT id FROM runs WHERE org = current_org() AND id = ANY ($1::text[]) AND ended_at IS NULL");
+    return db_texts(db, arena, org, &active_runs_among, PARAMS(ids), active);
+}

@@ -98,3 +98,6 @@ typedef struct {
     int64_t now;
 } RunnerStanding;
 MUST_USE Result runner_standing(Tx *tx, const char *runner_id, Hash manifest_hash, RunnerStanding *standing);
+
+/* Those of the org's runs that are still active. */
+MUST_USE Result runs_still_active(Db *db, Arena *arena, const char *org, Texts ids, Texts *active);

@@ -156,13 +156,7 @@ Result sealing_key_switch(Tx *tx, const char *key_id) {
 
 Result orgs_sealed_under_other_keys(Db *db, Arena *arena, const char *key_id, Texts *orgs) {
     STATEMENT(orgs_to_reseal, "SELECT orgs_sealed_under_other_keys($1)");
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &orgs_to_reseal, PARAMS(key_id), &rows));
-    *orgs = (Texts){0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, orgs, row_text(row, 0));
-    }
-    return ok();
+    return db_texts(db, arena, NULL, &orgs_to_reseal, PARAMS(key_id), orgs);
 }
 
 Result sealed_under_other_keys(Tx *tx, const char *key_id, StoredSecrets *secrets,

@@ -212,6 +212,17 @@ Result db_query(Db *db, Arena *arena, const char *org, const Statement *statemen
     return tx_commit(tx);
 }
 
+Result db_texts(Db *db, Arena *arena, const char *org, const Statement *statement, Params params,
+                Texts *texts) {
+    Rows rows;
+    TRY(db_query(db, arena, org, statement, params, &rows));
+    *texts = (Texts){0};
+    FOR_EACH_ROW(row, &rows) {
+        PUSH(arena, texts, row_text(row, 0));
+    }
+    return ok();
+}
+
 Result db_now(Db *db, int64_t *now_ms) {
     AUTO_ARENA Arena *arena = arena_new();
     Rows rows;

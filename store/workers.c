@@ -18,14 +18,6 @@ STATEMENT(check_in_gateway,
           "         WHERE id <> $1 AND seen_at < now_ms() - 10 * $2::bigint FOR UPDATE SKIP LOCKED)) "
           "SELECT id FROM gateways WHERE seen_at > now_ms() - $2::bigint UNION SELECT $1");
 STATEMENT(check_out_gateway, "DELETE FROM gateways WHERE id = $1");
-STATEMENT(active_runs_among,
-          "SELECT id FROM runs WHERE org = current_org() AND id = ANY ($1::text[]) AND ended_at IS NULL");
-STATEMENT(version_with_hash, "SELECT workspace_version FROM ops WHERE org = current_org() AND run_id = $1 "
-                             "AND number > 0 AND workspace_hash = $2 ORDER BY number DESC LIMIT 1");
-STATEMENT(unchunked_blobs,
-          "SELECT (SELECT content FROM blobs WHERE org = current_org() AND hash = wanted.hash "
-          "        AND size = wanted.size) "
-          "FROM unnest($1::bytea[], $2::bigint[]) WITH ORDINALITY wanted (hash, size, place) ORDER BY place");
 
 static Result require_enrolled(const Rows *rows, const char *name) {
     if (rows->affected == 0)
@@ -79,19 +71,8 @@ Result workers_list(Db *db, Arena *arena, StoredWorkers *workers) {
     return ok();
 }
 
-static Texts first_column(Arena *arena, const Rows *rows) {
-    Texts texts = {0};
-    FOR_EACH_ROW(row, rows) {
-        PUSH(arena, &texts, row_text(row, 0));
-    }
-    return texts;
-}
-
 Result gateways_check_in(Db *db, Arena *arena, const char *id, int64_t silence_ms, Texts *alive) {
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &check_in_gateway, PARAMS(id, silence_ms), &rows));
-    *alive = first_column(arena, &rows);
-    return ok();
+    return db_texts(db, arena, NULL, &check_in_gateway, PARAMS(id, silence_ms), alive);
 }
 
 Result gateways_check_out(Db *db, const char *id) {
@@ -100,34 +81,4 @@ Result gateways_check_out(Db *db, const char *id) {
     tx_set_timeout(tx, 1000);
     tx_queue(tx, &check_out_gateway, PARAMS(id), NULL);
     return tx_commit(tx);
-}
-
-Result runs_still_active(Db *db, Arena *arena, const char *org, Texts ids, Texts *active) {
-    Rows rows;
-    TRY(db_query(db, arena, org, &active_runs_among, PARAMS(ids), &rows));
-    *active = first_column(arena, &rows);
-    return ok();
-}
-
-Result workspace_version_of(Db *db, const char *org, const char *run_id, Hash hash, int64_t *version) {
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &version_with_hash, PARAMS(run_id, hash), &rows));
-    *version = rows.count ? row_int(rows_at(&rows, 0), 0) : 0;
-    return ok();
-}
-
-Result blobs_get_unchunked(Db *db, Arena *arena, const char *org, const Blob *blobs, size_t count,
-                           Bytes *contents) {
-    Column hashes = {0}, sizes = {0};
-    for (size_t i = 0; i < count; i++) {
-        COLUMN_ADD(arena, &hashes, blobs[i].hash);
-        COLUMN_ADD(arena, &sizes, blobs[i].size);
-    }
-    Rows rows;
-    TRY(db_query(db, arena, org, &unchunked_blobs, PARAMS(hashes, sizes), &rows));
-    FOR_EACH_ROW(row, &rows) {
-        contents[row.index] = row_bytes(row, 0);
-    }
-    return ok();
 }

@@ -92,3 +92,14 @@ void workspace_copy(Tx *tx, const char *from_run_id, const char *to_run_id) {
     tx_queue(tx, &copy_files, PARAMS(from_run_id, to_run_id), NULL);
     tx_queue(tx, &copy_sum, PARAMS(from_run_id, to_run_id), NULL);
 }
+
+Result workspace_version_of(Db *db, const char *org, const char *run_id, Hash hash, int64_t *version) {
+    STATEMENT(version_with_hash,
+              "SELECT workspace_version FROM ops WHERE org = current_org() AND run_id = $1 "
+              "AND number > 0 AND workspace_hash = $2 ORDER BY number DESC LIMIT 1");
+    AUTO_ARENA Arena *arena = arena_new();
+    Rows rows;
+    TRY(db_query(db, arena, org, &version_with_hash, PARAMS(run_id, hash), &rows));
+    *version = rows.count ? row_int(rows_at(&rows, 0), 0) : 0;
+    return ok();
+}

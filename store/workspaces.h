@@ -51,3 +51,7 @@ typedef struct {
  * changed. */
 MUST_USE Result workspace_merge(Tx *tx, const char *run_id, const WorkspaceMerge *merge, WorkspaceHead *head,
                                 Result *verdict);
+
+/* A version of the run's workspace that some op saw under this hash, or 0. */
+MUST_USE Result workspace_version_of(Db *db, const char *org, const char *run_id, Hash hash,
+                                     int64_t *version);

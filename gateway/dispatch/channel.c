@@ -2,6 +2,7 @@
 #include "gateway/dispatch/dispatch.h"
 
 #include "base/log.h"
+#include "store/runs.h"
 #include "store/workers.h"
 
 #define HEARTBEAT_BYTES_MAX ((size_t)(64 * MIB))

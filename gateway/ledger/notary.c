@@ -1,6 +1,7 @@
 #include "gateway/ledger/notary.h"
 
 #include "base/map.h"
+#include "base/task.h"
 
 #include <string.h>
 
@@ -12,8 +13,7 @@
 typedef struct {
     const char *origin; /* NULL before the first */
     Frontier tree;
-    bool busy;
-    Signal free;
+    Semaphore turn;
 } Seen;
 
 struct Notary {
@@ -171,12 +171,9 @@ Result notary_step(Notary *notary, const char *org, int64_t *behind) {
         seen = NEW(notary->arena, Seen);
         map_put(notary->seen, bytes_of(org), seen);
     }
-    while (seen->busy)
-        signal_wait(db_loop(notary->db), &seen->free, FOREVER);
-    seen->busy = true;
+    semaphore_enter(db_loop(notary->db), &seen->turn, 1);
     Result result = extend(notary, org, seen, behind);
-    seen->busy = false;
-    signal_wake_all(&seen->free);
+    semaphore_leave(&seen->turn);
     return result;
 }
 

@@ -1,12 +1,9 @@
 #include "gateway/auth/publications.h"
-#include "store/runs.h"
+#include "gateway/ops/access.h"
 
 static Result list(Request *request) {
-    const char *id = request_parameter(request, "run");
     Run run;
-    TRY(run_get(request->db, request->arena, request->org, id, &run));
-    if (request->caller.kind == CALLER_RUNNER && !text_equal(run.specialist, request->caller.specialist))
-        return fail(REASON_NOT_FOUND, "There is no run %s.", id);
+    TRY(request_run(request, request_parameter(request, "run"), &run));
     const Publication *publication;
     TRY(publication_get(request->gateway, request->arena, request->org, run.manifest_hash, &publication));
     Json *reply = json_new_object(request->arena);

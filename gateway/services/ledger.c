@@ -104,11 +104,7 @@ static Result start(Gateway *gateway, void *state) {
     TRY(in_context(signing_key_load(gateway->arena, ledger->key_source, &key), "--ledger-key"));
     PublicKeys trusted = {0};
     PUSH(gateway->arena, &trusted, key.public_key);
-    for (size_t i = 0; i < ledger->retired_keys.count; i++) {
-        PublicKey retired;
-        TRY(in_context(public_key_load(ledger->retired_keys.items[i], &retired), "--retired-ledger-key"));
-        PUSH(gateway->arena, &trusted, retired);
-    }
+    TRY(in_context(public_keys_load(gateway->arena, ledger->retired_keys, &trusted), "--retired-ledger-key"));
     ledger->gateway = gateway;
     ledger->notary = notary_new(gateway->arena, gateway->db, key, trusted);
     ledger->stalled = map_new_in(gateway->arena);
