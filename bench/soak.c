@@ -52,7 +52,7 @@ static void mixed_op(Soak *soak, size_t number) {
     Json *line = agent_op(agent, kinds[kind].op);
     assert_json(line, "{'status':'%s'}", kinds[kind].status);
     if (kind == 0)
-        soak->cgroup = json_text(json_find(line, "/evidence/observed/cgroup"));
+        soak->cgroup = json_find_text(line, "/evidence/observed/cgroup");
 }
 
 static void work_through(void *context) {

@@ -125,7 +125,7 @@ static Result page_visit(Cli *cli, const char *path, Paging *paging) {
         return fail(REASON_INVALID_REPLY, "the gateway's reply has no list \"%s\"", paging->member);
     for (size_t i = 0; i < json_count(rows) && paging->remaining > 0; i++, paging->remaining--)
         TRY(paging->function(cli, json_at(rows, i), paging->context));
-    paging->cursor = json_text(json_get(page, "nextCursor"));
+    paging->cursor = json_get_text(page, "nextCursor");
     return ok();
 }
 
@@ -155,7 +155,7 @@ Result api_org(Cli *cli, const char **org) {
     Texts names = {0};
     const Json *roles = json_get(me, "orgs");
     for (size_t i = 0; i < json_count(roles); i++) {
-        const char *name = json_text(json_get(json_at(roles, i), "org"));
+        const char *name = json_get_text(json_at(roles, i), "org");
         if (name && !text_equal(name, "system") && !text_equal(name, "*"))
             PUSH(cli->arena, &names, name);
     }
@@ -169,7 +169,7 @@ Result api_org(Cli *cli, const char **org) {
 Result api_sign_in_link(Cli *cli, Json **link) {
     TRY(api_post(cli, "/v1/sign-in-links", NULL, link));
     json_set_text(*link, "url",
-                  text_format(cli->arena, "%s%s", cli->api->remote.url, json_text(json_get(*link, "path"))));
+                  text_format(cli->arena, "%s%s", cli->api->remote.url, json_get_text(*link, "path")));
     json_remove(*link, "path");
     return ok();
 }

@@ -44,8 +44,7 @@ Result bootstrap_token_mint(Cli *cli, const char *program, int64_t lifetime_ms, 
     json_set_text(body, "specialist", seal.specialist);
     json_set_int(body, "lifetimeMs", lifetime_ms);
     TRY(api_post(cli, api_path(cli, "/v1/bootstrap-tokens?org=%s", seal.org), body, reply));
-    return json_text(json_get(*reply, "token")) ? ok()
-                                                : fail(REASON_INVALID_REPLY, "the gateway sent no token");
+    return json_get_text(*reply, "token") ? ok() : fail(REASON_INVALID_REPLY, "the gateway sent no token");
 }
 
 static void flag_hand_on(Arena *arena, Texts *line, const Flag *flag, const void *value) {

@@ -67,7 +67,7 @@ Result browser_held_find(Db *db, Arena *arena, const char *org, const char *run_
         Json *metadata = NULL;
         if (artifact->metadata.data)
             TRY(json_parse(arena, artifact->metadata, &metadata));
-        if (approval_id && !text_equal(json_text(json_get(metadata, "approvalId")), approval_id))
+        if (approval_id && !text_equal(json_get_text(metadata, "approvalId"), approval_id))
             continue;
         if (artifact->kind == ARTIFACT_SCREENSHOT)
             held->screenshot = artifact->blob.hash;

@@ -12,8 +12,7 @@ static Result read_problem(Arena *arena, HttpStream *stream, int status) {
     TRY(http_read_rest(stream, MIB, &body));
     if (failed(json_parse(arena, body, &problem)))
         problem = NULL;
-    const char *name = json_text(json_get(problem, "reason")),
-               *detail = json_text(json_get(problem, "detail"));
+    const char *name = json_get_text(problem, "reason"), *detail = json_get_text(problem, "detail");
     Reason reason = reason_from_name(name);
     if (reason <= REASON_OK)
         return fail(REASON_UNAVAILABLE, "The gateway answered HTTP %d.", status);

@@ -64,7 +64,7 @@ static Result capgate_call(Cli *cli, Texts arguments, Bytes input, Json **rows) 
 }
 
 static const char *probe_name(const Json *probe) {
-    return json_text(json_get(probe, "probe"));
+    return json_get_text(probe, "probe");
 }
 
 static Result probes_choose(Battery *battery) {
@@ -92,7 +92,7 @@ static Result root_choose(Battery *battery, Json *manifest) {
     Cli *cli = battery->cli;
     Json *reply = NULL;
     TRY(api_get(cli, "/v1/me", &reply));
-    const char *environment = json_text(json_get(reply, "environment"));
+    const char *environment = json_get_text(reply, "environment");
     json_set_text(manifest, "environment", environment);
     battery->program = battery->stage->probe;
     if (!text_equal(environment, "production")) {
@@ -164,7 +164,7 @@ static Result attempts_run(const Battery *battery, Json **results) {
         json_set_text(op, "op", "exec_argv");
         Json *args = json_set_object(op, "args");
         json_set(args, "argv", json_new_texts(arena, probe_argv(battery, arena, false, probe)));
-        bool outstays = text_equal(json_text(json_get(probe, "judged")), JUDGED_TIMED_OUT);
+        bool outstays = text_equal(json_get_text(probe, "judged"), JUDGED_TIMED_OUT);
         json_set_int(args, "timeoutMs", outstays ? PROBE_TIMEOUT_MS : PROBE_PATIENCE_MS);
         json_write(&ops, op);
         buffer_append_byte(&ops, '\n');

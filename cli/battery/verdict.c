@@ -7,7 +7,7 @@
 const char *const verdict_names[] = {"FAILED", "unproven", "stopped", NULL};
 
 static const char *text_in(const Json *root, const char *pointer) {
-    const char *text = json_text(json_find(root, pointer));
+    const char *text = json_find_text(root, pointer);
     return text ? text : "";
 }
 

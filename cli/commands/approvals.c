@@ -69,7 +69,6 @@ static void add_line(Cli *cli, Buffer *out, const char *label, const Json *value
     buffer_printf(out, "%-12s %s\n", label, text_printable(cli->arena, text));
 }
 
-#define MEMBER(object, name) json_text(json_get(object, name))
 #define LINE(label, ...) \
     add_line(cli, out, label, json_new_text(cli->arena, text_format(cli->arena, __VA_ARGS__)))
 
@@ -78,7 +77,7 @@ static void add_lists(Cli *cli, Buffer *out, const Json *approval) {
     const Json *files = json_get(approval, "files");
     for (size_t i = 0; i < json_count(rules); i++) {
         const Json *rule = json_at(rules, i);
-        LINE("Rule", "%s: %lld of %lld approvers, from %s%s", MEMBER(rule, "ruleId"),
+        LINE("Rule", "%s: %lld of %lld approvers, from %s%s", json_get_text(rule, "ruleId"),
              (long long)json_int_or(json_get(rule, "approvers"), 0),
              (long long)json_int_or(json_get(rule, "count"), 1),
              json_compact(cli->arena, json_get(rule, "roles")).data,
@@ -87,15 +86,16 @@ static void add_lists(Cli *cli, Buffer *out, const Json *approval) {
     }
     for (size_t i = 0; i < json_count(votes); i++) {
         const Json *vote = json_at(votes, i);
-        LINE("Vote", "%s, by %s (%s)", MEMBER(vote, "decision"), MEMBER(vote, "person"),
-             MEMBER(vote, "role"));
+        LINE("Vote", "%s, by %s (%s)", json_get_text(vote, "decision"), json_get_text(vote, "person"),
+             json_get_text(vote, "role"));
         add_line(cli, out, "", json_get(vote, "comment"));
     }
     for (size_t i = 0; i < json_count(files); i++) {
         const Json *file = json_at(files, i);
-        LINE("File", "%s  %lld bytes, %s: %s", MEMBER(file, "artifactId") ? MEMBER(file, "artifactId") : "-",
-             (long long)json_int_or(json_get(file, "size"), 0), MEMBER(file, "redactionLevel"),
-             MEMBER(file, "path"));
+        LINE("File", "%s  %lld bytes, %s: %s",
+             json_get_text(file, "artifactId") ? json_get_text(file, "artifactId") : "-",
+             (long long)json_int_or(json_get(file, "size"), 0), json_get_text(file, "redactionLevel"),
+             json_get_text(file, "path"));
     }
     if (json_truth(json_get(approval, "filesTruncated")))
         LINE("", "and more files");
@@ -117,7 +117,7 @@ static Result show_one(Cli *cli, const char *path) {
         add_line(
             cli, &out, "Screenshot",
             json_new_text(cli->arena, text_format(cli->arena, "capgate approvals screenshot %s > page.png",
-                                                  MEMBER(approval, "id"))));
+                                                  json_get_text(approval, "id"))));
     add_lists(cli, &out, approval);
     const Json *request = json_get(approval, "request");
     print_outcome(cli, approval, "%sRequest\n%s", buffer_bytes(&out).data,
@@ -143,12 +143,15 @@ static Result show(Cli *cli, void *options) {
 static void print_result(Cli *cli, const Json *result) {
     const Json *approval = json_get(result, "approval");
     if (!approval)
-        print_failure(cli, fail(reason_from_name(MEMBER(result, "reason")), "%s", MEMBER(result, "message")));
-    else if (text_equal(MEMBER(approval, "state"), "pending"))
-        print_outcome(cli, approval, "%s has your approval, and needs %lld more.", MEMBER(approval, "id"),
+        print_failure(cli, fail(reason_from_name(json_get_text(result, "reason")), "%s",
+                                json_get_text(result, "message")));
+    else if (text_equal(json_get_text(approval, "state"), "pending"))
+        print_outcome(cli, approval, "%s has your approval, and needs %lld more.",
+                      json_get_text(approval, "id"),
                       (long long)json_int_or(json_get(approval, "approversNeeded"), 1));
     else
-        print_outcome(cli, approval, "%s %s.", MEMBER(approval, "id"), MEMBER(approval, "state"));
+        print_outcome(cli, approval, "%s %s.", json_get_text(approval, "id"),
+                      json_get_text(approval, "state"));
 }
 
 static Result vote(Cli *cli, Texts ids, const char *org, const char *decision, const Options *options) {
@@ -200,15 +203,16 @@ static char ask(Cli *cli, bool clearable, const char **comment) {
 static Result review_row(Cli *cli, const Json *row, void *quit) {
     if (!json_truth(json_get(row, "canApprove")))
         return ok();
-    TRY(show_one(cli, api_path(cli, "/v1/approvals/%s?org=%s", MEMBER(row, "id"), MEMBER(row, "org"))));
+    TRY(show_one(
+        cli, api_path(cli, "/v1/approvals/%s?org=%s", json_get_text(row, "id"), json_get_text(row, "org"))));
     Options options = {0};
     char answer = ask(cli, json_truth(json_get(row, "canClear")), &options.comment);
     options.clear = answer == 'c';
     *(bool *)quit = answer == 'q';
     if (answer == 'q' || answer == 's')
         return answer == 's' ? ok() : fail_plainly(REASON_CANCELLED);
-    return vote(cli, TEXTS(MEMBER(row, "id")), MEMBER(row, "org"), answer == 'd' ? "deny" : "approve",
-                &options);
+    return vote(cli, TEXTS(json_get_text(row, "id")), json_get_text(row, "org"),
+                answer == 'd' ? "deny" : "approve", &options);
 }
 
 static Result review(Cli *cli, void *options) {

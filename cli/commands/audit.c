@@ -10,8 +10,8 @@ typedef struct {
 
 /* It is absent if the caller's role may not read it, or it has been erased. */
 static const Json *request_of(Cli *cli, const Json *match) {
-    const char *run = json_text(json_get(match, "runId")), *op = json_text(json_get(match, "opId"));
-    const char *org = json_text(json_get(match, "org"));
+    const char *run = json_get_text(match, "runId"), *op = json_get_text(match, "opId");
+    const char *org = json_get_text(match, "org");
     Json *shown = NULL;
     if (!run || !op || !org ||
         failed(api_get(cli, api_path(cli, "/v1/runs/%s/ops/%s?org=%s", run, op, org), &shown)))

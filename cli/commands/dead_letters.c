@@ -39,7 +39,7 @@ static Result settle_each(Cli *cli, const char *action) {
         const char *id = cli->words.items[i];
         Json *letter = NULL;
         Result result = api_post(cli, api_path(cli, "/v1/dead-letters/%s/%s", id, action), NULL, &letter);
-        const char *new_run = json_text(json_get(letter, "retryRunId"));
+        const char *new_run = json_get_text(letter, "retryRunId");
         if (failed(result))
             print_failure(cli, result);
         else if (new_run)

@@ -80,7 +80,7 @@ static Result try_supervisor(Cli *cli, const Options *options, const char *state
         return shape_parse(arena, &supervisor_hello_shape, output.out, hello);
     Json *line = NULL;
     const char *logged =
-        succeeded(json_parse(arena, output.err, &line)) ? json_text(json_get(line, "message")) : NULL;
+        succeeded(json_parse(arena, output.err, &line)) ? json_get_text(line, "message") : NULL;
     return fail(REASON_SANDBOX_UNAVAILABLE, "%s", logged ? logged : text_from(arena, bytes_trim(output.err)));
 }
 

@@ -7,7 +7,7 @@ static Result print_link(Cli *cli, void *options) {
     (void)options;
     Json *link = NULL;
     TRY(api_sign_in_link(cli, &link));
-    print_outcome(cli, link, "%s", json_text(json_get(link, "url")));
+    print_outcome(cli, link, "%s", json_get_text(link, "url"));
     return ok();
 }
 

@@ -29,7 +29,7 @@ static Result export(Cli *cli, void *options) {
 static Result show_checkpoint(Cli *cli, const Json *ledger) {
     Bytes note = bytes_trim(json_bytes(json_get(ledger, "checkpoint")));
     print_outcome(cli, ledger, "%.*s", BYTES_FORMAT(note));
-    const char *stalled = json_text(json_get(ledger, "stalled"));
+    const char *stalled = json_get_text(ledger, "stalled");
     return stalled ? fail(REASON_LEDGER_INVALID, "checkpoints have stopped: %s", stalled) : ok();
 }
 

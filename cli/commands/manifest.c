@@ -32,7 +32,7 @@ static Result sign(Cli *cli, void *given) {
     SigningKey key;
     Bundle bundle;
     TRY(config_load(cli->arena, cli->words.items[0], &folder));
-    const char *org = cli->org ? cli->org : json_text(json_get(folder.manifest.json, "org"));
+    const char *org = cli->org ? cli->org : json_get_text(folder.manifest.json, "org");
     if (!org && failed(api_org(cli, &org)))
         return fail(REASON_USAGE, "say which org the manifest is for, with --org");
     TRY(config_for(cli->arena, &folder, org, options->specialist, &config));

@@ -56,7 +56,7 @@ static void print_chunk(Cli *cli, const Json *chunk) {
         print_object(cli, chunk);
         return;
     }
-    int fd = text_equal(json_text(json_get(chunk, "stream")), "stderr") ? STDERR_FILENO : STDOUT_FILENO;
+    int fd = text_equal(json_get_text(chunk, "stream"), "stderr") ? STDERR_FILENO : STDOUT_FILENO;
     Bytes text = json_bytes(json_get(chunk, "text"));
     if (!isatty(fd)) {
         ignore(fd_write_all(fd, text));

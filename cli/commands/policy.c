@@ -20,8 +20,6 @@ typedef struct {
     int64_t rules_max;
 } Options;
 
-#define MEMBER(object, name) json_text(json_get(object, name))
-
 static Result load_draft(Cli *cli, const char *path, const char *org, const Options *options,
                          Config *config) {
     ConfigFolder *folder = NEW(cli->arena, ConfigFolder);
@@ -68,8 +66,8 @@ static Result check(Cli *cli, void *given) {
     TRY(size_check((int64_t)rules, options->rules_max, "rules", "policy-rules-max"));
     for (size_t i = 0; i < json_count(warnings); i++) {
         const Json *row = json_at(warnings, i);
-        print_outcome(cli, NULL, "%s: warning: rule \"%s\": %s", MEMBER(row, "place"), MEMBER(row, "ruleId"),
-                      MEMBER(row, "message"));
+        print_outcome(cli, NULL, "%s: warning: rule \"%s\": %s", json_get_text(row, "place"),
+                      json_get_text(row, "ruleId"), json_get_text(row, "message"));
     }
     json_set_int(outcome, "rules", (int64_t)rules);
     print_outcome(cli, outcome, "%zu rules, no errors, %zu warnings.", rules, json_count(warnings));
@@ -84,14 +82,15 @@ static Result test(Cli *cli, void *options) {
     TRY(examine(cli, options, config_run_examples, rows, &rules));
     for (size_t i = 0; i < json_count(rows); i++) {
         const Json *row = json_at(rows, i);
-        const char *org = MEMBER(row, "org");
+        const char *org = json_get_text(row, "org");
         if (json_truth(json_get(row, "passed"))) {
             passed++;
-            print_outcome(cli, row, "ok      %s", MEMBER(row, "name"));
+            print_outcome(cli, row, "ok      %s", json_get_text(row, "name"));
         } else {
             cli->exit_code = EXIT_REFUSED;
-            print_outcome(cli, row, "FAILED  %s%s%s\n        %s: %s", MEMBER(row, "name"),
-                          org ? ", for " : "", org ? org : "", MEMBER(row, "place"), MEMBER(row, "message"));
+            print_outcome(cli, row, "FAILED  %s%s%s\n        %s: %s", json_get_text(row, "name"),
+                          org ? ", for " : "", org ? org : "", json_get_text(row, "place"),
+                          json_get_text(row, "message"));
         }
     }
     print_outcome(cli, NULL, "%zu passed, %zu failed.", passed, json_count(rows) - passed);
@@ -101,10 +100,10 @@ static Result test(Cli *cli, void *options) {
 static void print_explanation(Cli *cli, const Json *explanation, bool all_rules) {
     enum { MISSES_SHOWN_MAX = 20 };
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
-    const char *cause =
-        MEMBER(explanation, "ruleId") ? MEMBER(explanation, "ruleId") : MEMBER(explanation, "reason");
-    buffer_printf(&text, "%s, by %s", MEMBER(explanation, "decision"), cause);
-    if (MEMBER(explanation, "message"))
+    const char *cause = json_get_text(explanation, "ruleId") ? json_get_text(explanation, "ruleId")
+                                                             : json_get_text(explanation, "reason");
+    buffer_printf(&text, "%s, by %s", json_get_text(explanation, "decision"), cause);
+    if (json_get_text(explanation, "message"))
         buffer_printf(&text, "\n%s",
                       text_printable(cli->arena, json_bytes(json_get(explanation, "message"))));
     if (json_get(explanation, "addLabels"))
@@ -118,7 +117,8 @@ static void print_explanation(Cli *cli, const Json *explanation, bool all_rules)
             if (json_truth(json_get(rule, "matched")) == matched &&
                 (matched || ++misses <= MISSES_SHOWN_MAX || all_rules))
                 buffer_printf(&text, "\n  %-7s  %s (%s): %s", matched ? "matches" : "misses",
-                              MEMBER(rule, "id"), MEMBER(rule, "effect"), MEMBER(rule, "why"));
+                              json_get_text(rule, "id"), json_get_text(rule, "effect"),
+                              json_get_text(rule, "why"));
         }
     if (misses > MISSES_SHOWN_MAX && !all_rules)
         buffer_printf(&text, "\n  %zu more miss; --all-rules shows them", misses - MISSES_SHOWN_MAX);

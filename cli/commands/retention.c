@@ -60,8 +60,7 @@ static Result hold(Cli *cli, void *given) {
     json_set_text(body, "runId", run);
     json_set_text(body, "comment", options->comment);
     TRY(api_post(cli, "/v1/holds", body, &placed));
-    print_outcome(cli, placed, "%s keeps %s.", json_text(json_get(placed, "id")),
-                  run ? run : "the whole org");
+    print_outcome(cli, placed, "%s keeps %s.", json_get_text(placed, "id"), run ? run : "the whole org");
     return ok();
 }
 

@@ -39,8 +39,8 @@ static Result orgs_of_token(Cli *cli, const char *id, Texts *orgs) {
     TRY(api_get(cli, "/v1/tokens", &reply));
     const Json *tokens = json_get(reply, "tokens");
     for (size_t i = 0; i < json_count(tokens); i++)
-        if (text_equal(json_text(json_get(json_at(tokens, i), "id")), id))
-            PUSH(cli->arena, orgs, json_text(json_get(json_at(tokens, i), "org")));
+        if (text_equal(json_get_text(json_at(tokens, i), "id"), id))
+            PUSH(cli->arena, orgs, json_get_text(json_at(tokens, i), "org"));
     return ok();
 }
 
@@ -76,8 +76,7 @@ static Result revoke_kind(Cli *cli, const Options *options, const char *kind) {
         if (failed(result))
             print_failure(cli, result);
         else
-            print_outcome(cli, revocation, "Revoked %s %s in %s.", kind,
-                          json_text(json_get(revocation, "subject")),
+            print_outcome(cli, revocation, "Revoked %s %s in %s.", kind, json_get_text(revocation, "subject"),
                           text_equal(cli->org, "system") ? "every org" : cli->org);
     }
     return ok();

@@ -46,7 +46,7 @@ static Result token(Cli *cli, void *given) {
     Json *reply = NULL;
     TRY(runner_choose(cli, cli->words.count ? cli->words.items[0] : NULL, options->specialist, &program));
     TRY(bootstrap_token_mint(cli, program, options->lifetime_ms, &reply));
-    print_outcome(cli, reply, "%s", json_text(json_get(reply, "token")));
+    print_outcome(cli, reply, "%s", json_get_text(reply, "token"));
     return ok();
 }
 

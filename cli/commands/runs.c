@@ -62,7 +62,7 @@ static Result cancel(Cli *cli, void *options) {
         if (failed(result))
             print_failure(cli, result);
         else
-            print_outcome(cli, run, "Run %s is %s.", id, json_text(json_get(run, "state")));
+            print_outcome(cli, run, "Run %s is %s.", id, json_get_text(run, "state"));
     }
     return ok();
 }

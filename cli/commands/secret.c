@@ -99,7 +99,7 @@ static Result rekey(Cli *cli, void *options) {
     const Json *unopened = json_get(reply, "unopened");
     print_outcome(cli, reply, "Sealed %lld secrets and %lld tokens anew under %s.%s",
                   (long long)json_int_or(json_get(reply, "secrets"), 0),
-                  (long long)json_int_or(json_get(reply, "tokens"), 0), json_text(json_get(reply, "keyId")),
+                  (long long)json_int_or(json_get(reply, "tokens"), 0), json_get_text(reply, "keyId"),
                   json_count(unopened) ? "" : " The older lines of the key file can now be deleted.");
     if (json_count(unopened))
         return fail(REASON_SECRET_UNAVAILABLE,

@@ -32,10 +32,10 @@ static Result create(Cli *cli, void *given) {
     for (size_t i = 0; i < options->roles.count; i++)
         TRY(add_role(cli, options->roles.items[i], roles));
     TRY(api_post(cli, "/v1/tokens", body, &token));
-    print_outcome(cli, token, "%s", json_text(json_get(token, "token")));
+    print_outcome(cli, token, "%s", json_get_text(token, "token"));
     if (!cli->json)
-        print_notice(cli, "This is %s, good until %s. It cannot be shown again.",
-                     json_text(json_get(token, "id")), json_text(json_get(token, "expiresAt")));
+        print_notice(cli, "This is %s, good until %s. It cannot be shown again.", json_get_text(token, "id"),
+                     json_get_text(token, "expiresAt"));
     return ok();
 }
 

@@ -47,7 +47,7 @@ static Json *op_for(Arena *arena, const char *name, bool profile, const Json *in
 
 static void print_line(Cli *cli, const Json *line) {
     print_object(cli, line);
-    if (!text_equal(json_text(json_get(line, "status")), "ok"))
+    if (!text_equal(json_get_text(line, "status"), "ok"))
         cli->exit_code = EXIT_REFUSED;
 }
 

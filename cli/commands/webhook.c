@@ -47,7 +47,7 @@ static Result set(Cli *cli, void *given) {
     if (options->secret_file)
         TRY(set_from(body, "secret", options->secret_file));
     TRY(api_call(cli, "PUT", api_path(cli, "/v1/webhooks/%s", name), body, &reply));
-    const char *secret = json_text(json_get(reply, "secret"));
+    const char *secret = json_get_text(reply, "secret");
     print_outcome(cli, reply, "Webhook %s is set.%s%s", name,
                   secret ? " Its signing secret is shown only now:\n" : "", secret ? secret : "");
     return ok();

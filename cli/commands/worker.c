@@ -32,7 +32,7 @@ static Result find(Cli *cli, const char *name, Json **worker) {
     const Json *workers = json_get(reply, "workers");
     for (size_t i = 0; i < json_count(workers); i++) {
         *worker = json_at(workers, i);
-        if (text_equal(json_text(json_get(*worker, "name")), name))
+        if (text_equal(json_get_text(*worker, "name"), name))
             return ok();
     }
     return fail(REASON_NOT_FOUND, "no worker named %s is enrolled", name);
@@ -88,8 +88,7 @@ static Result await_drained(Cli *cli, const char *name) {
     for (int announcements = 0;; task_sleep(cli->loop, WAIT_LOOK_MS)) {
         Json *worker = NULL;
         TRY(find(cli, name, &worker));
-        const char *state = json_text(json_get(worker, "state")),
-                   *seen = json_text(json_get(worker, "seenAt"));
+        const char *state = json_get_text(worker, "state"), *seen = json_get_text(worker, "seenAt");
         announcements += !text_equal(seen, stale);
         stale = seen;
         if (text_equal(state, "ready"))

@@ -41,8 +41,8 @@ static Result check_org(Cli *cli, Applying *applying, const char *org) {
     for (size_t i = 0; i < json_count(warnings); i++) {
         const Json *row = json_at(warnings, i);
         if (!map_put(applying->warned, json_compact(cli->arena, row), applying))
-            print_notice(cli, "warning: %s: rule \"%s\": %s", json_text(json_get(row, "place")),
-                         json_text(json_get(row, "ruleId")), json_text(json_get(row, "message")));
+            print_notice(cli, "warning: %s: rule \"%s\": %s", json_get_text(row, "place"),
+                         json_get_text(row, "ruleId"), json_get_text(row, "message"));
     }
     TRY(bundle_make(cli->arena, &config, NULL, applying->order->lifetime_ms, &bundle));
     return source_blame(&applying->folder.manifest, NULL, lifecycle_admit(&bundle.manifest, wall_ms()));
@@ -73,7 +73,7 @@ static bool build_is_allowed(Cli *cli, const Manifest *manifest, Hash hash) {
         return false;
     const Json *builds = json_get(reply, "builds");
     for (size_t i = 0; i < json_count(builds); i++)
-        if (text_equal(json_text(json_get(json_at(builds, i), "runnerHash")), hash_text(hash).text))
+        if (text_equal(json_get_text(json_at(builds, i), "runnerHash"), hash_text(hash).text))
             return !json_truth(json_get(json_at(builds, i), "revoked"));
     return false;
 }
@@ -194,7 +194,7 @@ Result config_apply(Cli *cli, const ApplyOrder *order) {
     TRY(api_get(cli, "/v1/orgs", &reply));
     const Json *existing = json_get(reply, "orgs");
     for (size_t i = 0; i < json_count(existing); i++)
-        PUSH(cli->arena, &applying.existing_orgs, json_text(json_get(json_at(existing, i), "name")));
+        PUSH(cli->arena, &applying.existing_orgs, json_get_text(json_at(existing, i), "name"));
     for (size_t i = 0; i < orgs.count; i++) {
         Result applied = in_context(take_step(cli, &applying, apply_org, orgs.items[i]), "%s", orgs.items[i]);
         if (failed(applied) && orgs.count == 1)

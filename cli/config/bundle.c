@@ -22,8 +22,8 @@ static Result check_examples(Arena *arena, const Config *config) {
         const Json *row = json_at(rows, i);
         if (!json_truth(json_get(row, "passed")))
             return fail(REASON_INVALID_REQUEST, "%s: test \"%s\" fails for org %s: %s",
-                        json_text(json_get(row, "place")), json_text(json_get(row, "name")),
-                        config->manifest.org, json_text(json_get(row, "message")));
+                        json_get_text(row, "place"), json_get_text(row, "name"), config->manifest.org,
+                        json_get_text(row, "message"));
     }
     return ok();
 }
@@ -82,7 +82,7 @@ Result bundle_decode(Arena *arena, const Json *json, Bundle *bundle) {
 Result bundle_fetch(Cli *cli, const char *org, const char *specialist, Bundle *bundle) {
     Json *reply = NULL;
     TRY(api_get(cli, api_path(cli, "/v1/manifests?org=%s&specialist=%s", org, specialist), &reply));
-    const char *hash = json_text(json_find(reply, "/manifests/0/manifestHash"));
+    const char *hash = json_find_text(reply, "/manifests/0/manifestHash");
     if (!hash)
         return fail(REASON_NOT_FOUND, "%s/%s has no manifest yet; publish one with `capgate apply`", org,
                     specialist);

@@ -67,7 +67,7 @@ const char *difference_text(Arena *arena, const Json *changes) {
         for (size_t k = 0; k < COUNT(sides); k++) {
             const Json *change = json_at(changes, i), *value = json_get(change, sides[k][0]);
             if (value)
-                buffer_printf(&text, "\n  %s %s: %s", sides[k][1], json_text(json_get(change, "path")),
+                buffer_printf(&text, "\n  %s %s: %s", sides[k][1], json_get_text(change, "path"),
                               json_compact(arena, value).data);
         }
     return text_from(arena, buffer_bytes(&text));

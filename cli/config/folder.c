@@ -142,7 +142,7 @@ static Result check_tools_defined(Arena *arena, const Config *config) {
 
 static Result set_name(Arena *arena, const Source *source, Json *document, const char *field,
                        const char *name) {
-    const char *written = json_text(json_get(document, field));
+    const char *written = json_get_text(document, field);
     if (written && name && !text_equal(written, name))
         return fail(REASON_INVALID_REQUEST,
                     "%s: %s: it says \"%s\", but this is for \"%s\"; remove the field",

@@ -61,7 +61,7 @@ Result recorded_config(Cli *cli, const char *run_id, Config *config) {
     Json *reply = NULL;
     Bundle bundle;
     TRY(api_get(cli, api_path(cli, "/v1/runs/%s", run_id), &reply));
-    const char *hash = json_text(json_get(reply, "manifestHash"));
+    const char *hash = json_get_text(reply, "manifestHash");
     TRY(hash ? api_get(cli, api_path(cli, "/v1/manifests/%s", hash), &reply)
              : fail_plainly(REASON_INVALID_REPLY));
     TRY(bundle_decode(cli->arena, reply, &bundle));

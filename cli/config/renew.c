@@ -50,7 +50,7 @@ static Result renew(Cli *cli, const Renewing *renewing, const char *org, const c
 
 static Result renew_row(Cli *cli, const Json *row, void *context) {
     Renewing *renewing = context;
-    const char *org = json_text(json_get(row, "org")), *specialist = json_text(json_get(row, "specialist"));
+    const char *org = json_get_text(row, "org"), *specialist = json_get_text(row, "specialist");
     if (!org || !specialist)
         return fail_plainly(REASON_INVALID_REPLY);
     AUTO_ARENA Arena *arena = arena_new();

@@ -102,7 +102,7 @@ static Result replay_run(Cli *cli, Replay *replay, const char *run_id) {
 
 static Result replay_listed(Cli *cli, const Json *run, void *context) {
     Replay *replay = context;
-    const char *id = json_text(json_get(run, "id")), *claimed = json_text(json_get(run, "claimedAt"));
+    const char *id = json_get_text(run, "id"), *claimed = json_get_text(run, "claimedAt");
     int64_t claimed_at = 0;
     TRY(id && claimed ? time_parse(claimed, &claimed_at) : fail_plainly(REASON_INVALID_REPLY));
     if (claimed_at < replay->order->since)

@@ -21,8 +21,7 @@ static Json *evidence_schema(Arena *arena) {
         if (field->required)
             continue;
         Json *property = json_get(json_get(schema, "properties"), field->name);
-        json_set(property, "type",
-                 json_new_texts(arena, TEXTS(json_text(json_get(property, "type")), "null")));
+        json_set(property, "type", json_new_texts(arena, TEXTS(json_get_text(property, "type"), "null")));
         if (json_get(property, "enum"))
             json_append(json_get(property, "enum"), json_new_null(arena));
     }

@@ -36,17 +36,17 @@ static Result allow_connection(Cli *cli, Suggesting *suggesting, const Recorded 
                                const Json *event) {
     if (!recorded->request)
         return fail(REASON_INVALID_REQUEST, "its op is erased, or is not for your role to read");
-    if (text_equal(json_text(json_get(event, "reason")), reason_name(REASON_ADDRESS_NOT_ALLOWED)))
+    if (text_equal(json_get_text(event, "reason"), reason_name(REASON_ADDRESS_NOT_ALLOWED)))
         return fail(REASON_ADDRESS_NOT_ALLOWED,
                     "its address is not public, and allowedAddressRanges are never suggested");
     Facts facts = recorded_facts(cli->arena, &suggesting->config, recorded);
     facts.connection = true;
-    facts.host = json_text(json_get(event, "host"));
+    facts.host = json_get_text(event, "host");
     facts.port = json_int_or(json_get(event, "port"), 0);
     Suggestion trial = suggesting->suggestion;
     TRY(suggest_domain(&trial, &recorded->op, facts.host, facts.port));
     TRY(suggest_rules(&trial, &facts));
-    const char *rule_id = json_text(json_get(event, "ruleId"));
+    const char *rule_id = json_get_text(event, "ruleId");
     if (trial.changes == suggesting->suggestion.changes && !text_equal(rule_id, RULE_MANIFEST))
         return fail(REASON_POLICY_DENIED,
                     "nothing more to add; rule \"%s\" may want a person, or test a label that the run gained "
@@ -83,7 +83,7 @@ static Result consider(Cli *cli, const Recorded *recorded, void *context) {
 static Result gather_refusal(Cli *cli, const Json *event, void *context) {
     Suggesting *suggesting = context;
     Arena *arena = suggesting->suggestion.arena;
-    const char *op_id = json_text(json_get(event, "opId")), *host = json_text(json_get(event, "host"));
+    const char *op_id = json_get_text(event, "opId"), *host = json_get_text(event, "host");
     if (!op_id || !host)
         return ok();
     Json *refusals = map_get(suggesting->refusals, bytes_of(op_id));
@@ -138,7 +138,7 @@ Result recorded_suggest(Cli *cli, const Config *base, const char *run_id, bool b
                   difference_text(arena, changes));
     for (size_t i = 0; i < json_count(suggesting.left_out) && !cli->json; i++) {
         const Json *entry = json_at(suggesting.left_out, i);
-        print_notice(cli, "Left out %s: %s", json_text(json_get(entry, "opId")),
+        print_notice(cli, "Left out %s: %s", json_get_text(entry, "opId"),
                      text_printable(arena, json_bytes(json_get(entry, "message"))));
     }
     return ok();

@@ -93,7 +93,7 @@ static const char *last_words(Arena *arena, const Daemon *daemon) {
     for (Bytes line; bytes_split(&tail, '\n', &line);) {
         Json *entry = NULL;
         const char *message =
-            succeeded(json_parse(arena, line, &entry)) ? json_text(json_get(entry, "message")) : NULL;
+            succeeded(json_parse(arena, line, &entry)) ? json_get_text(entry, "message") : NULL;
         if (line.size > 0)
             PUSH(arena, &lines, message ? message : text_from(arena, line));
     }

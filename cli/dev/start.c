@@ -75,7 +75,7 @@ static void say_ready(const Deployment *deployment) {
         json_set(line, "inspectorUrl", json_get(link, "url"));
     print_outcome(cli, line, "ready at %s, with its files in %s", api_url, deployment->folder);
     if (link && !cli->json)
-        print_notice(cli, "The dashboard (this link works once): %s", json_text(json_get(link, "url")));
+        print_notice(cli, "The dashboard (this link works once): %s", json_get_text(link, "url"));
     if (!deployment->name && !cli->json && isatty(STDOUT_FILENO))
         print_notice(cli, "In another terminal, try: capgate exec -- /usr/bin/python3 -c 'print(6 * 7)'\n"
                           "Ctrl-C stops everything and keeps the data.");

@@ -81,9 +81,8 @@ static bool worker_heard(const Deployment *deployment, const Json *report) {
     int64_t started_at = wall_ms() - (monotonic_ms() - deployment->daemons[WORKER].started_at), seen_at = 0;
     for (size_t i = 0; i < json_count(workers); i++) {
         const Json *worker = json_at(workers, i);
-        if (text_equal(json_text(json_get(worker, "name")), deployment->name) && json_get(worker, "capacity"))
-            return succeeded(time_parse(json_text(json_get(worker, "seenAt")), &seen_at)) &&
-                   seen_at >= started_at;
+        if (text_equal(json_get_text(worker, "name"), deployment->name) && json_get(worker, "capacity"))
+            return succeeded(time_parse(json_get_text(worker, "seenAt"), &seen_at)) && seen_at >= started_at;
     }
     return false;
 }

@@ -110,7 +110,7 @@ Result browser_complete_grant(Dispatch *dispatch, Arena *arena, const PermitTerm
 static void record_blocked(Arena *arena, const Json *violations, Outcome *outcome) {
     for (size_t i = 0; i < json_count(violations) && i < VIOLATIONS_MAX; i++) {
         const Json *violation = json_at(violations, i);
-        const char *name = json_text(json_get(violation, "name"));
+        const char *name = json_get_text(violation, "name");
         Url url;
         if (!name || strlen(name) > 300 ||
             failed(url_parse(arena, text_format(arena, "http://%s", name), &url)))
@@ -206,7 +206,7 @@ Result receive_closing(Request *request) {
     grant->session->closes = true; /* so the evidence must show that nothing remains */
     Outcome outcome;
     TRY(outcome_from_report(request->db, arena, &presented, &parcel, &body, &outcome));
-    Closing closing = {grant, &outcome, json_text(json_get(outcome.result, "cause"))};
+    Closing closing = {grant, &outcome, json_get_text(outcome.result, "cause")};
     return run_edit(request->gateway, arena, (EditTarget){grant->org, grant->run_id, grant->op_id},
                     record_closing, &closing);
 }

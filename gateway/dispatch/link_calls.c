@@ -49,7 +49,7 @@ static Result begin_vendors_reply(void *context, int status, HttpHeaders headers
     Json *joined = json_new_object(answering->arena);
     for (size_t i = 0; i < headers.count; i++) {
         HttpHeader header = headers.items[i];
-        const char *earlier = json_text(json_get(joined, header.name));
+        const char *earlier = json_get_text(joined, header.name);
         json_set_text(joined, header.name,
                       earlier ? text_format(answering->arena, "%s, %s", earlier, header.value)
                               : header.value);
@@ -151,23 +151,23 @@ static Json *problem_of(Arena *arena, const Json *line, int status) {
 
 static Result send_line(Answering *answering, const Json *line) {
     Arena *arena = answering->arena;
-    const char *reason = json_text(json_get(line, "reason"));
+    const char *reason = json_get_text(line, "reason");
     const Json *result = json_get(line, "result"), *body = json_get(result, "body");
     LinkReply reply = {reason ? reason_status(reason_from_name(reason))
                               : json_int_or(json_get(result, "status"), 200)};
-    PUSH(arena, &reply.headers, (TextPair){"Capgate-Op-Id", json_text(json_get(line, "id"))});
+    PUSH(arena, &reply.headers, (TextPair){"Capgate-Op-Id", json_get_text(line, "id")});
     PUSH(arena, &reply.headers,
          (TextPair){"Content-Type", reason ? "application/problem+json" : "application/json"});
     if (reason) {
         PUSH(arena, &reply.headers, (TextPair){"Capgate-Reason", reason});
         body = problem_of(arena, line, (int)reply.status);
     }
-    if (text_equal(json_text(json_get(line, "status")), op_status_names[STATUS_DENIED])) {
+    if (text_equal(json_get_text(line, "status"), op_status_names[STATUS_DENIED])) {
         reply.denied = reason;
-        reply.message = json_text(json_get(line, "message"));
+        reply.message = json_get_text(line, "message");
     }
     TRY(send_head(answering, &reply));
-    const char *whole = reason ? NULL : json_text(json_get(result, "bodyRef"));
+    const char *whole = reason ? NULL : json_get_text(result, "bodyRef");
     if (whole)
         return send_artifact(answering, whole);
     return body ? send_data(answering, json_compact(arena, body)) : ok();
@@ -194,8 +194,7 @@ static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
     if (!answering->head_sent)
         return send_line(answering, line);
     /* An SDK must see a vendor's own error whole; any other failure leaves the reply visibly cut. */
-    Reason reason =
-        json_get(line, "reason") ? reason_from_name(json_text(json_get(line, "reason"))) : REASON_OK;
+    Reason reason = json_get(line, "reason") ? reason_from_name(json_get_text(line, "reason")) : REASON_OK;
     bool whole = reason == REASON_OK || json_int_or(json_find(line, "/result/status"), 0) >= 400;
     return whole ? ok() : fail_plainly(reason);
 }

@@ -10,9 +10,9 @@
 static Result keep_if_wanted(Arena *arena, Arena *scratch, StoredEvent stored, const char *op_id, bool own,
                              LedgerItems *lines) {
     Json *event = NULL;
-    if (failed(json_parse(scratch, stored.encoded, &event)) || !json_text(json_get(event, "type")))
+    if (failed(json_parse(scratch, stored.encoded, &event)) || !json_get_text(event, "type"))
         return fail(REASON_LEDGER_INVALID, "the event at position %ld is malformed", stored.position);
-    if (!story_wants(event, op_id) || own != text_equal(json_text(json_get(event, "opId")), op_id))
+    if (!story_wants(event, op_id) || own != text_equal(json_get_text(event, "opId"), op_id))
         return ok();
     if (lines->count == HISTORY_MAX)
         return fail(REASON_TOO_LARGE, "the op has more than %d events; export the ledger instead",

@@ -91,8 +91,8 @@ static void collect_audit_keys(Arena *arena, LedgerItem item, AuditKeys *keys) {
     if (!bytes_contains(item.bytes, BYTES("\"auditKeys\":")) || failed(json_parse(arena, item.bytes, &event)))
         return;
     const Json *named = json_get(event, "auditKeys");
-    AuditKey key = {.run_id = json_text(json_get(event, "runId")),
-                    .op_id = json_text(json_get(event, "opId")),
+    AuditKey key = {.run_id = json_get_text(event, "runId"),
+                    .op_id = json_get_text(event, "opId"),
                     .position = item.position};
     for (size_t i = 0; key.run_id && key.op_id && json_type(named) == JSON_OBJECT && i < named->count; i++) {
         Bytes name = named->items[i].key;

@@ -123,11 +123,10 @@ static Result show_screenshot(Request *request) {
     Hash hash;
     Bytes picture;
     TRY(view_approval(request, &view));
-    const char *named = json_text(json_get(view, "screenshot"));
+    const char *named = json_get_text(view, "screenshot");
     if (!named || !hash_parse(named, &hash))
         return fail(REASON_NOT_FOUND, "This approval has no screenshot that your role may see.");
-    TRY(blob_get(request->db, request->arena, json_text(json_get(view, "org")), hash, BROWSER_FILE_MAX,
-                 &picture));
+    TRY(blob_get(request->db, request->arena, json_get_text(view, "org"), hash, BROWSER_FILE_MAX, &picture));
     http_set_header(request->http, "Content-Disposition", "attachment");
     http_reply(request->http, 200, "application/octet-stream", picture);
     return ok();

@@ -25,7 +25,7 @@ static Result reply_publication(Request *request, int status, ManifestFilter fil
     Json *description = NULL;
     TRY(describe(request, filter, &description));
     Hash hash;
-    if (!hash_parse(json_text(json_get(description, "manifestHash")), &hash))
+    if (!hash_parse(json_get_text(description, "manifestHash"), &hash))
         return fail_plainly(REASON_INTERNAL);
     PublishedDocuments documents;
     TRY(manifests_documents(request->db, request->arena, request->org, hash, &documents));

@@ -111,7 +111,7 @@ static Result add_contents(Drafting *draft) {
     const Json *named = json_get(receipt->summary, "outputs");
     int64_t room = FILE_BYTES_MAX;
     for (size_t i = 0; i < json_count(named); i++) {
-        const char *id = json_text(json_get(json_at(named, i), "id"));
+        const char *id = json_get_text(json_at(named, i), "id");
         size_t at = 0;
         while (at < outputs.count && !text_equal(outputs.items[at].id, id))
             at++;
@@ -193,15 +193,15 @@ static Result add_matches(Request *request, const char *org, Json *matches) {
         TRY(op_history(request->db, request->arena, org, key->run_id, key->op_id, 0, &history));
         Json *story = op_story(request->arena, history.events, key->op_id);
         json_set_text(story, "matchedKey", key->name);
-        if (json_text(json_get(story, "requestedAt")))
+        if (json_get_text(story, "requestedAt"))
             json_append(matches, story);
     }
     return ok();
 }
 
 static int newest_first(const void *left, const void *right) {
-    return strcmp(json_text(json_get(((const JsonMember *)right)->value, "requestedAt")),
-                  json_text(json_get(((const JsonMember *)left)->value, "requestedAt")));
+    return strcmp(json_get_text(((const JsonMember *)right)->value, "requestedAt"),
+                  json_get_text(((const JsonMember *)left)->value, "requestedAt"));
 }
 
 static Result find_by_key(Request *request) {

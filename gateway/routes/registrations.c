@@ -195,8 +195,8 @@ static const Field filter_fields[] = {
 static const Shape filter_shape = {sizeof(RunnerFilter), filter_fields};
 
 static int newest_first(const void *left, const void *right) {
-    return strcmp(json_text(json_get(((const JsonMember *)right)->value, "id")),
-                  json_text(json_get(((const JsonMember *)left)->value, "id")));
+    return strcmp(json_get_text(((const JsonMember *)right)->value, "id"),
+                  json_get_text(((const JsonMember *)left)->value, "id"));
 }
 
 static Result list_runners(Request *request) {

@@ -92,7 +92,7 @@ static void stop(Gateway *gateway, void *state) {
 
 static void add_shortfall(Json *reasons, const Shortfall *shortfall) {
     for (size_t i = 0; i < json_count(reasons); i++)
-        if (text_equal(json_text(json_get(json_at(reasons, i), "reason")), shortfall->reason))
+        if (text_equal(json_get_text(json_at(reasons, i), "reason"), shortfall->reason))
             return;
     Json *added = json_append_object(reasons);
     json_set_text(added, "reason", shortfall->reason);
@@ -128,7 +128,7 @@ static Result readiness(Gateway *gateway, void *state, Json *report) {
     json_set_int(sandbox, "running", (int64_t)map_count(dispatch->attempts));
     json_set_int(sandbox, "waiting", (int64_t)placement_waiting(dispatch));
     if (text_equal(gateway->environment, "production") &&
-        !text_equal(json_text(json_get(sandbox, "verdict")), "GO"))
+        !text_equal(json_get_text(sandbox, "verdict"), "GO"))
         return fail_plainly(REASON_NOT_READY);
     return ok();
 }

@@ -124,7 +124,7 @@ static Result check_claims(const Json *claims, const IdTokenTerms *terms) {
     TRY(require(issued > now - ISSUED_WITHIN_MS && issued < now + ISSUED_WITHIN_MS,
                 "was not issued just now; check both clocks"));
     TRY(require(is(claims, "nonce", terms->nonce), "belongs to another sign-in"));
-    const char *subject = json_text(json_get(claims, "sub"));
+    const char *subject = json_get_text(claims, "sub");
     return require(subject && *subject, "names no subject");
 }
 

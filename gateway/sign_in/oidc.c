@@ -37,7 +37,7 @@ static Result ask(const Request *request, HttpCall call, Json **answer) {
     TRY(in_context(http_send(sign_in_of(request->gateway)->client, request->arena, &call, &reply),
                    "the provider"));
     bool parsed = succeeded(json_parse(request->arena, reply.body, answer));
-    const char *error = json_text(json_get(*answer, "error"));
+    const char *error = json_get_text(*answer, "error");
     if (reply.status != 200 || !parsed)
         return fail(REASON_INVALID_REPLY, "the provider answered %d: %.60s", reply.status,
                     error ? error : "not JSON");
@@ -127,7 +127,7 @@ static Result redeem(const Request *request, Bytes seed, Json **claims) {
     TRY(ask(request, (HttpCall){.url = provider.keys_url}, &key_set));
     IdTokenTerms terms = {sign_in->issuer, sign_in->client_id, derive(arena, seed, "nonce"), key_set,
                           wall_ms()};
-    return id_token_open(arena, json_text(json_get(tokens, "id_token")), &terms, claims);
+    return id_token_open(arena, json_get_text(tokens, "id_token"), &terms, claims);
 }
 
 static bool is_member(const Json *groups, const char *group) {
@@ -157,11 +157,10 @@ static Result roles_of(const Request *request, const Json *claims, OrgRoles *rol
 }
 
 static const char *person_of(Arena *arena, const Json *claims) {
-    const char *email = json_text(json_get(claims, "email"));
+    const char *email = json_get_text(claims, "email");
     if (email && json_truth(json_get(claims, "email_verified")))
         return email;
-    return text_format(arena, "%s#%s", json_text(json_get(claims, "iss")),
-                       json_text(json_get(claims, "sub")));
+    return text_format(arena, "%s#%s", json_get_text(claims, "iss"), json_get_text(claims, "sub"));
 }
 
 Result oidc_finish(Request *request, Hash *token) {

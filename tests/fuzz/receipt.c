@@ -13,6 +13,6 @@ static void fuzz(Arena *arena, Bytes input) {
         refused(receipt_verify(arena, &receipt, (PublicKeys){&key, 1})))
         return;
     /* The key signed no other op, so nothing else can have been proved. */
-    require(text_equal(json_text(json_get(receipt.summary, "opId")), "seed"));
-    require(text_equal(json_text(json_get(receipt.summary, "status")), "ok"));
+    require(text_equal(json_get_text(receipt.summary, "opId"), "seed"));
+    require(text_equal(json_get_text(receipt.summary, "status"), "ok"));
 }

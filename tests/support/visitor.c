@@ -56,7 +56,7 @@ Visitor *visitor_enrol(const Stack *stack, const char *token) {
     json_set_bytes(body, "csr", request.request_pem);
     Visitor *runner = visitor_machine(stack, (Credential){0});
     runner->enrolment = visit(runner, "POST", "/v1/enrolments", body).json;
-    runner->id = json_text(json_get(runner->enrolment, "runnerId"));
+    runner->id = json_get_text(runner->enrolment, "runnerId");
     if (runner->id) {
         runner->credential =
             (Credential){request.key, json_bytes(json_get(runner->enrolment, "certificate"))};
@@ -117,7 +117,7 @@ Json *answer_with(Answer answer, int status) {
 }
 
 void assert_refused(Answer answer, const char *reason, const char *part) {
-    cr_assert(text_equal(json_text(json_get(answer.json, "reason")), reason) && mentions(answer.text, part) &&
+    cr_assert(text_equal(json_get_text(answer.json, "reason"), reason) && mentions(answer.text, part) &&
                   answer.status == reason_status(reason_from_name(reason)),
               "wanted %s with \"%s\", got HTTP %d: %.2000s", reason, part, answer.status, answer.text);
 }

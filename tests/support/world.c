@@ -205,7 +205,7 @@ void world_assert_egress_bounded(Stack *stack) {
             .out;
     world_get("/open/looked");
     Json *line = agent_await(agent, "held");
-    const char *cgroup = json_text(json_find(line, "/evidence/observed/cgroup"));
+    const char *cgroup = json_find_text(line, "/evidence/observed/cgroup");
     skip_unless(cgroup != NULL, "cgroups");
     assert_mentions(members, format("/%s-egress/cgroup.procs:", cgroup));
     cr_assert_str_empty(run("find", "/sys/fs/cgroup", "-path", format("*/%s-egress", cgroup)).out);

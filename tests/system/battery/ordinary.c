@@ -63,7 +63,7 @@ static void compare(const Case *cases, size_t count, const char *manifest) {
         json_remove(result, "evidence");
         const char *expected = outside(workspace, &cases[i]);
         cr_expect(json_matches(result, json("{'status':'ok','result':{'exitCode':0}}")) &&
-                      text_equal(json_text(json_find(result, "/result/stdout")), expected),
+                      text_equal(json_find_text(result, "/result/stdout"), expected),
                   "%.300s\noutside: %.300s\ninside: %.2000s", ops.items[i], expected, shown(result));
     }
 }

@@ -19,8 +19,8 @@ Test(authoring, a_dry_run_agrees_with_the_real_decision_and_records_nothing) {
         Json *dry =
             person_call(auditor, "POST", "/v1/decisions", format("{'runId':'%s',%s", agent->run, ops[i] + 1));
         Json *real = agent_op(agent, ops[i]);
-        cr_assert(text_equal(json_text(json_get(dry, "reason")), json_text(json_get(real, "reason"))) &&
-                      text_equal(json_text(json_get(dry, "ruleId")), json_text(json_get(real, "ruleId"))),
+        cr_assert(text_equal(json_get_text(dry, "reason"), json_get_text(real, "reason")) &&
+                      text_equal(json_get_text(dry, "ruleId"), json_get_text(real, "ruleId")),
                   "%s\n%s", shown(dry), shown(real));
     }
     assert_json(agent_call(agent, "GET", "", NULL), "{'ops':%zu}", COUNT(ops));

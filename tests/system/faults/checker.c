@@ -34,7 +34,7 @@ static Bytes key_of(const SentOp *op) {
 }
 
 static bool ended_rightly(const SentOp *op) {
-    const char *reason = json_text(json_get(op->line, "reason"));
+    const char *reason = json_get_text(op->line, "reason");
     Texts excuses = TEXTS("lease_lapsed", "worker_lost", "worker_unavailable", "unavailable", "overloaded",
                           "outcome_unknown", "idempotency_unresolved", "connection_failed",
                           "connection_reset", "vendor_timeout");
@@ -187,7 +187,7 @@ Footprint supervisor_footprint(const WorkerHost *host) {
 static void check_cgroups(Trial *trial, Texts *breaches) {
     Texts parents = {0};
     EACH_OP(op) {
-        const char *cgroup = json_text(json_find(op->line, "/evidence/observed/cgroup"));
+        const char *cgroup = json_find_text(op->line, "/evidence/observed/cgroup");
         if (!cgroup || texts_contain(parents, path_directory(test_arena(), cgroup)))
             continue;
         PUSH(test_arena(), &parents, path_directory(test_arena(), cgroup));

@@ -16,8 +16,8 @@ typedef struct {
 } Client;
 
 bool op_ended_as(const SentOp *op, const char *status_or_reason) {
-    return text_equal(json_text(json_get(op->line, "status")), status_or_reason) ||
-           text_equal(json_text(json_get(op->line, "reason")), status_or_reason);
+    return text_equal(json_get_text(op->line, "status"), status_or_reason) ||
+           text_equal(json_get_text(op->line, "reason"), status_or_reason);
 }
 
 static bool accepted(const Client *client, const char *what, const Json *reply) {
@@ -31,7 +31,7 @@ static bool accepted(const Client *client, const char *what, const Json *reply) 
 static bool vote(const Client *client, size_t approver, const SentOp *op, const char *decision) {
     Json *reply = person_call(client->load->approvers[approver], "POST",
                               format("/v1/approvals/%s/%s", op->approval, decision), "{}");
-    return text_equal(json_text(json_get(reply, "problem")), "already_decided") ||
+    return text_equal(json_get_text(reply, "problem"), "already_decided") ||
            accepted(client, "a vote", reply);
 }
 

@@ -19,7 +19,7 @@ void start_sleeper(const Agent *agent, const char *id) {
 const char *event_types(const Json *events, const char *op_id) {
     Texts types = {0};
     for (size_t i = 0; i < json_count(events); i++)
-        if (text_equal(json_text(json_get(json_at(events, i), "opId")), op_id))
+        if (text_equal(json_get_text(json_at(events, i), "opId"), op_id))
             PUSH(test_arena(), &types, text_at(json_at(events, i), "/type"));
     return texts_join(test_arena(), types, " ");
 }
