@@ -1,8 +1,6 @@
 /* The UTF-8 part of text.h. */
 #include "base/buffer.h"
 
-#include <string.h>
-
 static size_t sequence_length(uint8_t lead) {
     if (lead < 0x80)
         return 1;

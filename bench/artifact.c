@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <libpq-fe.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 typedef struct {

@@ -10,8 +10,6 @@
 #include "tests/support/vendors.h"
 
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     HttpServer *server;

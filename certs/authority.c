@@ -3,8 +3,6 @@
 #include "base/file.h"
 #include "certs/x509.h"
 
-#include <string.h>
-
 enum { SERIAL_BITS = 127, KEY_STRENGTH_MIN = 112, COMMON_NAME_MAX = 64 };
 
 struct Authority {

@@ -5,8 +5,6 @@
 #include "net/sigv4.h"
 #include "wire/url.h"
 
-#include <openssl/hmac.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 

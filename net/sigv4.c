@@ -2,10 +2,8 @@
 
 #include "wire/scrub.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <time.h>
 
 static int by_name(const void *left, const void *right) {

@@ -1,7 +1,6 @@
 /* A rule's `when` and `unless`: compiling them, and judging them in three values. */
 #include "policy/rule.h"
 
-#include <ctype.h>
 #include <string.h>
 
 static Result not_among(Arena *arena, const char *word, Texts known, const char *what) {

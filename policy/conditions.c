@@ -1,6 +1,5 @@
 /* Each thing that a rule can test, and how it is read from an op and its facts. */
 #include "policy/rule.h"
-#include "wire/url.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,7 +1,5 @@
 #include "proxy/schema_private.h"
 
-#include "wire/modes.h"
-
 const char *const schema_type_names[] = {"null",  "boolean", "number",  "string",
                                          "array", "object",  "integer", NULL};
 const char *const schema_format_names[] = {"", "date", "date-time", "uuid", "email", NULL};

@@ -1,6 +1,5 @@
 #include "proxy/template.h"
 
-#include "wire/modes.h"
 #include "wire/url.h"
 
 #include <string.h>

@@ -4,8 +4,6 @@
 #include "base/frames.h"
 #include "proxy/body.h"
 
-#include <string.h>
-
 #define REDIRECTS_MAX 5
 #define FIRST_BACKOFF_MS 100
 #define WORK_ON_LOOP_MAX ((size_t)(256 * KIB))

@@ -1,6 +1,5 @@
 #include "runner/transfers.h"
 
-#include "base/clock.h"
 #include "runner/outputs.h"
 #include "wire/frame.h"
 #include "wire/shape.h"

@@ -1,6 +1,5 @@
 #include "store/hints.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "store/pool.h"
 

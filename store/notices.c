@@ -2,7 +2,6 @@
 
 #include "store/hints.h"
 #include "store/row_json.h"
-#include "wire/modes.h"
 
 const char *const webhook_kind_names[] = {"standard", "slack", NULL};
 

@@ -1,6 +1,5 @@
 #include "store/runs.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 const char *const run_state_names[] = {"", "active", "finished", "cancelled", "failed", NULL};

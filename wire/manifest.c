@@ -4,8 +4,6 @@
 #include "wire/canonical.h"
 #include "wire/manifest_check.h"
 
-#include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 

@@ -1,7 +1,5 @@
 #include "wire/modes.h"
 
-#include <string.h>
-
 const char *const environment_names[] = {"", "development", "staging", "production", NULL};
 const char *const network_mode_names[] = {"off", "proxy-only", "allowlist", "full", NULL};
 const char *const sandbox_mode_names[] = {"read-only",

@@ -1,7 +1,6 @@
 #include "wire/url.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 

@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "worker/job.h"
 
-#include <string.h>
-
 enum { PAUSE_FIRST_MS = 20, PAUSE_MAX_MS = 500, SUPERVISOR_WAIT_MS = 2000 };
 
 typedef struct {

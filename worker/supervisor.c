@@ -4,7 +4,6 @@
 #include "base/log.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { RETRY_FIRST_MS = 10, RETRY_MAX_MS = 250, LOOK_MS = 250, HEALTH_INTERVAL_MS = 10000, IDLE_MS = 2000 };
 

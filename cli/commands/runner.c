@@ -1,4 +1,3 @@
-#include "base/clock.h"
 #include "base/file.h"
 #include "cli/api.h"
 #include "cli/config/bundle.h"

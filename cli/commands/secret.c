@@ -2,7 +2,6 @@
 #include "cli/print.h"
 #include "proxy/keyring.h"
 
-#include <stdio.h>
 #include <termios.h>
 #include <unistd.h>
 

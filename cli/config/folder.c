@@ -1,6 +1,5 @@
 #include "cli/config/folder.h"
 
-#include "base/clock.h"
 #include "base/file.h"
 
 #include <fcntl.h>

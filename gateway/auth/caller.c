@@ -1,7 +1,5 @@
 #include "gateway/auth/caller.h"
 
-#include "wire/modes.h"
-
 #include <stdlib.h>
 #include <string.h>
 

@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "gateway/dispatch/browser.h"
-#include "store/workers.h"
 #include "store/workspaces.h"
 
 enum {

@@ -2,7 +2,6 @@
 #include "gateway/dispatch/dispatch.h"
 
 #include "store/images.h"
-#include "store/workers.h"
 #include "store/workspaces.h"
 
 #define BATCH_BYTES (2 * MIB)

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 
-#include <sodium.h>
 #include <string.h>
 
 #define GIVE_UP_AFTER_MS (3 * DAY_MS)

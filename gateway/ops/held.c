@@ -3,8 +3,6 @@
 #include "store/browsers.h"
 #include "wire/url.h"
 
-#include <string.h>
-
 Result held_describe(Arena *arena, Bytes description, Facts *facts) {
     HeldRequest held;
     Url url;

@@ -1,6 +1,5 @@
 #include "gateway/ops/record.h"
 
-#include "base/clock.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/views.h"
 #include "ledger/receipt.h"

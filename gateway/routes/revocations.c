@@ -5,7 +5,6 @@
 #include "gateway/credentials.h"
 #include "store/events.h"
 #include "store/hints.h"
-#include "wire/modes.h"
 
 typedef enum { KIND_UNSET, KIND_KEY, KIND_MANIFEST, KIND_BUILD, KIND_CERTIFICATE, KIND_TOKEN } Kind;
 static const char *const kind_names[] = {"", "key", "manifest", "build", "certificate", "token", NULL};

@@ -2,9 +2,6 @@
 #include "gateway/tools/tools.h"
 #include "store/events.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define VALUE_MAX (64 * KIB)
 
 typedef struct {

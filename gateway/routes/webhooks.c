@@ -2,7 +2,6 @@
 #include "gateway/notices/address.h"
 #include "gateway/notices/message.h"
 #include "store/events.h"
-#include "wire/modes.h"
 #include "wire/url.h"
 
 static const char *const notice_types[] = {"approval.",       "approval.requested", "approval.approved",

@@ -1,4 +1,3 @@
-#include "base/clock.h"
 #include "base/file.h"
 #include "gateway/sign_in/oidc.h"
 #include "wire/url.h"

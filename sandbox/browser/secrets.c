@@ -3,7 +3,6 @@
 #include "sandbox/browser/browser.h"
 
 #include "base/file.h"
-#include "sandbox/shell/content.h"
 
 #include <string.h>
 #include <unistd.h>

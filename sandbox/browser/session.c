@@ -5,7 +5,6 @@
 #include "sandbox/shell/content.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #define MESSAGE_MAX ((size_t)(128 * MIB))

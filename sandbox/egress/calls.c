@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 
-#include <ctype.h>
 #include <http_parser.h>
 #include <string.h>
 

@@ -1,7 +1,6 @@
 #include "sandbox/egress/hello.h"
 
 #include "base/buffer.h"
-#include "wire/modes.h"
 
 #include <string.h>
 

@@ -8,8 +8,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <pthread.h>
-#include <sys/eventfd.h>
 
 enum { CONNECT_TIMEOUT_MS = 30000, CONNECT_TIMEOUT_WITH_MORE_MS = 3000 };
 

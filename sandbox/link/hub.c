@@ -9,12 +9,9 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <nftables/libnftables.h>
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
 /* The kernel may take a second to notice the carrier of a pair whose two ends have the same index. */
 enum { SANDBOX_INDEX = 100, FIRST_FAR_INDEX = 1000 };

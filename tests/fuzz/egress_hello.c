@@ -1,6 +1,5 @@
 #include "sandbox/egress/hello.h"
 #include "tests/fuzz/fuzz.h"
-#include "wire/modes.h"
 
 static void fuzz(Arena *arena, Bytes input) {
     const char *name = NULL, *earlier = NULL;

@@ -1,8 +1,6 @@
 #include "tests/support/person.h"
 #include "tests/support/agent.h"
 
-#include <string.h>
-
 static void release_client(void *client) {
     http_client_free(client);
 }

@@ -1,7 +1,6 @@
 #include "tests/support/approvals.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
 static void kill_gateway(void *stack) {
     stack_signal(stack, "gateway", SIGKILL);

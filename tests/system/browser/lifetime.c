@@ -1,5 +1,4 @@
 /* How sessions end, and that they stay on their worker whichever gateway has the step. */
-#include "tests/support/person.h"
 #include "tests/support/shop.h"
 
 #include <fcntl.h>

@@ -3,7 +3,6 @@
 #include "tests/system/faults/trial.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #define BREACH(...) PUSH(test_arena(), breaches, format(__VA_ARGS__))
 #define EACH_OP(op) \

@@ -2,8 +2,6 @@
 
 #include "tests/support/vendors.h"
 
-#include <string.h>
-
 #define PATIENCE_MS (3 * MINUTE_MS)
 enum { CLIENTS = 6, OPS_PER_RUN = 10 };
 

@@ -3,7 +3,6 @@
 #include "tests/support/vendors.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
 static void kill_gateway(void *stack) {
     stack_signal(stack, "gateway", SIGKILL);

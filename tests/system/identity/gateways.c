@@ -4,7 +4,6 @@
 #include "tests/support/visitor.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 /* No worker dials the second gateway, so this is an op that its manifest decides alone. */

@@ -3,7 +3,6 @@
 #include "tests/support/stack.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define EVERYONE TEXTS("a", "b", "c")

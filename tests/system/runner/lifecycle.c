@@ -3,7 +3,6 @@
 #include "tests/support/sleeper.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
 #define LIST_OP "{'op':'artifact_list','args':{}}"
 #define WRITE_OP "{'id':'write','op':'artifact_write','args':{'path':'output/a','content':'kept'}}"

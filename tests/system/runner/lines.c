@@ -2,7 +2,6 @@
 #include "tests/support/sleeper.h"
 
 #include <signal.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

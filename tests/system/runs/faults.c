@@ -1,7 +1,6 @@
 #include "tests/system/runs/common.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
 /* What a gateway that died leaves behind: a running op whose lease nobody renews. */
 static void orphan(const Agent *agent, const char *id, int attempt, bool external) {

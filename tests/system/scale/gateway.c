@@ -4,7 +4,6 @@
 #include "tests/support/visitor.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
 #define DENIED_OP "{'op':'artifact_read','args':{'path':'/etc/passwd'}}"
 #define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']},'correlationId':'ticket-7'}"

@@ -1,7 +1,6 @@
 #include "tests/support/supervised.h"
 
 #include <signal.h>
-#include <string.h>
 
 TestSuite(workspace, .fini = supervised_finish);
 

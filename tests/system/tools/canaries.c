@@ -1,7 +1,5 @@
 #include "tests/system/tools/rig.h"
 
-#include <string.h>
-
 TestSuite(canaries, .timeout = 300);
 
 /* The secret's middle, which survives the URL, JSON and HTML escapes that leave letters alone, and cuts of

@@ -4,7 +4,6 @@
 
 #include <glob.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
 static void start_live(const Agent *agent, const char *id, const char *code) {

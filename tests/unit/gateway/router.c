@@ -2,8 +2,6 @@
 #include "gateway/metrics.h"
 #include "tests/support/check.h"
 
-#include <string.h>
-
 static const Route routes[] = {
     {PEOPLE_LISTENER, "GET", "/{file...}"},     {BOTH_LISTENERS, "GET", "/v1/runs/{run}/ops/{op}"},
     {PEOPLE_LISTENER, "GET", "/v1/runs/{run}"}, {PEOPLE_LISTENER, "GET", "/v1/runs/latest"},
