@@ -32,12 +32,13 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
     STATEMENT(claim_key, "INSERT INTO idempotency_keys (tool, key_hash, input_hash, run_id, op_id) "
                          "VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
     /* An op that failed as revoked was carried out, and only its result withheld. */
-    STATEMENT(
-        read_key_holder,
-        "SELECT held.input_hash, held.run_id, held.op_id, "
-        "CASE WHEN ops.status = 'failed' AND ops.reason = 'revoked' THEN 'ok' ELSE ops.status END, "
-        "ops.resolution, "
-        "CASE ops.status WHEN 'ok' THEN ops.result END FROM idempotency_keys held, ops WHERE " HOLDER_OF_KEY);
+    STATEMENT(read_key_holder,
+              "SELECT held.input_hash, held.run_id, held.op_id, "
+              "CASE WHEN ops.status = 'failed' AND ops.reason = 'revoked' THEN 'ok' ELSE ops.status END, "
+              "ops.resolution, "
+              "CASE ops.status WHEN 'ok' THEN ops.result END, "
+              "(SELECT specialist FROM runs WHERE org = held.org AND id = held.run_id) "
+              "FROM idempotency_keys held, ops WHERE " HOLDER_OF_KEY);
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
     Rows rows;
     tx_queue(tx, &free_resolved_key, PARAMS(claim->tool, claim->key_hash), NULL);
@@ -52,7 +53,8 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
     *holder = (KeyHolder){.same_input = hash_equal(row_hash(row, 0), claim->input_hash),
                           .run_id = row_text(row, 1),
                           .op_id = row_text(row, 2),
-                          .result_line = row_bytes(row, 5)};
+                          .result_line = row_bytes(row, 5),
+                          .specialist = row_text(row, 6)};
     holder->state = state_of(claim, holder, row_text(row, 3), row_text(row, 4));
     return ok();
 }

@@ -32,6 +32,7 @@ typedef enum {
 typedef struct {
     KeyState state;
     bool same_input;
+    const char *specialist;
     const char *run_id;
     const char *op_id;
     Bytes result_line; /* absent if the holder did not end as ok, or its result was erased */

@@ -51,6 +51,11 @@ Result once_claim(ToolWork *work, KeyClaim *claim, Json **replay) {
         TRY(courier_pause(&work->courier, LOOK_AGAIN_MS));
         TRY(idempotency_claim(work->db, work->arena, work->org, claim, &holder));
     }
+    /* The write must not happen twice, and one specialist learns nothing of another's runs. */
+    if (holder.state != KEY_OURS &&
+        !text_equal(holder.specialist, work->terms->publication->manifest.specialist))
+        return fail(REASON_IDEMPOTENCY_CONFLICT, "Another specialist of this org has used this idempotency "
+                                                 "key, so nothing was sent; a new write needs a new key.");
     if (holder.state == KEY_UNRESOLVED)
         return fail(REASON_IDEMPOTENCY_UNRESOLVED,
                     "Op %s of run %s sent this write, and nobody knows whether it took effect. Nothing was "

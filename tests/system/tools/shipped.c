@@ -96,6 +96,21 @@ static void resolve(const Stack *stack, const Json *line, const char *how) {
     assert_exit(capgate(stack, "ops", "resolve", text_at(line, "/runId"), text_at(line, "/id"), how), 0);
 }
 
+Test(shipped, another_specialist_neither_repeats_a_write_nor_reads_its_result) {
+    const char *nango = mock_start("nango", NANGO_KEY, NO_FLAGS);
+    Stack *stack = books(nango, "acme-books");
+    Json *first = agent_op(agent_start(stack), entry("A", "10.10"));
+    assert_json(first, "{'status':'ok'}");
+    assert_exit(capgate(stack, "apply", stack->config, "--specialist", "other"), 0);
+    Agent *other = agent_enrol(stack, "other");
+    agent_claim(other, NULL);
+    Json *line = agent_op(other, entry("A", "10.10"));
+    assert_json(line, "{'status':'denied','reason':'idempotency_conflict'}");
+    cr_assert(!json_get(line, "result") && !mentions(shown(line), text_at(first, "/runId")));
+    cr_assert_eq(requests_seen(nango), 1);
+    assert_json(agent_op(other, entry("B", "10.10")), "{'status':'ok'}");
+}
+
 Test(shipped, a_journal_entry_is_posted_once_whatever_is_retried) {
     const char *nango = mock_start("nango", NANGO_KEY, NO_FLAGS);
     Stack *stack = books(nango, "acme-books");
