@@ -17,7 +17,7 @@ static const Flag list_flags[] = {
     {"run", FLAG_TEXT, offsetof(Options, run), "ID", "Only this run's artifacts."},
     {"op", FLAG_TEXT, offsetof(Options, op), "ID", "Only those of the op with this id."},
     {"kind", FLAG_TEXT, offsetof(Options, kind), "KIND",
-     "input, output, stdout, stderr, log, screenshot, ..."},
+     "input, output, stdout, stderr, log, screenshot, trace, validation_report or denial_report."},
     LIMIT_FLAG(Options),
     {0},
 };

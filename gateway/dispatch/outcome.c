@@ -1,6 +1,7 @@
 #include "gateway/dispatch/outcome.h"
 
 #include "gateway/dispatch/browser.h"
+#include "gateway/dispatch/reports.h"
 #include "store/browsers.h"
 
 /* Blobs up to this total commit with the result, and so cost no transaction of their own. */
@@ -149,8 +150,10 @@ Result outcome_from_report(Db *db, Arena *arena, const Presented *presented, con
     CheckedReport checked;
     outcome->verdict = report_check(arena, &signed_report, presented->worker->evidence_key, &presented->grant,
                                     presented->grant_hash, &checked);
-    if (failed(outcome->verdict))
+    if (failed(outcome->verdict)) {
+        validation_report_attach(arena, presented, signed_report.envelope, outcome);
         return ok();
+    }
 
     __attribute__((cleanup(unpacker_cleanup)))
     Unpacker unpacker = {db, presented->grant.org, body, arena, outcome, .batch_arena = arena_new()};
@@ -160,11 +163,13 @@ Result outcome_from_report(Db *db, Arena *arena, const Presented *presented, con
         outcome->verdict =
             fail(REASON_EVIDENCE_INVALID,
                  "The sandbox's evidence did not hold: an output does not match its signed hash");
+        validation_report_attach(arena, presented, signed_report.envelope, outcome);
         return ok();
     }
     TRY(unpacked);
     if (presented->grant.session && !checked.report.evidence.session_open)
         TRY(browser_forget_session(db, &presented->grant, false));
     describe(arena, presented, &checked, outcome);
+    denial_report_attach(arena, presented, &checked.report, outcome);
     return ok();
 }

@@ -48,7 +48,9 @@ static void redact_inline(const Permit *permit, Json *result) {
 static void add_artifact(RunEdit *edit, const OpRecord *op, Artifact *artifact, Json *references) {
     artifact->sensitive = op->sensitive;
     Json *reference = artifact_record(edit, op, artifact);
-    if (json_count(references) < LISTED_ARTIFACTS_MAX)
+    /* A report is about the op, and not something that it made. */
+    bool report = artifact->kind == ARTIFACT_VALIDATION_REPORT || artifact->kind == ARTIFACT_DENIAL_REPORT;
+    if (!report && json_count(references) < LISTED_ARTIFACTS_MAX)
         json_append(references, reference);
 }
 

@@ -30,6 +30,12 @@ Test(escapes, paths_out_of_the_workspace) {
     cr_assert(find_match(events, "{'type':'path.denied','opId':'%s','reason':'path_outside_workspace'}",
                          text_at(results, "/5/id")));
     assert_json(json_at(results, 6), "{'status':'failed','reason':'not_found'}");
+    Json *artifacts = capgate(stack, "artifacts").lines, *report = NULL;
+    assert_json(artifacts, "[{'kind':'denial_report','opId':'%s'}]", text_at(results, "/5/id"));
+    assert_ok(json_parse(test_arena(),
+                         bytes_of(capgate(stack, "artifacts", "get", text_at(artifacts, "/0/id")).out),
+                         &report));
+    assert_json(report, "{'attempt':1,'violations':[{'name':'output/link'}],'evidence':{'exitCode':0}}");
 }
 
 Test(escapes, no_secret_no_host_file_and_no_network) {

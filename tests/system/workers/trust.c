@@ -101,7 +101,19 @@ Test(trust, evidence_that_falls_short_commits_no_output) {
 
     const Stack *stack = rig.agent->stack;
     assert_json(agent_call(rig.agent, "GET", "/files", NULL), "{'files':[]}");
-    cr_assert_str_eq(stack_sql(stack, "select count(*) from blobs"), "0");
+    cr_assert_str_eq(stack_sql(stack,
+                               "select count(*) from blobs where hash not in "
+                               "(select content_hash from artifacts where kind = 'validation_report')"),
+                     "0");
+    Json *reports = capgate(stack, "artifacts", "--op", "op1").lines, *report = NULL;
+    assert_json(reports, "[{'kind':'validation_report'}]");
+    assert_ok(json_parse(
+        test_arena(), bytes_of(capgate(stack, "artifacts", "get", text_at(reports, "/0/id")).out), &report));
+    assert_json(report,
+                "{'opId':'op1','worker':'stand-in','reason':'evidence_invalid','envelopeTruncated':false}");
+    Bytes envelope;
+    cr_assert(base64_decode(test_arena(), json_bytes(json_get(report, "envelopeBase64")), &envelope));
+    assert_mentions(text_from(test_arena(), envelope), "\"signature\"");
     cr_assert(find_match(stack_events(stack, rig.agent->run), "{'opId':'op1','reason':'evidence_invalid'}"));
 
     assert_json(deliver(&rig, with_member(&rig, "/cleanup", "cgroupKilled", json("true"))),
