@@ -33,7 +33,8 @@ STATEMENT(lock_run_of_approval,
     "    SELECT FROM revocations WHERE org IN (current_org(), 'system') AND kind = 'token' AND subject = " \
     "v.token_id" \
     ")) ORDER BY number)::text FROM approval_votes v WHERE org = a.org AND approval_id = a.id), " \
-    "o.sensitive " \
+    "o.sensitive, o.op = 'browser_step' OR " \
+    "(o.op = 'http_request' AND position('\"requestRef\":' IN o.request) > 0) IS TRUE " \
     "FROM (SELECT * FROM approvals WHERE org = current_org() AND " page ") a, " \
     "LATERAL (SELECT * FROM ops WHERE org = a.org AND run_id = a.run_id AND id = a.op_id LIMIT 1) o, " \
     "LATERAL (SELECT * FROM runs WHERE org = a.org AND id = a.run_id LIMIT 1) r"
@@ -127,6 +128,7 @@ static Result read_approval(Row row, Approval *approval) {
         .revoked = row_text(row, 25),
         .read_at = row_int(row, 26),
         .sensitive = row_bool(row, 28),
+        .refers = row_bool(row, 29),
     };
     return read_lists(row.rows->arena, row_bytes(row, 6), row_bytes(row, 27), approval);
 }

@@ -22,7 +22,8 @@ typedef struct {
     bool clears;
     const char *comment;
     int64_t time;
-    bool revoked; /* the token that cast it has been revoked since */
+    bool revoked;  /* the token that cast it has been revoked since */
+    bool in_batch; /* cast with others; not stored */
 } Vote;
 
 typedef struct {
@@ -49,6 +50,7 @@ typedef struct {
     Bytes request;     /* absent too in a listing, if it is large or sensitive */
     int64_t request_size;
     bool sensitive;
+    bool refers; /* what would be sent lies outside the request: in an artifact, or in a page */
     const char *specialist;
     const char *on_behalf_of;
     Texts run_labels;

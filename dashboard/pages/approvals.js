@@ -134,6 +134,8 @@ class Inbox {
   drawToolbar() {
     const open = this.approvals.filter((approval) => approval.canApprove || approval.canDeny);
     const chosen = open.filter(({ id }) => this.ticked.has(id));
+    const shown = chosen.filter((approval) => approval.canApproveInBatch);
+    const apart = chosen.filter((approval) => approval.canApprove).length - shown.length;
     const all = chosen.length === open.length;
     const toggle = () => {
       this.ticked = new Set(all ? [] : open.map(({ id }) => id));
@@ -145,7 +147,9 @@ class Inbox {
       chosen.length > 0 && [
         h("span.grow"),
         action(`Deny ${chosen.length}`, () => this.decide(chosen, "deny"), "small.danger"),
-        action(`Approve ${chosen.length}`, () => this.decide(chosen, "approve"), "small.primary"),
+        shown.length > 0 &&
+          action(`Approve ${shown.length}`, () => this.decide(shown, "approve"), "small.primary"),
+        apart > 0 && note("warn", `${count(apart, "request")} must be opened to be approved.`),
       ],
     );
   }
@@ -159,7 +163,7 @@ class Inbox {
         `${approval.org}: ${gist(approval)}`,
         approval.request
           ? requestView(approval.request)
-          : note("warn", "This request is not shown here. Go back and open it to see what it would do."),
+          : note("warn", "This request is not shown here."),
       ),
     );
     const answer = await confirm({

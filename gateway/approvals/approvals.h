@@ -4,6 +4,9 @@
 #include "gateway/gateway.h"
 #include "store/approvals.h"
 
+/* A list leaves out a larger request. */
+#define LISTED_REQUEST_MAX (16 * KIB)
+
 /* A hint (store/hints.h) that some approval has changed. */
 #define APPROVALS_TOPIC "approvals"
 

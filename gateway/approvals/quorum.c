@@ -84,6 +84,11 @@ Result approval_admits_vote(const Approval *approval, const Vote *vote) {
         return ok();
     if (same_person(approval->on_behalf_of, vote->person))
         return fail(REASON_SELF_APPROVAL, "this run acts for you, so someone else must approve its ops");
+    if (vote->in_batch &&
+        (approval->sensitive || approval->refers || approval->request_size > LISTED_REQUEST_MAX))
+        return fail(REASON_FORBIDDEN,
+                    "a list does not show all that %s would do; open it, and approve it by itself",
+                    approval->id);
     for (size_t i = 0; i < approval->votes.count; i++)
         if (!approval->votes.items[i].revoked && same_person(approval->votes.items[i].person, vote->person))
             return fail(REASON_ALREADY_DECIDED,

@@ -41,6 +41,9 @@ static void add_standing(Arena *arena, const Approval *approval, Vote vote, Json
     json_set_bool(view, "canDeny", succeeded(approval_admits_vote(approval, &vote)));
     vote.approves = true;
     json_set_bool(view, "canApprove", succeeded(approval_admits_vote(approval, &vote)));
+    vote.in_batch = true;
+    json_set_bool(view, "canApproveInBatch", succeeded(approval_admits_vote(approval, &vote)));
+    vote.in_batch = false;
     vote.clears = true;
     json_set_bool(view, "canClear", succeeded(approval_admits_vote(approval, &vote)));
     if (approval->run_ends_at < approval->expires_at)

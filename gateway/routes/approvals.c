@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LISTED_REQUEST_MAX (16 * KIB)
 #define COMMENT_MAX (4 * KIB)
 
 static const char *const listed_states[] = {"all",     "pending", "approved", "denied",
@@ -158,7 +157,7 @@ static const Field ballot_fields[] = {
 static const Shape ballot_shape = {.size = sizeof(Ballot), .fields = ballot_fields};
 static const Shape single_shape = {.size = sizeof(Ballot), .fields = ballot_fields + 3};
 
-static Result decide(Request *request, const Ballot *ballot, Json **view) {
+static Result decide(Request *request, const Ballot *ballot, bool in_batch, Json **view) {
     bool approves = ballot->choice == CHOICE_APPROVE;
     for (size_t i = 0; i < request->orgs.count; i++) {
         const char *org = request->orgs.items[i];
@@ -166,7 +165,8 @@ static Result decide(Request *request, const Ballot *ballot, Json **view) {
             continue;
         Vote vote = {request->caller.name,      role_names[caller_role_in(&request->caller, org)],
                      request->caller.token_id,  approves,
-                     approves && ballot->clear, ballot->comment};
+                     approves && ballot->clear, ballot->comment,
+                     .in_batch = in_batch};
         Approval approval;
         Result cast = approval_vote(request->gateway, request->arena, org, ballot->id, vote,
                                     ballot->request_hash, &approval);
@@ -183,7 +183,7 @@ static Result decide_one(Request *request, Choice choice) {
     ballot->id = request_parameter(request, "approval");
     ballot->choice = choice;
     Json *view = NULL;
-    TRY(decide(request, ballot, &view));
+    TRY(decide(request, ballot, false, &view));
     return reply_json(request, 200, view);
 }
 
@@ -210,7 +210,7 @@ static Result decide_many(Request *request) {
     Json *reply = json_new_object(request->arena), *results = json_set_array(reply, "results");
     for (size_t i = 0; i < batch->ballots.count; i++) {
         Json *view = NULL, *entry = json_append_object(results);
-        Result decided = decide(request, &batch->ballots.items[i], &view);
+        Result decided = decide(request, &batch->ballots.items[i], batch->ballots.count > 1, &view);
         json_set_text(entry, "id", batch->ballots.items[i].id);
         json_set(entry, "approval", view);
         if (failed(decided)) {

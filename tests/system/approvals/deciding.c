@@ -230,6 +230,26 @@ static void watch(void *context) {
     watcher->page = person_call(watcher->person, "GET", watcher->path, NULL);
 }
 
+Test(inbox, what_a_list_cannot_show_is_approved_only_by_itself) {
+    Agent *agent = start(
+        NULL, "{'id':'ask','effect':'require_approval','when':{'op':['artifact_write','artifact_read']}}");
+    const char *write = "{'op':'artifact_write','args':{'path':'output/a','content':'";
+    agent_upload(agent, "input/secret", "&redactionLevel=sensitive", "s");
+    const char *small = ask_approval(agent, "small", format("%s'}}", write)),
+               *large = ask_approval(agent, "large", format("%s%20000s'}}", write, "")),
+               *sensitive =
+                   ask_approval(agent, "read", "{'op':'artifact_read','args':{'path':'input/secret'}}");
+    assert_json(capgate(stack, "approvals").lines, "[{'canApproveInBatch':true},{'canApprove':true,'"
+                                                   "canApproveInBatch':false},{'canApproveInBatch':false}]");
+    Ran together = capgate(stack, "approvals", "approve", small, large, sensitive);
+    assert_exit(together, 1);
+    assert_mentions(together.err, "approve it by itself");
+    assert_json(capgate(stack, "approvals").lines, "[{'id':'%s'},{'id':'%s'}]", large, sensitive);
+    assert_exit(capgate(stack, "approvals", "approve", large), 0);
+    assert_mentions(capgate(stack, "approvals", "deny", sensitive, large).out,
+                    format("%s denied", sensitive));
+}
+
 Test(inbox, thirty_entries_of_two_orgs_are_decided_together_and_recorded_apart) {
     Agent *far = start(NULL, REFUND_RULE(""));
     Agent *near = start(NULL, REFUND_RULE(""));
