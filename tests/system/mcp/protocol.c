@@ -112,6 +112,35 @@ Test(protocol, a_call_that_waits_for_a_person_is_pending_and_runs_once) {
     assert_exit(background_finish(server, 0), 0);
 }
 
+Test(protocol, progress_counts_up_names_the_approval_and_ends_with_the_result) {
+    Stack *stack = stack_org(NULL, writes_need_approval);
+    Background *server = stack_background(stack, TEXTS("mcp", "--answer-within", "10m"));
+    background_send(server, call_message(1, "artifact_write", WRITE));
+    const char *silent = stack_await_approval(stack);
+    background_send(
+        server, quoted("{'jsonrpc':'2.0','id':2,'method':'tools/call','params':{'name':'artifact_write',"
+                       "'arguments':{'path':'output/b','content':''},'_meta':{'progressToken':'mine'}}}"));
+    int64_t count = 0;
+    Json *line = NULL;
+    do {
+        line = background_json(server);
+        assert_json(line,
+                    "{'method':'notifications/progress','params':{'progressToken':'mine','progress':%ld}}",
+                    ++count);
+        cr_assert(!json_get(line, "id") && count < 200);
+    } while (count < 2 || !mentions(text_at(line, "/params/message"), "approvals approve"));
+    const char *approval = text_at(capgate(stack, "approvals").lines, "/1/id");
+    assert_mentions(text_at(line, "/params/message"), approval);
+
+    assert_exit(capgate(stack, "approvals", "approve", approval), 0);
+    while (json_get(line, "method"))
+        line = background_json(server);
+    assert_json(line, "{'id':2,'result':{'isError':false}}");
+    task_sleep(test_loop(), 1200);
+    assert_exit(capgate(stack, "approvals", "deny", silent), 0);
+    assert_json(background_json(server), "{'id':1,'result':{'isError':true}}");
+}
+
 Test(protocol, when_its_run_ends_the_next_has_the_same_workspace) {
     Stack *stack = stack_org("{'maxRuntimeMs':4000}", NULL);
     Background *server = stack_background(stack, TEXTS("mcp"));
