@@ -67,6 +67,7 @@ CREATE TABLE bootstrap_tokens (
     build_hash bytea NOT NULL,
     expires_at bigint NOT NULL,
     created_by text NOT NULL,
+    issuers text[] NOT NULL, -- see token_lineage()
     PRIMARY KEY (org, id),
     FOREIGN KEY (org, specialist, build_hash) REFERENCES builds (org, specialist, hash)
 );
@@ -117,6 +118,7 @@ CREATE TABLE tokens (
     role text NOT NULL CHECK (role IN ('admin', 'ops', 'expert', 'auditor', 'provisioner')),
     created_at bigint NOT NULL DEFAULT now_ms(),
     created_by text NOT NULL,
+    issuers text[] NOT NULL, -- see token_lineage()
     expires_at bigint NOT NULL,
     PRIMARY KEY (org, id)
 );
@@ -196,6 +198,35 @@ CREATE FUNCTION token_roles(secret bytea)
 $$;
 CALL cross_org_function('token_roles(bytea)');
 
+-- The issuers of a token that this one makes: its own issuers, and then itself. NULL, which no token can be stored
+-- with, once it is revoked. The lock makes sure that a revocation either sees the new token or comes before it.
+CREATE FUNCTION token_lineage(issuer text) RETURNS text[] LANGUAGE plpgsql AS $$
+BEGIN
+    IF issuer IS NULL THEN
+        RETURN '{}';
+    END IF;
+    PERFORM pg_advisory_xact_lock_shared(hashtextextended('issuing', 0));
+    RETURN (SELECT issuers || id FROM tokens
+            WHERE org IN (current_org(), 'system') AND id = issuer AND NOT is_revoked('token', id) LIMIT 1);
+END $$;
+CALL cross_org_function('token_lineage(text)');
+
+-- The tokens that descend from this one, less bootstrap tokens that can no longer admit anyone. No more are made until
+-- the transaction ends. The system org sees every org's.
+CREATE FUNCTION tokens_issued_by(issuer text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('issuing', 0));
+    RETURN QUERY
+        SELECT id FROM tokens WHERE current_org() IN (org, 'system') AND issuer = ANY (issuers)
+        UNION
+        SELECT t.id FROM bootstrap_tokens t
+        WHERE current_org() IN (t.org, 'system') AND issuer = ANY (t.issuers)
+          AND (t.expires_at > now_ms()
+               OR EXISTS (SELECT FROM runners r JOIN certificates c ON (c.org, c.holder) = (r.org, r.id)
+                          WHERE (r.org, r.token_id) = (t.org, t.id) AND c.expires_at > now_ms()));
+END $$;
+CALL cross_org_function('tokens_issued_by(text)');
+
 -- Grows with every change that can outdate what a gateway remembers about a caller, a specialist or a
 -- secret, so one read tells it whether all of that still holds.
 CREATE TABLE identity_version (version bigint NOT NULL);
@@ -208,7 +239,7 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER changed AFTER INSERT ON orgs FOR EACH ROW EXECUTE FUNCTION advance_identity_version();
-CREATE TRIGGER changed AFTER INSERT ON revocations FOR EACH ROW EXECUTE FUNCTION advance_identity_version();
+CREATE TRIGGER changed AFTER INSERT ON revocations EXECUTE FUNCTION advance_identity_version();
 CREATE TRIGGER changed AFTER UPDATE ON specialists FOR EACH ROW EXECUTE FUNCTION advance_identity_version();
 CREATE TRIGGER changed AFTER UPDATE OR DELETE ON tokens EXECUTE FUNCTION advance_identity_version();
 CALL cross_org_function('advance_identity_version()');

@@ -17,21 +17,27 @@ Result orgs_describe(Db *db, const char *org, Json *orgs) {
 }
 
 void tokens_insert(Tx *tx, const NewToken *token, const char *role) {
-    STATEMENT(insert_token, "INSERT INTO tokens (id, secret_hash, person, role, created_by, expires_at) "
-                            "VALUES ($1, $2, $3, $4, $5, $6)");
+    STATEMENT(insert_token,
+              "INSERT INTO tokens (id, secret_hash, person, role, created_by, expires_at, issuers) "
+              "VALUES ($1, $2, $3, $4, $5, $6, token_lineage($7))");
     tx_queue(tx, &insert_token,
-             PARAMS(token->id, token->secret_hash, token->person, role, token->created_by, token->expires_at),
+             PARAMS(token->id, token->secret_hash, token->person, role, token->created_by, token->expires_at,
+                    token->issuer_id),
              NULL);
 }
 
-Result tokens_list(Db *db, const char *org, Json *tokens) {
-    STATEMENT(list_tokens,
-              "SELECT id, org, person, role, created_at, created_by, expires_at, is_revoked('token', id) "
-              "FROM tokens WHERE org = current_org() AND expires_at > now_ms() ORDER BY id DESC");
-    static const Cell cells[] = {{"id", CELL_TEXT},        {"org", CELL_TEXT},       {"person", CELL_TEXT},
-                                 {"role", CELL_TEXT},      {"createdAt", CELL_TIME}, {"createdBy", CELL_TEXT},
-                                 {"expiresAt", CELL_TIME}, {"revoked", CELL_BOOL},   {0}};
-    return db_list(db, org, &list_tokens, NO_PARAMS, cells, tokens);
+Result tokens_list(Db *db, const char *org, const char *issuer_id, Json *tokens) {
+    STATEMENT(
+        list_tokens,
+        "SELECT id, org, person, role, created_at, created_by, expires_at, is_revoked('token', id), issuers "
+        "FROM tokens WHERE org = current_org() AND expires_at > now_ms() "
+        "AND ($1::text IS NULL OR $1 = ANY (issuers)) ORDER BY id DESC");
+    static const Cell cells[] = {{"id", CELL_TEXT},        {"org", CELL_TEXT},
+                                 {"person", CELL_TEXT},    {"role", CELL_TEXT},
+                                 {"createdAt", CELL_TIME}, {"createdBy", CELL_TEXT},
+                                 {"expiresAt", CELL_TIME}, {"revoked", CELL_BOOL},
+                                 {"issuers", CELL_TEXTS},  {0}};
+    return db_list(db, org, &list_tokens, PARAMS(issuer_id), cells, tokens);
 }
 
 Result tokens_find(Db *db, Arena *arena, Hash secret_hash, StoredToken *token) {

@@ -13,12 +13,14 @@ typedef struct {
     Hash secret_hash;
     const char *person;
     const char *created_by;
+    const char *issuer_id; /* the token that makes it, if one does */
     int64_t expires_at;
 } NewToken;
 
 /* Gives the token a role in the transaction's org. */
 void tokens_insert(Tx *tx, const NewToken *token, const char *role);
-MUST_USE Result tokens_list(Db *db, const char *org, Json *tokens);
+/* With `issuer_id`, only those that descend from that token. */
+MUST_USE Result tokens_list(Db *db, const char *org, const char *issuer_id, Json *tokens);
 
 typedef struct {
     const char *org;

@@ -13,6 +13,20 @@ Result revocations_insert(Tx *tx, const Revocation *revocation, bool *created) {
     return ok();
 }
 
+Result revocations_insert_issued(Tx *tx, const Revocation *revocation, Texts *ids) {
+    STATEMENT(insert_issued,
+              "INSERT INTO revocations (kind, subject, comment, revoked_by) "
+              "SELECT 'token', id, 'With its issuer ' || $1::text || '.', $2 FROM tokens_issued_by($1) id "
+              "ON CONFLICT DO NOTHING RETURNING subject");
+    Rows rows;
+    TRY(tx_query(tx, &insert_issued, PARAMS(revocation->subject, revocation->revoked_by), &rows));
+    *ids = (Texts){0};
+    FOR_EACH_ROW(row, &rows) {
+        PUSH(tx_arena(tx), ids, row_text(row, 0));
+    }
+    return ok();
+}
+
 Result revocations_subject_known(Tx *tx, const char *kind, const char *subject, bool *known) {
     STATEMENT(find_subject,
               "SELECT CASE $1::text "

@@ -12,6 +12,8 @@ typedef struct {
 
 /* *created is false if it stood already. */
 MUST_USE Result revocations_insert(Tx *tx, const Revocation *revocation, bool *created);
+/* Revokes each token that descends from the one in `revocation`; *ids are those that were not revoked yet. */
+MUST_USE Result revocations_insert_issued(Tx *tx, const Revocation *revocation, Texts *ids);
 /* Whether the org has a key, manifest, build, runner or token by this name. */
 MUST_USE Result revocations_subject_known(Tx *tx, const char *kind, const char *subject, bool *known);
 /* The runner or worker that the gateway issued this certificate to, or NULL. */

@@ -14,7 +14,7 @@ typedef struct {
 /* Fills in the specialist and the expiry. runner_unknown if the org has no such build. *revoked says whether
  * the build is. */
 MUST_USE Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, int64_t lifetime_ms,
-                                        const char *created_by, bool *revoked);
+                                        const char *created_by, const char *issuer_id, bool *revoked);
 /* NULL if no org has it. */
 MUST_USE Result bootstrap_tokens_org(Db *db, Arena *arena, Hash secret_hash, const char **org);
 

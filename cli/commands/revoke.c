@@ -8,6 +8,7 @@
 typedef struct {
     const char *comment;
     bool all_orgs;
+    bool keep_issued;
 } Options;
 
 /* A key, a build or a certificate may be given as its file. */
@@ -60,6 +61,14 @@ static Result orgs_of(Cli *cli, const Options *options, const char *kind, const 
     return ok();
 }
 
+static void show(Cli *cli, const Json *revocation) {
+    size_t issued = json_count(json_get(revocation, "alsoRevoked"));
+    print_outcome(cli, revocation, "Revoked %s %s in %s%s.", json_get_text(revocation, "kind"),
+                  json_get_text(revocation, "subject"),
+                  text_equal(cli->org, "system") ? "every org" : cli->org,
+                  issued ? text_format(cli->arena, ", with %zu more that descend from it", issued) : "");
+}
+
 static Result revoke_kind(Cli *cli, const Options *options, const char *kind) {
     const char *subject = NULL;
     Texts orgs = {0};
@@ -69,6 +78,7 @@ static Result revoke_kind(Cli *cli, const Options *options, const char *kind) {
     json_set_text(body, "kind", kind);
     json_set_text(body, "subject", subject);
     json_set_text(body, "comment", options->comment);
+    json_set_bool(body, "keepIssued", options->keep_issued);
     for (size_t i = 0; i < orgs.count; i++) {
         Json *revocation = NULL;
         cli->org = orgs.items[i];
@@ -76,8 +86,7 @@ static Result revoke_kind(Cli *cli, const Options *options, const char *kind) {
         if (failed(result))
             print_failure(cli, result);
         else
-            print_outcome(cli, revocation, "Revoked %s %s in %s.", kind, json_get_text(revocation, "subject"),
-                          text_equal(cli->org, "system") ? "every org" : cli->org);
+            show(cli, revocation);
     }
     return ok();
 }
@@ -104,9 +113,17 @@ static Result list(Cli *cli, void *options) {
     return print_list(cli, "/v1/revocations", "revocations", 0, columns, "Nothing has been revoked.");
 }
 
-static const Flag flags[] = {
-    {"comment", FLAG_TEXT, offsetof(Options, comment), "TEXT", "Why."},
-    {"all-orgs", FLAG_SWITCH, offsetof(Options, all_orgs), NULL, "In every org, and for workers."},
+#define COMMENT_FLAG \
+    { "comment", FLAG_TEXT, offsetof(Options, comment), "TEXT", "Why." }
+#define ALL_ORGS_FLAG \
+    { "all-orgs", FLAG_SWITCH, offsetof(Options, all_orgs), NULL, "In every org, and for workers." }
+
+static const Flag flags[] = {COMMENT_FLAG, ALL_ORGS_FLAG, {0}};
+static const Flag token_flags[] = {
+    COMMENT_FLAG,
+    ALL_ORGS_FLAG,
+    {"keep-issued", FLAG_SWITCH, offsetof(Options, keep_issued), NULL,
+     "Leave alone the tokens that it issued, and their runners."},
     {0},
 };
 
@@ -127,9 +144,9 @@ const Command revoke_command = {
              "FINGERPRINT|RUNNER|WORKER|FILE", FLAGS(flags, Options),
              .examples =
                  "capgate revoke certificate runner_01jd3\ncapgate revoke certificate worker-7 --all-orgs"},
-            {"token", "A person's token, or a bootstrap token and its runner.", revoke_token, "ID",
-             FLAGS(flags, Options),
-             .examples = "capgate revoke token tok_6b2r --comment 'Lost with a laptop.'"},
+            {"token", "A person's token with all that it issued, or a bootstrap token and its runner.",
+             revoke_token, "ID", FLAGS(token_flags, Options),
+             .examples = "capgate revoke token token_01jd3 --comment 'Lost with a laptop.'"},
             {"list", "List what has been revoked.", list, .examples = "capgate revoke list"},
             {0},
         },

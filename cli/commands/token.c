@@ -1,6 +1,7 @@
 /* capgate token: people's tokens. */
 #include "cli/api.h"
 #include "cli/print.h"
+#include "gateway/auth/caller.h"
 #include "gateway/auth/founding.h"
 
 #include <string.h>
@@ -10,16 +11,21 @@ typedef struct {
     int64_t lifetime_ms;
     const char *database_url;
     const char *password_file;
+    const char *issued_by;
 } Options;
 
 static Result add_role(Cli *cli, const char *given, Json *roles) {
     Json *held = json_append_object(roles);
     const char *colon = strrchr(given, ':');
     const char *org = colon ? text_from(cli->arena, (Bytes){given, (size_t)(colon - given)}) : NULL;
+    const char *role = colon ? colon + 1 : given;
+    if (!role_from_name(role))
+        return fail(REASON_USAGE, "--role must be one of: %s",
+                    texts_join(cli->arena, texts_of(role_names + 1), ", "));
     if (!org)
         TRY(api_org(cli, &org));
     json_set_text(held, "org", org);
-    json_set_text(held, "role", colon ? colon + 1 : given);
+    json_set_text(held, "role", role);
     return ok();
 }
 
@@ -60,16 +66,13 @@ static Result first_admin(Cli *cli, void *given) {
     return ok();
 }
 
-static Result list(Cli *cli, void *options) {
-    (void)options;
-    static const TableColumn columns[] = {{"TOKEN", "/id"},
-                                          {"PERSON", "/person"},
-                                          {"ORG", "/org"},
-                                          {"ROLE", "/role"},
-                                          {"EXPIRES", "/expiresAt"},
-                                          {"REVOKED", "/revoked"},
-                                          {0}};
-    return print_list(cli, "/v1/tokens", "tokens", 0, columns, "No tokens.");
+static Result list(Cli *cli, void *given) {
+    const Options *options = given;
+    static const TableColumn columns[] = {
+        {"TOKEN", "/id"},     {"PERSON", "/person"},     {"ORG", "/org"},         {"ROLE", "/role"},
+        {"BY", "/createdBy"}, {"EXPIRES", "/expiresAt"}, {"REVOKED", "/revoked"}, {0}};
+    return print_list(cli, api_query(cli, "/v1/tokens", "issuedBy", options->issued_by), "tokens", 0, columns,
+                      "No tokens.");
 }
 
 static Result whoami(Cli *cli, void *options) {
@@ -85,6 +88,11 @@ static const Flag create_flags[] = {
     {0},
 };
 
+static const Flag list_flags[] = {
+    {"issued-by", FLAG_TEXT, offsetof(Options, issued_by), "ID", "Only those that descend from this token."},
+    {0},
+};
+
 static const Flag first_admin_flags[] = {
     {"database-url", FLAG_TEXT, offsetof(Options, database_url), "URL", "As the gateway's role.",
      .required = true},
@@ -97,6 +105,7 @@ const Command token_command = {
     "token",
     "Give people tokens, and see who has one.",
     list,
+    FLAGS(list_flags, Options),
     .subcommands =
         (const Command[]){
             {"create", "Print a new token that names a person and their roles.", create, "PERSON",
@@ -105,7 +114,8 @@ const Command token_command = {
                         "End it with `capgate revoke token ID`.",
              .examples = "capgate token create approver@example.com --role acme:expert --role zenith:auditor "
                          "> token"},
-            {"list", "List the tokens that have not expired.", list, .examples = "capgate token list"},
+            {"list", "List the tokens that have not expired.", list, FLAGS(list_flags, Options),
+             .examples = "capgate token list"},
             {"whoami", "Show whom your own token names.", whoami, .examples = "capgate token whoami"},
             {"first-admin", "Make an admin of every org, straight on the database.", first_admin, "PERSON",
              FLAGS(first_admin_flags, Options), .flags_from_environment = true,

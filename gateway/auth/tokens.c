@@ -33,6 +33,7 @@ static Result grant_role(Db *db, Arena *arena, const Caller *issuer, NewToken to
     token.created_by = actor.name;
     Json *details = json_new_object(arena);
     json_set_text(details, "tokenId", token.id);
+    json_set_text(details, "issuedBy", token.issuer_id);
     json_set_text(details, "person", token.person);
     json_set_text(details, "role", role_names[held.role]);
     json_set_time(details, "expiresAt", token.expires_at);
@@ -58,7 +59,7 @@ Result token_issue(Db *db, Arena *arena, const Caller *issuer, const char *perso
     *token = (IssuedToken){new_id(arena, "token"), token_secret_new(arena, PERSON_TOKEN_PREFIX),
                            now + lifetime_ms};
     NewToken row = {token->id, hash_of(secret_reveal(token->secret)), person,
-                    .expires_at = token->expires_at};
+                    .issuer_id = issuer ? issuer->token_id : NULL, .expires_at = token->expires_at};
     for (size_t i = 0; i < roles.count; i++)
         TRY(grant_role(db, arena, issuer, row, roles.items[i]));
     return ok();

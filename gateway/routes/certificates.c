@@ -33,7 +33,7 @@ static Result mint_bootstrap_token(Request *request) {
     bool revoked;
     AUTO_TX Tx *tx = request_tx(request);
     TRY(bootstrap_tokens_insert(tx, &token, hash_of(secret_reveal(secret)), order->lifetime_ms,
-                                request->caller.name, &revoked));
+                                request->caller.name, request->caller.token_id, &revoked));
     if (revoked)
         return fail(REASON_REVOKED, "an operator revoked build %s", hash_text(token.build).text);
     if (order->specialist && !text_equal(order->specialist, token.specialist))
@@ -41,6 +41,7 @@ static Result mint_bootstrap_token(Request *request) {
 
     Json *details = json_new_object(request->arena);
     json_set_text(details, "tokenId", token.id);
+    json_set_text(details, "issuedBy", request->caller.token_id);
     json_set_text(details, "specialist", token.specialist);
     json_set_time(details, "expiresAt", token.expires_at);
     events_append(tx, &(Event){"admin.bootstrap_token.created", .runner_hash = token.build,

@@ -117,12 +117,24 @@ static Result create_token(Request *request) {
     return reply_json(request, 201, reply);
 }
 
+typedef struct {
+    const char *issued_by;
+} TokenFilter;
+
+static const Field filter_fields[] = {
+    {TEXT_FIELD("issuedBy", TokenFilter, issued_by), .max = 128,
+     .help = "Only those that descend from this token."},
+    {0},
+};
+static const Shape filter_shape = {sizeof(TokenFilter), filter_fields};
+
 static Result list_tokens(Request *request) {
+    const TokenFilter *filter = request->query;
     Json *reply = json_new_object(request->arena);
     Json *tokens = json_set_array(reply, "tokens");
     Texts orgs = request_orgs_and_system(request);
     for (size_t i = 0; i < orgs.count; i++)
-        TRY(tokens_list(request->db, orgs.items[i], tokens));
+        TRY(tokens_list(request->db, orgs.items[i], filter->issued_by, tokens));
     return reply_json(request, 200, reply);
 }
 
@@ -135,6 +147,6 @@ const Route people_routes[] = {
     {PEOPLE_LISTENER, "POST", "/v1/tokens", ALLOW_ADMIN, create_token, "Create a person's token.",
      .body = &token_shape, .scope = NO_ORG},
     {PEOPLE_LISTENER, "GET", "/v1/tokens", ALLOW_OPS | ALLOW_AUDITOR, list_tokens,
-     "List the tokens that have not expired.", .scope = MANY_ORGS},
+     "List the tokens that have not expired.", .query = &filter_shape, .scope = MANY_ORGS},
     {0},
 };

@@ -13,6 +13,7 @@ typedef struct {
     Kind kind;
     const char *subject;
     const char *comment;
+    bool keep_issued;
 } Order;
 
 /* The system org cannot look into the others, so the form of a subject is what catches a slip there. */
@@ -34,6 +35,8 @@ static Result check_order(Arena *arena, void *value) {
         !text_starts_with(order->subject, "bootstrap_"))
         return fail(REASON_INVALID_REQUEST,
                     "subject: give the token's id (token_... or bootstrap_...), never the token");
+    if (order->keep_issued && order->kind != KIND_TOKEN)
+        return fail(REASON_INVALID_REQUEST, "keepIssued: only a token issues others");
     return ok();
 }
 
@@ -41,6 +44,8 @@ static const Field order_fields[] = {
     {ENUM_FIELD("kind", Order, kind, kind_names), .required = true},
     {TEXT_FIELD("subject", Order, subject), .required = true, .max = 128},
     {TEXT_FIELD("comment", Order, comment), .max = 2 * KIB},
+    {BOOL_FIELD("keepIssued", Order, keep_issued),
+     .help = "For a token: leave those that descend from it alone."},
     {0},
 };
 static const Shape order_shape = {sizeof(Order), order_fields, check_order};
@@ -68,25 +73,48 @@ static Result find_subject(const Request *request, Tx *tx, const Order *order, c
                         *subject);
 }
 
+static void record(const Request *request, Tx *tx, const char *kind, const char *subject,
+                   const char *issuer_id) {
+    Json *details = json_new_object(request->arena);
+    json_set_text(details, "kind", kind);
+    json_set_text(details, "subject", subject);
+    json_set_text(details, "issuedBy", issuer_id);
+    events_append(tx, &(Event){"admin.revoked", .actor = caller_actor(&request->caller), .details = details});
+}
+
+/* Whoever stole a token may have made others with it. Someone who is only replacing theirs is warned. */
+static Result revoke_issued(const Request *request, Tx *tx, const Revocation *revocation, Texts *ids) {
+    TRY(revocations_insert_issued(tx, revocation, ids));
+    if (texts_contain(*ids, request->caller.token_id))
+        return fail(REASON_CONFLICT,
+                    "nothing was revoked, since your own token descends from that one and would go with it. "
+                    "To retire it alone, say --keep-issued (keepIssued); to end all that it issued, use a "
+                    "token from `capgate token first-admin`");
+    for (size_t i = 0; i < ids->count; i++)
+        record(request, tx, revocation->kind, ids->items[i], revocation->subject);
+    return ok();
+}
+
 static Result revoke_subject(Request *request) {
     const Order *order = request->body;
     Revocation revocation = {kind_names[order->kind], .comment = order->comment,
                              .revoked_by = request->caller.name};
     AUTO_TX Tx *tx = request_tx(request);
     TRY(find_subject(request, tx, order, &revocation.subject));
+    Texts issued = {0};
+    if (order->kind == KIND_TOKEN && !order->keep_issued)
+        TRY(revoke_issued(request, tx, &revocation, &issued));
     bool created;
     TRY(revocations_insert(tx, &revocation, &created));
-    if (created) {
-        Json *details = json_new_object(request->arena);
-        json_set_text(details, "kind", revocation.kind);
-        json_set_text(details, "subject", revocation.subject);
-        events_append(tx,
-                      &(Event){"admin.revoked", .actor = caller_actor(&request->caller), .details = details});
+    if (created)
+        record(request, tx, revocation.kind, revocation.subject, NULL);
+    if (created || issued.count > 0)
         hint_on_commit(tx, REVOCATIONS_TOPIC);
-    }
     TRY(tx_commit(tx));
     Json *found = json_new_array(request->arena);
     TRY(revocations_list(request->db, request->org, revocation.kind, revocation.subject, found));
+    if (issued.count > 0)
+        json_set(json_at(found, 0), "alsoRevoked", json_new_texts(request->arena, issued));
     return reply_json(request, created ? 201 : 200, json_at(found, 0));
 }
 

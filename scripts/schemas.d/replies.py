@@ -43,6 +43,7 @@ OBJECTS = {
         tool? request?:object requestHash?:hash requestBytes?:int workspaceHash?:hash policyHash:hash ruleId
         description? requirements:[Standing] votes:[Vote] createdAt:time expiresAt:time runEndsAt?:time
         decidedAt?:time approversNeeded?:int canDeny?:bool canApprove?:bool canClear?:bool warning?
+        canApproveInBatch?:bool
         files?:[SnapshotFile] filesTruncated?:bool call?:VendorCall reference?:Referenced screenshot?:hash""",
     "Standing": """ruleId description? roles?:[string] count:int expiresAfterMs:int clearable:bool
         approvers:int""",
@@ -80,8 +81,9 @@ OBJECTS = {
         revoked:bool""",
     "Org": f"name role:{ROLE} createdAt:time created?:bool",
     "OrgRole": f"org role:{ROLE}",
-    "Token": f"id org person role:{ROLE} createdAt:time createdBy expiresAt:time revoked:bool",
-    "Revocation": "org kind subject comment? revokedAt:time revokedBy",
+    "Token": f"id org person role:{ROLE} createdAt:time createdBy expiresAt:time revoked:bool "
+    "issuers:[string]",
+    "Revocation": "org kind subject comment? revokedAt:time revokedBy alsoRevoked?:[string]",
     "Secret": "name specialist? version:int origins:[string] keyId? createdAt?:time createdBy endedAt?:time",
     "Webhook": """org name kind origin types:[string] allowPrivateAddress:bool disabled:bool createdAt:time
         deliveredAt?:time lastError? waiting:int""",

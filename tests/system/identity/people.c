@@ -37,6 +37,50 @@ Test(tokens, name_a_person_hold_roles_in_several_orgs_and_are_stored_hashed) {
                    "unauthenticated", "expired at");
 }
 
+static Visitor *issued_by(const Visitor *issuer, const Stack *stack, const char *org) {
+    Json *made = answer_with(
+        visit_post(issuer, "/v1/tokens", "{'person':'p','roles':[{'org':'%s','role':'admin'}]}", org), 201);
+    Visitor *holder = visitor_person(stack, text_at(made, "/token"));
+    holder->id = text_at(made, "/id");
+    return holder;
+}
+
+Test(tokens, revoking_one_revokes_what_it_issued) {
+    Stack *stack = stack_org(NULL, NULL);
+    Visitor *admin = visitor_admin(stack), *stolen = issued_by(admin, stack, "*"),
+            *child = issued_by(stolen, stack, stack->org), *grandchild = issued_by(child, stack, stack->org),
+            *bystander = issued_by(admin, stack, stack->org);
+    const char *build = text_at(capgate(stack, "runner", "builds").lines, "/0/runnerHash");
+    Visitor *runner = visitor_enrol(
+        stack, text_at(answer_with(
+                           visit_post(grandchild, "/v1/bootstrap-tokens", "{'runnerHash':'%s'}", build), 201),
+                       "/token"));
+    assert_json(capgate(stack, "token", "list", "--issued-by", stolen->id).lines, "[{'id':'%s'},{'id':'%s'}]",
+                grandchild->id, child->id);
+
+    assert_refused(visit_post(grandchild, "/v1/revocations", "{'kind':'token','subject':'%s'}", child->id),
+                   "conflict", "--keep-issued");
+    answer_with(visit_get(child, "/v1/me"), 200);
+    assert_exit(capgate(stack, "revoke", "token", stolen->id, "--keep-issued"), 0);
+    assert_refused(visit_get(stolen, "/v1/me"), "revoked", "token");
+    answer_with(visit_get(child, "/v1/me"), 200);
+    answer_with(visit_get(runner, "/v1/manifest"), 200);
+
+    assert_mentions(capgate(stack, "revoke", "token", stolen->id).out, "in every org, with 3 more");
+    assert_refused(visit_get(child, "/v1/me"), "revoked", "token");
+    assert_refused(visit_get(grandchild, "/v1/me"), "revoked", "token");
+    assert_refused(visit_get(runner, "/v1/manifest"), "revoked", "token");
+    answer_with(visit_get(bystander, "/v1/me"), 200);
+
+    /* An org's own admin: the revocation is that org's. */
+    Visitor *deputy = issued_by(bystander, stack, stack->org);
+    assert_json(capgate(stack, "revoke", "token", bystander->id, "--json").lines,
+                "[{'org':'%s','alsoRevoked':['%s']}]", stack->org, deputy->id);
+    assert_refused(visit_get(deputy, "/v1/me"), "revoked", "token");
+    stack_await_event(stack, "{'type':'admin.revoked','subject':'%s','issuedBy':'%s'}", deputy->id,
+                      bystander->id);
+}
+
 Test(tokens, an_orgs_admin_reaches_no_further_than_that_org) {
     Stack *stack = stack_org(NULL, NULL);
     Visitor *admin = visitor_as(stack, "admin");
