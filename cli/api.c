@@ -8,6 +8,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#define QUERY_FAULT "query: "
+
 struct Api {
     Remote remote;
     const char *default_org;
@@ -82,6 +84,9 @@ static Result api_send(Cli *cli, RemoteCall call, Json **reply) {
     if (!strstr(call.path, "?org=") && !strstr(call.path, "&org="))
         call.path = api_query(cli, call.path, "org", cli->org ? cli->org : cli->api->default_org);
     Result result = remote_call(&cli->api->remote, cli->arena, &call, reply);
+    /* A query holds nothing but what the command line said. */
+    if (result.reason == REASON_INVALID_REQUEST && text_starts_with(result.message, QUERY_FAULT))
+        return fail(REASON_USAGE, "%s", result.message + strlen(QUERY_FAULT));
     if (result.reason == REASON_UNAVAILABLE && cli->api->local)
         return fail(result.reason, "%s; is `capgate dev` running?", result.message);
     return result;

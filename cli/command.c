@@ -141,6 +141,14 @@ static const char *stray_word(const Invocation *invocation, Result parsed, const
                                                                              : NULL;
 }
 
+/* For a line that could not be parsed to its end. */
+static bool asks_for_json(Texts line) {
+    for (size_t i = 0; i < line.count && !text_equal(line.items[i], "--"); i++)
+        if (text_equal(line.items[i], "--json"))
+            return true;
+    return false;
+}
+
 static Result invoke(Cli *cli, const Invocation *invocation) {
     const Command *command = invocation->command;
     CommonOptions common = {0};
@@ -149,7 +157,7 @@ static Result invoke(Cli *cli, const Invocation *invocation) {
                           {command->flags, options, command->flags_from_environment}};
     Arguments arguments = {0};
     Result parsed = flags_parse(cli->arena, invocation->rest, groups, command->flags ? 2 : 1, &arguments);
-    cli->json = common.json;
+    cli->json = failed(parsed) ? asks_for_json(invocation->rest) : common.json;
     const char *stray = stray_word(invocation, parsed, &arguments);
     if (stray)
         return fail_unknown_command(cli->arena, invocation, stray);

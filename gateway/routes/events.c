@@ -30,6 +30,19 @@ typedef struct {
     {TIME_FIELD("until", Query, filter.until), .help = "Only events before this time."}
 // clang-format on
 
+/* A misspelt reason would look like a ledger in which that never happened. */
+static Result check_query(Arena *arena, void *value) {
+    const char *asked = ((const Query *)value)->filter.reason;
+    if (!asked || reason_from_name(asked) > REASON_OK)
+        return ok();
+    Texts known = {0};
+    for (Reason reason = REASON_OK + 1; reason < REASON_COUNT; reason++)
+        PUSH(arena, &known, reason_name(reason));
+    const char *nearest = texts_nearest(known, asked);
+    return fail(REASON_INVALID_REQUEST, "reason: there is no \"%s\"%s", asked,
+                nearest ? text_format(arena, "; did you mean \"%s\"?", nearest) : "");
+}
+
 static const Field page_fields[] = {
     FILTER_FIELDS,
     {INT_FIELD("before", Query, filter.before), .min = 1, .help = "Only events short of this position."},
@@ -39,10 +52,10 @@ static const Field page_fields[] = {
     {INT_FIELD("cursor", Query, cursor), .min = 1, .help = "The last page's nextCursor."},
     {0},
 };
-static const Shape page_shape = {sizeof(Query), page_fields};
+static const Shape page_shape = {sizeof(Query), page_fields, check_query};
 
 static const Field stream_fields[] = {FILTER_FIELDS, {0}};
-static const Shape stream_shape = {sizeof(Query), stream_fields};
+static const Shape stream_shape = {sizeof(Query), stream_fields, check_query};
 
 static EventFilter page_filter(const Query *query) {
     EventFilter filter = query->filter;

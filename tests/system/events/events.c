@@ -46,6 +46,17 @@ static void add_filler(const Stack *stack, int count) {
                      stack->org, count));
 }
 
+Test(events, a_filter_that_can_match_nothing_is_wrong_usage) {
+    Stack *stack = stack_org(NULL, NULL);
+    Ran typo = capgate(stack, "events", "--reason", "policy_denyed");
+    assert_exit(typo, 2);
+    assert_mentions(typo.err, "did you mean \"policy_denied\"?");
+    assert_exit(capgate(stack, "events", "--reason", "policy_denied"), 0);
+    assert_mentions(capgate(stack, "events", "--since", "soon", "--json").err, "{\"reason\":\"usage\"");
+    assert_exit(capgate(stack, "runs", "--state", "lost"), 2);
+    assert_exit(capgate(stack, "token", "create", "a", "--role", "boss"), 2);
+}
+
 Test(events, are_filtered_and_paged_by_position) {
     Stack *stack = stack_org(NULL, NULL);
     add_filler(stack, 2100);
