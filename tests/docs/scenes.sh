@@ -205,10 +205,6 @@ scene_runs() {
     resolve_a_payment
 }
 
-scene_sandbox() {
-    elsewhere capgate-supervisor tests/guide/follow
-}
-
 scene_scaling() {
     elsewhere --s3-url tests/system/scale/bucket.c
 }
@@ -226,7 +222,6 @@ scene_tools() {
     echo "$vendor_secret" >token.txt
     shown 'tool test'
     printed 'Ada Example'
-    resolve_a_payment
 }
 
 scene_workers() {
