@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "gateway/auth/admission.h"
 #include "gateway/tools/tools.h"
 #include "store/events.h"
 
@@ -161,8 +162,7 @@ static Result versions(Request *request) {
 }
 
 static Result rekey(Request *request) {
-    if (request->caller.system_role != ROLE_ADMIN)
-        return fail(REASON_FORBIDDEN, "Only an admin of every org may change the master key.");
+    TRY(request_enter_system(request, ALLOW_ADMIN));
     Resealing done;
     TRY(vault_rekey(gateway_state(request->gateway, &tools_service), request->arena,
                     (Actor){request->caller.name, role_names[ROLE_ADMIN]}, &done));

@@ -1,16 +1,9 @@
 /* The fleet, for operators: which workers may connect, how they are, and draining them. */
 #include "gateway/dispatch/dispatch.h"
 
+#include "gateway/auth/admission.h"
 #include "store/events.h"
 #include "store/workers.h"
-
-/* Workers serve every org, so only a role held in every org counts. */
-static Result require_role(const Request *request, uint32_t allowed) {
-    if (!role_allowed(request->caller.system_role, allowed))
-        return fail(REASON_FORBIDDEN,
-                    "Workers serve every org, so this needs a fitting role in every org (*).");
-    return ok();
-}
 
 static const char *state_of(const StoredWorker *stored, const WorkerStatus *status) {
     if (!status->instance || stored->silent_ms >= DISPATCH_SILENCE_MS)
@@ -52,7 +45,7 @@ static Json *worker_json(Arena *arena, const StoredWorker *stored) {
 }
 
 static Result list(Request *request) {
-    TRY(require_role(request, ALLOW_OPS | ALLOW_AUDITOR));
+    TRY(request_enter_system(request, ALLOW_OPS | ALLOW_AUDITOR));
     StoredWorkers stored;
     TRY(workers_list(request->db, request->arena, &stored));
     Json *reply = json_new_object(request->arena), *workers = json_set_array(reply, "workers");
@@ -65,8 +58,7 @@ static Result commit_change(Request *request, Tx *tx, const char *type, const ch
     Json *details = json_new_object(request->arena);
     json_set_text(details, "worker", request_parameter(request, "worker"));
     json_set_text(details, "keyId", key_id);
-    Actor actor = {request->caller.name, role_names[request->caller.system_role]};
-    events_append(tx, &(Event){type, .actor = actor, .details = details});
+    events_append(tx, &(Event){type, .actor = caller_actor(&request->caller), .details = details});
     TRY(tx_commit(tx));
     ignore(roster_refresh(dispatch_of(request->gateway)));
     return text_equal(request->route->method, "DELETE") ? ok() : reply_json(request, 200, details);
@@ -84,7 +76,7 @@ static const Field enrolment_fields[] = {
 static const Shape enrolment_shape = {sizeof(Enrolment), enrolment_fields};
 
 static Result enrol(Request *request) {
-    TRY(require_role(request, ALLOW_ADMIN));
+    TRY(request_enter_system(request, ALLOW_ADMIN));
     const char *name = request_parameter(request, "worker");
     if (!name_is_plain(name, 63, "-_."))
         return fail(REASON_INVALID_REQUEST, "A worker's name has 1 to 63 letters, digits and - _ .");
@@ -96,14 +88,14 @@ static Result enrol(Request *request) {
 }
 
 static Result remove_worker(Request *request) {
-    TRY(require_role(request, ALLOW_OPS));
+    TRY(request_enter_system(request, ALLOW_OPS));
     AUTO_TX Tx *tx = tx_begin(request->db, request->arena, SYSTEM_ORG);
     TRY(workers_remove(tx, request_parameter(request, "worker")));
     return commit_change(request, tx, "admin.worker.removed", NULL);
 }
 
 static Result set_draining(Request *request, bool draining) {
-    TRY(require_role(request, ALLOW_OPS));
+    TRY(request_enter_system(request, ALLOW_OPS));
     AUTO_TX Tx *tx = tx_begin(request->db, request->arena, SYSTEM_ORG);
     TRY(workers_set_draining(tx, request_parameter(request, "worker"), draining));
     return commit_change(request, tx, draining ? "admin.worker.drained" : "admin.worker.resumed", NULL);

@@ -31,7 +31,7 @@ static Result sweep_org(Db *db, const char *org, bool *more) {
     for (size_t i = 0; i < due.count && !loop_stopping(db_loop(db)); i++) {
         Erased erased;
         Result result =
-            erasure_commit(db, org, &due.items[i], "retention.erased", (Actor){"capgate", "system"}, &erased);
+            erasure_commit(db, org, &due.items[i], "retention.erased", (Actor){"gateway", "system"}, &erased);
         if (result.reason != REASON_LEGAL_HOLD) /* placed just now */
             TRY(result);
     }
