@@ -179,7 +179,7 @@ static void send_denied_ops(void *context) {
     for (int number = 0; monotonic_ms() < sender->until_ms; number++, ++*sender->denied) {
         AUTO_ARENA Arena *arena = arena_new();
         const char *path = text_format(arena, "/v1/runs/%s/ops?id=op%d", sender->agent->run, number);
-        Bytes reply = poster_post(sender->poster, path, sender->line);
+        Bytes reply = poster_post(sender->poster, test_loop(), path, sender->line);
         if (!bytes_contains(reply, BYTES("\"ruleId\":\"r52\"")))
             cr_assert_fail("not denied by its rule: %s", reply.data);
     }

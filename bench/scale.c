@@ -1,9 +1,12 @@
 /* What one org's flood costs another org, and what large tables cost an op and a listing. */
+#include "bench/support/load.h"
 #include "bench/support/measure.h"
 #include "tests/support/agent.h"
 #include "tests/support/visitor.h"
 
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 
 #define DENIED_OP "{'op':'artifact_read','args':{'path':'/etc/passwd'}}"
 #define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']}}"
@@ -13,30 +16,52 @@ typedef struct {
     const Agent *agent;
     const char *op;
     const char *status;
-    bool stop;
-    size_t done;
 } Load;
 
 static void send_one(void *context) {
     Load *load = context;
     assert_json(agent_op(load->agent, load->op), "{'status':'%s'}", load->status);
-    load->done++;
 }
 
+/* It has a thread of its own, or the other org's ops would wait for it before they were even sent. */
+typedef struct {
+    const char *path, *op, *answer;
+    Loop *loop;
+    Poster *posters[SENDERS];
+    size_t started;
+    atomic_bool stop;
+    atomic_size_t done;
+} Flood;
+
 static void send_until_stopped(void *context) {
-    while (!((Load *)context)->stop)
-        send_one(context);
+    Flood *flood = context;
+    for (Poster *poster = flood->posters[flood->started++]; !flood->stop; flood->done++)
+        if (!bytes_contains(poster_post(poster, flood->loop, flood->path, flood->op), bytes_of(flood->answer)))
+            cr_assert_fail("an op of the flood did not end with %s", flood->answer);
+}
+
+static void *run_flood(void *context) {
+    Flood *flood = context;
+    TaskGroup senders = {0};
+    for (int i = 0; i < SENDERS; i++)
+        task_group_spawn(flood->loop, &senders, send_until_stopped, flood);
+    task_group_wait(flood->loop, &senders);
+    return NULL;
 }
 
 static double median_of(void (*step)(void *), void *context) {
-    return samples_median(measure_calls(test_arena(), 5, bench_rounds(300), PERIOD_MS, step, context));
+    return samples_median(measure_calls(test_arena(), 5, bench_rounds(300) + 25, PERIOD_MS, step, context));
 }
 
-static void compare(const char *name, Load quiet, Load flood) {
+static void compare(const char *name, Load quiet, const Agent *loud) {
+    Flood flood = {format("/v1/runs/%s/ops?waitMs=60000", loud->run), quoted("%s", quiet.op),
+                   format("\"status\":\"%s\"", quiet.status), loop_new()};
+    for (size_t i = 0; i < SENDERS; i++)
+        flood.posters[i] = poster_connect(loud->runner);
     double alone = median_of(send_one, &quiet);
-    TaskGroup senders = {0};
-    for (int i = 0; i < SENDERS; i++)
-        task_group_spawn(test_loop(), &senders, send_until_stopped, &flood);
+    task_sleep(test_loop(), 2 * SECOND_MS); /* so that the flood begins with the gateway to itself */
+    pthread_t thread;
+    cr_assert_eq(pthread_create(&thread, NULL, run_flood, &flood), 0);
     assert_eventually(flood.done >= 2 * (size_t)SENDERS);
     double rates[2], flooded = 0;
     for (size_t shared = 0; shared < COUNT(rates); shared++) {
@@ -45,20 +70,25 @@ static void compare(const char *name, Load quiet, Load flood) {
         if (shared)
             flooded = median_of(send_one, &quiet);
         else
-            task_sleep(test_loop(), 3 * SECOND_MS);
+            task_sleep(test_loop(), (int64_t)(bench_rounds(150) + 25) * PERIOD_MS);
         rates[shared] = (double)flood.done * 1e9 / (double)(monotonic_ns() - began);
     }
     flood.stop = true;
-    task_group_wait(test_loop(), &senders);
+    pthread_join(thread, NULL);
+    loop_free(flood.loop);
     report_figure(&(Figure){format("%s while another org sends %d at a time, median", name, SENDERS),
                             UNIT_NANOSECONDS, flooded, "alone", alone, .at_most = 2});
     report_figure(&(Figure){"that flood meanwhile", UNIT_PER_SECOND, rates[1], "alone", rates[0]});
 }
 
-Test(scale, a_flood_leaves_another_org_its_share) {
-    Agent *quiet = agent_start(stack_org(NULL, NULL)), *loud = agent_start(stack_org(NULL, NULL));
-    compare("exec_argv", (Load){quiet, TRUE_OP, "ok"}, (Load){loud, TRUE_OP, "ok"});
-    compare("a denied op", (Load){quiet, DENIED_OP, "denied"}, (Load){loud, DENIED_OP, "denied"});
+Test(scale, a_flood_of_programs_leaves_another_org_its_share) {
+    Agent *quiet = agent_start(stack_org(NULL, NULL));
+    compare("exec_argv", (Load){quiet, TRUE_OP, "ok"}, agent_start(stack_org(NULL, NULL)));
+}
+
+Test(scale, a_flood_of_denied_ops_leaves_another_org_its_share) {
+    Agent *quiet = agent_start(stack_org(NULL, NULL));
+    compare("a denied op", (Load){quiet, DENIED_OP, "denied"}, agent_start(stack_org(NULL, NULL)));
 }
 
 typedef struct {

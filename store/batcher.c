@@ -8,7 +8,7 @@
 /* How long one held lock may hold up an org's other requests, or keep a connection from them. */
 #define LOCK_PATIENCE_MS 250
 /* A lane is crowded for CROWDED_MS after CROWD entries waited in it. While a quiet lane has been used within
- * COMPANY_MS, a crowded one takes small batches, and before each waits up to GIVE_WAY_MS for the quiet ones.
+ * COMPANY_MS, a crowded one takes small batches. Before each it rests as long as the last one took, and waits for the quiet ones, each up to GIVE_WAY_MS.
  */
 enum { CROWD = 8, CROWDED_MS = 100, COMPANY_MS = 1000, SMALL_BATCH = 16, GIVE_WAY_MS = 10 };
 
@@ -27,6 +27,7 @@ typedef struct {
     Entry **end;
     size_t waiting;
     int64_t crowded_until;
+    int64_t last_took_ms;
 } Lane;
 
 struct Batcher {
@@ -109,9 +110,10 @@ static size_t take_batch(Lane *lane, size_t batch_max) {
 }
 
 /* Says how many items the crowded org may then take. */
-static size_t give_way(Batcher *batcher, const char *org) {
+static size_t give_way(Batcher *batcher, const char *org, const Lane *lane) {
     if (monotonic_ms() >= batcher->company_until || hash_equal(hash_of(bytes_of(org)), batcher->last_quiet))
         return batcher->batch_max;
+    task_sleep(db_loop(batcher->db), lane->last_took_ms < GIVE_WAY_MS ? lane->last_took_ms : GIVE_WAY_MS);
     if (batcher->quiet_batches > 0)
         signal_wait(db_loop(batcher->db), &batcher->quiet_ended, GIVE_WAY_MS);
     return batcher->batch_max < SMALL_BATCH ? batcher->batch_max : SMALL_BATCH;
@@ -124,8 +126,10 @@ static void lead_batch(Batcher *batcher, const char *org, Lane *lane) {
     bool quiet = now >= lane->crowded_until;
     batcher->quiet_batches += quiet;
     Entry *entry = lane->first;
-    size_t count = take_batch(lane, quiet ? batcher->batch_max : give_way(batcher, org));
+    size_t count = take_batch(lane, quiet ? batcher->batch_max : give_way(batcher, org, lane));
+    int64_t began = monotonic_ms();
     Result result = commit_together(batcher, org, entry, count);
+    lane->last_took_ms = monotonic_ms() - began;
     if (quiet && --batcher->quiet_batches == 0)
         signal_wake_all(&batcher->quiet_ended);
     if (quiet && !lane->first) {

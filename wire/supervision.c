@@ -14,6 +14,7 @@ static const Field hello_fields[] = {
     {TEXT_FIELD("startId", SupervisorHello, start_id), .required = true},
     {TEXT_FIELD("evidenceKey", SupervisorHello, evidence_key), .required = true},
     {ENUM_FIELD("sandboxBackend", SupervisorHello, backend, sandbox_backend_names), .required = true},
+    {INT_FIELD("processors", SupervisorHello, processors), .max = 65536},
     {INT_FIELD("capacity", SupervisorHello, capacity), .required = true},
     {INT_FIELD("running", SupervisorHello, running), .required = true},
     {OBJECTS_FIELD("reasons", SupervisorHello, shortfalls, &shortfall_shape), .required = true},

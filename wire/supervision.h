@@ -64,6 +64,7 @@ typedef struct {
     SandboxBackend backend;
     int64_t capacity;      /* ops at once; past it, FRAME_REFUSED with overloaded */
     int64_t running;       /* ops now */
+    int64_t processors;
     Shortfalls shortfalls; /* why production ops are refused; none is GO */
 } SupervisorHello;
 

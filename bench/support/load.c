@@ -50,7 +50,7 @@ static Bytes whole_body(const char *reply, size_t size) {
     return body.data + body.size <= reply + size ? body : (Bytes){0};
 }
 
-Bytes poster_post(Poster *poster, const char *path, const char *body) {
+Bytes poster_post(Poster *poster, Loop *loop, const char *path, const char *body) {
     AUTO_BUFFER Buffer request = buffer_new(BUFFER_ROOMY);
     buffer_printf(&request,
                   "POST %s HTTP/1.1\r\nHost: gateway\r\nContent-Type: application/json\r\n"
@@ -59,7 +59,7 @@ Bytes poster_post(Poster *poster, const char *path, const char *body) {
     bool going = BIO_write(poster->connection, request.data, (int)request.size) == (int)request.size;
     Bytes answer = {0};
     for (size_t size = 0; going && !answer.data;) {
-        going = task_wait_fd(test_loop(), (int)BIO_get_fd(poster->connection, NULL), READABLE, MINUTE_MS);
+        going = task_wait_fd(loop, (int)BIO_get_fd(poster->connection, NULL), READABLE, MINUTE_MS);
         for (int got = 1; going && got > 0 && !answer.data;) {
             got = BIO_read(poster->connection, poster->reply + size, (int)(sizeof poster->reply - size - 1));
             going = got > 0 || BIO_should_retry(poster->connection);

@@ -10,4 +10,4 @@ typedef struct Poster Poster;
 /* To the runner's gateway, as that runner. It closes with the test's arena. */
 Poster *poster_connect(const Runner *runner);
 /* The body of the reply, which must be a 200; it lasts until the next call. */
-Bytes poster_post(Poster *poster, const char *path, const char *body);
+Bytes poster_post(Poster *poster, Loop *loop, const char *path, const char *body);

@@ -1,15 +1,16 @@
 #include "gateway/dispatch/dispatch.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { LOOK_AGAIN_MS = 1000, RESTING_LOOK_MS = 50 };
 /* A worker that has the run's files wins unless it is this much fuller than another. */
 #define CACHED_ADVANTAGE 0.5
-/* Short ops compete for the supervisor and the processors rather than for places, so an org is paced by how
- * many of its ops are younger than STARTING_MS, while a quieter org has had one within PACING_MS. Long ops
- * compete for places, so one in RESERVE_PART is kept back while a quieter org has had an op within
- * RESERVING_MS. */
-enum { STARTING_MS = 20, PACING_MS = 2000, RESERVING_MS = 60000, RESERVE_PART = 8 };
+/* Short ops compete for the supervisor and the processors rather than for places, so a busy org is paced by how
+ * many ops are younger than STARTING_MS, while a quieter org has had one within PACING_MS. Other orgs' ops hold it
+ * back for at most GIVE_WAY_MS. Long ops compete for places, so one in RESERVE_PART is kept back while a quieter org
+ * has had an op within RESERVING_MS. */
+enum { STARTING_MS = 100, GIVE_WAY_MS = 25, PACING_MS = 2000, RESERVING_MS = 60000, RESERVE_PART = 8 };
 
 typedef struct {
     const PermitTerms *terms;
@@ -22,6 +23,7 @@ typedef struct {
     int64_t served; /* the number of its last placement */
     Map *tickets;   /* oldest first */
     Map *starting;  /* when each of its youngest ops was placed, oldest first */
+    int64_t placed_at;
     int64_t active_at;
 } Share;
 
@@ -115,22 +117,47 @@ static int64_t fewest_held(Dispatch *dispatch, int64_t now, int64_t ms) {
 }
 
 static int64_t burst_allowed(const Dispatch *dispatch) {
-    int64_t workers = 0;
-    for (MapCursor at = {0}; map_next(dispatch->workers, &at);)
-        workers += takes_ops(at.value);
-    return dispatch->burst > 0 && dispatch->burst < INT32_MAX && workers ? workers * dispatch->burst
+    int64_t pairs = 0;
+    for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
+        const Worker *worker = at.value;
+        if (takes_ops(worker))
+            pairs += MAX(1, worker->status.supervisor->processors / 2);
+    }
+    return dispatch->burst > 0 && dispatch->burst < INT32_MAX && pairs ? pairs * dispatch->burst
                                                                          : INT64_MAX;
 }
 
+static int64_t demand_of(const Share *share) {
+    return share->holding + (int64_t)map_count(share->tickets);
+}
+
+/* Among the orgs at work that have no backlog, since pacing one flood for another's sake would only idle workers. */
+static int64_t least_demand(const Dispatch *dispatch, int64_t now) {
+    int64_t least = INT32_MAX;
+    for (MapCursor at = {0}; map_next(dispatch->shares, &at);) {
+        const Share *share = at.value;
+        if (now - share->active_at < PACING_MS && map_count(share->tickets) <= 1)
+            least = MIN(least, demand_of(share));
+    }
+    return least;
+}
+
+static bool over_pace(Dispatch *dispatch, Share *share, int64_t now) {
+    int64_t counted = count_starting(share, now);
+    for (MapCursor at = {0}; now - share->placed_at < GIVE_WAY_MS && map_next(dispatch->shares, &at);)
+        counted += at.value == share ? 0 : count_starting(at.value, now);
+    return counted >= burst_allowed(dispatch);
+}
+
 static Share *neediest_share(Dispatch *dispatch, int64_t now) {
-    int64_t quietest = fewest_held(dispatch, now, PACING_MS), burst = burst_allowed(dispatch);
+    int64_t quietest = least_demand(dispatch, now);
     Share *neediest = NULL;
     for (MapCursor at = {0}; map_next(dispatch->shares, &at);) {
         Share *share = at.value;
         if (!map_count(share->tickets))
             continue;
-        if (share->holding > quietest && count_starting(share, now) >= burst)
-            watch_timer_set(dispatch->next_offer, STARTING_MS);
+        if (demand_of(share) > 2 * (quietest + 1) && over_pace(dispatch, share, now))
+            watch_timer_set(dispatch->next_offer, GIVE_WAY_MS);
         else if (!neediest || share->holding < neediest->holding ||
                  (share->holding == neediest->holding && share->served < neediest->served))
             neediest = share;
@@ -153,7 +180,7 @@ void placement_offer(Dispatch *dispatch) {
         share->holding++;
         share->served = ++dispatch->placements;
         int64_t *placed_at = allocate(sizeof *placed_at);
-        *placed_at = now;
+        *placed_at = share->placed_at = now;
         map_put(share->starting, terms_key(&ticket->terms), placed_at);
         signal_wake_all(ticket->changed);
     }

@@ -24,6 +24,7 @@ Bytes listener_hello(Arena *arena, const Listener *listener) {
         .start_id = host->start_id,
         .evidence_key = public_key_text(arena, listener->workshop->evidence_key.public_key),
         .backend = host->backend,
+        .processors = sysconf(_SC_NPROCESSORS_ONLN),
         .capacity = listener->capacity,
         .running = listener->running,
         .shortfalls = host->shortfalls,
