@@ -170,10 +170,11 @@ CREATE INDEX blobs_to_check ON blobs (check_at) WHERE check_at IS NOT NULL;
 GRANT UPDATE (check_at) ON blobs TO capgate_gateway;
 
 -- Leaves at least half the grace. It writes seldom, so content that every op produces is no hot row.
+-- Without coalesce() the planner may walk blobs_to_check, which holds every blob of the last hour.
 CREATE FUNCTION keep_blobs(hashes bytea[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE blobs SET check_at = now_ms() + blob_grace_ms()
-    WHERE org = current_org() AND hash = ANY (hashes) AND check_at - now_ms() < blob_grace_ms() / 2;
+    WHERE org = current_org() AND hash = ANY (hashes) AND coalesce(check_at - now_ms() < blob_grace_ms() / 2, false);
 END $$;
 
 CREATE FUNCTION recheck_image_blob() RETURNS trigger LANGUAGE plpgsql AS $$
