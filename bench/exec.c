@@ -168,7 +168,10 @@ static Agent *agent_with_files(const Stack *stack, size_t files, size_t size) {
     Agent *agent = agent_enrol(stack, NULL);
     assert_json(agent_claim(agent, format("'fromRun':'%s'", filled)), "{'workspace':{'files':%zu}}", files);
     began = monotonic_ns();
-    run_true_as_agent(agent);
+    Json *line = agent_send(agent, "first", TRUE_OP);
+    while (text_equal(text_at(line, "/status"), "running"))
+        line = agent_await(agent, "first");
+    assert_json(line, "{'status':'ok'}");
     report_figure(&(Figure){"the first op, for which the worker fetches them", UNIT_NANOSECONDS,
                             (double)(monotonic_ns() - began)});
     return agent;
