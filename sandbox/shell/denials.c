@@ -24,10 +24,6 @@
 #error "The sandbox supports x86-64 and AArch64."
 #endif
 #define X32_SYSCALL_BIT 0x40000000
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
 
 /* These fail as they do for anyone without privileges. The rest fail as on a kernel that lacks them. */
 static const int forbidden_calls[] = {
@@ -89,8 +85,6 @@ Result denials_listen(Arena *arena, Bytes filter, const Executables *executables
         listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
     if (listener < 0)
         return fail_errno("loading the seccomp filter");
-    /* The caller and the shell take turns, so since Linux 6.6 they can stay on one processor. */
-    ioctl((int)listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
     *denials =
         (Denials){.listener = (int)listener, .executables = executables, .reported = map_new_in(arena)};
     return ok();

@@ -153,7 +153,7 @@ Result host_open(Arena *arena, const SupervisorOptions *options, Host *host) {
     TRY(open_keeper_folder(host, "work", &host->work));
     TRY(open_keeper_folder(host, "images", &host->images));
     TRY(open_stage(options, host));
-    TRY(pad_build(host->bwrap.path, &host->pad));
+    TRY(pad_build(host->loop, host->bwrap.path, &host->pad));
     if (host->users.distinct) {
         host->users.distinct = succeeded(try_distinct_uids(host));
         mount_remove(STAGE "/trial");

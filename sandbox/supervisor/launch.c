@@ -88,7 +88,7 @@ static int become_bwrap(void *context) {
     const Start *start = context;
     const Launch *launch = start->launch;
     int program = fcntl(launch->program, F_DUPFD_CLOEXEC, (int)COUNT(launch->fds));
-    if (cgroup_join(launch->cgroup) && assemble_tree(start) && place_descriptors(launch) && reset_state() &&
+    if (assemble_tree(start) && cgroup_join(launch->cgroup) && place_descriptors(launch) && reset_state() &&
         become_user(launch->uid))
         fexecve(program, (char *const *)bwrap_arguments, (char *[]){NULL});
     dprintf(launch->fds[STDERR_FILENO], "bwrap could not be started: %s\n", strerror(errno));

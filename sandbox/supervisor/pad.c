@@ -4,10 +4,8 @@
 #include "sandbox/supervisor/root.h"
 #include "sandbox/supervisor/stage.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,19 +62,15 @@ static Result move_to_new_pad(const char *bwrap, int *pad) {
     return *pad < 0 ? fail_errno("opening a mount namespace") : ok();
 }
 
-static void *build(void *context) {
+static void build(void *context) {
     Building *building = context;
     building->result = move_to_new_pad(building->bwrap, building->pad);
-    return NULL;
 }
 
 /* On a passing thread, so that the supervisor's own stays where it is. */
-Result pad_build(const char *bwrap, int *pad) {
+Result pad_build(Loop *loop, const char *bwrap, int *pad) {
     Building building = {bwrap, pad};
-    pthread_t thread;
-    errno = pthread_create(&thread, NULL, build, &building);
-    if (errno)
+    if (!task_on_thread(loop, build, &building))
         return fail_errno("starting a thread");
-    pthread_join(thread, NULL);
     return in_context(building.result, "Making a place to start bubblewrap from");
 }

@@ -3,7 +3,7 @@
  * it with one sandbox's tree added. bwrap thus sees neither the host's files nor another sandbox's. */
 #pragma once
 
-#include "base/text.h"
+#include "base/task.h"
 
 /* After stage_build(). `bwrap` is the program's path, and *pad a descriptor of the namespace. */
-MUST_USE Result pad_build(const char *bwrap, int *pad);
+MUST_USE Result pad_build(Loop *loop, const char *bwrap, int *pad);

@@ -7,7 +7,7 @@
 #define POOL_LIFETIME_MS HOUR_MS
 /* Starting a slot takes more CPU than running a short op. So while a spare is left, the next is started just
  * after the op has been answered, or once the op has proved long. */
-#define REFILL_AFTER_OP_MS 4
+#define REFILL_AFTER_OP_MS 3
 #define REFILL_DELAY_MS 15
 
 struct Pool {

@@ -14,6 +14,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -163,15 +164,23 @@ static void dismiss_bwrap(Slot *slot) {
     child_stop(slot->host->loop, &slot->bwrap, SIGKILL, FOREVER);
 }
 
-static Result observe(Slot *slot) {
+/* The pad's copy is a mount namespace with a read-only root too, so those two facts alone would prove little.
+ */
+static bool has_root(Slot *slot, const char *root) {
+    struct stat theirs, planned;
+    return stat(text_format(slot->arena, "/proc/%d/root", slot->shell_pid), &theirs) == 0 &&
+           stat(root, &planned) == 0 && theirs.st_dev == planned.st_dev && theirs.st_ino == planned.st_ino;
+}
+
+static Result observe(Slot *slot, const char *root) {
     const Host *host = slot->host;
     const char *group =
         cgroup_exists(&slot->cgroup) ? path_join(slot->arena, host->hierarchy.name, slot->cgroup.name) : NULL;
     Observed *observed = &slot->observed;
     TRY(observe_process(slot->arena, slot->shell_pid, group, observed));
     TRY(observed_check(observed));
-    if (observed->host_uid != slot->user->uid || observed->cgroup != group)
-        return fail(REASON_SANDBOX_UNAVAILABLE, "the shell is not under the planned uid and cgroup");
+    if (observed->host_uid != slot->user->uid || observed->cgroup != group || !has_root(slot, root))
+        return fail(REASON_SANDBOX_UNAVAILABLE, "the shell is not under the planned uid, cgroup and root");
     observed->uid_distinct = host->users.distinct;
     if (host->seccomp_logs)
         observed->seccomp = SECCOMP_LOGS;
@@ -187,7 +196,7 @@ static Result build(Slot *slot, const char *root) {
     TRY(start_bwrap(slot, root));
     TRY(await_shell(slot));
     dismiss_bwrap(slot);
-    return observe(slot);
+    return observe(slot, root);
 }
 
 Result slot_start(Host *host, const Plan *plan, const char *root, Slot **started) {

@@ -111,12 +111,19 @@ Test(lifetime, nothing_is_left_after_a_kill) {
     assert_eventually(supervised_cgroups(rig) == 0);
 }
 
+/* 0 if it has none. */
+static pid_t first_child(pid_t parent) {
+    Bytes children;
+    Result listed =
+        file_read(test_arena(), format("/proc/%d/task/%d/children", parent, parent), KIB, &children);
+    return failed(listed) ? 0 : (pid_t)strtol(children.data, NULL, 10);
+}
+
 Test(lifetime, a_sandbox_dies_with_its_supervisor_even_while_its_shell_is_stopped) {
     Supervised *rig = supervised_start(TEXTS("--spare-slots", "0"), false);
     const char *mark = new_id(test_arena(), "mark");
     start_tree(rig, mark);
-    const char *children = read_file(format("/proc/%d/task/%d/children", rig->child.pid, rig->child.pid));
-    pid_t shell = (pid_t)strtol(children, NULL, 10);
+    pid_t shell = first_child(rig->child.pid);
     cr_assert_str_eq(read_file(format("/proc/%d/comm", shell)), "capgate-shell\n");
     cr_assert(kill(shell, SIGSTOP) == 0);
     child_stop(test_loop(), &rig->child, SIGKILL, FOREVER);
@@ -128,6 +135,33 @@ static const char *footprint(const Supervised *rig) {
     Footprint held = supervised_footprint(rig);
     return format("%ld descriptors, %ld mounts, %ld cgroups, %ld folders, %ld children", held.descriptors,
                   held.mounts, held.cgroups, held.folders, held.children);
+}
+
+/* Kills bwrap before its child, which leaves an orphan. The op succeeds if the moment is missed. */
+static Result kill_while_starting(Supervised *rig, const Json *op) {
+    Exchange *exchange = exchange_prepare(rig, op);
+    exchange_send(exchange);
+    while (!task_wait_fd(test_loop(), exchange->socket, READABLE, 2)) {
+        pid_t bwrap = first_child(rig->child.pid), inner = first_child(bwrap);
+        if (inner && kill(inner, SIGSTOP) == 0) {
+            kill(bwrap, SIGKILL);
+            kill(inner, SIGKILL);
+        }
+    }
+    return exchange_finish(exchange).outcome;
+}
+
+Test(lifetime, a_start_that_is_cut_short_leaves_no_process) {
+    Supervised *rig = supervised_start(TEXTS("--spare-slots", "0"), false);
+    const Json *op = exec_op(TEXTS("/usr/bin/true"));
+    skip_unless(!text_equal(text_at(supervised_op(rig, op).evidence, "/limits/enforcedBy/cpu"), "none"),
+                "a cpu cgroup");
+    Limits usual = rig->grant.limits;
+    assert_ok(shape_decode(test_arena(), &limits_shape, json("{'cpuMax':0.01}"), &rig->grant.limits));
+    assert_eventually(failed(kill_while_starting(rig, op)));
+    cr_assert_eq(first_child(rig->child.pid), 0);
+    rig->grant.limits = usual;
+    supervised_output(rig, op);
 }
 
 Test(lifetime, mixed_ops_leave_nothing_behind) {

@@ -38,7 +38,7 @@ Test(faults, a_killed_worker_leaves_nothing_and_its_op_runs_again) {
     const char *code = sleeper_code();
     start_live(agent, "sleeper", code);
     cr_assert(sleeper_is_running(code) && files_matching(work) > idle_work &&
-              !text_equal(read_file(mounts), idle_mounts));
+              !text_equal(read_file(children), idle_children));
     const char *name = text_at(capgate(stack, "worker").lines, "/0/name");
     assert_exit(capgate(stack, "worker", "drain", name), 0);
     stack_signal(stack, "worker", SIGKILL);
