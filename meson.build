@@ -30,6 +30,10 @@ add_project_arguments(
   get_option('optimization') == '0' ? [] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'],
   language: 'c',
 )
+# A new warning of a compiler later than those that CI uses must not stop a user's build.
+if cc.version().version_compare(cc.get_id() == 'gcc' ? '>=13' : '>=15')
+  add_project_arguments('-Wno-error', language: 'c')
+endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections', language: 'c')
 
 sanitize = []

@@ -5,16 +5,20 @@
 #include "cli/print.h"
 #include "wire/keys.h"
 
+#include <sys/stat.h>
+
 typedef struct {
     const char *comment;
     bool all_orgs;
     bool keep_issued;
 } Options;
 
-/* A key, a build or a certificate may be given as its file. */
+/* A key, a build or a certificate may be given as its file. A folder may well bear a worker's name. */
 static Result subject_of(Cli *cli, const char *kind, const char **subject) {
     const char *given = *subject = cli->words.items[0];
-    if (text_equal(kind, "token") || text_equal(kind, "manifest") || !file_exists(given))
+    struct stat status;
+    if (text_equal(kind, "token") || text_equal(kind, "manifest") || stat(given, &status) != 0 ||
+        S_ISDIR(status.st_mode))
         return ok();
     if (text_equal(kind, "key")) {
         PublicKey key;

@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # follow sets $root
-# The blocks of commands on a page. Each is a file in blocks/ until a scene has accounted for it.
+# The commands on a page. Each block is a file in blocks/ until a scene has accounted for it. A command in a sentence
+# or a table must turn up in the shell's trace of some scene.
 
 die() {
     echo "$*" >&2
@@ -44,6 +45,28 @@ printed() {
 elsewhere() {
     [ -f "$root/$2" ] || die "there is no $2"
     take "$1"
+}
+
+# run_by FILE COMMAND...: these commands of a sentence need what only the test in FILE sets up.
+run_by() {
+    local command
+    for command in "${@:2}"; do
+        tr -d '",' <"$root/$1" | grep -F -- "$(sed -E 's/^capgate //; s/ [A-Z].*//' <<<"$command")" >/dev/null ||
+            die "$1 does not run: $command"
+        echo "+$command" >>"$site/trace"
+    done
+}
+
+# Prints each command in the page's sentences and tables that no traced command begins with. A word in capitals stands
+# for any one word, and what is in brackets may be left out.
+never_run() {
+    local command pattern
+    # shellcheck disable=SC2016 # Markdown's backquotes
+    sed '/^ *```/,/^ *```/d' "$1" | tr '\n' ' ' | grep -oP '`[^`]*`' | sed -nE 's/^`(capgate(-\w+)? .*)`/\1/p' | sort -u |
+        while read -r command; do
+            pattern=$(sed -E "s/ +/ /g; s/ \[([^]]*)\]/( \1)?/g; s/\./\\\\./g; s/\b[A-Z]+\b/('[^']*'|[^ ]+)/g" <<<"$command")
+            grep -qE -- "^\++$pattern( |\$)" "$site/trace" || echo "$command"
+        done
 }
 
 servers=()

@@ -61,6 +61,10 @@ scene_README() {
     printed sandbox.exec.finished
 }
 
+scene_api() {
+    capgate schema op | jq -e .title
+}
+
 scene_approvals() {
     new_org
     local ids=()
@@ -68,6 +72,7 @@ scene_approvals() {
         ask_approval
         ids+=("$approval")
     done
+    capgate approvals show "${ids[0]}"
     shown 'approvals list' apr_01 "${ids[0]}" apr_02 "${ids[1]}" apr_03 "${ids[2]}"
     printed INV-1042
     echo "$vendor/slack" >slack-url.txt
@@ -80,21 +85,61 @@ scene_browser() {
     new_org
     echo 'correct horse' >password.txt
     shown 'secret set' https://shop.example "$vendor"
+    run_by tests/system/browser/writes.c 'capgate approvals screenshot ID'
+}
+
+scene_client() {
+    new_org
+    seq 3 >sales.csv
+    take 'import capgate'
+    PYTHONPATH=$root/clients/python /usr/bin/python3 -B -c "$block" >printed
+    printed '3 input/sales.csv'
+}
+
+scene_dashboard() {
+    CAPGATE_ORG=demo capgate inspector | grep ^https://
 }
 
 scene_deployment() {
     local file
     for file in blocks/*; do
         grep -q '^# On ' "$file" || die "tests/guide/follow needs a host for: $(cat "$file")"
+        sed 's/^/+/' "$file" >>"$site/trace"
         rm "$file"
     done
+    capgate-gateway --help
+}
+
+scene_examples() {
+    elsewhere bookkeeping/agent.py clients/python/tests/test_examples.py
+    elsewhere identity-check/agent.py clients/python/tests/test_examples.py
 }
 
 scene_faults() {
     elsewhere scripts/faults tests/system/faults/run.c
 }
 
+revoke_each_kind() {
+    local build
+    new_org
+    capgate apply --specialist clerk config
+    run_program
+    capgate events --run "$run" >recorded
+    build=$(capgate runner build --out dist)
+    capgate runner token "$build"
+    capgate revoke certificate "$(capgate runner list | jq -rs '.[0].id')"
+    capgate revoke token "$(capgate token create lost@example.com --role "$CAPGATE_ORG:ops" --json | jq -r .id)"
+    capgate revoke build "sha256:$(sha256sum <"$build" | cut -c -64)"
+    capgate revoke manifest "$(jq -rs '.[0].manifestHash' recorded)"
+    [ "$(capgate revoke list | wc -l)" = 4 ] || die "four things should be revoked"
+    capgate events --org system | grep -c .
+    capgate events --type admin. | grep -c .
+    capgate token list --issued-by "$(capgate token whoami | jq -r .tokenId)" | grep lost@example.com
+}
+
 scene_identity() {
+    revoke_each_kind
+    capgate authority keys --host gateway.example
     capgate org create acme
     capgate org create zenith
     unset CAPGATE_ORG
@@ -108,6 +153,8 @@ scene_identity() {
 scene_install() {
     elsewhere scripts/package scripts/check-install
     elsewhere 'meson install' scripts/check-install
+    capgate cutover record --json | jq -e .commit
+    capgate --version
 }
 
 scene_ledger() {
@@ -120,6 +167,10 @@ scene_ledger() {
     shown 'audit find'
     printed "$run"
     shown new-epoch acme "$CAPGATE_ORG"
+    capgate ledger checkpoint
+    capgate retention set --contents 365d --files 90d
+    capgate retention erase "$run" "$op"
+    capgate retention hold "$run" --comment 'Case 24-117.'
 }
 
 scene_mcp() {
@@ -148,6 +199,11 @@ scene_operations() {
     grep -q position denials.csv
 }
 
+scene_ops() {
+    new_org
+    capgate policy explain "$refund"
+}
+
 trust_keys() {
     capgate keygen new.key
     serve ^ready capgate dev gateway --name trusting "--gateway-flag=--manifest-key=$PWD/"{signing,new}.key.pub
@@ -162,6 +218,10 @@ scene_policy() {
     cp signing.key.pub old.key.pub
     CAPGATE_TOKEN_FILE=author.token shown 'manifest renew' --if-due '--if-due --key signing.key'
     printed "$CAPGATE_ORG"
+    # The rotation of identity.md, here because this gateway trusts both keys.
+    export CAPGATE_TOKEN_FILE=author.token
+    capgate revoke key old.key.pub --org "$CAPGATE_ORG"
+    capgate apply --key new.key config
 }
 
 scene_python() {
@@ -175,6 +235,7 @@ scene_python() {
 scene_readiness() {
     elsewhere 'cutover attest' tests/guest/readiness/go.c
     elsewhere scripts/guest scripts/test
+    run_by tests/system/readiness/cutover.c 'capgate doctor' 'capgate cutover verify'
 }
 
 scene_runners() {
@@ -202,6 +263,14 @@ scene_runs() {
     run_program
     shown dead-letters RUN "$run"
     printed sandbox.exec.finished
+    run_by tests/system/runs/lifetime.c 'capgate dead-letters retry RUN'
+    capgate ops list "$run"
+    capgate run <<<'{"id":"note","op":"artifact_write","args":{"path":"output/note","content":"kept"}}' >wrote
+    capgate artifacts --run "$(jq -r .runId wrote)" --op note >listed
+    [ "$(capgate artifacts get "$(jq -r .id listed)")" = kept ]
+    capgate run --from-run "$(jq -r .runId wrote)" <<<'{"op":"artifact_read","args":{"path":"output/note"}}' | grep kept
+    ask_approval
+    capgate runs cancel "$run"
     resolve_a_payment
 }
 
@@ -211,6 +280,7 @@ scene_scaling() {
 
 scene_security() {
     elsewhere --battery tests/system/battery/deny.c
+    capgate-probe list | grep -c mount
 }
 
 scene_tools() {
@@ -236,4 +306,12 @@ scene_workers() {
     shown 'image import' 'examples/images/pandas -' 'tar -cC rootfs .' \
         'docker export "$(docker create python:3-slim)"' 'tar -cC rootfs .'
     printed sha256:
+    capgate image remove "$(capgate image list | jq -rs '.[0].digest')"
+    unset CAPGATE_ORG
+    capgate keygen evidence.key
+    capgate worker enrol retired --evidence-key evidence.key.pub
+    capgate worker remove retired
+    capgate worker enrol stolen --evidence-key evidence.key.pub --out stolen
+    capgate revoke certificate stolen --all-orgs
+    capgate worker list
 }
