@@ -12,10 +12,21 @@ static void kill_for(Daemon *daemon, int64_t outage_ms) {
     assert_ok(daemon_start(daemon));
 }
 
-/* A gateway that starts without a database exits, so the next fault waits until this one is up. */
+/* A gateway that gets no answer from the database as it starts exits, for its service manager to try again.
+ */
+static bool gateway_serves(Daemon *gateway) {
+    if (mentions(read_file(gateway->log_path) + gateway->log_start, " serves "))
+        return true;
+    Result running = daemon_check(test_loop(), gateway);
+    if (failed(running)) {
+        assert_mentions(running.message, "(unavailable)");
+        assert_ok(daemon_start(gateway));
+    }
+    return false;
+}
+
 static void await_gateway(Daemon *gateway) {
-    assert_eventually(mentions(read_file(gateway->log_path) + gateway->log_start, " serves ") ||
-                      failed(daemon_check(test_loop(), gateway)));
+    assert_eventually(gateway_serves(gateway));
 }
 
 static void kill_gateway(Trial *trial, size_t which, int64_t outage_ms) {
