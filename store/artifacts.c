@@ -1,5 +1,7 @@
 #include "store/artifacts.h"
 
+#include "base/map.h"
+
 const char *const artifact_kind_names[] = {"",
                                            "input",
                                            "output",
@@ -21,9 +23,10 @@ STATEMENT(insert_artifacts,
           " $3::text[], $4::text[], $5::text[], $6::text[], $7::bytea[], $8::bigint[], $9::boolean[],"
           " $10::bytea[], $11::bigint[])");
 STATEMENT(find_artifact, SELECT_ARTIFACTS " WHERE id = $1");
-STATEMENT(find_twin, SELECT_ARTIFACTS " WHERE content_hash = $1 AND run_id = $2 AND op_id IS NULL"
-                                      " AND coalesce(path, '') = coalesce($3, '')"
-                                      " AND label IS NOT DISTINCT FROM $4 AND sensitive = $5 LIMIT 1");
+/* OFFSET keeps each look-up a probe of the index of contents. */
+STATEMENT(find_twins, "SELECT found.* FROM (SELECT DISTINCT unnest($2::bytea[])) wanted (its_hash), LATERAL"
+                      " (" SELECT_ARTIFACTS " WHERE content_hash = its_hash AND run_id = $1 AND op_id IS NULL"
+                      " AND coalesce(path, '') = ANY ($3::text[]) OFFSET 0) found");
 SEARCH_STATEMENT(list_artifacts,
                  SELECT_ARTIFACTS " WHERE number > 0 AND number > $1 AND ($2::text IS NULL OR run_id = $2)"
                                   " AND ($3::text IS NULL OR op_id = $3) AND ($4::text IS NULL OR kind = $4)"
@@ -70,13 +73,26 @@ Result artifact_find(Db *db, Arena *arena, const char *org, const char *id, Arti
     return ok();
 }
 
-Result artifact_find_twin(Tx *tx, const Artifact *upload, Artifact *found) {
+Result artifacts_find_twins(Tx *tx, Artifacts uploads) {
+    Arena *arena = tx_arena(tx);
+    Map *by_path = map_new_in(arena);
+    Column hashes = {0}, paths = {0};
+    for (Artifact *upload = uploads.items; upload < uploads.items + uploads.count; upload++) {
+        const char *path = upload->path ? upload->path : "";
+        map_put(by_path, bytes_of(path), upload);
+        COLUMN_ADD(arena, &hashes, upload->blob.hash);
+        COLUMN_ADD(arena, &paths, path);
+    }
     Rows rows;
-    TRY(tx_query(tx, &find_twin,
-                 PARAMS(upload->blob.hash, upload->run_id, upload->path, upload->label, upload->sensitive),
-                 &rows));
-    if (rows.count > 0)
-        *found = artifact_from_row(rows_at(&rows, 0));
+    TRY(tx_query(tx, &find_twins, PARAMS(uploads.items->run_id, hashes, paths), &rows));
+    FOR_EACH_ROW(row, &rows) {
+        Artifact found = artifact_from_row(row);
+        Artifact *upload = map_get(by_path, bytes_of(found.path ? found.path : ""));
+        bool same_label = found.label ? text_equal(found.label, upload->label) : !upload->label;
+        if (!upload->id && same_label && found.sensitive == upload->sensitive &&
+            hash_equal(found.blob.hash, upload->blob.hash))
+            *upload = found;
+    }
     return ok();
 }
 

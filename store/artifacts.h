@@ -35,9 +35,9 @@ typedef LIST(Artifact) Artifacts;
 void artifacts_insert(Tx *tx, Artifacts artifacts);
 MUST_USE Result artifact_find(Db *db, Arena *arena, const char *org, const char *id, Artifact *artifact);
 MUST_USE Result artifact_missing(const char *id);
-/* An earlier upload to the run that is like this one in all but its id and time; *found stays as it is if
- * there is none. Flushes. */
-MUST_USE Result artifact_find_twin(Tx *tx, const Artifact *upload, Artifact *found);
+/* Replaces each of one run's uploads with an earlier one that is like it in all but its id and time, if there
+ * is one. They have no ids yet, and no two have the same path. Flushes. */
+MUST_USE Result artifacts_find_twins(Tx *tx, Artifacts uploads);
 
 /* The approval of the newest approved op that wrote these bytes to this path in the run, or NULL. Flushes. */
 MUST_USE Result artifact_approval(Tx *tx, const char *run_id, const char *path, Hash hash, const char **id);

@@ -108,22 +108,24 @@ static Result keep(RunEdit *edit, void *context) {
     int64_t version = edit->run.workspace.version;
     if (upload->files[0].path)
         TRY(place_files(edit, upload));
-    bool repeated = edit->run.workspace.version == version;
-    if (repeated)
+    Artifacts artifacts = {0};
+    for (size_t i = 0; i < upload->count; i++)
+        PUSH(edit->arena, &artifacts,
+             (Artifact){.run_id = edit->run.id,
+                        .kind = ARTIFACT_INPUT,
+                        .label = upload->files[i].label,
+                        .path = upload->files[i].path,
+                        .blob = upload->blobs[i],
+                        .sensitive = upload->sensitive});
+    if (edit->run.workspace.version == version) {
         edit_save(edit);
+        TRY(artifacts_find_twins(edit->tx, artifacts));
+    }
     upload->shown = json_new_array(edit->arena);
-    for (size_t i = 0; i < upload->count; i++) {
-        Artifact artifact = {.run_id = edit->run.id,
-                             .kind = ARTIFACT_INPUT,
-                             .label = upload->files[i].label,
-                             .path = upload->files[i].path,
-                             .blob = upload->blobs[i],
-                             .sensitive = upload->sensitive};
-        if (repeated)
-            TRY(artifact_find_twin(edit->tx, &artifact, &artifact));
-        if (!artifact.id)
-            artifact_record(edit, NULL, &artifact);
-        json_append(upload->shown, artifact_json(edit->arena, &artifact));
+    for (Artifact *artifact = artifacts.items; artifact < artifacts.items + artifacts.count; artifact++) {
+        if (!artifact->id)
+            artifact_record(edit, NULL, artifact);
+        json_append(upload->shown, artifact_json(edit->arena, artifact));
     }
     return ok();
 }

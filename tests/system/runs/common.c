@@ -1,5 +1,10 @@
 #include "tests/system/runs/common.h"
 
+#include "tests/support/visitor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
 const char *write_op(const char *path, const char *content) {
     return format("{'op':'artifact_write','args':{'path':'%s','content':'%s'}}", path, content);
 }
@@ -44,4 +49,11 @@ Ran capgate_as(const Stack *stack, const char *role, Texts arguments) {
                        TEXTS(format("CAPGATE_DIR=%s", stack->directory), format("CAPGATE_ORG=%s", stack->org),
                              format("CAPGATE_TOKEN_FILE=%s", file)),
                        NULL);
+}
+
+int64_t gateway_metric(const Stack *stack, const char *name) {
+    const char *metrics = visit_get(visitor_person(stack, NULL), "/metrics").text;
+    const char *start = format("\ncapgate_%s ", name);
+    assert_mentions(metrics, start);
+    return strtoll(strstr(metrics, start) + strlen(start), NULL, 10);
 }

@@ -23,3 +23,5 @@ Json *agent_run(const Agent *agent);
 void approve(const Stack *stack, const Json *line);
 /* The capgate command as a person with this role in the stack's org. */
 Ran capgate_as(const Stack *stack, const char *role, Texts arguments);
+/* One that has no labels, by its name after "capgate_". */
+int64_t gateway_metric(const Stack *stack, const char *name);

@@ -127,6 +127,27 @@ static Json *upload_batch(const Agent *agent, const char *more, const char *file
     return agent_call(agent, "POST", "/files", quoted("{%s'files':[%s]}", more, files));
 }
 
+/* The org's other edits wait meanwhile. */
+Test(files, a_batch_that_is_sent_again_costs_no_round_trip_for_each_file) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(stack, NULL, NULL);
+    Agent *agent = agent_start(stack);
+    Texts files = {0};
+    for (int i = 0; i < 1000; i++)
+        PUSH(test_arena(), &files, format("{'path':'input/%d','contentBase64':''}", i));
+    const char *all = texts_join(test_arena(), files, ",");
+    Json *kept = upload_batch(agent, "", all);
+    cr_assert_eq(json_count(json_get(kept, "artifacts")), files.count);
+    int64_t before = gateway_metric(stack, "database_round_trips_total");
+    cr_assert(json_same(upload_batch(agent, "", all), kept));
+    cr_assert_lt(gateway_metric(stack, "database_round_trips_total") - before, 500);
+    Json *relabelled = upload_batch(agent, "",
+                                    "{'path':'input/0','contentBase64':''},"
+                                    "{'path':'input/1','contentBase64':'','label':'new'}");
+    cr_assert_str_eq(text_at(relabelled, "/artifacts/0/id"), text_at(kept, "/artifacts/0/id"));
+    cr_assert_str_neq(text_at(relabelled, "/artifacts/1/id"), text_at(kept, "/artifacts/1/id"));
+}
+
 Test(files, a_batch_is_kept_whole_or_not_at_all) {
     Stack *stack = stack_org(NULL, NULL);
     Agent *agent = agent_start(stack), *stranger = agent_enrol(stack, NULL);
