@@ -79,3 +79,22 @@ Test(recall, the_databases_clock_is_the_one_that_counts) {
     assert_json(agent_op(agent, LIST_OP), "{'status':'denied'}");
     assert_json(agent_run(agent), "{'state':'failed'}");
 }
+
+Test(recall, the_database_refuses_a_gateway_rows_that_contradict_themselves) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = remembered_agent(stack);
+    Texts changes =
+        TEXTS("ops SET status = 'running', ended_at = NULL, lease_expires_at = 1, decision = 'deny'",
+              "ops SET status = 'running', ended_at = NULL", "ops SET status = 'queued'",
+              "ops SET ended_at = NULL", "ops SET lease_expires_at = 1", "runs SET ended_at = 1",
+              "runs SET check_at = NULL", "runs SET state = 'failed'", "runs SET paused_at = 1");
+    const char *tries = "";
+    for (size_t i = 0; i < changes.count; i++)
+        tries =
+            format("%s BEGIN UPDATE %s; RAISE 'change %zu was taken'; EXCEPTION WHEN insufficient_privilege"
+                   " THEN ASSERT SQLERRM LIKE '%%\"consistent\"%%', SQLERRM; END;",
+                   tries, changes.items[i], i);
+    stack_sql(stack, format("SET ROLE capgate_gateway; SET capgate.org = '%s'; DO $$ BEGIN %s END $$",
+                            stack->org, tries));
+    assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
+}

@@ -143,6 +143,7 @@ Test(auth, a_secret_is_bound_to_its_owner_name_and_origins) {
     assert_exit(capgate_with_input(stack, CANARY, "secret", "set", "key", "--specialist", "default"), 0);
     assert_json(call(agent, "person", "{}"), "{'result':{'status':200}}");
     assert_exit(capgate(stack, "secret", "remove", "key", "--specialist", "default"), 0);
+    assert_json(call(agent, "person", "{}"), "{'result':{'status':401}}");
     stack_set_secret(stack, "key", CANARY);
     assert_json(call(agent, "person", "{}"), "{'result':{'status':200}}");
     stack_await_event(stack, "{'type':'tool.finished','secretVersion':2,'httpStatus':200,'origin':'%s'}",
