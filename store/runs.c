@@ -116,7 +116,8 @@ Run run_copy(Arena *arena, const Run *run) {
 }
 
 void runs_lock(Tx *tx, Texts ids, Rows *rows) {
-    /* Every gateway locks in the same order, so two batches cannot deadlock. */
+    /* In one order, so that two of these cannot deadlock. runs_confirm_counts() locks in its plan's order; if
+     * it crosses one of these, the batcher's lock timeout parts them. */
     Texts sorted = {0};
     for (size_t i = 0; i < ids.count; i++)
         PUSH(tx_arena(tx), &sorted, ids.items[i]);

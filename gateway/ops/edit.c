@@ -296,7 +296,9 @@ Result run_edit(Gateway *gateway, Arena *arena, EditTarget target, EditFunction 
     Change change = {target, function, context};
     Batcher *batcher = pipeline_of(gateway)->edits;
     Result result = batcher_submit(batcher, arena, target.org, &change);
-    /* Taking the run's lock again waits for the commit in doubt to end, one way or the other. */
+    /* Taking the run's lock again waits for the commit in doubt to end, one way or the other. The op is then
+     * read: by memory, one that the commit stored would be taken for new, and might be refused as such. */
+    change.target.expected = EXPECT_NOTHING;
     bool in_doubt = result.reason == REASON_COMMIT_UNKNOWN;
     for (int tries = 0; in_doubt && failure_is_passing(result) && tries < SETTLE_TRIES; tries++) {
         if (!task_sleep(gateway->loop, SETTLE_PAUSE_MS))

@@ -116,3 +116,34 @@ Test(faults, commits_that_go_unanswered_are_settled_and_the_op_runs_once) {
                      "sandbox.exec.finished");
     assert_json(agent_op(agent, read_op("output/count")), "{'result':{'content':'+'}}");
 }
+
+static void detach(void *agent) {
+    assert_json(agent_call(agent, "POST", "/detach", NULL), "{'detached':true}");
+}
+
+/* The detaching queues behind the decision, so the gateway knows the run again before it settles that. */
+static void detach_and_cut_off_decision(void *context) {
+    const Agent *agent = context;
+    const char *waiting = "select count(*) from pg_stat_activity where wait_event = 'SyncRep'";
+    assert_eventually(text_equal(stack_sql(agent->stack, waiting), "1"));
+    TaskGroup detacher = {0};
+    task_group_spawn(test_loop(), &detacher, detach, context);
+    assert_eventually(gateway_metric(agent->stack, "http_requests_in_progress") == 2);
+    stack_sql(agent->stack,
+              "select pg_terminate_backend(pid) from pg_stat_activity where wait_event = 'SyncRep'");
+    task_group_wait(test_loop(), &detacher);
+}
+
+Test(faults, a_decision_in_doubt_is_found_although_its_runner_has_detached_since) {
+    Stack *stack = stack_private(TEXTS("--postgres-setting=synchronous_standby_names=absent",
+                                       "--postgres-setting=synchronous_commit=local"));
+    stack_apply(stack, NULL, NULL);
+    stack_sql(stack, "create function stall() returns trigger language plpgsql as"
+                     " $$ begin perform set_config('synchronous_commit', 'on', true); return new; end $$;"
+                     " create trigger stall after insert on ops for each row execute function stall()");
+    Agent *agent = agent_start(stack);
+    TaskGroup cutter = {0};
+    task_group_spawn(test_loop(), &cutter, detach_and_cut_off_decision, agent);
+    assert_json(agent_call(agent, "POST", "/ops?waitMs=60000&id=doubt", quoted(LIST_OP)), "{'status':'ok'}");
+    task_group_wait(test_loop(), &cutter);
+}
