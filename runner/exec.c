@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define REPLACEMENT BYTES("\xef\xbf\xbd")
-enum { STDIN_SILENCE_MS = 1000, OUTPUT_WAIT_MS = 20000, EXIT_BY_SIGNAL = 128 };
+enum { STDIN_SILENCE_MS = 1000, OUTPUT_WAIT_MS = 20000 };
 
 typedef struct {
     const char *name;

@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { STOP_PATIENCE_MS = 3000, LAST_RESULTS_MS = 5000, EXIT_BY_SIGNAL = 128 };
+enum { STOP_PATIENCE_MS = 3000, LAST_RESULTS_MS = 5000 };
 
 static void end_early(void *context) {
     Job *job = context;

@@ -5,6 +5,8 @@
 #include "runner/program.h"
 #include "runner/session.h"
 
+enum { EXIT_BY_SIGNAL = 128 }; /* plus the signal's number, as in a shell */
+
 typedef struct Job Job;
 typedef Result JobFunction(Job *job, void *context);
 

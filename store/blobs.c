@@ -25,8 +25,6 @@ STATEMENT(end_upload, "WITH stored AS (INSERT INTO blobs (upload, hash, size) VA
 STATEMENT(find_blob, "SELECT size, content, upload, (SELECT in_bucket FROM blob_uploads WHERE id = upload)"
                      " FROM blobs WHERE hash = $1");
 STATEMENT(get_chunk, "SELECT content FROM blob_chunks WHERE upload = $1 AND number = $2");
-STATEMENT(find_sizes, "SELECT coalesce((SELECT size FROM blobs WHERE hash = wanted), -1)"
-                      " FROM unnest($1::bytea[]) WITH ORDINALITY w (wanted, place) ORDER BY place");
 STATEMENT(find_idle_orgs, "SELECT orgs_with_idle_uploads(now_ms() - $1)");
 STATEMENT(drop_idle_upload, "DELETE FROM blob_uploads WHERE id = (SELECT id FROM blob_uploads"
                             " WHERE active_at <= now_ms() - $1 LIMIT 1 FOR UPDATE SKIP LOCKED)");
@@ -91,19 +89,6 @@ Result blobs_store_small(Db *db, const char *org, const Bytes *contents, size_t 
     tx_queue(tx, &keep_all, PARAMS(hashes), NULL);
     tx_queue(tx, &put_many, PARAMS(hashes, all), NULL);
     return tx_commit(tx);
-}
-
-Result blobs_sizes(Tx *tx, const Hash *hashes, size_t count, int64_t *sizes) {
-    Column wanted = {0};
-    for (size_t i = 0; i < count; i++)
-        COLUMN_ADD(tx_arena(tx), &wanted, hashes[i]);
-    Rows rows;
-    tx_queue(tx, &keep_all, PARAMS(wanted), NULL);
-    TRY(tx_query(tx, &find_sizes, PARAMS(wanted), &rows));
-    FOR_EACH_ROW(row, &rows) {
-        sizes[row.index] = row_int(row, 0);
-    }
-    return ok();
 }
 
 static void release_writer(void *object) {
@@ -222,10 +207,6 @@ Result blob_open(Db *db, Arena *arena, const char *org, Hash hash, BlobReader **
 
 int64_t blob_size(const BlobReader *reader) {
     return reader->blob.size;
-}
-
-void blob_seek(BlobReader *reader, int64_t offset) {
-    reader->offset = offset < 0 ? 0 : offset;
 }
 
 static size_t chunk_size(const BlobReader *reader) {

@@ -17,8 +17,6 @@ Blob blob_put(Tx *tx, Bytes content);
 MUST_USE Result blobs_store_small(Db *db, const char *org, const Bytes *contents, size_t count, Blob *blobs);
 /* A whole blob; not_found, or too_large past `limit`. */
 MUST_USE Result blob_get(Db *db, Arena *arena, const char *org, Hash hash, size_t limit, Bytes *content);
-/* sizes[i] is the size of hashes[i], or -1 if the org does not have it. Flushes. */
-MUST_USE Result blobs_sizes(Tx *tx, const Hash *hashes, size_t count, int64_t *sizes);
 
 /* Lives as long as the arena. What an unfinished writer stored is swept away later. */
 typedef struct BlobWriter BlobWriter;
@@ -31,7 +29,6 @@ MUST_USE Result blob_finish(BlobWriter *writer, Hash expected, Blob *blob);
 typedef struct BlobReader BlobReader;
 MUST_USE Result blob_open(Db *db, Arena *arena, const char *org, Hash hash, BlobReader **reader);
 int64_t blob_size(const BlobReader *reader);
-void blob_seek(BlobReader *reader, int64_t offset);
 /* The next bytes, good until the next call; empty at the end. */
 MUST_USE Result blob_read(BlobReader *reader, Bytes *piece);
 

@@ -3,10 +3,7 @@ import { get, holds, post } from "../lib/api.js";
 import { fill, h, route } from "../lib/dom.js";
 import { artifactColumns } from "../lib/files.js";
 import { ago, between, clock, count, hash } from "../lib/format.js";
-import * as widgets from "../lib/widgets.js";
-import { opView } from "./op.js";
-
-const {
+import {
   action,
   badge,
   card,
@@ -17,11 +14,13 @@ const {
   header,
   link,
   loaded,
+  note,
   pagedTable,
   repeat,
   runLink,
   tags,
-} = widgets;
+} from "../lib/widgets.js";
+import { opView } from "./op.js";
 const PAGE = 200;
 
 function about(run) {
@@ -142,7 +141,7 @@ export function runPage(page) {
     return [
       card(undefined, about(run)),
       run.pendingApprovals > 0 &&
-        widgets.note(
+        note(
           "warn",
           `Paused for ${count(run.pendingApprovals, "approval")}. `,
           link("/approvals", { org }, "Review"),

@@ -33,6 +33,17 @@ Result request_begin_read(Request *request, const Run *run, bool sensitive, Even
     return events_record(request->db, request->org, &event);
 }
 
+Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *blob) {
+    BlobWriter *writer = blob_writer_new(request->db, request->arena, request->org, limit);
+    for (;;) {
+        Bytes piece;
+        TRY(http_read_piece(request->http, &piece));
+        if (piece.size == 0)
+            return blob_finish(writer, expected, blob);
+        TRY(blob_write(writer, piece));
+    }
+}
+
 Result cursor_number(const char *cursor, int64_t *number) {
     *number = 0;
     if (cursor && (!text_to_int(cursor, number) || *number < 0))

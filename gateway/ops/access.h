@@ -1,4 +1,4 @@
-/* What the routes for runs, ops and artifacts share: who may read what, and paging. */
+/* What the routes for runs, ops and artifacts share: who may read what, uploads, and paging. */
 #pragma once
 
 #include "gateway/ops/edit.h"
@@ -15,6 +15,9 @@ MUST_USE Result request_run(Request *request, const char *id, Run *run);
 bool request_may_read(const Request *request, bool sensitive);
 /* forbidden unless it may. A read of something sensitive is recorded first, as an event of this type. */
 MUST_USE Result request_begin_read(Request *request, const Run *run, bool sensitive, Event event);
+
+/* Streams the body into a blob; see blob_finish(). */
+MUST_USE Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *blob);
 
 /* A cursor that is a number; NULL is 0. */
 MUST_USE Result cursor_number(const char *cursor, int64_t *number);

@@ -2,6 +2,7 @@
  * them. */
 #include "gateway/dispatch/dispatch.h"
 
+#include "gateway/ops/access.h"
 #include "store/events.h"
 #include "store/images.h"
 
@@ -45,14 +46,7 @@ static Result store_body(Request *request, Hash digest, Blob *blob) {
                     (long long)limit);
     if (request->http->content_length == 0)
         return fail(REASON_INVALID_REQUEST, "The body must be the image's tar.");
-    BlobWriter *writer = blob_writer_new(request->db, request->arena, request->org, limit);
-    for (;;) {
-        Bytes piece;
-        TRY(http_read_piece(request->http, &piece));
-        if (piece.size == 0)
-            return blob_finish(writer, digest, blob);
-        TRY(blob_write(writer, piece));
-    }
+    return request_store_body(request, limit, digest, blob);
 }
 
 static Result import(Request *request) {

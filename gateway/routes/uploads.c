@@ -130,17 +130,6 @@ static Result keep(RunEdit *edit, void *context) {
     return ok();
 }
 
-static Result stream_in(Request *request, int64_t limit, Blob *blob) {
-    BlobWriter *writer = blob_writer_new(request->db, request->arena, request->org, limit);
-    for (;;) {
-        Bytes piece;
-        TRY(http_read_piece(request->http, &piece));
-        if (piece.size == 0)
-            return blob_finish(writer, (Hash){0}, blob);
-        TRY(blob_write(writer, piece));
-    }
-}
-
 static Result check_size(const Request *request, int64_t size) {
     int64_t limit = request->gateway->limits.artifact_max;
     if (size > limit)
@@ -162,7 +151,7 @@ static Result receive(Request *request) {
             upload.content = BYTES("");
     } else {
         TRY(run_edit(request->gateway, request->arena, target, check_open, &upload));
-        TRY(stream_in(request, request->gateway->limits.artifact_max, &blob));
+        TRY(request_store_body(request, request->gateway->limits.artifact_max, (Hash){0}, &blob));
     }
     TRY(run_edit(request->gateway, request->arena, target, keep, &upload));
     return reply_json(request, 201, json_at(upload.shown, 0));

@@ -108,11 +108,10 @@ static int64_t collect(const TestDatabase *database) {
     return removed;
 }
 
-static Blob put(Db *db, Bytes content) {
+static void put(Db *db, Bytes content) {
     AUTO_TX Tx *tx = tx_begin(db, test_arena(), "acme");
-    Blob blob = blob_put(tx, content);
+    blob_put(tx, content);
     assert_ok(tx_commit(tx));
-    return blob;
 }
 
 Test(collection, spares_content_that_an_upload_has_just_found_or_is_finding) {
@@ -120,15 +119,15 @@ Test(collection, spares_content_that_an_upload_has_just_found_or_is_finding) {
     Bytes large = {NEW_ARRAY(test_arena(), char, 2 * BLOB_CHUNK_SIZE), 2 * BLOB_CHUNK_SIZE};
     const char *age = "update blobs set check_at = check_at - 3600000";
     put(database->db, BYTES("small"));
-    Blob blob = put(database->db, large);
+    put(database->db, large);
     cr_assert_eq(collect(database), 0);
 
     test_sql(database, "%s", age);
     put(database->db, BYTES("small"));
     {
         AUTO_TX Tx *tx = tx_begin(database->db, test_arena(), "acme");
-        int64_t size;
-        assert_ok(blobs_sizes(tx, &blob.hash, 1, &size));
+        blob_put(tx, large);
+        assert_ok(tx_flush(tx));
         cr_assert_eq(collect(database), 0);
         assert_ok(tx_commit(tx));
     }

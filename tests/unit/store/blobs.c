@@ -31,7 +31,7 @@ Test(blobs, every_size_comes_back_whole_and_from_any_offset) {
     const size_t sizes[] = {
         0, 1, BLOB_CHUNK_SIZE - 1, BLOB_CHUNK_SIZE, BLOB_CHUNK_SIZE + 1, 2 * BLOB_CHUNK_SIZE, 900001};
     for (size_t i = 0; i < COUNT(sizes); i++) {
-        Bytes content = noise(&random, sizes[i]), piece;
+        Bytes content = noise(&random, sizes[i]);
         Blob blob;
         BlobReader *reader = NULL;
         assert_ok(blob_finish(write_in_pieces(db, &random, content), hash_of(content), &blob));
@@ -41,18 +41,8 @@ Test(blobs, every_size_comes_back_whole_and_from_any_offset) {
 
         Tx *tx = tx_begin(db, test_arena(), "zenith");
         blob_put(tx, content);
-        int64_t found[2];
-        assert_ok(blobs_sizes(tx, (Hash[]){hash_of(BYTES("absent")), blob.hash}, 2, found));
-        cr_assert(found[0] == -1 && found[1] == (int64_t)sizes[i]);
         assert_ok(tx_commit(tx));
         assert_stored(db, "zenith", content);
-
-        size_t offset = random_below(&random, sizes[i] + 1);
-        assert_ok(blob_open(db, test_arena(), "acme", blob.hash, &reader));
-        blob_seek(reader, (int64_t)offset);
-        assert_ok(blob_read(reader, &piece));
-        cr_assert(bytes_equal(piece, bytes_slice(content, offset, piece.size)) &&
-                  (piece.size > 0) == (offset < sizes[i]));
     }
 }
 
