@@ -39,8 +39,8 @@ Test(drift, each_list_of_words_in_a_table_is_the_codes) {
         const char *constraint;
         const char *const *names;
     } lists[] = {
-        {"ops_status_check", op_status_names}, {"ops_decision_check", effect_names},
-        {"runs_state_check", run_state_names}, {"artifacts_kind_check", artifact_kind_names},
+        {"op_status_check", op_status_names}, {"op_decision_check", effect_names},
+        {"run_state_check", run_state_names}, {"artifacts_kind_check", artifact_kind_names},
         {"tokens_role_check", role_names},
     };
     TestDatabase *database = test_database();
