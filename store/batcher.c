@@ -8,7 +8,8 @@
 /* How long one held lock may hold up an org's other requests, or keep a connection from them. */
 #define LOCK_PATIENCE_MS 250
 /* A lane is crowded for CROWDED_MS after CROWD entries waited in it. While a quiet lane has been used within
- * COMPANY_MS, a crowded one takes small batches. Before each it rests as long as the last one took, and waits for the quiet ones, each up to GIVE_WAY_MS.
+ * COMPANY_MS, a crowded one takes small batches. Before each it rests as long as the last one took, and waits
+ * for the quiet ones, each up to GIVE_WAY_MS.
  */
 enum { CROWD = 8, CROWDED_MS = 100, COMPANY_MS = 1000, SMALL_BATCH = 16, GIVE_WAY_MS = 10 };
 

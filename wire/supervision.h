@@ -62,8 +62,8 @@ typedef struct {
     const char *start_id;     /* new at each start; grants name it */
     const char *evidence_key; /* public_key_text() */
     SandboxBackend backend;
-    int64_t capacity;      /* ops at once; past it, FRAME_REFUSED with overloaded */
-    int64_t running;       /* ops now */
+    int64_t capacity; /* ops at once; past it, FRAME_REFUSED with overloaded */
+    int64_t running;  /* ops now */
     int64_t processors;
     Shortfalls shortfalls; /* why production ops are refused; none is GO */
 } SupervisorHello;

@@ -6,10 +6,10 @@
 enum { LOOK_AGAIN_MS = 1000, RESTING_LOOK_MS = 50 };
 /* A worker that has the run's files wins unless it is this much fuller than another. */
 #define CACHED_ADVANTAGE 0.5
-/* Short ops compete for the supervisor and the processors rather than for places, so a busy org is paced by how
- * many ops are younger than STARTING_MS, while a quieter org has had one within PACING_MS. Other orgs' ops hold it
- * back for at most GIVE_WAY_MS. Long ops compete for places, so one in RESERVE_PART is kept back while a quieter org
- * has had an op within RESERVING_MS. */
+/* Short ops compete for the supervisor and the processors rather than for places, so a busy org is paced by
+ * how many ops are younger than STARTING_MS, while a quieter org has had one within PACING_MS. Other orgs'
+ * ops hold it back for at most GIVE_WAY_MS. Long ops compete for places, so one in RESERVE_PART is kept back
+ * while a quieter org has had an op within RESERVING_MS. */
 enum { STARTING_MS = 100, GIVE_WAY_MS = 25, PACING_MS = 2000, RESERVING_MS = 60000, RESERVE_PART = 8 };
 
 typedef struct {
@@ -123,15 +123,15 @@ static int64_t burst_allowed(const Dispatch *dispatch) {
         if (takes_ops(worker))
             pairs += MAX(1, worker->status.supervisor->processors / 2);
     }
-    return dispatch->burst > 0 && dispatch->burst < INT32_MAX && pairs ? pairs * dispatch->burst
-                                                                         : INT64_MAX;
+    return dispatch->burst > 0 && dispatch->burst < INT32_MAX && pairs ? pairs * dispatch->burst : INT64_MAX;
 }
 
 static int64_t demand_of(const Share *share) {
     return share->holding + (int64_t)map_count(share->tickets);
 }
 
-/* Among the orgs at work that have no backlog, since pacing one flood for another's sake would only idle workers. */
+/* Among the orgs at work that have no backlog, since pacing one flood for another's sake would only idle
+ * workers. */
 static int64_t least_demand(const Dispatch *dispatch, int64_t now) {
     int64_t least = INT32_MAX;
     for (MapCursor at = {0}; map_next(dispatch->shares, &at);) {

@@ -16,7 +16,8 @@ static const Flag flags[] = {
     {"dispatch-wait", FLAG_DURATION, offsetof(Dispatch, queue_wait_ms), "TIME",
      "How long an op waits while every worker is full.", .fallback = "10m"},
     {"dispatch-burst", FLAG_NUMBER, offsetof(Dispatch, burst), "N",
-     "Ops that a busy org may be starting, for every two of the workers' processors, while a quieter org is at work; 0 for any number.",
+     "Ops that a busy org may be starting, for every two of the workers' processors, while a quieter org is "
+     "at work; 0 for any number.",
      .fallback = "1"},
     {"worker-wait", FLAG_DURATION, offsetof(Dispatch, worker_wait_ms), "TIME",
      "How long an op waits while there is no worker at all.", .fallback = "30s"},
