@@ -161,9 +161,7 @@ class Inbox {
       h(
         "span.review",
         `${approval.org}: ${gist(approval)}`,
-        approval.request
-          ? requestView(approval.request)
-          : note("warn", "This request is not shown here."),
+        approval.request ? requestView(approval.request) : note("warn", "This request is not shown here."),
       ),
     );
     const answer = await confirm({
@@ -177,7 +175,7 @@ class Inbox {
     const votes = chosen.map(({ id, org, requestHash }) => ({ id, org, requestHash, decision, ...answer }));
     const { results } = await post("/v1/approvals/votes", {}, { votes });
     const refused = results.filter((result) => result.reason);
-    this.ticked = new Set(refused.map(({ id }) => id));
+    for (const { id, reason } of results) if (!reason) this.ticked.delete(id);
     if (refused.length < results.length) toast(`${done} ${results.length - refused.length}.`);
     if (refused.length) toast(`${refused.length} not recorded: ${refused[0].message}`, "bad");
     this.draw();

@@ -273,6 +273,22 @@ describe("the Inspector", { skip }, () => {
     );
   });
 
+  test("a request that the list cannot show is left out of a batch", async () => {
+    const finished = run([pay("INV-3"), pay("INV-4", "1", "long ".repeat(4000))], "--parallel", "2");
+    await admin.goto("/#/approvals");
+    await eventually(async () => (await admin.locator(".entry").count()) === 2);
+    await press(admin, "Select all");
+    await sees(admin, "1 request must be opened to be approved.");
+    await press(admin, "Approve 1");
+    await press(admin.getByRole("dialog"), "Approve");
+    await press(admin, "Deny 1");
+    await press(admin.getByRole("dialog"), "Deny");
+    assert.deepEqual(
+      (await finished).map((line) => line.status),
+      ["ok", "denied"],
+    );
+  });
+
   test("each role sees only its share", async () => {
     const [{ runId, id }] = await run([python("print('pay' + 'roll')")]);
     const finished = run([pay("INV-2")]);
