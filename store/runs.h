@@ -65,7 +65,8 @@ void run_update(Tx *tx, const Run *run, Rows *written);
 bool run_differs_beyond_counts(const Run *before, const Run *after);
 void runs_update_counts(Tx *tx, Runs runs, Rows *written);
 /* The same for runs that are not locked yet, which share one identity version and `read_at`. Unless all that
- * is still true of them, the clock to within `slack_ms`, the transaction fails with a conflict. */
+ * is still true of them, the clock to within `slack_ms`, the transaction fails with a conflict. A run that is
+ * gone, as after a restore, only gives no row. */
 void runs_confirm_counts(Tx *tx, Runs runs, int64_t slack_ms, Rows *written);
 
 typedef struct {

@@ -24,6 +24,7 @@ typedef struct {
     void *context;
     Result verdict;
     bool wake;
+    bool unsure; /* it was committed by memory, along with a run that the database no longer has */
 } Change;
 
 static EditedOp *slot_for(RunEdit *edit, const char *id) {
@@ -139,7 +140,9 @@ typedef struct {
     Recall *recall;
     Map *edits;       /* by run id */
     bool unconfirmed; /* they are from memory, and nothing has been sent yet */
-    Rows written;
+    Change *const *changes;
+    size_t count;
+    Rows confirmed, written;
 } Batch;
 
 static RunEdit *begin_edit(Batch *batch, const Run *run) {
@@ -151,11 +154,12 @@ static RunEdit *begin_edit(Batch *batch, const Run *run) {
 }
 
 /* Locks the changes' runs and reads their ops, in one round trip. */
-static Result read_edits(Batch *batch, Change *const *changes, size_t count) {
+static Result read_edits(Batch *batch) {
+    Change *const *changes = batch->changes;
     Arena *arena = tx_arena(batch->tx);
     Map *named = map_new_in(arena);
     Texts run_ids = {0}, op_run_ids = {0}, op_ids = {0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < batch->count; i++) {
         const EditTarget *target = &changes[i]->target;
         if (!map_put(named, bytes_of(target->run_id), changes[i]))
             PUSH(arena, &run_ids, target->run_id);
@@ -198,7 +202,7 @@ static void confirm(Tx *tx, void *state) {
         edit->changed = true;
         PUSH(tx_arena(tx), &runs, edit->run);
     }
-    runs_confirm_counts(tx, runs, RECALL_SLACK_MS, &batch->written);
+    runs_confirm_counts(tx, runs, RECALL_SLACK_MS, &batch->confirmed);
     batch->unconfirmed = false;
 }
 
@@ -209,14 +213,15 @@ static bool as_expected(const Recall *recall, const EditTarget *target, int64_t 
 }
 
 /* An op that was wrongly taken for new is found out when its row is inserted. */
-static bool recall_edits(Batch *batch, Change *const *changes, size_t count) {
+static bool recall_edits(Batch *batch) {
+    Change *const *changes = batch->changes;
     Arena *arena = tx_arena(batch->tx);
     Recall *recall = batch->recall;
     int64_t now = recall_now(recall);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < batch->count; i++)
         if (!as_expected(recall, &changes[i]->target, now))
             return false;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < batch->count; i++) {
         const EditTarget *target = &changes[i]->target;
         RunEdit *edit = map_get(batch->edits, bytes_of(target->run_id));
         if (!edit) {
@@ -253,14 +258,16 @@ static void close_edits(Batch *batch) {
 
 static void remember_edits(void *state) {
     const Batch *batch = state;
-    const Rows *written = &batch->written;
+    const Rows *written = tx_presumed(batch->tx) ? &batch->confirmed : &batch->written;
+    if (tx_presumed(batch->tx) && written->count < map_count(batch->edits)) {
+        for (size_t i = 0; i < batch->count; i++)
+            batch->changes[i]->unsure = true;
+        return;
+    }
     if (written->count > 0)
         recall_set_clock(batch->recall, row_int(rows_at(written, 0), 1));
     for (MapCursor at = {0}; map_next(batch->edits, &at);) {
         const RunEdit *edit = at.value;
-        /* Only a database that went back to before the run began has no row to write. */
-        if (edit->changed && written->count == 0)
-            continue;
         const char *revision = edit->changed ? row_text(rows_at(written, 0), 0) : edit->run.revision;
         if (!recall_keep_run(batch->recall, &edit->run, revision))
             continue;
@@ -273,9 +280,9 @@ static void remember_edits(void *state) {
 Result edits_apply(Tx *tx, void *const *items, size_t count, void *context) {
     Change *const *changes = (Change *const *)items;
     Batch *batch = NEW(tx_arena(tx), Batch);
-    *batch = (Batch){tx, context, map_new_in(tx_arena(tx))};
-    if (!batch->recall || !recall_edits(batch, changes, count))
-        TRY(read_edits(batch, changes, count));
+    *batch = (Batch){tx, context, map_new_in(tx_arena(tx)), .changes = changes, .count = count};
+    if (!batch->recall || !recall_edits(batch))
+        TRY(read_edits(batch));
     if (batch->recall)
         tx_after_commit(tx, remember_edits, batch);
     for (MapCursor at = {0}; map_next(batch->edits, &at);)
@@ -299,6 +306,8 @@ Result run_edit(Gateway *gateway, Arena *arena, EditTarget target, EditFunction 
     /* Taking the run's lock again waits for the commit in doubt to end, one way or the other. The op is then
      * read: by memory, one that the commit stored would be taken for new, and might be refused as such. */
     change.target.expected = EXPECT_NOTHING;
+    if (change.unsure)
+        result = fail_plainly(REASON_COMMIT_UNKNOWN);
     bool in_doubt = result.reason == REASON_COMMIT_UNKNOWN;
     for (int tries = 0; in_doubt && failure_is_passing(result) && tries < SETTLE_TRIES; tries++) {
         if (!task_sleep(gateway->loop, SETTLE_PAUSE_MS))

@@ -7,7 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { RUNS_MAX = 4096, KEY_SIZE = 2 * (OP_ID_MAX + 1), CLOCK_KEPT_MS = 1000, MILLISECOND_NS = 1000000 };
+enum {
+    RUNS_MAX = 4096,
+    KEY_SIZE = 2 * (OP_ID_MAX + 1),
+    CLOCK_KEPT_MS = 1000,
+    SHARED_MS = 5000,
+    MILLISECOND_NS = 1000000
+};
 
 typedef struct {
     Arena *arena;
@@ -18,10 +24,12 @@ typedef struct {
     Arena *arena;
     Run run;
     bool borrowed;
-    Map *ops; /* KnownOps, true as of the run's revision */
+    int64_t shared_until; /* someone else wrote it lately, and may again */
+    Map *ops;             /* KnownOps, true as of the run's revision */
 } KnownRun;
 
 struct Recall {
+    const Db *db;
     Map *runs; /* the least recently kept first */
     int64_t identity_version;
     int64_t clock_offset_ns; /* from the monotonic clock */
@@ -58,8 +66,9 @@ static void forget_run(KnownRun *known) {
     free(known);
 }
 
-Recall *recall_new(void) {
+Recall *recall_new(const Db *db) {
     Recall *recall = allocate(sizeof *recall);
+    recall->db = db;
     recall->runs = map_new();
     return recall;
 }
@@ -91,8 +100,10 @@ void recall_learn(Recall *recall, const Run *run) {
 
 bool recall_run(const Recall *recall, const char *org, const char *run_id, int64_t now) {
     const KnownRun *known = find(recall, org, run_id);
-    return known && !known->borrowed && known->run.identity_version == recall->identity_version &&
-           now >= known->run.read_at && now + RECALL_SLACK_MS < run_ends_at(&known->run);
+    /* A wait for a connection could use up the slack. */
+    return known && !known->borrowed && now >= known->shared_until && db_usage(recall->db).waiting == 0 &&
+           known->run.identity_version == recall->identity_version && now >= known->run.read_at &&
+           now + RECALL_SLACK_MS < run_ends_at(&known->run);
 }
 
 const OpRecord *recall_op(const Recall *recall, const char *org, const char *run_id, const char *op_id) {
@@ -113,7 +124,8 @@ bool recall_keep_run(Recall *recall, const Run *run, const char *new_revision) {
     KnownRun *known = map_remove(recall->runs, bytes_of(key.text));
     bool worth_keeping = run->state == RUN_ACTIVE && !run->revoked;
     /* If someone else has written the run meanwhile, they may have changed its ops too. */
-    if (known && !(worth_keeping && text_equal(known->run.revision, run->revision))) {
+    bool shared = known && !text_equal(known->run.revision, run->revision);
+    if (shared || !worth_keeping) {
         forget_run(known);
         known = NULL;
     }
@@ -125,6 +137,7 @@ bool recall_keep_run(Recall *recall, const Run *run, const char *new_revision) {
     if (!known) {
         known = allocate(sizeof *known);
         known->ops = map_new();
+        known->shared_until = shared ? run->read_at + SHARED_MS : 0;
     }
     arena_free(known->arena);
     known->arena = arena_new();

@@ -12,12 +12,12 @@
 
 typedef struct Recall Recall;
 
-Recall *recall_new(void);
+Recall *recall_new(const Db *db);
 void recall_free(Recall *recall);
 
 /* The database's clock, reckoned from its last readings, so never ahead of it. */
 int64_t recall_now(const Recall *recall);
-/* Whether the run is remembered, and has more than the slack left of its time. */
+/* Whether the run is remembered, is likely to be confirmed, and has more than the slack left of its time. */
 bool recall_run(const Recall *recall, const char *org, const char *run_id, int64_t now);
 const OpRecord *recall_op(const Recall *recall, const char *org, const char *run_id, const char *op_id);
 /* A copy of such a run as of `now`. It is not recalled again until it is kept, so no mistake is repeated. */

@@ -28,7 +28,7 @@ static Result start(Gateway *gateway, void *state) {
     Pipeline *pipeline = state;
     if (pipeline->lease_ms < 2 * SECOND_MS)
         return fail(REASON_USAGE, "--lease must be at least 2s");
-    pipeline->recall = recall_new();
+    pipeline->recall = recall_new(gateway->db);
     pipeline->edits = batcher_new(gateway->db, edits_apply, pipeline->recall, BATCH_MAX);
     pipeline->manifests = map_new();
     pipeline->attempts = map_new();

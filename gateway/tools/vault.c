@@ -71,12 +71,13 @@ static Result find_secret(ToolWork *work, const char *name) {
     Bytes key = bytes_of(
         text_format(work->arena, "%s %s %s", work->org, terms->publication->manifest.specialist, name));
     StoredSecret *kept = map_get(known->secrets, key);
-    if (kept) {
+    /* A keyed write may have waited long for its key. */
+    if (kept && !work->call.idempotency_key) {
         work->secret = secret_copy(work->arena, kept);
         return ok();
     }
     TRY(secret_find_for_run(work->db, work->arena, work->org, terms->key.run_id, name, &work->secret));
-    if (terms->identity_version && known->identity_version == terms->identity_version) {
+    if (!kept && terms->identity_version && known->identity_version == terms->identity_version) {
         kept = NEW(known->arena, StoredSecret);
         *kept = secret_copy(known->arena, &work->secret);
         map_put(known->secrets, key, kept);

@@ -19,10 +19,9 @@ Test(recall, a_change_to_the_run_decides_the_very_next_op) {
     Agent *agent = remembered_agent(stack);
     change_run(agent, "labels = '{x}'");
     assert_json(agent_send(agent, "barred", LIST_OP), "{'status':'denied','ruleId':'marked'}");
-    change_run(agent, "labels = '{}'");
-    assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
-    change_run(agent, "detached = true");
-    assert_json(agent_op(agent, LIST_OP), "{'problem':'run_not_held'}");
+    Agent *other = remembered_agent(stack);
+    change_run(other, "detached = true");
+    assert_json(agent_op(other, LIST_OP), "{'problem':'run_not_held'}");
     /* Nothing is left of the decision that was made from memory. */
     stack_await_event(stack, "{'type':'capability.denied','opId':'barred'}");
     cr_assert_str_eq(event_types(stack_events(stack, agent->run), "barred"),
@@ -72,8 +71,6 @@ Test(recall, the_databases_clock_is_the_one_that_counts) {
     Stack *stack = stack_private((Texts){0});
     stack_apply(stack, "{'maxRuntimeMs':600000}", NULL);
     Agent *agent = remembered_agent(stack);
-    stack_sql(stack, "UPDATE runs SET check_at = check_at + 86400000");
-    assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
     stack_sql(stack, "CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql VOLATILE"
                      " RETURN (date_part('epoch', clock_timestamp()) * 1000)::bigint + 700000");
     assert_json(agent_op(agent, LIST_OP), "{'status':'denied'}");
@@ -97,4 +94,16 @@ Test(recall, the_database_refuses_a_gateway_rows_that_contradict_themselves) {
     stack_sql(stack, format("SET ROLE capgate_gateway; SET capgate.org = '%s'; DO $$ BEGIN %s END $$",
                             stack->org, tries));
     assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
+}
+
+Test(recall, a_run_that_the_database_has_lost_is_not_answered_for) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = remembered_agent(stack);
+    /* Refused before it is stored, so no foreign key can notice that the run is gone. */
+    Agent *stranger = agent_enrol(stack, NULL);
+    stranger->run = agent->run;
+    assert_json(agent_op(stranger, LIST_OP), "{'problem':'run_not_held'}");
+    stack_sql(stack, format("DELETE FROM ops WHERE run_id = '%1$s'; DELETE FROM runs WHERE id = '%1$s'",
+                            agent->run));
+    assert_json(agent_op(stranger, LIST_OP), "{'problem':'not_found'}");
 }
