@@ -2,16 +2,18 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 
-import { chromium } from "playwright-core";
-
 const executablePath = process.env.PATH.split(delimiter)
   .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
   .find(existsSync);
 
-export const skip = !executablePath && process.env.CAPGATE_TEST_NO_SKIPS !== "1" && "needs chromium";
+const lacking = Number.parseInt(process.versions.node) < 20 ? "Node 20" : !executablePath && "chromium";
+export const skip = lacking && process.env.CAPGATE_TEST_NO_SKIPS !== "1" && `needs ${lacking}`;
 export const complaints = [];
 
-export const launch = () => chromium.launch({ executablePath, args: ["--disable-quic"] });
+export async function launch() {
+  const { chromium } = await import("playwright-core"); // which ends the process under an older Node
+  return chromium.launch({ executablePath, args: ["--disable-quic"] });
+}
 
 export async function openPage(browser, baseURL, options = {}) {
   const page = await browser.newPage({
