@@ -6,7 +6,7 @@ foreach path : tree
       fs.stem(path),
       '../..' / path,
       c_args: sanitize,
-      link_args: [test_link_args, '-fsanitize=fuzzer'],
+      link_args: [sanitize, '-fsanitize=fuzzer'],
       dependencies: [libraries['proxy'], libraries['ledger'], libraries['runner'], libraries['sandbox/egress']],
     )
   endif
