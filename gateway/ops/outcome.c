@@ -182,6 +182,10 @@ static Result finish(RunEdit *edit, void *context) {
     Reason reason = outcome->verdict.reason;
     if (reason == REASON_WORKER_LOST || reason == REASON_LEASE_LAPSED)
         return op_lose_attempt(edit, op, outcome->verdict);
+    /* Nobody asked for that: the sandbox was stopped by a gateway that had lost its lease on it. */
+    if (reason == REASON_CANCELLED && op->cancel_reason <= REASON_OK &&
+        op_spec(op->kind)->handler != HANDLER_PROXY)
+        return op_lose_attempt(edit, op, fail_plainly(REASON_LEASE_LAPSED));
     /* The commit in doubt was one of the executor's own, such as a look-up, made before anything was sent. */
     if (reason == REASON_COMMIT_UNKNOWN || reason == REASON_UNAVAILABLE) {
         Result away =

@@ -210,6 +210,9 @@ void check_leftovers(Trial *trial, Texts *breaches) {
             BREACH("%s is left with more children (%ld), mounts (%ld), folders (%ld) or descriptors (%ld)",
                    host->supervisor.name, now.children - idle.children, now.mounts - idle.mounts,
                    now.folders - idle.folders, now.descriptors - idle.descriptors);
+        if (now.descriptors > idle.descriptors)
+            BREACH("its descriptors are %s",
+                   run("ls", "-l", format("/proc/%d/fd", host->supervisor.child.pid)).out);
         Texts files = entries_of(format("%s/worker", host->disk));
         if (files.count > 0)
             BREACH("%s is left with the file %s", host->worker.name, files.items[0]);

@@ -127,3 +127,13 @@ Test(placement, keeps_a_place_for_a_quieter_org) {
     agent_send(flood, "eighth", TRUE_OP);
     send_to(patient, "second", worker);
 }
+
+Test(placement, an_op_that_its_worker_cancelled_unasked_is_dispatched_again) {
+    Stack *stack = stack_without_workers();
+    Agent *agent = agent_start(stack);
+    StandIn *worker = stand_in_connect(stack, "only", 2);
+    Assignment first = send_to(agent, "a", worker);
+    Parcel refusal = {PARCEL_REFUSED, {first.text, BYTES("cancelled"), BYTES("The op was cancelled.")}};
+    assert_ok(stand_in_post(worker, "reports", refusal, (Bytes){0}, NULL));
+    cr_assert_eq(stand_in_next(worker).grant.attempt, 2);
+}
