@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FLOODERS = 32, SMALL = 10000 };
+enum { FLOODERS = 32, SMALL = 10000, WARM_UP = 5 };
 
 typedef struct {
     Agent *agent;
@@ -68,7 +68,7 @@ Test(ledger, checkpoint_lag) {
 
 /* Copies of a real op's events, as runs of a hundred events and one event each millisecond. One event in a
  * hundred is a denial, and in each run the first has an audit key. */
-static void grow(const Stack *stack, size_t from, size_t to) {
+static void grow(const Stack *stack, size_t count) {
     stack_sql(
         stack,
         format("with model as (select row_number() over (order by position) - 1 as i, count(*) over () as "
@@ -81,8 +81,8 @@ static void grow(const Stack *stack, size_t from, size_t to) {
                "case when n %% 100 = 50 then 'path_not_writable' end, convert_to(case when n %% 100 = 0 then "
                "'{\"auditKeys\":{\"invoice\":[\"' || n / 100 || '\"]},' else '{' end || substr(replace(body, "
                "run_id, 'run-' || n / 100), 2), 'UTF8') "
-               "from generate_series(%zu, %zu) n join model on i = n %% models order by n",
-               from, to - 1));
+               "from generate_series(0, %zu) n join model on i = n %% models order by n",
+               count - 1));
     await_checkpoint(stack);
     stack_sql(stack, "vacuum analyze");
 }
@@ -104,7 +104,7 @@ static const char *const page_names[] = {"the newest page", "a page in the middl
                                          "one type",        "a family of types",    "one reason",
                                          "a span of time",  "an audit key",         "an inclusion proof"};
 
-static void time_pages(const Visitor *reader, size_t size, double *medians) {
+static Reading reading_of(const Stack *stack, size_t size, size_t page) {
     int64_t middle = (int64_t)size / 2;
     const char *paths[COUNT(page_names)] = {
         "/v1/events?order=newest",
@@ -118,9 +118,20 @@ static void time_pages(const Visitor *reader, size_t size, double *medians) {
         format("/v1/audit?value=%ld", middle / 100),
         format("/v1/ledger/inclusion?position=%ld", middle),
     };
-    for (size_t i = 0; i < COUNT(paths); i++)
-        medians[i] = samples_median(
-            measure_calls(test_arena(), 3, bench_rounds(100), 0, read_once, &(Reading){reader, paths[i]}));
+    return (Reading){visitor_admin(stack), paths[page]};
+}
+
+/* The two ledgers are read in turn, so that both meet the same noise. */
+static void compare_page(const char *work, Reading readings[2]) {
+    Samples took[2] = {0};
+    for (size_t i = 0; i < 2 * (WARM_UP + bench_rounds(100)); i++) {
+        int64_t began = monotonic_ns();
+        read_once(&readings[i % 2]);
+        if (i / 2 >= WARM_UP)
+            samples_add(test_arena(), &took[i % 2], monotonic_ns() - began);
+    }
+    report_figure(&(Figure){work, UNIT_NANOSECONDS, samples_median(took[1]), "at 10,000",
+                            samples_median(took[0]), .at_most = 2});
 }
 
 typedef struct {
@@ -152,21 +163,25 @@ static Cost export_and_verify(const Stack *stack, const char *file) {
     return cost_of(TEXTS(command, "ledger", "verify", file, "--dir", stack->directory));
 }
 
-Test(ledger, a_million_events) {
+static Stack *stack_with_events(size_t count) {
     Stack *stack = stack_private((Texts){0});
     stack_apply(stack, NULL, NULL);
     assert_json(run_op(stack, "{'id':'model','op':'exec_argv','args':{'argv':['/usr/bin/true']}}"),
                 "{'status':'ok'}");
     await_checkpoint(stack);
-    const char *file = format("%s/ledger.jsonl", scratch_folder());
-    size_t large = bench_rounds(1000000);
-    double before[COUNT(page_names)], after[COUNT(page_names)];
+    grow(stack, count);
+    return stack;
+}
 
-    grow(stack, 0, SMALL);
-    time_pages(visitor_admin(stack), SMALL, before);
-    Cost small = export_and_verify(stack, file);
-    grow(stack, SMALL, large);
-    time_pages(visitor_admin(stack), large, after);
+Test(ledger, a_million_events) {
+    size_t large = bench_rounds(1000000);
+    const Stack *young = stack_with_events(SMALL), *stack = stack_with_events(large);
+    for (size_t i = 0; i < COUNT(page_names); i++)
+        compare_page(format("%s at %zu events", page_names[i], large),
+                     (Reading[]){reading_of(young, SMALL, i), reading_of(stack, large, i)});
+
+    const char *file = format("%s/ledger.jsonl", scratch_folder());
+    Cost small = export_and_verify(young, file);
     Cost big = export_and_verify(stack, file),
          hashing = cost_of(TEXTS(path_search(test_arena(), "sha256sum"), file));
 
@@ -176,7 +191,4 @@ Test(ledger, a_million_events) {
                             (double)large * 1e9 / hashing.ns});
     report_figure(&(Figure){format("the verifier's memory at %zu events", large), UNIT_BYTES, big.peak_bytes,
                             "at 10,000", small.peak_bytes, .at_most = 1.2});
-    for (size_t i = 0; i < COUNT(page_names); i++)
-        report_figure(&(Figure){format("%s at %zu events", page_names[i], large), UNIT_NANOSECONDS, after[i],
-                                "at 10,000", before[i], .at_most = 2});
 }
