@@ -67,16 +67,8 @@ static void let_go(void *object) {
         arena_free(shared->arena);
 }
 
-/* Works on `count` entries from `first` on, in an arena that all of them keep alive. */
-static Result commit_together(Batcher *batcher, const char *org, Entry *first, size_t count) {
-    Arena *arena = arena_new();
-    SharedArena *shared = NEW(arena, SharedArena);
-    *shared = (SharedArena){arena, count};
-    void **items = NEW_ARRAY(arena, void *, count);
-    for (size_t i = 0; i < count; i++, first = first->next) {
-        items[i] = first->item;
-        arena_defer(first->arena, let_go, shared);
-    }
+static Result commit_items(Batcher *batcher, Arena *arena, const char *org, void *const *items,
+                           size_t count) {
     for (;;) {
         AUTO_TX Tx *tx = tx_begin(batcher->db, arena, org);
         tx_set_lock_timeout(tx, LOCK_PATIENCE_MS);
@@ -88,6 +80,25 @@ static Result commit_together(Batcher *batcher, const char *org, Entry *first, s
         if (result.reason != REASON_CONFLICT || !tx_presumed(tx))
             return result;
     }
+}
+
+/* Works on `count` entries from `first` on, in an arena that all of them keep alive if it commits. */
+static Result commit_together(Batcher *batcher, const char *org, Entry *first, size_t count) {
+    Arena *arena = arena_new();
+    void **items = NEW_ARRAY(arena, void *, count);
+    Entry *entry = first;
+    for (size_t i = 0; i < count; i++, entry = entry->next)
+        items[i] = entry->item;
+    Result result = commit_items(batcher, arena, org, items, count);
+    if (failed(result)) {
+        arena_free(arena);
+        return result;
+    }
+    SharedArena *shared = NEW(arena, SharedArena);
+    *shared = (SharedArena){arena, count};
+    for (size_t i = 0; i < count; i++, first = first->next)
+        arena_defer(first->arena, let_go, shared);
+    return result;
 }
 
 static Result commit_alone(Batcher *batcher, const char *org, Entry *entry) {

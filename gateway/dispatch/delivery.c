@@ -73,23 +73,36 @@ static Result complete_adopted(Request *request, const Presented *presented, Del
     return permit_complete(permit, &delivery->outcome);
 }
 
+static Result being_committed(void) {
+    return fail(REASON_UNAVAILABLE, "An earlier report on this grant is being committed.");
+}
+
 Result receive_report(Request *request) {
     AUTO_PRESENTED Presented presented = {0};
     ParcelReader body;
     Parcel parcel;
     TRY(presented_read(request, &body, &parcel, &presented));
+    /* A worker that tires of waiting sends its report again, and copies of a large one would fill the memory.
+     */
+    bool large = parcel.parts[2].size + parcel.parts[3].size > MIB;
+    if (presented.attempt && (presented.attempt->delivery || presented.attempt->unpacking))
+        return being_committed();
+    if (presented.attempt)
+        presented.attempt->unpacking = large;
     presented_release(&presented);
 
     Arena *arena = arena_new();
     __attribute__((cleanup(delivery_cleanup))) Delivery *delivery = NEW(arena, Delivery);
     *delivery = (Delivery){.arena = arena, .holders = 1};
-    TRY(read_delivery(request, &presented, &parcel, &body, delivery));
-
+    Result read = read_delivery(request, &presented, &parcel, &body, delivery);
     Attempt *attempt = map_get(dispatch_of(request->gateway)->attempts, hash_bytes(&presented.grant_hash));
+    if (attempt)
+        attempt->unpacking = false;
+    TRY(read);
     if (!attempt)
         return complete_adopted(request, &presented, delivery);
     if (attempt->delivery)
-        return fail(REASON_UNAVAILABLE, "An earlier report on this grant is being committed.");
+        return being_committed();
     delivery->holders++;
     attempt->delivery = delivery;
     signal_wake_all(&attempt->changed);

@@ -48,6 +48,7 @@ typedef struct {
     Hash grant_hash;
     int64_t confirmed_at; /* when the worker last said that it has it */
     size_t users;         /* requests that are using the permit */
+    bool unpacking;       /* a large report on it is being read */
     Delivery *delivery;
     Signal changed;
 } Attempt;

@@ -231,6 +231,7 @@ static Result execute(Execution *execution, Outcome *outcome) {
             return stopped ? fail_plainly(REASON_CANCELLED) : step;
         }
         attempt->delivery = NULL;
+        attempt->unpacking = false;
         step = assign(execution);
         Delivery *delivery = attempt->delivery;
         bool again = delivery ? worth_another_grant(execution, delivery) : succeeded(step);
