@@ -187,20 +187,14 @@ static Result record_closing(RunEdit *edit, void *context) {
     return ok();
 }
 
-static Result next_piece(void *http, Bytes *piece) {
-    return http_read_piece(http, piece);
-}
-
 Result receive_closing(Request *request) {
     Arena *arena = request->arena;
-    ParcelReader body = {.next = next_piece, .source = request->http};
-    Presented presented = {0};
+    ParcelReader body;
+    Presented presented;
     Parcel parcel;
-    TRY(roster_caller(request, &presented.worker));
-    TRY(parcel_read(&body, arena, DISPATCH_PARCEL_MAX, &parcel));
+    TRY(presented_open(request, &body, &parcel, &presented));
     Grant *grant = &presented.grant;
     TRY(grant_of_worker(dispatch_of(request->gateway), arena, presented.worker, parcel.parts[0], grant));
-    presented.grant_hash = hash_of(parcel.parts[0]);
     if (parcel.type != PARCEL_CLOSING || !grant->session)
         return fail(REASON_INVALID_REQUEST, "The body is not a browser session's closing.");
     grant->session->closes = true; /* so the evidence must show that nothing remains */

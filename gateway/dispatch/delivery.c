@@ -27,6 +27,13 @@ void delivery_acknowledge(void *context) {
     signal_wake_all(&delivery->settled);
 }
 
+bool delivery_invites_retry(const Delivery *delivery) {
+    Reason reason = delivery->outcome.verdict.reason;
+    bool passing = reason == REASON_OVERLOADED || reason == REASON_WORKER_UNAVAILABLE ||
+                   reason == REASON_GRANT_INVALID || reason == REASON_GRANT_EXPIRED;
+    return delivery->type == PARCEL_NEED_WORKSPACE || (delivery->type == PARCEL_REFUSED && passing);
+}
+
 Result receive_output(Request *request) {
     AUTO_PRESENTED Presented presented = {0};
     ParcelReader body;
@@ -59,13 +66,8 @@ static Result read_delivery(Request *request, const Presented *presented, const 
 
 /* The executor died with its gateway, so nobody can offer the op to another worker under this attempt. */
 static Result complete_adopted(Request *request, const Presented *presented, Delivery *delivery) {
-    Reason reason = delivery->outcome.verdict.reason;
-    bool passing = reason == REASON_OVERLOADED || reason == REASON_WORKER_UNAVAILABLE ||
-                   reason == REASON_GRANT_INVALID || reason == REASON_GRANT_EXPIRED;
-    bool never_started =
-        delivery->type == PARCEL_NEED_WORKSPACE || (delivery->type == PARCEL_REFUSED && passing);
     /* The lease runs out and the op is dispatched anew. This also covers a refusal that is sent twice. */
-    if (never_started)
+    if (delivery_invites_retry(delivery))
         return ok();
     AttemptKey key = grant_attempt(&presented->grant);
     Permit *permit = NULL;

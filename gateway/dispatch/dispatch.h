@@ -124,7 +124,9 @@ typedef struct {
 } Presented;
 
 #define AUTO_PRESENTED __attribute__((cleanup(presented_release)))
-/* Reads the body's parcel, whose first part is the grant. lease_lapsed if the attempt is over. */
+/* Reads the body's parcel, whose first part is the grant, and sets only `worker` and `grant_hash`. */
+MUST_USE Result presented_open(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented);
+/* The same, and then verifies the grant and sets the rest. lease_lapsed if the attempt is over. */
 MUST_USE Result presented_read(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented);
 /* Gives up `attempt` and `permit`, as a request must before it does anything slow. */
 void presented_release(Presented *presented);
@@ -153,6 +155,8 @@ struct Delivery {
 /* The executor's side: the worker's request succeeds if the outcome is acknowledged before `arena` goes. */
 void delivery_hold(Delivery *delivery, Arena *arena);
 void delivery_acknowledge(void *delivery);
+/* Whether no program was started, and another grant may do better. */
+bool delivery_invites_retry(const Delivery *delivery);
 
 /* Handlers of the workers' routes. */
 RouteHandler serve_assignments, serve_heartbeat; /* channel.c */

@@ -186,7 +186,7 @@ static Result assign(Execution *execution) {
     return delivered;
 }
 
-/* Whether no program was started and another grant may do better. */
+/* Also rests a worker that is full or at fault. */
 static bool worth_another_grant(Execution *execution, const Delivery *delivery) {
     Worker *worker = execution->attempt.worker;
     if (delivery->type == PARCEL_NEED_WORKSPACE) {
@@ -196,15 +196,12 @@ static bool worth_another_grant(Execution *execution, const Delivery *delivery) 
     Reason reason = delivery->outcome.verdict.reason;
     if (reason == REASON_WORKER_LOST) /* so that the next attempt goes elsewhere */
         worker->resting_until = monotonic_ms() + FAULT_REST_MS;
-    if (delivery->type != PARCEL_REFUSED)
+    if (!delivery_invites_retry(delivery))
         return false;
     if (reason == REASON_OVERLOADED) {
         worker->resting_until = monotonic_ms() + FULL_REST_MS;
         return true;
     }
-    if (reason != REASON_WORKER_UNAVAILABLE && reason != REASON_GRANT_INVALID &&
-        reason != REASON_GRANT_EXPIRED)
-        return false;
     worker->resting_until = monotonic_ms() + FAULT_REST_MS;
     return ++execution->faults <= FAULTS_MAX;
 }

@@ -21,15 +21,19 @@ static Result next_piece(void *http, Bytes *piece) {
     return http_read_piece(http, piece);
 }
 
-Result presented_read(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
+Result presented_open(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
     *presented = (Presented){0};
     *body = (ParcelReader){.next = next_piece, .source = request->http};
     TRY(roster_caller(request, &presented->worker));
     TRY(parcel_read(body, request->arena, DISPATCH_PARCEL_MAX, parcel));
+    presented->grant_hash = hash_of(parcel->parts[0]);
+    return ok();
+}
 
+Result presented_read(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
+    TRY(presented_open(request, body, parcel, presented));
     Dispatch *dispatch = dispatch_of(request->gateway);
     Bytes text = parcel->parts[0];
-    presented->grant_hash = hash_of(text);
     Attempt *attempt = map_get(dispatch->attempts, hash_bytes(&presented->grant_hash));
     if (attempt) {
         /* These are the very bytes that this gateway signed. */

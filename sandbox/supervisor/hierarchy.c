@@ -41,7 +41,7 @@ static Texts lines_of(Arena *arena, int folder, const char *name) {
                                                                          : (Texts){0};
 }
 
-void group_kill(int parent, const char *name) {
+static void group_kill(int parent, const char *name) {
     AUTO_ARENA Arena *arena = arena_new();
     if (succeeded(file_write_at(parent, path_join(arena, name, "cgroup.kill"), BYTES("1"))))
         return;

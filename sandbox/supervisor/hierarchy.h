@@ -26,6 +26,5 @@ void hierarchy_open(Loop *loop, Arena *arena, int state_folder, Hierarchy *hiera
 void hierarchy_close(Loop *loop, Hierarchy *hierarchy);
 bool hierarchy_complete(const Hierarchy *hierarchy); /* v2, with all four controllers */
 
-void group_kill(int parent, const char *name);
 /* Removes a group that has no children, killing what is in it only if it must. Fine if it is absent. */
 bool group_remove(Loop *loop, int parent, const char *name, bool *killed);

@@ -12,9 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* JSON may spell each byte of a file op's content with six. */
-#define ANSWER_BYTES_MAX(grant) (6 * (grant)->max_output_bytes + 8 * MIB)
-
 void job_fail(Job *job, Result why) {
     if (succeeded(job->outcome))
         job->outcome = why;

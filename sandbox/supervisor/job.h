@@ -9,6 +9,9 @@
 #include "sandbox/supervisor/runs.h"
 #include "sandbox/supervisor/teardown.h"
 
+/* JSON may spell each byte of a file's or a page's content with six. */
+#define ANSWER_BYTES_MAX(grant) (6 * (grant)->max_output_bytes + 8 * MIB)
+
 typedef struct Session Session;
 
 /* See sessions.h. */

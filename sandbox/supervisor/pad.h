@@ -1,6 +1,7 @@
 /* The pad: the mount namespace that bwrap is started from. bwrap copies every mount of that namespace and
  * reads the table of them, so the pad holds only what bwrap needs to run, and each start works in a copy of
- * it with one sandbox's tree added. bwrap thus sees neither the host's files nor another sandbox's. */
+ * it with one sandbox's tree added. Of the host, bwrap sees /proc and, read-only, the library folders and the
+ * top folder that it is installed under. */
 #pragma once
 
 #include "base/task.h"

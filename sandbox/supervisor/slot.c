@@ -76,7 +76,6 @@ static Result write_setup(const Slot *slot, int *fd) {
         .start_id = host->start_id,
         .grant_keys = {host->grant_keys.count ? (const char *)host->grant_keys.items : "",
                        host->grant_keys.count * sizeof(PublicKey)},
-
         .executables = slot->plan->executables,
         .any_executable = slot->plan->mode == SANDBOX_DANGER_FULL_ACCESS,
         .landlock = host->landlock.enforced,

@@ -47,7 +47,7 @@ Result step_attach(Job *job, AttachedKind kind, const char *label, int fd) {
 
 static Result take_answer(Job *job, const ShellMessage *message, int fd) {
     int64_t size = 0;
-    TRY(size_of(fd, 8 * MIB + 6 * job->order.grant.max_output_bytes, &size));
+    TRY(size_of(fd, ANSWER_BYTES_MAX(&job->order.grant), &size));
     TRY(content_read(job->arena, fd, 0, (size_t)size, &job->answer));
     job->session->holding = message->detail != 0;
     return message->number == REASON_OK ? ok() : shell_refusal(message);

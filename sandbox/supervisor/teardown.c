@@ -95,7 +95,8 @@ Result slot_tear_down(Slot *slot, Harvest *harvest) {
     cgroup_remove(host->loop, &slot->cgroup, cleanup);
     cgroup_remove(host->loop, &slot->egress_cgroup, &of_egress);
     cleanup->cgroup_removed &= of_egress.cgroup_removed;
-    cleanup->workspace_torn_down = mount_remove(slot->path);
+    /* The sandbox's own copies of the mounts go only with its last process. */
+    cleanup->workspace_torn_down = mount_remove(slot->path) && cleanup->process_tree_reaped;
 
     Clearing clearing = {.slot = slot, .listing = -1, .collection.pack = -1};
     Chore chore = {0};

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 TestSuite(lifetime, .fini = supervised_finish);
 
@@ -128,6 +129,34 @@ Test(lifetime, a_sandbox_dies_with_its_supervisor_even_while_its_shell_is_stoppe
     cr_assert(kill(shell, SIGSTOP) == 0);
     child_stop(test_loop(), &rig->child, SIGKILL, FOREVER);
     assert_eventually(processes_with("cmdline", mark).count == 0);
+    supervised_restart(rig, SIGKILL);
+}
+
+static bool process_shows(pid_t pid, const char *file, const char *text) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Bytes shown;
+    return succeeded(file_read(arena, text_format(arena, "/proc/%d/%s", pid, file), MIB, &shown)) &&
+           bytes_contains(shown, bytes_of(text));
+}
+
+/* A spare shell asks to die with its parent only as it reads its order, which here is too late. */
+Test(lifetime, a_shell_that_reads_its_order_after_the_supervisor_died_ends) {
+    Supervised *rig = supervised_start(TEXTS("--spare-slots", "1"), false);
+    pid_t supervisor = rig->child.pid;
+    const char *mark = new_id(test_arena(), "mark");
+    assert_ok(supervised_op(rig, PYTHON("pass")).outcome);
+    assert_eventually(process_shows(first_child(supervisor), "comm", "capgate-shell"));
+    pid_t shell = first_child(supervisor);
+    const char *slot = strstr(read_file(format("/proc/%d/mountinfo", supervisor)), "/slot-");
+    cr_assert(slot && kill(shell, SIGSTOP) == 0);
+    slot = format("%s ", text_before(test_arena(), slot, " "));
+
+    exchange_send(exchange_prepare(rig, stubborn_tree(mark)));
+    assert_eventually(!process_shows(supervisor, "mountinfo", slot)); /* unstaged, so released */
+    child_stop(test_loop(), &rig->child, SIGKILL, FOREVER);
+    kill(shell, SIGCONT);
+    assert_eventually(!process_shows(shell, "cmdline", "capgate-shell"));
+    cr_assert_eq(processes_with("cmdline", mark).count, 0);
     supervised_restart(rig, SIGKILL);
 }
 
