@@ -7,6 +7,8 @@
 #include "wire/workspace.h"
 
 #define SUPERVISION_FRAME_MAX (WORKSPACE_DELTA_BYTES_MAX + 4 * JSON_BODY_MAX)
+/* The part of a hello from a worker that knows of no run here, so that none is kept for it. */
+#define HELLO_FIRST "first"
 
 typedef enum {
     /* From the worker, to open an exchange. */

@@ -62,7 +62,7 @@ static Result exchange(Worker *worker, Arena *arena, const Frame *question, int 
     return answer->type == question->type ? ok() : fail_plainly(REASON_INVALID_REPLY);
 }
 
-static Result drop_ended_runs(Worker *worker) {
+static void drop_ended_runs(Worker *worker) {
     AUTO_ARENA Arena *arena = arena_new();
     RunNames ended = {0};
     for (MapCursor at = {0}; map_next(worker->runs, &at);) {
@@ -75,16 +75,17 @@ static Result drop_ended_runs(Worker *worker) {
         AUTO_CLOSE int socket = -1;
         Frame drop = {FRAME_DROP_RUN, {bytes_of(ended.items[i].org), bytes_of(ended.items[i].run_id)}},
               answer;
-        TRY(exchange(worker, arena, &drop, &socket, &answer));
+        if (log_failure(exchange(worker, arena, &drop, &socket, &answer), "dropping an ended run's files"))
+            run_used(worker, ended.items[i].org, ended.items[i].run_id); /* so it is asked about again */
     }
-    return ok();
 }
 
 static Result ask_health(Worker *worker, int *socket) {
     AUTO_ARENA Arena *arena = arena_new();
     Frame answer;
     SupervisorHello *hello = NEW(arena, SupervisorHello);
-    TRY(exchange(worker, arena, &(Frame){.type = FRAME_HELLO}, socket, &answer));
+    TRY(exchange(worker, arena, &(Frame){FRAME_HELLO, {bytes_of(worker->supervisor ? "" : HELLO_FIRST)}},
+                 socket, &answer));
     TRY(shape_parse(arena, &supervisor_hello_shape, answer.parts[0], hello));
     if (!worker->supervisor) {
         log_info("the supervisor has the %s backend and is %s", sandbox_backend_names[hello->backend],
@@ -119,7 +120,7 @@ static Result attend(Worker *worker) {
     Presence presence = {0};
     presence.watch = watch_fd(worker->loop, socket, READABLE, on_hang_up, &presence);
     for (int64_t asked_at = monotonic_ms(); !presence.gone && !loop_stopping(worker->loop);) {
-        log_failure(drop_ended_runs(worker), "dropping an ended run's files");
+        drop_ended_runs(worker);
         if (monotonic_ms() - asked_at >= HEALTH_INTERVAL_MS) {
             AUTO_CLOSE int again = -1;
             log_failure(ask_health(worker, &again), "asking the supervisor's health");

@@ -40,16 +40,21 @@ static bool greet(const Listener *listener, Peer peer) {
            again.type == FRAME_HELLO;
 }
 
-/* A worker that starts again does not know which runs are here, so they go with it. */
+static void forget_runs(Listener *listener) {
+    runs_drop_older(&listener->workshop->runs, FOREVER);
+    sessions_drop(&listener->workshop->sessions, NULL, NULL);
+}
+
+/* A worker that starts again does not know which runs are here, so they go with it. Its successor's first
+ * hello may be seen before its own end is. */
 static void serve_hello(Listener *listener, Peer peer, const Frame *frame) {
-    (void)frame;
+    if (bytes_is(frame->parts[0], HELLO_FIRST) && listener->greeters > 0)
+        forget_runs(listener);
     listener->greeters++;
     while (greet(listener, peer))
         continue;
-    if (--listener->greeters > 0)
-        return;
-    runs_drop_older(&listener->workshop->runs, FOREVER);
-    sessions_drop(&listener->workshop->sessions, NULL, NULL);
+    if (--listener->greeters == 0)
+        forget_runs(listener);
 }
 
 static void serve_drop_run(Listener *listener, Peer peer, const Frame *frame) {

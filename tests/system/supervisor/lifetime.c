@@ -206,3 +206,23 @@ Test(lifetime, mixed_ops_leave_nothing_behind) {
         task_sleep(test_loop(), 50);
     cr_assert_str_eq(footprint(rig), before);
 }
+
+static void say_hello(Supervised *rig, const char *part, int *socket) {
+    Frame frame = {FRAME_HELLO, {bytes_of(part)}};
+    assert_ok(frame_connect(test_loop(), format("%s/socket", rig->folder), socket));
+    assert_ok(frame_send(test_loop(), *socket, &frame, MINUTE_MS));
+    assert_ok(frame_receive(test_loop(), test_arena(), *socket, MIB, MINUTE_MS, &frame));
+}
+
+Test(lifetime, a_new_worker_inherits_no_run_even_if_the_old_one_still_seems_to_be_there) {
+    Supervised *rig = supervised_start(TEXTS("--spare-slots=0"), false);
+    AUTO_CLOSE int old = -1, health = -1, successor = -1;
+    say_hello(rig, HELLO_FIRST, &old);
+    supervised_put(rig, "input/a", BYTES("a"));
+    assert_ok(supervised_op(rig, exec_op(TEXTS("/usr/bin/true"))).outcome);
+    int64_t kept = supervised_footprint(rig).folders;
+    say_hello(rig, "", &health);
+    cr_assert_eq(supervised_footprint(rig).folders, kept);
+    say_hello(rig, HELLO_FIRST, &successor);
+    assert_eventually(supervised_footprint(rig).folders < kept);
+}
