@@ -127,8 +127,10 @@ Cluster *cluster_start(void) {
     }
     for (size_t i = 0; i < PAIR; i++)
         start_worker(cluster, i);
-    assert_eventually(count_matches(capgate(cluster->stack, "worker", "list").lines, "{'state':'ready'}") >=
-                      PAIR);
+    /* By name, since the worker of `capgate dev` may still be listed as ready. */
+    for (size_t i = 0; i < PAIR; i++)
+        assert_eventually(find_match(capgate(cluster->stack, "worker", "list").lines,
+                                     "{'name':'host-%zu','state':'ready'}", i + 1));
     return cluster;
 }
 
