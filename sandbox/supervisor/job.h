@@ -65,6 +65,7 @@ typedef struct {
     Session *session; /* these three are a browser step's */
     Bytes answer;
     AttachedFiles attachments;
+    Result unkept; /* why one was lost; it fails the step only at its end, so that the session lives on */
 } Job;
 
 /* Serves a FRAME_RUN to its end. */

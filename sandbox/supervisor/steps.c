@@ -58,9 +58,13 @@ bool step_take_message(Job *job, const ShellMessage *message, int fd) {
         job->session->trace = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     } else if (message->type == SHELL_ATTACHED && message->number >= 0 && message->number < ATTACHED_TRACE &&
                job->attachments.count < BROWSER_ATTACHMENTS_MAX) {
-        job_fail(job, step_attach(job, (AttachedKind)message->number, message->text, fd));
+        Result kept = step_attach(job, (AttachedKind)message->number, message->text, fd);
+        if (failed(kept) && job->unkept.reason == REASON_UNSET)
+            job->unkept = kept;
     } else if (message->type == SHELL_STEPPED) {
         job->ended = true;
+        if (job->unkept.reason != REASON_UNSET)
+            job_fail(job, job->unkept);
         job_fail(job, take_answer(job, message, fd));
     } else {
         return false;
