@@ -36,7 +36,8 @@ typedef struct {
 static void send_until_stopped(void *context) {
     Flood *flood = context;
     for (Poster *poster = flood->posters[flood->started++]; !flood->stop; flood->done++)
-        if (!bytes_contains(poster_post(poster, flood->loop, flood->path, flood->op), bytes_of(flood->answer)))
+        if (!bytes_contains(poster_post(poster, flood->loop, flood->path, flood->op),
+                            bytes_of(flood->answer)))
             cr_assert_fail("an op of the flood did not end with %s", flood->answer);
 }
 

@@ -80,7 +80,8 @@ static bool is_understood(Bytes words) {
         word += *word == '[';
         word = format("%.*s", (int)strcspn(word, "]="), word);
         if (text_starts_with(word, "--")) {
-            if (!text_equal(word, "--help") && !takes_flag(command, word))
+            bool general = text_equal(word, "--help") || (!command && text_equal(word, "--version"));
+            if (!general && !takes_flag(command, word))
                 return false;
             flagged = true;
         } else if (islower((unsigned char)*word) && (!command || (command->subcommands && !flagged))) {
