@@ -123,7 +123,8 @@ static void record_blocked(Arena *arena, const Json *violations, Outcome *outcom
     }
 }
 
-/* To the browser, a connection that the link refused is only a page that did not load. */
+/* To the browser, a connection that the link refused is only a page that did not load. An unlisted host is
+ * never why: the browser refuses to load from one, so that was a connection opened ahead of need. */
 static void add_link_refusals(Arena *arena, const Report *report, Json *violations, Outcome *outcome) {
     for (size_t i = 0; i < report->violations.count; i++) {
         const Violation *violation = &report->violations.items[i];
@@ -131,7 +132,8 @@ static void add_link_refusals(Arena *arena, const Report *report, Json *violatio
             continue;
         json_append(violations, shape_encode(arena, &violation_shape, violation));
         Reason reason = reason_from_name(violation->reason);
-        if (outcome->verdict.reason == REASON_NAVIGATION_FAILED && reason > REASON_OK)
+        if (outcome->verdict.reason == REASON_NAVIGATION_FAILED && reason > REASON_OK &&
+            reason != REASON_NETWORK_NOT_ALLOWED)
             outcome->verdict = fail(reason, "%s", violation->message);
     }
 }

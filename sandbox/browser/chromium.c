@@ -20,7 +20,7 @@ static const char *const switches[] = {
     "BackForwardCache,Prerender2,HttpsUpgrades,"
     "HttpsFirstBalancedModeAutoEnable,AutofillServerCommunication,OptimizationHints,Translate,MediaRouter,"
     "PaintHolding,Reporting,NetworkErrorLogging,SpareRendererForSitePerProcess,WebUIOmniboxPopup,"
-    "WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton,AimEnabled,LensOverlay",
+    "WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton,AimEnabled,LensOverlay,PreconnectToSearch",
     /* Nothing of its own accord */
     "--no-first-run", "--no-default-browser-check", "--disable-background-networking",
     "--disable-component-update", "--disable-default-apps", "--disable-extensions",
