@@ -26,6 +26,10 @@ int64_t monotonic_ns(void) {
     return read_ns(CLOCK_MONOTONIC);
 }
 
+int64_t pause_after(int64_t last, int64_t first, int64_t most) {
+    return last == 0 ? first : last * 2 < most ? last * 2 : most;
+}
+
 TimeText time_text(int64_t ms) {
     const int64_t year_0 = INT64_C(-62167219200000), year_10000 = INT64_C(253402300800000);
     if (ms < year_0 || ms >= year_10000)

@@ -12,6 +12,9 @@ int64_t wall_ms(void);
 int64_t monotonic_ms(void);
 int64_t monotonic_ns(void);
 
+/* The pause before another try: `first` after none, and then twice the last, up to `most`. */
+int64_t pause_after(int64_t last, int64_t first, int64_t most);
+
 typedef struct {
     char text[32];
 } TimeText;

@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -37,6 +39,14 @@ void fd_tie(Arena *arena, int fd) {
     int *kept = NEW(arena, int);
     *kept = fd;
     arena_defer(arena, release, kept);
+}
+
+size_t fd_raise_limit(size_t wanted) {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct rlimit raised = {MIN(wanted, limit.rlim_max), limit.rlim_max};
+    bool grew = raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0;
+    return grew ? raised.rlim_cur : limit.rlim_cur;
 }
 
 Result fd_set_nonblocking(int fd) {

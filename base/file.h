@@ -10,6 +10,8 @@
 void fd_close(int *fd);            /* if it is open; leaves -1 and keeps errno */
 int fd_take(int *fd);              /* moves ownership out of an AUTO_CLOSE variable */
 void fd_tie(Arena *arena, int fd); /* closed with the arena */
+/* Raises the limit on open descriptors towards `wanted`, as far as it may go, and says what it then is. */
+size_t fd_raise_limit(size_t wanted);
 MUST_USE Result fd_set_nonblocking(int fd);
 MUST_USE Result fd_write_all(int fd, Bytes bytes);
 /* To the end of the file; too_large past `limit`. */

@@ -21,6 +21,11 @@ Bytes bytes_copy(Arena *arena, Bytes bytes);
 Bytes bytes_slice(Bytes bytes, size_t offset, size_t size); /* clamped to what is there */
 Bytes bytes_trim(Bytes bytes);                              /* of ASCII white space */
 bool bytes_equal(Bytes left, Bytes right);
+/* Whether two structs are one and the same copy. Padding counts, and texts count by address, so false proves
+ * nothing. */
+#define IDENTICAL(left, right) \
+    bytes_equal((Bytes){(const char *)(left), sizeof *(left)}, \
+                (Bytes){(const char *)(right), sizeof *(right)})
 bool bytes_is(Bytes bytes, const char *text);
 bool bytes_starts_with(Bytes bytes, const char *prefix);
 bool bytes_contains(Bytes bytes, Bytes part);

@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 enum { JOINING_AT_ONCE = 8 };
 
@@ -62,10 +61,7 @@ static double number_after(const char *text, const char *label) {
 }
 
 Test(runners, a_thousand_at_once) {
-    struct rlimit files;
-    cr_assert_eq(getrlimit(RLIMIT_NOFILE, &files), 0);
-    files.rlim_cur = files.rlim_max;
-    cr_assert_eq(setrlimit(RLIMIT_NOFILE, &files), 0);
+    fd_raise_limit(SIZE_MAX);
     Stack *stack = stack_private(TEXTS("--gateway-flag=--idle-timeout=10m"));
     stack_apply(stack, NULL, NULL);
     Fleet fleet = {stack, visitor_admin(stack), .wanted = bench_rounds(1000)};

@@ -1,6 +1,7 @@
 /* capgate-gateway from start to stop: flags, database, services, listeners, reloading and draining. */
 #include "gateway/gateway.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/systemd.h"
 #include "base/version.h"
@@ -13,7 +14,6 @@
 #include <signal.h>
 #include <stdalign.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 #define RELOAD_CHECK_MS SECOND_MS
 
@@ -113,14 +113,6 @@ static void parse_flags(Daemon *daemon, int argc, char **argv) {
         daemon->gateway.states[i] = block + offsets.items[i];
     flags_parse_daemon(arena, argc, argv, "Decides, dispatches and records what runners ask for.",
                        flags.items, block);
-}
-
-static void raise_descriptor_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
 }
 
 static void adopt_credentials(Gateway *gateway, Credentials *credentials) {
@@ -257,7 +249,7 @@ int gateway_main(int argc, char **argv) {
     Daemon daemon = {
         .gateway = {.arena = arena, .id = new_id(arena, "gateway"), .metrics = metrics_new(arena)}};
     parse_flags(&daemon, argc, argv);
-    raise_descriptor_limit();
+    fd_raise_limit(SIZE_MAX);
     Loop *loop = daemon.gateway.loop = loop_new();
     loop_stop_on_signals(loop);
     watch_signal(loop, SIGHUP, on_hangup, &daemon);

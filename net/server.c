@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 /* Holds a request's head and one TLS record of its body. */
@@ -117,13 +116,8 @@ static void on_sweep(void *context, int events) {
 
 /* Leaves half of the descriptors for the connections that handlers make. */
 static size_t affordable_connections(size_t wanted) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-        return wanted;
-    struct rlimit raised = {limit.rlim_max < 4 * wanted ? limit.rlim_max : 4 * wanted, limit.rlim_max};
-    if (raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
-        limit = raised;
-    return wanted < limit.rlim_cur / 2 ? wanted : limit.rlim_cur / 2;
+    size_t half = fd_raise_limit(4 * wanted) / 2;
+    return wanted < half ? wanted : half;
 }
 
 static struct MHD_Daemon *start_daemon(HttpServer *server, int listener) {

@@ -26,7 +26,7 @@ static void keep_certificate(void *context) {
         if (pause_ms == RENEWAL_PAUSE_FIRST_MS)
             notice("cannot renew the certificate yet: %s", renewed.message);
         runner->renew_at = wall_ms() + pause_ms;
-        pause_ms = pause_ms < NAP_MAX_MS ? pause_ms * 2 : pause_ms;
+        pause_ms = pause_after(pause_ms, RENEWAL_PAUSE_FIRST_MS, NAP_MAX_MS);
     }
 }
 

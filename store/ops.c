@@ -222,7 +222,6 @@ void ops_insert(Tx *tx, OpRecords ops) {
     tx_queue(tx, alone ? &insert_op : &insert_ops, (Params){columns, COUNT(columns)}, NULL);
 }
 
-/* Texts are compared by address, and padding too, so this may see a difference where there is none. */
 static bool only_ended(const OpRecord *before, const OpRecord *after) {
     OpRecord ended;
     memcpy(&ended, before, sizeof ended);
@@ -231,9 +230,7 @@ static bool only_ended(const OpRecord *before, const OpRecord *after) {
     ended.reason = after->reason;
     ended.ended_at = after->ended_at;
     ended.lease_expires_at = 0;
-    return after->ended_at && after->result.data &&
-           bytes_equal((Bytes){(const char *)&ended, sizeof ended},
-                       (Bytes){(const char *)after, sizeof ended});
+    return after->ended_at && after->result.data && IDENTICAL(&ended, after);
 }
 
 void op_update(Tx *tx, const OpRecord *before, const OpRecord *op) {

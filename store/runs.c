@@ -178,15 +178,13 @@ void run_update(Tx *tx, const Run *run, Rows *written) {
              written);
 }
 
-/* Texts are compared by address, and padding too, so this may see a difference where there is none. */
 bool run_differs_beyond_counts(const Run *before, const Run *after) {
     Run counted;
     memcpy(&counted, before, sizeof counted);
     counted.seen_at = after->seen_at;
     counted.op_count = after->op_count;
     counted.open_ops = after->open_ops;
-    return !bytes_equal((Bytes){(const char *)&counted, sizeof counted},
-                        (Bytes){(const char *)after, sizeof counted});
+    return !IDENTICAL(&counted, after);
 }
 
 void runs_update_counts(Tx *tx, Runs runs, Rows *written) {

@@ -116,19 +116,15 @@ void lines_keep(void *context) {
     if (!worker->supervisor)
         signal_wait_idle(worker->loop, &worker->changed, SUPERVISOR_WAIT_MS);
     Reason complained_of = REASON_OK;
-    for (int64_t pause = PAUSE_FIRST_MS; !loop_stopping(worker->loop);) {
+    for (int64_t pause = 0; !loop_stopping(worker->loop);) {
         bool had_none = map_count(worker->lines) == 0;
         Result sought = seek_missing(worker);
         if (sought.reason != complained_of && !loop_stopping(worker->loop))
             log_failure(sought, "reaching a gateway");
         complained_of = sought.reason;
-        if (failed(sought)) {
-            signal_wait_idle(worker->loop, &worker->lines_changed, pause);
-            pause = pause * 2 < PAUSE_MAX_MS ? pause * 2 : PAUSE_MAX_MS;
-        } else {
-            signal_wait_idle(worker->loop, &worker->lines_changed, had_none ? PAUSE_FIRST_MS : PAUSE_MAX_MS);
-            pause = PAUSE_FIRST_MS;
-        }
+        pause = failed(sought) ? pause_after(pause, PAUSE_FIRST_MS, PAUSE_MAX_MS) : 0;
+        int64_t look_again = had_none ? PAUSE_FIRST_MS : PAUSE_MAX_MS;
+        signal_wait_idle(worker->loop, &worker->lines_changed, pause ? pause : look_again);
     }
 }
 

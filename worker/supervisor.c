@@ -136,7 +136,7 @@ static Result attend(Worker *worker) {
 void supervisor_keep(void *context) {
     Worker *worker = context;
     int64_t pause = RETRY_FIRST_MS;
-    for (bool complained = false;; pause = pause * 2 < RETRY_MAX_MS ? pause * 2 : RETRY_MAX_MS) {
+    for (bool complained = false;; pause = pause_after(pause, RETRY_FIRST_MS, RETRY_MAX_MS)) {
         Result ended = attend(worker);
         if (worker->supervisor) {
             worker->supervisor = NULL;

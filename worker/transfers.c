@@ -16,8 +16,7 @@ enum { PAUSE_FIRST_MS = 20, PAUSE_MAX_MS = 500 };
 
 /* False if the worker is stopping. */
 static bool pause_for_retry(Job *job, int64_t *pause) {
-    *pause = *pause ? *pause * 2 : PAUSE_FIRST_MS;
-    *pause = *pause < PAUSE_MAX_MS ? *pause : PAUSE_MAX_MS;
+    *pause = pause_after(*pause, PAUSE_FIRST_MS, PAUSE_MAX_MS);
     return task_sleep(job->worker->loop, *pause);
 }
 

@@ -12,7 +12,6 @@
 #include "worker/supervisor.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { DRAIN_LOOK_MS = 20, EXIT_GRACE_MS = 3000 };
@@ -81,9 +80,7 @@ static Result prepare(Worker *worker) {
 }
 
 static void serve(Worker *worker) {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    fd_raise_limit(SIZE_MAX);
     worker->loop = loop_new();
     worker->anywhere = http_client_new(worker->loop, worker->tls);
     watch_signal(worker->loop, SIGTERM, on_signal, worker);

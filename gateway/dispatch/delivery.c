@@ -98,7 +98,7 @@ Result receive_report(Request *request) {
     *delivery = (Delivery){.arena = arena, .holders = 1};
     Result read = read_delivery(request, &presented, &parcel, &body, delivery);
     Attempt *attempt = map_get(dispatch_of(request->gateway)->attempts, hash_bytes(&presented.grant_hash));
-    if (attempt)
+    if (attempt && large)
         attempt->unpacking = false;
     TRY(read);
     if (!attempt)

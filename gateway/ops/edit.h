@@ -18,7 +18,7 @@ typedef struct {
     bool changed; /* `run` must be written back */
     bool wake;    /* some queued op may be able to start */
     Artifacts new_artifacts;
-    Run stored; /* edit.c's own, as is the rest */
+    Run stored; /* this and the rest are for edit_rows.h's users */
     Map *ops;
     LIST(struct EditedOp *) unsaved;
 } RunEdit;

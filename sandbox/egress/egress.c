@@ -8,7 +8,6 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 /* Each refusal is an event, so a program that only makes more of them is no longer heard. */
@@ -47,12 +46,7 @@ static Result prepare(Egress *egress) {
     if (close_range(EGRESS_FIRST_FREE_FD, ~0U, 0) < 0)
         return fail_errno("close_range");
     prctl(PR_SET_NAME, "capgate-egress");
-    struct rlimit descriptors;
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
-        descriptors.rlim_cur =
-            descriptors.rlim_max < DESCRIPTORS_WANTED ? descriptors.rlim_max : DESCRIPTORS_WANTED;
-        setrlimit(RLIMIT_NOFILE, &descriptors);
-    }
+    fd_raise_limit(DESCRIPTORS_WANTED);
     TRY(egress_confine());
     AUTO_CLOSE int setup = EGRESS_SETUP_FD;
     Bytes text;

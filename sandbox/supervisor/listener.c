@@ -32,12 +32,11 @@ Bytes listener_hello(Arena *arena, const Listener *listener) {
     return shape_write(arena, &supervisor_hello_shape, &hello);
 }
 
-static bool greet(const Listener *listener, Peer peer) {
+/* Answers, and returns when the worker hangs up. */
+static void greet(const Listener *listener, Peer peer) {
     AUTO_ARENA Arena *arena = arena_new();
-    Frame again;
-    return succeeded(peer_send(peer, &(Frame){FRAME_HELLO, {listener_hello(arena, listener)}})) &&
-           succeeded(frame_receive(peer.loop, arena, peer.socket, KIB, FOREVER, &again)) &&
-           again.type == FRAME_HELLO;
+    if (succeeded(peer_send(peer, &(Frame){FRAME_HELLO, {listener_hello(arena, listener)}})))
+        ignore(frame_receive(peer.loop, arena, peer.socket, KIB, FOREVER, &(Frame){0}));
 }
 
 static void forget_runs(Listener *listener) {
@@ -51,8 +50,7 @@ static void serve_hello(Listener *listener, Peer peer, const Frame *frame) {
     if (bytes_is(frame->parts[0], HELLO_FIRST) && listener->greeters > 0)
         forget_runs(listener);
     listener->greeters++;
-    while (greet(listener, peer))
-        continue;
+    greet(listener, peer);
     if (--listener->greeters == 0)
         forget_runs(listener);
 }

@@ -15,7 +15,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -208,9 +207,7 @@ int supervisor_main(int argc, char **argv) {
     supervisor->arena = arena;
     supervisor_options_parse(arena, argc, argv, &supervisor->options);
     umask(022);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    fd_raise_limit(SIZE_MAX);
 
     Loop *loop = loop_new();
     supervisor->workshop.host = (Host){.loop = loop,

@@ -18,29 +18,34 @@ typedef struct {
     const char *result; /* these two are sent in place of what was signed */
     const char *pack;
     bool other_grant;
+    int padding; /* spaces after the signed list of outputs */
 } Lie;
 
 #define RESULT "{\"exitCode\":0}"
 #define CONTENT "made"
 
-static Json *deliver(Rig *rig, Lie lie) {
+static Parcel report_on(const Rig *rig, Bytes grant, Lie lie) {
     Arena *arena = test_arena();
-    const char *id = format("op%d", ++rig->ops);
-    agent_send(rig->agent, id, TRUE_OP);
-    Assignment assignment = stand_in_next(rig->worker);
     WorkspaceEntry change = {lie.path ? lie.path : "output/file", hash_of(BYTES(CONTENT)), strlen(CONTENT),
                              0644};
     Bytes outputs = shape_write(arena, &outputs_shape, &(Outputs){{&change, 1}});
+    outputs = bytes_of(format("%s%*s", outputs.data, lie.padding, ""));
     Json *report = json_new_object(arena);
-    json_set_hash(report, "grantHash", hash_of(lie.other_grant ? BYTES("another") : assignment.text));
+    json_set_hash(report, "grantHash", hash_of(lie.other_grant ? BYTES("another") : grant));
     json_set_hash(report, "resultHash", hash_of(BYTES(RESULT)));
     json_set_hash(report, "outputHash", hash_of(outputs));
     json_set(report, "evidence", lie.evidence ? lie.evidence : rig->evidence);
     Envelope envelope = envelope_sign(arena, lie.key ? lie.key : &rig->worker->evidence_key, REPORT_KIND,
                                       REPORT_VERSION, json_compact(arena, report));
-    Parcel parcel = {PARCEL_REPORT,
-                     {assignment.text, shape_write(arena, &envelope_shape, &envelope),
-                      bytes_of(lie.result ? lie.result : RESULT), outputs}};
+    return (Parcel){PARCEL_REPORT,
+                    {grant, shape_write(arena, &envelope_shape, &envelope),
+                     bytes_of(lie.result ? lie.result : RESULT), outputs}};
+}
+
+static Json *deliver(Rig *rig, Lie lie) {
+    const char *id = format("op%d", ++rig->ops);
+    agent_send(rig->agent, id, TRUE_OP);
+    Parcel parcel = report_on(rig, stand_in_next(rig->worker).text, lie);
     assert_ok(stand_in_post(rig->worker, "reports", parcel, bytes_of(lie.pack ? lie.pack : CONTENT), NULL));
     return agent_await(rig->agent, id);
 }
@@ -117,6 +122,41 @@ Test(trust, evidence_that_falls_short_commits_no_output) {
     cr_assert(find_match(stack_events(stack, rig.agent->run), "{'opId':'op1','reason':'evidence_invalid'}"));
 
     assert_json(deliver(&rig, with_member(&rig, "/cleanup", "cgroupKilled", json("true"))),
+                "{'status':'ok','artifacts':[{'path':'output/file','size':4}]}");
+}
+
+Test(trust, a_large_report_is_read_once_at_a_time) {
+    Rig rig = rig_start();
+    agent_send(rig.agent, "op", TRUE_OP);
+    Bytes grant = stand_in_next(rig.worker).text;
+    Parcel large = report_on(&rig, grant, (Lie){.padding = 2 * MIB}),
+           malformed = {PARCEL_NEED_WORKSPACE, {grant}};
+    assert_fails(stand_in_post(rig.worker, "reports", malformed, (Bytes){0}, NULL), REASON_INVALID_REQUEST,
+                 "not a report");
+    cr_assert(failed(stand_in_post(rig.worker, "reports", large, BYTES("m"), NULL)),
+              "its file was cut short");
+
+    AUTO_BUFFER Buffer body = buffer_new(BUFFER_ROOMY);
+    parcel_write(&body, &large);
+    AUTO_HTTP_STREAM HttpStream *stream = NULL;
+    HttpCall call = {"POST",
+                     format("%s/v1/worker/reports", rig.worker->url),
+                     .content_type = PARCEL_MEDIA_TYPE,
+                     .upload = true,
+                     .timeout_ms = FOREVER,
+                     .reach = REACH_ANY};
+    assert_ok(http_open(rig.worker->client, test_arena(), &call, &stream));
+    assert_ok(http_write(stream, buffer_bytes(&body)));
+    assert_eventually(stand_in_post(rig.worker, "reports", malformed, (Bytes){0}, NULL).reason ==
+                      REASON_UNAVAILABLE);
+    assert_fails(stand_in_post(rig.worker, "reports", large, BYTES(CONTENT), NULL), REASON_UNAVAILABLE,
+                 "earlier report");
+
+    HttpReply reply;
+    assert_ok(http_write(stream, BYTES(CONTENT)));
+    assert_ok(http_await_reply(stream, &reply));
+    cr_assert_eq(reply.status, 204);
+    assert_json(agent_await(rig.agent, "op"),
                 "{'status':'ok','artifacts':[{'path':'output/file','size':4}]}");
 }
 
