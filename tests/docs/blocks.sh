@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # follow sets $root
 # The commands on a page. Each block is a file in blocks/ until a scene has accounted for it. A command in a sentence
-# or a table must turn up in the shell's trace of some scene.
+# or a table must turn up in the shell's trace of some scene, or be vouched for by the file that runs it.
 
 die() {
     echo "$*" >&2
@@ -57,12 +57,24 @@ run_by() {
     done
 }
 
+# script_run_by FILE COMMAND...: likewise for scripts and other programs. FILE has each word, outside its comments.
+script_run_by() {
+    local command word words
+    for command in "${@:2}"; do
+        read -ra words <<<"${command#sudo }"
+        for word in "${words[@]}"; do
+            [[ $word =~ ^[A-Z]+$ ]] || grep -v '^ *#' "$root/$1" | grep -F -- "$word" >/dev/null || die "$1 does not run: $command"
+        done
+        echo "+$command" >>"$site/trace"
+    done
+}
+
 # Prints each command in the page's sentences and tables that no traced command begins with. A word in capitals stands
 # for any one word, and what is in brackets may be left out.
 never_run() {
-    local command pattern
+    local command pattern programs='capgate(-\w+)? .*|(sudo|kubectl|meson|pip|systemctl) .*|scripts/[a-z-]+( .*)?'
     # shellcheck disable=SC2016 # Markdown's backquotes
-    sed '/^ *```/,/^ *```/d' "$1" | tr '\n' ' ' | grep -oP '`[^`]*`' | sed -nE 's/^`(capgate(-\w+)? .*)`/\1/p' | sort -u |
+    sed '/^ *```/,/^ *```/d' "$1" | tr '\n' ' ' | grep -oP '`[^`]*`' | tr -d '`' | { grep -xE "$programs" || true; } | sort -u |
         while read -r command; do
             pattern=$(sed -E "s/ +/ /g; s/ \[([^]]*)\]/( \1)?/g; s/\./\\\\./g; s/\b[A-Z]+\b/('[^']*'|[^ ]+)/g" <<<"$command")
             grep -qE -- "^\++$pattern( |\$)" "$site/trace" || echo "$command"

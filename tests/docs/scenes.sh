@@ -96,6 +96,18 @@ scene_client() {
     printed '3 input/sales.csv'
 }
 
+scene_contributing() {
+    script_run_by .ci/run scripts/{build,lint,test}
+    script_run_by scripts/test scripts/{fuzz,guest}
+    script_run_by clients/python/tests/test_schemas.py scripts/schemas
+    script_run_by scripts/check-release scripts/{bench,'check NAME','faults 200 2026',limits,make-stored,package,soak}
+    basename -s .c "$root"/bench/*.c | sed 's|^|+scripts/bench |' >>"$site/trace" # with no name, it runs each
+    local status=0
+    "$root/scripts/check-release" 'no such check' 2>usage || status=$?
+    [ $status = 2 ] || die "check-release passed with nothing checked"
+    echo +scripts/check-release >>"$site/trace"
+}
+
 scene_dashboard() {
     CAPGATE_ORG=demo capgate inspector | grep ^https://
 }
@@ -153,6 +165,10 @@ scene_identity() {
 scene_install() {
     elsewhere scripts/package scripts/check-install
     elsewhere 'meson install' scripts/check-install
+    script_run_by scripts/check-release 'scripts/check-install '{container,systemd}
+    script_run_by scripts/check-install scripts/demo 'meson install'
+    script_run_by tests/system/deployment/files.c 'scripts/check-deploy '{alerts,apparmor,kubernetes,units}
+    script_run_by scripts/check-deploy 'kubectl apply --kustomize deploy/kubernetes' 'sudo deploy/apparmor/install build/cmd'
     capgate cutover record --json | jq -e .commit
     capgate --version
 }
@@ -225,6 +241,7 @@ scene_policy() {
 }
 
 scene_python() {
+    script_run_by clients/python/tests/test_ops.py 'pip install clients/python'
     new_org
     printf 'b\na\n' >sales.csv
     take 'import capgate'

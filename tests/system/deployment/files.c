@@ -31,6 +31,14 @@ Test(files, units_are_valid_and_hardened) {
     check_with_its_tool("units");
 }
 
+Test(files, the_apparmor_profile_compiles_and_installs) {
+    check_with_its_tool("apparmor");
+}
+
+Test(files, an_api_server_accepts_the_kubernetes_objects) {
+    check_with_its_tool("kubernetes");
+}
+
 Test(files, alerts_fire_when_they_should) {
     check_with_its_tool("alerts");
 }
