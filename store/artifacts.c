@@ -53,7 +53,7 @@ void artifacts_insert(Tx *tx, Artifacts artifacts) {
         return;
     Param columns[11] = {0};
     for (const Artifact *one = artifacts.items; one < artifacts.items + artifacts.count; one++)
-        columns_add_row(tx_arena(tx), columns,
+        columns_add_row(tx_outgoing(tx), columns,
                         PARAMS(one->id, one->run_id, one->op_id, artifact_kind_names[one->kind], one->label,
                                one->path, one->blob.hash, one->blob.size, one->sensitive, one->metadata,
                                one->created_at));

@@ -62,6 +62,8 @@ void tx_cleanup(Tx **tx);
 void tx_rollback(Tx *tx);
 
 Arena *tx_arena(const Tx *tx);
+/* Lasts until the next flush: for the making of parameters, which tx_queue() copies. */
+Arena *tx_outgoing(Tx *tx);
 const char *tx_org(const Tx *tx);
 /* Before the first flush: this transaction's deadline for a round trip, and for a wait on a lock. */
 void tx_set_timeout(Tx *tx, int64_t ms);

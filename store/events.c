@@ -62,7 +62,7 @@ static void queue_appended(Tx *tx, void *state) {
 }
 
 void events_append(Tx *tx, const Event *event) {
-    Arena *arena = tx_arena(tx);
+    Arena *arena = tx_outgoing(tx);
     Appended *all = tx_gather(tx, queue_appended, sizeof *all);
     Event timed = *event;
     if (!timed.time)

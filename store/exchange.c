@@ -7,6 +7,8 @@
 
 #define NAME_SIZE 24
 #define BINARY_RESULTS 1
+/* libpq never shrinks its buffer, so a connection that has sent more than this at once is not kept. */
+#define KEPT_BUFFER_MAX (8 * MIB)
 
 /* Each step of the pipeline gets one answer. */
 typedef struct {
@@ -20,6 +22,7 @@ typedef struct {
     LIST(Step) steps;
     int64_t timeout_ms;
     int64_t deadline;
+    int64_t bytes_sent;
 } Exchange;
 
 static Bytes key_of(const Call *call) {
@@ -37,6 +40,9 @@ static bool send_call(Exchange *exchange, const Call *call) {
     Connection *connection = exchange->connection;
     const EncodedParams *params = &call->params;
     const char *sql = call->statement->sql;
+    for (int i = 0; i < params->count; i++)
+        exchange->bytes_sent += params->lengths[i];
+    connection->retired |= exchange->bytes_sent > KEPT_BUFFER_MAX;
     if (connection->behind_pooler || call->statement->planned_each_time) {
         PUSH(exchange->arena, &exchange->steps, (Step){.call = call});
         return PQsendQueryParams(connection->handle, sql, params->count, NULL, params->values,
@@ -104,7 +110,7 @@ static Result failure_of(Connection *connection, const Step *step, const PGresul
         return lost(connection);
     const char *state = PQresultErrorField(answer, PG_DIAG_SQLSTATE);
     /* After a failover this server may stay a standby, while the URL also names its successor. */
-    connection->retired = text_equal(state, "25006");
+    connection->retired |= text_equal(state, "25006");
     return fail(reason_of(state), "database: %s: %s", step->call->statement->name,
                 PQresultErrorField(answer, PG_DIAG_MESSAGE_PRIMARY));
 }

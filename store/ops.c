@@ -215,8 +215,8 @@ void ops_insert(Tx *tx, OpRecords ops) {
                                op->attempt_token, param_int_or_null(op->lease_expires_at),
                                param_reason(op->cancel_reason), param_int_or_null(op->started_at),
                                param_int_or_null(op->ended_at), op->request, op->result);
-        columns_add_row(tx_arena(tx), columns, request);
-        columns_add_row(tx_arena(tx), columns + request.count, course);
+        columns_add_row(tx_outgoing(tx), columns, request);
+        columns_add_row(tx_outgoing(tx), columns + request.count, course);
     }
     bool alone = columns_unwrap_row(columns, COUNT(columns));
     tx_queue(tx, alone ? &insert_op : &insert_ops, (Params){columns, COUNT(columns)}, NULL);

@@ -33,11 +33,20 @@ struct Tx {
     LIST(Param) settings; /* a name, then its value */
     Gathering presumption;
     Connection *connection;
+    Arena *outgoing; /* for the next two, so that what has been sent costs no more memory */
     Calls queued;
     LIST(Gathering) gatherings;
     LIST(AfterCommit) after_commit;
     Result state; /* ok until the transaction is over */
 };
+
+static void drop_outgoing(void *object) {
+    Tx *tx = object;
+    arena_cleanup(&tx->outgoing);
+    tx->queued = (Calls){0};
+    tx->gatherings.items = NULL;
+    tx->gatherings.count = 0;
+}
 
 Tx *tx_begin(Db *db, Arena *arena, const char *org) {
     Tx *tx = NEW(arena, Tx);
@@ -46,6 +55,7 @@ Tx *tx_begin(Db *db, Arena *arena, const char *org) {
     tx->org = text_copy(arena, org);
     tx->timeout_ms = pool_options(db)->timeout_ms;
     tx->state = ok();
+    arena_defer(arena, drop_outgoing, tx);
     if (org)
         tx_set(tx, "capgate.org", tx->org);
     return tx;
@@ -53,6 +63,12 @@ Tx *tx_begin(Db *db, Arena *arena, const char *org) {
 
 Arena *tx_arena(const Tx *tx) {
     return tx->arena;
+}
+
+Arena *tx_outgoing(Tx *tx) {
+    if (!tx->outgoing)
+        tx->outgoing = arena_new();
+    return tx->outgoing;
 }
 
 const char *tx_org(const Tx *tx) {
@@ -76,15 +92,16 @@ void tx_set_lock_timeout(Tx *tx, int64_t ms) {
 void tx_queue(Tx *tx, const Statement *statement, Params params, Rows *rows) {
     if (rows)
         *rows = (Rows){0};
-    PUSH(tx->arena, &tx->queued, (Call){statement, params_encode(tx->arena, params), rows});
+    Arena *arena = tx_outgoing(tx);
+    PUSH(arena, &tx->queued, (Call){statement, params_encode(arena, params), rows});
 }
 
 void *tx_gather(Tx *tx, void (*queue)(Tx *tx, void *state), size_t size) {
     for (size_t i = 0; i < tx->gatherings.count; i++)
         if (tx->gatherings.items[i].queue == queue)
             return tx->gatherings.items[i].state;
-    void *state = arena_alloc(tx->arena, 1, size);
-    PUSH(tx->arena, &tx->gatherings, (Gathering){queue, state});
+    void *state = arena_alloc(tx_outgoing(tx), 1, size);
+    PUSH(tx->outgoing, &tx->gatherings, (Gathering){queue, state});
     return state;
 }
 
@@ -125,7 +142,7 @@ static Result open_transaction(Tx *tx) {
     tx->queued = (Calls){0};
     tx_queue(tx, &begin, NO_PARAMS, NULL);
     if (tx->connection->behind_pooler)
-        PUSH(tx->arena, &tx->queued, connection_settings(tx->arena, tx->timeout_ms, true));
+        PUSH(tx->outgoing, &tx->queued, connection_settings(tx->outgoing, tx->timeout_ms, true));
     for (size_t done = 0; done < tx->settings.count;) {
         Params some = {tx->settings.items + done, tx->settings.count - done >= 6 ? 6 : 2};
         tx_queue(tx, some.count == 6 ? &set_three : &set_one, some, NULL);
@@ -134,20 +151,20 @@ static Result open_transaction(Tx *tx) {
     if (tx_presumed(tx))
         tx->presumption.queue(tx, tx->presumption.state);
     for (size_t i = 0; i < work.count; i++)
-        PUSH(tx->arena, &tx->queued, work.items[i]);
+        PUSH(tx->outgoing, &tx->queued, work.items[i]);
     return ok();
 }
 
 static Result exchange_queued(Tx *tx) {
-    Calls calls = tx->queued;
-    tx->queued = (Calls){0};
     pool_count_round_trip(tx->db);
-    return connection_exchange(tx->connection, tx->arena, calls, tx->timeout_ms);
+    Result result = connection_exchange(tx->connection, tx->arena, tx->queued, tx->timeout_ms);
+    drop_outgoing(tx);
+    return result;
 }
 
 static void end(Tx *tx, Result state) {
     tx->state = state;
-    tx->queued = (Calls){0};
+    drop_outgoing(tx);
     Connection *connection = tx->connection;
     if (!connection)
         return;

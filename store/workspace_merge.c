@@ -34,6 +34,7 @@ typedef struct {
 
 typedef struct {
     Tx *tx;
+    Arena *arena; /* only as long as the merge */
     const char *run_id;
     const WorkspaceMerge *merge;
     Map *places;
@@ -46,7 +47,7 @@ typedef struct {
 static Place *place_of(Merging *merging, Bytes path) {
     Place *place = map_get(merging->places, path);
     if (!place) {
-        Arena *arena = tx_arena(merging->tx);
+        Arena *arena = merging->arena;
         place = NEW(arena, Place);
         map_put(merging->places, path, place);
         PUSH(arena, &merging->paths, text_from(arena, path));
@@ -65,7 +66,7 @@ static Result gather_places(Merging *merging) {
         place->change = change;
         if (change->deleted)
             continue;
-        PUSH(tx_arena(merging->tx), &merging->added, change->path);
+        PUSH(merging->arena, &merging->added, change->path);
         for (const char *slash = strchr(change->path, '/'); (slash = strchr(slash + 1, '/'));)
             place_of(merging, (Bytes){change->path, (size_t)(slash - change->path)})->is_folder = true;
     }
@@ -80,7 +81,7 @@ static Texts each_with(Arena *arena, Texts paths, char last) {
 }
 
 static Result read_places(Merging *merging) {
-    Arena *arena = tx_arena(merging->tx);
+    Arena *arena = tx_outgoing(merging->tx);
     Texts low = each_with(arena, merging->added, '/'), high = each_with(arena, merging->added, '/' + 1);
     Rows sum, newest;
     tx_queue(merging->tx, &read_sum, PARAMS(merging->run_id), &sum);
@@ -168,7 +169,7 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
         }
         if (!change->deleted) {
             columns_add_row(
-                tx_arena(tx), columns,
+                merging->arena, columns,
                 PARAMS(change->path, change->content_hash, change->size, change->mode, sensitive));
             workspace_sum_add(&merging->sum, change);
             head->files++;
@@ -190,7 +191,8 @@ Result workspace_merge(Tx *tx, const char *run_id, const WorkspaceMerge *merge, 
     *verdict = ok();
     if (merge->changes.count == 0)
         return ok();
-    Merging merging = {tx, run_id, merge, map_new_in(tx_arena(tx))};
+    AUTO_ARENA Arena *arena = arena_new();
+    Merging merging = {tx, arena, run_id, merge, map_new_in(arena)};
     *verdict = gather_places(&merging);
     if (failed(*verdict))
         return ok();

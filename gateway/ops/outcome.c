@@ -12,7 +12,7 @@
 
 #define COMMIT_PATIENCE_MS (10 * MINUTE_MS)
 /* The rest are in the ledger and in the listing of artifacts. */
-enum { LISTED_ARTIFACTS_MAX = 1000, COMMIT_PAUSE_MS = 250 };
+enum { LISTED_ARTIFACTS_MAX = 1000, UNLISTED_AT_ONCE = 2000, COMMIT_PAUSE_MS = 250 };
 
 typedef struct {
     Permit *permit;
@@ -66,9 +66,12 @@ static void add_attachments(RunEdit *edit, const OpRecord *op, const Outcome *ou
     }
 }
 
-static void add_files(RunEdit *edit, const OpRecord *op, const Finishing *finishing, Json *references) {
+static Result add_files(RunEdit *edit, const OpRecord *op, const Finishing *finishing, Json *references) {
     const Op *request = &finishing->permit->op;
     WorkspaceDelta changes = finishing->outcome->changes;
+    Artifacts unlisted = {0};
+    if (changes.count + json_count(references) > LISTED_ARTIFACTS_MAX)
+        unlisted.items = NEW_ARRAY(edit->arena, Artifact, UNLISTED_AT_ONCE);
     for (size_t i = 0; i < changes.count; i++) {
         const WorkspaceEntry *file = &changes.items[i];
         if (file->deleted || workspace_is_folder_mark(file->path))
@@ -76,9 +79,18 @@ static void add_files(RunEdit *edit, const OpRecord *op, const Finishing *finish
         Artifact artifact = {.kind = workspace_area(file->path) == AREA_LOGS ? ARTIFACT_LOG : ARTIFACT_OUTPUT,
                              .label = request->kind == OP_ARTIFACT_WRITE ? request->write.label : NULL,
                              .path = file->path,
-                             .blob = {file->content_hash, file->size}};
-        add_artifact(edit, op, &artifact, references);
+                             .blob = {file->content_hash, file->size},
+                             .sensitive = op->sensitive};
+        if (!unlisted.items || json_count(references) < LISTED_ARTIFACTS_MAX)
+            add_artifact(edit, op, &artifact, references);
+        else
+            unlisted.items[unlisted.count++] = artifact;
+        if (unlisted.count == UNLISTED_AT_ONCE) {
+            TRY(artifacts_record_now(edit, op, unlisted));
+            unlisted.count = 0;
+        }
     }
+    return unlisted.count > 0 ? artifacts_record_now(edit, op, unlisted) : ok();
 }
 
 static void add_events(RunEdit *edit, const OpRecord *op, const Outcome *outcome) {
@@ -116,8 +128,8 @@ static Result keep_outputs(RunEdit *edit, const OpRecord *op, const Finishing *f
     TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
     edit->changed = true;
     if (succeeded(merged))
-        add_files(edit, op, finishing, references);
-    else if (succeeded(conclusion->verdict))
+        return add_files(edit, op, finishing, references);
+    if (succeeded(conclusion->verdict))
         *conclusion = (Conclusion){merged, STATUS_FAILED, .artifacts = references};
     return ok();
 }

@@ -208,16 +208,32 @@ Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *op, Result refusal) {
     return final_line(edit, &refused, &(Conclusion){refusal});
 }
 
-Json *artifact_record(RunEdit *edit, const OpRecord *op, Artifact *artifact) {
-    artifact->id = new_id(edit->arena, "art");
+/* `event` is given the artifact's reference, which is made in `arena` like its id. */
+static Json *announce(RunEdit *edit, Arena *arena, Event event, Artifact *artifact) {
+    artifact->id = new_id(arena, "art");
     artifact->run_id = edit->run.id;
-    artifact->op_id = op ? op->id : NULL;
+    artifact->op_id = event.op_id;
     artifact->created_at = edit->now;
-    PUSH(edit->arena, &edit->new_artifacts, *artifact);
-    Json *reference = artifact_reference(edit->arena, artifact), *references = json_new_array(edit->arena);
+    Json *reference = artifact_reference(arena, artifact), *references = json_new_array(arena);
     json_append(references, reference);
-    Event event = op ? op_event(edit, op, "artifact.created") : run_event(&edit->run, "artifact.created");
     event.artifacts = references;
     events_append(edit->tx, &event);
     return reference;
+}
+
+Json *artifact_record(RunEdit *edit, const OpRecord *op, Artifact *artifact) {
+    Event event = op ? op_event(edit, op, "artifact.created") : run_event(&edit->run, "artifact.created");
+    Json *reference = announce(edit, edit->arena, event, artifact);
+    PUSH(edit->arena, &edit->new_artifacts, *artifact);
+    return reference;
+}
+
+Result artifacts_record_now(RunEdit *edit, const OpRecord *op, Artifacts artifacts) {
+    AUTO_ARENA Arena *arena = arena_new();
+    edit_save(edit); /* so that artifacts are numbered in the order of their events */
+    Event event = op_event(edit, op, "artifact.created");
+    for (size_t i = 0; i < artifacts.count; i++)
+        announce(edit, arena, event, &artifacts.items[i]);
+    artifacts_insert(edit->tx, artifacts);
+    return tx_flush(edit->tx);
 }

@@ -37,3 +37,6 @@ void op_conclude(RunEdit *edit, OpRecord *op, const Conclusion *conclusion);
 Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *op, Result refusal);
 /* Adds the artifact and its event; returns the reference that results and events carry. `op` may be NULL. */
 Json *artifact_record(RunEdit *edit, const OpRecord *op, Artifact *artifact);
+/* The same for many at once, which are sent to the database and leave nothing in memory, not even their ids.
+ */
+MUST_USE Result artifacts_record_now(RunEdit *edit, const OpRecord *op, Artifacts artifacts);

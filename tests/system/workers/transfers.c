@@ -39,13 +39,25 @@ Test(transfers, a_watcher_can_leave_live_output_and_rejoin_it) {
 Test(transfers, many_and_large_files_go_out_and_come_back) {
     Agent *agent = agent_start(stack_org(NULL, NULL));
     Json *made = agent_op(
-        agent, python_op("import os\n"
-                         "sizes = [7] * 1100 + [0, 0, 256 << 10, (256 << 10) + 1, 5 << 20] + [200000] * 30\n"
-                         "for n, size in enumerate(sizes): open(f'output/{n}', "
-                         "'wb').write(os.urandom(size))\n" DIGEST_OF_OUTPUT));
+        agent,
+        python_op(
+            "import os\n"
+            "sizes = [7] * 1100 + [0] * 2000 + [0, 0, 256 << 10, (256 << 10) + 1, 5 << 20] + [200000] * 30\n"
+            "for n, size in enumerate(sizes): open(f'output/{n}', "
+            "'wb').write(os.urandom(size))\n" DIGEST_OF_OUTPUT));
     assert_json(made, "{'status':'ok','result':{'exitCode':0}}");
+    cr_assert_eq(json_count(json_get(made, "artifacts")), 1000);
+    const char *counted =
+        format("select count(distinct path) from artifacts where run_id = '%s'", agent->run);
+    cr_assert_str_eq(stack_sql(agent->stack, counted), "3135");
+    const char *each_has_its_event =
+        format("select (select array_agg(id::text order by number) from artifacts where run_id = '%s') = "
+               "(select array_agg(convert_from(body, 'UTF8')::json #>> '{artifacts,0,id}' order by position) "
+               "from events where run_id = '%s' and type = 'artifact.created')",
+               agent->run, agent->run);
+    assert_eventually(text_equal(stack_sql(agent->stack, each_has_its_event), "t"));
     /* A new run, so that the supervisor has none of it. */
-    assert_json(agent_claim(agent, format("'fromRun':'%s'", agent->run)), "{'workspace':{'files':1135}}");
+    assert_json(agent_claim(agent, format("'fromRun':'%s'", agent->run)), "{'workspace':{'files':3135}}");
     Json *read = agent_op(agent, python_op(DIGEST_OF_OUTPUT));
     cr_assert_str_eq(text_at(read, "/result/stdout"), text_at(made, "/result/stdout"));
 }
