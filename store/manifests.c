@@ -1,7 +1,5 @@
 #include "store/manifests.h"
 
-#include "store/row_json.h"
-
 Result manifests_documents(Db *db, Arena *arena, const char *org, Hash hash, PublishedDocuments *documents) {
     STATEMENT(find_documents, "SELECT m.envelope, p.content, t.content FROM manifests m "
                               "JOIN documents p ON (p.org, p.hash) = (m.org, m.policy_hash) "
@@ -71,16 +69,21 @@ void manifests_publish(Tx *tx, const Manifest *manifest, const char *key_id, Pub
     tx_queue(tx, &make_newest, PARAMS(manifest->specialist, manifest->manifest_hash), NULL);
 }
 
-Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, Json *manifests) {
+Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, ListPage *page,
+                      Json *manifests) {
     SEARCH_STATEMENT(
         list_manifests,
         "SELECT m.org, m.specialist, m.hash, m.policy_hash, m.tools_hash, m.key_id, m.created_at, "
         "m.expires_at, m.published_at, m.published_by, m.hash = s.manifest_hash, "
-        "revocation_of(NULL, m.hash) IS NOT NULL "
+        "revocation_of(NULL, m.hash) IS NOT NULL, "
+        "concat_ws('/', m.published_at, m.specialist, hash_text(m.hash)) "
         "FROM manifests m JOIN specialists s ON (s.org, s.name) = (m.org, m.specialist) "
-        "WHERE m.org = current_org() AND ($1::text IS NULL OR m.specialist = $1) "
-        "AND ($2::bytea IS NULL OR m.hash = $2) AND ($3 OR m.hash = s.manifest_hash) "
-        "ORDER BY m.specialist, m.published_at DESC");
+        "WHERE m.org = current_org() AND ($4::text IS NULL OR m.specialist = $4) "
+        "AND ($5::bytea IS NULL OR m.hash = $5) AND ($6 OR m.hash = s.manifest_hash) "
+        "AND ($2::text IS NULL OR (m.specialist >= split_part($2, '/', 1) "
+        "AND (m.specialist > split_part($2, '/', 1) "
+        "OR (m.published_at, hash_text(m.hash)) < ($1, split_part($2, '/', 2))))) "
+        "ORDER BY m.specialist, m.published_at DESC, hash_text(m.hash) DESC LIMIT $3");
     static const Cell cells[] = {{"org", CELL_TEXT},
                                  {"specialist", CELL_TEXT},
                                  {"manifestHash", CELL_HASH},
@@ -94,8 +97,9 @@ Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, Jso
                                  {"current", CELL_BOOL},
                                  {"revoked", CELL_BOOL},
                                  {0}};
-    return db_list(db, org, &list_manifests, PARAMS(filter->specialist, filter->hash, filter->history), cells,
-                   manifests);
+    return db_list_page(db, org, &list_manifests,
+                        PARAMS(PAGE_PARAMS(page), filter->specialist, filter->hash, filter->history), cells,
+                        page, manifests);
 }
 
 Result specialists_list(Db *db, const char *org, Json *specialists) {
@@ -107,18 +111,22 @@ Result specialists_list(Db *db, const char *org, Json *specialists) {
     return db_list(db, org, &list_specialists, NO_PARAMS, cells, specialists);
 }
 
-Result builds_list(Db *db, const char *org, const char *specialist, Hash hash, Json *builds) {
-    SEARCH_STATEMENT(list_builds,
-                     "SELECT org, specialist, hash, name, build_id, manifest_hash, created_at, created_by, "
-                     "is_revoked('build', hash_text(hash)) FROM builds WHERE org = current_org() "
-                     "AND ($1::text IS NULL OR specialist = $1) AND ($2::bytea IS NULL OR hash = $2) "
-                     "ORDER BY created_at DESC");
+Result builds_list(Db *db, const char *org, const char *specialist, Hash hash, ListPage *page, Json *builds) {
+    SEARCH_STATEMENT(
+        list_builds,
+        "SELECT org, specialist, hash, name, build_id, manifest_hash, created_at, created_by, "
+        "is_revoked('build', hash_text(hash)), created_at || '/' || hash_text(hash) "
+        "FROM builds WHERE org = current_org() "
+        "AND ($4::text IS NULL OR specialist = $4) AND ($5::bytea IS NULL OR hash = $5) "
+        "AND ($2::text IS NULL OR (created_at <= $1 AND (created_at, hash_text(hash)) < ($1, $2))) "
+        "ORDER BY created_at DESC, hash_text(hash) DESC LIMIT $3");
     static const Cell cells[] = {{"org", CELL_TEXT},        {"specialist", CELL_TEXT},
                                  {"runnerHash", CELL_HASH}, {"name", CELL_TEXT},
                                  {"buildId", CELL_TEXT},    {"manifestHash", CELL_HASH},
                                  {"createdAt", CELL_TIME},  {"createdBy", CELL_TEXT},
                                  {"revoked", CELL_BOOL},    {0}};
-    return db_list(db, org, &list_builds, PARAMS(specialist, hash), cells, builds);
+    return db_list_page(db, org, &list_builds, PARAMS(PAGE_PARAMS(page), specialist, hash), cells, page,
+                        builds);
 }
 
 Result builds_insert(Tx *tx, const NewBuild *build, const char *specialist, const char *created_by,

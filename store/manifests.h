@@ -1,7 +1,7 @@
 /* Specialists, the manifests published for them, and the runner builds made from those. */
 #pragma once
 
-#include "store/db.h"
+#include "store/row_json.h"
 #include "wire/manifest.h"
 
 typedef struct {
@@ -37,9 +37,11 @@ typedef struct {
 } ManifestFilter;
 
 /* These append descriptions to an array. */
-MUST_USE Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, Json *manifests);
+MUST_USE Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, ListPage *page,
+                               Json *manifests);
 MUST_USE Result specialists_list(Db *db, const char *org, Json *specialists);
-MUST_USE Result builds_list(Db *db, const char *org, const char *specialist, Hash hash, Json *builds);
+MUST_USE Result builds_list(Db *db, const char *org, const char *specialist, Hash hash, ListPage *page,
+                            Json *builds);
 
 typedef struct {
     Hash hash;

@@ -66,7 +66,8 @@ STATEMENT(end_op,
 SEARCH_STATEMENT(list_ops, "SELECT " OP_COLUMNS " FROM ops WHERE run_id = $1 AND number > 0 AND number > $2"
                            " AND (NOT $3 OR ended_at IS NULL) ORDER BY number LIMIT $4");
 STATEMENT(list_unresolved, "SELECT " OP_COLUMNS " FROM ops WHERE reason = 'outcome_unknown'"
-                           " AND resolution IS NULL ORDER BY ended_at, run_id, id OFFSET $1 LIMIT $2");
+                           " AND resolution IS NULL AND (ended_at, run_id, id) > ($1, $2::text, $3::text)"
+                           " ORDER BY ended_at, run_id, id LIMIT $4");
 STATEMENT(read_leases,
           "SELECT place, lease_expires_at - now_ms(), coalesce(cancel_reason,"
           " (SELECT 'revoked' FROM runs WHERE id = its_run"
@@ -261,9 +262,11 @@ Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, bool 
     return ok();
 }
 
-Result ops_unresolved(Db *db, Arena *arena, const char *org, int64_t offset, int64_t limit, OpRecords *ops) {
+Result ops_unresolved(Db *db, Arena *arena, const char *org, const OpRecord *after, int64_t limit,
+                      OpRecords *ops) {
     Rows rows;
-    TRY(db_query(db, arena, org, &list_unresolved, PARAMS(offset, limit), &rows));
+    TRY(db_query(db, arena, org, &list_unresolved, PARAMS(after->ended_at, after->run_id, after->id, limit),
+                 &rows));
     *ops = ops_from_rows(&rows);
     return ok();
 }

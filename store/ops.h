@@ -82,8 +82,9 @@ void op_update(Tx *tx, const OpRecord *before, const OpRecord *op);
 /* Oldest first, from the one after this number. */
 MUST_USE Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, bool open_only,
                          int64_t after, int64_t limit, OpRecords *ops);
-/* The org's outcome_unknown ops that nobody has resolved, oldest first. */
-MUST_USE Result ops_unresolved(Db *db, Arena *arena, const char *org, int64_t offset, int64_t limit,
+/* The org's outcome_unknown ops that nobody has resolved, oldest first. Of `after`, the end time and the ids
+ * count. */
+MUST_USE Result ops_unresolved(Db *db, Arena *arena, const char *org, const OpRecord *after, int64_t limit,
                                OpRecords *ops);
 
 typedef struct {

@@ -1,7 +1,5 @@
 #include "store/people.h"
 
-#include "store/row_json.h"
-
 Result orgs_insert(Tx *tx, bool *created) {
     STATEMENT(insert_org, "INSERT INTO orgs DEFAULT VALUES ON CONFLICT DO NOTHING");
     Rows rows;
@@ -26,18 +24,19 @@ void tokens_insert(Tx *tx, const NewToken *token, const char *role) {
              NULL);
 }
 
-Result tokens_list(Db *db, const char *org, const char *issuer_id, Json *tokens) {
-    STATEMENT(
+Result tokens_list(Db *db, const char *org, const char *issuer_id, ListPage *page, Json *tokens) {
+    SEARCH_STATEMENT(
         list_tokens,
-        "SELECT id, org, person, role, created_at, created_by, expires_at, is_revoked('token', id), issuers "
-        "FROM tokens WHERE org = current_org() AND expires_at > now_ms() "
-        "AND ($1::text IS NULL OR $1 = ANY (issuers)) ORDER BY id DESC");
+        "SELECT id, org, person, role, created_at, created_by, expires_at, is_revoked('token', id), issuers, "
+        "created_at || '/' || id FROM tokens WHERE org = current_org() AND expires_at > now_ms() "
+        "AND ($4::text IS NULL OR $4 = ANY (issuers)) "
+        "AND ($2::text IS NULL OR (created_at, id) < ($1, $2)) ORDER BY created_at DESC, id DESC LIMIT $3");
     static const Cell cells[] = {{"id", CELL_TEXT},        {"org", CELL_TEXT},
                                  {"person", CELL_TEXT},    {"role", CELL_TEXT},
                                  {"createdAt", CELL_TIME}, {"createdBy", CELL_TEXT},
                                  {"expiresAt", CELL_TIME}, {"revoked", CELL_BOOL},
                                  {"issuers", CELL_TEXTS},  {0}};
-    return db_list(db, org, &list_tokens, PARAMS(issuer_id), cells, tokens);
+    return db_list_page(db, org, &list_tokens, PARAMS(PAGE_PARAMS(page), issuer_id), cells, page, tokens);
 }
 
 Result tokens_find(Db *db, Arena *arena, Hash secret_hash, StoredToken *token) {

@@ -1,7 +1,7 @@
 /* Orgs, and the tokens by which people hold roles in them. Only a token's hash is kept. */
 #pragma once
 
-#include "store/db.h"
+#include "store/row_json.h"
 
 /* Adds the transaction's org; *created is false if it was there. */
 MUST_USE Result orgs_insert(Tx *tx, bool *created);
@@ -20,7 +20,7 @@ typedef struct {
 /* Gives the token a role in the transaction's org. */
 void tokens_insert(Tx *tx, const NewToken *token, const char *role);
 /* With `issuer_id`, only those that descend from that token. */
-MUST_USE Result tokens_list(Db *db, const char *org, const char *issuer_id, Json *tokens);
+MUST_USE Result tokens_list(Db *db, const char *org, const char *issuer_id, ListPage *page, Json *tokens);
 
 typedef struct {
     const char *org;

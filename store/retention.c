@@ -1,8 +1,6 @@
 #include "store/retention.h"
 
 #include "store/events.h"
-#include "store/row_json.h"
-
 Result retention_get(Db *db, const char *org, Retention *retention) {
     STATEMENT(read_retention, "SELECT contents_ms, files_ms FROM retention WHERE org = current_org()");
     AUTO_ARENA Arena *arena = arena_new();
@@ -40,9 +38,11 @@ Result holds_release(Tx *tx, const char *id, const char **run_id) {
     return ok();
 }
 
-Result holds_list(Db *db, const char *org, const char *id, Json *holds) {
-    STATEMENT(list_holds, "SELECT id, org, run_id, comment, placed_by, placed_at FROM legal_holds "
-                          "WHERE org = current_org() AND id = coalesce($1, id) ORDER BY placed_at");
+Result holds_list(Db *db, const char *org, const char *id, ListPage *page, Json *holds) {
+    SEARCH_STATEMENT(list_holds,
+                     "SELECT id, org, run_id, comment, placed_by, placed_at, placed_at || '/' || id "
+                     "FROM legal_holds WHERE org = current_org() AND ($4::text IS NULL OR id = $4) "
+                     "AND ($2::text IS NULL OR (placed_at, id) > ($1, $2)) ORDER BY placed_at, id LIMIT $3");
     static const Cell cells[] = {{"id", CELL_TEXT},
                                  {"org", CELL_TEXT},
                                  {"runId", CELL_TEXT},
@@ -50,7 +50,7 @@ Result holds_list(Db *db, const char *org, const char *id, Json *holds) {
                                  {"placedBy", CELL_TEXT},
                                  {"placedAt", CELL_TIME},
                                  {0}};
-    return db_list(db, org, &list_holds, PARAMS(id), cells, holds);
+    return db_list_page(db, org, &list_holds, PARAMS(PAGE_PARAMS(page), id), cells, page, holds);
 }
 
 static Result bar_verdict(const char *bar, const char *run_id) {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "store/db.h"
+#include "store/row_json.h"
 #include "wire/event.h"
 
 /* Counted from a run's end; 0 is for ever. */
@@ -19,7 +19,7 @@ void holds_place(Tx *tx, const char *id, const char *run_id, const char *comment
 /* not_found if there is none; otherwise *run_id is what it held. */
 MUST_USE Result holds_release(Tx *tx, const char *id, const char **run_id);
 /* Appends descriptions to the array. `id` may be NULL. */
-MUST_USE Result holds_list(Db *db, const char *org, const char *id, Json *holds);
+MUST_USE Result holds_list(Db *db, const char *org, const char *id, ListPage *page, Json *holds);
 
 typedef struct {
     const char *run_id;

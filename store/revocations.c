@@ -1,7 +1,5 @@
 #include "store/revocations.h"
 
-#include "store/row_json.h"
-
 Result revocations_insert(Tx *tx, const Revocation *revocation, bool *created) {
     STATEMENT(insert_revocation, "INSERT INTO revocations (kind, subject, comment, revoked_by) "
                                  "VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
@@ -53,11 +51,15 @@ Result revocations_certificate_holder(Tx *tx, Hash fingerprint, const char **hol
     return ok();
 }
 
-Result revocations_list(Db *db, const char *org, const char *kind, const char *subject, Json *revocations) {
+Result revocations_list(Db *db, const char *org, const char *kind, const char *subject, ListPage *page,
+                        Json *revocations) {
     SEARCH_STATEMENT(list_revocations,
-                     "SELECT org, kind, subject, comment, revoked_at, revoked_by FROM revocations "
-                     "WHERE org = current_org() AND ($1::text IS NULL OR (kind, subject) = ($1, $2)) "
-                     "ORDER BY revoked_at DESC");
+                     "SELECT org, kind, subject, comment, revoked_at, revoked_by, "
+                     "concat_ws('/', revoked_at, kind, subject) FROM revocations "
+                     "WHERE org = current_org() AND ($4::text IS NULL OR (kind, subject) = ($4, $5)) "
+                     "AND ($2::text IS NULL OR (revoked_at, kind, subject) < "
+                     "($1, split_part($2, '/', 1), substr($2, strpos($2, '/') + 1))) "
+                     "ORDER BY revoked_at DESC, kind DESC, subject DESC LIMIT $3");
     static const Cell cells[] = {{"org", CELL_TEXT},
                                  {"kind", CELL_TEXT},
                                  {"subject", CELL_TEXT},
@@ -65,7 +67,8 @@ Result revocations_list(Db *db, const char *org, const char *kind, const char *s
                                  {"revokedAt", CELL_TIME},
                                  {"revokedBy", CELL_TEXT},
                                  {0}};
-    return db_list(db, org, &list_revocations, PARAMS(kind, subject), cells, revocations);
+    return db_list_page(db, org, &list_revocations, PARAMS(PAGE_PARAMS(page), kind, subject), cells, page,
+                        revocations);
 }
 
 Result revocations_of_machine(Db *db, Arena *arena, const char *org, const char *name, Hash fingerprint,

@@ -1,7 +1,7 @@
 /* What operators have revoked. A revocation is for ever, and one in the system org holds in every org. */
 #pragma once
 
-#include "store/db.h"
+#include "store/row_json.h"
 
 typedef struct {
     const char *kind;
@@ -20,7 +20,7 @@ MUST_USE Result revocations_subject_known(Tx *tx, const char *kind, const char *
 MUST_USE Result revocations_certificate_holder(Tx *tx, Hash fingerprint, const char **holder);
 /* Appends descriptions to the array, newest first. `kind` and `subject` may be NULL. */
 MUST_USE Result revocations_list(Db *db, const char *org, const char *kind, const char *subject,
-                                 Json *revocations);
+                                 ListPage *page, Json *revocations);
 
 /* The kind of revocation that bars this runner or worker, or NULL. */
 MUST_USE Result revocations_of_machine(Db *db, Arena *arena, const char *org, const char *name,

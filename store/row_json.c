@@ -39,3 +39,21 @@ Result db_list(Db *db, const char *org, const Statement *statement, Params param
     json_append(array, row_json(row, cells));
     return ok();
 }
+
+Result db_list_page(Db *db, const char *org, const Statement *statement, Params params, const Cell *cells,
+                    ListPage *page, Json *array) {
+    size_t place = 0;
+    while (cells[place].name)
+        place++;
+    Rows rows;
+    TRY(db_query(db, array->arena, org, statement, params, &rows));
+    FOR_EACH_ROW(row, &rows) {
+        page->more = page->room == 0;
+        if (page->more)
+            break;
+        json_append(array, row_json(row, cells));
+        page->last = text_format(array->arena, "%s/%s", org, row_text(row, place));
+        page->room--;
+    }
+    return ok();
+}

@@ -15,3 +15,20 @@ typedef struct {
  * are left out. */
 MUST_USE Result db_list(Db *db, const char *org, const Statement *statement, Params params, const Cell *cells,
                         Json *array);
+
+/* A page being filled, from one org's rows after another's. */
+typedef struct {
+    int64_t time;     /* with `key`, the place of the row to continue after */
+    const char *key;  /* NULL to start at the first row */
+    int64_t room;     /* how many more rows fit */
+    const char *last; /* the last row taken, as "ORG/TIME/KEY" */
+    bool more;        /* a row did not fit */
+} ListPage;
+
+#define ONE_ROW (&(ListPage){.room = 1})
+/* A paged statement's $1, $2 and $3. */
+#define PAGE_PARAMS(page) (page)->time, (page)->key, (page)->room + 1
+
+/* As db_list(), while the page has room. After the cells, the statement has a column with "TIME/KEY". */
+MUST_USE Result db_list_page(Db *db, const char *org, const Statement *statement, Params params,
+                             const Cell *cells, ListPage *page, Json *array);

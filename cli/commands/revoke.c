@@ -38,15 +38,24 @@ static Result subject_of(Cli *cli, const char *kind, const char **subject) {
     return ok();
 }
 
+typedef struct {
+    Arena *arena;
+    const char *id;
+    Texts *orgs;
+} TokenSearch;
+
+static Result note_org(Cli *cli, const Json *token, void *context) {
+    (void)cli;
+    const TokenSearch *search = context;
+    if (text_equal(json_get_text(token, "id"), search->id))
+        PUSH(search->arena, search->orgs, text_copy(search->arena, json_get_text(token, "org")));
+    return ok();
+}
+
 /* A person's token is revoked in each org where it holds a role and the caller can see it. */
 static Result orgs_of_token(Cli *cli, const char *id, Texts *orgs) {
-    Json *reply = NULL;
-    TRY(api_get(cli, "/v1/tokens", &reply));
-    const Json *tokens = json_get(reply, "tokens");
-    for (size_t i = 0; i < json_count(tokens); i++)
-        if (text_equal(json_get_text(json_at(tokens, i), "id"), id))
-            PUSH(cli->arena, orgs, json_get_text(json_at(tokens, i), "org"));
-    return ok();
+    return api_each(cli, "/v1/tokens?limit=1000", "tokens", 0, note_org,
+                    &(TokenSearch){cli->arena, id, orgs});
 }
 
 /* A key signs for every org, so without --org it is revoked in all of them. */

@@ -67,15 +67,10 @@ static bool still_serves(const Applying *applying, const Config *config, const B
 
 static bool build_is_allowed(Cli *cli, const Manifest *manifest, Hash hash) {
     Json *reply = NULL;
-    if (failed(api_get(cli,
-                       api_path(cli, "/v1/builds?org=%s&specialist=%s", manifest->org, manifest->specialist),
-                       &reply)))
-        return false;
-    const Json *builds = json_get(reply, "builds");
-    for (size_t i = 0; i < json_count(builds); i++)
-        if (text_equal(json_get_text(json_at(builds, i), "runnerHash"), hash_text(hash).text))
-            return !json_truth(json_get(json_at(builds, i), "revoked"));
-    return false;
+    const char *path = api_path(cli, "/v1/builds?org=%s&specialist=%s&runnerHash=%s", manifest->org,
+                                manifest->specialist, hash_text(hash).text);
+    const Json *build = succeeded(api_get(cli, path, &reply)) ? json_find(reply, "/builds/0") : NULL;
+    return build && !json_truth(json_get(build, "revoked"));
 }
 
 /* The current build, if it is today's runner program sealed with this manifest. */

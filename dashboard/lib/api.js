@@ -32,6 +32,18 @@ async function call(method, path, options) {
 export const get = (path, query, signal) => call("GET", path, { query, signal });
 export const post = (path, query, body) => call("POST", path, { query, body });
 
+/** Every row of a paged list. */
+export async function getAll(path, member, query) {
+  const rows = [];
+  let cursor;
+  do {
+    const page = await get(path, { ...query, cursor, limit: 1000 });
+    rows.push(...page[member]);
+    cursor = page.nextCursor;
+  } while (cursor);
+  return rows;
+}
+
 /** The signed-in person, as /v1/me gives them. */
 export const me = { orgs: [] };
 

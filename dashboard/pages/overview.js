@@ -1,5 +1,5 @@
 // What needs a person now, and how the deployment is doing.
-import { get, me } from "../lib/api.js";
+import { get, getAll, me } from "../lib/api.js";
 import { barList, columnPlot, linePlot } from "../lib/charts.js";
 import { h, withQuery } from "../lib/dom.js";
 import { ago, count, duration } from "../lib/format.js";
@@ -61,10 +61,10 @@ function denials(byReason, org) {
 export function overviewPage(page) {
   const { org, range } = page.query;
   const content = loaded(async () => {
-    const [totals, pending, { manifests }, { runs }] = await Promise.all([
+    const [totals, pending, manifests, { runs }] = await Promise.all([
       get("/v1/overview", { org, range }),
       get("/v1/approvals", { org }),
-      get("/v1/manifests", { org }),
+      getAll("/v1/manifests", "manifests", { org }),
       get("/v1/runs", { org, limit: 5 }),
     ]);
     const { Run, State, Ops, Started } = runColumns;

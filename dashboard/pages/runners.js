@@ -1,5 +1,5 @@
 // Manifests, builds and runners, and revoking them.
-import { get, holds, post } from "../lib/api.js";
+import { get, getAll, holds, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, hash } from "../lib/format.js";
 import {
@@ -46,7 +46,7 @@ function revoker(kind, member, reload) {
 const Agent = (row) => `${row.org}/${row.specialist}`;
 
 async function manifests(org, reload) {
-  const rows = (await get("/v1/manifests", { org })).manifests;
+  const rows = await getAll("/v1/manifests", "manifests", { org });
   rows.sort((left, right) => left.expiresAt.localeCompare(right.expiresAt));
   const columns = {
     Agent,

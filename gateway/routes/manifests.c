@@ -3,13 +3,14 @@
 #include "gateway/auth/publications.h"
 #include "gateway/auth/revocation.h"
 #include "gateway/credentials.h"
+#include "gateway/paging.h"
 #include "policy/lifecycle.h"
 #include "store/events.h"
 #include "store/revocations.h"
 
 static Result describe(Request *request, ManifestFilter filter, Json **description) {
     Json *found = json_new_array(request->arena);
-    TRY(manifests_list(request->db, request->org, &filter, found));
+    TRY(manifests_list(request->db, request->org, &filter, ONE_ROW, found));
     *description = json_at(found, 0);
     return *description ? ok() : fail(REASON_NOT_FOUND, "this org has published no such manifest");
 }
@@ -124,21 +125,33 @@ static Result get_manifest(Request *request) {
     return reply_publication(request, 200, filter);
 }
 
+typedef struct {
+    PageQuery page;
+    ManifestFilter filter;
+} Listing;
+
 static const Field filter_fields[] = {
-    {TEXT_FIELD("specialist", ManifestFilter, specialist)},
-    {BOOL_FIELD("history", ManifestFilter, history), .help = "Older manifests too."},
+    {TEXT_FIELD("specialist", Listing, filter.specialist)},
+    {BOOL_FIELD("history", Listing, filter.history), .help = "Older manifests too."},
+    PAGE_FIELDS,
     {0},
 };
-static const Shape filter_shape = {sizeof(ManifestFilter), filter_fields};
-static const Field specialist_fields[] = {{TEXT_FIELD("specialist", ManifestFilter, specialist)}, {0}};
-static const Shape specialist_shape = {sizeof(ManifestFilter), specialist_fields};
+static const Shape filter_shape = {sizeof(Listing), filter_fields};
+static const Field build_filter_fields[] = {
+    {TEXT_FIELD("specialist", Listing, filter.specialist)},
+    {HASH_FIELD("runnerHash", Listing, filter.hash)},
+    PAGE_FIELDS,
+    {0},
+};
+static const Shape build_filter_shape = {sizeof(Listing), build_filter_fields};
+
+static Result manifests_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    const Listing *query = request->query;
+    return manifests_list(request->db, org, &query->filter, page, rows);
+}
 
 static Result list_manifests(Request *request) {
-    Json *reply = json_new_object(request->arena);
-    Json *manifests = json_set_array(reply, "manifests");
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(manifests_list(request->db, request->orgs.items[i], request->query, manifests));
-    return reply_json(request, 200, reply);
+    return reply_page_of_orgs(request, request->orgs, "manifests", manifests_in);
 }
 
 static Result list_specialists(Request *request) {
@@ -195,17 +208,17 @@ static Result register_build(Request *request) {
                                    .actor = caller_actor(&request->caller), .details = details});
     TRY(tx_commit(tx));
     Json *found = json_new_array(request->arena);
-    TRY(builds_list(request->db, request->org, NULL, build->hash, found));
+    TRY(builds_list(request->db, request->org, NULL, build->hash, ONE_ROW, found));
     return reply_json(request, created ? 201 : 200, json_at(found, 0));
 }
 
+static Result builds_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    const Listing *query = request->query;
+    return builds_list(request->db, org, query->filter.specialist, query->filter.hash, page, rows);
+}
+
 static Result list_builds(Request *request) {
-    const ManifestFilter *filter = request->query;
-    Json *reply = json_new_object(request->arena);
-    Json *builds = json_set_array(reply, "builds");
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(builds_list(request->db, request->orgs.items[i], filter->specialist, (Hash){0}, builds));
-    return reply_json(request, 200, reply);
+    return reply_page_of_orgs(request, request->orgs, "builds", builds_in);
 }
 
 const Route manifests_routes[] = {
@@ -224,6 +237,6 @@ const Route manifests_routes[] = {
     {PEOPLE_LISTENER, "POST", "/v1/builds", ALLOW_ADMIN, register_build,
      "Put a runner build on the allowlist.", .body = &build_shape},
     {PEOPLE_LISTENER, "GET", "/v1/builds", ALLOW_OPS | ALLOW_AUDITOR, list_builds, "List runner builds.",
-     .query = &specialist_shape, .scope = MANY_ORGS},
+     .query = &build_filter_shape, .scope = MANY_ORGS},
     {0},
 };

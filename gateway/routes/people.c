@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "gateway/auth/admission.h"
 #include "gateway/auth/tokens.h"
+#include "gateway/paging.h"
 
 static Result describe_caller(Request *request) {
     const Caller *caller = &request->caller;
@@ -118,24 +119,25 @@ static Result create_token(Request *request) {
 }
 
 typedef struct {
+    PageQuery page;
     const char *issued_by;
 } TokenFilter;
 
 static const Field filter_fields[] = {
     {TEXT_FIELD("issuedBy", TokenFilter, issued_by), .max = 128,
      .help = "Only those that descend from this token."},
+    PAGE_FIELDS,
     {0},
 };
 static const Shape filter_shape = {sizeof(TokenFilter), filter_fields};
 
-static Result list_tokens(Request *request) {
+static Result tokens_in(Request *request, const char *org, ListPage *page, Json *rows) {
     const TokenFilter *filter = request->query;
-    Json *reply = json_new_object(request->arena);
-    Json *tokens = json_set_array(reply, "tokens");
-    Texts orgs = request_orgs_and_system(request);
-    for (size_t i = 0; i < orgs.count; i++)
-        TRY(tokens_list(request->db, orgs.items[i], filter->issued_by, tokens));
-    return reply_json(request, 200, reply);
+    return tokens_list(request->db, org, filter->issued_by, page, rows);
+}
+
+static Result list_tokens(Request *request) {
+    return reply_page_of_orgs(request, request_orgs_and_system(request), "tokens", tokens_in);
 }
 
 const Route people_routes[] = {

@@ -2,6 +2,7 @@
 #include "gateway/ops/access.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
+#include "gateway/paging.h"
 #include "store/events.h"
 
 static const char *const outcome_names[] = {"", "happened", "did_not_happen", NULL};
@@ -61,31 +62,28 @@ static Result resolve(Request *request) {
     return reply_json(request, 200, resolving.shown);
 }
 
-typedef struct {
-    const char *cursor;
-    int64_t limit;
-} Listing;
-
-static const Field listing_fields[] = {{TEXT_FIELD("cursor", Listing, cursor)}, LIMIT_FIELD(Listing), {0}};
-static const Shape listing_shape = {sizeof(Listing), listing_fields};
-
 static Result list(Request *request) {
-    const Listing *query = request->query;
-    int64_t offset;
+    const PageQuery *query = request->query;
+    Arena *arena = request->arena;
+    OpRecord after = {.run_id = "", .id = ""};
+    if (query->cursor)
+        TRY(cursor_split(arena, query->cursor, &after.run_id, &after.ended_at, &after.id));
     OpRecords ops;
-    TRY(cursor_number(query->cursor, &offset));
-    TRY(ops_unresolved(request->db, request->arena, request->org, offset, query->limit + 1, &ops));
-    Json *rows = json_new_array(request->arena);
-    for (size_t i = 0; i < ops.count && i < (size_t)query->limit; i++)
-        json_append(rows, op_summary(request->arena, &ops.items[i]));
-    bool more = ops.count > (size_t)query->limit;
-    return reply_page(request, "ops", rows,
-                      more ? number_cursor(request->arena, offset + query->limit) : NULL);
+    TRY(ops_unresolved(request->db, arena, request->org, &after, query->limit + 1, &ops));
+    Json *rows = json_new_array(arena);
+    const char *cursor = NULL;
+    for (size_t i = 0; i < ops.count && i < (size_t)query->limit; i++) {
+        const OpRecord *op = &ops.items[i];
+        json_append(rows, op_summary(arena, op));
+        if (i + 1 == (size_t)query->limit && i + 1 < ops.count)
+            cursor = text_format(arena, "%s/%s/%s", op->run_id, number_cursor(arena, op->ended_at), op->id);
+    }
+    return reply_page(request, "ops", rows, cursor);
 }
 
 const Route resolutions_routes[] = {
     {PEOPLE_LISTENER, "GET", "/v1/unresolved-ops", ALLOW_READERS, list,
-     "List ops whose outcome nobody knows yet.", .query = &listing_shape},
+     "List ops whose outcome nobody knows yet.", .query = &page_query_shape},
     {PEOPLE_LISTENER, "POST", "/v1/runs/{run}/ops/{op}/resolve", ALLOW_OPS | ALLOW_EXPERT, resolve,
      "Record how an outcome_unknown really ended.", .body = &resolution_shape},
     {0},

@@ -1,7 +1,7 @@
 /* An org's retention periods, its legal holds, and erasing a run or an op now. */
 #include "store/retention.h"
 #include "base/clock.h"
-#include "gateway/ops/access.h"
+#include "gateway/paging.h"
 #include "store/events.h"
 
 #define PERIOD_MAX_MS (36500 * DAY_MS)
@@ -64,7 +64,7 @@ static Result place_hold(Request *request) {
     record_hold(request, tx, "admin.hold.placed", id, order->run_id);
     TRY(tx_commit(tx));
     Json *found = json_new_array(request->arena);
-    TRY(holds_list(request->db, request->org, id, found));
+    TRY(holds_list(request->db, request->org, id, ONE_ROW, found));
     return json_count(found) ? reply_json(request, 201, json_at(found, 0)) : ok();
 }
 
@@ -76,11 +76,12 @@ static Result release_hold(Request *request) {
     return tx_commit(tx);
 }
 
+static Result holds_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    return holds_list(request->db, org, NULL, page, rows);
+}
+
 static Result list_holds(Request *request) {
-    Json *holds = json_new_array(request->arena);
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(holds_list(request->db, request->orgs.items[i], NULL, holds));
-    return reply_page(request, "holds", holds, NULL);
+    return reply_page_of_orgs(request, request->orgs, "holds", holds_in);
 }
 
 static const Field erasure_fields[] = {
@@ -116,7 +117,7 @@ const Route retention_routes[] = {
     {PEOPLE_LISTENER, "PUT", "/v1/retention", ALLOW_ADMIN, put_retention, "Set both retention periods.",
      .body = &retention_shape},
     {PEOPLE_LISTENER, "GET", "/v1/holds", ALLOW_OPS | ALLOW_AUDITOR, list_holds,
-     "List the legal holds in force.", .scope = MANY_ORGS},
+     "List the legal holds in force.", .query = &page_query_shape, .scope = MANY_ORGS},
     {PEOPLE_LISTENER, "POST", "/v1/holds", ALLOW_ADMIN, place_hold,
      "Keep a run, or the whole org, from erasure.", .body = &hold_shape},
     {PEOPLE_LISTENER, "DELETE", "/v1/holds/{hold}", ALLOW_ADMIN, release_hold, "Release a legal hold."},

@@ -3,6 +3,7 @@
 #include "gateway/auth/admission.h"
 #include "gateway/auth/revocation.h"
 #include "gateway/credentials.h"
+#include "gateway/paging.h"
 #include "store/events.h"
 #include "store/hints.h"
 
@@ -112,25 +113,24 @@ static Result revoke_subject(Request *request) {
         hint_on_commit(tx, REVOCATIONS_TOPIC);
     TRY(tx_commit(tx));
     Json *found = json_new_array(request->arena);
-    TRY(revocations_list(request->db, request->org, revocation.kind, revocation.subject, found));
+    TRY(revocations_list(request->db, request->org, revocation.kind, revocation.subject, ONE_ROW, found));
     if (issued.count > 0)
         json_set(json_at(found, 0), "alsoRevoked", json_new_texts(request->arena, issued));
     return reply_json(request, created ? 201 : 200, json_at(found, 0));
 }
 
+static Result revocations_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    return revocations_list(request->db, org, NULL, NULL, page, rows);
+}
+
 static Result list_revocations(Request *request) {
-    Json *reply = json_new_object(request->arena);
-    Json *revocations = json_set_array(reply, "revocations");
-    Texts orgs = request_orgs_and_system(request);
-    for (size_t i = 0; i < orgs.count; i++)
-        TRY(revocations_list(request->db, orgs.items[i], NULL, NULL, revocations));
-    return reply_json(request, 200, reply);
+    return reply_page_of_orgs(request, request_orgs_and_system(request), "revocations", revocations_in);
 }
 
 const Route revocations_routes[] = {
     {PEOPLE_LISTENER, "POST", "/v1/revocations", ALLOW_OPS, revoke_subject,
      "Revoke a key, manifest, build, certificate or token, at once and for ever.", .body = &order_shape},
     {PEOPLE_LISTENER, "GET", "/v1/revocations", ALLOW_OPS | ALLOW_AUDITOR, list_revocations,
-     "List revocations.", .scope = MANY_ORGS},
+     "List revocations.", .query = &page_query_shape, .scope = MANY_ORGS},
     {0},
 };

@@ -1,0 +1,7 @@
+-- The orders in which lists are paged.
+
+CREATE INDEX tokens_in_order ON tokens (org, created_at, id);
+CREATE INDEX revocations_in_order ON revocations (org, revoked_at, kind, subject);
+CREATE INDEX legal_holds_in_order ON legal_holds (org, placed_at, id);
+CREATE INDEX builds_in_order ON builds (org, created_at);
+CREATE INDEX manifests_in_order ON manifests (org, specialist, published_at DESC);
