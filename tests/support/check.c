@@ -124,6 +124,24 @@ int64_t int_at(const Json *root, const char *pointer) {
     return number;
 }
 
+Json *set_members(Json *object, const Json *changes) {
+    for (size_t i = 0; i < json_count(changes); i++)
+        json_set(object, changes->items[i].key.data, changes->items[i].value);
+    return object;
+}
+
+const char *with_each_replaced(const char *text, const char *part, const char *by) {
+    const char *done = "";
+    for (const char *found; (found = strstr(text, part)); text = found + strlen(part))
+        done = format("%s%.*s%s", done, (int)(found - text), text, by);
+    return format("%s%s", done, text);
+}
+
+const char *as_windows_saves(const char *text) {
+    const char *trimmed = text_from(test_arena(), bytes_trim(bytes_of(text)));
+    return format("\xef\xbb\xbf%s", with_each_replaced(trimmed, "\n", "\r\n"));
+}
+
 bool mentions(const char *text, const char *part) {
     return text && strstr(text, part);
 }

@@ -31,6 +31,12 @@ const char *quoted(const char *format, ...) PRINTF(1);      /* only the replacin
 const char *shown(const Json *value);                       /* compact */
 const char *text_at(const Json *root, const char *pointer); /* fails the test unless it is a string */
 int64_t int_at(const Json *root, const char *pointer);
+/* Sets each member of `changes` in the object, and returns the object. */
+Json *set_members(Json *object, const Json *changes);
+
+const char *with_each_replaced(const char *text, const char *part, const char *by);
+/* With a byte-order mark, CRLF, and no final newline. */
+const char *as_windows_saves(const char *text);
 
 #define assert_ok(expression) \
     do { \
@@ -62,7 +68,7 @@ int64_t int_at(const Json *root, const char *pointer);
         cr_assert(json_matches(actual, pattern), "wanted %s\nin %.4000s", shown(pattern), shown(actual)); \
     } while (0)
 
-/* Tests the condition every 20 ms, for up to three minutes. */
+/* Tests the condition again and again, for up to three minutes. */
 #define assert_eventually(condition) \
     do { \
         int64_t first_try = monotonic_ms(); \

@@ -22,13 +22,21 @@ Ran run_program(Texts argv, Texts environment, const char *input);
                   ended.exit_code, code, ended.out, ended.err); \
     } while (0)
 
+/* The capgate command exited 1, and named this reason. */
+#define assert_command_fails(ran, reason) \
+    do { \
+        Ran refusal = (ran); \
+        assert_exit(refusal, 1); \
+        assert_mentions(refusal.err, "(" reason ")"); \
+    } while (0)
+
 /* A running program. It gets SIGTERM when the test ends. */
 typedef struct Background Background;
 
 Background *background_start(Texts argv, Texts environment);
 pid_t background_pid(const Background *background);
 void background_send(Background *background, const char *line); /* adds the newline */
-/* The next line of its stdout; fails the test after three minutes, or at the end of the output. */
+/* The next line of its stdout; fails the test after 15 minutes, or at the end of the output. */
 const char *background_line(Background *background);
 Json *background_json(Background *background);
 const char *background_errors(Background *background); /* its stderr so far */

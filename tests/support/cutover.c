@@ -1,9 +1,9 @@
 #include "tests/support/cutover.h"
 
 #include "certs/authority.h"
-#include "net/client.h"
 #include "net/server.h"
 #include "sandbox/readiness/attestation.h"
+#include "tests/support/visitor.h"
 
 #include <fcntl.h>
 
@@ -56,13 +56,10 @@ static void start_github(Cutover *cutover) {
                                               "','status':'completed','conclusion':%s,'app':null}",
                                               i + 1, i < 150 ? "other" : required_checks[i - 150],
                                               i < 150 ? "\"failure\"" : "\"success\""));
-    Credential root, own;
-    Authority *authority = NULL;
-    assert_ok(authority_generate(arena, "test", wall_ms(), DAY_MS, &root));
-    assert_ok(authority_open(arena, &root, &authority));
-    CertificateOrder order = {{PEER_GATEWAY, "github"}, TEXTS("127.0.0.1"), wall_ms(), DAY_MS};
-    assert_ok(authority_issue_credential(authority, arena, &order, &own));
-    write_file(cutover->folder, "github.pem", root.chain.data);
+    Bytes root;
+    Credential own = credential_of_new_authority("github authority", (PeerIdentity){PEER_GATEWAY, "github"},
+                                                 TEXTS("127.0.0.1"), &root);
+    write_file(cutover->folder, "github.pem", root.data);
     write_file(cutover->folder, "github.token", TOKEN "\n");
     HttpServer **server = NEW(arena, HttpServer *);
     HttpServerOptions options = {
@@ -150,14 +147,6 @@ Stack *cutover_start_production(const Cutover *cutover) {
 }
 
 Json *stack_readiness(const Stack *stack) {
-    HttpClient *client = http_client_new(
-        test_loop(), (TlsFiles){.authorities = bytes_of(read_file(text_at(stack->context, "/caFile")))});
-    HttpCall call = {.url = format("%s/readyz", text_at(stack->context, "/apiUrl")), .reach = REACH_ANY};
-    HttpReply reply;
-    Json *report = NULL;
-    assert_ok(http_send(client, test_arena(), &call, &reply));
-    http_client_free(client);
-    assert_ok(json_parse(test_arena(), reply.body, &report));
-    cr_assert_eq(reply.status, json_truth(json_get(report, "ready")) ? 200 : 503);
-    return report;
+    Answer answer = visit_get(visitor_person(stack, NULL), "/readyz");
+    return answer_with(answer, json_truth(json_get(answer.json, "ready")) ? 200 : 503);
 }

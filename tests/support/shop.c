@@ -22,16 +22,14 @@ Shop *shop_enter(Stack *stack, const char *manifest, const char *policy) {
     skip_unless(installed, "chromium");
     const Json *ports = json("%s", read_file(format("%s/ports", site_once("shop", start_site))));
     Shop *shop = NEW(test_arena(), Shop);
-    *shop = (Shop){.stack = stack ? stack : stack_org(NULL, NULL),
+    *shop = (Shop){.stack = stack ? stack : stack_empty_org(),
                    .site = format("http://localhost:%d", (int)int_at(ports, "/0")),
                    .second = format("http://127.0.0.1:%d", (int)int_at(ports, "/1")),
                    .outside = format("localhost:%d", (int)int_at(ports, "/2"))};
     Json *whole = json("{'allowedOps':['browser_step','artifact_write','artifact_read'],"
                        "'allowedDomains':['%s','%s'],'allowedAddressRanges':['127.0.0.1/32']}",
                        shop->site + strlen("http://"), shop->second + strlen("http://"));
-    const Json *changes = json("%s", manifest ? manifest : "{}");
-    for (size_t i = 0; i < changes->count; i++)
-        json_set(whole, changes->items[i].key.data, changes->items[i].value);
+    set_members(whole, json("%s", manifest ? manifest : "{}"));
     stack_apply(shop->stack, shown(whole), policy);
     shop->agent = agent_start(shop->stack);
     return shop;

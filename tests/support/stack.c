@@ -53,15 +53,28 @@ static void start_shared(const char *folder) {
     cr_assert(dev.pid != 0, "capgate dev ended: %s", read_file(log));
 }
 
-Stack *stack_org(const char *manifest, const char *policy) {
+Stack *stack_empty_org(void) {
     Stack *stack = NEW(test_arena(), Stack);
     const char *id = new_id(test_arena(), "org");
     *stack = (Stack){format("%s/state", site_once("stack", start_shared)),
                      format("org-%s", id + strlen(id) - 10), scratch_folder()};
     stack_read_context(stack);
     assert_exit(capgate(stack, "org", "create", stack->org), 0);
+    return stack;
+}
+
+Stack *stack_org(const char *manifest, const char *policy) {
+    Stack *stack = stack_empty_org();
     stack_apply(stack, manifest, policy);
     return stack;
+}
+
+Stack *stack_add_org(const Stack *stack, const char *org) {
+    Stack *added = NEW(test_arena(), Stack);
+    *added = (Stack){stack->directory, org, scratch_folder(), stack->context};
+    assert_exit(capgate(stack, "org", "create", org), 0);
+    stack_apply(added, NULL, NULL);
+    return added;
 }
 
 Stack *stack_private(Texts flags) {
@@ -71,10 +84,14 @@ Stack *stack_private(Texts flags) {
     return stack;
 }
 
+void dev_await_ready(Background *dev) {
+    while (!text_starts_with(background_line(dev), "ready"))
+        continue;
+}
+
 void stack_start(Stack *stack, Texts flags) {
     stack->dev = stack_background(stack, texts_then(TEXTS("dev"), flags));
-    while (!text_starts_with(background_line(stack->dev), "ready"))
-        continue;
+    dev_await_ready(stack->dev);
     stack_read_context(stack);
 }
 
@@ -99,6 +116,12 @@ Stack *stack_second_gateway(const Stack *stack, Texts flags) {
     return second;
 }
 
+const char *stack_drain_worker(const Stack *stack) {
+    const char *name = text_at(capgate(stack, "worker").lines, "/0/name");
+    assert_exit(capgate(stack, "worker", "drain", name), 0);
+    return name;
+}
+
 pid_t stack_pid(const Stack *stack, const char *daemon) {
     pid_t pid = (pid_t)strtol(read_file(format("%s/pids/%s", stack->directory, daemon)), NULL, 10);
     cr_assert(pid > 1, "no pid of the %s", daemon);
@@ -115,9 +138,7 @@ void stack_apply(Stack *stack, const char *manifest, const char *policy) {
                        "'allowedExecutables':['/usr/bin/python3','/usr/bin/true','/usr/bin/cat'],"
                        "'sandboxModes':['workspace-write'],'networkPolicy':'off',"
                        "'maxRuntimeMs':3600000,'maxOutputBytes':1048576}");
-    const Json *changes = json("%s", manifest ? manifest : "{}");
-    for (size_t i = 0; i < changes->count; i++)
-        json_set(whole, changes->items[i].key.data, changes->items[i].value);
+    set_members(whole, json("%s", manifest ? manifest : "{}"));
     write_file(stack->config, "manifest.json", json_pretty(test_arena(), whole).data);
     const char *everything =
         "{'rules':[{'id':'all','effect':'allow','when':{'op':['artifact_read','artifact_write',"

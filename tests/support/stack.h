@@ -14,6 +14,10 @@ typedef struct {
 
 /* A new org on the shared stack, with this manifest and policy applied; see stack_apply(). */
 Stack *stack_org(const char *manifest, const char *policy);
+/* The same with nothing applied, for a test whose first step is to apply something of its own. */
+Stack *stack_empty_org(void);
+/* One more org on this stack, with the usual manifest and policy. */
+Stack *stack_add_org(const Stack *stack, const char *org);
 /* A stack for this test alone, with org `demo`: for tests that kill, restart or reconfigure a daemon.
  * `flags` go to `capgate dev`. */
 Stack *stack_private(Texts flags);
@@ -24,7 +28,11 @@ void stack_start(Stack *stack, Texts flags);
 /* Starts one more gateway beside the stack's, with these flags of its own, and returns a stack that talks to
  * it. */
 Stack *stack_second_gateway(const Stack *stack, Texts flags);
+/* Reads the output of a `capgate dev` command until it says that it is ready. */
+void dev_await_ready(Background *dev);
 void stack_read_context(Stack *stack);
+/* The worker of `capgate dev` takes no more ops. Returns its name. */
+const char *stack_drain_worker(const Stack *stack);
 /* `daemon` is "gateway", "worker", "supervisor" or "postgres". */
 pid_t stack_pid(const Stack *stack, const char *daemon);
 void stack_signal(const Stack *stack, const char *daemon, int signal);
@@ -39,6 +47,9 @@ Ran stack_command(const Stack *stack, const char *input, Texts arguments);
 Background *stack_background(const Stack *stack, Texts arguments);
 #define capgate(stack, ...) stack_command(stack, NULL, TEXTS(__VA_ARGS__))
 #define capgate_with_input(stack, input, ...) stack_command(stack, input, TEXTS(__VA_ARGS__))
+
+#define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']}}"
+#define LIST_OP "{'op':'artifact_list','args':{}}"
 
 /* One `capgate run` of these ops (with ' for "); the array of its results. */
 Json *stack_run(const Stack *stack, Texts ops);

@@ -61,11 +61,9 @@ Json *profile_at(const char *name, const char *url, const char *more) {
 }
 
 Json *shipped_tool(const char *name, const char *from, const char *to) {
-    const char *rest = read_file(source_path(format("examples/tools/%s.json", name))), *text = "";
-    for (const char *found; (found = strstr(rest, from)); rest = found + strlen(from))
-        text = format("%s%.*s%s", text, (int)(found - rest), rest, to);
+    const char *text = read_file(source_path(format("examples/tools/%s.json", name)));
     Json *tool;
-    assert_ok(json_parse(test_arena(), bytes_of(format("%s%s", text, rest)), &tool));
+    assert_ok(json_parse(test_arena(), bytes_of(with_each_replaced(text, from, to)), &tool));
     json_set_bool(tool, "allowPrivateAddress", true);
     return tool;
 }

@@ -121,3 +121,14 @@ void assert_refused(Answer answer, const char *reason, const char *part) {
                   answer.status == reason_status(reason_from_name(reason)),
               "wanted %s with \"%s\", got HTTP %d: %.2000s", reason, part, answer.status, answer.text);
 }
+
+Credential credential_of_new_authority(const char *name, PeerIdentity identity, Texts hosts, Bytes *root) {
+    Credential own, issued;
+    Authority *authority = NULL;
+    assert_ok(authority_generate(test_arena(), name, wall_ms(), DAY_MS, &own));
+    assert_ok(authority_open(test_arena(), &own, &authority));
+    CertificateOrder order = {identity, hosts, wall_ms(), DAY_MS};
+    assert_ok(authority_issue_credential(authority, test_arena(), &order, &issued));
+    *root = own.chain;
+    return issued;
+}

@@ -46,3 +46,6 @@ Json *registration_of(const Visitor *runner);
 /* The reply's JSON, if it has this status. */
 Json *answer_with(Answer answer, int status);
 void assert_refused(Answer answer, const char *reason, const char *part);
+
+/* A credential for a day from an authority made for it alone, whose certificate comes in *root. */
+Credential credential_of_new_authority(const char *name, PeerIdentity identity, Texts hosts, Bytes *root);

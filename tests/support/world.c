@@ -113,16 +113,14 @@ void world_apply(Stack *stack, const char *manifest, const char *policy) {
                        "'allowedAddressRanges':['10.77.0.0/24'],"
                        "'env':{'TEST_AUTHORITY':%s,'SDK_BASE_URL':'${CAPGATE_URL}/profiles/api'}}",
                        authority);
-    const Json *changes = json("%s", manifest ? manifest : "{}");
-    for (size_t i = 0; i < changes->count; i++)
-        json_set(whole, changes->items[i].key.data, changes->items[i].value);
+    set_members(whole, json("%s", manifest ? manifest : "{}"));
     stack_apply(stack, shown(whole), policy);
     assert_exit(capgate_with_input(stack, WORLD_SECRET, "secret", "set", "world"), 0);
 }
 
 Stack *world_org(const char *policy) {
     world_enter();
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     world_apply(stack, NULL, policy);
     return stack;
 }

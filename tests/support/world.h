@@ -1,8 +1,8 @@
 /* A small network for tests of links, cut off from the machine's own. The test, and the stack that it starts,
  * move to a network namespace whose only neighbour is another with tests/mocks/hosts.py in it:
  *
- *   allowed.test 10.77.0.2    neighbour.test 10.77.0.3    private.test 10.78.0.2    the stack's
- * host 10.77.0.1
+ *   allowed.test 10.77.0.2    neighbour.test 10.77.0.3    private.test 10.78.0.2
+ *   the stack's host 10.77.0.1
  *
  * A test program that uses it must do so before it starts any stack. */
 #pragma once

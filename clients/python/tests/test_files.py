@@ -107,7 +107,7 @@ def test_a_stream_that_outlives_its_run_does_not_pass_for_whole(org):
 
 def test_op_lines_cannot_ask_for_a_transfer(org, tmp_path):
     with capgate.Run() as run:
-        assert run.submit({"action": "upload", "path": "input/x"})["status"] == "denied"
+        assert run.submit({"action": "upload", "path": "input/x"})["reason"] == "invalid_request"
         assert run.submit({"op": "upload", "args": {"path": "input/x"}})["reason"] == "unknown_op"
     refused = subprocess.run(["capgate", "run", "--transfer-fd", "1"], capture_output=True, text=True)
     assert refused.returncode == 2 and "--transfer-fd 1" in refused.stderr

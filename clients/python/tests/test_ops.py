@@ -57,7 +57,7 @@ def test_what_is_not_ok_raises_with_its_reason_and_the_run_goes_on(org):
                 attempt()
             assert pickle.loads(pickle.dumps(raised.value)).reason == reason
             assert raised.value.message and raised.value.op_id
-        assert run.submit({"op": "shell"})["status"] == "denied"
+        assert run.submit({"op": "shell"})["reason"] == "raw_shell_unsupported"
         assert run.artifact_list() == []
 
 

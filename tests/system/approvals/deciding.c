@@ -4,7 +4,7 @@ static Stack *stack;
 static Receiver *vendor;
 
 static Agent *start(const char *manifest, const char *rules) {
-    stack = stack_org(NULL, NULL);
+    stack = stack_empty_org();
     vendor = receiver_start();
     apply_with_tools(stack, vendor, manifest, rules);
     return agent_start(stack);
@@ -297,6 +297,7 @@ Test(inbox, a_terminal_review_shows_control_characters_harmlessly) {
     ask_approval(agent, "skipped", refund_op(2));
     ask_approval(agent, "plain", refund_op(3));
     const char *table = capgate(stack, "approvals", "list", "--table").out;
+    assert_mentions(table, "crm_refund");
     Ran review =
         capgate_with_input(stack, "approve all of it\nnonsense\ns\nd Too much.\n", "approvals", "review");
     assert_exit(review, 0);

@@ -91,8 +91,7 @@ Test(lifetime, a_full_disk_is_named_and_a_session_lost_with_its_worker_is_record
     cr_assert_eq(unlink(filler), 0);
     assert_json(shop_step(shop, "'action':'read'"), "{'status':'ok','result':{'title':'Shop'}}");
 
-    cr_assert_eq(kill((pid_t)strtol(read_file(format("%s/pids/worker", stack.directory)), NULL, 10), SIGKILL),
-                 0);
+    stack_signal(&stack, "worker", SIGKILL);
     assert_json(stack_await_event(&stack, "{'type':'browser.closed','cause':'worker_lost'}"),
                 "{'sessionId':'default','runId':'%s','reason':'worker_lost'}", shop->agent->run);
     cr_assert_str_eq(stack_sql(&stack, "select count(*) from events where type = 'browser.closed'"), "2");

@@ -61,7 +61,7 @@ Test(writes, scripts_and_workers_are_held_too) {
     Person *expert = person_new(shop->stack, "ana", TEXTS("expert"));
     Json *line = shop_visit(shop, "/eager");
     assert_json(approval_of(expert, line), "{'call':{'method':'POST','body':'eager'}}");
-    assert_json(decide(shop, expert, line, "deny", "{}"), "{'status':'denied'}");
+    assert_json(decide(shop, expert, line, "deny", "{}"), "{'status':'denied','reason':'approval_denied'}");
     assert_json(shop_visit(shop, "/order"), OK);
     assert_json(shop_step(shop, "'action':'click','selector':'#quiet'"), OK);
     assert_json(shop_step(shop, "'action':'wait','text':'no socket'"), OK);
@@ -70,7 +70,7 @@ Test(writes, scripts_and_workers_are_held_too) {
     if (json_matches(line, json(OK))) /* a worker starts in its own time */
         line = shop_step(shop, "'action':'wait','selector':'#never'");
     assert_json(approval_of(expert, line), "{'call':{'method':'PUT','body':'worker'}}");
-    assert_json(decide(shop, expert, line, "deny", "{}"), "{'status':'denied'}");
+    assert_json(decide(shop, expert, line, "deny", "{}"), "{'status':'denied','reason':'approval_denied'}");
     cr_assert_eq(writes_seen(shop), 0);
     cr_assert_not(find_match(shop_seen(shop), "{'path':'/socket'}"));
 

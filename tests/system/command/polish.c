@@ -58,7 +58,7 @@ Test(polish, only_a_terminal_gets_colour) {
 }
 
 static const char *completed(const char *shell, const char *script) {
-    skip_unless(access(shell, X_OK) == 0, "the shell is not installed");
+    skip_unless(access(shell, X_OK) == 0, shell);
     Ran ran =
         run_program(TEXTS(shell, "-c", script), TEXTS(format("PATH=%s:/usr/bin", build_path("cmd"))), NULL);
     assert_exit(ran, 0);
@@ -94,7 +94,7 @@ Test(polish, zsh_completes) {
 }
 
 Test(polish, each_command_has_a_man_page_that_renders_cleanly) {
-    skip_unless(access("/usr/bin/groff", X_OK) == 0, "groff is not installed");
+    skip_unless(access("/usr/bin/groff", X_OK) == 0, "groff");
     const char *folder = scratch_folder();
     assert_exit(run(CAPGATE, "man", folder), 0);
     for (size_t i = 0; i <= command_count; i++) {

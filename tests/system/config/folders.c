@@ -2,7 +2,6 @@
 
 #include <signal.h>
 
-#define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']}}"
 #define TOOL \
     "{'name':'ledger','description':'Read żółw.','effect':'read','input':{'type':'object'},\n" \
     "'request':{'method':'GET','url':'https://books.example/{vars.realm}/entries'}}"

@@ -9,7 +9,7 @@ Test(saved, the_gateways_address_may_end_in_a_slash) {
     json_set_text(context, "apiUrl", format("%s/", url));
     write_file(copy.directory, "context.json", shown(context));
     assert_exit(capgate(&copy, "ledger", "verify"), 0);
-    cr_assert(!mentions(capgate(&copy, "inspector").out, format("%s//", url)));
+    assert_mentions(capgate(&copy, "inspector").out, format("%s/#", url));
     assert_json(background_json(stack_background(&copy, TEXTS("events", "--follow"))), "{'position':1}");
 }
 

@@ -1,7 +1,7 @@
 #include "net/client.h"
 #include "tests/support/stack.h"
 
-#define LIST_OP "{'op':'artifact_list','args':{'path':'output/'}}"
+#define LIST_OUTPUT_OP "{'op':'artifact_list','args':{'path':'output/'}}"
 #define REFUSED_OP "{'op':'artifact_read','args':{'path':'/etc/passwd'}}"
 
 static HttpStream *open_path(const Stack *stack, const char *token, const char *path, const char *last_seen,
@@ -60,7 +60,7 @@ Test(events, a_filter_that_can_match_nothing_is_wrong_usage) {
 Test(events, are_filtered_and_paged_by_position) {
     Stack *stack = stack_org(NULL, NULL);
     add_filler(stack, 2100);
-    const char *run_id = text_at(run_ops(stack, LIST_OP, REFUSED_OP), "/0/runId");
+    const char *run_id = text_at(run_ops(stack, LIST_OUTPUT_OP, REFUSED_OP), "/0/runId");
     Json *all = capgate(stack, "events").lines;
     int64_t head = (int64_t)json_count(all);
     for (int64_t i = 0; i < head; i++)
@@ -88,9 +88,9 @@ Test(events, are_filtered_and_paged_by_position) {
 
 Test(events, export_as_csv_keeps_an_agents_text_as_text) {
     Stack *stack = stack_org(NULL, NULL);
-    assert_exit(
-        capgate_with_input(stack, quoted(LIST_OP "\n"), "run", "--on-behalf-of", "=HYPERLINK(\"x\",\"ż\")"),
-        0);
+    assert_exit(capgate_with_input(stack, quoted(LIST_OUTPUT_OP "\n"), "run", "--on-behalf-of",
+                                   "=HYPERLINK(\"x\",\"ż\")"),
+                0);
     Ran export = capgate(stack, "events", "--csv", "--type", "capability.granted");
     const char *reader =
         "import csv, json, sys\nfor row in csv.DictReader(sys.stdin): print(json.dumps(row))";

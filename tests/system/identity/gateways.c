@@ -106,14 +106,6 @@ static void openssl(const char *folder, const char *arguments) {
     assert_exit(run("/bin/sh", "-c", format("cd '%s' && openssl %s", folder, arguments)), 0);
 }
 
-/* As a Windows editor saves it, with no final newline. */
-static const char *with_crlf(const char *text) {
-    Texts lines = {0};
-    for (Bytes rest = bytes_trim(bytes_of(text)), line; bytes_split(&rest, '\n', &line);)
-        PUSH(test_arena(), &lines, text_from(test_arena(), line));
-    return format("\xef\xbb\xbf%s", texts_join(test_arena(), lines, "\r\n"));
-}
-
 /* An RSA root, and an intermediate that the gateway signs with; only the root is trusted. */
 static void make_corporate_authority(const Stack *stack, const char *folder) {
     openssl(folder,
@@ -125,10 +117,10 @@ static void make_corporate_authority(const Stack *stack, const char *folder) {
         "-addext basicConstraints=critical,CA:true,pathlen:0 -addext keyUsage=keyCertSign");
     const char *root = read_file(format("%s/root.pem", folder));
     const char *own = read_file(text_at(stack->context, "/caFile"));
-    write_file(folder, "trusted.pem", with_crlf(format("%s%s", root, own)));
-    write_file(folder, "issuing.key", with_crlf(read_file(format("%s/issuing.key", folder))));
+    write_file(folder, "trusted.pem", as_windows_saves(format("%s%s", root, own)));
+    write_file(folder, "issuing.key", as_windows_saves(read_file(format("%s/issuing.key", folder))));
     write_file(folder, "issuing.pem",
-               with_crlf(format("%s%s", read_file(format("%s/issuing.pem", folder)), root)));
+               as_windows_saves(format("%s%s", read_file(format("%s/issuing.pem", folder)), root)));
 }
 
 static Credential issued_at(const char *folder, const Visitor *like, int64_t now) {
@@ -148,7 +140,7 @@ static void rotate_the_manifest_key(const Stack *there, const char *folder, Busy
     const char *key = format("%s/new.key", folder), *old = format("%s/keys/old.pub", folder);
     assert_exit(capgate(there, "keygen", key), 0);
     assert_mentions(capgate(there, "manifest", "renew", "--key", key, "--trust", old).err, "trusted");
-    write_file(folder, "keys/new.pub", with_crlf(read_file(format("%s.pub", key))));
+    write_file(folder, "keys/new.pub", as_windows_saves(read_file(format("%s.pub", key))));
     Visitor *admin = visitor_admin(there);
     assert_eventually(json_count(json_get(visit_get(admin, "/v1/keys").json, "keys")) == 2);
     assert_exit(capgate(there, "manifest", "renew", "--key", key, "--trust", old), 0);
@@ -172,7 +164,8 @@ Test(credentials, may_be_an_operators_own_and_change_without_a_restart) {
                                                     format("--client-authorities=%s/trusted.pem", folder),
                                                     format("--manifest-key=%s/keys", folder)));
     Busy busy = busy_runner(there);
-    cr_assert_neq(visit_get(visitor_machine(here, busy.runner->credential), "/v1/manifest").status, 200);
+    assert_refused(visit_get(visitor_machine(here, busy.runner->credential), "/v1/manifest"),
+                   "certificate_invalid", "");
     answer_with(visit_get(visitor_machine(there, issued_at(folder, busy.runner, wall_ms() + 30 * SECOND_MS)),
                           "/v1/manifest"),
                 200);

@@ -17,8 +17,7 @@ static Json *resigned(const Json *original, SigningKey key, const Json *changes)
     Manifest manifest;
     assert_ok(shape_decode(arena, &envelope_shape, json_get(original, "manifest"), &envelope));
     assert_ok(json_parse(arena, envelope.payload, &document));
-    for (size_t i = 0; i < changes->count; i++)
-        json_set(document, changes->items[i].key.data, changes->items[i].value);
+    set_members(document, changes);
     assert_ok(manifest_finish(arena, document, &manifest));
     envelope = manifest_sign(arena, &key, &manifest);
     json_set(copy, "manifest", shape_encode(arena, &envelope_shape, &envelope));

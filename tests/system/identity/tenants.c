@@ -122,18 +122,12 @@ static Answer try_route(const Visitor *visitor, const Route *route, Handles hand
     return visit(visitor, route->method, path.data, has_body ? object_for(route->body, handles, real) : NULL);
 }
 
-static const char *replaced(const char *text, const char *part, const char *by) {
-    for (const char *at; (at = strstr(text, part));)
-        text = format("%.*s%s%s", (int)(at - text), text, by, at + strlen(part));
-    return text;
-}
-
 /* Asking for the victim's things must look just like asking for things that do not exist. */
 static void assert_indistinguishable(const Route *route, Answer real, Answer absent, Handles handles) {
     const char *seen = real.text;
     for (size_t i = 0; i < handles.count; i++)
         if (!mentions(absent.text, handles.items[i].real))
-            seen = replaced(seen, handles.items[i].real, handles.items[i].absent);
+            seen = with_each_replaced(seen, handles.items[i].real, handles.items[i].absent);
     cr_assert(real.status == absent.status && real.status && real.status < 500 &&
                   (real.status < 300 || text_equal(seen, absent.text)),
               "%s %s:\n%d %.500s\n%d %.500s", route->method, route->path, real.status, real.text,
@@ -220,15 +214,9 @@ Test(tenants, no_route_reads_changes_or_reveals_anything_of_another_orgs) {
 }
 
 static Credential foreign_certificate(const Visitor *like) {
-    Credential root, made;
-    Authority *authority = NULL;
     Certificate certificate;
     assert_ok(certificate_parse(test_arena(), like->credential.chain, &certificate));
-    assert_ok(authority_generate(test_arena(), "capgate dev", wall_ms(), DAY_MS, &root));
-    assert_ok(authority_open(test_arena(), &root, &authority));
-    assert_ok(authority_issue_credential(
-        authority, test_arena(), &(CertificateOrder){certificate.identity, {0}, wall_ms(), DAY_MS}, &made));
-    return made;
+    return credential_of_new_authority("capgate dev", certificate.identity, (Texts){0}, &(Bytes){0});
 }
 
 Test(tenants, every_route_turns_away_strangers_and_roles_that_it_does_not_name) {
@@ -295,9 +283,9 @@ Test(tenants, nor_does_sql_as_the_gateways_role) {
     Stack *victim = stack_org(NULL, asking_policy);
     furnish(victim);
     assert_exit(capgate(victim, "ledger", "checkpoint"), 0);
-    const char *walk = replaced(table_walk, "VICTIM", victim->org);
-    stack_sql(victim, replaced(walk, "CALLER", "demo"));
-    stack_sql(victim, replaced(walk, "CALLER", ""));
+    const char *walk = with_each_replaced(table_walk, "VICTIM", victim->org);
+    stack_sql(victim, with_each_replaced(walk, "CALLER", "demo"));
+    stack_sql(victim, with_each_replaced(walk, "CALLER", ""));
 
     /* A table without an org holds no tenant's data; one that is added must be thought about, and listed. */
     cr_assert_str_eq(

@@ -4,22 +4,11 @@
 
 #include <signal.h>
 
-#define LIST_OP "{'op':'artifact_list','args':{}}"
-
 static const char *const tables[] = {"events", "ledger_heads", "ledger_hashes", "checkpoints"};
 
 /* As one transaction, in which ORG stands for the condition that picks this org's rows. */
 static void tamper(const Stack *stack, const char *sql) {
-    AUTO_BUFFER Buffer script = buffer_new(MIB);
-    for (const char *at = sql; *at; at++) {
-        if (text_starts_with(at, "ORG")) {
-            buffer_printf(&script, "org = '%s'", stack->org);
-            at += 2;
-        } else {
-            buffer_append_byte(&script, *at);
-        }
-    }
-    stack_sql(stack, script.data);
+    stack_sql(stack, with_each_replaced(sql, "ORG", format("org = '%s'", stack->org)));
 }
 
 static void back_up(const Stack *stack) {

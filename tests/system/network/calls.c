@@ -95,7 +95,7 @@ Test(calls, one_that_waits_dies_with_its_parent) {
     agent_call(agent, "POST", "/ops/parent/cancel", NULL);
     assert_json(agent_await(agent, "parent"), "{'status':'cancelled'}");
     assert_eventually(json_count(json_get(agent_call(agent, "GET", "/ops?open=true", NULL), "ops")) == 0);
-    assert_exit(capgate(agent->stack, "approvals", "approve", approval), 1);
+    assert_command_fails(capgate(agent->stack, "approvals", "approve", approval), "approval_voided");
     cr_assert_eq(payments_made(agent->stack), 0);
 }
 
@@ -139,8 +139,7 @@ Test(links, work_for_an_ordinary_user) {
                                         "--pdeathsig=TERM", format("%s/capgate", folder), "dev", "--dir",
                                         stack->directory),
                                   TEXTS(format("HOME=%s", folder)));
-    while (!text_starts_with(background_line(stack->dev), "ready"))
-        continue;
+    dev_await_ready(stack->dev);
     stack_read_context(stack);
     world_apply(stack, NULL, NULL);
     world_assert_contained(stack);

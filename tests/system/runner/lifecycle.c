@@ -4,7 +4,6 @@
 
 #include <signal.h>
 
-#define LIST_OP "{'op':'artifact_list','args':{}}"
 #define WRITE_OP "{'id':'write','op':'artifact_write','args':{'path':'output/a','content':'kept'}}"
 #define READ_OP "{'op':'artifact_read','args':{'path':'output/a'}}"
 

@@ -5,8 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LIST_OP "{'op':'artifact_list','args':{}}"
-
 Test(lines, local_refusals_reach_the_ledger_and_the_run_goes_on) {
     Stack *stack = stack_org(NULL, NULL);
     const char *cases[][3] = {

@@ -1,5 +1,6 @@
 #include "tests/system/runs/common.h"
 
+#include "tests/support/person.h"
 #include "tests/support/visitor.h"
 
 #include <stdlib.h>
@@ -38,17 +39,7 @@ void approve(const Stack *stack, const Json *line) {
 }
 
 Ran capgate_as(const Stack *stack, const char *role, Texts arguments) {
-    Ran made = capgate(stack, "token", "create", role, "--role", role, "--json");
-    assert_exit(made, 0);
-    const char *file = write_file(scratch_folder(), "token", text_at(made.lines, "/0/token"));
-    Texts argv = {0};
-    PUSH(test_arena(), &argv, build_path("cmd/capgate"));
-    for (size_t i = 0; i < arguments.count; i++)
-        PUSH(test_arena(), &argv, arguments.items[i]);
-    return run_program(argv,
-                       TEXTS(format("CAPGATE_DIR=%s", stack->directory), format("CAPGATE_ORG=%s", stack->org),
-                             format("CAPGATE_TOKEN_FILE=%s", file)),
-                       NULL);
+    return person_command(person_new(stack, role, TEXTS(role)), NULL, arguments);
 }
 
 int64_t gateway_metric(const Stack *stack, const char *name) {

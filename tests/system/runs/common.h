@@ -3,8 +3,6 @@
 
 #include "tests/support/agent.h"
 
-#define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']}}"
-#define LIST_OP "{'op':'artifact_list','args':{}}"
 #define ALLOW_WORK \
     "{'id':'work','effect':'allow','when':{'op':['artifact_read','artifact_write','artifact_list','exec_" \
     "argv']}}"

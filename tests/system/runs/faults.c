@@ -29,8 +29,9 @@ Test(faults, a_lost_attempt_is_dispatched_again_only_if_it_could_not_touch_the_o
     assert_exit(capgate(stack, "ops", "resolve", agent->run, "outside"), 2);
     assert_mentions(capgate(stack, "ops", "resolve", agent->run, "inside", "--happened").err,
                     "outcome_unknown");
-    assert_exit(capgate_as(stack, "auditor", TEXTS("ops", "resolve", agent->run, "outside", "--happened")),
-                1);
+    assert_command_fails(
+        capgate_as(stack, "auditor", TEXTS("ops", "resolve", agent->run, "outside", "--happened")),
+        "forbidden");
     assert_exit(capgate(stack, "ops", "resolve", agent->run, "outside", "--happened", "--comment", "Seen."),
                 0);
     assert_mentions(capgate(stack, "ops", "resolve", agent->run, "outside", "--did-not-happen").err,

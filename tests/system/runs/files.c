@@ -46,7 +46,7 @@ Test(files, a_reference_serves_only_its_own_run_and_may_span_many_chunks) {
     const char *out = format("%s/copy", scratch_folder());
     assert_exit(capgate(stack, "artifacts", "get", text_at(line, "/artifacts/0/id"), "--out", out), 0);
     cr_assert(text_equal(read_file(out), content));
-    assert_exit(capgate(stack, "artifacts", "get", "art_none", "--out", out), 1);
+    assert_command_fails(capgate(stack, "artifacts", "get", "art_none", "--out", out), "not_found");
     cr_assert(text_equal(read_file(out), content));
 
     agent_claim(agent, NULL);
@@ -73,7 +73,7 @@ Test(files, sensitivity_is_inherited_and_decides_who_may_read) {
     assert_json(agent_op(agent, read_op("output/after")), "{'status':'denied','ruleId':'private'}");
 
     const char *open = text_at(plain, "/artifacts/0/id"), *closed = text_at(derived, "/artifacts/0/id");
-    assert_exit(capgate_as(stack, "ops", TEXTS("artifacts", "get", open)), 1);
+    assert_command_fails(capgate_as(stack, "ops", TEXTS("artifacts", "get", open)), "forbidden");
     cr_assert_str_eq(capgate_as(stack, "auditor", TEXTS("artifacts", "get", open)).out, "plain");
     assert_mentions(capgate_as(stack, "auditor", TEXTS("artifacts", "get", closed)).err, "sensitive");
     Json *shown_op =

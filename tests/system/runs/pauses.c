@@ -10,7 +10,8 @@ Test(pauses, ops_behind_a_pause_are_decided_on_arrival_and_then_run_in_order) {
     assert_json(agent_send(agent, "dropped", append), "{'status':'queued'}");
     assert_json(agent_send(agent, "third", append), "{'status':'queued'}");
     assert_json(agent_send(agent, "last", read_op("output/ask/a")), "{'status':'queued'}");
-    assert_json(agent_op(agent, read_op("/etc/passwd")), "{'status':'denied'}");
+    assert_json(agent_op(agent, read_op("/etc/passwd")),
+                "{'status':'denied','reason':'path_outside_workspace'}");
     assert_json(agent_call(agent, "POST", "/ops/dropped/cancel", NULL), "{'status':'cancelled'}");
     assert_json(agent_run(agent), "{'state':'paused','openOps':4,'pendingApprovals':1}");
 
@@ -70,7 +71,8 @@ Test(pauses, cancelling_a_run_voids_what_waits_and_stops_what_runs) {
                     "{'status':'cancelled','reason':'cancelled','eventType':'capability.cancelled'}");
     assert_json(agent_await(agent, "sleeper"), "{'evidence':{'cleanup':{'processTreeReaped':true}}}");
     assert_json(agent_run(agent), "{'state':'cancelled','openOps':0,'workspace':{'files':0}}");
-    assert_exit(capgate(stack, "approvals", "approve", text_at(asked, "/approvalId")), 1);
+    assert_command_fails(capgate(stack, "approvals", "approve", text_at(asked, "/approvalId")),
+                         "approval_voided");
     assert_json(agent_op(agent, TRUE_OP), "{'status':'denied','reason':'run_ended'}");
     Json *events = stack_events(stack, agent->run);
     cr_assert(find_match(events, "{'type':'approval.voided','opId':'asked','actor':{'role':'admin'}}"));

@@ -1,6 +1,7 @@
 /* A gateway decides by its memory of a run. Here the database changes behind its back, as when another
  * gateway serves the same run. */
 #include "tests/system/runs/common.h"
+#include "tests/support/sleeper.h"
 
 static Agent *remembered_agent(const Stack *stack) {
     Agent *agent = agent_start(stack);
@@ -51,7 +52,9 @@ Test(recall, an_id_that_is_taken_for_new_still_gives_its_stored_result) {
 Test(recall, a_result_is_not_kept_for_an_attempt_that_was_ended_elsewhere) {
     Stack *stack = stack_org(NULL, NULL);
     Agent *agent = remembered_agent(stack);
-    start_sleeper(agent, "sleeper");
+    const char *code = sleeper_code();
+agent_send(agent, "sleeper", python_op(code));
+assert_eventually(sleeper_is_running(code));
     stack_sql(stack,
               format("UPDATE ops SET status = 'failed', reason = 'worker_lost', lease_expires_at = NULL,"
                      " ended_at = 1 WHERE run_id = '%1$s' AND id = 'sleeper';"
@@ -59,7 +62,9 @@ Test(recall, a_result_is_not_kept_for_an_attempt_that_was_ended_elsewhere) {
                      agent->run));
     /* The gateway now learns of the run's new revision, but not of what became of that op. */
     assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
-    task_sleep(test_loop(), 2 * SECOND_MS);
+    /* It has a result to keep only once the program has ended. */
+assert_eventually(!sleeper_is_running(code));
+task_sleep(test_loop(), SECOND_MS);
     cr_assert_str_eq(
         stack_sql(stack,
                   format("SELECT status, attempt, ended_at FROM ops WHERE run_id = '%s' AND id = 'sleeper'",
@@ -73,8 +78,8 @@ Test(recall, the_databases_clock_is_the_one_that_counts) {
     Agent *agent = remembered_agent(stack);
     stack_sql(stack, "CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql VOLATILE"
                      " RETURN (date_part('epoch', clock_timestamp()) * 1000)::bigint + 700000");
-    assert_json(agent_op(agent, LIST_OP), "{'status':'denied'}");
-    assert_json(agent_run(agent), "{'state':'failed'}");
+    assert_json(agent_op(agent, LIST_OP), "{'status':'denied','reason':'run_timeout'}");
+    assert_json(agent_run(agent), "{'state':'failed','reason':'run_timeout'}");
 }
 
 Test(recall, the_database_refuses_a_gateway_rows_that_contradict_themselves) {

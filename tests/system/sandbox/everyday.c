@@ -2,8 +2,6 @@
  */
 #include "tests/support/agent.h"
 
-#define LIST_OP "{'op':'artifact_list','args':{}}"
-#define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']}}"
 #define COUNT_AUTHORITIES \
     ("import os, ssl; print(len(ssl.create_default_context().get_ca_certs()), " \
      "len(os.listdir('/etc/ssl/certs')))")
@@ -75,7 +73,7 @@ Test(everyday, a_repository_lasts_from_op_to_op) {
     assert_json(json_at(results, 3), "{'status':'ok','result':{'stdout':'A  a\\n'}}");
 }
 
-Test(everyday, twenty_ops_whose_clients_have_gone_all_finish) {
+Test(everyday, twenty_ops_that_nobody_waits_for_all_finish) {
     Agent *agent = agent_start(stack_org("{'allowedExecutables':['/usr/bin/sleep']}", NULL));
     for (int i = 0; i < 20; i++)
         agent_send(agent, format("op-%d", i), "{'op':'exec_argv','args':{'argv':['/usr/bin/sleep','1.5']}}");

@@ -22,15 +22,12 @@ typedef struct {
 
 /* Writes certificate.pem and key.pem, and returns the file of their authority. */
 static const char *make_certificate(const char *folder) {
-    Credential root, own;
-    Authority *authority = NULL;
-    assert_ok(authority_generate(test_arena(), "store", wall_ms(), DAY_MS, &root));
-    assert_ok(authority_open(test_arena(), &root, &authority));
-    CertificateOrder order = {{PEER_GATEWAY, "store"}, TEXTS("127.0.0.1"), wall_ms(), DAY_MS};
-    assert_ok(authority_issue_credential(authority, test_arena(), &order, &own));
+    Bytes root;
+    Credential own = credential_of_new_authority("store authority", (PeerIdentity){PEER_GATEWAY, "store"},
+                                                 TEXTS("127.0.0.1"), &root);
     write_file(folder, "certificate.pem", own.chain.data);
     write_file(folder, "key.pem", text_from(test_arena(), secret_reveal(own.key)));
-    return write_file(folder, "ca.pem", root.chain.data);
+    return write_file(folder, "ca.pem", root.data);
 }
 
 static Store store_start(void) {

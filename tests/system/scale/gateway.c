@@ -6,7 +6,7 @@
 #include <signal.h>
 
 #define DENIED_OP "{'op':'artifact_read','args':{'path':'/etc/passwd'}}"
-#define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']},'correlationId':'ticket-7'}"
+#define TICKETED_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']},'correlationId':'ticket-7'}"
 
 static const char *metrics_of(const Stack *stack) {
     static Visitor *monitor;
@@ -60,18 +60,15 @@ Test(limits, turn_a_flooding_org_away_and_leave_room_for_the_next) {
     Stack *stack =
         stack_private(TEXTS("--gateway-flag=--running-ops-max=5", "--gateway-flag=--requests-max=5",
                             "--gateway-flag=--log-requests", "--gateway-flag=--worker-wait=10m"));
-    Stack other = {stack->directory, "quiet", scratch_folder(), stack->context};
     stack_apply(stack, NULL, NULL);
-    assert_exit(capgate(stack, "org", "create", other.org), 0);
-    stack_apply(&other, NULL, NULL);
-    Agent *flood = agent_start(stack), *quiet = agent_start(&other);
-    assert_json(agent_op(quiet, TRUE_OP), "{'status':'ok'}");
-    assert_exit(capgate(stack, "worker", "drain", text_at(capgate(stack, "worker").lines, "/0/name")), 0);
+    Agent *flood = agent_start(stack), *quiet = agent_start(stack_add_org(stack, "quiet"));
+    assert_json(agent_op(quiet, TICKETED_OP), "{'status':'ok'}");
+    stack_drain_worker(stack);
 
     for (int i = 0; i < 4; i++)
-        assert_json(agent_send(flood, format("op%d", i), TRUE_OP), "{'status':'running'}");
+        assert_json(agent_send(flood, format("op%d", i), TICKETED_OP), "{'status':'running'}");
     assert_turned_away(flood, 429, "4 running ops");
-    assert_json(agent_send(quiet, "op0", TRUE_OP), "{'status':'running'}");
+    assert_json(agent_send(quiet, "op0", TICKETED_OP), "{'status':'running'}");
     assert_turned_away(quiet, 503, "5 running ops");
     cancel_all(quiet, 1);
 
@@ -189,7 +186,7 @@ Test(pruning, removes_expired_credentials_but_no_runner_that_has_a_run) {
     cr_assert_str_eq(credentials_left(stack), "2|2|3|1");
     age_and_prune(stack, 31);
     assert_eventually(text_equal(credentials_left(stack), "0|1|1|0"));
-    cr_assert_null(visitor_enrol(stack, used)->id);
+    assert_json(visitor_enrol(stack, used)->enrolment, "{'reason':'unauthenticated'}");
     assert_exit(capgate(stack, "runs", "show", worked->run), 0);
     assert_exit(capgate(stack, "ledger", "verify"), 0);
 }

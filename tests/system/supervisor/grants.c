@@ -7,7 +7,7 @@
 
 TestSuite(grants, .fini = supervised_finish);
 
-#define TRUE_OP exec_op(TEXTS("/usr/bin/true"))
+#define RUN_TRUE exec_op(TEXTS("/usr/bin/true"))
 
 static Result outcome_of(Exchange *exchange) {
     exchange_send(exchange);
@@ -16,18 +16,18 @@ static Result outcome_of(Exchange *exchange) {
 
 Test(grants, work_once_and_only_on_this_start) {
     Supervised *rig = supervised_start((Texts){0}, false);
-    Exchange *exchange = exchange_prepare(rig, TRUE_OP), *held_back = exchange_prepare(rig, TRUE_OP);
+    Exchange *exchange = exchange_prepare(rig, RUN_TRUE), *held_back = exchange_prepare(rig, RUN_TRUE);
     assert_ok(outcome_of(exchange));
     assert_fails(outcome_of(exchange), REASON_GRANT_REPLAYED, "once");
     supervised_restart(rig, SIGTERM);
     assert_fails(outcome_of(exchange), REASON_GRANT_INVALID, "earlier start");
     assert_fails(outcome_of(held_back), REASON_GRANT_INVALID, "earlier start");
-    assert_ok(supervised_op(rig, TRUE_OP).outcome);
+    assert_ok(supervised_op(rig, RUN_TRUE).outcome);
 }
 
 Test(grants, altered_or_expired_are_refused) {
     Supervised *rig = supervised_start((Texts){0}, false);
-    Exchange *exchange = exchange_prepare(rig, TRUE_OP);
+    Exchange *exchange = exchange_prepare(rig, RUN_TRUE);
     Frame genuine = exchange->frame;
 
     Envelope envelope;
@@ -54,14 +54,14 @@ Test(grants, altered_or_expired_are_refused) {
     exchange->frame = genuine;
     assert_ok(outcome_of(exchange));
     rig->grant.expires_at = wall_ms() - 1;
-    assert_fails(supervised_op(rig, TRUE_OP).outcome, REASON_GRANT_EXPIRED, "check both clocks");
+    assert_fails(supervised_op(rig, RUN_TRUE).outcome, REASON_GRANT_EXPIRED, "check both clocks");
 }
 
 Test(grants, production_is_refused_without_the_gate) {
     Supervised *rig = supervised_start((Texts){0}, false);
     rig->grant.environment = ENVIRONMENT_PRODUCTION;
     rig->grant.image = hash_of(BYTES("image"));
-    assert_fails(supervised_op(rig, TRUE_OP).outcome, REASON_NOT_READY, "adr_cosign_pending");
+    assert_fails(supervised_op(rig, RUN_TRUE).outcome, REASON_NOT_READY, "adr_cosign_pending");
 }
 
 Test(grants, the_shell_holds_the_request_to_the_grant_too) {
@@ -70,23 +70,23 @@ Test(grants, the_shell_holds_the_request_to_the_grant_too) {
     assert_fails(supervised_op(rig, exec_op(TEXTS("/usr/bin/wc"))).outcome, REASON_EXECUTABLE_NOT_ALLOWED,
                  "allowedExecutables");
     rig->grant.allowed_executables = (Texts){0};
-    assert_fails(supervised_op(rig, TRUE_OP).outcome, REASON_EXECUTABLE_NOT_ALLOWED, "allowedExecutables");
+    assert_fails(supervised_op(rig, RUN_TRUE).outcome, REASON_EXECUTABLE_NOT_ALLOWED, "allowedExecutables");
 }
 
 Test(grants, nonsense_is_refused_and_the_supervisor_goes_on) {
     Supervised *rig = supervised_start(TEXTS("--capacity", "1"), false);
-    Exchange *exchange = exchange_prepare(rig, TRUE_OP);
+    Exchange *exchange = exchange_prepare(rig, RUN_TRUE);
     exchange->frame.type = FRAME_CANCEL;
     assert_fails(outcome_of(exchange), REASON_INVALID_REQUEST, "does not open");
     exchange->frame = (Frame){FRAME_RUN, {BYTES("\xff{[")}};
-    cr_assert(failed(outcome_of(exchange)));
+    assert_fails(outcome_of(exchange), REASON_SIGNATURE_INVALID, "not a signed grant");
 
     rig->grant.live = true;
     Exchange *running =
         exchange_prepare(rig, PYTHON("import time; print('up', flush=True); time.sleep(100)"));
     exchange_send(running);
     exchange_await_output(running, "up");
-    assert_fails(supervised_op(rig, TRUE_OP).outcome, REASON_OVERLOADED, "try again");
+    assert_fails(supervised_op(rig, RUN_TRUE).outcome, REASON_OVERLOADED, "try again");
 }
 
 Test(grants, only_the_worker_may_connect) {
@@ -105,5 +105,5 @@ Test(grants, only_the_worker_may_connect) {
     ignore(frame_send(test_loop(), socket, &frame, MINUTE_MS));
     assert_fails(frame_receive(test_loop(), test_arena(), socket, MIB, MINUTE_MS, &frame),
                  REASON_CONNECTION_RESET, "");
-    assert_ok(supervised_op(rig, TRUE_OP).outcome);
+    assert_ok(supervised_op(rig, RUN_TRUE).outcome);
 }

@@ -1,6 +1,7 @@
 #include "tests/system/tools/rig.h"
 
 #include "certs/authority.h"
+#include "tests/support/visitor.h"
 
 #include <signal.h>
 
@@ -170,14 +171,10 @@ Test(auth, a_secret_is_bound_to_its_owner_name_and_origins) {
 }
 
 Test(auth, tool_test_tries_a_file_over_tls_or_a_published_tool) {
-    Credential root, leaf;
-    Authority *authority;
-    assert_ok(authority_generate(test_arena(), "vendor", wall_ms(), DAY_MS, &root));
-    assert_ok(authority_open(test_arena(), &root, &authority));
-    assert_ok(authority_issue_credential(
-        authority, test_arena(),
-        &(CertificateOrder){{PEER_GATEWAY, "vendor"}, TEXTS("127.0.0.1"), wall_ms(), DAY_MS}, &leaf));
-    const char *folder = scratch_folder(), *ca = write_file(folder, "ca.pem", root.chain.data);
+    Bytes root;
+    Credential leaf = credential_of_new_authority("vendor authority", (PeerIdentity){PEER_GATEWAY, "vendor"},
+                                                  TEXTS("127.0.0.1"), &root);
+    const char *folder = scratch_folder(), *ca = write_file(folder, "ca.pem", root.data);
     const char *secure =
         mock_start("vendor", CANARY,
                    TEXTS("--tls", write_file(folder, "tls.pem",

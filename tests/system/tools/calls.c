@@ -8,7 +8,7 @@ TestSuite(calls, .timeout = 300);
 
 Test(calls, arguments_stay_text_and_replies_keep_their_digits) {
     const char *vendor = mock_start("vendor", CANARY, NO_FLAGS);
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     apply_tools(stack,
                 tool_at("person", format("%s/people/{id}", vendor),
                         "{'input':{'type':'object','properties':{'id':{'type':'string'},'q':{'type':'string'}"
@@ -48,7 +48,7 @@ Test(calls, arguments_stay_text_and_replies_keep_their_digits) {
 
 Test(calls, each_failure_has_its_own_reason_and_the_run_goes_on) {
     const char *vendor = mock_start("vendor", CANARY, NO_FLAGS), *url = format("%s/thing", vendor);
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     apply_tools(stack, tool_at("once", url, "{'retries':0}"), tool_at("hasty", url, "{'timeoutMs':300}"),
                 tool_at("small", url, "{'reply':{'maxBytes':100000}}"),
                 tool_at("closed", "http://127.0.0.1:1/", "{'retries':0}"),
@@ -85,7 +85,7 @@ Test(calls, each_failure_has_its_own_reason_and_the_run_goes_on) {
 
 Test(calls, reads_are_retried_on_one_connection_and_writes_are_never_sent_twice) {
     const char *vendor = mock_start("vendor", CANARY, NO_FLAGS), *url = format("%s/thing", vendor);
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     apply_tools(stack, tool_at("read", url, "{'retries':3}"), tool_at("write", url, "{" WRITE "}"),
                 tool_at("unreachable", "http://127.0.0.1:1/", "{" WRITE ",'retries':1}"));
     Agent *agent = agent_start(stack);
@@ -119,7 +119,7 @@ Test(calls, reads_are_retried_on_one_connection_and_writes_are_never_sent_twice)
 Test(calls, a_slow_vendor_delays_no_other_and_limits_hold) {
     const char *slow = mock_start("vendor", CANARY, NO_FLAGS),
                *quick = mock_start("vendor", CANARY, NO_FLAGS);
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     apply_tools(stack, tool_at("slow", slow, "{'timeoutMs':120000,'rateLimit':{'concurrent':3}}"),
                 tool_at("write", slow, "{" WRITE "}"),
                 tool_at("quick", quick, "{'rateLimit':{'calls':2,'perMs':3600000}}"));
@@ -148,7 +148,7 @@ Test(calls, a_slow_vendor_delays_no_other_and_limits_hold) {
 
 Test(calls, http_request_stays_within_its_profile_or_the_allowed_domains) {
     const char *vendor = mock_start("vendor", "git-token", NO_FLAGS), *authority = vendor + strlen("http://");
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     Json *profile =
         profile_at("git", format("%s/api", vendor),
                    "{'profile':{'methods':['GET','POST'],'pathPrefixes':['/projects']}," BEARER "}");

@@ -45,7 +45,7 @@ Test(canaries, a_secret_that_a_vendor_echoes_is_found_nowhere) {
     const char *vendor = mock_start("vendor", CANARY, NO_FLAGS), *url = format("%s/leak/{where}", vendor);
     const char *input =
         "'input':{'type':'object','properties':{'where':{'type':'string'}},'required':['where']}";
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     apply_tools(
         stack, tool_at("plain", url, format("{%s," BEARER "}", input)),
         tool_at(
@@ -79,6 +79,8 @@ Test(canaries, a_secret_that_a_vendor_echoes_is_found_nowhere) {
         cr_assert(bytes_contains(bytes, BYTES("[redacted:secret]")));
         assert_no_canary("an artifact", bytes);
     }
-    assert_no_canary("the listing", bytes_of(capgate(stack, "secret", "list", "key").out));
+    Ran listing = capgate(stack, "secret", "list", "key");
+    assert_mentions(listing.out, "key");
+    assert_no_canary("the listing", bytes_of(listing.out));
     assert_nothing_kept(stack);
 }

@@ -8,7 +8,7 @@ TestSuite(shipped, .timeout = 300);
     "222222222222'"
 
 static Stack *books(const char *nango, const char *connection) {
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     write_file(stack->config, format("orgs/%s.json", stack->org),
                quoted("{'vars':{'realmId':'9341452148978632','connectionId':'%s'}}", connection));
     apply_tools(stack, shipped_tool("quickbooks_query", "https://api.nango.dev", nango),
@@ -19,9 +19,7 @@ static Stack *books(const char *nango, const char *connection) {
 
 /* A backquote stands for an apostrophe. */
 static Json *query(const Agent *agent, const char *statement, const char *more) {
-    const char *text = "";
-    for (; *statement; statement++)
-        text = *statement == '`' ? format("%s\\u0027", text) : format("%s%c", text, *statement);
+    const char *text = with_each_replaced(statement, "`", "\\u0027");
     return call(agent, "quickbooks_query", format("{'query':'%s'%s}", text, more));
 }
 
@@ -165,7 +163,7 @@ Test(shipped, a_journal_entry_is_posted_once_whatever_is_retried) {
 
 Test(shipped, jumio_lookup_uses_the_region_reuses_its_token_and_masks_identity) {
     const char *jumio = mock_start("jumio", "client:jumio-secret", NO_FLAGS), *tokens = "{'method':'POST'}";
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_empty_org();
     write_file(stack->config, format("orgs/%s.json", stack->org), quoted("{'vars':{'region':'emea-1'}}"));
     apply_tools(stack, shipped_tool("jumio_lookup", "https://", format("%s/", jumio)));
     stack_set_secret(stack, "jumio", "client:jumio-secret");

@@ -39,8 +39,7 @@ Test(faults, a_killed_worker_leaves_nothing_and_its_op_runs_again) {
     start_live(agent, "sleeper", code);
     cr_assert(sleeper_is_running(code) && files_matching(work) > idle_work &&
               !text_equal(read_file(children), idle_children));
-    const char *name = text_at(capgate(stack, "worker").lines, "/0/name");
-    assert_exit(capgate(stack, "worker", "drain", name), 0);
+    const char *name = stack_drain_worker(stack);
     stack_signal(stack, "worker", SIGKILL);
     assert_eventually(!sleeper_is_running(code) && files_matching(work) == idle_work &&
                       text_equal(read_file(mounts), idle_mounts) &&
@@ -112,15 +111,14 @@ static const char *port_of(const Stack *stack) {
 
 static Background *start_more(const Stack *stack, Texts arguments) {
     Background *started = stack_background(stack, arguments);
-    while (!text_starts_with(background_line(started), "ready"))
-        continue;
+    dev_await_ready(started);
     return started;
 }
 
 Test(faults, behind_a_balancer_a_worker_serves_every_gateway_and_survives_one) {
     Stack *stack = stack_private((Texts){0});
     stack_apply(stack, NULL, NULL);
-    assert_exit(capgate(stack, "worker", "drain", text_at(capgate(stack, "worker").lines, "/0/name")), 0);
+    stack_drain_worker(stack);
     Stack *second = stack_second_gateway(stack, (Texts){0});
     Background *balancer = background_start(
         TEXTS("/usr/bin/python3", source_path("tests/mocks/balancer.py"), port_of(stack), port_of(second)),

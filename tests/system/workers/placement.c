@@ -5,7 +5,7 @@ static Stack *stack_without_workers(void) {
     Stack *stack =
         stack_private(TEXTS("--gateway-flag=--dispatch-queue=3", "--gateway-flag=--worker-wait=1ms"));
     stack_apply(stack, NULL, NULL);
-    assert_exit(capgate(stack, "worker", "drain", text_at(capgate(stack, "worker").lines, "/0/name")), 0);
+    stack_drain_worker(stack);
     return stack;
 }
 
@@ -53,11 +53,8 @@ Test(placement, goes_by_load_and_cached_workspace_and_sends_only_changes) {
 }
 
 Test(placement, a_flood_waits_in_a_bounded_queue_behind_other_orgs) {
-    Stack *stack = stack_without_workers(),
-          quiet = {stack->directory, "quiet", scratch_folder(), stack->context};
-    assert_exit(capgate(stack, "org", "create", quiet.org), 0);
-    stack_apply(&quiet, NULL, NULL);
-    Agent *flood = agent_start(stack), *patient = agent_start(&quiet);
+    Stack *stack = stack_without_workers();
+    Agent *flood = agent_start(stack), *patient = agent_start(stack_add_org(stack, "quiet"));
     StandIn *worker = stand_in_connect(stack, "only", 2);
     Assignment running[] = {send_to(flood, "a", worker), send_to(flood, "b", worker)};
     const char *const waiting[] = {"c", "d", "e"};
@@ -114,11 +111,8 @@ Test(placement, keeps_a_runs_browser_on_one_worker) {
 }
 
 Test(placement, keeps_a_place_for_a_quieter_org) {
-    Stack *stack = stack_without_workers(),
-          quiet = {stack->directory, "quiet", scratch_folder(), stack->context};
-    assert_exit(capgate(stack, "org", "create", quiet.org), 0);
-    stack_apply(&quiet, NULL, NULL);
-    Agent *flood = agent_start(stack), *patient = agent_start(&quiet);
+    Stack *stack = stack_without_workers();
+    Agent *flood = agent_start(stack), *patient = agent_start(stack_add_org(stack, "quiet"));
     StandIn *worker = stand_in_connect(stack, "only", 8);
     Assignment first = send_to(patient, "first", worker);
     stand_in_refuse(worker, &first);

@@ -27,5 +27,3 @@ Assignment stand_in_next(StandIn *worker);
 MUST_USE Result stand_in_post(StandIn *worker, const char *name, Parcel parcel, Bytes tail, Bytes *reply);
 /* Ends the op, without evidence, as sandbox_unavailable. */
 void stand_in_refuse(StandIn *worker, const Assignment *assignment);
-
-#define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']}}"

@@ -73,7 +73,7 @@ static Rig rig_start(void) {
     json_remove(evidence, "image");
     json_remove(evidence, "denialReason");
     rig.evidence = evidence;
-    assert_exit(capgate(stack, "worker", "drain", text_at(capgate(stack, "worker").lines, "/0/name")), 0);
+    stack_drain_worker(stack);
     rig.worker = stand_in_connect(stack, "stand-in", 4);
     return rig;
 }
@@ -133,8 +133,7 @@ Test(trust, a_large_report_is_read_once_at_a_time) {
            malformed = {PARCEL_NEED_WORKSPACE, {grant}};
     assert_fails(stand_in_post(rig.worker, "reports", malformed, (Bytes){0}, NULL), REASON_INVALID_REQUEST,
                  "not a report");
-    cr_assert(failed(stand_in_post(rig.worker, "reports", large, BYTES("m"), NULL)),
-              "its file was cut short");
+    assert_fails(stand_in_post(rig.worker, "reports", large, BYTES("m"), NULL), REASON_CONNECTION_RESET, "");
 
     AUTO_BUFFER Buffer body = buffer_new(BUFFER_ROOMY);
     parcel_write(&body, &large);

@@ -37,20 +37,12 @@ static Result verify(Bytes trusted, Bytes chain, int64_t now, Certificate *leaf)
     return trust_verify_client(trust, test_arena(), &chain, 1, now, leaf);
 }
 
-/* With a byte-order mark, CRLF, and no final newline. */
-static Bytes as_saved_on_windows(Bytes pem) {
-    Texts lines = {0};
-    Bytes rest = bytes_trim(pem);
-    for (Bytes line; bytes_split(&rest, '\n', &line);)
-        PUSH(test_arena(), &lines, text_from(test_arena(), line));
-    return bytes_of(format("\xef\xbb\xbf%s", texts_join(test_arena(), lines, "\r\n")));
-}
-
 Test(authority, a_certificate_names_its_runner_to_those_who_trust_the_root) {
     Credential root = root_new();
     Bytes chain = issue(&root, runner_order(NOW));
     Certificate leaf;
-    assert_ok(verify(as_saved_on_windows(root.chain), as_saved_on_windows(chain), NOW, &leaf));
+    assert_ok(verify(bytes_of(as_windows_saves(root.chain.data)), bytes_of(as_windows_saves(chain.data)), NOW,
+                     &leaf));
     cr_assert(leaf.identity.role == PEER_RUNNER && hash_equal(leaf.identity.build, hash_of(BYTES("build"))));
     cr_assert_str_eq(leaf.identity.org, "acme");
     cr_assert_str_eq(leaf.identity.specialist, "books");
@@ -85,8 +77,10 @@ Test(authority, a_leaf_cannot_serve_as_an_authority_nor_a_damaged_request_be_sig
     CertificateOrder order = runner_order(NOW);
     assert_ok(authority_issue_credential(authority_of(&root), test_arena(), &order, &leaf));
     Authority *authority = NULL;
-    assert_fails(authority_open(test_arena(), &leaf, &authority), REASON_CERTIFICATE_INVALID, "");
-    cr_assert(failed(authority_open(test_arena(), &(Credential){leaf.key, root.chain}, &authority)));
+    assert_fails(authority_open(test_arena(), &leaf, &authority), REASON_CERTIFICATE_INVALID,
+                 "may not sign others");
+    assert_fails(authority_open(test_arena(), &(Credential){leaf.key, root.chain}, &authority),
+                 REASON_CERTIFICATE_INVALID, "not its certificate's");
 
     CertificateRequest request;
     Bytes chain;

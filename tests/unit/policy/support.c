@@ -9,9 +9,7 @@ Manifest *manifest_with(const char *fields) {
                           "'allowedExecutables':['/usr/bin/python3','/usr/bin/"
                           "git'],'sandboxModes':['workspace-write','network-proxy-only'],"
                           "'networkPolicy':'allowlist','allowedDomains':['a.example','b.example']}");
-    const Json *changes = json("%s", fields);
-    for (size_t i = 0; i < json_count(changes); i++)
-        json_set(document, changes->items[i].key.data, json_at(changes, i));
+    set_members(document, json("%s", fields));
     Manifest *manifest = NEW(test_arena(), Manifest);
     assert_ok(manifest_decode_draft(test_arena(), document, manifest, NULL));
     return manifest;

@@ -5,9 +5,7 @@
 static Json *document_with(const char *fields) {
     Json *document = json("{'runnerVersion':'1.0.0','environment':'staging','eventSchemaVersion':'v1',"
                           "'maxRuntimeMs':1000,'maxOutputBytes':1000,'allowedOps':['exec_argv']}");
-    const Json *changes = json("{%s}", fields);
-    for (size_t i = 0; i < json_count(changes); i++)
-        json_set(document, changes->items[i].key.data, json_at(changes, i));
+    set_members(document, json("{%s}", fields));
     return document;
 }
 
