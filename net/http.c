@@ -23,13 +23,6 @@ bool http_header_value_valid(Bytes value) {
     return value.data != NULL;
 }
 
-bool http_media_type_is(const char *content_type, const char *media_type) {
-    if (!content_type)
-        return false;
-    Bytes type = bytes_trim((Bytes){content_type, strcspn(content_type, ";")});
-    return type.size == strlen(media_type) && strncasecmp(type.data, media_type, type.size) == 0;
-}
-
 bool http_media_type_is_json(const char *content_type) {
     if (!content_type)
         return false;

@@ -16,9 +16,7 @@ typedef LIST(HttpHeader) HttpHeaders;
 const char *http_header(HttpHeaders headers, const char *name);
 bool http_token_valid(const char *text); /* a method or a header's name */
 bool http_header_value_valid(Bytes value);
-/* Whether a Content-Type is this media type, whatever its parameters and letter case. NULL is not. */
-bool http_media_type_is(const char *content_type, const char *media_type);
-bool http_media_type_is_json(const char *content_type); /* application/json, or any +json */
+bool http_media_type_is_json(const char *content_type); /* application/json or any +json; NULL is not */
 
 typedef struct {
     const char *name;

@@ -217,12 +217,6 @@ Result policy_compile(Arena *arena, const Json *document, const Policy **compile
     return ok();
 }
 
-Result policy_parse(Arena *arena, Bytes text, const Policy **policy) {
-    Json *document = NULL;
-    TRY(json_parse(arena, text, &document));
-    return policy_compile(arena, document, policy, NULL);
-}
-
 Json *policy_with_rules(Arena *arena, const Json *document, const Json *rules) {
     Json *merged = json_new_object(arena);
     for (size_t i = 0; i < json_count(document); i++)

@@ -37,7 +37,6 @@ typedef LIST(Example) Examples;
  * value at fault. The policy lives in `arena` and points into `document`. */
 MUST_USE Result policy_compile(Arena *arena, const Json *document, const Policy **policy,
                                const Json **culprit);
-MUST_USE Result policy_parse(Arena *arena, Bytes text, const Policy **policy);
 
 /* The document for one org: the shared one with that org's `rules` (an array, or NULL) added. This is what
  * is hashed and published. */

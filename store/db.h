@@ -34,6 +34,9 @@ typedef struct {
 /* For optional filters, "($2::text IS NULL OR state = $2)", where the best plan depends on the values. */
 #define SEARCH_STATEMENT(name, sql) static const Statement name = {#name, sql, true}
 
+/* Ends an INSERT ... ON CONFLICT DO UPDATE, whose one row then says whether it inserted. */
+#define WAS_CREATED " RETURNING xmax = 0"
+
 typedef struct {
     const char *url;        /* a libpq URL or keyword string */
     const Secret *password; /* optional; must outlive the pool */

@@ -1,15 +1,16 @@
 #include "store/images.h"
 
-STATEMENT(add_image, "INSERT INTO images (digest, size, name, imported_by) VALUES ($1, $2, $3, $4) "
-                     "ON CONFLICT (org, digest) DO UPDATE SET name = coalesce(excluded.name, images.name)");
+STATEMENT(add_image,
+          "INSERT INTO images (digest, size, name, imported_by) VALUES ($1, $2, $3, $4) "
+          "ON CONFLICT (org, digest) DO UPDATE SET name = coalesce(excluded.name, images.name)" WAS_CREATED);
 STATEMENT(remove_image, "DELETE FROM images WHERE org = current_org() AND digest = $1");
 STATEMENT(list_images, "SELECT digest, size, name, imported_at, imported_by FROM images "
                        "WHERE org = current_org() AND ($1::bytea IS NULL OR digest = $1) "
                        "ORDER BY imported_at DESC");
 
-void images_add(Tx *tx, const Image *image) {
+void images_add(Tx *tx, const Image *image, Rows *created) {
     tx_queue(tx, &add_image, PARAMS(image->blob.hash, image->blob.size, image->name, image->imported_by),
-             NULL);
+             created);
 }
 
 Result images_remove(Tx *tx, Hash digest) {

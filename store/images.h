@@ -12,7 +12,7 @@ typedef struct {
 typedef LIST(Image) Images;
 
 /* Importing an image again only renames it. */
-void images_add(Tx *tx, const Image *image);
+void images_add(Tx *tx, const Image *image, Rows *created); /* see WAS_CREATED */
 /* Flushes; not_found if the org does not have it. */
 MUST_USE Result images_remove(Tx *tx, Hash digest);
 /* Newest first; only the one with this digest, unless it is absent. */

@@ -17,7 +17,7 @@ STATEMENT(
     put_webhook,
     "INSERT INTO webhooks (name, kind, origin, types, allow_private_address) VALUES ($1, $2, $3, $4, $5) "
     "ON CONFLICT (org, name) DO UPDATE SET kind = $2, origin = $3, types = $4, allow_private_address = $5, "
-    "disabled = false, ready_at = 0, holder = NULL, failures = 0, last_error = NULL");
+    "disabled = false, ready_at = 0, holder = NULL, failures = 0, last_error = NULL" WAS_CREATED);
 STATEMENT(hasten_notices,
           "UPDATE notices SET due_at = created_at WHERE org = current_org() AND webhook = $1");
 STATEMENT(delete_webhook, "DELETE FROM webhooks WHERE org = current_org() AND name = $1");
@@ -61,11 +61,11 @@ void notices_post_to(Tx *tx, const char *webhook, const Notice *notice, Rows *ro
     tx_on_commit(tx, hint_send_here, NOTICES_TOPIC);
 }
 
-void webhook_put(Tx *tx, const Webhook *webhook) {
+void webhook_put(Tx *tx, const Webhook *webhook, Rows *created) {
     tx_queue(tx, &put_webhook,
              PARAMS(webhook->name, webhook_kind_names[webhook->kind], webhook->origin, webhook->types,
                     webhook->allow_private_address),
-             NULL);
+             created);
     tx_queue(tx, &hasten_notices, PARAMS(webhook->name), NULL);
     tx_on_commit(tx, hint_send_here, NOTICES_TOPIC);
 }

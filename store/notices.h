@@ -34,7 +34,7 @@ typedef struct {
 typedef LIST(Webhook) Webhooks;
 
 /* Replaces one of the same name, which keeps its undelivered notices and is tried again at once. */
-void webhook_put(Tx *tx, const Webhook *webhook);
+void webhook_put(Tx *tx, const Webhook *webhook, Rows *created); /* see WAS_CREATED */
 void webhook_delete(Tx *tx, const char *name, Rows *rows);
 MUST_USE Result webhooks_list(Db *db, const char *org, Json *webhooks);
 /* In every org, those with a notice to send now. Only `org` and `name` are filled in. */

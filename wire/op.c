@@ -109,10 +109,6 @@ Result op_parse(Arena *arena, Bytes text, Op *op) {
     return op_decode(arena, json, op);
 }
 
-Json *op_encode(Arena *arena, const Op *op) {
-    return shape_encode(arena, &outer_shape, op);
-}
-
 Bytes op_request(Arena *arena, const Op *op) {
     Json *request = json_new_object(arena);
     json_set(request, "args", op->args);

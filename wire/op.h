@@ -152,8 +152,6 @@ Hash op_table_hash(void);
  * could be made out, so that the refusal can be recorded. Strings point into `json`. */
 MUST_USE Result op_decode(Arena *arena, const Json *json, Op *op);
 MUST_USE Result op_parse(Arena *arena, Bytes text, Op *op);
-/* With `args` as sent, and the ids and time now in the struct. */
-Json *op_encode(Arena *arena, const Op *op);
 /* The request: canonical {"args":...,"op":...} with numbers' digits as sent. Ids and times are no part of
  * it, so a retry has the same one. op_parse() reads it back. */
 Bytes op_request(Arena *arena, const Op *op);

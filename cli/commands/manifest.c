@@ -14,6 +14,7 @@ typedef struct {
     int64_t lifetime_ms;
     Texts trusted;
     bool history;
+    int64_t limit;
 } Options;
 
 static const Flag sign_flags[] = {
@@ -111,6 +112,7 @@ static Result renew(Cli *cli, void *options) {
 static const Flag list_flags[] = {
     {"specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME", "Only this agent role."},
     {"history", FLAG_SWITCH, offsetof(Options, history), NULL, "Earlier manifests too."},
+    LIMIT_FLAG(Options),
     {0},
 };
 
@@ -125,8 +127,8 @@ static Result list(Cli *cli, void *given) {
                                           {0}};
     const Options *options = given;
     const char *path = options->history ? "/v1/manifests?history=true" : "/v1/manifests";
-    return print_list(cli, api_query(cli, path, "specialist", options->specialist), "manifests", 0, columns,
-                      "No manifests.");
+    return print_list(cli, api_query(cli, path, "specialist", options->specialist), "manifests",
+                      options->limit, columns, "No manifests.");
 }
 
 static const Flag show_flags[] = {

@@ -7,6 +7,7 @@ typedef struct {
     const char *contents, *files;
     const char *comment;
     bool keep_files, keep_contents;
+    int64_t limit;
 } Options;
 
 static const char *period_text(Cli *cli, const Json *periods, const char *name) {
@@ -73,8 +74,10 @@ static Result release(Cli *cli, void *options) {
     return ok();
 }
 
-static Result holds(Cli *cli, void *options) {
-    (void)options;
+static const Flag holds_flags[] = {LIMIT_FLAG(Options), {0}};
+
+static Result holds(Cli *cli, void *given) {
+    const Options *options = given;
     static const TableColumn columns[] = {{"HOLD", "/id"},
                                           {"ORG", "/org"},
                                           {"RUN", "/runId"},
@@ -82,7 +85,7 @@ static Result holds(Cli *cli, void *options) {
                                           {"BY", "/placedBy"},
                                           {"COMMENT", "/comment"},
                                           {0}};
-    return print_list(cli, "/v1/holds", "holds", 0, columns, "No legal holds.");
+    return print_list(cli, "/v1/holds", "holds", options->limit, columns, "No legal holds.");
 }
 
 static Result erase(Cli *cli, void *given) {
@@ -131,7 +134,8 @@ const Command retention_command = {
              FLAGS(erase_flags, Options), .examples = "capgate retention erase run_8f3k2m --keep-files"},
             {"hold", "Keep a run, or without one the whole org, from any erasure.", hold, "[RUN]",
              FLAGS(hold_flags, Options), .examples = "capgate retention hold --comment 'Case 24-117.'"},
-            {"holds", "List the legal holds in force.", holds, .examples = "capgate retention holds"},
+            {"holds", "List the legal holds in force.", holds, FLAGS(holds_flags, Options),
+             .examples = "capgate retention holds"},
             {"release", "End a legal hold.", release, "HOLD",
              .examples = "capgate retention release hold_4n7w"},
             {0},

@@ -11,6 +11,7 @@ typedef struct {
     const char *comment;
     bool all_orgs;
     bool keep_issued;
+    int64_t limit;
 } Options;
 
 /* A key, a build or a certificate may be given as its file. A folder may well bear a worker's name. */
@@ -114,8 +115,10 @@ REVOKER(build)
 REVOKER(certificate)
 REVOKER(token)
 
-static Result list(Cli *cli, void *options) {
-    (void)options;
+static const Flag list_flags[] = {LIMIT_FLAG(Options), {0}};
+
+static Result list(Cli *cli, void *given) {
+    const Options *options = given;
     static const TableColumn columns[] = {{"TIME", "/revokedAt"},
                                           {"ORG", "/org"},
                                           {"KIND", "/kind"},
@@ -123,7 +126,8 @@ static Result list(Cli *cli, void *options) {
                                           {"BY", "/revokedBy"},
                                           {"COMMENT", "/comment"},
                                           {0}};
-    return print_list(cli, "/v1/revocations", "revocations", 0, columns, "Nothing has been revoked.");
+    return print_list(cli, "/v1/revocations", "revocations", options->limit, columns,
+                      "Nothing has been revoked.");
 }
 
 #define COMMENT_FLAG \
@@ -160,7 +164,8 @@ const Command revoke_command = {
             {"token", "A person's token with all that it issued, or a bootstrap token and its runner.",
              revoke_token, "ID", FLAGS(token_flags, Options),
              .examples = "capgate revoke token token_01jd3 --comment 'Lost with a laptop.'"},
-            {"list", "List what has been revoked.", list, .examples = "capgate revoke list"},
+            {"list", "List what has been revoked.", list, FLAGS(list_flags, Options),
+             .examples = "capgate revoke list"},
             {0},
         },
 };

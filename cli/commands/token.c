@@ -12,6 +12,7 @@ typedef struct {
     const char *database_url;
     const char *password_file;
     const char *issued_by;
+    int64_t limit;
 } Options;
 
 static Result add_role(Cli *cli, const char *given, Json *roles) {
@@ -71,8 +72,8 @@ static Result list(Cli *cli, void *given) {
     static const TableColumn columns[] = {
         {"TOKEN", "/id"},     {"PERSON", "/person"},     {"ORG", "/org"},         {"ROLE", "/role"},
         {"BY", "/createdBy"}, {"EXPIRES", "/expiresAt"}, {"REVOKED", "/revoked"}, {0}};
-    return print_list(cli, api_query(cli, "/v1/tokens", "issuedBy", options->issued_by), "tokens", 0, columns,
-                      "No tokens.");
+    return print_list(cli, api_query(cli, "/v1/tokens", "issuedBy", options->issued_by), "tokens",
+                      options->limit, columns, "No tokens.");
 }
 
 static Result whoami(Cli *cli, void *options) {
@@ -90,6 +91,7 @@ static const Flag create_flags[] = {
 
 static const Flag list_flags[] = {
     {"issued-by", FLAG_TEXT, offsetof(Options, issued_by), "ID", "Only those that descend from this token."},
+    LIMIT_FLAG(Options),
     {0},
 };
 

@@ -55,10 +55,12 @@ static Result import(Request *request) {
     TRY(digest_parameter(request, &digest));
     TRY(store_body(request, digest, &image.blob));
     AUTO_TX Tx *tx = request_tx(request);
-    images_add(tx, &image);
+    Rows created;
+    images_add(tx, &image, &created);
     record(request, tx, "admin.image.imported", digest);
     TRY(tx_commit(tx));
-    return reply_json(request, 201, image_json(request->arena, request->org, &image));
+    return reply_json(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200,
+                      image_json(request->arena, request->org, &image));
 }
 
 static Result list(Request *request) {

@@ -67,13 +67,14 @@ static Result set_webhook(Request *request) {
     AUTO_TX Tx *tx = request_tx(request);
     TRY(webhook_address_save(request->gateway, tx, webhook->name, webhook->origin, setting->address,
                              request->caller.name));
-    webhook_put(tx, webhook);
+    Rows created;
+    webhook_put(tx, webhook, &created);
     Json *reply = record(request, tx, "admin.webhook.set", webhook->origin);
     TRY(tx_commit(tx));
     json_set_text(reply, "kind", webhook_kind_names[webhook->kind]);
     json_set(reply, "types", json_new_texts(request->arena, webhook->types));
     json_set_text(reply, "secret", made);
-    return reply_json(request, 200, reply);
+    return reply_json(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200, reply);
 }
 
 static Result remove_webhook(Request *request) {

@@ -8,6 +8,5 @@ static void fuzz(Arena *arena, Bytes input) {
         return;
     require(succeeded(op_parse(arena, op_request(arena, &op), &again)));
     require(again.kind == op.kind && text_equal(op_path(&again), op_path(&op)));
-    require(succeeded(op_decode(arena, op_encode(arena, &op), &again)));
     require(hash_equal(op_request_hash(&again), op_request_hash(&op)));
 }

@@ -5,7 +5,8 @@
 
 static void fuzz(Arena *arena, Bytes input) {
     const Policy *policy, *reversed;
-    if (refused(policy_parse(arena, input, &policy)))
+    Json *given;
+    if (refused(json_parse(arena, input, &given)) || refused(policy_compile(arena, given, &policy, NULL)))
         return;
     Warnings warnings = policy_lint(arena, policy, NULL, NULL);
     for (size_t i = 0; i < warnings.count; i++)

@@ -12,7 +12,8 @@ export const complaints = [];
 
 export async function launch() {
   const { chromium } = await import("playwright-core"); // which ends the process under an older Node
-  return chromium.launch({ executablePath, args: ["--disable-quic"] });
+  const loopbackOnly = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1";
+  return chromium.launch({ executablePath, args: ["--disable-quic", "--no-proxy-server", loopbackOnly] });
 }
 
 export async function openPage(browser, baseURL, options = {}) {

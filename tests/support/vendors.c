@@ -54,6 +54,12 @@ Json *tool_at(const char *name, const char *url, const char *more) {
     return tool;
 }
 
+const Tool *tool_decoded(const Json *definition) {
+    Tool *tool = NEW(test_arena(), Tool);
+    assert_ok(tool_decode(test_arena(), definition, tool, NULL));
+    return tool;
+}
+
 Json *profile_at(const char *name, const char *url, const char *more) {
     Json *tool = json("{'name':'%s','profile':{'baseUrl':'%s'},'allowPrivateAddress':true}", name, url);
     lay_over(tool, json("%s", more ? more : "{}"));

@@ -1,6 +1,7 @@
 /* The mock vendors of tests/mocks/, and orgs whose tools point at them. */
 #pragma once
 
+#include "proxy/tool.h"
 #include "tests/support/stack.h"
 
 /* It holds what URLs, JSON and base64 each write in their own way. */
@@ -16,6 +17,7 @@ Json *mock_get(const char *url, const char *path);
 
 /* A tool that may reach loopback: a read that GETs this URL, with `more` (' for ") laid over it. */
 Json *tool_at(const char *name, const char *url, const char *more);
+const Tool *tool_decoded(const Json *definition);
 Json *profile_at(const char *name, const char *url, const char *more);
 /* One of examples/tools/, with `from` replaced by `to` throughout, and allowed to reach loopback. */
 Json *shipped_tool(const char *name, const char *from, const char *to);

@@ -90,7 +90,7 @@ Answer visit(const Visitor *visitor, const char *method, const char *path, const
     if (failed(answered))
         return (Answer){0, text_copy(arena, answered.message)};
     Bytes text = BYTES("");
-    if (!http_media_type_is(http_header(reply.headers, "Content-Type"), "text/event-stream"))
+    if (!text_starts_with(http_header(reply.headers, "Content-Type"), "text/event-stream"))
         assert_ok(http_read_rest(stream, (size_t)GIB, &text));
     Answer answer = {reply.status, text.data};
     if (failed(json_parse(arena, text, &answer.json)))

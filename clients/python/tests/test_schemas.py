@@ -121,6 +121,7 @@ class Tour:
         text = b"" if media == "text/event-stream" else reply.read()
         connection.close()
         self.visited.add(request)
+        self.status = reply.status
         assert refused == (reply.status >= 400), f"{request}: {text}"
         problem = self.api["components"]["responses"]["Problem"]
         content = (problem if refused else operation["responses"][str(reply.status)]).get("content")
@@ -216,7 +217,9 @@ def administer(tour):
     tour.person("POST /v1/revocations", {"kind": "token", "subject": token["id"], "comment": "Done."})
     tour.person("PUT /v1/secrets/{name}", {"value": "a secret value", "origins": [tour.values["vendor"]]})
     tour.person("POST /v1/master-key/rekey")
-    tour.person("PUT /v1/webhooks/{name}", {"url": tour.values["vendor"], "allowPrivateAddress": True})
+    for status in (201, 200):
+        tour.person("PUT /v1/webhooks/{name}", {"url": tour.values["vendor"], "allowPrivateAddress": True})
+        assert tour.status == status
     tour.person("POST /v1/webhooks/{name}/test")
     tour.person("PUT /v1/retention", {"contentsMs": 10**10, "filesMs": 10**10})
     tour.values["hold"] = tour.person("POST /v1/holds", {"comment": "Kept.", "runId": tour.values["run"]})[
@@ -226,7 +229,9 @@ def administer(tour):
     with tarfile.open(fileobj=(image := io.BytesIO()), mode="w") as archive:
         archive.addfile(tarfile.TarInfo("empty"))
     tour.values["digest"] = f"sha256:{hashlib.sha256(image.getvalue()).hexdigest()}"
-    tour.person("PUT /v1/images/{digest}", image.getvalue(), name="empty")
+    for status in (201, 200):
+        tour.person("PUT /v1/images/{digest}", image.getvalue(), name="empty")
+        assert tour.status == status
     key = tour.person("GET /v1/keys")["keys"][0]["publicKey"]
     tour.person("PUT /v1/workers/{worker}", {"evidenceKey": key})
     for step in ("drain", "resume"):

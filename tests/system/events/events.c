@@ -108,7 +108,7 @@ Test(events, a_stream_resumes_and_ends_when_its_token_is_revoked) {
     HttpReply reply;
     AUTO_HTTP_STREAM HttpStream *stream =
         open_path(stack, text_at(token, "/token"), "/v1/events/stream?after=0", "3", &reply);
-    cr_assert(http_media_type_is(http_header(reply.headers, "Content-Type"), "text/event-stream"));
+    cr_assert(text_starts_with(http_header(reply.headers, "Content-Type"), "text/event-stream"));
     const char *said = read_until(stream, "id: 5\n");
     assert_mentions(said, "id: 4\ndata: {\"position\":4,");
     cr_assert(!mentions(said, "id: 3\n"));

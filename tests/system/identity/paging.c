@@ -60,6 +60,10 @@ Test(paging, gives_each_row_once_even_when_times_are_equal) {
     assert_paged(reader, "tokens", "", 102);
     cr_assert_eq(json_count(json_get(visit_get(reader, "/v1/tokens").json, "tokens")), 100);
     assert_mentions(capgate(stack, "token", "list", "--json").out, reader->id);
+    cr_assert_eq(json_count(capgate(stack, "token", "list", "--limit", "101").lines), 101);
+    cr_assert_eq(json_count(capgate(stack, "manifest", "list", "--limit", "1").lines), 1);
+    cr_assert_eq(json_count(capgate(stack, "revoke", "list", "--limit", "2").lines), 2);
+    cr_assert_eq(json_count(capgate(stack, "retention", "holds", "--limit", "3").lines), 3);
     assert_refused(visit_get(reader, "/v1/unresolved-ops?cursor=1"), "invalid_request", "cursor");
 }
 

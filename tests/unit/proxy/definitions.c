@@ -5,12 +5,6 @@
 
 #define ID "'input':{'type':'object','properties':{'id':{'type':'string'},'q':{}},'required':['id']}"
 
-static const Tool *decoded(const Json *definition) {
-    Tool *tool = NEW(test_arena(), Tool);
-    assert_ok(tool_decode(test_arena(), definition, tool, NULL));
-    return tool;
-}
-
 Test(definitions, a_mistake_is_named) {
     const char *cases[][3] = {
         {"https://{id}.example/", "{" ID "}", "request.url: input may fill the path and query, but not"},
@@ -95,7 +89,7 @@ Test(definitions, each_keyword_takes_the_nearest_good_value_and_refuses_the_bad)
 }
 
 Test(definitions, no_argument_changes_the_structure_of_a_request) {
-    const Tool *tool = decoded(tool_at(
+    const Tool *tool = tool_decoded(tool_at(
         "t", "https://a.example/v1/{id}/x",
         "{" ID ",'request':{'method':'POST','query':{'q':'<{id}>','z':'1'},'body':{'text':'<{id}>'}}}"));
     const char *pieces[] = {"/", "..",   ".",    "?",  "#", "&",    "=", "%", "%2e", "\\",
@@ -128,7 +122,7 @@ Test(definitions, no_argument_changes_the_structure_of_a_request) {
 }
 
 Test(definitions, a_profile_keeps_its_caller_inside) {
-    const Tool *tool = decoded(
+    const Tool *tool = tool_decoded(
         profile_at("p", "https://a.example/api/",
                    "{'profile':{'pathPrefixes':['/"
                    "v1'],'headers':{'X-Tenant':'a'}},'auth':{'type':'query','secret':'s','name':'key'}}"));
@@ -161,23 +155,23 @@ Test(definitions, a_profile_keeps_its_caller_inside) {
     for (size_t i = 0; i < COUNT(names); i++)
         cr_assert_not(call_header_allowed(tool, names[i]), "%s", names[i]);
     cr_assert(call_header_allowed(tool, "If-None-Match"));
-    tool = decoded(profile_at("p", "https://a.example", "{'profile':{'callerHeaders':['Range']}}"));
+    tool = tool_decoded(profile_at("p", "https://a.example", "{'profile':{'callerHeaders':['Range']}}"));
     cr_assert(call_header_allowed(tool, "range") && !call_header_allowed(tool, "Accept"));
 }
 
 Test(definitions, the_hash_pins_only_the_vars_that_a_tool_uses) {
     Json *definition = tool_at("t", "https://a.example/{vars.realm}", NULL);
     TextPair vars[] = {{"realm", "1"}, {"other", "2"}}, changed = {"realm", "3"};
-    Hash hash = decoded(tool_with_vars(test_arena(), definition, (TextPairs){vars, 1}))->hash;
+    Hash hash = tool_decoded(tool_with_vars(test_arena(), definition, (TextPairs){vars, 1}))->hash;
     cr_assert(
-        hash_equal(hash, decoded(tool_with_vars(test_arena(), definition, (TextPairs){vars, 2}))->hash));
-    cr_assert_not(
-        hash_equal(hash, decoded(tool_with_vars(test_arena(), definition, (TextPairs){&changed, 1}))->hash));
+        hash_equal(hash, tool_decoded(tool_with_vars(test_arena(), definition, (TextPairs){vars, 2}))->hash));
+    cr_assert_not(hash_equal(
+        hash, tool_decoded(tool_with_vars(test_arena(), definition, (TextPairs){&changed, 1}))->hash));
 }
 
 /* "get-vanilla" of AWS's published test suite, with its example key. */
 Test(definitions, signature_version_4_gives_the_published_answer) {
-    const Tool *tool = decoded(
+    const Tool *tool = tool_decoded(
         tool_at("t", "https://example.amazonaws.com/",
                 "{'auth':{'type':'aws-sigv4','secret':'s','region':'us-east-1','service':'service'}}"));
     Call call;

@@ -2,15 +2,10 @@
 #include "proxy/auth.h"
 #include "tests/support/vendors.h"
 
-static const Tool *decoded(const Json *definition) {
-    Tool *tool = NEW(test_arena(), Tool);
-    assert_ok(tool_decode(test_arena(), definition, tool, NULL));
-    return tool;
-}
-
 static Call call_of(const char *url, const char *more, const char *input) {
     Call call;
-    assert_ok(call_from_input(test_arena(), decoded(tool_at("t", url, more)), json("%s", input), "1", &call));
+    assert_ok(
+        call_from_input(test_arena(), tool_decoded(tool_at("t", url, more)), json("%s", input), "1", &call));
     return call;
 }
 
