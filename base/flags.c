@@ -160,6 +160,8 @@ void flags_describe(Buffer *help, const Flag *flags) {
             width = 0;
         }
         buffer_printf(help, "%*s%s", (int)(column - width), "", flag->help ? flag->help : "");
+        if (flag->type == FLAG_TEXTS)
+            buffer_append_text(help, " May be repeated.");
         if (flag->fallback)
             buffer_printf(help, " Default: %s.", flag->fallback);
         buffer_append_text(help, flag->required ? " Required.\n" : "\n");

@@ -53,7 +53,7 @@ struct Command {
 
 /* Of every command that lists what has no bound. */
 #define LIMIT_FLAG(Options) \
-    { "limit", FLAG_NUMBER, offsetof(Options, limit), "N", "Stop after this many." }
+    { "limit", FLAG_NUMBER, offsetof(Options, limit), "N", "Stop after this many; 0 for all." }
 
 #define FLAGS(table, Options) .flags = (table), .options_size = sizeof(Options)
 

@@ -33,7 +33,9 @@ void command_help(Buffer *help, const Command *command, const char *path) {
     if (command->subcommands)
         subcommands_describe(help, command->subcommands);
     if (command->flags) {
-        buffer_append_text(help, "\nFlags:\n");
+        buffer_append_text(help, command->flags_from_environment
+                                     ? "\nFlags (--some-flag is also the variable CAPGATE_SOME_FLAG):\n"
+                                     : "\nFlags:\n");
         flags_describe(help, command->flags);
     }
     buffer_append_text(help, "\nFlags of every command:\n");

@@ -50,6 +50,8 @@ static void flags_write(Buffer *page, const Flag *flags) {
         roff_text(page, bytes_of(flag->name));
         roff_line(page, "\\fR \\fI", flag->placeholder, "\\fR");
         roff_line(page, "", flag->help, flag->required ? " Required." : "");
+        if (flag->type == FLAG_TEXTS)
+            buffer_append_text(page, "May be repeated.\n");
         if (flag->fallback)
             roff_line(page, "Default: ", flag->fallback, ".");
     }

@@ -60,7 +60,7 @@ static const Flag own_flags[] = {
     {"client-authorities", FLAG_TEXT, AT(files.client_authorities), "FILE",
      "What client certificates must chain to, if not --ca-certificate."},
     {"manifest-key", FLAG_TEXTS, AT(files.manifest_keys), "PATH",
-     "A public key that may sign manifests, or a folder of *.pub files. May be repeated.", .required = true},
+     "A public key that may sign manifests, or a folder of *.pub files.", .required = true},
     {"connections-max", FLAG_NUMBER, AT(connections_max), "N", "Open connections on each listener.",
      .fallback = "16384"},
     {"requests-max", FLAG_NUMBER, AT(requests_max), "N", "Requests in progress, which orgs share.",

@@ -18,8 +18,7 @@ enum { DRAIN_LOOK_MS = 20, EXIT_GRACE_MS = 3000 };
 
 static const Flag flags[] = {
     {"gateway-url", FLAG_TEXTS, offsetof(WorkerOptions, gateway_urls), "URL",
-     "A gateway's machine listener, or a TCP balancer in front of several. May be repeated.",
-     .required = true},
+     "A gateway's machine listener, or a TCP balancer in front of several.", .required = true},
     {"tls-certificate", FLAG_TEXT, offsetof(WorkerOptions, certificate_file), "FILE",
      "This worker's certificate, from capgate worker enrol.", .required = true},
     {"tls-key", FLAG_TEXT, offsetof(WorkerOptions, key_source), "FILE", "The certificate's key.",

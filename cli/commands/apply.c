@@ -5,7 +5,7 @@ static const Flag flags[] = {
     {"dry-run", FLAG_SWITCH, offsetof(ApplyOrder, dry_run), NULL, "Show the difference and publish nothing."},
     {"specialist", FLAG_TEXT, offsetof(ApplyOrder, specialist), "NAME", "The agent role that it is for."},
     {"key", FLAG_TEXT, offsetof(ApplyOrder, key), "FILE",
-     "The signing key; by default the directory's manifest.key."},
+     "The signing key; by default manifest.key in --dir."},
     {"lifetime", FLAG_DURATION, offsetof(ApplyOrder, lifetime_ms), "TIME",
      "For a manifest without expiresAt.", "30d"},
     {"no-build", FLAG_SWITCH, offsetof(ApplyOrder, no_build), NULL,

@@ -255,7 +255,7 @@ const Command approvals_command = {
              .examples = "capgate approvals screenshot apr_01 > page.png"},
             {"approve", "Let ops go on.", approve, "ID...", FLAGS(approve_flags, Options),
              .examples = "capgate approvals approve apr_01 apr_02 --comment 'Checked against the ledger.'"},
-            {"deny", "Fail ops, and tell the agent why.", deny, "ID...", FLAGS(deny_flags, Options),
+            {"deny", "Refuse ops, and tell the agent why.", deny, "ID...", FLAGS(deny_flags, Options),
              .examples = "capgate approvals deny apr_01 --comment 'Wrong customer.'"},
             {"review", "Go through what waits for you, one by one.", review, FLAGS(review_flags, Options),
              .examples = "capgate approvals review --all-orgs"},

@@ -49,8 +49,8 @@ static Result issue(Cli *cli, void *given) {
 }
 
 static const Flag flags[] = {
-    {"host", FLAG_TEXTS, offsetof(Options, hosts), "NAME",
-     "A name or address that clients dial. May be repeated.", .required = true},
+    {"host", FLAG_TEXTS, offsetof(Options, hosts), "NAME", "A name or address that clients dial.",
+     .required = true},
     {"lifetime", FLAG_DURATION, offsetof(Options, lifetime_ms), "TIME", "Of the gateway's certificate.",
      .fallback = "90d"},
     {0},

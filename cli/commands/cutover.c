@@ -25,8 +25,7 @@ static const Flag cosign_flags[] = {KEY_FLAG("Your own Ed25519 private key."), O
 
 static const Flag attest_flags[] = {
     KEY_FLAG("The Ed25519 attestation key, kept outside the repository."),
-    {"cosignature", FLAG_TEXTS, offsetof(Options, cosignatures), "FILE",
-     "What a cosigner wrote; one for each."},
+    {"cosignature", FLAG_TEXTS, offsetof(Options, cosignatures), "FILE", "What a cosigner wrote."},
     COSIGNER_FLAG(offsetof(Options, cosigner_keys)),
     {"smoke-test", FLAG_TEXT, offsetof(Options, smoke_test), "FILE",
      "`capgate doctor --json` from a sandbox host.", .required = true},

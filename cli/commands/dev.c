@@ -12,10 +12,7 @@
             "The daemons' environment: development, staging or production.", .fallback = "development" \
     }
 #define PASSED_FLAG(name, member, daemon) \
-    { \
-        name, FLAG_TEXTS, offsetof(DevOptions, member), "--FLAG=VALUE", \
-            "One more argument for " daemon "; may be repeated." \
-    }
+    { name, FLAG_TEXTS, offsetof(DevOptions, member), "--FLAG=VALUE", "One more argument for " daemon "." }
 #define GATEWAY_FLAG PASSED_FLAG("gateway-flag", gateway_flags, "capgate-gateway")
 #define WORKER_FLAG PASSED_FLAG("worker-flag", worker_flags, "capgate-worker")
 #define SUPERVISOR_FLAG PASSED_FLAG("supervisor-flag", supervisor_flags, "capgate-supervisor")
@@ -28,7 +25,7 @@ static const Flag flags[] = {
     WORKER_FLAG,
     SUPERVISOR_FLAG,
     {"postgres-setting", FLAG_TEXTS, offsetof(DevOptions, postgres_settings), "NAME=VALUE",
-     "A setting for PostgreSQL; may be repeated."},
+     "A setting for PostgreSQL."},
     {0},
 };
 

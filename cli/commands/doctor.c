@@ -31,7 +31,7 @@ static const Flag flags[] = {
     {"battery", FLAG_SWITCH, offsetof(Options, battery), NULL,
      "Instead, run the deny battery on the deployment in --dir, or on a throwaway one."},
     {"battery-key", FLAG_TEXT, offsetof(Options, order.key), "FILE",
-     "Signs the battery's manifest; by default the directory's manifest.key."},
+     "Signs the battery's manifest; by default manifest.key in --dir."},
     {"probe", FLAG_TEXTS, offsetof(Options, order.only), "NAME", "Run only this probe of the battery."},
     {0},
 };

@@ -22,7 +22,8 @@ typedef struct {
 static const Flag flags[] = {
     {"run", FLAG_TEXT, offsetof(Options, run), "ID", "Only this run's events."},
     {"op", FLAG_TEXT, offsetof(Options, op), "ID", "Only events of the op with this id."},
-    {"type", FLAG_TEXT, offsetof(Options, type), "TYPE", "One type, or a family such as sandbox."},
+    {"type", FLAG_TEXT, offsetof(Options, type), "TYPE",
+     "One type, or with a final dot a family: `sandbox.`."},
     {"reason", FLAG_TEXT, offsetof(Options, reason), "REASON", "Only events with this reason."},
     {"since", FLAG_TIME, offsetof(Options, since), "WHEN",
      "From this RFC 3339 time, or this long ago (15m, 2d)."},

@@ -165,7 +165,7 @@ static Result verify(Cli *cli, void *given) {
 static const Flag verify_flags[] = {
     LEDGER_KEY_FLAG(Options),
     {"checkpoint", FLAG_TEXTS, offsetof(Options, checkpoints), "FILE",
-     "One kept elsewhere, which the ledger must still contain. May be repeated."},
+     "One kept elsewhere, which the ledger must still contain."},
     {0},
 };
 static const Flag epoch_flags[] = {

@@ -5,7 +5,7 @@
 #include "cli/print.h"
 #include "policy/lifecycle.h"
 
-#define KEY_HELP "The signing key; by default the directory's manifest.key."
+#define KEY_HELP "The signing key; by default manifest.key in --dir."
 
 typedef struct {
     const char *key;

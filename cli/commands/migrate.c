@@ -12,7 +12,7 @@ typedef struct {
 
 static const Flag flags[] = {
     {"database-url", FLAG_TEXT, offsetof(Options, database_url), "URL",
-     "As a login that owns the database and may create roles."},
+     "As a login that owns the database and may create roles; by default context.json's databaseUrl."},
     {"database-password-file", FLAG_TEXT, offsetof(Options, password_file), "FILE", "That login's password."},
     {"gateway-password-file", FLAG_TEXT, offsetof(Options, gateway_password_file), "FILE",
      "Also give the login capgate_gateway this password."},

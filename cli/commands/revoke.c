@@ -133,7 +133,10 @@ static Result list(Cli *cli, void *given) {
 #define COMMENT_FLAG \
     { "comment", FLAG_TEXT, offsetof(Options, comment), "TEXT", "Why." }
 #define ALL_ORGS_FLAG \
-    { "all-orgs", FLAG_SWITCH, offsetof(Options, all_orgs), NULL, "In every org, and for workers." }
+    { \
+        "all-orgs", FLAG_SWITCH, offsetof(Options, all_orgs), NULL, \
+            "In every org. A worker is revoked only this way." \
+    }
 
 static const Flag flags[] = {COMMENT_FLAG, ALL_ORGS_FLAG, {0}};
 static const Flag token_flags[] = {
@@ -147,11 +150,11 @@ static const Flag token_flags[] = {
 const Command revoke_command = {
     "revoke",
     "Revoke a key, manifest, build, certificate or token.",
-    .details = "It holds at once on every gateway, cancels the runs that rest on it, and cannot be undone.",
+    .details = "It holds at once on every gateway, ends the runs that rest on it, and cannot be undone.",
     .subcommands =
         (const Command[]){
-            {"key", "Every manifest that a key signed; in every org unless --org is given.", revoke_key,
-             "ID|FILE", FLAGS(flags, Options),
+            {"key", "Every manifest that a key signed; in every org unless --org or CAPGATE_ORG names one.",
+             revoke_key, "ID|FILE", FLAGS(flags, Options),
              .examples = "capgate revoke key old.key.pub --comment 'Laptop lost.'"},
             {"manifest", "One manifest.", revoke_manifest, "HASH", FLAGS(flags, Options),
              .examples = "capgate revoke manifest sha256:9f86d081... --comment 'It allowed too much.'"},

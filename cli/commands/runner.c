@@ -80,8 +80,8 @@ static const Flag build_flags[] = {
 
 static const Flag token_flags[] = {
     SPECIALIST_FLAG,
-    {"lifetime", FLAG_DURATION, offsetof(Options, lifetime_ms), "TIME", "How long it can be used.",
-     .fallback = "10m"},
+    {"lifetime", FLAG_DURATION, offsetof(Options, lifetime_ms), "TIME",
+     "How long it can be used; at most 24h.", .fallback = "10m"},
     {0},
 };
 

@@ -124,7 +124,7 @@ const Command secret_command = {
             {"remove", "Erase a secret.", erase, "NAME", FLAGS(owner_flags, Options),
              .examples = "capgate secret remove nango --org acme"},
             {"add-key", "Append a new master key to a gateway's --secrets-key file, or make the file.",
-             add_key, "FILE", .examples = "capgate secret add-key /etc/capgate/master.key"},
+             add_key, "FILE", .examples = "capgate secret add-key keys/secrets.key"},
             {"rekey", "Seal every org's secrets under the newest master key.", rekey,
              .details = "Calls go on meanwhile. Every gateway must have the new key first; /readyz lists the "
                         "keys of each.",

@@ -83,8 +83,7 @@ static Result whoami(Cli *cli, void *options) {
 
 static const Flag create_flags[] = {
     {"role", FLAG_TEXTS, offsetof(Options, roles), "[ORG:]ROLE",
-     "admin, ops, expert, auditor or provisioner; the org * is every org. May be repeated.",
-     .required = true},
+     "admin, ops, expert, auditor or provisioner; the org * is every org.", .required = true},
     {"lifetime", FLAG_DURATION, offsetof(Options, lifetime_ms), "TIME", "At most 366d.", .fallback = "30d"},
     {0},
 };

@@ -19,7 +19,7 @@ static const Flag set_flags[] = {
     {"secret-file", FLAG_TEXT, offsetof(Options, secret_file), "FILE",
      "A whsec_ secret of your own; by default one is made."},
     {"type", FLAG_TEXTS, offsetof(Options, types), "TYPE",
-     "A type of notice to send, or a family such as approval."},
+     "A type of notice to send, or with a final dot a family: `approval.`."},
     {"allow-private-address", FLAG_SWITCH, offsetof(Options, allow_private_address), NULL,
      "It may be on a private network, and plain HTTP there."},
     {0},

@@ -18,7 +18,7 @@ typedef struct {
     {"attestation", FLAG_TEXT, (at) + offsetof(GateOptions, attestation), "FILE", \
      "What `capgate cutover attest` wrote for this build."}, \
     {"attestation-key", FLAG_TEXTS, (at) + offsetof(GateOptions, attestation_keys), "FILE", \
-     "A public key that may attest; may be repeated."}, \
+     "A public key that may attest."}, \
     COSIGNER_FLAG((at) + offsetof(GateOptions, cosigner_keys))
 #define COSIGNER_FLAG(at) \
     {"cosigner-key", FLAG_TEXTS, (at), "FILE", "The public key of a cosigner; give at least three."}

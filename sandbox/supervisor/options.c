@@ -13,7 +13,7 @@ static const Flag flags[] = {
     {"socket", FLAG_TEXT, AT(socket), "PATH", "The Unix socket to listen at."},
     {"state-dir", FLAG_TEXT, AT(state_dir), "FOLDER", "Where images and runs' files are kept.",
      .required = true},
-    {"grant-key", FLAG_TEXTS, AT(grant_keys), "FILE", "A public key that signs grants; may be repeated."},
+    {"grant-key", FLAG_TEXTS, AT(grant_keys), "FILE", "A public key that signs grants."},
     {"evidence-key", FLAG_TEXT, AT(evidence_key), "FILE",
      "The private key that signs reports; by default evidence.key in the state folder. Made if absent."},
     {"worker-user", FLAG_TEXT, AT(worker_user), "USER", "The one user who may connect; by default this one."},

@@ -233,9 +233,10 @@ scene_policy() {
     shown 'manifest sign' '--org acme' "--org $CAPGATE_ORG" 'capgate manifest publish' 'trust_keys; capgate manifest publish'
     cp signing.key.pub old.key.pub
     CAPGATE_TOKEN_FILE=author.token shown 'manifest renew' --if-due '--if-due --key signing.key'
-    printed "$CAPGATE_ORG"
-    # The rotation of identity.md, here because this gateway trusts both keys.
+    # The stolen key of identity.md, here because this gateway trusts both keys.
     export CAPGATE_TOKEN_FILE=author.token
+    capgate manifest renew --all-orgs --key new.key --trust old.key.pub >printed
+    printed "$CAPGATE_ORG"
     capgate revoke key old.key.pub --org "$CAPGATE_ORG"
     capgate apply --key new.key config
 }
@@ -313,7 +314,6 @@ scene_tools() {
 
 scene_workers() {
     new_org
-    elsewhere 'worker enrol' tests/guide/follow
     capgate exec -- /usr/bin/echo hello
     read -r run op < <(capgate events --json --type sandbox.exec.finished | jq -r '"\(.runId) \(.opId)"')
     shown 'ops output' 'RUN OP' "$run $op"
