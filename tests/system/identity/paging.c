@@ -65,6 +65,15 @@ Test(paging, gives_each_row_once_even_when_times_are_equal) {
     cr_assert_eq(json_count(capgate(stack, "revoke", "list", "--limit", "2").lines), 2);
     cr_assert_eq(json_count(capgate(stack, "retention", "holds", "--limit", "3").lines), 3);
     assert_refused(visit_get(reader, "/v1/unresolved-ops?cursor=1"), "invalid_request", "cursor");
+
+    /* `manifest renew` publishes between pages, and would never end if it met what it had published. */
+    Json *first = answer_with(visit_get(reader, "/v1/manifests?limit=1"), 200);
+    assert_exit(
+        capgate(stack, "manifest", "renew", "--specialist", text_at(first, "/manifests/0/specialist")), 0);
+    Json *rest =
+        answer_with(visit_get(reader, "/v1/manifests?cursor=%s", text_at(first, "/nextCursor")), 200);
+    cr_assert_eq(json_count(json_get(rest, "manifests")), 1);
+    assert_json(rest, "{'manifests':[{'specialist':'other'}]}");
 }
 
 Test(paging, goes_on_from_one_org_to_the_next) {
