@@ -174,6 +174,7 @@ static Result invoke(Cli *cli, const Invocation *invocation) {
     TRY(directory_choose(cli->arena, common.directory, &cli->directory));
     cli->table = common.table;
     cli->org = common.org ? common.org : variable("CAPGATE_ORG");
+    cli->org_is_flag = common.org != NULL;
     cli->words = arguments.words;
     return command->run(cli, options);
 }

@@ -28,6 +28,7 @@ typedef struct {
     bool table;            /* --table: rows as a table even into a pipe */
     const char *directory; /* --dir, CAPGATE_DIR or the default; absolute, and may not exist yet */
     const char *org;       /* --org or CAPGATE_ORG; NULL leaves it to the token. See api_org(). */
+    bool org_is_flag;      /* it came from --org */
     int exit_code;         /* for a command that succeeds with a verdict: set EXIT_REFUSED, return ok() */
     Arena *lasting;        /* the first `arena`, for when a command has swapped that for a page's */
     Api *api;              /* api.c's own */
@@ -54,6 +55,10 @@ struct Command {
 /* Of every command that lists what has no bound. */
 #define LIMIT_FLAG(Options) \
     { "limit", FLAG_NUMBER, offsetof(Options, limit), "N", "Stop after this many; 0 for all." }
+
+/* Of a command that reads, and passes its path through api_every_org(). */
+#define EVERY_ORG_FLAG(Options) \
+    { "all-orgs", FLAG_SWITCH, offsetof(Options, all_orgs), NULL, "Every org in which you have a role." }
 
 #define FLAGS(table, Options) .flags = (table), .options_size = sizeof(Options)
 

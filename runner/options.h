@@ -75,7 +75,7 @@ typedef struct {
     RUNNER_FLAG("workdir", FLAG_TEXT, workdir, "FOLDER", "Keep an editable copy of this folder under output/."), \
     RUNNER_FLAG("include", FLAG_TEXTS, includes, "PATTERN", "Share files of --workdir that stay out by default."), \
     RUNNER_FLAG("exclude", FLAG_TEXTS, excludes, "PATTERN", "Keep more files of --workdir out."), \
-    RUNNER_FLAG("history", FLAG_TEXT, history, "FOLDER", "Where to keep what `capgate workdir` needs."), \
+    RUNNER_FLAG("history-dir", FLAG_TEXT, history, "FOLDER", "Where to keep what `capgate workdir` needs."), \
     RUNNER_FLAG("listen", FLAG_TEXT, listen, "ADDRESS", "Serve Streamable HTTP on this loopback HOST:PORT, not stdio."), \
     RUNNER_FLAG("listen-token-file", FLAG_TEXT, listen_token_file, "FILE", "The HTTP clients' bearer token; made if the file is absent."), \
     RUNNER_FLAG("allow-origin", FLAG_TEXTS, origins, "ORIGIN", "A web origin that may call the HTTP server."), \

@@ -5,7 +5,7 @@
 #include <string.h>
 
 STATEMENT(enrol_worker, "INSERT INTO workers (name, evidence_key) VALUES ($1, $2) "
-                        "ON CONFLICT (name) DO UPDATE SET evidence_key = excluded.evidence_key");
+                        "ON CONFLICT (name) DO UPDATE SET evidence_key = excluded.evidence_key" WAS_CREATED);
 STATEMENT(drain_worker, "UPDATE workers SET draining = $2 WHERE name = $1");
 STATEMENT(remove_worker, "DELETE FROM workers WHERE name = $1");
 STATEMENT(announce_worker, "UPDATE workers SET announced = $2, announced_at = now_ms() WHERE name = $1");
@@ -25,9 +25,9 @@ static Result require_enrolled(const Rows *rows, const char *name) {
     return ok();
 }
 
-void workers_enrol(Tx *tx, const char *name, PublicKey evidence_key) {
+void workers_enrol(Tx *tx, const char *name, PublicKey evidence_key, Rows *created) {
     Bytes key = {(const char *)evidence_key.bytes, sizeof evidence_key.bytes};
-    tx_queue(tx, &enrol_worker, PARAMS(name, key), NULL);
+    tx_queue(tx, &enrol_worker, PARAMS(name, key), created);
     hint_on_commit(tx, WORKERS_TOPIC);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
 typedef LIST(StoredWorker) StoredWorkers;
 
 /* Pins the key of the supervisor behind the worker whose certificate has this name, replacing any other. */
-void workers_enrol(Tx *tx, const char *name, PublicKey evidence_key);
+void workers_enrol(Tx *tx, const char *name, PublicKey evidence_key, Rows *created); /* see WAS_CREATED */
 /* These three fail with not_found for a name that is not enrolled. */
 MUST_USE Result workers_set_draining(Tx *tx, const char *name, bool draining);
 MUST_USE Result workers_remove(Tx *tx, const char *name);

@@ -17,8 +17,6 @@ typedef struct {
 
 #define RUN_FLAG \
     { "run", FLAG_TEXT, offsetof(Options, run_id), "ID", "Only this run's." }
-#define ALL_ORGS_FLAG \
-    { "all-orgs", FLAG_SWITCH, offsetof(Options, all_orgs), NULL, "Every org in which you have a role." }
 #define COMMENT_FLAG \
     { "comment", FLAG_TEXT, offsetof(Options, comment), "TEXT", "The agent receives it." }
 
@@ -227,11 +225,11 @@ static const Flag list_flags[] = {
     {"state", FLAG_TEXT, offsetof(Options, state), "STATE",
      "pending, approved, denied, expired, voided or all.", "pending"},
     RUN_FLAG,
-    ALL_ORGS_FLAG,
+    EVERY_ORG_FLAG(Options),
     LIMIT_FLAG(Options),
     {0},
 };
-static const Flag review_flags[] = {RUN_FLAG, ALL_ORGS_FLAG, {0}};
+static const Flag review_flags[] = {RUN_FLAG, EVERY_ORG_FLAG(Options), {0}};
 static const Flag approve_flags[] = {
     COMMENT_FLAG,
     {"clear", FLAG_SWITCH, offsetof(Options, clear), NULL,

@@ -6,6 +6,7 @@
 typedef struct {
     const char *key;
     int64_t limit;
+    bool all_orgs;
 } Options;
 
 /* It is absent if the caller's role may not read it, or it has been erased. */
@@ -24,6 +25,8 @@ static Result find(Cli *cli, void *given) {
     const char *limit = text_format(cli->arena, "%ld", options->limit);
     const char *path = api_path(cli, "/v1/audit?value=%s&limit=%s", cli->words.items[0], limit);
     Json *reply = NULL;
+    if (options->all_orgs)
+        path = api_every_org(cli, path);
     TRY(api_get(cli, api_query(cli, path, "key", options->key), &reply));
     const Json *matches = json_get(reply, "matches");
     for (size_t i = 0; i < json_count(matches); i++) {
@@ -35,15 +38,17 @@ static Result find(Cli *cli, void *given) {
             story_text(cli->arena, match, request ? json_compact(cli->arena, request) : (Bytes){0}));
     }
     if (!json_count(matches))
-        print_notice(cli, "No op carried that audit key.");
+        print_notice(cli, "No op carried that audit key%s.",
+                     options->all_orgs ? "" : "; --all-orgs searches each of your orgs");
     if (json_truth(json_get(reply, "truncated")))
-        print_notice(cli, "These are the newest %s; raise --limit or give --key for others.", limit);
+        print_notice(cli, "These are the newest %s; raise --limit or give --audit-key for others.", limit);
     return ok();
 }
 
 static const Flag flags[] = {
-    {"key", FLAG_TEXT, offsetof(Options, key), "NAME", "Only under this name in a tool's auditKeys."},
+    {"audit-key", FLAG_TEXT, offsetof(Options, key), "NAME", "Only under this name in a tool's auditKeys."},
     {"limit", FLAG_NUMBER, offsetof(Options, limit), "N", "At most 1000.", .fallback = "100"},
+    EVERY_ORG_FLAG(Options),
     {0},
 };
 
@@ -55,7 +60,7 @@ const Command audit_command = {
             {"find", "Show each op that carried a value: who approved it, and what ran.", find, "VALUE",
              FLAGS(flags, Options),
              .details = "The value is matched exactly. `capgate receipt` then proves an op.",
-             .examples = "capgate audit find INV-1042 --key invoice"},
+             .examples = "capgate audit find INV-1042 --audit-key invoice"},
             {0},
         },
 };

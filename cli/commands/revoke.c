@@ -59,9 +59,9 @@ static Result orgs_of_token(Cli *cli, const char *id, Texts *orgs) {
                     &(TokenSearch){cli->arena, id, orgs});
 }
 
-/* A key signs for every org, so without --org it is revoked in all of them. */
+/* A key signs for every org, so without --org it is revoked in all of them, whatever CAPGATE_ORG says. */
 static Result orgs_of(Cli *cli, const Options *options, const char *kind, const char *subject, Texts *orgs) {
-    if (options->all_orgs || (text_equal(kind, "key") && !cli->org)) {
+    if (options->all_orgs || (text_equal(kind, "key") && !cli->org_is_flag)) {
         PUSH(cli->arena, orgs, "system");
         return ok();
     }
@@ -153,8 +153,8 @@ const Command revoke_command = {
     .details = "It holds at once on every gateway, ends the runs that rest on it, and cannot be undone.",
     .subcommands =
         (const Command[]){
-            {"key", "Every manifest that a key signed; in every org unless --org or CAPGATE_ORG names one.",
-             revoke_key, "ID|FILE", FLAGS(flags, Options),
+            {"key", "Every manifest that a key signed; in every org unless --org names one.", revoke_key,
+             "ID|FILE", FLAGS(flags, Options),
              .examples = "capgate revoke key old.key.pub --comment 'Laptop lost.'"},
             {"manifest", "One manifest.", revoke_manifest, "HASH", FLAGS(flags, Options),
              .examples = "capgate revoke manifest sha256:9f86d081... --comment 'It allowed too much.'"},

@@ -8,7 +8,8 @@ typedef struct {
 } Options;
 
 static const Flag flags[] = {
-    {"state", FLAG_TEXT, offsetof(Options, state), "STATE", "active, paused, finished, cancelled or failed."},
+    {"state", FLAG_TEXT, offsetof(Options, state), "STATE",
+     "active, paused, finished, cancelled, failed or all.", "all"},
     {"specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME", "Only this specialist's runs."},
     {"search", FLAG_TEXT, offsetof(Options, search), "TEXT",
      "Part of an id, a correlation id, a label or whom the run acts for."},

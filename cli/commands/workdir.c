@@ -132,8 +132,8 @@ static Result undo(Cli *cli, void *given) {
 
 #define HISTORY_FLAG \
     { \
-        "history", FLAG_TEXT, offsetof(Options, history), "FOLDER", \
-            "The server's --history, if it was given one." \
+        "history-dir", FLAG_TEXT, offsetof(Options, history), "FOLDER", \
+            "The server's --history-dir, if it was given one." \
     }
 
 static const Flag diff_flags[] = {

@@ -121,7 +121,7 @@ static Result remove_worker(Cli *cli, void *options) {
     (void)options;
     TRY(api_call(cli, "DELETE", api_path(cli, "/v1/workers/%s", cli->words.items[0]), NULL, NULL));
     Json *reply = json_new_object(cli->arena);
-    json_set_text(reply, "worker", cli->words.items[0]);
+    json_set_text(reply, "name", cli->words.items[0]);
     print_outcome(cli, reply, "Removed %s.", cli->words.items[0]);
     return ok();
 }

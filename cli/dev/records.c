@@ -78,6 +78,6 @@ Result records_enrol_worker(const Deployment *deployment, const char *name) {
                         &evidence_key));
     TRY(log_in(deployment, arena, false, &db));
     AUTO_TX Tx *tx = tx_begin(db, arena, NULL);
-    workers_enrol(tx, name, evidence_key);
+    workers_enrol(tx, name, evidence_key, NULL);
     return tx_commit(tx);
 }

@@ -16,7 +16,7 @@ static Result newest_checkpoint(Request *request, LedgerState *state, Checkpoint
     return checkpoint_parse(request->arena, state->note, checkpoint);
 }
 
-static Result describe(Request *request) {
+static Result reply_ledger(Request *request, int status) {
     Arena *arena = request->arena;
     LedgerState state;
     Checkpoint checkpoint = {0};
@@ -37,7 +37,11 @@ static Result describe(Request *request) {
         json_set_text(key, "publicKey", public_key_text(arena, trusted.items[i]));
         json_set_text(key, "verifierKey", note_verifier_key(arena, checkpoint.origin, trusted.items[i]));
     }
-    return reply_json(request, 200, reply);
+    return reply_json(request, status, reply);
+}
+
+static Result describe(Request *request) {
+    return reply_ledger(request, 200);
 }
 
 typedef struct {
@@ -150,7 +154,7 @@ static Result declare_epoch(Request *request) {
     json_set_text(details, "comment", declaration->comment);
     TRY(events_record(request->db, request->org,
                       &(Event){EPOCH_EVENT, .actor = caller_actor(&request->caller), .details = details}));
-    return describe(request);
+    return reply_ledger(request, 201);
 }
 
 const Route ledger_routes[] = {

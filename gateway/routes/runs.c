@@ -70,7 +70,8 @@ static Result resume(Request *request) {
     return act(request, run_resume);
 }
 
-static const char *const listed_states[] = {"", "active", "paused", "finished", "cancelled", "failed", NULL};
+static const char *const listed_states[] = {"all",       "active", "paused", "finished",
+                                            "cancelled", "failed", NULL};
 
 typedef struct {
     unsigned state;

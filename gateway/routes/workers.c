@@ -61,7 +61,14 @@ static Result commit_change(Request *request, Tx *tx, const char *type, const ch
     events_append(tx, &(Event){type, .actor = caller_actor(&request->caller), .details = details});
     TRY(tx_commit(tx));
     ignore(roster_refresh(dispatch_of(request->gateway)));
-    return text_equal(request->route->method, "DELETE") ? ok() : reply_json(request, 200, details);
+    return ok();
+}
+
+static Result reply_changed(Request *request, int status, const char *key_id) {
+    Json *reply = json_new_object(request->arena);
+    json_set_text(reply, "name", request_parameter(request, "worker"));
+    json_set_text(reply, "keyId", key_id);
+    return reply_json(request, status, reply);
 }
 
 typedef struct {
@@ -83,8 +90,10 @@ static Result enrol(Request *request) {
     PublicKey key;
     TRY(in_context(public_key_parse(((const Enrolment *)request->body)->evidence_key, &key), "evidenceKey"));
     AUTO_TX Tx *tx = tx_begin(request->db, request->arena, SYSTEM_ORG);
-    workers_enrol(tx, name, key);
-    return commit_change(request, tx, "admin.worker.enrolled", key_id(key).text);
+    Rows created;
+    workers_enrol(tx, name, key, &created);
+    TRY(commit_change(request, tx, "admin.worker.enrolled", key_id(key).text));
+    return reply_changed(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200, key_id(key).text);
 }
 
 static Result remove_worker(Request *request) {
@@ -98,7 +107,8 @@ static Result set_draining(Request *request, bool draining) {
     TRY(request_enter_system(request, ALLOW_OPS));
     AUTO_TX Tx *tx = tx_begin(request->db, request->arena, SYSTEM_ORG);
     TRY(workers_set_draining(tx, request_parameter(request, "worker"), draining));
-    return commit_change(request, tx, draining ? "admin.worker.drained" : "admin.worker.resumed", NULL);
+    TRY(commit_change(request, tx, draining ? "admin.worker.drained" : "admin.worker.resumed", NULL));
+    return reply_changed(request, 200, NULL);
 }
 
 static Result drain(Request *request) {

@@ -22,7 +22,7 @@ static const Flag flags[] = {
      "Keep large blobs in this S3-compatible bucket, not in PostgreSQL."},
     {"s3-region", FLAG_TEXT, offsetof(Blobs, s3.region), "NAME", "The bucket's region.",
      .fallback = "us-east-1"},
-    {"s3-credentials", FLAG_TEXT, offsetof(Blobs, s3.credentials_file), "FILE",
+    {"s3-credentials-file", FLAG_TEXT, offsetof(Blobs, s3.credentials_file), "FILE",
      "JSON with AccessKeyId, SecretAccessKey and perhaps SessionToken."},
     {"s3-ca-file", FLAG_TEXT, offsetof(Blobs, ca_file), "FILE",
      "Whom the store's certificate must chain to, if not the system's authorities."},
@@ -44,7 +44,7 @@ static Result start(Gateway *gateway, void *state) {
     Blobs *blobs = state;
     blobs->gateway = gateway;
     if (!blobs->s3.url != !blobs->s3.credentials_file)
-        return fail(REASON_USAGE, "--s3-url and --s3-credentials go together");
+        return fail(REASON_USAGE, "--s3-url and --s3-credentials-file go together");
     if (blobs->interval_ms < 1)
         return fail(REASON_USAGE, "--blob-sweep-interval must be more than nothing");
     if (blobs->ca_file)

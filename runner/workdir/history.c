@@ -46,7 +46,7 @@ static Result sessions_find(Arena *arena, const char *base, const char *folder, 
     if (history->root < 0 || !realpath(folder, real))
         return fail_errno("cannot open the folder %s", folder);
     if (!base && !getenv("HOME"))
-        return fail(REASON_USAGE, "there is no home folder to keep the undo history in; pass --history");
+        return fail(REASON_USAGE, "there is no home folder to keep the undo history in; pass --history-dir");
     base = base ? base : path_join(arena, getenv("HOME"), ".local/state/capgate/workdirs");
     *shelf = text_format(arena, "%s/%.*s", base, FOLDER_HASH_DIGITS, hash_hex(hash_of(bytes_of(real))).text);
     return file_exists(*shelf) ? directory_list_at(arena, AT_FDCWD, *shelf, sessions) : ok();

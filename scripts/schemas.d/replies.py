@@ -138,7 +138,7 @@ REPLIES = {
     "GET /v1/keys": "200 keys:[ManifestKey]",
     "GET /v1/ledger": "200 Ledger",
     "GET /v1/ledger/consistency": "200 from:int size:int proof:[string] checkpoint?",
-    "POST /v1/ledger/epochs": "200 Ledger",
+    "POST /v1/ledger/epochs": "201 Ledger",
     "GET /v1/ledger/export": "200 application/jsonl",
     "GET /v1/ledger/inclusion": "200 position:int size:int proof:[string] checkpoint?",
     "GET /v1/manifest": "200 Publication",
@@ -210,10 +210,10 @@ REPLIES = {
     "POST /v1/worker/output": "204",
     "POST /v1/worker/reports": "204",
     "GET /v1/workers": "200 workers:[Worker]",
-    "PUT /v1/workers/{worker}": "200 worker keyId",
+    "PUT /v1/workers/{worker}": "200,201 name keyId",
     "DELETE /v1/workers/{worker}": "204",
-    "POST /v1/workers/{worker}/drain": "200 worker",
-    "POST /v1/workers/{worker}/resume": "200 worker",
+    "POST /v1/workers/{worker}/drain": "200 name",
+    "POST /v1/workers/{worker}/resume": "200 name",
 }
 
 # The bodies that a handler reads for itself, without a field table on its route.

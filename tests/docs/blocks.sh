@@ -41,10 +41,15 @@ printed() {
     grep -qF -- "$1" printed || die "no \"$1\" in: $(head -c 2000 printed)"
 }
 
-# elsewhere WORDS FILE: that block needs other hosts, or changes this one. FILE runs those commands.
+# elsewhere WORDS FILE...: that block needs other hosts, or changes this one. Those files run its commands: outside
+# their comments, they must have each of its scripts, verbs and flags.
 elsewhere() {
-    [ -f "$root/$2" ] || die "there is no $2"
+    local word
     take "$1"
+    for word in $(sed 's/\(^\| \)#.*//' <<<"$block" | grep -oP '(?<![\w/.-])(--[a-z0-9-]+|scripts/[a-z-]+|(?<=capgate )[a-z-]+)'); do
+        (cd "$root" && grep -hv '^ *#' "${@:2}") | grep -F -e "$word" -e "\"${word#--}\"" >/dev/null ||
+            die "${*:2} does not run $word of: $block"
+    done
 }
 
 # run_by FILE COMMAND...: these commands of a sentence need what only the test in FILE sets up.

@@ -128,7 +128,7 @@ scene_examples() {
 }
 
 scene_faults() {
-    elsewhere scripts/faults tests/system/faults/run.c
+    elsewhere scripts/faults scripts/check-release
 }
 
 revoke_each_kind() {
@@ -163,8 +163,8 @@ scene_identity() {
 }
 
 scene_install() {
-    elsewhere scripts/package scripts/check-install
-    elsewhere 'meson install' scripts/check-install
+    elsewhere scripts/package scripts/check-release
+    elsewhere 'meson install' scripts/check-install scripts/demo
     script_run_by scripts/check-release 'scripts/check-install '{container,systemd}
     script_run_by scripts/check-install scripts/demo 'meson install'
     script_run_by tests/system/deployment/files.c 'scripts/check-deploy '{alerts,apparmor,kubernetes,units}
@@ -251,8 +251,8 @@ scene_python() {
 }
 
 scene_readiness() {
-    elsewhere 'cutover attest' tests/guest/readiness/go.c
-    elsewhere scripts/guest scripts/test
+    elsewhere 'cutover attest' tests/guest/readiness/go.c tests/support/cutover.c tests/system/readiness/cutover.c
+    elsewhere scripts/guest scripts/check-release
     run_by tests/system/readiness/cutover.c 'capgate doctor' 'capgate cutover verify'
 }
 

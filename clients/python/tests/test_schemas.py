@@ -233,7 +233,9 @@ def administer(tour):
         tour.person("PUT /v1/images/{digest}", image.getvalue(), name="empty")
         assert tour.status == status
     key = tour.person("GET /v1/keys")["keys"][0]["publicKey"]
-    tour.person("PUT /v1/workers/{worker}", {"evidenceKey": key})
+    for status in (201, 200):
+        tour.person("PUT /v1/workers/{worker}", {"evidenceKey": key})
+        assert tour.status == status
     for step in ("drain", "resume"):
         tour.person(f"POST /v1/workers/{{worker}}/{step}")
 

@@ -2,10 +2,11 @@
 #include "tests/support/cutover.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 Test(production, is_reached_with_a_smoke_test_three_cosigners_and_green_checks) {
     Cutover *cutover = cutover_prepare();
-    Ran smoke = run(cutover->capgate, "doctor", "--json");
+    Ran smoke = run(cutover->capgate, "doctor", "--bwrap-hash", getenv("CAPGATE_BWRAP_HASH"), "--json");
     assert_json(smoke.lines, "[{'verdict':'NO_GO','reasons':['adr_cosign_pending','attestation_missing'],"
                              "'smokeTest':{'verdict':'GO','backend':'linux-bwrap-supervisor'}}]");
     write_file(cutover->folder, "smoke.json", smoke.out);

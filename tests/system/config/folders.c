@@ -200,6 +200,6 @@ Test(manifests, renewal_moves_an_expired_manifest_to_a_new_key) {
     assert_json(
         capgate(stack, "manifest", "renew", "--key", key, "--trust", old, "--lifetime", "1d", "--json").lines,
         "[{'state':'renewed','keyId':'%s'}]", text_at(made.lines, "/0/keyId"));
-    assert_exit(capgate(stack, "revoke", "key", text_at(brief.lines, "/0/keyId")), 0);
+    assert_exit(capgate(stack, "revoke", "key", text_at(brief.lines, "/0/keyId"), "--org", stack->org), 0);
     assert_json(run_op(stack, TRUE_OP), "{'status':'ok'}");
 }

@@ -25,10 +25,8 @@ Test(saved, a_key_to_revoke_and_a_piped_receipt_may_be_in_utf16) {
     Stack *stack = stack_org(NULL, NULL);
     const char *key = format("%s/old.key", scratch_folder());
     Ran made = capgate(stack, "keygen", key, "--json");
-    assert_json(
-        capgate(stack, "revoke", "key", in_utf16(read_file(format("%s.pub", key))), "--all-orgs", "--json")
-            .lines,
-        "[{'subject':'%s'}]", text_at(made.lines, "/0/keyId"));
+    assert_json(capgate(stack, "revoke", "key", in_utf16(read_file(format("%s.pub", key))), "--json").lines,
+                "[{'org':'system','subject':'%s'}]", text_at(made.lines, "/0/keyId"));
 
     const Json *line = run_op(stack, "{'id':'a','op':'artifact_list'}");
     const char *receipt = in_utf16(capgate(stack, "receipt", text_at(line, "/runId"), "a").out);

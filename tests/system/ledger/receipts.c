@@ -131,9 +131,13 @@ Test(audit, an_invoice_number_leads_to_who_approved_and_what_ran) {
                 "'matchedKey':'invoice','approvedBy':[{'name':'expert@example.com','role':'expert'}],"
                 "'request':{'args':{'input':{'amount':19.90}}}}]",
                 agent->run);
-    assert_mentions(capgate(stack, "audit", "find", "PAY-7", "--key", "payment").out,
+    assert_mentions(capgate(stack, "audit", "find", "PAY-7", "--audit-key", "payment").out,
                     "by expert@example.com as expert");
-    assert_json(capgate(stack, "audit", "find", "PAY-7", "--key", "invoice", "--json").lines, "[]");
+    assert_json(capgate(stack, "audit", "find", "PAY-7", "--audit-key", "invoice", "--json").lines, "[]");
+    assert_json(capgate(stack, "audit", "find", "INV 10/42", "--org", "demo", "--json").lines, "[]");
+    cr_assert(find_match(
+        capgate(stack, "audit", "find", "INV 10/42", "--org", "demo", "--all-orgs", "--json").lines,
+        "{'org':'%s'}", stack->org));
     assert_json(capgate(stack, "audit", "find", "INV", "--json").lines, "[]");
     assert_json(visit_get(visitor_as(stack_org(NULL, NULL), "auditor"), "/v1/audit?value=PAY-7").json,
                 "{'matches':[]}");

@@ -70,6 +70,7 @@ Test(lifetime, the_sweeper_ends_runs_out_of_time_or_abandoned_and_leaves_detache
     assert_json(agent_call(next, "POST", "/resume", NULL), "{'state':'active','detached':false}");
     assert_json(agent_op(next, TRUE_OP), "{'status':'ok'}");
     assert_json(capgate(stack, "runs", "--state", "active").lines, "[{'id':'%s'}]", next->run);
+    cr_assert(find_match(capgate(stack, "runs", "--state", "all").lines, "{'state':'failed'}"));
     cr_assert_eq(json_count(capgate(stack, "runs", "--state", "failed", "--limit", "1").lines), 1);
     assert_json(capgate(stack, "runs", "--search", overdue.run + 10).lines, "[{'id':'%s'}]", overdue.run);
 }

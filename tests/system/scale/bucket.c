@@ -113,7 +113,7 @@ static const char *download(const Agent *agent, const char *path) {
 static void assert_no_gateway_starts(const Stack *stack, const char *url, const char *credentials,
                                      const char *why) {
     Ran ran = url ? capgate(stack, "dev", "gateway", format("--gateway-flag=--s3-url=%s", url),
-                            format("--gateway-flag=--s3-credentials=%s", credentials))
+                            format("--gateway-flag=--s3-credentials-file=%s", credentials))
                   : capgate(stack, "dev", "gateway");
     cr_assert_neq(ran.exit_code, 0);
     assert_mentions(read_file(format("%s/gateways/gateway-2/logs/gateway.log", stack->directory)), why);
@@ -122,11 +122,11 @@ static void assert_no_gateway_starts(const Stack *stack, const char *url, const 
 Test(bucket, holds_large_blobs_from_upload_to_erasure) {
     Store store = store_start();
     const char *own = write_file(scratch_folder(), "credentials.json", read_file(store.credentials));
-    Stack *stack = stack_private(TEXTS(format("--gateway-flag=--s3-url=%s", store.secure_url),
-                                       format("--gateway-flag=--s3-ca-file=%s", store.ca_file),
-                                       format("--gateway-flag=--s3-credentials=%s", own),
-                                       "--gateway-flag=--blob-sweep-interval=100ms",
-                                       "--gateway-flag=--retention-interval=100ms"));
+    Stack *stack = stack_private(
+        TEXTS(format("--gateway-flag=--s3-url=%s", store.secure_url),
+              format("--gateway-flag=--s3-ca-file=%s", store.ca_file),
+              format("--gateway-flag=--s3-credentials-file=%s", own), "--gateway-flag=--s3-region=eu-west-1",
+              "--gateway-flag=--blob-sweep-interval=100ms", "--gateway-flag=--retention-interval=100ms"));
     stack_apply(stack, NULL, NULL);
     Agent *agent = agent_start(stack);
     const size_t sizes[] = {256 * KIB, 256 * KIB + 1, BUCKET_PART_SIZE, BUCKET_PART_SIZE + 1};
