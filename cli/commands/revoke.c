@@ -54,10 +54,10 @@ static Result note_org(Cli *cli, const Json *token, void *context) {
 }
 
 /* A person's token is revoked in each org where it holds a role and the caller can see it. Only --org narrows
- * that: the folder's default org must not leave it alive elsewhere. */
+ * that: neither CAPGATE_ORG nor the folder's default may leave it alive elsewhere. */
 static Result orgs_of_token(Cli *cli, const char *id, Texts *orgs) {
     const char *path = "/v1/tokens?limit=1000";
-    return api_each(cli, cli->org ? path : api_every_org(cli, path), "tokens", 0, note_org,
+    return api_each(cli, cli->org_is_flag ? path : api_every_org(cli, path), "tokens", 0, note_org,
                     &(TokenSearch){cli->arena, id, orgs});
 }
 

@@ -46,10 +46,10 @@ printed() {
 elsewhere() {
     local word
     take "$1"
-    for word in $(sed 's/\(^\| \)#.*//' <<<"$block" | grep -oP '(?<![\w/.-])(--[a-z0-9-]+|scripts/[a-z-]+|(?<=capgate )[a-z-]+)'); do
+    while read -r word; do
         (cd "$root" && grep -hv '^ *#' "${@:2}") | grep -F -e "$word" -e "\"${word#--}\"" >/dev/null ||
             die "${*:2} does not run $word of: $block"
-    done
+    done < <(cut -d '#' -f 1 <<<"$block" | grep -oP '(?<![\w/.-])(--[a-z0-9-]+|scripts/[a-z-]+|(?<=capgate )[a-z-]+)')
 }
 
 # run_by FILE COMMAND...: these commands of a sentence need what only the test in FILE sets up.

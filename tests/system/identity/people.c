@@ -32,12 +32,10 @@ Test(tokens, name_a_person_hold_roles_in_several_orgs_and_are_stored_hashed) {
     assert_exit(capgate(stack, "revoke", "token", id, "--org", other), 0);
     assert_refused(visit_get(person, "/v1/me"), "revoked", "token");
 
-    /* With no org named, it ends in all of its orgs, whichever is the folder's default. */
+    /* Without --org it ends in all of its orgs, though CAPGATE_ORG names one. */
     made = capgate(stack, "token", "create", "lost", "--role", "ops", "--role", format("%s:ops", other),
                    "--json");
-    Ran revoked = run_program(
-        TEXTS(build_path("cmd/capgate"), "revoke", "token", text_at(made.lines, "/0/id"), "--json"),
-        TEXTS(format("CAPGATE_DIR=%s", stack->directory)), NULL);
+    Ran revoked = capgate(stack, "revoke", "token", text_at(made.lines, "/0/id"), "--json");
     assert_exit(revoked, 0);
     cr_assert_eq(json_count(revoked.lines), 2);
     assert_refused(visit_get(visitor_person(stack, text_at(made.lines, "/0/token")), "/v1/me"), "revoked",
