@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TRUE_OP "{\"op\":\"exec_argv\",\"args\":{\"argv\":[\"/usr/bin/true\"]}}"
+#define TRUE_LINE "{\"op\":\"exec_argv\",\"args\":{\"argv\":[\"/usr/bin/true\"]}}"
 enum { PERIOD_MS = 20, AT_ONCE = 4, TURNS = 5, WARM_UP = 5, FILES = 10000 };
 
 static char *const bare_bwrap[] = {"bwrap",         "--unshare-all", "--die-with-parent",
@@ -41,7 +41,7 @@ static void await_result(Background *runner) {
 }
 
 static void run_true(void *runner) {
-    background_send(runner, TRUE_OP);
+    background_send(runner, TRUE_LINE);
     await_result(runner);
 }
 
@@ -114,7 +114,7 @@ static int64_t flat_out(Background *runner, size_t count) {
         else if (i >= AT_ONCE)
             await_success(running[i % AT_ONCE]);
         if (i < count && runner)
-            background_send(runner, TRUE_OP);
+            background_send(runner, TRUE_LINE);
         else if (i < count)
             running[i % AT_ONCE] = start(bare_bwrap);
     }
@@ -150,7 +150,7 @@ static const char *full_folder(size_t files, size_t size) {
 }
 
 static void run_true_as_agent(void *agent) {
-    assert_json(agent_op(agent, TRUE_OP), "{'status':'ok'}");
+    assert_json(agent_op(agent, TRUE_LINE), "{'status':'ok'}");
 }
 
 /* An agent whose run has these files, which its worker has fetched. */
@@ -168,7 +168,7 @@ static Agent *agent_with_files(const Stack *stack, size_t files, size_t size) {
     Agent *agent = agent_enrol(stack, NULL);
     assert_json(agent_claim(agent, format("'fromRun':'%s'", filled)), "{'workspace':{'files':%zu}}", files);
     began = monotonic_ns();
-    Json *line = agent_send(agent, "first", TRUE_OP);
+    Json *line = agent_send(agent, "first", TRUE_LINE);
     while (text_equal(text_at(line, "/status"), "running"))
         line = agent_await(agent, "first");
     assert_json(line, "{'status':'ok'}");

@@ -9,7 +9,6 @@
 #include <stdatomic.h>
 
 #define DENIED_OP "{'op':'artifact_read','args':{'path':'/etc/passwd'}}"
-#define TRUE_OP "{'op':'exec_argv','args':{'argv':['/usr/bin/true']}}"
 enum { SENDERS = 128, PERIOD_MS = 20 };
 
 typedef struct {
