@@ -1,7 +1,7 @@
 /* A gateway decides by its memory of a run. Here the database changes behind its back, as when another
  * gateway serves the same run. */
-#include "tests/system/runs/common.h"
 #include "tests/support/sleeper.h"
+#include "tests/system/runs/common.h"
 
 static Agent *remembered_agent(const Stack *stack) {
     Agent *agent = agent_start(stack);
@@ -53,8 +53,8 @@ Test(recall, a_result_is_not_kept_for_an_attempt_that_was_ended_elsewhere) {
     Stack *stack = stack_org(NULL, NULL);
     Agent *agent = remembered_agent(stack);
     const char *code = sleeper_code();
-agent_send(agent, "sleeper", python_op(code));
-assert_eventually(sleeper_is_running(code));
+    agent_send(agent, "sleeper", python_op(code));
+    assert_eventually(sleeper_is_running(code));
     stack_sql(stack,
               format("UPDATE ops SET status = 'failed', reason = 'worker_lost', lease_expires_at = NULL,"
                      " ended_at = 1 WHERE run_id = '%1$s' AND id = 'sleeper';"
@@ -63,8 +63,8 @@ assert_eventually(sleeper_is_running(code));
     /* The gateway now learns of the run's new revision, but not of what became of that op. */
     assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
     /* It has a result to keep only once the program has ended. */
-assert_eventually(!sleeper_is_running(code));
-task_sleep(test_loop(), SECOND_MS);
+    assert_eventually(!sleeper_is_running(code));
+    task_sleep(test_loop(), SECOND_MS);
     cr_assert_str_eq(
         stack_sql(stack,
                   format("SELECT status, attempt, ended_at FROM ops WHERE run_id = '%s' AND id = 'sleeper'",
