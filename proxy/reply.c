@@ -1,6 +1,7 @@
 #include "proxy/reply.h"
 
 #include "base/clock.h"
+#include "proxy/paging.h"
 #include "proxy/selector.h"
 #include "proxy/xml.h"
 
@@ -136,18 +137,6 @@ static Result rebuild(Arena *arena, const Call *call, VendorReply *reply) {
     return ok();
 }
 
-static void find_next_page(Arena *arena, const Call *call, VendorReply *reply) {
-    const ToolPaging *paging = call->paging;
-    if (!paging)
-        return;
-    int64_t rows = (int64_t)json_count(json_find(reply->body, paging->rows)), next;
-    if (rows > 0 && rows >= json_int_or(json_get(call->input, paging->size), INT64_MAX) &&
-        !__builtin_add_overflow(json_int_or(json_get(call->input, paging->start), 0), rows, &next)) {
-        reply->next_page = json_new_object(arena);
-        json_set_int(reply->next_page, paging->start, next);
-    }
-}
-
 static Result fault_verdict(Arena *arena, const Call *call, const VendorReply *reply) {
     Texts parts = {0};
     for (size_t i = 0; i < json_count(reply->fault); i++)
@@ -201,7 +190,7 @@ Result reply_read_body(Arena *arena, const Call *call, const Scrubber *scrubber,
         return fail(REASON_INVALID_REPLY, "The reply from %s is not valid JSON.", call->url.authority);
     if (tool->reply.fields.count > 0)
         TRY(rebuild(arena, call, reply));
-    find_next_page(arena, call, reply);
+    reply->next_page = paging_next(arena, call, reply->body);
     return ok();
 }
 
