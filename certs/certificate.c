@@ -6,6 +6,7 @@
 
 struct Trust {
     X509_STORE *store;
+    LIST(Hash) fingerprints;
 };
 
 static Bytes string_view(const ASN1_STRING *string) {
@@ -86,12 +87,25 @@ Result trust_new(Arena *arena, Bytes pem, Trust **trust) {
     TRY(chain_read(arena, pem, roots));
     X509_STORE *store = X509_STORE_new();
     arena_defer(arena, release_store, store);
-    for (int i = 0; i < sk_X509_num(roots); i++)
-        if (!store || !X509_STORE_add_cert(store, sk_X509_value(roots, i)))
+    Trust *made = NEW(arena, Trust);
+    made->store = store;
+    for (int i = 0; i < sk_X509_num(roots); i++) {
+        X509 *root = sk_X509_value(roots, i);
+        Hash fingerprint;
+        if (!store || !X509_STORE_add_cert(store, root) ||
+            !X509_digest(root, EVP_sha256(), fingerprint.bytes, NULL))
             return fail_openssl(REASON_INTERNAL, "cannot trust an authority");
-    *trust = NEW(arena, Trust);
-    (*trust)->store = store;
+        PUSH(arena, &made->fingerprints, fingerprint);
+    }
+    *trust = made;
     return ok();
+}
+
+bool trust_holds(const Trust *trust, Hash authority) {
+    for (size_t i = 0; i < trust->fingerprints.count; i++)
+        if (hash_equal(trust->fingerprints.items[i], authority))
+            return true;
+    return false;
 }
 
 static Result dates_check(X509 *x509, int64_t now) {
@@ -114,7 +128,7 @@ static void release_verifier(void *verifier) {
     X509_STORE_CTX_free(verifier);
 }
 
-static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int64_t now) {
+static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int64_t now, Hash *authority) {
     X509_STORE_CTX *verifier = X509_STORE_CTX_new();
     arena_defer(arena, release_verifier, verifier);
     if (!verifier || !X509_STORE_CTX_init(verifier, trust->store, sk_X509_value(offered, 0), offered) ||
@@ -131,6 +145,9 @@ static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int
     Chain *verified = X509_STORE_CTX_get0_chain(verifier);
     for (int i = 0; i < sk_X509_num(verified); i++)
         TRY(dates_check(sk_X509_value(verified, i), now));
+    if (!X509_digest(sk_X509_value(verified, sk_X509_num(verified) - 1), EVP_sha256(), authority->bytes,
+                     NULL))
+        return fail_openssl(REASON_INTERNAL, "cannot check a certificate");
     return ok();
 }
 
@@ -142,6 +159,9 @@ Result trust_verify_client(const Trust *trust, Arena *arena, const Bytes *chain,
     Chain *offered = chain_new(scratch);
     for (size_t i = 0; i < count; i++)
         TRY(chain_read(scratch, chain[i], offered));
-    TRY(chain_verify(trust, scratch, offered, now));
-    return certificate_describe(arena, sk_X509_value(offered, 0), leaf);
+    Hash authority;
+    TRY(chain_verify(trust, scratch, offered, now, &authority));
+    TRY(certificate_describe(arena, sk_X509_value(offered, 0), leaf));
+    leaf->authority = authority;
+    return ok();
 }

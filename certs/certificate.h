@@ -26,6 +26,7 @@ typedef struct {
     Hash fingerprint;   /* of the DER */
     int64_t not_before;
     int64_t not_after;
+    Hash authority; /* the fingerprint of the trusted certificate that it chains to, once it is verified */
 } Certificate;
 
 /* The first certificate in PEM text, or one in DER. Nothing is verified. */
@@ -40,6 +41,8 @@ MUST_USE Result peer_identity_parse(Arena *arena, Bytes uri, PeerIdentity *ident
 /* The authorities that a listener trusts. Lives as long as the arena. */
 typedef struct Trust Trust;
 MUST_USE Result trust_new(Arena *arena, Bytes pem, Trust **trust);
+/* Whether the certificate with this fingerprint is one of them. */
+bool trust_holds(const Trust *trust, Hash authority);
 /* Checks a client's chain (leaf first; each item DER or PEM), dates and key purpose at `now`, and describes
  * the leaf. Fails with certificate_invalid, or clock_skew for one dated past CERTIFICATE_SKEW_MS ahead. */
 MUST_USE Result trust_verify_client(const Trust *trust, Arena *arena, const Bytes *chain, size_t count,

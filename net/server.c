@@ -198,6 +198,10 @@ Result http_server_reload_tls(HttpServer *server, TlsFiles tls) {
     ServerTls *old = server->tls;
     TRY(server_tls_new(tls, &server->tls));
     server_tls_release(old);
+    Connection *connection;
+    TAILQ_FOREACH(connection, &server->connections, link) {
+        connection_check_authority(connection);
+    }
     return ok();
 }
 

@@ -42,7 +42,8 @@ typedef struct {
 
 MUST_USE Result http_server_start(Loop *loop, const HttpServerOptions *options, HttpServer **server);
 int http_server_port(const HttpServer *server);
-/* New connections use these; open ones keep what they began with. */
+/* New connections are shown the new certificate. The authorities hold for open ones too: a client that was
+ * verified under one that is gone is cut off, and its handler sees it leave. */
 MUST_USE Result http_server_reload_tls(HttpServer *server, TlsFiles tls);
 /* Takes no more connections, and closes each open one after its next reply. */
 void http_server_drain(HttpServer *server);
@@ -56,8 +57,9 @@ typedef struct {
 } HttpPeer;
 
 /* The client's verified certificate: chain, key purpose and, on every call, dates. Nothing is verified
- * unless this is called. Fails with unauthenticated if there is none, clock_skew if it is not valid yet, and
- * otherwise certificate_invalid. */
+ * unless this is called, and each connection is verified for itself. Fails with unauthenticated if there is
+ * none, clock_skew if it is not valid yet, connection_reset if the client has left, and otherwise
+ * certificate_invalid. */
 MUST_USE Result http_peer(HttpRequest *request, HttpPeer **peer);
 
 /* The whole body, in the request's arena and ending in an uncounted NUL; too_large past `limit`. */

@@ -11,7 +11,8 @@
 /* Past this many bytes in either direction, the faster side waits. */
 #define EXCHANGE_WINDOW ((size_t)(128 * KIB))
 
-/* A certificate and whom it trusts, shared by the connections that began under it. */
+/* A certificate and whom it trusts. Connections keep the one that they began under for its certificate; only
+ * the server's present one says who is trusted. */
 typedef struct {
     Arena *arena;
     size_t references;
@@ -96,6 +97,8 @@ MUST_USE Result server_tls_new(TlsFiles files, ServerTls **tls);
 void server_tls_release(ServerTls *tls);
 void connection_begin_tls(Connection *connection, ServerTls *tls);
 void connection_keep_chain(Connection *connection);
+/* Cuts the connection if its client was verified under an authority that the server no longer trusts. */
+void connection_check_authority(Connection *connection);
 void connection_release(Connection *connection);
 
 void exchange_begin(Connection *connection, const char *target);

@@ -69,21 +69,35 @@ static Result verify(Connection *connection, int64_t now) {
     AUTO_ARENA Arena *scratch = arena_new();
     HttpPeer *peer = &connection->peer;
     Certificate leaf;
-    TRY(trust_verify_client(connection->tls->trust, scratch, connection->chain.items, connection->chain.count,
-                            now, &leaf));
+    TRY(trust_verify_client(connection->server->tls->trust, scratch, connection->chain.items,
+                            connection->chain.count, now, &leaf));
     if (!peer->certificate.data) {
         *peer = (HttpPeer){.certificate = connection->chain.items[0], .leaf = leaf};
         arena_adopt(connection->arena, scratch);
         scratch = NULL;
     }
+    peer->leaf.authority = leaf.authority;
     /* An authority may end before the leaf does. */
     connection->verified_until = leaf.not_after < now + MINUTE_MS ? leaf.not_after : now + MINUTE_MS;
     return ok();
 }
 
+/* Comparing fingerprints, where verifying each chain again would stall a server with thousands of clients. */
+void connection_check_authority(Connection *connection) {
+    const Trust *trust = connection->server->tls->trust;
+    if (!connection->peer.certificate.data || (trust && trust_holds(trust, connection->peer.leaf.authority)))
+        return;
+    connection->verified_until = 0; /* for a request that has arrived already */
+    shutdown(connection->fd, SHUT_RDWR);
+    if (connection->exchange)
+        exchange_mark_gone(connection->exchange);
+}
+
 Result http_peer(HttpRequest *request, HttpPeer **peer) {
     Connection *connection = exchange_of(request)->connection;
-    if (connection->chain.count == 0)
+    if (exchange_of(request)->finished)
+        return fail(REASON_CONNECTION_RESET, "The client has gone.");
+    if (connection->chain.count == 0 || !connection->server->tls->trust)
         return fail(REASON_UNAUTHENTICATED, "This listener needs a client certificate, and none was shown.");
     int64_t now = wall_ms();
     if (now >= connection->verified_until)

@@ -4,6 +4,7 @@
 #include "tests/support/visitor.h"
 
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 /* No worker dials the second gateway, so this is an op that its manifest decides alone. */
@@ -174,7 +175,7 @@ Test(credentials, may_be_an_operators_own_and_change_without_a_restart) {
                    "clock_skew", "clock");
     rotate_the_manifest_key(there, folder, busy);
 
-    /* A broken file changes nothing; a sound one takes effect for new connections. */
+    /* A broken file changes nothing; a sound one takes effect, on open connections too. */
     write_file(folder, "trusted.pem", "half a fi");
     assert_eventually(
         mentions(read_file(format("%s/logs/gateway.log", there->directory)), "keeping the certificates"));
@@ -182,6 +183,30 @@ Test(credentials, may_be_an_operators_own_and_change_without_a_restart) {
     write_file(folder, "trusted.pem", read_file(text_at(here->context, "/caFile")));
     assert_eventually(visit_get(visitor_machine(there, busy.runner->credential), "/v1/manifest").status !=
                       200);
+    assert_refused(visit_get(busy.runner, "/v1/manifest"), "certificate_invalid", "does not verify");
+}
+
+static const char *log_of(const Stack *stack, const char *daemon) {
+    return read_file(format("%s/logs/%s.log", stack->directory, daemon));
+}
+
+Test(credentials, a_workers_line_ends_with_its_authority) {
+    const char *folder = scratch_folder();
+    Stack *stack = stack_private((Texts){0});
+    const char *own = stack_file(stack, "/caFile"), *trusted = write_file(folder, "trusted.pem", own);
+    stack_stop(stack, SIGTERM);
+    stack_start(stack, TEXTS(format("--gateway-flag=--client-authorities=%s", trusted)));
+    stack_apply(stack, NULL, NULL);
+    Bytes other;
+    credential_of_new_authority("other", (PeerIdentity){PEER_WORKER, "w"}, (Texts){0}, &other);
+    size_t logged = strlen(log_of(stack, "worker"));
+
+    write_file(folder, "trusted.pem", other.data);
+    assert_eventually(mentions(log_of(stack, "worker") + logged, "lost gateway"));
+    assert_eventually(mentions(log_of(stack, "worker") + logged, "does not verify"));
+    write_file(folder, "trusted.pem", format("%s%s", other.data, own));
+    assert_eventually(mentions(log_of(stack, "worker") + logged, "connected to gateway"));
+    assert_json(run_ops(stack, TRUE_OP), "[{'status':'ok'}]");
 }
 
 Test(credentials, the_built_in_authority_is_made_once_and_renews_the_gateways_certificate) {
