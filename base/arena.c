@@ -8,6 +8,7 @@
 #define FIRST_BLOCK ((size_t)(2 * KIB))
 #define LARGEST_BLOCK ((size_t)(64 * KIB))
 #define FIRST_CAPACITY ((size_t)4)
+#define FIRST_ROOM_SLOTS ((size_t)8)
 
 /* Under AddressSanitizer each allocation is a block of its own, so that overruns are seen. */
 #ifdef __SANITIZE_ADDRESS__
@@ -27,12 +28,21 @@ typedef struct Deferred {
     void *object;
 } Deferred;
 
+/* Memory that arena_grow() handed out for a list. */
+typedef struct {
+    const void *items;
+    size_t size;
+} ListRoom;
+
 struct Arena {
     Block *blocks;
     Deferred *deferred;
     char *unused;
     size_t unused_size;
     size_t block_size;
+    ListRoom *rooms; /* a hash table by address, with open addressing */
+    size_t room_count;
+    size_t room_slots; /* zero or a power of two */
 };
 
 static _Noreturn void out_of_memory(void) {
@@ -73,6 +83,7 @@ void arena_free(Arena *arena) {
         arena->blocks = block->next;
         free(block);
     }
+    free(arena->rooms);
     free(arena);
 }
 
@@ -122,11 +133,35 @@ void arena_adopt(Arena *arena, Arena *child) {
     arena_defer(arena, release_arena, child);
 }
 
-/* A list's capacity is not stored: it is the next power of two. */
+/* The entry for `items`, or the empty one where it belongs. */
+static ListRoom *find_room(ListRoom *rooms, size_t slots, const void *items) {
+    size_t slot = (size_t)((uint64_t)(uintptr_t)items * UINT64_C(0x9e3779b97f4a7c15) >> 32) & (slots - 1);
+    while (rooms[slot].items && rooms[slot].items != items)
+        slot = (slot + 1) & (slots - 1);
+    return &rooms[slot];
+}
+
+static void remember_room(Arena *arena, ListRoom room) {
+    if (arena->room_count >= arena->room_slots / 4 * 3) {
+        size_t slots = arena->room_slots ? arena->room_slots * 2 : FIRST_ROOM_SLOTS;
+        ListRoom *rooms = allocate(slots * sizeof *rooms);
+        for (size_t i = 0; i < arena->room_slots; i++)
+            if (arena->rooms[i].items)
+                *find_room(rooms, slots, arena->rooms[i].items) = arena->rooms[i];
+        free(arena->rooms);
+        arena->rooms = rooms;
+        arena->room_slots = slots;
+    }
+    *find_room(arena->rooms, arena->room_slots, room.items) = room;
+    arena->room_count++;
+}
+
+/* The arena knows how much room it gave each list, so nothing is assumed about memory from anywhere else. */
 void *arena_grow(Arena *arena, void *items, size_t count, size_t size) {
-    if (count == 0)
-        return arena_alloc(arena, FIRST_CAPACITY, size);
-    if (count < FIRST_CAPACITY || (count & (count - 1)) != 0)
+    if (count > 0 && arena->rooms && count < find_room(arena->rooms, arena->room_slots, items)->size / size)
         return items;
-    return memcpy(arena_alloc(arena, count * 2, size), items, count * size);
+    size_t capacity = count < FIRST_CAPACITY ? FIRST_CAPACITY : count * 2;
+    void *larger = arena_alloc(arena, capacity, size);
+    remember_room(arena, (ListRoom){larger, capacity * size});
+    return count > 0 ? memcpy(larger, items, count * size) : larger;
 }

@@ -22,7 +22,7 @@ void arena_defer(Arena *arena, void (*release)(void *), void *object);
 void arena_adopt(Arena *arena, Arena *child);
 
 /* Appends a value to any struct with `items` and `count`, such as a LIST, in amortised constant time.
- * The list must have started empty and grown only this way. Items move as it grows. */
+ * Items move as it grows. A list that this arena's PUSH did not build is first copied into the arena. */
 #define PUSH(arena, list, ...) \
     do { \
         __typeof__(*(list)->items) pushed = __VA_ARGS__; \
