@@ -22,7 +22,8 @@ STATEMENT(lock_run_of_approval,
 #define SELECT_APPROVALS(whole, page) \
     "SELECT a.org, a.id, a.run_id, a.op_id, a.workspace_version, a.workspace_hash, a.requirements, " \
     "a.created_at, " \
-    "a.expires_at, a.state, a.reason, a.decided_at, o.op, o.tool, o.correlation_id, o.status, " \
+    "a.expires_at, a.state, a.reason, a.decided_at, o.op, o.tool, o.correlation_id, " \
+    "CASE WHEN o.status = 'running' AND o.waiting_attempt = o.attempt THEN 'queued' ELSE o.status END, " \
     "o.request_hash, " \
     "CASE WHEN length(o.request) <= $1::bigint AND (" whole " OR NOT o.sensitive) " \
     "THEN o.request END, length(o.request), r.specialist, " \

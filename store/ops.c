@@ -7,9 +7,9 @@
     " request_hash, salt, decision, rule_id, run_labels, cleared_rules, reads_sensitive, sensitive, " \
     "external," \
     " workspace_version, workspace_hash, approval_id, approved, approval_comment, waited, status, reason," \
-    " attempt, attempt_token, lease_expires_at, cancel_reason, started_at, ended_at"
-#define OP_COLUMNS INSERTED_COLUMNS ", resolution, resolution_comment, resolved_by, resolved_at"
-enum { INSERTED_WIDTH = 34, OP_WIDTH = 38 };
+    " attempt, attempt_token, lease_expires_at, cancel_reason, started_at, ended_at, waiting_attempt"
+#define OP_COLUMNS INSERTED_COLUMNS ", resolution, resolution_comment, resolved_by, resolved_at, offered"
+enum { INSERTED_WIDTH = 35, OP_WIDTH = 40 };
 
 #define OPEN_IN_RUN " FROM ops WHERE run_id = $1 AND ended_at IS NULL"
 #define QUEUE_MOVES \
@@ -36,7 +36,7 @@ STATEMENT(insert_op, "INSERT INTO ops (" INSERTED_COLUMNS
                      ", request, result) VALUES ($1, $2::text, $3, $4, $5, $6, $7, $8,"
                      " $9, $10, $11, $12, $13, $14::text, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, "
                      "$25, $26, $27::text, $28, $29, $30, $31,"
-                     " $32, $33, $34, $35, $36)");
+                     " $32, $33, $34, $35, $36, $37)");
 STATEMENT(
     insert_ops,
     "INSERT INTO ops (" INSERTED_COLUMNS ", request, result)"
@@ -44,13 +44,13 @@ STATEMENT(
     " created_at, request_hash, salt, decision, rule_id, run_labels::text[], cleared_rules::text[],"
     " reads_sensitive, sensitive, external, workspace_version, workspace_hash, approval_id, approved,"
     " approval_comment, waited, status, reason, attempt, attempt_token, lease_expires_at, cancel_reason,"
-    " started_at, ended_at, request, result"
+    " started_at, ended_at, waiting_attempt, request, result"
     " FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[],"
     " $8::text[], $9::bytea[], $10::boolean[], $11::bigint[], $12::bytea[], $13::bytea[], $14::text[],"
     " $15::text[], $16::text[], $17::text[], $18::boolean[], $19::boolean[], $20::boolean[],"
     " $21::bigint[], $22::bytea[], $23::text[], $24::boolean[], $25::text[], $26::boolean[], $27::text[],"
     " $28::text[], $29::bigint[], $30::text[], $31::bigint[], $32::text[], $33::bigint[], $34::bigint[],"
-    " $35::bytea[], $36::bytea[]) given (" INSERTED_COLUMNS ", request, result)");
+    " $35::bigint[], $36::bytea[], $37::bytea[]) given (" INSERTED_COLUMNS ", request, result)");
 STATEMENT(
     update_op,
     "UPDATE ops SET result = coalesce($3, result), decision = $4::text, rule_id = $5, run_labels = $6,"
@@ -59,7 +59,8 @@ STATEMENT(
     " status = $17::text, reason = $18, attempt = $19, attempt_token = $20,"
     " lease_expires_at = CASE WHEN $21::bigint IS NOT NULL THEN greatest($21, lease_expires_at) END,"
     " cancel_reason = $22, started_at = $23, ended_at = $24, resolution = $25, resolution_comment = $26,"
-    " resolved_by = $27, resolved_at = $28 WHERE run_id = $1 AND id = $2");
+    " resolved_by = $27, resolved_at = $28, waiting_attempt = $29, offered = $30 WHERE run_id = $1 AND id = "
+    "$2");
 STATEMENT(end_op,
           "UPDATE ops SET result = $3, status = $4::text, reason = $5, ended_at = $6, lease_expires_at = NULL"
           " WHERE run_id = $1 AND id = $2");
@@ -119,11 +120,17 @@ static OpRecord op_from_row(Row row) {
     op.cancel_reason = row_reason(row, at++);
     op.started_at = row_int(row, at++);
     op.ended_at = row_int(row, at++);
+    op.waiting_attempt = row_int(row, at++);
     op.resolution = row_text(row, at++);
     op.resolution_comment = row_text(row, at++);
     op.resolved_by = row_text(row, at++);
-    op.resolved_at = row_int(row, at);
+    op.resolved_at = row_int(row, at++);
+    op.offered = row_bool(row, at);
     return op;
+}
+
+bool op_awaits_worker(const OpRecord *op) {
+    return op->status == STATUS_RUNNING && op->waiting_attempt == op->attempt;
 }
 
 OpRecord op_copy(Arena *arena, const OpRecord *op) {
@@ -215,7 +222,7 @@ void ops_insert(Tx *tx, OpRecords ops) {
                                op->waited, op_status_names[op->status], param_reason(op->reason), op->attempt,
                                op->attempt_token, param_int_or_null(op->lease_expires_at),
                                param_reason(op->cancel_reason), param_int_or_null(op->started_at),
-                               param_int_or_null(op->ended_at), op->request, op->result);
+                               param_int_or_null(op->ended_at), op->waiting_attempt, op->request, op->result);
         columns_add_row(tx_outgoing(tx), columns, request);
         columns_add_row(tx_outgoing(tx), columns + request.count, course);
     }
@@ -250,7 +257,7 @@ void op_update(Tx *tx, const OpRecord *before, const OpRecord *op) {
                     op->attempt, op->attempt_token, param_int_or_null(op->lease_expires_at),
                     param_reason(op->cancel_reason), param_int_or_null(op->started_at),
                     param_int_or_null(op->ended_at), op->resolution, op->resolution_comment, op->resolved_by,
-                    param_int_or_null(op->resolved_at)),
+                    param_int_or_null(op->resolved_at), op->waiting_attempt, op->offered),
              NULL);
 }
 

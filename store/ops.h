@@ -41,6 +41,8 @@ typedef struct {
     Reason cancel_reason; /* REASON_OK unless the running attempt is to stop */
     int64_t started_at;
     int64_t ended_at;
+    int64_t waiting_attempt; /* see op_awaits_worker() */
+    bool offered;            /* while it does: a worker has the grant, and may have accepted it */
 
     const char *resolution;
     const char *resolution_comment;
@@ -56,6 +58,8 @@ typedef struct {
 } OpRecord;
 typedef LIST(OpRecord) OpRecords;
 
+/* Whether its attempt has begun, and no worker has taken it yet. It is then shown as queued. */
+bool op_awaits_worker(const OpRecord *op);
 /* What ops_find() would read of it. */
 OpRecord op_copy(Arena *arena, const OpRecord *op);
 

@@ -35,8 +35,14 @@ static const Flag output_flags[] = {
 };
 
 static const TableColumn columns[] = {
-    {"RUN", "/runId"},     {"ID", "/id"},       {"OP", "/tool|/op"},       {"STATUS", "/status"},
-    {"REASON", "/reason"}, {"RULE", "/ruleId"}, {"CREATED", "/createdAt"}, {0},
+    {"RUN", "/runId"},
+    {"ID", "/id"},
+    {"OP", "/tool|/op"},
+    {"STATUS", "/status"},
+    {"REASON", "/reason|/waitingFor"},
+    {"RULE", "/ruleId"},
+    {"CREATED", "/createdAt"},
+    {0},
 };
 
 static Result list(Cli *cli, void *given) {

@@ -50,7 +50,7 @@ function step(op, org, signal, open) {
     ),
     h("span.muted.roomy", between(op.startedAt, op.endedAt)),
     h("span.muted.roomy", clock(op.createdAt)),
-    badge(op.status),
+    badge(op.status, op.waitingFor && `waiting for a ${op.waitingFor}`),
   ];
   const element = fold(summary, (reload) => opView(op, org, signal, reload), open);
   element.classList.add("step");
@@ -71,7 +71,7 @@ class Timeline {
 
   show(op) {
     const known = this.steps.get(op.id);
-    if (known?.status === op.status) return;
+    if (known?.status === op.status && known.waitingFor === op.waitingFor) return;
     const element = step(
       op,
       this.org,
@@ -81,7 +81,7 @@ class Timeline {
     if (!this.steps.size) fill(this.list);
     if (known) known.element.replaceWith(element);
     else this.list.append(element);
-    this.steps.set(op.id, { status: op.status, element });
+    this.steps.set(op.id, { status: op.status, waitingFor: op.waitingFor, element });
   }
 
   async refresh() {

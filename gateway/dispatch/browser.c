@@ -9,53 +9,28 @@
 
 #include <string.h>
 
-enum { LOOK_AGAIN_MS = 50 };
-
 static bool may_open(const PermitTerms *terms) {
     return terms->op->browser.action == BROWSER_NAVIGATE && !hash_present(terms->release);
 }
 
-/* A draining worker still serves the sessions that it has. */
-static Result await_home(Dispatch *dispatch, const Permit *permit, const char *name, int64_t since,
-                         Signal *changed, Worker **worker) {
-    for (int64_t seen_at = monotonic_ms();;) {
-        TRY(permit_check(permit));
-        int64_t now = monotonic_ms();
-        Worker *home = map_get(dispatch->workers, bytes_of(name));
-        if (home && worker_present(home))
-            seen_at = now;
-        if (home && worker_present(home) && now >= home->resting_until &&
-            now - since < dispatch->queue_wait_ms) {
-            *worker = home;
-            return placement_take_on(dispatch, permit_terms(permit)->key.org, home);
-        }
-        if (now - seen_at >= dispatch->worker_wait_ms)
-            return fail(REASON_BROWSER_CLOSED,
-                        "The worker that had this run's browser has gone; navigate again.");
-        if (now - since >= dispatch->queue_wait_ms || loop_stopping(dispatch->gateway->loop))
-            return fail(REASON_OVERLOADED, "The worker that has this run's browser is not free; try again.");
-        signal_wait_idle(dispatch->gateway->loop, changed, LOOK_AGAIN_MS);
-    }
-}
-
-Result browser_place(Dispatch *dispatch, Arena *arena, const Permit *permit, int64_t since, Signal *changed,
+Result browser_place(Dispatch *dispatch, Arena *arena, Permit *permit, int64_t since, Signal *changed,
                      Worker **worker) {
     const PermitTerms *terms = permit_terms(permit);
     const AttemptKey *key = &terms->key;
     Db *db = dispatch->gateway->db;
     const char *home = NULL;
     TRY(browser_home_get(db, arena, key->org, key->run_id, &home));
-    Result placed = home ? await_home(dispatch, permit, home, since, changed, worker)
+    Result placed = home ? placement_take(dispatch, permit, home, since, changed, worker)
                          : fail_plainly(REASON_BROWSER_CLOSED);
     if (placed.reason != REASON_BROWSER_CLOSED || !may_open(terms))
         return placed;
-    TRY(placement_take(dispatch, permit, since, changed, worker));
+    TRY(placement_take(dispatch, permit, NULL, since, changed, worker));
     Result claimed = browser_home_claim(db, arena, key->org, key->run_id, home, (*worker)->name, &home);
     if (succeeded(claimed) && text_equal(home, (*worker)->name))
         return ok();
     placement_release(dispatch, permit, *worker);
     TRY(claimed);
-    return await_home(dispatch, permit, home, since, changed, worker);
+    return placement_take(dispatch, permit, home, since, changed, worker);
 }
 
 static bool reaches_any(Arena *arena, Texts domains, Texts origins) {

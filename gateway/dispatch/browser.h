@@ -6,7 +6,7 @@
 #include "wire/report.h"
 
 /* placement_take(), on the worker that has the run's sessions. */
-MUST_USE Result browser_place(Dispatch *dispatch, Arena *arena, const Permit *permit, int64_t since,
+MUST_USE Result browser_place(Dispatch *dispatch, Arena *arena, Permit *permit, int64_t since,
                               Signal *changed, Worker **worker);
 MUST_USE Result browser_complete_grant(Dispatch *dispatch, Arena *arena, const PermitTerms *terms,
                                        const Worker *worker, Grant *grant);

@@ -26,10 +26,12 @@ typedef struct {
     int64_t left_at;
     int64_t announced_at;
 
-    int64_t assigned;  /* by this gateway */
-    int64_t elsewhere; /* by others, as last heard */
-    int64_t resting_until;
-    Map *trees; /* run -> Tree: what its supervisor was last sent */
+    int64_t assigned;      /* by this gateway */
+    int64_t elsewhere;     /* by others, as last heard */
+    int64_t resting_until; /* after a fault */
+    int64_t full_until;    /* after its supervisor turned an op away */
+    int64_t full_pause_ms; /* grows while it goes on doing so */
+    Map *trees;            /* run -> Tree: what its supervisor was last sent */
 } Worker;
 
 typedef struct {
@@ -68,6 +70,8 @@ typedef struct {
     Map *shares;   /* org -> its ops that run or wait; see placement.c */
     Map *images;   /* "ORG/DIGEST" of those found since the last refresh */
     int64_t placements;
+    int64_t offers;    /* how often places have been offered */
+    size_t homed;      /* waiting ops that only one worker can take */
     Watch *next_offer; /* for when an org that is being paced may go on */
     Arena *gateways_arena;
     Texts gateways;
@@ -98,12 +102,13 @@ void worker_forget_tree(Worker *worker, const char *org, const char *run_id);
 
 /* placement.c */
 
-/* Takes a place on the best worker, waiting on `changed` for one until the permit stops or `since` is too
- * long ago. Fails with overloaded, worker_unavailable, a NO_GO reason, or the permit's. */
-MUST_USE Result placement_take(Dispatch *dispatch, const Permit *permit, int64_t since, Signal *changed,
-                               Worker **worker);
-/* Takes a place on this one, full or not: its supervisor has the last word. Fails if it is NO_GO. */
-MUST_USE Result placement_take_on(Dispatch *dispatch, const char *org, Worker *worker);
+/* Takes a place on the worker named `home`, or for NULL on the best one, waiting on `changed` until the
+ * permit stops or `since` is too long ago. Records the wait in the op's row. Fails with overloaded, a NO_GO
+ * reason, worker_unavailable (browser_closed for a home), or the permit's. */
+MUST_USE Result placement_take(Dispatch *dispatch, Permit *permit, const char *home, int64_t since,
+                               Signal *changed, Worker **worker);
+/* Whether other gateways' ops may have filled it, so that its supervisor could well turn the next away. */
+bool worker_seems_full(const Worker *worker, int64_t assigned);
 void placement_release(Dispatch *dispatch, const Permit *permit, Worker *worker);
 void placement_start(Dispatch *dispatch);
 void placement_stop(Dispatch *dispatch);

@@ -3,13 +3,16 @@
 
 #include "base/log.h"
 #include "gateway/dispatch/browser.h"
+#include "gateway/ops/edit.h"
 #include "store/workspaces.h"
 
 enum {
     LOOK_AGAIN_MS = 500,
     RECONNECT_GRACE_MS = 3000,
     CANCEL_GRACE_MS = 15000,
-    FULL_REST_MS = 20,
+    FULL_REST_FIRST_MS = 20,
+    FULL_REST_MAX_MS = 320,
+    ACCEPTED_AFTER_MS = 250, /* a supervisor that is full says so well within this */
     FAULT_REST_MS = 400,
     FAULTS_MAX = 5,
 };
@@ -22,6 +25,9 @@ typedef struct {
     int64_t began_at;
     int workspace_misses;
     int faults;
+    bool granted;        /* a worker has been sent a grant, and has not declined it */
+    bool turned_away;    /* the last worker was full */
+    bool doubtful;       /* the worker may well turn it away, so it is still shown as waiting */
     Hash workspace_held; /* what the supervisor said that it has, after a miss */
 } Execution;
 
@@ -144,8 +150,14 @@ static Result await_delivery(Execution *execution, const Parcel *assignment) {
     Worker *worker = attempt->worker;
     const Parcel cancel = {PARCEL_CANCEL, {hash_bytes(&attempt->grant_hash)}};
     int64_t assigned_on = 0, cancelled_on = 0, stopped_at = 0;
-    attempt->confirmed_at = monotonic_ms();
+    int64_t sent_at = attempt->confirmed_at = monotonic_ms();
     while (!attempt->delivery) {
+        if (execution->doubtful && monotonic_ms() - sent_at >= ACCEPTED_AFTER_MS) {
+            worker->full_pause_ms = 0;
+            execution->doubtful = failure_is_passing(permit_set_handover(attempt->permit, HANDOVER_TAKEN));
+            if (attempt->delivery)
+                break;
+        }
         Result stop = permit_check(attempt->permit), alive = check_worker(execution);
         if (succeeded(alive) && assigned_on != worker->channel_count) {
             worker_send(worker, assignment);
@@ -160,17 +172,34 @@ static Result await_delivery(Execution *execution, const Parcel *assignment) {
                              monotonic_ms() - stopped_at > CANCEL_GRACE_MS))
             return verdict_after_stop(execution, stop);
         TRY(alive);
-        signal_wait(execution->dispatch->gateway->loop, &attempt->changed, LOOK_AGAIN_MS);
+        signal_wait(execution->dispatch->gateway->loop, &attempt->changed,
+                    execution->doubtful ? ACCEPTED_AFTER_MS : LOOK_AGAIN_MS);
     }
     return ok();
 }
 
-/* On success there is a delivery, unless the worker left before it was told anything. */
+/* Before the worker hears of the op. Whether an op that is not external was offered matters to nobody. */
+static Result record_offer(Execution *execution) {
+    Permit *permit = execution->attempt.permit;
+    const Worker *worker = execution->attempt.worker;
+    execution->doubtful = execution->turned_away || (permit_handover(permit) != HANDOVER_TAKEN &&
+                                                     worker_seems_full(worker, worker->assigned - 1));
+    Handover unsure = execution->terms->external ? HANDOVER_OFFERED : HANDOVER_WAITING;
+    permit_note_offer(permit);
+    return permit_set_handover(permit, execution->doubtful ? unsure : HANDOVER_TAKEN);
+}
+
+/* On success there is a delivery, unless the worker was told nothing. */
 static Result assign(Execution *execution) {
     Dispatch *dispatch = execution->dispatch;
     Attempt *attempt = &execution->attempt;
     if (!worker_present(attempt->worker))
         return ok();
+    Result recorded = record_offer(execution);
+    if (failure_is_passing(recorded))
+        signal_wait_idle(dispatch->gateway->loop, &attempt->changed, LOOK_AGAIN_MS);
+    if (failed(recorded) || !worker_present(attempt->worker))
+        return failure_is_passing(recorded) ? ok() : recorded;
     AUTO_ARENA Arena *arena = arena_new();
     Parcel assignment;
     TRY(prepare_assignment(execution, arena, &assignment));
@@ -178,6 +207,7 @@ static Result assign(Execution *execution) {
         !text_equal(attempt->worker->status.instance, attempt->instance))
         return ok();
 
+    execution->granted = true;
     map_put(dispatch->attempts, hash_bytes(&attempt->grant_hash), attempt);
     Result delivered = await_delivery(execution, &assignment);
     map_remove(dispatch->attempts, hash_bytes(&attempt->grant_hash));
@@ -196,12 +226,16 @@ static bool worth_another_grant(Execution *execution, const Delivery *delivery) 
     Reason reason = delivery->outcome.verdict.reason;
     if (reason == REASON_WORKER_LOST) /* so that the next attempt goes elsewhere */
         worker->resting_until = monotonic_ms() + FAULT_REST_MS;
-    if (!delivery_invites_retry(delivery))
-        return false;
-    if (reason == REASON_OVERLOADED) {
-        worker->resting_until = monotonic_ms() + FULL_REST_MS;
+    execution->turned_away = delivery->type == PARCEL_REFUSED && reason == REASON_OVERLOADED;
+    if (execution->turned_away) {
+        if (monotonic_ms() >= worker->full_until)
+            worker->full_pause_ms = pause_after(worker->full_pause_ms, FULL_REST_FIRST_MS, FULL_REST_MAX_MS);
+        worker->full_until = monotonic_ms() + worker->full_pause_ms;
         return true;
     }
+    worker->full_until = worker->full_pause_ms = 0;
+    if (!delivery_invites_retry(delivery))
+        return false;
     worker->resting_until = monotonic_ms() + FAULT_REST_MS;
     return ++execution->faults <= FAULTS_MAX;
 }
@@ -211,7 +245,7 @@ static Result take_place(Execution *execution) {
     if (execution->terms->op->kind == OP_BROWSER_STEP)
         return browser_place(execution->dispatch, execution->arena, attempt->permit, execution->began_at,
                              &attempt->changed, &attempt->worker);
-    return placement_take(execution->dispatch, attempt->permit, execution->began_at, &attempt->changed,
+    return placement_take(execution->dispatch, attempt->permit, NULL, execution->began_at, &attempt->changed,
                           &attempt->worker);
 }
 
@@ -235,11 +269,16 @@ static Result execute(Execution *execution, Outcome *outcome) {
         placement_release(execution->dispatch, attempt->permit, attempt->worker);
         if (!delivery && !again)
             return step;
-        if (!delivery)
-            continue;
-        delivery_hold(delivery, execution->arena);
+        if (delivery)
+            delivery_hold(delivery, execution->arena);
         if (again) {
-            delivery_acknowledge(delivery);
+            if (delivery)
+                delivery_acknowledge(delivery);
+            execution->granted = false;
+            bool counted = delivery && !execution->turned_away; /* as a fault or a miss */
+            if (!counted && monotonic_ms() - execution->began_at >= execution->dispatch->queue_wait_ms)
+                return fail(REASON_OVERLOADED, "No worker took the op within %lld ms; try again later.",
+                            (long long)execution->dispatch->queue_wait_ms);
             continue;
         }
         *outcome = delivery->outcome;
@@ -258,6 +297,7 @@ void sandbox_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *ou
                            .began_at = monotonic_ms()};
     permit_on_stop(permit, wake, &execution.attempt.changed);
     outcome->verdict = execute(&execution, outcome);
+    outcome->untaken = !execution.granted;
     permit_on_stop(permit, NULL, NULL);
     if (outcome->verdict.reason == REASON_WORKER_LOST || outcome->verdict.reason == REASON_EVIDENCE_INVALID)
         log_line(LOG_LEVEL_WARNING, execution.terms->correlation_id, "op %s of run %s: %s",

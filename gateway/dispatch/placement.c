@@ -1,9 +1,12 @@
 #include "gateway/dispatch/dispatch.h"
 
+#include "base/log.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { LOOK_AGAIN_MS = 1000, RESTING_LOOK_MS = 50 };
+/* A wait shorter than BRIEF_WAIT_MS is over before anyone could look, so it is not recorded. */
+enum { LOOK_AGAIN_MS = 1000, RESTING_LOOK_MS = 50, BRIEF_WAIT_MS = 50 };
 /* A worker that has the run's files wins unless it is this much fuller than another. */
 #define CACHED_ADVANTAGE 0.5
 /* Short ops compete for the supervisor and the processors rather than for places, so a busy org is paced by
@@ -14,6 +17,7 @@ enum { STARTING_MS = 100, GIVE_WAY_MS = 25, PACING_MS = 2000, RESERVING_MS = 600
 
 typedef struct {
     const PermitTerms *terms;
+    const char *home; /* the one worker that can take it, or NULL */
     Signal *changed;
     Worker *worker; /* once it has a place */
 } Ticket;
@@ -25,6 +29,7 @@ typedef struct {
     Map *starting;  /* when each of its youngest ops was placed, oldest first */
     int64_t placed_at;
     int64_t active_at;
+    int64_t passed_over; /* the number of the last offer in which none of its ops could be placed */
 } Share;
 
 static Bytes ticket_key(Ticket *const *ticket) {
@@ -79,13 +84,27 @@ static Result check_fit(const Dispatch *dispatch, const Worker *worker) {
     return ok();
 }
 
-static Worker *best_worker(const Dispatch *dispatch, const AttemptKey *key, bool leaves_reserve) {
+/* A draining worker still serves the browser sessions that it has. */
+static bool may_take(const Worker *worker, const char *home) {
+    return home ? text_equal(worker->name, home) && worker_present(worker) : takes_ops(worker);
+}
+
+static bool is_resting(const Worker *worker, int64_t now) {
+    return now < worker->resting_until || now < worker->full_until;
+}
+
+bool worker_seems_full(const Worker *worker, int64_t assigned) {
+    return worker->full_pause_ms > 0 || assigned + worker->elsewhere >= worker->status.supervisor->capacity;
+}
+
+static Worker *best_worker(const Dispatch *dispatch, const AttemptKey *key, const char *home,
+                           bool leaves_reserve) {
     Worker *best = NULL;
     double lightest = 0;
     int64_t now = monotonic_ms();
     for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
         Worker *worker = at.value;
-        if (!takes_ops(worker) || now < worker->resting_until || failed(check_fit(dispatch, worker)))
+        if (!may_take(worker, home) || is_resting(worker, now) || failed(check_fit(dispatch, worker)))
             continue;
         int64_t capacity = worker->status.supervisor->capacity;
         if (worker->assigned >= capacity - (leaves_reserve ? capacity / RESERVE_PART : 0))
@@ -154,7 +173,7 @@ static Share *neediest_share(Dispatch *dispatch, int64_t now) {
     Share *neediest = NULL;
     for (MapCursor at = {0}; map_next(dispatch->shares, &at);) {
         Share *share = at.value;
-        if (!map_count(share->tickets))
+        if (!map_count(share->tickets) || share->passed_over == dispatch->offers)
             continue;
         if (demand_of(share) > 2 * (quietest + 1) && over_pace(dispatch, share, now))
             watch_timer_set(dispatch->next_offer, GIVE_WAY_MS);
@@ -165,16 +184,32 @@ static Share *neediest_share(Dispatch *dispatch, int64_t now) {
     return neediest;
 }
 
+/* The org's oldest op for which there is a place, with its worker set. */
+static Ticket *first_placeable(Dispatch *dispatch, const Share *share, int64_t now) {
+    bool leaves_reserve = share->holding > fewest_held(dispatch, now, RESERVING_MS), all_full = false;
+    for (MapCursor at = {0}; (!all_full || dispatch->homed) && map_next(share->tickets, &at);) {
+        Ticket *ticket = at.value;
+        if (all_full && !ticket->home)
+            continue;
+        ticket->worker = best_worker(dispatch, &ticket->terms->key, ticket->home, leaves_reserve);
+        if (ticket->worker)
+            return ticket;
+        all_full = all_full || !ticket->home;
+    }
+    return NULL;
+}
+
 void placement_offer(Dispatch *dispatch) {
     int64_t now = monotonic_ms();
+    dispatch->offers++;
     for (Share *share; (share = neediest_share(dispatch, now));) {
-        MapCursor oldest = {0};
-        map_next(share->tickets, &oldest);
-        Ticket *ticket = oldest.value;
-        ticket->worker = best_worker(dispatch, &ticket->terms->key,
-                                     share->holding > fewest_held(dispatch, now, RESERVING_MS));
-        if (!ticket->worker)
+        Ticket *ticket = first_placeable(dispatch, share, now);
+        if (!ticket && !dispatch->homed)
             return;
+        if (!ticket) {
+            share->passed_over = dispatch->offers;
+            continue;
+        }
         map_remove(share->tickets, ticket_key(&ticket));
         ticket->worker->assigned++;
         share->holding++;
@@ -202,23 +237,27 @@ void placement_stop(Dispatch *dispatch) {
 }
 
 /* Whether there is still hope of a place. `deserted_at` is when the last fit worker was seen. */
-static Result check_prospects(const Dispatch *dispatch, int64_t since, int64_t *deserted_at, bool *resting) {
+static Result check_prospects(const Dispatch *dispatch, const char *home, int64_t since, int64_t *deserted_at,
+                              bool *resting) {
     int64_t now = monotonic_ms();
     Result unfit = ok();
     bool any_fit = false;
     for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
         const Worker *worker = at.value;
-        if (!takes_ops(worker))
+        if (!may_take(worker, home))
             continue;
         Result fit = check_fit(dispatch, worker);
         any_fit = any_fit || succeeded(fit);
         unfit = failed(fit) ? fit : unfit;
-        *resting = *resting || now < worker->resting_until;
+        *resting = *resting || is_resting(worker, now);
     }
     if (any_fit)
         *deserted_at = now;
     else if (failed(unfit))
         return unfit;
+    else if (now - *deserted_at >= dispatch->worker_wait_ms && home)
+        return fail(REASON_BROWSER_CLOSED,
+                    "The worker that had this run's browser has gone; navigate again.");
     else if (now - *deserted_at >= dispatch->worker_wait_ms)
         return fail(REASON_WORKER_UNAVAILABLE, "No worker is taking ops; an operator should look at "
                                                "capgate worker list. Try again later.");
@@ -228,23 +267,32 @@ static Result check_prospects(const Dispatch *dispatch, int64_t since, int64_t *
     return ok();
 }
 
-static Result await_place(Dispatch *dispatch, const Permit *permit, int64_t since, Ticket *ticket) {
-    int64_t deserted_at = monotonic_ms();
-    for (;;) {
-        placement_offer(dispatch);
-        if (ticket->worker)
-            return ok();
+static Result await_place(Dispatch *dispatch, Permit *permit, int64_t since, Ticket *ticket) {
+    int64_t began_at = monotonic_ms(), deserted_at = began_at;
+    for (placement_offer(dispatch); !ticket->worker; placement_offer(dispatch)) {
         TRY(permit_check(permit));
-        /* Giving up the lease leaves the op to another gateway, but would make an external one look begun. */
-        if (loop_stopping(dispatch->gateway->loop))
-            return fail(ticket->terms->external ? REASON_WORKER_UNAVAILABLE : REASON_LEASE_LAPSED,
-                        "The gateway stopped before a worker was free; try again.");
+        if (loop_stopping(dispatch->gateway->loop)) /* which leaves the op to another gateway */
+            return fail(REASON_LEASE_LAPSED, "The gateway stopped before a worker was free.");
         bool resting = false;
-        TRY(check_prospects(dispatch, since, &deserted_at, &resting));
-        signal_wait_idle(dispatch->gateway->loop, ticket->changed, resting ? RESTING_LOOK_MS : LOOK_AGAIN_MS);
-        if (ticket->worker)
-            return ok();
+        TRY(check_prospects(dispatch, ticket->home, since, &deserted_at, &resting));
+        int64_t brief_ms = began_at + BRIEF_WAIT_MS - monotonic_ms();
+        if (brief_ms <= 0)
+            log_failure(permit_set_handover(permit, HANDOVER_WAITING), "recording that an op waits");
+        if (ticket->worker || failed(permit_check(permit)))
+            continue;
+        int64_t look_ms = resting ? RESTING_LOOK_MS : LOOK_AGAIN_MS;
+        signal_wait_idle(dispatch->gateway->loop, ticket->changed, brief_ms > 0 ? brief_ms : look_ms);
     }
+    return ok();
+}
+
+bool sandbox_must_wait(Gateway *gateway, const AttemptKey *key) {
+    const Dispatch *dispatch = dispatch_of(gateway);
+    const Share *share = map_get(dispatch->shares, bytes_of(key->org));
+    if (share && map_count(share->tickets) > dispatch->homed)
+        return true;
+    const Worker *worker = best_worker(dispatch, key, NULL, false);
+    return !worker || worker_seems_full(worker, worker->assigned);
 }
 
 /* An op that has been decided always gets into the queue, so the bound is kept at the door. */
@@ -258,24 +306,17 @@ Result sandbox_check_room(Gateway *gateway, const char *org) {
     return ok();
 }
 
-Result placement_take(Dispatch *dispatch, const Permit *permit, int64_t since, Signal *changed,
+Result placement_take(Dispatch *dispatch, Permit *permit, const char *home, int64_t since, Signal *changed,
                       Worker **worker) {
-    Ticket held = {permit_terms(permit), changed, NULL}, *ticket = &held;
-    const char *org = held.terms->key.org;
-    Share *share = share_of(dispatch, org);
+    Ticket held = {.terms = permit_terms(permit), .home = home, .changed = changed}, *ticket = &held;
+    Share *share = share_of(dispatch, held.terms->key.org);
     map_put(share->tickets, ticket_key(&ticket), ticket);
-    placement_offer(dispatch);
-    Result placed = held.worker ? ok() : await_place(dispatch, permit, since, ticket);
+    dispatch->homed += home != NULL;
+    Result placed = await_place(dispatch, permit, since, ticket);
+    dispatch->homed -= home != NULL;
     map_remove(share->tickets, ticket_key(&ticket));
     *worker = held.worker;
     return placed;
-}
-
-Result placement_take_on(Dispatch *dispatch, const char *org, Worker *worker) {
-    TRY(check_fit(dispatch, worker));
-    worker->assigned++;
-    share_of(dispatch, org)->holding++;
-    return ok();
 }
 
 void placement_release(Dispatch *dispatch, const Permit *permit, Worker *worker) {

@@ -42,8 +42,8 @@ static Result load_held(Permit *permit, const char *op_id) {
     const AttemptKey *key = &permit->terms.key;
     Bytes held;
     TRY(held_load(permit->gateway->db, permit->arena, key->org, key->run_id, op_id, NULL, &held));
-    if (!held.data)
-        return fail_plainly(REASON_ERASED);
+    if (!held.data) /* its last attempt ended before a worker took it */
+        return ok();
     permit->terms.release = hash_of(held);
     return held_describe(permit->arena, held, &permit->subject.facts);
 }
@@ -83,11 +83,16 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
     terms->referenced_request = permit->subject.referenced_request;
     terms->external = op->external;
     terms->live = op->live;
+    permit->handover = handover_of(op);
     permit->lease_ends_at = monotonic_ms() + op->lease_expires_at - run->read_at;
 }
 
 void permit_issue(Permit *permit, RunEdit *edit, OpRecord *op) {
     op_begin_attempt(edit, op, permit->token, permit->terms.lease_ms);
+    bool sandboxed = op_spec(op->kind)->handler != HANDLER_PROXY;
+    bool waits = sandboxed && sandbox_must_wait(permit->gateway, &permit->terms.key);
+    handover_record(permit, edit, op, waits ? HANDOVER_WAITING : HANDOVER_TAKEN);
+    permit->handover_guessed = sandboxed && !waits;
     set_terms(permit, &edit->run, op);
 }
 

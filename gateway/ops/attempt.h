@@ -21,9 +21,13 @@ struct Permit {
     int64_t lease_ends_at; /* by the monotonic clock */
     Buffer unsent[2];      /* live output, by LiveStream */
 
+    Handover handover;
+    bool handover_guessed; /* its row says that a worker has it, and the executor has yet to find one */
+    int64_t offered_at;    /* by the monotonic clock */
+
     bool done;
-    Signal ended;
-    Bytes line; /* the op's final line, if this attempt gave it one */
+    Signal ended; /* also woken when the guess is settled */
+    Bytes line;   /* the op's final line, if this attempt gave it one */
 };
 
 /* One that permits nothing yet. It lasts as long as `holder`, and as its own task. */
@@ -42,6 +46,9 @@ void permit_stop(Permit *permit, Result why);
 
 /* outcome.c. Commits until the database has answered or the gateway stops, then acknowledges. */
 MUST_USE Result outcome_commit(Permit *permit, const Outcome *outcome);
+/* handover.c: what the row says of its running attempt; and, in an edit, a change to that. */
+Handover handover_of(const OpRecord *op);
+void handover_record(const Permit *permit, RunEdit *edit, OpRecord *op, Handover handover);
 /* live.c: sends what permit_output() held back. */
 void live_finish(Permit *permit);
 /* leases.c: from launch until the outcome has been committed. */

@@ -82,7 +82,8 @@ Result op_stop_children(RunEdit *edit, const OpRecord *parent) {
 }
 
 Result op_lose_attempt(RunEdit *edit, OpRecord *op, Result cause) {
-    if (op->external) {
+    bool untaken = op_awaits_worker(op) && !op->offered;
+    if (op->external && !untaken) {
         Result unknown = fail(REASON_OUTCOME_UNKNOWN,
                               "The op may or may not have taken effect (%s). Do not send it again; a person "
                               "must check, and record the answer with `capgate ops resolve`.",
@@ -90,7 +91,7 @@ Result op_lose_attempt(RunEdit *edit, OpRecord *op, Result cause) {
         op_conclude(edit, op, &(Conclusion){unknown, .carried_out = true});
     } else if (op->cancel_reason > REASON_OK) {
         conclude_cancelled(edit, op, op->cancel_reason, NULL);
-    } else if (op->attempt >= ATTEMPTS_MAX || op->parent_id) {
+    } else if ((op->attempt >= ATTEMPTS_MAX && !untaken) || op->parent_id) {
         op_conclude(edit, op, &(Conclusion){cause, .carried_out = true});
     } else {
         op_move(edit, op, STATUS_QUEUED);

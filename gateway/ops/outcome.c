@@ -192,6 +192,8 @@ static Result finish(RunEdit *edit, void *context) {
     if (op->status != STATUS_RUNNING || op->attempt != permit->terms.key.attempt)
         return ok();
     Reason reason = outcome->verdict.reason;
+    if (!outcome->untaken || reason == REASON_LEASE_LAPSED)
+        handover_record(permit, edit, op, outcome->untaken ? HANDOVER_WAITING : HANDOVER_TAKEN);
     if (reason == REASON_WORKER_LOST || reason == REASON_LEASE_LAPSED)
         return op_lose_attempt(edit, op, outcome->verdict);
     /* Nobody asked for that: the sandbox was stopped by a gateway that had lost its lease on it. */

@@ -43,6 +43,19 @@ MUST_USE Result permit_check(const Permit *permit);
  * it, and so does the executor's return. */
 void permit_on_stop(Permit *permit, void (*function)(void *context), void *context);
 
+/* How far a sandboxed attempt has got. It is shown as running only once it is taken. An external one must be
+ * recorded as offered or taken before any worker gets a grant, because one that is lost while it is recorded
+ * as waiting is dispatched again. */
+typedef enum { HANDOVER_UNKNOWN, HANDOVER_WAITING, HANDOVER_OFFERED, HANDOVER_TAKEN } Handover;
+
+/* What is recorded; unknown after a failure to record it. */
+Handover permit_handover(const Permit *permit);
+/* Waits for the database only if that is a change. Fails with lease_lapsed if the attempt is over, and with
+ * cancelled if it must go no further. */
+MUST_USE Result permit_set_handover(Permit *permit, Handover handover);
+/* A worker has a place for it now. If that worker takes it, this is when the op started. */
+void permit_note_offer(Permit *permit);
+
 typedef enum { LIVE_STDOUT, LIVE_STDERR } LiveStream;
 /* A piece of a program's output, cut anywhere. It waits for the database, and does nothing unless `live`. */
 void permit_output(Permit *permit, LiveStream stream, Bytes piece);
@@ -63,6 +76,7 @@ typedef struct {
      * went: the op is dispatched again, or if it is external ends as outcome_unknown. After a stop, give
      * `cancelled`, or outcome_unknown if a write may have left. */
     Result verdict;
+    bool untaken; /* no worker took the attempt, so after lease_lapsed even an external op can have another */
     Json *result; /* may come with a failure too */
     const Json *evidence;
     OptionalInt exit_code;
@@ -83,6 +97,8 @@ Executor sandbox_execute; /* gateway/dispatch/ */
 Executor tool_execute;    /* gateway/tools/ */
 /* Asked before a sandboxed op is recorded: rate_limited while the org's queue for workers is full. */
 MUST_USE Result sandbox_check_room(Gateway *gateway, const char *org);
+/* Asked as its attempt begins: whether, as things stand, no worker would take it at once. */
+bool sandbox_must_wait(Gateway *gateway, const AttemptKey *key);
 
 /* For a worker whose gateway has died, and for serving a worker's blobs. */
 

@@ -217,6 +217,8 @@ static int64_t pause_until(int64_t deadline) {
 Result op_await(Gateway *gateway, Arena *arena, const Awaited *awaited, Bytes *line) {
     int64_t deadline = monotonic_ms() + awaited->wait_ms;
     Permit *permit = awaited->permit;
+    while (permit && !permit->done && permit->handover_guessed)
+        signal_wait(gateway->loop, &permit->ended, FOREVER);
     while (permit && !permit->done && keeps_waiting(gateway, awaited, deadline))
         signal_wait(gateway->loop, &permit->ended, pause_until(deadline));
     if (permit && permit->done && permit->line.data) {

@@ -43,7 +43,8 @@ Json *op_line_json(Arena *arena, const OpRecord *op) {
     Json *line = json_new_object(arena);
     json_set_text(line, "id", op->id);
     json_set_text(line, "runId", op->run_id);
-    json_set_text(line, "status", op_status_names[op->status]);
+    json_set_text(line, "status", op_status_names[op_awaits_worker(op) ? STATUS_QUEUED : op->status]);
+    json_set_text(line, "waitingFor", op_awaits_worker(op) ? "worker" : NULL);
     set_reason(line, op->reason);
     json_set_text(line, "correlationId", op->correlation_id);
     if (op->number > 0)
@@ -73,8 +74,10 @@ Bytes op_line(Arena *arena, const OpRecord *op) {
             text_format(arena,
                         "The run's manifest ends first, at %s; the op fails unless it is approved by then.",
                         time_text(op->cut_short_at).text));
-    json_set_text(line, "message",
-                  op_status_final(op->status) ? reason_message(REASON_ERASED) : messages[op->status]);
+    const char *message = op_status_final(op->status) ? reason_message(REASON_ERASED) : messages[op->status];
+    if (op_awaits_worker(op))
+        message = "The op is waiting for a worker. Do not send it again; wait for its result.";
+    json_set_text(line, "message", message);
     return json_compact(arena, line);
 }
 
@@ -89,7 +92,7 @@ Json *op_summary(Arena *arena, const OpRecord *op) {
     json_set_text(json, "redactionLevel", redaction_level_names[op->sensitive]);
     json_set_int(json, "attempt", op->attempt);
     json_set_time(json, "createdAt", op->created_at);
-    json_set_time(json, "startedAt", op->started_at);
+    json_set_time(json, "startedAt", op_awaits_worker(op) ? 0 : op->started_at);
     json_set_time(json, "endedAt", op->ended_at);
     if (op->resolution) {
         Json *resolution = json_set_object(json, "resolution");

@@ -10,7 +10,7 @@ ROLE = "admin|ops|expert|auditor|provisioner"
 LEVEL = "normal|sensitive"
 STATUS = "ok|denied|failed|timeout|cancelled|awaiting_approval|queued|running"
 OP_HEAD = f"""id runId status:{STATUS} reason? correlationId? policyDecisionRef? ruleId? approvalId?
-    approvalComment?"""
+    approvalComment? waitingFor?"""
 OP_OUTCOME = "eventType? message? result?:any evidence?:Evidence erased?:bool"
 OP_RECORD = f"""number:int op? tool? parentOpId? decision? redactionLevel:{LEVEL} attempt:int createdAt:time
     startedAt?:time endedAt?:time resolution?:Resolution"""

@@ -18,7 +18,7 @@ void start_sleeper(const Agent *agent, const char *id) {
     const char *op =
         python_op("import time; open('output/late', 'w'); print('up', flush=True); time.sleep(60)");
     assert_json(agent_call(agent, "POST", format("/ops?waitMs=0&live=true&id=%s", id), quoted("%s", op)),
-                "{'status':'running'}");
+                "{'id':'%s'}", id);
     assert_mentions(shown(agent_call(agent, "GET", format("/ops/%s/output?waitMs=60000", id), NULL)), "up");
 }
 

@@ -66,9 +66,9 @@ Test(limits, turn_a_flooding_org_away_and_leave_room_for_the_next) {
     stack_drain_worker(stack);
 
     for (int i = 0; i < 4; i++)
-        assert_json(agent_send(flood, format("op%d", i), TICKETED_OP), "{'status':'running'}");
+        assert_json(agent_send(flood, format("op%d", i), TICKETED_OP), "{'status':'queued'}");
     assert_turned_away(flood, 429, "4 running ops");
-    assert_json(agent_send(quiet, "op0", TICKETED_OP), "{'status':'running'}");
+    assert_json(agent_send(quiet, "op0", TICKETED_OP), "{'status':'queued'}");
     assert_turned_away(quiet, 503, "5 running ops");
     cancel_all(quiet, 1);
 

@@ -72,7 +72,7 @@ Test(placement, a_flood_waits_in_a_bounded_queue_behind_other_orgs) {
     assert_json(agent_await(flood, "f"), "{'problem':'not_found'}");
     agent_call(flood, "POST", "/ops/c/cancel", NULL);
     assert_json(agent_await(flood, "c"), "{'status':'cancelled'}");
-    assert_json(agent_send(flood, "f", TRUE_OP), "{'status':'running'}");
+    assert_json(agent_send(flood, "f", TRUE_OP), "{'status':'queued','waitingFor':'worker'}");
 
     agent_send(patient, "late", TRUE_OP);
     stand_in_refuse(worker, &running[0]);
