@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 /* Each finder gives the length of what starts at `at`, or 0. They are tried only at the start of a word. */
 typedef size_t Finder(Bytes text, size_t at);
@@ -14,6 +15,16 @@ static bool in_mailbox(int byte) {
     return isalnum(byte) || byte >= 0x80 || (byte && strchr("._%+-'", byte));
 }
 
+/* As in logo@2x.png. None of these is a top-level domain. */
+static bool is_file_extension(Bytes label) {
+    static const char *const extensions[] = {"png", "jpg", "jpeg", "gif",  "svg", "webp",   "avif",
+                                             "js",  "mjs", "css",  "json", "tgz", "service"};
+    for (size_t i = 0; i < COUNT(extensions); i++)
+        if (label.size == strlen(extensions[i]) && strncasecmp(label.data, extensions[i], label.size) == 0)
+            return true;
+    return false;
+}
+
 /* The length of the domain that starts here: two labels or more, the last starting with two letters. */
 static size_t domain_size(Bytes text, size_t start) {
     size_t end = start;
@@ -23,7 +34,8 @@ static size_t domain_size(Bytes text, size_t start) {
                                     (labels == 0 && byte_at(text, at) >= 0x80)))
             at++;
         if (labels > 0 && at - label >= 2 && isalpha(byte_at(text, label)) &&
-            isalpha(byte_at(text, label + 1)))
+            isalpha(byte_at(text, label + 1)) &&
+            (labels > 1 || !is_file_extension(bytes_slice(text, label, at - label))))
             end = at;
         if (at == label || byte_at(text, at) != '.')
             break;
@@ -50,6 +62,34 @@ static bool passes_luhn(const char *digits, size_t count) {
     return sum % 10 == 0;
 }
 
+/* Whether a card network issues numbers of this length with these first digits. */
+static bool is_issued(const char *digits, size_t count) {
+    static const struct {
+        char first[5], last[5];
+        size_t shortest, longest;
+    } ranges[] = {
+        {"2200", "2205", 16, 19},                                                     /* Mir, Borica */
+        {"2221", "2720", 16, 16},                                                     /* Mastercard */
+        {"3400", "3499", 15, 15},                                                     /* American Express */
+        {"3700", "3799", 15, 15}, {"3000", "3399", 14, 19},                           /* Diners Club, JCB */
+        {"3500", "3699", 14, 19}, {"3800", "3999", 14, 19}, {"4000", "4999", 13, 13}, /* Visa */
+        {"4000", "4999", 16, 19}, {"5100", "5599", 16, 16},                           /* Mastercard */
+        {"5000", "5099", 13, 19}, /* Maestro, Discover, UnionPay and others */
+        {"5600", "6999", 13, 19},
+    };
+    for (size_t i = 0; i < COUNT(ranges); i++)
+        if (memcmp(digits, ranges[i].first, 4) >= 0 && memcmp(digits, ranges[i].last, 4) <= 0 &&
+            count >= ranges[i].shortest && count <= ranges[i].longest)
+            return true;
+    return false;
+}
+
+/* Cards are written whole, in groups that start with four digits, as 8 and 8, or as 6 and 13. */
+static bool is_card_layout(size_t first_group, size_t last_group, size_t count) {
+    return first_group == count || first_group == 4 || (first_group == 8 && last_group == 8 && count == 16) ||
+           (first_group == 6 && last_group == 13);
+}
+
 /* 13 to 19 digits of a card network's range, whole or in groups, with a right check digit. */
 static size_t find_card(Bytes text, size_t start) {
     if (byte_at(text, start) < '2' || byte_at(text, start) > '6')
@@ -57,12 +97,14 @@ static size_t find_card(Bytes text, size_t start) {
     if (start > 1 && text.data[start - 1] == '.' && isdigit(byte_at(text, start - 2)))
         return 0;
     char digits[19];
-    size_t count = 0, group = 0, found = 0;
+    size_t count = 0, group = 0, first_group = 0, found = 0;
     for (size_t at = start; count < sizeof digits && isdigit(byte_at(text, at));) {
         digits[count++] = text.data[at++];
-        group++;
+        if (++group == count)
+            first_group = group;
         int next = byte_at(text, at);
-        if (count >= 13 && !isalnum(next) && passes_luhn(digits, count))
+        if (count >= 13 && !isalnum(next) && is_card_layout(first_group, group, count) &&
+            is_issued(digits, count) && passes_luhn(digits, count))
             found = at - start;
         if ((next == ' ' || next == '-') && group >= 4) {
             at++;
@@ -84,17 +126,39 @@ static size_t find_form(Bytes text, size_t start, const char *form) {
     return isalnum(next) || (next == '-' && isdigit(byte_at(text, start + size + 1))) ? 0 : size;
 }
 
+/* Canada's has a check digit, which tells it from most part and telephone numbers. */
+static size_t find_social_insurance_number(Bytes text, size_t start) {
+    size_t size = find_form(text, start, "999-999-999");
+    char digits[9];
+    for (size_t i = 0; size && i < sizeof digits; i++)
+        digits[i] = text.data[start + i + i / 3];
+    return size && passes_luhn(digits, sizeof digits) ? size : 0;
+}
+
 static size_t find_national_id(Bytes text, size_t start) {
     static const char *const forms[] = {
         "999-99-9999",    "999 99 9999",   /* United States */
-        "999-999-999",                     /* Canada */
         "AA999999A",      "AA 99 99 99 A", /* United Kingdom */
         "999.999.999-99",                  /* Brazil */
     };
-    size_t size = 0;
+    if (start > 1 && text.data[start - 1] == '-' && isdigit(byte_at(text, start - 2)))
+        return 0;
+    size_t size = find_social_insurance_number(text, start);
     for (size_t i = 0; i < COUNT(forms) && !size; i++)
         size = find_form(text, start, forms[i]);
     return size;
+}
+
+static size_t find_uuid(Bytes text, size_t start) {
+    enum { SIZE = 36 };
+    if (byte_at(text, start + 8) != '-' || isalnum(byte_at(text, start + SIZE)))
+        return 0;
+    for (size_t i = 0; i < SIZE; i++) {
+        int byte = byte_at(text, start + i);
+        if (i == 8 || i == 13 || i == 18 || i == 23 ? byte != '-' : !isxdigit(byte))
+            return 0;
+    }
+    return SIZE;
 }
 
 static Finder *const finders[] = {find_email, find_card, find_national_id};
@@ -107,6 +171,12 @@ Bytes redact_text(Arena *arena, uint32_t patterns, Bytes text) {
     for (size_t at = 0; patterns && at < text.size; at++) {
         if (at > 0 && isalnum(byte_at(text, at - 1)))
             continue;
+        /* Runs of a UUID's digits can pass for a card. */
+        size_t uuid = find_uuid(text, at);
+        if (uuid && !(patterns >> PATTERN_EMAIL & 1 && find_email(text, at))) {
+            at += uuid - 1;
+            continue;
+        }
         for (size_t i = 0; i < COUNT(finders); i++) {
             size_t size = patterns >> i & 1 ? finders[i](text, at) : 0;
             if (size == 0)
