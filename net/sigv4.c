@@ -18,10 +18,10 @@ static const char *encode_again(Arena *arena, Bytes text) {
 }
 
 /* S3 signs a path encoded once. Every other service signs it encoded twice. */
-static void write_path(Arena *arena, Buffer *out, const char *path, bool s3) {
+static void write_path(Arena *arena, Buffer *out, const char *path, bool once) {
     while (*path == '/') {
         Bytes segment = {path + 1, strcspn(path + 1, "/")};
-        buffer_printf(out, "/%s", s3 ? encode_again(arena, segment) : percent_encode(arena, segment));
+        buffer_printf(out, "/%s", once ? encode_again(arena, segment) : percent_encode(arena, segment));
         path += 1 + segment.size;
     }
 }
@@ -85,23 +85,47 @@ static Hash sign(Arena *arena, const char *key, const char *scope, const char *t
     return signature;
 }
 
+typedef struct {
+    const char *name;
+    bool path_encoded_once;
+    bool states_body_hash; /* in X-Amz-Content-Sha256 */
+    bool body_unsigned;
+} ServiceRules;
+
+static ServiceRules rules_of(const char *service) {
+    static const ServiceRules unusual[] = {
+        {"s3", .path_encoded_once = true, .states_body_hash = true},
+        {"s3express", .path_encoded_once = true, .states_body_hash = true},
+        {"s3-outposts", .path_encoded_once = true, .states_body_hash = true},
+        {"s3-object-lambda", .path_encoded_once = true, .states_body_hash = true},
+        {"aoss", .states_body_hash = true},
+        {"glacier", .states_body_hash = true},
+        {"vpc-lattice-svcs", .states_body_hash = true, .body_unsigned = true},
+    };
+    for (size_t i = 0; i < COUNT(unusual); i++)
+        if (text_equal(unusual[i].name, service))
+            return unusual[i];
+    return (ServiceRules){service};
+}
+
 HttpHeaders sigv4_headers(Arena *arena, const Sigv4Signer *signer, const Sigv4Request *request, int64_t now) {
-    bool s3 = text_equal(signer->service, "s3");
+    ServiceRules rules = rules_of(signer->service);
     char stamp[32];
     time_t seconds = now / 1000;
     struct tm parts;
     (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &parts));
-    const char *body_hash = text_copy(arena, hash_hex(request->body_hash).text);
+    const char *body_hash =
+        rules.body_unsigned ? "UNSIGNED-PAYLOAD" : text_copy(arena, hash_hex(request->body_hash).text);
     HttpHeaders added = {0};
     PUSH(arena, &added, (HttpHeader){"X-Amz-Date", text_copy(arena, stamp)});
-    if (s3)
+    if (rules.states_body_hash)
         PUSH(arena, &added, (HttpHeader){"X-Amz-Content-Sha256", body_hash});
     if (signer->session_token)
         PUSH(arena, &added, (HttpHeader){"X-Amz-Security-Token", signer->session_token});
 
     AUTO_BUFFER Buffer canonical = buffer_new(BUFFER_ROOMY);
     buffer_printf(&canonical, "%s\n", request->method);
-    write_path(arena, &canonical, request->url.path, s3);
+    write_path(arena, &canonical, request->url.path, rules.path_encoded_once);
     buffer_append_byte(&canonical, '\n');
     write_query(arena, &canonical, request->url.query);
     buffer_append_byte(&canonical, '\n');
