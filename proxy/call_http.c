@@ -128,8 +128,6 @@ static Result call_from_url(Arena *arena, const Manifest *manifest, const HttpRe
                               .retries = TOOL_RETRIES_DEFAULT,
                               .rate_limit.backoff_ms = 1000};
     *call = (Call){.tool = &bare, .address_ranges = manifest->allowed_address_ranges};
-    if (args->path)
-        return fail(REASON_INVALID_REQUEST, "path goes with a profile; put it in the url");
     if (text_equal(args->method, "CONNECT") || text_equal(args->method, "TRACE"))
         return fail(REASON_INVALID_REQUEST, "method: %s is not supported", args->method);
     TRY(url_parse(arena, args->url, &call->url));
@@ -140,25 +138,21 @@ static Result call_from_url(Arena *arena, const Manifest *manifest, const HttpRe
     return take_callers_parts(arena, args, call);
 }
 
-static const Field referenced_fields[] = {
-    {TEXT_FIELD("method", HttpRequestArgs, method), .min = 1, .max = 20},
-    {TEXT_FIELD("path", HttpRequestArgs, path), .max = URL_SIZE_MAX},
-    {TEXT_MAP_FIELD("headers", HttpRequestArgs, headers), .max = 100},
-    {JSON_FIELD("body", HttpRequestArgs, body)},
-    {0},
-};
-
+/* The file is decoded as the op's own arguments are, so it takes the same fields. */
 static Result follow_reference(Arena *arena, Bytes content, HttpRequestArgs *args) {
-    HttpRequestArgs stored;
     Bytes text;
+    Json *stored;
     TRY(text_from_saved(arena, content, &text));
-    TRY(shape_parse(arena, &(Shape){sizeof stored, referenced_fields, NULL, false}, text, &stored));
-    const char *method = text_upper(arena, stored.method ? stored.method : "GET");
-    *args =
-        (HttpRequestArgs){args->profile, args->url, NULL, method, stored.path, stored.headers, stored.body};
-    return http_token_valid(method)
-               ? ok()
-               : fail(REASON_INVALID_REQUEST, "method must be a word such as GET or POST");
+    TRY(json_parse(arena, text, &stored));
+    if (stored->type != JSON_OBJECT)
+        return fail(REASON_INVALID_REQUEST, "must hold a JSON object");
+    Texts of_the_op = TEXTS("profile", "url", "requestRef");
+    for (size_t i = 0; i < of_the_op.count; i++)
+        if (json_get(stored, of_the_op.items[i]))
+            return fail(REASON_INVALID_REQUEST, "%s: belongs in the op, not in the file", of_the_op.items[i]);
+    json_set_text(stored, "profile", args->profile);
+    json_set_text(stored, "url", args->url);
+    return shape_decode(arena, op_spec(OP_HTTP_REQUEST)->args, stored, args);
 }
 
 static Result build(Arena *arena, const Manifest *manifest, Tools tools, const Op *op,

@@ -193,6 +193,20 @@ Test(calls, http_request_stays_within_its_profile_or_the_allowed_domains) {
                 "{'status':'ok'}");
     cr_assert_str_eq(text_at(last_request(vendor), "/body"), "{\"price\":10.10}");
 
+    stored = agent_upload(agent, "input/bytes.json", "",
+                          quoted("{'method':'POST','path':'/projects','bodyBase64':'YQBi'}"));
+    assert_json(request(agent, format("{'profile':'git','requestRef':'%s'}", text_at(stored, "/id"))),
+                "{'status':'ok'}");
+    cr_assert(bytes_equal(json_bytes(json_get(last_request(vendor), "body")), BYTES("a\0b")));
+    const char *flawed[][2] = {{"{'body':'a','bodyBase64':'YQ=='}", "not both"},
+                               {"{'profile':'other'}", "belongs in the op"}};
+    for (size_t i = 0; i < COUNT(flawed); i++) {
+        stored = agent_upload(agent, format("input/flawed-%zu.json", i), "", quoted("%s", flawed[i][0]));
+        Json *line = request(agent, format("{'profile':'git','requestRef':'%s'}", text_at(stored, "/id")));
+        assert_json(line, "{'status':'denied','reason':'invalid_request'}");
+        assert_mentions(text_at(line, "/message"), flawed[i][1]);
+    }
+
     Json *large = request(agent, format("{'url':'http://%s/leak/large'}", named));
     assert_json(large, "{'status':'ok','result':{'body':null,'bodyTruncated':true}}");
     cr_assert_null(json_find(last_request(vendor), "/headers/authorization"));
