@@ -73,16 +73,68 @@ Result vendor_secret_parse(Arena *arena, const Tool *tool, Bytes stored, Scrubbe
     return ok();
 }
 
-bool vendor_secret_fits(const Tool *tool, Bytes stored) {
-    AUTO_ARENA Arena *arena = arena_new();
-    VendorSecret secret;
-    if (tool->auth.type == AUTH_BEARER || tool->auth.type == AUTH_HEADER)
-        return http_header_value_valid(stored);
-    return succeeded(vendor_secret_parse(arena, tool, stored, scrubber_new(arena), &secret));
+static const char *blank_name(uint32_t character) {
+    static const struct {
+        uint32_t first, last;
+        const char *name;
+    } blanks[] = {
+        {' ', ' ', "a space"},
+        {'\t', '\t', "a tab"},
+        {'\n', '\r', "a line break"},
+        {0xa0, 0xa0, "a no-break space"},
+        {0x2000, 0x200a, "a space"},
+        {0x3000, 0x3000, "a space"},
+        {0x200b, 0x200f, "an invisible character"},
+        {0x2028, 0x202f, "an invisible character"},
+        {0x2060, 0x2069, "an invisible character"},
+        {0xfeff, 0xfeff, "a byte-order mark"},
+    };
+    for (size_t i = 0; i < COUNT(blanks); i++)
+        if (character >= blanks[i].first && character <= blanks[i].last)
+            return blanks[i].name;
+    return NULL;
 }
 
-const char *vendor_secret_form(const Tool *tool) {
-    return forms[tool->auth.type].description ? forms[tool->auth.type].description : "one line of text";
+static Result check_ends(const char *what, Bytes text) {
+    uint32_t first = 0, last = 0;
+    size_t start = text.size ? text.size - 1 : 0;
+    while (start > 0 && (text.data[start] & 0xc0) == 0x80)
+        start--;
+    const char *before = text.size && utf8_decode(text, &first) ? blank_name(first) : NULL;
+    const char *after =
+        text.size && utf8_decode(bytes_slice(text, start, 4), &last) ? blank_name(last) : NULL;
+    if (!before && !after)
+        return ok();
+    return fail(REASON_INVALID_REQUEST, "%s %s with %s, which would be sent as part of it; remove that.",
+                what, before ? "starts" : "ends", before ? before : after);
+}
+
+Result secret_check_pasted(Bytes value) {
+    return bytes_starts_with(bytes_trim(value), "{") ? ok() : check_ends("The value", value);
+}
+
+Result vendor_secret_check(const Tool *tool, Bytes value) {
+    AUTO_ARENA Arena *arena = arena_new();
+    const ToolAuth *auth = &tool->auth;
+    bool in_header = auth->type == AUTH_BEARER || auth->type == AUTH_HEADER;
+    VendorSecret secret;
+    if (failed(vendor_secret_parse(arena, tool, value, scrubber_new(arena), &secret)) ||
+        (in_header && !http_header_value_valid(value)))
+        return fail(REASON_INVALID_REQUEST, "For the tool %s, the value must be %s.", tool->name,
+                    forms[auth->type].description ? forms[auth->type].description : "one line of text");
+    const char *prefix = auth->type == AUTH_BEARER ? "Bearer " : in_header ? auth->prefix : NULL;
+    if (prefix && text_ends_with(prefix, " ") && strncasecmp(secret.value, prefix, strlen(prefix)) == 0)
+        return fail(REASON_INVALID_REQUEST,
+                    "The value starts with \"%s\", which the tool %s adds itself; remove that.", prefix,
+                    tool->name);
+    /* A person's password may end in a space, and JSON is how to say so. */
+    bool exact = auth->type == AUTH_BASIC && bytes_starts_with(bytes_trim(value), "{");
+    for (const Field *field = forms[auth->type].fields; field && field->name && !auth->username && !exact;
+         field++) {
+        const char *const *part = (const void *)((const char *)&secret + field->offset);
+        TRY(check_ends(text_format(arena, "The value's %s", field->name), bytes_of(*part)));
+    }
+    return ok();
 }
 
 const char *auth_basic(Arena *arena, const char *user, const char *password, Scrubber *scrubber) {
@@ -110,14 +162,8 @@ static Result set_header(Arena *arena, Call *call, const char *name, const char 
 
 /* A redirect may have brought the parameter along. */
 static void set_parameter(Arena *arena, Call *call, const char *name, const char *value) {
-    const char *start = text_format(arena, "%s=", percent_encode(arena, bytes_of(name)));
-    Texts kept = {0};
-    Bytes rest = bytes_of(call->url.query);
-    for (Bytes pair; rest.size > 0 && bytes_split(&rest, '&', &pair);)
-        if (!bytes_starts_with(pair, start))
-            PUSH(arena, &kept, text_from(arena, pair));
-    call->url.query =
-        wiped_later(arena, url_query_add(arena, texts_join(arena, kept, "&"), name, bytes_of(value)));
+    const char *others = url_query_without(arena, call->url.query, name);
+    call->url.query = wiped_later(arena, url_query_add(arena, others, name, bytes_of(value)));
 }
 
 static Bytes hmac(Arena *arena, ToolDigest digest, Bytes key, Bytes message) {

@@ -18,9 +18,10 @@ typedef struct {
 MUST_USE Result vendor_secret_parse(Arena *arena, const Tool *tool, Bytes stored, Scrubber *scrubber,
                                     VendorSecret *secret);
 
-/* For checking a value when it is set, and saying what it should be. */
-bool vendor_secret_fits(const Tool *tool, Bytes stored);
-const char *vendor_secret_form(const Tool *tool);
+/* For a value that is about to be set: invalid_request, naming what copying and pasting left in it, or why it
+ * does not suit the tool. */
+MUST_USE Result secret_check_pasted(Bytes value);
+MUST_USE Result vendor_secret_check(const Tool *tool, Bytes value);
 
 /* Changes the call's own headers and query. What it derives from the secret, it teaches the scrubber. */
 MUST_USE Result auth_apply(Arena *arena, const VendorSecret *secret, int64_t now, Scrubber *scrubber,

@@ -8,6 +8,8 @@
 #include <strings.h>
 
 #define LIFETIME_UNSTATED_MS (15 * MINUTE_MS)
+/* An answer that is not waited for may hold the only refresh token that still works. */
+#define ROTATION_TIMEOUT_MS (2 * MINUTE_MS)
 
 AddressReach tool_reach(const Tool *tool, const Url *url) {
     return !tool->allow_private_address ? REACH_PUBLIC : url->secure ? REACH_ANY : REACH_PRIVATE;
@@ -84,15 +86,19 @@ static const char *form_add(Arena *arena, const char *form, const char *name, co
     return value ? wiped_later(arena, url_query_add(arena, form, name, bytes_of(value))) : form;
 }
 
-Result oauth_fetch(HttpClient *client, Arena *arena, const Tool *tool, const VendorSecret *secret,
-                   Scrubber *scrubber, OauthToken *token) {
+OauthRequest oauth_request(Arena *arena, const Tool *tool, const VendorSecret *secret, Scrubber *scrubber) {
     bool refreshing = tool->auth.type == AUTH_OAUTH2_REFRESH;
-    const char *form = refreshing ? "grant_type=refresh_token" : "grant_type=client_credentials";
+    const char *form = NULL;
+    for (size_t i = 0; i < tool->auth.token_params.count; i++)
+        form = form_add(arena, form, tool->auth.token_params.items[i].key,
+                        tool->auth.token_params.items[i].value);
+    if (!url_query_get(arena, form, "grant_type").data)
+        form = form_add(arena, form, "grant_type", refreshing ? "refresh_token" : "client_credentials");
     form = form_add(arena, form, "refresh_token", secret->refresh_token);
     form = form_add(arena, form, "scope", tool->auth.scope);
     HttpHeaders headers = {0};
     PUSH(arena, &headers, (HttpHeader){"Accept", "application/json"});
-    PUSH(arena, &headers, (HttpHeader){"User-Agent", tool_user_agent(arena, tool)});
+    PUSH(arena, &headers, (HttpHeader){"User-Agent", text_copy(arena, tool_user_agent(arena, tool))});
     if (tool->auth.client_auth == CLIENT_AUTH_BODY || !secret->value) {
         form =
             form_add(arena, form_add(arena, form, "client_id", secret->id), "client_secret", secret->value);
@@ -106,17 +112,22 @@ Result oauth_fetch(HttpClient *client, Arena *arena, const Tool *tool, const Ven
                      .headers = headers,
                      .content_type = "application/x-www-form-urlencoded",
                      .body = bytes_of(form),
-                     .timeout_ms = tool->timeout_ms < OAUTH_TIMEOUT_MS && !refreshing ? tool->timeout_ms
-                                                                                      : OAUTH_TIMEOUT_MS,
+                     .timeout_ms = refreshing && tool->timeout_ms < ROTATION_TIMEOUT_MS ? ROTATION_TIMEOUT_MS
+                                                                                        : tool->timeout_ms,
                      .reply_max = MIB,
                      .fresh_connection = true,
                      .decompress = true,
                      .reach = tool_reach(tool, &tool->token_url)};
+    return (OauthRequest){call,
+                          refreshing ? wiped_later(arena, text_copy(arena, secret->refresh_token)) : NULL};
+}
+
+Result oauth_fetch(HttpClient *client, Arena *arena, const OauthRequest *request, OauthToken *token) {
     HttpReply reply;
-    TRY(in_context(http_send(client, arena, &call, &reply), "The token endpoint"));
+    TRY(in_context(http_send(client, arena, &request->call, &reply), "The token endpoint"));
     wiped_later(arena, reply.body.data);
     TRY(read_reply(arena, &reply, wall_ms(), token));
-    if (!refreshing || !token->refresh_token)
-        token->refresh_token = secret->refresh_token;
+    if (!request->refresh_token || !token->refresh_token)
+        token->refresh_token = request->refresh_token;
     return ok();
 }

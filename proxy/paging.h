@@ -3,5 +3,14 @@
 
 #include "proxy/call.h"
 
-/* NULL after the last page. */
-Json *paging_next(Arena *arena, const Call *call, const Json *body);
+/* What a reply says of the pages after it. */
+typedef struct {
+    int64_t rows;     /* how many items are at paging.rows */
+    const Json *next; /* the last value that paging.next selects; may be NULL */
+    const Json *more; /* the same for paging.more */
+    const char *link; /* the Link header's next URL; may be NULL */
+} PageEnd;
+
+/* For a call that has paging. *next_page is NULL after the last page. Fails with invalid_reply if more
+ * follows and the tool cannot ask for it, since the rows so far would pass for all of them. */
+MUST_USE Result paging_next(Arena *arena, const Call *call, const PageEnd *end, Json **next_page);

@@ -1,7 +1,7 @@
 #include "proxy/reply.h"
 
 #include "base/clock.h"
-#include "proxy/paging.h"
+#include "proxy/links.h"
 #include "proxy/selector.h"
 #include "proxy/xml.h"
 
@@ -41,6 +41,10 @@ static bool header_is_shown(const char *name) {
 void reply_read_head(Arena *arena, const Call *call, const Scrubber *scrubber, int status,
                      HttpHeaders headers, VendorReply *reply) {
     *reply = (VendorReply){.status = status};
+    for (size_t i = 0; call->paging && !reply->page_end.link && i < headers.count; i++)
+        if (strcasecmp(headers.items[i].name, "Link") == 0)
+            reply->page_end.link = link_header_next(
+                arena, clean_text(arena, call, scrubber, bytes_of(headers.items[i].value)).data);
     for (size_t i = 0; !call->input && i < headers.count; i++) {
         const char *name =
             text_lower(arena, scrub_text(arena, scrubber, bytes_of(headers.items[i].name)).data);
@@ -101,14 +105,24 @@ static Json *find_fault(Arena *arena, Texts selectors, const Json *body) {
     return fault;
 }
 
-/* Faults are read before the list of fields to keep, which is written for good replies. */
-static void clean_json(Arena *arena, const Tool *tool, const Scrubber *scrubber, Json *body,
+static const Json *last_found(Arena *arena, const char *selector, const Json *body) {
+    JsonList found = selector ? selector_find(arena, selector, body) : (JsonList){0};
+    return found.count ? found.items[found.count - 1] : NULL;
+}
+
+/* Faults and cursors are read before the list of fields to keep, which is written for the rows. */
+static void clean_json(Arena *arena, const Call *call, const Scrubber *scrubber, Json *body,
                        VendorReply *reply) {
+    const Tool *tool = call->tool;
     Redaction removing = tool->redact;
     removing.keep = (Texts){0};
     scrub_json(arena, scrubber, body);
     redact_json(arena, &removing, body);
     reply->fault = find_fault(arena, tool->reply.faults, body);
+    if (call->paging) {
+        reply->page_end.next = last_found(arena, call->paging->next, body);
+        reply->page_end.more = last_found(arena, call->paging->more, body);
+    }
     redact_json(arena, &(Redaction){.keep = tool->redact.keep}, body);
 }
 
@@ -170,12 +184,12 @@ Result reply_read_body(Arena *arena, const Call *call, const Scrubber *scrubber,
     Json *parsed = NULL;
     if (parsing &&
         succeeded(json_parse_within(arena, utf8_repair(arena, body), JSON_GIVEN_DEPTH_MAX, &parsed))) {
-        clean_json(arena, tool, scrubber, parsed, reply);
+        clean_json(arena, call, scrubber, parsed, reply);
         reply->body = parsed;
     } else {
         Json *xml = tool->reply.faults.count && !empty ? xml_as_json(arena, body) : NULL;
         if (xml)
-            clean_json(arena, tool, scrubber, xml, reply);
+            clean_json(arena, call, scrubber, xml, reply);
         /* Fields cannot be found in text, so text cannot be shown. */
         if (body.size > 0 && !redaction_names_fields(&tool->redact))
             reply->text = clean_text(arena, call, scrubber, body);
@@ -190,8 +204,11 @@ Result reply_read_body(Arena *arena, const Call *call, const Scrubber *scrubber,
         return fail(REASON_INVALID_REPLY, "The reply from %s is not valid JSON.", call->url.authority);
     if (tool->reply.fields.count > 0)
         TRY(rebuild(arena, call, reply));
-    reply->next_page = paging_next(arena, call, reply->body);
-    return ok();
+    if (!call->paging)
+        return ok();
+    if (call->paging->rows)
+        reply->page_end.rows = (int64_t)json_count(json_find(reply->body, call->paging->rows));
+    return paging_next(arena, call, &reply->page_end, &reply->next_page);
 }
 
 Bytes reply_content(Arena *arena, const VendorReply *reply) {

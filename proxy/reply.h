@@ -2,7 +2,7 @@
  * Numbers keep their digits throughout. Pure. */
 #pragma once
 
-#include "proxy/call.h"
+#include "proxy/paging.h"
 #include "wire/scrub.h"
 
 typedef struct {
@@ -11,7 +11,8 @@ typedef struct {
     Json *body;          /* if it is JSON */
     Bytes text;          /* if it is not: any bytes. Both are absent if there is none, or it is withheld */
     Json *fault;         /* {code, message, detail}, as far as the vendor gave them */
-    Json *next_page;     /* members to put in the input, if the page was full */
+    PageEnd page_end;
+    Json *next_page; /* members to put in the input, if more follows */
     int64_t retry_after_ms;
 } VendorReply;
 

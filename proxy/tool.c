@@ -4,8 +4,10 @@
 #include "proxy/selector.h"
 #include "proxy/template.h"
 #include "wire/canonical.h"
+#include "wire/manifest.h"
 #include "wire/op.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -88,14 +90,51 @@ static Result check_url(Check *check, const char *pointer, const char *template,
     return at(check, pointer, url_parse(check->arena, start, url));
 }
 
-static Result check_paging(Check *check, const char *pointer, const ToolPaging *paging) {
+/* Counting rows into a page number would skip most of them, so that is never the default for such a name. */
+static PagingStyle default_style(Arena *arena, const ToolPaging *paging) {
+    Texts page_names = TEXTS("page", "pagenumber", "pagenum", "pageno", "pageindex", "currentpage");
+    char *name = text_lower(arena, paging->start), *end = name;
+    for (const char *at = name; *at; at++)
+        if (isalnum((unsigned char)*at))
+            *end++ = *at;
+    *end = '\0';
+    return paging->next ? PAGING_CURSOR : texts_contain(page_names, name) ? PAGING_PAGE : PAGING_OFFSET;
+}
+
+static Result check_paging(Check *check, const char *around, ToolPaging *paging, TextPairs query) {
+    if (!paging)
+        return ok();
     const Schema *schema = check->tool->schema;
-    if (paging && (!schema_always_has(schema, paging->start) || !schema_always_has(schema, paging->size)))
-        return REFUSE(INSIDE(pointer, "paging"),
-                      "start and size must name inputs that are required or have a default");
-    if (paging && *paging->rows && *paging->rows != '/')
-        return REFUSE(INSIDE(pointer, "paging/rows"), "must be a JSON pointer such as \"/rows\"");
-    return ok();
+    const char *pointer = INSIDE(around, "paging");
+    paging->style = paging->style ? paging->style : default_style(check->arena, paging);
+    if (paging->next)
+        TRY(at(check, INSIDE(pointer, "next"), selector_check(paging->next)));
+    if (paging->more)
+        TRY(at(check, INSIDE(pointer, "more"), selector_check(paging->more)));
+    if (paging->rows && *paging->rows && *paging->rows != '/')
+        return REFUSE(INSIDE(pointer, "rows"), "must be a JSON pointer such as \"/rows\"");
+    if (paging->style == PAGING_OFFSET || paging->style == PAGING_PAGE) {
+        if (!schema_always_has(schema, paging->start) ||
+            (paging->size && !schema_always_has(schema, paging->size)))
+            return REFUSE(pointer, "start and size must name inputs that are required or have a default");
+        if (paging->next)
+            return REFUSE(INSIDE(pointer, "next"), "goes with the styles cursor and link");
+        return paging->rows ? ok() : REFUSE(INSIDE(pointer, "rows"), "missing field, which counting needs");
+    }
+    if (!schema_property(schema, paging->start))
+        return REFUSE(INSIDE(pointer, "start"), "must name an input");
+    if (paging->size || paging->rows)
+        return REFUSE(INSIDE(pointer, paging->size ? "size" : "rows"),
+                      "goes with the styles offset and page");
+    if (paging->style == PAGING_CURSOR)
+        return paging->next ? ok() : REFUSE(INSIDE(pointer, "next"), "missing field, which a cursor needs");
+    const char *place = text_format(check->arena, "{%s}", paging->start);
+    for (size_t i = 0; i < query.count; i++)
+        if (text_equal(query.items[i].value, place))
+            paging->parameter = query.items[i].key;
+    return paging->parameter
+               ? ok()
+               : REFUSE(INSIDE(pointer, "start"), "for links, a parameter of query must be \"%s\"", place);
 }
 
 static Result check_case(Check *check, const char *pointer, ToolCase *variant, const TemplateScope *scope) {
@@ -108,7 +147,8 @@ static Result check_case(Check *check, const char *pointer, ToolCase *variant, c
         return REFUSE(INSIDE(pointer, "url"), "must be on the request's origin, %s",
                       check->tool->base.origin);
     TRY(check_pairs(check, INSIDE(pointer, "query"), variant->query, scope));
-    return check_paging(check, pointer, variant->paging);
+    return check_paging(check, pointer, variant->paging,
+                        variant->query.count ? variant->query : check->tool->request->query);
 }
 
 static Result check_input(Check *check) {
@@ -151,7 +191,12 @@ static Result check_request(Check *check) {
     for (size_t i = 0; i < request->cases.count; i++)
         TRY(check_case(check, text_format(check->arena, "/request/cases/%zu", i), &request->cases.items[i],
                        &scope));
-    return check_paging(check, "/request", request->paging);
+    for (size_t i = 0; i < tool->redirect_domains.count; i++) {
+        const char *flaw = domain_entry_flaw(check->arena, tool->redirect_domains.items[i]);
+        if (flaw)
+            return REFUSE("/redirectDomains", "%s", flaw);
+    }
+    return check_paging(check, "/request", request->paging, request->query);
 }
 
 static Result check_profile(Check *check) {
@@ -160,6 +205,8 @@ static Result check_profile(Check *check) {
     ToolProfile *profile = tool->profile;
     if (tool->input || tool->idempotency_key)
         return REFUSE(tool->input ? "/input" : "/idempotencyKey", "goes with a request, not a profile");
+    if (tool->redirect_domains.count)
+        return REFUSE("/redirectDomains", "goes with a request; a profile returns its redirects");
     TemplateScope scope = {.vars = tool->vars};
     TRY(check_url(check, "/profile/baseUrl", profile->base_url, scope, &tool->base));
     if (tool->base.query)
@@ -185,8 +232,8 @@ static const struct {
     [AUTH_HEADER] = {{"secret", "name"}, {"prefix"}},
     [AUTH_BASIC] = {{"secret"}, {"username"}},
     [AUTH_QUERY] = {{"secret", "name"}, {0}},
-    [AUTH_OAUTH2_CLIENT] = {{"secret", "tokenUrl"}, {"scope", "clientAuth"}},
-    [AUTH_OAUTH2_REFRESH] = {{"secret", "tokenUrl"}, {"clientAuth"}},
+    [AUTH_OAUTH2_CLIENT] = {{"secret", "tokenUrl"}, {"scope", "clientAuth", "tokenParams"}},
+    [AUTH_OAUTH2_REFRESH] = {{"secret", "tokenUrl"}, {"clientAuth", "tokenParams"}},
     [AUTH_HMAC] = {{"secret", "name"}, {"prefix", "message", "timestampHeader", "digest", "encoding"}},
     [AUTH_SIGV4] = {{"secret", "region", "service"}, {0}},
 };
@@ -215,12 +262,27 @@ static Result fill_vars(Check *check, const char *pointer, const char **text) {
     return ok();
 }
 
+static Result check_token_params(Check *check) {
+    const ToolAuth *auth = &check->tool->auth;
+    for (size_t i = 0; i < auth->token_params.count; i++) {
+        TextPair *field = &auth->token_params.items[i];
+        const char *pointer = INSIDE("/auth/tokenParams", field->key);
+        if (texts_contain(TEXTS("client_id", "client_secret", "refresh_token", "password"), field->key))
+            return REFUSE(pointer, "a credential belongs in `capgate secret set`");
+        if (auth->scope && text_equal(field->key, "scope"))
+            return REFUSE(pointer, "is given by auth.scope already");
+        TRY(fill_vars(check, pointer, &field->value));
+    }
+    return ok();
+}
+
 static Result check_auth(Check *check) {
     Tool *tool = check->tool;
     ToolAuth *auth = &tool->auth;
     TRY(check_auth_members(check, auth->type));
     TRY(fill_vars(check, "/auth/username", &auth->username));
     TRY(fill_vars(check, "/auth/scope", &auth->scope));
+    TRY(check_token_params(check));
     TRY(fill_vars(check, "/auth/region", &auth->region));
     if (auth->secret && !secret_name_valid(auth->secret))
         return REFUSE("/auth/secret", "is a secret's name, of up to 64 letters, digits and _ - .");

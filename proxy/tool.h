@@ -12,11 +12,16 @@
 typedef enum { TOOL_EFFECT_UNSET, TOOL_READ, TOOL_WRITE, TOOL_EXPORT } ToolEffect;
 extern const char *const tool_effect_names[]; /* "", "read", "write", "export", NULL */
 
-/* Offset paging: two integer inputs, and the array that a full page fills. */
+typedef enum { PAGING_UNSET, PAGING_OFFSET, PAGING_PAGE, PAGING_CURSOR, PAGING_LINK } PagingStyle;
+
 typedef struct {
-    const char *start;
-    const char *size;
-    const char *rows;
+    PagingStyle style;     /* never unset once the tool is decoded */
+    const char *start;     /* the input that says where a page starts */
+    const char *size;      /* the input that says how many rows fill a page; may be NULL */
+    const char *rows;      /* a JSON pointer into the result's body */
+    const char *next;      /* a selector of the cursor or the next page's URL, in the vendor's reply */
+    const char *more;      /* a selector of the boolean that says whether more follows, likewise */
+    const char *parameter; /* for links: the query parameter that `start` fills */
 } ToolPaging;
 
 /* Takes the place of the request's URL, query and paging for inputs that fit `when`. */
@@ -71,6 +76,7 @@ typedef struct {
     const char *prefix;
     const char *username;
     const char *token_url;
+    TextPairs token_params;
     const char *scope;
     ToolClientAuth client_auth;
     const char *message;
@@ -119,6 +125,7 @@ typedef struct {
     const char *idempotency_key;
     TextPairs audit_keys;
     TextPairs vars;
+    Texts redirect_domains;
     bool allow_private_address;
 
     const Json *definition;

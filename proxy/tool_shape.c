@@ -10,12 +10,19 @@ static const char *const encoding_names[] = {"hex", "base64", NULL};
 static const char *const client_auth_names[] = {"basic", "body", NULL};
 static const char *const json_type_names[] = {"", "", "boolean", "number", "string", "array", "object", NULL};
 
+static const char *const paging_names[] = {"", "offset", "page", "cursor", "link", NULL};
 static const Field paging_fields[] = {
+    {ENUM_FIELD("style", ToolPaging, style, paging_names),
+     .help = "Default: cursor with next, page if start is named like page, and otherwise offset."},
     {TEXT_FIELD("start", ToolPaging, start), .required = true,
-     .help = "The input that holds the first row's position."},
-    {TEXT_FIELD("size", ToolPaging, size), .required = true, .help = "The input that holds the page's size."},
-    {TEXT_FIELD("rows", ToolPaging, rows), .required = true,
-     .help = "A JSON pointer to the rows in the result's body."},
+     .help = "The input that holds the offset, page number or cursor."},
+    {TEXT_FIELD("size", ToolPaging, size),
+     .help = "The input that holds the page's size. A shorter page is the last."},
+    {TEXT_FIELD("rows", ToolPaging, rows), .help = "A JSON pointer to the rows in the result's body."},
+    {TEXT_FIELD("next", ToolPaging, next),
+     .help = "A selector of the next cursor, or for link of the next URL, in the vendor's reply."},
+    {TEXT_FIELD("more", ToolPaging, more),
+     .help = "A selector of the boolean in the vendor's reply that says whether more follows."},
     {0},
 };
 static const Shape paging_shape = {sizeof(ToolPaging), paging_fields, NULL, false};
@@ -69,6 +76,8 @@ static const Field auth_fields[] = {
     {TEXT_FIELD("prefix", ToolAuth, prefix), .help = "Text before the header's value."},
     {TEXT_FIELD("username", ToolAuth, username), .help = "For basic: the secret is then the password alone."},
     {TEXT_FIELD("tokenUrl", ToolAuth, token_url), .help = "The OAuth2 token endpoint."},
+    {TEXT_MAP_FIELD("tokenParams", ToolAuth, token_params), .max = 32,
+     .help = "Further fields of the token request's form, such as audience."},
     {TEXT_FIELD("scope", ToolAuth, scope), .help = "The OAuth2 scopes, separated by spaces."},
     {ENUM_FIELD("clientAuth", ToolAuth, client_auth, client_auth_names),
      .help = "Where the OAuth2 client's secret goes."},
@@ -144,6 +153,9 @@ static const Field tool_fields[] = {
     {TEXT_MAP_FIELD("auditKeys", Tool, audit_keys), .max = 16,
      .help = "Names, with selectors under /input or /body, to search the ledger by."},
     {TEXT_MAP_FIELD("vars", Tool, vars), .help = "Values of {vars.NAME}; an org's own replace them."},
+    {TEXTS_FIELD("redirectDomains", Tool, redirect_domains), .max = 100,
+     .help = "Hosts besides the manifest's allowedDomains to which a read may be redirected, without the "
+             "credential."},
     {BOOL_FIELD("allowPrivateAddress", Tool, allow_private_address),
      .help = "Allows a private or loopback address, and plain HTTP there."},
     {0},

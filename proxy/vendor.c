@@ -16,6 +16,7 @@ typedef struct {
     VendorSecret secret;
     int64_t retries;
     int redirects;
+    bool left_origin; /* from then on, no request has the credential */
     bool renewed;
     bool sent;
     bool done;
@@ -67,10 +68,11 @@ static OUT_OF_LINE Result open_request(Journey *journey, HttpStream **stream) {
     Arena *arena = journey->arena;
     const Courier *courier = journey->courier;
     const Tool *tool = journey->call.tool;
-    if (courier->admit)
+    if (courier->admit && !journey->left_origin)
         TRY(courier->admit(courier->context));
     Call call = journey->call;
-    TRY(auth_apply(arena, &journey->secret, wall_ms(), courier->scrubber, &call));
+    if (!journey->left_origin)
+        TRY(auth_apply(arena, &journey->secret, wall_ms(), courier->scrubber, &call));
     int64_t left = courier->deadline - monotonic_ms();
     if (left <= 0)
         return fail_plainly(REASON_TIMEOUT);
@@ -92,23 +94,57 @@ static OUT_OF_LINE Result open_request(Journey *journey, HttpStream **stream) {
     return http_open(courier->client, arena, &request, stream);
 }
 
-/* The target is never named: a vendor may have put the secret in it. */
-static Result follow_redirect(Journey *journey, int status, const char *location) {
-    Call *call = &journey->call;
-    Url next;
-    if (failed(url_resolve(journey->arena, &call->url, location, &next)) ||
-        !text_equal(next.origin, call->url.origin))
+static Result check_other_origin(const Journey *journey, const Url *next) {
+    const Call *call = &journey->call;
+    const Courier *courier = journey->courier;
+    Bytes whole = bytes_of(url_text(journey->arena, next));
+    if (!bytes_equal(scrub_text(journey->arena, courier->scrubber, whole), whole))
+        return fail(REASON_REDIRECT_REFUSED, "another origin, at a URL that holds the credential.");
+    if (call->body.size > 0)
+        return fail(REASON_REDIRECT_REFUSED, "%s, which would be sent the request's body.", next->authority);
+    if (!next->secure && (call->url.secure || !call->tool->allow_private_address))
+        return fail(REASON_REDIRECT_REFUSED, "%s, over plain HTTP.", next->authority);
+    if (!domains_allow(call->tool->redirect_domains, next->host, next->port) &&
+        !domains_allow(courier->allowed_domains, next->host, next->port))
         return fail(REASON_REDIRECT_REFUSED,
-                    "%s answered %d with a redirect to another origin, which is not followed.",
-                    call->url.authority, status);
+                    "%s, which is in neither the tool's redirectDomains nor the manifest's allowedDomains.",
+                    next->authority);
+    return courier->check_redirect ? courier->check_redirect(courier->context, next) : ok();
+}
+
+/* Messages name the target's host at most: the rest of a signed URL is a credential. */
+static Result follow_redirect(Journey *journey, int status, const char *location) {
+    Arena *arena = journey->arena;
+    Call *call = &journey->call;
+    const char *from = call->url.authority;
+    Url next;
+    if (failed(url_resolve(arena, &call->url, location, &next)))
+        return fail(REASON_REDIRECT_REFUSED, "%s answered %d without a usable URL.", from, status);
     if (++journey->redirects > REDIRECTS_MAX)
-        return fail(REASON_REDIRECT_REFUSED, "%s redirected more than %d times.", call->url.authority,
-                    REDIRECTS_MAX);
-    call->url = next;
+        return fail(REASON_REDIRECT_REFUSED, "%s redirected more than %d times.", from, REDIRECTS_MAX);
     if (status < 307 && !text_equal(call->method, "HEAD")) {
         call->method = "GET";
         call->body = (Bytes){0};
     }
+    if (!text_equal(next.origin, call->url.origin)) {
+        Result allowed = check_other_origin(journey, &next);
+        if (allowed.reason == REASON_REDIRECT_REFUSED)
+            return fail(allowed.reason, "%s answered %d with a redirect to %s", from, status,
+                        allowed.message);
+        TRY(allowed);
+        /* The definition's other headers were written for the vendor alone. */
+        HttpHeaders plain = {0};
+        for (size_t i = 0; i < call->headers.count; i++)
+            if (texts_contain_any_case(TEXTS("Accept", "User-Agent"), call->headers.items[i].name))
+                PUSH(arena, &plain, call->headers.items[i]);
+        call->headers = plain;
+        if (domains_allow(journey->courier->allowed_domains, next.host, next.port))
+            call->address_ranges = journey->courier->allowed_address_ranges;
+        else
+            call->address_ranges = (Texts){0};
+        journey->left_origin = true;
+    }
+    call->url = next;
     return ok();
 }
 
@@ -127,7 +163,7 @@ static OUT_OF_LINE Result judge_head(Journey *journey, const HttpReply *head) {
     if (reading && call->input && location &&
         ((status >= 301 && status <= 303) || status == 307 || status == 308))
         return follow_redirect(journey, status, location);
-    if (status == 401 && uses_tokens(call->tool) && !journey->renewed) {
+    if (status == 401 && uses_tokens(call->tool) && !journey->renewed && !journey->left_origin) {
         journey->renewed = true;
         const char *refused = journey->secret.access_token;
         /* A write is not sent again, but the next one finds a good token. */

@@ -1,4 +1,4 @@
-/* Making a call: the credential, redirects on the tool's own origin, retries where they are safe, and the
+/* Making a call: the credential, redirects, retries where they are safe, and the
  * reply. It waits in its task alone, so a slow vendor delays no other. */
 #pragma once
 
@@ -17,10 +17,15 @@ typedef struct {
     int64_t reply_max;
     Scrubber *scrubber;
     VendorSecret secret;
+    Texts allowed_domains; /* the manifest's: a read may be redirected to these too */
+    Texts allowed_address_ranges;
     /* Optional: waits until the rate limit allows one more request. */
     Result (*admit)(void *context);
     /* For OAuth2: a token other than `refused`, which may be NULL. */
     Result (*token)(void *context, const char *refused, const char **access_token);
+    /* Optional: a last word on a redirect to another origin. The message of redirect_refused starts with the
+     * host. */
+    Result (*check_redirect)(void *context, const Url *url);
     void *context;
     const ReplySink *sink; /* may be NULL */
 } Courier;

@@ -118,6 +118,14 @@ Result oauth_token_lease(Db *db, const char *org, const StoredSecret *secret, co
     return ok();
 }
 
+Result oauth_token_keep_lease(Db *db, const char *org, const StoredOauthToken *token, int64_t lease_ms) {
+    STATEMENT(keep_oauth_lease, "UPDATE oauth_tokens SET leased_until = now_ms() + $3 "
+                                "WHERE org = current_org() AND id = $1 AND generation = $2");
+    AUTO_ARENA Arena *arena = arena_new();
+    Rows rows;
+    return db_query(db, arena, org, &keep_oauth_lease, PARAMS(token->id, token->generation, lease_ms), &rows);
+}
+
 void oauth_token_save(Tx *tx, const StoredOauthToken *token, int64_t renew_in_ms, int64_t expires_in_ms) {
     STATEMENT(save_oauth_token,
               "UPDATE oauth_tokens SET generation = generation + 1, key_id = $3, sealed = $4, "

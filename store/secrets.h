@@ -46,6 +46,8 @@ MUST_USE Result oauth_token_find(Db *db, Arena *arena, const char *org, Hash id,
 /* *won is false if another holds the lease, or has renewed the token since it was read. */
 MUST_USE Result oauth_token_lease(Db *db, const char *org, const StoredSecret *secret,
                                   const StoredOauthToken *token, int64_t lease_ms, bool *won);
+MUST_USE Result oauth_token_keep_lease(Db *db, const char *org, const StoredOauthToken *token,
+                                       int64_t lease_ms);
 /* Both end the lease. */
 void oauth_token_save(Tx *tx, const StoredOauthToken *token, int64_t renew_in_ms, int64_t expires_in_ms);
 void oauth_token_give_up(Tx *tx, const StoredOauthToken *token);

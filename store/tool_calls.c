@@ -37,7 +37,9 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
               "CASE WHEN ops.status = 'failed' AND ops.reason = 'revoked' THEN 'ok' ELSE ops.status END, "
               "ops.resolution, "
               "CASE ops.status WHEN 'ok' THEN ops.result END, "
-              "(SELECT specialist FROM runs WHERE org = held.org AND id = held.run_id) "
+              "(SELECT specialist FROM runs WHERE org = held.org AND id = held.run_id), "
+              "COALESCE((SELECT times FROM refused_writes "
+              "WHERE org = held.org AND tool = held.tool AND input_hash = held.input_hash), 0) "
               "FROM idempotency_keys held, ops WHERE " HOLDER_OF_KEY);
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
     Rows rows;
@@ -54,17 +56,20 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
                           .run_id = row_text(row, 1),
                           .op_id = row_text(row, 2),
                           .result_line = row_bytes(row, 5),
-                          .specialist = row_text(row, 6)};
+                          .specialist = row_text(row, 6),
+                          .refusals = row_int(row, 7)};
     holder->state = state_of(claim, holder, row_text(row, 3), row_text(row, 4));
     return ok();
 }
 
-Result idempotency_release(Db *db, const char *org, const KeyClaim *claim) {
+Result idempotency_release(Db *db, const char *org, const KeyClaim *claim, bool refused) {
     STATEMENT(release_key,
-              "DELETE FROM idempotency_keys WHERE org = current_org() AND tool = $1 AND key_hash = $2 "
-              "AND run_id = $3 AND op_id = $4");
+              "WITH freed AS (DELETE FROM idempotency_keys WHERE org = current_org() AND tool = $1 "
+              "AND key_hash = $2 AND run_id = $3 AND op_id = $4 RETURNING tool, input_hash) "
+              "INSERT INTO refused_writes AS known (tool, input_hash) SELECT * FROM freed WHERE $5 "
+              "ON CONFLICT (org, tool, input_hash) DO UPDATE SET times = known.times + 1");
     AUTO_ARENA Arena *arena = arena_new();
     Rows rows;
     return db_query(db, arena, org, &release_key,
-                    PARAMS(claim->tool, claim->key_hash, claim->run_id, claim->op_id), &rows);
+                    PARAMS(claim->tool, claim->key_hash, claim->run_id, claim->op_id, refused), &rows);
 }

@@ -32,6 +32,7 @@ typedef enum {
 typedef struct {
     KeyState state;
     bool same_input;
+    int64_t refusals; /* how often the vendor has refused the claim's input */
     const char *specialist;
     const char *run_id;
     const char *op_id;
@@ -41,5 +42,5 @@ typedef struct {
 /* Commits the claim if the key is free, or if a person has said that its holder's write did not happen. */
 MUST_USE Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *claim,
                                   KeyHolder *holder);
-/* For a write that certainly did not happen. */
-MUST_USE Result idempotency_release(Db *db, const char *org, const KeyClaim *claim);
+/* For a write that certainly did not happen: the vendor `refused` it, or it never left. */
+MUST_USE Result idempotency_release(Db *db, const char *org, const KeyClaim *claim, bool refused);

@@ -87,5 +87,7 @@ NetworkMode manifest_network_ceiling(const Manifest *manifest, SandboxMode mode)
 int64_t manifest_output_limit(const Manifest *manifest, const Op *op);
 /* Whether allowedDomains has exactly this host, in any letter case, and port. */
 bool domains_allow(Texts allowed_domains, const char *host, int port);
+/* What to mend in an entry of such a list; NULL if nothing. */
+const char *domain_entry_flaw(Arena *arena, const char *entry);
 /* Whether the path's last part names a shell, or a launcher of other programs such as env. */
 bool executable_is_shell(const char *path);

@@ -71,7 +71,7 @@ static const char *check_mode(Arena *arena, const char *name) {
                                  texts_join(arena, texts_of(sandbox_mode_names), ", "));
 }
 
-static const char *check_domain(Arena *arena, const char *entry) {
+const char *domain_entry_flaw(Arena *arena, const char *entry) {
     if (strchr(entry, '*'))
         return "wildcards are not allowed; list each host name";
     if (strchr(entry, '/'))
@@ -105,7 +105,7 @@ static const struct {
     {"runtimePaths", check_root_path},
     {"allowedTools", check_tool},
     {"sandboxModes", check_mode},
-    {"allowedDomains", check_domain},
+    {"allowedDomains", domain_entry_flaw},
     {"allowedAddressRanges", check_range},
 };
 

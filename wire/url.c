@@ -1,5 +1,7 @@
 #include "wire/url.h"
 
+#include "base/buffer.h"
+
 #include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
@@ -93,7 +95,14 @@ static const char *absolute(Arena *arena, const Url *base, const char *reference
 }
 
 Result url_resolve(Arena *arena, const Url *base, const char *reference, Url *url) {
-    const char *bare = text_before(arena, reference, "#");
+    AUTO_BUFFER Buffer escaped = buffer_new(BUFFER_ROOMY);
+    for (const unsigned char *at = (const unsigned char *)reference; *at && *at != '#'; at++) {
+        if (*at == ' ' || *at > 0x7f)
+            buffer_printf(&escaped, "%%%02X", *at);
+        else
+            buffer_append_byte(&escaped, (char)*at);
+    }
+    const char *bare = text_from(arena, buffer_bytes(&escaped));
     TRY(url_parse(arena, absolute(arena, base, bare), url));
     url->path = without_dot_segments(arena, url->path);
     return ok();
@@ -122,4 +131,33 @@ bool url_segment_is_plain(Arena *arena, Bytes segment) {
 char *url_query_add(Arena *arena, const char *query, const char *name, Bytes value) {
     return text_format(arena, "%s%s%s=%s", query ? query : "", query && *query ? "&" : "",
                        percent_encode(arena, bytes_of(name)), percent_encode(arena, value));
+}
+
+static Bytes form_decode(Arena *arena, Bytes encoded) {
+    char *spaced = text_from(arena, encoded);
+    for (char *plus = spaced; (plus = strchr(plus, '+'));)
+        *plus = ' ';
+    Bytes decoded;
+    return percent_decode(arena, bytes_of(spaced), &decoded) ? decoded : bytes_of(spaced);
+}
+
+static Bytes name_of(Bytes pair) {
+    return (Bytes){pair.data, strcspn(pair.data, "=&")};
+}
+
+const char *url_query_without(Arena *arena, const char *query, const char *name) {
+    Texts kept = {0};
+    Bytes rest = bytes_of(query);
+    for (Bytes pair; rest.size > 0 && bytes_split(&rest, '&', &pair);)
+        if (!bytes_is(form_decode(arena, name_of(pair)), name))
+            PUSH(arena, &kept, text_from(arena, pair));
+    return kept.count ? texts_join(arena, kept, "&") : NULL;
+}
+
+Bytes url_query_get(Arena *arena, const char *query, const char *name) {
+    Bytes rest = bytes_of(query);
+    for (Bytes pair; rest.size > 0 && bytes_split(&rest, '&', &pair);)
+        if (bytes_is(form_decode(arena, name_of(pair)), name))
+            return form_decode(arena, bytes_slice(pair, name_of(pair).size + 1, pair.size));
+    return (Bytes){0};
 }

@@ -112,8 +112,9 @@ static Result fetch_token(void *context, const char *refused, const char **acces
     OauthToken token;
     if (refused)
         return fail_plainly(REASON_VENDOR_AUTH_FAILED);
-    TRY(oauth_fetch(trial->courier.client, trial->arena, trial->tool, &trial->courier.secret,
-                    trial->courier.scrubber, &token));
+    OauthRequest request =
+        oauth_request(trial->arena, trial->tool, &trial->courier.secret, trial->courier.scrubber);
+    TRY(oauth_fetch(trial->courier.client, trial->arena, &request, &token));
     scrubber_add(trial->courier.scrubber, bytes_of(token.refresh_token));
     *access_token = token.access_token;
     return ok();
@@ -131,6 +132,8 @@ static Result read_secret(const Options *options, Trial *trial) {
                     auth->secret);
     AUTO_SECRET Secret *value = NULL;
     TRY(secret_read(options->secret_file, &value));
+    TRY(secret_check_pasted(secret_reveal(value)));
+    TRY(vendor_secret_check(trial->tool, secret_reveal(value)));
     return vendor_secret_parse(trial->arena, trial->tool, secret_reveal(value), trial->courier.scrubber,
                                &trial->courier.secret);
 }

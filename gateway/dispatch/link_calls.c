@@ -4,6 +4,7 @@
 
 #include "gateway/ops/inner.h"
 #include "proxy/call.h"
+#include "proxy/links.h"
 #include "proxy/sink.h"
 
 #include <string.h>
@@ -19,6 +20,7 @@ typedef struct {
     Arena *arena;
     bool head_sent;
     int64_t sent_at;
+    ProxiedProfile profile; /* of a call to one */
 } Answering;
 
 static Result send_parcel(Answering *answering, LinkMessage type, Bytes first, Bytes second) {
@@ -49,6 +51,9 @@ static Result begin_vendors_reply(void *context, int status, HttpHeaders headers
     Json *joined = json_new_object(answering->arena);
     for (size_t i = 0; i < headers.count; i++) {
         HttpHeader header = headers.items[i];
+        if (answering->profile.tool)
+            header.value =
+                links_through_proxy(answering->arena, &answering->profile, header.name, header.value);
         const char *earlier = json_get_text(joined, header.name);
         json_set_text(joined, header.name,
                       earlier ? text_format(answering->arena, "%s, %s", earlier, header.value)
@@ -93,15 +98,32 @@ static Result tool_op(Arena *arena, const LinkCall *call, const char *name, Byte
     return ok();
 }
 
+/* The program's Host header says by which address it knows its link. */
+static void note_profile(Answering *answering, const LinkCall *call, const Tool *tool, const char *path) {
+    Arena *arena = answering->arena;
+    Call *asked = NEW(arena, Call);
+    if (!tool || failed(call_from_profile(arena, tool,
+                                          &(HttpRequestArgs){.method = call->method, .path = path}, asked)))
+        return;
+    const char *origin = "";
+    for (size_t i = 0; i < call->headers.count; i++)
+        if (text_equal(call->headers.items[i].key, "host"))
+            origin = text_format(arena, "http://%s", call->headers.items[i].value);
+    answering->profile =
+        (ProxiedProfile){tool, &asked->url, text_format(arena, "%s" PROFILES_PATH "%s", origin, tool->name)};
+}
+
 /* An SDK sends a placeholder key and headers of its own. Those that a caller may not set are left out. */
-static Json *profile_op(const Answering *answering, const LinkCall *call, const char *rest, Bytes body) {
+static Json *profile_op(Answering *answering, const LinkCall *call, const char *rest, Bytes body) {
     Arena *arena = answering->arena;
     const char *name = text_before(arena, rest, "/?"), *path = rest + strlen(name);
     const Tool *tool = tools_find(answering->asker->publication->tools, name);
     Json *args = NULL, *op = new_op(arena, OP_HTTP_REQUEST, &args);
     json_set_text(args, "profile", name);
     json_set_text(args, "method", call->method);
-    json_set_text(args, "path", *path == '/' ? path : text_format(arena, "/%s", path));
+    path = *path == '/' ? path : text_format(arena, "/%s", path);
+    json_set_text(args, "path", path);
+    note_profile(answering, call, tool, path);
     Json *headers = json_set_object(args, "headers");
     for (size_t i = 0; tool && i < call->headers.count; i++)
         if (call_header_allowed(tool, call->headers.items[i].key))
@@ -113,7 +135,7 @@ static Json *profile_op(const Answering *answering, const LinkCall *call, const 
     return op;
 }
 
-static Result op_for(const Answering *answering, const LinkCall *call, Bytes body, Json **op) {
+static Result op_for(Answering *answering, const LinkCall *call, Bytes body, Json **op) {
     if (text_starts_with(call->target, TOOLS_PATH "/"))
         return tool_op(answering->arena, call, call->target + sizeof TOOLS_PATH, body, op);
     if (!text_starts_with(call->target, PROFILES_PATH))

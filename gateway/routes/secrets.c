@@ -77,9 +77,7 @@ static Result fit_to_tools(const Request *request, const SecretOrder *order, Sto
             const Tool *tool = &publication->tools.items[i];
             if (!text_equal(tool->auth.secret, secret->name))
                 continue;
-            if (!vendor_secret_fits(tool, bytes_of(order->value)))
-                return fail(REASON_INVALID_REQUEST, "For the tool %s, the value must be %s.", tool->name,
-                            vendor_secret_form(tool));
+            TRY(vendor_secret_check(tool, bytes_of(order->value)));
             for (size_t at = 0; order->origins.count == 0 && at < tool->origins.count; at++)
                 add_origin(arena, secret, tool->origins.items[at]);
         }
@@ -107,6 +105,7 @@ static Result set(Request *request) {
     wiped_later(request->arena, order->value);
     StoredSecret secret;
     TRY(identify(request, order, &secret));
+    TRY(secret_check_pasted(bytes_of(order->value)));
     TRY(take_origins(request->arena, order->origins, &secret));
     TRY(fit_to_tools(request, order, &secret));
     AUTO_TX Tx *tx = request_tx(request);

@@ -56,25 +56,25 @@ static void describe_delivery(const ToolWork *work, const Delivery *delivery, Js
     }
 }
 
-static Result deliver(ToolWork *work, Json *details, Outcome *outcome, bool *took_effect) {
+static Result deliver(ToolWork *work, Json *details, Outcome *outcome, Delivery *delivery) {
+    if (work->call.input)
+        TRY(call_set_id(work->arena, &work->call, once_request_id(work)));
     TRY(vault_equip(work));
     if (work->secret.version)
         json_set_int(details, "secretVersion", work->secret.version);
     __attribute__((cleanup(lane_leave))) Lane *lane = NULL;
     TRY(lane_enter(work, &lane));
-    Delivery delivery;
-    Result verdict = vendor_call(work->arena, &work->call, &work->courier, &delivery);
+    Result verdict = vendor_call(work->arena, &work->call, &work->courier, delivery);
     lane_leave(&lane);
-    *took_effect = delivery.took_effect;
-    describe_delivery(work, &delivery, details);
-    Result kept = delivery.reply.status ? present(work, &delivery, outcome) : ok();
+    describe_delivery(work, delivery, details);
+    Result kept = delivery->reply.status ? present(work, delivery, outcome) : ok();
     /* A write that happened must not look as if it had not. */
-    return succeeded(verdict) && !delivery.took_effect ? kept : verdict;
+    return succeeded(verdict) && !delivery->took_effect ? kept : verdict;
 }
 
 static OUT_OF_LINE Result deliver_once(ToolWork *work, Json *details, Outcome *outcome) {
     KeyClaim claim;
-    bool took_effect = false;
+    Delivery delivery = {0};
     Result verdict = once_claim(work, &claim, &outcome->result);
     if (outcome->result) {
         json_set(details, "replayOf", json_get(outcome->result, "replayOf"));
@@ -83,11 +83,12 @@ static OUT_OF_LINE Result deliver_once(ToolWork *work, Json *details, Outcome *o
         return verdict;
     }
     if (succeeded(verdict))
-        verdict = deliver(work, details, outcome, &took_effect);
+        verdict = deliver(work, details, outcome, &delivery);
     else if (verdict.reason != REASON_COMMIT_UNKNOWN)
         return verdict;
     /* A key that stays held must be one that a person can resolve. */
-    if (!took_effect && failed(idempotency_release(work->db, work->org, &claim)))
+    bool refused = delivery.reply.status != 0;
+    if (!delivery.took_effect && failed(idempotency_release(work->db, work->org, &claim, refused)))
         return fail(REASON_OUTCOME_UNKNOWN,
                     "The write did not happen, but its idempotency key could not be freed; a person "
                     "must run `capgate ops resolve`.");
@@ -99,16 +100,14 @@ static Result carry_out(ToolWork *work, Json *details, Outcome *outcome) {
     Call *call = &work->call;
     TRY(call_prepare(work->arena, &terms->publication->manifest, terms->publication->tools, terms->op,
                      terms->referenced_request, call));
-    if (call->input)
-        TRY(call_set_id(work->arena, call, once_request_id(work)));
     work->courier.deadline = monotonic_ms() + call->tool->timeout_ms;
     json_set_hash(details, "toolHash", call->tool->hash);
     json_set_text(details, "origin", call->url.origin);
     json_set_text(details, "method", call->method);
     json_set_text(details, "effect", tool_effect_names[call->effect]);
-    bool took_effect;
+    Delivery delivery;
     return call->idempotency_key ? deliver_once(work, details, outcome)
-                                 : deliver(work, details, outcome, &took_effect);
+                                 : deliver(work, details, outcome, &delivery);
 }
 
 static void cancel_work(void *cancel) {
@@ -127,6 +126,9 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
                              .scrubber = scrubber_new(arena),
                              .admit = tool_admit,
                              .token = tool_token,
+                             .check_redirect = tool_check_redirect,
+                             .allowed_domains = terms->publication->manifest.allowed_domains,
+                             .allowed_address_ranges = terms->publication->manifest.allowed_address_ranges,
                              .context = &work,
                              .sink = terms->sink};
     Json *details = json_new_object(arena);

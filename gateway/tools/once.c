@@ -16,6 +16,9 @@ const char *once_request_id(const ToolWork *work) {
                             ? text_format(work->arena, "key\n%s\n%s\n%s", op->org, work->call.tool->name,
                                           hash_hex(input_hash(work)).text)
                             : text_format(work->arena, "op\n%s\n%s\n%s", op->org, op->run_id, op->op_id);
+    /* A vendor answers an id that it has seen with the same refusal, even once the cause is gone. */
+    if (work->refusals > 0)
+        basis = text_format(work->arena, "%s\n%lld", basis, (long long)work->refusals);
     HashText hex = hash_hex(hash_of(bytes_of(basis)));
     /* In the form of a version 4 UUID, which some vendors insist on. */
     return text_format(work->arena, "%.8s-%.4s-4%.3s-a%.3s-%.12s", hex.text, hex.text + 8, hex.text + 12,
@@ -67,6 +70,7 @@ Result once_claim(ToolWork *work, KeyClaim *claim, Json **replay) {
             REASON_IDEMPOTENCY_CONFLICT,
             "Op %s of run %s used this idempotency key with another input; a new write needs a new key.",
             holder.op_id, holder.run_id);
+    work->refusals = holder.refusals;
     *replay = holder.state == KEY_SPENT ? replay_of(work->arena, &holder) : NULL;
     return ok();
 }

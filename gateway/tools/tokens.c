@@ -1,3 +1,5 @@
+/* OAuth2 tokens, shared by all gateways. Whoever wins a token's lease renews it in a task of its own, which
+ * goes on when the call that started it has timed out or been cancelled. */
 #include "base/clock.h"
 #include "base/log.h"
 #include "gateway/tools/tools.h"
@@ -5,16 +7,22 @@
 
 #include <string.h>
 
-#define LEASE_MS (2 * (int64_t)OAUTH_TIMEOUT_MS)
+#define LEASE_MS (30 * SECOND_MS)
 #define LOOK_AGAIN_MS 500
 #define SAVE_TRIES 10
 
 static Hash token_id(const ToolWork *work) {
     const Tool *tool = work->call.tool;
     Bytes secret = secret_binding(work->arena, work->org, &work->secret);
-    return hash_of(bytes_of(
+    const char *basis =
         text_format(work->arena, "%s\n%s\n%s\n%s", secret.data, tool_auth_names[tool->auth.type],
-                    url_text(work->arena, &tool->token_url), tool->auth.scope ? tool->auth.scope : "")));
+                    url_text(work->arena, &tool->token_url), tool->auth.scope ? tool->auth.scope : "");
+    for (size_t i = 0; i < tool->auth.token_params.count; i++) {
+        TextPair field = tool->auth.token_params.items[i];
+        basis = text_format(work->arena, "%s\n%s", basis,
+                            url_query_add(work->arena, NULL, field.key, bytes_of(field.value)));
+    }
+    return hash_of(bytes_of(basis));
 }
 
 /* What is sealed is the access token, then a newline and the refresh token if there is one. */
@@ -34,18 +42,41 @@ static Result open_token(ToolWork *work, const StoredOauthToken *stored, OauthTo
     return ok();
 }
 
-static Result save(ToolWork *work, StoredOauthToken stored, const OauthToken *token, const char *topic) {
-    AUTO_TX Tx *tx = tx_begin(work->db, work->arena, work->org);
-    hint_on_commit(tx, topic);
-    if (!token) {
+typedef struct {
+    Arena *arena;
+    int users; /* its task, and the call that waits for it */
+    ToolService *service;
+    const char *org;
+    const char *topic;
+    StoredOauthToken stored;
+    OauthRequest request;
+    bool answered;
+    bool saved;
+    Signal progress;
+    Result result;
+    OauthToken token;
+} Renewal;
+
+static void renewal_release(Renewal **renewal) {
+    if (--(*renewal)->users == 0)
+        arena_free((*renewal)->arena);
+}
+
+static Result save(const Renewal *renewal) {
+    Arena *arena = renewal->arena;
+    StoredOauthToken stored = renewal->stored;
+    const OauthToken *token = &renewal->token;
+    AUTO_TX Tx *tx = tx_begin(renewal->service->gateway->db, arena, renewal->org);
+    hint_on_commit(tx, renewal->topic);
+    if (failed(renewal->result)) {
         oauth_token_give_up(tx, &stored);
         return tx_commit(tx);
     }
-    const char *text = wiped_later(
-        work->arena, text_format(work->arena, "%s%s%s", token->access_token, token->refresh_token ? "\n" : "",
-                                 token->refresh_token ? token->refresh_token : ""));
+    const char *text =
+        wiped_later(arena, text_format(arena, "%s%s%s", token->access_token, token->refresh_token ? "\n" : "",
+                                       token->refresh_token ? token->refresh_token : ""));
     Sealed sealed;
-    TRY(vault_seal(work->service, tx, token_binding(work->arena, work->org, stored.id), bytes_of(text),
+    TRY(vault_seal(renewal->service, tx, token_binding(arena, renewal->org, stored.id), bytes_of(text),
                    &sealed));
     stored.key_id = sealed.key_id;
     stored.box = sealed.box;
@@ -54,21 +85,61 @@ static Result save(ToolWork *work, StoredOauthToken stored, const OauthToken *to
     return tx_commit(tx);
 }
 
-/* Under the lease. A rotated refresh token exists nowhere else, so saving it is worth some patience. */
-static Result renew(ToolWork *work, const StoredOauthToken *stored, const char *topic, OauthToken *token) {
-    VendorSecret secret = work->courier.secret;
-    secret.refresh_token = token->refresh_token;
-    OauthToken fetched;
-    Result result = oauth_fetch(work->service->client, work->arena, work->call.tool, &secret,
-                                work->courier.scrubber, &fetched);
-    if (succeeded(result))
-        *token = fetched;
-    for (int tries = 1;
-         log_failure(save(work, *stored, succeeded(result) ? token : NULL, topic), "saving an OAuth2 token");
-         tries++)
-        if (failed(result) || tries == SAVE_TRIES || !task_sleep(work->courier.loop, SECOND_MS))
+/* Another gateway must not spend the same refresh token while the endpoint is still answering. */
+static void keep_lease(void *context) {
+    Renewal *renewal = context;
+    Gateway *gateway = renewal->service->gateway;
+    while (!renewal->answered && !signal_wait(gateway->loop, &renewal->progress, LEASE_MS / 3))
+        log_failure(oauth_token_keep_lease(gateway->db, renewal->org, &renewal->stored, LEASE_MS),
+                    "keeping the lease on an OAuth2 token");
+}
+
+/* A rotated refresh token exists nowhere else, so saving it is worth some patience. */
+static void run_renewal(void *context) {
+    __attribute__((cleanup(renewal_release))) Renewal *renewal = context;
+    Loop *loop = renewal->service->gateway->loop;
+    TaskGroup keeping = {0};
+    task_group_spawn(loop, &keeping, keep_lease, renewal);
+    renewal->result =
+        oauth_fetch(renewal->service->client, renewal->arena, &renewal->request, &renewal->token);
+    renewal->answered = true;
+    signal_wake_all(&renewal->progress);
+    task_group_wait(loop, &keeping);
+    for (int tries = 1; log_failure(save(renewal), "saving an OAuth2 token"); tries++)
+        if (failed(renewal->result) || tries == SAVE_TRIES || !task_sleep(loop, SECOND_MS))
             break;
-    return result;
+    renewal->saved = true;
+    signal_wake_all(&renewal->progress);
+}
+
+/* Under the lease. If *token still works, a slow endpoint gets only half of the call's time. */
+static Result renew(ToolWork *work, const StoredOauthToken *stored, const char *topic, OauthToken *token) {
+    const Courier *courier = &work->courier;
+    VendorSecret secret = courier->secret;
+    secret.refresh_token = token->refresh_token;
+    Arena *arena = arena_new();
+    __attribute__((cleanup(renewal_release))) Renewal *renewal = NEW(arena, Renewal);
+    *renewal = (Renewal){.arena = arena,
+                         .users = 2,
+                         .service = work->service,
+                         .org = text_copy(arena, work->org),
+                         .topic = text_copy(arena, topic),
+                         .stored = {.id = stored->id, .generation = stored->generation},
+                         .request = oauth_request(arena, work->call.tool, &secret, courier->scrubber)};
+    task_spawn(courier->loop, run_renewal, renewal);
+    int64_t give_up = token->access_token ? (monotonic_ms() + courier->deadline) / 2 : courier->deadline;
+    while (!renewal->saved) {
+        int64_t left = give_up - monotonic_ms();
+        if (left <= 0)
+            return fail_plainly(REASON_TIMEOUT);
+        TRY(courier_pause(courier, 0));
+        signal_wait(courier->loop, &renewal->progress, left < LOOK_AGAIN_MS ? left : LOOK_AGAIN_MS);
+    }
+    TRY(renewal->result);
+    token->access_token = wiped_later(work->arena, text_copy(work->arena, renewal->token.access_token));
+    if (renewal->token.refresh_token)
+        token->refresh_token = wiped_later(work->arena, text_copy(work->arena, renewal->token.refresh_token));
+    return ok();
 }
 
 /* One look. *token has no access token afterwards if another call is renewing it and the old one is of no

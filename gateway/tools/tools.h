@@ -42,6 +42,7 @@ typedef struct {
     HttpCancel cancel;
     Courier courier;
     StoredSecret secret;
+    int64_t refusals; /* of this keyed write so far; set by once_claim() */
 } ToolWork;
 
 /* vault.c. The key file is read again whenever it has changed. */
@@ -68,6 +69,9 @@ MUST_USE Result vault_rekey(ToolService *service, Arena *arena, Actor actor, Res
 /* tokens.c: a Courier's `token`, for a ToolWork. */
 MUST_USE Result tool_token(void *context, const char *refused, const char **access_token);
 
+/* redirects.c: a Courier's `check_redirect`. */
+MUST_USE Result tool_check_redirect(void *context, const Url *url);
+
 /* pacing.c: a Courier's `admit`, and the limit on calls at once. */
 MUST_USE Result tool_admit(void *context);
 typedef struct Lane Lane;
@@ -76,5 +80,6 @@ void lane_leave(Lane **lane); /* NULL is fine */
 
 /* once.c. If an earlier op made this write already, *replay is the result to give in place of another. */
 MUST_USE Result once_claim(ToolWork *work, KeyClaim *claim, Json **replay);
-/* {call.id}: the same for the same key and input, and otherwise the op's alone. */
+/* {call.id}: the same for the same key and input until the vendor refuses them, and otherwise the op's alone.
+ */
 const char *once_request_id(const ToolWork *work);

@@ -91,6 +91,9 @@ class QuickBooks:
                     "TotalAmt": Decimal("362.10"),
                     "Balance": Decimal("19.99"),
                     "CustomerRef": {"value": "1", "name": names[0]},
+                    "CustomerMemo": {"value": "For Ada Example, 1 Example Street"},
+                    "CustomField": [{"Name": "Contact", "StringValue": "Ada Example"}],
+                    "FieldAddedLater": {"value": "Example secret"},
                 }
             ],
             "Account": [
@@ -118,8 +121,10 @@ class QuickBooks:
         found = {entity: page, "startPosition": start, "maxResults": len(page)} if page else {}
         return json_reply(200, with_digits({"QueryResponse": found, "time": NOW}))
 
-    def post_entry(self, body: bytes) -> Reply:
-        entry = json.loads(body, parse_float=Decimal)
+    def post_entry(self, request: Request) -> Reply:
+        if request.quirk == "closed-period":
+            return json_reply(400, {**fault("6210", "Account Period Closed", ""), "time": NOW})
+        entry = json.loads(request.body, parse_float=Decimal)
         signs = {"Debit": 1, "Credit": -1}
         if sum(
             signs[line["JournalEntryLineDetail"]["PostingType"]] * line["Amount"] for line in entry["Line"]
@@ -162,9 +167,9 @@ class QuickBooks:
         ):
             return json_reply(400, {**fault("500", "Unsupported Operation", ""), "time": NOW})
         if not request_id:
-            return self.post_entry(request.body)
+            return self.post_entry(request)
         if request_id not in self.answered:
-            self.answered[request_id] = self.post_entry(request.body)
+            self.answered[request_id] = self.post_entry(request)
         return self.answered[request_id]
 
     def __call__(self, request: Request) -> Reply:

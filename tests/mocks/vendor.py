@@ -51,6 +51,11 @@ def sign_v4(request: Request, key: str) -> str:
         part.strip().split("=", 1) for part in request.headers["Authorization"].split(" ", 1)[1].split(",")
     )
     scope = given["Credential"].split("/")[1:]
+    body_hash = hashlib.sha256(request.body).hexdigest()
+    if scope[2] == "vpc-lattice-svcs":
+        body_hash = "UNSIGNED-PAYLOAD"
+    if scope[2] != "sqs" and request.headers["X-Amz-Content-Sha256"] != body_hash:
+        return ""
     pairs = [pair.partition("=") for pair in request.target.partition("?")[2].split("&") if pair]
     query = sorted(
         (quote(unquote(name), safe=""), quote(unquote(value), safe="")) for name, _, value in pairs
@@ -58,11 +63,11 @@ def sign_v4(request: Request, key: str) -> str:
     canonical = "\n".join(
         [
             request.method,
-            request.path if scope[2] == "s3" else quote(request.path),
+            request.path if scope[2].startswith("s3") else quote(request.path),
             "&".join(f"{name}={value}" for name, value in query),
             "".join(f"{name}:{request.headers[name]}\n" for name in given["SignedHeaders"].split(";")),
             given["SignedHeaders"],
-            hashlib.sha256(request.body).hexdigest(),
+            body_hash,
         ]
     )
     derived = f"AWS4{key}".encode()
@@ -103,8 +108,14 @@ class Anyone:
             and form["refresh_token"] != f"refresh-token-number-{self.tokens}"
         ):
             return json_reply(400, {"error": "invalid_grant"})
+        if request.path == "/token/auth0" and form.get("audience") != "https://api.example/":
+            return json_reply(403, {"error": "access_denied"})
+        if request.path == "/token/zoom" and form["grant_type"] != "account_credentials":
+            return json_reply(400, {"error": "unsupported_grant_type"})
         self.tokens += 1
         time.sleep(0.2)
+        if request.quirk == "slow-token":
+            self.released.wait(120)
         return json_reply(
             200,
             {
@@ -180,7 +191,7 @@ class Anyone:
         if quirk == "revoke":
             self.revoked = self.tokens
         if quirk.startswith("redirect "):
-            return Reply(307, b"", {"Location": quirk.split()[1]})
+            return Reply(307, b"", {"Location": quirk.partition(" ")[2]})
         if quirk[0].isdigit():
             status, _, wait = quirk.partition(" ")
             return json_reply(int(status), {"message": "Not now."}, {"Retry-After": wait} if wait else {})

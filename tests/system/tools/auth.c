@@ -61,6 +61,72 @@ Test(auth, the_vendor_accepts_each_kind_of_credential) {
     cr_assert_not(mentions(shown(refused), "another-secret"));
 }
 
+Test(auth, aws_services_get_the_signature_that_each_wants) {
+    const char *vendor = mock_start("vendor", CANARY, NO_FLAGS);
+    const char *services[] = {"aoss", "glacier", "s3express", "s3-object-lambda", "vpc-lattice-svcs"};
+    const Json *tools[COUNT(services) + 1] = {0};
+    for (size_t i = 0; i < COUNT(services); i++)
+        tools[i] = set_members(
+            signed_tool(vendor, "aws",
+                        format("{'type':'aws-sigv4','secret':'aws','region':'eu-west-1','service':'%s'}",
+                               services[i])),
+            json("{'name':'%s'}", services[i]));
+    Stack *stack = stack_empty_org();
+    stack_apply_tools(stack, NULL, tools);
+    stack_set_secret(stack, "aws", "AKID:" CANARY);
+    Agent *agent = agent_start(stack);
+    for (size_t i = 0; i < COUNT(services); i++)
+        assert_json(call(agent, services[i], "{'id':'a b'}"), "{'result':{'status':200}}");
+}
+
+static Json *client_tool(const char *name, const char *vendor, const char *endpoint, const char *params) {
+    return tool_at(
+        name, format("%s/auth/oauth", vendor),
+        format("{'vars':{'api':'api.example'},'auth':{'type':'oauth2-client-credentials','secret':'pair',"
+               "'tokenUrl':'%s/token/%s','tokenParams':%s}}",
+               vendor, endpoint, params));
+}
+
+Test(auth, a_token_endpoint_gets_the_fields_that_it_wants) {
+    const char *vendor = mock_start("vendor", CANARY, NO_FLAGS);
+    Stack *stack = stack_empty_org();
+    apply_tools(stack, client_tool("right", vendor, "auth0", "{'audience':'https://{vars.api}/'}"),
+                client_tool("other", vendor, "auth0", "{'audience':'https://other.example/'}"),
+                client_tool("zoom", vendor, "zoom", "{'grant_type':'account_credentials','account_id':'7'}"));
+    stack_set_secret(stack, "pair", "ada:" CANARY);
+    Agent *agent = agent_start(stack);
+    assert_json(call(agent, "right", "{}"), "{'result':{'status':200}}");
+    assert_json(call(agent, "other", "{}"), "{'reason':'vendor_auth_failed'}");
+    assert_json(call(agent, "zoom", "{}"), "{'result':{'status':200}}");
+}
+
+Test(auth, a_badly_pasted_secret_is_refused_with_its_cause) {
+    const char *vendor = mock_start("vendor", CANARY, NO_FLAGS);
+    Stack *stack = stack_empty_org();
+    apply_tools(stack, tool_at("person", vendor, "{" BEARER "}"),
+                client_tool("client", vendor, "auth0", "{}"),
+                tool_at("basic", vendor, "{'auth':{'type':'basic','secret':'login'}}"));
+    const char *cases[][3] = {
+        {"key", " " CANARY, "starts with a space"},
+        {"key", CANARY " \n", "ends with a space"},
+        {"key", CANARY "\t", "ends with a tab"},
+        {"key", CANARY "\u00a0", "ends with a no-break space"},
+        {"key", "\u200b" CANARY, "starts with an invisible character"},
+        {"key", "Bearer " CANARY, "adds itself"},
+        {"pair", "ada: " CANARY, "clientSecret starts with a space"},
+        {"pair", quoted("{'clientId':'ada ','clientSecret':'" CANARY "'}"), "clientId ends with a space"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Ran ran = capgate_with_input(stack, cases[i][1], "secret", "set", cases[i][0]);
+        assert_exit(ran, 1);
+        assert_mentions(ran.err, cases[i][2]);
+        cr_assert_not(mentions(ran.err, "kZ9"));
+    }
+    cr_assert_eq(json_count(capgate(stack, "secret", "list", "--json").lines), 0);
+    stack_set_secret(stack, "key", "two words");
+    stack_set_secret(stack, "login", quoted(" {'username':'ada','password':'ends in a space '} "));
+}
+
 static Json *refreshing_tool(const char *vendor) {
     return tool_at("oauth", format("%s/auth/oauth", vendor),
                    format("{'auth':{'type':'oauth2-refresh-token','secret':'grant','tokenUrl':'%s/"
@@ -119,6 +185,29 @@ Test(auth, two_gateways_refresh_one_at_a_time_and_survive_a_new_master_key) {
     cr_assert_str_eq(
         stack_sql(stack, "select count(*) from oauth_tokens where position('refresh-token' in sealed) = 0"),
         "1");
+}
+
+static const char *lease_end(const Stack *stack) {
+    return stack_sql(stack, format("select leased_until from oauth_tokens where org = '%s'", stack->org));
+}
+
+Test(auth, a_rotation_that_outlasts_its_call_is_stored) {
+    const char *vendor = mock_start("vendor", CANARY, NO_FLAGS);
+    Stack *stack = stack_empty_org();
+    apply_tools(stack, refreshing_tool(vendor),
+                set_members(refreshing_tool(vendor), json("{'name':'hasty','timeoutMs':500}")));
+    stack_set_secret(stack, "grant", quoted("%s", grant));
+    Agent *agent = agent_start(stack);
+    mock_script(vendor, TEXTS("slow-token"));
+    assert_json(call(agent, "hasty", "{}"), "{'status':'timeout','reason':'vendor_timeout'}");
+    const char *first = lease_end(stack);
+    assert_eventually(!text_equal(lease_end(stack), first));
+    assert_json(call(agent, "hasty", "{}"), "{'reason':'vendor_timeout'}");
+    mock_get(vendor, "/release");
+    assert_json(call(agent, "oauth", "{}"), "{'result':{'status':200}}");
+    cr_assert_eq(count_matches(mock_requests(vendor), "{'target':'/token'}"), 1);
+    mock_script(vendor, TEXTS("revoke"));
+    assert_json(call(agent, "oauth", "{}"), "{'result':{'status':200}}");
 }
 
 Test(auth, a_secret_is_bound_to_its_owner_name_and_origins) {

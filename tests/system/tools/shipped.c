@@ -41,9 +41,9 @@ Test(shipped, quickbooks_query_pages_and_hides_people) {
                 "{'result':{'body':{'rows':[{'Id':'1'}]}}}");
     assert_json(query(agent, "SELECT * FROM Customer WHERE DisplayName = `O\\\\`Brien Example`", ""),
                 "{'result':{'body':{'rows':[{'Id':'1'}]}}}");
-    cr_assert_str_eq(
-        shown(json_find(query(agent, "SELECT * FROM Invoice", ""), "/result/body/rows/0/CustomerRef")),
-        quoted("{'value':'1'}"));
+    cr_assert_str_eq(shown(json_find(query(agent, "SELECT * FROM Invoice", ""), "/result/body/rows/0")),
+                     quoted("{'Id':'130','DocNumber':'1037','TotalAmt':362.10,'Balance':19.99,'CustomerRef':{"
+                            "'value':'1'},'CustomField':[{}]}"));
     assert_json(query(agent, "SELECT * FROM Customer WHERE DisplayName = `${accessToken}; count`", ""),
                 "{'status':'ok','result':{'body':{'rows':[]}}}");
     assert_mentions(text_at(last_request(nango), "/target"),
@@ -159,6 +159,25 @@ Test(shipped, a_journal_entry_is_posted_once_whatever_is_retried) {
                 "{'result':{'body':{'totalCount':5}}}");
     stack_await_event(stack,
                       "{'type':'tool.finished','auditKeys':{'reference':['D'],'journalEntry':['204']}}");
+}
+
+Test(shipped, a_write_gets_a_new_id_after_a_refusal_and_keeps_it_after_an_unknown_outcome) {
+    const char *nango = mock_start("nango", NANGO_KEY, NO_FLAGS);
+    Stack *stack = books(nango, "acme-books");
+    Agent *agent = agent_start(stack);
+    mock_script(nango, TEXTS("closed-period", "closed-period", "lose-reply"));
+    for (int i = 0; i < 2; i++)
+        assert_json(agent_op(agent, entry("A", "10.10")),
+                    "{'reason':'vendor_error','result':{'fault':{'code':'6210'}}}");
+    resolve(stack, agent_op(agent, entry("A", "10.10")), "--did-not-happen");
+    assert_json(agent_op(agent_start(stack), entry("A", "10.10")),
+                "{'status':'ok','result':{'body':{'id':'200'}}}");
+    Json *sent = mock_requests(nango);
+    cr_assert_str_neq(text_at(sent, "/0/target"), text_at(sent, "/1/target"));
+    cr_assert_str_neq(text_at(sent, "/1/target"), text_at(sent, "/2/target"));
+    cr_assert_str_eq(text_at(sent, "/2/target"), text_at(sent, "/3/target"));
+    assert_json(query(agent, "SELECT count(*) FROM JournalEntry", ""),
+                "{'result':{'body':{'totalCount':1}}}");
 }
 
 Test(shipped, jumio_lookup_uses_the_region_reuses_its_token_and_masks_identity) {

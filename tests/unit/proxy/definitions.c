@@ -33,6 +33,20 @@ Test(definitions, a_mistake_is_named) {
         {"https://a.example/", "{" ID ",'idempotencyKey':'{id}'}", "is for a write"},
         {"https://a.example/", "{'effect':'write','idempotencyKey':'same'}", "must use the input"},
         {"https://a.example/", "{'auditKeys':{'a':'/id'}}", "/input/ or /body/"},
+        {"https://a.example/", "{'redirectDomains':['*.example']}", "wildcards"},
+        {"https://a.example/", "{" ID ",'request':{'paging':{'start':'q','rows':''}}}",
+         "required or have a default"},
+        {"https://a.example/", "{" ID ",'request':{'paging':{'start':'id'}}}", "paging.rows: missing field"},
+        {"https://a.example/", "{" ID ",'request':{'paging':{'start':'q','style':'cursor'}}}",
+         "paging.next: missing field"},
+        {"https://a.example/", "{" ID ",'request':{'paging':{'start':'z','next':'/n'}}}",
+         "must name an input"},
+        {"https://a.example/", "{" ID ",'request':{'paging':{'start':'q','style':'link'}}}",
+         "a parameter of query"},
+        {"https://a.example/",
+         "{'auth':{'type':'oauth2-client-credentials','secret':'a','tokenUrl':'https://a.example/',"
+         "'tokenParams':{'client_secret':'b'}}}",
+         "a credential belongs"},
         {"https://a.example/", "{'name':'exec_argv'}", "is the name of an op"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {

@@ -1,0 +1,37 @@
+/* Policy decided a call on its vendor's host, so a redirect must not get past a rule about another one. */
+#include "gateway/ops/subject.h"
+#include "gateway/tools/tools.h"
+
+static bool asks_nothing_new(const Decision *before, const Decision *after) {
+    for (size_t i = 0; i < after->requirements.count; i++) {
+        bool asked = false;
+        for (size_t each = 0; each < before->requirements.count; each++)
+            asked |=
+                text_equal(before->requirements.items[each].rule_id, after->requirements.items[i].rule_id);
+        if (!asked)
+            return false;
+    }
+    return after->effect != EFFECT_DENY && after->add_labels.count == 0 &&
+           (before->mark_sensitive || !after->mark_sensitive);
+}
+
+Result tool_check_redirect(void *context, const Url *url) {
+    const ToolWork *work = context;
+    const PermitTerms *terms = work->terms;
+    const Policy *policy = terms->publication->policy;
+    Subject subject;
+    TRY(subject_prepare(work->service->gateway, work->arena, work->org, terms->key.run_id, terms->publication,
+                        terms->op, &subject));
+    AUTO_TX Tx *tx = tx_begin(work->db, work->arena, work->org);
+    Run run;
+    Facts facts;
+    TRY(run_find(tx, terms->key.run_id, &run));
+    TRY(subject_facts(tx, &subject, policy, &run, &facts));
+    Decision before = policy_restrict(work->arena, policy, &facts);
+    facts.host = url->host;
+    Decision after = policy_restrict(work->arena, policy, &facts);
+    return asks_nothing_new(&before, &after)
+               ? ok()
+               : fail(REASON_REDIRECT_REFUSED, "%s, a host that the policy treats more strictly.",
+                      url->authority);
+}
