@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,6 +83,15 @@ static size_t server_after(const Servers *servers, size_t first, const PGconn *h
     return first + 1;
 }
 
+/* One attempt to connect, at the URL's servers from `first` on. */
+typedef struct {
+    const DbOptions *options;
+    const Servers *servers;
+    size_t first;
+    PGconn *handle;
+    PostgresPollingStatusType step;
+} Attempt;
+
 static PGconn *start_connecting(const DbOptions *options, const Servers *servers, size_t first) {
     AUTO_ARENA Arena *arena = arena_new();
     /* Later entries win, so the URL may change the defaults before it. */
@@ -105,18 +115,35 @@ static PGconn *start_connecting(const DbOptions *options, const Servers *servers
     return PQconnectStartParams(keywords, values, true);
 }
 
-static Result finish_connecting(Loop *loop, PGconn *handle, int64_t timeout_ms) {
-    int64_t deadline = monotonic_ms() + timeout_ms;
-    for (PostgresPollingStatusType step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;
-         step = PQconnectPoll(handle)) {
-        if (step == PGRES_POLLING_FAILED || PQstatus(handle) == CONNECTION_BAD)
-            return cannot_connect(handle);
-        int64_t left = deadline - monotonic_ms();
-        int wanted = step == PGRES_POLLING_READING ? READABLE : WRITABLE;
-        if (left <= 0 || !task_wait_fd(loop, PQsocket(handle), wanted, left))
+static void take_step(void *context) {
+    Attempt *attempt = context;
+    if (attempt->handle)
+        attempt->step = PQconnectPoll(attempt->handle);
+    else
+        attempt->handle = start_connecting(attempt->options, attempt->servers, attempt->first);
+}
+
+/* Any of libpq's steps may look up a host's name, which blocks, so each is taken on a thread. The resolver
+ * has its own time limit; only the waits for a server count against ours, or a slow name would cost a sound
+ * server its turn. */
+static Result make_attempt(Loop *loop, Attempt *attempt, int64_t timeout_ms) {
+    attempt->step = PGRES_POLLING_WRITING;
+    for (int64_t left = timeout_ms;;) {
+        if (!task_on_thread(loop, take_step, attempt))
+            return fail(REASON_UNAVAILABLE, "cannot connect to PostgreSQL: no thread can be started: %s",
+                        strerror(errno));
+        if (attempt->step == PGRES_POLLING_OK)
+            break;
+        if (attempt->step == PGRES_POLLING_FAILED || PQstatus(attempt->handle) == CONNECTION_BAD)
+            return cannot_connect(attempt->handle);
+        int64_t began = monotonic_ms();
+        int wanted = attempt->step == PGRES_POLLING_READING ? READABLE : WRITABLE;
+        if (left <= 0 || !task_wait_fd(loop, PQsocket(attempt->handle), wanted, left))
             return fail(REASON_UNAVAILABLE, "cannot connect to PostgreSQL: no answer within %ld ms",
                         timeout_ms);
+        left -= monotonic_ms() - began;
     }
+    PGconn *handle = attempt->handle;
     PQsetNoticeProcessor(handle, drop_notice, NULL);
     if (PQsetnonblocking(handle, true) != 0 || !PQenterPipelineMode(handle))
         return cannot_connect(handle);
@@ -144,12 +171,12 @@ static Result connect_in_turn(Connection *connection, const DbOptions *options, 
     TRY(read_servers(arena, options->url, &servers));
     int64_t timeout_ms = options->timeout_ms < CONNECT_TIMEOUT_MS ? options->timeout_ms : CONNECT_TIMEOUT_MS;
     for (size_t tries = 1;; tries++) {
-        size_t first = *first_server;
-        connection->handle = start_connecting(options, &servers, first);
-        Result result = finish_connecting(connection->loop, connection->handle, timeout_ms);
+        Attempt attempt = {.options = options, .servers = &servers, .first = *first_server};
+        Result result = make_attempt(connection->loop, &attempt, timeout_ms);
+        connection->handle = attempt.handle;
         if (succeeded(result) || PQstatus(connection->handle) == CONNECTION_BAD || tries >= servers.count)
             return result;
-        *first_server = server_after(&servers, first, connection->handle);
+        *first_server = server_after(&servers, attempt.first, connection->handle);
         PQfinish(connection->handle);
     }
 }
