@@ -86,9 +86,10 @@ layers = {
   'sandbox/probe': ['wire'],
   'sandbox/browser': ['sandbox/shell'],
   'sandbox/egress': ['net', 'http_parser', 'libseccomp', 'threads'],
+  'sandbox/archive': ['process', 'libarchive', 'libseccomp'],
   'sandbox/link': ['process', 'libmnl', 'libnftables', 'threads'],
   'sandbox/readiness': ['sandbox/shell', 'libmnl', 'libnftables'],
-  'sandbox/supervisor': ['sandbox/readiness', 'sandbox/link', 'libarchive'],
+  'sandbox/supervisor': ['sandbox/readiness', 'sandbox/link', 'sandbox/archive'],
   'worker': ['net'],
   'gateway': ['proxy'],
   'runner': ['policy', 'net', 'process'],
@@ -98,6 +99,7 @@ layers = {
 # Each program in cmd/, and its library.
 programs = {
   'capgate': 'cli',
+  'capgate-archive': 'sandbox/archive',
   'capgate-egress': 'sandbox/egress',
   'capgate-gateway': 'gateway',
   'capgate-runner': 'runner',

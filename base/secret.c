@@ -8,6 +8,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define SECRET_MAX ((size_t)MIB)
@@ -41,6 +42,13 @@ Secret *secret_random(size_t size) {
     Secret *secret = secret_blank(size, &room);
     random_fill(room, size);
     return secret;
+}
+
+/* libsodium gives each allocation pages of its own. */
+void secret_keep_from_children(Secret *secret) {
+    size_t into_page = (uintptr_t)secret->bytes % (size_t)getpagesize();
+    if (madvise(secret->bytes - into_page, into_page + secret->size, MADV_WIPEONFORK) < 0)
+        abort();
 }
 
 void secret_free(Secret *secret) {

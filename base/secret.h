@@ -11,6 +11,8 @@ Secret *secret_new(Bytes bytes);
 /* A zeroed secret, with a pointer for filling it in place. */
 Secret *secret_blank(size_t size, void **bytes);
 Secret *secret_random(size_t size);
+/* In a forked child it then reads as zeros, and must not be freed. */
+void secret_keep_from_children(Secret *secret);
 void secret_free(Secret *secret);
 void secret_cleanup(Secret **secret);
 Secret *secret_tie(Arena *arena, Secret *secret); /* freed with the arena */

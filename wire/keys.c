@@ -58,6 +58,7 @@ static bool read_pem(const PemForm *form, Bytes pem, uint8_t key[KEY_SIZE]) {
 static SigningKey key_from_seed(Arena *arena, uint8_t seed[KEY_SIZE]) {
     void *secret;
     SigningKey key = {secret_tie(arena, secret_blank(crypto_sign_SECRETKEYBYTES, &secret))};
+    secret_keep_from_children(key.secret);
     crypto_sign_seed_keypair(key.public_key.bytes, secret, seed);
     sodium_memzero(seed, KEY_SIZE);
     return key;

@@ -12,7 +12,7 @@ typedef struct {
 typedef LIST(PublicKey) PublicKeys;
 
 typedef struct {
-    Secret *secret; /* lives as long as the arena given when it was made */
+    Secret *secret; /* lives as long as the arena given when it was made; zeros in a forked child */
     PublicKey public_key;
 } SigningKey;
 

@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "cli/api.h"
-#include "cli/image_pack.h"
 #include "cli/print.h"
+#include "sandbox/archive/archive.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -26,15 +26,24 @@ static Result open_scratch(Arena *arena, int *fd) {
     return ok();
 }
 
+static Result pack(Cli *cli, const char *source, int out, PackedImage *packed) {
+    AUTO_CLOSE int program = -1;
+    TRY(archive_program_open(&program));
+    AUTO_CLOSE int fd = text_equal(source, "-") ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno("%s: cannot open it", source);
+    return in_context(image_pack(cli->loop, program, fd, out, packed), "%s", source);
+}
+
 static Result import(Cli *cli, void *given) {
     const Options *options = given;
     choose_org(cli, options);
     /* Before the slow part, so that a missing deployment or role shows at once. */
     TRY(api_get(cli, "/v1/images", NULL));
     AUTO_CLOSE int tar = -1;
-    PackedImage packed;
+    PackedImage packed = {0};
     TRY(open_scratch(cli->arena, &tar));
-    TRY(image_pack(cli->words.items[0], tar, &packed));
+    TRY(pack(cli, cli->words.items[0], tar, &packed));
     if (lseek(tar, 0, SEEK_SET) < 0)
         return fail_errno("cannot read the image back");
     Json *reply = NULL;

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "process/child.h"
+#include "sandbox/archive/archive.h"
 #include "sandbox/supervisor/pad.h"
 #include "sandbox/supervisor/quota.h"
 #include "sandbox/supervisor/stage.h"
@@ -142,6 +143,7 @@ Result host_open(Arena *arena, const SupervisorOptions *options, Host *host) {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     host->landlock = (LandlockState){.enforced = abi >= LANDLOCK_ABI_MIN, .abi = abi < 0 ? 0 : abi};
     TRY(open_bwrap(arena, options, host));
+    TRY(archive_program_open(&host->archive_program));
     TRY(filter_compile(arena, options->seccomp_log, &host->filter));
     host->filter_hash = hash_of(host->filter);
     users_open(arena, (uid_t)options->first_uid, &host->users);
@@ -173,5 +175,6 @@ void host_close(Host *host) {
     fd_close(&host->images);
     fd_close(&host->state);
     fd_close(&host->bwrap.fd);
+    fd_close(&host->archive_program);
     fd_close(&host->pad);
 }

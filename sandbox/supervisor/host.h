@@ -33,6 +33,7 @@ typedef struct {
     uint64_t serial;
 
     Bwrap bwrap;
+    int archive_program;
     int pad;
     Hash shell_hash;
     Bytes filter;

@@ -2,14 +2,12 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "sandbox/archive/archive.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/chore.h"
 #include "sandbox/supervisor/root.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fcntl.h>
-#include <locale.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,7 +22,8 @@ typedef struct {
     int root;
 } Unpacking;
 
-static Result copy_verified(const Unpacking *unpacking) {
+static Result copy_verified(void *context) {
+    const Unpacking *unpacking = context;
     struct stat status;
     if (fstat(unpacking->received, &status) < 0 || status.st_size > IMAGE_BYTES_MAX)
         return fail(REASON_TOO_LARGE, "it is past 64 GiB");
@@ -35,59 +34,21 @@ static Result copy_verified(const Unpacking *unpacking) {
     return lseek(unpacking->copy, 0, SEEK_SET) < 0 ? fail_errno("lseek") : ok();
 }
 
-static const char *relative(const char *path) {
-    while (path[0] == '/')
-        path++;
-    return *path ? path : ".";
-}
-
-/* Whoever owned them, the sandbox's user may read all files and write none. */
-static bool prepare_entry(Arena *arena, struct archive_entry *entry) {
-    mode_t type = archive_entry_filetype(entry);
-    const char *path = archive_entry_pathname(entry), *original = archive_entry_hardlink(entry);
-    if (!path || (!original && type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK))
-        return false;
-    if (original)
-        archive_entry_copy_hardlink(entry, text_copy(arena, relative(original)));
-    archive_entry_copy_pathname(entry, text_copy(arena, relative(path)));
-    archive_entry_set_perm(entry, type == AE_IFDIR || (archive_entry_perm(entry) & 0111) ? 0755 : 0644);
-    return true;
-}
-
-/* The process ends with the chore, so nothing here is freed. */
-static Result extract(int tar) {
-    struct archive *reader = archive_read_new(), *writer = archive_write_disk_new();
-    archive_read_support_format_tar(reader);
-    archive_write_disk_set_options(writer, ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS |
-                                               ARCHIVE_EXTRACT_SECURE_NODOTDOT |
-                                               ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS);
-    int status = archive_read_open_fd(reader, tar, MIB);
-    for (struct archive_entry *entry; status == ARCHIVE_OK || status == ARCHIVE_WARN;) {
-        AUTO_ARENA Arena *arena = arena_new();
-        status = archive_read_next_header(reader, &entry);
-        if ((status == ARCHIVE_OK || status == ARCHIVE_WARN) && prepare_entry(arena, entry) &&
-            archive_read_extract2(reader, entry, writer) != ARCHIVE_OK)
-            return fail(REASON_IMAGE_INVALID, "%s: %s", archive_entry_pathname(entry),
-                        archive_error_string(reader));
-    }
-    if (status != ARCHIVE_EOF)
-        return fail(REASON_IMAGE_INVALID, "%s", archive_error_string(reader));
-    if (archive_write_close(writer) != ARCHIVE_OK)
-        return fail(REASON_IMAGE_INVALID, "%s", archive_error_string(writer));
-    return ok();
-}
-
-static Result unpack(void *context) {
+static Result furnish(void *context) {
     const Unpacking *unpacking = context;
-    TRY(copy_verified(unpacking));
-    if (fchdir(unpacking->root) < 0)
-        return fail_errno("entering its folder");
-    setlocale(LC_CTYPE, "C.UTF-8");
-    TRY(extract(unpacking->copy));
     TRY(root_furnish(unpacking->root));
     if (ftruncate(unpacking->copy, 0) < 0 || syncfs(unpacking->root) < 0)
         return fail_errno("saving it");
     return ok();
+}
+
+static Result unpack(const Host *host, Unpacking *unpacking) {
+    uid_t keeper = host->users.keeper;
+    TRY(chore_run(host->loop,
+                  &(ChorePlan){copy_verified, unpacking, keeper, {unpacking->received, unpacking->copy}}));
+    TRY(image_unpack(host->loop, host->archive_program, unpacking->copy, unpacking->root, keeper));
+    return chore_run(host->loop,
+                     &(ChorePlan){furnish, unpacking, keeper, {unpacking->copy, unpacking->root}});
 }
 
 static Result receive_into(Arena *arena, Host *host, Hash digest, Peer peer, const char *name) {
@@ -97,9 +58,7 @@ static Result receive_into(Arena *arena, Host *host, Hash digest, Peer peer, con
     TRY(host_scratch_file(host, &copy));
     TRY(folder_make_owned(host->work, name, host->users.keeper));
     AUTO_CLOSE int root = openat(host->work, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    Unpacking unpacking = {digest, received, copy, root};
-    ChorePlan plan = {unpack, &unpacking, host->users.keeper, {received, copy, root}};
-    Result unpacked = chore_run(host->loop, &plan);
+    Result unpacked = unpack(host, &(Unpacking){digest, received, copy, root});
     if (succeeded(unpacked) && renameat(host->work, name, host->images, hash_hex(digest).text) < 0)
         unpacked = fail_errno("saving it");
     if (succeeded(unpacked))

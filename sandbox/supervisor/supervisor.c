@@ -215,6 +215,7 @@ int supervisor_main(int argc, char **argv) {
                                        .state = -1,
                                        .work = -1,
                                        .images = -1,
+                                       .archive_program = -1,
                                        .pad = -1,
                                        .bwrap.fd = -1};
     supervisor->listener =

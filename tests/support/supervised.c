@@ -53,6 +53,7 @@ static const char *reachable_program(const Supervised *rig, const char *name) {
 }
 
 static void launch(Supervised *rig) {
+    reachable_program(rig, "capgate-archive");
     reachable_program(rig, "capgate-egress");
     reachable_program(rig, "capgate-shell");
     Texts usual = TEXTS(reachable_program(rig, "capgate-supervisor"), "--socket", "socket", "--state-dir",

@@ -39,3 +39,11 @@ Test(layers, the_supervisor_links_no_database_or_http_library_and_the_shell_noth
     }
     cr_assert_not(mentions(libraries_of("capgate-shell"), "NEEDED"));
 }
+
+Test(layers, only_the_archive_program_links_libarchive) {
+    assert_mentions(libraries_of("capgate-archive"), "libarchive");
+    Texts others =
+        TEXTS("capgate", "capgate-gateway", "capgate-runner", "capgate-supervisor", "capgate-worker");
+    for (size_t i = 0; i < others.count; i++)
+        cr_assert_not(mentions(libraries_of(others.items[i]), "libarchive"), "%s", others.items[i]);
+}

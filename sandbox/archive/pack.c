@@ -1,13 +1,11 @@
-#include "cli/image_pack.h"
-
 #include "base/file.h"
 #include "base/map.h"
+#include "sandbox/archive/private.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <locale.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -47,7 +45,6 @@ static la_ssize_t on_write(struct archive *archive, void *context, const void *d
         return -1;
     }
     hasher_add(&packer->hasher, (Bytes){data, size});
-    packer->packed->size += (int64_t)size;
     return (la_ssize_t)size;
 }
 
@@ -192,6 +189,7 @@ static void free_archive(void *archive) {
 }
 
 static Result pack_tar(Packer *packer, int fd) {
+    TRY(archive_confine_to_descriptors());
     struct archive *source = archive_read_new();
     arena_defer(packer->arena, free_archive, source);
     archive_read_support_filter_gzip(source);
@@ -212,10 +210,9 @@ static Result pack_tar(Packer *packer, int fd) {
     }
 }
 
-static Result pack_source(Packer *packer, const char *source) {
-    AUTO_CLOSE int fd = text_equal(source, "-") ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_CLOEXEC);
+static Result pack_source(Packer *packer, int fd) {
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fstat(fd, &status) < 0)
         return fail_errno("cannot open it");
     if (archive_write_set_format_gnutar(packer->tar) != ARCHIVE_OK ||
         archive_write_set_bytes_per_block(packer->tar, (int)PIECE_SIZE) != ARCHIVE_OK ||
@@ -233,10 +230,8 @@ static Result pack_source(Packer *packer, const char *source) {
                : fail_archive(packer->tar, "cannot write the image");
 }
 
-Result image_pack(const char *source, int out, PackedImage *packed) {
+Result archive_pack(int source, int out, PackedImage *packed) {
     *packed = (PackedImage){0};
-    /* libarchive converts the names in a pax tar to the locale's encoding. */
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL), before = utf8 ? uselocale(utf8) : NULL;
     Arena *arena = arena_new();
     Packer packer = {arena,
                      archive_write_new(),
@@ -246,12 +241,8 @@ Result image_pack(const char *source, int out, PackedImage *packed) {
                      map_new_in(arena),
                      arena_alloc(arena, PIECE_SIZE, 1)};
     arena_defer(arena, free_archive, packer.tar);
-    Result result = in_context(pack_source(&packer, source), "%s", source);
+    Result result = pack_source(&packer, source);
     arena_free(arena);
     packed->digest = hasher_finish(&packer.hasher);
-    if (utf8) {
-        uselocale(before);
-        freelocale(utf8);
-    }
     return result;
 }
