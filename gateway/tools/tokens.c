@@ -9,7 +9,7 @@
 
 #define LEASE_MS (30 * SECOND_MS)
 #define LOOK_AGAIN_MS 500
-#define SAVE_TRIES 10
+#define SAVE_TRIES 600 /* a second apart */
 
 static Hash token_id(const ToolWork *work) {
     const Tool *tool = work->call.tool;
@@ -94,7 +94,7 @@ static void keep_lease(void *context) {
                     "keeping the lease on an OAuth2 token");
 }
 
-/* A rotated refresh token exists nowhere else, so saving it is worth some patience. */
+/* A rotated refresh token exists nowhere else, so saving it outlasts an outage of the database. */
 static void run_renewal(void *context) {
     __attribute__((cleanup(renewal_release))) Renewal *renewal = context;
     Loop *loop = renewal->service->gateway->loop;
@@ -106,7 +106,7 @@ static void run_renewal(void *context) {
     signal_wake_all(&renewal->progress);
     task_group_wait(loop, &keeping);
     for (int tries = 1; log_failure(save(renewal), "saving an OAuth2 token"); tries++)
-        if (failed(renewal->result) || tries == SAVE_TRIES || !task_sleep(loop, SECOND_MS))
+        if (!renewal->token.refresh_token || tries == SAVE_TRIES || !task_sleep(loop, SECOND_MS))
             break;
     renewal->saved = true;
     signal_wake_all(&renewal->progress);
