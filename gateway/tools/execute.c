@@ -132,7 +132,7 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
                              .context = &work,
                              .sink = terms->sink};
     Json *details = json_new_object(arena);
-    outcome->details = details;
+    outcome->details = work.details = details;
     permit_on_stop(permit, cancel_work, &work.cancel);
     outcome->verdict = carry_out(&work, details, outcome);
     permit_on_stop(permit, NULL, NULL);

@@ -30,8 +30,11 @@ Result tool_check_redirect(void *context, const Url *url) {
     Decision before = policy_restrict(work->arena, policy, &facts);
     facts.host = url->host;
     Decision after = policy_restrict(work->arena, policy, &facts);
-    return asks_nothing_new(&before, &after)
-               ? ok()
-               : fail(REASON_REDIRECT_REFUSED, "%s, a host that the policy treats more strictly.",
-                      url->authority);
+    if (!asks_nothing_new(&before, &after))
+        return fail(REASON_REDIRECT_REFUSED, "%s, a host that the policy treats more strictly.",
+                    url->authority);
+    Json *origins = json_get(work->details, "redirectOrigins");
+    json_append(origins ? origins : json_set_array(work->details, "redirectOrigins"),
+                json_new_text(work->arena, url->origin));
+    return ok();
 }

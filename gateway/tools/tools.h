@@ -42,6 +42,7 @@ typedef struct {
     HttpCancel cancel;
     Courier courier;
     StoredSecret secret;
+    Json *details;    /* of the finishing event */
     int64_t refusals; /* of this keyed write so far; set by once_claim() */
 } ToolWork;
 

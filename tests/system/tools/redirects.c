@@ -45,6 +45,9 @@ Test(redirects, a_read_follows_to_an_allowed_host_without_its_credential) {
         cr_assert_not(mentions(shown(seen), "kZ9") || mentions(shown(seen), "acme"), "%s", shown(seen));
     }
 
+    stack_await_event(stack, "{'type':'tool.finished','origin':'%s','redirectOrigins':['%s']}", vendor,
+                      files);
+
     /* The other host does not get to choose a request that has the credential. */
     mock_script(files, TEXTS(format("redirect %s/people", vendor)));
     assert_json(redirected(agent, "bearer", vendor, files), "{'result':{'status':401}}");
