@@ -59,6 +59,7 @@ foreach name : [
   'libcrypto',
   'libcurl',
   'libevent_core',
+  'libidn2',
   'libmicrohttpd',
   'libmnl',
   'libnftables',
@@ -67,6 +68,7 @@ foreach name : [
   'libseccomp',
   'libsodium',
   'libssl',
+  'libutf8proc',
 ]
   outside += {name: dependency(name, include_type: 'system')}
 endforeach
@@ -75,7 +77,7 @@ endforeach
 layers = {
   'base': ['m', 'threads', 'libsodium', 'libevent_core'],
   'wire': ['base', 'libcrypto'],
-  'policy': ['wire', 'libpcre2-8'],
+  'policy': ['wire', 'libpcre2-8', 'libutf8proc', 'libidn2'],
   'ledger': ['wire'],
   'certs': ['wire'],
   'process': ['wire'],

@@ -54,7 +54,7 @@ static Result add_spelling(Arena *arena, const char *key, const char *written, T
     if (text_equal(key, "urlPath") && written[0] != '/' && !text_starts_with(written, "**"))
         return fail(REASON_INVALID_REQUEST, "a URL's path starts with a slash");
     if (text_equal(key, "host"))
-        written = text_lower(arena, written);
+        written = spelling_of_host(arena, written);
     PUSH(arena, globs, text_equal(key, "method") ? text_upper(arena, written) : written);
     return ok();
 }
@@ -110,7 +110,7 @@ static Result split_pointer(Arena *arena, Bytes pointer, Texts *steps) {
             if (*at == '~' && *++at == '1')
                 end[-1] = '/';
         }
-        PUSH(arena, steps, step);
+        PUSH(arena, steps, spelling_compose_text(arena, step));
     }
     return ok();
 }

@@ -31,6 +31,10 @@ static void tally_text(Tally *tally, const char *text) {
     tally_value(tally, text ? &(Json){JSON_STRING, .text = bytes_of(text)} : NULL);
 }
 
+static void tally_path(Tally *tally, Spelling path) {
+    tally->seen |= BIT(comparison_judge_text(tally->comparison, path, &tally->steps_left));
+}
+
 static Truth tally_all(const Tally *tally) {
     if (tally->seen == BIT(TRUTH_YES))
         return TRUTH_YES;
@@ -166,10 +170,8 @@ static Truth judge_output(const Condition *condition, const Situation *at) {
 
 static Truth judge_path(const Condition *condition, const Situation *at) {
     Tally tally = tally_new(condition);
-    if (at->path)
-        tally_text(&tally, at->path);
-    for (size_t i = 0; i < at->facts->read_paths.count && tally_all(&tally) != TRUTH_MAYBE; i++)
-        tally_text(&tally, at->facts->read_paths.items[i]);
+    for (size_t i = 0; i < at->paths.count && tally_all(&tally) != TRUTH_MAYBE; i++)
+        tally_path(&tally, at->paths.items[i]);
     return tally_all(&tally);
 }
 
@@ -178,6 +180,10 @@ static bool has_lookalike(const Json *object, const char *name) {
     size_t size = strlen(name);
     for (size_t i = 0; i < object->count; i++) {
         Bytes key = object->items[i].key;
+        bool varies = key.size <= SPELLING_SHRINKS_AT_MOST * size && spelling_may_vary(key);
+        AUTO_ARENA Arena *arena = varies ? arena_new() : NULL;
+        if (varies)
+            key = spelling_compose(arena, key);
         if (key.size == size && strcasecmp(key.data, name) == 0 && strcmp(key.data, name) != 0)
             return true;
     }
@@ -190,6 +196,7 @@ static bool query_names(Arena *arena, const char *query, const char *name) {
         Bytes given;
         if (!percent_decode(arena, (Bytes){at, strcspn(at, "=&;")}, &given))
             return true;
+        given = spelling_compose(arena, given);
         size_t size = strlen(name);
         if (strncasecmp(given.data, name, size) == 0 && strchr("[.", given.data[size]))
             return true;
@@ -198,29 +205,32 @@ static bool query_names(Arena *arena, const char *query, const char *name) {
 }
 
 /* Marks each path that tells judge_path() something new. False if one could not be judged. */
-static bool mark_telling(const Clause *clause, Texts paths, bool *telling) {
+static bool mark_telling(const Clause *clause, Spellings paths, bool *telling) {
     const Condition *condition = clause->kinds & EXEC_OP ? clause_find(clause, "path") : NULL;
     if (!condition)
         return true;
     Tally tally = tally_new(condition);
     for (size_t i = 0; i < paths.count && tally_all(&tally) != TRUTH_MAYBE; i++) {
         uint32_t before = tally.seen;
-        tally_text(&tally, paths.items[i]);
+        tally_path(&tally, paths.items[i]);
         telling[i] |= tally.seen != before;
     }
     return !(tally.seen & BIT(TRUTH_MAYBE));
 }
 
 Texts policy_telling_paths(Arena *arena, const Policy *policy, Texts paths) {
-    bool *telling = NEW_ARRAY(arena, bool, paths.count);
+    AUTO_ARENA Arena *scratch = arena_new();
+    bool *telling = NEW_ARRAY(scratch, bool, paths.count);
+    Spellings spelt = {0};
+    spellings_add_paths(scratch, &spelt, paths);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
         if (!(rule->when.kinds & EXEC_OP))
             continue;
-        if (!mark_telling(&rule->when, paths, telling))
+        if (!mark_telling(&rule->when, spelt, telling))
             return paths;
         for (size_t j = 0; j < rule->unless.count; j++)
-            if (!mark_telling(&rule->unless.items[j], paths, telling))
+            if (!mark_telling(&rule->unless.items[j], spelt, telling))
                 return paths;
     }
     Texts few = {0};
@@ -239,11 +249,13 @@ static void tally_pointer(Tally *tally, const Json *value, Texts steps) {
     const char *step = steps.items[0];
     Texts rest = {steps.items + 1, steps.count - 1};
     int64_t index = 0;
+    const Json *member = NULL;
     if (container && text_equal(step, "*")) {
         for (size_t i = 0; i < json_count(value) && tally_all(tally) != TRUTH_MAYBE; i++)
             tally_pointer(tally, json_at(value, i), rest);
-    } else if (json_type(value) == JSON_OBJECT && !has_lookalike(value, step)) {
-        tally_pointer(tally, json_get(value, step), rest);
+    } else if (json_type(value) == JSON_OBJECT && !has_lookalike(value, step) &&
+               comparison_find_member(value, bytes_of(step), &tally->steps_left, &member) != TRUTH_MAYBE) {
+        tally_pointer(tally, member, rest);
     } else if (json_type(value) == JSON_ARRAY && text_to_int(step, &index) && index >= 0) {
         tally_pointer(tally, json_at(value, (size_t)index), rest);
     } else {

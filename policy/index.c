@@ -95,7 +95,7 @@ static RuleList merged(Arena *arena, RuleList left, RuleList right) {
 
 static RuleList rules_along(const Policy *policy, const Situation *situation) {
     RuleList found = {0};
-    const char *path = situation->path;
+    const char *path = situation->paths.items[0].composed.data;
     for (size_t end = 0; path[end]; end++) {
         const RuleList *list =
             path[end] == '/' || !path[end + 1] ? map_get(policy->by_path, (Bytes){path, end + 1}) : NULL;
@@ -107,12 +107,13 @@ static RuleList rules_along(const Policy *policy, const Situation *situation) {
 
 Candidates candidates_for(const Policy *policy, const Situation *situation) {
     OpKind kind = situation->op->kind;
-    if (situation->path && situation->facts->read_paths.count == 0)
+    if (situation->path && situation->paths.count == 1 && situation->paths.items[0].composed.data)
         return (Candidates){policy->pathless[kind], rules_along(policy, situation)};
     const RuleList *named = NULL;
     if (situation->tool)
         named = map_get(policy->by_tool, bytes_of(situation->tool));
     else if (situation->executable)
-        named = map_get(policy->by_executable, bytes_of(situation->executable));
+        named = map_get(policy->by_executable,
+                        spelling_compose(situation->arena, bytes_of(situation->executable)));
     return (Candidates){policy->by_kind[kind], named ? *named : (RuleList){0}};
 }

@@ -9,6 +9,7 @@ typedef struct {
     const Json *tools;
     Map *labels; /* that some rule adds */
     Texts label_names;
+    Map *settled_labels; /* that some rule tests, or that have had their warning */
     const Rule *rule;
     Warnings warnings;
 } Lint;
@@ -25,7 +26,11 @@ static const char *advice(Lint *lint, Texts known, const char *word, const char 
 static void check_listed(Lint *lint, const Condition *condition, Texts listed, const char *field) {
     for (size_t i = 0; i < condition->comparison.globs.count; i++) {
         const char *name = condition->comparison.globs.items[i];
-        if (glob_is_literal(name) && !texts_contain(listed, name))
+        bool known = !glob_is_literal(name);
+        for (size_t k = 0; k < listed.count && !known; k++)
+            known = spelling_equals(bytes_of(name), bytes_of(listed.items[k]),
+                                    &(int64_t){PATTERN_STEPS_MAX}) != TRUTH_NO;
+        if (!known)
             WARN(lint, condition->source, "%s \"%s\" can never match: it is not in the manifest's %s; %s",
                  condition->key->name, name, field,
                  advice(lint, listed, name, "add it there, or remove it here"));
@@ -41,20 +46,50 @@ static void check_labels(Lint *lint, const Condition *condition) {
     }
 }
 
+static void note_tested_labels(Lint *lint, const Clause *clause) {
+    for (size_t i = 0; i < clause->count; i++) {
+        Texts labels = clause->items[i].comparison.globs;
+        for (size_t k = 0; clause->items[i].key->type == KEY_LABELS && k < labels.count; k++)
+            map_put(lint->settled_labels, bytes_of(labels.items[k]), lint);
+    }
+}
+
+static void check_added_labels(Lint *lint, const Rule *rule) {
+    for (size_t i = 0; i < rule->add_labels.count; i++) {
+        const char *label = rule->add_labels.items[i];
+        if (!map_put(lint->settled_labels, bytes_of(label), lint))
+            WARN(lint, json_get(rule->source, "addLabels"),
+                 "label \"%s\" restricts nothing: no rule tests it; add one that denies or asks when "
+                 "{\"runLabels\": [\"%s\"], \"egress\": true}, or remove the label",
+                 label, label);
+    }
+}
+
+/* What spelling_of_host() could not put in the form that URLs have. */
+static void check_hosts(Lint *lint, const Condition *condition) {
+    for (size_t i = 0; i < condition->comparison.globs.count; i++) {
+        const char *host = condition->comparison.globs.items[i];
+        if (!spelling_is_ascii(host))
+            WARN(lint, condition->source, "host \"%s\" can never match: write it in its xn-- form", host);
+    }
+}
+
 /* Follows the pointer through a tool's schema for as long as that lists properties. */
 static void check_pointer(Lint *lint, const Condition *condition, const char *tool) {
     const Json *schema = json_get(json_get(lint->tools, tool), "input");
     for (size_t i = 0; schema && i < condition->steps.count; i++) {
         const Json *properties = json_get(schema, "properties");
         const char *step = condition->steps.items[i];
-        if (properties && !text_equal(step, "*") && !json_get(properties, step)) {
+        const Json *property = NULL;
+        comparison_find_member(properties, bytes_of(step), &(int64_t){PATTERN_STEPS_MAX}, &property);
+        if (properties && !text_equal(step, "*") && !property) {
             Texts known = {0};
             for (size_t k = 0; k < json_count(properties); k++)
                 PUSH(lint->arena, &known, properties->items[k].key.data);
             WARN(lint, condition->source, "input %s: tool \"%s\" has no input \"%s\"; %s", condition->pointer,
                  tool, step, advice(lint, known, step, "check the tool's schema"));
         }
-        schema = properties ? json_get(properties, step) : json_get(schema, "items");
+        schema = properties ? property : json_get(schema, "items");
     }
 }
 
@@ -77,6 +112,8 @@ static void check_condition(Lint *lint, const Condition *condition) {
              condition_name(lint->arena, condition));
     if (condition->key->type == KEY_LABELS)
         check_labels(lint, condition);
+    if (text_equal(key, "host"))
+        check_hosts(lint, condition);
     if (text_equal(key, "input"))
         check_input(lint, condition);
     if (lint->manifest && text_equal(key, "tool"))
@@ -153,6 +190,7 @@ static OpSet reachable_kinds(const Clause *clause) {
 
 static void check_rule(Lint *lint, const Rule *rule) {
     lint->rule = rule;
+    check_added_labels(lint, rule);
     OpSet kinds = reachable_kinds(&rule->when);
     if (!kinds)
         WARN(lint, rule->when_source,
@@ -175,9 +213,13 @@ static void check_rule(Lint *lint, const Rule *rule) {
 }
 
 Warnings policy_lint(Arena *arena, const Policy *policy, const Manifest *manifest, const Json *tools) {
-    Lint lint = {arena, policy, manifest, tools, map_new_in(arena)};
+    Lint lint = {arena, policy, manifest, tools, map_new_in(arena), .settled_labels = map_new_in(arena)};
     for (size_t i = 0; i < policy->rules.count; i++) {
-        Texts labels = policy->rules.items[i].add_labels;
+        const Rule *rule = &policy->rules.items[i];
+        note_tested_labels(&lint, &rule->when);
+        for (size_t k = 0; k < rule->unless.count; k++)
+            note_tested_labels(&lint, &rule->unless.items[k]);
+        Texts labels = rule->add_labels;
         for (size_t k = 0; k < labels.count; k++)
             if (!map_put(lint.labels, bytes_of(labels.items[k]), &lint))
                 PUSH(arena, &lint.label_names, labels.items[k]);

@@ -5,6 +5,10 @@
 #include "policy/comparison.h"
 #include "policy/decision.h"
 
+/* Workspace paths are composed once, since many rules may test a great many of them. */
+typedef LIST(Spelling) Spellings;
+void spellings_add_paths(Arena *arena, Spellings *spellings, Texts paths);
+
 /* The facts, with what is worked out from them once for all rules. */
 typedef struct {
     Arena *arena;
@@ -13,6 +17,7 @@ typedef struct {
     const char *tool;
     const char *executable;
     const char *path; /* the op's own; a folder's ends in a slash */
+    Spellings paths;  /* that, and the facts' read_paths */
     const char *tool_effect;
     const char *host;
     int64_t port;

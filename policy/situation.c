@@ -36,6 +36,11 @@ static const char *plain_host(Arena *arena, const char *written) {
     return host;
 }
 
+void spellings_add_paths(Arena *arena, Spellings *spellings, Texts paths) {
+    for (size_t i = 0; i < paths.count; i++)
+        PUSH(arena, spellings, spelling_of(arena, bytes_of(paths.items[i]), &(int64_t){PATTERN_STEPS_MAX}));
+}
+
 Situation situation_of(Arena *arena, const Facts *facts) {
     const Op *op = facts->op;
     Situation at = {arena,
@@ -59,5 +64,8 @@ Situation situation_of(Arena *arena, const Facts *facts) {
     at.path = op_path(op);
     if (op->kind == OP_ARTIFACT_LIST && *at.path)
         at.path = text_format(arena, "%s/", at.path);
+    if (at.path)
+        spellings_add_paths(arena, &at.paths, TEXTS(at.path));
+    spellings_add_paths(arena, &at.paths, facts->read_paths);
     return at;
 }

@@ -54,6 +54,22 @@ Test(downloads, meet_the_rules_on_reading) {
     cr_assert_neq(access(format("%s/closed", out), F_OK), 0);
 }
 
+Test(downloads, a_folder_is_guarded_however_its_name_is_spelt) {
+    Agent *agent = agent_start(
+        stack_org(NULL, "{'rules':[" ALLOW_WORK
+                        ",{'id':'pay','effect':'deny','when':{'path':'input/hr/Geh\u00e4lter'}}]}"));
+    const char *read = "{'op':'artifact_read','args':{'path':'input/hr/%s/a'}}";
+    const char *denied = "{'status':'denied','reason':'policy_denied'}";
+    agent_upload(agent, "input/hr/Gehalter/a", "", "{}");
+    assert_json(agent_op(agent, format(read, "Gehalter")), "{'status':'ok'}");
+    assert_json(agent_op(agent, TRUE_OP), "{'status':'ok'}");
+    assert_json(agent_upload(agent, "input/hr/Geha\u0308lter/a", "", "{}"),
+                "{'path':'input/hr/Geha\u0308lter/a'}");
+    assert_json(agent_op(agent, format(read, "Geha\u0308lter")), "%s", denied);
+    assert_json(agent_op(agent, TRUE_OP), "%s", denied);
+    assert_json(download(agent, "input/hr/Geha%CC%88lter/a"), "{'problem':'policy_denied'}");
+}
+
 Test(downloads, a_waiting_request_gets_nothing_once_its_token_is_revoked) {
     skip_unless(path_search(test_arena(), "curl"), "curl");
     Stack *stack = stack_org(NULL, ASKING_POLICY);

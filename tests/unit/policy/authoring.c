@@ -56,6 +56,7 @@ Test(lint, finds_rules_that_can_never_match) {
     static const char *const cases[][2] = {
         {"{'op':'artifact_read','tool':'api'}", "no one op has all of these"},
         {"{'op':'artifact_read','egress':true}", "no one op has all of these"},
+        {"{'host':'b\u00fc*.example'}", "in its xn-- form"},
         {"{'tool':[]}", "no value fits"},
         {"{'tool':'crm_refund','input':{'/amount':{'gt':5,'lte':5}}}", "no value fits"},
         {"{'tool':'crm_refund','input':{'/amuont':1}}", "did you mean \"amount\"?"},
@@ -71,11 +72,27 @@ Test(lint, finds_rules_that_can_never_match) {
     for (size_t i = 0; i < COUNT(cases); i++) {
         const Policy *policy = policy_of(
             format("{'id':'no','effect':'deny','when':{'tool':'crm_lookup'},'addLabels':['sensitive']},"
+                   "{'id':'out','effect':'deny','when':{'op':'artifact_list','runLabels':'sensitive'}},"
                    "{'id':'r','effect':'require_approval','when':%s}",
                    cases[i][0]));
         Warnings warnings = policy_lint(test_arena(), policy, manifest_with("{}"), tools);
         cr_assert_eq(warnings.count > 0, cases[i][1] != NULL, "%s", cases[i][0]);
         if (cases[i][1])
             assert_mentions(warnings.items[warnings.count - 1].message, cases[i][1]);
+    }
+}
+
+Test(lint, finds_a_label_that_nothing_tests) {
+    const char *adding = "{'id':'a','effect':'allow','when':{},'addLabels':['seen']},"
+                         "{'id':'b','effect':'allow','when':{},'addLabels':['seen']}";
+    Warnings warnings = policy_lint(test_arena(), policy_of(adding), NULL, NULL);
+    cr_assert_eq(warnings.count, 1);
+    cr_assert_str_eq(warnings.items[0].rule_id, "a");
+    assert_mentions(warnings.items[0].message, "label \"seen\" restricts nothing");
+    static const char *const testing[] = {"'when':{'runLabels':'seen'}", "'when':{'allRunLabels':['seen']}",
+                                          "'when':{},'unless':[{'runLabels':'seen'}]"};
+    for (size_t i = 0; i < COUNT(testing); i++) {
+        const Policy *policy = policy_of(format("%s,{'id':'c','effect':'allow',%s}", adding, testing[i]));
+        cr_assert_eq(policy_lint(test_arena(), policy, NULL, NULL).count, 0, "%s", testing[i]);
     }
 }

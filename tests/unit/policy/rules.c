@@ -10,21 +10,6 @@
 #define LINKED "{'op':'exec_argv','args':{'argv':['/usr/bin/git'],'network':'allowlist'}}"
 #define HTTP(fields) "{'op':'http_request','args':{" fields "}}"
 #define STEP(fields) "{'op':'browser_step','args':{" fields "}}"
-#define ALLOW_ALL "{'id':'all','effect':'allow','when':{}}"
-
-/* Reads a test's truth off what it does in an allow rule, a deny rule and an exception. */
-static Truth truth_of(const char *when, Facts facts) {
-    bool allows =
-        decide(policy_of(format("{'id':'r','effect':'allow','when':%s}", when)), facts).effect != EFFECT_DENY;
-    bool denies =
-        decide(policy_of(format(ALLOW_ALL ",{'id':'r','effect':'deny','when':%s}", when)), facts).effect ==
-        EFFECT_DENY;
-    bool excepts =
-        decide(policy_of(format(ALLOW_ALL ",{'id':'r','effect':'deny','when':{},'unless':%s}", when)), facts)
-            .effect != EFFECT_DENY;
-    cr_assert(allows == excepts && (denies || !allows), "%s", when);
-    return allows ? TRUTH_YES : denies ? TRUTH_MAYBE : TRUTH_NO;
-}
 
 Test(rules, each_test_reads_the_op) {
     static const struct {

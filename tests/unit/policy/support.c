@@ -30,3 +30,16 @@ Facts facts_of(const char *written) {
 Decision decide(const Policy *policy, Facts facts) {
     return policy_decide(test_arena(), policy, &facts);
 }
+
+Truth truth_of(const char *when, Facts facts) {
+    bool allows =
+        decide(policy_of(format("{'id':'r','effect':'allow','when':%s}", when)), facts).effect != EFFECT_DENY;
+    bool denies =
+        decide(policy_of(format(ALLOW_ALL ",{'id':'r','effect':'deny','when':%s}", when)), facts).effect ==
+        EFFECT_DENY;
+    bool excepts =
+        decide(policy_of(format(ALLOW_ALL ",{'id':'r','effect':'deny','when':{},'unless':%s}", when)), facts)
+            .effect != EFFECT_DENY;
+    cr_assert(allows == excepts && (denies || !allows), "%s", when);
+    return allows ? TRUTH_YES : denies ? TRUTH_MAYBE : TRUTH_NO;
+}
