@@ -19,6 +19,7 @@ const Command init_command = {
     "FOLDER",
     .details =
         "The starter lets an agent work on its files, and asks a person before a vendor write, an export, a\n"
-        "browser form, a program with a network, a large output, production hosts and sensitive files.",
+        "browser form, a program with a network, a large output, production hosts and sensitive files.\n"
+        "Once a run has come to a sensitive file, it asks before every way out, browsing included.",
     .examples = "capgate init config",
 };

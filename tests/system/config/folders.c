@@ -56,6 +56,37 @@ Test(folders, the_starter_is_clean_runs_work_and_asks_before_each_risk) {
                 text_at(first.lines, "/0/manifestHash"));
 }
 
+Test(folders, no_shipped_policy_adds_a_label_that_it_does_not_test) {
+    static const char *const folders[] = {"cli/starter", "examples/bookkeeping/config",
+                                          "examples/identity-check/config"};
+    for (size_t i = 0; i < COUNT(folders); i++)
+        assert_exit(run(build_path("cmd/capgate"), "policy", "check", source_path(folders[i]), "--strict"),
+                    0);
+}
+
+Test(folders, shipped_policies_ask_before_every_way_out_of_a_sensitive_run) {
+    static const char *const policies[] = {"cli/starter/policy.json",
+                                           "examples/bookkeeping/config/policy.json"};
+    static const char *const ways_out[] = {
+        "{'op':'tool_call','args':{'tool':'quickbooks_query'}},'toolEffect':'read','host':'a.example'",
+        "{'op':'http_request','args':{'url':'https://a.example/'}}",
+        "{'op':'browser_step','args':{'action':'navigate','url':'https://a.example/'}}",
+        "{'op':'browser_step','args':{'action':'type','selector':'a','text':'b'}}",
+        "{'op':'exec_argv','args':{'argv':['/usr/bin/true'],'network':'allowlist'}}"};
+    Texts tests = {0};
+    for (size_t i = 0; i < 2 * COUNT(ways_out); i++)
+        PUSH(test_arena(), &tests,
+             format("{'name':'%zu','expect':'require_approval','runLabels':['sensitive'],'redactionLevel':'%"
+                    "s','op':%s}",
+                    i, i % 2 ? "sensitive" : "normal", ways_out[i / 2]));
+    for (size_t i = 0; i < COUNT(policies); i++) {
+        const char *folder = scratch_folder();
+        const char *file = write_file(folder, "policy.json", read_file(source_path(policies[i])));
+        edit(folder, "policy.json", "tests", format("[%s]", texts_join(test_arena(), tests, ",")));
+        assert_mentions(run(build_path("cmd/capgate"), "policy", "test", file).out, "10 passed, 0 failed");
+    }
+}
+
 Test(folders, faults_name_the_file_the_place_the_field_and_the_fix) {
     static const char *const cases[][3] = {
         {"manifest.json", "{\n 'runnerVersion':'1',\n 'allowedOp':[]}",
