@@ -32,6 +32,10 @@ typedef enum {
     LINK_END,
     LINK_VERDICTS, /* [Destinations], each with a reason and message if it is refused */
     LINK_FAILED,   /* [a reason's name, a message] */
+
+    /* From the supervisor to the egress process, with a pipe for one byte once every open connection has been
+     * decided again. */
+    LINK_REVIEW,
 } LinkMessage;
 
 /* A request to the link's base URL. */

@@ -49,8 +49,8 @@ static Result allow_connection(Cli *cli, Suggesting *suggesting, const Recorded 
     const char *rule_id = json_get_text(event, "ruleId");
     if (trial.changes == suggesting->suggestion.changes && !text_equal(rule_id, RULE_MANIFEST))
         return fail(REASON_POLICY_DENIED,
-                    "nothing more to add; rule \"%s\" may want a person, or test a label that the run gained "
-                    "meanwhile",
+                    "nothing more to add; rule \"%s\" may want a person, or test a label or level that was "
+                    "gained meanwhile",
                     rule_id ? rule_id : "");
     suggesting->suggestion = trial;
     suggesting->config.manifest = trial.manifest;

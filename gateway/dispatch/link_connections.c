@@ -2,6 +2,7 @@
 #include "gateway/dispatch/link.h"
 
 #include "gateway/ops/decide.h"
+#include "gateway/ops/facts.h"
 #include "gateway/ops/record.h"
 #include "store/events.h"
 
@@ -12,32 +13,6 @@ typedef struct {
     Result *verdicts;
 } Deciding;
 
-/* The rules that a person answered when they approved the op: they ask nobody again about its connections. */
-static Texts approved_rules(Arena *arena, const Policy *policy, const OpRecord *op, Facts facts) {
-    Texts rules = {0};
-    if (!op->approved)
-        return rules;
-    facts.run_labels = op->run_labels;
-    facts.cleared_rules = op->cleared_rules;
-    Decision then = policy_decide(arena, policy, &facts);
-    for (size_t i = 0; i < then.requirements.count; i++)
-        PUSH(arena, &rules, then.requirements.items[i].rule_id);
-    return rules;
-}
-
-/* The workspace is the op's snapshot; the labels are the run's of this moment. */
-static Result connection_facts(RunEdit *edit, const OpRecord *op, const Subject *subject, Facts *facts) {
-    const Policy *policy = subject->publication->policy;
-    Run seen = edit->run;
-    seen.workspace.version = op->workspace_version;
-    seen.workspace.hash = op->workspace_hash;
-    seen.workspace.sensitive_files = op->reads_sensitive ? 1 : 0;
-    TRY(subject_facts(edit->tx, subject, policy, &seen, facts));
-    texts_extend(edit->arena, &facts->cleared_rules, approved_rules(edit->arena, policy, op, *facts));
-    facts->connection = true;
-    return ok();
-}
-
 static Result verdict_of(const Decision *decision) {
     if (decision->effect == EFFECT_ALLOW)
         return ok();
@@ -47,7 +22,7 @@ static Result verdict_of(const Decision *decision) {
     return fail(
         REASON_POLICY_DENIED,
         "Rule \"%s\" now wants a person to approve this way out, and a connection cannot wait for one. "
-        "Send the op again, so that they are asked.",
+        "Save what is to be sent, and send it from a new op, so that they are asked.",
         decision->requirements.count ? decision->requirements.items[0].rule_id : decision->rule_id);
 }
 
@@ -66,7 +41,7 @@ static void record(RunEdit *edit, const OpRecord *op, const Destination *to, con
     events_append(edit->tx, &event);
 }
 
-static Result decide_one(RunEdit *edit, const OpRecord *op, const Deciding *deciding, Facts facts,
+static Result decide_one(RunEdit *edit, OpRecord *op, const Deciding *deciding, Facts *facts,
                          const Destination *to) {
     if (to->reason) {
         bool address = reason_from_name(to->reason) == REASON_ADDRESS_NOT_ALLOWED;
@@ -74,12 +49,18 @@ static Result decide_one(RunEdit *edit, const OpRecord *op, const Deciding *deci
         record(edit, op, to, RULE_MANIFEST, refusal, false);
         return refusal;
     }
-    facts.run_labels = edit->run.labels;
-    facts.host = to->host;
-    facts.port = to->port;
-    Decision decision = policy_decide(edit->arena, deciding->subject->publication->policy, &facts);
+    facts->host = to->host;
+    facts->port = to->port;
+    Decision decision = policy_decide(edit->arena, deciding->subject->publication->policy, facts);
     Result verdict = verdict_of(&decision);
     run_add_labels(edit, op, decision.add_labels);
+    if (succeeded(verdict) && decision.mark_sensitive && !op->sensitive) {
+        op->sensitive = true;
+        edit_touch(edit, op);
+    }
+    /* For the destinations after this one. */
+    facts->run_labels = edit->run.labels;
+    facts->sensitive |= op->sensitive;
     if (failed(verdict) || !deciding->asked->open)
         record(edit, op, to, decision.rule_id, verdict, deciding->asked->open);
     return verdict;
@@ -95,9 +76,11 @@ static Result decide_all(RunEdit *edit, void *context) {
     if (op->cancel_reason != REASON_OK)
         return fail_plainly(op->cancel_reason);
     Facts facts;
-    TRY(connection_facts(edit, op, deciding->subject, &facts));
+    const Subject *subject = deciding->subject;
+    TRY(facts_for_op(edit->tx, subject, subject->publication->policy, &edit->run, op, FACTS_TO_CONNECT,
+                     &facts));
     for (size_t i = 0; i < deciding->asked->list.count; i++)
-        deciding->verdicts[i] = decide_one(edit, op, deciding, facts, &deciding->asked->list.items[i]);
+        deciding->verdicts[i] = decide_one(edit, op, deciding, &facts, &deciding->asked->list.items[i]);
     return ok();
 }
 

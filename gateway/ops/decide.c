@@ -1,5 +1,6 @@
 #include "gateway/ops/decide.h"
 
+#include "gateway/ops/facts.h"
 #include "gateway/ops/held.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/waiting.h"
@@ -87,8 +88,7 @@ Result op_decide(RunEdit *edit, OpRecord *op, const Subject *subject, bool *allo
     const Run *run = &edit->run;
     const Policy *policy = subject->publication->policy;
     Facts facts;
-    TRY(subject_facts(edit->tx, subject, policy, run, &facts));
-    facts.sensitive |= op->parent_id && op->reads_sensitive;
+    TRY(facts_for_op(edit->tx, subject, policy, run, op, FACTS_TO_DECIDE, &facts));
     Decision decision = subject_decide(edit->arena, subject, policy, &facts);
     if (decision.effect == EFFECT_REQUIRE_APPROVAL && held_asks_later(edit->arena, policy, &facts))
         decision.effect = EFFECT_ALLOW;
@@ -118,14 +118,8 @@ Result op_decide(RunEdit *edit, OpRecord *op, const Subject *subject, bool *allo
 }
 
 Result op_confirm(RunEdit *edit, OpRecord *op, const Subject *subject, const Policy *newest, bool *allowed) {
-    Run then = edit->run;
-    then.labels = op->run_labels;
-    then.workspace.version = op->workspace_version;
-    then.workspace.hash = op->workspace_hash;
-    then.workspace.sensitive_files = op->reads_sensitive ? 1 : 0;
     Facts facts;
-    TRY(subject_facts(edit->tx, subject, newest, &then, &facts));
-    facts.sensitive |= op->reads_sensitive;
+    TRY(facts_for_op(edit->tx, subject, newest, &edit->run, op, FACTS_AS_DECIDED, &facts));
     Decision denial = {0};
     *allowed = !policy_forbids(edit->arena, newest, &facts, &denial);
     if (*allowed) {

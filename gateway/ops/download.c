@@ -1,9 +1,9 @@
 #include "gateway/ops/download.h"
 
 #include "gateway/ops/decide.h"
+#include "gateway/ops/facts.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/record.h"
-#include "store/approvals.h"
 #include "store/events.h"
 
 /* It asks for one byte, since rules on an op's inline output are not about files. */
@@ -16,17 +16,11 @@ static Result as_read(Arena *arena, const char *path, Op *op) {
 }
 
 /* A rule that a person answered for the op that wrote the file asks nobody again. */
-static Result add_answered_rules(Request *request, const Run *run, const Download *download, Texts *rules) {
+static Result add_answered_rules(Request *request, const Run *run, const Download *download, Facts *facts) {
     AUTO_TX Tx *tx = request_tx(request);
     const char *id = NULL;
     TRY(artifact_approval(tx, run->id, download->path, download->hash, &id));
-    if (!id)
-        return ok();
-    Approval approval;
-    TRY(approval_find(tx, id, &approval));
-    for (size_t i = 0; i < approval.requirements.count; i++)
-        texts_extend(request->arena, rules, TEXTS(approval.requirements.items[i].rule_id));
-    return ok();
+    return id ? facts_add_approval(tx, request->arena, id, facts) : ok();
 }
 
 static Result label(RunEdit *edit, void *context) {
@@ -61,11 +55,12 @@ Result download_decide(Request *request, const Run *run, const Download *downloa
     Op op;
     TRY(run_publication(request->gateway, arena, request->org, run->id, &publication));
     TRY(as_read(arena, download->path, &op));
-    Facts facts = {&op,         &publication->manifest, run->mode,
-                   run->labels, run->cleared_rules,     .sensitive = download->sensitive};
+    Subject read = {&op, publication, ok(),
+                    .facts = {&op, &publication->manifest, .sensitive = download->sensitive}};
+    Facts facts = facts_in_run(&read, run);
     Decision decision = policy_restrict(arena, publication->policy, &facts);
     if (decision.effect == EFFECT_REQUIRE_APPROVAL) {
-        TRY(add_answered_rules(request, run, download, &facts.cleared_rules));
+        TRY(add_answered_rules(request, run, download, &facts));
         decision = policy_restrict(arena, publication->policy, &facts);
     }
     if (decision.add_labels.count > 0)

@@ -1,6 +1,5 @@
 #include "gateway/ops/subject.h"
 
-#include "gateway/ops/read_paths.h"
 #include "policy/ceiling.h"
 #include "proxy/call.h"
 
@@ -60,30 +59,6 @@ Result subject_prepare(Gateway *gateway, Arena *arena, const char *org, const ch
     if (handler == HANDLER_PROXY && succeeded(subject->flaw))
         subject->flaw = describe_call(arena, subject);
     return ok();
-}
-
-static Result file_is_sensitive(Tx *tx, const Run *run, const char *path, bool *sensitive) {
-    WorkspaceFile file = {0};
-    Result found = workspace_file_find(tx, run->id, run->workspace.version, path, &file);
-    *sensitive = file.sensitive;
-    return found.reason == REASON_NOT_FOUND ? ok() : found;
-}
-
-Result subject_facts(Tx *tx, const Subject *subject, const Policy *policy, const Run *run, Facts *facts) {
-    *facts = subject->facts;
-    if (!run)
-        return manifest_run_mode(facts->manifest, NULL, &facts->mode);
-    facts->mode = run->mode;
-    facts->run_labels = run->labels;
-    facts->cleared_rules = run->cleared_rules;
-    const Op *op = subject->op;
-    if (op->kind == OP_ARTIFACT_READ && run->workspace.sensitive_files > 0)
-        return file_is_sensitive(tx, run, op->read.path, &facts->sensitive);
-    if (op->kind != OP_EXEC_ARGV)
-        return ok();
-    facts->sensitive = run->workspace.sensitive_files > 0;
-    bool needs_paths = run->workspace.version > 0 && policy_tests_workspace_paths(policy);
-    return needs_paths ? read_paths_of(subject->gateway, tx, policy, run, &facts->read_paths) : ok();
 }
 
 Decision subject_decide(Arena *arena, const Subject *subject, const Policy *policy, const Facts *facts) {

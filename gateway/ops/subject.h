@@ -13,7 +13,7 @@ typedef struct {
     Result flaw; /* ok, or why no rule could let it run: a missing artifact, input that its tool refuses */
     Artifact reference;
     Bytes referenced_request;
-    Facts facts; /* those that do not depend on the run's state */
+    Facts facts; /* those that do not depend on the run's state; facts.h adds the rest */
     bool external;
     const Json *audit_keys; /* for the ledger, if its tool declares any */
     Gateway *gateway;
@@ -22,9 +22,5 @@ typedef struct {
 /* Outside any transaction. `run_id` may be NULL. Fails only if the database does; see `flaw`. */
 MUST_USE Result subject_prepare(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
                                 const Publication *publication, const Op *op, Subject *subject);
-/* The facts as `policy` needs them, with the run as it stands. With a NULL run they are those of a new run in
- * the manifest's first mode, and `tx` is not used. */
-MUST_USE Result subject_facts(Tx *tx, const Subject *subject, const Policy *policy, const Run *run,
-                              Facts *facts);
 /* The manifest's ceiling, then the flaw, then the rules. Caps are left to the caller. */
 Decision subject_decide(Arena *arena, const Subject *subject, const Policy *policy, const Facts *facts);

@@ -1,6 +1,6 @@
 /* Decisions for a policy's author: dry runs, and what recorded ops were decided on. */
 #include "gateway/ops/access.h"
-#include "gateway/ops/subject.h"
+#include "gateway/ops/facts.h"
 #include "store/rule_matches.h"
 
 typedef struct {
@@ -50,7 +50,7 @@ static Result answer(Request *request, const Publication *publication, const Run
     Facts facts;
     TRY(subject_prepare(request->gateway, arena, request->org, question->run_id, publication, op, &subject));
     AUTO_TX Tx *tx = run ? request_tx(request) : NULL;
-    TRY(subject_facts(tx, &subject, publication->policy, run, &facts));
+    TRY(facts_for_subject(tx, &subject, publication->policy, run, &facts));
     Texts labels = {0};
     for (size_t i = 0; i < facts.run_labels.count; i++)
         PUSH(arena, &labels, facts.run_labels.items[i]);

@@ -1,5 +1,5 @@
 /* Policy decided a call on its vendor's host, so a redirect must not get past a rule about another one. */
-#include "gateway/ops/subject.h"
+#include "gateway/ops/facts.h"
 #include "gateway/tools/tools.h"
 
 static bool asks_nothing_new(const Decision *before, const Decision *after) {
@@ -11,8 +11,10 @@ static bool asks_nothing_new(const Decision *before, const Decision *after) {
         if (!asked)
             return false;
     }
-    return after->effect != EFFECT_DENY && after->add_labels.count == 0 &&
-           (before->mark_sensitive || !after->mark_sensitive);
+    for (size_t i = 0; i < after->add_labels.count; i++)
+        if (!texts_contain(before->add_labels, after->add_labels.items[i]))
+            return false;
+    return after->effect != EFFECT_DENY && (before->mark_sensitive || !after->mark_sensitive);
 }
 
 Result tool_check_redirect(void *context, const Url *url) {
@@ -22,13 +24,16 @@ Result tool_check_redirect(void *context, const Url *url) {
     Subject subject;
     TRY(subject_prepare(work->service->gateway, work->arena, work->org, terms->key.run_id, terms->publication,
                         terms->op, &subject));
+    OpRecord op;
+    TRY(op_get(work->db, work->arena, work->org, terms->key.run_id, terms->key.op_id, 0, &op));
     AUTO_TX Tx *tx = tx_begin(work->db, work->arena, work->org);
     Run run;
     Facts facts;
     TRY(run_find(tx, terms->key.run_id, &run));
-    TRY(subject_facts(tx, &subject, policy, &run, &facts));
+    TRY(facts_for_op(tx, &subject, policy, &run, &op, FACTS_AS_DECIDED, &facts));
     Decision before = policy_restrict(work->arena, policy, &facts);
     facts.host = url->host;
+    facts.url_path = url->path;
     Decision after = policy_restrict(work->arena, policy, &facts);
     if (!asks_nothing_new(&before, &after))
         return fail(REASON_REDIRECT_REFUSED, "%s, a host that the policy treats more strictly.",

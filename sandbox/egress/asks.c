@@ -117,12 +117,14 @@ static size_t index_of(const Destinations *all, const Destination *wanted) {
 
 /* A passage is listed from before it first asks, and one listed after this began asks later than this did. So
  * none rests on a decision that is older than the review. */
-void review_passages(Egress *egress, bool strict) {
+void review_passages(Egress *egress, const Destination *except, bool strict) {
     AUTO_ARENA Arena *arena = arena_new();
     Destinations asked = {.open = true}, decided;
     for (MapCursor at = {0}; map_next(egress->passages, &at);) {
         const Connection *connection = at.value;
         const Destination *to = &connection->destination;
+        if (except && same_destination(to, except))
+            continue;
         if (succeeded(connection->barred) && index_of(&asked, to) == asked.list.count)
             PUSH(arena, &asked.list, (Destination){text_copy(arena, to->host), to->port});
     }

@@ -119,9 +119,9 @@ static Result make_call(Connection *connection, const RequestHead *head, const c
         note_refusal(egress, text_before(connection->arena, target, "?"),
                      fail(reason_from_name(answered.denied), "%s", answered.message ? answered.message : ""));
 
-    /* The call may have labelled the run. Not a byte of its reply is released before the ways out are
-     * reviewed. */
-    review_passages(egress, true);
+    /* The call may have labelled the run or made the op sensitive. Not a byte of its reply is released
+     * before the ways out are reviewed. */
+    review_passages(egress, NULL, true);
 
     bool has_body = !text_equal(head->method, "HEAD") && answered.status != 204 && answered.status != 304;
     bool chunked = has_body && !head->http_1_0;

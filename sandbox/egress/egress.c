@@ -38,7 +38,21 @@ static void accept_connections(void *context) {
 static void keep_reviewing(void *context) {
     Egress *egress = context;
     while (task_sleep(egress->loop, REVIEW_INTERVAL_MS))
-        review_passages(egress, false);
+        review_passages(egress, NULL, false);
+}
+
+/* A browser's connections outlast the step that opened them, and the next step may bring sensitive data. */
+static void review_on_demand(void *context) {
+    Egress *egress = context;
+    for (;;) {
+        AUTO_ARENA Arena *arena = arena_new();
+        Frame order;
+        if (failed(frame_receive(egress->loop, arena, EGRESS_WORKER_FD, 0, FOREVER, &order)) ||
+            order.type != LINK_REVIEW)
+            return;
+        review_passages(egress, NULL, true);
+        ignore(fd_write_all(order.fd, BYTES(".")));
+    }
 }
 
 /* The setup comes last, since this process may have been started before its op was known. */
@@ -77,6 +91,7 @@ int egress_main(int argument_count) {
     egress.loop = loop_new();
     task_spawn(egress.loop, accept_connections, &egress);
     task_spawn(egress.loop, keep_reviewing, &egress);
+    task_spawn(egress.loop, review_on_demand, &egress);
     loop_run(egress.loop, 0);
     loop_free(egress.loop);
     return 0;

@@ -53,9 +53,9 @@ MUST_USE Result ask_answer(Egress *egress, Arena *arena, int socket, int client,
 MUST_USE Result ask_passage(Connection *connection);
 /* Refuses a destination on this process's own authority, and has that recorded. Returns `refusal`. */
 MUST_USE Result refuse_passage(Connection *connection, Result refusal);
-/* Has every passage decided again, and shuts those that are now barred. Without an answer, `strict` shuts
- * all. */
-void review_passages(Egress *egress, bool strict);
+/* Has every passage decided again, but for those to `except` (may be NULL), and shuts those that are now
+ * barred. Without an answer, `strict` shuts all. */
+void review_passages(Egress *egress, const Destination *except, bool strict);
 /* Adds an entry to the op's violations. */
 void note_refusal(Egress *egress, const char *name, Result refusal);
 

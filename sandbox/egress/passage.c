@@ -127,8 +127,11 @@ Result passage_open(Connection *connection) {
         return refuse_passage(connection, listed);
     map_put(connection->egress->passages, passage_key(&connection), connection);
     Result opened = ask_passage(connection);
-    if (succeeded(opened))
+    if (succeeded(opened)) {
+        /* A rule on this host may have labelled the run or made the op sensitive, as one on a call may. */
+        review_passages(connection->egress, &connection->destination, true);
         opened = connect_upstream(connection);
+    }
     if (succeeded(opened))
         opened = connection->barred;
     if (failed(opened))

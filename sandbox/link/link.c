@@ -4,8 +4,10 @@
 #include "base/log.h"
 #include "sandbox/link/hub.h"
 #include "sandbox/link/leases.h"
+#include "wire/frame.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -172,6 +174,29 @@ Result link_assign(Link *link, const Grant *grant) {
                              shape_write(arena, &egress_setup_shape, &setup), MINUTE_MS);
     fd_close(&link->setup_fd);
     return failed(told) ? unavailable(told) : told;
+}
+
+Result link_review(Link *link, int worker, int64_t timeout_ms) {
+    enum { LOOK_AT_WORKER_MS = 250 };
+    Loop *loop = link->links->loop;
+    int64_t give_up_at = monotonic_ms() + timeout_ms;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return fail_errno("pipe");
+    AUTO_CLOSE int done = ends[0];
+    Result sent =
+        frame_send(loop, link->worker_fd, &(Frame){LINK_REVIEW, .has_fd = true, .fd = ends[1]}, timeout_ms);
+    close(ends[1]);
+    while (succeeded(sent) && !task_wait_fd(loop, done, READABLE, LOOK_AT_WORKER_MS)) {
+        if (poll(&(struct pollfd){.fd = worker, .events = POLLIN}, 1, 0) > 0)
+            return fail_plainly(REASON_CANCELLED);
+        if (monotonic_ms() >= give_up_at)
+            return fail(REASON_TIMEOUT, "No gateway decided on the open connections in time.");
+    }
+    char answer = 0;
+    if (failed(sent) || read(done, &answer, 1) != 1)
+        return fail(REASON_PROXY_ONLY_UNAVAILABLE, "The egress process has ended.");
+    return ok();
 }
 
 static const char *field_text(Arena *arena, const char *field, size_t size) {

@@ -35,6 +35,9 @@ typedef struct {
 MUST_USE Result link_open(Links *links, const LinkOrder *order, Link *link);
 /* Gives an open link to the grant's op, once. */
 MUST_USE Result link_assign(Link *link, const Grant *grant);
+/* Waits until the link's open connections have been decided again, and those now barred are shut. It is
+ * cancelled if `worker`, the socket of the worker that carries the question, has anything to say first. */
+MUST_USE Result link_review(Link *link, int worker, int64_t timeout_ms);
 /* Adds what it has refused since it was last asked. */
 void link_refusals(Link *link, Arena *arena, Violations *violations);
 /* Once the sandbox's processes are gone: ends the egress process, and adds what it refused to `violations`.

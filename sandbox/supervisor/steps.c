@@ -84,13 +84,14 @@ static Result unseal_secret(const Job *job, int *file) {
 }
 
 /* The egress process asks on one socket for the whole session, and only a step's worker answers. So no
- * connection is made between steps. */
+ * connection is made between steps. Those that are still open are decided again before the step starts. */
 static Result begin(Job *job) {
     AUTO_CLOSE int secret = -1;
     TRY(unseal_secret(job, &secret));
     TRY(peer_send(job->peer, &(Frame){FRAME_LINK, .has_fd = true, .fd = job->session->link.worker_fd}));
     if (!slot_running(job->slot))
         return fail(REASON_BROWSER_CRASHED, "The browser has ended; navigate again.");
+    TRY(link_review(&job->session->link, job->peer.socket, BROWSER_GRACE_MS));
     TRY(job_release(job, secret));
     job->deadline += BROWSER_GRACE_MS;
     return ok();

@@ -48,6 +48,8 @@ PAGES = {
         <img src="OTHER/image?k=KEY">""",
     "/inner": """<button id=inside onclick="this.textContent = 'Pressed'">Inside</button>""",
     "/eager": """<script>fetch('/api?k=KEY', {method: 'POST', body: 'eager'})</script>Eager""",
+    "/watched": """<button onclick="fetch('SECOND/stream')
+        .then((reply) => (window.kept = reply, this.textContent = 'Streaming'))">Watch</button>""",
     "/stuck": """<button onclick="for (;;);">Spin</button>""",
 }
 
@@ -99,6 +101,13 @@ class Handler(BaseHTTPRequestHandler):
         elif path == "/slow":
             time.sleep(float(parse_qs(query)["s"][0]))
             self.page("Slow", "At last")
+        elif path == "/stream":
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.send_header("Access-Control-Allow-Origin", "*")
+            self.end_headers()
+            self.wfile.write(b"data: open\n\n")
+            self.rfile.read()
         elif path == "/leave":
             self.reply("", 302, Location=f"http://localhost:{ports[2]}/left?k={key}")
         elif path == "/onward":

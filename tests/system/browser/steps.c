@@ -122,3 +122,43 @@ Test(steps, says_when_there_is_no_chromium) {
                       "'evidence':{'cleanup':{'processTreeReaped':true}}}");
     assert_mentions(text_at(line, "/message"), "no Chromium at /usr/lib/absent/chromium");
 }
+
+Test(steps, an_open_connection_is_decided_again_before_the_next_step) {
+    Shop *shop =
+        shop_enter(NULL, NULL,
+                   "{'rules':[{'id':'all','effect':'allow','when':{}},"
+                   "{'id':'seen','effect':'none','when':{'browserAction':'screenshot'},'addLabels':['seen']},"
+                   "{'id':'stay','effect':'deny','when':{'runLabels':'seen','host':'127.0.0.1'}}]}");
+    const char *closed = "{'type':'network.denied','ruleId':'stay','closed':true}";
+    assert_json(shop_visit(shop, "/watched"), OK);
+    assert_json(shop_step(shop, "'action':'click','selector':'button'"), OK);
+    assert_json(shop_step(shop, "'action':'wait','text':'Streaming'"), OK);
+    cr_assert_not(find_match(stack_events(shop->stack, shop->agent->run), "%s", closed));
+
+    Json *line = shop_step(shop, "'action':'screenshot'");
+    assert_json(line, "{'status':'ok','result':{'violations':[{'name':'%s','reason':'policy_denied'}]}}",
+                shop->second + strlen("http://"));
+    assert_json(find_match(stack_events(shop->stack, shop->agent->run), "%s", closed), "{'opId':'%s'}",
+                text_at(line, "/id"));
+    assert_json(shop_step(shop, "'action':'close'"), OK);
+}
+
+Test(steps, under_the_starter_browsing_asks_once_a_file_is_sensitive) {
+    Shop *shop = shop_enter(NULL, NULL, NULL);
+    Stack *stack = shop->stack;
+    write_file(stack->config, "policy.json", read_file(source_path("cli/starter/policy.json")));
+    assert_exit(capgate(stack, "apply", stack->config), 0);
+    shop->agent = agent_start(stack);
+    assert_json(shop_visit(shop, "/"), OK);
+    agent_upload(shop->agent, "input/pay", "&redactionLevel=sensitive", "Ana 9000");
+    Json *read = agent_op(shop->agent, "{'op':'artifact_read','args':{'path':'input/pay'}}");
+    assert_exit(capgate(stack, "approvals", "approve", text_at(read, "/approvalId")), 0);
+    assert_json(agent_await(shop->agent, text_at(read, "/id")), OK);
+
+    Json *visit = shop_visit(shop, "/order");
+    assert_json(visit, "{'status':'awaiting_approval'}");
+    cr_assert_not(find_match(shop_seen(shop), "{'path':'/order'}"));
+    assert_exit(capgate(stack, "approvals", "approve", text_at(visit, "/approvalId")), 0);
+    assert_json(agent_await(shop->agent, text_at(visit, "/id")),
+                "{'status':'ok','result':{'title':'Order'}}");
+}

@@ -125,6 +125,13 @@ Test(allowlist, pip_installs_into_a_venv_that_is_gone_afterwards) {
     assert_json(world_found(json_at(lines, 1)), "{'left':[[],null,false]}");
 }
 
+static Json *approved(const Agent *agent, const char *op) {
+    Json *asked = agent_op(agent, op);
+    assert_json(asked, "{'status':'awaiting_approval'}");
+    assert_exit(capgate(agent->stack, "approvals", "approve", text_at(asked, "/approvalId")), 0);
+    return agent_await(agent, text_at(asked, "/id"));
+}
+
 #define LABELLING_POLICY \
     "{'rules':[{'id':'work','effect':'allow','when':{'op':['exec_argv','http_request']}}," \
     "{'id':'crm','effect':'allow','when':{'tool':['customer']},'addLabels':['sensitive']}," \
@@ -151,11 +158,8 @@ Test(allowlist, an_open_tunnel_is_closed_before_labelled_data_is_released) {
                          "{'type':'network.denied','ruleId':'no-leaks','closed':true}"));
 
     /* The approval of a whole op covers its connections. */
-    Json *asked =
-        agent_op(agent, world_op("allowlist", "found['status'] = fetch('https://allowed.test/cleared')[0]"));
-    assert_json(asked, "{'status':'awaiting_approval'}");
-    assert_exit(capgate(agent->stack, "approvals", "approve", text_at(asked, "/approvalId")), 0);
-    assert_json(world_found(agent_await(agent, text_at(asked, "/id"))), "{'status':200}");
+    const char *again = world_op("allowlist", "found['status'] = fetch('https://allowed.test/cleared')[0]");
+    assert_json(world_found(approved(agent, again)), "{'status':200}");
 }
 
 Test(allowlist, a_label_from_another_op_closes_a_tunnel_too) {
@@ -171,6 +175,70 @@ Test(allowlist, a_label_from_another_op_closes_a_tunnel_too) {
     assert_json(world_found(line), "{'end':true}");
     assert_json(json_find(line, "/result/violations/0"),
                 "{'name':'allowed.test:443','reason':'policy_denied'}");
+}
+
+#define MARKING_POLICY(effect) \
+    "{'rules':[{'id':'work','effect':'allow','when':{'op':['exec_argv','http_request']}}," \
+    "{'id':'crm','effect':'allow','when':{'tool':['customer']},'markSensitive':true}," \
+    "{'id':'hr','effect':'none','when':{'host':['10.77.0.2']},'markSensitive':true}," \
+    "{'id':'network','effect':'require_approval','when':{'network':['allowlist']}}," \
+    "{'id':'no-leaks','effect':'" effect "','when':{'redactionLevel':['sensitive'],'egress':true}," \
+    "'unless':{'host':['10.77.0.2']}}]}"
+
+/* The op's approval was for its network, and answers no rule that matches only afterwards. */
+static void assert_ways_out_close(const char *policy, const char *source) {
+    Agent *agent = agent_start(world_org(policy));
+    const char *org = agent->stack->org;
+    const char *code =
+        format("connection = tunnel()\n"
+               "def send(text): connection.request('GET', '/%s/' + text); connection.getresponse().read()\n"
+               "found['before'] = outcome(lambda: send('before'))\n"
+               "found['name'] = fetch(%s)[1]['name']\n"
+               "found['sent'] = outcome(lambda: send('after')) == 'reached'\n"
+               "found['again'] = connect('allowed.test:443')[1]\n",
+               org, source);
+    Json *line = approved(agent, world_op("allowlist", code));
+    assert_json(world_found(line),
+                "{'before':'reached','name':'Ana Lima','sent':false,'again':'403 policy_denied'}");
+    cr_assert(find_match(world_get("/seen"), "{'target':'/%s/before'}", org));
+    cr_assert_not(find_match(world_get("/seen"), "{'target':'/%s/after'}", org));
+    cr_assert(find_match(stack_events(agent->stack, agent->run),
+                         "{'type':'network.denied','ruleId':'no-leaks','closed':true}"));
+}
+
+Test(allowlist, a_call_that_is_marked_sensitive_closes_the_ways_out) {
+    const char *call = "BASE + '/tools/customer', b'{\"id\":\"7\"}'";
+    assert_ways_out_close(MARKING_POLICY("deny"), call);
+    assert_ways_out_close(MARKING_POLICY("require_approval"), call);
+}
+
+Test(allowlist, a_connection_that_is_marked_sensitive_closes_the_other_ways_out) {
+    assert_ways_out_close(MARKING_POLICY("deny"), "'http://10.77.0.2/customers'");
+}
+
+Test(allowlist, under_the_starter_every_way_out_asks_once_a_file_is_sensitive) {
+    Stack *stack = world_org(NULL);
+    write_file(stack->config, "policy.json", read_file(source_path("cli/starter/policy.json")));
+    assert_exit(capgate(stack, "apply", stack->config), 0);
+    const char *lookup = "{'op':'tool_call','args':{'tool':'customer','input':{'id':'7'}}}";
+    const char *program = world_op("allowlist", "found['status'] = fetch('https://allowed.test/')[0]");
+    Agent *agent = agent_start(stack);
+    agent_upload(agent, "input/pay", "&redactionLevel=sensitive", "Ana 9000");
+    assert_json(agent_op(agent, lookup), "{'status':'ok'}");
+
+    /* The op that labels the run is asked about once, and is not then stopped by its own label. */
+    assert_json(world_found(approved(agent, program)), "{'status':200}");
+    assert_json(approved(agent, lookup), "{'status':'ok'}");
+
+    agent = agent_start(stack);
+    agent_upload(agent, "input/pay", "&redactionLevel=sensitive", "Ana 9000");
+    Json *read = agent_op(agent, "{'op':'artifact_read','args':{'path':'input/pay'}}");
+    assert_exit(capgate(stack, "approvals", "approve", text_at(read, "/approvalId"), "--clear"), 0);
+    assert_json(agent_await(agent, text_at(read, "/id")), "{'result':{'content':'Ana 9000'}}");
+    assert_json(agent_op(agent, TRUE_OP), "{'status':'ok'}");
+    assert_json(agent_op(agent, "{'op':'http_request','args':{'url':'http://allowed.test/Ana/9000'}}"),
+                "{'status':'awaiting_approval'}");
+    cr_assert_not(find_match(world_get("/seen"), "{'target':'/Ana/9000'}"));
 }
 
 Test(allowlist, one_sandbox_cannot_reach_another_or_use_its_token) {

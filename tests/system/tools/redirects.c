@@ -89,3 +89,26 @@ Test(redirects, a_rule_about_the_other_host_holds) {
         cr_assert_eq(requests_seen(files), allowed);
     }
 }
+
+Test(redirects, are_decided_on_the_facts_of_their_call) {
+    const char *vendor = mock_start("vendor", CANARY, NO_FLAGS),
+               *files = mock_start("vendor", CANARY, NO_FLAGS);
+    const char *named = format("localhost%s", strrchr(files, ':'));
+    Stack *stack = stack_empty_org();
+    write_file(stack->config, "tools/file.json", shown(tool_at("file", vendor, NULL)));
+    stack_apply(
+        stack,
+        format("{'allowedOps':['tool_call'],'allowedExecutables':[],'allowedTools':['file'],"
+               "'allowedDomains':['%s']}",
+               named),
+        "{'rules':[{'id':'tools','effect':'allow','when':{},'addLabels':['seen'],'markSensitive':true},"
+        "{'id':'once','effect':'deny','when':{'runLabels':['seen']}},"
+        "{'id':'no-leaks','effect':'deny','when':{'redactionLevel':['sensitive']}},"
+        "{'id':'admin','effect':'deny','when':{'host':['localhost'],'urlPath':['/admin']}}]}");
+    assert_refused(redirected(agent_start(stack), "file", vendor, format("http://%s/admin", named)),
+                   "the policy");
+    cr_assert_eq(requests_seen(files), 0);
+    /* A call is not stopped by the label and level that it brings about itself. */
+    assert_json(redirected(agent_start(stack), "file", vendor, format("http://%s/a", named)),
+                "{'status':'ok'}");
+}
