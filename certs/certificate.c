@@ -108,7 +108,8 @@ bool trust_holds(const Trust *trust, Hash authority) {
     return false;
 }
 
-static Result dates_check(X509 *x509, int64_t now) {
+/* Lowers *until to the certificate's end. */
+static Result dates_check(X509 *x509, int64_t now, int64_t *until) {
     int64_t not_before = 0;
     int64_t not_after = 0;
     if (!time_read(X509_get0_notBefore(x509), &not_before) ||
@@ -121,6 +122,7 @@ static Result dates_check(X509 *x509, int64_t now) {
                     time_text(not_before).text, time_text(now).text);
     if (now >= not_after)
         return fail(REASON_CERTIFICATE_INVALID, "the certificate expired at %s", time_text(not_after).text);
+    *until = not_after < *until ? not_after : *until;
     return ok();
 }
 
@@ -128,7 +130,8 @@ static void release_verifier(void *verifier) {
     X509_STORE_CTX_free(verifier);
 }
 
-static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int64_t now, Hash *authority) {
+static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int64_t now, Hash *authority,
+                           int64_t *until) {
     X509_STORE_CTX *verifier = X509_STORE_CTX_new();
     arena_defer(arena, release_verifier, verifier);
     if (!verifier || !X509_STORE_CTX_init(verifier, trust->store, sk_X509_value(offered, 0), offered) ||
@@ -143,8 +146,9 @@ static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int
                     X509_verify_cert_error_string(X509_STORE_CTX_get_error(verifier)));
     }
     Chain *verified = X509_STORE_CTX_get0_chain(verifier);
+    *until = INT64_MAX;
     for (int i = 0; i < sk_X509_num(verified); i++)
-        TRY(dates_check(sk_X509_value(verified, i), now));
+        TRY(dates_check(sk_X509_value(verified, i), now, until));
     if (!X509_digest(sk_X509_value(verified, sk_X509_num(verified) - 1), EVP_sha256(), authority->bytes,
                      NULL))
         return fail_openssl(REASON_INTERNAL, "cannot check a certificate");
@@ -160,8 +164,10 @@ Result trust_verify_client(const Trust *trust, Arena *arena, const Bytes *chain,
     for (size_t i = 0; i < count; i++)
         TRY(chain_read(scratch, chain[i], offered));
     Hash authority;
-    TRY(chain_verify(trust, scratch, offered, now, &authority));
+    int64_t until = 0;
+    TRY(chain_verify(trust, scratch, offered, now, &authority, &until));
     TRY(certificate_describe(arena, sk_X509_value(offered, 0), leaf));
     leaf->authority = authority;
+    leaf->trusted_until = until;
     return ok();
 }

@@ -27,6 +27,7 @@ typedef struct {
     int64_t not_before;
     int64_t not_after;
     Hash authority; /* the fingerprint of the trusted certificate that it chains to, once it is verified */
+    int64_t trusted_until; /* likewise: when the first certificate of that chain ends */
 } Certificate;
 
 /* The first certificate in PEM text, or one in DER. Nothing is verified. */

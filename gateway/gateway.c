@@ -128,8 +128,9 @@ static void adopt_credentials(Gateway *gateway, Credentials *credentials) {
 }
 
 static Result listen_with(const Daemon *daemon, const Credentials *credentials) {
-    TRY(http_server_reload_tls(daemon->machine, credentials->machine));
-    return http_server_reload_tls(daemon->people, credentials->people);
+    /* The machines' last, since the clients that it cuts off cannot be put back. */
+    TRY(http_server_reload_tls(daemon->people, credentials->people));
+    return http_server_reload_tls(daemon->machine, credentials->machine);
 }
 
 static Result reload(Daemon *daemon) {

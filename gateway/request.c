@@ -13,7 +13,10 @@ const char *request_parameter(const Request *request, const char *name) {
 }
 
 Result request_read(Request *request, Bytes *body) {
-    return http_read_body(request->http, (size_t)request->gateway->limits.body_max, body);
+    bool awaited = !http_body_arrived(request->http);
+    TRY(http_read_body(request->http, (size_t)request->gateway->limits.body_max, body));
+    /* The client sets the pace, so a body could end long after a revocation. */
+    return awaited && !request->route->checks_revocation ? request_recheck(request) : ok();
 }
 
 Tx *request_tx(const Request *request) {

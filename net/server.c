@@ -104,11 +104,12 @@ static void on_hangup(void *context, int events) {
 /* The library bounds only silence, which a client that drips bytes never falls into. */
 static void on_sweep(void *context, int events) {
     HttpServer *server = context;
-    int64_t now = monotonic_ms();
+    int64_t now = monotonic_ms(), wall_now = wall_ms();
     Connection *connection;
     TAILQ_FOREACH(connection, &server->connections, link) {
         if (now >= connection->deadline)
             shutdown(connection->fd, SHUT_RDWR);
+        connection_check_expiry(connection, wall_now);
     }
     watch_timer_set(server->sweep, SECOND_MS);
     on_activity(server, events);

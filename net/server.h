@@ -59,9 +59,13 @@ typedef struct {
 /* The client's verified certificate: chain, key purpose and, on every call, dates. Nothing is verified
  * unless this is called, and each connection is verified for itself. Fails with unauthenticated if there is
  * none, clock_skew if it is not valid yet, connection_reset if the client has left, and otherwise
- * certificate_invalid. */
+ * certificate_invalid. From then on, the request is cut off if it outlasts the certificate. */
 MUST_USE Result http_peer(HttpRequest *request, HttpPeer **peer);
+/* Lets a request last as long as `peer`, which its client has shown since on another connection. */
+void http_peer_renewed(HttpRequest *request, const HttpPeer *peer);
 
+/* Whether all of the body is here, so that reading it will not wait. */
+bool http_body_arrived(HttpRequest *request);
 /* The whole body, in the request's arena and ending in an uncounted NUL; too_large past `limit`. */
 MUST_USE Result http_read_body(HttpRequest *request, size_t limit, Bytes *body);
 /* The next piece, good until the next call; empty at the end. The client is held back between calls.

@@ -70,6 +70,7 @@ struct Exchange {
     bool finished; /* the library has let go: the socket and the server may be gone */
     bool gone;
     bool watching_hangup;
+    int64_t certified_until; /* on the wall clock; 0 unless http_peer() has vouched for the client */
     Signal changed;
     Signal *gone_signal;
 
@@ -99,6 +100,8 @@ void connection_begin_tls(Connection *connection, ServerTls *tls);
 void connection_keep_chain(Connection *connection);
 /* Cuts the connection if its client was verified under an authority that the server no longer trusts. */
 void connection_check_authority(Connection *connection);
+/* Cuts the connection if a request under way has outlived the certificate that it was let in on. */
+void connection_check_expiry(Connection *connection, int64_t wall_now);
 void connection_release(Connection *connection);
 
 void exchange_begin(Connection *connection, const char *target);

@@ -239,6 +239,10 @@ static Result await_body(Exchange *exchange) {
     return ok();
 }
 
+bool http_body_arrived(HttpRequest *request) {
+    return exchange_of(request)->phase == AT_END;
+}
+
 Result http_read_piece(HttpRequest *request, Bytes *piece) {
     Exchange *exchange = exchange_of(request);
     TRY(await_body(exchange));

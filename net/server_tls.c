@@ -77,20 +77,34 @@ static Result verify(Connection *connection, int64_t now) {
         scratch = NULL;
     }
     peer->leaf.authority = leaf.authority;
-    /* An authority may end before the leaf does. */
-    connection->verified_until = leaf.not_after < now + MINUTE_MS ? leaf.not_after : now + MINUTE_MS;
+    peer->leaf.trusted_until = connection->verified_until = leaf.trusted_until;
     return ok();
+}
+
+static void cut_off(Connection *connection) {
+    connection->verified_until = 0; /* for a request that has arrived already */
+    shutdown(connection->fd, SHUT_RDWR);
+    if (connection->exchange)
+        exchange_mark_gone(connection->exchange);
 }
 
 /* Comparing fingerprints, where verifying each chain again would stall a server with thousands of clients. */
 void connection_check_authority(Connection *connection) {
     const Trust *trust = connection->server->tls->trust;
-    if (!connection->peer.certificate.data || (trust && trust_holds(trust, connection->peer.leaf.authority)))
-        return;
-    connection->verified_until = 0; /* for a request that has arrived already */
-    shutdown(connection->fd, SHUT_RDWR);
-    if (connection->exchange)
-        exchange_mark_gone(connection->exchange);
+    if (connection->peer.certificate.data && !(trust && trust_holds(trust, connection->peer.leaf.authority)))
+        cut_off(connection);
+}
+
+void connection_check_expiry(Connection *connection, int64_t wall_now) {
+    const Exchange *exchange = connection->exchange;
+    if (exchange && exchange->certified_until && wall_now > exchange->certified_until)
+        cut_off(connection);
+}
+
+void http_peer_renewed(HttpRequest *request, const HttpPeer *peer) {
+    Exchange *exchange = exchange_of(request);
+    if (peer->leaf.trusted_until > exchange->certified_until)
+        exchange->certified_until = peer->leaf.trusted_until;
 }
 
 Result http_peer(HttpRequest *request, HttpPeer **peer) {
@@ -103,5 +117,6 @@ Result http_peer(HttpRequest *request, HttpPeer **peer) {
     if (now >= connection->verified_until)
         TRY(verify(connection, now));
     *peer = &connection->peer;
+    http_peer_renewed(request, *peer);
     return ok();
 }

@@ -199,6 +199,10 @@ void hint_cleanup(HintWatch **watch) {
 bool hint_wait(HintWatch *watch, int64_t timeout_ms) {
     if (!watch->hinted)
         signal_wait_idle(db_loop(watch->hints->db), &watch->signal, timeout_ms);
+    return hint_take(watch);
+}
+
+bool hint_take(HintWatch *watch) {
     bool hinted = watch->hinted;
     watch->hinted = false;
     return hinted;

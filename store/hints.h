@@ -25,3 +25,5 @@ void hint_cleanup(HintWatch **watch);
 /* True if a hint came since the watch was made or last returned true; false on timeout or when the loop
  * stops. */
 bool hint_wait(HintWatch *watch, int64_t timeout_ms);
+/* The same without waiting. */
+bool hint_take(HintWatch *watch);

@@ -2,6 +2,8 @@
 #include "gateway/dispatch/dispatch.h"
 
 #include "base/log.h"
+#include "gateway/auth/revocation.h"
+#include "store/hints.h"
 #include "store/runs.h"
 #include "store/workers.h"
 
@@ -25,8 +27,12 @@ static bool channel_is_wanted(Request *request, const Worker *worker, const Chan
 
 static Result feed(Request *request, Worker *worker, Channel *channel) {
     Loop *loop = request->gateway->loop;
+    /* Should a hint be lost, the line ends in silence, since a revoked worker's heartbeats are refused. */
+    AUTO_HINT HintWatch *revocations = hint_watch(request->db, REVOCATIONS_TOPIC);
     while (channel_is_wanted(request, worker, channel)) {
-        if (channel->outbox.size) {
+        if (hint_take(revocations)) {
+            TRY(request_recheck(request));
+        } else if (channel->outbox.size) {
             AUTO_BUFFER Buffer sending = channel->outbox;
             channel->outbox = buffer_new(BUFFER_ROOMY);
             TRY(buffer_check(&sending, "a worker's assignments"));
@@ -54,7 +60,7 @@ Result serve_assignments(Request *request) {
                     "Another worker named %s is connected; each needs a certificate of its own.",
                     worker->name);
 
-    Channel channel = {.outbox = buffer_new(BUFFER_ROOMY)};
+    Channel channel = {.http = request->http, .outbox = buffer_new(BUFFER_ROOMY)};
     if (worker->channel)
         signal_wake_all(&worker->channel->changed);
     worker->channel = &channel;
@@ -66,7 +72,9 @@ Result serve_assignments(Request *request) {
 
     http_wake_when_gone(request->http, &channel.changed);
     http_stream_begin(request->http, 200, PARCEL_MEDIA_TYPE, -1);
-    ignore(feed(request, worker, &channel));
+    Result fed = feed(request, worker, &channel);
+    if (fed.reason == REASON_REVOKED)
+        log_info("worker %s is cut off: %s", worker->name, fed.message);
     http_wake_when_gone(request->http, NULL);
     buffer_free(&channel.outbox);
     if (worker->channel == &channel) {
@@ -144,8 +152,13 @@ Result serve_heartbeat(Request *request) {
     TRY(roster_caller(request, &worker));
     TRY(http_read_body(request->http, HEARTBEAT_BYTES_MAX, &body));
     TRY(shape_parse(request->arena, &heartbeat_shape, body, &heartbeat));
-    if (!worker->channel || text_equal(heartbeat.status.instance, worker->status.instance))
+    if (!worker->channel || text_equal(heartbeat.status.instance, worker->status.instance)) {
+        HttpPeer *peer = NULL;
+        TRY(http_peer(request->http, &peer));
+        if (worker->channel)
+            http_peer_renewed(worker->channel->http, peer);
         roster_hear(dispatch, worker, &heartbeat.status);
+    }
 
     HeartbeatReply reply = {.verdicts = renew_leases(request, worker, heartbeat.grants)};
     reply.ended_runs = ended_among(request, worker, heartbeat.runs);

@@ -7,6 +7,7 @@
 
 /* The open reply down which a worker's assignments go. */
 typedef struct {
+    HttpRequest *http;
     Buffer outbox;
     Signal changed;
 } Channel;

@@ -7,12 +7,15 @@
 #define BATCH_BYTES (2 * MIB)
 enum { BATCH_BLOBS = 1024 };
 
+/* The worker sets the pace, so a transfer could go on long after a revocation. */
 static Result stream_reader(Request *request, BlobReader *reader) {
-    for (;;) {
+    for (bool first = true;; first = false) {
         Bytes piece;
         TRY(blob_read(reader, &piece));
         if (piece.size == 0)
             return ok();
+        if (!first)
+            TRY(request_recheck(request));
         TRY(http_stream_write(request->http, piece));
     }
 }
@@ -82,6 +85,8 @@ Result serve_blobs(Request *request) {
     for (size_t first = 0, end = 0; first < count; first = end) {
         for (int64_t bytes = 0; end < count && end - first < BATCH_BLOBS && bytes < BATCH_BYTES; end++)
             bytes += blobs[end].size < BATCH_BYTES ? blobs[end].size : BATCH_BYTES;
+        if (first > 0)
+            TRY(request_recheck(request));
         TRY(stream_batch(request, presented.grant.org, blobs + first, end - first));
     }
     http_stream_end(request->http);

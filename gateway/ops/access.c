@@ -39,9 +39,12 @@ Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *
         Bytes piece;
         TRY(http_read_piece(request->http, &piece));
         if (piece.size == 0)
-            return blob_finish(writer, expected, blob);
+            break;
         TRY(blob_write(writer, piece));
     }
+    /* The client sets the pace, so an upload could end long after a revocation. */
+    TRY(request_recheck(request));
+    return blob_finish(writer, expected, blob);
 }
 
 Result cursor_number(const char *cursor, int64_t *number) {

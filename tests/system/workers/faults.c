@@ -96,8 +96,9 @@ Test(faults, a_worker_outlives_the_certificate_that_it_was_given) {
               "--state-dir", folder, "--supervisor-socket", format("%s/absent.sock", folder));
     Background *worker = background_start(command, (Texts){0});
     assert_eventually(mentions(background_errors(worker), "renewed the certificate") &&
-                      monotonic_ms() > expired_by);
+                      monotonic_ms() > expired_by + 2 * SECOND_MS);
     assert_json(capgate(stack, "worker", "show", "brief").lines, "[{'state':'no_supervisor'}]");
+    cr_assert_not(mentions(background_errors(worker), "lost gateway"), "%s", background_errors(worker));
     assert_exit(background_finish(worker, SIGTERM), 0);
     worker = background_start(command, (Texts){0});
     assert_eventually(mentions(background_errors(worker), "connected to gateway"));

@@ -166,6 +166,25 @@ static Result fetch_blob(StandIn *worker, Bytes grant, const char *content, Byte
                          (Bytes){0}, reply);
 }
 
+Test(trust, a_revoked_worker_is_sent_nothing_more) {
+    Rig rig = rig_start();
+    const char *large = format("%*s", 48 * (int)MIB, "");
+    agent_upload(rig.agent, "input/large", "", large);
+    agent_send(rig.agent, "before", TRUE_OP);
+    BlobNeed need = {hash_of(bytes_of(large)), (int64_t)strlen(large)};
+    Parcel ask = {PARCEL_BLOBS, {stand_in_next(rig.worker).text, blob_needs_write(test_arena(), &need, 1)}};
+    GatewayCall call = {NULL, "/v1/worker/blobs", parcel_bytes(test_arena(), &ask), .silence_ms = MINUTE_MS};
+    AUTO_HTTP_STREAM HttpStream *blobs = NULL;
+    assert_ok(gateway_post(rig.worker->client, test_arena(), rig.worker->url, &call, &blobs));
+
+    assert_exit(capgate(rig.agent->stack, "revoke", "certificate", "stand-in", "--all-orgs"), 0);
+    agent_send(rig.agent, "after", TRUE_OP);
+    for (Parcel parcel;
+         succeeded(parcel_read(&rig.worker->parcels, test_arena(), DISPATCH_PARCEL_MAX, &parcel));)
+        cr_assert_neq(parcel.type, PARCEL_ASSIGN);
+    assert_fails(http_read_rest(blobs, 64 * MIB, &(Bytes){0}), REASON_CONNECTION_RESET, "");
+}
+
 Test(trust, a_worker_gets_only_what_its_live_grants_cover) {
     Rig rig = rig_start();
     Agent *agent = rig.agent;

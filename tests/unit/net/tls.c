@@ -136,6 +136,29 @@ Test(tls, removing_an_authority_cuts_off_its_clients_and_no_others) {
     }
 }
 
+Test(tls, a_request_under_way_ends_with_its_certificate) {
+    TestAuthority ours = authority_named("ours");
+    Waiters waiters = {0};
+    HttpServer *server = serve((HttpServerOptions){
+        .tls = issue(ours, PEER_GATEWAY, wall_ms(), DAY_MS), .handler = wait_as_peer, .context = &waiters});
+    TlsFiles lasting = issue(ours, PEER_WORKER, wall_ms(), DAY_MS),
+             brief = issue(ours, PEER_WORKER, wall_ms(), 6 * SECOND_MS);
+    const char *wait = format("https://127.0.0.1:%d/wait", http_server_port(server)),
+               *stream = format("https://127.0.0.1:%d/stream", http_server_port(server));
+    Waiter calls[] = {
+        {client_with(brief), wait}, {client_with(brief), stream}, {client_with(lasting), stream}};
+    for (size_t i = 0; i < COUNT(calls); i++)
+        task_spawn(test_loop(), await_news, &calls[i]);
+    assert_eventually(calls[0].result.reason && calls[1].result.reason && waiters.left == 2);
+    cr_assert(calls[0].result.reason == REASON_CONNECTION_RESET, "%s", calls[0].result.message);
+    cr_assert(calls[1].result.reason == REASON_CONNECTION_RESET, "%s", calls[1].result.message);
+
+    waiters.over = true;
+    signal_wake_all(&waiters.released);
+    assert_eventually(calls[2].result.reason);
+    assert_ok(calls[2].result);
+}
+
 /* The listener need not have asked who a client is before its authority goes. */
 static void name_the_peer_if_asked(HttpRequest *request, void *context) {
     if (text_equal(request->path, "/"))
