@@ -93,7 +93,7 @@ layers = {
   'sandbox/readiness': ['sandbox/shell', 'libmnl', 'libnftables'],
   'sandbox/supervisor': ['sandbox/readiness', 'sandbox/link', 'sandbox/archive'],
   'worker': ['net'],
-  'gateway': ['proxy'],
+  'gateway': ['proxy', 'libutf8proc'],
   'runner': ['policy', 'net', 'process'],
   'cli': ['gateway', 'runner', 'worker', 'sandbox/supervisor', 'sandbox/egress'],
 }

@@ -12,7 +12,7 @@ STATEMENT(close_approval, "UPDATE approvals SET state = $2, reason = $3, decided
                           "WHERE org = current_org() AND id = $1 AND decided_at IS NULL");
 STATEMENT(insert_vote,
           "INSERT INTO approval_votes (approval_id, person, role, token_id, approves, clears, comment, "
-          "time) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)");
+          "time, aliases) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)");
 STATEMENT(lock_run_of_approval,
           "SELECT FROM runs WHERE org = current_org() AND id = "
           "(SELECT run_id FROM approvals WHERE org = current_org() AND id = $1) FOR UPDATE");
@@ -33,7 +33,7 @@ STATEMENT(lock_run_of_approval,
     "(SELECT json_agg(json_build_array(person, role, approves, clears, comment, time, EXISTS (" \
     "    SELECT FROM revocations WHERE org IN (current_org(), 'system') AND kind = 'token' AND subject = " \
     "v.token_id" \
-    ")) ORDER BY number)::text FROM approval_votes v WHERE org = a.org AND approval_id = a.id), " \
+    "), aliases) ORDER BY number)::text FROM approval_votes v WHERE org = a.org AND approval_id = a.id), " \
     "o.sensitive, o.op = 'browser_step' OR " \
     "(o.op = 'http_request' AND position('\"requestRef\":' IN o.request) > 0) IS TRUE " \
     "FROM (SELECT * FROM approvals WHERE org = current_org() AND " page ") a, " \
@@ -77,7 +77,7 @@ void approval_close(Tx *tx, const char *id, ApprovalState state, const char *rea
 void approval_add_vote(Tx *tx, const char *id, const Vote *vote) {
     tx_queue(tx, &insert_vote,
              PARAMS(id, vote->person, vote->role, vote->token_id, vote->approves, vote->clears, vote->comment,
-                    vote->time),
+                    vote->time, vote->aliases),
              NULL);
 }
 
@@ -91,11 +91,14 @@ static Result read_lists(Arena *arena, Bytes requirements, Bytes votes, Approval
     }
     TRY(json_parse(arena, votes.data ? votes : BYTES("[]"), &list));
     for (size_t i = 0; i < json_count(list); i++) {
-        const Json *vote = json_at(list, i);
+        const Json *vote = json_at(list, i), *names = json_at(vote, 7);
+        Texts aliases = {0};
+        for (size_t k = 0; k < json_count(names); k++)
+            PUSH(arena, &aliases, json_text(json_at(names, k)));
         PUSH(arena, &approval->votes,
              (Vote){json_text(json_at(vote, 0)), json_text(json_at(vote, 1)), NULL,
                     json_truth(json_at(vote, 2)), json_truth(json_at(vote, 3)), json_text(json_at(vote, 4)),
-                    json_int_or(json_at(vote, 5), 0), json_truth(json_at(vote, 6))});
+                    json_int_or(json_at(vote, 5), 0), json_truth(json_at(vote, 6)), .aliases = aliases});
     }
     return ok();
 }

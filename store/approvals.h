@@ -24,6 +24,7 @@ typedef struct {
     int64_t time;
     bool revoked;  /* the token that cast it has been revoked since */
     bool in_batch; /* cast with others; not stored */
+    Texts aliases; /* the person's other names */
 } Vote;
 
 typedef struct {

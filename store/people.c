@@ -16,11 +16,12 @@ Result orgs_describe(Db *db, const char *org, Json *orgs) {
 
 void tokens_insert(Tx *tx, const NewToken *token, const char *role) {
     STATEMENT(insert_token,
-              "INSERT INTO tokens (id, secret_hash, person, role, created_by, expires_at, issuers) "
-              "VALUES ($1, $2, $3, $4, $5, $6, token_lineage($7))");
+              "INSERT INTO tokens (id, secret_hash, person, role, created_by, expires_at, issuers, "
+              "aliases, sign_in) "
+              "VALUES ($1, $2, $3, $4, $5, least($6, sign_in_end($9)), token_lineage($7), $8, $9)");
     tx_queue(tx, &insert_token,
              PARAMS(token->id, token->secret_hash, token->person, role, token->created_by, token->expires_at,
-                    token->issuer_id),
+                    token->issuer_id, token->aliases, token->sign_in),
              NULL);
 }
 
@@ -40,7 +41,8 @@ Result tokens_list(Db *db, const char *org, const char *issuer_id, ListPage *pag
 }
 
 Result tokens_find(Db *db, Arena *arena, Hash secret_hash, StoredToken *token) {
-    STATEMENT(find_token, "SELECT org, role, id, person, expires_at, revoked FROM token_roles($1)");
+    STATEMENT(find_token,
+              "SELECT org, role, id, person, expires_at, revoked, aliases, sign_in FROM token_roles($1)");
     Rows rows;
     TRY(db_query(db, arena, NULL, &find_token, PARAMS(secret_hash), &rows));
     *token = (StoredToken){0};
@@ -49,9 +51,13 @@ Result tokens_find(Db *db, Arena *arena, Hash secret_hash, StoredToken *token) {
         if (token->roles.count && text_equal(held.org, token->roles.items[token->roles.count - 1].org))
             continue;
         PUSH(arena, &token->roles, held);
+        if (token->id)
+            continue;
         token->id = row_text(row, 2);
         token->person = row_text(row, 3);
         token->expires_at = row_int(row, 4);
+        token->aliases = row_texts(row, 6);
+        token->sign_in = row_hash(row, 7);
     }
     return ok();
 }

@@ -15,6 +15,8 @@ typedef struct {
     const char *created_by;
     const char *issuer_id; /* the token that makes it, if one does */
     int64_t expires_at;
+    Texts aliases;
+    Hash sign_in; /* the session that it ends with, if any */
 } NewToken;
 
 /* Gives the token a role in the transaction's org. */
@@ -32,6 +34,8 @@ typedef struct {
     const char *id; /* NULL if no token has this hash */
     const char *person;
     int64_t expires_at;
+    Texts aliases;
+    Hash sign_in;
     LIST(HeldRole) roles; /* one for each org that it reaches, sorted */
 } StoredToken;
 

@@ -3,16 +3,20 @@
 #include "store/row_json.h"
 
 Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, int64_t lifetime_ms,
-                               const char *created_by, const char *issuer_id, bool *revoked) {
+                               const char *created_by, const char *issuer_id, SignInBound bound,
+                               bool *revoked) {
     STATEMENT(insert_bootstrap_token,
               "INSERT INTO bootstrap_tokens (id, secret_hash, specialist, build_hash, expires_at, "
-              "created_by, issuers) "
-              "SELECT $1, $2, specialist, hash, now_ms() + $4, $5, token_lineage($6) FROM builds "
+              "created_by, issuers, sign_in) "
+              "SELECT $1, $2, specialist, hash, least(now_ms() + $4, $8, sign_in_end($7)), $5, "
+              "token_lineage($6), $7 FROM builds "
               "WHERE org = current_org() AND hash = $3 "
               "RETURNING specialist, expires_at, is_revoked('build', hash_text(build_hash))");
     Rows rows;
     TRY(tx_query(tx, &insert_bootstrap_token,
-                 PARAMS(token->id, secret_hash, token->build, lifetime_ms, created_by, issuer_id), &rows));
+                 PARAMS(token->id, secret_hash, token->build, lifetime_ms, created_by, issuer_id,
+                        bound.session, param_int_or_null(bound.ends_at)),
+                 &rows));
     if (!rows.count)
         return fail(REASON_RUNNER_UNKNOWN,
                     "build %s is not registered in this org; see `capgate runner build`",

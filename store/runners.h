@@ -1,7 +1,7 @@
 /* Bootstrap tokens, the runners that they became, and the certificates that the gateway issued. */
 #pragma once
 
-#include "store/db.h"
+#include "store/sessions.h"
 
 typedef struct {
     const char *org;
@@ -14,7 +14,8 @@ typedef struct {
 /* Fills in the specialist and the expiry. runner_unknown if the org has no such build. *revoked says whether
  * the build is. */
 MUST_USE Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, int64_t lifetime_ms,
-                                        const char *created_by, const char *issuer_id, bool *revoked);
+                                        const char *created_by, const char *issuer_id, SignInBound bound,
+                                        bool *revoked);
 /* NULL if no org has it. */
 MUST_USE Result bootstrap_tokens_org(Db *db, Arena *arena, Hash secret_hash, const char **org);
 

@@ -14,3 +14,11 @@ MUST_USE Result session_open(Db *db, Hash secret, const char *kind, Hash token, 
 /* Both leave *token absent if there is no such session, or it has expired. Taking one ends it. */
 MUST_USE Result session_find(Db *db, Hash secret, Hash *token);
 MUST_USE Result session_take(Db *db, Hash secret, const char *kind, Hash *token);
+/* When a cookie's session ends; 0 if it is gone. */
+MUST_USE Result session_expiry(Db *db, Hash secret, int64_t *expires_at);
+
+/* What a token that descends from a sign-in cannot outlive. Zeroed for any other token. */
+typedef struct {
+    Hash session; /* ending it ends the token */
+    int64_t ends_at;
+} SignInBound;

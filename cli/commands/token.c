@@ -1,4 +1,5 @@
 /* capgate token: people's tokens. */
+#include "base/clock.h"
 #include "cli/api.h"
 #include "cli/print.h"
 #include "gateway/auth/caller.h"
@@ -8,6 +9,7 @@
 
 typedef struct {
     Texts roles;
+    const char *lifetime; /* create: the gateway chooses unless it is given */
     int64_t lifetime_ms;
     const char *database_url;
     const char *password_file;
@@ -34,7 +36,13 @@ static Result create(Cli *cli, void *given) {
     const Options *options = given;
     Json *body = json_new_object(cli->arena), *token = NULL;
     json_set_text(body, "person", cli->words.items[0]);
-    json_set_int(body, "lifetimeMs", options->lifetime_ms);
+    if (options->lifetime) {
+        int64_t lifetime_ms;
+        Result parsed = duration_parse(options->lifetime, &lifetime_ms);
+        if (failed(parsed))
+            return fail(REASON_USAGE, "--lifetime: %s", parsed.message);
+        json_set_int(body, "lifetimeMs", lifetime_ms);
+    }
     Json *roles = json_set_array(body, "roles");
     for (size_t i = 0; i < options->roles.count; i++)
         TRY(add_role(cli, options->roles.items[i], roles));
@@ -84,7 +92,8 @@ static Result whoami(Cli *cli, void *options) {
 static const Flag create_flags[] = {
     {"role", FLAG_TEXTS, offsetof(Options, roles), "[ORG:]ROLE",
      "admin, ops, expert, auditor or provisioner; the org * is every org.", .required = true},
-    {"lifetime", FLAG_DURATION, offsetof(Options, lifetime_ms), "TIME", "At most 366d.", .fallback = "30d"},
+    {"lifetime", FLAG_TEXT, offsetof(Options, lifetime), "TIME",
+     "At most 366d; by default 30d, or what is left of the sign-in that your own token came from."},
     {0},
 };
 

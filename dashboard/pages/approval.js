@@ -88,12 +88,13 @@ function votes(approval) {
       ` (${vote.role}) ${vote.decision === "approve" ? "approved" : "denied"} this `,
       ago(vote.time),
       vote.comment && h("p", vote.comment),
+      vote.unmatched && h("p", "This vote does not count: nothing shows that it is a different person's."),
     ),
   );
 }
 
 function ballot(approval, decided) {
-  const { id, org, requestHash, canApprove, canDeny, canClear } = approval;
+  const { id, org, requestHash, canApprove, canDeny, canClear, whyNotApprove } = approval;
   if (!canApprove && !canDeny) return note("plain", "This is for someone else to decide.");
   const comment = h("input.grow", {
     "aria-label": "Comment",
@@ -117,6 +118,7 @@ function ballot(approval, decided) {
   };
   return h(
     "div.card.ballot",
+    whyNotApprove && note("plain", `You cannot approve this: ${whyNotApprove}.`),
     canClear && h("label.row", clear, "Do not ask again for this rule in this run"),
     h(
       "div.row",

@@ -15,6 +15,9 @@ bool requirement_admits(const Requirement *requirement, const char *role);
 /* The different people whose approval stands for it; with `clearing`, only those who also cleared the rule.
  */
 int64_t requirement_approvers(const Requirement *requirement, const Approval *approval, bool clearing);
+/* Whether this approving vote is left out, because nothing shows that its person is not the one for whom the
+ * run acts, or another who has approved. */
+bool vote_is_unmatched(const Approval *approval, const Vote *vote);
 /* How many more people must approve, at the least. */
 int64_t approval_shortfall(const Approval *approval);
 /* Why this vote cannot be cast now: forbidden, self_approval, already_decided, approval_expired,

@@ -1,12 +1,34 @@
 /* Whose votes count, and when they are enough. */
 #include "gateway/approvals/approvals.h"
 
-#include <strings.h>
+#include "gateway/auth/names.h"
 
-/* A name in another letter case, or with spaces around it, is not another person. */
-static bool same_person(const char *left, const char *right) {
-    Bytes one = bytes_trim(bytes_of(left ? left : "")), other = bytes_trim(bytes_of(right));
-    return one.size == other.size && strncasecmp(one.data, other.data, one.size) == 0;
+#define UNMATCHED_CURE "the gateway needs --oidc-name-claim, or the provider a verified e-mail address"
+
+static PersonNames voter(const Vote *vote) {
+    return (PersonNames){vote->person, vote->aliases};
+}
+
+static NamesVerdict compare_with_principal(const Approval *approval, const Vote *vote) {
+    return approval->on_behalf_of ? names_compare((PersonNames){approval->on_behalf_of}, voter(vote))
+                                  : NAMES_DIFFERENT;
+}
+
+/* Of two votes that may be one person's, the one from a bare account gives way. So it never keeps a named
+ * colleague from voting. */
+static const Vote *unmatched_rival(const Approval *approval, const Vote *vote) {
+    for (size_t i = 0; name_is_account(vote->person) && i < approval->votes.count; i++) {
+        const Vote *other = &approval->votes.items[i];
+        if (other != vote && other->approves && !other->revoked &&
+            names_compare(voter(other), voter(vote)) == NAMES_UNMATCHED)
+            return other;
+    }
+    return NULL;
+}
+
+bool vote_is_unmatched(const Approval *approval, const Vote *vote) {
+    return vote->approves &&
+           (compare_with_principal(approval, vote) == NAMES_UNMATCHED || unmatched_rival(approval, vote));
 }
 
 bool requirement_admits(const Requirement *requirement, const char *role) {
@@ -17,7 +39,8 @@ int64_t requirement_approvers(const Requirement *requirement, const Approval *ap
     int64_t count = 0;
     for (size_t i = 0; i < approval->votes.count; i++) {
         const Vote *vote = &approval->votes.items[i];
-        bool stands = !vote->revoked || approval->state != APPROVAL_PENDING;
+        bool stands =
+            approval->state != APPROVAL_PENDING || (!vote->revoked && !vote_is_unmatched(approval, vote));
         count += vote->approves && stands && (vote->clears || !clearing) &&
                  requirement_admits(requirement, vote->role);
     }
@@ -82,17 +105,30 @@ Result approval_admits_vote(const Approval *approval, const Vote *vote) {
     TRY(check_role(approval, vote));
     if (!vote->approves)
         return ok();
-    if (same_person(approval->on_behalf_of, vote->person))
+    NamesVerdict principal = compare_with_principal(approval, vote);
+    if (principal == NAMES_SAME)
         return fail(REASON_SELF_APPROVAL, "this run acts for you, so someone else must approve its ops");
+    if (principal == NAMES_UNMATCHED)
+        return fail(REASON_SELF_APPROVAL,
+                    "this run acts for %s, and nothing shows that you, %s, are someone else; %s",
+                    approval->on_behalf_of, vote->person,
+                    name_is_account(vote->person) ? UNMATCHED_CURE
+                                                  : "sign in through that provider to approve it");
     if (vote->in_batch &&
         (approval->sensitive || approval->refers || approval->request_size > LISTED_REQUEST_MAX))
         return fail(REASON_FORBIDDEN,
                     "a list does not show all that %s would do; open it, and approve it by itself",
                     approval->id);
     for (size_t i = 0; i < approval->votes.count; i++)
-        if (!approval->votes.items[i].revoked && same_person(approval->votes.items[i].person, vote->person))
+        if (!approval->votes.items[i].revoked &&
+            names_compare(voter(&approval->votes.items[i]), voter(vote)) == NAMES_SAME)
             return fail(REASON_ALREADY_DECIDED,
                         "you have approved %s already; it needs %lld more, from other people", approval->id,
                         (long long)approval_shortfall(approval));
+    const Vote *rival = unmatched_rival(approval, vote);
+    if (rival)
+        return fail(REASON_FORBIDDEN,
+                    "%s has approved this, and nothing shows that you, %s, are someone else; " UNMATCHED_CURE,
+                    rival->person, vote->person);
     return ok();
 }

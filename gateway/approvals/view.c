@@ -33,6 +33,8 @@ static void add_votes(const Approval *approval, Json *view) {
         json_set_time(entry, "time", vote->time);
         if (vote->revoked)
             json_set_bool(entry, "tokenRevoked", true);
+        if (approval->state == APPROVAL_PENDING && vote_is_unmatched(approval, vote))
+            json_set_bool(entry, "unmatched", true);
     }
 }
 
@@ -40,7 +42,10 @@ static void add_standing(Arena *arena, const Approval *approval, Vote vote, Json
     json_set_int(view, "approversNeeded", approval_shortfall(approval));
     json_set_bool(view, "canDeny", succeeded(approval_admits_vote(approval, &vote)));
     vote.approves = true;
-    json_set_bool(view, "canApprove", succeeded(approval_admits_vote(approval, &vote)));
+    Result approving = approval_admits_vote(approval, &vote);
+    json_set_bool(view, "canApprove", succeeded(approving));
+    if (failed(approving))
+        json_set_text(view, "whyNotApprove", text_copy(arena, approving.message));
     vote.in_batch = true;
     json_set_bool(view, "canApproveInBatch", succeeded(approval_admits_vote(approval, &vote)));
     vote.in_batch = false;
@@ -91,7 +96,8 @@ Json *approval_encode(Arena *arena, const Approval *approval, const Caller *call
     json_set_time(view, "runEndsAt", approval->run_ends_at);
     json_set_time(view, "decidedAt", approval->decided_at);
     if (approval->state == APPROVAL_PENDING)
-        add_standing(arena, approval, (Vote){caller->name, role_names[role]}, view);
+        add_standing(arena, approval, (Vote){caller->name, role_names[role], .aliases = caller->aliases},
+                     view);
     return view;
 }
 

@@ -62,6 +62,8 @@ static Caller *person_from(Arena *arena, const StoredToken *token, Hash token_ha
                        .name = text_copy(arena, token->person),
                        .token_id = text_copy(arena, token->id),
                        .token_hash = token_hash,
+                       .aliases = texts_copy(arena, token->aliases),
+                       .sign_in = token->sign_in,
                        .expires_at = token->expires_at};
     for (size_t i = 0; i < token->roles.count; i++) {
         const HeldRole *held = &token->roles.items[i];
@@ -141,14 +143,15 @@ static Result choose_orgs(Request *request) {
 Result admit_person(Request *request) {
     const char *header = http_header(request->http->headers, "Authorization");
     Bytes scheme = BYTES("Bearer ");
-    Hash token_hash;
+    Hash token_hash, session = {0};
     if (!header)
-        TRY(session_token(request, &token_hash));
+        TRY(session_token(request, &session, &token_hash));
     else if (strncasecmp(header, scheme.data, scheme.size) == 0)
         token_hash = hash_of(bytes_trim(bytes_of(header + scheme.size)));
     else
         return fail(REASON_UNAUTHENTICATED, "send a token as `Authorization: Bearer TOKEN`");
     TRY(person_identify(request->gateway, request->arena, token_hash, &request->caller));
+    request->caller.session = session;
     return choose_orgs(request);
 }
 
@@ -166,6 +169,8 @@ Result request_recheck(const Request *request) {
     Caller caller = request->caller;
     if (caller.kind != CALLER_PERSON)
         return check_standing(request->gateway, arena, &caller);
+    if (hash_present(caller.session))
+        TRY(session_token(request, &caller.session, &caller.token_hash));
     TRY(person_identify(request->gateway, arena, caller.token_hash, &caller));
     for (size_t i = 0; i < request->orgs.count; i++)
         if (!role_allowed(caller_role_in(&caller, request->orgs.items[i]), request->route->allowed))

@@ -47,6 +47,9 @@ typedef struct {
 
     const char *token_id; /* people, as is the rest */
     Hash token_hash;
+    Texts aliases; /* see names.h */
+    Hash session;  /* the hash of the cookie that this request came with, if it did */
+    Hash sign_in;  /* the session that made the token, directly or through other tokens, if one did */
     int64_t expires_at;
     Role role;        /* in the request's org, on a ONE_ORG route */
     OrgRoles roles;   /* sorted by org, with EVERY_ORG spelled out; the system org is not among them */

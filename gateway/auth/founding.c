@@ -11,8 +11,10 @@ Result founding_create_org(Db *db, const char *org) {
 Result founding_create_admin_token(Db *db, Arena *arena, const char *person, int64_t lifetime_ms,
                                    Secret **token) {
     IssuedToken issued;
-    TRY(token_issue(db, arena, NULL, person, (OrgRoles){&(OrgRole){EVERY_ORG, ROLE_ADMIN}, 1}, lifetime_ms,
-                    &issued));
+    if (lifetime_ms < 1)
+        return fail(REASON_INVALID_REQUEST, "a token's lifetime must be more than 0");
+    TRY(token_issue(db, arena, NULL, (PersonNames){person}, (OrgRoles){&(OrgRole){EVERY_ORG, ROLE_ADMIN}, 1},
+                    lifetime_ms, &issued));
     *token = issued.secret;
     return ok();
 }

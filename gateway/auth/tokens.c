@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define TOKEN_BYTES 32
-#define PERSON_MAX 254
 
 Secret *token_secret_new(Arena *arena, const char *prefix) {
     static const char digits[] = "0123456789abcdef";
@@ -44,22 +43,51 @@ static Result grant_role(Db *db, Arena *arena, const Caller *issuer, NewToken to
     return tx_commit(tx);
 }
 
+Result caller_sign_in_bound(Db *db, const Caller *caller, SignInBound *bound) {
+    *bound = (SignInBound){.session = hash_present(caller->sign_in) ? caller->sign_in : caller->session};
+    if (!hash_present(bound->session))
+        return ok();
+    int64_t session_end = caller->expires_at;
+    if (hash_present(caller->session))
+        TRY(session_expiry(db, caller->session, &session_end));
+    if (!session_end)
+        return fail(REASON_UNAUTHENTICATED, "the session has ended; sign in again");
+    bound->ends_at = session_end < caller->expires_at ? session_end : caller->expires_at;
+    return ok();
+}
+
 /* Each org is a transaction. If one fails the secret is never shown, so the others' rows admit nobody. */
-Result token_issue(Db *db, Arena *arena, const Caller *issuer, const char *person, OrgRoles roles,
+Result token_issue(Db *db, Arena *arena, const Caller *issuer, PersonNames person, OrgRoles roles,
                    int64_t lifetime_ms, IssuedToken *token) {
-    Bytes name = bytes_of(person);
-    if (!name.size || name.size > PERSON_MAX || !bytes_is(bytes_trim(name), text_printable(arena, name)))
+    Bytes name = bytes_of(person.name);
+    if (!name.size || name.size > PERSON_NAME_MAX || !bytes_is(bytes_trim(name), text_printable(arena, name)))
         return fail(REASON_INVALID_REQUEST,
                     "person: a name has 1 to %d bytes, nothing invisible, and no spaces around it",
-                    PERSON_MAX);
-    if (lifetime_ms < 1 || lifetime_ms > TOKEN_LIFETIME_MAX_MS)
+                    PERSON_NAME_MAX);
+    if (lifetime_ms < 0 || lifetime_ms > TOKEN_LIFETIME_MAX_MS)
         return fail(REASON_INVALID_REQUEST, "a token lasts at most 366 days");
+    SignInBound bound = {0};
+    if (issuer)
+        TRY(caller_sign_in_bound(db, issuer, &bound));
     int64_t now;
     TRY(db_now(db, &now));
-    *token = (IssuedToken){new_id(arena, "token"), token_secret_new(arena, PERSON_TOKEN_PREFIX),
-                           now + lifetime_ms};
-    NewToken row = {token->id, hash_of(secret_reveal(token->secret)), person,
-                    .issuer_id = issuer ? issuer->token_id : NULL, .expires_at = token->expires_at};
+    int64_t expires_at = now + (lifetime_ms ? lifetime_ms : TOKEN_LIFETIME_DEFAULT_MS);
+    if (bound.ends_at && expires_at > bound.ends_at) {
+        if (lifetime_ms)
+            return fail(REASON_FORBIDDEN,
+                        "a token cannot outlive the sign-in that it comes from, which ends at %s; ask for a "
+                        "shorter lifetime, or use an admin's token that no sign-in made",
+                        time_text(bound.ends_at).text);
+        expires_at = bound.ends_at;
+    }
+    *token = (IssuedToken){new_id(arena, "token"), token_secret_new(arena, PERSON_TOKEN_PREFIX), expires_at};
+    NewToken row = {.id = token->id,
+                    .secret_hash = hash_of(secret_reveal(token->secret)),
+                    .person = person.name,
+                    .issuer_id = issuer ? issuer->token_id : NULL,
+                    .expires_at = expires_at,
+                    .aliases = person.aliases,
+                    .sign_in = bound.session};
     for (size_t i = 0; i < roles.count; i++)
         TRY(grant_role(db, arena, issuer, row, roles.items[i]));
     return ok();

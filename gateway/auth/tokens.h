@@ -3,9 +3,12 @@
 
 #include "base/clock.h"
 #include "gateway/auth/caller.h"
-#include "store/db.h"
+#include "gateway/auth/names.h"
+#include "store/sessions.h"
 
 #define TOKEN_LIFETIME_MAX_MS (366 * DAY_MS)
+#define TOKEN_LIFETIME_DEFAULT_MS (30 * DAY_MS)
+#define PERSON_NAME_MAX 254
 #define PERSON_TOKEN_PREFIX "cgp_"
 #define BOOTSTRAP_TOKEN_PREFIX "cgb_"
 
@@ -18,9 +21,14 @@ typedef struct {
     int64_t expires_at;
 } IssuedToken;
 
+/* What the tokens that this person makes cannot outlive. Zeroed unless they act through a sign-in. */
+MUST_USE Result caller_sign_in_bound(Db *db, const Caller *caller, SignInBound *bound);
+
 /* Records the token and its event in each org; EVERY_ORG is the system org. `issuer` is NULL for one made
- * straight on the database. The caller has checked that the issuer may. */
-MUST_USE Result token_issue(Db *db, Arena *arena, const Caller *issuer, const char *person, OrgRoles roles,
+ * straight on the database. The caller has checked that the issuer may give these roles.
+ * A lifetime of 0 is the default, or what is left of the issuer's sign-in; forbidden for one that is longer
+ * than that sign-in. */
+MUST_USE Result token_issue(Db *db, Arena *arena, const Caller *issuer, PersonNames person, OrgRoles roles,
                             int64_t lifetime_ms, IssuedToken *token);
 /* Creates the org with its event, unless it exists. */
 MUST_USE Result org_create(Db *db, const Caller *creator, const char *org, bool *created);

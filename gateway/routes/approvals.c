@@ -166,7 +166,7 @@ static Result decide(Request *request, const Ballot *ballot, bool in_batch, Json
         Vote vote = {request->caller.name,      role_names[caller_role_in(&request->caller, org)],
                      request->caller.token_id,  approves,
                      approves && ballot->clear, ballot->comment,
-                     .in_batch = in_batch};
+                     .in_batch = in_batch,      .aliases = request->caller.aliases};
         Approval approval;
         Result cast = approval_vote(request->gateway, request->arena, org, ballot->id, vote,
                                     ballot->request_hash, &approval);

@@ -31,9 +31,11 @@ static Result mint_bootstrap_token(Request *request) {
     Secret *secret = token_secret_new(request->arena, BOOTSTRAP_TOKEN_PREFIX);
     BootstrapToken token = {.id = new_id(request->arena, "bootstrap"), .build = order->runner_hash};
     bool revoked;
+    SignInBound bound;
+    TRY(caller_sign_in_bound(request->db, &request->caller, &bound));
     AUTO_TX Tx *tx = request_tx(request);
     TRY(bootstrap_tokens_insert(tx, &token, hash_of(secret_reveal(secret)), order->lifetime_ms,
-                                request->caller.name, request->caller.token_id, &revoked));
+                                request->caller.name, request->caller.token_id, bound, &revoked));
     if (revoked)
         return fail(REASON_REVOKED, "an operator revoked build %s", hash_text(token.build).text);
     if (order->specialist && !text_equal(order->specialist, token.specialist))

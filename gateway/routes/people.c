@@ -89,7 +89,7 @@ static const Field token_fields[] = {
     {TEXT_FIELD("person", TokenOrder, person), .required = true},
     {OBJECTS_FIELD("roles", TokenOrder, roles, &role_shape), .required = true, .min = 1, .max = 1000},
     {INT_FIELD("lifetimeMs", TokenOrder, lifetime_ms), .min = 1, .max = TOKEN_LIFETIME_MAX_MS,
-     .fallback = 30 * DAY_MS},
+     .help = "Default 30 days. A token that comes from a sign-in lasts no longer than that sign-in."},
     {0},
 };
 static const Shape token_shape = {sizeof(TokenOrder), token_fields, check_token_order};
@@ -107,9 +107,12 @@ static Result create_token(Request *request) {
     const TokenOrder *order = request->body;
     for (size_t i = 0; i < order->roles.count; i++)
         TRY(check_may_grant(&request->caller, order->roles.items[i].org));
+    const Caller *caller = &request->caller;
+    PersonNames person = {order->person};
+    if (names_equal(person.name, caller->name))
+        person.aliases = caller->aliases;
     IssuedToken token;
-    TRY(token_issue(request->db, request->arena, &request->caller, order->person, order->roles,
-                    order->lifetime_ms, &token));
+    TRY(token_issue(request->db, request->arena, caller, person, order->roles, order->lifetime_ms, &token));
     Json *reply = json_new_object(request->arena);
     json_set_text(reply, "id", token.id);
     json_set_text(reply, "person", order->person);

@@ -28,6 +28,8 @@ static Result add_mapping(Arena *arena, SignIn *sign_in, const char *mapping) {
 
 static Result start(Gateway *gateway, void *state) {
     SignIn *sign_in = state;
+    if (sign_in->session_ms < SECOND_MS)
+        return fail(REASON_USAGE, "--session-lifetime must be at least 1s");
     if (!sign_in->issuer)
         return ok();
     if (!sign_in->client_id || !sign_in->client_secret_file || !sign_in->redirect_url ||
@@ -71,8 +73,10 @@ static const Flag flags[] = {
      "The dashboard's URL and " OIDC_CALLBACK_PATH ", as registered there."},
     {"oidc-group", FLAG_TEXTS, offsetof(SignIn, mappings), "GROUP=ORG:ROLE",
      "Give a group a role in an org, or in * for all. The first match for an org counts."},
-    {"oidc-groups-claim", FLAG_TEXT, offsetof(SignIn, groups_claim), "NAME",
-     "The ID token's claim that lists groups.", .fallback = "groups"},
+    {"oidc-groups-claim", FLAG_TEXT, offsetof(SignIn, groups_claim), "NAME", "The claim that lists groups.",
+     .fallback = "groups"},
+    {"oidc-name-claim", FLAG_TEXT, offsetof(SignIn, name_claim), "NAME",
+     "The claim that names a person, as tokens and --on-behalf-of do; by default a verified `email`."},
     {"oidc-scope", FLAG_TEXT, offsetof(SignIn, scope), "SCOPES", "The scopes to ask for.",
      .fallback = "openid email"},
     {"oidc-ca-file", FLAG_TEXT, offsetof(SignIn, ca_file), "FILE",

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "gateway/auth/tokens.h"
+#include "gateway/sign_in/claims.h"
 #include "gateway/sign_in/id_token.h"
 #include "gateway/sign_in/session.h"
 #include "store/people.h"
@@ -16,6 +17,7 @@ typedef struct {
     const char *authorization_url;
     const char *token_url;
     const char *keys_url;
+    const char *user_info_url;
 } Provider;
 
 static const Field provider_fields[] = {
@@ -23,25 +25,35 @@ static const Field provider_fields[] = {
     {TEXT_FIELD("authorization_endpoint", Provider, authorization_url), .required = true},
     {TEXT_FIELD("token_endpoint", Provider, token_url), .required = true},
     {TEXT_FIELD("jwks_uri", Provider, keys_url), .required = true},
+    {TEXT_FIELD("userinfo_endpoint", Provider, user_info_url)},
     {0},
 };
 static const Shape provider_shape = {sizeof(Provider), provider_fields, .open = true};
 
-static Result ask(const Request *request, HttpCall call, Json **answer) {
+/* OAuth's `error`, with its `error_description` if there is one. */
+static const char *error_text(Arena *arena, const char *error, const char *description) {
+    const char *text = description ? text_format(arena, "%s: %s", error, description) : error;
+    return text_printable(arena, bytes_slice(bytes_of(text), 0, 300));
+}
+
+/* `what` names the endpoint in messages. */
+static Result ask(const Request *request, const char *what, HttpCall call, Json **answer) {
+    Arena *arena = request->arena;
     if (!text_starts_with(call.url, "https://"))
-        return fail(REASON_INVALID_REPLY, "the provider names an endpoint that is not https");
+        return fail(REASON_INVALID_REPLY, "the provider's %s is not https", what);
     call.reach = REACH_ANY;
     call.reply_max = MIB;
     call.timeout_ms = 10 * SECOND_MS;
     HttpReply reply;
-    TRY(in_context(http_send(sign_in_of(request->gateway)->client, request->arena, &call, &reply),
-                   "the provider"));
-    bool parsed = succeeded(json_parse(request->arena, reply.body, answer));
-    const char *error = json_get_text(*answer, "error");
-    if (reply.status != 200 || !parsed)
-        return fail(REASON_INVALID_REPLY, "the provider answered %d: %.60s", reply.status,
-                    error ? error : "not JSON");
-    return ok();
+    TRY(in_context(http_send(sign_in_of(request->gateway)->client, arena, &call, &reply), "the provider's %s",
+                   what));
+    bool parsed = succeeded(json_parse(arena, reply.body, answer)) && json_type(*answer) == JSON_OBJECT;
+    const char *error = parsed ? json_get_text(*answer, "error") : NULL;
+    if (reply.status != 200)
+        return fail(REASON_INVALID_REPLY, "the provider's %s answered %d%s%s", what, reply.status,
+                    error ? ": " : "",
+                    error ? error_text(arena, error, json_get_text(*answer, "error_description")) : "");
+    return parsed ? ok() : fail(REASON_INVALID_REPLY, "the provider's %s sent no JSON object", what);
 }
 
 static Result discover(const Request *request, Provider *provider) {
@@ -49,7 +61,8 @@ static Result discover(const Request *request, Provider *provider) {
     if (!issuer)
         return fail(REASON_NOT_FOUND, "this gateway has no OpenID provider; sign in with a token");
     Json *document = NULL;
-    TRY(ask(request, (HttpCall){.url = path_join(request->arena, issuer, ".well-known/openid-configuration")},
+    TRY(ask(request, "discovery document",
+            (HttpCall){.url = path_join(request->arena, issuer, ".well-known/openid-configuration")},
             &document));
     TRY(in_context(shape_decode(request->arena, &provider_shape, document, provider),
                    "the provider's settings"));
@@ -101,11 +114,29 @@ static Result check_answer(const Request *request, Bytes seed) {
     if (issuer && !text_equal(issuer, sign_in_of(request->gateway)->issuer))
         return fail(REASON_UNAUTHENTICATED, "another provider answered");
     if (error || !http_parameter(query, "code"))
-        return fail(REASON_UNAUTHENTICATED, "the provider refused: %.60s", error ? error : "it gave no code");
+        return fail(REASON_UNAUTHENTICATED, "the provider refused: %s",
+                    error ? error_text(request->arena, error, http_parameter(query, "error_description"))
+                          : "it gave no code");
     return ok();
 }
 
-static Result redeem(const Request *request, Bytes seed, Json **claims) {
+/* OpenID Connect Core 5.3. */
+static Result read_user_info(const Request *request, const char *url, const Json *tokens, Claims *claims) {
+    const char *access_token = json_get_text(tokens, "access_token");
+    if (!access_token)
+        return fail(REASON_INVALID_REPLY, "the provider gave no access token to read UserInfo with");
+    Json *user_info = NULL;
+    const char *bearer = text_format(request->arena, "Bearer %s", access_token);
+    TRY(ask(request, "UserInfo endpoint",
+            (HttpCall){.url = url, .headers = HTTP_HEADERS({"Authorization", bearer})}, &user_info));
+    if (!text_equal(json_get_text(user_info, "sub"), json_get_text(claims->id_token, "sub")))
+        return fail(REASON_UNAUTHENTICATED,
+                    "the provider's UserInfo is about someone else than its ID token");
+    claims->user_info = user_info;
+    return ok();
+}
+
+static Result redeem(const Request *request, Bytes seed, Claims *claims) {
     Arena *arena = request->arena;
     const SignIn *sign_in = sign_in_of(request->gateway);
     Provider provider = {0};
@@ -118,33 +149,29 @@ static Result redeem(const Request *request, Bytes seed, Json **claims) {
                              {"redirect_uri", sign_in->redirect_url},
                              {"code_verifier", derive(arena, seed, "verifier")},
                              {0}};
-    Json *tokens = NULL, *key_set = NULL;
-    TRY(ask(request,
+    Json *tokens = NULL, *key_set = NULL, *id_token = NULL;
+    TRY(ask(request, "token endpoint",
             (HttpCall){"POST", provider.token_url, HTTP_HEADERS({"Authorization", basic}),
                        "application/x-www-form-urlencoded", bytes_of(form_of(arena, form)),
                        .fresh_connection = true},
             &tokens));
-    TRY(ask(request, (HttpCall){.url = provider.keys_url}, &key_set));
+    TRY(ask(request, "key set", (HttpCall){.url = provider.keys_url}, &key_set));
     IdTokenTerms terms = {sign_in->issuer, sign_in->client_id, derive(arena, seed, "nonce"), key_set,
                           wall_ms()};
-    return id_token_open(arena, json_get_text(tokens, "id_token"), &terms, claims);
-}
-
-static bool is_member(const Json *groups, const char *group) {
-    for (size_t i = 0; json_type(groups) == JSON_ARRAY && i < groups->count; i++)
-        if (bytes_is(json_bytes(json_at(groups, i)), group))
-            return true;
-    return bytes_is(json_bytes(groups), group);
+    TRY(id_token_open(arena, json_get_text(tokens, "id_token"), &terms, &id_token));
+    *claims = (Claims){.id_token = id_token};
+    if (!provider.user_info_url || claims_suffice(sign_in, id_token))
+        return ok();
+    return read_user_info(request, provider.user_info_url, tokens, claims);
 }
 
 /* A mapping may name an org that does not exist yet. */
-static Result roles_of(const Request *request, const Json *claims, OrgRoles *roles) {
+static Result roles_of(const Request *request, Texts groups, OrgRoles *roles) {
     const SignIn *sign_in = sign_in_of(request->gateway);
     Texts seen = {0};
     for (size_t i = 0; i < sign_in->group_roles.count; i++) {
         const GroupRole *mapping = &sign_in->group_roles.items[i];
-        if (!is_member(json_get(claims, sign_in->groups_claim), mapping->group) ||
-            texts_contain(seen, mapping->held.org))
+        if (!texts_contain(groups, mapping->group) || texts_contain(seen, mapping->held.org))
             continue;
         PUSH(request->arena, &seen, mapping->held.org);
         Json *found = json_new_array(request->arena);
@@ -153,33 +180,36 @@ static Result roles_of(const Request *request, const Json *claims, OrgRoles *rol
         if (found->count > 0)
             PUSH(request->arena, roles, mapping->held);
     }
-    return roles->count > 0 ? ok() : fail(REASON_FORBIDDEN, "none of your groups has a role here");
-}
-
-static const char *person_of(Arena *arena, const Json *claims) {
-    const char *email = json_get_text(claims, "email");
-    if (email && json_truth(json_get(claims, "email_verified")))
-        return email;
-    return text_format(arena, "%s#%s", json_get_text(claims, "iss"), json_get_text(claims, "sub"));
+    if (roles->count > 0)
+        return ok();
+    if (seen.count > 0)
+        return fail(REASON_FORBIDDEN, "your groups have roles only in orgs that do not exist: %s",
+                    texts_join(request->arena, seen, ", "));
+    return fail(REASON_FORBIDDEN, "none of your groups has a role here; the provider lists %s",
+                groups.count ? texts_join(request->arena, groups, ", ") : "none");
 }
 
 Result oidc_finish(Request *request, Hash *token) {
     Bytes seed = request_cookie(request, SEED_COOKIE);
     TRY(check_answer(request, seed));
     reply_cookie(request, SEED_COOKIE, "", "Lax", 0);
-    Json *claims = NULL;
+    Claims claims = {0};
     TRY(redeem(request, seed, &claims));
     int64_t expires_at;
     Result first =
         session_open(request->db, hash_of(seed), SESSION_STATE, (Hash){0}, 2 * FLOW_MS, &expires_at);
     TRY(first.reason == REASON_CONFLICT ? fail(REASON_UNAUTHENTICATED, "this sign-in has been used") : first);
 
-    OrgRoles roles = {0};
-    TRY(roles_of(request, claims, &roles));
     const SignIn *sign_in = sign_in_of(request->gateway);
+    PersonNames person = {0};
+    Texts groups = {0};
+    OrgRoles roles = {0};
+    TRY(claims_names(request->arena, sign_in, claims, &person));
+    TRY(claims_groups(request->arena, sign_in, claims, &groups));
+    TRY(roles_of(request, groups, &roles));
     IssuedToken issued;
-    TRY(token_issue(request->db, request->arena, &(Caller){.name = sign_in->issuer},
-                    person_of(request->arena, claims), roles, sign_in->session_ms, &issued));
+    TRY(token_issue(request->db, request->arena, &(Caller){.name = sign_in->issuer}, person, roles,
+                    sign_in->session_ms, &issued));
     *token = hash_of(secret_reveal(issued.secret));
     return ok();
 }

@@ -32,12 +32,13 @@ Result request_check_origin(const Request *request) {
     return ok();
 }
 
-Result session_token(const Request *request, Hash *token) {
+Result session_token(const Request *request, Hash *session, Hash *token) {
     Bytes cookie = request_cookie(request, COOKIE_NAME);
     if (!cookie.data)
         return fail(REASON_UNAUTHENTICATED, "send a token as `Authorization: Bearer TOKEN`");
     TRY(request_check_origin(request));
-    TRY(session_find(request->db, hash_of(cookie), token));
+    *session = hash_of(cookie);
+    TRY(session_find(request->db, *session, token));
     return hash_present(*token) ? ok() : fail(REASON_UNAUTHENTICATED, "the session has ended; sign in again");
 }
 

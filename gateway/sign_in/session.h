@@ -15,7 +15,8 @@ void reply_cookie(Request *request, const char *name, const char *value, const c
 /* forbidden if another site's page made the browser send this request. */
 MUST_USE Result request_check_origin(const Request *request);
 
-/* The hash of the token that the request's cookie stands for; unauthenticated if there is none. */
-MUST_USE Result session_token(const Request *request, Hash *token);
+/* The hashes of the request's cookie and of the token that it stands for; unauthenticated if there is none.
+ */
+MUST_USE Result session_token(const Request *request, Hash *session, Hash *token);
 MUST_USE Result session_begin(Request *request, Hash token);
 MUST_USE Result session_end(Request *request);

@@ -20,6 +20,7 @@ typedef struct {
     const char *ca_file;
     const char *scope;
     const char *groups_claim;
+    const char *name_claim; /* NULL for a verified e-mail address */
     Texts mappings;
 
     const Secret *client_secret;

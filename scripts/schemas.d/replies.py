@@ -42,12 +42,14 @@ OBJECTS = {
     "Approval": """id org state reason? runId opId opStatus? specialist onBehalfOf? runLabels:[string] op
         tool? request?:object requestHash?:hash requestBytes?:int workspaceHash?:hash policyHash:hash ruleId
         description? requirements:[Standing] votes:[Vote] createdAt:time expiresAt:time runEndsAt?:time
-        decidedAt?:time approversNeeded?:int canDeny?:bool canApprove?:bool canClear?:bool warning?
+        decidedAt?:time approversNeeded?:int canDeny?:bool canApprove?:bool
+        whyNotApprove? canClear?:bool warning?
         canApproveInBatch?:bool
         files?:[SnapshotFile] filesTruncated?:bool call?:VendorCall reference?:Referenced screenshot?:hash""",
     "Standing": """ruleId description? roles?:[string] count:int expiresAfterMs:int clearable:bool
         approvers:int""",
-    "Vote": f"person role:{ROLE} decision:approve|deny clear:bool comment? time:time tokenRevoked?:bool",
+    "Vote": f"person role:{ROLE} decision:approve|deny clear:bool comment? time:time "
+    "tokenRevoked?:bool unmatched?:bool",
     "VoteResult": "id approval?:Approval reason? message?",
     "SnapshotFile": f"path size:int contentHash:hash redactionLevel:{LEVEL} artifactId?",
     "VendorCall": "description? effect? method url headers?:object body? bodyBase64? bodyTruncated?:bool",

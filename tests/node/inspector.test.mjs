@@ -364,16 +364,26 @@ describe("the Inspector", { skip }, () => {
       [{ claims: { nonce: "old" } }, "another sign-in"],
       [{ answer: { state: "forged" } }, "not begun in this browser"],
       [{ claims: { groups: ["visitors"] } }, "None of your groups"],
+      [{ claims: { groups: undefined }, userInfo: { sub: "43", groups } }, "about someone else"],
+      [
+        { claims: { groups: undefined }, userInfoFails: true },
+        "UserInfo endpoint answered 401: invalid_token",
+      ],
+      [{ claims: { groups: undefined, _claim_names: { groups: "src1" } } }, "over 200 groups"],
     ];
     for (const [next, words] of refusals) {
       await attempt(next);
       await sees(page.getByRole("alert"), words);
     }
-    await attempt({});
+    await attempt({ userInfoFails: true }); // the ID token has all that is needed
     await page.getByRole("heading", { name: "Runs" }).waitFor();
     assert.equal(await page.locator(".who").textContent(), "lead@example.comexpert · development");
     await press(page, "Sign out");
-    await attempt({ alg: "ES256", claims: { groups: "staff", email_verified: false } });
+    await attempt({
+      alg: "ES256",
+      claims: { groups: "staff", email_verified: false },
+      userInfo: { email_verified: true },
+    });
     await sees(page.locator(".who"), `${provider.issuer}#42`);
     await sees(page.locator(".who"), "auditor");
   });

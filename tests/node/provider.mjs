@@ -1,4 +1,4 @@
-// An OpenID provider on loopback. It checks client authentication and PKCE, and signs in whoever `next` says.
+// OpenID providers on loopback: npm's oidc-provider, and a scripted one for the answers that no sound one gives.
 import { execFileSync } from "node:child_process";
 import { createHash, generateKeyPairSync, randomUUID, sign } from "node:crypto";
 import { once } from "node:events";
@@ -9,6 +9,8 @@ import { text } from "node:stream/consumers";
 
 const CLIENT = "capgate client";
 const SECRET = "s3cret:+/";
+// The gateway's port is not known until it starts, so a test puts it in on the way back.
+export const REDIRECT_URL = "https://127.0.0.1/v1/oidc/callback";
 const encoded = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
 
 export const keys = {
@@ -27,14 +29,43 @@ function idToken(issuer, nonce, { claims, alg = "RS256", key = keys[alg] }) {
   return `${signed}.${signature.toString("base64url")}`;
 }
 
-export async function startProvider(folder) {
+/** An HTTPS server with no handler yet, and the gateway's flags for it. */
+async function listen(folder) {
   const [key, certificate, secret] = ["key", "pem", "secret"].map((name) => join(folder, `provider.${name}`));
   const request =
     "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=provider -addext subjectAltName=DNS:localhost";
   execFileSync("openssl", [...request.split(" "), "-keyout", key, "-out", certificate], { stdio: "ignore" });
   writeFileSync(secret, `${SECRET}\n`);
+  const server = https.createServer({ key: readFileSync(key), cert: readFileSync(certificate) });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const issuer = `https://localhost:${server.address().port}`;
+  const flags = [
+    `--oidc-issuer=${issuer}`,
+    `--oidc-client-id=${CLIENT}`,
+    `--oidc-client-secret-file=${secret}`,
+    `--oidc-ca-file=${certificate}`,
+    `--oidc-redirect-url=${REDIRECT_URL}`,
+  ];
+  return { server, issuer, flags, certificate, close: () => server.close().closeAllConnections() };
+}
+
+/** `accounts` maps a login to its claims. Only the client, the accounts and the claims' scopes are configured. */
+export async function startRealProvider(folder, accounts) {
+  const { default: Provider } = await import("oidc-provider");
+  const provider = await listen(folder);
+  const real = new Provider(provider.issuer, {
+    clients: [{ client_id: CLIENT, client_secret: SECRET, redirect_uris: [REDIRECT_URL] }],
+    claims: { email: ["email", "email_verified", "groups"], profile: ["preferred_username"] },
+    findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...accounts[sub] }) }),
+  });
+  provider.server.on("request", real.callback());
+  return provider;
+}
+
+/** Checks client authentication and PKCE, and signs in whoever `next` says. Set `origin` to the gateway's. */
+export async function startProvider(folder) {
   const codes = new Map();
-  const provider = { next: {} };
+  const provider = { ...(await listen(folder)), next: {} };
 
   const routes = {
     "/.well-known/openid-configuration": () => ({
@@ -42,7 +73,13 @@ export async function startProvider(folder) {
       authorization_endpoint: `${provider.issuer}/authorize?tenant=one`,
       token_endpoint: `${provider.issuer}/token`,
       jwks_uri: `${provider.issuer}/keys`,
+      userinfo_endpoint: `${provider.issuer}/userinfo`,
     }),
+    "/userinfo": (_, incoming, reply) => {
+      const good = incoming.headers.authorization === "Bearer access" && !provider.next.userInfoFails;
+      reply.statusCode = good ? 200 : 401;
+      return good ? { sub: "42", ...provider.next.userInfo } : { error: "invalid_token" };
+    },
     "/keys": () => ({
       keys: ["RS256", "ES256"].map((kid) => ({ kid, ...keys[kid].publicKey.export({ format: "jwk" }) })),
     }),
@@ -73,27 +110,13 @@ export async function startProvider(folder) {
         asked.get("redirect_uri") === form.get("redirect_uri");
       reply.statusCode = good ? 200 : 400;
       return good
-        ? { id_token: idToken(provider.issuer, asked.get("nonce"), provider.next) }
+        ? { access_token: "access", id_token: idToken(provider.issuer, asked.get("nonce"), provider.next) }
         : { error: "invalid_grant" };
     },
   };
-  const server = https.createServer(
-    { key: readFileSync(key), cert: readFileSync(certificate) },
-    async (incoming, reply) => {
-      const url = new URL(incoming.url, provider.issuer);
-      reply.end(JSON.stringify(await routes[url.pathname]?.(url.searchParams, incoming, reply)));
-    },
-  );
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  provider.issuer = `https://localhost:${server.address().port}`;
-  // The gateway's port is not known until it starts, so the test sets `origin` afterwards.
-  provider.flags = [
-    `--oidc-issuer=${provider.issuer}`,
-    `--oidc-client-id=${CLIENT}`,
-    `--oidc-client-secret-file=${secret}`,
-    `--oidc-ca-file=${certificate}`,
-    "--oidc-redirect-url=https://127.0.0.1/v1/oidc/callback",
-  ];
-  provider.close = () => server.close().closeAllConnections();
+  provider.server.on("request", async (incoming, reply) => {
+    const url = new URL(incoming.url, provider.issuer);
+    reply.end(JSON.stringify(await routes[url.pathname]?.(url.searchParams, incoming, reply)));
+  });
   return provider;
 }

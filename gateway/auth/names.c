@@ -1,0 +1,52 @@
+#include "gateway/auth/names.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+const char *account_name(Arena *arena, const char *issuer, const char *subject) {
+    return text_format(arena, "%s#%s", issuer, subject);
+}
+
+/* The issuer, which has no fragment; absent for any other kind of name. The form is all there is to go by,
+ * since a run's onBehalfOf is only text. */
+static Bytes issuer_of(const char *name) {
+    Bytes trimmed = bytes_trim(bytes_of(name));
+    const char *mark = strchr(name, '#');
+    return mark && bytes_starts_with(trimmed, "https://")
+               ? (Bytes){trimmed.data, (size_t)(mark - trimmed.data)}
+               : (Bytes){0};
+}
+
+bool name_is_account(const char *name) {
+    return issuer_of(name).data != NULL;
+}
+
+bool names_equal(const char *left, const char *right) {
+    char *one = (char *)utf8proc_NFKC_Casefold((const uint8_t *)left),
+         *other = (char *)utf8proc_NFKC_Casefold((const uint8_t *)right);
+    /* A name that cannot be read is not shown to be someone else's. */
+    bool equal = !one || !other || bytes_equal(bytes_trim(bytes_of(one)), bytes_trim(bytes_of(other)));
+    free(one);
+    free(other);
+    return equal;
+}
+
+/* 0 is the name, and the aliases follow. */
+static const char *name_at(PersonNames person, size_t index) {
+    return index == 0 ? person.name : person.aliases.items[index - 1];
+}
+
+NamesVerdict names_compare(PersonNames left, PersonNames right) {
+    bool share_provider = false;
+    for (size_t i = 0; i <= left.aliases.count; i++) {
+        for (size_t k = 0; k <= right.aliases.count; k++) {
+            const char *one = name_at(left, i), *other = name_at(right, k);
+            if (names_equal(one, other))
+                return NAMES_SAME;
+            share_provider |= name_is_account(one) && bytes_equal(issuer_of(one), issuer_of(other));
+        }
+    }
+    bool both_named = !name_is_account(left.name) && !name_is_account(right.name);
+    return both_named || share_provider ? NAMES_DIFFERENT : NAMES_UNMATCHED;
+}

@@ -1,0 +1,24 @@
+/* Whether two names are one person. Pure.
+ *
+ * Most names are chosen by people: an e-mail address, a login. Someone whose OpenID provider vouches for no
+ * such name is known only by their account there, ISSUER#SUBJECT, which says nothing of who they are
+ * elsewhere. */
+#pragma once
+
+#include "base/text.h"
+
+typedef struct {
+    const char *name;
+    /* From a sign-in: the account, and what else the provider calls them. These may be unverified, so they
+     * can show that two names are one person, but only the account can show that they are two. */
+    Texts aliases;
+} PersonNames;
+
+typedef enum { NAMES_UNMATCHED, NAMES_SAME, NAMES_DIFFERENT } NamesVerdict;
+
+const char *account_name(Arena *arena, const char *issuer, const char *subject);
+bool name_is_account(const char *name);
+/* Letter case, Unicode's equivalent spellings, invisible characters and surrounding spaces are ignored. */
+bool names_equal(const char *left, const char *right);
+/* Unmatched when one is known only by an account, and the other has none at that provider. */
+NamesVerdict names_compare(PersonNames left, PersonNames right);
