@@ -43,6 +43,17 @@ static Result add_path(Arena *arena, const char *written, Texts *globs) {
     return ok();
 }
 
+/* A URL's path is compared decoded, and one that was copied from an address bar is not. An escaped wildcard
+ * would widen the rule, so such a path is taken only as it is written. */
+static void add_decoded(Arena *arena, const char *written, Texts *globs) {
+    Bytes decoded;
+    const char *lower = text_lower(arena, written);
+    if (!strchr(written, '%') || strstr(lower, "%2a") || strstr(lower, "%3f") || strstr(lower, "%00"))
+        return;
+    if (percent_decode(arena, bytes_of(written), &decoded))
+        PUSH(arena, globs, spelling_compose(arena, decoded).data);
+}
+
 static Result add_spelling(Arena *arena, const char *key, const char *written, Texts *globs) {
     if (text_equal(key, "path"))
         return add_path(arena, written, globs);
@@ -53,6 +64,8 @@ static Result add_spelling(Arena *arena, const char *key, const char *written, T
                     "write the absolute path, or \"**/%s\" for that name in any folder", written);
     if (text_equal(key, "urlPath") && written[0] != '/' && !text_starts_with(written, "**"))
         return fail(REASON_INVALID_REQUEST, "a URL's path starts with a slash");
+    if (text_equal(key, "urlPath"))
+        add_decoded(arena, written, globs);
     if (text_equal(key, "host"))
         written = spelling_of_host(arena, written);
     PUSH(arena, globs, text_equal(key, "method") ? text_upper(arena, written) : written);

@@ -2,7 +2,6 @@
 #include "policy/rule.h"
 
 #include <string.h>
-#include <strings.h>
 
 #define ARTIFACT_OPS (OP_BIT(OP_ARTIFACT_READ) | OP_BIT(OP_ARTIFACT_WRITE) | OP_BIT(OP_ARTIFACT_LIST))
 #define VENDOR_OPS (OP_BIT(OP_TOOL_CALL) | OP_BIT(OP_HTTP_REQUEST))
@@ -177,14 +176,16 @@ static Truth judge_path(const Condition *condition, const Situation *at) {
 
 /* Many servers match names in any letter case, and would take "Amount" for "amount". */
 static bool has_lookalike(const Json *object, const char *name) {
-    size_t size = strlen(name);
+    Bytes wanted = bytes_of(name);
     for (size_t i = 0; i < object->count; i++) {
         Bytes key = object->items[i].key;
-        bool varies = key.size <= SPELLING_SHRINKS_AT_MOST * size && spelling_may_vary(key);
-        AUTO_ARENA Arena *arena = varies ? arena_new() : NULL;
-        if (varies)
+        if (key.size > SPELLING_SHRINKS_AT_MOST * wanted.size)
+            continue;
+        AUTO_ARENA Arena *arena = spelling_may_vary(key) ? arena_new() : NULL;
+        if (arena)
             key = spelling_compose(arena, key);
-        if (key.size == size && strcasecmp(key.data, name) == 0 && strcmp(key.data, name) != 0)
+        size_t size = 0;
+        if (spelling_starts_in_any_case(key, wanted, &size) && size == key.size && !bytes_equal(key, wanted))
             return true;
     }
     return false;
@@ -197,8 +198,8 @@ static bool query_names(Arena *arena, const char *query, const char *name) {
         if (!percent_decode(arena, (Bytes){at, strcspn(at, "=&;")}, &given))
             return true;
         given = spelling_compose(arena, given);
-        size_t size = strlen(name);
-        if (strncasecmp(given.data, name, size) == 0 && strchr("[.", given.data[size]))
+        size_t size = 0;
+        if (spelling_starts_in_any_case(given, bytes_of(name), &size) && strchr("[.", given.data[size]))
             return true;
     }
     return false;

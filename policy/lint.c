@@ -67,6 +67,9 @@ static void check_added_labels(Lint *lint, const Rule *rule) {
 
 /* What spelling_of_host() could not put in the form that URLs have. */
 static void check_hosts(Lint *lint, const Condition *condition) {
+    const char *pattern = json_text(condition->comparison.pattern_source);
+    if (pattern && !spelling_is_ascii(pattern))
+        WARN(lint, condition->source, "a host's pattern meets only ASCII: write the name in its xn-- form");
     for (size_t i = 0; i < condition->comparison.globs.count; i++) {
         const char *host = condition->comparison.globs.items[i];
         if (!spelling_is_ascii(host))

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 
+#include <ctype.h>
 #include <idn2.h>
 #include <stdlib.h>
 #include <string.h>
@@ -138,6 +139,39 @@ Truth spelling_equals(Bytes wanted, Bytes written, int64_t *steps_left) {
         return bytes_equal(wanted, written) ? TRUTH_YES : TRUTH_NO;
     AUTO_ARENA Arena *arena = arena_new();
     return spelling_is(spelling_of(arena, written, steps_left), wanted);
+}
+
+/* Through upper case, so that the long s and the final sigma meet their usual forms. A byte that is not UTF-8
+ * gives a negative number of its own. */
+static int32_t take_folded(Bytes text, size_t *at) {
+    unsigned char first = (unsigned char)text.data[*at];
+    uint32_t code_point = 0;
+    size_t size = first < 0x80 ? 0 : utf8_decode(bytes_slice(text, *at, 4), &code_point);
+    *at += size ? size : 1;
+    if (size)
+        return utf8proc_tolower(utf8proc_toupper((utf8proc_int32_t)code_point));
+    return first < 0x80 ? tolower(first) : -first;
+}
+
+bool spelling_starts_in_any_case(Bytes text, Bytes name, size_t *size) {
+    *size = 0;
+    for (size_t at = 0; at < name.size;)
+        if (*size == text.size || take_folded(text, size) != take_folded(name, &at))
+            return false;
+    return true;
+}
+
+const char *spelling_fold(Arena *arena, const char *text) {
+    Bytes composed = spelling_compose(arena, bytes_of(text));
+    char *folded = NEW_ARRAY(arena, char, 4 * composed.size + 1), *end = folded;
+    for (size_t at = 0; at < composed.size;) {
+        int32_t character = take_folded(composed, &at);
+        if (character < 0)
+            *end++ = (char)-character;
+        else
+            end += utf8_encode((uint32_t)character, end);
+    }
+    return folded;
 }
 
 bool spelling_is_ascii(const char *text) {

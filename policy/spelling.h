@@ -31,6 +31,11 @@ const char *spelling_compose_text(Arena *arena, const char *text); /* NULL gives
 Truth spelling_is(Spelling spelling, Bytes wanted);
 Truth spelling_equals(Bytes wanted, Bytes written, int64_t *steps_left);
 
+/* Whether a composed text starts with this composed name in some letter case; *size is that start's. */
+bool spelling_starts_in_any_case(Bytes text, Bytes name, size_t *size);
+/* Composed, and in lower case. */
+const char *spelling_fold(Arena *arena, const char *text);
+
 bool spelling_is_ascii(const char *text);
 /* A host's name or glob as URLs have it: in lower case, without a final dot, and with each part that is not
  * ASCII in its xn-- form, if it has one. */

@@ -1,5 +1,6 @@
 #include "runner/workdir/filter.h"
 
+#include "policy/spelling.h"
 #include "runner/draft.h"
 
 #include <fnmatch.h>
@@ -39,9 +40,13 @@ static bool matches(const char *pattern, const char *path) {
     return false;
 }
 
+/* fnmatch() compares bytes, and knows the case of ASCII letters alone. */
 static bool any_matches(Texts patterns, const char *path) {
+    AUTO_ARENA Arena *arena = spelling_is_ascii(path) ? NULL : arena_new();
+    const char *folded = arena ? spelling_fold(arena, path) : NULL;
     for (size_t i = 0; i < patterns.count; i++)
-        if (matches(patterns.items[i], path))
+        if (matches(patterns.items[i], path) ||
+            (folded && matches(spelling_fold(arena, patterns.items[i]), folded)))
             return true;
     return false;
 }

@@ -1,6 +1,7 @@
 /* Which of a folder's files are shared with the agent. What stays out stays out both ways, so an agent can
- * neither read a key nor plant a git hook. A pattern is a shell pattern, in any letter case: with a slash it
- * is matched from the top of the folder, and without one against each part of a path. */
+ * neither read a key nor plant a git hook. A pattern is a shell pattern, in any letter case and Unicode
+ * spelling: with a slash it is matched from the top of the folder, and without one against each part of a
+ * path. */
 #pragma once
 
 #include "base/text.h"

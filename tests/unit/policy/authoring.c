@@ -57,6 +57,7 @@ Test(lint, finds_rules_that_can_never_match) {
         {"{'op':'artifact_read','tool':'api'}", "no one op has all of these"},
         {"{'op':'artifact_read','egress':true}", "no one op has all of these"},
         {"{'host':'b\u00fc*.example'}", "in its xn-- form"},
+        {"{'host':{'pattern':'b\u00fccher'}}", "in its xn-- form"},
         {"{'tool':[]}", "no value fits"},
         {"{'tool':'crm_refund','input':{'/amount':{'gt':5,'lte':5}}}", "no value fits"},
         {"{'tool':'crm_refund','input':{'/amuont':1}}", "did you mean \"amount\"?"},

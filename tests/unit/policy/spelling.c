@@ -142,6 +142,9 @@ Test(spelling, what_a_recipient_could_read_otherwise_is_in_doubt) {
         {"{'argv':'fin'}", GIT("\ufb01n"), TRUTH_NO},
         {"{'input':{'/" COMPOSED "':1}}", REFUND("{'" COMPOSED "':1,'" DECOMPOSED "':2}"), TRUTH_MAYBE},
         {"{'input':{'/" COMPOSED "':1}}", REFUND("{'" COMPOSED "':1,'geha\u0308lter':2}"), TRUTH_MAYBE},
+        {"{'input':{'/" COMPOSED "':1}}", REFUND("{'" COMPOSED "':1,'GEHA\u0308LTER':2}"), TRUTH_MAYBE},
+        {"{'input':{'/" COMPOSED "':1}}", REFUND("{'" COMPOSED "':1,'GEHALTER':2}"), TRUTH_YES},
+        {"{'input':{'/sum':1}}", REFUND("{'sum':1,'\u017fum':2}"), TRUTH_MAYBE},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
         cr_expect_eq(truth_of(cases[i].when, facts_of(cases[i].op)), cases[i].truth, "%s", cases[i].op);
@@ -149,8 +152,16 @@ Test(spelling, what_a_recipient_could_read_otherwise_is_in_doubt) {
     Facts facts = facts_of("{'op':'http_request','args':{'url':'https://a.example/','method':'POST',"
                            "'body':{'" COMPOSED "':1}}}");
     cr_assert_eq(truth_of("{'input':{'/" COMPOSED "':1}}", facts), TRUTH_YES);
-    facts.url_query = "Geha%CC%88lter=2";
+    facts.url_query = "GEHA%CC%88LTER=2";
     cr_assert_eq(truth_of("{'input':{'/" COMPOSED "':1}}", facts), TRUTH_MAYBE);
+}
+
+Test(spelling, a_url_path_may_be_written_with_its_escapes) {
+    Facts facts = facts_of("{'op':'http_request','args':{'url':'https://a.example/Geh%C3%A4lter/a%20b'}}");
+    cr_assert_eq(truth_of("{'urlPath':'/Geha%CC%88lter/*'}", facts), TRUTH_YES);
+    cr_assert_eq(truth_of("{'urlPath':'/*/a%20b'}", facts), TRUTH_YES);
+    cr_assert_eq(truth_of("{'urlPath':'/*/a%20c'}", facts), TRUTH_NO);
+    cr_assert_eq(truth_of("{'urlPath':'/*/%2A'}", facts), TRUTH_NO);
 }
 
 Test(spelling, a_host_may_be_written_in_its_own_letters) {
