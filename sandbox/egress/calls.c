@@ -5,6 +5,7 @@
 
 #include <http_parser.h>
 #include <string.h>
+#include <strings.h>
 
 /* Worker and gateway hold each body whole, so this bounds what one sandbox can make them hold. */
 #define LARGE_BODY (256 * KIB)
@@ -39,7 +40,9 @@ static Result describe(Connection *connection, const RequestHead *head, LinkCall
         HttpHeader header = head->headers.items[i];
         bool holds_token = false;
         TRY(redeem_token(connection->egress, header.value, &holds_token));
-        if (!holds_token && !head_is_hop_header(head, header.name))
+        /* Host reaches no vendor. The gateway needs it for the URLs that lead back here. */
+        bool wanted = strcasecmp(header.name, "Host") == 0 || !head_is_hop_header(head, header.name);
+        if (wanted && !holds_token)
             add_header(connection->arena, &call->headers, header);
     }
     return ok();

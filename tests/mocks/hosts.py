@@ -94,6 +94,12 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(MEBIBYTE, "application/octet-stream", times=int(rest))
         elif name == "customers":
             self.reply(b'{"name":"Ana Lima","balance":10.10}')
+        elif name == "moved":
+            self.send_response(302)
+            self.send_header("Location", "/landed" if rest else f"http://{self.headers['Host']}/landed")
+            self.send_header("Link", f'<http://{self.headers["Host"]}/landed?page=2>; rel="next"')
+            self.send_header("Content-Length", "0")
+            self.end_headers()
         elif name == "teapot":
             self.reply(b'{"error":"short and stout"}', status=418)
         elif name == "simple":

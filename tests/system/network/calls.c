@@ -53,6 +53,23 @@ Test(calls, an_sdk_works_with_no_key_and_each_call_is_an_op) {
     cr_assert_not(find_match(world_get("/seen"), "{'target':'/proxy-only'}"));
 }
 
+Test(calls, a_vendors_own_urls_lead_back_through_the_proxy) {
+    Json *found = world_found(
+        run_op(world_org(NULL),
+               world_op("proxy-only",
+                        "import http.client\n"
+                        "api = os.environ['SDK_BASE_URL']\n"
+                        "found['followed'] = [fetch(api + '/moved')[1], fetch(api + '/moved/relative')[1]]\n"
+                        "direct = http.client.HTTPConnection(BASE.removeprefix('http://'))\n"
+                        "direct.request('GET', '/profiles/api/moved')\n"
+                        "found['link'] = direct.getresponse().getheader('Link').replace(api, 'API')\n")));
+    for (size_t i = 0; i < 2; i++)
+        assert_json(json_at(json_get(found, "followed"), i),
+                    "{'target':'/landed','headers':{'host':'allowed.test'},'credential':'%s'}",
+                    hash_hex(hash_of(BYTES("Bearer " WORLD_SECRET))).text);
+    cr_assert_str_eq(text_at(found, "/link"), "<API/landed?page=2>; rel=\"next\"");
+}
+
 #define ASKING_POLICY \
     "{'rules':[{'id':'work','effect':'allow','when':{'op':['exec_argv']}}," \
     "{'id':'payments','effect':'require_approval','when':{'tool':['pay']}}]}"
@@ -77,9 +94,9 @@ static size_t payments_made(const Stack *stack) {
 
 Test(calls, one_that_waits_for_a_person_stops_its_parents_clock) {
     Agent *agent = agent_start(world_org(ASKING_POLICY));
-    agent_send(agent, "parent", payment(3000));
+    agent_send(agent, "parent", payment(8000));
     const char *approval = await_approval(agent->stack);
-    task_sleep(test_loop(), 3200);
+    task_sleep(test_loop(), 8200);
     cr_assert_eq(payments_made(agent->stack), 0);
     assert_exit(capgate(agent->stack, "approvals", "approve", approval), 0);
     Json *line = agent_await(agent, "parent");
