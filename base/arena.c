@@ -31,6 +31,7 @@ typedef struct Deferred {
 /* Memory that arena_grow() handed out for a list. */
 typedef struct {
     const void *items;
+    size_t used; /* bytes, to the end of the last item pushed */
     size_t size;
 } ListRoom;
 
@@ -156,12 +157,28 @@ static void remember_room(Arena *arena, ListRoom room) {
     arena->room_count++;
 }
 
-/* The arena knows how much room it gave each list, so nothing is assumed about memory from anywhere else. */
+static ListRoom *room_ending_at(Arena *arena, const void *items, size_t used) {
+    ListRoom *room = used > 0 && arena->rooms ? find_room(arena->rooms, arena->room_slots, items) : NULL;
+    return room && room->used == used ? room : NULL;
+}
+
+/* The arena knows how much room it gave each list, so nothing is assumed about memory from anywhere else. A
+ * list that ends before the last item pushed is a part or an earlier copy of another, which needs the rest.
+ */
 void *arena_grow(Arena *arena, void *items, size_t count, size_t size) {
-    if (count > 0 && arena->rooms && count < find_room(arena->rooms, arena->room_slots, items)->size / size)
+    ListRoom *room = room_ending_at(arena, items, count * size);
+    if (room && size <= room->size - room->used) {
+        room->used += size;
         return items;
+    }
     size_t capacity = count < FIRST_CAPACITY ? FIRST_CAPACITY : count * 2;
     void *larger = arena_alloc(arena, capacity, size);
-    remember_room(arena, (ListRoom){larger, capacity * size});
+    remember_room(arena, (ListRoom){.items = larger, .used = (count + 1) * size, .size = capacity * size});
     return count > 0 ? memcpy(larger, items, count * size) : larger;
+}
+
+void arena_shrink(Arena *arena, const void *items, size_t count, size_t size) {
+    ListRoom *room = room_ending_at(arena, items, count * size);
+    if (room)
+        room->used -= size;
 }

@@ -22,7 +22,8 @@ void arena_defer(Arena *arena, void (*release)(void *), void *object);
 void arena_adopt(Arena *arena, Arena *child);
 
 /* Appends a value to any struct with `items` and `count`, such as a LIST, in amortised constant time.
- * Items move as it grows. A list that this arena's PUSH did not build is first copied into the arena. */
+ * Items move as it grows. A list that this arena's PUSH did not build is first copied into the arena, and so
+ * is one that was cut short or whose copy has grown: no other list's items are ever overwritten. */
 #define PUSH(arena, list, ...) \
     do { \
         __typeof__(*(list)->items) pushed = __VA_ARGS__; \
@@ -30,6 +31,10 @@ void arena_adopt(Arena *arena, Arena *child);
         __builtin_memcpy((void *)&(list)->items[(list)->count++], &pushed, sizeof pushed); \
     } while (0)
 __attribute__((returns_nonnull)) void *arena_grow(Arena *arena, void *items, size_t count, size_t size);
+/* Takes the last item off a list that has one, and gives its place to the next PUSH. */
+#define POP(arena, list) \
+    (arena_shrink(arena, (list)->items, (list)->count, sizeof *(list)->items), (list)->items[--(list)->count])
+void arena_shrink(Arena *arena, const void *items, size_t count, size_t size);
 
 #define LIST(Type) \
     struct { \

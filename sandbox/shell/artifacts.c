@@ -199,7 +199,7 @@ Result shell_artifact_list(Arena *arena, int workspace, const ArtifactListArgs *
     Json *entries = json_set_array(result, "entries");
     const char *last = NULL;
     while (listing.pending.count > 0) {
-        const char *path = listing.pending.items[--listing.pending.count];
+        const char *path = POP(arena, &listing.pending);
         if (text_ends_with(path, "/")) {
             TRY(push_children(&listing, path));
         } else if (json_count(entries) == ARTIFACT_LIST_PAGE) {

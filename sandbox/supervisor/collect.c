@@ -48,7 +48,7 @@ static Result remove_earlier(Walk *walk, const char *path) {
     Texts pending = {0};
     PUSH(walk->arena, &pending, path);
     while (walk->volume->lower >= 0 && pending.count > 0) {
-        const char *next = pending.items[--pending.count];
+        const char *next = POP(walk->arena, &pending);
         if (earlier(walk, next)) {
             PUSH(walk->arena, &walk->collection->changes, (WorkspaceEntry){.path = next, .deleted = true});
             continue;

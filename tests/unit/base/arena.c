@@ -56,3 +56,31 @@ Test(arena, push_copies_each_item_a_bounded_number_of_times) {
     }
     cr_assert_leq(copied, 2 * list.count);
 }
+
+Test(arena, pushing_on_a_copy_or_a_part_leaves_the_other_list_alone) {
+    for (size_t count = 1; count < 20; count++) {
+        Numbers list = {0};
+        while (list.count < count)
+            PUSH(test_arena(), &list, list.count);
+        Numbers copy = list, part = {list.items, count - 1};
+        PUSH(test_arena(), &part, 100);
+        PUSH(test_arena(), &copy, 200);
+        PUSH(test_arena(), &list, count);
+        cr_assert(part.items[count - 1] == 100 && copy.items[count] == 200);
+        for (size_t i = 0; i <= count; i++)
+            cr_assert_eq(list.items[i], i);
+    }
+}
+
+Test(arena, a_stack_reuses_what_was_popped) {
+    Numbers stack = {0};
+    while (stack.count < 100)
+        PUSH(test_arena(), &stack, stack.count);
+    const uint64_t *items = stack.items;
+    for (uint64_t top = 99; top < 1000; top++) {
+        uint64_t popped = POP(test_arena(), &stack);
+        cr_assert_eq(popped, top);
+        PUSH(test_arena(), &stack, top + 1);
+    }
+    cr_assert(stack.items == items && stack.count == 100);
+}
