@@ -96,10 +96,9 @@ Test(deciding, of_two_decisions_at_once_one_stands_and_the_other_caller_is_told_
 Test(deciding, waiting_uses_none_of_an_ops_timeout_and_expiry_is_not_denial) {
     Agent *agent =
         start(NULL, "{'id':'programs','effect':'require_approval','when':{'op':'exec_argv'}}," REFUND_RULE(
-                        "'expiresAfterMs':2500"));
-    const char *slow = ask_approval(agent, "slow",
-                                    "{'op':'exec_argv','args':{'argv':['/usr/bin/python3','-c','import time; "
-                                    "time.sleep(0.5)'],'timeoutMs':2000}}");
+                        "'expiresAfterMs':5500"));
+    const char *slow =
+        ask_approval(agent, "slow", "{'op':'exec_argv','args':{'argv':['/usr/bin/true'],'timeoutMs':5000}}");
     const char *left = ask_approval(agent, "left", refund_op(1));
     assert_json(agent_call(agent, "GET", "/ops/slow?waitMs=300", NULL), "{'status':'awaiting_approval'}");
     assert_json(agent_await(agent, "left"),

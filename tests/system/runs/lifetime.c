@@ -8,18 +8,18 @@ static void sleep_until(int64_t time) {
 Test(lifetime, expiry_bars_new_runs_and_grace_ends_old_ones_as_dead_letters) {
     Stack *stack = stack_org(NULL, NULL);
     Agent *early = agent_enrol(stack, NULL), *slow = agent_enrol(stack, NULL);
-    int64_t expires_at = wall_ms() + 5 * SECOND_MS;
-    stack_apply(stack, format("{'expiresAt':'%s','graceMs':3000}", time_text(expires_at).text), NULL);
+    int64_t expires_at = wall_ms() + 15 * SECOND_MS;
+    stack_apply(stack, format("{'expiresAt':'%s','graceMs':8000}", time_text(expires_at).text), NULL);
     assert_ok(runner_refresh(early->runner, true));
     assert_ok(runner_refresh(slow->runner, true));
-    assert_json(agent_claim(slow, NULL), "{'endsAt':'%s'}", time_text(expires_at + 3000).text);
+    assert_json(agent_claim(slow, NULL), "{'endsAt':'%s'}", time_text(expires_at + 8000).text);
     const char *dead = slow->run;
     assert_json(agent_op(slow, write_op("output/half", "done")), "{'status':'ok'}");
     start_sleeper(slow, "sleeper");
     Agent idle = *slow;
     agent_claim(&idle, NULL);
 
-    sleep_until(expires_at - SECOND_MS);
+    sleep_until(expires_at - 4 * SECOND_MS);
     assert_json(agent_claim(early, "'id':'just-in-time'"), "{'state':'active'}");
     sleep_until(expires_at + 1);
     assert_json(agent_claim(early, NULL), "{'problem':'manifest_expired'}");

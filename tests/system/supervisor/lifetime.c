@@ -202,8 +202,8 @@ Test(lifetime, mixed_ops_leave_nothing_behind) {
     for (int round = 0; round < 18; round++)
         supervised_mixed_op(rig, round);
     supervised_drop_run(rig);
-    for (int look = 0; look < 200 && !text_equal(footprint(rig), before); look++)
-        task_sleep(test_loop(), 50);
+    for (int64_t first = monotonic_ms(); !text_equal(footprint(rig), before) && pause_before_retry(first);)
+        continue;
     cr_assert_str_eq(footprint(rig), before);
 }
 

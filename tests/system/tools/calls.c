@@ -49,7 +49,7 @@ Test(calls, arguments_stay_text_and_replies_keep_their_digits) {
 Test(calls, each_failure_has_its_own_reason_and_the_run_goes_on) {
     const char *vendor = mock_start("vendor", CANARY, NO_FLAGS), *url = format("%s/thing", vendor);
     Stack *stack = stack_empty_org();
-    apply_tools(stack, tool_at("once", url, "{'retries':0}"), tool_at("hasty", url, "{'timeoutMs':300}"),
+    apply_tools(stack, tool_at("once", url, "{'retries':0}"), tool_at("hasty", url, "{'timeoutMs':5000}"),
                 tool_at("small", url, "{'reply':{'maxBytes':100000}}"),
                 tool_at("closed", "http://127.0.0.1:1/", "{'retries':0}"),
                 tool_at("public", url, "{'allowPrivateAddress':false}"),

@@ -191,7 +191,7 @@ Test(shipped, jumio_lookup_uses_the_region_reuses_its_token_and_masks_identity) 
     assert_json(call(agent, "jumio_lookup", "{" JUMIO_IDS ",'view':'status'}"),
                 "{'status':'ok','result':{'body':{'status':'PROCESSED'}}}");
     assert_mentions(text_at(last_request(jumio), "/target"), "/status");
-    task_sleep(test_loop(), 2 * SECOND_MS);
+    task_sleep(test_loop(), 6 * SECOND_MS); /* the old token's life */
     size_t before = requests_seen(jumio), fetched = count_matches(mock_requests(jumio), "%s", tokens);
 
     Json *details = call(agent, "jumio_lookup", "{" JUMIO_IDS "}");

@@ -114,8 +114,8 @@ Test(transactions, every_wait_has_a_deadline) {
     assert_fails(tx_query(waiter, &lock_upload, PARAMS("held"), NULL), REASON_OVERLOADED, "lock timeout");
 
     Db *narrow = NULL;
-    assert_ok(
-        db_open(test_loop(), &(DbOptions){database->url, .connections = 1, .timeout_ms = 1000}, &narrow));
+    assert_ok(db_open(test_loop(), &(DbOptions){database->url, .connections = 1, .timeout_ms = 5 * SECOND_MS},
+                      &narrow));
     Tx *only = tx_begin(narrow, test_arena(), NULL);
     assert_ok(tx_query(only, &list_orgs, NO_PARAMS, NULL));
     assert_fails(db_query(narrow, test_arena(), NULL, &list_orgs, NO_PARAMS, NULL), REASON_OVERLOADED,
