@@ -87,6 +87,8 @@ static void add_lists(Cli *cli, Buffer *out, const Json *approval) {
         LINE("Vote", "%s, by %s (%s)", json_get_text(vote, "decision"), json_get_text(vote, "person"),
              json_get_text(vote, "role"));
         add_line(cli, out, "", json_get(vote, "comment"));
+        if (json_truth(json_get(vote, "unmatched")))
+            LINE("", "This vote does not count: nothing shows that it is a different person's.");
     }
     for (size_t i = 0; i < json_count(files); i++) {
         const Json *file = json_at(files, i);

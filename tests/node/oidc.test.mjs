@@ -1,6 +1,6 @@
 // Signing in through npm's oidc-provider, whose ID tokens hold only `sub`, and what such a person may then do.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import https from "node:https";
@@ -191,6 +191,11 @@ describe("OpenID Connect with the gateway's defaults", { skip }, () => {
     assert.equal((await cy.approve(second)).approversNeeded, 1);
     const { approversNeeded, votes } = await cysToken.approve(second);
     assert.deepEqual([approversNeeded, votes.map((vote) => vote.unmatched)], [1, [true, undefined]]);
+    const shown = execFileSync(program, ["approvals", "show", second], {
+      env: deployment.env,
+      encoding: "utf8",
+    });
+    assert.match(shown, /#cy \(expert\)\s+This vote does not count/);
     assert.equal((await withToken("di@example.com").approve(second)).state, "approved");
     const event = await eventually(() =>
       deployment
