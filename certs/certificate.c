@@ -109,7 +109,7 @@ bool trust_holds(const Trust *trust, Hash authority) {
 }
 
 /* Lowers *until to the certificate's end. */
-static Result dates_check(X509 *x509, int64_t now, int64_t *until) {
+static Result dates_check(X509 *x509, int64_t now, int64_t grace_ms, int64_t *until) {
     int64_t not_before = 0;
     int64_t not_after = 0;
     if (!time_read(X509_get0_notBefore(x509), &not_before) ||
@@ -120,7 +120,7 @@ static Result dates_check(X509 *x509, int64_t now, int64_t *until) {
                     "the certificate is valid from %s, but the time here is %s; check this host's clock and "
                     "the issuer's clock",
                     time_text(not_before).text, time_text(now).text);
-    if (now >= not_after)
+    if (now - not_after >= grace_ms)
         return fail(REASON_CERTIFICATE_INVALID, "the certificate expired at %s", time_text(not_after).text);
     *until = not_after < *until ? not_after : *until;
     return ok();
@@ -130,8 +130,8 @@ static void release_verifier(void *verifier) {
     X509_STORE_CTX_free(verifier);
 }
 
-static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int64_t now, Hash *authority,
-                           int64_t *until) {
+static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int64_t now, int64_t grace_ms,
+                           Hash *authority, int64_t *until) {
     X509_STORE_CTX *verifier = X509_STORE_CTX_new();
     arena_defer(arena, release_verifier, verifier);
     if (!verifier || !X509_STORE_CTX_init(verifier, trust->store, sk_X509_value(offered, 0), offered) ||
@@ -148,7 +148,7 @@ static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int
     Chain *verified = X509_STORE_CTX_get0_chain(verifier);
     *until = INT64_MAX;
     for (int i = 0; i < sk_X509_num(verified); i++)
-        TRY(dates_check(sk_X509_value(verified, i), now, until));
+        TRY(dates_check(sk_X509_value(verified, i), now, i == 0 ? grace_ms : 0, until));
     if (!X509_digest(sk_X509_value(verified, sk_X509_num(verified) - 1), EVP_sha256(), authority->bytes,
                      NULL))
         return fail_openssl(REASON_INTERNAL, "cannot check a certificate");
@@ -157,6 +157,11 @@ static Result chain_verify(const Trust *trust, Arena *arena, Chain *offered, int
 
 Result trust_verify_client(const Trust *trust, Arena *arena, const Bytes *chain, size_t count, int64_t now,
                            Certificate *leaf) {
+    return trust_verify_lapsed_client(trust, arena, chain, count, now, 0, leaf);
+}
+
+Result trust_verify_lapsed_client(const Trust *trust, Arena *arena, const Bytes *chain, size_t count,
+                                  int64_t now, int64_t grace_ms, Certificate *leaf) {
     if (count == 0)
         return fail(REASON_CERTIFICATE_INVALID, "no certificate was presented");
     AUTO_ARENA Arena *scratch = arena_new();
@@ -165,7 +170,7 @@ Result trust_verify_client(const Trust *trust, Arena *arena, const Bytes *chain,
         TRY(chain_read(scratch, chain[i], offered));
     Hash authority;
     int64_t until = 0;
-    TRY(chain_verify(trust, scratch, offered, now, &authority, &until));
+    TRY(chain_verify(trust, scratch, offered, now, grace_ms, &authority, &until));
     TRY(certificate_describe(arena, sk_X509_value(offered, 0), leaf));
     leaf->authority = authority;
     leaf->trusted_until = until;

@@ -48,3 +48,6 @@ bool trust_holds(const Trust *trust, Hash authority);
  * the leaf. Fails with certificate_invalid, or clock_skew for one dated past CERTIFICATE_SKEW_MS ahead. */
 MUST_USE Result trust_verify_client(const Trust *trust, Arena *arena, const Bytes *chain, size_t count,
                                     int64_t now, Certificate *leaf);
+/* The same, but the leaf, and only the leaf, may have ended less than `grace_ms` ago. */
+MUST_USE Result trust_verify_lapsed_client(const Trust *trust, Arena *arena, const Bytes *chain, size_t count,
+                                           int64_t now, int64_t grace_ms, Certificate *leaf);

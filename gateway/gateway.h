@@ -75,6 +75,7 @@ typedef struct {
     OrgScope scope;
     /* The handler calls revocation_of() in its own transaction, so the frame saves a runner's round trip. */
     bool checks_revocation;
+    bool admits_lapsed; /* a runner whose certificate has ended within the renewal grace */
 } Route;
 
 #define ROUTE_PARAMETERS_MAX 4

@@ -63,6 +63,9 @@ typedef struct {
 MUST_USE Result http_peer(HttpRequest *request, HttpPeer **peer);
 /* Lets a request last as long as `peer`, which its client has shown since on another connection. */
 void http_peer_renewed(HttpRequest *request, const HttpPeer *peer);
+/* The same, for a client whose own certificate may have ended less than `grace_ms` ago. The verdict is for
+ * this request alone, and lives in its arena. */
+MUST_USE Result http_lapsed_peer(HttpRequest *request, int64_t grace_ms, HttpPeer **peer);
 
 /* Whether all of the body is here, so that reading it will not wait. */
 bool http_body_arrived(HttpRequest *request);

@@ -107,12 +107,27 @@ void http_peer_renewed(HttpRequest *request, const HttpPeer *peer) {
         exchange->certified_until = peer->leaf.trusted_until;
 }
 
-Result http_peer(HttpRequest *request, HttpPeer **peer) {
-    Connection *connection = exchange_of(request)->connection;
+static Result check_chain_shown(HttpRequest *request) {
+    const Connection *connection = exchange_of(request)->connection;
     if (exchange_of(request)->finished)
         return fail(REASON_CONNECTION_RESET, "The client has gone.");
     if (connection->chain.count == 0 || !connection->server->tls->trust)
         return fail(REASON_UNAUTHENTICATED, "This listener needs a client certificate, and none was shown.");
+    return ok();
+}
+
+Result http_lapsed_peer(HttpRequest *request, int64_t grace_ms, HttpPeer **peer) {
+    TRY(check_chain_shown(request));
+    const Connection *connection = exchange_of(request)->connection;
+    *peer = NEW(request->arena, HttpPeer);
+    (*peer)->certificate = bytes_copy(request->arena, connection->chain.items[0]);
+    return trust_verify_lapsed_client(connection->server->tls->trust, request->arena, connection->chain.items,
+                                      connection->chain.count, wall_ms(), grace_ms, &(*peer)->leaf);
+}
+
+Result http_peer(HttpRequest *request, HttpPeer **peer) {
+    TRY(check_chain_shown(request));
+    Connection *connection = exchange_of(request)->connection;
     int64_t now = wall_ms();
     if (now >= connection->verified_until)
         TRY(verify(connection, now));

@@ -61,6 +61,7 @@ Json *tools_listing(Arena *arena, Tools tools, Texts allowed) {
         json_set_text(entry, "description", tool->description);
         json_set_text(entry, "effect", tool->effect ? tool_effect_names[tool->effect] : NULL);
         json_set(entry, "input", tool->input);
+        json_set_int(entry, "timeoutMs", tool->timeout_ms);
         if (tool->profile) {
             Json *profile = json_set_object(entry, "profile");
             json_set(profile, "methods", json_new_texts(arena, tool->profile->methods));

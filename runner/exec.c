@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <signal.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #define REPLACEMENT BYTES("\xef\xbf\xbd")
@@ -90,6 +91,8 @@ static void violations_announce(const Json *violations, bool with_calls) {
 static int exit_code_of(const Json *result) {
     const Json *outcome = json_get(result, "result");
     int64_t signal = json_int_or(json_get(outcome, "signal"), 0);
+    if (result_is_pending(result))
+        return EX_TEMPFAIL;
     if (result_status(result) != STATUS_OK)
         return 1;
     return (int)(signal > 0 ? EXIT_BY_SIGNAL + signal : json_int_or(json_get(outcome, "exitCode"), 1));
@@ -105,7 +108,11 @@ static Result result_show(Program *program, Run *run, const Exec *exec, const Js
     violations_announce(json_find(result, "/result/violations"), program->exit_code != 0);
     const char *message = json_get_text(result, "message");
     const char *reason = json_get_text(result, "reason");
-    if (message && reason)
+    if (result_is_pending(result))
+        notice("the program may have run, or may still; before you run it again, see: capgate ops show %s %s "
+               "(%s)",
+               run->id, json_get_text(result, "id"), reason);
+    else if (message && reason)
         notice("%s (%s)", message, reason);
     else if (message)
         notice("%s", message);
@@ -121,11 +128,15 @@ static Result work(Job *job, void *context) {
         op_submit(run, program->arena, &(Submission){{exec->line}, .until = UNTIL_TAKEN, .live = live});
     if (result_status(result) == STATUS_AWAITING_APPROVAL)
         result = op_await(run, program->arena, result, UNTIL_DECIDED);
-    if (live && !op_status_final(result_status(result)))
+    if (live && !result_is_pending(result) && !op_status_final(result_status(result)))
         follow(run, exec, json_get_text(result, "id"));
     if (stream_has_no_reader(STDOUT_FILENO))
         job_stop(job, SIGPIPE);
-    Result shown = result_show(program, run, exec, op_await(run, program->arena, result, UNTIL_FINAL));
+    result = op_await(run, program->arena, result, UNTIL_FINAL);
+    Op op;
+    if (result_is_pending(result) && succeeded(op_parse(program->arena, exec->line, &op)))
+        unsettled_add(&job->session.unsettled, &op, result);
+    Result shown = result_show(program, run, exec, result);
     session_leave(&job->session);
     /* As for any program before `| head`, a reader that has had enough is no fault. */
     return stream_has_no_reader(STDOUT_FILENO) ? ok() : shown;

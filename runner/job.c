@@ -13,7 +13,8 @@ enum { STOP_PATIENCE_MS = 3000, LAST_RESULTS_MS = 5000 };
 static void end_early(void *context) {
     Job *job = context;
     Run *run = session_enter(&job->session);
-    bool keep = job->signal != SIGINT && (job->program->options.detach || run->awaiting > 0);
+    bool keep = job->signal != SIGINT &&
+                (job->program->options.detach || run->awaiting > 0 || unsettled_any(&job->session.unsettled));
     job->ending = keep ? RUN_DETACH : job->serving && job->session.entered == 1 ? RUN_FINISH : RUN_CANCEL;
     job->ended = run_end(run, job->ending);
     /* Cancelled ops still get their result lines, once their sandboxes are gone. */
@@ -79,6 +80,8 @@ static Result conclude(Job *job, Result worked, int out) {
     if (!job->stop.cancelled) {
         /* A failure here is no reason to throw away a run that someone else began. */
         bool keep = succeeded(worked) ? options->detach : options->resume != NULL;
+        /* Ending the run would stop an op of which the agent was told that it may still happen. */
+        keep |= !unsettled_report(&job->session.unsettled, run->runner);
         job->ending = keep ? RUN_DETACH : succeeded(worked) ? RUN_FINISH : RUN_CANCEL;
         job->ended = job->session.retired ? ok() : run_end(run, job->ending);
     }
@@ -123,7 +126,10 @@ Result job_run(Program *program, JobFunction *work, void *context) {
     Runner *runner = NULL;
     TRY(program_connect(program, &runner));
     Job job = {program};
-    RunOrder order = {options->resume, options->from_run, options->on_behalf_of, options->correlation_id};
+    RunOrder order = {.resume = options->resume,
+                      .from_run = options->from_run,
+                      .on_behalf_of = options->on_behalf_of,
+                      .correlation_id = options->correlation_id};
     TRY(session_open(runner, &order, options->continuous, &job.session));
     Result result = conclude(&job, work_heeding_signals(&job, inputs, work, context), out);
     session_close(&job.session);

@@ -26,5 +26,5 @@ struct Job {
 MUST_USE Result job_run(Program *program, JobFunction *work, void *context);
 
 /* Ends the job early, as the signal would. SIGINT cancels the run. Any other leaves it for another runner if
- * it waits for a person or --detach was given, and else cancels it too. */
+ * it waits for a person, has a pending op or --detach was given, and else cancels it too. */
 void job_stop(Job *job, int signal);

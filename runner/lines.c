@@ -85,8 +85,9 @@ static Result inherited_print(Lines *lines, Run *run) {
         if (!map_get(lines->unclaimed, bytes_of(id)))
             continue;
         AUTO_ARENA Arena *arena = arena_new();
-        Json *result = NULL;
-        TRY(run_call(run, arena, (RemoteCall){"GET", op_route(arena, id, "?waitMs=0")}, &result));
+        Json *result = op_follow(run, arena, id, UNTIL_TAKEN);
+        if (!result)
+            return fail(REASON_NOT_FOUND, "run %s no longer has op %s", run->id, id);
         if (result_status(result) == STATUS_AWAITING_APPROVAL)
             result_announce_approval(result);
         result = op_await(run, arena, result, lines->until);

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#define PENDING "pending"
 #define LONG_WAIT_MS (25 * SECOND_MS)
 #define REFUSED_LINE_MAX ((size_t)(64 * KIB))
 enum { SHORT_WAIT_MS = 100, POLL_PAUSE_MS = 20 };
@@ -38,19 +39,54 @@ void result_announce_approval(const Json *result) {
         notice("%s", json_get_text(result, "warning"));
 }
 
-Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result failure) {
-    if (failure.reason == REASON_CANCELLED)
-        failure = fail(REASON_OUTCOME_UNKNOWN, "the runner was stopped before the gateway answered");
-    bool refused = reason_status(failure.reason) < 500;
+bool op_reaches_outside(const Op *op) {
+    if (op->kind == OP_EXEC_ARGV)
+        return op->exec.network > NETWORK_OFF;
+    return op->kind != OP_UNSET && op_spec(op->kind)->network != OP_NETWORK_NONE;
+}
+
+static Json *result_new(const Run *run, Arena *arena, const char *id, const char *status, Result failure) {
     Json *result = json_new_object(arena);
     json_set_text(result, "id", id);
     json_set_text(result, "runId", run->id);
-    json_set_text(result, "status", op_status_names[refused ? STATUS_DENIED : STATUS_FAILED]);
+    json_set_text(result, "status", status);
     json_set_text(result, "reason", reason_name(failure.reason));
-    json_set_text(result, "eventType", reason_event(failure.reason));
     json_set_text(result, "message", failure.message);
     json_set_array(result, "artifacts");
     return result;
+}
+
+Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result failure) {
+    OpStatus status = reason_status(failure.reason) < 500 ? STATUS_DENIED : STATUS_FAILED;
+    if (failure.reason == REASON_CANCELLED) {
+        status = STATUS_CANCELLED;
+        failure = fail(REASON_CANCELLED, "It was cancelled before it was sent.");
+    }
+    Json *result = result_new(run, arena, id, op_status_names[status], failure);
+    json_set_text(result, "eventType", reason_event(failure.reason));
+    return result;
+}
+
+Json *result_in_doubt(const Run *run, Arena *arena, const char *id, Result failure) {
+    /* A revocation is for good, and an op goes missing only when its database is restored. */
+    if (failure.reason == REASON_REVOKED || failure.reason == REASON_NOT_FOUND)
+        return result_from_failure(run, arena, id,
+                                   fail(REASON_OUTCOME_UNKNOWN,
+                                        "The op may or may not have taken effect, and this runner cannot "
+                                        "find out (%s). Do not send it "
+                                        "again; a person must check with `capgate ops show %s %s`.",
+                                        failure.message, run->id, id));
+    if (failure.reason == REASON_CANCELLED)
+        failure = fail(REASON_UNAVAILABLE, "the runner was stopped before the gateway answered");
+    return result_new(run, arena, id, PENDING,
+                      fail(failure.reason,
+                           "The op may have happened, or may still. Send the same op again, with this id or "
+                           "none, to get its result; it runs once. Its state is not known because: %s",
+                           failure.message));
+}
+
+bool result_is_pending(const Json *result) {
+    return text_equal(json_get_text(result, "status"), PENDING);
 }
 
 static Result result_fetch(Run *run, Arena *arena, RemoteCall call, Json **result) {
@@ -101,17 +137,32 @@ static Result poll_once(Run *run, Arena *arena, Until until, Json **result) {
 }
 
 Json *op_await(Run *run, Arena *arena, Json *result, Until until) {
-    while (!has_arrived(run, result_status(result), until)) {
+    while (!result_is_pending(result) && !has_arrived(run, result_status(result), until)) {
         bool awaiting = result_status(result) == STATUS_AWAITING_APPROVAL;
         run->awaiting += awaiting;
         Result polled = poll_once(run, arena, until, &result);
         run->awaiting -= awaiting;
         if (polled.reason == REASON_CANCELLED)
             break;
-        if (failed(polled))
-            return result_from_failure(run, arena, json_get_text(result, "id"), polled);
+        if (failed(polled)) {
+            Json *lost = result_in_doubt(run, arena, json_get_text(result, "id"), polled);
+            json_set_from(lost, result, TEXTS("correlationId", "approvalId"));
+            return lost;
+        }
     }
     return result;
+}
+
+static Result op_look_up(Run *run, Arena *arena, const char *id, Json **result) {
+    return result_fetch(run, arena, (RemoteCall){"GET", op_route(arena, id, "?waitMs=0")}, result);
+}
+
+Json *op_follow(Run *run, Arena *arena, const char *id, Until until) {
+    Json *result = NULL;
+    Result found = op_look_up(run, arena, id, &result);
+    if (failed(found))
+        return found.reason == REASON_NOT_FOUND ? NULL : result_in_doubt(run, arena, id, found);
+    return op_await(run, arena, result, until);
 }
 
 static Result check_locally(const Run *run, Arena *arena, Line line, Op *op) {
@@ -144,18 +195,37 @@ static RemoteCall submit_call(Arena *arena, const char *id, const Submission *su
                         .wait_ms = wait_ms};
 }
 
+/* `named` is whether the agent chose the id, which it may then have sent before. */
+static Json *send_once(Run *run, Arena *arena, const char *id, RemoteCall call, bool in_doubt, bool named) {
+    Json *result = NULL;
+    call.in_doubt = &in_doubt;
+    Result sent = result_fetch(run, arena, call, &result);
+    if (succeeded(sent))
+        return result;
+    if (remote_failure_is_transient(sent) || sent.reason == REASON_CANCELLED)
+        return in_doubt || named ? result_in_doubt(run, arena, id, sent)
+                                 : result_from_failure(run, arena, id, sent);
+    /* This try was refused, but an earlier one may have arrived. */
+    result = in_doubt ? op_follow(run, arena, id, UNTIL_TAKEN) : NULL;
+    return result ? result : result_from_failure(run, arena, id, sent);
+}
+
 Json *op_submit(Run *run, Arena *arena, const Submission *submission) {
     Op op = {0};
     Result checked = check_locally(run, arena, submission->line, &op);
-    const char *id = op.id && op_id_valid(op.id) ? op.id
-                     : submission->id            ? submission->id
-                                                 : new_id(arena, "op");
+    bool named = op.id && op_id_valid(op.id);
+    const char *id = named ? op.id : submission->id ? submission->id : new_id(arena, "op");
+    /* A refusal takes the id, so a request that is still on its way can no longer start the op. */
+    if (submission->withdrawn)
+        checked = fail(REASON_CANCELLED, "It was cancelled before it reached the gateway.");
     RemoteCall call = succeeded(checked) ? submit_call(arena, id, submission)
                                          : refusal_call(arena, id, submission->line.text, checked);
-    Json *result = NULL;
-    Result sent = result_fetch(run, arena, call, &result);
-    if (failed(sent))
-        return result_from_failure(run, arena, id, sent);
+    Json *result = send_once(run, arena, id, call, submission->in_doubt, named);
+    /* A refusal holds only the start of a long op, which then differs from the one that arrived. */
+    Json *arrived = submission->withdrawn && result_reason(result) == REASON_OP_ID_CONFLICT
+                        ? op_follow(run, arena, id, UNTIL_TAKEN)
+                        : NULL;
+    result = arrived ? arrived : result;
     if (result_status(result) == STATUS_AWAITING_APPROVAL)
         result_announce_approval(result);
     if (submission->latest) {

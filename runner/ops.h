@@ -1,5 +1,8 @@
 /* An op's way through the runner: checked against the manifest, sent, and awaited. Whatever happens, the
- * agent gets a result line; a refusal made here is recorded in the ledger like any other. */
+ * agent gets a result line; a refusal made here is recorded in the ledger like any other.
+ *
+ * A line that is made here is final only if the gateway certainly does not have the op, or will never tell us
+ * about it (outcome_unknown). Otherwise it is `pending`. */
 #pragma once
 
 #include "runner/run.h"
@@ -17,6 +20,8 @@ typedef struct {
     const char *id; /* for a line without one; NULL makes one up */
     Until until;
     bool live;           /* keep an exec_argv's output readable while it runs */
+    bool in_doubt;       /* an earlier submission with this id was pending */
+    bool withdrawn;      /* unless the gateway has the op already, see to it that it never takes it */
     const Json **latest; /* if given, kept at the latest line while the op waits for a person */
 } Submission;
 
@@ -24,15 +29,22 @@ typedef struct {
 Json *op_submit(Run *run, Arena *arena, const Submission *submission);
 /* A later result line for the same op. If the run is aborted meanwhile, it is the latest known. */
 Json *op_await(Run *run, Arena *arena, Json *result, Until until);
+/* The same for an op of which only the id is known; NULL if the run has no such op. */
+Json *op_follow(Run *run, Arena *arena, const char *id, Until until);
 MUST_USE Result op_cancel(Run *run, const char *id);
 
 /* "/ops/ID" and `rest`, for run_call(). */
 const char *op_route(Arena *arena, const char *id, const char *rest);
-/* The line for an op about which the gateway gave a problem, or nothing. */
+/* Whether it could have an effect beyond its run's workspace. */
+bool op_reaches_outside(const Op *op);
+/* The line for an op that the gateway does not have. */
 Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result failure);
+/* The line for one that it may have, when `failure` keeps us from asking. */
+Json *result_in_doubt(const Run *run, Arena *arena, const char *id, Result failure);
+bool result_is_pending(const Json *result);
 /* The id of its first artifact of this kind, or NULL. */
 const char *result_artifact(const Json *result, const char *kind);
-OpStatus result_status(const Json *result);
-Reason result_reason(const Json *result); /* REASON_UNSET if it has none */
+OpStatus result_status(const Json *result); /* STATUS_UNSET for a pending one */
+Reason result_reason(const Json *result);   /* REASON_UNSET if it has none */
 /* Tells the person at the terminal that the op waits for approval, and how to give it. */
 void result_announce_approval(const Json *result);

@@ -79,7 +79,7 @@ static int64_t upload_size(const Transfer *upload) {
     return status.st_size - (lseek(upload->fd, 0, SEEK_CUR) - upload->done);
 }
 
-static Result attempt(Remote *remote, Arena *arena, const RemoteCall *call, Json **reply) {
+static Result attempt(Remote *remote, Arena *arena, const RemoteCall *call, bool *in_doubt, Json **reply) {
     AUTO_ARENA Arena *scratch = arena_new();
     int url_size = (int)strlen(remote->url) - text_ends_with(remote->url, "/");
     HttpCall request = {
@@ -102,7 +102,9 @@ static Result attempt(Remote *remote, Arena *arena, const RemoteCall *call, Json
     if (call->upload)
         TRY(upload_pieces(stream, call->upload));
     HttpReply head;
-    TRY(http_await_reply(stream, &head));
+    Result answered = http_await_reply(stream, &head);
+    *in_doubt |= head.sent && !(head.status >= 400 && head.status < 500);
+    TRY(answered);
     bool success = head.status >= 200 && head.status < 300;
     if (success && call->download)
         return download_pieces(remote->loop, stream, call->download);
@@ -120,13 +122,18 @@ static bool is_unreachable(Reason reason) {
            reason == REASON_TIMEOUT;
 }
 
-static bool may_pass(const Remote *remote, Reason reason, unsigned tries) {
+bool remote_failure_is_transient(Result failure) {
+    Reason reason = failure.reason;
+    return is_unreachable(reason) || reason == REASON_TLS_FAILED || reason == REASON_UNAVAILABLE ||
+           reason == REASON_OVERLOADED || reason == REASON_COMMIT_UNKNOWN || reason == REASON_RATE_LIMITED;
+}
+
+static bool may_pass(const Remote *remote, Result failure, unsigned tries) {
     /* A balancer with no gateway behind it hangs up during the handshake, which looks like a TLS fault.
      * A real one shows on the first call. */
-    if (reason == REASON_TLS_FAILED)
+    if (failure.reason == REASON_TLS_FAILED)
         return remote->reached || tries < HANDSHAKE_TRIES;
-    return is_unreachable(reason) || reason == REASON_UNAVAILABLE || reason == REASON_OVERLOADED ||
-           reason == REASON_COMMIT_UNKNOWN || reason == REASON_RATE_LIMITED;
+    return remote_failure_is_transient(failure);
 }
 
 /* False when patience has run out. */
@@ -152,21 +159,29 @@ static void pause_before_retry(Remote *remote, const RemoteCall *call, unsigned 
     signal_wait(remote->loop, call->cancel ? &call->cancel->signal : &unwoken, ms / 2 + jitter % ms);
 }
 
+static Result given_up(const RemoteCall *call, Result failure, bool in_doubt) {
+    if (!is_unreachable(failure.reason))
+        return failure;
+    if (in_doubt && !text_equal(call->method, "GET"))
+        return fail(REASON_UNAVAILABLE,
+                    "the gateway did not answer, and may have carried out the request: %s", failure.message);
+    return fail(REASON_UNAVAILABLE, "cannot reach the gateway: %s", failure.message);
+}
+
 Result remote_call(Remote *remote, Arena *arena, const RemoteCall *call, Json **reply) {
     if (reply)
         *reply = NULL;
+    bool unreported = false, *in_doubt = call->in_doubt ? call->in_doubt : &unreported;
     for (unsigned tries = 1;; tries++) {
-        Result result = attempt(remote, arena, call, reply);
+        Result result = attempt(remote, arena, call, in_doubt, reply);
         remote->reached |= succeeded(result);
-        if (!may_pass(remote, result.reason, tries)) {
+        if (!may_pass(remote, result, tries)) {
             remote->away_since = 0;
             remote->away_noticed = false;
             return result;
         }
         if (call->once || !outage_continue(remote, result))
-            return is_unreachable(result.reason)
-                       ? fail(REASON_UNAVAILABLE, "cannot reach the gateway: %s", result.message)
-                       : result;
+            return given_up(call, result, *in_doubt);
         pause_before_retry(remote, call, tries);
     }
 }

@@ -36,10 +36,16 @@ typedef struct {
     int64_t wait_ms; /* how long the gateway has been asked to hold its reply */
     bool once;       /* for a caller with retries of its own */
     HttpCancel *cancel;
+    /* Optional. Set once a try has left here and has not been plainly refused, so that the gateway may have
+     * acted on it whatever the call returns. Never cleared. */
+    bool *in_doubt;
 } RemoteCall;
 
 /* `reply` may be NULL; *reply is NULL for an empty one. A gateway that cannot be reached is `unavailable`. */
 MUST_USE Result remote_call(Remote *remote, Arena *arena, const RemoteCall *call, Json **reply);
+
+/* Whether a call that failed so might succeed later, with nothing changed here. */
+bool remote_failure_is_transient(Result failure);
 
 /* The path with one more query parameter; unchanged if `value` is NULL. */
 const char *path_with_query(Arena *arena, const char *path, const char *name, const char *value);

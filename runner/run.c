@@ -9,10 +9,36 @@ static const char *run_path(Arena *arena, const char *id, const char *rest) {
     return text_format(arena, "/v1/runs/%s%s", percent_encode(arena, bytes_of(id)), rest);
 }
 
+static Result call_as_holder(Run *run, Arena *arena, const RemoteCall *call, Json **reply) {
+    Result result = runner_call(run->runner, arena, call, reply);
+    if (result.reason != REASON_RUN_NOT_HELD || run->released)
+        return result;
+    RemoteCall reclaim = {"POST", run_path(arena, run->id, "/reclaim"), .once = call->once,
+                          .cancel = call->cancel};
+    Result reclaimed = runner_call(run->runner, arena, &reclaim, NULL);
+    if (succeeded(reclaimed))
+        return runner_call(run->runner, arena, call, reply);
+    run->ended |= reclaimed.reason != REASON_CANCELLED && reason_status(reclaimed.reason) < 500 &&
+                  !remote_failure_is_transient(reclaimed);
+    return reclaimed;
+}
+
 Result run_call(Run *run, Arena *arena, RemoteCall call, Json **reply) {
     call.path = run_path(arena, run->id, call.path);
     call.cancel = &run->abort;
-    return remote_call(&run->runner->remote, arena, &call, reply);
+    return call_as_holder(run, arena, &call, reply);
+}
+
+Result run_tools(Run *run, const Json **tools) {
+    if (!run->tools && run->manifest.allowed_tools.count > 0) {
+        AUTO_ARENA Arena *arena = arena_new();
+        Json *reply = NULL;
+        TRY(run_call(run, arena, (RemoteCall){"GET", "/tools"}, &reply));
+        if (!run->tools && json_get(reply, "tools"))
+            run->tools = json_clone(run->arena, json_get(reply, "tools"));
+    }
+    *tools = run->tools;
+    return ok();
 }
 
 Result run_fetch_artifact(Run *run, const char *id, Transfer *download) {
@@ -20,7 +46,7 @@ Result run_fetch_artifact(Run *run, const char *id, Transfer *download) {
     RemoteCall call = {"GET",
                        text_format(arena, "/v1/artifacts/%s/content", percent_encode(arena, bytes_of(id))),
                        .download = download, .cancel = &run->abort};
-    return remote_call(&run->runner->remote, arena, &call, NULL);
+    return runner_call(run->runner, arena, &call, NULL);
 }
 
 Result run_each(Run *run, const char *path, const char *member, RunRowFunction *function, void *context) {
@@ -43,16 +69,23 @@ static void state_note(Run *run, const Json *state) {
     if (!ends_at || failed(time_parse(ends_at, &run->ends_at)))
         run->ends_at = INT64_MAX;
     run->ended = run->ended || json_get_text(state, "endedAt");
+    run->open_ops = json_int_or(json_get(state, "openOps"), 0);
+    run->heard_at = wall_ms();
+}
+
+Result run_check_in(Run *run, bool patiently) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Json *state = NULL;
+    TRY(run_call(run, arena, (RemoteCall){"POST", "/heartbeat", .once = !patiently}, &state));
+    state_note(run, state);
+    return ok();
 }
 
 static void beat(void *context) {
     Run *run = context;
     while (!run->abort.cancelled && !run->ended) {
         signal_wait(run->runner->loop, &run->abort.signal, HEARTBEAT_MS);
-        AUTO_ARENA Arena *arena = arena_new();
-        Json *state = NULL;
-        if (succeeded(run_call(run, arena, (RemoteCall){"POST", "/heartbeat", .once = true}, &state)))
-            state_note(run, state);
+        ignore(run_check_in(run, false));
     }
 }
 
@@ -70,8 +103,10 @@ static Result claim_once(Run *run, const RunOrder *order, Json **state) {
     json_set_text(body, "onBehalfOf", order->on_behalf_of);
     json_set_text(body, "correlationId", order->correlation_id);
     json_set_text(body, "fromRun", order->from_run);
+    if (order->keep_counts)
+        json_set_bool(body, "keepCounts", true);
     RemoteCall call = {"POST", "/v1/runs", json_compact(run->arena, body)};
-    return remote_call(&run->runner->remote, run->arena, &call, state);
+    return runner_call(run->runner, run->arena, &call, state);
 }
 
 static Result claim(Run *run, const RunOrder *order, Json **state) {
@@ -130,7 +165,8 @@ Result run_end(Run *run, RunEnding ending) {
     AUTO_ARENA Arena *arena = arena_new();
     RemoteCall call = {"POST", run_path(arena, run->id, paths[ending])};
     Json *reply = NULL;
-    TRY(in_context(remote_call(&run->runner->remote, arena, &call, &reply), "run %s", run->id));
+    run->released |= ending == RUN_DETACH;
+    TRY(in_context(call_as_holder(run, arena, &call, &reply), "run %s", run->id));
     state_note(run, reply);
     const char *state = json_get_text(reply, "state");
     if (!run->ended || text_equal(state, states[ending]))

@@ -7,6 +7,7 @@
 typedef struct {
     const char *resume; /* a run to take over; the rest is for a new one, and all may be NULL */
     const char *from_run;
+    bool keep_counts; /* go on from its counts towards the policy's perRun limits */
     const char *on_behalf_of;
     const char *correlation_id;
 } RunOrder;
@@ -18,8 +19,12 @@ typedef struct {
     Manifest manifest;
     SandboxMode mode;
     int64_t ends_at;
-    int64_t left_at; /* of a resumed run: when its last holder was last heard */
-    bool ended;
+    int64_t left_at;  /* of a resumed run: when its last holder was last heard */
+    int64_t heard_at; /* when the gateway last described it, by the calendar */
+    int64_t open_ops; /* as of then */
+    bool ended;       /* or another runner has taken it over */
+    bool released;    /* we have detached it, or tried to */
+    const Json *tools;
     size_t awaiting;  /* ops of ours that wait for a person */
     HttpCancel abort; /* ends every call made for the run but run_end() */
     TaskGroup heartbeat;
@@ -33,7 +38,13 @@ MUST_USE Result run_begin(Runner *runner, const RunOrder *order, Run **run);
 MUST_USE Result run_end(Run *run, RunEnding ending);
 void run_free(Run *run); /* NULL is fine; no call may be under way */
 
-/* `call.path` is what follows /v1/runs/{run}. */
+/* A heartbeat now, which brings `ends_at`, `open_ops` and `ended` up to date. */
+MUST_USE Result run_check_in(Run *run, bool patiently);
+/* The listing of its tools and HTTP profiles, fetched once; NULL if it has none. */
+MUST_USE Result run_tools(Run *run, const Json **tools);
+
+/* `call.path` is what follows /v1/runs/{run}. A run that the gateway detached because we were silent is taken
+ * back first, unless another runner has it. */
 MUST_USE Result run_call(Run *run, Arena *arena, RemoteCall call, Json **reply);
 MUST_USE Result run_fetch_artifact(Run *run, const char *id, Transfer *download);
 /* Visits each element of a paged list beneath the run. */

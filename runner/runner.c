@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/version.h"
-#include "certs/request.h"
 #include "policy/ceiling.h"
 
 /* A publication can overtake a runner between its fetching and its registering. */
@@ -34,17 +33,29 @@ static Result renewal_schedule(Runner *runner, const Json *reply) {
     return ok();
 }
 
-Result runner_certify(Runner *runner) {
+/* The key is kept until it has its certificate: the gateway renews one that has ended for a single key, and
+ * its answer may be lost. */
+static Result next_key_make(Runner *runner) {
+    if (runner->next_key_arena)
+        return ok();
     AUTO_ARENA Arena *arena = arena_new();
-    CertificateRequest request;
-    TRY(certificate_request_new(arena, &request));
+    TRY(certificate_request_new(arena, &runner->next_key));
+    runner->next_key_arena = arena;
+    arena = NULL;
+    return ok();
+}
+
+static Result certificate_fetch(Runner *runner, bool patiently) {
+    AUTO_ARENA Arena *arena = arena_new();
+    TRY(next_key_make(runner));
+    CertificateRequest request = runner->next_key;
     bool enrolling = !runner->id;
     Json *body = json_new_object(arena);
     json_set_bytes(body, "csr", request.request_pem);
     if (enrolling)
         json_set_bytes(body, "token", bytes_trim(secret_reveal(runner->settings.bootstrap_token)));
     RemoteCall call = {"POST", enrolling ? "/v1/enrolments" : "/v1/certificates", json_compact(arena, body),
-                       .once = !enrolling, .cancel = &runner->stopping};
+                       .once = !patiently, .cancel = &runner->stopping};
     Json *reply = NULL;
     TRY(remote_call(&runner->remote, arena, &call, &reply));
     Bytes chain = json_bytes(json_get(reply, "certificate"));
@@ -55,7 +66,28 @@ Result runner_certify(Runner *runner) {
     if (enrolling)
         runner->id = text_copy(runner->arena, id);
     http_client_set_tls(runner->remote.client, (TlsFiles){chain, request.key, runner->settings.authorities});
+    runner->certificates++;
+    arena_free(runner->next_key_arena);
+    runner->next_key_arena = NULL;
     return ok();
+}
+
+Result runner_certify(Runner *runner, bool patiently) {
+    unsigned before = runner->certificates;
+    semaphore_enter(runner->loop, &runner->certifying, 1);
+    Result result = runner->certificates == before ? certificate_fetch(runner, patiently) : ok();
+    semaphore_leave(&runner->certifying);
+    return result;
+}
+
+Result runner_call(Runner *runner, Arena *arena, const RemoteCall *call, Json **reply) {
+    unsigned before = runner->certificates;
+    Result result = remote_call(&runner->remote, arena, call, reply);
+    if (result.reason != REASON_CERTIFICATE_INVALID)
+        return result;
+    if (runner->certificates == before)
+        TRY(runner_certify(runner, !call->once));
+    return remote_call(&runner->remote, arena, call, reply);
 }
 
 static Result register_under(Runner *runner, const Envelope *envelope, const Manifest *manifest,
@@ -78,7 +110,7 @@ static Result register_under(Runner *runner, const Envelope *envelope, const Man
                        .cancel = &runner->stopping};
     Json *reply = NULL;
     SizeLimits limits;
-    TRY(remote_call(&runner->remote, arena, &call, &reply));
+    TRY(runner_call(runner, arena, &call, &reply));
     TRY(shape_decode_at(arena, &size_limits_shape, json_get(reply, "limits"), "limits", &limits, NULL));
     runner->limits = limits;
     return ok();
@@ -88,7 +120,7 @@ static Result newest_fetch(Runner *runner, bool patiently, HeldManifest *newest)
     const Build *build = runner->build;
     RemoteCall call = {"GET", "/v1/manifest", .once = !patiently, .cancel = &runner->stopping};
     Json *reply = NULL;
-    TRY(remote_call(&runner->remote, newest->arena, &call, &reply));
+    TRY(runner_call(runner, newest->arena, &call, &reply));
     TRY(shape_decode(newest->arena, &envelope_shape, json_get(reply, "manifest"), &newest->envelope));
     TRY(in_context(manifest_open(newest->arena, &newest->envelope, build->trusted, &newest->manifest),
                    "the newest manifest, checked with this build's keys"));
@@ -156,6 +188,7 @@ static void runner_stop(void *object) {
     task_group_wait(runner->loop, &runner->upkeep);
     http_client_free(runner->remote.client);
     arena_free(runner->held.arena);
+    arena_free(runner->next_key_arena);
 }
 
 Result runner_start(Loop *loop, Arena *arena, const Build *build, const RunnerSettings *settings,
@@ -172,7 +205,7 @@ Result runner_start(Loop *loop, Arena *arena, const Build *build, const RunnerSe
         .held = {NULL, build->seal.manifest, build->manifest},
     };
     arena_defer(arena, runner_stop, started);
-    TRY(in_context(runner_certify(started), "cannot enrol"));
+    TRY(in_context(runner_certify(started, true), "cannot enrol"));
     started->settings.bootstrap_token = NULL;
     TRY(in_context(first_registration(started), "cannot register"));
     upkeep_start(started);

@@ -2,6 +2,7 @@
  * renews its certificate and refreshes its manifest. Its key never leaves memory. */
 #pragma once
 
+#include "certs/request.h"
 #include "runner/remote.h"
 #include "wire/manifest.h"
 #include "wire/seal.h"
@@ -39,6 +40,10 @@ typedef struct {
     const char *id;
     int64_t booted_at;
     int64_t renew_at;
+    unsigned certificates; /* how many it has been issued */
+    Arena *next_key_arena; /* while a request for a certificate is unanswered */
+    CertificateRequest next_key;
+    Semaphore certifying;
     HeldManifest held; /* a refresh frees it: copy what must outlive a wait */
     SizeLimits limits; /* of the gateway that it last registered with */
     Semaphore refreshing;
@@ -54,7 +59,9 @@ MUST_USE Result runner_start(Loop *loop, Arena *arena, const Build *build, const
                              Runner **runner);
 
 /* Takes a certificate for a new key: with the bootstrap token the first time, and then with the old one. */
-MUST_USE Result runner_certify(Runner *runner);
+MUST_USE Result runner_certify(Runner *runner, bool patiently);
+/* remote_call() as this runner. If its certificate has ended, as after a sleep, that is renewed first. */
+MUST_USE Result runner_call(Runner *runner, Arena *arena, const RemoteCall *call, Json **reply);
 /* Fetches the newest manifest and, if it is another, checks it, registers under it and holds it.
  * On failure the old one stays. */
 MUST_USE Result runner_refresh(Runner *runner, bool patiently);

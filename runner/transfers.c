@@ -44,7 +44,8 @@ static const Shape order_shape = {sizeof(Order), order_fields};
 typedef struct {
     Transfers *transfers;
     Arena *arena;
-    Frame ask; /* its descriptor is a socket for the rest of this transfer */
+    bool in_doubt; /* an upload may have been stored, whatever its call returned */
+    Frame ask;     /* its descriptor is a socket for the rest of this transfer */
 } Talk;
 
 static Result talk_expect(const Talk *talk, uint32_t type, Frame *frame) {
@@ -76,8 +77,10 @@ static Result upload(Talk *talk, Run *run, const Order *order, int fd, Json **re
     /* A file can be sent again after an outage, and its end is its end. */
     if (lseek(fd, 0, SEEK_CUR) >= 0)
         transfer.observe = NULL;
-    return run_call(run, talk->arena, (RemoteCall){order->path ? "PUT" : "POST", path, .upload = &transfer},
-                    reply);
+    return run_call(
+        run, talk->arena,
+        (RemoteCall){order->path ? "PUT" : "POST", path, .upload = &transfer, .in_doubt = &talk->in_doubt},
+        reply);
 }
 
 static Result download(Talk *talk, Run *run, const Order *order, int fd, Json **reply) {
@@ -121,7 +124,11 @@ static void answer(void *context) {
     Result done = fcntl(talk->ask.fd, F_SETFL, O_NONBLOCK) < 0 ? fail_errno("the transfer's socket")
                                                                : carry_out(talk, &result);
     if (failed(done)) {
-        json_set_text(reply, "status", reason_status(done.reason) < 500 ? "denied" : "failed");
+        bool pending = talk->in_doubt && remote_failure_is_transient(done);
+        json_set_text(reply, "status",
+                      pending                            ? "pending"
+                      : reason_status(done.reason) < 500 ? "denied"
+                                                         : "failed");
         json_set_text(reply, "reason", reason_name(done.reason));
         json_set_text(reply, "message", done.message);
     } else {

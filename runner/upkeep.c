@@ -18,7 +18,9 @@ static void keep_certificate(void *context) {
     Runner *runner = context;
     int64_t pause_ms = RENEWAL_PAUSE_FIRST_MS;
     while (sleep_until(runner, runner->renew_at)) {
-        Result renewed = runner_certify(runner);
+        if (wall_ms() < runner->renew_at) /* a call has renewed it meanwhile */
+            continue;
+        Result renewed = runner_certify(runner, false);
         if (succeeded(renewed) || renewed.reason == REASON_CANCELLED) {
             pause_ms = RENEWAL_PAUSE_FIRST_MS;
             continue;
@@ -57,7 +59,7 @@ static bool failure_record(Runner *runner, const Attempts *attempts) {
     json_set_text(body, "message", attempts->first_failure.message);
     RemoteCall call = {"POST", "/v1/refresh-failures", json_compact(arena, body), .once = true,
                        .cancel = &runner->stopping};
-    return succeeded(remote_call(&runner->remote, arena, &call, NULL));
+    return succeeded(runner_call(runner, arena, &call, NULL));
 }
 
 static void refresh_and_record(Runner *runner, Attempts *attempts) {

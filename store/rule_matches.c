@@ -10,6 +10,8 @@ STATEMENT(read_matches,
           " AND second >= now_ms() / 1000 - 60)");
 STATEMENT(count_in_run, "INSERT INTO rule_matches_by_run AS old (run_id, rule_id, count) VALUES ($1, $2, 1)"
                         " ON CONFLICT (org, run_id, rule_id) DO UPDATE SET count = old.count + 1");
+STATEMENT(copy_run_counts, "INSERT INTO rule_matches_by_run (run_id, rule_id, count)"
+                           " SELECT $2, rule_id, count FROM rule_matches_by_run WHERE run_id = $1");
 STATEMENT(count_in_second,
           "INSERT INTO rule_matches_by_second AS old (specialist, rule_id, slot, second, count)"
           " SELECT $1, $2, at / 1000 % 64, at / 1000, 1 FROM now_ms() at"
@@ -29,4 +31,8 @@ void rule_matches_add(Tx *tx, const Run *run, const char *rule_id, bool per_minu
     tx_queue(tx, &count_in_run, PARAMS(run->id, rule_id), NULL);
     if (per_minute)
         tx_queue(tx, &count_in_second, PARAMS(run->specialist, rule_id), NULL);
+}
+
+void rule_matches_copy(Tx *tx, const char *from_run, const char *to_run) {
+    tx_queue(tx, &copy_run_counts, PARAMS(from_run, to_run), NULL);
 }

@@ -13,3 +13,5 @@ typedef struct {
 MUST_USE Result rule_matches_read(Tx *tx, const Run *run, const char *rule_id, bool per_minute,
                                   RuleMatches *matches);
 void rule_matches_add(Tx *tx, const Run *run, const char *rule_id, bool per_minute);
+/* Starts a new run at the counts of another. */
+void rule_matches_copy(Tx *tx, const char *from_run, const char *to_run);

@@ -121,8 +121,20 @@ Result runners_list(Db *db, const char *org, const RunnerFilter *filter, Json *r
                    runners);
 }
 
-void certificates_insert(Tx *tx, Hash fingerprint, const char *holder, Texts hosts, int64_t expires_at) {
-    STATEMENT(insert_certificate, "INSERT INTO certificates (fingerprint, holder, hosts, expires_at) "
-                                  "VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
-    tx_queue(tx, &insert_certificate, PARAMS(fingerprint, holder, hosts, expires_at), NULL);
+void certificates_insert(Tx *tx, Hash fingerprint, const char *holder, Texts hosts, int64_t expires_at,
+                         bool renewable) {
+    STATEMENT(insert_certificate,
+              "INSERT INTO certificates (fingerprint, holder, hosts, expires_at, renewable) "
+              "VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
+    tx_queue(tx, &insert_certificate, PARAMS(fingerprint, holder, hosts, expires_at, renewable), NULL);
+}
+
+Result certificates_renew(Tx *tx, Hash fingerprint, bool ended, Hash request_hash, bool *renewed) {
+    STATEMENT(renew_certificate,
+              "UPDATE certificates SET renewed_for = $3 WHERE org = current_org() AND fingerprint = $1 "
+              "AND (NOT $2 OR (renewable AND coalesce(renewed_for, $3) = $3))");
+    Rows rows;
+    TRY(tx_query(tx, &renew_certificate, PARAMS(fingerprint, ended, request_hash), &rows));
+    *renewed = rows.affected > 0;
+    return ok();
 }

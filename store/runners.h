@@ -68,4 +68,9 @@ typedef struct {
 /* Appends descriptions to the array, newest first. */
 MUST_USE Result runners_list(Db *db, const char *org, const RunnerFilter *filter, Json *runners);
 
-void certificates_insert(Tx *tx, Hash fingerprint, const char *holder, Texts hosts, int64_t expires_at);
+/* `renewable` is whether it may still be renewed once it has ended. */
+void certificates_insert(Tx *tx, Hash fingerprint, const char *holder, Texts hosts, int64_t expires_at,
+                         bool renewable);
+/* Notes that it is being renewed with this certificate request. If it has `ended`, *renewed is false unless
+ * it is renewable and has been renewed with no other. Flushes. */
+MUST_USE Result certificates_renew(Tx *tx, Hash fingerprint, bool ended, Hash request_hash, bool *renewed);

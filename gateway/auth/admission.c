@@ -29,9 +29,17 @@ static Result check_standing(Gateway *gateway, Arena *arena, Caller *caller) {
     return revocation_verdict(*revoked ? revoked : NULL);
 }
 
+Result request_peer(const Request *request, HttpPeer **peer) {
+    Result verified = http_peer(request->http, peer);
+    if (verified.reason != REASON_CERTIFICATE_INVALID || !request->route->admits_lapsed)
+        return verified;
+    TRY(http_lapsed_peer(request->http, identity_of(request->gateway)->runner_renewal_grace_ms, peer));
+    return (*peer)->leaf.identity.role == PEER_RUNNER ? ok() : verified;
+}
+
 Result admit_machine(Request *request) {
     HttpPeer *client = NULL;
-    TRY(http_peer(request->http, &client));
+    TRY(request_peer(request, &client));
     const Certificate *certificate = &client->leaf;
     const PeerIdentity *peer = &certificate->identity;
     if (peer->role != PEER_RUNNER && peer->role != PEER_WORKER)

@@ -5,6 +5,8 @@
 
 /* By the client's certificate. */
 MUST_USE Result admit_machine(Request *request);
+/* The certificate of the request's runner or worker, verified as its route demands. */
+MUST_USE Result request_peer(const Request *request, HttpPeer **peer);
 /* By the bearer token, or a browser's session. */
 MUST_USE Result admit_person(Request *request);
 

@@ -6,6 +6,7 @@
 
 typedef struct {
     int64_t runner_certificate_ms;
+    int64_t runner_renewal_grace_ms;
     int64_t worker_certificate_ms;
     MemoryKeeper *keeper;
     PublicationCache *publications;

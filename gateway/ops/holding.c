@@ -7,6 +7,7 @@
 #include "policy/lifecycle.h"
 #include "store/events.h"
 #include "store/retention.h"
+#include "store/rule_matches.h"
 
 #include <stdlib.h>
 
@@ -29,6 +30,8 @@ static const Field claim_fields[] = {
     {TEXT_FIELD("correlationId", Claim, correlation_id), .min = 1, .max = 256},
     {TEXT_FIELD("fromRun", Claim, from_run), .max = OP_ID_MAX,
      .help = "Start with this run's files and labels."},
+    {BOOL_FIELD("keepCounts", Claim, keep_counts),
+     .help = "Also go on from its counts towards perRun limits."},
     {0},
 };
 const Shape claim_shape = {sizeof(Claim), claim_fields, .check = check_claim};
@@ -175,6 +178,8 @@ static Result claim_anew(Request *request, const Claim *claim, Run *run) {
     TRY(run_create(tx, run, source, caller_actor(runner), &taken));
     if (taken)
         return fail(REASON_CONFLICT, "Another run has the id %s; choose a new one.", run->id);
+    if (source && claim->keep_counts)
+        rule_matches_copy(tx, source->id, run->id);
     TRY(tx_commit(tx));
     remember_manifest(request->gateway, request->arena, run);
     return ok();
@@ -264,4 +269,11 @@ Result run_resume(RunEdit *edit, const Caller *runner) {
     record_with(edit->tx, run, "runner.selected", NULL);
     record_with(edit->tx, run, "run.resumed", details);
     return ok();
+}
+
+Result run_reclaim(RunEdit *edit, const Caller *runner) {
+    TRY(run_check_visible(&edit->run, runner));
+    if (!text_equal(edit->run.runner_id, runner->name))
+        return fail(REASON_RUN_NOT_HELD, "Another runner has taken over run %s.", edit->run.id);
+    return run_resume(edit, runner);
 }

@@ -12,6 +12,7 @@ typedef struct {
     const char *on_behalf_of;
     const char *correlation_id;
     const char *from_run;
+    bool keep_counts;
 } Claim;
 extern const Shape claim_shape;
 
@@ -29,6 +30,8 @@ MUST_USE Result run_check_visible(const Run *run, const Caller *caller);
 MUST_USE Result run_check_held(RunEdit *edit, const Caller *runner);
 MUST_USE Result run_detach(RunEdit *edit, const Caller *runner);
 MUST_USE Result run_resume(RunEdit *edit, const Caller *runner);
+/* The same for the run's last holder only, so that one which has slept takes nothing from its successor. */
+MUST_USE Result run_reclaim(RunEdit *edit, const Caller *runner);
 
 /* What the run is pinned to. Outside any transaction; usually no I/O. */
 MUST_USE Result run_publication(Gateway *gateway, Arena *arena, const char *org, const char *run_id,

@@ -108,7 +108,7 @@ static Result issue(Request *request, Tx *tx, PeerIdentity holder, Texts hosts, 
     json_set(details, "tokenId", json_get(event.details, "tokenId"));
     event.details = details;
     event.runner_hash = holder.build;
-    certificates_insert(tx, issued.fingerprint, holder.id, hosts, issued.not_after);
+    certificates_insert(tx, issued.fingerprint, holder.id, hosts, issued.not_after, runner);
     events_append(tx, &event);
     TRY(tx_commit(tx));
 
@@ -158,7 +158,7 @@ static Result enrol(Request *request) {
 
 static Result renew(Request *request) {
     HttpPeer *peer = NULL;
-    TRY(http_peer(request->http, &peer));
+    TRY(request_peer(request, &peer));
     Certificate old;
     TRY(certificate_parse(request->arena, peer->certificate, &old));
     bool runner = old.identity.role == PEER_RUNNER;
@@ -168,7 +168,16 @@ static Result renew(Request *request) {
 
     AUTO_TX Tx *tx = tx_begin(request->db, request->arena, runner ? request->org : SYSTEM_ORG);
     /* The old one may have been issued elsewhere. Once it is known, revoking it reaches the new one too. */
-    certificates_insert(tx, old.fingerprint, old.identity.id, old.hosts, old.not_after);
+    certificates_insert(tx, old.fingerprint, old.identity.id, old.hosts, old.not_after, false);
+    /* Or a key that was stolen long ago would be as good as the runner's present one. */
+    bool ended = wall_ms() >= old.not_after, renewed;
+    const Application *application = request->body;
+    TRY(certificates_renew(tx, old.fingerprint, ended, hash_of(application->csr), &renewed));
+    if (!renewed)
+        return fail(
+            REASON_CERTIFICATE_INVALID,
+            "the certificate expired at %s, and has been replaced or cannot be; start the runner again",
+            time_text(old.not_after).text);
     return issue(request, tx, old.identity, old.hosts,
                  (Event){runner ? "runner.certificate.renewed" : "worker.certificate.renewed",
                          .actor = caller_actor(&request->caller)});
@@ -194,7 +203,7 @@ const Route certificates_routes[] = {
     {MACHINE_LISTENER, "POST", "/v1/enrolments", ALLOW_ANYONE, enrol,
      "Trade a bootstrap token for a runner's certificate.", .body = &enrolment_shape},
     {MACHINE_LISTENER, "POST", "/v1/certificates", ALLOW_RUNNER | ALLOW_WORKER, renew,
-     "Renew the caller's certificate.", .body = &renewal_shape},
+     "Renew the caller's certificate.", .body = &renewal_shape, .admits_lapsed = true},
     {PEOPLE_LISTENER, "POST", "/v1/worker-certificates", ALLOW_ADMIN, certify_worker,
      "Issue a worker's certificate.", .body = &worker_shape, .scope = NO_ORG},
     {0},

@@ -70,6 +70,10 @@ static Result resume(Request *request) {
     return act(request, run_resume);
 }
 
+static Result reclaim(Request *request) {
+    return act(request, run_reclaim);
+}
+
 static const char *const listed_states[] = {"all",       "active", "paused", "finished",
                                             "cancelled", "failed", NULL};
 
@@ -142,5 +146,7 @@ const Route runs_routes[] = {
     {MACHINE_LISTENER, "POST", "/v1/runs/{run}/detach", ALLOW_RUNNER, detach,
      "Leave a run for another runner."},
     {MACHINE_LISTENER, "POST", "/v1/runs/{run}/resume", ALLOW_RUNNER, resume, "Take over a run."},
+    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/reclaim", ALLOW_RUNNER, reclaim,
+     "Take back a run, unless another runner has held it since."},
     {0},
 };

@@ -5,6 +5,8 @@
 static const Flag flags[] = {
     {"runner-certificate-lifetime", FLAG_DURATION, offsetof(Identity, runner_certificate_ms), "TIME",
      "How long a runner's certificate lasts.", .fallback = "24h"},
+    {"runner-renewal-grace", FLAG_DURATION, offsetof(Identity, runner_renewal_grace_ms), "TIME",
+     "How long after its certificate's end a runner that slept may renew it.", .fallback = "30d"},
     {"worker-certificate-lifetime", FLAG_DURATION, offsetof(Identity, worker_certificate_ms), "TIME",
      "How long a worker's certificate lasts.", .fallback = "30d"},
     {0},

@@ -2,25 +2,18 @@
 
 #include "base/clock.h"
 #include "runner/mcp/content.h"
+#include "runner/mcp/errand.h"
 #include "wire/canonical.h"
 
-enum { CALLS_MAX = 1024, PROGRESS_EVERY_MS = 1000, CANCEL_RETRY_MS = 50 };
+enum { CALLS_MAX = 1024, PROGRESS_EVERY_MS = 1000 };
 
 typedef struct {
-    McpServer *server;
-    Arena *arena;
-    const char *id;
-    OpKind kind;
-    Bytes line;
-    Hash request; /* set once it has been answered as pending, so that a repeat of it finds it */
+    Errand errand;
+    Hash request; /* set once a request has gone without its result, so that a repeat of it finds it */
     int64_t started_at;
-    Run *run;           /* while its op is with the gateway */
-    const Json *latest; /* the op's latest line, if there is one yet */
-    Json *result;       /* the tool's, once it is done */
-    bool cancelled;
-    TaskGroup canceller;
-    Signal unwoken;
-    Map *waiters; /* exchanges */
+    Json *result;    /* the tool's, once it is done */
+    OpStatus status; /* the op's, then */
+    Map *waiters;    /* exchanges */
     size_t holders;
 } Call;
 
@@ -38,64 +31,47 @@ const Shape wait_shape = {sizeof(WaitArguments), wait_fields};
 
 static void call_release(Call *call) {
     if (--call->holders == 0)
-        arena_free(call->arena);
+        arena_free(call->errand.arena);
 }
 
-static void call_forget(Call *call) {
-    if (map_remove(call->server->calls, bytes_of(call->id)))
-        call_release(call);
+static bool call_forget(Call *call) {
+    Map *calls = call->errand.server->calls;
+    if (map_get(calls, bytes_of(call->errand.id)) != call)
+        return false;
+    map_remove(calls, bytes_of(call->errand.id));
+    call_release(call);
+    return true;
 }
 
-/* The op may not have reached the gateway yet. */
-static void cancel_op(void *context) {
+static void close_at_gateway(void *context) {
     Call *call = context;
-    while (call->run && !call->run->abort.cancelled &&
-           op_cancel(call->run, call->id).reason == REASON_NOT_FOUND)
-        signal_wait(call->server->loop, &call->unwoken, CANCEL_RETRY_MS);
+    const Errand *errand = &call->errand;
+    open_call_close(errand->server->job->session.run->runner,
+                    errand->open.op_id ? errand->open.op_id : errand->id);
+    call_release(call);
 }
 
-static void call_cancel(Call *call) {
-    if (!call->cancelled && call->run)
-        task_group_spawn(call->server->loop, &call->canceller, cancel_op, call);
-    call->cancelled = true;
-}
-
-static Json *op_carry_out(Call *call, Run *run, Texts *notes) {
-    Workdir *workdir = op_spec(call->kind)->handler == HANDLER_SHELL ? call->server->workdir : NULL;
-    Result synced = workdir ? workdir_sync(workdir, run, call->arena, notes) : ok();
-    if (failed(synced))
-        return result_from_failure(run, call->arena, call->id, synced);
-    if (call->cancelled) {
-        Json *line = result_from_failure(run, call->arena, call->id, fail_plainly(REASON_RUN_ENDED));
-        json_set_text(line, "status", op_status_names[STATUS_CANCELLED]);
-        json_set_text(line, "reason", reason_name(REASON_CANCELLED));
-        json_set_text(line, "message", "It was cancelled before it was sent.");
-        return line;
+/* The agent has its result, or needs none: from now on the same request is a new call. The caller holds it.
+ */
+static void call_close(Call *call) {
+    McpServer *server = call->errand.server;
+    if (call_forget(call) && call->errand.opened && op_status_final(call->status)) {
+        call->holders++;
+        task_group_spawn(server->loop, &server->tasks, close_at_gateway, call);
     }
-    call->run = run;
-    Json *line = op_submit(run, call->arena, &(Submission){{call->line}, call->id, .latest = &call->latest});
-    call->run = NULL;
-    task_group_wait(call->server->loop, &call->canceller);
-    if (workdir && op_spec(call->kind)->workspace != FILES_READ && result_status(line) != STATUS_DENIED)
-        synced = workdir_sync(workdir, run, call->arena, notes);
-    if (failed(synced))
-        PUSH(call->arena, notes,
-             text_format(call->arena, "The changes have not reached the person's folder yet: %s.",
-                         synced.message));
-    return line;
+}
+
+/* A client that gives up cancels its request, and its agent then tries again. So a call whose cancellation
+ * came too late is kept for that repeat. */
+static bool came_to_nothing(const Call *call) {
+    return call->errand.cancelled && (call->status == STATUS_CANCELLED || call->status == STATUS_DENIED);
 }
 
 static void call_work(void *context) {
     Call *call = context;
-    Session *session = &call->server->job->session;
-    Texts notes = {0};
-    for (bool first = true; !call->result; first = false) {
-        Run *run = session_enter(session);
-        Json *line = op_carry_out(call, run, &notes);
-        if (!session_outlived(session, line) || !first)
-            call->result = content_of_result(run, call->arena, line, notes);
-        session_leave(session);
-    }
+    const Json *line = NULL;
+    call->result = errand_run(&call->errand, &line);
+    call->status = result_status(line);
     for (MapCursor at = {0}; map_next(call->waiters, &at);)
         signal_wake_all(&((Exchange *)at.value)->woken);
     call_release(call);
@@ -109,18 +85,20 @@ static bool room_make(McpServer *server) {
     return map_count(server->calls) < CALLS_MAX;
 }
 
-static Call *call_start(McpServer *server, OpKind kind, const Json *op) {
+/* Without an `op` it waits for the one that has this id. */
+static Call *call_start(McpServer *server, const char *id, const Json *op) {
     Arena *arena = arena_new();
     Call *call = NEW(arena, Call);
-    *call = (Call){server,
-                   arena,
-                   new_id(arena, "op"),
-                   kind,
-                   json_compact(arena, op),
+    *call = (Call){.errand = {server, arena, id ? text_copy(arena, id) : new_id(arena, "op")},
                    .started_at = monotonic_ms(),
                    .waiters = map_new_in(arena),
                    .holders = 2 /* its task, and the table */};
-    map_put(server->calls, bytes_of(call->id), call);
+    if (op) {
+        Op *decoded = NEW(arena, Op);
+        call->errand.line = json_compact(arena, op);
+        call->errand.op = succeeded(op_parse(arena, call->errand.line, decoded)) ? decoded : NULL;
+    }
+    map_put(server->calls, bytes_of(call->errand.id), call);
     task_group_spawn(server->loop, &server->tasks, call_work, call);
     return call;
 }
@@ -135,9 +113,10 @@ static Call *pending_twin(const McpServer *server, const Json *op) {
     Hash hash = {0};
     for (MapCursor at = {0}; map_next(server->calls, &at);) {
         Call *call = at.value;
-        if (hash_present(call->request) && !hash_present(hash))
+        Hash request = call->errand.line.data ? call->request : call->errand.open.request;
+        if (hash_present(request) && !hash_present(hash))
             hash = request_hash(op);
-        if (hash_present(call->request) && hash_equal(call->request, hash))
+        if (hash_present(request) && hash_equal(request, hash))
             return call;
     }
     return NULL;
@@ -155,18 +134,21 @@ static void progress_report(Exchange *exchange, const Call *call, int64_t count)
     json_set(params, "progressToken", token);
     json_set_int(params, "progress", count);
     json_set_text(params, "message",
-                  content_progress(arena, call->latest, monotonic_ms() - call->started_at));
+                  content_progress(arena, call->errand.latest, monotonic_ms() - call->started_at));
     exchange->notify(exchange, notification);
 }
 
-static void await_result(Exchange *exchange, const Call *call) {
+static void await_result(Exchange *exchange, Call *call, const Json *op) {
     int64_t start = monotonic_ms();
     int64_t deadline = start + exchange->server->options->answer_within_ms;
     for (int64_t reports = 0, now = start; !call->result && now < deadline; now = monotonic_ms()) {
         exchange->cancelled = exchange->cancelled || (exchange->abandoned && exchange->abandoned(exchange));
         int64_t report_at = start + (reports + 1) * PROGRESS_EVERY_MS;
-        if (exchange->cancelled)
+        /* Stopping the job ends the calls of its own run, but not one that waits in another. */
+        if (exchange->cancelled || (exchange->server->job->stop.cancelled && call->errand.open.op_id))
             return;
+        if (op && !hash_present(call->request) && exchange->unreachable(exchange))
+            call->request = request_hash(op);
         if (now >= report_at)
             progress_report(exchange, call, ++reports);
         else
@@ -185,17 +167,24 @@ static Json *call_attend(Exchange *exchange, Call *call, const Json *op) {
     arena_defer(exchange->arena, call_unhold, call);
     Bytes key = {(const char *)&exchange, sizeof(void *)};
     map_put(call->waiters, key, exchange);
-    await_result(exchange, call);
+    await_result(exchange, call, op);
     map_remove(call->waiters, key);
+    Errand *errand = &call->errand;
     if (exchange->cancelled)
-        call_cancel(call);
-    if (exchange->cancelled || call->result) {
-        call_forget(call);
-        return call->result ? content_copy(exchange->arena, call->result) : NULL;
-    }
-    if (op)
+        errand_cancel(errand);
+    bool given = call->result && !exchange->cancelled && !exchange->unreachable(exchange);
+    if (given || (exchange->cancelled && !errand_reaches_outside(errand)))
+        call_close(call);
+    else if (op)
         call->request = request_hash(op);
-    return content_pending(exchange->arena, call->id, call->latest, monotonic_ms() - call->started_at);
+    if (call->result || exchange->cancelled)
+        return call->result ? content_copy(exchange->arena, call->result) : NULL;
+    return content_pending(exchange->arena, errand->id, errand->latest, monotonic_ms() - call->started_at);
+}
+
+static Json *too_many_calls(Arena *arena) {
+    return content_refusal(
+        arena, fail(REASON_RATE_LIMITED, "%d calls are under way; wait for some to end.", CALLS_MAX));
 }
 
 static Json *wait_tool(Exchange *exchange, const Json *arguments) {
@@ -203,28 +192,27 @@ static Json *wait_tool(Exchange *exchange, const Json *arguments) {
     Result decoded = shape_decode(exchange->arena, &wait_shape, arguments, &wait);
     if (failed(decoded))
         return content_refusal(exchange->arena, decoded);
+    if (!op_id_valid(wait.id))
+        return content_refusal(exchange->arena,
+                               fail(REASON_NOT_FOUND, "No call has the id \"%.100s\".", wait.id));
     Call *call = map_get(exchange->server->calls, bytes_of(wait.id));
+    if (!call && !room_make(exchange->server))
+        return too_many_calls(exchange->arena);
     if (!call)
-        return content_refusal(
-            exchange->arena,
-            fail(REASON_NOT_FOUND,
-                 "No call with the id \"%.100s\" is pending. Its result may have been given already.",
-                 wait.id));
+        call = call_start(exchange->server, wait.id, NULL);
     if (wait.cancel)
-        call_cancel(call);
+        errand_cancel(&call->errand);
     return call_attend(exchange, call, NULL);
 }
 
 /* An op that the manifest lacks is still sent on, so that its refusal is explained and recorded. */
-static Result op_for(const Exchange *exchange, const char *name, const Json *arguments, OpKind *kind,
-                     Json **op) {
+static Result op_for(const Exchange *exchange, const char *name, const Json *arguments, Json **op) {
     const Manifest *manifest = &exchange->server->job->session.run->manifest;
     int index = name_index(op_names, name);
     if (index < 0 && !texts_contain(manifest->allowed_tools, name))
         return fail(REASON_NOT_FOUND, "Unknown tool: %.100s", name);
-    *kind = index < 0 ? OP_TOOL_CALL : (OpKind)index;
     *op = json_new_object(exchange->arena);
-    json_set_text(*op, "op", op_names[*kind]);
+    json_set_text(*op, "op", op_names[index < 0 ? OP_TOOL_CALL : index]);
     if (index >= 0) {
         json_set(*op, "args", arguments);
         return ok();
@@ -240,30 +228,33 @@ Result tool_call(Exchange *exchange, const char *name, const Json *arguments, Js
         *result = wait_tool(exchange, arguments);
         return ok();
     }
-    OpKind kind = OP_UNSET;
     Json *op = NULL;
-    TRY(op_for(exchange, name, arguments, &kind, &op));
+    TRY(op_for(exchange, name, arguments, &op));
     Call *twin = pending_twin(exchange->server, op);
     if (twin) {
         *result = call_attend(exchange, twin, op);
-        if (*result && twin->result)
+        if (!*result || !twin->result)
+            return ok();
+        if (!came_to_nothing(twin) || exchange->cancelled) {
             content_add_text(*result,
                              "This is the result of the same call made earlier, which was pending; it "
                              "was not run again. One more call would run it anew.");
-    } else if (room_make(exchange->server)) {
-        *result = call_attend(exchange, call_start(exchange->server, kind, op), op);
-    } else {
-        *result = content_refusal(
-            exchange->arena,
-            fail(REASON_RATE_LIMITED, "%d calls are under way; wait for some to end.", CALLS_MAX));
+            return ok();
+        }
     }
+    *result = room_make(exchange->server) ? call_attend(exchange, call_start(exchange->server, NULL, op), op)
+                                          : too_many_calls(exchange->arena);
     return ok();
 }
 
-size_t calls_open(const McpServer *server) {
+size_t calls_abandon(McpServer *server) {
+    server->client_left = true;
     size_t open = 0;
-    for (MapCursor at = {0}; map_next(server->calls, &at);)
-        open += !((const Call *)at.value)->result;
+    for (MapCursor at = {0}; map_next(server->calls, &at);) {
+        Call *call = at.value;
+        open += !call->result && !call->errand.cancelled;
+        errand_abandon(&call->errand);
+    }
     return open;
 }
 

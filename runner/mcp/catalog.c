@@ -203,14 +203,12 @@ Json *catalog_describe(Arena *arena, const Manifest *manifest, SandboxMode mode,
 
 static Result catalog_renew(McpServer *server, Run *run) {
     AUTO_ARENA Arena *arena = arena_new();
-    Json *reply = NULL;
-    if (run->manifest.allowed_tools.count > 0)
-        TRY(in_context(run_call(run, arena, (RemoteCall){"GET", "/tools"}, &reply), "cannot list the tools"));
+    const Json *tools = NULL;
+    TRY(in_context(run_tools(run, &tools), "cannot list the tools"));
     arena_free(server->catalog_arena);
     server->catalog_arena = arena_new();
-    server->catalog = json_clone(server->catalog_arena,
-                                 catalog_describe(arena, &run->manifest, run->mode, json_get(reply, "tools"),
-                                                  server->workdir != NULL));
+    server->catalog = json_clone(server->catalog_arena, catalog_describe(arena, &run->manifest, run->mode,
+                                                                         tools, server->workdir != NULL));
     server->catalog_manifest = run->manifest.manifest_hash;
     return ok();
 }

@@ -91,7 +91,10 @@ Json *content_of_result(Run *run, Arena *arena, const Json *line, Texts notes) {
     Json *shown = line_abridge(arena, line);
     if (notes.count > 0)
         json_set(shown, "notes", json_new_texts(arena, notes));
-    Json *result = content_new(arena, shown, result_status(line) != STATUS_OK);
+    bool final = op_status_final(result_status(line));
+    if (!final)
+        json_set_text(shown, "status", "pending");
+    Json *result = content_new(arena, shown, final && result_status(line) != STATUS_OK);
     read_image_add(arena, result, json_get(line, "result"));
     const Json *artifacts = json_get(line, "artifacts");
     for (size_t i = 0; i < json_count(artifacts); i++) {
@@ -107,6 +110,9 @@ Json *content_of_result(Run *run, Arena *arena, const Json *line, Texts notes) {
 
 const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_ms) {
     const char *approval = json_get_text(latest, "approvalId");
+    if (result_is_pending(latest))
+        return text_format(arena, "Waiting for the gateway (%s); the op may have happened, or may still",
+                           json_get_text(latest, "reason"));
     if (result_status(latest) == STATUS_AWAITING_APPROVAL && approval)
         return text_format(
             arena, "Waiting for a person to decide, in the dashboard or with: capgate approvals approve %s",
@@ -120,7 +126,7 @@ Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t 
     Json *shown = json_new_object(arena);
     json_set_text(shown, "id", id);
     json_set_text(shown, "status", "pending");
-    if (result_status(latest) == STATUS_AWAITING_APPROVAL)
+    if (result_status(latest) == STATUS_AWAITING_APPROVAL || result_is_pending(latest))
         json_set_from(shown, latest, TEXTS("approvalId", "warning"));
     json_set_text(shown, "message",
                   text_format(arena,

@@ -2,7 +2,7 @@
  * request needs the token, a loopback Host, and no Origin but an allowed one. */
 #include "base/file.h"
 #include "net/server.h"
-#include "runner/mcp/server.h"
+#include "runner/mcp/calls.h"
 
 #include <arpa/inet.h>
 #include <string.h>
@@ -111,9 +111,13 @@ static void progress_send(Exchange *exchange, const Json *message) {
         event_send(exchange, message);
 }
 
+static bool client_gone(Exchange *exchange) {
+    return http_client_gone(((Reply *)exchange->transport)->request);
+}
+
 /* Only the stateless revision takes a disconnect to mean that. */
 static bool client_cancelled(Exchange *exchange) {
-    return exchange->stateless && http_client_gone(((Reply *)exchange->transport)->request);
+    return exchange->stateless && client_gone(exchange);
 }
 
 /* A session only says whose request ids a cancellation names. */
@@ -131,8 +135,8 @@ static Result post(McpListener *listener, HttpRequest *request, const char *sess
     TRY(http_read_body(request, MESSAGE_MAX, &body));
     AUTO_ARENA Arena *arena = arena_new();
     Reply reply = {request};
-    Exchange exchange = {listener->server, arena, session, &request->headers, progress_send,
-                         client_cancelled, &reply};
+    Exchange exchange = {listener->server, arena,  session,    &request->headers, progress_send,
+                         client_cancelled, &reply, client_gone};
     http_wake_when_gone(request, &exchange.woken);
     Json *response = mcp_answer(&exchange, body);
     http_wake_when_gone(request, NULL);
@@ -205,6 +209,7 @@ Result mcp_serve_http(McpServer *server, McpListener *listener) {
     while (!server->job->stop.cancelled)
         signal_wait(server->loop, &server->job->stop.signal, FOREVER);
     task_group_wait(server->loop, &server->job->stopping);
+    calls_abandon(server);
     task_group_wait(server->loop, &server->tasks);
     task_yield(server->loop); /* the last results are on their way out */
     http_server_stop(http);

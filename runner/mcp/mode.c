@@ -34,7 +34,7 @@ static Result work(Job *job, void *context) {
     if (server->workdir)
         task_group_spawn(server->loop, &server->tasks, workdir_copy_in, server);
     Result served = serving->listener ? mcp_serve_http(server, serving->listener) : mcp_serve_stdio(server);
-    if (calls_open(server) > 0)
+    if (calls_abandon(server) > 0)
         job_stop(job, SIGHUP);
     task_group_wait(server->loop, &server->tasks);
     calls_release(server);

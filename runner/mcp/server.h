@@ -18,6 +18,7 @@ typedef struct {
     Map *exchanges;   /* those that can be cancelled, by scope and request id */
     Map *calls;       /* those whose result nobody has been given yet, by op id */
     TaskGroup tasks;
+    bool client_left;
     Arena *catalog_arena;
     Json *catalog;
     Hash catalog_manifest;
@@ -43,6 +44,7 @@ struct Exchange {
     void (*notify)(Exchange *exchange, const Json *notification);
     bool (*abandoned)(Exchange *exchange); /* optional: whether the client's leaving has cancelled it */
     void *transport;
+    bool (*unreachable)(Exchange *exchange); /* whether an answer would now reach nobody */
     /* Set by mcp_answer(). */
     const Json *id;
     const char *method;

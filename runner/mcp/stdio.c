@@ -29,6 +29,11 @@ static void send_message(Exchange *exchange, const Json *message) {
     semaphore_leave(&stdio->writing);
 }
 
+static bool client_gone(Exchange *exchange) {
+    (void)exchange;
+    return stream_has_no_reader(STDOUT_FILENO);
+}
+
 static void answer(void *context) {
     Incoming *incoming = context;
     Exchange *exchange = &incoming->exchange;
@@ -53,7 +58,8 @@ static Result read_all(Stdio *stdio, LineReader *reader) {
             return ok();
         Arena *arena = arena_new();
         Incoming *incoming = NEW(arena, Incoming);
-        *incoming = (Incoming){{stdio->server, arena, "stdio", .notify = send_message, .transport = stdio},
+        *incoming = (Incoming){{stdio->server, arena, "stdio", .notify = send_message, .transport = stdio,
+                                .unreachable = client_gone},
                                {bytes_copy(arena, line.text), line.oversized}};
 
         task_group_spawn(stdio->server->loop, &stdio->exchanges, answer, incoming);

@@ -14,8 +14,14 @@ static Runner *the_runner(void) {
         runner.loop = loop_new();
         HttpClient *client = http_client_new(runner.loop, (TlsFiles){0});
         runner.remote = (Remote){runner.loop, client, "https://127.0.0.1:1"};
+        runner.stopping.cancelled = true;
     }
     return &runner;
+}
+
+static bool never(Exchange *exchange) {
+    (void)exchange;
+    return false;
 }
 
 static void fuzz(Arena *arena, Bytes input) {
@@ -27,7 +33,7 @@ static void fuzz(Arena *arena, Bytes input) {
     Job job = {.session.run = &run};
     McpServer server = {&job, run.runner->loop, &(RunnerOptions){.answer_within_ms = 500},
                         .exchanges = map_new_in(arena), .calls = map_new_in(arena)};
-    Exchange exchange = {&server, arena, "fuzz"};
+    Exchange exchange = {&server, arena, "fuzz", .unreachable = never};
     Json *response = mcp_answer(&exchange, input), *again = NULL;
     if (response) {
         require(!json_get(response, "result") != !json_get(response, "error"));

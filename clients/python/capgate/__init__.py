@@ -1,6 +1,6 @@
 """An agent's work through capgate: a Run is a context manager, its methods are ops, and a denial raises."""
 
-from .errors import Cancelled, Denied, Error, Failed, OpError, Pending, RunError, Timeout
+from .errors import Cancelled, Denied, Error, Failed, OpError, Pending, RunError, RunnerLost, Timeout
 from .results import Artifact, Content, File, Page, Process, Reply, Result
 from .run import Run
 from .runner import Build, Command
@@ -23,5 +23,6 @@ __all__ = [
     "Result",
     "Run",
     "RunError",
+    "RunnerLost",
     "Timeout",
 ]

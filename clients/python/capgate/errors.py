@@ -46,13 +46,20 @@ class Cancelled(OpError):
 
 
 class Pending(OpError):
-    """In a run with detach=True: it waits for a person, or behind an op that does."""
+    """It may have happened, or may still: the gateway is away, or with detach=True it waits for a person.
+
+    The same call with `id=op_id` gets its result, and does not run it again.
+    """
+
+
+class RunnerLost(Pending, RunError):
+    """The runner ended with this op under way. Run(resume=ID) finds out what became of it."""
 
 
 def checked(line: dict[str, Any]) -> dict[str, Any]:
     status = line["status"]
     if status == "ok":
         return line
-    if status in ("awaiting_approval", "queued", "running"):
+    if status in ("pending", "awaiting_approval", "queued", "running"):
         raise Pending(line)
     raise {"denied": Denied, "timeout": Timeout, "cancelled": Cancelled}.get(status, Failed)(line)

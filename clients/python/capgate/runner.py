@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import IO, Any
 
-from .errors import RunError
+from .errors import RunError, RunnerLost
 
 Path = str | os.PathLike[str]
 Line = dict[str, Any]
@@ -145,18 +145,23 @@ class Runner:
         with self._sending:
             if self._stdin.closed:
                 raise RunError("run_ended", "the run is closed")
-            if self._silent:
-                answer.set_result(None)
-            else:
+            sent = not self._silent
+            if sent:
                 self._waiting.append(answer)
                 try:
                     self._stdin.write(text)
                     self._stdin.flush()
                 except BrokenPipeError:
-                    pass  # its results end too, which answers everyone who waits
-        if (line := answer.result()) is None:
-            raise self.why_gone()
-        return line
+                    sent = False  # its results end too, which answers everyone who waits
+            else:
+                answer.set_result(None)
+        if (line := answer.result()) is not None:
+            return line
+        gone = self.why_gone()
+        if not sent:
+            raise gone
+        message = f"The op may have happened, or may still: {gone.message}"
+        raise RunnerLost({"id": op.get("id"), "status": "pending", "reason": gone.reason, "message": message})
 
     def why_gone(self) -> RunError:
         code = self._process.wait()

@@ -3,11 +3,11 @@
 import itertools
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -81,21 +81,33 @@ def programs():
     os.environ["PATH"] = f"{BUILD / 'cmd'}:{os.environ['PATH']}"
 
 
-@pytest.fixture(scope="session")
-def deployment(programs):
-    """Its context.json, with full paths."""
-    folder = Path(tempfile.mkdtemp(prefix="capgate-python-"))
-    folder.chmod(0o755)
-    state = folder / "state"
-    os.environ["CAPGATE_DIR"] = str(state)
+@contextmanager
+def state_folder():
+    with tempfile.TemporaryDirectory(prefix="capgate-python-") as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder) / "state"
+
+
+@contextmanager
+def running_dev():
+    """The deployment in CAPGATE_DIR is up for this long."""
     with subprocess.Popen(["capgate", "dev"], stdout=subprocess.PIPE, text=True) as dev:
         try:
             assert any(line.startswith("ready") for line in dev.stdout)
-            context = json.loads((state / "context.json").read_text())
-            yield {name: state / value if name.endswith("File") else value for name, value in context.items()}
+            yield
         finally:
             dev.terminate()
-    shutil.rmtree(folder)
+            dev.communicate()
+
+
+@pytest.fixture(scope="session")
+def deployment(programs):
+    """Its context.json, with full paths."""
+    with state_folder() as state:
+        os.environ["CAPGATE_DIR"] = str(state)
+        with running_dev():
+            context = json.loads((state / "context.json").read_text())
+            yield {name: state / value if name.endswith("File") else value for name, value in context.items()}
 
 
 @pytest.fixture

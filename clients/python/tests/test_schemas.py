@@ -200,7 +200,10 @@ def work(tour):
             tour.person(f"POST /v1/approvals/{{approval}}/{ending}", {"comment": "Seen."})
         tour.runner("GET /v1/runs/{run}/ops/{op}")
     tour.values["op"] = line["id"]
-    for step in ("heartbeat", "detach", "resume"):
+    tour.runner("POST /v1/runs/{run}/open-calls", {"id": line["id"], "requestHash": tour.values["hash"]})
+    assert tour.runner("POST /v1/runs/{run}/open-calls", {"id": line["id"]})["state"] == "joined"
+    tour.runner("DELETE /v1/open-calls/{op}")
+    for step in ("heartbeat", "detach", "reclaim", "resume"):
         tour.runner(f"POST /v1/runs/{{run}}/{step}")
 
 

@@ -18,6 +18,13 @@ Json *call(Background *server, const char *tool, const char *arguments) {
     return json_get(response, "result");
 }
 
+Json *await_call(Background *server, const char *tool, const char *arguments) {
+    Json *result = NULL;
+    assert_eventually(!json_matches(result = call(server, tool, arguments),
+                                    json("{'structuredContent':{'status':'pending'}}")));
+    return result;
+}
+
 const char *python_arguments(const char *code) {
     const char *arguments = strstr(python_op(code), "{\"argv\"");
     return format("%.*s", (int)strlen(arguments) - 1, arguments);

@@ -84,13 +84,6 @@ Test(protocol, calls_overlap_and_a_cancellation_reaches_the_sandbox) {
     cr_assert(!sleeper_is_running(code));
 }
 
-static Json *await_call(Background *server, const char *tool, const char *arguments) {
-    Json *result = NULL;
-    assert_eventually(!json_matches(result = call(server, tool, arguments),
-                                    json("{'structuredContent':{'status':'pending'}}")));
-    return result;
-}
-
 Test(protocol, a_call_that_waits_for_a_person_is_pending_and_runs_once) {
     Stack *stack = stack_org(NULL, writes_need_approval);
     Background *server = stack_background(stack, TEXTS("mcp", "--answer-within", "200ms"));
