@@ -57,6 +57,17 @@ Result browser_sessions_lost(Db *db, Arena *arena, int64_t silence_ms, BrowserSe
     return ok();
 }
 
+Result browser_sessions_count(Db *db, Arena *arena, BrowserCounts *counts) {
+    STATEMENT(count_sessions, "SELECT worker, sessions FROM browser_sessions_by_worker()");
+    Rows rows;
+    TRY(db_query(db, arena, NULL, &count_sessions, NO_PARAMS, &rows));
+    *counts = (BrowserCounts){0};
+    FOR_EACH_ROW(row, &rows) {
+        PUSH(arena, counts, (BrowserCount){row_text(row, 0), row_int(row, 1)});
+    }
+    return ok();
+}
+
 Result browser_held_find(Db *db, Arena *arena, const char *org, const char *run_id, const char *op_id,
                          const char *approval_id, HeldBlobs *held) {
     Artifacts all = {0};

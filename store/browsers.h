@@ -33,6 +33,15 @@ void browser_session_remove(Tx *tx, const BrowserSession *session, Rows *rows);
 MUST_USE Result browser_sessions_lost(Db *db, Arena *arena, int64_t silence_ms, BrowserSessions *lost);
 
 typedef struct {
+    const char *worker;
+    int64_t sessions;
+} BrowserCount;
+typedef LIST(BrowserCount) BrowserCounts;
+
+/* Of every org, for each worker that has any. */
+MUST_USE Result browser_sessions_count(Db *db, Arena *arena, BrowserCounts *counts);
+
+typedef struct {
     Hash request; /* blobs; absent if there is none */
     Hash screenshot;
 } HeldBlobs;

@@ -13,6 +13,19 @@ static bool may_open(const PermitTerms *terms) {
     return terms->op->browser.action == BROWSER_NAVIGATE && !hash_present(terms->release);
 }
 
+static Result count_browsers(Dispatch *dispatch, Arena *arena) {
+    BrowserCounts counts;
+    TRY(browser_sessions_count(dispatch->gateway->db, arena, &counts));
+    for (MapCursor at = {0}; map_next(dispatch->workers, &at);)
+        ((Worker *)at.value)->browsers = 0;
+    for (size_t i = 0; i < counts.count; i++) {
+        Worker *worker = map_get(dispatch->workers, bytes_of(counts.items[i].worker));
+        if (worker)
+            worker->browsers = counts.items[i].sessions;
+    }
+    return ok();
+}
+
 Result browser_place(Dispatch *dispatch, Arena *arena, Permit *permit, int64_t since, Signal *changed,
                      Worker **worker) {
     const PermitTerms *terms = permit_terms(permit);
@@ -24,6 +37,7 @@ Result browser_place(Dispatch *dispatch, Arena *arena, Permit *permit, int64_t s
                          : fail_plainly(REASON_BROWSER_CLOSED);
     if (placed.reason != REASON_BROWSER_CLOSED || !may_open(terms))
         return placed;
+    TRY(count_browsers(dispatch, arena));
     TRY(placement_take(dispatch, permit, NULL, since, changed, worker));
     Result claimed = browser_home_claim(db, arena, key->org, key->run_id, home, (*worker)->name, &home);
     if (succeeded(claimed) && text_equal(home, (*worker)->name))
@@ -120,12 +134,27 @@ static Json *session_details(Arena *arena, const char *id, const char *cause) {
     return details;
 }
 
+/* Without the step's own account, nobody can say that the request stayed in. */
+static bool may_have_sent(const Json *result) {
+    const Json *writes = json_get(result, "writes");
+    for (size_t i = 0; i < json_count(writes); i++)
+        if (text_equal(json_get_text(json_at(writes, i), "outcome"), "sent"))
+            return true;
+    return !result;
+}
+
 void browser_describe(Arena *arena, const Grant *grant, const Report *report, Outcome *outcome) {
     Json *violations = json_get(outcome->result, "violations");
     if (json_type(violations) == JSON_ARRAY) {
         record_blocked(arena, violations, outcome);
         add_link_refusals(arena, report, violations, outcome);
     }
+    if (failed(outcome->verdict) && hash_present(grant->session->release) && may_have_sent(outcome->result))
+        outcome->verdict =
+            fail(REASON_OUTCOME_UNKNOWN,
+                 "The approved request may have taken effect. Do not send it again; a person must check, and "
+                 "record the answer with `capgate ops resolve`. The step then ended as %s: %s",
+                 reason_name(outcome->verdict.reason), outcome->verdict.message);
     if (!report->evidence.session_open)
         PUSH(arena, &outcome->events,
              (Event){"browser.closed",

@@ -29,6 +29,7 @@ typedef struct {
 
     int64_t assigned;      /* by this gateway */
     int64_t elsewhere;     /* by others, as last heard */
+    int64_t browsers;      /* its sessions, when one was last about to open */
     int64_t resting_until; /* after a fault */
     int64_t full_until;    /* after its supervisor turned an op away */
     int64_t full_pause_ms; /* grows while it goes on doing so */

@@ -97,7 +97,8 @@ bool worker_seems_full(const Worker *worker, int64_t assigned) {
     return worker->full_pause_ms > 0 || assigned + worker->elsewhere >= worker->status.supervisor->capacity;
 }
 
-static Worker *best_worker(const Dispatch *dispatch, const AttemptKey *key, const char *home,
+/* The least loaded. For a browser, that comes second to having the fewest sessions. */
+static Worker *best_worker(const Dispatch *dispatch, const PermitTerms *terms, const char *home,
                            bool leaves_reserve) {
     Worker *best = NULL;
     double lightest = 0;
@@ -110,7 +111,9 @@ static Worker *best_worker(const Dispatch *dispatch, const AttemptKey *key, cons
         if (worker->assigned >= capacity - (leaves_reserve ? capacity / RESERVE_PART : 0))
             continue;
         double load = (double)(worker->assigned + worker->elsewhere) / (double)capacity;
-        if (worker_tree(worker, key->org, key->run_id).version)
+        if (terms->op->kind == OP_BROWSER_STEP)
+            load += (double)worker->browsers;
+        else if (worker_tree(worker, terms->key.org, terms->key.run_id).version)
             load -= CACHED_ADVANTAGE;
         if (!best || load < lightest) {
             best = worker;
@@ -191,7 +194,7 @@ static Ticket *first_placeable(Dispatch *dispatch, const Share *share, int64_t n
         Ticket *ticket = at.value;
         if (all_full && !ticket->home)
             continue;
-        ticket->worker = best_worker(dispatch, &ticket->terms->key, ticket->home, leaves_reserve);
+        ticket->worker = best_worker(dispatch, ticket->terms, ticket->home, leaves_reserve);
         if (ticket->worker)
             return ticket;
         all_full = all_full || !ticket->home;
@@ -286,12 +289,12 @@ static Result await_place(Dispatch *dispatch, Permit *permit, int64_t since, Tic
     return ok();
 }
 
-bool sandbox_must_wait(Gateway *gateway, const AttemptKey *key) {
+bool sandbox_must_wait(Gateway *gateway, const PermitTerms *terms) {
     const Dispatch *dispatch = dispatch_of(gateway);
-    const Share *share = map_get(dispatch->shares, bytes_of(key->org));
+    const Share *share = map_get(dispatch->shares, bytes_of(terms->key.org));
     if (share && map_count(share->tickets) > dispatch->homed)
         return true;
-    const Worker *worker = best_worker(dispatch, key, NULL, false);
+    const Worker *worker = best_worker(dispatch, terms, NULL, false);
     return !worker || worker_seems_full(worker, worker->assigned);
 }
 

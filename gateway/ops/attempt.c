@@ -31,6 +31,7 @@ Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const cha
     permit->token = new_id(arena, "att");
     permit->standing = ok();
     permit->terms.key = (AttemptKey){text_copy(arena, org), text_copy(arena, run_id)};
+    permit->terms.op = &permit->op;
     permit->terms.lease_ms = pipeline_of(gateway)->lease_ms;
     for (size_t i = 0; i < COUNT(permit->unsent); i++)
         permit->unsent[i] = buffer_new(BUFFER_ROOMY);
@@ -72,7 +73,6 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
     terms->key.op_id = text_copy(permit->arena, op->id);
     terms->key.attempt = op->attempt;
     terms->correlation_id = text_copy(permit->arena, op->correlation_id);
-    terms->op = &permit->op;
     terms->request_hash = op->request_hash;
     terms->publication = permit->subject.publication;
     terms->mode = run->mode;
@@ -90,7 +90,7 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
 void permit_issue(Permit *permit, RunEdit *edit, OpRecord *op) {
     op_begin_attempt(edit, op, permit->token, permit->terms.lease_ms);
     bool sandboxed = op_spec(op->kind)->handler != HANDLER_PROXY;
-    bool waits = sandboxed && sandbox_must_wait(permit->gateway, &permit->terms.key);
+    bool waits = sandboxed && sandbox_must_wait(permit->gateway, &permit->terms);
     handover_record(permit, edit, op, waits ? HANDOVER_WAITING : HANDOVER_TAKEN);
     permit->handover_guessed = sandboxed && !waits;
     set_terms(permit, &edit->run, op);

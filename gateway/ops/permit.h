@@ -97,8 +97,9 @@ Executor sandbox_execute; /* gateway/dispatch/ */
 Executor tool_execute;    /* gateway/tools/ */
 /* Asked before a sandboxed op is recorded: rate_limited while the org's queue for workers is full. */
 MUST_USE Result sandbox_check_room(Gateway *gateway, const char *org);
-/* Asked as its attempt begins: whether, as things stand, no worker would take it at once. */
-bool sandbox_must_wait(Gateway *gateway, const AttemptKey *key);
+/* Asked as its attempt begins: whether, as things stand, no worker would take it at once. Of the terms, only
+ * the org, the run and the op are set yet. */
+bool sandbox_must_wait(Gateway *gateway, const PermitTerms *terms);
 
 /* For a worker whose gateway has died, and for serving a worker's blobs. */
 

@@ -173,10 +173,11 @@ void job_await_end(Job *job) {
     job_fail(job, watch_sources(job, events));
     while (succeeded(job->outcome) && !job->ended) {
         int64_t left = job->deadline + time_paused(job) - monotonic_ms();
-        task_wait_fd(job->peer.loop, events, READABLE,
-                     job->paused_at && left < SECOND_MS ? SECOND_MS
-                     : left > 0                         ? left
-                                                        : 0);
+        int64_t wait_ms = left > 0 ? left : 0;
+        /* A pause may outlast the deadline, and another job may fail a step to have its session's place. */
+        if ((job->paused_at && left < SECOND_MS) || (job->session && left > SECOND_MS))
+            wait_ms = SECOND_MS;
+        task_wait_fd(job->peer.loop, events, READABLE, wait_ms);
         if (!attend(job, events))
             return;
         if (!job->ended && left <= 0 && !(job->paused_at && time_paused(job) < LINK_PAUSE_MAX_MS))

@@ -46,7 +46,7 @@ void session_close(Job *job) {
 }
 
 void session_leave(Job *job) {
-    job->session->busy = false;
+    job->session->job = NULL;
     job->session->used_at = monotonic_ms();
     let_go(job->session);
 }
@@ -70,13 +70,13 @@ static void close_unasked(Session *session) {
                .harvest = {.arena = arena, .pack = -1},
                .session = session,
                .answer = json_compact(arena, result)};
-    session->busy = true;
+    session->job = &job;
     session_close(&job);
     Frame report;
     if (!log_failure(job_report(&job, &report), "writing a session's closing report"))
         ignore(peer_send(job.peer, &report));
     fd_close(&job.harvest.pack);
-    session->busy = false;
+    session->job = NULL;
 }
 
 static void keep(void *context) {
@@ -84,10 +84,10 @@ static void keep(void *context) {
     const Sessions *sessions = &session->workshop->sessions;
     while (!session->closed) {
         int64_t idle_ms = monotonic_ms() - session->used_at;
-        if (!session->busy && !session->doom &&
+        if (!session->job && !session->doom &&
             idle_ms >= (session->holding ? HOLDING_LIFETIME_MS : sessions->idle_ms))
             session->doom = "idle";
-        if (!session->busy && session->doom)
+        if (!session->job && session->doom)
             close_unasked(session);
         else
             signal_wait(session->workshop->host.loop, &session->changed, LOOK_EVERY_MS);
@@ -107,19 +107,98 @@ void sessions_drop(Sessions *sessions, const char *org, const char *run_id) {
     }
 }
 
-static Result check_room(const Job *job) {
-    const Sessions *sessions = &job->workshop->sessions;
-    const char *prefix = run_prefix(job->arena, job->order.grant.org, job->order.grant.run_id);
-    size_t of_run = 0;
+/* False once it has closed, after which it may have been freed. */
+static bool await_change(Loop *loop, Session *session) {
+    session->users++;
+    signal_wait(loop, &session->changed, LOOK_EVERY_MS);
+    bool open = !session->closed;
+    if (session->users > 1)
+        session->users--;
+    else
+        let_go(session);
+    return open;
+}
+
+static int64_t places_held(const Sessions *sessions, const char *prefix) {
+    int64_t held = 0;
     for (MapCursor at = {0}; map_next(sessions->all, &at);)
-        of_run += bytes_starts_with(at.key, prefix);
-    if (of_run >= BROWSER_SESSIONS_PER_RUN)
+        held += !((const Session *)at.value)->replaced && bytes_starts_with(at.key, prefix);
+    return held;
+}
+
+/* What closing it would cost its org, least first. */
+typedef enum { LOSES_LOGIN, LOSES_HELD_REQUEST, LOSES_STEP, MUST_FINISH_STEP } Loss;
+
+static Loss loss_of(const Session *session) {
+    const Job *job = session->job;
+    if (!job)
+        return session->holding ? LOSES_HELD_REQUEST : LOSES_LOGIN;
+    /* Only a step that releases a request can write, and stopping that would leave its outcome unknown. */
+    bool stoppable =
+        job->started_at && !job->ended && !job->ended_at && !hash_present(job->order.grant.session->release);
+    return stoppable ? LOSES_STEP : MUST_FINISH_STEP;
+}
+
+static bool cheaper_to_close(const Session *one, const Session *other) {
+    return loss_of(one) != loss_of(other) ? loss_of(one) < loss_of(other) : one->used_at < other->used_at;
+}
+
+/* A session that is closing anyway, or else one of the org that has the most, provided that this org is not
+ * left with fewer than the job's. */
+static Session *choose_replaced(const Job *job) {
+    const Sessions *sessions = &job->workshop->sessions;
+    int64_t most = places_held(sessions, text_format(job->arena, "%s/", job->order.grant.org)) + 2;
+    Session *chosen = NULL;
+    for (MapCursor at = {0}; map_next(sessions->all, &at);) {
+        Session *session = at.value;
+        if (session->replaced)
+            continue;
+        if (session->doom)
+            return session;
+        int64_t held = places_held(sessions, text_format(job->arena, "%s/", session->org));
+        if (held > most || (held == most && (!chosen || cheaper_to_close(session, chosen)))) {
+            chosen = session;
+            most = held;
+        }
+    }
+    return chosen;
+}
+
+/* Sets *replaced unless a place is free. */
+static Result find_place(const Job *job, Session **replaced) {
+    const Sessions *sessions = &job->workshop->sessions;
+    const Grant *grant = &job->order.grant;
+    if (places_held(sessions, run_prefix(job->arena, grant->org, grant->run_id)) >= BROWSER_SESSIONS_PER_RUN)
         return fail(REASON_QUOTA_EXCEEDED, "A run may have %d browser sessions at once; close one first.",
                     BROWSER_SESSIONS_PER_RUN);
-    if ((int64_t)map_count(sessions->all) >= sessions->capacity)
-        return fail(REASON_BROWSER_UNAVAILABLE,
-                    "This worker has all of its %lld browsers open; try again later.",
-                    (long long)sessions->capacity);
+    if (places_held(sessions, "") < sessions->capacity)
+        return ok();
+    *replaced = choose_replaced(job);
+    if (!*replaced)
+        return fail(
+            REASON_BROWSER_UNAVAILABLE,
+            "This worker has all of its %lld browsers open, and this org has its share of them; close "
+            "a session, or try again later.",
+            (long long)sessions->capacity);
+    return ok();
+}
+
+static Result take_place_of(const Job *job, Session *session) {
+    session->replaced = true;
+    if (!session->doom)
+        session->doom = "displaced";
+    if (loss_of(session) == LOSES_STEP)
+        job_fail(session->job, fail(REASON_BROWSER_CLOSED,
+                                    "The session was closed, because this org had more than its share of the "
+                                    "worker's browsers. The step sent no form; navigate again."));
+    signal_wake_all(&session->changed);
+    int64_t give_up_at = monotonic_ms() + job->order.grant.timeout_ms;
+    while (await_change(job->peer.loop, session)) {
+        if (monotonic_ms() < give_up_at)
+            continue;
+        session->replaced = false;
+        return fail(REASON_BROWSER_UNAVAILABLE, "No browser of this worker came free in time; try again.");
+    }
     return ok();
 }
 
@@ -141,25 +220,29 @@ static Result start(Job *job, const char *key) {
     Sessions *sessions = &job->workshop->sessions;
     if (!job->order.grant.session->opens)
         return fail(REASON_BROWSER_CLOSED,
-                    "Browser session %s is not open: it was never started, was closed, or stood idle. Start "
-                    "with navigate.",
+                    "Browser session %s is not open: it was never started, was closed, stood idle, or "
+                    "gave way to another org's. Start with navigate.",
                     job->order.grant.session->id);
-    TRY(check_room(job));
+    Session *replaced = NULL;
+    TRY(find_place(job, &replaced));
     Arena *arena = arena_new();
     Session *session = job->session = NEW(arena, Session);
     *session = (Session){.arena = arena,
                          .workshop = job->workshop,
                          .key = text_copy(arena, key),
+                         .org = text_copy(arena, job->order.grant.org),
                          .opening.grant_text = bytes_copy(arena, job->order.grant_text),
                          .plan = plan_copy(arena, &job->plan),
                          .trace = -1,
                          .closing = -1,
                          .opened_at = monotonic_ms(),
-                         .busy = true,
+                         .job = job,
                          .users = 2};
     map_put(sessions->all, bytes_of(key), session);
     task_group_spawn(job->peer.loop, &sessions->keepers, keep, session);
-    Result built = blame_full_disk(build(job, session), REASON_WORKER_UNAVAILABLE);
+    Result built = replaced ? take_place_of(job, replaced) : ok();
+    if (succeeded(built))
+        built = blame_full_disk(build(job, session), REASON_WORKER_UNAVAILABLE);
     if (failed(built)) {
         session_close(job);
         session_leave(job);
@@ -174,21 +257,16 @@ Result session_enter(Job *job) {
     int64_t give_up_at = monotonic_ms() + grant->timeout_ms + BROWSER_GRACE_MS;
     Session *session;
     while ((session = map_get(job->workshop->sessions.all, bytes_of(key))) &&
-           (session->busy || session->doom)) {
+           (session->job || session->doom)) {
         if (monotonic_ms() >= give_up_at)
             return fail(REASON_TIMEOUT, "An earlier step of this browser session is still running.");
-        session->users++;
-        signal_wait(job->peer.loop, &session->changed, LOOK_EVERY_MS);
-        if (session->users > 1)
-            session->users--;
-        else
-            let_go(session);
+        await_change(job->peer.loop, session);
     }
     if (!session)
         return start(job, key);
     if (!hash_equal(session->plan.hash, job->plan.hash))
         return fail(REASON_CONFLICT, "The browser session was started under another plan.");
-    session->busy = true;
+    session->job = job;
     session->users++;
     job->session = session;
     job->slot = session->slot;

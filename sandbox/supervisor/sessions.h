@@ -1,5 +1,7 @@
 /* Browser sessions: the one kind of sandbox that outlives an op. A session belongs to one run and id, and
- * keeps its slot and link from step to step. Each step is still a job with its own grant and report. */
+ * keeps its slot and link from step to step. Each step is still a job with its own grant and report.
+ * Orgs share the worker's places for sessions equally: when none is free, an org below its share takes one
+ * from the org that has the most. */
 #pragma once
 
 #include "sandbox/shell/protocol.h"
@@ -11,6 +13,7 @@ struct Session {
     Arena *arena;
     Workshop *workshop;
     const char *key;
+    const char *org;
     Order opening; /* the step that started it, to which an unasked closing is reported */
     Plan plan;
     Pool *pool;
@@ -22,9 +25,10 @@ struct Session {
     int64_t opened_at;
 
     int64_t used_at;
-    bool holding; /* a request waits for a person */
-    bool busy;
+    bool holding;     /* a request waits for a person */
+    Job *job;         /* the step that it serves, or its closing */
     const char *doom; /* why it is to close */
+    bool replaced;    /* a new session waits for its place */
     bool closed;
     size_t users;
     Signal changed;

@@ -46,6 +46,7 @@ PAGES = {
     "/frames": """<p style="height: 900px">Outside</p><iframe src="SECOND/inner"></iframe>
         <iframe src="OTHER/frame?k=KEY"></iframe>
         <img src="OTHER/image?k=KEY">""",
+    "/tardy": """<form method=post action="/slow?s=600&k=KEY"><button id=send>Send</button></form>""",
     "/inner": """<button id=inside onclick="this.textContent = 'Pressed'">Inside</button>""",
     "/eager": """<script>fetch('/api?k=KEY', {method: 'POST', body: 'eager'})</script>Eager""",
     "/watched": """<button onclick="fetch('SECOND/stream')

@@ -113,6 +113,19 @@ static const char *rows_holding(const Shop *shop, const char *text) {
                text));
 }
 
+Test(writes, a_step_that_fails_after_its_form_has_left_is_not_a_plain_failure) {
+    Shop *shop = shop_enter(NULL, NULL, NULL);
+    Person *expert = person_new(shop->stack, "ana", TEXTS("expert"));
+    assert_json(shop_visit(shop, "/tardy"), OK);
+    Json *line = shop_step(shop, "'action':'click','selector':'#send','timeoutMs':10000");
+    line = decide(shop, expert, line, "approve", "{}");
+    assert_json(line,
+                "{'status':'failed','reason':'outcome_unknown','result':{'writes':[{'outcome':'sent'}]}}");
+    assert_mentions(text_at(line, "/message"), "ended as timeout");
+    cr_assert_eq(writes_seen(shop), 1);
+    assert_json(capgate(shop->stack, "ops", "unresolved").lines, "[{'id':'%s'}]", text_at(line, "/id"));
+}
+
 Test(writes, logging_in_exposes_no_password) {
     Shop *shop = shop_enter(NULL, NULL, NULL);
     Person *expert = person_new(shop->stack, "ana", TEXTS("expert"));

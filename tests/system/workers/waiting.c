@@ -85,6 +85,20 @@ Test(waiting, an_op_that_a_full_worker_turns_away_waits_again_with_its_whole_tim
     stack_stop(stack, SIGTERM);
 }
 
+Test(waiting, a_runs_first_browser_opens_on_the_worker_that_has_fewest) {
+    Stack *stack = patient_stack((Texts){0});
+    StandIn *crowded = stand_in_connect(stack, "crowded", 64);
+    agent_send(agent_start(stack), "first", NAVIGATE_OP);
+    stand_in_next(crowded);
+
+    /* By its share of places in use, this one is the fuller. */
+    StandIn *empty = stand_in_connect(stack, "empty", 2);
+    agent_send(agent_start(stack), "program", TRUE_OP);
+    stand_in_next(empty);
+    agent_send(agent_start(stack), "second", NAVIGATE_OP);
+    cr_assert_str_eq(stand_in_next(empty).grant.op_id, "second");
+}
+
 Test(waiting, a_browsers_steps_take_their_turn_like_other_ops) {
     Stack *stack = patient_stack((Texts){0});
     Agent *flood = agent_start(stack), *patient = agent_start(stack_add_org(stack, "quiet"));
