@@ -125,6 +125,8 @@ static OUT_OF_LINE void refuse(const Site *site, const Request *request, Result 
             failure =
                 fail(REASON_INTERNAL, "something failed inside capgate; the gateway's log has it as %s", id);
     }
+    if (failure.reason == REASON_STORAGE_FULL || failure.reason == REASON_STORAGE_REFUSED)
+        log_line(LOG_LEVEL_ERROR, id, "%s %s: %s", http->method, http->raw_path, failure.message);
     if (http_reply_status(http) && status == 503)
         log_line(LOG_LEVEL_WARNING, id, "%s %s was cut short: %s", http->method, http->raw_path,
                  failure.message);

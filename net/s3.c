@@ -125,6 +125,19 @@ static const char *error_code(Arena *arena, Bytes body) {
     return name_is_plain(name, ERROR_CODE_MAX, ".") ? name : "";
 }
 
+/* Only `unavailable` is worth waiting out. Expired credentials are, because their file is read again. */
+static Reason reason_of(int status, const char *code) {
+    /* A quota is reported with 403 by Ceph, and with 400 by MinIO. */
+    if (status == 507 || texts_contain(TEXTS("QuotaExceeded", "XMinioAdminBucketQuotaExceeded"), code))
+        return REASON_STORAGE_FULL;
+    if (status == 404 && text_equal(code, "NoSuchKey"))
+        return REASON_NOT_FOUND;
+    if (status >= 500 || status == 408 || status == 409 || status == 429 ||
+        texts_contain(TEXTS("RequestTimeout", "ExpiredToken"), code))
+        return REASON_UNAVAILABLE;
+    return REASON_STORAGE_REFUSED;
+}
+
 static Result try_call(S3 *s3, Arena *arena, const S3Call *call, Bytes *body, bool *may_pass) {
     log_failure(credentials_refresh(s3), "keeping the bucket's credentials in use");
     const char *path = text_format(arena, "%s/%s", s3->url.path, call->key);
@@ -146,10 +159,11 @@ static Result try_call(S3 *s3, Arena *arena, const S3Call *call, Bytes *body, bo
     if (reply.status / 100 == 2)
         return ok();
     const char *code = error_code(arena, reply.body);
-    *may_pass = reply.status >= 500 || reply.status == 429 || text_equal(code, "RequestTimeout");
-    bool absent = reply.status == 404 && text_equal(code, "NoSuchKey");
-    return fail(absent ? REASON_NOT_FOUND : REASON_UNAVAILABLE, "the object store answered %s %s with %d %s",
-                call->method, call->key, reply.status, code);
+    Reason reason = reason_of(reply.status, code);
+    *may_pass = reason == REASON_UNAVAILABLE;
+    return fail(reason, "the object store %sanswered %s %s with %d %s",
+                reason == REASON_STORAGE_FULL ? "is full: it " : "", call->method, call->key, reply.status,
+                code);
 }
 
 static Result call_patiently(S3 *s3, Arena *arena, const S3Call *call, Bytes *body) {
@@ -158,7 +172,7 @@ static Result call_patiently(S3 *s3, Arena *arena, const S3Call *call, Bytes *bo
         bool may_pass = false;
         Result result = try_call(s3, arena, call, body, &may_pass);
         s3->usage.requests++;
-        s3->usage.failures += result.reason == REASON_UNAVAILABLE;
+        s3->usage.failures += failed(result) && result.reason != REASON_NOT_FOUND;
         if (succeeded(result) || !may_pass || tries == TRIES)
             return result;
         signal_wait(s3->loop, &never, (int64_t)FIRST_PAUSE_MS << tries);

@@ -15,6 +15,7 @@ STATEMENT(keep_one, "SELECT keep_blobs(ARRAY[$1::bytea])");
 STATEMENT(keep_all, "SELECT keep_blobs($1)");
 STATEMENT(begin_upload, "INSERT INTO blob_uploads (id) VALUES ($1)");
 STATEMENT(touch_upload, "UPDATE blob_uploads SET active_at = now_ms() WHERE id = $1");
+STATEMENT(abandon_upload, "UPDATE blob_uploads SET active_at = 0 WHERE id = $1 AND active_at IS NOT NULL");
 STATEMENT(put_chunk, "INSERT INTO blob_chunks (upload, number, content) VALUES ($1, $2, $3)");
 STATEMENT(count_chunks, "SELECT count(*) FROM blob_chunks WHERE upload = $1");
 /* If the org has this content already, the upload is marked as long idle and left to the sweeper. */
@@ -149,9 +150,18 @@ static Result take_bytes(BlobWriter *writer, Bytes bytes) {
     return ok();
 }
 
+/* What has arrived may be what filled the storage, so it is given to the next sweep. */
+static Result abandon_if_refused(const BlobWriter *writer, Result result) {
+    if (result.reason != REASON_STORAGE_FULL && result.reason != REASON_STORAGE_REFUSED)
+        return result;
+    AUTO_ARENA Arena *arena = arena_new();
+    ignore(db_query(writer->db, arena, writer->org, &abandon_upload, PARAMS(writer->upload), &(Rows){0}));
+    return result;
+}
+
 Result blob_write(BlobWriter *writer, Bytes bytes) {
     if (succeeded(writer->state))
-        writer->state = take_bytes(writer, bytes);
+        writer->state = abandon_if_refused(writer, take_bytes(writer, bytes));
     return writer->state;
 }
 
@@ -164,8 +174,7 @@ static Result queue_last_chunk(Tx *tx, BlobWriter *writer) {
     return ok();
 }
 
-Result blob_finish(BlobWriter *writer, Hash expected, Blob *blob) {
-    TRY(writer->state);
+static Result commit_upload(BlobWriter *writer, Hash expected, Blob *blob) {
     writer->state = fail(REASON_INTERNAL, "the upload has ended");
     *blob = (Blob){hasher_finish(&writer->hasher), writer->size};
     if (hash_present(expected) && !hash_equal(expected, blob->hash))
@@ -182,6 +191,11 @@ Result blob_finish(BlobWriter *writer, Hash expected, Blob *blob) {
     tx_queue(tx, &keep_one, PARAMS(blob->hash), NULL);
     tx_queue(tx, &end_upload, PARAMS(writer->upload, blob->hash, blob->size), NULL);
     return tx_commit(tx);
+}
+
+Result blob_finish(BlobWriter *writer, Hash expected, Blob *blob) {
+    TRY(writer->state);
+    return abandon_if_refused(writer, commit_upload(writer, expected, blob));
 }
 
 static void release_reader(void *object) {

@@ -36,7 +36,7 @@ Result bucket_put_part(Db *db, const char *org, const char *upload, int64_t numb
 Result bucket_get_part(Db *db, Arena *arena, const char *org, const char *upload, int64_t number,
                        Bytes *content) {
     if (!pool_bucket(db))
-        return fail(REASON_UNAVAILABLE,
+        return fail(REASON_STORAGE_REFUSED,
                     "the content is in an object store, and this gateway has no --s3-url");
     Rows rows;
     TRY(db_query(db, arena, org, &find_object, PARAMS(upload, number), &rows));

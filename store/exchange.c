@@ -96,7 +96,8 @@ static Reason reason_of(const char *state) {
         {"55P03", REASON_OVERLOADED},      /* lock_not_available */
         {"57014", REASON_OVERLOADED},      /* statement_timeout */
         {"25006", REASON_UNAVAILABLE},     /* read_only_sql_transaction: a standby */
-        {"53", REASON_UNAVAILABLE},        /* out of disk, memory or connections */
+        {"53100", REASON_STORAGE_FULL},    /* disk_full */
+        {"53", REASON_UNAVAILABLE},        /* out of memory or connections */
     };
     for (size_t i = 0; state && i < COUNT(states); i++)
         if (text_starts_with(state, states[i].prefix))
@@ -111,6 +112,8 @@ static Result failure_of(Connection *connection, const Step *step, const PGresul
     const char *state = PQresultErrorField(answer, PG_DIAG_SQLSTATE);
     /* After a failover this server may stay a standby, while the URL also names its successor. */
     connection->retired |= text_equal(state, "25006");
+    if (reason_of(state) == REASON_STORAGE_FULL)
+        return fail(REASON_STORAGE_FULL, "the database's disk is full; an operator must make room");
     return fail(reason_of(state), "database: %s: %s", step->call->statement->name,
                 PQresultErrorField(answer, PG_DIAG_MESSAGE_PRIMARY));
 }

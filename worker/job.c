@@ -109,6 +109,7 @@ static Result carry_out(Job *job, Frame *last) {
                     connected.message);
     job->watch = watch_fd(worker->loop, job->socket, READABLE, on_readable, job);
     job->link_shared = grant.session != NULL;
+    job->external = grant.session || grant.network != NETWORK_OFF;
     Result conversed = converse(job, last);
     job->link_released = job->link_shared;
     signal_wake_all(&job->link_changed);
@@ -134,7 +135,12 @@ static Result deliver(Job *job, const Frame *last) {
     Result delivered = job_deliver(job, report, last->has_fd ? last->fd : -1);
     if (succeeded(delivered) || failure_may_pass(delivered) || delivered.reason == REASON_LEASE_LAPSED)
         return delivered;
-    return deliver_refusal(job, in_context(delivered, "The op ran, but its result could not be stored"));
+    if (!job->external)
+        return deliver_refusal(job, in_context(delivered, "The op ran, but its result could not be stored"));
+    return deliver_refusal(job, fail(REASON_OUTCOME_UNKNOWN,
+                                     "The op ran and may have taken effect, so do not send it again. Its "
+                                     "result could not be stored: %s",
+                                     delivered.message));
 }
 
 static void run_job(void *context) {

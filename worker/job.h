@@ -11,6 +11,7 @@ typedef struct {
     Hash grant_hash;
     Bytes request;
     Bytes delta;
+    bool external; /* it can reach the outside */
 
     int64_t accepted_at; /* monotonic */
     int64_t lease_ms;

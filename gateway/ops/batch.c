@@ -200,6 +200,9 @@ Result run_edit(Gateway *gateway, Arena *arena, EditTarget target, EditFunction 
             break;
         result = batcher_submit(batcher, arena, target.org, &change);
     }
+    /* Callers take that to mean that nothing was written. */
+    if (in_doubt && result.reason == REASON_STORAGE_FULL)
+        return fail_plainly(REASON_COMMIT_UNKNOWN);
     TRY(result);
     if (change.wake || in_doubt)
         ops_wake_run(gateway, target.org, target.run_id);
@@ -214,5 +217,5 @@ Result run_edit_in(Tx *tx, const char *run_id, EditFunction *function, void *con
 
 bool failure_is_passing(Result result) {
     return result.reason == REASON_UNAVAILABLE || result.reason == REASON_OVERLOADED ||
-           result.reason == REASON_COMMIT_UNKNOWN;
+           result.reason == REASON_COMMIT_UNKNOWN || result.reason == REASON_STORAGE_FULL;
 }

@@ -43,7 +43,7 @@ MUST_USE Result run_edit(Gateway *gateway, Arena *arena, EditTarget target, Edit
 /* The same within the caller's transaction. The caller does the waking. */
 MUST_USE Result run_edit_in(Tx *tx, const char *run_id, EditFunction *function, void *context);
 BatchWork edits_apply; /* its context is a Recall, or NULL */
-/* Whether the database was out of reach or busy, so that trying again may succeed. */
+/* Whether the database was out of reach, busy or full, so that trying again may succeed. */
 bool failure_is_passing(Result result);
 
 typedef LIST(OpRecord *) EditedOps;

@@ -237,7 +237,7 @@ static Result finish(RunEdit *edit, void *context) {
     return op_stop_children(edit, op);
 }
 
-static Result commit_patiently(Permit *permit, const Outcome *outcome) {
+static Result commit_patiently(Permit *permit, const Outcome *outcome, bool waits_for_room) {
     const AttemptKey *key = &permit->terms.key;
     int64_t give_up_at = monotonic_ms() + COMMIT_PATIENCE_MS;
     for (;;) {
@@ -246,6 +246,8 @@ static Result commit_patiently(Permit *permit, const Outcome *outcome) {
                                  &(Finishing){permit, outcome});
         if (failed(result))
             permit->line = (Bytes){0};
+        if (result.reason == REASON_STORAGE_FULL && !waits_for_room)
+            return result;
         if (!failure_is_passing(result) || monotonic_ms() >= give_up_at ||
             !task_sleep(permit->gateway->loop, COMMIT_PAUSE_MS))
             return result;
@@ -254,13 +256,17 @@ static Result commit_patiently(Permit *permit, const Outcome *outcome) {
 
 Result outcome_commit(Permit *permit, const Outcome *outcome) {
     redact_inline(permit, outcome->result);
-    Result result = commit_patiently(permit, outcome);
-    if (failed(result) && !failure_is_passing(result)) {
+    /* Only what happened outside is worth waiting for room for: anything else can be done again. */
+    bool external = permit->terms.external;
+    Result result = commit_patiently(permit, outcome, external);
+    bool no_room = result.reason == REASON_STORAGE_FULL && !external;
+    if (no_room || (failed(result) && !failure_is_passing(result))) {
         log_failure(result, "storing an op's outputs");
-        Outcome bare = {fail(permit->terms.external ? REASON_OUTCOME_UNKNOWN : REASON_INTERNAL,
-                             "The op ran, but what it left could not be stored."),
-                        .evidence = outcome->evidence, .exit_code = outcome->exit_code};
-        result = commit_patiently(permit, &bare);
+        Result lost = no_room ? in_context(result, "The op ran, but what it left could not be stored")
+                              : fail(external ? REASON_OUTCOME_UNKNOWN : REASON_INTERNAL,
+                                     "The op ran, but what it left could not be stored.");
+        Outcome bare = {lost, .evidence = outcome->evidence, .exit_code = outcome->exit_code};
+        result = commit_patiently(permit, &bare, true);
     }
     if (succeeded(result) && outcome->acknowledge)
         outcome->acknowledge(outcome->acknowledge_context);

@@ -169,6 +169,8 @@ Test(bucket, holds_large_blobs_from_upload_to_erasure) {
     stack_sql(stack, "update blobs set check_at = 0");
     assert_eventually(mentions(read_file(log), "deleting objects"));
     assert_ok(fetch(&store, keys.items[1]));
+    agent_claim(agent, NULL);
+    assert_json(agent_upload(agent, "input/refused", "", forged.data), "{'problem':'storage_refused'}");
     assert_ok(file_replace(own, bytes_of(read_file(store.credentials)), 0600));
     assert_eventually(text_equal(stack_sql(stack, "select count(*) from blob_objects"), "0"));
     for (size_t i = 0; i < keys.count; i++)
@@ -177,7 +179,6 @@ Test(bucket, holds_large_blobs_from_upload_to_erasure) {
 
     /* Without the store, only what needs it fails. */
     child_stop(test_loop(), &store.server, SIGKILL, 0);
-    agent_claim(agent, NULL);
     agent->runner->remote.patience_ms = 0;
     assert_json(agent_upload(agent, "input/large", "", forged.data), "{'problem':'unavailable'}");
     assert_json(agent_upload(agent, "input/small", "", "small"), "{'size':5}");
