@@ -159,8 +159,23 @@ static void pause_before_retry(Remote *remote, const RemoteCall *call, unsigned 
     signal_wait(remote->loop, call->cancel ? &call->cancel->signal : &unwoken, ms / 2 + jitter % ms);
 }
 
-static Result given_up(const RemoteCall *call, Result failure, bool in_doubt) {
-    if (!is_unreachable(failure.reason))
+/* One call can go on failing, as when the object store is down, while others end each outage by succeeding.
+ */
+typedef struct {
+    int64_t since;
+    int64_t downloaded;
+} Stall;
+
+/* False when patience has run out. Waiting one's turn and a download that has got further are not stalls. */
+static bool stall_continue(Stall *stall, const Remote *remote, const RemoteCall *call, Result failure) {
+    int64_t now = monotonic_ms(), downloaded = call->download ? call->download->done : 0;
+    if (!stall->since || failure.reason == REASON_RATE_LIMITED || downloaded > stall->downloaded)
+        *stall = (Stall){now, downloaded};
+    return now - stall->since < remote->patience_ms;
+}
+
+static Result given_up(const Remote *remote, const RemoteCall *call, Result failure, bool in_doubt) {
+    if (!is_unreachable(failure.reason) && !(failure.reason == REASON_TLS_FAILED && remote->reached))
         return failure;
     if (in_doubt && !text_equal(call->method, "GET"))
         return fail(REASON_UNAVAILABLE,
@@ -172,6 +187,7 @@ Result remote_call(Remote *remote, Arena *arena, const RemoteCall *call, Json **
     if (reply)
         *reply = NULL;
     bool unreported = false, *in_doubt = call->in_doubt ? call->in_doubt : &unreported;
+    Stall stall = {0};
     for (unsigned tries = 1;; tries++) {
         Result result = attempt(remote, arena, call, in_doubt, reply);
         remote->reached |= succeeded(result);
@@ -180,8 +196,8 @@ Result remote_call(Remote *remote, Arena *arena, const RemoteCall *call, Json **
             remote->away_noticed = false;
             return result;
         }
-        if (call->once || !outage_continue(remote, result))
-            return given_up(call, result, *in_doubt);
+        if (call->once || !outage_continue(remote, result) || !stall_continue(&stall, remote, call, result))
+            return given_up(remote, call, result, *in_doubt);
         pause_before_retry(remote, call, tries);
     }
 }

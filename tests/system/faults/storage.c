@@ -72,6 +72,33 @@ Test(storage, a_full_disk_fails_what_can_be_done_again_and_keeps_what_cannot) {
     cr_assert_eq(umount2(disk, MNT_DETACH), 0);
 }
 
+typedef struct {
+    const Agent *agent;
+    bool done;
+} Chatter;
+
+static void chatter(void *context) {
+    const Chatter *talk = context;
+    assert_eventually(json_get(agent_call(talk->agent, "GET", "", NULL), "state") && talk->done);
+}
+
+Test(storage, an_upload_that_keeps_failing_ends_although_other_calls_succeed) {
+    Stack *stack = stack_org(NULL, NULL);
+    Chatter talk = {agent_start(stack)};
+    talk.agent->runner->remote.patience_ms = 3 * SECOND_MS;
+    stack_sql(
+        stack,
+        format("create function starve() returns trigger language plpgsql as $$ begin raise out_of_memory;"
+               " end $$; create trigger starve before insert on blobs for each row when (new.org = '%s')"
+               " execute function starve()",
+               stack->org));
+    TaskGroup group = {0};
+    task_group_spawn(test_loop(), &group, chatter, &talk);
+    assert_json(agent_upload(talk.agent, "input/data", "", "data"), "{'problem':'unavailable'}");
+    talk.done = true;
+    task_group_wait(test_loop(), &group);
+}
+
 Test(storage, only_an_object_store_that_may_recover_is_asked_again) {
     Receiver *store = receiver_start();
     S3Options options = {format("%s/bucket", store->url), "us-east-1",
