@@ -55,9 +55,7 @@ Json *agent_claim(Agent *agent, const char *more) {
     return reply;
 }
 
-Json *reply_or_problem(Remote *remote, const RemoteCall *call) {
-    Json *reply = NULL;
-    Result result = remote_call(remote, test_arena(), call, &reply);
+static Json *as_reply(Result result, Json *reply) {
     if (succeeded(result) && reply)
         return reply;
     reply = json_new_object(test_arena());
@@ -66,11 +64,21 @@ Json *reply_or_problem(Remote *remote, const RemoteCall *call) {
     return reply;
 }
 
+Json *reply_or_problem(Remote *remote, const RemoteCall *call) {
+    Json *reply = NULL;
+    Result result = remote_call(remote, test_arena(), call, &reply);
+    return as_reply(result, reply);
+}
+
 Json *agent_call(const Agent *agent, const char *method, const char *path, const char *body) {
     RemoteCall call = {method,
                        text_starts_with(path, "/v1") ? path : format("/v1/runs/%s%s", agent->run, path),
                        bytes_of(body), .wait_ms = MINUTE_MS};
-    return reply_or_problem(&agent->runner->remote, &call);
+    if (!agent->renews)
+        return reply_or_problem(&agent->runner->remote, &call);
+    Json *reply = NULL;
+    Result result = runner_call(agent->runner, test_arena(), &call, &reply);
+    return as_reply(result, reply);
 }
 
 Json *agent_op(const Agent *agent, const char *op) {

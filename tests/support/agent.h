@@ -9,6 +9,7 @@ typedef struct {
     const Stack *stack;
     Runner *runner;
     const char *run; /* the id of the one it claimed last */
+    bool renews;     /* a certificate that has ended, as the shipped runner does, and then calls again */
 } Agent;
 
 /* Enrols with the build last made for the stack's org and this specialist (NULL for the default one). */

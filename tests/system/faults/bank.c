@@ -5,21 +5,28 @@
 
 #define POLICY \
     "{'rules':[{'id':'all','effect':'allow','when':{'op':['artifact_read','artifact_write','exec_argv'," \
-    "'tool_call']}},{'id':'never','effect':'deny','when':{'tool':['pay_barred']}}," \
+    "'tool_call']}},{'id':'never','effect':'deny','when':{'tool':['pay_barred','transfer_barred']}}," \
+    "{'id':'asked','effect':'require_approval','when':{'tool':['transfer_asked']}}," \
     "{'id':'large','effect':'require_approval','when':{'tool':['pay_large']},'approval':{'count':2}}]}"
 
 static void take_payment(Bank *bank, Arena *arena, const Json *order) {
     STATEMENT(find_decision, "SELECT FROM ops WHERE org = 'demo' AND run_id = $1"
                              " AND id IN ($2, $2 || '-again') AND attempt > 0"
                              " AND (decision = 'allow' OR approved)");
-    const char *run_id = text_at(order, "/run"), *reference = text_at(order, "/reference");
-    Bytes key = bytes_of(format("%s/%s", run_id, reference));
+    /* Whoever orders a transfer knows neither its run nor its id. */
+    STATEMENT(find_by_request, "SELECT FROM ops WHERE org = 'demo' AND tool LIKE 'transfer%' AND attempt > 0"
+                               " AND position(convert_to(to_json($1::text)::text, 'UTF8') IN request) > 0"
+                               " AND (decision = 'allow' OR approved)");
+    const char *run_id = json_get_text(order, "run"), *reference = text_at(order, "/reference");
+    Bytes key = bytes_of(run_id ? format("%s/%s", run_id, reference) : reference);
     Payment *payment = map_get(bank->payments, key);
     if (!payment)
         map_put(bank->payments, key, payment = NEW(test_arena(), Payment));
     payment->arrivals++;
     Rows rows;
-    if (succeeded(db_query(bank->db, arena, NULL, &find_decision, PARAMS(run_id, reference), &rows))) {
+    Result asked = run_id ? db_query(bank->db, arena, NULL, &find_decision, PARAMS(run_id, reference), &rows)
+                          : db_query(bank->db, arena, NULL, &find_by_request, PARAMS(reference), &rows);
+    if (succeeded(asked)) {
         payment->undecided |= rows.count == 0;
         bank->looked_up++;
     }
@@ -67,10 +74,16 @@ Bank *bank_start(Cluster *cluster, uint64_t seed) {
     write_tool(stack, "pay_large", pays);
     write_tool(stack, "pay_barred", pays);
     write_tool(stack, "pay_keyed", format("%s,'idempotencyKey':'{run}/{reference}'", pays));
+    const char *transfers = ",'effect':'write','request':{'method':'POST','body':'{input}'},'input':{'type':"
+                            "'object','required':['reference'],'properties':{'reference':{'type':'string'}}}";
+    write_tool(stack, "transfer", transfers);
+    write_tool(stack, "transfer_asked", transfers);
+    write_tool(stack, "transfer_barred", transfers);
     stack_apply(stack,
                 "{'allowedOps':['artifact_read','artifact_write','exec_argv','tool_call'],"
                 "'allowedExecutables':['/usr/bin/tee','/usr/bin/cp','/usr/bin/sleep'],"
-                "'allowedTools':['balance','pay','pay_large','pay_barred','pay_keyed']}",
+                "'allowedTools':['balance','pay','pay_large','pay_barred','pay_keyed',"
+                "'transfer','transfer_asked','transfer_barred']}",
                 POLICY);
     stack_set_secret(stack, "bank", CANARY);
     return bank;

@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     Db *db;
-    Map *payments; /* by "RUN/REFERENCE" */
+    Map *payments; /* by "RUN/REFERENCE", or for a transfer by its reference */
     Random random;
     bool holding; /* payments wait for their replies */
     size_t held;

@@ -9,6 +9,10 @@
     for (SentOp **at = trial->load->ops.items, *op; \
          at < trial->load->ops.items + trial->load->ops.count && (op = *at); at++)
 
+#define EACH_CALLER(caller) \
+    for (const Caller *caller = trial->callers->each; \
+         caller < trial->callers->each + COUNT(trial->callers->each); caller++)
+
 /* Each row that the query finds is a breach. */
 static void forbid(const Trial *trial, Texts *breaches, const char *what, const char *query) {
     Bytes rest = bytes_of(stack_sql(trial->cluster->stack, query));
@@ -32,13 +36,32 @@ static Bytes key_of(const SentOp *op) {
     return bytes_of(format("%s/%s", op->run, op->id));
 }
 
-static bool ended_rightly(const SentOp *op) {
-    const char *reason = json_get_text(op->line, "reason");
+static bool ended_rightly(const Json *line, const char *refusal) {
+    const char *reason = json_get_text(line, "reason");
     Texts excuses = TEXTS("lease_lapsed", "worker_lost", "worker_unavailable", "unavailable", "overloaded",
                           "outcome_unknown", "idempotency_unresolved", "connection_failed",
                           "connection_reset", "vendor_timeout");
-    return op->refusal ? op_ended_as(op, op->refusal)
-                       : op_ended_as(op, "ok") || texts_contain(excuses, reason);
+    return refusal ? line_says(line, refusal) : line_says(line, "ok") || texts_contain(excuses, reason);
+}
+
+static int times_appended(const Caller *caller, const Told *told) {
+    int times = 0;
+    for (Bytes rest = bytes_of(caller->journal ? caller->journal : ""), word;
+         rest.size > 0 && bytes_split(&rest, ' ', &word);)
+        times += bytes_is(word, told->reference);
+    return times;
+}
+
+static void check_caller(const Caller *caller, Texts *breaches) {
+    if (caller->exit.exit_code != 0)
+        BREACH("capgate %s exited with %d: %.600s", caller->name, caller->exit.exit_code, caller->exit.err);
+    for (size_t i = 0; i < caller->calls.count; i++) {
+        const Told *told = caller->calls.items[i];
+        if (!ended_rightly(told->line, told->refusal))
+            BREACH("%s ended as no fault explains: %.600s", told->reference, shown(told->line));
+        else if (!told->pays && line_says(told->line, "ok") && times_appended(caller, told) != 1)
+            BREACH("%s is ok, and was appended %d times", told->reference, times_appended(caller, told));
+    }
 }
 
 void check_results(Trial *trial, Texts *breaches) {
@@ -51,8 +74,11 @@ void check_results(Trial *trial, Texts *breaches) {
             BREACH("%s never had a final result", key_of(op).data);
         else if (!map_get(stored, key_of(op)) || !json_same(map_get(stored, key_of(op)), op->line))
             BREACH("%s has another result than its client was given", key_of(op).data);
-        else if (!ended_rightly(op))
+        else if (!ended_rightly(op->line, op->refusal))
             BREACH("%s ended as no fault explains: %.600s", key_of(op).data, shown(op->line));
+    }
+    EACH_CALLER(caller) {
+        check_caller(caller, breaches);
     }
     forbid(trial, breaches, "not one request and one result in the ledger",
            "select o.run_id, o.id from ops o left join events e on (e.run_id, e.op_id) = (o.run_id, o.id),"
@@ -72,28 +98,61 @@ void check_results(Trial *trial, Texts *breaches) {
     }
 }
 
+static bool may_have_happened(const Json *line) {
+    return line_says(line, "ok") || line_says(line, "outcome_unknown") || line_says(line, "pending");
+}
+
+/* The line that admits to each payment, by its key at the bank. */
+static Map *admitted_payments(const Trial *trial) {
+    Map *lines = map_new_in(test_arena());
+    EACH_OP(op) {
+        if (op->payment && may_have_happened(op->line))
+            map_put(lines, bytes_of(op->payment), (void *)op->line);
+    }
+    EACH_CALLER(caller) {
+        for (size_t i = 0; i < caller->calls.count; i++) {
+            const Told *told = caller->calls.items[i];
+            if (told->pays && may_have_happened(told->line))
+                map_put(lines, bytes_of(told->reference), (void *)told->line);
+        }
+    }
+    return lines;
+}
+
 void check_payments(Trial *trial, Texts *breaches) {
     Map *granted =
         fetch(trial, "select run_id || '/' || op_id, 1 from events where type = 'capability.granted'");
-    Map *owned_up = map_new_in(test_arena());
+    Map *admitted = admitted_payments(trial);
     if (2 * trial->bank->looked_up < map_count(trial->bank->payments))
         BREACH("the bank could look up the decisions of only %zu payments", trial->bank->looked_up);
-    EACH_OP(op) {
-        bool made = op_ended_as(op, "ok");
-        if (op->payment && !op->refusal && (made || op_ended_as(op, "outcome_unknown")))
-            map_put(owned_up, bytes_of(op->payment), op);
-        if (op->payment && made && !map_get(trial->bank->payments, bytes_of(op->payment)))
-            BREACH("%s is ok, but never reached the bank", key_of(op).data);
-    }
+    for (MapCursor at = {0}; map_next(admitted, &at);)
+        if (line_says(at.value, "ok") && !map_get(trial->bank->payments, at.key))
+            BREACH("%.*s is ok, but never reached the bank", BYTES_FORMAT(at.key));
     for (MapCursor at = {0}; map_next(trial->bank->payments, &at);) {
         const Payment *payment = at.value;
-        const SentOp *op = map_get(owned_up, at.key);
+        const Json *line = map_get(admitted, at.key);
         if (payment->arrivals > 1)
             BREACH("%.*s was paid %d times", BYTES_FORMAT(at.key), payment->arrivals);
-        if (payment->undecided || (op && !map_get(granted, key_of(op))))
+        if (payment->undecided ||
+            (line && !map_get(granted, bytes_of(format("%s/%s", json_get_text(line, "runId"),
+                                                       json_get_text(line, "id"))))))
             BREACH("%.*s was paid without a committed decision", BYTES_FORMAT(at.key));
-        if (!op)
+    }
+}
+
+void check_failures(Trial *trial, Texts *breaches) {
+    Map *admitted = admitted_payments(trial);
+    for (MapCursor at = {0}; map_next(trial->bank->payments, &at);)
+        if (!map_get(admitted, at.key))
             BREACH("%.*s was paid, but its client was told otherwise", BYTES_FORMAT(at.key));
+    EACH_CALLER(caller) {
+        if (!caller->journal)
+            BREACH("capgate %s could not read its journal", caller->name);
+        for (size_t i = 0; i < caller->calls.count; i++) {
+            const Told *told = caller->calls.items[i];
+            if (!may_have_happened(told->line) && times_appended(caller, told) > 0)
+                BREACH("%s was appended, but its client was told %.600s", told->reference, shown(told->line));
+        }
     }
 }
 

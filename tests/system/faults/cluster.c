@@ -64,10 +64,12 @@ static void start_gateway(Cluster *cluster, size_t number) {
                  "--database-password-file", GATEWAY_PASSWORD_FILE, "--database-timeout=4s",
                  format("--machine-listen=127.0.0.1:%d", gateway_port(number, MACHINE)),
                  format("--people-listen=127.0.0.1:%d", gateway_port(number, PEOPLE)),
-                 format("--lease=%ds", LEASE_SECONDS), "--tls-certificate", GATEWAY_CERTIFICATE_FILE,
-                 "--tls-key", GATEWAY_KEY_FILE, "--ca-certificate", CA_CERTIFICATE_FILE, "--ca-key",
-                 CA_KEY_FILE, "--manifest-key=manifest.key.pub", "--grant-key", GRANT_KEY_FILE,
-                 "--ledger-key", LEDGER_KEY_FILE, "--secrets-key", SECRETS_KEY_FILE));
+                 format("--lease=%ds", LEASE_SECONDS),
+                 format("--runner-certificate-lifetime=%ds", CERTIFICATE_SECONDS), "--tls-certificate",
+                 GATEWAY_CERTIFICATE_FILE, "--tls-key", GATEWAY_KEY_FILE, "--ca-certificate",
+                 CA_CERTIFICATE_FILE, "--ca-key", CA_KEY_FILE, "--manifest-key=manifest.key.pub",
+                 "--grant-key", GRANT_KEY_FILE, "--ledger-key", LEDGER_KEY_FILE, "--secrets-key",
+                 SECRETS_KEY_FILE));
 }
 
 static void start_balancer(Cluster *cluster) {
@@ -114,6 +116,9 @@ Cluster *cluster_start(void) {
     /* `capgate dev` makes the keys and the schema. HAProxy then takes its ports. */
     cluster->stack = stack_private(TEXTS("--postgres-setting=fsync=off"));
     stack_stop(cluster->stack, SIGTERM);
+    /* Or `capgate run` would take the deployment for its own, and start it. */
+    json_remove(cluster->stack->context, "databaseUrl");
+    write_file(cluster->stack->directory, "context.json", shown(cluster->stack->context));
     databases_start(cluster);
     cluster->vendor_link = relay_start(VENDOR_LINK_PORT, VENDOR_PORT);
     for (size_t i = 0; i < PAIR; i++)

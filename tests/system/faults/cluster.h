@@ -10,7 +10,7 @@
 #include "tests/support/stack.h"
 #include "tests/system/faults/relay.h"
 
-enum { PAIR = 2, VENDOR_PORT = 2000, VENDOR_LINK_PORT = 2001, LEASE_SECONDS = 3 };
+enum { PAIR = 2, VENDOR_PORT = 2000, VENDOR_LINK_PORT = 2001, LEASE_SECONDS = 3, CERTIFICATE_SECONDS = 40 };
 enum { WITH_SPARES = 0 }; /* the one worker host that starts sandboxes ahead of time */
 
 typedef struct {

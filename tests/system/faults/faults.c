@@ -46,6 +46,35 @@ static void kill_gateways_in_a_write(Trial *trial, size_t which, int64_t outage_
         await_gateway(&gateways[i].daemon);
 }
 
+/* One goes at once, and the other as in an upgrade. */
+static void outlast_patience(Trial *trial, size_t which, int64_t outage_ms) {
+    GatewayHost *gateways = trial->cluster->gateways;
+    callers_hold(trial->callers);
+    cluster_kill(&gateways[which].daemon);
+    daemon_stop(test_loop(), &gateways[1 - which].daemon);
+    task_sleep(test_loop(), (int64_t)4 * CALLER_PATIENCE_MS + outage_ms);
+    for (size_t i = 0; i < PAIR; i++)
+        assert_ok(daemon_start(&gateways[i].daemon));
+    for (size_t i = 0; i < PAIR; i++)
+        await_gateway(&gateways[i].daemon);
+    callers_release(trial->callers);
+}
+
+/* Each has a payment waiting, which is approved just before it wakes. */
+static void sleep_callers(Trial *trial, size_t which, int64_t outage_ms) {
+    (void)which;
+    callers_hold(trial->callers);
+    callers_signal(trial->callers, SIGSTOP);
+    task_sleep(test_loop(), outage_ms);
+    callers_release(trial->callers);
+    callers_signal(trial->callers, SIGCONT);
+}
+
+/* That is also longer than the silence after which a run's holder loses it. */
+static void sleep_past_certificates(Trial *trial, size_t which, int64_t outage_ms) {
+    sleep_callers(trial, which, CERTIFICATE_SECONDS * SECOND_MS + outage_ms);
+}
+
 static void freeze_gateway(Trial *trial, size_t which, int64_t outage_ms) {
     const Child *gateway = &trial->cluster->gateways[which].daemon.child;
     child_signal(gateway, SIGSTOP);
@@ -180,6 +209,9 @@ static void fill_disk(Trial *trial, size_t which, int64_t outage_ms) {
 const Fault faults[] = {
     {"kill a gateway", kill_gateway},
     {"kill both gateways during a vendor write", kill_gateways_in_a_write},
+    {"stop both gateways for longer than the clients' patience", outlast_patience},
+    {"put clients to sleep", sleep_callers},
+    {"put clients to sleep past their certificates", sleep_past_certificates, .slow = true},
     {"freeze a gateway", freeze_gateway},
     {"kill a worker", kill_worker},
     {"kill a supervisor", kill_supervisor},

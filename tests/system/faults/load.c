@@ -1,6 +1,7 @@
 #include "tests/system/faults/load.h"
 
 #include "tests/support/vendors.h"
+#include "tests/system/faults/callers.h"
 
 #define PATIENCE_MS (3 * MINUTE_MS)
 enum { CLIENTS = 6, OPS_PER_RUN = 10 };
@@ -14,8 +15,7 @@ typedef struct {
 } Client;
 
 bool op_ended_as(const SentOp *op, const char *status_or_reason) {
-    return text_equal(json_get_text(op->line, "status"), status_or_reason) ||
-           text_equal(json_get_text(op->line, "reason"), status_or_reason);
+    return line_says(op->line, status_or_reason);
 }
 
 static bool accepted(const Client *client, const char *what, const Json *reply) {
@@ -194,6 +194,7 @@ Load *load_start(const Stack *stack, uint64_t seed) {
     for (size_t i = 0; i < CLIENTS; i++) {
         Client *client = NEW(test_arena(), Client);
         *client = (Client){load, agent_enrol(stack, NULL), {random_next(&seeds)}};
+        client->agent->renews = true;
         client->agent->runner->remote.patience_ms = PATIENCE_MS;
         task_group_spawn(test_loop(), &load->clients, work, client);
     }

@@ -14,6 +14,7 @@ static const struct {
 } guarantees[] = {
     {"every acknowledged op has exactly one final result", check_results},
     {"no vendor write happened twice or without a committed decision", check_payments},
+    {"nothing that was reported as failed took effect", check_failures},
     {"no approval was lost", check_approvals},
     {"every artifact matches its hash", check_artifacts},
     {"the ledger verifies", check_ledger},
@@ -32,12 +33,16 @@ static Texts breaches_of(Trial *trial, Check *check) {
     return breaches;
 }
 
-/* No daemon may have ended by itself, and both kinds of op must succeed again. */
+/* No daemon may have ended by itself, and both kinds of op must succeed again, as must each caller. */
 static void await_progress(Trial *trial) {
     const Load *load = trial->load;
     size_t programs = load->programs_run, payments = load->payments_made;
+    const Caller *callers = trial->callers->each;
+    size_t successes[] = {callers[0].successes, callers[1].successes};
     Daemons daemons = cluster_daemons(trial->cluster);
     assert_eventually(load->programs_run > programs + 1 && load->payments_made > payments);
+    for (size_t i = 0; i < COUNT(successes); i++)
+        assert_eventually(callers[i].successes > successes[i]);
     for (size_t i = 0; i < daemons.count; i++)
         assert_ok(daemon_check(test_loop(), daemons.items[i]));
 }
@@ -79,6 +84,11 @@ static void await_rest(Trial *trial) {
 }
 
 static void print_counts(const Trial *trial) {
+    for (size_t i = 0; i < COUNT(trial->callers->each); i++) {
+        const Caller *caller = &trial->callers->each[i];
+        fprintf(stderr, "capgate %s: %zu calls, %zu ok; %zu answers were `pending`\n", caller->name,
+                caller->calls.count, caller->successes, caller->pendings);
+    }
     fprintf(
         stderr,
         "%zu acknowledged ops in %zu runs; %zu vendor writes, %zu looked up on arrival; %zu checkpoints "
@@ -103,10 +113,19 @@ static void tamper(Trial *trial, const char *sql, Check *check, const char *part
     assert_caught(trial, check, part);
 }
 
-static void pay_behind_the_gateway(const char *run_id, const char *reference) {
+static void pay_behind_the_gateway(const char *order) {
     assert_exit(run("curl", "--silent", "--noproxy", "*", format("http://127.0.0.1:%d/pay", VENDOR_PORT),
-                    "--data", quoted("{'run':'%s','reference':'%s'}", run_id, reference)),
+                    "--data", quoted("%s", order)),
                 0);
+}
+
+/* A caller's first call is a payment that is denied, and its second an append. */
+static void assert_a_false_failure_is_caught(Trial *trial, const Caller *caller) {
+    Told *denied = caller->calls.items[0], *appended = caller->calls.items[1];
+    pay_behind_the_gateway(format("{'reference':'%s'}", denied->reference));
+    assert_caught(trial, check_failures, format("%s was paid, but", denied->reference));
+    appended->line = json("{'status':'failed','reason':'unavailable'}");
+    assert_caught(trial, check_failures, format("%s was appended, but", appended->reference));
 }
 
 /* Breaks each guarantee for real, so that a check which has gone blind is noticed. */
@@ -117,12 +136,16 @@ static void assert_each_check_can_fail(Trial *trial) {
         if (trial->load->ops.items[i]->payment && op_ended_as(trial->load->ops.items[i], "ok"))
             paid = trial->load->ops.items[i];
     cr_assert(paid);
-    pay_behind_the_gateway(paid->run, path_base(paid->payment));
+    pay_behind_the_gateway(format("{'run':'%s','reference':'%s'}", paid->run, path_base(paid->payment)));
     assert_caught(trial, check_payments, "was paid 2 times");
-    pay_behind_the_gateway(paid->run, "unheard-of");
+    pay_behind_the_gateway(format("{'run':'%s','reference':'unheard-of'}", paid->run));
     assert_caught(trial, check_payments, "without a committed decision");
+    for (size_t i = 0; i < COUNT(trial->callers->each); i++)
+        assert_a_false_failure_is_caught(trial, &trial->callers->each[i]);
 
-    tamper(trial, "delete from approval_votes where number = (select min(number) from approval_votes)",
+    tamper(trial,
+           "delete from approval_votes where number = (select min(number) from approval_votes"
+           " where approval_id in (select approval_id from ops where tool = 'pay_large'))",
            check_approvals, "should be");
     tamper(trial, "update blobs set content = set_byte(content, 0, 33) where size = 20000", check_artifacts,
            "does not download");
@@ -146,9 +169,11 @@ Test(run, every_guarantee_holds_through_every_fault) {
     for (size_t i = 0; i < PAIR; i++)
         trial.idle[i] = supervisor_footprint(&trial.cluster->workers[i]);
     trial.bank = bank_start(trial.cluster, random_next(&trial.random));
+    trial.callers = callers_start(trial.cluster->stack, random_next(&trial.random));
     trial.load = load_start(trial.cluster->stack, random_next(&trial.random));
     deal_faults(&trial, count);
     load_stop(trial.load);
+    callers_stop(trial.callers);
     await_rest(&trial);
     print_counts(&trial);
     for (size_t i = 0; i < COUNT(guarantees); i++) {

@@ -3,12 +3,14 @@
 
 #include "tests/support/footprint.h"
 #include "tests/system/faults/bank.h"
+#include "tests/system/faults/callers.h"
 #include "tests/system/faults/load.h"
 
 typedef struct {
     Cluster *cluster;
     Bank *bank;
     Load *load;
+    Callers *callers;
     Random random;
     Texts checkpoints;    /* files, each taken just before a database died */
     Footprint idle[PAIR]; /* of each supervisor, before any op */
@@ -25,6 +27,6 @@ extern const size_t fault_count;
 
 /* Adds a line for each breach. The load has stopped and every fault is mended. */
 typedef void Check(Trial *trial, Texts *breaches);
-Check check_results, check_payments, check_approvals, check_artifacts, check_ledger, check_secrets,
-    check_leftovers;
+Check check_results, check_payments, check_failures, check_approvals, check_artifacts, check_ledger,
+    check_secrets, check_leftovers;
 Footprint supervisor_footprint(const WorkerHost *host);
