@@ -8,7 +8,7 @@
 #define PENDING "pending"
 #define LONG_WAIT_MS (25 * SECOND_MS)
 #define REFUSED_LINE_MAX ((size_t)(64 * KIB))
-enum { SHORT_WAIT_MS = 100, POLL_PAUSE_MS = 20 };
+enum { SHORT_WAIT_MS = 100, WATCH_WAIT_MS = 1000, POLL_PAUSE_MS = 20 };
 
 const char *op_route(Arena *arena, const char *id, const char *rest) {
     return text_format(arena, "/ops/%s%s", percent_encode(arena, bytes_of(id)), rest);
@@ -97,7 +97,7 @@ static Result result_fetch(Run *run, Arena *arena, RemoteCall call, Json **resul
 }
 
 static int64_t wait_for(Until until) {
-    return until == UNTIL_FINAL ? LONG_WAIT_MS : until == UNTIL_DECIDED ? SECOND_MS : SHORT_WAIT_MS;
+    return until == UNTIL_FINAL ? LONG_WAIT_MS : until == UNTIL_DECIDED ? WATCH_WAIT_MS : SHORT_WAIT_MS;
 }
 
 static bool is_paused(Run *run) {
@@ -117,14 +117,14 @@ static bool has_arrived(Run *run, OpStatus status, Until until) {
 }
 
 /* An approval may take days, so a poll that brings no news leaves nothing in the caller's arena. */
-static Result poll_once(Run *run, Arena *arena, Until until, Json **result) {
+static Result poll_once(Run *run, Arena *arena, int64_t wait_ms, Json **result) {
     AUTO_ARENA Arena *scratch = arena_new();
-    const char *query = text_format(scratch, "?waitMs=%" PRId64, wait_for(until));
-    RemoteCall call = {"GET", op_route(scratch, json_get_text(*result, "id"), query),
-                       .wait_ms = wait_for(until)};
+    const char *query = text_format(scratch, "?waitMs=%" PRId64, wait_ms);
+    RemoteCall call = {"GET", op_route(scratch, json_get_text(*result, "id"), query), .wait_ms = wait_ms};
     Json *later = NULL;
     TRY(result_fetch(run, scratch, call, &later));
-    if (result_status(later) == result_status(*result)) {
+    if (result_status(later) == result_status(*result) &&
+        !json_get(later, "waitingFor") == !json_get(*result, "waitingFor")) {
         signal_wait(run->runner->loop, &run->abort.signal, POLL_PAUSE_MS);
         return ok();
     }
@@ -136,11 +136,15 @@ static Result poll_once(Run *run, Arena *arena, Until until, Json **result) {
     return ok();
 }
 
-Json *op_await(Run *run, Arena *arena, Json *result, Until until) {
+static Json *await(Run *run, Arena *arena, Json *result, Until until, const Json **latest) {
     while (!result_is_pending(result) && !has_arrived(run, result_status(result), until)) {
         bool awaiting = result_status(result) == STATUS_AWAITING_APPROVAL;
+        /* The gateway holds its answer until the end, so only short waits show the steps before that. */
+        bool watching = latest && result_status(result) != STATUS_RUNNING;
+        if (latest)
+            *latest = result;
         run->awaiting += awaiting;
-        Result polled = poll_once(run, arena, until, &result);
+        Result polled = poll_once(run, arena, watching ? WATCH_WAIT_MS : wait_for(until), &result);
         run->awaiting -= awaiting;
         if (polled.reason == REASON_CANCELLED)
             break;
@@ -151,6 +155,14 @@ Json *op_await(Run *run, Arena *arena, Json *result, Until until) {
         }
     }
     return result;
+}
+
+Json *op_await(Run *run, Arena *arena, Json *result, Until until) {
+    return await(run, arena, result, until, NULL);
+}
+
+Json *op_watch(Run *run, Arena *arena, Json *result, const Json **latest) {
+    return await(run, arena, result, UNTIL_FINAL, latest);
 }
 
 static Result op_look_up(Run *run, Arena *arena, const char *id, Json **result) {
@@ -188,7 +200,7 @@ static RemoteCall refusal_call(Arena *arena, const char *id, Bytes line, Result 
 }
 
 static RemoteCall submit_call(Arena *arena, const char *id, const Submission *submission) {
-    int64_t wait_ms = wait_for(submission->until);
+    int64_t wait_ms = submission->latest ? WATCH_WAIT_MS : wait_for(submission->until);
     const char *path =
         text_format(arena, "/ops?waitMs=%" PRId64 "%s", wait_ms, submission->live ? "&live=true" : "");
     return (RemoteCall){"POST", path_with_query(arena, path, "id", id), submission->line.text,
@@ -228,11 +240,7 @@ Json *op_submit(Run *run, Arena *arena, const Submission *submission) {
     result = arrived ? arrived : result;
     if (result_status(result) == STATUS_AWAITING_APPROVAL)
         result_announce_approval(result);
-    if (submission->latest) {
-        *submission->latest = result;
-        *submission->latest = result = op_await(run, arena, result, UNTIL_DECIDED);
-    }
-    return op_await(run, arena, result, submission->until);
+    return await(run, arena, result, submission->until, submission->latest);
 }
 
 Result op_cancel(Run *run, const char *id) {

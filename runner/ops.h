@@ -22,14 +22,16 @@ typedef struct {
     bool live;           /* keep an exec_argv's output readable while it runs */
     bool in_doubt;       /* an earlier submission with this id was pending */
     bool withdrawn;      /* unless the gateway has the op already, see to it that it never takes it */
-    const Json **latest; /* if given, kept at the latest line while the op waits for a person */
+    const Json **latest; /* if given, kept at the latest line until the op ends */
 } Submission;
 
 /* Never NULL. */
 Json *op_submit(Run *run, Arena *arena, const Submission *submission);
 /* A later result line for the same op. If the run is aborted meanwhile, it is the latest known. */
 Json *op_await(Run *run, Arena *arena, Json *result, Until until);
-/* The same for an op of which only the id is known; NULL if the run has no such op. */
+/* The same until its end, keeping *latest at its latest line meanwhile. */
+Json *op_watch(Run *run, Arena *arena, Json *result, const Json **latest);
+/* op_await() for an op of which only the id is known; NULL if the run has no such op. */
 Json *op_follow(Run *run, Arena *arena, const char *id, Until until);
 MUST_USE Result op_cancel(Run *run, const char *id);
 

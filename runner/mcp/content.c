@@ -117,9 +117,11 @@ const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_m
         return text_format(
             arena, "Waiting for a person to decide, in the dashboard or with: capgate approvals approve %s",
             approval);
-    return text_format(arena, "%s for %" PRId64 " s",
-                       result_status(latest) == STATUS_QUEUED ? "Queued or running" : "Running",
-                       elapsed_ms / SECOND_MS);
+    const char *state = json_get(latest, "waitingFor")            ? "Waiting for a worker"
+                        : result_status(latest) == STATUS_QUEUED  ? "Queued"
+                        : result_status(latest) == STATUS_RUNNING ? "Running"
+                                                                  : "Under way";
+    return text_format(arena, "%s, %" PRId64 " s after the call", state, elapsed_ms / SECOND_MS);
 }
 
 Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t elapsed_ms) {

@@ -100,9 +100,7 @@ static Json *follow_once(Errand *errand, Run *run, Arena *arena) {
         return result_from_failure(
             run, arena, errand->open.op_id,
             fail(REASON_NOT_FOUND, "The call never reached the gateway; make it again."));
-    errand->latest = line;
-    errand->latest = line = op_await(run, arena, line, UNTIL_DECIDED);
-    return op_await(run, arena, line, UNTIL_FINAL);
+    return op_watch(run, arena, line, &errand->latest);
 }
 
 /* Outside the session, whose own run is not paused meanwhile and must be free to give way to the next. */

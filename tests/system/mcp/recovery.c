@@ -288,3 +288,36 @@ Test(recovery, an_op_that_its_run_has_no_time_for_starts_in_the_next) {
     assert_json(result, "{'structuredContent':{'result':{'stdout':'kept'}}}");
     cr_assert_str_neq(text_at(result, "/structuredContent/runId"), first);
 }
+
+Test(recovery, a_call_that_waits_for_a_worker_is_not_said_to_be_running) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(stack, NULL, NULL);
+    const char *worker = stack_drain_worker(stack), *message = NULL;
+    const char *arguments =
+        "{'argv':['/usr/bin/python3','-c','import time; time.sleep(200)'],'timeoutMs':200000}";
+    Background *server = serve(stack);
+    do {
+        Json *result = call(server, "exec_argv", arguments);
+        assert_json(result, PENDING);
+        message = text_at(result, "/structuredContent/message");
+        cr_assert(!mentions(message, "Running"), "%s", message);
+    } while (!mentions(message, "Waiting for a worker"));
+    assert_exit(capgate(stack, "worker", "resume", worker), 0);
+    assert_eventually(mentions(shown(call(server, "exec_argv", arguments)), "Running"));
+}
+
+Test(recovery, a_server_that_slept_past_its_certificate_and_its_run_goes_on_with_its_files) {
+    Stack *stack = stack_private(TEXTS("--gateway-flag=--runner-certificate-lifetime=3s"));
+    stack_apply(stack, "{'maxRuntimeMs':10000}", NULL);
+    Background *server = stack_background(stack, TEXTS("mcp"));
+    assert_json(call(server, "artifact_write", "{'path':'output/a','content':'kept'}"), DONE);
+    cr_assert_eq(kill(background_pid(server), SIGSTOP), 0);
+    assert_eventually(
+        text_equal(count_of(stack, "(select org from runs where state = 'active' union all select org "
+                                   "from certificates where expires_at > now_ms()) live"),
+                   "0"));
+    cr_assert_eq(kill(background_pid(server), SIGCONT), 0);
+    assert_json(call(server, "artifact_read", "{'path':'output/a'}"),
+                "{'structuredContent':{'status':'ok','result':{'content':'kept'}}}");
+    assert_exit(background_finish(server, 0), 0);
+}

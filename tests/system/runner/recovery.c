@@ -105,7 +105,8 @@ Test(recovery, a_runner_that_slept_past_its_certificate_renews_it_unless_it_was_
 }
 
 Test(recovery, past_the_grace_a_certificate_cannot_be_renewed) {
-    Stack *stack = stack_private(TEXTS(SHORT_CERTIFICATES, "--gateway-flag=--runner-renewal-grace=0s"));
+    Stack *stack = stack_private(TEXTS("--gateway-flag=--runner-certificate-lifetime=15s",
+                                       "--gateway-flag=--runner-renewal-grace=0s"));
     stack_apply(stack, NULL, NULL);
     Background *runner = stack_background(stack, TEXTS("run"));
     assert_json(ask(runner, LIST_OP), "{'status':'ok'}");
@@ -142,11 +143,11 @@ Test(recovery, an_ended_certificate_opens_nothing_and_is_renewed_for_one_key_onl
 }
 
 Test(recovery, a_program_that_would_outlast_its_run_finishes_in_the_next) {
-    Stack *stack = stack_org("{'maxRuntimeMs':12000}", NULL);
+    Stack *stack = stack_org("{'maxRuntimeMs':20000}", NULL);
     Background *runner = stack_background(stack, TEXTS("run", "--continuous"));
-    Json *first = ask(runner, python_op("import time; time.sleep(7)"));
+    Json *first = ask(runner, python_op("import time; time.sleep(11)"));
     assert_json(first, "{'status':'ok'}");
-    Json *second = ask(runner, python_op("import time; time.sleep(7)"));
+    Json *second = ask(runner, python_op("import time; time.sleep(11)"));
     assert_json(second, "{'status':'ok','result':{'exitCode':0}}");
     assert_exit(background_finish(runner, 0), 0);
     cr_assert_eq(count_matches(stack_events(stack, NULL), "{'type':'sandbox.exec.started'}"), 2);
