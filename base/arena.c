@@ -41,6 +41,7 @@ struct Arena {
     char *unused;
     size_t unused_size;
     size_t block_size;
+    size_t size;
     ListRoom *rooms; /* a hash table by address, with open addressing */
     size_t room_count;
     size_t room_slots; /* zero or a power of two */
@@ -97,6 +98,7 @@ static char *add_block(Arena *arena, size_t size) {
     Block *block = allocate(sizeof *block + size);
     block->next = arena->blocks;
     arena->blocks = block;
+    arena->size += size;
     return block->bytes;
 }
 
@@ -124,6 +126,15 @@ void arena_defer(Arena *arena, void (*release)(void *), void *object) {
     Deferred *deferred = NEW(arena, Deferred);
     *deferred = (Deferred){arena->deferred, release, object};
     arena->deferred = deferred;
+}
+
+void arena_keep(Arena *arena, void *memory, size_t size) {
+    arena_defer(arena, free, memory);
+    arena->size += size;
+}
+
+size_t arena_size(const Arena *arena) {
+    return arena->size + arena->room_slots * sizeof(ListRoom);
 }
 
 static void release_arena(void *arena) {

@@ -18,6 +18,10 @@ __attribute__((returns_nonnull)) void *arena_alloc(Arena *arena, size_t count, s
 
 /* Calls release(object) when the arena is freed, newest first. */
 void arena_defer(Arena *arena, void (*release)(void *), void *object);
+/* Frees heap memory of that size with the arena. */
+void arena_keep(Arena *arena, void *memory, size_t size);
+/* The bytes that it holds, without those of its children. */
+size_t arena_size(const Arena *arena);
 /* Makes `child` live exactly as long as `arena`. */
 void arena_adopt(Arena *arena, Arena *child);
 

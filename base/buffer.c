@@ -106,7 +106,7 @@ Bytes buffer_bytes(const Buffer *buffer) {
 Bytes buffer_take(Buffer *buffer, Arena *arena) {
     Bytes bytes = buffer_bytes(buffer);
     if (buffer->data)
-        arena_defer(arena, free, buffer->data);
+        arena_keep(arena, buffer->data, buffer->size);
     *buffer = buffer_new(buffer->limit);
     return bytes;
 }

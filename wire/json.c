@@ -11,7 +11,7 @@ JsonType json_type(const Json *value) {
 
 const char *json_type_name(JsonType type) {
     static const char *const names[] = {"nothing",  "null",     "true or false", "a number",
-                                        "a string", "an array", "an object"};
+                                        "a string", "an array", "an object",     "encoded JSON"};
     return names[type];
 }
 
@@ -40,14 +40,19 @@ Json *json_get(const Json *object, const char *key) {
     return json_get_bytes(object, bytes_of(key));
 }
 
-static bool token_names(Bytes token, Bytes key) {
+bool json_step_names(Bytes step, Bytes key, size_t index) {
+    if (!key.data) {
+        bool is_index = step.size > 0 && step.size < 10 && strspn(step.data, "0123456789") == step.size &&
+                        (step.data[0] != '0' || step.size == 1);
+        return is_index && strtoul(step.data, NULL, 10) == index;
+    }
     size_t matched = 0;
-    for (size_t at = 0; at < token.size; at++, matched++) {
-        char byte = token.data[at];
+    for (size_t at = 0; at < step.size; at++, matched++) {
+        char byte = step.data[at];
         if (byte == '~') {
-            if (++at == token.size || (token.data[at] != '0' && token.data[at] != '1'))
+            if (++at == step.size || (step.data[at] != '0' && step.data[at] != '1'))
                 return false;
-            byte = token.data[at] == '0' ? '~' : '/';
+            byte = step.data[at] == '0' ? '~' : '/';
         }
         if (matched == key.size || key.data[matched] != byte)
             return false;
@@ -55,14 +60,10 @@ static bool token_names(Bytes token, Bytes key) {
     return matched == key.size;
 }
 
-static Json *follow(const Json *value, Bytes token) {
-    if (value->type == JSON_ARRAY) {
-        bool is_index = token.size > 0 && token.size < 10 && strspn(token.data, "0123456789") == token.size &&
-                        (token.data[0] != '0' || token.size == 1);
-        return is_index ? json_at(value, strtoul(token.data, NULL, 10)) : NULL;
-    }
-    for (size_t i = 0; i < json_count(value); i++)
-        if (token_names(token, value->items[i].key))
+static Json *follow(const Json *value, Bytes step) {
+    size_t first = value->type == JSON_ARRAY ? strtoul(step.data, NULL, 10) : 0;
+    for (size_t i = first; i < json_count(value); i++)
+        if (json_step_names(step, value->items[i].key, i))
             return value->items[i].value;
     return NULL;
 }
@@ -137,6 +138,7 @@ bool json_same(const Json *left, const Json *right) {
     case JSON_NUMBER:
         return json_compare_numbers(left, right) == 0;
     case JSON_STRING:
+    case JSON_ENCODED:
         return bytes_equal(left->text, right->text);
     case JSON_ARRAY:
         return same_members(left->items, right->items, left->count);
@@ -191,11 +193,24 @@ Json *json_new_texts(Arena *arena, Texts texts) {
     return array;
 }
 
+Json *json_new_encoded(Arena *arena, Bytes json) {
+    return json.data ? new_value(arena, (Json){JSON_ENCODED, .text = json}) : NULL;
+}
+
+Json *json_clone_top(Arena *arena, const Json *container) {
+    Json *copy = new_value(arena, *container);
+    copy->arena = arena;
+    copy->items = NEW_ARRAY(arena, JsonMember, container->count);
+    for (size_t i = 0; i < container->count; i++)
+        copy->items[i] = container->items[i];
+    return copy;
+}
+
 Json *json_clone(Arena *arena, const Json *value) {
     if (!value)
         return NULL;
     Json *copy = new_value(arena, *value);
-    if (value->type == JSON_NUMBER || value->type == JSON_STRING)
+    if (value->type == JSON_NUMBER || value->type == JSON_STRING || value->type == JSON_ENCODED)
         copy->text = bytes_copy(arena, value->text);
     if (value->type == JSON_ARRAY || value->type == JSON_OBJECT) {
         *copy = (Json){value->type, value->offset, .arena = arena};

@@ -17,7 +17,8 @@ typedef enum {
     JSON_NUMBER,
     JSON_STRING,
     JSON_ARRAY,
-    JSON_OBJECT
+    JSON_OBJECT,
+    JSON_ENCODED /* valid JSON that is kept as its text, only to be written again */
 } JsonType;
 
 typedef struct Json Json;
@@ -32,7 +33,7 @@ struct Json {
     uint32_t offset; /* where it starts in the parsed text; see json_place() */
     union {
         bool truth;
-        Bytes text; /* a string's content or a number's digits; ends in an uncounted NUL */
+        Bytes text; /* a string's content, a number's digits or encoded JSON; ends in an uncounted NUL */
         struct {    /* an array or an object, in written order */
             JsonMember *items;
             size_t count;
@@ -45,6 +46,9 @@ struct Json {
  * too_large past JSON_DEPTH_MAX. The caller caps the size. */
 MUST_USE Result json_parse(Arena *arena, Bytes text, Json **value);
 MUST_USE Result json_parse_within(Arena *arena, Bytes text, int depth_max, Json **value);
+/* For passing on what may be large: a container beneath the first `levels` becomes JSON_ENCODED, so that it
+ * costs only its text. Its keys are not checked for repeats. */
+MUST_USE Result json_parse_shallow(Arena *arena, Bytes text, int levels, Json **value);
 
 typedef struct {
     size_t line;
@@ -68,6 +72,8 @@ Json *json_get(const Json *object, const char *key);    /* NULL; linear in the m
 Json *json_get_bytes(const Json *object, Bytes key);    /* NULL */
 Json *json_find(const Json *root, const char *pointer); /* NULL; an RFC 6901 pointer such as "/a/0" */
 const char *json_text(const Json *string);              /* NULL, also if it holds U+0000 */
+/* Whether one step of a pointer names this key, or if the key is absent, this element of an array. */
+bool json_step_names(Bytes step, Bytes key, size_t index);
 /* json_text() of a member, and of what a pointer names. */
 const char *json_get_text(const Json *object, const char *key);
 const char *json_find_text(const Json *root, const char *pointer);
@@ -96,7 +102,10 @@ Json *json_new_double(Arena *arena, double number);  /* shortest digits; null if
 Json *json_new_text(Arena *arena, const char *text); /* NULL gives NULL */
 Json *json_new_bytes(Arena *arena, Bytes text);      /* absent gives NULL */
 Json *json_new_texts(Arena *arena, Texts texts);
+Json *json_new_encoded(Arena *arena, Bytes json); /* not copied; absent gives NULL */
 Json *json_clone(Arena *arena, const Json *value);
+/* A container that can be changed, whose members are still shared. */
+Json *json_clone_top(Arena *arena, const Json *container);
 
 /* Setters replace a member of the same name, and do nothing for a NULL or absent value. */
 void json_set(Json *object, const char *key, const Json *value);

@@ -18,7 +18,7 @@ static void write_container(Buffer *out, const Json *container, int depth) {
     bool object = container->type == JSON_OBJECT;
     int inner = depth == COMPACT ? COMPACT : depth + 1;
     buffer_append_byte(out, object ? '{' : '[');
-    for (size_t i = 0; i < container->count; i++) {
+    for (size_t i = 0; i < container->count && !out->overflowed; i++) {
         if (i > 0)
             buffer_append_byte(out, ',');
         start_line(out, inner);
@@ -43,6 +43,7 @@ static void write_value(Buffer *out, const Json *value, int depth) {
         buffer_append(out, value->truth ? BYTES("true") : BYTES("false"));
         break;
     case JSON_NUMBER:
+    case JSON_ENCODED:
         buffer_append(out, value->text);
         break;
     case JSON_STRING:

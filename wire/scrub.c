@@ -223,9 +223,15 @@ static size_t longest_match(const Scrubber *scrubber, Bytes text, bool last) {
     return longest;
 }
 
-/* Appends all up to the last secret, and gives where that ends; *settled is where the certain part ends. */
-static size_t replace(const Scrubber *scrubber, Bytes text, bool last, Buffer *out, size_t *settled) {
-    size_t copied = 0, at = 0;
+typedef struct {
+    size_t count;
+    size_t copied;  /* where the last secret ends */
+    size_t settled; /* where the certain part ends */
+} Replaced;
+
+/* Appends all up to the last secret. */
+static Replaced replace(const Scrubber *scrubber, Bytes text, bool last, Buffer *out) {
+    size_t count = 0, copied = 0, at = 0;
     while (at < text.size) {
         size_t size = scrubber->starts[(unsigned char)text.data[at]]
                           ? longest_match(scrubber, (Bytes){text.data + at, text.size - at}, last)
@@ -236,49 +242,43 @@ static size_t replace(const Scrubber *scrubber, Bytes text, bool last, Buffer *o
             buffer_append(out, bytes_slice(text, copied, at - copied));
             buffer_append_text(out, SCRUBBED);
             copied = at + size;
+            count++;
         }
         at += size > 0 ? size : 1;
     }
-    *settled = at;
-    return copied;
+    return (Replaced){count, copied, at};
 }
 
 size_t scrub_some(const Scrubber *scrubber, Bytes text, bool last, Buffer *out) {
-    size_t settled, copied = replace(scrubber, text, last, out, &settled);
-    buffer_append(out, bytes_slice(text, copied, settled - copied));
-    return settled;
+    Replaced done = replace(scrubber, text, last, out);
+    buffer_append(out, bytes_slice(text, done.copied, done.settled - done.copied));
+    return done.settled;
+}
+
+size_t scrub_into(const Scrubber *scrubber, Bytes text, Buffer *out) {
+    Replaced done = replace(scrubber, text, true, out);
+    if (done.count > 0)
+        buffer_append(out, bytes_slice(text, done.copied, text.size));
+    return done.count;
 }
 
 Bytes scrub_text(Arena *arena, const Scrubber *scrubber, Bytes text) {
     AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
-    size_t settled, copied = replace(scrubber, text, true, &out, &settled);
-    if (copied == 0)
-        return text;
-    buffer_append(&out, bytes_slice(text, copied, text.size));
-    return buffer_take(&out, arena);
-}
-
-static Bytes scrub_one(Arena *arena, const void *scrubber, Bytes text) {
-    return scrub_text(arena, scrubber, text);
+    return scrub_into(scrubber, text, &out) > 0 ? buffer_take(&out, arena) : text;
 }
 
 void scrub_json(Arena *arena, const Scrubber *scrubber, Json *value) {
-    if (scrubber->needles.count > 0)
-        json_rewrite_texts(arena, value, scrub_one, scrubber);
-}
-
-void json_rewrite_texts(Arena *arena, Json *value, TextRewriter *rewrite, const void *context) {
     if (value->type == JSON_STRING || value->type == JSON_NUMBER) {
-        Bytes text = rewrite(arena, context, value->text);
+        Bytes text = scrub_text(arena, scrubber, value->text);
         if (text.data != value->text.data)
             *value = (Json){.type = JSON_STRING, .text = text};
     }
     for (size_t i = 0; i < json_count(value); i++) {
         JsonMember *member = &value->items[i];
-        Bytes key = value->type == JSON_OBJECT ? rewrite(arena, context, member->key) : member->key;
+        Bytes key = scrub_text(arena, scrubber, member->key);
         /* Two names may become the same, and no object may repeat one. */
         if (key.data != member->key.data)
             member->key = bytes_of(text_format(arena, "%s#%zu", key.data, i + 1));
-        json_rewrite_texts(arena, member->value, rewrite, context);
+        scrub_json(arena, scrubber, member->value);
     }
 }

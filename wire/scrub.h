@@ -14,6 +14,9 @@ void scrubber_add(Scrubber *scrubber, Bytes secret);
 
 /* The same bytes if they hold no secret. */
 Bytes scrub_text(Arena *arena, const Scrubber *scrubber, Bytes text);
+/* Says how many secrets the text holds, and only if there are any, appends the scrubbed text to `out`. */
+size_t scrub_into(const Scrubber *scrubber, Bytes text, Buffer *out);
+/* In place, in every string, member name and number. A number that changes becomes a string. */
 void scrub_json(Arena *arena, const Scrubber *scrubber, Json *value);
 /* For a stream: appends to `out` as much of `text` as cannot be the start of a secret, and says how much that
  * was. Offer the rest again with what follows, and at the end with `last`. */
@@ -21,8 +24,3 @@ size_t scrub_some(const Scrubber *scrubber, Bytes text, bool last, Buffer *out);
 
 /* Overwrites an arena's text when the arena is freed, and gives it back. */
 const char *wiped_later(Arena *arena, const char *text);
-
-/* Gives back the same bytes if it changes nothing, and otherwise ones that end in an uncounted NUL. */
-typedef Bytes TextRewriter(Arena *arena, const void *context, Bytes text);
-/* Rewrites every string, member name and number in place. A number that changes becomes a string. */
-void json_rewrite_texts(Arena *arena, Json *value, TextRewriter *rewrite, const void *context);
