@@ -6,9 +6,12 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
-/* Each holds a core and, for a large document, much memory. */
-#define ASIDES_MAX 2
+#define ASIDES_MAX 4
+/* So that where cores are few, the loop's thread and the database still get one at once. */
+#define ASIDE_NICENESS 15
 
 typedef struct {
     TaskFunction *function;
@@ -45,9 +48,15 @@ bool task_on_thread(Loop *loop, TaskFunction *function, void *context) {
     return true;
 }
 
+static void run_humbly(void *context) {
+    const Aside *work = context;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), ASIDE_NICENESS);
+    work->function(work->context);
+}
+
 void task_aside(Loop *loop, TaskFunction *function, void *context) {
     semaphore_enter(loop, &loop->asides, ASIDES_MAX);
-    if (!task_on_thread(loop, function, context))
+    if (!task_on_thread(loop, run_humbly, &(Aside){function, context}))
         function(context);
     semaphore_leave(&loop->asides);
 }
