@@ -69,6 +69,7 @@ foreach name : [
   'libsodium',
   'libssl',
   'libutf8proc',
+  'zlib',
 ]
   outside += {name: dependency(name, include_type: 'system')}
 endforeach
@@ -81,7 +82,7 @@ layers = {
   'ledger': ['wire'],
   'certs': ['wire'],
   'process': ['wire'],
-  'net': ['certs', 'libmicrohttpd', 'gnutls', 'libcurl', 'libssl'],
+  'net': ['certs', 'libmicrohttpd', 'gnutls', 'libcurl', 'libssl', 'zlib'],
   'store': ['policy', 'ledger', 'net', 'libpq'],
   'proxy': ['store', 'expat'],
   'sandbox/shell': ['process', 'libseccomp'],

@@ -39,7 +39,7 @@ typedef struct {
     size_t reply_max;   /* default 64 MiB for http_send(), none for a stream */
     /* For a request that must not arrive twice: libcurl sends again when a reused connection dies. */
     bool fresh_connection;
-    bool decompress;        /* ask for and undo gzip and the like; `reply_max` counts the result */
+    bool decompress;        /* ask for and undo gzip; `reply_max` counts the result */
     AddressReach reach;     /* default REACH_PUBLIC; our own daemons want REACH_ANY */
     Texts private_ranges;   /* CIDR ranges that count as reachable all the same */
     const char *connect_to; /* "HOST:PORT" to dial in place of the URL's, whose name is still verified */

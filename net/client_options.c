@@ -173,7 +173,8 @@ Result stream_configure(HttpStream *stream) {
     curl_easy_setopt(stream->easy, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(stream->easy, CURLOPT_PRIVATE, stream);
     if (stream->call.decompress)
-        curl_easy_setopt(stream->easy, CURLOPT_ACCEPT_ENCODING, "");
+        curl_easy_setopt(stream->easy, CURLOPT_ACCEPT_ENCODING, "gzip");
+    curl_easy_setopt(stream->easy, CURLOPT_HTTP_CONTENT_DECODING, 0L);
     TRY(set_method(stream->easy, &stream->call));
     TRY(set_headers(stream));
     return set_connection(stream);

@@ -21,6 +21,8 @@ struct HttpClient {
     TAILQ_HEAD(, HttpStream) streams;
 };
 
+typedef struct Inflater Inflater;
+
 struct HttpStream {
     HttpClient *client; /* NULL once the transfer is over */
     Loop *loop;
@@ -51,6 +53,7 @@ struct HttpStream {
     bool collecting; /* the caller wants it whole, so nothing is held back */
     Buffer incoming;
     Buffer handed;
+    Inflater *inflater;
 };
 
 /* Sets every option on stream->easy but the callbacks that move data. */
@@ -59,3 +62,10 @@ Result stream_outcome(const HttpStream *stream, CURLcode code);
 void stream_begin(HttpStream *stream);
 /* Takes the transfer out of the pool. Not from one of libcurl's callbacks. */
 void stream_end(HttpStream *stream, Result result);
+Result stream_too_large(const HttpStream *stream);
+
+/* http_read() of the bytes as they came, and of what they stand for if they are compressed. */
+MUST_USE Result stream_read(HttpStream *stream, Bytes *piece);
+MUST_USE Result stream_inflate(HttpStream *stream, Bytes *piece);
+bool stream_is_compressed(const HttpStream *stream);
+void inflater_free(Inflater *inflater);

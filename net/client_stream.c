@@ -7,6 +7,7 @@
 
 #define HEAD_MAX ((size_t)(128 * KIB))
 #define WINDOW ((size_t)(128 * KIB))
+#define FRUGAL_WINDOW ((size_t)(32 * KIB))
 
 static void keep_header(HttpStream *stream, Bytes line) {
     HttpHeaders *headers = &stream->reply.headers;
@@ -47,7 +48,7 @@ static size_t on_header(char *data, size_t one, size_t size, void *context) {
     return size;
 }
 
-static Result reply_too_large(const HttpStream *stream) {
+Result stream_too_large(const HttpStream *stream) {
     return fail(REASON_TOO_LARGE, "The reply from %s is past the limit of %zu bytes.", stream->url.authority,
                 stream->call.reply_max);
 }
@@ -55,7 +56,7 @@ static Result reply_too_large(const HttpStream *stream) {
 static size_t on_data(char *data, size_t one, size_t size, void *context) {
     (void)one;
     HttpStream *stream = context;
-    if (!stream->collecting && stream->incoming.size >= WINDOW) {
+    if (!stream->collecting && stream->incoming.size >= (stream->call.frugal ? FRUGAL_WINDOW : WINDOW)) {
         stream->paused = true;
         return CURL_WRITEFUNC_PAUSE;
     }
@@ -63,7 +64,7 @@ static size_t on_data(char *data, size_t one, size_t size, void *context) {
     buffer_append(&stream->incoming, (Bytes){data, size});
     if (stream->incoming.overflowed ||
         (stream->call.reply_max && stream->received > stream->call.reply_max)) {
-        stream->fault = reply_too_large(stream);
+        stream->fault = stream_too_large(stream);
         return 0;
     }
     signal_wake_all(&stream->changed);
@@ -152,6 +153,7 @@ void http_close(HttpStream **stream) {
     curl_slist_free_all(closing->connect_to);
     buffer_free(&closing->incoming);
     buffer_free(&closing->handed);
+    inflater_free(closing->inflater);
     free(closing);
     *stream = NULL;
 }
@@ -216,7 +218,7 @@ Result http_await_reply(HttpStream *stream, HttpReply *reply) {
     return stream->head_complete ? ok() : stream->result;
 }
 
-Result http_read(HttpStream *stream, Bytes *piece) {
+Result stream_read(HttpStream *stream, Bytes *piece) {
     while (stream->incoming.size == 0 && stream->client)
         await_progress(stream);
     if (stream->incoming.size == 0 || stream->result.reason == REASON_TOO_LARGE)
@@ -229,7 +231,24 @@ Result http_read(HttpStream *stream, Bytes *piece) {
     return ok();
 }
 
+Result http_read(HttpStream *stream, Bytes *piece) {
+    return stream_is_compressed(stream) ? stream_inflate(stream, piece) : stream_read(stream, piece);
+}
+
+static Result inflate_rest(HttpStream *stream, size_t limit, Bytes *body) {
+    AUTO_BUFFER Buffer whole = buffer_new(limit);
+    for (Bytes piece = {.size = 1}; piece.size > 0;) {
+        TRY(stream_inflate(stream, &piece));
+        buffer_append(&whole, piece);
+        TRY(buffer_check(&whole, "The reply"));
+    }
+    *body = buffer_take(&whole, stream->arena);
+    return ok();
+}
+
 Result http_read_rest(HttpStream *stream, size_t limit, Bytes *body) {
+    if (stream_is_compressed(stream))
+        return inflate_rest(stream, limit, body);
     size_t total = stream->received - stream->incoming.size + limit;
     if (!stream->call.reply_max || total < stream->call.reply_max)
         stream->call.reply_max = total;
@@ -237,7 +256,7 @@ Result http_read_rest(HttpStream *stream, size_t limit, Bytes *body) {
     while (stream->client && stream->incoming.size <= limit)
         await_progress(stream);
     if (stream->incoming.size > limit)
-        return reply_too_large(stream);
+        return stream_too_large(stream);
     TRY(stream->result);
     *body = buffer_take(&stream->incoming, stream->arena);
     return ok();
