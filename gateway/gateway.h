@@ -3,6 +3,7 @@
  * `const Service NAME_service`; nothing else needs to be told. */
 #pragma once
 
+#include "base/budget.h"
 #include "base/flags.h"
 #include "gateway/auth/caller.h"
 #include "gateway/shares.h"
@@ -20,6 +21,7 @@ typedef struct {
     int64_t tls_generation;          /* grows each time `tls` is reloaded */
     int people_port;                 /* once the listeners are open */
     SizeLimits limits;               /* once the services have started */
+    Budget *budget;                  /* of memory; the same */
     bool logs_requests;              /* and the end of each attempt */
     Shares requests;                 /* of runners and people, that are being handled */
     void **states;                   /* see gateway_state() */
@@ -87,7 +89,8 @@ struct Request {
     HttpRequest *http;
     const Route *route;
     Caller caller;
-    const char *id; /* its X-Request-Id, and its correlation id in the log */
+    MemoryClaim *claim; /* on the memory for its body and its reply; see claims.h */
+    const char *id;     /* its X-Request-Id, and its correlation id in the log */
     const char *org;
     Texts orgs;  /* just `org`, unless the scope is MANY_ORGS */
     void *body;  /* the struct of route->body */
@@ -97,14 +100,14 @@ struct Request {
 
 /* A "{name}" of the route's path, decoded: valid UTF-8 without NUL. */
 const char *request_parameter(const Request *request, const char *name);
-/* For a route without a body shape: the whole body, within the gateway's limit for JSON. */
+/* For a route without a body shape: the whole body, within the gateway's limit for JSON and its budget. */
 MUST_USE Result request_read(Request *request, Bytes *body);
 /* For a stream that outlasts its request's checks: fails once the caller would no longer be let in. */
 MUST_USE Result request_recheck(const Request *request);
 /* A transaction in the request's org. */
 Tx *request_tx(const Request *request);
 
-/* All three return ok(), so a handler can end with `return reply_json(...)`. */
+/* A handler can end with `return reply_json(...)`. They fail only for a GET whose reply finds no memory. */
 MUST_USE Result reply_json(Request *request, int status, const Json *body);
 MUST_USE Result reply_encoded(Request *request, int status, Bytes json);
 MUST_USE Result reply_shape(Request *request, int status, const Shape *shape, const void *value);

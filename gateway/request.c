@@ -1,5 +1,5 @@
 /* What handlers do with a request. */
-#include "gateway/gateway.h"
+#include "gateway/claims.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +13,14 @@ const char *request_parameter(const Request *request, const char *name) {
 }
 
 Result request_read(Request *request, Bytes *body) {
+    int64_t announced = request->http->content_length, most = request->gateway->limits.body_max;
+    size_t before = claim_size(request->claim);
     bool awaited = !http_body_arrived(request->http);
-    TRY(http_read_body(request->http, (size_t)request->gateway->limits.body_max, body));
+    if (announced <= most)
+        TRY(claim_more(request->claim, (size_t)(announced < 0 ? most : announced)));
+    Result read = http_read_body(request->http, (size_t)most, body);
+    claim_set(request->claim, before + (succeeded(read) ? body->size : 0));
+    TRY(read);
     /* The client sets the pace, so a body could end long after a revocation. */
     return awaited && !request->route->checks_revocation ? request_recheck(request) : ok();
 }
@@ -24,6 +30,12 @@ Tx *request_tx(const Request *request) {
 }
 
 Result reply_encoded(Request *request, int status, Bytes json) {
+    /* A client that reads slowly keeps all of this alive. What was not just a read is done, and must be told.
+     */
+    size_t held = claim_size(request->claim) + 2 * json.size;
+    if (text_equal(request->http->method, "GET") && held <= claim_max(request->claim))
+        TRY(claim_admit(request->claim, held, 0));
+    claim_set(request->claim, held);
     if (request->caller.kind == CALLER_PERSON)
         http_set_header(request->http, "Cache-Control", "no-store");
     http_reply(request->http, status, "application/json", json);

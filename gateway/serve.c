@@ -4,6 +4,7 @@
 #include "base/frames.h"
 #include "base/log.h"
 #include "gateway/auth/admission.h"
+#include "gateway/claims.h"
 #include "gateway/metrics.h"
 #include "gateway/router.h"
 
@@ -62,12 +63,28 @@ static OUT_OF_LINE Result decode_body(Request *request) {
         TRY(request_read(request, &body));
     request->body = arena_alloc(request->arena, 1, request->route->body->size);
     Json *json = NULL;
-    TRY(json_parse_within(request->arena, body.size ? body : BYTES("{}"),
-                          (int)request->gateway->limits.json_depth_max, &json));
+    TRY(json_parse_claimed(request->claim, request->arena, body.size ? body : BYTES("{}"),
+                           (int)request->gateway->limits.json_depth_max, &json));
     return shape_decode(request->arena, request->route->body, json, request->body);
 }
 
+/* An org's people have a share apart from its runners. No org's name holds a space. */
+static const char *memory_holder(const Request *request) {
+    switch (request->caller.kind) {
+    case CALLER_RUNNER:
+        return request->org;
+    case CALLER_PERSON:
+        return text_format(request->arena, "people of %s",
+                           request->org ? request->org : request->caller.name);
+    case CALLER_WORKER:
+        return "all workers";
+    default:
+        return "all others";
+    }
+}
+
 static Result run_handler(Request *request) {
+    request->claim = claim_new(request->gateway->budget, request->arena, memory_holder(request));
     if (request->route->query)
         TRY(decode_query(request));
     if (request->route->body)

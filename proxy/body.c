@@ -2,11 +2,35 @@
 
 #include <string.h>
 
-/* Work that may leave the loop's thread gets an arena that no other task uses. */
-static Arena *arena_apart(Arena *owner) {
-    Arena *arena = arena_new();
-    arena_adopt(owner, arena);
-    return arena;
+/* Room for a text whose every few bytes are masked. */
+#define MASKED_GROWTH 4
+
+Body body_new(const Courier *courier) {
+    return (Body){courier, buffer_new(BUFFER_ROOMY), claim_size(courier->claim)};
+}
+
+void body_free(Body *body) {
+    buffer_free(&body->bytes);
+    claim_set(body->courier->claim, body->beside);
+}
+
+static Result make_room(const Body *body, size_t more) {
+    const Courier *courier = body->courier;
+    return claim_await(courier->claim, body->beside + body->bytes.size + more, courier->deadline,
+                       &courier->cancel->signal, &courier->cancel->cancelled);
+}
+
+static Result read_piece(Body *body, HttpStream *stream, size_t more, Bytes *piece) {
+    TRY(http_read(stream, piece));
+    TRY(make_room(body, piece->size + more));
+    buffer_append(&body->bytes, *piece);
+    return ok();
+}
+
+Result body_read(Body *body, HttpStream *stream) {
+    for (Bytes piece = {.size = 1}; piece.size > 0;)
+        TRY(read_piece(body, stream, 0, &piece));
+    return ok();
 }
 
 typedef struct {
@@ -33,67 +57,69 @@ static Result pass_on(const Courier *courier, uint32_t patterns, Buffer *scrubbe
     AUTO_ARENA Arena *scratch = arena_new();
     Masking masking = {scratch, patterns, ready};
     if (patterns)
-        courier_work(courier, ready.size, mask, &masking);
+        claim_work(courier->claim, ready.size, mask, &masking);
     TRY(courier->sink->write(courier->sink->context, masking.text));
     buffer_consume(scrubbed, ready.size);
     return ok();
 }
 
-Result body_stream(Arena *arena, const Call *call, const Courier *courier, const VendorReply *head,
-                   HttpStream *stream, Bytes *body) {
+Result body_stream(Body *body, HttpStream *stream, const Call *call, const VendorReply *head) {
+    const Courier *courier = body->courier;
     TRY(courier->sink->begin(courier->sink->context, head->status, head->headers));
-    AUTO_BUFFER Buffer whole = buffer_new(BUFFER_ROOMY);
     AUTO_BUFFER Buffer scrubbed = buffer_new(BUFFER_ROOMY);
     size_t settled = 0;
     for (Bytes piece = {.size = 1}; piece.size > 0;) {
-        TRY(http_read(stream, &piece));
-        buffer_append(&whole, piece);
         size_t searched = scrubbed.size;
-        settled += scrub_some(courier->scrubber, bytes_slice(buffer_bytes(&whole), settled, whole.size),
+        TRY(read_piece(body, stream, searched * MASKED_GROWTH, &piece));
+        settled += scrub_some(courier->scrubber, bytes_slice(buffer_bytes(&body->bytes), settled, SIZE_MAX),
                               piece.size == 0, &scrubbed);
         TRY(pass_on(courier, call->tool->redact.patterns, &scrubbed, searched, piece.size == 0));
     }
-    *body = buffer_take(&whole, arena);
     return ok();
 }
 
 typedef struct {
     Arena *arena;
     const Call *call;
-    const Scrubber *scrubber;
+    const Body *body;
     const char *content_type;
-    Bytes body;
-    VendorReply *reply;
-    Result result;
+    size_t room;
+    VendorReply reply;
+    Result verdict;
 } Cleaning;
 
 static void clean(void *context) {
     Cleaning *job = context;
-    job->result =
-        reply_read_body(job->arena, job->call, job->scrubber, job->content_type, job->body, job->reply);
+    job->verdict = reply_read_body(job->arena, job->call, job->body->courier->scrubber, job->content_type,
+                                   buffer_bytes(&job->body->bytes), job->room, &job->reply);
 }
 
-Result body_clean(Arena *arena, const Call *call, const Courier *courier, const char *content_type,
-                  Bytes body, VendorReply *reply) {
-    Cleaning cleaning = {arena_apart(arena), call, courier->scrubber, content_type, body, reply};
-    courier_work(courier, body.size, clean, &cleaning);
-    return cleaning.result;
+static Result keep_cleaned(Body *body, Arena *arena, const Cleaning *job, VendorReply *reply) {
+    *reply = job->reply;
+    if (reply->content.data && reply->content.data == body->bytes.data)
+        buffer_take(&body->bytes, job->arena);
+    body->beside += arena_size(job->arena);
+    arena_adopt(arena, job->arena);
+    return job->verdict;
 }
 
-typedef struct {
-    Arena *arena;
-    const VendorReply *reply;
-    BodyContent content;
-} Writing;
-
-static void write_out(void *context) {
-    Writing *writing = context;
-    Bytes bytes = reply_content(writing->arena, writing->reply);
-    writing->content = (BodyContent){bytes, writing->reply->body || utf8_valid(bytes)};
-}
-
-BodyContent body_content(Arena *arena, const Courier *courier, const VendorReply *reply, size_t size) {
-    Writing writing = {arena_apart(arena), reply};
-    courier_work(courier, size, write_out, &writing);
-    return writing.content;
+/* Few replies grow as they are cleaned, so the room starts small, and one that does is cleaned again. */
+Result body_clean(Body *body, Arena *arena, const Call *call, const char *content_type, VendorReply *reply) {
+    MemoryClaim *claim = body->courier->claim;
+    size_t size = body->bytes.size, held = body->beside + size;
+    size_t most = held < claim_max(claim) ? claim_max(claim) - held : 0;
+    for (size_t wanted = size + size / 4 + 16 * KIB;; wanted *= MASKED_GROWTH) {
+        size_t room = wanted < most ? wanted : most;
+        TRY(make_room(body, room));
+        Cleaning job = {arena_new(), call, body, content_type, room, *reply};
+        claim_work(claim, size + call->body.size, clean, &job);
+        if (job.verdict.reason != REASON_TOO_LARGE)
+            return keep_cleaned(body, arena, &job, reply);
+        arena_free(job.arena);
+        if (room == most)
+            return fail(REASON_TOO_LARGE,
+                        "Cleaning the reply from %s takes more than the %zu MiB that the gateway's "
+                        "--memory-budget allows one call.",
+                        call->url.authority, (size_t)(claim_max(claim) / MIB));
+    }
 }

@@ -1,19 +1,22 @@
-/* Cleaning a reply's body, as it arrives or once it is whole, without holding up the loop. */
+/* Taking in a reply's body and cleaning it, within the courier's claim on memory and without holding up the
+ * loop. Each step waits for memory until the courier's deadline. */
 #pragma once
 
 #include "proxy/vendor.h"
 
-/* Passes the reply to the courier's sink as it arrives, cleaned. *body is all of it, as the vendor sent it.
- */
-MUST_USE Result body_stream(Arena *arena, const Call *call, const Courier *courier, const VendorReply *head,
-                            HttpStream *stream, Bytes *body);
-/* As reply_read_body(). */
-MUST_USE Result body_clean(Arena *arena, const Call *call, const Courier *courier, const char *content_type,
-                           Bytes body, VendorReply *reply);
-
 typedef struct {
-    Bytes bytes; /* as reply_content() */
-    bool is_text;
-} BodyContent;
-/* `size` is that of the body which the reply was made from. */
-BodyContent body_content(Arena *arena, const Courier *courier, const VendorReply *reply, size_t size);
+    const Courier *courier;
+    Buffer bytes;  /* as the vendor sent them */
+    size_t beside; /* what the claim holds apart from those */
+} Body;
+
+#define AUTO_BODY __attribute__((cleanup(body_free)))
+Body body_new(const Courier *courier);
+void body_free(Body *body);
+
+MUST_USE Result body_read(Body *body, HttpStream *stream);
+/* The same, and passes the reply to the courier's sink as it arrives, cleaned. */
+MUST_USE Result body_stream(Body *body, HttpStream *stream, const Call *call, const VendorReply *head);
+/* As reply_read_body(). What the reply holds stays in the arena, and in the claim. */
+MUST_USE Result body_clean(Body *body, Arena *arena, const Call *call, const char *content_type,
+                           VendorReply *reply);

@@ -1,11 +1,16 @@
 #include "proxy/call_private.h"
 
-#include "proxy/selector.h"
-
 #include <string.h>
 
-#define AUDIT_VALUES_MAX 100
-#define AUDIT_VALUE_SIZE_MAX 256
+/* Defaults and "$each" can make a request many times the size of its input. */
+#define FILLED_MAX ((size_t)(64 * MIB))
+
+static Result check_filled(const Arena *arena, const TemplateValues *values) {
+    if (arena_size(arena) <= values->arena_max)
+        return ok();
+    return fail(REASON_TOO_LARGE, "input: the tool's defaults and templates make more than %zu MiB of it",
+                (size_t)(FILLED_MAX / MIB));
+}
 
 void call_add_default_header(Arena *arena, Call *call, const char *name, const char *value) {
     if (!http_header(call->headers, name))
@@ -54,7 +59,11 @@ static Result fill_body(Arena *arena, const ToolRequest *request, const Template
         call_add_default_header(arena, call, "Content-Type", "application/json");
         bool as_text = json_type(body) == JSON_STRING &&
                        !http_media_type_is_json(http_header(call->headers, "Content-Type"));
-        call->body = as_text ? body->text : body ? json_compact(arena, body) : BYTES("{}");
+        AUTO_BUFFER Buffer written = buffer_new(FILLED_MAX);
+        if (!as_text)
+            json_write(&written, body ? body : json_new_object(arena));
+        TRY(buffer_check(&written, "The request's body"));
+        call->body = as_text ? body->text : buffer_take(&written, arena);
     }
     return ok();
 }
@@ -97,18 +106,24 @@ static Result fill_whole(Arena *arena, const char *template, TemplateKind kind, 
 }
 
 /* 1042, 1042.0 and 1.042e3 name one invoice. A number that no double holds keeps its digits. */
-static void respell_numbers(Arena *arena, Json *value) {
-    for (size_t i = 0; i < json_count(value); i++)
-        respell_numbers(arena, json_at(value, i));
+static const Json *respell_numbers(Arena *arena, const Json *value) {
     if (value->type == JSON_NUMBER && json_fits_double(arena, value))
-        value->text = json_new_double(arena, json_double(value))->text;
+        return json_new_double(arena, json_double(value));
+    if (json_count(value) == 0)
+        return value;
+    Json *copy = json_clone_top(arena, value);
+    for (size_t i = 0; i < copy->count; i++)
+        copy->items[i].value = (Json *)respell_numbers(arena, copy->items[i].value);
+    return copy;
 }
 
 static Result fill_key(Arena *arena, TemplateValues values, Call *call) {
-    Json *input = json_clone(arena, call->input);
-    respell_numbers(arena, input);
-    values.input = input;
-    return fill_whole(arena, call->tool->idempotency_key, TEMPLATE_TEXT, &values, &call->idempotency_key);
+    AUTO_ARENA Arena *scratch = arena_new();
+    values.input = respell_numbers(scratch, call->input);
+    const char *key = NULL;
+    TRY(fill_whole(scratch, call->tool->idempotency_key, TEMPLATE_TEXT, &values, &key));
+    call->idempotency_key = text_copy(arena, key);
+    return ok();
 }
 
 Result call_from_input(Arena *arena, const Tool *tool, const Json *input, const char *request_id,
@@ -117,12 +132,15 @@ Result call_from_input(Arena *arena, const Tool *tool, const Json *input, const 
     if (!request)
         return fail(REASON_INVALID_REQUEST, "%s is an HTTP profile; use http_request with it.", tool->name);
     TRY(schema_check(tool->schema, input, "input"));
-    *call = (Call){
-        .tool = tool, .effect = tool->effect, .method = request->method, .input = json_clone(arena, input)};
-    schema_complete(arena, tool->schema, call->input);
+    size_t arena_max = arena_size(arena) + FILLED_MAX;
+    *call = (Call){.tool = tool,
+                   .effect = tool->effect,
+                   .method = request->method,
+                   .input = schema_complete(arena, tool->schema, input, arena_max)};
     Json *own = json_new_object(arena);
     json_set_text(own, "id", request_id);
-    TemplateValues values = {.input = call->input, .call = own, .vars = tool->vars};
+    TemplateValues values = {.input = call->input, .call = own, .vars = tool->vars, .arena_max = arena_max};
+    TRY(check_filled(arena, &values));
     ToolCase variant = choose_case(request, call->input);
     call->paging = variant.paging;
     const char *url = NULL;
@@ -131,42 +149,14 @@ Result call_from_input(Arena *arena, const Tool *tool, const Json *input, const 
     TRY(fill_parameters(arena, variant.query, &values, &call->url.query));
     TRY(call_fill_headers(arena, request->headers, &values, call));
     TRY(fill_body(arena, request, &values, call));
+    TRY(check_filled(arena, &values));
     call_add_default_header(arena, call, "Accept", "application/json");
     if (tool->idempotency_key)
         TRY(fill_key(arena, values, call));
+    call->audit_keys = call_audit_keys(arena, call, (Bytes){0});
     return call_check_destination(arena, call);
 }
 
 Result call_set_id(Arena *arena, Call *call, const char *request_id) {
-    return call->tool->uses_call_id ? call_from_input(arena, call->tool, call->input, request_id, call)
-                                    : ok();
-}
-
-static void add_audit_values(Arena *arena, Json *values, const Json *found) {
-    for (size_t i = 0; found->type == JSON_ARRAY && i < found->count; i++)
-        add_audit_values(arena, values, json_at(found, i));
-    if (found->type != JSON_STRING && found->type != JSON_NUMBER)
-        return;
-    Bytes text = found->text;
-    if (text.size > 0 && text.size <= AUDIT_VALUE_SIZE_MAX && strlen(text.data) == text.size &&
-        values->count < AUDIT_VALUES_MAX)
-        json_append(values, json_new_bytes(arena, text));
-}
-
-Json *call_audit_keys(Arena *arena, const Call *call, const Json *body) {
-    if (call->tool->audit_keys.count == 0)
-        return NULL;
-    Json *both = json_new_object(arena), *keys = json_new_object(arena);
-    json_set(both, "input", call->input);
-    json_set(both, "body", body);
-    for (size_t i = 0; i < call->tool->audit_keys.count; i++) {
-        TextPair key = call->tool->audit_keys.items[i];
-        JsonList found = selector_find(arena, key.value, both);
-        Json *values = json_new_array(arena);
-        for (size_t each = 0; each < found.count; each++)
-            add_audit_values(arena, values, found.items[each]);
-        if (values->count > 0)
-            json_set(keys, key.key, values);
-    }
-    return keys->count > 0 ? keys : NULL;
+    return call_from_input(arena, call->tool, call->input, request_id, call);
 }

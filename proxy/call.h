@@ -7,7 +7,7 @@
 #include "proxy/tool.h"
 #include "wire/manifest.h"
 
-typedef struct {
+typedef struct Call {
     const Tool *tool;  /* never NULL: a bare URL gets a nameless one with no credential */
     ToolEffect effect; /* anything but TOOL_READ is sent at most once */
     const char *method;
@@ -18,6 +18,7 @@ typedef struct {
     const Json *given_body; /* an http_request's, before it became bytes */
     const ToolPaging *paging;
     const char *idempotency_key; /* NULL unless the tool declares one */
+    const Json *audit_keys;      /* call_audit_keys() before there is a reply */
     Texts address_ranges;        /* a bare URL's: the manifest's allowedAddressRanges */
 } Call;
 
@@ -41,5 +42,5 @@ MUST_USE Result call_set_id(Arena *arena, Call *call, const char *request_id);
 bool call_header_allowed(const Tool *tool, const char *name);
 
 /* The tool's auditKeys as an event's `auditKeys` member, {"invoice": ["1042"]}; NULL if none has a value.
- * `body` is the redacted reply, or NULL before there is one. */
-Json *call_audit_keys(Arena *arena, const Call *call, const Json *body);
+ * `body` is the redacted reply's JSON, or absent. */
+Json *call_audit_keys(Arena *arena, const Call *call, Bytes body);

@@ -1,8 +1,11 @@
 #include "proxy/redact.h"
 
-#include "wire/scrub.h"
-
+#include "proxy/repeats.h"
 #include "proxy/selector.h"
+
+#include <string.h>
+
+#define SCRATCH_KEPT_MAX ((size_t)(16 * KIB))
 
 static Result check_redaction(Arena *arena, void *value) {
     (void)arena;
@@ -29,66 +32,187 @@ bool redaction_names_fields(const Redaction *redaction) {
     return redaction->keep.count || redaction->drop.count || redaction->mask.count;
 }
 
-static bool is_container(const Json *value) {
-    return value->type == JSON_ARRAY || value->type == JSON_OBJECT;
+typedef enum { DECODED, SCRUBBED_TEXT, MASKED, WRITTEN, STAGES } Stage;
+
+typedef struct {
+    JsonReader reader;
+    Repeats repeats;
+    const Scrubber *scrubber;
+    uint32_t patterns;
+    Buffer buffers[STAGES];
+    size_t room; /* for all of the buffers together */
+    bool full;
+} Rewriter;
+
+/* The stage's buffer, limited to what the others leave. */
+static Buffer *stage(Rewriter *rewriter, Stage wanted) {
+    Buffer *buffer = &rewriter->buffers[wanted];
+    buffer->limit = rewriter->room;
+    for (Stage other = DECODED; other < STAGES; other++)
+        buffer->limit -= other == wanted ? 0 : rewriter->buffers[other].size;
+    return buffer;
 }
 
-static void keep_only(Selection keep, Json *value) {
-    if (selection_matches(keep))
-        return;
-    if (!is_container(value)) {
-        *value = (Json){.type = JSON_NULL};
-        return;
+static void end_token(Rewriter *rewriter) {
+    for (Stage each = DECODED; each < WRITTEN; each++) {
+        Buffer *buffer = &rewriter->buffers[each];
+        rewriter->full |= buffer->overflowed;
+        if (buffer->size > SCRATCH_KEPT_MAX)
+            buffer_free(buffer);
+        buffer->size = 0;
     }
-    size_t kept = 0;
-    for (size_t i = 0; i < value->count; i++) {
-        Json *member = value->items[i].value;
-        Selection inside = selection_enter(keep, value, i);
-        if (!selection_matches(inside)) {
-            if (inside.count == 0 || !is_container(member))
-                continue;
-            keep_only(inside, member);
-            /* An emptied element stays, so that a list keeps its length; an emptied member's name would leak.
-             */
-            if (member->count == 0 && value->type == JSON_OBJECT)
-                continue;
-        }
-        value->items[kept++] = value->items[i];
-    }
-    value->count = kept;
+    rewriter->full |= stage(rewriter, WRITTEN)->overflowed;
 }
 
-typedef enum { DROP, MASK } Removal;
+/* A scalar that stands for `text`, or with a `place` above 0 the key of the member in that place. */
+static void write_token(Rewriter *rewriter, const JsonToken *token, Bytes text, size_t place) {
+    bool changed = false;
+    if (token->type == JSON_STRING || token->type == JSON_NUMBER) {
+        Bytes given = text;
+        if (scrub_into(rewriter->scrubber, text, stage(rewriter, SCRUBBED_TEXT)) > 0)
+            text = buffer_bytes(&rewriter->buffers[SCRUBBED_TEXT]);
+        if (rewriter->patterns && redact_into(rewriter->patterns, text, stage(rewriter, MASKED)))
+            text = buffer_bytes(&rewriter->buffers[MASKED]);
+        changed = text.data != given.data;
+    }
+    Buffer *out = stage(rewriter, WRITTEN);
+    if (changed || token->type == JSON_STRING)
+        buffer_append_quoted(out, text);
+    else
+        buffer_append(out, text);
+    /* Two names may become the same, and no object may repeat one. */
+    if (place > 0 && !out->overflowed && bytes_contains(text, BYTES("[redacted:"))) {
+        out->size--;
+        buffer_printf(out, "#%zu\"", place);
+    }
+    end_token(rewriter);
+}
 
-static void remove_fields(Selection selection, Removal removal, Json *value) {
-    if (selection.count == 0 || !is_container(value))
-        return;
-    size_t kept = 0;
-    for (size_t i = 0; i < value->count; i++) {
-        Selection inside = selection_enter(selection, value, i);
-        if (!selection_matches(inside))
-            remove_fields(inside, removal, value->items[i].value);
-        else if (removal == MASK)
-            *value->items[i].value = (Json){.type = JSON_STRING, .text = BYTES("[redacted]")};
-        else
+static void skip_value(JsonReader *reader) {
+    JsonToken value;
+    if (json_read_value(reader, &value))
+        json_read_rest(reader, &value);
+}
+
+static void rewrite_value(Rewriter *rewriter, Selection mask, Selection drop);
+
+static void rewrite_members(Rewriter *rewriter, JsonToken *container, Selection mask, Selection drop) {
+    Buffer *out = &rewriter->buffers[WRITTEN];
+    size_t written = 0;
+    for (JsonToken key; !rewriter->full && json_read_member(&rewriter->reader, container, &key);) {
+        Bytes name = key.plain || !key.type ? key.text : json_token_text(&key, stage(rewriter, DECODED));
+        Selection masking = selection_enter(mask, name, container->count - 1),
+                  dropping = selection_enter(drop, name, container->count - 1);
+        if (selection_matches(dropping) || (key.type && repeats_hide(&rewriter->repeats, &key))) {
+            end_token(rewriter);
+            skip_value(&rewriter->reader);
             continue;
-        value->items[kept++] = value->items[i];
+        }
+        if (written++ > 0)
+            buffer_append_byte(stage(rewriter, WRITTEN), ',');
+        if (key.type) {
+            write_token(rewriter, &key, name, container->count);
+            buffer_append_byte(out, ':');
+        }
+        if (selection_matches(masking)) {
+            skip_value(&rewriter->reader);
+            buffer_append(out, BYTES("\"[redacted]\""));
+        } else {
+            rewrite_value(rewriter, masking, dropping);
+        }
     }
-    value->count = kept;
 }
 
-static Bytes rewrite_patterns(Arena *arena, const void *redaction, Bytes text) {
-    return redact_text(arena, ((const Redaction *)redaction)->patterns, text);
+static void rewrite_value(Rewriter *rewriter, Selection mask, Selection drop) {
+    JsonToken value;
+    if (!json_read_value(&rewriter->reader, &value))
+        return;
+    if (!json_token_is_container(&value)) {
+        write_token(rewriter, &value, json_token_text(&value, stage(rewriter, DECODED)), 0);
+        return;
+    }
+    buffer_append(&rewriter->buffers[WRITTEN], value.text);
+    rewrite_members(rewriter, &value, mask, drop);
+    buffer_append_byte(&rewriter->buffers[WRITTEN], value.type == JSON_OBJECT ? '}' : ']');
 }
 
-void redact_json(Arena *arena, const Redaction *redaction, Json *value) {
-    /* Masking goes first: it moves no element, so an index in a later selector still means the same. */
-    if (redaction->mask.count)
-        remove_fields(selection_at_root(arena, redaction->mask), MASK, value);
-    if (redaction->drop.count)
-        remove_fields(selection_at_root(arena, redaction->drop), DROP, value);
-    if (redaction->keep.count)
-        keep_only(selection_at_root(arena, redaction->keep), value);
-    if (redaction->patterns)
-        json_rewrite_texts(arena, value, rewrite_patterns, redaction);
+static Selection selection_of(Arena *arena, Texts selectors) {
+    return selectors.count ? selection_at_root(arena, selectors)
+                           : (Selection){.room = NEW(arena, SelectorState)};
+}
+
+Result redact_json(const Redaction *redaction, const Scrubber *scrubber, Bytes text, Buffer *out) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    Rewriter rewriter = {.reader = json_reader(text, JSON_GIVEN_DEPTH_MAX),
+                         .scrubber = scrubber,
+                         .patterns = redaction->patterns};
+    rewriter.reader.lenient = true;
+    TRY(repeats_find(scratch, rewriter.reader, out->limit, &rewriter.repeats));
+    rewriter.room = out->limit - rewriter.repeats.size;
+    end_token(&rewriter);
+    rewrite_value(&rewriter, selection_of(scratch, redaction->mask), selection_of(scratch, redaction->drop));
+    end_token(&rewriter);
+    *out = rewriter.buffers[WRITTEN];
+    for (Stage each = DECODED; each < WRITTEN; each++)
+        buffer_free(&rewriter.buffers[each]);
+    return rewriter.full ? fail_plainly(REASON_TOO_LARGE) : ok();
+}
+
+/* It only removes, so it writes behind where it reads. */
+typedef struct {
+    JsonReader reader;
+    Buffer key;
+    char *end;
+} Keeper;
+
+static void keep_bytes(Keeper *keeper, Bytes bytes) {
+    keeper->end = (char *)memmove(keeper->end, bytes.data, bytes.size) + bytes.size;
+}
+
+/* Says how many members are left. */
+static size_t keep_members(Keeper *keeper, JsonToken *container, Selection keep) {
+    size_t kept = 0;
+    keep_bytes(keeper, container->text);
+    for (JsonToken key, value;
+         json_read_member(&keeper->reader, container, &key) && json_read_value(&keeper->reader, &value);) {
+        Selection inside = selection_enter(keep, json_token_text(&key, &keeper->key), container->count - 1);
+        bool whole = selection_matches(inside);
+        if (!whole && (inside.count == 0 || !json_token_is_container(&value))) {
+            json_read_rest(&keeper->reader, &value);
+            continue;
+        }
+        char *start = keeper->end;
+        if (kept++ > 0)
+            keep_bytes(keeper, BYTES(","));
+        if (key.type)
+            keep_bytes(keeper, (Bytes){key.text.data - 1, key.text.size + strlen("\"\":")});
+        if (whole) {
+            keep_bytes(keeper, json_read_rest(&keeper->reader, &value));
+        } else if (keep_members(keeper, &value, inside) == 0 && key.type) {
+            /* An emptied member's name would leak. An emptied element stays, so a list keeps its length. */
+            keeper->end = start;
+            kept--;
+        }
+    }
+    keep_bytes(keeper, container->type == JSON_OBJECT ? BYTES("}") : BYTES("]"));
+    return kept;
+}
+
+void redact_keep(const Redaction *redaction, Buffer *json) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    Selection keep = selection_of(scratch, redaction->keep);
+    Keeper keeper = {json_reader(buffer_bytes(json), JSON_DEPTH_MAX), buffer_new(SIZE_MAX), json->data};
+    JsonToken root;
+    if (keep.count == 0 || selection_matches(keep) || !json_read_value(&keeper.reader, &root))
+        return;
+    bool has_fields = json_token_is_container(&root);
+    if (has_fields)
+        keep_members(&keeper, &root, keep);
+    buffer_free(&keeper.key);
+    json->size = (size_t)(keeper.end - json->data);
+    buffer_advance(json, 0);
+    if (has_fields)
+        return;
+    json->limit += strlen("null");
+    buffer_append(json, BYTES("null"));
 }

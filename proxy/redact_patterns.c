@@ -163,10 +163,9 @@ static size_t find_uuid(Bytes text, size_t start) {
 
 static Finder *const finders[] = {find_email, find_card, find_national_id};
 
-Bytes redact_text(Arena *arena, uint32_t patterns, Bytes text) {
+bool redact_into(uint32_t patterns, Bytes text, Buffer *out) {
     if (text.size > 0 && !memchr(text.data, '@', text.size))
         patterns &= ~(UINT32_C(1) << PATTERN_EMAIL);
-    AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
     size_t copied = 0;
     for (size_t at = 0; patterns && at < text.size; at++) {
         if (at > 0 && isalnum(byte_at(text, at - 1)))
@@ -181,15 +180,19 @@ Bytes redact_text(Arena *arena, uint32_t patterns, Bytes text) {
             size_t size = patterns >> i & 1 ? finders[i](text, at) : 0;
             if (size == 0)
                 continue;
-            buffer_append(&out, bytes_slice(text, copied, at - copied));
-            buffer_printf(&out, "[redacted:%s]", redact_pattern_names[i]);
+            buffer_append(out, bytes_slice(text, copied, at - copied));
+            buffer_printf(out, "[redacted:%s]", redact_pattern_names[i]);
             copied = at + size;
             at = copied - 1;
             break;
         }
     }
-    if (copied == 0)
-        return text;
-    buffer_append(&out, bytes_slice(text, copied, text.size));
-    return buffer_take(&out, arena);
+    if (copied > 0)
+        buffer_append(out, bytes_slice(text, copied, text.size));
+    return copied > 0;
+}
+
+Bytes redact_text(Arena *arena, uint32_t patterns, Bytes text) {
+    AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
+    return redact_into(patterns, text, &out) ? buffer_take(&out, arena) : text;
 }

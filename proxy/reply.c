@@ -1,17 +1,17 @@
 #include "proxy/reply.h"
 
 #include "base/clock.h"
+#include "proxy/charset.h"
+#include "proxy/fault.h"
 #include "proxy/links.h"
 #include "proxy/selector.h"
 #include "proxy/xml.h"
 
-#include <ctype.h>
-#include <string.h>
 #include <strings.h>
 #include <time.h>
 
 #define PARSED_MAX ((size_t)(8 * MIB))
-#define FAULT_TEXT_MAX 2000
+#define CURSOR_MAX ((size_t)MIB)
 
 int64_t retry_after_ms(const char *header, int64_t now) {
     int64_t seconds;
@@ -59,160 +59,205 @@ static bool needs_fields(const Tool *tool) {
 }
 
 bool reply_can_stream(const Tool *tool, const char *content_type) {
-    return !needs_fields(tool) && tool->reply.faults.count == 0 &&
-           !(tool->redact.patterns && http_media_type_is_json(content_type));
+    AUTO_ARENA Arena *scratch = arena_new();
+    bool needs_decoding = http_media_type_is_json(content_type) || charset_declared(scratch, content_type);
+    return !needs_fields(tool) && tool->reply.faults.count == 0 && !(tool->redact.patterns && needs_decoding);
 }
 
-/* The shallowest plain value under that name, in any letter case. */
-static const Json *find_named(const Json *value, const char *name) {
-    for (size_t i = 0; value->type == JSON_OBJECT && i < value->count; i++) {
-        const Json *member = value->items[i].value;
-        if (strcasecmp(value->items[i].key.data, name) == 0 &&
-            (member->type == JSON_STRING || member->type == JSON_NUMBER))
-            return member;
+/* A body goes through stages, each of which may make a new copy of it. Two copies are alive at most. */
+typedef struct {
+    Arena *arena;
+    const Call *call;
+    const Scrubber *scrubber;
+    VendorReply *reply;
+    size_t room;
+    Bytes given;
+    Buffer current; /* has no data while the body is still as it was given */
+    Buffer next;
+} Cleaner;
+
+static Bytes current(const Cleaner *cleaner) {
+    return cleaner->current.data ? buffer_bytes(&cleaner->current) : cleaner->given;
+}
+
+static Buffer *begin_copy(Cleaner *cleaner) {
+    buffer_free(&cleaner->next);
+    cleaner->next = buffer_new(cleaner->room - cleaner->current.size);
+    return &cleaner->next;
+}
+
+static Result keep_copy(Cleaner *cleaner) {
+    if (cleaner->next.overflowed)
+        return fail_plainly(REASON_TOO_LARGE);
+    buffer_free(&cleaner->current);
+    cleaner->current = cleaner->next;
+    cleaner->current.limit = cleaner->room;
+    cleaner->next = buffer_new(0);
+    return ok();
+}
+
+static size_t count_secrets(const Scrubber *scrubber, Bytes text) {
+    return scrub_into(scrubber, text, &(Buffer){0});
+}
+
+static Result convert(Cleaner *cleaner, const char *content_type) {
+    const char *charset = charset_declared(cleaner->arena, content_type);
+    if (!charset)
+        return ok();
+    if (!charset_convert(charset, cleaner->given, begin_copy(cleaner)))
+        return cleaner->next.overflowed ? fail_plainly(REASON_TOO_LARGE) : ok();
+    /* Under a wrong label a secret would become other letters, which anyone could turn back. */
+    if (count_secrets(cleaner->scrubber, buffer_bytes(&cleaner->next)) <
+        count_secrets(cleaner->scrubber, cleaner->given))
+        return ok();
+    HttpHeaders given = cleaner->reply->headers;
+    cleaner->reply->headers = (HttpHeaders){0};
+    for (size_t i = 0; i < given.count; i++) {
+        HttpHeader header = given.items[i];
+        if (text_equal(header.name, "content-type"))
+            header.value = charset_relabel(cleaner->arena, header.value);
+        PUSH(cleaner->arena, &cleaner->reply->headers, header);
     }
-    const Json *found = NULL;
-    for (size_t i = 0; !found && i < json_count(value); i++)
-        found = find_named(value->items[i].value, name);
-    return found;
+    return keep_copy(cleaner);
 }
 
-static void set_brief(Json *fault, const char *name, const Json *value) {
-    if (!value || value->text.size == 0 || json_get(fault, name))
-        return;
-    Bytes brief = bytes_slice(value->text, 0, FAULT_TEXT_MAX);
-    json_set_bytes(fault, name, bytes_slice(brief, 0, utf8_whole_prefix(brief)));
+static bool keep_last(void *context, Bytes value) {
+    *(Bytes *)context = value;
+    return true;
 }
 
-static bool says_something(const Json *value) {
-    return json_count(value) > 0 || json_truth(value) || json_bytes(value).size > 0;
-}
-
-static Json *find_fault(Arena *arena, Texts selectors, const Json *body) {
-    Json *fault = NULL;
-    for (size_t i = 0; i < selectors.count; i++) {
-        JsonList found = selector_find(arena, selectors.items[i], body);
-        if (found.count == 0 || !says_something(found.items[0]))
-            continue;
-        const Json *report = found.items[0];
-        fault = fault ? fault : json_new_object(arena);
-        if (report->type == JSON_STRING)
-            set_brief(fault, json_get(fault, "message") ? "detail" : "message", report);
-        set_brief(fault, "code", find_named(report, "code"));
-        set_brief(fault, "message", find_named(report, "message"));
-        set_brief(fault, "detail", find_named(report, "detail"));
-    }
-    return fault;
-}
-
-static const Json *last_found(Arena *arena, const char *selector, const Json *body) {
-    JsonList found = selector ? selector_find(arena, selector, body) : (JsonList){0};
-    return found.count ? found.items[found.count - 1] : NULL;
+static Result last_scalar(const Cleaner *cleaner, const char *selector, const Json **scalar) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    Bytes last = {0};
+    if (selector)
+        selection_visit(selection_at_root(scratch, TEXTS(selector)), current(cleaner), keep_last, &last);
+    JsonToken token = json_first_token(last);
+    if (!token.type || json_token_is_container(&token))
+        return ok();
+    if (last.size > CURSOR_MAX)
+        return fail(REASON_INVALID_REPLY, "In the reply from %s, %s is too long for a cursor.",
+                    cleaner->call->url.authority, selector);
+    return json_parse(cleaner->arena, last, (Json **)scalar);
 }
 
 /* Faults and cursors are read before the list of fields to keep, which is written for the rows. */
-static void clean_json(Arena *arena, const Call *call, const Scrubber *scrubber, Json *body,
-                       VendorReply *reply) {
-    const Tool *tool = call->tool;
-    Redaction removing = tool->redact;
-    removing.keep = (Texts){0};
-    scrub_json(arena, scrubber, body);
-    redact_json(arena, &removing, body);
-    reply->fault = find_fault(arena, tool->reply.faults, body);
+static Result read_json(Cleaner *cleaner) {
+    const Call *call = cleaner->call;
+    VendorReply *reply = cleaner->reply;
+    reply->fault = fault_find(cleaner->arena, call->tool->reply.faults, current(cleaner));
     if (call->paging) {
-        reply->page_end.next = last_found(arena, call->paging->next, body);
-        reply->page_end.more = last_found(arena, call->paging->more, body);
+        TRY(last_scalar(cleaner, call->paging->next, &reply->page_end.next));
+        TRY(last_scalar(cleaner, call->paging->more, &reply->page_end.more));
     }
-    redact_json(arena, &(Redaction){.keep = tool->redact.keep}, body);
+    redact_keep(&call->tool->redact, &cleaner->current);
+    reply->form = BODY_JSON;
+    return ok();
 }
 
-static const Json *pick(Arena *arena, const ToolReplyField *field, const Json *body) {
-    for (size_t i = 0; i < field->from.count; i++) {
-        JsonList found = selector_find(arena, field->from.items[i], body);
-        for (size_t each = 0; each < found.count; each++)
-            if (!field->type || found.items[each]->type == field->type)
-                return found.items[each];
-    }
-    return field->fallback;
+static Json *find_xml_fault(const Cleaner *cleaner) {
+    const Tool *tool = cleaner->call->tool;
+    AUTO_ARENA Arena *scratch = arena_new();
+    AUTO_BUFFER Buffer json = buffer_new(BUFFER_ROOMY);
+    Json *xml = tool->reply.faults.count ? xml_as_json(scratch, current(cleaner)) : NULL;
+    if (!xml || failed(redact_json(&tool->redact, cleaner->scrubber, json_compact(scratch, xml), &json)))
+        return NULL;
+    return fault_find(cleaner->arena, tool->reply.faults, buffer_bytes(&json));
 }
 
-static Result rebuild(Arena *arena, const Call *call, VendorReply *reply) {
+static Result read_text(Cleaner *cleaner) {
+    const Redaction *redaction = &cleaner->call->tool->redact;
+    cleaner->reply->fault = find_xml_fault(cleaner);
+    /* Fields cannot be found in text, so text cannot be shown. */
+    if (current(cleaner).size == 0 || redaction_names_fields(redaction))
+        return ok();
+    if (scrub_into(cleaner->scrubber, current(cleaner), begin_copy(cleaner)) > 0)
+        TRY(keep_copy(cleaner));
+    if (redact_into(redaction->patterns, current(cleaner), begin_copy(cleaner)))
+        TRY(keep_copy(cleaner));
+    cleaner->reply->form = utf8_valid(current(cleaner)) ? BODY_TEXT : BODY_BINARY;
+    return ok();
+}
+
+static const Json *pick(const Cleaner *cleaner, const ToolReplyField *field) {
+    Bytes found = {0};
+    for (size_t i = 0; !found.data && i < field->from.count; i++)
+        found = selector_first(field->from.items[i], current(cleaner), field->type);
+    return found.data ? json_new_encoded(cleaner->arena, found) : field->fallback;
+}
+
+static Result rebuild(Cleaner *cleaner) {
+    const Call *call = cleaner->call;
     const ToolReply *rules = &call->tool->reply;
-    Json *rebuilt = json_new_object(arena);
+    Json *rebuilt = json_new_object(cleaner->arena);
     for (size_t i = 0; i < rules->fields.count; i++) {
         const ToolReplyField *field = &rules->fields.items[i];
-        const Json *value = pick(arena, field, reply->body);
+        const Json *value = pick(cleaner, field);
         if (!value && field->required)
             return fail(REASON_INVALID_REPLY, "The reply from %s lacks %s.", call->url.authority,
                         field->from.items[0]);
         json_set(rebuilt, field->name, value);
     }
-    reply->body = rebuilt;
-    return ok();
+    json_write(begin_copy(cleaner), rebuilt);
+    return keep_copy(cleaner);
 }
 
-static Result fault_verdict(Arena *arena, const Call *call, const VendorReply *reply) {
-    Texts parts = {0};
-    for (size_t i = 0; i < json_count(reply->fault); i++)
-        PUSH(arena, &parts, json_at(reply->fault, i)->text.data);
-    const char *said = parts.count ? text_format(arena, ": %s", texts_join(arena, parts, "; ")) : ".";
-    const char *host = call->url.authority;
-    if (reply->status == 429)
-        return fail(REASON_RATE_LIMITED,
-                    "%s is throttling calls; wait %lld ms and try again. It answered 429%s", host,
-                    (long long)reply->retry_after_ms, said);
-    if (reply->status == 401)
-        return fail(REASON_VENDOR_AUTH_FAILED,
-                    "%s refused the credential, which an operator must check. It answered 401%s", host, said);
-    return fail(REASON_VENDOR_ERROR, "%s answered %d%s%s", host, reply->status,
-                reply->status < 400 ? " with a fault" : "", said);
-}
-
-/* Parsing costs many times a body's size, so a large one that needs no reading stays text. */
+/* A large body that needs no reading is passed on as the vendor wrote it. */
 static bool worth_parsing(const Call *call, const char *content_type, Bytes body) {
     if (!reply_can_stream(call->tool, "application/json") || call->paging)
         return true;
     Bytes start = bytes_trim(body);
     bool looks_like_it = call->input && (bytes_starts_with(start, "{") || bytes_starts_with(start, "["));
-    return body.size <= PARSED_MAX && (looks_like_it || http_media_type_is_json(content_type));
+    return (body.size <= PARSED_MAX || call->tool->audit_keys.count > 0) &&
+           (looks_like_it || http_media_type_is_json(content_type));
 }
 
-Result reply_read_body(Arena *arena, const Call *call, const Scrubber *scrubber, const char *content_type,
-                       Bytes body, VendorReply *reply) {
+static Result clean(Cleaner *cleaner, const char *content_type) {
+    const Call *call = cleaner->call;
     const Tool *tool = call->tool;
-    bool empty = bytes_trim(body).size == 0, parsing = !empty && worth_parsing(call, content_type, body);
-    Json *parsed = NULL;
-    if (parsing &&
-        succeeded(json_parse_within(arena, utf8_repair(arena, body), JSON_GIVEN_DEPTH_MAX, &parsed))) {
-        clean_json(arena, call, scrubber, parsed, reply);
-        reply->body = parsed;
-    } else {
-        Json *xml = tool->reply.faults.count && !empty ? xml_as_json(arena, body) : NULL;
-        if (xml)
-            clean_json(arena, call, scrubber, xml, reply);
-        /* Fields cannot be found in text, so text cannot be shown. */
-        if (body.size > 0 && !redaction_names_fields(&tool->redact))
-            reply->text = clean_text(arena, call, scrubber, body);
-    }
+    VendorReply *reply = cleaner->reply;
+    TRY(convert(cleaner, content_type));
+    bool empty = bytes_trim(current(cleaner)).size == 0;
+    bool parsing = !empty && worth_parsing(call, content_type, current(cleaner));
+    Result parsed = parsing
+                        ? redact_json(&tool->redact, cleaner->scrubber, current(cleaner), begin_copy(cleaner))
+                        : fail_plainly(REASON_INVALID_REPLY);
+    if (parsed.reason == REASON_TOO_LARGE)
+        return parsed;
+    if (succeeded(parsed))
+        TRY(keep_copy(cleaner));
+    TRY(succeeded(parsed) ? read_json(cleaner) : read_text(cleaner));
     if (reply->fault || (tool->reply.faults.count && reply->status >= 400))
-        return fault_verdict(arena, call, reply);
+        return fault_verdict(cleaner->arena, call->url.authority, reply->status, reply->fault,
+                             reply->retry_after_ms);
     if (reply->status >= 300 || (empty && (tool->reply.fields.count == 0 || reply->status == 204)))
         return ok();
     /* The parser's own message is not used: it may quote the reply. */
-    if (!reply->body &&
+    if (failed(parsed) &&
         (needs_fields(tool) || (parsing && call->input && http_media_type_is_json(content_type))))
         return fail(REASON_INVALID_REPLY, "The reply from %s is not valid JSON.", call->url.authority);
     if (tool->reply.fields.count > 0)
-        TRY(rebuild(arena, call, reply));
+        TRY(rebuild(cleaner));
     if (!call->paging)
         return ok();
-    if (call->paging->rows)
-        reply->page_end.rows = (int64_t)json_count(json_find(reply->body, call->paging->rows));
-    return paging_next(arena, call, &reply->page_end, &reply->next_page);
+    if (call->paging->rows && reply->form == BODY_JSON)
+        reply->page_end.rows =
+            (int64_t)json_count_encoded(json_find_encoded(current(cleaner), call->paging->rows));
+    return paging_next(cleaner->arena, call, &reply->page_end, &reply->next_page);
 }
 
-Bytes reply_content(Arena *arena, const VendorReply *reply) {
-    return reply->body ? json_compact(arena, reply->body) : reply->text.data ? reply->text : BYTES("");
+Result reply_read_body(Arena *arena, const Call *call, const Scrubber *scrubber, const char *content_type,
+                       Bytes body, size_t room, VendorReply *reply) {
+    Cleaner cleaner = {arena, call, scrubber, reply, room, body};
+    Result verdict = clean(&cleaner, content_type);
+    if (verdict.reason == REASON_TOO_LARGE)
+        reply->form = BODY_NONE;
+    if (reply->form != BODY_NONE)
+        reply->content = cleaner.current.data ? buffer_take(&cleaner.current, arena) : body;
+    if (reply->form == BODY_JSON)
+        reply->audit_keys = call_audit_keys(arena, call, reply->content);
+    buffer_free(&cleaner.current);
+    buffer_free(&cleaner.next);
+    return verdict;
 }
 
 Json *reply_encode(Arena *arena, const Call *call, const VendorReply *reply) {
@@ -225,7 +270,8 @@ Json *reply_encode(Arena *arena, const Call *call, const VendorReply *reply) {
         json_set_text(headers, header.name,
                       earlier ? text_format(arena, "%s, %s", earlier, header.value) : header.value);
     }
-    const Json *body = reply->body ? reply->body : json_new_bytes(arena, reply->text);
+    const Json *body = reply->form == BODY_JSON ? json_new_encoded(arena, reply->content)
+                                                : json_new_bytes(arena, reply->content);
     json_set(result, "body", body ? body : json_new_null(arena));
     json_set(result, "fault", reply->fault);
     json_set(result, "nextPage", reply->next_page);

@@ -5,12 +5,15 @@
 #include "proxy/paging.h"
 #include "wire/scrub.h"
 
+typedef enum { BODY_NONE, BODY_JSON, BODY_TEXT, BODY_BINARY } BodyForm;
+
 typedef struct {
     int status;          /* 0 if the vendor never answered */
     HttpHeaders headers; /* an http_request's */
-    Json *body;          /* if it is JSON */
-    Bytes text;          /* if it is not: any bytes. Both are absent if there is none, or it is withheld */
-    Json *fault;         /* {code, message, detail}, as far as the vendor gave them */
+    BodyForm form;       /* none also if it is withheld */
+    Bytes content;
+    Json *audit_keys; /* call_audit_keys(), if the body is JSON */
+    Json *fault;      /* {code, message, detail}, as far as the vendor gave them */
     PageEnd page_end;
     Json *next_page; /* members to put in the input, if more follows */
     int64_t retry_after_ms;
@@ -19,15 +22,14 @@ typedef struct {
 /* Sets reply->status and reply->headers. */
 void reply_read_head(Arena *arena, const Call *call, const Scrubber *scrubber, int status,
                      HttpHeaders headers, VendorReply *reply);
-/* Then the rest. Fails with invalid_reply, and for a tool with `faults` also with vendor_error,
- * vendor_auth_failed or rate_limited; the reply is worth showing even so. */
+/* Then the rest. It allocates `room` bytes at most for copies of the body, and reply->content may be `body`
+ * itself. Fails with too_large past that; with invalid_reply; and for a tool with `faults` also with
+ * vendor_error, vendor_auth_failed or rate_limited. The reply is worth showing even so. */
 MUST_USE Result reply_read_body(Arena *arena, const Call *call, const Scrubber *scrubber,
-                                const char *content_type, Bytes body, VendorReply *reply);
+                                const char *content_type, Bytes body, size_t room, VendorReply *reply);
 /* Whether the body can be cleaned piece by piece, as text. */
 bool reply_can_stream(const Tool *tool, const char *content_type);
 
-/* The body as bytes; never absent. */
-Bytes reply_content(Arena *arena, const VendorReply *reply);
 /* An op's `result`. */
 Json *reply_encode(Arena *arena, const Call *call, const VendorReply *reply);
 

@@ -1,5 +1,7 @@
 #include "proxy/schema_private.h"
 
+#include <string.h>
+
 const char *const schema_type_names[] = {"null",  "boolean", "number",  "string",
                                          "array", "object",  "integer", NULL};
 const char *const schema_format_names[] = {"", "date", "date-time", "uuid", "email", NULL};
@@ -188,18 +190,35 @@ bool schema_always_has(const Schema *schema, const char *name) {
     return texts_contain(schema->required, name) || (property && property->fallback);
 }
 
-void schema_complete(Arena *arena, const Schema *schema, Json *value) {
+/* `complete` is `given` until something in it changes. */
+static void set_part(Arena *arena, const Json *given, Json **complete, size_t index, Json *part) {
+    if (*complete == given)
+        *complete = json_clone_top(arena, given);
+    (*complete)->items[index].value = part;
+}
+
+Json *schema_complete(Arena *arena, const Schema *schema, const Json *value, size_t arena_max) {
     int64_t integer;
     if (schema->types >> TYPE_INTEGER & 1 && json_to_int(value, &integer))
-        *value = *json_new_int(arena, integer);
-    for (size_t i = 0; value->type == JSON_ARRAY && schema->items_schema && i < value->count; i++)
-        schema_complete(arena, schema->items_schema, json_at(value, i));
+        return strpbrk(value->text.data, ".eE-") ? json_new_int(arena, integer) : (Json *)value;
+    Json *complete = (Json *)value;
+    for (size_t i = 0; i < json_count(value) && arena_size(arena) <= arena_max; i++) {
+        JsonMember member = value->items[i];
+        const Schema *inner = !member.key.data ? schema->items_schema
+                              : strlen(member.key.data) == member.key.size
+                                  ? schema_property(schema, member.key.data)
+                                  : NULL;
+        Json *part = inner ? schema_complete(arena, inner, member.value, arena_max) : member.value;
+        if (part != member.value)
+            set_part(arena, value, &complete, i, part);
+    }
     for (size_t i = 0; value->type == JSON_OBJECT && i < schema->property_names.count; i++) {
         const char *name = schema->property_names.items[i];
         const Schema *property = schema->property_schemas.items[i];
-        if (!json_get(value, name) && property->fallback)
-            json_set(value, name, json_clone(arena, property->fallback));
-        if (json_get(value, name))
-            schema_complete(arena, property, json_get(value, name));
+        if (!property->fallback || json_get(value, name))
+            continue;
+        complete = complete == value ? json_clone_top(arena, value) : complete;
+        json_set(complete, name, schema_complete(arena, property, property->fallback, arena_max));
     }
+    return complete;
 }

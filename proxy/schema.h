@@ -16,8 +16,9 @@ MUST_USE Result schema_compile(Arena *arena, const Json *json, const char *path,
                                const Schema **schema, const Json **culprit);
 /* invalid_request, naming the field beneath `path`. */
 MUST_USE Result schema_check(const Schema *schema, const Json *value, const char *path);
-/* For a value that passed: fills in defaults, and writes integers such as 3.0 as 3. */
-void schema_complete(Arena *arena, const Schema *schema, Json *value);
+/* For a value that passed: fills in defaults, and writes integers such as 3.0 as 3. The result shares what
+ * has not changed. It is left unfinished once the arena is past `arena_max`. */
+Json *schema_complete(Arena *arena, const Schema *schema, const Json *value, size_t arena_max);
 
 const Schema *schema_property(const Schema *schema, const char *name); /* or NULL */
 const Schema *schema_items(const Schema *schema);                      /* or NULL */

@@ -2,7 +2,7 @@
  * element, and a step of two stars any depth. Arrays need no step: "/people/email" reaches every element. */
 #pragma once
 
-#include "wire/json.h"
+#include "wire/json_reader.h"
 
 MUST_USE Result selector_check(const char *selector);
 
@@ -21,10 +21,14 @@ typedef struct {
 
 /* The selectors must have passed selector_check(). */
 Selection selection_at_root(Arena *arena, Texts selectors);
-/* At a member of the container. It is good until the next one is taken from the same parent. */
-Selection selection_enter(Selection parent, const Json *container, size_t index);
+/* At a member of a container; `key` is absent in an array. It is good until the next one is taken from the
+ * same parent. */
+Selection selection_enter(Selection parent, Bytes key, size_t index);
 bool selection_matches(Selection selection);
 
-typedef LIST(Json *) JsonList;
-/* The outermost values that the selector names, in written order. */
-JsonList selector_find(Arena *arena, const char *selector, const Json *root);
+/* Gets a value's text, and says whether to look for more. */
+typedef bool SelectorVisit(void *context, Bytes value);
+/* Visits the outermost values that are selected in valid JSON, in written order. */
+void selection_visit(Selection selection, Bytes json, SelectorVisit *visit, void *context);
+/* The first of those that has the type, or with JSON_ABSENT any type; absent if there is none. */
+Bytes selector_first(const char *selector, Bytes json, JsonType type);

@@ -133,6 +133,8 @@ static Result fill_each(Arena *arena, const Json *template, const TemplateValues
     const Json *list = look_up(arena, values, json_get_text(template, "$each"));
     *json = json_type(list) == JSON_ARRAY ? json_new_array(arena) : NULL;
     for (size_t i = 0; *json && i < list->count; i++) {
+        if (values->arena_max && arena_size(arena) > values->arena_max)
+            break;
         TemplateValues inside = *values;
         inside.item = json_at(list, i);
         Json *element;

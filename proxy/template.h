@@ -14,6 +14,7 @@ typedef struct {
     const Json *item;  /* inside "$each" */
     const Json *call;
     TextPairs vars;
+    size_t arena_max; /* if given, "$each" stops once the arena is this large */
 } TemplateValues;
 
 /* *text is absent if a place has no value. */

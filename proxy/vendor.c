@@ -6,7 +6,6 @@
 
 #define REDIRECTS_MAX 5
 #define FIRST_BACKOFF_MS 100
-#define WORK_ON_LOOP_MAX ((size_t)(256 * KIB))
 
 typedef struct {
     Arena *arena;
@@ -27,13 +26,6 @@ Result courier_pause(const Courier *courier, int64_t ms) {
     if (ms > 0 && !courier->cancel->cancelled)
         signal_wait(courier->loop, &courier->cancel->signal, ms);
     return courier->cancel->cancelled ? fail(REASON_CANCELLED, "The call was cancelled.") : ok();
-}
-
-void courier_work(const Courier *courier, size_t size, TaskFunction *function, void *context) {
-    if (size > WORK_ON_LOOP_MAX)
-        task_aside(courier->loop, function, context);
-    else
-        function(context);
 }
 
 static bool uses_tokens(const Tool *tool) {
@@ -183,22 +175,20 @@ static OUT_OF_LINE Result take_body(Journey *journey, HttpStream *stream, const 
     const ReplySink *sink = journey->call.input ? NULL : courier->sink;
     VendorReply *reply = &journey->delivery->reply;
     bool streaming = sink && reply_can_stream(journey->call.tool, content_type);
-    Bytes body = {0};
-    Result result = streaming ? body_stream(journey->arena, &journey->call, courier, reply, stream, &body)
-                              : http_read_rest(stream, (size_t)courier->reply_max, &body);
+    AUTO_BODY Body body = body_new(courier);
+    Result result = streaming ? body_stream(&body, stream, &journey->call, reply) : body_read(&body, stream);
     if (!streaming && journey->call.effect == TOOL_READ && is_passing_fault(result) &&
         plan_retry(journey, backoff_ms(journey))) {
         journey->done = false;
         return ok();
     }
     TRY(result);
-    journey->delivery->reply_bytes = (int64_t)body.size;
-    TRY(body_clean(journey->arena, &journey->call, courier, content_type, body, reply));
+    journey->delivery->reply_bytes = (int64_t)body.bytes.size;
+    TRY(body_clean(&body, journey->arena, &journey->call, content_type, reply));
     if (!sink || streaming)
         return ok();
     TRY(sink->begin(sink->context, reply->status, reply->headers));
-    Bytes content = body_content(journey->arena, courier, reply, body.size).bytes;
-    return content.size > 0 ? sink->write(sink->context, content) : ok();
+    return reply->content.size > 0 ? sink->write(sink->context, reply->content) : ok();
 }
 
 static Result request_once(Journey *journey) {

@@ -2,6 +2,7 @@
  * reply. It waits in its task alone, so a slow vendor delays no other. */
 #pragma once
 
+#include "base/budget.h"
 #include "proxy/oauth.h"
 #include "proxy/reply.h"
 #include "proxy/sink.h"
@@ -16,6 +17,7 @@ typedef struct {
     int64_t deadline; /* in monotonic_ms() */
     int64_t reply_max;
     Scrubber *scrubber;
+    MemoryClaim *claim; /* grows by what the reply holds */
     VendorSecret secret;
     Texts allowed_domains; /* the manifest's: a read may be redirected to these too */
     Texts allowed_address_ranges;
@@ -39,7 +41,5 @@ typedef struct {
 
 /* A write is sent at most once. If it left and its fate is not known, the failure is outcome_unknown. */
 MUST_USE Result vendor_call(Arena *arena, const Call *call, const Courier *courier, Delivery *delivery);
-/* Does pure work on `size` bytes: off the loop if they are many, so that no other call waits for it. */
-void courier_work(const Courier *courier, size_t size, TaskFunction *function, void *context);
 /* Waits, unless the call is cancelled first. */
 MUST_USE Result courier_pause(const Courier *courier, int64_t ms);

@@ -139,11 +139,11 @@ static Result take_bytes(BlobWriter *writer, Bytes bytes) {
     if ((int64_t)bytes.size > writer->limit - writer->size)
         return fail(REASON_TOO_LARGE, "the content is larger than the limit of %ld bytes", writer->limit);
     writer->size += (int64_t)bytes.size;
-    hasher_add(&writer->hasher, bytes);
     while (bytes.size > 0) {
         if (writer->unsent.size == writer->unsent.limit)
             TRY(writer->in_bucket ? send_part(writer) : send_chunk(writer));
         Bytes part = bytes_slice(bytes, 0, writer->unsent.limit - writer->unsent.size);
+        hasher_add(&writer->hasher, part);
         buffer_append(&writer->unsent, part);
         bytes = (Bytes){bytes.data + part.size, bytes.size - part.size};
     }

@@ -144,10 +144,12 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call)
                     "this request is not a read; see it with --dry-run, or send it with --write");
     Arena *arena = cli->arena;
     HttpCancel cancel = {0};
+    Budget *budget = budget_new(cli->loop, arena, 8 * VENDOR_REPLY_MAX);
     Trial trial = {arena,
                    call->tool,
                    {cli->loop, .cancel = &cancel, .reply_max = VENDOR_REPLY_MAX,
-                    .scrubber = scrubber_new(arena), .token = fetch_token, .context = &trial}};
+                    .scrubber = scrubber_new(arena), .claim = claim_new(budget, arena, ""),
+                    .token = fetch_token, .context = &trial}};
     TlsFiles tls = {0};
     TRY(read_secret(options, &trial));
     if (options->ca_file)
@@ -165,6 +167,7 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call)
     json_set_text(line, "reason", failed(verdict) ? reason_name(verdict.reason) : NULL);
     json_set_text(line, "message", failed(verdict) ? verdict.message : NULL);
     json_set(line, "result", delivery.reply.status ? reply_encode(arena, call, &delivery.reply) : NULL);
+    TRY(json_parse(arena, json_compact(arena, line), &line)); /* so that the body is laid out too */
     print_line(cli, line);
     return ok();
 }

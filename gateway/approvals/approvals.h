@@ -36,4 +36,4 @@ void approval_announce(Tx *tx, const Approval *approval);
 /* As this person may see it. */
 Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller);
 /* Adds what takes more reading: the snapshot's files, what a reference stands for, the HTTP request. */
-MUST_USE Result approval_add_details(Gateway *gateway, Arena *arena, const Approval *approval, Json *view);
+MUST_USE Result approval_add_details(const Request *request, const Approval *approval, Json *view);

@@ -1,5 +1,6 @@
 /* An approval as a person sees it: who asks, what exactly would happen, and why it was stopped. */
 #include "gateway/approvals/approvals.h"
+#include "gateway/claims.h"
 #include "gateway/ops/subject.h"
 #include "proxy/call.h"
 #include "store/browsers.h"
@@ -68,7 +69,7 @@ static bool may_read_request(const Approval *approval, Role role) {
 
 Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller) {
     Role role = caller_role_in(caller, approval->org);
-    Json *view = json_new_object(arena), *request = NULL;
+    Json *view = json_new_object(arena);
     json_set_text(view, "id", approval->id);
     json_set_text(view, "org", approval->org);
     json_set_text(view, "state", approval_state_names[approval->state]);
@@ -82,8 +83,7 @@ Json *approval_encode(Arena *arena, const Approval *approval, const Caller *call
     json_set_text(view, "op", approval->op);
     json_set_text(view, "tool", approval->tool);
     if (may_read_request(approval, role)) {
-        if (approval->request.data && succeeded(json_parse(arena, approval->request, &request)))
-            json_set(view, "request", request);
+        json_set(view, "request", json_new_encoded(arena, approval->request));
         json_set_hash(view, "requestHash", approval->request_hash);
         json_set_int(view, "requestBytes", approval->request_size);
     }
@@ -102,11 +102,9 @@ Json *approval_encode(Arena *arena, const Approval *approval, const Caller *call
 }
 
 static void add_call(Arena *arena, const Subject *subject, Json *view) {
-    Call call;
-    const Publication *publication = subject->publication;
-    if (failed(call_prepare(arena, &publication->manifest, publication->tools, subject->op,
-                            subject->referenced_request, &call)))
+    if (!subject->call)
         return;
+    Call call = *subject->call;
     Json *shown = json_set_object(view, "call");
     json_set_text(shown, "description", call.tool->description);
     json_set_text(shown, "effect", tool_effect_names[call.effect]);
@@ -147,10 +145,13 @@ static Result add_files(Gateway *gateway, const Approval *approval, Json *view) 
     return ok();
 }
 
-Result approval_add_details(Gateway *gateway, Arena *arena, const Approval *approval, Json *view) {
-    Op op;
-    if (!json_get(view, "request") || failed(op_decode(arena, json_get(view, "request"), &op)))
+Result approval_add_details(const Request *request, const Approval *approval, Json *view) {
+    Gateway *gateway = request->gateway;
+    Arena *arena = request->arena;
+    if (!json_get(view, "request"))
         return ok();
+    Op op;
+    TRY(op_parse_claimed(request->claim, arena, approval->request, &op));
     TRY(add_files(gateway, approval, view));
     const Publication *publication = NULL;
     Subject subject;

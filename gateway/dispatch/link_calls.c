@@ -2,6 +2,7 @@
  */
 #include "gateway/dispatch/link.h"
 
+#include "gateway/claims.h"
 #include "gateway/ops/inner.h"
 #include "proxy/call.h"
 #include "proxy/links.h"
@@ -12,6 +13,8 @@
 #define TOOLS_PATH "/tools"
 #define PROFILES_PATH "/profiles/"
 #define DATA_MAX ((size_t)(256 * KIB))
+/* The body, and the op that holds it, as a value and as text. */
+#define COPIES_OF_BODY 4
 enum { PING_INTERVAL_MS = 5000 };
 
 typedef struct {
@@ -91,7 +94,7 @@ static Result tool_op(Arena *arena, const LinkCall *call, const char *name, Byte
         return fail(REASON_METHOD_NOT_ALLOWED, "POST the tool's input, as JSON.");
     Json *args = NULL, *input = NULL;
     if (body.size)
-        TRY(in_context(json_parse(arena, body, &input), "The tool's input"));
+        TRY(in_context(json_parse_shallow(arena, body, 0, &input), "The tool's input"));
     *op = new_op(arena, OP_TOOL_CALL, &args);
     json_set_text(args, "tool", name);
     json_set(args, "input", input);
@@ -143,6 +146,22 @@ static Result op_for(Answering *answering, const LinkCall *call, Bytes body, Jso
                     "Here are GET " TOOLS_PATH ", POST " TOOLS_PATH "/NAME and " PROFILES_PATH "NAME/PATH.");
     *op = profile_op(answering, call, call->target + strlen(PROFILES_PATH), body);
     return ok();
+}
+
+typedef struct {
+    Answering *answering;
+    const LinkCall *call;
+    Bytes body;
+    Bytes op_json;
+    Result result;
+} Wrapping;
+
+static void wrap(void *context) {
+    Wrapping *wrapping = context;
+    Json *op = NULL;
+    wrapping->result = op_for(wrapping->answering, wrapping->call, wrapping->body, &op);
+    if (succeeded(wrapping->result))
+        wrapping->op_json = json_compact(wrapping->answering->arena, op);
 }
 
 /* From a result line to a reply. */
@@ -207,10 +226,15 @@ static Result list_tools(Answering *answering) {
 static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
     if (text_equal(call->target, TOOLS_PATH) && text_equal(call->method, "GET"))
         return list_tools(answering);
-    Json *op = NULL, *line = NULL;
-    TRY(op_for(answering, call, body, &op));
+    MemoryClaim *claim =
+        claim_new(answering->asker->request->gateway->budget, answering->arena, answering->asker->grant->org);
+    TRY(claim_more(claim, COPIES_OF_BODY * body.size));
+    Wrapping wrapping = {answering, call, body};
+    claim_work(claim, body.size, wrap, &wrapping);
+    TRY(wrapping.result);
+    Json *line = NULL;
     ReplySink sink = {begin_vendors_reply, send_data, answering};
-    InnerCall inner = {json_compact(answering->arena, op), note_waiting, caller_gone, &sink, answering};
+    InnerCall inner = {wrapping.op_json, claim, note_waiting, caller_gone, &sink, answering};
     AttemptKey parent = grant_attempt(answering->asker->grant);
     TRY(ops_call_from_sandbox(answering->asker->request->gateway, answering->arena, &parent, &inner, &line));
     if (!answering->head_sent)

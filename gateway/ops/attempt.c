@@ -3,16 +3,32 @@
 #include "base/clock.h"
 #include "base/frames.h"
 #include "base/log.h"
+#include "gateway/claims.h"
 #include "gateway/metrics.h"
 #include "gateway/ops/held.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
 
+Result permit_take_place(Permit *permit) {
+    Shares *running = &pipeline_of(permit->gateway)->running;
+    TRY(shares_check(running, permit->terms.key.org, "running ops"));
+    shares_take(running, permit->terms.key.org);
+    permit->has_place = true;
+    return ok();
+}
+
+static void leave_place(Permit *permit) {
+    if (permit->has_place)
+        shares_return(&pipeline_of(permit->gateway)->running, permit->terms.key.org);
+    permit->has_place = false;
+}
+
 static void release(void *object) {
     Permit *permit = object;
     if (--permit->holders > 0)
         return;
+    leave_place(permit);
     for (size_t i = 0; i < COUNT(permit->unsent); i++)
         buffer_free(&permit->unsent[i]);
     arena_free(permit->arena);
@@ -23,7 +39,8 @@ void permit_hold(Permit *permit, Arena *holder) {
     arena_defer(holder, release, permit);
 }
 
-Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const char *run_id) {
+Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const char *run_id,
+                     MemoryClaim *claim) {
     Arena *arena = arena_new();
     Permit *permit = NEW(arena, Permit);
     permit->gateway = gateway;
@@ -32,6 +49,9 @@ Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const cha
     permit->standing = ok();
     permit->terms.key = (AttemptKey){text_copy(arena, org), text_copy(arena, run_id)};
     permit->terms.op = &permit->op;
+    if (claim)
+        claim_share(claim, arena);
+    permit->terms.claim = claim ? claim : claim_new(gateway->budget, arena, org);
     permit->terms.lease_ms = pipeline_of(gateway)->lease_ms;
     for (size_t i = 0; i < COUNT(permit->unsent); i++)
         permit->unsent[i] = buffer_new(BUFFER_ROOMY);
@@ -60,7 +80,8 @@ Result permit_load(Permit *permit, const char *op_id, OpRecord *stored) {
     if (!hash_equal(hash_of(stored->request), stored->request_hash))
         return fail(REASON_HASH_MISMATCH, "The stored request is not the one that was decided.");
     permit->terms.request = stored->request;
-    TRY(op_parse(arena, stored->request, &permit->op));
+    TRY(op_parse_claimed(permit->terms.claim, arena, stored->request, &permit->op));
+    claim_set(permit->terms.claim, arena_size(arena));
     TRY(subject_prepare(permit->gateway, arena, key->org, key->run_id, publication, &permit->op,
                         &permit->subject));
     return stored->kind == OP_BROWSER_STEP && stored->status == STATUS_QUEUED && stored->attempt > 0
@@ -80,7 +101,8 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
     terms->workspace_version = op->workspace_version;
     terms->workspace_hash = op->workspace_hash;
     terms->reference = permit->subject.reference.blob;
-    terms->referenced_request = permit->subject.referenced_request;
+    terms->call = permit->subject.call;
+    terms->flaw = permit->subject.flaw;
     terms->external = op->external;
     terms->live = op->live;
     permit->handover = handover_of(op);
@@ -135,6 +157,7 @@ static OUT_OF_LINE void finish(Permit *permit, Outcome *outcome, int64_t began) 
     Result committed = outcome_commit(permit, outcome);
     report_attempt(permit, outcome->verdict.reason, committed, monotonic_ns() - began);
     lease_untrack(permit);
+    leave_place(permit);
     permit->done = true;
     signal_wake_all(&permit->ended);
     release(permit);
@@ -153,8 +176,10 @@ static void carry_out(void *context) {
 }
 
 bool permit_launch(Permit *permit) {
-    if (permit->terms.key.attempt == 0)
+    if (permit->terms.key.attempt == 0) {
+        leave_place(permit);
         return false;
+    }
     permit->holders++;
     lease_track(permit);
     task_spawn(permit->gateway->loop, carry_out, permit);
@@ -185,9 +210,11 @@ void permit_stop(Permit *permit, Result why) {
 }
 
 Result permit_adopt(Gateway *gateway, Arena *arena, const AttemptKey *key, Permit **permit) {
-    Permit *adopted = permit_draft(gateway, arena, key->org, key->run_id);
+    Permit *adopted = permit_draft(gateway, arena, key->org, key->run_id, NULL);
     OpRecord op = {0};
     Result loaded = permit_load(adopted, key->op_id, &op);
+    if (failure_is_crowding(loaded))
+        return fail(REASON_UNAVAILABLE, "%s", loaded.message);
     if (failure_is_passing(loaded))
         return loaded;
     if (failed(loaded) || op.status != STATUS_RUNNING || op.attempt != key->attempt)

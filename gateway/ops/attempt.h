@@ -9,6 +9,7 @@ struct Permit {
     Gateway *gateway;
     Arena *arena;
     size_t holders;
+    bool has_place;    /* among the gateway's running ops */
     const char *token; /* marks the attempt that this permit's edit began */
     Op op;
     Subject subject;
@@ -30,8 +31,13 @@ struct Permit {
     Bytes line;   /* the op's final line, if this attempt gave it one */
 };
 
-/* One that permits nothing yet. It lasts as long as `holder`, and as its own task. */
-Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const char *run_id);
+/* One that permits nothing yet. It lasts as long as `holder`, and as its own task. It shares the claim, or
+ * with NULL makes its own. */
+Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const char *run_id,
+                     MemoryClaim *claim);
+/* Before any edit that may issue it: rate_limited or overloaded if too many ops run. The place is given back
+ * when its op has ended, or when permit_launch() finds nothing to start. */
+MUST_USE Result permit_take_place(Permit *permit);
 void permit_hold(Permit *permit, Arena *holder);
 /* Fills in op, subject and request from the stored op. Outside any transaction. */
 MUST_USE Result permit_load(Permit *permit, const char *op_id, OpRecord *stored);

@@ -1,13 +1,14 @@
 #include "gateway/ops/inner.h"
 
 #include "base/log.h"
+#include "gateway/claims.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/submit.h"
 #include "store/hints.h"
 
-enum { LOOK_EVERY_MS = 250 };
+enum { LOOK_EVERY_MS = 250, LINE_LEVELS = 2 };
 
 typedef struct {
     Gateway *gateway;
@@ -60,26 +61,33 @@ static Result start_once_approved(Calling *calling, Permit **permit) {
     if (call->waiting)
         call->waiting(call->context, false);
     TRY(decided);
-    Permit *draft =
-        permit_draft(calling->gateway, calling->arena, calling->target.org, calling->target.run_id);
-    draft->terms.sink = call->sink;
-    TRY(op_start_queued(draft, calling->target.op_id));
-    *permit = permit_launch(draft) ? draft : NULL;
-    return ok();
+    for (;;) {
+        AUTO_ARENA Arena *trial = arena_new();
+        Permit *draft =
+            permit_draft(calling->gateway, trial, calling->target.org, calling->target.run_id, NULL);
+        draft->terms.sink = call->sink;
+        Result started = op_start_queued(draft, calling->target.op_id);
+        if (succeeded(started)) {
+            permit_hold(draft, calling->arena);
+            *permit = permit_launch(draft) ? draft : NULL;
+        }
+        if (!failure_is_crowding(started))
+            return started;
+        task_sleep(calling->gateway->loop, LOOK_EVERY_MS);
+        TRY(cancel_if_gone(calling));
+        if (calling->cancelled)
+            return ok();
+    }
 }
 
 Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *parent, const InnerCall *call,
                              Json **line) {
-    Submission submission = {parent->org, parent->run_id, .parent = parent, .sink = call->sink,
-                             .body = call->op_json};
-    Op op;
-    Result not_a_call = fail(REASON_OP_NOT_ALLOWED, "A sandbox may send only tool_call and http_request.");
-    if (succeeded(op_parse(arena, call->op_json, &op)) && op_spec(op.kind)->handler != HANDLER_PROXY)
-        submission.refusal = &not_a_call;
+    Submission submission = {parent->org,        parent->run_id,       .parent = parent,
+                             .sink = call->sink, .claim = call->claim, .body = call->op_json};
     Submitted submitted;
     TRY(op_submit(gateway, arena, &submission, &submitted));
     if (op_status_final(submitted.status) && submitted.line.data)
-        return json_parse(arena, submitted.line, line);
+        return json_parse_shallow(arena, submitted.line, LINE_LEVELS, line);
 
     Calling calling = {gateway, arena, call, {parent->org, parent->run_id, submitted.op_id}};
     Permit *permit = submitted.permit;
@@ -93,5 +101,5 @@ Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *p
     Bytes text;
     TRY(op_await(gateway, arena, &(Awaited){parent->org, parent->run_id, submitted.op_id, .permit = permit},
                  &text));
-    return json_parse(arena, text, line);
+    return json_parse_shallow(arena, text, LINE_LEVELS, line);
 }

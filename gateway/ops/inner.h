@@ -5,7 +5,8 @@
 #include "gateway/ops/permit.h"
 
 typedef struct {
-    Bytes op_json;
+    Bytes op_json;      /* a tool_call or http_request */
+    MemoryClaim *claim; /* as a Submission's */
     /* Optional: told when the op begins, and ceases, to wait for a person. */
     void (*waiting)(void *context, bool for_a_person);
     /* Optional: asked a few times a second; true cancels the op. */
@@ -14,6 +15,7 @@ typedef struct {
     void *context;
 } InnerCall;
 
-/* Waits for the op's final line. lease_lapsed unless the parent attempt is running. */
+/* Waits for the op's final line, in which the members of `result` are not parsed further.
+ * lease_lapsed unless the parent attempt is running. */
 MUST_USE Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *parent,
                                       const InnerCall *call, Json **line);

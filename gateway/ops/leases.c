@@ -21,14 +21,12 @@ static void set_lapse(Permit *permit) {
 
 void lease_track(Permit *permit) {
     map_put(pipeline_of(permit->gateway)->attempts, bytes_of(permit->token), permit);
-    shares_take(&pipeline_of(permit->gateway)->running, permit->terms.key.org);
     permit->lapse = watch_timer(permit->gateway->loop, lapse, permit);
     set_lapse(permit);
 }
 
 void lease_untrack(Permit *permit) {
     map_remove(pipeline_of(permit->gateway)->attempts, bytes_of(permit->token));
-    shares_return(&pipeline_of(permit->gateway)->running, permit->terms.key.org);
     watch_free(permit->lapse);
     permit->lapse = NULL;
 }

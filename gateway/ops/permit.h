@@ -26,8 +26,10 @@ typedef struct {
     int64_t identity_version;  /* when the attempt began; 0 for an adopted one */
     int64_t workspace_version; /* the snapshot; see store/workspaces.h */
     Hash workspace_hash;
-    Blob reference;               /* the artifact behind a contentRef or requestRef */
-    Bytes referenced_request;     /* a requestRef's bytes */
+    Blob reference;          /* the artifact behind a contentRef or requestRef */
+    const struct Call *call; /* what a tool_call or http_request sends; NULL if it has a flaw */
+    Result flaw;
+    MemoryClaim *claim;           /* on the memory that the op holds, which its executor adds to */
     Hash release;                 /* of the request that a browser step held, and may now send */
     bool external;                /* it could touch the outside, so there will be no other attempt */
     bool live;                    /* someone reads permit_output() */

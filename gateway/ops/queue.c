@@ -1,5 +1,7 @@
 /* Ops that had to wait: for a person, behind a pause, or for another attempt. Any gateway may start them. */
+#include "base/clock.h"
 #include "base/log.h"
+#include "gateway/claims.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/decide.h"
 #include "gateway/ops/record.h"
@@ -80,8 +82,9 @@ static Result start_op(RunEdit *edit, void *context) {
 Result op_start_queued(Permit *permit, const char *op_id) {
     const AttemptKey *key = &permit->terms.key;
     OpRecord stored = {0};
+    TRY(permit_take_place(permit));
     Start start = {permit, op_id, permit_load(permit, op_id, &stored)};
-    if (failure_is_passing(start.loaded))
+    if (failure_is_passing(start.loaded) || failure_is_crowding(start.loaded))
         return start.loaded;
     start.attempt = stored.status == STATUS_QUEUED ? stored.attempt : -1;
     if (succeeded(start.loaded) && stored.approved) {
@@ -101,6 +104,12 @@ typedef struct {
     const char *run_id;
 } Waking;
 
+static Result look_again_soon(RunEdit *edit, void *context) {
+    (void)context;
+    edit_check_by(edit, edit->now + SECOND_MS);
+    return ok();
+}
+
 static void wake(void *context) {
     const Waking *waking = context;
     AUTO_ARENA Arena *arena = waking->arena;
@@ -110,8 +119,15 @@ static void wake(void *context) {
         return;
     for (size_t i = 0; i < ids.count && !loop_stopping(waking->gateway->loop); i++) {
         AUTO_ARENA Arena *holder = arena_new();
-        Permit *permit = permit_draft(waking->gateway, holder, waking->org, waking->run_id);
-        if (!log_failure(op_start_queued(permit, ids.items[i]), "starting a queued op"))
+        Permit *permit = permit_draft(waking->gateway, holder, waking->org, waking->run_id, NULL);
+        Result started = op_start_queued(permit, ids.items[i]);
+        if (failure_is_crowding(started)) {
+            log_failure(run_edit(waking->gateway, arena, (EditTarget){waking->org, waking->run_id},
+                                 look_again_soon, NULL),
+                        "putting off a queued op");
+            return;
+        }
+        if (!log_failure(started, "starting a queued op"))
             permit_launch(permit);
     }
 }

@@ -1,7 +1,7 @@
 #include "gateway/ops/subject.h"
 
+#include "gateway/claims.h"
 #include "policy/ceiling.h"
-#include "proxy/call.h"
 
 #include <inttypes.h>
 
@@ -11,8 +11,19 @@ static const char *reference_of(const Op *op) {
                                          : NULL;
 }
 
+static Result load_request(Arena *arena, const char *org, MemoryClaim *claim, Subject *subject) {
+    Blob blob = subject->reference.blob;
+    int64_t most = subject->gateway->limits.body_max;
+    if (blob.size <= most)
+        TRY(claim_more(claim, (size_t)blob.size));
+    TRY(blob_get(subject->gateway->db, arena, org, blob.hash, (size_t)most, &subject->referenced_request));
+    Bytes text; /* a mistake in it is reported when the call is made from it */
+    return succeeded(text_from_saved(arena, subject->referenced_request, &text)) ? claim_for_json(claim, text)
+                                                                                 : ok();
+}
+
 static Result resolve_reference(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
-                                Subject *subject) {
+                                MemoryClaim *claim, Subject *subject) {
     const Op *op = subject->op;
     const char *id = reference_of(op);
     Artifact *artifact = &subject->reference;
@@ -26,39 +37,49 @@ static Result resolve_reference(Gateway *gateway, Arena *arena, const char *org,
     if (artifact->path)
         PUSH(arena, &subject->facts.read_paths, artifact->path);
     if (op->kind == OP_HTTP_REQUEST)
-        return blob_get(gateway->db, arena, org, artifact->blob.hash, (size_t)gateway->limits.body_max,
-                        &subject->referenced_request);
+        return load_request(arena, org, claim, subject);
     if (op->write.max_bytes > 0 && artifact->blob.size > op->write.max_bytes)
         return fail(REASON_TOO_LARGE, "%s has %" PRId64 " bytes, and maxBytes is %" PRId64 ".", id,
                     artifact->blob.size, op->write.max_bytes);
     return ok();
 }
 
-static Result describe_call(Arena *arena, Subject *subject) {
+typedef struct {
+    Arena *arena;
+    Subject *subject;
+} Describing;
+
+static void describe_call(void *context) {
+    Arena *arena = ((Describing *)context)->arena;
+    Subject *subject = ((Describing *)context)->subject;
     const Publication *publication = subject->publication;
-    Call call;
-    TRY(call_prepare(arena, &publication->manifest, publication->tools, subject->op,
-                     subject->referenced_request, &call));
-    call_describe(&call, &subject->facts);
-    subject->external = call.effect != TOOL_READ;
-    subject->audit_keys = call_audit_keys(arena, &call, NULL);
-    return ok();
+    Call *call = NEW(arena, Call);
+    subject->flaw = call_prepare(arena, &publication->manifest, publication->tools, subject->op,
+                                 subject->referenced_request, call);
+    if (failed(subject->flaw))
+        return;
+    call_describe(call, &subject->facts);
+    subject->external = call->effect != TOOL_READ;
+    subject->call = call;
 }
 
 Result subject_prepare(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
                        const Publication *publication, const Op *op, Subject *subject) {
     *subject = (Subject){op, publication, ok(), .facts = {op, &publication->manifest}, .gateway = gateway};
+    MemoryClaim *claim = claim_new(gateway->budget, arena, org);
+    size_t before = arena_size(arena);
     if (reference_of(op)) {
-        subject->flaw = resolve_reference(gateway, arena, org, run_id, subject);
-        if (reason_status(subject->flaw.reason) >= 500)
+        subject->flaw = resolve_reference(gateway, arena, org, run_id, claim, subject);
+        if (reason_status(subject->flaw.reason) >= 500 || failure_is_crowding(subject->flaw))
             return subject->flaw;
     }
     OpHandler handler = op_spec(op->kind)->handler;
     subject->external =
         handler != HANDLER_SHELL || (op->kind == OP_EXEC_ARGV && op->exec.network != NETWORK_OFF);
     if (handler == HANDLER_PROXY && succeeded(subject->flaw))
-        subject->flaw = describe_call(arena, subject);
-    return ok();
+        claim_work(claim, arena_size(arena), describe_call, &(Describing){arena, subject});
+    /* It is taken already, so waiting would only keep it longer. */
+    return claim_admit(claim, arena_size(arena) - before, 0);
 }
 
 Decision subject_decide(Arena *arena, const Subject *subject, const Policy *policy, const Facts *facts) {

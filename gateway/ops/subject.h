@@ -4,6 +4,7 @@
 
 #include "gateway/auth/publications.h"
 #include "policy/decision.h"
+#include "proxy/call.h"
 #include "store/artifacts.h"
 #include "store/runs.h"
 
@@ -15,11 +16,12 @@ typedef struct {
     Bytes referenced_request;
     Facts facts; /* those that do not depend on the run's state; facts.h adds the rest */
     bool external;
-    const Json *audit_keys; /* for the ledger, if its tool declares any */
+    const Call *call; /* of a tool_call or http_request without a flaw */
     Gateway *gateway;
 } Subject;
 
-/* Outside any transaction. `run_id` may be NULL. Fails only if the database does; see `flaw`. */
+/* Outside any transaction, in the arena that holds the op. `run_id` may be NULL. Fails only if the database
+ * does or memory is short; see `flaw`. */
 MUST_USE Result subject_prepare(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
                                 const Publication *publication, const Op *op, Subject *subject);
 /* The manifest's ceiling, then the flaw, then the rules. Caps are left to the caller. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "gateway/auth/revocation.h"
+#include "gateway/claims.h"
 #include "gateway/metrics.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/decide.h"
@@ -27,11 +28,15 @@ typedef struct {
     Submitted *submitted;
 } Arrival;
 
-static void decode(Arrival *arrival) {
+/* The refusal is too_large already if the op must not be parsed. */
+static void decode(void *context) {
+    Arrival *arrival = context;
     const Submission *submission = arrival->submission;
     Arena *arena = arrival->permit->arena;
     Op *op = &arrival->permit->op;
-    Result decoded = op_parse_within(arena, submission->body, &arrival->permit->gateway->limits, op);
+    Result decoded = failed(arrival->refusal)
+                         ? arrival->refusal
+                         : op_parse_within(arena, submission->body, &arrival->permit->gateway->limits, op);
     bool whole = succeeded(decoded);
     if (whole && op->run_id && !text_equal(op->run_id, submission->run_id))
         decoded =
@@ -115,7 +120,8 @@ static Result mark_parent(RunEdit *edit, const OpRecord *op) {
 
 static Result take_new(RunEdit *edit, Arrival *arrival, OpRecord *op) {
     Json *details = op_details(edit, op);
-    json_set(details, "auditKeys", arrival->permit->subject.audit_keys);
+    const Call *call = arrival->permit->subject.call;
+    json_set(details, "auditKeys", call ? call->audit_keys : NULL);
     Event event = op_event(edit, op, "capability.requested");
     event.details = details;
     event.request_hash = arrival->salted_request;
@@ -182,10 +188,16 @@ static void count_arrival(Gateway *gateway, const Arrival *arrival) {
 
 Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, Submitted *submitted) {
     const char *org = submission->org, *run_id = submission->run_id;
-    TRY(shares_check(&pipeline_of(gateway)->running, org, "running ops"));
-    Permit *permit = permit_draft(gateway, arena, org, run_id);
-    Arrival arrival = {submission, permit, .submitted = submitted};
-    decode(&arrival);
+    MemoryClaim *claim = submission->claim;
+    Permit *permit = permit_draft(gateway, arena, org, run_id, claim);
+    TRY(permit_take_place(permit));
+    size_t held = claim_size(claim);
+    Arrival arrival = {submission, permit, .refusal = claim_for_json(claim, submission->body),
+                       .submitted = submitted};
+    if (failure_is_crowding(arrival.refusal))
+        return arrival.refusal;
+    claim_work(claim, submission->body.size, decode, &arrival);
+    held += arena_size(permit->arena);
     if (succeeded(arrival.refusal)) {
         if (op_spec(permit->op.kind)->handler != HANDLER_PROXY)
             TRY(sandbox_check_room(gateway, org));
@@ -197,6 +209,7 @@ Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, S
     AUTO_ARENA Arena *batch = arena_new();
     TRY(run_edit(gateway, batch, (EditTarget){org, run_id, arrival.draft.id, EXPECT_NEW_OP}, arrive,
                  &arrival));
+    claim_set(claim, held);
     if (submitted->line.data)
         submitted->line = bytes_copy(arena, submitted->line);
     count_arrival(gateway, &arrival);

@@ -10,8 +10,9 @@ typedef struct {
     const Caller *runner;     /* the run's holder; or, */
     const AttemptKey *parent; /* the attempt from whose sandbox it comes */
     const struct ReplySink *sink;
-    Bytes body;     /* the op as the agent wrote it */
-    const char *id; /* for a body that has none; may be NULL */
+    MemoryClaim *claim; /* the org's, which holds the body already; the op adds to it */
+    Bytes body;         /* the op as the agent wrote it */
+    const char *id;     /* for a body that has none; may be NULL */
     bool live;
     const Result *refusal; /* it is refused already, and is only to be recorded */
     bool refused_by_runner;

@@ -108,7 +108,7 @@ static Result view_approval(Request *request, Json **shown) {
                                    .actor = reader}));
     }
     *shown = view;
-    return approval_add_details(request->gateway, request->arena, &approval, view);
+    return approval_add_details(request, &approval, view);
 }
 
 static Result show_approval(Request *request) {

@@ -1,4 +1,5 @@
 /* Decisions for a policy's author: dry runs, and what recorded ops were decided on. */
+#include "gateway/claims.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/facts.h"
 #include "store/rule_matches.h"
@@ -119,18 +120,18 @@ static Result add_request(Request *request, const Run *run, const OpRecord *reco
     const Publication *publication = NULL;
     Subject subject;
     Op op;
-    if (!record->request.data || !request_may_read(request, record->sensitive) ||
-        failed(op_parse(arena, record->request, &op)))
+    if (!record->request.data || !request_may_read(request, record->sensitive))
         return ok();
+    Result parsed = op_parse_claimed(request->claim, arena, record->request, &op);
+    if (failed(parsed))
+        return failure_is_crowding(parsed) ? parsed : ok();
     TRY(request_begin_read(request, run, record->sensitive,
                            (Event){"capability.viewed", .op_id = record->id}));
     TRY(publication_get(request->gateway, arena, request->org, run->manifest_hash, &publication));
     TRY(subject_prepare(request->gateway, arena, request->org, run->id, publication, &op, &subject));
     if (op.kind == OP_EXEC_ARGV && ((const Listing *)request->query)->paths)
         TRY(add_snapshot_paths(request, arena, record, &subject.facts.read_paths));
-    Json *line = json_set_object(row, "request");
-    json_set_text(line, "op", op_names[op.kind]);
-    json_set(line, "args", op.args);
+    json_set(row, "request", json_new_encoded(arena, record->request));
     json_set(row, "readPaths", json_new_texts(arena, subject.facts.read_paths));
     json_set_int(row, "contentRefSize", subject.facts.content_ref_size);
     json_set_bytes(row, "referencedRequest", subject.referenced_request);
@@ -153,9 +154,12 @@ static Result add_recorded(Request *request, const Run *run, const char *op_id, 
     json_set(row, "runLabels", json_new_texts(arena, record.run_labels));
     json_set(row, "clearedRules", json_new_texts(arena, record.cleared_rules));
     json_set_text(row, "redactionLevel", redaction_level_names[record.reads_sensitive]);
+    size_t held = claim_size(request->claim);
     TRY(add_request(request, run, &record, row));
-    *page_bytes += json_compact(arena, row).size;
-    json_append(rows, json_clone(request->arena, row));
+    Bytes written = json_compact(request->arena, row);
+    claim_set(request->claim, held + written.size);
+    *page_bytes += written.size;
+    json_append(rows, json_new_encoded(request->arena, written));
     return ok();
 }
 

@@ -50,6 +50,7 @@ static Result submit_and_reply(Request *request, Submission *submission, int64_t
     submission->org = request->org;
     submission->run_id = request_parameter(request, "run");
     submission->runner = &request->caller;
+    submission->claim = request->claim;
     Submitted submitted;
     TRY(op_submit(request->gateway, request->arena, submission, &submitted));
     if (!submitted.line.data) {
@@ -123,7 +124,9 @@ static Result fetch(Request *request) {
 /* What could not be decoded is shown as the text that it was. */
 static Json *stored_json(Arena *arena, Bytes stored) {
     Json *json = NULL;
-    return stored.data && succeeded(json_parse(arena, stored, &json)) ? json : json_new_bytes(arena, stored);
+    return stored.data && succeeded(json_parse_shallow(arena, stored, 1, &json))
+               ? json
+               : json_new_bytes(arena, stored);
 }
 
 static Result inspect(Request *request) {

@@ -1,9 +1,13 @@
 #include "base/clock.h"
 #include "base/frames.h"
+#include "base/log.h"
+#include "gateway/ops/edit.h"
 #include "gateway/tools/tools.h"
-#include "proxy/body.h"
 
 #define PREVIEW_MAX ((size_t)(2 * KIB))
+/* The result's text, its line, and that on its way to the database. */
+#define COPIES_OF_INLINE_BODY 3
+enum { STORING_PATIENCE_MS = 30000, STORING_PAUSE_MS = 500 };
 
 static void set_preview(Json *result, Bytes content, size_t limit) {
     size_t size = limit / 2 < PREVIEW_MAX ? limit / 2 : PREVIEW_MAX;
@@ -16,15 +20,31 @@ static void set_preview(Json *result, Bytes content, size_t limit) {
     json_set_bytes(result, "bodyTail", tail);
 }
 
+static Result write_blob(const ToolWork *work, Bytes content, Blob *blob) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    BlobWriter *writer = blob_writer_new(work->db, scratch, work->org, (int64_t)content.size);
+    TRY(blob_write(writer, content));
+    return blob_finish(writer, (Hash){0}, blob);
+}
+
+/* A read can be made again, but a write's reply is the only one that there will be. */
+static Result write_blob_patiently(const ToolWork *work, Bytes content, Blob *blob) {
+    int64_t give_up_at = monotonic_ms() + (work->call.effect == TOOL_READ ? 0 : STORING_PATIENCE_MS);
+    for (;;) {
+        Result written = write_blob(work, content, blob);
+        if (!failure_is_passing(written) || monotonic_ms() >= give_up_at ||
+            failed(courier_pause(&work->courier, STORING_PAUSE_MS)) || loop_stopping(work->courier.loop))
+            return written;
+    }
+}
+
 static Result store_body(const ToolWork *work, Bytes content, Outcome *outcome) {
     Blob blob;
     if (content.size <= BLOB_CHUNK_SIZE) {
         blob = (Blob){hash_of(content), (int64_t)content.size};
         PUSH(work->arena, &outcome->contents, content);
     } else {
-        BlobWriter *writer = blob_writer_new(work->db, work->arena, work->org, (int64_t)content.size);
-        TRY(blob_write(writer, content));
-        TRY(blob_finish(writer, (Hash){0}, &blob));
+        TRY(write_blob_patiently(work, content, &blob));
     }
     PUSH(work->arena, &outcome->attachments,
          (Attachment){.kind = ARTIFACT_OUTPUT, .label = "reply", .blob = blob, .result_member = "bodyRef"});
@@ -34,31 +54,66 @@ static Result store_body(const ToolWork *work, Bytes content, Outcome *outcome) 
 /* A body past the inline limit, or one that is not text, is kept as an artifact. */
 static OUT_OF_LINE Result present(const ToolWork *work, const Delivery *delivery, Outcome *outcome) {
     VendorReply reply = delivery->reply;
-    size_t limit = (size_t)manifest_output_limit(&work->terms->publication->manifest, work->terms->op);
-    BodyContent content = body_content(work->arena, &work->courier, &reply, (size_t)delivery->reply_bytes);
-    bool large = content.bytes.size > limit;
-    if (large) {
-        reply.body = NULL;
-        reply.text = (Bytes){0};
-    }
+    int64_t asked = work->terms->publication->manifest.max_output_bytes,
+            most = work->service->gateway->limits.body_max;
+    size_t limit = (size_t)(asked < most ? asked : most);
+    Bytes content = reply.content;
+    bool large = content.size > limit;
+    MemoryClaim *claim = work->courier.claim;
+    if (large)
+        reply.content = (Bytes){0};
+    claim_set(claim, claim_size(claim) + COPIES_OF_INLINE_BODY * reply.content.size);
     outcome->result = reply_encode(work->arena, &work->call, &reply);
     if (large)
-        set_preview(outcome->result, content.bytes, limit);
-    return large || !content.is_text ? store_body(work, content.bytes, outcome) : ok();
+        set_preview(outcome->result, content, limit);
+    return large || reply.form == BODY_BINARY ? store_body(work, content, outcome) : ok();
+}
+
+/* A write that happened must not look as if it had not, nor its reply as if it were whole. */
+static void note_lost_body(const ToolWork *work, Result stored, bool took_effect, Outcome *outcome) {
+    log_failure(stored, "storing a vendor's reply");
+    json_set_bool(work->details, "bodyLost", true);
+    json_set_text(outcome->result, "bodyLost",
+                  text_format(work->arena, "%s reply could not be stored (%s), so it has no bodyRef.",
+                              took_effect ? "The write took effect, so do not repeat it. Its" : "The",
+                              reason_name(stored.reason)));
 }
 
 static void describe_delivery(const ToolWork *work, const Delivery *delivery, Json *details) {
     json_set_int(details, "requests", delivery->requests);
-    json_set(details, "auditKeys", call_audit_keys(work->arena, &work->call, delivery->reply.body));
+    json_set(details, "auditKeys",
+             delivery->reply.audit_keys ? delivery->reply.audit_keys : work->call.audit_keys);
     if (delivery->reply.status) {
         json_set_int(details, "httpStatus", delivery->reply.status);
         json_set_int(details, "replyBytes", delivery->reply_bytes);
     }
 }
 
+typedef struct {
+    Arena *arena;
+    Call *call;
+    const char *id;
+    Result result;
+} Numbering;
+
+static void put_id_in(void *context) {
+    Numbering *numbering = context;
+    numbering->result = call_set_id(numbering->arena, numbering->call, numbering->id);
+}
+
+static OUT_OF_LINE Result set_id(ToolWork *work) {
+    if (!work->call.input || !work->call.tool->uses_call_id)
+        return ok();
+    MemoryClaim *claim = work->courier.claim;
+    Numbering numbering = {arena_new(), &work->call, once_request_id(work)};
+    arena_adopt(work->arena, numbering.arena);
+    claim_work(claim, work->terms->request.size + work->call.body.size, put_id_in, &numbering);
+    claim_set(claim, claim_size(claim) + arena_size(numbering.arena));
+    return numbering.result;
+}
+
 static Result deliver(ToolWork *work, Json *details, Outcome *outcome, Delivery *delivery) {
-    if (work->call.input)
-        TRY(call_set_id(work->arena, &work->call, once_request_id(work)));
+    TRY(set_id(work));
     TRY(vault_equip(work));
     if (work->secret.version)
         json_set_int(details, "secretVersion", work->secret.version);
@@ -68,18 +123,22 @@ static Result deliver(ToolWork *work, Json *details, Outcome *outcome, Delivery 
     lane_leave(&lane);
     describe_delivery(work, delivery, details);
     Result kept = delivery->reply.status ? present(work, delivery, outcome) : ok();
-    /* A write that happened must not look as if it had not. */
-    return succeeded(verdict) && !delivery->took_effect ? kept : verdict;
+    if (failed(kept) && succeeded(verdict) && !delivery->took_effect)
+        return kept;
+    if (failed(kept))
+        note_lost_body(work, kept, succeeded(verdict), outcome);
+    return verdict;
 }
 
 static OUT_OF_LINE Result deliver_once(ToolWork *work, Json *details, Outcome *outcome) {
     KeyClaim claim;
     Delivery delivery = {0};
-    Result verdict = once_claim(work, &claim, &outcome->result);
+    Replay replay = {0};
+    Result verdict = once_claim(work, &claim, &replay);
+    outcome->result = replay.result;
     if (outcome->result) {
         json_set(details, "replayOf", json_get(outcome->result, "replayOf"));
-        json_set(details, "auditKeys",
-                 call_audit_keys(work->arena, &work->call, json_get(outcome->result, "body")));
+        json_set(details, "auditKeys", replay.audit_keys);
         return verdict;
     }
     if (succeeded(verdict))
@@ -98,8 +157,9 @@ static OUT_OF_LINE Result deliver_once(ToolWork *work, Json *details, Outcome *o
 static Result carry_out(ToolWork *work, Json *details, Outcome *outcome) {
     const PermitTerms *terms = work->terms;
     Call *call = &work->call;
-    TRY(call_prepare(work->arena, &terms->publication->manifest, terms->publication->tools, terms->op,
-                     terms->referenced_request, call));
+    if (!terms->call)
+        return terms->flaw;
+    *call = *terms->call;
     work->courier.deadline = monotonic_ms() + call->tool->timeout_ms;
     json_set_hash(details, "toolHash", call->tool->hash);
     json_set_text(details, "origin", call->url.origin);
@@ -124,6 +184,7 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
                              .cancel = &work.cancel,
                              .reply_max = service->gateway->limits.vendor_reply_max,
                              .scrubber = scrubber_new(arena),
+                             .claim = terms->claim,
                              .admit = tool_admit,
                              .token = tool_token,
                              .check_redirect = tool_check_redirect,

@@ -1,20 +1,20 @@
 #include "base/clock.h"
 #include "gateway/tools/tools.h"
 #include "wire/canonical.h"
+#include "wire/json_reader.h"
 
 #define LOOK_AGAIN_MS 200
 
-static Hash input_hash(const ToolWork *work) {
-    Hash hash;
-    ignore(canonical_hash(work->call.input, NUMBERS_AS_WRITTEN, &hash));
-    return hash;
+static void hash_input(void *context) {
+    ToolWork *work = context;
+    ignore(canonical_hash(work->call.input, NUMBERS_AS_WRITTEN, &work->input_hash));
 }
 
 const char *once_request_id(const ToolWork *work) {
     const AttemptKey *op = &work->terms->key;
     const char *basis = work->call.idempotency_key
                             ? text_format(work->arena, "key\n%s\n%s\n%s", op->org, work->call.tool->name,
-                                          hash_hex(input_hash(work)).text)
+                                          hash_hex(work->input_hash).text)
                             : text_format(work->arena, "op\n%s\n%s\n%s", op->org, op->run_id, op->op_id);
     /* A vendor answers an id that it has seen with the same refusal, even once the cause is gone. */
     if (work->refusals > 0)
@@ -25,9 +25,19 @@ const char *once_request_id(const ToolWork *work) {
                        hex.text + 15, hex.text + 18);
 }
 
-static Json *replay_of(Arena *arena, const KeyHolder *holder) {
+typedef struct {
+    Arena *arena;
+    const Call *call;
+    const KeyHolder *holder;
+    Replay *replay;
+} Replaying;
+
+static void read_first_result(void *context) {
+    const Replaying *replaying = context;
+    const KeyHolder *holder = replaying->holder;
+    Arena *arena = replaying->arena;
     Json *line = NULL;
-    if (!holder->result_line.data || failed(json_parse(arena, holder->result_line, &line)))
+    if (!holder->result_line.data || failed(json_parse_shallow(arena, holder->result_line, 2, &line)))
         line = NULL;
     Json *result = json_get(line, "result");
     if (json_type(result) != JSON_OBJECT) {
@@ -38,13 +48,22 @@ static Json *replay_of(Arena *arena, const KeyHolder *holder) {
     Json *first = json_set_object(result, "replayOf");
     json_set_text(first, "runId", holder->run_id);
     json_set_text(first, "opId", holder->op_id);
-    return result;
+    Bytes body = line ? json_find_encoded(holder->result_line, "/result/body") : (Bytes){0};
+    *replaying->replay = (Replay){result, call_audit_keys(arena, replaying->call, body)};
 }
 
-Result once_claim(ToolWork *work, KeyClaim *claim, Json **replay) {
+static void replay_first(const ToolWork *work, const KeyHolder *holder, Replay *replay) {
+    Replaying replaying = {arena_new(), &work->call, holder, replay};
+    arena_adopt(work->arena, replaying.arena);
+    claim_work(work->courier.claim, work->terms->request.size + holder->result_line.size, read_first_result,
+               &replaying);
+}
+
+Result once_claim(ToolWork *work, KeyClaim *claim, Replay *replay) {
     const AttemptKey *op = &work->terms->key;
+    claim_work(work->courier.claim, work->terms->request.size, hash_input, work);
     *claim = (KeyClaim){work->call.tool->name, hash_of(bytes_of(work->call.idempotency_key)),
-                        input_hash(work), op->run_id, op->op_id};
+                        work->input_hash, op->run_id, op->op_id};
     KeyHolder holder;
     TRY(idempotency_claim(work->db, work->arena, work->org, claim, &holder));
     for (int64_t give_up = (monotonic_ms() + work->courier.deadline) / 2; holder.state == KEY_BUSY;) {
@@ -71,6 +90,7 @@ Result once_claim(ToolWork *work, KeyClaim *claim, Json **replay) {
             "Op %s of run %s used this idempotency key with another input; a new write needs a new key.",
             holder.op_id, holder.run_id);
     work->refusals = holder.refusals;
-    *replay = holder.state == KEY_SPENT ? replay_of(work->arena, &holder) : NULL;
+    if (holder.state == KEY_SPENT)
+        replay_first(work, &holder, replay);
     return ok();
 }

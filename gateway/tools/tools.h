@@ -42,8 +42,10 @@ typedef struct {
     HttpCancel cancel;
     Courier courier;
     StoredSecret secret;
-    Json *details;    /* of the finishing event */
-    int64_t refusals; /* of this keyed write so far; set by once_claim() */
+    Json *details; /* of the finishing event */
+    /* Of a keyed write; set by once_claim(). */
+    Hash input_hash;
+    int64_t refusals;
 } ToolWork;
 
 /* vault.c. The key file is read again whenever it has changed. */
@@ -79,8 +81,12 @@ typedef struct Lane Lane;
 MUST_USE Result lane_enter(ToolWork *work, Lane **lane);
 void lane_leave(Lane **lane); /* NULL is fine */
 
-/* once.c. If an earlier op made this write already, *replay is the result to give in place of another. */
-MUST_USE Result once_claim(ToolWork *work, KeyClaim *claim, Json **replay);
+/* once.c. If an earlier op made this write already, the replay has the result to give in place of another. */
+typedef struct {
+    Json *result;
+    Json *audit_keys;
+} Replay;
+MUST_USE Result once_claim(ToolWork *work, KeyClaim *claim, Replay *replay);
 /* {call.id}: the same for the same key and input until the vendor refuses them, and otherwise the op's alone.
  */
 const char *once_request_id(const ToolWork *work);

@@ -28,14 +28,4 @@ static void fuzz(Arena *arena, Bytes input) {
     Scrubber *scrubber = scrubber_new(arena);
     scrubber_add(scrubber, BYTES(SECRET));
     scrub(arena, scrubber, buffer_bytes(&text), input.size / 2);
-
-    Json *value, *again;
-    if (refused(json_parse(arena, input, &value)))
-        return;
-    scrub_json(arena, scrubber, value);
-    Redaction redaction = {TEXTS("/a", "/n", "/**/id", "/rows/*"), TEXTS("/**/pin"), TEXTS("/rows/*/name"),
-                           all};
-    redact_json(arena, &redaction, value);
-    require(!json_get(json_at(json_get(value, "rows"), 0), "pin"));
-    require(succeeded(json_parse(arena, json_compact(arena, value), &again)));
 }

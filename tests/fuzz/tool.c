@@ -25,11 +25,10 @@ static void read_reply(Arena *arena, const Call *call, int status, const Json *g
     VendorReply reply = {0};
     reply_read_head(arena, call, scrubber, status, (HttpHeaders){0}, &reply);
     refused(reply_read_body(arena, call, scrubber, text ? "text/xml" : "application/json",
-                            text ? bytes_of(text) : json_compact(arena, given), &reply));
+                            text ? bytes_of(text) : json_compact(arena, given), MIB, &reply));
     Json *again;
     require(utf8_valid(json_compact(arena, reply_encode(arena, call, &reply))));
-    require(!reply.body || succeeded(json_parse(arena, reply_content(arena, &reply), &again)));
-    call_audit_keys(arena, call, reply.body);
+    require(reply.form != BODY_JSON || succeeded(json_parse(arena, reply.content, &again)));
 }
 
 static void fuzz(Arena *arena, Bytes input) {

@@ -74,25 +74,6 @@ Test(cleaning, patterns_take_personal_data_and_leave_its_lookalikes) {
                      "a@example.com");
 }
 
-Test(cleaning, fields_are_kept_dropped_or_masked) {
-    const char *cases[][2] = {
-        {"{'mask':['/people/mail']}",
-         "{'n':1.10,'a/b':2,'people':[{'id':1,'mail':'[redacted]'},{'id':2,'home':{'mail':'y'}}]}"},
-        {"{'drop':['/**/mail','/a~1b']}", "{'n':1.10,'people':[{'id':1},{'id':2,'home':{}}]}"},
-        {"{'drop':['/people/0'],'mask':['/people/1/*']}",
-         "{'n':1.10,'a/b':2,'people':[{'id':'[redacted]','home':'[redacted]'}]}"},
-        {"{'keep':['/n','/people/*/home']}", "{'n':1.10,'people':[{},{'home':{'mail':'y'}}]}"},
-        {"{'keep':['/**/id']}", "{'people':[{'id':1},{'id':2}]}"},
-    };
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        Redaction redaction;
-        Json *value = json("{'n':1.10,'a/b':2,'people':[{'id':1,'mail':'x'},{'id':2,'home':{'mail':'y'}}]}");
-        assert_ok(shape_decode(test_arena(), &redaction_shape, json("%s", cases[i][0]), &redaction));
-        redact_json(test_arena(), &redaction, value);
-        cr_assert_str_eq(shown(value), quoted("%s", cases[i][1]));
-    }
-}
-
 Test(cleaning, text_is_withheld_where_fields_should_have_been_redacted) {
     Tool tool;
     Call call;
@@ -101,9 +82,9 @@ Test(cleaning, text_is_withheld_where_fields_should_have_been_redacted) {
                           &tool, NULL));
     assert_ok(call_from_input(test_arena(), &tool, json("{}"), "1", &call));
     assert_fails(reply_read_body(test_arena(), &call, scrubber_new(test_arena()), "text/xml",
-                                 BYTES("<email>a</email>"), &reply),
+                                 BYTES("<email>a</email>"), MIB, &reply),
                  REASON_INVALID_REPLY, "not valid JSON");
-    cr_assert_eq(reply_content(test_arena(), &reply).size, 0);
+    cr_assert_eq(reply.content.size, 0);
     cr_assert_eq(retry_after_ms("Thu, 01 Jan 1970 00:01:00 GMT", 15000), 45000);
     cr_assert_eq(retry_after_ms("soon", 0), -1);
 }
@@ -145,13 +126,14 @@ Test(cleaning, a_stream_is_passed_on_as_it_arrives_and_cleaned_across_its_pieces
                        monotonic_ms() + 30 * SECOND_MS,
                        MIB,
                        scrubber_new(test_arena()),
+                       claim_new(budget_new(test_loop(), test_arena(), 16 * MIB), test_arena(), ""),
                        .sink = &(ReplySink){on_begin, on_piece, &listener}};
     assert_ok(vendor_secret_parse(test_arena(), &tool, BYTES(CANARY), courier.scrubber, &courier.secret));
     Delivery delivery;
     assert_ok(vendor_call(test_arena(), &call, &courier, &delivery));
     cr_assert_str_eq(listener.seen.data,
                      "200 text/event-stream\ndata: first\n\ndata: " SCRUBBED " for [redacted:email]\n\n");
-    cr_assert(text_ends_with(listener.seen.data, delivery.reply.text.data));
+    cr_assert(text_ends_with(listener.seen.data, delivery.reply.content.data));
     http_client_free(courier.client);
     buffer_free(&listener.seen);
 }

@@ -1,0 +1,9 @@
+/* A vendor's own report of an error, in a reply that has been scrubbed. Pure. */
+#pragma once
+
+#include "wire/json.h"
+
+/* {code, message, detail}, as far as the selectors find them in compact JSON; NULL if it reports nothing. */
+Json *fault_find(Arena *arena, Texts selectors, Bytes json);
+/* The failure that a reply from `host` with this status and fault, which may be NULL, stands for. */
+Result fault_verdict(Arena *arena, const char *host, int status, const Json *fault, int64_t retry_after_ms);
