@@ -10,21 +10,17 @@ enum { STEPS_FOR_ANY_TEXT = 20000, STEPS_PER_BYTE = 64, HEAP_MAX_KIB = 8192 };
 struct Pattern {
     pcre2_code *code;
     const char *source;
+    bool refers_back;
 };
 
 static void release_code(void *code) {
     pcre2_code_free(code);
 }
 
-Result pattern_compile(Arena *arena, Bytes source, const Pattern **pattern) {
-    if (source.size > PATTERN_BYTES_MAX)
-        return fail(REASON_TOO_LARGE, "a pattern may have %d bytes; split it between rules",
-                    PATTERN_BYTES_MAX);
+static Result compile(Arena *arena, Bytes source, uint32_t options, const Pattern **pattern) {
     int error = 0;
     PCRE2_SIZE offset = 0;
-    /* A line break in a value must neither satisfy `$` nor stop `.`. */
-    uint32_t options =
-        PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_DOTALL | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT;
+    options |= PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT;
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)source.data, source.size, options, &error, &offset, NULL);
     if (!code) {
         PCRE2_UCHAR message[160];
@@ -35,17 +31,30 @@ Result pattern_compile(Arena *arena, Bytes source, const Pattern **pattern) {
     arena_defer(arena, release_code, code);
     uint32_t references = 0;
     pcre2_pattern_info(code, PCRE2_INFO_BACKREFMAX, &references);
-    if (references)
-        return fail(REASON_INVALID_REQUEST,
-                    "back references have no bounded cost; write the pattern without");
     Pattern *made = NEW(arena, Pattern);
-    *made = (Pattern){code, text_from(arena, source)};
+    *made = (Pattern){.code = code, .source = text_from(arena, source), .refers_back = references > 0};
     *pattern = made;
     return ok();
 }
 
+Result pattern_compile(Arena *arena, Bytes source, const Pattern **pattern) {
+    if (source.size > PATTERN_BYTES_MAX)
+        return fail(REASON_TOO_LARGE, "a pattern may have %d bytes; split it between rules",
+                    PATTERN_BYTES_MAX);
+    /* A line break in a value must neither satisfy `$` nor stop `.`. */
+    TRY(compile(arena, source, PCRE2_DOTALL, pattern));
+    if ((*pattern)->refers_back)
+        return fail(REASON_INVALID_REQUEST,
+                    "back references have no bounded cost; write the pattern without");
+    return ok();
+}
+
+Result pattern_compile_for_schema(Arena *arena, Bytes source, const Pattern **pattern) {
+    return compile(arena, source, PCRE2_ALT_BSUX, pattern);
+}
+
 typedef struct {
-    const char *source;
+    const Pattern *pattern;
     size_t position;
     int64_t steps_left;
 } Meter;
@@ -56,9 +65,12 @@ static int charge(pcre2_callout_block *at, void *context) {
     Meter *meter = context;
     meter->steps_left -= 1 + llabs((long long)at->current_position - (long long)meter->position);
     meter->position = at->current_position;
-    const char *repeat = memrchr(meter->source + at->pattern_position, '{', at->next_item_length);
+    const char *repeat = memrchr(meter->pattern->source + at->pattern_position, '{', at->next_item_length);
     if (repeat)
         meter->steps_left -= (int64_t)(strtoul(repeat + 1, NULL, 10) % 65536 / 8);
+    /* A back reference may read as much as any group holds, and then fail without moving. */
+    for (size_t i = 1; meter->pattern->refers_back && i < at->capture_top; i++)
+        meter->steps_left -= 1 + (int64_t)(at->offset_vector[2 * i + 1] - at->offset_vector[2 * i]) / 8;
     return meter->steps_left < 0 ? PCRE2_ERROR_MATCHLIMIT : 0;
 }
 
@@ -66,7 +78,7 @@ Truth pattern_search(const Pattern *pattern, Bytes text, int64_t *steps_left) {
     int64_t allowance = STEPS_FOR_ANY_TEXT + STEPS_PER_BYTE * (int64_t)text.size;
     if (allowance > *steps_left)
         allowance = *steps_left;
-    Meter meter = {pattern->source, 0, allowance};
+    Meter meter = {pattern, 0, allowance};
     pcre2_match_context *context = pcre2_match_context_create(NULL);
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     int found = PCRE2_ERROR_NOMEMORY;

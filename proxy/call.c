@@ -83,16 +83,18 @@ Result call_check_destination(Arena *arena, const Call *call) {
     return ok();
 }
 
-static ToolCase choose_case(const ToolRequest *request, const Json *input) {
+static Result choose_case(const ToolRequest *request, const Json *input, ToolCase *chosen) {
     for (size_t i = 0; i < request->cases.count; i++) {
-        ToolCase variant = request->cases.items[i];
-        if (failed(schema_check(variant.schema, input, "input")))
+        *chosen = request->cases.items[i];
+        Result fits = schema_check(chosen->schema, input, "input");
+        if (fits.reason == REASON_INVALID_REQUEST)
             continue;
-        variant.url = variant.url ? variant.url : request->url;
-        variant.query = variant.query.count ? variant.query : request->query;
-        return variant;
+        chosen->url = chosen->url ? chosen->url : request->url;
+        chosen->query = chosen->query.count ? chosen->query : request->query;
+        return fits;
     }
-    return (ToolCase){.url = request->url, .query = request->query, .paging = request->paging};
+    *chosen = (ToolCase){.url = request->url, .query = request->query, .paging = request->paging};
+    return ok();
 }
 
 static Result fill_whole(Arena *arena, const char *template, TemplateKind kind, const TemplateValues *values,
@@ -141,7 +143,8 @@ Result call_from_input(Arena *arena, const Tool *tool, const Json *input, const 
     json_set_text(own, "id", request_id);
     TemplateValues values = {.input = call->input, .call = own, .vars = tool->vars, .arena_max = arena_max};
     TRY(check_filled(arena, &values));
-    ToolCase variant = choose_case(request, call->input);
+    ToolCase variant;
+    TRY(choose_case(request, call->input, &variant));
     call->paging = variant.paging;
     const char *url = NULL;
     TRY(fill_whole(arena, variant.url, TEMPLATE_URL, &values, &url));

@@ -79,10 +79,6 @@ static Result compile_types(const Place *place, Schema *schema) {
     return ok();
 }
 
-static void free_expression(void *expression) {
-    pcre2_code_free(expression);
-}
-
 static Result compile_scalars(const Place *place, const Json *json, Schema *schema) {
     static const char *const bounds[] = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"};
     for (size_t i = 0; i < COUNT(bounds); i++)
@@ -92,18 +88,9 @@ static Result compile_scalars(const Place *place, const Json *json, Schema *sche
         return refuse(place, schema->choices, "enum", "must be an array with at least one value");
     if (!schema->pattern)
         return ok();
-    int error;
-    PCRE2_SIZE offset;
-    schema->expression = pcre2_compile(
-        (PCRE2_SPTR)schema->pattern, PCRE2_ZERO_TERMINATED,
-        PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALT_BSUX | PCRE2_NEVER_BACKSLASH_C, &error, &offset, NULL);
-    if (!schema->expression) {
-        char why[200];
-        pcre2_get_error_message(error, (PCRE2_UCHAR *)why, sizeof why);
-        return refuse(place, json_get(json, "pattern"), "pattern", why);
-    }
-    arena_defer(place->arena, free_expression, schema->expression);
-    return ok();
+    Result compiled =
+        pattern_compile_for_schema(place->arena, bytes_of(schema->pattern), &schema->expression);
+    return failed(compiled) ? refuse(place, json_get(json, "pattern"), "pattern", compiled.message) : ok();
 }
 
 static Result compile_part(const Place *place, const char *name, const Json *json, const Schema **schema) {

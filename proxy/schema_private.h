@@ -1,10 +1,8 @@
 /* A compiled schema, shared by the file that makes one and the file that checks values against it. */
 #pragma once
 
+#include "policy/pattern.h"
 #include "proxy/schema.h"
-
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
 
 typedef enum {
     TYPE_NULL,
@@ -38,5 +36,5 @@ struct Schema {
     Schemas property_schemas;
     const Schema *additional_schema, *items_schema, *negated_schema;
     Schemas any_schemas, one_schemas, all_schemas;
-    pcre2_code *expression;
+    const Pattern *expression;
 };
