@@ -213,8 +213,6 @@ Test(calls, http_request_stays_within_its_profile_or_the_allowed_domains) {
     cr_assert_eq(int_at(large, "/artifacts/0/size"), int_at(large, "/result/bodySize"));
     cr_assert_str_eq(text_at(large, "/artifacts/0/id"), text_at(large, "/result/bodyRef"));
     Json *listing = agent_call(agent, "GET", "/tools", NULL);
-    cr_assert_str_eq(
-        shown(listing),
-        quoted(
-            "{'tools':[{'name':'git','profile':{'methods':['GET','POST'],'pathPrefixes':['/projects']}}]}"));
+    cr_assert_str_eq(shown(listing), quoted("{'tools':[{'name':'git','timeoutMs':30000,'profile':{'methods':["
+                                            "'GET','POST'],'pathPrefixes':['/projects']}}]}"));
 }
