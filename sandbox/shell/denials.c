@@ -1,6 +1,7 @@
 #include "sandbox/shell/denials.h"
 
 #include "base/file.h"
+#include "sandbox/shell/renames.h"
 #include "wire/report.h"
 
 #include <errno.h>
@@ -107,14 +108,14 @@ static int errno_of(const struct seccomp_data *call) {
     return ENOSYS;
 }
 
-/* The path that an execve() or execveat() names, as this process must spell it; NULL if it cannot be read. */
-static const char *target_of(Arena *arena, const struct seccomp_notif *request) {
-    bool at = request->data.nr == SYS_execveat;
-    int folder = at ? (int)request->data.args[0] : AT_FDCWD;
+/* A path that a call names, as this process must spell it; NULL if it cannot be read. With `at`, the argument
+ * before it is the folder that it starts from. */
+static const char *path_argument(Arena *arena, const struct seccomp_notif *request, int index, bool at) {
+    int folder = at ? (int)request->data.args[index - 1] : AT_FDCWD;
     const char *process = text_format(arena, "/proc/%u", request->pid);
     AUTO_CLOSE int memory = open(path_join(arena, process, "mem"), O_RDONLY | O_CLOEXEC);
     char written[PATH_MAX] = "";
-    if (pread(memory, written, sizeof written - 1, (off_t)request->data.args[at]) <= 0)
+    if (pread(memory, written, sizeof written - 1, (off_t)request->data.args[index]) <= 0)
         return NULL;
 
     if (text_starts_with(written, "/proc/self/"))
@@ -146,7 +147,8 @@ static int judge_start(Denials *denials, const struct seccomp_notif *request) {
     if (first || denials->executables->any)
         return 0;
     AUTO_ARENA Arena *arena = arena_new();
-    const char *path = target_of(arena, request);
+    bool at = request->data.nr == SYS_execveat;
+    const char *path = path_argument(arena, request, at, at);
     if (!path)
         return can_inspect(denials->executables) ? EACCES : 0;
     AUTO_CLOSE int target = open(path, O_PATH | O_CLOEXEC);
@@ -164,6 +166,28 @@ static int judge_start(Denials *denials, const struct seccomp_notif *request) {
     return EACCES;
 }
 
+static bool is_rename(int call) {
+#ifdef SYS_rename
+    if (call == SYS_rename)
+        return true;
+#endif
+    return call == SYS_renameat || call == SYS_renameat2;
+}
+
+/* The errno for a rename that cannot be made ready, or 0. */
+static int aid_rename(const struct seccomp_notif *request) {
+    AUTO_ARENA Arena *arena = arena_new();
+    const struct seccomp_data *call = &request->data;
+    bool at = call->nr == SYS_renameat || call->nr == SYS_renameat2;
+    const char *from = path_argument(arena, request, at ? 1 : 0, at);
+    const char *to = path_argument(arena, request, at ? 3 : 1, at);
+    if (!from || !to)
+        return 0;
+    int error = rename_prepare(from, to);
+    bool exchanges = call->nr == SYS_renameat2 && (call->args[4] & RENAME_EXCHANGE);
+    return !error && exchanges ? rename_prepare(to, from) : error;
+}
+
 void denials_answer(Denials *denials) {
     struct seccomp_notif request = {0};
     if (ioctl(denials->listener, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
@@ -171,12 +195,12 @@ void denials_answer(Denials *denials) {
     const struct seccomp_data *call = &request.data;
     bool foreign = call->arch != NATIVE_ARCHITECTURE || (call->nr & X32_SYSCALL_BIT);
     struct seccomp_notif_resp response = {.id = request.id};
-    if (foreign || (call->nr != SYS_execve && call->nr != SYS_execveat)) {
+    if (foreign || (call->nr != SYS_execve && call->nr != SYS_execveat && !is_rename(call->nr))) {
         response.error = foreign ? -ENOSYS : -errno_of(call);
         report_once(denials,
                     &(ShellMessage){.type = SHELL_DENIED_SYSCALL, .number = call->nr, .detail = foreign});
     } else {
-        response.error = -judge_start(denials, &request);
+        response.error = is_rename(call->nr) ? -aid_rename(&request) : -judge_start(denials, &request);
         response.flags = response.error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     }
     ioctl(denials->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);

@@ -1,5 +1,6 @@
 /* The listener on the sandbox's seccomp filter. It gives each denied call the errno that lets ordinary
  * programs fall back, and tells the supervisor of it once. Without a listener those calls fail all the same.
+ * It also sees each start of a program, and each rename (renames.h).
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/shell/renames.h"
 #include "sandbox/supervisor/sieve.h"
 
 #include <errno.h>
@@ -33,8 +34,7 @@ static const char *const allowed_calls[] = {
     "fdatasync sync syncfs sync_file_range memfd_create",
     /* Files */
     "open openat openat2 creat stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 "
-    "getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir rename renameat renameat2 link linkat "
-    "unlink "
+    "getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir link linkat unlink "
     "unlinkat symlink symlinkat readlink readlinkat mknod mknodat truncate ftruncate chmod fchmod fchmodat "
     "chown fchown lchown fchownat umask utime utimes utimensat futimesat getxattr lgetxattr fgetxattr "
     "listxattr "
@@ -132,6 +132,16 @@ static void allow_processes(Builder *builder, bool log_only) {
     }
 }
 
+/* The listener sees each rename before it goes on. */
+static void allow_renames(Builder *builder, bool log_only) {
+    ALLOW_IF(builder, renameat2, IS(5, RENAME_UNAIDED));
+    if (!log_only)
+        return;
+    add(builder, SCMP_ACT_NOTIFY, SCMP_SYS(rename), 0, NULL);
+    add(builder, SCMP_ACT_NOTIFY, SCMP_SYS(renameat), 0, NULL);
+    add(builder, SCMP_ACT_NOTIFY, SCMP_SYS(renameat2), 1, &SCMP_A5(SCMP_CMP_NE, RENAME_UNAIDED));
+}
+
 /* libseccomp cannot allow a call but for some values of a 32-bit argument, so this goes before its program.
  */
 #define DENY_IF(call, index, value) \
@@ -158,6 +168,7 @@ Result filter_compile(Arena *arena, bool log_only, Bytes *program) {
     add(&builder, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 0, NULL);
     allow_sockets(&builder);
     allow_processes(&builder, log_only);
+    allow_renames(&builder, log_only);
     AUTO_CLOSE int file = -1;
     TRY(content_in_memory(NULL, 0, &file));
     TRY(content_write(file, sieve));

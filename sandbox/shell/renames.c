@@ -1,0 +1,115 @@
+#include "sandbox/shell/renames.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int move(int from, const char *name, int to, const char *new_name, unsigned flags) {
+    return syscall(SYS_renameat2, from, name, to, new_name, flags, (long)RENAME_UNAIDED) < 0 ? errno : 0;
+}
+
+static int open_folder(int parent, const char *name) {
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static int rebuild(int parent, const char *name);
+
+/* A folder needs write permission to change its parent, since its ".." changes. */
+static int move_entry(int from, const char *name, int to) {
+    struct stat status;
+    if (fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : errno;
+    bool locked = S_ISDIR(status.st_mode) && !(status.st_mode & S_IWUSR);
+    if (locked && fchmodat(from, name, (status.st_mode & ALLPERMS) | S_IWUSR, 0) < 0)
+        return errno;
+    int error = move(from, name, to, name, RENAME_NOREPLACE);
+    if (error == EXDEV && !(error = rebuild(from, name)))
+        error = move(from, name, to, name, RENAME_NOREPLACE);
+    if (locked && fchmodat(error ? from : to, name, status.st_mode & ALLPERMS, 0) < 0)
+        return errno;
+    return error;
+}
+
+static int move_entries(int from, int to) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Texts names;
+    if (failed(directory_list_at(arena, from, ".", &names)))
+        return EIO;
+    int error = 0;
+    for (size_t i = 0; i < names.count && !error; i++)
+        error = move_entry(from, names.items[i], to);
+    return error;
+}
+
+/* Moves all that the folder holds into a new one, which then takes its place. Moving a file brings it into
+ * the upper layer. If room runs out they are moved back, which frees the whiteouts that they left. */
+static int replace_with_new(int parent, const char *name) {
+    static unsigned serial;
+    char spare[32];
+    int made;
+    do {
+        snprintf(spare, sizeof spare, ".capgate-moving-%u", ++serial);
+        made = mkdirat(parent, spare, 0700);
+    } while (made < 0 && errno == EEXIST);
+    if (made < 0)
+        return errno;
+    AUTO_CLOSE int old = open_folder(parent, name), fresh = open_folder(parent, spare);
+    int error = old < 0 || fresh < 0 ? errno : move_entries(old, fresh);
+    if (!error)
+        error = move(parent, spare, parent, name, 0);
+    if (error) {
+        move_entries(fresh, old);
+        unlinkat(parent, spare, AT_REMOVEDIR);
+    }
+    return error;
+}
+
+static int rebuild(int parent, const char *name) {
+    struct stat status;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || fchmodat(parent, name, 0700, 0) < 0)
+        return errno;
+    int error = replace_with_new(parent, name);
+    if (fchmodat(parent, name, status.st_mode & ALLPERMS, 0) < 0 ||
+        utimensat(parent, name, (struct timespec[]){status.st_atim, status.st_mtim}, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno;
+    return error;
+}
+
+/* Once any change has copied it up, an overlay gives such a folder a link count of one. */
+static bool has_lower_part(int parent, const char *name) {
+    struct stat status;
+    struct statfs place;
+    return fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode) &&
+           fstatfs(parent, &place) == 0 && place.f_type == OVERLAYFS_SUPER_MAGIC &&
+           faccessat(parent, ".", W_OK, 0) == 0 &&
+           fchmodat(parent, name, status.st_mode & ALLPERMS, 0) == 0 &&
+           fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && status.st_nlink == 1;
+}
+
+static char *without_last_slashes(Arena *arena, const char *path) {
+    char *copy = text_copy(arena, path);
+    for (size_t size = strlen(copy); size > 1 && copy[size - 1] == '/';)
+        copy[--size] = '\0';
+    return copy;
+}
+
+int rename_prepare(const char *from, const char *to) {
+    AUTO_ARENA Arena *arena = arena_new();
+    from = without_last_slashes(arena, from);
+    to = without_last_slashes(arena, to);
+    const char *name = path_base(from);
+    AUTO_CLOSE int parent = open(path_directory(arena, from), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat source, destination;
+    if (text_equal(name, ".") || text_equal(name, "..") || fstat(parent, &source) < 0 ||
+        stat(path_directory(arena, to), &destination) < 0 || source.st_dev != destination.st_dev)
+        return 0;
+    return has_lower_part(parent, name) ? rebuild(parent, name) : 0;
+}
