@@ -1,7 +1,8 @@
 // The frame: who is signed in, the menu, and which page the address names.
 import { get, me, request } from "./lib/api.js";
 import { fill, h, svg, withQuery } from "./lib/dom.js";
-import { action, empty, failure, runLink } from "./lib/widgets.js";
+import { arrive, forgetPlaces } from "./lib/places.js";
+import { action, button, empty, failure, runLink } from "./lib/widgets.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { auditPage } from "./pages/audit.js";
 import { deadLettersPage } from "./pages/dead-letters.js";
@@ -45,6 +46,7 @@ const waiting = h("span.pill");
 const orgChoice = h("select", { "aria-label": "Org", onchange: chooseOrg });
 let leaving = new AbortController();
 let signedIn = false;
+let chosenOrg;
 
 function address() {
   const url = new URL(`${location.origin}/${location.hash.replace(/^#?\/*/, "")}`);
@@ -60,19 +62,19 @@ function chooseOrg() {
 function themeButton() {
   const apply = (theme) => {
     document.documentElement.dataset.theme = localStorage.theme = theme;
-    fill(button, `Theme: ${theme}`);
+    fill(element, `Theme: ${theme}`);
   };
-  const button = action(
+  const element = button(
     "",
     () => apply(THEMES[(THEMES.indexOf(localStorage.theme) + 1) % THEMES.length]),
     "small",
   );
   apply(localStorage.theme ?? "auto");
-  return button;
+  return element;
 }
 
 function frame() {
-  const signOut = () => request("DELETE", "/v1/session").then(showSignIn);
+  const signOut = () => request("DELETE", "/v1/session").then(() => showSignIn());
   const roles = [...new Set(me.orgs.map(({ role }) => role))].join(", ");
   fill(
     orgChoice,
@@ -90,7 +92,7 @@ function frame() {
       h("div.row", themeButton(), action("Sign out", signOut, "small")),
     ),
   );
-  const skip = action("Skip to the page", () => main.querySelector("h1")?.focus(), "skip");
+  const skip = button("Skip to the page", () => main.querySelector("h1")?.focus(), "skip");
   return [
     skip,
     h("div.frame", side, h("div.content", banner, main)),
@@ -103,7 +105,10 @@ function showPage() {
   leaving = new AbortController();
   const page = { ...address(), signal: leaving.signal };
   if (page.name === "sign-in" || !signedIn) return showSignIn();
-  const org = page.parameters.length ? undefined : page.query.org;
+  page.place = arrive(page);
+  // On an item's page, ?org= says where the item is, and is not the person's choice.
+  if (!page.parameters.length) chosenOrg = page.query.org;
+  const org = (page.chosenOrg = chosenOrg);
   const sections = SECTIONS.filter(
     ({ forFleet }) => !forFleet || ["admin", "ops", "auditor"].includes(me.systemRole),
   );
@@ -127,14 +132,14 @@ function showPage() {
   } catch (error) {
     fill(main, failure(error));
   }
-  main.querySelector("h1")?.focus({ preventScroll: true });
-  return scrollTo(0, 0);
+  return main.querySelector("h1")?.focus({ preventScroll: true });
 }
 
 /** The page that was asked for is kept across the trip to an OpenID provider. */
-function showSignIn() {
+function showSignIn(notice) {
   leaving.abort();
   signedIn = false;
+  delete me.tokenId;
   const { name, query } = address();
   if (name !== "sign-in") sessionStorage.wanted = location.hash;
   else history.replaceState(null, "", "#/sign-in");
@@ -142,7 +147,12 @@ function showSignIn() {
     history.replaceState(null, "", "#/");
     start();
   };
-  fill(document.body, signInPage(name === "sign-in" && query.code, done));
+  fill(document.body, signInPage(name === "sign-in" && query.code, notice, done));
+}
+
+/** Several calls may find that out together; one that lost an act has the last word. */
+function signInEnded({ detail: lost = "" }) {
+  if (signedIn || lost) showSignIn(`Your sign-in has ended. ${lost}`);
 }
 
 async function watch() {
@@ -167,6 +177,7 @@ async function watch() {
 async function start() {
   document.documentElement.dataset.theme = localStorage.theme ?? "auto";
   if (address().name === "sign-in") return showSignIn();
+  const before = me.person;
   try {
     Object.assign(me, { systemRole: undefined }, await get("/v1/me"));
   } catch (error) {
@@ -174,6 +185,7 @@ async function start() {
       ? showSignIn()
       : fill(document.body, h("main.sign-in", failure(error, start)));
   }
+  if (me.person !== before) forgetPlaces();
   if (sessionStorage.wanted) history.replaceState(null, "", sessionStorage.wanted);
   delete sessionStorage.wanted;
   signedIn = true;
@@ -201,7 +213,7 @@ function shortcut(event) {
 
 addEventListener("hashchange", showPage);
 addEventListener("keydown", shortcut);
-addEventListener("signedout", () => signedIn && showSignIn());
+addEventListener("signedout", signInEnded);
 addEventListener("inboxchanged", watch);
 document.addEventListener("visibilitychange", watch);
 setInterval(watch, 5e3);

@@ -10,17 +10,23 @@ export class Problem extends Error {
   }
 }
 
-export async function request(method, path, { query, body, signal } = {}) {
+/** The signed-in person, as /v1/me gives them. */
+export const me = { orgs: [] };
+
+/** Tabs share one cookie, so each call names the token that this tab shows. `lost` is for a sign-in that has ended. */
+export async function request(method, path, { query, body, signal, lost } = {}) {
   let reply;
   try {
     const headers = { "X-Capgate-Request": "inspector", "Content-Type": "application/json" };
+    if (me.tokenId) headers["X-Capgate-Token-Id"] = me.tokenId;
     reply = await fetch(withQuery(path, query), { method, signal, headers, body: JSON.stringify(body) });
   } catch (error) {
     throw signal?.aborted ? error : new Problem(0, "unavailable", "The gateway cannot be reached.");
   }
   if (reply.ok) return reply;
   const { reason, detail } = await reply.json().catch(() => ({}));
-  if (reply.status === 401 && path !== "/v1/session") dispatchEvent(new Event("signedout"));
+  if (reply.status === 401 && path !== "/v1/session")
+    dispatchEvent(new CustomEvent("signedout", { detail: lost }));
   throw new Problem(reply.status, reason, detail ?? `The gateway answered ${reply.status}.`);
 }
 
@@ -30,7 +36,8 @@ async function call(method, path, options) {
 }
 
 export const get = (path, query, signal) => call("GET", path, { query, signal });
-export const post = (path, query, body) => call("POST", path, { query, body });
+export const post = (path, query, body, lost = "What you just did was not recorded.") =>
+  call("POST", path, { query, body, lost });
 
 /** Every row of a paged list. */
 export async function getAll(path, member, query) {
@@ -43,9 +50,6 @@ export async function getAll(path, member, query) {
   } while (cursor);
   return rows;
 }
-
-/** The signed-in person, as /v1/me gives them. */
-export const me = { orgs: [] };
 
 export function roleIn(org) {
   return org === "system" ? me.systemRole : me.orgs.find((held) => held.org === org)?.role;

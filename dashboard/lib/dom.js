@@ -43,6 +43,46 @@ export function fill(element, ...children) {
   return element;
 }
 
+const drawnFrom = new WeakMap();
+
+/** Makes `parent` show one element for each row. A row that has not changed keeps its element, untouched. */
+export function reconcile(parent, rows, keyOf, draw) {
+  const old = new Map([...parent.children].map((element) => [drawnFrom.get(element)?.key, element]));
+  const elements = rows.map((row) => {
+    const [key, data] = [keyOf(row), JSON.stringify(row)];
+    const known = old.get(key);
+    if (known && drawnFrom.get(known).data === data) return known;
+    const element = draw(row);
+    drawnFrom.set(element, { key, data });
+    if (known) keepingFocus(known, () => (known.replaceWith(element), element));
+    return element;
+  });
+  const wanted = new Set(elements);
+  for (const element of [...parent.children]) if (!wanted.has(element)) element.remove();
+  let next = parent.firstChild;
+  for (const element of elements) {
+    if (element === next) next = next.nextSibling;
+    else parent.insertBefore(element, next);
+  }
+  return parent;
+}
+
+/** `redraw` replaces `element` or its content, and gives the result. The focus goes to the same stop in it. */
+export function keepingFocus(element, redraw) {
+  const stops = (scope) => [...scope.querySelectorAll("a, button, input, summary, [tabindex]")];
+  const focused = stops(element).indexOf(document.activeElement);
+  stops(redraw())[focused]?.focus({ preventScroll: true });
+}
+
+/** Whether redrawing it would take away the focus or a selection. */
+export function inUse(element) {
+  const selection = getSelection();
+  return (
+    element.contains(document.activeElement) ||
+    (!selection.isCollapsed && selection.containsNode(element, true))
+  );
+}
+
 /** `path` with those of the parameters that have a value. */
 export function withQuery(path, parameters = {}) {
   const given = Object.entries(parameters).filter(([, value]) => value !== undefined && value !== "");

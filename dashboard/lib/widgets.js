@@ -1,6 +1,7 @@
 // The pieces that pages are made of.
-import { fill, h, route, sleep, withQuery } from "./dom.js";
+import { fill, h, inUse, route, sleep, withQuery } from "./dom.js";
 import { sentence, words } from "./format.js";
+import { guard, whileActing } from "./slips.js";
 
 const TONES = {
   good: "ok allow approved finished ready GO current retried",
@@ -25,7 +26,7 @@ export function header(title, subtitle, ...actions) {
 
 export const card = (title, ...content) => h("section.card", title && h("h2", title), content);
 export const empty = (title, hint) => h("div.empty", h("strong", title), hint && h("p", hint));
-export const note = (tone, ...content) => h(`div.note.${tone}`, content);
+export const note = (tone, ...content) => h(`div.note.${tone}`, ...content);
 export const code = (text) => h("pre.code", { tabindex: 0 }, text);
 
 export function facts(entries) {
@@ -60,6 +61,11 @@ export async function repeat(signal, ms, step) {
   for (await sleep(ms); !signal.aborted; await sleep(ms)) if (!document.hidden) await step();
 }
 
+/** Reloads what `loaded` made every so often, except while the person is using it. */
+export function keepFresh(signal, ms, holder) {
+  repeat(signal, ms, () => inUse(holder) || holder.reload());
+}
+
 /** A section that loads its content when first opened. */
 export function fold(summary, load, open = false) {
   const details = h("details", { open }, h("summary", summary));
@@ -82,13 +88,18 @@ export function table(columns, rows, whenEmpty) {
   return h("table", h("thead", h("tr", headings)), h("tbody", body));
 }
 
-/** A table over a paged list; `fetchPage(cursor)` gives the API's reply. */
-export async function pagedTable(columns, fetchPage, member, whenEmpty) {
+/** A table over a paged list; `fetchPage(cursor)` gives the API's reply. `place` keeps how far it was read. */
+export async function pagedTable(columns, fetchPage, member, whenEmpty, place = {}) {
   let page = await fetchPage();
   const shown = table(columns, page[member], whenEmpty);
-  const more = action("Show more", async () => {
+  const extend = async () => {
     page = await fetchPage(page.nextCursor);
     shown.tBodies[0].append(...page[member].map((row) => tableRow(columns, row)));
+  };
+  while (page.nextCursor && shown.tBodies[0].rows.length < place[member]) await extend();
+  const more = button("Show more", async () => {
+    await extend();
+    place[member] = shown.tBodies[0].rows.length;
     if (!page.nextCursor) more.remove();
   });
   return [shown, page.nextCursor && more];
@@ -96,30 +107,37 @@ export async function pagedTable(columns, fetchPage, member, whenEmpty) {
 
 export function toast(text, tone = "good") {
   const message = h(`div.toast.${tone}`, sentence(text));
-  document.querySelector(".toasts").append(message);
+  document.querySelector(".toasts")?.append(message);
   setTimeout(() => message.remove(), tone === "bad" ? 12e3 : 4e3);
 }
 
-/** A button that is disabled while it works, and reports a failure. */
-export function action(label, work, style) {
-  const button = h(style ? `button.${style}` : "button", { type: "button" }, label);
-  button.addEventListener("click", async () => {
-    button.disabled = true;
+/** A button for what changes nothing. It ignores presses while it works, and reports a failure. */
+export function button(label, work, style) {
+  const element = h(style ? `button.${style}` : "button", { type: "button" }, label);
+  element.addEventListener("click", async () => {
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
     try {
       await work();
     } catch (error) {
       toast(error.message, "bad");
     }
-    button.disabled = false;
+    element.ariaBusy = null;
   });
-  return button;
+  return element;
+}
+
+/** A button for what changes something, which no slip can press. */
+export function action(label, work, style) {
+  const element = guard(button(label, () => whileActing(element, work), style));
+  return element;
 }
 
 /** Asks before an act that cannot be undone. Gives `{ comment }`, or nothing if the person backs out. */
 export function confirm({ title, text, verb, style = "danger", askComment = false }) {
   const comment = h("input", { "aria-label": "Comment", placeholder: "Comment (optional)" });
-  const back = h("button", { onclick: () => dialog.close() }, "Back");
-  const go = h(`button.${style}`, { onclick: () => dialog.close("go") }, verb);
+  const back = action("Back", () => dialog.close());
+  const go = action(verb, () => dialog.close("go"), style);
   const content = [h("h2", title), h("p", text), askComment && comment, h("div.row.end", back, go)];
   const dialog = h("dialog", { "aria-label": title }, h("div.stack", content));
   document.body.append(dialog);
@@ -156,7 +174,9 @@ export function searchForm(page, fields, verb = "Search") {
   const onsubmit = (event) => {
     event.preventDefault();
     const values = Object.fromEntries(inputs.map((input) => [input.name, input.value.trim()]));
+    const before = location.hash;
     location.hash = withQuery(page.path, { ...page.query, ...values });
+    if (location.hash === before) dispatchEvent(new Event("hashchange"));
   };
   return h("form.row.grow", { onsubmit, role: "search" }, inputs, h("button", verb));
 }

@@ -108,7 +108,12 @@ function ballot(approval, decided) {
       comment: comment.value || undefined,
       clear: verb === "approve" && clear.checked,
     };
-    const outcome = await post(route`/v1/approvals/${id}/${verb}`, { org }, body);
+    const outcome = await post(
+      route`/v1/approvals/${id}/${verb}`,
+      { org },
+      body,
+      "Your vote was not recorded.",
+    );
     toast(
       outcome.state === "pending"
         ? `Recorded. It needs ${count(outcome.approversNeeded, "more approver")}.`
@@ -124,7 +129,9 @@ function ballot(approval, decided) {
       "div.row",
       comment,
       canDeny && action("Deny", cast("deny", "Denied."), "danger"),
-      canApprove && action("Approve", cast("approve", "Approved."), "primary"),
+      canApprove
+        ? action("Approve", cast("approve", "Approved."), "primary")
+        : h("button.primary", { disabled: true }, "Approve"),
     ),
   );
 }

@@ -173,7 +173,7 @@ class Inbox {
     });
     if (!answer) return;
     const votes = chosen.map(({ id, org, requestHash }) => ({ id, org, requestHash, decision, ...answer }));
-    const { results } = await post("/v1/approvals/votes", {}, { votes });
+    const { results } = await post("/v1/approvals/votes", {}, { votes }, "Your votes were not recorded.");
     const refused = results.filter((result) => result.reason);
     for (const { id, reason } of results) if (!reason) this.ticked.delete(id);
     if (refused.length < results.length) toast(`${done} ${results.length - refused.length}.`);

@@ -3,7 +3,7 @@ import { get, getAll, me } from "../lib/api.js";
 import { barList, columnPlot, linePlot } from "../lib/charts.js";
 import { h, withQuery } from "../lib/dom.js";
 import { ago, count, duration } from "../lib/format.js";
-import { badge, card, empty, header, link, loaded, note, repeat, table, tabs } from "../lib/widgets.js";
+import { badge, card, empty, header, keepFresh, link, loaded, note, table, tabs } from "../lib/widgets.js";
 import { manifestState } from "./runners.js";
 import { runColumns } from "./runs.js";
 
@@ -81,7 +81,7 @@ export function overviewPage(page) {
       ),
     ];
   });
-  repeat(page.signal, 10e3, () => content.contains(document.activeElement) || content.reload());
+  keepFresh(page.signal, 10e3, content);
   const scope = org ?? (me.orgs.length === 1 ? me.orgs[0].org : "all your orgs");
   return [
     header(

@@ -1,10 +1,10 @@
 // Signing in.
 import { get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { failure, loaded } from "../lib/widgets.js";
+import { action, failure, loaded, note } from "../lib/widgets.js";
 
-/** `code` is that of a one-time link, if the person came by one. */
-export function signInPage(code, signedIn) {
+/** `code` is that of a one-time link, if the person came by one. `notice` says why they are here. */
+export function signInPage(code, notice, signedIn) {
   const problem = h("div");
   async function tryToken(token) {
     try {
@@ -29,7 +29,12 @@ export function signInPage(code, signedIn) {
     if (code) await tryToken(code);
     const { oidc, problem: message } = await get("/v1/session");
     if (message) fill(problem, failure({ message }));
+    const other = notice && (await get("/v1/me").catch(() => undefined));
     return [
+      other && [
+        h("p", "In another tab, this browser has signed in as ", h("strong", other.person), "."),
+        action(`Continue as ${other.person}`, signedIn, "wraps"),
+      ],
       oidc && h("a.button.primary", { href: "/v1/oidc/start" }, "Sign in with your organisation"),
       h(
         "form.stack",
@@ -46,5 +51,8 @@ export function signInPage(code, signedIn) {
     h("img", { src: "/inspector/icon.svg", alt: "" }),
     h("h1", "capgate Inspector"),
   );
-  return h("main.sign-in", h("section.card", brand, problem, ways));
+  return h(
+    "main.sign-in",
+    h("section.card", brand, notice && note("warn", { role: "alert" }, notice), problem, ways),
+  );
 }

@@ -2,7 +2,7 @@
 import { get, holds, post } from "../lib/api.js";
 import { h, route } from "../lib/dom.js";
 import { ago } from "../lib/format.js";
-import { action, badge, card, empty, facts, header, loaded, repeat, table } from "../lib/widgets.js";
+import { action, badge, card, empty, facts, header, keepFresh, loaded, table } from "../lib/widgets.js";
 
 const REASONS = {
   Reason: (row) => h("code", row.reason),
@@ -39,7 +39,7 @@ export function workersPage(page) {
       ? workers.map((worker) => workerCard(worker, reload))
       : card(undefined, empty("No worker is enrolled."));
   });
-  repeat(page.signal, 5e3, () => content.contains(document.activeElement) || content.reload());
+  keepFresh(page.signal, 5e3, content);
   return [
     header("Workers", "The hosts that run sandboxes, and whether each is fit for production."),
     content,

@@ -160,6 +160,10 @@ Result admit_person(Request *request) {
         return fail(REASON_UNAUTHENTICATED, "send a token as `Authorization: Bearer TOKEN`");
     TRY(person_identify(request->gateway, request->arena, token_hash, &request->caller));
     request->caller.session = session;
+    /* Tabs share one cookie, so a page names the token that it shows, and cannot act as anyone else. */
+    const char *shown = http_header(request->http->headers, "X-Capgate-Token-Id");
+    if (shown && !text_equal(shown, request->caller.token_id))
+        return fail(REASON_UNAUTHENTICATED, "this browser has signed in again since the page was loaded");
     return choose_orgs(request);
 }
 

@@ -17,12 +17,13 @@ export async function launch() {
 }
 
 export async function openPage(browser, baseURL, options = {}) {
-  const page = await browser.newPage({
+  const context = await browser.newContext({
     baseURL,
     ignoreHTTPSErrors: true,
     viewport: { width: 1360, height: 860 },
     ...options,
   });
+  const page = await context.newPage();
   page.setDefaultTimeout(60_000);
   page.on("pageerror", (error) => complaints.push(error.stack));
   page.on(

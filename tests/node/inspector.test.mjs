@@ -1,23 +1,23 @@
 // The dashboard in real Chromium, against a real deployment with live runs.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import http from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { after, afterEach, before, describe, test } from "node:test";
 
-import { complaints, launch, openPage, skip, snap } from "./chromium.mjs";
-import { eventually, program, startDeployment } from "./deployment.mjs";
+import { complaints, openPage, skip, snap } from "./chromium.mjs";
+import { eventually } from "./deployment.mjs";
+import { press, python, sees, startInspector, write } from "./inspector.mjs";
 import { keys, startProvider } from "./provider.mjs";
 
 const MARKUP = `<img src=x onerror="document.title='owned'"><b id=planted>bold</b>`;
 const ALLOWED = ["artifact_write", "artifact_read", "exec_argv"];
 const folder = mkdtempSync(join(tmpdir(), "capgate-inspector-"));
 const received = [];
-let vendor, provider, deployment, browser, origin, admin;
+let vendor, provider, deployment, browser, origin, run, signIn, close, admin;
 
 function config(port) {
   const properties = { invoice: { type: "string" }, amount: { type: "number" }, memo: { type: "string" } };
@@ -60,40 +60,8 @@ function config(port) {
   };
 }
 
-const python = (code) =>
-  JSON.stringify({ op: "exec_argv", args: { argv: ["/usr/bin/python3", "-c", code] } });
-const write = (path, content) => JSON.stringify({ op: "artifact_write", args: { path, content } });
 const pay = (invoice, amount = "1250.10", memo = "March hosting") =>
   `{"op":"tool_call","args":{"tool":"pay_invoice","input":{"invoice":"${invoice}","amount":${amount},"memo":${JSON.stringify(memo)}}}}`;
-
-/** Starts a run, and gives its result lines once it has ended. */
-async function run(ops, ...flags) {
-  const child = spawn(program, ["run", ...flags], { env: deployment.env, stdio: ["pipe", "pipe", "ignore"] });
-  child.stdin.end(ops.join("\n"));
-  return (await text(child.stdout))
-    .split("\n")
-    .filter(Boolean)
-    .map((line) => JSON.parse(line));
-}
-
-async function signIn(role, options) {
-  const [{ token }] = deployment.capgate([
-    "token",
-    "create",
-    `${role.split(":").at(-1)}@example.com`,
-    "--role",
-    role,
-  ]);
-  const page = await openPage(browser, origin, options);
-  await page.goto("/");
-  await page.getByLabel("Token").fill(token);
-  await page.keyboard.press("Enter");
-  await page.getByRole("heading", { name: "Overview" }).waitFor();
-  return page;
-}
-
-const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
-const sees = (scope, words) => scope.getByText(words).first().waitFor();
 
 describe("the Inspector", { skip }, () => {
   before(async () => {
@@ -107,16 +75,15 @@ describe("the Inspector", { skip }, () => {
       (group) => `--oidc-group=${group}`,
     );
     const flags = [...provider.flags, ...groups].map((flag) => `--gateway-flag=${flag}`);
-    [deployment, browser] = await Promise.all([
-      startDeployment(config(vendor.address().port), flags),
-      launch(),
-    ]);
-    origin = provider.origin = JSON.parse(readFileSync(join(deployment.directory, "context.json"))).apiUrl;
+    ({ deployment, browser, origin, run, signIn, close } = await startInspector(
+      config(vendor.address().port),
+      flags,
+    ));
+    provider.origin = origin;
   });
   afterEach(() => assert.deepEqual(complaints.splice(0), []));
   after(async () => {
-    await browser?.close();
-    await deployment?.close();
+    await close?.();
     vendor.close().closeAllConnections();
     provider?.close();
     rmSync(folder, { recursive: true });
