@@ -60,7 +60,8 @@ static bool needs_fields(const Tool *tool) {
 
 bool reply_can_stream(const Tool *tool, const char *content_type) {
     AUTO_ARENA Arena *scratch = arena_new();
-    bool needs_decoding = http_media_type_is_json(content_type) || charset_declared(scratch, content_type);
+    bool needs_decoding =
+        http_media_type_is_json(content_type) || charset_declared(scratch, content_type, (Bytes){0});
     return !needs_fields(tool) && tool->reply.faults.count == 0 && !(tool->redact.patterns && needs_decoding);
 }
 
@@ -101,7 +102,7 @@ static size_t count_secrets(const Scrubber *scrubber, Bytes text) {
 }
 
 static Result convert(Cleaner *cleaner, const char *content_type) {
-    const char *charset = charset_declared(cleaner->arena, content_type);
+    const char *charset = charset_declared(cleaner->arena, content_type, cleaner->given);
     if (!charset)
         return ok();
     if (!charset_convert(charset, cleaner->given, begin_copy(cleaner)))
@@ -234,7 +235,9 @@ static Result clean(Cleaner *cleaner, const char *content_type) {
     /* The parser's own message is not used: it may quote the reply. */
     if (failed(parsed) &&
         (needs_fields(tool) || (parsing && call->input && http_media_type_is_json(content_type))))
-        return fail(REASON_INVALID_REPLY, "The reply from %s is not valid JSON.", call->url.authority);
+        return fail(REASON_INVALID_REPLY, "The reply from %s is not valid JSON%s.", call->url.authority,
+                    needs_fields(tool) ? ", which this tool needs to find the fields that it hides or picks"
+                                       : "");
     if (tool->reply.fields.count > 0)
         TRY(rebuild(cleaner));
     if (!call->paging)

@@ -55,6 +55,39 @@ Test(replies, text_is_read_in_its_declared_charset_and_no_other) {
                 "{'result':{'body':'[redacted:secret]!!'}}");
 }
 
+Test(replies, a_label_means_what_it_does_on_the_web_and_a_body_may_name_its_own_charset) {
+    Agent *agent = agent_with_echoes(stack_empty_org(), mock_start("replies", CANARY, NO_FLAGS));
+    const struct {
+        const char *type;
+        Bytes sent;
+        const char *read;
+    } cases[] = {
+        {"text/csv; charset=ISO-8859-1", BYTES("\x93 5 \x80\x94"), "“ 5 €”"},
+        {"text/csv; charset=ISO-8859-1", BYTES("\xf6\x81"), "ö\xc2\x81"},
+        {"text/plain; charset=Shift_JIS", BYTES("\x95\x5c\\~\x87\x40"), "表\\~①"},
+        {"text/plain; charset=EUC-JP", BYTES("\xc9\xbd\xad\xa1"), "表①"},
+        {"text/plain; charset=gb2312", BYTES("\xd6\xec\xe9\x46\xbb\xf9"), "朱镕基"},
+        {"text/plain; charset=ks_c_5601-1987", BYTES("\xc7\xd1\x8c\x63"), "한똠"},
+        {"text/csv", BYTES("\xff\xfe\xfc\0"), "ü"},
+        {"text/csv; charset=utf-8", BYTES("\xfe\xff\0\xfc"), "ü"},
+        {"text/csv", BYTES("\xff\xfe\0\0\xfc\0\0\0"), "ü"},
+        {"text/xml", BYTES("<?xml encoding='latin1'?><a>\xf6</a>"), "<?xml                  ?><a>ö</a>"},
+        {"text/xml", BYTES("<?xml encoding='utf-16'?><a>öx</a> "), "<?xml encoding='utf-16'?><a>öx</a> "},
+        {"text/xml; charset=utf-8", BYTES("<?xml encoding='latin1'?>ö"), "<?xml encoding='latin1'?>ö"},
+        {"text/xml", BYTES("<?xml encoding='latin1?>ö'"), "<?xml encoding='latin1?>ö'"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++)
+        cr_assert_str_eq(text_at(say(agent, "read", cases[i].type, cases[i].sent), "/result/body"),
+                         cases[i].read);
+    assert_json(
+        say(agent, "write", "application/json; charset=Shift_JIS", BYTES("[\"\\\"\x95\x5c\\u00f6\"]")),
+        "{'status':'ok','result':{'body':['\\u0022表ö']}}");
+    assert_json(say(agent, "masked", "application/json; charset=latin1", BYTES("\xef\xbb\xbf[\"ö\"]")),
+                "{'status':'ok','result':{'body':['ö']}}");
+    assert_mentions(text_at(say(agent, "masked", "text/csv", BYTES("a;b")), "/message"),
+                    "fields that it hides");
+}
+
 Test(replies, of_repeated_keys_the_last_counts_and_none_escapes_redaction) {
     Agent *agent = agent_with_echoes(stack_empty_org(), mock_start("replies", CANARY, NO_FLAGS));
     Texts tools = TEXTS("read", "write");
@@ -71,8 +104,10 @@ Test(replies, of_repeated_keys_the_last_counts_and_none_escapes_redaction) {
 Test(replies, a_field_is_redacted_in_any_unicode_spelling) {
     Stack *stack = stack_empty_org();
     const char *url = format("%s/say/{hex}", mock_start("replies", CANARY, NO_FLAGS));
-    apply_tools(stack, tool_at("pay", url, "{" SAYS ",'request':{" SAID_AS "},'redact':{'mask':['/Gehälter']}}"));
-    Json *line = say(agent_start(stack), "pay", "application/json", BYTES("{\"Geha\\u0308lter\":1,\"Gehalter\":2}"));
+    apply_tools(stack,
+                tool_at("pay", url, "{" SAYS ",'request':{" SAID_AS "},'redact':{'mask':['/Gehälter']}}"));
+    Json *line =
+        say(agent_start(stack), "pay", "application/json", BYTES("{\"Geha\\u0308lter\":1,\"Gehalter\":2}"));
     assert_json(line, "{'result':{'body':{'Geha\\u0308lter':'[redacted]','Gehalter':2}}}");
 }
 
