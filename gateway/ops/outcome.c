@@ -214,6 +214,11 @@ static Result finish(RunEdit *edit, void *context) {
     Conclusion conclusion = {reason == REASON_UNSET ? fail_plainly(REASON_INTERNAL) : outcome->verdict};
     if (op->cancel_reason > REASON_OK && (reason == REASON_CANCELLED || reason == op->cancel_reason))
         conclusion = (Conclusion){fail_plainly(op->cancel_reason), STATUS_CANCELLED};
+    if (reason == REASON_EVIDENCE_INVALID && op->external)
+        conclusion.verdict = fail(REASON_OUTCOME_UNKNOWN,
+                                  "The op could reach outside and may have taken effect, so do not repeat "
+                                  "it; a person must check. (%s: %s)",
+                                  reason_name(reason), outcome->verdict.message);
     if (reason == REASON_TOO_LARGE && op_spec(op->kind)->handler == HANDLER_PROXY)
         conclusion.status = STATUS_FAILED; /* it was the reply */
     add_events(edit, op, outcome);

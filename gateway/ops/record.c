@@ -135,11 +135,23 @@ static const char *particular_event(OpStatus status, Reason reason) {
     return general || status == STATUS_CANCELLED ? general_event(status) : own;
 }
 
+/* An op that ends badly may have done part of its work outside, and must not read as if it had done none. */
+static const char *lasting_effects(const OpRecord *op, const Conclusion *conclusion) {
+    if (op->kind == OP_EXEC_ARGV && op->external && conclusion->result)
+        return " The program ran with a network, and what it did there stays done; check before you repeat "
+               "it.";
+    if (op->kind == OP_BROWSER_STEP && op->attempt > 1 && !conclusion->carried_out)
+        return " An earlier request of this step may have been sent; check before you repeat it.";
+    return "";
+}
+
 static Bytes final_line(const RunEdit *edit, const OpRecord *op, const Conclusion *conclusion) {
     Json *line = op_line_json(edit->arena, op);
     if (op->status != STATUS_OK) {
         json_set_text(line, "eventType", particular_event(op->status, op->reason));
-        json_set_text(line, "message", conclusion->verdict.message);
+        json_set_text(
+            line, "message",
+            text_format(edit->arena, "%s%s", conclusion->verdict.message, lasting_effects(op, conclusion)));
     }
     if (edit->run.mode == SANDBOX_DANGER_FULL_ACCESS)
         json_set_text(line, "warning", "This run has danger-full-access: any program may run.");

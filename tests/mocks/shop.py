@@ -47,6 +47,9 @@ PAGES = {
         <iframe src="OTHER/frame?k=KEY"></iframe>
         <img src="OTHER/image?k=KEY">""",
     "/tardy": """<form method=post action="/slow?s=600&k=KEY"><button id=send>Send</button></form>""",
+    "/twice": """<script>for (const body of ['one', 'two']) {
+        const request = new XMLHttpRequest(); request.open('POST', '/api?k=KEY', false); request.send(body);
+        }</script>""",
     "/inner": """<button id=inside onclick="this.textContent = 'Pressed'">Inside</button>""",
     "/eager": """<script>fetch('/api?k=KEY', {method: 'POST', body: 'eager'})</script>Eager""",
     "/watched": """<button onclick="fetch('SECOND/stream')

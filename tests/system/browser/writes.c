@@ -56,6 +56,17 @@ Test(writes, a_form_is_held_shown_and_sent_once) {
     assert_json(shop_step(shop, "'action':'close'"), OK);
 }
 
+Test(writes, a_denied_step_owns_up_to_a_request_that_it_sent_before) {
+    Shop *shop = shop_enter(NULL, NULL, NULL);
+    Person *expert = person_new(shop->stack, "ana", TEXTS("expert"));
+    Json *second = decide(shop, expert, shop_visit(shop, "/twice"), "approve", "{}");
+    assert_json(approval_of(expert, second), "{'call':{'body':'two'}}");
+    Json *line = decide(shop, expert, second, "deny", "{}");
+    assert_json(line, "{'status':'denied','reason':'approval_denied'}");
+    assert_mentions(text_at(line, "/message"), "earlier request");
+    cr_assert_eq(writes_seen(shop), 1);
+}
+
 Test(writes, scripts_and_workers_are_held_too) {
     Shop *shop = shop_enter(NULL, NULL, NULL);
     Person *expert = person_new(shop->stack, "ana", TEXTS("expert"));

@@ -78,6 +78,32 @@ static Rig rig_start(void) {
     return rig;
 }
 
+Test(trust, a_program_with_a_network_never_reads_as_if_it_had_not_run) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(
+        stack,
+        "{'sandboxModes':['network-proxy-only'],'networkPolicy':'allowlist','allowedDomains':['shop.test']}",
+        NULL);
+    Rig rig = {agent_start(stack)};
+    Json *line =
+        agent_op(rig.agent,
+                 "{'op':'exec_argv','args':{'argv':['/usr/bin/python3','-c','import time; time.sleep(600)'],"
+                 "'network':'allowlist','timeoutMs':500}}");
+    assert_json(line, "{'status':'timeout'}");
+    assert_mentions(text_at(line, "/message"), "stays done");
+
+    rig.evidence = json("{}");
+    stack_drain_worker(stack);
+    rig.worker = stand_in_connect(stack, "stand-in", 4);
+    agent_send(rig.agent, "unproved",
+               "{'op':'exec_argv','args':{'argv':['/usr/bin/true'],'network':'allowlist'}}");
+    Parcel report = report_on(&rig, stand_in_next(rig.worker).text, (Lie){0});
+    assert_ok(stand_in_post(rig.worker, "reports", report, BYTES(CONTENT), NULL));
+    line = agent_await(rig.agent, "unproved");
+    assert_json(line, "{'status':'failed','reason':'outcome_unknown'}");
+    assert_mentions(text_at(line, "/message"), "evidence_invalid");
+}
+
 Test(trust, evidence_that_falls_short_commits_no_output) {
     Rig rig = rig_start();
     const char *const objects[] = {"", "/cleanup", "/limits", "/limits/enforcedBy", "/observed", "/landlock"};
