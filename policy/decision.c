@@ -91,6 +91,23 @@ static void take_match(Arena *arena, Decision *decision, Match match, const Fact
     }
 }
 
+static void take_matches(Arena *arena, const Policy *policy, Decision *decision, const Matches *matches,
+                         const Facts *facts) {
+    for (size_t i = 0; i < matches->applying.count; i++)
+        take_match(arena, decision, matches->applying.items[i], facts);
+    if (!decision->mark_sensitive || facts->sensitive)
+        return;
+    /* The agent gets this op's result inline, so the run has seen as much as if it had read a sensitive file.
+     */
+    Facts marked = *facts;
+    marked.sensitive = true;
+    Situation situation = situation_of(arena, &marked);
+    Matches then = find_matches(policy, &situation);
+    for (size_t i = 0; i < then.applying.count; i++)
+        if (then.applying.items[i].rule->effect != RULE_DENY)
+            add_labels(arena, decision, then.applying.items[i].rule, facts);
+}
+
 /* What no policy can waive, and what an agent may ask for itself. */
 static void require_for_browser(Arena *arena, Decision *decision, const Facts *facts) {
     static const char *const roles[] = {"ops", "expert", NULL};
@@ -113,8 +130,7 @@ Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *fac
     if (matches.denial.rule)
         return deny_by_rule(arena, policy, &matches, facts);
     Decision decision = {.policy_hash = policy->hash, .reason = REASON_OK};
-    for (size_t i = 0; i < matches.applying.count; i++)
-        take_match(arena, &decision, matches.applying.items[i], facts);
+    take_matches(arena, policy, &decision, &matches, facts);
     if (decision.cleared_by.count)
         decision.rule_id = decision.cleared_by.items[0];
     if (!decision.rule_id && !decision.requirements.count)
@@ -132,8 +148,7 @@ Decision policy_restrict(Arena *arena, const Policy *policy, const Facts *facts)
     if (matches.denial.rule)
         return deny_by_rule(arena, policy, &matches, facts);
     Decision decision = {EFFECT_ALLOW, .policy_hash = policy->hash, .reason = REASON_OK};
-    for (size_t i = 0; i < matches.applying.count; i++)
-        take_match(arena, &decision, matches.applying.items[i], facts);
+    take_matches(arena, policy, &decision, &matches, facts);
     if (decision.requirements.count) {
         decision.effect = EFFECT_REQUIRE_APPROVAL;
         decision.rule_id = decision.requirements.items[0].rule_id;

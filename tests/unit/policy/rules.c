@@ -207,6 +207,19 @@ Test(rules, a_browser_write_needs_a_person_whatever_it_is_called) {
     assert_decides(decide(policy_of(""), asking), EFFECT_DENY, RULE_DEFAULT);
 }
 
+Test(rules, a_marked_op_labels_its_run_as_a_sensitive_read_would) {
+    const char *guards = ALLOW_ALL
+        ",{'id':'ask','effect':'require_approval','when':{'redactionLevel':'sensitive'},'addLabels':['seen']}"
+        ",{'id':'no','effect':'deny','when':{'redactionLevel':'sensitive'},'addLabels':['tried']}";
+    cr_assert_eq(decide(policy_of(guards), facts_of(GIT(""))).add_labels.count, 0);
+    Decision marked =
+        decide(policy_of(format("%s,{'id':'mark','effect':'none','when':{},'markSensitive':true}", guards)),
+               facts_of(GIT("")));
+    assert_decides(marked, EFFECT_ALLOW, "all");
+    cr_assert_eq(marked.add_labels.count, 1);
+    cr_assert_str_eq(marked.add_labels.items[0], "seen");
+}
+
 Test(rules, caps_deny_past_their_count) {
     const char *meter =
         "{'id':'meter','effect':'none','when':{},'limit':{'perRun':3,'perMinute':2},'markSensitive':true}";
