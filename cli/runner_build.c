@@ -113,3 +113,49 @@ Result runner_build_make(Cli *cli, const BuildOrder *order, RunnerBuild *build) 
     }
     return order->folder ? ok() : make_current(cli, folder, build);
 }
+
+typedef struct {
+    const char *path;
+    Seal seal;
+    bool outdated; /* its program is not today's */
+    bool allowed;
+} CurrentBuild;
+
+static Result current_inspect(Cli *cli, const char *org, const char *specialist, CurrentBuild *current) {
+    *current = (CurrentBuild){runner_build_current(cli, org, specialist)};
+    if (!current->path)
+        return ok();
+    Bytes build;
+    AUTO_BUFFER Buffer todays = buffer_new(BUFFER_ROOMY);
+    TRY(file_read(cli->arena, current->path, RUNNER_PROGRAM_MAX, &build));
+    TRY(seal_read(cli->arena, build, &current->seal));
+    TRY(program_seal(&current->seal, &todays));
+    current->outdated = !bytes_equal(build, buffer_bytes(&todays));
+    Json *reply = NULL;
+    TRY(api_get(cli,
+                api_path(cli, "/v1/builds?org=%s&specialist=%s&runnerHash=%s", org, specialist,
+                         hash_text(hash_of(build)).text),
+                &reply));
+    const Json *listed = json_find(reply, "/builds/0");
+    current->allowed = listed && !json_truth(json_get(listed, "revoked"));
+    return ok();
+}
+
+const char *runner_build_reusable(Cli *cli, const Manifest *manifest, const Envelope *envelope) {
+    CurrentBuild current;
+    bool fits = succeeded(current_inspect(cli, manifest->org, manifest->specialist, &current)) &&
+                current.allowed && !current.outdated && !current.seal.minimal &&
+                bytes_equal(current.seal.manifest.signature, envelope->signature);
+    return fits ? current.path : NULL;
+}
+
+Result runner_build_refresh(Cli *cli, const char *org, const char *specialist) {
+    CurrentBuild current;
+    TRY(current_inspect(cli, org, specialist, &current));
+    if (!current.allowed || !current.outdated)
+        return ok();
+    BuildOrder order = {org, specialist, current.seal.manifest, .minimal = current.seal.minimal};
+    TRY(seal_keys(cli->arena, &current.seal, &order.trusted));
+    RunnerBuild build;
+    return runner_build_make(cli, &order, &build);
+}

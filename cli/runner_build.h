@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "wire/envelope.h"
+#include "wire/manifest.h"
 
 typedef struct {
     const char *org;
@@ -26,3 +26,8 @@ MUST_USE Result runner_build_make(Cli *cli, const BuildOrder *order, RunnerBuild
 
 /* The program that `run` starts, or NULL if none has been made. */
 const char *runner_build_current(Cli *cli, const char *org, const char *specialist);
+/* The same, if it is today's whole runner program, sealed with this manifest and not revoked. */
+const char *runner_build_reusable(Cli *cli, const Manifest *manifest, const Envelope *envelope);
+/* If the current build was made from another runner program and is not revoked, makes it again from today's,
+ * with the same manifest and keys. */
+MUST_USE Result runner_build_refresh(Cli *cli, const char *org, const char *specialist);

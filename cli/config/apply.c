@@ -10,7 +10,6 @@
 #include "cli/print.h"
 #include "cli/runner_build.h"
 #include "policy/lifecycle.h"
-#include "wire/seal.h"
 
 Result config_init(Arena *arena, const char *folder) {
     for (const EmbeddedFile *file = embedded_starter; file->path; file++)
@@ -65,31 +64,8 @@ static bool still_serves(const Applying *applying, const Config *config, const B
             old->expires_at - old->created_at == (lifetime_ms ? lifetime_ms : MANIFEST_LIFETIME_MS));
 }
 
-static bool build_is_allowed(Cli *cli, const Manifest *manifest, Hash hash) {
-    Json *reply = NULL;
-    const char *path = api_path(cli, "/v1/builds?org=%s&specialist=%s&runnerHash=%s", manifest->org,
-                                manifest->specialist, hash_text(hash).text);
-    const Json *build = succeeded(api_get(cli, path, &reply)) ? json_find(reply, "/builds/0") : NULL;
-    return build && !json_truth(json_get(build, "revoked"));
-}
-
-/* The current build, if it is today's runner program sealed with this manifest. */
-static const char *reusable_build(Cli *cli, const Bundle *bundle) {
-    const char *path = runner_build_current(cli, bundle->manifest.org, bundle->manifest.specialist),
-               *unsealed = NULL;
-    Bytes build, program;
-    Seal seal;
-    bool fits = path && succeeded(file_read(cli->arena, path, RUNNER_PROGRAM_MAX, &build)) &&
-                succeeded(seal_read(cli->arena, build, &seal)) &&
-                bytes_equal(seal.manifest.signature, bundle->envelope.signature) &&
-                succeeded(path_beside_self(cli->arena, "capgate-runner", &unsealed)) &&
-                succeeded(file_read(cli->arena, unsealed, RUNNER_PROGRAM_MAX, &program)) &&
-                bytes_equal(program, bytes_slice(build, 0, program.size));
-    return fits && build_is_allowed(cli, &bundle->manifest, hash_of(build)) ? path : NULL;
-}
-
 static Result build_runner(Cli *cli, const Bundle *bundle, const char **path) {
-    *path = reusable_build(cli, bundle);
+    *path = runner_build_reusable(cli, &bundle->manifest, &bundle->envelope);
     if (*path)
         return ok();
     RunnerBuild build;

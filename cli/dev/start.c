@@ -10,9 +10,11 @@
 #include "cli/dev/records.h"
 #include "cli/dev/upkeep.h"
 #include "cli/print.h"
+#include "cli/runner_build.h"
 #include "sandbox/readiness/namespaces.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -62,6 +64,27 @@ static Result publish(Deployment *deployment) {
     return config_apply(cli, &(ApplyOrder){.folder = folder, .quiet = true});
 }
 
+/* Someone who only ever runs `capgate mcp` would otherwise keep the runner of the version that they began
+ * with. */
+static Result refresh_runners(Cli *cli) {
+    const char *folder = context_path(cli, "runners");
+    Texts orgs = {0};
+    if (file_exists(folder))
+        TRY(directory_list_at(cli->arena, AT_FDCWD, folder, &orgs));
+    for (size_t i = 0; i < orgs.count; i++) {
+        Texts specialists = {0};
+        Result result = directory_list_at(cli->arena, AT_FDCWD, path_join(cli->arena, folder, orgs.items[i]),
+                                          &specialists);
+        for (size_t each = 0; succeeded(result) && each < specialists.count; each++)
+            result = runner_build_refresh(cli, orgs.items[i], specialists.items[each]);
+        if (failed(result))
+            print_notice(
+                cli, "The runners of %s may be from another version; `capgate apply` builds them again: %s",
+                orgs.items[i], result.message);
+    }
+    return ok();
+}
+
 static void say_ready(const Deployment *deployment) {
     Cli *cli = deployment->cli;
     const char *api_url = loopback_url(cli->arena, deployment->ports.people);
@@ -109,6 +132,7 @@ Result start_everything(Deployment *deployment) {
     TRY(upkeep_await_gateway(deployment));
     TRY(daemon_start(&daemons[WORKER]));
     TRY(publish(deployment));
+    TRY(refresh_runners(cli));
     TRY(upkeep_await_worker(deployment));
     say_ready(deployment);
     return ok();

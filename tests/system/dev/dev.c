@@ -63,6 +63,36 @@ Test(dev, comes_back_from_every_crash_with_its_data_and_ports) {
         cr_assert(kill(killed[i], 0) != 0, "the %s is still running", daemons[i]);
 }
 
+static const char *current_build(const Stack *stack) {
+    return run("realpath", format("%s/runners/demo/default/current", stack->directory)).out;
+}
+
+static const char *build_after_restart(Stack *stack) {
+    stack_stop(stack, SIGTERM);
+    stack_start(stack, (Texts){0});
+    return current_build(stack);
+}
+
+Test(dev, builds_the_runners_of_another_version_again_unless_they_are_revoked) {
+    Stack *stack = &(Stack){format("%s/state", scratch_folder()), "demo", scratch_folder()};
+    stack_start(stack, (Texts){0});
+    const char *other = scratch_folder();
+    assert_exit(run("sh", "-c",
+                    "cp \"$0\"/capgate \"$0\"/capgate-runner \"$1\" && echo >>\"$1\"/capgate-runner",
+                    build_path("cmd"), other),
+                0);
+#define BUILD_OTHER run(format("%s/capgate", other), "runner", "build", "--json", "--dir", stack->directory)
+    assert_exit(BUILD_OTHER, 0);
+    const char *outdated = current_build(stack), *todays = build_after_restart(stack);
+    cr_assert_str_neq(todays, outdated);
+    assert_works(stack);
+    cr_assert_str_eq(build_after_restart(stack), todays);
+
+    assert_exit(capgate(stack, "revoke", "build", text_at(json("%s", BUILD_OTHER.out), "/runnerHash")), 0);
+    const char *revoked = current_build(stack);
+    cr_assert_str_eq(build_after_restart(stack), revoked);
+}
+
 Test(dev, works_for_an_ordinary_user) {
     skip_unless(geteuid() == 0, "root, to become another user (the other tests have run as an ordinary one)");
     const char *folder = scratch_folder();
