@@ -18,6 +18,10 @@ int64_t wall_ms(void) {
     return read_ns(CLOCK_REALTIME) / NANOSECONDS_PER_MS;
 }
 
+int64_t wall_ns(void) {
+    return read_ns(CLOCK_REALTIME);
+}
+
 int64_t monotonic_ms(void) {
     return monotonic_ns() / NANOSECONDS_PER_MS;
 }
@@ -92,6 +96,26 @@ Result time_parse(const char *text, int64_t *ms) {
     if (date.tm_mon != month - 1 || date.tm_mday != day)
         return fail(REASON_INVALID_REQUEST, "%.10s is not a day of the calendar", text);
     *ms = (midnight + second) * SECOND_MS + hour * HOUR_MS + minute * MINUTE_MS + extra;
+    return ok();
+}
+
+TimeText time_ns_text(int64_t ns) {
+    int64_t fraction = (ns % SECOND_NS + SECOND_NS) % SECOND_NS;
+    TimeText shown = time_text((ns / SECOND_NS - (ns % SECOND_NS < 0)) * SECOND_MS);
+    snprintf(strchr(shown.text, '.'), sizeof ".123456789Z", ".%09uZ", (unsigned)fraction % 1000000000U);
+    return shown;
+}
+
+Result time_ns_parse(const char *text, int64_t *ns) {
+    int64_t ms = 0;
+    TRY(time_parse(text, &ms));
+    if (llabs(ms / SECOND_MS) > TIME_NS_SECONDS_MAX)
+        return fail(REASON_INVALID_REQUEST, "a file's time must lie in the years 1685 to 2254, not %.4s",
+                    text);
+    *ns = ms * NANOSECONDS_PER_MS;
+    const char *digit = strchr(text, '.');
+    for (int64_t weight = SECOND_NS / 10; digit && isdigit((unsigned char)*++digit); weight /= 10)
+        *ns += weight < NANOSECONDS_PER_MS ? (*digit - '0') * weight : 0;
     return ok();
 }
 

@@ -9,6 +9,7 @@
 #define DAY_MS (24 * HOUR_MS)
 
 int64_t wall_ms(void);
+int64_t wall_ns(void);
 int64_t monotonic_ms(void);
 int64_t monotonic_ns(void);
 
@@ -23,5 +24,10 @@ typedef struct {
 TimeText time_text(int64_t ms);
 /* Any offset; digits past the millisecond are dropped. */
 MUST_USE Result time_parse(const char *text, int64_t *ms);
+/* The same for a file's time, in nanoseconds, which reach from the year 1685 to 2254. */
+#define SECOND_NS INT64_C(1000000000)
+#define TIME_NS_SECONDS_MAX INT64_C(9000000000)
+TimeText time_ns_text(int64_t ns);
+MUST_USE Result time_ns_parse(const char *text, int64_t *ns);
 /* "250ms", "90s", "15m", "12h", "30d". */
 MUST_USE Result duration_parse(const char *text, int64_t *ms);

@@ -133,11 +133,15 @@ static Result check_documents(Arena *arena, const Receipt *receipt, const Json *
     TRY(check_document("policy", receipt->policy, story, "policyHash"));
     if (receipt->tool || json_get(story, "toolHash"))
         TRY(check_document("tool definition", receipt->tool, story, "toolHash"));
-    for (size_t i = 0; i < receipt->inputs.count; i++)
-        if (receipt->inputs.items[i].deleted)
+    WorkspaceDelta inputs = {0};
+    for (size_t i = 0; i < receipt->inputs.count; i++) {
+        WorkspaceEntry input = receipt->inputs.items[i];
+        if (input.deleted)
             return fail(REASON_LEDGER_INVALID, "the list of inputs has a removal in it");
-    if (receipt->inputs.count)
-        TRY(check_hash("list of inputs", receipt_inputs_hash(receipt->inputs), story, "workspaceHash"));
+        PUSH(arena, &inputs, receipt->version == 1 ? workspace_entry_from_version_1(arena, input) : input);
+    }
+    if (inputs.count)
+        TRY(check_hash("list of inputs", receipt_inputs_hash(inputs), story, "workspaceHash"));
     return ok();
 }
 

@@ -6,7 +6,7 @@
 #include "wire/envelope.h"
 #include "wire/workspace.h"
 
-#define RECEIPT_VERSION 1
+#define RECEIPT_VERSION 2 /* in 1, inputs were undated files and folder marks */
 
 typedef struct {
     Bytes event; /* as exported: its leaf */

@@ -55,7 +55,7 @@ static Result check_exec(const Manifest *manifest, SandboxMode mode, const ExecA
 
 static Result check_write(SandboxMode mode, const char *path) {
     WorkspaceArea area = workspace_area(path);
-    if (area == AREA_LOGS || (area == AREA_OUTPUT && mode_lets_ops_write_output(mode)))
+    if (area == AREA_LOGS || (area_is_like_output(area) && mode_lets_ops_write_output(mode)))
         return ok();
     if (!mode_lets_ops_write_output(mode))
         return fail(REASON_PATH_NOT_WRITABLE, "this run is read-only; it can write only under logs/");

@@ -56,7 +56,7 @@ STATEMENT(select_snapshot_files,
           "(SELECT id FROM artifacts WHERE org = f.org AND content_hash = f.content_hash "
           " ORDER BY run_id = f.run_id DESC, sensitive = f.sensitive DESC LIMIT 1) "
           "FROM workspace_files f WHERE org = current_org() AND run_id = $1 AND from_version <= $2 "
-          "AND (to_version IS NULL OR to_version > $2) ORDER BY path LIMIT $3");
+          "AND (to_version IS NULL OR to_version > $2) AND kind = 'file' ORDER BY path LIMIT $3");
 
 void approval_insert(Tx *tx, const Approval *approval) {
     Json *requirements = json_new_array(tx_arena(tx));

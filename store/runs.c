@@ -8,7 +8,8 @@ const char *const run_state_names[] = {"", "active", "finished", "cancelled", "f
     "org, id, specialist, manifest_hash, policy_hash, sandbox_mode, on_behalf_of, correlation_id, from_run," \
     " claimed_at, max_runtime_ms, manifest_expires_at, grace_ms, runner_id, runner_hash, detached, seen_at," \
     " state, reason, ended_at, check_at, labels, cleared_rules, op_count, open_ops, pending_approvals," \
-    " paused_at, paused_ms, workspace_version, workspace_hash, workspace_files, sensitive_files"
+    " paused_at, paused_ms, workspace_version, workspace_hash, workspace_files, sensitive_files," \
+    " workspace_linked"
 
 #define UNLOCKED_COLUMNS RUN_COLUMNS ", NULL::text, now_ms(), NULL::text, 0"
 #define WRITTEN " RETURNING xmin::text, now_ms()"
@@ -36,15 +37,15 @@ STATEMENT(
     "INSERT INTO runs (id, specialist, manifest_hash, policy_hash, sandbox_mode, on_behalf_of,"
     " correlation_id, from_run, claimed_at, max_runtime_ms, manifest_expires_at, grace_ms, runner_id,"
     " runner_hash, detached, seen_at, check_at, labels, workspace_version, workspace_hash,"
-    " workspace_files, sensitive_files)"
+    " workspace_files, sensitive_files, workspace_linked)"
     " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,"
-    " $21, $22) ON CONFLICT DO NOTHING");
+    " $21, $22, $23) ON CONFLICT DO NOTHING");
 STATEMENT(update_run,
           "UPDATE runs SET runner_id = $2, runner_hash = $3, detached = $4, seen_at = $5, state = $6,"
           " reason = $7, ended_at = $8, check_at = $9, labels = $10, cleared_rules = $11, op_count = $12,"
           " open_ops = $13, pending_approvals = $14, paused_at = $15, paused_ms = $16,"
-          " workspace_version = $17, workspace_hash = $18, workspace_files = $19, sensitive_files = $20"
-          " WHERE id = $1" WRITTEN);
+          " workspace_version = $17, workspace_hash = $18, workspace_files = $19, sensitive_files = $20,"
+          " workspace_linked = $21 WHERE id = $1" WRITTEN);
 SEARCH_STATEMENT(
     list_runs,
     "SELECT " UNLOCKED_COLUMNS " FROM runs WHERE claimed_at > 0"
@@ -96,6 +97,7 @@ static Run run_from_row(Row row) {
     run.workspace.hash = row_hash(row, at++);
     run.workspace.files = row_int(row, at++);
     run.workspace.sensitive_files = row_int(row, at++);
+    run.workspace.linked = row_bool(row, at++);
     run.revision = row_text(row, at++);
     run.read_at = row_int(row, at++);
     run.revoked = row_text(row, at++);
@@ -163,7 +165,7 @@ void run_insert(Tx *tx, const Run *run, Rows *rows) {
                     sandbox_mode_names[run->mode], run->on_behalf_of, run->correlation_id, run->from_run,
                     run->claimed_at, run->max_runtime_ms, run->manifest_expires_at, run->grace_ms,
                     run->runner_id, run->runner_hash, run->detached, run->seen_at, run->check_at, run->labels,
-                    head->version, head->hash, head->files, head->sensitive_files),
+                    head->version, head->hash, head->files, head->sensitive_files, head->linked),
              rows);
 }
 
@@ -174,7 +176,7 @@ void run_update(Tx *tx, const Run *run, Rows *written) {
                     run_state_names[run->state], param_reason(run->reason), param_int_or_null(run->ended_at),
                     param_int_or_null(run->check_at), run->labels, run->cleared_rules, run->op_count,
                     run->open_ops, run->pending_approvals, param_int_or_null(run->paused_at), run->paused_ms,
-                    head->version, head->hash, head->files, head->sensitive_files),
+                    head->version, head->hash, head->files, head->sensitive_files, head->linked),
              written);
 }
 

@@ -1,35 +1,49 @@
 /* Merging one op's changes into the newest version, path by path. It reads only the rows of the paths that
- * changed, of their folders' names, and of what lies beneath them. */
+ * changed, of their folders' names, and of what lies beneath them.
+ *
+ * A path that another op changed meanwhile is settled three ways, between the op's snapshot, the newest
+ * version and the change. Times alone never conflict. Nothing ever ends up beneath a file or a link. */
 #include "store/workspaces.h"
 
 #include <inttypes.h>
 #include <string.h>
 
+#define ROW_OF_EACH(condition) \
+    "SELECT found.* FROM unnest($2::text[]) wanted (name), LATERAL (SELECT " WORKSPACE_FILE_COLUMNS \
+    ", from_version, to_version FROM workspace_files WHERE run_id = $1 AND path = name" condition \
+    " ORDER BY path DESC, from_version DESC LIMIT 1) found"
+enum { FROM_VERSION = WORKSPACE_FILE_WIDTH, TO_VERSION };
+
 STATEMENT(read_sum, "SELECT workspace_sum FROM runs WHERE id = $1");
 STATEMENT(write_sum, "UPDATE runs SET workspace_sum = $2 WHERE id = $1");
-STATEMENT(read_newest,
-          "SELECT found.* FROM unnest($2::text[]) wanted (name), LATERAL"
-          " (SELECT path, content_hash, size, mode, sensitive, from_version, to_version FROM workspace_files"
-          " WHERE run_id = $1 AND path = name ORDER BY path DESC, from_version DESC LIMIT 1) found");
+STATEMENT(read_newest, ROW_OF_EACH(""));
+STATEMENT(read_at_base, ROW_OF_EACH(" AND from_version <= $3"));
 /* The bounds come ready made: under row-level security, one computed from `name` could not use the index. */
 STATEMENT(read_beneath,
-          "SELECT path, name FROM unnest($2::text[], $3::text[], $4::text[])"
-          " wanted (name, low, high), LATERAL (SELECT path FROM workspace_files WHERE run_id = $1"
-          " AND path > low AND path < high AND to_version IS NULL OFFSET 0) found");
+          "SELECT path, name FROM unnest($2::text[], $3::text[], $4::text[], $5::bigint[])"
+          " wanted (name, low, high, most), LATERAL (SELECT path FROM workspace_files WHERE run_id = $1"
+          " AND path > low AND path < high AND to_version IS NULL LIMIT nullif(most, 0)) found");
 STATEMENT(retire_file,
           "UPDATE workspace_files SET to_version = $4 WHERE run_id = $1 AND path = $2 AND from_version = $3");
-STATEMENT(add_files,
-          "INSERT INTO workspace_files (path, content_hash, size, mode, sensitive, run_id, from_version)"
-          " SELECT *, $6::text, $7::bigint"
-          " FROM unnest($1::text[], $2::bytea[], $3::bigint[], $4::integer[], $5::boolean[])");
+STATEMENT(add_files, "INSERT INTO workspace_files (" WORKSPACE_FILE_COLUMNS ", run_id, from_version)"
+                     " SELECT *, $9::text, $10::bigint FROM unnest($1::text[], $2::bytea[], $3::bigint[],"
+                     " $4::integer[], $5::boolean[], $6::text[], $7::bigint[], $8::text[])");
 
-/* A path that the merge must know about. */
+/* Folders whose contents a tool makes again at will. Of two ops that write there, the later wins. */
+static const char *const cache_folders[] = {"/__pycache__/", "/.pytest_cache/", "/.mypy_cache/",
+                                            "/.ruff_cache/", "/.cache/",        "/.npm/"};
+
+/* A path that the merge must know about. Where it has no entry, the entry is a removal. */
 typedef struct {
+    const char *path;
     const WorkspaceEntry *change; /* NULL for a folder on the way to one */
-    bool is_folder;               /* of some file that the changes add */
-    bool exists;                  /* as a file, in the newest version */
-    WorkspaceFile file;
+    WorkspaceFile base;           /* in the op's snapshot; read only if the place is contested */
+    WorkspaceFile newest;
+    WorkspaceFile outcome;
     int64_t changed_in; /* the last version that wrote or removed it */
+    bool gains_beneath; /* the changes add something beneath it */
+    bool had_beneath;   /* the newest version has something beneath it */
+    bool keeps_beneath; /* and the changes leave some of that */
 } Place;
 
 typedef struct {
@@ -37,143 +51,228 @@ typedef struct {
     Arena *arena; /* only as long as the merge */
     const char *run_id;
     const WorkspaceMerge *merge;
+    int64_t now_ns;
     Map *places;
     Texts paths;
-    Texts added;
     Rows beneath;
     WorkspaceSum sum;
 } Merging;
+
+static bool is_folder(const WorkspaceEntry *entry) {
+    return !entry->deleted && entry->kind == ENTRY_FOLDER;
+}
 
 static Place *place_of(Merging *merging, Bytes path) {
     Place *place = map_get(merging->places, path);
     if (!place) {
         Arena *arena = merging->arena;
         place = NEW(arena, Place);
+        place->path = text_from(arena, path);
+        place->base = place->newest = (WorkspaceFile){{.path = place->path, .deleted = true}};
         map_put(merging->places, path, place);
-        PUSH(arena, &merging->paths, text_from(arena, path));
+        PUSH(arena, &merging->paths, place->path);
     }
     return place;
+}
+
+static WorkspaceEntry dated(WorkspaceEntry change, int64_t ns) {
+    if (change.modified_ns == WORKSPACE_TIME_UNSET)
+        change.modified_ns = ns;
+    return change;
 }
 
 static Result gather_places(Merging *merging) {
     WorkspaceDelta changes = merging->merge->changes;
     for (size_t i = 0; i < changes.count; i++) {
-        const WorkspaceEntry *change = &changes.items[i];
-        TRY(workspace_entry_check(change));
-        Place *place = place_of(merging, bytes_of(change->path));
+        WorkspaceEntry change = dated(changes.items[i], merging->now_ns);
+        TRY(workspace_entry_check(&change));
+        Place *place = place_of(merging, bytes_of(change.path));
         if (place->change)
-            return fail(REASON_INVALID_REQUEST, "The changes name %s twice.", change->path);
-        place->change = change;
-        if (change->deleted)
-            continue;
-        PUSH(merging->arena, &merging->added, change->path);
-        for (const char *slash = strchr(change->path, '/'); (slash = strchr(slash + 1, '/'));)
-            place_of(merging, (Bytes){change->path, (size_t)(slash - change->path)})->is_folder = true;
+            return fail(REASON_INVALID_REQUEST, "The changes name %s twice.", change.path);
+        place->change = &changes.items[i];
+        for (const char *slash = strchr(change.path, '/');
+             !change.deleted && (slash = strchr(slash + 1, '/'));)
+            place_of(merging, (Bytes){change.path, (size_t)(slash - change.path)})->gains_beneath = true;
     }
     return ok();
 }
 
-static Texts each_with(Arena *arena, Texts paths, char last) {
-    Texts longer = {0};
-    for (size_t i = 0; i < paths.count; i++)
-        PUSH(arena, &longer, text_format(arena, "%s%c", paths.items[i], last));
-    return longer;
-}
-
 static Result read_places(Merging *merging) {
-    Arena *arena = tx_outgoing(merging->tx);
-    Texts low = each_with(arena, merging->added, '/'), high = each_with(arena, merging->added, '/' + 1);
     Rows sum, newest;
     tx_queue(merging->tx, &read_sum, PARAMS(merging->run_id), &sum);
-    tx_queue(merging->tx, &read_newest, PARAMS(merging->run_id, merging->paths), &newest);
-    TRY(tx_query(merging->tx, &read_beneath, PARAMS(merging->run_id, merging->added, low, high),
-                 &merging->beneath));
+    TRY(tx_query(merging->tx, &read_newest, PARAMS(merging->run_id, merging->paths), &newest));
     Bytes stored = row_bytes(rows_at(&sum, 0), 0);
     if (stored.size == sizeof merging->sum.bytes)
         memcpy(merging->sum.bytes, stored.data, stored.size);
     FOR_EACH_ROW(row, &newest) {
         Place *place = place_of(merging, row_bytes(row, 0));
-        place->file = workspace_file_from_row(row);
-        place->exists = row_null(row, 6);
-        place->changed_in = row_int(row, place->exists ? 5 : 6);
+        bool exists = row_null(row, TO_VERSION);
+        if (exists)
+            place->newest = workspace_file_from_row(row);
+        place->changed_in = row_int(row, exists ? FROM_VERSION : TO_VERSION);
     }
     return ok();
 }
 
-static bool ends_as_file(const Place *place) {
-    return place->change ? !place->change->deleted : place->exists;
+static bool is_contested(const Merging *merging, const Place *place) {
+    return place->change && !merging->merge->overwrite && place->changed_in > merging->merge->base;
 }
 
-static Result file_and_folder(const char *path) {
-    return fail(REASON_WORKSPACE_CONFLICT, "%s cannot be both a file and a folder; choose another path.",
-                path);
+/* A file or link has nothing beneath it, and a folder that stays one may keep what it has. */
+static bool must_look_beneath(const Place *place) {
+    if (!place->change)
+        return false;
+    if (place->newest.entry.deleted)
+        return !place->change->deleted;
+    return is_folder(&place->newest.entry) && !is_folder(place->change);
 }
 
-static Result find_conflict(const Merging *merging) {
-    for (size_t i = 0; i < merging->paths.count; i++) {
-        const char *path = merging->paths.items[i];
-        const Place *place = map_get(merging->places, bytes_of(path));
-        /* Two ops may well both make one folder. */
-        bool exclusive = !merging->merge->overwrite && !workspace_is_folder_mark(path);
-        if (place->change && exclusive && place->changed_in > merging->merge->base)
-            return fail(
-                REASON_WORKSPACE_CONFLICT,
-                "Another op changed %s meanwhile, so none of this op's changes were kept. Read it and "
-                "try again.",
-                path);
-        if (place->is_folder && ends_as_file(place))
-            return file_and_folder(path);
+static Result read_surroundings(Merging *merging) {
+    Arena *arena = tx_outgoing(merging->tx);
+    Texts contested = {0};
+    Param ranges[5] = {param_text(merging->run_id)};
+    for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        const Place *place = at.value;
+        if (is_contested(merging, place))
+            PUSH(arena, &contested, place->path);
+        /* Of a new folder, it is enough to know whether it was there without an entry. */
+        if (must_look_beneath(place))
+            columns_add_row(arena, ranges + 1,
+                            PARAMS(place->path, text_format(arena, "%s/", place->path),
+                                   text_format(arena, "%s%c", place->path, '/' + 1),
+                                   is_folder(place->change) ? 1 : 0));
+    }
+    Rows bases = {0};
+    bool looks_beneath = ranges[1].kind == PARAM_COLUMN;
+    if (contested.count == 0 && !looks_beneath)
+        return ok();
+    if (contested.count > 0)
+        tx_queue(merging->tx, &read_at_base, PARAMS(merging->run_id, contested, merging->merge->base),
+                 &bases);
+    if (looks_beneath)
+        tx_queue(merging->tx, &read_beneath, (Params){ranges, COUNT(ranges)}, &merging->beneath);
+    TRY(tx_flush(merging->tx));
+    FOR_EACH_ROW(row, &bases) {
+        if (row_null(row, TO_VERSION) || row_int(row, TO_VERSION) > merging->merge->base)
+            place_of(merging, row_bytes(row, 0))->base = workspace_file_from_row(row);
     }
     FOR_EACH_ROW(row, &merging->beneath) {
-        const Place *place = map_get(merging->places, row_bytes(row, 0));
-        if (!place || ends_as_file(place))
-            return file_and_folder(row_text(row, 1));
+        place_of(merging, row_bytes(row, 1))->had_beneath = true;
     }
     return ok();
 }
 
-static bool differs(const Place *place, bool sensitive) {
-    const WorkspaceEntry *change = place->change, *old = &place->file.entry;
-    if (!change || change->deleted || !place->exists)
-        return change && change->deleted == place->exists;
-    return !hash_equal(change->content_hash, old->content_hash) || change->mode != old->mode ||
-           sensitive != place->file.sensitive;
+static bool is_cache(Arena *arena, const char *path) {
+    const char *as_folder = text_format(arena, "%s/", path);
+    for (size_t i = 0; i < COUNT(cache_folders); i++)
+        if (strstr(as_folder, cache_folders[i]))
+            return true;
+    return false;
+}
+
+/* The change, with its time and level. An op that only touches an entry leaves its level as it was, and a
+ * folder is as sensitive as whoever first named it. */
+static WorkspaceFile as_changed(const Merging *merging, const Place *place) {
+    const WorkspaceEntry *newest = &place->newest.entry;
+    bool alike = workspace_entries_alike(place->change, newest);
+    WorkspaceFile file = {dated(*place->change, alike ? newest->modified_ns : merging->now_ns),
+                          merging->merge->sensitive};
+    bool was_folder = is_folder(newest) || (newest->deleted && place->had_beneath);
+    if (is_folder(place->change) ? was_folder : alike && !merging->merge->overwrite)
+        file.sensitive = place->newest.sensitive;
+    return file;
+}
+
+static Result settle(const Merging *merging, Place *place) {
+    place->outcome = place->change ? as_changed(merging, place) : place->newest;
+    if (!is_contested(merging, place))
+        return ok();
+    const WorkspaceEntry *ours = place->change, *theirs = &place->newest.entry, *base = &place->base.entry;
+    if (workspace_entries_alike(ours, theirs)) {
+        if (theirs->modified_ns > ours->modified_ns)
+            place->outcome.entry.modified_ns = theirs->modified_ns;
+        if (!is_folder(ours) && !workspace_entries_alike(ours, base))
+            place->outcome.sensitive |= merging->merge->sensitive;
+        return ok();
+    }
+    if (workspace_entries_alike(ours, base)) {
+        /* A folder that they removed comes back for what we put in it. */
+        if (!theirs->deleted || !place->gains_beneath)
+            place->outcome = place->newest;
+        return ok();
+    }
+    bool only_touched =
+        workspace_entries_alike(theirs, base) && place->newest.sensitive == place->base.sensitive;
+    if (only_touched || is_cache(merging->arena, place->path))
+        return ok();
+    return fail(
+        REASON_WORKSPACE_CONFLICT,
+        "Another op changed %s meanwhile, so none of this op's changes were kept. Read it and try again.",
+        place->path);
+}
+
+/* A folder stays for as long as anything is in it. */
+static Result settle_all(Merging *merging) {
+    for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        TRY(settle(merging, at.value));
+    }
+    FOR_EACH_ROW(row, &merging->beneath) {
+        const Place *inner = map_get(merging->places, row_bytes(row, 0));
+        if (!inner || !inner->outcome.entry.deleted)
+            place_of(merging, row_bytes(row, 1))->keeps_beneath = true;
+    }
+    for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        Place *place = at.value;
+        const WorkspaceEntry *outcome = &place->outcome.entry;
+        if (!place->gains_beneath && !place->keeps_beneath)
+            continue;
+        if (outcome->deleted && is_folder(&place->newest.entry))
+            place->outcome = place->newest;
+        if (!outcome->deleted && !is_folder(outcome))
+            return fail(REASON_WORKSPACE_CONFLICT,
+                        "%s cannot be both a %s and a folder; choose another path.", place->path,
+                        entry_kind_names[outcome->kind]);
+    }
+    return ok();
 }
 
 static int64_t files_gained(const Merging *merging) {
     int64_t gained = 0;
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
         const Place *place = at.value;
-        gained += (int)ends_as_file(place) - (int)place->exists;
+        gained += (int)place->newest.entry.deleted - (int)place->outcome.entry.deleted;
     }
     return gained;
 }
 
 static void write_version(Merging *merging, WorkspaceHead *head) {
     Tx *tx = merging->tx;
-    bool sensitive = merging->merge->sensitive, any = false;
+    bool any = false;
     int64_t version = head->version + 1;
-    Param columns[7] = {[5] = param_text(merging->run_id), [6] = param_int(version)};
+    Param columns[WORKSPACE_FILE_WIDTH + 2] = {[WORKSPACE_FILE_WIDTH] = param_text(merging->run_id),
+                                               param_int(version)};
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
         const Place *place = at.value;
-        if (!differs(place, sensitive))
+        const WorkspaceEntry *old = &place->newest.entry, *entry = &place->outcome.entry;
+        bool sensitive = place->outcome.sensitive;
+        if (workspace_entries_equal(old, entry) && (old->deleted || sensitive == place->newest.sensitive))
             continue;
         any = true;
-        const WorkspaceEntry *change = place->change;
-        if (place->exists) {
-            tx_queue(tx, &retire_file, PARAMS(merging->run_id, change->path, place->changed_in, version),
+        if (!old->deleted) {
+            tx_queue(tx, &retire_file, PARAMS(merging->run_id, place->path, place->changed_in, version),
                      NULL);
-            workspace_sum_remove(&merging->sum, &place->file.entry);
+            workspace_sum_remove(&merging->sum, old);
             head->files--;
-            head->sensitive_files -= place->file.sensitive;
+            head->sensitive_files -= place->newest.sensitive;
         }
-        if (!change->deleted) {
-            columns_add_row(
-                merging->arena, columns,
-                PARAMS(change->path, change->content_hash, change->size, change->mode, sensitive));
-            workspace_sum_add(&merging->sum, change);
+        if (!entry->deleted) {
+            columns_add_row(merging->arena, columns,
+                            PARAMS(place->path, entry->content_hash, entry->size, entry->mode, sensitive,
+                                   entry_kind_names[entry->kind], entry->modified_ns, entry->target));
+            workspace_sum_add(&merging->sum, entry);
             head->files++;
             head->sensitive_files += sensitive;
+            head->linked |= entry->kind == ENTRY_LINK;
         }
     }
     if (!any)
@@ -192,13 +291,15 @@ Result workspace_merge(Tx *tx, const char *run_id, const WorkspaceMerge *merge, 
     if (merge->changes.count == 0)
         return ok();
     AUTO_ARENA Arena *arena = arena_new();
-    Merging merging = {tx, arena, run_id, merge, map_new_in(arena)};
+    Merging merging = {tx, arena, run_id, merge, wall_ns(), map_new_in(arena)};
     *verdict = gather_places(&merging);
     if (failed(*verdict))
         return ok();
     TRY(read_places(&merging));
-    *verdict = find_conflict(&merging);
-    if (succeeded(*verdict) && head->files + files_gained(&merging) > merge->files_max)
+    TRY(read_surroundings(&merging));
+    *verdict = settle_all(&merging);
+    int64_t gained = succeeded(*verdict) ? files_gained(&merging) : 0;
+    if (gained > 0 && head->files + gained > merge->files_max)
         *verdict = fail(REASON_TOO_LARGE, "A workspace holds %" PRId64 " files at most; remove some first.",
                         merge->files_max);
     if (succeeded(*verdict))

@@ -1,6 +1,6 @@
 #include "store/workspaces.h"
 
-#define FILE_COLUMNS "path, content_hash, size, mode, sensitive"
+#define FILE_COLUMNS WORKSPACE_FILE_COLUMNS
 #define PAST_EVERY_NAME "\U0010FFFF\U0010FFFF"
 #define AT_VERSION " AND from_version <= $2 AND (to_version IS NULL OR to_version > $2)"
 
@@ -16,7 +16,8 @@ STATEMENT(count_strangers,
 STATEMENT(find_file, "SELECT " FILE_COLUMNS " FROM workspace_files WHERE run_id = $1" AT_VERSION
                      " AND path = $3 ORDER BY from_version DESC LIMIT 1");
 STATEMENT(list_files, "SELECT " FILE_COLUMNS " FROM workspace_files WHERE run_id = $1" AT_VERSION
-                      " AND path >= $3 AND path < $3 || $6 AND path > $4 ORDER BY path LIMIT $5");
+                      " AND path >= $3 AND path < $3 || $6 AND path > $4"
+                      " AND (kind = 'file' OR NOT $7) ORDER BY path LIMIT $5");
 STATEMENT(copy_files,
           "INSERT INTO workspace_files (run_id, from_version, " FILE_COLUMNS ") SELECT $2, 1, " FILE_COLUMNS
           " FROM workspace_files WHERE run_id = $1 AND to_version IS NULL");
@@ -24,8 +25,14 @@ STATEMENT(copy_sum,
           "UPDATE runs SET workspace_sum = (SELECT workspace_sum FROM runs WHERE id = $1) WHERE id = $2");
 
 WorkspaceFile workspace_file_from_row(Row row) {
-    return (WorkspaceFile){{row_text(row, 0), row_hash(row, 1), row_int(row, 2), row_int(row, 3), false},
-                           row_bool(row, 4)};
+    WorkspaceEntry entry = {.path = row_text(row, 0),
+                            .content_hash = row_hash(row, 1),
+                            .size = row_int(row, 2),
+                            .mode = row_int(row, 3),
+                            .kind = row_enum(row, 5, entry_kind_names),
+                            .modified_ns = row_int(row, 6),
+                            .target = row_text(row, 7)};
+    return (WorkspaceFile){entry, row_bool(row, 4)};
 }
 
 Result workspace_delta(Db *db, Arena *arena, const char *org, const char *run_id, int64_t from, int64_t to,
@@ -39,7 +46,7 @@ Result workspace_delta(Db *db, Arena *arena, const char *org, const char *run_id
                  &rows));
     Map *arriving = map_new_in(arena);
     FOR_EACH_ROW(row, &rows) {
-        if (row_bool(row, 5) == forward)
+        if (row_bool(row, WORKSPACE_FILE_WIDTH) == forward)
             map_put(arriving, row_bytes(row, 0), &rows);
     }
     /* Removals come first, so that a folder can take the place of a file. */
@@ -48,7 +55,7 @@ Result workspace_delta(Db *db, Arena *arena, const char *org, const char *run_id
             PUSH(arena, delta, (WorkspaceEntry){.path = row_text(row, 0), .deleted = true});
     }
     FOR_EACH_ROW(row, &rows) {
-        if (row_bool(row, 5) == forward)
+        if (row_bool(row, WORKSPACE_FILE_WIDTH) == forward)
             PUSH(arena, delta, workspace_file_from_row(row).entry);
     }
     return ok();
@@ -77,10 +84,13 @@ Result workspace_file_find(Tx *tx, const char *run_id, int64_t version, const ch
     return ok();
 }
 
-Result workspace_list(Tx *tx, const char *run_id, int64_t version, const char *prefix, const char *after,
-                      int64_t limit, WorkspaceFiles *files) {
+Result workspace_list(Tx *tx, const char *run_id, int64_t version, WorkspaceFilter filter,
+                      WorkspaceFiles *files) {
     Rows rows;
-    TRY(tx_query(tx, &list_files, PARAMS(run_id, version, prefix, after, limit, PAST_EVERY_NAME), &rows));
+    TRY(tx_query(tx, &list_files,
+                 PARAMS(run_id, version, filter.prefix ? filter.prefix : "", filter.after ? filter.after : "",
+                        param_int_or_null(filter.limit), PAST_EVERY_NAME, filter.files_only),
+                 &rows));
     *files = (WorkspaceFiles){0};
     FOR_EACH_ROW(row, &rows) {
         PUSH(tx_arena(tx), files, workspace_file_from_row(row));

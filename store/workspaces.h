@@ -11,15 +11,18 @@ typedef struct {
 } WorkspaceFile;
 typedef LIST(WorkspaceFile) WorkspaceFiles;
 
-/* From a row that starts with path, content_hash, size, mode and sensitive. */
+#define WORKSPACE_FILE_COLUMNS "path, content_hash, size, mode, sensitive, kind, modified_ns, target"
+enum { WORKSPACE_FILE_WIDTH = 8 };
+/* From a row that starts with those columns. */
 WorkspaceFile workspace_file_from_row(Row row);
 
 /* What a run's row says of its newest version. */
 typedef struct {
     int64_t version;
     Hash hash;
-    int64_t files;
+    int64_t files; /* entries of every kind */
     int64_t sensitive_files;
+    bool linked; /* this version or an earlier one has a link */
 } WorkspaceHead;
 
 /* What turns version `from` into version `to`, which may be the older. Costs what changed between them. */
@@ -29,14 +32,23 @@ MUST_USE Result workspace_delta(Db *db, Arena *arena, const char *org, const cha
 MUST_USE Result workspace_holds_blobs(Db *db, const char *org, const char *run_id, int64_t version,
                                       const Hash *hashes, size_t count);
 
-/* not_found if that version has no such file. */
+/* not_found if that version has no entry at that very path. */
 MUST_USE Result workspace_file_find(Tx *tx, const char *run_id, int64_t version, const char *path,
                                     WorkspaceFile *file);
-/* By path, those that start with `prefix` and come after `after`; both may be "". */
-MUST_USE Result workspace_list(Tx *tx, const char *run_id, int64_t version, const char *prefix,
-                               const char *after, int64_t limit, WorkspaceFiles *files);
+typedef struct {
+    const char *prefix; /* optional */
+    const char *after;  /* optional */
+    int64_t limit;      /* 0 is none */
+    bool files_only;
+} WorkspaceFilter;
+/* By path. */
+MUST_USE Result workspace_list(Tx *tx, const char *run_id, int64_t version, WorkspaceFilter filter,
+                               WorkspaceFiles *files);
 /* Makes the newest files of one run, which is locked, version 1 of another. */
 void workspace_copy(Tx *tx, const char *from_run_id, const char *to_run_id);
+
+/* As a change's time: the present, or the entry's own if nothing else about it changes. */
+#define WORKSPACE_TIME_UNSET INT64_MIN
 
 typedef struct {
     WorkspaceDelta changes;

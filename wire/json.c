@@ -254,6 +254,10 @@ void json_set_time(Json *object, const char *key, int64_t ms) {
         json_set_text(object, key, time_text(ms).text);
 }
 
+void json_set_time_ns(Json *object, const char *key, int64_t ns) {
+    json_set_text(object, key, time_ns_text(ns).text);
+}
+
 Json *json_set_object(Json *object, const char *key) {
     Json *member = json_new_object(object->arena);
     json_set(object, key, member);

@@ -114,7 +114,8 @@ void json_set_bytes(Json *object, const char *key, Bytes text);
 void json_set_int(Json *object, const char *key, int64_t number);
 void json_set_bool(Json *object, const char *key, bool truth);
 void json_set_time(Json *object, const char *key, int64_t ms); /* RFC 3339; nothing for 0 */
-Json *json_set_object(Json *object, const char *key);          /* returns the new, empty member */
+void json_set_time_ns(Json *object, const char *key, int64_t ns);
+Json *json_set_object(Json *object, const char *key); /* returns the new, empty member */
 Json *json_set_array(Json *object, const char *key);
 /* Sets each of these members that `from` has. */
 void json_set_from(Json *object, const Json *from, Texts keys);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const char *const area_names[] = {"", "input", "output", "logs", "tmp"};
+static const char *const area_names[] = {"", "input", "output", "logs", "state", "tmp"};
 
 static WorkspaceArea area_named(Bytes name) {
     if (bytes_is(name, "inputs"))
@@ -19,10 +19,15 @@ WorkspaceArea workspace_area(const char *path) {
     return area_named((Bytes){path, strcspn(path, "/")});
 }
 
+bool area_is_like_output(WorkspaceArea area) {
+    return area == AREA_OUTPUT || area == AREA_STATE;
+}
+
 static Result outside(const char *written, const char *why) {
-    return fail(REASON_PATH_OUTSIDE_WORKSPACE,
-                "%s; use a path under input/, output/ or logs/, such as \"output/result.csv\" (got \"%s\")",
-                why, written);
+    return fail(
+        REASON_PATH_OUTSIDE_WORKSPACE,
+        "%s; use a path under input/, output/, logs/ or state/, such as \"output/result.csv\" (got \"%s\")",
+        why, written);
 }
 
 /* Gives "" for the workspace itself. */

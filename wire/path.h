@@ -7,10 +7,10 @@
 #define WORKSPACE_PATH_MAX 1024
 #define WORKSPACE_NAME_MAX 255
 
-typedef enum { AREA_NONE, AREA_INPUT, AREA_OUTPUT, AREA_LOGS, AREA_TMP } WorkspaceArea;
+typedef enum { AREA_NONE, AREA_INPUT, AREA_OUTPUT, AREA_LOGS, AREA_STATE, AREA_TMP } WorkspaceArea;
 
-/* A file under input/, output/ or logs/. Takes a leading "/workspace/", "inputs/", "outputs/", "." and
- * doubled slashes; any ".." or other root is path_outside_workspace. */
+/* A file under input/, output/, logs/ or state/. Takes a leading "/workspace/", "inputs/", "outputs/", "."
+ * and doubled slashes; any ".." or other root is path_outside_workspace. */
 MUST_USE Result workspace_file_path(Arena *arena, const char *written, const char **path);
 /* The same for a folder, which may also be an area itself ("output") or the whole workspace (""). */
 MUST_USE Result workspace_folder_path(Arena *arena, const char *written, const char **path);
@@ -18,6 +18,8 @@ MUST_USE Result workspace_folder_path(Arena *arena, const char *written, const c
 MUST_USE Result workspace_directory(Arena *arena, const char *written, const char **absolute);
 /* Of a path in the one spelling. */
 WorkspaceArea workspace_area(const char *path);
+/* output/ and state/, which the run's mode opens and closes together. */
+bool area_is_like_output(WorkspaceArea area);
 
 /* Absolute, with no ".", ".." or empty part, and no slash at its end. */
 bool path_is_normal(const char *path);

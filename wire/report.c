@@ -92,7 +92,7 @@ static Result check_evidence(const Evidence *evidence, const Grant *grant) {
 static bool may_change(const Grant *grant, WorkspaceArea area) {
     if (grant->op == OP_ARTIFACT_READ || grant->op == OP_ARTIFACT_LIST || grant->op == OP_BROWSER_STEP)
         return false;
-    if (area != AREA_OUTPUT)
+    if (!area_is_like_output(area))
         return area == AREA_LOGS;
     return grant->op == OP_ARTIFACT_WRITE ? mode_lets_ops_write_output(grant->mode)
                                           : mode_lets_programs_write_output(grant->mode);

@@ -136,6 +136,8 @@ static Result decode_string(Decoder *decoder, const Step *step, const Json *json
     TRY(need_type(decoder, step, json, JSON_STRING));
     if (field->type == FIELD_TIME)
         return blame(decoder, step, json, time_parse(json_text(json), target));
+    if (field->type == FIELD_TIME_NS)
+        return blame(decoder, step, json, time_ns_parse(json_text(json), target));
     if (field->type == FIELD_HASH)
         return hash_parse(json_text(json), target)
                    ? ok()
@@ -180,7 +182,7 @@ static Result decode_field(Decoder *decoder, const Step *step, const Json *json,
 
 static void fill_fallback(const Field *field, char *value) {
     void *target = value + field->offset;
-    if (field->type == FIELD_INT)
+    if (field->type == FIELD_INT || field->type == FIELD_TIME_NS)
         *(int64_t *)target = field->fallback;
     else if (field->type == FIELD_BOOL)
         *(bool *)target = field->fallback != 0;

@@ -19,6 +19,7 @@ typedef enum {
     FIELD_INT,      /* int64_t */
     FIELD_BOOL,     /* bool */
     FIELD_TIME,     /* int64_t milliseconds, written in RFC 3339; 0 when absent */
+    FIELD_TIME_NS,  /* int64_t nanoseconds, written in RFC 3339; its fallback when absent */
     FIELD_HASH,     /* Hash */
     FIELD_ENUM,     /* any C enum: the index into `names` */
     FIELD_ENUM_SET, /* uint32_t: an array of `names`, as bits 1 << index */
@@ -68,6 +69,7 @@ struct Shape {
 #define INT_FIELD(name, Struct, member) name, FIELD_INT, MEMBER_OFFSET(Struct, member, int64_t)
 #define BOOL_FIELD(name, Struct, member) name, FIELD_BOOL, MEMBER_OFFSET(Struct, member, bool)
 #define TIME_FIELD(name, Struct, member) name, FIELD_TIME, MEMBER_OFFSET(Struct, member, int64_t)
+#define TIME_NS_FIELD(name, Struct, member) name, FIELD_TIME_NS, MEMBER_OFFSET(Struct, member, int64_t)
 #define HASH_FIELD(name, Struct, member) name, FIELD_HASH, MEMBER_OFFSET(Struct, member, Hash)
 #define TEXTS_FIELD(name, Struct, member) name, FIELD_TEXTS, MEMBER_OFFSET(Struct, member, Texts)
 #define TEXT_MAP_FIELD(name, Struct, member) name, FIELD_TEXT_MAP, MEMBER_OFFSET(Struct, member, TextPairs)

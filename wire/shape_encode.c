@@ -53,6 +53,10 @@ static Json *encode_field(Arena *arena, const Field *field, const void *source) 
         int64_t ms = *(const int64_t *)source;
         return ms != 0 || field->required ? json_new_text(arena, time_text(ms).text) : NULL;
     }
+    case FIELD_TIME_NS: {
+        int64_t ns = *(const int64_t *)source;
+        return ns != field->fallback || field->required ? json_new_text(arena, time_ns_text(ns).text) : NULL;
+    }
     case FIELD_HASH: {
         Hash hash = *(const Hash *)source;
         return hash_present(hash) || field->required ? json_new_text(arena, hash_text(hash).text) : NULL;

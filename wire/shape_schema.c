@@ -44,6 +44,7 @@ static Json *field_schema(Arena *arena, const Field *field) {
     case FIELD_BOOL:
         return typed(arena, "boolean");
     case FIELD_TIME:
+    case FIELD_TIME_NS:
         return with(typed(arena, "string"), "format", "date-time");
     case FIELD_HASH:
         return with(typed(arena, "string"), "pattern", "^sha256:[0-9a-f]{64}$");

@@ -107,7 +107,7 @@ static Result unpack_attached(Unpacker *unpacker, const Attached *file) {
 static Result unpack_all(Unpacker *unpacker, const Outputs *outputs) {
     for (size_t i = 0; i < outputs->changes.count; i++) {
         const WorkspaceEntry *change = &outputs->changes.items[i];
-        if (!change->deleted)
+        if (workspace_entry_has_content(change))
             TRY(unpack(unpacker, (Blob){change->content_hash, change->size}));
     }
     TRY(unpack_stream(unpacker, outputs->standard_output,

@@ -74,7 +74,7 @@ static Result add_files(RunEdit *edit, const OpRecord *op, const Finishing *fini
         unlisted.items = NEW_ARRAY(edit->arena, Artifact, UNLISTED_AT_ONCE);
     for (size_t i = 0; i < changes.count; i++) {
         const WorkspaceEntry *file = &changes.items[i];
-        if (file->deleted || workspace_is_folder_mark(file->path))
+        if (!workspace_entry_has_content(file) || workspace_is_folder_mark(file->path))
             continue;
         Artifact artifact = {.kind = workspace_area(file->path) == AREA_LOGS ? ARTIFACT_LOG : ARTIFACT_OUTPUT,
                              .label = request->kind == OP_ARTIFACT_WRITE ? request->write.label : NULL,

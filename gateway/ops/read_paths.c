@@ -37,7 +37,7 @@ Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *
         return ok();
     }
     WorkspaceFiles files;
-    TRY(workspace_list(tx, run->id, run->workspace.version, "", "", WORKSPACE_FILES_MAX, &files));
+    TRY(workspace_list(tx, run->id, run->workspace.version, (WorkspaceFilter){0}, &files));
     Texts every = {0};
     for (size_t i = 0; i < files.count; i++)
         PUSH(arena, &every, files.items[i].entry.path);

@@ -2,6 +2,8 @@
 
 #include "gateway/ops/lifetime.h"
 
+#include <sys/stat.h>
+
 static void set_reason(Json *object, Reason reason) {
     if (reason > REASON_OK)
         json_set_text(object, "reason", reason_name(reason));
@@ -128,10 +130,17 @@ Json *artifact_json(Arena *arena, const Artifact *artifact) {
 
 Json *workspace_file_json(Arena *arena, const WorkspaceFile *file) {
     Json *json = json_new_object(arena);
-    json_set_text(json, "path", file->entry.path);
-    json_set_int(json, "size", file->entry.size);
-    json_set_hash(json, "contentHash", file->entry.content_hash);
-    json_set_bool(json, "executable", file->entry.mode == WORKSPACE_MODE_EXECUTABLE);
+    const WorkspaceEntry *entry = &file->entry;
+    json_set_text(json, "path", entry->path);
+    json_set_text(json, "kind", entry_kind_names[entry->kind]);
+    if (entry->kind == ENTRY_FILE) {
+        json_set_int(json, "size", entry->size);
+        json_set_hash(json, "contentHash", entry->content_hash);
+        json_set_bool(json, "executable", entry->mode & S_IXUSR);
+    }
+    json_set_text(json, "target", entry->target);
+    json_set_int(json, "mode", entry->mode);
+    json_set_time_ns(json, "modifiedAt", entry->modified_ns);
     json_set_text(json, "redactionLevel", redaction_level_names[file->sensitive]);
     return json;
 }

@@ -12,6 +12,7 @@ typedef struct {
     const char *prefix;
     const char *cursor;
     int64_t limit;
+    unsigned all_entries;
 } Query;
 
 static const Field artifacts_fields[] = {
@@ -23,8 +24,14 @@ static const Field artifacts_fields[] = {
     {0},
 };
 static const Shape artifacts_query = {sizeof(Query), artifacts_fields};
+static const char *const entries_names[] = {"files", "all", NULL};
 static const Field files_fields[] = {
-    {TEXT_FIELD("prefix", Query, prefix)}, {TEXT_FIELD("cursor", Query, cursor)}, LIMIT_FIELD(Query), {0}};
+    {TEXT_FIELD("prefix", Query, prefix)},
+    {ENUM_FIELD("entries", Query, all_entries, entries_names), .help = "`all` adds links and folders."},
+    {TEXT_FIELD("cursor", Query, cursor)},
+    LIMIT_FIELD(Query),
+    {0},
+};
 static const Shape files_query = {sizeof(Query), files_fields};
 static const Field file_fields[] = {{TEXT_FIELD("path", Query, path), .required = true}, {0}};
 static const Shape file_query = {sizeof(Query), file_fields};
@@ -113,8 +120,8 @@ static Result list_files(Request *request) {
     Run run;
     WorkspaceFiles files;
     TRY(find_visible_run(request, tx, &run));
-    TRY(workspace_list(tx, run.id, run.workspace.version, query->prefix ? query->prefix : "",
-                       query->cursor ? query->cursor : "", query->limit + 1, &files));
+    WorkspaceFilter filter = {query->prefix, query->cursor, query->limit + 1, !query->all_entries};
+    TRY(workspace_list(tx, run.id, run.workspace.version, filter, &files));
     Json *rows = json_new_array(request->arena);
     size_t limit = (size_t)query->limit;
     for (size_t i = 0; i < files.count && i < limit; i++)
@@ -134,6 +141,9 @@ static Result read_file(Request *request) {
     Run run;
     WorkspaceFile file;
     TRY(find_file(request, &run, &file));
+    if (file.entry.kind != ENTRY_FILE)
+        return fail(REASON_INVALID_REQUEST, "%s is a %s, and only a file can be downloaded.", file.entry.path,
+                    entry_kind_names[file.entry.kind]);
     return stream_out(request, &run,
                       &(Download){file.entry.path, file.entry.content_hash, file.sensitive,
                                   workspace_file_json(request->arena, &file)});

@@ -109,7 +109,7 @@ static const Shape listing_shape = {.size = sizeof(Listing), .fields = listing_f
 static Result add_snapshot_paths(Request *request, Arena *arena, const OpRecord *record, Texts *paths) {
     AUTO_TX Tx *tx = tx_begin(request->db, arena, request->org);
     WorkspaceFiles files = {0};
-    TRY(workspace_list(tx, record->run_id, record->workspace_version, "", "", WORKSPACE_FILES_MAX, &files));
+    TRY(workspace_list(tx, record->run_id, record->workspace_version, (WorkspaceFilter){0}, &files));
     for (size_t i = 0; i < files.count; i++)
         PUSH(arena, paths, files.items[i].entry.path);
     return ok();

@@ -60,7 +60,7 @@ static Result add_inputs(Drafting *draft) {
         return ok();
     AUTO_TX Tx *tx = request_tx(request);
     WorkspaceFiles files = {0};
-    TRY(workspace_list(tx, draft->run.id, draft->op.workspace_version, "", "", INT32_MAX, &files));
+    TRY(workspace_list(tx, draft->run.id, draft->op.workspace_version, (WorkspaceFilter){0}, &files));
     for (size_t i = 0; i < files.count; i++) {
         PUSH(request->arena, &receipt->inputs, files.items[i].entry);
         draft->sensitive |= files.items[i].sensitive;
@@ -121,7 +121,8 @@ static Result add_contents(Drafting *draft) {
             receipt->contents->files_left_out++;
     }
     for (size_t i = 0; op->kind == OP_EXEC_ARGV && i < receipt->inputs.count; i++)
-        TRY(add_file(draft, receipt->inputs.items[i].content_hash, &room));
+        if (receipt->inputs.items[i].kind == ENTRY_FILE)
+            TRY(add_file(draft, receipt->inputs.items[i].content_hash, &room));
     return ok();
 }
 

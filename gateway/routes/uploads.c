@@ -9,10 +9,10 @@
 
 #include <inttypes.h>
 
-enum { BATCH_FILES_MAX = 1000 };
+enum { BATCH_FILES_MAX = 1000, MODE_UNSET = -1 };
 
 typedef struct {
-    const char *path;
+    WorkspaceEntry entry; /* without a path, it is only an artifact */
     bool executable;
     unsigned sensitive;
     const char *label;
@@ -26,8 +26,20 @@ typedef struct {
 
 #define PATH_FIELD \
     { \
-        TEXT_FIELD("path", File, path), .required = true, \
-                                        .help = "Under input/, or output/ if the run may write there." \
+        TEXT_FIELD("path", File, entry.path), \
+            .required = true, .help = "Under input/; or output/ or state/, if the run may write there." \
+    }
+#define MODE_FIELD \
+    { \
+        INT_FIELD("mode", File, entry.mode), \
+            .max = WORKSPACE_MODE_BITS, .fallback = MODE_UNSET, \
+            .help = "Permission bits, in decimal: 384 is 0600. It overrides `executable`." \
+    }
+#define MODIFIED_FIELD \
+    { \
+        TIME_NS_FIELD("modifiedAt", File, entry.modified_ns), \
+            .fallback = WORKSPACE_TIME_UNSET, \
+            .help = "To the nanosecond. By default, when the entry last changed." \
     }
 #define LEVEL_FIELD(Struct) \
     { ENUM_FIELD("redactionLevel", Struct, sensitive, redaction_level_names) }
@@ -35,17 +47,28 @@ typedef struct {
     { TEXT_FIELD("label", File, label), .max = 256 }
 
 static const Field file_fields[] = {
-    PATH_FIELD, {BOOL_FIELD("executable", File, executable)}, LEVEL_FIELD(File), LABEL_FIELD, {0},
+    PATH_FIELD,
+    {BOOL_FIELD("executable", File, executable)},
+    MODE_FIELD,
+    MODIFIED_FIELD,
+    LEVEL_FIELD(File),
+    LABEL_FIELD,
+    {0},
 };
 static const Shape file_query = {sizeof(File), file_fields};
-static const Field removal_fields[] = {{TEXT_FIELD("path", File, path), .required = true}, {0}};
+static const Field removal_fields[] = {{TEXT_FIELD("path", File, entry.path), .required = true}, {0}};
 static const Shape removal_query = {sizeof(File), removal_fields};
 static const Field artifact_fields[] = {LEVEL_FIELD(File), LABEL_FIELD, {0}};
 static const Shape artifact_query = {sizeof(File), artifact_fields};
 static const Field batched_fields[] = {
     PATH_FIELD,
-    {BASE64_FIELD("contentBase64", File, content), .required = true, .max = BLOB_CHUNK_SIZE},
+    {ENUM_FIELD("kind", File, entry.kind, entry_kind_names)},
+    {BASE64_FIELD("contentBase64", File, content), .max = BLOB_CHUNK_SIZE, .help = "Required of a file."},
+    {TEXT_FIELD("target", File, entry.target), .max = WORKSPACE_TARGET_MAX, .help = "Required of a link."},
     {BOOL_FIELD("executable", File, executable)},
+    MODE_FIELD,
+    MODIFIED_FIELD,
+    {BOOL_FIELD("deleted", File, entry.deleted), .help = "Remove the entry at this path."},
     LABEL_FIELD,
     {0},
 };
@@ -58,13 +81,13 @@ static const Field batch_fields[] = {
 };
 static const Shape batch_shape = {sizeof(Batch), batch_fields};
 
-/* Files that commit together, or one artifact that has no path. */
+/* Entries that commit together, or one artifact that has no path. */
 typedef struct {
     const Request *request;
     const File *files;
     size_t count;
     bool sensitive;
-    Blob *blobs;   /* one for each file */
+    Blob *blobs;   /* one for each entry that has content, in their order */
     Bytes content; /* of a single file, if it is small enough to commit with the rest */
     Json *shown;   /* the artifacts */
 } Upload;
@@ -76,26 +99,71 @@ static Result check_open(RunEdit *edit, void *context) {
     if (edit->run.state != RUN_ACTIVE)
         return run_refusal(&edit->run);
     for (size_t i = 0; i < upload->count; i++) {
-        const char *path = upload->files[i].path;
+        const char *path = upload->files[i].entry.path;
         if (path && workspace_area(path) != AREA_INPUT &&
-            (workspace_area(path) != AREA_OUTPUT || !mode_lets_ops_write_output(edit->run.mode)))
-            return fail(REASON_PATH_NOT_WRITABLE,
-                        "A runner may change input/, and output/ unless the run is read-only; not %s.", path);
+            (!area_is_like_output(workspace_area(path)) || !mode_lets_ops_write_output(edit->run.mode)))
+            return fail(
+                REASON_PATH_NOT_WRITABLE,
+                "A runner may change input/, and output/ and state/ unless the run is read-only; not %s.",
+                path);
     }
     return ok();
+}
+
+static int64_t mode_of(const File *file) {
+    if (file->entry.kind == ENTRY_LINK)
+        return WORKSPACE_MODE_LINK;
+    if (file->entry.mode != MODE_UNSET)
+        return file->entry.mode;
+    if (file->entry.kind == ENTRY_FOLDER)
+        return WORKSPACE_MODE_FOLDER;
+    return file->executable ? WORKSPACE_MODE_EXECUTABLE : WORKSPACE_MODE_FILE;
+}
+
+/* A file's event is its artifact's. Each removal has its own, and links and folders share one. */
+static void record_other_changes(RunEdit *edit, WorkspaceDelta changes) {
+    Json *placed = json_new_object(edit->arena), *entries = json_set_array(placed, "entries");
+    for (size_t i = 0; i < changes.count; i++) {
+        const WorkspaceEntry *change = &changes.items[i];
+        if (change->deleted) {
+            Event event = run_event(&edit->run, "run.file_removed");
+            Json *details = json_new_object(edit->arena);
+            json_set_text(details, "path", change->path);
+            event.details = details;
+            events_append(edit->tx, &event);
+        } else if (change->kind != ENTRY_FILE) {
+            Json *entry = json_append_object(entries);
+            json_set_text(entry, "path", change->path);
+            json_set_text(entry, "kind", entry_kind_names[change->kind]);
+        }
+    }
+    if (json_count(entries) == 0)
+        return;
+    json_set_hash(placed, "workspaceHash", edit->run.workspace.hash);
+    Event event = run_event(&edit->run, "run.entries_placed");
+    event.details = placed;
+    events_append(edit->tx, &event);
 }
 
 static Result place_files(RunEdit *edit, const Upload *upload) {
     WorkspaceMerge merge = {.sensitive = upload->sensitive,
                             .overwrite = true,
                             .files_max = upload->request->gateway->limits.workspace_files_max};
-    for (size_t i = 0; i < upload->count; i++)
-        PUSH(edit->arena, &merge.changes,
-             (WorkspaceEntry){upload->files[i].path, upload->blobs[i].hash, upload->blobs[i].size,
-                              upload->files[i].executable ? WORKSPACE_MODE_EXECUTABLE : WORKSPACE_MODE_FILE});
+    for (size_t i = 0, stored = 0; i < upload->count; i++) {
+        WorkspaceEntry entry = upload->files[i].entry;
+        entry.mode = mode_of(&upload->files[i]);
+        if (workspace_entry_has_content(&entry)) {
+            entry.content_hash = upload->blobs[stored].hash;
+            entry.size = upload->blobs[stored++].size;
+        }
+        PUSH(edit->arena, &merge.changes, entry);
+    }
+    int64_t version = edit->run.workspace.version;
     Result merged;
     TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
     edit->changed = true;
+    if (edit->run.workspace.version != version)
+        record_other_changes(edit, merge.changes);
     return merged;
 }
 
@@ -106,23 +174,27 @@ static Result keep(RunEdit *edit, void *context) {
     if (upload->content.data)
         upload->blobs[0] = blob_put(edit->tx, upload->content);
     int64_t version = edit->run.workspace.version;
-    if (upload->files[0].path)
+    if (upload->files[0].entry.path)
         TRY(place_files(edit, upload));
     Artifacts artifacts = {0};
-    for (size_t i = 0; i < upload->count; i++)
-        PUSH(edit->arena, &artifacts,
-             (Artifact){.run_id = edit->run.id,
-                        .kind = ARTIFACT_INPUT,
-                        .label = upload->files[i].label,
-                        .path = upload->files[i].path,
-                        .blob = upload->blobs[i],
-                        .sensitive = upload->sensitive});
-    if (edit->run.workspace.version == version) {
+    for (const File *file = upload->files; file < upload->files + upload->count; file++) {
+        if (!workspace_entry_has_content(&file->entry))
+            continue;
+        Artifact artifact = {.run_id = edit->run.id,
+                             .kind = ARTIFACT_INPUT,
+                             .label = file->label,
+                             .path = file->entry.path,
+                             .blob = upload->blobs[artifacts.count],
+                             .sensitive = upload->sensitive};
+        PUSH(edit->arena, &artifacts, artifact);
+    }
+    if (edit->run.workspace.version == version && artifacts.count > 0) {
         edit_save(edit);
         TRY(artifacts_find_twins(edit->tx, artifacts));
     }
     upload->shown = json_new_array(edit->arena);
-    for (Artifact *artifact = artifacts.items; artifact < artifacts.items + artifacts.count; artifact++) {
+    for (size_t i = 0; i < artifacts.count; i++) {
+        Artifact *artifact = &artifacts.items[i];
         if (!artifact->id)
             artifact_record(edit, NULL, artifact);
         json_append(upload->shown, artifact_json(edit->arena, artifact));
@@ -157,58 +229,47 @@ static Result receive(Request *request) {
     return reply_json(request, 201, json_at(upload.shown, 0));
 }
 
+static Result check_batched(Request *request, File *file) {
+    TRY(workspace_file_path(request->arena, file->entry.path, &file->entry.path));
+    if (workspace_entry_has_content(&file->entry) != (file->content.data != NULL))
+        return fail(REASON_INVALID_REQUEST, "contentBase64 is required of a file, and of nothing else.");
+    return check_size(request, (int64_t)file->content.size);
+}
+
 /* The bytes are stored first and apart, so that the org's other work does not wait behind them. */
 static Result post_files(Request *request) {
     const Batch *batch = request->body;
-    size_t count = batch->files.count;
+    size_t count = batch->files.count, stored = 0;
     Bytes *contents = NEW_ARRAY(request->arena, Bytes, count);
     for (size_t i = 0; i < count; i++) {
         File *file = &batch->files.items[i];
-        Result fit = workspace_file_path(request->arena, file->path, &file->path);
-        TRY(in_context(failed(fit) ? fit : check_size(request, (int64_t)file->content.size), "files[%zu]",
-                       i));
-        contents[i] = file->content;
+        TRY(in_context(check_batched(request, file), "files[%zu]", i));
+        if (file->content.data)
+            contents[stored++] = file->content;
     }
     Upload upload = {request, batch->files.items, count, batch->sensitive,
                      NEW_ARRAY(request->arena, Blob, count)};
     EditTarget target = request_target(request);
     TRY(run_edit(request->gateway, request->arena, target, check_open, &upload));
-    TRY(blobs_store_small(request->db, request->org, contents, count, upload.blobs));
+    if (stored > 0)
+        TRY(blobs_store_small(request->db, request->org, contents, stored, upload.blobs));
     TRY(run_edit(request->gateway, request->arena, target, keep, &upload));
     Json *reply = json_new_object(request->arena);
     json_set(reply, "artifacts", upload.shown);
     return reply_json(request, 201, reply);
 }
 
-static Result remove_file(RunEdit *edit, void *context) {
-    const Upload *upload = context;
-    TRY(check_open(edit, context));
-    WorkspaceEntry entry = {.path = upload->files[0].path, .deleted = true};
-    WorkspaceMerge merge = {{&entry, 1}, .overwrite = true, .files_max = WORKSPACE_FILES_MAX};
-    int64_t version = edit->run.workspace.version;
-    Result merged;
-    TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
-    if (edit->run.workspace.version == version)
-        return merged;
-    edit->changed = true;
-    Json *details = json_new_object(edit->arena);
-    json_set_text(details, "path", entry.path);
-    Event event = run_event(&edit->run, "run.file_removed");
-    event.details = details;
-    events_append(edit->tx, &event);
-    return ok();
-}
-
 static Result delete_file(Request *request) {
     File *file = request->query;
-    TRY(workspace_file_path(request->arena, file->path, &file->path));
-    return run_edit(request->gateway, request->arena, request_target(request), remove_file,
+    file->entry.deleted = true;
+    TRY(workspace_file_path(request->arena, file->entry.path, &file->entry.path));
+    return run_edit(request->gateway, request->arena, request_target(request), keep,
                     &(Upload){request, file, 1});
 }
 
 static Result put_file(Request *request) {
     File *file = request->query;
-    TRY(workspace_file_path(request->arena, file->path, &file->path));
+    TRY(workspace_file_path(request->arena, file->entry.path, &file->entry.path));
     return receive(request);
 }
 
@@ -216,9 +277,9 @@ const Route uploads_routes[] = {
     {MACHINE_LISTENER, "PUT", "/v1/runs/{run}/files", ALLOW_RUNNER, put_file, "Upload a file.",
      .query = &file_query},
     {MACHINE_LISTENER, "POST", "/v1/runs/{run}/files", ALLOW_RUNNER, post_files,
-     "Upload many small files: all of them, or none.", .body = &batch_shape},
-    {MACHINE_LISTENER, "DELETE", "/v1/runs/{run}/files", ALLOW_RUNNER, delete_file, "Remove a file.",
-     .query = &removal_query},
+     "Place or remove many small files, links and folders: all of them, or none.", .body = &batch_shape},
+    {MACHINE_LISTENER, "DELETE", "/v1/runs/{run}/files", ALLOW_RUNNER, delete_file,
+     "Remove a file, a link or an empty folder.", .query = &removal_query},
     {MACHINE_LISTENER, "POST", "/v1/runs/{run}/artifacts", ALLOW_RUNNER, receive,
      "Upload an artifact for a contentRef or requestRef.", .query = &artifact_query},
     {0},

@@ -6,7 +6,7 @@
 
 #include "process/child.h"
 
-#define CHORE_FDS_MAX 16
+#define CHORE_FDS_MAX 20
 
 typedef struct {
     Result (*function)(void *context); /* sees a copy of the supervisor's memory */

@@ -16,7 +16,7 @@
 #define LIGHT_FILES_MAX 8
 #define LIGHT_BYTES_MAX (256 * KIB)
 
-const char *const area_names[] = {"", "input", "output", "logs", "tmp"};
+const char *const area_names[] = {"", "input", "output", "logs", "state", "tmp"};
 
 typedef struct {
     const Tree *tree;

@@ -35,7 +35,8 @@ OBJECTS = {
     "Chunk": "sequence:int stream:stdout|stderr text",
     "ArtifactReference": REFERENCE,
     "Artifact": f"{REFERENCE} runId opId? metadata?:object createdAt:time",
-    "File": f"path size:int contentHash:hash executable:bool redactionLevel:{LEVEL}",
+    "File": f"""path kind:file|link|folder size?:int contentHash?:hash executable?:bool target? mode:int
+        modifiedAt:time redactionLevel:{LEVEL}""",
     "ListedTool": "name description? effect? input?:object timeoutMs:int profile?:ListedProfile",
     "ListedProfile": "methods:[string] pathPrefixes:[string]",
     "DeadLetter": """runId specialist state reason createdAt:time retryRunId? settledBy? settledAt?:time

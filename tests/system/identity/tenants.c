@@ -75,6 +75,7 @@ static Json *value_for(const Field *field, Handles handles, bool real) {
     case FIELD_BOOL:
         return json("true");
     case FIELD_TIME:
+    case FIELD_TIME_NS:
         return json("'%s'", time_text(wall_ms()).text);
     case FIELD_HASH:
         return json("'%s'", handle ? handle : hash_text(hash_of(BYTES("x"))).text);

@@ -3,6 +3,8 @@
 
 #include "store/blobs.h"
 
+#include <string.h>
+
 enum { VERSIONS = 60 };
 
 static const char *const paths[] = {"output/a",  "output/a/b", "output/a/b/c", "output/a.b",
@@ -27,6 +29,13 @@ static WorkspaceDelta random_changes(Tx *tx, Random *random) {
             Blob blob = blob_put(tx, bytes_of(format("%zu", random_below(random, 3))));
             PUSH(test_arena(), &changes,
                  (WorkspaceEntry){paths[i], blob.hash, blob.size, WORKSPACE_MODE_FILE});
+        } else if (choice == 3) {
+            PUSH(test_arena(), &changes,
+                 (WorkspaceEntry){paths[i], .mode = 0700, .kind = ENTRY_FOLDER,
+                                  .modified_ns = (int64_t)random_below(random, 3)});
+        } else if (choice == 4 && random_below(random, 3) == 0) {
+            PUSH(test_arena(), &changes,
+                 (WorkspaceEntry){paths[i], .mode = 0777, .kind = ENTRY_LINK, .target = "a"});
         } else if (choice < 3) {
             PUSH(test_arena(), &changes, (WorkspaceEntry){.path = paths[i], .deleted = true});
         }
@@ -63,8 +72,92 @@ Test(workspaces, a_change_conflicts_with_what_touched_its_path_since_and_with_no
     cr_assert_eq(merge(db, &head, 0, "../x", false), REASON_PATH_OUTSIDE_WORKSPACE);
     cr_assert(head.version == 5 && head.files == 3);
     cr_assert_eq(merge(db, &head, 5, "output/a.b", true), REASON_OK);
-    for (int twice = 0; twice < 2; twice++)
-        cr_assert_eq(merge(db, &head, 0, "output/empty/.capgate-folder", false), REASON_OK);
+}
+
+/* Entries are written "name=content", "name>target", "name/" or "-name", then perhaps "@time". */
+static WorkspaceDelta changes_of(Tx *tx, const char *text) {
+    WorkspaceDelta changes = {0};
+    for (Bytes rest = bytes_of(text), part; bytes_split(&rest, ' ', &part);) {
+        const char *whole = text_from(test_arena(), part), *at = strchr(whole, '@');
+        const char *word = text_before(test_arena(), whole, "@"), *value = strpbrk(word, "=>");
+        WorkspaceEntry entry = {format("output/%s", text_before(test_arena(), word + (*word == '-'), "=>")),
+                                .deleted = *word == '-'};
+        cr_assert(!at || text_to_int(at + 1, &entry.modified_ns));
+        if (value && *value == '=') {
+            Blob blob = blob_put(tx, bytes_of(value + 1));
+            entry =
+                (WorkspaceEntry){entry.path, blob.hash, blob.size, 0644, .modified_ns = entry.modified_ns};
+        } else if (value) {
+            entry = (WorkspaceEntry){entry.path, .mode = 0777, .kind = ENTRY_LINK, .target = value + 1};
+        } else if (!entry.deleted) {
+            entry = (WorkspaceEntry){text_from(test_arena(), (Bytes){entry.path, strlen(entry.path) - 1}),
+                                     .mode = 0755, .kind = ENTRY_FOLDER, .modified_ns = entry.modified_ns};
+        }
+        PUSH(test_arena(), &changes, entry);
+    }
+    return changes;
+}
+
+/* A leading "!" makes the op sensitive, and "^" makes it a sensitive upload. */
+static Reason merge_text(Db *db, WorkspaceHead *head, int64_t base, const char *text) {
+    AUTO_TX Tx *tx = tx_begin(db, test_arena(), "acme");
+    bool sensitive = *text == '!' || *text == '^';
+    Result verdict;
+    assert_ok(workspace_merge(
+        tx, "r", &(WorkspaceMerge){changes_of(tx, text + sensitive), sensitive, base, *text == '^', 100},
+        head, &verdict));
+    assert_ok(tx_commit(tx));
+    return verdict.reason;
+}
+
+Test(workspaces, two_ops_on_one_snapshot_conflict_only_where_they_disagree) {
+    static const struct {
+        const char *base, *first, *second;
+        const char *outcome; /* NULL for a conflict */
+        int64_t sensitive;
+    } cases[] = {
+        {"a=1", "a=2@9", "a=2@5", "a=2@9"},
+        {"a=1", "a=2", "a=3", NULL},
+        {"a=1", "-a", "-a", ""},
+        {"a=1", "-a", "a=2", NULL},
+        {"a=1", "a=1@5", "a=2@3", "a=2@3"},
+        {"a=1", "a=2@3", "a=1@5", "a=2@3"},
+        {"a=1", "-a", "a=1@5", ""},
+        {"a=1", "l>a", "l>a", "a=1 l>a"},
+        {"a=1", "l>a", "l>b", NULL},
+        {"a=1", "l>a", "l/x=1", NULL},
+        {"a=1", "l/x=1", "l>a", NULL},
+        {"d/", "d/@5 d/a=1", "d/@6 d/b=1", "d/@6 d/a=1 d/b=1"},
+        {"d/ d/a=1", "-d -d/a", "d/@6 d/b=1", "d/@6 d/b=1"},
+        {"d/ d/a=1", "d/@6 d/b=1", "-d -d/a", "d/@6 d/b=1"},
+        {"d/ d/a=1", "d/@6 d/b=1", "d=1 -d/a", NULL},
+        {"a=1", "__pycache__/a.pyc=1", "__pycache__/a.pyc=2", "__pycache__/a.pyc=2 a=1"},
+        {"a=1", "x__pycache__/a.pyc=1", "x__pycache__/a.pyc=2", NULL},
+        {"a=1", "^a=1", "a=2", NULL, 1},
+        {"a=1", "!b=2", "b=2", "a=1 b=2", 1},
+        {"a=1", "b=2", "!b=2", "a=1 b=2", 1},
+        {"!a=1", "b=1", "a=1@5", "a=1@5 b=1", 1},
+        {"a=1 d/x=1", "b=1", "!a=1@5 d/ e/", "a=1@5 b=1 d/ d/x=1 e/", 1},
+    };
+    TestDatabase *database = test_database();
+    make_run(database);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        test_sql(database, "WITH gone AS (DELETE FROM workspace_files) UPDATE runs SET workspace_sum = NULL");
+        WorkspaceHead head = {0};
+        cr_assert_eq(merge_text(database->db, &head, 0, cases[i].base), REASON_OK);
+        cr_assert_eq(merge_text(database->db, &head, 1, cases[i].first), REASON_OK);
+        cr_assert_eq(merge_text(database->db, &head, 1, cases[i].second),
+                     cases[i].outcome ? REASON_OK : REASON_WORKSPACE_CONFLICT, "case %zu", i);
+        cr_assert_eq(head.sensitive_files, cases[i].sensitive, "case %zu", i);
+        if (!cases[i].outcome)
+            continue;
+        AUTO_TX Tx *tx = tx_begin(database->db, test_arena(), "acme");
+        WorkspaceSum sum = {0};
+        WorkspaceDelta expected = changes_of(tx, cases[i].outcome);
+        for (size_t j = 0; j < expected.count; j++)
+            workspace_sum_add(&sum, &expected.items[j]);
+        cr_assert(hash_equal(head.hash, workspace_sum_hash(&sum)), "case %zu", i);
+    }
 }
 
 Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_recorded) {
@@ -74,7 +167,8 @@ Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_r
     WorkspaceHead heads[VERSIONS + 1] = {{.hash = workspace_empty_hash()}}, head = heads[0];
     while (head.version < VERSIONS) {
         AUTO_TX Tx *tx = tx_begin(database->db, test_arena(), "acme");
-        WorkspaceMerge change = {random_changes(tx, &random), random_below(&random, 2), head.version,
+        WorkspaceMerge change = {random_changes(tx, &random), random_below(&random, 2),
+                                 head.version - (int64_t)random_below(&random, head.version > 2 ? 3 : 1),
                                  .files_max = 100};
         Result verdict;
         assert_ok(workspace_merge(tx, "r", &change, &head, &verdict));
@@ -90,8 +184,8 @@ Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_r
         cr_assert_eq((int64_t)workspace_count(tree), heads[to].files);
         for (size_t i = 0; i < COUNT(paths) * COUNT(paths); i++) {
             const char *outer = paths[i / COUNT(paths)], *inner = paths[i % COUNT(paths)];
-            cr_assert_not(workspace_find(tree, outer) && workspace_find(tree, inner) &&
-                          text_starts_with(inner, format("%s/", outer)));
+            cr_assert_not(workspace_find(tree, outer) && workspace_find(tree, outer)->kind != ENTRY_FOLDER &&
+                          workspace_find(tree, inner) && text_starts_with(inner, format("%s/", outer)));
         }
         at = to;
     }

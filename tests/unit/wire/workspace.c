@@ -23,6 +23,12 @@ Test(workspace, its_hash_follows_its_files_whatever_their_history) {
             files[i] =
                 (WorkspaceEntry){format("output/é/%zu", i), hash_of(bytes_of(format("%d", round))), round,
                                  random_below(&random, 2) ? 0644 : 0755, random_below(&random, 3) == 0};
+            files[i].modified_ns = round % 3 ? (round - 100) * SECOND_NS + 1 : WORKSPACE_UNDATED;
+            if (round % 5 == 1)
+                files[i] = (WorkspaceEntry){files[i].path, .mode = round, .kind = ENTRY_FOLDER};
+            if (round % 5 == 2)
+                files[i] = (WorkspaceEntry){files[i].path, .mode = 0777, .kind = ENTRY_LINK,
+                                            .target = format("/../%d", round)};
             PUSH(test_arena(), &delta, files[i]);
         }
         assert_ok(workspace_delta_read(test_arena(), workspace_delta_write(test_arena(), delta), &read));
@@ -34,17 +40,57 @@ Test(workspace, its_hash_follows_its_files_whatever_their_history) {
     workspace_free(workspace);
 }
 
+static Hash hash_of_one(WorkspaceEntry entry) {
+    WorkspaceEntry files[PATHS] = {entry};
+    return hash_from_scratch(files);
+}
+
 Test(workspace, every_part_of_an_entry_counts) {
-    WorkspaceEntry files[PATHS] = {{"input/a", hash_of(BYTES("a")), 1, 0644}};
-    Hash first = hash_from_scratch(files);
-    const WorkspaceEntry others[] = {{"input/b", hash_of(BYTES("a")), 1, 0644},
-                                     {"input/a", hash_of(BYTES("b")), 1, 0644},
-                                     {"input/a", hash_of(BYTES("a")), 2, 0644},
-                                     {"input/a", hash_of(BYTES("a")), 1, 0755}};
-    for (size_t i = 0; i < COUNT(others); i++) {
-        files[0] = others[i];
-        cr_assert_not(hash_equal(hash_from_scratch(files), first));
+    Hash a = hash_of(BYTES("a"));
+    WorkspaceEntry all[] = {{"input/a/b", a, 1, 0644},
+                            {"input/a/c", a, 1, 0644},
+                            {"input/a/b", hash_of(BYTES("b")), 1, 0644},
+                            {"input/a/b", a, 2, 0644},
+                            {"input/a/b", a, 1, 0755},
+                            {"input/a/b", a, 1, 0},
+                            {"input/a/b", .mode = 0777, .kind = ENTRY_LINK, .target = "cd"},
+                            {"input/a/bc", .mode = 0777, .kind = ENTRY_LINK, .target = "d"},
+                            {"input/a/b", .mode = 0777, .kind = ENTRY_LINK, .target = "d"},
+                            {"input/a/b", .mode = 0777, .kind = ENTRY_FOLDER},
+                            {"input/a/b", .mode = 0755, .kind = ENTRY_FOLDER},
+                            {"input/a/b", hash_of(BYTES("")), 0, 0644},
+                            {"input/a/b/.capgate-folder", hash_of(BYTES("")), 0, 0644}};
+    const int64_t times[] = {0, 1, -1, WORKSPACE_UNDATED};
+    Map *seen = map_new_in(test_arena());
+    for (size_t i = 0; i < COUNT(all) * COUNT(times); i++) {
+        WorkspaceEntry entry = all[i / COUNT(times)];
+        entry.modified_ns = times[i % COUNT(times)];
+        Hash hash = hash_of_one(entry);
+        cr_assert_null(map_put(seen, hash_bytes(&hash), seen), "%zu", i);
     }
+}
+
+Test(workspace, times_keep_every_nanosecond_in_json_and_in_a_timespec) {
+    const int64_t times[] = {0,
+                             1,
+                             -1,
+                             -SECOND_NS,
+                             WORKSPACE_UNDATED,
+                             INT64_C(1798672573123456789),
+                             workspace_time_of((struct timespec){INT64_MAX, 5}),
+                             workspace_time_of((struct timespec){INT64_MIN, 5})};
+    for (size_t i = 0; i < COUNT(times); i++) {
+        WorkspaceEntry read, entry = {"state/a", .kind = ENTRY_FOLDER, .modified_ns = times[i]};
+        assert_ok(shape_parse(test_arena(), &workspace_entry_shape,
+                              shape_write(test_arena(), &workspace_entry_shape, &entry), &read));
+        cr_assert(workspace_entries_equal(&entry, &read), "%s", time_ns_text(times[i]).text);
+        cr_assert_eq(workspace_time_of(workspace_timespec(times[i])), times[i]);
+    }
+    int64_t ns;
+    cr_assert_str_eq(time_ns_text(-1).text, "1969-12-31T23:59:59.999999999Z");
+    assert_ok(time_ns_parse("1970-01-01T01:00:00.0012345678+01:00", &ns));
+    cr_assert_eq(ns, 1234567);
+    assert_fails(time_ns_parse("2300-01-01T00:00:00Z", &ns), REASON_INVALID_REQUEST, "2254");
 }
 
 Test(workspace, a_delta_names_only_plain_paths_and_is_whole) {
