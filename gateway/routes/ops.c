@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "gateway/claims.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
@@ -129,6 +130,21 @@ static Json *stored_json(Arena *arena, Bytes stored) {
                : json_new_bytes(arena, stored);
 }
 
+typedef struct {
+    Arena *arena;
+    const OpRecord *op;
+    Json *shown;
+} Showing;
+
+static void show_contents(void *context) {
+    const Showing *showing = context;
+    Arena *arena = showing->arena;
+    json_set(showing->shown, "request", stored_json(arena, showing->op->request));
+    const Json *line = stored_json(arena, op_line(arena, showing->op));
+    for (size_t i = 0; json_type(line) == JSON_OBJECT && i < line->count; i++)
+        json_set(showing->shown, line->items[i].key.data, line->items[i].value);
+}
+
 static Result inspect(Request *request) {
     EditTarget target = request_target(request);
     Arena *arena = request->arena;
@@ -142,10 +158,10 @@ static Result inspect(Request *request) {
         return reply_json(request, 200, shown);
     }
     TRY(request_begin_read(request, &run, op.sensitive, (Event){"capability.viewed", .op_id = op.id}));
-    json_set(shown, "request", stored_json(arena, op.request));
-    const Json *line = stored_json(arena, op_line(arena, &op));
-    for (size_t i = 0; json_type(line) == JSON_OBJECT && i < line->count; i++)
-        json_set(shown, line->items[i].key.data, line->items[i].value);
+    size_t size = op.request.size + op.result.size;
+    /* What was loaded may wait for a thread only if it is counted. */
+    TRY(claim_admit(request->claim, claim_size(request->claim) + 2 * size, 0));
+    claim_work(request->claim, size, show_contents, &(Showing){arena, &op, shown});
     return reply_json(request, 200, shown);
 }
 
