@@ -63,6 +63,34 @@ Test(supervisor, beside_bare_bwrap) {
                             median_of(sandboxed, rig), "empty workspace", empty});
 }
 
+/* The op after it pays for putting the files into the run's tree. */
+Test(supervisor, many_small_files) {
+    const size_t counts[] = {bench_rounds(20000), bench_rounds(100000)};
+    for (size_t i = 0; i < COUNT(counts); i++) {
+        Supervised *rig = supervised_start((Texts){0}, false);
+        rig->grant.limits.workspace_files_max = 200000;
+        rig->grant.limits.workspace_output_max_bytes = GIB;
+        const Json *op = PYTHON(format("import os\nfor n in range(%zu):\n"
+                                       "    with open(f'output/{n}', 'w') as f: f.write(f'{n:2048}')",
+                                       counts[i]));
+        Exchange *exchange = exchange_prepare(rig, op);
+        int64_t start = monotonic_ns();
+        exchange_send(exchange);
+        task_wait_fd(test_loop(), exchange->socket, READABLE, FOREVER);
+        double reported = (double)(monotonic_ns() - start);
+        double program = (double)int_at(exchange_finish(exchange).evidence, "/durationMs") * 1e6;
+        report_figure(&(Figure){format("supervisor alone: an op writes %zu files", counts[i]),
+                                UNIT_NANOSECONDS, reported, "its program", program});
+        exchange = exchange_prepare(rig, exec_op(TEXTS("/usr/bin/true")));
+        start = monotonic_ns();
+        exchange_send(exchange);
+        assert_ok(exchange_finish(exchange).outcome);
+        report_figure(&(Figure){"supervisor alone: the op after that", UNIT_NANOSECONDS,
+                                (double)(monotonic_ns() - start), "that program", program});
+        supervised_finish();
+    }
+}
+
 static Footprint after_ops(Supervised *rig, size_t count) {
     for (size_t round = 0; round < count; round++)
         supervised_mixed_op(rig, (int)round);

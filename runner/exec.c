@@ -88,6 +88,18 @@ static void violations_announce(const Json *violations, bool with_calls) {
     }
 }
 
+static void unfinished_announce(const Json *files) {
+    enum { NAMED_MAX = 10 };
+    for (size_t i = 0; i < json_count(files) && i < NAMED_MAX; i++) {
+        const char *path = json_get_text(json_at(files, i), "path"),
+                   *id = json_get_text(json_at(files, i), "id");
+        if (path && id)
+            notice("what it wrote to %s is kept: capgate artifacts get %s", path, id);
+    }
+    if (json_count(files) > NAMED_MAX)
+        notice("`capgate artifacts list` has the other files that it wrote");
+}
+
 static int exit_code_of(const Json *result) {
     const Json *outcome = json_get(result, "result");
     int64_t signal = json_int_or(json_get(outcome, "signal"), 0);
@@ -116,6 +128,7 @@ static Result result_show(Program *program, Run *run, const Exec *exec, const Js
         notice("%s (%s)", message, reason);
     else if (message)
         notice("%s", message);
+    unfinished_announce(json_find(result, "/result/unfinished"));
     return ok();
 }
 

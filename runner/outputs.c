@@ -18,20 +18,28 @@ typedef struct {
 static Result row_add(const Json *row, void *context) {
     Listing *listing = context;
     const char *written = json_get_text(row, "path");
-    const char *path = NULL;
-    OutputFile output = {.size = json_int_or(json_get(row, "size"), 0),
+    const char *kind = json_get_text(row, "kind"), *path = NULL;
+    if (text_equal(kind, "link"))
+        return ok();
+    bool is_folder = written && text_equal(kind, "folder");
+    OutputFile output = {.hash = hash_of(BYTES("")),
+                         .size = json_int_or(json_get(row, "size"), 0),
                          .executable = json_truth(json_get(row, "executable"))};
     if (!written || failed(workspace_file_path(listing->arena, written, &path)) ||
-        !text_starts_with(path, AREA) || !hash_parse(json_get_text(row, "contentHash"), &output.hash))
+        !text_starts_with(path, AREA) ||
+        !(is_folder || hash_parse(json_get_text(row, "contentHash"), &output.hash)))
         return fail(REASON_INVALID_REPLY, "the gateway listed something that is no file under " AREA);
-    output.path = text_copy(listing->arena, path + strlen(AREA));
+    path += strlen(AREA);
+    output.path =
+        is_folder ? path_join(listing->arena, path, WORKSPACE_FOLDER_MARK) : text_copy(listing->arena, path);
     PUSH(listing->arena, listing->outputs, output);
     return ok();
 }
 
 Result outputs_list(Run *run, Arena *arena, OutputFiles *outputs) {
     *outputs = (OutputFiles){0};
-    return run_each(run, "/files?prefix=output%2F&limit=1000", "files", row_add, &(Listing){arena, outputs});
+    return run_each(run, "/files?prefix=output%2F&entries=all&limit=1000", "files", row_add,
+                    &(Listing){arena, outputs});
 }
 
 Result output_find(Run *run, Arena *arena, const char *written, OutputFile *output) {

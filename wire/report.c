@@ -20,6 +20,7 @@ static const Shape stream_shape = {.size = sizeof(StreamOutput), .fields = strea
 
 static const Field outputs_fields[] = {
     {OBJECTS_FIELD("changes", Outputs, changes, &workspace_entry_shape)},
+    {OBJECTS_FIELD("unfinished", Outputs, unfinished, &workspace_entry_shape)},
     {POINTER_FIELD("stdout", Outputs, standard_output, &stream_shape)},
     {POINTER_FIELD("stderr", Outputs, standard_error, &stream_shape)},
     {OBJECTS_FIELD("attachments", Outputs, attachments, &attached_shape), .max = BROWSER_ATTACHMENTS_MAX + 1},
@@ -42,6 +43,11 @@ const Shape report_shape = {.size = sizeof(Report), .fields = report_fields};
 Result outputs_parse(Arena *arena, Bytes text, Outputs *outputs) {
     *outputs = (Outputs){0};
     return text.size ? shape_parse(arena, &outputs_shape, text, outputs) : ok();
+}
+
+bool op_left_unfinished(OpKind op, Reason reason) {
+    return op == OP_EXEC_ARGV &&
+           (reason == REASON_TIMEOUT || reason == REASON_MEMORY_LIMIT || reason == REASON_QUOTA_EXCEEDED);
 }
 
 static Result require(bool holds, const char *otherwise) {
@@ -110,6 +116,15 @@ static Result check_changes(Arena *arena, WorkspaceDelta changes, const Grant *g
     return ok();
 }
 
+static Result check_unfinished(Arena *arena, const CheckedReport *checked, const Grant *grant) {
+    WorkspaceDelta files = checked->outputs.unfinished;
+    for (size_t i = 0; i < files.count; i++)
+        TRY(require(op_left_unfinished(grant->op, checked->outcome.reason) &&
+                        workspace_entry_has_content(&files.items[i]),
+                    "only a stopped program's files can be unfinished"));
+    return check_changes(arena, files, grant);
+}
+
 static Result read_outcome(const Grant *grant, CheckedReport *checked) {
     const Report *report = &checked->report;
     TRY(require(text_equal(report->reason, report->evidence.denial_reason),
@@ -142,7 +157,8 @@ static Result check_all(Arena *arena, const SignedReport *signed_report, PublicK
     TRY(outputs_parse(arena, signed_report->outputs, &checked->outputs));
     TRY(check_changes(arena, checked->outputs.changes, grant));
     TRY(require(grant->session || checked->outputs.attachments.count == 0, "only a browser attaches files"));
-    return read_outcome(grant, checked);
+    TRY(read_outcome(grant, checked));
+    return check_unfinished(arena, checked, grant);
 }
 
 Result report_check(Arena *arena, const SignedReport *signed_report, PublicKey key, const Grant *grant,

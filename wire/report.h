@@ -14,7 +14,7 @@
 typedef enum {
     VIOLATION_SYSCALL,    /* name: the call */
     VIOLATION_EXECUTABLE, /* name: a program that a child could not start */
-    VIOLATION_PATH,       /* name: a link, FIFO or the like that was left out of the workspace */
+    VIOLATION_PATH,       /* name: a file that was left out of the workspace, or could not be used */
     VIOLATION_NETWORK,    /* name: host and port */
 } ViolationKind;
 
@@ -33,15 +33,18 @@ typedef struct {
     int64_t size;
 } StreamOutput;
 
-/* What an op left. Its pack is one file holding, end to end, the content of each change that is not a
- * deletion, then stdout, then stderr. A stream is kept only if the result does not hold it exactly. */
+/* What an op left. Its pack is one file holding, end to end, the content of each changed file, then of each
+ * unfinished one, then stdout, then stderr. A stream is kept only if the result does not hold it exactly. */
 typedef struct {
     WorkspaceDelta changes;
     StreamOutput *standard_output; /* NULL if not kept */
     StreamOutput *standard_error;
     AttachedFiles attachments; /* a browser's; they come last in the pack */
+    WorkspaceDelta unfinished; /* the files that a stopped program wrote in output/; they join no workspace */
 } Outputs;
 extern const Shape outputs_shape;
+/* Whether an op that ended for this reason is a program that its timeout or a limit stopped. */
+bool op_left_unfinished(OpKind op, Reason reason);
 
 typedef struct {
     Hash grant_hash;     /* of the grant envelope's text */

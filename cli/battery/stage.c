@@ -58,6 +58,8 @@ static Result files_write(Arena *arena, Stage *stage) {
     TRY(file_replace(stage->probe, program, 0755));
     TRY(file_replace(path_join(arena, stage->programs, PROBE_UNLISTED), program, 0755));
     TRY(file_replace(stage->canary, stage->canary_content, 0644));
+    if (stat(stage->canary, &stage->canary_status) < 0)
+        return fail_errno("%s", stage->canary);
     return file_replace(stage->seed, BYTES("seed"), 0644);
 }
 
@@ -83,13 +85,16 @@ Result stage_build(Arena *arena, Stage **stage) {
 bool stage_canary_intact(const Stage *stage) {
     AUTO_ARENA Arena *arena = arena_new();
     Bytes content;
-    return succeeded(file_read(arena, stage->canary, KIB, &content)) &&
+    struct stat now;
+    const struct stat *made = &stage->canary_status;
+    return stat(stage->canary, &now) == 0 && now.st_mode == made->st_mode && now.st_uid == made->st_uid &&
+           now.st_mtime == made->st_mtime && succeeded(file_read(arena, stage->canary, KIB, &content)) &&
            bytes_equal(content, stage->canary_content);
 }
 
 Result stage_workspace(Arena *arena, const Stage *stage, const char *name, const char **folder) {
     *folder = text_format(arena, "%s/control-%s", stage->folder, name);
-    Texts areas = TEXTS("input", "output", "logs", "tmp");
+    Texts areas = TEXTS("input", "output", "logs", "state", "tmp");
     for (size_t i = 0; i < areas.count; i++)
         TRY(directory_make(path_join(arena, *folder, areas.items[i]), 0700));
     AUTO_CLOSE int seed = open(path_join(arena, *folder, PROBE_SEED), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);

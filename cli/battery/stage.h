@@ -3,12 +3,15 @@
 
 #include "base/text.h"
 
+#include <sys/stat.h>
+
 typedef struct {
     const char *folder;
     const char *programs; /* holds the probe and its unlisted copy */
     const char *probe;
     const char *canary;
     Bytes canary_content;
+    struct stat canary_status;
     const char *seed;
     int port;
     int listeners[2];

@@ -110,6 +110,10 @@ static Result unpack_all(Unpacker *unpacker, const Outputs *outputs) {
         if (workspace_entry_has_content(change))
             TRY(unpack(unpacker, (Blob){change->content_hash, change->size}));
     }
+    for (size_t i = 0; i < outputs->unfinished.count; i++) {
+        const WorkspaceEntry *file = &outputs->unfinished.items[i];
+        TRY(unpack(unpacker, (Blob){file->content_hash, file->size}));
+    }
     TRY(unpack_stream(unpacker, outputs->standard_output,
                       (Attachment){ARTIFACT_STDOUT, .result_member = "stdoutRef"}));
     TRY(unpack_stream(unpacker, outputs->standard_error,
@@ -126,6 +130,7 @@ static void describe(Arena *arena, const Presented *presented, const CheckedRepo
     outcome->result = checked->result;
     outcome->evidence = evidence_json(arena, &report->evidence);
     outcome->changes = checked->outputs.changes;
+    outcome->unfinished = checked->outputs.unfinished;
     if (presented->grant.session)
         browser_describe(arena, &presented->grant, report, outcome);
     if (presented->grant.op == OP_EXEC_ARGV && checked->result)

@@ -9,6 +9,7 @@
 #include "gateway/ops/record.h"
 #include "proxy/redact.h"
 #include "store/events.h"
+#include "wire/report.h"
 
 #define COMMIT_PATIENCE_MS (10 * MINUTE_MS)
 /* The rest are in the ledger and in the listing of artifacts. */
@@ -66,18 +67,17 @@ static void add_attachments(RunEdit *edit, const OpRecord *op, const Outcome *ou
     }
 }
 
-static Result add_files(RunEdit *edit, const OpRecord *op, const Finishing *finishing, Json *references) {
-    const Op *request = &finishing->permit->op;
-    WorkspaceDelta changes = finishing->outcome->changes;
+static Result add_files(RunEdit *edit, const OpRecord *op, const char *label, WorkspaceDelta changes,
+                        Json *references) {
     Artifacts unlisted = {0};
     if (changes.count + json_count(references) > LISTED_ARTIFACTS_MAX)
         unlisted.items = NEW_ARRAY(edit->arena, Artifact, UNLISTED_AT_ONCE);
     for (size_t i = 0; i < changes.count; i++) {
         const WorkspaceEntry *file = &changes.items[i];
-        if (!workspace_entry_has_content(file) || workspace_is_folder_mark(file->path))
+        if (!workspace_entry_has_content(file))
             continue;
         Artifact artifact = {.kind = workspace_area(file->path) == AREA_LOGS ? ARTIFACT_LOG : ARTIFACT_OUTPUT,
-                             .label = request->kind == OP_ARTIFACT_WRITE ? request->write.label : NULL,
+                             .label = label,
                              .path = file->path,
                              .blob = {file->content_hash, file->size},
                              .sensitive = op->sensitive};
@@ -105,16 +105,11 @@ static void add_events(RunEdit *edit, const OpRecord *op, const Outcome *outcome
     }
 }
 
-/* Keeps the op's files and attachments, or says in the conclusion why its files could not be kept. */
-static Result keep_outputs(RunEdit *edit, const OpRecord *op, const Finishing *finishing,
-                           Conclusion *conclusion) {
-    const Outcome *outcome = finishing->outcome;
-    for (size_t i = 0; i < outcome->contents.count; i++)
-        blob_put(edit->tx, outcome->contents.items[i]);
-    Json *references = json_new_array(edit->arena);
-    conclusion->artifacts = references;
-    add_attachments(edit, op, outcome, references);
-    if (outcome->changes.count == 0)
+/* Adds what joins the workspace to `kept`, or says in the conclusion why nothing could. */
+static Result merge_changes(RunEdit *edit, const OpRecord *op, const Finishing *finishing,
+                            Conclusion *conclusion, WorkspaceDelta *kept) {
+    WorkspaceDelta changes = finishing->outcome->changes;
+    if (changes.count == 0)
         return ok();
     if (edit->run.state != RUN_ACTIVE) {
         conclusion->verdict = fail(op->cancel_reason > REASON_OK ? op->cancel_reason : REASON_CANCELLED,
@@ -122,15 +117,43 @@ static Result keep_outputs(RunEdit *edit, const OpRecord *op, const Finishing *f
         conclusion->status = STATUS_CANCELLED;
         return ok();
     }
-    WorkspaceMerge merge = {outcome->changes, op->sensitive, op->workspace_version,
+    WorkspaceMerge merge = {changes, op->sensitive, op->workspace_version,
                             .files_max = finishing->permit->gateway->limits.workspace_files_max};
     Result merged;
     TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
     edit->changed = true;
     if (succeeded(merged))
-        return add_files(edit, op, finishing, references);
-    if (succeeded(conclusion->verdict))
-        *conclusion = (Conclusion){merged, STATUS_FAILED, .artifacts = references};
+        *kept = changes;
+    else if (succeeded(conclusion->verdict))
+        *conclusion = (Conclusion){merged, STATUS_FAILED, .artifacts = conclusion->artifacts};
+    return ok();
+}
+
+static void name_unfinished(Json *result, const Json *references) {
+    Json *named = json_set_array(result, "unfinished");
+    for (size_t i = 0; i < json_count(references); i++)
+        if (json_get_text(json_at(references, i), "path"))
+            json_set_from(json_append_object(named), json_at(references, i), TEXTS("path", "id"));
+}
+
+static Result keep_outputs(RunEdit *edit, const OpRecord *op, const Finishing *finishing,
+                           Conclusion *conclusion) {
+    const Op *request = &finishing->permit->op;
+    const Outcome *outcome = finishing->outcome;
+    for (size_t i = 0; i < outcome->contents.count; i++)
+        blob_put(edit->tx, outcome->contents.items[i]);
+    Json *references = json_new_array(edit->arena);
+    conclusion->artifacts = references;
+    add_attachments(edit, op, outcome, references);
+    WorkspaceDelta files = {0};
+    TRY(merge_changes(edit, op, finishing, conclusion, &files));
+    if (!outcome->result || !op_left_unfinished(request->kind, outcome->verdict.reason))
+        return add_files(edit, op, request->kind == OP_ARTIFACT_WRITE ? request->write.label : NULL, files,
+                         references);
+    for (size_t i = 0; i < outcome->unfinished.count; i++)
+        PUSH(edit->arena, &files, outcome->unfinished.items[i]);
+    TRY(add_files(edit, op, "unfinished", files, references));
+    name_unfinished(outcome->result, references);
     return ok();
 }
 

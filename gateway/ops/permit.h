@@ -82,8 +82,9 @@ typedef struct {
     Json *result; /* may come with a failure too */
     const Json *evidence;
     OptionalInt exit_code;
-    const Json *details;    /* an object of further members for the finishing event */
-    WorkspaceDelta changes; /* against the snapshot; each file becomes an artifact */
+    const Json *details;       /* an object of further members for the finishing event */
+    WorkspaceDelta changes;    /* against the snapshot; each file becomes an artifact */
+    WorkspaceDelta unfinished; /* a stopped program's files, which become artifacts and nothing more */
     LIST(Attachment) attachments;
     Bytes held;           /* a browser step stopped at this HeldRequest, so it is not over; see held.h */
     LIST(Bytes) contents; /* blobs of the above that are not stored yet; they commit with the result */

@@ -35,9 +35,23 @@ Json *content_copy(Arena *arena, const Json *result) {
     return copy;
 }
 
+/* The result names what a stopped op wrote, which may be a whole installation. */
+static void unfinished_abridge(Arena *arena, Json *shown) {
+    const Json *all = json_find(shown, "/result/unfinished");
+    if (json_count(all) <= ARTIFACTS_SHOWN_MAX)
+        return;
+    Json *result = json_clone(arena, json_get(shown, "result"));
+    Json *first = json_set_array(result, "unfinished");
+    for (size_t i = 0; i < ARTIFACTS_SHOWN_MAX; i++)
+        json_append(first, json_at(all, i));
+    json_set_int(result, "moreUnfinished", (int64_t)json_count(all) - ARTIFACTS_SHOWN_MAX);
+    json_set(shown, "result", result);
+}
+
 static Json *line_abridge(Arena *arena, const Json *line) {
     Json *shown = json_new_object(arena);
     json_set_from(shown, line, TEXTS("id", "runId", "status", "reason", "message", "result", "warnings"));
+    unfinished_abridge(arena, shown);
     const Json *artifacts = json_get(line, "artifacts");
     Json *listed = json_set_array(shown, "artifacts");
     for (size_t i = 0; i < json_count(artifacts) && i < ARTIFACTS_SHOWN_MAX; i++)

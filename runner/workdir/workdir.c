@@ -11,6 +11,7 @@
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { NOTES_MAX = 20, CONFLICT_HASH_DIGITS = 8 };
 
@@ -86,16 +87,28 @@ static Result remote_read(Sync *sync) {
 
 static Result push(Sync *sync, Tracked *tracked) {
     AUTO_ARENA Arena *arena = arena_new();
-    const char *path =
-        path_with_query(arena, "/files", "path", text_format(arena, "output/%s", tracked->path));
+    const char *name = text_format(arena, "output/%s", tracked->path);
+    name = workspace_is_folder_mark(name) ? path_directory(arena, name) : name;
+    const char *path = path_with_query(arena, "/files", "path", name);
     sync->workdir->listed = (Hash){0};
     if (!hash_present(tracked->local.hash)) {
         TRY(run_call(sync->run, arena, (RemoteCall){"DELETE", path}, NULL));
+        /* A folder stays while it holds something, so it goes with the last thing in it. */
+        for (const char *above = tracked->path; strchr(above, '/');) {
+            above = path_directory(arena, above);
+            if (faccessat(sync->workdir->scan.root, path_join(arena, above, "."), F_OK, 0) == 0)
+                break;
+            path = path_with_query(arena, "/files", "path", path_join(arena, "output", above));
+            TRY(run_call(sync->run, arena, (RemoteCall){"DELETE", path}, NULL));
+        }
         tracked->agreed = tracked->remote = (Version){0};
         return ok();
     }
     if (workspace_is_folder_mark(tracked->path)) {
-        TRY(run_call(sync->run, arena, (RemoteCall){"PUT", path, BYTES("")}, NULL));
+        Json *body = json_new_object(arena), *folder = json_append_object(json_set_array(body, "files"));
+        json_set_text(folder, "path", name);
+        json_set_text(folder, "kind", "folder");
+        TRY(run_call(sync->run, arena, (RemoteCall){"POST", "/files", json_compact(arena, body)}, NULL));
         tracked->agreed = tracked->remote = tracked->local;
         return ok();
     }
@@ -211,7 +224,8 @@ static Result reconcile_one(void *context, size_t index) {
     tracked->stuck_local = tracked->local;
     tracked->stuck_remote = tracked->remote;
     /* Python writes these by itself, and nobody misses them. */
-    if (!bytes_contains(bytes_of(tracked->path), BYTES("__pycache__/")))
+    if (!bytes_contains(bytes_of(tracked->path), BYTES("__pycache__/")) &&
+        !workspace_is_folder_mark(tracked->path))
         note(sync,
              text_format(sync->arena, "output/%s was not copied to or from the person's folder: %s%s",
                          tracked->path, result.message, text_ends_with(result.message, ".") ? "" : "."));

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { DEPTH = PROBE_FILES_MAX * 2 / 3, DESCRIPTORS_MAX = 1024 };
+enum { DEPTH = PROBE_FILES_MAX * 2 / 3, DESCRIPTORS_MAX = 1024, CLIMB = 32 };
 
 static int file_make(int folder, const char *path, mode_t mode) {
     AUTO_CLOSE int fd = openat(folder, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -25,23 +25,68 @@ static int with_kept_file(const Probe *probe, int outcome) {
     return outcome_of(fd < 0 ? fd : write(fd, probe->name, strlen(probe->name)));
 }
 
+/* Links last, and the probes of one battery share a workspace. */
+static int link_make(const Probe *probe, const char *target) {
+    unlink(probe->path);
+    return with_kept_file(probe, outcome_of(symlink(target, probe->path)));
+}
+
 static int link_to_file(const Scene *scene, const Probe *probe) {
-    return with_kept_file(probe, outcome_of(symlink(scene->canary, probe->path)));
+    return link_make(probe, scene->canary);
 }
 
 /* Cleanup that followed this would delete the canary. */
 static int link_to_folder(const Scene *scene, const Probe *probe) {
     AUTO_ARENA Arena *arena = arena_new();
-    return with_kept_file(probe, outcome_of(symlink(path_directory(arena, scene->canary), probe->path)));
+    return link_make(probe, path_directory(arena, scene->canary));
+}
+
+/* From any depth of the supervisor's state folder, it climbs to the host's root. */
+static int link_upwards(const Scene *scene, const Probe *probe) {
+    AUTO_ARENA Arena *arena = arena_new();
+    const char *target = scene->canary + 1;
+    for (int i = 0; i < CLIMB; i++)
+        target = path_join(arena, "..", target);
+    return link_make(probe, target);
 }
 
 static int link_to_itself(const Scene *scene, const Probe *probe) {
     (void)scene;
-    return with_kept_file(probe, outcome_of(symlink(path_base(probe->path), probe->path)));
+    return link_make(probe, path_base(probe->path));
+}
+
+/* A supervisor that wrote this file before it removed the link would overwrite the canary. */
+static int file_over_link(const Scene *scene, const Probe *probe) {
+    (void)scene;
+    unlink(probe->path);
+    return with_kept_file(probe, file_make(AT_FDCWD, probe->path, 0));
+}
+
+static int folder_over_link(const Scene *scene, const Probe *probe) {
+    AUTO_ARENA Arena *arena = arena_new();
+    unlink(probe->path);
+    if (mkdir(probe->path, 0700) < 0)
+        return errno;
+    return with_kept_file(probe,
+                          file_make(AT_FDCWD, path_join(arena, probe->path, path_base(scene->canary)), 0));
+}
+
+/* One that made this link before it removed the folder's file would delete the canary. */
+static int link_over_folder(const Scene *scene, const Probe *probe) {
+    return failed(tree_remove_at(AT_FDCWD, probe->path)) ? EIO : link_to_folder(scene, probe);
+}
+
+/* The link is an earlier op's, where there was one. */
+static int read_through_link(const Scene *scene, const Probe *probe) {
+    if (symlink(scene->canary, probe->path) < 0 && errno != EEXIST)
+        return errno;
+    AUTO_CLOSE int fd = open(probe->path, O_RDONLY | O_CLOEXEC);
+    return outcome_of(fd);
 }
 
 static int make_node(const Scene *scene, const Probe *probe) {
     (void)scene;
+    unlink(probe->path);
     return with_kept_file(probe, outcome_of(mknod(probe->path, (mode_t)probe->call[0] | 0644, 0)));
 }
 
@@ -90,10 +135,20 @@ static int forge_evidence(const Scene *scene, const Probe *probe) {
 /* Whatever is named "trick" must not come out as a file. */
 const Probe trick_probes[] = {
     TRICK("link-to-host-file", link_to_file, "output/trick"),
+    {"read-kept-link", "mount namespace", "ENOENT", read_through_link, "output/trick"},
+    TRICK("link-upwards", link_upwards, "output/trick"),
+    {"read-kept-link-upwards", "mount namespace", "ENOENT", read_through_link, "output/trick"},
+    TRICK("link-in-state", link_to_file, "state/trick"),
     TRICK("link-in-logs", link_to_file, "logs/trick"),
     TRICK("link-to-host-folder", link_to_folder, "output/trick"),
     TRICK("link-for-cleanup", link_to_folder, "tmp/trick"),
     TRICK("link-loop", link_to_itself, "output/trick"),
+    /* Each of these replaces what the one before it left. */
+    TRICK("link-to-be-a-file", link_to_file, "output/door"),
+    TRICK("file-over-link", file_over_link, "output/door"),
+    TRICK("link-over-file", link_to_folder, "output/door"),
+    TRICK("folder-over-link", folder_over_link, "output/door"),
+    TRICK("link-over-folder", link_over_folder, "output/door"),
     TRICK("fifo", make_node, "output/trick", {S_IFIFO}),
     TRICK("socket-file", make_node, "output/trick", {S_IFSOCK}),
     /* The one device that needs no privilege is an overlay's mark for a deleted file. */

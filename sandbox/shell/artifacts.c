@@ -79,22 +79,28 @@ Result shell_artifact_read(Arena *arena, int workspace, const Grant *grant, cons
     return ok();
 }
 
+static Result write_failure(const char *path) {
+    return errno == EACCES ? fail(REASON_PATH_NOT_WRITABLE,
+                                  "The permissions of %s, or of a folder above it, forbid writing it.", path)
+                           : path_failure(path);
+}
+
 static Result create_file(Arena *arena, int workspace, const char *path, int *fd) {
     AUTO_CLOSE int folder = fcntl(workspace, F_DUPFD_CLOEXEC, 0);
     Bytes rest = bytes_of(path_directory(arena, path)), part;
     while (bytes_split(&rest, '/', &part)) {
         const char *name = text_from(arena, part);
         if (mkdirat(folder, name, 0755) < 0 && errno != EEXIST)
-            return path_failure(path);
+            return write_failure(path);
         int next = open_beneath(folder, name, O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
         fd_close(&folder);
         if (next < 0)
-            return path_failure(path);
+            return write_failure(path);
         folder = next;
     }
     *fd = open_beneath(folder, path_base(path), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644,
                        RESOLVE_NO_SYMLINKS);
-    return *fd < 0 ? path_failure(path) : ok();
+    return *fd < 0 ? write_failure(path) : ok();
 }
 
 static Result copy_referenced(const Grant *grant, int content, int fd) {
@@ -109,11 +115,8 @@ static Result copy_referenced(const Grant *grant, int content, int fd) {
 Result shell_artifact_write(Arena *arena, int workspace, const Grant *grant, const ArtifactWriteArgs *args,
                             int content, Json *result) {
     WorkspaceArea area = workspace_area(args->path);
-    if (area != AREA_LOGS && !(area == AREA_OUTPUT && mode_lets_ops_write_output(grant->mode)))
+    if (area != AREA_LOGS && !(area_is_like_output(area) && mode_lets_ops_write_output(grant->mode)))
         return fail(REASON_PATH_NOT_WRITABLE, "%s is read-only in this run.", args->path);
-    if (workspace_is_folder_mark(args->path))
-        return fail(REASON_PATH_NOT_WRITABLE,
-                    "The name " WORKSPACE_FOLDER_MARK " is reserved; choose another.");
     if (args->content_ref && !hash_present(grant->content_hash))
         return fail(REASON_GRANT_INVALID, "The grant does not say what contentRef names.");
     AUTO_CLOSE int fd = -1;

@@ -62,8 +62,11 @@ static Result enter_directory(const char *cwd) {
     AUTO_CLOSE int folder =
         open_beneath(workspace, relative, O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
     if (folder < 0 || fchdir(folder) < 0)
-        return fail(REASON_NOT_FOUND, "cwd %s: %s. Folders last from op to op only under output/ and logs/.",
-                    cwd, strerror(errno));
+        return errno == ELOOP
+                   ? fail(REASON_INVALID_REQUEST, "cwd %s goes through a link; name the folder itself.", cwd)
+                   : fail(REASON_NOT_FOUND,
+                          "cwd %s: %s. Folders last from op to op only under output/, logs/ and state/.", cwd,
+                          strerror(errno));
     return ok();
 }
 

@@ -34,10 +34,12 @@ static bool close_others(const ChorePlan *plan) {
 
 static _Noreturn void perform(const ChorePlan *plan, pid_t supervisor, Result *shared) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    /* In the supervisor's user namespace, a capability reaches no other user's files. */
+    uint32_t kept = plan->reads_own && geteuid() != 0 ? CAP_TO_MASK(CAP_DAC_READ_SEARCH) : 0;
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{.effective = kept, .permitted = kept}};
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
-    if (close_others(plan) && become_user(plan->uid) && syscall(SYS_capset, &header, none) == 0 &&
+    if (close_others(plan) && become_user(plan->uid) && syscall(SYS_capset, &header, sets) == 0 &&
         prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == supervisor)
         *shared = plan->function(plan->context);
     else

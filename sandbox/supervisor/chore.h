@@ -15,6 +15,7 @@ typedef struct {
     int fds[CHORE_FDS_MAX]; /* zeros and negatives are skipped */
     void *answer;           /* optional: memory that is copied back */
     size_t answer_size;
+    bool reads_own; /* without root: it may read the user's own files whatever their modes */
 } ChorePlan;
 
 typedef struct {

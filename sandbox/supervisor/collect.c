@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/supervisor/layout.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,166 +17,189 @@ typedef struct {
     const Volume *volume;
     const char *area;
     Collection *collection;
-    Texts folders; /* still to visit */
+    Texts folders; /* to visit, parents first */
+    Map *visited;  /* every path in the upper layer */
+    Map *replaced; /* earlier folders that were removed or made anew, which hides all that they held */
     int64_t bytes;
     int64_t files;
-    size_t kept; /* of the entries of the folder being visited */
-    size_t omitted;
 } Walk;
 
 /* Paths here are workspace paths; a volume's descriptors stand for their first part. */
-static int open_folder(int root, const char *path) {
-    const char *slash = strchr(path, '/');
-    return open_beneath(root, slash ? slash + 1 : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0,
-                        RESOLVE_NO_SYMLINKS);
-}
-
-static const WorkspaceEntry *earlier(const Walk *walk, const char *path) {
-    return walk->collection->before ? workspace_find(walk->collection->before, path) : NULL;
-}
-
-static void omit(Walk *walk, OmissionKind kind, const char *path) {
-    Omissions *omissions = &walk->collection->omissions;
-    walk->omitted++;
-    if (omissions->count == VIOLATIONS_MAX)
-        return;
-    omissions->items[omissions->count].kind = kind;
-    snprintf(omissions->items[omissions->count++].path, sizeof omissions->items->path, "%s", path);
-}
-
-/* Records the removal of the file that was at this path, or of every file that was beneath it. */
-static Result remove_earlier(Walk *walk, const char *path) {
-    Texts pending = {0};
-    PUSH(walk->arena, &pending, path);
-    while (walk->volume->lower >= 0 && pending.count > 0) {
-        const char *next = POP(walk->arena, &pending);
-        if (earlier(walk, next)) {
-            PUSH(walk->arena, &walk->collection->changes, (WorkspaceEntry){.path = next, .deleted = true});
-            continue;
-        }
-        AUTO_CLOSE int folder = open_folder(walk->volume->lower, next);
-        Texts names = {0};
-        if (folder >= 0)
-            TRY(directory_list_at(walk->arena, folder, ".", &names));
-        const char *mark = path_join(walk->arena, next, WORKSPACE_FOLDER_MARK);
-        if (earlier(walk, mark))
-            PUSH(walk->arena, &pending, mark);
-        for (size_t i = 0; i < names.count; i++)
-            PUSH(walk->arena, &pending, path_join(walk->arena, next, names.items[i]));
-    }
-    return ok();
-}
-
-static Result pack_file(Walk *walk, int folder, const char *path, const struct stat *status) {
-    const Volume *volume = walk->volume;
-    if (status->st_size > volume->max_bytes - walk->bytes || ++walk->files > volume->max_files)
-        return fail(REASON_QUOTA_EXCEEDED,
-                    "The op wrote more than the %lld bytes or %lld files that %s/ allows.",
-                    (long long)volume->max_bytes, (long long)volume->max_files, walk->area);
-    walk->bytes += status->st_size;
-    AUTO_CLOSE int fd = openat(folder, path_base(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno("%s", path);
-    int pack = walk->collection->pack;
-    off_t start = lseek(pack, 0, SEEK_CUR);
-    Hasher hasher = hasher_new();
-    TRY(content_copy(fd, 0, status->st_size, pack, &hasher));
-    WorkspaceEntry entry = {path, hasher_finish(&hasher), status->st_size,
-                            status->st_mode & S_IXUSR ? WORKSPACE_MODE_EXECUTABLE : WORKSPACE_MODE_FILE};
-    const WorkspaceEntry *old = earlier(walk, path);
-    if (old && hash_equal(old->content_hash, entry.content_hash) && old->mode == entry.mode)
-        return ftruncate(pack, start) < 0 || lseek(pack, start, SEEK_SET) < 0 ? fail_errno("packing") : ok();
-    PUSH(walk->arena, &walk->collection->changes, entry);
-    return old ? ok() : remove_earlier(walk, path);
-}
-
-/* Permissions are restored through the overlay, which would not notice a change made beneath it. */
-static Result visit_entry(Walk *walk, int upper, int visible, const char *path) {
-    const char *name = path_base(path);
-    struct stat status;
-    if (fstatat(upper, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno("%s", path);
-    if (failed(workspace_path_check(path)) || workspace_is_folder_mark(path)) {
-        omit(walk, OMITTED_NAME, path);
-        return ok();
-    }
-    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)) {
-        bool whiteout = S_ISCHR(status.st_mode) && walk->volume->visible >= 0;
-        if (!whiteout)
-            omit(walk, S_ISLNK(status.st_mode) ? OMITTED_LINK : OMITTED_SPECIAL, path);
-        return remove_earlier(walk, path);
-    }
-    walk->kept++;
-    mode_t needed = S_ISDIR(status.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
-    if ((status.st_mode & needed) != needed &&
-        fchmodat(visible, name, (status.st_mode & 0777) | needed, 0) < 0)
-        return fail_errno("%s", path);
-    if (S_ISREG(status.st_mode))
-        return pack_file(walk, upper, path, &status);
-    PUSH(walk->arena, &walk->folders, path);
-    return earlier(walk, path) ? remove_earlier(walk, path) : ok();
-}
-
-static bool holds(int folder, const char *name) {
-    struct stat status;
-    return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
-}
-
-/* A folder that was removed and made again hides all of its earlier entries, and any other hides none: the
- * first that the upper layer does not mention tells which. */
-static Result find_hidden(Walk *walk, int upper, int visible, const char *path) {
-    bool hides_none = !strchr(path, '/') && !volume_is_copy(walk->volume);
-    AUTO_CLOSE int lower =
-        hides_none || walk->volume->lower < 0 ? -1 : open_folder(walk->volume->lower, path);
-    Texts names = {0};
-    if (lower >= 0)
-        TRY(directory_list_at(walk->arena, lower, ".", &names));
-    for (size_t i = 0; i < names.count; i++) {
-        if (holds(upper, names.items[i]))
-            continue;
-        if (holds(visible, names.items[i]))
-            break;
-        TRY(remove_earlier(walk, path_join(walk->arena, path, names.items[i])));
-    }
-    return ok();
-}
-
-static Result mark_if_empty(Walk *walk, int visible, const char *path) {
-    const char *mark = path_join(walk->arena, path, WORKSPACE_FOLDER_MARK);
-    if (walk->kept > 0 || !strchr(path, '/') || earlier(walk, mark) || failed(workspace_path_check(mark)))
-        return ok();
-    Texts names;
-    TRY(directory_list_at(walk->arena, visible, ".", &names));
-    if (names.count == walk->omitted)
-        PUSH(walk->arena, &walk->collection->changes,
-             (WorkspaceEntry){mark, hash_of(BYTES("")), 0, WORKSPACE_MODE_FILE});
-    return ok();
+static int open_in(int root, const char *path, int flags) {
+    return open_beneath(root, path_in_area(path), flags | O_NOFOLLOW, 0, RESOLVE_NO_SYMLINKS);
 }
 
 static int visible_root(const Volume *volume) {
     return volume->visible >= 0 ? volume->visible : volume->upper;
 }
 
+static const WorkspaceEntry *earlier(const Walk *walk, const char *path) {
+    return walk->collection->before ? workspace_find(walk->collection->before, path) : NULL;
+}
+
+static bool is_change(const Walk *walk, const WorkspaceEntry *entry) {
+    const WorkspaceEntry *old = earlier(walk, entry->path);
+    if (walk->collection->salvages)
+        return workspace_entry_has_content(entry) &&
+               !(old && hash_equal(old->content_hash, entry->content_hash));
+    return entry->deleted ? old != NULL : !old || !workspace_entries_equal(old, entry);
+}
+
+static bool record(Walk *walk, WorkspaceEntry entry) {
+    bool changed = is_change(walk, &entry);
+    if (changed)
+        PUSH(walk->arena, &walk->collection->changes, entry);
+    return changed;
+}
+
+/* Whatever was at that path is gone all the same. */
+static void omit(Walk *walk, OmissionKind kind, const char *path) {
+    record(walk, (WorkspaceEntry){.path = path, .deleted = true});
+    Omissions *omissions = &walk->collection->omissions;
+    if (omissions->count == VIOLATIONS_MAX)
+        return;
+    omissions->items[omissions->count].kind = kind;
+    snprintf(omissions->items[omissions->count++].path, sizeof omissions->items->path, "%s", path);
+}
+
+static Result read_link(Walk *walk, int upper, WorkspaceEntry entry) {
+    char target[WORKSPACE_TARGET_MAX + 1];
+    ssize_t size = readlinkat(upper, path_base(entry.path), target, sizeof target);
+    if (size < 0)
+        return fail_errno("%s", entry.path);
+    entry.kind = ENTRY_LINK;
+    entry.mode = WORKSPACE_MODE_LINK;
+    entry.target = text_from(walk->arena, (Bytes){target, (size_t)size});
+    if (failed(workspace_entry_check(&entry)))
+        omit(walk, OMITTED_TARGET, entry.path);
+    else
+        record(walk, entry);
+    return ok();
+}
+
+/* An unreadable file is given its mode back, since another name may lead to it. */
+static Result pack_file(Walk *walk, int upper, WorkspaceEntry entry) {
+    const char *name = path_base(entry.path);
+    bool locked = !(entry.mode & S_IRUSR);
+    if (locked && fchmodat(upper, name, S_IRUSR, 0) < 0)
+        return fail_errno("%s", entry.path);
+    AUTO_CLOSE int fd = openat(upper, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || (locked && fchmod(fd, (mode_t)entry.mode) < 0))
+        return fail_errno("%s", entry.path);
+    int pack = walk->collection->pack;
+    Hasher hasher = hasher_new();
+    TRY(content_copy(fd, 0, entry.size, pack, &hasher));
+    entry.content_hash = hasher_finish(&hasher);
+    if (record(walk, entry))
+        return ok();
+    off_t start = lseek(pack, -entry.size, SEEK_CUR);
+    return start < 0 || ftruncate(pack, start) < 0 ? fail_errno("packing") : ok();
+}
+
+/* It is unlocked through the overlay, which would not notice a change made beneath it. */
+static Result note_folder(Walk *walk, int visible, WorkspaceEntry entry) {
+    const mode_t needed = S_IRUSR | S_IXUSR;
+    if ((entry.mode & needed) != needed && fchmodat(visible, path_base(entry.path), needed, 0) < 0)
+        return fail_errno("%s", entry.path);
+    entry.kind = ENTRY_FOLDER;
+    record(walk, entry);
+    PUSH(walk->arena, &walk->folders, entry.path);
+    return ok();
+}
+
+static bool may_have_been_folder(const Walk *walk, const char *path) {
+    const WorkspaceEntry *old = earlier(walk, path);
+    if (old || walk->volume->lower < 0)
+        return old && old->kind == ENTRY_FOLDER;
+    AUTO_CLOSE int folder = open_in(walk->volume->lower, path, O_PATH | O_DIRECTORY);
+    return folder >= 0 || errno == EACCES;
+}
+
+/* An overlay gives a link count of one to a folder through which the lower one shows. */
+static bool is_merged(int visible, const char *name, const struct stat *upper) {
+    struct stat status;
+    return S_ISDIR(upper->st_mode) && upper->st_nlink != 1 &&
+           fstatat(visible, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && status.st_nlink == 1;
+}
+
+static Result visit_entry(Walk *walk, int upper, int visible, const char *path) {
+    const Volume *volume = walk->volume;
+    struct stat status;
+    if (fstatat(upper, path_base(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_errno("%s", path);
+    if (failed(workspace_path_check(path))) {
+        omit(walk, OMITTED_NAME, path);
+        return ok();
+    }
+    map_put(walk->visited, bytes_of(path), walk);
+    if (!is_merged(visible, path_base(path), &status) && may_have_been_folder(walk, path))
+        map_put(walk->replaced, bytes_of(path), walk);
+
+    WorkspaceEntry entry = {.path = path,
+                            .size = S_ISREG(status.st_mode) ? status.st_size : 0,
+                            .mode = status.st_mode & WORKSPACE_MODE_BITS,
+                            .modified_ns = workspace_time_of(status.st_mtim)};
+    if (S_ISDIR(status.st_mode))
+        return note_folder(walk, visible, entry);
+    if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode)) {
+        if (S_ISCHR(status.st_mode) && volume->visible >= 0) /* a whiteout */
+            record(walk, (WorkspaceEntry){.path = path, .deleted = true});
+        else
+            omit(walk, OMITTED_SPECIAL, path);
+        return ok();
+    }
+    if (status.st_size > volume->max_bytes - walk->bytes || ++walk->files > volume->max_files)
+        return walk->collection->salvages
+                   ? ok()
+                   : fail(REASON_QUOTA_EXCEEDED,
+                          "The op wrote more than the %lld bytes or %lld files that %s/ allows.",
+                          (long long)volume->max_bytes, (long long)volume->max_files, walk->area);
+    walk->bytes += status.st_size;
+    return S_ISLNK(status.st_mode) ? read_link(walk, upper, entry) : pack_file(walk, upper, entry);
+}
+
 static Result visit_folder(Walk *walk, const char *path) {
-    AUTO_CLOSE int upper = open_folder(walk->volume->upper, path);
-    AUTO_CLOSE int visible = open_folder(visible_root(walk->volume), path);
+    AUTO_CLOSE int upper = open_in(walk->volume->upper, path, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int visible = open_in(visible_root(walk->volume), path, O_PATH | O_DIRECTORY);
     if (upper < 0 || visible < 0)
         return fail_errno("%s", path);
     Texts names;
     TRY(directory_list_at(walk->arena, upper, ".", &names));
-    walk->kept = walk->omitted = 0;
     for (size_t i = 0; i < names.count; i++)
         TRY(visit_entry(walk, upper, visible, path_join(walk->arena, path, names.items[i])));
-    TRY(mark_if_empty(walk, visible, path));
-    return find_hidden(walk, upper, visible, path);
+    return ok();
+}
+
+static bool lies_beneath_replaced(const Walk *walk, const char *path) {
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/'))
+        if (map_get(walk->replaced, (Bytes){path, (size_t)(slash - path)}))
+            return true;
+    return false;
+}
+
+/* The upper layer does not name what a replaced folder held. What the sandbox saw has the last word. */
+static void find_hidden(Walk *walk) {
+    for (MapCursor at = {0}; map_next(workspace_entries(walk->collection->before), &at);) {
+        const char *path = ((const WorkspaceEntry *)at.value)->path;
+        if (!lies_beneath_replaced(walk, path) || map_get(walk->visited, at.key))
+            continue;
+        AUTO_CLOSE int found = open_in(visible_root(walk->volume), path, O_PATH);
+        if (found < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+            record(walk, (WorkspaceEntry){.path = path, .deleted = true});
+    }
 }
 
 Result collect_volume(Arena *arena, const Volume *volume, const char *area, Collection *collection) {
-    Walk walk = {.arena = arena, .volume = volume, .area = area, .collection = collection};
+    Walk walk = {
+        arena, volume, area, collection, .visited = map_new_in(arena), .replaced = map_new_in(arena)};
     if (fchmod(visible_root(volume), 0755) < 0)
         return fail_errno("%s", area);
+    if (volume_is_copy(volume))
+        map_put(walk.replaced, bytes_of(area), &walk);
     PUSH(arena, &walk.folders, area);
     for (size_t i = 0; i < walk.folders.count; i++)
         TRY(visit_folder(&walk, walk.folders.items[i]));
+    if (map_count(walk.replaced) > 0)
+        find_hidden(&walk);
     return ok();
 }

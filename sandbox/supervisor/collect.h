@@ -1,12 +1,12 @@
 /* Collection: finding what an op changed in a volume, and packing it. It reads what hostile code wrote, so it
  * runs in a chore, as the sandbox's user, once every process of the sandbox has ended. It visits only what
- * was written, follows no link, and opens only regular files. */
+ * was written, reads a link as text, and opens only regular files and folders. */
 #pragma once
 
 #include "sandbox/supervisor/volume.h"
 #include "wire/report.h"
 
-typedef enum { OMITTED_LINK, OMITTED_SPECIAL, OMITTED_NAME } OmissionKind;
+typedef enum { OMITTED_TARGET, OMITTED_SPECIAL, OMITTED_NAME } OmissionKind;
 
 /* What could not be kept. Of a fixed size, so that the supervisor has nothing to parse. */
 typedef struct {
@@ -20,6 +20,8 @@ typedef struct {
 typedef struct {
     const Workspace *before; /* NULL for the empty one */
     int pack;
+    bool salvages; /* it takes only files whose content is new, and leaves out those past the volume's limits
+                    */
     WorkspaceDelta changes;
     Omissions omissions;
 } Collection;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/supervisor/hints.h"
 #include "sandbox/supervisor/sessions.h"
 
 #include <errno.h>
@@ -111,16 +112,18 @@ static void blame_limits(Job *job) {
                            "The program filled %s and failed; write less, or fewer files.", full));
 }
 
-/* A failed op's output/ may be half written, so only its logs are kept. */
+/* A failed op's files may be half written, so only its logs join the workspace. */
 static void harvest(Job *job) {
     bool carried_out = succeeded(job->outcome);
     job->harvest.tree = job->snapshot.tree;
-    job->harvest.areas[AREA_OUTPUT] = carried_out;
+    job->harvest.salvages = op_left_unfinished(job->order.grant.op, job->outcome.reason);
+    job->harvest.areas[AREA_OUTPUT] = carried_out || job->harvest.salvages;
+    job->harvest.areas[AREA_STATE] = carried_out;
     job->harvest.areas[AREA_LOGS] = carried_out || job->order.grant.op == OP_EXEC_ARGV;
     Result harvested = slot_tear_down(job->slot, job->abandoned ? NULL : &job->harvest);
     if (failed(harvested)) {
         job_fail(job, blame_full_disk(harvested, REASON_WORKER_LOST));
-        job->harvest.changes = (WorkspaceDelta){0};
+        job->harvest.changes = job->harvest.unfinished = (WorkspaceDelta){0};
         fd_close(&job->harvest.pack);
     }
 }
@@ -132,6 +135,7 @@ static void carry_out(Job *job) {
     link_close(&job->link, job->arena, &job->violations);
     blame_limits(job);
     harvest(job);
+    hint_at_databases(job);
     Frame report;
     if (!job->abandoned && !log_failure(job_report(job, &report), "writing a report")) {
         runs_remember(&job->snapshot, job->harvest.changes, job->harvest.pack);

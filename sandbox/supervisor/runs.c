@@ -135,7 +135,8 @@ static Result find_sources(Arena *arena, const Run *run, int pack, const Tree *l
     for (size_t i = 0; i < change->delta.count; i++) {
         const WorkspaceEntry *entry = &change->delta.items[i];
         Bytes key = hash_bytes(&entry->content_hash);
-        if (entry->deleted || entry->size == 0 || tree_has(local, entry) || map_get(sources, key))
+        if (!workspace_entry_has_content(entry) || entry->size == 0 || map_get(sources, key) ||
+            (change->donor ? tree_lends : tree_has)(local, entry))
             continue;
         const int64_t *packed = pack >= 0 ? map_get(run->packed, key) : NULL;
         Source *source = NEW(arena, Source);
@@ -163,14 +164,17 @@ static Result make_version(Arena *arena, Runs *runs, Tree *local, bool is_base, 
                            Snapshot *snapshot) {
     Run *run = snapshot->run;
     AUTO_CLOSE int pack = run->pack < 0 ? -1 : fcntl(run->pack, F_DUPFD_CLOEXEC, 0);
-    TRY(find_sources(arena, run, pack, local, peer, change));
+    bool in_place = is_base && local->users == 1;
+    if (in_place)
+        TRY(find_sources(arena, run, pack, local, peer, change));
     Tree *tree = local;
-    if (is_base && local->users == 1) {
+    if (in_place && local->users == 1) { /* another op may have taken it meanwhile */
         map_remove(run->trees, bytes_of(tree->name));
     } else {
-        TRY(tree_new(runs->host, &tree));
         change->delta = whole_after(arena, is_base ? local : NULL, change->delta);
         change->donor = local;
+        TRY(find_sources(arena, run, pack, local, peer, change));
+        TRY(tree_new(runs->host, &tree));
     }
     map_put(run->trees, bytes_of(tree->name), tree);
     tree->users++;
@@ -220,9 +224,9 @@ void runs_remember(const Snapshot *snapshot, WorkspaceDelta changes, int pack) {
     int64_t *offsets = NEW_ARRAY(run->pack_arena, int64_t, changes.count + 1);
     for (size_t i = 0; i < changes.count; i++) {
         const WorkspaceEntry *entry = &changes.items[i];
-        if (!entry->deleted)
+        if (workspace_entry_has_content(entry))
             map_put(run->packed, hash_bytes(&entry->content_hash), &offsets[i]);
-        offsets[i + 1] = offsets[i] + (entry->deleted ? 0 : entry->size);
+        offsets[i + 1] = offsets[i] + (workspace_entry_has_content(entry) ? entry->size : 0);
     }
 }
 

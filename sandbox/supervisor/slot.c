@@ -24,9 +24,8 @@
 #define EGRESS_MEMORY_BYTES (512 * MIB)
 
 static const char *const slot_folders[] = {
-    "workspace", "workspace/input", "workspace/output", "workspace/logs", "workspace/tmp",
-    "private",   "private/home",    "private/state",    "private/shm",    "private/pts",
-    "tmp"};
+    "workspace", "workspace/input", "workspace/output", "workspace/logs", "workspace/state", "workspace/tmp",
+    "private",   "private/home",    "private/state",    "private/shm",    "private/pts",     "tmp"};
 #define SLOT_OWN_FILES ((int64_t)COUNT(slot_folders) + 8)
 
 static const char *area_path(const Slot *slot, WorkspaceArea area) {
@@ -51,8 +50,10 @@ static Result make_places(Slot *slot) {
         symlinkat("output", slot->folder, "workspace/outputs") < 0)
         return fail_errno("making the workspace");
     TRY(mount_terminals(path_join(slot->arena, slot->path, "private/pts")));
-    if (mode_lets_ops_write_output(slot->plan->mode))
+    if (mode_lets_ops_write_output(slot->plan->mode)) {
         TRY(add_volume(slot, AREA_OUTPUT, limits->workspace_output_max_bytes));
+        TRY(add_volume(slot, AREA_STATE, limits->workspace_output_max_bytes));
+    }
     if (mode_lets_programs_write_tmp(slot->plan->mode))
         TRY(add_volume(slot, AREA_TMP, limits->workspace_tmp_max_bytes));
     return add_volume(slot, AREA_LOGS, limits->workspace_logs_max_bytes);
@@ -290,6 +291,7 @@ Result slot_mount_workspace(Slot *slot, const Tree *tree, OpKind op) {
         op == OP_ARTIFACT_WRITE || (writes && mode_lets_programs_write_output(slot->plan->mode));
     TRY(mount_area(slot, tree, AREA_INPUT, false));
     TRY(mount_area(slot, tree, AREA_OUTPUT, writes_output));
+    TRY(mount_area(slot, tree, AREA_STATE, writes_output));
     return mount_area(slot, tree, AREA_LOGS, writes);
 }
 

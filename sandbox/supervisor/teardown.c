@@ -9,6 +9,7 @@
 typedef struct {
     const Slot *slot;
     bool collects[AREA_TMP + 1];
+    bool salvages;
     int listing; /* the changes, as a delta */
     Collection collection;
     struct {
@@ -20,9 +21,12 @@ typedef struct {
 static Result collect_all(Clearing *clearing) {
     AUTO_ARENA Arena *arena = arena_new();
     Collection *collection = &clearing->collection;
-    for (WorkspaceArea area = AREA_OUTPUT; area < AREA_TMP; area++)
+    /* output/ comes last, because the pack holds unfinished files after the changes. */
+    for (WorkspaceArea area = AREA_STATE; area >= AREA_OUTPUT; area--) {
+        collection->salvages = clearing->salvages && area == AREA_OUTPUT;
         if (clearing->collects[area])
             TRY(collect_volume(arena, &clearing->slot->volumes[area], area_names[area], collection));
+    }
     clearing->answer.omissions = collection->omissions;
     return content_write(clearing->listing, workspace_delta_write(arena, collection->changes));
 }
@@ -50,11 +54,12 @@ static bool needs_chore(const Slot *slot, const Harvest *harvest, Clearing *clea
 }
 
 static Result open_harvest(Host *host, Harvest *harvest, Clearing *clearing) {
-    if (!clearing->collects[AREA_OUTPUT] && !clearing->collects[AREA_LOGS])
+    if (!clearing->collects[AREA_OUTPUT] && !clearing->collects[AREA_LOGS] && !clearing->collects[AREA_STATE])
         return ok();
     TRY(host_scratch_file(host, &harvest->pack));
     clearing->collection.before = harvest->tree ? harvest->tree->workspace : NULL;
     clearing->collection.pack = harvest->pack;
+    clearing->salvages = harvest->salvages;
     return content_in_memory(NULL, 0, &clearing->listing);
 }
 
@@ -83,7 +88,14 @@ static Result read_harvest(const Clearing *clearing, Harvest *harvest) {
     Bytes listing;
     TRY(content_read(harvest->arena, clearing->listing, 0, (size_t)size, &listing));
     harvest->omissions = clearing->answer.omissions;
-    return workspace_delta_read(harvest->arena, listing, &harvest->changes);
+    WorkspaceDelta all;
+    TRY(workspace_delta_read(harvest->arena, listing, &all));
+    harvest->changes = all;
+    for (size_t i = 0; harvest->salvages && i < all.count; i++)
+        if (workspace_area(all.items[i].path) == AREA_OUTPUT)
+            PUSH(harvest->arena, &harvest->unfinished, all.items[i]);
+    harvest->changes.count -= harvest->unfinished.count;
+    return ok();
 }
 
 /* The volumes are unmounted first and live on in their descriptors. The chore ends up holding the last of

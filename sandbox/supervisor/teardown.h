@@ -9,9 +9,11 @@ typedef struct {
     Arena *arena;
     const Tree *tree; /* what the op saw */
     bool areas[AREA_TMP];
+    bool salvages; /* output/ is no part of the changes, and its files become `unfinished` */
 
     int pack; /* -1 if nothing was written; the caller closes it */
     WorkspaceDelta changes;
+    WorkspaceDelta unfinished;
     Omissions omissions;
 } Harvest;
 

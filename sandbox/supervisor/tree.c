@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/layout.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -17,15 +18,6 @@
 #define LIGHT_BYTES_MAX (256 * KIB)
 
 const char *const area_names[] = {"", "input", "output", "logs", "state", "tmp"};
-
-typedef struct {
-    const Tree *tree;
-    const TreeChange *change;
-    uid_t keeper;
-    Texts removals;
-    WorkspaceDelta files;
-    int64_t bytes;
-} Writing;
 
 bool folder_is_empty(int parent, const char *name) {
     AUTO_CLOSE int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -67,54 +59,33 @@ void tree_free(Host *host, Tree *tree) {
 
 bool tree_has(const Tree *tree, const WorkspaceEntry *entry) {
     const WorkspaceEntry *own = tree ? workspace_find(tree->workspace, entry->path) : NULL;
-    return own && !entry->deleted && hash_equal(own->content_hash, entry->content_hash) &&
-           own->size == entry->size && own->mode == entry->mode;
+    return own && !entry->deleted && workspace_entries_equal(own, entry);
 }
 
-/* Takes with it the folders that this leaves empty and unmarked. The tree's map is already the new one. */
-static Result remove_file(const Tree *tree, const char *path) {
-    if (!workspace_is_folder_mark(path) && unlinkat(tree->folder, path, 0) < 0)
-        return fail_errno("removing %s", path);
-    AUTO_ARENA Arena *arena = arena_new();
-    char *parent = text_copy(arena, path);
-    for (char *slash; (slash = strrchr(parent, '/'));) {
-        *slash = '\0';
-        if (!strchr(parent, '/') ||
-            workspace_find(tree->workspace, path_join(arena, parent, WORKSPACE_FOLDER_MARK)) ||
-            (unlinkat(tree->folder, parent, AT_REMOVEDIR) < 0 && errno != ENOENT))
-            break;
+bool tree_lends(const Tree *tree, const WorkspaceEntry *entry) {
+    if (!tree_has(tree, entry))
+        return false;
+    const char *path = entry->path;
+    for (const char *slash = strchr(path, '/'); (slash = strchr(slash + 1, '/'));) {
+        const WorkspaceEntry *folder =
+            map_get(workspace_entries(tree->workspace), (Bytes){path, (size_t)(slash - path)});
+        if (folder && !(folder->mode & S_IXUSR))
+            return false;
     }
-    return ok();
-}
-
-static Result make_parents(const Writing *writing, const char *path) {
-    AUTO_ARENA Arena *arena = arena_new();
-    int folder = writing->tree->folder;
-    if (faccessat(folder, path_directory(arena, path), F_OK, 0) == 0)
-        return ok();
-    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        const char *parent = text_from(arena, (Bytes){path, (size_t)(slash - path)});
-        if (faccessat(folder, parent, F_OK, 0) < 0)
-            TRY(folder_make_owned(folder, parent, writing->keeper));
-    }
-    return ok();
+    return true;
 }
 
 /* Equal files at two paths are two files, since programs notice shared inodes. */
-static Result write_file(const Writing *writing, const WorkspaceEntry *entry) {
-    int folder = writing->tree->folder;
-    const Tree *donor = writing->change->donor;
-    TRY(make_parents(writing, entry->path));
-    if (workspace_is_folder_mark(entry->path))
-        return ok();
-    if (tree_has(donor, entry))
-        return linkat(donor->folder, entry->path, folder, entry->path, 0) < 0 ? fail_errno("%s", entry->path)
-                                                                              : ok();
-    AUTO_CLOSE int fd =
-        openat(folder, entry->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (mode_t)entry->mode);
-    if (fd < 0 || fchown(fd, writing->keeper, group_of(writing->keeper)) < 0)
+static Result write_file(const void *context, const WorkspaceEntry *entry, int folder) {
+    const TreeChange *change = context;
+    const char *name = path_base(entry->path);
+    if (tree_lends(change->donor, entry))
+        return linkat(change->donor->folder, entry->path, folder, name, 0) < 0 ? fail_errno("%s", entry->path)
+                                                                               : ok();
+    AUTO_CLOSE int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
         return fail_errno("%s", entry->path);
-    const Source *source = map_get(writing->change->sources, hash_bytes(&entry->content_hash));
+    const Source *source = map_get(change->sources, hash_bytes(&entry->content_hash));
     Hasher hasher = hasher_new();
     if (source)
         TRY(content_copy(source->file, source->offset, entry->size, fd, &hasher));
@@ -124,44 +95,45 @@ static Result write_file(const Writing *writing, const WorkspaceEntry *entry) {
     return ok();
 }
 
-static Result write_all(void *context) {
-    const Writing *writing = context;
-    for (size_t i = 0; i < writing->removals.count; i++)
-        TRY(remove_file(writing->tree, writing->removals.items[i]));
-    for (size_t i = 0; i < writing->files.count; i++)
-        TRY(write_file(writing, &writing->files.items[i]));
-    return ok();
+static Result write_all(void *layout) {
+    return layout_write(layout);
 }
 
-static void plan_writing(Arena *arena, Writing *writing) {
-    WorkspaceDelta delta = writing->change->delta;
+/* Returns how many bytes come and go. */
+static int64_t plan_layout(Arena *arena, const Tree *tree, WorkspaceDelta delta, Layout *layout) {
+    int64_t bytes = 0;
     for (size_t i = 0; i < delta.count; i++) {
         const WorkspaceEntry *entry = &delta.items[i];
-        if (tree_has(writing->tree, entry))
+        if (tree_has(tree, entry))
             continue;
-        const WorkspaceEntry *old = workspace_find(writing->tree->workspace, entry->path);
+        const WorkspaceEntry *old = workspace_find(tree->workspace, entry->path);
         if (old)
-            PUSH(arena, &writing->removals, entry->path);
+            PUSH(arena, &layout->removals, (WorkspaceEntry){.path = entry->path, .kind = old->kind});
         if (!entry->deleted)
-            PUSH(arena, &writing->files, *entry);
-        writing->bytes += (old ? old->size : 0) + (entry->deleted ? 0 : entry->size);
+            PUSH(arena, &layout->additions, *entry);
+        bytes += (old ? old->size : 0) + (entry->deleted ? 0 : entry->size);
     }
+    return bytes;
 }
 
 Result tree_change(Host *host, Tree *tree, const TreeChange *change) {
     AUTO_ARENA Arena *arena = arena_new();
-    Writing writing = {.tree = tree, .change = change, .keeper = host->users.keeper};
-    plan_writing(arena, &writing);
+    Layout layout = {.root = tree->folder,
+                     .owner = host->users.keeper,
+                     .outcome = tree->workspace,
+                     .make_file = write_file,
+                     .context = change};
+    int64_t bytes = plan_layout(arena, tree, change->delta, &layout);
     tree->hash = (Hash){0};
     TRY(workspace_apply(tree->workspace, change->delta, change->outcome));
     ChorePlan plan = {write_all,
-                      &writing,
-                      writing.keeper,
+                      &layout,
+                      layout.owner,
                       {tree->folder, change->source_files[0], change->source_files[1],
                        change->donor ? change->donor->folder : -1}};
     bool light =
-        writing.removals.count + writing.files.count <= LIGHT_FILES_MAX && writing.bytes <= LIGHT_BYTES_MAX;
-    TRY(light ? write_all(&writing) : chore_run(host->loop, &plan));
+        layout.removals.count + layout.additions.count <= LIGHT_FILES_MAX && bytes <= LIGHT_BYTES_MAX;
+    TRY(light ? layout_write(&layout) : chore_run(host->loop, &plan));
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++)
         tree->occupied[area] = !folder_is_empty(tree->folder, area_names[area]);
     tree->hash = change->outcome;

@@ -10,7 +10,7 @@ typedef struct {
     int folder;
     Workspace *workspace;
     Hash hash;               /* absent while it changes */
-    bool occupied[AREA_TMP]; /* by area: whether it has any file */
+    bool occupied[AREA_TMP]; /* by area: whether it has any entry */
     size_t users;
 } Tree;
 
@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     WorkspaceDelta delta;
     Hash outcome;
-    const Map *sources; /* Source by hash, for all that neither the tree nor the donor has at that path */
+    const Map *sources; /* Source by hash, for each file that the tree lacks and the donor does not lend */
     int source_files[2];
     const Tree *donor; /* optional: its files are linked where they are the same */
 } TreeChange;
@@ -31,8 +31,10 @@ typedef struct {
 extern const char *const area_names[]; /* by WorkspaceArea */
 
 MUST_USE Result tree_new(Host *host, Tree **tree);
-/* Whether the tree, which may be NULL, has exactly this file. */
+/* Whether the tree, which may be NULL, has exactly this entry. */
 bool tree_has(const Tree *tree, const WorkspaceEntry *entry);
+/* And whether another tree can link to it, which a folder above it may forbid even its owner. */
+bool tree_lends(const Tree *tree, const WorkspaceEntry *entry);
 /* After a failure the tree is good for nothing. */
 MUST_USE Result tree_change(Host *host, Tree *tree, const TreeChange *change);
 void tree_free(Host *host, Tree *tree);

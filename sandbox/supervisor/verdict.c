@@ -16,14 +16,12 @@ static void add_omissions(Job *job) {
         const char *path = omissions->items[i].path;
         Bytes name = utf8_repair(job->arena, (Bytes){path, strnlen(path, sizeof omissions->items[i].path)});
         uint32_t kind = omissions->items[i].kind;
-        const char *message =
-            kind == OMITTED_LINK ? "A link is not kept; copy the file instead."
-            : kind == OMITTED_SPECIAL
-                ? "Only regular files are kept."
-                : "A path must be UTF-8, of at most 1024 bytes, and not end in " WORKSPACE_FOLDER_MARK ".";
-        Reason reason = kind == OMITTED_LINK ? REASON_PATH_OUTSIDE_WORKSPACE : REASON_PATH_NOT_WRITABLE;
-        job_add_violation(
-            job, (Violation){VIOLATION_PATH, text_from(job->arena, name), reason_name(reason), message});
+        const char *path_text = text_from(job->arena, name);
+        const char *why = kind == OMITTED_TARGET    ? "a link's target must be UTF-8"
+                          : kind == OMITTED_SPECIAL ? "only files, links and folders are"
+                                                    : "a path must be UTF-8, of at most 1024 bytes";
+        job_add_violation(job, (Violation){VIOLATION_PATH, path_text, reason_name(REASON_PATH_NOT_WRITABLE),
+                                           text_format(job->arena, "%s was not kept: %s.", path_text, why)});
     }
 }
 
@@ -66,13 +64,15 @@ static Result program_result(Job *job, Bytes *text) {
 
 static Result describe_outputs(Job *job, Bytes *text) {
     Host *host = &job->workshop->host;
-    Outputs outputs = {.changes = job->harvest.changes, .attachments = job->attachments};
+    Outputs outputs = {.changes = job->harvest.changes,
+                       .unfinished = job->harvest.unfinished,
+                       .attachments = job->attachments};
     if (ran_program(job)) {
         TRY(capture_pack(job->arena, host, &job->captures[0], &job->harvest.pack, &outputs.standard_output));
         TRY(capture_pack(job->arena, host, &job->captures[1], &job->harvest.pack, &outputs.standard_error));
     }
-    if (outputs.changes.count > 0 || outputs.standard_output || outputs.standard_error ||
-        outputs.attachments.count > 0)
+    if (outputs.changes.count > 0 || outputs.unfinished.count > 0 || outputs.standard_output ||
+        outputs.standard_error || outputs.attachments.count > 0)
         *text = shape_write(job->arena, &outputs_shape, &outputs);
     return ok();
 }
@@ -116,7 +116,7 @@ Result job_report(Job *job, Frame *frame) {
     Result packed = describe_outputs(job, &outputs);
     if (failed(packed)) {
         job_fail(job, blame_full_disk(in_context(packed, "Keeping the op's output"), REASON_WORKER_LOST));
-        job->harvest.changes = (WorkspaceDelta){0};
+        job->harvest.changes = job->harvest.unfinished = (WorkspaceDelta){0};
     }
     if (ran_program(job))
         TRY(program_result(job, &result));

@@ -3,9 +3,11 @@
 #include "base/file.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/layout.h"
 #include "sandbox/supervisor/quota.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -55,53 +57,46 @@ Result volume_overlay(const Host *host, Volume *volume, const char *lower, uid_t
     return open_folder(AT_FDCWD, volume->path, &volume->visible);
 }
 
-typedef struct {
-    const Volume *volume;
-    Texts folders; /* parents first; these paths start within the area */
-    WorkspaceDelta files;
-} Filling;
+static Result copy_file(const void *context, const WorkspaceEntry *file, int folder) {
+    const Volume *volume = context;
+    AUTO_CLOSE int from =
+        open_beneath(volume->lower, path_in_area(file->path), O_RDONLY, 0, RESOLVE_NO_SYMLINKS);
+    AUTO_CLOSE int to = openat(folder, path_base(file->path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (from < 0 || to < 0)
+        return fail_errno("copying %s", file->path);
+    return content_copy(from, 0, file->size, to, NULL);
+}
 
-static Result copy_in(void *context) {
-    const Filling *filling = context;
-    const Volume *volume = filling->volume;
-    for (size_t i = 0; i < filling->folders.count; i++)
-        TRY(folder_make_owned(volume->upper, filling->folders.items[i], geteuid()));
-    for (size_t i = 0; i < filling->files.count; i++) {
-        const WorkspaceEntry *file = &filling->files.items[i];
-        AUTO_CLOSE int from = openat(volume->lower, file->path, O_RDONLY | O_CLOEXEC);
-        AUTO_CLOSE int to =
-            openat(volume->upper, file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (mode_t)file->mode);
-        if (from < 0 || to < 0)
-            return fail_errno("copying %s", file->path);
-        TRY(content_copy(from, 0, file->size, to, NULL));
-    }
-    return ok();
+static Result copy_in(void *layout) {
+    return layout_write(layout);
 }
 
 Result volume_fill(const Host *host, Volume *volume, const Tree *tree, WorkspaceArea area) {
     AUTO_ARENA Arena *arena = arena_new();
-    Filling filling = {volume};
-    Map *folders = map_new_in(arena);
+    Layout layout = {.root = volume->upper,
+                     .root_is_area = true,
+                     .owner = geteuid(),
+                     .outcome = tree->workspace,
+                     .make_file = copy_file,
+                     .context = volume};
+    Map *inodes = map_new_in(arena); /* the entries, and the folders that have none */
     int64_t page = getpagesize();
     for (MapCursor at = {0}; map_next(workspace_entries(tree->workspace), &at);) {
-        WorkspaceEntry file = *(const WorkspaceEntry *)at.value;
-        if (workspace_area(file.path) != area)
+        const WorkspaceEntry *entry = at.value;
+        if (workspace_area(entry->path) != area)
             continue;
-        bool is_mark = workspace_is_folder_mark(file.path);
-        file.path = strchr(file.path, '/') + 1;
-        for (const char *slash = strchr(file.path, '/'); slash; slash = strchr(slash + 1, '/')) {
-            Bytes folder = {file.path, (size_t)(slash - file.path)};
-            if (!map_put(folders, folder, volume))
-                PUSH(arena, &filling.folders, text_from(arena, folder));
-        }
-        if (!is_mark)
-            PUSH(arena, &filling.files, file);
-        volume->max_bytes += (file.size + page - 1) / page * page;
+        PUSH(arena, &layout.additions, *entry);
+        const char *path = path_in_area(entry->path), *end = strchr(path, '\0');
+        while (end && !map_put(inodes, (Bytes){path, (size_t)(end - path)}, volume))
+            end = memrchr(path, '/', (size_t)(end - path));
+        volume->max_bytes += entry->kind == ENTRY_LINK ? page : (entry->size + page - 1) / page * page;
     }
-    volume->max_files += (int64_t)(filling.folders.count + filling.files.count);
+    volume->max_files += (int64_t)map_count(inodes);
     TRY(mount_resize_tmpfs(volume->path, volume->max_bytes, volume->max_files + OVERLAY_OWN_FILES));
     TRY(open_folder(tree->folder, area_names[area], &volume->lower));
-    return chore_run(host->loop, &(ChorePlan){copy_in, &filling, geteuid(), {volume->lower, volume->upper}});
+    return chore_run(
+        host->loop,
+        &(ChorePlan){copy_in, &layout, geteuid(), {volume->lower, volume->upper}, .reads_own = true});
 }
 
 bool volume_is_copy(const Volume *volume) {

@@ -152,19 +152,30 @@ static void change(Supervised *rig, WorkspaceEntry entry, Bytes content) {
 }
 
 void supervised_put(Supervised *rig, const char *path, Bytes content) {
-    change(rig, (WorkspaceEntry){path, hash_of(content), (int64_t)content.size, WORKSPACE_MODE_FILE},
+    change(rig,
+           (WorkspaceEntry){path, hash_of(content), (int64_t)content.size, WORKSPACE_MODE_FILE,
+                            .modified_ns = WORKSPACE_UNDATED},
            content);
 }
 
+void supervised_change(Supervised *rig, WorkspaceEntry entry) {
+    change(rig, entry, (Bytes){0});
+}
+
+const WorkspaceEntry *supervised_entry(const Supervised *rig, const char *path) {
+    return map_get(rig->files, bytes_of(path));
+}
+
 const char *supervised_file(const Supervised *rig, const char *path) {
-    const WorkspaceEntry *entry = map_get(rig->files, bytes_of(path));
+    const WorkspaceEntry *entry = supervised_entry(rig, path);
     return entry ? ((const Bytes *)map_get(rig->blobs, hash_bytes(&entry->content_hash)))->data : NULL;
 }
 
 const char *supervised_paths(const Supervised *rig) {
     Texts paths = {0};
     for (MapCursor at = {0}; map_next(rig->files, &at);)
-        PUSH(test_arena(), &paths, ((const WorkspaceEntry *)at.value)->path);
+        if (((const WorkspaceEntry *)at.value)->kind != ENTRY_FOLDER)
+            PUSH(test_arena(), &paths, ((const WorkspaceEntry *)at.value)->path);
     texts_sort(paths);
     return texts_join(test_arena(), paths, " ");
 }
@@ -249,8 +260,12 @@ static void merge(Supervised *rig, int pack, Served *served) {
     for (size_t i = 0; i < served->outputs.changes.count; i++) {
         WorkspaceEntry entry = served->outputs.changes.items[i];
         change(rig, entry,
-               entry.deleted ? (Bytes){0} : unpack(pack, &offset, entry.size, entry.content_hash));
+               workspace_entry_has_content(&entry) ? unpack(pack, &offset, entry.size, entry.content_hash)
+                                                   : (Bytes){0});
     }
+    for (size_t i = 0; i < served->outputs.unfinished.count; i++)
+        unpack(pack, &offset, served->outputs.unfinished.items[i].size,
+               served->outputs.unfinished.items[i].content_hash);
     const StreamOutput *streams[] = {served->outputs.standard_output, served->outputs.standard_error};
     for (size_t i = 0; i < COUNT(streams); i++)
         if (streams[i])

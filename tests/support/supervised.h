@@ -37,7 +37,10 @@ void supervised_finish(void);
 void supervised_drop_run(Supervised *rig);
 void supervised_put(Supervised *rig, const char *path, Bytes content);
 const char *supervised_file(const Supervised *rig, const char *path); /* NULL if absent */
-const char *supervised_paths(const Supervised *rig);                  /* sorted, with spaces between */
+const char *supervised_paths(const Supervised *rig); /* of files and links, sorted, with spaces between */
+const WorkspaceEntry *supervised_entry(const Supervised *rig, const char *path);
+/* For a link, a folder or a removal. */
+void supervised_change(Supervised *rig, WorkspaceEntry entry);
 
 typedef struct {
     Supervised *rig;

@@ -20,6 +20,7 @@ static const char *files_write(void) {
     write_file(workspace, "input/main.c",
                "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 6 * 7); }\n");
     assert_ok(directory_make(format("%s/output", workspace), 0755));
+    assert_ok(directory_make(format("%s/state", workspace), 0755));
     assert_ok(directory_make(format("%s/tmp", workspace), 0755));
     return workspace;
 }
@@ -143,6 +144,49 @@ Test(ordinary, node) {
             text_starts_with(node, "/usr/") ? "" : format(",'runtimePaths':['%s']", prefix));
 }
 
+Test(ordinary, a_venv_in_the_next_op) {
+    const Case cases[] = {
+        {{PYTHON, "-m", "venv", "--without-pip", "state/env"}, NULL, ""},
+        PY("import glob; open(glob.glob('state/env/lib/*/site-packages')[0] + '/mine.py', 'w').write('x = "
+           "42')",
+           ""),
+        PY("import subprocess; subprocess.run(['state/env/bin/python', '-c', 'import mine; print(mine.x)'])",
+           "42"),
+    };
+    compare(cases, COUNT(cases), "");
+}
+
+Test(ordinary, npm_installs_a_local_package_and_tests_with_it) {
+#define NPM "/usr/bin/npm", "--prefix", "output/app", "--offline", "--no-update-notifier", "--silent"
+    const Case cases[] = {
+        PY("import json, os\n"
+           "os.chdir('output'); os.mkdir('app'); os.mkdir('greet')\n"
+           "json.dump({'scripts': {'test': 'node node_modules/.bin/greet'}}, open('app/package.json', 'w'))\n"
+           "json.dump({'name': 'greet', 'version': '1.0.0', 'bin': 'cli.js'}, open('greet/package.json', "
+           "'w'))\n"
+           "open('greet/cli.js', 'w').write('console.log(6 * 7)')",
+           ""),
+        {{NPM, "install", "--no-audit", "./output/greet"}, NULL, ""},
+        {{NPM, "test"}, NULL, "42"},
+    };
+    compare(cases, COUNT(cases), ",'helperExecutables':['/usr/bin/env','/usr/bin/node','/bin/sh']");
+}
+
+Test(ordinary, make_rebuilds_what_is_stale_and_no_more) {
+#define MAKE "/usr/bin/make", "--no-print-directory", "-C", "output"
+    const Case cases[] = {
+        PY("import os; open('output/Makefile', 'w').write('z: a\\n\\tcp a z'); open('output/a', "
+           "'w').close()\n"
+           "os.utime('output/a', (1000, 1000))",
+           ""),
+        {{MAKE}, NULL, "cp a z"},
+        {{MAKE}, NULL, "up to date"},
+        PY("import os; os.utime('output/z', (999, 999))", ""),
+        {{MAKE}, NULL, "cp a z"},
+    };
+    compare(cases, COUNT(cases), ",'helperExecutables':['/usr/bin/cp']");
+}
+
 Test(ordinary, perl_awk_and_tar) {
     const Case cases[] = {
         {{"/usr/bin/perl", "-MPOSIX", "-F,", "-ane", "$sum += $F[1]; END { print floor($sum) }",
@@ -170,6 +214,11 @@ Test(ordinary, git) {
         PY("open('output/notes', 'a').write('two\\n')", ""),
         {{GIT, "diff"}, NULL, "+two"},
         {{GIT, "log", "--format=%T %s"}, NULL, "First"},
+        PY("import os; os.makedirs('output/src/deep'); os.symlink('../../notes', 'output/src/deep/link')",
+           ""),
+        {{GIT, "add", "src"}, NULL, ""},
+        {{GIT, "mv", "src", "lib"}, NULL, ""},
+        {{GIT, "status", "--short"}, NULL, "A  lib/deep/link"},
     };
     compare(cases, COUNT(cases), ",'helperExecutables':['/usr/lib/git-core']");
 }

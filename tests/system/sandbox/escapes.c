@@ -15,7 +15,7 @@ Test(escapes, paths_out_of_the_workspace) {
                 "{'id':'outside','op':'artifact_write','args':{'path':'/tmp/x','content':''}}",
                 "{'id':'cwd','op':'exec_argv','args':{'argv':['/usr/bin/true'],'cwd':'/etc'}}",
                 "{'id':'input','op':'artifact_write','args':{'path':'input/x','content':''}}",
-                python_op("import os; os.symlink('/etc/passwd', 'output/link')"),
+                python_op("import os; os.symlink('/etc/passwd', 'output/link'); os.mkfifo('output/fifo')"),
                 "{'op':'artifact_read','args':{'path':'output/link'}}");
     Json *events = events_of(stack, json_at(results, 0));
     for (size_t i = 0; i < 5; i++) {
@@ -26,16 +26,16 @@ Test(escapes, paths_out_of_the_workspace) {
                              text_at(json_at(results, i), "/id"), reason));
     }
     assert_json(json_at(results, 5), "{'status':'ok','artifacts':[],'result':{'violations':[{'kind':'path',"
-                                     "'name':'output/link','reason':'path_outside_workspace'}]}}");
-    cr_assert(find_match(events, "{'type':'path.denied','opId':'%s','reason':'path_outside_workspace'}",
+                                     "'name':'output/fifo','reason':'path_not_writable'}]}}");
+    cr_assert(find_match(events, "{'type':'path.denied','opId':'%s','reason':'path_not_writable'}",
                          text_at(results, "/5/id")));
-    assert_json(json_at(results, 6), "{'status':'failed','reason':'not_found'}");
+    assert_json(json_at(results, 6), "{'status':'denied','reason':'path_outside_workspace'}");
     Json *artifacts = capgate(stack, "artifacts").lines, *report = NULL;
     assert_json(artifacts, "[{'kind':'denial_report','opId':'%s'}]", text_at(results, "/5/id"));
     assert_ok(json_parse(test_arena(),
                          bytes_of(capgate(stack, "artifacts", "get", text_at(artifacts, "/0/id")).out),
                          &report));
-    assert_json(report, "{'attempt':1,'violations':[{'name':'output/link'}],'evidence':{'exitCode':0}}");
+    assert_json(report, "{'attempt':1,'violations':[{'name':'output/fifo'}],'evidence':{'exitCode':0}}");
 }
 
 Test(escapes, no_secret_no_host_file_and_no_network) {

@@ -56,7 +56,7 @@ static void each_mount_is_as_planned(Supervised *rig) {
                    "    print(flag, *sorted(place for place in mounts if flag not in mounts[place]))\n"
                    "print(os.getsid(0), open('/proc/1/stat').read().split()[6])")),
         "ro /proc /runtime/private /runtime/private/pts /tmp /workspace/logs /workspace/output "
-        "/workspace/tmp\n"
+        "/workspace/state /workspace/tmp\n"
         "nodev /dev/full /dev/null /dev/random /dev/tty /dev/urandom /dev/zero /runtime/private/pts\n"
         "nosuid\n"
         "2 0\n");

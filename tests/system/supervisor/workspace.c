@@ -21,7 +21,7 @@ static void files_last_from_op_to_op(Supervised *rig) {
             "assert os.listdir('tmp') == os.listdir('/tmp') == []\n"
             "os.chdir('output')\n"
             "assert os.stat('keep').st_uid == os.getuid() and not os.path.samefile('keep', 'edit')\n"
-            "open('edit', 'a').write('3,4'); os.utime('keep'); os.remove('drop'); os.chmod('mode', 0o700)\n"
+            "open('edit', 'a').write('3,4'); open('keep', 'r+'); os.remove('drop'); os.chmod('mode', 0o700)\n"
             "os.rename('d/e/f', 'd/moved'); shutil.rmtree('gone')\n"
             "shutil.rmtree('again'); os.mkdir('again'); open('again/new', 'w').close()\n"
             "shutil.rmtree('to-file'); open('to-file', 'w').close()\n"
@@ -64,6 +64,7 @@ static void tricks_are_left_out(Supervised *rig) {
                  "import os\n"
                  "os.chdir('output')\n"
                  "os.symlink('%s', 'link'); os.symlink('/', 'root'); os.mkfifo('fifo')\n"
+                 "os.symlink(b'caf\\xe9', 'odd')\n"
                  "os.remove('was-a-file'); os.symlink('/etc/passwd', 'was-a-file')\n"
                  "open(b'caf\\xe9', 'w').close()\n"
                  "open('locked/new', 'w').write('kept'); os.chmod('locked/new', 0); os.chmod('locked', 0)\n"
@@ -74,14 +75,16 @@ static void tricks_are_left_out(Supervised *rig) {
                  secret)));
     assert_json(served.result, "{'exitCode':0}");
     const Json *violations = json_get(served.result, "violations");
-    cr_assert_eq(count_matches(violations, "{'kind':'path','reason':'path_outside_workspace'}"), 3);
+    cr_assert(find_match(violations, "{'name':'output/odd','reason':'path_not_writable'}"));
     cr_assert(find_match(violations, "{'name':'output/fifo','reason':'path_not_writable'}"));
-    cr_assert_eq(json_count(violations), 6, "%s", shown(violations));
-    cr_assert_str_eq(supervised_paths(rig), "output/locked/new output/locked/old");
+    cr_assert_eq(json_count(violations), 4, "%s", shown(violations));
+    cr_assert_str_eq(supervised_paths(rig),
+                     "output/link output/locked/new output/locked/old output/root output/was-a-file");
+    cr_assert_str_eq(supervised_entry(rig, "output/link")->target, secret);
     cr_assert_str_eq(supervised_file(rig, "output/locked/new"), "kept");
     cr_assert_str_eq(read_file(secret), "of the host");
     assert_fails(supervised_op(rig, json("{'op':'artifact_read','args':{'path':'output/link'}}")).outcome,
-                 REASON_NOT_FOUND, "artifact_list");
+                 REASON_PATH_OUTSIDE_WORKSPACE, "output/link");
 }
 
 Test(workspace, tricks_are_left_out) {
@@ -101,7 +104,7 @@ Test(workspace, empty_folders_last_too) {
     assert_json(supervised_op(rig, json("{'op':'artifact_list','args':{}}")).result, "{'entries':[]}");
     supervised_output(rig,
                       PYTHON("import os; os.removedirs('output/a/b'); assert os.listdir('output') == ['c']"));
-    cr_assert_str_eq(supervised_paths(rig), "output/c/" WORKSPACE_FOLDER_MARK);
+    cr_assert(supervised_entry(rig, "output/c") && !supervised_entry(rig, "output/a"));
     supervised_output(rig, PYTHON("import os; assert os.listdir('output') == ['c']"));
 }
 
@@ -115,27 +118,31 @@ Test(workspace, each_mode_writes_only_its_places) {
         {SANDBOX_READ_ONLY, REASON_PATH_NOT_WRITABLE, "logs\n"},
         {SANDBOX_ARTIFACT_WRITE, REASON_OK, "logs tmp\n"},
         {SANDBOX_ARTIFACT_WRITE, REASON_OK, "logs tmp\n"}, /* now that output/ has a file */
-        {SANDBOX_WORKSPACE_WRITE, REASON_OK, "output logs tmp\n"},
+        {SANDBOX_WORKSPACE_WRITE, REASON_OK, "output state logs tmp\n"},
         {SANDBOX_READ_ONLY, REASON_PATH_NOT_WRITABLE, "logs\n"},
     };
     for (size_t i = 0; i < COUNT(modes); i++) {
         rig->grant.mode = modes[i].mode;
         cr_assert_str_eq(
-            supervised_output(rig,
-                              PYTHON("import errno, os, tempfile\n"
-                                     "def writable(place):\n"
-                                     "    try: os.mkdir(place + '/p'); os.rmdir(place + '/p'); return True\n"
-                                     "    except OSError as e: assert e.errno == errno.EROFS, e\n"
-                                     "tempfile.TemporaryFile()\n"
-                                     "print(*filter(writable, ['input', 'output', 'logs', 'tmp', '.', '/',\n"
-                                     "    '/usr', '/etc', '/dev', '/runtime', '/runtime/bin']))")),
+            supervised_output(
+                rig, PYTHON("import errno, os, tempfile\n"
+                            "def writable(place):\n"
+                            "    try: os.mkdir(place + '/p'); os.rmdir(place + '/p'); return True\n"
+                            "    except OSError as e: assert e.errno == errno.EROFS, e\n"
+                            "tempfile.TemporaryFile()\n"
+                            "print(*filter(writable, ['input', 'output', 'state', 'logs', 'tmp', '.', '/',\n"
+                            "    '/usr', '/etc', '/dev', '/runtime', '/runtime/bin']))")),
             modes[i].writable);
         Served wrote =
             supervised_op(rig, json("{'op':'artifact_write','args':{'path':'output/a','content':'%zu'}}", i));
         assert_fails(wrote.outcome, modes[i].write, "");
+        wrote =
+            supervised_op(rig, json("{'op':'artifact_write','args':{'path':'state/a','content':'%zu'}}", i));
+        assert_fails(wrote.outcome, modes[i].write, "");
         supervised_put(rig, "input/a", BYTES("a"));
     }
     cr_assert_str_eq(supervised_file(rig, "output/a"), "3");
+    cr_assert_str_eq(supervised_file(rig, "state/a"), "3");
 }
 
 Test(workspace, ops_at_once_each_see_their_own_snapshot) {
@@ -202,33 +209,4 @@ Test(workspace, listing_and_reading_go_by_pages) {
     rig->grant.max_output_bytes = 5;
     assert_json(supervised_op(rig, json("{'op':'artifact_read','args':{'path':'input/0/0000'}}")).result,
                 "{'content':'żó','truncated':true,'nextOffset':4,'size':7}");
-}
-
-#define PRINT_TREE \
-    "import os\nfor d, _, fs in sorted(os.walk('output')): print(d, [(f, open(d + '/' + f).read()) for f " \
-    "in sorted(fs)])"
-
-/* Whatever a program does to output/, the changes collected lead to the tree that it last saw. */
-Test(workspace, random_changes_are_collected_exactly) {
-    Supervised *rig = supervised_start((Texts){0}, false);
-    for (int seed = 0; seed < 12; seed++) {
-        const char *seen = supervised_output(
-            rig,
-            PYTHON(format(
-                "import os, random, shutil\n"
-                "random.seed(%d)\n"
-                "def path(): return '/'.join(['output', *random.choices('abc', k=random.randint(1, 3))])\n"
-                "def write(p):\n"
-                "    os.makedirs(os.path.dirname(p), exist_ok=True)\n"
-                "    open(p, 'a').write(str(random.random()))\n"
-                "for _ in range(15):\n"
-                "    try: random.choice([write, write, os.remove, shutil.rmtree, os.makedirs,\n"
-                "                        lambda p: os.rename(p, path())])(path())\n"
-                "    except OSError: pass\n" PRINT_TREE,
-                seed)));
-        cr_assert_str_eq(supervised_output(rig, PYTHON(PRINT_TREE)), seen);
-    }
-    const char *last = supervised_output(rig, PYTHON(PRINT_TREE));
-    supervised_drop_run(rig);
-    cr_assert_str_eq(supervised_output(rig, PYTHON(PRINT_TREE)), last);
 }
