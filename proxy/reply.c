@@ -1,12 +1,14 @@
 #include "proxy/reply.h"
 
 #include "base/clock.h"
+#include "policy/spelling.h"
 #include "proxy/charset.h"
 #include "proxy/fault.h"
 #include "proxy/links.h"
 #include "proxy/selector.h"
 #include "proxy/xml.h"
 
+#include <string.h>
 #include <strings.h>
 #include <time.h>
 
@@ -101,15 +103,36 @@ static size_t count_secrets(const Scrubber *scrubber, Bytes text) {
     return scrub_into(scrubber, text, &(Buffer){0});
 }
 
+static bool hides_other_than_ascii(const Redaction *redaction) {
+    const Texts lists[] = {redaction->drop, redaction->mask};
+    for (size_t list = 0; list < COUNT(lists); list++)
+        for (size_t i = 0; i < lists[list].count; i++)
+            if (!spelling_is_ascii(lists[list].items[i]))
+                return true;
+    return false;
+}
+
+/* Under a wrong label, what is to be hidden would become other letters, which anyone could turn back. */
+static bool conversion_disguises(const Cleaner *cleaner, Bytes converted) {
+    const Redaction *redaction = &cleaner->call->tool->redact;
+    Bytes given = cleaner->given;
+    if (count_secrets(cleaner->scrubber, converted) < count_secrets(cleaner->scrubber, given))
+        return true;
+    if (redaction->patterns && redact_into(redaction->patterns, given, &(Buffer){0}) &&
+        !redact_into(redaction->patterns, converted, &(Buffer){0}))
+        return true;
+    /* UTF-16 and ISO-2022 can pass for UTF-8, but for these two bytes. */
+    return hides_other_than_ascii(redaction) && utf8_valid(given) && !memchr(given.data, '\0', given.size) &&
+           !memchr(given.data, '\x1b', given.size);
+}
+
 static Result convert(Cleaner *cleaner, const char *content_type) {
     const char *charset = charset_declared(cleaner->arena, content_type, cleaner->given);
     if (!charset)
         return ok();
     if (!charset_convert(charset, cleaner->given, begin_copy(cleaner)))
         return cleaner->next.overflowed ? fail_plainly(REASON_TOO_LARGE) : ok();
-    /* Under a wrong label a secret would become other letters, which anyone could turn back. */
-    if (count_secrets(cleaner->scrubber, buffer_bytes(&cleaner->next)) <
-        count_secrets(cleaner->scrubber, cleaner->given))
+    if (conversion_disguises(cleaner, buffer_bytes(&cleaner->next)))
         return ok();
     HttpHeaders given = cleaner->reply->headers;
     cleaner->reply->headers = (HttpHeaders){0};

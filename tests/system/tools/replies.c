@@ -111,6 +111,33 @@ Test(replies, a_field_is_redacted_in_any_unicode_spelling) {
     assert_json(line, "{'result':{'body':{'Geha\\u0308lter':'[redacted]','Gehalter':2}}}");
 }
 
+Test(replies, a_wrong_charset_takes_nothing_past_redaction) {
+    Stack *stack = stack_empty_org();
+    const char *url = format("%s/say/{hex}", mock_start("replies", CANARY, NO_FLAGS));
+    apply_tools(stack,
+                tool_at("pay", url, "{" SAYS ",'request':{" SAID_AS "},'redact':{'mask':['/Gehälter']}}"),
+                tool_at("mail", url, "{" SAYS ",'request':{" SAID_AS "},'redact':{'patterns':['email']}}"));
+    Agent *agent = agent_start(stack);
+    cr_expect_str_eq(
+        shown(json_find(say(agent, "pay", "application/json;charset=ISO-8859-1", BYTES("{\"Gehälter\":1}")),
+                        "/result/body")),
+        quoted("{'Gehälter':'[redacted]'}"));
+    /* Some vendors let the caller choose the label. Under these, the address would be other letters. */
+    Texts types = TEXTS("text/plain; charset=utf-16le", "text/plain; charset=IBM037");
+    for (size_t i = 0; i < types.count; i++) {
+        assert_json(say(agent, "mail", types.items[i], BYTES("ada@example.com.")),
+                    "{'result':{'body':'[redacted:email].'}}");
+        assert_json(say(agent, "mail", types.items[i], BYTES("ada@example.com \xf6\x01")),
+                    "{'result':{'body':'[redacted:email] \\ufffd\\u0001'}}");
+    }
+    assert_json(say(agent, "mail", "text/plain; charset=utf-16le", BYTES("a\0@\0b\0c\0.\0d\0e\0")),
+                "{'result':{'body':'[redacted:email]'}}");
+    assert_json(say(agent, "mail", "text/plain; charset=latin1", BYTES("K\xf6ln ada@example.com")),
+                "{'result':{'body':'Köln [redacted:email]'}}");
+    assert_json(say(agent, "mail", "text/plain; charset=iso-2022-jp", BYTES("\x1b$B$\"\x1b(B")),
+                "{'result':{'body':'あ'}}");
+}
+
 Test(replies, compression_is_undone_whole_or_not_at_all) {
     Agent *agent = agent_with_echoes(stack_empty_org(), mock_start("replies", CANARY, NO_FLAGS));
     const char *member = "1f8b0800000000000003cbc80400ac2a93d802000000"; /* printf hi | gzip -n */
