@@ -50,7 +50,7 @@ Result parcel_read_exactly(ParcelReader *reader, Arena *arena, size_t size, Byte
     return fill(reader, memory, size);
 }
 
-Result parcel_read(ParcelReader *reader, Arena *arena, size_t limit, Parcel *parcel) {
+Result parcel_read_first(ParcelReader *reader, Arena *arena, size_t limit, Parcel *parcel) {
     Head head = {0};
     TRY(fill(reader, (char *)&head, sizeof head));
     uint64_t total = 0;
@@ -60,6 +60,17 @@ Result parcel_read(ParcelReader *reader, Arena *arena, size_t limit, Parcel *par
         return fail(REASON_TOO_LARGE, "A parcel may have %zu bytes at most.", limit);
     parcel->type = be32toh(head.type);
     for (size_t i = 0; i < PARCEL_PARTS; i++)
-        TRY(parcel_read_exactly(reader, arena, be32toh(head.sizes[i]), &parcel->parts[i]));
+        parcel->parts[i] = (Bytes){.size = be32toh(head.sizes[i])};
+    return parcel_read_exactly(reader, arena, parcel->parts[0].size, &parcel->parts[0]);
+}
+
+Result parcel_read_rest(ParcelReader *reader, Arena *arena, Parcel *parcel) {
+    for (size_t i = 1; i < PARCEL_PARTS; i++)
+        TRY(parcel_read_exactly(reader, arena, parcel->parts[i].size, &parcel->parts[i]));
     return ok();
+}
+
+Result parcel_read(ParcelReader *reader, Arena *arena, size_t limit, Parcel *parcel) {
+    TRY(parcel_read_first(reader, arena, limit, parcel));
+    return parcel_read_rest(reader, arena, parcel);
 }

@@ -25,6 +25,9 @@ typedef struct {
 /* These fail with connection_reset if the body ends first. too_large if the parts come to more than `limit`.
  */
 MUST_USE Result parcel_read(ParcelReader *reader, Arena *arena, size_t limit, Parcel *parcel);
+/* The same in two steps. After the first, the later parts have their sizes and no data. */
+MUST_USE Result parcel_read_first(ParcelReader *reader, Arena *arena, size_t limit, Parcel *parcel);
+MUST_USE Result parcel_read_rest(ParcelReader *reader, Arena *arena, Parcel *parcel);
 MUST_USE Result parcel_read_exactly(ParcelReader *reader, Arena *arena, size_t size, Bytes *bytes);
 /* Between 1 and `at_most` raw bytes, good until the next call. */
 MUST_USE Result parcel_read_some(ParcelReader *reader, size_t at_most, Bytes *piece);

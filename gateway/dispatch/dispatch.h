@@ -135,6 +135,9 @@ typedef struct {
 MUST_USE Result presented_open(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented);
 /* The same, and then verifies the grant and sets the rest. lease_lapsed if the attempt is over. */
 MUST_USE Result presented_read(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented);
+/* The same, but leaves the other parts to parcel_read_rest(). */
+MUST_USE Result presented_read_grant(Request *request, ParcelReader *body, Parcel *parcel,
+                                     Presented *presented);
 /* Gives up `attempt` and `permit`, as a request must before it does anything slow. */
 void presented_release(Presented *presented);
 /* Verifies a grant, and that it was made for this worker. */

@@ -12,7 +12,7 @@ typedef struct {
     const Publication *publication;
 } LinkAsker;
 
-/* Answers a LINK_CALL, as a stream of parcels. */
+/* Answers a LINK_CALL, as a stream of parcels. The request's claim has room for the body's copies. */
 MUST_USE Result link_call(const LinkAsker *asker, const LinkCall *call, Bytes body);
 /* Decides each destination on the run's labels of this moment, fills in the refusals, and records the lot. */
-MUST_USE Result link_decide(const LinkAsker *asker, Bytes op_request, Destinations *destinations);
+MUST_USE Result link_decide(const LinkAsker *asker, const Op *op, Destinations *destinations);

@@ -2,7 +2,6 @@
  */
 #include "gateway/dispatch/link.h"
 
-#include "gateway/claims.h"
 #include "gateway/ops/inner.h"
 #include "proxy/call.h"
 #include "proxy/links.h"
@@ -13,8 +12,6 @@
 #define TOOLS_PATH "/tools"
 #define PROFILES_PATH "/profiles/"
 #define DATA_MAX ((size_t)(256 * KIB))
-/* The body, and the op that holds it, as a value and as text. */
-#define COPIES_OF_BODY 4
 enum { PING_INTERVAL_MS = 5000 };
 
 typedef struct {
@@ -226,9 +223,7 @@ static Result list_tools(Answering *answering) {
 static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
     if (text_equal(call->target, TOOLS_PATH) && text_equal(call->method, "GET"))
         return list_tools(answering);
-    MemoryClaim *claim =
-        claim_new(answering->asker->request->gateway->budget, answering->arena, answering->asker->grant->org);
-    TRY(claim_more(claim, COPIES_OF_BODY * body.size));
+    MemoryClaim *claim = answering->asker->request->claim;
     Wrapping wrapping = {answering, call, body};
     claim_work(claim, body.size, wrap, &wrapping);
     TRY(wrapping.result);

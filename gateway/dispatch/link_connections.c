@@ -84,14 +84,12 @@ static Result decide_all(RunEdit *edit, void *context) {
     return ok();
 }
 
-Result link_decide(const LinkAsker *asker, Bytes op_request, Destinations *destinations) {
+Result link_decide(const LinkAsker *asker, const Op *op, Destinations *destinations) {
     Request *request = asker->request;
     Arena *arena = request->arena;
     const Grant *grant = asker->grant;
-    Op op;
     Subject subject;
-    TRY(op_parse(arena, op_request, &op));
-    TRY(subject_prepare(request->gateway, arena, grant->org, grant->run_id, asker->publication, &op,
+    TRY(subject_prepare(request->gateway, arena, grant->org, grant->run_id, asker->publication, op,
                         &subject));
     Deciding deciding = {asker, &subject, destinations, NEW_ARRAY(arena, Result, destinations->list.count)};
     TRY(run_edit(request->gateway, arena, (EditTarget){grant->org, grant->run_id, grant->op_id}, decide_all,

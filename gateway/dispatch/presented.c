@@ -21,19 +21,17 @@ static Result next_piece(void *http, Bytes *piece) {
     return http_read_piece(http, piece);
 }
 
-Result presented_open(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
+static Result read_grant(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
     *presented = (Presented){0};
     *body = (ParcelReader){.next = next_piece, .source = request->http};
     TRY(roster_caller(request, &presented->worker));
-    TRY(parcel_read(body, request->arena, DISPATCH_PARCEL_MAX, parcel));
+    TRY(parcel_read_first(body, request->arena, DISPATCH_PARCEL_MAX, parcel));
     presented->grant_hash = hash_of(parcel->parts[0]);
     return ok();
 }
 
-Result presented_read(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
-    TRY(presented_open(request, body, parcel, presented));
+static Result verify_grant(Request *request, Bytes text, Presented *presented) {
     Dispatch *dispatch = dispatch_of(request->gateway);
-    Bytes text = parcel->parts[0];
     Attempt *attempt = map_get(dispatch->attempts, hash_bytes(&presented->grant_hash));
     if (attempt) {
         /* These are the very bytes that this gateway signed. */
@@ -50,6 +48,21 @@ Result presented_read(Request *request, ParcelReader *body, Parcel *parcel, Pres
     }
     presented->workspace_version = permit_terms(presented->permit)->workspace_version;
     return ok();
+}
+
+Result presented_open(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
+    TRY(read_grant(request, body, parcel, presented));
+    return parcel_read_rest(body, request->arena, parcel);
+}
+
+Result presented_read(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
+    TRY(presented_open(request, body, parcel, presented));
+    return verify_grant(request, parcel->parts[0], presented);
+}
+
+Result presented_read_grant(Request *request, ParcelReader *body, Parcel *parcel, Presented *presented) {
+    TRY(read_grant(request, body, parcel, presented));
+    return verify_grant(request, parcel->parts[0], presented);
 }
 
 void presented_release(Presented *presented) {

@@ -38,7 +38,6 @@ Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const cha
 /* Before any edit that may issue it: rate_limited or overloaded if too many ops run. The place is given back
  * when its op has ended, or when permit_launch() finds nothing to start. */
 MUST_USE Result permit_take_place(Permit *permit);
-void permit_hold(Permit *permit, Arena *holder);
 /* Fills in op, subject and request from the stored op. Outside any transaction. */
 MUST_USE Result permit_load(Permit *permit, const char *op_id, OpRecord *stored);
 /* In an edit: begins an attempt under this permit. */

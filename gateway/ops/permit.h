@@ -38,6 +38,8 @@ typedef struct {
 } PermitTerms;
 
 const PermitTerms *permit_terms(const Permit *permit);
+/* Keeps it and its terms in memory until the arena is freed, though its attempt may end. */
+void permit_hold(Permit *permit, Arena *holder);
 
 /* Fails once the attempt must stop: cancelled, revoked, the run's own end, or lease_lapsed. */
 MUST_USE Result permit_check(const Permit *permit);
