@@ -1,6 +1,7 @@
 #include "gateway/claims.h"
 
 #include "base/clock.h"
+#include "store/blobs.h"
 #include "wire/json_reader.h"
 
 #define ADMISSION_WAIT_MS (5 * SECOND_MS)
@@ -8,6 +9,8 @@
 #define COPIES_OF_TEXT 7
 /* A Json, and its place in a container while that is built, once it is whole, and when it is sorted. */
 #define BYTES_PER_VALUE 96
+/* The strings of a tree that is only looked at, and one of them while it is decoded. */
+#define COPIES_TO_READ 2
 
 bool failure_is_crowding(Result result) {
     return result.reason == REASON_RATE_LIMITED || result.reason == REASON_OVERLOADED;
@@ -15,6 +18,12 @@ bool failure_is_crowding(Result result) {
 
 Result claim_more(MemoryClaim *claim, size_t more) {
     return claim_admit(claim, claim_size(claim) + more, ADMISSION_WAIT_MS);
+}
+
+/* A chunk, and a copy of it for the database or the socket. */
+Result claim_for_transfer(MemoryClaim *claim, int64_t size) {
+    return claim_more(claim,
+                      2 * (size >= 0 && (size_t)size < BLOB_CHUNK_SIZE ? (size_t)size : BLOB_CHUNK_SIZE));
 }
 
 typedef struct {
@@ -27,13 +36,17 @@ static void count(void *context) {
     counting->values = json_count_values(counting->text);
 }
 
-Result claim_for_json(MemoryClaim *claim, Bytes text) {
+static Result claim_for_tree(MemoryClaim *claim, Bytes text, size_t copies) {
     Counting counting = {text};
     claim_work(claim, text.size, count, &counting);
-    Result claimed = claim_more(claim, text.size * COPIES_OF_TEXT + counting.values * BYTES_PER_VALUE);
+    Result claimed = claim_more(claim, text.size * copies + counting.values * BYTES_PER_VALUE);
     if (claimed.reason != REASON_TOO_LARGE)
         return claimed;
     return in_context(claimed, "JSON of %zu values in %zu bytes", counting.values, text.size);
+}
+
+Result claim_for_json(MemoryClaim *claim, Bytes text) {
+    return claim_for_tree(claim, text, COPIES_OF_TEXT);
 }
 
 typedef struct {
@@ -57,7 +70,19 @@ Result json_parse_claimed(MemoryClaim *claim, Arena *arena, Bytes text, int dept
     return parsing.result;
 }
 
+Result json_parse_to_read(MemoryClaim *claim, Arena *arena, Bytes text, const Json **value) {
+    size_t held = claim_size(claim), before = arena_size(arena);
+    Parsing parsing = {arena, text, JSON_DEPTH_MAX, .result = claim_for_tree(claim, text, COPIES_TO_READ)};
+    if (succeeded(parsing.result))
+        claim_work(claim, text.size, parse, &parsing);
+    claim_set(claim, held + arena_size(arena) - before);
+    *value = parsing.value;
+    return parsing.result;
+}
+
 Result op_parse_claimed(MemoryClaim *claim, Arena *arena, Bytes text, Op *op) {
+    /* The text is in memory already, so it may wait only if it is counted. */
+    TRY(claim_admit(claim, claim_size(claim) + text.size, 0));
     Json *json = NULL;
     TRY(json_parse_claimed(claim, arena, text, JSON_DEPTH_MAX, &json));
     return op_decode(arena, json, op);

@@ -29,17 +29,31 @@ Tx *request_tx(const Request *request) {
     return tx_begin(request->db, request->arena, request->org);
 }
 
-Result reply_encoded(Request *request, int status, Bytes json) {
-    /* A client that reads slowly keeps all of this alive. What was not just a read is done, and must be told.
-     */
-    size_t held = claim_size(request->claim) + 2 * json.size;
-    if (text_equal(request->http->method, "GET") && held <= claim_max(request->claim))
-        TRY(claim_admit(request->claim, held, 0));
+/* A client that reads slowly keeps all of this alive. */
+static size_t held_with_reply(const Request *request, Bytes json) {
+    return claim_size(request->claim) + 2 * json.size;
+}
+
+static Result send_reply(Request *request, int status, Bytes json, size_t held) {
     claim_set(request->claim, held);
     if (request->caller.kind == CALLER_PERSON)
         http_set_header(request->http, "Cache-Control", "no-store");
     http_reply(request->http, status, "application/json", json);
     return ok();
+}
+
+Result reply_if_room(Request *request, int status, Bytes json) {
+    size_t held = held_with_reply(request, json);
+    if (held <= claim_max(request->claim))
+        TRY(claim_admit(request->claim, held, 0));
+    return send_reply(request, status, json, held);
+}
+
+/* What was not just a read is done, and must be told. */
+Result reply_encoded(Request *request, int status, Bytes json) {
+    return text_equal(request->http->method, "GET")
+               ? reply_if_room(request, status, json)
+               : send_reply(request, status, json, held_with_reply(request, json));
 }
 
 Result reply_json(Request *request, int status, const Json *body) {

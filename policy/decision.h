@@ -30,7 +30,11 @@ typedef struct {
     const char *url_path;
     const char *url_query;
     const Json *referenced_body; /* the `body` behind a requestRef */
-    bool body_mislabelled;       /* its Content-Type has a server read it as something other than JSON */
+    /* A body that is text is parsed for each decision, unless the caller has done that. NULL then means that
+     * rules cannot see into it. */
+    bool text_body_parsed;
+    const Json *text_body;
+    bool body_mislabelled; /* its Content-Type has a server read it as something other than JSON */
 
     /* Deciding not the op but one connection that its sandbox opens, to `host` and `port`. Add the rules of
      * the op's own approval to cleared_rules. */

@@ -20,10 +20,12 @@ static void read_http(Situation *at, const HttpRequestArgs *args) {
         at->tool_effect = text_equal(at->method, "GET") || text_equal(at->method, "HEAD") ? "read" : "write";
     at->input = args->request_ref ? at->facts->referenced_body : args->body;
     at->input_opaque = args->request_ref && !at->input;
-    Json *parsed = NULL;
     if (json_type(at->input) == JSON_STRING) {
-        at->input_opaque = failed(json_parse(at->arena, json_bytes(at->input), &parsed));
-        at->input = parsed;
+        Json *parsed = NULL;
+        if (!at->facts->text_body_parsed)
+            ignore(json_parse(at->arena, json_bytes(at->input), &parsed));
+        at->input = parsed ? parsed : at->facts->text_body;
+        at->input_opaque = !at->input;
     }
     at->input_opaque |= at->facts->body_mislabelled;
 }

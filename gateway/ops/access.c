@@ -1,5 +1,6 @@
 #include "gateway/ops/access.h"
 
+#include "gateway/claims.h"
 #include "gateway/ops/holding.h"
 #include "store/events.h"
 
@@ -34,6 +35,7 @@ Result request_begin_read(Request *request, const Run *run, bool sensitive, Even
 }
 
 Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *blob) {
+    TRY(claim_for_transfer(request->claim, request->http->content_length));
     BlobWriter *writer = blob_writer_new(request->db, request->arena, request->org, limit);
     for (;;) {
         Bytes piece;

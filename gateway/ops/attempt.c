@@ -69,6 +69,16 @@ static Result load_held(Permit *permit, const char *op_id) {
     return held_describe(permit->arena, held, &permit->subject.facts);
 }
 
+typedef struct {
+    Bytes request;
+    Hash hash;
+} Hashing;
+
+static void hash_request(void *context) {
+    Hashing *hashing = context;
+    hashing->hash = hash_of(hashing->request);
+}
+
 Result permit_load(Permit *permit, const char *op_id, OpRecord *stored) {
     const AttemptKey *key = &permit->terms.key;
     Arena *arena = permit->arena;
@@ -77,13 +87,19 @@ Result permit_load(Permit *permit, const char *op_id, OpRecord *stored) {
     TRY(op_get(permit->gateway->db, arena, key->org, key->run_id, op_id, WITH_REQUEST, stored));
     if (!stored->request.data)
         return fail_plainly(REASON_ERASED);
-    if (!hash_equal(hash_of(stored->request), stored->request_hash))
-        return fail(REASON_HASH_MISMATCH, "The stored request is not the one that was decided.");
     permit->terms.request = stored->request;
-    TRY(op_parse_claimed(permit->terms.claim, arena, stored->request, &permit->op));
+    Result parsed = op_parse_claimed(permit->terms.claim, arena, stored->request, &permit->op);
+    if (failure_is_crowding(parsed))
+        return parsed;
     claim_set(permit->terms.claim, arena_size(arena));
+    Hashing hashing = {stored->request};
+    claim_work(permit->terms.claim, stored->request.size, hash_request, &hashing);
+    if (!hash_equal(hashing.hash, stored->request_hash))
+        return fail(REASON_HASH_MISMATCH, "The stored request is not the one that was decided.");
+    TRY(parsed);
     TRY(subject_prepare(permit->gateway, arena, key->org, key->run_id, publication, &permit->op,
                         &permit->subject));
+    TRY(subject_parse_body(&permit->subject, arena, permit->terms.claim));
     return stored->kind == OP_BROWSER_STEP && stored->status == STATUS_QUEUED && stored->attempt > 0
                ? load_held(permit, op_id)
                : ok();

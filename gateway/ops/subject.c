@@ -65,7 +65,8 @@ static void describe_call(void *context) {
 
 Result subject_prepare(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
                        const Publication *publication, const Op *op, Subject *subject) {
-    *subject = (Subject){op, publication, ok(), .facts = {op, &publication->manifest}, .gateway = gateway};
+    *subject = (Subject){op, publication, ok(),
+                         .facts = {op, &publication->manifest, .text_body_parsed = true}, .gateway = gateway};
     MemoryClaim *claim = claim_new(gateway->budget, arena, org);
     size_t before = arena_size(arena);
     if (reference_of(op)) {
@@ -80,6 +81,17 @@ Result subject_prepare(Gateway *gateway, Arena *arena, const char *org, const ch
         claim_work(claim, arena_size(arena), describe_call, &(Describing){arena, subject});
     /* It is taken already, so waiting would only keep it longer. */
     return claim_admit(claim, arena_size(arena) - before, 0);
+}
+
+Result subject_parse_body(Subject *subject, Arena *arena, MemoryClaim *claim) {
+    const Op *op = subject->op;
+    if (op->kind != OP_HTTP_REQUEST)
+        return ok();
+    const Json *body = op->http.request_ref ? subject->facts.referenced_body : op->http.body;
+    if (json_type(body) != JSON_STRING)
+        return ok();
+    Result parsed = json_parse_to_read(claim, arena, body->text, &subject->facts.text_body);
+    return failure_is_crowding(parsed) ? parsed : ok();
 }
 
 Decision subject_decide(Arena *arena, const Subject *subject, const Policy *policy, const Facts *facts) {

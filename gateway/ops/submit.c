@@ -204,6 +204,9 @@ Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, S
         const Publication *publication;
         TRY(run_publication(gateway, permit->arena, org, run_id, &publication));
         TRY(subject_prepare(gateway, permit->arena, org, run_id, publication, &permit->op, &permit->subject));
+        size_t before = claim_size(claim);
+        TRY(subject_parse_body(&permit->subject, permit->arena, claim));
+        held += claim_size(claim) - before;
     }
     /* Whatever the batch made stays until its last op lets go, so a slow op must not hold on to it. */
     AUTO_ARENA Arena *batch = arena_new();

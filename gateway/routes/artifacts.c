@@ -1,4 +1,5 @@
 /* Listing and reading artifacts, and the files of a run's workspace. */
+#include "gateway/claims.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/download.h"
 #include "gateway/ops/holding.h"
@@ -80,6 +81,7 @@ static Result stream_out(Request *request, const Run *run, const Download *downl
                            (Event){"artifact.read", .artifacts = references}));
     BlobReader *reader;
     TRY(blob_open(request->db, request->arena, request->org, hash, &reader));
+    TRY(claim_for_transfer(request->claim, blob_size(reader)));
     http_set_header(request->http, "Content-Disposition", "attachment");
     http_set_header(request->http, "ETag", text_format(request->arena, "\"%s\"", hash_text(hash).text));
     http_stream_begin(request->http, 200, "application/octet-stream", blob_size(reader));

@@ -50,6 +50,7 @@ static Result answer(Request *request, const Publication *publication, const Run
     Subject subject;
     Facts facts;
     TRY(subject_prepare(request->gateway, arena, request->org, question->run_id, publication, op, &subject));
+    TRY(subject_parse_body(&subject, arena, request->claim));
     AUTO_TX Tx *tx = run ? request_tx(request) : NULL;
     TRY(facts_for_subject(tx, &subject, publication->policy, run, &facts));
     Texts labels = {0};

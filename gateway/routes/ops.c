@@ -46,6 +46,18 @@ static Result check_id(const char *id) {
     return ok();
 }
 
+/* A refusal would say that the request did nothing. So if there is no room for a large result, the answer is
+ * that of a wait that ended too soon, and the client fetches the result, which can be refused. */
+static Result reply_line(Request *request, const char *op_id, Bytes line) {
+    if (line.size <= CLAIM_FREE / 2 || text_equal(request->http->method, "GET"))
+        return reply_encoded(request, 200, line);
+    if (succeeded(reply_if_room(request, 200, line)))
+        return ok();
+    OpRecord unfinished = {
+        .id = op_id, .run_id = request_parameter(request, "run"), .status = STATUS_RUNNING, .attempt = 1};
+    return reply_encoded(request, 200, op_line(request->arena, &unfinished));
+}
+
 static Result submit_and_reply(Request *request, Submission *submission, int64_t wait_ms) {
     TRY(check_id(submission->id));
     submission->org = request->org;
@@ -59,7 +71,7 @@ static Result submit_and_reply(Request *request, Submission *submission, int64_t
                            submitted.status, submitted.permit,   request->http};
         TRY(op_await(request->gateway, request->arena, &awaited, &submitted.line));
     }
-    return reply_encoded(request, 200, submitted.line);
+    return reply_line(request, submitted.op_id, submitted.line);
 }
 
 static Result submit(Request *request) {
@@ -112,7 +124,7 @@ static Result reply_awaited(Request *request, int64_t wait_ms, bool holder) {
                  &(Awaited){target.org, target.run_id, target.op_id, wait_ms, .http = request->http}, &line));
     if (!holder)
         TRY(request_recheck(request));
-    return reply_encoded(request, 200, line);
+    return reply_line(request, target.op_id, line);
 }
 
 static Result fetch(Request *request) {

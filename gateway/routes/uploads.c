@@ -1,5 +1,6 @@
 /* Bytes that a runner brings into a run: files of its workspace, or an artifact for an op to refer to. */
 #include "gateway/auth/revocation.h"
+#include "gateway/claims.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
@@ -218,6 +219,7 @@ static Result receive(Request *request) {
     Upload upload = {request, file, 1, file->sensitive, &blob};
     EditTarget target = request_target(request);
     if (size >= 0 && (size_t)size <= BLOB_CHUNK_SIZE) {
+        TRY(claim_for_transfer(request->claim, size));
         TRY(http_read_body(request->http, BLOB_CHUNK_SIZE, &upload.content));
         if (!upload.content.data)
             upload.content = BYTES("");

@@ -1,16 +1,21 @@
 /* What one org can take of a gateway's memory and of its places for running ops. */
+#include "tests/support/footprint.h"
 #include "tests/support/visitor.h"
 #include "tests/system/tools/rig.h"
 
 TestSuite(memory, .timeout = 600);
 
-static const char *op_of_zeros(size_t count) {
-    AUTO_BUFFER Buffer op = buffer_new(BUFFER_ROOMY);
-    buffer_append_text(&op, quoted("{'op':'tool_call','args':{'tool':'any','input':{'rows':[0"));
+static const char *zeros(size_t count) {
+    AUTO_BUFFER Buffer list = buffer_new(BUFFER_ROOMY);
+    buffer_append_text(&list, "[0");
     while (--count > 0)
-        buffer_append_text(&op, ",0");
-    buffer_append_text(&op, "]}}}");
-    return buffer_take(&op, test_arena()).data;
+        buffer_append_text(&list, ",0");
+    buffer_append_text(&list, "]");
+    return buffer_take(&list, test_arena()).data;
+}
+
+static const char *op_of_zeros(size_t count) {
+    return quoted("{'op':'tool_call','args':{'tool':'any','input':{'rows':%s}}}", zeros(count));
 }
 
 typedef struct {
@@ -61,7 +66,8 @@ Test(memory, an_org_past_its_share_is_turned_away_and_another_is_served) {
         send_at_once(&senders, 1);
     cr_assert_eq(senders.turned_away, 1);
     cr_assert_gt(senders.taken, 1);
-    assert_json(agent_op(loud, "{'op':'artifact_write','args':{'path':'output/small','content':'a'}}"), "{'status':'ok'}");
+    assert_json(agent_op(loud, "{'op':'artifact_write','args':{'path':'output/small','content':'a'}}"),
+                "{'status':'ok'}");
     assert_json(agent_send(quiet, "large", op), "{'status':'running'}");
     mock_get(vendor, "/hold/off");
     assert_json(agent_await(quiet, "large"), "{'status':'ok'}");
@@ -77,4 +83,84 @@ Test(memory, ops_that_arrive_together_do_not_pass_the_limit_on_running_ops) {
     send_at_once(&senders, 40);
     cr_assert_eq(senders.taken, 4);
     mock_get(vendor, "/hold/off");
+}
+
+static const char *text_of_zeros(int amount, size_t count) {
+    return format("{'profile':'site','method':'POST','path':'/say/00',"
+                  "'body':'{\\\"amount\\\":%d,\\\"rows\\\":%s}'}",
+                  amount, zeros(count));
+}
+
+Test(memory, json_in_a_text_body_is_claimed_too_and_is_in_doubt_if_it_cannot_be) {
+    Stack *stack = stack_private(TEXTS("--gateway-flag=--memory-budget=32M"));
+    apply_tools(stack, profile_at("site", mock_start("replies", CANARY, NO_FLAGS),
+                                  "{'profile':{'methods':['POST']}}"));
+    stack_apply(stack, "{'allowedOps':['http_request'],'allowedExecutables':[],'allowedTools':['site']}",
+                "{'rules':[{'id':'all','effect':'allow','when':{'op':['http_request']}},"
+                "{'id':'large','effect':'deny','when':{'input':{'/amount':{'gt':100}}}}]}");
+    Agent *agent = agent_start(stack);
+    assert_json(request(agent, text_of_zeros(5, 40000)), "{'status':'ok'}");
+    assert_json(request(agent, text_of_zeros(500, 40000)), "{'status':'denied','ruleId':'large'}");
+    int64_t before = process_peak_bytes(stack_pid(stack, "gateway"));
+    Json *line = request(agent, text_of_zeros(5, 750000));
+    cr_assert_lt(process_peak_bytes(stack_pid(stack, "gateway")) - before, 32 * MIB);
+    assert_json(line, "{'status':'denied','ruleId':'large'}");
+}
+
+static int64_t claimed_bytes(Visitor *monitor) {
+    const char *name = "\ncapgate_memory_claimed_bytes ";
+    return (int64_t)strtod(strstr(visit_get(monitor, "/metrics").text, name) + strlen(name), NULL);
+}
+
+static HttpStream *open_as(const Agent *agent, const char *path, HttpCall call) {
+    const Remote *remote = &agent->runner->remote;
+    call.url = format("%s/v1/runs/%s%s", remote->url, agent->run, path);
+    call.timeout_ms = 5 * MINUTE_MS;
+    call.reach = REACH_PRIVATE;
+    HttpStream *stream = NULL;
+    assert_ok(http_open(remote->client, test_arena(), &call, &stream));
+    return stream;
+}
+
+Test(memory, results_that_nobody_reads_stay_within_the_budget) {
+    Stack *stack = stack_private(TEXTS("--gateway-flag=--memory-budget=64M"));
+    stack_apply(stack, "{}", NULL);
+    Agent *agent = agent_start(stack);
+    const char *op = python_op("print('\\1' * 1000000)");
+    agent_send(agent, "loud", op);
+    assert_json(agent_await(agent, "loud"), "{'status':'ok'}");
+    HttpStream *unread[10];
+    for (size_t i = 0; i < COUNT(unread); i++) {
+        unread[i] = open_as(agent, "/ops?id=loud", (HttpCall){"POST", .body = bytes_of(quoted("%s", op))});
+        HttpReply head;
+        assert_ok(http_await_reply(unread[i], &head));
+        cr_assert_eq(head.status, 200);
+    }
+    cr_assert_lt(claimed_bytes(visitor_person(stack, NULL)), 64 * MIB);
+    /* Neither is refused, which would say that it did nothing. */
+    assert_json(agent_send(agent, "loud", op), "{'id':'loud','status':'running'}");
+    assert_json(agent_call(agent, "POST", "/ops/loud/cancel", NULL), "{'id':'loud','status':'running'}");
+    for (size_t i = 0; i < COUNT(unread); i++)
+        http_close(&unread[i]);
+    assert_json(agent_await(agent, "loud"), "{'status':'ok'}");
+}
+
+Test(memory, transfers_that_stall_are_counted) {
+    Stack *stack = stack_private(NO_FLAGS);
+    stack_apply(stack, "{}", NULL);
+    Agent *agent = agent_start(stack);
+    Visitor *monitor = visitor_person(stack, NULL);
+    const char *large = zeros(12 * MIB);
+    assert_json(agent_upload(agent, "input/large", "", large), "{'path':'input/large'}");
+    const int64_t uploads[] = {200 * KIB, 0};
+    for (size_t i = 0; i <= COUNT(uploads); i++) {
+        assert_eventually(claimed_bytes(monitor) == 0);
+        AUTO_HTTP_STREAM HttpStream *stream =
+            i < COUNT(uploads) ? open_as(agent, "/files?path=input/slow",
+                                         (HttpCall){"PUT", .upload = true, .upload_size = uploads[i]})
+                               : open_as(agent, "/files/content?path=input/large", (HttpCall){"GET"});
+        if (i < COUNT(uploads))
+            assert_ok(http_write(stream, (Bytes){large, 100 * KIB}));
+        assert_eventually(claimed_bytes(monitor) >= 200 * KIB);
+    }
 }
