@@ -164,3 +164,22 @@ Test(memory, transfers_that_stall_are_counted) {
         assert_eventually(claimed_bytes(monitor) >= 200 * KIB);
     }
 }
+
+Test(memory, repeats_of_a_keyed_write_take_turns_with_its_result) {
+    Stack *stack = stack_private(TEXTS("--gateway-flag=--memory-budget=16M"));
+    apply_tools(
+        stack,
+        tool_at("pay", format("%s/rows/1000000", mock_start("replies", CANARY, NO_FLAGS)),
+                "{'effect':'write','idempotencyKey':'{n}','timeoutMs':300000,'request':{'method':'POST'},"
+                "'input':{'type':'object','properties':{'n':{'type':'string'}},'required':['n']}}"));
+    Senders senders = {agent_start(stack), quoted("%s", tool_op("pay", "{'n':'1'}"))};
+    assert_json(agent_op(senders.agent, senders.op), "{'status':'ok','result':{'body':{}}}");
+    int64_t before = process_peak_bytes(stack_pid(stack, "gateway"));
+    send_at_once(&senders, 40);
+    assert_eventually(int_at(agent_call(senders.agent, "GET", "", NULL), "/openOps") == 0);
+    cr_assert_eq(
+        count_matches(json_get(agent_call(senders.agent, "GET", "/ops", NULL), "ops"), "{'status':'ok'}"),
+        41);
+    int64_t grown = process_peak_bytes(stack_pid(stack, "gateway")) - before;
+    cr_assert_lt(grown, 48 * MIB);
+}
