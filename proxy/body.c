@@ -1,9 +1,12 @@
 #include "proxy/body.h"
 
+#include "proxy/charset.h"
+
 #include <string.h>
 
 /* Room for a text whose every few bytes are masked. */
 #define MASKED_GROWTH 4
+#define MARK_SIZE 2
 
 Body body_new(const Courier *courier) {
     return (Body){courier, buffer_new(BUFFER_ROOMY), claim_size(courier->claim)};
@@ -63,14 +66,25 @@ static Result pass_on(const Courier *courier, uint32_t patterns, Buffer *scrubbe
     return ok();
 }
 
+Result body_check_mark(Body *body, HttpStream *stream, const char *content_type, bool *streaming) {
+    for (Bytes piece = {.size = 1}; piece.size > 0 && body->bytes.size < MARK_SIZE;)
+        TRY(read_piece(body, stream, 0, &piece));
+    AUTO_ARENA Arena *scratch = arena_new();
+    *streaming =
+        !charset_declared(scratch, content_type, bytes_slice(buffer_bytes(&body->bytes), 0, MARK_SIZE));
+    return ok();
+}
+
 Result body_stream(Body *body, HttpStream *stream, const Call *call, const VendorReply *head) {
     const Courier *courier = body->courier;
     TRY(courier->sink->begin(courier->sink->context, head->status, head->headers));
     AUTO_BUFFER Buffer scrubbed = buffer_new(BUFFER_ROOMY);
     size_t settled = 0;
-    for (Bytes piece = {.size = 1}; piece.size > 0;) {
+    bool at_hand = body->bytes.size > 0;
+    for (Bytes piece = {.size = 1}; piece.size > 0; at_hand = false) {
         size_t searched = scrubbed.size;
-        TRY(read_piece(body, stream, searched * MASKED_GROWTH, &piece));
+        if (!at_hand)
+            TRY(read_piece(body, stream, searched * MASKED_GROWTH, &piece));
         settled += scrub_some(courier->scrubber, bytes_slice(buffer_bytes(&body->bytes), settled, SIZE_MAX),
                               piece.size == 0, &scrubbed);
         TRY(pass_on(courier, call->tool->redact.patterns, &scrubbed, searched, piece.size == 0));

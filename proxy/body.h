@@ -15,7 +15,9 @@ Body body_new(const Courier *courier);
 void body_free(Body *body);
 
 MUST_USE Result body_read(Body *body, HttpStream *stream);
-/* The same, and passes the reply to the courier's sink as it arrives, cleaned. */
+/* Reads the first bytes. Patterns find nothing in UTF-16, so a text with its mark cannot be streamed. */
+MUST_USE Result body_check_mark(Body *body, HttpStream *stream, const char *content_type, bool *streaming);
+/* As body_read(), and passes the reply to the courier's sink as it arrives, cleaned. */
 MUST_USE Result body_stream(Body *body, HttpStream *stream, const Call *call, const VendorReply *head);
 /* As reply_read_body(). What the reply holds stays in the arena, and in the claim. */
 MUST_USE Result body_clean(Body *body, Arena *arena, const Call *call, const char *content_type,

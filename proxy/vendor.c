@@ -176,6 +176,8 @@ static OUT_OF_LINE Result take_body(Journey *journey, HttpStream *stream, const 
     VendorReply *reply = &journey->delivery->reply;
     bool streaming = sink && reply_can_stream(journey->call.tool, content_type);
     AUTO_BODY Body body = body_new(courier);
+    if (streaming && journey->call.tool->redact.patterns)
+        TRY(body_check_mark(&body, stream, content_type, &streaming));
     Result result = streaming ? body_stream(&body, stream, &journey->call, reply) : body_read(&body, stream);
     if (!streaming && journey->call.effect == TOOL_READ && is_passing_fault(result) &&
         plan_retry(journey, backoff_ms(journey))) {
