@@ -1,23 +1,25 @@
 #include "store/blobs.h"
 
-#include "base/clock.h"
-#include "store/bucket.h"
+#include "base/chunker.h"
+#include "store/chunks.h"
 #include "store/pool.h"
 
+/* What a writer gathers before it cuts and stores. A bucket is slower to answer, so it gets more at once. */
+#define WINDOW (2 * CHUNK_MAX)
+#define BUCKET_WINDOW (4 * CHUNK_MAX)
+
 STATEMENT(put_small, "INSERT INTO blobs (hash, size, content) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-/* In one order, so that two of these with content in common cannot deadlock. */
-STATEMENT(
-    put_many,
-    "INSERT INTO blobs (hash, size, content) SELECT hash, length(content), content"
-    " FROM unnest($1::bytea[], $2::bytea[]) given (hash, content) ORDER BY hash ON CONFLICT DO NOTHING");
+/* Given in the order of their hashes, so that two of these with content in common cannot deadlock. The update
+ * is that of keep_blobs(). */
+STATEMENT(put_many,
+          "INSERT INTO blobs (hash, size, content, created_at, check_at)"
+          " SELECT hash, length(content), content, (SELECT now_ms()), (SELECT now_ms() + blob_grace_ms())"
+          " FROM (SELECT unnest($1::bytea[]), unnest($2::bytea[])) given (hash, content)"
+          " ON CONFLICT (org, hash) DO UPDATE SET check_at = excluded.check_at"
+          " WHERE blobs.check_at < excluded.check_at - blob_grace_ms() / 2");
 /* So that content which the org has already is not collected before the caller refers to it. */
 STATEMENT(keep_one, "SELECT keep_blobs(ARRAY[$1::bytea])");
-STATEMENT(keep_all, "SELECT keep_blobs($1)");
-STATEMENT(begin_upload, "INSERT INTO blob_uploads (id) VALUES ($1)");
-STATEMENT(touch_upload, "UPDATE blob_uploads SET active_at = now_ms() WHERE id = $1");
 STATEMENT(abandon_upload, "UPDATE blob_uploads SET active_at = 0 WHERE id = $1 AND active_at IS NOT NULL");
-STATEMENT(put_chunk, "INSERT INTO blob_chunks (upload, number, content) VALUES ($1, $2, $3)");
-STATEMENT(count_chunks, "SELECT count(*) FROM blob_chunks WHERE upload = $1");
 /* If the org has this content already, the upload is marked as long idle and left to the sweeper. */
 STATEMENT(end_upload, "WITH stored AS (INSERT INTO blobs (upload, hash, size) VALUES ($1, $2, $3)"
                       "                ON CONFLICT DO NOTHING RETURNING 1)"
@@ -25,7 +27,6 @@ STATEMENT(end_upload, "WITH stored AS (INSERT INTO blobs (upload, hash, size) VA
                       " WHERE id = $1");
 STATEMENT(find_blob, "SELECT size, content, upload, (SELECT in_bucket FROM blob_uploads WHERE id = upload)"
                      " FROM blobs WHERE hash = $1");
-STATEMENT(get_chunk, "SELECT content FROM blob_chunks WHERE upload = $1 AND number = $2");
 STATEMENT(find_idle_orgs, "SELECT orgs_with_idle_uploads(now_ms() - $1)");
 STATEMENT(drop_idle_upload, "DELETE FROM blob_uploads WHERE id = (SELECT id FROM blob_uploads"
                             " WHERE active_at <= now_ms() - $1 LIMIT 1 FOR UPDATE SKIP LOCKED)");
@@ -35,25 +36,35 @@ struct BlobWriter {
     const char *org;
     const char *upload;
     int64_t limit, size;
-    bool in_bucket;
-    int64_t chunks; /* or parts */
-    int64_t touched_at;
+    int64_t chunks;
     Hasher hasher;
     Buffer unsent;
     Result state;
 };
 
+/* Some chunks that follow each other, fetched by a task of their own. It may outlive its reader. */
+typedef struct {
+    Arena *arena; /* holds all of this */
+    Db *db;
+    const char *org;
+    ChunkSource source;
+    int64_t first;
+    Chunks chunks;
+    Result result;
+    bool done, abandoned;
+    Signal ended;
+} Stretch;
+
 struct BlobReader {
     Db *db;
     const char *org;
     Blob blob;
-    Bytes content; /* of a small blob */
-    const char *upload;
-    bool in_bucket;
+    ChunkSource source;
     int64_t offset;
-    Arena *chunk_arena;
-    Bytes chunk; /* the chunk or part last fetched */
-    size_t chunk_number;
+    Bytes unread; /* of the current chunk, or of a small blob */
+    Stretch *current;
+    size_t taken;  /* of its chunks */
+    Stretch *next; /* on its way while the caller passes on the current one */
 };
 
 static void queue_small(Tx *tx, Blob blob, Bytes content) {
@@ -68,11 +79,7 @@ Blob blob_put(Tx *tx, Bytes content) {
         return blob;
     }
     const char *upload = new_id(tx_arena(tx), "upload");
-    tx_queue(tx, &begin_upload, PARAMS(upload), NULL);
-    for (size_t number = 0; number * BLOB_CHUNK_SIZE < content.size; number++) {
-        Bytes chunk = bytes_slice(content, number * BLOB_CHUNK_SIZE, BLOB_CHUNK_SIZE);
-        tx_queue(tx, &put_chunk, PARAMS(upload, number, chunk), NULL);
-    }
+    chunks_put(tx, upload, chunks_cut(tx_outgoing(tx), &content, 0, true));
     tx_queue(tx, &keep_one, PARAMS(blob.hash), NULL);
     tx_queue(tx, &end_upload, PARAMS(upload, blob.hash, blob.size), NULL);
     return blob;
@@ -80,16 +87,17 @@ Blob blob_put(Tx *tx, Bytes content) {
 
 Result blobs_store_small(Db *db, const char *org, const Bytes *contents, size_t count, Blob *blobs) {
     AUTO_ARENA Arena *arena = arena_new();
-    Column hashes = {0}, all = {0};
+    Chunks all = {NEW_ARRAY(arena, Chunk, count), count};
     for (size_t i = 0; i < count; i++) {
         blobs[i] = (Blob){hash_of(contents[i]), (int64_t)contents[i].size};
-        COLUMN_ADD(arena, &hashes, blobs[i].hash);
-        COLUMN_ADD(arena, &all, contents[i].data ? contents[i] : BYTES(""));
+        all.items[i] = (Chunk){.hash = blobs[i].hash, .content = contents[i].data ? contents[i] : BYTES("")};
     }
-    AUTO_TX Tx *tx = tx_begin(db, arena, org);
-    tx_queue(tx, &keep_all, PARAMS(hashes), NULL);
-    tx_queue(tx, &put_many, PARAMS(hashes, all), NULL);
-    return tx_commit(tx);
+    chunks_sort(all);
+    Param columns[2] = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!chunks_repeat(all, i))
+            columns_add_row(arena, columns, PARAMS(all.items[i].hash, all.items[i].content));
+    return db_query(db, arena, org, &put_many, (Params){columns, COUNT(columns)}, &(Rows){0});
 }
 
 static void release_writer(void *object) {
@@ -102,36 +110,20 @@ BlobWriter *blob_writer_new(Db *db, Arena *arena, const char *org, int64_t limit
                            .org = text_copy(arena, org),
                            .upload = new_id(arena, "upload"),
                            .limit = limit,
-                           .touched_at = monotonic_ms(),
                            .hasher = hasher_new(),
-                           .in_bucket = pool_bucket(db) != NULL,
-                           .unsent = buffer_new(pool_bucket(db) ? BUCKET_PART_SIZE : BLOB_CHUNK_SIZE),
+                           .unsent = buffer_new(pool_bucket(db) ? BUCKET_WINDOW : WINDOW),
                            .state = ok()};
     arena_defer(arena, release_writer, writer);
     return writer;
 }
 
-/* Chunks do not wait for the disk one by one: blob_finish() counts them, and its commit covers them all. */
-static Result send_chunk(BlobWriter *writer) {
+static Result send_chunks(BlobWriter *writer, bool at_end) {
     AUTO_ARENA Arena *arena = arena_new();
-    AUTO_TX Tx *tx = tx_begin(writer->db, arena, writer->org);
-    tx_set(tx, "synchronous_commit", "off");
-    if (writer->chunks == 0)
-        tx_queue(tx, &begin_upload, PARAMS(writer->upload), NULL);
-    if (monotonic_ms() - writer->touched_at > MINUTE_MS) {
-        writer->touched_at = monotonic_ms();
-        tx_queue(tx, &touch_upload, PARAMS(writer->upload), NULL);
-    }
-    tx_queue(tx, &put_chunk, PARAMS(writer->upload, writer->chunks, buffer_bytes(&writer->unsent)), NULL);
-    writer->chunks++;
-    buffer_clear(&writer->unsent);
-    return tx_commit(tx);
-}
-
-static Result send_part(BlobWriter *writer) {
-    TRY(bucket_put_part(writer->db, writer->org, writer->upload, writer->chunks++,
-                        buffer_bytes(&writer->unsent)));
-    buffer_clear(&writer->unsent);
+    Bytes rest = buffer_bytes(&writer->unsent);
+    Chunks chunks = chunks_cut(arena, &rest, writer->chunks, at_end);
+    TRY(chunks_store(writer->db, writer->org, writer->upload, chunks));
+    writer->chunks += (int64_t)chunks.count;
+    buffer_consume(&writer->unsent, writer->unsent.size - rest.size);
     return ok();
 }
 
@@ -141,7 +133,7 @@ static Result take_bytes(BlobWriter *writer, Bytes bytes) {
     writer->size += (int64_t)bytes.size;
     while (bytes.size > 0) {
         if (writer->unsent.size == writer->unsent.limit)
-            TRY(writer->in_bucket ? send_part(writer) : send_chunk(writer));
+            TRY(send_chunks(writer, false));
         Bytes part = bytes_slice(bytes, 0, writer->unsent.limit - writer->unsent.size);
         hasher_add(&writer->hasher, part);
         buffer_append(&writer->unsent, part);
@@ -165,15 +157,6 @@ Result blob_write(BlobWriter *writer, Bytes bytes) {
     return writer->state;
 }
 
-static Result queue_last_chunk(Tx *tx, BlobWriter *writer) {
-    Rows rows;
-    tx_queue(tx, &put_chunk, PARAMS(writer->upload, writer->chunks, buffer_bytes(&writer->unsent)), NULL);
-    TRY(tx_query(tx, &count_chunks, PARAMS(writer->upload), &rows));
-    if (row_int(rows_at(&rows, 0), 0) != writer->chunks + 1)
-        return fail(REASON_UNAVAILABLE, "the database restarted during the upload; send it again");
-    return ok();
-}
-
 static Result commit_upload(BlobWriter *writer, Hash expected, Blob *blob) {
     writer->state = fail(REASON_INTERNAL, "the upload has ended");
     *blob = (Blob){hasher_finish(&writer->hasher), writer->size};
@@ -186,8 +169,9 @@ static Result commit_upload(BlobWriter *writer, Hash expected, Blob *blob) {
         queue_small(tx, *blob, buffer_bytes(&writer->unsent));
         return tx_commit(tx);
     }
-    TRY(writer->in_bucket ? send_part(writer) : queue_last_chunk(tx, writer));
+    TRY(send_chunks(writer, true));
     buffer_free(&writer->unsent);
+    TRY(chunks_check(tx, writer->upload, writer->chunks));
     tx_queue(tx, &keep_one, PARAMS(blob->hash), NULL);
     tx_queue(tx, &end_upload, PARAMS(writer->upload, blob->hash, blob->size), NULL);
     return tx_commit(tx);
@@ -198,8 +182,36 @@ Result blob_finish(BlobWriter *writer, Hash expected, Blob *blob) {
     return abandon_if_refused(writer, commit_upload(writer, expected, blob));
 }
 
+static void stretch_fetch(void *context) {
+    Stretch *stretch = context;
+    stretch->result = chunks_fetch(stretch->db, stretch->arena, stretch->org, stretch->source, stretch->first,
+                                   &stretch->chunks);
+    stretch->done = true;
+    signal_wake_all(&stretch->ended);
+    if (stretch->abandoned)
+        arena_free(stretch->arena);
+}
+
+static Stretch *stretch_begin(const BlobReader *reader, int64_t first) {
+    Arena *arena = arena_new();
+    Stretch *stretch = NEW(arena, Stretch);
+    ChunkSource source = {text_copy(arena, reader->source.upload), reader->source.in_parts};
+    *stretch = (Stretch){arena, reader->db, text_copy(arena, reader->org), source, first};
+    task_spawn(db_loop(reader->db), stretch_fetch, stretch);
+    return stretch;
+}
+
+static void stretch_release(Stretch *stretch) {
+    if (stretch && stretch->done)
+        arena_free(stretch->arena);
+    else if (stretch)
+        stretch->abandoned = true;
+}
+
 static void release_reader(void *object) {
-    arena_free(((BlobReader *)object)->chunk_arena);
+    const BlobReader *reader = object;
+    stretch_release(reader->current);
+    stretch_release(reader->next);
 }
 
 Result blob_open(Db *db, Arena *arena, const char *org, Hash hash, BlobReader **reader) {
@@ -212,9 +224,8 @@ Result blob_open(Db *db, Arena *arena, const char *org, Hash hash, BlobReader **
     **reader = (BlobReader){.db = db,
                             .org = text_copy(arena, org),
                             .blob = {hash, row_int(row, 0)},
-                            .content = row_bytes(row, 1),
-                            .upload = row_text(row, 2),
-                            .in_bucket = row_bool(row, 3)};
+                            .source = {row_text(row, 2), row_bool(row, 3)},
+                            .unread = row_bytes(row, 1)};
     arena_defer(arena, release_reader, *reader);
     return ok();
 }
@@ -223,27 +234,22 @@ int64_t blob_size(const BlobReader *reader) {
     return reader->blob.size;
 }
 
-static size_t chunk_size(const BlobReader *reader) {
-    return reader->in_bucket ? BUCKET_PART_SIZE : BLOB_CHUNK_SIZE;
-}
-
-static Result fetch_chunk(BlobReader *reader, size_t number) {
-    arena_free(reader->chunk_arena);
-    Arena *arena = reader->chunk_arena = arena_new();
-    Bytes chunk = reader->chunk = (Bytes){0};
-    if (reader->in_bucket) {
-        TRY(bucket_get_part(reader->db, arena, reader->org, reader->upload, (int64_t)number, &chunk));
-    } else {
-        Rows rows;
-        TRY(db_query(reader->db, arena, reader->org, &get_chunk, PARAMS(reader->upload, number), &rows));
-        chunk = rows.count > 0 ? row_bytes(rows_at(&rows, 0), 0) : chunk;
-    }
-    size_t whole = chunk_size(reader), left = (size_t)reader->blob.size - number * whole;
-    if (chunk.size != (left < whole ? left : whole))
-        return fail(REASON_INTERNAL, "chunk %zu of %s is missing or damaged", number,
+static Result advance(BlobReader *reader) {
+    Stretch *next = reader->next = reader->next ? reader->next : stretch_begin(reader, 0);
+    while (!next->done)
+        signal_wait(db_loop(reader->db), &next->ended, FOREVER);
+    TRY(next->result);
+    int64_t end = reader->offset;
+    for (size_t i = 0; i < next->chunks.count; i++)
+        end += (int64_t)next->chunks.items[i].content.size;
+    if (next->chunks.count == 0 || end > reader->blob.size)
+        return fail(REASON_INTERNAL, "chunk %ld of %s is missing or damaged", next->first,
                     hash_text(reader->blob.hash).text);
-    reader->chunk = chunk;
-    reader->chunk_number = number;
+    stretch_release(reader->current);
+    reader->current = next;
+    reader->taken = 0;
+    reader->next =
+        end < reader->blob.size ? stretch_begin(reader, next->first + (int64_t)next->chunks.count) : NULL;
     return ok();
 }
 
@@ -251,11 +257,13 @@ Result blob_read(BlobReader *reader, Bytes *piece) {
     *piece = BYTES("");
     if (reader->offset >= reader->blob.size)
         return ok();
-    size_t number = (size_t)reader->offset / chunk_size(reader);
-    if (reader->upload && (!reader->chunk.data || reader->chunk_number != number))
-        TRY(fetch_chunk(reader, number));
-    *piece = bytes_slice(reader->upload ? reader->chunk : reader->content,
-                         (size_t)reader->offset % chunk_size(reader), BLOB_CHUNK_SIZE);
+    while (reader->unread.size == 0) {
+        if (!reader->current || reader->taken == reader->current->chunks.count)
+            TRY(advance(reader));
+        reader->unread = reader->current->chunks.items[reader->taken++].content;
+    }
+    *piece = bytes_slice(reader->unread, 0, BLOB_CHUNK_SIZE);
+    reader->unread = bytes_slice(reader->unread, piece->size, SIZE_MAX);
     reader->offset += (int64_t)piece->size;
     return ok();
 }
@@ -266,8 +274,8 @@ Result blob_get(Db *db, Arena *arena, const char *org, Hash hash, size_t limit, 
     if ((size_t)reader->blob.size > limit)
         return fail(REASON_TOO_LARGE, "the content has %ld bytes, over the limit of %zu", reader->blob.size,
                     limit);
-    if (!reader->upload) {
-        *content = reader->content;
+    if (!reader->source.upload) {
+        *content = reader->unread;
         return ok();
     }
     AUTO_BUFFER Buffer whole = buffer_new(limit);

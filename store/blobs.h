@@ -1,9 +1,11 @@
-/* An org's content, named by hash and kept in chunks or in a bucket (bucket.h). It is streamed both ways in
- * constant memory, and no connection is held between calls, so a slow client costs the pool nothing. */
+/* An org's content, named by hash and kept in its own row or in shared chunks (chunks.h). It is streamed both
+ * ways in constant memory, and no connection is held between calls, so a slow client costs the pool nothing.
+ */
 #pragma once
 
 #include "store/db.h"
 
+/* Up to this size, a blob sits in its own row. */
 #define BLOB_CHUNK_SIZE ((size_t)(256 * KIB))
 
 typedef struct {
@@ -32,7 +34,8 @@ int64_t blob_size(const BlobReader *reader);
 /* The next bytes, good until the next call; empty at the end. */
 MUST_USE Result blob_read(BlobReader *reader, Bytes *piece);
 
-/* Removes, in every org, the chunks of uploads that have been silent for `idle_ms`. */
+/* Removes, in every org, the uploads that have been silent for `idle_ms`, and the chunks that only they had.
+ */
 MUST_USE Result blobs_sweep_uploads(Db *db, int64_t idle_ms, int64_t *removed);
 
 /* In one round trip, contents[i] for each blob that sits in its own row; absent for the others. */

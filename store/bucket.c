@@ -4,11 +4,9 @@
 
 enum { DELETES_AT_ONCE = 16 };
 
-STATEMENT(begin_upload, "INSERT INTO blob_uploads (id, in_bucket) VALUES ($1, true)");
 STATEMENT(list_object,
           "WITH live AS (UPDATE blob_uploads SET active_at = now_ms() WHERE id = $1 RETURNING id)"
           " INSERT INTO blob_objects (upload, number, hash) SELECT id, $2, $3 FROM live");
-STATEMENT(find_object, "SELECT hash FROM blob_objects WHERE upload = $1 AND number = $2");
 STATEMENT(find_orgs, "SELECT orgs_with_dropped_objects()");
 STATEMENT(find_dropped, "SELECT upload, number FROM blob_objects WHERE dropped LIMIT $1");
 STATEMENT(forget_object, "DELETE FROM blob_objects WHERE upload = $1 AND number = $2");
@@ -19,45 +17,73 @@ static const char *key_of(Arena *arena, const char *org, const char *upload, int
     return text_format(arena, "blobs/%s/%s-%ld", org, upload, number);
 }
 
-Result bucket_put_part(Db *db, const char *org, const char *upload, int64_t number, Bytes content) {
-    AUTO_ARENA Arena *arena = arena_new();
-    AUTO_TX Tx *tx = tx_begin(db, arena, org);
-    Hash hash = hash_of(content);
-    Rows listed;
-    if (number == 0)
-        tx_queue(tx, &begin_upload, PARAMS(upload), NULL);
-    tx_queue(tx, &list_object, PARAMS(upload, number, hash), &listed);
-    TRY(tx_commit(tx));
-    if (listed.affected != 1)
-        return fail(REASON_UNAVAILABLE, "the upload was silent for too long; send it again");
-    return s3_put(pool_bucket(db), key_of(arena, org, upload, number), content, hash);
+/* One request to the store, on a task of its own. */
+typedef struct {
+    S3 *bucket;
+    Arena *arena;
+    const char *key;
+    BucketObject *object;
+    Result result;
+} ObjectRequest;
+
+static ObjectRequest *request_each(Db *db, Arena *arena, const char *org, BucketObjects objects,
+                                   TaskFunction *send) {
+    ObjectRequest *requests = NEW_ARRAY(arena, ObjectRequest, objects.count);
+    TaskGroup group = {0};
+    for (size_t i = 0; i < objects.count; i++) {
+        BucketObject *object = &objects.items[i];
+        requests[i] = (ObjectRequest){pool_bucket(db), arena,
+                                      key_of(arena, org, object->upload, object->number), object};
+        task_group_spawn(db_loop(db), &group, send, &requests[i]);
+    }
+    task_group_wait(db_loop(db), &group);
+    return requests;
 }
 
-Result bucket_get_part(Db *db, Arena *arena, const char *org, const char *upload, int64_t number,
-                       Bytes *content) {
-    if (!pool_bucket(db))
-        return fail(REASON_STORAGE_REFUSED,
-                    "the content is in an object store, and this gateway has no --s3-url");
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_object, PARAMS(upload, number), &rows));
-    const char *key = key_of(arena, org, upload, number);
-    Result got = s3_get(pool_bucket(db), arena, key, BUCKET_PART_SIZE, content);
-    if (got.reason != REASON_NOT_FOUND)
-        TRY(got);
-    if (failed(got) || rows.count == 0 || !hash_equal(hash_of(*content), row_hash(rows_at(&rows, 0), 0)))
-        return fail(REASON_INTERNAL, "the object %s is missing or damaged", key);
+static Result first_failure(const ObjectRequest *requests, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        TRY(requests[i].result);
     return ok();
 }
 
-typedef struct {
-    S3 *bucket;
-    const char *key;
-    Result result;
-} Deletion;
+static void put_object(void *context) {
+    ObjectRequest *request = context;
+    request->result = s3_put(request->bucket, request->key, request->object->content, request->object->hash);
+}
+
+Result bucket_put(Db *db, const char *org, BucketObjects objects) {
+    AUTO_ARENA Arena *arena = arena_new();
+    AUTO_TX Tx *tx = tx_begin(db, arena, org);
+    Rows listed = {0};
+    for (const BucketObject *one = objects.items; one < objects.items + objects.count; one++)
+        tx_queue(tx, &list_object, PARAMS(one->upload, one->number, one->hash),
+                 one == objects.items ? &listed : NULL);
+    TRY(tx_commit(tx));
+    if (listed.affected != 1)
+        return fail(REASON_UNAVAILABLE, "the upload was silent for too long; send it again");
+    return first_failure(request_each(db, arena, org, objects, put_object), objects.count);
+}
+
+static void get_object(void *context) {
+    ObjectRequest *request = context;
+    BucketObject *object = request->object;
+    request->result =
+        s3_get(request->bucket, request->arena, request->key, BUCKET_OBJECT_MAX, &object->content);
+    if (request->result.reason == REASON_NOT_FOUND ||
+        (succeeded(request->result) && !hash_equal(hash_of(object->content), object->hash)))
+        request->result = fail(REASON_INTERNAL, "the object %s is missing or damaged", request->key);
+}
+
+Result bucket_get(Db *db, Arena *arena, const char *org, BucketObjects objects) {
+    if (!pool_bucket(db))
+        return fail(REASON_STORAGE_REFUSED,
+                    "the content is in an object store, and this gateway has no --s3-url");
+    return first_failure(request_each(db, arena, org, objects, get_object), objects.count);
+}
 
 static void delete_object(void *context) {
-    Deletion *deletion = context;
-    deletion->result = s3_delete(deletion->bucket, deletion->key);
+    ObjectRequest *request = context;
+    request->result = s3_delete(request->bucket, request->key);
 }
 
 /* A row goes only after its object, so whatever fails is tried again. */
@@ -65,14 +91,11 @@ static Result delete_some(Db *db, const char *org, size_t *count) {
     AUTO_ARENA Arena *arena = arena_new();
     Rows rows;
     TRY(db_query(db, arena, org, &find_dropped, PARAMS((int64_t)DELETES_AT_ONCE), &rows));
-    Deletion *deletions = NEW_ARRAY(arena, Deletion, rows.count);
-    TaskGroup group = {0};
+    BucketObjects objects = {0};
     FOR_EACH_ROW(row, &rows) {
-        deletions[row.index] =
-            (Deletion){pool_bucket(db), key_of(arena, org, row_text(row, 0), row_int(row, 1))};
-        task_group_spawn(db_loop(db), &group, delete_object, &deletions[row.index]);
+        PUSH(arena, &objects, (BucketObject){row_text(row, 0), row_int(row, 1)});
     }
-    task_group_wait(db_loop(db), &group);
+    const ObjectRequest *deletions = request_each(db, arena, org, objects, delete_object);
     Result outcome = ok();
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
     FOR_EACH_ROW(row, &rows) {

@@ -120,7 +120,7 @@ static const char *rows_holding(const Shop *shop, const char *text) {
     return stack_sql(
         shop->stack,
         format("SELECT count(*) FROM (SELECT content AS data FROM blobs UNION ALL SELECT content FROM "
-               "blob_chunks UNION ALL SELECT result FROM ops) kept WHERE position('%s' IN data) > 0",
+               "chunks UNION ALL SELECT result FROM ops) kept WHERE position('%s' IN data) > 0",
                text));
 }
 

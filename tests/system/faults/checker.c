@@ -205,8 +205,8 @@ void check_artifacts(Trial *trial, Texts *breaches) {
     }
     forbid(trial, breaches, "stored bytes that do not match their hash",
            "select encode(hash, 'hex') from blobs b where hash is distinct from sha256(coalesce(content,"
-           " (select string_agg(c.content, '' order by number) from blob_chunks c"
-           " where (c.org, c.upload) = (b.org, b.upload))))");
+           " (select string_agg(c.content, '' order by p.number) from blob_chunks p"
+           " join chunks c using (org, hash) where (p.org, p.upload) = (b.org, b.upload))))");
 }
 
 void check_ledger(Trial *trial, Texts *breaches) {

@@ -20,7 +20,7 @@ static Stack *stack_with_disk(const char *disk) {
         TEXTS("--gateway-flag=--blob-sweep-interval=200ms", "--postgres-setting=autovacuum=off"));
     assert_exit(run("chown", "--reference", format("%s/postgres/data", stack->directory), disk), 0);
     stack_sql(stack, format("create tablespace small location '%s'", disk));
-    stack_sql(stack, "alter table blobs set tablespace small; alter table blob_chunks set tablespace small");
+    stack_sql(stack, "alter table blobs set tablespace small; alter table chunks set tablespace small");
     return stack;
 }
 
@@ -50,7 +50,7 @@ Test(storage, a_full_disk_fails_what_can_be_done_again_and_keeps_what_cannot) {
 
     assert_command_fails(capgate(stack, "run", "--in", large), "storage_full");
     assert_mentions(read_file(format("%s/logs/gateway.log", stack->directory)), "disk is full");
-    assert_eventually(text_equal(stack_sql(stack, "select count(*) from blob_chunks"), "0"));
+    assert_eventually(text_equal(stack_sql(stack, "select count(*) from chunks"), "0"));
 
     /* Outputs that are stored ahead of the result, and outputs that commit with it. */
     const int sizes[] = {8 * MIB, 200 * KIB};

@@ -137,5 +137,5 @@ Test(collection, spares_content_that_an_upload_has_just_found_or_is_finding) {
     cr_assert_eq(collect(database), 2);
     int64_t swept;
     assert_ok(blobs_sweep_uploads(database->db, HOUR_MS, &swept));
-    cr_assert_str_eq(test_sql(database, "select count(*) from blob_chunks"), "0");
+    cr_assert_str_eq(test_sql(database, "select count(*) from chunks"), "0");
 }

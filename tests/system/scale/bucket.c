@@ -87,7 +87,7 @@ static Texts keys_of(const Stack *stack) {
 
 static Result fetch(const Store *store, const char *key) {
     AUTO_ARENA Arena *arena = arena_new();
-    return s3_get(store->s3, arena, key, BUCKET_PART_SIZE, &(Bytes){0});
+    return s3_get(store->s3, arena, key, BUCKET_OBJECT_MAX, &(Bytes){0});
 }
 
 static const char *letters(uint64_t seed, size_t size) {
@@ -129,7 +129,7 @@ Test(bucket, holds_large_blobs_from_upload_to_erasure) {
               "--gateway-flag=--blob-sweep-interval=100ms", "--gateway-flag=--retention-interval=100ms"));
     stack_apply(stack, NULL, NULL);
     Agent *agent = agent_start(stack);
-    const size_t sizes[] = {256 * KIB, 256 * KIB + 1, BUCKET_PART_SIZE, BUCKET_PART_SIZE + 1};
+    const size_t sizes[] = {256 * KIB, 256 * KIB + 1, 4 * MIB, 4 * MIB + 1};
     const char *content = NULL;
     for (size_t i = 0; i < COUNT(sizes); i++) {
         content = letters(i + 1, sizes[i]);
@@ -139,9 +139,12 @@ Test(bucket, holds_large_blobs_from_upload_to_erasure) {
     assert_json(agent_op(agent, python_op("open('output/copy', 'w').write(open('input/3').read() + '!')")),
                 "{'status':'ok','result':{'exitCode':0}}");
     cr_assert(text_equal(download(agent, "output/copy"), format("%s!", content)));
-    cr_assert_str_eq(stack_sql(stack, "select count(*) from blob_chunks"), "0");
+    cr_assert_str_eq(stack_sql(stack, "select count(content) from chunks"), "0");
     Texts keys = keys_of(stack);
-    cr_assert_eq(keys.count, 6);
+    cr_assert_str_eq(stack_sql(stack, "select count(*) from chunks"), format("%zu", keys.count));
+    cr_assert_str_eq(stack_sql(stack, "select count(*) from chunks where upload = (select upload from blobs"
+                                      " order by size desc limit 1)"),
+                     "1", "the copy brought only its last chunk");
     for (size_t i = 0; i < keys.count; i++)
         assert_ok(fetch(&store, keys.items[i]));
 
@@ -149,6 +152,23 @@ Test(bucket, holds_large_blobs_from_upload_to_erasure) {
     agent_upload(agent, "input/again", "", content);
     assert_eventually(keys_of(stack).count == keys.count);
     cr_assert(text_equal(download(agent, "input/again"), content));
+
+    /* Version 1.0.0 kept an upload in parts of its own. */
+    const char *old = letters(8, BUCKET_OBJECT_MAX + 5);
+    stack_sql(stack, "insert into blob_uploads values ('demo', 'version1', null, true)");
+    for (size_t i = 0; i < 2; i++) {
+        Bytes part = bytes_slice(bytes_of(old), i * BUCKET_OBJECT_MAX, BUCKET_OBJECT_MAX);
+        PUSH(test_arena(), &keys, format("blobs/demo/version1-%zu", i));
+        assert_ok(s3_put(store.s3, keys.items[keys.count - 1], part, hash_of(part)));
+        stack_sql(stack, format("insert into blob_objects values ('demo', 'version1', %zu, '\\x%s')", i,
+                                hash_hex(hash_of(part)).text));
+    }
+    stack_sql(stack,
+              format("insert into blobs (org, hash, size, upload) values ('demo', '\\x%s', %zu, 'version1')",
+                     hash_hex(hash_of(bytes_of(old))).text, BUCKET_OBJECT_MAX + 5));
+    agent_upload(agent, "input/old", "", old);
+    assert_eventually(keys_of(stack).count == keys.count);
+    cr_assert(text_equal(download(agent, "input/old"), old));
 
     const char *log = format("%s/logs/gateway.log", stack->directory);
     Bytes forged = bytes_of(letters(9, sizes[1]));

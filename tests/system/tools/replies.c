@@ -193,7 +193,7 @@ Test(replies, a_write_whose_reply_cannot_be_stored_says_so) {
     stack_sql(stack,
               "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
               " RAISE 'could not extend file' USING ERRCODE = 'disk_full'; END $$;"
-              " CREATE TRIGGER no_room BEFORE INSERT ON blob_chunks FOR EACH ROW EXECUTE FUNCTION no_room()");
+              " CREATE TRIGGER no_room BEFORE INSERT ON chunks FOR EACH ROW EXECUTE FUNCTION no_room()");
     Agent *agent = agent_start(stack);
     Json *line = call(agent, "write", "{}");
     assert_json(line, "{'status':'ok','result':{'status':200,'bodySize':3000000}}");

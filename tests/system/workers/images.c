@@ -47,10 +47,11 @@ Test(images, a_folder_and_its_tar_are_one_image_that_workers_fetch_and_verify) {
     assert_json(greet_from(other, digest), "{'reason':'image_invalid'}");
 
     const char *shared = imported(stack, TEXTS("image", "import", small_root(other->org), "--all-orgs"));
-    const char *flip =
-        format("update blob_chunks set content = set_byte(content, 600, get_byte(content, 600) # 1) "
-               "where number = 1 and upload = (select upload from blobs where hash_text(hash) = '%s')",
-               shared);
+    const char *flip = format(
+        "update chunks set content = set_byte(content, 600, get_byte(content, 600) # 1) "
+        "where org = 'system' and hash = (select p.hash from blob_chunks p join blobs b using (org, upload) "
+        "where number = 1 and hash_text(b.hash) = '%s')",
+        shared);
     stack_sql(stack, flip);
     assert_json(greet_from(other, shared), "{'status':'failed','reason':'image_invalid'}");
     stack_sql(stack, flip);
