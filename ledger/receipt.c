@@ -1,8 +1,11 @@
 #include "ledger/receipt.h"
 
+#include "ledger/file_list.h"
 #include "ledger/story.h"
 #include "wire/canonical.h"
 #include "wire/manifest.h"
+
+#include <string.h>
 
 static const Field entry_fields[] = {
     {BYTES_FIELD("event", ReceiptEntry, event), .required = true},
@@ -37,6 +40,7 @@ static const Field receipt_fields[] = {
     {JSON_FIELD("policy", Receipt, policy), .required = true},
     {JSON_FIELD("tool", Receipt, tool)},
     {OBJECTS_FIELD("inputs", Receipt, inputs, &workspace_entry_shape)},
+    {TEXTS_FIELD("fileList", Receipt, files)},
     {POINTER_FIELD("contents", Receipt, contents, &contents_shape)},
     {0},
 };
@@ -145,6 +149,18 @@ static Result check_documents(Arena *arena, const Receipt *receipt, const Json *
     return ok();
 }
 
+static Result check_file_list(Texts lines, const Json *story) {
+    Hasher hasher = hasher_new();
+    for (size_t i = 0; i < lines.count; i++) {
+        if (strchr(lines.items[i], '\n'))
+            return fail(REASON_LEDGER_INVALID, "the list of files has two lines in one");
+        file_list_add(&hasher, bytes_of(lines.items[i]));
+    }
+    return lines.count
+               ? check_hash("list of files", hasher_finish(&hasher), json_get(story, "fileList"), "hash")
+               : ok();
+}
+
 Hash salted_hash(Bytes salt, Bytes content) {
     Hasher hasher = hasher_new();
     hasher_add(&hasher, salt);
@@ -195,6 +211,7 @@ Result receipt_verify(Arena *arena, const Receipt *receipt, PublicKeys trusted) 
     const Json *story = receipt_summary(arena, events, op_id, receipt->policy);
     TRY(check_complete(story, events));
     TRY(check_documents(arena, receipt, story));
+    TRY(check_file_list(receipt->files, story));
     TRY(check_summary(receipt->summary, story));
     return receipt->contents ? check_contents(arena, receipt, story) : ok();
 }

@@ -35,6 +35,7 @@ typedef struct {
     Json *policy;
     Json *tool;            /* the definition that was called, if any */
     WorkspaceDelta inputs; /* the files that its sandbox saw; none if any has been erased */
+    Texts files; /* the lines of its summary's fileList (file_list.h); none if they have been erased */
     ReceiptContents *contents;
 } Receipt;
 

@@ -1,5 +1,7 @@
 #include "ledger/story.h"
 
+#include "ledger/file_list.h"
+
 static bool is_type(const Json *event, const char *type) {
     return text_equal(json_get_text(event, "type"), type);
 }
@@ -54,6 +56,8 @@ static void take_own(Json *story, const Json *event) {
         json_set(story, "approvedBy", json_get(event, "approvers"));
         json_set(story, "approvedAt", json_get(event, "time"));
     }
+    if (is_type(event, FILE_LIST_EVENT))
+        json_set_from(story, event, TEXTS("fileList"));
     if (is_type(event, "approval.denied"))
         json_set(story, "deniedBy", json_get(event, "actor"));
     if (json_get(event, "resultHash"))

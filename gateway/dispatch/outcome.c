@@ -7,7 +7,7 @@
 /* Blobs up to this total commit with the result, and so cost no transaction of their own. */
 #define WITH_RESULT_BYTES MIB
 #define BATCH_BYTES (4 * MIB)
-enum { BATCH_BLOBS = 1024 };
+enum { WITH_RESULT_BLOBS = 32, BATCH_BLOBS = 1024 };
 
 typedef struct {
     Db *db;
@@ -18,6 +18,7 @@ typedef struct {
     int64_t with_result;
     Arena *batch_arena;
     LIST(Bytes) batch;
+    Hash *expected; /* of each in the batch */
     int64_t batch_bytes;
 } Unpacker;
 
@@ -30,13 +31,16 @@ static Result store_batch(Unpacker *unpacker) {
         return ok();
     AUTO_ARENA Arena *arena = unpacker->batch_arena;
     unpacker->batch_arena = arena_new();
-    AUTO_TX Tx *tx = tx_begin(unpacker->db, arena, unpacker->org);
-    for (size_t i = 0; i < unpacker->batch.count; i++)
-        blob_put(tx, unpacker->batch.items[i]);
+    size_t count = unpacker->batch.count;
+    Blob *stored = NEW_ARRAY(arena, Blob, count);
+    TRY(blobs_store_small(unpacker->db, unpacker->org, unpacker->batch.items, count, stored));
     unpacker->batch.items = NULL;
     unpacker->batch.count = 0;
     unpacker->batch_bytes = 0;
-    return tx_commit(tx);
+    for (size_t i = 0; i < count; i++)
+        if (!hash_equal(stored[i].hash, unpacker->expected[i]))
+            return fail_plainly(REASON_HASH_MISMATCH);
+    return ok();
 }
 
 static Result store_large(Unpacker *unpacker, Blob blob) {
@@ -55,17 +59,18 @@ static Result unpack(Unpacker *unpacker, Blob blob) {
     if (blob.size > (int64_t)BLOB_CHUNK_SIZE)
         return store_large(unpacker, blob);
     bool with_result = unpacker->with_result + blob.size <= WITH_RESULT_BYTES &&
-                       unpacker->outcome->contents.count < BATCH_BLOBS;
+                       unpacker->outcome->contents.count < WITH_RESULT_BLOBS;
     Bytes content;
     TRY(parcel_read_exactly(unpacker->body, with_result ? unpacker->arena : unpacker->batch_arena,
                             (size_t)blob.size, &content));
-    if (!hash_equal(hash_of(content), blob.hash))
-        return fail_plainly(REASON_HASH_MISMATCH);
     if (with_result) {
         unpacker->with_result += blob.size;
         PUSH(unpacker->arena, &unpacker->outcome->contents, content);
-        return ok();
+        return hash_equal(hash_of(content), blob.hash) ? ok() : fail_plainly(REASON_HASH_MISMATCH);
     }
+    if (unpacker->batch.count == 0)
+        unpacker->expected = NEW_ARRAY(unpacker->batch_arena, Hash, BATCH_BLOBS);
+    unpacker->expected[unpacker->batch.count] = blob.hash;
     PUSH(unpacker->batch_arena, &unpacker->batch, content);
     unpacker->batch_bytes += blob.size;
     return unpacker->batch_bytes < BATCH_BYTES && unpacker->batch.count < BATCH_BLOBS ? ok()

@@ -7,13 +7,14 @@
 #include "gateway/ops/held.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/views.h"
 #include "proxy/redact.h"
 #include "store/events.h"
 #include "wire/report.h"
 
 #define COMMIT_PATIENCE_MS (10 * MINUTE_MS)
-/* The rest are in the ledger and in the listing of artifacts. */
-enum { LISTED_ARTIFACTS_MAX = 1000, UNLISTED_AT_ONCE = 2000, COMMIT_PAUSE_MS = 250 };
+/* The rest are in the listing of artifacts, and in the op's receipt. */
+enum { LISTED_ARTIFACTS_MAX = 1000, COMMIT_PAUSE_MS = 250 };
 
 typedef struct {
     Permit *permit;
@@ -69,9 +70,10 @@ static void add_attachments(RunEdit *edit, const OpRecord *op, const Outcome *ou
 
 static Result add_files(RunEdit *edit, const OpRecord *op, const char *label, WorkspaceDelta changes,
                         Json *references) {
-    Artifacts unlisted = {0};
-    if (changes.count + json_count(references) > LISTED_ARTIFACTS_MAX)
-        unlisted.items = NEW_ARRAY(edit->arena, Artifact, UNLISTED_AT_ONCE);
+    size_t count = 0;
+    for (size_t i = 0; i < changes.count; i++)
+        count += workspace_entry_has_content(&changes.items[i]);
+    AUTO_FILE_RECORDS FileRecords records = file_records_begin(edit, op, count);
     for (size_t i = 0; i < changes.count; i++) {
         const WorkspaceEntry *file = &changes.items[i];
         if (!workspace_entry_has_content(file))
@@ -81,16 +83,13 @@ static Result add_files(RunEdit *edit, const OpRecord *op, const char *label, Wo
                              .path = file->path,
                              .blob = {file->content_hash, file->size},
                              .sensitive = op->sensitive};
-        if (!unlisted.items || json_count(references) < LISTED_ARTIFACTS_MAX)
-            add_artifact(edit, op, &artifact, references);
-        else
-            unlisted.items[unlisted.count++] = artifact;
-        if (unlisted.count == UNLISTED_AT_ONCE) {
-            TRY(artifacts_record_now(edit, op, unlisted));
-            unlisted.count = 0;
-        }
+        bool listed = json_count(references) < LISTED_ARTIFACTS_MAX;
+        TRY(file_records_add(&records, &artifact, listed));
+        if (listed)
+            json_append(references, artifact_reference(edit->arena, &artifact));
     }
-    return unlisted.count > 0 ? artifacts_record_now(edit, op, unlisted) : ok();
+    file_records_finish(&records);
+    return ok();
 }
 
 static void add_events(RunEdit *edit, const OpRecord *op, const Outcome *outcome) {

@@ -2,12 +2,14 @@
 
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/views.h"
+#include "ledger/file_list.h"
 #include "ledger/receipt.h"
 #include "store/events.h"
 #include "store/hints.h"
 
 /* An op that ends sooner than this is answered by the gateway that took it, so others need no hint. */
 enum { BRIEF_OP_MS = 50 };
+enum { FILES_WITH_OWN_EVENTS_MAX = 100, FILES_SENT_AT_ONCE = 2000 };
 
 const char *op_topic(Arena *arena, const char *org, const char *run_id, const char *op_id) {
     return text_format(arena, "op:%s/%s/%s", org, run_id, op_id);
@@ -220,32 +222,73 @@ Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *op, Result refusal) {
     return final_line(edit, &refused, &(Conclusion){refusal});
 }
 
-/* `event` is given the artifact's reference, which is made in `arena` like its id. */
-static Json *announce(RunEdit *edit, Arena *arena, Event event, Artifact *artifact) {
+static void name_artifact(const RunEdit *edit, Arena *arena, const OpRecord *op, Artifact *artifact) {
     artifact->id = new_id(arena, "art");
     artifact->run_id = edit->run.id;
-    artifact->op_id = event.op_id;
+    artifact->op_id = op ? op->id : NULL;
     artifact->created_at = edit->now;
-    Json *reference = artifact_reference(arena, artifact), *references = json_new_array(arena);
-    json_append(references, reference);
-    event.artifacts = references;
-    events_append(edit->tx, &event);
-    return reference;
 }
 
 Json *artifact_record(RunEdit *edit, const OpRecord *op, Artifact *artifact) {
+    name_artifact(edit, edit->arena, op, artifact);
+    Json *reference = artifact_reference(edit->arena, artifact), *references = json_new_array(edit->arena);
+    json_append(references, reference);
     Event event = op ? op_event(edit, op, "artifact.created") : run_event(&edit->run, "artifact.created");
-    Json *reference = announce(edit, edit->arena, event, artifact);
+    event.artifacts = references;
+    events_append(edit->tx, &event);
     PUSH(edit->arena, &edit->new_artifacts, *artifact);
     return reference;
 }
 
-Result artifacts_record_now(RunEdit *edit, const OpRecord *op, Artifacts artifacts) {
-    AUTO_ARENA Arena *arena = arena_new();
-    edit_save(edit); /* so that artifacts are numbered in the order of their events */
-    Event event = op_event(edit, op, "artifact.created");
-    for (size_t i = 0; i < artifacts.count; i++)
-        announce(edit, arena, event, &artifacts.items[i]);
-    artifacts_insert(edit->tx, artifacts);
-    return tx_flush(edit->tx);
+FileRecords file_records_begin(RunEdit *edit, const OpRecord *op, size_t count) {
+    return (FileRecords){edit, op, count > FILES_WITH_OWN_EVENTS_MAX, .list = hasher_new()};
+}
+
+void file_records_cleanup(FileRecords *records) {
+    arena_cleanup(&records->arena);
+    records->unsent = (Artifacts){0};
+}
+
+/* Earlier artifacts go first, so that all are numbered in the order of their events. */
+static void queue_unsent(FileRecords *records) {
+    edit_save(records->edit);
+    artifacts_insert(records->edit->tx, records->unsent);
+    file_records_cleanup(records);
+}
+
+Result file_records_add(FileRecords *records, Artifact *artifact, bool kept) {
+    RunEdit *edit = records->edit;
+    if (!records->shared) {
+        artifact_record(edit, records->op, artifact);
+        return ok();
+    }
+    if (records->unsent.count == FILES_SENT_AT_ONCE) {
+        queue_unsent(records);
+        TRY(tx_flush(edit->tx));
+    }
+    Arena *arena = records->arena = records->arena ? records->arena : arena_new();
+    name_artifact(edit, kept ? edit->arena : arena, records->op, artifact);
+    if (records->count++ == 0)
+        records->first_id = text_copy(edit->arena, artifact->id);
+    records->bytes += artifact->blob.size;
+    file_list_add(&records->list, file_list_line(arena, artifact_reference(arena, artifact)));
+    PUSH(arena, &records->unsent, *artifact);
+    return ok();
+}
+
+void file_records_finish(FileRecords *records) {
+    RunEdit *edit = records->edit;
+    if (records->count == 0)
+        return;
+    queue_unsent(records);
+    Json *details = records->op ? op_details(edit, records->op) : json_new_object(edit->arena);
+    Json *list = json_set_object(details, "fileList");
+    json_set_text(list, "firstId", records->first_id);
+    json_set_int(list, "count", records->count);
+    json_set_int(list, "size", records->bytes);
+    json_set_hash(list, "hash", hasher_finish(&records->list));
+    Event event =
+        records->op ? op_event(edit, records->op, FILE_LIST_EVENT) : run_event(&edit->run, FILE_LIST_EVENT);
+    event.details = details;
+    events_append(edit->tx, &event);
 }

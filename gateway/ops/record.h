@@ -37,6 +37,23 @@ void op_conclude(RunEdit *edit, OpRecord *op, const Conclusion *conclusion);
 Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *op, Result refusal);
 /* Adds the artifact and its event; returns the reference that results and events carry. `op` may be NULL. */
 Json *artifact_record(RunEdit *edit, const OpRecord *op, Artifact *artifact);
-/* The same for many at once, which are sent to the database and leave nothing in memory, not even their ids.
- */
-MUST_USE Result artifacts_record_now(RunEdit *edit, const OpRecord *op, Artifacts artifacts);
+
+/* The files of one op or upload. A few get an event each. Many share one (ledger/file_list.h), and go to the
+ * database as they come, so that they cost no memory. */
+typedef struct {
+    RunEdit *edit;
+    const OpRecord *op; /* NULL for an upload */
+    bool shared;        /* they have one event */
+    Arena *arena;       /* of `unsent` */
+    Artifacts unsent;
+    const char *first_id;
+    int64_t count, bytes;
+    Hasher list;
+} FileRecords;
+
+#define AUTO_FILE_RECORDS __attribute__((cleanup(file_records_cleanup)))
+FileRecords file_records_begin(RunEdit *edit, const OpRecord *op, size_t count);
+/* Gives the artifact its id, which lasts as long as the edit if `kept`. It may yield. */
+MUST_USE Result file_records_add(FileRecords *records, Artifact *artifact, bool kept);
+void file_records_finish(FileRecords *records);
+void file_records_cleanup(FileRecords *records);

@@ -1,7 +1,10 @@
 /* One op's receipt, and finding ops by the audit keys that their tools declare. */
+#include "gateway/claims.h"
 #include "gateway/ledger/history.h"
 #include "gateway/ledger/notary.h"
 #include "gateway/ops/access.h"
+#include "gateway/ops/views.h"
+#include "ledger/file_list.h"
 #include "ledger/receipt.h"
 #include "ledger/story.h"
 #include "store/blobs.h"
@@ -13,6 +16,8 @@
 /* Of all the files in one receipt. */
 #define FILE_BYTES_MAX (16 * MIB)
 #define FILES_MAX 1000
+/* A line is held as it is, as JSON, as the reply's text and in the server's buffer. */
+enum { LINE_COPIES = 5 };
 
 typedef struct {
     Request *request;
@@ -67,6 +72,38 @@ static Result add_inputs(Drafting *draft) {
     }
     if (!hash_equal(receipt_inputs_hash(receipt->inputs), draft->op.workspace_hash))
         receipt->inputs = (WorkspaceDelta){0};
+    return ok();
+}
+
+/* They are consecutive among the run's artifacts, and are erased together. */
+static Result add_file_list(Drafting *draft) {
+    Request *request = draft->request;
+    const Json *list = json_get(draft->receipt.summary, "fileList");
+    Texts *lines = &draft->receipt.files;
+    Artifact first;
+    if (!list)
+        return ok();
+    Result found =
+        artifact_find(request->db, request->arena, request->org, json_get_text(list, "firstId"), &first);
+    if (failed(found))
+        return found.reason == REASON_NOT_FOUND ? ok() : found;
+    ArtifactFilter filter = {draft->run.id, .after = first.number - 1};
+    for (int64_t left = json_int_or(json_get(list, "count"), 0); left > 0; left -= filter.limit) {
+        AUTO_ARENA Arena *scratch = arena_new();
+        Artifacts page;
+        size_t size = 0;
+        filter.limit = left < FILES_MAX ? left : FILES_MAX;
+        TRY(artifacts_list(request->db, scratch, request->org, &filter, &page));
+        if (page.count != (size_t)filter.limit)
+            return fail(REASON_CONFLICT, "the op's files were erased meanwhile; ask again");
+        for (size_t i = 0; i < page.count; i++) {
+            Bytes line = file_list_line(scratch, artifact_reference(scratch, &page.items[i]));
+            PUSH(request->arena, lines, text_from(request->arena, line));
+            filter.after = page.items[i].number;
+            size += line.size;
+        }
+        TRY(claim_more(request->claim, LINE_COPIES * size));
+    }
     return ok();
 }
 
@@ -156,6 +193,7 @@ static Result make_receipt(Request *request) {
     TRY(add_entries(&draft, &history, state.size));
     TRY(add_documents(&draft, &history));
     TRY(add_inputs(&draft));
+    TRY(add_file_list(&draft));
     if (contents)
         TRY(add_contents(&draft));
     Result verified = receipt_verify(arena, &draft.receipt, notary_keys(notary));

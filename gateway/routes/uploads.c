@@ -193,13 +193,18 @@ static Result keep(RunEdit *edit, void *context) {
         edit_save(edit);
         TRY(artifacts_find_twins(edit->tx, artifacts));
     }
+    size_t fresh = 0;
+    for (size_t i = 0; i < artifacts.count; i++)
+        fresh += !artifacts.items[i].id;
+    AUTO_FILE_RECORDS FileRecords records = file_records_begin(edit, NULL, fresh);
     upload->shown = json_new_array(edit->arena);
     for (size_t i = 0; i < artifacts.count; i++) {
         Artifact *artifact = &artifacts.items[i];
         if (!artifact->id)
-            artifact_record(edit, NULL, artifact);
+            TRY(file_records_add(&records, artifact, true));
         json_append(upload->shown, artifact_json(edit->arena, artifact));
     }
+    file_records_finish(&records);
     return ok();
 }
 

@@ -49,12 +49,9 @@ Test(transfers, many_and_large_files_go_out_and_come_back) {
     const char *counted =
         format("select count(distinct path) from artifacts where run_id = '%s'", agent->run);
     cr_assert_str_eq(stack_sql(agent->stack, counted), "3135");
-    const char *each_has_its_event =
-        format("select (select array_agg(id::text order by number) from artifacts where run_id = '%s') = "
-               "(select array_agg(convert_from(body, 'UTF8')::json #>> '{artifacts,0,id}' order by position) "
-               "from events where run_id = '%s' and type = 'artifact.created')",
-               agent->run, agent->run);
-    assert_eventually(text_equal(stack_sql(agent->stack, each_has_its_event), "t"));
+    assert_json(stack_await_event(agent->stack, "{'type':'artifact.batch_created'}"),
+                "{'fileList':{'count':3135,'firstId':'%s'}}", text_at(made, "/artifacts/0/id"));
+    cr_assert_eq(count_matches(stack_events(agent->stack, agent->run), "{'type':'artifact.created'}"), 0);
     /* A new run, so that the supervisor has none of it. */
     assert_json(agent_claim(agent, format("'fromRun':'%s'", agent->run)), "{'workspace':{'files':3135}}");
     Json *read = agent_op(agent, python_op(DIGEST_OF_OUTPUT));
