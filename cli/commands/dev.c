@@ -1,4 +1,5 @@
 /* capgate dev: the whole stack on loopback. */
+#include "cli/dev/space.h"
 #include "cli/dev/start.h"
 #include "cli/dev/upkeep.h"
 #include "wire/modes.h"
@@ -81,6 +82,25 @@ static Result serve_worker(Cli *cli, void *options) {
     return serve(cli, options, start_further_worker);
 }
 
+static Result show_space(Cli *cli, void *options) {
+    (void)options;
+    return dev_show_space(cli);
+}
+
+typedef struct {
+    int64_t keep_ms;
+} PruneOptions;
+
+static const Flag prune_flags[] = {
+    {"keep", FLAG_DURATION, offsetof(PruneOptions, keep_ms), "AGE",
+     "Keep the files of runs that ended less than this long ago."},
+    {0},
+};
+
+static Result prune(Cli *cli, void *options) {
+    return dev_prune(cli, ((const PruneOptions *)options)->keep_ms);
+}
+
 const Command dev_command = {
     "dev",
     "Run the whole stack on this machine.",
@@ -100,6 +120,16 @@ const Command dev_command = {
                          "capgate events --dir ~/.local/state/capgate/gateways/gateway-2"},
             {"worker", "Run one more worker and supervisor for the deployment that is running.", serve_worker,
              FLAGS(worker_flags, DevOptions), .examples = "capgate dev worker --name second"},
+            {"space", "Show what uses the deployment's disk space.", show_space,
+             .examples = "capgate dev space"},
+            {"prune", "Erase the files of ended runs, and give their space back.", prune,
+             FLAGS(prune_flags, PruneOptions),
+             .details =
+                 "It also empties the logs. Ops, their results and the ledger stay, and so do shared "
+                 "folders,\n"
+                 "their undo history, and runs under a legal hold. It starts the deployment if need be.",
+             .examples = "capgate dev prune\n"
+                         "capgate dev prune --keep 7d"},
             {0},
         },
 };

@@ -207,6 +207,8 @@ scene_operations() {
     run_program
     shown 'dev gateway' '[' '' ']' '' 'capgate dev' 'serve ^ready capgate dev'
     printed "$run"
+    shown 'dev space'
+    printed 'Erased the files of 0 ended runs'
     cp "$CAPGATE_DIR/keys/database-superuser.password" admin.password
     cp "$CAPGATE_DIR/keys/database-gateway.password" gateway.password
     shown 'capgate migrate' postgresql://admin@db.example/capgate "'$(database_url postgres)'"
