@@ -3,8 +3,8 @@
 
 #include "base/buffer.h"
 
-/* What the body's byte-order mark says, or else the type, or else an XML declaration. NULL for UTF-8, and
-   unless the type is one of text. */
+/* NULL unless the type is one of text, and it or the body's byte-order mark names a charset other than UTF-8.
+ */
 const char *charset_declared(Arena *arena, const char *content_type, Bytes body);
 /* False if the charset is unknown or the bytes are not in it, and when `out` overflows. */
 MUST_USE bool charset_convert(const char *charset, Bytes bytes, Buffer *out);

@@ -11,8 +11,8 @@ typedef enum { PATTERN_EMAIL, PATTERN_CARD, PATTERN_NATIONAL_ID } RedactPattern;
 /* `patterns` has the bits 1 << RedactPattern. Each match becomes "[redacted:email]" or the like. Takes any
  * bytes, and gives back the same ones if nothing matched. */
 Bytes redact_text(Arena *arena, uint32_t patterns, Bytes text);
-/* Says whether anything matched, and only then appends the redacted text to `out`. */
-bool redact_into(uint32_t patterns, Bytes text, Buffer *out);
+/* Says how many matches there are, and only if there are any, appends the redacted text to `out`. */
+size_t redact_into(uint32_t patterns, Bytes text, Buffer *out);
 
 /* Fields are selectors; see selector.h. */
 typedef struct {

@@ -163,10 +163,10 @@ static size_t find_uuid(Bytes text, size_t start) {
 
 static Finder *const finders[] = {find_email, find_card, find_national_id};
 
-bool redact_into(uint32_t patterns, Bytes text, Buffer *out) {
+size_t redact_into(uint32_t patterns, Bytes text, Buffer *out) {
     if (text.size > 0 && !memchr(text.data, '@', text.size))
         patterns &= ~(UINT32_C(1) << PATTERN_EMAIL);
-    size_t copied = 0;
+    size_t copied = 0, matches = 0;
     for (size_t at = 0; patterns && at < text.size; at++) {
         if (at > 0 && isalnum(byte_at(text, at - 1)))
             continue;
@@ -182,14 +182,15 @@ bool redact_into(uint32_t patterns, Bytes text, Buffer *out) {
                 continue;
             buffer_append(out, bytes_slice(text, copied, at - copied));
             buffer_printf(out, "[redacted:%s]", redact_pattern_names[i]);
+            matches++;
             copied = at + size;
             at = copied - 1;
             break;
         }
     }
-    if (copied > 0)
+    if (matches > 0)
         buffer_append(out, bytes_slice(text, copied, text.size));
-    return copied > 0;
+    return matches;
 }
 
 Bytes redact_text(Arena *arena, uint32_t patterns, Bytes text) {

@@ -118,8 +118,8 @@ static bool conversion_disguises(const Cleaner *cleaner, Bytes converted) {
     Bytes given = cleaner->given;
     if (count_secrets(cleaner->scrubber, converted) < count_secrets(cleaner->scrubber, given))
         return true;
-    if (redaction->patterns && redact_into(redaction->patterns, given, &(Buffer){0}) &&
-        !redact_into(redaction->patterns, converted, &(Buffer){0}))
+    if (redact_into(redaction->patterns, converted, &(Buffer){0}) <
+        redact_into(redaction->patterns, given, &(Buffer){0}))
         return true;
     /* UTF-16 and ISO-2022 can pass for UTF-8, but for these two bytes. */
     return hides_other_than_ascii(redaction) && utf8_valid(given) && !memchr(given.data, '\0', given.size) &&
@@ -258,9 +258,7 @@ static Result clean(Cleaner *cleaner, const char *content_type) {
     /* The parser's own message is not used: it may quote the reply. */
     if (failed(parsed) &&
         (needs_fields(tool) || (parsing && call->input && http_media_type_is_json(content_type))))
-        return fail(REASON_INVALID_REPLY, "The reply from %s is not valid JSON%s.", call->url.authority,
-                    needs_fields(tool) ? ", which this tool needs to find the fields that it hides or picks"
-                                       : "");
+        return fail(REASON_INVALID_REPLY, "The reply from %s is not valid JSON.", call->url.authority);
     if (tool->reply.fields.count > 0)
         TRY(rebuild(cleaner));
     if (!call->paging)

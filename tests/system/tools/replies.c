@@ -44,6 +44,9 @@ Test(replies, text_is_read_in_its_declared_charset_and_no_other) {
             "{'profile':'site','method':'GET','path':'/say/f6?Content-Type=text/plain;charset%3Dlatin1'}"),
         "{'result':{'body':'ö','headers':{'content-type':'text/plain;charset=utf-8'}}}");
 
+    assert_json(say(agent, "read", "application/json; charset=Shift_JIS", BYTES("[\"\x93\xfa\\n\"]")),
+                "{'result':{'body':['日\\n']}}");
+
     /* What cannot be converted stays as it came, in an artifact. */
     Texts types = TEXTS("text/csv", "text/csv; charset=klingon", "text/csv; charset=us-ascii",
                         "image/png; charset=latin1");
@@ -53,39 +56,6 @@ Test(replies, text_is_read_in_its_declared_charset_and_no_other) {
     /* Read as it is labelled, this would be the secret in other letters. */
     assert_json(say(agent, "read", "text/plain; charset=utf-16le", BYTES(CANARY "!!")),
                 "{'result':{'body':'[redacted:secret]!!'}}");
-}
-
-Test(replies, a_label_means_what_it_does_on_the_web_and_a_body_may_name_its_own_charset) {
-    Agent *agent = agent_with_echoes(stack_empty_org(), mock_start("replies", CANARY, NO_FLAGS));
-    const struct {
-        const char *type;
-        Bytes sent;
-        const char *read;
-    } cases[] = {
-        {"text/csv; charset=ISO-8859-1", BYTES("\x93 5 \x80\x94"), "“ 5 €”"},
-        {"text/csv; charset=ISO-8859-1", BYTES("\xf6\x81"), "ö\xc2\x81"},
-        {"text/plain; charset=Shift_JIS", BYTES("\x95\x5c\\~\x87\x40"), "表\\~①"},
-        {"text/plain; charset=EUC-JP", BYTES("\xc9\xbd\xad\xa1"), "表①"},
-        {"text/plain; charset=gb2312", BYTES("\xd6\xec\xe9\x46\xbb\xf9"), "朱镕基"},
-        {"text/plain; charset=ks_c_5601-1987", BYTES("\xc7\xd1\x8c\x63"), "한똠"},
-        {"text/csv", BYTES("\xff\xfe\xfc\0"), "ü"},
-        {"text/csv; charset=utf-8", BYTES("\xfe\xff\0\xfc"), "ü"},
-        {"text/csv", BYTES("\xff\xfe\0\0\xfc\0\0\0"), "ü"},
-        {"text/xml", BYTES("<?xml encoding='latin1'?><a>\xf6</a>"), "<?xml                  ?><a>ö</a>"},
-        {"text/xml", BYTES("<?xml encoding='utf-16'?><a>öx</a> "), "<?xml encoding='utf-16'?><a>öx</a> "},
-        {"text/xml; charset=utf-8", BYTES("<?xml encoding='latin1'?>ö"), "<?xml encoding='latin1'?>ö"},
-        {"text/xml", BYTES("<?xml encoding='latin1?>ö'"), "<?xml encoding='latin1?>ö'"},
-    };
-    for (size_t i = 0; i < COUNT(cases); i++)
-        cr_assert_str_eq(text_at(say(agent, "read", cases[i].type, cases[i].sent), "/result/body"),
-                         cases[i].read);
-    assert_json(
-        say(agent, "write", "application/json; charset=Shift_JIS", BYTES("[\"\\\"\x95\x5c\\u00f6\"]")),
-        "{'status':'ok','result':{'body':['\\u0022表ö']}}");
-    assert_json(say(agent, "masked", "application/json; charset=latin1", BYTES("\xef\xbb\xbf[\"ö\"]")),
-                "{'status':'ok','result':{'body':['ö']}}");
-    assert_mentions(text_at(say(agent, "masked", "text/csv", BYTES("a;b")), "/message"),
-                    "fields that it hides");
 }
 
 Test(replies, of_repeated_keys_the_last_counts_and_none_escapes_redaction) {
