@@ -4,21 +4,26 @@
 typedef struct {
     const Rule *rule;
     Finding finding;
+    bool resolved; /* it was found under the path that links lead to */
 } Match;
 
 typedef struct {
     LIST(Match) applying;
     Match denial;
+    bool admitted;   /* some rule allows the op or asks about it */
     Match near_miss; /* the allow rule that came closest */
+    Situation situation;
+    bool resolved; /* of the situation */
 } Matches;
 
-static Matches find_matches(const Policy *policy, const Situation *situation) {
-    Matches matches = {0};
+static Matches match_rules(const Policy *policy, const Situation *situation, bool resolved) {
+    Matches matches = {.situation = *situation, .resolved = resolved};
     Candidates rest = candidates_for(policy, situation);
     for (const Rule *rule = candidates_next(&rest); rule; rule = candidates_next(&rest)) {
-        Match match = {rule, rule_judge(rule, situation)};
+        Match match = {rule, rule_judge(rule, situation), resolved};
         if (rule_applies(rule, match.finding)) {
             PUSH(situation->arena, &matches.applying, match);
+            matches.admitted |= rule->effect == RULE_ALLOW || rule->effect == RULE_REQUIRE_APPROVAL;
             if (rule->effect == RULE_DENY && !matches.denial.rule)
                 matches.denial = match;
         } else if (rule->effect == RULE_ALLOW &&
@@ -29,6 +34,41 @@ static Matches find_matches(const Policy *policy, const Situation *situation) {
     return matches;
 }
 
+static Situation resolved_situation(Arena *arena, const Facts *facts) {
+    Facts *resolved = NEW(arena, Facts);
+    *resolved = facts_as_resolved(arena, facts);
+    return situation_of(arena, resolved);
+}
+
+/* A path with links in it has two names. Every rule that applies under either name applies, once, and the op
+ * is admitted only if it is under both. */
+static Matches find_matches(Arena *arena, const Policy *policy, const Facts *facts) {
+    Situation situation = situation_of(arena, facts);
+    Matches written = match_rules(policy, &situation, false);
+    if (!facts->resolved_path)
+        return written;
+    situation = resolved_situation(arena, facts);
+    Matches resolved = match_rules(policy, &situation, true);
+    Matches both = written.admitted ? resolved : written;
+    both.denial = written.denial.rule ? written.denial : resolved.denial;
+    both.applying = written.applying;
+    for (size_t i = 0; i < resolved.applying.count; i++) {
+        bool known = false;
+        for (size_t j = 0; j < written.applying.count && !known; j++)
+            known = written.applying.items[j].rule == resolved.applying.items[i].rule;
+        if (!known)
+            PUSH(arena, &both.applying, resolved.applying.items[i]);
+    }
+    return both;
+}
+
+static const char *through_link(Arena *arena, const Facts *facts, bool resolved, const char *message) {
+    return resolved
+               ? text_format(arena, "%s leads to %s. %s", op_path(facts->op),
+                             *facts->resolved_path ? facts->resolved_path : "the whole workspace", message)
+               : message;
+}
+
 static void add_labels(Arena *arena, Decision *decision, const Rule *rule, const Facts *facts) {
     for (size_t i = 0; i < rule->add_labels.count; i++) {
         const char *label = rule->add_labels.items[i];
@@ -37,13 +77,14 @@ static void add_labels(Arena *arena, Decision *decision, const Rule *rule, const
     }
 }
 
-static const char *sentence_for(Arena *arena, Match match, const char *verb) {
+static const char *sentence_for(Arena *arena, Match match, const Facts *facts, const char *verb) {
     const char *description = match.rule->description;
     const char *doubt = match.finding.truth == TRUTH_YES
                             ? ""
                             : text_format(arena, " (%s)", finding_text(arena, match.finding));
-    return text_format(arena, "Rule \"%s\" %s%s.%s%s", match.rule->id, verb, doubt, description ? " " : "",
-                       description ? description : "");
+    const char *sentence = text_format(arena, "Rule \"%s\" %s%s.%s%s", match.rule->id, verb, doubt,
+                                       description ? " " : "", description ? description : "");
+    return through_link(arena, facts, match.resolved, sentence);
 }
 
 static Decision denial(const Policy *policy, const char *rule_id, Reason reason, const char *message) {
@@ -53,14 +94,16 @@ static Decision denial(const Policy *policy, const char *rule_id, Reason reason,
 /* A denied op does nothing, so only the rules that deny it leave their labels. */
 static Decision deny_by_rule(Arena *arena, const Policy *policy, const Matches *matches, const Facts *facts) {
     Decision decision = denial(policy, matches->denial.rule->id, REASON_POLICY_DENIED,
-                               sentence_for(arena, matches->denial, "denies this op"));
+                               sentence_for(arena, matches->denial, facts, "denies this op"));
     for (size_t i = 0; i < matches->applying.count; i++)
         if (matches->applying.items[i].rule->effect == RULE_DENY)
             add_labels(arena, &decision, matches->applying.items[i].rule, facts);
     return decision;
 }
 
-static Decision deny_by_default(const Policy *policy, const Situation *situation, Match near_miss) {
+static Decision deny_by_default(const Policy *policy, const Matches *matches, const Facts *facts) {
+    const Situation *situation = &matches->situation;
+    Match near_miss = matches->near_miss;
     Arena *arena = situation->arena;
     RuleList of_kind = policy->by_kind[situation->op->kind];
     for (size_t i = 0; i < of_kind.count && !near_miss.rule; i++)
@@ -70,7 +113,8 @@ static Decision deny_by_default(const Policy *policy, const Situation *situation
     if (near_miss.rule)
         message = text_format(arena, "No rule allows this op. Rule \"%s\" comes close, but %s.",
                               near_miss.rule->id, finding_text(arena, near_miss.finding));
-    return denial(policy, RULE_DEFAULT, REASON_POLICY_DENIED, message);
+    return denial(policy, RULE_DEFAULT, REASON_POLICY_DENIED,
+                  through_link(arena, facts, matches->resolved, message));
 }
 
 static void take_match(Arena *arena, Decision *decision, Match match, const Facts *facts) {
@@ -82,7 +126,7 @@ static void take_match(Arena *arena, Decision *decision, Match match, const Fact
     bool asks = rule->effect == RULE_REQUIRE_APPROVAL;
     if (asks && !texts_contain(facts->cleared_rules, rule->id)) {
         if (decision->requirements.count == 0)
-            decision->message = sentence_for(arena, match, "needs a person to approve this op");
+            decision->message = sentence_for(arena, match, facts, "needs a person to approve this op");
         PUSH(arena, &decision->requirements, *rule->approval);
     } else if (asks) {
         PUSH(arena, &decision->cleared_by, rule->id);
@@ -101,8 +145,7 @@ static void take_matches(Arena *arena, const Policy *policy, Decision *decision,
      */
     Facts marked = *facts;
     marked.sensitive = true;
-    Situation situation = situation_of(arena, &marked);
-    Matches then = find_matches(policy, &situation);
+    Matches then = find_matches(arena, policy, &marked);
     for (size_t i = 0; i < then.applying.count; i++)
         if (then.applying.items[i].rule->effect != RULE_DENY)
             add_labels(arena, decision, then.applying.items[i].rule, facts);
@@ -125,16 +168,15 @@ static void require_for_browser(Arena *arena, Decision *decision, const Facts *f
 }
 
 Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *facts) {
-    Situation situation = situation_of(arena, facts);
-    Matches matches = find_matches(policy, &situation);
+    Matches matches = find_matches(arena, policy, facts);
     if (matches.denial.rule)
         return deny_by_rule(arena, policy, &matches, facts);
     Decision decision = {.policy_hash = policy->hash, .reason = REASON_OK};
     take_matches(arena, policy, &decision, &matches, facts);
     if (decision.cleared_by.count)
         decision.rule_id = decision.cleared_by.items[0];
-    if (!decision.rule_id && !decision.requirements.count)
-        return deny_by_default(policy, &situation, matches.near_miss);
+    if (!matches.admitted)
+        return deny_by_default(policy, &matches, facts);
     require_for_browser(arena, &decision, facts);
     decision.effect = decision.requirements.count ? EFFECT_REQUIRE_APPROVAL : EFFECT_ALLOW;
     if (decision.requirements.count)
@@ -143,8 +185,7 @@ Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *fac
 }
 
 Decision policy_restrict(Arena *arena, const Policy *policy, const Facts *facts) {
-    Situation situation = situation_of(arena, facts);
-    Matches matches = find_matches(policy, &situation);
+    Matches matches = find_matches(arena, policy, facts);
     if (matches.denial.rule)
         return deny_by_rule(arena, policy, &matches, facts);
     Decision decision = {EFFECT_ALLOW, .policy_hash = policy->hash, .reason = REASON_OK};
@@ -158,6 +199,11 @@ Decision policy_restrict(Arena *arena, const Policy *policy, const Facts *facts)
 
 static Result check_ceiling(const Facts *facts) {
     TRY(ceiling_check(facts->manifest, facts->mode, facts->op));
+    if (facts->resolved_path) {
+        Op resolved = op_at_path(*facts->op, facts->resolved_path);
+        TRY(in_context(ceiling_check(facts->manifest, facts->mode, &resolved), "%s leads to %s",
+                       op_path(facts->op), facts->resolved_path));
+    }
     if (!facts->connection)
         return ok();
     if (facts->op->kind == OP_EXEC_ARGV && facts->op->exec.network == NETWORK_FULL)
@@ -192,8 +238,7 @@ void decision_apply_cap(Arena *arena, Decision *decision, const RuleCap *cap, in
 }
 
 bool policy_forbids(Arena *arena, const Policy *policy, const Facts *facts, Decision *decision) {
-    Situation situation = situation_of(arena, facts);
-    Matches matches = find_matches(policy, &situation);
+    Matches matches = find_matches(arena, policy, facts);
     if (matches.denial.rule)
         *decision = deny_by_rule(arena, policy, &matches, facts);
     return matches.denial.rule != NULL;
@@ -221,10 +266,13 @@ Json *decision_encode(Arena *arena, const Decision *decision) {
 
 Json *policy_explain(Arena *arena, const Policy *policy, const Facts *facts) {
     Situation situation = situation_of(arena, facts);
+    Situation resolved = facts->resolved_path ? resolved_situation(arena, facts) : situation;
     Json *rules = json_new_array(arena);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
         Finding finding = rule_judge(rule, &situation);
+        if (facts->resolved_path && !rule_applies(rule, finding))
+            finding = rule_judge(rule, &resolved);
         Json *entry = json_append_object(rules);
         json_set_text(entry, "id", rule->id);
         json_set_text(entry, "effect", rule_effect_names[rule->effect]);

@@ -21,6 +21,8 @@ typedef struct {
      * for exec_argv all of them or policy_telling_paths() (needed only if policy_tests_workspace_paths()). */
     Texts read_paths;
     int64_t content_ref_size;
+    /* Where links lead the op's own `path`, if elsewhere. The op must then pass under both names. */
+    const char *resolved_path;
 
     /* For tool_call and http_request, from the definition and the request that will be sent. One that is
      * left NULL, and that the op does not say, counts against the op. */
@@ -44,6 +46,9 @@ typedef struct {
      * counts as `submit` too, and always needs a person. */
     bool browser_writes;
 } Facts;
+
+/* The same facts, had the op named its resolved_path. */
+Facts facts_as_resolved(Arena *arena, const Facts *facts);
 
 #define APPROVAL_LIFETIME_MS (72 * HOUR_MS)
 

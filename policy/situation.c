@@ -43,6 +43,15 @@ void spellings_add_paths(Arena *arena, Spellings *spellings, Texts paths) {
         PUSH(arena, spellings, spelling_of(arena, bytes_of(paths.items[i]), &(int64_t){PATTERN_STEPS_MAX}));
 }
 
+Facts facts_as_resolved(Arena *arena, const Facts *facts) {
+    Op *op = NEW(arena, Op);
+    *op = op_at_path(*facts->op, facts->resolved_path);
+    Facts resolved = *facts;
+    resolved.op = op;
+    resolved.resolved_path = NULL;
+    return resolved;
+}
+
 Situation situation_of(Arena *arena, const Facts *facts) {
     const Op *op = facts->op;
     Situation at = {arena,

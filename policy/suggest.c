@@ -188,7 +188,7 @@ static void add_rule(Arena *arena, Json *rules, const Op *op, const Json *clause
     json_set(rule, "when", clause);
 }
 
-Result suggest_rules(Suggestion *suggestion, const Facts *facts) {
+static Result suggest_for_one_name(Suggestion *suggestion, const Facts *facts) {
     Arena *arena = suggestion->arena;
     const Policy *policy = suggestion->policy;
     Decision decision = policy_apply_rules(arena, policy, facts);
@@ -208,4 +208,14 @@ Result suggest_rules(Suggestion *suggestion, const Facts *facts) {
     }
     suggestion->policy = policy;
     return ok();
+}
+
+Result suggest_rules(Suggestion *suggestion, const Facts *facts) {
+    Facts named = *facts;
+    named.resolved_path = NULL;
+    TRY(suggest_for_one_name(suggestion, &named));
+    if (!facts->resolved_path)
+        return ok();
+    named = facts_as_resolved(suggestion->arena, facts);
+    return suggest_for_one_name(suggestion, &named);
 }

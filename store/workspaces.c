@@ -13,11 +13,12 @@ STATEMENT(read_difference,
 STATEMENT(count_strangers,
           "SELECT count(*) FROM unnest($3::bytea[]) wanted (hash) WHERE (SELECT true FROM workspace_files"
           " WHERE content_hash = hash AND run_id = $1" AT_VERSION " LIMIT 1) IS NULL");
-STATEMENT(find_file, "SELECT " FILE_COLUMNS " FROM workspace_files WHERE run_id = $1" AT_VERSION
-                     " AND path = $3 ORDER BY from_version DESC LIMIT 1");
+STATEMENT(find_files, "SELECT found.* FROM unnest($3::text[]) wanted (name), LATERAL (SELECT " FILE_COLUMNS
+                      " FROM workspace_files WHERE run_id = $1" AT_VERSION
+                      " AND path = name ORDER BY path DESC, from_version DESC LIMIT 1) found");
 STATEMENT(list_files, "SELECT " FILE_COLUMNS " FROM workspace_files WHERE run_id = $1" AT_VERSION
                       " AND path >= $3 AND path < $3 || $6 AND path > $4"
-                      " AND (kind = 'file' OR NOT $7) ORDER BY path LIMIT $5");
+                      " AND kind <> ALL ($7::text[]) ORDER BY path LIMIT $5");
 STATEMENT(copy_files,
           "INSERT INTO workspace_files (run_id, from_version, " FILE_COLUMNS ") SELECT $2, 1, " FILE_COLUMNS
           " FROM workspace_files WHERE run_id = $1 AND to_version IS NULL");
@@ -74,27 +75,49 @@ Result workspace_holds_blobs(Db *db, const char *org, const char *run_id, int64_
     return ok();
 }
 
+static Result read_files(Tx *tx, const Statement *statement, Params params, WorkspaceFiles *files) {
+    Rows rows;
+    TRY(tx_query(tx, statement, params, &rows));
+    *files = (WorkspaceFiles){0};
+    FOR_EACH_ROW(row, &rows) {
+        PUSH(tx_arena(tx), files, workspace_file_from_row(row));
+    }
+    return ok();
+}
+
+Result workspace_files_find(Tx *tx, const char *run_id, int64_t version, Texts paths, WorkspaceFiles *files) {
+    return read_files(tx, &find_files, PARAMS(run_id, version, paths), files);
+}
+
 Result workspace_file_find(Tx *tx, const char *run_id, int64_t version, const char *path,
                            WorkspaceFile *file) {
-    Rows rows;
-    TRY(tx_query(tx, &find_file, PARAMS(run_id, version, path), &rows));
-    if (rows.count == 0)
+    WorkspaceFiles found;
+    TRY(workspace_files_find(tx, run_id, version, TEXTS(path), &found));
+    if (found.count == 0)
         return fail(REASON_NOT_FOUND, "Run %s has no file %s.", run_id, path);
-    *file = workspace_file_from_row(rows_at(&rows, 0));
+    *file = found.items[0];
     return ok();
 }
 
 Result workspace_list(Tx *tx, const char *run_id, int64_t version, WorkspaceFilter filter,
                       WorkspaceFiles *files) {
-    Rows rows;
-    TRY(tx_query(tx, &list_files,
-                 PARAMS(run_id, version, filter.prefix ? filter.prefix : "", filter.after ? filter.after : "",
-                        param_int_or_null(filter.limit), PAST_EVERY_NAME, filter.files_only),
-                 &rows));
-    *files = (WorkspaceFiles){0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(tx_arena(tx), files, workspace_file_from_row(row));
-    }
+    Texts omitted = {0};
+    for (EntryKind kind = ENTRY_FILE; kind <= ENTRY_FOLDER; kind++)
+        if (filter.omitted & 1U << kind)
+            PUSH(tx_arena(tx), &omitted, entry_kind_names[kind]);
+    return read_files(tx, &list_files,
+                      PARAMS(run_id, version, filter.prefix ? filter.prefix : "",
+                             filter.after ? filter.after : "", param_int_or_null(filter.limit),
+                             PAST_EVERY_NAME, omitted),
+                      files);
+}
+
+Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Texts *paths) {
+    WorkspaceFiles files;
+    TRY(workspace_list(tx, run_id, version, (WorkspaceFilter){.omitted = 1U << ENTRY_FOLDER}, &files));
+    *paths = (Texts){0};
+    for (size_t i = 0; i < files.count; i++)
+        PUSH(tx_arena(tx), paths, files.items[i].entry.path);
     return ok();
 }
 

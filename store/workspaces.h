@@ -35,15 +35,30 @@ MUST_USE Result workspace_holds_blobs(Db *db, const char *org, const char *run_i
 /* not_found if that version has no entry at that very path. */
 MUST_USE Result workspace_file_find(Tx *tx, const char *run_id, int64_t version, const char *path,
                                     WorkspaceFile *file);
+/* The entries at those of the paths that have one. */
+MUST_USE Result workspace_files_find(Tx *tx, const char *run_id, int64_t version, Texts paths,
+                                     WorkspaceFiles *files);
+
+typedef struct {
+    /* Where the path's links lead, whether or not anything is there; no part of it is a link. NULL if the
+     * path has no link, or if its links leave the workspace or never end. */
+    const char *elsewhere;
+    bool sensitive; /* what is at its end, or a link on the way */
+} WorkspaceResolution;
+MUST_USE Result workspace_resolve(Tx *tx, const char *run_id, int64_t version, const char *path,
+                                  WorkspaceResolution *resolution);
+
 typedef struct {
     const char *prefix; /* optional */
     const char *after;  /* optional */
     int64_t limit;      /* 0 is none */
-    bool files_only;
+    uint32_t omitted;   /* a bit for each EntryKind to leave out */
 } WorkspaceFilter;
 /* By path. */
 MUST_USE Result workspace_list(Tx *tx, const char *run_id, int64_t version, WorkspaceFilter filter,
                                WorkspaceFiles *files);
+/* What rules judge a program on: every file and link. */
+MUST_USE Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Texts *paths);
 /* Makes the newest files of one run, which is locked, version 1 of another. */
 void workspace_copy(Tx *tx, const char *from_run_id, const char *to_run_id);
 

@@ -28,6 +28,9 @@ typedef struct {
     Hash delta_hash;     /* of the delta's bytes, even if there are none: workspace_delta_write() */
     Hash content_hash;   /* artifact_write's contentRef, resolved; otherwise absent */
     int64_t content_size;
+    /* Where the links in a file op's path lead; otherwise NULL. The shell follows no link itself, so it opens
+     * only what the policy has judged. */
+    const char *resolved_path;
 
     SandboxMode mode;      /* the run's file mode */
     NetworkMode network;   /* what this op gets */

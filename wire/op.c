@@ -147,6 +147,16 @@ const char *op_tool_name(const Op *op) {
     return op->kind == OP_HTTP_REQUEST ? op->http.profile : NULL;
 }
 
+Op op_at_path(Op op, const char *path) {
+    if (op.kind == OP_ARTIFACT_READ)
+        op.read.path = path;
+    else if (op.kind == OP_ARTIFACT_WRITE)
+        op.write.path = path;
+    else if (op.kind == OP_ARTIFACT_LIST)
+        op.list.path = path;
+    return op;
+}
+
 const char *op_path(const Op *op) {
     switch (op->kind) {
     case OP_ARTIFACT_READ:

@@ -52,6 +52,7 @@ typedef struct {
 typedef struct {
     const char *path; /* "" for the whole workspace */
     const char *cursor;
+    int64_t depth; /* 0 if not given */
 } ArtifactListArgs;
 
 typedef struct {
@@ -165,6 +166,8 @@ bool op_id_valid(const char *id);
 const char *op_tool_name(const Op *op);
 /* The path of an artifact op, or NULL. */
 const char *op_path(const Op *op);
+/* The file op, as if it had named this path. */
+Op op_at_path(Op op, const char *path);
 
 typedef enum {
     STATUS_UNSET,

@@ -26,7 +26,7 @@ static Result check_read(Arena *arena, void *value) {
 
 static const Field read_fields[] = {
     {TEXT_FIELD("path", ArtifactReadArgs, path), .required = true,
-     .help = "The file, under input/, output/ or logs/."},
+     .help = "The file, under input/, output/, logs/ or state/."},
     {INT_FIELD("maxBytes", ArtifactReadArgs, max_bytes), .min = 1,
      .help = "The most bytes to return. The manifest's maxOutputBytes is the default and the ceiling."},
     {INT_FIELD("offset", ArtifactReadArgs, offset), .help = "The byte to start at. Default 0."},
@@ -48,7 +48,7 @@ static Result check_write(Arena *arena, void *value) {
 
 static const Field write_fields[] = {
     {TEXT_FIELD("path", ArtifactWriteArgs, path), .required = true,
-     .help = "The file to create or replace, under output/ or logs/. Folders are made as needed."},
+     .help = "The file to create or replace, under output/, logs/ or state/. Folders are made as needed."},
     {BYTES_FIELD("content", ArtifactWriteArgs, content),
      .help = "The file's text. Give exactly one of content, contentBase64 and contentRef."},
     {BASE64_FIELD("contentBase64", ArtifactWriteArgs, content_base64),
@@ -69,6 +69,8 @@ static Result check_list(Arena *arena, void *value) {
 static const Field list_fields[] = {
     {TEXT_FIELD("path", ArtifactListArgs, path),
      .help = "The folder to list, with everything beneath it. Default: the whole workspace."},
+    {INT_FIELD("depth", ArtifactListArgs, depth), .min = 1, .max = WORKSPACE_PATH_MAX,
+     .help = "List only this many levels, with links and folders as well as files."},
     {TEXT_FIELD("cursor", ArtifactListArgs, cursor), .max = 4 * WORKSPACE_PATH_MAX,
      .help = "The nextCursor of the page before."},
     {0},

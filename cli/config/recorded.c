@@ -20,6 +20,7 @@ static const Field recorded_fields[] = {
     {ENUM_FIELD("redactionLevel", Recorded, redaction_level, redaction_level_names)},
     {JSON_FIELD("request", Recorded, request)},
     {TEXTS_FIELD("readPaths", Recorded, read_paths)},
+    {TEXT_FIELD("resolvedPath", Recorded, resolved_path)},
     {INT_FIELD("contentRefSize", Recorded, content_ref_size)},
     {BYTES_FIELD("referencedRequest", Recorded, referenced_request)},
     {0},
@@ -53,6 +54,7 @@ Facts recorded_facts(Arena *arena, const Config *config, const Recorded *recorde
     facts.cleared_rules = recorded->cleared_rules;
     facts.sensitive = recorded->redaction_level > 0;
     facts.read_paths = recorded->read_paths;
+    facts.resolved_path = recorded->resolved_path;
     facts.content_ref_size = recorded->content_ref_size;
     return facts;
 }

@@ -18,6 +18,7 @@ typedef struct {
     unsigned redaction_level;
     Json *request; /* NULL if it was malformed, is erased, or is not for this reader */
     Texts read_paths;
+    const char *resolved_path;
     int64_t content_ref_size;
     Bytes referenced_request;
     Op op;

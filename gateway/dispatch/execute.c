@@ -92,11 +92,25 @@ static Result choose_base(Execution *execution, Tree *base) {
     return ok();
 }
 
+/* A snapshot never changes, so this is where the path led when the op was decided. */
+static Result resolve_path(Execution *execution, Grant *grant) {
+    const PermitTerms *terms = execution->terms;
+    const char *path = op_path(terms->op);
+    if (!path || !terms->workspace_linked)
+        return ok();
+    AUTO_TX Tx *tx = tx_begin(execution->dispatch->gateway->db, execution->arena, terms->key.org);
+    WorkspaceResolution resolution;
+    TRY(workspace_resolve(tx, terms->key.run_id, terms->workspace_version, path, &resolution));
+    grant->resolved_path = resolution.elsewhere;
+    return ok();
+}
+
 static Result prepare_assignment(Execution *execution, Arena *arena, Parcel *assignment) {
     const PermitTerms *terms = execution->terms;
     Attempt *attempt = &execution->attempt;
     attempt->grant = grant_for(execution, attempt->worker);
     attempt->instance = text_copy(execution->arena, attempt->worker->status.instance);
+    TRY(resolve_path(execution, &attempt->grant));
 
     /* A browser sees none of the run's files. */
     bool browses = terms->op->kind == OP_BROWSER_STEP;

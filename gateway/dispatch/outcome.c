@@ -134,6 +134,7 @@ static void describe(Arena *arena, const Presented *presented, const CheckedRepo
     outcome->verdict = checked->outcome;
     outcome->result = checked->result;
     outcome->evidence = evidence_json(arena, &report->evidence);
+    outcome->resolved_path = presented->grant.resolved_path;
     outcome->changes = checked->outputs.changes;
     outcome->unfinished = checked->outputs.unfinished;
     if (presented->grant.session)

@@ -12,11 +12,15 @@ Facts facts_in_run(const Subject *subject, const Run *run) {
     return facts;
 }
 
-static Result file_is_sensitive(Tx *tx, const Run *run, const char *path, bool *sensitive) {
-    WorkspaceFile file = {0};
-    Result found = workspace_file_find(tx, run->id, run->workspace.version, path, &file);
-    *sensitive = file.sensitive;
-    return found.reason == REASON_NOT_FOUND ? ok() : found;
+static Result add_path_facts(Tx *tx, const Run *run, Facts *facts) {
+    bool reads = facts->op->kind == OP_ARTIFACT_READ;
+    if (!run->workspace.linked && !(reads && run->workspace.sensitive_files > 0))
+        return ok();
+    WorkspaceResolution resolution;
+    TRY(workspace_resolve(tx, run->id, run->workspace.version, op_path(facts->op), &resolution));
+    facts->resolved_path = resolution.elsewhere;
+    facts->sensitive |= reads && resolution.sensitive;
+    return ok();
 }
 
 Result facts_for_subject(Tx *tx, const Subject *subject, const Policy *policy, const Run *run, Facts *facts) {
@@ -26,8 +30,8 @@ Result facts_for_subject(Tx *tx, const Subject *subject, const Policy *policy, c
     }
     *facts = facts_in_run(subject, run);
     const Op *op = subject->op;
-    if (op->kind == OP_ARTIFACT_READ && run->workspace.sensitive_files > 0)
-        return file_is_sensitive(tx, run, op->read.path, &facts->sensitive);
+    if (op_path(op))
+        return add_path_facts(tx, run, facts);
     if (op->kind != OP_EXEC_ARGV)
         return ok();
     facts->sensitive = run->workspace.sensitive_files > 0;

@@ -27,7 +27,12 @@ static void redact_member(Arena *arena, uint32_t patterns, Json *result, const c
         json_set_bytes(result, name, redact_text(arena, patterns, text));
 }
 
-static void redact_inline(const Permit *permit, Json *result) {
+static bool reads_log(const char *written, const char *resolved) {
+    return workspace_area(written) == AREA_LOGS || (resolved && workspace_area(resolved) == AREA_LOGS);
+}
+
+static void redact_inline(const Permit *permit, const Outcome *outcome) {
+    Json *result = outcome->result;
     Arena *arena = permit->arena;
     const Op *op = &permit->op;
     uint32_t patterns = permit->terms.publication->manifest.redact_patterns;
@@ -39,7 +44,7 @@ static void redact_inline(const Permit *permit, Json *result) {
     } else if (op->kind == OP_BROWSER_STEP) {
         redact_member(arena, patterns, result, "text");
         redact_member(arena, patterns, result, "title");
-    } else if (op->kind == OP_ARTIFACT_READ && workspace_area(op->read.path) == AREA_LOGS) {
+    } else if (op->kind == OP_ARTIFACT_READ && reads_log(op->read.path, outcome->resolved_path)) {
         redact_member(arena, patterns, result, "content");
         Bytes encoded = json_bytes(json_get(result, "contentBase64")), raw;
         if (encoded.data && base64_decode(arena, encoded, &raw))
@@ -282,7 +287,7 @@ static Result commit_patiently(Permit *permit, const Outcome *outcome, bool wait
 }
 
 Result outcome_commit(Permit *permit, const Outcome *outcome) {
-    redact_inline(permit, outcome->result);
+    redact_inline(permit, outcome);
     /* Only what happened outside is worth waiting for room for: anything else can be done again. */
     bool external = permit->terms.external;
     Result result = commit_patiently(permit, outcome, external);

@@ -26,6 +26,7 @@ typedef struct {
     int64_t identity_version;  /* when the attempt began; 0 for an adopted one */
     int64_t workspace_version; /* the snapshot; see store/workspaces.h */
     Hash workspace_hash;
+    bool workspace_linked;   /* the snapshot may have links */
     Blob reference;          /* the artifact behind a contentRef or requestRef */
     const struct Call *call; /* what a tool_call or http_request sends; NULL if it has a flaw */
     Result flaw;
@@ -84,6 +85,7 @@ typedef struct {
     Json *result; /* may come with a failure too */
     const Json *evidence;
     OptionalInt exit_code;
+    const char *resolved_path; /* the grant's */
     const Json *details;       /* an object of further members for the finishing event */
     WorkspaceDelta changes;    /* against the snapshot; each file becomes an artifact */
     WorkspaceDelta unfinished; /* a stopped program's files, which become artifacts and nothing more */

@@ -36,11 +36,8 @@ Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *
         *paths = texts_copy(arena, known->paths);
         return ok();
     }
-    WorkspaceFiles files;
-    TRY(workspace_list(tx, run->id, run->workspace.version, (WorkspaceFilter){0}, &files));
-    Texts every = {0};
-    for (size_t i = 0; i < files.count; i++)
-        PUSH(arena, &every, files.items[i].entry.path);
+    Texts every;
+    TRY(workspace_readable_paths(tx, run->id, run->workspace.version, &every));
     *paths = policy_telling_paths(arena, policy, every);
     if (paths->count <= REMEMBERED_PATHS_MAX)
         remember(all, key, run->workspace.hash, *paths);

@@ -122,7 +122,8 @@ static Result list_files(Request *request) {
     Run run;
     WorkspaceFiles files;
     TRY(find_visible_run(request, tx, &run));
-    WorkspaceFilter filter = {query->prefix, query->cursor, query->limit + 1, !query->all_entries};
+    WorkspaceFilter filter = {query->prefix, query->cursor, query->limit + 1,
+                              query->all_entries ? 0 : ~(1U << ENTRY_FILE)};
     TRY(workspace_list(tx, run.id, run.workspace.version, filter, &files));
     Json *rows = json_new_array(request->arena);
     size_t limit = (size_t)query->limit;

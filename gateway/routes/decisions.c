@@ -107,12 +107,19 @@ static const Field listing_fields[] = {
 };
 static const Shape listing_shape = {.size = sizeof(Listing), .fields = listing_fields};
 
-static Result add_snapshot_paths(Request *request, Arena *arena, const OpRecord *record, Texts *paths) {
+/* What its snapshot told the policy. */
+static Result add_snapshot_facts(Request *request, Arena *arena, const Run *run, const OpRecord *record,
+                                 Facts *facts) {
+    const char *path = op_path(facts->op);
+    bool lists_paths = facts->op->kind == OP_EXEC_ARGV && ((const Listing *)request->query)->paths;
+    if (!lists_paths && !(path && run->workspace.linked))
+        return ok();
     AUTO_TX Tx *tx = tx_begin(request->db, arena, request->org);
-    WorkspaceFiles files = {0};
-    TRY(workspace_list(tx, record->run_id, record->workspace_version, (WorkspaceFilter){0}, &files));
-    for (size_t i = 0; i < files.count; i++)
-        PUSH(arena, paths, files.items[i].entry.path);
+    if (lists_paths)
+        return workspace_readable_paths(tx, run->id, record->workspace_version, &facts->read_paths);
+    WorkspaceResolution resolution;
+    TRY(workspace_resolve(tx, run->id, record->workspace_version, path, &resolution));
+    facts->resolved_path = resolution.elsewhere;
     return ok();
 }
 
@@ -130,10 +137,10 @@ static Result add_request(Request *request, const Run *run, const OpRecord *reco
                            (Event){"capability.viewed", .op_id = record->id}));
     TRY(publication_get(request->gateway, arena, request->org, run->manifest_hash, &publication));
     TRY(subject_prepare(request->gateway, arena, request->org, run->id, publication, &op, &subject));
-    if (op.kind == OP_EXEC_ARGV && ((const Listing *)request->query)->paths)
-        TRY(add_snapshot_paths(request, arena, record, &subject.facts.read_paths));
+    TRY(add_snapshot_facts(request, arena, run, record, &subject.facts));
     json_set(row, "request", json_new_encoded(arena, record->request));
     json_set(row, "readPaths", json_new_texts(arena, subject.facts.read_paths));
+    json_set_text(row, "resolvedPath", subject.facts.resolved_path);
     json_set_int(row, "contentRefSize", subject.facts.content_ref_size);
     json_set_bytes(row, "referencedRequest", subject.referenced_request);
     return ok();

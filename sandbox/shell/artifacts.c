@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static Result path_failure(const char *path) {
     switch (errno) {
@@ -19,7 +20,11 @@ static Result path_failure(const char *path) {
                     path);
     case ELOOP:
     case EXDEV:
-        return fail(REASON_PATH_OUTSIDE_WORKSPACE, "%s leads out of the workspace.", path);
+        return fail(REASON_PATH_OUTSIDE_WORKSPACE, "A link in %s leads out of the workspace, or never ends.",
+                    path);
+    case EACCES:
+        return fail(REASON_INVALID_REQUEST,
+                    "The permissions of %s, or of a folder above it, forbid reading it.", path);
     case EROFS:
         return fail(REASON_PATH_NOT_WRITABLE, "%s is read-only in this run.", path);
     case ENOSPC:
@@ -34,13 +39,15 @@ static Result path_failure(const char *path) {
     }
 }
 
-static Result open_existing(int workspace, const char *path, int *fd, struct stat *status) {
-    *fd = open_beneath(workspace, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
-    if (*fd >= 0 && fstat(*fd, status) == 0)
-        return ok();
+static Result lookup_failure(const char *path) {
     if (errno == ENOTDIR)
         errno = ENOENT;
     return path_failure(path);
+}
+
+static Result open_existing(int workspace, const char *path, int *fd, struct stat *status) {
+    *fd = open_beneath(workspace, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
+    return *fd >= 0 && fstat(*fd, status) == 0 ? ok() : lookup_failure(path);
 }
 
 static Result describe(int fd, int64_t size, Json *description) {
@@ -132,13 +139,25 @@ typedef struct {
     Arena *arena;
     int workspace;
     const char *cursor; /* the last path of the page before */
+    int64_t deepest;    /* the most parts that a path may have; 0 lists only files, at any depth */
     Texts
         pending; /* a stack with the least on top; a folder ends in a slash, so that it sorts as its files */
 } Listing;
 
+static bool follows_cursor(const Listing *listing, const char *path) {
+    return !listing->cursor || strcmp(path, listing->cursor) > 0;
+}
+
 static bool lies_ahead(const Listing *listing, const char *path) {
-    return !listing->cursor || strcmp(path, listing->cursor) > 0 ||
+    return follows_cursor(listing, path) ||
            (text_ends_with(path, "/") && text_starts_with(listing->cursor, path));
+}
+
+static int64_t count_parts(const char *path) {
+    int64_t parts = 0;
+    for (; *path; path++)
+        parts += path[1] == '/' || (path[1] == '\0' && *path != '/');
+    return parts;
 }
 
 static bool is_folder(DIR *folder, const struct dirent *entry) {
@@ -149,12 +168,13 @@ static bool is_folder(DIR *folder, const struct dirent *entry) {
            S_ISDIR(status.st_mode);
 }
 
+/* A folder that its permissions close is listed as empty. */
 static Result push_children(Listing *listing, const char *path) {
     int fd =
         open_beneath(listing->workspace, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder)
-        return path_failure(path);
+        return errno == EACCES ? ok() : path_failure(path);
     Texts children = {0};
     for (struct dirent *entry; (entry = readdir(folder));) {
         if (text_equal(entry->d_name, ".") || text_equal(entry->d_name, ".."))
@@ -173,45 +193,83 @@ static Result push_children(Listing *listing, const char *path) {
 
 static Result listing_start(Listing *listing, const char *path) {
     if (!*path) {
-        PUSH(listing->arena, &listing->pending, "output/");
-        PUSH(listing->arena, &listing->pending, "logs/");
-        PUSH(listing->arena, &listing->pending, "input/");
+        static const char *const areas[] = {"state/", "output/", "logs/", "input/"};
+        for (size_t i = 0; i < COUNT(areas); i++)
+            if (faccessat(listing->workspace, areas[i], F_OK, 0) == 0)
+                PUSH(listing->arena, &listing->pending, areas[i]);
         return ok();
     }
-    AUTO_CLOSE int fd = -1;
-    struct stat status = {0};
-    TRY(open_existing(listing->workspace, path, &fd, &status));
-    const char *first = S_ISDIR(status.st_mode) ? text_format(listing->arena, "%s/", path) : path;
-    if (lies_ahead(listing, first))
-        PUSH(listing->arena, &listing->pending, first);
+    AUTO_CLOSE int fd = open_beneath(listing->workspace, path, O_PATH | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return lookup_failure(path);
+    if (S_ISDIR(status.st_mode))
+        return push_children(listing, text_format(listing->arena, "%s/", path));
+    if (lies_ahead(listing, path))
+        PUSH(listing->arena, &listing->pending, path);
     return ok();
 }
 
-static Result list_file(int workspace, const char *path, Json *entries) {
-    AUTO_CLOSE int fd = -1;
-    struct stat status = {0};
-    TRY(open_existing(workspace, path, &fd, &status));
-    Json *entry = json_append_object(entries);
-    json_set_text(entry, "path", path);
-    return describe(fd, status.st_size, entry);
+/* A file that its permissions close has no contentHash. */
+static Result describe_listed_file(int workspace, const char *path, int64_t size, Json *entry) {
+    AUTO_CLOSE int fd =
+        open_beneath(workspace, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
+    if (fd >= 0)
+        return describe(fd, size, entry);
+    json_set_int(entry, "size", size);
+    return errno == EACCES ? ok() : path_failure(path);
+}
+
+/* Leaves *entry NULL for what this listing does not show. */
+static Result describe_listed(const Listing *listing, const char *listed, Json **entry) {
+    const char *path =
+        text_from(listing->arena, (Bytes){listed, strlen(listed) - text_ends_with(listed, "/")});
+    AUTO_CLOSE int fd =
+        open_beneath(listing->workspace, path, O_PATH | O_NOFOLLOW | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return errno == EACCES ? ok() : path_failure(path);
+    EntryKind kind = S_ISDIR(status.st_mode)   ? ENTRY_FOLDER
+                     : S_ISLNK(status.st_mode) ? ENTRY_LINK
+                                               : ENTRY_FILE;
+    if (kind != ENTRY_FILE && !listing->deepest)
+        return ok();
+    *entry = json_new_object(listing->arena);
+    json_set_text(*entry, "path", path);
+    if (listing->deepest) {
+        json_set_text(*entry, "kind", entry_kind_names[kind]);
+        json_set_time_ns(*entry, "modifiedAt", workspace_time_of(status.st_mtim));
+    }
+    if (kind == ENTRY_LINK) {
+        char target[WORKSPACE_TARGET_MAX + 1] = "";
+        if (readlinkat(fd, "", target, WORKSPACE_TARGET_MAX) < 0)
+            return path_failure(path);
+        json_set_text(*entry, "target", text_copy(listing->arena, target));
+    }
+    return kind == ENTRY_FILE ? describe_listed_file(listing->workspace, path, status.st_size, *entry) : ok();
 }
 
 Result shell_artifact_list(Arena *arena, int workspace, const ArtifactListArgs *args, Json *result) {
-    Listing listing = {.arena = arena, .workspace = workspace, .cursor = args->cursor};
+    Listing listing = {arena, workspace, args->cursor,
+                       args->depth ? count_parts(args->path) + args->depth : 0};
     TRY(listing_start(&listing, args->path));
     Json *entries = json_set_array(result, "entries");
     const char *last = NULL;
     while (listing.pending.count > 0) {
         const char *path = POP(arena, &listing.pending);
-        if (text_ends_with(path, "/")) {
-            TRY(push_children(&listing, path));
-        } else if (json_count(entries) == ARTIFACT_LIST_PAGE) {
+        Json *entry = NULL;
+        if (follows_cursor(&listing, path))
+            TRY(describe_listed(&listing, path, &entry));
+        if (entry && json_count(entries) == ARTIFACT_LIST_PAGE) {
             json_set_text(result, "nextCursor", last);
             return ok();
-        } else {
-            TRY(list_file(workspace, path, entries));
+        }
+        if (entry) {
+            json_append(entries, entry);
             last = path;
         }
+        if (text_ends_with(path, "/") && count_parts(path) != listing.deepest)
+            TRY(push_children(&listing, path));
     }
     json_set(result, "nextCursor", json_new_null(arena));
     return ok();

@@ -47,6 +47,8 @@ static Result verify_order(Shell *shell, Arena *arena, const ShellMessage *relea
     TRY(op_parse(arena, request, &shell->op));
     if (shell->op.kind != shell->grant.op)
         return fail(REASON_GRANT_INVALID, "The grant is for another kind of op.");
+    if (shell->grant.resolved_path)
+        shell->op = op_at_path(shell->op, shell->grant.resolved_path);
     return ok();
 }
 

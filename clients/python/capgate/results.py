@@ -9,11 +9,11 @@ from typing import Any
 class File:
     path: str
     size: int
-    content_hash: str
+    content_hash: str | None  # None for a listed file whose permissions forbid reading it
 
     @staticmethod
     def of(row: dict[str, Any]) -> "File":
-        return File(row["path"], row["size"], row["contentHash"])
+        return File(row["path"], row["size"], row.get("contentHash"))
 
 
 @dataclass(frozen=True)

@@ -161,3 +161,69 @@ Test(properties, a_suggestion_lets_its_op_through_and_no_other_kind) {
                          shown(facts.op->args), shown(other.op->args));
     }
 }
+
+static const char *random_path_rule(Random *random, size_t number) {
+    static const char *const effects[] = {"'allow'",
+                                          "'allow'",
+                                          "'allow','limit':{'perRun':1}",
+                                          "'require_approval'",
+                                          "'deny'",
+                                          "'none','markSensitive':true"};
+    static const char *const globs[] = {"**",  "input/**", "output/**", "input/hr/**",
+                                        "*/a", "state/**", "output/?"};
+    const char *effect = PICK(random, effects), *glob = PICK(random, globs);
+    return format(
+        "{'id':'r%zu','effect':%s,'when':{'path':['%s']}%s,'addLabels':['l%zu']}", number, effect, glob,
+        random_below(random, 4) ? "" : format(",'unless':{'path':['%s']}", PICK(random, globs)), number);
+}
+
+/* Its labels, its caps, whom it asks and whether it marks. */
+static Texts consequences(Decision decision) {
+    Texts all = texts_copy(test_arena(), decision.add_labels);
+    for (size_t i = 0; i < decision.caps.count; i++)
+        PUSH(test_arena(), &all, format("cap %s", decision.caps.items[i].rule_id));
+    for (size_t i = 0; i < decision.requirements.count; i++)
+        PUSH(test_arena(), &all, format("ask %s", decision.requirements.items[i].rule_id));
+    if (decision.mark_sensitive)
+        PUSH(test_arena(), &all, "mark");
+    return all;
+}
+
+Test(properties, an_op_through_a_link_fares_as_the_worse_of_its_two_names) {
+    static const char *const ops[] = {"'artifact_read','args':{", "'artifact_list','args':{",
+                                      "'artifact_write','args':{'content':'',"};
+    static const char *const paths[] = {"input/a",   "input/hr/a", "output/a",
+                                        "output/bb", "logs/a",     "state/b"};
+    Random random = {6};
+    size_t stopped = 0, passed = 0;
+    for (int round = 0; round < POLICIES; round++) {
+        Texts rules = {0};
+        for (size_t i = 0, count = 2 + random_below(&random, 6); i < count; i++)
+            PUSH(test_arena(), &rules, random_path_rule(&random, i));
+        const Policy *policy = compiled(rules);
+        for (int i = 0; i < OPS_EACH; i++) {
+            const char *op = PICK(&random, ops), *link = PICK(&random, paths), *target = PICK(&random, paths);
+            Facts facts = facts_of(format("{'op':%s'path':'%s'}}", op, link));
+            Decision written = decide(policy, facts),
+                     direct = decide(policy, facts_of(format("{'op':%s'path':'%s'}}", op, target)));
+            facts.resolved_path = target;
+            Decision linked = decide(policy, facts), denial;
+            cr_assert_eq(linked.effect, written.effect < direct.effect ? written.effect : direct.effect);
+            stopped += linked.effect != written.effect;
+            if (linked.effect == EFFECT_DENY) {
+                if (*linked.rule_id != '(')
+                    cr_assert(policy_forbids(test_arena(), policy, &facts, &denial));
+                continue;
+            }
+            passed++;
+            Texts all = consequences(linked), expected = consequences(written), more = consequences(direct);
+            for (size_t j = 0; j < more.count; j++)
+                if (!texts_contain(expected, more.items[j]))
+                    PUSH(test_arena(), &expected, more.items[j]);
+            texts_sort(all);
+            texts_sort(expected);
+            cr_assert_str_eq(texts_join(test_arena(), all, ","), texts_join(test_arena(), expected, ","));
+        }
+    }
+    cr_assert(stopped > 200 && passed > 200, "%zu %zu", stopped, passed);
+}

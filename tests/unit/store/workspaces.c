@@ -1,9 +1,17 @@
 #include "store/runs.h"
 #include "tests/support/database.h"
 
+#include "base/file.h"
 #include "store/blobs.h"
+#include "tests/support/command.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { VERSIONS = 60 };
 
@@ -193,4 +201,56 @@ Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_r
     cr_assert_str_eq(
         test_sql(database, "SELECT count(*) FROM workspace_files WHERE sensitive AND to_version IS NULL"),
         format("%ld", head.sensitive_files));
+}
+
+static const char *random_walk(Random *random, bool climbs) {
+    static const char *const names[] = {"l0", "l1", "l2", "d", "d", ".", "..", "..", "output"};
+    const char *path = names[random_below(random, climbs ? COUNT(names) : 5)];
+    for (size_t more = random_below(random, 3); more > 0; more--)
+        path = format("%s/%s", path, names[random_below(random, climbs ? COUNT(names) : 5)]);
+    return path;
+}
+
+Test(workspaces, a_path_resolves_to_where_the_kernel_takes_it) {
+    TestDatabase *database = test_database();
+    make_run(database);
+    Random random = {4};
+    WorkspaceHead head = {0};
+    size_t followed = 0, stuck = 0;
+    for (int round = 0; round < 60; round++) {
+        const char *root = scratch_folder();
+        assert_exit(run("mkdir", "-p", format("%s/workspace/output/d/d", root)), 0);
+        AUTO_CLOSE int top = open(root, O_PATH | O_CLOEXEC);
+        Texts words = {0};
+        for (int i = 0; i < 6; i++) {
+            const char *link = format("%sl%d", i < 3 ? "" : "d/", i % 3);
+            const char *target = format("%s%s", random_below(&random, 4) ? "" : "/workspace/output/",
+                                        random_walk(&random, true));
+            cr_assert_eq(symlinkat(target, top, format("workspace/output/%s", link)), 0);
+            PUSH(test_arena(), &words, format("%s>%s", link, target));
+        }
+        cr_assert_eq(merge_text(database->db, &head, head.version, texts_join(test_arena(), words, " ")),
+                     REASON_OK);
+        AUTO_TX Tx *tx = tx_begin(database->db, test_arena(), "acme");
+        for (int i = 0; i < 20; i++) {
+            const char *path = format("output/%s", random_walk(&random, false));
+            WorkspaceResolution resolution;
+            assert_ok(workspace_resolve(tx, "r", head.version, path, &resolution));
+            struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+            AUTO_CLOSE int fd =
+                (int)syscall(SYS_openat2, top, format("workspace/%s", path), &how, sizeof how);
+            if (fd < 0 && errno != ELOOP)
+                continue;
+            char reached[PATH_MAX] = "";
+            cr_assert(fd < 0 || readlink(format("/proc/self/fd/%d", fd), reached, sizeof reached - 1) > 0);
+            const char *inside = strstr(reached, "/workspace"), *expected = NULL;
+            if (inside && !text_equal(inside, format("/workspace/%s", path)))
+                expected = inside + strlen("/workspace") + (inside[strlen("/workspace")] == '/');
+            cr_assert(expected ? text_equal(resolution.elsewhere, expected) : !resolution.elsewhere,
+                      "%s with %s", path, texts_join(test_arena(), words, " "));
+            followed += expected != NULL;
+            stuck += !inside;
+        }
+    }
+    cr_assert(followed > 100 && stuck > 100, "%zu %zu", followed, stuck);
 }
