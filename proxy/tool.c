@@ -178,6 +178,7 @@ static Result check_request(Check *check) {
     if (!tool->effect)
         return REFUSE("/effect", "missing field; say \"read\", \"write\" or \"export\"");
     TRY(check_input(check));
+    TRY(at(check, "/display", display_check(check->arena, &tool->display, tool->schema, tool->vars)));
     tool->uses_call_id = bytes_contains(json_compact(check->arena, tool->definition), BYTES("call.id"));
     TemplateScope scope = {.input = tool->schema, .vars = tool->vars, .call = TEXTS("id")};
     TRY(check_method(check, "/request/method", request->method));
@@ -205,6 +206,8 @@ static Result check_profile(Check *check) {
     ToolProfile *profile = tool->profile;
     if (tool->input || tool->idempotency_key)
         return REFUSE(tool->input ? "/input" : "/idempotencyKey", "goes with a request, not a profile");
+    if (json_get(tool->definition, "display"))
+        return REFUSE("/display", "goes with a request, not a profile");
     if (tool->redirect_domains.count)
         return REFUSE("/redirectDomains", "goes with a request; a profile returns its redirects");
     TemplateScope scope = {.vars = tool->vars};

@@ -2,6 +2,7 @@
  * serves http_request. Decoding checks everything that can be checked before a call. Pure. */
 #pragma once
 
+#include "proxy/display.h"
 #include "proxy/redact.h"
 #include "proxy/schema.h"
 #include "wire/url.h"
@@ -124,6 +125,7 @@ typedef struct {
     int64_t retries;
     const char *idempotency_key;
     TextPairs audit_keys;
+    Display display;
     TextPairs vars;
     Texts redirect_domains;
     bool allow_private_address;

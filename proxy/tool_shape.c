@@ -152,6 +152,7 @@ static const Field tool_fields[] = {
      .help = "A template. One write per key, in all the org's runs."},
     {TEXT_MAP_FIELD("auditKeys", Tool, audit_keys), .max = 16,
      .help = "Names, with selectors under /input or /body, to search the ledger by."},
+    {OBJECT_FIELD("display", Tool, display, &display_shape), .help = "How a call is put before an approver."},
     {TEXT_MAP_FIELD("vars", Tool, vars), .help = "Values of {vars.NAME}; an org's own replace them."},
     {TEXTS_FIELD("redirectDomains", Tool, redirect_domains), .max = 100,
      .help = "Hosts besides the manifest's allowedDomains to which a read may be redirected, without the "

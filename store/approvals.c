@@ -7,7 +7,7 @@ const char *const approval_state_names[] = {"", "pending", "approved", "denied",
 STATEMENT(
     insert_approval,
     "INSERT INTO approvals (id, run_id, op_id, workspace_version, workspace_hash, requirements, created_at, "
-    "expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)");
+    "expires_at, names_files) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)");
 STATEMENT(close_approval, "UPDATE approvals SET state = $2, reason = $3, decided_at = now_ms() "
                           "WHERE org = current_org() AND id = $1 AND decided_at IS NULL");
 STATEMENT(insert_vote,
@@ -30,26 +30,30 @@ STATEMENT(lock_run_of_approval,
     "r.on_behalf_of, " \
     "r.labels, r.manifest_hash, r.policy_hash, r.manifest_expires_at + r.grace_ms, " \
     "revocation_of(r.runner_id, r.manifest_hash), now_ms(), " \
-    "(SELECT json_agg(json_build_array(person, role, approves, clears, comment, time, EXISTS (" \
-    "    SELECT FROM revocations WHERE org IN (current_org(), 'system') AND kind = 'token' AND subject = " \
+    "(SELECT json_agg(json_build_array(person, role, approves, clears, comment, time, (" \
+    "    SELECT min(revoked_at) FROM revocations WHERE org IN (current_org(), 'system') AND kind = 'token' " \
+    "AND subject = " \
     "v.token_id" \
     "), aliases) ORDER BY number)::text FROM approval_votes v WHERE org = a.org AND approval_id = a.id), " \
     "o.sensitive, o.op = 'browser_step' OR " \
+    "coalesce(a.names_files, o.op IN ('exec_argv', 'artifact_read') AND a.workspace_version > 0) OR " \
+    "(o.op = 'artifact_write' AND position('\"contentRef\":' IN o.request) > 0) IS TRUE OR " \
     "(o.op = 'http_request' AND position('\"requestRef\":' IN o.request) > 0) IS TRUE " \
     "FROM (SELECT * FROM approvals WHERE org = current_org() AND " page ") a, " \
     "LATERAL (SELECT * FROM ops WHERE org = a.org AND run_id = a.run_id AND id = a.op_id LIMIT 1) o, " \
     "LATERAL (SELECT * FROM runs WHERE org = a.org AND id = a.run_id LIMIT 1) r"
 
 STATEMENT(select_approval, SELECT_APPROVALS("true", "id = $2"));
+SEARCH_STATEMENT(list_oldest_approvals,
+                 SELECT_APPROVALS("false", "($2::text IS NULL OR state = $2) AND ($3::text IS NULL OR run_id "
+                                           "= $3) AND ($4::text IS NULL OR id > $4) "
+                                           "AND ($6::text IS NULL OR id = $6) ORDER BY id LIMIT $5"));
 SEARCH_STATEMENT(
-    list_pending_approvals,
-    SELECT_APPROVALS("false",
-                     "state = $2 AND ($3::text IS NULL OR run_id = $3) AND ($4::text IS NULL OR id > $4) "
-                     "ORDER BY id LIMIT $5"));
-SEARCH_STATEMENT(list_past_approvals,
-                 SELECT_APPROVALS("false",
-                                  "($2::text IS NULL OR state = $2) AND ($3::text IS NULL OR run_id = $3) "
-                                  "AND ($4::text IS NULL OR id < $4) ORDER BY id DESC LIMIT $5"));
+    list_newest_approvals,
+    SELECT_APPROVALS(
+        "false",
+        "($2::text IS NULL OR state = $2) AND ($3::text IS NULL OR run_id = $3) "
+        "AND ($4::text IS NULL OR id < $4) AND ($6::text IS NULL OR id = $6) ORDER BY id DESC LIMIT $5"));
 STATEMENT(select_due_approvals, "SELECT org, id FROM approvals_due($1)");
 STATEMENT(select_snapshot_files,
           "SELECT path, size, content_hash, CASE WHEN sensitive THEN 'sensitive' ELSE 'normal' END, "
@@ -57,6 +61,17 @@ STATEMENT(select_snapshot_files,
           " ORDER BY run_id = f.run_id DESC, sensitive = f.sensitive DESC LIMIT 1) "
           "FROM workspace_files f WHERE org = current_org() AND run_id = $1 AND from_version <= $2 "
           "AND (to_version IS NULL OR to_version > $2) AND kind = 'file' ORDER BY path LIMIT $3");
+#define IN_SNAPSHOT \
+    " FROM workspace_files WHERE org = current_org() AND run_id = $1 AND from_version <= $2" \
+    " AND (to_version IS NULL OR to_version > $2)"
+STATEMENT(select_files_at,
+          "SELECT " WORKSPACE_FILE_COLUMNS " FROM (SELECT DISTINCT ON (path) * FROM ("
+          "SELECT *, false AS beneath" IN_SNAPSHOT " AND kind = 'file' AND path = ANY($3::text[]) UNION ALL"
+          " SELECT found.*, true FROM unnest($4::text[]) folder, LATERAL (SELECT *" IN_SNAPSHOT
+          " AND kind = 'file' AND path > folder || '/' AND path < folder || '0' ORDER BY path LIMIT $5) found"
+          ") every ORDER BY path, beneath) named ORDER BY beneath, path LIMIT $5");
+STATEMENT(select_links,
+          "SELECT " WORKSPACE_FILE_COLUMNS IN_SNAPSHOT " AND kind = 'link' ORDER BY path LIMIT $3");
 
 void approval_insert(Tx *tx, const Approval *approval) {
     Json *requirements = json_new_array(tx_arena(tx));
@@ -66,7 +81,7 @@ void approval_insert(Tx *tx, const Approval *approval) {
     tx_queue(tx, &insert_approval,
              PARAMS(approval->id, approval->run_id, approval->op_id, approval->workspace_version,
                     hash_bytes(&approval->workspace_hash), json_compact(tx_arena(tx), requirements),
-                    approval->created_at, approval->expires_at),
+                    approval->created_at, approval->expires_at, approval->refers),
              NULL);
 }
 
@@ -92,13 +107,15 @@ static Result read_lists(Arena *arena, Bytes requirements, Bytes votes, Approval
     TRY(json_parse(arena, votes.data ? votes : BYTES("[]"), &list));
     for (size_t i = 0; i < json_count(list); i++) {
         const Json *vote = json_at(list, i), *names = json_at(vote, 7);
+        int64_t revoked_at = json_int_or(json_at(vote, 6), 0);
+        bool revoked = revoked_at && (!approval->decided_at || revoked_at < approval->decided_at);
         Texts aliases = {0};
         for (size_t k = 0; k < json_count(names); k++)
             PUSH(arena, &aliases, json_text(json_at(names, k)));
         PUSH(arena, &approval->votes,
              (Vote){json_text(json_at(vote, 0)), json_text(json_at(vote, 1)), NULL,
                     json_truth(json_at(vote, 2)), json_truth(json_at(vote, 3)), json_text(json_at(vote, 4)),
-                    json_int_or(json_at(vote, 5), 0), json_truth(json_at(vote, 6)), .aliases = aliases});
+                    json_int_or(json_at(vote, 5), 0), revoked_at, revoked, .aliases = aliases});
     }
     return ok();
 }
@@ -158,9 +175,9 @@ Result approvals_list(Db *db, Arena *arena, const char *org, const ApprovalFilte
                       Approvals *approvals) {
     Rows rows;
     const char *state = filter->state ? approval_state_names[filter->state] : NULL;
-    TRY(db_query(db, arena, org,
-                 filter->state == APPROVAL_PENDING ? &list_pending_approvals : &list_past_approvals,
-                 PARAMS(filter->request_max, state, filter->run_id, filter->after, filter->limit), &rows));
+    TRY(db_query(db, arena, org, filter->newest_first ? &list_newest_approvals : &list_oldest_approvals,
+                 PARAMS(filter->request_max, state, filter->run_id, filter->after, filter->limit, filter->id),
+                 &rows));
     FOR_EACH_ROW(row, &rows) {
         Approval approval;
         TRY(read_approval(row, &approval));
@@ -176,6 +193,25 @@ Result approvals_due(Db *db, Arena *arena, int64_t limit, Approvals *approvals) 
         PUSH(arena, approvals, (Approval){row_text(row, 0), row_text(row, 1)});
     }
     return ok();
+}
+
+static Result read_entries(Tx *tx, const Statement *statement, Params params, WorkspaceFiles *files) {
+    Rows rows;
+    TRY(tx_query(tx, statement, params, &rows));
+    *files = (WorkspaceFiles){0};
+    FOR_EACH_ROW(row, &rows) {
+        PUSH(tx_arena(tx), files, workspace_file_from_row(row));
+    }
+    return ok();
+}
+
+Result snapshot_links(Tx *tx, const char *run_id, int64_t version, int64_t limit, WorkspaceFiles *links) {
+    return read_entries(tx, &select_links, PARAMS(run_id, version, limit), links);
+}
+
+Result snapshot_files_at(Tx *tx, const char *run_id, int64_t version, Texts paths, Texts folders,
+                         int64_t limit, WorkspaceFiles *files) {
+    return read_entries(tx, &select_files_at, PARAMS(run_id, version, paths, folders, limit), files);
 }
 
 Result approval_files(Db *db, const Approval *approval, int64_t limit, Json *files) {

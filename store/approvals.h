@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/decision.h"
-#include "store/db.h"
+#include "store/workspaces.h"
 
 typedef enum {
     APPROVAL_UNSET,
@@ -22,9 +22,10 @@ typedef struct {
     bool clears;
     const char *comment;
     int64_t time;
-    bool revoked;  /* the token that cast it has been revoked since */
-    bool in_batch; /* cast with others; not stored */
-    Texts aliases; /* the person's other names */
+    int64_t revoked_at; /* when the token that cast it was revoked, if it has been */
+    bool revoked;       /* that came before the approval was decided */
+    bool in_batch;      /* cast with others; not stored */
+    Texts aliases;      /* the person's other names */
 } Vote;
 
 typedef struct {
@@ -40,6 +41,7 @@ typedef struct {
     ApprovalState state;
     const char *reason;
     int64_t decided_at;
+    bool refers; /* what would happen lies partly outside the request: in a file, an artifact or a page */
 
     /* The rest is only read. */
     LIST(Vote) votes;
@@ -51,7 +53,6 @@ typedef struct {
     Bytes request;     /* absent too in a listing, if it is large or sensitive */
     int64_t request_size;
     bool sensitive;
-    bool refers; /* what would be sent lies outside the request: in an artifact, or in a page */
     const char *specialist;
     const char *on_behalf_of;
     Texts run_labels;
@@ -73,7 +74,9 @@ MUST_USE Result approval_lock(Tx *tx, const char *id, Approval *approval);
 MUST_USE Result approval_find(Tx *tx, const char *id, Approval *approval);
 
 typedef struct {
-    ApprovalState state; /* pending ones come oldest first; any other listing, newest first */
+    ApprovalState state;
+    bool newest_first;
+    const char *id;
     const char *run_id;
     const char *after; /* the id that ended the previous page */
     int64_t limit;
@@ -85,5 +88,11 @@ MUST_USE Result approvals_list(Db *db, Arena *arena, const char *org, const Appr
                                Approvals *approvals);
 /* In every org, those that are pending and past their time. Only `org` and `id` are filled in. */
 MUST_USE Result approvals_due(Db *db, Arena *arena, int64_t limit, Approvals *approvals);
+/* Both flush. */
+MUST_USE Result snapshot_links(Tx *tx, const char *run_id, int64_t version, int64_t limit,
+                               WorkspaceFiles *links);
+/* By path: the files at `paths`, and then those beneath `folders`. */
+MUST_USE Result snapshot_files_at(Tx *tx, const char *run_id, int64_t version, Texts paths, Texts folders,
+                                  int64_t limit, WorkspaceFiles *files);
 /* Appends the first files of its snapshot to an array, each with an artifact that holds those bytes. */
 MUST_USE Result approval_files(Db *db, const Approval *approval, int64_t limit, Json *files);

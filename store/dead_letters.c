@@ -1,18 +1,17 @@
 #include "store/dead_letters.h"
 
-#define SELECT_LETTERS \
-    "SELECT run_id, (SELECT specialist FROM runs WHERE id = run_id), reason, created_at, state, " \
-    "retry_run_id," \
-    " settled_by, settled_at FROM dead_letters"
+#define LETTER_COLUMNS \
+    "run_id, (SELECT specialist FROM runs WHERE id = run_id), reason, created_at, state, retry_run_id," \
+    " settled_by, settled_at"
 
 STATEMENT(insert_letter, "INSERT INTO dead_letters (run_id, reason, created_at) VALUES ($1, $2, $3)");
-STATEMENT(find_letter, SELECT_LETTERS " WHERE run_id = $1");
+STATEMENT(find_letter, "SELECT " LETTER_COLUMNS " FROM dead_letters WHERE run_id = $1");
 STATEMENT(settle_letter, "UPDATE dead_letters SET state = $2, retry_run_id = $3, settled_by = $4,"
                          " settled_at = $5 WHERE run_id = $1");
-SEARCH_STATEMENT(list_letters,
-                 SELECT_LETTERS " WHERE ($1::text IS NULL OR state = $1) AND ($2::text IS NULL OR"
-                                " (created_at, run_id) > (SELECT created_at, run_id FROM dead_letters"
-                                " WHERE run_id = $2)) ORDER BY created_at, run_id LIMIT $3");
+SEARCH_STATEMENT(list_letters, "SELECT " LETTER_COLUMNS ", org, created_at || '/' || run_id FROM dead_letters"
+                               " WHERE ($4::text IS NULL OR state = $4)"
+                               " AND ($2::text IS NULL OR (created_at, run_id) > ($1::bigint, $2)) ORDER BY "
+                               "created_at, run_id LIMIT $3");
 
 static DeadLetter letter_from_row(Row row) {
     return (DeadLetter){row_text(row, 0), row_text(row, 1), row_reason(row, 2), row_int(row, 3),
@@ -39,13 +38,11 @@ void dead_letter_settle(Tx *tx, const DeadLetter *letter) {
         NULL);
 }
 
-Result dead_letters_list(Db *db, Arena *arena, const char *org, const char *state, const char *after_run_id,
-                         int64_t limit, DeadLetters *letters) {
-    Rows rows;
-    TRY(db_query(db, arena, org, &list_letters, PARAMS(state, after_run_id, limit), &rows));
-    *letters = (DeadLetters){0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, letters, letter_from_row(row));
-    }
-    return ok();
+Result dead_letters_list(Db *db, const char *org, const char *state, ListPage *page, Json *rows) {
+    static const Cell cells[] = {{"runId", CELL_TEXT},     {"specialist", CELL_TEXT},
+                                 {"reason", CELL_TEXT},    {"createdAt", CELL_TIME},
+                                 {"state", CELL_TEXT},     {"retryRunId", CELL_TEXT},
+                                 {"settledBy", CELL_TEXT}, {"settledAt", CELL_TIME},
+                                 {"org", CELL_TEXT},       {0}};
+    return db_list_page(db, org, &list_letters, PARAMS(PAGE_PARAMS(page), state), cells, page, rows);
 }

@@ -1,7 +1,7 @@
 /* Runs that were cut off through no fault of their own, kept for an operator to retry or dismiss. */
 #pragma once
 
-#include "store/db.h"
+#include "store/row_json.h"
 
 typedef struct {
     const char *run_id;
@@ -13,13 +13,11 @@ typedef struct {
     const char *settled_by;
     int64_t settled_at;
 } DeadLetter;
-typedef LIST(DeadLetter) DeadLetters;
 
 void dead_letter_insert(Tx *tx, const char *run_id, Reason reason, int64_t now);
 /* Flushes; not_found if there is none. */
 MUST_USE Result dead_letter_find(Tx *tx, const char *run_id, DeadLetter *letter);
 /* Under the run's lock. */
 void dead_letter_settle(Tx *tx, const DeadLetter *letter);
-/* Oldest first, from the one after that run's. `state` and `after_run_id` may be NULL. */
-MUST_USE Result dead_letters_list(Db *db, Arena *arena, const char *org, const char *state,
-                                  const char *after_run_id, int64_t limit, DeadLetters *letters);
+/* Oldest first. `state` may be NULL. */
+MUST_USE Result dead_letters_list(Db *db, const char *org, const char *state, ListPage *page, Json *rows);

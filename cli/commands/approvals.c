@@ -1,10 +1,13 @@
+#include "base/file.h"
 #include "cli/api.h"
 #include "cli/print.h"
+#include "cli/readable.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-enum { VOTES_A_CALL = 200, SUMMARY_BYTES = 100 };
+enum { VOTES_A_CALL = 200, FILE_TEXT_MAX = 64 * 1024 };
 
 typedef struct {
     const char *state;
@@ -13,6 +16,9 @@ typedef struct {
     bool all_orgs;
     const char *comment;
     bool clear;
+    const char *search;
+    const char *order;
+    bool exact;
 } Options;
 
 #define RUN_FLAG \
@@ -23,6 +29,7 @@ typedef struct {
 static const char *listing_path(Cli *cli, const Options *options) {
     const char *path =
         api_query(cli, api_query(cli, "/v1/approvals", "state", options->state), "runId", options->run_id);
+    path = api_query(cli, api_query(cli, path, "search", options->search), "order", options->order);
     return options->all_orgs ? api_every_org(cli, path) : path;
 }
 
@@ -33,14 +40,9 @@ static const char *wherever(Cli *cli, const char *path) {
 
 static Result add_row(Cli *cli, const Json *row, void *table) {
     Json *shown = json_clone(cli->arena, row);
-    const Json *args = json_find(row, "/request/args");
     if (print_is_for_person(cli)) {
-        const Json *main = json_get(args, "input") ? json_get(args, "input") : args;
-        Bytes whole = main ? json_compact(cli->arena, main) : BYTES("(see show)");
-        int size = (int)utf8_whole_prefix(bytes_slice(whole, 0, SUMMARY_BYTES));
-        json_set_text(
-            shown, "summary",
-            text_format(cli->arena, "%.*s%s", size, whole.data, whole.size > SUMMARY_BYTES ? "..." : ""));
+        const char *sentence = json_find_text(row, "/readable/sentence");
+        json_set_text(shown, "summary", sentence ? sentence : "(see show)");
         json_set(shown, "deadline", json_get(row, json_get(row, "warning") ? "runEndsAt" : "expiresAt"));
     }
     table_add(table, shown);
@@ -87,7 +89,9 @@ static void add_lists(Cli *cli, Buffer *out, const Json *approval) {
         LINE("Vote", "%s, by %s (%s)", json_get_text(vote, "decision"), json_get_text(vote, "person"),
              json_get_text(vote, "role"));
         add_line(cli, out, "", json_get(vote, "comment"));
-        if (json_truth(json_get(vote, "unmatched")))
+        if (json_truth(json_get(vote, "tokenRevoked")) && !json_truth(json_get(vote, "counts")))
+            LINE("", "This vote does not count: the token that cast it was revoked.");
+        else if (json_truth(json_get(vote, "unmatched")))
             LINE("", "This vote does not count: nothing shows that it is a different person's.");
     }
     for (size_t i = 0; i < json_count(files); i++) {
@@ -101,28 +105,91 @@ static void add_lists(Cli *cli, Buffer *out, const Json *approval) {
         LINE("", "and more files");
 }
 
-static Result show_one(Cli *cli, const char *path) {
+static const char *file_path(Cli *cli, const char *id, const char *path) {
+    return api_path(cli, "/v1/approvals/%s/file?path=%s", id, path);
+}
+
+static Result read_named_file(Cli *cli, const Json *approval, const char *path, Bytes *content) {
+    AUTO_CLOSE int fd = memfd_create("named", MFD_CLOEXEC);
+    if (fd < 0)
+        return fail_errno("memfd_create");
+    TRY(api_download(cli,
+                     api_query(cli, file_path(cli, json_get_text(approval, "id"), path), "org",
+                               json_get_text(approval, "org")),
+                     fd));
+    if (lseek(fd, 0, SEEK_SET) < 0)
+        return fail_errno("lseek");
+    return fd_read_all(cli->arena, fd, FILE_TEXT_MAX, content);
+}
+
+/* Text is printed until FILE_TEXT_MAX of it has been. */
+static Result add_named_files(Cli *cli, Buffer *out, const Json *approval) {
+    const Json *files = json_get(approval, "namedFiles");
+    int64_t room = FILE_TEXT_MAX;
+    for (size_t i = 0; i < json_count(files); i++) {
+        const Json *file = json_at(files, i);
+        const char *path = json_get_text(file, "path");
+        int64_t size = json_int_or(json_get(file, "size"), 0);
+        bool allowed = json_truth(json_get(file, "canRead"));
+        Bytes content = {0};
+        buffer_append_byte(out, '\n');
+        LINE("It names", "%s, %lld bytes", path, (long long)size);
+        if (allowed && size <= room)
+            TRY(read_named_file(cli, approval, path, &content));
+        room -= (int64_t)content.size;
+        if (!allowed)
+            LINE("", "Your role may not read it.");
+        else if (content.data && utf8_valid(content) && !bytes_contains(content, BYTES("\0")))
+            readable_write_block(cli->arena, out, 2, content);
+        else
+            LINE("", "To read it: capgate approvals file %s PATH > FILE", json_get_text(approval, "id"));
+    }
+    if (json_truth(json_get(approval, "namedFilesTruncated")))
+        LINE("", "It may name more files than these.");
+    return ok();
+}
+
+static void add_exact(Cli *cli, Buffer *out, const Json *approval) {
+    add_line(cli, out, "Headers", json_find(approval, "/call/headers"));
+    add_line(cli, out, "Body", json_find(approval, "/call/body"));
+    buffer_printf(out, "%s", json_pretty(cli->arena, json_get(approval, "request")).data);
+}
+
+static Result show_one(Cli *cli, const char *path, bool exact) {
     static const char *const lines[][2] = {
         {"Approval", "/id"},     {"State", "/state"},           {"Because", "/reason"},
         {"Org", "/org"},         {"Specialist", "/specialist"}, {"Acting for", "/onBehalfOf"},
         {"Run", "/runId"},       {"Labels", "/runLabels"},      {"Expires", "/expiresAt"},
-        {"Warning", "/warning"}, {"Method", "/call/method"},    {"URL", "/call/url"},
-        {"Body", "/call/body"},  {"Refers to", "/reference"}};
+        {"Warning", "/warning"}, {"Method", "/call/method"},    {"URL", "/call/url"}};
     Json *approval = NULL;
     TRY(api_get(cli, path, &approval));
-    AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
+    AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
+    Buffer *out = &text;
     for (size_t i = 0; i < COUNT(lines); i++)
-        add_line(cli, &out, lines[i][0], json_find(approval, lines[i][1]));
+        add_line(cli, out, lines[i][0], json_find(approval, lines[i][1]));
     if (json_get(approval, "screenshot"))
-        add_line(
-            cli, &out, "Screenshot",
-            json_new_text(cli->arena, text_format(cli->arena, "capgate approvals screenshot %s > page.png",
-                                                  json_get_text(approval, "id"))));
-    add_lists(cli, &out, approval);
-    const Json *request = json_get(approval, "request");
-    print_outcome(cli, approval, "%sRequest\n%s", buffer_bytes(&out).data,
-                  request ? json_pretty(cli->arena, request).data : "(erased, or not for your role)\n");
+        LINE("Screenshot", "capgate approvals screenshot %s > page.png", json_get_text(approval, "id"));
+    add_lists(cli, out, approval);
+    buffer_append_byte(out, '\n');
+    const Json *readable = json_get(approval, "readable");
+    LINE("Request", "%s", readable ? json_get_text(readable, "sentence") : "(erased, or not for your role)");
+    if (readable && exact)
+        add_exact(cli, out, approval);
+    else
+        readable_write(cli->arena, out, readable);
+    if (!cli->json)
+        TRY(add_named_files(cli, out, approval));
+    print_outcome(cli, approval, "%s", buffer_bytes(out).data);
     return ok();
+}
+
+static Result print_file(Cli *cli, void *options) {
+    (void)options;
+    if (isatty(STDOUT_FILENO))
+        return fail(REASON_USAGE,
+                    "a terminal would act on what the file holds; redirect it into a file or a pager");
+    return api_download(cli, wherever(cli, file_path(cli, cli->words.items[0], cli->words.items[1])),
+                        STDOUT_FILENO);
 }
 
 static Result screenshot(Cli *cli, void *options) {
@@ -133,10 +200,11 @@ static Result screenshot(Cli *cli, void *options) {
                         STDOUT_FILENO);
 }
 
-static Result show(Cli *cli, void *options) {
-    (void)options;
+static Result show(Cli *cli, void *given) {
+    const Options *options = given;
     for (size_t i = 0; i < cli->words.count; i++)
-        TRY(show_one(cli, wherever(cli, api_path(cli, "/v1/approvals/%s", cli->words.items[i]))));
+        TRY(show_one(cli, wherever(cli, api_path(cli, "/v1/approvals/%s", cli->words.items[i])),
+                     options->exact));
     return ok();
 }
 
@@ -204,7 +272,8 @@ static Result review_row(Cli *cli, const Json *row, void *quit) {
     if (!json_truth(json_get(row, "canApprove")))
         return ok();
     TRY(show_one(
-        cli, api_path(cli, "/v1/approvals/%s?org=%s", json_get_text(row, "id"), json_get_text(row, "org"))));
+        cli, api_path(cli, "/v1/approvals/%s?org=%s", json_get_text(row, "id"), json_get_text(row, "org")),
+        false));
     Options options = {0};
     char answer = ask(cli, json_truth(json_get(row, "canClear")), &options.comment);
     options.clear = answer == 'c';
@@ -226,9 +295,16 @@ static Result review(Cli *cli, void *options) {
 static const Flag list_flags[] = {
     {"state", FLAG_TEXT, offsetof(Options, state), "STATE",
      "pending, approved, denied, expired, voided or all.", "pending"},
+    {"search", FLAG_TEXT, offsetof(Options, search), "WORDS", "Only those that hold all these words."},
+    {"order", FLAG_TEXT, offsetof(Options, order), "ORDER", "Which come first: oldest or newest."},
     RUN_FLAG,
     EVERY_ORG_FLAG(Options),
     LIMIT_FLAG(Options),
+    {0},
+};
+static const Flag show_flags[] = {
+    {"exact", FLAG_SWITCH, offsetof(Options, exact), NULL,
+     "Print the request as JSON, and the body that would be sent."},
     {0},
 };
 static const Flag review_flags[] = {RUN_FLAG, EVERY_ORG_FLAG(Options), {0}};
@@ -249,8 +325,10 @@ const Command approvals_command = {
         (const Command[]){
             {"list", "List approvals; by default the pending ones, oldest first.", list,
              FLAGS(list_flags, Options), .examples = "capgate approvals list --all-orgs"},
-            {"show", "Show the exact request, its rules and its files.", show, "ID...",
-             .examples = "capgate approvals show apr_01"},
+            {"show", "Show a request, its rules and the files that it names.", show, "ID...",
+             FLAGS(show_flags, Options), .examples = "capgate approvals show apr_01"},
+            {"file", "Print a file that a request names, from its snapshot.", print_file, "ID PATH",
+             .examples = "capgate approvals file apr_01 input/close.py > close.py"},
             {"screenshot", "Print the page that made a held browser request, as a PNG.", screenshot, "ID",
              .examples = "capgate approvals screenshot apr_01 > page.png"},
             {"approve", "Let ops go on.", approve, "ID...", FLAGS(approve_flags, Options),

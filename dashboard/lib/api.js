@@ -65,12 +65,3 @@ export function holds(roles, org) {
 export function orgsOf(org) {
   return org ? [org] : me.orgs.filter(({ role }) => role !== "provisioner").map((held) => held.org);
 }
-
-/** One list from each org's own, with `org` added to each row. */
-export async function gather(path, member, query) {
-  const lists = orgsOf(query.org).map(async (org) => {
-    const reply = await get(path, { ...query, org });
-    return reply[member].map((row) => ({ ...row, org }));
-  });
-  return (await Promise.all(lists)).flat();
-}

@@ -32,9 +32,9 @@ function picture(bytes, type, alt) {
   return h("img.shot", { src, alt, onload: () => URL.revokeObjectURL(src) });
 }
 
-export function preview(artifact, org, path = contentPath(artifact)) {
+export function preview(artifact, org, path = contentPath(artifact), query = {}) {
   return loaded(async () => {
-    const reply = await request("GET", path, { query: { org } });
+    const reply = await request("GET", path, { query: { ...query, org } });
     const bytes = await readStart(reply, artifact.size > IMAGE_MAX ? TEXT_MAX : IMAGE_MAX);
     const type = Object.keys(SIGNATURES).find((name) =>
       SIGNATURES[name].every((byte, at) => bytes[at] === byte),

@@ -1,21 +1,7 @@
 // An op's request, as a person reads it.
 import { h } from "./dom.js";
-import { isContainer, jsonBlock } from "./json.js";
+import { jsonBlock } from "./json.js";
 import { code, facts } from "./widgets.js";
-
-/** Quoted where need be, so that it is plain where each argument ends. */
-function argument(text) {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : JSON.stringify(text);
-}
-
-/** One line, for lists. */
-export function gist({ op, tool, request }) {
-  const args = request?.args ?? {};
-  if (Array.isArray(args.argv)) return args.argv.map((word) => argument(String(word))).join(" ");
-  const parts = [args.action, args.method, tool, args.url, args.path, args.selector];
-  const values = Object.values(args.input ?? {}).filter((value) => !isContainer(value));
-  return [...parts.filter((part) => typeof part === "string"), ...values].join(" · ") || op;
-}
 
 /** Every argument, with those that hold several lines laid out as such. */
 export function requestView(request) {

@@ -85,7 +85,7 @@ export function table(columns, rows, whenEmpty) {
   if (!rows.length && whenEmpty) return whenEmpty;
   const headings = Object.keys(columns).map((name) => h("th", { scope: "col" }, name));
   const body = rows.map((row) => tableRow(columns, row));
-  return h("table", h("thead", h("tr", headings)), h("tbody", body));
+  return h("table.rows", h("thead", h("tr", headings)), h("tbody", body));
 }
 
 /** A table over a paged list; `fetchPage(cursor)` gives the API's reply. `place` keeps how far it was read. */

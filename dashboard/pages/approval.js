@@ -1,52 +1,72 @@
-// One approval: who asks, what exactly would happen, why it was stopped, and what the run has touched.
-import { get, post } from "../lib/api.js";
-import { h, route } from "../lib/dom.js";
-import { artifactActions, preview } from "../lib/files.js";
+// One approval: what exactly would happen, who asks, why it was stopped, and what the run has touched.
+import { get } from "../lib/api.js";
+import { fill, h, reconcile, route } from "../lib/dom.js";
+import { download, preview } from "../lib/files.js";
 import { ago, count, hash, size, words } from "../lib/format.js";
 import { jsonBlock } from "../lib/json.js";
-import { requestView } from "../lib/requests.js";
+import { askerOf, readableView, sentenceOf } from "../lib/readable.js";
 import {
-  action,
   badge,
   card,
   code,
   facts,
+  failure,
   fold,
   loaded,
   note,
+  repeat,
   runLink,
   table,
   tags,
-  toast,
 } from "../lib/widgets.js";
+import { Ballot } from "./ballot.js";
+
+const FILES_OPENED = 3;
+const UNFINISHED = ["awaiting_approval", "queued", "running"];
 
 function outgoing(call) {
   const headers = Object.entries(call.headers ?? {}).map(([name, value]) => `\n${name}: ${value}`);
   const body = call.body && `\n\n${call.body}`;
   return [
+    h("h3", "What would be sent"),
     code([`${call.method} ${call.url}`, headers, body]),
     call.bodyTruncated && note("warn", "The body is longer than this."),
   ];
 }
 
-function proposal(approval) {
-  const { request, call, reference, screenshot, org } = approval;
+function proposal({ id, org, request, requestHash, readable, call, screenshot }) {
   if (!request) return note("plain", "Your role may not read this request, or it has been erased.");
+  const exact = () => [jsonBlock(request), h("p.muted", h("code", requestHash)), call && outgoing(call)];
   return [
-    call?.description && h("p", badge(call.effect), " ", call.description),
-    requestView(request),
-    call && [h("h3", "What would be sent"), outgoing(call)],
-    screenshot &&
-      preview({ kind: "The page as it stands" }, org, route`/v1/approvals/${approval.id}/screenshot`),
-    reference &&
-      h(
-        "div.row",
-        "It refers to",
-        h("code", reference.path ?? reference.artifactId),
-        artifactActions({ ...reference, id: reference.artifactId }, org),
-      ),
-    fold("The exact request", () => [jsonBlock(request), h("p.muted", h("code", approval.requestHash))]),
+    readableView(readable),
+    call?.description && h("p.muted", badge(call.effect), " ", call.description),
+    screenshot && preview({ kind: "The page as it stands" }, org, route`/v1/approvals/${id}/screenshot`),
+    fold("The exact request", exact),
   ];
+}
+
+/** Reading a sensitive file is recorded, so only the person opens one. */
+function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated }) {
+  const source = route`/v1/approvals/${id}/file`;
+  const entry = (file, index) => {
+    const { path, canRead } = file;
+    const sensitive = file.redactionLevel === "sensitive";
+    const title = [
+      h("code", path),
+      " ",
+      h("span.muted", size(file.size)),
+      " ",
+      sensitive && badge("sensitive"),
+    ];
+    if (!canRead) return h("p", title, " Your role may not read it.");
+    const content = () => [
+      preview(file, org, source, { path }),
+      h("div", download("Download", source, { org, path }, path.split("/").at(-1))),
+    ];
+    return fold(title, content, index < FILES_OPENED && !sensitive);
+  };
+  const more = namedFilesTruncated && note("warn", "It may name more files than these.");
+  return (files.length > 0 || more) && card("Files that it names", files.map(entry), more);
 }
 
 function causes({ requirements }) {
@@ -80,86 +100,105 @@ function touched({ runId, org, opId, runLabels, files, filesTruncated }) {
   return [earlier, files?.length > 0 && fold(title, () => table(fileColumns, files))];
 }
 
-function votes(approval) {
-  return approval.votes.map((vote) =>
-    note(
-      vote.decision === "approve" ? "good" : "bad",
-      h("strong", vote.person),
-      ` (${vote.role}) ${vote.decision === "approve" ? "approved" : "denied"} this `,
-      ago(vote.time),
-      vote.comment && h("p", vote.comment),
-      vote.unmatched && h("p", "This vote does not count: nothing shows that it is a different person's."),
+function voteNote({ person, role, decision, time, comment, counts, unmatched }) {
+  const why = unmatched
+    ? "nothing shows that it is a different person's"
+    : "the token that cast it was revoked";
+  return note(
+    !counts ? "plain" : decision === "approve" ? "good" : "bad",
+    h(
+      counts ? "span" : "s",
+      h("strong", person),
+      ` (${role}) ${decision === "approve" ? "approved" : "denied"} this `,
+      ago(time),
     ),
+    comment && h("p", comment),
+    !counts && h("p", `This vote does not count: ${why}.`),
   );
 }
 
-function ballot(approval, decided) {
-  const { id, org, requestHash, canApprove, canDeny, canClear, whyNotApprove } = approval;
-  if (!canApprove && !canDeny) return note("plain", "This is for someone else to decide.");
-  const comment = h("input.grow", {
-    "aria-label": "Comment",
-    placeholder: "Comment for the agent (optional)",
-    maxlength: 1000,
-  });
-  const clear = h("input", { type: "checkbox" });
-  const cast = (verb, done) => async () => {
-    const body = {
-      requestHash,
-      comment: comment.value || undefined,
-      clear: verb === "approve" && clear.checked,
-    };
-    const outcome = await post(
-      route`/v1/approvals/${id}/${verb}`,
-      { org },
-      body,
-      "Your vote was not recorded.",
-    );
-    toast(
-      outcome.state === "pending"
-        ? `Recorded. It needs ${count(outcome.approversNeeded, "more approver")}.`
-        : done,
-    );
-    decided(outcome);
-  };
+function standing({ state, opStatus, approversNeeded, othersDecide, warning, votes }) {
+  const begun = state === "pending" && votes.length > 0;
   return h(
-    "div.card.ballot",
-    whyNotApprove && note("plain", `You cannot approve this: ${whyNotApprove}.`),
-    canClear && h("label.row", clear, "Do not ask again for this rule in this run"),
+    "div.stack",
     h(
       "div.row",
-      comment,
-      canDeny && action("Deny", cast("deny", "Denied."), "danger"),
-      canApprove
-        ? action("Approve", cast("approve", "Approved."), "primary")
-        : h("button.primary", { disabled: true }, "Approve"),
+      badge(state),
+      begun && `It needs ${count(approversNeeded, "more approver")}.`,
+      state === "approved" && [h("span.muted", "The op:"), badge(opStatus)],
     ),
+    warning && note("warn", warning),
+    votes.map(voteNote),
+    othersDecide && note("plain", "This is for someone else to decide."),
   );
 }
 
-export function approvalView(id, org, decided) {
+function about(approval) {
+  return facts({
+    Run: runLink(approval.runId, approval.org, approval.opId),
+    Asked: ago(approval.createdAt),
+    Expires: approval.state === "pending" && ago(approval.expiresAt),
+  });
+}
+
+/** The request never changes and is drawn once. How it stands is followed until its op has ended. */
+export function approvalView(id, org, signal) {
+  const [status, rules, trouble] = [h("div"), h("div"), h("div")];
+  const ballot = new Ballot(id, refresh);
+  let latest;
+  let asked = 0;
+
+  function show(approval) {
+    const { state, opStatus, approversNeeded, warning, votes, requirements, canApprove, canDeny } = (latest =
+      approval);
+    const othersDecide = state === "pending" && !canApprove && !canDeny;
+    reconcile(
+      status,
+      [{ state, opStatus, approversNeeded, othersDecide, warning, votes }],
+      () => id,
+      standing,
+    );
+    reconcile(
+      rules,
+      [{ requirements }],
+      () => id,
+      (part) => h("div.stack", causes(part)),
+    );
+    ballot.update(approval);
+  }
+
+  async function refresh() {
+    const turn = ++asked;
+    try {
+      const { approvals } = await get("/v1/approvals", { id, org: latest.org, state: "all" }, signal);
+      // How the op ended is among the details, whose reading may be recorded, so they are read just once more.
+      const ended = approvals[0].state === "approved" && !UNFINISHED.includes(approvals[0].opStatus);
+      const approval = ended
+        ? await get(route`/v1/approvals/${id}`, { org: latest.org }, signal)
+        : approvals[0];
+      fill(trouble);
+      if (turn === asked) show(approval);
+    } catch (error) {
+      fill(trouble, failure({ message: `${error.message} This may be out of date.` }));
+    }
+  }
+
+  repeat(signal, 1500, () => UNFINISHED.includes(latest?.opStatus) && refresh());
   return loaded(async () => {
-    const approval = await get(route`/v1/approvals/${id}`, { org });
-    const pending = approval.state === "pending";
-    const about = facts({
-      Asks: `${approval.org}/${approval.specialist}`,
-      "On behalf of": approval.onBehalfOf,
-      Run: runLink(approval.runId, approval.org, approval.opId),
-      Asked: ago(approval.createdAt),
-      Expires: pending && ago(approval.expiresAt),
-      "The op": !pending && badge(approval.opStatus),
-    });
+    const approval = await get(route`/v1/approvals/${id}`, { org }, signal);
+    show(approval);
     return [
+      trouble,
       card(
         undefined,
-        h("div.row", h("h2.title.grow", approval.tool ?? approval.op), badge(approval.state)),
-        about,
+        h("div", h("h2.title", sentenceOf(approval)), h("p.muted", askerOf(approval))),
+        status,
+        proposal(approval),
       ),
-      approval.warning && note("warn", approval.warning),
-      votes(approval),
-      card("Why it was stopped", causes(approval)),
-      card("What would happen", proposal(approval)),
+      namedFiles(approval),
+      card("Why it was stopped", rules, about(approval)),
       card("What the run has touched", touched(approval)),
-      pending && ballot(approval, decided),
+      ballot.element,
     ];
   });
 }

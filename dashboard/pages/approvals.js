@@ -1,40 +1,101 @@
-// The inbox. The list follows the gateway; the approval being read is redrawn only if it changes.
-import { get, post } from "../lib/api.js";
-import { fill, h, route, sleep, withQuery } from "../lib/dom.js";
+// The inbox: one page of approvals that follows the gateway, beside the one that is being read.
+import { get, me, post } from "../lib/api.js";
+import { fill, h, reconcile, route, sleep, withQuery } from "../lib/dom.js";
 import { ago, count } from "../lib/format.js";
-import { gist, requestView } from "../lib/requests.js";
-import { action, badge, confirm, empty, failure, header, link, note, tabs, toast } from "../lib/widgets.js";
+import { backLink, moveWithin } from "../lib/places.js";
+import { askerOf, readableView, sentenceOf } from "../lib/readable.js";
+import {
+  action,
+  badge,
+  button,
+  confirm,
+  empty,
+  failure,
+  header,
+  link,
+  note,
+  searchForm,
+  tabs,
+} from "../lib/widgets.js";
 import { approvalView } from "./approval.js";
+import { voteFailure } from "./ballot.js";
 
-const standing = (approval) => approval && `${approval.state} ${approval.votes.length}`;
+const PAGE = 100;
+const STATES = { pending: "Pending", approved: "Approved", denied: "Denied", all: "All" };
+const decidable = (approval) => approval.canApprove || approval.canDeny;
+
+function entrySummary(approval) {
+  const { state, votes, approversNeeded } = approval;
+  const begun = votes.length > 0 && badge("pending", `needs ${approversNeeded} more`);
+  const totals = approval.readable?.totals.map(({ label, value }) => `${label} ${value}`).join(" · ");
+  return [
+    h("div.row", h("strong.grow.brief", sentenceOf(approval)), state === "pending" ? begun : badge(state)),
+    h("div.clip", totals || (approval.description ?? approval.ruleId)),
+    h("div.row.muted", h("span.grow.clip", askerOf(approval)), ago(approval.createdAt)),
+  ];
+}
+
+/** What became of a batch: a vote that is recorded has not always decided anything. */
+function batchReport(results, decision) {
+  const inState = (state) => results.filter(({ approval }) => approval?.state === state).length;
+  const [done, waiting] = [inState(decision === "approve" ? "approved" : "denied"), inState("pending")];
+  const refusals = results.filter(({ reason }) => reason).map(({ message }) => h("p", message));
+  return note(
+    refusals.length ? "bad" : waiting ? "warn" : "good",
+    { role: "status" },
+    done > 0 && `${decision === "approve" ? "Approved" : "Denied"} ${done}. `,
+    waiting > 0 &&
+      `${waiting} ${waiting === 1 ? "has your vote and still needs" : "have your vote and still need"} someone else's. `,
+    refusals.length > 0 && [`${refusals.length} not recorded:`, refusals.slice(0, 5)],
+  );
+}
 
 class Inbox {
   approvals = [];
-  ticked = new Set();
   list = h("div.entries", h("div.loading", { role: "status" }, "Loading…"));
-  toolbar = h("div.row");
+  selectAll = button("Select all", () => this.tickAll(), "small");
+  verdicts = h("div.row.grow.end");
+  apart = h("div");
+  report = h("div");
   trouble = h("div");
+  pager = h("div.row");
   detail = h("div.detail");
-  element = h("div.inbox", h("div.stack.queue", this.trouble, this.toolbar, this.list), this.detail);
+  queue = h(
+    "div.stack.queue",
+    this.trouble,
+    h("div.row.toolbar", this.selectAll, this.verdicts),
+    this.apart,
+    this.report,
+    this.list,
+    this.pager,
+  );
+  element = h("div.inbox", this.queue, this.detail);
 
   constructor(page) {
+    const { state, search, order, cursor } = page.query;
     this.page = page;
-    this.query = { org: page.parameters[0] ? undefined : page.query.org, state: page.query.state };
-    this.open(page.parameters[0]);
+    this.query = { org: page.chosenOrg, state, search, order, cursor };
+    this.kept = page.place.inbox ??= { ticked: new Set(), scroll: 0 };
+    this.list.addEventListener(
+      "scroll",
+      () => this.list.checkVisibility() && (this.kept.scroll = this.list.scrollTop),
+    );
+    this.selectAll.hidden = true;
+    this.open(page.parameters[0], page.query.org);
     this.follow();
   }
 
+  /** A search that finds nothing among the rows that the gateway looked at goes on from there. */
   async follow() {
     const { signal } = this.page;
+    let { cursor } = this.query;
     for (let seen; !signal.aborted;) {
       try {
-        const reply = await get(
-          "/v1/approvals",
-          { ...this.query, seen, waitMs: seen && 25e3, limit: 200 },
-          signal,
-        );
+        const query = { ...this.query, cursor, seen, waitMs: seen && 25e3, limit: PAGE };
+        const reply = await get("/v1/approvals", query, signal);
         fill(this.trouble);
-        if (reply.version !== seen) this.update(reply);
+        if (!reply.approvals.length && reply.nextCursor) cursor = reply.nextCursor;
+        else if (reply.version !== seen) this.update(reply);
         seen = reply.version;
       } catch (error) {
         fill(this.trouble, failure({ message: `${error.message} This list may be out of date.` }));
@@ -44,33 +105,48 @@ class Inbox {
     }
   }
 
-  find(id) {
-    return this.approvals.find((approval) => approval.id === id);
-  }
-
   update({ approvals, nextCursor }) {
-    const before = standing(this.find(this.opened));
+    const first = this.list.querySelector(".loading");
+    const none = this.query.search
+      ? empty("No request matches.")
+      : empty("Nothing here.", "New requests appear by themselves.");
     this.approvals = approvals;
-    this.more = Boolean(nextCursor);
+    if (approvals.length)
+      reconcile(
+        this.list,
+        approvals,
+        ({ id }) => id,
+        (approval) => this.entry(approval),
+      );
+    else fill(this.list, none);
+    if (first) this.list.scrollTop = this.kept.scroll;
+    const pages = [
+      this.query.cursor && { text: "← First page" },
+      nextCursor && { text: "Next page →", cursor: nextCursor },
+    ];
+    reconcile(
+      this.pager,
+      pages.filter(Boolean),
+      ({ text }) => text,
+      ({ text, cursor }) => link("/approvals", { ...this.query, cursor }, text),
+    );
+    this.mark();
     dispatchEvent(new Event("inboxchanged"));
-    if (before && before !== standing(this.find(this.opened))) this.open(this.opened);
-    this.draw();
   }
 
-  open(id) {
+  open(id, org) {
+    this.reading?.abort();
+    this.reading = new AbortController();
     this.opened = id;
     this.element.classList.toggle("reading", Boolean(id));
-    if (!id)
-      return fill(
+    const signal = AbortSignal.any([this.page.signal, this.reading.signal]);
+    if (id)
+      fill(this.detail, h("p.back", backLink("approvals", "← All approvals")), approvalView(id, org, signal));
+    else
+      fill(
         this.detail,
         h("div.card", empty("Choose a request to review it.", "j and k move through the list.")),
       );
-    const back = h("p.back", link("/approvals", this.query, "← All approvals"));
-    return fill(
-      this.detail,
-      back,
-      approvalView(id, this.find(id)?.org, () => this.open(id)),
-    );
   }
 
   entry(approval) {
@@ -79,116 +155,100 @@ class Inbox {
     const onclick = (event) => {
       if (event.ctrlKey || event.metaKey) return;
       event.preventDefault();
-      history.pushState(null, "", href);
-      this.open(id);
-      this.draw();
+      if (id === this.opened) return;
+      moveWithin(this.page.place, href);
+      this.open(id, org);
+      this.mark();
+      scrollTo(0, 0);
     };
     const onchange = ({ target }) => {
-      this.ticked[target.checked ? "add" : "delete"](id);
-      this.drawToolbar();
+      this.kept.ticked[target.checked ? "add" : "delete"](id);
+      this.mark();
     };
-    const tick = {
-      type: "checkbox",
-      "aria-label": `Select ${id}`,
-      "data-key": `tick ${id}`,
-      checked: this.ticked.has(id),
-      onchange,
-    };
-    const summary = [
-      h(
-        "div.row",
-        h("strong.grow.clip", gist(approval)),
-        approval.state !== "pending" && badge(approval.state),
-      ),
-      h("div.clip", approval.description ?? approval.ruleId),
-      h(
-        "div.row.muted",
-        h(
-          "span.grow.clip",
-          `${org}/${approval.specialist}`,
-          approval.onBehalfOf && ` for ${approval.onBehalfOf}`,
-        ),
-        ago(approval.createdAt),
-      ),
+    const tick = h("label.tick", h("input", { type: "checkbox", "aria-label": `Select ${id}`, onchange }));
+    return h(
+      "div.entry",
+      { "data-id": id },
+      decidable(approval) && tick,
+      h("a", { href, onclick }, entrySummary(approval)),
+    );
+  }
+
+  /** Only what is on this page and can still be decided. */
+  chosen() {
+    return this.approvals.filter((approval) => decidable(approval) && this.kept.ticked.has(approval.id));
+  }
+
+  tickAll() {
+    const open = this.approvals.filter(decidable);
+    this.kept.ticked = new Set(this.chosen().length === open.length ? [] : open.map(({ id }) => id));
+    this.mark();
+  }
+
+  /** Shows which rows are open and ticked, and what can be done with them. */
+  mark() {
+    for (const entry of this.list.querySelectorAll(".entry")) {
+      entry.querySelector("a").ariaCurrent = entry.dataset.id === this.opened ? "true" : null;
+      for (const tick of entry.querySelectorAll("input"))
+        tick.checked = this.kept.ticked.has(entry.dataset.id);
+    }
+    const [open, chosen] = [this.approvals.filter(decidable), this.chosen()];
+    const together = chosen.filter((approval) => approval.canApproveInBatch).length;
+    const apart = chosen.filter((approval) => approval.canApprove).length - together;
+    this.selectAll.hidden = !open.length;
+    fill(this.selectAll, chosen.length === open.length ? "Select none" : "Select all");
+    const verdicts = [
+      { decision: "deny", label: `Deny ${chosen.length}`, style: "small.danger", allowed: true },
+      { decision: "approve", label: `Approve ${together}`, style: "small.primary", allowed: together > 0 },
     ];
-    const anchor = h(
-      "a",
-      { href, onclick, "data-key": id, "aria-current": id === this.opened && "true" },
-      summary,
+    reconcile(
+      this.verdicts,
+      chosen.length ? verdicts : [],
+      ({ decision }) => decision,
+      ({ decision, label, style, allowed }) =>
+        allowed
+          ? action(label, () => this.decide(decision), style)
+          : h(`button.${style}`, { disabled: true }, label),
     );
-    return h("div.entry", (approval.canApprove || approval.canDeny) && h("input", tick), anchor);
+    fill(this.apart, apart > 0 && note("warn", `${count(apart, "request")} must be opened to be approved.`));
   }
 
-  draw() {
-    const focused = document.activeElement?.dataset.key;
-    const entries = this.approvals.map((approval) => this.entry(approval));
-    const rest = this.more && h("p.muted.empty", "Only 200 are shown at a time.");
-    fill(
-      this.list,
-      entries.length ? [entries, rest] : empty("Nothing here.", "New requests appear by themselves."),
-    );
-    [...this.list.querySelectorAll("[data-key]")].find(({ dataset }) => dataset.key === focused)?.focus();
-    this.drawToolbar();
-  }
-
-  drawToolbar() {
-    const open = this.approvals.filter((approval) => approval.canApprove || approval.canDeny);
-    const chosen = open.filter(({ id }) => this.ticked.has(id));
-    const shown = chosen.filter((approval) => approval.canApproveInBatch);
-    const apart = chosen.filter((approval) => approval.canApprove).length - shown.length;
-    const all = chosen.length === open.length;
-    const toggle = () => {
-      this.ticked = new Set(all ? [] : open.map(({ id }) => id));
-      this.draw();
-    };
-    fill(
-      this.toolbar,
-      open.length > 1 && action(all ? "Select none" : "Select all", toggle, "small"),
-      chosen.length > 0 && [
-        h("span.grow"),
-        action(`Deny ${chosen.length}`, () => this.decide(chosen, "deny"), "small.danger"),
-        shown.length > 0 &&
-          action(`Approve ${shown.length}`, () => this.decide(shown, "approve"), "small.primary"),
-        apart > 0 && note("warn", `${count(apart, "request")} must be opened to be approved.`),
-      ],
-    );
-  }
-
-  async decide(chosen, decision) {
-    const [verb, done, style] =
-      decision === "approve" ? ["Approve", "Approved", "primary"] : ["Deny", "Denied", "danger"];
+  async decide(decision) {
+    const [verb, style] = decision === "approve" ? ["Approve", "primary"] : ["Deny", "danger"];
+    const chosen = this.chosen().filter((approval) => decision === "deny" || approval.canApproveInBatch);
     const text = chosen.map((approval) =>
       h(
         "span.review",
-        `${approval.org}: ${gist(approval)}`,
-        approval.request ? requestView(approval.request) : note("warn", "This request is not shown here."),
+        h("strong", `${approval.org}: ${sentenceOf(approval)}`),
+        approval.readable ? readableView(approval.readable) : note("warn", "This request is not shown here."),
       ),
     );
-    const answer = await confirm({
-      title: `${verb} ${count(chosen.length, "request")}?`,
-      text,
-      verb,
-      style,
-      askComment: true,
-    });
+    const title = `${verb} ${count(chosen.length, "request")} as ${me.person}?`;
+    const answer = await confirm({ title, text, verb, style, askComment: true });
     if (!answer) return;
     const votes = chosen.map(({ id, org, requestHash }) => ({ id, org, requestHash, decision, ...answer }));
-    const { results } = await post("/v1/approvals/votes", {}, { votes }, "Your votes were not recorded.");
-    const refused = results.filter((result) => result.reason);
-    for (const { id, reason } of results) if (!reason) this.ticked.delete(id);
-    if (refused.length < results.length) toast(`${done} ${results.length - refused.length}.`);
-    if (refused.length) toast(`${refused.length} not recorded: ${refused[0].message}`, "bad");
-    this.draw();
+    try {
+      const { results } = await post("/v1/approvals/votes", {}, { votes }, "Your votes were not recorded.");
+      for (const { id, reason } of results) if (!reason) this.kept.ticked.delete(id);
+      fill(this.report, batchReport(results, decision));
+    } catch (error) {
+      fill(this.report, failure({ message: voteFailure(error) }));
+    }
+    this.mark();
   }
 }
 
 export function approvalsPage(page) {
   const inbox = new Inbox(page);
-  const states = tabs({ path: "/approvals", query: inbox.query }, "state", {
-    pending: "Pending",
-    approved: "Approved",
-    denied: "Denied",
-    all: "All",
+  const { state = "pending", order = state === "pending" ? "oldest" : "newest" } = inbox.query;
+  const list = { path: "/approvals", query: { ...inbox.query, cursor: undefined } };
+  const orders = tabs({ ...list, query: { ...list.query, order } }, "order", {
+    oldest: "Oldest first",
+    newest: "Newest first",
   });
-  return [header("Approvals", "Ops that wait for a person.", states), inbox.element];
+  return [
+    header("Approvals", "Ops that wait for a person.", tabs(list, "state", STATES)),
+    h("div.row.finding", searchForm(list, { search: "Amount, invoice, person or rule" }), orders),
+    inbox.element,
+  ];
 }

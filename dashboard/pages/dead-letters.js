@@ -1,36 +1,49 @@
 // What ended in a way that a person must settle.
-import { gather, holds, post } from "../lib/api.js";
+import { getAll, holds, post } from "../lib/api.js";
 import { h, route } from "../lib/dom.js";
-import { ago, count } from "../lib/format.js";
+import { ago } from "../lib/format.js";
 import {
   action,
   badge,
   card,
   empty,
   header,
+  link,
   loaded,
-  note,
+  pagedTable,
   runLink,
-  table,
+  searchForm,
   tabs,
   toast,
 } from "../lib/widgets.js";
 import { resolveActions } from "./op.js";
 
-const LIMIT = 200;
+const PAGE = 50;
+const folded = (text) => text.normalize("NFKC").toUpperCase();
+const valuesOf = (value) => (typeof value === "object" ? Object.values(value).flatMap(valuesOf) : [value]);
 
-function shown(columns, rows, whenEmpty) {
-  const more =
-    rows.length >= LIMIT &&
-    note("plain", `At most ${count(LIMIT)} of each org are shown; settle these to see more.`);
-  return [table(columns, rows, whenEmpty), more];
+/** The gateway lists one org after another, so the rows of all orgs are searched and put in order here. */
+function shown({ query: { search = "", order }, place }, { member, rows, time, columns, none }) {
+  const terms = folded(search).split(" ");
+  const found = rows
+    .filter((row) => {
+      const text = folded(valuesOf(row).join("\n"));
+      return terms.every((term) => text.includes(term));
+    })
+    .sort((left, right) => left[time].localeCompare(right[time]) * (order === "newest" ? -1 : 1));
+  const slice = (start = 0) => ({
+    [member]: found.slice(start, start + PAGE),
+    nextCursor: start + PAGE < found.length && start + PAGE,
+  });
+  return pagedTable(columns, slice, member, empty(rows.length ? "Nothing matches." : none), place);
 }
 
-async function letters({ org, state = "open" }, reload) {
+async function letters(page, reload) {
+  const { org, state } = page.query;
   const settle = (letter, verb) => async () => {
     const { retryRunId } = await post(route`/v1/dead-letters/${letter.runId}/${verb}`, { org: letter.org });
     toast(retryRunId ? `Run ${retryRunId} waits for a runner to resume it.` : "Dismissed.");
-    reload();
+    await reload();
   };
   const buttons = (letter) => [
     action("Retry", settle(letter, "retry"), "small"),
@@ -45,25 +58,24 @@ async function letters({ org, state = "open" }, reload) {
     " ": (letter) =>
       h("div.row.end", letter.state === "open" && holds(["ops"], letter.org) && buttons(letter)),
   };
-  return shown(
-    columns,
-    await gather("/v1/dead-letters", "deadLetters", { org, state, limit: LIMIT }),
-    empty("No dead letters."),
-  );
+  const rows = await getAll("/v1/dead-letters", "deadLetters", { org, state });
+  return shown(page, { member: "deadLetters", rows, time: "createdAt", columns, none: "No dead letters." });
 }
 
-async function unknowns({ org }, reload) {
+async function unknowns(page, reload) {
   const columns = {
-    Run: (op) => runLink(op.runId, op.org, op.id),
-    Op: (op) => op.tool ?? op.op,
+    Op: (op) =>
+      link(route`/runs/${op.runId}`, { org: op.org, op: op.id }, op.tool ?? op.op, " ", h("code", op.id)),
+    Keys: (op) =>
+      Object.entries(op.auditKeys ?? {}).map(([name, values]) =>
+        h("div", h("span.muted", name), " ", values.join(", ")),
+      ),
+    Org: (op) => op.org,
     When: (op) => ago(op.endedAt),
     " ": (op) => resolveActions(op, op.org, reload),
   };
-  return shown(
-    columns,
-    await gather("/v1/unresolved-ops", "ops", { org, limit: LIMIT }),
-    empty("Every outcome is known."),
-  );
+  const rows = await getAll("/v1/unresolved-ops", "ops", { org: page.query.org });
+  return shown(page, { member: "ops", rows, time: "endedAt", columns, none: "Every outcome is known." });
 }
 
 export function deadLettersPage(page) {
@@ -73,13 +85,18 @@ export function deadLettersPage(page) {
       "What a person must settle.",
       tabs(page, "state", { open: "Open", retried: "Retried", dismissed: "Dismissed" }),
     ),
+    h(
+      "div.row",
+      searchForm(page, { search: "Run, op, agent or audit key" }),
+      tabs(page, "order", { oldest: "Oldest first", newest: "Newest first" }),
+    ),
     card(
       "Runs that outlived their manifest",
-      loaded((reload) => letters(page.query, reload)),
+      loaded((reload) => letters(page, reload)),
     ),
     card(
       "Ops that may or may not have happened",
-      loaded((reload) => unknowns(page.query, reload)),
+      loaded((reload) => unknowns(page, reload)),
     ),
   ];
 }

@@ -18,6 +18,8 @@ int64_t requirement_approvers(const Requirement *requirement, const Approval *ap
 /* Whether this approving vote is left out, because nothing shows that its person is not the one for whom the
  * run acts, or another who has approved. */
 bool vote_is_unmatched(const Approval *approval, const Vote *vote);
+/* Whether it has a part in the decision, or would have. */
+bool vote_counts(const Approval *approval, const Vote *vote);
 /* How many more people must approve, at the least. */
 int64_t approval_shortfall(const Approval *approval);
 /* Why this vote cannot be cast now: forbidden, self_approval, already_decided, approval_expired,
@@ -35,5 +37,8 @@ void approval_announce(Tx *tx, const Approval *approval);
 
 /* As this person may see it. */
 Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller);
-/* Adds what takes more reading: the snapshot's files, what a reference stands for, the HTTP request. */
+/* For a list: adds `readable`, if the view has the request. */
+MUST_USE Result approval_add_readable(Gateway *gateway, const Approval *approval, Json *view);
+/* Adds that and what takes more reading: the snapshot's files, those that the request names, the HTTP
+ * request. */
 MUST_USE Result approval_add_details(const Request *request, const Approval *approval, Json *view);

@@ -31,6 +31,10 @@ bool vote_is_unmatched(const Approval *approval, const Vote *vote) {
            (compare_with_principal(approval, vote) == NAMES_UNMATCHED || unmatched_rival(approval, vote));
 }
 
+bool vote_counts(const Approval *approval, const Vote *vote) {
+    return !vote->approves || (!vote->revoked && !vote_is_unmatched(approval, vote));
+}
+
 bool requirement_admits(const Requirement *requirement, const char *role) {
     return text_equal(role, role_names[ROLE_ADMIN]) || texts_contain(requirement->roles, role);
 }
@@ -39,9 +43,7 @@ int64_t requirement_approvers(const Requirement *requirement, const Approval *ap
     int64_t count = 0;
     for (size_t i = 0; i < approval->votes.count; i++) {
         const Vote *vote = &approval->votes.items[i];
-        bool stands =
-            approval->state != APPROVAL_PENDING || (!vote->revoked && !vote_is_unmatched(approval, vote));
-        count += vote->approves && stands && (vote->clears || !clearing) &&
+        count += vote->approves && vote_counts(approval, vote) && (vote->clears || !clearing) &&
                  requirement_admits(requirement, vote->role);
     }
     return count;

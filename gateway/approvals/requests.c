@@ -64,6 +64,7 @@ int64_t approval_open(Tx *tx, const ApprovalRequest *request) {
                          run->read_at,
                          run->read_at + lifetime_ms,
                          APPROVAL_PENDING,
+                         .refers = request->names_files,
                          .op = op_names[request->op->kind],
                          .tool = op_tool_name(request->op),
                          .specialist = run->specialist,

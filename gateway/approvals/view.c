@@ -1,5 +1,7 @@
 /* An approval as a person sees it: who asks, what exactly would happen, and why it was stopped. */
 #include "gateway/approvals/approvals.h"
+#include "gateway/approvals/named_files.h"
+#include "gateway/approvals/readable.h"
 #include "gateway/claims.h"
 #include "gateway/ops/subject.h"
 #include "proxy/call.h"
@@ -32,9 +34,10 @@ static void add_votes(const Approval *approval, Json *view) {
         json_set_bool(entry, "clear", vote->clears);
         json_set_text(entry, "comment", vote->comment);
         json_set_time(entry, "time", vote->time);
-        if (vote->revoked)
+        if (vote->revoked_at)
             json_set_bool(entry, "tokenRevoked", true);
-        if (approval->state == APPROVAL_PENDING && vote_is_unmatched(approval, vote))
+        json_set_bool(entry, "counts", vote_counts(approval, vote));
+        if (vote_is_unmatched(approval, vote))
             json_set_bool(entry, "unmatched", true);
     }
 }
@@ -59,12 +62,16 @@ static void add_standing(Arena *arena, const Approval *approval, Vote vote, Json
                                   time_text(approval->run_ends_at).text));
 }
 
-/* The ops role has no claim on a run's contents, except for what it is asked to decide. */
-static bool may_read_request(const Approval *approval, Role role) {
+static bool may_decide(const Approval *approval, Role role) {
     for (size_t i = 0; i < approval->requirements.count; i++)
         if (requirement_admits(&approval->requirements.items[i], role_names[role]))
             return true;
-    return role == ROLE_EXPERT || (role == ROLE_AUDITOR && !approval->sensitive);
+    return false;
+}
+
+/* The ops role has no claim on a run's contents, except for what it is asked to decide. */
+static bool may_read(const Approval *approval, Role role, bool sensitive) {
+    return may_decide(approval, role) || role == ROLE_EXPERT || (role == ROLE_AUDITOR && !sensitive);
 }
 
 Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller) {
@@ -82,7 +89,7 @@ Json *approval_encode(Arena *arena, const Approval *approval, const Caller *call
     json_set(view, "runLabels", json_new_texts(arena, approval->run_labels));
     json_set_text(view, "op", approval->op);
     json_set_text(view, "tool", approval->tool);
-    if (may_read_request(approval, role)) {
+    if (may_read(approval, role, approval->sensitive)) {
         json_set(view, "request", json_new_encoded(arena, approval->request));
         json_set_hash(view, "requestHash", approval->request_hash);
         json_set_int(view, "requestBytes", approval->request_size);
@@ -118,7 +125,8 @@ static void add_call(Arena *arena, const Subject *subject, Json *view) {
         json_set_bool(shown, "bodyTruncated", true);
 }
 
-static Result add_held(Gateway *gateway, Arena *arena, const Approval *approval, Json *view) {
+static Result add_held(Gateway *gateway, Arena *arena, const Approval *approval, Json *view,
+                       Outgoing *outgoing) {
     HeldBlobs held;
     TRY(browser_held_find(gateway->db, arena, approval->org, approval->run_id, approval->op_id, approval->id,
                           &held));
@@ -134,6 +142,11 @@ static Result add_held(Gateway *gateway, Arena *arena, const Approval *approval,
         json_set_bytes(call, "body", utf8_repair(arena, request.body_base64));
     json_set(view, "call", call);
     json_set_hash(view, "screenshot", held.screenshot);
+    *outgoing = (Outgoing){request.method, request.url,
+                           .body = request.body_base64.size ? request.body_base64 : request.body};
+    for (size_t i = 0; i < request.headers.count; i++)
+        PUSH(arena, &outgoing->headers,
+             (HttpHeader){request.headers.items[i].key, request.headers.items[i].value});
     return ok();
 }
 
@@ -145,30 +158,103 @@ static Result add_files(Gateway *gateway, const Approval *approval, Json *view) 
     return ok();
 }
 
+static void add_named_file(Json *files, const Approval *approval, Role role, const char *path, Blob blob,
+                           bool sensitive) {
+    Json *file = json_append_object(files);
+    json_set_text(file, "path", path);
+    json_set_int(file, "size", blob.size);
+    json_set_hash(file, "contentHash", blob.hash);
+    json_set_text(file, "redactionLevel", sensitive ? "sensitive" : "normal");
+    json_set_bool(file, "canRead", may_read(approval, role, sensitive));
+}
+
+static Result add_named_files(const Request *request, const Approval *approval, const Op *op,
+                              const Artifact *reference, Json *view) {
+    Role role = caller_role_in(&request->caller, approval->org);
+    AUTO_TX Tx *tx = tx_begin(request->db, request->arena, approval->org);
+    NamedFiles named;
+    TRY(named_files_find(tx, approval->run_id, approval->workspace_version, op, &named));
+    Json *files = json_set_array(view, "namedFiles");
+    for (const WorkspaceFile *file = named.files.items; file < named.files.items + named.files.count; file++)
+        add_named_file(files, approval, role, file->entry.path,
+                       (Blob){file->entry.content_hash, file->entry.size}, file->sensitive);
+    json_set_bool(view, "namedFilesTruncated", named.more);
+    if (!reference->id)
+        return ok();
+    add_named_file(files, approval, role, reference->path ? reference->path : reference->id, reference->blob,
+                   reference->sensitive);
+    Json *shown = json_set_object(view, "reference");
+    json_set_text(shown, "artifactId", reference->id);
+    json_set_text(shown, "path", reference->path);
+    json_set_int(shown, "size", reference->blob.size);
+    json_set_hash(shown, "contentHash", reference->blob.hash);
+    return ok();
+}
+
+/* *publication is NULL if the key that signed the manifest is gone, since the record of a decision outlasts
+ * it. */
+static Result find_publication(Gateway *gateway, Arena *arena, const Approval *approval,
+                               const Publication **publication) {
+    Result found = publication_get(gateway, arena, approval->org, approval->manifest_hash, publication);
+    if (found.reason != REASON_SIGNATURE_INVALID)
+        return found;
+    *publication = NULL;
+    return ok();
+}
+
+static const Tool *called_tool(const Publication *publication, const Op *op) {
+    return publication && op->kind == OP_TOOL_CALL ? tools_find(publication->tools, op->tool.tool) : NULL;
+}
+
+Result approval_add_readable(Gateway *gateway, const Approval *approval, Json *view) {
+    if (!json_get(view, "request"))
+        return ok();
+    AUTO_ARENA Arena *scratch = arena_new();
+    Op op;
+    const Publication *publication = NULL;
+    TRY(op_parse(scratch, approval->request, &op));
+    TRY(find_publication(gateway, scratch, approval, &publication));
+    Json *readable = readable_request(scratch, &op, called_tool(publication, &op), NULL);
+    json_set(view, "readable", json_new_encoded(view->arena, json_compact(view->arena, readable)));
+    return ok();
+}
+
+typedef struct {
+    const Op *op;
+    const Tool *tool;
+    const Outgoing *outgoing;
+    Json *view;
+} Rendering;
+
+static void render(void *context) {
+    const Rendering *job = context;
+    json_set(job->view, "readable", readable_request(job->view->arena, job->op, job->tool, job->outgoing));
+}
+
 Result approval_add_details(const Request *request, const Approval *approval, Json *view) {
     Gateway *gateway = request->gateway;
     Arena *arena = request->arena;
     if (!json_get(view, "request"))
         return ok();
     Op op;
-    TRY(op_parse_claimed(request->claim, arena, approval->request, &op));
-    TRY(add_files(gateway, approval, view));
     const Publication *publication = NULL;
-    Subject subject;
-    Result found = publication_get(gateway, arena, approval->org, approval->manifest_hash, &publication);
-    /* The record of a decision outlasts the key that signed its manifest. */
-    if (found.reason == REASON_SIGNATURE_INVALID && approval->state != APPROVAL_PENDING)
-        return ok();
-    TRY(found);
-    TRY(subject_prepare(gateway, arena, approval->org, approval->run_id, publication, &op, &subject));
-    if (subject.reference.id) {
-        Json *reference = json_set_object(view, "reference");
-        json_set_text(reference, "artifactId", subject.reference.id);
-        json_set_text(reference, "path", subject.reference.path);
-        json_set_int(reference, "size", subject.reference.blob.size);
-        json_set_hash(reference, "contentHash", subject.reference.blob.hash);
-    }
-    if (op_spec(op.kind)->handler == HANDLER_PROXY)
-        add_call(arena, &subject, view);
-    return op.kind == OP_BROWSER_STEP ? add_held(gateway, arena, approval, view) : ok();
+    Subject subject = {0};
+    TRY(op_parse_claimed(request->claim, arena, approval->request, &op));
+    TRY(find_publication(gateway, arena, approval, &publication));
+    if (publication)
+        TRY(subject_prepare(gateway, arena, approval->org, approval->run_id, publication, &op, &subject));
+    TRY(add_files(gateway, approval, view));
+    TRY(add_named_files(request, approval, &op, &subject.reference, view));
+    add_call(arena, &subject, view);
+    Outgoing outgoing = {0};
+    if (op.kind == OP_BROWSER_STEP)
+        TRY(add_held(gateway, arena, approval, view, &outgoing));
+    const Call *call = subject.call;
+    if (call && subject.reference.id)
+        outgoing = (Outgoing){call->method, url_text(arena, &call->url), call->headers, call->body};
+    size_t size = (size_t)approval->request_size + outgoing.body.size;
+    TRY(claim_more(request->claim, 2 * size));
+    claim_work(request->claim, size, render,
+               &(Rendering){&op, called_tool(publication, &op), outgoing.url ? &outgoing : NULL, view});
+    return ok();
 }

@@ -12,7 +12,7 @@ static void record(Tx *tx, const Approval *approval, const char *type, Actor act
     if (approval->state == APPROVAL_APPROVED) {
         Json *approvers = json_set_array(details, "approvers");
         for (size_t i = 0; i < approval->votes.count; i++) {
-            if (approval->votes.items[i].revoked || vote_is_unmatched(approval, &approval->votes.items[i]))
+            if (!vote_counts(approval, &approval->votes.items[i]))
                 continue;
             Json *approver = json_append_object(approvers);
             json_set_text(approver, "name", approval->votes.items[i].person);

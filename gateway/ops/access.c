@@ -49,6 +49,27 @@ Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *
     return blob_finish(writer, expected, blob);
 }
 
+Result reply_blob(Request *request, const char *org, Hash hash) {
+    BlobReader *reader;
+    TRY(blob_open(request->db, request->arena, org, hash, &reader));
+    TRY(claim_for_transfer(request->claim, blob_size(reader)));
+    http_set_header(request->http, "Content-Disposition", "attachment");
+    http_set_header(request->http, "ETag", text_format(request->arena, "\"%s\"", hash_text(hash).text));
+    http_stream_begin(request->http, 200, "application/octet-stream", blob_size(reader));
+    for (bool first = true;; first = false) {
+        Bytes piece;
+        TRY(blob_read(reader, &piece));
+        if (piece.size == 0)
+            break;
+        /* The client sets the pace, so a download could go on long after a revocation. */
+        if (!first)
+            TRY(request_recheck(request));
+        TRY(http_stream_write(request->http, piece));
+    }
+    http_stream_end(request->http);
+    return ok();
+}
+
 Result cursor_number(const char *cursor, int64_t *number) {
     *number = 0;
     if (cursor && (!text_to_int(cursor, number) || *number < 0))

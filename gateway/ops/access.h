@@ -18,6 +18,8 @@ MUST_USE Result request_begin_read(Request *request, const Run *run, bool sensit
 
 /* Streams the body into a blob; see blob_finish(). */
 MUST_USE Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *blob);
+/* Streams a blob out. Whatever the bytes are, a browser is to save them and never to show or run them. */
+MUST_USE Result reply_blob(Request *request, const char *org, Hash hash);
 
 /* A cursor that is a number; NULL is 0. */
 MUST_USE Result cursor_number(const char *cursor, int64_t *number);

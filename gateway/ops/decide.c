@@ -1,5 +1,6 @@
 #include "gateway/ops/decide.h"
 
+#include "gateway/approvals/named_files.h"
 #include "gateway/ops/facts.h"
 #include "gateway/ops/held.h"
 #include "gateway/ops/record.h"
@@ -70,7 +71,9 @@ static void deny(RunEdit *edit, OpRecord *op, const Decision *decision, const Js
     op_conclude(edit, op, &(Conclusion){verdict, .details = details});
 }
 
-static void ask(RunEdit *edit, OpRecord *op, const Subject *subject, const Decision *decision) {
+static Result ask(RunEdit *edit, OpRecord *op, const Subject *subject, const Decision *decision) {
+    NamedFiles named;
+    TRY(named_files_find(edit->tx, edit->run.id, op->workspace_version, subject->op, &named));
     op->approval_id = new_id(edit->arena, "apr");
     op->waited = true;
     Json *details = op_details(edit, op), *rules = json_set_array(details, "ruleIds");
@@ -81,7 +84,9 @@ static void ask(RunEdit *edit, OpRecord *op, const Subject *subject, const Decis
     edit_save(edit);
     op->cut_short_at = approval_open(
         edit->tx, &(ApprovalRequest){op->approval_id, &edit->run, op->id, subject->op, op->request_hash,
-                                     op->workspace_version, op->workspace_hash, decision->requirements});
+                                     op->workspace_version, op->workspace_hash, decision->requirements,
+                                     .names_files = named.files.count > 0 || named.more});
+    return ok();
 }
 
 Result op_decide(RunEdit *edit, OpRecord *op, const Subject *subject, bool *allowed) {
@@ -111,7 +116,7 @@ Result op_decide(RunEdit *edit, OpRecord *op, const Subject *subject, bool *allo
     if (*allowed)
         grant(edit, op, decision.cleared_by);
     else if (decision.effect == EFFECT_REQUIRE_APPROVAL)
-        ask(edit, op, subject, &decision);
+        return ask(edit, op, subject, &decision);
     else
         deny(edit, op, &decision, NULL);
     return ok();

@@ -15,6 +15,7 @@ typedef struct {
     int64_t workspace_version;
     Hash workspace_hash;
     Requirements requirements;
+    bool names_files; /* see gateway/approvals/named_files.h */
 } ApprovalRequest;
 
 /* These two are in gateway/approvals/. They only queue statements, in the pipeline's transaction and after

@@ -1,21 +1,28 @@
 /* The approvals inbox. Every route covers all of a person's orgs unless ?org= names one. */
 #include "gateway/approvals/approvals.h"
 
+#include "gateway/ops/access.h"
 #include "store/blobs.h"
 #include "store/events.h"
 #include "store/hints.h"
-#include "wire/browser.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #define COMMENT_MAX (4 * KIB)
 
 static const char *const listed_states[] = {"all",     "pending", "approved", "denied",
                                             "expired", "voided",  NULL};
 
+typedef enum { ORDER_USUAL, ORDER_OLDEST, ORDER_NEWEST } Order;
+static const char *const order_names[] = {"", "oldest", "newest", NULL};
+
 typedef struct {
     ApprovalState state;
+    Order order;
+    const char *search;
+    const char *id;
     const char *run_id;
     const char *cursor;
     int64_t limit;
@@ -26,6 +33,12 @@ typedef struct {
 static const Field listing_fields[] = {
     {ENUM_FIELD("state", Listing, state, listed_states), .fallback = APPROVAL_PENDING,
      .help = "Default pending."},
+    {ENUM_FIELD("order", Listing, order, order_names),
+     .help = "Default oldest for pending ones, else newest."},
+    {TEXT_FIELD("search", Listing, search), .max = 200,
+     .help = "Words that a row must all hold, in any letter case. A page may then be short and still have a "
+             "nextCursor."},
+    {TEXT_FIELD("id", Listing, id), .max = OP_ID_MAX, .help = "Only this one, to follow how it stands."},
     {TEXT_FIELD("runId", Listing, run_id), .max = OP_ID_MAX, .help = "Only this run's."},
     {TEXT_FIELD("cursor", Listing, cursor), .max = OP_ID_MAX, .help = "The nextCursor of the page before."},
     {INT_FIELD("limit", Listing, limit), .min = 1, .max = 1000, .fallback = 100, .help = "Default 100."},
@@ -44,22 +57,72 @@ static int newest_first(const void *left, const void *right) {
     return strcmp(((const Approval *)right)->id, ((const Approval *)left)->id);
 }
 
+static Result read_approvals(Request *request, Arena *arena, const ApprovalFilter *filter, Approvals *found) {
+    for (size_t i = 0; i < request->orgs.count; i++)
+        TRY(approvals_list(request->db, arena, request->orgs.items[i], filter, found));
+    if (found->count)
+        qsort(found->items, found->count, sizeof(Approval),
+              filter->newest_first ? newest_first : oldest_first);
+    return ok();
+}
+
+static void add_values(Buffer *out, const Json *json) {
+    if (json_type(json) == JSON_STRING || json_type(json) == JSON_NUMBER)
+        buffer_printf(out, "%s\n", json->text.data);
+    for (size_t i = 0; i < json_count(json); i++)
+        add_values(out, json_at(json, i));
+}
+
+static Bytes folded(Arena *arena, const char *text) {
+    char *result = (char *)utf8proc_NFKC_Casefold((const uint8_t *)text);
+    arena_defer(arena, free, result);
+    return bytes_of(result ? result : text);
+}
+
+/* It reads the row as the caller would get it, so a search tells nothing that the list would not. */
+static bool row_matches(const Json *row, const char *search) {
+    AUTO_ARENA Arena *arena = arena_new();
+    AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
+    Json *searched = json_new_object(arena), *readable = NULL;
+    json_set_from(searched, row,
+                  TEXTS("id", "org", "runId", "opId", "specialist", "onBehalfOf", "runLabels", "op", "tool",
+                        "ruleId", "description"));
+    if (json_get(row, "readable") && succeeded(json_parse(arena, json_get(row, "readable")->text, &readable)))
+        json_set(searched, "readable", readable);
+    add_values(&text, searched);
+    Bytes whole = folded(arena, buffer_bytes(&text).data);
+    for (Bytes words = folded(arena, search), word; bytes_split(&words, ' ', &word);)
+        if (word.size > 0 && !bytes_contains(whole, word))
+            return false;
+    return true;
+}
+
+/* One read fills a page. A search looks at SEARCHED_MIN rows even for a small page, and leaves the rest to
+ * the cursor. */
 static Result read_page(Request *request, Arena *arena, Json **page) {
+    enum { SEARCHED_MIN = 500, ROWS_A_TURN = 50, VIEWS_MAX = 32 * MIB };
     const Listing *listing = request->query;
-    ApprovalFilter filter = {listing->state, listing->run_id, listing->cursor, listing->limit + 1,
+    size_t limit = (size_t)listing->limit,
+           most = listing->search && limit < SEARCHED_MIN ? SEARCHED_MIN : limit;
+    bool newest = listing->order ? listing->order == ORDER_NEWEST : listing->state != APPROVAL_PENDING;
+    ApprovalFilter filter = {listing->state,    newest,          listing->id,
+                             listing->run_id,   listing->cursor, (int64_t)most + 1,
                              LISTED_REQUEST_MAX};
     Approvals found = {0};
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(approvals_list(request->db, arena, request->orgs.items[i], &filter, &found));
-    if (found.count)
-        qsort(found.items, found.count, sizeof(Approval),
-              listing->state == APPROVAL_PENDING ? oldest_first : newest_first);
+    TRY(read_approvals(request, arena, &filter, &found));
     *page = json_new_object(arena);
     Json *rows = json_set_array(*page, "approvals");
-    for (size_t i = 0; i < found.count && i < (size_t)listing->limit; i++)
-        json_append(rows, approval_encode(arena, &found.items[i], &request->caller));
-    if (found.count > (size_t)listing->limit)
-        json_set_text(*page, "nextCursor", found.items[listing->limit - 1].id);
+    size_t at = 0, full = arena_size(arena) + VIEWS_MAX;
+    for (; at < found.count && at < most && rows->count < limit && arena_size(arena) < full; at++) {
+        if ((at + 1) % ROWS_A_TURN == 0)
+            task_yield(request->gateway->loop);
+        Json *row = approval_encode(arena, &found.items[at], &request->caller);
+        TRY(approval_add_readable(request->gateway, &found.items[at], row));
+        if (!listing->search || row_matches(row, listing->search))
+            json_append(rows, row);
+    }
+    if (at > 0 && at < found.count)
+        json_set_text(*page, "nextCursor", found.items[at - 1].id);
     return ok();
 }
 
@@ -97,38 +160,66 @@ static Result find_approval(Request *request, const char *id, Approval *approval
     return fail(REASON_NOT_FOUND, "there is no approval %s; see `capgate approvals list`", id);
 }
 
-static Result view_approval(Request *request, Json **shown) {
-    Approval approval = {0};
-    TRY(find_approval(request, request_parameter(request, "approval"), &approval));
-    Json *view = approval_encode(request->arena, &approval, &request->caller);
-    if (approval.sensitive && json_get(view, "request")) {
-        Actor reader = {request->caller.name, role_names[caller_role_in(&request->caller, approval.org)]};
-        TRY(events_record(request->db, approval.org,
-                          &(Event){"capability.viewed", .run_id = approval.run_id, .op_id = approval.op_id,
-                                   .actor = reader}));
-    }
-    *shown = view;
-    return approval_add_details(request, &approval, view);
+static Result record_reading(Request *request, const Approval *approval, Event event) {
+    event.run_id = approval->run_id;
+    event.op_id = approval->op_id;
+    event.actor = (Actor){request->caller.name, role_names[caller_role_in(&request->caller, approval->org)]};
+    return events_record(request->db, approval->org, &event);
+}
+
+static Result view_approval(Request *request, Approval *approval, Json **view) {
+    TRY(find_approval(request, request_parameter(request, "approval"), approval));
+    *view = approval_encode(request->arena, approval, &request->caller);
+    if (approval->sensitive && json_get(*view, "request"))
+        TRY(record_reading(request, approval, (Event){"capability.viewed"}));
+    return approval_add_details(request, approval, *view);
 }
 
 static Result show_approval(Request *request) {
+    Approval approval = {0};
     Json *view = NULL;
-    TRY(view_approval(request, &view));
+    TRY(view_approval(request, &approval, &view));
     return reply_json(request, 200, view);
 }
 
 static Result show_screenshot(Request *request) {
     Json *view = NULL;
     Hash hash;
-    Bytes picture;
-    TRY(view_approval(request, &view));
+    Approval approval = {0};
+    TRY(view_approval(request, &approval, &view));
     const char *named = json_get_text(view, "screenshot");
     if (!named || !hash_parse(named, &hash))
         return fail(REASON_NOT_FOUND, "This approval has no screenshot that your role may see.");
-    TRY(blob_get(request->db, request->arena, json_get_text(view, "org"), hash, BROWSER_FILE_MAX, &picture));
-    http_set_header(request->http, "Content-Disposition", "attachment");
-    http_reply(request->http, 200, "application/octet-stream", picture);
-    return ok();
+    return reply_blob(request, approval.org, hash);
+}
+
+typedef struct {
+    const char *path;
+} FileQuery;
+
+static const Field file_fields[] = {{TEXT_FIELD("path", FileQuery, path), .required = true,
+                                     .help = "That of one of the approval's namedFiles."},
+                                    {0}};
+static const Shape file_shape = {.size = sizeof(FileQuery), .fields = file_fields};
+
+static Result show_named_file(Request *request) {
+    const char *path = ((const FileQuery *)request->query)->path;
+    Approval approval = {0};
+    Json *view = NULL, *file = NULL;
+    TRY(view_approval(request, &approval, &view));
+    const Json *files = json_get(view, "namedFiles");
+    for (size_t i = 0; i < json_count(files); i++)
+        if (text_equal(json_get_text(json_at(files, i), "path"), path))
+            file = json_at(files, i);
+    Hash hash;
+    if (!json_truth(json_get(file, "canRead")) || !hash_parse(json_get_text(file, "contentHash"), &hash))
+        return fail(REASON_NOT_FOUND, "%s names no file %s that your role may read.", approval.id, path);
+    json_remove(file, "canRead");
+    Json *references = json_new_array(request->arena);
+    json_append(references, file);
+    if (text_equal(json_get_text(file, "redactionLevel"), "sensitive"))
+        TRY(record_reading(request, &approval, (Event){"capability.viewed", .artifacts = references}));
+    return reply_blob(request, approval.org, hash);
 }
 
 typedef enum { CHOICE_UNSET, CHOICE_APPROVE, CHOICE_DENY } Choice;
@@ -224,13 +315,15 @@ static Result decide_many(Request *request) {
 #define DECIDERS (ALLOW_OPS | ALLOW_EXPERT)
 
 const Route approvals_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/approvals", ALLOW_READERS, list_approvals,
-     "List approvals: pending ones oldest first, others newest first.", .query = &listing_shape,
-     .scope = MANY_ORGS},
+    {PEOPLE_LISTENER, "GET", "/v1/approvals", ALLOW_READERS, list_approvals, "List or search approvals.",
+     .query = &listing_shape, .scope = MANY_ORGS},
     {PEOPLE_LISTENER, "GET", "/v1/approvals/{approval}", ALLOW_READERS, show_approval,
      "Show an approval with its whole request and its snapshot's files.", .scope = MANY_ORGS},
     {PEOPLE_LISTENER, "GET", "/v1/approvals/{approval}/screenshot", ALLOW_READERS, show_screenshot,
      "The page that made a held browser request, as a PNG.", .scope = MANY_ORGS},
+    {PEOPLE_LISTENER, "GET", "/v1/approvals/{approval}/file", ALLOW_READERS, show_named_file,
+     "A file that the request names, as it is in the approval's snapshot.", .query = &file_shape,
+     .scope = MANY_ORGS},
     {PEOPLE_LISTENER, "POST", "/v1/approvals/{approval}/approve", DECIDERS, approve, "Approve an op.",
      .body = &single_shape, .scope = MANY_ORGS},
     {PEOPLE_LISTENER, "POST", "/v1/approvals/{approval}/deny", DECIDERS, deny, "Deny an op.",

@@ -1,5 +1,4 @@
 /* Listing and reading artifacts, and the files of a run's workspace. */
-#include "gateway/claims.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/download.h"
 #include "gateway/ops/holding.h"
@@ -71,32 +70,13 @@ static Result show_artifact(Request *request) {
     return reply_json(request, 200, artifact_json(request->arena, &artifact));
 }
 
-/* Whatever the bytes are, a browser is to save them and never to show or run them. */
 static Result stream_out(Request *request, const Run *run, const Download *download) {
     TRY(download_decide(request, run, download));
-    Hash hash = download->hash;
     Json *references = json_new_array(request->arena);
     json_append(references, download->reference);
     TRY(request_begin_read(request, run, download->sensitive,
                            (Event){"artifact.read", .artifacts = references}));
-    BlobReader *reader;
-    TRY(blob_open(request->db, request->arena, request->org, hash, &reader));
-    TRY(claim_for_transfer(request->claim, blob_size(reader)));
-    http_set_header(request->http, "Content-Disposition", "attachment");
-    http_set_header(request->http, "ETag", text_format(request->arena, "\"%s\"", hash_text(hash).text));
-    http_stream_begin(request->http, 200, "application/octet-stream", blob_size(reader));
-    for (bool first = true;; first = false) {
-        Bytes piece;
-        TRY(blob_read(reader, &piece));
-        if (piece.size == 0)
-            break;
-        /* The client sets the pace, so a download could go on long after a revocation. */
-        if (!first)
-            TRY(request_recheck(request));
-        TRY(http_stream_write(request->http, piece));
-    }
-    http_stream_end(request->http);
-    return ok();
+    return reply_blob(request, request->org, download->hash);
 }
 
 static Result read_artifact(Request *request) {

@@ -5,6 +5,7 @@
 #include "gateway/ops/holding.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
+#include "gateway/paging.h"
 #include "policy/lifecycle.h"
 #include "store/events.h"
 
@@ -24,31 +25,24 @@ static Json *letter_json(Arena *arena, const DeadLetter *letter) {
 }
 
 typedef struct {
+    PageQuery page;
     unsigned state;
-    const char *cursor;
-    int64_t limit;
 } Listing;
 
 static const Field listing_fields[] = {
     {ENUM_FIELD("state", Listing, state, letter_states), .fallback = 1, .help = "Default open."},
-    {TEXT_FIELD("cursor", Listing, cursor)},
-    LIMIT_FIELD(Listing),
+    PAGE_FIELDS,
     {0},
 };
 static const Shape listing_shape = {sizeof(Listing), listing_fields};
 
-static Result list(Request *request) {
+static Result letters_in(Request *request, const char *org, ListPage *page, Json *rows) {
     const Listing *query = request->query;
-    DeadLetters letters;
-    TRY(dead_letters_list(request->db, request->arena, request->org,
-                          query->state ? letter_states[query->state] : NULL, query->cursor, query->limit + 1,
-                          &letters));
-    Json *rows = json_new_array(request->arena);
-    size_t limit = (size_t)query->limit;
-    for (size_t i = 0; i < letters.count && i < limit; i++)
-        json_append(rows, letter_json(request->arena, &letters.items[i]));
-    return reply_page(request, "deadLetters", rows,
-                      letters.count > limit ? letters.items[limit - 1].run_id : NULL);
+    return dead_letters_list(request->db, org, query->state ? letter_states[query->state] : NULL, page, rows);
+}
+
+static Result list(Request *request) {
+    return reply_page_of_orgs(request, request->orgs, "deadLetters", letters_in);
 }
 
 static Result read_letter(Request *request, DeadLetter *letter, Run *run) {
@@ -137,8 +131,8 @@ static Result dismiss(Request *request) {
 }
 
 const Route dead_letters_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/dead-letters", ALLOW_READERS, list, "List dead letters, oldest first.",
-     .query = &listing_shape},
+    {PEOPLE_LISTENER, "GET", "/v1/dead-letters", ALLOW_READERS, list,
+     "List dead letters, each org's oldest first.", .query = &listing_shape, .scope = MANY_ORGS},
     {PEOPLE_LISTENER, "GET", "/v1/dead-letters/{run}", ALLOW_READERS, show,
      "Show a dead letter and its run."},
     {PEOPLE_LISTENER, "POST", "/v1/dead-letters/{run}/retry", ALLOW_OPS, retry,

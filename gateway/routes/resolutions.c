@@ -1,8 +1,10 @@
 /* Ops that ended as outcome_unknown, and what a person found had really happened. */
+#include "gateway/ledger/history.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
 #include "gateway/paging.h"
+#include "ledger/story.h"
 #include "store/events.h"
 
 static const char *const outcome_names[] = {"", "happened", "did_not_happen", NULL};
@@ -62,28 +64,45 @@ static Result resolve(Request *request) {
     return reply_json(request, 200, resolving.shown);
 }
 
-static Result list(Request *request) {
-    const PageQuery *query = request->query;
+/* The audit keys are what a person looks up at the vendor. */
+static Result add_unresolved(Request *request, const char *org, const OpRecord *op, Json *rows) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    OpHistory history;
+    TRY(op_history(request->db, scratch, org, op->run_id, op->id, 0, &history));
+    const Json *keys = json_get(op_story(scratch, history.events, op->id), "auditKeys");
+    Json *row = op_summary(request->arena, op);
+    json_set_text(row, "org", org);
+    json_set(row, "auditKeys", keys ? json_clone(request->arena, keys) : NULL);
+    json_append(rows, row);
+    return ok();
+}
+
+/* A page's key is "RUN/OP". */
+static Result unresolved_in(Request *request, const char *org, ListPage *page, Json *rows) {
     Arena *arena = request->arena;
-    OpRecord after = {.run_id = "", .id = ""};
-    if (query->cursor)
-        TRY(cursor_split(arena, query->cursor, &after.run_id, &after.ended_at, &after.id));
+    Bytes op_id = bytes_of(page->key ? page->key : ""), run_id = BYTES("");
+    bytes_split(&op_id, '/', &run_id);
+    OpRecord after = {.run_id = text_from(arena, run_id),
+                      .id = op_id.data ? op_id.data : "",
+                      .ended_at = page->key ? page->time : 0};
     OpRecords ops;
-    TRY(ops_unresolved(request->db, arena, request->org, &after, query->limit + 1, &ops));
-    Json *rows = json_new_array(arena);
-    const char *cursor = NULL;
-    for (size_t i = 0; i < ops.count && i < (size_t)query->limit; i++) {
-        const OpRecord *op = &ops.items[i];
-        json_append(rows, op_summary(arena, op));
-        if (i + 1 == (size_t)query->limit && i + 1 < ops.count)
-            cursor = text_format(arena, "%s/%s/%s", op->run_id, number_cursor(arena, op->ended_at), op->id);
+    TRY(ops_unresolved(request->db, arena, org, &after, page->room + 1, &ops));
+    page->more = (int64_t)ops.count > page->room;
+    for (const OpRecord *op = ops.items; op < ops.items + ops.count && page->room > 0; op++, page->room--) {
+        TRY(add_unresolved(request, org, op, rows));
+        page->last =
+            text_format(arena, "%s/%s/%s/%s", org, number_cursor(arena, op->ended_at), op->run_id, op->id);
     }
-    return reply_page(request, "ops", rows, cursor);
+    return ok();
+}
+
+static Result list(Request *request) {
+    return reply_page_of_orgs(request, request->orgs, "ops", unresolved_in);
 }
 
 const Route resolutions_routes[] = {
     {PEOPLE_LISTENER, "GET", "/v1/unresolved-ops", ALLOW_READERS, list,
-     "List ops whose outcome nobody knows yet.", .query = &page_query_shape},
+     "List ops whose outcome nobody knows yet.", .query = &page_query_shape, .scope = MANY_ORGS},
     {PEOPLE_LISTENER, "POST", "/v1/runs/{run}/ops/{op}/resolve", ALLOW_OPS | ALLOW_EXPERT, resolve,
      "Record how an outcome_unknown really ended.", .body = &resolution_shape},
     {0},

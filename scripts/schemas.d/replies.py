@@ -26,6 +26,7 @@ OBJECTS = {
     "Workspace": "version:int hash:hash files:int",
     "ResultLine": f"{OP_HEAD} {OP_OUTCOME} artifacts:[ArtifactReference]",
     "ListedOp": f"{OP_HEAD} {OP_RECORD}",
+    "UnresolvedOp": f"{OP_HEAD} {OP_RECORD} org auditKeys?:object",
     "InspectedOp": f"""{OP_HEAD} {OP_RECORD} {OP_OUTCOME} artifacts?:[ArtifactReference] request?:any
         withheld?:bool""",
     "SizeLimits": "bodyMax:int jsonDepthMax:int argvEntriesMax:int argvBytesMax:int policyRulesMax:int "
@@ -40,18 +41,22 @@ OBJECTS = {
     "ListedTool": "name description? effect? input?:object timeoutMs:int profile?:ListedProfile",
     "ListedProfile": "methods:[string] pathPrefixes:[string]",
     "DeadLetter": """runId specialist state reason createdAt:time retryRunId? settledBy? settledAt?:time
-        run?:Run""",
+        org? run?:Run""",
     "Approval": """id org state reason? runId opId opStatus? specialist onBehalfOf? runLabels:[string] op
         tool? request?:object requestHash?:hash requestBytes?:int workspaceHash?:hash policyHash:hash ruleId
         description? requirements:[Standing] votes:[Vote] createdAt:time expiresAt:time runEndsAt?:time
         decidedAt?:time approversNeeded?:int canDeny?:bool canApprove?:bool
         whyNotApprove? canClear?:bool warning?
-        canApproveInBatch?:bool
+        canApproveInBatch?:bool readable?:Readable namedFiles?:[NamedFile] namedFilesTruncated?:bool
         files?:[SnapshotFile] filesTruncated?:bool call?:VendorCall reference?:Referenced screenshot?:hash""",
     "Standing": """ruleId description? roles?:[string] count:int expiresAfterMs:int clearable:bool
         approvers:int""",
     "Vote": f"person role:{ROLE} decision:approve|deny clear:bool comment? time:time "
-    "tokenRevoked?:bool unmatched?:bool",
+    "counts:bool tokenRevoked?:bool unmatched?:bool",
+    "Readable": "sentence totals:[ReadableField] fields:[ReadableField] truncated?:bool",
+    "ReadableField": "label value? fields?:[ReadableField] columns?:[ReadableColumn] rows?:[any]",
+    "ReadableColumn": "label numeric?:bool",
+    "NamedFile": f"path size:int contentHash:hash redactionLevel:{LEVEL} canRead:bool",
     "VoteResult": "id approval?:Approval reason? message?",
     "SnapshotFile": f"path size:int contentHash:hash redactionLevel:{LEVEL} artifactId?",
     "VendorCall": "description? effect? method url headers?:object body? bodyBase64? bodyTruncated?:bool",
@@ -113,6 +118,7 @@ REPLIES = {
     "GET /v1/approvals": "200 approvals:[Approval] nextCursor? version:hash",
     "GET /v1/approvals/{approval}": "200 Approval",
     "GET /v1/approvals/{approval}/screenshot": f"200 {BYTES}",
+    "GET /v1/approvals/{approval}/file": f"200 {BYTES}",
     "POST /v1/approvals/{approval}/approve": "200 Approval",
     "POST /v1/approvals/{approval}/deny": "200 Approval",
     "POST /v1/approvals/votes": "200 results:[VoteResult]",
@@ -201,7 +207,7 @@ REPLIES = {
     "GET /v1/specialists": "200 specialists:[Specialist]",
     "GET /v1/tokens": "200 tokens:[Token] nextCursor?",
     "POST /v1/tokens": "201 id person token expiresAt:time",
-    "GET /v1/unresolved-ops": "200 ops:[ListedOp] nextCursor?",
+    "GET /v1/unresolved-ops": "200 ops:[UnresolvedOp] nextCursor?",
     "GET /v1/warnings": "200 dangerFullAccess:[RunName]",
     "GET /v1/webhooks": "200 webhooks:[Webhook]",
     "PUT /v1/webhooks/{name}": "200,201 name origin kind types:[string] secret?",

@@ -75,6 +75,7 @@ scene_approvals() {
     capgate approvals show "${ids[0]}"
     shown 'approvals list' apr_01 "${ids[0]}" apr_02 "${ids[1]}" apr_03 "${ids[2]}"
     printed INV-1042
+    run_by tests/system/approvals/reading.c 'capgate approvals file ID PATH'
     echo "$vendor/slack" >slack-url.txt
     shown 'webhook set' https://hooks.example/capgate "$vendor/pager --allow-private-address" \
         --slack '--slack --allow-private-address'

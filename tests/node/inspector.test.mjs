@@ -128,7 +128,7 @@ describe("the Inspector", { skip }, () => {
     await admin.keyboard.press("j");
     await admin.keyboard.press("Enter");
     await sees(admin.locator(".detail"), "A person sees every payment");
-    await sees(admin.locator(".detail .literal"), "9007199254740993.10");
+    await sees(admin.locator(".detail .outline"), "9007199254740993.10");
     await admin.getByLabel("Comment").fill("Matches the order.");
     assert.equal(received.length, 0);
     await press(admin, "Approve");

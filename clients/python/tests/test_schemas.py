@@ -175,7 +175,7 @@ def enrol(tour, folder):
 
 def work(tour):
     tour.values["run"] = tour.runner("POST /v1/runs", {"manifestHash": tour.values["hash"]})["id"]
-    tour.runner("PUT /v1/runs/{run}/files", b"x", path="input/a")
+    uploaded = tour.runner("PUT /v1/runs/{run}/files", b"x", path="input/a")
     tour.runner("POST /v1/runs/{run}/files", {"files": [{"path": "input/b", "contentBase64": "eA=="}]})
     tour.runner("DELETE /v1/runs/{run}/files", path="input/b")
     tour.values["artifact"] = tour.runner("POST /v1/runs/{run}/artifacts", b"x")["id"]
@@ -199,6 +199,9 @@ def work(tour):
         else:
             tour.person(f"POST /v1/approvals/{{approval}}/{ending}", {"comment": "Seen."})
         tour.runner("GET /v1/runs/{run}/ops/{op}")
+    copy = {"op": "artifact_write", "args": {"path": "output/ask/a", "contentRef": uploaded["id"]}}
+    tour.values["approval"] = tour.runner("POST /v1/runs/{run}/ops", copy)["approvalId"]
+    tour.person("POST /v1/approvals/{approval}/deny", {})
     tour.values["op"] = line["id"]
     tour.runner("POST /v1/runs/{run}/open-calls", {"id": line["id"], "requestHash": tour.values["hash"]})
     assert tour.runner("POST /v1/runs/{run}/open-calls", {"id": line["id"]})["state"] == "joined"

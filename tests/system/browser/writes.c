@@ -32,7 +32,10 @@ Test(writes, a_form_is_held_shown_and_sent_once) {
         approval,
         "{'ruleId':'(browser)','call':{'method':'POST','url':'%s/ordered?k=%s','body':'name=Bo&size=s'}}",
         shop->site, shop->stack->org);
-    assert_mentions(person_runs(expert, "approvals", "show", text_at(approval, "/id")).out, "name=Bo&size=s");
+    assert_mentions(person_runs(expert, "approvals", "show", text_at(approval, "/id")).out,
+                    "  Form\n    name  Bo\n    size  s\n");
+    assert_mentions(person_runs(expert, "approvals", "show", "--exact", text_at(approval, "/id")).out,
+                    "name=Bo&size=s");
     Ran picture = person_runs(expert, "approvals", "screenshot", text_at(approval, "/id"));
     cr_assert(text_starts_with(picture.out, "\x89PNG"), "%s", picture.err);
     assert_json(decide(shop, expert, line, "deny", "{}"), "{'status':'denied','reason':'approval_denied'}");

@@ -1,0 +1,66 @@
+// Draws the gateway's readable view of a request. What it says and in which order is decided there.
+import { h } from "./dom.js";
+import { code, note } from "./widgets.js";
+
+/** How many characters a number has from its decimal point on. */
+const tail = (text) => /\.\d{1,8}$/.exec(text)?.[0].length ?? 0;
+
+/** Numbers keep the digits that were sent, and line up at the decimal point. */
+function grid({ label, columns, rows }) {
+  const tails = columns.map((_, index) => rows.reduce((most, row) => Math.max(most, tail(row[index])), 0));
+  const cell = (tag, text, index) => {
+    if (!columns[index].numeric) return h(tag, text);
+    const missing = tag === "td" ? tails[index] - tail(text) : 0;
+    return h(
+      `${tag}.numeric`,
+      { "data-pad": missing > 0 && `${tail(text) ? "0" : "."}${"0".repeat(missing - 1)}` },
+      text,
+    );
+  };
+  const row = (tag, texts) =>
+    h(
+      "tr",
+      texts.map((text, index) => cell(tag, text, index)),
+    );
+  const headings = row(
+    "th",
+    columns.map((column) => column.label),
+  );
+  const table = h(
+    "table",
+    h("thead", headings),
+    h(
+      "tbody",
+      rows.map((texts) => row("td", texts)),
+    ),
+  );
+  return h("div.grid", { tabindex: 0, role: "region", "aria-label": label }, table);
+}
+
+function field(entry) {
+  const { label, value, fields, columns } = entry;
+  if (value !== undefined && !value.includes("\n")) return h("div", h("dt", label), h("dd", value));
+  return h(
+    "div.whole",
+    h("dt", label),
+    h("dd", fields ? outline(fields) : columns ? grid(entry) : code(value)),
+  );
+}
+
+const outline = (fields) => h("dl.outline", fields.map(field));
+
+/** All but the sentence, which is a heading of the caller's. */
+export function readableView({ totals, fields, truncated }) {
+  return [
+    truncated &&
+      note("warn", "This is only the start of a very long request. The exact request has all of it."),
+    totals.length > 0 && h("dl.totals", totals.map(field)),
+    outline(fields),
+  ];
+}
+
+export const askerOf = ({ org, specialist, onBehalfOf }) =>
+  `${org}/${specialist}${onBehalfOf ? ` for ${onBehalfOf}` : ""}`;
+
+/** A list leaves out a request that is large, sensitive or not for the role. */
+export const sentenceOf = (approval) => approval.readable?.sentence ?? approval.tool ?? approval.op;

@@ -1,0 +1,161 @@
+/* The readable view of a request: what it says, and that it leaves nothing out. */
+#include "gateway/approvals/readable.h"
+
+#include "gateway/approvals/outline.h"
+#include "tests/support/check.h"
+
+#include <stdlib.h>
+
+#define LINES_INPUT \
+    "'input':{'type':'object','required':['reference','lines'],'properties':{'reference':{'type':'string'}," \
+    "'currency':{'default':'EUR','title':'Paid " \
+    "in'},'memo':{},'lines':{'type':'array','items':{'type':'object'," \
+    "'properties':{'side':{},'amount':{},'accountId':{},'entity':{}}}}}}"
+
+static Result decode_tool(const char *display, Tool *tool) {
+    return tool_decode(test_arena(),
+                       json("{'name':'post_entry','effect':'write'," LINES_INPUT
+                            ",'request':{'method':'POST','url':'https://vendor.example/'},'display':%s}",
+                            display),
+                       tool, NULL);
+}
+
+/* Through its text, as a client gets it. */
+static Json *readable_of(const Json *request, const Tool *tool, const Outgoing *outgoing) {
+    Op op;
+    Json *parsed = NULL;
+    assert_ok(op_decode(test_arena(), request, &op));
+    assert_ok(json_parse(test_arena(),
+                         json_compact(test_arena(), readable_request(test_arena(), &op, tool, outgoing)),
+                         &parsed));
+    return parsed;
+}
+
+static Json *entry(const char *display, const char *lines) {
+    Tool tool;
+    assert_ok(decode_tool(display, &tool));
+    return readable_of(
+        json("{'op':'tool_call','args':{'tool':'post_entry','input':{'lines':%s,'reference':'JE-7'}}}",
+             lines),
+        &tool, NULL);
+}
+
+Test(readable, a_display_gives_the_sentence_labels_and_totals) {
+    const char *lines =
+        "[{'side':'debit','amount':0.1,'accountId':'61'},{'side':'debit','amount':'9007199254740993.20'},"
+        "{'side':'credit','amount':-5e-3,'entity':{'id':'7'}}]";
+    assert_json(
+        entry("{'sentence':'Post {reference} in "
+              "{currency}','labels':[{'field':'lines.accountId','label':'Account'}],"
+              "'totals':[{'label':'Debits','sum':'lines.amount','where':{'side':'debit'}},"
+              "{'label':'Credits','sum':'lines.amount','where':{'side':'credit'}},{'label':'Sides','sum':'"
+              "lines.side'}]}",
+              lines),
+        "{'sentence':'Post JE-7 in "
+        "EUR','totals':[{'label':'Debits','value':'9007199254740993.30'},{'value':'-0.005'},"
+        "{'value':'(cannot be added up)'}],'fields':[{'label':'Reference','value':'JE-7'},{'label':'Lines',"
+        "'columns':[{'label':'Account'},{'label':'Side'},{'label':'Amount','numeric':true},{'label':'Entity: "
+        "Id'}],"
+        "'rows':[['61','debit','0.1',''],['','debit','9007199254740993.20',''],['','credit','-5e-3','7']]},"
+        "{'label':'Paid in','value':'EUR'},{'label':'Tool','value':'post_entry'}]}");
+    assert_json(entry("{'sentence':'Post {memo}'}", lines),
+                "{'sentence':'Post entry: Reference JE-7, Paid in EUR'}");
+    assert_json(
+        entry("{'totals':[{'label':'All','sum':'lines.amount'}]}", "[{'amount':9e37},{'amount':9e37}]"),
+        "{'totals':[{'value':'(cannot be added up)'}]}");
+}
+
+Test(readable, a_display_names_only_what_the_input_can_hold) {
+    const char *const cases[][2] = {
+        {"{'sentence':'Post {referense}'}", "display: sentence: {referense} is not a property"},
+        {"{'labels':[{'field':'lines.acount','label':'A'}]}", "lines.acount"},
+        {"{'totals':[{'label':'A','sum':'amount'}]}", "totals: \"amount\" is not"},
+        {"{'totals':[{'label':'A','sum':'lines.amount','where':{'sied':1}}]}", "lines.sied"},
+        {"{'totals':[{'label':'A','sum':'lines.amount','where':1}]}", "must be an object"}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Tool tool;
+        Result decoded = decode_tool(cases[i][0], &tool);
+        cr_assert_eq(decoded.reason, REASON_INVALID_REQUEST, "%s", cases[i][0]);
+        assert_mentions(decoded.message, cases[i][1]);
+    }
+}
+
+static Json *random_value(unsigned *seed, int depth, Texts *leaves) {
+    static const char *const keys[] = {"a", "b", "A", "a.b", "", "a b", "c_d", "cD"};
+    int kind = depth == 0 ? 0 : rand_r(seed) % 4;
+    if (kind == 0) {
+        PUSH(test_arena(), leaves, format("<%zu>", leaves->count));
+        return json_new_text(test_arena(), leaves->items[leaves->count - 1]);
+    }
+    Json *value = json(kind == 1 ? "[]" : "{}");
+    size_t first = (size_t)rand_r(seed), count = (size_t)rand_r(seed) % 4;
+    for (size_t i = 0; i < count; i++) {
+        Json *member = random_value(seed, depth - 1, leaves);
+        if (kind == 1)
+            json_append(value, member);
+        else
+            json_set(value, keys[(first + i) % COUNT(keys)], member);
+    }
+    return value;
+}
+
+Test(readable, every_value_of_any_input_is_shown) {
+    size_t tables = 0;
+    for (unsigned round = 0, seed = 1; round < 3000; round++) {
+        Texts leaves = {0};
+        Json *request = json("{'op':'tool_call','args':{'tool':'any','input':{}}}");
+        json_set(json_find(request, "/args/input"), "x", random_value(&seed, 4, &leaves));
+        const char *text = shown(json_get(readable_of(request, NULL, NULL), "fields"));
+        tables += mentions(text, "\"rows\"");
+        for (size_t i = 0; i < leaves.count; i++)
+            cr_assert(mentions(text, leaves.items[i]), "%s lacks %s", shown(request), leaves.items[i]);
+    }
+    cr_assert_gt(tables, 20);
+}
+
+Test(readable, lookalikes_are_quoted_and_an_overlong_request_says_so) {
+    Json *request = json(
+        "{'op':'tool_call','args':{'tool':'any','input':{'a':false,'b':'false','c':'','d':'x ','e':[]}}}");
+    Json *fields = json_get(readable_of(request, NULL, NULL), "fields");
+    const char *const expected[] = {"false", "\"false\"", "\"\"", "\"x \"", "(none)"};
+    for (size_t i = 0; i < COUNT(expected); i++)
+        cr_assert_str_eq(json_get_text(json_at(fields, i), "value"), expected[i]);
+    Json *list = json_set_array(json_find(request, "/args/input"), "f"), *row = json("{'n':1}");
+    for (int i = 0; i < OUTLINE_VALUES_MAX - 7; i++)
+        json_append(list, row);
+    cr_assert_null(json_get(readable_of(request, NULL, NULL), "truncated"));
+    json_append(list, row);
+    assert_json(readable_of(request, NULL, NULL), "{'truncated':true}");
+}
+
+static Json *held(const char *type, const char *body) {
+    Outgoing outgoing = {"POST", "https://shop.example/order?k=a+b", HTTP_HEADERS({"content-type", type}),
+                         bytes_of(body)};
+    return readable_of(json("{'op':'browser_step','args':{'action':'click','selector':'#send'}}"), NULL,
+                       &outgoing);
+}
+
+Test(readable, a_form_is_its_fields_and_an_irregular_one_is_its_text) {
+    const char *plain = "application/x-www-form-urlencoded", *multipart = "multipart/form-data; boundary=--b";
+    assert_json(
+        held(plain, "name=Zo%C3%AB+Li&name=2"),
+        "{'sentence':'Send a POST request to https://shop.example/order','fields':[{'label':'Form','fields':"
+        "[{'label':'name','value':'Zoë "
+        "Li'},{'label':'name','value':'2'}]},{'label':'Query','fields':[{'value':'a b'}]},"
+        "{'value':'POST'},{'label':'Address'},{'label':'Headers'},{'fields':[{'value':'click'},{'value':'#"
+        "send'}]}]}");
+    const char *upload = "----b\r\nContent-Disposition: form-data; name=\"memo\"\r\n\r\nMarch\r\n"
+                         "----b\r\nContent-Disposition: form-data; name=\"scan\"; filename=\"a.pdf\"\r\n"
+                         "Content-Type: application/pdf\r\n\r\n%PDF\xff\r\n----b--\r\n";
+    assert_json(json_find(held(multipart, upload), "/fields/0/fields"),
+                "[{'label':'memo','value':'March'},{'label':'scan','fields':[{'value':'a.pdf'},{'value':'"
+                "application/pdf'},"
+                "{'value':'5 bytes'},{'value':'%s'}]}]",
+                hash_text(hash_of(BYTES("%PDF\xff"))).text);
+    const char *const irregular[][2] = {
+        {plain, "name=Zo%EB"},
+        {multipart, "----b\r\nContent-Disposition: form-data; name=\"a\"\r\n\r\n1\r\n----b--\r\nafterwards"},
+        {multipart, "----b\r\nContent-Disposition: form-data; name=\"a\"\r\nX: y\r\n\r\n1\r\n----b--\r\n"}};
+    for (size_t i = 0; i < COUNT(irregular); i++)
+        cr_assert_str_eq(text_at(held(irregular[i][0], irregular[i][1]), "/fields/0/value"), irregular[i][1]);
+}
