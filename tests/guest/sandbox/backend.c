@@ -84,3 +84,28 @@ Test(backend, an_ordinary_user_can_replace_a_folder) {
                       SCRIPT("set -e; rm -r output/old; mkdir output/old; cp output/kept output/old/new"));
     cr_assert_str_eq(supervised_paths(rig), "output/kept output/old/new");
 }
+
+/* Had mv fallen back to copying, the line written after it would be lost. */
+static void entries_last_and_folders_move(Supervised *rig) {
+    supervised_output(rig, SCRIPT("set -e; cd state; mkdir -p a/sealed; echo one > a/f; ln -s f a/link; "
+                                  "echo in > a/sealed/f; chmod 0 a/sealed/f a/sealed; chmod 600 a/f; "
+                                  "touch -d @7 a/sealed"));
+    supervised_output(rig, SCRIPT("set -e; cd state; exec 3>> a/f; mv a b; echo two >&3"));
+    cr_assert_str_eq(supervised_paths(rig), "state/b/f state/b/link state/b/sealed/f");
+    cr_assert_str_eq(
+        supervised_output(rig, SCRIPT("cd state/b; cat link; stat -c %a f; stat -c '%a %Y' sealed; "
+                                      "chmod 700 sealed; chmod 400 sealed/f; cat sealed/f")),
+        "one\ntwo\n600\n0 7\nin\n");
+    Served stopped =
+        supervised_op(rig, SCRIPT("echo half > output/a; dd if=/dev/zero of=output/b bs=64k count=40"));
+    assert_fails(stopped.outcome, REASON_QUOTA_EXCEEDED, "filled output/");
+    cr_assert(stopped.outputs.changes.count == 0 && stopped.outputs.unfinished.count > 0);
+}
+
+Test(backend, entries_last_and_folders_move) {
+    entries_last_and_folders_move(start(false));
+}
+
+Test(backend, entries_last_and_folders_move_without_root) {
+    entries_last_and_folders_move(start(true));
+}
