@@ -1,5 +1,7 @@
 #include "store/approvals.h"
 
+#include "store/workspaces.h"
+
 #include "store/row_json.h"
 
 const char *const approval_state_names[] = {"", "pending", "approved", "denied", "expired", "voided", NULL};
@@ -58,8 +60,8 @@ STATEMENT(select_due_approvals, "SELECT org, id FROM approvals_due($1)");
 STATEMENT(select_snapshot_files,
           "SELECT path, size, content_hash, CASE WHEN sensitive THEN 'sensitive' ELSE 'normal' END, "
           "(SELECT id FROM artifacts WHERE org = f.org AND content_hash = f.content_hash "
-          " ORDER BY run_id = f.run_id DESC, sensitive = f.sensitive DESC LIMIT 1) "
-          "FROM workspace_files f WHERE org = current_org() AND run_id = $1 AND from_version <= $2 "
+          " ORDER BY run_id = $1 DESC, sensitive = f.sensitive DESC LIMIT 1) "
+          "FROM (SELECT * FROM " WORKSPACE_ROWS ") f WHERE from_version <= $2 "
           "AND (to_version IS NULL OR to_version > $2) AND kind = 'file' ORDER BY path LIMIT $3");
 #define IN_SNAPSHOT \
     " FROM workspace_files WHERE org = current_org() AND run_id = $1 AND from_version <= $2" \

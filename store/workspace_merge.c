@@ -10,11 +10,11 @@
 
 #define ROW_OF_EACH(condition) \
     "SELECT found.* FROM unnest($2::text[]) wanted (name), LATERAL (SELECT " WORKSPACE_FILE_COLUMNS \
-    ", from_version, to_version FROM workspace_files WHERE run_id = $1 AND path = name" condition \
+    ", from_version, to_version FROM " WORKSPACE_ROWS " AND path = name" condition \
     " ORDER BY path DESC, from_version DESC LIMIT 1) found"
 enum { FROM_VERSION = WORKSPACE_FILE_WIDTH, TO_VERSION };
 
-STATEMENT(read_sum, "SELECT workspace_sum FROM runs WHERE id = $1");
+STATEMENT(read_sum, "SELECT workspace_sum, coalesce(workspace_line, id) FROM runs WHERE id = $1");
 STATEMENT(write_sum, "UPDATE runs SET workspace_sum = $2 WHERE id = $1");
 STATEMENT(read_newest, ROW_OF_EACH(""));
 STATEMENT(read_at_base, ROW_OF_EACH(" AND from_version <= $3"));
@@ -53,6 +53,7 @@ typedef struct {
     const WorkspaceMerge *merge;
     int64_t now_ns;
     Map *places;
+    const char *line; /* the run_id of its rows */
     Texts paths;
     Rows beneath;
     WorkspaceSum sum;
@@ -101,6 +102,7 @@ static Result read_places(Merging *merging) {
     Rows sum, newest;
     tx_queue(merging->tx, &read_sum, PARAMS(merging->run_id), &sum);
     TRY(tx_query(merging->tx, &read_newest, PARAMS(merging->run_id, merging->paths), &newest));
+    merging->line = row_text(rows_at(&sum, 0), 1);
     Bytes stored = row_bytes(rows_at(&sum, 0), 0);
     if (stored.size == sizeof merging->sum.bytes)
         memcpy(merging->sum.bytes, stored.data, stored.size);
@@ -130,7 +132,7 @@ static bool must_look_beneath(const Place *place) {
 static Result read_surroundings(Merging *merging) {
     Arena *arena = tx_outgoing(merging->tx);
     Texts contested = {0};
-    Param ranges[5] = {param_text(merging->run_id)};
+    Param ranges[5] = {param_text(merging->line)};
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
         const Place *place = at.value;
         if (is_contested(merging, place))
@@ -249,7 +251,7 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
     Tx *tx = merging->tx;
     bool any = false;
     int64_t version = head->version + 1;
-    Param columns[WORKSPACE_FILE_WIDTH + 2] = {[WORKSPACE_FILE_WIDTH] = param_text(merging->run_id),
+    Param columns[WORKSPACE_FILE_WIDTH + 2] = {[WORKSPACE_FILE_WIDTH] = param_text(merging->line),
                                                param_int(version)};
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
         const Place *place = at.value;
@@ -259,8 +261,7 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
             continue;
         any = true;
         if (!old->deleted) {
-            tx_queue(tx, &retire_file, PARAMS(merging->run_id, place->path, place->changed_in, version),
-                     NULL);
+            tx_queue(tx, &retire_file, PARAMS(merging->line, place->path, place->changed_in, version), NULL);
             workspace_sum_remove(&merging->sum, old);
             head->files--;
             head->sensitive_files -= place->newest.sensitive;

@@ -5,25 +5,33 @@
 #define AT_VERSION " AND from_version <= $2 AND (to_version IS NULL OR to_version > $2)"
 
 /* The files that only the newer of two versions has, then those that only the older has. */
-STATEMENT(read_difference,
-          "SELECT " FILE_COLUMNS ", true FROM workspace_files WHERE run_id = $1 AND size >= 0"
-          " AND from_version > $2 AND from_version <= $3 AND coalesce(to_version > $3, true)"
-          " UNION ALL SELECT " FILE_COLUMNS ", false FROM workspace_files WHERE run_id = $1"
-          " AND to_version > $2 AND to_version <= $3 AND from_version - $2 <= 0");
+STATEMENT(read_difference, "SELECT " FILE_COLUMNS ", true FROM " WORKSPACE_ROWS " AND size >= 0"
+                           " AND from_version > $2 AND from_version <= $3 AND coalesce(to_version > $3, true)"
+                           " UNION ALL SELECT " FILE_COLUMNS ", false FROM " WORKSPACE_ROWS
+                           " AND to_version > $2 AND to_version <= $3 AND from_version - $2 <= 0");
 STATEMENT(count_strangers,
-          "SELECT count(*) FROM unnest($3::bytea[]) wanted (hash) WHERE (SELECT true FROM workspace_files"
-          " WHERE content_hash = hash AND run_id = $1" AT_VERSION " LIMIT 1) IS NULL");
+          "SELECT count(*) FROM unnest($3::bytea[]) wanted (hash) WHERE (SELECT true FROM " WORKSPACE_ROWS
+          " AND content_hash = hash" AT_VERSION " LIMIT 1) IS NULL");
 STATEMENT(find_files, "SELECT found.* FROM unnest($3::text[]) wanted (name), LATERAL (SELECT " FILE_COLUMNS
-                      " FROM workspace_files WHERE run_id = $1" AT_VERSION
+                      " FROM " WORKSPACE_ROWS AT_VERSION
                       " AND path = name ORDER BY path DESC, from_version DESC LIMIT 1) found");
-STATEMENT(list_files, "SELECT " FILE_COLUMNS " FROM workspace_files WHERE run_id = $1" AT_VERSION
+STATEMENT(list_files, "SELECT " FILE_COLUMNS " FROM " WORKSPACE_ROWS AT_VERSION
                       " AND path >= $3 AND path < $3 || $6 AND path > $4"
                       " AND kind <> ALL ($7::text[]) ORDER BY path LIMIT $5");
-STATEMENT(copy_files,
-          "INSERT INTO workspace_files (run_id, from_version, " FILE_COLUMNS ") SELECT $2, 1, " FILE_COLUMNS
-          " FROM workspace_files WHERE run_id = $1 AND to_version IS NULL");
-STATEMENT(copy_sum,
-          "UPDATE runs SET workspace_sum = (SELECT workspace_sum FROM runs WHERE id = $1) WHERE id = $2");
+/* A line that is mostly history is left behind, since a listing walks all of a line's rows. */
+STATEMENT(continue_line,
+          "WITH source AS (UPDATE runs SET workspace_continued = true, workspace_line = "
+          "coalesce(workspace_line, id)"
+          " WHERE id = $1 AND ended_at IS NOT NULL AND NOT workspace_continued"
+          " AND NOT EXISTS (SELECT FROM " WORKSPACE_ROWS " AND to_version IS NOT NULL OFFSET $3)"
+          " RETURNING workspace_line, workspace_version, workspace_sum)"
+          " UPDATE runs SET (workspace_line, workspace_since, workspace_version, workspace_sum) ="
+          " (source.workspace_line, source.workspace_version, source.workspace_version, source.workspace_sum)"
+          " FROM source WHERE id = $2");
+STATEMENT(copy_files, "INSERT INTO workspace_files (run_id, from_version, " FILE_COLUMNS
+                      ") SELECT $3, 1, " FILE_COLUMNS " FROM " WORKSPACE_ROWS AT_VERSION);
+STATEMENT(copy_sum, "UPDATE runs SET workspace_version = 1,"
+                    " workspace_sum = (SELECT workspace_sum FROM runs WHERE id = $1) WHERE id = $2");
 
 WorkspaceFile workspace_file_from_row(Row row) {
     WorkspaceEntry entry = {.path = row_text(row, 0),
@@ -121,9 +129,15 @@ Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Tex
     return ok();
 }
 
-void workspace_copy(Tx *tx, const char *from_run_id, const char *to_run_id) {
-    tx_queue(tx, &copy_files, PARAMS(from_run_id, to_run_id), NULL);
+Result workspace_inherit(Tx *tx, const char *from_run_id, const char *to_run_id, WorkspaceHead *head) {
+    Rows continued;
+    TRY(tx_query(tx, &continue_line, PARAMS(from_run_id, to_run_id, head->files), &continued));
+    if (continued.affected > 0)
+        return ok();
+    tx_queue(tx, &copy_files, PARAMS(from_run_id, head->version, to_run_id), NULL);
     tx_queue(tx, &copy_sum, PARAMS(from_run_id, to_run_id), NULL);
+    head->version = 1;
+    return ok();
 }
 
 Result workspace_version_of(Db *db, const char *org, const char *run_id, Hash hash, int64_t *version) {

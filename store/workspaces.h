@@ -1,4 +1,5 @@
-/* The versions of a run's workspace. Version 0 is empty, each change makes the next, and none is ever
+/* The versions of a run's workspace. Version 0 is empty, a run that starts from another
+ * begins at any number, each change makes the next, and none is ever
  * altered, so an op's snapshot is just a number. */
 #pragma once
 
@@ -11,6 +12,10 @@ typedef struct {
 } WorkspaceFile;
 typedef LIST(WorkspaceFile) WorkspaceFiles;
 
+/* The rows of run $1. A run shares them with the run that it continues, and tells its own by their versions.
+ */
+#define WORKSPACE_ROWS \
+    "workspace_files WHERE run_id = (SELECT coalesce(workspace_line, id) FROM runs WHERE id = $1)"
 #define WORKSPACE_FILE_COLUMNS "path, content_hash, size, mode, sensitive, kind, modified_ns, target"
 enum { WORKSPACE_FILE_WIDTH = 8 };
 /* From a row that starts with those columns. */
@@ -59,8 +64,6 @@ MUST_USE Result workspace_list(Tx *tx, const char *run_id, int64_t version, Work
                                WorkspaceFiles *files);
 /* What rules judge a program on: every file and link. */
 MUST_USE Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Texts *paths);
-/* Makes the newest files of one run, which is locked, version 1 of another. */
-void workspace_copy(Tx *tx, const char *from_run_id, const char *to_run_id);
 
 /* As a change's time: the present, or the entry's own if nothing else about it changes. */
 #define WORKSPACE_TIME_UNSET INT64_MIN
@@ -78,6 +81,11 @@ typedef struct {
  * changed. */
 MUST_USE Result workspace_merge(Tx *tx, const char *run_id, const WorkspaceMerge *merge, WorkspaceHead *head,
                                 Result *verdict);
+
+/* Gives a new run the files of `head`, which is the newest version of a locked run, and sets the version
+ * that they have in the new one. The first run to follow an ended one copies nothing. */
+MUST_USE Result workspace_inherit(Tx *tx, const char *from_run_id, const char *to_run_id,
+                                  WorkspaceHead *head);
 
 /* A version of the run's workspace that some op saw under this hash, or 0. */
 MUST_USE Result workspace_version_of(Db *db, const char *org, const char *run_id, Hash hash,

@@ -85,7 +85,7 @@ Result run_create(Tx *tx, Run *run, const Run *source, Actor actor, bool *taken)
         run->from_run = source->id;
         run->labels = source->labels;
         run->workspace = source->workspace;
-        run->workspace.version = source->workspace.files > 0 ? 1 : 0;
+        run->workspace.version = source->workspace.files > 0 ? source->workspace.version : 0;
     }
     Rows inserted;
     run_insert(tx, run, &inserted);
@@ -94,7 +94,7 @@ Result run_create(Tx *tx, Run *run, const Run *source, Actor actor, bool *taken)
     if (*taken)
         return ok();
     if (run->workspace.version > 0)
-        workspace_copy(tx, run->from_run, run->id);
+        TRY(workspace_inherit(tx, run->from_run, run->id, &run->workspace));
     Json *details = json_new_object(tx_arena(tx));
     json_set_text(details, "specialist", run->specialist);
     json_set_text(details, "sandboxMode", sandbox_mode_names[run->mode]);
