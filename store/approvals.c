@@ -1,7 +1,5 @@
 #include "store/approvals.h"
 
-#include "store/workspaces.h"
-
 #include "store/row_json.h"
 
 const char *const approval_state_names[] = {"", "pending", "approved", "denied", "expired", "voided", NULL};
@@ -64,7 +62,7 @@ STATEMENT(select_snapshot_files,
           "FROM (SELECT * FROM " WORKSPACE_ROWS ") f WHERE from_version <= $2 "
           "AND (to_version IS NULL OR to_version > $2) AND kind = 'file' ORDER BY path LIMIT $3");
 #define IN_SNAPSHOT \
-    " FROM workspace_files WHERE org = current_org() AND run_id = $1 AND from_version <= $2" \
+    " FROM " WORKSPACE_ROWS " AND from_version <= $2" \
     " AND (to_version IS NULL OR to_version > $2)"
 STATEMENT(select_files_at,
           "SELECT " WORKSPACE_FILE_COLUMNS " FROM (SELECT DISTINCT ON (path) * FROM ("
@@ -74,6 +72,8 @@ STATEMENT(select_files_at,
           ") every ORDER BY path, beneath) named ORDER BY beneath, path LIMIT $5");
 STATEMENT(select_links,
           "SELECT " WORKSPACE_FILE_COLUMNS IN_SNAPSHOT " AND kind = 'link' ORDER BY path LIMIT $3");
+STATEMENT(select_matching, "SELECT " WORKSPACE_FILE_COLUMNS IN_SNAPSHOT
+                           " AND kind <> 'folder' AND path ~ $3 ORDER BY path LIMIT $4");
 
 void approval_insert(Tx *tx, const Approval *approval) {
     Json *requirements = json_new_array(tx_arena(tx));
@@ -197,23 +197,18 @@ Result approvals_due(Db *db, Arena *arena, int64_t limit, Approvals *approvals) 
     return ok();
 }
 
-static Result read_entries(Tx *tx, const Statement *statement, Params params, WorkspaceFiles *files) {
-    Rows rows;
-    TRY(tx_query(tx, statement, params, &rows));
-    *files = (WorkspaceFiles){0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(tx_arena(tx), files, workspace_file_from_row(row));
-    }
-    return ok();
+Result snapshot_links(Tx *tx, const char *run_id, int64_t version, int64_t limit, WorkspaceFiles *links) {
+    return workspace_files_query(tx, &select_links, PARAMS(run_id, version, limit), links);
 }
 
-Result snapshot_links(Tx *tx, const char *run_id, int64_t version, int64_t limit, WorkspaceFiles *links) {
-    return read_entries(tx, &select_links, PARAMS(run_id, version, limit), links);
+Result snapshot_matching(Tx *tx, const char *run_id, int64_t version, const char *pattern, int64_t limit,
+                         WorkspaceFiles *files) {
+    return workspace_files_query(tx, &select_matching, PARAMS(run_id, version, pattern, limit), files);
 }
 
 Result snapshot_files_at(Tx *tx, const char *run_id, int64_t version, Texts paths, Texts folders,
                          int64_t limit, WorkspaceFiles *files) {
-    return read_entries(tx, &select_files_at, PARAMS(run_id, version, paths, folders, limit), files);
+    return workspace_files_query(tx, &select_files_at, PARAMS(run_id, version, paths, folders, limit), files);
 }
 
 Result approval_files(Db *db, const Approval *approval, int64_t limit, Json *files) {

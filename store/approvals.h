@@ -88,9 +88,12 @@ MUST_USE Result approvals_list(Db *db, Arena *arena, const char *org, const Appr
                                Approvals *approvals);
 /* In every org, those that are pending and past their time. Only `org` and `id` are filled in. */
 MUST_USE Result approvals_due(Db *db, Arena *arena, int64_t limit, Approvals *approvals);
-/* Both flush. */
+/* These three flush. */
 MUST_USE Result snapshot_links(Tx *tx, const char *run_id, int64_t version, int64_t limit,
                                WorkspaceFiles *links);
+/* The files and links whose paths match a POSIX regular expression. */
+MUST_USE Result snapshot_matching(Tx *tx, const char *run_id, int64_t version, const char *pattern,
+                                  int64_t limit, WorkspaceFiles *files);
 /* By path: the files at `paths`, and then those beneath `folders`. */
 MUST_USE Result snapshot_files_at(Tx *tx, const char *run_id, int64_t version, Texts paths, Texts folders,
                                   int64_t limit, WorkspaceFiles *files);

@@ -83,7 +83,7 @@ Result workspace_holds_blobs(Db *db, const char *org, const char *run_id, int64_
     return ok();
 }
 
-static Result read_files(Tx *tx, const Statement *statement, Params params, WorkspaceFiles *files) {
+Result workspace_files_query(Tx *tx, const Statement *statement, Params params, WorkspaceFiles *files) {
     Rows rows;
     TRY(tx_query(tx, statement, params, &rows));
     *files = (WorkspaceFiles){0};
@@ -94,7 +94,7 @@ static Result read_files(Tx *tx, const Statement *statement, Params params, Work
 }
 
 Result workspace_files_find(Tx *tx, const char *run_id, int64_t version, Texts paths, WorkspaceFiles *files) {
-    return read_files(tx, &find_files, PARAMS(run_id, version, paths), files);
+    return workspace_files_query(tx, &find_files, PARAMS(run_id, version, paths), files);
 }
 
 Result workspace_file_find(Tx *tx, const char *run_id, int64_t version, const char *path,
@@ -113,11 +113,11 @@ Result workspace_list(Tx *tx, const char *run_id, int64_t version, WorkspaceFilt
     for (EntryKind kind = ENTRY_FILE; kind <= ENTRY_FOLDER; kind++)
         if (filter.omitted & 1U << kind)
             PUSH(tx_arena(tx), &omitted, entry_kind_names[kind]);
-    return read_files(tx, &list_files,
-                      PARAMS(run_id, version, filter.prefix ? filter.prefix : "",
-                             filter.after ? filter.after : "", param_int_or_null(filter.limit),
-                             PAST_EVERY_NAME, omitted),
-                      files);
+    return workspace_files_query(tx, &list_files,
+                                 PARAMS(run_id, version, filter.prefix ? filter.prefix : "",
+                                        filter.after ? filter.after : "", param_int_or_null(filter.limit),
+                                        PAST_EVERY_NAME, omitted),
+                                 files);
 }
 
 Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Texts *paths) {

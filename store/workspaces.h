@@ -20,6 +20,8 @@ typedef LIST(WorkspaceFile) WorkspaceFiles;
 enum { WORKSPACE_FILE_WIDTH = 8 };
 /* From a row that starts with those columns. */
 WorkspaceFile workspace_file_from_row(Row row);
+MUST_USE Result workspace_files_query(Tx *tx, const Statement *statement, Params params,
+                                      WorkspaceFiles *files);
 
 /* What a run's row says of its newest version. */
 typedef struct {

@@ -34,11 +34,12 @@ function outgoing(call) {
   ];
 }
 
-function proposal({ id, org, request, requestHash, readable, call, screenshot }) {
+function proposal({ id, org, request, requestHash, readable, resolvedPath, call, screenshot }) {
   if (!request) return note("plain", "Your role may not read this request, or it has been erased.");
   const exact = () => [jsonBlock(request), h("p.muted", h("code", requestHash)), call && outgoing(call)];
   return [
     readableView(readable),
+    resolvedPath && note("warn", "Its path is a link, which leads to ", h("code", resolvedPath), "."),
     call?.description && h("p.muted", badge(call.effect), " ", call.description),
     screenshot && preview({ kind: "The page as it stands" }, org, route`/v1/approvals/${id}/screenshot`),
     fold("The exact request", exact),
@@ -46,7 +47,7 @@ function proposal({ id, org, request, requestHash, readable, call, screenshot })
 }
 
 /** Reading a sensitive file is recorded, so only the person opens one. */
-function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated }) {
+function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated, startupFiles }) {
   const source = route`/v1/approvals/${id}/file`;
   const entry = (file, index) => {
     const { path, canRead } = file;
@@ -66,7 +67,10 @@ function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated }) {
     return fold(title, content, index < FILES_OPENED && !sensitive);
   };
   const more = namedFilesTruncated && note("warn", "It may name more files than these.");
-  return (files.length > 0 || more) && card("Files that it names", files.map(entry), more);
+  const startup = startupFiles && note("warn", `Start-up files that may run too: ${startupFiles.join(", ")}`);
+  return (
+    (files.length > 0 || more || startup) && card("Files that it names", startup, files.map(entry), more)
+  );
 }
 
 function causes({ requirements }) {

@@ -10,6 +10,15 @@ enum { PATHS_MAX = 2000, STEPS_MAX = 100000, LINKS_MAX = 10000, HOPS_MAX = 40 };
 /* What ends a path in an option's value or in a program's text. */
 #define WORD_ENDS " \t\r\n\"'`=,;:@()[]{}<>|&"
 
+/* What programs run or obey as they start, though nobody names it. */
+static const char *const startup_patterns[] = {
+    "/(site|user)customize(\\.pyc?|/__init__\\.pyc?)?$", /* Python's, in any environment */
+    "/(site|dist)-packages(/[^/]+\\.pth)?$",
+    "^state/([^/]+/)?\\.[^/]+$", /* .gitconfig, .npmrc, .profile and the like, in a home folder */
+    "^state/([^/]+/)?\\.(config/|ssh/|pip/|cargo/config)",
+    NULL,
+};
+
 typedef struct {
     Arena *arena;
     Map *links; /* the snapshot's: from each path to its target */
@@ -104,8 +113,27 @@ static void mention_arguments(Mentions *mentions, const ExecArgs *exec) {
     mention_words(mentions, cwd, exec->input);
 }
 
+static Result mention_startup_files(Tx *tx, const char *run_id, int64_t version, Mentions *mentions,
+                                    NamedFiles *named) {
+    WorkspaceFiles found;
+    const char *pattern = texts_join(mentions->arena, texts_of(startup_patterns), "|");
+    TRY(snapshot_matching(tx, run_id, version, pattern, NAMED_FILES_MAX + 1, &found));
+    named->more = found.count > NAMED_FILES_MAX;
+    for (size_t i = 0; i < found.count - named->more; i++) {
+        const WorkspaceEntry *entry = &found.items[i].entry;
+        PUSH(mentions->arena, &named->startup, entry->path);
+        mention(mentions, "/workspace", bytes_of(entry->path), entry->kind == ENTRY_LINK);
+    }
+    return ok();
+}
+
 Result named_files_find(Tx *tx, const char *run_id, int64_t version, const Op *op, NamedFiles *named) {
     *named = (NamedFiles){0};
+    if (version > 0 && op_path(op)) {
+        WorkspaceResolution resolution;
+        TRY(workspace_resolve(tx, run_id, version, op_path(op), &resolution));
+        named->resolved_path = resolution.elsewhere;
+    }
     if (version == 0 || (op->kind != OP_EXEC_ARGV && op->kind != OP_ARTIFACT_READ))
         return ok();
     Mentions mentions = {tx_arena(tx), map_new_in(tx_arena(tx)), map_new_in(tx_arena(tx))};
@@ -113,15 +141,17 @@ Result named_files_find(Tx *tx, const char *run_id, int64_t version, const Op *o
     TRY(snapshot_links(tx, run_id, version, LINKS_MAX + 1, &links));
     for (size_t i = 0; i < links.count; i++)
         map_put(mentions.links, bytes_of(links.items[i].entry.path), (void *)links.items[i].entry.target);
-    if (op->kind == OP_EXEC_ARGV)
+    if (op->kind == OP_EXEC_ARGV) {
         mention_arguments(&mentions, &op->exec);
-    else
+        TRY(mention_startup_files(tx, run_id, version, &mentions, named));
+    } else {
         mention(&mentions, "/workspace", bytes_of(op->read.path), false);
+    }
     mention_linked(&mentions, links);
     if (mentions.paths.count > 0)
         TRY(snapshot_files_at(tx, run_id, version, mentions.paths, mentions.folders, NAMED_FILES_MAX + 1,
                               &named->files));
-    named->more = overflowed(&mentions) || links.count > LINKS_MAX || named->files.count > NAMED_FILES_MAX;
+    named->more |= overflowed(&mentions) || links.count > LINKS_MAX || named->files.count > NAMED_FILES_MAX;
     named->files.count -= named->files.count > NAMED_FILES_MAX;
     return ok();
 }

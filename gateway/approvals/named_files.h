@@ -1,5 +1,6 @@
-/* The files of a snapshot that a request names, such as the script in `python3 input/close.py`. Whoever may
- * decide the request may read them. A program can open other files too; those are only listed. */
+/* The files of a snapshot that a request names, such as the script in `python3 input/close.py`, and the
+ * start-up files that a program would run unasked. Whoever may decide the request may read them. A program
+ * can open other files too; those are only listed. */
 #pragma once
 
 #include "store/workspaces.h"
@@ -9,7 +10,9 @@
 
 typedef struct {
     WorkspaceFiles files; /* by path */
-    bool more;            /* there are, or may be, others */
+    Texts startup;        /* files and links; those files, and what the links lead to, are among `files` */
+    const char *resolved_path; /* where links lead a file op's path, if elsewhere */
+    bool more;                 /* there are, or may be, others */
 } NamedFiles;
 
 /* Flushes, unless the op can name nothing. The result is in the transaction's arena. */

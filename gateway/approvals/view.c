@@ -179,6 +179,9 @@ static Result add_named_files(const Request *request, const Approval *approval, 
         add_named_file(files, approval, role, file->entry.path,
                        (Blob){file->entry.content_hash, file->entry.size}, file->sensitive);
     json_set_bool(view, "namedFilesTruncated", named.more);
+    if (named.startup.count > 0)
+        json_set(view, "startupFiles", json_new_texts(request->arena, named.startup));
+    json_set_text(view, "resolvedPath", named.resolved_path);
     if (!reference->id)
         return ok();
     add_named_file(files, approval, role, reference->path ? reference->path : reference->id, reference->blob,

@@ -85,7 +85,8 @@ static Result ask(RunEdit *edit, OpRecord *op, const Subject *subject, const Dec
     op->cut_short_at = approval_open(
         edit->tx, &(ApprovalRequest){op->approval_id, &edit->run, op->id, subject->op, op->request_hash,
                                      op->workspace_version, op->workspace_hash, decision->requirements,
-                                     .names_files = named.files.count > 0 || named.more});
+                                     .names_files = named.files.count > 0 || named.more ||
+                                                    named.resolved_path || named.startup.count > 0});
     return ok();
 }
 

@@ -88,7 +88,8 @@ static Result add_files(RunEdit *edit, const OpRecord *op, const char *label, Wo
                              .path = file->path,
                              .blob = {file->content_hash, file->size},
                              .sensitive = op->sensitive};
-        bool listed = json_count(references) < LISTED_ARTIFACTS_MAX;
+        bool listed =
+            json_count(references) < LISTED_ARTIFACTS_MAX && workspace_area(file->path) != AREA_STATE;
         TRY(file_records_add(&records, &artifact, listed));
         if (listed)
             json_append(references, artifact_reference(edit->arena, &artifact));

@@ -73,6 +73,29 @@ Test(reading, a_file_is_named_in_any_spelling) {
             "{'canApproveInBatch':false,'namedFiles':[{'path':'input/close.py','size':4,'canRead':true}]}");
 }
 
+Test(reading, start_up_files_and_the_end_of_a_link_are_shown_unasked) {
+    Agent *agent = start(ASK_RULE(""));
+    Person *ops = person_new(stack, "ops", TEXTS("ops"));
+    static const char *const paths[] = {"state/home/.gitconfig", "state/env/lib/site-packages/hook.pth",
+                                        "output/hidden", "output/model.pth", "state/home/.cache/pip/wheel"};
+    for (size_t i = 0; i < COUNT(paths); i++)
+        agent_upload(agent, paths[i], "", "x");
+    agent_call(
+        agent, "POST", "/files",
+        quoted("{'files':[{'path':'state/usercustomize.py','kind':'link','target':'../output/hidden'}]}"));
+    const char *id = ask_python(agent, "bare", "'-c','pass'", "");
+    assert_json(details(ops, id), "{'startupFiles':['state/env/lib/site-packages/hook.pth','state/home/"
+                                  ".gitconfig','state/usercustomize.py'],"
+                                  "'namedFiles':[{'path':'output/hidden','canRead':true},{'path':'state/env/"
+                                  "lib/site-packages/hook.pth'},"
+                                  "{'path':'state/home/.gitconfig'}],'canApproveInBatch':false}");
+    assert_mentions(person_runs(ops, "approvals", "show", id).out, "state/usercustomize.py");
+    cast_vote(ops, id, "deny", NULL);
+    id = ask_approval(agent, "write",
+                      "{'op':'artifact_write','args':{'path':'state/usercustomize.py','content':''}}");
+    assert_json(details(ops, id), "{'resolvedPath':'output/hidden','canApproveInBatch':false}");
+}
+
 Test(reading, a_vote_revoked_before_the_decision_never_shows_as_counting) {
     Agent *agent = start(ASK_RULE("'count':2"));
     const char *id = ask_approval(agent, "refund", refund_op(5));
