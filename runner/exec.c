@@ -97,7 +97,7 @@ static void unfinished_announce(const Json *files) {
             notice("what it wrote to %s is kept: capgate artifacts get %s", path, id);
     }
     if (json_count(files) > NAMED_MAX)
-        notice("`capgate artifacts list` has the other files that it wrote");
+        notice("`capgate artifacts` has the other files that it wrote");
 }
 
 static int exit_code_of(const Json *result) {

@@ -148,12 +148,14 @@ static Result visit_entry(Walk *walk, int upper, int visible, const char *path) 
             omit(walk, OMITTED_SPECIAL, path);
         return ok();
     }
-    if (status.st_size > volume->max_bytes - walk->bytes || ++walk->files > volume->max_files)
+    if (status.st_size > volume->max_bytes - walk->bytes || ++walk->files > volume->max_files) {
+        walk->collection->overflowed = true;
         return walk->collection->salvages
                    ? ok()
                    : fail(REASON_QUOTA_EXCEEDED,
                           "The op wrote more than the %lld bytes or %lld files that %s/ allows.",
                           (long long)volume->max_bytes, (long long)volume->max_files, walk->area);
+    }
     walk->bytes += status.st_size;
     return S_ISLNK(status.st_mode) ? read_link(walk, upper, entry) : pack_file(walk, upper, entry);
 }

@@ -24,6 +24,7 @@ typedef struct {
                     */
     WorkspaceDelta changes;
     Omissions omissions;
+    bool overflowed; /* it failed because a volume held more than it allows */
 } Collection;
 
 /* Adds to the collection. Fails with quota_exceeded if holes or hard links hid more than the volume allows.

@@ -55,12 +55,11 @@ static bool could_not_open(const Capture *capture) {
 
 /* As immutable, a database is read without the commits that are still in its -wal file. */
 static const char *advice(Arena *arena, const Tree *tree, const char *path) {
-    const char *way =
-        workspace_find(tree->workspace, text_format(arena, "%s-wal", path))
-            ? "Copy it and its -wal file to /tmp, and open the copy."
-            : text_format(arena,
-                          "Open the URI file:/workspace/%s?immutable=1 (in Python, with uri=True), "
-                          "or copy it to /tmp and open the copy.",
+    const char *way = "Copy it, with any -wal file, to /tmp and open the copy.";
+    if (!workspace_find(tree->workspace, text_format(arena, "%s-wal", path)) && !strpbrk(path, "?#%"))
+        way = text_format(arena,
+                          "Open the URI file:/workspace/%s?immutable=1 (in Python, with uri=True), or copy "
+                          "it to /tmp and open the copy.",
                           path);
     return text_format(
         arena,

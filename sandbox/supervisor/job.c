@@ -116,15 +116,18 @@ static void blame_limits(Job *job) {
 static void harvest(Job *job) {
     bool carried_out = succeeded(job->outcome);
     job->harvest.tree = job->snapshot.tree;
-    job->harvest.salvages = op_left_unfinished(job->order.grant.op, job->outcome.reason);
-    job->harvest.areas[AREA_OUTPUT] = carried_out || job->harvest.salvages;
+    job->harvest.of_program = job->order.grant.op == OP_EXEC_ARGV;
+    job->harvest.stopped = op_left_unfinished(job->order.grant.op, job->outcome.reason);
+    job->harvest.areas[AREA_OUTPUT] = carried_out || job->harvest.stopped;
     job->harvest.areas[AREA_STATE] = carried_out;
-    job->harvest.areas[AREA_LOGS] = carried_out || job->order.grant.op == OP_EXEC_ARGV;
+    job->harvest.areas[AREA_LOGS] = carried_out || job->harvest.of_program;
     Result harvested = slot_tear_down(job->slot, job->abandoned ? NULL : &job->harvest);
     if (failed(harvested)) {
         job_fail(job, blame_full_disk(harvested, REASON_WORKER_LOST));
         job->harvest.changes = job->harvest.unfinished = (WorkspaceDelta){0};
         fd_close(&job->harvest.pack);
+    } else if (job->harvest.overflow.reason == REASON_QUOTA_EXCEEDED) {
+        job_fail(job, job->harvest.overflow);
     }
 }
 

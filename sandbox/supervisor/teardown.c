@@ -9,24 +9,54 @@
 typedef struct {
     const Slot *slot;
     bool collects[AREA_TMP + 1];
-    bool salvages;
+    const Harvest *harvest;
     int listing; /* the changes, as a delta */
     Collection collection;
     struct {
         Omissions omissions;
+        Result overflow;
         bool emptied;
     } answer;
 } Clearing;
 
+static Result collect_area(Arena *arena, Clearing *clearing, WorkspaceArea area) {
+    return clearing->collects[area] ? collect_volume(arena, &clearing->slot->volumes[area], area_names[area],
+                                                     &clearing->collection)
+                                    : ok();
+}
+
+/* All of the areas, or after a failure none. */
+static Result collect_together(Arena *arena, Clearing *clearing, const WorkspaceArea *areas, size_t count) {
+    Collection *collection = &clearing->collection;
+    size_t changes = collection->changes.count;
+    uint32_t omissions = collection->omissions.count;
+    off_t packed = lseek(collection->pack, 0, SEEK_CUR);
+    Result collected = ok();
+    for (size_t i = 0; i < count && succeeded(collected); i++)
+        collected = collect_area(arena, clearing, areas[i]);
+    if (succeeded(collected))
+        return ok();
+    collection->changes.count = changes;
+    collection->omissions.count = omissions;
+    if (ftruncate(collection->pack, packed) < 0 || lseek(collection->pack, packed, SEEK_SET) < 0)
+        return fail_errno("packing");
+    return collected;
+}
+
+/* Unfinished files come last, as they do in the pack. */
 static Result collect_all(Clearing *clearing) {
     AUTO_ARENA Arena *arena = arena_new();
     Collection *collection = &clearing->collection;
-    /* output/ comes last, because the pack holds unfinished files after the changes. */
-    for (WorkspaceArea area = AREA_STATE; area >= AREA_OUTPUT; area--) {
-        collection->salvages = clearing->salvages && area == AREA_OUTPUT;
-        if (clearing->collects[area])
-            TRY(collect_volume(arena, &clearing->slot->volumes[area], area_names[area], collection));
-    }
+    Result collected = collect_together(arena, clearing, (WorkspaceArea[]){AREA_LOGS}, 1);
+    if (succeeded(collected) && !clearing->harvest->stopped)
+        collected = collect_together(arena, clearing, (WorkspaceArea[]){AREA_OUTPUT, AREA_STATE}, 2);
+    if (collected.reason == REASON_QUOTA_EXCEEDED && collection->overflowed && clearing->harvest->of_program)
+        clearing->answer.overflow = collected;
+    else
+        TRY(collected);
+    collection->salvages = clearing->harvest->stopped || collection->overflowed;
+    if (collection->salvages)
+        TRY(collect_area(arena, clearing, AREA_OUTPUT));
     clearing->answer.omissions = collection->omissions;
     return content_write(clearing->listing, workspace_delta_write(arena, collection->changes));
 }
@@ -59,7 +89,7 @@ static Result open_harvest(Host *host, Harvest *harvest, Clearing *clearing) {
     TRY(host_scratch_file(host, &harvest->pack));
     clearing->collection.before = harvest->tree ? harvest->tree->workspace : NULL;
     clearing->collection.pack = harvest->pack;
-    clearing->salvages = harvest->salvages;
+    clearing->harvest = harvest;
     return content_in_memory(NULL, 0, &clearing->listing);
 }
 
@@ -88,10 +118,16 @@ static Result read_harvest(const Clearing *clearing, Harvest *harvest) {
     Bytes listing;
     TRY(content_read(harvest->arena, clearing->listing, 0, (size_t)size, &listing));
     harvest->omissions = clearing->answer.omissions;
+    const Result *overflow = &clearing->answer.overflow;
+    if (overflow->reason == REASON_QUOTA_EXCEEDED) {
+        harvest->overflow =
+            fail(REASON_QUOTA_EXCEEDED, "%.*s", (int)sizeof overflow->message, overflow->message);
+        harvest->stopped = true;
+    }
     WorkspaceDelta all;
     TRY(workspace_delta_read(harvest->arena, listing, &all));
     harvest->changes = all;
-    for (size_t i = 0; harvest->salvages && i < all.count; i++)
+    for (size_t i = 0; harvest->stopped && i < all.count; i++)
         if (workspace_area(all.items[i].path) == AREA_OUTPUT)
             PUSH(harvest->arena, &harvest->unfinished, all.items[i]);
     harvest->changes.count -= harvest->unfinished.count;

@@ -9,12 +9,14 @@ typedef struct {
     Arena *arena;
     const Tree *tree; /* what the op saw */
     bool areas[AREA_TMP];
-    bool salvages; /* output/ is no part of the changes, and its files become `unfinished` */
+    bool of_program; /* then a volume that overflows stops it, where it would fail the harvest */
+    bool stopped;    /* only logs/ changes, and the files of output/ become `unfinished` */
 
     int pack; /* -1 if nothing was written; the caller closes it */
     WorkspaceDelta changes;
     WorkspaceDelta unfinished;
     Omissions omissions;
+    Result overflow; /* quota_exceeded if that stopped it */
 } Harvest;
 
 /* The result is the harvest's. With a NULL harvest, the files are just dropped. */

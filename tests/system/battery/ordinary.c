@@ -123,10 +123,21 @@ Test(ordinary, pandas) {
     compare(cases, COUNT(cases), "");
 }
 
+static const char *real_program(const char *name) {
+    char real[PATH_MAX];
+    const char *found = path_search(test_arena(), name);
+    skip_unless(found && realpath(found, real), name);
+    return format("%s", real);
+}
+
+/* The manifest's field that shows a Node from outside /usr. */
+static const char *runtime_of(const char *node) {
+    const char *prefix = path_directory(test_arena(), path_directory(test_arena(), node));
+    return text_starts_with(node, "/usr/") ? "" : format(",'runtimePaths':['%s']", prefix);
+}
+
 Test(ordinary, node) {
-    char node[PATH_MAX];
-    const char *found = path_search(test_arena(), "node");
-    skip_unless(found && realpath(found, node), "node");
+    const char *node = real_program("node");
     const Case cases[] = {
         {{node, "-p", "6*7"}, NULL, "42"},
         {{node, "-e",
@@ -139,9 +150,7 @@ Test(ordinary, node) {
          NULL,
          "42 child"},
     };
-    const char *prefix = path_directory(test_arena(), path_directory(test_arena(), node));
-    compare(cases, COUNT(cases),
-            text_starts_with(node, "/usr/") ? "" : format(",'runtimePaths':['%s']", prefix));
+    compare(cases, COUNT(cases), runtime_of(node));
 }
 
 Test(ordinary, a_venv_in_the_next_op) {
@@ -157,11 +166,13 @@ Test(ordinary, a_venv_in_the_next_op) {
 }
 
 Test(ordinary, npm_installs_a_local_package_and_tests_with_it) {
-#define NPM "/usr/bin/npm", "--prefix", "output/app", "--offline", "--no-update-notifier", "--silent"
+    const char *node = real_program("node"), *npm = real_program("npm");
+#define NPM node, npm, "--prefix", "output/app", "--offline", "--no-update-notifier", "--silent"
     const Case cases[] = {
         PY("import json, os\n"
            "os.chdir('output'); os.mkdir('app'); os.mkdir('greet')\n"
-           "json.dump({'scripts': {'test': 'node node_modules/.bin/greet'}}, open('app/package.json', 'w'))\n"
+           "json.dump({'scripts': {'test': '$npm_node_execpath node_modules/.bin/greet'}}, "
+           "open('app/package.json', 'w'))\n"
            "json.dump({'name': 'greet', 'version': '1.0.0', 'bin': 'cli.js'}, open('greet/package.json', "
            "'w'))\n"
            "open('greet/cli.js', 'w').write('console.log(6 * 7)')",
@@ -169,7 +180,7 @@ Test(ordinary, npm_installs_a_local_package_and_tests_with_it) {
         {{NPM, "install", "--no-audit", "./output/greet"}, NULL, ""},
         {{NPM, "test"}, NULL, "42"},
     };
-    compare(cases, COUNT(cases), ",'helperExecutables':['/usr/bin/env','/usr/bin/node','/bin/sh']");
+    compare(cases, COUNT(cases), format(",'helperExecutables':['/bin/sh']%s", runtime_of(node)));
 }
 
 Test(ordinary, make_rebuilds_what_is_stale_and_no_more) {

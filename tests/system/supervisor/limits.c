@@ -63,8 +63,11 @@ Test(limits, every_writable_place_is_bounded) {
                     "    for n in range(made): os.remove(f'{place}/{n}')"));
     assert_fails(supervised_op(rig, PYTHON("open('output/big', 'wb').write(bytes(3 << 20))")).outcome,
                  REASON_QUOTA_EXCEEDED, "output/");
-    assert_fails(supervised_op(rig, PYTHON("open('output/sparse', 'wb').truncate(1 << 40)")).outcome,
-                 REASON_QUOTA_EXCEEDED, "2097152 bytes");
+    Served sparse = supervised_op(rig, PYTHON("open('output/a', 'w').write('fits'); open('state/a', 'w')\n"
+                                              "open('output/sparse', 'wb').truncate(1 << 40)"));
+    assert_fails(sparse.outcome, REASON_QUOTA_EXCEEDED, "2097152 bytes");
+    cr_assert_eq(sparse.outputs.unfinished.count, 1);
+    cr_assert_str_eq(sparse.outputs.unfinished.items[0].path, "output/a");
     assert_fails(supervised_op(rig, PYTHON("import os\n"
                                            "open('logs/0', 'wb').write(bytes(1 << 20))\n"
                                            "for n in '123': os.link('logs/0', 'logs/' + n)"))

@@ -153,6 +153,23 @@ Test(report, changes_must_be_ones_that_the_mode_allows) {
     assert_fails(check(log), REASON_EVIDENCE_INVALID, "may not change logs/a");
 }
 
+static Sample with_unfinished(const char *reason, const char *path) {
+    Sample left = sample();
+    WorkspaceEntry log = {"logs/a", SOME_HASH, 4, WORKSPACE_MODE_FILE}, file = log;
+    file.path = path;
+    left.outputs = shape_write(test_arena(), &outputs_shape, &(Outputs){{&log, 1}, .unfinished = {&file, 1}});
+    json_set_hash(left.report, "outputHash", hash_of(left.outputs));
+    json_set_text(left.report, "reason", reason);
+    json_set_text(json_get(left.report, "evidence"), "denialReason", reason);
+    return left;
+}
+
+Test(report, unfinished_files_are_a_stopped_programs_own) {
+    assert_ok(check(with_unfinished("timeout", "output/a")));
+    assert_fails(check(with_unfinished("cancelled", "output/a")), REASON_EVIDENCE_INVALID, "only a stopped");
+    assert_fails(check(with_unfinished("timeout", "input/a")), REASON_EVIDENCE_INVALID, "may not change");
+}
+
 Test(report, only_a_browser_that_is_not_closing_may_leave_its_sandbox) {
     Sample open = edited("/evidence/cleanup/processTreeReaped", json("false"));
     json_set_bool(json_get(open.report, "evidence"), "sessionOpen", true);
