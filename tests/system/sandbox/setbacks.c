@@ -25,6 +25,18 @@ Test(setbacks, a_stopped_op_names_what_it_wrote_and_changes_only_logs) {
     cr_assert_str_eq(capgate(stack, "artifacts", "get", id).out, "half");
 }
 
+Test(setbacks, the_agent_takes_an_unfinished_file_back) {
+    Stack *stack = stack_org("{'limits':{'workspaceTmpMaxBytes':1048576}}", NULL);
+    Background *runner = stack_background(stack, TEXTS("run"));
+    const char *code = "print(1, file=open('output/a', 'w')); open('tmp/b', 'wb').write(bytes(2 << 20))";
+    background_send(runner, quoted("%s", python_op(code)));
+    const char *id = text_at(background_json(runner), "/result/unfinished/0/id");
+    background_send(runner,
+                    quoted("{'op':'artifact_write','args':{'path':'output/a','contentRef':'%s'}}", id));
+    assert_json(background_json(runner), "{'status':'ok','result':{'size':2}}");
+    assert_exit(background_finish(runner, 0), 0);
+}
+
 Test(setbacks, exec_says_where_the_files_of_a_timeout_are) {
     Stack *stack = stack_org(NULL, NULL);
     const char *code =
