@@ -136,7 +136,7 @@ Test(artifact, in_and_out) {
     Timing theirs = through_copy(stack, fd, chunks);
     Timing ours = through_gateway(agent_start(stack), fd, hash);
     report_rate("in", size, ours.in_ns, theirs.in_ns, 0);
-    report_rate("out", size, ours.out_ns, theirs.out_ns, 0);
+    report_rate("out", size, ours.out_ns, theirs.out_ns, 0.6);
     report_figure(&(Figure){"the same, which the client hashes", UNIT_BYTES_PER_SECOND,
                             size * 1e9 / ours.out_ns, "SHA-256 alone", size * 1e9 / hashing_ns(chunks)});
     report_rate("out, not hashed by the client", size, ours.unchecked_ns, theirs.out_ns, 0);

@@ -20,10 +20,8 @@ Result claim_more(MemoryClaim *claim, size_t more) {
     return claim_admit(claim, claim_size(claim) + more, ADMISSION_WAIT_MS);
 }
 
-/* A chunk, and a copy of it for the database or the socket. */
-Result claim_for_transfer(MemoryClaim *claim, int64_t size) {
-    return claim_more(claim,
-                      2 * (size >= 0 && (size_t)size < BLOB_CHUNK_SIZE ? (size_t)size : BLOB_CHUNK_SIZE));
+Result claim_for_transfer(const Request *request, int64_t size) {
+    return claim_more(request->claim, blob_stream_memory(request->db, size));
 }
 
 typedef struct {

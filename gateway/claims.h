@@ -9,7 +9,7 @@ bool failure_is_crowding(Result result);
 /* Adds to a claim for work that has not begun. It waits a few seconds at most. */
 MUST_USE Result claim_more(MemoryClaim *claim, size_t more);
 /* Adds what a blob takes on its way to or from a client, which may be slow. `size` is -1 if unknown. */
-MUST_USE Result claim_for_transfer(MemoryClaim *claim, int64_t size);
+MUST_USE Result claim_for_transfer(const Request *request, int64_t size);
 /* Adds what it takes to parse this JSON, decide on it and store it. */
 MUST_USE Result claim_for_json(MemoryClaim *claim, Bytes text);
 

@@ -4,7 +4,8 @@
 CREATE TABLE chunks (
     org text NOT NULL,
     hash sha256_hash NOT NULL,
-    content bytea,
+    size integer NOT NULL CHECK (size > 0),
+    content bytea CHECK (length(content) = size),
     upload text,
     number integer,
     PRIMARY KEY (org, hash),

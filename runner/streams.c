@@ -31,7 +31,8 @@ static bool ready_now(int fd, short events) {
 
 Result stream_write(Loop *loop, int fd, Bytes bytes) {
     struct stat status;
-    if (bytes.size > PIPE_BUF && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
+    if (bytes.size > PIPE_BUF && fstat(fd, &status) == 0 &&
+        (S_ISREG(status.st_mode) || (S_ISCHR(status.st_mode) && !isatty(fd))))
         return fd_write_all(fd, bytes);
     while (bytes.size > 0) {
         if (!ready_now(fd, POLLOUT))

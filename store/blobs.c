@@ -1,12 +1,6 @@
 #include "store/blobs.h"
 
-#include "base/chunker.h"
 #include "store/chunks.h"
-#include "store/pool.h"
-
-/* What a writer gathers before it cuts and stores. A bucket is slower to answer, so it gets more at once. */
-#define WINDOW (2 * CHUNK_MAX)
-#define BUCKET_WINDOW (4 * CHUNK_MAX)
 
 STATEMENT(put_small, "INSERT INTO blobs (hash, size, content) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
 /* Given in the order of their hashes, so that two of these with content in common cannot deadlock. The update
@@ -67,6 +61,11 @@ struct BlobReader {
     Stretch *next; /* on its way while the caller passes on the current one */
 };
 
+/* A writer has its window and a copy on its way to the database. A reader has one window and the next. */
+size_t blob_stream_memory(const Db *db, int64_t size) {
+    return 2 * (size >= 0 && (size_t)size < chunks_window(db) ? (size_t)size : chunks_window(db));
+}
+
 static void queue_small(Tx *tx, Blob blob, Bytes content) {
     tx_queue(tx, &keep_one, PARAMS(blob.hash), NULL);
     tx_queue(tx, &put_small, PARAMS(blob.hash, blob.size, content.data ? content : BYTES("")), NULL);
@@ -111,7 +110,7 @@ BlobWriter *blob_writer_new(Db *db, Arena *arena, const char *org, int64_t limit
                            .upload = new_id(arena, "upload"),
                            .limit = limit,
                            .hasher = hasher_new(),
-                           .unsent = buffer_new(pool_bucket(db) ? BUCKET_WINDOW : WINDOW),
+                           .unsent = buffer_new(chunks_window(db)),
                            .state = ok()};
     arena_defer(arena, release_writer, writer);
     return writer;
@@ -209,9 +208,10 @@ static void stretch_release(Stretch *stretch) {
 }
 
 static void release_reader(void *object) {
-    const BlobReader *reader = object;
+    BlobReader *reader = object;
     stretch_release(reader->current);
     stretch_release(reader->next);
+    reader->current = reader->next = NULL;
 }
 
 Result blob_open(Db *db, Arena *arena, const char *org, Hash hash, BlobReader **reader) {
@@ -281,6 +281,7 @@ Result blob_get(Db *db, Arena *arena, const char *org, Hash hash, size_t limit, 
     AUTO_BUFFER Buffer whole = buffer_new(limit);
     for (Bytes piece; reader->offset < reader->blob.size; buffer_append(&whole, piece))
         TRY(blob_read(reader, &piece));
+    release_reader(reader);
     *content = buffer_take(&whole, arena);
     return ok();
 }

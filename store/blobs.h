@@ -20,6 +20,9 @@ MUST_USE Result blobs_store_small(Db *db, const char *org, const Bytes *contents
 /* A whole blob; not_found, or too_large past `limit`. */
 MUST_USE Result blob_get(Db *db, Arena *arena, const char *org, Hash hash, size_t limit, Bytes *content);
 
+/* What a writer or a reader of this many bytes may hold at once; -1 is an unknown size. */
+size_t blob_stream_memory(const Db *db, int64_t size);
+
 /* Lives as long as the arena. What an unfinished writer stored is swept away later. */
 typedef struct BlobWriter BlobWriter;
 BlobWriter *blob_writer_new(Db *db, Arena *arena, const char *org, int64_t limit);

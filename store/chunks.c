@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FETCHED_AT_ONCE = 4, FETCHED_FROM_BUCKET = 12 };
-
 STATEMENT(begin_upload, "INSERT INTO blob_uploads (id) VALUES ($1)");
 STATEMENT(touch_upload, "UPDATE blob_uploads SET active_at = now_ms() WHERE id = $1");
 /* Chunks are locked in the order of their hashes, here and by release_chunks() in the migrations. */
@@ -19,7 +17,7 @@ STATEMENT(
     " LATERAL (SELECT FROM chunks WHERE hash = its_hash FOR KEY SHARE) held"
     " WHERE EXISTS (SELECT FROM blob_uploads WHERE id = $1) RETURNING number");
 /* The update changes nothing, but locks a chunk that is there already until it has been named. */
-STATEMENT(add_chunk, "INSERT INTO chunks (hash, content, upload, number) VALUES ($1, $2, $3, $4)"
+STATEMENT(add_chunk, "INSERT INTO chunks (hash, size, content, upload, number) VALUES ($1, $2, $3, $4, $5)"
                      " ON CONFLICT (org, hash) DO UPDATE SET number = NULL WHERE false");
 STATEMENT(name_chunk, "INSERT INTO blob_chunks (upload, number, hash) VALUES ($1, $2, $3)");
 /* Another upload brought the same chunk meanwhile. */
@@ -27,14 +25,21 @@ STATEMENT(drop_spare_object,
           "UPDATE blob_objects SET dropped = true WHERE upload = $1 AND number = $2 AND NOT"
           " (SELECT coalesce(upload = $1 AND number = $2, false) FROM chunks WHERE hash = $3)");
 STATEMENT(count_chunks, "SELECT count(*) FROM blob_chunks WHERE upload = $1");
-STATEMENT(
-    read_chunks,
-    "SELECT place.number, coalesce(place.content, chunk.content), place.hash, chunk.upload, chunk.number"
-    " FROM blob_chunks place LEFT JOIN LATERAL (SELECT * FROM chunks WHERE hash = place.hash OFFSET 0)"
-    " chunk ON true WHERE place.upload = $1 AND place.number >= $2 AND place.number < $3"
-    " ORDER BY place.number");
+/* Of the next 16, those that fit $3 bytes. Only these are read from where PostgreSQL keeps large values. */
+STATEMENT(read_chunks,
+          "SELECT place, content, hash, upload, number FROM (SELECT *, sum(size) OVER (ORDER BY place) AS reach"
+          " FROM (SELECT p.number AS place, coalesce(p.content, c.content) AS content, p.hash, c.upload, c.number,"
+          " coalesce(length(p.content), c.size) AS size FROM blob_chunks p"
+          " LEFT JOIN LATERAL (SELECT * FROM chunks WHERE hash = p.hash OFFSET 0) c ON true"
+          " WHERE p.upload = $1 AND p.number >= $2 ORDER BY p.number LIMIT 16) coming) summed"
+          " WHERE reach <= $3 ORDER BY place");
 STATEMENT(read_parts, "SELECT number, NULL::bytea, hash, upload, number FROM blob_objects"
                       " WHERE upload = $1 AND number = $2");
+
+/* A bucket is slower to answer, so it gets more at once. */
+size_t chunks_window(const Db *db) {
+    return (pool_bucket(db) ? 4 : 2) * CHUNK_MAX;
+}
 
 Chunks chunks_cut(Arena *arena, Bytes *rest, int64_t first, bool at_end) {
     Chunks chunks = {0};
@@ -65,10 +70,10 @@ static void queue_new(Tx *tx, const char *upload, Chunks sorted, bool in_bucket)
     for (size_t i = 0; i < sorted.count; i++) {
         const Chunk *chunk = &sorted.items[i];
         if (!chunks_repeat(sorted, i) && in_bucket) {
-            tx_queue(tx, &add_chunk, PARAMS(chunk->hash, NULL, upload, chunk->number), NULL);
+            tx_queue(tx, &add_chunk, PARAMS(chunk->hash, chunk->content.size, NULL, upload, chunk->number), NULL);
             tx_queue(tx, &drop_spare_object, PARAMS(upload, chunk->number, chunk->hash), NULL);
         } else if (!chunks_repeat(sorted, i)) {
-            tx_queue(tx, &add_chunk, PARAMS(chunk->hash, chunk->content, NULL, NULL), NULL);
+            tx_queue(tx, &add_chunk, PARAMS(chunk->hash, chunk->content.size, chunk->content, NULL, NULL), NULL);
         }
         tx_queue(tx, &name_chunk, PARAMS(upload, chunk->number, chunk->hash), NULL);
     }
@@ -149,9 +154,8 @@ Result chunks_check(Tx *tx, const char *upload, int64_t count) {
 Result chunks_fetch(Db *db, Arena *arena, const char *org, ChunkSource source, int64_t first,
                     Chunks *chunks) {
     Rows rows;
-    int64_t end = first + (pool_bucket(db) ? FETCHED_FROM_BUCKET : FETCHED_AT_ONCE);
     TRY(source.in_parts ? db_query(db, arena, org, &read_parts, PARAMS(source.upload, first), &rows)
-                        : db_query(db, arena, org, &read_chunks, PARAMS(source.upload, first, end), &rows));
+                        : db_query(db, arena, org, &read_chunks, PARAMS(source.upload, first, chunks_window(db)), &rows));
     *chunks = (Chunks){0};
     BucketObjects objects = {0};
     FOR_EACH_ROW(row, &rows) {

@@ -12,6 +12,9 @@ typedef struct {
 } Chunk;
 typedef LIST(Chunk) Chunks;
 
+/* How many bytes of chunks travel together, at most. */
+size_t chunks_window(const Db *db);
+
 /* Cuts chunks off the front of `*rest`, and numbers them from `first`. Unless `at_end`, it leaves what more
  * bytes could make longer. */
 Chunks chunks_cut(Arena *arena, Bytes *rest, int64_t first, bool at_end);
@@ -31,6 +34,6 @@ typedef struct {
     bool in_parts; /* stored in a bucket by version 1.0.0 */
 } ChunkSource;
 
-/* The next few from `first` on, in order; none if that one is missing. Their hashes may be absent. */
+/* A window of them from `first` on, in order; none if that one is missing. Their hashes may be absent. */
 MUST_USE Result chunks_fetch(Db *db, Arena *arena, const char *org, ChunkSource source, int64_t first,
                              Chunks *chunks);

@@ -50,4 +50,5 @@ MUST_USE Result connection_exchange(Connection *connection, Arena *arena, Calls 
 Call connection_settings(Arena *arena, int64_t timeout_ms, bool local);
 
 EncodedParams params_encode(Arena *arena, Params params);
-Rows rows_copy(Arena *arena, PGresult *result);
+/* If the rows still need the result, the arena has it and *taken becomes NULL. */
+Rows rows_take(Arena *arena, PGresult **taken);

@@ -119,17 +119,17 @@ static Result failure_of(Connection *connection, const Step *step, const PGresul
 }
 
 /* After a failure the server skips the remaining steps, so *outcome is set at most once. */
-static void take_answer(Exchange *exchange, const Step *step, PGresult *answer, Result *outcome) {
-    ExecStatusType status = PQresultStatus(answer);
+static void take_answer(Exchange *exchange, const Step *step, PGresult **answer, Result *outcome) {
+    ExecStatusType status = PQresultStatus(*answer);
     if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) {
         if (!step->prepares && step->call->rows)
-            *step->call->rows = rows_copy(exchange->arena, answer);
+            *step->call->rows = rows_take(exchange->arena, answer);
         return;
     }
     if (step->prepares)
         free(map_remove(exchange->connection->prepared, key_of(step->call)));
     if (status != PGRES_PIPELINE_ABORTED)
-        *outcome = failure_of(exchange->connection, step, answer);
+        *outcome = failure_of(exchange->connection, step, *answer);
 }
 
 static Result read_answers(Exchange *exchange) {
@@ -145,7 +145,7 @@ static Result read_answers(Exchange *exchange) {
         }
         bool last = PQresultStatus(answer) == PGRES_PIPELINE_SYNC;
         if (!last && done < exchange->steps.count)
-            take_answer(exchange, &exchange->steps.items[done], answer, &outcome);
+            take_answer(exchange, &exchange->steps.items[done], &answer, &outcome);
         else if (!last)
             outcome = lost(connection);
         PQclear(answer);

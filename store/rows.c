@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LARGE_ROW_BYTES ((size_t)(64 * KIB))
+
 /* From PostgreSQL's pg_type. */
 enum {
     TYPE_BOOL = 16,
@@ -20,17 +22,31 @@ enum {
     TYPE_VARCHAR = 1043,
 };
 
-Rows rows_copy(Arena *arena, PGresult *result) {
+static void release_result(void *result) {
+    PQclear(result);
+}
+
+/* A result with large cells is kept as it is, since copying it would cost as much as receiving it did. */
+Rows rows_take(Arena *arena, PGresult **taken) {
+    PGresult *result = *taken;
     size_t count = (size_t)PQntuples(result), width = (size_t)PQnfields(result);
+    bool kept = count > 0 && PQresultMemorySize(result) / count > LARGE_ROW_BYTES;
     unsigned *types = NEW_ARRAY(arena, unsigned, width);
     Bytes *cells = NEW_ARRAY(arena, Bytes, count * width), *cell = cells;
     for (int column = 0; column < (int)width; column++)
         types[column] = PQftype(result, column);
-    for (int row = 0; row < (int)count; row++)
-        for (int column = 0; column < (int)width; column++, cell++)
+    for (int row = 0; row < (int)count; row++) {
+        for (int column = 0; column < (int)width; column++, cell++) {
+            Bytes value = {PQgetvalue(result, row, column), (size_t)PQgetlength(result, row, column)};
             if (!PQgetisnull(result, row, column))
-                *cell = bytes_copy(arena, (Bytes){PQgetvalue(result, row, column),
-                                                  (size_t)PQgetlength(result, row, column)});
+                *cell = kept ? value : bytes_copy(arena, value);
+        }
+    }
+    if (kept) {
+        arena_defer(arena, release_result, result);
+        arena_keep(arena, NULL, PQresultMemorySize(result));
+        *taken = NULL;
+    }
     return (Rows){.count = count,
                   .affected = strtol(PQcmdTuples(result), NULL, 10),
                   .width = width,

@@ -60,7 +60,8 @@ static const char *in_unit(Arena *arena, Unit unit, double value) {
     case UNIT_PER_SECOND:
         return text_format(arena, "%.0f/s", value);
     case UNIT_BYTES:
-        return text_format(arena, "%.1f MB", value / 1e6);
+        return value < 1e6 ? text_format(arena, "%.1f KB", value / 1e3)
+                           : text_format(arena, "%.1f MB", value / 1e6);
     case UNIT_BYTES_PER_SECOND:
         return text_format(arena, "%.0f MB/s", value / 1e6);
     default:

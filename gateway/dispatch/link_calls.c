@@ -170,6 +170,8 @@ static Result send_artifact(Answering *answering, const char *id) {
     BlobReader *reader = NULL;
     TRY(artifact_find(db, answering->arena, org, id, &artifact));
     TRY(blob_open(db, answering->arena, org, artifact.blob.hash, &reader));
+    MemoryClaim *claim = answering->asker->request->claim;
+    claim_set(claim, claim_size(claim) + blob_stream_memory(db, blob_size(reader)));
     for (Bytes piece = BYTES("."); piece.size;) {
         TRY(blob_read(reader, &piece));
         TRY(send_data(answering, piece));

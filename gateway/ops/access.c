@@ -35,7 +35,7 @@ Result request_begin_read(Request *request, const Run *run, bool sensitive, Even
 }
 
 Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *blob) {
-    TRY(claim_for_transfer(request->claim, request->http->content_length));
+    TRY(claim_for_transfer(request, request->http->content_length));
     BlobWriter *writer = blob_writer_new(request->db, request->arena, request->org, limit);
     for (;;) {
         Bytes piece;
@@ -52,7 +52,7 @@ Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *
 Result reply_blob(Request *request, const char *org, Hash hash) {
     BlobReader *reader;
     TRY(blob_open(request->db, request->arena, org, hash, &reader));
-    TRY(claim_for_transfer(request->claim, blob_size(reader)));
+    TRY(claim_for_transfer(request, blob_size(reader)));
     http_set_header(request->http, "Content-Disposition", "attachment");
     http_set_header(request->http, "ETag", text_format(request->arena, "\"%s\"", hash_text(hash).text));
     http_stream_begin(request->http, 200, "application/octet-stream", blob_size(reader));

@@ -224,7 +224,7 @@ static Result receive(Request *request) {
     Upload upload = {request, file, 1, file->sensitive, &blob};
     EditTarget target = request_target(request);
     if (size >= 0 && (size_t)size <= BLOB_CHUNK_SIZE) {
-        TRY(claim_for_transfer(request->claim, size));
+        TRY(claim_for_transfer(request, size));
         TRY(http_read_body(request->http, BLOB_CHUNK_SIZE, &upload.content));
         if (!upload.content.data)
             upload.content = BYTES("");
