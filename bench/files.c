@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-enum { FILES = 20000, MOST_FILES = 100000, OUTSIDE_ROUNDS = 3, SMALL_OPS = 500, WARM_UP = 50 };
+enum { FILES = 20000, MOST_FILES = 100000, OUTSIDE_ROUNDS = 3, SMALL_OPS = 400 };
 
 /* It makes 100 folders, which count as files. */
 static const char *writer_of(size_t files) {
@@ -54,23 +54,30 @@ Test(files, a_many) {
                             ours / (double)files, .at_most = 1.25});
 }
 
-/* Rows that an op leaves dead count too. */
 static double database_bytes(const Stack *stack) {
     assert_eventually(text_equal(stack_sql(stack, "select count(*) from pending_events"), "0"));
     return strtod(stack_sql(stack, "select pg_database_size(current_database())"), NULL);
 }
 
+static double growth_for_each(const Agent *agent, const char *prefix) {
+    size_t ops = bench_rounds(SMALL_OPS);
+    double before = database_bytes(agent->stack);
+    for (size_t i = 0; i < ops; i++) {
+        const char *path = format("output/%s-%zu", prefix, i);
+        assert_json(agent_op(agent, python_op(format("open('%s', 'w').write('%s')", path, path))),
+                    "{'status':'ok','artifacts':[{'path':'%s'}]}", path);
+    }
+    return (database_bytes(agent->stack) - before) / (double)ops;
+}
+
+/* An op also leaves dead rows, whose room later ops use once autovacuum has been by, as it is each minute. */
 Test(files, b_database_growth) {
-    Stack *stack = stack_private((Texts){0});
+    Stack *stack = stack_private(TEXTS("--postgres-setting=autovacuum=off"));
     stack_apply(stack, NULL, NULL);
     Agent *agent = agent_start(stack);
-    size_t ops = bench_rounds(SMALL_OPS);
-    double before = 0;
-    for (size_t i = 0; i < WARM_UP + ops; i++) {
-        before = i == WARM_UP ? database_bytes(stack) : before;
-        assert_json(agent_op(agent, python_op(format("open('output/%zu', 'w').write('line %zu')", i, i))),
-                    "{'status':'ok','artifacts':[{'path':'output/%zu'}]}", i);
-    }
+    double first = growth_for_each(agent, "first");
+    stack_sql(stack, "VACUUM");
     report_figure(&(Figure){"database growth for one exec_argv that writes a short file", UNIT_BYTES,
-                            (database_bytes(stack) - before) / (double)ops, .at_most = 12e3});
+                            growth_for_each(agent, "later"), .at_most = 12e3});
+    report_figure(&(Figure){"the same on a new database, before its first vacuum", UNIT_BYTES, first});
 }

@@ -1,4 +1,4 @@
--- What an op with very many files costs for each.
+-- What each file costs an op that writes very many, and what each op costs the disk.
 
 -- One probe for each hash. With `= ANY`, a plan made while the table was young walks all of the org's blobs.
 CREATE OR REPLACE FUNCTION keep_blobs(hashes bytea[]) RETURNS void LANGUAGE plpgsql AS $$
@@ -35,3 +35,14 @@ BEGIN
 END $$;
 CREATE TRIGGER added AFTER INSERT ON artifacts REFERENCING NEW TABLE AS added
     FOR EACH STATEMENT EXECUTE FUNCTION check_artifact_origins();
+
+-- An op's result and its finishing event are each about a third of a page, and left much of every page empty. LZ4 takes
+-- a fifth off in a few microseconds, after which they pack well. PostgreSQL's own method gives up on them.
+DO $$
+BEGIN
+    ALTER TABLE events ALTER body SET COMPRESSION lz4, SET (toast_tuple_target = 2500);
+    ALTER TABLE ops ALTER request SET COMPRESSION lz4, ALTER result SET COMPRESSION lz4, SET (toast_tuple_target = 2500);
+EXCEPTION WHEN feature_not_supported THEN
+    -- A server built without LZ4 keeps them as they were.
+END $$;
+ALTER TABLE pending_events SET (autovacuum_vacuum_threshold = 1000);
