@@ -47,21 +47,41 @@ static Result refuse(Request *request, const Run *run, const Download *download,
         decision->rule_id);
 }
 
+static Result read_facts(Request *request, Arena *arena, const Run *run, const Download *download, Facts *facts,
+                    const Policy **policy) {
+    const Publication *publication;
+    Op *op = NEW(arena, Op);
+    TRY(run_publication(request->gateway, arena, request->org, run->id, &publication));
+    TRY(as_read(arena, download->path, op));
+    Subject read = {op, publication, ok(), .facts = {op, &publication->manifest, .sensitive = download->sensitive}};
+    *facts = facts_in_run(&read, run);
+    *policy = publication->policy;
+    return ok();
+}
+
+Result download_is_plain(Request *request, const Run *run, const Download *download, bool *plain) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Facts facts;
+    const Policy *policy = NULL;
+    TRY(read_facts(request, arena, run, download, &facts, &policy));
+    Decision decision = policy_restrict(arena, policy, &facts);
+    *plain = decision.effect == EFFECT_ALLOW;
+    for (size_t i = 0; i < decision.add_labels.count; i++)
+        *plain &= texts_contain(run->labels, decision.add_labels.items[i]);
+    return ok();
+}
+
 Result download_decide(Request *request, const Run *run, const Download *download) {
     if (request->caller.kind == CALLER_PERSON || !download->path)
         return ok();
     Arena *arena = request->arena;
-    const Publication *publication;
-    Op op;
-    TRY(run_publication(request->gateway, arena, request->org, run->id, &publication));
-    TRY(as_read(arena, download->path, &op));
-    Subject read = {&op, publication, ok(),
-                    .facts = {&op, &publication->manifest, .sensitive = download->sensitive}};
-    Facts facts = facts_in_run(&read, run);
-    Decision decision = policy_restrict(arena, publication->policy, &facts);
+    Facts facts;
+    const Policy *policy = NULL;
+    TRY(read_facts(request, arena, run, download, &facts, &policy));
+    Decision decision = policy_restrict(arena, policy, &facts);
     if (decision.effect == EFFECT_REQUIRE_APPROVAL) {
         TRY(add_answered_rules(request, run, download, &facts));
-        decision = policy_restrict(arena, publication->policy, &facts);
+        decision = policy_restrict(arena, policy, &facts);
     }
     if (decision.add_labels.count > 0)
         TRY(run_edit(request->gateway, arena, (EditTarget){request->org, run->id}, label,

@@ -13,3 +13,5 @@ typedef struct {
 /* policy_denied, on the record, if a rule denies the read or wants a person who has not been asked. Commits
  * the rules' labels first. People are held to their roles instead, so for them it does nothing. */
 MUST_USE Result download_decide(Request *request, const Run *run, const Download *download);
+/* Whether the rules allow it and add no label, so that there would be nothing to record. Changes nothing. */
+MUST_USE Result download_is_plain(Request *request, const Run *run, const Download *download, bool *plain);

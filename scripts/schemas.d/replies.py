@@ -38,6 +38,7 @@ OBJECTS = {
     "Artifact": f"{REFERENCE} runId opId? metadata?:object createdAt:time",
     "File": f"""path kind:file|link|folder size?:int contentHash?:hash executable?:bool target? mode:int
         modifiedAt:time redactionLevel:{LEVEL}""",
+    "SmallFile": "path contentBase64",
     "ListedTool": "name description? effect? input?:object timeoutMs:int profile?:ListedProfile",
     "ListedProfile": "methods:[string] pathPrefixes:[string]",
     "DeadLetter": """runId specialist state reason createdAt:time retryRunId? settledBy? settledAt?:time
@@ -183,6 +184,7 @@ REPLIES = {
     "POST /v1/runs/{run}/files": "201 artifacts:[Artifact]",
     "DELETE /v1/runs/{run}/files": "204",
     "GET /v1/runs/{run}/files/content": f"200 {BYTES}",
+    "POST /v1/runs/{run}/files/content": "200 files:[SmallFile]",
     "POST /v1/runs/{run}/finish": "200 Run",
     "POST /v1/runs/{run}/heartbeat": "200 Run",
     "POST /v1/runs/{run}/open-calls": "200 OpenCall",

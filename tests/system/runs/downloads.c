@@ -54,6 +54,46 @@ Test(downloads, meet_the_rules_on_reading) {
     cr_assert_neq(access(format("%s/closed", out), F_OK), 0);
 }
 
+static Json *download_many(const Agent *agent, const char *paths) {
+    return agent_call(agent, "POST", "/files/content", quoted("{'paths':[%s]}", paths));
+}
+
+Test(downloads, many_at_once_hold_only_what_is_plainly_allowed) {
+    Stack *stack = stack_org(NULL, GUARDING_POLICY);
+    Agent *agent = agent_start(stack);
+    const char *paths[] = {"output/a", "output/closed", "input/noted"};
+    for (size_t i = 0; i < COUNT(paths); i++)
+        agent_upload(agent, paths[i], "", "{}");
+    agent_upload(agent, "output/empty", "", "");
+    agent_upload(agent, "input/pay", "&redactionLevel=sensitive", "{}");
+    agent_upload(agent, "output/large", "", format("%*s", 256 * (int)KIB + 1, ""));
+    agent_call(agent, "POST", "/files", quoted("{'files':[{'path':'output/link','kind':'link','target':'closed'}]}"));
+    const char *all = "'output/a','output/closed','outputs/closed','input/noted','output/empty','input/pay',"
+                      "'output/large','output/link','output/missing','../x'";
+    const char *plain = "{'files':[{'path':'output/a','contentBase64':'e30='},"
+                        "{'path':'output/empty','contentBase64':''}]}";
+    cr_assert(json_same(download_many(agent, all), json("%s", plain)));
+    assert_json(agent_run(agent), "{'labels':[]}");
+    download(agent, "input/noted");
+    assert_json(download_many(agent, "'input/noted'"), "{'files':[{'path':'input/noted'}]}");
+    assert_json(download_many(agent, ""), "{'problem':'invalid_request'}");
+    Agent *stranger = agent_enrol(stack, NULL);
+    stranger->run = agent->run;
+    cr_assert(json_same(json_get(download_many(stranger, "'output/a'"), "problem"),
+                        json_get(download(stranger, "output/a"), "problem")));
+}
+
+Test(downloads, many_at_once_record_the_sensitive_ones) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = agent_start(stack);
+    agent_upload(agent, "input/open", "", "1");
+    agent_upload(agent, "input/pay", "&redactionLevel=sensitive", "2");
+    cr_assert_eq(json_count(json_get(download_many(agent, "'input/open','input/pay'"), "files")), 2);
+    Json *read = json_get(stack_await_event(stack, "{'type':'artifact.read'}"), "artifacts");
+    cr_assert_eq(json_count(read), 1);
+    assert_json(read, "[{'path':'input/pay'}]");
+}
+
 Test(downloads, a_folder_is_guarded_however_its_name_is_spelt) {
     Agent *agent = agent_start(
         stack_org(NULL, "{'rules':[" ALLOW_WORK
