@@ -10,12 +10,15 @@
 
 Result parent_open(int root, const char *path, bool make, int *parent) {
     AUTO_ARENA Arena *arena = arena_new();
+    *parent = open_beneath(root, path_directory(arena, path), O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    if (*parent >= 0)
+        return ok();
     AUTO_CLOSE int folder = fcntl(root, F_DUPFD_CLOEXEC, 0);
     for (const char *rest = path, *slash; folder >= 0 && (slash = strchr(rest, '/')); rest = slash + 1) {
         const char *name = text_from(arena, (Bytes){rest, (size_t)(slash - rest)});
         if (make && mkdirat(folder, name, 0777) < 0 && errno != EEXIST)
             return fail_errno("cannot make the folder of %s", path);
-        int next = open_beneath(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
+        int next = open_beneath(folder, name, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
         fd_close(&folder);
         folder = next;
     }
@@ -27,16 +30,25 @@ Result parent_open(int root, const char *path, bool make, int *parent) {
     return ok();
 }
 
-bool folder_remove_if_empty(int root, const char *path) {
-    AUTO_CLOSE int parent = -1;
-    return succeeded(parent_open(root, path, false, &parent)) &&
-           unlinkat(parent, path_base(path), AT_REMOVEDIR) == 0;
+Result rename_unless_taken(int from_folder, const char *from, int to_folder, const char *to) {
+    if (renameat2(from_folder, from, to_folder, to, RENAME_NOREPLACE) == 0)
+        return ok();
+    /* Network file systems lack the flag. */
+    if (errno == EINVAL && linkat(from_folder, from, to_folder, to, 0) == 0 &&
+        unlinkat(from_folder, from, 0) == 0)
+        return ok();
+    return errno == EEXIST ? fail(REASON_CONFLICT, "%s exists", to) : fail_to_change("cannot write it");
 }
 
-Result draft_open(Arena *arena, int root, const char *path, mode_t mode, Draft *draft) {
+Result folder_stamp(int root, const char *path, const Version *version) {
+    AUTO_CLOSE int fd = open_beneath(root, path, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    return in_context(fd < 0 ? fail_errno("cannot open it") : version_stamp_on(fd, version), "%s", path);
+}
+
+Result draft_open(Arena *arena, int root, const char *path, Draft *draft) {
     TRY(parent_open(root, path, true, &draft->parent));
     const char *hidden_name = new_id(arena, DRAFT_PREFIX);
-    draft->fd = openat(draft->parent, hidden_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    draft->fd = openat(draft->parent, hidden_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (draft->fd < 0)
         return fail_errno("cannot write %s", path);
     draft->name = path_base(path);
@@ -44,16 +56,11 @@ Result draft_open(Arena *arena, int root, const char *path, mode_t mode, Draft *
     return ok();
 }
 
-Result draft_place(Draft *draft, bool replace) {
-    int parent = draft->parent;
-    int placed = renameat2(parent, draft->hidden_name, parent, draft->name, replace ? 0 : RENAME_NOREPLACE);
-    if (placed == 0)
-        draft->hidden_name = NULL;
-    else if (errno == EINVAL && !replace) /* network file systems lack the flag */
-        placed = linkat(parent, draft->hidden_name, parent, draft->name, 0);
-    if (placed < 0 && errno == EEXIST)
-        return fail(REASON_CONFLICT, "%s exists", draft->name);
-    return placed < 0 ? fail_errno("cannot write %s", draft->name) : ok();
+Result draft_place(Draft *draft) {
+    if (renameat(draft->parent, draft->hidden_name, draft->parent, draft->name) < 0)
+        return fail_errno("cannot write %s", draft->name);
+    draft->hidden_name = NULL;
+    return ok();
 }
 
 void draft_discard(Draft *draft) {

@@ -2,7 +2,7 @@
  * nobody sees half of it, and its path follows no link, so it cannot land outside the folder. */
 #pragma once
 
-#include "base/file.h"
+#include "runner/versions.h"
 
 #define DRAFT_PREFIX ".capgate-draft"
 
@@ -18,11 +18,14 @@ typedef struct {
 #define DRAFT_NONE ((Draft){.parent = -1, .fd = -1})
 void draft_discard(Draft *draft);
 
-/* Makes the folders on the way. `mode` is subject to the umask. */
-MUST_USE Result draft_open(Arena *arena, int root, const char *path, mode_t mode, Draft *draft);
-/* Gives it its name, and unless told to replace, fails with conflict if something has that name. */
-MUST_USE Result draft_place(Draft *draft, bool replace);
+/* Makes the folders on the way. Until it is given a mode, only its owner can read it. */
+MUST_USE Result draft_open(Arena *arena, int root, const char *path, Draft *draft);
+/* Gives it its name, in the place of any file that has it. */
+MUST_USE Result draft_place(Draft *draft);
 
 /* The folder that holds `path`, reached through no link. */
 MUST_USE Result parent_open(int root, const char *path, bool make, int *parent);
-bool folder_remove_if_empty(int root, const char *path);
+/* conflict if something has the new name. */
+MUST_USE Result rename_unless_taken(int from_folder, const char *from, int to_folder, const char *to);
+/* Gives a folder the version's mode and time. */
+MUST_USE Result folder_stamp(int root, const char *path, const Version *version);

@@ -1,8 +1,8 @@
 #include "runner/job.h"
 
 #include "base/file.h"
+#include "runner/delivery.h"
 #include "runner/inputs.h"
-#include "runner/outputs.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -61,7 +61,7 @@ static void trap_set(Trap *trap) {
     trap->watch = watch_signal(trap->job->program->loop, trap->number, on_signal, trap);
 }
 
-static Result work_heeding_signals(Job *job, Inputs inputs, JobFunction *work, void *context) {
+static Result work_heeding_signals(Job *job, Uploads inputs, JobFunction *work, void *context) {
     Trap traps[] = {{job, SIGINT}, {job, SIGTERM}, {job, SIGHUP}};
     for (size_t i = 0; i < COUNT(traps); i++)
         trap_set(&traps[i]);
@@ -89,14 +89,18 @@ static Result conclude(Job *job, Result worked, int out) {
         notice("run %s is detached; to go on: capgate run --resume %s", run->id, run->id);
     if (job->signal && !job->serving)
         job->program->exit_code = EXIT_BY_SIGNAL + job->signal;
-    if (job->signal && job->ending != RUN_FINISH) {
-        TRY(job->ended);
-        if (job->ending == RUN_CANCEL)
-            notice("run %s was cancelled", run->id);
-        return ok();
-    }
-    TRY(worked);
-    Result fetched = out >= 0 ? in_context(outputs_download(run, out), "--out %s", options->out) : ok();
+    bool cut_short = job->signal && job->ending != RUN_FINISH;
+    if (cut_short && job->ending == RUN_CANCEL && succeeded(job->ended))
+        notice("run %s was cancelled", run->id);
+    /* A server's client may leave at any moment, and what its calls finished is the person's all the same. */
+    if (cut_short && !job->serving)
+        return job->ended;
+    if (!cut_short && !job->serving)
+        TRY(worked);
+    if (cut_short)
+        run_leave(run);
+    Result fetched = out >= 0 ? in_context(outputs_deliver(run, out), "--out %s", options->out) : ok();
+    TRY(cut_short ? ok() : worked);
     TRY(job->ended);
     return fetched;
 }
@@ -115,10 +119,22 @@ static Result options_check(const RunnerOptions *options) {
     return ok();
 }
 
+RunOrder job_order(const RunnerOptions *options) {
+    return (RunOrder){.resume = options->resume,
+                      .from_run = options->from_run,
+                      .on_behalf_of = options->on_behalf_of,
+                      .correlation_id = options->correlation_id};
+}
+
 Result job_run(Program *program, JobFunction *work, void *context) {
+    RunOrder order = job_order(&program->options);
+    return job_run_as(program, &order, work, context);
+}
+
+Result job_run_as(Program *program, const RunOrder *order, JobFunction *work, void *context) {
     const RunnerOptions *options = &program->options;
     TRY(options_check(options));
-    Inputs inputs;
+    Uploads inputs;
     TRY(inputs_find(program->arena, options->inputs, options->sensitive_inputs, &inputs));
     AUTO_CLOSE int out = -1;
     if (options->out)
@@ -126,11 +142,7 @@ Result job_run(Program *program, JobFunction *work, void *context) {
     Runner *runner = NULL;
     TRY(program_connect(program, &runner));
     Job job = {program};
-    RunOrder order = {.resume = options->resume,
-                      .from_run = options->from_run,
-                      .on_behalf_of = options->on_behalf_of,
-                      .correlation_id = options->correlation_id};
-    TRY(session_open(runner, &order, options->continuous, &job.session));
+    TRY(session_open(runner, order, options->continuous, &job.session));
     Result result = conclude(&job, work_heeding_signals(&job, inputs, work, context), out);
     session_close(&job.session);
     return result;

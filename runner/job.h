@@ -24,6 +24,9 @@ struct Job {
 
 /* Fails if the work does, or if the run did not end as asked. */
 MUST_USE Result job_run(Program *program, JobFunction *work, void *context);
+/* The same, for a mode that adds to what the flags ask of the run. */
+RunOrder job_order(const RunnerOptions *options);
+MUST_USE Result job_run_as(Program *program, const RunOrder *order, JobFunction *work, void *context);
 
 /* Ends the job early, as the signal would. SIGINT cancels the run. Any other leaves it for another runner if
  * it waits for a person, has a pending op or --detach was given, and else cancels it too. */

@@ -32,6 +32,7 @@ typedef struct {
     bool wait_for_stdin;
     /* mcp */
     const char *workdir;
+    bool fresh;
     Texts includes;
     Texts excludes;
     const char *history;
@@ -73,6 +74,7 @@ typedef struct {
 #define MCP_FLAGS \
     WORK_FLAGS, \
     RUNNER_FLAG("workdir", FLAG_TEXT, workdir, "FOLDER", "Keep an editable copy of this folder under output/."), \
+    RUNNER_FLAG("fresh", FLAG_SWITCH, fresh, NULL, "Do not continue the last run of --workdir."), \
     RUNNER_FLAG("include", FLAG_TEXTS, includes, "PATTERN", "Share files of --workdir that stay out by default."), \
     RUNNER_FLAG("exclude", FLAG_TEXTS, excludes, "PATTERN", "Keep more files of --workdir out."), \
     RUNNER_FLAG("history-dir", FLAG_TEXT, history, "FOLDER", "Where to keep what `capgate workdir` needs."), \

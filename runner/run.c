@@ -1,6 +1,7 @@
 #include "runner/run.h"
 
 #include "base/clock.h"
+#include "runner/streams.h"
 
 #define HEARTBEAT_MS (10 * SECOND_MS)
 enum { CLAIM_TRIES = 8 };
@@ -133,10 +134,17 @@ static Result resume(Run *run, Json **state) {
 
 static Result take_hold(Run *run, const RunOrder *order) {
     Json *state = NULL;
-    if (order->resume)
-        TRY(in_context(resume(run, &state), "cannot resume %s", run->id));
-    else
-        TRY(in_context(claim(run, order, &state), "cannot start a run"));
+    Result held = order->resume ? resume(run, &state) : claim(run, order, &state);
+    if (order->from_run && order->or_afresh &&
+        (held.reason == REASON_NOT_FOUND || held.reason == REASON_ERASED)) {
+        notice("starting afresh: %s", held.message);
+        RunOrder afresh = *order;
+        afresh.from_run = NULL;
+        held = claim(run, &afresh, &state);
+    }
+    TRY(order->resume ? in_context(held, "cannot resume %s", run->id)
+                      : in_context(held, "cannot start a run"));
+    run->from_run = json_get_text(state, "fromRun");
     int mode = name_index(sandbox_mode_names, json_get_text(state, "sandboxMode"));
     if (mode < 0)
         return fail(REASON_INVALID_REPLY, "the gateway gave the run no sandbox mode that this build knows");
@@ -155,6 +163,8 @@ Result run_begin(Runner *runner, const RunOrder *order, Run **run) {
         return held;
     }
     task_group_spawn(runner->loop, &begun->heartbeat, beat, begun);
+    if (order->begun)
+        order->begun(order->context, begun);
     *run = begun;
     return ok();
 }
@@ -177,6 +187,13 @@ Result run_end(Run *run, RunEnding ending) {
     if (reason == REASON_CANCELLED || reason == REASON_RUN_ENDED)
         return fail(reason, "run %s was %s by someone else", run->id, state ? state : "ended");
     return fail(reason, "run %s did not finish: %s", run->id, reason_message(reason));
+}
+
+void run_leave(Run *run) {
+    http_cancel(&run->abort);
+    task_group_wait(run->runner->loop, &run->heartbeat);
+    run->abort.cancelled = false;
+    run->left = run->released = true;
 }
 
 void run_free(Run *run) {

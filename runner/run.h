@@ -4,18 +4,24 @@
 
 #include "runner/runner.h"
 
+typedef struct Run Run;
+
 typedef struct {
     const char *resume; /* a run to take over; the rest is for a new one, and all may be NULL */
     const char *from_run;
+    bool or_afresh;   /* if that run or its files are gone, start empty */
     bool keep_counts; /* go on from its counts towards the policy's perRun limits */
     const char *on_behalf_of;
     const char *correlation_id;
+    void (*begun)(void *context, const Run *run); /* optional; it must not yield */
+    void *context;
 } RunOrder;
 
-typedef struct {
+struct Run {
     Runner *runner;
     Arena *arena;
     const char *id;
+    const char *from_run; /* the run that it started from, if any */
     Manifest manifest;
     SandboxMode mode;
     int64_t ends_at;
@@ -24,11 +30,12 @@ typedef struct {
     int64_t open_ops; /* as of then */
     bool ended;       /* or another runner has taken it over */
     bool released;    /* we have detached it, or tried to */
+    bool left;        /* only its files are still read */
     const Json *tools;
     size_t awaiting;  /* ops of ours that wait for a person */
     HttpCancel abort; /* ends every call made for the run but run_end() */
     TaskGroup heartbeat;
-} Run;
+};
 
 typedef enum { RUN_FINISH, RUN_CANCEL, RUN_DETACH } RunEnding;
 
@@ -36,6 +43,8 @@ typedef enum { RUN_FINISH, RUN_CANCEL, RUN_DETACH } RunEnding;
 MUST_USE Result run_begin(Runner *runner, const RunOrder *order, Run **run);
 /* Fails with the run's own reason if it had already ended in another way. */
 MUST_USE Result run_end(Run *run, RunEnding ending);
+/* After an abort, and once no call is under way: lets calls through again, to fetch what was finished. */
+void run_leave(Run *run);
 void run_free(Run *run); /* NULL is fine; no call may be under way */
 
 /* A heartbeat now, which brings `ends_at`, `open_ops` and `ended` up to date. */

@@ -119,6 +119,7 @@ static void turn(Session *session, int64_t timeout_ms) {
     RunOrder order = session->order;
     order.resume = NULL;
     order.from_run = last->id;
+    order.or_afresh = false;
     /* Or an agent could have its perRun limits back at will, by asking for a long timeout. */
     order.keep_counts =
         !turn_is_due(session, 0) && last->ends_at - wall_ms() > last->manifest.max_runtime_ms / 2;

@@ -1,5 +1,8 @@
 #include "runner/transfers.h"
 
+#include "base/clock.h"
+#include "runner/delivery.h"
+#include "runner/inputs.h"
 #include "runner/outputs.h"
 #include "wire/frame.h"
 #include "wire/shape.h"
@@ -68,11 +71,29 @@ static Result upload_observe(const Transfer *upload, bool at_end) {
     return fail(REASON_CANCELLED, "the runner was stopped");
 }
 
-static Result upload(Talk *talk, Run *run, const Order *order, int fd, Json **reply) {
+static Result folder_move(Talk *talk, Run *run, const Order *order, int fd, Json **reply) {
+    *reply = json_new_object(talk->arena);
+    if (order->action == ACTION_DOWNLOAD)
+        return order->path || order->artifact ? fail(REASON_INVALID_REQUEST, "a folder takes all of output/")
+                                              : outputs_deliver(run, fd);
+    const char *folder = NULL;
+    Uploads entries;
+    TRY(link_read(talk->arena, AT_FDCWD, text_format(talk->arena, "/proc/self/fd/%d", fd), &folder));
+    TRY(inputs_find_in(talk->arena, folder, order->path ? order->path : "", order->sensitive, &entries));
+    talk->in_doubt = true;
+    return inputs_upload(run, entries);
+}
+
+static Result upload(Talk *talk, Run *run, const Order *order, int fd, const Version *source, Json **reply) {
     const char *path =
         path_with_query(talk->arena, order->path ? "/files" : "/artifacts", "path", order->path);
     path = path_with_query(talk->arena, path, "executable", order->executable && order->path ? "true" : NULL);
     path = path_with_query(talk->arena, path, "redactionLevel", order->sensitive ? "sensitive" : NULL);
+    if (order->path && source->present) {
+        int64_t mode = source->mode | (order->executable ? (source->mode & 0444) >> 2 : 0);
+        path = path_with_query(talk->arena, path, "mode", text_format(talk->arena, "%" PRId64, mode));
+        path = path_with_query(talk->arena, path, "modifiedAt", time_ns_text(source->modified_ns).text);
+    }
     Transfer transfer = {fd, .observe = upload_observe, .context = talk};
     /* A file can be sent again after an outage, and its end is its end. */
     if (lseek(fd, 0, SEEK_CUR) >= 0)
@@ -86,18 +107,22 @@ static Result upload(Talk *talk, Run *run, const Order *order, int fd, Json **re
 static Result download(Talk *talk, Run *run, const Order *order, int fd, Json **reply) {
     if (!order->path == !order->artifact)
         return fail(REASON_INVALID_REQUEST, "a download takes one of path and artifact");
-    OutputFile output = {0};
+    Output output = {0};
     if (order->path) {
         TRY(output_find(run, talk->arena, order->path, &output));
         TRY(output_fetch(run, &output, fd));
     } else {
         Transfer transfer = {fd, 0, hasher_new()};
         TRY(run_fetch_artifact(run, order->artifact, &transfer));
-        output = (OutputFile){.hash = hasher_finish(&transfer.hasher), .size = transfer.done};
+        output.version = (Version){.hash = hasher_finish(&transfer.hasher), .size = transfer.done};
     }
     *reply = json_new_object(talk->arena);
-    json_set_int(*reply, "size", output.size);
-    json_set_hash(*reply, "contentHash", output.hash);
+    json_set_int(*reply, "size", output.version.size);
+    json_set_hash(*reply, "contentHash", output.version.hash);
+    if (order->path) {
+        json_set_int(*reply, "mode", output.version.mode);
+        json_set_int(*reply, "modifiedNs", output.version.modified_ns);
+    }
     return ok();
 }
 
@@ -107,9 +132,12 @@ static Result carry_out(Talk *talk, Json **reply) {
     TRY(shape_parse(talk->arena, &order_shape, talk->ask.parts[0], &order));
     if (order.action != ACTION_SHOW)
         TRY(talk_expect(talk, TRANSFER_FILE, &file));
+    struct stat status;
+    Version local = file.has_fd && fstat(file.fd, &status) == 0 ? version_of_status(&status) : (Version){0};
     Session *session = &talk->transfers->job->session;
     Run *run = session_enter(session);
-    Result done = order.action == ACTION_UPLOAD ? upload(talk, run, &order, file.fd, reply)
+    Result done = version_is(&local, ENTRY_FOLDER) ? folder_move(talk, run, &order, file.fd, reply)
+                  : order.action == ACTION_UPLOAD  ? upload(talk, run, &order, file.fd, &local, reply)
                   : order.action == ACTION_DOWNLOAD
                       ? download(talk, run, &order, file.fd, reply)
                       : run_call(run, talk->arena, (RemoteCall){"GET", ""}, reply);

@@ -3,9 +3,13 @@
 #include "cli/context.h"
 #include "cli/print.h"
 #include "process/child.h"
+#include "runner/draft.h"
 #include "runner/streams.h"
-#include "runner/workdir/history.h"
+#include "runner/workdir/filter.h"
+#include "runner/workdir/landing.h"
 
+#include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 typedef struct {
@@ -14,13 +18,37 @@ typedef struct {
     bool all;
 } Options;
 
-static Result history_open(Cli *cli, const Options *options, History *history, Texts *steps) {
+typedef struct {
+    Cli *cli;
+    History history;
+    Texts steps; /* of the server that made the last change, oldest first */
+} Review;
+
+/* The folder stays locked until the command ends. */
+static Result review_open(Cli *cli, const Options *options, Review *review) {
     const char *folder = cli->words.count > 0 ? cli->words.items[0] : ".";
-    TRY(history_latest(cli->arena, options->history ? options->history : context_path(cli, "workdirs"),
-                       folder, history));
-    TRY(history_steps(history, steps));
-    if (steps->count == 0)
+    History *history = &review->history;
+    *review = (Review){.cli = cli};
+    TRY(history_open(cli->arena, options->history ? options->history : context_path(cli, "workdirs"), folder,
+                     history));
+    Texts all = {0};
+    if (file_exists(history->shelf)) {
+        int lock = -1;
+        Result locked = history_lock(history, cli->loop, &(bool){false}, &lock);
+        fd_tie(cli->arena, lock);
+        TRY(locked);
+        const Filter defaults = {0};
+        TRY(landing_recover(history, &(LinkRule){history->root, filter_allows, &defaults}));
+        TRY(history_steps(history, &all));
+    }
+    if (all.count == 0) {
         print_notice(cli, "No change by an agent is recorded for %s.", folder);
+        return ok();
+    }
+    history->session = path_directory(cli->arena, all.items[all.count - 1]);
+    for (size_t i = 0; i < all.count; i++)
+        if (text_equal(path_directory(cli->arena, all.items[i]), history->session))
+            PUSH(cli->arena, &review->steps, all.items[i]);
     return ok();
 }
 
@@ -32,9 +60,8 @@ static Changes changes_join(Arena *arena, Changes changes) {
     for (size_t i = 0; i < changes.count; i++) {
         const Change *change = &changes.items[i];
         Change *earlier = map_get(latest, bytes_of(change->path));
-        if (earlier && hash_equal(earlier->after, change->before)) {
+        if (earlier && version_alike(&earlier->after, &change->before)) {
             earlier->after = change->after;
-            earlier->mode_after = change->mode_after;
         } else {
             joined[count] = *change;
             map_put(latest, bytes_of(change->path), &joined[count++]);
@@ -43,90 +70,186 @@ static Changes changes_join(Arena *arena, Changes changes) {
     return (Changes){joined, count};
 }
 
+/* Folders come and go with their files, and are not shown. */
+static Change without_folders(Change change) {
+    if (change.before.kind == ENTRY_FOLDER)
+        change.before = (Version){0};
+    if (change.after.kind == ENTRY_FOLDER)
+        change.after = (Version){0};
+    return change;
+}
+
 static const char *change_kind(const Change *change) {
-    return !hash_present(change->before) ? "added" : hash_present(change->after) ? "changed" : "removed";
+    return !change->before.present ? "added" : change->after.present ? "changed" : "removed";
 }
 
 static Json *change_json(Arena *arena, const Change *change) {
     Json *shown = json_new_object(arena);
     json_set_text(shown, "path", change->path);
     json_set_text(shown, "change", change_kind(change));
-    json_set_hash(shown, "before", change->before);
-    json_set_hash(shown, "after", change->after);
+    json_set_hash(shown, "before", change->before.hash);
+    json_set_hash(shown, "after", change->after.hash);
+    json_set_text(shown, "targetBefore", change->before.target);
+    json_set_text(shown, "targetAfter", change->after.target);
     return shown;
 }
 
-static Result change_show(Cli *cli, const History *history, const Change *change) {
+/* Writes a file's content, or a line that describes a link, to a file outside the folder. */
+static Result version_export(ContentFinder *finder, const Version *version, const char *path) {
     AUTO_ARENA Arena *arena = arena_new();
-    Hash contents[] = {change->before, change->after};
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return fail_errno("%s", path);
+    if (version_is(version, ENTRY_LINK))
+        return fd_write_all(fd, bytes_of(text_format(arena, "a link to %s\n", version->target)));
+    return version->present ? content_restore(finder, version->hash, fd) : ok();
+}
+
+static Result change_show(const Review *review, ContentFinder *finder, const Change *change) {
+    Cli *cli = review->cli;
+    AUTO_ARENA Arena *arena = arena_new();
+    const Version *versions[] = {&change->before, &change->after};
     const char *files[2];
     const char *labels[2];
-    for (size_t i = 0; i < COUNT(contents); i++) {
-        bool present = hash_present(contents[i]);
-        files[i] = present ? history_content(history, arena, contents[i]) : "/dev/null";
-        labels[i] = present
+    Result compared = ok();
+    for (size_t i = 0; i < COUNT(versions); i++) {
+        files[i] = text_format(arena, "%s/shown-%c", review->history.shelf, "ab"[i]);
+        labels[i] = versions[i]->present
                         ? text_format(arena, "%c/%s", "ab"[i], text_printable(arena, bytes_of(change->path)))
                         : "/dev/null";
+        if (succeeded(compared))
+            compared = version_export(
+                finder, version_alike(versions[0], versions[1]) ? &(Version){0} : versions[i], files[i]);
     }
     ChildPlan plan = {
         TEXTS("diff", "-u", "--label", labels[0], "--label", labels[1], "--", files[0], files[1])};
-    ChildOutput output;
-    TRY(child_run(cli->loop, arena, &plan, (Bytes){0}, 10 * MINUTE_MS, &output));
+    ChildOutput output = {.out = BYTES("")};
+    if (succeeded(compared))
+        compared = child_run(cli->loop, arena, &plan, (Bytes){0}, 10 * MINUTE_MS, &output);
+    unlink(files[0]);
+    unlink(files[1]);
+    if (compared.reason == REASON_NOT_FOUND)
+        print_failure(cli, in_context(compared, "%s cannot be shown", change->path));
+    else
+        TRY(compared);
     if (output.exit_code > 1)
         return fail(REASON_INTERNAL, "%s", output.err.data);
     Json *shown = change_json(arena, change);
     json_set_bytes(shown, "diff", output.out);
     if (cli->json || output.out.size == 0)
         print_outcome(cli, shown, "%s was %s, with mode %04o", change->path, change_kind(change),
-                      (unsigned)(hash_present(change->after) ? change->mode_after : change->mode_before));
+                      (unsigned)(change->after.present ? change->after.mode : change->before.mode));
     return cli->json ? ok() : stream_show(cli->loop, STDOUT_FILENO, output.out);
 }
 
 static Result diff(Cli *cli, void *given) {
     const Options *options = given;
-    History history;
-    Texts steps;
-    TRY(history_open(cli, options, &history, &steps));
+    Review review;
+    TRY(review_open(cli, options, &review));
     Changes changes = {0};
-    for (size_t i = options->last && steps.count > 0 ? steps.count - 1 : 0; i < steps.count; i++)
-        TRY(history_read(&history, steps.items[i], &changes));
+    for (size_t i = options->last && review.steps.count > 0 ? review.steps.count - 1 : 0;
+         i < review.steps.count; i++)
+        TRY(history_read(cli->arena, review.steps.items[i], &changes));
     changes = changes_join(cli->arena, changes);
+    ContentFinder finder;
+    TRY(history_finder(&review.history, cli->arena, &finder));
     for (size_t i = 0; i < changes.count; i++) {
-        const Change *change = &changes.items[i];
-        if (!hash_equal(change->before, change->after) || change->mode_before != change->mode_after)
-            TRY(change_show(cli, &history, change));
+        Change change = without_folders(changes.items[i]);
+        if (!version_alike(&change.before, &change.after) || change.before.mode != change.after.mode)
+            TRY(change_show(&review, &finder, &change));
     }
     return ok();
 }
 
-static Result step_undo(Cli *cli, const History *history, const char *step) {
-    Changes changes = {0};
-    TRY(history_read(history, step, &changes));
-    for (size_t i = changes.count; i-- > 0;) {
-        const Change *change = &changes.items[i];
-        Result reverted = history_revert(history, change);
-        if (succeeded(reverted))
-            print_outcome(cli, change_json(cli->arena, change), "%s %s",
-                          hash_present(change->before) ? "restored" : "removed", change->path);
-        else if (reverted.reason != REASON_CONFLICT)
-            return reverted;
-        else if (hash_present(change->before))
-            print_failure(cli, fail(REASON_CONFLICT,
-                                    "%s was edited since, and stays; what the agent replaced is %s",
-                                    change->path, history_content(history, cli->arena, change->before)));
-        else
-            print_failure(cli, fail(REASON_CONFLICT, "%s was edited since, and stays", change->path));
+static void edited_report(const Review *review, ContentFinder *finder, const Change *change) {
+    Arena *arena = review->cli->arena;
+    const char *kept =
+        text_format(arena, "%s/%s.whole", review->history.session, hash_hex(change->before.hash).text);
+    if (version_is(&change->before, ENTRY_FILE) && succeeded(version_export(finder, &change->before, kept))) {
+        print_failure(review->cli,
+                      fail(REASON_CONFLICT, "%s was edited since, and stays; what the agent replaced is %s",
+                           change->path, kept));
+        return;
     }
-    return history_forget(history, step);
+    unlink(kept);
+    print_failure(review->cli, fail(REASON_CONFLICT, "%s was edited since, and stays", change->path));
+}
+
+/* A file that gets its old content back gets a new time, so that what was built from it is built again. */
+static void reversal_plan(const Review *review, ContentFinder *finder, Landing *landing,
+                          const Change *change) {
+    Version present = {0}, restored = change->before;
+    AUTO_CLOSE int parent = -1;
+    Result found = parent_open(review->history.root, change->path, false, &parent);
+    if (succeeded(found))
+        found = version_read(landing->arena, parent, path_base(change->path), &present);
+    else if (found.reason != REASON_INTERNAL)
+        found = ok();
+    bool same_content = version_alike(&change->before, &change->after);
+    if (succeeded(found) && (same_content ? version_equal : version_alike)(&present, &restored))
+        return;
+    if (failed(found) || !version_alike(&present, &change->after)) {
+        edited_report(review, finder, change);
+        return;
+    }
+    if (restored.present && (restored.modified_ns == 0 || (present.present && !same_content)))
+        restored.modified_ns = wall_ns();
+    LandingItem *item = landing_add(landing, change->path, present, restored, NULL);
+    item->owner = (void *)change;
+    if (!landing_needs_content(item))
+        return;
+    AUTO_CLOSE int fd = -1;
+    Result staged = landing_stage(landing, item, &fd);
+    if (succeeded(staged))
+        staged = content_restore(finder, restored.hash, fd);
+    if (succeeded(staged))
+        staged = landing_staged(landing, item, fd);
+    if (failed(staged)) {
+        landing_refuse(landing, item, staged);
+        landing_discard(landing, item);
+    }
+}
+
+/* A step stays in the history while something that may pass, such as a file in use, keeps part of it. */
+static Result step_undo(const Review *review, const char *step) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Changes changes = {0};
+    TRY(history_read(arena, step, &changes));
+    changes = changes_join(arena, changes);
+    Landing landing = landing_new(arena, &review->history, NULL, false);
+    Arena *search = arena_new();
+    ContentFinder finder;
+    Result searched = history_finder(&review->history, search, &finder);
+    for (size_t i = 0; i < changes.count && succeeded(searched); i++)
+        reversal_plan(review, &finder, &landing, &changes.items[i]);
+    arena_free(search); /* or the files that it read would count as in use */
+    TRY(searched);
+    TRY(landing_commit(&landing));
+    bool stays = false;
+    for (size_t i = 0; i < landing.items.count; i++) {
+        const LandingItem *item = landing.items.items[i];
+        Change shown = without_folders(item->owner ? *(const Change *)item->owner : (Change){0});
+        if (!shown.before.present && !shown.after.present)
+            continue;
+        if (item->landed)
+            print_outcome(review->cli, change_json(arena, &shown), "%s %s",
+                          shown.before.present ? "restored" : "removed", shown.path);
+        else
+            print_failure(review->cli, in_context(*item->refusal, "%s stays", shown.path));
+        stays |= !item->landed && !item->held && item->refusal->reason != REASON_NOT_FOUND;
+    }
+    if (stays)
+        return fail(REASON_CONFLICT,
+                    "part of the op's changes is not undone; run undo again once that is mended");
+    return unlink(step) < 0 ? fail_errno("%s", step) : ok();
 }
 
 static Result undo(Cli *cli, void *given) {
     const Options *options = given;
-    History history;
-    Texts steps;
-    TRY(history_open(cli, options, &history, &steps));
-    for (size_t i = steps.count; i-- > 0 && (options->all || i + 1 == steps.count);)
-        TRY(step_undo(cli, &history, steps.items[i]));
+    Review review;
+    TRY(review_open(cli, options, &review));
+    for (size_t i = review.steps.count; i-- > 0 && (options->all || i + 1 == review.steps.count);)
+        TRY(step_undo(&review, review.steps.items[i]));
     return ok();
 }
 
@@ -157,7 +280,7 @@ const Command workdir_command = {
             {"diff", "Show the changes of the last server that made any.", diff, "[FOLDER]",
              FLAGS(diff_flags, Options), .examples = "capgate workdir diff ~/reports"},
             {"undo", "Take back the last op's changes.", undo, "[FOLDER]", FLAGS(undo_flags, Options),
-             .details = "A file that you have edited since is left as it is.",
+             .details = "A file that you have edited since, or that a program has open, is left as it is.",
              .examples = "capgate workdir undo ~/reports --all"},
             {0},
         },

@@ -12,6 +12,7 @@ typedef struct {
     const char *prefix;
     const char *cursor;
     int64_t limit;
+    int64_t version;
     unsigned all_entries;
 } Query;
 
@@ -28,6 +29,8 @@ static const char *const entries_names[] = {"files", "all", NULL};
 static const Field files_fields[] = {
     {TEXT_FIELD("prefix", Query, prefix)},
     {ENUM_FIELD("entries", Query, all_entries, entries_names), .help = "`all` adds links and folders."},
+    {INT_FIELD("version", Query, version), .fallback = INT64_MAX,
+     .help = "Of the workspace, so that all pages show the same; by default the newest."},
     {TEXT_FIELD("cursor", Query, cursor)},
     LIMIT_FIELD(Query),
     {0},
@@ -104,7 +107,8 @@ static Result list_files(Request *request) {
     TRY(find_visible_run(request, tx, &run));
     WorkspaceFilter filter = {query->prefix, query->cursor, query->limit + 1,
                               query->all_entries ? 0 : ~(1U << ENTRY_FILE)};
-    TRY(workspace_list(tx, run.id, run.workspace.version, filter, &files));
+    int64_t version = query->version < run.workspace.version ? query->version : run.workspace.version;
+    TRY(workspace_list(tx, run.id, version, filter, &files));
     Json *rows = json_new_array(request->arena);
     size_t limit = (size_t)query->limit;
     for (size_t i = 0; i < files.count && i < limit; i++)

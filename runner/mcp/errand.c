@@ -120,11 +120,11 @@ static Workdir *workdir_of(const Errand *errand) {
     return errand->op && op_spec(errand->op->kind)->handler == HANDLER_SHELL ? errand->server->workdir : NULL;
 }
 
-static Result prepare_once(Errand *errand, Run *run, Texts *notes) {
+static Result prepare_once(Errand *errand, Run *run) {
     if (errand->open.op_id)
         return open_call_open(run, errand->arena, errand->open.op_id, (Hash){0}, &errand->open);
     if (workdir_of(errand))
-        TRY(workdir_sync(workdir_of(errand), run, errand->arena, notes));
+        TRY(workdir_sync(workdir_of(errand), run));
     if (!errand_reaches_outside(errand))
         return ok();
     errand->opened = true;
@@ -134,9 +134,9 @@ static Result prepare_once(Errand *errand, Run *run, Texts *notes) {
 
 /* Until the gateway has answered, a call that reaches the outside may be the repeat of one that is under way,
  * so it cannot be said to have failed. */
-static Json *prepare(Errand *errand, Run *run, Texts *notes) {
+static Json *prepare(Errand *errand, Run *run) {
     for (;;) {
-        Result prepared = prepare_once(errand, run, notes);
+        Result prepared = prepare_once(errand, run);
         bool unknown = succeeded(prepared)
                            ? errand->open.undecided
                            : errand_reaches_outside(errand) && remote_failure_is_transient(prepared);
@@ -158,7 +158,7 @@ static Json *carry_out(Errand *errand, Run *run, Texts *notes) {
     if (!workdir_of(errand) || op_spec(errand->op->kind)->workspace == FILES_READ ||
         result_status(line) == STATUS_DENIED)
         return line;
-    Result synced = workdir_sync(workdir_of(errand), run, errand->arena, notes);
+    Result synced = workdir_sync(workdir_of(errand), run);
     if (failed(synced))
         PUSH(errand->arena, notes,
              text_format(errand->arena, "The changes have not reached the person's folder yet: %s.",
@@ -174,7 +174,7 @@ static Json *joined_result(Errand *errand, const Json **line) {
     *line = follow_joined(errand);
     for (bool first = true;; first = false) {
         Run *run = session_enter(session);
-        Json *refusal = op_status_final(result_status(*line)) ? prepare(errand, run, &(Texts){0}) : NULL;
+        Json *refusal = op_status_final(result_status(*line)) ? prepare(errand, run) : NULL;
         bool again = refusal && session_outlived(session, NULL, refusal) && first;
         if (refusal && !again)
             *line = result_in_doubt(&errand->earlier, errand->arena, errand->open.op_id,
@@ -195,13 +195,15 @@ Json *errand_run(Errand *errand, const Json **line) {
     Texts notes = {0};
     for (bool first = true;; first = false) {
         Run *run = session_enter_for(session, errand->op);
-        *line = prepare(errand, run, &notes);
+        *line = prepare(errand, run);
         if (errand->open.op_id) {
             session_leave(session);
             return joined_result(errand, line);
         }
         if (!*line)
             *line = carry_out(errand, run, &notes);
+        if (workdir_of(errand))
+            workdir_take_notes(workdir_of(errand), *line, errand->arena, &notes);
         bool again = session_outlived(session, errand->op, *line) && first;
         Json *result = again ? NULL : content_of_result(run, errand->arena, *line, notes);
         session_leave(session);

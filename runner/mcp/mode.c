@@ -9,9 +9,8 @@ typedef struct {
 } Serving;
 
 static Result workdir_sync_now(McpServer *server) {
-    AUTO_ARENA Arena *arena = arena_new();
     Session *session = &server->job->session;
-    Result synced = workdir_sync(server->workdir, session_enter(session), arena, &(Texts){0});
+    Result synced = workdir_sync(server->workdir, session_enter(session));
     session_leave(session);
     return synced;
 }
@@ -21,6 +20,18 @@ static void workdir_copy_in(void *context) {
     Result synced = workdir_sync_now(context);
     if (failed(synced) && synced.reason != REASON_CANCELLED)
         notice("--workdir: %s", synced.message);
+}
+
+/* Stopping the run cuts off the copying of what its ops had finished. */
+static void workdir_copy_out(McpServer *server) {
+    task_group_wait(server->loop, &server->job->stopping);
+    Run *run = server->job->session.run;
+    if (!run->abort.cancelled)
+        return;
+    run_leave(run);
+    Result synced = workdir_sync(server->workdir, run);
+    if (failed(synced))
+        notice("--workdir: %s; the next server on this folder copies what is left", synced.message);
 }
 
 static Result work(Job *job, void *context) {
@@ -37,6 +48,8 @@ static Result work(Job *job, void *context) {
     if (calls_abandon(server) > 0)
         job_stop(job, SIGHUP);
     task_group_wait(server->loop, &server->tasks);
+    if (server->workdir)
+        workdir_copy_out(server);
     calls_release(server);
     arena_free(server->catalog_arena);
     return served;
@@ -50,14 +63,19 @@ static Result run(Program *program) {
                         .calls = map_new_in(program->arena)}};
     if (!options->workdir && options->includes.count > 0)
         return fail(REASON_USAGE, "--include needs --workdir");
+    if (options->fresh && (!options->workdir || options->from_run))
+        return fail(REASON_USAGE, "--fresh needs --workdir, and does not go with --from-run");
     if (options->answer_within_ms < 1)
         return fail(REASON_USAGE, "--answer-within must be at least 1ms");
     if (options->listen)
         TRY(mcp_listener_prepare(program->arena, options, &serving.listener));
+    RunOrder order = job_order(options);
     if (options->workdir)
-        TRY(workdir_open(program->arena, options, &serving.server.workdir));
+        TRY(in_context(
+            workdir_open(program->arena, &program->build.seal, options, &order, &serving.server.workdir),
+            "--workdir"));
     options->continuous = true;
-    return job_run(program, work, &serving);
+    return job_run_as(program, &order, work, &serving);
 }
 
 static const Flag flags[] = {MCP_FLAGS, {0}};

@@ -8,22 +8,66 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+enum { OPENING_SIZE = 1024, SNIFF_SIZE = 1024 * 1024, KEY_BODY_MIN = 40 };
+
+/* In lower case, with a star at one end at most. */
 // clang-format off
-static const char *const out_by_default[] = {
-    /* Secrets. */
-    ".env", ".env.*", "*.env", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.ppk",
-    "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker",
-    ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", "credentials.json", "*.tfstate", "*.tfstate.*",
-    /* What the person's own tools would run or obey without asking. */
-    ".git", ".hg", ".svn", ".envrc", ".vscode", ".idea", ".mcp.json", ".claude", ".cursor", ".codex", ".gemini",
-    /* Bulk that can be made again. */
-    "node_modules", ".venv", "__pycache__",
+static const char *const secrets[] = {
+    ".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars",
+    "*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.keytab", "*.kdbx", "*.ppk", "*.ovpn",
+    "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", ".ssh", ".gnupg", ".password-store",
+    ".aws", ".azure", ".kube", ".docker", ".dockercfg", ".s3cfg", ".boto", "kubeconfig", "kubeconfig.*", "*.kubeconfig",
+    ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".git-credentials", ".vault-token",
+    "credentials.json", "application_default_credentials.json", "client_secret_*", "rclone.conf",
+    "*.tfstate", "*.tfvars", "*.tfvars.json", ".terraformrc", "credentials.tfrc.json",
+    ".bash_history", ".zsh_history", ".sh_history", ".history", "fish_history", ".python_history",
+    ".node_repl_history", ".psql_history", ".mysql_history", ".sqlite_history", ".rediscli_history",
     NULL,
+};
+static const char *const tooling[] = {
+    ".git", ".hg", ".svn", ".vscode", ".idea", ".mcp.json", ".claude", ".cursor", ".codex", ".gemini", NULL,
+};
+static const char *const bulk[] = {"node_modules", ".venv", "__pycache__", NULL};
+/* What editors and people add to the name of a copy. A copy of a secret is one too. */
+static const char *const copy_endings[] = {
+    "~", "#", ".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo", ".tmp", " copy", NULL,
 };
 // clang-format on
 
-static const char *const our_own[] = {DRAFT_PREFIX "*", "*" CONFLICT_MARK "*", NULL};
+static bool name_listed(const char *const *patterns, Bytes name) {
+    for (; *patterns; patterns++) {
+        const char *pattern = *patterns;
+        if (pattern[0] != '*' && pattern[0] != name.data[0])
+            continue;
+        size_t size = strlen(pattern) - 1;
+        if (pattern[0] == '*' ? name.size >= size && !memcmp(name.data + name.size - size, pattern + 1, size)
+            : pattern[size] == '*' ? name.size >= size && !memcmp(name.data, pattern, size)
+                                   : bytes_is(name, pattern))
+            return true;
+    }
+    return false;
+}
+
+static bool name_is_secret(Bytes name) {
+    if (name.size == 0)
+        return false;
+    if (name_listed(secrets, name) || bytes_contains(name, BYTES(".tfstate.")))
+        return true;
+    for (const char *const *ending = copy_endings; *ending; ending++) {
+        size_t size = strlen(*ending);
+        if (name.size <= size || memcmp(name.data + name.size - size, *ending, size) != 0)
+            continue;
+        Bytes original = {name.data, name.size - size};
+        /* Emacs and Vim put a character in front, too. */
+        if ((name.data[0] == '#' || name.data[0] == '.') && original.size > 1 &&
+            name_listed(secrets, bytes_slice(original, 1, SIZE_MAX)))
+            return true;
+        return name_is_secret(original);
+    }
+    return false;
+}
 
 static bool matches(const char *pattern, const char *path) {
     char trimmed[PATH_MAX];
@@ -42,7 +86,7 @@ static bool matches(const char *pattern, const char *path) {
 
 /* fnmatch() compares bytes, and knows the case of ASCII letters alone. */
 static bool any_matches(Texts patterns, const char *path) {
-    AUTO_ARENA Arena *arena = spelling_is_ascii(path) ? NULL : arena_new();
+    AUTO_ARENA Arena *arena = patterns.count == 0 || spelling_is_ascii(path) ? NULL : arena_new();
     const char *folded = arena ? spelling_fold(arena, path) : NULL;
     for (size_t i = 0; i < patterns.count; i++)
         if (matches(patterns.items[i], path) ||
@@ -51,15 +95,70 @@ static bool any_matches(Texts patterns, const char *path) {
     return false;
 }
 
-bool filter_shares(const Filter *filter, const char *path) {
-    if (any_matches(filter->excludes, path) || any_matches(texts_of(our_own), path))
-        return false;
-    return any_matches(filter->includes, path) || !any_matches(texts_of(out_by_default), path);
+FilterVerdict filter_judge(const Filter *filter, const char *path) {
+    AUTO_ARENA Arena *arena = arena_new();
+    const char *folded = spelling_is_ascii(path) ? text_lower(arena, path) : spelling_fold(arena, path);
+    if (any_matches(filter->excludes, path) || strstr(folded, CONFLICT_MARK) ||
+        text_starts_with(folded, DRAFT_PREFIX) || strstr(folded, "/" DRAFT_PREFIX))
+        return FILTER_EXCLUDED;
+    if (any_matches(filter->includes, path))
+        return FILTER_SHARED;
+    for (Bytes rest = bytes_of(folded), name; bytes_split(&rest, '/', &name);) {
+        if (name_is_secret(name))
+            return FILTER_SECRET;
+        if (name_listed(tooling, name))
+            return FILTER_TOOLING;
+        if (name_listed(bulk, name))
+            return FILTER_BULK;
+    }
+    return FILTER_SHARED;
 }
 
-bool filter_hides_content(const Filter *filter, const char *path, Bytes start) {
-    return bytes_contains(start, BYTES("-----BEGIN ")) && bytes_contains(start, BYTES("PRIVATE KEY")) &&
-           !any_matches(filter->includes, path);
+bool filter_shares(const Filter *filter, const char *path) {
+    return filter_judge(filter, path) == FILTER_SHARED;
+}
+
+bool filter_allows(const void *filter, const char *path) {
+    return filter_shares(filter, path);
+}
+
+const char *filter_withheld_part(Arena *arena, const Filter *filter, const char *path) {
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const char *folder = text_from(arena, (Bytes){path, (size_t)(slash - path)});
+        if (!filter_shares(filter, folder))
+            return folder;
+    }
+    return path;
+}
+
+/* Past a file's opening, a key's heading counts only on a line of its own or before a body, as in a JSON
+ * string. So source code that merely names the heading is shared. */
+static bool holds_private_key(const char *text, size_t size) {
+    Bytes opening = bytes_slice((Bytes){text, size}, 0, OPENING_SIZE);
+    if (bytes_contains(opening, BYTES("-----BEGIN ")) && bytes_contains(opening, BYTES("PRIVATE KEY")))
+        return true;
+    Bytes begin = BYTES("-----BEGIN ");
+    for (const char *at = text; (at = memmem(at, size - (size_t)(at - text), begin.data, begin.size));) {
+        Bytes label = {at + begin.size, strspn(at + begin.size, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ")};
+        at = label.data + label.size;
+        if (!bytes_contains(label, BYTES("PRIVATE KEY")) || strncmp(at, "-----", 5) != 0)
+            continue;
+        const char *body = at + 5;
+        if (*body == '\n' || *body == '\r' || (*body == '\\' && strcspn(body, " \"'\n") >= KEY_BODY_MIN))
+            return true;
+    }
+    return false;
+}
+
+bool filter_hides_content(const Filter *filter, const char *path, int fd) {
+    if (any_matches(filter->includes, path))
+        return false;
+    char *text = reallocate(NULL, SNIFF_SIZE + 1);
+    ssize_t got = pread(fd, text, SNIFF_SIZE, 0);
+    text[got < 0 ? 0 : got] = '\0';
+    bool hidden = got < 0 || holds_private_key(text, (size_t)got);
+    free(text);
+    return hidden;
 }
 
 const char *filter_pattern_for(Arena *arena, const char *folder, const char *path) {

@@ -1,43 +1,55 @@
-/* Changes to the person's folder, each recorded before it is made, so that it can be shown and undone.
- * The history lives outside the folder, as BASE/FOLDER-HASH/SESSION/{STEP.jsonl, CONTENT-HASH}. */
+/* What is kept about a person's folder, outside it, in BASE/FOLDER-HASH/:
+ *
+ *   lock                  held by whoever looks at or changes the folder
+ *   journal               the changes that are being applied
+ *   SESSION/STEP.jsonl    the changes that one op made, for `capgate workdir`; a session is one server's
+ *   SESSION/HASH          their contents (contents.h)
+ *   line-HASH/            the last run (line.h) */
 #pragma once
 
-#include "runner/draft.h"
-#include "wire/hash.h"
-
-typedef struct {
-    const char *path;
-    Hash before; /* absent for a new file */
-    Hash after;  /* absent for a removal */
-    int64_t mode_before;
-    int64_t mode_after;
-} Change;
-typedef LIST(Change) Changes;
+#include "base/task.h"
+#include "runner/workdir/contents.h"
 
 typedef struct {
     Arena *arena;
-    int root;            /* the person's folder */
-    const char *session; /* the folder of one server's changes; NULL if there is none to read */
-    unsigned step;       /* the changes of one op share a number */
+    int root;           /* the person's folder */
+    const char *folder; /* as it was named */
+    const char *real;   /* its absolute path */
+    const char *base;
+    const char *shelf;   /* BASE/FOLDER-HASH */
+    const char *session; /* the path of this server's own; it is made when it is first needed */
+    const char *drafts;  /* how the names of this shelf's hidden files in the folder start */
 } History;
 
-/* Starts a new session, and forgets all but the last few. `base` NULL is ~/.local/state/capgate/workdirs. */
-MUST_USE Result history_begin(Arena *arena, const char *base, const char *folder, History *history);
-/* Opens the newest session that has changes left. */
-MUST_USE Result history_latest(Arena *arena, const char *base, const char *folder, History *history);
+typedef struct {
+    const char *path;
+    Version before;
+    Version after;
+    /* From the top of the folder, the hidden name that holds the new file, and then the displaced one. */
+    const char *draft;
+    bool beside; /* the new file is to be saved beside its place */
+} Change;
+typedef LIST(Change) Changes;
 
-/* Puts the draft in the place of the file, or without one removes the file. Fails with conflict, and changes
- * nothing, unless the file is as `change.before` says. The modes are filled in here. */
-MUST_USE Result history_change(History *history, Change change, Draft *draft, bool executable);
+/* `base` NULL is ~/.local/state/capgate/workdirs. Writes nothing. */
+MUST_USE Result history_open(Arena *arena, const char *base, const char *folder, History *history);
+/* Forgets all but the last few sessions. */
+MUST_USE Result history_prune(const History *history);
+/* Waits, yielding, until no other process is at work on the folder or *cancelled is set. Close *lock after.
+ */
+MUST_USE Result history_lock(const History *history, Loop *loop, const bool *cancelled, int *lock);
+/* conflict if the folder's name no longer leads to the folder that was opened. */
+MUST_USE Result history_check_folder(const History *history);
 
-/* The steps' names, oldest first, and one step's changes. */
+/* The paths of the steps of all sessions, oldest first. */
 MUST_USE Result history_steps(const History *history, Texts *steps);
-MUST_USE Result history_read(const History *history, const char *step, Changes *changes);
-MUST_USE Result history_forget(const History *history, const char *step);
-/* The file that holds this content. */
-const char *history_content(const History *history, Arena *arena, Hash content);
-/* Takes one change back; conflict if the file is no longer as the change left it. */
-MUST_USE Result history_revert(const History *history, const Change *change);
+MUST_USE Result history_read(Arena *arena, const char *step, Changes *changes);
+/* Sets up the search for contents. It may keep files of the folder open until the arena is freed. */
+MUST_USE Result history_finder(const History *history, Arena *arena, ContentFinder *finder);
 
-/* Hashes a file from its start, copying it to `copy` unless that is -1. */
-MUST_USE Result content_hash(int fd, int copy, Hash *hash);
+/* Durably records changes before any is made. `step` is where they will be kept afterwards, or NULL. */
+MUST_USE Result journal_write(const History *history, const char *step, Changes changes);
+/* not_found unless a journal was left unfinished. */
+MUST_USE Result journal_read(const History *history, Arena *arena, const char **step, Changes *changes);
+/* Ends the journal. Those of its changes that `landed` become its step. */
+MUST_USE Result journal_close(const History *history, const char *step, Changes landed);

@@ -1,118 +1,140 @@
 #include "runner/workdir/scan.h"
 
 #include "base/clock.h"
-#include "runner/workdir/history.h"
-#include "wire/workspace.h"
+#include "runner/draft.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-/* A file system's clock may tick this coarsely, so a file this young can change again under the same stamp.
- */
-enum { SETTLING_MS = 2000, SNIFF_SIZE = 1024, NS_PER_MS = 1000000 };
+/* The kernel does not announce a write through a memory mapping. So a folder that takes next to no time is
+ * always looked through, and any other every so often. */
+enum { SMALL_FOLDER_ENTRIES = 500, WHOLE_LOOK_EVERY_MS = 30000 };
+enum { WITHHELD_MAX = 100 };
 
-bool version_equal(Version left, Version right) {
-    return hash_equal(left.hash, right.hash) && left.executable == right.executable;
+void scan_init(Arena *arena, const History *history, const Filter *filter, Tracker *tracker, Scan *scan) {
+    *scan = (Scan){history, filter, tracker, .aliased = map_new_in(arena), .withheld = map_new_in(arena)};
+    notifier_init(arena, &scan->notifier);
 }
 
-Tracked *scan_track(Scan *scan, const char *path) {
-    Tracked *tracked = map_get(scan->tracked, bytes_of(path));
-    if (tracked)
+static void withheld_add(Scan *scan, const char *path) {
+    if (map_count(scan->withheld) < WITHHELD_MAX && !text_equal(path_base(path), "__pycache__"))
+        map_put(scan->withheld, bytes_of(path), scan);
+}
+
+static bool name_is_shared(Scan *scan, const char *path) {
+    AUTO_ARENA Arena *arena = arena_new();
+    const char *written = text_format(arena, "output/%s", path), *spelled = NULL;
+    if (failed(workspace_file_path(arena, written, &spelled)) || !text_equal(written, spelled))
+        return false;
+    FilterVerdict verdict = filter_judge(scan->filter, path);
+    if (verdict != FILTER_SHARED && verdict != FILTER_EXCLUDED)
+        withheld_add(scan, path);
+    return verdict == FILTER_SHARED;
+}
+
+static Version file_read_version(Scan *scan, int folder, const Tracked *tracked, Version version) {
+    AUTO_CLOSE int fd =
+        openat(folder, path_base(tracked->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    version.hash = tracked->local.hash;
+    if (fd < 0) /* the agent may give a file a mode that lets nobody read it */
+        return errno == EACCES && version_equal(&version, &tracked->local) ? version : (Version){0};
+    if (!filter_hides_content(scan->filter, tracked->path, fd))
+        return succeeded(content_hash(fd, -1, &version.hash)) ? version : (Version){0};
+    withheld_add(scan, tracked->path);
+    return (Version){0};
+}
+
+/* NULL if the name is not shared, or nothing has it or had it. */
+static Tracked *entry_look(Scan *scan, int folder, const char *path) {
+    const char *name = path_base(path);
+    if (text_starts_with(name, scan->history->drafts))
+        unlinkat(folder, name, 0);
+    Tracked *tracked = map_get(scan->tracker->all, bytes_of(path));
+    struct stat status = {0};
+    bool there = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if ((!there && !tracked) || (!(tracked && tracked->shared) && !name_is_shared(scan, path)))
+        return NULL;
+    tracked = tracked ? tracked : tracker_get(scan->tracker, path);
+    tracked->shared = tracked->seen = true;
+    if (S_ISREG(status.st_mode) && status.st_nlink > 1)
+        map_put(scan->aliased, bytes_of(path), scan);
+    if (stamp_matches(tracked->stamp, &status))
         return tracked;
-    size_t size = strlen(path) + 1;
-    tracked = allocate(sizeof *tracked + size);
-    tracked->path = memcpy(tracked + 1, path, size);
-    map_put(scan->tracked, bytes_of(path), tracked);
+    Version version = version_of_status(&status);
+    Stamp stamp = version_is(&version, ENTRY_FILE) ? stamp_of(&status) : (Stamp){0};
+    AUTO_ARENA Arena *arena = arena_new();
+    if (version_is(&version, ENTRY_FILE))
+        version = file_read_version(scan, folder, tracked, version);
+    else if (version_is(&version, ENTRY_LINK) && failed(link_read(arena, folder, name, &version.target)))
+        version = (Version){0};
+    tracked_set_local(scan->tracker, tracked, version, version.present ? stamp : (Stamp){0});
     return tracked;
 }
 
-static Stamp stamp_of(const struct stat *status) {
-    return (Stamp){status->st_ino, status->st_size,
-                   status->st_ctim.tv_sec * SECOND_MS * NS_PER_MS + status->st_ctim.tv_nsec};
-}
-
-bool scan_shares_content(const Scan *scan, const char *path, int fd) {
-    char start[SNIFF_SIZE];
-    ssize_t got = pread(fd, start, sizeof start, 0);
-    return got >= 0 && !filter_hides_content(&scan->filter, path, (Bytes){start, (size_t)got});
-}
-
-static void file_look(Scan *scan, int folder, const char *path, const struct stat *status) {
-    Tracked *tracked = scan_track(scan, path);
-    Stamp stamp = stamp_of(status);
-    tracked->seen = true;
-    if (memcmp(&stamp, &tracked->stamp, sizeof stamp) == 0)
-        return;
-    tracked->stamp = wall_ms() - stamp.changed_ns / NS_PER_MS > SETTLING_MS ? stamp : (Stamp){0};
-    tracked->local = (Version){0};
-    AUTO_CLOSE int fd = openat(folder, path_base(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    Hash hash;
-    if (fd >= 0 && scan_shares_content(scan, path, fd) && succeeded(content_hash(fd, -1, &hash)))
-        tracked->local = (Version){hash, status->st_mode & S_IXUSR};
-}
-
-/* Matching patterns costs more than a stat, so a file that has passed once is not asked about again. */
-static bool is_shared(Scan *scan, const char *path) {
-    const Tracked *tracked = map_get(scan->tracked, bytes_of(path));
-    if (tracked && tracked->stamp.inode)
-        return true;
-    AUTO_ARENA Arena *arena = arena_new();
-    const char *written = text_format(arena, "output/%s", path);
-    const char *spelled = NULL;
-    return !workspace_is_folder_mark(path) && filter_shares(&scan->filter, path) &&
-           succeeded(workspace_file_path(arena, written, &spelled)) && text_equal(written, spelled);
-}
-
-/* A folder needs a mark once it is empty, and keeps it for as long as the workspace does. */
-static void mark_look(Scan *scan, const char *path, bool empty) {
-    Tracked *mark = empty ? scan_track(scan, path) : map_get(scan->tracked, bytes_of(path));
-    if (!mark)
-        return;
-    mark->seen = empty || hash_present(mark->agreed.hash) || hash_present(mark->remote.hash);
-    mark->local = (Version){hash_of(BYTES(""))};
-}
-
 /* A workspace path's length bounds the depth. */
-static Result folder_look(Scan *scan, int folder, const char *prefix, size_t *files) {
+static Result folder_look(Scan *scan, int folder, const char *prefix, int64_t *entries) {
     AUTO_ARENA Arena *arena = arena_new();
     Texts names = {0};
+    notifier_add(&scan->notifier, folder, prefix);
     TRY(directory_list_at(arena, folder, ".", &names));
-    if (*prefix)
-        mark_look(scan, text_format(arena, "%s" WORKSPACE_FOLDER_MARK, prefix), names.count == 0);
     for (size_t i = 0; i < names.count; i++) {
-        const char *path = text_format(arena, "%s%s", prefix, names.items[i]);
-        struct stat status;
-        if (!is_shared(scan, path) || fstatat(folder, names.items[i], &status, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        if (S_ISREG(status.st_mode) && (int64_t)++ * files > scan->files_max)
+        const Tracked *tracked = entry_look(scan, folder, path_join(arena, prefix, names.items[i]));
+        if (tracked && ++*entries > scan->files_max)
             return fail(REASON_TOO_LARGE,
                         "it has more than %lld files; choose a smaller one, or use --exclude",
                         (long long)scan->files_max);
-        if (S_ISREG(status.st_mode))
-            file_look(scan, folder, path, &status);
-        if (!S_ISDIR(status.st_mode))
+        if (!tracked || !version_is(&tracked->local, ENTRY_FOLDER))
             continue;
         AUTO_CLOSE int inner =
             openat(folder, names.items[i], O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (inner >= 0)
-            TRY(folder_look(scan, inner, text_format(arena, "%s/", path), files));
+        if (inner >= 0 && faccessat(inner, ".", X_OK, AT_EACCESS) == 0)
+            TRY(folder_look(scan, inner, path_join(arena, tracked->path, ""), entries));
     }
     return ok();
 }
 
-Result scan_folder(Scan *scan) {
-    for (MapCursor at = {0}; map_next(scan->tracked, &at);)
+static void keys_clear(Map *map) {
+    for (MapCursor at = {0}; map_next(map, &at);)
+        map_remove(map, at.key);
+}
+
+static Result look_at_all(Scan *scan) {
+    Map *all = scan->tracker->all;
+    scan->notifier.complete = false;
+    if (map_count(all) > SMALL_FOLDER_ENTRIES)
+        notifier_restart(&scan->notifier);
+    keys_clear(scan->aliased);
+    keys_clear(scan->withheld);
+    for (MapCursor at = {0}; map_next(all, &at);)
         ((Tracked *)at.value)->seen = false;
-    size_t files = 0;
-    TRY(in_context(folder_look(scan, scan->root, "", &files), "the shared folder"));
-    for (MapCursor at = {0}; map_next(scan->tracked, &at);) {
-        Tracked *tracked = at.value;
-        if (!tracked->seen) {
-            tracked->local = (Version){0};
-            tracked->stamp = (Stamp){0};
-        }
+    Result looked = folder_look(scan, scan->history->root, "", &(int64_t){0});
+    scan->notifier.complete &= succeeded(looked);
+    TRY(in_context(looked, "the shared folder"));
+    for (MapCursor at = {0}; map_next(all, &at);)
+        if (!((Tracked *)at.value)->seen)
+            tracked_set_local(scan->tracker, at.value, (Version){0}, (Stamp){0});
+    scan->whole_at = monotonic_ms();
+    return ok();
+}
+
+Result scan_folder(Scan *scan, bool whole) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Map *changed = map_new_in(arena);
+    if (!notifier_changes(&scan->notifier, changed) || whole ||
+        monotonic_ms() - scan->whole_at > WHOLE_LOOK_EVERY_MS)
+        return look_at_all(scan);
+    for (MapCursor at = {0}; map_next(scan->aliased, &at);)
+        map_put(changed, at.key, changed);
+    for (MapCursor at = {0}; map_next(changed, &at);) {
+        const char *path = text_from(arena, at.key);
+        AUTO_CLOSE int folder = -1;
+        if (failed(parent_open(scan->history->root, path, false, &folder)))
+            return look_at_all(scan);
+        const Tracked *tracked = entry_look(scan, folder, path);
+        if (tracked && version_is(&tracked->local, ENTRY_FOLDER))
+            return look_at_all(scan);
     }
     return ok();
 }

@@ -1,276 +1,214 @@
 #include "runner/workdir/workdir.h"
 
-#include "runner/crew.h"
 #include "runner/outputs.h"
 #include "runner/streams.h"
-#include "runner/workdir/history.h"
-#include "runner/workdir/scan.h"
-#include "wire/workspace.h"
+#include "runner/workdir/landing.h"
+#include "runner/workdir/sync.h"
 
-#include <fcntl.h>
-#include <linux/openat2.h>
-#include <stdlib.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { NOTES_MAX = 20, CONFLICT_HASH_DIGITS = 8 };
+enum { NOTES_MAX = 20, NOTE_SIZE = 4096, WITHHELD_NAMED_MAX = 10, PULL_TRIES = 8 };
 
-struct Workdir {
-    Scan scan;
-    History history;
-    Hash listed; /* the workspace's hash when `remote` was last read */
-    Semaphore syncing;
-};
-
-typedef struct {
-    Workdir *workdir;
-    Run *run;
-    Arena *arena;
-    Texts *notes;
-    LIST(Tracked *) due;
-} Sync;
-
-static void workdir_release(void *object) {
-    Workdir *workdir = object;
-    for (MapCursor at = {0}; map_next(workdir->scan.tracked, &at);)
-        free(at.value);
-    map_free(workdir->scan.tracked);
+static void notes_free(void *workdir) {
+    arena_free(((Workdir *)workdir)->notes_arena);
 }
 
-Result workdir_open(Arena *arena, const RunnerOptions *options, Workdir **workdir) {
+/* A full disk must not stop the agent's work: the line then lags, which is safe. */
+static void line_record(Workdir *workdir) {
+    Result saved = line_save(&workdir->line, &workdir->tracker);
+    if (failed(saved))
+        notice("--workdir: %s", saved.message);
+}
+
+/* No sync is under way: a session moves to its next run only while nobody is in the last. */
+static void run_begun(void *context, const Run *run) {
+    Workdir *workdir = context;
+    if (!run->from_run || !text_equal(run->from_run, workdir->line.run)) {
+        line_forget(&workdir->line, &workdir->tracker);
+        workdir->unproven_run = NULL;
+    }
+    workdir->listed = -1;
+    line_move(&workdir->line, run->id, 0);
+    line_record(workdir);
+}
+
+Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, RunOrder *order,
+                    Workdir **workdir) {
     Workdir *opened = NEW(arena, Workdir);
-    TRY(in_context(history_begin(arena, options->history, options->workdir, &opened->history), "--workdir"));
-    opened->scan = (Scan){opened->history.root, {.includes = options->includes}, .tracked = map_new()};
-    arena_defer(arena, workdir_release, opened);
-    Texts *excludes = &opened->scan.filter.excludes;
+    *opened = (Workdir){arena, .filter.includes = options->includes, .announced = map_new_in(arena),
+                        .notes_arena = arena_new()};
+    arena_defer(arena, notes_free, opened);
+    History *history = &opened->history;
+    TRY(history_open(arena, options->history, options->workdir, history));
+    TRY(history_prune(history));
+    tracker_init(arena, &opened->tracker);
+    Texts whose = TEXTS(seal->org, seal->specialist, options->on_behalf_of);
+    TRY(line_open(arena, history, whose, options->includes, options->fresh, &opened->tracker, &opened->line));
+    scan_init(arena, history, &opened->filter, &opened->tracker, &opened->scan);
+    sensitive_init(arena, history, &opened->sensitive);
+    opened->link_rule = (LinkRule){history->root, filter_allows, &opened->filter};
     for (size_t i = 0; i < options->excludes.count; i++)
-        PUSH(arena, excludes, options->excludes.items[i]);
-    const char *ours[] = {path_directory(arena, path_directory(arena, opened->history.session)),
-                          options->listen_token_file, options->bootstrap_token_file};
+        PUSH(arena, &opened->filter.excludes, options->excludes.items[i]);
+    const char *ours[] = {history->base, options->listen_token_file, options->bootstrap_token_file};
     for (size_t i = 0; i < COUNT(ours); i++) {
         const char *pattern = ours[i] ? filter_pattern_for(arena, options->workdir, ours[i]) : NULL;
         if (pattern)
-            PUSH(arena, excludes, pattern);
+            PUSH(arena, &opened->filter.excludes, pattern);
     }
-    *workdir = opened;
+    opened->unproven_run = opened->line.run;
+    opened->unproven_version = opened->line.version;
+    if (!options->from_run) {
+        order->from_run = opened->line.run;
+        order->or_afresh = true;
+    }
+    order->begun = run_begun;
+    order->context = *workdir = opened;
     return ok();
 }
 
-static void note(Sync *sync, const char *sentence) {
-    if (sync->notes->count < NOTES_MAX) {
+void workdir_note(Workdir *workdir, const char *format, ...) {
+    char sentence[NOTE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence, sizeof sentence, format, arguments);
+    va_end(arguments);
+    if (workdir->notes.count < NOTES_MAX) {
         notice("%s", sentence);
-        PUSH(sync->arena, sync->notes, sentence);
-    } else if (sync->notes->count == NOTES_MAX) {
-        PUSH(sync->arena, sync->notes, "There is more of the same kind.");
+        PUSH(workdir->notes_arena, &workdir->notes, text_copy(workdir->notes_arena, sentence));
+    } else if (workdir->notes.count == NOTES_MAX) {
+        PUSH(workdir->notes_arena, &workdir->notes, "There is more of the same kind.");
     }
 }
 
-static Result remote_read(Sync *sync) {
-    Workdir *workdir = sync->workdir;
+void workdir_note_failure(Workdir *workdir, const char *path, const char *direction, Result why) {
+    workdir_note(workdir, "output/%s was not copied %s the person's folder: %s%s", path, direction,
+                 why.message, text_ends_with(why.message, ".") ? "" : ".");
+}
+
+/* Each is named once, and again whenever an op fails with its name. */
+static const char *withheld_note(Workdir *workdir, const Json *line, Arena *arena) {
+    const char *complaint = json_int_or(json_find(line, "/result/exitCode"), 0) != 0
+                                ? json_find_text(line, "/result/stderr")
+                                : json_get_text(line, "message");
+    Texts named = {0};
+    size_t more = 0;
+    for (MapCursor at = {0}; map_next(workdir->scan.withheld, &at);) {
+        const char *path = text_from(arena, at.key);
+        if (map_put(workdir->announced, at.key, workdir) &&
+            !(complaint && strstr(complaint, path_base(path))))
+            continue;
+        /* Those at the top matter most. */
+        if (named.count < WITHHELD_NAMED_MAX || !strchr(path, '/'))
+            PUSH(arena, &named, path);
+        else
+            more++;
+    }
+    if (named.count == 0)
+        return NULL;
+    return text_format(
+        arena,
+        "Withheld, so in the person's folder but not under output/: %s%s. The person can let one in by "
+        "starting this server with --include, as in: --include %s",
+        texts_join(arena, named, ", "), more ? text_format(arena, " and %zu more", more) : "",
+        texts_contain(named, ".git") ? ".git" : named.items[0]);
+}
+
+void workdir_take_notes(Workdir *workdir, const Json *line, Arena *arena, Texts *notes) {
+    for (size_t i = 0; i < workdir->notes.count; i++)
+        PUSH(arena, notes, text_copy(arena, workdir->notes.items[i]));
+    workdir->notes = (Texts){0};
+    arena_free(workdir->notes_arena);
+    workdir->notes_arena = arena_new();
+    const char *withheld = withheld_note(workdir, line, arena);
+    if (withheld)
+        PUSH(arena, notes, withheld);
+}
+
+/* If the gateway's database was restored from a backup, what its run lacks was not removed by the agent. */
+static Result line_prove(Workdir *workdir, Run *run) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *state = NULL;
-    Hash present = {0};
-    TRY(run_call(sync->run, arena, (RemoteCall){"GET", ""}, &state));
-    if (hash_parse(json_find_text(state, "/workspace/hash"), &present) &&
-        hash_equal(present, workdir->listed))
-        return ok();
-    OutputFiles outputs;
-    TRY(outputs_list(sync->run, arena, &outputs));
-    for (MapCursor at = {0}; map_next(workdir->scan.tracked, &at);)
-        ((Tracked *)at.value)->remote = (Version){0};
-    for (size_t i = 0; i < outputs.count; i++)
-        scan_track(&workdir->scan, outputs.items[i].path)->remote =
-            (Version){outputs.items[i].hash, outputs.items[i].executable};
-    workdir->listed = present;
+    RemoteCall call = {
+        "GET", text_format(arena, "/v1/runs/%s", percent_encode(arena, bytes_of(workdir->unproven_run))),
+        .cancel = &run->abort};
+    Result shown = runner_call(run->runner, arena, &call, &state);
+    if (shown.reason != REASON_NOT_FOUND)
+        TRY(shown);
+    if (json_int_or(json_find(state, "/workspace/version"), -1) < workdir->unproven_version)
+        line_forget(&workdir->line, &workdir->tracker);
+    workdir->unproven_run = NULL;
     return ok();
 }
 
-static Result push(Sync *sync, Tracked *tracked) {
+static Result remote_read(Workdir *workdir, Run *run) {
     AUTO_ARENA Arena *arena = arena_new();
-    const char *name = text_format(arena, "output/%s", tracked->path);
-    name = workspace_is_folder_mark(name) ? path_directory(arena, name) : name;
-    const char *path = path_with_query(arena, "/files", "path", name);
-    sync->workdir->listed = (Hash){0};
-    if (!hash_present(tracked->local.hash)) {
-        TRY(run_call(sync->run, arena, (RemoteCall){"DELETE", path}, NULL));
-        /* A folder stays while it holds something, so it goes with the last thing in it. */
-        for (const char *above = tracked->path; strchr(above, '/');) {
-            above = path_directory(arena, above);
-            if (faccessat(sync->workdir->scan.root, path_join(arena, above, "."), F_OK, 0) == 0)
-                break;
-            path = path_with_query(arena, "/files", "path", path_join(arena, "output", above));
-            TRY(run_call(sync->run, arena, (RemoteCall){"DELETE", path}, NULL));
-        }
-        tracked->agreed = tracked->remote = (Version){0};
+    Tracker *tracker = &workdir->tracker;
+    int64_t version = 0;
+    Outputs outputs = {0};
+    Result listed = workdir->listed < 0 ? outputs_version(run, &version)
+                                        : outputs_changed(run, arena, workdir->listed, &version, &outputs);
+    if (listed.reason != REASON_TOO_LARGE)
+        TRY(listed);
+    bool went_back = version < workdir->line.version;
+    bool whole = workdir->listed < 0 || failed(listed) || went_back;
+    if (whole)
+        TRY(outputs_list(run, arena, version, &outputs));
+    if (went_back)
+        line_forget(&workdir->line, tracker);
+    for (MapCursor at = {0}; whole && map_next(tracker->all, &at);)
+        ((Tracked *)at.value)->seen = false;
+    for (size_t i = 0; i < outputs.count; i++) {
+        Tracked *tracked = tracker_get(tracker, outputs.items[i].path);
+        tracked_set_remote(tracker, tracked, outputs.items[i].version);
+        tracked->sensitive = outputs.items[i].sensitive;
+        tracked->seen = true;
+    }
+    for (MapCursor at = {0}; whole && map_next(tracker->all, &at);)
+        if (!((Tracked *)at.value)->seen)
+            tracked_set_remote(tracker, at.value, (Version){0});
+    workdir->listed = version;
+    line_move(&workdir->line, run->id, version);
+    return ok();
+}
+
+static Result sync_locked(Workdir *workdir, Run *run) {
+    TRY(landing_recover(&workdir->history, &workdir->link_rule));
+    TRY(sensitive_refresh(&workdir->sensitive));
+    if (workdir->unproven_run)
+        TRY(line_prove(workdir, run));
+    workdir->scan.files_max = run->runner->limits.workspace_files_max;
+    Result pulled = fail_plainly(REASON_HASH_MISMATCH);
+    for (int tries = 0; tries < PULL_TRIES && pulled.reason == REASON_HASH_MISMATCH; tries++) {
+        TRY(remote_read(workdir, run));
+        TRY(scan_folder(&workdir->scan, false));
+        pulled = workdir_pull(workdir, run);
+    }
+    TRY(pulled);
+    if (run->left)
         return ok();
-    }
-    if (workspace_is_folder_mark(tracked->path)) {
-        Json *body = json_new_object(arena), *folder = json_append_object(json_set_array(body, "files"));
-        json_set_text(folder, "path", name);
-        json_set_text(folder, "kind", "folder");
-        TRY(run_call(sync->run, arena, (RemoteCall){"POST", "/files", json_compact(arena, body)}, NULL));
-        tracked->agreed = tracked->remote = tracked->local;
-        return ok();
-    }
-    AUTO_CLOSE int fd = open_beneath(sync->workdir->scan.root, tracked->path,
-                                     O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
-    if (fd < 0)
-        return fail_errno("cannot read it");
-    path = path_with_query(arena, path, "executable", tracked->local.executable ? "true" : NULL);
-    Json *artifact = NULL;
-    TRY(run_call(sync->run, arena, (RemoteCall){"PUT", path, .upload = &(Transfer){.fd = fd}}, &artifact));
-    /* What arrived counts, in case the file changed on the way. */
-    Version sent = tracked->local;
-    if (!hash_parse(json_get_text(artifact, "contentHash"), &sent.hash))
-        return fail(REASON_INVALID_REPLY, "the gateway gave no hash for it");
-    tracked->agreed = tracked->remote = sent;
+    bool sent = false;
+    TRY(workdir_push(workdir, run, &sent));
+    int64_t version = workdir->listed;
+    if (sent)
+        TRY(outputs_version(run, &version));
+    line_move(&workdir->line, run->id, version);
     return ok();
 }
 
-static Result fetch(Sync *sync, Arena *arena, const Tracked *tracked, const char *place, Draft *draft) {
-    TRY(draft_open(arena, sync->workdir->scan.root, place, 0666, draft));
-    return output_fetch(sync->run, &(OutputFile){tracked->path, tracked->remote.hash}, draft->fd);
+static Result sync_alone(Workdir *workdir, Run *run) {
+    AUTO_CLOSE int lock = -1;
+    TRY(history_check_folder(&workdir->history));
+    TRY(history_lock(&workdir->history, run->runner->loop, &run->abort.cancelled, &lock));
+    Result synced = sync_locked(workdir, run);
+    line_record(workdir);
+    return synced;
 }
 
-/* Removes the folders above a path that it has left empty, up to one that the workspace keeps. */
-static void folders_prune(const Scan *scan, const char *path) {
-    AUTO_ARENA Arena *arena = arena_new();
-    while (strchr(path, '/')) {
-        path = path_directory(arena, path);
-        const Tracked *mark = map_get(scan->tracked, bytes_of(path_join(arena, path, WORKSPACE_FOLDER_MARK)));
-        if ((mark && hash_present(mark->remote.hash)) || !folder_remove_if_empty(scan->root, path))
-            return;
-    }
-}
-
-static Result pull(Sync *sync, Tracked *tracked) {
-    AUTO_ARENA Arena *arena = arena_new();
-    AUTO_DRAFT Draft draft = DRAFT_NONE;
-    bool removal = !hash_present(tracked->remote.hash);
-    if (!removal)
-        TRY(fetch(sync, arena, tracked, tracked->path, &draft));
-    if (!removal && !scan_shares_content(&sync->workdir->scan, tracked->path, draft.fd))
-        return fail(REASON_PATH_NOT_WRITABLE, "files that open with a private key are not shared");
-    TRY(history_change(&sync->workdir->history, (Change){tracked->path, tracked->local.hash},
-                       removal ? NULL : &draft, tracked->remote.executable));
-    if (removal)
-        folders_prune(&sync->workdir->scan, tracked->path);
-    tracked->agreed = tracked->local = tracked->remote;
-    tracked->stamp = (Stamp){0};
-    return ok();
-}
-
-static Result folder_pull(Sync *sync, Tracked *mark) {
-    AUTO_CLOSE int folder = -1;
-    if (hash_present(mark->remote.hash))
-        TRY(parent_open(sync->workdir->scan.root, mark->path, true, &folder));
-    else
-        folders_prune(&sync->workdir->scan, mark->path);
-    mark->agreed = mark->local = mark->remote;
-    return ok();
-}
-
-static Result conflict_settle(Sync *sync, Tracked *tracked) {
-    const char *saved = text_format(sync->arena, "%s" CONFLICT_MARK "%.*s", tracked->path,
-                                    CONFLICT_HASH_DIGITS, hash_hex(tracked->remote.hash).text);
-    bool agent_has_one = hash_present(tracked->remote.hash);
-    if (agent_has_one) {
-        AUTO_ARENA Arena *arena = arena_new();
-        AUTO_DRAFT Draft draft = DRAFT_NONE;
-        TRY(fetch(sync, arena, tracked, saved, &draft));
-        Result placed = draft_place(&draft, false);
-        if (placed.reason != REASON_CONFLICT)
-            TRY(placed);
-    }
-    TRY(push(sync, tracked));
-    note(sync, text_format(sync->arena,
-                           "Conflict: the person changed output/%s too, and their version stands. %s%s",
-                           tracked->path,
-                           agent_has_one ? "The agent's is saved in their folder as " : "It was not removed.",
-                           agent_has_one ? saved : ""));
-    return ok();
-}
-
-static Result reconcile(Sync *sync, Tracked *tracked) {
-    if (version_equal(tracked->remote, tracked->agreed))
-        return push(sync, tracked);
-    if (!filter_shares(&sync->workdir->scan.filter, tracked->path))
-        return fail(REASON_PATH_NOT_WRITABLE, "files of that name are not shared");
-    if (workspace_is_folder_mark(tracked->path))
-        return folder_pull(sync, tracked);
-    if (!version_equal(tracked->local, tracked->agreed))
-        return conflict_settle(sync, tracked);
-    return pull(sync, tracked);
-}
-
-/* A fault of one file, such as its size, a link in its way or a rule that withholds it, must not hold up the
- * others. */
-static bool concerns_one_file(Reason reason) {
-    return reason == REASON_PATH_NOT_WRITABLE || reason == REASON_TOO_LARGE || reason == REASON_CONFLICT ||
-           reason == REASON_NOT_FOUND || reason == REASON_INTERNAL || reason == REASON_INVALID_REQUEST ||
-           reason == REASON_QUOTA_EXCEEDED || reason == REASON_WORKSPACE_CONFLICT ||
-           reason == REASON_POLICY_DENIED;
-}
-
-static Result reconcile_one(void *context, size_t index) {
-    Sync *sync = context;
-    Tracked *tracked = sync->due.items[index];
-    Result result = reconcile(sync, tracked);
-    if (result.reason ==
-        REASON_HASH_MISMATCH) /* another op has changed it again, and will sync in its turn */
-        return ok();
-    if (!concerns_one_file(result.reason))
-        return result;
-    tracked->stuck_local = tracked->local;
-    tracked->stuck_remote = tracked->remote;
-    /* Python writes these by itself, and nobody misses them. */
-    if (!bytes_contains(bytes_of(tracked->path), BYTES("__pycache__/")) &&
-        !workspace_is_folder_mark(tracked->path))
-        note(sync,
-             text_format(sync->arena, "output/%s was not copied to or from the person's folder: %s%s",
-                         tracked->path, result.message, text_ends_with(result.message, ".") ? "" : "."));
-    return ok();
-}
-
-static bool is_removal(const Tracked *tracked) {
-    return hash_present(tracked->agreed.hash) &&
-           !(hash_present(tracked->local.hash) && hash_present(tracked->remote.hash));
-}
-
-static Result reconcile_all(Sync *sync, bool removals) {
-    Map *all = sync->workdir->scan.tracked;
-    sync->due.items = NULL;
-    sync->due.count = 0;
-    for (MapCursor at = {0}; map_next(all, &at);) {
-        Tracked *tracked = at.value;
-        if (version_equal(tracked->local, tracked->remote)) {
-            tracked->agreed = tracked->local;
-            tracked->stuck_local = tracked->stuck_remote = (Version){0};
-            if (!tracked->seen && !hash_present(tracked->remote.hash))
-                free(map_remove(all, bytes_of(tracked->path)));
-        } else if (is_removal(tracked) == removals &&
-                   !(version_equal(tracked->local, tracked->stuck_local) &&
-                     version_equal(tracked->remote, tracked->stuck_remote))) {
-            PUSH(sync->arena, &sync->due, tracked);
-        }
-    }
-    return crew_run(sync->run->runner->loop, sync->due.count, reconcile_one, sync);
-}
-
-/* Removals go first, so that a file can take the place of a folder. */
-static Result sync_alone(Sync *sync) {
-    Workdir *workdir = sync->workdir;
-    TRY(remote_read(sync));
-    workdir->scan.files_max = sync->run->runner->limits.workspace_files_max;
-    TRY(scan_folder(&workdir->scan));
-    workdir->history.step++;
-    TRY(reconcile_all(sync, true));
-    return reconcile_all(sync, false);
-}
-
-Result workdir_sync(Workdir *workdir, Run *run, Arena *arena, Texts *notes) {
+Result workdir_sync(Workdir *workdir, Run *run) {
     semaphore_enter(run->runner->loop, &workdir->syncing, 1);
-    Result result = sync_alone(&(Sync){workdir, run, arena, notes});
+    Result result = sync_alone(workdir, run);
     semaphore_leave(&workdir->syncing);
     return result;
 }

@@ -1,5 +1,8 @@
 /* A person's folder, kept in step with a run's output/. Each path is merged on its own, against what both
- * sides last had. Where both changed it, the person's version stands and the agent's is saved beside it. */
+ * sides last had. Where both changed it, the person's version stands and the agent's is saved beside it.
+ *
+ * scan.h looks at the folder, push.c uploads the person's changes, pull.c plans the agent's, and landing.h
+ * applies those. line.h carries the state from one server to the next. */
 #pragma once
 
 #include "runner/options.h"
@@ -7,8 +10,11 @@
 
 typedef struct Workdir Workdir;
 
-/* Lives as long as the arena. */
-MUST_USE Result workdir_open(Arena *arena, const RunnerOptions *options, Workdir **workdir);
+/* Has `order` continue the folder's last run, and report each run that begins. Lives as long as the arena. */
+MUST_USE Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, RunOrder *order,
+                             Workdir **workdir);
 
-/* Carries changes both ways. Whatever the agent should hear of, such as a conflict, is added to `notes`. */
-MUST_USE Result workdir_sync(Workdir *workdir, Run *run, Arena *arena, Texts *notes);
+/* Carries changes both ways, or only the agent's once the run has been left. Yields. */
+MUST_USE Result workdir_sync(Workdir *workdir, Run *run);
+/* Adds what the agent should hear with this result line, such as a conflict or a withheld name. */
+void workdir_take_notes(Workdir *workdir, const Json *line, Arena *arena, Texts *notes);

@@ -183,6 +183,7 @@ REPLIES = {
     "PUT /v1/runs/{run}/files": "201 Artifact",
     "POST /v1/runs/{run}/files": "201 artifacts:[Artifact]",
     "DELETE /v1/runs/{run}/files": "204",
+    "GET /v1/runs/{run}/files/changes": "200 version:int complete:bool files:[File] removed:[string]",
     "GET /v1/runs/{run}/files/content": f"200 {BYTES}",
     "POST /v1/runs/{run}/files/content": "200 files:[SmallFile]",
     "POST /v1/runs/{run}/finish": "200 Run",

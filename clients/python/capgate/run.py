@@ -211,13 +211,28 @@ class Run:
         request = {"path": path, "sensitive": sensitive, "executable": executable}
         return Artifact.of(transfers.upload(self._open(), request, source))
 
+    def upload_folder(self, path: str, folder: Path, *, sensitive: bool = False) -> None:
+        """Copies what a local folder holds to beneath `path`, as `inputs` would: secrets are left out."""
+        transfers.move_folder(
+            self._open(), {"action": "upload", "path": path, "sensitive": sensitive}, folder
+        )
+
+    def download_outputs(self, folder: Path) -> None:
+        """Copies all of output/ into a local folder now, as `out` does at the end."""
+        os.makedirs(folder, exist_ok=True)
+        transfers.move_folder(self._open(), {"action": "download"}, folder)
+
     def stream(self, source: str | Artifact) -> Iterator[bytes]:
         """The pieces of a file under output/, or of an artifact. They are whole only if this ends quietly."""
+        return self._stream(source, {})
+
+    def _stream(self, source: str | Artifact, entry: dict[str, Any]) -> Iterator[bytes]:
         request = {"artifact": source.id} if isinstance(source, Artifact) else {"path": source}
-        stream = transfers.download(self._open(), request)
+        stream = transfers.download(self._open(), request, entry)
         self._streams.add(stream)
         return transfers.whole(stream)
 
     def download(self, source: str | Artifact, target: Path | transfers.Writable) -> None:
         """Streams one into a local file, which it replaces atomically, or into a binary file object."""
-        transfers.save(self.stream(source), target)
+        entry: dict[str, Any] = {}
+        transfers.save(self._stream(source, entry), target, entry)

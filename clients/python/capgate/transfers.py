@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import socket
 import stat
 import struct
@@ -108,7 +109,18 @@ def upload(runner: Runner, request: dict[str, Any], source: Source) -> dict[str,
         return reply(runner, talk)
 
 
-def download(runner: Runner, request: dict[str, Any]) -> Download:
+def move_folder(runner: Runner, request: dict[str, Any], folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with asking(runner, request) as talk:
+            send(talk, FILE, b"", fd)
+            reply(runner, talk)
+    finally:
+        os.close(fd)
+
+
+def download(runner: Runner, request: dict[str, Any], entry: dict[str, Any]) -> Download:
+    """At the end, `entry` describes what was downloaded."""
     with asking(runner, {"action": "download", **request}) as talk:
         reading, writing = os.pipe()
         with open(reading, "rb", buffering=0) as pipe:
@@ -116,7 +128,7 @@ def download(runner: Runner, request: dict[str, Any]) -> Download:
             os.close(writing)
             while piece := pipe.read(PIECE_SIZE):
                 yield piece
-        reply(runner, talk)
+        entry.update(reply(runner, talk))
     return True
 
 
@@ -126,23 +138,35 @@ def whole(pieces: Download) -> Iterator[bytes]:
         raise RunError("run_ended", "the run was closed before the stream had been read")
 
 
-def save(pieces: Iterable[bytes], target: Path | Writable) -> None:
+def restore_attributes(fd: int, entry: dict[str, Any]) -> None:
+    """Nobody may read or write the file who could not before, or whom the umask keeps out."""
+    if "mode" in entry:
+        ceiling = os.fstat(fd).st_mode & 0o777
+        os.fchmod(fd, entry["mode"] & (ceiling | (ceiling & 0o444) >> 2))
+        os.utime(fd, ns=(os.fstat(fd).st_atime_ns, entry["modifiedNs"]))
+
+
+def save(pieces: Iterable[bytes], target: Path | Writable, entry: dict[str, Any]) -> None:
     """A named file appears whole or not at all."""
     if not isinstance(target, (str, os.PathLike)):
         for piece in pieces:
             target.write(piece)
     elif os.path.exists(target) and not os.path.isfile(target):
         with open(target, "wb") as device:
-            save(pieces, device)
+            save(pieces, device, entry)
     else:
         place = os.path.realpath(target)
         draft = os.path.join(os.path.dirname(place), f".capgate-draft-{secrets.token_hex(8)}")
         try:
-            with open(draft, "xb") as file:
+            # The file's own mode is known only at its end, so until then nobody else can open it.
+            os.mkdir(draft, 0o700)
+            with open(os.path.join(draft, "file"), "xb") as file:
                 with suppress(FileNotFoundError):
                     os.fchmod(file.fileno(), os.stat(place).st_mode & 0o777)
-                save(pieces, file)
-            os.replace(draft, place)
+                save(pieces, file, entry)
+                file.flush()
+                restore_attributes(file.fileno(), entry)
+            os.replace(file.name, place)
         finally:
             with suppress(FileNotFoundError):
-                os.unlink(draft)
+                shutil.rmtree(draft)

@@ -111,3 +111,22 @@ def test_op_lines_cannot_ask_for_a_transfer(org, tmp_path):
         assert run.submit({"op": "upload", "args": {"path": "input/x"}})["reason"] == "unknown_op"
     refused = subprocess.run(["capgate", "run", "--transfer-fd", "1"], capture_output=True, text=True)
     assert refused.returncode == 2 and "--transfer-fd 1" in refused.stderr
+
+
+def test_modes_times_links_and_folders_travel_both_ways(org, tmp_path):
+    source, out = tmp_path / "source", tmp_path / "out"
+    (source / "empty").mkdir(parents=True)
+    (source / ".env").write_text("secret")
+    (source / "link").symlink_to("private")
+    (source / "private").write_text("mine")
+    (source / "private").chmod(0o600)
+    os.utime(source / "private", ns=(0, 7_000_000_005))
+    with capgate.Run() as run:
+        run.upload("output/one", source / "private")
+        run.upload_folder("output/all", source)
+        run.download("output/one", tmp_path / "one")
+        run.download_outputs(out)
+    for copy in tmp_path / "one", out / "one", out / "all/link":
+        assert (copy.stat().st_mode & 0o777, copy.stat().st_mtime_ns) == (0o600, 7_000_000_005)
+    assert sorted(os.listdir(out / "all")) == ["empty", "link", "private"]
+    assert os.readlink(out / "all/link") == "private"

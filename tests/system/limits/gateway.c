@@ -95,7 +95,7 @@ static void try_files(const Agent *agent) {
         write_file(folder, format("%02d", i), "x");
     Ran ran = capgate(agent->stack, "run", "--from-run", agent->run, "--in", folder);
     assert_exit(ran, 1);
-    assert_mentions(ran.err, "/00: A workspace holds 20 files at most");
+    assert_mentions(ran.err, format("%s: A workspace holds 20 files at most", folder));
 }
 
 /* The mock's large reply is a little over 2,000,000 bytes, and its flood 69 MiB. */

@@ -1,23 +1,5 @@
 /* `capgate mcp --workdir`, and `capgate workdir`. */
-#include "tests/system/mcp/client.h"
-
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-static Json *python(Background *server, const char *code) {
-    Json *result = json_get(call(server, "exec_argv", python_arguments(code)), "structuredContent");
-    assert_json(result, "{'status':'ok','result':{'exitCode':0}}");
-    return result;
-}
-
-static const char *listing(Background *server) {
-    return text_at(python(server, "import os\nprint(sorted(os.path.join(d, n)[7:] for d, _, f in "
-                                  "os.walk('output') for n in f), end='')"),
-                   "/result/stdout");
-}
-
-#define in(folder, name) format("%s/%s", folder, name)
+#include "tests/system/mcp/folder.h"
 
 Test(workdir, edits_go_both_ways_and_can_be_shown_and_undone) {
     Stack *stack = stack_org(NULL, NULL);
@@ -30,9 +12,9 @@ Test(workdir, edits_go_both_ways_and_can_be_shown_and_undone) {
 
     write_file(folder, "q3 報告.csv", "a\nc\n");
     cr_assert_eq(unlink(gone), 0);
-    python(server, "import os, shutil\nassert not os.path.exists('output/gone')\n"
-                   "open('output/q3 報告.csv', 'a').write('agent\\n')\n"
-                   "shutil.rmtree('output/old'); open('output/old', 'w').write('a file now\\n')");
+    python(server, "import os, shutil\nassert not os.path.exists('gone')\n"
+                   "open('q3 報告.csv', 'a').write('agent\\n')\n"
+                   "shutil.rmtree('old'); open('old', 'w').write('a file now\\n')");
     call(server, "artifact_write", "{'path':'output/new/summary','content':'done\\n'}");
     cr_assert_str_eq(read_file(in(folder, "q3 報告.csv")), "a\nc\nagent\n");
     cr_assert_str_eq(read_file(in(folder, "old")), "a file now\n");
@@ -98,15 +80,18 @@ Test(workdir, secrets_stay_out_and_nothing_is_written_outside) {
     cr_assert_eq(mkfifo(in(folder, "fifo"), 0600), 0);
     Background *server = stack_background(
         stack, TEXTS("mcp", "--workdir", folder, "--exclude", "private/", "--include", ".env.example"));
-    cr_assert_str_eq(listing(server), "['.env.example', 'shared']");
+    cr_assert_str_eq(listing(server), "['.env.example', 'file-link', 'folder-link', 'shared']");
 
     Json *result = python(
-        server,
-        "import os\n"
-        "for name in '.env .git/hooks/pre-commit folder-link/planted file-link renamed.txt ok'.split():\n"
-        "    os.makedirs(os.path.dirname('output/' + name), exist_ok=True)\n"
-        "    open('output/' + name, 'w').write('agent')");
-    cr_assert_eq(json_count(json_get(result, "notes")), 5, "%s", shown(result));
+        server, "import os\n"
+                "os.remove('folder-link')\n"
+                "for name in '.env .git/hooks/pre-commit folder-link/planted renamed.txt ok'.split():\n"
+                "    os.makedirs(os.path.dirname('./' + name), exist_ok=True)\n"
+                "    open(name, 'w').write('agent')");
+    assert_mentions(notes_of(result), "output/.env was not copied");
+    assert_mentions(notes_of(result), "output/.git was not copied");
+    assert_mentions(notes_of(result), "output/renamed.txt stands");
+    cr_assert(S_ISLNK(status_of(in(folder, "folder-link")).st_mode));
     cr_assert_str_eq(read_file(in(folder, "ok")), "agent");
     cr_assert_str_eq(read_file(in(folder, ".env")), "secret");
     assert_mentions(read_file(in(folder, "renamed.txt")), "PRIVATE KEY");
@@ -121,9 +106,9 @@ Test(workdir, a_file_that_is_held_back_holds_up_nothing_else) {
                                    "'when':{'op':['artifact_read'],'path':['output/closed']}}]}");
     const char *folder = scratch_folder();
     Background *server = stack_background(stack, TEXTS("mcp", "--workdir", folder));
-    Json *result = python(server, "for name in 'closed', 'ok': open('output/' + name, 'w').write('agent')");
+    Json *result = python(server, "for name in 'closed', 'ok': open(name, 'w').write('agent')");
     assert_mentions(text_at(result, "/notes/0"), "output/closed was not copied");
-    result = python(server, "open('output/made', 'w').write('-----BEGIN PRIVATE KEY-----')");
+    result = python(server, "open('made', 'w').write('-----BEGIN PRIVATE KEY-----')");
     cr_assert_eq(json_count(json_get(result, "notes")), 1, "%s", shown(result));
     assert_mentions(text_at(result, "/notes/0"), "output/made was not copied");
     cr_assert_str_eq(listing(server), "['closed', 'made', 'ok']");
@@ -146,7 +131,7 @@ Test(workdir, the_deployments_own_folder_is_never_shared) {
 }
 
 static const char *tree_code = "import os, sys\n"
-                               "top = sys.argv[1] if sys.argv[1:] else 'output'\n"
+                               "top = sys.argv[1] if sys.argv[1:] else '.'\n"
                                "print(sorted((os.path.relpath(d, top), n, open(d + '/' + n).read()) for d, "
                                "_, f in os.walk(top) for n in f),\n"
                                "      sorted(os.path.relpath(d, top) for d, _, _ in os.walk(top)))";
@@ -175,9 +160,7 @@ Test(workdir, after_edits_by_turns_both_sides_hold_the_same_tree) {
         if (seed % 2)
             assert_exit(run("/usr/bin/python3", "-c", edit_code(seed, folder)), 0);
         const char *before = run("/usr/bin/python3", "-c", tree_code, folder).out;
-        Json *result =
-            python(server, seed % 2 ? tree_code
-                                    : format("%sos.chdir('..')\n%s", edit_code(seed, "output"), tree_code));
+        Json *result = python(server, seed % 2 ? tree_code : format("%s%s", edit_code(seed, "."), tree_code));
         const char *after = run("/usr/bin/python3", "-c", tree_code, folder).out;
         cr_assert_null(json_get(result, "notes"), "seed %lu: %s", seed, shown(result));
         cr_assert_str_eq(text_at(result, "/result/stdout"), after, "seed %lu: %s and %s", seed,

@@ -66,12 +66,12 @@ Test(lines, files_and_folders_go_in_and_come_out) {
     cr_assert_eq(symlink(write_file(home, "private", "no"), format("%s/data/link", home)), 0);
     cr_assert_eq(chmod(write_file(home, "tool", "#!"), 0755), 0);
     const char *copy = python_op("import os, shutil; os.mkdir('output/bare')\n"
-                                 "shutil.copytree('input', 'output/copy', copy_function=shutil.copy)");
+                                 "shutil.copytree('input', 'output/copy', True, copy_function=shutil.copy)");
     Ran ran = capgate_with_input(stack, copy, "run", "--in", format("%s/data/", home), "--in",
                                  format("%s/flat/.", home), "--in", format("%s/tool", home), "--out", out);
     assert_exit(ran, 0);
     assert_json(ran.lines, "[{'status':'ok','result':{'exitCode':0}}]");
-    assert_mentions(ran.err, "data/link, which is a link");
+    assert_mentions(ran.err, "output/copy/data/link: it is a link that is not relative");
     cr_assert_str_eq(read_file(format("%s/copy/data/deep/%s", out, name)), "żółw");
     cr_assert_str_eq(read_file(format("%s/copy/empty", out)), "");
     cr_assert_eq(access(format("%s/copy/tool", out), X_OK), 0);
@@ -103,7 +103,7 @@ Test(lines, small_files_go_in_many_to_a_commit_and_keep_their_levels) {
             stack,
             format("select workspace_version, workspace_files, sensitive_files from runs where id = '%s'",
                    text_at(ran.lines, "/0/runId"))),
-        "4|301|3");
+        "4|308|3");
 }
 
 Test(lines, mistakes_on_the_command_line_claim_no_run) {

@@ -2,6 +2,8 @@
 
 #include "tests/support/check.h"
 
+#include <fcntl.h>
+
 Test(filter, excludes_win_over_includes_and_those_over_the_defaults) {
     Filter filter = {TEXTS("docs/*.pem", "private"), TEXTS("private/", "/top", "./a/*.log")};
     Texts shared = TEXTS("a.csv", "environment", ".gitignore", "monkey", "docs/ca.pem", "b/top", "b/a/x.log");
@@ -11,6 +13,32 @@ Test(filter, excludes_win_over_includes_and_those_over_the_defaults) {
         cr_assert(filter_shares(&filter, shared.items[i]), "%s", shared.items[i]);
     for (size_t i = 0; i < hidden.count; i++)
         cr_assert(!filter_shares(&filter, hidden.items[i]), "%s", hidden.items[i]);
+}
+
+Test(filter, a_secret_is_known_by_its_name_and_by_those_of_its_copies) {
+    Texts secrets =
+        TEXTS(".env~", ".env-local", "prod.tfvars", "kubeconfig", ".bash_history", "a/server.key.bak",
+              "#.env#", "..env.swp", "prod.env.old~", "terraform.tfstate.backup", ".ENVRC");
+    Texts shared = TEXTS("main.tf", "notes~", ".environment", "keys.old", "order_history", "~", ".bak");
+    for (size_t i = 0; i < secrets.count; i++)
+        cr_assert_eq(filter_judge(&(Filter){0}, secrets.items[i]), FILTER_SECRET, "%s", secrets.items[i]);
+    for (size_t i = 0; i < shared.count; i++)
+        cr_assert(filter_shares(&(Filter){0}, shared.items[i]), "%s", shared.items[i]);
+}
+
+static bool hidden_after_a_certificate(const char *text) {
+    const char *path =
+        write_file(scratch_folder(), "a", format("-----BEGIN CERTIFICATE-----\n%04000d\n%s", 0, text));
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    cr_assert_not(filter_hides_content(&(Filter){TEXTS("a")}, "a", fd));
+    return filter_hides_content(&(Filter){0}, "a", fd);
+}
+
+Test(filter, a_private_key_is_found_past_a_files_opening) {
+    cr_assert(hidden_after_a_certificate("-----BEGIN RSA PRIVATE KEY-----\r\nMIIE"));
+    cr_assert(hidden_after_a_certificate(format("\"key\": \"-----BEGIN PRIVATE KEY-----\\n%064d\\n\"", 0)));
+    cr_assert_not(hidden_after_a_certificate("if line == '-----BEGIN PRIVATE KEY-----':\n"));
+    cr_assert_not(hidden_after_a_certificate("-----BEGIN PUBLIC KEY-----\nMIIE"));
 }
 
 Test(filter, a_pattern_holds_however_a_name_is_spelt) {

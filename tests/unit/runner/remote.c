@@ -1,7 +1,7 @@
 /* The runner against a stand-in gateway that misbehaves as told. */
 #include "net/server.h"
+#include "runner/delivery.h"
 #include "runner/mcp/content.h"
-#include "runner/outputs.h"
 #include "tests/support/check.h"
 
 #include <fcntl.h>
@@ -34,8 +34,9 @@ static void handle(HttpRequest *request, void *context) {
         http_reply(request, 503, "text/html", BYTES("<h1>No server is available</h1>"));
     } else {
         http_reply(request, 200, "application/json",
-                   bytes_of(quoted("{'files':[{'path':'%s','contentHash':'%s'}]}", gateway->listed,
-                                   hash_text(hash_of(BYTES("listed"))).text)));
+                   bytes_of(quoted("{'workspace':{'version':1},'files':[{'path':'%s','contentHash':'%s','"
+                                   "mode':420,'modifiedAt':'2026-01-01T00:00:00Z'}]}",
+                                   gateway->listed, hash_text(hash_of(BYTES("listed"))).text)));
     }
 }
 
@@ -86,14 +87,14 @@ Test(remote, a_false_listing_or_false_bytes_write_nothing) {
     Run *run = run_on(arena, &gateway);
     const char *folder = scratch_folder();
     AUTO_CLOSE int out = open(folder, O_RDONLY | O_DIRECTORY);
-    assert_fails(outputs_download(run, out), REASON_INVALID_REPLY, "no file under output/");
+    assert_fails(outputs_deliver(run, out), REASON_INVALID_REPLY, "no file under output/");
     gateway = (StandIn){.listed = "output/a", .content = "other"};
-    assert_fails(outputs_download(run, out), REASON_HASH_MISMATCH, "output/a");
+    assert_fails(outputs_deliver(run, out), REASON_HASH_MISMATCH, "output/a");
     Texts names = {0};
     assert_ok(directory_list_at(arena, out, ".", &names));
     cr_assert_eq(names.count, 0);
     gateway.content = "listed";
-    assert_ok(outputs_download(run, out));
+    assert_ok(outputs_deliver(run, out));
     cr_assert_str_eq(read_file(format("%s/a", folder)), "listed");
 }
 

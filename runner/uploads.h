@@ -1,0 +1,28 @@
+/* Entries on their way from this host into a run's workspace. Small files travel many to a request. */
+#pragma once
+
+#include "runner/run.h"
+#include "runner/versions.h"
+
+typedef struct {
+    const char *path; /* in the workspace */
+    Version version;  /* absent for a removal; a file's is brought up to date with what was sent */
+    int folder;       /* `source` lies beneath it, through no link; AT_FDCWD for any path of this host */
+    const char *source;
+    bool named; /* on the command line itself, so it may be a link or a pipe */
+    bool sensitive;
+    void *owner;
+    Transfer transfer; /* how far it has come */
+} Upload;
+typedef LIST(Upload) Uploads;
+
+/* Hears how each upload ended. A failure that it returns stops them all. */
+typedef Result UploadEnded(void *context, const Upload *upload, Result outcome);
+
+/* Removals go first, then folders and links, then files, so that each can take the place of another. The
+ * list is put in that order. Yields. */
+MUST_USE Result uploads_send(Run *run, Uploads uploads, UploadEnded *ended, void *context);
+
+/* Whether a failure is one file's, such as its size, a full disk or a rule that withholds it, so that others
+ * may still go. */
+bool failure_concerns_one_file(Result failure);

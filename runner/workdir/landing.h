@@ -1,0 +1,74 @@
+/* One op's changes, on their way into the person's folder. They are staged whole under hidden names,
+ * journaled, and then applied: additions, replacements, links, and removals last.
+ *
+ * - A change is made only to what its `before` describes, and never to a file that is in use.
+ * - Once a change has been refused, nothing is removed, and nothing is replaced whose content was to move
+ * there.
+ * - A new file that cannot have its place is saved beside it.
+ * - Applying a change again does nothing, so whoever finds a journal finishes it.
+ *
+ * The caller holds the history's lock. Nothing here yields. */
+#pragma once
+
+#include "runner/links.h"
+#include "runner/workdir/history.h"
+
+typedef enum {
+    PHASE_ADD,
+    PHASE_REPLACE,
+    PHASE_LINK,
+    PHASE_REMOVE,
+    PHASE_REMOVE_FOLDER,
+    PHASE_ADD_LATE, /* where a file gives way to a folder, or a folder to a file */
+    PHASE_LINK_LATE,
+} LandingPhase;
+
+typedef struct {
+    Change change;
+    void *owner; /* the caller's */
+    bool landed;
+    const Result *refusal;
+    bool held;            /* it was refused only because another was */
+    const char *saved_as; /* the path of a file that was put beside its place */
+    /* The landing's own. */
+    bool staged;
+    bool moved;
+    Stamp stamp;
+    LandingPhase phase;
+    unsigned rank; /* within the phase */
+    const char *family;
+} LandingItem;
+
+typedef struct {
+    Arena *arena;
+    const History *history;
+    const LinkRule *link_rule; /* NULL when the links are the person's own, as in an undo */
+    bool recorded;             /* as a step of the history */
+    LIST(LandingItem *) items;
+    bool incomplete; /* a change has been refused */
+    bool transient;  /* one was refused for a cause that may pass, so that none is settled yet */
+    bool removed;    /* the removals have been made, so what takes their places must follow */
+    Map *stranded;   /* the hashes of contents that did not arrive */
+    const char *id;
+} Landing;
+
+Landing landing_new(Arena *arena, const History *history, const LinkRule *link_rule, bool recorded);
+/* A change to or from a folder becomes a removal and an addition; the last is returned. */
+LandingItem *landing_add(Landing *landing, const char *path, Version before, Version after, void *owner);
+/* A refused file that has been staged is saved beside its place. */
+void landing_refuse(Landing *landing, LandingItem *item, Result why);
+/* Says that the op put this content somewhere that it will not arrive. */
+void landing_strand(Landing *landing, Hash content);
+
+bool landing_needs_content(const LandingItem *item);
+/* Makes the hidden file. Once it is filled, landing_staged() gives it its attributes. */
+MUST_USE Result landing_stage(Landing *landing, LandingItem *item, int *fd);
+MUST_USE Result landing_staged(Landing *landing, LandingItem *item, int fd);
+void landing_discard(Landing *landing, LandingItem *item); /* removes the hidden file */
+
+/* Afterwards each item has either landed or been refused. */
+MUST_USE Result landing_commit(Landing *landing);
+/* Removes what was staged, in place of a commit. */
+void landing_abandon(Landing *landing);
+/* Finishes the journal of a process that died, if there is one. */
+MUST_USE Result landing_recover(const History *history, const LinkRule *link_rule);

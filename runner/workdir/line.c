@@ -1,0 +1,172 @@
+#include "runner/workdir/line.h"
+
+#include "runner/workdir/records.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define SUFFIX ".jsonl"
+enum { NAME_DIGITS = 24, SPARE_RECORDS = 1000 };
+
+typedef struct {
+    RunLine *line;
+    Tracker *tracker;
+    bool other_includes;
+} Loading;
+
+static void record_take(void *context, const Json *record) {
+    Loading *loading = context;
+    RunLine *line = loading->line;
+    line->records++;
+    if (json_get_text(record, "run")) {
+        line_move(line, json_get_text(record, "run"), json_int_or(json_get(record, "version"), 0));
+        loading->other_includes =
+            !text_equal(json_get_text(record, "includes"), hash_text(line->includes).text);
+    }
+    const char *path = json_get_text(record, "path");
+    const Json *both = json_get(record, "both");
+    Version local, remote;
+    if (!path || failed(version_decode(record->arena, both ? both : json_get(record, "local"), &local)) ||
+        failed(version_decode(record->arena, json_get(record, "remote"), &remote)))
+        return;
+    Tracked *tracked = tracker_get(loading->tracker, path);
+    tracked->local = tracked->agreed_local = tracker_keep(loading->tracker, local);
+    tracked->remote = tracked->agreed_remote = tracker_keep(loading->tracker, both ? local : remote);
+    if (!loading->other_includes) /* or a key that they let in would stay, unread */
+        tracked->stamp =
+            (Stamp){json_int_or(json_get(record, "inode"), 0), json_int_or(json_get(record, "changed"), 0)};
+    tracker_tidy(loading->tracker, tracked);
+}
+
+static void line_close(void *line) {
+    fd_close(&((RunLine *)line)->fd);
+}
+
+static Result files_list(const RunLine *line, Arena *arena, Texts *paths) {
+    Texts names = {0};
+    TRY(directory_list_at(arena, AT_FDCWD, line->folder, &names));
+    for (size_t i = 0; i < names.count; i++)
+        PUSH(arena, paths, path_join(arena, line->folder, names.items[i]));
+    return ok();
+}
+
+Result line_open(Arena *arena, const History *history, Texts whose, Texts includes, bool fresh,
+                 Tracker *tracker, RunLine *line) {
+    Hash key = hash_of(bytes_of(texts_join(arena, whose, "\n")));
+    *line =
+        (RunLine){arena, text_format(arena, "%s/line-%.*s", history->shelf, NAME_DIGITS, hash_hex(key).text),
+                  .fd = -1, .includes = hash_of(bytes_of(texts_join(arena, includes, "\n")))};
+    arena_defer(arena, line_close, line);
+    TRY(directory_make(line->folder, 0700));
+    Texts paths = {0};
+    TRY(files_list(line, arena, &paths));
+    int64_t newest = INT64_MIN;
+    for (size_t i = 0; i < paths.count && !fresh; i++) {
+        AUTO_CLOSE int fd = open(paths.items[i], O_RDWR | O_APPEND | O_CLOEXEC);
+        struct stat status;
+        if (fd < 0 || !text_ends_with(paths.items[i], SUFFIX) || fstat(fd, &status) < 0 ||
+            workspace_time_of(status.st_mtim) < newest)
+            continue;
+        newest = workspace_time_of(status.st_mtim);
+        fd_close(&line->fd);
+        line->fd = fd_take(&fd);
+        line->path = paths.items[i];
+    }
+    if (line->fd < 0)
+        return ok();
+    bool ours = flock(line->fd, LOCK_EX | LOCK_NB) == 0;
+    Loading loading = {line, tracker};
+    TRY(in_context(records_read(line->fd, &(int64_t){0}, record_take, &loading), "%s", line->path));
+    if (!ours || loading.other_includes)
+        fd_close(&line->fd);
+    return ok();
+}
+
+void line_forget(RunLine *line, Tracker *tracker) {
+    fd_close(&line->fd);
+    for (MapCursor at = {0}; map_next(tracker->all, &at);) {
+        Tracked *tracked = at.value;
+        tracked->agreed_local = tracked->agreed_remote = tracked->remote = (Version){0};
+        map_put(tracker->due, at.key, tracked);
+    }
+}
+
+void line_move(RunLine *line, const char *run, int64_t version) {
+    line->head_unsaved |= !text_equal(run, line->run) || version != line->version;
+    if (!text_equal(run, line->run))
+        line->run = text_copy(line->arena, run);
+    line->version = version;
+}
+
+static void tracked_add(Buffer *pending, const Tracked *tracked) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Json *record = json_new_object(arena);
+    bool same = version_equal(&tracked->agreed_local, &tracked->agreed_remote);
+    json_set_text(record, "path", tracked->path);
+    json_set(record, same ? "both" : "local", version_encode(arena, &tracked->agreed_local));
+    json_set(record, "remote", same ? NULL : version_encode(arena, &tracked->agreed_remote));
+    if (tracked->stamp.inode && !tracked_changed_by_person(tracked)) {
+        json_set_int(record, "inode", tracked->stamp.inode);
+        json_set_int(record, "changed", tracked->stamp.changed_ns);
+    }
+    records_add(pending, record);
+}
+
+/* The new file takes its name only when it is whole. Then those that no server holds are of no more use. */
+static Result write_anew(RunLine *line, Buffer *pending) {
+    AUTO_ARENA Arena *arena = arena_new();
+    const char *unfinished = path_join(arena, line->folder, new_id(arena, "server"));
+    line->path = text_format(line->arena, "%s" SUFFIX, unfinished);
+    AUTO_CLOSE int fd = open(unfinished, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    Result written =
+        fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ? fail_errno("cannot write") : records_append(fd, pending);
+    if (succeeded(written) && (fdatasync(fd) < 0 || rename(unfinished, line->path) < 0))
+        written = fail_errno("cannot write");
+    if (failed(written)) {
+        unlink(unfinished);
+        return written;
+    }
+    line->fd = fd_take(&fd);
+    Texts paths = {0};
+    TRY(files_list(line, arena, &paths));
+    for (size_t i = 0; i < paths.count; i++) {
+        AUTO_CLOSE int other = open(paths.items[i], O_RDWR | O_CLOEXEC);
+        if (other >= 0 && flock(other, LOCK_EX | LOCK_NB) == 0)
+            unlink(paths.items[i]);
+    }
+    return ok();
+}
+
+Result line_save(RunLine *line, Tracker *tracker) {
+    if (line->records > 2 * map_count(tracker->all) + SPARE_RECORDS)
+        fd_close(&line->fd);
+    bool anew = line->fd < 0;
+    AUTO_ARENA Arena *arena = arena_new();
+    AUTO_BUFFER Buffer pending = buffer_new(BUFFER_ROOMY);
+    if (anew || line->head_unsaved) {
+        Json *head = json_new_object(arena);
+        json_set_text(head, "run", line->run);
+        json_set_int(head, "version", line->version);
+        json_set_hash(head, "includes", line->includes);
+        records_add(&pending, head);
+    }
+    line->records = anew ? 1 : line->records + line->head_unsaved;
+    line->head_unsaved = false;
+    for (MapCursor at = {0}; map_next(anew ? tracker->all : tracker->unsaved, &at);) {
+        Tracked *tracked = at.value;
+        if (!anew || tracked->agreed_local.present || tracked->agreed_remote.present) {
+            tracked_add(&pending, tracked);
+            line->records++;
+        }
+        map_remove(tracker->unsaved, bytes_of(tracked->path));
+        tracker_tidy(tracker, tracked);
+    }
+    Result saved = anew ? write_anew(line, &pending) : records_append(line->fd, &pending);
+    if (failed(saved))
+        fd_close(&line->fd);
+    else
+        futimens(line->fd, NULL);
+    return in_context(saved, "%s", line->path);
+}

@@ -1,0 +1,30 @@
+/* A folder's line of runs, for one org, specialist and person: the last run, and what its workspace and the
+ * folder last agreed on. With it a server continues where the last one stopped, however that stopped.
+ *
+ * Each server appends to a file of its own, which it keeps locked. It takes over the last one's if it can.
+ * A file may lag behind the truth, which costs an upload or a needless conflict copy, but is never ahead. */
+#pragma once
+
+#include "runner/workdir/history.h"
+#include "runner/workdir/tracked.h"
+
+typedef struct {
+    Arena *arena;
+    const char *folder;
+    const char *path; /* of the file that was read, or that is being written */
+    int fd;           /* of that file, while it is ours and whole */
+    size_t records;
+    const char *run;
+    int64_t version; /* the run's workspace had reached this */
+    Hash includes;   /* the flags under which files were let in */
+    bool head_unsaved;
+} RunLine;
+
+/* Fills the tracker from the file that was used last, unless `fresh`. `run` stays NULL if there is none. */
+MUST_USE Result line_open(Arena *arena, const History *history, Texts whose, Texts includes, bool fresh,
+                          Tracker *tracker, RunLine *line);
+/* What was agreed does not hold for the run that goes on, so no difference may count as a removal. */
+void line_forget(RunLine *line, Tracker *tracker);
+void line_move(RunLine *line, const char *run, int64_t version);
+/* Also makes this the file that was used last. After a failure, the next call writes it anew. */
+MUST_USE Result line_save(RunLine *line, Tracker *tracker);

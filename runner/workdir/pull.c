@@ -1,0 +1,242 @@
+#include "base/clock.h"
+#include "runner/crew.h"
+#include "runner/outputs.h"
+#include "runner/uploads.h"
+#include "runner/workdir/landing.h"
+#include "runner/workdir/lease.h"
+#include "runner/workdir/sync.h"
+
+#include <string.h>
+
+typedef struct {
+    Workdir *workdir;
+    Run *run;
+    Arena *arena;
+    Landing landing;
+    Map *planned; /* the last item of each path */
+    Map *leaving; /* the files that the agent removed, by content */
+} Pull;
+
+/* What the agent wrote under a name that is not shared stays in the workspace. A repository or a folder of
+ * packages is expected to, so the op's removals go on unless their content went there. */
+static void withhold(Pull *pull, const Tracked *tracked, FilterVerdict verdict) {
+    Workdir *workdir = pull->workdir;
+    if (tracked->told || !tracked->remote.present || tracked->remote.kind == ENTRY_FOLDER)
+        return;
+    landing_strand(&pull->landing, tracked->remote.hash);
+    bool expected = verdict == FILTER_BULK || verdict == FILTER_TOOLING;
+    pull->landing.incomplete |= !expected;
+    const char *part = filter_withheld_part(pull->arena, &workdir->filter, tracked->path);
+    const char *key = text_format(pull->arena, "/%s", part);
+    /* Python writes these by itself, and nobody misses them. */
+    if (!text_equal(path_base(part), "__pycache__") &&
+        !map_put(expected ? workdir->announced : pull->planned, bytes_of(key), workdir))
+        workdir_note_failure(workdir, part, "to",
+                             fail(REASON_PATH_NOT_WRITABLE, "files of that name are not shared"));
+}
+
+/* A database is one thing with its companions, so a change to any of them counts. */
+static bool person_changed_family(Pull *pull, const Tracked *tracked) {
+    if (!version_alike(&tracked->local, &tracked->agreed_local))
+        return true;
+    AUTO_ARENA Arena *arena = arena_new();
+    const char *head = family_head(arena, tracked->path);
+    for (size_t i = 0;
+         i < FAMILY_SIZE && tracked->remote.kind == ENTRY_FILE && tracked->local.kind == ENTRY_FILE; i++) {
+        const Tracked *kin = map_get(pull->workdir->tracker.all, bytes_of(family_member(arena, head, i)));
+        if (kin && version_is(&kin->local, ENTRY_FILE) && !version_alike(&kin->local, &kin->agreed_local) &&
+            !version_alike(&kin->local, &kin->remote))
+            return true;
+    }
+    return false;
+}
+
+static LandingItem *item_add(Pull *pull, Tracked *tracked, Version after) {
+    const Tracked *moved = after.present ? map_get(pull->leaving, hash_bytes(&after.hash)) : NULL;
+    if (after.present)
+        after.mode =
+            version_mode_allowed(&after, moved && !tracked->local.present ? &moved->local : &tracked->local);
+    if (moved && after.kind == ENTRY_FILE)
+        after.mode = version_mode_allowed(&after, &moved->local);
+    LandingItem *item = landing_add(&pull->landing, tracked->path, tracked->local, after, tracked);
+    map_put(pull->planned, bytes_of(tracked->path), item);
+    return item;
+}
+
+static void plan(Pull *pull, Tracked *tracked) {
+    Tracker *tracker = &pull->workdir->tracker;
+    FilterVerdict verdict =
+        tracked->shared ? FILTER_SHARED : filter_judge(&pull->workdir->filter, tracked->path);
+    bool same_content = version_alike(&tracked->local, &tracked->remote);
+    if (version_equal(&tracked->local, &tracked->remote)) {
+        tracked_agree(tracker, tracked);
+    } else if (verdict != FILTER_SHARED && !tracked->agreed_local.present) {
+        withhold(pull, tracked, verdict);
+    } else if (verdict != FILTER_SHARED || /* it was shared under other flags */
+               (same_content ? tracked_changed_by_person(tracked)
+                             : version_alike(&tracked->remote, &tracked->agreed_remote))) {
+        tracked_person_wins(tracker, tracked);
+    } else {
+        LandingItem *item = item_add(pull, tracked, tracked->remote);
+        if (!same_content && person_changed_family(pull, tracked))
+            landing_refuse(&pull->landing, item, fail(REASON_CONFLICT, "the person changed it too"));
+    }
+}
+
+/* A workspace need not list the folders above a file. Undo has to know of those that are made for it. */
+static void folders_plan(Pull *pull, const char *path) {
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        Bytes name = {path, (size_t)(slash - path)};
+        const Tracked *known = map_get(pull->workdir->tracker.all, name);
+        LandingItem *item = map_get(pull->planned, name);
+        bool gives_way = item && !item->change.after.present && !item->refusal;
+        if (!gives_way && (item || (known && known->local.present)))
+            continue;
+        Tracked *folder = tracker_get(&pull->workdir->tracker, text_from(pull->arena, name));
+        Version made = version_is(&folder->remote, ENTRY_FOLDER)
+                           ? folder->remote
+                           : (Version){true, ENTRY_FOLDER, .mode = WORKSPACE_MODE_FOLDER};
+        made.mode = version_mode_allowed(&made, &(Version){0});
+        made.modified_ns = wall_ns();
+        if (gives_way && item->change.before.kind == ENTRY_FOLDER) /* only its entry is gone */
+            item->change.after = item->change.before;
+        else
+            map_put(pull->planned, name,
+                    landing_add(&pull->landing, folder->path, (Version){0}, made, folder));
+    }
+}
+
+static Result fetch(Pull *pull, LandingItem *item) {
+    const Tracked *tracked = item->owner;
+    AUTO_CLOSE int fd = -1;
+    TRY(landing_stage(&pull->landing, item, &fd));
+    Result fetched = output_fetch(pull->run, &(Output){tracked->path, tracked->remote}, fd);
+    if (fetched.reason == REASON_NOT_FOUND || fetched.reason == REASON_INVALID_REQUEST)
+        fetched.reason = REASON_HASH_MISMATCH; /* it is no longer a file */
+    TRY(fetched);
+    if (filter_hides_content(&pull->workdir->filter, tracked->path, fd))
+        return fail(REASON_PATH_NOT_WRITABLE, "files that hold a private key are not shared");
+    return landing_staged(&pull->landing, item, fd);
+}
+
+static Result stage(void *context, size_t index) {
+    Pull *pull = context;
+    LandingItem *item = pull->landing.items.items[index];
+    Result staged = landing_needs_content(item) ? fetch(pull, item) : ok();
+    if (!failure_concerns_one_file(staged))
+        return staged;
+    item->refusal = NULL; /* this is the graver news */
+    landing_refuse(&pull->landing, item, staged);
+    landing_discard(&pull->landing, item);
+    return ok();
+}
+
+/* False if each side keeps its own version. */
+static bool settle(Pull *pull, const LandingItem *item) {
+    Workdir *workdir = pull->workdir;
+    Tracker *tracker = &workdir->tracker;
+    Tracked *tracked = item->owner;
+    const Change *change = &item->change;
+    if (item->landed) {
+        tracked_set_local(tracker, tracked, change->after, (Stamp){0});
+        if (version_alike(&tracked->local, &tracked->remote))
+            tracked_agree(tracker, tracked);
+        else if (change->after.present)
+            tracked_person_wins(tracker, tracked);
+        else
+            tracked->agreed_local = tracked->local; /* what takes its place comes next */
+        if (!change->after.present)
+            sensitive_unmark(&workdir->sensitive, tracked->path);
+        if (item->saved_as)
+            workdir_note(workdir,
+                         "Conflict: the person wrote to output/%s as it was changed. Theirs is saved in "
+                         "their folder as %s",
+                         tracked->path, item->saved_as);
+        return true;
+    }
+    if (item->saved_as)
+        workdir_note(workdir,
+                     "Conflict: the person's version of output/%s stands, because %s. The agent's is saved "
+                     "in their folder as %s",
+                     tracked->path, item->refusal->message, item->saved_as);
+    else if (pull->landing.transient || (change->after.present && (item->refusal->reason != REASON_CONFLICT ||
+                                                                   landing_needs_content(item))))
+        return false;
+    else if (!item->held)
+        workdir_note(workdir, "Conflict: the person's version of output/%s stands, because %s.%s",
+                     tracked->path, item->refusal->message,
+                     change->after.present ? "" : " It was not removed.");
+    tracked_person_wins(tracker, tracked);
+    return true;
+}
+
+static void settle_all(Pull *pull) {
+    Workdir *workdir = pull->workdir;
+    size_t held = 0;
+    const char *example = NULL;
+    for (size_t i = 0; i < pull->landing.items.count; i++) {
+        const LandingItem *item = pull->landing.items.items[i];
+        Tracked *tracked = item->owner;
+        if (item->held && !item->change.after.present && !tracked->told && held++ == 0)
+            example = tracked->path;
+        if (settle(pull, item))
+            continue;
+        if (!tracked->told && (!item->held || item->change.after.present))
+            workdir_note_failure(workdir, tracked->path, "to", *item->refusal);
+        tracked->told = true;
+        /* A full disk may have room next time. Anything else waits until a side changes. */
+        if (!pull->landing.transient)
+            map_remove(workdir->tracker.due, bytes_of(tracked->path));
+    }
+    if (held > 0)
+        workdir_note(
+            workdir,
+            "Since not all of the changes could be copied, nothing was removed from the person's folder: "
+            "output/%s%s is there still, %s.",
+            example, held > 1 ? text_format(pull->arena, ", with %zu more,", held - 1) : "",
+            pull->landing.transient ? "until they can be" : "and is back in the workspace");
+}
+
+Result workdir_pull(Workdir *workdir, Run *run) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Pull pull = {workdir,
+                 run,
+                 arena,
+                 landing_new(arena, &workdir->history, &workdir->link_rule, true),
+                 map_new_in(arena),
+                 map_new_in(arena)};
+    LIST(Tracked *) changed = {0};
+    for (MapCursor at = {0}; map_next(workdir->tracker.due, &at);) {
+        Tracked *tracked = at.value;
+        if (!tracked_changed_by_agent(tracked))
+            continue;
+        PUSH(arena, &changed, tracked);
+        if (!tracked->remote.present && version_is(&tracked->local, ENTRY_FILE) && tracked->local.size > 0)
+            map_put(pull.leaving, hash_bytes(&tracked->local.hash), tracked);
+    }
+    for (size_t i = 0; i < changed.count; i++) {
+        Tracked *tracked = changed.items[i];
+        plan(&pull, tracked);
+        if (tracked->sensitive && tracked->remote.present && tracked->remote.kind != ENTRY_FOLDER &&
+            (tracked->shared || map_get(pull.planned, bytes_of(tracked->path))))
+            sensitive_mark(&workdir->sensitive, tracked->path, tracked->remote.hash);
+    }
+    for (size_t i = 0, count = pull.landing.items.count; i < count; i++)
+        if (pull.landing.items.items[i]->change.after.present)
+            folders_plan(&pull, pull.landing.items.items[i]->change.path);
+    TRY(sensitive_save(&workdir->sensitive));
+    Result staged = crew_run(run->runner->loop, pull.landing.items.count, stage, &pull);
+    if (failed(staged)) {
+        landing_abandon(&pull.landing);
+        return staged;
+    }
+    Result committed = pull.landing.items.count > 0 ? landing_commit(&pull.landing) : ok();
+    for (size_t i = 0; i < changed.count; i++)
+        if (!map_get(pull.planned, bytes_of(changed.items[i]->path)) &&
+            tracked_changed_by_agent(changed.items[i]))
+            map_remove(workdir->tracker.due, bytes_of(changed.items[i]->path));
+    settle_all(&pull);
+    TRY(committed);
+    /* A refusal may mean that the folder is not as it was last seen. */
+    return pull.landing.incomplete ? scan_folder(&workdir->scan, true) : ok();
+}

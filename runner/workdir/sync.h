@@ -1,0 +1,36 @@
+/* The state of a shared folder, for the parts that carry changes each way. */
+#pragma once
+
+#include "runner/links.h"
+#include "runner/run.h"
+#include "runner/workdir/line.h"
+#include "runner/workdir/scan.h"
+#include "runner/workdir/sensitive.h"
+
+typedef struct Workdir {
+    Arena *arena;
+    History history;
+    Filter filter;
+    LinkRule link_rule;
+    Tracker tracker;
+    Scan scan;
+    RunLine line;
+    Sensitive sensitive;
+    Semaphore syncing;
+    int64_t listed; /* the version of the run's workspace that `remote` describes; -1 for none */
+    /* The run that the line was read with, until it is known not to have gone back in time. */
+    const char *unproven_run;
+    int64_t unproven_version;
+    Map *announced; /* withheld paths of which the agent has heard */
+    Arena *notes_arena;
+    Texts notes; /* for the next call's result */
+} Workdir;
+
+void workdir_note(Workdir *workdir, const char *format, ...) PRINTF(2);
+void workdir_note_failure(Workdir *workdir, const char *path, const char *direction, Result why);
+
+/* These go through the tracker's due paths, and yield. */
+/* Lands the agent's changes. hash_mismatch, with nothing changed, if the workspace has moved on meanwhile. */
+MUST_USE Result workdir_pull(Workdir *workdir, Run *run);
+/* Uploads the person's changes. *sent says whether there were any. */
+MUST_USE Result workdir_push(Workdir *workdir, Run *run, bool *sent);
