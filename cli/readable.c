@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* A longer label or cell pushes its neighbours aside, and does not widen the whole column. */
-enum { INDENT = 2, WIDTH_MAX = 40 };
+enum { INDENT = 2, WIDTH_MAX = 100 };
 
 static const char *shown(Arena *arena, const Json *text) {
     return text_printable(arena, json_bytes(text));

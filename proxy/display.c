@@ -54,7 +54,7 @@ static Result check_total(Arena *arena, const Schema *input, const DisplayTotal 
         return fail(REASON_INVALID_REQUEST, "where must be an object, such as {\"side\": \"debit\"}");
     const char *dot = strrchr(total->sum, '.');
     int row_size = dot ? (int)(dot + 1 - total->sum) : 0;
-    for (size_t i = 0; i < json_count(total->where); i++)
+    for (size_t i = 0; total->where && i < total->where->count; i++)
         TRY(check_field(arena, input,
                         text_format(arena, "%.*s%s", row_size, total->sum, total->where->items[i].key.data)));
     return ok();

@@ -2,6 +2,10 @@
 import { h } from "./dom.js";
 import { code, note } from "./widgets.js";
 
+// On a phone, a broader table would hide columns off the screen, so each of its rows wraps instead.
+const PHONE_COLUMNS = 4;
+const SHORT_CELL = 16;
+
 /** How many characters a number has from its decimal point on. */
 const tail = (text) => /\.\d{1,8}$/.exec(text)?.[0].length ?? 0;
 
@@ -9,13 +13,11 @@ const tail = (text) => /\.\d{1,8}$/.exec(text)?.[0].length ?? 0;
 function grid({ label, columns, rows }) {
   const tails = columns.map((_, index) => rows.reduce((most, row) => Math.max(most, tail(row[index])), 0));
   const cell = (tag, text, index) => {
-    if (!columns[index].numeric) return h(tag, text);
-    const missing = tag === "td" ? tails[index] - tail(text) : 0;
-    return h(
-      `${tag}.numeric`,
-      { "data-pad": missing > 0 && `${tail(text) ? "0" : "."}${"0".repeat(missing - 1)}` },
-      text,
-    );
+    const { label, numeric } = columns[index];
+    const missing = numeric && tag === "td" && text ? tails[index] - tail(text) : 0;
+    const pad = missing > 0 && `${tail(text) ? "0" : "."}${"0".repeat(missing - 1)}`;
+    const style = numeric ? ".numeric" : text.length > SHORT_CELL ? ".long" : "";
+    return h(tag + style, { "data-label": label, "data-pad": pad }, text);
   };
   const row = (tag, texts) =>
     h(
@@ -34,7 +36,11 @@ function grid({ label, columns, rows }) {
       rows.map((texts) => row("td", texts)),
     ),
   );
-  return h("div.grid", { tabindex: 0, role: "region", "aria-label": label }, table);
+  return h(
+    columns.length > PHONE_COLUMNS ? "div.grid.broad" : "div.grid",
+    { tabindex: 0, role: "region", "aria-label": label },
+    table,
+  );
 }
 
 function field(entry) {

@@ -54,7 +54,7 @@ class Inbox {
   approvals = [];
   list = h("div.entries", h("div.loading", { role: "status" }, "Loading…"));
   selectAll = button("Select all", () => this.tickAll(), "small");
-  verdicts = h("div.row.grow.end");
+  verdicts = h("div.row.end.verdicts");
   apart = h("div");
   report = h("div");
   trouble = h("div");
@@ -63,11 +63,11 @@ class Inbox {
   queue = h(
     "div.stack.queue",
     this.trouble,
-    h("div.row.toolbar", this.selectAll, this.verdicts),
-    this.apart,
     this.report,
+    h("div.row", this.selectAll),
     this.list,
     this.pager,
+    h("div.card.ballot", this.apart, this.verdicts),
   );
   element = h("div.inbox", this.queue, this.detail);
 
@@ -198,8 +198,8 @@ class Inbox {
     this.selectAll.hidden = !open.length;
     fill(this.selectAll, chosen.length === open.length ? "Select none" : "Select all");
     const verdicts = [
-      { decision: "deny", label: `Deny ${chosen.length}`, style: "small.danger", allowed: true },
-      { decision: "approve", label: `Approve ${together}`, style: "small.primary", allowed: together > 0 },
+      { decision: "deny", label: `Deny ${chosen.length}`, style: "danger", allowed: true },
+      { decision: "approve", label: `Approve ${together}`, style: "primary", allowed: together > 0 },
     ];
     reconcile(
       this.verdicts,
@@ -234,6 +234,7 @@ class Inbox {
     } catch (error) {
       fill(this.report, failure({ message: voteFailure(error) }));
     }
+    this.report.scrollIntoView({ block: "nearest" });
     this.mark();
   }
 }

@@ -69,7 +69,7 @@ static const char *read_tool_call(Reading *reading, const ToolCallArgs *args, co
     json_remove(reading->rest, "input");
     show_argument(reading, "tool", "Tool");
     Bytes sentence = {0};
-    if (display->sentence)
+    if (tool && display->sentence)
         ignore(template_fill(arena, display->sentence, TEMPLATE_TEXT,
                              &(TemplateValues){.input = input, .vars = tool->vars}, &sentence));
     return sentence.data ? shortened(arena, sentence, (size_t)2 * SENTENCE_MAX) : gist;

@@ -154,7 +154,7 @@ describe("deciding", { skip }, () => {
     await phone.goBack();
     await rows(phone, 7);
     await snap(phone, "inbox-phone");
-    assert.equal(await pressTwice(phone, spot, ".ballot"), "Approve");
+    assert.equal(await pressTwice(phone, spot, ".detail .ballot"), "Approve");
     await quiet();
     assert.deepEqual(
       listed().flatMap(({ votes }) => votes),
