@@ -81,13 +81,8 @@ function causes({ requirements }) {
   });
 }
 
-function touched({ runId, org, opId, runLabels, files, filesTruncated }) {
-  const fileColumns = {
-    File: (file) => h("code", file.path),
-    Size: (file) => size(file.size),
-    Hash: (file) => hash(file.contentHash),
-  };
-  const earlier = loaded(async () => {
+function otherOps({ runId, org, opId, runLabels }) {
+  return loaded(async () => {
     const { ops, nextCursor } = await get(route`/v1/runs/${runId}/ops`, { org, limit: 500 });
     const tally = new Map();
     for (const { id, op, tool, status } of ops) {
@@ -100,8 +95,16 @@ function touched({ runId, org, opId, runLabels, files, filesTruncated }) {
       [nextCursor ? "First 500 ops" : "Other ops"]: used.length ? used : "none",
     });
   });
+}
+
+function snapshot({ files, filesTruncated }) {
+  const fileColumns = {
+    File: (file) => h("code", file.path),
+    Size: (file) => size(file.size),
+    Hash: (file) => hash(file.contentHash),
+  };
   const title = `${count(files?.length ?? 0, "file")}${filesTruncated ? " and more" : ""} in its workspace`;
-  return [earlier, files?.length > 0 && fold(title, () => table(fileColumns, files))];
+  return files?.length > 0 && fold(title, () => table(fileColumns, files));
 }
 
 function voteNote({ person, role, decision, time, comment, counts, unmatched }) {
@@ -147,7 +150,7 @@ function about(approval) {
 
 /** The request never changes and is drawn once. How it stands is followed until its op has ended. */
 export function approvalView(id, org, signal) {
-  const [status, rules, trouble] = [h("div"), h("div"), h("div")];
+  const [status, rules, others, trouble] = [h("div"), h("div"), h("div"), h("div")];
   const ballot = new Ballot(id, refresh);
   let latest;
   let asked = 0;
@@ -167,6 +170,12 @@ export function approvalView(id, org, signal) {
       [{ requirements }],
       () => id,
       (part) => h("div.stack", causes(part)),
+    );
+    reconcile(
+      others,
+      [opStatus],
+      () => id,
+      () => otherOps(approval),
     );
     ballot.update(approval);
   }
@@ -201,7 +210,7 @@ export function approvalView(id, org, signal) {
       ),
       namedFiles(approval),
       card("Why it was stopped", rules, about(approval)),
-      card("What the run has touched", touched(approval)),
+      card("What the run has touched", others, snapshot(approval)),
       ballot.element,
     ];
   });
