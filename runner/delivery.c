@@ -1,7 +1,7 @@
 #include "runner/delivery.h"
 
-#include "runner/crew.h"
 #include "runner/draft.h"
+#include "runner/fetching.h"
 #include "runner/links.h"
 #include "runner/outputs.h"
 #include "runner/streams.h"
@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 typedef struct {
-    Run *run;
     int folder;
     Outputs outputs;
     Map *delivered; /* the outputs' paths */
@@ -38,15 +37,13 @@ static Result folder_make(int root, Output *output) {
     return errno == EEXIST ? ok() : fail_errno("cannot make the folder %s", output->path);
 }
 
-static Result file_deliver(void *context, size_t index) {
+static Result file_deliver(void *context, size_t index, const Arrival *arrival) {
     Delivery *delivery = context;
     Output *output = &delivery->outputs.items[index];
-    if (!version_is(&output->version, ENTRY_FILE))
-        return ok();
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_DRAFT Draft draft = DRAFT_NONE;
     TRY(draft_open(arena, delivery->folder, output->path, &draft));
-    Result fetched = output_fetch(delivery->run, output, draft.fd);
+    Result fetched = arrival_write(arrival, draft.fd);
     if (fetched.reason == REASON_POLICY_DENIED) {
         notice("%s", fetched.message);
         delivery->withheld++;
@@ -105,7 +102,7 @@ static Result links_deliver(Arena *arena, const Delivery *delivery) {
 
 Result outputs_deliver(Run *run, int folder) {
     AUTO_ARENA Arena *arena = arena_new();
-    Delivery delivery = {run, folder, .delivered = map_new_in(arena)};
+    Delivery delivery = {folder, .delivered = map_new_in(arena)};
     int64_t version = 0;
     TRY(outputs_version(run, &version));
     TRY(outputs_list(run, arena, version, &delivery.outputs));
@@ -116,7 +113,7 @@ Result outputs_deliver(Run *run, int folder) {
         if (outputs[i].version.present)
             map_put(delivery.delivered, bytes_of(outputs[i].path), &outputs[i]);
     }
-    TRY(crew_run(run->runner->loop, delivery.outputs.count, file_deliver, &delivery));
+    TRY(fetch_each(run, delivery.outputs, file_deliver, &delivery));
     TRY(links_deliver(arena, &delivery));
     for (size_t i = delivery.outputs.count; i-- > 0;)
         if (version_is(&outputs[i].version, ENTRY_FOLDER))

@@ -26,13 +26,14 @@ STATEMENT(drop_spare_object,
           " (SELECT coalesce(upload = $1 AND number = $2, false) FROM chunks WHERE hash = $3)");
 STATEMENT(count_chunks, "SELECT count(*) FROM blob_chunks WHERE upload = $1");
 /* Of the next 16, those that fit $3 bytes. Only these are read from where PostgreSQL keeps large values. */
-STATEMENT(read_chunks,
-          "SELECT place, content, hash, upload, number FROM (SELECT *, sum(size) OVER (ORDER BY place) AS reach"
-          " FROM (SELECT p.number AS place, coalesce(p.content, c.content) AS content, p.hash, c.upload, c.number,"
-          " coalesce(length(p.content), c.size) AS size FROM blob_chunks p"
-          " LEFT JOIN LATERAL (SELECT * FROM chunks WHERE hash = p.hash OFFSET 0) c ON true"
-          " WHERE p.upload = $1 AND p.number >= $2 ORDER BY p.number LIMIT 16) coming) summed"
-          " WHERE reach <= $3 ORDER BY place");
+STATEMENT(
+    read_chunks,
+    "SELECT place, content, hash, upload, number FROM (SELECT *, sum(size) OVER (ORDER BY place) AS reach"
+    " FROM (SELECT p.number AS place, coalesce(p.content, c.content) AS content, p.hash, c.upload, c.number,"
+    " coalesce(length(p.content), c.size) AS size FROM blob_chunks p"
+    " LEFT JOIN LATERAL (SELECT * FROM chunks WHERE hash = p.hash OFFSET 0) c ON true"
+    " WHERE p.upload = $1 AND p.number >= $2 ORDER BY p.number LIMIT 16) coming) summed"
+    " WHERE reach <= $3 ORDER BY place");
 STATEMENT(read_parts, "SELECT number, NULL::bytea, hash, upload, number FROM blob_objects"
                       " WHERE upload = $1 AND number = $2");
 
@@ -70,10 +71,12 @@ static void queue_new(Tx *tx, const char *upload, Chunks sorted, bool in_bucket)
     for (size_t i = 0; i < sorted.count; i++) {
         const Chunk *chunk = &sorted.items[i];
         if (!chunks_repeat(sorted, i) && in_bucket) {
-            tx_queue(tx, &add_chunk, PARAMS(chunk->hash, chunk->content.size, NULL, upload, chunk->number), NULL);
+            tx_queue(tx, &add_chunk, PARAMS(chunk->hash, chunk->content.size, NULL, upload, chunk->number),
+                     NULL);
             tx_queue(tx, &drop_spare_object, PARAMS(upload, chunk->number, chunk->hash), NULL);
         } else if (!chunks_repeat(sorted, i)) {
-            tx_queue(tx, &add_chunk, PARAMS(chunk->hash, chunk->content.size, chunk->content, NULL, NULL), NULL);
+            tx_queue(tx, &add_chunk, PARAMS(chunk->hash, chunk->content.size, chunk->content, NULL, NULL),
+                     NULL);
         }
         tx_queue(tx, &name_chunk, PARAMS(upload, chunk->number, chunk->hash), NULL);
     }
@@ -154,8 +157,9 @@ Result chunks_check(Tx *tx, const char *upload, int64_t count) {
 Result chunks_fetch(Db *db, Arena *arena, const char *org, ChunkSource source, int64_t first,
                     Chunks *chunks) {
     Rows rows;
-    TRY(source.in_parts ? db_query(db, arena, org, &read_parts, PARAMS(source.upload, first), &rows)
-                        : db_query(db, arena, org, &read_chunks, PARAMS(source.upload, first, chunks_window(db)), &rows));
+    TRY(source.in_parts
+            ? db_query(db, arena, org, &read_parts, PARAMS(source.upload, first), &rows)
+            : db_query(db, arena, org, &read_chunks, PARAMS(source.upload, first, chunks_window(db)), &rows));
     *chunks = (Chunks){0};
     BucketObjects objects = {0};
     FOR_EACH_ROW(row, &rows) {

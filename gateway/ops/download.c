@@ -47,13 +47,14 @@ static Result refuse(Request *request, const Run *run, const Download *download,
         decision->rule_id);
 }
 
-static Result read_facts(Request *request, Arena *arena, const Run *run, const Download *download, Facts *facts,
-                    const Policy **policy) {
+static Result read_facts(Request *request, Arena *arena, const Run *run, const Download *download,
+                         Facts *facts, const Policy **policy) {
     const Publication *publication;
     Op *op = NEW(arena, Op);
     TRY(run_publication(request->gateway, arena, request->org, run->id, &publication));
     TRY(as_read(arena, download->path, op));
-    Subject read = {op, publication, ok(), .facts = {op, &publication->manifest, .sensitive = download->sensitive}};
+    Subject read = {op, publication, ok(),
+                    .facts = {op, &publication->manifest, .sensitive = download->sensitive}};
     *facts = facts_in_run(&read, run);
     *policy = publication->policy;
     return ok();

@@ -35,8 +35,8 @@ static Result choose(Request *request, const Run *run, WorkspaceFiles *chosen, i
         bool plain = false;
         if (entry->kind == ENTRY_FILE && entry->size <= (int64_t)BLOB_CHUNK_SIZE &&
             *bytes + entry->size <= REPLY_CONTENT_MAX)
-            TRY(download_is_plain(request, run, &(Download){entry->path, entry->content_hash, file->sensitive},
-                                  &plain));
+            TRY(download_is_plain(request, run,
+                                  &(Download){entry->path, entry->content_hash, file->sensitive}, &plain));
         if (plain) {
             PUSH(request->arena, chosen, *file);
             *bytes += entry->size;

@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "runner/crew.h"
+#include "runner/fetching.h"
 #include "runner/outputs.h"
 #include "runner/uploads.h"
 #include "runner/workdir/landing.h"
@@ -10,7 +10,6 @@
 
 typedef struct {
     Workdir *workdir;
-    Run *run;
     Arena *arena;
     Landing landing;
     Map *planned; /* the last item of each path */
@@ -106,11 +105,11 @@ static void folders_plan(Pull *pull, const char *path) {
     }
 }
 
-static Result fetch(Pull *pull, LandingItem *item) {
+static Result fetch(Pull *pull, LandingItem *item, const Arrival *arrival) {
     const Tracked *tracked = item->owner;
     AUTO_CLOSE int fd = -1;
     TRY(landing_stage(&pull->landing, item, &fd));
-    Result fetched = output_fetch(pull->run, &(Output){tracked->path, tracked->remote}, fd);
+    Result fetched = arrival_write(arrival, fd);
     if (fetched.reason == REASON_NOT_FOUND || fetched.reason == REASON_INVALID_REQUEST)
         fetched.reason = REASON_HASH_MISMATCH; /* it is no longer a file */
     TRY(fetched);
@@ -119,16 +118,28 @@ static Result fetch(Pull *pull, LandingItem *item) {
     return landing_staged(&pull->landing, item, fd);
 }
 
-static Result stage(void *context, size_t index) {
+static Result stage(void *context, size_t index, const Arrival *arrival) {
     Pull *pull = context;
     LandingItem *item = pull->landing.items.items[index];
-    Result staged = landing_needs_content(item) ? fetch(pull, item) : ok();
+    Result staged = fetch(pull, item, arrival);
     if (!failure_concerns_one_file(staged))
         return staged;
     item->refusal = NULL; /* this is the graver news */
     landing_refuse(&pull->landing, item, staged);
     landing_discard(&pull->landing, item);
     return ok();
+}
+
+/* In the places of the landing's items. */
+static Outputs contents_needed(const Pull *pull) {
+    Outputs needed = {0};
+    for (size_t i = 0; i < pull->landing.items.count; i++) {
+        const LandingItem *item = pull->landing.items.items[i];
+        const Tracked *tracked = item->owner;
+        PUSH(pull->arena, &needed,
+             landing_needs_content(item) ? (Output){tracked->path, tracked->remote} : (Output){0});
+    }
+    return needed;
 }
 
 /* False if each side keeps its own version. */
@@ -199,12 +210,8 @@ static void settle_all(Pull *pull) {
 
 Result workdir_pull(Workdir *workdir, Run *run) {
     AUTO_ARENA Arena *arena = arena_new();
-    Pull pull = {workdir,
-                 run,
-                 arena,
-                 landing_new(arena, &workdir->history, &workdir->link_rule, true),
-                 map_new_in(arena),
-                 map_new_in(arena)};
+    Pull pull = {workdir, arena, landing_new(arena, &workdir->history, &workdir->link_rule, true),
+                 map_new_in(arena), map_new_in(arena)};
     LIST(Tracked *) changed = {0};
     for (MapCursor at = {0}; map_next(workdir->tracker.due, &at);) {
         Tracked *tracked = at.value;
@@ -225,7 +232,7 @@ Result workdir_pull(Workdir *workdir, Run *run) {
         if (pull.landing.items.items[i]->change.after.present)
             folders_plan(&pull, pull.landing.items.items[i]->change.path);
     TRY(sensitive_save(&workdir->sensitive));
-    Result staged = crew_run(run->runner->loop, pull.landing.items.count, stage, &pull);
+    Result staged = fetch_each(run, contents_needed(&pull), stage, &pull);
     if (failed(staged)) {
         landing_abandon(&pull.landing);
         return staged;

@@ -2,6 +2,7 @@
 #include "tests/support/visitor.h"
 #include "tests/system/runs/common.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define GUARDING_POLICY \
@@ -67,7 +68,8 @@ Test(downloads, many_at_once_hold_only_what_is_plainly_allowed) {
     agent_upload(agent, "output/empty", "", "");
     agent_upload(agent, "input/pay", "&redactionLevel=sensitive", "{}");
     agent_upload(agent, "output/large", "", format("%*s", 256 * (int)KIB + 1, ""));
-    agent_call(agent, "POST", "/files", quoted("{'files':[{'path':'output/link','kind':'link','target':'closed'}]}"));
+    agent_call(agent, "POST", "/files",
+               quoted("{'files':[{'path':'output/link','kind':'link','target':'closed'}]}"));
     const char *all = "'output/a','output/closed','outputs/closed','input/noted','output/empty','input/pay',"
                       "'output/large','output/link','output/missing','../x'";
     const char *plain = "{'files':[{'path':'output/a','contentBase64':'e30='},"
@@ -92,6 +94,29 @@ Test(downloads, many_at_once_record_the_sensitive_ones) {
     Json *read = json_get(stack_await_event(stack, "{'type':'artifact.read'}"), "artifacts");
     cr_assert_eq(json_count(read), 1);
     assert_json(read, "[{'path':'input/pay'}]");
+}
+
+Test(downloads, small_files_come_out_many_to_a_request) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(stack, NULL, GUARDING_POLICY);
+    Agent *agent = agent_start(stack);
+    assert_json(
+        agent_op(
+            agent,
+            python_op(
+                "for n in range(1200): open(f'output/{n}', 'w').write('x' * (n if n % 100 else 40 * n))\n"
+                "open('output/closed', 'w').write('no')")),
+        "{'status':'ok'}");
+    agent_call(agent, "POST", "/detach", NULL);
+    const char *out = scratch_folder();
+    int64_t before = gateway_metric(stack, "database_round_trips_total");
+    Ran resumed = capgate(stack, "run", "--resume", agent->run, "--out", out);
+    cr_assert_lt(gateway_metric(stack, "database_round_trips_total") - before, 1200);
+    assert_exit(resumed, 1);
+    assert_mentions(resumed.err, "output/closed");
+    cr_assert_neq(access(format("%s/closed", out), F_OK), 0);
+    for (size_t n = 0; n < 1200; n++)
+        cr_assert_eq(strlen(read_file(format("%s/%zu", out, n))), n % 100 ? n : 40 * n);
 }
 
 Test(downloads, a_folder_is_guarded_however_its_name_is_spelt) {
