@@ -1,5 +1,6 @@
 #include "cli/api.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "cli/context.h"
 #include "cli/progress.h"
@@ -31,6 +32,10 @@ const char *api_path(Cli *cli, const char *format, ...) {
 
 const char *api_query(Cli *cli, const char *path, const char *name, const char *value) {
     return path_with_query(cli->arena, path, name, value);
+}
+
+const char *api_query_time(Cli *cli, const char *path, const char *name, int64_t ms) {
+    return ms ? api_query(cli, path, name, time_text(ms).text) : path;
 }
 
 const char *api_every_org(Cli *cli, const char *path) {

@@ -10,6 +10,8 @@
 const char *api_path(Cli *cli, const char *format, ...) PRINTF(2);
 /* The path with one more query parameter; unchanged if `value` is NULL. */
 const char *api_query(Cli *cli, const char *path, const char *name, const char *value);
+/* The same for a time; unchanged if it is 0. */
+const char *api_query_time(Cli *cli, const char *path, const char *name, int64_t ms);
 /* The path for every org that the token reaches, on a route that can span them. */
 const char *api_every_org(Cli *cli, const char *path);
 

@@ -3,6 +3,7 @@
 #include "cli/api.h"
 #include "cli/context.h"
 #include "cli/print.h"
+#include "ledger/ending.h"
 
 #define REQUEST_SHOWN_MAX 2000
 #define OUTPUTS_SHOWN_MAX 10
@@ -111,9 +112,12 @@ static void tell_doing(Telling *telling, const Json *story) {
     say(telling, ", namespaces ", json_find(story, "/evidence/observed/namespaces"));
     say(telling, ", seccomp ", json_find(story, "/evidence/observed/seccomp"));
     line(telling, "Outcome");
-    say(telling, "", json_get(story, "status"));
-    say(telling, ": ", json_get(story, "reason"));
+    say(telling, "", json_get(ending_of_record(telling->arena, story), "text"));
+    say(telling, ", reason ", json_get(story, "reason"));
     say(telling, ", exit code ", json_get(story, "exitCode"));
+    line(telling, "Resolved");
+    say(telling, "by ", json_find(story, "/resolution/resolvedBy"));
+    say(telling, " at ", json_find(story, "/resolution/resolvedAt"));
     const Json *outputs = json_get(story, "outputs");
     for (size_t i = 0; i < json_count(outputs) && i < OUTPUTS_SHOWN_MAX; i++) {
         const Json *output = json_at(outputs, i), *path = json_get(output, "path");

@@ -1,4 +1,5 @@
-/* Lists that go through the caller's orgs one after another, a page at a time. */
+/* Lists, a page at a time. A route says how to read one org's rows; the one loop here goes through the
+ * caller's orgs, puts their rows in order, and makes the cursor. */
 #pragma once
 
 #include "gateway/ops/access.h"
@@ -19,9 +20,26 @@ typedef struct {
 /* For a list with no filters. */
 extern const Shape page_query_shape;
 
-/* Splits a cursor of the form "NAME/TIME/KEY". */
-MUST_USE Result cursor_split(Arena *arena, const char *cursor, const char **name, int64_t *time,
-                             const char **key);
-
+/* Gives page_add() the org's next rows, in the list's order. `rows->arena` lasts until the next call. */
 typedef Result OrgLister(Request *request, const char *org, ListPage *page, Json *rows);
+
+typedef enum {
+    PAGE_ASCENDING, /* by RowPlace, over all the orgs */
+    PAGE_DESCENDING,
+    PAGE_BY_ORG, /* one org's rows after another's; cursors are "ORG/TIME/KEY" */
+} PageOrder;
+
+typedef struct {
+    const char *member; /* the reply's array */
+    OrgLister *list;
+    PageOrder order;
+    const char *cursor;
+    int64_t limit;
+    Texts orgs; /* if not the request's */
+} Pager;
+
+/* Makes {member: [...], "nextCursor": ...}. */
+MUST_USE Result page_read(Request *request, Arena *arena, const Pager *pager, Json **reply);
+MUST_USE Result reply_paged(Request *request, const Pager *pager);
+/* PAGE_BY_ORG, for a query that starts with a PageQuery. */
 MUST_USE Result reply_page_of_orgs(Request *request, Texts orgs, const char *member, OrgLister *list);

@@ -202,6 +202,14 @@ static Result check_summary(const Json *stated, const Json *derived) {
     return ok();
 }
 
+/* Its events said these too, but its summary did not. */
+static void complete_version_1(Json *summary, const Json *story) {
+    static const char *const later[] = {"httpStatus", "resolution"};
+    for (size_t i = 0; i < COUNT(later); i++)
+        if (!json_get(summary, later[i]))
+            json_set(summary, later[i], json_get(story, later[i]));
+}
+
 Result receipt_verify(Arena *arena, const Receipt *receipt, PublicKeys trusted) {
     const char *op_id = json_get_text(receipt->summary, "opId");
     if (!op_id)
@@ -212,6 +220,8 @@ Result receipt_verify(Arena *arena, const Receipt *receipt, PublicKeys trusted) 
     TRY(check_complete(story, events));
     TRY(check_documents(arena, receipt, story));
     TRY(check_file_list(receipt->files, story));
+    if (receipt->version == 1)
+        complete_version_1(receipt->summary, story);
     TRY(check_summary(receipt->summary, story));
     return receipt->contents ? check_contents(arena, receipt, story) : ok();
 }

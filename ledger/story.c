@@ -41,10 +41,17 @@ static void take_outcome(Json *story, const Json *event) {
     if (!json_get(story, "status"))
         json_set_text(story, "status", status_of(event));
     json_set_from(story, event,
-                  TEXTS("decision", "ruleId", "status", "reason", "exitCode", "durationMs", "resultHash",
-                        "toolHash", "origin", "auditKeys", "evidence"));
+                  TEXTS("decision", "ruleId", "status", "reason", "exitCode", "httpStatus", "durationMs",
+                        "resultHash", "toolHash", "origin", "auditKeys", "evidence"));
     json_set(story, "outputs", json_get(event, "artifacts"));
     json_set(story, "endedAt", json_get(event, "time"));
+}
+
+static void take_resolution(Json *story, const Json *event) {
+    Json *resolution = json_set_object(story, "resolution");
+    json_set(resolution, "outcome", json_get(event, "outcome"));
+    json_set(resolution, "resolvedBy", json_find(event, "/actor/name"));
+    json_set(resolution, "resolvedAt", json_get(event, "time"));
 }
 
 static void take_own(Json *story, const Json *event) {
@@ -62,6 +69,8 @@ static void take_own(Json *story, const Json *event) {
         json_set(story, "deniedBy", json_get(event, "actor"));
     if (json_get(event, "resultHash"))
         take_outcome(story, event);
+    if (is_type(event, "admin.op.resolved"))
+        take_resolution(story, event);
 }
 
 static bool lists_share(const Json *left, const Json *right) {

@@ -19,7 +19,7 @@ typedef struct {
     Line line;      /* as the agent wrote it */
     const char *id; /* for a line without one; NULL makes one up */
     Until until;
-    bool live;           /* keep an exec_argv's output readable while it runs */
+    bool live;           /* pass on an exec_argv's output at once */
     bool in_doubt;       /* an earlier submission with this id was pending */
     bool withdrawn;      /* unless the gateway has the op already, see to it that it never takes it */
     const Json **latest; /* if given, kept at the latest line until the op ends */

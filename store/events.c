@@ -154,6 +154,14 @@ Result events_read(Db *db, Arena *arena, const char *org, const EventFilter *fil
     return ok();
 }
 
+Result events_head(Db *db, const char *org, int64_t *head) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Rows rows;
+    TRY(db_query(db, arena, org, &read_head, NO_PARAMS, &rows));
+    *head = number_or(&rows, 0);
+    return ok();
+}
+
 Result events_sequencing_delay(Db *db, int64_t *ms) {
     STATEMENT(read_delay, "SELECT sequencing_delay()");
     AUTO_ARENA Arena *arena = arena_new();

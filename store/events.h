@@ -45,5 +45,6 @@ typedef struct {
 
 MUST_USE Result events_read(Db *db, Arena *arena, const char *org, const EventFilter *filter,
                             EventPage *page);
+MUST_USE Result events_head(Db *db, const char *org, int64_t *head);
 /* How long the oldest event of any org has been waiting for its position; 0 if none is. */
 MUST_USE Result events_sequencing_delay(Db *db, int64_t *ms);

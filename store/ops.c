@@ -1,5 +1,7 @@
 #include "store/ops.h"
 
+#include "store/endings.h"
+
 #include <string.h>
 
 #define INSERTED_COLUMNS \
@@ -8,8 +10,10 @@
     "external," \
     " workspace_version, workspace_hash, approval_id, approved, approval_comment, waited, status, reason," \
     " attempt, attempt_token, lease_expires_at, cancel_reason, started_at, ended_at, waiting_attempt"
-#define OP_COLUMNS INSERTED_COLUMNS ", resolution, resolution_comment, resolved_by, resolved_at, offered"
-enum { INSERTED_WIDTH = 35, OP_WIDTH = 40 };
+#define OP_COLUMNS \
+    INSERTED_COLUMNS \
+    ", resolution, resolution_comment, resolved_by, resolved_at, offered, exit_code, http_status"
+enum { INSERTED_WIDTH = 35, OP_WIDTH = 42 };
 
 #define OPEN_IN_RUN " FROM ops WHERE run_id = $1 AND ended_at IS NULL"
 #define QUEUE_MOVES \
@@ -59,13 +63,18 @@ STATEMENT(
     " status = $17::text, reason = $18, attempt = $19, attempt_token = $20,"
     " lease_expires_at = CASE WHEN $21::bigint IS NOT NULL THEN greatest($21, lease_expires_at) END,"
     " cancel_reason = $22, started_at = $23, ended_at = $24, resolution = $25, resolution_comment = $26,"
-    " resolved_by = $27, resolved_at = $28, waiting_attempt = $29, offered = $30 WHERE run_id = $1 AND id = "
-    "$2");
-STATEMENT(end_op,
-          "UPDATE ops SET result = $3, status = $4::text, reason = $5, ended_at = $6, lease_expires_at = NULL"
-          " WHERE run_id = $1 AND id = $2");
-SEARCH_STATEMENT(list_ops, "SELECT " OP_COLUMNS " FROM ops WHERE run_id = $1 AND number > 0 AND number > $2"
-                           " AND (NOT $3 OR ended_at IS NULL) ORDER BY number LIMIT $4");
+    " resolved_by = $27, resolved_at = $28, waiting_attempt = $29, offered = $30, exit_code = $31,"
+    " http_status = $32 WHERE run_id = $1 AND id = $2");
+STATEMENT(
+    end_op,
+    "UPDATE ops SET result = $3, status = $4::text, reason = $5, ended_at = $6, lease_expires_at = NULL,"
+    " exit_code = $7, http_status = $8 WHERE run_id = $1 AND id = $2");
+SEARCH_STATEMENT(list_ops,
+                 "SELECT " OP_COLUMNS ", CASE WHEN octet_length(request) <= $6 THEN request END,"
+                 " octet_length(request)::bigint FROM ops WHERE run_id = $1 AND number > 0 AND number > $2"
+                 " AND (NOT $3 OR ended_at IS NULL) AND ($5::text IS NULL OR " OP_ENDED_AS(
+                     "$5") ")"
+                           " ORDER BY number LIMIT $4");
 STATEMENT(list_unresolved, "SELECT " OP_COLUMNS " FROM ops WHERE reason = 'outcome_unknown'"
                            " AND resolution IS NULL AND (ended_at, run_id, id) > ($1, $2::text, $3::text)"
                            " ORDER BY ended_at, run_id, id LIMIT $4");
@@ -125,7 +134,9 @@ static OpRecord op_from_row(Row row) {
     op.resolution_comment = row_text(row, at++);
     op.resolved_by = row_text(row, at++);
     op.resolved_at = row_int(row, at++);
-    op.offered = row_bool(row, at);
+    op.offered = row_bool(row, at++);
+    op.exit_code = row_int(row, at++);
+    op.http_status = row_int(row, at);
     return op;
 }
 
@@ -237,6 +248,8 @@ static bool only_ended(const OpRecord *before, const OpRecord *after) {
     ended.status = after->status;
     ended.reason = after->reason;
     ended.ended_at = after->ended_at;
+    ended.exit_code = after->exit_code;
+    ended.http_status = after->http_status;
     ended.lease_expires_at = 0;
     return after->ended_at && after->result.data && IDENTICAL(&ended, after);
 }
@@ -245,7 +258,7 @@ void op_update(Tx *tx, const OpRecord *before, const OpRecord *op) {
     if (only_ended(before, op)) {
         tx_queue(tx, &end_op,
                  PARAMS(op->run_id, op->id, op->result, op_status_names[op->status], param_reason(op->reason),
-                        op->ended_at),
+                        op->ended_at, op->exit_code, op->http_status),
                  NULL);
         return;
     }
@@ -257,15 +270,22 @@ void op_update(Tx *tx, const OpRecord *before, const OpRecord *op) {
                     op->attempt, op->attempt_token, param_int_or_null(op->lease_expires_at),
                     param_reason(op->cancel_reason), param_int_or_null(op->started_at),
                     param_int_or_null(op->ended_at), op->resolution, op->resolution_comment, op->resolved_by,
-                    param_int_or_null(op->resolved_at), op->waiting_attempt, op->offered),
+                    param_int_or_null(op->resolved_at), op->waiting_attempt, op->offered, op->exit_code,
+                    op->http_status),
              NULL);
 }
 
-Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, bool open_only, int64_t after,
-                int64_t limit, OpRecords *ops) {
+Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, OpFilter filter, OpRecords *ops) {
     Rows rows;
-    TRY(db_query(db, arena, org, &list_ops, PARAMS(run_id, after, open_only, limit), &rows));
+    TRY(db_query(
+        db, arena, org, &list_ops,
+        PARAMS(run_id, filter.after, filter.open_only, filter.limit, filter.ending, filter.request_max),
+        &rows));
     *ops = ops_from_rows(&rows);
+    for (size_t i = 0; i < ops->count; i++) {
+        ops->items[i].request = row_bytes(rows_at(&rows, i), OP_WIDTH);
+        ops->items[i].request_size = row_int(rows_at(&rows, i), OP_WIDTH + 1);
+    }
     return ok();
 }
 

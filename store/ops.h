@@ -41,6 +41,8 @@ typedef struct {
     Reason cancel_reason; /* REASON_OK unless the running attempt is to stop */
     int64_t started_at;
     int64_t ended_at;
+    int64_t exit_code;
+    int64_t http_status;     /* of the vendor's reply; 0 if there was none */
     int64_t waiting_attempt; /* see op_awaits_worker() */
     bool offered;            /* while it does: a worker has the grant, and may have accepted it */
 
@@ -52,6 +54,7 @@ typedef struct {
     /* These can be large, so only op_get() reads them. */
     Bytes request;
     Bytes result;
+    int64_t request_size; /* known to ops_list() */
     /* While it awaits approval: when its run's manifest ends, if the approval would outlast that. Known to
      * op_get(), and to the edit that asked. */
     int64_t cut_short_at;
@@ -83,9 +86,17 @@ void ops_insert(Tx *tx, OpRecords ops);
 /* Keeps the stored result if the struct has none, and a lease that was renewed meanwhile. */
 void op_update(Tx *tx, const OpRecord *before, const OpRecord *op);
 
-/* Oldest first, from the one after this number. */
-MUST_USE Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, bool open_only,
-                         int64_t after, int64_t limit, OpRecords *ops);
+typedef struct {
+    int64_t after; /* a number */
+    int64_t limit;
+    bool open_only;
+    const char *ending;  /* see OP_ENDED_AS; may be NULL */
+    int64_t request_max; /* requests of at most this size are read too */
+} OpFilter;
+
+/* Oldest first. */
+MUST_USE Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, OpFilter filter,
+                         OpRecords *ops);
 /* The org's outcome_unknown ops that nobody has resolved, oldest first. Of `after`, the end time and the ids
  * count. */
 MUST_USE Result ops_unresolved(Db *db, Arena *arena, const char *org, const OpRecord *after, int64_t limit,

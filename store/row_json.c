@@ -40,6 +40,11 @@ Result db_list(Db *db, const char *org, const Statement *statement, Params param
     return ok();
 }
 
+void page_add(ListPage *page, Json *rows, const Json *row, RowPlace place) {
+    json_append(rows, row);
+    PUSH(rows->arena, &page->places, place);
+}
+
 Result db_list_page(Db *db, const char *org, const Statement *statement, Params params, const Cell *cells,
                     ListPage *page, Json *array) {
     size_t place = 0;
@@ -48,12 +53,8 @@ Result db_list_page(Db *db, const char *org, const Statement *statement, Params 
     Rows rows;
     TRY(db_query(db, array->arena, org, statement, params, &rows));
     FOR_EACH_ROW(row, &rows) {
-        page->more = page->room == 0;
-        if (page->more)
-            break;
-        json_append(array, row_json(row, cells));
-        page->last = text_format(array->arena, "%s/%s", org, row_text(row, place));
-        page->room--;
+        const char *cursor = text_format(array->arena, "%s/%s", org, row_text(row, place));
+        page_add(page, array, row_json(row, cells), (RowPlace){.cursor = cursor});
     }
     return ok();
 }

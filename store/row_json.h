@@ -16,19 +16,28 @@ typedef struct {
 MUST_USE Result db_list(Db *db, const char *org, const Statement *statement, Params params, const Cell *cells,
                         Json *array);
 
-/* A page being filled, from one org's rows after another's. */
+/* Where a row stands in its list: lists are ordered by time, and then by key. */
 typedef struct {
-    int64_t time;     /* with `key`, the place of the row to continue after */
-    const char *key;  /* NULL to start at the first row */
-    int64_t room;     /* how many more rows fit */
-    const char *last; /* the last row taken, as "ORG/TIME/KEY" */
-    bool more;        /* a row did not fit */
+    int64_t time;
+    const char *key;    /* may be NULL, if the time alone decides or the list is of one org */
+    const char *cursor; /* names this place to the list's reader */
+} RowPlace;
+
+/* One org's share of a page. */
+typedef struct {
+    const char *cursor; /* of the row to continue after; NULL to start at the first */
+    int64_t time;       /* with `key`, that cursor taken apart, where it is "ORG/TIME/KEY" */
+    const char *key;
+    int64_t wanted;        /* how many rows to read at most */
+    LIST(RowPlace) places; /* of those that were read */
 } ListPage;
 
-#define ONE_ROW (&(ListPage){.room = 1})
-/* A paged statement's $1, $2 and $3. */
-#define PAGE_PARAMS(page) (page)->time, (page)->key, (page)->room + 1
+void page_add(ListPage *page, Json *rows, const Json *row, RowPlace place);
 
-/* As db_list(), while the page has room. After the cells, the statement has a column with "TIME/KEY". */
+#define ONE_ROW (&(ListPage){.wanted = 1})
+/* A paged statement's $1, $2 and $3. */
+#define PAGE_PARAMS(page) (page)->time, (page)->key, (page)->wanted
+
+/* As db_list(), for a page. After the cells, the statement has a column with "TIME/KEY". */
 MUST_USE Result db_list_page(Db *db, const char *org, const Statement *statement, Params params,
                              const Cell *cells, ListPage *page, Json *array);

@@ -1,5 +1,7 @@
 #include "store/runs.h"
 
+#include "store/endings.h"
+
 #include <string.h>
 
 const char *const run_state_names[] = {"", "active", "finished", "cancelled", "failed", NULL};
@@ -51,10 +53,14 @@ SEARCH_STATEMENT(
     "SELECT " UNLOCKED_COLUMNS " FROM runs WHERE claimed_at > 0"
     " AND ($1::text IS NULL OR state = $1) AND ($2::boolean IS NULL OR (paused_at > 0) IS TRUE = $2)"
     " AND ($3::text IS NULL OR specialist = $3)"
-    " AND ($4::text IS NULL OR strpos(lower(concat_ws(' ', id, correlation_id, on_behalf_of,"
-    " array_to_string(labels, ' '))), lower($4)) > 0)"
-    " AND ($5::bigint IS NULL OR (claimed_at <= $5 AND (claimed_at, id COLLATE \"C\") < ($5, $6::text)))"
-    " ORDER BY claimed_at DESC, id COLLATE \"C\" DESC LIMIT $7");
+    " AND ($4::text IS NULL OR strpos(folded(concat_ws(' ', id, correlation_id, on_behalf_of,"
+    " array_to_string(labels, ' '))), folded($4)) > 0)"
+    " AND ($8::bigint IS NULL OR claimed_at >= $8) AND ($9::bigint IS NULL OR claimed_at < $9)"
+    " AND ($10::text IS NULL OR EXISTS (SELECT FROM ops WHERE ops.run_id = runs.id AND " OP_ENDED_AS(
+        "$10") "))"
+               " AND ($5::bigint IS NULL OR (claimed_at <= $5 AND (claimed_at, id COLLATE \"C\") < ($5, "
+               "$6::text)))"
+               " ORDER BY claimed_at DESC, id COLLATE \"C\" DESC LIMIT $7");
 STATEMENT(find_due, "SELECT org, id FROM runs_due(now_ms(), $1) ORDER BY org");
 STATEMENT(find_revoking_orgs, "SELECT orgs_with_revocations($1)");
 STATEMENT(find_revoked, "SELECT id FROM runs WHERE state = 'active'"
@@ -212,7 +218,8 @@ Result runs_list(Db *db, Arena *arena, const char *org, const RunFilter *filter,
     TRY(db_query(db, arena, org, &list_runs,
                  PARAMS(open ? "active" : filter->state, open ? param_int(paused) : param_text(NULL),
                         filter->specialist, filter->search, param_int_or_null(filter->before_time),
-                        filter->before_id, filter->limit),
+                        filter->before_id, filter->limit, param_int_or_null(filter->since),
+                        param_int_or_null(filter->until), filter->ending),
                  &rows));
     FOR_EACH_ROW(row, &rows) {
         PUSH(arena, runs, run_from_row(row));

@@ -75,6 +75,8 @@ typedef struct {
     const char *search;  /* part of an id, a correlation id, a label or whom it acts for */
     int64_t before_time; /* with before_id, the last row of the previous page; 0 for none */
     const char *before_id;
+    int64_t since, until; /* since <= claimed_at < until; 0 for no bound */
+    const char *ending;   /* some op ended so; see OP_ENDED_AS */
     int64_t limit;
 } RunFilter;
 

@@ -26,7 +26,7 @@ typedef enum {
     /* The body of a POST to /v1/worker/NAME. */
     PARCEL_BLOBS,  /* blobs: [grant, each blob's Hash and big-endian 64-bit size]. The reply is their bytes */
     PARCEL_IMAGE,  /* image: [grant]. The reply is the tar */
-    PARCEL_OUTPUT, /* output: [grant, new bytes of stdout, new bytes of stderr] */
+    PARCEL_OUTPUT, /* output: [grant, new bytes of stdout, and of stderr, the piece's number from 1] */
     PARCEL_REPORT, /* reports: [grant, the three parts of FRAME_REPORT], and then the pack */
     PARCEL_REFUSED,        /* reports: [grant, a reason's name, a message] */
     PARCEL_NEED_WORKSPACE, /* reports: [grant, the Hash of the workspace that the supervisor has] */

@@ -46,7 +46,7 @@ typedef struct {
     int64_t timeout_ms;       /* as held to the manifest and the run */
     int64_t max_output_bytes; /* inline */
     int64_t stdio_max_bytes;  /* kept of each of stdout and stderr */
-    bool live;                /* someone wants the output as it is written */
+    bool live;                /* someone waits for the output, so hold none back */
 
     SessionTerms *session; /* a browser step's; otherwise NULL */
 

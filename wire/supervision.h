@@ -24,7 +24,7 @@ typedef enum {
     /* From the supervisor, during an op. */
     FRAME_NEED_BLOBS, /* [an array of BlobNeed] */
     FRAME_NEED_IMAGE,
-    FRAME_OUTPUT, /* for a live grant: ["stdout" or "stderr", bytes that end on a whole character], up to
+    FRAME_OUTPUT, /* for an exec_argv: ["stdout" or "stderr", bytes that end on a whole character], up to
  LIVE_OUTPUT_MAX bytes of each stream */
 
     /* From the supervisor, to end an op. */

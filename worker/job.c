@@ -19,6 +19,9 @@ void jobs_abandon(Worker *worker) {
         job_stop(at.value, REASON_LEASE_LAPSED);
 }
 
+/* Most programs end sooner than anyone could look, and so cost no request for their live output. */
+enum { OUTPUT_HOLD_MS = 250 };
+
 static void on_readable(void *context, int events) {
     (void)events;
     Job *job = context;
@@ -110,7 +113,10 @@ static Result carry_out(Job *job, Frame *last) {
     job->watch = watch_fd(worker->loop, job->socket, READABLE, on_readable, job);
     job->link_shared = grant.session != NULL;
     job->external = grant.session || grant.network != NETWORK_OFF;
+    job->output_due = grant.live ? 0 : monotonic_ms() + OUTPUT_HOLD_MS;
     Result conversed = converse(job, last);
+    job->conversed = true;
+    signal_wake_all(&job->changed);
     job->link_released = job->link_shared;
     signal_wake_all(&job->link_changed);
     watch_free(job->watch);

@@ -70,23 +70,32 @@ Result job_fetch_image(Job *job, int *fd) {
     return fetch(job, "/v1/worker/image", &(Parcel){PARCEL_IMAGE, {job->grant_text}}, fd);
 }
 
-/* A piece is sent again only if it cannot have arrived, and after a loss nothing more is sent: a watcher sees
- * a true prefix of the output, and the result has all of it. */
+/* Pieces are numbered, so one that may have arrived can be sent again. After a loss nothing more is sent: a
+ * watcher sees a true prefix of the output, and the result has all of it. */
 static void send_output(void *context) {
     Job *job = context;
+    for (int64_t left_ms; (left_ms = job->output_due - monotonic_ms()) > 0;) {
+        if (job->conversed) {
+            buffer_free(&job->unsent[0]);
+            buffer_free(&job->unsent[1]);
+            return;
+        }
+        signal_wait(job->worker->loop, &job->changed, left_ms);
+    }
     while (job->unsent[0].size || job->unsent[1].size) {
         AUTO_ARENA Arena *arena = arena_new();
-        Parcel parcel = {
-            PARCEL_OUTPUT,
-            {job->grant_text, buffer_take(&job->unsent[0], arena), buffer_take(&job->unsent[1], arena)}};
+        Parcel parcel = {PARCEL_OUTPUT,
+                         {job->grant_text, buffer_take(&job->unsent[0], arena),
+                          buffer_take(&job->unsent[1], arena),
+                          bytes_of(text_format(arena, "%ld", ++job->output_pieces))}};
         job->unsent[0] = job->unsent[1] = buffer_new(LIVE_OUTPUT_MAX);
         GatewayCall call = {job->gateway_id, "/v1/worker/output", .body = parcel_bytes(arena, &parcel)};
         for (int64_t pause = 0; !job->output_failed;) {
             Result sent = gateway_send(job->worker, arena, &call, NULL);
             if (succeeded(sent))
                 break;
-            job->output_failed = sent.reason != REASON_CONNECTION_FAILED ||
-                                 monotonic_ms() >= job->lease_until || !pause_for_retry(job, &pause);
+            job->output_failed = !failure_may_pass(sent) || monotonic_ms() >= job->lease_until ||
+                                 !pause_for_retry(job, &pause);
         }
     }
 }

@@ -32,6 +32,7 @@ static const TableColumn columns[] = {
     {"RUN", "/runId"},
     {"KIND", "/kind"},
     {"NAME", "/path|/label"},
+    {"VERSION", "/version"},
     {"SIZE", "/size"},
     {"HASH", "/contentHash"},
     {"LEVEL", "/redactionLevel"},

@@ -43,7 +43,7 @@ static const TableColumn columns[] = {
     {"RUN", "/runId"},
     {"OP", "/tool|/op"},
     {"ACTOR", "/actor/name"},
-    {"OUTCOME", "/reason|/decision|/exitCode"},
+    {"OUTCOME", "/reason|/httpStatus|/exitCode|/decision"},
     {0},
 };
 
@@ -106,10 +106,6 @@ static Result flush(const Listing *listing) {
     return fflush(stdout) == 0 && !ferror(stdout) ? ok() : fail_errno("writing the events");
 }
 
-static const char *with_time(Cli *cli, const char *query, const char *name, int64_t ms) {
-    return ms ? api_query(cli, query, name, time_text(ms).text) : query;
-}
-
 /* The filters as a query string, from its "?" on. */
 static Result make_query(Cli *cli, const Options *options, const char **query) {
     const char *org = NULL;
@@ -117,8 +113,8 @@ static Result make_query(Cli *cli, const Options *options, const char **query) {
     *query = api_query(cli, *query, "opId", options->op);
     *query = api_query(cli, *query, "type", options->type);
     *query = api_query(cli, *query, "reason", options->reason);
-    *query = with_time(cli, *query, "since", options->since);
-    *query = with_time(cli, *query, "until", options->until);
+    *query = api_query_time(cli, *query, "since", options->since);
+    *query = api_query_time(cli, *query, "until", options->until);
     TRY(api_org(cli, &org));
     *query = api_query(cli, *query, "org", org);
     return ok();

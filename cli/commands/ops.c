@@ -7,14 +7,18 @@
 #include <string.h>
 #include <unistd.h>
 
+#define RECONNECT_MS 250
+
 typedef struct {
     bool open, happened, did_not_happen;
-    const char *comment;
+    const char *comment, *ending;
     int64_t after, limit;
 } Options;
 
 static const Flag list_flags[] = {
     {"open", FLAG_SWITCH, offsetof(Options, open), NULL, "Only ops that wait or run."},
+    {"ending", FLAG_TEXT, offsetof(Options, ending), "KIND",
+     "Only ops that ended so: denied, failed or unknown."},
     LIMIT_FLAG(Options),
     {0},
 };
@@ -35,21 +39,26 @@ static const Flag output_flags[] = {
 };
 
 static const TableColumn columns[] = {
-    {"RUN", "/runId"},
+    {"RUN", "/runId"},     {"ID", "/id"},       {"OP", "/tool|/op"},       {"ENDING", "/ending/text"},
+    {"REASON", "/reason"}, {"RULE", "/ruleId"}, {"CREATED", "/createdAt"}, {0},
+};
+
+static const TableColumn story_columns[] = {
     {"ID", "/id"},
-    {"OP", "/tool|/op"},
-    {"STATUS", "/status"},
-    {"REASON", "/reason|/waitingFor"},
-    {"RULE", "/ruleId"},
     {"CREATED", "/createdAt"},
+    {"ENDING", "/ending/text"},
+    {"WHY", "/reason|/ruleId"},
+    {"WHAT", "/sentence|/tool|/op"},
     {0},
 };
 
 static Result list(Cli *cli, void *given) {
     const Options *options = given;
     const char *path = api_path(cli, "/v1/runs/%s/ops?limit=1000", cli->words.items[0]);
+    path = api_query(cli, path, "sentences", print_is_for_person(cli) ? "true" : NULL);
+    path = api_query(cli, path, "ending", options->ending);
     return print_list(cli, api_query(cli, path, "open", options->open ? "true" : NULL), "ops", options->limit,
-                      columns, "No ops.");
+                      story_columns, "No ops.");
 }
 
 static Result show(Cli *cli, void *options) {
@@ -76,31 +85,67 @@ static void print_chunk(Cli *cli, const Json *chunk) {
     }
 }
 
-static Result print_new_output(Cli *cli, int64_t *after, bool *done) {
-    const char *path = api_path(cli, "/v1/runs/%s/ops/%s/output?waitMs=20000&after=%s", cli->words.items[0],
-                                cli->words.items[1], text_format(cli->arena, "%lld", (long long)*after));
+static const char *const streams[] = {"stdout", "stderr"};
+
+typedef struct {
+    int64_t after;
+    size_t printed[COUNT(streams)];
+    bool answered; /* the gateway has, once */
+    bool done;
+} Following;
+
+static Result print_new_output(Cli *cli, Following *following) {
+    const char *path = api_path(cli, "/v1/runs/%s/ops/%s/output?waitMs=%s&after=%s", cli->words.items[0],
+                                cli->words.items[1], following->answered ? "20000" : "0",
+                                text_format(cli->arena, "%lld", (long long)following->after));
     Json *page = NULL;
     TRY(api_get(cli, path, &page));
     const Json *chunks = json_get(page, "chunks");
     for (size_t i = 0; i < json_count(chunks); i++) {
-        print_chunk(cli, json_at(chunks, i));
-        *after = json_int_or(json_get(json_at(chunks, i), "sequence"), *after);
+        const Json *chunk = json_at(chunks, i);
+        print_chunk(cli, chunk);
+        following->after = json_int_or(json_get(chunk, "sequence"), following->after);
+        following->printed[text_equal(json_get_text(chunk, "stream"), streams[1])] +=
+            json_bytes(json_get(chunk, "text")).size;
     }
-    *done = json_truth(json_get(page, "done"));
+    following->answered = true;
+    following->done = json_truth(json_get(page, "done"));
     return fflush(stdout) == 0 ? ok() : fail_errno("stdout");
 }
 
-static Result output(Cli *cli, void *given) {
-    int64_t after = ((const Options *)given)->after;
-    Arena *lasting = cli->arena;
-    for (bool done = false; !done;) {
-        AUTO_ARENA Arena *page = arena_new();
-        cli->arena = page;
-        Result printed = print_new_output(cli, &after, &done);
-        cli->arena = lasting;
-        TRY(printed);
+/* A brief op has no live output, and any op's goes when its run ends. The result has what was missed. */
+static Result print_rest(Cli *cli, const Following *following) {
+    Json *op = NULL;
+    TRY(api_get(cli, api_path(cli, "/v1/runs/%s/ops/%s", cli->words.items[0], cli->words.items[1]), &op));
+    for (size_t i = 0; i < COUNT(streams); i++) {
+        Bytes whole = json_bytes(json_get(json_get(op, "result"), streams[i]));
+        if (whole.size <= following->printed[i])
+            continue;
+        Json *chunk = json_new_object(cli->arena);
+        json_set_text(chunk, "stream", streams[i]);
+        json_set_bytes(chunk, "text", bytes_slice(whole, following->printed[i], SIZE_MAX));
+        print_chunk(cli, chunk);
     }
     return ok();
+}
+
+static Result output(Cli *cli, void *given) {
+    const Options *options = given;
+    Following following = {options->after};
+    Arena *lasting = cli->arena;
+    for (bool away = false; !following.done;) {
+        AUTO_ARENA Arena *page = arena_new();
+        cli->arena = page;
+        Result printed = print_new_output(cli, &following);
+        cli->arena = lasting;
+        bool cut = following.answered && remote_failure_is_transient(printed);
+        if (cut && !away)
+            print_notice(cli, "The gateway is out of reach; the output will go on when it is back.");
+        away = cut;
+        if (!cut || !task_sleep(cli->loop, RECONNECT_MS))
+            TRY(printed);
+    }
+    return options->after == 0 ? print_rest(cli, &following) : ok();
 }
 
 static Result unresolved(Cli *cli, void *given) {
@@ -131,7 +176,7 @@ const Command ops_command = {
              .examples = "capgate ops list run_8f3k2m --open"},
             {"show", "Show an op with its request and result.", show, "RUN OP",
              .examples = "capgate ops show run_8f3k2m op_1"},
-            {"output", "Follow what a live op prints, from its start, until it ends.", output, "RUN OP",
+            {"output", "Follow what a program prints, from its start, until it ends.", output, "RUN OP",
              FLAGS(output_flags, Options), .examples = "capgate ops output run_8f3k2m op_1"},
             {"unresolved", "List the outcome_unknown ops that nobody has resolved.", unresolved,
              FLAGS(unresolved_flags, Options), .examples = "capgate ops unresolved --org acme"},

@@ -4,6 +4,7 @@
 #include "cli/config/source.h"
 #include "cli/print.h"
 #include "cli/proof.h"
+#include "ledger/ending.h"
 
 typedef struct {
     bool with_contents;
@@ -38,6 +39,7 @@ static Result verify(Cli *cli, void *given) {
     json_set_bool(outcome, "verified", true);
     json_set_bool(outcome, "withContents", receipt.contents != NULL);
     json_set(outcome, "summary", receipt.summary);
+    json_set(outcome, "ending", ending_of_record(cli->arena, receipt.summary));
     Bytes request = receipt.contents ? receipt.contents->request : (Bytes){0};
     if (receipt.contents) {
         json_set_bytes(outcome, "request", request);

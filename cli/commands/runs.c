@@ -3,8 +3,8 @@
 #include "cli/print.h"
 
 typedef struct {
-    const char *state, *specialist, *search;
-    int64_t limit;
+    const char *state, *specialist, *search, *ending;
+    int64_t since, until, limit;
 } Options;
 
 static const Flag flags[] = {
@@ -12,7 +12,12 @@ static const Flag flags[] = {
      "active, paused, finished, cancelled, failed or all.", "all"},
     {"specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME", "Only this specialist's runs."},
     {"search", FLAG_TEXT, offsetof(Options, search), "TEXT",
-     "Part of an id, a correlation id, a label or whom the run acts for."},
+     "Part of an id, a correlation id, a label or whom the run acts for, in any case."},
+    {"since", FLAG_TIME, offsetof(Options, since), "WHEN",
+     "Begun at or after this RFC 3339 time, or this long ago (15m, 2d)."},
+    {"until", FLAG_TIME, offsetof(Options, until), "WHEN", "Begun before this time."},
+    {"ending", FLAG_TEXT, offsetof(Options, ending), "KIND",
+     "With an op that ended so: denied, failed or unknown."},
     LIMIT_FLAG(Options),
     {0},
 };
@@ -25,6 +30,8 @@ static const TableColumn run_columns[] = {
     {"SPECIALIST", "/specialist"},
     {"STATE", "/state"},
     {"OPS", "/ops"},
+    {"DENIED", "/endings/denied"},
+    {"FAILED", "/endings/failed"},
     {"LABELS", "/labels"},
     {"CLAIMED", "/claimedAt"},
     {"REASON", "/reason"},
@@ -40,6 +47,9 @@ static Result list(Cli *cli, void *given) {
     const char *path = api_query(cli, "/v1/runs", "state", options->state);
     path = api_query(cli, path, "specialist", options->specialist);
     path = api_query(cli, path, "search", options->search);
+    path = api_query(cli, path, "ending", options->ending);
+    path = api_query_time(cli, path, "since", options->since);
+    path = api_query_time(cli, path, "until", options->until);
     return print_list(cli, path, "runs", options->limit, run_columns, "No runs.");
 }
 

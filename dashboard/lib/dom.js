@@ -67,6 +67,17 @@ export function reconcile(parent, rows, keyOf, draw) {
   return parent;
 }
 
+/** As fill(), but an element that would look the same as the one in its place is left alone. */
+export function refill(parent, elements) {
+  const rows = elements.filter(Boolean).map((element, at) => ({ at, html: element.outerHTML, element }));
+  return reconcile(
+    parent,
+    rows,
+    ({ at }) => at,
+    ({ element }) => element,
+  );
+}
+
 /** `redraw` replaces `element` or its content, and gives the result. The focus goes to the same stop in it. */
 export function keepingFocus(element, redraw) {
   const stops = (scope) => [...scope.querySelectorAll("a, button, input, summary, [tabindex]")];

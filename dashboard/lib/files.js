@@ -2,7 +2,7 @@
 import { holds, request } from "./api.js";
 import { h, route, withQuery } from "./dom.js";
 import { hash, size } from "./format.js";
-import { action, badge, code, empty, loaded, note } from "./widgets.js";
+import { badge, button, code, empty, loaded, note } from "./widgets.js";
 
 const TEXT_MAX = 128 * 1024;
 const IMAGE_MAX = 16 * 1024 * 1024;
@@ -68,7 +68,7 @@ export function artifactActions(artifact, org) {
   if (!mayRead(artifact, org)) return h("span.muted", "Not for your role");
   return h(
     "div.row.end",
-    action("Preview", () => showPreview(artifact, org), "small"),
+    button("Preview", () => showPreview(artifact, org), "small"),
     download("Download", contentPath(artifact), { org }, nameOf(artifact).split("/").at(-1)),
   );
 }
@@ -80,6 +80,7 @@ export function artifactColumns(org) {
       " ",
       artifact.redactionLevel === "sensitive" && badge("sensitive"),
     ],
+    Version: (artifact) => badge(artifact.version),
     Kind: (artifact) => artifact.kind,
     Size: (artifact) => size(artifact.size),
     Hash: (artifact) => hash(artifact.contentHash),

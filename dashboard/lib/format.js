@@ -32,6 +32,13 @@ export function clock(time) {
   return h("time", { datetime: time, title: time }, text);
 }
 
+/** The moment at which a day such as "2027-01-31", or a later one, starts where the reader is. */
+export function dayStart(day, daysLater = 0) {
+  const date = new Date(`${day}T00:00`);
+  date.setDate(date.getDate() + daysLater);
+  return day && (date.toJSON() ?? day);
+}
+
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 60e3) return `${(ms / 1000).toFixed(1)} s`;

@@ -15,6 +15,13 @@ export function badge(state, text) {
   return state && h(`span.badge.${tone}`, text ?? (state === "NO_GO" ? state : words(state)));
 }
 
+const ENDING_TONES = { succeeded: "good", denied: "bad", failed: "bad", unknown: "warn", pending: "busy" };
+
+/** How an op ended, in the gateway's words. Its `status` alone says "ok" even of a refused payment. */
+export function endingBadge(ending) {
+  return ending && h(`span.badge.${ENDING_TONES[ending.kind] ?? "plain"}`, ending.text);
+}
+
 export const tags = (labels) => labels?.map((label) => badge(label, label));
 export const link = (path, query, ...text) => h("a", { href: withQuery(`#${path}`, query) }, ...text);
 export const runLink = (id, org, op) => id && link(route`/runs/${id}`, { org, op }, h("code", id));
@@ -70,6 +77,14 @@ export function keepFresh(signal, ms, holder) {
 export function fold(summary, load, open = false) {
   const details = h("details", { open }, h("summary", summary));
   details.addEventListener("toggle", () => details.append(loaded(load)), { once: true });
+  return details;
+}
+
+/** A row of a list that opens. `open` is the set of the keys of those that are open, which outlasts the page. */
+export function step(key, open, summary, load) {
+  const details = fold(summary, load, open.has(key));
+  details.classList.add("step");
+  details.addEventListener("toggle", () => (details.open ? open.add(key) : open.delete(key)));
   return details;
 }
 
@@ -160,8 +175,8 @@ export function tabs(page, name, choices) {
   return h("nav.tabs", { "aria-label": name }, links);
 }
 
-/** Text boxes whose values become parameters of the page; `fields` maps each name to its label. */
-export function searchForm(page, fields, verb = "Search") {
+/** Text boxes whose values become parameters of the page; `fields` maps each name to its label, and so does `dates`. */
+export function searchForm(page, fields, verb = "Search", dates = {}) {
   const inputs = Object.entries(fields).map(([name, label]) =>
     h("input.grow", {
       type: "search",
@@ -171,12 +186,17 @@ export function searchForm(page, fields, verb = "Search") {
       "aria-label": label,
     }),
   );
+  const days = Object.entries(dates).map(([name, label]) =>
+    h("label.day", label, h("input", { type: "date", name, value: page.query[name], max: "9999-12-31" })),
+  );
   const onsubmit = (event) => {
     event.preventDefault();
-    const values = Object.fromEntries(inputs.map((input) => [input.name, input.value.trim()]));
+    const values = Object.fromEntries(
+      [...new FormData(event.target)].map(([name, text]) => [name, text.trim()]),
+    );
     const before = location.hash;
     location.hash = withQuery(page.path, { ...page.query, ...values });
     if (location.hash === before) dispatchEvent(new Event("hashchange"));
   };
-  return h("form.row.grow", { onsubmit, role: "search" }, inputs, h("button", verb));
+  return h("form.row.grow", { onsubmit, role: "search" }, inputs, days, h("button", verb));
 }

@@ -9,6 +9,7 @@ import {
   badge,
   card,
   code,
+  endingBadge,
   facts,
   failure,
   fold,
@@ -124,7 +125,7 @@ function voteNote({ person, role, decision, time, comment, counts, unmatched }) 
   );
 }
 
-function standing({ state, opStatus, approversNeeded, othersDecide, warning, votes }) {
+function standing({ state, opStatus, opEnding, approversNeeded, othersDecide, warning, votes }) {
   const begun = state === "pending" && votes.length > 0;
   return h(
     "div.stack",
@@ -132,7 +133,7 @@ function standing({ state, opStatus, approversNeeded, othersDecide, warning, vot
       "div.row",
       badge(state),
       begun && `It needs ${count(approversNeeded, "more approver")}.`,
-      state === "approved" && [h("span.muted", "The op:"), badge(opStatus)],
+      state === "approved" && [h("span.muted", "The op:"), endingBadge(opEnding) ?? badge(opStatus)],
     ),
     warning && note("warn", warning),
     votes.map(voteNote),
@@ -156,12 +157,12 @@ export function approvalView(id, org, signal) {
   let asked = 0;
 
   function show(approval) {
-    const { state, opStatus, approversNeeded, warning, votes, requirements, canApprove, canDeny } = (latest =
-      approval);
+    const { state, opStatus, opEnding, approversNeeded, warning, votes, requirements, canApprove, canDeny } =
+      (latest = approval);
     const othersDecide = state === "pending" && !canApprove && !canDeny;
     reconcile(
       status,
-      [{ state, opStatus, approversNeeded, othersDecide, warning, votes }],
+      [{ state, opStatus, opEnding, approversNeeded, othersDecide, warning, votes }],
       () => id,
       standing,
     );

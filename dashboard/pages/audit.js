@@ -3,7 +3,18 @@ import { get } from "../lib/api.js";
 import { h, route } from "../lib/dom.js";
 import { download } from "../lib/files.js";
 import { clock, hash } from "../lib/format.js";
-import { badge, card, empty, facts, header, loaded, note, runLink, searchForm } from "../lib/widgets.js";
+import {
+  badge,
+  card,
+  empty,
+  endingBadge,
+  facts,
+  header,
+  loaded,
+  note,
+  runLink,
+  searchForm,
+} from "../lib/widgets.js";
 
 const person = ({ name, role }) => h("div", `${name} (${role})`);
 
@@ -18,7 +29,12 @@ function story(op) {
   const cleared = op.clearedWith?.flatMap(({ approvers }) => approvers.map(person));
   return card(
     undefined,
-    h("div.row", h("h2.title.grow", op.tool ?? op.op), badge(op.status ?? "pending"), op.endedAt && receipt),
+    h(
+      "div.row",
+      h("h2.title.grow", op.tool ?? op.op),
+      endingBadge(op.ending) ?? badge("pending", "not ended"),
+      op.endedAt && receipt,
+    ),
     facts({
       Keys: Object.entries(op.auditKeys ?? {}).map(([name, values]) =>
         h("div", `${name}: ${values.join(", ")}`),
@@ -30,6 +46,8 @@ function story(op) {
       "Approved by": op.approvedBy?.map(person),
       "Rule cleared earlier by": cleared,
       "Denied by": op.deniedBy && person(op.deniedBy),
+      Reason: op.reason && h("code", op.reason),
+      "Resolved by": op.resolution && [`${op.resolution.resolvedBy}, `, clock(op.resolution.resolvedAt)],
       "Runner build": hash(op.runnerHash),
       "Tool definition": hash(op.toolHash),
       "Request and result": runLink(runId, org, opId),

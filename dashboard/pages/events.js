@@ -1,96 +1,134 @@
-// One org's ledger, newest first, with new events arriving as they are recorded.
-import { get, orgsOf } from "../lib/api.js";
-import { fill, h, withQuery } from "../lib/dom.js";
+// The ledgers of the chosen orgs, newest first, with new events arriving as they are recorded.
+import { orgsOf } from "../lib/api.js";
+import { fill, h, inUse, refill } from "../lib/dom.js";
 import { download } from "../lib/files.js";
-import { clock, count } from "../lib/format.js";
-import { jsonBlock, parse } from "../lib/json.js";
-import { action, badge, card, empty, fold, header, loaded, runLink, searchForm } from "../lib/widgets.js";
+import { clock, count, words } from "../lib/format.js";
+import { jsonBlock } from "../lib/json.js";
+import { Ledgers } from "../lib/ledgers.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  endingBadge,
+  header,
+  loaded,
+  repeat,
+  runLink,
+  searchForm,
+  step,
+} from "../lib/widgets.js";
 
-const SHOWN_MAX = 500;
+const PAGE = 100;
+/** Past this, a live list hands its oldest rows back to "Show older". */
+const SHOWN_MAX = 5000;
+const HELD_MAX = 1000;
 
-function line(event, org) {
+function line({ event, ending }, open, withOrg) {
+  const about = [withOrg && event.org, event.tool ?? event.op, event.actor?.name, words(event.outcome)];
   const summary = [
     h("span.muted.number", event.position),
-    h("code.type", event.type),
-    h("span.grow.clip.muted", [event.tool ?? event.op, event.actor?.name].filter(Boolean).join(" · ")),
-    event.reason && badge("denied", event.reason),
+    h("span.grow.what", h("code", event.type), h("span.clip.muted", about.filter(Boolean).join(" · "))),
+    h(
+      "span.verdict",
+      event.reason && event.reason !== "outcome_unknown" && badge("denied", event.reason),
+      endingBadge(ending),
+    ),
     h("span.muted.roomy", clock(event.time)),
   ];
-  const element = fold(summary, () => [
-    event.runId && h("p", "Run ", runLink(event.runId, org, event.opId)),
+  const element = step(`${event.org}/${event.position}`, open, summary, () => [
+    event.runId &&
+      h("p", event.opId ? `Op ${event.opId} of run ` : "Run ", runLink(event.runId, event.org, event.opId)),
     jsonBlock(event),
   ]);
-  element.classList.add("step");
-  element.dataset.position = event.position;
+  Object.assign(element.dataset, { org: event.org, position: event.position });
   return element;
 }
 
-/** Events are added in batches, and not while one is open, so that the list holds still to be read. */
-function follow(filter, after, list, status, signal) {
-  if (signal.aborted) return;
-  const source = new EventSource(withQuery("/v1/events/stream", { ...filter, after }));
+/** The list holds still while it is being read; new events then wait behind a button. */
+async function feed(page, filter, status) {
+  const { place, signal } = page;
+  const ledgers = new Ledgers(filter, signal);
+  const [list, footer] = [h("div"), h("div")];
+  const draw = (entry) => line(entry, (place.open ??= new Set()), ledgers.marks.size > 1);
   let held = [];
-  let dropped = false;
-  source.addEventListener("message", ({ data }) => {
-    dropped ||= held.push(data) > SHOWN_MAX;
-    held = held.slice(-SHOWN_MAX);
-  });
-  const timer = setInterval(() => {
-    const reading = list.querySelector("details[open]");
-    const connection = [
-      badge("pending", "connecting"),
-      badge("live"),
-      badge("offline", "disconnected: reload"),
-    ];
-    fill(
-      status,
-      reading && held.length ? badge("pending", `${held.length} new`) : connection[source.readyState],
-    );
-    if (reading || !held.length) return;
-    if (dropped || list.querySelector(".empty")) fill(list);
-    list.prepend(...held.reverse().map((data) => line(parse(data), filter.org)));
-    while (list.children.length > 4 * SHOWN_MAX) list.lastChild.remove();
-    [held, dropped] = [[], false];
-  }, 250);
-  signal.addEventListener("abort", () => {
-    source.close();
-    clearInterval(timer);
-  });
+
+  const more = button("Show older", () => showOlder(PAGE));
+  const none = empty("No event matches yet.");
+  function settle() {
+    place.shown = list.children.length;
+    const last = ledgers.hasOlder ? more : !place.shown && none;
+    if (footer.firstChild !== last) fill(footer, last);
+  }
+  async function showOlder(wanted) {
+    await ledgers.older(wanted, (entry) => list.append(draw(entry)));
+    settle();
+  }
+  function showHeld() {
+    for (const entry of held.splice(0)) list.prepend(draw(entry));
+    while (list.children.length > SHOWN_MAX && !more.ariaBusy) {
+      ledgers.giveBack({
+        org: list.lastChild.dataset.org,
+        position: Number(list.lastChild.dataset.position),
+      });
+      list.lastChild.remove();
+    }
+    for (const { dataset } of list.children)
+      place.heads.set(dataset.org, Math.max(place.heads.get(dataset.org) ?? 0, dataset.position));
+    settle();
+  }
+  const catchUp = button(
+    "",
+    () => {
+      showHeld();
+      scrollTo(0, 0);
+      catchUp.remove();
+    },
+    "small",
+  );
+  catchUp.classList.add("primary", "floating");
+
+  async function follow() {
+    try {
+      if (held.length < HELD_MAX) held = held.concat(await ledgers.newer());
+      refill(status, [badge("live")]);
+    } catch {
+      refill(status, [badge("pending", "reconnecting")]);
+    }
+    if (!held.length) return;
+    const reading = scrollY > 0 || inUse(list) || list.querySelector("details[open]");
+    if (!reading) return (showHeld(), catchUp.remove());
+    fill(catchUp, `Show ${count(held.length)}${held.length < HELD_MAX ? "" : "+"} new`);
+    if (!catchUp.isConnected) list.before(catchUp);
+  }
+
+  place.heads ??= new Map(await ledgers.heads());
+  ledgers.begin(place.heads);
+  await showOlder(Math.max(PAGE, place.shown ?? 0));
+  refill(status, [badge("live")]);
+  repeat(signal, 1000, follow);
+  return [list, footer];
 }
 
 export function eventsPage(page) {
-  const { type, reason, runId } = page.query;
-  const [org] = orgsOf(page.query.org);
+  const { org, type, reason, runId } = page.query;
   const filter = { org, type, reason, runId };
+  const orgs = orgsOf(org);
+  const only = orgs.length === 1 && orgs[0];
   const status = h("span");
-  const fetchPage = (cursor) => get("/v1/events", { ...filter, order: "newest", cursor });
-  const content = loaded(async () => {
-    const { events, head, nextCursor } = await fetchPage();
-    const list = h(
-      "div",
-      events.length ? events.map((event) => line(event, org)) : empty("No event matches yet."),
-    );
-    const older = action("Show older", async () => {
-      const reply = await fetchPage(list.lastChild.dataset.position);
-      list.append(...reply.events.map((event) => line(event, org)));
-      if (!reply.nextCursor) older.remove();
-    });
-    follow(filter, head, list, status, page.signal);
-    return [
-      h("p.muted", `The ledger held ${count(head, "event")} when this page opened.`),
-      list,
-      nextCursor && older,
-    ];
-  });
-  const others = !page.query.org && orgsOf().length > 1 ? " Choose another org in the menu." : "";
   return [
     header(
       "Events",
-      `The ledger of ${org}.${others}`,
+      only ? `The ledger of ${only}.` : `The ledgers of your ${count(orgs.length, "org")}.`,
       status,
-      download("Export", "/v1/ledger/export", { org }, `ledger-${org}.jsonl`),
+      download("Export", "/v1/events/export", filter, `events-${only || "all-orgs"}.jsonl`),
+      only &&
+        download("Whole ledger, with proofs", "/v1/ledger/export", { org: only }, `ledger-${only}.jsonl`),
     ),
     searchForm(page, { type: "Type, or a family: approval.", reason: "Reason", runId: "Run id" }, "Filter"),
-    card(undefined, content),
+    card(
+      undefined,
+      loaded(() => feed(page, filter, status)),
+    ),
   ];
 }

@@ -1,10 +1,10 @@
 // One op, opened in a run's timeline.
 import { get, holds, post } from "../lib/api.js";
-import { h, route } from "../lib/dom.js";
+import { fill, h, route, sleep } from "../lib/dom.js";
 import { artifactColumns, download, mayRead, preview } from "../lib/files.js";
 import { hash, size, words } from "../lib/format.js";
 import { jsonBlock } from "../lib/json.js";
-import { requestView } from "../lib/requests.js";
+import { readableView } from "../lib/readable.js";
 import { action, badge, code, confirm, facts, fold, link, note, table } from "../lib/widgets.js";
 
 const opPath = (op) => route`/v1/runs/${op.runId}/ops/${op.id}`;
@@ -27,17 +27,36 @@ function resultView(result) {
   ];
 }
 
+/** After a cut it asks again from the last piece that it has, so nothing is lost or repeated. */
 function liveOutput(op, org, signal) {
-  const output = code("");
-  (async () => {
-    for (let after = 0, done = false; !done;) {
-      const reply = await get(`${opPath(op)}/output`, { org, after }, signal);
-      output.append(...reply.chunks.map((chunk) => h("span", chunk.text)));
-      after = reply.chunks.at(-1)?.sequence ?? after;
-      done = reply.done;
+  const [output, state] = [code(""), h("span")];
+  async function follow() {
+    for (let after = 0, done = false; !done && !signal.aborted;) {
+      try {
+        const reply = await get(
+          `${opPath(op)}/output`,
+          { org, after, waitMs: state.firstChild ? 0 : 20e3 },
+          signal,
+        );
+        const atEnd = output.scrollTop + output.clientHeight >= output.scrollHeight - 4;
+        output.append(...reply.chunks.map((chunk) => h("span", chunk.text)));
+        if (atEnd) output.scrollTop = output.scrollHeight;
+        [after, done] = [reply.chunks.at(-1)?.sequence ?? after, reply.done || !output.isConnected];
+        fill(state);
+      } catch (error) {
+        done = error.status >= 400 && error.status < 500 && error.status !== 429;
+        fill(state, done ? badge("failed", error.message) : badge("pending", "reconnecting"));
+        await sleep(1000);
+      }
     }
-  })().catch((error) => output.append(h("span.muted", `\n${error.message}`)));
-  return [h("h3", "Output so far"), output];
+  }
+  follow();
+  return [h("h3", "Output so far ", state), output];
+}
+
+function requestView({ request, readable }) {
+  if (!readable) return typeof request === "string" ? code(request) : jsonBlock(request);
+  return [readableView(readable), fold("The exact request", () => jsonBlock(request))];
 }
 
 function evidenceView(evidence) {
@@ -82,11 +101,12 @@ export function resolveActions(op, org, resolved) {
 }
 
 export async function opView(summary, org, signal, reload) {
-  const op = await get(opPath(summary), { org });
+  const op = await get(opPath(summary), { org, readable: true });
   const artifacts = op.artifacts ?? [];
   const { resolution } = op;
+  const opLink = (id) => link(route`/runs/${op.runId}`, { org, op: id }, h("code", id));
   return [
-    op.message && note(op.reason ? "bad" : "plain", op.message),
+    op.message && note(op.reason && !resolution ? "bad" : "plain", op.message),
     op.withheld && note("plain", "Your role may not read this op's request and result."),
     resolution &&
       note(
@@ -96,18 +116,18 @@ export async function opView(summary, org, signal, reload) {
       ),
     op.reason === "outcome_unknown" && !resolution && resolveActions(op, org, reload),
     facts({
-      Op: h("code", op.id),
+      Op: opLink(op.id),
       Decision: badge(op.decision),
       Rule: op.ruleId && h("code", op.ruleId),
       Approval: op.approvalId && link(route`/approvals/${op.approvalId}`, { org }, "See the approval"),
       Comment: op.approvalComment,
       "Exit code": op.result?.exitCode,
       Attempt: op.attempt > 1 && op.attempt,
-      "Called from": op.parentOpId,
+      "Called from": op.parentOpId && opLink(op.parentOpId),
       Proof:
         op.endedAt && download("Download receipt", `${opPath(op)}/receipt`, { org }, `receipt-${op.id}.json`),
     }),
-    op.request && [h("h3", "Request"), requestView(op.request)],
+    op.request && [h("h3", "Request"), requestView(op)],
     op.result && [op.result.exitCode === undefined && h("h3", "Result"), resultView(op.result)],
     op.status === "running" && op.op === "exec_argv" && !op.withheld && liveOutput(op, org, signal),
     artifacts

@@ -1,8 +1,9 @@
-// A run and its timeline, kept up to date while it is open.
+// A run: what it is, its timeline and its artifacts, kept up to date while the page is open.
 import { get, holds, post } from "../lib/api.js";
-import { fill, h, route } from "../lib/dom.js";
+import { h, inUse, refill, route } from "../lib/dom.js";
 import { artifactColumns } from "../lib/files.js";
-import { ago, between, clock, count, hash } from "../lib/format.js";
+import { ago, between, count, hash } from "../lib/format.js";
+import { backLink } from "../lib/places.js";
 import {
   action,
   badge,
@@ -10,7 +11,6 @@ import {
   confirm,
   empty,
   facts,
-  fold,
   header,
   link,
   loaded,
@@ -18,10 +18,10 @@ import {
   pagedTable,
   repeat,
   runLink,
+  tabs,
   tags,
 } from "../lib/widgets.js";
-import { opView } from "./op.js";
-const PAGE = 200;
+import { Timeline } from "./timeline.js";
 
 function about(run) {
   return facts({
@@ -29,130 +29,110 @@ function about(run) {
     Agent: `${run.org}/${run.specialist}`,
     "On behalf of": run.onBehalfOf,
     Correlation: run.correlationId,
-    Labels: tags(run.labels),
     Sandbox: badge(run.sandboxMode),
     Started: ago(run.claimedAt),
-    Took: between(run.claimedAt, run.endedAt),
     "Started from": runLink(run.fromRun, run.org),
     "Runner build": hash(run.runnerHash),
     Manifest: hash(run.manifestHash),
     Policy: hash(run.policyHash),
+    Labels: tags(run.labels),
+    Took: between(run.claimedAt, run.endedAt),
   });
 }
 
-function step(op, org, signal, open) {
-  const summary = [
-    h("span.muted.number", op.number),
-    h("strong.clip", op.tool ?? op.op ?? "undecodable request"),
-    h(
-      "span.grow.clip.muted",
-      op.reason ? h("code", op.reason) : op.ruleId && ["rule ", h("code", op.ruleId)],
-    ),
-    h("span.muted.roomy", between(op.startedAt, op.endedAt)),
-    h("span.muted.roomy", clock(op.createdAt)),
-    badge(op.status, op.waitingFor && `waiting for a ${op.waitingFor}`),
-  ];
-  const element = fold(summary, (reload) => opView(op, org, signal, reload), open);
-  element.classList.add("step");
-  return element;
+function pauseNote({ pendingApprovals, org }) {
+  const review = link("/approvals", { org }, "Review");
+  return pendingApprovals > 0 && note("warn", `Paused for ${count(pendingApprovals, "approval")}. `, review);
 }
 
-/** Redraws only the steps whose status has changed, so that what a person has opened stays open. */
-class Timeline {
-  steps = new Map();
-  pages = 1;
-  list = h("div", empty("No ops yet."));
-  footer = h("div");
-  element = h("div.stack", this.list, this.footer);
+function endingTabs(page, { ops, endings }) {
+  return tabs({ ...page, query: { ...page.query, op: undefined } }, "ending", {
+    "": `All ${count(ops)}`,
+    denied: `Denied ${count(endings.denied)}`,
+    failed: `Failed ${count(endings.failed)}`,
+    unknown: `Unknown ${count(endings.unknown)}`,
+  });
+}
 
-  constructor(page, path, org) {
-    Object.assign(this, { page, path, org });
+function artifactTable({ parameters: [runId], query: { org }, place }) {
+  const { " ": actions, ...columns } = artifactColumns(org);
+  const madeBy = ({ opId }) => (opId ? link(route`/runs/${runId}`, { org, op: opId }, "An op") : "Upload");
+  const fetchPage = (cursor) => get("/v1/artifacts", { org, runId, cursor });
+  return loaded(() =>
+    pagedTable(
+      { ...columns, From: madeBy, " ": actions },
+      fetchPage,
+      "artifacts",
+      empty("No artifacts."),
+      place,
+    ),
+  );
+}
+
+function cancelButton(path, org) {
+  const cancel = async () => {
+    const text = "Its running ops are stopped and its approvals voided.";
+    if (await confirm({ title: "Cancel this run?", text, verb: "Cancel run" }))
+      await post(`${path}/cancel`, { org });
+  };
+  return action("Cancel run", cancel, "danger");
+}
+
+/** Changes whenever the run may have gained an artifact, or another version of one. */
+const progress = (run) =>
+  [run.ops, run.openOps, run.pendingApprovals, run.workspace.version, run.state].join();
+const isSettled = (run) => run.endedAt && !run.openOps && !run.endings.unknown;
+
+async function story(page, path, controls) {
+  const { query, signal } = page;
+  const timeline = new Timeline(page, path);
+  const [details, pause, filters] = [h("dl.facts"), h("div"), h("div")];
+  let run;
+
+  async function refresh() {
+    const latest = await get(path, { org: query.org }, signal);
+    await timeline.refresh();
+    run = latest;
+    refill(details, [...about(run).children]);
+    refill(pause, [pauseNote(run)]);
+    refill(filters, [endingTabs(page, run)]);
   }
 
-  show(op) {
-    const known = this.steps.get(op.id);
-    if (known?.status === op.status && known.waitingFor === op.waitingFor) return;
-    const element = step(
-      op,
-      this.org,
-      this.page.signal,
-      known ? known.element.open : op.id === this.page.query.op,
-    );
-    if (!this.steps.size) fill(this.list);
-    if (known) known.element.replaceWith(element);
-    else this.list.append(element);
-    this.steps.set(op.id, { status: op.status, waitingFor: op.waitingFor, element });
-  }
-
-  async refresh() {
-    const wanted = this.page.query.op;
-    let cursor;
-    let read = 0;
-    do {
-      const reply = await get(`${this.path}/ops`, { org: this.org, cursor, limit: PAGE });
-      for (const op of reply.ops) this.show(op);
-      cursor = reply.nextCursor;
-    } while (cursor && (++read < this.pages || (wanted && !this.steps.has(wanted))));
-    const more = () => {
-      this.pages = read + 1;
-      return this.refresh();
-    };
-    fill(this.footer, cursor && action("Show more", more));
-  }
+  await refresh();
+  const artifacts = artifactTable(page);
+  let listed = progress(run);
+  const cancel = !run.endedAt && holds(["ops", "expert"], run.org) && cancelButton(path, run.org);
+  controls.append(link("/events", { org: run.org, runId: run.id }, "Events"), cancel || "");
+  repeat(signal, 1000, async () => {
+    // The frame says when the gateway cannot be reached; what is on the page stays.
+    if (
+      !isSettled(run) &&
+      !(await refresh().then(
+        () => true,
+        () => false,
+      ))
+    )
+      return;
+    timeline.reloadOutdated();
+    if (cancel && run.endedAt) cancel.remove();
+    if (listed === progress(run) || inUse(artifacts)) return;
+    listed = progress(run);
+    await artifacts.reload();
+  });
+  requestAnimationFrame(() => timeline.reveal());
+  return [
+    card(undefined, details),
+    pause,
+    card(undefined, h("div.row", h("h2.grow.fixed", "Timeline"), filters), timeline.element),
+    card("Artifacts", artifacts),
+  ];
 }
 
 export function runPage(page) {
   const [id] = page.parameters;
-  const path = route`/v1/runs/${id}`;
-  const org = page.query.org;
-  const timeline = new Timeline(page, path, org);
   const controls = h("div.row");
-  const fetchArtifacts = (cursor) => get("/v1/artifacts", { org, runId: id, cursor });
-  const artifacts = loaded(() =>
-    pagedTable(artifactColumns(org), fetchArtifacts, "artifacts", empty("No artifacts.")),
-  );
-  let seen;
-
-  async function cancel() {
-    if (
-      !(await confirm({
-        title: "Cancel this run?",
-        text: "Its running ops are stopped and its approvals voided.",
-        verb: "Cancel run",
-      }))
-    )
-      return;
-    await post(`${path}/cancel`, { org });
-    await summary.reload();
-  }
-  const summary = loaded(async () => {
-    const run = await get(path, { org });
-    await timeline.refresh();
-    if (seen && seen.workspace.version !== run.workspace.version) artifacts.reload();
-    if (seen?.state !== run.state) {
-      const cancellable = !run.endedAt && holds(["ops"], run.org);
-      fill(
-        controls,
-        link("/events", { org: run.org, runId: id }, "Events"),
-        cancellable && action("Cancel run", cancel, "danger"),
-      );
-    }
-    seen = run;
-    return [
-      card(undefined, about(run)),
-      run.pendingApprovals > 0 &&
-        note(
-          "warn",
-          `Paused for ${count(run.pendingApprovals, "approval")}. `,
-          link("/approvals", { org }, "Review"),
-        ),
-    ];
-  });
-  repeat(page.signal, 1500, () => seen && (!seen.endedAt || seen.openOps > 0) && summary.reload());
   return [
-    header(h("code", id), link("/runs", {}, "← All runs"), controls),
-    summary,
-    card("Timeline", timeline.element),
-    card("Artifacts", artifacts),
+    header(h("code", id), backLink("runs", "← All runs"), controls),
+    loaded(() => story(page, route`/v1/runs/${id}`, controls)),
   ];
 }

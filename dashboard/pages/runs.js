@@ -1,10 +1,12 @@
 // The runs, newest first.
 import { get } from "../lib/api.js";
-import { ago, between, count } from "../lib/format.js";
+import { h } from "../lib/dom.js";
+import { ago, between, count, dayStart } from "../lib/format.js";
 import {
   badge,
   card,
   empty,
+  endingBadge,
   header,
   loaded,
   pagedTable,
@@ -13,7 +15,6 @@ import {
   tabs,
   tags,
 } from "../lib/widgets.js";
-import { h } from "../lib/dom.js";
 
 const STATES = {
   "": "All",
@@ -24,31 +25,39 @@ const STATES = {
   cancelled: "Cancelled",
 };
 
+const ENDINGS = { "": "Any", denied: "With denials", failed: "With failures", unknown: "With unknowns" };
+
+function troubles(run) {
+  const counted = Object.entries(run.endings).filter(([, number]) => number > 0);
+  return counted.map(([kind, number]) => [" ", endingBadge({ kind, text: `${count(number)} ${kind}` })]);
+}
+
 export const runColumns = {
   Run: (run) => runLink(run.id, run.org),
   State: (run) => badge(run.state),
   Agent: (run) => `${run.org}/${run.specialist}`,
   For: (run) => run.onBehalfOf,
   Labels: (run) => [tags(run.labels), run.sandboxMode === "danger-full-access" && badge(run.sandboxMode)],
-  Ops: (run) => count(run.ops),
+  Ops: (run) => [count(run.ops), troubles(run)],
   Started: (run) => ago(run.claimedAt),
   Took: (run) => between(run.claimedAt, run.endedAt),
 };
 
 export function runsPage(page) {
-  const { org, state, search } = page.query;
-  const none = empty(search || state ? "No run matches." : "No runs yet.");
-  const fetchPage = (cursor) => get("/v1/runs", { org, state, search, cursor, limit: 50 });
+  const { org, state, search, ending, from, to } = page.query;
+  const filter = { state, search, ending, since: dayStart(from), until: dayStart(to, 1) };
+  const none = empty(Object.values(filter).some(Boolean) ? "No run matches." : "No runs yet.");
+  const fetchPage = (cursor) => get("/v1/runs", { org, ...filter, cursor, limit: 50 });
   return [
     header("Runs", "Each is one agent's work under one manifest."),
-    h(
-      "div.row",
-      searchForm(page, { search: "Run id, correlation id, label or person" }),
-      tabs(page, "state", STATES),
-    ),
+    searchForm(page, { search: "Run id, correlation id, label or person" }, "Search", {
+      from: "From",
+      to: "To",
+    }),
+    h("div.row", tabs(page, "state", STATES), tabs(page, "ending", ENDINGS)),
     card(
       undefined,
-      loaded(() => pagedTable(runColumns, fetchPage, "runs", none)),
+      loaded(() => pagedTable(runColumns, fetchPage, "runs", none, page.place)),
     ),
   ];
 }

@@ -38,7 +38,7 @@ void approval_announce(Tx *tx, const Approval *approval);
 /* As this person may see it. */
 Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller);
 /* For a list: adds `readable`, if the view has the request. */
-MUST_USE Result approval_add_readable(Gateway *gateway, const Approval *approval, Json *view);
+MUST_USE Result approval_add_readable(Gateway *gateway, Json *view);
 /* Adds that and what takes more reading: the snapshot's files, those that the request names, the HTTP
  * request. */
 MUST_USE Result approval_add_details(const Request *request, const Approval *approval, Json *view);

@@ -4,6 +4,7 @@
 #include "gateway/approvals/readable.h"
 #include "gateway/claims.h"
 #include "gateway/ops/subject.h"
+#include "gateway/ops/views.h"
 #include "proxy/call.h"
 #include "store/browsers.h"
 #include "wire/browser.h"
@@ -95,6 +96,7 @@ Json *approval_encode(Arena *arena, const Approval *approval, const Caller *call
         json_set_int(view, "requestBytes", approval->request_size);
     }
     json_set_hash(view, "workspaceHash", approval->workspace_hash);
+    json_set_hash(view, "manifestHash", approval->manifest_hash);
     json_set_hash(view, "policyHash", approval->policy_hash);
     add_requirements(arena, approval, view);
     add_votes(approval, view);
@@ -194,30 +196,17 @@ static Result add_named_files(const Request *request, const Approval *approval, 
     return ok();
 }
 
-/* *publication is NULL if the key that signed the manifest is gone, since the record of a decision outlasts
- * it. */
-static Result find_publication(Gateway *gateway, Arena *arena, const Approval *approval,
-                               const Publication **publication) {
-    Result found = publication_get(gateway, arena, approval->org, approval->manifest_hash, publication);
-    if (found.reason != REASON_SIGNATURE_INVALID)
-        return found;
-    *publication = NULL;
-    return ok();
-}
-
-static const Tool *called_tool(const Publication *publication, const Op *op) {
-    return publication && op->kind == OP_TOOL_CALL ? tools_find(publication->tools, op->tool.tool) : NULL;
-}
-
-Result approval_add_readable(Gateway *gateway, const Approval *approval, Json *view) {
-    if (!json_get(view, "request"))
+Result approval_add_readable(Gateway *gateway, Json *view) {
+    const Json *request = json_get(view, "request");
+    Hash manifest_hash;
+    if (!request || !hash_parse(json_get_text(view, "manifestHash"), &manifest_hash))
         return ok();
     AUTO_ARENA Arena *scratch = arena_new();
     Op op;
     const Publication *publication = NULL;
-    TRY(op_parse(scratch, approval->request, &op));
-    TRY(find_publication(gateway, scratch, approval, &publication));
-    Json *readable = readable_request(scratch, &op, called_tool(publication, &op), NULL);
+    TRY(op_parse(scratch, request->text, &op));
+    TRY(publication_on_record(gateway, scratch, json_get_text(view, "org"), manifest_hash, &publication));
+    Json *readable = readable_request(scratch, &op, publication_tool(publication, &op), NULL);
     json_set(view, "readable", json_new_encoded(view->arena, json_compact(view->arena, readable)));
     return ok();
 }
@@ -237,13 +226,16 @@ static void render(void *context) {
 Result approval_add_details(const Request *request, const Approval *approval, Json *view) {
     Gateway *gateway = request->gateway;
     Arena *arena = request->arena;
+    OpRecord record;
+    TRY(op_get(gateway->db, arena, approval->org, approval->run_id, approval->op_id, 0, &record));
+    json_set(view, "opEnding", op_ending(arena, &record));
     if (!json_get(view, "request"))
         return ok();
     Op op;
     const Publication *publication = NULL;
     Subject subject = {0};
     TRY(op_parse_claimed(request->claim, arena, approval->request, &op));
-    TRY(find_publication(gateway, arena, approval, &publication));
+    TRY(publication_on_record(gateway, arena, approval->org, approval->manifest_hash, &publication));
     if (publication)
         TRY(subject_prepare(gateway, arena, approval->org, approval->run_id, publication, &op, &subject));
     TRY(add_files(gateway, approval, view));
@@ -258,6 +250,6 @@ Result approval_add_details(const Request *request, const Approval *approval, Js
     size_t size = (size_t)approval->request_size + outgoing.body.size;
     TRY(claim_more(request->claim, 2 * size));
     claim_work(request->claim, size, render,
-               &(Rendering){&op, called_tool(publication, &op), outgoing.url ? &outgoing : NULL, view});
+               &(Rendering){&op, publication_tool(publication, &op), outgoing.url ? &outgoing : NULL, view});
     return ok();
 }

@@ -125,6 +125,19 @@ static Result newest_in(Gateway *gateway, Arena *arena, Memory *memory, const ch
     return publication_get(gateway, arena, org, *hash, publication);
 }
 
+Result publication_on_record(Gateway *gateway, Arena *arena, const char *org, Hash manifest_hash,
+                             const Publication **publication) {
+    Result found = publication_get(gateway, arena, org, manifest_hash, publication);
+    if (found.reason != REASON_SIGNATURE_INVALID)
+        return found;
+    *publication = NULL;
+    return ok();
+}
+
+const Tool *publication_tool(const Publication *publication, const Op *op) {
+    return publication && op->kind == OP_TOOL_CALL ? tools_find(publication->tools, op->tool.tool) : NULL;
+}
+
 Result publication_current(Gateway *gateway, Arena *arena, const char *org, const char *specialist,
                            const Publication **publication) {
     Memory *memory = NULL;

@@ -41,10 +41,10 @@ Result receive_output(Request *request) {
     TRY(presented_read(request, &body, &parcel, &presented));
     if (parcel.type != PARCEL_OUTPUT || parcel.parts[1].size + parcel.parts[2].size > 2 * LIVE_OUTPUT_MAX)
         return fail(REASON_INVALID_REQUEST, "The body is not a program's output.");
-    if (parcel.parts[1].size)
-        permit_output(presented.permit, LIVE_STDOUT, parcel.parts[1]);
-    if (parcel.parts[2].size)
-        permit_output(presented.permit, LIVE_STDERR, parcel.parts[2]);
+    int64_t piece = 0;
+    if (parcel.parts[3].size && !text_to_int(parcel.parts[3].data, &piece))
+        return fail(REASON_INVALID_REQUEST, "The output's piece has no number.");
+    permit_output(presented.permit, piece, parcel.parts[1], parcel.parts[2]);
     return ok();
 }
 

@@ -21,6 +21,7 @@ struct Permit {
     Watch *lapse;
     int64_t lease_ends_at; /* by the monotonic clock */
     Buffer unsent[2];      /* live output, by LiveStream */
+    int64_t last_piece;    /* of that */
 
     Handover handover;
     bool handover_guessed; /* its row says that a worker has it, and the executor has yet to find one */

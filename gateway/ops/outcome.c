@@ -210,6 +210,18 @@ static Result hold(RunEdit *edit, OpRecord *op, const Permit *permit, const Outc
     return ok();
 }
 
+/* The outcome's details. A step that may ask for a page adds how it was answered, as a vendor call has. */
+static const Json *with_page_status(Arena *arena, const Op *op, const Outcome *outcome) {
+    BrowserAction action = op->kind == OP_BROWSER_STEP ? op->browser.action : BROWSER_UNSET;
+    bool asks = action == BROWSER_NAVIGATE || action == BROWSER_CLICK || action == BROWSER_PRESS ||
+                action == BROWSER_SUBMIT;
+    if (!asks || !outcome->details)
+        return outcome->details;
+    Json *details = json_clone_top(arena, outcome->details);
+    json_set(details, "httpStatus", json_get(outcome->result, "status"));
+    return details;
+}
+
 static Result finish(RunEdit *edit, void *context) {
     const Finishing *finishing = context;
     const Outcome *outcome = finishing->outcome;
@@ -264,7 +276,7 @@ static Result finish(RunEdit *edit, void *context) {
     conclusion.carried_out = true;
     conclusion.evidence = outcome->evidence;
     conclusion.exit_code = outcome->exit_code;
-    conclusion.details = outcome->details;
+    conclusion.details = with_page_status(edit->arena, &permit->op, outcome);
     op_conclude(edit, op, &conclusion);
     permit->line = op->result;
     return op_stop_children(edit, op);

@@ -33,7 +33,7 @@ typedef struct {
     MemoryClaim *claim;           /* on the memory that the op holds, which its executor adds to */
     Hash release;                 /* of the request that a browser step held, and may now send */
     bool external;                /* it could touch the outside, so there will be no other attempt */
-    bool live;                    /* someone reads permit_output() */
+    bool live;                    /* someone waits for permit_output() */
     const struct ReplySink *sink; /* of a call from inside a sandbox; else NULL */
     int64_t lease_ms;             /* this gateway renews the lease for as long as the executor runs */
 } PermitTerms;
@@ -62,8 +62,9 @@ MUST_USE Result permit_set_handover(Permit *permit, Handover handover);
 void permit_note_offer(Permit *permit);
 
 typedef enum { LIVE_STDOUT, LIVE_STDERR } LiveStream;
-/* A piece of a program's output, cut anywhere. It waits for the database, and does nothing unless `live`. */
-void permit_output(Permit *permit, LiveStream stream, Bytes piece);
+/* A piece of a program's stdout and stderr, cut anywhere. A repeat of its number is ignored, unless that is
+ * 0. It waits for the database. */
+void permit_output(Permit *permit, int64_t number, Bytes output, Bytes errors);
 
 /* An artifact outside the workspace: a whole stdout, a large reply, a screenshot. */
 typedef struct {

@@ -195,6 +195,8 @@ static void record_failure(RunEdit *edit, const OpRecord *op, Event event) {
 
 void op_conclude(RunEdit *edit, OpRecord *op, const Conclusion *conclusion) {
     op->reason = conclusion->verdict.reason;
+    op->exit_code = conclusion->exit_code.value;
+    op->http_status = json_int_or(json_get(conclusion->details, "httpStatus"), 0);
     op_move(edit, op, conclusion->status ? conclusion->status : status_for(op->reason));
     op->result = final_line(edit, op, conclusion);
     Event event = op_event(edit, op, NULL);

@@ -1,6 +1,7 @@
 #include "gateway/ops/views.h"
 
 #include "gateway/ops/lifetime.h"
+#include "ledger/ending.h"
 
 #include <sys/stat.h>
 
@@ -83,9 +84,15 @@ Bytes op_line(Arena *arena, const OpRecord *op) {
     return json_compact(arena, line);
 }
 
+Json *op_ending(Arena *arena, const OpRecord *op) {
+    return ending_json(arena, (EndingFacts){op->status, op->reason, op->exit_code, op->http_status,
+                                            op->resolution, op_awaits_worker(op)});
+}
+
 Json *op_summary(Arena *arena, const OpRecord *op) {
     Json *json = op_line_json(arena, op);
     json_remove(json, "artifacts");
+    json_set(json, "ending", op_ending(arena, op));
     json_set_int(json, "number", op->number);
     json_set_text(json, "op", op->kind ? op_names[op->kind] : NULL);
     json_set_text(json, "tool", op->tool);

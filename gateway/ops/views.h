@@ -11,6 +11,8 @@ Json *run_json(Arena *arena, const Run *run);
 Json *op_line_json(Arena *arena, const OpRecord *op);
 /* The whole line; the record must have been read with its result. */
 Bytes op_line(Arena *arena, const OpRecord *op);
+/* See ledger/ending.h. */
+Json *op_ending(Arena *arena, const OpRecord *op);
 /* For listings: everything about the op but its contents. */
 Json *op_summary(Arena *arena, const OpRecord *op);
 

@@ -1,7 +1,7 @@
 /* The approvals inbox. Every route covers all of a person's orgs unless ?org= names one. */
 #include "gateway/approvals/approvals.h"
 
-#include "gateway/ops/access.h"
+#include "gateway/paging.h"
 #include "store/blobs.h"
 #include "store/events.h"
 #include "store/hints.h"
@@ -49,20 +49,20 @@ static const Field listing_fields[] = {
 };
 static const Shape listing_shape = {.size = sizeof(Listing), .fields = listing_fields};
 
-static int oldest_first(const void *left, const void *right) {
-    return strcmp(((const Approval *)left)->id, ((const Approval *)right)->id);
+static bool is_newest_first(const Listing *listing) {
+    return listing->order ? listing->order == ORDER_NEWEST : listing->state != APPROVAL_PENDING;
 }
 
-static int newest_first(const void *left, const void *right) {
-    return strcmp(((const Approval *)right)->id, ((const Approval *)left)->id);
-}
-
-static Result read_approvals(Request *request, Arena *arena, const ApprovalFilter *filter, Approvals *found) {
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(approvals_list(request->db, arena, request->orgs.items[i], filter, found));
-    if (found->count)
-        qsort(found->items, found->count, sizeof(Approval),
-              filter->newest_first ? newest_first : oldest_first);
+static Result approvals_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    const Listing *listing = request->query;
+    ApprovalFilter filter = {
+        listing->state, is_newest_first(listing), listing->id, listing->run_id, page->cursor,
+        page->wanted,   LISTED_REQUEST_MAX};
+    Approvals found = {0};
+    TRY(approvals_list(request->db, rows->arena, org, &filter, &found));
+    for (const Approval *one = found.items; one < found.items + found.count; one++)
+        page_add(page, rows, approval_encode(rows->arena, one, &request->caller),
+                 (RowPlace){.key = one->id, .cursor = one->id});
     return ok();
 }
 
@@ -102,27 +102,23 @@ static bool row_matches(const Json *row, const char *search) {
 static Result read_page(Request *request, Arena *arena, Json **page) {
     enum { SEARCHED_MIN = 500, ROWS_A_TURN = 50, VIEWS_MAX = 32 * MIB };
     const Listing *listing = request->query;
-    size_t limit = (size_t)listing->limit,
-           most = listing->search && limit < SEARCHED_MIN ? SEARCHED_MIN : limit;
-    bool newest = listing->order ? listing->order == ORDER_NEWEST : listing->state != APPROVAL_PENDING;
-    ApprovalFilter filter = {listing->state,    newest,          listing->id,
-                             listing->run_id,   listing->cursor, (int64_t)most + 1,
-                             LISTED_REQUEST_MAX};
-    Approvals found = {0};
-    TRY(read_approvals(request, arena, &filter, &found));
-    *page = json_new_object(arena);
+    Pager pager = {"approvals", approvals_in, is_newest_first(listing) ? PAGE_DESCENDING : PAGE_ASCENDING,
+                   listing->cursor,
+                   listing->search && listing->limit < SEARCHED_MIN ? SEARCHED_MIN : listing->limit};
+    TRY(page_read(request, arena, &pager, page));
+    const Json *found = json_get(*page, "approvals");
     Json *rows = json_set_array(*page, "approvals");
     size_t at = 0, full = arena_size(arena) + VIEWS_MAX;
-    for (; at < found.count && at < most && rows->count < limit && arena_size(arena) < full; at++) {
+    for (; at < found->count && rows->count < (size_t)listing->limit && arena_size(arena) < full; at++) {
         if ((at + 1) % ROWS_A_TURN == 0)
             task_yield(request->gateway->loop);
-        Json *row = approval_encode(arena, &found.items[at], &request->caller);
-        TRY(approval_add_readable(request->gateway, &found.items[at], row));
+        Json *row = json_at(found, at);
+        TRY(approval_add_readable(request->gateway, row));
         if (!listing->search || row_matches(row, listing->search))
             json_append(rows, row);
     }
-    if (at > 0 && at < found.count)
-        json_set_text(*page, "nextCursor", found.items[at - 1].id);
+    if (at > 0 && at < found->count)
+        json_set(*page, "nextCursor", json_get(json_at(found, at - 1), "id"));
     return ok();
 }
 

@@ -1,8 +1,9 @@
 /* Listing and reading artifacts, and the files of a run's workspace. */
-#include "gateway/ops/access.h"
 #include "gateway/ops/download.h"
 #include "gateway/ops/holding.h"
+#include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"
+#include "gateway/paging.h"
 
 typedef struct {
     const char *run;
@@ -39,6 +40,20 @@ static const Shape files_query = {sizeof(Query), files_fields};
 static const Field file_fields[] = {{TEXT_FIELD("path", Query, path), .required = true}, {0}};
 static const Shape file_query = {sizeof(Query), file_fields};
 
+static Result artifacts_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    const Query *query = request->query;
+    Arena *arena = rows->arena;
+    ArtifactFilter filter = {query->run, query->op, query->kind, .limit = page->wanted};
+    Artifacts artifacts;
+    TRY(cursor_number(page->cursor, &filter.after));
+    TRY(artifacts_list(request->db, arena, org, &filter, &artifacts));
+    for (const Artifact *one = artifacts.items; one < artifacts.items + artifacts.count; one++)
+        page_add(page, rows, artifact_json(arena, one),
+                 (RowPlace){.cursor = number_cursor(arena, one->number)});
+    bool versioned = query->run && request->caller.kind == CALLER_PERSON;
+    return versioned ? artifacts_add_versions(request, query->run, rows) : ok();
+}
+
 static Result list_artifacts(Request *request) {
     const Query *query = request->query;
     Run run;
@@ -46,17 +61,8 @@ static Result list_artifacts(Request *request) {
         TRY(request_run(request, query->run, &run));
     else if (request->caller.kind == CALLER_RUNNER)
         return fail(REASON_INVALID_REQUEST, "runId: a runner lists one run's artifacts at a time");
-    ArtifactFilter filter = {query->run, query->op, query->kind, .limit = query->limit + 1};
-    Artifacts artifacts;
-    TRY(cursor_number(query->cursor, &filter.after));
-    TRY(artifacts_list(request->db, request->arena, request->org, &filter, &artifacts));
-    Json *rows = json_new_array(request->arena);
-    size_t limit = (size_t)query->limit;
-    for (size_t i = 0; i < artifacts.count && i < limit; i++)
-        json_append(rows, artifact_json(request->arena, &artifacts.items[i]));
-    const char *cursor =
-        artifacts.count > limit ? number_cursor(request->arena, artifacts.items[limit - 1].number) : NULL;
-    return reply_page(request, "artifacts", rows, cursor);
+    return reply_paged(request,
+                       &(Pager){"artifacts", artifacts_in, PAGE_ASCENDING, query->cursor, query->limit});
 }
 
 static Result find_artifact(Request *request, Artifact *artifact, Run *run) {
@@ -99,21 +105,24 @@ static Result find_visible_run(Request *request, Tx *tx, Run *run) {
     return run_check_visible(run, &request->caller);
 }
 
-static Result list_files(Request *request) {
+static Result files_in(Request *request, const char *org, ListPage *page, Json *rows) {
     const Query *query = request->query;
-    AUTO_TX Tx *tx = request_tx(request);
+    AUTO_TX Tx *tx = tx_begin(request->db, rows->arena, org);
     Run run;
     WorkspaceFiles files;
     TRY(find_visible_run(request, tx, &run));
-    WorkspaceFilter filter = {query->prefix, query->cursor, query->limit + 1,
+    WorkspaceFilter filter = {query->prefix, page->cursor, page->wanted,
                               query->all_entries ? 0 : ~(1U << ENTRY_FILE)};
     int64_t version = query->version < run.workspace.version ? query->version : run.workspace.version;
     TRY(workspace_list(tx, run.id, version, filter, &files));
-    Json *rows = json_new_array(request->arena);
-    size_t limit = (size_t)query->limit;
-    for (size_t i = 0; i < files.count && i < limit; i++)
-        json_append(rows, workspace_file_json(request->arena, &files.items[i]));
-    return reply_page(request, "files", rows, files.count > limit ? files.items[limit - 1].entry.path : NULL);
+    for (const WorkspaceFile *file = files.items; file < files.items + files.count; file++)
+        page_add(page, rows, workspace_file_json(rows->arena, file), (RowPlace){.cursor = file->entry.path});
+    return ok();
+}
+
+static Result list_files(Request *request) {
+    const Query *query = request->query;
+    return reply_paged(request, &(Pager){"files", files_in, PAGE_ASCENDING, query->cursor, query->limit});
 }
 
 static Result find_file(Request *request, Run *run, WorkspaceFile *file) {

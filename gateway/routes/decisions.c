@@ -184,7 +184,7 @@ static Result list_recorded(Request *request) {
     int64_t after = 0;
     OpRecords ops = {0};
     TRY(cursor_number(listing->cursor, &after));
-    TRY(ops_list(request->db, request->arena, request->org, run.id, false, after, listing->limit, &ops));
+    TRY(ops_list(request->db, request->arena, request->org, run.id, (OpFilter){after, listing->limit}, &ops));
     for (size_t i = 0; i < ops.count && page_bytes < (size_t)(4 * MIB); i++) {
         TRY(add_recorded(request, &run, ops.items[i].id, rows, &page_bytes));
         after = ops.items[i].number;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "gateway/gateway.h"
+#include "ledger/ending.h"
 #include "store/hints.h"
 
 #define PAGE_MAX 1000
@@ -17,6 +18,7 @@ typedef struct {
     EventFilter filter;
     Order order;
     int64_t cursor;
+    bool endings;
 } Query;
 
 // clang-format off
@@ -50,6 +52,8 @@ static const Field page_fields[] = {
     {INT_FIELD("limit", Query, filter.limit), .min = 1, .max = PAGE_MAX, .fallback = 100,
      .help = "Events a page."},
     {INT_FIELD("cursor", Query, cursor), .min = 1, .help = "The last page's nextCursor."},
+    {BOOL_FIELD("endings", Query, endings),
+     .help = "Also say how ops ended, by the position that records it."},
     {0},
 };
 static const Shape page_shape = {sizeof(Query), page_fields, check_query};
@@ -63,6 +67,16 @@ static EventFilter page_filter(const Query *query) {
     if (query->cursor)
         *(filter.newest_first ? &filter.before : &filter.after) = query->cursor;
     return filter;
+}
+
+static Json *endings_of(Arena *arena, const EventPage *page) {
+    Json *endings = json_new_object(arena);
+    for (const StoredEvent *stored = page->items; stored < page->items + page->count; stored++) {
+        Json *event = NULL;
+        if (succeeded(json_parse_shallow(arena, stored->encoded, 1, &event)) && json_get(event, "resultHash"))
+            json_set(endings, text_format(arena, "%ld", stored->position), ending_of_record(arena, event));
+    }
+    return endings;
 }
 
 static Result list(Request *request) {
@@ -84,23 +98,43 @@ static Result list(Request *request) {
     buffer_printf(&reply, "],\"head\":%ld", page.head);
     if ((int64_t)page.count == filter.limit)
         buffer_printf(&reply, ",\"nextCursor\":\"%ld\"", page.items[page.count - 1].position);
+    if (query->endings) {
+        buffer_append_text(&reply, ",\"endings\":");
+        json_write(&reply, endings_of(request->arena, &page));
+    }
     buffer_append_byte(&reply, '}');
     TRY(buffer_check(&reply, "the page"));
     return reply_encoded(request, 200, buffer_bytes(&reply));
 }
 
+static Result list_heads(Request *request) {
+    Json *reply = json_new_object(request->arena), *heads = json_set_array(reply, "heads");
+    for (size_t i = 0; i < request->orgs.count; i++) {
+        int64_t position = 0;
+        TRY(events_head(request->db, request->orgs.items[i], &position));
+        Json *head = json_append_object(heads);
+        json_set_text(head, "org", request->orgs.items[i]);
+        json_set_int(head, "position", position);
+    }
+    return reply_json(request, 200, reply);
+}
+
+typedef enum { SERVER_SENT_EVENTS, JSON_LINES } Framing;
+
 /* Sends one page and moves the filter past it. */
-static Result send_page(Request *request, EventFilter *filter, size_t *sent) {
+static Result send_page(Request *request, const char *org, Framing framing, EventFilter *filter,
+                        size_t *sent) {
     AUTO_ARENA Arena *arena = arena_new();
     EventPage page;
-    TRY(events_read(request->db, arena, request->org, filter, &page));
+    TRY(events_read(request->db, arena, org, filter, &page));
     /* After the read, so that nothing committed since a revocation is sent. */
     TRY(request_recheck(request));
     AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
     for (size_t i = 0; i < page.count; i++) {
-        buffer_printf(&out, "id: %ld\ndata: ", page.items[i].position);
+        if (framing == SERVER_SENT_EVENTS)
+            buffer_printf(&out, "id: %ld\ndata: ", page.items[i].position);
         event_write(&out, page.items[i].position, page.items[i].encoded);
-        buffer_append_text(&out, "\n\n");
+        buffer_append_text(&out, framing == SERVER_SENT_EVENTS ? "\n\n" : "\n");
     }
     TRY(buffer_check(&out, "the page"));
     if (page.count == PAGE_MAX)
@@ -117,7 +151,7 @@ static Result follow(Request *request, EventFilter *filter) {
     int64_t spoke_at = monotonic_ms();
     while (!loop_stopping(request->gateway->loop) && !http_client_gone(request->http)) {
         size_t sent = 0;
-        TRY(send_page(request, filter, &sent));
+        TRY(send_page(request, request->org, SERVER_SENT_EVENTS, filter, &sent));
         if (monotonic_ms() - spoke_at >= KEEP_ALIVE_MS) {
             TRY(http_stream_write(request->http, BYTES(":\n\n")));
             spoke_at = monotonic_ms();
@@ -142,10 +176,32 @@ static Result stream(Request *request) {
     return ok();
 }
 
+static Result export(Request *request) {
+    http_stream_begin(request->http, 200, "application/jsonl", -1);
+    for (size_t i = 0; i < request->orgs.count; i++) {
+        const char *org = request->orgs.items[i];
+        EventFilter filter = ((const Query *)request->query)->filter;
+        filter.limit = PAGE_MAX;
+        int64_t moved = 0, head = 0;
+        TRY(events_sequence(request->db, org, CATCH_UP_MAX, &moved));
+        TRY(events_head(request->db, org, &head));
+        filter.before = head + 1;
+        for (size_t sent = PAGE_MAX; sent == PAGE_MAX;)
+            TRY(send_page(request, org, JSON_LINES, &filter, &sent));
+    }
+    http_stream_end(request->http);
+    return ok();
+}
+
 const Route events_routes[] = {
     {PEOPLE_LISTENER, "GET", "/v1/events", ALLOW_READERS, list, "Read a page of the ledger.",
      .query = &page_shape},
     {PEOPLE_LISTENER, "GET", "/v1/events/stream", ALLOW_READERS, stream,
      "Follow the ledger as server-sent events.", .query = &stream_shape},
+    {PEOPLE_LISTENER, "GET", "/v1/events/export", ALLOW_READERS, export,
+     "Every matching event as JSON lines, oldest first, one org after another.", .query = &stream_shape,
+     .scope = MANY_ORGS},
+    {PEOPLE_LISTENER, "GET", "/v1/events/heads", ALLOW_READERS, list_heads,
+     "The last position of each org's ledger.", .scope = MANY_ORGS},
     {0},
 };

@@ -1,11 +1,13 @@
 #include "base/clock.h"
 #include "gateway/claims.h"
-#include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/submit.h"
+#include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"
+#include "gateway/paging.h"
+#include "ledger/ending.h"
 #include "store/hints.h"
 #include "store/live_output.h"
 
@@ -19,6 +21,9 @@ typedef struct {
     bool live;
     int64_t after;
     bool open;
+    bool sentences;
+    bool readable;
+    EndingKind ending;
     const char *cursor;
     int64_t limit;
 } Query;
@@ -28,17 +33,25 @@ static const Shape submit_query = {
     (const Field[]){
         {TEXT_FIELD("id", Query, id), .help = "The op's id, if its body has none."},
         WAIT_FIELD,
-        {BOOL_FIELD("live", Query, live), .help = "Keep a program's output readable while it runs."},
+        {BOOL_FIELD("live", Query, live), .help = "Pass on a program's output at once, even if it is brief."},
         {0}}};
 static const Shape wait_query = {sizeof(Query), (const Field[]){WAIT_FIELD, {0}}};
 static const Shape output_query = {sizeof(Query),
                                    (const Field[]){WAIT_FIELD, {INT_FIELD("after", Query, after)}, {0}}};
+static const Shape inspect_query = {
+    sizeof(Query),
+    (const Field[]){
+        {BOOL_FIELD("readable", Query, readable), .help = "Add the request as a person reads it."}, {0}}};
 static const Shape list_query = {
     sizeof(Query),
-    (const Field[]){{BOOL_FIELD("open", Query, open), .help = "Only ops that have no final status."},
-                    {TEXT_FIELD("cursor", Query, cursor)},
-                    LIMIT_FIELD(Query),
-                    {0}}};
+    (const Field[]){
+        {BOOL_FIELD("open", Query, open), .help = "Only ops that have no final status."},
+        {ENUM_FIELD("ending", Query, ending, ending_trouble_names), .help = "Only ops that ended so."},
+        {BOOL_FIELD("sentences", Query, sentences),
+         .help = "Say what each op asked for, to a role that may read it."},
+        {TEXT_FIELD("cursor", Query, cursor)},
+        LIMIT_FIELD(Query),
+        {0}}};
 
 static Result check_id(const char *id) {
     if (id && !op_id_valid(id))
@@ -174,6 +187,14 @@ static Result inspect(Request *request) {
     /* What was loaded may wait for a thread only if it is counted. */
     TRY(claim_admit(request->claim, claim_size(request->claim) + 2 * size, 0));
     claim_work(request->claim, size, show_contents, &(Showing){arena, &op, shown});
+    Json *readable = NULL, *artifacts = NULL;
+    if (((const Query *)request->query)->readable)
+        TRY(op_readable(request, arena, &run, &op, &readable));
+    json_set(shown, "readable", readable);
+    if (json_get(shown, "artifacts"))
+        TRY(json_parse(arena, json_compact(arena, json_get(shown, "artifacts")), &artifacts));
+    TRY(artifacts_add_versions(request, run.id, artifacts));
+    json_set(shown, "artifacts", artifacts);
     return reply_json(request, 200, shown);
 }
 
@@ -191,21 +212,27 @@ static Result cancel(Request *request) {
     return reply_awaited(request, CANCEL_WAIT_MS, true);
 }
 
-static Result list(Request *request) {
+static Result ops_in(Request *request, const char *org, ListPage *page, Json *rows) {
     const Query *query = request->query;
+    Arena *arena = rows->arena;
+    OpFilter filter = {.limit = page->wanted,
+                       .open_only = query->open,
+                       .ending = query->ending ? ending_trouble_names[query->ending] : NULL,
+                       .request_max = query->sentences ? TOLD_WITH_PAGE_MAX : 0};
     Run run;
-    int64_t after;
     OpRecords ops;
     TRY(request_run(request, request_parameter(request, "run"), &run));
-    TRY(cursor_number(query->cursor, &after));
-    TRY(ops_list(request->db, request->arena, request->org, run.id, query->open, after, query->limit + 1,
-                 &ops));
-    Json *rows = json_new_array(request->arena);
-    size_t limit = (size_t)query->limit;
-    for (size_t i = 0; i < ops.count && i < limit; i++)
-        json_append(rows, op_summary(request->arena, &ops.items[i]));
-    return reply_page(request, "ops", rows,
-                      ops.count > limit ? number_cursor(request->arena, ops.items[limit - 1].number) : NULL);
+    TRY(cursor_number(page->cursor, &filter.after));
+    TRY(claim_more(request->claim, (size_t)(filter.limit * filter.request_max)));
+    TRY(ops_list(request->db, arena, org, run.id, filter, &ops));
+    for (const OpRecord *op = ops.items; op < ops.items + ops.count; op++)
+        page_add(page, rows, op_summary(arena, op), (RowPlace){.cursor = number_cursor(arena, op->number)});
+    return query->sentences ? ops_add_sentences(request, &run, ops, rows) : ok();
+}
+
+static Result list(Request *request) {
+    const Query *query = request->query;
+    return reply_paged(request, &(Pager){"ops", ops_in, PAGE_ASCENDING, query->cursor, query->limit});
 }
 
 static Result reply_chunks(Request *request, LiveChunks chunks, bool done) {
@@ -257,7 +284,7 @@ const Route ops_routes[] = {
     {MACHINE_LISTENER, "GET", "/v1/runs/{run}/ops/{op}", ALLOW_RUNNER, fetch, "Wait for an op's result.",
      .query = &wait_query},
     {PEOPLE_LISTENER, "GET", "/v1/runs/{run}/ops/{op}", ALLOW_READERS, inspect,
-     "Show an op, with its request and result."},
+     "Show an op, with its request and result.", .query = &inspect_query},
     {MACHINE_LISTENER, "POST", "/v1/runs/{run}/ops/{op}/cancel", ALLOW_RUNNER, cancel, "Cancel an op."},
     {BOTH_LISTENERS, "GET", "/v1/runs/{run}/ops", ALLOW_RUNNER | ALLOW_READERS, list,
      "List a run's ops, oldest first.", .query = &list_query},

@@ -2,16 +2,14 @@
 #include "gateway/claims.h"
 #include "gateway/ledger/history.h"
 #include "gateway/ledger/notary.h"
-#include "gateway/ops/access.h"
 #include "gateway/ops/views.h"
+#include "gateway/paging.h"
+#include "ledger/ending.h"
 #include "ledger/file_list.h"
 #include "ledger/receipt.h"
 #include "ledger/story.h"
 #include "store/blobs.h"
 #include "store/manifests.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 /* Of all the files in one receipt. */
 #define FILE_BYTES_MAX (16 * MIB)
@@ -217,43 +215,36 @@ static const Field audit_fields[] = {
 };
 static const Shape audit_shape = {sizeof(AuditQuery), audit_fields};
 
-static Result add_matches(Request *request, const char *org, Json *matches) {
+static Result matches_in(Request *request, const char *org, ListPage *page, Json *rows) {
     const AuditQuery *query = request->query;
+    Arena *arena = rows->arena;
     LedgerState state;
     AuditKeys found;
-    Result caught_up = notary_catch_up(notary_of(request->gateway), request->arena, org, &state);
+    Result caught_up = notary_catch_up(notary_of(request->gateway), arena, org, &state);
     if (caught_up.reason != REASON_LEDGER_INVALID)
         TRY(caught_up);
-    TRY(audit_keys_find(request->db, request->arena, org, query->key, bytes_trim(bytes_of(query->value)),
-                        query->limit + 1, &found));
-    for (size_t i = 0; i < found.count; i++) {
-        const AuditKey *key = &found.items[i];
+    TRY(audit_keys_find(request->db, arena, org, query->key, bytes_trim(bytes_of(query->value)), page->wanted,
+                        &found));
+    for (const AuditKey *key = found.items; key < found.items + found.count; key++) {
         OpHistory history;
-        TRY(op_history(request->db, request->arena, org, key->run_id, key->op_id, 0, &history));
-        Json *story = op_story(request->arena, history.events, key->op_id);
+        TRY(op_history(request->db, arena, org, key->run_id, key->op_id, 0, &history));
+        Json *story = op_story(arena, history.events, key->op_id);
         json_set_text(story, "matchedKey", key->name);
-        if (json_get_text(story, "requestedAt"))
-            json_append(matches, story);
+        json_set(story, "ending", ending_of_record(arena, story));
+        const char *asked = json_get_text(story, "requestedAt");
+        if (asked)
+            page_add(page, rows, story, (RowPlace){.key = asked, .cursor = asked});
     }
     return ok();
 }
 
-static int newest_first(const void *left, const void *right) {
-    return strcmp(json_get_text(((const JsonMember *)right)->value, "requestedAt"),
-                  json_get_text(((const JsonMember *)left)->value, "requestedAt"));
-}
-
 static Result find_by_key(Request *request) {
-    size_t limit = (size_t)((const AuditQuery *)request->query)->limit;
-    Json *reply = json_new_object(request->arena);
-    Json *matches = json_set_array(reply, "matches");
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(add_matches(request, request->orgs.items[i], matches));
-    if (matches->count)
-        qsort(matches->items, matches->count, sizeof(JsonMember), newest_first);
-    json_set_bool(reply, "truncated", matches->count > limit);
-    if (matches->count > limit)
-        matches->count = limit;
+    Pager pager = {"matches", matches_in, PAGE_DESCENDING,
+                   .limit = ((const AuditQuery *)request->query)->limit};
+    Json *reply = NULL;
+    TRY(page_read(request, request->arena, &pager, &reply));
+    json_set_bool(reply, "truncated", json_get(reply, "nextCursor") != NULL);
+    json_remove(reply, "nextCursor");
     return reply_json(request, 200, reply);
 }
 

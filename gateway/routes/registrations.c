@@ -2,13 +2,11 @@
 #include "gateway/auth/revocation.h"
 #include "gateway/auth/runners.h"
 #include "gateway/credentials.h"
+#include "gateway/paging.h"
 #include "policy/ceiling.h"
 #include "policy/lifecycle.h"
 #include "store/events.h"
 #include "store/manifests.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     Hash runner_hash;
@@ -194,25 +192,22 @@ static const Field filter_fields[] = {
 };
 static const Shape filter_shape = {sizeof(RunnerFilter), filter_fields};
 
-static int newest_first(const void *left, const void *right) {
-    return strcmp(json_get_text(((const JsonMember *)right)->value, "id"),
-                  json_get_text(((const JsonMember *)left)->value, "id"));
+static Result runners_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    RunnerFilter filter = *(RunnerFilter *)request->query;
+    filter.limit = page->wanted;
+    Json *found = json_new_array(rows->arena);
+    TRY(runners_list(request->db, org, &filter, found));
+    for (size_t i = 0; i < found->count; i++) {
+        const char *id = json_get_text(json_at(found, i), "id");
+        page_add(page, rows, json_at(found, i), (RowPlace){.key = id, .cursor = id});
+    }
+    return ok();
 }
 
 static Result list_runners(Request *request) {
-    RunnerFilter filter = *(RunnerFilter *)request->query;
-    size_t limit = (size_t)filter.limit++;
-    Json *reply = json_new_object(request->arena);
-    Json *runners = json_set_array(reply, "runners");
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(runners_list(request->db, request->orgs.items[i], &filter, runners));
-    if (runners->count)
-        qsort(runners->items, runners->count, sizeof(JsonMember), newest_first);
-    if (runners->count > limit) {
-        runners->count = limit;
-        json_set(reply, "nextCursor", json_get(json_at(runners, limit - 1), "id"));
-    }
-    return reply_json(request, 200, reply);
+    const RunnerFilter *filter = request->query;
+    return reply_paged(request,
+                       &(Pager){"runners", runners_in, PAGE_DESCENDING, filter->before, filter->limit});
 }
 
 const Route registrations_routes[] = {

@@ -65,34 +65,34 @@ static Result resolve(Request *request) {
 }
 
 /* The audit keys are what a person looks up at the vendor. */
-static Result add_unresolved(Request *request, const char *org, const OpRecord *op, Json *rows) {
+static Result add_unresolved(Request *request, const char *org, const OpRecord *op, ListPage *page,
+                             Json *rows) {
+    Arena *arena = rows->arena;
     AUTO_ARENA Arena *scratch = arena_new();
     OpHistory history;
     TRY(op_history(request->db, scratch, org, op->run_id, op->id, 0, &history));
     const Json *keys = json_get(op_story(scratch, history.events, op->id), "auditKeys");
-    Json *row = op_summary(request->arena, op);
+    Json *row = op_summary(arena, op);
     json_set_text(row, "org", org);
-    json_set(row, "auditKeys", keys ? json_clone(request->arena, keys) : NULL);
-    json_append(rows, row);
+    json_set(row, "auditKeys", keys ? json_clone(arena, keys) : NULL);
+    const char *cursor =
+        text_format(arena, "%s/%s/%s/%s", org, number_cursor(arena, op->ended_at), op->run_id, op->id);
+    page_add(page, rows, row, (RowPlace){.cursor = cursor});
     return ok();
 }
 
 /* A page's key is "RUN/OP". */
 static Result unresolved_in(Request *request, const char *org, ListPage *page, Json *rows) {
-    Arena *arena = request->arena;
+    Arena *arena = rows->arena;
     Bytes op_id = bytes_of(page->key ? page->key : ""), run_id = BYTES("");
     bytes_split(&op_id, '/', &run_id);
     OpRecord after = {.run_id = text_from(arena, run_id),
                       .id = op_id.data ? op_id.data : "",
                       .ended_at = page->key ? page->time : 0};
     OpRecords ops;
-    TRY(ops_unresolved(request->db, arena, org, &after, page->room + 1, &ops));
-    page->more = (int64_t)ops.count > page->room;
-    for (const OpRecord *op = ops.items; op < ops.items + ops.count && page->room > 0; op++, page->room--) {
-        TRY(add_unresolved(request, org, op, rows));
-        page->last =
-            text_format(arena, "%s/%s/%s/%s", org, number_cursor(arena, op->ended_at), op->run_id, op->id);
-    }
+    TRY(ops_unresolved(request->db, arena, org, &after, page->wanted, &ops));
+    for (size_t i = 0; i < ops.count; i++)
+        TRY(add_unresolved(request, org, &ops.items[i], page, rows));
     return ok();
 }
 

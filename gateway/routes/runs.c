@@ -1,9 +1,10 @@
-#include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/views.h"
+#include "gateway/paging.h"
+#include "ledger/ending.h"
+#include "store/endings.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static Result claim(Request *request) {
@@ -12,10 +13,22 @@ static Result claim(Request *request) {
     return reply_json(request, 201, run_json(request->arena, &run));
 }
 
+static Json *counted_run_json(Arena *arena, const Run *run, EndingCounts counts) {
+    Json *json = run_json(arena, run), *endings = json_set_object(json, "endings");
+    json_set_int(endings, "denied", counts.denied);
+    json_set_int(endings, "failed", counts.failed);
+    json_set_int(endings, "unknown", counts.unknown);
+    return json;
+}
+
 static Result show(Request *request) {
     Run run;
+    EndingCounts *counts = NULL;
     TRY(request_run(request, request_parameter(request, "run"), &run));
-    return reply_json(request, 200, run_json(request->arena, &run));
+    if (request->caller.kind != CALLER_PERSON)
+        return reply_json(request, 200, run_json(request->arena, &run));
+    TRY(endings_count(request->db, request->arena, run.org, TEXTS(run.id), &counts));
+    return reply_json(request, 200, counted_run_json(request->arena, &run, *counts));
 }
 
 typedef Result RunAction(RunEdit *edit, const Caller *caller);
@@ -81,6 +94,8 @@ typedef struct {
     unsigned state;
     const char *specialist;
     const char *search;
+    int64_t since, until;
+    EndingKind ending;
     const char *cursor;
     int64_t limit;
 } Listing;
@@ -89,7 +104,11 @@ static const Field listing_fields[] = {
     {ENUM_FIELD("state", Listing, state, listed_states)},
     {TEXT_FIELD("specialist", Listing, specialist)},
     {TEXT_FIELD("search", Listing, search), .max = 256,
-     .help = "Part of an id, a correlation id, a label or whom the run acts for."},
+     .help = "Part of an id, a correlation id, a label or whom the run acts for, in any case."},
+    {TIME_FIELD("since", Listing, since), .help = "Only runs that began at or after this time."},
+    {TIME_FIELD("until", Listing, until), .help = "Only runs that began before this time."},
+    {ENUM_FIELD("ending", Listing, ending, ending_trouble_names),
+     .help = "Only runs with an op that ended so."},
     {TEXT_FIELD("cursor", Listing, cursor)},
     LIMIT_FIELD(Listing),
     {0},
@@ -105,33 +124,36 @@ static Result read_cursor(Arena *arena, const char *cursor, RunFilter *filter) {
     return cursor_number(text_from(arena, (Bytes){cursor, digits}), &filter->before_time);
 }
 
-static int newest_first(const void *left, const void *right) {
-    const Run *one = left, *other = right;
-    if (one->claimed_at != other->claimed_at)
-        return one->claimed_at > other->claimed_at ? -1 : 1;
-    return strcmp(other->id, one->id);
+static Result runs_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    const Listing *query = request->query;
+    Arena *arena = rows->arena;
+    RunFilter filter = {.state = query->state ? listed_states[query->state] : NULL,
+                        .specialist = query->specialist,
+                        .search = query->search,
+                        .since = query->since,
+                        .until = query->until,
+                        .ending = query->ending ? ending_trouble_names[query->ending] : NULL,
+                        .limit = page->wanted};
+    TRY(read_cursor(arena, page->cursor, &filter));
+    Runs runs = {0};
+    TRY(runs_list(request->db, arena, org, &filter, &runs));
+    Texts ids = {0};
+    for (size_t i = 0; i < runs.count; i++)
+        PUSH(arena, &ids, runs.items[i].id);
+    EndingCounts *counts = NULL;
+    TRY(endings_count(request->db, arena, org, ids, &counts));
+    for (size_t i = 0; i < runs.count; i++) {
+        const Run *run = &runs.items[i];
+        const char *cursor = text_format(arena, "%s/%s", number_cursor(arena, run->claimed_at), run->id);
+        page_add(page, rows, counted_run_json(arena, run, counts[i]),
+                 (RowPlace){run->claimed_at, run->id, cursor});
+    }
+    return ok();
 }
 
 static Result list(Request *request) {
     const Listing *query = request->query;
-    Arena *arena = request->arena;
-    RunFilter filter = {query->state ? listed_states[query->state] : NULL, query->specialist, query->search,
-                        .limit = query->limit + 1};
-    TRY(read_cursor(arena, query->cursor, &filter));
-    Runs runs = {0};
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(runs_list(request->db, arena, request->orgs.items[i], &filter, &runs));
-    if (runs.count > 1)
-        qsort(runs.items, runs.count, sizeof *runs.items, newest_first);
-    Json *rows = json_new_array(arena);
-    const char *cursor = NULL;
-    for (size_t i = 0; i < runs.count && i < (size_t)query->limit; i++) {
-        const Run *run = &runs.items[i];
-        json_append(rows, run_json(arena, run));
-        if (i + 1 == (size_t)query->limit && i + 1 < runs.count)
-            cursor = text_format(arena, "%s/%s", number_cursor(arena, run->claimed_at), run->id);
-    }
-    return reply_page(request, "runs", rows, cursor);
+    return reply_paged(request, &(Pager){"runs", runs_in, PAGE_DESCENDING, query->cursor, query->limit});
 }
 
 const Route runs_routes[] = {
@@ -141,7 +163,7 @@ const Route runs_routes[] = {
     {BOTH_LISTENERS, "GET", "/v1/runs/{run}", ALLOW_RUNNER | ALLOW_READERS, show, "Show a run."},
     {MACHINE_LISTENER, "POST", "/v1/runs/{run}/heartbeat", ALLOW_RUNNER, heartbeat, "Keep holding a run."},
     {MACHINE_LISTENER, "POST", "/v1/runs/{run}/finish", ALLOW_RUNNER, finish, "End a run as finished."},
-    {BOTH_LISTENERS, "POST", "/v1/runs/{run}/cancel", ALLOW_RUNNER | ALLOW_OPS, cancel,
+    {BOTH_LISTENERS, "POST", "/v1/runs/{run}/cancel", ALLOW_RUNNER | ALLOW_OPS | ALLOW_EXPERT, cancel,
      "End a run and stop its ops."},
     {MACHINE_LISTENER, "POST", "/v1/runs/{run}/detach", ALLOW_RUNNER, detach,
      "Leave a run for another runner."},

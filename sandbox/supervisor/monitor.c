@@ -22,7 +22,7 @@ static void abandon(Job *job, Result why) {
 
 static void relay(Job *job, Capture *capture, Bytes bytes, bool last) {
     const Grant *grant = &job->order.grant;
-    if (!grant->live || grant->op != OP_EXEC_ARGV || job->abandoned)
+    if (grant->op != OP_EXEC_ARGV || job->abandoned)
         return;
     Result sent = capture_relay(capture, job->peer, bytes, last);
     if (failed(sent))

@@ -8,13 +8,14 @@ int, bool, time, hash, any, object, `a|b` for a choice, `[type]` for a list, or 
 
 ROLE = "admin|ops|expert|auditor|provisioner"
 LEVEL = "normal|sensitive"
+VERSION = "current|replaced|removed"
 STATUS = "ok|denied|failed|timeout|cancelled|awaiting_approval|queued|running"
 OP_HEAD = f"""id runId status:{STATUS} reason? correlationId? policyDecisionRef? ruleId? approvalId?
     approvalComment? waitingFor?"""
 OP_OUTCOME = "eventType? message? result?:any evidence?:Evidence erased?:bool"
 OP_RECORD = f"""number:int op? tool? parentOpId? decision? redactionLevel:{LEVEL} attempt:int createdAt:time
-    startedAt?:time endedAt?:time resolution?:Resolution"""
-REFERENCE = f"id kind label? path? contentHash:hash size:int redactionLevel:{LEVEL}"
+    startedAt?:time endedAt?:time resolution?:Resolution ending:Ending"""
+REFERENCE = f"id kind label? path? contentHash:hash size:int redactionLevel:{LEVEL} version?:{VERSION}"
 TALLY = "ops:int denied:int medianMs?:int p95Ms?:int"
 
 OBJECTS = {
@@ -22,13 +23,16 @@ OBJECTS = {
     "Run": """id org specialist state:active|paused|finished|cancelled|failed reason? runnerId?
         runnerHash:hash manifestHash:hash policyHash:hash sandboxMode onBehalfOf? correlationId? fromRun?
         labels:[string] clearedRules:[string] detached:bool ops:int openOps:int pendingApprovals:int
-        workspace:Workspace claimedAt:time seenAt:time endsAt:time endedAt?:time""",
+        workspace:Workspace claimedAt:time seenAt:time endsAt:time endedAt?:time endings?:EndingCounts""",
+    "Ending": "kind:succeeded|denied|failed|unknown|cancelled|pending text",
+    "EndingCounts": "denied:int failed:int unknown:int",
+    "LedgerHead": "org position:int",
     "Workspace": "version:int hash:hash files:int",
     "ResultLine": f"{OP_HEAD} {OP_OUTCOME} artifacts:[ArtifactReference]",
-    "ListedOp": f"{OP_HEAD} {OP_RECORD}",
     "UnresolvedOp": f"{OP_HEAD} {OP_RECORD} org auditKeys?:object",
+    "ListedOp": f"{OP_HEAD} {OP_RECORD} sentence?",
     "InspectedOp": f"""{OP_HEAD} {OP_RECORD} {OP_OUTCOME} artifacts?:[ArtifactReference] request?:any
-        withheld?:bool""",
+        withheld?:bool readable?:Readable""",
     "SizeLimits": "bodyMax:int jsonDepthMax:int argvEntriesMax:int argvBytesMax:int policyRulesMax:int "
     "artifactMax:int workspaceFilesMax:int vendorReplyMax:int",
     "Resolution": "outcome:happened|did_not_happen comment? resolvedBy resolvedAt:time",
@@ -50,6 +54,7 @@ OBJECTS = {
         whyNotApprove? canClear?:bool warning?
         canApproveInBatch?:bool readable?:Readable namedFiles?:[NamedFile] namedFilesTruncated?:bool
         startupFiles?:[string] resolvedPath?
+        opEnding?:Ending manifestHash:hash
         files?:[SnapshotFile] filesTruncated?:bool call?:VendorCall reference?:Referenced screenshot?:hash""",
     "Standing": """ruleId description? roles?:[string] count:int expiresAfterMs:int clearable:bool
         approvers:int""",
@@ -74,7 +79,7 @@ OBJECTS = {
         manifestHash?:hash requestHash?:hash resultHash?:hash actor?:Actor onBehalfOf? op? tool? ruleId?
         decision? reason? durationMs?:int exitCode?:int artifacts?:[object] evidence?:Evidence ...""",
     "Actor": "name? role?",
-    "Story": "org runId opId matchedKey op? tool? status? requestedAt:time auditKeys?:any ...",
+    "Story": "org runId opId matchedKey op? tool? status? requestedAt:time auditKeys?:any ending?:Ending ...",
     "Ledger": "org origin size:int root signedAt?:time checkpoint stalled? keys:[LedgerKey]",
     "LedgerKey": "publicKey verifierKey",
     "Retention": "contentsMs?:int filesMs?:int",
@@ -139,7 +144,9 @@ REPLIES = {
     "POST /v1/decisions": "200 Decision",
     "POST /v1/enrolments": "201 Certificate",
     "POST /v1/erasures": "200 runId opId? opsErased:int artifactsErased:int",
-    "GET /v1/events": "200 events:[Event] head:int nextCursor?",
+    "GET /v1/events": "200 events:[Event] head:int nextCursor? endings?:object",
+    "GET /v1/events/export": "200 application/jsonl",
+    "GET /v1/events/heads": "200 heads:[LedgerHead]",
     "GET /v1/events/stream": "200 text/event-stream",
     "GET /v1/holds": "200 holds:[Hold] nextCursor?",
     "POST /v1/holds": "201 Hold",

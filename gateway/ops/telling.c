@@ -1,0 +1,87 @@
+#include "gateway/ops/telling.h"
+
+#include "base/map.h"
+#include "gateway/approvals/readable.h"
+#include "gateway/auth/publications.h"
+#include "gateway/claims.h"
+
+#define TOLD_MAX (4 * MIB)
+#define QUOTED_MAX 200
+
+Result op_readable(Request *request, Arena *arena, const Run *run, const OpRecord *op, Json **readable) {
+    *readable = NULL;
+    if (!op->request.data || op->request.size > TOLD_MAX)
+        return ok();
+    Op decoded;
+    Result parsed = op_parse_claimed(request->claim, arena, op->request, &decoded);
+    if (failed(parsed))
+        return failure_is_crowding(parsed) ? parsed : ok();
+    const Publication *publication = NULL;
+    TRY(publication_on_record(request->gateway, arena, run->org, run->manifest_hash, &publication));
+    *readable = readable_request(arena, &decoded, publication_tool(publication, &decoded), NULL);
+    return ok();
+}
+
+static Result add_sentence(Request *request, const Run *run, OpRecord op, Json *row) {
+    AUTO_ARENA Arena *arena = arena_new();
+    if (!op.request.data && op.request_size > 0 && op.request_size <= TOLD_MAX) {
+        TRY(claim_more(request->claim, (size_t)op.request_size));
+        TRY(op_get(request->db, arena, run->org, run->id, op.id, WITH_REQUEST, &op));
+    }
+    Json *readable = NULL;
+    TRY(op_readable(request, arena, run, &op, &readable));
+    Bytes start = bytes_slice(op.request, 0, QUOTED_MAX);
+    if (readable)
+        json_set_text(row, "sentence", json_get_text(readable, "sentence"));
+    else if (start.size > 0)
+        json_set_text(row, "sentence",
+                      text_format(arena, "Send %s%s",
+                                  text_printable(arena, bytes_slice(start, 0, utf8_whole_prefix(start))),
+                                  op.request.size > QUOTED_MAX ? "…" : ""));
+    return ok();
+}
+
+Result ops_add_sentences(Request *request, const Run *run, OpRecords ops, Json *rows) {
+    Json *details = json_new_object(rows->arena), *sensitive = json_set_array(details, "opIds");
+    for (const OpRecord *op = ops.items; op < ops.items + ops.count; op++)
+        if (op->sensitive && op->request_size > 0 && request_may_read(request, true))
+            json_append(sensitive, json_new_text(rows->arena, op->id));
+    if (sensitive->count > 0)
+        TRY(request_begin_read(request, run, true, (Event){"capability.viewed", .details = details}));
+    size_t claimed = claim_size(request->claim);
+    for (size_t i = 0; i < ops.count; i++) {
+        if (request_may_read(request, ops.items[i].sensitive))
+            TRY(add_sentence(request, run, ops.items[i], json_at(rows, i)));
+        claim_set(request->claim, claimed);
+    }
+    return ok();
+}
+
+Result artifacts_add_versions(Request *request, const char *run_id, Json *artifacts) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Texts paths = {0};
+    for (size_t i = 0; i < json_count(artifacts); i++)
+        if (json_get(json_at(artifacts, i), "path"))
+            PUSH(arena, &paths, json_get_text(json_at(artifacts, i), "path"));
+    if (paths.count == 0)
+        return ok();
+    AUTO_TX Tx *tx = tx_begin(request->db, arena, request->org);
+    WorkspaceFiles files;
+    Run run;
+    TRY(run_find(tx, run_id, &run)); /* only now, so that no artifact is newer than its workspace */
+    TRY(workspace_files_find(tx, run_id, run.workspace.version, paths, &files));
+    Map *newest = map_new_in(arena);
+    for (size_t i = 0; i < files.count; i++)
+        map_put(newest, bytes_of(files.items[i].entry.path), &files.items[i].entry);
+    for (size_t i = 0; i < json_count(artifacts); i++) {
+        Json *artifact = json_at(artifacts, i);
+        const char *path = json_get_text(artifact, "path"), *hash = json_get_text(artifact, "contentHash");
+        const WorkspaceEntry *entry = path ? map_get(newest, bytes_of(path)) : NULL;
+        if (entry)
+            json_set_text(artifact, "version",
+                          text_equal(hash_text(entry->content_hash).text, hash) ? "current" : "replaced");
+        else if (path)
+            json_set_text(artifact, "version", "removed");
+    }
+    return ok();
+}

@@ -1,0 +1,17 @@
+/* What a person is shown of an op beyond its record: its request in words, and what became of its files. Each
+ * of these waits for the database. */
+#pragma once
+
+#include "gateway/ops/access.h"
+
+/* Requests up to this size are worth reading with a page of ops; see OpFilter. */
+#define TOLD_WITH_PAGE_MAX (4 * KIB)
+
+/* See approvals/readable.h. *readable is NULL for a request that is erased, very large, or not a valid op.
+ * The caller checks who may read it. */
+MUST_USE Result op_readable(Request *request, Arena *arena, const Run *run, const OpRecord *op,
+                            Json **readable);
+/* Gives rows[i] a `sentence` if the caller may read ops[i]. Reading sensitive ones is recorded first. */
+MUST_USE Result ops_add_sentences(Request *request, const Run *run, OpRecords ops, Json *rows);
+/* Gives each of the run's artifacts that has a path a `version`: current, replaced or removed. */
+MUST_USE Result artifacts_add_versions(Request *request, const char *run_id, Json *artifacts);

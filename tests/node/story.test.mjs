@@ -1,0 +1,262 @@
+// What the dashboard says of runs, ops and events, in real Chromium.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import http from "node:http";
+import { text } from "node:stream/consumers";
+import { after, afterEach, before, describe, test } from "node:test";
+
+import { complaints, skip, snap } from "./chromium.mjs";
+import { eventually } from "./deployment.mjs";
+import { PHONE, press, python, sees, startInspector, write } from "./inspector.mjs";
+
+const OUTSIDE = '{"op":"artifact_read","args":{"path":"/etc/passwd"}}';
+const OPS = ["artifact_write", "artifact_read", "exec_argv", "tool_call"];
+let vendor, deployment, run, signIn, close, page;
+
+function config(port) {
+  const properties = { invoice: { type: "string" }, amount: { type: "number" } };
+  return {
+    "manifest.json": {
+      runnerVersion: "1.0.0",
+      environment: "development",
+      eventSchemaVersion: "v1",
+      allowedOps: OPS,
+      allowedTools: ["refund"],
+      allowedExecutables: ["/usr/bin/python3"],
+      sandboxModes: ["workspace-write"],
+      maxRuntimeMs: 3600000,
+      maxOutputBytes: 65536,
+    },
+    "policy.json": {
+      rules: [
+        { id: "work", effect: "allow", when: { op: OPS } },
+        { id: "ask", effect: "require_approval", when: { op: ["artifact_write"], path: ["output/ask"] } },
+      ],
+    },
+    "tools/refund.json": {
+      name: "refund",
+      effect: "write",
+      input: { type: "object", properties, required: Object.keys(properties) },
+      request: { method: "POST", url: `http://127.0.0.1:${port}/refunds`, body: { invoice: "{invoice}" } },
+      display: { sentence: "Refund {amount} on invoice {invoice}" },
+      auditKeys: { invoice: "/input/invoice" },
+      allowPrivateAddress: true,
+    },
+  };
+}
+
+const refund = (invoice) =>
+  JSON.stringify({ op: "tool_call", args: { tool: "refund", input: { invoice, amount: 86.5 } } });
+const rows = () => page.locator(".step > summary");
+const endings = () =>
+  page
+    .locator(".verdict .badge")
+    .evaluateAll((all) => all.map((one) => `${one.classList[1]} ${one.textContent}`));
+const positions = (org) =>
+  page.locator(`.step[data-org=${org}]`).evaluateAll((all) => all.map((one) => Number(one.dataset.position)));
+const counts = (locator, wanted) => eventually(async () => (await locator.count()) === wanted);
+const select = (locator) => locator.evaluate((element) => document.getSelection().selectAllChildren(element));
+const selection = () => page.evaluate(() => String(document.getSelection()));
+
+async function saved(name) {
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByRole("link", { name }).click(),
+  ]);
+  return download.path();
+}
+
+describe("a run's story", { skip }, () => {
+  before(async () => {
+    vendor = http.createServer(async (request, reply) => {
+      const { invoice } = JSON.parse(await text(request));
+      if (invoice === "INV-CUT") request.socket.destroy();
+      else reply.writeHead(Number(invoice.slice(4)), { "Content-Type": "application/json" }).end("{}");
+    });
+    await once(vendor.listen(0, "127.0.0.1"), "listening");
+    ({ deployment, run, signIn, close } = await startInspector(config(vendor.address().port)));
+    deployment.capgate(["org", "create", "other"]);
+    page = await signIn("*:expert");
+  });
+  afterEach(() => assert.deepEqual(complaints.splice(0), []));
+  after(async () => {
+    await close?.();
+    vendor.close().closeAllConnections();
+  });
+
+  test("each row says what was done and how it ended, and so do Audit, receipts and Events", async () => {
+    const programs = ["print(1)", "raise SystemExit(1)", "import ctypes; ctypes.string_at(0)"].map(python);
+    const refunds = ["INV-200", "INV-402", "INV-CUT"].map(refund);
+    const [{ runId }] = await run([...programs, ...refunds, OUTSIDE], "--on-behalf-of", "Ольга");
+    await page.goto(`/#/runs/${runId}?org=demo`);
+    await sees(rows(), "Refund 86.5 on invoice INV-402");
+    assert.deepEqual(await endings(), [
+      "good ok",
+      "bad exited 1",
+      "bad crashed (SIGSEGV)",
+      "good ok",
+      "bad vendor answered 402",
+      "warn outcome unknown",
+      "bad denied",
+    ]);
+    await snap(page, "timeline");
+    await page.getByRole("link", { name: "Failed 3" }).click();
+    await counts(rows(), 3);
+    await page.getByRole("link", { name: "Unknown 1" }).click();
+    await counts(rows(), 1);
+    await rows().click();
+    await press(page, "It happened");
+    await press(page.getByRole("dialog"), "Record");
+    await sees(page, "Unknown 0");
+    await sees(page, "No op ended so.");
+
+    await page.goto("/#/audit?value=INV-402");
+    await sees(page.locator(".badge.bad"), "vendor answered 402");
+    await page.goto("/#/audit?value=INV-CUT");
+    await sees(page.locator(".badge"), "resolved: it happened");
+    const [{ summary, ending }] = deployment.capgate(["receipt", "verify", await saved("Download receipt")]);
+    assert.deepEqual(
+      [summary.resolution.resolvedBy, ending.text],
+      ["expert@example.com", "resolved: it happened"],
+    );
+    await page.goto("/#/events?type=tool.finished");
+    await sees(page.locator(".badge.bad"), "vendor answered 402");
+  });
+
+  test("runs are filtered by denial, date and name, and a repeated search runs again", async () => {
+    await run([python("pass")]);
+    const found = page.locator("tbody tr");
+    await page.goto("/#/runs");
+    await counts(found, 2);
+    await page.getByRole("link", { name: "With denials" }).click();
+    await counts(found, 1);
+    await sees(found, "1 denied");
+    await page.getByRole("searchbox").fill("оЛЬГА");
+    const day = (offset) =>
+      page.evaluate((days) => new Date(Date.now() + days * 864e5).toLocaleDateString("sv"), offset);
+    await page.getByLabel("To", { exact: true }).fill(await day(-2));
+    await press(page, "Search");
+    await sees(page, "No run matches.");
+    await page.getByLabel("From").fill(await day(-1));
+    await page.getByLabel("To", { exact: true }).fill(await day(0));
+    await press(page, "Search");
+    await counts(found, 1);
+    await run([OUTSIDE], "--on-behalf-of", "ольга");
+    await press(page, "Search");
+    await counts(found, 2);
+    await snap(page, "runs");
+  });
+
+  test("a link goes to its op, and Back to where the reader was", async () => {
+    const lines = await run(Array(230).fill(OUTSIDE), "--parallel", "8");
+    const { runId, id } = deployment.capgate(["ops", "list", lines[0].runId])[219];
+    const inView = () =>
+      page.locator(".step[open]").evaluate((step) => Math.abs(step.getBoundingClientRect().top - 400) < 400);
+    await page.goto(`/#/runs/${runId}?org=demo&op=${id}`);
+    await sees(page.locator(".step[open]"), id);
+    await eventually(inView);
+
+    await page.goto(`/#/runs/${runId}?org=demo`);
+    await counts(rows(), 200);
+    await press(page, "Show more");
+    await rows().nth(210).click();
+    await sees(page.locator(".step[open]"), "Download receipt");
+    const top = await page.evaluate(() => document.documentElement.scrollTop);
+    await page.goto("/#/audit");
+    await page.goBack();
+    await eventually(async () => (await page.evaluate(() => document.documentElement.scrollTop)) === top);
+    assert.equal(await page.locator(".step[open] .number").textContent(), "211");
+  });
+
+  test("an open run gains its artifacts, and keeps a selection and the focus", async () => {
+    const finished = run([
+      OUTSIDE,
+      write("output/ask", "draft"),
+      write("output/ask2", "1"),
+      write("output/ask2", "2"),
+    ]);
+    const { id, runId } = await eventually(() => deployment.capgate(["approvals", "list"])[0]);
+    await page.goto(`/#/runs/${runId}?org=demo`);
+    await sees(page, "No artifacts.");
+    await rows().nth(1).focus();
+    await select(rows().nth(1).locator(".said"));
+    const selected = await selection();
+    deployment.capgate(["approvals", "approve", id]);
+    await finished;
+    await sees(page.locator(".facts"), "finished");
+    await counts(page.locator("td[data-label=Version]"), 3);
+    assert.deepEqual(await page.locator("td[data-label=Version]").allTextContents(), [
+      "current",
+      "replaced",
+      "current",
+    ]);
+    assert.deepEqual(
+      [await selection(), await page.locator("summary:focus .badge").textContent()],
+      [selected, "ok"],
+    );
+    assert.match(selected, /output\/ask/);
+  });
+
+  test("output streams across a network cut, and an expert cancels the run from a phone", async () => {
+    const finished = run([
+      python("import time\nfor n in range(2400): print(n, flush=True); time.sleep(0.05)"),
+    ]);
+    const [{ id }] = await eventually(() => {
+      const active = deployment.capgate(["runs", "--state", "active"]);
+      return active.length > 0 && active;
+    });
+    const phone = await signIn("demo:expert", PHONE);
+    await phone.goto(`/#/runs/${id}`);
+    await phone.locator(".step > summary").click();
+    const printed = async () =>
+      (await phone.locator("h3:has-text('Output so far') + pre").textContent()).split("\n").slice(0, -1);
+    await eventually(async () => (await printed()).length > 0);
+    await phone.context().setOffline(true);
+    await sees(phone, "reconnecting");
+    const seen = (await printed()).length;
+    await phone.context().setOffline(false);
+    const lines = await eventually(async () => (await printed()).length > seen + 5 && printed());
+    assert.deepEqual(lines.map(Number), [...lines.keys()]);
+    assert.equal(await phone.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width);
+    await press(phone, "Cancel run");
+    await press(phone.getByRole("dialog"), "Cancel run");
+    assert.equal((await finished)[0].status, "cancelled");
+  });
+
+  test("Events shows all orgs, exports what it shows, and drops nothing of a burst", async () => {
+    await page.goto("/#/events?type=admin.org.created");
+    await counts(rows(), 2);
+    const exported = readFileSync(await saved("Export"), "utf8")
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    assert.deepEqual(
+      exported.map(({ org, type }) => `${org} ${type}`),
+      ["demo admin.org.created", "other admin.org.created"],
+    );
+
+    await page.goto("/#/events");
+    await counts(rows(), 100);
+    await rows().first().click();
+    const [before] = await positions("demo");
+    await run(Array(400).fill(OUTSIDE), "--parallel", "16");
+    deployment.capgate(["token", "create", "ana", "--role", "other:auditor"]);
+    const head = deployment.capgate(["events", "--last", "1"])[0].position;
+    assert.ok(head > before + 1000);
+    await page.getByRole("button", { name: /^Show 1,\d+\+ new/ }).waitFor();
+    assert.equal(await rows().count(), 100);
+    await rows().first().click();
+    await page.getByRole("button", { name: /new$/ }).click();
+    await eventually(
+      async () => (await positions("demo"))[0] >= head && (await positions("other")).length > 0,
+    );
+    await press(page, "Show older");
+    await eventually(async () => (await positions("demo")).at(-1) < before - 150);
+    const shown = await positions("demo");
+    assert.deepEqual(
+      shown,
+      shown.map((_, at) => shown[0] - at),
+    );
+  });
+});
