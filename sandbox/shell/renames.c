@@ -1,6 +1,7 @@
 #include "sandbox/shell/renames.h"
 
 #include "base/file.h"
+#include "sandbox/shell/pause.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,13 +39,14 @@ static int move_entry(int from, const char *name, int to) {
     return error;
 }
 
-static int move_entries(int from, int to) {
+/* With `persists`, one that cannot be moved does not hold up the rest. */
+static int move_entries(int from, int to, bool persists) {
     AUTO_ARENA Arena *arena = arena_new();
     Texts names;
     if (failed(directory_list_at(arena, from, ".", &names)))
         return EIO;
     int error = 0;
-    for (size_t i = 0; i < names.count && !error; i++)
+    for (size_t i = 0; i < names.count && (persists || !error); i++)
         error = move_entry(from, names.items[i], to);
     return error;
 }
@@ -62,11 +64,11 @@ static int replace_with_new(int parent, const char *name) {
     if (made < 0)
         return errno;
     AUTO_CLOSE int old = open_folder(parent, name), fresh = open_folder(parent, spare);
-    int error = old < 0 || fresh < 0 ? errno : move_entries(old, fresh);
+    int error = old < 0 || fresh < 0 ? errno : move_entries(old, fresh, false);
     if (!error)
         error = move(parent, spare, parent, name, 0);
     if (error) {
-        move_entries(fresh, old);
+        move_entries(fresh, old, true);
         unlinkat(parent, spare, AT_REMOVEDIR);
     }
     return error;
@@ -111,5 +113,10 @@ int rename_prepare(const char *from, const char *to) {
     if (text_equal(name, ".") || text_equal(name, "..") || fstat(parent, &source) < 0 ||
         stat(path_directory(arena, to), &destination) < 0 || source.st_dev != destination.st_dev)
         return 0;
-    return has_lower_part(parent, name) ? rebuild(parent, name) : 0;
+    if (!has_lower_part(parent, name))
+        return 0;
+    Paused paused = pause_others(arena);
+    int error = rebuild(parent, name);
+    pause_end(paused);
+    return error;
 }

@@ -1,8 +1,8 @@
 /* Renaming a folder that an earlier op made. An overlay refuses that with EXDEV, unless it may record
  * redirects, which it never may without root. So the filter hands each rename to the shell, which rebuilds
- * such a folder in the overlay's upper layer and then lets the program's own call go on. The shell has no
- * right that the program lacks, and every name is where it was afterwards, so a program gains nothing by
- * racing it.
+ * such a folder in the overlay's upper layer and then lets the program's own call go on. Other processes are
+ * paused meanwhile, or they would find the folder half empty. The shell has no right that the program lacks,
+ * so a program gains nothing by racing it.
  */
 #pragma once
 

@@ -43,6 +43,50 @@ Test(renames, earlier_folders_are_renamed_when_seccomp_only_logs) {
     earlier_folders_are_renamed(supervised_start(TEXTS("--seccomp-log"), false));
 }
 
+/* The watcher tells the writer when the shell has begun to empty the folder. */
+static const char *renamed_while_writing(const char *name) {
+    Supervised *rig = supervised_start((Texts){0}, false);
+    for (int i = 0; i < 1000; i++)
+        supervised_put(rig, format("output/a/%d", i), BYTES("old"));
+    return supervised_output(
+        rig,
+        PYTHON(format("import ctypes, glob, os, struct, threading\n"
+                      "libc = ctypes.CDLL(None); os.chdir('output'); MOVED_FROM = 0x40\n"
+                      "watcher = libc.inotify_init(); libc.inotify_add_watch(watcher, b'a', MOVED_FROM)\n"
+                      "def write():\n"
+                      "    moved = os.read(watcher, 32)[16:].rstrip(b'\\0').decode()\n"
+                      "    try: open('a/' + %s, 'a').write('new')\n"
+                      "    except FileNotFoundError: open('b/' + %s, 'a').write('new')\n"
+                      "writer = threading.Thread(target=write); writer.start()\n"
+                      "os.rename('a', 'b'); writer.join()\n"
+                      "text = ''.join(open(path).read() for path in glob.glob('b/*'))\n"
+                      "print(os.listdir(), text.count('old'), text.count('new'))",
+                      name, name)));
+}
+
+Test(renames, a_file_that_is_made_meanwhile_goes_along) {
+    cr_assert_str_eq(renamed_while_writing("'late'"), "['b'] 1000 1\n");
+}
+
+Test(renames, a_file_that_is_appended_to_meanwhile_is_whole) {
+    cr_assert_str_eq(renamed_while_writing("moved"), "['b'] 1000 1\n");
+}
+
+Test(renames, a_stopped_process_stays_so_and_the_others_go_on) {
+    Supervised *rig = supervised_start((Texts){0}, true);
+    supervised_put(rig, "output/a/f", BYTES("f"));
+    cr_assert_str_eq(
+        supervised_output(
+            rig,
+            PYTHON("import os, signal\n"
+                   "from subprocess import PIPE, Popen\n"
+                   "held, free = (Popen('cat', stdin=PIPE, stdout=PIPE) for _ in 'ab')\n"
+                   "held.send_signal(signal.SIGSTOP); os.waitpid(held.pid, os.WUNTRACED)\n"
+                   "os.rename('output/a', 'output/b')\n"
+                   "print(free.communicate(b'on')[0], os.waitpid(held.pid, os.WCONTINUED | os.WNOHANG))")),
+        "b'on' (0, 0)\n");
+}
+
 Test(renames, one_that_finds_no_room_moves_nothing) {
     Supervised *rig = supervised_start((Texts){0}, false);
     for (int i = 0; i < 40; i++)
