@@ -26,6 +26,16 @@
 #endif
 #define X32_SYSCALL_BIT 0x40000000
 
+#ifndef SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV /* after Linux 7.3 */
+#define SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV (1UL << 6)
+#endif
+
+/* What keeps a signal from failing a call that waits for the listener: all of it, then what older kernels
+ * have. */
+static const unsigned signal_guards[] = {SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
+                                             SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV,
+                                         SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0};
+
 /* These fail as they do for anyone without privileges. The rest fail as on a kernel that lacks them. */
 static const int forbidden_calls[] = {
     SYS_ptrace,
@@ -79,11 +89,10 @@ static const int forbidden_calls[] = {
 Result denials_listen(Arena *arena, Bytes filter, const Executables *executables, Denials *denials) {
     struct sock_fprog program = {.len = (unsigned short)(filter.size / sizeof(struct sock_filter)),
                                  .filter = (struct sock_filter *)filter.data};
-    unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                            flags | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
-    if (listener < 0 && errno == EINVAL) /* before Linux 5.19 */
-        listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    long listener = -1;
+    for (size_t i = 0; i < COUNT(signal_guards) && listener < 0 && (i == 0 || errno == EINVAL); i++)
+        listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                           SECCOMP_FILTER_FLAG_NEW_LISTENER | signal_guards[i], &program);
     if (listener < 0)
         return fail_errno("loading the seccomp filter");
     *denials =
