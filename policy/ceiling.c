@@ -35,6 +35,10 @@ static Result check_program(const Manifest *manifest, SandboxMode mode, const ch
     const char *advice = "write argv[0] exactly as one of";
     if (executable_is_shell(program))
         advice = "there is no shell, so run one of these directly";
+    else if (text_starts_with(program, "/workspace/") || text_starts_with(program, "./") ||
+             workspace_area(program) != AREA_NONE)
+        advice = "a program in the workspace needs its folder in helperExecutables, and runs only as a child "
+                 "of one of";
     else if (strchr(program, ' '))
         advice = "give each argument its own entry of argv, after one of";
     return not_listed(REASON_EXECUTABLE_NOT_ALLOWED, "allowedExecutables", program,

@@ -34,14 +34,19 @@ static bool lies_under(const char *path, const char *folder) {
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
 }
 
-static const char *check_root_path(Arena *arena, const char *path) {
-    static const char *const own[] = {"/proc", "/sys", "/dev", "/workspace", "/runtime"};
+static const char *check_spelling(const char *path) {
     if (path[0] != '/')
         return "write the absolute path, such as \"/usr/bin/python3\"";
     if (!path_is_normal(path) || strlen(path) > WORKSPACE_PATH_MAX)
         return "write a path beneath / with no \".\", \"..\", doubled or final slash";
-    if (strpbrk(path, "*?"))
-        return "patterns are not allowed; list each path";
+    return strpbrk(path, "*?") ? "patterns are not allowed; list each path" : NULL;
+}
+
+static const char *check_root_path(Arena *arena, const char *path) {
+    static const char *const own[] = {"/proc", "/sys", "/dev", "/workspace", "/runtime"};
+    const char *fix = check_spelling(path);
+    if (fix)
+        return fix;
     for (size_t i = 0; i < COUNT(own); i++)
         if (lies_under(path, own[i]))
             return text_format(arena, "%s is made for each sandbox; name something in the read-only root",
@@ -53,7 +58,18 @@ static const char *check_executable(Arena *arena, const char *path) {
     if (executable_is_shell(path))
         return "a shell or launcher would run any command; list the programs themselves, and if one of them "
                "starts a shell, put that in helperExecutables";
+    if (lies_under(path, "/workspace"))
+        return "argv[0] must be in the read-only root; put this in helperExecutables, and start it from a "
+               "program that is";
     return check_root_path(arena, path);
+}
+
+static const char *check_helper(Arena *arena, const char *path) {
+    if (!lies_under(path, "/workspace"))
+        return check_root_path(arena, path);
+    return workspace_area_folder(arena, path) ? check_spelling(path)
+                                              : "name /workspace/input, /workspace/output, /workspace/state "
+                                                "or /workspace/tmp, or a path in one";
 }
 
 static const char *check_tool(Arena *arena, const char *name) {
@@ -101,7 +117,7 @@ static const struct {
     EntryCheck *check;
 } lists[] = {
     {"allowedExecutables", check_executable},
-    {"helperExecutables", check_root_path},
+    {"helperExecutables", check_helper},
     {"runtimePaths", check_root_path},
     {"allowedTools", check_tool},
     {"sandboxModes", check_mode},

@@ -91,6 +91,15 @@ Result workspace_directory(Arena *arena, const char *written, const char **absol
     return ok();
 }
 
+const char *workspace_area_folder(Arena *arena, const char *absolute) {
+    if (!text_starts_with(absolute, "/workspace/"))
+        return NULL;
+    const char *name = text_before(arena, absolute + sizeof "/workspace", "/");
+    WorkspaceArea area = workspace_area(name);
+    return area != AREA_NONE && text_equal(name, area_names[area]) ? text_format(arena, "/workspace/%s", name)
+                                                                   : NULL;
+}
+
 bool path_is_normal(const char *path) {
     if (path[0] != '/' || text_ends_with(path, "/"))
         return false;

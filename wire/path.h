@@ -18,6 +18,8 @@ MUST_USE Result workspace_folder_path(Arena *arena, const char *written, const c
 MUST_USE Result workspace_directory(Arena *arena, const char *written, const char **absolute);
 /* Of a path in the one spelling. */
 WorkspaceArea workspace_area(const char *path);
+/* "/workspace/output" for that folder or a path in it, and so for each area; NULL for any other path. */
+const char *workspace_area_folder(Arena *arena, const char *absolute);
 /* output/ and state/, which the run's mode opens and closes together. */
 bool area_is_like_output(WorkspaceArea area);
 

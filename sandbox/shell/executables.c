@@ -1,6 +1,7 @@
 #include "sandbox/shell/executables.h"
 
 #include "base/file.h"
+#include "wire/path.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -54,8 +55,15 @@ static Result allow(int ruleset, int fd, uint64_t access) {
     return ok();
 }
 
-/* An entry that this root lacks is no fault until an op asks for it. */
+/* An entry that this root lacks is no fault until an op asks for it. One in the workspace is never resolved,
+ * since a program could make it a link to anywhere. */
 static Result list_executable(Arena *arena, Executables *executables, const char *path) {
+    const char *area = workspace_area_folder(arena, path);
+    if (area) {
+        map_put(executables->listed, bytes_of(path), executables);
+        PUSH(arena, &executables->areas, area);
+        return ok();
+    }
     AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
     if (fd < 0)
         return ok();
@@ -82,6 +90,18 @@ Result executables_prepare(Arena *arena, const ShellSetup *setup, Executables *e
         TRY(make_ruleset(executables));
     for (size_t i = 0; i < setup->executables.count; i++)
         TRY(list_executable(arena, executables, setup->executables.items[i]));
+    return ok();
+}
+
+/* Landlock is given the whole area. A rule on a folder in it would miss one that the op makes, and would bar
+ * renaming files into it. */
+Result executables_admit_workspace(const Executables *executables) {
+    for (size_t i = 0; i < executables->areas.count; i++) {
+        AUTO_CLOSE int area =
+            open(executables->areas.items[i], O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        TRY(area < 0 ? fail_errno("%s", executables->areas.items[i])
+                     : allow(executables->ruleset, area, LANDLOCK_ACCESS_FS_EXECUTE));
+    }
     return ok();
 }
 

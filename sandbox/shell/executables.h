@@ -8,10 +8,13 @@
 typedef struct {
     bool any;
     int ruleset; /* -1 without Landlock */
-    Map *listed; /* of files and folders, by path with links resolved */
+    Map *listed; /* of files and folders, by path with links resolved; in the workspace, as written */
+    Texts areas; /* the folders of /workspace in which some are listed */
 } Executables;
 
 MUST_USE Result executables_prepare(Arena *arena, const ShellSetup *setup, Executables *executables);
+/* Once the workspace is mounted. */
+MUST_USE Result executables_admit_workspace(const Executables *executables);
 /* Binds the calling process and its children. False, with errno set, if it could not. */
 MUST_USE bool executables_enforce(const Executables *executables);
 /* What stops the open file from being started: its own path, or that of a script's interpreter. NULL if

@@ -74,11 +74,13 @@ static Result hash_executable(Job *job, int file) {
 }
 
 static Violation missing_helper(Arena *arena, const char *path) {
+    const char *area = workspace_area_folder(arena, path);
+    const char *entry = area ? text_format(arena, "it, or a folder above it such as \"%s\",", area) : "it";
     return (Violation){
         VIOLATION_EXECUTABLE, text_copy(arena, path), reason_name(REASON_EXECUTABLE_NOT_ALLOWED),
         text_format(
-            arena, "%s was not started. If the program needs it, add it to the manifest's helperExecutables.",
-            path)};
+            arena, "%s was not started. If the program needs it, add %s to the manifest's helperExecutables.",
+            path, entry)};
 }
 
 static void take_message(Job *job, const ShellMessage *message, int fd) {

@@ -171,16 +171,30 @@ Test(ordinary, npm_installs_a_local_package_and_tests_with_it) {
     const Case cases[] = {
         PY("import json, os\n"
            "os.chdir('output'); os.mkdir('app'); os.mkdir('greet')\n"
-           "json.dump({'scripts': {'test': '$npm_node_execpath node_modules/.bin/greet'}}, "
+           "json.dump({'scripts': {'test': 'greet'}}, "
            "open('app/package.json', 'w'))\n"
            "json.dump({'name': 'greet', 'version': '1.0.0', 'bin': 'cli.js'}, open('greet/package.json', "
            "'w'))\n"
-           "open('greet/cli.js', 'w').write('console.log(6 * 7)')",
+           "open('greet/cli.js', 'w').write('#!/usr/bin/env node\\nconsole.log(6 * 7)')",
            ""),
         {{NPM, "install", "--no-audit", "./output/greet"}, NULL, ""},
         {{NPM, "test"}, NULL, "42"},
     };
-    compare(cases, COUNT(cases), format(",'helperExecutables':['/bin/sh']%s", runtime_of(node)));
+    compare(
+        cases, COUNT(cases),
+        format(",'helperExecutables':['/bin/sh','/usr/bin/env','/workspace/output']%s", runtime_of(node)));
+}
+
+Test(ordinary, a_venv_s_own_pip) {
+    skip_unless(run(PYTHON, "-c", "import ensurepip").exit_code == 0, "python3-venv");
+    const Case cases[] = {
+        {{PYTHON, "-m", "venv", "state/env"}, NULL, ""},
+        {{PYTHON, "-c", "import os, sys; os.execv(sys.argv[1], sys.argv[1:])", "state/env/bin/pip", "freeze",
+          "--all"},
+         NULL,
+         "pip=="},
+    };
+    compare(cases, COUNT(cases), ",'helperExecutables':['/workspace/state']");
 }
 
 Test(ordinary, make_rebuilds_what_is_stale_and_no_more) {

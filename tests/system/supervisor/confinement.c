@@ -126,6 +126,40 @@ Test(confinement, a_missing_helper_is_named) {
     assert_fails(supervised_op(rig, op).outcome, REASON_GRANT_INVALID, "development only");
 }
 
+static void helpers_may_lie_in_the_workspace(Supervised *rig) {
+    const Json *make =
+        PYTHON("import os, shutil\n"
+               "for folder in 'state/bin', 'state/binary', 'output/bin':\n"
+               "    os.makedirs(folder); shutil.copy('/usr/bin/wc', folder)\n"
+               "open('state/bin/script', 'w').write('#!/bin/sh\\n')\n"
+               "os.chmod('state/bin/script', 0o755)\n"
+               "os.symlink('/usr/bin/wc', 'state/bin/link'); os.symlink('/usr/bin', 'state/usr')");
+    const Json *start =
+        PYTHON("import os, shutil, subprocess\n"
+               "os.mkdir('state/fresh'); shutil.copy('/usr/bin/wc', 'state'); os.rename('state/wc', "
+               "'state/fresh/wc')\n"
+               "for program in ['state/bin/wc', 'state/fresh/wc', 'state/binary/wc', 'output/bin/wc',\n"
+               "                'state/bin/script', 'state/bin/link', 'state/usr/wc', '/usr/bin/wc']:\n"
+               "    try: print(subprocess.check_output([program, '-c'], input=b'abc').decode()[0], end='')\n"
+               "    except PermissionError: print('-', end='')\n"
+               "shutil.rmtree('state/fresh')");
+    supervised_output(rig, make);
+    Json *refused = supervised_op(rig, start).result;
+    assert_json(refused, "{'stdout':'--------'}");
+    assert_mentions(text_at(refused, "/violations/0/message"), "\"/workspace/state\"");
+    rig->grant.helper_executables =
+        TEXTS("/workspace/state/bin", "/workspace/state/fresh", "/workspace/state/usr");
+    cr_assert_str_eq(supervised_output(rig, start), "33------");
+}
+
+Test(confinement, helpers_may_lie_in_the_workspace) {
+    helpers_may_lie_in_the_workspace(supervised_start((Texts){0}, false));
+}
+
+Test(confinement, helpers_may_lie_in_the_workspace_without_root) {
+    helpers_may_lie_in_the_workspace(supervised_start((Texts){0}, true));
+}
+
 Test(confinement, an_unlisted_program_has_no_side_door) {
     Supervised *rig = supervised_start((Texts){0}, false);
     cr_assert_str_eq(
