@@ -14,6 +14,7 @@ static const Field grant_fields[] = {
     {HASH_FIELD("deltaHash", Grant, delta_hash), .required = true},
     {HASH_FIELD("contentHash", Grant, content_hash)},
     {INT_FIELD("contentSize", Grant, content_size)},
+    {TEXT_FIELD("fromRun", Grant, from_run)},
     {TEXT_FIELD("resolvedPath", Grant, resolved_path)},
     {ENUM_FIELD("mode", Grant, mode, sandbox_mode_names), .required = true},
     {ENUM_FIELD("network", Grant, network, network_mode_names), .required = true},

@@ -31,6 +31,8 @@ typedef struct {
     /* Where the links in a file op's path lead; otherwise NULL. The shell follows no link itself, so it opens
      * only what the policy has judged. */
     const char *resolved_path;
+    const char
+        *from_run; /* optional: the run that this one started from, whose files the host may still have */
 
     SandboxMode mode;      /* the run's file mode */
     NetworkMode network;   /* what this op gets */

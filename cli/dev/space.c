@@ -25,7 +25,8 @@ static const struct {
     [USE_RECORDS] = {"the database", "postgres/", "never: ops, their results and the ledger"},
     [USE_LOG] = {"its write-ahead log", "postgres/data/pg_wal/", "by `capgate dev prune`"},
     [USE_UNDO] = {"undo history", "workdirs/", "as newer changes to a shared folder push it out"},
-    [USE_SANDBOXES] = {"sandboxes' copies", "supervisor/", "when their run ends; images stay"},
+    [USE_SANDBOXES] = {"sandboxes' copies", "supervisor/",
+                       "within ten minutes of their run's end; images stay"},
     [USE_LOGS] = {"logs", "logs/", "by `capgate dev prune`"},
     [USE_OTHER] = {"everything else", "", "never: keys, runner builds, and further gateways and workers"},
 };

@@ -76,12 +76,18 @@ static Grant grant_for(const Execution *execution, const Worker *worker) {
     return grant;
 }
 
-/* What the supervisor is thought to have; after one miss, what it said; after two, nothing. */
+/* What the supervisor is thought to have; after one miss, what it said; after two, nothing. A run that
+ * starts from another is first thought to find that one's files there. */
 static Result choose_base(Execution *execution, Tree *base) {
-    const AttemptKey *key = &execution->terms->key;
+    const PermitTerms *terms = execution->terms;
+    const AttemptKey *key = &terms->key;
     *base = (Tree){0};
     if (execution->workspace_misses == 0) {
         *base = worker_tree(execution->attempt.worker, key->org, key->run_id);
+        if (base->version == 0 && terms->from_run) {
+            *base = (Tree){.version = terms->workspace_version, .hash = terms->workspace_hash};
+            execution->attempt.grant.from_run = terms->from_run;
+        }
     } else if (execution->workspace_misses == 1) {
         base->hash = execution->workspace_held;
         TRY(workspace_version_of(execution->dispatch->gateway->db, key->org, key->run_id, base->hash,

@@ -116,6 +116,7 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
     terms->identity_version = run->identity_version;
     terms->workspace_version = op->workspace_version;
     terms->workspace_hash = op->workspace_hash;
+    terms->from_run = text_copy(permit->arena, run->from_run);
     terms->workspace_linked = run->workspace.linked;
     terms->reference = permit->subject.reference.blob;
     terms->call = permit->subject.call;

@@ -26,6 +26,7 @@ typedef struct {
     int64_t identity_version;  /* when the attempt began; 0 for an adopted one */
     int64_t workspace_version; /* the snapshot; see store/workspaces.h */
     Hash workspace_hash;
+    const char *from_run;
     bool workspace_linked;   /* the snapshot may have links */
     Blob reference;          /* the artifact behind a contentRef or requestRef */
     const struct Call *call; /* what a tool_call or http_request sends; NULL if it has a flaw */

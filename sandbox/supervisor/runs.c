@@ -7,13 +7,16 @@
 
 #define RUNS_MAX 256
 #define IDLE_TREES_MAX 2
+/* Ended runs that are kept, and how many entries make one worth it. */
+enum { ENDED_RUNS_MAX = 4, ENDED_ENTRIES_MIN = 1000 };
 
 struct Run {
     Map *trees; /* by name, oldest first */
     size_t users;
     bool dropped;
     int64_t used_at;
-    bool changing; /* one op at a time makes a new version */
+    int64_t ended_at; /* 0 unless it only waits for a run that starts from it */
+    bool changing;    /* one op at a time makes a new version */
     Signal changed;
     int pack; /* of the last op that left files */
     Arena *pack_arena;
@@ -46,7 +49,7 @@ static void forget_pack(Run *run) {
 }
 
 static void tidy_run(Runs *runs, Run *run) {
-    size_t idle = 0, kept = run->dropped ? 0 : IDLE_TREES_MAX;
+    size_t idle = 0, kept = run->dropped ? 0 : run->ended_at ? 1 : IDLE_TREES_MAX;
     for (MapCursor at = {0}; map_next(run->trees, &at);)
         idle += ((Tree *)at.value)->users == 0;
     for (MapCursor at = {0}; map_next(run->trees, &at);) {
@@ -75,9 +78,46 @@ static Bytes key_of(Arena *arena, const char *org, const char *run_id) {
     return bytes_of(text_format(arena, "%s\n%s", org, run_id));
 }
 
+/* With an absent hash, the newest of any version. */
+static Tree *find_tree(const Run *run, Hash hash) {
+    Tree *found = NULL;
+    for (MapCursor at = {0}; map_next(run->trees, &at);) {
+        Tree *tree = at.value;
+        if (hash_present(tree->hash) && (!hash_present(hash) || hash_equal(tree->hash, hash)))
+            found = tree;
+    }
+    return found;
+}
+
 void runs_drop(Runs *runs, const char *org, const char *run_id) {
     AUTO_ARENA Arena *arena = arena_new();
-    drop(runs, key_of(arena, org, run_id));
+    Bytes key = key_of(arena, org, run_id);
+    Run *run = map_get(runs->all, key);
+    const Tree *newest = run ? find_tree(run, (Hash){0}) : NULL;
+    if (!newest || workspace_count(newest->workspace) < ENDED_ENTRIES_MIN) {
+        drop(runs, key);
+        return;
+    }
+    run->ended_at = monotonic_ms();
+    forget_pack(run);
+    tidy_run(runs, run);
+    size_t ended = 0;
+    for (MapCursor at = {0}; map_next(runs->all, &at);)
+        ended += ((Run *)at.value)->ended_at != 0;
+    for (MapCursor at = {0}; ended > ENDED_RUNS_MAX && map_next(runs->all, &at);) {
+        if (((Run *)at.value)->ended_at) {
+            drop(runs, at.key);
+            ended--;
+        }
+    }
+}
+
+void runs_drop_ended(Runs *runs, int64_t time) {
+    for (MapCursor at = {0}; map_next(runs->all, &at);) {
+        const Run *run = at.value;
+        if (run->ended_at && run->ended_at <= time)
+            drop(runs, at.key);
+    }
 }
 
 void runs_drop_older(Runs *runs, int64_t time) {
@@ -101,15 +141,21 @@ static Run *hold_run(Arena *arena, Runs *runs, const Grant *grant) {
     return run;
 }
 
-/* With an absent hash, the newest of any version. */
-static Tree *find_tree(const Run *run, Hash hash) {
-    Tree *found = NULL;
-    for (MapCursor at = {0}; map_next(run->trees, &at);) {
-        Tree *tree = at.value;
-        if (hash_present(tree->hash) && (!hash_present(hash) || hash_equal(tree->hash, hash)))
-            found = tree;
-    }
-    return found;
+/* A new run takes the newest tree of the one that it started from. If that one goes on, it asks for its files
+ * again, which costs what this one saves. A tree only ever serves a grant that names its hash or its files.
+ */
+static void inherit_tree(Arena *arena, Runs *runs, const Grant *grant, Run *run) {
+    if (!grant->from_run || map_count(run->trees) > 0)
+        return;
+    Bytes key = key_of(arena, grant->org, grant->from_run);
+    Run *source = map_get(runs->all, key);
+    Tree *tree = source && source->users == 0 ? find_tree(source, (Hash){0}) : NULL;
+    if (!tree)
+        return;
+    map_remove(source->trees, bytes_of(tree->name));
+    map_put(run->trees, bytes_of(tree->name), tree);
+    if (source->ended_at)
+        drop(runs, key);
 }
 
 /* The base's files that the delta leaves alone, and the delta's own. */
@@ -189,6 +235,7 @@ Result runs_enter(Runs *runs, const Grant *grant, WorkspaceDelta delta, Peer pee
     Hash empty = workspace_empty_hash();
     if (hash_equal(grant->workspace_hash, empty))
         return ok();
+    inherit_tree(arena, runs, grant, run);
     while (!(snapshot->tree = find_tree(run, grant->workspace_hash)) && run->changing)
         signal_wait(peer.loop, &run->changed, FOREVER);
     if (snapshot->tree) {

@@ -30,6 +30,9 @@ MUST_USE Result runs_enter(Runs *runs, const Grant *grant, WorkspaceDelta delta,
 void runs_remember(const Snapshot *snapshot, WorkspaceDelta changes, int pack);
 void runs_leave(Runs *runs, Snapshot *snapshot);
 
+/* For a run that has ended. If it has very many files, they wait a while for a run that starts from it. */
 void runs_drop(Runs *runs, const char *org, const char *run_id);
+/* Drops those that have waited since this monotonic time. */
+void runs_drop_ended(Runs *runs, int64_t time);
 /* Drops those last used at or before this monotonic time. */
 void runs_drop_older(Runs *runs, int64_t time);

@@ -21,6 +21,7 @@
 #define SWEEP_EVERY_MS (10 * SECOND_MS)
 #define IDLE_POOL_LIFETIME_MS (10 * MINUTE_MS)
 #define IDLE_RUN_LIFETIME_MS HOUR_MS
+#define ENDED_RUN_LIFETIME_MS (10 * MINUTE_MS)
 
 typedef struct {
     Arena *arena;
@@ -163,6 +164,7 @@ static Result serve(Supervisor *supervisor) {
     while (task_sleep(host->loop, SWEEP_EVERY_MS)) {
         pools_retire_older(&workshop->pools, monotonic_ms() - IDLE_POOL_LIFETIME_MS);
         runs_drop_older(&workshop->runs, monotonic_ms() - IDLE_RUN_LIFETIME_MS);
+        runs_drop_ended(&workshop->runs, monotonic_ms() - ENDED_RUN_LIFETIME_MS);
         images_sweep(&workshop->images);
     }
     unlinkat(supervisor->socket_folder, path_base(supervisor->options.socket), 0);

@@ -57,3 +57,24 @@ Test(transfers, many_and_large_files_go_out_and_come_back) {
     Json *read = agent_op(agent, python_op(DIGEST_OF_OUTPUT));
     cr_assert_str_eq(text_at(read, "/result/stdout"), text_at(made, "/result/stdout"));
 }
+
+Test(transfers, a_run_takes_over_the_files_that_its_source_left_on_the_host) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(stack, NULL, NULL);
+    Agent *agent = agent_start(stack);
+    const char *count =
+        python_op("import os; print(sum(len(open('output/' + n).read()) for n in os.listdir('output')))");
+    agent_op(agent, python_op("for n in range(1000): open(f'output/{n}', 'w').write(f'{n:04}')"));
+    assert_json(agent_op(agent, count), "{'result':{'stdout':'4000\\n'}}");
+    /* So that any file which is fetched again is seen to be. */
+    stack_sql(stack, "update blobs set content = 'lost' where size = 4");
+    agent_call(agent, "POST", "/finish", NULL);
+    agent_claim(agent, format("'fromRun':'%s'", agent->run));
+    assert_json(agent_op(agent, count), "{'result':{'stdout':'4000\\n'}}");
+
+    agent_call(agent, "POST", "/finish", NULL);
+    agent_claim(agent, format("'fromRun':'%s'", agent->run));
+    agent_upload(agent, "output/0", "", "longer");
+    agent_call(agent, "DELETE", "/files?path=output/1", NULL);
+    assert_json(agent_op(agent, count), "{'result':{'stdout':'3998\\n'}}");
+}
