@@ -48,10 +48,6 @@ Result workspace_path_check(const char *path) {
     return ok();
 }
 
-bool workspace_is_folder_mark(const char *path) {
-    return text_equal(path_base(path), WORKSPACE_FOLDER_MARK);
-}
-
 Result workspace_entry_check(const WorkspaceEntry *entry) {
     TRY(workspace_path_check(entry->path));
     if (entry->deleted)

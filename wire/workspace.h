@@ -37,11 +37,6 @@ typedef struct {
 /* A delta names each path once. A whole workspace is the delta from the empty one. */
 typedef LIST(WorkspaceEntry) WorkspaceDelta;
 
-/* An empty entry of this name keeps its folder from op to op. It is never a file: sandboxes see only the
- * folder. */
-#define WORKSPACE_FOLDER_MARK ".capgate-folder"
-bool workspace_is_folder_mark(const char *path);
-
 /* path, kind, contentHash, size, mode, modifiedAt, target, deleted; decoding runs workspace_entry_check(). */
 extern const Shape workspace_entry_shape;
 /* The path is UTF-8, lies under input/, output/, logs/ or state/, and has no empty, "." or ".." part. */

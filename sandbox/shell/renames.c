@@ -116,7 +116,10 @@ int rename_prepare(const char *from, const char *to) {
     if (!has_lower_part(parent, name))
         return 0;
     Paused paused = pause_others(arena);
-    int error = rebuild(parent, name);
+    int error = fstat(parent, &source) < 0 ? errno : rebuild(parent, name);
+    /* The rename may yet fail, and must then have changed nothing. */
+    if (utimensat(parent, ".", (struct timespec[]){source.st_atim, source.st_mtim}, 0) < 0 && !error)
+        error = errno;
     pause_end(paused);
     return error;
 }

@@ -59,3 +59,22 @@ Test(entries, an_upload_that_makes_no_sense_changes_nothing) {
     }
     assert_json(agent_run(agent), "{'workspace':{'files':1}}");
 }
+
+Test(entries, ops_that_import_one_module_at_once_all_keep_their_files) {
+    Agent *agent = agent_start(stack_org(NULL, NULL));
+    agent_upload(agent, "output/util.py", "", "name = 'output/%s'");
+    for (int i = 0; i < 4; i++)
+        agent_send(
+            agent, format("op%d", i),
+            python_op(format("import sys, time; sys.path.insert(0, 'output'); import util\n"
+                             "open(util.name %% %d, 'w'); open('state/same', 'w').write('x'); time.sleep(.5)",
+                             i)));
+    for (int i = 0; i < 4; i++) {
+        Json *line = agent_await(agent, format("op%d", i));
+        assert_json(line, "{'status':'ok','result':{'exitCode':0}}");
+        cr_assert_not(mentions(shown(json_get(line, "artifacts")), "state/"));
+    }
+    assert_json(agent_call(agent, "GET", "/files", NULL),
+                "{'files':[{'path':'output/0'},{'path':'output/1'},{'path':'output/2'},{'path':'output/3'},"
+                "{'kind':'file'},{'path':'output/util.py'},{'path':'state/same'}]}");
+}

@@ -73,6 +73,11 @@ Test(formats, config_folders_and_seals_keep_their_hashes) {
     for_each_release(open_config_and_seal);
 }
 
+/* 1.0.0's dump has no empty folder. This one is in a version that no op saw. */
+#define ADD_FOLDER_MARK \
+    "SET session_replication_role = replica; INSERT INTO workspace_files SELECT org, run_id," \
+    " 'output/empty/.capgate-folder', 98, 99, sha256(''), 0, 420, false FROM workspace_files LIMIT 1"
+
 /* Restores the dump beside the shared stack's database, and upgrades it. Returns its name. */
 static const char *restore(const Stack *stack, const char *release) {
     const char *name = new_id(test_arena(), "stored");
@@ -82,10 +87,15 @@ static const char *restore(const Stack *stack, const char *release) {
     assert_exit(run("bash", "-o", "pipefail", "-c", "zcat \"$0\" | psql -Xq1 -v ON_ERROR_STOP=1 -f - \"$1\"",
                     kept("database.sql.gz"), url),
                 0);
+    if (text_ends_with(release, "/1.0.0"))
+        assert_exit(run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-c", ADD_FOLDER_MARK, url), 0);
     Ran migrated = offline("migrate", "--database-url", url);
     cr_assert_eq(migrated.exit_code, 0,
                  "%sA released migration never changes. Before a release, run scripts/make-stored.",
                  migrated.err);
+    const char *marked = "SELECT path, kind, mode FROM workspace_files WHERE path LIKE 'output/empty%'";
+    cr_assert_str_eq(run("psql", "-XAt", "-c", marked, url).out,
+                     text_ends_with(release, "/1.0.0") ? "output/empty|folder|493\n" : "");
     return name;
 }
 

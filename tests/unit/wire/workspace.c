@@ -70,6 +70,24 @@ Test(workspace, every_part_of_an_entry_counts) {
     }
 }
 
+/* The inputs and the hash of a receipt that 1.0.0 wrote. */
+Test(workspace, what_version_1_stored_keeps_its_hash) {
+    static const char *const stored[][2] = {{"output/e/f/.capgate-folder", ""},
+                                            {"output/g/.capgate-folder", ""},
+                                            {"output/g/y", "y"},
+                                            {"output/x", "x"}};
+    WorkspaceEntry files[PATHS] = {0};
+    for (size_t i = 0; i < COUNT(stored); i++) {
+        Bytes content = bytes_of(stored[i][1]);
+        files[i] = workspace_entry_from_version_1(
+            test_arena(), (WorkspaceEntry){stored[i][0], hash_of(content), (int64_t)content.size, 0644,
+                                           .modified_ns = WORKSPACE_UNDATED});
+    }
+    cr_assert(files[1].kind == ENTRY_FOLDER && text_equal(files[1].path, "output/g"));
+    cr_assert_str_eq(hash_text(hash_from_scratch(files)).text,
+                     "sha256:2920e0b847fef38ce280b0a4697b0a9bc0017472c384cb6a5016af15d4525e07");
+}
+
 Test(workspace, times_keep_every_nanosecond_in_json_and_in_a_timespec) {
     const int64_t times[] = {0,
                              1,
