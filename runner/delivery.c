@@ -66,7 +66,7 @@ static Result link_make(Arena *arena, const LinkRule *rule, const Output *link) 
     TRY(parent_open(rule->root, link->path, true, &draft.parent));
     draft.name = path_base(link->path);
     draft.hidden_name = new_id(arena, DRAFT_PREFIX);
-    if (symlinkat(link->version.target, draft.parent, draft.hidden_name) < 0)
+    if (version_make_link(draft.parent, draft.hidden_name, &link->version) < 0)
         return fail_errno("cannot make the link %s", link->path);
     return draft_place(&draft);
 }

@@ -139,6 +139,12 @@ Result version_stamp_on(int fd, const Version *version) {
     return ok();
 }
 
+int version_make_link(int folder, const char *name, const Version *version) {
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, workspace_timespec(version->modified_ns)};
+    return symlinkat(version->target, folder, name) < 0 ? -1
+                                                        : utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW);
+}
+
 Stamp stamp_of(const struct stat *status) {
     Stamp stamp = {(int64_t)(status->st_ino & INT64_MAX), workspace_time_of(status->st_ctim)};
     int64_t age_ms = wall_ms() - stamp.changed_ns / NS_PER_MS;

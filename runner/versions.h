@@ -44,6 +44,8 @@ MUST_USE Result fail_to_change(const char *what);
 int64_t version_mode_allowed(const Version *wanted, const Version *succeeds);
 /* Gives an open file or folder the version's mode and time. */
 MUST_USE Result version_stamp_on(int fd, const Version *version);
+/* Makes a link with the version's target and time. Like symlinkat(), it returns -1 and sets errno. */
+int version_make_link(int folder, const char *name, const Version *version);
 
 /* Enough of a file's status to tell that it has not changed. Zeroed matches nothing. */
 typedef struct {

@@ -62,7 +62,7 @@ static Result swap(int root, int parent, const Change *change, bool back) {
     TRY(parent_open(root, change->draft, false, &hiding));
     const char *name = path_base(change->path), *hidden = path_base(change->draft);
     if (!back && version_is(&change->after, ENTRY_LINK) &&
-        symlinkat(change->after.target, hiding, hidden) < 0 && errno != EEXIST)
+        version_make_link(hiding, hidden, &change->after) < 0 && errno != EEXIST)
         return fail_to_change("cannot make the link");
     if (!back && change->after.present && !holds(hiding, hidden, &change->after))
         return edited();

@@ -73,8 +73,8 @@ OBJECTS = {
         rules?:[RuleFinding]""",
     "RuleFinding": "id effect matched:bool why",
     "RecordedDecision": f"""runId opId time:time decision ruleId? reason? sandboxMode runLabels:[string]
-        clearedRules:[string] redactionLevel:{LEVEL} request?:object resolvedPath? readPaths?:[string] contentRefSize?:int
-        referencedRequest?""",
+        clearedRules:[string] redactionLevel:{LEVEL} request?:object resolvedPath? readPaths?:[string]
+        contentRefSize?:int referencedRequest?""",
     "Event": """position:int type org time:time runId? opId? correlationId? runnerHash?:hash policyHash?:hash
         manifestHash?:hash requestHash?:hash resultHash?:hash actor?:Actor onBehalfOf? op? tool? ruleId?
         decision? reason? durationMs?:int exitCode?:int artifacts?:[object] evidence?:Evidence ...""",
