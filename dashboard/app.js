@@ -122,6 +122,8 @@ function showPage() {
       name === "approvals" && waiting,
     );
   fill(menu, sections.map(entry));
+  const current = menu.querySelector("[aria-current]");
+  if (current) menu.scrollLeft = current.offsetLeft + current.offsetWidth / 2 - menu.clientWidth / 2;
   fill(document.querySelector(".toasts"));
   orgChoice.value = org ?? "";
   document.title = `${section?.title ?? "Not found"} · capgate`;

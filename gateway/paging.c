@@ -1,5 +1,6 @@
 #include "gateway/paging.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static const Field page_query_fields[] = {PAGE_FIELDS, {0}};
@@ -7,6 +8,17 @@ const Shape page_query_shape = {sizeof(PageQuery), page_query_fields};
 
 static Result bad_cursor(void) {
     return fail(REASON_INVALID_REQUEST, "cursor: give the nextCursor of the page before");
+}
+
+Result cursor_number(const char *cursor, int64_t *number) {
+    *number = 0;
+    if (cursor && (!text_to_int(cursor, number) || *number < 0))
+        return bad_cursor();
+    return ok();
+}
+
+const char *number_cursor(Arena *arena, int64_t number) {
+    return text_format(arena, "%" PRId64, number);
 }
 
 /* Splits a cursor of the form "ORG/TIME/KEY". */
@@ -31,6 +43,7 @@ typedef struct {
     PagedRow *items;
     size_t count;
     size_t room;
+    bool cut_short;
 } PagedRows;
 
 static bool comes_before(RowPlace one, RowPlace other, PageOrder order) {
@@ -40,7 +53,8 @@ static bool comes_before(RowPlace one, RowPlace other, PageOrder order) {
     return order == PAGE_ASCENDING ? sign < 0 : order == PAGE_DESCENDING && sign > 0;
 }
 
-/* Only a row that gets in is copied, so a page costs about the same memory however many orgs there are. */
+/* Of rows in another arena, only one that gets in is copied, so a page costs about the same memory however
+ * many orgs there are. */
 static void merge(PagedRows *kept, const ListPage *page, const Json *rows, PageOrder order) {
     for (size_t i = 0; i < page->places.count; i++) {
         RowPlace place = page->places.items[i];
@@ -51,10 +65,12 @@ static void merge(PagedRows *kept, const ListPage *page, const Json *rows, PageO
             continue;
         kept->count += kept->count < kept->room;
         memmove(&kept->items[at + 1], &kept->items[at], (kept->count - at - 1) * sizeof *kept->items);
+        const Json *row = json_at(rows, i);
         kept->items[at] =
-            (PagedRow){json_clone(kept->arena, json_at(rows, i)),
+            (PagedRow){rows->arena == kept->arena ? row : json_clone(kept->arena, row),
                        {place.time, text_copy(kept->arena, place.key), text_copy(kept->arena, place.cursor)}};
     }
+    kept->cut_short = page->cut_short;
 }
 
 /* Moves to the org and the place in it that a PAGE_BY_ORG cursor names. */
@@ -77,7 +93,7 @@ Result page_read(Request *request, Arena *arena, const Pager *pager, Json **repl
         TRY(resume_in_org(arena, orgs, &start, &at));
     for (; at < orgs.count && !(by_org && kept.count == kept.room); at++) {
         AUTO_ARENA Arena *scratch = arena_new();
-        Json *rows = json_new_array(scratch);
+        Json *rows = json_new_array(orgs.count == 1 ? arena : scratch);
         ListPage page = start;
         page.wanted = (int64_t)(kept.room - (by_org ? kept.count : 0));
         TRY(pager->list(request, orgs.items[at], &page, rows));
@@ -89,7 +105,8 @@ Result page_read(Request *request, Arena *arena, const Pager *pager, Json **repl
     Json *shown = json_set_array(*reply, pager->member);
     for (size_t i = 0; i < kept.count && i < limit; i++)
         json_append(shown, kept.items[i].json);
-    json_set_text(*reply, "nextCursor", kept.count > limit ? kept.items[limit - 1].place.cursor : NULL);
+    if (kept.count > limit || kept.cut_short)
+        json_set_text(*reply, "nextCursor", kept.items[shown->count - 1].place.cursor);
     return ok();
 }
 

@@ -20,7 +20,11 @@ typedef struct {
 /* For a list with no filters. */
 extern const Shape page_query_shape;
 
-/* Gives page_add() the org's next rows, in the list's order. `rows->arena` lasts until the next call. */
+/* A cursor that is a number; NULL is 0. */
+MUST_USE Result cursor_number(const char *cursor, int64_t *number);
+const char *number_cursor(Arena *arena, int64_t number);
+
+/* Gives page_add() the org's next rows, in the list's order. What it makes goes in `rows->arena`. */
 typedef Result OrgLister(Request *request, const char *org, ListPage *page, Json *rows);
 
 typedef enum {

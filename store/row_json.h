@@ -29,6 +29,7 @@ typedef struct {
     int64_t time;       /* with `key`, that cursor taken apart, where it is "ORG/TIME/KEY" */
     const char *key;
     int64_t wanted;        /* how many rows to read at most */
+    bool cut_short;        /* the reader took fewer, though more follow; only for a list of one org */
     LIST(RowPlace) places; /* of those that were read */
 } ListPage;
 

@@ -19,9 +19,6 @@ void jobs_abandon(Worker *worker) {
         job_stop(at.value, REASON_LEASE_LAPSED);
 }
 
-/* Most programs end sooner than anyone could look, and so cost no request for their live output. */
-enum { OUTPUT_HOLD_MS = 250 };
-
 static void on_readable(void *context, int events) {
     (void)events;
     Job *job = context;
@@ -113,7 +110,7 @@ static Result carry_out(Job *job, Frame *last) {
     job->watch = watch_fd(worker->loop, job->socket, READABLE, on_readable, job);
     job->link_shared = grant.session != NULL;
     job->external = grant.session || grant.network != NETWORK_OFF;
-    job->output_due = grant.live ? 0 : monotonic_ms() + OUTPUT_HOLD_MS;
+    job->output_awaited = grant.live;
     Result conversed = converse(job, last);
     job->conversed = true;
     signal_wake_all(&job->changed);

@@ -24,9 +24,9 @@ typedef struct {
     bool readable;
     bool cancel_sent;
 
-    Buffer unsent[2];   /* live stdout and stderr */
-    int64_t output_due; /* monotonic: nothing is sent before then, nor at all if the op ends first */
-    bool conversed;     /* the supervisor has said its last */
+    Buffer unsent[2];    /* live stdout and stderr */
+    bool output_awaited; /* the grant's `live` */
+    bool conversed;      /* the supervisor has said its last */
     int64_t output_pieces;
     bool output_failed;
     TaskGroup output_sender;

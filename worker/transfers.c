@@ -70,25 +70,34 @@ Result job_fetch_image(Job *job, int *fd) {
     return fetch(job, "/v1/worker/image", &(Parcel){PARCEL_IMAGE, {job->grant_text}}, fd);
 }
 
+enum { OUTPUT_PAUSE_MS = 250, OUTPUT_PIECE_MAX = 256 * KIB };
+
+/* Unless a client waits for every piece, output goes a few times a second, and what is left when the program
+ * ends is dropped. So a brief program costs no request, and a chatty one few. False if it was dropped. */
+static bool await_output_turn(Job *job) {
+    int64_t due = monotonic_ms() + OUTPUT_PAUSE_MS;
+    while (!job->output_awaited && !job->conversed && monotonic_ms() < due)
+        signal_wait(job->worker->loop, &job->changed, due - monotonic_ms());
+    return job->output_awaited || !job->conversed;
+}
+
+static Bytes take_output(Arena *arena, Buffer *unsent) {
+    Bytes piece = bytes_copy(arena, bytes_slice(buffer_bytes(unsent), 0, OUTPUT_PIECE_MAX));
+    if (piece.size > 0)
+        buffer_consume(unsent, piece.size);
+    return piece;
+}
+
 /* Pieces are numbered, so one that may have arrived can be sent again. After a loss nothing more is sent: a
  * watcher sees a true prefix of the output, and the result has all of it. */
 static void send_output(void *context) {
     Job *job = context;
-    for (int64_t left_ms; (left_ms = job->output_due - monotonic_ms()) > 0;) {
-        if (job->conversed) {
-            buffer_free(&job->unsent[0]);
-            buffer_free(&job->unsent[1]);
-            return;
-        }
-        signal_wait(job->worker->loop, &job->changed, left_ms);
-    }
-    while (job->unsent[0].size || job->unsent[1].size) {
+    while ((job->unsent[0].size || job->unsent[1].size) && !job->output_failed && await_output_turn(job)) {
         AUTO_ARENA Arena *arena = arena_new();
         Parcel parcel = {PARCEL_OUTPUT,
-                         {job->grant_text, buffer_take(&job->unsent[0], arena),
-                          buffer_take(&job->unsent[1], arena),
+                         {job->grant_text, take_output(arena, &job->unsent[0]),
+                          take_output(arena, &job->unsent[1]),
                           bytes_of(text_format(arena, "%ld", ++job->output_pieces))}};
-        job->unsent[0] = job->unsent[1] = buffer_new(LIVE_OUTPUT_MAX);
         GatewayCall call = {job->gateway_id, "/v1/worker/output", .body = parcel_bytes(arena, &parcel)};
         for (int64_t pause = 0; !job->output_failed;) {
             Result sent = gateway_send(job->worker, arena, &call, NULL);
@@ -98,6 +107,8 @@ static void send_output(void *context) {
                                  !pause_for_retry(job, &pause);
         }
     }
+    buffer_free(&job->unsent[0]);
+    buffer_free(&job->unsent[1]);
 }
 
 void job_pass_output(Job *job, const Frame *frame) {

@@ -2,7 +2,7 @@
 import { get } from "../lib/api.js";
 import { fill, h, reconcile, route } from "../lib/dom.js";
 import { download, preview } from "../lib/files.js";
-import { ago, count, hash, size, words } from "../lib/format.js";
+import { ago, count, hash, size } from "../lib/format.js";
 import { jsonBlock } from "../lib/json.js";
 import { askerOf, readableView, sentenceOf } from "../lib/readable.js";
 import {
@@ -86,8 +86,8 @@ function otherOps({ runId, org, opId, runLabels }) {
   return loaded(async () => {
     const { ops, nextCursor } = await get(route`/v1/runs/${runId}/ops`, { org, limit: 500 });
     const tally = new Map();
-    for (const { id, op, tool, status } of ops) {
-      const name = `${tool ?? op ?? "undecodable"}${status === "ok" ? "" : ` (${words(status)})`}`;
+    for (const { id, op, tool, ending } of ops) {
+      const name = `${tool ?? op ?? "undecodable"}${ending.text === "ok" ? "" : ` (${ending.text})`}`;
       if (id !== opId) tally.set(name, (tally.get(name) ?? 0) + 1);
     }
     const used = [...tally].map(([name, times]) => badge("plain", `${name} × ${times}`));

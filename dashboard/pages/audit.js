@@ -31,7 +31,7 @@ function story(op) {
     undefined,
     h(
       "div.row",
-      h("h2.title.grow", op.tool ?? op.op),
+      h("h2.title.grow.fixed", op.tool ?? op.op),
       endingBadge(op.ending) ?? badge("pending", "not ended"),
       op.endedAt && receipt,
     ),

@@ -65,7 +65,10 @@ async function feed(page, filter, status) {
     settle();
   }
   function showHeld() {
-    for (const entry of held.splice(0)) list.prepend(draw(entry));
+    for (const entry of held.splice(0)) {
+      list.prepend(draw(entry));
+      place.heads.set(entry.event.org, entry.event.position);
+    }
     while (list.children.length > SHOWN_MAX && !more.ariaBusy) {
       ledgers.giveBack({
         org: list.lastChild.dataset.org,
@@ -73,20 +76,14 @@ async function feed(page, filter, status) {
       });
       list.lastChild.remove();
     }
-    for (const { dataset } of list.children)
-      place.heads.set(dataset.org, Math.max(place.heads.get(dataset.org) ?? 0, dataset.position));
+    catchUp.remove();
     settle();
   }
-  const catchUp = button(
-    "",
-    () => {
-      showHeld();
-      scrollTo(0, 0);
-      catchUp.remove();
-    },
-    "small",
-  );
-  catchUp.classList.add("primary", "floating");
+  const jumpToNew = () => {
+    showHeld();
+    scrollTo(0, 0);
+  };
+  const catchUp = button("", jumpToNew, "primary.floating");
 
   async function follow() {
     try {
@@ -97,7 +94,7 @@ async function feed(page, filter, status) {
     }
     if (!held.length) return;
     const reading = scrollY > 0 || inUse(list) || list.querySelector("details[open]");
-    if (!reading) return (showHeld(), catchUp.remove());
+    if (!reading) return showHeld();
     fill(catchUp, `Show ${count(held.length)}${held.length < HELD_MAX ? "" : "+"} new`);
     if (!catchUp.isConnected) list.before(catchUp);
   }

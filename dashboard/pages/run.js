@@ -56,7 +56,8 @@ function endingTabs(page, { ops, endings }) {
 
 function artifactTable({ parameters: [runId], query: { org }, place }) {
   const { " ": actions, ...columns } = artifactColumns(org);
-  const madeBy = ({ opId }) => (opId ? link(route`/runs/${runId}`, { org, op: opId }, "An op") : "Upload");
+  const madeBy = ({ opId }) =>
+    opId ? link(route`/runs/${runId}`, { org, op: opId }, "See the op") : "Upload";
   const fetchPage = (cursor) => get("/v1/artifacts", { org, runId, cursor });
   return loaded(() =>
     pagedTable(

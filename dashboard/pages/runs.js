@@ -25,7 +25,7 @@ const STATES = {
   cancelled: "Cancelled",
 };
 
-const ENDINGS = { "": "Any", denied: "With denials", failed: "With failures", unknown: "With unknowns" };
+const ENDINGS = { "": "Any", denied: "Denials", failed: "Failures", unknown: "Unknowns" };
 
 function troubles(run) {
   const counted = Object.entries(run.endings).filter(([, number]) => number > 0);

@@ -38,6 +38,8 @@ export class Timeline {
   element = h("div.stack", this.list, this.footer);
   more = button("Show more", () => this.refresh(PAGE));
   latest = Promise.resolve();
+  /** Whoever has read to the end is given new ops unasked. */
+  atEnd = false;
 
   constructor(page, path) {
     Object.assign(this, { page, path });
@@ -45,9 +47,9 @@ export class Timeline {
     page.place.ops ??= PAGE;
   }
 
-  read(after, limit, sentences) {
+  read(after, sentences) {
     const { org, ending } = this.page.query;
-    return get(`${this.path}/ops`, { org, ending, cursor: after, limit, sentences }, this.page.signal);
+    return get(`${this.path}/ops`, { org, ending, cursor: after, limit: PAGE, sentences }, this.page.signal);
   }
 
   add(op) {
@@ -88,11 +90,11 @@ export class Timeline {
 
   /** Sentences never change, and reading sensitive ones is recorded, so they are asked for only with new ops. */
   async readPage(after) {
-    const known = this.rows.size > 0 && (await this.read(after, PAGE));
-    const fresh = known && known.ops.find((op) => !this.rows.has(op.id));
-    if (!known) return this.read(after, PAGE, true);
+    if (!this.rows.size) return this.read(after, true);
+    const known = await this.read(after);
+    const fresh = known.ops.find((op) => !this.rows.has(op.id));
     if (!fresh) return known;
-    const reply = await this.read(fresh.number - 1, PAGE, true);
+    const reply = await this.read(fresh.number - 1, true);
     return { ...reply, ops: [...known.ops.filter((op) => op.number < fresh.number), ...reply.ops] };
   }
 
@@ -103,7 +105,8 @@ export class Timeline {
     let after = from;
     let counted = from;
     const lacksWanted = () => query.op && !query.ending && !this.rows.has(query.op);
-    while (after !== undefined && (counted < place.ops || lacksWanted())) {
+    const wanted = this.atEnd ? Math.max(place.ops, this.rows.size + 1) : place.ops;
+    while (after !== undefined && (counted < wanted || lacksWanted())) {
       const { ops, nextCursor } = await this.readPage(after);
       for (const op of ops) {
         seen.add(op.id);
@@ -118,10 +121,10 @@ export class Timeline {
         element.remove();
       }
     place.ops = Math.max(place.ops, this.rows.size);
-    const last =
-      after === undefined
-        ? !this.rows.size && empty(query.ending ? "No op ended so." : "No ops yet.")
-        : this.more;
+    this.atEnd = after === undefined;
+    const last = this.atEnd
+      ? !this.rows.size && empty(query.ending ? "No op ended so." : "No ops yet.")
+      : this.more;
     if (this.footer.firstChild !== last) fill(this.footer, last);
   }
 

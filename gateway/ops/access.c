@@ -4,7 +4,6 @@
 #include "gateway/ops/holding.h"
 #include "store/events.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 EditTarget request_target(const Request *request) {
@@ -68,22 +67,4 @@ Result reply_blob(Request *request, const char *org, Hash hash) {
     }
     http_stream_end(request->http);
     return ok();
-}
-
-Result cursor_number(const char *cursor, int64_t *number) {
-    *number = 0;
-    if (cursor && (!text_to_int(cursor, number) || *number < 0))
-        return fail(REASON_INVALID_REQUEST, "cursor: give the nextCursor of the page before");
-    return ok();
-}
-
-const char *number_cursor(Arena *arena, int64_t number) {
-    return text_format(arena, "%" PRId64, number);
-}
-
-Result reply_page(Request *request, const char *member, const Json *rows, const char *next_cursor) {
-    Json *page = json_new_object(request->arena);
-    json_set(page, member, rows);
-    json_set_text(page, "nextCursor", next_cursor);
-    return reply_json(request, 200, page);
 }

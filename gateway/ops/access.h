@@ -1,4 +1,4 @@
-/* What the routes for runs, ops and artifacts share: who may read what, uploads, and paging. */
+/* What the routes for runs, ops and artifacts share: who may read what, uploads and downloads. */
 #pragma once
 
 #include "gateway/ops/edit.h"
@@ -20,9 +20,3 @@ MUST_USE Result request_begin_read(Request *request, const Run *run, bool sensit
 MUST_USE Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *blob);
 /* Streams a blob out. Whatever the bytes are, a browser is to save them and never to show or run them. */
 MUST_USE Result reply_blob(Request *request, const char *org, Hash hash);
-
-/* A cursor that is a number; NULL is 0. */
-MUST_USE Result cursor_number(const char *cursor, int64_t *number);
-const char *number_cursor(Arena *arena, int64_t number);
-/* {member: rows, "nextCursor": ...}; the cursor may be NULL. */
-MUST_USE Result reply_page(Request *request, const char *member, const Json *rows, const char *next_cursor);

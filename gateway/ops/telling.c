@@ -22,6 +22,21 @@ Result op_readable(Request *request, Arena *arena, const Run *run, const OpRecor
     return ok();
 }
 
+/* For a request that is not a valid op: what could be made out of it. */
+static const char *quoted_request(Arena *arena, Bytes request) {
+    Json *json = NULL;
+    bool named = request.size <= TOLD_WITH_PAGE_MAX &&
+                 succeeded(json_parse_shallow(arena, request, 1, &json)) && json_get_text(json, "op") &&
+                 json_get(json, "args");
+    Bytes whole = named ? bytes_of(text_format(arena, "%s %s", json_get_text(json, "op"),
+                                               json_compact(arena, json_get(json, "args")).data))
+                        : request;
+    Bytes start = bytes_slice(whole, 0, QUOTED_MAX);
+    return text_format(arena, "Ask for %s%s",
+                       text_printable(arena, bytes_slice(start, 0, utf8_whole_prefix(start))),
+                       whole.size > QUOTED_MAX ? "\u2026" : "");
+}
+
 static Result add_sentence(Request *request, const Run *run, OpRecord op, Json *row) {
     AUTO_ARENA Arena *arena = arena_new();
     if (!op.request.data && op.request_size > 0 && op.request_size <= TOLD_MAX) {
@@ -30,14 +45,10 @@ static Result add_sentence(Request *request, const Run *run, OpRecord op, Json *
     }
     Json *readable = NULL;
     TRY(op_readable(request, arena, run, &op, &readable));
-    Bytes start = bytes_slice(op.request, 0, QUOTED_MAX);
     if (readable)
         json_set_text(row, "sentence", json_get_text(readable, "sentence"));
-    else if (start.size > 0)
-        json_set_text(row, "sentence",
-                      text_format(arena, "Send %s%s",
-                                  text_printable(arena, bytes_slice(start, 0, utf8_whole_prefix(start))),
-                                  op.request.size > QUOTED_MAX ? "…" : ""));
+    else if (op.request.size > 0)
+        json_set_text(row, "sentence", quoted_request(arena, op.request));
     return ok();
 }
 

@@ -1,7 +1,7 @@
 /* Decisions for a policy's author: dry runs, and what recorded ops were decided on. */
 #include "gateway/claims.h"
-#include "gateway/ops/access.h"
 #include "gateway/ops/facts.h"
+#include "gateway/paging.h"
 #include "store/rule_matches.h"
 
 typedef struct {
@@ -146,7 +146,7 @@ static Result add_request(Request *request, const Run *run, const OpRecord *reco
     return ok();
 }
 
-static Result add_recorded(Request *request, const Run *run, const char *op_id, Json *rows,
+static Result add_recorded(Request *request, const Run *run, const char *op_id, ListPage *page, Json *rows,
                            size_t *page_bytes) {
     AUTO_ARENA Arena *arena = arena_new();
     OpRecord record;
@@ -167,30 +167,33 @@ static Result add_recorded(Request *request, const Run *run, const char *op_id, 
     Bytes written = json_compact(request->arena, row);
     claim_set(request->claim, held + written.size);
     *page_bytes += written.size;
-    json_append(rows, json_new_encoded(request->arena, written));
+    page_add(page, rows, json_new_encoded(request->arena, written),
+             (RowPlace){.cursor = number_cursor(request->arena, record.number)});
+    return ok();
+}
+
+/* A row may be large, and reading it may be recorded, so none is made that the page would not hold. */
+static Result recorded_in(Request *request, const char *org, ListPage *page, Json *rows) {
+    const Listing *listing = request->query;
+    size_t page_bytes = 0;
+    Run run;
+    TRY(request_run(request, request_parameter(request, "run"), &run));
+    if (listing->op_id)
+        return add_recorded(request, &run, listing->op_id, page, rows, &page_bytes);
+    OpFilter filter = {.limit = page->wanted};
+    OpRecords ops = {0};
+    TRY(cursor_number(page->cursor, &filter.after));
+    TRY(ops_list(request->db, rows->arena, org, run.id, filter, &ops));
+    while (rows->count < ops.count && (int64_t)rows->count < listing->limit && page_bytes < (size_t)(4 * MIB))
+        TRY(add_recorded(request, &run, ops.items[rows->count].id, page, rows, &page_bytes));
+    page->cut_short = rows->count < ops.count;
     return ok();
 }
 
 static Result list_recorded(Request *request) {
     const Listing *listing = request->query;
-    Json *rows = json_new_array(request->arena);
-    size_t page_bytes = 0;
-    Run run;
-    TRY(request_run(request, request_parameter(request, "run"), &run));
-    if (listing->op_id) {
-        TRY(add_recorded(request, &run, listing->op_id, rows, &page_bytes));
-        return reply_page(request, "decisions", rows, NULL);
-    }
-    int64_t after = 0;
-    OpRecords ops = {0};
-    TRY(cursor_number(listing->cursor, &after));
-    TRY(ops_list(request->db, request->arena, request->org, run.id, (OpFilter){after, listing->limit}, &ops));
-    for (size_t i = 0; i < ops.count && page_bytes < (size_t)(4 * MIB); i++) {
-        TRY(add_recorded(request, &run, ops.items[i].id, rows, &page_bytes));
-        after = ops.items[i].number;
-    }
-    return reply_page(request, "decisions", rows,
-                      ops.count && after < run.op_count ? number_cursor(request->arena, after) : NULL);
+    return reply_paged(request,
+                       &(Pager){"decisions", recorded_in, PAGE_ASCENDING, listing->cursor, listing->limit});
 }
 
 const Route decisions_routes[] = {

@@ -129,7 +129,7 @@ describe("a run's story", { skip }, () => {
     const found = page.locator("tbody tr");
     await page.goto("/#/runs");
     await counts(found, 2);
-    await page.getByRole("link", { name: "With denials" }).click();
+    await page.getByRole("link", { name: "Denials" }).click();
     await counts(found, 1);
     await sees(found, "1 denied");
     await page.getByRole("searchbox").fill("оЛЬГА");

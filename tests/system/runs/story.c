@@ -100,6 +100,21 @@ Test(story, pages_over_several_orgs_hold_each_run_once_and_in_order) {
     }
 }
 
+Test(story, recorded_decisions_come_in_pages) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = agent_start(stack);
+    carry_out(agent, "a", LIST_OP);
+    carry_out(agent, "b", LIST_OP);
+    Visitor *admin = visitor_admin(stack);
+    Json *page = answer_with(visit_get(admin, "/v1/runs/%s/decisions?limit=1", agent->run), 200);
+    assert_json(page, "{'decisions':[{'opId':'a'}]}");
+    page = answer_with(
+        visit_get(admin, "/v1/runs/%s/decisions?limit=1&cursor=%s", agent->run, text_at(page, "/nextCursor")),
+        200);
+    assert_json(page, "{'decisions':[{'opId':'b'}]}");
+    cr_assert_null(json_get(page, "nextCursor"));
+}
+
 Test(story, a_sentence_goes_only_to_a_role_that_may_read_the_request) {
     Stack *stack =
         stack_org(NULL, "{'rules':[" ALLOW_WORK ",{'id':'pay','effect':'allow','markSensitive':true,"
