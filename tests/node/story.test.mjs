@@ -31,6 +31,11 @@ function config(port) {
     "policy.json": {
       rules: [
         { id: "work", effect: "allow", when: { op: OPS } },
+        {
+          id: "large",
+          effect: "require_approval",
+          when: { tool: ["refund"], input: { "/amount": { gt: 500 } } },
+        },
         { id: "ask", effect: "require_approval", when: { op: ["artifact_write"], path: ["output/ask"] } },
       ],
     },
@@ -46,8 +51,8 @@ function config(port) {
   };
 }
 
-const refund = (invoice) =>
-  JSON.stringify({ op: "tool_call", args: { tool: "refund", input: { invoice, amount: 86.5 } } });
+const refund = (invoice, amount = 86.5) =>
+  JSON.stringify({ op: "tool_call", args: { tool: "refund", input: { invoice, amount } } });
 const rows = () => page.locator(".step > summary");
 const endings = () =>
   page
@@ -87,7 +92,7 @@ describe("a run's story", { skip }, () => {
 
   test("each row says what was done and how it ended, and so do Audit, receipts and Events", async () => {
     const programs = ["print(1)", "raise SystemExit(1)", "import ctypes; ctypes.string_at(0)"].map(python);
-    const refunds = ["INV-200", "INV-402", "INV-CUT"].map(refund);
+    const refunds = ["INV-200", "INV-402", "INV-CUT"].map((invoice) => refund(invoice));
     const [{ runId }] = await run([...programs, ...refunds, OUTSIDE], "--on-behalf-of", "Ольга");
     await page.goto(`/#/runs/${runId}?org=demo`);
     await sees(rows(), "Refund 86.5 on invoice INV-402");
@@ -146,6 +151,15 @@ describe("a run's story", { skip }, () => {
     await press(page, "Search");
     await counts(found, 2);
     await snap(page, "runs");
+  });
+
+  test("an approval says that the vendor refused what was approved", async () => {
+    const finished = run([refund("INV-402", 900)]);
+    const { id } = await eventually(() => deployment.capgate(["approvals", "list"])[0]);
+    await page.goto(`/#/approvals/${id}?org=demo`);
+    await press(page, "Approve");
+    await sees(page.locator(".detail .badge.bad"), "vendor answered 402");
+    await finished;
   });
 
   test("a link goes to its op, and Back to where the reader was", async () => {
