@@ -286,8 +286,7 @@ scene_runs() {
     printed sandbox.exec.finished
     run_by tests/system/runs/lifetime.c 'capgate dead-letters retry RUN'
     capgate ops list "$run"
-    capgate runs --ending denied --since 2d
-    capgate ops list "$run" --ending failed
+    shown 'runs --ending' RUN "$run"
     capgate runs --search "${run^^}" | grep "$run"
     capgate run <<<'{"id":"note","op":"artifact_write","args":{"path":"output/note","content":"kept"}}' >wrote
     capgate artifacts --run "$(jq -r .runId wrote)" --op note >listed

@@ -100,6 +100,8 @@ class Handler(BaseHTTPRequestHandler):
             self.page("Account", f"Welcome. Yours is {html.escape(given)}", Set_Cookie="user=ana")
         elif path == "/masked":
             self.page("Account", "Welcome. Yours is [redacted:secret]")
+        elif path == "/absent":
+            self.reply("There is no such page.", 404)
         elif path == "/whoami":
             self.page("Who", self.headers.get("Cookie", "nobody"))
         elif path == "/slow":

@@ -3,6 +3,15 @@
 
 #define OK "{'status':'ok'}"
 
+Test(steps, an_error_page_is_the_ending_of_the_step_that_asked_for_it) {
+    Shop *shop = shop_enter(NULL, NULL, NULL);
+    Json *line = shop_visit(shop, "/absent");
+    assert_json(line, "{'status':'ok','result':{'status':404}}");
+    shop_read(shop);
+    assert_json(capgate(shop->stack, "ops", "list", text_at(line, "/runId")).lines,
+                "[{'ending':{'text':'vendor answered 404'}},{'ending':{'text':'ok'}}]");
+}
+
 Test(steps, navigates_reads_and_leaves_artifacts) {
     Shop *shop = shop_enter(NULL, NULL, NULL);
     assert_json(shop_step(shop, "'action':'read'"), "{'status':'failed','reason':'browser_closed'}");
