@@ -177,6 +177,7 @@ def work(tour):
     tour.values["run"] = tour.runner("POST /v1/runs", {"manifestHash": tour.values["hash"]})["id"]
     uploaded = tour.runner("PUT /v1/runs/{run}/files", b"x", path="input/a")
     tour.runner("POST /v1/runs/{run}/files", {"files": [{"path": "input/b", "contentBase64": "eA=="}]})
+    tour.runner("POST /v1/runs/{run}/files/content", {"paths": ["input/b"]})
     tour.runner("DELETE /v1/runs/{run}/files", path="input/b")
     tour.values["artifact"] = tour.runner("POST /v1/runs/{run}/artifacts", b"x")["id"]
     tour.runner("POST /v1/runs/{run}/refusals", {"id": "no", "reason": "op_not_allowed", "message": "No."})
