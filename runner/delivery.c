@@ -46,6 +46,7 @@ static Result file_deliver(void *context, size_t index, const Arrival *arrival) 
     Result fetched = arrival_write(arrival, draft.fd);
     if (fetched.reason == REASON_POLICY_DENIED) {
         notice("%s", fetched.message);
+        map_remove(delivery->delivered, bytes_of(output->path));
         delivery->withheld++;
         return ok();
     }

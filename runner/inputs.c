@@ -149,7 +149,7 @@ Result inputs_upload(Run *run, Uploads inputs) {
     Progress progress = {inputs};
     progress.ticker = watch_timer(run->runner->loop, progress_show, &progress);
     watch_timer_set(progress.ticker, isatty(STDERR_FILENO) ? PROGRESS_EVERY_MS : FOREVER);
-    Result uploaded = uploads_send(run, inputs, input_ended, &progress);
+    Result uploaded = uploads_send(run, inputs, UPLOAD_ANYWAY, input_ended, &progress);
     watch_free(progress.ticker);
     if (progress.shown)
         fputs("\r\033[K", stderr);

@@ -16,6 +16,7 @@ typedef enum { TURN_REMOVALS, TURN_FOLDERS_AND_LINKS, TURN_SMALL_FILES, TURN_LAR
 
 typedef struct {
     Run *run;
+    int64_t base;
     UploadEnded *ended;
     void *context;
     LIST(Uploads) batches;
@@ -64,7 +65,7 @@ static Result source_open(Upload *upload, int *fd) {
                : fail(REASON_NOT_FOUND, "%s is no longer a file", upload->source);
 }
 
-static Result send_stream(Run *run, Upload *upload) {
+static Result send_stream(const Sending *sending, Upload *upload) {
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_CLOSE int fd = -1;
     TRY(source_open(upload, &fd));
@@ -72,9 +73,11 @@ static Result send_stream(Run *run, Upload *upload) {
     path = path_with_query(arena, path, "mode", text_format(arena, "%" PRId64, upload->version.mode));
     path = path_with_query(arena, path, "modifiedAt", time_ns_text(upload->version.modified_ns).text);
     path = path_with_query(arena, path, "redactionLevel", upload->sensitive ? "sensitive" : NULL);
+    if (sending->base != UPLOAD_ANYWAY)
+        path = path_with_query(arena, path, "baseVersion", text_format(arena, "%" PRId64, sending->base));
     upload->transfer = (Transfer){fd};
     Json *artifact = NULL;
-    TRY(run_call(run, arena, (RemoteCall){"PUT", path, .upload = &upload->transfer}, &artifact));
+    TRY(run_call(sending->run, arena, (RemoteCall){"PUT", path, .upload = &upload->transfer}, &artifact));
     upload->version.size = upload->transfer.done;
     return hash_parse(json_get_text(artifact, "contentHash"), &upload->version.hash)
                ? ok()
@@ -106,13 +109,15 @@ static Result describe(Upload *upload, Json *entry) {
     return ok();
 }
 
-static Result send_together(Run *run, Uploads batch) {
+static Result send_together(const Sending *sending, Uploads batch) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *body = json_new_object(arena), *files = json_set_array(body, "files");
     json_set_text(body, "redactionLevel", batch.items[0].sensitive ? "sensitive" : NULL);
+    if (sending->base != UPLOAD_ANYWAY)
+        json_set_int(body, "baseVersion", sending->base);
     for (size_t i = 0; i < batch.count; i++)
         TRY(describe(&batch.items[i], json_append_object(files)));
-    TRY(run_call(run, arena, (RemoteCall){"POST", "/files", json_compact(arena, body)}, NULL));
+    TRY(run_call(sending->run, arena, (RemoteCall){"POST", "/files", json_compact(arena, body)}, NULL));
     for (size_t i = 0; i < batch.count; i++)
         batch.items[i].transfer.done = batch.items[i].version.size;
     return ok();
@@ -122,8 +127,8 @@ static Result send_together(Run *run, Uploads batch) {
  * passes or is named. */
 static Result batch_send(const Sending *sending, Uploads batch) {
     Result sent = batch.count == 1 && version_is(&batch.items[0].version, ENTRY_FILE)
-                      ? send_stream(sending->run, batch.items)
-                      : send_together(sending->run, batch);
+                      ? send_stream(sending, batch.items)
+                      : send_together(sending, batch);
     if (batch.count > 1 && failure_concerns_one_file(sent)) {
         TRY(batch_send(sending, (Uploads){batch.items, batch.count / 2}));
         return batch_send(sending, (Uploads){batch.items + batch.count / 2, batch.count - batch.count / 2});
@@ -151,9 +156,9 @@ static Uploads batch_starting(Upload *first, const Upload *end) {
     return batch;
 }
 
-Result uploads_send(Run *run, Uploads uploads, UploadEnded *ended, void *context) {
+Result uploads_send(Run *run, Uploads uploads, int64_t base, UploadEnded *ended, void *context) {
     AUTO_ARENA Arena *arena = arena_new();
-    Sending sending = {run, ended, context};
+    Sending sending = {run, base, ended, context};
     if (uploads.count > 1)
         qsort(uploads.items, uploads.count, sizeof *uploads.items, by_turn);
     for (size_t done = 0; done < uploads.count;) {

@@ -16,12 +16,15 @@ typedef struct {
 } Upload;
 typedef LIST(Upload) Uploads;
 
+enum { UPLOAD_ANYWAY = -1 };
+
 /* Hears how each upload ended. A failure that it returns stops them all. */
 typedef Result UploadEnded(void *context, const Upload *upload, Result outcome);
 
 /* Removals go first, then folders and links, then files, so that each can take the place of another. The
- * list is put in that order. Yields. */
-MUST_USE Result uploads_send(Run *run, Uploads uploads, UploadEnded *ended, void *context);
+ * list is put in that order. Unless `base` is UPLOAD_ANYWAY, one fails with workspace_conflict if an op wrote
+ * its path after that version. Yields. */
+MUST_USE Result uploads_send(Run *run, Uploads uploads, int64_t base, UploadEnded *ended, void *context);
 
 /* Whether a failure is one file's, such as its size, a full disk or a rule that withholds it, so that others
  * may still go. */

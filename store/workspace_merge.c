@@ -185,8 +185,18 @@ static WorkspaceFile as_changed(const Merging *merging, const Place *place) {
     return file;
 }
 
+/* A folder changes with all that happens in it, and has nothing of its own to lose. */
+static bool would_overwrite_unseen(const Merging *merging, const Place *place) {
+    const WorkspaceEntry *newest = &place->newest.entry;
+    return merging->merge->guarded && place->change && place->changed_in > merging->merge->base &&
+           !newest->deleted && !is_folder(newest) && !workspace_entries_alike(place->change, newest);
+}
+
 static Result settle(const Merging *merging, Place *place) {
     place->outcome = place->change ? as_changed(merging, place) : place->newest;
+    if (would_overwrite_unseen(merging, place))
+        return fail(REASON_WORKSPACE_CONFLICT, "%s was changed after version %" PRId64 " of the workspace.",
+                    place->path, merging->merge->base);
     if (!is_contested(merging, place))
         return ok();
     const WorkspaceEntry *ours = place->change, *theirs = &place->newest.entry, *base = &place->base.entry;

@@ -76,6 +76,7 @@ typedef struct {
     int64_t base;   /* the version that the changes were made to */
     bool overwrite; /* an upload: it replaces a file whoever wrote it last */
     int64_t files_max;
+    bool guarded; /* an upload that is not to replace what was written after `base` */
 } WorkspaceMerge;
 
 /* Under the run's row lock: queues the next version and moves `head` to it, unless nothing differs. The

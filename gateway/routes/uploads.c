@@ -10,19 +10,21 @@
 
 #include <inttypes.h>
 
-enum { BATCH_FILES_MAX = 1000, MODE_UNSET = -1 };
+enum { BATCH_FILES_MAX = 1000, MODE_UNSET = -1, BASE_UNSET = -1 };
 
 typedef struct {
     WorkspaceEntry entry; /* without a path, it is only an artifact */
     bool executable;
     unsigned sensitive;
     const char *label;
+    int64_t base;  /* of a single file */
     Bytes content; /* in a batch */
 } File;
 
 typedef struct {
     LIST(File) files;
     unsigned sensitive;
+    int64_t base;
 } Batch;
 
 #define PATH_FIELD \
@@ -44,17 +46,20 @@ typedef struct {
     }
 #define LEVEL_FIELD(Struct) \
     { ENUM_FIELD("redactionLevel", Struct, sensitive, redaction_level_names) }
+#define BASE_FIELD(Struct) \
+    { \
+        INT_FIELD("baseVersion", Struct, base), \
+            .fallback = BASE_UNSET, \
+            .help = "Refuse to replace or remove what was written after this version of the workspace." \
+    }
 #define LABEL_FIELD \
     { TEXT_FIELD("label", File, label), .max = 256 }
 
 static const Field file_fields[] = {
-    PATH_FIELD,
-    {BOOL_FIELD("executable", File, executable)},
-    MODE_FIELD,
-    MODIFIED_FIELD,
-    LEVEL_FIELD(File),
-    LABEL_FIELD,
-    {0},
+    PATH_FIELD,        {BOOL_FIELD("executable", File, executable)},
+    MODE_FIELD,        MODIFIED_FIELD,
+    LEVEL_FIELD(File), BASE_FIELD(File),
+    LABEL_FIELD,       {0},
 };
 static const Shape file_query = {sizeof(File), file_fields};
 static const Field removal_fields[] = {{TEXT_FIELD("path", File, entry.path), .required = true}, {0}};
@@ -78,6 +83,7 @@ static const Field batch_fields[] = {
     {OBJECTS_FIELD("files", Batch, files, &batched_shape), .required = true, .min = 1,
      .max = BATCH_FILES_MAX},
     LEVEL_FIELD(Batch),
+    BASE_FIELD(Batch),
     {0},
 };
 static const Shape batch_shape = {sizeof(Batch), batch_fields};
@@ -91,6 +97,8 @@ typedef struct {
     Blob *blobs;   /* one for each entry that has content, in their order */
     Bytes content; /* of a single file, if it is small enough to commit with the rest */
     Json *shown;   /* the artifacts */
+    bool guarded;
+    int64_t base;
 } Upload;
 
 static Result check_open(RunEdit *edit, void *context) {
@@ -148,7 +156,9 @@ static void record_other_changes(RunEdit *edit, WorkspaceDelta changes) {
 
 static Result place_files(RunEdit *edit, const Upload *upload) {
     WorkspaceMerge merge = {.sensitive = upload->sensitive,
+                            .base = upload->base,
                             .overwrite = true,
+                            .guarded = upload->guarded,
                             .files_max = upload->request->gateway->limits.workspace_files_max};
     for (size_t i = 0, stored = 0; i < upload->count; i++) {
         WorkspaceEntry entry = upload->files[i].entry;
@@ -221,7 +231,8 @@ static Result receive(Request *request) {
     int64_t size = request->http->content_length;
     TRY(check_size(request, size));
     Blob blob;
-    Upload upload = {request, file, 1, file->sensitive, &blob};
+    Upload upload = {request,           file, 1, file->sensitive, &blob, .guarded = file->base != BASE_UNSET,
+                     .base = file->base};
     EditTarget target = request_target(request);
     if (size >= 0 && (size_t)size <= BLOB_CHUNK_SIZE) {
         TRY(claim_for_transfer(request, size));
@@ -254,8 +265,13 @@ static Result post_files(Request *request) {
         if (file->content.data)
             contents[stored++] = file->content;
     }
-    Upload upload = {request, batch->files.items, count, batch->sensitive,
-                     NEW_ARRAY(request->arena, Blob, count)};
+    Upload upload = {request,
+                     batch->files.items,
+                     count,
+                     batch->sensitive,
+                     NEW_ARRAY(request->arena, Blob, count),
+                     .guarded = batch->base != BASE_UNSET,
+                     .base = batch->base};
     EditTarget target = request_target(request);
     TRY(run_edit(request->gateway, request->arena, target, check_open, &upload));
     if (stored > 0)

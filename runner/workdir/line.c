@@ -117,6 +117,7 @@ static void tracked_add(Buffer *pending, const Tracked *tracked) {
 /* The new file takes its name only when it is whole. Then those that no server holds are of no more use. */
 static Result write_anew(RunLine *line, Buffer *pending) {
     AUTO_ARENA Arena *arena = arena_new();
+    TRY(directory_make(line->folder, 0700));
     const char *unfinished = path_join(arena, line->folder, new_id(arena, "server"));
     line->path = text_format(line->arena, "%s" SUFFIX, unfinished);
     AUTO_CLOSE int fd = open(unfinished, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -140,7 +141,9 @@ static Result write_anew(RunLine *line, Buffer *pending) {
 }
 
 Result line_save(RunLine *line, Tracker *tracker) {
-    if (line->records > 2 * map_count(tracker->all) + SPARE_RECORDS)
+    struct stat status;
+    if (line->records > 2 * map_count(tracker->all) + SPARE_RECORDS || fstat(line->fd, &status) < 0 ||
+        status.st_nlink == 0)
         fd_close(&line->fd);
     bool anew = line->fd < 0;
     AUTO_ARENA Arena *arena = arena_new();

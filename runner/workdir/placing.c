@@ -30,7 +30,7 @@ static bool holds(int folder, const char *name, const Version *version) {
 }
 
 /* Sets `landed` if the change has been made already. */
-static Result compare(int parent, const Leases *leases, LandingItem *item) {
+static Result compare(int root, int parent, const Leases *leases, LandingItem *item) {
     AUTO_ARENA Arena *arena = arena_new();
     const Change *change = &item->change;
     const char *name = path_base(change->path);
@@ -50,6 +50,10 @@ static Result compare(int parent, const Leases *leases, LandingItem *item) {
             TRY(content_hash(fd, -1, &found.hash));
         item->stamp = version_alike(&found, &change->before) ? stamp_of(&status) : (Stamp){0};
     }
+    /* Where letter case makes no difference, this may be the very file that is to be removed. */
+    if (!change->before.present && version_is(&found, ENTRY_FILE) && change->draft &&
+        faccessat(root, change->draft, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return edited();
     /* A folder in the place of a file that was to go is the one that the same journal made. */
     item->landed =
         version_alike(&found, &change->after) || (!change->after.present && version_is(&found, ENTRY_FOLDER));
@@ -111,7 +115,7 @@ Result place_family(int root, LandingItem *const *members, size_t count, bool tr
     AUTO_LEASES Leases leases = LEASES_NONE;
     TRY(leases_take(parent, path_base(members[0]->family), &leases));
     for (size_t i = 0; i < count; i++)
-        TRY(compare(parent, &leases, members[i]));
+        TRY(compare(root, parent, &leases, members[i]));
     Result placed = ok();
     for (size_t i = 0; i < count && !trial && succeeded(placed); i++) {
         LandingItem *item = members[i];

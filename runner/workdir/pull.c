@@ -14,6 +14,7 @@ typedef struct {
     Landing landing;
     Map *planned; /* the last item of each path */
     Map *leaving; /* the files that the agent removed, by content */
+    size_t narrowed;
 } Pull;
 
 /* What the agent wrote under a name that is not shared stays in the workspace. A repository or a folder of
@@ -57,6 +58,13 @@ static LandingItem *item_add(Pull *pull, Tracked *tracked, Version after) {
             version_mode_allowed(&after, moved && !tracked->local.present ? &moved->local : &tracked->local);
     if (moved && after.kind == ENTRY_FILE)
         after.mode = version_mode_allowed(&after, &moved->local);
+    bool widened = version_is(&tracked->local, after.kind) && after.present &&
+                   tracked->remote.mode & ~tracked->agreed_remote.mode & ~after.mode;
+    if (widened && !tracked->told && pull->narrowed++ == 0)
+        workdir_note(
+            pull->workdir,
+            "Permissions are never widened in the person's folder, so output/%s has mode %04o there.",
+            tracked->path, (unsigned)after.mode);
     LandingItem *item = landing_add(&pull->landing, tracked->path, tracked->local, after, tracked);
     map_put(pull->planned, bytes_of(tracked->path), item);
     return item;

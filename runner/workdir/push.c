@@ -8,7 +8,8 @@ static Result upload_ended(void *context, const Upload *upload, Result outcome) 
     Tracked *tracked = upload->owner;
     if (failed(outcome) && !failure_concerns_one_file(outcome))
         return outcome;
-    if (outcome.reason != REASON_INTERNAL)
+    /* If an op wrote it meanwhile, the next sync keeps both versions. */
+    if (outcome.reason != REASON_INTERNAL && outcome.reason != REASON_WORKSPACE_CONFLICT)
         map_remove(workdir->tracker.due, bytes_of(tracked->path));
     if (failed(outcome)) {
         if (outcome.reason != REASON_NOT_FOUND && !tracked->told) /* the next look finds it gone */
@@ -79,5 +80,5 @@ Result workdir_push(Workdir *workdir, Run *run, bool *sent) {
     *sent = uploads.count > 0;
     /* On a full disk the files still go in as sensitive, and are known by their paths. */
     ignore(sensitive_save(&workdir->sensitive));
-    return uploads_send(run, uploads, upload_ended, workdir);
+    return uploads_send(run, uploads, workdir->listed, upload_ended, workdir);
 }

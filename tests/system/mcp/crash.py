@@ -193,6 +193,8 @@ def play(seed: int, capgate: str, disk: Path, scratch: Path, server: Server, tal
     steps = steps_of(r, seed, before)
     doomed, touched = doomed_by(steps, before, scratch / str(seed))
     kept = visible_lines(before) - doomed
+    # What moves to where a file gives way to a folder, or the reverse, waits under its hidden name meanwhile.
+    kinds_swap = any(one.startswith(other + "/") for one in touched for other in touched)
     faults = FAULTS[seed % len(FAULTS)].split("+")
     # Most of the calls that matter come after the journal is written, and are few.
     anchor = r.choice(["request", "draft", "journal", "journal", "journal"])
@@ -212,7 +214,7 @@ def play(seed: int, capgate: str, disk: Path, scratch: Path, server: Server, tal
     person, begun, killed = None, anchor == "request", False
     while faults and server.step():
         journaled = journal.exists()
-        if journaled and not person:
+        if journaled and not person and not kinds_swap:
             assert kept <= lines_with_a_name(folder, read), f"a line had no name; {context}"
         begun = begun or journaled or (anchor == "draft" and ".capgate-draft" in str(files_of(folder)))
         wait -= begun

@@ -18,7 +18,7 @@ Test(workdir_entries, modes_and_times_go_both_ways_and_never_widen) {
               chmod(write_file(folder, "team", "d"), 0664) == 0);
     date(in(folder, "private"), 1000000000);
     Background *server = serve(stack_org(NULL, NULL), folder);
-    python(
+    Json *result = python(
         server,
         "assert os.stat('private').st_mtime_ns == 1000000000_000000005 and not os.access('fixed', os.W_OK)\n"
         "os.rename('private', 'renamed'); os.chmod('renamed', 0o644); os.chmod('own', 0o777)\n"
@@ -26,6 +26,7 @@ Test(workdir_entries, modes_and_times_go_both_ways_and_never_widen) {
         "for name, mode in ('new', 0o600), ('wide', 0o777): open(name, 'w').write(name); os.chmod(name, "
         "mode)\n"
         "os.utime('new', (5, 5))");
+    assert_mentions(notes_of(result), "output/own has mode 0700 there");
     Texts names = TEXTS("renamed", "own", "ours", "closed", "new", "wide");
     mode_t modes[] = {0600, 0700, 0664, 0700, 0600, 0755};
     for (size_t i = 0; i < names.count; i++)

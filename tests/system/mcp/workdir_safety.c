@@ -8,11 +8,11 @@
 
 Test(workdir_safety, faults_at_any_point_of_a_sync_lose_nothing) {
     Stack *stack = stack_org(NULL, NULL);
-    const char *rounds = getenv("CAPGATE_CRASH_ROUNDS");
+    const char *rounds = getenv("CAPGATE_CRASH_ROUNDS"), *seed = getenv("CAPGATE_CRASH_SEED");
     Ran ran = run_program(
         TEXTS("unshare", "--user", "--map-root-user", "--mount", "/usr/bin/python3",
-              source_path("tests/system/mcp/crash.py"), build_path("cmd/capgate"), scratch_folder(), "0",
-              rounds ? rounds : "27"),
+              source_path("tests/system/mcp/crash.py"), build_path("cmd/capgate"), scratch_folder(),
+              seed ? seed : "0", rounds ? rounds : "27"),
         TEXTS(format("CAPGATE_DIR=%s", stack->directory), format("CAPGATE_ORG=%s", stack->org)), NULL);
     size_t size = strlen(ran.err);
     cr_assert_eq(ran.exit_code, 0, "%s", ran.err + (size > 5000 ? size - 5000 : 0));
