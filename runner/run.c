@@ -145,6 +145,7 @@ static Result take_hold(Run *run, const RunOrder *order) {
     TRY(order->resume ? in_context(held, "cannot resume %s", run->id)
                       : in_context(held, "cannot start a run"));
     run->from_run = json_get_text(state, "fromRun");
+    run->first_version = json_int_or(json_find(state, "/workspace/version"), 0);
     int mode = name_index(sandbox_mode_names, json_get_text(state, "sandboxMode"));
     if (mode < 0)
         return fail(REASON_INVALID_REPLY, "the gateway gave the run no sandbox mode that this build knows");

@@ -21,7 +21,8 @@ struct Run {
     Runner *runner;
     Arena *arena;
     const char *id;
-    const char *from_run; /* the run that it started from, if any */
+    const char *from_run;  /* the run that it started from, if any */
+    int64_t first_version; /* of its workspace, when we took hold of it */
     Manifest manifest;
     SandboxMode mode;
     int64_t ends_at;

@@ -13,17 +13,19 @@ enum { NAME_DIGITS = 24, SPARE_RECORDS = 1000 };
 typedef struct {
     RunLine *line;
     Tracker *tracker;
-    bool other_includes;
+    bool other_flags;
 } Loading;
 
 static void record_take(void *context, const Json *record) {
     Loading *loading = context;
     RunLine *line = loading->line;
     line->records++;
+    /* It holds only as the last record. */
+    line->settled = line->settled_saved =
+        loading->other_flags ? -1 : json_int_or(json_get(record, "settled"), -1);
     if (json_get_text(record, "run")) {
         line_move(line, json_get_text(record, "run"), json_int_or(json_get(record, "version"), 0));
-        loading->other_includes =
-            !text_equal(json_get_text(record, "includes"), hash_text(line->includes).text);
+        loading->other_flags = !text_equal(json_get_text(record, "flags"), hash_text(line->flags).text);
     }
     const char *path = json_get_text(record, "path");
     const Json *both = json_get(record, "both");
@@ -34,7 +36,7 @@ static void record_take(void *context, const Json *record) {
     Tracked *tracked = tracker_get(loading->tracker, path);
     tracked->local = tracked->agreed_local = tracker_keep(loading->tracker, local);
     tracked->remote = tracked->agreed_remote = tracker_keep(loading->tracker, both ? local : remote);
-    if (!loading->other_includes) /* or a key that they let in would stay, unread */
+    if (!loading->other_flags) /* or a key that they let in would stay, unread */
         tracked->stamp =
             (Stamp){json_int_or(json_get(record, "inode"), 0), json_int_or(json_get(record, "changed"), 0)};
     tracker_tidy(loading->tracker, tracked);
@@ -52,12 +54,17 @@ static Result files_list(const RunLine *line, Arena *arena, Texts *paths) {
     return ok();
 }
 
-Result line_open(Arena *arena, const History *history, Texts whose, Texts includes, bool fresh,
+Result line_open(Arena *arena, const History *history, Texts whose, const Filter *filter, bool fresh,
                  Tracker *tracker, RunLine *line) {
     Hash key = hash_of(bytes_of(texts_join(arena, whose, "\n")));
-    *line =
-        (RunLine){arena, text_format(arena, "%s/line-%.*s", history->shelf, NAME_DIGITS, hash_hex(key).text),
-                  .fd = -1, .includes = hash_of(bytes_of(texts_join(arena, includes, "\n")))};
+    *line = (RunLine){
+        arena,
+        text_format(arena, "%s/line-%.*s", history->shelf, NAME_DIGITS, hash_hex(key).text),
+        .fd = -1,
+        .settled = -1,
+        .settled_saved = -1,
+        .flags = hash_of(bytes_of(text_format(arena, "%s\n\n%s", texts_join(arena, filter->includes, "\n"),
+                                              texts_join(arena, filter->excludes, "\n"))))};
     arena_defer(arena, line_close, line);
     TRY(directory_make(line->folder, 0700));
     Texts paths = {0};
@@ -79,7 +86,7 @@ Result line_open(Arena *arena, const History *history, Texts whose, Texts includ
     bool ours = flock(line->fd, LOCK_EX | LOCK_NB) == 0;
     Loading loading = {line, tracker};
     TRY(in_context(records_read(line->fd, &(int64_t){0}, record_take, &loading), "%s", line->path));
-    if (!ours || loading.other_includes)
+    if (!ours || loading.other_flags)
         fd_close(&line->fd);
     return ok();
 }
@@ -148,11 +155,12 @@ Result line_save(RunLine *line, Tracker *tracker) {
     bool anew = line->fd < 0;
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_BUFFER Buffer pending = buffer_new(BUFFER_ROOMY);
+    line->head_unsaved |= line->settled != line->settled_saved;
     if (anew || line->head_unsaved) {
         Json *head = json_new_object(arena);
         json_set_text(head, "run", line->run);
         json_set_int(head, "version", line->version);
-        json_set_hash(head, "includes", line->includes);
+        json_set_hash(head, "flags", line->flags);
         records_add(&pending, head);
     }
     line->records = anew ? 1 : line->records + line->head_unsaved;
@@ -166,6 +174,13 @@ Result line_save(RunLine *line, Tracker *tracker) {
         map_remove(tracker->unsaved, bytes_of(tracked->path));
         tracker_tidy(tracker, tracked);
     }
+    if (pending.size > 0 && line->settled >= 0) {
+        Json *last = json_new_object(arena);
+        json_set_int(last, "settled", line->settled);
+        records_add(&pending, last);
+        line->records++;
+    }
+    line->settled_saved = line->settled;
     Result saved = anew ? write_anew(line, &pending) : records_append(line->fd, &pending);
     if (failed(saved))
         fd_close(&line->fd);

@@ -5,6 +5,7 @@
  * A file may lag behind the truth, which costs an upload or a needless conflict copy, but is never ahead. */
 #pragma once
 
+#include "runner/workdir/filter.h"
 #include "runner/workdir/history.h"
 #include "runner/workdir/tracked.h"
 
@@ -16,12 +17,15 @@ typedef struct {
     size_t records;
     const char *run;
     int64_t version; /* the run's workspace had reached this */
-    Hash includes;   /* the flags under which files were let in */
+    /* The version in which each shared name is as last agreed, so that it need not be listed; or -1. */
+    int64_t settled;
+    int64_t settled_saved;
+    Hash flags; /* the patterns under which all this was recorded */
     bool head_unsaved;
 } RunLine;
 
 /* Fills the tracker from the file that was used last, unless `fresh`. `run` stays NULL if there is none. */
-MUST_USE Result line_open(Arena *arena, const History *history, Texts whose, Texts includes, bool fresh,
+MUST_USE Result line_open(Arena *arena, const History *history, Texts whose, const Filter *filter, bool fresh,
                           Tracker *tracker, RunLine *line);
 /* What was agreed does not hold for the run that goes on, so no difference may count as a removal. */
 void line_forget(RunLine *line, Tracker *tracker);

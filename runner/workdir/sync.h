@@ -17,10 +17,13 @@ typedef struct Workdir {
     RunLine line;
     Sensitive sensitive;
     Semaphore syncing;
-    int64_t listed; /* the version of the run's workspace that `remote` describes; -1 for none */
-    /* The run that the line was read with, until it is known not to have gone back in time. */
-    const char *unproven_run;
-    int64_t unproven_version;
+    int64_t listed;     /* the version of the run's workspace that `remote` describes; -1 for none */
+    bool partly_listed; /* `remote` came from the line, which lacks the names that are not shared */
+    struct {
+        const char *run; /* that the present one continues, until it has been asked how it ended */
+        int64_t reached; /* the version that it had at least */
+        int64_t listed;  /* the version that `remote` describes, or -1 */
+    } previous;
     Map *announced; /* withheld paths of which the agent has heard */
     Arena *notes_arena;
     Texts notes; /* for the next call's result */

@@ -27,9 +27,15 @@ static void run_begun(void *context, const Run *run) {
     Workdir *workdir = context;
     if (!run->from_run || !text_equal(run->from_run, workdir->line.run)) {
         line_forget(&workdir->line, &workdir->tracker);
-        workdir->unproven_run = NULL;
+        workdir->previous.run = NULL;
+    } else if (workdir->previous.run) {
+        workdir->previous.listed = -1;
+    } else {
+        workdir->previous.run = workdir->line.run;
+        workdir->previous.reached = workdir->line.version;
+        workdir->previous.listed = workdir->listed;
     }
-    workdir->listed = -1;
+    workdir->listed = workdir->line.settled = -1;
     line_move(&workdir->line, run->id, 0);
     line_record(workdir);
 }
@@ -42,10 +48,9 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
     arena_defer(arena, notes_free, opened);
     History *history = &opened->history;
     TRY(history_open(arena, options->history, options->workdir, history));
+    TRY(directory_make(history->shelf, 0700));
     TRY(history_prune(history));
     tracker_init(arena, &opened->tracker);
-    Texts whose = TEXTS(seal->org, seal->specialist, options->on_behalf_of);
-    TRY(line_open(arena, history, whose, options->includes, options->fresh, &opened->tracker, &opened->line));
     scan_init(arena, history, &opened->filter, &opened->tracker, &opened->scan);
     sensitive_init(arena, history, &opened->sensitive);
     opened->link_rule = (LinkRule){history->root, filter_allows, &opened->filter};
@@ -57,8 +62,10 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
         if (pattern)
             PUSH(arena, &opened->filter.excludes, pattern);
     }
-    opened->unproven_run = opened->line.run;
-    opened->unproven_version = opened->line.version;
+    Texts whose = TEXTS(seal->org, seal->specialist, options->on_behalf_of);
+    TRY(line_open(arena, history, whose, &opened->filter, options->fresh, &opened->tracker, &opened->line));
+    opened->listed = opened->line.settled;
+    opened->partly_listed = true;
     if (!options->from_run) {
         order->from_run = opened->line.run;
         order->or_afresh = true;
@@ -126,19 +133,23 @@ void workdir_take_notes(Workdir *workdir, const Json *line, Arena *arena, Texts 
         PUSH(arena, notes, withheld);
 }
 
-/* If the gateway's database was restored from a backup, what its run lacks was not removed by the agent. */
-static Result line_prove(Workdir *workdir, Run *run) {
+/* If the last run ended as we know it, so does this one begin. If the gateway's database was restored from a
+ * backup, what the run lacks was not removed by the agent. */
+static Result previous_check(Workdir *workdir, Run *run) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *state = NULL;
     RemoteCall call = {
-        "GET", text_format(arena, "/v1/runs/%s", percent_encode(arena, bytes_of(workdir->unproven_run))),
+        "GET", text_format(arena, "/v1/runs/%s", percent_encode(arena, bytes_of(workdir->previous.run))),
         .cancel = &run->abort};
     Result shown = runner_call(run->runner, arena, &call, &state);
     if (shown.reason != REASON_NOT_FOUND)
         TRY(shown);
-    if (json_int_or(json_find(state, "/workspace/version"), -1) < workdir->unproven_version)
+    int64_t version = json_int_or(json_find(state, "/workspace/version"), -1);
+    if (version < workdir->previous.reached)
         line_forget(&workdir->line, &workdir->tracker);
-    workdir->unproven_run = NULL;
+    else if (version == workdir->previous.listed)
+        workdir->listed = run->first_version;
+    workdir->previous.run = NULL;
     return ok();
 }
 
@@ -169,20 +180,49 @@ static Result remote_read(Workdir *workdir, Run *run) {
         if (!((Tracked *)at.value)->seen)
             tracked_set_remote(tracker, at.value, (Version){0});
     workdir->listed = version;
+    workdir->partly_listed &= !whole;
     line_move(&workdir->line, run->id, version);
     return ok();
+}
+
+static bool person_removed_a_folder(const Tracker *tracker) {
+    for (MapCursor at = {0}; map_next(tracker->due, &at);) {
+        const Tracked *tracked = at.value;
+        if (version_is(&tracked->remote, ENTRY_FOLDER) && !version_is(&tracked->local, ENTRY_FOLDER) &&
+            tracked_changed_by_person(tracked))
+            return true;
+    }
+    return false;
+}
+
+static Result look_at_both(Workdir *workdir, Run *run) {
+    TRY(remote_read(workdir, run));
+    TRY(scan_folder(&workdir->scan, false));
+    if (!workdir->partly_listed || !person_removed_a_folder(&workdir->tracker))
+        return ok();
+    workdir->listed = -1; /* what only the workspace has in it must go too */
+    return remote_read(workdir, run);
+}
+
+/* Whether the agreed versions describe every shared name of the workspace. */
+static bool is_settled(const Workdir *workdir) {
+    for (MapCursor at = {0}; map_next(workdir->tracker.all, &at);) {
+        const Tracked *tracked = at.value;
+        if (tracked_changed_by_agent(tracked) && (tracked->shared || tracked->told))
+            return false;
+    }
+    return true;
 }
 
 static Result sync_locked(Workdir *workdir, Run *run) {
     TRY(landing_recover(&workdir->history, &workdir->link_rule));
     TRY(sensitive_refresh(&workdir->sensitive));
-    if (workdir->unproven_run)
-        TRY(line_prove(workdir, run));
+    if (workdir->previous.run)
+        TRY(previous_check(workdir, run));
     workdir->scan.files_max = run->runner->limits.workspace_files_max;
     Result pulled = fail_plainly(REASON_HASH_MISMATCH);
     for (int tries = 0; tries < PULL_TRIES && pulled.reason == REASON_HASH_MISMATCH; tries++) {
-        TRY(remote_read(workdir, run));
-        TRY(scan_folder(&workdir->scan, false));
+        TRY(look_at_both(workdir, run));
         pulled = workdir_pull(workdir, run);
     }
     TRY(pulled);
@@ -201,7 +241,13 @@ static Result sync_alone(Workdir *workdir, Run *run) {
     AUTO_CLOSE int lock = -1;
     TRY(history_check_folder(&workdir->history));
     TRY(history_lock(&workdir->history, run->runner->loop, &run->abort.cancelled, &lock));
+    bool first = workdir->previous.run || workdir->listed < 0;
     Result synced = sync_locked(workdir, run);
+    RunLine *line = &workdir->line;
+    if (failed(synced) || line->version != workdir->listed)
+        line->settled = -1;
+    else if (line->head_unsaved || map_count(workdir->tracker.unsaved) > 0 || first)
+        line->settled = is_settled(workdir) ? line->version : -1;
     line_record(workdir);
     return synced;
 }

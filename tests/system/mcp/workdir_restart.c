@@ -34,6 +34,19 @@ Test(workdir_restart, only_what_changed_is_uploaded_and_what_stayed_behind_is_th
     cr_assert_str_eq(listing(serve(stack, folder, "--fresh")), "['edited', 'private/plan', 'same']");
 }
 
+Test(workdir_restart, a_folder_that_the_person_removes_takes_its_caches_along) {
+    Stack *stack = stack_org(NULL, NULL);
+    const char *folder = scratch_folder(), *source = write_file(folder, "app/main.py", "x");
+    Background *server = serve(stack, folder);
+    python(server, "os.mkdir('app/__pycache__'); open('app/__pycache__/main.pyc', 'w')");
+    assert_exit(background_finish(server, 0), 0);
+    server = serve(stack, folder);
+    cr_assert_str_eq(listing(server), "['app/__pycache__/main.pyc', 'app/main.py']");
+    cr_assert(unlink(source) == 0 && rmdir(in(folder, "app")) == 0);
+    python(server, "assert os.listdir() == []");
+    cr_assert_str_eq(names_in(folder), "");
+}
+
 static const char *level_of(const Stack *stack, Background *server, const char *path) {
     const char *run_id =
         text_at(json_get(call(server, "artifact_list", "{}"), "structuredContent"), "/runId");
