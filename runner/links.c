@@ -42,9 +42,10 @@ static Result name_of(Arena *arena, int root, int fd, const char **name) {
 static const char *tidied(Arena *arena, const char *path) {
     Texts parts = {0};
     for (Bytes rest = bytes_of(path), part; bytes_split(&rest, '/', &part);) {
-        if (bytes_is(part, "..") && parts.count == 0)
+        bool up = bytes_is(part, "..");
+        if (up && parts.count == 0)
             return NULL;
-        if (bytes_is(part, ".."))
+        if (up)
             (void)POP(arena, &parts);
         else if (part.size > 0 && !bytes_is(part, "."))
             PUSH(arena, &parts, text_from(arena, part));

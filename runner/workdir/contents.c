@@ -64,7 +64,8 @@ static Result chunk_keep(void *context, Bytes chunk, Hash hash, int64_t offset) 
     (void)offset;
     Keeping *keeping = context;
     Map *staying = keeping->keeper->staying;
-    hasher_add(&keeping->whole, chunk);
+    if (!keeping->arriving)
+        hasher_add(&keeping->whole, chunk);
     buffer_append(&keeping->list, hash_bytes(&hash));
     if (keeping->large && keeping->arriving)
         map_put(staying, hash_bytes(&hash), staying);
@@ -80,7 +81,7 @@ static Result keep(ContentKeeper *keeper, int fd, const Version *version, bool a
     Result kept = chunks_each(fd, chunk_keep, &keeping);
     Bytes list = buffer_take(&keeping.list, arena);
     TRY(kept);
-    if (!hash_equal(hasher_finish(&keeping.whole), version->hash))
+    if (!arriving && !hash_equal(hasher_finish(&keeping.whole), version->hash))
         return fail(REASON_CONFLICT, "the person changed it too");
     if (list.size == HASH_SIZE)
         return ok();

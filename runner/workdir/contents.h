@@ -19,7 +19,8 @@ typedef struct {
     size_t stored;
 } ContentKeeper;
 
-/* Keep all that arrive before any that leaves. conflict unless the file has the version's hash. */
+/* Keep all that arrive before any that leaves. One that leaves is a conflict unless it still has the
+ * version's hash. */
 MUST_USE Result content_keep_arriving(ContentKeeper *keeper, int fd, const Version *version);
 MUST_USE Result content_keep_leaving(ContentKeeper *keeper, int fd, const Version *version);
 /* Makes what was kept last through a power cut. */

@@ -66,10 +66,11 @@ static int beneath(const Landing *landing, const char *path, int flags) {
 static void draft_name(Landing *landing, LandingItem *item) {
     Arena *arena = landing->arena;
     const char *folder = item->change.path;
-    AUTO_CLOSE int fd = -1;
-    do
+    for (bool found = false; !found;) {
         folder = path_directory(arena, folder);
-    while (!text_equal(folder, ".") && (fd = beneath(landing, folder, O_PATH | O_DIRECTORY)) < 0);
+        AUTO_CLOSE int fd = beneath(landing, folder, O_PATH | O_DIRECTORY);
+        found = fd >= 0 || text_equal(folder, ".");
+    }
     item->change.draft =
         text_format(arena, "%s/%s%s", folder, landing->history->drafts, random_hex(arena, 8));
 }
@@ -228,6 +229,8 @@ static Result family_change(Landing *landing, LandingItem *const *members, size_
     const Change *change = &members[0]->change;
     if (landing->link_rule && version_is(&change->after, ENTRY_LINK))
         TRY(link_check(landing->link_rule, change->path, change->after.target));
+    if (trial && members[0]->phase == PHASE_LINK_LATE) /* its place is not free yet */
+        return ok();
     int root = landing->history->root;
     if (moves_content(change))
         return place_family(root, members, count, trial);
@@ -351,8 +354,8 @@ static Result content_keep(Landing *landing, ContentKeeper *keeper, LandingItem 
         return ok();
     AUTO_CLOSE int fd = beneath(landing, arriving ? change->draft : change->path, O_RDONLY);
     struct stat status;
-    if (arriving) /* its own mode may keep even its owner from reading it */
-        return fd < 0 ? ok() : content_keep_arriving(keeper, fd, &change->after);
+    if (arriving)
+        return fd < 0 ? fail_to_change("cannot read it") : content_keep_arriving(keeper, fd, &change->after);
     if (fd < 0 && errno == EACCES)
         return fail_to_change("cannot read it");
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
@@ -412,6 +415,7 @@ Result landing_commit(Landing *landing) {
     phase_run(landing, PHASE_REPLACE, true);
     phase_run(landing, PHASE_LINK, true);
     phase_run(landing, PHASE_REMOVE, true);
+    phase_run(landing, PHASE_LINK_LATE, true);
     folders_check(landing);
     hold_back(landing);
     bool any = false;

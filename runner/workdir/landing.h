@@ -26,6 +26,7 @@ typedef enum {
 typedef struct {
     Change change;
     void *owner; /* the caller's */
+    Stamp stamp; /* optional: of the file, while it is known to be as `before` says */
     bool landed;
     const Result *refusal;
     bool held;            /* it was refused only because another was */
@@ -33,7 +34,6 @@ typedef struct {
     /* The landing's own. */
     bool staged;
     bool moved;
-    Stamp stamp;
     LandingPhase phase;
     unsigned rank; /* within the phase */
     const char *family;

@@ -58,6 +58,8 @@ static LandingItem *item_add(Pull *pull, Tracked *tracked, Version after) {
             version_mode_allowed(&after, moved && !tracked->local.present ? &moved->local : &tracked->local);
     if (moved && after.kind == ENTRY_FILE)
         after.mode = version_mode_allowed(&after, &moved->local);
+    if (after.present) /* or the next look could not tell it from one that is gone */
+        after.mode |= after.kind == ENTRY_FOLDER ? S_IRUSR | S_IXUSR : S_IRUSR;
     bool widened = version_is(&tracked->local, after.kind) && after.present &&
                    tracked->remote.mode & ~tracked->agreed_remote.mode & ~after.mode;
     if (widened && !tracked->told && pull->narrowed++ == 0)
@@ -66,6 +68,7 @@ static LandingItem *item_add(Pull *pull, Tracked *tracked, Version after) {
             "Permissions are never widened in the person's folder, so output/%s has mode %04o there.",
             tracked->path, (unsigned)after.mode);
     LandingItem *item = landing_add(&pull->landing, tracked->path, tracked->local, after, tracked);
+    item->stamp = tracked->stamp;
     map_put(pull->planned, bytes_of(tracked->path), item);
     return item;
 }

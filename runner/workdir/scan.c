@@ -37,9 +37,8 @@ static bool name_is_shared(Scan *scan, const char *path) {
 static Version file_read_version(Scan *scan, int folder, const Tracked *tracked, Version version) {
     AUTO_CLOSE int fd =
         openat(folder, path_base(tracked->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    version.hash = tracked->local.hash;
-    if (fd < 0) /* the agent may give a file a mode that lets nobody read it */
-        return errno == EACCES && version_equal(&version, &tracked->local) ? version : (Version){0};
+    if (fd < 0)
+        return (Version){0};
     if (!filter_hides_content(scan->filter, tracked->path, fd))
         return succeeded(content_hash(fd, -1, &version.hash)) ? version : (Version){0};
     withheld_add(scan, tracked->path);

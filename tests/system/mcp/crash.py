@@ -165,8 +165,8 @@ def person_writes(how: str, path: Path, line: str, written: set[str], replaced: 
             old = path.read_text()
             saved = path.parents[0] / "saving.key"  # a name that is not shared
             saved.write_text(old + line + "\n")
-            replaced.update(set(path.read_text().split()) - set(old.split()))  # the person's own doing
             try:
+                replaced.update(set(path.read_text().split()) - set(old.split()))  # the person's own doing
                 saved.replace(path)
             finally:
                 saved.unlink(missing_ok=True)

@@ -98,10 +98,10 @@ Test(workdir_entries, in_keeps_entries_and_leaves_out_secrets_unless_they_are_na
     date(write_file(folder, "data", "x"), 7);
     cr_assert(chmod(in(folder, "data"), 0600) == 0 && symlink("/no/where", in(folder, "link")) == 0 &&
               mkdir(in(folder, "empty"), 0755) == 0);
+    const char *code = "import os; os.chdir('input'); s = os.stat('data')\n"
+                       "print(*sorted(os.listdir()), os.readlink('link'), oct(s.st_mode), s.st_mtime_ns)";
     Ran ran = capgate(stack_org(NULL, NULL), "exec", "--in", in(folder, "."), "--in", named, "--",
-                      "/usr/bin/python3", "-c",
-                      "import os; os.chdir('input'); s = os.stat('data')\n"
-                      "print(*sorted(os.listdir()), os.readlink('link'), oct(s.st_mode), s.st_mtime_ns)");
+                      "/usr/bin/python3", "-c", code);
     cr_assert_str_eq(ran.out, "data empty id_rsa link /no/where 0o100600 7000000005\n", "%s%s", ran.out,
                      ran.err);
     assert_mentions(ran.err, ".env, which is named like a secret");

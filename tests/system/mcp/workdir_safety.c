@@ -25,14 +25,12 @@ Test(workdir_safety, faults_at_any_point_of_a_sync_lose_nothing) {
 Test(workdir_safety, a_database_in_use_keeps_its_later_commits) {
     Stack *stack = stack_org(NULL, NULL);
     const char *folder = scratch_folder(), *database = in(folder, "app.db");
-    Background *app = background_start(
-        TEXTS("/usr/bin/python3", "-uc",
-              "import os, sqlite3, sys\ndb = sqlite3.connect(sys.argv[1], isolation_level=None)\n"
-              "db.executescript('pragma journal_mode=wal; create table t(n); insert into t values (0)')\n"
-              "print('open'); input()\n"
-              "for n in range(100): db.execute('insert into t values (1)')\nos._exit(0)",
-              database),
-        (Texts){0});
+    const char *code =
+        "import os, sqlite3, sys\ndb = sqlite3.connect(sys.argv[1], isolation_level=None)\n"
+        "db.executescript('pragma journal_mode=wal; create table t(n); insert into t values (0)')\n"
+        "print('open'); input()\n"
+        "for n in range(100): db.execute('insert into t values (1)')\nos._exit(0)";
+    Background *app = background_start(TEXTS("/usr/bin/python3", "-uc", code, database), (Texts){0});
     cr_assert_str_eq(background_line(app), "open");
     Json *result =
         python(serve(stack, folder), "import sqlite3\ndb = sqlite3.connect('app.db')\n"
@@ -79,6 +77,7 @@ Test(workdir_safety, an_original_stays_when_its_successor_cannot_land) {
     assert_mentions(notes_of(python(server, "os.rename('Talk.pptx', 'Talk.key')")), "nothing was removed");
     python(server, "os.rename('notes', 'notes.pem'); open('notes', 'w').write('second')");
     python(server, "os.rename('lib', 'node_modules')");
+    python(server, "os.remove('lib/code.js'); os.rmdir('lib'); os.symlink('/etc', 'lib')");
     cr_assert_str_eq(read_file(in(folder, "Talk.pptx")), "slides");
     cr_assert_str_eq(read_file(in(folder, "notes")), "first");
     cr_assert_str_eq(conflict_copy(folder, "notes"), "second");
