@@ -149,7 +149,6 @@ def steps_of(r: random.Random, seed: int, tree: dict[str, str]) -> list[list[str
 def doomed_by(steps: list[list[str]], tree: dict[str, str], scratch: Path) -> tuple[set[str], list[str]]:
     """Runs the steps on a plain folder. Gives the lines that they destroy, and the paths that they touch."""
     for path, text in tree.items():
-        (scratch / "output" / path).parent.mkdir(parents=True, exist_ok=True)
         (scratch / "output" / path).write_text(text)
     (scratch / "logs").mkdir()
     argument = json.dumps([steps, sorted(visible_lines(tree)), "report"])
@@ -191,10 +190,13 @@ def play(seed: int, capgate: str, disk: Path, scratch: Path, server: Server, tal
                 file.write(f"person-{seed}-{i}\n")
     before = tree_of(folder)
     steps = steps_of(r, seed, before)
+    for parent, _, _ in os.walk(folder):  # empty ones too, since they decide which steps succeed
+        (scratch / str(seed) / "output" / Path(parent).relative_to(folder)).mkdir(parents=True)
     doomed, touched = doomed_by(steps, before, scratch / str(seed))
     kept = visible_lines(before) - doomed
     # What moves to where a file gives way to a folder, or the reverse, waits under its hidden name meanwhile.
     kinds_swap = any(one.startswith(other + "/") for one in touched for other in touched)
+    kinds_swap |= any((folder / path).is_dir() for path in touched)
     faults = FAULTS[seed % len(FAULTS)].split("+")
     # Most of the calls that matter come after the journal is written, and are few.
     anchor = r.choice(["request", "draft", "journal", "journal", "journal"])
@@ -215,7 +217,7 @@ def play(seed: int, capgate: str, disk: Path, scratch: Path, server: Server, tal
     while faults and server.step():
         journaled = journal.exists()
         if journaled and not person and not kinds_swap:
-            assert kept <= lines_with_a_name(folder, read), f"a line had no name; {context}"
+            assert kept <= lines_with_a_name(folder, read), f"a line had no name; {context}; {before}"
         begun = begun or journaled or (anchor == "draft" and ".capgate-draft" in str(files_of(folder)))
         wait -= begun
         if wait >= 0:
