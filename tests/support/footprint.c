@@ -54,12 +54,6 @@ Footprint process_footprint(pid_t pid) {
     };
 }
 
-int64_t process_peak_bytes(pid_t pid) {
-    const char *peak = strstr(read_file(format("/proc/%d/status", pid)), "VmHWM:");
-    cr_assert(peak);
-    return strtoll(peak + strlen("VmHWM:"), NULL, 10) * KIB;
-}
-
 Footprint supervised_footprint(const Supervised *rig) {
     Footprint footprint = process_footprint(rig->child.pid);
     footprint.cgroups = supervised_cgroups(rig);

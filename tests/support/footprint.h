@@ -16,8 +16,6 @@ typedef struct {
 Footprint supervised_footprint(const Supervised *rig);
 /* The same of any process, but for cgroups and folders. */
 Footprint process_footprint(pid_t pid);
-/* The most memory that it has ever had. */
-int64_t process_peak_bytes(pid_t pid);
 /* The cgroups beside this one, as evidence names it; none for NULL. */
 int64_t cgroups_beside(const char *cgroup);
 /* The cgroups of the supervisor that reported last, even if it has died. */

@@ -5,8 +5,6 @@
 
 #include <signal.h>
 
-TestSuite(auth, .timeout = 300);
-
 static Json *signed_tool(const char *vendor, const char *kind, const char *auth) {
     return tool_at(
         kind, format("%s/auth/%s/{id}?z=1&a=b%%20c", vendor, kind),

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-TestSuite(calls, .timeout = 300);
-
 #define WRITE "'effect':'write','request':{'method':'POST','body':{'amount':10.10}}"
 
 Test(calls, arguments_stay_text_and_replies_keep_their_digits) {

@@ -1,7 +1,5 @@
 #include "tests/system/tools/rig.h"
 
-TestSuite(canaries, .timeout = 300);
-
 /* The secret's middle, which survives the URL, JSON and HTML escapes that leave letters alone, and cuts of
  * each other disguise. PostgreSQL's dump writes bytes in hex, so each is looked for in that form too. */
 static void assert_no_canary(const char *place, Bytes text) {

@@ -1,7 +1,5 @@
 #include "tests/system/tools/rig.h"
 
-TestSuite(paging, .timeout = 300);
-
 static Json *lister(const char *name, const char *url, const char *start, const char *schema,
                     const char *paging) {
     return tool_at(

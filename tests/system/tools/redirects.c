@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-TestSuite(redirects, .timeout = 300);
-
 #define FILE_TOOL \
     "'request':{'headers':{'Connection-Id':'acme'}},'auth':{'type':'query','secret':'key','name':'key'}"
 

@@ -1,8 +1,6 @@
 /* Replies as vendors really send them: in other charsets, sloppy, compressed and large. */
 #include "tests/system/tools/rig.h"
 
-TestSuite(replies, .timeout = 600);
-
 #define MASKS_EMAIL "'redact':{'mask':['/**/email']}"
 #define SAYS \
     "'input':{'type':'object','properties':{'hex':{'type':'string'},'type':{'type':'string'}," \

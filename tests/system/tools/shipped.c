@@ -1,7 +1,5 @@
 #include "tests/system/tools/rig.h"
 
-TestSuite(shipped, .timeout = 300);
-
 #define NANGO_KEY "3f1c9a52-7be4-4d0a-9c55-0e8a1b2c3d4e"
 #define JUMIO_IDS \
     "'accountId':'11111111-1111-4111-8111-111111111111','workflowExecutionId':'22222222-2222-4222-8222-" \

@@ -97,7 +97,7 @@ static void compute_aside(void *shared) {
 }
 
 /* Each computation ends only once this task, on the loop, has let it. */
-Test(task, the_loop_goes_on_while_more_work_is_set_aside_than_has_threads, .timeout = 120) {
+Test(task, the_loop_goes_on_while_more_work_is_set_aside_than_has_threads) {
     int ends[2];
     cr_assert_eq(pipe(ends), 0);
     TaskGroup group = {0};

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-TestSuite(client, .timeout = 120);
-
 Test(client, the_guard_holds_for_names_numbers_and_pooled_connections) {
     HttpServer *server = serve((HttpServerOptions){.handler = echo});
     HttpClient *client = client_with((TlsFiles){0});

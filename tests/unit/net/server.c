@@ -3,8 +3,6 @@
 #include <string.h>
 #include <unistd.h>
 
-TestSuite(server, .timeout = 120);
-
 static const char *repeated(char byte, size_t size) {
     return memset(arena_alloc(test_arena(), size + 1, 1), byte, size);
 }

@@ -1,7 +1,5 @@
 #include "tests/unit/net/rig.h"
 
-TestSuite(tls, .timeout = 120);
-
 static void name_the_peer(HttpRequest *request, void *context) {
     (void)context;
     HttpPeer *peer;

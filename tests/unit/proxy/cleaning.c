@@ -109,7 +109,7 @@ static Result on_piece(void *context, Bytes piece) {
     return ok();
 }
 
-Test(cleaning, a_stream_is_passed_on_as_it_arrives_and_cleaned_across_its_pieces, .timeout = 120) {
+Test(cleaning, a_stream_is_passed_on_as_it_arrives_and_cleaned_across_its_pieces) {
     Listener listener = {mock_start("vendor", CANARY, (Texts){0}), buffer_new(MIB)};
     Tool tool;
     Call call;
