@@ -9,6 +9,8 @@
 enum { PATHS_MAX = 2000, STEPS_MAX = 100000, LINKS_MAX = 10000, HOPS_MAX = 40 };
 /* What ends a path in an option's value or in a program's text. */
 #define WORD_ENDS " \t\r\n\"'`=,;:@()[]{}<>|&"
+/* What ends one that holds spaces or brackets. */
+#define PHRASE_ENDS "\r\n\"'`="
 
 /* What programs run or obey as they start, though nobody names it. */
 static const char *const startup_patterns[] = {
@@ -71,12 +73,28 @@ static void mention(Mentions *mentions, const char *base, Bytes word, bool with_
         PUSH(mentions->arena, &mentions->folders, text_copy(mentions->arena, path));
 }
 
-static void mention_words(Mentions *mentions, const char *base, Bytes text) {
+static void mention_pieces(Mentions *mentions, const char *base, Bytes text, const char *ends) {
     for (size_t start = 0, at = 0; at <= text.size && !overflowed(mentions); at++)
-        if (at == text.size || strchr(WORD_ENDS, text.data[at])) {
+        if (at == text.size || strchr(ends, text.data[at])) {
             mention(mentions, base, bytes_slice(text, start, at - start), false);
             start = at + 1;
         }
+}
+
+static void mention_words(Mentions *mentions, const char *base, Bytes text) {
+    mention_pieces(mentions, base, text, WORD_ENDS);
+    mention_pieces(mentions, base, text, PHRASE_ENDS);
+}
+
+/* The module of `-m NAME` or `-mNAME` at argv[i], also after other letters as in `-um NAME`; or NULL. */
+static const char *module_at(Texts argv, size_t i) {
+    const char *word = argv.items[i];
+    if (*word != '-')
+        return NULL;
+    word += 1 + strspn(word + 1, "bBdEiIOPqRsSuvx");
+    if (*word != 'm')
+        return NULL;
+    return word[1] ? word + 1 : i + 1 < argv.count ? argv.items[i + 1] : NULL;
 }
 
 /* As in `python3 -m input.close`. */
@@ -105,8 +123,9 @@ static void mention_arguments(Mentions *mentions, const ExecArgs *exec) {
         mention(mentions, cwd, word, true);
         if (bytes_starts_with(word, "-")) /* as in -finput/rules.awk */
             mention(mentions, cwd, bytes_slice(word, 2, word.size), false);
-        if (i > 0 && text_equal(exec->argv.items[i - 1], "-m") && word.size <= WORKSPACE_PATH_MAX)
-            mention_module(mentions, cwd, word.data);
+        const char *module = module_at(exec->argv, i);
+        if (module && strlen(module) <= WORKSPACE_PATH_MAX && !overflowed(mentions))
+            mention_module(mentions, cwd, module);
     }
     for (size_t i = 0; i < exec->argv.count; i++)
         mention_words(mentions, cwd, bytes_of(exec->argv.items[i]));

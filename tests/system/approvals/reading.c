@@ -63,6 +63,8 @@ Test(reading, a_file_is_named_in_any_spelling) {
         {"'../input/./close.py'", ",'cwd':'output'"},
         {"'--script=inputs/close.py'", ""},
         {"'-m','close'", ",'cwd':'input'"},
+        {"'-minput.close'", ""},
+        {"'-Bum','input.close'", ""},
         {"'-finput/close.py'", ""},
         {"'output/a/up/../close.py'", ""},
         {"'output/b'", ""},
@@ -71,6 +73,17 @@ Test(reading, a_file_is_named_in_any_spelling) {
         assert_json(
             details(expert, ask_python(agent, format("op%zu", i), spellings[i][0], spellings[i][1])),
             "{'canApproveInBatch':false,'namedFiles':[{'path':'input/close.py','size':4,'canRead':true}]}");
+}
+
+Test(reading, a_path_with_spaces_is_named_inside_an_argument) {
+    Agent *agent = start(ASK_RULE(""));
+    Person *expert = person_new(stack, "expert", TEXTS("expert"));
+    agent_upload(agent, "input/close (1).py", "", "pass");
+    const char *const spellings[] = {"'--script=input/close (1).py'",
+                                     "'-c','exec(open(\\u0027input/close (1).py\\u0027).read())'"};
+    for (size_t i = 0; i < COUNT(spellings); i++)
+        assert_json(details(expert, ask_python(agent, format("op%zu", i), spellings[i], "")),
+                    "{'canApproveInBatch':false,'namedFiles':[{'path':'input/close (1).py'}]}");
 }
 
 Test(reading, start_up_files_and_the_end_of_a_link_are_shown_unasked) {
