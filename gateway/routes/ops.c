@@ -266,9 +266,12 @@ static Result output(Request *request) {
         bool final = op_status_final(op.status);
         if (chunks.count > 0)
             TRY(request_recheck(request));
-        if (chunks.count > 0 && request->caller.kind == CALLER_PERSON)
+        if (chunks.count > 0 && request->caller.kind == CALLER_PERSON) {
+            /* Again, since a running op can turn sensitive and then print what made it so. */
+            TRY(op_get(request->db, arena, target.org, run.id, target.op_id, 0, &op));
             TRY(request_begin_read(request, &run, op.sensitive,
                                    (Event){"capability.viewed", .op_id = op.id}));
+        }
         if (chunks.count > 0 || final || left_ms <= 0 || http_client_gone(request->http) ||
             loop_stopping(request->gateway->loop))
             return reply_chunks(request, chunks, final && chunks.count == 0);
