@@ -4,6 +4,7 @@
 #include "gateway/approvals/readable.h"
 #include "gateway/claims.h"
 #include "gateway/ops/subject.h"
+#include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"
 #include "proxy/call.h"
 #include "store/browsers.h"
@@ -211,18 +212,6 @@ Result approval_add_readable(Gateway *gateway, Json *view) {
     return ok();
 }
 
-typedef struct {
-    const Op *op;
-    const Tool *tool;
-    const Outgoing *outgoing;
-    Json *view;
-} Rendering;
-
-static void render(void *context) {
-    const Rendering *job = context;
-    json_set(job->view, "readable", readable_request(job->view->arena, job->op, job->tool, job->outgoing));
-}
-
 Result approval_add_details(const Request *request, const Approval *approval, Json *view) {
     Gateway *gateway = request->gateway;
     Arena *arena = request->arena;
@@ -247,9 +236,9 @@ Result approval_add_details(const Request *request, const Approval *approval, Js
     const Call *call = subject.call;
     if (call && subject.reference.id)
         outgoing = (Outgoing){call->method, url_text(arena, &call->url), call->headers, call->body};
-    size_t size = (size_t)approval->request_size + outgoing.body.size;
-    TRY(claim_more(request->claim, 2 * size));
-    claim_work(request->claim, size, render,
-               &(Rendering){&op, publication_tool(publication, &op), outgoing.url ? &outgoing : NULL, view});
+    Json *readable = NULL;
+    TRY(readable_claimed(request->claim, arena, &op, (size_t)approval->request_size,
+                         publication_tool(publication, &op), outgoing.url ? &outgoing : NULL, &readable));
+    json_set(view, "readable", readable);
     return ok();
 }

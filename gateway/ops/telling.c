@@ -1,12 +1,34 @@
 #include "gateway/ops/telling.h"
 
+#include "base/clock.h"
 #include "base/map.h"
-#include "gateway/approvals/readable.h"
 #include "gateway/auth/publications.h"
 #include "gateway/claims.h"
 
 #define TOLD_MAX (4 * MIB)
 #define QUOTED_MAX 200
+#define TURN_MS 5
+
+typedef struct {
+    Arena *arena;
+    const Op *op;
+    const Tool *tool;
+    const Outgoing *outgoing;
+    Json **readable;
+} Rendering;
+
+static void render(void *context) {
+    const Rendering *job = context;
+    *job->readable = readable_request(job->arena, job->op, job->tool, job->outgoing);
+}
+
+Result readable_claimed(MemoryClaim *claim, Arena *arena, const Op *op, size_t size, const Tool *tool,
+                        const Outgoing *outgoing, Json **readable) {
+    size += outgoing ? outgoing->body.size : 0;
+    TRY(claim_more(claim, 2 * size));
+    claim_work(claim, size, render, &(Rendering){arena, op, tool, outgoing, readable});
+    return ok();
+}
 
 Result op_readable(Request *request, Arena *arena, const Run *run, const OpRecord *op, Json **readable) {
     *readable = NULL;
@@ -18,8 +40,8 @@ Result op_readable(Request *request, Arena *arena, const Run *run, const OpRecor
         return failure_is_crowding(parsed) ? parsed : ok();
     const Publication *publication = NULL;
     TRY(publication_on_record(request->gateway, arena, run->org, run->manifest_hash, &publication));
-    *readable = readable_request(arena, &decoded, publication_tool(publication, &decoded), NULL);
-    return ok();
+    return readable_claimed(request->claim, arena, &decoded, op->request.size,
+                            publication_tool(publication, &decoded), NULL, readable);
 }
 
 /* For a request that is not a valid op: what could be made out of it. */
@@ -52,6 +74,13 @@ static Result add_sentence(Request *request, const Run *run, OpRecord op, Json *
     return ok();
 }
 
+void telling_take_turns(Gateway *gateway, int64_t *turn_began) {
+    if (monotonic_ms() - *turn_began < TURN_MS)
+        return;
+    task_yield(gateway->loop);
+    *turn_began = monotonic_ms();
+}
+
 Result ops_add_sentences(Request *request, const Run *run, OpRecords ops, Json *rows) {
     Json *details = json_new_object(rows->arena), *sensitive = json_set_array(details, "opIds");
     for (const OpRecord *op = ops.items; op < ops.items + ops.count; op++)
@@ -60,7 +89,9 @@ Result ops_add_sentences(Request *request, const Run *run, OpRecords ops, Json *
     if (sensitive->count > 0)
         TRY(request_begin_read(request, run, true, (Event){"capability.viewed", .details = details}));
     size_t claimed = claim_size(request->claim);
+    int64_t turn_began = monotonic_ms();
     for (size_t i = 0; i < ops.count; i++) {
+        telling_take_turns(request->gateway, &turn_began);
         if (request_may_read(request, ops.items[i].sensitive))
             TRY(add_sentence(request, run, ops.items[i], json_at(rows, i)));
         claim_set(request->claim, claimed);

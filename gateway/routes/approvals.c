@@ -1,6 +1,7 @@
 /* The approvals inbox. Every route covers all of a person's orgs unless ?org= names one. */
 #include "gateway/approvals/approvals.h"
 
+#include "gateway/ops/telling.h"
 #include "gateway/paging.h"
 #include "store/blobs.h"
 #include "store/events.h"
@@ -100,7 +101,7 @@ static bool row_matches(const Json *row, const char *search) {
 /* One read fills a page. A search looks at SEARCHED_MIN rows even for a small page, and leaves the rest to
  * the cursor. */
 static Result read_page(Request *request, Arena *arena, Json **page) {
-    enum { SEARCHED_MIN = 500, ROWS_A_TURN = 50, VIEWS_MAX = 32 * MIB };
+    enum { SEARCHED_MIN = 500, VIEWS_MAX = 32 * MIB };
     const Listing *listing = request->query;
     Pager pager = {"approvals", approvals_in, is_newest_first(listing) ? PAGE_DESCENDING : PAGE_ASCENDING,
                    listing->cursor,
@@ -109,9 +110,9 @@ static Result read_page(Request *request, Arena *arena, Json **page) {
     const Json *found = json_get(*page, "approvals");
     Json *rows = json_set_array(*page, "approvals");
     size_t at = 0, full = arena_size(arena) + VIEWS_MAX;
+    int64_t turn_began = monotonic_ms();
     for (; at < found->count && rows->count < (size_t)listing->limit && arena_size(arena) < full; at++) {
-        if ((at + 1) % ROWS_A_TURN == 0)
-            task_yield(request->gateway->loop);
+        telling_take_turns(request->gateway, &turn_began);
         Json *row = json_at(found, at);
         TRY(approval_add_readable(request->gateway, row));
         if (!listing->search || row_matches(row, listing->search))
