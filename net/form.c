@@ -24,12 +24,13 @@ static bool take_until(Bytes *rest, const char *end, Bytes *taken) {
     return true;
 }
 
+/* Servers differ on whether a backslash escapes the quote that ends a name, so none is taken. */
 static bool take_text(Arena *arena, Bytes *rest, const char *end, const char **text) {
     Bytes taken = {0};
     if (!take_until(rest, end, &taken))
         return false;
     *text = text_from(arena, taken);
-    return utf8_valid(taken) && strlen(*text) == taken.size && !strpbrk(*text, "\r\n");
+    return utf8_valid(taken) && strlen(*text) == taken.size && !strpbrk(*text, "\r\n\\");
 }
 
 /* The headers are those that the HTML standard has a browser write, in its order. */

@@ -1,5 +1,7 @@
 #include "gateway/approvals/outline.h"
 
+#include "base/map.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +15,7 @@ typedef struct {
     const char *label;
     size_t rank; /* among its siblings */
     const Json *value;
+    const char *name; /* a member's, as written */
 } Spot;
 typedef LIST(Spot) Spots;
 
@@ -55,7 +58,8 @@ static Spot member_spot(const Outliner *outliner, Spot parent, size_t index) {
     if (member.key.size == 0 || strlen(name) < member.key.size)
         name = json_compact(arena, json_new_bytes(arena, member.key)).data;
     Spot spot = {.schema = json_get_bytes(json_get(parent.schema, "properties"), member.key),
-                 .value = member.value};
+                 .value = member.value,
+                 .name = name};
     if (parent.path && strlen(parent.path) < PATH_SIZE_MAX && name_is_plain(name, NAME_SIZE_MAX, "_-$"))
         spot.path = text_format(arena, "%s%s%s", parent.path, *parent.path ? "." : "", name);
     size_t labels = outliner->display ? outliner->display->labels.count : 0;
@@ -83,6 +87,21 @@ static int by_rank(const void *left, const void *right) {
     return one->rank == other->rank ? strcmp(one->label, other->label) : one->rank < other->rank ? -1 : 1;
 }
 
+/* Puts siblings in order. Those with the same label get their names too, so that none can pose as another. */
+static void arrange(Arena *arena, Spots spots) {
+    if (spots.count < 2)
+        return;
+    qsort(spots.items, spots.count, sizeof(Spot), by_rank);
+    AUTO_ARENA Arena *scratch = arena_new();
+    Map *last = map_new_in(scratch), *shared = map_new_in(scratch);
+    for (Spot *spot = spots.items; spot < spots.items + spots.count; spot++)
+        if (map_put(last, bytes_of(spot->label), spot))
+            map_put(shared, bytes_of(spot->label), spot);
+    for (Spot *spot = spots.items; spot < spots.items + spots.count; spot++)
+        if (map_get(shared, bytes_of(spot->label)))
+            spot->label = text_format(arena, "%s (%s)", spot->label, spot->name);
+}
+
 /* A row's values, with nested objects spread out. False if it holds a list or would not fit a table. */
 static bool spread_row(const Outliner *outliner, Spot row, Spots *cells) {
     for (size_t i = 0; i < row.value->count; i++) {
@@ -91,6 +110,7 @@ static bool spread_row(const Outliner *outliner, Spot row, Spots *cells) {
             return false;
         if (row.label) {
             cell.label = text_format(outliner->arena, "%s: %s", row.label, cell.label);
+            cell.name = text_format(outliner->arena, "%s.%s", row.name, cell.name);
             cell.rank = row.rank;
         }
         if (!has_members(cell.value, JSON_OBJECT))
@@ -128,12 +148,11 @@ static Spots find_columns(const Outliner *outliner, Spot list) {
                 PUSH(outliner->arena, &columns,
                      (Spot){text_copy(outliner->arena, cell->path),
                             .label = text_copy(outliner->arena, cell->label), .rank = cell->rank,
-                            .value = cell->value});
+                            .value = cell->value, .name = text_copy(outliner->arena, cell->name)});
         if (columns.count > COLUMNS_MAX)
             return (Spots){0};
     }
-    if (columns.count > 0)
-        qsort(columns.items, columns.count, sizeof(Spot), by_rank);
+    arrange(outliner->arena, columns);
     return columns;
 }
 
@@ -171,8 +190,7 @@ static void add_members(Outliner *outliner, Json *fields, Spot object) {
     Spots members = {0};
     for (size_t i = 0; i < json_count(object.value) && (int64_t)i <= outliner->room; i++)
         PUSH(outliner->arena, &members, member_spot(outliner, object, i));
-    if (members.count > 0)
-        qsort(members.items, members.count, sizeof(Spot), by_rank);
+    arrange(outliner->arena, members);
     for (size_t i = 0; i < members.count && outliner->room >= 0; i++)
         add_spot(outliner, fields, members.items[i]);
 }
@@ -221,9 +239,15 @@ void outline_fingerprint(Outliner *outliner, Json *fields, Bytes bytes) {
     outline_value(outliner, fields, "Hash", json_new_text(arena, hash_text(hash_of(bytes)).text));
 }
 
-void outline_bytes(Outliner *outliner, Json *fields, const char *label, Bytes bytes) {
-    if (utf8_valid(bytes) && !bytes_contains(bytes, BYTES("\0")))
-        outline_value(outliner, fields, label, json_new_bytes(outliner->arena, bytes));
-    else
-        outline_fingerprint(outliner, outline_group(outliner, fields, label), bytes);
+void outline_bytes(Outliner *outliner, Json *fields, const char *label, Bytes bytes, size_t excerpt_max) {
+    Arena *arena = outliner->arena;
+    if (utf8_valid(bytes) && !bytes_contains(bytes, BYTES("\0"))) {
+        outline_value(outliner, fields, label, json_new_bytes(arena, bytes));
+        return;
+    }
+    Json *group = outline_group(outliner, fields, label);
+    outline_fingerprint(outliner, group, bytes);
+    if (excerpt_max > 0)
+        outline_value(outliner, group, bytes.size > excerpt_max ? "Only its start, as text" : "As text",
+                      json_new_text(arena, text_printable(arena, bytes_slice(bytes, 0, excerpt_max))));
 }

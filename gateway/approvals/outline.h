@@ -18,8 +18,8 @@ typedef struct {
 /* A field for each member. `schema` is the object's JSON Schema as written, for titles and order, or NULL. */
 void outline_members(Outliner *outliner, Json *fields, const Json *object, const Json *schema);
 void outline_value(Outliner *outliner, Json *fields, const char *label, const Json *value);
-/* As text if they are, and otherwise by size and hash. */
-void outline_bytes(Outliner *outliner, Json *fields, const char *label, Bytes bytes);
+/* As text if they are, and otherwise by size, hash and up to `excerpt_max` of them with escapes. */
+void outline_bytes(Outliner *outliner, Json *fields, const char *label, Bytes bytes, size_t excerpt_max);
 void outline_fingerprint(Outliner *outliner, Json *fields, Bytes bytes);
 /* Gives the outline of the new field. */
 Json *outline_group(Outliner *outliner, Json *fields, const char *label);

@@ -9,12 +9,17 @@
 enum { SENTENCE_MAX = 240, GIST_FIELDS = 3, GIST_VALUE_MAX = 40, FORM_FIELDS_MAX = 10000 };
 /* A longer body that was given as text is shown as text. */
 #define PARSED_BODY_MAX ((size_t)MIB)
+/* Of what is sent and is not text. A vendor may well read on past a stray byte. */
+#define EXCERPT_MAX ((size_t)(4 * KIB))
+/* The memory that a tool's defaults may take. More of them would not fit an outline. */
+#define DEFAULTS_MAX ((size_t)(8 * MIB))
 
 typedef struct {
     Outliner outliner;
     Json *totals;
     Json *fields;
-    Json *rest; /* the op's arguments that are not shown yet */
+    Json *rest;      /* the op's arguments that are not shown yet */
+    bool unfinished; /* some defaults are missing */
 } Reading;
 
 /* On one line, and cut short if it is long. */
@@ -54,11 +59,13 @@ static const char *tool_gist(Arena *arena, const char *name, const Json *fields)
 static const char *read_tool_call(Reading *reading, const ToolCallArgs *args, const Tool *tool) {
     Arena *arena = reading->outliner.arena;
     const Display *display = tool ? &tool->display : &(Display){0};
-    /* Defaults are sent too, so they are shown. The op was admitted with them, so they fit in memory. */
+    /* Defaults are sent too, so they are shown. */
+    size_t arena_max = arena_size(arena) + DEFAULTS_MAX;
     const Json *input =
-        tool && tool->schema ? schema_complete(arena, tool->schema, args->input, SIZE_MAX) : args->input;
+        tool && tool->schema ? schema_complete(arena, tool->schema, args->input, arena_max) : args->input;
+    reading->unfinished = arena_size(arena) > arena_max;
     for (size_t i = 0; i < display->totals.count; i++) {
-        const char *sum = display_total(arena, &display->totals.items[i], input);
+        const char *sum = reading->unfinished ? NULL : display_total(arena, &display->totals.items[i], input);
         show_text(reading, reading->totals, display->totals.items[i].label,
                   sum ? sum : "(cannot be added up)");
     }
@@ -75,18 +82,25 @@ static const char *read_tool_call(Reading *reading, const ToolCallArgs *args, co
     return sentence.data ? shortened(arena, sentence, (size_t)2 * SENTENCE_MAX) : gist;
 }
 
+static const char *in_quotes(Arena *arena, Bytes text) {
+    return json_compact(arena, json_new_text(arena, shortened(arena, text, SENTENCE_MAX))).data;
+}
+
 static const char *read_exec(Reading *reading, const ExecArgs *args) {
     Arena *arena = reading->outliner.arena;
     const char *slash = strrchr(args->argv.items[0], '/');
     const char *sentence = text_format(arena, "Run %s", slash ? slash + 1 : args->argv.items[0]);
     show_text(reading, reading->fields, "Program", args->argv.items[0]);
     for (size_t i = 1; i < args->argv.count; i++) {
-        const char *word = args->argv.items[i],
-                   *quote = name_is_plain(word, SIZE_MAX, "_@%+=:,./-") ? "" : "\"";
+        const char *word = args->argv.items[i];
         show_text(reading, reading->fields, text_format(arena, "Argument %zu", i), word);
         if (strlen(sentence) <= SENTENCE_MAX)
-            sentence = text_format(arena, "%s %s%s%s", sentence, quote, word, quote);
+            sentence = text_format(
+                arena, "%s %s", sentence,
+                name_is_plain(word, SIZE_MAX, "_@%+=:,./-") ? word : in_quotes(arena, bytes_of(word)));
     }
+    if (args->input.size > 0)
+        sentence = text_format(arena, "%s with input %s", sentence, in_quotes(arena, args->input));
     json_remove(reading->rest, "argv");
     show_argument(reading, "stdin", "Standard input");
     show_argument(reading, "cwd", "Working folder");
@@ -99,7 +113,7 @@ static const char *read_write(Reading *reading, const ArtifactWriteArgs *args) {
     show_argument(reading, "contentRef", "Copied from");
     if (!args->content.data)
         return text_format(arena, "Copy an earlier file to %s", args->path);
-    outline_bytes(&reading->outliner, reading->fields, "Content", args->content);
+    outline_bytes(&reading->outliner, reading->fields, "Content", args->content, 0);
     json_remove(reading->rest, "content");
     json_remove(reading->rest, "contentBase64");
     return text_format(arena, "Write %zu bytes to %s", args->content.size, args->path);
@@ -110,16 +124,16 @@ static void show_form(Reading *reading, const char *label, FormFields form) {
     Json *fields = outline_group(outliner, reading->fields, label);
     for (const FormField *field = form.items; field < form.items + form.count; field++) {
         if (!field->file_name && !field->type) {
-            outline_bytes(outliner, fields, field->name, field->value);
+            outline_bytes(outliner, fields, field->name, field->value, EXCERPT_MAX);
             continue;
         }
         Json *part = outline_group(outliner, fields, field->name);
         show_text(reading, part, "File name", field->file_name);
         show_text(reading, part, "Type", field->type);
-        if (field->file_name)
+        if (field->file_name && *field->file_name) /* servers take a part with an empty one for a field */
             outline_fingerprint(outliner, part, field->value);
         else
-            outline_bytes(outliner, part, "Content", field->value);
+            outline_bytes(outliner, part, "Content", field->value, EXCERPT_MAX);
     }
 }
 
@@ -133,7 +147,7 @@ static void show_body(Reading *reading, const char *content_type, Bytes body) {
              succeeded(json_parse(arena, body, &json)))
         outline_value(&reading->outliner, reading->fields, "Body", json);
     else if (body.size > 0)
-        outline_bytes(&reading->outliner, reading->fields, "Body", body);
+        outline_bytes(&reading->outliner, reading->fields, "Body", body, EXCERPT_MAX);
 }
 
 /* What is sent comes before where it goes, which the sentence has said already. */
@@ -213,7 +227,7 @@ Json *readable_request(Arena *arena, const Op *op, const Tool *tool, const Outgo
     json_set_text(readable, "sentence", shortened(arena, bytes_of(sentence), SENTENCE_MAX));
     json_set(readable, "totals", reading.totals);
     json_set(readable, "fields", reading.fields);
-    if (reading.outliner.room < 0)
+    if (reading.outliner.room < 0 || reading.unfinished)
         json_set_bool(readable, "truncated", true);
     return readable;
 }

@@ -159,3 +159,58 @@ Test(readable, a_form_is_its_fields_and_an_irregular_one_is_its_text) {
     for (size_t i = 0; i < COUNT(irregular); i++)
         cr_assert_str_eq(text_at(held(irregular[i][0], irregular[i][1]), "/fields/0/value"), irregular[i][1]);
 }
+
+Test(readable, no_field_hides_as_a_file_or_behind_a_stray_byte) {
+    const char *plain = "application/x-www-form-urlencoded", *multipart = "multipart/form-data; boundary=b";
+    const char *const cases[][2] = {
+        {multipart,
+         "--b\r\nContent-Disposition: form-data; name=\"sum\"; filename=\"\"\r\n\r\nEUR 9000\r\n--b--"},
+        {multipart,
+         "--b\r\nContent-Disposition: form-data; name=\"a\\\"; filename=\"x\"\r\n\r\nEUR 9000\r\n--b--"},
+        {multipart, "--b\r\nContent-Disposition: form-data; name=\"sum\"\r\n\r\nEUR 9000\xff\r\n--b--"},
+        {multipart, "--b\r\nContent-Disposition: form-data; name=\"sum\"\r\n\r\nEUR 9000\r\n--b--\r\n\xff"},
+        {plain, "x=\xff&sum=EUR 9000"},
+        {"application/json", "{\"x\":\"\xff\",\"sum\":\"EUR 9000\"}"},
+        {"application/octet-stream", "\xff EUR 9000"}};
+    for (size_t i = 0; i < COUNT(cases); i++)
+        cr_expect(mentions(shown(held(cases[i][0], cases[i][1])), "EUR 9000"), "case %zu", i);
+}
+
+Test(readable, names_that_read_alike_are_told_apart) {
+    assert_json(entry("{}", "[{'accountId':1},{'account_id':2,'side':'x'}]"),
+                "{'fields':[{},{'columns':[{'label':'Account id (accountId)'},{'label':'Account id "
+                "(account_id)'},{'label':'Side'}]},{},{}]}");
+    Json *request =
+        json("{'op':'tool_call','args':{'tool':'any','input':{'Amount':5,'amount':9000,'to':1}}}");
+    assert_json(readable_of(request, NULL, NULL),
+                "{'sentence':'Any: Amount (Amount) 5, Amount (amount) 9000, To 1'}");
+}
+
+Test(readable, a_sentence_keeps_arguments_apart_and_tells_of_standard_input) {
+    Json *request = json("{'op':'exec_argv','args':{'argv':['/usr/bin/sh','a b'],'stdin':'rm x'}}");
+    json_append(json_find(request, "/args/argv"), json_new_text(test_arena(), "c\" \"d"));
+    cr_assert_str_eq(text_at(readable_of(request, NULL, NULL), "/sentence"),
+                     "Run sh \"a b\" \"c\\\" \\\"d\" with input \"rm x\"");
+}
+
+/* An op that was refused for the size of its defaults is shown too. */
+Test(readable, defaults_take_bounded_memory_and_give_no_partial_total) {
+    Json *definition = json(
+        "{'name':'post','effect':'write','request':{'method':'POST','url':'https://vendor.example/'},"
+        "'input':{'type':'object','properties':{'lines':{'items':{'properties':{'fee':{'default':1}}}}}},"
+        "'display':{'totals':[{'label':'Fees','sum':'lines.fee'}]}}");
+    for (int i = 0; i < 60; i++)
+        json_set(json_find(definition, "/input/properties/lines/items/properties"), format("p%d", i),
+                 json("{'default':0}"));
+    Tool tool;
+    assert_ok(tool_decode(test_arena(), definition, &tool, NULL));
+    Json *request = json("{'op':'tool_call','args':{'tool':'post','input':{'lines':[]}}}"), *row = json("{}");
+    for (int i = 0; i < 40000; i++)
+        json_append(json_find(request, "/args/input/lines"), row);
+    Op op;
+    assert_ok(op_decode(test_arena(), request, &op));
+    AUTO_ARENA Arena *arena = arena_new();
+    Json *readable = readable_request(arena, &op, &tool, NULL);
+    cr_assert_lt(arena_size(arena), 40 * MIB, "%zu bytes", arena_size(arena));
+    assert_json(readable, "{'truncated':true,'totals':[{'value':'(cannot be added up)'}]}");
+}
