@@ -95,21 +95,30 @@ static bool any_matches(Texts patterns, const char *path) {
     return false;
 }
 
+static const char *fold(Arena *arena, const char *text) {
+    return spelling_is_ascii(text) ? text_lower(arena, text) : spelling_fold(arena, text);
+}
+
+static FilterVerdict name_judge(Bytes name) {
+    if (name_is_secret(name))
+        return FILTER_SECRET;
+    if (name.size > 0 && name_listed(tooling, name))
+        return FILTER_TOOLING;
+    return name.size > 0 && name_listed(bulk, name) ? FILTER_BULK : FILTER_SHARED;
+}
+
 FilterVerdict filter_judge(const Filter *filter, const char *path) {
     AUTO_ARENA Arena *arena = arena_new();
-    const char *folded = spelling_is_ascii(path) ? text_lower(arena, path) : spelling_fold(arena, path);
+    const char *folded = fold(arena, path);
     if (any_matches(filter->excludes, path) || strstr(folded, CONFLICT_MARK) ||
         text_starts_with(folded, DRAFT_PREFIX) || strstr(folded, "/" DRAFT_PREFIX))
         return FILTER_EXCLUDED;
-    if (any_matches(filter->includes, path))
-        return FILTER_SHARED;
-    for (Bytes rest = bytes_of(folded), name; bytes_split(&rest, '/', &name);) {
-        if (name_is_secret(name))
-            return FILTER_SECRET;
-        if (name_listed(tooling, name))
-            return FILTER_TOOLING;
-        if (name_listed(bulk, name))
-            return FILTER_BULK;
+    /* An include must name the withheld part or a folder above it: "*.json" does not open .vscode. */
+    for (Bytes rest = bytes_of(path), name; bytes_split(&rest, '/', &name);) {
+        FilterVerdict verdict = name_judge(bytes_of(fold(arena, text_from(arena, name))));
+        Bytes so_far = {path, (size_t)(name.data + name.size - path)};
+        if (verdict != FILTER_SHARED)
+            return any_matches(filter->includes, text_from(arena, so_far)) ? FILTER_SHARED : verdict;
     }
     return FILTER_SHARED;
 }

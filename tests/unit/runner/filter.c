@@ -15,6 +15,17 @@ Test(filter, excludes_win_over_includes_and_those_over_the_defaults) {
         cr_assert(!filter_shares(&filter, hidden.items[i]), "%s", hidden.items[i]);
 }
 
+Test(filter, an_include_opens_no_withheld_folder_that_it_does_not_name) {
+    Filter filter = {TEXTS("*.json", "node_modules", ".git/hooks/*", "vendor")};
+    Texts shared = TEXTS("a/credentials.json", "a/node_modules/b/.npmrc", "vendor/a/.git/HEAD");
+    Texts hidden = TEXTS(".vscode/tasks.json", "a/.claude/settings.json", ".git/node_modules/a",
+                         ".git/hooks/pre-commit", ".ssh/vendor");
+    for (size_t i = 0; i < shared.count; i++)
+        cr_assert(filter_shares(&filter, shared.items[i]), "%s", shared.items[i]);
+    for (size_t i = 0; i < hidden.count; i++)
+        cr_assert_not(filter_shares(&filter, hidden.items[i]), "%s", hidden.items[i]);
+}
+
 Test(filter, a_secret_is_known_by_its_name_and_by_those_of_its_copies) {
     Texts secrets =
         TEXTS(".env~", ".env-local", "prod.tfvars", "kubeconfig", ".bash_history", "a/server.key.bak",
