@@ -83,9 +83,13 @@ static Result links_deliver(Arena *arena, const Delivery *delivery) {
         if (links++ == 0)
             sound = links_sound(arena, &rule);
         Result linked = link_make(arena, &rule, output);
-        if (succeeded(linked))
+        if (succeeded(linked)) {
             PUSH(arena, &made, output->path);
-        else if (linked.reason == REASON_PATH_NOT_WRITABLE)
+            continue;
+        }
+        /* Whatever has that name is the person's, so links that counted on it are unsound. */
+        map_remove(delivery->delivered, bytes_of(output->path));
+        if (linked.reason == REASON_PATH_NOT_WRITABLE)
             notice("leaving out output/%s: %s", output->path, linked.message);
         else
             result = linked;

@@ -94,6 +94,12 @@ void workdir_note_failure(Workdir *workdir, const char *path, const char *direct
                  why.message, text_ends_with(why.message, ".") ? "" : ".");
 }
 
+/* Git does not always name the folder that it misses. */
+static bool complains_of(const char *complaint, const char *name) {
+    return complaint && (strstr(complaint, name) ||
+                         (text_equal(name, ".git") && strcasestr(complaint, "not a git repository")));
+}
+
 /* Each is named once, and again whenever an op fails with its name. */
 static const char *withheld_note(Workdir *workdir, const Json *line, Arena *arena) {
     const char *complaint = json_int_or(json_find(line, "/result/exitCode"), 0) != 0
@@ -103,8 +109,7 @@ static const char *withheld_note(Workdir *workdir, const Json *line, Arena *aren
     size_t more = 0;
     for (MapCursor at = {0}; map_next(workdir->scan.withheld, &at);) {
         const char *path = text_from(arena, at.key);
-        if (map_put(workdir->announced, at.key, workdir) &&
-            !(complaint && strstr(complaint, path_base(path))))
+        if (map_put(workdir->announced, at.key, workdir) && !complains_of(complaint, path_base(path)))
             continue;
         /* Those at the top matter most. */
         if (named.count < WITHHELD_NAMED_MAX || !strchr(path, '/'))

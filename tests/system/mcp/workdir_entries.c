@@ -91,6 +91,17 @@ Test(workdir_entries, out_keeps_the_same_rules) {
     cr_assert_eq(status_of(in(out, "a")).st_mtime, 5);
 }
 
+Test(workdir_entries, out_makes_no_link_to_a_secret_by_way_of_a_link_that_it_left_out) {
+    const char *out = scratch_folder();
+    write_file(out, ".env", "x");
+    const char *code = "import os; os.chdir('output'); os.symlink('/x', '.env')\n"
+                       "os.symlink('.env', '+before'); os.symlink('.env', 'later')";
+    assert_exit(capgate(stack_org(NULL, NULL), "exec", "--out", out, "--", "/usr/bin/python3", "-c", code),
+                0);
+    cr_assert_str_eq(names_in(out), ".env");
+    cr_assert_str_eq(read_file(in(out, ".env")), "x");
+}
+
 Test(workdir_entries, in_keeps_entries_and_leaves_out_secrets_unless_they_are_named) {
     const char *folder = scratch_folder(), *named = write_file(folder, "id_rsa", "key");
     write_file(folder, ".env", "x");
@@ -117,6 +128,8 @@ Test(workdir_entries, the_agent_hears_what_was_withheld) {
     assert_mentions(notes, "--include .git");
     cr_assert_not(mentions(notes, "private"));
     cr_assert_str_eq(notes_of(python(server, "pass")), "");
-    Json *failed = call(server, "exec_argv", python_arguments("exit('fatal: not a git repository: .git')"));
+    Json *failed = call(
+        server, "exec_argv",
+        python_arguments("exit('fatal: not a git repository (or any parent up to mount point /workspace)')"));
     assert_mentions(notes_of(json_get(failed, "structuredContent")), "--include .git");
 }
