@@ -4,6 +4,7 @@ ALTER TABLE workspace_files
     ADD kind text NOT NULL DEFAULT 'file',
     ADD modified_ns bigint NOT NULL DEFAULT 1577836800000000000,
     ADD target text,
+    ADD link_op_id text, -- the op that wrote a link, which has no artifact to say so
     ALTER content_hash DROP NOT NULL,
     ADD CONSTRAINT workspace_files_kind CHECK (
         kind IN ('file', 'link', 'folder') AND (kind = 'file') = (content_hash IS NOT NULL)
@@ -39,9 +40,9 @@ BEGIN
     END IF;
     own_line := of_run || ' ' || md5(run.workspace_line);
     INSERT INTO workspace_files (org, run_id, path, from_version, to_version, content_hash, size, mode, sensitive, kind,
-                                 modified_ns, target)
+                                 modified_ns, target, link_op_id)
     SELECT org, own_line, path, from_version, CASE WHEN to_version <= run.workspace_version THEN to_version END,
-           content_hash, size, mode, sensitive, kind, modified_ns, target
+           content_hash, size, mode, sensitive, kind, modified_ns, target, link_op_id
     FROM workspace_files WHERE with_files AND org = run.org AND run_id = run.workspace_line
         AND int8range(from_version, to_version) && int8range(run.workspace_since, run.workspace_version, '[]');
     UPDATE runs SET workspace_line = own_line, workspace_whole = workspace_whole AND with_files
@@ -89,9 +90,14 @@ BEGIN
         WITH gone AS (
             DELETE FROM artifacts WHERE org = current_org() AND run_id = of_run AND (of_op IS NULL OR op_id = of_op)
             RETURNING path, content_hash
+        ), links AS (
+            -- An earlier run of the line may have had an op with the same id.
+            SELECT path, target FROM workspace_files WHERE org = current_org() AND run_id = line AND link_op_id = of_op
+                AND from_version > (SELECT workspace_since FROM runs WHERE org = current_org() AND id = of_run)
         ), unlisted AS (
             DELETE FROM workspace_files
-            WHERE org = current_org() AND run_id = line AND (of_op IS NULL OR (path, content_hash) IN (TABLE gone))
+            WHERE org = current_org() AND run_id = line
+                AND (of_op IS NULL OR (path, content_hash) IN (TABLE gone) OR (path, target) IN (TABLE links))
             RETURNING content_hash
         ), broken AS (
             UPDATE runs SET workspace_whole = false

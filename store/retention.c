@@ -1,6 +1,8 @@
 #include "store/retention.h"
 
 #include "store/events.h"
+#include "store/workspaces.h"
+
 Result retention_get(Db *db, const char *org, Retention *retention) {
     STATEMENT(read_retention, "SELECT contents_ms, files_ms FROM retention WHERE org = current_org()");
     AUTO_ARENA Arena *arena = arena_new();
@@ -68,18 +70,21 @@ static Result bar_verdict(const char *bar, const char *run_id) {
 Result erasure_commit(Db *db, const char *org, const Erasure *erasure, const char *type, Actor actor,
                       Erased *erased) {
     STATEMENT(erase, "SELECT bar, ops_erased, artifacts_erased FROM erase($1, $2, $3, $4)");
+    /* Links, folders and inherited files have no artifact. */
+    STATEMENT(count_entries, "SELECT count(*) FROM " WORKSPACE_ROWS " AND $2");
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
-    Rows rows;
-    TRY(tx_query(tx, &erase, PARAMS(erasure->run_id, erasure->op_id, erasure->contents, erasure->files),
-                 &rows));
+    Rows before, rows, after;
+    tx_queue(tx, &count_entries, PARAMS(erasure->run_id, erasure->files), &before);
+    tx_queue(tx, &erase, PARAMS(erasure->run_id, erasure->op_id, erasure->contents, erasure->files), &rows);
+    TRY(tx_query(tx, &count_entries, PARAMS(erasure->run_id, erasure->files), &after));
     Row row = rows_at(&rows, 0);
     TRY(bar_verdict(row_text(row, 0), erasure->run_id));
     *erased = (Erased){row_int(row, 1), row_int(row, 2)};
     Json *details = json_new_object(arena);
     json_set_int(details, "opsErased", erased->ops);
     json_set_int(details, "artifactsErased", erased->artifacts);
-    if (erased->ops || erased->artifacts)
+    if (erased->ops || erased->artifacts || row_int(rows_at(&before, 0), 0) != row_int(rows_at(&after, 0), 0))
         events_append(tx, &(Event){type, .run_id = erasure->run_id, .op_id = erasure->op_id, .actor = actor,
                                    .details = details});
     return tx_commit(tx);

@@ -25,9 +25,11 @@ STATEMENT(read_beneath,
           " AND path > low AND path < high AND to_version IS NULL LIMIT nullif(most, 0)) found");
 STATEMENT(retire_file,
           "UPDATE workspace_files SET to_version = $4 WHERE run_id = $1 AND path = $2 AND from_version = $3");
-STATEMENT(add_files, "INSERT INTO workspace_files (" WORKSPACE_FILE_COLUMNS ", run_id, from_version)"
-                     " SELECT *, $9::text, $10::bigint FROM unnest($1::text[], $2::bytea[], $3::bigint[],"
-                     " $4::integer[], $5::boolean[], $6::text[], $7::bigint[], $8::text[])");
+STATEMENT(add_files,
+          "INSERT INTO workspace_files (" WORKSPACE_FILE_COLUMNS ", run_id, from_version, link_op_id)"
+          " SELECT *, $9::text, $10::bigint, CASE WHEN target IS NOT NULL THEN $11::text END"
+          " FROM unnest($1::text[], $2::bytea[], $3::bigint[], $4::integer[], $5::boolean[], $6::text[],"
+          " $7::bigint[], $8::text[]) given (" WORKSPACE_FILE_COLUMNS ")");
 
 /* Folders whose contents a tool makes again at will. Of two ops that write there, the later wins. */
 static const char *const cache_folders[] = {"/__pycache__/", "/.pytest_cache/", "/.mypy_cache/",
@@ -261,8 +263,9 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
     Tx *tx = merging->tx;
     bool any = false;
     int64_t version = head->version + 1;
-    Param columns[WORKSPACE_FILE_WIDTH + 2] = {[WORKSPACE_FILE_WIDTH] = param_text(merging->line),
-                                               param_int(version)};
+    Param columns[WORKSPACE_FILE_WIDTH + 3] = {[WORKSPACE_FILE_WIDTH] = param_text(merging->line),
+                                               param_int(version),
+                                               param_text(merging->merge->op_id)};
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
         const Place *place = at.value;
         const WorkspaceEntry *old = &place->newest.entry, *entry = &place->outcome.entry;

@@ -76,8 +76,12 @@ typedef struct {
     int64_t base;   /* the version that the changes were made to */
     bool overwrite; /* an upload: it replaces a file whoever wrote it last */
     int64_t files_max;
-    bool guarded; /* an upload that is not to replace what was written after `base` */
+    bool guarded;      /* an upload that is not to replace what was written after `base` */
+    const char *op_id; /* that made the changes, so that its links are erased with it */
 } WorkspaceMerge;
+
+/* About the most memory that merging these takes. Each folder on the way to a change counts as one. */
+size_t workspace_merge_memory(WorkspaceDelta changes);
 
 /* Under the run's row lock: queues the next version and moves `head` to it, unless nothing differs. The
  * result is the database's. *verdict is ok, or else workspace_conflict or too_large, and then nothing has

@@ -123,7 +123,8 @@ static Result merge_changes(RunEdit *edit, const OpRecord *op, const Finishing *
         return ok();
     }
     WorkspaceMerge merge = {changes, op->sensitive, op->workspace_version,
-                            .files_max = finishing->permit->gateway->limits.workspace_files_max};
+                            .files_max = finishing->permit->gateway->limits.workspace_files_max,
+                            .op_id = op->id};
     Result merged;
     TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
     edit->changed = true;

@@ -58,3 +58,40 @@ Test(lines, runs_that_share_files_are_erased_one_by_one_in_any_order) {
     }
     cr_assert_str_eq(rows_of(stack, "count(*)"), "0");
 }
+
+static void link_in(const Agent *agent, const char *id, const char *path, const char *target) {
+    agent_send(agent, id, python_op(format("import os; os.symlink('%s', '%s')", target, path)));
+    assert_json(agent_await(agent, id), "{'status':'ok','result':{'exitCode':0}}");
+}
+
+Test(lines, erasing_an_op_removes_the_links_that_it_made_in_that_run) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = agent_start(stack);
+    const char *first = agent->run;
+    link_in(agent, "link", "output/inherited", "of-the-first-run");
+    agent_call(agent, "POST", "/finish", NULL);
+    agent_claim(agent, format("'fromRun':'%s'", first));
+    link_in(agent, "link", "output/secret", "a-home-address");
+    link_in(agent, "other", "output/other", "of-another-op");
+    agent_call(agent, "POST", "/finish", NULL);
+
+    assert_exit(capgate(stack, "retention", "erase", agent->run, "link", "--keep-contents"), 0);
+    cr_assert_str_eq(rows_of(stack, "count(*) FILTER (WHERE target = 'a-home-address')"), "0");
+    assert_mentions(files_of(agent, agent->run), "of-the-first-run");
+    assert_mentions(files_of(agent, agent->run), "of-another-op");
+    assert_mentions(files_of(agent, first), "of-the-first-run");
+    stack_await_event(stack, "{'type':'admin.erased','opId':'link'}");
+    assert_exit(capgate(stack, "retention", "erase", agent->run, "other"), 0);
+    cr_assert(!mentions(files_of(agent, agent->run), "of-another-op"));
+}
+
+Test(lines, erasing_files_that_a_run_only_inherited_is_an_event) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = agent_start(stack);
+    agent_upload(agent, "input/file", "", "inherited");
+    agent_call(agent, "POST", "/finish", NULL);
+    agent_claim(agent, format("'fromRun':'%s'", agent->run));
+    agent_call(agent, "POST", "/finish", NULL);
+    assert_exit(capgate(stack, "retention", "erase", agent->run), 0);
+    stack_await_event(stack, "{'type':'admin.erased','runId':'%s'}", agent->run);
+}
