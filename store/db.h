@@ -64,6 +64,7 @@ Tx *tx_begin(Db *db, Arena *arena, const char *org);
 void tx_cleanup(Tx **tx);
 void tx_rollback(Tx *tx);
 
+Loop *tx_loop(const Tx *tx);
 Arena *tx_arena(const Tx *tx);
 /* Lasts until the next flush: for the making of parameters, which tx_queue() copies. */
 Arena *tx_outgoing(Tx *tx);

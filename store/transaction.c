@@ -61,6 +61,10 @@ Tx *tx_begin(Db *db, Arena *arena, const char *org) {
     return tx;
 }
 
+Loop *tx_loop(const Tx *tx) {
+    return db_loop(tx->db);
+}
+
 Arena *tx_arena(const Tx *tx) {
     return tx->arena;
 }

@@ -12,6 +12,9 @@
     "SELECT found.* FROM unnest($2::text[]) wanted (name), LATERAL (SELECT " WORKSPACE_FILE_COLUMNS \
     ", from_version, to_version FROM " WORKSPACE_ROWS " AND path = name" condition \
     " ORDER BY path DESC, from_version DESC LIMIT 1) found"
+enum { STEPS_PER_TURN = 1000 };
+/* A path is in its place, in the map, and twice on its way to the database. */
+enum { COPIES_OF_PATH = 4, BYTES_PER_PLACE = 600 };
 enum { FROM_VERSION = WORKSPACE_FILE_WIDTH, TO_VERSION };
 
 STATEMENT(read_sum, "SELECT workspace_sum, coalesce(workspace_line, id) FROM runs WHERE id = $1");
@@ -59,13 +62,21 @@ typedef struct {
     Texts paths;
     Rows beneath;
     WorkspaceSum sum;
+    size_t steps;
 } Merging;
+
+/* So that a merge of very many entries does not hold the loop. */
+static void take_step(Merging *merging) {
+    if (++merging->steps % STEPS_PER_TURN == 0)
+        task_yield(tx_loop(merging->tx));
+}
 
 static bool is_folder(const WorkspaceEntry *entry) {
     return !entry->deleted && entry->kind == ENTRY_FOLDER;
 }
 
 static Place *place_of(Merging *merging, Bytes path) {
+    take_step(merging);
     Place *place = map_get(merging->places, path);
     if (!place) {
         Arena *arena = merging->arena;
@@ -84,6 +95,32 @@ static WorkspaceEntry dated(WorkspaceEntry change, int64_t ns) {
     return change;
 }
 
+/* From the innermost outwards: the folders above one that is marked are marked too. */
+static void mark_folders(Merging *merging, const char *path) {
+    const char *area_end = strchr(path, '/');
+    for (const char *slash = strrchr(path, '/'); slash > area_end;
+         slash = memrchr(path, '/', (size_t)(slash - path))) {
+        Place *folder = place_of(merging, (Bytes){path, (size_t)(slash - path)});
+        if (folder->gains_beneath)
+            return;
+        folder->gains_beneath = true;
+    }
+}
+
+size_t workspace_merge_memory(WorkspaceDelta changes) {
+    size_t memory = 0;
+    for (size_t i = 0; i < changes.count; i++) {
+        const char *path = changes.items[i].path, *before = i > 0 ? changes.items[i - 1].path : "";
+        size_t at = 0;
+        while (path[at] && path[at] == before[at])
+            at++;
+        for (; path[at]; at++)
+            if (path[at] == '/' || !path[at + 1])
+                memory += BYTES_PER_PLACE + COPIES_OF_PATH * at;
+    }
+    return memory;
+}
+
 static Result gather_places(Merging *merging) {
     WorkspaceDelta changes = merging->merge->changes;
     for (size_t i = 0; i < changes.count; i++) {
@@ -93,9 +130,8 @@ static Result gather_places(Merging *merging) {
         if (place->change)
             return fail(REASON_INVALID_REQUEST, "The changes name %s twice.", change.path);
         place->change = &changes.items[i];
-        for (const char *slash = strchr(change.path, '/');
-             !change.deleted && (slash = strchr(slash + 1, '/'));)
-            place_of(merging, (Bytes){change.path, (size_t)(slash - change.path)})->gains_beneath = true;
+        if (!change.deleted)
+            mark_folders(merging, change.path);
     }
     return ok();
 }
@@ -228,6 +264,7 @@ static Result settle(const Merging *merging, Place *place) {
 /* A folder stays for as long as anything is in it. */
 static Result settle_all(Merging *merging) {
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        take_step(merging);
         TRY(settle(merging, at.value));
     }
     FOR_EACH_ROW(row, &merging->beneath) {
@@ -267,6 +304,7 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
                                                param_int(version),
                                                param_text(merging->merge->op_id)};
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        take_step(merging);
         const Place *place = at.value;
         const WorkspaceEntry *old = &place->newest.entry, *entry = &place->outcome.entry;
         bool sensitive = place->outcome.sensitive;

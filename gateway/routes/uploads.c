@@ -259,12 +259,15 @@ static Result post_files(Request *request) {
     const Batch *batch = request->body;
     size_t count = batch->files.count, stored = 0;
     Bytes *contents = NEW_ARRAY(request->arena, Bytes, count);
+    WorkspaceDelta changes = {0};
     for (size_t i = 0; i < count; i++) {
         File *file = &batch->files.items[i];
         TRY(in_context(check_batched(request, file), "files[%zu]", i));
         if (file->content.data)
             contents[stored++] = file->content;
+        PUSH(request->arena, &changes, file->entry);
     }
+    TRY(claim_more(request->claim, workspace_merge_memory(changes)));
     Upload upload = {request,
                      batch->files.items,
                      count,

@@ -160,6 +160,27 @@ Test(memory, transfers_that_stall_are_counted) {
     }
 }
 
+static Json *post_deep_files(const Agent *agent, int count, bool apart) {
+    const char *deep = "";
+    for (int i = 0; i < 500; i++)
+        deep = format("%s/d", deep);
+    AUTO_BUFFER Buffer files = buffer_new(BUFFER_ROOMY);
+    for (int i = 0; i < count; i++)
+        buffer_append_text(&files, format("%s{'path':'input/%d%s/%d','contentBase64':''}", i ? "," : "",
+                                          apart ? i : 0, deep, i));
+    return agent_call(agent, "POST", "/files",
+                      quoted("{'files':[%s]}", buffer_take(&files, test_arena()).data));
+}
+
+Test(memory, the_folders_on_the_way_to_uploaded_files_are_claimed) {
+    Stack *stack = stack_private(TEXTS("--gateway-flag=--memory-budget=32M"));
+    stack_apply(stack, "{}", NULL);
+    Agent *agent = agent_start(stack);
+    Json *refused = post_deep_files(agent, 100, true);
+    assert_json(refused, "{'problem':'too_large'}");
+    cr_assert_eq(json_count(json_get(post_deep_files(agent, 100, false), "artifacts")), 100);
+}
+
 Test(memory, repeats_of_a_keyed_write_take_turns_with_its_result) {
     Stack *stack = stack_private(TEXTS("--gateway-flag=--memory-budget=16M"));
     apply_tools(
