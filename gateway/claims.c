@@ -34,13 +34,31 @@ static void count(void *context) {
     counting->values = json_count_values(counting->text);
 }
 
-static Result claim_for_tree(MemoryClaim *claim, Bytes text, size_t copies) {
+static size_t values_in(MemoryClaim *claim, Bytes text) {
     Counting counting = {text};
     claim_work(claim, text.size, count, &counting);
-    Result claimed = claim_more(claim, text.size * copies + counting.values * BYTES_PER_VALUE);
+    return counting.values;
+}
+
+static Result claim_for_tree(MemoryClaim *claim, Bytes text, size_t copies) {
+    size_t values = values_in(claim, text);
+    Result claimed = claim_more(claim, text.size * copies + values * BYTES_PER_VALUE);
     if (claimed.reason != REASON_TOO_LARGE)
         return claimed;
-    return in_context(claimed, "JSON of %zu values in %zu bytes", counting.values, text.size);
+    return in_context(claimed, "JSON of %zu values in %zu bytes", values, text.size);
+}
+
+Result claim_more_for_report(MemoryClaim *claim, size_t more) {
+    size_t size = claim_size(claim) + more;
+    Result claimed = claim_await(claim, size < claim_max(claim) ? size : claim_max(claim),
+                                 monotonic_ms() + ADMISSION_WAIT_MS, &(Signal){0}, &(bool){false});
+    return failed(claimed) ? fail(REASON_OVERLOADED, "%s", claimed.message) : ok();
+}
+
+Result claim_for_report_json(MemoryClaim *claim, Bytes result, Bytes outputs) {
+    size_t values = values_in(claim, result) + values_in(claim, outputs);
+    return claim_more_for_report(claim,
+                                 (result.size + outputs.size) * COPIES_OF_TEXT + values * BYTES_PER_VALUE);
 }
 
 Result claim_for_json(MemoryClaim *claim, Bytes text) {

@@ -205,7 +205,7 @@ Result receive_closing(Request *request) {
         return fail(REASON_INVALID_REQUEST, "The body is not a browser session's closing.");
     grant->session->closes = true; /* so the evidence must show that nothing remains */
     Outcome outcome;
-    TRY(outcome_from_report(request->db, arena, &presented, &parcel, &body, &outcome));
+    TRY(outcome_from_report(request, arena, &presented, &parcel, &body, &outcome));
     Closing closing = {grant, &outcome, json_get_text(outcome.result, "cause")};
     return run_edit(request->gateway, arena, (EditTarget){grant->org, grant->run_id, grant->op_id},
                     record_closing, &closing);

@@ -1,5 +1,6 @@
 /* What workers bring back. A report is answered only once its outcome is committed, so a worker that gets no
  * answer still has it for another gateway. */
+#include "gateway/claims.h"
 #include "gateway/dispatch/browser.h"
 #include "gateway/dispatch/outcome.h"
 
@@ -48,11 +49,17 @@ Result receive_output(Request *request) {
     return ok();
 }
 
-static Result read_delivery(Request *request, const Presented *presented, const Parcel *parcel,
-                            ParcelReader *body, Delivery *delivery) {
+static Result read_delivery(Request *request, const Presented *presented, Parcel *parcel, ParcelReader *body,
+                            Delivery *delivery) {
+    /* It is the org's memory, and not the worker's. */
+    request->claim = claim_new(request->gateway->budget, request->arena, presented->grant.org);
+    claim_share(request->claim, delivery->arena);
+    TRY(claim_more_for_report(request->claim,
+                              parcel->parts[1].size + parcel->parts[2].size + parcel->parts[3].size));
+    TRY(parcel_read_rest(body, request->arena, parcel));
     delivery->type = parcel->type;
     if (parcel->type == PARCEL_REPORT)
-        return outcome_from_report(request->db, delivery->arena, presented, parcel, body, &delivery->outcome);
+        return outcome_from_report(request, delivery->arena, presented, parcel, body, &delivery->outcome);
     if (parcel->type == PARCEL_REFUSED) {
         delivery->outcome.verdict = refusal_of(&(Frame){.parts = {parcel->parts[1], parcel->parts[2]}});
         return presented->grant.session ? browser_forget_session(request->db, &presented->grant, true) : ok();
@@ -83,7 +90,7 @@ Result receive_report(Request *request) {
     AUTO_PRESENTED Presented presented = {0};
     ParcelReader body;
     Parcel parcel;
-    TRY(presented_read(request, &body, &parcel, &presented));
+    TRY(presented_read_grant(request, &body, &parcel, &presented));
     /* A worker that tires of waiting sends its report again, and copies of a large one would fill the memory.
      */
     bool large = parcel.parts[2].size + parcel.parts[3].size > MIB;

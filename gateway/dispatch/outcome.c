@@ -1,5 +1,6 @@
 #include "gateway/dispatch/outcome.h"
 
+#include "gateway/claims.h"
 #include "gateway/dispatch/browser.h"
 #include "gateway/dispatch/reports.h"
 #include "store/browsers.h"
@@ -150,8 +151,34 @@ static void describe(Arena *arena, const Presented *presented, const CheckedRepo
     }
 }
 
-Result outcome_from_report(Db *db, Arena *arena, const Presented *presented, const Parcel *report,
-                           ParcelReader *body, Outcome *outcome) {
+typedef struct {
+    Arena *arena;
+    const Presented *presented;
+    PublicKey key; /* a copy, since the roster may change meanwhile */
+    const SignedReport *report;
+    CheckedReport *checked;
+    Result *verdict;
+} Checking;
+
+static void check(void *context) {
+    const Checking *checking = context;
+    const Presented *presented = checking->presented;
+    *checking->verdict = report_check(checking->arena, checking->report, checking->key, &presented->grant,
+                                      presented->grant_hash, checking->checked);
+}
+
+/* A batch and its copy on the way to the database, beside a large file's stream. */
+static size_t unpacking_memory(const Request *request) {
+    int64_t size = request->http->content_length;
+    return 2 * (size_t)(size >= 0 && size < BATCH_BYTES ? size : BATCH_BYTES) +
+           blob_stream_memory(request->db, size);
+}
+
+Result outcome_from_report(const Request *request, Arena *arena, const Presented *presented,
+                           const Parcel *report, ParcelReader *body, Outcome *outcome) {
+    Db *db = request->db;
+    TRY(claim_for_report_json(request->claim, report->parts[2], report->parts[3]));
+    TRY(claim_more_for_report(request->claim, unpacking_memory(request)));
     Json *details = json_new_object(arena);
     json_set_text(details, "worker", presented->worker->name);
     json_set_hash(details, "grantHash", presented->grant_hash);
@@ -159,8 +186,10 @@ Result outcome_from_report(Db *db, Arena *arena, const Presented *presented, con
 
     const SignedReport signed_report = {report->parts[1], report->parts[2], report->parts[3]};
     CheckedReport checked;
-    outcome->verdict = report_check(arena, &signed_report, presented->worker->evidence_key, &presented->grant,
-                                    presented->grant_hash, &checked);
+    claim_work(request->claim,
+               signed_report.envelope.size + signed_report.result.size + signed_report.outputs.size, check,
+               &(Checking){arena, presented, presented->worker->evidence_key, &signed_report, &checked,
+                           &outcome->verdict});
     if (failed(outcome->verdict)) {
         validation_report_attach(arena, presented, signed_report.envelope, outcome);
         return ok();

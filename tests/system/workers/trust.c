@@ -65,8 +65,8 @@ static Lie with_member(const Rig *rig, const char *pointer, const char *key, con
     return (Lie){evidence};
 }
 
-static Rig rig_start(void) {
-    Stack *stack = stack_private((Texts){0});
+static Rig rig_with(Texts flags) {
+    Stack *stack = stack_private(flags);
     stack_apply(stack, NULL, NULL);
     Rig rig = {agent_start(stack)};
     Json *evidence = json_get(agent_op(rig.agent, TRUE_OP), "evidence");
@@ -76,6 +76,10 @@ static Rig rig_start(void) {
     stack_drain_worker(stack);
     rig.worker = stand_in_connect(stack, "stand-in", 4);
     return rig;
+}
+
+static Rig rig_start(void) {
+    return rig_with((Texts){0});
 }
 
 Test(trust, a_program_with_a_network_never_reads_as_if_it_had_not_run) {
@@ -151,6 +155,45 @@ Test(trust, evidence_that_falls_short_commits_no_output) {
                 "{'status':'ok','artifacts':[{'path':'output/file','size':4}]}");
 }
 
+/* Returns once the gateway has begun to read it. Its pack is yet to be written. */
+static HttpStream *begin_large_report(const Rig *rig, Bytes grant) {
+    Parcel large = report_on(rig, grant, (Lie){.padding = 2 * MIB}),
+           malformed = {PARCEL_NEED_WORKSPACE, {grant}};
+    HttpStream *stream = NULL;
+    HttpCall call = {"POST",
+                     format("%s/v1/worker/reports", rig->worker->url),
+                     .content_type = PARCEL_MEDIA_TYPE,
+                     .upload = true,
+                     .timeout_ms = FOREVER,
+                     .reach = REACH_ANY};
+    assert_ok(http_open(rig->worker->client, test_arena(), &call, &stream));
+    assert_ok(http_write(stream, parcel_bytes(test_arena(), &large)));
+    assert_eventually(stand_in_post(rig->worker, "reports", malformed, (Bytes){0}, NULL).reason ==
+                      REASON_UNAVAILABLE);
+    return stream;
+}
+
+static void end_report(HttpStream *stream) {
+    HttpReply reply;
+    assert_ok(http_write(stream, BYTES(CONTENT)));
+    assert_ok(http_await_reply(stream, &reply));
+    cr_assert_eq(reply.status, 204);
+}
+
+Test(trust, a_report_without_room_in_the_memory_budget_is_sent_again_later) {
+    Rig rig = rig_with(TEXTS("--gateway-flag=--memory-budget=32M"));
+    agent_send(rig.agent, "first", TRUE_OP);
+    AUTO_HTTP_STREAM HttpStream *stream = begin_large_report(&rig, stand_in_next(rig.worker).text);
+    agent_send(rig.agent, "second", TRUE_OP);
+    Parcel second = report_on(&rig, stand_in_next(rig.worker).text, (Lie){.padding = 2 * MIB});
+    Result refused = stand_in_post(rig.worker, "reports", second, BYTES(CONTENT), NULL);
+    assert_fails(refused, REASON_OVERLOADED, "memory");
+    cr_assert(failure_may_pass(refused));
+    end_report(stream);
+    assert_ok(stand_in_post(rig.worker, "reports", second, BYTES(CONTENT), NULL));
+    assert_json(agent_await(rig.agent, "second"), "{'status':'ok'}");
+}
+
 Test(trust, a_large_report_is_read_once_at_a_time) {
     Rig rig = rig_start();
     agent_send(rig.agent, "op", TRUE_OP);
@@ -161,26 +204,10 @@ Test(trust, a_large_report_is_read_once_at_a_time) {
                  "not a report");
     assert_fails(stand_in_post(rig.worker, "reports", large, BYTES("m"), NULL), REASON_CONNECTION_RESET, "");
 
-    AUTO_BUFFER Buffer body = buffer_new(BUFFER_ROOMY);
-    parcel_write(&body, &large);
-    AUTO_HTTP_STREAM HttpStream *stream = NULL;
-    HttpCall call = {"POST",
-                     format("%s/v1/worker/reports", rig.worker->url),
-                     .content_type = PARCEL_MEDIA_TYPE,
-                     .upload = true,
-                     .timeout_ms = FOREVER,
-                     .reach = REACH_ANY};
-    assert_ok(http_open(rig.worker->client, test_arena(), &call, &stream));
-    assert_ok(http_write(stream, buffer_bytes(&body)));
-    assert_eventually(stand_in_post(rig.worker, "reports", malformed, (Bytes){0}, NULL).reason ==
-                      REASON_UNAVAILABLE);
+    AUTO_HTTP_STREAM HttpStream *stream = begin_large_report(&rig, grant);
     assert_fails(stand_in_post(rig.worker, "reports", large, BYTES(CONTENT), NULL), REASON_UNAVAILABLE,
                  "earlier report");
-
-    HttpReply reply;
-    assert_ok(http_write(stream, BYTES(CONTENT)));
-    assert_ok(http_await_reply(stream, &reply));
-    cr_assert_eq(reply.status, 204);
+    end_report(stream);
     assert_json(agent_await(rig.agent, "op"),
                 "{'status':'ok','artifacts':[{'path':'output/file','size':4}]}");
 }
