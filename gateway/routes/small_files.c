@@ -6,7 +6,7 @@
 #include "gateway/ops/views.h"
 
 #define REPLY_CONTENT_MAX (2 * MIB)
-enum { PATHS_MAX = 1000 };
+enum { PATHS_MAX = 1000, DECISIONS_PER_TURN = 50 };
 /* From the database, as base64, as the reply's text and in the server's buffer. */
 enum { COPIES_OF_CONTENT = 6, BYTES_PER_FILE = 2 * KIB };
 
@@ -21,20 +21,31 @@ static const Field wanted_fields[] = {
 };
 static const Shape wanted_shape = {sizeof(Wanted), wanted_fields};
 
-static Result find_entries(Request *request, const Run *run, WorkspaceFiles *found) {
-    AUTO_TX Tx *tx = request_tx(request);
-    return workspace_files_find(tx, run->id, run->workspace.version, ((const Wanted *)request->body)->paths,
-                                found);
+/* Keeps nothing of other entries: links' targets could be many times the size of the request. */
+static Result find_small_files(Request *request, const Run *run, WorkspaceFiles *small) {
+    AUTO_ARENA Arena *arena = arena_new();
+    AUTO_TX Tx *tx = tx_begin(request->db, arena, request->org);
+    WorkspaceFiles found;
+    TRY(workspace_files_find(tx, run->id, run->workspace.version, ((const Wanted *)request->body)->paths,
+                             &found));
+    for (WorkspaceFile *file = found.items; file < found.items + found.count; file++) {
+        if (file->entry.kind != ENTRY_FILE || file->entry.size > (int64_t)BLOB_CHUNK_SIZE)
+            continue;
+        file->entry.path = text_copy(request->arena, file->entry.path);
+        PUSH(request->arena, small, *file);
+    }
+    return ok();
 }
 
 static Result choose(Request *request, const Run *run, WorkspaceFiles *chosen, int64_t *bytes) {
-    WorkspaceFiles found;
-    TRY(find_entries(request, run, &found));
+    WorkspaceFiles found = {0};
+    TRY(find_small_files(request, run, &found));
     for (const WorkspaceFile *file = found.items; file < found.items + found.count; file++) {
         const WorkspaceEntry *entry = &file->entry;
         bool plain = false;
-        if (entry->kind == ENTRY_FILE && entry->size <= (int64_t)BLOB_CHUNK_SIZE &&
-            *bytes + entry->size <= REPLY_CONTENT_MAX)
+        if ((file - found.items + 1) % DECISIONS_PER_TURN == 0)
+            task_yield(request->gateway->loop);
+        if (*bytes + entry->size <= REPLY_CONTENT_MAX)
             TRY(download_is_plain(request, run,
                                   &(Download){entry->path, entry->content_hash, file->sensitive}, &plain));
         if (plain) {
