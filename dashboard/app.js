@@ -1,7 +1,7 @@
 // The frame: who is signed in, the menu, and which page the address names.
 import { get, me, request } from "./lib/api.js";
 import { fill, h, svg, withQuery } from "./lib/dom.js";
-import { arrive, forgetPlaces } from "./lib/places.js";
+import { arrive, forgetPlaces, returnTo } from "./lib/places.js";
 import { action, button, empty, failure, runLink } from "./lib/widgets.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { auditPage } from "./pages/audit.js";
@@ -100,8 +100,14 @@ function frame() {
   ];
 }
 
-function showPage() {
+/** A question that the page was asking ends with it, unanswered. */
+function leavePage() {
   leaving.abort();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
+function showPage() {
+  leavePage();
   leaving = new AbortController();
   const page = { ...address(), signal: leaving.signal };
   if (page.name === "sign-in" || !signedIn) return showSignIn();
@@ -139,7 +145,7 @@ function showPage() {
 
 /** The page that was asked for is kept across the trip to an OpenID provider. */
 function showSignIn(notice) {
-  leaving.abort();
+  leavePage();
   signedIn = false;
   delete me.tokenId;
   const { name, query } = address();
@@ -153,8 +159,9 @@ function showSignIn(notice) {
 }
 
 /** Several calls may find that out together; one that lost an act has the last word. */
-function signInEnded({ detail: lost = "" }) {
-  if (signedIn || lost) showSignIn(`Your sign-in has ended. ${lost}`);
+function signInEnded({ detail: lost }) {
+  lost ||= document.querySelector("dialog [data-guarded]") && "What you were confirming was not recorded.";
+  if (signedIn || lost) showSignIn(`Your sign-in has ended. ${lost ?? ""}`);
 }
 
 async function watch() {
@@ -188,7 +195,7 @@ async function start() {
       : fill(document.body, h("main.sign-in", failure(error, start)));
   }
   if (me.person !== before) forgetPlaces();
-  if (sessionStorage.wanted) history.replaceState(null, "", sessionStorage.wanted);
+  if (sessionStorage.wanted) returnTo(sessionStorage.wanted);
   delete sessionStorage.wanted;
   signedIn = true;
   fill(document.body, frame());

@@ -78,11 +78,21 @@ export function refill(parent, elements) {
   );
 }
 
-/** `redraw` replaces `element` or its content, and gives the result. The focus goes to the same stop in it. */
-export function keepingFocus(element, redraw) {
+/** Makes `parent` show what `draw` gives, and leaves it alone for as long as `data` stays the same. */
+export function redraw(parent, data, draw) {
+  return reconcile(
+    parent,
+    [data],
+    () => "only",
+    () => h("div.stack", draw()),
+  );
+}
+
+/** `replace` replaces `element` or its content, and gives the result. The focus goes to the same stop in it. */
+export function keepingFocus(element, replace) {
   const stops = (scope) => [...scope.querySelectorAll("a, button, input, summary, [tabindex]")];
   const focused = stops(element).indexOf(document.activeElement);
-  stops(redraw())[focused]?.focus({ preventScroll: true });
+  stops(replace())[focused]?.focus({ preventScroll: true });
 }
 
 /** Whether redrawing it would take away the focus or a selection. */

@@ -40,6 +40,11 @@ export function moveWithin(place, href) {
   places.set(location.hash, { ...place });
 }
 
+/** Changes the address to one whose place the next arrival is to get back. */
+export function returnTo(href) {
+  history.replaceState({ visited: true }, "", href);
+}
+
 /** To a section's list, with the filters and the place that it was left with. */
 export function backLink(section, text) {
   const onclick = (event) => (goingBack = !event.ctrlKey && !event.metaKey);

@@ -9,6 +9,14 @@ const SHORT_CELL = 16;
 /** How many characters a number has from its decimal point on. */
 const tail = (text) => /\.\d{1,8}$/.exec(text)?.[0].length ?? 0;
 
+/** Gaps between the thousands are only drawn, so what is copied or searched for is still what was sent. */
+function spaced(text) {
+  const [, whole, fraction] = /^(-?\d{4,30})(\.\d+)?$/.exec(text) ?? [];
+  return whole
+    ? [whole.split(/(?<=\d)(?=(?:\d{3})+$)/).map((digits) => h("span.digits", digits)), fraction]
+    : text;
+}
+
 /** Numbers keep the digits that were sent, and line up at the decimal point. */
 function grid({ label, columns, rows }) {
   const tails = columns.map((_, index) => rows.reduce((most, row) => Math.max(most, tail(row[index])), 0));
@@ -17,7 +25,11 @@ function grid({ label, columns, rows }) {
     const missing = numeric && tag === "td" && text ? tails[index] - tail(text) : 0;
     const pad = missing > 0 && `${tail(text) ? "0" : "."}${"0".repeat(missing - 1)}`;
     const style = numeric ? ".numeric" : text.length > SHORT_CELL ? ".long" : "";
-    return h(tag + style, { "data-label": label, "data-pad": pad }, text);
+    return h(
+      tag + style,
+      { "data-label": label, "data-pad": pad },
+      numeric && tails[index] ? spaced(text) : text,
+    );
   };
   const row = (tag, texts) =>
     h(
@@ -45,7 +57,8 @@ function grid({ label, columns, rows }) {
 
 function field(entry) {
   const { label, value, fields, columns } = entry;
-  if (value !== undefined && !value.includes("\n")) return h("div", h("dt", label), h("dd", value));
+  if (value !== undefined && !value.includes("\n"))
+    return h("div", h("dt", label), h("dd", tail(value) ? spaced(value) : value));
   return h(
     "div.whole",
     h("dt", label),
@@ -53,6 +66,7 @@ function field(entry) {
   );
 }
 
+const total = ({ label, value }) => h("div", h("dt", label), h("dd", spaced(value)));
 const outline = (fields) => h("dl.outline", fields.map(field));
 
 /** All but the sentence, which is a heading of the caller's. */
@@ -60,7 +74,7 @@ export function readableView({ totals, fields, truncated }) {
   return [
     truncated &&
       note("warn", "This is only the start of a very long request. The exact request has all of it."),
-    totals.length > 0 && h("dl.totals", totals.map(field)),
+    totals.length > 0 && h("dl.totals", totals.map(total)),
     outline(fields),
   ];
 }

@@ -26,6 +26,12 @@ export const tags = (labels) => labels?.map((label) => badge(label, label));
 export const link = (path, query, ...text) => h("a", { href: withQuery(`#${path}`, query) }, ...text);
 export const runLink = (id, org, op) => id && link(route`/runs/${id}`, { org, op }, h("code", id));
 
+export function auditKeys(op) {
+  return Object.entries(op.auditKeys ?? {}).map(([name, values]) =>
+    h("div", h("span.muted", name), " ", values.join(", ")),
+  );
+}
+
 export function header(title, subtitle, ...actions) {
   const heading = h("div", h("h1", { tabindex: -1 }, title), subtitle && h("p.muted", subtitle));
   return h("header.page", heading, h("div.row", actions));

@@ -1,6 +1,6 @@
 // One approval: what exactly would happen, who asks, why it was stopped, and what the run has touched.
 import { get } from "../lib/api.js";
-import { fill, h, reconcile, route } from "../lib/dom.js";
+import { fill, h, redraw, route } from "../lib/dom.js";
 import { download, preview } from "../lib/files.js";
 import { ago, count, hash, size } from "../lib/format.js";
 import { jsonBlock } from "../lib/json.js";
@@ -13,6 +13,7 @@ import {
   facts,
   failure,
   fold,
+  link,
   loaded,
   note,
   repeat,
@@ -93,7 +94,7 @@ function otherOps({ runId, org, opId, runLabels }) {
     const used = [...tally].map(([name, times]) => badge("plain", `${name} × ${times}`));
     return facts({
       Labels: runLabels.length ? tags(runLabels) : "none",
-      [nextCursor ? "First 500 ops" : "Other ops"]: used.length ? used : "none",
+      [nextCursor ? "First 500 ops" : "Other ops"]: used.length ? h("div.row", used) : "none",
     });
   });
 }
@@ -127,8 +128,7 @@ function voteNote({ person, role, decision, time, comment, counts, unmatched }) 
 
 function standing({ state, opStatus, opEnding, approversNeeded, othersDecide, warning, votes }) {
   const begun = state === "pending" && votes.length > 0;
-  return h(
-    "div.stack",
+  return [
     h(
       "div.row",
       badge(state),
@@ -138,15 +138,20 @@ function standing({ state, opStatus, opEnding, approversNeeded, othersDecide, wa
     warning && note("warn", warning),
     votes.map(voteNote),
     othersDecide && note("plain", "This is for someone else to decide."),
-  );
+  ];
 }
 
-function about(approval) {
+function about({ runId, org, opId, createdAt, expiresAt, state }) {
   return facts({
-    Run: runLink(approval.runId, approval.org, approval.opId),
-    Asked: ago(approval.createdAt),
-    Expires: approval.state === "pending" && ago(approval.expiresAt),
+    Run: runLink(runId, org, opId),
+    Asked: ago(createdAt),
+    Expires: state === "pending" && ago(expiresAt),
   });
+}
+
+function unknownNote({ runId, org, opId }) {
+  const record = link(route`/runs/${runId}`, { org, op: opId }, "record what happened");
+  return note("warn", "This may or may not have happened. Check with the vendor, then ", record, ".");
 }
 
 /** The request never changes and is drawn once. How it stands is followed until its op has ended. */
@@ -157,27 +162,12 @@ export function approvalView(id, org, signal) {
   let asked = 0;
 
   function show(approval) {
-    const { state, opStatus, opEnding, approversNeeded, warning, votes, requirements, canApprove, canDeny } =
-      (latest = approval);
-    const othersDecide = state === "pending" && !canApprove && !canDeny;
-    reconcile(
-      status,
-      [{ state, opStatus, opEnding, approversNeeded, othersDecide, warning, votes }],
-      () => id,
-      standing,
-    );
-    reconcile(
-      rules,
-      [{ requirements }],
-      () => id,
-      (part) => h("div.stack", causes(part)),
-    );
-    reconcile(
-      others,
-      [opStatus],
-      () => id,
-      () => otherOps(approval),
-    );
+    const { state, opStatus, opEnding, approversNeeded, warning, votes, requirements } = (latest = approval);
+    const othersDecide = state === "pending" && !approval.canApprove && !approval.canDeny;
+    const stands = { state, opStatus, opEnding, approversNeeded, othersDecide, warning, votes };
+    redraw(status, stands, () => [standing(stands), opEnding?.kind === "unknown" && unknownNote(approval)]);
+    redraw(rules, { state, requirements }, () => [causes(approval), about(approval)]);
+    redraw(others, { opStatus }, () => otherOps(approval));
     ballot.update(approval);
   }
 
@@ -210,7 +200,7 @@ export function approvalView(id, org, signal) {
         proposal(approval),
       ),
       namedFiles(approval),
-      card("Why it was stopped", rules, about(approval)),
+      card("Why it was stopped", rules),
       card("What the run has touched", others, snapshot(approval)),
       ballot.element,
     ];

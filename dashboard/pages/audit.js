@@ -4,6 +4,7 @@ import { h, route } from "../lib/dom.js";
 import { download } from "../lib/files.js";
 import { clock, hash } from "../lib/format.js";
 import {
+  auditKeys,
   badge,
   card,
   empty,
@@ -36,9 +37,7 @@ function story(op) {
       op.endedAt && receipt,
     ),
     facts({
-      Keys: Object.entries(op.auditKeys ?? {}).map(([name, values]) =>
-        h("div", `${name}: ${values.join(", ")}`),
-      ),
+      Keys: auditKeys(op),
       Asked: clock(op.requestedAt),
       By: `${org}/${op.specialist}`,
       "On behalf of": op.onBehalfOf,

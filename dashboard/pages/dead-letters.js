@@ -1,9 +1,10 @@
 // What ended in a way that a person must settle.
 import { getAll, holds, post } from "../lib/api.js";
 import { h, route } from "../lib/dom.js";
-import { ago } from "../lib/format.js";
+import { ago, count, words } from "../lib/format.js";
 import {
   action,
+  auditKeys,
   badge,
   card,
   empty,
@@ -18,12 +19,12 @@ import {
 } from "../lib/widgets.js";
 import { resolveActions } from "./op.js";
 
-const PAGE = 50;
+const PAGE = 20;
 const folded = (text) => text.normalize("NFKC").toUpperCase();
 const valuesOf = (value) => (typeof value === "object" ? Object.values(value).flatMap(valuesOf) : [value]);
 
 /** The gateway lists one org after another, so the rows of all orgs are searched and put in order here. */
-function shown({ query: { search = "", order }, place }, { member, rows, time, columns, none }) {
+async function shown({ query: { search = "", order }, place }, { member, rows, time, columns, none }) {
   const terms = folded(search).split(" ");
   const found = rows
     .filter((row) => {
@@ -35,7 +36,10 @@ function shown({ query: { search = "", order }, place }, { member, rows, time, c
     [member]: found.slice(start, start + PAGE),
     nextCursor: start + PAGE < found.length && start + PAGE,
   });
-  return pagedTable(columns, slice, member, empty(rows.length ? "Nothing matches." : none), place);
+  return [
+    found.length > 0 && h("p.muted", search && `${count(found.length)} of `, `${count(rows.length)} in all`),
+    await pagedTable(columns, slice, member, empty(rows.length ? "Nothing matches." : none), place),
+  ];
 }
 
 async function letters(page, reload) {
@@ -52,7 +56,7 @@ async function letters(page, reload) {
   const columns = {
     Run: (letter) => runLink(letter.runId, letter.org),
     Agent: (letter) => `${letter.org}/${letter.specialist}`,
-    Reason: (letter) => h("code", letter.reason),
+    Reason: (letter) => words(letter.reason),
     When: (letter) => ago(letter.createdAt),
     State: (letter) => [badge(letter.state), " ", runLink(letter.retryRunId, letter.org)],
     " ": (letter) =>
@@ -66,10 +70,7 @@ async function unknowns(page, reload) {
   const columns = {
     Op: (op) =>
       link(route`/runs/${op.runId}`, { org: op.org, op: op.id }, op.tool ?? op.op, " ", h("code", op.id)),
-    Keys: (op) =>
-      Object.entries(op.auditKeys ?? {}).map(([name, values]) =>
-        h("div", h("span.muted", name), " ", values.join(", ")),
-      ),
+    Keys: auditKeys,
     Org: (op) => op.org,
     When: (op) => ago(op.endedAt),
     " ": (op) => resolveActions(op, op.org, reload),
@@ -79,24 +80,23 @@ async function unknowns(page, reload) {
 }
 
 export function deadLettersPage(page) {
+  const states = tabs(page, "state", { open: "Open", retried: "Retried", dismissed: "Dismissed" });
   return [
-    header(
-      "Dead letters",
-      "What a person must settle.",
-      tabs(page, "state", { open: "Open", retried: "Retried", dismissed: "Dismissed" }),
-    ),
+    header("Dead letters", "What a person must settle."),
     h(
       "div.row",
       searchForm(page, { search: "Run, op, agent or audit key" }),
       tabs(page, "order", { oldest: "Oldest first", newest: "Newest first" }),
     ),
+    (page.query.state ?? "open") === "open" &&
+      card(
+        "Ops that may or may not have happened",
+        loaded((reload) => unknowns(page, reload)),
+      ),
     card(
-      "Runs that outlived their manifest",
+      undefined,
+      h("div.row", h("h2.grow.fixed", "Runs that outlived their manifest"), states),
       loaded((reload) => letters(page, reload)),
-    ),
-    card(
-      "Ops that may or may not have happened",
-      loaded((reload) => unknowns(page, reload)),
     ),
   ];
 }

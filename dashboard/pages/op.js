@@ -5,7 +5,7 @@ import { artifactColumns, download, mayRead, preview } from "../lib/files.js";
 import { hash, size, words } from "../lib/format.js";
 import { jsonBlock } from "../lib/json.js";
 import { readableView } from "../lib/readable.js";
-import { action, badge, code, confirm, facts, fold, link, note, table } from "../lib/widgets.js";
+import { action, auditKeys, badge, code, confirm, facts, fold, link, note, table } from "../lib/widgets.js";
 
 const opPath = (op) => route`/v1/runs/${op.runId}/ops/${op.id}`;
 
@@ -85,7 +85,10 @@ export function resolveActions(op, org, resolved) {
     const title = `Record that it ${words(outcome)}?`;
     const answer = await confirm({
       title,
-      text: "Check with the vendor first. This goes in the ledger.",
+      text: [
+        h("span.review", h("strong", op.tool ?? op.op), h("code", op.id), auditKeys(op)),
+        "Check with the vendor first. This goes in the ledger.",
+      ],
       verb: "Record",
       style: "primary",
       askComment: true,

@@ -20,8 +20,10 @@ function figure(name, value, remark, href) {
   return h("a.card.figure", { href }, h("span.muted", name), h("strong", value), h("span.muted", remark));
 }
 
+const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 });
+
 function figures(totals, pending, org) {
-  const share = totals.ops ? `${Math.round((100 * totals.denied) / totals.ops)}% of ops` : "of no ops";
+  const share = totals.ops ? `${percent.format(totals.denied / totals.ops)} of ops` : "of no ops";
   const waiting = count(pending.approvals.length) + (pending.nextCursor ? "+" : "");
   const oldest = pending.approvals[0] ? ["oldest asked ", ago(pending.approvals[0].createdAt)] : "all clear";
   const timed = totals.medianMs !== undefined;

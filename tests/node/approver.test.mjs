@@ -10,7 +10,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { complaints, skip, snap } from "./chromium.mjs";
 import { eventually, here } from "./deployment.mjs";
-import { PHONE, press, sees, startInspector, write } from "./inspector.mjs";
+import { PHONE, press, python, sees, startInspector, write } from "./inspector.mjs";
 
 const JOURNAL = "../../examples/bookkeeping/config/tools/quickbooks_journal_entry.json";
 let vendor, inspector, admin, phone;
@@ -36,7 +36,7 @@ function config(port) {
       runnerVersion: "1.0.0",
       environment: "development",
       eventSchemaVersion: "v1",
-      allowedOps: ["artifact_write", "exec_argv", "tool_call"],
+      allowedOps: ["artifact_read", "artifact_write", "exec_argv", "tool_call"],
       allowedTools: ["refund", "journal_entry"],
       allowedExecutables: ["/usr/bin/python3"],
       sandboxModes: ["workspace-write"],
@@ -46,7 +46,9 @@ function config(port) {
     "policy.json": {
       rules: [
         { id: "files", effect: "allow", when: { op: ["artifact_write"] } },
-        ask("review", "A person sees whatever touches the books.", { op: ["tool_call", "exec_argv"] }),
+        ask("review", "A person sees whatever touches the books.", {
+          op: ["tool_call", "exec_argv", "artifact_read"],
+        }),
         ask(
           "large",
           "Two people see a refund over 10,000.",
@@ -85,6 +87,11 @@ async function ask(ops, number = ops.length, parallel = number) {
   const earlier = listed().length;
   runs.push(inspector.run(ops, "--parallel", `${parallel}`, "--on-behalf-of", "clerk@example.com"));
   return eventually(() => listed().length === earlier + number && listed());
+}
+
+function sql(statement) {
+  const { databaseUrl } = JSON.parse(readFileSync(join(inspector.deployment.directory, "context.json")));
+  execFileSync("psql", ["-Xq", "-c", statement, databaseUrl]);
 }
 
 async function centre(locator) {
@@ -185,10 +192,8 @@ describe("deciding", { skip }, () => {
     await press(admin, "Resume");
 
     await Promise.all([1, 2, 3].map(() => inspector.run(["{}"])));
-    const { databaseUrl } = JSON.parse(readFileSync(join(inspector.deployment.directory, "context.json")));
-    const bury = `INSERT INTO dead_letters (org, run_id, reason, created_at)
-      SELECT org, id, 'manifest_expired_with_grace_exceeded', claimed_at FROM runs ORDER BY claimed_at DESC LIMIT 3`;
-    execFileSync("psql", ["-Xq", "-c", bury, databaseUrl]);
+    sql(`INSERT INTO dead_letters (org, run_id, reason, created_at)
+      SELECT org, id, 'manifest_expired_with_grace_exceeded', claimed_at FROM runs ORDER BY claimed_at DESC LIMIT 3`);
     await admin.goto("/#/dead-letters");
     const first = admin.getByRole("button", { name: "Dismiss" }).first();
     assert.equal(await pressTwice(admin, await centre(first)), "Dismiss");
@@ -237,6 +242,8 @@ describe("deciding", { skip }, () => {
       ]);
       await snap(page, page === phone ? "journal-phone" : "journal");
     }
+    assert.deepEqual(await phone.locator(".totals .digits").allTextContents(), ["37", "204", "37", "204"]);
+    assert.equal(await phone.locator(".grid td:first-child .digits").count(), 0);
     assert.equal(await phone.evaluate(() => document.documentElement.scrollWidth), 390);
     await phone.getByText("The exact request").tap();
     await sees(phone.locator(".code"), '"postingType"');
@@ -259,6 +266,8 @@ describe("deciding", { skip }, () => {
     await press(admin.getByRole("dialog"), "Approve");
     await sees(admin, "Approved 2. 1 has your vote and still needs someone else's.");
     await sees(admin.locator(".detail .badge"), /failed|unknown/);
+    await sees(admin, "This may or may not have happened.");
+    assert.equal(await admin.getByText("Expires").count(), 0);
     await snap(admin, "batch-done");
     await eventually(
       () => inspector.deployment.capgate(["ops", "unresolved"]).filter((op) => op.auditKeys).length === 2,
@@ -270,7 +279,12 @@ describe("deciding", { skip }, () => {
     await admin.keyboard.press("Enter");
     await sees(admin, "Nothing matches.");
     await sees(admin, "invoice INV-740");
+    await sees(admin, "1 of 2 in all");
     assert.equal(await admin.getByText("INV-86").count(), 0);
+    await press(admin, "It happened");
+    await sees(admin.getByRole("dialog"), "invoice INV-740");
+    await admin.goBack();
+    await admin.getByRole("dialog").waitFor({ state: "detached" });
     await phone.goto("/#/dead-letters");
     await snap(phone, "dead-letters-phone");
   });
@@ -336,6 +350,47 @@ describe("deciding", { skip }, () => {
     await admin.getByRole("searchbox").fill("żÓŁĆ");
     await admin.keyboard.press("Enter");
     await rows(admin, 1);
+  });
+
+  test("an approval tells of start-up files, and of where a link leads", async () => {
+    const plant =
+      "import os; open('output/sitecustomize.py', 'w').write('planted = 1'); os.symlink('sitecustomize.py', 'output/report.txt')";
+    const read = JSON.stringify({ op: "artifact_read", args: { path: "output/report.txt" } });
+    const [{ id }] = await ask([python(plant), python("pass"), read], 1);
+    const next = async (verb, id) => {
+      inspector.deployment.capgate(["approvals", verb, id]);
+      const waiting = await eventually(() => listed()[0]);
+      await phone.goto(`/#/approvals/${waiting.id}`);
+      return waiting.id;
+    };
+    const program = await next("approve", id);
+    await sees(phone, "Start-up files that may run too: output/sitecustomize.py");
+    await phone.locator(".code").getByText("planted = 1").waitFor();
+    await next("deny", program);
+    await sees(phone, "Its path is a link, which leads to output/sitecustomize.py.");
+  });
+
+  test("a sign-in that runs out during a batch says so, and the ticks are there after the next", async () => {
+    await ask([refund(6), refund(7)]);
+    const page = await inspector.signIn("demo:expert", PHONE, "bo@example.com");
+    await page.goto("/#/approvals");
+    await press(page, "Select all");
+    await press(page, "Approve 2");
+    await page.getByRole("dialog").waitFor();
+    const { tokenId } = await (await page.request.get("/v1/me")).json();
+    sql(`UPDATE tokens SET expires_at = now_ms() WHERE id = '${tokenId}'`);
+    await sees(page.getByRole("alert"), "Your sign-in has ended. What you were confirming was not recorded.");
+    const [{ token }] = inspector.deployment.capgate([
+      "token",
+      "create",
+      "bo@example.com",
+      "--role",
+      "demo:expert",
+    ]);
+    await page.getByLabel("Token").fill(token);
+    await page.keyboard.press("Enter");
+    await sees(page, "Approve 2");
+    await page.close();
   });
 
   test("a tab never votes as another tab's sign-in, and says when a vote was not recorded", async () => {
