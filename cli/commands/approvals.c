@@ -127,6 +127,7 @@ static Result add_named_files(Cli *cli, Buffer *out, const Json *approval) {
     const Json *files = json_get(approval, "namedFiles");
     int64_t room = FILE_TEXT_MAX;
     add_line(cli, out, "Leads to", json_get(approval, "resolvedPath"));
+    add_line(cli, out, "Via links", json_get(approval, "namedLinks"));
     add_line(cli, out, "Start-up", json_get(approval, "startupFiles"));
     for (size_t i = 0; i < json_count(files); i++) {
         const Json *file = json_at(files, i);

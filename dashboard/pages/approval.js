@@ -49,7 +49,7 @@ function proposal({ id, org, request, requestHash, readable, resolvedPath, call,
 }
 
 /** Reading a sensitive file is recorded, so only the person opens one. */
-function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated, startupFiles }) {
+function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated, namedLinks, startupFiles }) {
   const source = route`/v1/approvals/${id}/file`;
   const entry = (file, index) => {
     const { path, canRead } = file;
@@ -70,9 +70,10 @@ function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated, star
   };
   const more = namedFilesTruncated && note("warn", "It may name more files than these.");
   const startup = startupFiles && note("warn", `Start-up files that may run too: ${startupFiles.join(", ")}`);
-  return (
-    (files.length > 0 || more || startup) && card("Files that it names", startup, files.map(entry), more)
-  );
+  const links =
+    namedLinks && note("warn", `Links, shown as the files that they lead to: ${namedLinks.join(", ")}`);
+  const content = [links, startup, ...files.map(entry), more];
+  return content.some(Boolean) && card("Files that it names", content);
 }
 
 function causes({ requirements }) {

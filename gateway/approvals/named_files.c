@@ -26,7 +26,8 @@ typedef struct {
     Map *links; /* the snapshot's: from each path to its target */
     Map *seen;
     Texts paths;
-    Texts folders; /* those of the paths whose contents count as named */
+    Texts folders;  /* those of the paths whose contents count as named */
+    Texts followed; /* links */
     size_t steps;
     size_t hops; /* links followed for the present word */
 } Mentions;
@@ -56,6 +57,8 @@ static const char *walk(Mentions *mentions, Arena *arena, const char *at, Bytes 
             return ""; /* nothing lies so deep */
         const char *path = map_count(mentions->links) ? inside(arena, next) : NULL;
         const char *target = path ? map_get(mentions->links, bytes_of(path)) : NULL;
+        if (target && mentions->followed.count < NAMED_FILES_MAX && !texts_contain(mentions->followed, path))
+            PUSH(mentions->arena, &mentions->followed, text_copy(mentions->arena, path));
         at = target && mentions->hops++ < HOPS_MAX ? walk(mentions, arena, at, bytes_of(target)) : next;
     }
     return at;
@@ -167,6 +170,8 @@ Result named_files_find(Tx *tx, const char *run_id, int64_t version, const Op *o
         mention(&mentions, "/workspace", bytes_of(op->read.path), false);
     }
     mention_linked(&mentions, links);
+    if (op->kind == OP_EXEC_ARGV)
+        named->links = mentions.followed;
     if (mentions.paths.count > 0)
         TRY(snapshot_files_at(tx, run_id, version, mentions.paths, mentions.folders, NAMED_FILES_MAX + 1,
                               &named->files));

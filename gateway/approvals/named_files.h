@@ -11,6 +11,7 @@
 typedef struct {
     WorkspaceFiles files; /* by path */
     Texts startup;        /* files and links; those files, and what the links lead to, are among `files` */
+    Texts links;          /* the first that were followed to reach a program's files */
     const char *resolved_path; /* where links lead a file op's path, if elsewhere */
     bool more;                 /* there are, or may be, others */
 } NamedFiles;

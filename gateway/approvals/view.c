@@ -184,6 +184,8 @@ static Result add_named_files(const Request *request, const Approval *approval, 
     json_set_bool(view, "namedFilesTruncated", named.more);
     if (named.startup.count > 0)
         json_set(view, "startupFiles", json_new_texts(request->arena, named.startup));
+    if (named.links.count > 0)
+        json_set(view, "namedLinks", json_new_texts(request->arena, named.links));
     json_set_text(view, "resolvedPath", named.resolved_path);
     if (!reference->id)
         return ok();

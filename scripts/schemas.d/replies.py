@@ -53,7 +53,7 @@ OBJECTS = {
         decidedAt?:time approversNeeded?:int canDeny?:bool canApprove?:bool
         whyNotApprove? canClear?:bool warning?
         canApproveInBatch?:bool readable?:Readable namedFiles?:[NamedFile] namedFilesTruncated?:bool
-        startupFiles?:[string] resolvedPath?
+        startupFiles?:[string] namedLinks?:[string] resolvedPath?
         opEnding?:Ending manifestHash:hash
         files?:[SnapshotFile] filesTruncated?:bool call?:VendorCall reference?:Referenced screenshot?:hash""",
     "Standing": """ruleId description? roles?:[string] count:int expiresAfterMs:int clearable:bool

@@ -356,7 +356,7 @@ describe("deciding", { skip }, () => {
     const plant =
       "import os; open('output/sitecustomize.py', 'w').write('planted = 1'); os.symlink('sitecustomize.py', 'output/report.txt')";
     const read = JSON.stringify({ op: "artifact_read", args: { path: "output/report.txt" } });
-    const [{ id }] = await ask([python(plant), python("pass"), read], 1);
+    const [{ id }] = await ask([python(plant), python("open('output/report.txt')"), read], 1);
     const next = async (verb, id) => {
       inspector.deployment.capgate(["approvals", verb, id]);
       const waiting = await eventually(() => listed()[0]);
@@ -365,6 +365,7 @@ describe("deciding", { skip }, () => {
     };
     const program = await next("approve", id);
     await sees(phone, "Start-up files that may run too: output/sitecustomize.py");
+    await sees(phone, "Links, shown as the files that they lead to: output/report.txt");
     await phone.locator(".code").getByText("planted = 1").waitFor();
     await next("deny", program);
     await sees(phone, "Its path is a link, which leads to output/sitecustomize.py.");

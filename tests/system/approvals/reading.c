@@ -101,7 +101,8 @@ Test(reading, start_up_files_and_the_end_of_a_link_are_shown_unasked) {
                                   ".gitconfig','state/usercustomize.py'],"
                                   "'namedFiles':[{'path':'output/hidden','canRead':true},{'path':'state/env/"
                                   "lib/site-packages/hook.pth'},"
-                                  "{'path':'state/home/.gitconfig'}],'canApproveInBatch':false}");
+                                  "{'path':'state/home/.gitconfig'}],'canApproveInBatch':false,"
+                                  "'namedLinks':['state/usercustomize.py']}");
     assert_mentions(person_runs(ops, "approvals", "show", id).out, "state/usercustomize.py");
     cast_vote(ops, id, "deny", NULL);
     id = ask_approval(agent, "write",
