@@ -1,7 +1,7 @@
 #include "proxy/paging.h"
 
 static Bytes scalar_text(const Json *value) {
-    return json_type(value) == JSON_STRING || json_type(value) == JSON_NUMBER ? value->text : (Bytes){0};
+    return value && (value->type == JSON_STRING || value->type == JSON_NUMBER) ? value->text : (Bytes){0};
 }
 
 static Json *count_on(Arena *arena, const Call *call, const PageEnd *end) {

@@ -7,7 +7,8 @@
 #include "wire/manifest.h"
 
 #define GRANT_KIND "grant"
-#define GRANT_VERSION 1
+/* It rises when a host of the release before would take a grant and misread it or its workspace. */
+#define GRANT_VERSION 2
 /* An op must start within this; it leaves room for two hosts' clocks to differ. */
 #define GRANT_LIFETIME_MS (2 * MINUTE_MS)
 #define GRANT_BYTES_MAX ((size_t)(4 * MIB))

@@ -34,9 +34,7 @@ def rows(size: int) -> bytes:
 
 @cache
 def tiny(size: int) -> bytes:
-    return gzip.compress(
-        b'{"email":"ada@example.com","rows":[' + b"0," * (size // 2) + b"0]}"
-    )
+    return gzip.compress(b'{"email":"ada@example.com","rows":[' + b"0," * (size // 2) + b"0]}")
 
 
 def text(size: int) -> Iterator[bytes]:
