@@ -74,9 +74,9 @@ Test(formats, config_folders_and_seals_keep_their_hashes) {
 }
 
 /* 1.0.0's dump has no empty folder. This one is in a version that no op saw. */
-#define ADD_FOLDER_MARK \
-    "SET session_replication_role = replica; INSERT INTO workspace_files SELECT org, run_id," \
-    " 'output/empty/.capgate-folder', 98, 99, sha256(''), 0, 420, false FROM workspace_files LIMIT 1"
+static const char add_folder_mark[] =
+    "SET session_replication_role = replica; INSERT INTO workspace_files SELECT org, run_id,"
+    " 'output/empty/.capgate-folder', 98, 99, sha256(''), 0, 420, false FROM workspace_files LIMIT 1";
 
 /* Restores the dump beside the shared stack's database, and upgrades it. Returns its name. */
 static const char *restore(const Stack *stack, const char *release) {
@@ -88,7 +88,7 @@ static const char *restore(const Stack *stack, const char *release) {
                     kept("database.sql.gz"), url),
                 0);
     if (text_ends_with(release, "/1.0.0"))
-        assert_exit(run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-c", ADD_FOLDER_MARK, url), 0);
+        assert_exit(run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-c", add_folder_mark, url), 0);
     Ran migrated = offline("migrate", "--database-url", url);
     cr_assert_eq(migrated.exit_code, 0,
                  "%sA released migration never changes. Before a release, run scripts/make-stored.",
