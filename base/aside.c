@@ -33,6 +33,8 @@ static bool start_thread(pthread_t *thread, Aside *aside) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(thread, NULL, run_aside, aside);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error == 0)
+        pthread_setname_np(*thread, "aside");
     errno = error;
     return error == 0;
 }

@@ -116,7 +116,8 @@ static const char *read_write(Reading *reading, const ArtifactWriteArgs *args) {
     outline_bytes(&reading->outliner, reading->fields, "Content", args->content, 0);
     json_remove(reading->rest, "content");
     json_remove(reading->rest, "contentBase64");
-    return text_format(arena, "Write %zu bytes to %s", args->content.size, args->path);
+    return text_format(arena, "Write %zu byte%s to %s", args->content.size,
+                       args->content.size == 1 ? "" : "s", args->path);
 }
 
 static void show_form(Reading *reading, const char *label, FormFields form) {

@@ -1,12 +1,15 @@
 #include "tests/support/check.h"
 
+#include "base/clock.h"
 #include "tests/support/site.h"
 
+#include <openssl/crypto.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 Arena *test_arena(void) {
     static Arena *arena;
@@ -15,10 +18,33 @@ Arena *test_arena(void) {
     return arena;
 }
 
+static bool works_aside(void) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Texts threads = {0};
+    ignore(directory_list_at(arena, -1, "/proc/self/task", &threads));
+    for (size_t i = 0; i < threads.count; i++) {
+        Bytes name;
+        if (succeeded(file_read(arena, text_format(arena, "/proc/self/task/%s/comm", threads.items[i]), KIB,
+                                &name)) &&
+            bytes_is(name, "aside\n"))
+            return true;
+    }
+    return false;
+}
+
+/* A test may end while a task's thread is inside libpq, whose libraries must not be torn down beneath it. */
+static void await_threads(void) {
+    for (int64_t give_up = monotonic_ms() + 30 * SECOND_MS; works_aside() && monotonic_ms() < give_up;)
+        usleep(1000);
+}
+
 Loop *test_loop(void) {
     static Loop *loop;
-    if (!loop)
+    if (!loop) {
+        OPENSSL_init_crypto(0, NULL); /* so that its own handler runs after ours */
+        atexit(await_threads);
         loop = loop_new();
+    }
     return loop;
 }
 

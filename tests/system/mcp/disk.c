@@ -117,10 +117,11 @@ Test(disk, a_shared_folder_and_its_workspace_match_a_plain_folder) {
         for (int turn = 0; turn < 6; turn++) {
             const char *seed = next_seed(&random);
             const char *expected = ON_HOST("play", seed, "--shared", plain);
-            Texts words = TEXTS("play", seed, "--shared", "output");
+            Texts words = TEXTS("play", seed, "--shared", "output"),
+                  look = TEXTS("look", "--shared", "output");
             if (random_below(&random, 2)) {
                 ON_HOST("play", seed, "--shared", shared);
-                words = TEXTS("look", "--shared", "output");
+                words = look;
                 expected = ON_HOST("look", "--shared", plain);
             }
             Json *result = await_call(server, "exec_argv", shown(arguments_of(words)));

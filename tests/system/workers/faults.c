@@ -85,10 +85,10 @@ Test(faults, sigterm_loses_no_op_and_a_lapsed_lease_kills_its_sandbox) {
 }
 
 Test(faults, a_worker_outlives_the_certificate_that_it_was_given) {
-    Stack *stack = stack_private(TEXTS("--gateway-flag=--worker-certificate-lifetime=5s"));
+    Stack *stack = stack_private(TEXTS("--gateway-flag=--worker-certificate-lifetime=20s"));
     const char *folder = scratch_folder(), *key = format("%s/keys/evidence.key.pub", stack->directory);
     assert_exit(capgate(stack, "worker", "enrol", "brief", "--evidence-key", key, "--out", folder), 0);
-    int64_t expired_by = monotonic_ms() + 5 * SECOND_MS;
+    int64_t expired_by = monotonic_ms() + 20 * SECOND_MS;
     const char *program = build_path("cmd/capgate-worker"), *url = text_at(stack->context, "/runnerUrl");
     Texts command =
         TEXTS(program, "--gateway-url", url, "--tls-certificate", format("%s/worker.pem", folder),
