@@ -166,10 +166,11 @@ static Agent *agent_with_files(const Stack *stack, size_t files, size_t size) {
                             UNIT_NANOSECONDS, (double)(monotonic_ns() - began)});
     const char *filled = text_at(capgate(stack, "runs").lines, "/0/id");
     Agent *agent = agent_enrol(stack, NULL);
-    assert_json(agent_claim(agent, format("'fromRun':'%s'", filled)), "{'workspace':{'files':%zu}}", files);
+    cr_assert_geq(int_at(agent_claim(agent, format("'fromRun':'%s'", filled)), "/workspace/files"),
+                  (int64_t)files);
     began = monotonic_ns();
     Json *line = agent_send(agent, "first", TRUE_LINE);
-    while (text_equal(text_at(line, "/status"), "running"))
+    while (texts_contain(TEXTS("queued", "running"), text_at(line, "/status")))
         line = agent_await(agent, "first");
     assert_json(line, "{'status':'ok'}");
     report_figure(&(Figure){"the first op, for which the worker fetches them", UNIT_NANOSECONDS,

@@ -38,7 +38,8 @@ Test(space, prune_frees_ended_runs_and_spares_what_is_held_or_active) {
     Ran pruned = capgate(stack, "dev", "prune", "--json");
     assert_json(pruned.lines, "[{'runsErased':1}]");
     assert_mentions(pruned.err, held);
-    cr_assert_gt(int_at(pruned.lines, "/0/freedBytes"), 19000000);
+    cr_assert_gt(int_at(pruned.lines, "/0/freedBytes"),
+                 19000000 - 16 * MIB); /* the log may begin a segment */
     cr_assert_lt(files_bytes(stack), empty + 2000000);
     assert_json(agent_op(agent, python_op("print(open('input/active').read())")),
                 "{'result':{'stdout':'still here\\n'}}");
