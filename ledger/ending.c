@@ -59,15 +59,16 @@ Json *ending_json(Arena *arena, EndingFacts facts) {
 }
 
 Json *ending_of_record(Arena *arena, const Json *record) {
+    int status = name_index(op_status_names, json_get_text(record, "status"));
+    if (status < STATUS_OK)
+        return NULL;
     const char *reason = json_get_text(record, "reason");
     EndingFacts facts = {
+        .status = (OpStatus)status,
         .reason = reason ? reason_from_name(reason) : REASON_OK,
         .exit_code = json_int_or(json_get(record, "exitCode"), 0),
         .http_status = json_int_or(json_get(record, "httpStatus"), 0),
         .resolution = json_find_text(record, "/resolution/outcome"),
     };
-    for (OpStatus status = STATUS_OK; op_status_names[status]; status++)
-        if (text_equal(op_status_names[status], json_get_text(record, "status")))
-            facts.status = status;
-    return facts.status ? ending_json(arena, facts) : NULL;
+    return ending_json(arena, facts);
 }

@@ -1,24 +1,12 @@
 /* What a worker may fetch: the blobs and the image of a grant whose attempt is running, and nothing else. */
 #include "gateway/dispatch/dispatch.h"
 
+#include "gateway/ops/access.h"
 #include "store/images.h"
 #include "store/workspaces.h"
 
 #define BATCH_BYTES (2 * MIB)
 enum { BATCH_BLOBS = 1024 };
-
-/* The worker sets the pace, so a transfer could go on long after a revocation. */
-static Result stream_reader(Request *request, BlobReader *reader) {
-    for (bool first = true;; first = false) {
-        Bytes piece;
-        TRY(blob_read(reader, &piece));
-        if (piece.size == 0)
-            return ok();
-        if (!first)
-            TRY(request_recheck(request));
-        TRY(http_stream_write(request->http, piece));
-    }
-}
 
 static Result stream_blob(Request *request, const char *org, Blob blob) {
     AUTO_ARENA Arena *arena = arena_new();
@@ -26,7 +14,7 @@ static Result stream_blob(Request *request, const char *org, Blob blob) {
     TRY(blob_open(request->db, arena, org, blob.hash, &reader));
     if (blob_size(reader) != blob.size)
         return fail(REASON_INVALID_REQUEST, "Blob %s has another size.", hash_text(blob.hash).text);
-    return stream_reader(request, reader);
+    return request_stream_blob(request, reader);
 }
 
 /* Small blobs are read many to a round trip, since a workspace may have 100,000 of them. */
@@ -133,7 +121,7 @@ Result serve_image(Request *request) {
     TRY(find_image(request->db, request->arena, presented.grant.org, presented.grant.image, &owner));
     TRY(blob_open(request->db, request->arena, owner, presented.grant.image, &reader));
     http_stream_begin(request->http, 200, "application/x-tar", blob_size(reader));
-    TRY(stream_reader(request, reader));
+    TRY(request_stream_blob(request, reader));
     http_stream_end(request->http);
     return ok();
 }

@@ -16,6 +16,11 @@ Result request_run(Request *request, const char *id, Run *run) {
     return run_check_visible(run, &request->caller);
 }
 
+Result request_run_in(Request *request, Tx *tx, Run *run) {
+    TRY(run_find(tx, request_parameter(request, "run"), run));
+    return run_check_visible(run, &request->caller);
+}
+
 bool request_may_read(const Request *request, bool sensitive) {
     return request->caller.kind == CALLER_RUNNER ||
            role_allowed(request->caller.role, sensitive ? ALLOW_EXPERT : ALLOW_EXPERT | ALLOW_AUDITOR);
@@ -48,6 +53,19 @@ Result request_store_body(Request *request, int64_t limit, Hash expected, Blob *
     return blob_finish(writer, expected, blob);
 }
 
+Result request_stream_blob(Request *request, BlobReader *reader) {
+    for (bool first = true;; first = false) {
+        Bytes piece;
+        TRY(blob_read(reader, &piece));
+        if (piece.size == 0)
+            return ok();
+        /* The client sets the pace, so a download could go on long after a revocation. */
+        if (!first)
+            TRY(request_recheck(request));
+        TRY(http_stream_write(request->http, piece));
+    }
+}
+
 Result reply_blob(Request *request, const char *org, Hash hash) {
     BlobReader *reader;
     TRY(blob_open(request->db, request->arena, org, hash, &reader));
@@ -55,16 +73,7 @@ Result reply_blob(Request *request, const char *org, Hash hash) {
     http_set_header(request->http, "Content-Disposition", "attachment");
     http_set_header(request->http, "ETag", text_format(request->arena, "\"%s\"", hash_text(hash).text));
     http_stream_begin(request->http, 200, "application/octet-stream", blob_size(reader));
-    for (bool first = true;; first = false) {
-        Bytes piece;
-        TRY(blob_read(reader, &piece));
-        if (piece.size == 0)
-            break;
-        /* The client sets the pace, so a download could go on long after a revocation. */
-        if (!first)
-            TRY(request_recheck(request));
-        TRY(http_stream_write(request->http, piece));
-    }
+    TRY(request_stream_blob(request, reader));
     http_stream_end(request->http);
     return ok();
 }

@@ -25,7 +25,7 @@ typedef struct {
 MUST_USE Result subject_prepare(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
                                 const Publication *publication, const Op *op, Subject *subject);
 /* Before a decision: lets rules see into an HTTP request's text body, if it is JSON that the op's claim has
- * room for. Fails only if memory is short for now. */
+ * room for. Fails only with rate_limited or overloaded. */
 MUST_USE Result subject_parse_body(Subject *subject, Arena *arena, MemoryClaim *claim);
 /* The manifest's ceiling, then the flaw, then the rules. Caps are left to the caller. */
 Decision subject_decide(Arena *arena, const Subject *subject, const Policy *policy, const Facts *facts);

@@ -100,17 +100,12 @@ static Result read_artifact(Request *request) {
                                   artifact_reference(request->arena, &artifact)});
 }
 
-static Result find_visible_run(Request *request, Tx *tx, Run *run) {
-    TRY(run_find(tx, request_parameter(request, "run"), run));
-    return run_check_visible(run, &request->caller);
-}
-
 static Result files_in(Request *request, const char *org, ListPage *page, Json *rows) {
     const Query *query = request->query;
     AUTO_TX Tx *tx = tx_begin(request->db, rows->arena, org);
     Run run;
     WorkspaceFiles files;
-    TRY(find_visible_run(request, tx, &run));
+    TRY(request_run_in(request, tx, &run));
     WorkspaceFilter filter = {query->prefix, page->cursor, page->wanted,
                               query->all_entries ? 0 : ~(1U << ENTRY_FILE)};
     int64_t version = query->version < run.workspace.version ? query->version : run.workspace.version;
@@ -129,7 +124,7 @@ static Result find_file(Request *request, Run *run, WorkspaceFile *file) {
     const char *path;
     TRY(workspace_file_path(request->arena, ((const Query *)request->query)->path, &path));
     AUTO_TX Tx *tx = request_tx(request);
-    TRY(find_visible_run(request, tx, run));
+    TRY(request_run_in(request, tx, run));
     return workspace_file_find(tx, run->id, run->workspace.version, path, file);
 }
 

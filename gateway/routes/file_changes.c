@@ -1,7 +1,6 @@
 /* What has changed in a run's workspace, so that a copy of it is kept up to date at the cost of the changes.
  */
 #include "gateway/ops/access.h"
-#include "gateway/ops/holding.h"
 #include "gateway/ops/views.h"
 #include "store/workspace_changes.h"
 
@@ -20,8 +19,7 @@ static Result list_changes(Request *request) {
     AUTO_TX Tx *tx = request_tx(request);
     Run run;
     WorkspaceFiles changes = {0};
-    TRY(run_find(tx, request_parameter(request, "run"), &run));
-    TRY(run_check_visible(&run, &request->caller));
+    TRY(request_run_in(request, tx, &run));
     if (query->since < run.workspace.version)
         TRY(workspace_changes(tx, run.id, query->since, run.workspace.version, CHANGES_MAX + 1, &changes));
     Json *reply = json_new_object(request->arena);

@@ -48,9 +48,9 @@ static Result find_databases(void *context) {
 
 static bool could_not_open(const Capture *capture) {
     AUTO_ARENA Arena *arena = arena_new();
-    Bytes text, error = BYTES("unable to open database file");
-    return succeeded(capture_text(arena, capture, &text)) && text.size > 0 &&
-           memmem(text.data, text.size, error.data, error.size);
+    Bytes text;
+    return succeeded(capture_text(arena, capture, &text)) &&
+           bytes_contains(text, BYTES("unable to open database file"));
 }
 
 /* As immutable, a database is read without the commits that are still in its -wal file. */

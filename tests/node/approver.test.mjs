@@ -381,15 +381,7 @@ describe("deciding", { skip }, () => {
     const { tokenId } = await (await page.request.get("/v1/me")).json();
     sql(`UPDATE tokens SET expires_at = now_ms() WHERE id = '${tokenId}'`);
     await sees(page.getByRole("alert"), "Your sign-in has ended. What you were confirming was not recorded.");
-    const [{ token }] = inspector.deployment.capgate([
-      "token",
-      "create",
-      "bo@example.com",
-      "--role",
-      "demo:expert",
-    ]);
-    await page.getByLabel("Token").fill(token);
-    await page.keyboard.press("Enter");
+    await inspector.enterToken(page, "demo:expert", "bo@example.com");
     await sees(page, "Approve 2");
     await page.close();
   });
@@ -410,15 +402,7 @@ describe("deciding", { skip }, () => {
     await snap(page, "other-sign-in");
     assert.deepEqual(listed()[0].votes, []);
 
-    const [{ token }] = inspector.deployment.capgate([
-      "token",
-      "create",
-      "ana@example.com",
-      "--role",
-      "demo:expert",
-    ]);
-    await page.getByLabel("Token").fill(token);
-    await page.keyboard.press("Enter");
+    await inspector.enterToken(page, "demo:expert", "ana@example.com");
     await sees(page, "You decide as ana@example.com.");
     assert.equal(await page.getByLabel("Comment").inputValue(), "Checked.");
   });

@@ -31,13 +31,18 @@ export async function startInspector(config, flags) {
       .map((line) => JSON.parse(line));
   }
 
-  /** A new browser context, signed in with a role such as "demo:expert". */
-  async function signIn(role, options, person = `${role.split(":").at(-1)}@example.com`) {
+  /** Fills in the page's sign-in form with a new token. */
+  async function enterToken(page, role, person) {
     const [{ token }] = deployment.capgate(["token", "create", person, "--role", role]);
-    const page = await openPage(browser, origin, options);
-    await page.goto("/");
     await page.getByLabel("Token").fill(token);
     await page.keyboard.press("Enter");
+  }
+
+  /** A new browser context, signed in with a role such as "demo:expert". */
+  async function signIn(role, options, person = `${role.split(":").at(-1)}@example.com`) {
+    const page = await openPage(browser, origin, options);
+    await page.goto("/");
+    await enterToken(page, role, person);
     await page.getByRole("heading", { name: "Overview" }).waitFor();
     return page;
   }
@@ -46,5 +51,5 @@ export async function startInspector(config, flags) {
     await browser.close();
     await deployment.close();
   }
-  return { deployment, browser, origin, run, signIn, close };
+  return { deployment, browser, origin, run, enterToken, signIn, close };
 }
