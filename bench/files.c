@@ -35,7 +35,7 @@ static double inside_ns(size_t files) {
     assert_json(agent_op(agent, TRUE_OP), "{'status':'ok'}");
     int64_t began = monotonic_ns();
     Json *line = agent_send(agent, "write", python_op(writer_of(files)));
-    while (text_equal(text_at(line, "/status"), "running"))
+    while (texts_contain(TEXTS("queued", "running"), text_at(line, "/status")))
         line = agent_await(agent, "write");
     int64_t took = monotonic_ns() - began;
     assert_json(line, "{'status':'ok','result':{'exitCode':0}}");

@@ -37,13 +37,16 @@ Json *call_audit_keys(Arena *arena, const Call *call, Bytes body) {
     if (call->tool->audit_keys.count == 0)
         return NULL;
     AUTO_ARENA Arena *scratch = arena_new();
-    Bytes input = call->input ? json_compact(scratch, call->input) : (Bytes){0};
+    Bytes input = {0};
     Json *keys = json_new_object(arena);
     for (size_t i = 0; i < call->tool->audit_keys.count; i++) {
         TextPair key = call->tool->audit_keys.items[i];
         Selection both = selection_at_root(scratch, TEXTS(key.value));
         Json *values = json_new_array(arena);
-        selection_visit(selection_enter(both, BYTES("input"), 0), input, add_selected, values);
+        Selection in_input = selection_enter(both, BYTES("input"), 0);
+        if (in_input.count > 0 && call->input && !input.data)
+            input = json_compact(scratch, call->input);
+        selection_visit(in_input, input, add_selected, values);
         selection_visit(selection_enter(both, BYTES("body"), 1), body, add_selected, values);
         if (values->count > 0)
             json_set(keys, key.key, values);

@@ -116,10 +116,11 @@ static bool hides_other_than_ascii(const Redaction *redaction) {
 static bool conversion_disguises(const Cleaner *cleaner, Bytes converted) {
     const Redaction *redaction = &cleaner->call->tool->redact;
     Bytes given = cleaner->given;
-    if (count_secrets(cleaner->scrubber, converted) < count_secrets(cleaner->scrubber, given))
+    size_t secrets = count_secrets(cleaner->scrubber, given);
+    if (secrets > 0 && count_secrets(cleaner->scrubber, converted) < secrets)
         return true;
-    if (redact_into(redaction->patterns, converted, &(Buffer){0}) <
-        redact_into(redaction->patterns, given, &(Buffer){0}))
+    size_t matches = redact_into(redaction->patterns, given, &(Buffer){0});
+    if (matches > 0 && redact_into(redaction->patterns, converted, &(Buffer){0}) < matches)
         return true;
     /* UTF-16 and ISO-2022 can pass for UTF-8, but for these two bytes. */
     return hides_other_than_ascii(redaction) && utf8_valid(given) && !memchr(given.data, '\0', given.size) &&

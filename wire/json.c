@@ -61,8 +61,11 @@ bool json_step_names(Bytes step, Bytes key, size_t index) {
 }
 
 static Json *follow(const Json *value, Bytes step) {
-    size_t first = value->type == JSON_ARRAY ? strtoul(step.data, NULL, 10) : 0;
-    for (size_t i = first; i < json_count(value); i++)
+    if (value->type == JSON_ARRAY) {
+        size_t index = strtoul(step.data, NULL, 10);
+        return json_step_names(step, (Bytes){0}, index) ? json_at(value, index) : NULL;
+    }
+    for (size_t i = 0; i < json_count(value); i++)
         if (json_step_names(step, value->items[i].key, i))
             return value->items[i].value;
     return NULL;

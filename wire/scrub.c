@@ -268,6 +268,8 @@ Bytes scrub_text(Arena *arena, const Scrubber *scrubber, Bytes text) {
 }
 
 void scrub_json(Arena *arena, const Scrubber *scrubber, Json *value) {
+    if (scrubber->needles.count == 0)
+        return;
     if (value->type == JSON_STRING || value->type == JSON_NUMBER) {
         Bytes text = scrub_text(arena, scrubber, value->text);
         if (text.data != value->text.data)

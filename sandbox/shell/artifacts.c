@@ -220,8 +220,8 @@ static Result describe_listed_file(int workspace, const char *path, int64_t size
     return errno == EACCES ? ok() : path_failure(path);
 }
 
-/* Leaves *entry NULL for what this listing does not show. */
-static Result describe_listed(const Listing *listing, const char *listed, Json **entry) {
+/* Leaves *entry NULL for what this listing does not show, and empty for what belongs on its next page. */
+static Result describe_listed(const Listing *listing, const char *listed, bool page_full, Json **entry) {
     const char *path =
         text_from(listing->arena, (Bytes){listed, strlen(listed) - text_ends_with(listed, "/")});
     AUTO_CLOSE int fd =
@@ -235,6 +235,8 @@ static Result describe_listed(const Listing *listing, const char *listed, Json *
     if (kind != ENTRY_FILE && !listing->deepest)
         return ok();
     *entry = json_new_object(listing->arena);
+    if (page_full)
+        return ok();
     json_set_text(*entry, "path", path);
     if (listing->deepest) {
         json_set_text(*entry, "kind", entry_kind_names[kind]);
@@ -257,10 +259,11 @@ Result shell_artifact_list(Arena *arena, int workspace, const ArtifactListArgs *
     const char *last = NULL;
     while (listing.pending.count > 0) {
         const char *path = POP(arena, &listing.pending);
+        bool page_full = json_count(entries) == ARTIFACT_LIST_PAGE;
         Json *entry = NULL;
         if (follows_cursor(&listing, path))
-            TRY(describe_listed(&listing, path, &entry));
-        if (entry && json_count(entries) == ARTIFACT_LIST_PAGE) {
+            TRY(describe_listed(&listing, path, page_full, &entry));
+        if (entry && page_full) {
             json_set_text(result, "nextCursor", last);
             return ok();
         }
