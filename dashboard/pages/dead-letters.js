@@ -31,7 +31,8 @@ async function shown({ query: { search = "", order }, place }, { member, rows, t
       const text = folded(valuesOf(row).join("\n"));
       return terms.every((term) => text.includes(term));
     })
-    .sort((left, right) => left[time].localeCompare(right[time]) * (order === "newest" ? -1 : 1));
+    .sort((left, right) => left[time].localeCompare(right[time]));
+  if (order === "newest") found.reverse();
   const slice = (start = 0) => ({
     [member]: found.slice(start, start + PAGE),
     nextCursor: start + PAGE < found.length && start + PAGE,

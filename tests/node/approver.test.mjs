@@ -192,8 +192,10 @@ describe("deciding", { skip }, () => {
     await press(admin, "Resume");
 
     await Promise.all([1, 2, 3].map(() => inspector.run(["{}"])));
+    // One sweep gives all of its letters the same time, and they must still change places with the order.
     sql(`INSERT INTO dead_letters (org, run_id, reason, created_at)
-      SELECT org, id, 'manifest_expired_with_grace_exceeded', claimed_at FROM runs ORDER BY claimed_at DESC LIMIT 3`);
+      SELECT org, id, 'manifest_expired_with_grace_exceeded', max(claimed_at) OVER ()
+      FROM runs ORDER BY claimed_at DESC LIMIT 3`);
     await admin.goto("/#/dead-letters");
     const first = admin.getByRole("button", { name: "Dismiss" }).first();
     assert.equal(await pressTwice(admin, await centre(first)), "Dismiss");
