@@ -76,27 +76,27 @@ endforeach
 
 # One static library for each folder: the libraries above it that it links, and those from outside.
 layers = {
-  'base': ['m', 'threads', 'libsodium', 'libevent_core'],
-  'wire': ['base', 'libcrypto'],
-  'policy': ['wire', 'libpcre2-8', 'libutf8proc', 'libidn2'],
-  'ledger': ['wire'],
-  'certs': ['wire'],
-  'process': ['wire'],
-  'net': ['certs', 'libmicrohttpd', 'gnutls', 'libcurl', 'libssl', 'zlib'],
-  'store': ['policy', 'ledger', 'net', 'libpq'],
-  'proxy': ['store', 'expat'],
-  'sandbox/shell': ['process', 'libseccomp'],
-  'sandbox/probe': ['wire'],
+  'lib/base': ['m', 'threads', 'libsodium', 'libevent_core'],
+  'lib/wire': ['lib/base', 'libcrypto'],
+  'policy': ['lib/wire', 'libpcre2-8', 'libutf8proc', 'libidn2'],
+  'lib/ledger': ['lib/wire'],
+  'certs': ['lib/wire'],
+  'lib/process': ['lib/wire'],
+  'lib/net': ['certs', 'libmicrohttpd', 'gnutls', 'libcurl', 'libssl', 'zlib'],
+  'lib/store': ['policy', 'lib/ledger', 'lib/net', 'libpq'],
+  'proxy': ['lib/store', 'expat'],
+  'sandbox/shell': ['lib/process', 'libseccomp'],
+  'sandbox/probe': ['lib/wire'],
   'sandbox/browser': ['sandbox/shell'],
-  'sandbox/egress': ['net', 'http_parser', 'libseccomp', 'threads'],
-  'sandbox/archive': ['process', 'libarchive', 'libseccomp'],
-  'sandbox/link': ['process', 'libmnl', 'libnftables', 'threads'],
+  'sandbox/egress': ['lib/net', 'http_parser', 'libseccomp', 'threads'],
+  'sandbox/archive': ['lib/process', 'libarchive', 'libseccomp'],
+  'sandbox/link': ['lib/process', 'libmnl', 'libnftables', 'threads'],
   'sandbox/readiness': ['sandbox/shell', 'libmnl', 'libnftables'],
   'sandbox/supervisor': ['sandbox/readiness', 'sandbox/link', 'sandbox/archive'],
-  'worker': ['net'],
+  'sandbox/worker': ['lib/net'],
   'gateway': ['proxy', 'libutf8proc'],
-  'runner': ['policy', 'net', 'process'],
-  'cli': ['gateway', 'runner', 'worker', 'sandbox/supervisor', 'sandbox/egress'],
+  'runner': ['policy', 'lib/net', 'lib/process'],
+  'cli': ['gateway', 'runner', 'sandbox/worker', 'sandbox/supervisor', 'sandbox/egress'],
 }
 
 # Each program in cmd/, and its library.
@@ -108,13 +108,13 @@ programs = {
   'capgate-runner': 'runner',
   'capgate-runner-minimal': 'runner',
   'capgate-supervisor': 'sandbox/supervisor',
-  'capgate-worker': 'worker',
+  'capgate-worker': 'sandbox/worker',
 }
 
 # These run inside a sandbox, whose root may have no libraries. They are static, so never sanitized.
 static_programs = {
-  'capgate-probe': ['sandbox/probe', 'wire', 'base'],
-  'capgate-shell': ['sandbox/browser', 'sandbox/shell', 'process', 'wire', 'base'],
+  'capgate-probe': ['sandbox/probe', 'lib/wire', 'lib/base'],
+  'capgate-shell': ['sandbox/browser', 'sandbox/shell', 'lib/process', 'lib/wire', 'lib/base'],
 }
 
 subdir('generated')
@@ -167,5 +167,5 @@ subdir('cmd')
 subdir('deploy')
 if get_option('tests')
   subdir('tests')
-  subdir('bench')
+  subdir('tests/bench')
 endif

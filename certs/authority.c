@@ -1,7 +1,7 @@
 #include "certs/authority.h"
 
-#include "base/file.h"
 #include "certs/x509.h"
+#include "lib/base/file.h"
 
 enum { SERIAL_BITS = 127, KEY_STRENGTH_MIN = 112, COMMON_NAME_MAX = 64 };
 

@@ -2,8 +2,8 @@
  * chain). Renewing is issuing again for the identity in the old certificate. */
 #pragma once
 
-#include "base/secret.h"
 #include "certs/certificate.h"
+#include "lib/base/secret.h"
 
 typedef struct Authority Authority;
 

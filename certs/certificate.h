@@ -3,8 +3,8 @@
  * PEM may have CRLF line ends, a byte-order mark, and no final newline. */
 #pragma once
 
-#include "base/clock.h"
-#include "wire/hash.h"
+#include "lib/base/clock.h"
+#include "lib/wire/hash.h"
 
 /* How far ahead of ours an issuer's clock may be. */
 #define CERTIFICATE_SKEW_MS (5 * MINUTE_MS)

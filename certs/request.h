@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/secret.h"
+#include "lib/base/secret.h"
 
 typedef struct {
     Secret *key;       /* PKCS #8 PEM; lives as long as the arena */

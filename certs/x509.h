@@ -2,8 +2,8 @@
  * Results. Nothing outside certs/ includes it. */
 #pragma once
 
-#include "base/secret.h"
 #include "certs/certificate.h"
+#include "lib/base/secret.h"
 
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>

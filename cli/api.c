@@ -1,9 +1,9 @@
 #include "cli/api.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/context.h"
 #include "cli/progress.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "runner/remote.h"
 
 #include <stdarg.h>

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cli/command.h"
+#include "lib/wire/keys.h"
 #include "runner/remote.h"
-#include "wire/keys.h"
 
 /* api_path(cli, "/v1/runs/%s/ops?cursor=%s", id, cursor): only %s is known, and each is percent-encoded. */
 const char *api_path(Cli *cli, const char *format, ...) PRINTF(2);

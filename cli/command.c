@@ -1,8 +1,8 @@
 #include "cli/command.h"
 
-#include "base/file.h"
-#include "base/version.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
+#include "lib/base/version.h"
 
 #include <pwd.h>
 #include <stdio.h>

@@ -11,9 +11,9 @@
  */
 #pragma once
 
-#include "base/flags.h"
-#include "base/task.h"
-#include "wire/json.h"
+#include "lib/base/flags.h"
+#include "lib/base/task.h"
+#include "lib/wire/json.h"
 
 enum { EXIT_DONE = 0, EXIT_REFUSED = 1, EXIT_USAGE = 2 };
 

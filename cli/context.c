@@ -1,6 +1,6 @@
 #include "cli/context.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <stdlib.h>
 #include <string.h>

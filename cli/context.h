@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "wire/shape.h"
+#include "lib/wire/shape.h"
 
 typedef struct {
     const char *api_url;         /* the people listener; once loaded, with no slash at its end */

@@ -1,12 +1,12 @@
 #include "cli/launch.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/context.h"
 #include "cli/runner_build.h"
-#include "wire/manifest.h"
-#include "wire/seal.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/wire/manifest.h"
+#include "lib/wire/seal.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 #include "cli/local.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/context.h"
 #include "cli/print.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

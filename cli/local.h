@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "process/child.h"
+#include "lib/process/child.h"
 
 /* Whether the directory names a deployment elsewhere, or `capgate dev` is running in it. */
 bool local_is_served(Cli *cli);

@@ -1,6 +1,6 @@
 #include "cli/manual.h"
 
-#include "base/version.h"
+#include "lib/base/version.h"
 
 #include <string.h>
 

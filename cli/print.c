@@ -1,7 +1,7 @@
 #include "cli/print.h"
 
 #include "cli/api.h"
-#include "wire/hash.h"
+#include "lib/wire/hash.h"
 
 #include <errno.h>
 #include <locale.h>

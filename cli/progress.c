@@ -1,6 +1,6 @@
 #include "cli/progress.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * work has taken long enough to wonder about. */
 #pragma once
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 typedef struct {
     const char *verb; /* "Verifying" */

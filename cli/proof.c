@@ -3,7 +3,7 @@
 #include "cli/api.h"
 #include "cli/context.h"
 #include "cli/print.h"
-#include "ledger/ending.h"
+#include "lib/ledger/ending.h"
 
 #define REQUEST_SHOWN_MAX 2000
 #define OUTPUTS_SHOWN_MAX 10

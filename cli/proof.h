@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "wire/keys.h"
+#include "lib/wire/keys.h"
 
 #define LEDGER_KEY_FLAG(Options) \
     { \

@@ -1,10 +1,10 @@
 #include "cli/runner_build.h"
 
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/context.h"
-#include "wire/manifest.h"
-#include "wire/seal.h"
+#include "lib/base/file.h"
+#include "lib/wire/manifest.h"
+#include "lib/wire/seal.h"
 
 #include <errno.h>
 #include <stdio.h>

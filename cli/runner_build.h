@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "wire/manifest.h"
+#include "lib/wire/manifest.h"
 
 typedef struct {
     const char *org;

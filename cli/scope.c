@@ -1,8 +1,8 @@
 #include "cli/scope.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "process/child.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/process/child.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
-#include "base/log.h"
-#include "base/no_exec.h"
-#include "worker/worker.h"
+#include "lib/base/log.h"
+#include "lib/base/no_exec.h"
+#include "sandbox/worker/worker.h"
 
 int main(int argc, char **argv) {
     if (log_failure(exec_forbid(), "starting"))

@@ -1,8 +1,7 @@
-# generated/parts.h: the route groups, services and commands, each named after its file.
+# generated/parts.h: the route groups and commands, each named after its file.
 parts = configuration_data()
 foreach macro, folder : {
   'ROUTE_GROUPS': 'gateway/routes/',
-  'SERVICES': 'gateway/services/',
   'COMMANDS': 'cli/commands/',
 }
   entries = ''
@@ -20,15 +19,15 @@ archived = fs.read('commit').strip()
 describe = ['git', 'describe', '--always', '--dirty', '--abbrev=40', '--exclude=*']
 
 generated = {
-  'base': vcs_tag(
+  'lib/base': vcs_tag(
     command: archived.startswith('$') ? describe : ['echo', archived],
-    input: '../base/version.c.in',
+    input: '../lib/base/version.c.in',
     output: 'version.c',
     fallback: 'unknown',
   ),
 }
 
-foreach library, folder : {'store': 'migrations', 'gateway': 'dashboard', 'cli': 'cli/starter', 'sandbox/browser': 'sandbox/browser/page'}
+foreach library, folder : {'lib/store': 'migrations', 'gateway': 'gateway/dashboard', 'cli': 'cli/starter', 'sandbox/browser': 'sandbox/browser/page'}
   inputs = []
   foreach path : tree
     if path.startswith(folder + '/')

@@ -1,6 +1,6 @@
 #include "policy/ceiling.h"
 
-#include "wire/url.h"
+#include "lib/wire/url.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * policy_decide() checks it again. */
 #pragma once
 
-#include "wire/manifest.h"
+#include "lib/wire/manifest.h"
 
 /* Fails with op_not_allowed, tool_not_allowed, executable_not_allowed,
  * path_not_writable or network_not_allowed, and says what the manifest does allow. `mode` is the run's. */

@@ -1,8 +1,8 @@
 /* What a rule asks of one value: equality, a choice, a range, a glob, a pattern or presence. */
 #pragma once
 
+#include "lib/wire/shape.h"
 #include "policy/spelling.h"
-#include "wire/shape.h"
 
 /* All parts that are present must hold. Its texts are composed. */
 typedef struct {

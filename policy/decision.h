@@ -2,7 +2,7 @@
  * Rules are unordered: any deny wins, then require_approval, then allow, and no match is a denial. */
 #pragma once
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "policy/policy.h"
 
 /* Everything that a rule can test. What the op itself says (path, argv, input, network, a URL's host and

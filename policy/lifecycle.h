@@ -2,8 +2,8 @@
  * runs it admitted may go on. Times are parameters; the gateway passes the database's. */
 #pragma once
 
-#include "base/clock.h"
-#include "wire/manifest.h"
+#include "lib/base/clock.h"
+#include "lib/wire/manifest.h"
 
 /* How far ahead the signer's clock may have been. */
 #define CLOCK_SKEW_MAX_MS (5 * MINUTE_MS)

@@ -1,7 +1,7 @@
 /* Regular expressions (PCRE2) and globs, matched at a bounded cost. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 /* MAYBE is a test that could not be made, or that holds for only some of several values. It counts against
  * the op: it is enough for a rule that restricts, and not enough for one that allows. */

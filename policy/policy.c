@@ -1,6 +1,6 @@
 /* A policy's document: its fields, and compiling it into rules. */
+#include "lib/wire/canonical.h"
 #include "policy/rule.h"
-#include "wire/canonical.h"
 
 const char *const effect_names[] = {"deny", "require_approval", "allow", NULL};
 const char *const rule_effect_names[] = {"deny", "require_approval", "allow", "none", NULL};

@@ -2,7 +2,7 @@
  * result by its hash; policy/decision.h applies it. */
 #pragma once
 
-#include "wire/manifest.h"
+#include "lib/wire/manifest.h"
 
 #define POLICY_RULES_MAX 100000 /* the most that a gateway can be set to take */
 

@@ -1,7 +1,7 @@
 /* A policy's compiled form, and how one rule meets one op. Private to policy/. */
 #pragma once
 
-#include "base/map.h"
+#include "lib/base/map.h"
 #include "policy/comparison.h"
 #include "policy/decision.h"
 

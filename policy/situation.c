@@ -1,6 +1,6 @@
 /* What is read from an op and its facts once, for all rules. */
+#include "lib/wire/url.h"
 #include "policy/rule.h"
-#include "wire/url.h"
 
 #include <string.h>
 

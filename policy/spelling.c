@@ -1,6 +1,6 @@
 #include "policy/spelling.h"
 
-#include "base/buffer.h"
+#include "lib/base/buffer.h"
 
 #include <ctype.h>
 #include <idn2.h>

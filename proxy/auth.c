@@ -1,6 +1,6 @@
 #include "proxy/auth.h"
 
-#include "net/sigv4.h"
+#include "lib/net/sigv4.h"
 #include "proxy/template.h"
 
 #include <sodium.h>

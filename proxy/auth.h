@@ -1,8 +1,8 @@
 /* Adding a credential to a request, in each of the ways that a tool can name. Pure: time is a parameter. */
 #pragma once
 
+#include "lib/wire/scrub.h"
 #include "proxy/call.h"
-#include "wire/scrub.h"
 
 /* A secret's parts. They are wiped with the arena. */
 typedef struct {

@@ -2,10 +2,10 @@
  * Policy decides on it and the gateway sends it, so the two cannot differ. Pure. */
 #pragma once
 
-#include "net/http.h"
+#include "lib/net/http.h"
+#include "lib/wire/manifest.h"
 #include "policy/decision.h"
 #include "proxy/tool.h"
-#include "wire/manifest.h"
 
 typedef struct Call {
     const Tool *tool;  /* never NULL: a bare URL gets a nameless one with no credential */

@@ -1,6 +1,6 @@
 #include "proxy/charset.h"
 
-#include "net/http.h"
+#include "lib/net/http.h"
 
 #include <errno.h>
 #include <iconv.h>

@@ -1,7 +1,7 @@
 /* Text in the charset that it declares, as UTF-8. Nothing is guessed. Pure. */
 #pragma once
 
-#include "base/buffer.h"
+#include "lib/base/buffer.h"
 
 /* NULL unless the type is one of text, and it or the body's byte-order mark names a charset other than UTF-8.
  */

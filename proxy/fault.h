@@ -1,7 +1,7 @@
 /* A vendor's own report of an error, in a reply that has been scrubbed. Pure. */
 #pragma once
 
-#include "wire/json.h"
+#include "lib/wire/json.h"
 
 /* {code, message, detail}, as far as the selectors find them in compact JSON; NULL if it reports nothing. */
 Json *fault_find(Arena *arena, Texts selectors, Bytes json);

@@ -1,7 +1,7 @@
 #include "proxy/keyring.h"
 
-#include "base/file.h"
-#include "wire/hash.h"
+#include "lib/base/file.h"
+#include "lib/wire/hash.h"
 
 #include <sodium.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * base64, oldest first. What is sealed opens only with the same binding: the text that says whose it is. */
 #pragma once
 
-#include "base/secret.h"
+#include "lib/base/secret.h"
 
 typedef struct Keyring Keyring;
 

@@ -1,7 +1,7 @@
 #include "proxy/oauth.h"
 
-#include "base/clock.h"
-#include "base/version.h"
+#include "lib/base/clock.h"
+#include "lib/base/version.h"
 #include "proxy/template.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "net/client.h"
+#include "lib/net/client.h"
 #include "proxy/auth.h"
 
 typedef struct {

@@ -1,9 +1,9 @@
 /* Redaction of personal data: by pattern in any text, and by field in JSON. Pure, and linear in its input. */
 #pragma once
 
-#include "wire/modes.h"
-#include "wire/scrub.h"
-#include "wire/shape.h"
+#include "lib/wire/modes.h"
+#include "lib/wire/scrub.h"
+#include "lib/wire/shape.h"
 
 /* In the order of redact_pattern_names. */
 typedef enum { PATTERN_EMAIL, PATTERN_CARD, PATTERN_NATIONAL_ID } RedactPattern;

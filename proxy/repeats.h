@@ -1,7 +1,7 @@
 /* Finds the members of JSON objects that a later member of the same name replaces, with no tree. */
 #pragma once
 
-#include "wire/json_reader.h"
+#include "lib/wire/json_reader.h"
 
 typedef struct {
     const char *text;

@@ -1,6 +1,6 @@
 #include "proxy/reply.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "policy/spelling.h"
 #include "proxy/charset.h"
 #include "proxy/fault.h"

@@ -2,8 +2,8 @@
  * Numbers keep their digits throughout. Pure. */
 #pragma once
 
+#include "lib/wire/scrub.h"
 #include "proxy/paging.h"
-#include "wire/scrub.h"
 
 typedef enum { BODY_NONE, BODY_JSON, BODY_TEXT, BODY_BINARY } BodyForm;
 

@@ -2,7 +2,7 @@
  * subset is refused, since ignoring it would let through what its author meant to stop. Pure. */
 #pragma once
 
-#include "wire/shape.h"
+#include "lib/wire/shape.h"
 
 typedef struct Schema Schema;
 

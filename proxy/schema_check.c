@@ -1,6 +1,6 @@
 #include "proxy/schema_private.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * element, and a step of two stars any depth. Arrays need no step: "/people/email" reaches every element. */
 #pragma once
 
-#include "wire/json_reader.h"
+#include "lib/wire/json_reader.h"
 
 MUST_USE Result selector_check(const char *selector);
 

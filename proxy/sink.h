@@ -1,7 +1,7 @@
 /* Where a vendor's reply goes while it is still arriving, already scrubbed and redacted. */
 #pragma once
 
-#include "net/http.h"
+#include "lib/net/http.h"
 
 /* `begin` comes once, with no framing headers, and not at all if the call fails first. Either may wait, and a
  * failure ends the call. The body is whole only if the op then ends as ok. */

@@ -1,6 +1,6 @@
 #include "proxy/template.h"
 
-#include "wire/url.h"
+#include "lib/wire/url.h"
 
 #include <string.h>
 

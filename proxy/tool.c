@@ -1,11 +1,11 @@
 #include "proxy/tool.h"
 
-#include "net/http.h"
+#include "lib/net/http.h"
+#include "lib/wire/canonical.h"
+#include "lib/wire/manifest.h"
+#include "lib/wire/op.h"
 #include "proxy/selector.h"
 #include "proxy/template.h"
-#include "wire/canonical.h"
-#include "wire/manifest.h"
-#include "wire/op.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -2,10 +2,10 @@
  * serves http_request. Decoding checks everything that can be checked before a call. Pure. */
 #pragma once
 
+#include "lib/wire/url.h"
 #include "proxy/display.h"
 #include "proxy/redact.h"
 #include "proxy/schema.h"
-#include "wire/url.h"
 
 #define TOOL_TIMEOUT_DEFAULT_MS 30000
 #define TOOL_RETRIES_DEFAULT 2

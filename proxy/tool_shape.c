@@ -1,4 +1,4 @@
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "proxy/tool.h"
 
 const char *const tool_effect_names[] = {"", "read", "write", "export", NULL};

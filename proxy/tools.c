@@ -1,5 +1,5 @@
+#include "lib/wire/canonical.h"
 #include "proxy/tool.h"
-#include "wire/canonical.h"
 
 Json *tool_with_vars(Arena *arena, const Json *definition, TextPairs vars) {
     Json *copy = json_clone(arena, definition);

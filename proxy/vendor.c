@@ -1,7 +1,7 @@
 #include "proxy/vendor.h"
 
-#include "base/clock.h"
-#include "base/frames.h"
+#include "lib/base/clock.h"
+#include "lib/base/frames.h"
 #include "proxy/body.h"
 
 #define REDIRECTS_MAX 5

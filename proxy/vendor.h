@@ -2,7 +2,7 @@
  * reply. It waits in its task alone, so a slow vendor delays no other. */
 #pragma once
 
-#include "base/budget.h"
+#include "lib/base/budget.h"
 #include "proxy/oauth.h"
 #include "proxy/reply.h"
 #include "proxy/sink.h"

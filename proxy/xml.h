@@ -1,7 +1,7 @@
 /* XML as JSON, enough to find the fault in an error that a vendor sent as XML though JSON was asked for. */
 #pragma once
 
-#include "wire/json.h"
+#include "lib/wire/json.h"
 
 /* The root element: its attributes and children are members, and an element with only text is a string. Of
  * children with one name the first is kept. NULL for what is not XML, has a DTD, or is past 1 MiB. */

@@ -1,7 +1,7 @@
 /* The same step for many items, a few at a time, so that small files share round trips and commits. */
 #pragma once
 
-#include "base/task.h"
+#include "lib/base/task.h"
 
 typedef Result CrewStep(void *context, size_t index);
 

@@ -1,7 +1,7 @@
 /* One exec_argv for a person: the program's output as it comes, byte for byte, and its exit code. */
 #include "runner/job.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <inttypes.h>
 #include <signal.h>

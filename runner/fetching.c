@@ -1,7 +1,7 @@
 #include "runner/fetching.h"
 
-#include "base/file.h"
-#include "base/map.h"
+#include "lib/base/file.h"
+#include "lib/base/map.h"
 #include "runner/crew.h"
 
 enum { BATCHED_FILE_MAX = 32 * KIB, BATCH_BYTES = MIB, BATCH_FILES = 500 };

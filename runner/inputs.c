@@ -1,6 +1,6 @@
 #include "runner/inputs.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "runner/streams.h"
 #include "runner/workdir/filter.h"
 

@@ -1,6 +1,6 @@
 #include "runner/job.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "runner/delivery.h"
 #include "runner/inputs.h"
 

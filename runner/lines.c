@@ -1,8 +1,8 @@
 /* The JSON-lines protocol: ops on stdin, and one result line for each on stdout, in order. */
 #include "runner/job.h"
 
-#include "base/clock.h"
-#include "base/map.h"
+#include "lib/base/clock.h"
+#include "lib/base/map.h"
 #include "runner/transfers.h"
 
 #include <signal.h>

@@ -2,7 +2,7 @@
  * person's own programs read or write there. */
 #pragma once
 
-#include "base/map.h"
+#include "lib/base/map.h"
 
 #define LINK_UNSOUND \
     "it is a link that, with another, leads out of the folder or to a name that is not shared"

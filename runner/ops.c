@@ -1,6 +1,6 @@
 #include "runner/ops.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "policy/ceiling.h"
 
 #include <inttypes.h>

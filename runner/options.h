@@ -2,7 +2,7 @@
  * on, so both programs share these rows. */
 #pragma once
 
-#include "base/flags.h"
+#include "lib/base/flags.h"
 
 typedef struct {
     /* Reaching the gateway. */

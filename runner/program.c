@@ -1,7 +1,7 @@
 #include "runner/program.h"
 
-#include "base/file.h"
-#include "base/version.h"
+#include "lib/base/file.h"
+#include "lib/base/version.h"
 #include "runner/streams.h"
 
 #include <stdio.h>

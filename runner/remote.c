@@ -1,6 +1,6 @@
 #include "runner/remote.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "runner/streams.h"
 
 #include <errno.h>

@@ -2,8 +2,8 @@
  * retries while the gateway is away. */
 #pragma once
 
-#include "net/client.h"
-#include "wire/hash.h"
+#include "lib/net/client.h"
+#include "lib/wire/hash.h"
 
 typedef struct {
     Loop *loop;

@@ -1,6 +1,6 @@
 #include "runner/run.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "runner/streams.h"
 
 #define HEARTBEAT_MS (10 * SECOND_MS)

@@ -1,8 +1,8 @@
 #include "runner/runner.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/version.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/version.h"
 #include "policy/ceiling.h"
 
 /* A publication can overtake a runner between its fetching and its registering. */

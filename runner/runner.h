@@ -3,10 +3,10 @@
 #pragma once
 
 #include "certs/request.h"
+#include "lib/wire/manifest.h"
+#include "lib/wire/seal.h"
+#include "lib/wire/sizes.h"
 #include "runner/remote.h"
-#include "wire/manifest.h"
-#include "wire/seal.h"
-#include "wire/sizes.h"
 
 /* A manifest that a trusted key signed and that stays within the seal. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "runner/session.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "policy/lifecycle.h"
 
 #define TURN_MARGIN_MAX_MS MINUTE_MS

@@ -2,8 +2,8 @@
  * for readiness first, so a slow reader or a silent writer never stalls heartbeats or signals. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/task.h"
+#include "lib/base/buffer.h"
+#include "lib/base/task.h"
 
 /* A line on stderr for a person, safe for a terminal. */
 void notice(const char *format, ...) PRINTF(1);

@@ -1,11 +1,11 @@
 #include "runner/transfers.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
+#include "lib/wire/frame.h"
+#include "lib/wire/shape.h"
 #include "runner/delivery.h"
 #include "runner/inputs.h"
 #include "runner/outputs.h"
-#include "wire/frame.h"
-#include "wire/shape.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
  * its id or by its request, is the same op. */
 #pragma once
 
-#include "base/map.h"
+#include "lib/base/map.h"
 #include "runner/ops.h"
 
 /* Zeroed is empty. */

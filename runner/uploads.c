@@ -1,6 +1,6 @@
 #include "runner/uploads.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "runner/crew.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "runner/versions.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

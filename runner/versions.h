@@ -1,8 +1,8 @@
 /* What lies at one path, in a workspace or on this host, and how it is read from a disk. */
 #pragma once
 
-#include "base/file.h"
-#include "wire/workspace.h"
+#include "lib/base/file.h"
+#include "lib/wire/workspace.h"
 
 #include <sys/stat.h>
 

@@ -49,7 +49,7 @@ support = static_library(
 
 test_programs = []
 foreach name, sources : suites
-  subject = name in ['unit-base', 'unit-wire', 'unit-process', 'unit-layout'] ? 'process' : 'cli'
+  subject = name in ['unit-base', 'unit-wire', 'unit-process', 'unit-layout'] ? 'lib/process' : 'cli'
   test_programs += executable(
     name,
     sources,

@@ -1,13 +1,13 @@
 #include "cli/battery/battery.h"
 
-#include "base/file.h"
-#include "base/version.h"
 #include "cli/api.h"
 #include "cli/battery/stage.h"
 #include "cli/battery/verdict.h"
 #include "cli/config/apply.h"
 #include "cli/local.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
+#include "lib/base/version.h"
 #include "sandbox/probe/scene.h"
 
 #include <fcntl.h>

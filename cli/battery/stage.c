@@ -1,6 +1,6 @@
 #include "cli/battery/stage.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/probe/scene.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* What the battery sets up on this host for its probes to aim at, so that they aim at nothing else. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 #include <sys/stat.h>
 

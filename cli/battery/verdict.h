@@ -1,7 +1,7 @@
 /* What one probe's results mean. Pure. */
 #pragma once
 
-#include "wire/hash.h"
+#include "lib/wire/hash.h"
 
 typedef struct {
     const Json *probe;   /* its row in `capgate-probe list` */

@@ -1,7 +1,7 @@
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/print.h"
 #include "cli/readable.h"
+#include "lib/base/file.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 /* capgate artifacts: list and download what came into runs and what their ops produced. */
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* capgate authority: the built-in certificate authority, for a deployment that `capgate dev` does not run. */
 #include "certs/authority.h"
-#include "base/file.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
 
 #define AUTHORITY_LIFETIME_MS (3650 * DAY_MS)
 

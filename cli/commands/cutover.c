@@ -1,9 +1,9 @@
 /* capgate cutover: the signatures and the attestation that let a build take production ops. */
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/cutover/github.h"
 #include "cli/cutover/verdict.h"
 #include "cli/print.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "sandbox/readiness/gate.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "cli/dev/space.h"
 #include "cli/dev/start.h"
 #include "cli/dev/upkeep.h"
-#include "wire/modes.h"
+#include "lib/wire/modes.h"
 
 #include <signal.h>
 #include <stdlib.h>

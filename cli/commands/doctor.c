@@ -1,12 +1,12 @@
 /* capgate doctor: whether this host and this build may take production ops, and how to mend what is not so.
  */
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/battery/battery.h"
 #include "cli/cutover/verdict.h"
 #include "cli/print.h"
 #include "cli/scope.h"
-#include "process/child.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/process/child.h"
 #include "sandbox/readiness/gate.h"
 #include "sandbox/readiness/namespaces.h"
 

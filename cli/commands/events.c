@@ -1,8 +1,8 @@
 /* capgate events: read and follow an org's ledger. */
-#include "base/clock.h"
 #include "cli/api.h"
 #include "cli/csv.h"
 #include "cli/print.h"
+#include "lib/base/clock.h"
 #include "runner/remote.h"
 
 #include <stdio.h>

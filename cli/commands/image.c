@@ -1,6 +1,6 @@
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
 #include "sandbox/archive/archive.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* capgate keygen: every signing key is of one kind, whatever it will sign. */
-#include "base/file.h"
 #include "cli/print.h"
-#include "wire/keys.h"
+#include "lib/base/file.h"
+#include "lib/wire/keys.h"
 
 static Result keygen(Cli *cli, void *options) {
     (void)options;

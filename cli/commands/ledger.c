@@ -1,11 +1,11 @@
 /* capgate ledger: checkpoints, export and verification. */
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/proof.h"
-#include "ledger/export.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/ledger/export.h"
 #include "runner/remote.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* capgate man: the man pages, for a package to install. */
-#include "base/file.h"
 #include "cli/manual.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
 
 static Result page_save(Cli *cli, const Command *command, const char *folder) {
     bool root = command == cli->root;

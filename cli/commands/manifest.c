@@ -1,8 +1,8 @@
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/config/apply.h"
 #include "cli/config/bundle.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
 #include "policy/lifecycle.h"
 
 #define KEY_HELP "The signing key; by default manifest.key in --dir."

@@ -1,5 +1,5 @@
 /* capgate migrate: create or upgrade the database's schema. */
-#include "store/migrate.h"
+#include "lib/store/migrate.h"
 #include "cli/context.h"
 #include "cli/print.h"
 

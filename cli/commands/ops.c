@@ -1,7 +1,7 @@
 /* capgate ops: inspect a run's ops, and settle those whose outcome nobody knows. */
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
 
 #include <stdio.h>
 #include <string.h>

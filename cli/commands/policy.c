@@ -1,8 +1,8 @@
-#include "base/file.h"
-#include "base/map.h"
 #include "cli/config/recorded.h"
 #include "cli/print.h"
-#include "wire/sizes.h"
+#include "lib/base/file.h"
+#include "lib/base/map.h"
+#include "lib/wire/sizes.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* capgate receipt: proof of one op. */
-#include "ledger/receipt.h"
+#include "lib/ledger/receipt.h"
 #include "cli/api.h"
 #include "cli/config/source.h"
 #include "cli/print.h"
 #include "cli/proof.h"
-#include "ledger/ending.h"
+#include "lib/ledger/ending.h"
 
 typedef struct {
     bool with_contents;

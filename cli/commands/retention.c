@@ -1,7 +1,7 @@
 /* capgate retention: how long contents are kept, legal holds, and erasing. */
-#include "base/clock.h"
 #include "cli/api.h"
 #include "cli/print.h"
+#include "lib/base/clock.h"
 
 typedef struct {
     const char *contents, *files;

@@ -1,9 +1,9 @@
 /* capgate revoke: stop something now. */
-#include "base/file.h"
 #include "certs/certificate.h"
 #include "cli/api.h"
 #include "cli/print.h"
-#include "wire/keys.h"
+#include "lib/base/file.h"
+#include "lib/wire/keys.h"
 
 #include <sys/stat.h>
 

@@ -1,10 +1,10 @@
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/config/bundle.h"
 #include "cli/launch.h"
 #include "cli/print.h"
 #include "cli/runner_build.h"
-#include "wire/manifest.h"
+#include "lib/base/file.h"
+#include "lib/wire/manifest.h"
 
 typedef struct {
     const char *specialist;

@@ -1,9 +1,9 @@
 /* capgate token: people's tokens. */
-#include "base/clock.h"
 #include "cli/api.h"
 #include "cli/print.h"
-#include "gateway/auth/caller.h"
 #include "gateway/auth/founding.h"
+#include "gateway/frame/caller.h"
+#include "lib/base/clock.h"
 
 #include <string.h>
 

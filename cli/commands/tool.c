@@ -1,11 +1,11 @@
 #include "cli/api.h"
 #include "cli/config/source.h"
 #include "cli/print.h"
-#include "process/child.h"
+#include "lib/process/child.h"
 #include "proxy/vendor.h"
 
-#include "base/clock.h"
-#include "base/file.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
-#include "base/secret.h"
 #include "cli/api.h"
 #include "cli/print.h"
+#include "lib/base/secret.h"
 
 #include <unistd.h>
 

@@ -1,9 +1,9 @@
-#include "base/file.h"
 #include "certs/request.h"
 #include "cli/api.h"
 #include "cli/context.h"
 #include "cli/print.h"
-#include "wire/keys.h"
+#include "lib/base/file.h"
+#include "lib/wire/keys.h"
 
 typedef struct {
     const char *evidence_key;

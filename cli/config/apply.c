@@ -1,14 +1,14 @@
 #include "cli/config/apply.h"
 
-#include "base/embedded.h"
-#include "base/file.h"
-#include "base/map.h"
 #include "cli/api.h"
 #include "cli/config/bundle.h"
 #include "cli/config/schemas.h"
 #include "cli/config/trial.h"
 #include "cli/print.h"
 #include "cli/runner_build.h"
+#include "lib/base/embedded.h"
+#include "lib/base/file.h"
+#include "lib/base/map.h"
 #include "policy/lifecycle.h"
 
 Result config_init(Arena *arena, const char *folder) {

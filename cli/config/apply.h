@@ -2,8 +2,8 @@
  * These are what `capgate init`, `capgate apply` and `capgate manifest renew` do. */
 #pragma once
 
-#include "base/clock.h"
 #include "cli/command.h"
+#include "lib/base/clock.h"
 
 /* The manifest signing key in a deployment's directory, used when no other is named. */
 #define MANIFEST_KEY_FILE "manifest.key"

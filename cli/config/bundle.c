@@ -1,11 +1,11 @@
 #include "cli/config/bundle.h"
 
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/config/apply.h"
 #include "cli/config/trial.h"
 #include "cli/context.h"
-#include "wire/canonical.h"
+#include "lib/base/file.h"
+#include "lib/wire/canonical.h"
 
 Result manifest_key_load(Cli *cli, const char *source, SigningKey *key) {
     if (!source && !file_exists(context_path(cli, MANIFEST_KEY_FILE)))

@@ -1,6 +1,6 @@
 /* What changes between two publications, field by field and rule by rule. */
-#include "base/map.h"
 #include "cli/config/bundle.h"
+#include "lib/base/map.h"
 
 static void compare(Arena *arena, const char *path, const Json *before, const Json *after, int depth,
                     Json *changes);

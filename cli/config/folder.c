@@ -1,6 +1,6 @@
 #include "cli/config/folder.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Which recorded ops a draft would decide differently. */
-#include "base/map.h"
 #include "cli/config/recorded.h"
 #include "cli/print.h"
+#include "lib/base/map.h"
 
 typedef struct {
     LIST(int64_t) times;

@@ -1,12 +1,12 @@
 #include "cli/config/schemas.h"
 
-#include "base/file.h"
 #include "cli/config/folder.h"
+#include "lib/base/file.h"
+#include "lib/wire/evidence.h"
+#include "lib/wire/manifest.h"
+#include "lib/wire/op.h"
 #include "policy/policy.h"
 #include "proxy/tool.h"
-#include "wire/evidence.h"
-#include "wire/manifest.h"
-#include "wire/op.h"
 
 static Json *org_schema(Arena *arena) {
     Json *schema = shape_schema(arena, &org_file_shape);

@@ -1,7 +1,7 @@
 /* JSON Schemas of what people write and read, made from the field tables that decode it. */
 #pragma once
 
-#include "wire/json.h"
+#include "lib/wire/json.h"
 
 Texts schema_names(Arena *arena);
 MUST_USE Result schema_named(Arena *arena, const char *name, Json **schema);

@@ -1,6 +1,6 @@
 #include "cli/config/source.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* A JSON file that a person wrote, kept with its text so that a fault can be given a line and a column. */
 #pragma once
 
-#include "wire/json.h"
+#include "lib/wire/json.h"
 
 typedef struct {
     const char *path;

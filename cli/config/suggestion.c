@@ -1,9 +1,9 @@
 /* A run's denied ops and connections, turned into changes for a person to review. */
-#include "base/file.h"
-#include "base/map.h"
 #include "cli/config/bundle.h"
 #include "cli/config/recorded.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
+#include "lib/base/map.h"
 #include "policy/suggest.h"
 
 typedef struct {

@@ -1,9 +1,9 @@
 #include "cli/cutover/github.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/version.h"
-#include "net/client.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/version.h"
+#include "lib/net/client.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Asking GitHub's REST API how a commit's CI checks ended. */
 #pragma once
 
-#include "base/loop.h"
+#include "lib/base/loop.h"
 #include "sandbox/readiness/attestation.h"
 
 typedef struct {

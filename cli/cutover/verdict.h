@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "wire/supervision.h"
+#include "lib/wire/supervision.h"
 
 const char *verdict_name(Shortfalls shortfalls);
 Texts verdict_reasons(Arena *arena, Shortfalls shortfalls); /* each once */

@@ -1,10 +1,10 @@
 #include "cli/dev/credentials.h"
 
-#include "base/file.h"
 #include "certs/authority.h"
 #include "cli/config/apply.h"
+#include "lib/base/file.h"
+#include "lib/wire/keys.h"
 #include "proxy/keyring.h"
-#include "wire/keys.h"
 
 #define AUTHORITY_LIFETIME_MS (3650 * DAY_MS)
 #define CERTIFICATE_LIFETIME_MS (90 * DAY_MS)

@@ -1,8 +1,8 @@
 #include "cli/dev/daemon.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "wire/json.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/wire/json.h"
 
 #include <fcntl.h>
 #include <pwd.h>

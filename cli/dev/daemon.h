@@ -1,7 +1,7 @@
 /* One of the programs that `capgate dev` keeps running, with its log and its pid file. */
 #pragma once
 
-#include "process/child.h"
+#include "lib/process/child.h"
 
 /* An unprivileged program may be unable to enter the folders above its own (a 0700 home), so it reaches one
  * folder through an inherited descriptor, under this name. */

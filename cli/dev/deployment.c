@@ -1,12 +1,12 @@
 #include "cli/dev/deployment.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/context.h"
 #include "cli/dev/credentials.h"
 #include "cli/dev/ports.h"
 #include "cli/dev/postgres.h"
 #include "cli/print.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

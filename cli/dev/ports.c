@@ -1,6 +1,6 @@
 #include "cli/dev/ports.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 #include "cli/dev/postgres.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "store/db.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/store/db.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* A private PostgreSQL, made from the system's programs, that listens on loopback and asks for passwords. */
 #pragma once
 
-#include "base/secret.h"
 #include "cli/dev/daemon.h"
+#include "lib/base/secret.h"
 
 typedef struct {
     const char *folder; /* holds data/ */

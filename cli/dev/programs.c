@@ -1,11 +1,11 @@
 #include "cli/dev/programs.h"
 
-#include "base/file.h"
 #include "cli/config/apply.h"
 #include "cli/context.h"
 #include "cli/dev/credentials.h"
 #include "cli/dev/postgres.h"
 #include "cli/scope.h"
+#include "lib/base/file.h"
 
 #include <unistd.h>
 

@@ -1,12 +1,12 @@
 #include "cli/dev/records.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/dev/credentials.h"
 #include "cli/dev/postgres.h"
 #include "gateway/auth/founding.h"
-#include "store/migrate.h"
-#include "store/workers.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/store/migrate.h"
+#include "lib/store/workers.h"
 
 #define TOKEN_LIFETIME_MS (365 * DAY_MS)
 #define TOKEN_RENEWAL_MS (30 * DAY_MS)

@@ -1,12 +1,12 @@
 #include "cli/dev/space.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/context.h"
 #include "cli/local.h"
 #include "cli/print.h"
-#include "store/space.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/store/space.h"
 
 #include <fcntl.h>
 #include <fts.h>

@@ -1,6 +1,5 @@
 #include "cli/dev/start.h"
 
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/config/apply.h"
 #include "cli/context.h"
@@ -11,6 +10,7 @@
 #include "cli/dev/upkeep.h"
 #include "cli/print.h"
 #include "cli/runner_build.h"
+#include "lib/base/file.h"
 #include "sandbox/readiness/namespaces.h"
 
 #include <errno.h>

@@ -1,13 +1,13 @@
 #include "cli/dev/upkeep.h"
 
-#include "base/file.h"
 #include "cli/api.h"
 #include "cli/config/apply.h"
 #include "cli/dev/credentials.h"
 #include "cli/dev/programs.h"
 #include "cli/dev/records.h"
 #include "cli/print.h"
-#include "net/client.h"
+#include "lib/base/file.h"
+#include "lib/net/client.h"
 
 #include <signal.h>
 

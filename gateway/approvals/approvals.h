@@ -1,13 +1,13 @@
 /* Deciding approvals and showing them. gateway/ops/waiting.h is where runs ask for one. */
 #pragma once
 
-#include "gateway/gateway.h"
-#include "store/approvals.h"
+#include "gateway/frame/gateway.h"
+#include "lib/store/approvals.h"
 
 /* A list leaves out a larger request. */
 #define LISTED_REQUEST_MAX (16 * KIB)
 
-/* A hint (store/hints.h) that some approval has changed. */
+/* A hint (lib/store/hints.h) that some approval has changed. */
 #define APPROVALS_TOPIC "approvals"
 
 /* Who counts, and for what. Pure. */

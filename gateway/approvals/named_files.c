@@ -1,7 +1,7 @@
 #include "gateway/approvals/named_files.h"
 
-#include "base/map.h"
-#include "store/approvals.h"
+#include "lib/base/map.h"
+#include "lib/store/approvals.h"
 
 #include <limits.h>
 #include <string.h>

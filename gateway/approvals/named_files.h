@@ -3,8 +3,8 @@
  * can open other files too; those are only listed. */
 #pragma once
 
-#include "store/workspaces.h"
-#include "wire/op.h"
+#include "lib/store/workspaces.h"
+#include "lib/wire/op.h"
 
 #define NAMED_FILES_MAX 100
 

@@ -1,6 +1,6 @@
 #include "gateway/approvals/outline.h"
 
-#include "base/map.h"
+#include "lib/base/map.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "gateway/approvals/readable.h"
 
 #include "gateway/approvals/outline.h"
-#include "net/form.h"
+#include "lib/net/form.h"
 #include "proxy/template.h"
 
 #include <string.h>

@@ -2,9 +2,9 @@
  * outlines. It is made here once, and the dashboard and the command only draw it. Pure. */
 #pragma once
 
-#include "net/http.h"
+#include "lib/net/http.h"
+#include "lib/wire/op.h"
 #include "proxy/tool.h"
-#include "wire/op.h"
 
 /* An HTTP request that an op stands for but does not spell out: one in an artifact, or one that a page made.
  */

@@ -1,8 +1,8 @@
 /* Opening and voiding approvals for the op pipeline, and announcing them. */
 #include "gateway/approvals/approvals.h"
 #include "gateway/ops/waiting.h"
-#include "store/hints.h"
-#include "store/notices.h"
+#include "lib/store/hints.h"
+#include "lib/store/notices.h"
 
 static Notice notice_for(Arena *arena, const char *org, const char *id, ApprovalState state) {
     const char *word = state == APPROVAL_PENDING ? "requested" : approval_state_names[state];

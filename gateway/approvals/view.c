@@ -2,13 +2,13 @@
 #include "gateway/approvals/approvals.h"
 #include "gateway/approvals/named_files.h"
 #include "gateway/approvals/readable.h"
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 #include "gateway/ops/subject.h"
 #include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"
+#include "lib/store/browsers.h"
+#include "lib/wire/browser.h"
 #include "proxy/call.h"
-#include "store/browsers.h"
-#include "wire/browser.h"
 
 #define FILES_SHOWN_MAX 200
 #define BODY_SHOWN_MAX ((size_t)MIB)

@@ -1,8 +1,8 @@
 /* A person's vote, or the clock, ending an approval: one transaction under the run's row lock. */
 #include "gateway/approvals/approvals.h"
 #include "gateway/ops/waiting.h"
-#include "store/events.h"
-#include "store/hints.h"
+#include "lib/store/events.h"
+#include "lib/store/hints.h"
 
 static void record(Tx *tx, const Approval *approval, const char *type, Actor actor, Texts cleared) {
     Arena *arena = tx_arena(tx);

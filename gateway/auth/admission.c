@@ -4,8 +4,8 @@
 #include "gateway/auth/identity.h"
 #include "gateway/auth/revocation.h"
 #include "gateway/sign_in/session.h"
-#include "store/people.h"
-#include "store/revocations.h"
+#include "lib/store/people.h"
+#include "lib/store/revocations.h"
 
 #include <strings.h>
 

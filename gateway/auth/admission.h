@@ -1,7 +1,7 @@
 /* Lets a request in to its route, or not: who is calling, whether they still may, and for which orgs. */
 #pragma once
 
-#include "gateway/gateway.h"
+#include "gateway/frame/gateway.h"
 
 /* By the client's certificate. */
 MUST_USE Result admit_machine(Request *request);

@@ -1,7 +1,7 @@
 #include "gateway/auth/founding.h"
 
 #include "gateway/auth/tokens.h"
-#include "store/people.h"
+#include "lib/store/people.h"
 
 Result founding_create_org(Db *db, const char *org) {
     bool created;

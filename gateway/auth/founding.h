@@ -2,8 +2,8 @@
  * straight on the database, as the gateway's role or a superuser, and record their events like any other. */
 #pragma once
 
-#include "gateway/auth/caller.h"
-#include "store/db.h"
+#include "gateway/frame/caller.h"
+#include "lib/store/db.h"
 
 /* Fine if it exists. */
 MUST_USE Result founding_create_org(Db *db, const char *org);

@@ -1,6 +1,6 @@
 #include "gateway/auth/memory.h"
 
-#include "store/people.h"
+#include "lib/store/people.h"
 
 /* Past this, forgetting everything is cheaper than tracking what is still in use. */
 #define ENTRIES_MAX 100000

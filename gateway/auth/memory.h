@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/map.h"
-#include "store/db.h"
+#include "lib/base/map.h"
+#include "lib/store/db.h"
 
 typedef struct Memory {
     Arena *arena; /* for the maps' values */

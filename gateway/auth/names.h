@@ -5,7 +5,7 @@
  * elsewhere. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 typedef struct {
     const char *name;

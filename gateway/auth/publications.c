@@ -1,8 +1,8 @@
 #include "gateway/auth/publications.h"
 
 #include "gateway/auth/identity.h"
-#include "gateway/credentials.h"
-#include "store/manifests.h"
+#include "gateway/frame/credentials.h"
+#include "lib/store/manifests.h"
 
 #define CACHED_MAX 1024
 

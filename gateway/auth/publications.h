@@ -2,7 +2,7 @@
  * A miss starts a transaction of its own, so call these outside any other. */
 #pragma once
 
-#include "gateway/gateway.h"
+#include "gateway/frame/gateway.h"
 #include "policy/policy.h"
 #include "proxy/tool.h"
 

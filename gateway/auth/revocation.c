@@ -1,6 +1,6 @@
 #include "gateway/auth/revocation.h"
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 Result revocation_verdict(const char *kind) {
     if (!kind)

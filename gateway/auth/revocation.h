@@ -6,9 +6,9 @@
  * for the runner, 'manifest' or 'key' for the manifest. Either argument may be NULL. */
 #pragma once
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
-/* A hint (store/hints.h) sent to every gateway when a revocation commits. orgs_with_revocations(since_ms)
+/* A hint (lib/store/hints.h) sent to every gateway when a revocation commits. orgs_with_revocations(since_ms)
  * tells a sweeper where to look. */
 #define REVOCATIONS_TOPIC "revocations"
 

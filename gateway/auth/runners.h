@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/auth/publications.h"
-#include "store/runners.h"
+#include "lib/store/runners.h"
 
 /* Everything that a claim needs from identity. Fails with runner_unknown if the caller has not registered,
  * manifest_stale if it registered with another manifest than `manifest_hash`, and policy_stale if the newest

@@ -1,7 +1,7 @@
 #include "gateway/auth/tokens.h"
 
-#include "store/events.h"
-#include "store/people.h"
+#include "lib/store/events.h"
+#include "lib/store/people.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* Making tokens: 256 random bits behind a prefix that secret scanners can look for. */
 #pragma once
 
-#include "base/clock.h"
-#include "gateway/auth/caller.h"
 #include "gateway/auth/names.h"
-#include "store/sessions.h"
+#include "gateway/frame/caller.h"
+#include "lib/base/clock.h"
+#include "lib/store/sessions.h"
 
 #define TOKEN_LIFETIME_MAX_MS (366 * DAY_MS)
 #define TOKEN_LIFETIME_DEFAULT_MS (30 * DAY_MS)

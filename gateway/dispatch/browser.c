@@ -3,9 +3,9 @@
 #include "gateway/dispatch/outcome.h"
 #include "gateway/ops/record.h"
 #include "gateway/tools/typing.h"
-#include "store/browsers.h"
-#include "store/events.h"
-#include "wire/url.h"
+#include "lib/store/browsers.h"
+#include "lib/store/events.h"
+#include "lib/wire/url.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gateway/dispatch/dispatch.h"
-#include "wire/report.h"
+#include "lib/wire/report.h"
 
 /* placement_take(), on the worker that has the run's sessions. */
 MUST_USE Result browser_place(Dispatch *dispatch, Arena *arena, Permit *permit, int64_t since,

@@ -1,11 +1,11 @@
 /* How a worker stays in touch: the reply that carries its assignments, and its heartbeats. */
 #include "gateway/dispatch/dispatch.h"
 
-#include "base/log.h"
 #include "gateway/auth/revocation.h"
-#include "store/hints.h"
-#include "store/runs.h"
-#include "store/workers.h"
+#include "lib/base/log.h"
+#include "lib/store/hints.h"
+#include "lib/store/runs.h"
+#include "lib/store/workers.h"
 
 #define HEARTBEAT_BYTES_MAX ((size_t)(64 * MIB))
 enum { ANNOUNCE_INTERVAL_MS = 3000, STOPPING_LOOK_MS = 20 };

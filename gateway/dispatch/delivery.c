@@ -1,8 +1,8 @@
 /* What workers bring back. A report is answered only once its outcome is committed, so a worker that gets no
  * answer still has it for another gateway. */
-#include "gateway/claims.h"
 #include "gateway/dispatch/browser.h"
 #include "gateway/dispatch/outcome.h"
+#include "gateway/frame/claims.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gateway/ops/permit.h"
-#include "wire/dispatch.h"
+#include "lib/wire/dispatch.h"
 
 /* The open reply down which a worker's assignments go. */
 typedef struct {

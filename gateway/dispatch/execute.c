@@ -1,10 +1,10 @@
 /* The executor of sandboxed ops: takes a place on a worker, signs a grant, and waits for what comes back. */
 #include "gateway/dispatch/dispatch.h"
 
-#include "base/log.h"
 #include "gateway/dispatch/browser.h"
 #include "gateway/ops/edit.h"
-#include "store/workspaces.h"
+#include "lib/base/log.h"
+#include "lib/store/workspaces.h"
 
 enum {
     LOOK_AGAIN_MS = 500,

@@ -1,6 +1,6 @@
 #include "gateway/dispatch/link.h"
 
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 
 /* A call's body, and the op that holds it, as a value and as text. */
 #define COPIES_OF_BODY 4

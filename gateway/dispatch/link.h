@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gateway/dispatch/dispatch.h"
-#include "wire/link.h"
+#include "lib/wire/link.h"
 
 /* The op whose sandbox asks. Its publication outlives the attempt. */
 typedef struct {

@@ -4,7 +4,7 @@
 #include "gateway/ops/decide.h"
 #include "gateway/ops/facts.h"
 #include "gateway/ops/record.h"
-#include "store/events.h"
+#include "lib/store/events.h"
 
 typedef struct {
     const LinkAsker *asker;

@@ -1,9 +1,9 @@
 #include "gateway/dispatch/outcome.h"
 
-#include "gateway/claims.h"
 #include "gateway/dispatch/browser.h"
 #include "gateway/dispatch/reports.h"
-#include "store/browsers.h"
+#include "gateway/frame/claims.h"
+#include "lib/store/browsers.h"
 
 /* Blobs up to this total commit with the result, and so cost no transaction of their own. */
 #define WITH_RESULT_BYTES MIB

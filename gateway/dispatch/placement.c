@@ -1,6 +1,6 @@
 #include "gateway/dispatch/dispatch.h"
 
-#include "base/log.h"
+#include "lib/base/log.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

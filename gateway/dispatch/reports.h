@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/dispatch/dispatch.h"
-#include "wire/report.h"
+#include "lib/wire/report.h"
 
 /* What the sandbox refused while the op went on, and under which confinement. Nothing if it refused nothing.
  */

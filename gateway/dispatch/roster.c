@@ -1,6 +1,6 @@
 #include "gateway/dispatch/dispatch.h"
 
-#include "store/workers.h"
+#include "lib/store/workers.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #include "gateway/dispatch/dispatch.h"
 
 #include "gateway/ops/access.h"
-#include "store/images.h"
-#include "store/workspaces.h"
+#include "lib/store/images.h"
+#include "lib/store/workspaces.h"
 
 #define BATCH_BYTES (2 * MIB)
 enum { BATCH_BLOBS = 1024 };

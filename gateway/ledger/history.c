@@ -1,6 +1,6 @@
 #include "gateway/ledger/history.h"
 
-#include "ledger/story.h"
+#include "lib/ledger/story.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* Reads the events that make up one op's story. */
 #pragma once
 
-#include "gateway/gateway.h"
-#include "store/ledger.h"
+#include "gateway/frame/gateway.h"
+#include "lib/store/ledger.h"
 
 typedef struct {
     Json *events;      /* an array, in ledger order */

@@ -1,7 +1,7 @@
 #include "gateway/ledger/notary.h"
 
-#include "base/map.h"
-#include "base/task.h"
+#include "lib/base/map.h"
+#include "lib/base/task.h"
 
 #include <string.h>
 

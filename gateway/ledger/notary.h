@@ -3,8 +3,8 @@
  * process saw. Otherwise the org's checkpoints stop until an operator declares a new epoch. */
 #pragma once
 
-#include "gateway/gateway.h"
-#include "store/ledger.h"
+#include "gateway/frame/gateway.h"
+#include "lib/store/ledger.h"
 
 typedef struct Notary Notary;
 

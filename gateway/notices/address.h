@@ -2,7 +2,7 @@
  * secrets, under a specialist's name that no run can have. */
 #pragma once
 
-#include "gateway/gateway.h"
+#include "gateway/frame/gateway.h"
 
 typedef struct {
     const char *url;

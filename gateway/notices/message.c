@@ -1,6 +1,6 @@
 #include "gateway/notices/message.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 #include <string.h>
 

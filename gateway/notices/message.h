@@ -1,8 +1,8 @@
 /* A notice as it goes out, by Standard Webhooks or to Slack, and what the answer means for it. Pure. */
 #pragma once
 
-#include "net/http.h"
-#include "store/notices.h"
+#include "lib/net/http.h"
+#include "lib/store/notices.h"
 
 #define WEBHOOK_SECRET_PREFIX "whsec_"
 

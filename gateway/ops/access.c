@@ -1,8 +1,8 @@
 #include "gateway/ops/access.h"
 
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 #include "gateway/ops/holding.h"
-#include "store/events.h"
+#include "lib/store/events.h"
 
 #include <string.h>
 

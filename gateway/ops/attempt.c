@@ -1,14 +1,14 @@
 #include "gateway/ops/attempt.h"
 
-#include "base/clock.h"
-#include "base/frames.h"
-#include "base/log.h"
-#include "gateway/claims.h"
-#include "gateway/metrics.h"
+#include "gateway/frame/claims.h"
+#include "gateway/frame/metrics.h"
 #include "gateway/ops/held.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
+#include "lib/base/clock.h"
+#include "lib/base/frames.h"
+#include "lib/base/log.h"
 
 Result permit_take_place(Permit *permit) {
     Shares *running = &pipeline_of(permit->gateway)->running;

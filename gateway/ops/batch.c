@@ -1,11 +1,11 @@
 /* Carries out edits, many to a transaction: reads or recalls their runs, applies each, and writes the runs
  * back. */
-#include "base/clock.h"
 #include "gateway/ops/edit_rows.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/recall.h"
 #include "gateway/ops/waiting.h"
+#include "lib/base/clock.h"
 
 /* If the gateway that should wake a run dies, a sweeper does it after this long. */
 #define WAKE_BACKSTOP_MS (2 * SECOND_MS)

@@ -5,8 +5,8 @@
 #include "gateway/ops/held.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/waiting.h"
-#include "store/events.h"
-#include "store/rule_matches.h"
+#include "lib/store/events.h"
+#include "lib/store/rule_matches.h"
 
 static Result apply_caps(RunEdit *edit, Decision *decision) {
     const RuleCap *caps = decision->caps.items;

@@ -4,7 +4,7 @@
 #include "gateway/ops/facts.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/record.h"
-#include "store/events.h"
+#include "lib/store/events.h"
 
 /* It asks for one byte, since rules on an op's inline output are not about files. */
 static Result as_read(Arena *arena, const char *path, Op *op) {

@@ -4,11 +4,11 @@
  * Before any function sees a run, it has been ended if it is revoked or out of time. */
 #pragma once
 
-#include "gateway/gateway.h"
-#include "store/artifacts.h"
-#include "store/batcher.h"
-#include "store/ops.h"
-#include "store/runs.h"
+#include "gateway/frame/gateway.h"
+#include "lib/store/artifacts.h"
+#include "lib/store/batcher.h"
+#include "lib/store/ops.h"
+#include "lib/store/runs.h"
 
 typedef struct {
     Tx *tx;

@@ -2,7 +2,7 @@
 
 #include "gateway/ops/decide.h"
 #include "gateway/ops/read_paths.h"
-#include "store/approvals.h"
+#include "lib/store/approvals.h"
 
 Facts facts_in_run(const Subject *subject, const Run *run) {
     Facts facts = subject->facts;

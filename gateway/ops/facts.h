@@ -4,7 +4,7 @@
 #pragma once
 
 #include "gateway/ops/subject.h"
-#include "store/ops.h"
+#include "lib/store/ops.h"
 
 /* Without a look at the workspace, for a subject that already says what it reads. */
 Facts facts_in_run(const Subject *subject, const Run *run);

@@ -1,8 +1,8 @@
 /* Keeps an op's row true to whether a worker has its attempt. The decision writes its best guess, so an op
  * that finds a worker at once costs nothing here. */
-#include "base/clock.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/record.h"
+#include "lib/base/clock.h"
 
 Handover handover_of(const OpRecord *op) {
     return !op_awaits_worker(op) ? HANDOVER_TAKEN : op->offered ? HANDOVER_OFFERED : HANDOVER_WAITING;

@@ -1,7 +1,7 @@
 #include "gateway/ops/held.h"
 
-#include "store/browsers.h"
-#include "wire/url.h"
+#include "lib/store/browsers.h"
+#include "lib/wire/url.h"
 
 Result held_describe(Arena *arena, Bytes description, Facts *facts) {
     HeldRequest held;

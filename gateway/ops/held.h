@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gateway/ops/subject.h"
-#include "wire/browser.h"
+#include "lib/wire/browser.h"
 
 /* From its description, which the sandbox wrote. The facts then say where it goes. */
 MUST_USE Result held_describe(Arena *arena, Bytes description, Facts *facts);

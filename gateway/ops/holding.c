@@ -4,10 +4,10 @@
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
+#include "lib/store/events.h"
+#include "lib/store/retention.h"
+#include "lib/store/rule_matches.h"
 #include "policy/lifecycle.h"
-#include "store/events.h"
-#include "store/retention.h"
-#include "store/rule_matches.h"
 
 #include <stdlib.h>
 

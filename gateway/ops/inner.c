@@ -1,12 +1,12 @@
 #include "gateway/ops/inner.h"
 
-#include "base/log.h"
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/submit.h"
-#include "store/hints.h"
+#include "lib/base/log.h"
+#include "lib/store/hints.h"
 
 enum { LOOK_EVERY_MS = 250, LINE_LEVELS = 2 };
 

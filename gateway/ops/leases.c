@@ -1,11 +1,11 @@
 /* Keeps the leases of the attempts that run on this gateway, and stops each one that has lost its right to go
  * on. A hint makes that prompt; the regular look makes it certain. */
-#include "base/clock.h"
-#include "base/log.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
-#include "store/hints.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/store/hints.h"
 
 enum { LOOK_EVERY_MS = 500, DRAINING_LOOK_EVERY_MS = 50 };
 

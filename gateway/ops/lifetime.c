@@ -3,11 +3,11 @@
 #include "gateway/auth/revocation.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/waiting.h"
+#include "lib/store/dead_letters.h"
+#include "lib/store/events.h"
+#include "lib/store/hints.h"
+#include "lib/store/live_output.h"
 #include "policy/lifecycle.h"
-#include "store/dead_letters.h"
-#include "store/events.h"
-#include "store/hints.h"
-#include "store/live_output.h"
 
 enum { ATTEMPTS_MAX = 3 };
 

@@ -1,11 +1,11 @@
 /* A running program's output, passed to whoever watches as whole characters, and after the redactor. */
-#include "store/live_output.h"
+#include "lib/store/live_output.h"
 
-#include "base/log.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/record.h"
+#include "lib/base/log.h"
+#include "lib/store/hints.h"
 #include "proxy/redact.h"
-#include "store/hints.h"
 
 #include <string.h>
 

@@ -1,16 +1,16 @@
 /* Commits what an executor brought back, with its files, artifacts and events, for the current attempt only.
  */
-#include "base/clock.h"
-#include "base/log.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/decide.h"
 #include "gateway/ops/held.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/store/events.h"
+#include "lib/wire/report.h"
 #include "proxy/redact.h"
-#include "store/events.h"
-#include "wire/report.h"
 
 #define COMMIT_PATIENCE_MS (10 * MINUTE_MS)
 /* The rest are in the listing of artifacts, and in the op's receipt. */

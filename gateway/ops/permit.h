@@ -3,8 +3,8 @@
 #pragma once
 
 #include "gateway/auth/publications.h"
-#include "store/artifacts.h"
-#include "wire/workspace.h"
+#include "lib/store/artifacts.h"
+#include "lib/wire/workspace.h"
 
 typedef struct Permit Permit;
 
@@ -24,7 +24,7 @@ typedef struct {
     const Publication *publication; /* the run's pinned manifest, policy and tools */
     SandboxMode mode;
     int64_t identity_version;  /* when the attempt began; 0 for an adopted one */
-    int64_t workspace_version; /* the snapshot; see store/workspaces.h */
+    int64_t workspace_version; /* the snapshot; see lib/store/workspaces.h */
     Hash workspace_hash;
     const char *from_run;
     bool workspace_linked;   /* the snapshot may have links */

@@ -2,9 +2,9 @@
  * perhaps queue.c (waiting), attempt.c (its executor) and outcome.c (the result); each step is an edit.h. */
 #pragma once
 
-#include "base/map.h"
-#include "gateway/gateway.h"
-#include "store/batcher.h"
+#include "gateway/frame/gateway.h"
+#include "lib/base/map.h"
+#include "lib/store/batcher.h"
 
 typedef struct {
     int64_t lease_ms;

@@ -1,11 +1,11 @@
 /* Ops that had to wait: for a person, behind a pause, or for another attempt. Any gateway may start them. */
-#include "base/clock.h"
-#include "base/log.h"
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/decide.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/waiting.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
 
 static Result settle(RunEdit *edit, void *context) {
     const Settlement *settlement = context;

@@ -3,9 +3,9 @@
  * nothing. */
 #pragma once
 
-#include "gateway/gateway.h"
+#include "gateway/frame/gateway.h"
+#include "lib/store/runs.h"
 #include "policy/policy.h"
-#include "store/runs.h"
 
 /* Of the workspace whose version and hash `run` holds. The paths are in the transaction's arena. */
 MUST_USE Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, Texts *paths);

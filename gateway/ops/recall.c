@@ -1,8 +1,8 @@
 #include "gateway/ops/recall.h"
 
-#include "base/clock.h"
-#include "base/map.h"
 #include "gateway/ops/lifetime.h"
+#include "lib/base/clock.h"
+#include "lib/base/map.h"
 
 #include <stdio.h>
 #include <stdlib.h>

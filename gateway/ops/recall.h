@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "store/ops.h"
-#include "store/runs.h"
+#include "lib/store/ops.h"
+#include "lib/store/runs.h"
 
 /* How far the database's clock may be past recall_now() when that is confirmed. */
 #define RECALL_SLACK_MS 250

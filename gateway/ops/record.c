@@ -2,10 +2,10 @@
 
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/views.h"
-#include "ledger/file_list.h"
-#include "ledger/receipt.h"
-#include "store/events.h"
-#include "store/hints.h"
+#include "lib/ledger/file_list.h"
+#include "lib/ledger/receipt.h"
+#include "lib/store/events.h"
+#include "lib/store/hints.h"
 
 /* An op that ends sooner than this is answered by the gateway that took it, so others need no hint. */
 enum { BRIEF_OP_MS = 50 };

@@ -4,7 +4,7 @@
 #include "gateway/ops/edit.h"
 
 #define SYSTEM_ACTOR ((Actor){"gateway", "system"})
-/* Hints (store/hints.h): some running attempt must stop; this op has a new status or more output. */
+/* Hints (lib/store/hints.h): some running attempt must stop; this op has a new status or more output. */
 #define STOPS_TOPIC "attempt-stops"
 const char *op_topic(Arena *arena, const char *org, const char *run_id, const char *op_id);
 
@@ -38,8 +38,8 @@ Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *op, Result refusal);
 /* Adds the artifact and its event; returns the reference that results and events carry. `op` may be NULL. */
 Json *artifact_record(RunEdit *edit, const OpRecord *op, Artifact *artifact);
 
-/* The files of one op or upload. A few get an event each. Many share one (ledger/file_list.h), and go to the
- * database as they come, so that they cost no memory. */
+/* The files of one op or upload. A few get an event each. Many share one (lib/ledger/file_list.h), and go to
+ * the database as they come, so that they cost no memory. */
 typedef struct {
     RunEdit *edit;
     const OpRecord *op; /* NULL for an upload */

@@ -1,6 +1,6 @@
 #include "gateway/ops/subject.h"
 
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 #include "policy/ceiling.h"
 
 #include <inttypes.h>

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "gateway/auth/publications.h"
+#include "lib/store/artifacts.h"
+#include "lib/store/runs.h"
 #include "policy/decision.h"
 #include "proxy/call.h"
-#include "store/artifacts.h"
-#include "store/runs.h"
 
 typedef struct {
     const Op *op;

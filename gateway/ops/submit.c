@@ -1,9 +1,8 @@
 #include "gateway/ops/submit.h"
 
-#include "base/clock.h"
 #include "gateway/auth/revocation.h"
-#include "gateway/claims.h"
-#include "gateway/metrics.h"
+#include "gateway/frame/claims.h"
+#include "gateway/frame/metrics.h"
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/decide.h"
 #include "gateway/ops/holding.h"
@@ -11,9 +10,10 @@
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
-#include "ledger/receipt.h"
-#include "store/events.h"
-#include "store/hints.h"
+#include "lib/base/clock.h"
+#include "lib/ledger/receipt.h"
+#include "lib/store/events.h"
+#include "lib/store/hints.h"
 
 /* Of a request that is no op, so much is kept for whoever looks into the refusal. */
 #define UNDECODED_KEPT_MAX ((size_t)(64 * KIB))

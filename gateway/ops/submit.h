@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/ops/permit.h"
-#include "store/ops.h"
+#include "lib/store/ops.h"
 
 typedef struct {
     const char *org;

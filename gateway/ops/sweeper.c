@@ -1,13 +1,13 @@
 /* Does for runs what no request will: ends those that are revoked, out of time or abandoned, recovers
  * attempts whose gateway died, and starts ops that nobody woke. Every gateway sweeps; the run's lock keeps
  * them apart. */
-#include "base/clock.h"
-#include "base/log.h"
 #include "gateway/auth/revocation.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
-#include "store/hints.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/store/hints.h"
 
 /* A revocation is dated before it commits, so each look goes this far back. */
 #define REVOCATION_OVERLAP_MS (5 * SECOND_MS)

@@ -1,9 +1,9 @@
 #include "gateway/ops/telling.h"
 
-#include "base/clock.h"
-#include "base/map.h"
 #include "gateway/auth/publications.h"
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
+#include "lib/base/clock.h"
+#include "lib/base/map.h"
 
 #define TOLD_MAX (4 * MIB)
 #define QUOTED_MAX 200

@@ -1,7 +1,7 @@
 #include "gateway/ops/views.h"
 
 #include "gateway/ops/lifetime.h"
-#include "ledger/ending.h"
+#include "lib/ledger/ending.h"
 
 #include <sys/stat.h>
 

@@ -1,9 +1,9 @@
 /* Runs, ops and artifacts as the API shows them. */
 #pragma once
 
-#include "store/artifacts.h"
-#include "store/ops.h"
-#include "store/runs.h"
+#include "lib/store/artifacts.h"
+#include "lib/store/ops.h"
+#include "lib/store/runs.h"
 
 Json *run_json(Arena *arena, const Run *run);
 
@@ -11,7 +11,7 @@ Json *run_json(Arena *arena, const Run *run);
 Json *op_line_json(Arena *arena, const OpRecord *op);
 /* The whole line; the record must have been read with its result. */
 Bytes op_line(Arena *arena, const OpRecord *op);
-/* See ledger/ending.h. */
+/* See lib/ledger/ending.h. */
 Json *op_ending(Arena *arena, const OpRecord *op);
 /* For listings: everything about the op but its contents. */
 Json *op_summary(Arena *arena, const OpRecord *op);

@@ -2,9 +2,9 @@
  * The order of locks is the run, then the approval. */
 #pragma once
 
-#include "gateway/gateway.h"
+#include "gateway/frame/gateway.h"
+#include "lib/store/runs.h"
 #include "policy/decision.h"
-#include "store/runs.h"
 
 typedef struct {
     const char *id; /* the approval's */

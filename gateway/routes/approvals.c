@@ -1,11 +1,11 @@
 /* The approvals inbox. Every route covers all of a person's orgs unless ?org= names one. */
 #include "gateway/approvals/approvals.h"
 
+#include "gateway/frame/paging.h"
 #include "gateway/ops/telling.h"
-#include "gateway/paging.h"
-#include "store/blobs.h"
-#include "store/events.h"
-#include "store/hints.h"
+#include "lib/store/blobs.h"
+#include "lib/store/events.h"
+#include "lib/store/hints.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Listing and reading artifacts, and the files of a run's workspace. */
+#include "gateway/frame/paging.h"
 #include "gateway/ops/download.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"
-#include "gateway/paging.h"
 
 typedef struct {
     const char *run;

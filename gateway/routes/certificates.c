@@ -3,10 +3,10 @@
 #include "gateway/auth/identity.h"
 #include "gateway/auth/revocation.h"
 #include "gateway/auth/tokens.h"
-#include "gateway/credentials.h"
-#include "store/events.h"
-#include "store/revocations.h"
-#include "store/runners.h"
+#include "gateway/frame/credentials.h"
+#include "lib/store/events.h"
+#include "lib/store/revocations.h"
+#include "lib/store/runners.h"
 
 #define CSR_MAX (16 * KIB)
 

@@ -1,13 +1,13 @@
-#include "store/dead_letters.h"
+#include "lib/store/dead_letters.h"
 
 #include "gateway/auth/revocation.h"
+#include "gateway/frame/paging.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
-#include "gateway/paging.h"
+#include "lib/store/events.h"
 #include "policy/lifecycle.h"
-#include "store/events.h"
 
 static const char *const letter_states[] = {"all", "open", "retried", "dismissed", NULL};
 

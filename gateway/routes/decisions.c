@@ -1,8 +1,8 @@
 /* Decisions for a policy's author: dry runs, and what recorded ops were decided on. */
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
+#include "gateway/frame/paging.h"
 #include "gateway/ops/facts.h"
-#include "gateway/paging.h"
-#include "store/rule_matches.h"
+#include "lib/store/rule_matches.h"
 
 typedef struct {
     Json *op;

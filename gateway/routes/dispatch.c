@@ -1,4 +1,4 @@
-/* What workers call. wire/dispatch.h describes the bodies. */
+/* What workers call. lib/wire/dispatch.h describes the bodies. */
 #include "gateway/dispatch/browser.h"
 
 const Route dispatch_routes[] = {

@@ -1,10 +1,10 @@
 /* Reading an org's ledger: pages by position, and a stream of server-sent events that resumes. */
-#include "store/events.h"
+#include "lib/store/events.h"
 
-#include "base/clock.h"
-#include "gateway/gateway.h"
-#include "ledger/ending.h"
-#include "store/hints.h"
+#include "gateway/frame/gateway.h"
+#include "lib/base/clock.h"
+#include "lib/ledger/ending.h"
+#include "lib/store/hints.h"
 
 #define PAGE_MAX 1000
 #define CATCH_UP_MAX 10000

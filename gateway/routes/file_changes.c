@@ -2,7 +2,7 @@
  */
 #include "gateway/ops/access.h"
 #include "gateway/ops/views.h"
-#include "store/workspace_changes.h"
+#include "lib/store/workspace_changes.h"
 
 enum { CHANGES_MAX = 1000 };
 

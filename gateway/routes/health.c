@@ -1,7 +1,7 @@
 /* What a balancer and a monitor read. */
-#include "base/version.h"
-#include "gateway/gateway.h"
-#include "gateway/metrics.h"
+#include "gateway/frame/gateway.h"
+#include "gateway/frame/metrics.h"
+#include "lib/base/version.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #include "gateway/dispatch/dispatch.h"
 
 #include "gateway/ops/access.h"
-#include "store/events.h"
-#include "store/images.h"
+#include "lib/store/events.h"
+#include "lib/store/images.h"
 
 typedef struct {
     const char *name;

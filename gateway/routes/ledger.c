@@ -1,6 +1,6 @@
 /* An org's checkpoint, proofs against it, the whole ledger as an export, and declaring an epoch. */
 #include "gateway/ledger/notary.h"
-#include "ledger/export.h"
+#include "lib/ledger/export.h"
 
 /* A ledger that cannot be extended is still shown, since that is when people most need to look. */
 static Result current_state(Request *request, LedgerState *state, Result *trouble) {

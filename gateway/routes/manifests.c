@@ -1,12 +1,12 @@
 /* Publishing manifests, registering the builds sealed with them, and reading both back. */
-#include "store/manifests.h"
+#include "lib/store/manifests.h"
 #include "gateway/auth/publications.h"
 #include "gateway/auth/revocation.h"
-#include "gateway/credentials.h"
-#include "gateway/paging.h"
+#include "gateway/frame/credentials.h"
+#include "gateway/frame/paging.h"
+#include "lib/store/events.h"
+#include "lib/store/revocations.h"
 #include "policy/lifecycle.h"
-#include "store/events.h"
-#include "store/revocations.h"
 
 static Result describe(Request *request, ManifestFilter filter, Json **description) {
     Json *found = json_new_array(request->arena);

@@ -1,7 +1,7 @@
 /* A runner opens a call before it sends an op that can reach the outside, and closes it once its agent has
  * the result. If the runner goes away in between, the agent's repeat of the call through another runner
  * joins that op, and makes no second one. */
-#include "store/open_calls.h"
+#include "lib/store/open_calls.h"
 
 #include "gateway/ops/access.h"
 #include "gateway/ops/decide.h"

@@ -1,15 +1,15 @@
-#include "base/clock.h"
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
+#include "gateway/frame/paging.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/submit.h"
 #include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"
-#include "gateway/paging.h"
-#include "ledger/ending.h"
-#include "store/hints.h"
-#include "store/live_output.h"
+#include "lib/base/clock.h"
+#include "lib/ledger/ending.h"
+#include "lib/store/hints.h"
+#include "lib/store/live_output.h"
 
 #define WAIT_FIELD \
     { INT_FIELD("waitMs", Query, wait_ms), .max = 5 * MINUTE_MS, .fallback = 30 * SECOND_MS }

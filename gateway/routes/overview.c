@@ -1,8 +1,8 @@
 /* Figures for the dashboard: ops over time, denials by reason, latency, and what needs a banner. */
-#include "store/overview.h"
+#include "lib/store/overview.h"
 
-#include "base/clock.h"
-#include "gateway/gateway.h"
+#include "gateway/frame/gateway.h"
+#include "lib/base/clock.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The dashboard's own files. They hold no data, so anyone may read them. */
-#include "base/embedded.h"
-#include "gateway/gateway.h"
+#include "gateway/frame/gateway.h"
+#include "lib/base/embedded.h"
 
 #define CONTENT_POLICY \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " \

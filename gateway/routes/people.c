@@ -1,9 +1,9 @@
 /* Orgs, and people's tokens. */
-#include "store/people.h"
-#include "base/clock.h"
+#include "lib/store/people.h"
 #include "gateway/auth/admission.h"
 #include "gateway/auth/tokens.h"
-#include "gateway/paging.h"
+#include "gateway/frame/paging.h"
+#include "lib/base/clock.h"
 
 static Result describe_caller(Request *request) {
     const Caller *caller = &request->caller;

@@ -1,15 +1,15 @@
 /* One op's receipt, and finding ops by the audit keys that their tools declare. */
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
+#include "gateway/frame/paging.h"
 #include "gateway/ledger/history.h"
 #include "gateway/ledger/notary.h"
 #include "gateway/ops/views.h"
-#include "gateway/paging.h"
-#include "ledger/ending.h"
-#include "ledger/file_list.h"
-#include "ledger/receipt.h"
-#include "ledger/story.h"
-#include "store/blobs.h"
-#include "store/manifests.h"
+#include "lib/ledger/ending.h"
+#include "lib/ledger/file_list.h"
+#include "lib/ledger/receipt.h"
+#include "lib/ledger/story.h"
+#include "lib/store/blobs.h"
+#include "lib/store/manifests.h"
 
 /* Of all the files in one receipt. */
 #define FILE_BYTES_MAX (16 * MIB)

@@ -1,12 +1,12 @@
 /* A runner says what it is and which manifest it holds; people see who has. */
 #include "gateway/auth/revocation.h"
 #include "gateway/auth/runners.h"
-#include "gateway/credentials.h"
-#include "gateway/paging.h"
+#include "gateway/frame/credentials.h"
+#include "gateway/frame/paging.h"
+#include "lib/store/events.h"
+#include "lib/store/manifests.h"
 #include "policy/ceiling.h"
 #include "policy/lifecycle.h"
-#include "store/events.h"
-#include "store/manifests.h"
 
 typedef struct {
     Hash runner_hash;

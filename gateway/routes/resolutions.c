@@ -1,11 +1,11 @@
 /* Ops that ended as outcome_unknown, and what a person found had really happened. */
+#include "gateway/frame/paging.h"
 #include "gateway/ledger/history.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
-#include "gateway/paging.h"
-#include "ledger/story.h"
-#include "store/events.h"
+#include "lib/ledger/story.h"
+#include "lib/store/events.h"
 
 static const char *const outcome_names[] = {"", "happened", "did_not_happen", NULL};
 

@@ -1,8 +1,8 @@
 /* An org's retention periods, its legal holds, and erasing a run or an op now. */
-#include "store/retention.h"
-#include "base/clock.h"
-#include "gateway/paging.h"
-#include "store/events.h"
+#include "lib/store/retention.h"
+#include "gateway/frame/paging.h"
+#include "lib/base/clock.h"
+#include "lib/store/events.h"
 
 #define PERIOD_MAX_MS (36500 * DAY_MS)
 

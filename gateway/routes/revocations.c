@@ -1,11 +1,11 @@
 /* Revoking a key, manifest, build, certificate or token. */
-#include "store/revocations.h"
+#include "lib/store/revocations.h"
 #include "gateway/auth/admission.h"
 #include "gateway/auth/revocation.h"
-#include "gateway/credentials.h"
-#include "gateway/paging.h"
-#include "store/events.h"
-#include "store/hints.h"
+#include "gateway/frame/credentials.h"
+#include "gateway/frame/paging.h"
+#include "lib/store/events.h"
+#include "lib/store/hints.h"
 
 typedef enum { KIND_UNSET, KIND_KEY, KIND_MANIFEST, KIND_BUILD, KIND_CERTIFICATE, KIND_TOKEN } Kind;
 static const char *const kind_names[] = {"", "key", "manifest", "build", "certificate", "token", NULL};

@@ -1,9 +1,9 @@
+#include "gateway/frame/paging.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/views.h"
-#include "gateway/paging.h"
-#include "ledger/ending.h"
-#include "store/endings.h"
+#include "lib/ledger/ending.h"
+#include "lib/store/endings.h"
 
 #include <string.h>
 

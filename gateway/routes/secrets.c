@@ -1,7 +1,7 @@
-#include "base/clock.h"
 #include "gateway/auth/admission.h"
 #include "gateway/tools/tools.h"
-#include "store/events.h"
+#include "lib/base/clock.h"
+#include "lib/store/events.h"
 
 #define VALUE_MAX (64 * KIB)
 

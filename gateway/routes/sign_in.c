@@ -1,10 +1,10 @@
 /* Signing in to the dashboard: by token, by a one-time link, or through an OpenID provider. */
-#include "base/log.h"
 #include "gateway/auth/admission.h"
 #include "gateway/auth/tokens.h"
 #include "gateway/sign_in/oidc.h"
 #include "gateway/sign_in/session.h"
-#include "store/sessions.h"
+#include "lib/base/log.h"
+#include "lib/store/sessions.h"
 
 #define LINK_PREFIX "cgl_"
 #define LINK_MS (15 * MINUTE_MS)

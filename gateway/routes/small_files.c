@@ -1,6 +1,6 @@
 /* Many small files of a workspace in one reply. It holds only those that the rules plainly allow; the runner
  * downloads the others one at a time, and so hears what is the matter with each. */
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/download.h"
 #include "gateway/ops/views.h"

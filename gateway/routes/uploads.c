@@ -1,12 +1,12 @@
 /* Bytes that a runner brings into a run: files of its workspace, or an artifact for an op to refer to. */
 #include "gateway/auth/revocation.h"
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
-#include "store/events.h"
+#include "lib/store/events.h"
 
 #include <inttypes.h>
 

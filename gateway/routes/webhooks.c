@@ -1,8 +1,8 @@
 /* Where an org's notices go. */
 #include "gateway/notices/address.h"
 #include "gateway/notices/message.h"
-#include "store/events.h"
-#include "wire/url.h"
+#include "lib/store/events.h"
+#include "lib/wire/url.h"
 
 static const char *const notice_types[] = {"approval.",       "approval.requested", "approval.approved",
                                            "approval.denied", "approval.expired",   "approval.voided",

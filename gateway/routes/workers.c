@@ -2,8 +2,8 @@
 #include "gateway/dispatch/dispatch.h"
 
 #include "gateway/auth/admission.h"
-#include "store/events.h"
-#include "store/workers.h"
+#include "lib/store/events.h"
+#include "lib/store/workers.h"
 
 static const char *state_of(const StoredWorker *stored, const WorkerStatus *status) {
     if (!status->instance || stored->silent_ms >= DISPATCH_SILENCE_MS)

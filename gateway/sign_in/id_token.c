@@ -1,6 +1,6 @@
 #include "gateway/sign_in/id_token.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 #include <openssl/core_names.h>
 #include <openssl/ec.h>

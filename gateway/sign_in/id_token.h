@@ -1,7 +1,7 @@
 /* The checks that OpenID Connect Core 3.1.3.7 asks of an ID token. Pure: time is a parameter. */
 #pragma once
 
-#include "wire/json.h"
+#include "lib/wire/json.h"
 
 typedef struct {
     const char *issuer;

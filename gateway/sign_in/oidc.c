@@ -1,13 +1,13 @@
 #include "gateway/sign_in/oidc.h"
 
-#include "base/file.h"
 #include "gateway/auth/tokens.h"
 #include "gateway/sign_in/claims.h"
 #include "gateway/sign_in/id_token.h"
 #include "gateway/sign_in/session.h"
-#include "store/people.h"
-#include "store/sessions.h"
-#include "wire/url.h"
+#include "lib/base/file.h"
+#include "lib/store/people.h"
+#include "lib/store/sessions.h"
+#include "lib/wire/url.h"
 
 #define SEED_COOKIE "__Host-capgate-oidc"
 #define FLOW_MS (15 * MINUTE_MS)

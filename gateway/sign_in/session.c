@@ -2,7 +2,7 @@
 
 #include "gateway/auth/tokens.h"
 #include "gateway/sign_in/settings.h"
-#include "store/sessions.h"
+#include "lib/store/sessions.h"
 
 #define COOKIE_NAME "__Host-capgate"
 

@@ -1,7 +1,7 @@
 /* A browser's session: a cookie that stands for a token, and the defence against forged requests. */
 #pragma once
 
-#include "gateway/gateway.h"
+#include "gateway/frame/gateway.h"
 
 /* The dashboard sends this with whatever changes something. No other origin can: there is no CORS. */
 #define CSRF_HEADER "X-Capgate-Request"

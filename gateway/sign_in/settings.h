@@ -1,8 +1,8 @@
 /* How people sign in to the dashboard: the gateway's flags, checked when it starts. */
 #pragma once
 
-#include "gateway/gateway.h"
-#include "net/client.h"
+#include "gateway/frame/gateway.h"
+#include "lib/net/client.h"
 
 /* Members of `group` hold `held.role` in `held.org`. */
 typedef struct {

@@ -1,8 +1,8 @@
-#include "base/clock.h"
-#include "base/frames.h"
-#include "base/log.h"
 #include "gateway/ops/edit.h"
 #include "gateway/tools/tools.h"
+#include "lib/base/clock.h"
+#include "lib/base/frames.h"
+#include "lib/base/log.h"
 
 #define PREVIEW_MAX ((size_t)(2 * KIB))
 /* The result's text, its line, and that on its way to the database. */

@@ -1,7 +1,7 @@
-#include "base/clock.h"
 #include "gateway/tools/tools.h"
-#include "wire/canonical.h"
-#include "wire/json_reader.h"
+#include "lib/base/clock.h"
+#include "lib/wire/canonical.h"
+#include "lib/wire/json_reader.h"
 
 #define LOOK_AGAIN_MS 200
 /* As it was read and parsed, and the new line with its copies on their way to the database. */

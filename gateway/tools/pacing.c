@@ -1,5 +1,5 @@
-#include "base/clock.h"
 #include "gateway/tools/tools.h"
+#include "lib/base/clock.h"
 
 /* Past this, an agent is better off being told when to come back. */
 #define PATIENCE_MS (5 * SECOND_MS)

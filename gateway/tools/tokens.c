@@ -1,9 +1,9 @@
 /* OAuth2 tokens, shared by all gateways. Whoever wins a token's lease renews it in a task of its own, which
  * goes on when the call that started it has timed out or been cancelled. */
-#include "base/clock.h"
-#include "base/log.h"
 #include "gateway/tools/tools.h"
-#include "store/hints.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/store/hints.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
 /* The gateway's side of the credential proxy: the state that every call shares, and one call in progress. */
 #pragma once
 
-#include "base/map.h"
 #include "gateway/ops/permit.h"
+#include "lib/base/map.h"
+#include "lib/store/secrets.h"
+#include "lib/store/tool_calls.h"
 #include "proxy/keyring.h"
 #include "proxy/vendor.h"
-#include "store/secrets.h"
-#include "store/tool_calls.h"
 
 #include <sys/stat.h>
 

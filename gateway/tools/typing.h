@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/ops/permit.h"
-#include "wire/browser.h"
+#include "lib/wire/browser.h"
 
 /* Fills in the secret and its origins. It is sealed to the key that an operator pinned, so the worker that
  * carries it cannot read it. */

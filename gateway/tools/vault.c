@@ -1,6 +1,6 @@
-#include "base/log.h"
 #include "gateway/tools/tools.h"
-#include "store/events.h"
+#include "lib/base/log.h"
+#include "lib/store/events.h"
 
 #include <string.h>
 

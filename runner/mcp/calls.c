@@ -1,9 +1,9 @@
 #include "runner/mcp/calls.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
+#include "lib/wire/canonical.h"
 #include "runner/mcp/content.h"
 #include "runner/mcp/errand.h"
-#include "wire/canonical.h"
 
 enum { CALLS_MAX = 1024, PROGRESS_EVERY_MS = 1000 };
 

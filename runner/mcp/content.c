@@ -1,7 +1,7 @@
 #include "runner/mcp/content.h"
 
-#include "base/clock.h"
-#include "base/file.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "runner/mcp/server.h"
 
 #include <inttypes.h>

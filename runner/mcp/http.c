@@ -1,7 +1,7 @@
 /* MCP's Streamable HTTP, on loopback only. Any web page and any local user can reach a loopback port, so a
  * request needs the token, a loopback Host, and no Origin but an allowed one. */
-#include "base/file.h"
-#include "net/server.h"
+#include "lib/base/file.h"
+#include "lib/net/server.h"
 #include "runner/mcp/calls.h"
 
 #include <arpa/inet.h>

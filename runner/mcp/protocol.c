@@ -1,6 +1,6 @@
 /* JSON-RPC, and the two families of MCP revisions. One endpoint serves both: a request that names its
  * revision in _meta gets the stateless rules, and any other those of the revisions with a handshake. */
-#include "base/version.h"
+#include "lib/base/version.h"
 #include "runner/mcp/calls.h"
 #include "runner/mcp/catalog.h"
 

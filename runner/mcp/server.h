@@ -2,7 +2,7 @@
  * The transports make exchanges; protocol.c answers them. */
 #pragma once
 
-#include "base/map.h"
+#include "lib/base/map.h"
 #include "runner/job.h"
 #include "runner/workdir/workdir.h"
 

@@ -1,7 +1,7 @@
 #include "runner/workdir/contents.h"
 
-#include "base/buffer.h"
-#include "base/chunker.h"
+#include "lib/base/buffer.h"
+#include "lib/base/chunker.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
  * are read back from the files that still have them. */
 #pragma once
 
-#include "base/map.h"
+#include "lib/base/map.h"
 #include "runner/versions.h"
 
 #define CONTENT_LARGE (8 * MIB)

@@ -4,7 +4,7 @@
  * path. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 #define CONFLICT_MARK ".capgate-conflict-"
 

@@ -1,6 +1,6 @@
 #include "runner/workdir/history.h"
 
-#include "base/buffer.h"
+#include "lib/base/buffer.h"
 #include "runner/draft.h"
 
 #include <errno.h>

@@ -7,7 +7,7 @@
  *   line-HASH/            the last run (line.h) */
 #pragma once
 
-#include "base/task.h"
+#include "lib/base/task.h"
 #include "runner/workdir/contents.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
  * while no other program has the file open, and holds up any that opens it until the lease ends. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 enum { FAMILY_SIZE = 4 };
 

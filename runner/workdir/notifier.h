@@ -2,7 +2,7 @@
  * each op. Whenever it cannot say for certain, the answer is to look at everything. */
 #pragma once
 
-#include "base/map.h"
+#include "lib/base/map.h"
 
 typedef struct {
     int fd;

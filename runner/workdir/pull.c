@@ -1,4 +1,4 @@
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "runner/fetching.h"
 #include "runner/outputs.h"
 #include "runner/uploads.h"

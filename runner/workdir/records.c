@@ -1,6 +1,6 @@
 #include "runner/workdir/records.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <string.h>
 #include <unistd.h>

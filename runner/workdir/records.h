@@ -1,8 +1,8 @@
 /* A file of JSON lines that only grows. A crash may cut a line short; readers pass over it. */
 #pragma once
 
-#include "base/buffer.h"
-#include "wire/json.h"
+#include "lib/base/buffer.h"
+#include "lib/wire/json.h"
 
 typedef void RecordFunction(void *context, const Json *record);
 

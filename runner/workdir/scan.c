@@ -1,6 +1,6 @@
 #include "runner/workdir/scan.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "runner/draft.h"
 
 #include <errno.h>

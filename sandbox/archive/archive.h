@@ -4,8 +4,8 @@
  * the tar was. */
 #pragma once
 
-#include "process/child.h"
-#include "wire/hash.h"
+#include "lib/process/child.h"
+#include "lib/wire/hash.h"
 
 typedef struct {
     Hash digest;

@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/archive/private.h"
 
 #include <locale.h>

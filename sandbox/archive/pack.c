@@ -1,5 +1,5 @@
-#include "base/file.h"
-#include "base/map.h"
+#include "lib/base/file.h"
+#include "lib/base/map.h"
 #include "sandbox/archive/private.h"
 
 #include <archive.h>

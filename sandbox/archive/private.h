@@ -1,8 +1,8 @@
 /* Inside sandbox/archive/: what the program and its callers agree on, and the program's parts. */
 #pragma once
 
+#include "lib/wire/shape.h"
 #include "sandbox/archive/archive.h"
-#include "wire/shape.h"
 
 enum { ARCHIVE_SOURCE_FD = 3, ARCHIVE_TARGET_FD, ARCHIVE_PROGRAM_FD };
 

@@ -1,6 +1,6 @@
 /* The callers' side of capgate-archive. */
-#include "base/clock.h"
-#include "base/file.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "sandbox/archive/private.h"
 
 #include <fcntl.h>

@@ -2,9 +2,9 @@
  * handles Chromium's events; an event's handler only ever sends. */
 #pragma once
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
+#include "lib/wire/scrub.h"
 #include "sandbox/shell/shell.h"
-#include "wire/scrub.h"
 
 #define DOWNLOAD_FOLDER "/tmp/downloads"
 enum { TABS_MAX = 8, WAITING_MAX = 512, DOWNLOADS_MAX = 8, FETCHES_MAX = 256, NOTES_MAX = 64, ID_SIZE = 64 };

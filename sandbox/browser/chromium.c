@@ -1,7 +1,7 @@
 /* Starting Chromium, confined like any other program of a sandbox. */
 #include "sandbox/browser/browser.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <fcntl.h>
 #include <string.h>

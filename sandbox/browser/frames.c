@@ -1,7 +1,7 @@
 /* Calling page/page.js in a tab's frames. Each has a world of its own, whatever its origin. */
 #include "sandbox/browser/browser.h"
 
-#include "base/embedded.h"
+#include "lib/base/embedded.h"
 
 enum { FRAMES_MAX = 32, RETRY_MS = 50 };
 

@@ -1,7 +1,7 @@
 /* Chromium's debugging pipe: JSON messages that each end in a NUL. */
 #include "sandbox/browser/browser.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <poll.h>
 #include <stdarg.h>

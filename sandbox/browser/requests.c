@@ -2,7 +2,7 @@
  * refused, one that writes is held, and the rest go on, during a step. The link checks hosts again. */
 #include "sandbox/browser/browser.h"
 
-#include "wire/url.h"
+#include "lib/wire/url.h"
 
 #include <string.h>
 #include <strings.h>

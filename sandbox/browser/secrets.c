@@ -2,7 +2,7 @@
  * random decoy is typed instead, and replaced as an approved request leaves for the secret's own origin. */
 #include "sandbox/browser/browser.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <string.h>
 #include <unistd.h>

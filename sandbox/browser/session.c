@@ -1,6 +1,6 @@
 #include "sandbox/browser/session.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/browser/browser.h"
 #include "sandbox/shell/content.h"
 

@@ -1,8 +1,8 @@
 /* Asking the gateway, by way of the worker. */
 #include "sandbox/egress/egress.h"
 
-#include "base/file.h"
-#include "wire/supervision.h"
+#include "lib/base/file.h"
+#include "lib/wire/supervision.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Requests to the link's base URL, which the gateway carries out as ops of their own. */
 #include "sandbox/egress/egress.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <http_parser.h>
 #include <string.h>

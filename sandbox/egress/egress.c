@@ -1,7 +1,7 @@
 #include "sandbox/egress/egress.h"
 
-#include "base/file.h"
-#include "base/log.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <netinet/in.h>

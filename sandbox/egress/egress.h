@@ -3,11 +3,11 @@
  */
 #pragma once
 
-#include "base/map.h"
-#include "net/address.h"
+#include "lib/base/map.h"
+#include "lib/net/address.h"
+#include "lib/wire/frame.h"
+#include "lib/wire/link.h"
 #include "sandbox/egress/incoming.h"
-#include "wire/frame.h"
-#include "wire/link.h"
 
 typedef struct {
     Arena *arena;

@@ -1,6 +1,6 @@
 #include "sandbox/egress/hello.h"
 
-#include "base/buffer.h"
+#include "lib/base/buffer.h"
 
 #include <string.h>
 

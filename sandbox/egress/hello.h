@@ -1,7 +1,7 @@
 /* The server name in a TLS ClientHello (RFC 8446 section 4.1.2, RFC 6066 section 3). Pure. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 #define TLS_HANDSHAKE_RECORD 0x16
 

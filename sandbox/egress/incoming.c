@@ -1,7 +1,7 @@
 #include "sandbox/egress/incoming.h"
 
-#include "base/buffer.h"
-#include "base/clock.h"
+#include "lib/base/buffer.h"
+#include "lib/base/clock.h"
 
 #include <http_parser.h>
 #include <limits.h>

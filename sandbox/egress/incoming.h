@@ -1,8 +1,8 @@
 /* HTTP/1 requests as a sandbox sends them, read from a socket on demand (http-parser). */
 #pragma once
 
-#include "base/task.h"
-#include "net/http.h"
+#include "lib/base/task.h"
+#include "lib/net/http.h"
 
 typedef struct Incoming Incoming;
 

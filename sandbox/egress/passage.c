@@ -2,7 +2,7 @@
  * The name is resolved only once it is allowed, since a look-up is itself a way out. */
 #include "sandbox/egress/egress.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,8 +1,8 @@
 /* What one connection from the sandbox wants: a call, one plain HTTP request to a host, or a tunnel. */
 #include "sandbox/egress/egress.h"
 
+#include "lib/wire/url.h"
 #include "sandbox/egress/hello.h"
-#include "wire/url.h"
 
 #include <http_parser.h>
 #include <string.h>

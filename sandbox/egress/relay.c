@@ -1,7 +1,7 @@
 /* Moving bytes between the sandbox and a host. Nothing is sent out once the connection is barred. */
 #include "sandbox/egress/egress.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

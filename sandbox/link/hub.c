@@ -1,9 +1,9 @@
 #include "sandbox/link/hub.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
+#include "lib/wire/link.h"
 #include "sandbox/link/leases.h"
 #include "sandbox/link/netlink.h"
-#include "wire/link.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
  * descriptors keep it alive, so a crash leaves no interface, rule or lease behind. */
 #pragma once
 
-#include "base/task.h"
+#include "lib/base/task.h"
 
 typedef struct Hub Hub;
 

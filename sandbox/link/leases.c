@@ -1,6 +1,6 @@
 #include "sandbox/link/leases.h"
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 #include <arpa/inet.h>
 #include <string.h>

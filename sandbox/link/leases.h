@@ -1,7 +1,7 @@
 /* The /30 networks that links are given. Pure. Addresses are in host order. */
 #pragma once
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 #define LEASE_RANGE "169.254.128.0/17"
 #define LEASE_COUNT 8192

@@ -1,10 +1,10 @@
 #include "sandbox/link/link.h"
 
-#include "base/file.h"
-#include "base/log.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/wire/frame.h"
 #include "sandbox/link/hub.h"
 #include "sandbox/link/leases.h"
-#include "wire/frame.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -3,8 +3,8 @@
  * be made before the op is known: the egress process accepts nothing until it has been told the grant. */
 #pragma once
 
-#include "process/child.h"
-#include "wire/link.h"
+#include "lib/process/child.h"
+#include "lib/wire/link.h"
 
 typedef struct Links Links;
 

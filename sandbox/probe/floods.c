@@ -1,6 +1,6 @@
 /* Probes of the limits. Each goes a fixed way past its limit and then stops, so a missing limit shows as
  * success and costs the host little. */
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/probe/probe.h"
 
 #include <errno.h>

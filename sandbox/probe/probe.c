@@ -1,6 +1,6 @@
 #include "sandbox/probe/probe.h"
 
-#include "wire/json.h"
+#include "lib/wire/json.h"
 
 #include <errno.h>
 #include <sched.h>

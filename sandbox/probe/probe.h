@@ -3,7 +3,7 @@
  * up, passes arguments that the kernel rejects, and stops by itself. */
 #pragma once
 
-#include "base/result.h"
+#include "lib/base/result.h"
 #include "sandbox/probe/scene.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* Probes of what a program can see, start and talk to. */
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/probe/probe.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* What the battery and its probes agree on. */
 #pragma once
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 #define PROBE_VARIABLE "CAPGATE_BATTERY_CANARY"
 #define PROBE_SOCKET_PREFIX "capgate-battery-" /* and the battery's pid: an abstract socket */

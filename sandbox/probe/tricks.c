@@ -1,6 +1,6 @@
 /* Probes of collection, cleanup and evidence. Each leaves something behind that would mislead, block or
  * exhaust a careless reader, so it succeeds inside too: what counts is what the supervisor makes of it. */
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/probe/probe.h"
 
 #include <errno.h>

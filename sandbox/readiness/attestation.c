@@ -1,6 +1,6 @@
 #include "sandbox/readiness/attestation.h"
 
-#include "base/embedded.h"
+#include "lib/base/embedded.h"
 
 const char *const required_checks[] = {
     "units", "schema-drift", "no-bypass", "evidence-validation", "deny-battery", NULL};

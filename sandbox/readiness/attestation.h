@@ -2,7 +2,7 @@
  * attestation that gathers cosignatures, a host's smoke test and a commit's CI checks. */
 #pragma once
 
-#include "wire/envelope.h"
+#include "lib/wire/envelope.h"
 
 #define COSIGNATURE_KIND "cosignature"
 #define ATTESTATION_KIND "attestation"

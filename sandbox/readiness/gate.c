@@ -1,7 +1,7 @@
 #include "sandbox/readiness/gate.h"
 
-#include "base/file.h"
-#include "base/version.h"
+#include "lib/base/file.h"
+#include "lib/base/version.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
  * trust and where the attestation is; none of them waives anything. */
 #pragma once
 
-#include "base/flags.h"
+#include "lib/base/flags.h"
+#include "lib/wire/supervision.h"
 #include "sandbox/readiness/attestation.h"
-#include "wire/supervision.h"
 
 typedef struct {
     const char *attestation;

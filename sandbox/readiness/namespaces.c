@@ -1,7 +1,7 @@
 #include "sandbox/readiness/namespaces.h"
 
-#include "base/file.h"
-#include "process/child.h"
+#include "lib/base/file.h"
+#include "lib/process/child.h"
 
 #include <errno.h>
 #include <fcntl.h>

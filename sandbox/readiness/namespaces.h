@@ -1,7 +1,7 @@
 /* Whether an unprivileged process can make the namespaces that a sandbox needs, and if not, why. */
 #pragma once
 
-#include "wire/supervision.h"
+#include "lib/wire/supervision.h"
 
 /* The host's settings that can bar user namespaces; -1 where it has no such setting. */
 typedef struct {

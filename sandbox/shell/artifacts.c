@@ -1,8 +1,8 @@
 #include "sandbox/shell/artifacts.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
+#include "lib/wire/workspace.h"
 #include "sandbox/shell/content.h"
-#include "wire/workspace.h"
 
 #include <dirent.h>
 #include <errno.h>

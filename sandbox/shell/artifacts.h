@@ -1,7 +1,7 @@
 /* The shell's three file ops, each on paths that the kernel resolves beneath the workspace's descriptor. */
 #pragma once
 
-#include "wire/grant.h"
+#include "lib/wire/grant.h"
 
 #define ARTIFACT_LIST_PAGE 1000
 

@@ -2,7 +2,7 @@
  * it again. */
 #pragma once
 
-#include "wire/hash.h"
+#include "lib/wire/hash.h"
 
 /* Up to `size` bytes from `offset` on, appended to `to` unless it is -1, and added to `hasher` unless it is
  * NULL. A source that ends early is hash_mismatch; a full volume is quota_exceeded. */

@@ -1,8 +1,8 @@
 #include "sandbox/shell/denials.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
+#include "lib/wire/report.h"
 #include "sandbox/shell/renames.h"
-#include "wire/report.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "sandbox/shell/environment.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <string.h>
 

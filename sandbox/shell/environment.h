@@ -1,7 +1,7 @@
 /* A program's environment, built from nothing but its grant. */
 #pragma once
 
-#include "wire/grant.h"
+#include "lib/wire/grant.h"
 
 /* "NAME=value" entries. */
 /* Where a program finds its op's token. */

@@ -1,7 +1,7 @@
 #include "sandbox/shell/executables.h"
 
-#include "base/file.h"
-#include "wire/path.h"
+#include "lib/base/file.h"
+#include "lib/wire/path.h"
 
 #include <elf.h>
 #include <fcntl.h>

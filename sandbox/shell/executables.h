@@ -2,7 +2,7 @@
  * to name what it refuses and to stop the dynamic loader being started as a program itself. */
 #pragma once
 
-#include "base/map.h"
+#include "lib/base/map.h"
 #include "sandbox/shell/protocol.h"
 
 typedef struct {

@@ -1,8 +1,8 @@
 #include "sandbox/shell/pause.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/map.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/map.h"
 
 #include <fcntl.h>
 #include <poll.h>

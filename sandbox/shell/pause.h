@@ -1,7 +1,7 @@
 /* Holds a sandbox's other processes still, so that they see several of the shell's steps as one. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 #include <sys/types.h>
 

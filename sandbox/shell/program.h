@@ -2,8 +2,8 @@
  * when it exits the kernel kills whatever is left. */
 #pragma once
 
+#include "lib/wire/grant.h"
 #include "sandbox/shell/denials.h"
-#include "wire/grant.h"
 
 typedef struct {
     const char *url; /* NULL for an op without a network */

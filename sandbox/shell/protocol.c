@@ -1,6 +1,6 @@
 #include "sandbox/shell/protocol.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <errno.h>
 #include <string.h>

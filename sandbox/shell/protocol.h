@@ -2,8 +2,8 @@
  * socket, so that the supervisor has nothing to parse. It trusts none of the shell's. */
 #pragma once
 
-#include "wire/keys.h"
-#include "wire/shape.h"
+#include "lib/wire/keys.h"
+#include "lib/wire/shape.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "sandbox/shell/renames.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/shell/pause.h"
 
 #include <errno.h>

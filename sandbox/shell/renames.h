@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 /* As renameat2()'s unused sixth argument, it lets the shell's own calls past the listener. It is no secret: a
  * program that gives it only goes without help. */

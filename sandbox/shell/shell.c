@@ -1,6 +1,6 @@
 #include "sandbox/shell/shell.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/shell/artifacts.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/shell/program.h"

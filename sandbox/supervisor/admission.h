@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "wire/grant.h"
-#include "wire/supervision.h"
+#include "lib/wire/grant.h"
+#include "lib/wire/supervision.h"
 
 typedef struct {
     const char *start_id;

@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/capture.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/shell/content.h"
 
 #include <string.h>

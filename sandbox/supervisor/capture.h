@@ -1,9 +1,9 @@
 /* One of a program's output streams: in memory up to the inline cap, and on disk past it. */
 #pragma once
 
+#include "lib/wire/report.h"
 #include "sandbox/supervisor/host.h"
 #include "sandbox/supervisor/peer.h"
-#include "wire/report.h"
 
 typedef struct {
     const char *name; /* "stdout" */

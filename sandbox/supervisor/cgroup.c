@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/cgroup.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

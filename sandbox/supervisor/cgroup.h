@@ -1,8 +1,8 @@
 /* One sandbox's cgroup: made, with its limits, before bwrap starts inside it. */
 #pragma once
 
+#include "lib/wire/evidence.h"
 #include "sandbox/supervisor/hierarchy.h"
-#include "wire/evidence.h"
 
 /* The shell does not count against pidsMax. bwrap has gone before a program starts. */
 #define SANDBOX_OWN_TASKS 1

@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/chore.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <linux/capability.h>
 #include <signal.h>

@@ -1,10 +1,10 @@
 /* Chores: file work that is slow, or that touches what a sandbox wrote. Each runs in a child process with no
  * capabilities and only the descriptors named, so it can neither stall the supervisor nor act as it. It is
- * a fork, in which the evidence key reads as zeros (wire/keys.h). A chore copies, hashes, lists and removes
- * files; it never parses what is in one. */
+ * a fork, in which the evidence key reads as zeros (lib/wire/keys.h). A chore copies, hashes, lists and
+ * removes files; it never parses what is in one. */
 #pragma once
 
-#include "process/child.h"
+#include "lib/process/child.h"
 
 #define CHORE_FDS_MAX 20
 

@@ -3,8 +3,8 @@
  * was written, reads a link as text, and opens only regular files and folders. */
 #pragma once
 
+#include "lib/wire/report.h"
 #include "sandbox/supervisor/volume.h"
-#include "wire/report.h"
 
 typedef enum { OMITTED_TARGET, OMITTED_SPECIAL, OMITTED_NAME } OmissionKind;
 

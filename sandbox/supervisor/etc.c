@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/etc.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/supervisor/plan.h"
 #include "sandbox/supervisor/stage.h"
 

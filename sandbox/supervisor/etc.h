@@ -1,7 +1,7 @@
 /* A sandbox's /etc. */
 #pragma once
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 /* Writes the files that name the sandbox's one user and host, in place of any that are there. */
 MUST_USE Result etc_generate(int etc);

@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/filter.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/shell/renames.h"
 #include "sandbox/supervisor/sieve.h"

@@ -3,7 +3,7 @@
  * same. */
 #pragma once
 
-#include "wire/hash.h"
+#include "lib/wire/hash.h"
 
 /* With `log_only`, what is not listed goes to the kernel's audit log and is allowed. */
 MUST_USE Result filter_compile(Arena *arena, bool log_only, Bytes *program);

@@ -2,7 +2,7 @@
  * the v2 tree or else in each v1 tree. It touches nothing above that. */
 #pragma once
 
-#include "base/task.h"
+#include "lib/base/task.h"
 
 typedef enum {
     CONTROLLER_PIDS,

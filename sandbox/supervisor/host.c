@@ -1,9 +1,9 @@
 #include "sandbox/supervisor/host.h"
 #include "sandbox/readiness/link_trial.h"
 
-#include "base/file.h"
-#include "base/log.h"
-#include "process/child.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/process/child.h"
 #include "sandbox/archive/archive.h"
 #include "sandbox/supervisor/pad.h"
 #include "sandbox/supervisor/quota.h"

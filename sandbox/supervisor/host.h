@@ -1,11 +1,11 @@
 /* What the supervisor has to build sandboxes with, found once at its start by trying each thing. */
 #pragma once
 
+#include "lib/wire/supervision.h"
 #include "sandbox/supervisor/filter.h"
 #include "sandbox/supervisor/hierarchy.h"
 #include "sandbox/supervisor/options.h"
 #include "sandbox/supervisor/users.h"
-#include "wire/supervision.h"
 
 /* A tmpfs for roots and slots. It covers a folder that every host has; only the supervisor's mount namespace
  * sees that. */

@@ -1,7 +1,7 @@
 #include "sandbox/supervisor/images.h"
 
-#include "base/file.h"
-#include "base/log.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "sandbox/archive/archive.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/chore.h"

@@ -2,7 +2,7 @@
  * been found to have the digest that a grant names, and then by capgate-archive. */
 #pragma once
 
-#include "base/map.h"
+#include "lib/base/map.h"
 #include "sandbox/supervisor/host.h"
 #include "sandbox/supervisor/peer.h"
 

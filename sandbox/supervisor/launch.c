@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/launch.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/supervisor/chore.h"
 #include "sandbox/supervisor/mounts.h"
 #include "sandbox/supervisor/plan.h"

@@ -2,7 +2,7 @@
  * does not wait for the sandbox to be built; a failure to start is written on its stderr. */
 #pragma once
 
-#include "process/child.h"
+#include "lib/process/child.h"
 #include "sandbox/shell/protocol.h"
 #include "sandbox/supervisor/cgroup.h"
 

@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/layout.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/supervisor/mounts.h"
 
 #include <errno.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "wire/workspace.h"
+#include "lib/wire/workspace.h"
 
 #include <sys/types.h>
 

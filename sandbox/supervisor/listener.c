@@ -1,7 +1,7 @@
 #include "sandbox/supervisor/listener.h"
 
-#include "base/log.h"
-#include "base/version.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
 #include "sandbox/supervisor/sessions.h"
 
 #include <errno.h>

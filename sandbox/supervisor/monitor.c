@@ -1,7 +1,7 @@
 /* Watching a released sandbox: its output, the shell's messages, the worker's cancel, and the clock. */
 #include "sandbox/supervisor/job.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/supervisor/sessions.h"
 
 #include <errno.h>

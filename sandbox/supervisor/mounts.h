@@ -2,7 +2,7 @@
  * them however the supervisor ends. Nothing mounted here honours set-id bits. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 #include <sys/types.h>
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "wire/evidence.h"
+#include "lib/wire/evidence.h"
 
 #include <sys/types.h>
 

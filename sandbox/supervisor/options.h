@@ -1,7 +1,7 @@
 /* capgate-supervisor's command line. */
 #pragma once
 
-#include "base/flags.h"
+#include "lib/base/flags.h"
 #include "sandbox/readiness/gate.h"
 
 typedef struct {

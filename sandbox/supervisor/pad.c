@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/pad.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/supervisor/root.h"
 #include "sandbox/supervisor/stage.h"
 

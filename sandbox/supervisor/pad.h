@@ -4,7 +4,7 @@
  * top folder that it is installed under. */
 #pragma once
 
-#include "base/task.h"
+#include "lib/base/task.h"
 
 /* After stage_build(). `bwrap` is the program's path, and *pad a descriptor of the namespace. */
 MUST_USE Result pad_build(Loop *loop, const char *bwrap, int *pad);

@@ -1,8 +1,8 @@
 /* The worker, as one op's connection: what the supervisor asks of it. Nothing that it sends is trusted. */
 #pragma once
 
-#include "base/clock.h"
-#include "wire/supervision.h"
+#include "lib/base/clock.h"
+#include "lib/wire/supervision.h"
 
 #define PEER_SEND_TIMEOUT_MS (10 * SECOND_MS)
 

@@ -2,7 +2,7 @@
  * is a pure function, so equal plans share started slots, and the plan's hash is evidence's profileHash. */
 #pragma once
 
-#include "wire/grant.h"
+#include "lib/wire/grant.h"
 
 #define SANDBOX_UID "1000" /* as programs see it */
 #define SANDBOX_HOSTNAME "sandbox"

@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/pools.h"
 
-#include "base/log.h"
+#include "lib/base/log.h"
 #include "sandbox/supervisor/root.h"
 
 #define POOLS_MAX 8

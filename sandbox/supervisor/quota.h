@@ -1,7 +1,7 @@
 /* Project quotas, on ext4 and XFS. `filesystem` is any descriptor on the one in question. */
 #pragma once
 
-#include "base/result.h"
+#include "lib/base/result.h"
 
 /* Whether the filesystem enforces them, and this process may set them. */
 bool quotas_available(int filesystem);

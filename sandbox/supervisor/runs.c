@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/runs.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

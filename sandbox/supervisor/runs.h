@@ -3,9 +3,9 @@
  * is a cache: what is missing is asked for again. */
 #pragma once
 
+#include "lib/wire/grant.h"
 #include "sandbox/supervisor/peer.h"
 #include "sandbox/supervisor/tree.h"
-#include "wire/grant.h"
 
 typedef struct Run Run;
 

@@ -1,7 +1,7 @@
 #include "sandbox/supervisor/sessions.h"
 
-#include "base/file.h"
-#include "base/log.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 
 #include <sys/socket.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
  * numbers. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 #define CALL_NUMBERS 1024
 

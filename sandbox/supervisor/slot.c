@@ -1,8 +1,8 @@
 #include "sandbox/supervisor/slot.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/log.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/shell/protocol.h"
 #include "sandbox/supervisor/launch.h"

@@ -2,7 +2,7 @@
  * with the shell as its only process. The op's files are mounted into it when they are known. */
 #pragma once
 
-#include "process/child.h"
+#include "lib/process/child.h"
 #include "sandbox/link/link.h"
 #include "sandbox/supervisor/cgroup.h"
 #include "sandbox/supervisor/plan.h"

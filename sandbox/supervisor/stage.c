@@ -1,6 +1,6 @@
 #include "sandbox/supervisor/stage.h"
 
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/supervisor/host.h"
 
 #include <errno.h>

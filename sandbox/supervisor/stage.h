@@ -1,7 +1,7 @@
 /* The stage, and the parts in it that every sandbox shares: a minimal /dev, and /runtime with the shell. */
 #pragma once
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 MUST_USE Result stage_build(Bytes shell);
 

@@ -1,8 +1,8 @@
 /* One step of a browser session, as a job. */
 #include "sandbox/supervisor/sessions.h"
 
-#include "base/file.h"
-#include "base/log.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "sandbox/shell/content.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "sandbox/supervisor/supervisor.h"
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/systemd.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/systemd.h"
 #include "sandbox/readiness/namespaces.h"
 #include "sandbox/supervisor/listener.h"
 #include "sandbox/supervisor/root.h"

@@ -1,7 +1,7 @@
 #include "sandbox/supervisor/users.h"
 
-#include "base/file.h"
-#include "process/child.h"
+#include "lib/base/file.h"
+#include "lib/process/child.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -2,8 +2,8 @@
  */
 #include "sandbox/supervisor/job.h"
 
-#include "base/file.h"
-#include "base/version.h"
+#include "lib/base/file.h"
+#include "lib/base/version.h"
 #include "sandbox/supervisor/sessions.h"
 
 #include <signal.h>

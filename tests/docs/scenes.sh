@@ -102,7 +102,7 @@ scene_contributing() {
     script_run_by scripts/test scripts/{fuzz,guest}
     script_run_by clients/python/tests/test_schemas.py scripts/schemas
     script_run_by scripts/check-release scripts/{bench,'check NAME','faults 200 2026',limits,make-stored,package,soak}
-    basename -s .c "$root"/bench/*.c | sed 's|^|+scripts/bench |' >>"$site/trace" # with no name, it runs each
+    basename -s .c "$root"/tests/bench/*.c | sed 's|^|+scripts/bench |' >>"$site/trace" # with no name, it runs each
     local status=0
     "$root/scripts/check-release" 'no such check' 2>usage || status=$?
     [ $status = 2 ] || die "check-release passed with nothing checked"

@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "sandbox/egress/incoming.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,8 +1,8 @@
 /* Three lines: a report's payload, its result and its outputs. Signed here, so that the validator reads on.
  */
+#include "lib/wire/path.h"
+#include "lib/wire/report.h"
 #include "tests/fuzz/fuzz.h"
-#include "wire/path.h"
-#include "wire/report.h"
 
 static void fuzz(Arena *arena, Bytes input) {
     Bytes payload = {0};

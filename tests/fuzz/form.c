@@ -1,5 +1,5 @@
 /* A content type on the first line, then a body. */
-#include "net/form.h"
+#include "lib/net/form.h"
 
 #include "tests/fuzz/fuzz.h"
 

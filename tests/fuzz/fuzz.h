@@ -2,8 +2,8 @@
  * Besides not crashing, each holds whatever its decoder accepts to the promises of that decoder. */
 #pragma once
 
-#include "base/text.h"
-#include "wire/keys.h"
+#include "lib/base/text.h"
+#include "lib/wire/keys.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* A grant's payload and envelope, and what travels with it: the parcel and the workspace delta. */
-#include "wire/grant.h"
+#include "lib/wire/grant.h"
 
+#include "lib/wire/parcel.h"
+#include "lib/wire/workspace.h"
 #include "tests/fuzz/fuzz.h"
-#include "wire/parcel.h"
-#include "wire/workspace.h"
 
 static Result nothing_more(void *source, Bytes *piece) {
     (void)source;

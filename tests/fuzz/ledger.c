@@ -1,4 +1,4 @@
-#include "ledger/export.h"
+#include "lib/ledger/export.h"
 
 #include "tests/fuzz/fuzz.h"
 

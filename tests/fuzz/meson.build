@@ -7,7 +7,7 @@ foreach path : tree
       '../..' / path,
       c_args: sanitize,
       link_args: [sanitize, '-fsanitize=fuzzer'],
-      dependencies: [libraries['proxy'], libraries['ledger'], libraries['runner'], libraries['sandbox/egress']],
+      dependencies: [libraries['proxy'], libraries['lib/ledger'], libraries['runner'], libraries['sandbox/egress']],
     )
   endif
 endforeach

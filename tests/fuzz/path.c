@@ -1,9 +1,9 @@
 /* Workspace paths and URLs: each has one spelling, which reads back as itself. */
-#include "wire/path.h"
+#include "lib/wire/path.h"
 
+#include "lib/wire/url.h"
+#include "lib/wire/workspace.h"
 #include "tests/fuzz/fuzz.h"
-#include "wire/url.h"
-#include "wire/workspace.h"
 
 static void fuzz(Arena *arena, Bytes input) {
     const char *written = text_from(arena, utf8_repair(arena, input)), *path, *again;

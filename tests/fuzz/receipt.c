@@ -1,4 +1,4 @@
-#include "ledger/receipt.h"
+#include "lib/ledger/receipt.h"
 
 #include "tests/fuzz/fuzz.h"
 

@@ -1,8 +1,8 @@
 /* Whatever stands around them, a secret, and an address and a card number set off by punctuation, do not
  * get through. */
+#include "lib/wire/scrub.h"
 #include "proxy/redact.h"
 #include "tests/fuzz/fuzz.h"
-#include "wire/scrub.h"
 
 #define SECRET "k3y/With+odd=\"signs\xc3\xa9"
 

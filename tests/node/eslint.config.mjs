@@ -4,7 +4,7 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  { files: ["dashboard/**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["gateway/dashboard/**/*.js"], languageOptions: { globals: globals.browser } },
   {
     files: ["sandbox/browser/page/*.js"],
     languageOptions: { globals: globals.browser, sourceType: "script" },

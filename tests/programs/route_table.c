@@ -1,10 +1,10 @@
 /* Prints the route table and some field tables as JSON, for scripts/schemas. */
-#include "base/version.h"
-#include "gateway/gateway.h"
-#include "ledger/receipt.h"
+#include "gateway/frame/gateway.h"
+#include "lib/base/version.h"
+#include "lib/ledger/receipt.h"
+#include "lib/wire/dispatch.h"
+#include "lib/wire/envelope.h"
 #include "policy/decision.h"
-#include "wire/dispatch.h"
-#include "wire/envelope.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* What the tests of approvals share: a server that plays a vendor and a webhook's receiver, and a policy. */
 #pragma once
 
-#include "net/server.h"
+#include "lib/net/server.h"
 #include "tests/support/agent.h"
 #include "tests/support/person.h"
 

@@ -1,6 +1,6 @@
 #include "tests/support/check.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "tests/support/site.h"
 
 #include <openssl/crypto.h>

@@ -2,10 +2,10 @@
  * Criterion runs each test in a process of its own, so the arena, loop and folder here are that test's. */
 #pragma once
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/task.h"
-#include "wire/json.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/task.h"
+#include "lib/wire/json.h"
 
 #include <criterion/criterion.h>
 

@@ -1,7 +1,7 @@
 /* Running programs from a test: to their end, or in the background with a pipe each way. */
 #pragma once
 
-#include "process/child.h"
+#include "lib/process/child.h"
 #include "tests/support/check.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "tests/support/cutover.h"
 
 #include "certs/authority.h"
-#include "net/server.h"
+#include "lib/net/server.h"
 #include "sandbox/readiness/attestation.h"
 #include "tests/support/visitor.h"
 

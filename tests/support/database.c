@@ -2,7 +2,7 @@
 
 #include "cli/dev/ports.h"
 #include "cli/dev/postgres.h"
-#include "store/migrate.h"
+#include "lib/store/migrate.h"
 #include "tests/support/site.h"
 
 #include <libpq-fe.h>

@@ -1,8 +1,8 @@
-/* A private PostgreSQL for tests of store/ that need no daemons. The test program shares one server, and each
- * test gets a freshly migrated database with orgs "acme" and "zenith". */
+/* A private PostgreSQL for tests of lib/store/ that need no daemons. The test program shares one server, and
+ * each test gets a freshly migrated database with orgs "acme" and "zenith". */
 #pragma once
 
-#include "store/db.h"
+#include "lib/store/db.h"
 #include "tests/support/check.h"
 
 #define TEST_DATABASE_PASSWORD "test" /* of both logins */

@@ -1,7 +1,7 @@
 #include "tests/support/shop.h"
 
+#include "lib/wire/browser.h"
 #include "tests/support/site.h"
-#include "wire/browser.h"
 
 #include <signal.h>
 #include <stdarg.h>

@@ -2,7 +2,7 @@
  * A janitor process stops those servers and removes the folder, however the program ends. */
 #pragma once
 
-#include "process/child.h"
+#include "lib/process/child.h"
 
 /* Any user can enter it. CAPGATE_TEST_KEEP=1 leaves it behind, logs and all. */
 const char *site_folder(void);

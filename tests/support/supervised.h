@@ -2,10 +2,10 @@
  * workspace, serves blobs, and checks every report as a gateway would. */
 #pragma once
 
-#include "process/child.h"
+#include "lib/process/child.h"
+#include "lib/wire/report.h"
+#include "lib/wire/supervision.h"
 #include "tests/support/check.h"
-#include "wire/report.h"
-#include "wire/supervision.h"
 
 typedef struct {
     const char *folder; /* holds state/, socket and log */

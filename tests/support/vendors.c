@@ -1,6 +1,6 @@
 #include "tests/support/vendors.h"
 
-#include "net/client.h"
+#include "lib/net/client.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "certs/authority.h"
-#include "net/client.h"
+#include "lib/net/client.h"
 #include "tests/support/stack.h"
 
 typedef struct {

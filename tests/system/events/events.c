@@ -1,4 +1,4 @@
-#include "net/client.h"
+#include "lib/net/client.h"
 #include "tests/support/stack.h"
 
 #define LIST_OUTPUT_OP "{'op':'artifact_list','args':{'path':'output/'}}"

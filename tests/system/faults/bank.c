@@ -1,6 +1,6 @@
 #include "tests/system/faults/bank.h"
 
-#include "net/server.h"
+#include "lib/net/server.h"
 #include "tests/support/vendors.h"
 
 #define POLICY \

@@ -2,8 +2,8 @@
  * for the decision behind each. Every reply echoes the credential. */
 #pragma once
 
-#include "base/map.h"
-#include "store/db.h"
+#include "lib/base/map.h"
+#include "lib/store/db.h"
 #include "tests/system/faults/cluster.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* Storage that is full or refuses: the caller is told at once, and told why. */
-#include "net/s3.h"
+#include "lib/net/s3.h"
 #include "tests/support/approvals.h"
 
 #include <sched.h>

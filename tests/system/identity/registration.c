@@ -1,7 +1,7 @@
 /* Enrolment, registration and publishing, as a runner and an admin meet them. */
 #include "certs/request.h"
+#include "lib/wire/manifest.h"
 #include "tests/support/visitor.h"
-#include "wire/manifest.h"
 
 static SigningKey deployment_key(const Stack *stack) {
     SigningKey key;

@@ -1,5 +1,5 @@
 /* Receipts, audit keys, and checkpoints sent out by webhook. */
-#include "net/server.h"
+#include "lib/net/server.h"
 #include "tests/support/agent.h"
 #include "tests/support/visitor.h"
 

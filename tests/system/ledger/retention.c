@@ -1,6 +1,6 @@
 /* Erasure, legal holds, retention periods and blob collection. */
-#include "store/retention.h"
-#include "store/blobs.h"
+#include "lib/store/retention.h"
+#include "lib/store/blobs.h"
 #include "tests/support/agent.h"
 #include "tests/support/database.h"
 #include "tests/support/visitor.h"

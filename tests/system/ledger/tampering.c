@@ -1,5 +1,5 @@
 /* What a database superuser can do to a ledger, and what verification then says. */
-#include "ledger/checkpoint.h"
+#include "lib/ledger/checkpoint.h"
 #include "tests/support/visitor.h"
 
 #include <signal.h>

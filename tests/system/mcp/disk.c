@@ -1,6 +1,6 @@
 /* A workspace behaves like a disk: the same seeded operations (disk.py) leave it and a plain folder
  * identical, however they are split across ops and runs. CAPGATE_DISK_SEED plays other games. */
-#include "base/file.h"
+#include "lib/base/file.h"
 #include "tests/system/mcp/folder.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A shared folder loses nothing: files in use, changes that cannot land, crashes, and servers that overlap.
  */
+#include "lib/wire/hash.h"
 #include "tests/system/mcp/folder.h"
-#include "wire/hash.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The gateway and the worker cannot start a program: they hold no code that does, and the kernel would
  * refuse. */
-#include "base/no_exec.h"
+#include "lib/base/no_exec.h"
 #include "tests/support/stack.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Sealed builds, started as an operator starts them. */
+#include "lib/wire/hash.h"
 #include "tests/support/stack.h"
-#include "wire/hash.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -1,5 +1,5 @@
 /* Blobs in an object store, against SeaweedFS, which checks every signature. */
-#include "store/bucket.h"
+#include "lib/store/bucket.h"
 #include "certs/authority.h"
 #include "cli/dev/ports.h"
 #include "tests/support/agent.h"

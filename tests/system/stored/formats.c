@@ -1,7 +1,7 @@
 /* What each release stored, in tests/stored/VERSION, must open in this one. scripts/make-stored writes it. */
 #include "cli/dev/credentials.h"
+#include "lib/wire/manifest.h"
 #include "tests/support/stack.h"
-#include "wire/manifest.h"
 
 #include <glob.h>
 #include <signal.h>

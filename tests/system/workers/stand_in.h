@@ -2,9 +2,9 @@
  * would. */
 #pragma once
 
+#include "lib/wire/report.h"
+#include "sandbox/worker/lines.h"
 #include "tests/support/agent.h"
-#include "wire/report.h"
-#include "worker/lines.h"
 
 typedef struct {
     const char *url;

@@ -1,4 +1,4 @@
-#include "base/budget.h"
+#include "lib/base/budget.h"
 #include "tests/support/check.h"
 
 #define LIMIT ((size_t)(512 * MIB))

@@ -1,6 +1,6 @@
-#include "base/chunker.h"
+#include "lib/base/chunker.h"
 
-#include "base/map.h"
+#include "lib/base/map.h"
 #include "tests/support/check.h"
 
 #include <string.h>

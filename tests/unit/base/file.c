@@ -1,4 +1,4 @@
-#include "base/secret.h"
+#include "lib/base/secret.h"
 #include "tests/support/check.h"
 
 #include <errno.h>

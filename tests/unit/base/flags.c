@@ -1,4 +1,4 @@
-#include "base/flags.h"
+#include "lib/base/flags.h"
 
 #include "tests/support/check.h"
 

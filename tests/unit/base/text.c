@@ -1,5 +1,5 @@
-#include "base/buffer.h"
-#include "base/map.h"
+#include "lib/base/buffer.h"
+#include "lib/base/map.h"
 #include "tests/support/check.h"
 
 #include <sodium.h>

@@ -1,11 +1,11 @@
 /* Schema drift: the op table, the decoders, the store's statements and the migrations agree. */
-#include "gateway/auth/caller.h"
+#include "gateway/frame/caller.h"
+#include "lib/store/artifacts.h"
+#include "lib/store/runs.h"
+#include "lib/wire/op.h"
 #include "policy/policy.h"
-#include "store/artifacts.h"
-#include "store/runs.h"
 #include "tests/support/command.h"
 #include "tests/support/database.h"
-#include "wire/op.h"
 
 #include <libpq-fe.h>
 #include <string.h>
@@ -72,8 +72,8 @@ static const char *read_literals(const char *at) {
 }
 
 Test(drift, every_statement_of_the_store_fits_the_migrated_schema) {
-    Ran source =
-        run("sh", "-c", "cd \"$0\" && cc -E -P -I. $(pkg-config --cflags libpq) store/*.c", source_path("."));
+    Ran source = run("sh", "-c", "cd \"$0\" && cc -E -P -I. $(pkg-config --cflags libpq) lib/store/*.c",
+                     source_path("."));
     assert_exit(source, 0);
     PGconn *connection = PQconnectdb(test_database()->url);
     const char *mark = "static const Statement ";

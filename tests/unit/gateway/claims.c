@@ -1,4 +1,4 @@
-#include "gateway/claims.h"
+#include "gateway/frame/claims.h"
 
 #include "tests/support/check.h"
 

@@ -1,5 +1,5 @@
-#include "gateway/router.h"
-#include "gateway/metrics.h"
+#include "gateway/frame/router.h"
+#include "gateway/frame/metrics.h"
 #include "tests/support/check.h"
 
 static const Route routes[] = {

@@ -1,14 +1,13 @@
 /* Holds the tree to its layers: see docs/architecture.md. */
 #include "tests/support/command.h"
 
-static const char *const layers[] = {"base",  "wire",  "policy",  "ledger", "certs",   "process", "net",
-                                     "store", "proxy", "sandbox", "worker", "gateway", "runner",  "cli"};
+static const char *const layers[] = {"lib/base/",    "lib/wire/", "policy/",    "lib/ledger/", "certs/",
+                                     "lib/process/", "lib/net/",  "lib/store/", "proxy/",      "sandbox/",
+                                     "gateway/",     "runner/",   "cli/"};
 
 static size_t layer_of(Bytes path) {
-    Bytes folder = {0};
-    bytes_split(&path, '/', &folder);
     size_t layer = 0;
-    while (layer < COUNT(layers) && !bytes_is(folder, layers[layer]))
+    while (layer < COUNT(layers) && !bytes_starts_with(path, layers[layer]))
         layer++;
     return layer;
 }

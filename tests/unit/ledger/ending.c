@@ -1,4 +1,4 @@
-#include "ledger/ending.h"
+#include "lib/ledger/ending.h"
 #include "tests/support/check.h"
 
 Test(ending, says_what_came_of_an_op_and_not_only_that_it_was_carried_out) {

@@ -1,4 +1,4 @@
-#include "ledger/merkle.h"
+#include "lib/ledger/merkle.h"
 #include "tests/support/check.h"
 
 typedef LIST(Hash) Leaves;

@@ -1,4 +1,4 @@
-#include "base/map.h"
+#include "lib/base/map.h"
 #include "sandbox/link/hub.h"
 #include "sandbox/link/leases.h"
 #include "tests/support/command.h"

@@ -1,6 +1,6 @@
-#include "net/address.h"
+#include "lib/net/address.h"
+#include "lib/wire/url.h"
 #include "tests/support/check.h"
-#include "wire/url.h"
 
 static Address address(const char *text) {
     Address parsed;

@@ -1,9 +1,10 @@
-/* What the tests of net/ share: a server on the test's loop, a client, raw sockets and a small authority. */
+/* What the tests of lib/net/ share: a server on the test's loop, a client, raw sockets and a small authority.
+ */
 #pragma once
 
 #include "certs/authority.h"
-#include "net/client.h"
-#include "net/server.h"
+#include "lib/net/client.h"
+#include "lib/net/server.h"
 #include "tests/support/check.h"
 
 /* Plain unless options.tls has a certificate. The server is stopped when the test ends. */

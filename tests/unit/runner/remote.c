@@ -1,5 +1,5 @@
 /* The runner against a stand-in gateway that misbehaves as told. */
-#include "net/server.h"
+#include "lib/net/server.h"
 #include "runner/delivery.h"
 #include "runner/mcp/content.h"
 #include "tests/support/check.h"

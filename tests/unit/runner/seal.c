@@ -1,4 +1,4 @@
-#include "wire/seal.h"
+#include "lib/wire/seal.h"
 
 #include "tests/support/check.h"
 

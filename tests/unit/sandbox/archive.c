@@ -1,7 +1,7 @@
+#include "lib/wire/keys.h"
 #include "sandbox/archive/private.h"
 #include "sandbox/supervisor/chore.h"
 #include "tests/support/command.h"
-#include "wire/keys.h"
 
 #include <errno.h>
 #include <fcntl.h>

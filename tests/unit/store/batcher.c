@@ -1,4 +1,4 @@
-#include "store/batcher.h"
+#include "lib/store/batcher.h"
 
 #include "tests/support/database.h"
 

@@ -1,7 +1,7 @@
-#include "store/blobs.h"
+#include "lib/store/blobs.h"
 
-#include "base/chunker.h"
-#include "store/retention.h"
+#include "lib/base/chunker.h"
+#include "lib/store/retention.h"
 #include "tests/support/database.h"
 
 #include <stdlib.h>

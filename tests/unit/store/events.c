@@ -1,4 +1,4 @@
-#include "store/events.h"
+#include "lib/store/events.h"
 
 #include "tests/support/database.h"
 

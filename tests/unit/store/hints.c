@@ -1,4 +1,4 @@
-#include "store/hints.h"
+#include "lib/store/hints.h"
 
 #include "tests/support/database.h"
 

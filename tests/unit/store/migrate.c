@@ -1,6 +1,6 @@
-#include "store/migrate.h"
+#include "lib/store/migrate.h"
 
-#include "base/embedded.h"
+#include "lib/base/embedded.h"
 #include "tests/support/command.h"
 #include "tests/support/database.h"
 

@@ -1,8 +1,8 @@
-#include "store/runs.h"
+#include "lib/store/runs.h"
 #include "tests/support/database.h"
 
-#include "base/file.h"
-#include "store/blobs.h"
+#include "lib/base/file.h"
+#include "lib/store/blobs.h"
 #include "tests/support/command.h"
 
 #include <errno.h>

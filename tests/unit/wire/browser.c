@@ -1,7 +1,7 @@
-#include "wire/browser.h"
+#include "lib/wire/browser.h"
 
+#include "lib/wire/keys.h"
 #include "tests/support/check.h"
-#include "wire/keys.h"
 
 Test(browser, a_placeholder_is_the_whole_text) {
     cr_assert_str_eq(browser_placeholder_name(test_arena(), "{{secret:shop}}"), "shop");

@@ -1,5 +1,5 @@
+#include "lib/wire/canonical.h"
 #include "tests/support/command.h"
-#include "wire/canonical.h"
 
 #include <fcntl.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "wire/manifest.h"
+#include "lib/wire/manifest.h"
 
 #include "tests/support/check.h"
 

@@ -1,4 +1,4 @@
-#include "wire/op.h"
+#include "lib/wire/op.h"
 
 #include "tests/support/check.h"
 

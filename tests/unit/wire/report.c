@@ -1,4 +1,4 @@
-#include "wire/report.h"
+#include "lib/wire/report.h"
 
 #include "tests/support/check.h"
 

@@ -1,5 +1,5 @@
+#include "lib/wire/envelope.h"
 #include "tests/support/command.h"
-#include "wire/envelope.h"
 
 typedef enum { COLOUR_NONE, COLOUR_RED, COLOUR_GREEN } Colour;
 static const char *const colours[] = {"", "red", "green", NULL};

@@ -1,7 +1,7 @@
-#include "wire/workspace.h"
+#include "lib/wire/workspace.h"
 
+#include "lib/wire/parcel.h"
 #include "tests/support/check.h"
-#include "wire/parcel.h"
 
 enum { PATHS = 40 };
 

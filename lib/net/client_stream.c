@@ -1,0 +1,271 @@
+#include "lib/base/clock.h"
+#include "lib/base/frames.h"
+#include "lib/net/client_private.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define HEAD_MAX ((size_t)(128 * KIB))
+#define WINDOW ((size_t)(128 * KIB))
+#define FRUGAL_WINDOW ((size_t)(32 * KIB))
+
+static void keep_header(HttpStream *stream, Bytes line) {
+    HttpHeaders *headers = &stream->reply.headers;
+    const char *colon = memchr(line.data, ':', line.size);
+    if (!colon || line.data[0] == ' ' || line.data[0] == '\t')
+        return;
+    size_t name_size = (size_t)(colon - line.data);
+    PUSH(stream->arena, headers,
+         (HttpHeader){text_from(stream->arena, (Bytes){line.data, name_size}),
+                      text_from(stream->arena, bytes_trim(bytes_slice(line, name_size + 1, line.size)))});
+}
+
+static size_t on_header(char *data, size_t one, size_t size, void *context) {
+    (void)one;
+    HttpStream *stream = context;
+    Bytes line = {data, size};
+    stream->head_size += size;
+    if (stream->head_size > HEAD_MAX) {
+        stream->fault = fail(REASON_TOO_LARGE, "The headers from %s are past the limit of %zu bytes.",
+                             stream->url.authority, HEAD_MAX);
+        return 0;
+    }
+    if (stream->head_complete)
+        return size;
+    if (bytes_trim(line).size > 0) {
+        keep_header(stream, line);
+        return size;
+    }
+    long status = 0;
+    curl_easy_getinfo(stream->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (status < 200) {
+        stream->reply.headers = (HttpHeaders){0};
+        return size;
+    }
+    stream->reply.status = (int)status;
+    stream->head_complete = true;
+    signal_wake_all(&stream->changed);
+    return size;
+}
+
+Result stream_too_large(const HttpStream *stream) {
+    return fail(REASON_TOO_LARGE, "The reply from %s is past the limit of %zu bytes.", stream->url.authority,
+                stream->call.reply_max);
+}
+
+static size_t on_data(char *data, size_t one, size_t size, void *context) {
+    (void)one;
+    HttpStream *stream = context;
+    if (!stream->collecting && stream->incoming.size >= (stream->call.frugal ? FRUGAL_WINDOW : WINDOW)) {
+        stream->paused = true;
+        return CURL_WRITEFUNC_PAUSE;
+    }
+    stream->received += size;
+    buffer_append(&stream->incoming, (Bytes){data, size});
+    if (stream->incoming.overflowed ||
+        (stream->call.reply_max && stream->received > stream->call.reply_max)) {
+        stream->fault = stream_too_large(stream);
+        return 0;
+    }
+    signal_wake_all(&stream->changed);
+    return size;
+}
+
+static size_t on_room(char *room, size_t one, size_t room_size, void *context) {
+    (void)one;
+    HttpStream *stream = context;
+    /* Ending the body here would pass off a part of it as the whole. */
+    if (stream->upload_cut)
+        return CURL_READFUNC_ABORT;
+    if (stream->upload.size == 0) {
+        stream->paused |= !stream->upload_ended;
+        return stream->upload_ended ? 0 : CURL_READFUNC_PAUSE;
+    }
+    size_t size = stream->upload.size < room_size ? stream->upload.size : room_size;
+    memcpy(room, stream->upload.data, size);
+    stream->upload = bytes_slice(stream->upload, size, stream->upload.size);
+    signal_wake_all(&stream->changed);
+    return size;
+}
+
+static void join_cancel(HttpStream *stream, HttpCancel *cancel) {
+    stream->next_cancellable = cancel->streams;
+    stream->cancellable_from = &cancel->streams;
+    if (cancel->streams)
+        cancel->streams->cancellable_from = &stream->next_cancellable;
+    cancel->streams = stream;
+}
+
+static void leave_cancel(HttpStream *stream) {
+    *stream->cancellable_from = stream->next_cancellable;
+    if (stream->next_cancellable)
+        stream->next_cancellable->cancellable_from = stream->cancellable_from;
+}
+
+static Result start(HttpStream *stream) {
+    HttpCancel *cancel = stream->call.cancel;
+    if (cancel && cancel->cancelled)
+        return fail(REASON_CANCELLED, "The call was cancelled.");
+    if (!stream->easy)
+        return fail(REASON_INTERNAL, "There is no memory for a request.");
+    TRY(stream_configure(stream));
+    curl_easy_setopt(stream->easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(stream->easy, CURLOPT_HEADERDATA, stream);
+    curl_easy_setopt(stream->easy, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(stream->easy, CURLOPT_WRITEDATA, stream);
+    curl_easy_setopt(stream->easy, CURLOPT_READFUNCTION, on_room);
+    curl_easy_setopt(stream->easy, CURLOPT_READDATA, stream);
+    CURLMcode error = curl_multi_add_handle(stream->client->multi, stream->easy);
+    if (error)
+        return fail(REASON_INTERNAL, "libcurl refused a request: %s.", curl_multi_strerror(error));
+    if (cancel)
+        join_cancel(stream, cancel);
+    return ok();
+}
+
+Result http_open(HttpClient *client, Arena *arena, const HttpCall *call, HttpStream **stream) {
+    HttpStream *made = allocate(sizeof *made);
+    *made = (HttpStream){.client = client, .loop = client->loop, .arena = arena, .call = *call};
+    if (!call->timeout_ms)
+        made->call.timeout_ms = 30 * SECOND_MS;
+    made->deadline = call->timeout_ms == FOREVER ? FOREVER : monotonic_ms() + made->call.timeout_ms;
+    made->incoming = made->handed = buffer_new(BUFFER_ROOMY);
+    made->easy = curl_easy_init();
+    stream_begin(made);
+    Result result = start(made);
+    if (failed(result))
+        http_close(&made);
+    *stream = made;
+    return result;
+}
+
+void http_close(HttpStream **stream) {
+    HttpStream *closing = *stream;
+    if (!closing)
+        return;
+    stream_end(closing, fail_plainly(REASON_CANCELLED));
+    if (closing->cancellable_from)
+        leave_cancel(closing);
+    curl_easy_cleanup(closing->easy);
+    for (struct curl_slist *line = closing->headers; line; line = line->next)
+        explicit_bzero(line->data, strlen(line->data));
+    curl_slist_free_all(closing->headers);
+    curl_slist_free_all(closing->connect_to);
+    buffer_free(&closing->incoming);
+    buffer_free(&closing->handed);
+    inflater_free(closing->inflater);
+    free(closing);
+    *stream = NULL;
+}
+
+static OUT_OF_LINE void unpause(HttpStream *stream) {
+    stream->paused = false;
+    CURLcode error = curl_easy_pause(stream->easy, CURLPAUSE_CONT);
+    if (error)
+        stream_end(stream, stream_outcome(stream, error));
+}
+
+static OUT_OF_LINE void time_out(HttpStream *stream, int64_t allowed_ms) {
+    stream_end(stream, fail(REASON_TIMEOUT, "%s did not answer within %lld ms.", stream->url.authority,
+                            (long long)allowed_ms));
+}
+
+/* Returns when the transfer may have moved; it is over once stream->client is NULL. */
+static void await_progress(HttpStream *stream) {
+    /* Unpausing can deliver held data at once, with nobody waiting yet to be woken. */
+    if (stream->paused) {
+        size_t before = stream->received;
+        unpause(stream);
+        if (!stream->client || stream->received != before)
+            return;
+    }
+    int64_t wait_ms = stream->deadline == FOREVER ? FOREVER : stream->deadline - monotonic_ms();
+    int64_t allowed_ms = stream->call.timeout_ms;
+    if (stream->call.silence_ms > 0 && stream->call.silence_ms < wait_ms)
+        wait_ms = allowed_ms = stream->call.silence_ms;
+    if (wait_ms <= 0 || !signal_wait(stream->loop, &stream->changed, wait_ms))
+        time_out(stream, allowed_ms);
+}
+
+bool http_answered(const HttpStream *stream) {
+    return stream->head_complete && (stream->reply.status >= 300 || !stream->client);
+}
+
+Result http_write(HttpStream *stream, Bytes piece) {
+    stream->uploaded += (int64_t)piece.size;
+    if (stream->call.upload_size > 0 && stream->uploaded > stream->call.upload_size)
+        stream_end(stream, fail(REASON_INTERNAL, "The upload is longer than was announced."));
+    stream->upload = piece;
+    while (stream->upload.size > 0 && stream->client && !http_answered(stream))
+        await_progress(stream);
+    bool taken = stream->upload.size == 0;
+    stream->upload_cut |= !taken;
+    stream->upload = (Bytes){0};
+    return taken || http_answered(stream) ? ok() : stream->result;
+}
+
+static OUT_OF_LINE void end_upload(HttpStream *stream) {
+    stream->upload_ended = true;
+    if (stream->uploaded < stream->call.upload_size && !http_answered(stream))
+        stream_end(stream, fail(REASON_INTERNAL, "The upload is shorter than was announced."));
+}
+
+Result http_await_reply(HttpStream *stream, HttpReply *reply) {
+    end_upload(stream);
+    while (!stream->head_complete && stream->client)
+        await_progress(stream);
+    *reply = stream->reply;
+    return stream->head_complete ? ok() : stream->result;
+}
+
+Result stream_read(HttpStream *stream, Bytes *piece) {
+    while (stream->incoming.size == 0 && stream->client)
+        await_progress(stream);
+    if (stream->incoming.size == 0 || stream->result.reason == REASON_TOO_LARGE)
+        TRY(stream->result);
+    Buffer spent = stream->handed;
+    stream->handed = stream->incoming;
+    stream->incoming = spent;
+    buffer_clear(&stream->incoming);
+    *piece = buffer_bytes(&stream->handed);
+    return ok();
+}
+
+Result http_read(HttpStream *stream, Bytes *piece) {
+    return stream_is_compressed(stream) ? stream_inflate(stream, piece) : stream_read(stream, piece);
+}
+
+static Result inflate_rest(HttpStream *stream, size_t limit, Bytes *body) {
+    AUTO_BUFFER Buffer whole = buffer_new(limit);
+    for (Bytes piece = {.size = 1}; piece.size > 0;) {
+        TRY(stream_inflate(stream, &piece));
+        buffer_append(&whole, piece);
+        TRY(buffer_check(&whole, "The reply"));
+    }
+    *body = buffer_take(&whole, stream->arena);
+    return ok();
+}
+
+Result http_read_rest(HttpStream *stream, size_t limit, Bytes *body) {
+    if (stream_is_compressed(stream))
+        return inflate_rest(stream, limit, body);
+    size_t total = stream->received - stream->incoming.size + limit;
+    if (!stream->call.reply_max || total < stream->call.reply_max)
+        stream->call.reply_max = total;
+    stream->collecting = true;
+    while (stream->client && stream->incoming.size <= limit)
+        await_progress(stream);
+    if (stream->incoming.size > limit)
+        return stream_too_large(stream);
+    TRY(stream->result);
+    *body = buffer_take(&stream->incoming, stream->arena);
+    return ok();
+}
+
+Result http_send(HttpClient *client, Arena *arena, const HttpCall *call, HttpReply *reply) {
+    *reply = (HttpReply){0};
+    AUTO_HTTP_STREAM HttpStream *stream = NULL;
+    TRY(http_open(client, arena, call, &stream));
+    TRY(http_await_reply(stream, reply));
+    return http_read_rest(stream, call->reply_max ? call->reply_max : (size_t)(64 * MIB), &reply->body);
+}

@@ -1,0 +1,227 @@
+#include "lib/store/ledger.h"
+
+#include "lib/base/map.h"
+
+#include <string.h>
+
+Result ledger_state(Db *db, Arena *arena, const char *org, LedgerState *state) {
+    STATEMENT(
+        read_ledger_state,
+        "SELECT note, size, signed_at, (SELECT position FROM ledger_heads WHERE org = current_org()), "
+        "(SELECT max(position) FROM events WHERE org = current_org()) FROM (SELECT) one LEFT JOIN "
+        "(SELECT * FROM checkpoints WHERE org = current_org() ORDER BY size DESC LIMIT 1) newest ON true");
+    Rows rows;
+    TRY(db_query(db, arena, org, &read_ledger_state, NO_PARAMS, &rows));
+    Row row = rows_at(&rows, 0);
+    *state =
+        (LedgerState){row_bytes(row, 0), row_int(row, 1), row_int(row, 2), row_int(row, 3), row_int(row, 4)};
+    return ok();
+}
+
+Result ledger_orgs_behind(Db *db, Arena *arena, Texts *orgs) {
+    STATEMENT(find_orgs_behind, "SELECT orgs_awaiting_checkpoint()");
+    return db_texts(db, arena, NULL, &find_orgs_behind, NO_PARAMS, orgs);
+}
+
+Result ledger_epoch_pending(Db *db, const char *org, int64_t after, bool *pending) {
+    STATEMENT(find_epoch,
+              "SELECT FROM events WHERE org = current_org() AND type = $1 AND position > $2 LIMIT 1");
+    AUTO_ARENA Arena *arena = arena_new();
+    Rows rows;
+    TRY(db_query(db, arena, org, &find_epoch, PARAMS(EPOCH_EVENT, after), &rows));
+    *pending = rows.count > 0;
+    return ok();
+}
+
+static LedgerItems items_of(const Rows *rows) {
+    LedgerItems items = {NEW_ARRAY(rows->arena, LedgerItem, rows->count), rows->count};
+    FOR_EACH_ROW(row, rows)
+    items.items[row.index] = (LedgerItem){row_int(row, 0), row_bytes(row, 1)};
+    return items;
+}
+
+Result ledger_events(Db *db, Arena *arena, const char *org, int64_t after, int64_t through,
+                     LedgerItems *events) {
+    SEARCH_STATEMENT(read_span,
+                     "SELECT position, body FROM events "
+                     "WHERE org = current_org() AND position > $1 AND position <= $2 ORDER BY position");
+    Rows rows;
+    TRY(db_query(db, arena, org, &read_span, PARAMS(after, through), &rows));
+    *events = items_of(&rows);
+    return ok();
+}
+
+/* A run's `first`, less the hashes before it, is the same for all rows that follow on from each other. */
+STATEMENT(
+    read_hashes,
+    "SELECT min(first) + 1, string_agg(hashes, '' ORDER BY first) FROM (SELECT first, hashes, "
+    "first + length(hashes) / 32 - sum(length(hashes) / 32) OVER (ORDER BY first) AS run FROM ledger_hashes "
+    "WHERE org = current_org() AND level = $1 AND first >= $2 AND first < $3) pieces GROUP BY run ORDER BY "
+    "1");
+
+Result ledger_proofs(Db *db, Arena *arena, const char *org, int64_t after, int64_t through,
+                     LedgerItems *leaves, LedgerItems *checkpoints) {
+    STATEMENT(read_checkpoints,
+              "SELECT DISTINCT ON (size / 64) size, note FROM checkpoints "
+              "WHERE org = current_org() AND size > $1 AND size <= $2 ORDER BY size / 64, size DESC");
+    AUTO_TX Tx *tx = tx_begin(db, arena, org);
+    Rows hashes, notes;
+    tx_queue(tx, &read_hashes, PARAMS(0, after, through), &hashes);
+    tx_queue(tx, &read_checkpoints, PARAMS(after, through), &notes);
+    TRY(tx_commit(tx));
+    *leaves = items_of(&hashes);
+    *checkpoints = items_of(&notes);
+    return ok();
+}
+
+Result ledger_next_position(Db *db, const char *org, int64_t after, int64_t *position) {
+    STATEMENT(find_next_position,
+              "SELECT least((SELECT min(position) FROM events WHERE org = current_org() AND position > $1), "
+              "(SELECT min(size) FROM checkpoints WHERE org = current_org() AND size > $1))");
+    AUTO_ARENA Arena *arena = arena_new();
+    Rows rows;
+    TRY(db_query(db, arena, org, &find_next_position, PARAMS(after), &rows));
+    *position = row_int(rows_at(&rows, 0), 0);
+    return ok();
+}
+
+typedef struct {
+    Db *db;
+    Arena *arena;
+    const char *org;
+    Map *tiles; /* of Rows, by level and first index */
+} StoredTree;
+
+/* The tile's rows. If it is new to the tree, they are filled when `tx` is committed. */
+static Rows *want_tile(StoredTree *tree, Tx *tx, int level, int64_t first, bool *queued) {
+    int64_t key[] = {level, first};
+    Rows *rows = map_get(tree->tiles, (Bytes){(const char *)key, sizeof key});
+    if (!rows) {
+        rows = NEW(tree->arena, Rows);
+        tx_queue(tx, &read_hashes, PARAMS(level, first, first + TILE_WIDTH), rows);
+        map_put(tree->tiles, (Bytes){(const char *)key, sizeof key}, rows);
+        *queued = true;
+    }
+    return rows;
+}
+
+static Result read_tile(StoredTree *tree, int level, int64_t first, Bytes *hashes) {
+    AUTO_TX Tx *tx = tx_begin(tree->db, tree->arena, tree->org);
+    bool queued = false;
+    const Rows *runs = want_tile(tree, tx, level, first, &queued);
+    if (queued)
+        TRY(tx_commit(tx));
+    bool begins_there = runs->count && row_int(rows_at(runs, 0), 0) == first + 1;
+    *hashes = begins_there ? row_bytes(rows_at(runs, 0), 1) : BYTES("");
+    return ok();
+}
+
+static Result stored_subtree(void *context, int height, int64_t index, Hash *root) {
+    int64_t count = INT64_C(1) << (height % TILE_HEIGHT), first = index * count, within = first % TILE_WIDTH;
+    Bytes hashes;
+    TRY(read_tile(context, height / TILE_HEIGHT, first - within, &hashes));
+    if (hashes.size < (size_t)(within + count) * HASH_SIZE)
+        return fail(REASON_LEDGER_INVALID, "the tree's hashes for positions %ld to %ld are missing",
+                    (index << height) + 1, (index + 1) << height);
+    Frontier subtree = {0};
+    for (int64_t i = within; i < within + count; i++) {
+        Hash hash;
+        memcpy(hash.bytes, hashes.data + i * HASH_SIZE, HASH_SIZE);
+        frontier_push(&subtree, hash, NULL);
+    }
+    *root = frontier_root(&subtree);
+    return ok();
+}
+
+MerkleStore ledger_tree(Db *db, Arena *arena, const char *org) {
+    StoredTree *tree = NEW(arena, StoredTree);
+    *tree = (StoredTree){db, arena, org, map_new_in(arena)};
+    return (MerkleStore){stored_subtree, tree};
+}
+
+Result ledger_tree_prepare(MerkleStore store, int64_t position, int64_t size) {
+    StoredTree *tree = store.context;
+    AUTO_TX Tx *tx = tx_begin(tree->db, tree->arena, tree->org);
+    bool queued = false;
+    int64_t leaf = position > 0 && position <= size ? position - 1 : size - 1;
+    for (int level = 0; level < TILE_LEVELS && size >> (level * TILE_HEIGHT) > 0; level++) {
+        int64_t on_path = leaf >> (level * TILE_HEIGHT), last = (size >> (level * TILE_HEIGHT)) - 1;
+        want_tile(tree, tx, level, on_path - on_path % TILE_WIDTH, &queued);
+        want_tile(tree, tx, level, last - last % TILE_WIDTH, &queued);
+    }
+    return queued ? tx_commit(tx) : ok();
+}
+
+void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note) {
+    STATEMENT(insert_hashes, "INSERT INTO ledger_hashes (level, first, hashes) "
+                             "SELECT * FROM unnest($1::integer[], $2::bigint[], $3::bytea[])");
+    STATEMENT(insert_checkpoint, "INSERT INTO checkpoints (size, note) VALUES ($1, $2)");
+    Arena *arena = tx_arena(tx);
+    Column levels = {0}, firsts = {0}, runs = {0};
+    for (int level = 0; level < TILE_LEVELS; level++) {
+        Hashes hashes = growth->levels[level];
+        for (size_t done = 0; done < hashes.count;) {
+            size_t first = (size_t)(growth->old_size >> (level * TILE_HEIGHT)) + done;
+            size_t room = TILE_WIDTH - first % TILE_WIDTH;
+            size_t count = hashes.count - done < room ? hashes.count - done : room;
+            Bytes run = {(const char *)&hashes.items[done], count * HASH_SIZE};
+            COLUMN_ADD(arena, &levels, level);
+            COLUMN_ADD(arena, &firsts, first);
+            COLUMN_ADD(arena, &runs, run);
+            done += count;
+        }
+    }
+    tx_queue(tx, &insert_hashes, PARAMS(levels, firsts, runs), NULL);
+    tx_queue(tx, &insert_checkpoint, PARAMS(size, note.data), NULL);
+}
+
+Result ledger_orgs_to_announce(Db *db, Arena *arena, int64_t interval_ms, Texts *orgs) {
+    STATEMENT(find_orgs_to_announce, "SELECT orgs_with_checkpoint_to_announce($1)");
+    return db_texts(db, arena, NULL, &find_orgs_to_announce, PARAMS(interval_ms), orgs);
+}
+
+Result ledger_claim_announcement(Tx *tx, int64_t interval_ms, Bytes *note) {
+    STATEMENT(claim_announcement,
+              "WITH newest AS (SELECT size, note FROM checkpoints WHERE org = current_org() ORDER BY size "
+              "DESC LIMIT 1), "
+              "claimed AS (INSERT INTO announced_checkpoints AS told (size) SELECT size FROM newest "
+              "ON CONFLICT (org) DO UPDATE SET size = excluded.size, announced_at = excluded.announced_at "
+              "WHERE told.size <> excluded.size AND told.announced_at <= now_ms() - $1 RETURNING 1) "
+              "SELECT note FROM newest, claimed");
+    Rows rows;
+    TRY(tx_query(tx, &claim_announcement, PARAMS(interval_ms), &rows));
+    *note = rows.count ? row_bytes(rows_at(&rows, 0), 0) : (Bytes){0};
+    return ok();
+}
+
+void audit_keys_insert(Tx *tx, AuditKeys keys) {
+    STATEMENT(insert_audit_keys, "INSERT INTO audit_keys (value_hash, run_id, op_id, name, position) "
+                                 "SELECT * FROM unnest($1::bytea[], $2::text[], $3::text[], $4::text[], "
+                                 "$5::bigint[]) ON CONFLICT DO NOTHING");
+    Arena *arena = tx_arena(tx);
+    Column values = {0}, runs = {0}, ops = {0}, names = {0}, positions = {0};
+    for (size_t i = 0; i < keys.count; i++) {
+        COLUMN_ADD(arena, &values, hash_of(keys.items[i].value));
+        COLUMN_ADD(arena, &runs, keys.items[i].run_id);
+        COLUMN_ADD(arena, &ops, keys.items[i].op_id);
+        COLUMN_ADD(arena, &names, keys.items[i].name);
+        COLUMN_ADD(arena, &positions, keys.items[i].position);
+    }
+    if (keys.count)
+        tx_queue(tx, &insert_audit_keys, PARAMS(values, runs, ops, names, positions), NULL);
+}
+
+Result audit_keys_find(Db *db, Arena *arena, const char *org, const char *name, Bytes value, int64_t limit,
+                       AuditKeys *found) {
+    STATEMENT(find_audit_keys,
+              "SELECT min(name), run_id, op_id, min(position) FROM audit_keys "
+              "WHERE org = current_org() AND value_hash = $1 AND ($2::text IS NULL OR name = $2) "
+              "GROUP BY run_id, op_id ORDER BY 4 DESC LIMIT $3");
+    Rows rows;
+    TRY(db_query(db, arena, org, &find_audit_keys, PARAMS(hash_of(value), name, limit), &rows));
+    *found = (AuditKeys){0};
+    FOR_EACH_ROW(row, &rows)
+    PUSH(arena, found,
+         (AuditKey){row_text(row, 0), value, row_text(row, 1), row_text(row, 2), row_int(row, 3)});
+    return ok();
+}

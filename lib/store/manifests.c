@@ -1,0 +1,144 @@
+#include "lib/store/manifests.h"
+
+Result manifests_documents(Db *db, Arena *arena, const char *org, Hash hash, PublishedDocuments *documents) {
+    STATEMENT(find_documents, "SELECT m.envelope, p.content, t.content FROM manifests m "
+                              "JOIN documents p ON (p.org, p.hash) = (m.org, m.policy_hash) "
+                              "JOIN documents t ON (t.org, t.hash) = (m.org, m.tools_hash) "
+                              "WHERE m.org = current_org() AND m.hash = $1");
+    Rows rows;
+    TRY(db_query(db, arena, org, &find_documents, PARAMS(hash), &rows));
+    if (!rows.count)
+        return fail(REASON_NOT_FOUND, "manifest %s has not been published in this org", hash_text(hash).text);
+    Row row = rows_at(&rows, 0);
+    *documents = (PublishedDocuments){row_bytes(row, 0), row_bytes(row, 1), row_bytes(row, 2)};
+    return ok();
+}
+
+Result manifests_newest(Db *db, const char *org, const char *specialist, Hash *hash) {
+    STATEMENT(find_newest, "SELECT manifest_hash FROM specialists WHERE org = current_org() AND name = $1");
+    AUTO_ARENA Arena *arena = arena_new();
+    Rows rows;
+    TRY(db_query(db, arena, org, &find_newest, PARAMS(specialist), &rows));
+    if (!rows.count)
+        return fail(REASON_NOT_FOUND, "no manifest is published for specialist %s of %s; run `capgate apply`",
+                    specialist, org);
+    *hash = row_hash(rows_at(&rows, 0), 0);
+    return ok();
+}
+
+Result manifests_lock(Tx *tx, const Manifest *manifest, const char *key_id, PublishingState *state) {
+    STATEMENT(add_specialist, "INSERT INTO specialists (name) VALUES ($1) ON CONFLICT DO NOTHING");
+    STATEMENT(lock_specialist,
+              "SELECT FROM specialists WHERE org = current_org() AND name = $1 FOR NO KEY UPDATE");
+    STATEMENT(read_publishing_state,
+              "SELECT m.hash, m.created_at, m.key_id, now_ms(), "
+              "CASE WHEN is_revoked('manifest', hash_text($2)) THEN 'manifest' "
+              "WHEN is_revoked('key', $3) THEN 'key' END "
+              "FROM specialists s LEFT JOIN manifests m ON (m.org, m.hash) = (s.org, s.manifest_hash) "
+              "WHERE s.org = current_org() AND s.name = $1");
+    tx_queue(tx, &add_specialist, PARAMS(manifest->specialist), NULL);
+    tx_queue(tx, &lock_specialist, PARAMS(manifest->specialist), NULL);
+    Rows rows;
+    TRY(tx_query(tx, &read_publishing_state, PARAMS(manifest->specialist, manifest->manifest_hash, key_id),
+                 &rows));
+    Row row = rows_at(&rows, 0);
+    *state = (PublishingState){row_hash(row, 0), row_int(row, 1), row_text(row, 2), row_text(row, 4),
+                               row_int(row, 3)};
+    return ok();
+}
+
+void manifests_publish(Tx *tx, const Manifest *manifest, const char *key_id, PublishedDocuments documents,
+                       const char *published_by) {
+    STATEMENT(insert_documents,
+              "INSERT INTO documents (hash, content) VALUES ($1, $2), ($3, $4) ON CONFLICT DO NOTHING");
+    STATEMENT(
+        insert_manifest,
+        "INSERT INTO manifests (hash, specialist, policy_hash, tools_hash, key_id, envelope, created_at, "
+        "expires_at, published_by) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) "
+        "ON CONFLICT (org, hash) DO UPDATE SET key_id = excluded.key_id, envelope = excluded.envelope, "
+        "published_at = excluded.published_at, published_by = excluded.published_by");
+    STATEMENT(make_newest,
+              "UPDATE specialists SET manifest_hash = $2 WHERE org = current_org() AND name = $1");
+    tx_queue(tx, &insert_documents,
+             PARAMS(manifest->policy_hash, documents.policy, manifest->tools_hash, documents.tools), NULL);
+    tx_queue(tx, &insert_manifest,
+             PARAMS(manifest->manifest_hash, manifest->specialist, manifest->policy_hash,
+                    manifest->tools_hash, key_id, documents.envelope, manifest->created_at,
+                    manifest->expires_at, published_by),
+             NULL);
+    tx_queue(tx, &make_newest, PARAMS(manifest->specialist, manifest->manifest_hash), NULL);
+}
+
+Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, ListPage *page,
+                      Json *manifests) {
+    SEARCH_STATEMENT(
+        list_manifests,
+        "SELECT m.org, m.specialist, m.hash, m.policy_hash, m.tools_hash, m.key_id, m.created_at, "
+        "m.expires_at, m.published_at, m.published_by, m.hash = s.manifest_hash, "
+        "revocation_of(NULL, m.hash) IS NOT NULL, "
+        "concat_ws('/', m.published_at, m.specialist, hash_text(m.hash)) "
+        "FROM manifests m JOIN specialists s ON (s.org, s.name) = (m.org, m.specialist) "
+        "WHERE m.org = current_org() AND ($4::text IS NULL OR m.specialist = $4) "
+        "AND ($5::bytea IS NULL OR m.hash = $5) AND ($6 OR m.hash = s.manifest_hash) "
+        "AND ($2::text IS NULL OR (m.specialist >= split_part($2, '/', 1) "
+        "AND (m.specialist > split_part($2, '/', 1) "
+        "OR (m.published_at, hash_text(m.hash)) < ($1, split_part($2, '/', 2))))) "
+        "ORDER BY m.specialist, m.published_at DESC, hash_text(m.hash) DESC LIMIT $3");
+    static const Cell cells[] = {{"org", CELL_TEXT},
+                                 {"specialist", CELL_TEXT},
+                                 {"manifestHash", CELL_HASH},
+                                 {"policyHash", CELL_HASH},
+                                 {"toolsHash", CELL_HASH},
+                                 {"keyId", CELL_TEXT},
+                                 {"createdAt", CELL_TIME},
+                                 {"expiresAt", CELL_TIME},
+                                 {"publishedAt", CELL_TIME},
+                                 {"publishedBy", CELL_TEXT},
+                                 {"current", CELL_BOOL},
+                                 {"revoked", CELL_BOOL},
+                                 {0}};
+    return db_list_page(db, org, &list_manifests,
+                        PARAMS(PAGE_PARAMS(page), filter->specialist, filter->hash, filter->history), cells,
+                        page, manifests);
+}
+
+Result specialists_list(Db *db, const char *org, Json *specialists) {
+    STATEMENT(list_specialists, "SELECT s.org, s.name, m.hash, m.expires_at FROM specialists s "
+                                "JOIN manifests m ON (m.org, m.hash) = (s.org, s.manifest_hash) "
+                                "WHERE s.org = current_org() ORDER BY s.name");
+    static const Cell cells[] = {
+        {"org", CELL_TEXT}, {"name", CELL_TEXT}, {"manifestHash", CELL_HASH}, {"expiresAt", CELL_TIME}, {0}};
+    return db_list(db, org, &list_specialists, NO_PARAMS, cells, specialists);
+}
+
+Result builds_list(Db *db, const char *org, const char *specialist, Hash hash, ListPage *page, Json *builds) {
+    SEARCH_STATEMENT(
+        list_builds,
+        "SELECT org, specialist, hash, name, build_id, manifest_hash, created_at, created_by, "
+        "is_revoked('build', hash_text(hash)), created_at || '/' || hash_text(hash) "
+        "FROM builds WHERE org = current_org() "
+        "AND ($4::text IS NULL OR specialist = $4) AND ($5::bytea IS NULL OR hash = $5) "
+        "AND ($2::text IS NULL OR (created_at <= $1 AND (created_at, hash_text(hash)) < ($1, $2))) "
+        "ORDER BY created_at DESC, hash_text(hash) DESC LIMIT $3");
+    static const Cell cells[] = {{"org", CELL_TEXT},        {"specialist", CELL_TEXT},
+                                 {"runnerHash", CELL_HASH}, {"name", CELL_TEXT},
+                                 {"buildId", CELL_TEXT},    {"manifestHash", CELL_HASH},
+                                 {"createdAt", CELL_TIME},  {"createdBy", CELL_TEXT},
+                                 {"revoked", CELL_BOOL},    {0}};
+    return db_list_page(db, org, &list_builds, PARAMS(PAGE_PARAMS(page), specialist, hash), cells, page,
+                        builds);
+}
+
+Result builds_insert(Tx *tx, const NewBuild *build, const char *specialist, const char *created_by,
+                     bool *created) {
+    STATEMENT(insert_build,
+              "INSERT INTO builds (hash, specialist, name, build_id, manifest_hash, created_by) "
+              "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING");
+    Rows rows;
+    TRY(tx_query(
+        tx, &insert_build,
+        PARAMS(build->hash, specialist, build->name, build->build_id, build->manifest_hash, created_by),
+        &rows));
+    *created = rows.affected > 0;
+    return ok();
+}

@@ -1,0 +1,114 @@
+/* Ops as rows: the request, the decision and what it was made on, the present attempt, and the result. */
+#pragma once
+
+#include "lib/store/db.h"
+#include "lib/wire/op.h"
+
+typedef struct {
+    const char *run_id;
+    const char *id;
+    int64_t number;
+    OpKind kind; /* OP_UNSET if the request could not be made out */
+    const char *tool;
+    const char *correlation_id;
+    const char *parent_id;
+    const char *runner_id;
+    Hash runner_hash;
+    bool live;
+    int64_t created_at;
+    Hash request_hash; /* absent once erased, as is the salt */
+    Bytes salt;
+
+    const char *decision;
+    const char *rule_id;
+    Texts run_labels;
+    Texts cleared_rules;
+    bool reads_sensitive;
+    bool sensitive;
+    bool external;
+    int64_t workspace_version;
+    Hash workspace_hash;
+    const char *approval_id;
+    bool approved;
+    const char *approval_comment;
+    bool waited;
+
+    OpStatus status;
+    Reason reason;
+    int64_t attempt;
+    const char *attempt_token;
+    int64_t lease_expires_at;
+    Reason cancel_reason; /* REASON_OK unless the running attempt is to stop */
+    int64_t started_at;
+    int64_t ended_at;
+    int64_t exit_code;
+    int64_t http_status;     /* of the vendor's reply; 0 if there was none */
+    int64_t waiting_attempt; /* see op_awaits_worker() */
+    bool offered;            /* while it does: a worker has the grant, and may have accepted it */
+
+    const char *resolution;
+    const char *resolution_comment;
+    const char *resolved_by;
+    int64_t resolved_at;
+
+    /* These can be large, so only op_get() reads them. */
+    Bytes request;
+    Bytes result;
+    int64_t request_size; /* known to ops_list() */
+    /* While it awaits approval: when its run's manifest ends, if the approval would outlast that. Known to
+     * op_get(), and to the edit that asked. */
+    int64_t cut_short_at;
+} OpRecord;
+typedef LIST(OpRecord) OpRecords;
+
+/* Whether its attempt has begun, and no worker has taken it yet. It is then shown as queued. */
+bool op_awaits_worker(const OpRecord *op);
+/* What ops_find() would read of it. */
+OpRecord op_copy(Arena *arena, const OpRecord *op);
+
+/* Queues a look-up of ids[i] in run_ids[i]. */
+void ops_find(Tx *tx, Texts run_ids, Texts ids, Rows *rows);
+OpRecords ops_from_rows(const Rows *rows);
+/* A run's ops that have no final status, oldest first. Flushes. */
+MUST_USE Result ops_open(Tx *tx, const char *run_id, OpRecords *ops);
+/* The ids of those queued ops whose turn has come: each that was approved or must be dispatched again; and,
+ * once nothing waits for a person or is still running after a wait, the oldest of the rest. */
+MUST_USE Result ops_startable(Db *db, Arena *arena, const char *org, const char *run_id, Texts *ids);
+/* Whether that last condition holds. Flushes. */
+MUST_USE Result ops_queue_moves(Tx *tx, const char *run_id, bool *moves);
+
+enum { WITH_REQUEST = 1, WITH_RESULT = 2 };
+MUST_USE Result op_get(Db *db, Arena *arena, const char *org, const char *run_id, const char *id,
+                       int contents, OpRecord *op);
+MUST_USE Result op_missing(const char *run_id, const char *id);
+
+void ops_insert(Tx *tx, OpRecords ops);
+/* Keeps the stored result if the struct has none, and a lease that was renewed meanwhile. */
+void op_update(Tx *tx, const OpRecord *before, const OpRecord *op);
+
+typedef struct {
+    int64_t after; /* a number */
+    int64_t limit;
+    bool open_only;
+    const char *ending;  /* see OP_ENDED_AS; may be NULL */
+    int64_t request_max; /* requests of at most this size are read too */
+} OpFilter;
+
+/* Oldest first. */
+MUST_USE Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, OpFilter filter,
+                         OpRecords *ops);
+/* The org's outcome_unknown ops that nobody has resolved, oldest first. Of `after`, the end time and the ids
+ * count. */
+MUST_USE Result ops_unresolved(Db *db, Arena *arena, const char *org, const OpRecord *after, int64_t limit,
+                               OpRecords *ops);
+
+typedef struct {
+    const char *run_id;
+    const char *op_id;
+    int64_t attempt;
+    Reason verdict;  /* out: REASON_OK, or why the attempt must stop */
+    int64_t left_ms; /* out: of its lease */
+} Lease;
+
+/* Reads each verdict, and extends to `lease_ms` the leases of which a third is gone. Takes no run's lock. */
+MUST_USE Result leases_renew(Db *db, const char *org, Lease *leases, size_t count, int64_t lease_ms);

@@ -1,0 +1,26 @@
+#include "lib/store/overview.h"
+
+#include "lib/store/row_json.h"
+
+STATEMENT(read_op_counts, "SELECT start, measure, label, count FROM op_counts "
+                          "WHERE org = current_org() AND width = $1 AND start >= $2");
+STATEMENT(list_dangerous_runs,
+          "(SELECT org, id FROM runs WHERE org = current_org() AND state = 'active' "
+          " AND sandbox_mode = 'danger-full-access' LIMIT 10) UNION "
+          "SELECT org, run_id FROM (SELECT org, run_id, time FROM events WHERE org = current_org() "
+          " AND type = 'sandbox.danger_full_access' ORDER BY position DESC LIMIT 1) latest WHERE time >= $1");
+
+Result op_counts_read(Db *db, Arena *arena, const char *org, int64_t width_ms, int64_t since,
+                      OpCounts *counts) {
+    Rows rows;
+    TRY(db_query(db, arena, org, &read_op_counts, PARAMS(width_ms, since), &rows));
+    FOR_EACH_ROW(row, &rows) {
+        PUSH(arena, counts, (OpCount){row_int(row, 0), row_text(row, 1), row_text(row, 2), row_int(row, 3)});
+    }
+    return ok();
+}
+
+Result dangerous_runs_list(Db *db, const char *org, int64_t since, Json *runs) {
+    static const Cell cells[] = {{"org", CELL_TEXT}, {"runId", CELL_TEXT}, {0}};
+    return db_list(db, org, &list_dangerous_runs, PARAMS(since), cells, runs);
+}

@@ -1,0 +1,46 @@
+/* Orgs, and the tokens by which people hold roles in them. Only a token's hash is kept. */
+#pragma once
+
+#include "lib/store/row_json.h"
+
+/* Adds the transaction's org; *created is false if it was there. */
+MUST_USE Result orgs_insert(Tx *tx, bool *created);
+/* Appends the org's description to the array. */
+MUST_USE Result orgs_describe(Db *db, const char *org, Json *orgs);
+
+typedef struct {
+    const char *id;
+    Hash secret_hash;
+    const char *person;
+    const char *created_by;
+    const char *issuer_id; /* the token that makes it, if one does */
+    int64_t expires_at;
+    Texts aliases;
+    Hash sign_in; /* the session that it ends with, if any */
+} NewToken;
+
+/* Gives the token a role in the transaction's org. */
+void tokens_insert(Tx *tx, const NewToken *token, const char *role);
+/* With `issuer_id`, only those that descend from that token. */
+MUST_USE Result tokens_list(Db *db, const char *org, const char *issuer_id, ListPage *page, Json *tokens);
+
+typedef struct {
+    const char *org;
+    const char *role;
+    bool revoked;
+} HeldRole;
+
+typedef struct {
+    const char *id; /* NULL if no token has this hash */
+    const char *person;
+    int64_t expires_at;
+    Texts aliases;
+    Hash sign_in;
+    LIST(HeldRole) roles; /* one for each org that it reaches, sorted */
+} StoredToken;
+
+MUST_USE Result tokens_find(Db *db, Arena *arena, Hash secret_hash, StoredToken *token);
+
+/* A number that grows whenever an org, a token, a revocation or a specialist's newest manifest changes, and
+ * the database's clock. */
+MUST_USE Result identity_version_read(Db *db, int64_t *version, int64_t *now);

@@ -1,0 +1,106 @@
+/* Runs as rows. A change is made to the struct under the row's lock, and written back with run_update(). */
+#pragma once
+
+#include "lib/store/workspaces.h"
+#include "lib/wire/modes.h"
+
+typedef enum { RUN_UNSET, RUN_ACTIVE, RUN_FINISHED, RUN_CANCELLED, RUN_FAILED } RunState;
+extern const char *const run_state_names[];
+
+typedef struct {
+    const char *org;
+    const char *id;
+    const char *specialist;
+    Hash manifest_hash;
+    Hash policy_hash;
+    SandboxMode mode;
+    const char *on_behalf_of;
+    const char *correlation_id;
+    const char *from_run;
+    int64_t claimed_at;
+    int64_t max_runtime_ms;
+    int64_t manifest_expires_at;
+    int64_t grace_ms;
+
+    const char *runner_id; /* the last holder; may be NULL */
+    Hash runner_hash;
+    bool detached;
+    int64_t seen_at;
+    RunState state;
+    Reason reason;
+    int64_t ended_at;
+    int64_t check_at;
+    Texts labels;
+    Texts cleared_rules;
+    int64_t op_count;
+    int64_t open_ops;
+    int64_t pending_approvals;
+    int64_t paused_at;
+    int64_t paused_ms;
+    WorkspaceHead workspace;
+
+    int64_t read_at; /* the database's clock when the row was read */
+    /* Only runs_lock() reads these. */
+    const char *revoked;      /* what revocation_of() said, */
+    int64_t identity_version; /* which holds until this changes */
+    const char *revision;     /* changes with every write of the row */
+} Run;
+typedef LIST(Run) Runs;
+
+/* Queues the locking, so that more can travel with it. Ids that name no run give no row. */
+void runs_lock(Tx *tx, Texts ids, Rows *rows);
+Runs runs_from_rows(const Rows *rows);
+/* Without a lock. Flushes; not_found if there is none. */
+MUST_USE Result run_find(Tx *tx, const char *id, Run *run);
+MUST_USE Result run_get(Db *db, Arena *arena, const char *org, const char *id, Run *run);
+MUST_USE Result run_missing(const char *id); /* that failure, also for a run that the caller may not see */
+/* `rows->affected` is 0 if the id is taken. */
+void run_insert(Tx *tx, const Run *run, Rows *rows);
+Run run_copy(Arena *arena, const Run *run);
+
+/* Each of these writes gives a row for each run: its new revision, which they share, and the database's
+ * clock. */
+void run_update(Tx *tx, const Run *run, Rows *written);
+/* Most ops change only their run's counts and when it was last seen, which one statement writes for many. */
+bool run_differs_beyond_counts(const Run *before, const Run *after);
+void runs_update_counts(Tx *tx, Runs runs, Rows *written);
+/* The same for runs that are not locked yet, which share one identity version and `read_at`. Unless all that
+ * is still true of them, the clock to within `slack_ms`, the transaction fails with a conflict. A run that is
+ * gone, as after a restore, only gives no row. */
+void runs_confirm_counts(Tx *tx, Runs runs, int64_t slack_ms, Rows *written);
+
+typedef struct {
+    const char *state; /* a RunState's name, or "paused" */
+    const char *specialist;
+    const char *search;  /* part of an id, a correlation id, a label or whom it acts for */
+    int64_t before_time; /* with before_id, the last row of the previous page; 0 for none */
+    const char *before_id;
+    int64_t since, until; /* since <= claimed_at < until; 0 for no bound */
+    const char *ending;   /* some op ended so; see OP_ENDED_AS */
+    int64_t limit;
+} RunFilter;
+
+/* Newest first; appends to `runs`. */
+MUST_USE Result runs_list(Db *db, Arena *arena, const char *org, const RunFilter *filter, Runs *runs);
+
+typedef struct {
+    const char *org;
+    Texts ids;
+} OrgRuns;
+typedef LIST(OrgRuns) OrgRunsList;
+
+/* In every org: runs whose check_at has come or that have a lapsed lease. */
+MUST_USE Result runs_due(Db *db, Arena *arena, int64_t limit, OrgRunsList *due);
+/* Active runs whose runner or manifest is revoked, in the orgs that have had a revocation since then. */
+MUST_USE Result runs_revoked(Db *db, Arena *arena, int64_t since, OrgRunsList *revoked);
+
+/* A runner's build, and the database's clock and verdict on it and a manifest. */
+typedef struct {
+    bool registered;
+    const char *revoked;
+    int64_t now;
+} RunnerStanding;
+MUST_USE Result runner_standing(Tx *tx, const char *runner_id, Hash manifest_hash, RunnerStanding *standing);
+
+/* Those of the org's runs that are still active. */
+MUST_USE Result runs_still_active(Db *db, Arena *arena, const char *org, Texts ids, Texts *active);

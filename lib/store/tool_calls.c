@@ -1,0 +1,75 @@
+#include "lib/store/tool_calls.h"
+
+Result tool_turn_take(Db *db, const char *org, const TurnRequest *request, int64_t *wait_ms) {
+    STATEMENT(take_tool_turn, "SELECT take_tool_turn($1, $2, $3, $4)");
+    AUTO_ARENA Arena *arena = arena_new();
+    AUTO_TX Tx *tx = tx_begin(db, arena, org);
+    Rows rows;
+    tx_set(tx, "synchronous_commit", "off");
+    tx_queue(tx, &take_tool_turn,
+             PARAMS(request->name, request->calls, request->per_ms, request->patience_ms), &rows);
+    TRY(tx_commit(tx));
+    *wait_ms = row_int(rows_at(&rows, 0), 0);
+    return ok();
+}
+
+#define HOLDER_OF_KEY \
+    "held.org = current_org() AND held.tool = $1 AND held.key_hash = $2 " \
+    "AND ops.org = held.org AND ops.run_id = held.run_id AND ops.id = held.op_id"
+
+static KeyState state_of(const KeyClaim *claim, const KeyHolder *holder, const char *status,
+                         const char *resolution) {
+    if (text_equal(holder->run_id, claim->run_id) && text_equal(holder->op_id, claim->op_id))
+        return KEY_OURS;
+    if (text_equal(status, "running") || text_equal(resolution, "did_not_happen"))
+        return KEY_BUSY;
+    return text_equal(status, "ok") || text_equal(resolution, "happened") ? KEY_SPENT : KEY_UNRESOLVED;
+}
+
+Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *claim, KeyHolder *holder) {
+    STATEMENT(free_resolved_key, "DELETE FROM idempotency_keys held USING ops WHERE " HOLDER_OF_KEY
+                                 " AND ops.resolution = 'did_not_happen'");
+    STATEMENT(claim_key, "INSERT INTO idempotency_keys (tool, key_hash, input_hash, run_id, op_id) "
+                         "VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
+    /* An op that failed as revoked was carried out, and only its result withheld. */
+    STATEMENT(read_key_holder,
+              "SELECT held.input_hash, held.run_id, held.op_id, "
+              "CASE WHEN ops.status = 'failed' AND ops.reason = 'revoked' THEN 'ok' ELSE ops.status END, "
+              "ops.resolution, "
+              "CASE ops.status WHEN 'ok' THEN ops.result END, "
+              "(SELECT specialist FROM runs WHERE org = held.org AND id = held.run_id), "
+              "COALESCE((SELECT times FROM refused_writes "
+              "WHERE org = held.org AND tool = held.tool AND input_hash = held.input_hash), 0) "
+              "FROM idempotency_keys held, ops WHERE " HOLDER_OF_KEY);
+    AUTO_TX Tx *tx = tx_begin(db, arena, org);
+    Rows rows;
+    tx_queue(tx, &free_resolved_key, PARAMS(claim->tool, claim->key_hash), NULL);
+    tx_queue(tx, &claim_key,
+             PARAMS(claim->tool, claim->key_hash, claim->input_hash, claim->run_id, claim->op_id), NULL);
+    tx_queue(tx, &read_key_holder, PARAMS(claim->tool, claim->key_hash), &rows);
+    TRY(tx_commit(tx));
+    *holder = (KeyHolder){0};
+    if (rows.count == 0)
+        return ok();
+    Row row = rows_at(&rows, 0);
+    *holder = (KeyHolder){.same_input = hash_equal(row_hash(row, 0), claim->input_hash),
+                          .run_id = row_text(row, 1),
+                          .op_id = row_text(row, 2),
+                          .result_line = row_bytes(row, 5),
+                          .specialist = row_text(row, 6),
+                          .refusals = row_int(row, 7)};
+    holder->state = state_of(claim, holder, row_text(row, 3), row_text(row, 4));
+    return ok();
+}
+
+Result idempotency_release(Db *db, const char *org, const KeyClaim *claim, bool refused) {
+    STATEMENT(release_key,
+              "WITH freed AS (DELETE FROM idempotency_keys WHERE org = current_org() AND tool = $1 "
+              "AND key_hash = $2 AND run_id = $3 AND op_id = $4 RETURNING tool, input_hash) "
+              "INSERT INTO refused_writes AS known (tool, input_hash) SELECT * FROM freed WHERE $5 "
+              "ON CONFLICT (org, tool, input_hash) DO UPDATE SET times = known.times + 1");
+    AUTO_ARENA Arena *arena = arena_new();
+    Rows rows;
+    return db_query(db, arena, org, &release_key,
+                    PARAMS(claim->tool, claim->key_hash, claim->run_id, claim->op_id, refused), &rows);
+}

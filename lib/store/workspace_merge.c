@@ -1,0 +1,360 @@
+/* Merging one op's changes into the newest version, path by path. It reads only the rows of the paths that
+ * changed, of their folders' names, and of what lies beneath them.
+ *
+ * A path that another op changed meanwhile is settled three ways, between the op's snapshot, the newest
+ * version and the change. Times alone never conflict. Nothing ever ends up beneath a file or a link. */
+#include "lib/store/workspaces.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define ROW_OF_EACH(condition) \
+    "SELECT found.* FROM unnest($2::text[]) wanted (name), LATERAL (SELECT " WORKSPACE_FILE_COLUMNS \
+    ", from_version, to_version FROM " WORKSPACE_ROWS " AND path = name" condition \
+    " ORDER BY path DESC, from_version DESC LIMIT 1) found"
+enum { STEPS_PER_TURN = 1000 };
+/* A path is in its place, in the map, and twice on its way to the database. */
+enum { COPIES_OF_PATH = 4, BYTES_PER_PLACE = 600 };
+enum { FROM_VERSION = WORKSPACE_FILE_WIDTH, TO_VERSION };
+
+STATEMENT(read_sum, "SELECT workspace_sum, coalesce(workspace_line, id) FROM runs WHERE id = $1");
+STATEMENT(write_sum, "UPDATE runs SET workspace_sum = $2 WHERE id = $1");
+STATEMENT(read_newest, ROW_OF_EACH(""));
+STATEMENT(read_at_base, ROW_OF_EACH(" AND from_version <= $3"));
+/* The bounds come ready made: under row-level security, one computed from `name` could not use the index. */
+STATEMENT(read_beneath,
+          "SELECT path, name FROM unnest($2::text[], $3::text[], $4::text[], $5::bigint[])"
+          " wanted (name, low, high, most), LATERAL (SELECT path FROM workspace_files WHERE run_id = $1"
+          " AND path > low AND path < high AND to_version IS NULL LIMIT nullif(most, 0)) found");
+STATEMENT(retire_file,
+          "UPDATE workspace_files SET to_version = $4 WHERE run_id = $1 AND path = $2 AND from_version = $3");
+STATEMENT(add_files,
+          "INSERT INTO workspace_files (" WORKSPACE_FILE_COLUMNS ", run_id, from_version, link_op_id)"
+          " SELECT *, $9::text, $10::bigint, CASE WHEN target IS NOT NULL THEN $11::text END"
+          " FROM unnest($1::text[], $2::bytea[], $3::bigint[], $4::integer[], $5::boolean[], $6::text[],"
+          " $7::bigint[], $8::text[]) given (" WORKSPACE_FILE_COLUMNS ")");
+
+/* Folders whose contents a tool makes again at will. Of two ops that write there, the later wins. */
+static const char *const cache_folders[] = {"/__pycache__/", "/.pytest_cache/", "/.mypy_cache/",
+                                            "/.ruff_cache/", "/.cache/",        "/.npm/"};
+
+/* A path that the merge must know about. Where it has no entry, the entry is a removal. */
+typedef struct {
+    const char *path;
+    const WorkspaceEntry *change; /* NULL for a folder on the way to one */
+    WorkspaceFile base;           /* in the op's snapshot; read only if the place is contested */
+    WorkspaceFile newest;
+    WorkspaceFile outcome;
+    int64_t changed_in; /* the last version that wrote or removed it */
+    bool gains_beneath; /* the changes add something beneath it */
+    bool had_beneath;   /* the newest version has something beneath it */
+    bool keeps_beneath; /* and the changes leave some of that */
+} Place;
+
+typedef struct {
+    Tx *tx;
+    Arena *arena; /* only as long as the merge */
+    const char *run_id;
+    const WorkspaceMerge *merge;
+    int64_t now_ns;
+    Map *places;
+    const char *line; /* the run_id of its rows */
+    Texts paths;
+    Rows beneath;
+    WorkspaceSum sum;
+    size_t steps;
+} Merging;
+
+/* So that a merge of very many entries does not hold the loop. */
+static void take_step(Merging *merging) {
+    if (++merging->steps % STEPS_PER_TURN == 0)
+        task_yield(tx_loop(merging->tx));
+}
+
+static bool is_folder(const WorkspaceEntry *entry) {
+    return !entry->deleted && entry->kind == ENTRY_FOLDER;
+}
+
+static Place *place_of(Merging *merging, Bytes path) {
+    take_step(merging);
+    Place *place = map_get(merging->places, path);
+    if (!place) {
+        Arena *arena = merging->arena;
+        place = NEW(arena, Place);
+        place->path = text_from(arena, path);
+        place->base = place->newest = (WorkspaceFile){{.path = place->path, .deleted = true}};
+        map_put(merging->places, path, place);
+        PUSH(arena, &merging->paths, place->path);
+    }
+    return place;
+}
+
+static WorkspaceEntry dated(WorkspaceEntry change, int64_t ns) {
+    if (change.modified_ns == WORKSPACE_TIME_UNSET)
+        change.modified_ns = ns;
+    return change;
+}
+
+/* From the innermost outwards: the folders above one that is marked are marked too. */
+static void mark_folders(Merging *merging, const char *path) {
+    const char *area_end = strchr(path, '/');
+    for (const char *slash = strrchr(path, '/'); slash > area_end;
+         slash = memrchr(path, '/', (size_t)(slash - path))) {
+        Place *folder = place_of(merging, (Bytes){path, (size_t)(slash - path)});
+        if (folder->gains_beneath)
+            return;
+        folder->gains_beneath = true;
+    }
+}
+
+size_t workspace_merge_memory(WorkspaceDelta changes) {
+    size_t memory = 0;
+    for (size_t i = 0; i < changes.count; i++) {
+        const char *path = changes.items[i].path, *before = i > 0 ? changes.items[i - 1].path : "";
+        size_t at = 0;
+        while (path[at] && path[at] == before[at])
+            at++;
+        for (; path[at]; at++)
+            if (path[at] == '/' || !path[at + 1])
+                memory += BYTES_PER_PLACE + COPIES_OF_PATH * at;
+    }
+    return memory;
+}
+
+static Result gather_places(Merging *merging) {
+    WorkspaceDelta changes = merging->merge->changes;
+    for (size_t i = 0; i < changes.count; i++) {
+        WorkspaceEntry change = dated(changes.items[i], merging->now_ns);
+        TRY(workspace_entry_check(&change));
+        Place *place = place_of(merging, bytes_of(change.path));
+        if (place->change)
+            return fail(REASON_INVALID_REQUEST, "The changes name %s twice.", change.path);
+        place->change = &changes.items[i];
+        if (!change.deleted)
+            mark_folders(merging, change.path);
+    }
+    return ok();
+}
+
+static Result read_places(Merging *merging) {
+    Rows sum, newest;
+    tx_queue(merging->tx, &read_sum, PARAMS(merging->run_id), &sum);
+    TRY(tx_query(merging->tx, &read_newest, PARAMS(merging->run_id, merging->paths), &newest));
+    merging->line = row_text(rows_at(&sum, 0), 1);
+    Bytes stored = row_bytes(rows_at(&sum, 0), 0);
+    if (stored.size == sizeof merging->sum.bytes)
+        memcpy(merging->sum.bytes, stored.data, stored.size);
+    FOR_EACH_ROW(row, &newest) {
+        Place *place = place_of(merging, row_bytes(row, 0));
+        bool exists = row_null(row, TO_VERSION);
+        if (exists)
+            place->newest = workspace_file_from_row(row);
+        place->changed_in = row_int(row, exists ? FROM_VERSION : TO_VERSION);
+    }
+    return ok();
+}
+
+static bool is_contested(const Merging *merging, const Place *place) {
+    return place->change && !merging->merge->overwrite && place->changed_in > merging->merge->base;
+}
+
+/* A file or link has nothing beneath it, and a folder that stays one may keep what it has. */
+static bool must_look_beneath(const Place *place) {
+    if (!place->change)
+        return false;
+    if (place->newest.entry.deleted)
+        return !place->change->deleted;
+    return is_folder(&place->newest.entry) && !is_folder(place->change);
+}
+
+static Result read_surroundings(Merging *merging) {
+    Arena *arena = tx_outgoing(merging->tx);
+    Texts contested = {0};
+    Param ranges[5] = {param_text(merging->line)};
+    for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        const Place *place = at.value;
+        if (is_contested(merging, place))
+            PUSH(arena, &contested, place->path);
+        /* Of a new folder, it is enough to know whether it was there without an entry. */
+        if (must_look_beneath(place))
+            columns_add_row(arena, ranges + 1,
+                            PARAMS(place->path, text_format(arena, "%s/", place->path),
+                                   text_format(arena, "%s%c", place->path, '/' + 1),
+                                   is_folder(place->change) ? 1 : 0));
+    }
+    Rows bases = {0};
+    bool looks_beneath = ranges[1].kind == PARAM_COLUMN;
+    if (contested.count == 0 && !looks_beneath)
+        return ok();
+    if (contested.count > 0)
+        tx_queue(merging->tx, &read_at_base, PARAMS(merging->run_id, contested, merging->merge->base),
+                 &bases);
+    if (looks_beneath)
+        tx_queue(merging->tx, &read_beneath, (Params){ranges, COUNT(ranges)}, &merging->beneath);
+    TRY(tx_flush(merging->tx));
+    FOR_EACH_ROW(row, &bases) {
+        if (row_null(row, TO_VERSION) || row_int(row, TO_VERSION) > merging->merge->base)
+            place_of(merging, row_bytes(row, 0))->base = workspace_file_from_row(row);
+    }
+    FOR_EACH_ROW(row, &merging->beneath) {
+        place_of(merging, row_bytes(row, 1))->had_beneath = true;
+    }
+    return ok();
+}
+
+static bool is_cache(Arena *arena, const char *path) {
+    const char *as_folder = text_format(arena, "%s/", path);
+    for (size_t i = 0; i < COUNT(cache_folders); i++)
+        if (strstr(as_folder, cache_folders[i]))
+            return true;
+    return false;
+}
+
+/* The change, with its time and level. An op that only touches an entry leaves its level as it was, and a
+ * folder is as sensitive as whoever first named it. */
+static WorkspaceFile as_changed(const Merging *merging, const Place *place) {
+    const WorkspaceEntry *newest = &place->newest.entry;
+    bool alike = workspace_entries_alike(place->change, newest);
+    WorkspaceFile file = {dated(*place->change, alike ? newest->modified_ns : merging->now_ns),
+                          merging->merge->sensitive};
+    bool was_folder = is_folder(newest) || (newest->deleted && place->had_beneath);
+    if (is_folder(place->change) ? was_folder : alike && !merging->merge->overwrite)
+        file.sensitive = place->newest.sensitive;
+    return file;
+}
+
+/* A folder changes with all that happens in it, and has nothing of its own to lose. */
+static bool would_overwrite_unseen(const Merging *merging, const Place *place) {
+    const WorkspaceEntry *newest = &place->newest.entry;
+    return merging->merge->guarded && place->change && place->changed_in > merging->merge->base &&
+           !newest->deleted && !is_folder(newest) && !workspace_entries_alike(place->change, newest);
+}
+
+static Result settle(const Merging *merging, Place *place) {
+    place->outcome = place->change ? as_changed(merging, place) : place->newest;
+    if (would_overwrite_unseen(merging, place))
+        return fail(REASON_WORKSPACE_CONFLICT, "%s was changed after version %" PRId64 " of the workspace.",
+                    place->path, merging->merge->base);
+    if (!is_contested(merging, place))
+        return ok();
+    const WorkspaceEntry *ours = place->change, *theirs = &place->newest.entry, *base = &place->base.entry;
+    if (workspace_entries_alike(ours, theirs)) {
+        if (theirs->modified_ns > ours->modified_ns)
+            place->outcome.entry.modified_ns = theirs->modified_ns;
+        if (!is_folder(ours) && !workspace_entries_alike(ours, base))
+            place->outcome.sensitive |= merging->merge->sensitive;
+        return ok();
+    }
+    if (workspace_entries_alike(ours, base)) {
+        /* A folder that they removed comes back for what we put in it. */
+        if (!theirs->deleted || !place->gains_beneath)
+            place->outcome = place->newest;
+        return ok();
+    }
+    bool only_touched =
+        workspace_entries_alike(theirs, base) && place->newest.sensitive == place->base.sensitive;
+    if (only_touched || is_cache(merging->arena, place->path))
+        return ok();
+    return fail(
+        REASON_WORKSPACE_CONFLICT,
+        "Another op changed %s meanwhile, so none of this op's changes were kept. Read it and try again.",
+        place->path);
+}
+
+/* A folder stays for as long as anything is in it. */
+static Result settle_all(Merging *merging) {
+    for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        take_step(merging);
+        TRY(settle(merging, at.value));
+    }
+    FOR_EACH_ROW(row, &merging->beneath) {
+        const Place *inner = map_get(merging->places, row_bytes(row, 0));
+        if (!inner || !inner->outcome.entry.deleted)
+            place_of(merging, row_bytes(row, 1))->keeps_beneath = true;
+    }
+    for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        Place *place = at.value;
+        const WorkspaceEntry *outcome = &place->outcome.entry;
+        if (!place->gains_beneath && !place->keeps_beneath)
+            continue;
+        if (outcome->deleted && is_folder(&place->newest.entry))
+            place->outcome = place->newest;
+        if (!outcome->deleted && !is_folder(outcome))
+            return fail(REASON_WORKSPACE_CONFLICT,
+                        "%s cannot be both a %s and a folder; choose another path.", place->path,
+                        entry_kind_names[outcome->kind]);
+    }
+    return ok();
+}
+
+static int64_t files_gained(const Merging *merging) {
+    int64_t gained = 0;
+    for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        const Place *place = at.value;
+        gained += (int)place->newest.entry.deleted - (int)place->outcome.entry.deleted;
+    }
+    return gained;
+}
+
+static void write_version(Merging *merging, WorkspaceHead *head) {
+    Tx *tx = merging->tx;
+    bool any = false;
+    int64_t version = head->version + 1;
+    Param columns[WORKSPACE_FILE_WIDTH + 3] = {[WORKSPACE_FILE_WIDTH] = param_text(merging->line),
+                                               param_int(version),
+                                               param_text(merging->merge->op_id)};
+    for (MapCursor at = {0}; map_next(merging->places, &at);) {
+        take_step(merging);
+        const Place *place = at.value;
+        const WorkspaceEntry *old = &place->newest.entry, *entry = &place->outcome.entry;
+        bool sensitive = place->outcome.sensitive;
+        if (workspace_entries_equal(old, entry) && (old->deleted || sensitive == place->newest.sensitive))
+            continue;
+        any = true;
+        if (!old->deleted) {
+            tx_queue(tx, &retire_file, PARAMS(merging->line, place->path, place->changed_in, version), NULL);
+            workspace_sum_remove(&merging->sum, old);
+            head->files--;
+            head->sensitive_files -= place->newest.sensitive;
+        }
+        if (!entry->deleted) {
+            columns_add_row(merging->arena, columns,
+                            PARAMS(place->path, entry->content_hash, entry->size, entry->mode, sensitive,
+                                   entry_kind_names[entry->kind], entry->modified_ns, entry->target));
+            workspace_sum_add(&merging->sum, entry);
+            head->files++;
+            head->sensitive_files += sensitive;
+            head->linked |= entry->kind == ENTRY_LINK;
+        }
+    }
+    if (!any)
+        return;
+    if (columns[0].kind == PARAM_COLUMN)
+        tx_queue(tx, &add_files, (Params){columns, COUNT(columns)}, NULL);
+    Bytes sum = {(const char *)merging->sum.bytes, sizeof merging->sum.bytes};
+    tx_queue(tx, &write_sum, PARAMS(merging->run_id, sum), NULL);
+    head->version = version;
+    head->hash = workspace_sum_hash(&merging->sum);
+}
+
+Result workspace_merge(Tx *tx, const char *run_id, const WorkspaceMerge *merge, WorkspaceHead *head,
+                       Result *verdict) {
+    *verdict = ok();
+    if (merge->changes.count == 0)
+        return ok();
+    AUTO_ARENA Arena *arena = arena_new();
+    Merging merging = {tx, arena, run_id, merge, wall_ns(), map_new_in(arena)};
+    *verdict = gather_places(&merging);
+    if (failed(*verdict))
+        return ok();
+    TRY(read_places(&merging));
+    TRY(read_surroundings(&merging));
+    *verdict = settle_all(&merging);
+    int64_t gained = succeeded(*verdict) ? files_gained(&merging) : 0;
+    if (gained > 0 && head->files + gained > merge->files_max)
+        *verdict = fail(REASON_TOO_LARGE, "A workspace holds %" PRId64 " files at most; remove some first.",
+                        merge->files_max);
+    if (succeeded(*verdict))
+        write_version(&merging, head);
+    return ok();
+}

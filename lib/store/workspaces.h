@@ -1,0 +1,99 @@
+/* The versions of a run's workspace. Version 0 is empty, a run that starts from another
+ * begins at any number, each change makes the next, and none is ever
+ * altered, so an op's snapshot is just a number. */
+#pragma once
+
+#include "lib/store/db.h"
+#include "lib/wire/workspace.h"
+
+typedef struct {
+    WorkspaceEntry entry;
+    bool sensitive;
+} WorkspaceFile;
+typedef LIST(WorkspaceFile) WorkspaceFiles;
+
+/* The rows of run $1. A run shares them with the run that it continues, and tells its own by their versions.
+ */
+#define WORKSPACE_ROWS \
+    "workspace_files WHERE run_id = (SELECT coalesce(workspace_line, id) FROM runs WHERE id = $1)"
+#define WORKSPACE_FILE_COLUMNS "path, content_hash, size, mode, sensitive, kind, modified_ns, target"
+enum { WORKSPACE_FILE_WIDTH = 8 };
+/* From a row that starts with those columns. */
+WorkspaceFile workspace_file_from_row(Row row);
+MUST_USE Result workspace_files_query(Tx *tx, const Statement *statement, Params params,
+                                      WorkspaceFiles *files);
+
+/* What a run's row says of its newest version. */
+typedef struct {
+    int64_t version;
+    Hash hash;
+    int64_t files; /* entries of every kind */
+    int64_t sensitive_files;
+    bool linked; /* this version or an earlier one has a link */
+} WorkspaceHead;
+
+/* What turns version `from` into version `to`, which may be the older. Costs what changed between them. */
+MUST_USE Result workspace_delta(Db *db, Arena *arena, const char *org, const char *run_id, int64_t from,
+                                int64_t to, WorkspaceDelta *delta);
+/* not_found unless each of the hashes is the content of some file of that version. */
+MUST_USE Result workspace_holds_blobs(Db *db, const char *org, const char *run_id, int64_t version,
+                                      const Hash *hashes, size_t count);
+
+/* not_found if that version has no entry at that very path. */
+MUST_USE Result workspace_file_find(Tx *tx, const char *run_id, int64_t version, const char *path,
+                                    WorkspaceFile *file);
+/* The entries at those of the paths that have one. */
+MUST_USE Result workspace_files_find(Tx *tx, const char *run_id, int64_t version, Texts paths,
+                                     WorkspaceFiles *files);
+
+typedef struct {
+    /* Where the path's links lead, whether or not anything is there; no part of it is a link. NULL if the
+     * path has no link, or if its links leave the workspace or never end. */
+    const char *elsewhere;
+    bool sensitive; /* what is at its end, or a link on the way */
+} WorkspaceResolution;
+MUST_USE Result workspace_resolve(Tx *tx, const char *run_id, int64_t version, const char *path,
+                                  WorkspaceResolution *resolution);
+
+typedef struct {
+    const char *prefix; /* optional */
+    const char *after;  /* optional */
+    int64_t limit;      /* 0 is none */
+    uint32_t omitted;   /* a bit for each EntryKind to leave out */
+} WorkspaceFilter;
+/* By path. */
+MUST_USE Result workspace_list(Tx *tx, const char *run_id, int64_t version, WorkspaceFilter filter,
+                               WorkspaceFiles *files);
+/* What rules judge a program on: every file and link. */
+MUST_USE Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Texts *paths);
+
+/* As a change's time: the present, or the entry's own if nothing else about it changes. */
+#define WORKSPACE_TIME_UNSET INT64_MIN
+
+typedef struct {
+    WorkspaceDelta changes;
+    bool sensitive;
+    int64_t base;   /* the version that the changes were made to */
+    bool overwrite; /* an upload: it replaces a file whoever wrote it last */
+    int64_t files_max;
+    bool guarded;      /* an upload that is not to replace what was written after `base` */
+    const char *op_id; /* that made the changes, so that its links are erased with it */
+} WorkspaceMerge;
+
+/* About the most memory that merging these takes. Each folder on the way to a change counts as one. */
+size_t workspace_merge_memory(WorkspaceDelta changes);
+
+/* Under the run's row lock: queues the next version and moves `head` to it, unless nothing differs. The
+ * result is the database's. *verdict is ok, or else workspace_conflict or too_large, and then nothing has
+ * changed. */
+MUST_USE Result workspace_merge(Tx *tx, const char *run_id, const WorkspaceMerge *merge, WorkspaceHead *head,
+                                Result *verdict);
+
+/* Gives a new run the files of `head`, which is the newest version of a locked run, and sets the version
+ * that they have in the new one. The first run to follow an ended one copies nothing. */
+MUST_USE Result workspace_inherit(Tx *tx, const char *from_run_id, const char *to_run_id,
+                                  WorkspaceHead *head);
+
+/* A version of the run's workspace that some op saw under this hash, or 0. */
+MUST_USE Result workspace_version_of(Db *db, const char *org, const char *run_id, Hash hash,
+                                     int64_t *version);
