@@ -1,4 +1,4 @@
-#include "gateway/frame/gateway.h"
+#include "gateway/daemon/serve.h"
 #include "lib/base/log.h"
 #include "lib/base/no_exec.h"
 

@@ -3,6 +3,7 @@
 #include "certs/certificate.h"
 #include "gateway/auth/identity.h"
 #include "gateway/auth/revocation.h"
+#include "gateway/frame/claims.h"
 #include "gateway/sign_in/session.h"
 #include "lib/store/people.h"
 #include "lib/store/revocations.h"
@@ -198,4 +199,17 @@ Texts request_orgs_and_system(const Request *request) {
         if (!text_equal(request->orgs.items[i], SYSTEM_ORG))
             PUSH(request->arena, &orgs, request->orgs.items[i]);
     return orgs;
+}
+
+Result request_read(Request *request, Bytes *body) {
+    int64_t announced = request->http->content_length, most = request->gateway->limits.body_max;
+    size_t before = claim_size(request->claim);
+    bool awaited = !http_body_arrived(request->http);
+    if (announced <= most)
+        TRY(claim_more(request->claim, (size_t)(announced < 0 ? most : announced)));
+    Result read = http_read_body(request->http, (size_t)most, body);
+    claim_set(request->claim, before + (succeeded(read) ? body->size : 0));
+    TRY(read);
+    /* The client sets the pace, so a body could end long after a revocation. */
+    return awaited && !request->route->checks_revocation ? request_recheck(request) : ok();
 }

@@ -17,3 +17,8 @@ MUST_USE Result person_identify(Gateway *gateway, Arena *arena, Hash token_hash,
 MUST_USE Result request_enter_system(Request *request, uint32_t allowed);
 /* The request's orgs, and the system org too if the caller's role there may use the route. */
 Texts request_orgs_and_system(const Request *request);
+
+/* For a route without a body shape: the whole body, within the gateway's limit for JSON and its budget. */
+MUST_USE Result request_read(Request *request, Bytes *body);
+/* For a stream that outlasts its request's checks: fails once the caller would no longer be let in. */
+MUST_USE Result request_recheck(const Request *request);

@@ -1,6 +1,4 @@
 /* capgate-gateway from start to stop: flags, database, services, listeners, reloading and draining. */
-#include "gateway/frame/gateway.h"
-
 #include "gateway/daemon/serve.h"
 #include "gateway/frame/credentials.h"
 #include "gateway/frame/metrics.h"
@@ -247,8 +245,10 @@ static void stop(Daemon *daemon) {
 
 int gateway_main(int argc, char **argv) {
     AUTO_ARENA Arena *arena = arena_new();
-    Daemon daemon = {
-        .gateway = {.arena = arena, .id = new_id(arena, "gateway"), .metrics = metrics_new(arena)}};
+    Daemon daemon = {.gateway = {.arena = arena,
+                                 .services = gateway_services,
+                                 .id = new_id(arena, "gateway"),
+                                 .metrics = metrics_new(arena)}};
     parse_flags(&daemon, argc, argv);
     fd_raise_limit(SIZE_MAX);
     Loop *loop = daemon.gateway.loop = loop_new();

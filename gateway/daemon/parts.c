@@ -1,8 +1,6 @@
 /* The gateway's services, and the route tables that the build found. */
 #include "generated/parts.h"
-#include "gateway/frame/gateway.h"
-
-#include <stdlib.h>
+#include "gateway/daemon/serve.h"
 
 extern const Service limits_service, memory_service, identity_service, sign_in_service, blobs_service,
     retention_service, sequencer_service, ledger_service, pipeline_service, approvals_service, tools_service,
@@ -21,13 +19,6 @@ const Service *const gateway_services[] = {&limits_service,    &memory_service,
 #define LIST_ROUTES(name) name##_routes,
 ROUTE_GROUPS(DECLARE_ROUTES)
 static const Route *const tables[] = {ROUTE_GROUPS(LIST_ROUTES)};
-
-void *gateway_state(const Gateway *gateway, const Service *service) {
-    for (size_t i = 0; gateway_services[i]; i++)
-        if (gateway_services[i] == service)
-            return gateway->states[i];
-    abort();
-}
 
 Routes gateway_routes(Arena *arena) {
     Routes routes = {0};

@@ -3,6 +3,12 @@
 
 #include "gateway/frame/gateway.h"
 
+/* The gateway's parts: its services, ending with NULL, and every route of every table. */
+extern const Service *const gateway_services[];
+Routes gateway_routes(Arena *arena);
+/* The whole of capgate-gateway; returns its exit code. */
+int gateway_main(int argc, char **argv);
+
 typedef struct Site Site;
 
 /* Lives as long as the gateway. */

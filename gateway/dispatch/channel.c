@@ -1,4 +1,5 @@
 /* How a worker stays in touch: the reply that carries its assignments, and its heartbeats. */
+#include "gateway/auth/admission.h"
 #include "gateway/dispatch/dispatch.h"
 
 #include "gateway/auth/revocation.h"

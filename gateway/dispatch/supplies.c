@@ -1,4 +1,5 @@
 /* What a worker may fetch: the blobs and the image of a grant whose attempt is running, and nothing else. */
+#include "gateway/auth/admission.h"
 #include "gateway/dispatch/dispatch.h"
 
 #include "gateway/ops/access.h"

@@ -11,6 +11,8 @@
 #include "lib/store/db.h"
 #include "lib/wire/sizes.h"
 
+typedef struct Service Service;
+
 typedef struct {
     Arena *arena; /* lasts as long as the gateway */
     Loop *loop;
@@ -24,14 +26,15 @@ typedef struct {
     Budget *budget;                  /* of memory; the same */
     bool logs_requests;              /* and the end of each attempt */
     Shares requests;                 /* of runners and people, that are being handled */
-    void **states;                   /* see gateway_state() */
+    const Service *const *services;  /* in the order in which they start; ends with NULL */
+    void **states;                   /* one for each service; see gateway_state() */
     HttpServer *servers[2];          /* the machine listener and the people listener, once open */
     struct Metrics *metrics;         /* see metrics.h */
     struct Credentials *credentials; /* see credentials.h */
 } Gateway;
 
 /* Every state is allocated, zeroed and filled from its flags before any service starts. */
-typedef struct {
+struct Service {
     const char *name;
     size_t state_size;
     const Flag *flags; /* more flags for capgate-gateway, with offsets into the state */
@@ -43,10 +46,8 @@ typedef struct {
     Result (*readiness)(Gateway *gateway, void *state, Json *report);
     /* Just before /metrics is written: set gauges here. It must not wait. */
     void (*measure)(Gateway *gateway, void *state);
-} Service;
+};
 
-/* Ends with NULL. */
-extern const Service *const gateway_services[];
 void *gateway_state(const Gateway *gateway, const Service *service);
 
 typedef enum { MACHINE_LISTENER = 1, PEOPLE_LISTENER = 2, BOTH_LISTENERS = 3 } Listener;
@@ -100,10 +101,6 @@ struct Request {
 
 /* A "{name}" of the route's path, decoded: valid UTF-8 without NUL. */
 const char *request_parameter(const Request *request, const char *name);
-/* For a route without a body shape: the whole body, within the gateway's limit for JSON and its budget. */
-MUST_USE Result request_read(Request *request, Bytes *body);
-/* For a stream that outlasts its request's checks: fails once the caller would no longer be let in. */
-MUST_USE Result request_recheck(const Request *request);
 /* A transaction in the request's org. */
 Tx *request_tx(const Request *request);
 
@@ -113,8 +110,3 @@ MUST_USE Result reply_encoded(Request *request, int status, Bytes json);
 MUST_USE Result reply_shape(Request *request, int status, const Shape *shape, const void *value);
 
 typedef LIST(const Route *) Routes;
-/* Every route of every table. */
-Routes gateway_routes(Arena *arena);
-
-/* The whole of capgate-gateway; returns its exit code. */
-int gateway_main(int argc, char **argv);

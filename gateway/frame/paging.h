@@ -2,7 +2,7 @@
  * caller's orgs, puts their rows in order, and makes the cursor. */
 #pragma once
 
-#include "gateway/ops/access.h"
+#include "gateway/frame/gateway.h"
 #include "lib/store/row_json.h"
 
 /* The start of such a route's query. */
@@ -11,6 +11,8 @@ typedef struct {
     int64_t limit;
 } PageQuery;
 
+#define LIMIT_FIELD(Struct) \
+    { INT_FIELD("limit", Struct, limit), .min = 1, .max = 1000, .fallback = 100 }
 // clang-format off
 #define PAGE_FIELDS \
     {TEXT_FIELD("cursor", PageQuery, cursor), .help = "The nextCursor of the page before."}, \

@@ -4,25 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+void *gateway_state(const Gateway *gateway, const Service *service) {
+    for (size_t i = 0; gateway->services[i]; i++)
+        if (gateway->services[i] == service)
+            return gateway->states[i];
+    abort();
+}
+
 const char *request_parameter(const Request *request, const char *name) {
     size_t index = 0;
     for (const char *at = strchr(request->route->path, '{'); at; at = strchr(at + 1, '{'), index++)
         if (bytes_is((Bytes){at + 1, strcspn(at + 1, ".}")}, name))
             return request->parameters[index];
     abort();
-}
-
-Result request_read(Request *request, Bytes *body) {
-    int64_t announced = request->http->content_length, most = request->gateway->limits.body_max;
-    size_t before = claim_size(request->claim);
-    bool awaited = !http_body_arrived(request->http);
-    if (announced <= most)
-        TRY(claim_more(request->claim, (size_t)(announced < 0 ? most : announced)));
-    Result read = http_read_body(request->http, (size_t)most, body);
-    claim_set(request->claim, before + (succeeded(read) ? body->size : 0));
-    TRY(read);
-    /* The client sets the pace, so a body could end long after a revocation. */
-    return awaited && !request->route->checks_revocation ? request_recheck(request) : ok();
 }
 
 Tx *request_tx(const Request *request) {

@@ -1,5 +1,6 @@
 #include "gateway/ops/access.h"
 
+#include "gateway/auth/admission.h"
 #include "gateway/frame/claims.h"
 #include "gateway/ops/holding.h"
 #include "lib/store/events.h"

@@ -4,8 +4,6 @@
 #include "gateway/ops/edit.h"
 
 #define ALLOW_CONTENT_READERS (ALLOW_RUNNER | ALLOW_EXPERT | ALLOW_AUDITOR)
-#define LIMIT_FIELD(Struct) \
-    { INT_FIELD("limit", Struct, limit), .min = 1, .max = 1000, .fallback = 100 }
 
 /* The route's {run} and {op}. */
 EditTarget request_target(const Request *request);

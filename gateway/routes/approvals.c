@@ -1,5 +1,7 @@
 /* The approvals inbox. Every route covers all of a person's orgs unless ?org= names one. */
 #include "gateway/approvals/approvals.h"
+#include "gateway/auth/admission.h"
+#include "gateway/ops/access.h"
 
 #include "gateway/frame/paging.h"
 #include "gateway/ops/telling.h"

@@ -1,5 +1,6 @@
 /* Listing and reading artifacts, and the files of a run's workspace. */
 #include "gateway/frame/paging.h"
+#include "gateway/ops/access.h"
 #include "gateway/ops/download.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/telling.h"

@@ -1,6 +1,7 @@
 /* Decisions for a policy's author: dry runs, and what recorded ops were decided on. */
 #include "gateway/frame/claims.h"
 #include "gateway/frame/paging.h"
+#include "gateway/ops/access.h"
 #include "gateway/ops/facts.h"
 #include "lib/store/rule_matches.h"
 

@@ -1,5 +1,6 @@
 /* Reading an org's ledger: pages by position, and a stream of server-sent events that resumes. */
 #include "lib/store/events.h"
+#include "gateway/auth/admission.h"
 
 #include "gateway/frame/gateway.h"
 #include "lib/base/clock.h"

@@ -28,10 +28,10 @@ static Result ready(Request *request) {
     json_set_text(report, "environment", gateway->environment);
     int64_t now;
     note_failure(reasons, "database", db_now(gateway->db, &now));
-    for (size_t i = 0; gateway_services[i]; i++)
-        if (gateway_services[i]->readiness)
-            note_failure(reasons, gateway_services[i]->name,
-                         gateway_services[i]->readiness(gateway, gateway->states[i], report));
+    for (size_t i = 0; gateway->services[i]; i++)
+        if (gateway->services[i]->readiness)
+            note_failure(reasons, gateway->services[i]->name,
+                         gateway->services[i]->readiness(gateway, gateway->states[i], report));
     if (loop_stopping(gateway->loop))
         note_failure(reasons, "shutdown", fail_plainly(REASON_UNAVAILABLE));
     json_set_bool(report, "ready", !json_count(reasons));
@@ -93,9 +93,9 @@ static Result metrics(Request *request) {
     Gateway *gateway = request->gateway;
     measure_process(gateway->metrics);
     measure_connections(gateway);
-    for (size_t i = 0; gateway_services[i]; i++)
-        if (gateway_services[i]->measure)
-            gateway_services[i]->measure(gateway, gateway->states[i]);
+    for (size_t i = 0; gateway->services[i]; i++)
+        if (gateway->services[i]->measure)
+            gateway->services[i]->measure(gateway, gateway->states[i]);
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
     metrics_write(gateway->metrics, &text);
     http_reply(request->http, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_bytes(&text));

@@ -1,4 +1,5 @@
 /* An org's checkpoint, proofs against it, the whole ledger as an export, and declaring an epoch. */
+#include "gateway/auth/admission.h"
 #include "gateway/ledger/notary.h"
 #include "lib/ledger/export.h"
 

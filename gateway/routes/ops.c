@@ -1,5 +1,7 @@
+#include "gateway/auth/admission.h"
 #include "gateway/frame/claims.h"
 #include "gateway/frame/paging.h"
+#include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"

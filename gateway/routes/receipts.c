@@ -3,6 +3,7 @@
 #include "gateway/frame/paging.h"
 #include "gateway/ledger/history.h"
 #include "gateway/ledger/notary.h"
+#include "gateway/ops/access.h"
 #include "gateway/ops/views.h"
 #include "lib/ledger/ending.h"
 #include "lib/ledger/file_list.h"

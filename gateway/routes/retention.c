@@ -1,6 +1,7 @@
 /* An org's retention periods, its legal holds, and erasing a run or an op now. */
 #include "lib/store/retention.h"
 #include "gateway/frame/paging.h"
+#include "gateway/ops/access.h"
 #include "lib/base/clock.h"
 #include "lib/store/events.h"
 

@@ -1,4 +1,5 @@
 #include "gateway/frame/paging.h"
+#include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/views.h"

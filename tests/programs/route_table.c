@@ -1,5 +1,5 @@
 /* Prints the route table and some field tables as JSON, for scripts/schemas. */
-#include "gateway/frame/gateway.h"
+#include "gateway/daemon/serve.h"
 #include "lib/base/version.h"
 #include "lib/ledger/receipt.h"
 #include "lib/wire/dispatch.h"

@@ -1,5 +1,5 @@
 /* Walks every route and every table, so that a new one is tested for authentication and tenancy unasked. */
-#include "gateway/frame/gateway.h"
+#include "gateway/daemon/serve.h"
 #include "tests/support/agent.h"
 #include "tests/support/visitor.h"
 

@@ -1,4 +1,5 @@
 #include "gateway/frame/router.h"
+#include "gateway/daemon/serve.h"
 #include "gateway/frame/metrics.h"
 #include "tests/support/check.h"
 
