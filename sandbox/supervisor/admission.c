@@ -34,8 +34,8 @@ static Result check_readiness(Arena *arena, Shortfalls shortfalls) {
                 texts_join(arena, reasons, ", "));
 }
 
-Result admit(Arena *arena, Admission *admission, const Frame *frame, int64_t now, Order *order) {
-    *order = (Order){.grant_text = frame->parts[0], .request = frame->parts[1], .admitted_at = now};
+Result admit(Arena *arena, Admission *admission, const Frame *frame, int64_t now, AdmittedOp *order) {
+    *order = (AdmittedOp){.grant_text = frame->parts[0], .request = frame->parts[1], .admitted_at = now};
     Grant *grant = &order->grant;
     if (order->grant_text.size > GRANT_BYTES_MAX)
         return fail(REASON_TOO_LARGE, "The grant is past %zu bytes.", GRANT_BYTES_MAX);

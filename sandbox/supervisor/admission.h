@@ -20,8 +20,8 @@ typedef struct {
     Grant grant;
     WorkspaceDelta delta;
     int64_t admitted_at;
-} Order;
+} AdmittedOp;
 
 /* From a FRAME_RUN. Uses the grant up. */
-MUST_USE Result admit(Arena *arena, Admission *admission, const Frame *frame, int64_t now, Order *order);
+MUST_USE Result admit(Arena *arena, Admission *admission, const Frame *frame, int64_t now, AdmittedOp *order);
 void admission_close(Admission *admission);

@@ -1,6 +1,6 @@
 /* Collection: finding what an op changed in a volume, and packing it. It reads what hostile code wrote, so it
- * runs in a chore, as the sandbox's user, once every process of the sandbox has ended. It visits only what
- * was written, reads a link as text, and opens only regular files and folders. */
+ * runs in a child task, as the sandbox's user, once every process of the sandbox has ended. It visits only
+ * what was written, reads a link as text, and opens only regular files and folders. */
 #pragma once
 
 #include "lib/wire/report.h"

@@ -1,8 +1,8 @@
 #include "sandbox/supervisor/etc.h"
 
 #include "lib/base/file.h"
+#include "sandbox/supervisor/mount_stage.h"
 #include "sandbox/supervisor/plan.h"
-#include "sandbox/supervisor/stage.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

@@ -2,7 +2,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/child_task.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -16,12 +16,12 @@ enum { SQLITE_READ_VERSION_AT = 19, SQLITE_VERSION_WAL = 2, SQLITE_PAGE_MIN = 51
 enum { DATABASES_MAX = 4 };
 
 typedef struct {
-    const Tree *tree;
+    const WorkspaceTree *tree;
     SandboxMode mode;
     char found[DATABASES_MAX][WORKSPACE_PATH_MAX + 1];
 } Search;
 
-static bool is_wal_database(const Tree *tree, const WorkspaceEntry *entry) {
+static bool is_wal_database(const WorkspaceTree *tree, const WorkspaceEntry *entry) {
     if (entry->kind != ENTRY_FILE || entry->size == 0 || entry->size % SQLITE_PAGE_MIN != 0)
         return false;
     AUTO_CLOSE int fd = open_beneath(tree->folder, entry->path, O_RDONLY, 0, RESOLVE_NO_SYMLINKS);
@@ -54,7 +54,7 @@ static bool could_not_open(const Capture *capture) {
 }
 
 /* As immutable, a database is read without the commits that are still in its -wal file. */
-static const char *advice(Arena *arena, const Tree *tree, const char *path) {
+static const char *advice(Arena *arena, const WorkspaceTree *tree, const char *path) {
     const char *way = "Copy it, with any -wal file, to /tmp and open the copy.";
     if (!workspace_find(tree->workspace, text_format(arena, "%s-wal", path)) && !strpbrk(path, "?#%"))
         way = text_format(arena,
@@ -67,16 +67,16 @@ static const char *advice(Arena *arena, const Tree *tree, const char *path) {
         path, way);
 }
 
-void hint_at_databases(Job *job) {
-    const Tree *tree = job->snapshot.tree;
+void hint_at_databases(SandboxJob *job) {
+    const WorkspaceTree *tree = job->snapshot.tree;
     if (!tree || job->order.grant.op != OP_EXEC_ARGV ||
         !(could_not_open(&job->captures[0]) || could_not_open(&job->captures[1])))
         return;
     Search *search = NEW(job->arena, Search);
     *search = (Search){tree, job->plan.mode};
-    ChorePlan plan = {find_databases, search,        job->workshop->host.users.keeper,
-                      {tree->folder}, search->found, sizeof search->found};
-    if (log_failure(chore_run(job->peer.loop, &plan), "looking for databases"))
+    ChildTaskPlan plan = {find_databases, search,        job->supervisor->host.users.keeper,
+                          {tree->folder}, search->found, sizeof search->found};
+    if (log_failure(child_task_run(job->peer.loop, &plan), "looking for databases"))
         return;
     for (size_t i = 0; i < DATABASES_MAX && search->found[i][0]; i++) {
         const char *path =

@@ -5,4 +5,4 @@
 
 /* SQLite must make files beside a database in WAL mode even to read it. If the op's output has SQLite's error
  * for that, each such database in a read-only folder gets a violation that says what to do. */
-void hint_at_databases(Job *job);
+void hint_at_databases(SandboxJob *job);

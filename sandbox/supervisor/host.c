@@ -5,9 +5,8 @@
 #include "lib/base/log.h"
 #include "lib/process/child.h"
 #include "sandbox/archive/archive.h"
-#include "sandbox/supervisor/pad.h"
+#include "sandbox/supervisor/mount_stage.h"
 #include "sandbox/supervisor/quota.h"
-#include "sandbox/supervisor/stage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -155,7 +154,7 @@ Result host_open(Arena *arena, const SupervisorOptions *options, Host *host) {
     TRY(open_keeper_folder(host, "work", &host->work));
     TRY(open_keeper_folder(host, "images", &host->images));
     TRY(open_stage(options, host));
-    TRY(pad_build(host->loop, host->bwrap.path, &host->pad));
+    TRY(launch_namespace_build(host->loop, host->bwrap.path, &host->launch_namespace));
     if (host->users.distinct) {
         host->users.distinct = succeeded(try_distinct_uids(host));
         mount_remove(STAGE "/trial");
@@ -176,5 +175,5 @@ void host_close(Host *host) {
     fd_close(&host->state);
     fd_close(&host->bwrap.fd);
     fd_close(&host->archive_program);
-    fd_close(&host->pad);
+    fd_close(&host->launch_namespace);
 }

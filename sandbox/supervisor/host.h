@@ -34,7 +34,7 @@ typedef struct {
 
     Bwrap bwrap;
     int archive_program;
-    int pad;
+    int launch_namespace;
     Hash shell_hash;
     Bytes filter;
     Hash filter_hash;

@@ -4,7 +4,7 @@
 #include "lib/base/log.h"
 #include "sandbox/archive/archive.h"
 #include "sandbox/shell/content.h"
-#include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/child_task.h"
 #include "sandbox/supervisor/root.h"
 
 #include <fcntl.h>
@@ -44,11 +44,12 @@ static Result furnish(void *context) {
 
 static Result unpack(const Host *host, Unpacking *unpacking) {
     uid_t keeper = host->users.keeper;
-    TRY(chore_run(host->loop,
-                  &(ChorePlan){copy_verified, unpacking, keeper, {unpacking->received, unpacking->copy}}));
+    TRY(child_task_run(
+        host->loop,
+        &(ChildTaskPlan){copy_verified, unpacking, keeper, {unpacking->received, unpacking->copy}}));
     TRY(image_unpack(host->loop, host->archive_program, unpacking->copy, unpacking->root, keeper));
-    return chore_run(host->loop,
-                     &(ChorePlan){furnish, unpacking, keeper, {unpacking->copy, unpacking->root}});
+    return child_task_run(host->loop,
+                          &(ChildTaskPlan){furnish, unpacking, keeper, {unpacking->copy, unpacking->root}});
 }
 
 static Result receive_into(Arena *arena, Host *host, Hash digest, Peer peer, const char *name) {
@@ -63,7 +64,8 @@ static Result receive_into(Arena *arena, Host *host, Hash digest, Peer peer, con
         unpacked = fail_errno("saving it");
     if (succeeded(unpacked))
         return ok();
-    log_failure(chore_remove(host->loop, host->users.keeper, host->work, name), "removing a broken image");
+    log_failure(child_task_remove(host->loop, host->users.keeper, host->work, name),
+                "removing a broken image");
     return fail(REASON_IMAGE_INVALID, "The image %s cannot be used: %s", hash_text(digest).text,
                 unpacked.message);
 }
@@ -92,9 +94,9 @@ void images_sweep(Images *images) {
         if (fstatat(host->images, names.items[i], &status, AT_SYMLINK_NOFOLLOW) < 0 ||
             status.st_mtim.tv_sec * SECOND_MS > wall_ms() - UNUSED_IMAGE_LIFETIME_MS)
             continue;
-        const char *doomed = host_new_name(arena, host, "image");
-        if (renameat(host->images, names.items[i], host->work, doomed) == 0)
-            log_failure(chore_remove(host->loop, host->users.keeper, host->work, doomed),
+        const char *expired = host_new_name(arena, host, "image");
+        if (renameat(host->images, names.items[i], host->work, expired) == 0)
+            log_failure(child_task_remove(host->loop, host->users.keeper, host->work, expired),
                         "removing an image");
     }
 }

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-void job_fail(Job *job, Result why) {
+void job_fail(SandboxJob *job, Result why) {
     if (succeeded(job->outcome))
         job->outcome = why;
 }
@@ -24,13 +24,13 @@ Result blame_full_disk(Result result, Reason reason) {
     return fail(reason, "The worker's own disk is full; an operator must make room.");
 }
 
-void job_add_violation(Job *job, Violation violation) {
+void job_add_violation(SandboxJob *job, Violation violation) {
     if (job->violations.count < VIOLATIONS_MAX)
         PUSH(job->arena, &job->violations, violation);
 }
 
 /* The shell checks these bytes against the grant's hash as it copies them. */
-static Result fetch_content(Job *job, int *content) {
+static Result fetch_content(SandboxJob *job, int *content) {
     const Grant *grant = &job->order.grant;
     if (!hash_present(grant->content_hash) || grant->content_size == 0)
         return ok();
@@ -38,9 +38,9 @@ static Result fetch_content(Job *job, int *content) {
     return peer_fetch_blobs(job->arena, job->peer, (BlobNeeds){&need, 1}, content);
 }
 
-Result job_open_link(Job *job, Link *link) {
+Result job_open_link(SandboxJob *job, Link *link) {
     Slot *slot = job->slot;
-    TRY(slot_link(slot, job->workshop->links));
+    TRY(slot_link(slot, job->supervisor->links));
     *link = slot->link;
     slot->link = (Link){0};
     TRY(link_assign(link, &job->order.grant));
@@ -49,15 +49,15 @@ Result job_open_link(Job *job, Link *link) {
     return shell_send(slot->control, &message, link->token_fd);
 }
 
-static Result attach_link(Job *job) {
+static Result attach_link(SandboxJob *job) {
     TRY(job_open_link(job, &job->link));
     TRY(peer_send(job->peer, &(Frame){FRAME_LINK, .has_fd = true, .fd = job->link.worker_fd}));
     fd_close(&job->link.worker_fd);
     return ok();
 }
 
-Result job_release(Job *job, int content) {
-    const Order *order = &job->order;
+Result job_release(SandboxJob *job, int content) {
+    const AdmittedOp *order = &job->order;
     if (poll(&(struct pollfd){.fd = job->peer.socket, .events = POLLIN}, 1, 0) > 0)
         return fail_plainly(REASON_CANCELLED);
     AUTO_CLOSE int file = -1;
@@ -70,14 +70,15 @@ Result job_release(Job *job, int content) {
     return shell_send(job->slot->control, &message, file);
 }
 
-static Result set_up(Job *job) {
-    Workshop *workshop = job->workshop;
+static Result set_up(SandboxJob *job) {
+    Supervisor *supervisor = job->supervisor;
     const Grant *grant = &job->order.grant;
     int content = -1;
-    TRY(blame_full_disk(runs_enter(&workshop->runs, grant, job->order.delta, job->peer, &job->snapshot),
-                        REASON_WORKER_UNAVAILABLE));
+    TRY(blame_full_disk(
+        workspace_cache_enter(&supervisor->workspaces, grant, job->order.delta, job->peer, &job->snapshot),
+        REASON_WORKER_UNAVAILABLE));
     TRY(fetch_content(job, &content));
-    TRY(blame_full_disk(pools_enter(&workshop->pools, &job->plan, job->peer, &job->pool),
+    TRY(blame_full_disk(pools_enter(&supervisor->pools, &job->plan, job->peer, &job->pool),
                         REASON_WORKER_UNAVAILABLE));
     TRY(pool_take(job->pool, &job->slot));
     TRY(slot_mount_workspace(job->slot, job->snapshot.tree, grant->op));
@@ -86,7 +87,7 @@ static Result set_up(Job *job) {
     return job_release(job, content);
 }
 
-static void open_captures(Job *job) {
+static void open_captures(SandboxJob *job) {
     const Grant *grant = &job->order.grant;
     bool runs_program = grant->op == OP_EXEC_ARGV;
     int64_t inline_max = runs_program ? grant->max_output_bytes : ANSWER_BYTES_MAX(grant);
@@ -96,7 +97,7 @@ static void open_captures(Job *job) {
 }
 
 /* A program meets a limit as an errno or a signal; the agent is told which limit it was. */
-static void blame_limits(Job *job) {
+static void blame_limits(SandboxJob *job) {
     const Limits *limits = &job->plan.limits;
     if (cgroup_ran_out_of_memory(&job->slot->cgroup))
         job_fail(
@@ -113,7 +114,7 @@ static void blame_limits(Job *job) {
 }
 
 /* A failed op's files may be half written, so only its logs join the workspace. */
-static void harvest(Job *job) {
+static void harvest(SandboxJob *job) {
     bool carried_out = succeeded(job->outcome);
     job->harvest.tree = job->snapshot.tree;
     job->harvest.of_program = job->order.grant.op == OP_EXEC_ARGV;
@@ -131,7 +132,7 @@ static void harvest(Job *job) {
     }
 }
 
-static void carry_out(Job *job) {
+static void carry_out(SandboxJob *job) {
     slot_unstage(job->slot); /* while the op runs, so that its answer does not wait for this */
     open_captures(job);
     job_monitor(job);
@@ -141,8 +142,8 @@ static void carry_out(Job *job) {
     hint_at_databases(job);
     Frame report;
     if (!job->abandoned && !log_failure(job_report(job, &report), "writing a report")) {
-        runs_remember(&job->snapshot, job->harvest.changes, job->harvest.pack);
-        runs_leave(&job->workshop->runs, &job->snapshot);
+        workspace_cache_remember(&job->snapshot, job->harvest.changes, job->harvest.pack);
+        workspace_cache_leave(&job->supervisor->workspaces, &job->snapshot);
         log_failure(peer_send(job->peer, &report), "sending a report");
     }
     capture_free(&job->captures[0]);
@@ -151,7 +152,7 @@ static void carry_out(Job *job) {
     slot_free(job->slot);
 }
 
-static void refuse(Job *job, Result why) {
+static void refuse(SandboxJob *job, Result why) {
     link_close(&job->link, job->arena, &job->violations);
     if (job->slot && !job->session)
         slot_discard(job->slot);
@@ -167,8 +168,8 @@ static void refuse(Job *job, Result why) {
 }
 
 /* A failure means that no program was started. */
-static Result serve(Job *job, const Frame *frame) {
-    TRY(admit(job->arena, &job->workshop->admission, frame, wall_ms(), &job->order));
+static Result serve(SandboxJob *job, const Frame *frame) {
+    TRY(admit(job->arena, &job->supervisor->admission, frame, wall_ms(), &job->order));
     TRY(plan_make(job->arena, &job->order.grant, &job->plan));
     if (job->order.grant.session)
         return step_serve(job);
@@ -177,17 +178,17 @@ static Result serve(Job *job, const Frame *frame) {
     return ok();
 }
 
-void job_serve(Workshop *workshop, Peer peer, const Frame *frame) {
+void job_serve(Supervisor *supervisor, Peer peer, const Frame *frame) {
     AUTO_ARENA Arena *arena = arena_new();
-    Job job = {.arena = arena,
-               .workshop = workshop,
-               .peer = peer,
-               .outcome = ok(),
-               .harvest = {.arena = arena, .pack = -1}};
+    SandboxJob job = {.arena = arena,
+                      .supervisor = supervisor,
+                      .peer = peer,
+                      .outcome = ok(),
+                      .harvest = {.arena = arena, .pack = -1}};
     Result served = serve(&job, frame);
     if (failed(served))
         refuse(&job, served);
-    runs_leave(&workshop->runs, &job.snapshot);
+    workspace_cache_leave(&supervisor->workspaces, &job.snapshot);
     if (job.pool)
         pool_leave(job.pool);
 }

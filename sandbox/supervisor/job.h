@@ -6,8 +6,8 @@
 #include "sandbox/supervisor/admission.h"
 #include "sandbox/supervisor/capture.h"
 #include "sandbox/supervisor/pools.h"
-#include "sandbox/supervisor/runs.h"
 #include "sandbox/supervisor/teardown.h"
+#include "sandbox/supervisor/workspace_cache.h"
 
 /* JSON may spell each byte of a file's or a page's content with six. */
 #define ANSWER_BYTES_MAX(grant) (6 * (grant)->max_output_bytes + 8 * MIB)
@@ -30,17 +30,17 @@ typedef struct {
     Admission admission;
     Images images;
     Pools pools;
-    Runs runs;
+    WorkspaceCache workspaces;
     Sessions sessions;
     Links *links;
     Map *executable_hashes; /* Hash by a file's identity */
-} Workshop;
+} Supervisor;
 
 typedef struct {
     Arena *arena;
-    Workshop *workshop;
+    Supervisor *supervisor;
     Peer peer;
-    Order order;
+    AdmittedOp order;
     Plan plan;
     Pool *pool;
     Snapshot snapshot;
@@ -66,24 +66,24 @@ typedef struct {
     Bytes answer;
     AttachedFiles attachments;
     Result unkept; /* why one was lost; it fails the step only at its end, so that the session lives on */
-} Job;
+} SandboxJob;
 
 /* Serves a FRAME_RUN to its end. */
-void job_serve(Workshop *workshop, Peer peer, const Frame *frame);
+void job_serve(Supervisor *supervisor, Peer peer, const Frame *frame);
 
 /* Records a failure, unless there is one already. */
-void job_fail(Job *job, Result why);
+void job_fail(SandboxJob *job, Result why);
 /* For a step that writes to the state folder. No room there is the host's fault and not the op's, so it
  * becomes `reason`, under which the gateway tries another worker. */
 MUST_USE Result blame_full_disk(Result result, Reason reason);
-void job_add_violation(Job *job, Violation violation);
+void job_add_violation(SandboxJob *job, Violation violation);
 /* Gives the job's slot a link, and tells its shell. */
-MUST_USE Result job_open_link(Job *job, Link *link);
+MUST_USE Result job_open_link(SandboxJob *job, Link *link);
 /* Hands the shell its order, and `content` unless that is -1, and starts the clock. */
-MUST_USE Result job_release(Job *job, int content);
+MUST_USE Result job_release(SandboxJob *job, int content);
 /* Returns once the shell has ended the op or gone, or the job has failed. */
-void job_await_end(Job *job);
+void job_await_end(SandboxJob *job);
 /* Returns once no process of the sandbox is left, and all of its output has been read. */
-void job_monitor(Job *job);
+void job_monitor(SandboxJob *job);
 /* After the slot's teardown. */
-MUST_USE Result job_report(Job *job, Frame *report);
+MUST_USE Result job_report(SandboxJob *job, Frame *report);

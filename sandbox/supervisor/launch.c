@@ -1,7 +1,7 @@
 #include "sandbox/supervisor/launch.h"
 
 #include "lib/base/file.h"
-#include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/child_task.h"
 #include "sandbox/supervisor/mounts.h"
 #include "sandbox/supervisor/plan.h"
 
@@ -22,7 +22,7 @@
 #define CHILD_STACK_BYTES (64 * KIB)
 #define STACK_BYTES (8 * MIB)
 
-static bool place_descriptors(const Launch *launch) {
+static bool place_descriptors(const BwrapLaunch *launch) {
     int moved[COUNT(launch->fds)], count = COUNT(launch->fds);
     for (int i = 0; i < count; i++)
         moved[i] = fcntl(launch->fds[i], F_DUPFD_CLOEXEC, count);
@@ -56,7 +56,7 @@ static bool reset_state(void) {
 }
 
 typedef struct {
-    const Launch *launch;
+    const BwrapLaunch *launch;
     struct {
         int copy;
         const char *place;
@@ -64,18 +64,18 @@ typedef struct {
 } Start;
 
 static Result copy_mounts(Arena *arena, Start *start) {
-    start->mounts[0].place = PAD_SANDBOX;
+    start->mounts[0].place = LAUNCH_TREE;
     TRY(mount_copy(AT_FDCWD, start->launch->root, false, &start->mounts[0].copy));
     for (size_t i = 0; i < GRAFT_COUNT; i++) {
         const Graft *graft = &slot_grafts[i];
-        start->mounts[1 + i].place = text_format(arena, PAD_SANDBOX "%s", graft->place);
+        start->mounts[1 + i].place = text_format(arena, LAUNCH_TREE "%s", graft->place);
         TRY(mount_copy(start->launch->slot, graft->part, graft->read_only, &start->mounts[1 + i].copy));
     }
     return ok();
 }
 
 static bool assemble_tree(const Start *start) {
-    if (setns(start->launch->pad, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0)
+    if (setns(start->launch->launch_namespace, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0)
         return false;
     for (size_t i = 0; i < COUNT(start->mounts); i++)
         if (move_mount(start->mounts[i].copy, "", AT_FDCWD, start->mounts[i].place, MOVE_MOUNT_F_EMPTY_PATH) <
@@ -86,7 +86,7 @@ static bool assemble_tree(const Start *start) {
 
 static int become_bwrap(void *context) {
     const Start *start = context;
-    const Launch *launch = start->launch;
+    const BwrapLaunch *launch = start->launch;
     int program = fcntl(launch->program, F_DUPFD_CLOEXEC, (int)COUNT(launch->fds));
     if (assemble_tree(start) && cgroup_join(launch->cgroup) && place_descriptors(launch) && reset_state() &&
         become_user(launch->uid))
@@ -130,7 +130,7 @@ static Result start_child(Start *start, Child *child) {
     return started;
 }
 
-Result launch_bwrap(const Launch *launch, Child *child) {
+Result launch_bwrap(const BwrapLaunch *launch, Child *child) {
     AUTO_ARENA Arena *arena = arena_new();
     Start start = {launch};
     for (size_t i = 0; i < COUNT(start.mounts); i++)

@@ -8,12 +8,12 @@
 
 typedef struct {
     int program;
-    int pad;
+    int launch_namespace;
     const char *root; /* the plan's */
     int slot;         /* the folder that has the parts in slot_grafts */
     uid_t uid;
     const Cgroup *cgroup;
     int fds[SHELL_FIRST_FREE_FD]; /* by the number that each is to have */
-} Launch;
+} BwrapLaunch;
 
-MUST_USE Result launch_bwrap(const Launch *launch, Child *child);
+MUST_USE Result launch_bwrap(const BwrapLaunch *launch, Child *child);

@@ -4,7 +4,7 @@
 #include "sandbox/supervisor/job.h"
 
 typedef struct {
-    Workshop *workshop;
+    Supervisor *supervisor;
     uid_t worker;
     int64_t capacity;
     int socket;
@@ -14,10 +14,10 @@ typedef struct {
     TaskGroup tasks;
     int64_t running;
     size_t greeters; /* connections that said hello and are still open */
-} Listener;
+} SupervisorListener;
 
 /* The first four fields must be set. */
-void listener_start(Listener *listener);
+void listener_start(SupervisorListener *listener);
 /* Hangs up on every connection, which kills its sandbox, and waits until all have been cleaned up. */
-void listener_stop(Listener *listener);
-Bytes listener_hello(Arena *arena, const Listener *listener);
+void listener_stop(SupervisorListener *listener);
+Bytes listener_hello(Arena *arena, const SupervisorListener *listener);

@@ -15,12 +15,12 @@
 
 enum { FROM_STDOUT, FROM_STDERR, FROM_SHELL, FROM_WORKER, SOURCE_COUNT };
 
-static void abandon(Job *job, Result why) {
+static void abandon(SandboxJob *job, Result why) {
     job->abandoned = true;
     job_fail(job, why);
 }
 
-static void relay(Job *job, Capture *capture, Bytes bytes, bool last) {
+static void relay(SandboxJob *job, Capture *capture, Bytes bytes, bool last) {
     const Grant *grant = &job->order.grant;
     if (grant->op != OP_EXEC_ARGV || job->abandoned)
         return;
@@ -30,14 +30,14 @@ static void relay(Job *job, Capture *capture, Bytes bytes, bool last) {
 }
 
 /* The bytes read: 0 at the end of the stream, and -1 if there are none just now. */
-static ssize_t read_output(Job *job, size_t stream) {
+static ssize_t read_output(SandboxJob *job, size_t stream) {
     char chunk[64 * KIB];
     ssize_t size = read(job->slot->outputs[stream], chunk, sizeof chunk);
     if (size <= 0)
         return size;
     Capture *capture = &job->captures[stream];
     Bytes bytes = {chunk, (size_t)size};
-    job_fail(job, blame_full_disk(capture_add(&job->workshop->host, capture, bytes), REASON_WORKER_LOST));
+    job_fail(job, blame_full_disk(capture_add(&job->supervisor->host, capture, bytes), REASON_WORKER_LOST));
     if (capture->flooded)
         job_fail(job,
                  fail(REASON_QUOTA_EXCEEDED,
@@ -48,11 +48,11 @@ static ssize_t read_output(Job *job, size_t stream) {
     return size;
 }
 
-static Result hash_executable(Job *job, int file) {
+static Result hash_executable(SandboxJob *job, int file) {
     struct stat status;
     if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > EXECUTABLE_BYTES_MAX)
         return fail(REASON_EXECUTABLE_NOT_FOUND, "The program is not a file of at most 4 GiB.");
-    Map *known = job->workshop->executable_hashes;
+    Map *known = job->supervisor->executable_hashes;
     int64_t identity[] = {(int64_t)status.st_dev, (int64_t)status.st_ino, status.st_size,
                           status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
     Bytes key = {(const char *)identity, sizeof identity};
@@ -83,7 +83,7 @@ static Violation missing_helper(Arena *arena, const char *path) {
             path, entry)};
 }
 
-static void take_message(Job *job, const ShellMessage *message, int fd) {
+static void take_message(SandboxJob *job, const ShellMessage *message, int fd) {
     bool runs_program = job->order.grant.op == OP_EXEC_ARGV;
     if (job->session && step_take_message(job, message, fd))
         return;
@@ -107,7 +107,7 @@ static void take_message(Job *job, const ShellMessage *message, int fd) {
 }
 
 /* False once the shell has gone. */
-static bool read_messages(Job *job) {
+static bool read_messages(SandboxJob *job) {
     while (!job->ended) {
         ShellMessage message;
         AUTO_CLOSE int fd = -1;
@@ -123,17 +123,17 @@ static bool read_messages(Job *job) {
 }
 
 /* How long the op's clock has stood while its calls waited for people. */
-static int64_t time_paused(const Job *job) {
+static int64_t time_paused(const SandboxJob *job) {
     int64_t paused = job->paused_ms + (job->paused_at ? monotonic_ms() - job->paused_at : 0);
     return paused < LINK_PAUSE_MAX_MS ? paused : LINK_PAUSE_MAX_MS;
 }
 
-static void set_paused(Job *job, bool paused) {
+static void set_paused(SandboxJob *job, bool paused) {
     job->paused_ms = time_paused(job);
     job->paused_at = paused ? monotonic_ms() : 0;
 }
 
-static void read_worker(Job *job) {
+static void read_worker(SandboxJob *job) {
     Frame frame;
     Result received = frame_receive(job->peer.loop, job->arena, job->peer.socket, KIB, SECOND_MS, &frame);
     if (failed(received))
@@ -144,7 +144,7 @@ static void read_worker(Job *job) {
         job_fail(job, fail_plainly(REASON_CANCELLED));
 }
 
-static Result watch_sources(const Job *job, int events) {
+static Result watch_sources(const SandboxJob *job, int events) {
     const int fds[] = {job->slot->outputs[0], job->slot->outputs[1], job->slot->control, job->peer.socket};
     for (uint32_t source = 0; source < SOURCE_COUNT; source++)
         if (epoll_ctl(events, EPOLL_CTL_ADD, fds[source], &(struct epoll_event){EPOLLIN, {.u32 = source}}) <
@@ -154,7 +154,7 @@ static Result watch_sources(const Job *job, int events) {
 }
 
 /* False once the shell has gone. */
-static bool attend(Job *job, int events) {
+static bool attend(SandboxJob *job, int events) {
     struct epoll_event ready[SOURCE_COUNT];
     int count = epoll_wait(events, ready, SOURCE_COUNT, 0);
     bool shell_there = true;
@@ -170,7 +170,7 @@ static bool attend(Job *job, int events) {
     return shell_there;
 }
 
-void job_await_end(Job *job) {
+void job_await_end(SandboxJob *job) {
     AUTO_CLOSE int events = epoll_create1(EPOLL_CLOEXEC);
     job_fail(job, watch_sources(job, events));
     while (succeeded(job->outcome) && !job->ended) {
@@ -189,7 +189,7 @@ void job_await_end(Job *job) {
     }
 }
 
-void job_monitor(Job *job) {
+void job_monitor(SandboxJob *job) {
     job_await_end(job);
     job->ended_at = monotonic_ms();
     if (!job->ended)

@@ -14,7 +14,7 @@ const char *const bwrap_arguments[] = {
     "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup",
     "--uid", SANDBOX_UID, "--gid", SANDBOX_UID, "--hostname", SANDBOX_HOSTNAME,
     "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1", "--clearenv",
-    "--dev-bind", PAD_SANDBOX, "/", "--proc", "/proc", "--chdir", "/",
+    "--dev-bind", LAUNCH_TREE, "/", "--proc", "/proc", "--chdir", "/",
     "--", SANDBOX_SHELL_PATH, NULL};
 // clang-format on
 

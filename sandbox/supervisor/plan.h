@@ -7,7 +7,7 @@
 #define SANDBOX_UID "1000" /* as programs see it */
 #define SANDBOX_HOSTNAME "sandbox"
 #define SANDBOX_SHELL_PATH "/runtime/bin/capgate-shell"
-#define PAD_SANDBOX "/sandbox" /* where bwrap finds the finished tree; see pad.h */
+#define LAUNCH_TREE "/sandbox" /* where bwrap finds the finished tree; see mount_stage.h */
 
 typedef struct {
     SandboxMode mode;

@@ -2,7 +2,7 @@
 
 #include "lib/base/file.h"
 #include "sandbox/supervisor/etc.h"
-#include "sandbox/supervisor/stage.h"
+#include "sandbox/supervisor/mount_stage.h"
 
 #include <errno.h>
 #include <fcntl.h>

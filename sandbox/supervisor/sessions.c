@@ -27,7 +27,7 @@ static void let_go(Session *session) {
     arena_free(session->arena);
 }
 
-void session_close(Job *job) {
+void session_close(SandboxJob *job) {
     Session *session = job->session;
     if (session->slot) {
         slot_kill(session->slot);
@@ -42,10 +42,10 @@ void session_close(Job *job) {
     if (session->trace >= 0)
         log_failure(step_attach(job, ATTACHED_TRACE, "trace.jsonl", session->trace), "keeping a trace");
     session->closed = true;
-    map_remove(session->workshop->sessions.all, bytes_of(session->key));
+    map_remove(session->supervisor->sessions.all, bytes_of(session->key));
 }
 
-void session_leave(Job *job) {
+void session_leave(SandboxJob *job) {
     job->session->job = NULL;
     job->session->used_at = monotonic_ms();
     let_go(job->session);
@@ -55,21 +55,21 @@ void session_leave(Job *job) {
 static void close_unasked(Session *session) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *result = json_new_object(arena);
-    json_set_text(result, "cause", session->doom);
-    Job job = {.arena = arena,
-               .workshop = session->workshop,
-               .peer = {session->workshop->host.loop, session->closing},
-               .order = session->opening,
-               .plan = session->plan,
-               .slot = session->slot,
-               .started_at = session->opened_at,
-               .ended_at = monotonic_ms(),
-               .outcome = ok(),
-               .ended = true,
-               .executable_hash = session->executable_hash,
-               .harvest = {.arena = arena, .pack = -1},
-               .session = session,
-               .answer = json_compact(arena, result)};
+    json_set_text(result, "cause", session->close_cause);
+    SandboxJob job = {.arena = arena,
+                      .supervisor = session->supervisor,
+                      .peer = {session->supervisor->host.loop, session->closing},
+                      .order = session->opening,
+                      .plan = session->plan,
+                      .slot = session->slot,
+                      .started_at = session->opened_at,
+                      .ended_at = monotonic_ms(),
+                      .outcome = ok(),
+                      .ended = true,
+                      .executable_hash = session->executable_hash,
+                      .harvest = {.arena = arena, .pack = -1},
+                      .session = session,
+                      .answer = json_compact(arena, result)};
     session->job = &job;
     session_close(&job);
     Frame report;
@@ -81,16 +81,16 @@ static void close_unasked(Session *session) {
 
 static void keep(void *context) {
     Session *session = context;
-    const Sessions *sessions = &session->workshop->sessions;
+    const Sessions *sessions = &session->supervisor->sessions;
     while (!session->closed) {
         int64_t idle_ms = monotonic_ms() - session->used_at;
-        if (!session->job && !session->doom &&
+        if (!session->job && !session->close_cause &&
             idle_ms >= (session->holding ? HOLDING_LIFETIME_MS : sessions->idle_ms))
-            session->doom = "idle";
-        if (!session->job && session->doom)
+            session->close_cause = "idle";
+        if (!session->job && session->close_cause)
             close_unasked(session);
         else
-            signal_wait(session->workshop->host.loop, &session->changed, LOOK_EVERY_MS);
+            signal_wait(session->supervisor->host.loop, &session->changed, LOOK_EVERY_MS);
     }
     let_go(session);
 }
@@ -102,7 +102,7 @@ void sessions_drop(Sessions *sessions, const char *org, const char *run_id) {
         Session *session = at.value;
         if (!text_starts_with(session->key, prefix))
             continue;
-        session->doom = org ? "run_ended" : "worker_stopped";
+        session->close_cause = org ? "run_ended" : "worker_stopped";
         signal_wake_all(&session->changed);
     }
 }
@@ -130,7 +130,7 @@ static int64_t places_held(const Sessions *sessions, const char *prefix) {
 typedef enum { LOSES_LOGIN, LOSES_HELD_REQUEST, LOSES_STEP, MUST_FINISH_STEP } Loss;
 
 static Loss loss_of(const Session *session) {
-    const Job *job = session->job;
+    const SandboxJob *job = session->job;
     if (!job)
         return session->holding ? LOSES_HELD_REQUEST : LOSES_LOGIN;
     /* Only a step that releases a request can write, and stopping that would leave its outcome unknown. */
@@ -145,15 +145,15 @@ static bool cheaper_to_close(const Session *one, const Session *other) {
 
 /* A session that is closing anyway, or else one of the org that has the most, provided that this org is not
  * left with fewer than the job's. */
-static Session *choose_replaced(const Job *job) {
-    const Sessions *sessions = &job->workshop->sessions;
+static Session *choose_replaced(const SandboxJob *job) {
+    const Sessions *sessions = &job->supervisor->sessions;
     int64_t most = places_held(sessions, text_format(job->arena, "%s/", job->order.grant.org)) + 2;
     Session *chosen = NULL;
     for (MapCursor at = {0}; map_next(sessions->all, &at);) {
         Session *session = at.value;
         if (session->replaced)
             continue;
-        if (session->doom)
+        if (session->close_cause)
             return session;
         int64_t held = places_held(sessions, text_format(job->arena, "%s/", session->org));
         if (held > most || (held == most && (!chosen || cheaper_to_close(session, chosen)))) {
@@ -165,8 +165,8 @@ static Session *choose_replaced(const Job *job) {
 }
 
 /* Sets *replaced unless a place is free. */
-static Result find_place(const Job *job, Session **replaced) {
-    const Sessions *sessions = &job->workshop->sessions;
+static Result find_place(const SandboxJob *job, Session **replaced) {
+    const Sessions *sessions = &job->supervisor->sessions;
     const Grant *grant = &job->order.grant;
     if (places_held(sessions, run_prefix(job->arena, grant->org, grant->run_id)) >= BROWSER_SESSIONS_PER_RUN)
         return fail(REASON_QUOTA_EXCEEDED, "A run may have %d browser sessions at once; close one first.",
@@ -183,10 +183,10 @@ static Result find_place(const Job *job, Session **replaced) {
     return ok();
 }
 
-static Result take_place_of(const Job *job, Session *session) {
+static Result take_place_of(const SandboxJob *job, Session *session) {
     session->replaced = true;
-    if (!session->doom)
-        session->doom = "displaced";
+    if (!session->close_cause)
+        session->close_cause = "displaced";
     if (loss_of(session) == LOSES_STEP)
         job_fail(session->job, fail(REASON_BROWSER_CLOSED,
                                     "The session was closed, because this org had more than its share of the "
@@ -202,9 +202,9 @@ static Result take_place_of(const Job *job, Session *session) {
     return ok();
 }
 
-static Result build(Job *job, Session *session) {
+static Result build(SandboxJob *job, Session *session) {
     TRY(grant_peek(session->arena, session->opening.grant_text, &session->opening.grant));
-    TRY(pools_enter(&job->workshop->pools, &job->plan, job->peer, &session->pool));
+    TRY(pools_enter(&job->supervisor->pools, &job->plan, job->peer, &session->pool));
     TRY(pool_take(session->pool, &session->slot));
     job->slot = session->slot;
     TRY(job_open_link(job, &session->link));
@@ -216,8 +216,8 @@ static Result build(Job *job, Session *session) {
     return peer_send(job->peer, &(Frame){FRAME_SESSION, .has_fd = true, .fd = theirs});
 }
 
-static Result start(Job *job, const char *key) {
-    Sessions *sessions = &job->workshop->sessions;
+static Result start(SandboxJob *job, const char *key) {
+    Sessions *sessions = &job->supervisor->sessions;
     if (!job->order.grant.session->opens)
         return fail(REASON_BROWSER_CLOSED,
                     "Browser session %s is not open: it was never started, was closed, stood idle, or "
@@ -228,7 +228,7 @@ static Result start(Job *job, const char *key) {
     Arena *arena = arena_new();
     Session *session = job->session = NEW(arena, Session);
     *session = (Session){.arena = arena,
-                         .workshop = job->workshop,
+                         .supervisor = job->supervisor,
                          .key = text_copy(arena, key),
                          .org = text_copy(arena, job->order.grant.org),
                          .opening.grant_text = bytes_copy(arena, job->order.grant_text),
@@ -250,14 +250,14 @@ static Result start(Job *job, const char *key) {
     return built;
 }
 
-Result session_enter(Job *job) {
+Result session_enter(SandboxJob *job) {
     const Grant *grant = &job->order.grant;
     const char *key = text_format(job->arena, "%s%s", run_prefix(job->arena, grant->org, grant->run_id),
                                   grant->session->id);
     int64_t give_up_at = monotonic_ms() + grant->timeout_ms + BROWSER_GRACE_MS;
     Session *session;
-    while ((session = map_get(job->workshop->sessions.all, bytes_of(key))) &&
-           (session->job || session->doom)) {
+    while ((session = map_get(job->supervisor->sessions.all, bytes_of(key))) &&
+           (session->job || session->close_cause)) {
         if (monotonic_ms() >= give_up_at)
             return fail(REASON_TIMEOUT, "An earlier step of this browser session is still running.");
         await_change(job->peer.loop, session);

@@ -11,10 +11,10 @@
 
 struct Session {
     Arena *arena;
-    Workshop *workshop;
+    Supervisor *supervisor;
     const char *key;
     const char *org;
-    Order opening; /* the step that started it, to which an unasked closing is reported */
+    AdmittedOp opening; /* the step that started it, to which an unasked closing is reported */
     Plan plan;
     Pool *pool;
     Slot *slot;
@@ -25,28 +25,28 @@ struct Session {
     int64_t opened_at;
 
     int64_t used_at;
-    bool holding;     /* a request waits for a person */
-    Job *job;         /* the step that it serves, or its closing */
-    const char *doom; /* why it is to close */
-    bool replaced;    /* a new session waits for its place */
+    bool holding;            /* a request waits for a person */
+    SandboxJob *job;         /* the step that it serves, or its closing */
+    const char *close_cause; /* why it is to close */
+    bool replaced;           /* a new session waits for its place */
     bool closed;
     size_t users;
     Signal changed;
 };
 
 /* Waits for the turn of the job's session, starting that if the grant allows. Sets job->session and slot. */
-MUST_USE Result session_enter(Job *job);
+MUST_USE Result session_enter(SandboxJob *job);
 /* Kills and tears down the job's session, and attaches its trace. The slot stays readable until it is left.
  */
-void session_close(Job *job);
-void session_leave(Job *job);
+void session_close(SandboxJob *job);
+void session_leave(SandboxJob *job);
 /* Closes a run's sessions, or for a NULL org all. */
 void sessions_drop(Sessions *sessions, const char *org, const char *run_id);
 
 /* steps.c */
 
 /* Serves an admitted browser_step. A failure means that nothing was done, and nothing has been sent. */
-MUST_USE Result step_serve(Job *job);
+MUST_USE Result step_serve(SandboxJob *job);
 /* False if it is not one of a browser's messages. */
-bool step_take_message(Job *job, const ShellMessage *message, int fd);
-MUST_USE Result step_attach(Job *job, AttachedKind kind, const char *label, int fd);
+bool step_take_message(SandboxJob *job, const ShellMessage *message, int fd);
+MUST_USE Result step_attach(SandboxJob *job, AttachedKind kind, const char *label, int fd);

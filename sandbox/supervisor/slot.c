@@ -120,9 +120,9 @@ static Result start_bwrap(Slot *slot, const char *root) {
     TRY(make_control(&slot->control, &control));
     TRY(write_setup(slot, &setup));
     TRY(content_in_memory(&slot->host->filter, 1, &filter));
-    Launch launch = {
+    BwrapLaunch launch = {
         .program = slot->host->bwrap.fd,
-        .pad = slot->host->pad,
+        .launch_namespace = slot->host->launch_namespace,
         .root = root,
         .slot = slot->folder,
         .uid = slot->user->uid,
@@ -164,7 +164,8 @@ static void dismiss_bwrap(Slot *slot) {
     child_stop(slot->host->loop, &slot->bwrap, SIGKILL, FOREVER);
 }
 
-/* The pad's copy is a mount namespace with a read-only root too, so those two facts alone would prove little.
+/* The launch namespace's copy is a mount namespace with a read-only root too, so those two facts alone would
+ * prove little.
  */
 static bool has_root(Slot *slot, const char *root) {
     struct stat theirs, planned;
@@ -270,7 +271,7 @@ Result slot_link(Slot *slot, Links *links) {
     return link_open(links, &(LinkOrder){namespace, egress}, &slot->link);
 }
 
-static Result mount_area(Slot *slot, const Tree *tree, WorkspaceArea area, bool writable) {
+static Result mount_area(Slot *slot, const WorkspaceTree *tree, WorkspaceArea area, bool writable) {
     Volume *volume = &slot->volumes[area];
     if (!tree || !tree->occupied[area])
         return volume->path && !writable ? mount_bind(AT_FDCWD, STAGE_EMPTY, volume->path, (BindOptions){0})
@@ -285,7 +286,7 @@ static Result mount_area(Slot *slot, const Tree *tree, WorkspaceArea area, bool 
     return volume_overlay(slot->host, volume, lower, slot->user->uid);
 }
 
-Result slot_mount_workspace(Slot *slot, const Tree *tree, OpKind op) {
+Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpKind op) {
     bool writes = op != OP_ARTIFACT_READ && op != OP_ARTIFACT_LIST;
     bool writes_output =
         op == OP_ARTIFACT_WRITE || (writes && mode_lets_programs_write_output(slot->plan->mode));

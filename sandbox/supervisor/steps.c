@@ -22,10 +22,10 @@ static Result size_of(int fd, int64_t most, int64_t *size) {
 }
 
 /* The pack is read back by the attachments' sizes, so part of a file must not stay in it. */
-static Result add_to_pack(Job *job, int fd, Attached *attached) {
+static Result add_to_pack(SandboxJob *job, int fd, Attached *attached) {
     int *pack = &job->harvest.pack;
     if (*pack < 0)
-        TRY(host_scratch_file(&job->workshop->host, pack));
+        TRY(host_scratch_file(&job->supervisor->host, pack));
     off_t end = lseek(*pack, 0, SEEK_CUR);
     Result copied = copy_politely(job->peer.loop, fd, attached->size, *pack, &attached->content_hash);
     if (failed(copied) && (ftruncate(*pack, end) < 0 || lseek(*pack, end, SEEK_SET) < 0))
@@ -33,7 +33,7 @@ static Result add_to_pack(Job *job, int fd, Attached *attached) {
     return copied;
 }
 
-Result step_attach(Job *job, AttachedKind kind, const char *label, int fd) {
+Result step_attach(SandboxJob *job, AttachedKind kind, const char *label, int fd) {
     Bytes name = utf8_repair(job->arena, (Bytes){label, strnlen(label, LABEL_MAX)});
     Attached attached = {
         kind,
@@ -45,7 +45,7 @@ Result step_attach(Job *job, AttachedKind kind, const char *label, int fd) {
     return ok();
 }
 
-static Result take_answer(Job *job, const ShellMessage *message, int fd) {
+static Result take_answer(SandboxJob *job, const ShellMessage *message, int fd) {
     int64_t size = 0;
     TRY(size_of(fd, ANSWER_BYTES_MAX(&job->order.grant), &size));
     TRY(content_read(job->arena, fd, 0, (size_t)size, &job->answer));
@@ -53,7 +53,7 @@ static Result take_answer(Job *job, const ShellMessage *message, int fd) {
     return message->number == REASON_OK ? ok() : shell_refusal(message);
 }
 
-bool step_take_message(Job *job, const ShellMessage *message, int fd) {
+bool step_take_message(SandboxJob *job, const ShellMessage *message, int fd) {
     if (message->type == SHELL_TRACE && job->session->trace < 0) {
         job->session->trace = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     } else if (message->type == SHELL_ATTACHED && message->number >= 0 && message->number < ATTACHED_TRACE &&
@@ -72,11 +72,11 @@ bool step_take_message(Job *job, const ShellMessage *message, int fd) {
     return true;
 }
 
-static Result unseal_secret(const Job *job, int *file) {
+static Result unseal_secret(const SandboxJob *job, int *file) {
     Bytes sealed = job->order.grant.session->sealed_secret;
     if (!sealed.size)
         return ok();
-    AUTO_SECRET Secret *secret = key_unseal(&job->workshop->evidence_key, sealed);
+    AUTO_SECRET Secret *secret = key_unseal(&job->supervisor->evidence_key, sealed);
     if (!secret)
         return fail(REASON_SECRET_UNAVAILABLE, "The secret was sealed for another supervisor's key.");
     Bytes plain = secret_reveal(secret);
@@ -85,7 +85,7 @@ static Result unseal_secret(const Job *job, int *file) {
 
 /* The egress process asks on one socket for the whole session, and only a step's worker answers. So no
  * connection is made between steps. Those that are still open are decided again before the step starts. */
-static Result begin(Job *job) {
+static Result begin(SandboxJob *job) {
     AUTO_CLOSE int secret = -1;
     TRY(unseal_secret(job, &secret));
     TRY(peer_send(job->peer, &(Frame){FRAME_LINK, .has_fd = true, .fd = job->session->link.worker_fd}));
@@ -97,7 +97,7 @@ static Result begin(Job *job) {
     return ok();
 }
 
-Result step_serve(Job *job) {
+Result step_serve(SandboxJob *job) {
     TRY(session_enter(job));
     Session *session = job->session;
     job->executable_hash = session->executable_hash;

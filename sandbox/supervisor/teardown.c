@@ -2,7 +2,7 @@
 
 #include "lib/base/file.h"
 #include "sandbox/shell/content.h"
-#include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/child_task.h"
 
 #include <unistd.h>
 
@@ -71,7 +71,7 @@ static Result clear(void *context) {
     return collected;
 }
 
-static bool needs_chore(const Slot *slot, const Harvest *harvest, Clearing *clearing) {
+static bool needs_child_task(const Slot *slot, const Harvest *harvest, Clearing *clearing) {
     bool needed = slot->folder >= 0 && place_is_heavy(slot->folder);
     for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++) {
         const Volume *volume = &slot->volumes[area];
@@ -93,14 +93,14 @@ static Result open_harvest(Host *host, Harvest *harvest, Clearing *clearing) {
     return content_in_memory(NULL, 0, &clearing->listing);
 }
 
-static Result start_clearing(Clearing *clearing, Chore *chore) {
+static Result start_clearing(Clearing *clearing, ChildTask *task) {
     const Slot *slot = clearing->slot;
-    ChorePlan plan = {clear,
-                      clearing,
-                      slot->user->uid,
-                      {slot->folder, clearing->listing, clearing->collection.pack},
-                      &clearing->answer,
-                      sizeof clearing->answer};
+    ChildTaskPlan plan = {clear,
+                          clearing,
+                          slot->user->uid,
+                          {slot->folder, clearing->listing, clearing->collection.pack},
+                          &clearing->answer,
+                          sizeof clearing->answer};
     size_t count = 3;
     for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++) {
         const Volume *volume = &slot->volumes[area];
@@ -108,7 +108,7 @@ static Result start_clearing(Clearing *clearing, Chore *chore) {
         for (size_t i = 0; i < COUNT(fds); i++)
             plan.fds[count++] = fds[i];
     }
-    return chore_start(&plan, chore);
+    return child_task_start(&plan, task);
 }
 
 static Result read_harvest(const Clearing *clearing, Harvest *harvest) {
@@ -134,7 +134,7 @@ static Result read_harvest(const Clearing *clearing, Harvest *harvest) {
     return ok();
 }
 
-/* The volumes are unmounted first and live on in their descriptors. The chore ends up holding the last of
+/* The volumes are unmounted first and live on in their descriptors. The task ends up holding the last of
  * those, so the time it takes to free a full tmpfs is not the supervisor's. */
 Result slot_tear_down(Slot *slot, Harvest *harvest) {
     Host *host = slot->host;
@@ -147,18 +147,18 @@ Result slot_tear_down(Slot *slot, Harvest *harvest) {
     cleanup->workspace_torn_down = mount_remove(slot->path) && cleanup->process_tree_reaped;
 
     Clearing clearing = {.slot = slot, .listing = -1, .collection.pack = -1};
-    Chore chore = {0};
+    ChildTask task = {0};
     Result harvested = ok(), cleared = ok();
-    bool needed = needs_chore(slot, cleanup->process_tree_reaped ? harvest : NULL, &clearing);
+    bool needed = needs_child_task(slot, cleanup->process_tree_reaped ? harvest : NULL, &clearing);
     if (needed && harvest)
         harvested = open_harvest(host, harvest, &clearing);
     if (needed)
-        cleared = start_clearing(&clearing, &chore);
+        cleared = start_clearing(&clearing, &task);
     fd_close(&slot->folder);
     for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++)
         volume_close(&slot->volumes[area]);
     if (needed && succeeded(cleared))
-        cleared = chore_wait(host->loop, &chore);
+        cleared = child_task_wait(host->loop, &task);
     if (needed && !clearing.answer.emptied && host->quotas)
         cleanup->workspace_torn_down = false;
 

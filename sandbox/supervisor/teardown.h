@@ -7,7 +7,7 @@
 
 typedef struct {
     Arena *arena;
-    const Tree *tree; /* what the op saw */
+    const WorkspaceTree *tree; /* what the op saw */
     bool areas[AREA_TMP];
     bool of_program; /* then a volume that overflows stops it, where it would fail the harvest */
     bool stopped;    /* only logs/ changes, and the files of output/ become `unfinished` */

@@ -3,7 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "sandbox/shell/content.h"
-#include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/child_task.h"
 #include "sandbox/supervisor/layout.h"
 
 #include <dirent.h>
@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A change within these costs less than starting a chore for it. */
+/* A change within these costs less than starting a child task for it. */
 #define LIGHT_FILES_MAX 8
 #define LIGHT_BYTES_MAX (256 * KIB)
 
@@ -35,10 +35,10 @@ bool folder_is_empty(int parent, const char *name) {
     return size == 0;
 }
 
-Result tree_new(Host *host, Tree **made) {
+Result tree_new(Host *host, WorkspaceTree **made) {
     Arena *arena = arena_new();
-    Tree *tree = NEW(arena, Tree);
-    *tree = (Tree){arena, host_new_name(arena, host, "tree"), -1, workspace_new()};
+    WorkspaceTree *tree = NEW(arena, WorkspaceTree);
+    *tree = (WorkspaceTree){arena, host_new_name(arena, host, "tree"), -1, workspace_new()};
     Result result = folder_make_owned(host->work, tree->name, host->users.keeper);
     tree->folder = openat(host->work, tree->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (succeeded(result) && tree->folder < 0)
@@ -50,19 +50,20 @@ Result tree_new(Host *host, Tree **made) {
     return result;
 }
 
-void tree_free(Host *host, Tree *tree) {
+void tree_free(Host *host, WorkspaceTree *tree) {
     fd_close(&tree->folder);
     workspace_free(tree->workspace);
-    log_failure(chore_remove(host->loop, host->users.keeper, host->work, tree->name), "removing a workspace");
+    log_failure(child_task_remove(host->loop, host->users.keeper, host->work, tree->name),
+                "removing a workspace");
     arena_free(tree->arena);
 }
 
-bool tree_has(const Tree *tree, const WorkspaceEntry *entry) {
+bool tree_has(const WorkspaceTree *tree, const WorkspaceEntry *entry) {
     const WorkspaceEntry *own = tree ? workspace_find(tree->workspace, entry->path) : NULL;
     return own && !entry->deleted && workspace_entries_equal(own, entry);
 }
 
-bool tree_lends(const Tree *tree, const WorkspaceEntry *entry) {
+bool tree_lends(const WorkspaceTree *tree, const WorkspaceEntry *entry) {
     if (!tree_has(tree, entry))
         return false;
     const char *path = entry->path;
@@ -85,7 +86,7 @@ static Result write_file(const void *context, const WorkspaceEntry *entry, int f
     AUTO_CLOSE int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail_errno("%s", entry->path);
-    const Source *source = map_get(change->sources, hash_bytes(&entry->content_hash));
+    const BlobSource *source = map_get(change->sources, hash_bytes(&entry->content_hash));
     Hasher hasher = hasher_new();
     if (source)
         TRY(content_copy(source->file, source->offset, entry->size, fd, &hasher));
@@ -100,7 +101,7 @@ static Result write_all(void *layout) {
 }
 
 /* Returns how many bytes come and go. */
-static int64_t plan_layout(Arena *arena, const Tree *tree, WorkspaceDelta delta, Layout *layout) {
+static int64_t plan_layout(Arena *arena, const WorkspaceTree *tree, WorkspaceDelta delta, Layout *layout) {
     int64_t bytes = 0;
     for (size_t i = 0; i < delta.count; i++) {
         const WorkspaceEntry *entry = &delta.items[i];
@@ -116,7 +117,7 @@ static int64_t plan_layout(Arena *arena, const Tree *tree, WorkspaceDelta delta,
     return bytes;
 }
 
-Result tree_change(Host *host, Tree *tree, const TreeChange *change) {
+Result tree_change(Host *host, WorkspaceTree *tree, const TreeChange *change) {
     AUTO_ARENA Arena *arena = arena_new();
     Layout layout = {.root = tree->folder,
                      .owner = host->users.keeper,
@@ -126,14 +127,14 @@ Result tree_change(Host *host, Tree *tree, const TreeChange *change) {
     int64_t bytes = plan_layout(arena, tree, change->delta, &layout);
     tree->hash = (Hash){0};
     TRY(workspace_apply(tree->workspace, change->delta, change->outcome));
-    ChorePlan plan = {write_all,
-                      &layout,
-                      layout.owner,
-                      {tree->folder, change->source_files[0], change->source_files[1],
-                       change->donor ? change->donor->folder : -1}};
+    ChildTaskPlan plan = {write_all,
+                          &layout,
+                          layout.owner,
+                          {tree->folder, change->source_files[0], change->source_files[1],
+                           change->donor ? change->donor->folder : -1}};
     bool light =
         layout.removals.count + layout.additions.count <= LIGHT_FILES_MAX && bytes <= LIGHT_BYTES_MAX;
-    TRY(light ? layout_write(&layout) : chore_run(host->loop, &plan));
+    TRY(light ? layout_write(&layout) : child_task_run(host->loop, &plan));
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++)
         tree->occupied[area] = !folder_is_empty(tree->folder, area_names[area]);
     tree->hash = change->outcome;

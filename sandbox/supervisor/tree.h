@@ -12,32 +12,33 @@ typedef struct {
     Hash hash;               /* absent while it changes */
     bool occupied[AREA_TMP]; /* by area: whether it has any entry */
     size_t users;
-} Tree;
+} WorkspaceTree;
 
 /* Where a blob's bytes are said to be. */
 typedef struct {
     int file;
     int64_t offset;
-} Source;
+} BlobSource;
 
 typedef struct {
     WorkspaceDelta delta;
     Hash outcome;
-    const Map *sources; /* Source by hash, for each file that the tree lacks and the donor does not lend */
+    const Map
+        *sources; /* BlobSource by hash, for each file that the tree lacks and the donor does not lend */
     int source_files[2];
-    const Tree *donor; /* optional: its files are linked where they are the same */
+    const WorkspaceTree *donor; /* optional: its files are linked where they are the same */
 } TreeChange;
 
 extern const char *const area_names[]; /* by WorkspaceArea */
 
-MUST_USE Result tree_new(Host *host, Tree **tree);
+MUST_USE Result tree_new(Host *host, WorkspaceTree **tree);
 /* Whether the tree, which may be NULL, has exactly this entry. */
-bool tree_has(const Tree *tree, const WorkspaceEntry *entry);
+bool tree_has(const WorkspaceTree *tree, const WorkspaceEntry *entry);
 /* And whether another tree can link to it, which a folder above it may forbid even its owner. */
-bool tree_lends(const Tree *tree, const WorkspaceEntry *entry);
+bool tree_lends(const WorkspaceTree *tree, const WorkspaceEntry *entry);
 /* After a failure the tree is good for nothing. */
-MUST_USE Result tree_change(Host *host, Tree *tree, const TreeChange *change);
-void tree_free(Host *host, Tree *tree);
+MUST_USE Result tree_change(Host *host, WorkspaceTree *tree, const TreeChange *change);
+void tree_free(Host *host, WorkspaceTree *tree);
 
 /* Also true for a folder that is absent. */
 bool folder_is_empty(int parent, const char *name);

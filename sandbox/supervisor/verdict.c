@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-static void add_omissions(Job *job) {
+static void add_omissions(SandboxJob *job) {
     Omissions *omissions = &job->harvest.omissions;
     for (size_t i = 0; i < omissions->count && i < VIOLATIONS_MAX; i++) {
         const char *path = omissions->items[i].path;
@@ -25,24 +25,24 @@ static void add_omissions(Job *job) {
     }
 }
 
-static bool ran_program(const Job *job) {
+static bool ran_program(const SandboxJob *job) {
     return job->order.grant.op == OP_EXEC_ARGV && hash_present(job->executable_hash) &&
            (job->exited || !job->ended);
 }
 
-static int killing_signal(const Job *job) {
+static int killing_signal(const SandboxJob *job) {
     if (!job->exited)
         return job->ended ? 0 : SIGKILL;
     return WIFSIGNALED(job->wait_status) ? WTERMSIG(job->wait_status) : 0;
 }
 
-static int exit_code(const Job *job) {
+static int exit_code(const SandboxJob *job) {
     if (killing_signal(job))
         return 128 + killing_signal(job);
     return job->exited ? WEXITSTATUS(job->wait_status) : failed(job->outcome);
 }
 
-static Result program_result(Job *job, Bytes *text) {
+static Result program_result(SandboxJob *job, Bytes *text) {
     Arena *arena = job->arena;
     Json *result = json_new_object(arena);
     json_set_int(result, "exitCode", exit_code(job));
@@ -62,8 +62,8 @@ static Result program_result(Job *job, Bytes *text) {
     return ok();
 }
 
-static Result describe_outputs(Job *job, Bytes *text) {
-    Host *host = &job->workshop->host;
+static Result describe_outputs(SandboxJob *job, Bytes *text) {
+    Host *host = &job->supervisor->host;
     Outputs outputs = {.changes = job->harvest.changes,
                        .unfinished = job->harvest.unfinished,
                        .attachments = job->attachments};
@@ -77,8 +77,8 @@ static Result describe_outputs(Job *job, Bytes *text) {
     return ok();
 }
 
-static Evidence evidence_of(const Job *job) {
-    const Host *host = &job->workshop->host;
+static Evidence evidence_of(const SandboxJob *job) {
+    const Host *host = &job->supervisor->host;
     bool program = ran_program(job);
     Evidence evidence = {
         .backend = host->backend,
@@ -87,7 +87,7 @@ static Evidence evidence_of(const Job *job) {
         .bwrap_version = host->bwrap.version,
         .bwrap_path = host->bwrap.path,
         .shell_hash = host->shell_hash,
-        .operation_manifest_hash = job->workshop->op_table_hash,
+        .operation_manifest_hash = job->supervisor->op_table_hash,
         .profile_hash = job->plan.hash,
         .seccomp_hash = host->filter_hash,
         .image = job->plan.image,
@@ -110,7 +110,7 @@ static Evidence evidence_of(const Job *job) {
     return evidence;
 }
 
-Result job_report(Job *job, Frame *frame) {
+Result job_report(SandboxJob *job, Frame *frame) {
     Bytes result = BYTES(""), outputs = BYTES("");
     add_omissions(job);
     Result packed = describe_outputs(job, &outputs);
@@ -134,7 +134,7 @@ Result job_report(Job *job, Frame *frame) {
     };
     report.reason = report.evidence.denial_reason;
     report.message = report.reason ? job->outcome.message : NULL;
-    Bytes envelope = envelope_seal(job->arena, &job->workshop->evidence_key, REPORT_KIND, REPORT_VERSION,
+    Bytes envelope = envelope_seal(job->arena, &job->supervisor->evidence_key, REPORT_KIND, REPORT_VERSION,
                                    &report_shape, &report);
     *frame = (Frame){FRAME_REPORT, {envelope, result, outputs}, outputs.size > 0, job->harvest.pack};
     return ok();

@@ -2,7 +2,7 @@
 
 #include "lib/base/file.h"
 #include "sandbox/shell/content.h"
-#include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/child_task.h"
 #include "sandbox/supervisor/layout.h"
 #include "sandbox/supervisor/quota.h"
 
@@ -71,7 +71,7 @@ static Result copy_in(void *layout) {
     return layout_write(layout);
 }
 
-Result volume_fill(const Host *host, Volume *volume, const Tree *tree, WorkspaceArea area) {
+Result volume_fill(const Host *host, Volume *volume, const WorkspaceTree *tree, WorkspaceArea area) {
     AUTO_ARENA Arena *arena = arena_new();
     Layout layout = {.root = volume->upper,
                      .root_is_area = true,
@@ -94,9 +94,9 @@ Result volume_fill(const Host *host, Volume *volume, const Tree *tree, Workspace
     volume->max_files += (int64_t)map_count(inodes);
     TRY(mount_resize_tmpfs(volume->path, volume->max_bytes, volume->max_files + OVERLAY_OWN_FILES));
     TRY(open_folder(tree->folder, area_names[area], &volume->lower));
-    return chore_run(
+    return child_task_run(
         host->loop,
-        &(ChorePlan){copy_in, &layout, geteuid(), {volume->lower, volume->upper}, .reads_own = true});
+        &(ChildTaskPlan){copy_in, &layout, geteuid(), {volume->lower, volume->upper}, .reads_own = true});
 }
 
 bool volume_is_copy(const Volume *volume) {

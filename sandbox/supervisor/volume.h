@@ -20,7 +20,7 @@ typedef struct {
 MUST_USE Result volume_mount(Arena *arena, Host *host, Volume *volume, uid_t owner, unsigned index);
 MUST_USE Result volume_overlay(const Host *host, Volume *volume, const char *lower, uid_t owner);
 /* Where there can be no overlay: copies the area's files in, and makes room for them. */
-MUST_USE Result volume_fill(const Host *host, Volume *volume, const Tree *tree, WorkspaceArea area);
+MUST_USE Result volume_fill(const Host *host, Volume *volume, const WorkspaceTree *tree, WorkspaceArea area);
 bool volume_is_copy(const Volume *volume);
 bool volume_written(const Volume *volume);
 /* Whether the filesystem that `fd` is on, a volume or any tmpfs, has no room left to speak of. */
@@ -28,7 +28,7 @@ bool place_is_full(int fd);
 /* Whether dropping all that it holds would keep the supervisor busy. */
 bool place_is_heavy(int fd);
 
-/* In a chore, as the owner. A tmpfs needs no emptying: it goes with its last descriptor. */
+/* In a child task, as the owner. A tmpfs needs no emptying: it goes with its last descriptor. */
 MUST_USE Result volume_empty(const Volume *volume);
 void volume_close(Volume *volume);
 /* Once it is unmounted and emptied. Clears the flags that do not hold. */

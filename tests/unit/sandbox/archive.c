@@ -1,6 +1,6 @@
 #include "lib/wire/keys.h"
 #include "sandbox/archive/private.h"
-#include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/child_task.h"
 #include "tests/support/command.h"
 
 #include <errno.h>
@@ -164,6 +164,6 @@ Test(archive, a_chore_has_no_signing_key_in_its_memory) {
     for (size_t i = 0; i < sizeof sought; i++)
         sought.inverted[i] = (uint8_t)~secret_reveal(key.secret).data[i];
     key_sign(&key, BYTES("a report"));
-    assert_ok(chore_run(test_loop(), &(ChorePlan){search_memory, &sought, geteuid()}));
+    assert_ok(child_task_run(test_loop(), &(ChildTaskPlan){search_memory, &sought, geteuid()}));
     assert_fails(search_memory(&sought), REASON_CONFLICT, "the key is in");
 }

@@ -7,32 +7,32 @@
 #include "sandbox/supervisor/peer.h"
 #include "sandbox/supervisor/tree.h"
 
-typedef struct Run Run;
+typedef struct CachedRun CachedRun;
 
 typedef struct {
     Host *host;
     Map *all;        /* least recently used first */
     TaskGroup frees; /* trees being removed */
-} Runs;
+} WorkspaceCache;
 
 /* One op's hold on its run. */
 typedef struct {
-    Run *run;
-    Tree *tree;   /* NULL for the empty workspace */
-    bool unknown; /* the delta starts from a workspace that is not here */
-    Hash newest;  /* then: the one that is */
+    CachedRun *run;
+    WorkspaceTree *tree; /* NULL for the empty workspace */
+    bool unknown;        /* the delta starts from a workspace that is not here */
+    Hash newest;         /* then: the one that is */
 } Snapshot;
 
 /* Leave even after a failure. */
-MUST_USE Result runs_enter(Runs *runs, const Grant *grant, WorkspaceDelta delta, Peer peer,
-                           Snapshot *snapshot);
+MUST_USE Result workspace_cache_enter(WorkspaceCache *cache, const Grant *grant, WorkspaceDelta delta,
+                                      Peer peer, Snapshot *snapshot);
 /* Keeps an op's pack, so that the next op's delta finds its files without asking. */
-void runs_remember(const Snapshot *snapshot, WorkspaceDelta changes, int pack);
-void runs_leave(Runs *runs, Snapshot *snapshot);
+void workspace_cache_remember(const Snapshot *snapshot, WorkspaceDelta changes, int pack);
+void workspace_cache_leave(WorkspaceCache *cache, Snapshot *snapshot);
 
 /* For a run that has ended. If it has very many files, they wait a while for a run that starts from it. */
-void runs_drop(Runs *runs, const char *org, const char *run_id);
+void workspace_cache_drop(WorkspaceCache *cache, const char *org, const char *run_id);
 /* Drops those that have waited since this monotonic time. */
-void runs_drop_ended(Runs *runs, int64_t time);
+void workspace_cache_drop_ended(WorkspaceCache *cache, int64_t time);
 /* Drops those last used at or before this monotonic time. */
-void runs_drop_older(Runs *runs, int64_t time);
+void workspace_cache_drop_older(WorkspaceCache *cache, int64_t time);

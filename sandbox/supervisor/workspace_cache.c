@@ -1,4 +1,4 @@
-#include "sandbox/supervisor/runs.h"
+#include "sandbox/supervisor/workspace_cache.h"
 
 #include "lib/base/file.h"
 
@@ -10,7 +10,7 @@
 /* Ended runs that are kept, and how many entries make one worth it. */
 enum { ENDED_RUNS_MAX = 4, ENDED_ENTRIES_MIN = 1000 };
 
-struct Run {
+struct CachedRun {
     Map *trees; /* by name, oldest first */
     size_t users;
     bool dropped;
@@ -25,7 +25,7 @@ struct Run {
 
 typedef struct {
     Host *host;
-    Tree *tree;
+    WorkspaceTree *tree;
 } Freeing;
 
 static void free_tree(void *context) {
@@ -34,28 +34,28 @@ static void free_tree(void *context) {
     free(freeing);
 }
 
-static void discard_tree(Runs *runs, Run *run, Tree *tree) {
+static void discard_tree(WorkspaceCache *cache, CachedRun *run, WorkspaceTree *tree) {
     map_remove(run->trees, bytes_of(tree->name));
     Freeing *freeing = allocate(sizeof *freeing);
-    *freeing = (Freeing){runs->host, tree};
-    task_group_spawn(runs->host->loop, &runs->frees, free_tree, freeing);
+    *freeing = (Freeing){cache->host, tree};
+    task_group_spawn(cache->host->loop, &cache->frees, free_tree, freeing);
 }
 
-static void forget_pack(Run *run) {
+static void forget_pack(CachedRun *run) {
     fd_close(&run->pack);
     arena_free(run->pack_arena);
     run->pack_arena = NULL;
     run->packed = NULL;
 }
 
-static void tidy_run(Runs *runs, Run *run) {
+static void tidy_run(WorkspaceCache *cache, CachedRun *run) {
     size_t idle = 0, kept = run->dropped ? 0 : run->ended_at ? 1 : IDLE_TREES_MAX;
     for (MapCursor at = {0}; map_next(run->trees, &at);)
-        idle += ((Tree *)at.value)->users == 0;
+        idle += ((WorkspaceTree *)at.value)->users == 0;
     for (MapCursor at = {0}; map_next(run->trees, &at);) {
-        Tree *tree = at.value;
+        WorkspaceTree *tree = at.value;
         if (tree->users == 0 && (idle > kept || !hash_present(tree->hash))) {
-            discard_tree(runs, run, tree);
+            discard_tree(cache, run, tree);
             idle--;
         }
     }
@@ -66,11 +66,11 @@ static void tidy_run(Runs *runs, Run *run) {
     }
 }
 
-static void drop(Runs *runs, Bytes key) {
-    Run *run = map_remove(runs->all, key);
+static void drop(WorkspaceCache *cache, Bytes key) {
+    CachedRun *run = map_remove(cache->all, key);
     if (run) {
         run->dropped = true;
-        tidy_run(runs, run);
+        tidy_run(cache, run);
     }
 }
 
@@ -79,63 +79,63 @@ static Bytes key_of(Arena *arena, const char *org, const char *run_id) {
 }
 
 /* With an absent hash, the newest of any version. */
-static Tree *find_tree(const Run *run, Hash hash) {
-    Tree *found = NULL;
+static WorkspaceTree *find_tree(const CachedRun *run, Hash hash) {
+    WorkspaceTree *found = NULL;
     for (MapCursor at = {0}; map_next(run->trees, &at);) {
-        Tree *tree = at.value;
+        WorkspaceTree *tree = at.value;
         if (hash_present(tree->hash) && (!hash_present(hash) || hash_equal(tree->hash, hash)))
             found = tree;
     }
     return found;
 }
 
-void runs_drop(Runs *runs, const char *org, const char *run_id) {
+void workspace_cache_drop(WorkspaceCache *cache, const char *org, const char *run_id) {
     AUTO_ARENA Arena *arena = arena_new();
     Bytes key = key_of(arena, org, run_id);
-    Run *run = map_get(runs->all, key);
-    const Tree *newest = run ? find_tree(run, (Hash){0}) : NULL;
+    CachedRun *run = map_get(cache->all, key);
+    const WorkspaceTree *newest = run ? find_tree(run, (Hash){0}) : NULL;
     if (!newest || workspace_count(newest->workspace) < ENDED_ENTRIES_MIN) {
-        drop(runs, key);
+        drop(cache, key);
         return;
     }
     run->ended_at = monotonic_ms();
     forget_pack(run);
-    tidy_run(runs, run);
+    tidy_run(cache, run);
     size_t ended = 0;
-    for (MapCursor at = {0}; map_next(runs->all, &at);)
-        ended += ((Run *)at.value)->ended_at != 0;
-    for (MapCursor at = {0}; ended > ENDED_RUNS_MAX && map_next(runs->all, &at);) {
-        if (((Run *)at.value)->ended_at) {
-            drop(runs, at.key);
+    for (MapCursor at = {0}; map_next(cache->all, &at);)
+        ended += ((CachedRun *)at.value)->ended_at != 0;
+    for (MapCursor at = {0}; ended > ENDED_RUNS_MAX && map_next(cache->all, &at);) {
+        if (((CachedRun *)at.value)->ended_at) {
+            drop(cache, at.key);
             ended--;
         }
     }
 }
 
-void runs_drop_ended(Runs *runs, int64_t time) {
-    for (MapCursor at = {0}; map_next(runs->all, &at);) {
-        const Run *run = at.value;
+void workspace_cache_drop_ended(WorkspaceCache *cache, int64_t time) {
+    for (MapCursor at = {0}; map_next(cache->all, &at);) {
+        const CachedRun *run = at.value;
         if (run->ended_at && run->ended_at <= time)
-            drop(runs, at.key);
+            drop(cache, at.key);
     }
 }
 
-void runs_drop_older(Runs *runs, int64_t time) {
-    for (MapCursor at = {0}; map_next(runs->all, &at) && ((Run *)at.value)->used_at <= time;)
-        drop(runs, at.key);
+void workspace_cache_drop_older(WorkspaceCache *cache, int64_t time) {
+    for (MapCursor at = {0}; map_next(cache->all, &at) && ((CachedRun *)at.value)->used_at <= time;)
+        drop(cache, at.key);
 }
 
-static Run *hold_run(Arena *arena, Runs *runs, const Grant *grant) {
+static CachedRun *hold_run(Arena *arena, WorkspaceCache *cache, const Grant *grant) {
     Bytes key = key_of(arena, grant->org, grant->run_id);
-    Run *run = map_remove(runs->all, key);
+    CachedRun *run = map_remove(cache->all, key);
     if (!run) {
         run = allocate(sizeof *run);
-        *run = (Run){.trees = map_new(), .pack = -1};
+        *run = (CachedRun){.trees = map_new(), .pack = -1};
     }
     MapCursor oldest = {0};
-    if (map_count(runs->all) >= RUNS_MAX && map_next(runs->all, &oldest))
-        drop(runs, oldest.key);
-    map_put(runs->all, key, run);
+    if (map_count(cache->all) >= RUNS_MAX && map_next(cache->all, &oldest))
+        drop(cache, oldest.key);
+    map_put(cache->all, key, run);
     run->users++;
     run->used_at = monotonic_ms();
     return run;
@@ -144,22 +144,22 @@ static Run *hold_run(Arena *arena, Runs *runs, const Grant *grant) {
 /* A new run takes the newest tree of the one that it started from. If that one goes on, it asks for its files
  * again, which costs what this one saves. A tree only ever serves a grant that names its hash or its files.
  */
-static void inherit_tree(Arena *arena, Runs *runs, const Grant *grant, Run *run) {
+static void inherit_tree(Arena *arena, WorkspaceCache *cache, const Grant *grant, CachedRun *run) {
     if (!grant->from_run || map_count(run->trees) > 0)
         return;
     Bytes key = key_of(arena, grant->org, grant->from_run);
-    Run *source = map_get(runs->all, key);
-    Tree *tree = source && source->users == 0 ? find_tree(source, (Hash){0}) : NULL;
+    CachedRun *source = map_get(cache->all, key);
+    WorkspaceTree *tree = source && source->users == 0 ? find_tree(source, (Hash){0}) : NULL;
     if (!tree)
         return;
     map_remove(source->trees, bytes_of(tree->name));
     map_put(run->trees, bytes_of(tree->name), tree);
     if (source->ended_at)
-        drop(runs, key);
+        drop(cache, key);
 }
 
 /* The base's files that the delta leaves alone, and the delta's own. */
-static WorkspaceDelta whole_after(Arena *arena, const Tree *base, WorkspaceDelta delta) {
+static WorkspaceDelta whole_after(Arena *arena, const WorkspaceTree *base, WorkspaceDelta delta) {
     WorkspaceDelta whole = {0};
     Map *named = map_new_in(arena);
     for (size_t i = 0; i < delta.count; i++) {
@@ -173,8 +173,8 @@ static WorkspaceDelta whole_after(Arena *arena, const Tree *base, WorkspaceDelta
 }
 
 /* `pack` is a copy of the run's descriptor, which another op may replace while this one waits. */
-static Result find_sources(Arena *arena, const Run *run, int pack, const Tree *local, Peer peer,
-                           TreeChange *change) {
+static Result find_sources(Arena *arena, const CachedRun *run, int pack, const WorkspaceTree *local,
+                           Peer peer, TreeChange *change) {
     Map *sources = map_new_in(arena);
     BlobNeeds needs = {0};
     int64_t needed_bytes = 0;
@@ -185,8 +185,8 @@ static Result find_sources(Arena *arena, const Run *run, int pack, const Tree *l
             (change->donor ? tree_lends : tree_has)(local, entry))
             continue;
         const int64_t *packed = pack >= 0 ? map_get(run->packed, key) : NULL;
-        Source *source = NEW(arena, Source);
-        *source = packed ? (Source){pack, *packed} : (Source){-1, needed_bytes};
+        BlobSource *source = NEW(arena, BlobSource);
+        *source = packed ? (BlobSource){pack, *packed} : (BlobSource){-1, needed_bytes};
         map_put(sources, key, source);
         if (!packed) {
             PUSH(arena, &needs, (BlobNeed){entry->content_hash, entry->size});
@@ -197,8 +197,8 @@ static Result find_sources(Arena *arena, const Run *run, int pack, const Tree *l
     if (needs.count > 0)
         TRY(peer_fetch_blobs(arena, peer, needs, &fetched));
     for (MapCursor at = {0}; map_next(sources, &at);)
-        if (((Source *)at.value)->file < 0)
-            ((Source *)at.value)->file = fetched;
+        if (((BlobSource *)at.value)->file < 0)
+            ((BlobSource *)at.value)->file = fetched;
     change->sources = sources;
     change->source_files[0] = pack;
     change->source_files[1] = fetched;
@@ -206,43 +206,44 @@ static Result find_sources(Arena *arena, const Run *run, int pack, const Tree *l
 }
 
 /* `local` is the base, or without one the newest tree; the caller holds it. */
-static Result make_version(Arena *arena, Runs *runs, Tree *local, bool is_base, TreeChange *change, Peer peer,
-                           Snapshot *snapshot) {
-    Run *run = snapshot->run;
+static Result make_version(Arena *arena, WorkspaceCache *cache, WorkspaceTree *local, bool is_base,
+                           TreeChange *change, Peer peer, Snapshot *snapshot) {
+    CachedRun *run = snapshot->run;
     AUTO_CLOSE int pack = run->pack < 0 ? -1 : fcntl(run->pack, F_DUPFD_CLOEXEC, 0);
     bool in_place = is_base && local->users == 1;
     if (in_place)
         TRY(find_sources(arena, run, pack, local, peer, change));
-    Tree *tree = local;
+    WorkspaceTree *tree = local;
     if (in_place && local->users == 1) { /* another op may have taken it meanwhile */
         map_remove(run->trees, bytes_of(tree->name));
     } else {
         change->delta = whole_after(arena, is_base ? local : NULL, change->delta);
         change->donor = local;
         TRY(find_sources(arena, run, pack, local, peer, change));
-        TRY(tree_new(runs->host, &tree));
+        TRY(tree_new(cache->host, &tree));
     }
     map_put(run->trees, bytes_of(tree->name), tree);
     tree->users++;
     snapshot->tree = tree;
-    return tree_change(runs->host, tree, change);
+    return tree_change(cache->host, tree, change);
 }
 
-Result runs_enter(Runs *runs, const Grant *grant, WorkspaceDelta delta, Peer peer, Snapshot *snapshot) {
+Result workspace_cache_enter(WorkspaceCache *cache, const Grant *grant, WorkspaceDelta delta, Peer peer,
+                             Snapshot *snapshot) {
     AUTO_ARENA Arena *arena = arena_new();
-    Run *run = hold_run(arena, runs, grant);
+    CachedRun *run = hold_run(arena, cache, grant);
     *snapshot = (Snapshot){.run = run};
     Hash empty = workspace_empty_hash();
     if (hash_equal(grant->workspace_hash, empty))
         return ok();
-    inherit_tree(arena, runs, grant, run);
+    inherit_tree(arena, cache, grant, run);
     while (!(snapshot->tree = find_tree(run, grant->workspace_hash)) && run->changing)
         signal_wait(peer.loop, &run->changed, FOREVER);
     if (snapshot->tree) {
         snapshot->tree->users++;
         return ok();
     }
-    Tree *base = find_tree(run, grant->base_hash), *local = base ? base : find_tree(run, (Hash){0});
+    WorkspaceTree *base = find_tree(run, grant->base_hash), *local = base ? base : find_tree(run, (Hash){0});
     if (!base && !hash_equal(grant->base_hash, empty)) {
         snapshot->unknown = true;
         snapshot->newest = local ? local->hash : empty;
@@ -252,7 +253,7 @@ Result runs_enter(Runs *runs, const Grant *grant, WorkspaceDelta delta, Peer pee
     if (local)
         local->users++;
     TreeChange change = {.delta = delta, .outcome = grant->workspace_hash};
-    Result made = make_version(arena, runs, local, base != NULL, &change, peer, snapshot);
+    Result made = make_version(arena, cache, local, base != NULL, &change, peer, snapshot);
     if (local)
         local->users--;
     run->changing = false;
@@ -260,8 +261,8 @@ Result runs_enter(Runs *runs, const Grant *grant, WorkspaceDelta delta, Peer pee
     return made;
 }
 
-void runs_remember(const Snapshot *snapshot, WorkspaceDelta changes, int pack) {
-    Run *run = snapshot->run;
+void workspace_cache_remember(const Snapshot *snapshot, WorkspaceDelta changes, int pack) {
+    CachedRun *run = snapshot->run;
     if (changes.count == 0)
         return;
     forget_pack(run);
@@ -277,12 +278,12 @@ void runs_remember(const Snapshot *snapshot, WorkspaceDelta changes, int pack) {
     }
 }
 
-void runs_leave(Runs *runs, Snapshot *snapshot) {
+void workspace_cache_leave(WorkspaceCache *cache, Snapshot *snapshot) {
     if (snapshot->tree)
         snapshot->tree->users--;
     if (snapshot->run) {
         snapshot->run->users--;
-        tidy_run(runs, snapshot->run);
+        tidy_run(cache, snapshot->run);
     }
     *snapshot = (Snapshot){0};
 }

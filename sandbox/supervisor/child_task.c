@@ -1,4 +1,4 @@
-#include "sandbox/supervisor/chore.h"
+#include "sandbox/supervisor/child_task.h"
 
 #include "lib/base/file.h"
 
@@ -18,10 +18,10 @@ bool become_user(uid_t uid) {
             syscall(SYS_setresuid, uid, uid, uid) == 0);
 }
 
-static bool close_others(const ChorePlan *plan) {
+static bool close_others(const ChildTaskPlan *plan) {
     for (int from = STDERR_FILENO + 1;;) {
         int kept = -1;
-        for (size_t i = 0; i < CHORE_FDS_MAX; i++)
+        for (size_t i = 0; i < CHILD_TASK_FDS_MAX; i++)
             if (plan->fds[i] >= from && (kept < 0 || plan->fds[i] < kept))
                 kept = plan->fds[i];
         if (kept < 0)
@@ -32,7 +32,7 @@ static bool close_others(const ChorePlan *plan) {
     }
 }
 
-static _Noreturn void perform(const ChorePlan *plan, pid_t supervisor, Result *shared) {
+static _Noreturn void perform(const ChildTaskPlan *plan, pid_t supervisor, Result *shared) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     /* In the supervisor's user namespace, a capability reaches no other user's files. */
     uint32_t kept = plan->reads_own && geteuid() != 0 ? CAP_TO_MASK(CAP_DAC_READ_SEARCH) : 0;
@@ -49,7 +49,7 @@ static _Noreturn void perform(const ChorePlan *plan, pid_t supervisor, Result *s
     _exit(0);
 }
 
-Result chore_start(const ChorePlan *plan, Chore *chore) {
+Result child_task_start(const ChildTaskPlan *plan, ChildTask *task) {
     size_t size = sizeof(Result) + plan->answer_size;
     Result *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
@@ -65,26 +65,26 @@ Result chore_start(const ChorePlan *plan, Chore *chore) {
         munmap(shared, size);
         return failure;
     }
-    *chore = (Chore){{.pid = pid, .pidfd = pidfd}, shared, plan->answer, plan->answer_size};
+    *task = (ChildTask){{.pid = pid, .pidfd = pidfd}, shared, plan->answer, plan->answer_size};
     return ok();
 }
 
-Result chore_wait(Loop *loop, Chore *chore) {
-    child_wait(loop, &chore->child, FOREVER);
-    Result result = *chore->shared;
+Result child_task_wait(Loop *loop, ChildTask *task) {
+    child_wait(loop, &task->child, FOREVER);
+    Result result = *task->shared;
     result.message[sizeof result.message - 1] = '\0';
-    if (chore->child.exit_code != 0 || result.reason == REASON_UNSET || result.reason >= REASON_COUNT)
-        result = fail(REASON_INTERNAL, "A helper process ended with status %d.", chore->child.exit_code);
-    else if (chore->answer)
-        memcpy(chore->answer, chore->shared + 1, chore->answer_size);
-    munmap(chore->shared, sizeof(Result) + chore->answer_size);
+    if (task->child.exit_code != 0 || result.reason == REASON_UNSET || result.reason >= REASON_COUNT)
+        result = fail(REASON_INTERNAL, "A helper process ended with status %d.", task->child.exit_code);
+    else if (task->answer)
+        memcpy(task->answer, task->shared + 1, task->answer_size);
+    munmap(task->shared, sizeof(Result) + task->answer_size);
     return result;
 }
 
-Result chore_run(Loop *loop, const ChorePlan *plan) {
-    Chore chore;
-    TRY(chore_start(plan, &chore));
-    return chore_wait(loop, &chore);
+Result child_task_run(Loop *loop, const ChildTaskPlan *plan) {
+    ChildTask task;
+    TRY(child_task_start(plan, &task));
+    return child_task_wait(loop, &task);
 }
 
 typedef struct {
@@ -97,8 +97,8 @@ static Result remove_tree(void *context) {
     return tree_remove_at(removal->folder, removal->name);
 }
 
-Result chore_remove(Loop *loop, uid_t uid, int folder, const char *name) {
+Result child_task_remove(Loop *loop, uid_t uid, int folder, const char *name) {
     Removal removal = {folder, name};
-    return chore_run(loop,
-                     &(ChorePlan){.function = remove_tree, .context = &removal, .uid = uid, .fds = {folder}});
+    return child_task_run(
+        loop, &(ChildTaskPlan){.function = remove_tree, .context = &removal, .uid = uid, .fds = {folder}});
 }
