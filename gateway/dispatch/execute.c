@@ -174,7 +174,7 @@ static Result await_delivery(Execution *execution, const Parcel *assignment) {
     while (!attempt->delivery) {
         if (execution->doubtful && monotonic_ms() - sent_at >= ACCEPTED_AFTER_MS) {
             worker->full_pause_ms = 0;
-            execution->doubtful = failure_is_passing(permit_set_handover(attempt->permit, HANDOVER_TAKEN));
+            execution->doubtful = failure_is_transient(permit_set_handover(attempt->permit, HANDOVER_TAKEN));
             if (attempt->delivery)
                 break;
         }
@@ -216,10 +216,10 @@ static Result assign(Execution *execution) {
     if (!worker_present(attempt->worker))
         return ok();
     Result recorded = record_offer(execution);
-    if (failure_is_passing(recorded))
+    if (failure_is_transient(recorded))
         signal_wait_idle(dispatch->gateway->loop, &attempt->changed, LOOK_AGAIN_MS);
     if (failed(recorded) || !worker_present(attempt->worker))
-        return failure_is_passing(recorded) ? ok() : recorded;
+        return failure_is_transient(recorded) ? ok() : recorded;
     AUTO_ARENA Arena *arena = arena_new();
     Parcel assignment;
     TRY(prepare_assignment(execution, arena, &assignment));

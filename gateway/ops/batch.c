@@ -1,9 +1,8 @@
-/* Carries out edits, many to a transaction: reads or recalls their runs, applies each, and writes the runs
+/* Carries out edits, many to a transaction: reads their runs, applies each, and writes the runs
  * back. */
 #include "gateway/ops/edit_rows.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
-#include "gateway/ops/recall.h"
 #include "gateway/ops/waiting.h"
 #include "lib/base/clock.h"
 
@@ -17,18 +16,14 @@ typedef struct {
     void *context;
     Result verdict;
     bool wake;
-    bool unsure; /* it was committed by memory, along with a run that the database no longer has */
 } Change;
 
 /* One transaction's edits. */
 typedef struct {
     Tx *tx;
-    Recall *recall;
-    Map *edits;       /* by run id */
-    bool unconfirmed; /* they are from memory, and nothing has been sent yet */
+    Map *edits; /* by run id */
     Change *const *changes;
     size_t count;
-    Rows confirmed, written; /* of the runs: by the first statement if from memory, and by the last */
 } Batch;
 
 static RunEdit *begin_edit(Batch *batch, const Run *run) {
@@ -63,8 +58,6 @@ static Result read_edits(Batch *batch) {
     Runs runs = runs_from_rows(&run_rows);
     for (size_t i = 0; i < runs.count; i++) {
         begin_edit(batch, &runs.items[i]);
-        if (batch->recall)
-            recall_learn(batch->recall, &runs.items[i]);
     }
     for (size_t i = 0; i < op_ids.count; i++) {
         RunEdit *edit = map_get(batch->edits, bytes_of(op_run_ids.items[i]));
@@ -80,50 +73,6 @@ static Result read_edits(Batch *batch) {
     return ok();
 }
 
-static void confirm(Tx *tx, void *state) {
-    Batch *batch = state;
-    Runs runs = {0};
-    for (MapCursor at = {0}; map_next(batch->edits, &at);) {
-        RunEdit *edit = at.value;
-        edit->changed = true;
-        PUSH(tx_arena(tx), &runs, edit->run);
-    }
-    runs_confirm_counts(tx, runs, RECALL_SLACK_MS, &batch->confirmed);
-    batch->unconfirmed = false;
-}
-
-static bool as_expected(const Recall *recall, const EditTarget *target, int64_t now) {
-    return target->expected && recall_run(recall, target->org, target->run_id, now) &&
-           (recall_op(recall, target->org, target->run_id, target->op_id) != NULL) ==
-               (target->expected == EXPECT_RUNNING_OP);
-}
-
-/* An op that was wrongly taken for new is found out when its row is inserted. */
-static bool recall_edits(Batch *batch) {
-    Change *const *changes = batch->changes;
-    Arena *arena = tx_arena(batch->tx);
-    Recall *recall = batch->recall;
-    int64_t now = recall_now(recall);
-    for (size_t i = 0; i < batch->count; i++)
-        if (!as_expected(recall, &changes[i]->target, now))
-            return false;
-    for (size_t i = 0; i < batch->count; i++) {
-        const EditTarget *target = &changes[i]->target;
-        RunEdit *edit = map_get(batch->edits, bytes_of(target->run_id));
-        if (!edit) {
-            Run run = recall_borrow(recall, arena, target->org, target->run_id, now);
-            edit = begin_edit(batch, &run);
-        }
-        edit_slot(edit, target->op_id);
-        const OpRecord *running = recall_op(recall, target->org, target->run_id, target->op_id);
-        if (running)
-            edit_take_in(edit, (const OpRecord[]){op_copy(arena, running)});
-    }
-    batch->unconfirmed = true;
-    tx_presume(batch->tx, confirm, batch);
-    return true;
-}
-
 static void close_edits(Batch *batch) {
     Inserts inserts = {0};
     Runs counted = {0};
@@ -133,44 +82,21 @@ static void close_edits(Batch *batch) {
             edit_check_by(edit, edit->now + WAKE_BACKSTOP_MS);
         edit_gather_writes(edit, &inserts);
         if (edit->changed && run_differs_beyond_counts(&edit->stored, &edit->run))
-            run_update(batch->tx, &edit->run, batch->recall ? &batch->written : NULL);
-        else if (edit->changed && !batch->unconfirmed)
+            run_update(batch->tx, &edit->run);
+        else if (edit->changed)
             PUSH(edit->arena, &counted, edit->run);
     }
     if (counted.count > 0)
-        runs_update_counts(batch->tx, counted, batch->recall ? &batch->written : NULL);
+        runs_update_counts(batch->tx, counted);
     inserts_queue(batch->tx, &inserts);
-}
-
-static void remember_edits(void *state) {
-    const Batch *batch = state;
-    const Rows *written = tx_presumed(batch->tx) ? &batch->confirmed : &batch->written;
-    if (tx_presumed(batch->tx) && written->count < map_count(batch->edits)) {
-        for (size_t i = 0; i < batch->count; i++)
-            batch->changes[i]->unsure = true;
-        return;
-    }
-    if (written->count > 0)
-        recall_set_clock(batch->recall, row_int(rows_at(written, 0), 1));
-    for (MapCursor at = {0}; map_next(batch->edits, &at);) {
-        const RunEdit *edit = at.value;
-        const char *revision = edit->changed ? row_text(rows_at(written, 0), 0) : edit->run.revision;
-        if (!recall_keep_run(batch->recall, &edit->run, revision))
-            continue;
-        for (MapCursor op = {0}; map_next(edit->ops, &op);)
-            if (((const EditedOp *)op.value)->exists)
-                recall_keep_op(batch->recall, edit->run.org, op.value);
-    }
 }
 
 Result edits_apply(Tx *tx, void *const *items, size_t count, void *context) {
     Change *const *changes = (Change *const *)items;
     Batch *batch = NEW(tx_arena(tx), Batch);
-    *batch = (Batch){tx, context, map_new_in(tx_arena(tx)), .changes = changes, .count = count};
-    if (!batch->recall || !recall_edits(batch))
-        TRY(read_edits(batch));
-    if (batch->recall)
-        tx_after_commit(tx, remember_edits, batch);
+    (void)context;
+    *batch = (Batch){tx, map_new_in(tx_arena(tx)), .changes = changes, .count = count};
+    TRY(read_edits(batch));
     for (MapCursor at = {0}; map_next(batch->edits, &at);)
         TRY(run_enforce_end(at.value));
     /* A function that fails because the database did has spoiled the transaction, and the commit says so. */
@@ -189,13 +115,9 @@ Result run_edit(Gateway *gateway, Arena *arena, EditTarget target, EditFunction 
     Change change = {target, function, context};
     Batcher *batcher = pipeline_of(gateway)->edits;
     Result result = batcher_submit(batcher, arena, target.org, &change);
-    /* Taking the run's lock again waits for the commit in doubt to end, one way or the other. The op is then
-     * read: by memory, one that the commit stored would be taken for new, and might be refused as such. */
-    change.target.expected = EXPECT_NOTHING;
-    if (change.unsure)
-        result = fail_plainly(REASON_COMMIT_UNKNOWN);
+    /* Taking the run's lock again waits for the commit in doubt to end, one way or the other. */
     bool in_doubt = result.reason == REASON_COMMIT_UNKNOWN;
-    for (int tries = 0; in_doubt && failure_is_passing(result) && tries < SETTLE_TRIES; tries++) {
+    for (int tries = 0; in_doubt && failure_is_transient(result) && tries < SETTLE_TRIES; tries++) {
         if (!task_sleep(gateway->loop, SETTLE_PAUSE_MS))
             break;
         result = batcher_submit(batcher, arena, target.org, &change);
@@ -216,6 +138,5 @@ Result run_edit_in(Tx *tx, const char *run_id, EditFunction *function, void *con
 }
 
 bool failure_is_passing(Result result) {
-    return result.reason == REASON_UNAVAILABLE || result.reason == REASON_OVERLOADED ||
-           result.reason == REASON_COMMIT_UNKNOWN || result.reason == REASON_STORAGE_FULL;
+    return failure_is_transient(result);
 }

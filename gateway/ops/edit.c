@@ -81,7 +81,6 @@ void edit_gather_writes(RunEdit *edit, Inserts *inserts) {
         slot->row = slot->record;
         slot->stored = true;
         slot->unsaved = false;
-        edit->changed = true; /* so that the run's revision stands for its ops too */
     }
     for (size_t i = 0; i < edit->new_artifacts.count; i++)
         PUSH(edit->arena, &inserts->artifacts, edit->new_artifacts.items[i]);

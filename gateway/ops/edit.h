@@ -1,6 +1,6 @@
 /* Every change to a run or its ops is an edit: a function that changes plain structs while the run's row is
  * locked. Many requests' edits share one transaction, of two round trips: lock and read, then write and
- * commit. When the runs are remembered (recall.h) one round trip does: lock, confirm, write and commit.
+ * commit.
  * Before any function sees a run, it has been ended if it is revoked or out of time. */
 #pragma once
 
@@ -42,7 +42,7 @@ MUST_USE Result run_edit(Gateway *gateway, Arena *arena, EditTarget target, Edit
                          void *context);
 /* The same within the caller's transaction. The caller does the waking. */
 MUST_USE Result run_edit_in(Tx *tx, const char *run_id, EditFunction *function, void *context);
-BatchWork edits_apply; /* its context is a Recall, or NULL */
+BatchWork edits_apply;
 /* Whether the database was out of reach, busy or full, so that trying again may succeed. */
 bool failure_is_passing(Result result);
 

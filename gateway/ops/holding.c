@@ -193,7 +193,7 @@ static bool claimed_before(Request *request, const Claim *claim, Run *run) {
 
 Result run_claim(Request *request, const Claim *claim, Run *run) {
     Result result = claim_anew(request, claim, run);
-    if (succeeded(result) || failure_is_passing(result))
+    if (succeeded(result) || failure_is_transient(result))
         return result;
     if (result.reason != REASON_REVOKED && claimed_before(request, claim, run))
         return ok();

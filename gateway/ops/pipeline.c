@@ -3,7 +3,6 @@
 #include "gateway/frame/metrics.h"
 #include "gateway/ops/edit.h"
 #include "gateway/ops/read_paths.h"
-#include "gateway/ops/recall.h"
 #include "lib/base/clock.h"
 
 #include <stdlib.h>
@@ -28,8 +27,7 @@ static Result start(Gateway *gateway, void *state) {
     Pipeline *pipeline = state;
     if (pipeline->lease_ms < 2 * SECOND_MS)
         return fail(REASON_USAGE, "--lease must be at least 2s");
-    pipeline->recall = recall_new(gateway->db);
-    pipeline->edits = batcher_new(gateway->db, edits_apply, pipeline->recall, BATCH_MAX);
+    pipeline->edits = batcher_new(gateway->db, edits_apply, NULL, BATCH_MAX);
     pipeline->manifests = map_new();
     pipeline->attempts = map_new();
     pipeline->read_paths = map_new();
@@ -47,7 +45,6 @@ static void stop(Gateway *gateway, void *state) {
     map_free(pipeline->attempts);
     read_paths_forget(pipeline->read_paths);
     batcher_free(pipeline->edits);
-    recall_free(pipeline->recall);
 }
 
 static void measure(Gateway *gateway, void *state) {

@@ -12,7 +12,6 @@ typedef struct {
     Shares running;
 
     Batcher *edits;
-    struct Recall *recall;
     Map *manifests;  /* of runs seen lately, by "org/run" */
     Map *attempts;   /* the Permits whose executors run here */
     Map *read_paths; /* read_paths.c's own */

@@ -32,7 +32,7 @@ static Result write_blob_patiently(const ToolWork *work, Bytes content, Blob *bl
     int64_t give_up_at = monotonic_ms() + (work->call.effect == TOOL_READ ? 0 : STORING_PATIENCE_MS);
     for (;;) {
         Result written = write_blob(work, content, blob);
-        if (!failure_is_passing(written) || monotonic_ms() >= give_up_at ||
+        if (!failure_is_transient(written) || monotonic_ms() >= give_up_at ||
             failed(courier_pause(&work->courier, STORING_PAUSE_MS)) || loop_stopping(work->courier.loop))
             return written;
     }

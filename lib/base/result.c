@@ -7,17 +7,21 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { TRANSIENT = 1, REFUSAL = 2 };
+
 typedef struct {
     const char *name;
     int status;
     const char *event;
     const char *message;
+    unsigned traits;
 } ReasonRow;
 
 static const ReasonRow reasons[REASON_COUNT] = {
     [REASON_UNSET] = {"internal_error", 500, "capability.failed", "No result was given."},
     [REASON_OK] = {"ok", 200, "", ""},
-#define REASON(constant, name, status, event, message) [REASON_##constant] = {name, status, event, message},
+#define REASON(constant, name, status, op_status, event, told, traits, message) \
+    [REASON_##constant] = {name, status, event, message, traits},
 #include "lib/base/reasons.def"
 #undef REASON
 };
@@ -40,6 +44,14 @@ const char *reason_event(Reason reason) {
 
 const char *reason_message(Reason reason) {
     return row_of(reason)->message;
+}
+
+bool reason_is_refusal(Reason reason) {
+    return row_of(reason)->traits & REFUSAL;
+}
+
+bool failure_is_transient(Result result) {
+    return row_of(result.reason)->traits & TRANSIENT;
 }
 
 /* "ok" is left out, so that a peer's reason can never turn a failure into a success. */

@@ -16,7 +16,7 @@
 typedef enum {
     REASON_UNSET,
     REASON_OK,
-#define REASON(constant, name, status, event, message) REASON_##constant,
+#define REASON(constant, ...) REASON_##constant,
 #include "lib/base/reasons.def"
 #undef REASON
     REASON_COUNT
@@ -26,6 +26,7 @@ const char *reason_name(Reason reason);
 int reason_status(Reason reason);
 const char *reason_event(Reason reason);
 const char *reason_message(Reason reason);
+bool reason_is_refusal(Reason reason);
 /* REASON_UNSET for NULL, and for a name that is not in the table. Never REASON_OK. */
 Reason reason_from_name(const char *name);
 
@@ -45,6 +46,9 @@ MUST_USE Result fail_plainly(Reason reason);
 MUST_USE Result fail_errno(const char *format, ...) PRINTF(1);
 /* Puts "context: " before a failure's message; passes success through. */
 MUST_USE Result in_context(Result result, const char *format, ...) PRINTF(2);
+
+/* Whether the database was out of reach, busy or full, so that trying again may succeed. */
+bool failure_is_transient(Result result);
 
 #define failed(result) ((result).reason != REASON_OK)
 #define succeeded(result) ((result).reason == REASON_OK)

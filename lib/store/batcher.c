@@ -67,9 +67,8 @@ static void let_go(void *object) {
         arena_free(shared->arena);
 }
 
-/* *presumed_wrongly says that the work may be done again at once. */
-static Result commit_items(Batcher *batcher, Arena *arena, const char *org, const Entry *entry, size_t count,
-                           bool *presumed_wrongly) {
+static Result commit_items(Batcher *batcher, Arena *arena, const char *org, const Entry *entry,
+                           size_t count) {
     void **items = NEW_ARRAY(arena, void *, count);
     for (size_t i = 0; i < count; i++, entry = entry->next)
         items[i] = entry->item;
@@ -77,25 +76,18 @@ static Result commit_items(Batcher *batcher, Arena *arena, const char *org, cons
     tx_set_lock_timeout(tx, LOCK_PATIENCE_MS);
     /* Left to choose, PostgreSQL plans a statement over arrays again for every batch. */
     tx_set(tx, "plan_cache_mode", "force_generic_plan");
-    Result result = batcher->work(tx, items, count, batcher->context);
-    if (succeeded(result))
-        result = tx_commit(tx);
-    *presumed_wrongly = result.reason == REASON_CONFLICT && tx_presumed(tx);
-    return result;
+    TRY(batcher->work(tx, items, count, batcher->context));
+    return tx_commit(tx);
 }
 
 /* Works on `count` entries from `first` on, in an arena that all of them keep alive if it commits. */
 static Result commit_together(Batcher *batcher, const char *org, Entry *first, size_t count) {
-    Arena *arena = NULL;
-    Result result;
-    bool again;
-    do {
-        arena = arena_new();
-        result = commit_items(batcher, arena, org, first, count, &again);
-        if (failed(result))
-            arena_free(arena);
-    } while (again);
-    TRY(result);
+    Arena *arena = arena_new();
+    Result result = commit_items(batcher, arena, org, first, count);
+    if (failed(result)) {
+        arena_free(arena);
+        return result;
+    }
     SharedArena *shared = NEW(arena, SharedArena);
     *shared = (SharedArena){arena, count};
     for (size_t i = 0; i < count; i++, first = first->next)

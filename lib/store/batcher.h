@@ -9,8 +9,7 @@ typedef struct Batcher Batcher;
 
 /* Does the items' work in `tx`, in arrival order; the batcher commits. It may run more than once for an item,
  * so it must overwrite its outputs and change nothing else. Once it commits, tx_arena(tx) lives as long as
- * every submitter's arena. Work that used tx_presume() and met a conflict is done again at once, and must
- * then presume less. */
+ * every submitter's arena. */
 typedef Result BatchWork(Tx *tx, void *const *items, size_t count, void *context);
 
 Batcher *batcher_new(Db *db, BatchWork *work, void *context, size_t batch_max);

@@ -81,11 +81,6 @@ void tx_queue(Tx *tx, const Statement *statement, Params params, Rows *rows);
 MUST_USE Result tx_flush(Tx *tx);
 MUST_USE Result tx_query(Tx *tx, const Statement *statement, Params params, Rows *rows); /* queue, flush */
 MUST_USE Result tx_commit(Tx *tx);
-/* Before the first flush: the work rests on something remembered, not read. check(tx, state) is called at
- * that flush, and what it queues goes ahead of everything else. It must fail unless the memory is still true.
- */
-void tx_presume(Tx *tx, void (*check)(Tx *tx, void *state), void *state);
-bool tx_presumed(const Tx *tx);
 void tx_after_commit(Tx *tx, void (*function)(void *state), void *state);
 /* Calls function(db, topic) after a commit, as hints.h does. The topic must last until then. */
 void tx_on_commit(Tx *tx, void (*function)(Db *db, const char *topic), const char *topic);

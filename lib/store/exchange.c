@@ -89,7 +89,6 @@ static Reason reason_of(const char *state) {
         Reason reason;
     } states[] = {
         {"23505", REASON_CONFLICT},        /* unique_violation */
-        {"CG001", REASON_CONFLICT},        /* outdated(), in the migrations */
         {"22021", REASON_INVALID_REQUEST}, /* character_not_in_repertoire */
         {"54", REASON_TOO_LARGE},          /* program_limit_exceeded, such as a key too wide to index */
         {"40", REASON_OVERLOADED},         /* deadlocks and serialization failures */

@@ -144,32 +144,6 @@ bool op_awaits_worker(const OpRecord *op) {
     return op->status == STATUS_RUNNING && op->waiting_attempt == op->attempt;
 }
 
-OpRecord op_copy(Arena *arena, const OpRecord *op) {
-    OpRecord copy = *op;
-    const char **texts[] = {&copy.run_id,
-                            &copy.id,
-                            &copy.tool,
-                            &copy.correlation_id,
-                            &copy.parent_id,
-                            &copy.runner_id,
-                            &copy.decision,
-                            &copy.rule_id,
-                            &copy.approval_id,
-                            &copy.approval_comment,
-                            &copy.attempt_token,
-                            &copy.resolution,
-                            &copy.resolution_comment,
-                            &copy.resolved_by};
-    for (size_t i = 0; i < COUNT(texts); i++)
-        *texts[i] = text_copy(arena, *texts[i]);
-    copy.salt = op->salt.data ? bytes_copy(arena, op->salt) : op->salt;
-    copy.run_labels = texts_copy(arena, op->run_labels);
-    copy.cleared_rules = texts_copy(arena, op->cleared_rules);
-    copy.request = copy.result = (Bytes){0};
-    copy.cut_short_at = 0;
-    return copy;
-}
-
 void ops_find(Tx *tx, Texts run_ids, Texts ids, Rows *rows) {
     tx_queue(tx, &find_ops, PARAMS(run_ids, ids), rows);
 }

@@ -63,8 +63,6 @@ typedef LIST(OpRecord) OpRecords;
 
 /* Whether its attempt has begun, and no worker has taken it yet. It is then shown as queued. */
 bool op_awaits_worker(const OpRecord *op);
-/* What ops_find() would read of it. */
-OpRecord op_copy(Arena *arena, const OpRecord *op);
 
 /* Queues a look-up of ids[i] in run_ids[i]. */
 void ops_find(Tx *tx, Texts run_ids, Texts ids, Rows *rows);

@@ -13,27 +13,17 @@ const char *const run_state_names[] = {"", "active", "finished", "cancelled", "f
     " paused_at, paused_ms, workspace_version, workspace_hash, workspace_files, sensitive_files," \
     " workspace_linked"
 
-#define UNLOCKED_COLUMNS RUN_COLUMNS ", NULL::text, now_ms(), NULL::text, 0"
-#define WRITTEN " RETURNING xmin::text, now_ms()"
-/* A run's own value of a parameter, which is either that value or an array in the order of the ids. */
-#define ALONE(parameter, type) parameter "::" type
-#define AMONG(parameter, type) "(" parameter "::" type "[])[array_position($1::text[], id::text)]"
-#define SET_COUNTS(OWN) \
-    "UPDATE runs SET op_count = " OWN("$2", "bigint") ", open_ops = " OWN("$3", "bigint") ", seen_at = "
-/* If the row changes while it is waited for, this is worked out again once it is locked. */
-#define IF_CONFIRMED(OWN) \
-    "CASE WHEN xmin = " OWN("$5", "xid") " AND $6 = (SELECT version FROM identity_version)" \
-                                         " AND now_ms() - $7 BETWEEN -1 AND $8 THEN " OWN( \
-                                             "$4", "bigint") " ELSE outdated() END"
+#define UNLOCKED_COLUMNS RUN_COLUMNS ", now_ms(), NULL::text, 0"
 
 STATEMENT(lock_runs,
           "SELECT run.*, now_ms(), revocation_of(run.runner_id, run.manifest_hash),"
           " (SELECT version FROM identity_version) FROM unnest($1::text[]) wanted (run_id), LATERAL"
-          " (SELECT " RUN_COLUMNS ", xmin::text FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
+          " (SELECT " RUN_COLUMNS " FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
 STATEMENT(find_run, "SELECT " UNLOCKED_COLUMNS " FROM runs WHERE id = $1");
-STATEMENT(update_counts, SET_COUNTS(AMONG) AMONG("$4", "bigint") " WHERE id = ANY ($1)" WRITTEN);
-STATEMENT(confirm_counts, SET_COUNTS(AMONG) IF_CONFIRMED(AMONG) " WHERE id = ANY ($1)" WRITTEN);
-STATEMENT(confirm_count, SET_COUNTS(ALONE) IF_CONFIRMED(ALONE) " WHERE id = $1" WRITTEN);
+STATEMENT(update_counts,
+          "UPDATE runs SET op_count = ($2::bigint[])[array_position($1::text[], id::text)],"
+          " open_ops = ($3::bigint[])[array_position($1::text[], id::text)],"
+          " seen_at = ($4::bigint[])[array_position($1::text[], id::text)] WHERE id = ANY ($1)");
 STATEMENT(
     insert_run,
     "INSERT INTO runs (id, specialist, manifest_hash, policy_hash, sandbox_mode, on_behalf_of,"
@@ -47,7 +37,7 @@ STATEMENT(update_run,
           " reason = $7, ended_at = $8, check_at = $9, labels = $10, cleared_rules = $11, op_count = $12,"
           " open_ops = $13, pending_approvals = $14, paused_at = $15, paused_ms = $16,"
           " workspace_version = $17, workspace_hash = $18, workspace_files = $19, sensitive_files = $20,"
-          " workspace_linked = $21 WHERE id = $1" WRITTEN);
+          " workspace_linked = $21 WHERE id = $1");
 SEARCH_STATEMENT(
     list_runs,
     "SELECT " UNLOCKED_COLUMNS " FROM runs WHERE claimed_at > 0"
@@ -104,28 +94,14 @@ static Run run_from_row(Row row) {
     run.workspace.files = row_int(row, at++);
     run.workspace.sensitive_files = row_int(row, at++);
     run.workspace.linked = row_bool(row, at++);
-    run.revision = row_text(row, at++);
     run.read_at = row_int(row, at++);
     run.revoked = row_text(row, at++);
     run.identity_version = row_int(row, at);
     return run;
 }
 
-Run run_copy(Arena *arena, const Run *run) {
-    Run copy = *run;
-    const char **texts[] = {
-        &copy.org,      &copy.id,        &copy.specialist, &copy.on_behalf_of, &copy.correlation_id,
-        &copy.from_run, &copy.runner_id, &copy.revoked,    &copy.revision};
-    for (size_t i = 0; i < COUNT(texts); i++)
-        *texts[i] = text_copy(arena, *texts[i]);
-    copy.labels = texts_copy(arena, run->labels);
-    copy.cleared_rules = texts_copy(arena, run->cleared_rules);
-    return copy;
-}
-
 void runs_lock(Tx *tx, Texts ids, Rows *rows) {
-    /* In one order, so that two of these cannot deadlock. runs_confirm_counts() locks in its plan's order; if
-     * it crosses one of these, the batcher's lock timeout parts them. */
+    /* In one order, so that two of these cannot deadlock. */
     Texts sorted = {0};
     for (size_t i = 0; i < ids.count; i++)
         PUSH(tx_arena(tx), &sorted, ids.items[i]);
@@ -175,7 +151,7 @@ void run_insert(Tx *tx, const Run *run, Rows *rows) {
              rows);
 }
 
-void run_update(Tx *tx, const Run *run, Rows *written) {
+void run_update(Tx *tx, const Run *run) {
     const WorkspaceHead *head = &run->workspace;
     tx_queue(tx, &update_run,
              PARAMS(run->id, run->runner_id, run->runner_hash, run->detached, run->seen_at,
@@ -183,7 +159,7 @@ void run_update(Tx *tx, const Run *run, Rows *written) {
                     param_int_or_null(run->check_at), run->labels, run->cleared_rules, run->op_count,
                     run->open_ops, run->pending_approvals, param_int_or_null(run->paused_at), run->paused_ms,
                     head->version, head->hash, head->files, head->sensitive_files, head->linked),
-             written);
+             NULL);
 }
 
 bool run_differs_beyond_counts(const Run *before, const Run *after) {
@@ -195,20 +171,11 @@ bool run_differs_beyond_counts(const Run *before, const Run *after) {
     return !IDENTICAL(&counted, after);
 }
 
-void runs_update_counts(Tx *tx, Runs runs, Rows *written) {
+void runs_update_counts(Tx *tx, Runs runs) {
     Param columns[4] = {0};
     for (const Run *run = runs.items; run < runs.items + runs.count; run++)
         columns_add_row(tx_arena(tx), columns, PARAMS(run->id, run->op_count, run->open_ops, run->seen_at));
-    tx_queue(tx, &update_counts, (Params){columns, COUNT(columns)}, written);
-}
-
-void runs_confirm_counts(Tx *tx, Runs runs, int64_t slack_ms, Rows *written) {
-    Param values[] = {[5] = PARAM(runs.items->identity_version), PARAM(runs.items->read_at), PARAM(slack_ms)};
-    for (const Run *run = runs.items; run < runs.items + runs.count; run++)
-        columns_add_row(tx_arena(tx), values,
-                        PARAMS(run->id, run->op_count, run->open_ops, run->seen_at, run->revision));
-    bool alone = columns_unwrap_row(values, COUNT(values));
-    tx_queue(tx, alone ? &confirm_count : &confirm_counts, (Params){values, COUNT(values)}, written);
+    tx_queue(tx, &update_counts, (Params){columns, COUNT(columns)}, NULL);
 }
 
 Result runs_list(Db *db, Arena *arena, const char *org, const RunFilter *filter, Runs *runs) {

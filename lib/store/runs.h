@@ -43,7 +43,6 @@ typedef struct {
     /* Only runs_lock() reads these. */
     const char *revoked;      /* what revocation_of() said, */
     int64_t identity_version; /* which holds until this changes */
-    const char *revision;     /* changes with every write of the row */
 } Run;
 typedef LIST(Run) Runs;
 
@@ -56,18 +55,10 @@ MUST_USE Result run_get(Db *db, Arena *arena, const char *org, const char *id, R
 MUST_USE Result run_missing(const char *id); /* that failure, also for a run that the caller may not see */
 /* `rows->affected` is 0 if the id is taken. */
 void run_insert(Tx *tx, const Run *run, Rows *rows);
-Run run_copy(Arena *arena, const Run *run);
-
-/* Each of these writes gives a row for each run: its new revision, which they share, and the database's
- * clock. */
-void run_update(Tx *tx, const Run *run, Rows *written);
+void run_update(Tx *tx, const Run *run);
 /* Most ops change only their run's counts and when it was last seen, which one statement writes for many. */
 bool run_differs_beyond_counts(const Run *before, const Run *after);
-void runs_update_counts(Tx *tx, Runs runs, Rows *written);
-/* The same for runs that are not locked yet, which share one identity version and `read_at`. Unless all that
- * is still true of them, the clock to within `slack_ms`, the transaction fails with a conflict. A run that is
- * gone, as after a restore, only gives no row. */
-void runs_confirm_counts(Tx *tx, Runs runs, int64_t slack_ms, Rows *written);
+void runs_update_counts(Tx *tx, Runs runs);
 
 typedef struct {
     const char *state; /* a RunState's name, or "paused" */

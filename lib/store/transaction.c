@@ -31,7 +31,6 @@ struct Tx {
     const char *org;
     int64_t timeout_ms;
     LIST(Param) settings; /* a name, then its value */
-    Gathering presumption;
     Connection *connection;
     Arena *outgoing; /* for the next two, so that what has been sent costs no more memory */
     Calls queued;
@@ -109,14 +108,6 @@ void *tx_gather(Tx *tx, void (*queue)(Tx *tx, void *state), size_t size) {
     return state;
 }
 
-void tx_presume(Tx *tx, void (*check)(Tx *tx, void *state), void *state) {
-    tx->presumption = (Gathering){check, state};
-}
-
-bool tx_presumed(const Tx *tx) {
-    return tx->presumption.queue != NULL;
-}
-
 void tx_after_commit(Tx *tx, void (*function)(void *state), void *state) {
     PUSH(tx->arena, &tx->after_commit, (AfterCommit){function, state});
 }
@@ -152,8 +143,6 @@ static Result open_transaction(Tx *tx) {
         tx_queue(tx, some.count == 6 ? &set_three : &set_one, some, NULL);
         done += some.count;
     }
-    if (tx_presumed(tx))
-        tx->presumption.queue(tx, tx->presumption.state);
     for (size_t i = 0; i < work.count; i++)
         PUSH(tx->outgoing, &tx->queued, work.items[i]);
     return ok();
@@ -206,7 +195,7 @@ Result tx_query(Tx *tx, const Statement *statement, Params params, Rows *rows) {
 Result tx_commit(Tx *tx) {
     TRY(tx->state);
     queue_gathered(tx);
-    if (tx->connection || tx->queued.count > 0 || tx_presumed(tx)) {
+    if (tx->connection || tx->queued.count > 0) {
         tx_queue(tx, &commit, NO_PARAMS, NULL);
         TRY(send_queued(tx, true));
     }

@@ -1,9 +1,8 @@
-/* A gateway decides by its memory of a run. Here the database changes behind its back, as when another
- * gateway serves the same run. */
+/* The database changes behind a gateway's back, as when another gateway serves the same run. */
 #include "tests/support/sleeper.h"
 #include "tests/system/runs/common.h"
 
-static Agent *remembered_agent(const Stack *stack) {
+static Agent *working_agent(const Stack *stack) {
     Agent *agent = agent_start(stack);
     for (int i = 0; i < 2; i++)
         assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
@@ -14,33 +13,32 @@ static void change_run(const Agent *agent, const char *change) {
     stack_sql(agent->stack, format("UPDATE runs SET %s WHERE id = '%s'", change, agent->run));
 }
 
-Test(recall, a_change_to_the_run_decides_the_very_next_op) {
+Test(elsewhere, a_change_to_the_run_decides_the_very_next_op) {
     Stack *stack = stack_org(NULL, "{'rules':[" ALLOW_WORK
                                    ",{'id':'marked','effect':'deny','when':{'runLabels':['x']}}]}");
-    Agent *agent = remembered_agent(stack);
+    Agent *agent = working_agent(stack);
     change_run(agent, "labels = '{x}'");
     assert_json(agent_send(agent, "barred", LIST_OP), "{'status':'denied','ruleId':'marked'}");
-    Agent *other = remembered_agent(stack);
+    Agent *other = working_agent(stack);
     change_run(other, "detached = true");
     assert_json(agent_op(other, LIST_OP), "{'problem':'run_not_held'}");
-    /* Nothing is left of the decision that was made from memory. */
     stack_await_event(stack, "{'type':'capability.denied','opId':'barred'}");
     cr_assert_str_eq(event_types(stack_events(stack, agent->run), "barred"),
                      "capability.requested capability.denied");
 }
 
-Test(recall, a_revocation_that_no_hint_announced_bars_the_very_next_op) {
+Test(elsewhere, a_revocation_that_no_hint_announced_bars_the_very_next_op) {
     Stack *stack = stack_org(NULL, NULL);
-    Agent *agent = remembered_agent(stack);
+    Agent *agent = working_agent(stack);
     stack_sql(stack, format("INSERT INTO revocations (org, kind, subject, revoked_at, revoked_by)"
                             " SELECT org, 'certificate', runner_id, 1, 'test' FROM runs WHERE id = '%s'",
                             agent->run));
     assert_json(agent_op(agent, LIST_OP), "{'problem':'revoked'}");
 }
 
-Test(recall, an_id_that_is_taken_for_new_still_gives_its_stored_result) {
+Test(elsewhere, an_id_that_is_sent_again_gives_its_stored_result) {
     Stack *stack = stack_org(NULL, NULL);
-    Agent *agent = remembered_agent(stack);
+    Agent *agent = working_agent(stack);
     agent_send(agent, "once", write_op("output/a", "1"));
     const char *first = shown(agent_await(agent, "once"));
     cr_assert_str_eq(shown(agent_send(agent, "once", write_op("output/a", "1"))), first);
@@ -49,9 +47,9 @@ Test(recall, an_id_that_is_taken_for_new_still_gives_its_stored_result) {
         stack_sql(stack, format("SELECT op_count, open_ops FROM runs WHERE id = '%s'", agent->run)), "3|0");
 }
 
-Test(recall, a_result_is_not_kept_for_an_attempt_that_was_ended_elsewhere) {
+Test(elsewhere, a_result_is_not_kept_for_an_attempt_that_was_ended_elsewhere) {
     Stack *stack = stack_org(NULL, NULL);
-    Agent *agent = remembered_agent(stack);
+    Agent *agent = working_agent(stack);
     const char *code = sleeper_code();
     agent_send(agent, "sleeper", python_op(code));
     assert_eventually(sleeper_is_running(code));
@@ -60,7 +58,6 @@ Test(recall, a_result_is_not_kept_for_an_attempt_that_was_ended_elsewhere) {
                      " ended_at = 1 WHERE run_id = '%1$s' AND id = 'sleeper';"
                      " UPDATE runs SET open_ops = 0 WHERE id = '%1$s'",
                      agent->run));
-    /* The gateway now learns of the run's new revision, but not of what became of that op. */
     assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
     /* It has a result to keep only once the program has ended. */
     assert_eventually(!sleeper_is_running(code));
@@ -72,19 +69,19 @@ Test(recall, a_result_is_not_kept_for_an_attempt_that_was_ended_elsewhere) {
         "failed|1|1");
 }
 
-Test(recall, the_databases_clock_is_the_one_that_counts) {
+Test(elsewhere, the_databases_clock_is_the_one_that_counts) {
     Stack *stack = stack_private((Texts){0});
     stack_apply(stack, "{'maxRuntimeMs':600000}", NULL);
-    Agent *agent = remembered_agent(stack);
+    Agent *agent = working_agent(stack);
     stack_sql(stack, "CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql VOLATILE"
                      " RETURN (date_part('epoch', clock_timestamp()) * 1000)::bigint + 700000");
     assert_json(agent_op(agent, LIST_OP), "{'status':'denied','reason':'run_timeout'}");
     assert_json(agent_run(agent), "{'state':'failed','reason':'run_timeout'}");
 }
 
-Test(recall, the_database_refuses_a_gateway_rows_that_contradict_themselves) {
+Test(elsewhere, the_database_refuses_a_gateway_rows_that_contradict_themselves) {
     Stack *stack = stack_org(NULL, NULL);
-    Agent *agent = remembered_agent(stack);
+    Agent *agent = working_agent(stack);
     Texts changes =
         TEXTS("ops SET status = 'running', ended_at = NULL, lease_expires_at = 1, decision = 'deny'",
               "ops SET status = 'running', ended_at = NULL", "ops SET status = 'queued'",
@@ -101,9 +98,9 @@ Test(recall, the_database_refuses_a_gateway_rows_that_contradict_themselves) {
     assert_json(agent_op(agent, LIST_OP), "{'status':'ok'}");
 }
 
-Test(recall, a_run_that_the_database_has_lost_is_not_answered_for) {
+Test(elsewhere, a_run_that_the_database_has_lost_is_not_answered_for) {
     Stack *stack = stack_org(NULL, NULL);
-    Agent *agent = remembered_agent(stack);
+    Agent *agent = working_agent(stack);
     /* Refused before it is stored, so no foreign key can notice that the run is gone. */
     Agent *stranger = agent_enrol(stack, NULL);
     stranger->run = agent->run;
