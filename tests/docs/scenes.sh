@@ -98,7 +98,8 @@ scene_client() {
 }
 
 scene_contributing() {
-    script_run_by .ci/run scripts/{build,lint,test}
+    script_run_by .ci/run scripts/{build,lint,'test all'}
+    script_run_by scripts/check 'scripts/test AREA FILTER'
     script_run_by scripts/test scripts/{fuzz,guest}
     script_run_by clients/python/tests/test_schemas.py scripts/schemas
     script_run_by scripts/check-release scripts/{bench,'check NAME','faults 200 2026',limits,make-stored,package,soak}

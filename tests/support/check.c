@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "tests/support/site.h"
 
+#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -66,6 +67,12 @@ const char *read_file(const char *path) {
     Bytes content;
     assert_ok(file_read(test_arena(), path, GIB, &content));
     return content.data;
+}
+
+Texts entries_of(const char *folder) {
+    Texts names = {0};
+    ignore(directory_list_at(test_arena(), AT_FDCWD, folder, &names));
+    return names;
 }
 
 const char *source_path(const char *relative) {

@@ -16,6 +16,7 @@ const char *scratch_folder(void);
 /* Writes folder/name, making its parents, and returns that path. */
 const char *write_file(const char *folder, const char *name, const char *content);
 const char *read_file(const char *path);
+Texts entries_of(const char *folder); /* none if it cannot be read */
 #define format(...) text_format(test_arena(), __VA_ARGS__)
 
 const char *source_path(const char *relative); /* in the checkout */

@@ -7,12 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-Texts entries_of(const char *folder) {
-    Texts names = {0};
-    ignore(directory_list_at(test_arena(), AT_FDCWD, folder, &names));
-    return names;
-}
-
 static int64_t occurrences(const char *text, char wanted) {
     int64_t count = 0;
     for (; (text = strchr(text, wanted)); text++)

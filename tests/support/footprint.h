@@ -23,4 +23,3 @@ int64_t supervised_cgroups(const Supervised *rig);
 /* By turns: a write, a read, a refusal, a timeout, a cancel and a hang-up. Allow /usr/bin/{cat,tail} first.
  */
 void supervised_mixed_op(Supervised *rig, int round);
-Texts entries_of(const char *folder);

@@ -1,4 +1,3 @@
-#include "tests/support/footprint.h"
 #include "tests/support/name_server.h"
 #include "tests/unit/net/rig.h"
 

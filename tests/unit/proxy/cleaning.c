@@ -1,6 +1,6 @@
 #include "proxy/keyring.h"
 #include "proxy/vendor.h"
-#include "tests/support/vendors.h"
+#include "tests/support/mocks.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 #include "proxy/auth.h"
-#include "tests/support/vendors.h"
+#include "tests/support/mocks.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "proxy/links.h"
 
-#include "tests/support/vendors.h"
+#include "tests/support/mocks.h"
 
 Test(links, the_next_link_is_found_however_the_header_is_written) {
     const char *cases[][2] = {

@@ -1,6 +1,6 @@
 /* What goes out, and that rules see just that. */
 #include "proxy/auth.h"
-#include "tests/support/vendors.h"
+#include "tests/support/mocks.h"
 
 static Call call_of(const char *url, const char *more, const char *input) {
     Call call;

@@ -1,9 +1,11 @@
 #include "sandbox/readiness/gate.h"
 
 #include "sandbox/readiness/namespaces.h"
-#include "tests/support/cutover.h"
+#include "tests/support/command.h"
 
 #include <errno.h>
+
+#define TEST_COMMIT "c0ffee00c0ffee00c0ffee00c0ffee00c0ffee00"
 
 #define OTHER_COMMIT "0123456789012345678901234567890123456789"
 
