@@ -49,7 +49,7 @@ Result caller_sign_in_bound(Db *db, const Caller *caller, SignInBound *bound) {
         return ok();
     int64_t session_end = caller->expires_at;
     if (hash_present(caller->session))
-        TRY(session_expiry(db, caller->session, &session_end));
+        TRY(sign_in_expiry(db, caller->session, &session_end));
     if (!session_end)
         return fail(REASON_UNAUTHENTICATED, "the session has ended; sign in again");
     bound->ends_at = session_end < caller->expires_at ? session_end : caller->expires_at;

@@ -4,7 +4,7 @@
 #include "gateway/sign_in/oidc.h"
 #include "gateway/sign_in/session.h"
 #include "lib/base/log.h"
-#include "lib/store/sessions.h"
+#include "lib/store/sign_ins.h"
 
 #define LINK_PREFIX "cgl_"
 #define LINK_MS (15 * MINUTE_MS)
@@ -39,7 +39,7 @@ static Result sign_in(Request *request) {
     Bytes given = bytes_trim(bytes_of(((const Credential *)request->body)->token));
     Hash token = hash_of(given);
     if (bytes_starts_with(given, LINK_PREFIX))
-        TRY(session_take(request->db, hash_of(given), SESSION_LINK, &token));
+        TRY(sign_in_take(request->db, hash_of(given), SIGN_IN_LINK, &token));
     if (!hash_present(token))
         return fail(REASON_UNAUTHENTICATED,
                     "this link has been used or has expired; `capgate inspector` makes another");
@@ -58,7 +58,7 @@ static Result make_link(Request *request) {
         return fail(REASON_FORBIDDEN, "a link needs a token, so that no session can prolong itself");
     Bytes code = secret_reveal(token_secret_new(request->arena, LINK_PREFIX));
     int64_t expires_at;
-    TRY(session_open(request->db, hash_of(code), SESSION_LINK, request->caller.token_hash, LINK_MS,
+    TRY(sign_in_open(request->db, hash_of(code), SIGN_IN_LINK, request->caller.token_hash, LINK_MS,
                      &expires_at));
     Json *reply = json_new_object(request->arena);
     json_set_text(reply, "path", text_format(request->arena, "/#/sign-in?code=%s", code.data));

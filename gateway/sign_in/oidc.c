@@ -6,7 +6,7 @@
 #include "gateway/sign_in/session.h"
 #include "lib/base/file.h"
 #include "lib/store/people.h"
-#include "lib/store/sessions.h"
+#include "lib/store/sign_ins.h"
 #include "lib/wire/url.h"
 
 #define SEED_COOKIE "__Host-capgate-oidc"
@@ -197,7 +197,7 @@ Result oidc_finish(Request *request, Hash *token) {
     TRY(redeem(request, seed, &claims));
     int64_t expires_at;
     Result first =
-        session_open(request->db, hash_of(seed), SESSION_STATE, (Hash){0}, 2 * FLOW_MS, &expires_at);
+        sign_in_open(request->db, hash_of(seed), SIGN_IN_STATE, (Hash){0}, 2 * FLOW_MS, &expires_at);
     TRY(first.reason == REASON_CONFLICT ? fail(REASON_UNAUTHENTICATED, "this sign-in has been used") : first);
 
     const SignIn *sign_in = sign_in_of(request->gateway);

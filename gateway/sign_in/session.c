@@ -2,7 +2,7 @@
 
 #include "gateway/auth/tokens.h"
 #include "gateway/sign_in/settings.h"
-#include "lib/store/sessions.h"
+#include "lib/store/sign_ins.h"
 
 #define COOKIE_NAME "__Host-capgate"
 
@@ -38,21 +38,21 @@ Result session_token(const Request *request, Hash *session, Hash *token) {
         return fail(REASON_UNAUTHENTICATED, "send a token as `Authorization: Bearer TOKEN`");
     TRY(request_check_origin(request));
     *session = hash_of(cookie);
-    TRY(session_find(request->db, *session, token));
+    TRY(sign_in_find(request->db, *session, token));
     return hash_present(*token) ? ok() : fail(REASON_UNAUTHENTICATED, "the session has ended; sign in again");
 }
 
 static Result forget_session(const Request *request) {
     Bytes cookie = request_cookie(request, COOKIE_NAME);
     Hash token;
-    return cookie.data ? session_take(request->db, hash_of(cookie), SESSION_COOKIE, &token) : ok();
+    return cookie.data ? sign_in_take(request->db, hash_of(cookie), SIGN_IN_COOKIE, &token) : ok();
 }
 
 Result session_begin(Request *request, Hash token) {
     int64_t lifetime_ms = sign_in_of(request->gateway)->session_ms, expires_at;
     Bytes secret = secret_reveal(token_secret_new(request->arena, "cgs_"));
     TRY(forget_session(request));
-    TRY(session_open(request->db, hash_of(secret), SESSION_COOKIE, token, lifetime_ms, &expires_at));
+    TRY(sign_in_open(request->db, hash_of(secret), SIGN_IN_COOKIE, token, lifetime_ms, &expires_at));
     reply_cookie(request, COOKIE_NAME, secret.data, "Strict", lifetime_ms);
     return ok();
 }

@@ -1,7 +1,7 @@
 /* Bootstrap tokens, the runners that they became, and the certificates that the gateway issued. */
 #pragma once
 
-#include "lib/store/sessions.h"
+#include "lib/store/sign_ins.h"
 
 typedef struct {
     const char *org;

@@ -2,28 +2,6 @@
 
 #include <string.h>
 
-static const Field terms_fields[] = {
-    {TEXT_FIELD("id", SessionTerms, id), .required = true, .min = 1},
-    {BOOL_FIELD("opens", SessionTerms, opens)},
-    {BOOL_FIELD("closes", SessionTerms, closes)},
-    {HASH_FIELD("release", SessionTerms, release)},
-    {BASE64_FIELD("sealedSecret", SessionTerms, sealed_secret)},
-    {TEXTS_FIELD("secretOrigins", SessionTerms, secret_origins)},
-    {0},
-};
-const Shape session_terms_shape = {.size = sizeof(SessionTerms), .fields = terms_fields};
-
-static const char *const attached_kind_names[] = {"screenshot", "download", "heldRequest", "trace", NULL};
-
-static const Field attached_fields[] = {
-    {ENUM_FIELD("kind", Attached, kind, attached_kind_names), .required = true},
-    {TEXT_FIELD("label", Attached, label), .required = true, .max = 256},
-    {HASH_FIELD("contentHash", Attached, content_hash), .required = true},
-    {INT_FIELD("size", Attached, size), .required = true, .max = BROWSER_FILE_MAX},
-    {0},
-};
-const Shape attached_shape = {.size = sizeof(Attached), .fields = attached_fields};
-
 static const Field held_fields[] = {
     {TEXT_FIELD("id", HeldRequest, id), .required = true},
     {TEXT_FIELD("method", HeldRequest, method), .required = true, .max = 64},

@@ -1,45 +1,12 @@
-/* What gateway, supervisor and shell must agree on about browser sessions. */
+/* What gateway, supervisor and shell must agree on about the browser. */
 #pragma once
 
-#include "lib/wire/shape.h"
+#include "lib/wire/session.h"
 
-#define BROWSER_SESSIONS_PER_RUN 4
-/* What a step has, beyond its timeoutMs, for starting Chromium and taking the screenshot. */
-#define BROWSER_GRACE_MS (90 * INT64_C(1000))
-#define BROWSER_BODY_MAX MIB        /* of a request that is held */
-#define BROWSER_HELD_MAX (8 * MIB)  /* of its description */
-#define BROWSER_FILE_MAX (64 * MIB) /* of one attachment */
-#define BROWSER_ATTACHMENTS_MAX 16  /* of one step */
+#define BROWSER_BODY_MAX MIB       /* of a request that is held */
+#define BROWSER_HELD_MAX (8 * MIB) /* of its description */
 #define BROWSER_SECRET_MAX 1024
-
-/* The part of a grant that only a browser step has. */
-typedef struct {
-    const char *id;
-    bool opens; /* it may start the session */
-    bool closes;
-    Hash release;        /* of the description of the held request that may now be sent */
-    Bytes sealed_secret; /* for the step's placeholder; only the supervisor's key opens it */
-    Texts secret_origins;
-} SessionTerms;
-extern const Shape session_terms_shape;
-
-typedef enum {
-    ATTACHED_SCREENSHOT,
-    ATTACHED_DOWNLOAD,
-    ATTACHED_HELD_REQUEST,
-    ATTACHED_TRACE,
-    ATTACHED_KINDS
-} AttachedKind;
-
-/* A file that a step or a session left outside the workspace. */
-typedef struct {
-    AttachedKind kind;
-    const char *label;
-    Hash content_hash;
-    int64_t size;
-} Attached;
-typedef LIST(Attached) AttachedFiles;
-extern const Shape attached_shape;
+#define BROWSER_FILE_MAX ATTACHED_BYTES_MAX
 
 /* A writing request that a page has made and the browser has not sent. Secrets are placeholders here. */
 typedef struct {

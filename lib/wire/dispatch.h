@@ -30,7 +30,7 @@ typedef enum {
     PARCEL_REPORT, /* reports: [grant, the three parts of FRAME_REPORT], and then the pack */
     PARCEL_REFUSED,        /* reports: [grant, a reason's name, a message] */
     PARCEL_NEED_WORKSPACE, /* reports: [grant, the Hash of the workspace that the supervisor has] */
-    PARCEL_CLOSING,        /* closings: as PARCEL_REPORT, with the grant that opened the browser session */
+    PARCEL_CLOSING,        /* closings: as PARCEL_REPORT, with the grant that opened the session */
 } ParcelType;
 
 #define BLOB_NEED_SIZE (HASH_SIZE + 8)

@@ -89,7 +89,7 @@ typedef struct {
     int64_t stderr_bytes;
     const char *denial_reason; /* NULL when the op was carried out */
     Cleanup cleanup;
-    bool session_open; /* a browser's sandbox lives on, so its cleanup is still to come */
+    bool session_open; /* a session's sandbox lives on, so its cleanup is still to come */
 } Evidence;
 
 extern const Shape evidence_shape;

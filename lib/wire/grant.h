@@ -51,7 +51,7 @@ typedef struct {
     int64_t stdio_max_bytes;  /* kept of each of stdout and stderr */
     bool live;                /* someone waits for the output, so hold none back */
 
-    SessionTerms *session; /* a browser step's; otherwise NULL */
+    SessionTerms *session; /* a step's; otherwise NULL */
 
     const char *worker;   /* the one that may present it to a gateway */
     const char *start_id; /* the supervisor's */

@@ -23,7 +23,7 @@ static const Field outputs_fields[] = {
     {OBJECTS_FIELD("unfinished", Outputs, unfinished, &workspace_entry_shape)},
     {POINTER_FIELD("stdout", Outputs, standard_output, &stream_shape)},
     {POINTER_FIELD("stderr", Outputs, standard_error, &stream_shape)},
-    {OBJECTS_FIELD("attachments", Outputs, attachments, &attached_shape), .max = BROWSER_ATTACHMENTS_MAX + 1},
+    {OBJECTS_FIELD("attachments", Outputs, attachments, &attached_shape), .max = STEP_ATTACHMENTS_MAX + 1},
     {0},
 };
 const Shape outputs_shape = {.size = sizeof(Outputs), .fields = outputs_fields};

@@ -39,7 +39,7 @@ typedef struct {
     WorkspaceDelta changes;
     StreamOutput *standard_output; /* NULL if not kept */
     StreamOutput *standard_error;
-    AttachedFiles attachments; /* a browser's; they come last in the pack */
+    AttachedFiles attachments; /* a session's; they come last in the pack */
     WorkspaceDelta unfinished; /* the files that a stopped program wrote in output/; they join no workspace */
 } Outputs;
 extern const Shape outputs_shape;

@@ -39,7 +39,7 @@ typedef enum {
     FRAME_PAUSE, /* from the worker: a call from the sandbox waits for a person, so the op's clock stops */
     FRAME_RESUME, /* the clock also runs again once it has stood for LINK_PAUSE_MAX_MS in all */
 
-    /* From the supervisor, in the step that opens a browser session: a socket on which a FRAME_REPORT comes
+    /* From the supervisor, in the step that opens a session: a socket on which a FRAME_REPORT comes
      * if the session closes between steps. */
     FRAME_SESSION,
 } FrameType;

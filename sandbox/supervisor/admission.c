@@ -1,5 +1,7 @@
 #include "sandbox/supervisor/admission.h"
 
+#include "sandbox/supervisor/session_rules.h"
+
 #include <stdlib.h>
 
 static void forget_expired(Admission *admission, int64_t now) {
@@ -44,7 +46,8 @@ Result admit(Arena *arena, Admission *admission, const Frame *frame, int64_t now
                     now > admission->now ? now : admission->now));
     if (!hash_equal(grant->delta_hash, hash_of(frame->parts[2])))
         return fail(REASON_GRANT_INVALID, "The grant is for another workspace delta.");
-    if (op_spec(grant->op)->handler != (grant->session ? HANDLER_BROWSER : HANDLER_SHELL))
+    OpHandler handler = grant->session ? session_rules[grant->session->kind].handler : HANDLER_SHELL;
+    if (op_spec(grant->op)->handler != handler)
         return fail(REASON_GRANT_INVALID, "%s is not an op for a sandbox.", op_names[grant->op]);
     if (now > admission->now)
         admission->now = now;

@@ -6,6 +6,7 @@
 #include "sandbox/supervisor/admission.h"
 #include "sandbox/supervisor/capture.h"
 #include "sandbox/supervisor/pools.h"
+#include "sandbox/supervisor/session_rules.h"
 #include "sandbox/supervisor/teardown.h"
 #include "sandbox/supervisor/workspace_cache.h"
 
@@ -16,9 +17,8 @@ typedef struct Session Session;
 
 /* See sessions.h. */
 typedef struct {
-    int64_t capacity;
-    int64_t idle_ms;
-    Map *all; /* by "ORG/RUN/ID" */
+    const SessionLimits *limits; /* by kind */
+    Map *all;                    /* by "ORG/RUN/KIND/ID" */
     TaskGroup keepers;
 } Sessions;
 
@@ -62,7 +62,7 @@ typedef struct {
     Violations violations;
     Harvest harvest;
 
-    Session *session; /* these three are a browser step's */
+    Session *session; /* these are a step's */
     Bytes answer;
     AttachedFiles attachments;
     Result unkept; /* why one was lost; it fails the step only at its end, so that the session lives on */

@@ -3,6 +3,7 @@
 
 #include "lib/base/flags.h"
 #include "sandbox/readiness/gate.h"
+#include "sandbox/supervisor/session_rules.h"
 
 typedef struct {
     GateOptions gate;
@@ -13,8 +14,7 @@ typedef struct {
     const char *worker_user;
     int64_t capacity;
     int64_t spare_slots;
-    int64_t browsers;
-    int64_t browser_idle_ms;
+    SessionLimits sessions[SESSION_KINDS];
     const char *bwrap;
     const char *bwrap_hash;
     const char *shell;

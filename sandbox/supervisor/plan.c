@@ -1,6 +1,7 @@
 #include "sandbox/supervisor/plan.h"
 
 #include "lib/base/file.h"
+#include "sandbox/supervisor/session_rules.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -87,20 +88,6 @@ static Hash hash_plan(const Plan *plan) {
     return hash_of(json_compact(arena, profile));
 }
 
-/* It sees none of the run's files, and starts nothing but what is in Chromium's own folder. */
-static Result plan_browser(Arena *arena, const Grant *grant, Plan *plan) {
-    plan->mode = SANDBOX_READ_ONLY;
-    plan->executables = (Texts){0};
-    Texts programs = browser_programs(arena, grant->env);
-    for (size_t i = 0; i < programs.count; i++) {
-        if (!path_is_normal(programs.items[i]))
-            return fail(REASON_BROWSER_UNAVAILABLE, "The manifest's CHROMIUM_PATH must be an absolute path.");
-        PUSH(arena, &plan->executables, path_directory(arena, programs.items[i]));
-        PUSH(arena, &plan->executables, programs.items[i]); /* which allows its loader */
-    }
-    return ok();
-}
-
 Result plan_make(Arena *arena, const Grant *grant, Plan *plan) {
     *plan = (Plan){.mode = grant->mode,
                    .image = grant->image,
@@ -117,7 +104,7 @@ Result plan_make(Arena *arena, const Grant *grant, Plan *plan) {
     TRY(plan_runtime_paths(arena, grant->runtime_paths, &plan->runtime_paths));
     plan->executables = sorted_union(arena, grant->allowed_executables, grant->helper_executables);
     if (grant->session)
-        TRY(plan_browser(arena, grant, plan));
+        TRY(session_rules[grant->session->kind].plan(arena, grant, plan));
     plan->hash = hash_plan(plan);
     return ok();
 }

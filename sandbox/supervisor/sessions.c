@@ -2,17 +2,83 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "sandbox/shell/content.h"
 
+#include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* As long as an approval lasts by default. The run's end closes it sooner. */
-#define HOLDING_LIFETIME_MS (72 * HOUR_MS)
-enum { LOOK_EVERY_MS = 1000 };
+/* While a request is held: as long as an approval lasts by default. The run's end closes it sooner. */
+#define HOLDING_LEASE_MS (72 * HOUR_MS)
+enum { LABEL_MAX = 200 };
 
-static const char *run_prefix(Arena *arena, const char *org, const char *run_id) {
-    return text_format(arena, "%s/%s/", org, run_id);
+/* What a session's shell hands over. */
+
+static Result size_of(const Session *session, int fd, int64_t most, int64_t *size) {
+    struct stat status;
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > most)
+        return fail(REASON_QUOTA_EXCEEDED, "The %s left something other than a file of at most %lld bytes.",
+                    session_kind_names[session->kind], (long long)most);
+    *size = status.st_size;
+    return ok();
 }
+
+/* The pack is read back by the attachments' sizes, so part of a file must not stay in it. */
+static Result add_to_pack(SandboxJob *job, int fd, Attached *attached) {
+    int *pack = &job->harvest.pack;
+    if (*pack < 0)
+        TRY(host_scratch_file(&job->supervisor->host, pack));
+    off_t end = lseek(*pack, 0, SEEK_CUR);
+    Result copied = copy_politely(job->peer.loop, fd, attached->size, *pack, &attached->content_hash);
+    if (failed(copied) && (ftruncate(*pack, end) < 0 || lseek(*pack, end, SEEK_SET) < 0))
+        return fail_errno("dropping part of a file");
+    return copied;
+}
+
+static Result attach(SandboxJob *job, AttachedKind kind, const char *label, int fd) {
+    Bytes name = utf8_repair(job->arena, (Bytes){label, strnlen(label, LABEL_MAX)});
+    Attached attached = {
+        .kind = kind,
+        .label =
+            text_from(job->arena, bytes_slice(name, 0, utf8_whole_prefix(bytes_slice(name, 0, LABEL_MAX))))};
+    TRY(size_of(job->session, fd, ATTACHED_BYTES_MAX, &attached.size));
+    TRY(in_context(
+        blame_full_disk(add_to_pack(job, fd, &attached), session_rules[job->session->kind].unavailable),
+        "The step may have taken effect, but %s was not kept", attached.label));
+    PUSH(job->arena, &job->attachments, attached);
+    return ok();
+}
+
+static Result take_answer(SandboxJob *job, const ShellMessage *message, int fd) {
+    int64_t size = 0;
+    TRY(size_of(job->session, fd, ANSWER_BYTES_MAX(&job->order.grant), &size));
+    TRY(content_read(job->arena, fd, 0, (size_t)size, &job->answer));
+    job->session->holding = message->detail != 0;
+    return message->number == REASON_OK ? ok() : shell_refusal(message);
+}
+
+bool step_take_message(SandboxJob *job, const ShellMessage *message, int fd) {
+    if (message->type == SHELL_TRACE && job->session->trace < 0) {
+        job->session->trace = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    } else if (message->type == SHELL_ATTACHED && message->number >= 0 && message->number < ATTACHED_TRACE &&
+               job->attachments.count < STEP_ATTACHMENTS_MAX) {
+        Result kept = attach(job, (AttachedKind)message->number, message->text, fd);
+        if (failed(kept) && job->unkept.reason == REASON_UNSET)
+            job->unkept = kept;
+    } else if (message->type == SHELL_STEPPED) {
+        job->ended = true;
+        if (job->unkept.reason != REASON_UNSET)
+            job_fail(job, job->unkept);
+        job_fail(job, take_answer(job, message, fd));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Closing. */
 
 static void let_go(Session *session) {
     signal_wake_all(&session->changed);
@@ -27,25 +93,27 @@ static void let_go(Session *session) {
     arena_free(session->arena);
 }
 
-void session_close(SandboxJob *job) {
+static void session_close(SandboxJob *job) {
     Session *session = job->session;
     if (session->slot) {
         slot_kill(session->slot);
         slot_reap(session->slot);
         link_close(&session->link, job->arena, &job->violations);
         if (cgroup_ran_out_of_memory(&session->slot->cgroup) && !job->ended)
-            job_fail(job, fail(REASON_MEMORY_LIMIT,
-                               "The browser needed more than its %lld bytes of memory; navigate again.",
-                               (long long)session->plan.limits.memory_max_bytes));
+            job_fail(job,
+                     fail(REASON_MEMORY_LIMIT, "The %s needed more than its %lld bytes of memory; %s again.",
+                          session_kind_names[session->kind], (long long)session->plan.limits.memory_max_bytes,
+                          session_rules[session->kind].opener));
         ignore(slot_tear_down(session->slot, NULL));
     }
     if (session->trace >= 0)
-        log_failure(step_attach(job, ATTACHED_TRACE, "trace.jsonl", session->trace), "keeping a trace");
+        log_failure(attach(job, ATTACHED_TRACE, "trace.jsonl", session->trace), "keeping a trace");
     session->closed = true;
+    signal_wake_all(&session->changed);
     map_remove(session->supervisor->sessions.all, bytes_of(session->key));
 }
 
-void session_leave(SandboxJob *job) {
+static void session_leave(SandboxJob *job) {
     job->session->job = NULL;
     job->session->used_at = monotonic_ms();
     let_go(job->session);
@@ -79,38 +147,42 @@ static void close_unasked(Session *session) {
     session->job = NULL;
 }
 
+/* A task for each session, until it has closed. */
 static void keep(void *context) {
     Session *session = context;
-    const Sessions *sessions = &session->supervisor->sessions;
+    int64_t idle_ms = session->supervisor->sessions.limits[session->kind].idle_ms;
     while (!session->closed) {
-        int64_t idle_ms = monotonic_ms() - session->used_at;
-        if (!session->job && !session->close_cause &&
-            idle_ms >= (session->holding ? HOLDING_LIFETIME_MS : sessions->idle_ms))
+        int64_t lease_left =
+            (session->holding ? HOLDING_LEASE_MS : idle_ms) - (monotonic_ms() - session->used_at);
+        if (session->job || (!session->close_cause && lease_left > 0)) {
+            signal_wait(session->supervisor->host.loop, &session->changed,
+                        session->job ? FOREVER : lease_left);
+            continue;
+        }
+        if (!session->close_cause)
             session->close_cause = "idle";
-        if (!session->job && session->close_cause)
-            close_unasked(session);
-        else
-            signal_wait(session->supervisor->host.loop, &session->changed, LOOK_EVERY_MS);
+        close_unasked(session);
     }
     let_go(session);
 }
 
 void sessions_drop(Sessions *sessions, const char *org, const char *run_id) {
-    AUTO_ARENA Arena *arena = arena_new();
-    const char *prefix = org ? run_prefix(arena, org, run_id) : "";
     for (MapCursor at = {0}; map_next(sessions->all, &at);) {
         Session *session = at.value;
-        if (!text_starts_with(session->key, prefix))
+        const Grant *grant = &session->opening.grant;
+        if (org && !(text_equal(grant->org, org) && text_equal(grant->run_id, run_id)))
             continue;
         session->close_cause = org ? "run_ended" : "worker_stopped";
         signal_wake_all(&session->changed);
     }
 }
 
+/* Opening. */
+
 /* False once it has closed, after which it may have been freed. */
-static bool await_change(Loop *loop, Session *session) {
+static bool await_change(Session *session, int64_t until) {
     session->users++;
-    signal_wait(loop, &session->changed, LOOK_EVERY_MS);
+    signal_wait(session->supervisor->host.loop, &session->changed, until - monotonic_ms());
     bool open = !session->closed;
     if (session->users > 1)
         session->users--;
@@ -119,91 +191,54 @@ static bool await_change(Loop *loop, Session *session) {
     return open;
 }
 
-static int64_t places_held(const Sessions *sessions, const char *prefix) {
-    int64_t held = 0;
-    for (MapCursor at = {0}; map_next(sessions->all, &at);)
-        held += !((const Session *)at.value)->replaced && bytes_starts_with(at.key, prefix);
-    return held;
-}
-
-/* What closing it would cost its org, least first. */
-typedef enum { LOSES_LOGIN, LOSES_HELD_REQUEST, LOSES_STEP, MUST_FINISH_STEP } Loss;
-
-static Loss loss_of(const Session *session) {
+static SessionLoss loss_of(const Session *session) {
     const SandboxJob *job = session->job;
     if (!job)
-        return session->holding ? LOSES_HELD_REQUEST : LOSES_LOGIN;
+        return session->holding ? LOSES_HELD_REQUEST : LOSES_STATE;
     /* Only a step that releases a request can write, and stopping that would leave its outcome unknown. */
     bool stoppable =
         job->started_at && !job->ended && !job->ended_at && !hash_present(job->order.grant.session->release);
     return stoppable ? LOSES_STEP : MUST_FINISH_STEP;
 }
 
-static bool cheaper_to_close(const Session *one, const Session *other) {
-    return loss_of(one) != loss_of(other) ? loss_of(one) < loss_of(other) : one->used_at < other->used_at;
-}
-
-/* A session that is closing anyway, or else one of the org that has the most, provided that this org is not
- * left with fewer than the job's. */
-static Session *choose_replaced(const SandboxJob *job) {
-    const Sessions *sessions = &job->supervisor->sessions;
-    int64_t most = places_held(sessions, text_format(job->arena, "%s/", job->order.grant.org)) + 2;
-    Session *chosen = NULL;
+static SessionPlaces places_taken(Arena *arena, const Sessions *sessions, SessionKind kind) {
+    SessionPlaces taken = {0};
     for (MapCursor at = {0}; map_next(sessions->all, &at);) {
         Session *session = at.value;
-        if (session->replaced)
-            continue;
-        if (session->close_cause)
-            return session;
-        int64_t held = places_held(sessions, text_format(job->arena, "%s/", session->org));
-        if (held > most || (held == most && (!chosen || cheaper_to_close(session, chosen)))) {
-            chosen = session;
-            most = held;
-        }
+        if (session->kind == kind && !session->replaced)
+            PUSH(arena, &taken,
+                 (SessionPlace){.org = session->opening.grant.org,
+                                .run_id = session->opening.grant.run_id,
+                                .closing = session->close_cause != NULL,
+                                .loss = loss_of(session),
+                                .used_at = session->used_at,
+                                .session = session});
     }
-    return chosen;
+    return taken;
 }
 
-/* Sets *replaced unless a place is free. */
-static Result find_place(const SandboxJob *job, Session **replaced) {
-    const Sessions *sessions = &job->supervisor->sessions;
-    const Grant *grant = &job->order.grant;
-    if (places_held(sessions, run_prefix(job->arena, grant->org, grant->run_id)) >= BROWSER_SESSIONS_PER_RUN)
-        return fail(REASON_QUOTA_EXCEEDED, "A run may have %d browser sessions at once; close one first.",
-                    BROWSER_SESSIONS_PER_RUN);
-    if (places_held(sessions, "") < sessions->capacity)
-        return ok();
-    *replaced = choose_replaced(job);
-    if (!*replaced)
-        return fail(
-            REASON_BROWSER_UNAVAILABLE,
-            "This worker has all of its %lld browsers open, and this org has its share of them; close "
-            "a session, or try again later.",
-            (long long)sessions->capacity);
-    return ok();
-}
-
-static Result take_place_of(const SandboxJob *job, Session *session) {
+static Result displace(Session *session, int64_t timeout_ms) {
+    const SessionRules *rules = &session_rules[session->kind];
+    const char *name = session_kind_names[session->kind];
     session->replaced = true;
     if (!session->close_cause)
         session->close_cause = "displaced";
     if (loss_of(session) == LOSES_STEP)
-        job_fail(session->job, fail(REASON_BROWSER_CLOSED,
+        job_fail(session->job, fail(rules->closed,
                                     "The session was closed, because this org had more than its share of the "
-                                    "worker's browsers. The step sent no form; navigate again."));
+                                    "worker's %ss. %s; %s again.",
+                                    name, rules->cut_short, rules->opener));
     signal_wake_all(&session->changed);
-    int64_t give_up_at = monotonic_ms() + job->order.grant.timeout_ms;
-    while (await_change(job->peer.loop, session)) {
+    for (int64_t give_up_at = monotonic_ms() + timeout_ms; await_change(session, give_up_at);) {
         if (monotonic_ms() < give_up_at)
             continue;
         session->replaced = false;
-        return fail(REASON_BROWSER_UNAVAILABLE, "No browser of this worker came free in time; try again.");
+        return fail(rules->unavailable, "No %s of this worker came free in time; try again.", name);
     }
     return ok();
 }
 
 static Result build(SandboxJob *job, Session *session) {
-    TRY(grant_peek(session->arena, session->opening.grant_text, &session->opening.grant));
     TRY(pools_enter(&job->supervisor->pools, &job->plan, job->peer, &session->pool));
     TRY(pool_take(session->pool, &session->slot));
     job->slot = session->slot;
@@ -216,31 +251,37 @@ static Result build(SandboxJob *job, Session *session) {
     return peer_send(job->peer, &(Frame){FRAME_SESSION, .has_fd = true, .fd = theirs});
 }
 
-static Result start(SandboxJob *job, const char *key) {
+static Result session_open(SandboxJob *job, const char *key) {
     Sessions *sessions = &job->supervisor->sessions;
-    if (!job->order.grant.session->opens)
-        return fail(REASON_BROWSER_CLOSED,
-                    "Browser session %s is not open: it was never started, was closed, stood idle, or "
-                    "gave way to another org's. Start with navigate.",
-                    job->order.grant.session->id);
-    Session *replaced = NULL;
-    TRY(find_place(job, &replaced));
-    Arena *arena = arena_new();
+    const Grant *grant = &job->order.grant;
+    SessionKind kind = grant->session->kind;
+    if (!grant->session->opens)
+        return fail(session_rules[kind].closed,
+                    "%s session %s is not open: it was never started, was closed, stood idle, or "
+                    "gave way to another org's. Start with %s.",
+                    session_rules[kind].title, grant->session->id, session_rules[kind].opener);
+    const SessionPlace *displaced = NULL;
+    TRY(session_find_place(grant, places_taken(job->arena, sessions, kind), sessions->limits[kind].capacity,
+                           &displaced));
+    AUTO_ARENA Arena *arena = arena_new();
+    AdmittedOp opening = {.grant_text = bytes_copy(arena, job->order.grant_text)};
+    TRY(grant_peek(arena, opening.grant_text, &opening.grant));
     Session *session = job->session = NEW(arena, Session);
     *session = (Session){.arena = arena,
                          .supervisor = job->supervisor,
                          .key = text_copy(arena, key),
-                         .org = text_copy(arena, job->order.grant.org),
-                         .opening.grant_text = bytes_copy(arena, job->order.grant_text),
+                         .kind = kind,
+                         .opening = opening,
                          .plan = plan_copy(arena, &job->plan),
                          .trace = -1,
                          .closing = -1,
                          .opened_at = monotonic_ms(),
                          .job = job,
-                         .users = 2};
+                         .users = 2}; /* the job and keep() */
+    arena = NULL;
     map_put(sessions->all, bytes_of(key), session);
     task_group_spawn(job->peer.loop, &sessions->keepers, keep, session);
-    Result built = replaced ? take_place_of(job, replaced) : ok();
+    Result built = displaced ? displace(displaced->session, grant->timeout_ms) : ok();
     if (succeeded(built))
         built = blame_full_disk(build(job, session), REASON_WORKER_UNAVAILABLE);
     if (failed(built)) {
@@ -250,25 +291,89 @@ static Result start(SandboxJob *job, const char *key) {
     return built;
 }
 
-Result session_enter(SandboxJob *job) {
+/* A step. */
+
+/* Waits for the turn of the job's session, opening that if the grant allows. Sets job->session and slot. */
+static Result session_enter(SandboxJob *job) {
     const Grant *grant = &job->order.grant;
-    const char *key = text_format(job->arena, "%s%s", run_prefix(job->arena, grant->org, grant->run_id),
-                                  grant->session->id);
-    int64_t give_up_at = monotonic_ms() + grant->timeout_ms + BROWSER_GRACE_MS;
+    const char *name = session_kind_names[grant->session->kind];
+    const char *key =
+        text_format(job->arena, "%s/%s/%s/%s", grant->org, grant->run_id, name, grant->session->id);
+    int64_t give_up_at = monotonic_ms() + grant->timeout_ms + session_rules[grant->session->kind].grace_ms;
     Session *session;
     while ((session = map_get(job->supervisor->sessions.all, bytes_of(key))) &&
            (session->job || session->close_cause)) {
         if (monotonic_ms() >= give_up_at)
-            return fail(REASON_TIMEOUT, "An earlier step of this browser session is still running.");
-        await_change(job->peer.loop, session);
+            return fail(REASON_TIMEOUT, "An earlier step of this %s session is still running.", name);
+        await_change(session, give_up_at);
     }
     if (!session)
-        return start(job, key);
+        return session_open(job, key);
     if (!hash_equal(session->plan.hash, job->plan.hash))
-        return fail(REASON_CONFLICT, "The browser session was started under another plan.");
+        return fail(REASON_CONFLICT, "The %s session was started under another plan.", name);
     session->job = job;
     session->users++;
     job->session = session;
     job->slot = session->slot;
+    return ok();
+}
+
+static Result crashed(const Session *session) {
+    const SessionRules *rules = &session_rules[session->kind];
+    return fail(rules->crashed, "The %s has ended; %s again.", session_kind_names[session->kind],
+                rules->opener);
+}
+
+static Result unseal_secret(const SandboxJob *job, int *file) {
+    Bytes sealed = job->order.grant.session->sealed_secret;
+    if (!sealed.size)
+        return ok();
+    AUTO_SECRET Secret *secret = key_unseal(&job->supervisor->evidence_key, sealed);
+    if (!secret)
+        return fail(REASON_SECRET_UNAVAILABLE, "The secret was sealed for another supervisor's key.");
+    Bytes plain = secret_reveal(secret);
+    return content_in_memory(&plain, 1, file);
+}
+
+/* The egress process asks on one socket for the whole session, and only a step's worker answers. So no
+ * connection is made between steps. Those that are still open are decided again before the step starts. */
+static Result begin(SandboxJob *job) {
+    int64_t grace_ms = session_rules[job->session->kind].grace_ms;
+    AUTO_CLOSE int secret = -1;
+    TRY(unseal_secret(job, &secret));
+    TRY(peer_send(job->peer, &(Frame){FRAME_LINK, .has_fd = true, .fd = job->session->link.worker_fd}));
+    if (!slot_running(job->slot))
+        return crashed(job->session);
+    TRY(link_review(&job->session->link, job->peer.socket, grace_ms));
+    TRY(job_release(job, secret));
+    job->deadline += grace_ms;
+    return ok();
+}
+
+Result step_serve(SandboxJob *job) {
+    TRY(session_enter(job));
+    Session *session = job->session;
+    job->executable_hash = session->executable_hash;
+    job->captures[0] = capture_new("stdout", MIB, MIB);
+    job->captures[1] = capture_new("stderr", MIB, MIB);
+    job->started_at = monotonic_ms();
+    job_fail(job, begin(job));
+    job_await_end(job);
+    job->ended_at = monotonic_ms();
+    session->executable_hash = job->executable_hash;
+    if (!job->answer.size || job->abandoned || job->order.grant.session->closes)
+        session_close(job);
+    else
+        link_refusals(&session->link, job->arena, &job->violations);
+    if (!job->ended)
+        job_fail(job, crashed(job->session));
+
+    Frame report;
+    if (!job->abandoned && !log_failure(job_report(job, &report), "writing a report"))
+        log_failure(peer_send(job->peer, &report), "sending a report");
+    capture_free(&job->captures[0]);
+    capture_free(&job->captures[1]);
+    fd_close(&job->harvest.pack);
+    session_leave(job);
     return ok();
 }

@@ -1,19 +1,23 @@
-/* Browser sessions: the one kind of sandbox that outlives an op. A session belongs to one run and id, and
- * keeps its slot and link from step to step. Each step is still a job with its own grant and report.
- * Orgs share the worker's places for sessions equally: when none is free, an org below its share takes one
- * from the org that has the most. */
+/* Sessions: the sandboxes that outlive an op. One belongs to a run, a kind and an id, and keeps its slot and
+ * link from step to step. Each step is still a job with its own grant and report.
+ *
+ * - It serves one step at a time, under the plan that it opened with. Only a grant that `opens` starts one.
+ * - Its link makes no connection between steps, and the open ones are decided again before each.
+ * - Each step renews its lease. It closes when that runs out, when its run ends or its worker goes, when a
+ *   step says so or gets no answer, and when an org below its share needs the place (session_rules.h).
+ * - However it closes, a signed report has the evidence of its teardown: the last step's, or one of its own.
+ *
+ * step_serve() and step_take_message() yield. */
 #pragma once
 
 #include "sandbox/shell/protocol.h"
 #include "sandbox/supervisor/job.h"
 
-/* sessions.c */
-
 struct Session {
     Arena *arena;
     Supervisor *supervisor;
     const char *key;
-    const char *org;
+    SessionKind kind;
     AdmittedOp opening; /* the step that started it, to which an unasked closing is reported */
     Plan plan;
     Pool *pool;
@@ -24,7 +28,7 @@ struct Session {
     int closing; /* the worker waits at its other end */
     int64_t opened_at;
 
-    int64_t used_at;
+    int64_t used_at;         /* its lease runs from here */
     bool holding;            /* a request waits for a person */
     SandboxJob *job;         /* the step that it serves, or its closing */
     const char *close_cause; /* why it is to close */
@@ -34,19 +38,9 @@ struct Session {
     Signal changed;
 };
 
-/* Waits for the turn of the job's session, starting that if the grant allows. Sets job->session and slot. */
-MUST_USE Result session_enter(SandboxJob *job);
-/* Kills and tears down the job's session, and attaches its trace. The slot stays readable until it is left.
- */
-void session_close(SandboxJob *job);
-void session_leave(SandboxJob *job);
-/* Closes a run's sessions, or for a NULL org all. */
-void sessions_drop(Sessions *sessions, const char *org, const char *run_id);
-
-/* steps.c */
-
-/* Serves an admitted browser_step. A failure means that nothing was done, and nothing has been sent. */
+/* Serves an admitted step. A failure means that nothing was done, and nothing has been sent. */
 MUST_USE Result step_serve(SandboxJob *job);
-/* False if it is not one of a browser's messages. */
+/* False if it is not one of a session's messages. */
 bool step_take_message(SandboxJob *job, const ShellMessage *message, int fd);
-MUST_USE Result step_attach(SandboxJob *job, AttachedKind kind, const char *label, int fd);
+/* Has a run's sessions closed, or for a NULL org all. */
+void sessions_drop(Sessions *sessions, const char *org, const char *run_id);

@@ -117,8 +117,7 @@ static Result open_supervisor(Daemon *daemon) {
     supervisor->pools = (Pools){host, &supervisor->images, (size_t)daemon->options.spare_slots,
                                 map_new_in(arena), supervisor->links};
     supervisor->workspaces = (WorkspaceCache){.host = host, .all = map_new_in(arena)};
-    supervisor->sessions =
-        (Sessions){daemon->options.browsers, daemon->options.browser_idle_ms, map_new_in(arena)};
+    supervisor->sessions = (Sessions){.limits = daemon->options.sessions, .all = map_new_in(arena)};
     supervisor->executable_hashes = map_new_in(arena);
     return try_sandbox(arena, host);
 }

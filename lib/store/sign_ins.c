@@ -1,11 +1,11 @@
-#include "lib/store/sessions.h"
+#include "lib/store/sign_ins.h"
 
 STATEMENT(open_session, "SELECT session_open($1, $2, $3, $4)");
 STATEMENT(find_session, "SELECT session_find($1)");
 STATEMENT(take_session, "SELECT session_take($1, $2)");
 STATEMENT(find_session_end, "SELECT sign_in_end($1)");
 
-Result session_open(Db *db, Hash secret, const char *kind, Hash token, int64_t lifetime_ms,
+Result sign_in_open(Db *db, Hash secret, const char *kind, Hash token, int64_t lifetime_ms,
                     int64_t *expires_at) {
     AUTO_ARENA Arena *arena = arena_new();
     Rows rows;
@@ -14,7 +14,7 @@ Result session_open(Db *db, Hash secret, const char *kind, Hash token, int64_t l
     return ok();
 }
 
-Result session_expiry(Db *db, Hash secret, int64_t *expires_at) {
+Result sign_in_expiry(Db *db, Hash secret, int64_t *expires_at) {
     AUTO_ARENA Arena *arena = arena_new();
     Rows rows;
     TRY(db_query(db, arena, NULL, &find_session_end, PARAMS(secret), &rows));
@@ -30,10 +30,10 @@ static Result query_token(Db *db, const Statement *statement, Params params, Has
     return ok();
 }
 
-Result session_find(Db *db, Hash secret, Hash *token) {
+Result sign_in_find(Db *db, Hash secret, Hash *token) {
     return query_token(db, &find_session, PARAMS(secret), token);
 }
 
-Result session_take(Db *db, Hash secret, const char *kind, Hash *token) {
+Result sign_in_take(Db *db, Hash secret, const char *kind, Hash *token) {
     return query_token(db, &take_session, PARAMS(secret, kind), token);
 }

@@ -1,0 +1,26 @@
+#include "lib/wire/session.h"
+
+const char *const session_kind_names[SESSION_KINDS + 1] = {[SESSION_BROWSER] = "browser"};
+
+static const Field terms_fields[] = {
+    {ENUM_FIELD("kind", SessionTerms, kind, session_kind_names), .required = true},
+    {TEXT_FIELD("id", SessionTerms, id), .required = true, .min = 1},
+    {BOOL_FIELD("opens", SessionTerms, opens)},
+    {BOOL_FIELD("closes", SessionTerms, closes)},
+    {HASH_FIELD("release", SessionTerms, release)},
+    {BASE64_FIELD("sealedSecret", SessionTerms, sealed_secret)},
+    {TEXTS_FIELD("secretOrigins", SessionTerms, secret_origins)},
+    {0},
+};
+const Shape session_terms_shape = {.size = sizeof(SessionTerms), .fields = terms_fields};
+
+static const char *const attached_kind_names[] = {"screenshot", "download", "heldRequest", "trace", NULL};
+
+static const Field attached_fields[] = {
+    {ENUM_FIELD("kind", Attached, kind, attached_kind_names), .required = true},
+    {TEXT_FIELD("label", Attached, label), .required = true, .max = 256},
+    {HASH_FIELD("contentHash", Attached, content_hash), .required = true},
+    {INT_FIELD("size", Attached, size), .required = true, .max = ATTACHED_BYTES_MAX},
+    {0},
+};
+const Shape attached_shape = {.size = sizeof(Attached), .fields = attached_fields};

@@ -1,0 +1,42 @@
+/* A session is a sandbox that outlives an op. It belongs to one run, and each op that it serves is a step,
+ * with a grant and a report of its own. This is what gateway, worker and supervisor must agree on. */
+#pragma once
+
+#include "lib/wire/shape.h"
+
+#define ATTACHED_BYTES_MAX (64 * MIB) /* of one attachment */
+#define STEP_ATTACHMENTS_MAX 16
+
+/* Each has a row in gateway/sessions/sessions.c and in sandbox/supervisor/session_rules.c. */
+typedef enum { SESSION_BROWSER, SESSION_KINDS } SessionKind;
+extern const char *const session_kind_names[];
+
+/* The part of a grant that only a step has. */
+typedef struct {
+    const char *id; /* among its run's sessions of the kind */
+    bool opens;     /* it may start the session */
+    bool closes;
+    Hash release;        /* of the description of the held request that may now be sent */
+    Bytes sealed_secret; /* for the step's placeholder; only the supervisor's key opens it */
+    Texts secret_origins;
+    SessionKind kind;
+} SessionTerms;
+extern const Shape session_terms_shape;
+
+typedef enum {
+    ATTACHED_SCREENSHOT,
+    ATTACHED_DOWNLOAD,
+    ATTACHED_HELD_REQUEST,
+    ATTACHED_TRACE,
+    ATTACHED_KINDS
+} AttachedKind;
+
+/* A file that a step or a session left outside the workspace. */
+typedef struct {
+    AttachedKind kind;
+    const char *label;
+    Hash content_hash;
+    int64_t size;
+} Attached;
+typedef LIST(Attached) AttachedFiles;
+extern const Shape attached_shape;

@@ -1,0 +1,74 @@
+#include "sandbox/supervisor/session_rules.h"
+
+#include "lib/base/file.h"
+#include "lib/wire/browser.h"
+
+/* It sees none of the run's files, and starts nothing but what is in Chromium's own folder. */
+static Result plan_browser(Arena *arena, const Grant *grant, Plan *plan) {
+    plan->mode = SANDBOX_READ_ONLY;
+    plan->executables = (Texts){0};
+    Texts programs = browser_programs(arena, grant->env);
+    for (size_t i = 0; i < programs.count; i++) {
+        if (!path_is_normal(programs.items[i]))
+            return fail(REASON_BROWSER_UNAVAILABLE, "The manifest's CHROMIUM_PATH must be an absolute path.");
+        PUSH(arena, &plan->executables, path_directory(arena, programs.items[i]));
+        PUSH(arena, &plan->executables, programs.items[i]); /* which allows its loader */
+    }
+    return ok();
+}
+
+const SessionRules session_rules[SESSION_KINDS] = {
+    [SESSION_BROWSER] = {.handler = HANDLER_BROWSER,
+                         .plan = plan_browser,
+                         .per_run = 4,
+                         .grace_ms = 90 * SECOND_MS, /* for starting Chromium and taking the screenshot */
+                         .closed = REASON_BROWSER_CLOSED,
+                         .crashed = REASON_BROWSER_CRASHED,
+                         .unavailable = REASON_BROWSER_UNAVAILABLE,
+                         .title = "Browser",
+                         .opener = "navigate",
+                         .cut_short = "The step sent no form"},
+};
+
+/* By the org, or by one of its runs. */
+static int64_t count_held(SessionPlaces taken, const char *org, const char *run_id) {
+    int64_t held = 0;
+    for (size_t i = 0; i < taken.count; i++)
+        held += text_equal(taken.items[i].org, org) && (!run_id || text_equal(taken.items[i].run_id, run_id));
+    return held;
+}
+
+static bool cheaper_to_close(const SessionPlace *one, const SessionPlace *other) {
+    return one->loss != other->loss ? one->loss < other->loss : one->used_at < other->used_at;
+}
+
+Result session_find_place(const Grant *grant, SessionPlaces taken, int64_t capacity,
+                          const SessionPlace **displaced) {
+    const SessionRules *rules = &session_rules[grant->session->kind];
+    const char *name = session_kind_names[grant->session->kind];
+    *displaced = NULL;
+    if (count_held(taken, grant->org, grant->run_id) >= rules->per_run)
+        return fail(REASON_QUOTA_EXCEEDED, "A run may have %lld %s sessions at once; close one first.",
+                    (long long)rules->per_run, name);
+    if ((int64_t)taken.count < capacity)
+        return ok();
+    int64_t most = count_held(taken, grant->org, NULL) + 2;
+    for (size_t i = 0; i < taken.count; i++) {
+        const SessionPlace *place = &taken.items[i];
+        if (place->closing) {
+            *displaced = place;
+            break;
+        }
+        int64_t held = count_held(taken, place->org, NULL);
+        if (held > most || (held == most && (!*displaced || cheaper_to_close(place, *displaced)))) {
+            *displaced = place;
+            most = held;
+        }
+    }
+    if (!*displaced)
+        return fail(rules->unavailable,
+                    "This worker has all of its %lld %ss open, and this org has its share of them; close a "
+                    "session, or try again later.",
+                    (long long)capacity, name);
+    return ok();
+}
