@@ -3,7 +3,6 @@
 #include "lib/base/file.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/shell/renames.h"
-#include "sandbox/supervisor/sieve.h"
 
 #include <errno.h>
 #include <linux/filter.h>
@@ -19,6 +18,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Each sandbox loads the filter. The kernel takes 0.3 ms to load a binary tree, and 1.6 ms for a list. */
+#define OPTIMIZE_BINARY_TREE 2
 #define SOCKET_TYPE_MASK 0xf
 #define NEW_NAMESPACES \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
@@ -28,31 +29,25 @@
 static const char *const allowed_calls[] = {
     /* Descriptors */
     "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close close_range dup "
-    "dup2 "
-    "dup3 fcntl flock pipe pipe2 sendfile splice tee copy_file_range fadvise64 readahead fallocate "
-    "fsync "
-    "fdatasync sync syncfs sync_file_range memfd_create",
+    "dup2 dup3 fcntl flock pipe pipe2 sendfile splice tee copy_file_range fadvise64 readahead fallocate "
+    "fsync fdatasync sync syncfs sync_file_range memfd_create",
     /* Files */
     "open openat openat2 creat stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 "
-    "getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir link linkat unlink "
-    "unlinkat symlink symlinkat readlink readlinkat mknod mknodat truncate ftruncate chmod fchmod fchmodat "
-    "chown fchown lchown fchownat umask utime utimes utimensat futimesat getxattr lgetxattr fgetxattr "
-    "listxattr "
+    "getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir link linkat unlink unlinkat symlink "
+    "symlinkat readlink readlinkat mknod mknodat truncate ftruncate chmod fchmod fchmodat chown fchown "
+    "lchown fchownat umask utime utimes utimensat futimesat getxattr lgetxattr fgetxattr listxattr "
     "llistxattr flistxattr setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr",
     /* Waiting */
     "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 "
-    "eventfd "
-    "eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime inotify_init inotify_init1 "
-    "inotify_add_watch inotify_rm_watch futex futex_waitv io_setup io_destroy io_submit io_cancel "
-    "io_getevents",
+    "eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime inotify_init "
+    "inotify_init1 inotify_add_watch inotify_rm_watch futex futex_waitv io_setup io_destroy io_submit "
+    "io_cancel io_getevents",
     /* Memory */
     "brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall munlockall "
-    "membarrier "
-    "mbind get_mempolicy set_mempolicy pkey_alloc pkey_free pkey_mprotect",
+    "membarrier mbind get_mempolicy set_mempolicy pkey_alloc pkey_free pkey_mprotect",
     /* Processes */
     "fork vfork exit exit_group wait4 waitid getpid getppid gettid getpgid getpgrp setpgid getsid setsid "
-    "pidfd_open set_tid_address set_robust_list rseq arch_prctl prctl getrlimit setrlimit "
-    "getrusage "
+    "pidfd_open set_tid_address set_robust_list rseq arch_prctl prctl getrlimit setrlimit getrusage "
     "getpriority setpriority ioprio_get ioprio_set sched_yield sched_getaffinity sched_setaffinity "
     "sched_getparam sched_setparam sched_getscheduler sched_setscheduler sched_getattr sched_setattr "
     "sched_get_priority_max sched_get_priority_min sched_rr_get_interval getcpu landlock_create_ruleset "
@@ -68,8 +63,7 @@ static const char *const allowed_calls[] = {
     "timer_create timer_settime timer_gettime timer_getoverrun timer_delete uname sysinfo getrandom",
     /* Sockets, once made */
     "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt sendto "
-    "recvfrom "
-    "sendmsg recvmsg sendmmsg recvmmsg",
+    "recvfrom sendmsg recvmsg sendmmsg recvmmsg",
     /* Within the sandbox's own IPC namespace */
     "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink "
     "mq_timedsend mq_timedreceive mq_notify mq_getsetattr",
@@ -95,15 +89,13 @@ static void add(Builder *builder, uint32_t action, int call, unsigned count,
 #define MASKED(index, mask, value) \
     { index, SCMP_CMP_MASKED_EQ, mask, (scmp_datum_t)(value) }
 
-static Result allow_listed(Arena *arena, Bytes *sieve) {
-    bool allowed[CALL_NUMBERS] = {0};
+static void allow_listed(Arena *arena, Builder *builder) {
     for (size_t i = 0; i < COUNT(allowed_calls); i++)
         for (Bytes rest = bytes_of(allowed_calls[i]), name; bytes_split(&rest, ' ', &name);) {
             int call = seccomp_syscall_resolve_name(text_from(arena, name));
-            if (call >= 0 && call < CALL_NUMBERS)
-                allowed[call] = true;
+            if (call >= 0)
+                add(builder, SCMP_ACT_ALLOW, call, 0, NULL);
         }
-    return sieve_compile(arena, seccomp_arch_native(), allowed, sieve);
 }
 
 static void allow_sockets(Builder *builder) {
@@ -155,15 +147,16 @@ static const struct sock_filter exceptions[] = {
     DENY_IF(prlimit64, 0, 1),    /* the shell's limits, which its uid alone would let a program lower */
 };
 
-/* The sieve, then the exceptions, then libseccomp's program, which judges all that is left. */
+/* The exceptions, then libseccomp's program, which judges all that is left. */
 Result filter_compile(Arena *arena, bool log_only, Bytes *program) {
-    Bytes sieve;
-    TRY(allow_listed(arena, &sieve));
     Builder builder = {.context = seccomp_init(log_only ? SCMP_ACT_LOG : SCMP_ACT_NOTIFY)};
     if (!builder.context)
         return fail(REASON_SANDBOX_UNAVAILABLE, "This kernel's seccomp has no user notification.");
     arena_defer(arena, seccomp_release, builder.context);
     builder.error = -seccomp_attr_set(builder.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_NOTIFY);
+    if (!builder.error)
+        builder.error = -seccomp_attr_set(builder.context, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_BINARY_TREE);
+    allow_listed(arena, &builder);
     add(&builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 0, NULL); /* these two, but for the exceptions */
     add(&builder, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 0, NULL);
     allow_sockets(&builder);
@@ -171,7 +164,6 @@ Result filter_compile(Arena *arena, bool log_only, Bytes *program) {
     allow_renames(&builder, log_only);
     AUTO_CLOSE int file = -1;
     TRY(content_in_memory(NULL, 0, &file));
-    TRY(content_write(file, sieve));
     TRY(content_write(file, (Bytes){(const char *)exceptions, sizeof exceptions}));
     if (!builder.error)
         builder.error = -seccomp_export_bpf(builder.context, file);
