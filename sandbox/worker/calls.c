@@ -68,7 +68,7 @@ Result gateway_open(Worker *worker, Arena *arena, const GatewayCall *call, Gatew
     *reply = (GatewayReply){0};
     size_t tries = TRIES_PER_GATEWAY * (worker->gateways.count + 1);
     for (; call->gateway_id && tries > 0; tries--) {
-        Line *line = map_get(worker->lines, bytes_of(call->gateway_id));
+        GatewayLine *line = map_get(worker->lines, bytes_of(call->gateway_id));
         if (!line)
             break;
         line->users++;
@@ -82,7 +82,7 @@ Result gateway_open(Worker *worker, Arena *arena, const GatewayCall *call, Gatew
     unpinned.gateway_id = NULL;
     Texts urls = worker->options.gateway_urls;
     MapCursor open = {0};
-    const char *url = map_next(worker->lines, &open) ? ((const Line *)open.value)->url
+    const char *url = map_next(worker->lines, &open) ? ((const GatewayLine *)open.value)->url
                                                      : urls.items[worker->next_url++ % urls.count];
     return gateway_post(worker->anywhere, arena, url, &unpinned, &reply->stream);
 }
@@ -93,7 +93,7 @@ Result gateway_send(Worker *worker, Arena *arena, const GatewayCall *call, Bytes
     return http_read_rest(reply.stream, JSON_BODY_MAX, body ? body : &(Bytes){0});
 }
 
-bool failure_may_pass(Result failure) {
+bool call_may_be_retried(Result failure) {
     switch (failure.reason) {
     case REASON_CONNECTION_FAILED:
     case REASON_CONNECTION_RESET:

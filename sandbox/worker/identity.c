@@ -72,8 +72,10 @@ static Result renew(Worker *worker) {
     Json *body = json_new_object(arena), *reply = NULL;
     json_set_bytes(body, "csr", request.request_pem);
     Bytes answer;
-    TRY(gateway_send(worker, arena,
-                     &(GatewayCall){.path = "/v1/certificates", json_compact(arena, body), true}, &answer));
+    TRY(gateway_send(
+        worker, arena,
+        &(GatewayCall){.path = "/v1/certificates", .body = json_compact(arena, body), .json = true},
+        &answer));
     TRY(json_parse(arena, answer, &reply));
 
     TlsFiles tls = {json_bytes(json_get(reply, "certificate")), request.key, worker->tls.authorities};

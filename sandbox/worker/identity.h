@@ -1,4 +1,5 @@
-/* The worker's certificate: the one it was given, or a later one that it got for itself. */
+/* The worker's certificate: the one it was given, or a later one that it got for itself. A renewed key
+ * never leaves the host. Only identity_keep() yields. */
 #pragma once
 
 #include "sandbox/worker/worker.h"

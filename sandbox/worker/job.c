@@ -7,7 +7,9 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-void job_stop(Job *job, Reason reason) {
+enum { STOPPING_LOOK_MS = 250 };
+
+void job_stop(WorkerJob *job, Reason reason) {
     if (reason == REASON_LEASE_LAPSED)
         job->lease_until = 0;
     http_cancel(&job->stopped);
@@ -21,17 +23,17 @@ void jobs_abandon(Worker *worker) {
 
 static void on_readable(void *context, int events) {
     (void)events;
-    Job *job = context;
+    WorkerJob *job = context;
     job->readable = true;
     watch_fd_change(job->watch, 0);
     signal_wake_all(&job->changed);
 }
 
-static Result tell(Job *job, const Frame *frame) {
+static Result tell(WorkerJob *job, const Frame *frame) {
     return frame_send(job->worker->loop, job->socket, frame, SUPERVISOR_TIMEOUT_MS);
 }
 
-static Result next_frame(Job *job, Arena *arena, Frame *frame) {
+static Result next_frame(WorkerJob *job, Arena *arena, Frame *frame) {
     job->readable = false;
     watch_fd_change(job->watch, READABLE);
     do {
@@ -55,7 +57,7 @@ static Result next_frame(Job *job, Arena *arena, Frame *frame) {
 
 /* No program has started while the supervisor still needs something, so another worker may yet take the op.
  */
-static Result supply(Job *job, const Frame *need) {
+static Result supply(WorkerJob *job, const Frame *need) {
     bool image = need->type == FRAME_NEED_IMAGE;
     AUTO_CLOSE int fd = -1;
     Result fetched = image ? job_fetch_image(job, &fd) : job_fetch_blobs(job, need->parts[0], &fd);
@@ -70,7 +72,49 @@ static Result supply(Job *job, const Frame *need) {
     return ok();
 }
 
-static Result converse(Job *job, Frame *last) {
+/* A session that closes between steps has no op to answer. Its supervisor reports that on a connection of the
+ * session's own, and the worker passes it on under the grant that opened the session. */
+typedef struct {
+    Worker *worker;
+    Arena *arena;
+    const char *gateway_id;
+    Bytes grant_text;
+    int socket;
+} FollowedSession;
+
+static void await_closing(void *context) {
+    FollowedSession *session = context;
+    AUTO_ARENA Arena *arena = session->arena;
+    AUTO_CLOSE int socket = session->socket;
+    Loop *loop = session->worker->loop;
+    while (!task_wait_fd(loop, socket, READABLE, STOPPING_LOOK_MS) && !loop_stopping(loop))
+        continue;
+    Frame report;
+    if (loop_stopping(loop) ||
+        failed(frame_receive(loop, arena, socket, MIB, SUPERVISOR_TIMEOUT_MS, &report)))
+        return;
+    Parcel closing = {PARCEL_CLOSING,
+                      {session->grant_text, report.parts[0], report.parts[1], report.parts[2]}};
+    log_failure(
+        report_deliver(session->worker, session->gateway_id, &closing, report.has_fd ? report.fd : -1),
+        "reporting a closed session");
+}
+
+static void follow_session(const WorkerJob *opening, int socket) {
+    int own = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+    if (own < 0)
+        return;
+    Arena *arena = arena_new();
+    FollowedSession *session = NEW(arena, FollowedSession);
+    *session = (FollowedSession){.worker = opening->worker,
+                                 .arena = arena,
+                                 .gateway_id = text_copy(arena, opening->gateway_id),
+                                 .grant_text = bytes_copy(arena, opening->grant_text),
+                                 .socket = own};
+    task_spawn(opening->worker->loop, await_closing, session);
+}
+
+static Result converse(WorkerJob *job, Frame *last) {
     ignore(tell(job, &(Frame){FRAME_RUN, {job->grant_text, job->request, job->delta}}));
     for (;;) {
         AUTO_ARENA Arena *arena = arena_new();
@@ -82,7 +126,7 @@ static Result converse(Job *job, Frame *last) {
         } else if (last->type == FRAME_OUTPUT) {
             job_pass_output(job, last);
         } else if (last->type == FRAME_SESSION) {
-            job_follow_session(job, last->fd);
+            follow_session(job, last->fd);
         } else if (last->type == FRAME_LINK && job->link < 0) {
             job->link = fcntl(last->fd, F_DUPFD_CLOEXEC, 0);
             if (job->link < 0)
@@ -97,48 +141,45 @@ static Result converse(Job *job, Frame *last) {
 }
 
 /* Whatever happens, the connection is closed at the end, and that kills a sandbox that still runs. */
-static Result carry_out(Job *job, Frame *last) {
+static Result carry_out(WorkerJob *job, Frame *last) {
     Worker *worker = job->worker;
     if (worker->stopping)
         return fail(REASON_OVERLOADED, "The worker is stopping.");
-    Grant grant;
-    TRY(grant_peek(job->arena, job->grant_text, &grant));
+    TRY(grant_peek(job->arena, job->grant_text, &job->grant));
     Result connected = frame_connect(worker->loop, worker->options.supervisor_socket, &job->socket);
     if (failed(connected))
         return fail(REASON_WORKER_UNAVAILABLE, "The worker cannot reach its supervisor: %s",
                     connected.message);
     job->watch = watch_fd(worker->loop, job->socket, READABLE, on_readable, job);
-    job->link_shared = grant.session != NULL;
-    job->external = grant.session || grant.network != NETWORK_OFF;
-    job->output_awaited = grant.live;
     Result conversed = converse(job, last);
     job->conversed = true;
     signal_wake_all(&job->changed);
-    job->link_released = job->link_shared;
     signal_wake_all(&job->link_changed);
     watch_free(job->watch);
     fd_close(&job->socket);
-    run_used(worker, grant.org, grant.run_id);
+    run_used(worker, job->grant.org, job->grant.run_id);
     return conversed;
 }
 
-static Result deliver_refusal(Job *job, Result refusal) {
+static Result deliver_refusal(WorkerJob *job, Result refusal) {
     /* The grant was sent again after this worker had given it up, so nobody knows how its one use went. */
     Reason reason = refusal.reason == REASON_GRANT_REPLAYED ? REASON_WORKER_LOST : refusal.reason;
-    return job_deliver(
-        job, (Parcel){PARCEL_REFUSED, {{0}, bytes_of(reason_name(reason)), bytes_of(refusal.message)}}, -1);
+    Parcel parcel = {PARCEL_REFUSED,
+                     {job->grant_text, bytes_of(reason_name(reason)), bytes_of(refusal.message)}};
+    return report_deliver(job->worker, job->gateway_id, &parcel, -1);
 }
 
-static Result deliver(Job *job, const Frame *last) {
+static Result deliver(WorkerJob *job, const Frame *last) {
     if (last->type == FRAME_NEED_WORKSPACE)
-        return job_deliver(job, (Parcel){PARCEL_NEED_WORKSPACE, {{0}, last->parts[0]}}, -1);
+        return report_deliver(job->worker, job->gateway_id,
+                              &(Parcel){PARCEL_NEED_WORKSPACE, {job->grant_text, last->parts[0]}}, -1);
     if (last->type != FRAME_REPORT)
         return deliver_refusal(job, refusal_of(last));
-    Parcel report = {PARCEL_REPORT, {{0}, last->parts[0], last->parts[1], last->parts[2]}};
-    Result delivered = job_deliver(job, report, last->has_fd ? last->fd : -1);
-    if (succeeded(delivered) || failure_may_pass(delivered) || delivered.reason == REASON_LEASE_LAPSED)
+    Parcel report = {PARCEL_REPORT, {job->grant_text, last->parts[0], last->parts[1], last->parts[2]}};
+    Result delivered = report_deliver(job->worker, job->gateway_id, &report, last->has_fd ? last->fd : -1);
+    if (succeeded(delivered) || call_may_be_retried(delivered) || delivered.reason == REASON_LEASE_LAPSED)
         return delivered;
-    if (!job->external)
+    if (!job->grant.session && job->grant.network == NETWORK_OFF)
         return deliver_refusal(job, in_context(delivered, "The op ran, but its result could not be stored"));
     return deliver_refusal(job, fail(REASON_OUTCOME_UNKNOWN,
                                      "The op ran and may have taken effect, so do not send it again. Its "
@@ -147,13 +188,13 @@ static Result deliver(Job *job, const Frame *last) {
 }
 
 static void run_job(void *context) {
-    Job *job = context;
+    WorkerJob *job = context;
     Frame last = {0};
     Result carried = carry_out(job, &last);
     task_group_wait(job->worker->loop, &job->output_sender);
     log_failure(failed(carried) ? deliver_refusal(job, carried) : deliver(job, &last), "delivering a result");
     map_remove(job->worker->jobs, hash_bytes(&job->grant_hash));
-    if (job->link >= 0 && !job->link_shared)
+    if (job->link >= 0 && !job->grant.session)
         shutdown(job->link, SHUT_RDWR);
     task_group_wait(job->worker->loop, &job->relay);
     fd_close(&job->link);
@@ -161,8 +202,8 @@ static void run_job(void *context) {
 }
 
 void job_accept(Worker *worker, const char *gateway_id, Arena *arena, const Parcel *assignment) {
-    Job *job = NEW(arena, Job);
-    *job = (Job){
+    WorkerJob *job = NEW(arena, WorkerJob);
+    *job = (WorkerJob){
         .worker = worker,
         .arena = arena,
         .gateway_id = text_copy(arena, gateway_id),

@@ -2,8 +2,86 @@
 
 #include "lib/base/log.h"
 #include "sandbox/worker/job.h"
+#include "sandbox/worker/supervisor.h"
 
 enum { PAUSE_FIRST_MS = 20, PAUSE_MAX_MS = 500, SUPERVISOR_WAIT_MS = 2000 };
+
+/* A younger op will most likely be over before its lease matters. */
+enum { YOUNG_MS = 250 };
+
+/* The ops of this line's gateway, and those whose gateway is gone. */
+static Texts grants_to_renew(const GatewayLine *line, Arena *arena) {
+    Texts grants = {0};
+    for (MapCursor at = {0}; map_next(line->worker->jobs, &at);) {
+        const WorkerJob *job = at.value;
+        const GatewayLine *own = map_get(line->worker->lines, bytes_of(job->gateway_id));
+        if ((!own || own == line) && monotonic_ms() - job->accepted_at >= YOUNG_MS)
+            PUSH(arena, &grants, text_from(arena, job->grant_text));
+    }
+    return grants;
+}
+
+static void apply_verdicts(Worker *worker, Texts grants, Texts verdicts, int64_t asked_at) {
+    for (size_t i = 0; i < grants.count && i < verdicts.count; i++) {
+        Hash hash = hash_of(bytes_of(grants.items[i]));
+        WorkerJob *job = map_get(worker->jobs, hash_bytes(&hash));
+        Reason reason = reason_from_name(verdicts.items[i]);
+        if (!job || reason == REASON_UNAVAILABLE)
+            continue;
+        if (verdicts.items[i][0])
+            job_stop(job, reason);
+        else if (job->lease_until)
+            job->lease_until = asked_at + job->lease_ms;
+    }
+}
+
+static void learn_gateways(Worker *worker, Texts gateways) {
+    for (size_t i = 0; i < gateways.count; i++)
+        if (!texts_contain(worker->gateways, gateways.items[i]))
+            signal_wake_all(&worker->lines_changed);
+    arena_free(worker->gateways_arena);
+    worker->gateways_arena = arena_new();
+    worker->gateways = texts_copy(worker->gateways_arena, gateways);
+}
+
+static Result beat(GatewayLine *line) {
+    Worker *worker = line->worker;
+    AUTO_ARENA Arena *arena = arena_new();
+    Heartbeat heartbeat = {.status = worker_status(worker),
+                           .grants = grants_to_renew(line, arena),
+                           .runs = runs_to_ask_about(worker, arena)};
+    GatewayCall call = {.gateway_id = line->gateway_id,
+                        .path = "/v1/worker/heartbeat",
+                        .body = shape_write(arena, &heartbeat_shape, &heartbeat),
+                        .json = true,
+                        .cancel = &line->closing};
+    int64_t asked_at = monotonic_ms();
+    Bytes body;
+    HeartbeatReply reply;
+    TRY(gateway_send(worker, arena, &call, &body));
+    TRY(shape_parse(arena, &heartbeat_reply_shape, body, &reply));
+    apply_verdicts(worker, heartbeat.grants, reply.verdicts, asked_at);
+    runs_ended(worker, reply.ended_runs);
+    learn_gateways(worker, reply.gateways);
+    return ok();
+}
+
+/* A task for each line, until it closes: announces health, renews leases, and learns what has ended. */
+static void heartbeats_keep(void *context) {
+    GatewayLine *line = context;
+    Worker *worker = line->worker;
+    for (Reason complained_of = REASON_OK; !line->closing.cancelled;) {
+        const SupervisorHello *announced = worker->supervisor;
+        Result sent = beat(line);
+        if (line->closing.cancelled)
+            break;
+        if (sent.reason != complained_of)
+            log_failure(sent, "sending a heartbeat");
+        complained_of = sent.reason;
+        if (!announced == !worker->supervisor)
+            signal_wait(worker->loop, &worker->changed, HEARTBEAT_INTERVAL_MS);
+    }
+}
 
 typedef struct {
     Worker *worker;
@@ -13,11 +91,14 @@ typedef struct {
     Signal settled;
 } Dial;
 
-static Result greet(Line *line, Arena *arena, const char *wanted, HttpStream **stream,
+static Result greet(GatewayLine *line, Arena *arena, const char *wanted, HttpStream **stream,
                     ParcelReader *parcels) {
     WorkerStatus status = worker_status(line->worker);
-    GatewayCall call = {wanted, "/v1/worker/assignments", shape_write(arena, &worker_status_shape, &status),
-                        true, .cancel = &line->closing};
+    GatewayCall call = {.gateway_id = wanted,
+                        .path = "/v1/worker/assignments",
+                        .body = shape_write(arena, &worker_status_shape, &status),
+                        .json = true,
+                        .cancel = &line->closing};
     TRY(gateway_post(line->client, arena, line->url, &call, stream));
     *parcels = parcels_of(*stream);
     Parcel welcome;
@@ -28,7 +109,7 @@ static Result greet(Line *line, Arena *arena, const char *wanted, HttpStream **s
     return loop_stopping(line->worker->loop) ? fail_plainly(REASON_CANCELLED) : ok();
 }
 
-static Result take_assignments(Line *line, ParcelReader *parcels) {
+static Result take_assignments(GatewayLine *line, ParcelReader *parcels) {
     for (;;) {
         AUTO_ARENA Arena *arena = arena_new();
         Parcel parcel;
@@ -37,14 +118,14 @@ static Result take_assignments(Line *line, ParcelReader *parcels) {
             job_accept(line->worker, line->gateway_id, arena, &parcel);
             arena = NULL;
         } else if (parcel.type == PARCEL_CANCEL) {
-            Job *job = map_get(line->worker->jobs, parcel.parts[0]);
+            WorkerJob *job = map_get(line->worker->jobs, parcel.parts[0]);
             if (job)
                 job_stop(job, REASON_CANCELLED);
         }
     }
 }
 
-static void serve_line(Line *line, ParcelReader *parcels) {
+static void serve_line(GatewayLine *line, ParcelReader *parcels) {
     Worker *worker = line->worker;
     TaskGroup heartbeats = {0};
     map_put(worker->lines, bytes_of(line->gateway_id), line);
@@ -65,7 +146,7 @@ static void run_line(void *context) {
     Dial *dial = context;
     Worker *worker = dial->worker;
     AUTO_ARENA Arena *arena = arena_new();
-    Line line = {worker, .url = dial->url, .client = http_client_new(worker->loop, worker->tls)};
+    GatewayLine line = {worker, .url = dial->url, .client = http_client_new(worker->loop, worker->tls)};
     HttpStream *stream = NULL;
     ParcelReader parcels;
     Result greeted = greet(&line, arena, text_copy(arena, dial->gateway_id), &stream, &parcels);
@@ -130,11 +211,11 @@ void lines_keep(void *context) {
 
 void lines_close(Worker *worker) {
     for (MapCursor at = {0}; map_next(worker->lines, &at);)
-        http_cancel(&((Line *)at.value)->closing);
+        http_cancel(&((GatewayLine *)at.value)->closing);
 }
 
 void lines_take_identity(Worker *worker) {
     http_client_set_tls(worker->anywhere, worker->tls);
     for (MapCursor at = {0}; map_next(worker->lines, &at);)
-        http_client_set_tls(((Line *)at.value)->client, worker->tls);
+        http_client_set_tls(((GatewayLine *)at.value)->client, worker->tls);
 }

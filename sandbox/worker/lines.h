@@ -1,5 +1,6 @@
 /* The worker's lines: one to each living gateway, with the open reply that carries its assignments and a pool
- * of connections that lead to it. */
+ * of connections that lead to it. lines.c dials them and sends their heartbeats, and calls.c makes requests.
+ * The worker listens on no port. Every gateway_*() function but gateway_reply_close() yields. */
 #pragma once
 
 #include "sandbox/worker/worker.h"
@@ -12,14 +13,12 @@ typedef struct {
     HttpCancel closing;
     size_t users;
     Signal idle;
-} Line;
+} GatewayLine;
 
 /* A task: finds every gateway and keeps a line to it. */
 void lines_keep(void *worker);
 void lines_close(Worker *worker);
 void lines_take_identity(Worker *worker);
-/* A task for each line, until it closes: announces health, renews leases, and learns what has ended. */
-void heartbeats_keep(void *line);
 
 typedef struct {
     const char *gateway_id; /* the one to ask while there is a line to it; otherwise any is asked */
@@ -34,7 +33,7 @@ typedef struct {
 
 typedef struct {
     HttpStream *stream;
-    Line *line;
+    GatewayLine *line;
 } GatewayReply;
 
 #define AUTO_GATEWAY_REPLY __attribute__((cleanup(gateway_reply_close)))
@@ -47,5 +46,5 @@ MUST_USE Result gateway_send(Worker *worker, Arena *arena, const GatewayCall *ca
 MUST_USE Result gateway_post(HttpClient *client, Arena *arena, const char *url, const GatewayCall *call,
                              HttpStream **stream);
 /* Whether the same call may well succeed in a moment. */
-bool failure_may_pass(Result failure);
+bool call_may_be_retried(Result failure);
 ParcelReader parcels_of(HttpStream *stream);

@@ -11,28 +11,28 @@
 enum { ASKS_MAX = 4 * LINK_CALLS_MAX, RETRY_PAUSE_MS = 200 };
 
 typedef struct {
-    Job *job;
+    WorkerJob *job;
     Arena *arena; /* holds the socket */
     int socket;
     Watch *watch;
     HttpCancel cancel;
     bool waiting;
-} Ask;
+} RelayedAsk;
 
 static void on_hang_up(void *context, int events) {
     (void)events;
-    Ask *ask = context;
+    RelayedAsk *ask = context;
     watch_fd_change(ask->watch, 0);
     http_cancel(&ask->cancel);
 }
 
-static void set_waiting(Ask *ask, bool waiting) {
+static void set_waiting(RelayedAsk *ask, bool waiting) {
     ask->job->calls_waiting += (int64_t)waiting - (int64_t)ask->waiting;
     ask->waiting = waiting;
     signal_wake_all(&ask->job->changed);
 }
 
-static Result pass_answers(Ask *ask, HttpStream *stream) {
+static Result pass_answers(RelayedAsk *ask, HttpStream *stream) {
     ParcelReader answers = parcels_of(stream);
     for (;;) {
         AUTO_ARENA Arena *arena = arena_new();
@@ -52,8 +52,8 @@ static Result pass_answers(Ask *ask, HttpStream *stream) {
     }
 }
 
-static Result carry(Ask *ask) {
-    Job *job = ask->job;
+static Result carry(RelayedAsk *ask) {
+    WorkerJob *job = ask->job;
     Frame asked;
     TRY(frame_receive(job->worker->loop, ask->arena, ask->socket, LINK_MESSAGE_MAX, MINUTE_MS, &asked));
     ask->watch = watch_fd(job->worker->loop, ask->socket, READABLE, on_hang_up, ask);
@@ -67,14 +67,14 @@ static Result carry(Ask *ask) {
             return pass_answers(ask, reply.stream);
         /* A call is sent again only if it cannot have arrived. */
         bool again =
-            asked.type == LINK_CALL ? opened.reason == REASON_CONNECTION_FAILED : failure_may_pass(opened);
+            asked.type == LINK_CALL ? opened.reason == REASON_CONNECTION_FAILED : call_may_be_retried(opened);
         if (!again || monotonic_ms() >= job->lease_until || !task_sleep(job->worker->loop, RETRY_PAUSE_MS))
             return opened;
     }
 }
 
 static void run_ask(void *context) {
-    Ask *ask = context;
+    RelayedAsk *ask = context;
     Result carried = carry(ask);
     watch_free(ask->watch);
     set_waiting(ask, false);
@@ -88,22 +88,25 @@ static void run_ask(void *context) {
 
 static void on_ask(void *context, int events) {
     (void)events;
-    Job *job = context;
+    WorkerJob *job = context;
     job->link_asked = true;
     signal_wake_all(&job->link_changed);
 }
 
-/* False once further asks are for another step to answer. */
-static bool await_ask(Job *job) {
+static bool is_next_steps_turn(const WorkerJob *job) {
+    return job->grant.session && job->conversed;
+}
+
+static bool await_ask(WorkerJob *job) {
     Watch *watch = watch_fd(job->worker->loop, job->link, READABLE, on_ask, job);
-    for (job->link_asked = false; !job->link_asked && !job->link_released;)
+    for (job->link_asked = false; !job->link_asked && !is_next_steps_turn(job);)
         signal_wait(job->worker->loop, &job->link_changed, FOREVER);
     watch_free(watch);
-    return !job->link_released;
+    return !is_next_steps_turn(job);
 }
 
 void job_relay(void *context) {
-    Job *job = context;
+    WorkerJob *job = context;
     Loop *loop = job->worker->loop;
     TaskGroup asks = {0};
     while (await_ask(job)) {
@@ -113,8 +116,8 @@ void job_relay(void *context) {
             break;
         if (!opened.has_fd || asks.running >= ASKS_MAX || failed(fd_set_nonblocking(opened.fd)))
             continue;
-        Ask *ask = NEW(arena, Ask);
-        *ask = (Ask){job, arena, opened.fd};
+        RelayedAsk *ask = NEW(arena, RelayedAsk);
+        *ask = (RelayedAsk){.job = job, .arena = arena, .socket = opened.fd};
         arena = NULL;
         task_group_spawn(loop, &asks, run_ask, ask);
     }

@@ -1,4 +1,5 @@
-/* The worker's view of its supervisor: whether it is there, its health, and which runs' files it keeps. */
+/* The worker's view of its supervisor: whether it is there, its health, and which runs' files it keeps.
+ * Only supervisor_keep() yields. */
 #pragma once
 
 #include "sandbox/worker/worker.h"

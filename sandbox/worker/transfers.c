@@ -15,9 +15,9 @@
 enum { PAUSE_FIRST_MS = 20, PAUSE_MAX_MS = 500 };
 
 /* False if the worker is stopping. */
-static bool pause_for_retry(Job *job, int64_t *pause) {
+static bool pause_for_retry(Worker *worker, int64_t *pause) {
     *pause = pause_after(*pause, PAUSE_FIRST_MS, PAUSE_MAX_MS);
-    return task_sleep(job->worker->loop, *pause);
+    return task_sleep(worker->loop, *pause);
 }
 
 static Result spool_open(const Worker *worker, int *fd) {
@@ -29,7 +29,7 @@ static Result spool_open(const Worker *worker, int *fd) {
     return ok();
 }
 
-static Result download(Job *job, const GatewayCall *call, int fd) {
+static Result download(WorkerJob *job, const GatewayCall *call, int fd) {
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_GATEWAY_REPLY GatewayReply reply = {0};
     TRY(gateway_open(job->worker, arena, call, &reply));
@@ -42,7 +42,7 @@ static Result download(Job *job, const GatewayCall *call, int fd) {
     }
 }
 
-static Result fetch(Job *job, const char *path, const Parcel *parcel, int *fd) {
+static Result fetch(WorkerJob *job, const char *path, const Parcel *parcel, int *fd) {
     AUTO_ARENA Arena *arena = arena_new();
     GatewayCall call = {job->gateway_id, path, parcel_bytes(arena, parcel), .silence_ms = TRANSFER_SILENCE_MS,
                         .cancel = &job->stopped};
@@ -52,12 +52,13 @@ static Result fetch(Job *job, const char *path, const Parcel *parcel, int *fd) {
         TRY(spool_open(job->worker, fd));
         Result fetched = download(job, &call, *fd);
         give_up_at = give_up_at ? give_up_at : monotonic_ms() + job->lease_ms;
-        if (!failure_may_pass(fetched) || monotonic_ms() >= give_up_at || !pause_for_retry(job, &pause))
+        if (!call_may_be_retried(fetched) || monotonic_ms() >= give_up_at ||
+            !pause_for_retry(job->worker, &pause))
             return fetched;
     }
 }
 
-Result job_fetch_blobs(Job *job, Bytes needs, int *fd) {
+Result job_fetch_blobs(WorkerJob *job, Bytes needs, int *fd) {
     AUTO_ARENA Arena *arena = arena_new();
     size_t count = needs.size / sizeof(BlobNeed);
     BlobNeed *aligned = NEW_ARRAY(arena, BlobNeed, count + 1);
@@ -66,7 +67,7 @@ Result job_fetch_blobs(Job *job, Bytes needs, int *fd) {
     return fetch(job, "/v1/worker/blobs", &parcel, fd);
 }
 
-Result job_fetch_image(Job *job, int *fd) {
+Result job_fetch_image(WorkerJob *job, int *fd) {
     return fetch(job, "/v1/worker/image", &(Parcel){PARCEL_IMAGE, {job->grant_text}}, fd);
 }
 
@@ -74,11 +75,11 @@ enum { OUTPUT_PAUSE_MS = 250, OUTPUT_PIECE_MAX = 256 * KIB };
 
 /* Unless a client waits for every piece, output goes a few times a second, and what is left when the program
  * ends is dropped. So a brief program costs no request, and a chatty one few. False if it was dropped. */
-static bool await_output_turn(Job *job) {
+static bool await_output_turn(WorkerJob *job) {
     int64_t due = monotonic_ms() + OUTPUT_PAUSE_MS;
-    while (!job->output_awaited && !job->conversed && monotonic_ms() < due)
+    while (!job->grant.live && !job->conversed && monotonic_ms() < due)
         signal_wait(job->worker->loop, &job->changed, due - monotonic_ms());
-    return job->output_awaited || !job->conversed;
+    return job->grant.live || !job->conversed;
 }
 
 static Bytes take_output(Arena *arena, Buffer *unsent) {
@@ -91,7 +92,7 @@ static Bytes take_output(Arena *arena, Buffer *unsent) {
 /* Pieces are numbered, so one that may have arrived can be sent again. After a loss nothing more is sent: a
  * watcher sees a true prefix of the output, and the result has all of it. */
 static void send_output(void *context) {
-    Job *job = context;
+    WorkerJob *job = context;
     while ((job->unsent[0].size || job->unsent[1].size) && !job->output_failed && await_output_turn(job)) {
         AUTO_ARENA Arena *arena = arena_new();
         Parcel parcel = {PARCEL_OUTPUT,
@@ -103,15 +104,15 @@ static void send_output(void *context) {
             Result sent = gateway_send(job->worker, arena, &call, NULL);
             if (succeeded(sent))
                 break;
-            job->output_failed = !failure_may_pass(sent) || monotonic_ms() >= job->lease_until ||
-                                 !pause_for_retry(job, &pause);
+            job->output_failed = !call_may_be_retried(sent) || monotonic_ms() >= job->lease_until ||
+                                 !pause_for_retry(job->worker, &pause);
         }
     }
     buffer_free(&job->unsent[0]);
     buffer_free(&job->unsent[1]);
 }
 
-void job_pass_output(Job *job, const Frame *frame) {
+void job_pass_output(WorkerJob *job, const Frame *frame) {
     if (job->output_failed || frame->parts[1].size == 0)
         return;
     buffer_append(&job->unsent[bytes_is(frame->parts[0], "stderr")], frame->parts[1]);
@@ -135,19 +136,18 @@ static Result attach_pack(Buffer *body, int pack_fd, GatewayCall *call) {
     return ok();
 }
 
-Result job_deliver(Job *job, Parcel parcel, int pack_fd) {
+Result report_deliver(Worker *worker, const char *gateway_id, const Parcel *parcel, int pack_fd) {
     AUTO_BUFFER Buffer body = buffer_new(BUFFER_ROOMY);
-    const char *path = parcel.type == PARCEL_CLOSING ? "/v1/worker/closings" : "/v1/worker/reports";
-    GatewayCall call = {job->gateway_id, path, .silence_ms = TRANSFER_SILENCE_MS};
-    parcel.parts[0] = job->grant_text;
-    parcel_write(&body, &parcel);
+    const char *path = parcel->type == PARCEL_CLOSING ? "/v1/worker/closings" : "/v1/worker/reports";
+    GatewayCall call = {.gateway_id = gateway_id, .path = path, .silence_ms = TRANSFER_SILENCE_MS};
+    parcel_write(&body, parcel);
     if (pack_fd >= 0)
         TRY(attach_pack(&body, pack_fd, &call));
     call.body = buffer_bytes(&body);
     for (int64_t pause = 0, give_up_at = monotonic_ms() + RESULT_KEPT_MS;;) {
         AUTO_ARENA Arena *arena = arena_new();
-        Result sent = gateway_send(job->worker, arena, &call, NULL);
-        if (!failure_may_pass(sent) || monotonic_ms() >= give_up_at || !pause_for_retry(job, &pause))
+        Result sent = gateway_send(worker, arena, &call, NULL);
+        if (!call_may_be_retried(sent) || monotonic_ms() >= give_up_at || !pause_for_retry(worker, &pause))
             return sent;
     }
 }

@@ -27,7 +27,7 @@ typedef struct {
     TlsFiles tls;
     int64_t renew_at;
 
-    Map *lines;           /* gateway id -> Line */
+    Map *lines;           /* gateway id -> GatewayLine */
     HttpClient *anywhere; /* for calls that any gateway may answer */
     size_t next_url;
     Arena *gateways_arena;
@@ -38,7 +38,7 @@ typedef struct {
     SupervisorHello *supervisor; /* NULL while it cannot be reached */
     Map *runs;                   /* see supervisor.c */
 
-    Map *jobs; /* grant hash -> Job */
+    Map *jobs; /* grant hash -> WorkerJob */
 } Worker;
 
 /* The whole of capgate-worker; returns its exit code. */

@@ -188,7 +188,7 @@ Test(trust, a_report_without_room_in_the_memory_budget_is_sent_again_later) {
     Parcel second = report_on(&rig, stand_in_next(rig.worker).text, (Lie){.padding = 2 * MIB});
     Result refused = stand_in_post(rig.worker, "reports", second, BYTES(CONTENT), NULL);
     assert_fails(refused, REASON_OVERLOADED, "memory");
-    cr_assert(failure_may_pass(refused));
+    cr_assert(call_may_be_retried(refused));
     end_report(stream);
     assert_ok(stand_in_post(rig.worker, "reports", second, BYTES(CONTENT), NULL));
     assert_json(agent_await(rig.agent, "second"), "{'status':'ok'}");
