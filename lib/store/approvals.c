@@ -4,10 +4,55 @@
 
 const char *const approval_state_names[] = {"", "pending", "approved", "denied", "expired", "voided", NULL};
 
-STATEMENT(
-    insert_approval,
-    "INSERT INTO approvals (id, run_id, op_id, workspace_version, workspace_hash, requirements, created_at, "
-    "expires_at, names_files) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)");
+const Column approval_columns[] = {
+    {COLUMN(Approval, org)},
+    {COLUMN(Approval, id), .written = ON_INSERT},
+    {COLUMN(Approval, run_id), .written = ON_INSERT},
+    {COLUMN(Approval, op_id), .written = ON_INSERT},
+    {COLUMN(Approval, workspace_version), .written = ON_INSERT},
+    {COLUMN(Approval, workspace_hash), .written = ON_INSERT},
+    {NAMED_COLUMN("requirements", Approval, requirements_json), .written = ON_INSERT},
+    {COLUMN(Approval, created_at), .written = ON_INSERT},
+    {COLUMN(Approval, expires_at), .written = ON_INSERT},
+    {NAMED_COLUMN("names_files", Approval, refers), .written = ON_INSERT, .on_request = true},
+    {COLUMN(Approval, state), .names = approval_state_names},
+    {COLUMN(Approval, reason)},
+    {COLUMN(Approval, decided_at)},
+    {COLUMN(Approval, op)},
+    {COLUMN(Approval, tool)},
+    {COLUMN(Approval, correlation_id)},
+    {COLUMN(Approval, op_status)},
+    {COLUMN(Approval, request_hash)},
+    {COLUMN(Approval, request)},
+    {COLUMN(Approval, request_size)},
+    {COLUMN(Approval, sensitive)},
+    {COLUMN(Approval, specialist)},
+    {COLUMN(Approval, on_behalf_of)},
+    {COLUMN(Approval, run_labels)},
+    {COLUMN(Approval, manifest_hash)},
+    {COLUMN(Approval, policy_hash)},
+    {COLUMN(Approval, run_ends_at)},
+    {COLUMN(Approval, revoked)},
+    {COLUMN(Approval, read_at)},
+    {NAMED_COLUMN("votes", Approval, votes_json)},
+    {0},
+};
+
+static const Field vote_fields[] = {
+    {TEXT_FIELD("person", Vote, person)},
+    {TEXT_FIELD("role", Vote, role)},
+    {BOOL_FIELD("approves", Vote, approves)},
+    {BOOL_FIELD("clears", Vote, clears)},
+    {TEXT_FIELD("comment", Vote, comment)},
+    {INT_FIELD("time", Vote, time)},
+    {TEXTS_FIELD("aliases", Vote, aliases)},
+    {INT_FIELD("revoked_at", Vote, revoked_at)},
+    {0},
+};
+static const Shape vote_shape = {sizeof(Vote), vote_fields, .open = true};
+
+WRITE_STATEMENT(insert_approval, approval_columns, ON_INSERT,
+                "INSERT INTO approvals ({columns}) VALUES ({values})");
 STATEMENT(close_approval, "UPDATE approvals SET state = $2, reason = $3, decided_at = now_ms() "
                           "WHERE org = current_org() AND id = $1 AND decided_at IS NULL");
 STATEMENT(insert_vote,
@@ -20,71 +65,62 @@ STATEMENT(lock_run_of_approval,
 /* $1 is the largest request to read, and a sensitive one is read only if `whole`. The page is chosen first,
  * so that only its rows are joined. */
 #define SELECT_APPROVALS(whole, page) \
-    "SELECT a.org, a.id, a.run_id, a.op_id, a.workspace_version, a.workspace_hash, a.requirements, " \
-    "a.created_at, " \
-    "a.expires_at, a.state, a.reason, a.decided_at, o.op, o.tool, o.correlation_id, " \
-    "CASE WHEN o.status = 'running' AND o.waiting_attempt = o.attempt THEN 'queued' ELSE o.status END, " \
-    "o.request_hash, " \
-    "CASE WHEN length(o.request) <= $1::bigint AND (" whole " OR NOT o.sensitive) " \
-    "THEN o.request END, length(o.request), r.specialist, " \
-    "r.on_behalf_of, " \
-    "r.labels, r.manifest_hash, r.policy_hash, r.manifest_expires_at + r.grace_ms, " \
-    "revocation_of(r.runner_id, r.manifest_hash), now_ms(), " \
-    "(SELECT json_agg(json_build_array(person, role, approves, clears, comment, time, (" \
-    "    SELECT min(revoked_at) FROM revocations WHERE org IN (current_org(), 'system') AND kind = 'token' " \
-    "AND subject = " \
-    "v.token_id" \
-    "), aliases) ORDER BY number)::text FROM approval_votes v WHERE org = a.org AND approval_id = a.id), " \
-    "o.sensitive, o.op = 'browser_step' OR " \
-    "coalesce(a.names_files, o.op IN ('exec_argv', 'artifact_read') AND a.workspace_version > 0) OR " \
-    "(o.op = 'artifact_write' AND position('\"contentRef\":' IN o.request) > 0) IS TRUE OR " \
-    "(o.op = 'http_request' AND position('\"requestRef\":' IN o.request) > 0) IS TRUE " \
-    "FROM (SELECT * FROM approvals WHERE org = current_org() AND " page ") a, " \
-    "LATERAL (SELECT * FROM ops WHERE org = a.org AND run_id = a.run_id AND id = a.op_id LIMIT 1) o, " \
-    "LATERAL (SELECT * FROM runs WHERE org = a.org AND id = a.run_id LIMIT 1) r"
+    "SELECT {columns}, op = 'browser_step' OR" \
+    " coalesce(names_files, op IN ('exec_argv', 'artifact_read') AND workspace_version > 0) OR by_ref AS " \
+    "names_files" \
+    " FROM (SELECT * FROM approvals WHERE org = current_org() AND " page ") a," \
+    " LATERAL (SELECT op, tool, correlation_id, request_hash, sensitive, length(request) AS request_size," \
+    "  (op = 'artifact_write' AND position('\"contentRef\":' IN request) > 0) IS TRUE OR" \
+    "  (op = 'http_request' AND position('\"requestRef\":' IN request) > 0) IS TRUE AS by_ref," \
+    "  CASE WHEN status = 'running' AND waiting_attempt = attempt THEN 'queued' ELSE status END AS " \
+    "op_status," \
+    "  CASE WHEN length(request) <= $1::bigint AND (" whole " OR NOT sensitive) THEN request END AS request" \
+    "  FROM ops WHERE org = a.org AND run_id = a.run_id AND id = a.op_id LIMIT 1) o," \
+    " LATERAL (SELECT specialist, on_behalf_of, labels AS run_labels, manifest_hash, policy_hash," \
+    "  manifest_expires_at + grace_ms AS run_ends_at, revocation_of(runner_id, manifest_hash) AS revoked," \
+    "  now_ms() AS read_at FROM runs WHERE org = a.org AND id = a.run_id LIMIT 1) r," \
+    " LATERAL (SELECT coalesce(json_agg(vote ORDER BY number), '[]') AS votes FROM" \
+    "  (SELECT *, (SELECT min(revoked_at) FROM revocations WHERE org IN (current_org(), 'system')" \
+    "   AND kind = 'token' AND subject = token_id) AS revoked_at" \
+    "  FROM approval_votes WHERE org = a.org AND approval_id = a.id) vote) v"
+#define MATCHING \
+    "($2::text IS NULL OR state = $2) AND ($3::text IS NULL OR run_id = $3) AND ($6::text IS NULL OR id = " \
+    "$6)"
 
-STATEMENT(select_approval, SELECT_APPROVALS("true", "id = $2"));
-SEARCH_STATEMENT(list_oldest_approvals,
-                 SELECT_APPROVALS("false", "($2::text IS NULL OR state = $2) AND ($3::text IS NULL OR run_id "
-                                           "= $3) AND ($4::text IS NULL OR id > $4) "
-                                           "AND ($6::text IS NULL OR id = $6) ORDER BY id LIMIT $5"));
-SEARCH_STATEMENT(
-    list_newest_approvals,
-    SELECT_APPROVALS(
-        "false",
-        "($2::text IS NULL OR state = $2) AND ($3::text IS NULL OR run_id = $3) "
-        "AND ($4::text IS NULL OR id < $4) AND ($6::text IS NULL OR id = $6) ORDER BY id DESC LIMIT $5"));
-STATEMENT(select_due_approvals, "SELECT org, id FROM approvals_due($1)");
+ROW_STATEMENT(select_approval, approval_columns, SELECT_APPROVALS("true", "id = $2"));
+ROW_SEARCH(list_oldest_approvals, approval_columns,
+           SELECT_APPROVALS("false", MATCHING " AND ($4::text IS NULL OR id > $4) ORDER BY id LIMIT $5"));
+ROW_SEARCH(list_newest_approvals, approval_columns,
+           SELECT_APPROVALS("false",
+                            MATCHING " AND ($4::text IS NULL OR id < $4) ORDER BY id DESC LIMIT $5"));
+ROW_STATEMENT(select_due_approvals, approval_columns, "SELECT org, id FROM approvals_due($1)");
 STATEMENT(select_snapshot_files,
           "SELECT path, size, content_hash, CASE WHEN sensitive THEN 'sensitive' ELSE 'normal' END, "
           "(SELECT id FROM artifacts WHERE org = f.org AND content_hash = f.content_hash "
           " ORDER BY run_id = $1 DESC, sensitive = f.sensitive DESC LIMIT 1) "
           "FROM (SELECT * FROM " WORKSPACE_ROWS ") f WHERE from_version <= $2 "
           "AND (to_version IS NULL OR to_version > $2) AND kind = 'file' ORDER BY path LIMIT $3");
-#define IN_SNAPSHOT \
-    " FROM " WORKSPACE_ROWS " AND from_version <= $2" \
-    " AND (to_version IS NULL OR to_version > $2)"
-STATEMENT(select_files_at,
-          "SELECT " WORKSPACE_FILE_COLUMNS " FROM (SELECT DISTINCT ON (path) * FROM ("
-          "SELECT *, false AS beneath" IN_SNAPSHOT " AND kind = 'file' AND path = ANY($3::text[]) UNION ALL"
-          " SELECT found.*, true FROM unnest($4::text[]) folder, LATERAL (SELECT *" IN_SNAPSHOT
-          " AND kind = 'file' AND path > folder || '/' AND path < folder || '0' ORDER BY path LIMIT $5) found"
-          ") every ORDER BY path, beneath) named ORDER BY beneath, path LIMIT $5");
-STATEMENT(select_links,
-          "SELECT " WORKSPACE_FILE_COLUMNS IN_SNAPSHOT " AND kind = 'link' ORDER BY path LIMIT $3");
-STATEMENT(select_matching, "SELECT " WORKSPACE_FILE_COLUMNS IN_SNAPSHOT
-                           " AND kind <> 'folder' AND path ~ $3 ORDER BY path LIMIT $4");
+ROW_STATEMENT(
+    select_files_at, file_columns,
+    "SELECT {columns} FROM (SELECT DISTINCT ON (path) * FROM (SELECT *, false AS beneath FROM " SNAPSHOT_ROWS
+    " AND kind = 'file' AND path = ANY($3::text[]) UNION ALL"
+    " SELECT found.*, true FROM unnest($4::text[]) folder, LATERAL (SELECT * FROM " SNAPSHOT_ROWS
+    " AND kind = 'file' AND path > folder || '/' AND path < folder || '0' ORDER BY path LIMIT $5) found"
+    ") every ORDER BY path, beneath) named ORDER BY beneath, path LIMIT $5");
+ROW_STATEMENT(select_links, file_columns,
+              "SELECT {columns} FROM " SNAPSHOT_ROWS " AND kind = 'link' ORDER BY path LIMIT $3");
+ROW_STATEMENT(select_matching, file_columns,
+              "SELECT {columns} FROM " SNAPSHOT_ROWS
+              " AND kind <> 'folder' AND path ~ $3 ORDER BY path LIMIT $4");
 
 void approval_insert(Tx *tx, const Approval *approval) {
     Json *requirements = json_new_array(tx_arena(tx));
     for (size_t i = 0; i < approval->requirements.count; i++)
         json_append(requirements,
                     shape_encode(tx_arena(tx), &requirement_shape, &approval->requirements.items[i]));
-    tx_queue(tx, &insert_approval,
-             PARAMS(approval->id, approval->run_id, approval->op_id, approval->workspace_version,
-                    hash_bytes(&approval->workspace_hash), json_compact(tx_arena(tx), requirements),
-                    approval->created_at, approval->expires_at, approval->refers),
-             NULL);
+    Approval stored = *approval;
+    stored.requirements_json = json_compact(tx_arena(tx), requirements);
+    tx_write(tx, &insert_approval, NO_PARAMS, &stored, NULL);
 }
 
 void approval_close(Tx *tx, const char *id, ApprovalState state, const char *reason) {
@@ -98,70 +134,31 @@ void approval_add_vote(Tx *tx, const char *id, const Vote *vote) {
              NULL);
 }
 
-static Result read_lists(Arena *arena, Bytes requirements, Bytes votes, Approval *approval) {
+static Result read_lists(Arena *arena, Approval *approval) {
     Json *list = NULL;
-    TRY(json_parse(arena, requirements, &list));
+    TRY(json_parse(arena, approval->requirements_json, &list));
     for (size_t i = 0; i < json_count(list); i++) {
         Requirement requirement;
         TRY(shape_decode(arena, &requirement_shape, json_at(list, i), &requirement));
         PUSH(arena, &approval->requirements, requirement);
     }
-    TRY(json_parse(arena, votes.data ? votes : BYTES("[]"), &list));
+    TRY(json_parse(arena, approval->votes_json, &list));
     for (size_t i = 0; i < json_count(list); i++) {
-        const Json *vote = json_at(list, i), *names = json_at(vote, 7);
-        int64_t revoked_at = json_int_or(json_at(vote, 6), 0);
-        bool revoked = revoked_at && (!approval->decided_at || revoked_at < approval->decided_at);
-        Texts aliases = {0};
-        for (size_t k = 0; k < json_count(names); k++)
-            PUSH(arena, &aliases, json_text(json_at(names, k)));
-        PUSH(arena, &approval->votes,
-             (Vote){json_text(json_at(vote, 0)), json_text(json_at(vote, 1)), NULL,
-                    json_truth(json_at(vote, 2)), json_truth(json_at(vote, 3)), json_text(json_at(vote, 4)),
-                    json_int_or(json_at(vote, 5), 0), revoked_at, revoked, .aliases = aliases});
+        Vote vote;
+        TRY(shape_decode(arena, &vote_shape, json_at(list, i), &vote));
+        vote.revoked = vote.revoked_at && (!approval->decided_at || vote.revoked_at < approval->decided_at);
+        PUSH(arena, &approval->votes, vote);
     }
     return ok();
 }
 
-static Result read_approval(Row row, Approval *approval) {
-    *approval = (Approval){
-        .org = row_text(row, 0),
-        .id = row_text(row, 1),
-        .run_id = row_text(row, 2),
-        .op_id = row_text(row, 3),
-        .workspace_version = row_int(row, 4),
-        .workspace_hash = row_hash(row, 5),
-        .created_at = row_int(row, 7),
-        .expires_at = row_int(row, 8),
-        .state = (ApprovalState)row_enum(row, 9, approval_state_names),
-        .reason = row_text(row, 10),
-        .decided_at = row_int(row, 11),
-        .op = row_text(row, 12),
-        .tool = row_text(row, 13),
-        .correlation_id = row_text(row, 14),
-        .op_status = row_text(row, 15),
-        .request_hash = row_hash(row, 16),
-        .request = row_bytes(row, 17),
-        .request_size = row_int(row, 18),
-        .specialist = row_text(row, 19),
-        .on_behalf_of = row_text(row, 20),
-        .run_labels = row_texts(row, 21),
-        .manifest_hash = row_hash(row, 22),
-        .policy_hash = row_hash(row, 23),
-        .run_ends_at = row_int(row, 24),
-        .revoked = row_text(row, 25),
-        .read_at = row_int(row, 26),
-        .sensitive = row_bool(row, 28),
-        .refers = row_bool(row, 29),
-    };
-    return read_lists(row.rows->arena, row_bytes(row, 6), row_bytes(row, 27), approval);
-}
-
 static Result find(Tx *tx, const char *id, int64_t request_max, Approval *approval) {
-    Rows rows;
-    TRY(tx_query(tx, &select_approval, PARAMS(request_max, id), &rows));
-    if (rows.count == 0)
+    Approval found;
+    TRY(tx_read(tx, &select_approval, PARAMS(request_max, id), INTO_RECORD(&found)));
+    if (!found.id)
         return fail(REASON_NOT_FOUND, "there is no approval %s; see `capgate approvals list`", id);
-    return read_approval(rows_at(&rows, 0), approval);
+    *approval = found;
+    return read_lists(tx_arena(tx), approval);
 }
 
 Result approval_lock(Tx *tx, const char *id, Approval *approval) {
@@ -175,40 +172,32 @@ Result approval_find(Tx *tx, const char *id, Approval *approval) {
 
 Result approvals_list(Db *db, Arena *arena, const char *org, const ApprovalFilter *filter,
                       Approvals *approvals) {
-    Rows rows;
+    size_t first = approvals->count;
     const char *state = filter->state ? approval_state_names[filter->state] : NULL;
-    TRY(db_query(db, arena, org, filter->newest_first ? &list_newest_approvals : &list_oldest_approvals,
-                 PARAMS(filter->request_max, state, filter->run_id, filter->after, filter->limit, filter->id),
-                 &rows));
-    FOR_EACH_ROW(row, &rows) {
-        Approval approval;
-        TRY(read_approval(row, &approval));
-        PUSH(arena, approvals, approval);
-    }
+    TRY(db_read(db, arena, org, filter->newest_first ? &list_newest_approvals : &list_oldest_approvals,
+                PARAMS(filter->request_max, state, filter->run_id, filter->after, filter->limit, filter->id),
+                APPEND_TO(approvals)));
+    for (size_t i = first; i < approvals->count; i++)
+        TRY(read_lists(arena, &approvals->items[i]));
     return ok();
 }
 
 Result approvals_due(Db *db, Arena *arena, int64_t limit, Approvals *approvals) {
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &select_due_approvals, PARAMS(limit), &rows));
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, approvals, (Approval){row_text(row, 0), row_text(row, 1)});
-    }
-    return ok();
+    return db_read(db, arena, NULL, &select_due_approvals, PARAMS(limit), APPEND_TO(approvals));
 }
 
 Result snapshot_links(Tx *tx, const char *run_id, int64_t version, int64_t limit, WorkspaceFiles *links) {
-    return workspace_files_query(tx, &select_links, PARAMS(run_id, version, limit), links);
+    return tx_read(tx, &select_links, PARAMS(run_id, version, limit), INTO_LIST(links));
 }
 
 Result snapshot_matching(Tx *tx, const char *run_id, int64_t version, const char *pattern, int64_t limit,
                          WorkspaceFiles *files) {
-    return workspace_files_query(tx, &select_matching, PARAMS(run_id, version, pattern, limit), files);
+    return tx_read(tx, &select_matching, PARAMS(run_id, version, pattern, limit), INTO_LIST(files));
 }
 
 Result snapshot_files_at(Tx *tx, const char *run_id, int64_t version, Texts paths, Texts folders,
                          int64_t limit, WorkspaceFiles *files) {
-    return workspace_files_query(tx, &select_files_at, PARAMS(run_id, version, paths, folders, limit), files);
+    return tx_read(tx, &select_files_at, PARAMS(run_id, version, paths, folders, limit), INTO_LIST(files));
 }
 
 Result approval_files(Db *db, const Approval *approval, int64_t limit, Json *files) {

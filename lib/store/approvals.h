@@ -61,6 +61,7 @@ typedef struct {
     int64_t run_ends_at; /* the manifest's expiry and grace, which no pause extends */
     const char *revoked; /* what revocation_of() says of the run */
     int64_t read_at;
+    Bytes requirements_json, votes_json; /* the two lists as the database has them */
 } Approval;
 typedef LIST(Approval) Approvals;
 

@@ -1,6 +1,7 @@
 #include "lib/store/blobs.h"
 
 #include "lib/store/chunks.h"
+#include "lib/store/columns.h"
 
 STATEMENT(put_small, "INSERT INTO blobs (hash, size, content) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
 /* Given in the order of their hashes, so that two of these with content in common cannot deadlock. The update
@@ -92,11 +93,11 @@ Result blobs_store_small(Db *db, const char *org, const Bytes *contents, size_t 
         all.items[i] = (Chunk){.hash = blobs[i].hash, .content = contents[i].data ? contents[i] : BYTES("")};
     }
     chunks_sort(all);
-    Param columns[2] = {0};
+    Param arrays[2] = {0};
     for (size_t i = 0; i < count; i++)
         if (!chunks_repeat(all, i))
-            columns_add_row(arena, columns, PARAMS(all.items[i].hash, all.items[i].content));
-    return db_query(db, arena, org, &put_many, (Params){columns, COUNT(columns)}, &(Rows){0});
+            arrays_add_row(arena, arrays, PARAMS(all.items[i].hash, all.items[i].content));
+    return db_execute(db, org, &put_many, (Params){arrays, COUNT(arrays)});
 }
 
 static void release_writer(void *object) {
@@ -145,8 +146,7 @@ static Result take_bytes(BlobWriter *writer, Bytes bytes) {
 static Result abandon_if_refused(const BlobWriter *writer, Result result) {
     if (result.reason != REASON_STORAGE_FULL && result.reason != REASON_STORAGE_REFUSED)
         return result;
-    AUTO_ARENA Arena *arena = arena_new();
-    ignore(db_query(writer->db, arena, writer->org, &abandon_upload, PARAMS(writer->upload), &(Rows){0}));
+    ignore(db_execute(writer->db, writer->org, &abandon_upload, PARAMS(writer->upload)));
     return result;
 }
 
@@ -220,12 +220,10 @@ Result blob_open(Db *db, Arena *arena, const char *org, Hash hash, BlobReader **
     TRY(db_query(db, arena, org, &find_blob, PARAMS(hash), &rows));
     if (rows.count == 0)
         return fail(REASON_NOT_FOUND, "there is no content with the hash %s", hash_text(hash).text);
-    Row row = rows_at(&rows, 0);
-    **reader = (BlobReader){.db = db,
-                            .org = text_copy(arena, org),
-                            .blob = {hash, row_int(row, 0)},
-                            .source = {row_text(row, 2), row_bool(row, 3)},
-                            .unread = row_bytes(row, 1)};
+    BlobReader *opened = *reader;
+    *opened = (BlobReader){.db = db, .org = text_copy(arena, org), .blob.hash = hash};
+    rows_read(&rows,
+              INTO(&opened->blob.size, &opened->unread, &opened->source.upload, &opened->source.in_parts));
     arena_defer(arena, release_reader, *reader);
     return ok();
 }
@@ -314,10 +312,10 @@ Result blobs_get_unchunked(Db *db, Arena *arena, const char *org, const Blob *bl
         "SELECT (SELECT content FROM blobs WHERE org = current_org() AND hash = wanted.hash "
         "        AND size = wanted.size) "
         "FROM unnest($1::bytea[], $2::bigint[]) WITH ORDINALITY wanted (hash, size, place) ORDER BY place");
-    Column hashes = {0}, sizes = {0};
+    ParamArray hashes = {0}, sizes = {0};
     for (size_t i = 0; i < count; i++) {
-        COLUMN_ADD(arena, &hashes, blobs[i].hash);
-        COLUMN_ADD(arena, &sizes, blobs[i].size);
+        ARRAY_ADD(arena, &hashes, blobs[i].hash);
+        ARRAY_ADD(arena, &sizes, blobs[i].size);
     }
     Rows rows;
     TRY(db_query(db, arena, org, &unchunked_blobs, PARAMS(hashes, sizes), &rows));

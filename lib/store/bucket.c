@@ -1,5 +1,6 @@
 #include "lib/store/bucket.h"
 
+#include "lib/store/columns.h"
 #include "lib/store/pool.h"
 
 enum { DELETES_AT_ONCE = 16 };
@@ -8,7 +9,8 @@ STATEMENT(list_object,
           "WITH live AS (UPDATE blob_uploads SET active_at = now_ms() WHERE id = $1 RETURNING id)"
           " INSERT INTO blob_objects (upload, number, hash) SELECT id, $2, $3 FROM live");
 STATEMENT(find_orgs, "SELECT orgs_with_dropped_objects()");
-STATEMENT(find_dropped, "SELECT upload, number FROM blob_objects WHERE dropped LIMIT $1");
+const Column object_columns[] = {{COLUMN(BucketObject, upload)}, {COLUMN(BucketObject, number)}, {0}};
+ROW_STATEMENT(find_dropped, object_columns, "SELECT upload, number FROM blob_objects WHERE dropped LIMIT $1");
 STATEMENT(forget_object, "DELETE FROM blob_objects WHERE upload = $1 AND number = $2");
 STATEMENT(read_mark, "SELECT (SELECT mark FROM blob_bucket), any_blob_objects()");
 STATEMENT(set_mark, "INSERT INTO blob_bucket (mark) VALUES ($1) ON CONFLICT DO NOTHING");
@@ -89,23 +91,19 @@ static void delete_object(void *context) {
 /* A row goes only after its object, so whatever fails is tried again. */
 static Result delete_some(Db *db, const char *org, size_t *count) {
     AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_dropped, PARAMS((int64_t)DELETES_AT_ONCE), &rows));
-    BucketObjects objects = {0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, &objects, (BucketObject){row_text(row, 0), row_int(row, 1)});
-    }
+    BucketObjects objects;
+    TRY(db_read(db, arena, org, &find_dropped, PARAMS((int64_t)DELETES_AT_ONCE), INTO_LIST(&objects)));
     const ObjectRequest *deletions = request_each(db, arena, org, objects, delete_object);
     Result outcome = ok();
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
-    FOR_EACH_ROW(row, &rows) {
-        if (succeeded(deletions[row.index].result))
-            tx_queue(tx, &forget_object, PARAMS(row_text(row, 0), row_int(row, 1)), NULL);
+    for (size_t i = 0; i < objects.count; i++) {
+        if (succeeded(deletions[i].result))
+            tx_queue(tx, &forget_object, PARAMS(objects.items[i].upload, objects.items[i].number), NULL);
         else
-            outcome = deletions[row.index].result;
+            outcome = deletions[i].result;
     }
     TRY(tx_commit(tx));
-    *count = rows.count;
+    *count = objects.count;
     return outcome;
 }
 
@@ -140,10 +138,8 @@ static Result check_own(Db *db, Arena *arena, S3 *bucket, const char *mark) {
     if (!mark) {
         mark = new_id(arena, "deployment");
         TRY(put_marker(bucket, mark));
-        Rows rows;
-        TRY(db_query(db, arena, NULL, &set_mark, PARAMS(mark), &rows));
-        TRY(db_query(db, arena, NULL, &read_mark, NO_PARAMS, &rows));
-        mark = row_text(rows_at(&rows, 0), 0);
+        TRY(db_execute(db, NULL, &set_mark, PARAMS(mark)));
+        TRY(db_read(db, arena, NULL, &read_mark, NO_PARAMS, INTO(&mark, &(bool){0})));
     }
     Result found = s3_get(bucket, arena, mark, KIB, &(Bytes){0});
     if (found.reason == REASON_NOT_FOUND)
@@ -156,17 +152,16 @@ static Result check_own(Db *db, Arena *arena, S3 *bucket, const char *mark) {
 
 Result bucket_attach(Db *db, S3 *bucket) {
     AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &read_mark, NO_PARAMS, &rows));
-    Row row = rows_at(&rows, 0);
+    const char *mark;
+    bool has_objects;
+    TRY(db_read(db, arena, NULL, &read_mark, NO_PARAMS, INTO(&mark, &has_objects)));
     if (!bucket)
-        return row_bool(row, 1)
-                   ? fail(REASON_USAGE, "this deployment has blobs in an object store; give --s3-url")
-                   : ok();
+        return has_objects ? fail(REASON_USAGE, "this deployment has blobs in an object store; give --s3-url")
+                           : ok();
     const char *probe = new_id(arena, "probe");
     TRY(put_marker(bucket, probe));
     TRY(s3_delete(bucket, probe));
-    TRY(check_own(db, arena, bucket, row_text(row, 0)));
+    TRY(check_own(db, arena, bucket, mark));
     pool_set_bucket(db, bucket);
     return ok();
 }

@@ -97,10 +97,10 @@ static Result upload_lost(void) {
 static Result reuse(Db *db, Arena *arena, const char *org, const char *upload, Chunks chunks,
                     Chunks *lacking) {
     int64_t first = chunks.items->number;
-    Column numbers = {0}, hashes = {0};
+    ParamArray numbers = {0}, hashes = {0};
     for (size_t i = 0; i < chunks.count; i++) {
-        COLUMN_ADD(arena, &numbers, chunks.items[i].number);
-        COLUMN_ADD(arena, &hashes, chunks.items[i].hash);
+        ARRAY_ADD(arena, &numbers, chunks.items[i].number);
+        ARRAY_ADD(arena, &hashes, chunks.items[i].hash);
     }
     Rows live, named;
     AUTO_TX Tx *tx = tx_begin(db, arena, org);

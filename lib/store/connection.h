@@ -51,4 +51,4 @@ Call connection_settings(Arena *arena, int64_t timeout_ms, bool local);
 
 EncodedParams params_encode(Arena *arena, Params params);
 /* If the rows still need the result, the arena has it and *taken becomes NULL. */
-Rows rows_take(Arena *arena, PGresult **taken);
+Rows rows_take(Arena *arena, const Column *table, PGresult **taken);

@@ -27,6 +27,8 @@ typedef struct {
     const char *name;
     const char *sql;
     bool planned_each_time;
+    const Column *table; /* this and `written` are for columns.h */
+    unsigned written;
 } Statement;
 
 /* One SQL command. It is prepared once on each connection. */

@@ -3,8 +3,9 @@
 
 #include "lib/store/db.h"
 
-/* An SQL condition on a row of `ops`: it ended as this kind, which is denied, failed or unknown. */
-#define OP_ENDED_AS(kind) "(" OP_TROUBLED " AND " OP_TROUBLE " = " kind ")"
+/* An SQL condition on a row of `ops`: it ended as the kind that follows, which is denied, failed or unknown.
+ */
+#define OP_ENDED_AS OP_TROUBLED " AND " OP_TROUBLE " = "
 /* The predicate of the index ops_troubled. */
 #define OP_TROUBLED \
     "(ops.status IN ('denied', 'failed', 'timeout') OR ops.exit_code <> 0 OR ops.http_status >= 400)"

@@ -1,6 +1,7 @@
 #include "lib/store/events.h"
 
 #include "lib/base/clock.h"
+#include "lib/store/columns.h"
 #include "lib/store/hints.h"
 #include "lib/store/pool.h"
 
@@ -51,7 +52,7 @@ SEARCH_STATEMENT(read_family_oldest_first, EVENTS_OF_FAMILY("ASC"));
 SEARCH_STATEMENT(read_family_newest_first, EVENTS_OF_FAMILY("DESC"));
 
 typedef struct {
-    Column times, types, run_ids, op_ids, reasons, bodies;
+    ParamArray times, types, run_ids, op_ids, reasons, bodies;
 } Appended;
 
 static void queue_appended(Tx *tx, void *state) {
@@ -67,12 +68,12 @@ void events_append(Tx *tx, const Event *event) {
     Event timed = *event;
     if (!timed.time)
         timed.time = wall_ms();
-    COLUMN_ADD(arena, &all->times, timed.time);
-    COLUMN_ADD(arena, &all->types, text_copy(arena, event->type));
-    COLUMN_ADD(arena, &all->run_ids, text_copy(arena, event->run_id));
-    COLUMN_ADD(arena, &all->op_ids, text_copy(arena, event->op_id));
-    COLUMN_ADD(arena, &all->reasons, event_reason(event));
-    COLUMN_ADD(arena, &all->bodies, event_encode(arena, tx_org(tx), &timed));
+    ARRAY_ADD(arena, &all->times, timed.time);
+    ARRAY_ADD(arena, &all->types, text_copy(arena, event->type));
+    ARRAY_ADD(arena, &all->run_ids, text_copy(arena, event->run_id));
+    ARRAY_ADD(arena, &all->op_ids, text_copy(arena, event->op_id));
+    ARRAY_ADD(arena, &all->reasons, event_reason(event));
+    ARRAY_ADD(arena, &all->bodies, event_encode(arena, tx_org(tx), &timed));
 }
 
 Result events_record(Db *db, const char *org, const Event *event) {
@@ -92,9 +93,7 @@ Result events_pending_orgs(Db *db, Arena *arena, Texts *orgs) {
 
 Result events_sequence(Db *db, const char *org, int64_t limit, int64_t *moved) {
     AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &sequence, PARAMS(limit), &rows));
-    *moved = row_int(rows_at(&rows, 0), 0);
+    TRY(db_read(db, arena, org, &sequence, PARAMS(limit), INTO(moved)));
     if (*moved > 0)
         hint_send(db, events_topic(arena, org));
     return ok();
@@ -155,18 +154,10 @@ Result events_read(Db *db, Arena *arena, const char *org, const EventFilter *fil
 }
 
 Result events_head(Db *db, const char *org, int64_t *head) {
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &read_head, NO_PARAMS, &rows));
-    *head = number_or(&rows, 0);
-    return ok();
+    return db_read(db, NULL, org, &read_head, NO_PARAMS, INTO(head));
 }
 
 Result events_sequencing_delay(Db *db, int64_t *ms) {
     STATEMENT(read_delay, "SELECT sequencing_delay()");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &read_delay, NO_PARAMS, &rows));
-    *ms = row_int(rows_at(&rows, 0), 0);
-    return ok();
+    return db_read(db, NULL, NULL, &read_delay, NO_PARAMS, INTO(ms));
 }

@@ -1,5 +1,6 @@
 /* One round trip on a connection: sending a pipeline of calls, and reading its answers under a deadline. */
 #include "lib/base/clock.h"
+#include "lib/store/columns.h"
 #include "lib/store/connection.h"
 
 #include <stdio.h>
@@ -39,12 +40,12 @@ static Result lost(Connection *connection) {
 static bool send_call(Exchange *exchange, const Call *call) {
     Connection *connection = exchange->connection;
     const EncodedParams *params = &call->params;
-    const char *sql = call->statement->sql;
     for (int i = 0; i < params->count; i++)
         exchange->bytes_sent += params->lengths[i];
     connection->retired |= exchange->bytes_sent > KEPT_BUFFER_MAX;
     if (connection->behind_pooler || call->statement->planned_each_time) {
         PUSH(exchange->arena, &exchange->steps, (Step){.call = call});
+        const char *sql = statement_sql(exchange->arena, call->statement);
         return PQsendQueryParams(connection->handle, sql, params->count, NULL, params->values,
                                  params->lengths, params->formats, BINARY_RESULTS);
     }
@@ -54,7 +55,8 @@ static bool send_call(Exchange *exchange, const Call *call) {
         snprintf(name, NAME_SIZE, "s%lu", ++connection->names_used);
         map_put(connection->prepared, key_of(call), name);
         PUSH(exchange->arena, &exchange->steps, (Step){.call = call, .prepares = true});
-        if (!PQsendPrepare(connection->handle, name, sql, 0, NULL))
+        if (!PQsendPrepare(connection->handle, name, statement_sql(exchange->arena, call->statement), 0,
+                           NULL))
             return false;
     }
     PUSH(exchange->arena, &exchange->steps, (Step){.call = call});
@@ -122,7 +124,7 @@ static void take_answer(Exchange *exchange, const Step *step, PGresult **answer,
     ExecStatusType status = PQresultStatus(*answer);
     if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) {
         if (!step->prepares && step->call->rows)
-            *step->call->rows = rows_take(exchange->arena, answer);
+            *step->call->rows = rows_take(exchange->arena, step->call->statement->table, answer);
         return;
     }
     if (step->prepares)

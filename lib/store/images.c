@@ -1,12 +1,24 @@
 #include "lib/store/images.h"
 
+#include "lib/store/columns.h"
+
+const Column image_columns[] = {
+    {NAMED_COLUMN("digest", Image, blob.hash)},
+    {NAMED_COLUMN("size", Image, blob.size)},
+    {COLUMN(Image, name)},
+    {COLUMN(Image, imported_at)},
+    {COLUMN(Image, imported_by)},
+    {0},
+};
+
 STATEMENT(add_image,
           "INSERT INTO images (digest, size, name, imported_by) VALUES ($1, $2, $3, $4) "
           "ON CONFLICT (org, digest) DO UPDATE SET name = coalesce(excluded.name, images.name)" WAS_CREATED);
 STATEMENT(remove_image, "DELETE FROM images WHERE org = current_org() AND digest = $1");
-STATEMENT(list_images, "SELECT digest, size, name, imported_at, imported_by FROM images "
-                       "WHERE org = current_org() AND ($1::bytea IS NULL OR digest = $1) "
-                       "ORDER BY imported_at DESC");
+ROW_STATEMENT(list_images, image_columns,
+              "SELECT {columns} FROM images "
+              "WHERE org = current_org() AND ($1::bytea IS NULL OR digest = $1) "
+              "ORDER BY imported_at DESC");
 
 void images_add(Tx *tx, const Image *image, Rows *created) {
     tx_queue(tx, &add_image, PARAMS(image->blob.hash, image->blob.size, image->name, image->imported_by),
@@ -22,13 +34,5 @@ Result images_remove(Tx *tx, Hash digest) {
 }
 
 Result images_list(Db *db, Arena *arena, const char *org, Hash digest, Images *images) {
-    Rows rows;
-    TRY(db_query(db, arena, org, &list_images, PARAMS(digest), &rows));
-    *images = (Images){0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, images,
-             (Image){
-                 {row_hash(row, 0), row_int(row, 1)}, row_text(row, 2), row_int(row, 3), row_text(row, 4)});
-    }
-    return ok();
+    return db_read(db, arena, org, &list_images, PARAMS(digest), INTO_LIST(images));
 }

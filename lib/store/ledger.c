@@ -1,6 +1,7 @@
 #include "lib/store/ledger.h"
 
 #include "lib/base/map.h"
+#include "lib/store/columns.h"
 
 #include <string.h>
 
@@ -10,12 +11,8 @@ Result ledger_state(Db *db, Arena *arena, const char *org, LedgerState *state) {
         "SELECT note, size, signed_at, (SELECT position FROM ledger_heads WHERE org = current_org()), "
         "(SELECT max(position) FROM events WHERE org = current_org()) FROM (SELECT) one LEFT JOIN "
         "(SELECT * FROM checkpoints WHERE org = current_org() ORDER BY size DESC LIMIT 1) newest ON true");
-    Rows rows;
-    TRY(db_query(db, arena, org, &read_ledger_state, NO_PARAMS, &rows));
-    Row row = rows_at(&rows, 0);
-    *state =
-        (LedgerState){row_bytes(row, 0), row_int(row, 1), row_int(row, 2), row_int(row, 3), row_int(row, 4)};
-    return ok();
+    return db_read(db, arena, org, &read_ledger_state, NO_PARAMS,
+                   INTO(&state->note, &state->size, &state->signed_at, &state->sequenced, &state->stored));
 }
 
 Result ledger_orgs_behind(Db *db, Arena *arena, Texts *orgs) {
@@ -26,11 +23,7 @@ Result ledger_orgs_behind(Db *db, Arena *arena, Texts *orgs) {
 Result ledger_epoch_pending(Db *db, const char *org, int64_t after, bool *pending) {
     STATEMENT(find_epoch,
               "SELECT FROM events WHERE org = current_org() AND type = $1 AND position > $2 LIMIT 1");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_epoch, PARAMS(EPOCH_EVENT, after), &rows));
-    *pending = rows.count > 0;
-    return ok();
+    return db_read(db, NULL, org, &find_epoch, PARAMS(EPOCH_EVENT, after), WHETHER_ANY(pending));
 }
 
 static LedgerItems items_of(const Rows *rows) {
@@ -78,11 +71,7 @@ Result ledger_next_position(Db *db, const char *org, int64_t after, int64_t *pos
     STATEMENT(find_next_position,
               "SELECT least((SELECT min(position) FROM events WHERE org = current_org() AND position > $1), "
               "(SELECT min(size) FROM checkpoints WHERE org = current_org() AND size > $1))");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_next_position, PARAMS(after), &rows));
-    *position = row_int(rows_at(&rows, 0), 0);
-    return ok();
+    return db_read(db, NULL, org, &find_next_position, PARAMS(after), INTO(position));
 }
 
 typedef struct {
@@ -157,7 +146,7 @@ void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note) {
                              "SELECT * FROM unnest($1::integer[], $2::bigint[], $3::bytea[])");
     STATEMENT(insert_checkpoint, "INSERT INTO checkpoints (size, note) VALUES ($1, $2)");
     Arena *arena = tx_arena(tx);
-    Column levels = {0}, firsts = {0}, runs = {0};
+    Param arrays[3] = {0};
     for (int level = 0; level < TILE_LEVELS; level++) {
         Hashes hashes = growth->levels[level];
         for (size_t done = 0; done < hashes.count;) {
@@ -165,13 +154,11 @@ void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note) {
             size_t room = TILE_WIDTH - first % TILE_WIDTH;
             size_t count = hashes.count - done < room ? hashes.count - done : room;
             Bytes run = {(const char *)&hashes.items[done], count * HASH_SIZE};
-            COLUMN_ADD(arena, &levels, level);
-            COLUMN_ADD(arena, &firsts, first);
-            COLUMN_ADD(arena, &runs, run);
+            arrays_add_row(arena, arrays, PARAMS(level, first, run));
             done += count;
         }
     }
-    tx_queue(tx, &insert_hashes, PARAMS(levels, firsts, runs), NULL);
+    tx_queue(tx, &insert_hashes, (Params){arrays, COUNT(arrays)}, NULL);
     tx_queue(tx, &insert_checkpoint, PARAMS(size, note.data), NULL);
 }
 
@@ -188,27 +175,19 @@ Result ledger_claim_announcement(Tx *tx, int64_t interval_ms, Bytes *note) {
               "ON CONFLICT (org) DO UPDATE SET size = excluded.size, announced_at = excluded.announced_at "
               "WHERE told.size <> excluded.size AND told.announced_at <= now_ms() - $1 RETURNING 1) "
               "SELECT note FROM newest, claimed");
-    Rows rows;
-    TRY(tx_query(tx, &claim_announcement, PARAMS(interval_ms), &rows));
-    *note = rows.count ? row_bytes(rows_at(&rows, 0), 0) : (Bytes){0};
-    return ok();
+    return tx_read(tx, &claim_announcement, PARAMS(interval_ms), INTO(note));
 }
 
 void audit_keys_insert(Tx *tx, AuditKeys keys) {
     STATEMENT(insert_audit_keys, "INSERT INTO audit_keys (value_hash, run_id, op_id, name, position) "
                                  "SELECT * FROM unnest($1::bytea[], $2::text[], $3::text[], $4::text[], "
                                  "$5::bigint[]) ON CONFLICT DO NOTHING");
-    Arena *arena = tx_arena(tx);
-    Column values = {0}, runs = {0}, ops = {0}, names = {0}, positions = {0};
-    for (size_t i = 0; i < keys.count; i++) {
-        COLUMN_ADD(arena, &values, hash_of(keys.items[i].value));
-        COLUMN_ADD(arena, &runs, keys.items[i].run_id);
-        COLUMN_ADD(arena, &ops, keys.items[i].op_id);
-        COLUMN_ADD(arena, &names, keys.items[i].name);
-        COLUMN_ADD(arena, &positions, keys.items[i].position);
-    }
+    Param arrays[5] = {0};
+    for (const AuditKey *key = keys.items; key < keys.items + keys.count; key++)
+        arrays_add_row(tx_arena(tx), arrays,
+                       PARAMS(hash_of(key->value), key->run_id, key->op_id, key->name, key->position));
     if (keys.count)
-        tx_queue(tx, &insert_audit_keys, PARAMS(values, runs, ops, names, positions), NULL);
+        tx_queue(tx, &insert_audit_keys, (Params){arrays, COUNT(arrays)}, NULL);
 }
 
 Result audit_keys_find(Db *db, Arena *arena, const char *org, const char *name, Bytes value, int64_t limit,

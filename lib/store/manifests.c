@@ -1,28 +1,25 @@
 #include "lib/store/manifests.h"
 
+#include "lib/store/columns.h"
+
 Result manifests_documents(Db *db, Arena *arena, const char *org, Hash hash, PublishedDocuments *documents) {
     STATEMENT(find_documents, "SELECT m.envelope, p.content, t.content FROM manifests m "
                               "JOIN documents p ON (p.org, p.hash) = (m.org, m.policy_hash) "
                               "JOIN documents t ON (t.org, t.hash) = (m.org, m.tools_hash) "
                               "WHERE m.org = current_org() AND m.hash = $1");
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_documents, PARAMS(hash), &rows));
-    if (!rows.count)
+    TRY(db_read(db, arena, org, &find_documents, PARAMS(hash),
+                INTO(&documents->envelope, &documents->policy, &documents->tools)));
+    if (!documents->envelope.data)
         return fail(REASON_NOT_FOUND, "manifest %s has not been published in this org", hash_text(hash).text);
-    Row row = rows_at(&rows, 0);
-    *documents = (PublishedDocuments){row_bytes(row, 0), row_bytes(row, 1), row_bytes(row, 2)};
     return ok();
 }
 
 Result manifests_newest(Db *db, const char *org, const char *specialist, Hash *hash) {
     STATEMENT(find_newest, "SELECT manifest_hash FROM specialists WHERE org = current_org() AND name = $1");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_newest, PARAMS(specialist), &rows));
-    if (!rows.count)
+    TRY(db_read(db, NULL, org, &find_newest, PARAMS(specialist), INTO(hash)));
+    if (!hash_present(*hash))
         return fail(REASON_NOT_FOUND, "no manifest is published for specialist %s of %s; run `capgate apply`",
                     specialist, org);
-    *hash = row_hash(rows_at(&rows, 0), 0);
     return ok();
 }
 
@@ -38,13 +35,9 @@ Result manifests_lock(Tx *tx, const Manifest *manifest, const char *key_id, Publ
               "WHERE s.org = current_org() AND s.name = $1");
     tx_queue(tx, &add_specialist, PARAMS(manifest->specialist), NULL);
     tx_queue(tx, &lock_specialist, PARAMS(manifest->specialist), NULL);
-    Rows rows;
-    TRY(tx_query(tx, &read_publishing_state, PARAMS(manifest->specialist, manifest->manifest_hash, key_id),
-                 &rows));
-    Row row = rows_at(&rows, 0);
-    *state = (PublishingState){row_hash(row, 0), row_int(row, 1), row_text(row, 2), row_text(row, 4),
-                               row_int(row, 3)};
-    return ok();
+    return tx_read(
+        tx, &read_publishing_state, PARAMS(manifest->specialist, manifest->manifest_hash, key_id),
+        INTO(&state->newest, &state->newest_created_at, &state->newest_key_id, &state->now, &state->revoked));
 }
 
 void manifests_publish(Tx *tx, const Manifest *manifest, const char *key_id, PublishedDocuments documents,
@@ -134,11 +127,8 @@ Result builds_insert(Tx *tx, const NewBuild *build, const char *specialist, cons
     STATEMENT(insert_build,
               "INSERT INTO builds (hash, specialist, name, build_id, manifest_hash, created_by) "
               "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING");
-    Rows rows;
-    TRY(tx_query(
+    return tx_read(
         tx, &insert_build,
         PARAMS(build->hash, specialist, build->name, build->build_id, build->manifest_hash, created_by),
-        &rows));
-    *created = rows.affected > 0;
-    return ok();
+        WHETHER_ANY(created));
 }

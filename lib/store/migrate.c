@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/embedded.h"
+#include "lib/store/columns.h"
 #include "lib/store/pool.h"
 
 #define MIGRATION_TIMEOUT_MS HOUR_MS
@@ -38,12 +39,13 @@ static Result check_applied(const EmbeddedFile *known, const char *name, Hash ha
 static Result find_next(Tx *tx, const EmbeddedFile **next) {
     Rows rows;
     *next = embedded_migrations;
-    TRY(tx_query(tx, &find_history, NO_PARAMS, &rows));
-    const char *encoding = row_text(rows_at(&rows, 0), 1);
+    bool has_history;
+    const char *encoding;
+    TRY(tx_read(tx, &find_history, NO_PARAMS, INTO(&has_history, &encoding)));
     if (!text_equal(encoding, "UTF8"))
         return fail(REASON_SCHEMA_MISMATCH, "the database's encoding is %s; create it with ENCODING 'UTF8'",
                     encoding);
-    if (!row_bool(rows_at(&rows, 0), 0))
+    if (!has_history)
         return ok();
     TRY(tx_query(tx, &read_history, NO_PARAMS, &rows));
     FOR_EACH_ROW(row, &rows) {
@@ -108,11 +110,12 @@ Result migrate_check_gateway(Db *db) {
     TRY(migrate_missing(db, arena, &missing));
     if (missing.count > 0)
         return fail(REASON_SCHEMA_MISMATCH, "the database lacks %s; run `capgate migrate`", missing.items[0]);
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &find_powers, NO_PARAMS, &rows));
-    if (row_bool(rows_at(&rows, 0), 1))
+    const char *login;
+    bool too_powerful;
+    TRY(db_read(db, arena, NULL, &find_powers, NO_PARAMS, INTO(&login, &too_powerful)));
+    if (too_powerful)
         return fail(REASON_FORBIDDEN,
                     "the database login %s can get round row-level security; connect as capgate_gateway",
-                    row_text(rows_at(&rows, 0), 0));
+                    login);
     return ok();
 }

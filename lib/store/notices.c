@@ -1,9 +1,21 @@
 #include "lib/store/notices.h"
 
+#include "lib/store/columns.h"
 #include "lib/store/hints.h"
 #include "lib/store/row_json.h"
 
 const char *const webhook_kind_names[] = {"standard", "slack", NULL};
+
+const Column webhook_columns[] = {
+    {COLUMN(Webhook, org)},
+    {COLUMN(Webhook, name)},
+    {COLUMN(Webhook, kind), .names = webhook_kind_names},
+    {COLUMN(Webhook, origin)},
+    {COLUMN(Webhook, types)},
+    {COLUMN(Webhook, allow_private_address)},
+    {COLUMN(Webhook, failures)},
+    {0},
+};
 
 #define INSERT_NOTICES \
     "INSERT INTO notices (webhook, id, type, summary, link, data) SELECT name, $1, $2::text, $3, $4, $5 " \
@@ -25,15 +37,16 @@ STATEMENT(list_webhooks, "SELECT org, name, kind, origin, types, allow_private_a
                          "created_at, delivered_at, last_error, "
                          "(SELECT count(*) FROM notices WHERE org = w.org AND webhook = w.name) "
                          "FROM webhooks w WHERE org = current_org() ORDER BY name");
-STATEMENT(select_due_webhooks, "SELECT org, name FROM webhooks_due($1)");
+ROW_STATEMENT(select_due_webhooks, webhook_columns, "SELECT org, name FROM webhooks_due($1)");
 
 #define DUE_NOTICES "FROM notices WHERE org = current_org() AND webhook = $1 AND due_at <= (SELECT now_ms())"
-STATEMENT(claim_webhook,
-          "UPDATE webhooks SET holder = $2, ready_at = now_ms() + $3 WHERE org = current_org() "
-          "AND name = $1 AND NOT disabled AND ready_at <= now_ms() AND EXISTS (SELECT " DUE_NOTICES ") "
-          "RETURNING kind, origin, allow_private_address, failures, now_ms()");
-STATEMENT(select_next_notice, "SELECT id, type, summary, link, data, created_at, attempts " DUE_NOTICES
-                              " ORDER BY due_at, id LIMIT 1");
+ROW_STATEMENT(claim_webhook, webhook_columns,
+              "UPDATE webhooks SET holder = $2, ready_at = now_ms() + $3 WHERE org = current_org() "
+              "AND name = $1 AND NOT disabled AND ready_at <= now_ms() AND EXISTS (SELECT " DUE_NOTICES ") "
+              "RETURNING {columns}");
+STATEMENT(select_next_notice,
+          "SELECT id, type, summary, link, data, created_at, attempts, now_ms() " DUE_NOTICES
+          " ORDER BY due_at, id LIMIT 1");
 STATEMENT(release_webhook,
           "UPDATE webhooks SET holder = NULL, ready_at = now_ms() + $3, disabled = $4, last_error = $5, "
           "failures = CASE WHEN $5::text IS NULL THEN 0 ELSE failures + 1 END, "
@@ -84,12 +97,7 @@ Result webhooks_list(Db *db, const char *org, Json *webhooks) {
 }
 
 Result webhooks_due(Db *db, Arena *arena, int64_t limit, Webhooks *webhooks) {
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &select_due_webhooks, PARAMS(limit), &rows));
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, webhooks, (Webhook){row_text(row, 0), row_text(row, 1)});
-    }
-    return ok();
+    return db_read(db, arena, NULL, &select_due_webhooks, PARAMS(limit), INTO_LIST(webhooks));
 }
 
 Result sending_claim(Db *db, Arena *arena, const char *org, const char *webhook, int64_t lease_ms,
@@ -103,20 +111,14 @@ Result sending_claim(Db *db, Arena *arena, const char *org, const char *webhook,
     if (claimed.count == 0 || next.count == 0)
         return ok();
     TRY(tx_commit(tx));
-    Row hook = rows_at(&claimed, 0), row = rows_at(&next, 0);
+    Notice *notice = &sending->notice;
+    Bytes stored;
+    rows_read(&claimed, INTO_RECORD(&sending->webhook));
+    rows_read(&next, INTO(&sending->id, &notice->type, &notice->summary, &notice->link, &stored,
+                          &sending->created_at, &sending->attempts, &sending->now));
     Json *data = NULL;
-    TRY(json_parse(arena, row_bytes(row, 4), &data));
-    sending->webhook = (Webhook){org,
-                                 webhook,
-                                 (WebhookKind)row_enum(hook, 0, webhook_kind_names),
-                                 row_text(hook, 1),
-                                 .allow_private_address = row_bool(hook, 2),
-                                 .failures = row_int(hook, 3)};
-    sending->now = row_int(hook, 4);
-    sending->id = row_text(row, 0);
-    sending->notice = (Notice){row_text(row, 1), row_text(row, 2), row_text(row, 3), data};
-    sending->created_at = row_int(row, 5);
-    sending->attempts = row_int(row, 6);
+    TRY(json_parse(arena, stored, &data));
+    notice->data = data;
     return ok();
 }
 

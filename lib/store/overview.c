@@ -1,9 +1,19 @@
 #include "lib/store/overview.h"
 
+#include "lib/store/columns.h"
 #include "lib/store/row_json.h"
 
-STATEMENT(read_op_counts, "SELECT start, measure, label, count FROM op_counts "
-                          "WHERE org = current_org() AND width = $1 AND start >= $2");
+const Column op_count_columns[] = {
+    {COLUMN(OpCount, start)},
+    {COLUMN(OpCount, measure)},
+    {COLUMN(OpCount, label)},
+    {COLUMN(OpCount, count)},
+    {0},
+};
+
+ROW_STATEMENT(read_op_counts, op_count_columns,
+              "SELECT {columns} FROM op_counts "
+              "WHERE org = current_org() AND width = $1 AND start >= $2");
 STATEMENT(list_dangerous_runs,
           "(SELECT org, id FROM runs WHERE org = current_org() AND state = 'active' "
           " AND sandbox_mode = 'danger-full-access' LIMIT 10) UNION "
@@ -12,12 +22,7 @@ STATEMENT(list_dangerous_runs,
 
 Result op_counts_read(Db *db, Arena *arena, const char *org, int64_t width_ms, int64_t since,
                       OpCounts *counts) {
-    Rows rows;
-    TRY(db_query(db, arena, org, &read_op_counts, PARAMS(width_ms, since), &rows));
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(arena, counts, (OpCount){row_int(row, 0), row_text(row, 1), row_text(row, 2), row_int(row, 3)});
-    }
-    return ok();
+    return db_read(db, arena, org, &read_op_counts, PARAMS(width_ms, since), APPEND_TO(counts));
 }
 
 Result dangerous_runs_list(Db *db, const char *org, int64_t since, Json *runs) {

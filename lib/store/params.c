@@ -31,8 +31,8 @@ Param param_texts(Texts texts) {
     return (Param){.kind = PARAM_TEXTS, .texts = texts};
 }
 
-Param param_column(Column column) {
-    return (Param){.kind = PARAM_COLUMN, .column = column};
+Param param_array(ParamArray array) {
+    return (Param){.kind = PARAM_ARRAY, .array = array};
 }
 
 Param param_reason(Reason reason) {
@@ -43,20 +43,11 @@ Param param_itself(Param param) {
     return param;
 }
 
-void columns_add_row(Arena *arena, Param *columns, Params values) {
+void arrays_add_row(Arena *arena, Param *arrays, Params values) {
     for (size_t i = 0; i < values.count; i++) {
-        columns[i].kind = PARAM_COLUMN;
-        PUSH(arena, &columns[i].column, values.items[i]);
+        arrays[i].kind = PARAM_ARRAY;
+        PUSH(arena, &arrays[i].array, values.items[i]);
     }
-}
-
-bool columns_unwrap_row(Param *columns, size_t count) {
-    if (columns->column.count != 1)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (columns[i].kind == PARAM_COLUMN)
-            columns[i] = columns[i].column.items[0];
-    return true;
 }
 
 static bool is_bytea(const Param *param) {
@@ -64,8 +55,8 @@ static bool is_bytea(const Param *param) {
 }
 
 static bool is_binary(const Param *param) {
-    for (size_t i = 0; param->kind == PARAM_COLUMN && i < param->column.count; i++)
-        if (is_bytea(&param->column.items[i]))
+    for (size_t i = 0; param->kind == PARAM_ARRAY && i < param->array.count; i++)
+        if (is_bytea(&param->array.items[i]))
             return true;
     return is_bytea(param);
 }
@@ -83,16 +74,16 @@ static void append_word(Buffer *out, uint32_t word) {
 
 /* The form that array_recv() reads: dimensions, flags, element type, length, lower bound, then each element.
  */
-static void write_binary_array(Buffer *out, Column column) {
-    const uint32_t header[] = {1, 0, BYTEA_OID, (uint32_t)column.count, 1};
+static void write_binary_array(Buffer *out, ParamArray array) {
+    const uint32_t header[] = {1, 0, BYTEA_OID, (uint32_t)array.count, 1};
     for (size_t i = 0; i < COUNT(header); i++)
         append_word(out, header[i]);
-    for (size_t i = 0; i < column.count; i++) {
-        if (column.items[i].kind == PARAM_NULL) {
+    for (size_t i = 0; i < array.count; i++) {
+        if (array.items[i].kind == PARAM_NULL) {
             append_word(out, UINT32_MAX);
             continue;
         }
-        Bytes content = content_of(&column.items[i]);
+        Bytes content = content_of(&array.items[i]);
         append_word(out, (uint32_t)content.size);
         buffer_append(out, content);
     }
@@ -125,17 +116,17 @@ static void write_texts(Buffer *out, Texts texts) {
     buffer_append_byte(out, '}');
 }
 
-/* Arrays cannot be ragged, so a list inside a column travels as text, for the statement to cast. */
+/* Arrays cannot be ragged, so a list inside an array travels as text, for the statement to cast. */
 static void write_nested_texts(Buffer *out, Texts texts) {
     AUTO_BUFFER Buffer inner = buffer_new(BUFFER_ROOMY);
     write_texts(&inner, texts);
     write_quoted(out, buffer_bytes(&inner).data);
 }
 
-static void write_text_array(Buffer *out, Column column) {
+static void write_text_array(Buffer *out, ParamArray array) {
     buffer_append_byte(out, '{');
-    for (size_t i = 0; i < column.count; i++) {
-        const Param *item = &column.items[i];
+    for (size_t i = 0; i < array.count; i++) {
+        const Param *item = &array.items[i];
         if (i > 0)
             buffer_append_byte(out, ',');
         if (item->kind == PARAM_TEXT)
@@ -155,9 +146,9 @@ static Bytes encode_array(Arena *arena, const Param *param) {
     if (param->kind == PARAM_TEXTS)
         write_texts(&out, param->texts);
     else if (is_binary(param))
-        write_binary_array(&out, param->column);
+        write_binary_array(&out, param->array);
     else
-        write_text_array(&out, param->column);
+        write_text_array(&out, param->array);
     return buffer_take(&out, arena);
 }
 
@@ -168,7 +159,7 @@ static Bytes encode(Arena *arena, const Param *param) {
     case PARAM_INT:
         return bytes_of(text_format(arena, "%ld", param->number));
     case PARAM_TEXTS:
-    case PARAM_COLUMN:
+    case PARAM_ARRAY:
         return encode_array(arena, param);
     default:
         return bytes_copy(arena, content_of(param));

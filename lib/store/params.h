@@ -6,21 +6,21 @@
 
 typedef struct Param Param;
 
-/* An array, for set-based statements: Column ids = {0}; COLUMN_ADD(arena, &ids, op->id); */
+/* An array, for set-based statements: ParamArray ids = {0}; ARRAY_ADD(arena, &ids, op->id); */
 typedef struct {
     Param *items;
     size_t count;
-} Column;
+} ParamArray;
 
 struct Param {
-    enum { PARAM_NULL, PARAM_TEXT, PARAM_INT, PARAM_BYTES, PARAM_HASH, PARAM_TEXTS, PARAM_COLUMN } kind;
+    enum { PARAM_NULL, PARAM_TEXT, PARAM_INT, PARAM_BYTES, PARAM_HASH, PARAM_TEXTS, PARAM_ARRAY } kind;
     union {
         const char *text;
         int64_t number;
         Bytes bytes;
         Hash hash;
         Texts texts;
-        Column column;
+        ParamArray array;
     };
 };
 
@@ -35,7 +35,7 @@ Param param_int_or_null(int64_t number); /* 0 is NULL */
 Param param_bytes(Bytes bytes);          /* bytea (alone, also text); absent is NULL */
 Param param_hash(Hash hash);             /* bytea; absent is NULL */
 Param param_texts(Texts texts);          /* text[] */
-Param param_column(Column column);       /* an array of what was added */
+Param param_array(ParamArray array);     /* an array of what was added */
 Param param_reason(Reason reason);       /* its name; REASON_OK is NULL */
 Param param_itself(Param param);
 
@@ -43,17 +43,14 @@ Param param_itself(Param param);
 #define PARAM(value) _Generic((value), \
     char *: param_text, const char *: param_text, void *: param_text, \
     bool: param_int, int: param_int, unsigned: param_int, long: param_int, unsigned long: param_int, \
-    long long: param_int, Bytes: param_bytes, Hash: param_hash, Texts: param_texts, Column: param_column, \
+    long long: param_int, Bytes: param_bytes, Hash: param_hash, Texts: param_texts, ParamArray: param_array, \
     Param: param_itself)(value)
 // clang-format on
 
-#define COLUMN_ADD(arena, column, value) PUSH(arena, column, PARAM(value))
+#define ARRAY_ADD(arena, array, value) PUSH(arena, array, PARAM(value))
 
-/* Appends each value to its own column; `columns` starts zeroed, and ends as the statement's parameters. */
-void columns_add_row(Arena *arena, Param *columns, Params values);
-/* If they hold one row, makes each its plain value: arrays would cost PostgreSQL more than the work itself.
- */
-bool columns_unwrap_row(Param *columns, size_t count);
+/* Appends each value to its own array; `arrays` starts zeroed, and ends as the statement's parameters. */
+void arrays_add_row(Arena *arena, Param *arrays, Params values);
 
 #define NO_PARAMS ((Params){0})
 /* Up to 32 values. They are copied when the statement is queued. */

@@ -1,11 +1,10 @@
 #include "lib/store/people.h"
 
+#include "lib/store/columns.h"
+
 Result orgs_insert(Tx *tx, bool *created) {
     STATEMENT(insert_org, "INSERT INTO orgs DEFAULT VALUES ON CONFLICT DO NOTHING");
-    Rows rows;
-    TRY(tx_query(tx, &insert_org, NO_PARAMS, &rows));
-    *created = rows.affected > 0;
-    return ok();
+    return tx_read(tx, &insert_org, NO_PARAMS, WHETHER_ANY(created));
 }
 
 Result orgs_describe(Db *db, const char *org, Json *orgs) {
@@ -40,36 +39,36 @@ Result tokens_list(Db *db, const char *org, const char *issuer_id, ListPage *pag
     return db_list_page(db, org, &list_tokens, PARAMS(PAGE_PARAMS(page), issuer_id), cells, page, tokens);
 }
 
+typedef struct {
+    StoredToken token;
+    HeldRole held;
+} TokenRole;
+
+const Column token_role_columns[] = {
+    {NAMED_COLUMN("org", TokenRole, held.org)},
+    {NAMED_COLUMN("role", TokenRole, held.role)},
+    {NAMED_COLUMN("revoked", TokenRole, held.revoked)},
+    {NAMED_COLUMN("id", TokenRole, token.id)},
+    {NAMED_COLUMN("person", TokenRole, token.person)},
+    {NAMED_COLUMN("expires_at", TokenRole, token.expires_at)},
+    {NAMED_COLUMN("aliases", TokenRole, token.aliases)},
+    {NAMED_COLUMN("sign_in", TokenRole, token.sign_in)},
+    {0},
+};
+
 Result tokens_find(Db *db, Arena *arena, Hash secret_hash, StoredToken *token) {
-    STATEMENT(find_token,
-              "SELECT org, role, id, person, expires_at, revoked, aliases, sign_in FROM token_roles($1)");
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &find_token, PARAMS(secret_hash), &rows));
-    *token = (StoredToken){0};
-    FOR_EACH_ROW(row, &rows) {
-        HeldRole held = {row_text(row, 0), row_text(row, 1), row_bool(row, 5)};
-        if (token->roles.count && text_equal(held.org, token->roles.items[token->roles.count - 1].org))
-            continue;
-        PUSH(arena, &token->roles, held);
-        if (token->id)
-            continue;
-        token->id = row_text(row, 2);
-        token->person = row_text(row, 3);
-        token->expires_at = row_int(row, 4);
-        token->aliases = row_texts(row, 6);
-        token->sign_in = row_hash(row, 7);
-    }
+    ROW_STATEMENT(find_token, token_role_columns, "SELECT {columns} FROM token_roles($1)");
+    LIST(TokenRole) found;
+    TRY(db_read(db, arena, NULL, &find_token, PARAMS(secret_hash), INTO_LIST(&found)));
+    *token = found.count ? found.items[0].token : (StoredToken){0};
+    for (size_t i = 0; i < found.count; i++) /* of two roles in one org, the first counts */
+        if (i == 0 || !text_equal(found.items[i].held.org, found.items[i - 1].held.org))
+            PUSH(arena, &token->roles, found.items[i].held);
     return ok();
 }
 
 Result identity_version_read(Db *db, int64_t *version, int64_t *now) {
     STATEMENT(read_identity_version, "SELECT version, now_ms() FROM identity_version");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &read_identity_version, NO_PARAMS, &rows));
-    if (rows.count != 1)
-        return fail(REASON_INTERNAL, "identity_version has %zu rows", rows.count);
-    *version = row_int(rows_at(&rows, 0), 0);
-    *now = row_int(rows_at(&rows, 0), 1);
-    return ok();
+    TRY(db_read(db, NULL, NULL, &read_identity_version, NO_PARAMS, INTO(version, now)));
+    return *now ? ok() : fail(REASON_INTERNAL, "identity_version has no row");
 }

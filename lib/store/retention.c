@@ -1,17 +1,13 @@
 #include "lib/store/retention.h"
 
+#include "lib/store/columns.h"
 #include "lib/store/events.h"
 #include "lib/store/workspaces.h"
 
 Result retention_get(Db *db, const char *org, Retention *retention) {
     STATEMENT(read_retention, "SELECT contents_ms, files_ms FROM retention WHERE org = current_org()");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &read_retention, NO_PARAMS, &rows));
-    *retention = (Retention){0};
-    FOR_EACH_ROW(row, &rows)
-    *retention = (Retention){row_int(row, 0), row_int(row, 1)};
-    return ok();
+    return db_read(db, NULL, org, &read_retention, NO_PARAMS,
+                   INTO(&retention->contents_ms, &retention->files_ms));
 }
 
 void retention_put(Tx *tx, Retention retention) {
@@ -78,9 +74,9 @@ Result erasure_commit(Db *db, const char *org, const Erasure *erasure, const cha
     tx_queue(tx, &count_entries, PARAMS(erasure->run_id, erasure->files), &before);
     tx_queue(tx, &erase, PARAMS(erasure->run_id, erasure->op_id, erasure->contents, erasure->files), &rows);
     TRY(tx_query(tx, &count_entries, PARAMS(erasure->run_id, erasure->files), &after));
-    Row row = rows_at(&rows, 0);
-    TRY(bar_verdict(row_text(row, 0), erasure->run_id));
-    *erased = (Erased){row_int(row, 1), row_int(row, 2)};
+    const char *bar;
+    rows_read(&rows, INTO(&bar, &erased->ops, &erased->artifacts));
+    TRY(bar_verdict(bar, erasure->run_id));
     Json *details = json_new_object(arena);
     json_set_int(details, "opsErased", erased->ops);
     json_set_int(details, "artifactsErased", erased->artifacts);
@@ -92,9 +88,9 @@ Result erasure_commit(Db *db, const char *org, const Erasure *erasure, const cha
 
 Result workspace_check_whole(Tx *tx, const char *run_id) {
     STATEMENT(find_broken, "SELECT FROM runs WHERE org = current_org() AND id = $1 AND NOT workspace_whole");
-    Rows rows;
-    TRY(tx_query(tx, &find_broken, PARAMS(run_id), &rows));
-    return rows.count ? fail(REASON_ERASED, "files of run %s have been erased", run_id) : ok();
+    bool broken;
+    TRY(tx_read(tx, &find_broken, PARAMS(run_id), WHETHER_ANY(&broken)));
+    return broken ? fail(REASON_ERASED, "files of run %s have been erased", run_id) : ok();
 }
 
 Result retention_orgs(Db *db, Arena *arena, Texts *orgs) {
@@ -108,36 +104,29 @@ Result retention_orgs(Db *db, Arena *arena, Texts *orgs) {
     "AND NOT EXISTS (SELECT FROM legal_holds WHERE org = current_org() AND run_id IS NULL) " \
     "AND erasure_bar(id) IS NULL ORDER BY ended_at LIMIT $1"
 
+#define CONTENTS_DUE RUNS_PAST("contents_ms", "contents_erased")
+#define FILES_DUE RUNS_PAST("files_ms", "files_erased")
+
+const Column erasure_columns[] = {
+    {COLUMN(Erasure, run_id), .sql = "id"},
+    {COLUMN(Erasure, contents), .sql = "bool_or(contents)"},
+    {COLUMN(Erasure, files), .sql = "bool_or(NOT contents)"},
+    {0},
+};
+
 Result retention_due(Db *db, Arena *arena, const char *org, int64_t limit, Erasures *due) {
-    STATEMENT(find_due,
-              "SELECT id, bool_or(contents), bool_or(NOT contents) FROM ("
-              "(SELECT id, true AS contents " RUNS_PAST(
-                  "contents_ms", "contents_erased") ") UNION ALL "
-                                                    "(SELECT id, false " RUNS_PAST(
-                                                        "files_ms", "files_erased") ")) due GROUP BY id");
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_due, PARAMS(limit), &rows));
-    *due = (Erasures){0};
-    FOR_EACH_ROW(row, &rows)
-    PUSH(arena, due, (Erasure){row_text(row, 0), NULL, row_bool(row, 1), row_bool(row, 2)});
-    return ok();
+    ROW_STATEMENT(find_due, erasure_columns,
+                  "SELECT {columns} FROM ((SELECT id, true AS contents " CONTENTS_DUE ")"
+                  " UNION ALL (SELECT id, false " FILES_DUE ")) due GROUP BY id");
+    return db_read(db, arena, org, &find_due, PARAMS(limit), INTO_LIST(due));
 }
 
 Result blobs_collect(Db *db, int64_t limit, int64_t *checked, int64_t *removed) {
     STATEMENT(collect, "SELECT checked, removed FROM collect_blobs($1)");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &collect, PARAMS(limit), &rows));
-    *checked = row_int(rows_at(&rows, 0), 0);
-    *removed = row_int(rows_at(&rows, 0), 1);
-    return ok();
+    return db_read(db, NULL, NULL, &collect, PARAMS(limit), INTO(checked, removed));
 }
 
 Result credentials_prune(Db *db, int64_t keep_ms, int64_t limit, int64_t *handled) {
     STATEMENT(prune, "SELECT prune_credentials($1, $2)");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &prune, PARAMS(keep_ms, limit), &rows));
-    *handled = row_int(rows_at(&rows, 0), 0);
-    return ok();
+    return db_read(db, NULL, NULL, &prune, PARAMS(keep_ms, limit), INTO(handled));
 }

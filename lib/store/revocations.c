@@ -1,14 +1,13 @@
 #include "lib/store/revocations.h"
 
+#include "lib/store/columns.h"
+
 Result revocations_insert(Tx *tx, const Revocation *revocation, bool *created) {
     STATEMENT(insert_revocation, "INSERT INTO revocations (kind, subject, comment, revoked_by) "
                                  "VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
-    Rows rows;
-    TRY(tx_query(tx, &insert_revocation,
-                 PARAMS(revocation->kind, revocation->subject, revocation->comment, revocation->revoked_by),
-                 &rows));
-    *created = rows.affected > 0;
-    return ok();
+    return tx_read(tx, &insert_revocation,
+                   PARAMS(revocation->kind, revocation->subject, revocation->comment, revocation->revoked_by),
+                   WHETHER_ANY(created));
 }
 
 Result revocations_insert_issued(Tx *tx, const Revocation *revocation, Texts *ids) {
@@ -37,18 +36,12 @@ Result revocations_subject_known(Tx *tx, const char *kind, const char *subject, 
     Hash hash;
     if (!hash_parse(subject, &hash))
         hash = (Hash){0};
-    Rows rows;
-    TRY(tx_query(tx, &find_subject, PARAMS(kind, subject, hash), &rows));
-    *known = row_bool(rows_at(&rows, 0), 0);
-    return ok();
+    return tx_read(tx, &find_subject, PARAMS(kind, subject, hash), INTO(known));
 }
 
 Result revocations_certificate_holder(Tx *tx, Hash fingerprint, const char **holder) {
     STATEMENT(find_holder, "SELECT certificate_holder($1)");
-    Rows rows;
-    TRY(tx_query(tx, &find_holder, PARAMS(fingerprint), &rows));
-    *holder = row_text(rows_at(&rows, 0), 0);
-    return ok();
+    return tx_read(tx, &find_holder, PARAMS(fingerprint), INTO(holder));
 }
 
 Result revocations_list(Db *db, const char *org, const char *kind, const char *subject, ListPage *page,
@@ -76,10 +69,7 @@ Result revocations_of_machine(Db *db, Arena *arena, const char *org, const char 
     STATEMENT(check_machine,
               "SELECT CASE WHEN is_revoked('certificate', $1) OR is_revoked('certificate', hash_text($2)) "
               "THEN 'certificate' ELSE revocation_of($1, NULL) END");
-    Rows rows;
-    TRY(db_query(db, arena, org, &check_machine, PARAMS(name, fingerprint), &rows));
-    *kind = row_text(rows_at(&rows, 0), 0);
-    return ok();
+    return db_read(db, arena, org, &check_machine, PARAMS(name, fingerprint), INTO(kind));
 }
 
 Result revocations_of_keys(Db *db, Arena *arena, const char *org, Texts key_ids, Texts *revoked) {

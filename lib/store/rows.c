@@ -1,6 +1,7 @@
 #include "lib/store/rows.h"
 
 #include "lib/base/log.h"
+#include "lib/store/columns.h"
 #include "lib/store/connection.h"
 
 #include <stdlib.h>
@@ -27,14 +28,17 @@ static void release_result(void *result) {
 }
 
 /* A result with large cells is kept as it is, since copying it would cost as much as receiving it did. */
-Rows rows_take(Arena *arena, PGresult **taken) {
+Rows rows_take(Arena *arena, const Column *table, PGresult **taken) {
     PGresult *result = *taken;
     size_t count = (size_t)PQntuples(result), width = (size_t)PQnfields(result);
     bool kept = count > 0 && PQresultMemorySize(result) / count > LARGE_ROW_BYTES;
     unsigned *types = NEW_ARRAY(arena, unsigned, width);
     Bytes *cells = NEW_ARRAY(arena, Bytes, count * width), *cell = cells;
-    for (int column = 0; column < (int)width; column++)
+    const Column **columns = NEW_ARRAY(arena, const Column *, width);
+    for (int column = 0; column < (int)width; column++) {
         types[column] = PQftype(result, column);
+        columns[column] = table ? column_find(table, PQfname(result, column)) : NULL;
+    }
     for (int row = 0; row < (int)count; row++) {
         for (int column = 0; column < (int)width; column++, cell++) {
             Bytes value = {PQgetvalue(result, row, column), (size_t)PQgetlength(result, row, column)};
@@ -51,6 +55,7 @@ Rows rows_take(Arena *arena, PGresult **taken) {
                   .affected = strtol(PQcmdTuples(result), NULL, 10),
                   .width = width,
                   .types = types,
+                  .columns = columns,
                   .cells = cells,
                   .arena = arena};
 }
@@ -136,20 +141,4 @@ Texts row_texts(Row row, size_t column) {
         at += (size_t)size;
     }
     return texts;
-}
-
-unsigned row_enum(Row row, size_t column, const char *const *names) {
-    const char *text = row_text(row, column);
-    for (unsigned i = 0; names[i]; i++)
-        if (text_equal(names[i], text))
-            return i;
-    return 0;
-}
-
-Reason row_reason(Row row, size_t column) {
-    const char *name = row_text(row, column);
-    if (!name)
-        return REASON_OK;
-    Reason reason = reason_from_name(name);
-    return reason == REASON_UNSET ? REASON_INTERNAL : reason;
 }

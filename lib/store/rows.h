@@ -5,11 +5,14 @@
 
 #include "lib/wire/hash.h"
 
+typedef struct Column Column;
+
 typedef struct {
     size_t count;
     int64_t affected; /* rows inserted, updated or deleted */
     size_t width;
     const unsigned *types;
+    const Column **columns; /* for each, its row of the statement's table (columns.h), or NULL */
     const Bytes *cells;
     Arena *arena;
 } Rows;
@@ -30,6 +33,3 @@ int64_t row_int(Row row, size_t column); /* smallint, integer or bigint; cast a 
 bool row_bool(Row row, size_t column);
 Hash row_hash(Row row, size_t column);
 Texts row_texts(Row row, size_t column); /* text[] */
-/* Text as its index in a NULL-terminated list of names; 0 if it is not there. */
-unsigned row_enum(Row row, size_t column, const char *const *names);
-Reason row_reason(Row row, size_t column); /* NULL is REASON_OK */

@@ -1,5 +1,7 @@
 #include "lib/store/rule_matches.h"
 
+#include "lib/store/columns.h"
+
 STATEMENT(
     hold_rule,
     "SELECT pg_advisory_xact_lock(hashtextextended(concat_ws('/', current_org(), $1::text, $2::text), 0))"
@@ -21,10 +23,8 @@ STATEMENT(count_in_second,
 Result rule_matches_read(Tx *tx, const Run *run, const char *rule_id, bool per_minute, RuleMatches *matches) {
     if (per_minute)
         tx_queue(tx, &hold_rule, PARAMS(run->specialist, rule_id), NULL);
-    Rows rows;
-    TRY(tx_query(tx, &read_matches, PARAMS(run->id, run->specialist, rule_id), &rows));
-    *matches = (RuleMatches){row_int(rows_at(&rows, 0), 0), row_int(rows_at(&rows, 0), 1)};
-    return ok();
+    return tx_read(tx, &read_matches, PARAMS(run->id, run->specialist, rule_id),
+                   INTO(&matches->in_run, &matches->in_last_minute));
 }
 
 void rule_matches_add(Tx *tx, const Run *run, const char *rule_id, bool per_minute) {

@@ -1,5 +1,6 @@
 #include "lib/store/runners.h"
 
+#include "lib/store/columns.h"
 #include "lib/store/row_json.h"
 
 Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, int64_t lifetime_ms,
@@ -12,82 +13,81 @@ Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, 
               "token_lineage($6), $7 FROM builds "
               "WHERE org = current_org() AND hash = $3 "
               "RETURNING specialist, expires_at, is_revoked('build', hash_text(build_hash))");
-    Rows rows;
-    TRY(tx_query(tx, &insert_bootstrap_token,
-                 PARAMS(token->id, secret_hash, token->build, lifetime_ms, created_by, issuer_id,
-                        bound.session, param_int_or_null(bound.ends_at)),
-                 &rows));
-    if (!rows.count)
+    TRY(tx_read(tx, &insert_bootstrap_token,
+                PARAMS(token->id, secret_hash, token->build, lifetime_ms, created_by, issuer_id,
+                       bound.session, param_int_or_null(bound.ends_at)),
+                INTO(&token->specialist, &token->expires_at, revoked)));
+    if (!token->specialist)
         return fail(REASON_RUNNER_UNKNOWN,
                     "build %s is not registered in this org; see `capgate runner build`",
                     hash_text(token->build).text);
-    Row row = rows_at(&rows, 0);
-    token->specialist = row_text(row, 0);
-    token->expires_at = row_int(row, 1);
-    *revoked = row_bool(row, 2);
     return ok();
 }
 
 Result bootstrap_tokens_org(Db *db, Arena *arena, Hash secret_hash, const char **org) {
     STATEMENT(find_bootstrap_org, "SELECT org_of_bootstrap_token($1)");
-    Rows rows;
-    TRY(db_query(db, arena, NULL, &find_bootstrap_org, PARAMS(secret_hash), &rows));
-    *org = row_text(rows_at(&rows, 0), 0);
-    return ok();
+    return db_read(db, arena, NULL, &find_bootstrap_org, PARAMS(secret_hash), INTO(org));
 }
+
+const Column enrolment_columns[] = {
+    {NAMED_COLUMN("org", Enrolment, token.org), .sql = "t.org"},
+    {NAMED_COLUMN("token_id", Enrolment, token.id), .sql = "t.id"},
+    {NAMED_COLUMN("specialist", Enrolment, token.specialist), .sql = "t.specialist"},
+    {NAMED_COLUMN("build_hash", Enrolment, token.build), .sql = "t.build_hash"},
+    {NAMED_COLUMN("expires_at", Enrolment, token.expires_at)},
+    {COLUMN(Enrolment, runner_id), .sql = "r.id"},
+    {COLUMN(Enrolment, request_hash)},
+    {COLUMN(Enrolment, revoked), .sql = "revocation_of(r.id, NULL)"},
+    {COLUMN(Enrolment, now), .sql = "now_ms()"},
+    {0},
+};
 
 Result runners_enrol(Tx *tx, Hash secret_hash, const char *runner_id, Hash request_hash,
                      Enrolment *enrolment) {
     STATEMENT(insert_runner, "INSERT INTO runners (id, specialist, build_hash, token_id, request_hash) "
                              "SELECT $2, specialist, build_hash, id, $3 FROM bootstrap_tokens "
                              "WHERE org = current_org() AND secret_hash = $1 ON CONFLICT DO NOTHING");
-    STATEMENT(read_enrolment, "SELECT t.id, t.specialist, t.build_hash, t.expires_at, r.id, r.request_hash, "
-                              "revocation_of(r.id, NULL), now_ms() "
-                              "FROM bootstrap_tokens t JOIN runners r ON (r.org, r.token_id) = (t.org, t.id) "
-                              "WHERE t.org = current_org() AND t.secret_hash = $1");
+    ROW_STATEMENT(
+        read_enrolment, enrolment_columns,
+        "SELECT {columns} FROM bootstrap_tokens t JOIN runners r ON (r.org, r.token_id) = (t.org, t.id) "
+        "WHERE t.org = current_org() AND t.secret_hash = $1");
     tx_queue(tx, &insert_runner, PARAMS(secret_hash, runner_id, request_hash), NULL);
-    Rows rows;
-    TRY(tx_query(tx, &read_enrolment, PARAMS(secret_hash), &rows));
-    if (!rows.count)
-        return fail(REASON_UNAUTHENTICATED, "the bootstrap token is unknown");
-    Row row = rows_at(&rows, 0);
-    *enrolment = (Enrolment){
-        .token = {tx_org(tx), row_text(row, 0), row_text(row, 1), row_hash(row, 2), row_int(row, 3)},
-        .runner_id = row_text(row, 4),
-        .request_hash = row_hash(row, 5),
-        .revoked = row_text(row, 6),
-        .now = row_int(row, 7),
-    };
-    return ok();
+    TRY(tx_read(tx, &read_enrolment, PARAMS(secret_hash), INTO_RECORD(enrolment)));
+    return enrolment->runner_id ? ok() : fail(REASON_UNAUTHENTICATED, "the bootstrap token is unknown");
 }
+
+const Column runner_columns[] = {
+    {NAMED_COLUMN("runner_id", StoredRunner, registration.runner_id), .sql = "r.id"},
+    {NAMED_COLUMN("specialist", StoredRunner, registration.specialist), .sql = "r.specialist"},
+    {NAMED_COLUMN("runner_hash", StoredRunner, registration.runner_hash), .sql = "r.build_hash"},
+    {NAMED_COLUMN("build_name", StoredRunner, registration.build_name), .sql = "b.name"},
+    {NAMED_COLUMN("build_id", StoredRunner, registration.build_id)},
+    {NAMED_COLUMN("manifest_hash", StoredRunner, registration.manifest_hash), .sql = "r.manifest_hash"},
+    {NAMED_COLUMN("policy_hash", StoredRunner, registration.policy_hash), .sql = "held.policy_hash"},
+    {NAMED_COLUMN("runner_version", StoredRunner, registration.runner_version)},
+    {NAMED_COLUMN("supported_ops", StoredRunner, registration.supported_ops)},
+    {NAMED_COLUMN("sandbox_mode", StoredRunner, registration.sandbox_mode)},
+    {NAMED_COLUMN("booted_at", StoredRunner, registration.booted_at)},
+    {COLUMN(StoredRunner, sealed_manifest), .sql = "b.manifest_hash"},
+    {COLUMN(StoredRunner, newest_manifest), .sql = "newest.hash"},
+    {COLUMN(StoredRunner, newest_policy), .sql = "newest.policy_hash"},
+    {COLUMN(StoredRunner, revoked), .sql = "revocation_of(r.id, $2)"},
+    {COLUMN(StoredRunner, now), .sql = "now_ms()"},
+    {0},
+};
 
 Result runners_find(Db *db, Arena *arena, const char *org, const char *id, Hash manifest_hash,
                     StoredRunner *runner) {
-    STATEMENT(
-        find_runner,
-        "SELECT r.id, r.specialist, r.build_hash, b.name, b.build_id, r.manifest_hash, held.policy_hash, "
-        "r.runner_version, r.supported_ops, r.sandbox_mode, r.booted_at, b.manifest_hash, newest.hash, "
-        "newest.policy_hash, revocation_of(r.id, $2), now_ms() FROM runners r "
-        "JOIN builds b ON (b.org, b.hash) = (r.org, r.build_hash) "
-        "JOIN specialists s ON (s.org, s.name) = (r.org, r.specialist) "
-        "JOIN manifests newest ON (newest.org, newest.hash) = (s.org, s.manifest_hash) "
-        "LEFT JOIN manifests held ON (held.org, held.hash) = (r.org, r.manifest_hash) "
-        "WHERE r.org = current_org() AND r.id = $1");
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_runner, PARAMS(id, manifest_hash), &rows));
-    if (!rows.count)
+    ROW_STATEMENT(find_runner, runner_columns,
+                  "SELECT {columns} FROM runners r "
+                  "JOIN builds b ON (b.org, b.hash) = (r.org, r.build_hash) "
+                  "JOIN specialists s ON (s.org, s.name) = (r.org, r.specialist) "
+                  "JOIN manifests newest ON (newest.org, newest.hash) = (s.org, s.manifest_hash) "
+                  "LEFT JOIN manifests held ON (held.org, held.hash) = (r.org, r.manifest_hash) "
+                  "WHERE r.org = current_org() AND r.id = $1");
+    TRY(db_read(db, arena, org, &find_runner, PARAMS(id, manifest_hash), INTO_RECORD(runner)));
+    if (!runner->registration.runner_id)
         return fail(REASON_RUNNER_UNKNOWN, "runner %s never enrolled in this deployment", id);
-    Row row = rows_at(&rows, 0);
-    *runner = (StoredRunner){
-        .registration = {row_text(row, 0), row_text(row, 1), row_hash(row, 2), row_text(row, 3),
-                         row_text(row, 4), row_hash(row, 5), row_hash(row, 6), row_text(row, 7),
-                         row_texts(row, 8), row_text(row, 9), row_int(row, 10)},
-        .sealed_manifest = row_hash(row, 11),
-        .newest_manifest = row_hash(row, 12),
-        .newest_policy = row_hash(row, 13),
-        .revoked = row_text(row, 14),
-        .now = row_int(row, 15),
-    };
     return ok();
 }
 
@@ -133,8 +133,5 @@ Result certificates_renew(Tx *tx, Hash fingerprint, bool ended, Hash request_has
     STATEMENT(renew_certificate,
               "UPDATE certificates SET renewed_for = $3 WHERE org = current_org() AND fingerprint = $1 "
               "AND (NOT $2 OR (renewable AND coalesce(renewed_for, $3) = $3))");
-    Rows rows;
-    TRY(tx_query(tx, &renew_certificate, PARAMS(fingerprint, ended, request_hash), &rows));
-    *renewed = rows.affected > 0;
-    return ok();
+    return tx_read(tx, &renew_certificate, PARAMS(fingerprint, ended, request_hash), WHETHER_ANY(renewed));
 }

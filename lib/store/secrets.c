@@ -1,52 +1,49 @@
 #include "lib/store/secrets.h"
 
-#define SECRET_COLUMNS "name, specialist, version, origins, key_id, sealed, created_at, created_by, ended_at"
-#define TOKEN_COLUMNS "id, generation, key_id, sealed, renew_at > now_ms(), expires_at > now_ms()"
+#include "lib/store/columns.h"
+
 #define SEALING_LOCK "hashtextextended('capgate sealing key', 0)"
 
-static StoredSecret secret_from(Row row) {
-    return (StoredSecret){row_text(row, 0),  row_text(row, 1), row_int(row, 2),
-                          row_texts(row, 3), row_text(row, 4), row_bytes(row, 5),
-                          row_int(row, 6),   row_text(row, 7), row_int(row, 8)};
-}
+const Column secret_columns[] = {
+    {COLUMN(StoredSecret, name), .written = ON_INSERT},
+    {COLUMN(StoredSecret, specialist), .written = ON_INSERT},
+    {COLUMN(StoredSecret, version), .written = ON_INSERT},
+    {COLUMN(StoredSecret, origins), .written = ON_INSERT},
+    {COLUMN(StoredSecret, key_id), .written = ON_INSERT},
+    {NAMED_COLUMN("sealed", StoredSecret, box), .written = ON_INSERT},
+    {COLUMN(StoredSecret, created_at), .written = ON_INSERT},
+    {COLUMN(StoredSecret, created_by), .written = ON_INSERT},
+    {COLUMN(StoredSecret, ended_at)},
+    {0},
+};
 
-static StoredSecrets secrets_from(const Rows *rows) {
-    StoredSecrets secrets = {0};
-    FOR_EACH_ROW(row, rows) {
-        PUSH(rows->arena, &secrets, secret_from(row));
-    }
-    return secrets;
-}
-
-static StoredOauthToken token_from(Row row) {
-    return (StoredOauthToken){row_hash(row, 0),  row_int(row, 1),  row_text(row, 2),
-                              row_bytes(row, 3), row_bool(row, 4), row_bool(row, 5)};
-}
+const Column oauth_token_columns[] = {
+    {COLUMN(StoredOauthToken, id)},
+    {COLUMN(StoredOauthToken, generation)},
+    {COLUMN(StoredOauthToken, key_id)},
+    {NAMED_COLUMN("sealed", StoredOauthToken, box)},
+    {COLUMN(StoredOauthToken, fresh), .sql = "renew_at > now_ms()"},
+    {COLUMN(StoredOauthToken, valid), .sql = "expires_at > now_ms()"},
+    {0},
+};
 
 Result secret_find_for_run(Db *db, Arena *arena, const char *org, const char *run_id, const char *name,
                            StoredSecret *secret) {
-    STATEMENT(find_secret,
-              "SELECT " SECRET_COLUMNS
-              " FROM secrets WHERE org = current_org() AND name = $2 AND ended_at IS NULL "
-              "AND specialist IN ('', (SELECT specialist FROM runs WHERE org = current_org() AND id = $1)) "
-              "ORDER BY specialist = '' LIMIT 1");
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_secret, PARAMS(run_id, name), &rows));
-    if (rows.count == 0)
-        return fail(REASON_NOT_FOUND, "There is no secret named %s.", name);
-    *secret = secret_from(rows_at(&rows, 0));
-    return ok();
+    ROW_STATEMENT(
+        find_secret, secret_columns,
+        "SELECT {columns} FROM secrets WHERE org = current_org() AND name = $2 AND ended_at IS NULL "
+        "AND specialist IN ('', (SELECT specialist FROM runs WHERE org = current_org() AND id = $1)) "
+        "ORDER BY specialist = '' LIMIT 1");
+    TRY(db_read(db, arena, org, &find_secret, PARAMS(run_id, name), INTO_RECORD(secret)));
+    return secret->name ? ok() : fail(REASON_NOT_FOUND, "There is no secret named %s.", name);
 }
 
 Result secrets_list(Tx *tx, const char *name, StoredSecrets *secrets) {
-    SEARCH_STATEMENT(
-        list_secrets,
-        "SELECT " SECRET_COLUMNS " FROM secrets WHERE org = current_org() "
+    ROW_SEARCH(
+        list_secrets, secret_columns,
+        "SELECT {columns} FROM secrets WHERE org = current_org() "
         "AND (name = $1 OR ($1::text IS NULL AND ended_at IS NULL)) ORDER BY name, specialist, version");
-    Rows rows;
-    TRY(tx_query(tx, &list_secrets, PARAMS(name), &rows));
-    *secrets = secrets_from(&rows);
-    return ok();
+    return tx_read(tx, &list_secrets, PARAMS(name), INTO_LIST(secrets));
 }
 
 Result secret_end(Tx *tx, const char *name, const char *specialist, int64_t *newest, bool *existed) {
@@ -58,25 +55,19 @@ Result secret_end(Tx *tx, const char *name, const char *specialist, int64_t *new
               "DELETE FROM oauth_tokens WHERE org = current_org() AND name = $1 AND specialist = $2");
     STATEMENT(newest_secret,
               "SELECT max(version) FROM secrets WHERE org = current_org() AND name = $1 AND specialist = $2");
-    Rows ended, versions;
+    Rows ended;
     tx_queue(tx, &lock_secret, PARAMS(name), NULL);
     tx_queue(tx, &end_secret, PARAMS(name, specialist), &ended);
     tx_queue(tx, &drop_tokens, PARAMS(name, specialist), NULL);
-    TRY(tx_query(tx, &newest_secret, PARAMS(name, specialist), &versions));
-    *newest = row_int(rows_at(&versions, 0), 0);
+    TRY(tx_read(tx, &newest_secret, PARAMS(name, specialist), INTO(newest)));
     *existed = ended.affected > 0;
     return ok();
 }
 
 void secret_insert(Tx *tx, const StoredSecret *secret) {
-    STATEMENT(
-        insert_secret,
-        "INSERT INTO secrets (name, specialist, version, origins, key_id, sealed, created_at, created_by) "
-        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8)");
-    tx_queue(tx, &insert_secret,
-             PARAMS(secret->name, secret->specialist, secret->version, secret->origins, secret->key_id,
-                    secret->box, secret->created_at, secret->created_by),
-             NULL);
+    WRITE_STATEMENT(insert_secret, secret_columns, ON_INSERT,
+                    "INSERT INTO secrets ({columns}) VALUES ({values})");
+    tx_write(tx, &insert_secret, NO_PARAMS, secret, NULL);
 }
 
 Result secrets_users(Db *db, Arena *arena, const char *org, const char *specialist,
@@ -93,11 +84,10 @@ Result secrets_users(Db *db, Arena *arena, const char *org, const char *speciali
 }
 
 Result oauth_token_find(Db *db, Arena *arena, const char *org, Hash id, StoredOauthToken *token) {
-    STATEMENT(find_oauth_token,
-              "SELECT " TOKEN_COLUMNS " FROM oauth_tokens WHERE org = current_org() AND id = $1");
-    Rows rows;
-    TRY(db_query(db, arena, org, &find_oauth_token, PARAMS(id), &rows));
-    *token = rows.count ? token_from(rows_at(&rows, 0)) : (StoredOauthToken){.id = id};
+    ROW_STATEMENT(find_oauth_token, oauth_token_columns,
+                  "SELECT {columns} FROM oauth_tokens WHERE org = current_org() AND id = $1");
+    TRY(db_read(db, arena, org, &find_oauth_token, PARAMS(id), INTO_RECORD(token)));
+    token->id = id;
     return ok();
 }
 
@@ -108,22 +98,16 @@ Result oauth_token_lease(Db *db, const char *org, const StoredSecret *secret, co
               "VALUES ($1, $2, $3, $4, now_ms() + $6) ON CONFLICT (org, id) DO UPDATE "
               "SET leased_until = excluded.leased_until WHERE held.generation = $5 AND held.leased_until <= "
               "now_ms()");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(
-        db, arena, org, &lease_oauth_token,
+    return db_read(
+        db, NULL, org, &lease_oauth_token,
         PARAMS(token->id, secret->name, secret->specialist, secret->version, token->generation, lease_ms),
-        &rows));
-    *won = rows.affected > 0;
-    return ok();
+        WHETHER_ANY(won));
 }
 
 Result oauth_token_keep_lease(Db *db, const char *org, const StoredOauthToken *token, int64_t lease_ms) {
     STATEMENT(keep_oauth_lease, "UPDATE oauth_tokens SET leased_until = now_ms() + $3 "
                                 "WHERE org = current_org() AND id = $1 AND generation = $2");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    return db_query(db, arena, org, &keep_oauth_lease, PARAMS(token->id, token->generation, lease_ms), &rows);
+    return db_execute(db, org, &keep_oauth_lease, PARAMS(token->id, token->generation, lease_ms));
 }
 
 void oauth_token_save(Tx *tx, const StoredOauthToken *token, int64_t renew_in_ms, int64_t expires_in_ms) {
@@ -146,11 +130,8 @@ void oauth_token_give_up(Tx *tx, const StoredOauthToken *token) {
 Result sealing_key_hold(Tx *tx, const char **key_id) {
     STATEMENT(share_sealing_key, "SELECT true FROM pg_advisory_xact_lock_shared(" SEALING_LOCK ")");
     STATEMENT(read_sealing_key, "SELECT key_id FROM sealing_key");
-    Rows rows;
     tx_queue(tx, &share_sealing_key, NO_PARAMS, NULL);
-    TRY(tx_query(tx, &read_sealing_key, NO_PARAMS, &rows));
-    *key_id = rows.count ? row_text(rows_at(&rows, 0), 0) : NULL;
-    return ok();
+    return tx_read(tx, &read_sealing_key, NO_PARAMS, INTO(key_id));
 }
 
 Result sealing_key_switch(Tx *tx, const char *key_id) {
@@ -169,20 +150,13 @@ Result orgs_sealed_under_other_keys(Db *db, Arena *arena, const char *key_id, Te
 
 Result sealed_under_other_keys(Tx *tx, const char *key_id, StoredSecrets *secrets,
                                StoredOauthTokens *tokens) {
-    STATEMENT(secrets_to_reseal,
-              "SELECT " SECRET_COLUMNS
-              " FROM secrets WHERE org = current_org() AND key_id <> $1 FOR NO KEY UPDATE");
-    STATEMENT(tokens_to_reseal, "SELECT " TOKEN_COLUMNS
-                                " FROM oauth_tokens WHERE org = current_org() AND key_id <> $1 FOR UPDATE");
-    Rows secret_rows, token_rows;
-    tx_queue(tx, &secrets_to_reseal, PARAMS(key_id), &secret_rows);
-    TRY(tx_query(tx, &tokens_to_reseal, PARAMS(key_id), &token_rows));
-    *secrets = secrets_from(&secret_rows);
-    *tokens = (StoredOauthTokens){0};
-    FOR_EACH_ROW(row, &token_rows) {
-        PUSH(tx_arena(tx), tokens, token_from(row));
-    }
-    return ok();
+    ROW_STATEMENT(
+        secrets_to_reseal, secret_columns,
+        "SELECT {columns} FROM secrets WHERE org = current_org() AND key_id <> $1 FOR NO KEY UPDATE");
+    ROW_STATEMENT(tokens_to_reseal, oauth_token_columns,
+                  "SELECT {columns} FROM oauth_tokens WHERE org = current_org() AND key_id <> $1 FOR UPDATE");
+    TRY(tx_read(tx, &secrets_to_reseal, PARAMS(key_id), INTO_LIST(secrets)));
+    return tx_read(tx, &tokens_to_reseal, PARAMS(key_id), INTO_LIST(tokens));
 }
 
 void secret_reseal(Tx *tx, const StoredSecret *secret) {

@@ -2,29 +2,22 @@
 
 #include "lib/base/clock.h"
 #include "lib/store/blobs.h"
+#include "lib/store/columns.h"
 #include "lib/store/pool.h"
 #include "lib/store/retention.h"
 
 #define FILE_TABLES "chunks, blobs, blob_chunks, blob_uploads, artifacts, workspace_files"
 enum { BLOBS_AT_ONCE = 1000 };
 
-static Result read_number(Db *db, const Statement *statement, int64_t *number) {
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, NULL, statement, NO_PARAMS, &rows));
-    *number = row_int(rows_at(&rows, 0), 0);
-    return ok();
-}
-
 Result space_of_files(Db *db, int64_t *bytes) {
     STATEMENT(measure_tables, "SELECT sum(pg_total_relation_size(name))::bigint"
                               " FROM unnest('{" FILE_TABLES "}'::regclass[]) name");
-    return read_number(db, &measure_tables, bytes);
+    return db_read(db, NULL, NULL, &measure_tables, NO_PARAMS, INTO(bytes));
 }
 
 Result space_running_ops(Db *db, int64_t *count) {
     STATEMENT(count_running, "SELECT count(*) FROM ops WHERE lease_expires_at > now_ms()");
-    return read_number(db, &count_running, count);
+    return db_read(db, NULL, NULL, &count_running, NO_PARAMS, INTO(count));
 }
 
 Result space_ended_runs(Db *db, Arena *arena, int64_t age_ms, RunNames *runs) {
@@ -41,8 +34,7 @@ Result space_ended_runs(Db *db, Arena *arena, int64_t age_ms, RunNames *runs) {
 
 Result space_collect(Db *db) {
     STATEMENT(end_grace, "UPDATE blobs SET check_at = 0 WHERE check_at > 0");
-    AUTO_ARENA Arena *arena = arena_new();
-    TRY(db_query(db, arena, NULL, &end_grace, NO_PARAMS, &(Rows){0}));
+    TRY(db_execute(db, NULL, &end_grace, NO_PARAMS));
     int64_t removed = 0;
     for (int64_t checked = BLOBS_AT_ONCE; checked > 0;)
         TRY(blobs_collect(db, BLOBS_AT_ONCE, &checked, &removed));
@@ -72,7 +64,7 @@ static Result shorten_log(Db *db) {
     int64_t spares = 0;
     TRY(run_alone(db, &keep_no_spares));
     TRY(run_alone(db, &reload));
-    TRY(read_number(db, &count_spares, &spares));
+    TRY(db_read(db, NULL, NULL, &count_spares, NO_PARAMS, INTO(&spares)));
     for (; spares > 0; spares--)
         TRY(run_alone(db, &pass_segment));
     TRY(run_alone(db, &checkpoint));

@@ -1,5 +1,7 @@
 #include "lib/store/tool_calls.h"
 
+#include "lib/store/columns.h"
+
 Result tool_turn_take(Db *db, const char *org, const TurnRequest *request, int64_t *wait_ms) {
     STATEMENT(take_tool_turn, "SELECT take_tool_turn($1, $2, $3, $4)");
     AUTO_ARENA Arena *arena = arena_new();
@@ -9,7 +11,7 @@ Result tool_turn_take(Db *db, const char *org, const TurnRequest *request, int64
     tx_queue(tx, &take_tool_turn,
              PARAMS(request->name, request->calls, request->per_ms, request->patience_ms), &rows);
     TRY(tx_commit(tx));
-    *wait_ms = row_int(rows_at(&rows, 0), 0);
+    rows_read(&rows, INTO(wait_ms));
     return ok();
 }
 
@@ -48,17 +50,12 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
              PARAMS(claim->tool, claim->key_hash, claim->input_hash, claim->run_id, claim->op_id), NULL);
     tx_queue(tx, &read_key_holder, PARAMS(claim->tool, claim->key_hash), &rows);
     TRY(tx_commit(tx));
-    *holder = (KeyHolder){0};
-    if (rows.count == 0)
-        return ok();
-    Row row = rows_at(&rows, 0);
-    *holder = (KeyHolder){.same_input = hash_equal(row_hash(row, 0), claim->input_hash),
-                          .run_id = row_text(row, 1),
-                          .op_id = row_text(row, 2),
-                          .result_line = row_bytes(row, 5),
-                          .specialist = row_text(row, 6),
-                          .refusals = row_int(row, 7)};
-    holder->state = state_of(claim, holder, row_text(row, 3), row_text(row, 4));
+    Hash input_hash;
+    const char *status, *resolution;
+    rows_read(&rows, INTO(&input_hash, &holder->run_id, &holder->op_id, &status, &resolution,
+                          &holder->result_line, &holder->specialist, &holder->refusals));
+    holder->same_input = hash_equal(input_hash, claim->input_hash);
+    holder->state = rows.count ? state_of(claim, holder, status, resolution) : KEY_BUSY;
     return ok();
 }
 
@@ -68,8 +65,6 @@ Result idempotency_release(Db *db, const char *org, const KeyClaim *claim, bool 
               "AND key_hash = $2 AND run_id = $3 AND op_id = $4 RETURNING tool, input_hash) "
               "INSERT INTO refused_writes AS known (tool, input_hash) SELECT * FROM freed WHERE $5 "
               "ON CONFLICT (org, tool, input_hash) DO UPDATE SET times = known.times + 1");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    return db_query(db, arena, org, &release_key,
-                    PARAMS(claim->tool, claim->key_hash, claim->run_id, claim->op_id, refused), &rows);
+    return db_execute(db, org, &release_key,
+                      PARAMS(claim->tool, claim->key_hash, claim->run_id, claim->op_id, refused));
 }

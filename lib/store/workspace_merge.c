@@ -8,19 +8,19 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define ROW_OF_EACH(condition) \
-    "SELECT found.* FROM unnest($2::text[]) wanted (name), LATERAL (SELECT " WORKSPACE_FILE_COLUMNS \
-    ", from_version, to_version FROM " WORKSPACE_ROWS " AND path = name" condition \
+#define ROW_OF_EACH(deleted, condition) \
+    "SELECT found.* FROM unnest($2::text[]) wanted (name), LATERAL (SELECT {columns}, " deleted \
+    " AS deleted," \
+    " coalesce(to_version, from_version) AS changed_in FROM " WORKSPACE_ROWS " AND path = name" condition \
     " ORDER BY path DESC, from_version DESC LIMIT 1) found"
 enum { STEPS_PER_TURN = 1000 };
 /* A path is in its place, in the map, and twice on its way to the database. */
 enum { COPIES_OF_PATH = 4, BYTES_PER_PLACE = 600 };
-enum { FROM_VERSION = WORKSPACE_FILE_WIDTH, TO_VERSION };
 
 STATEMENT(read_sum, "SELECT workspace_sum, coalesce(workspace_line, id) FROM runs WHERE id = $1");
 STATEMENT(write_sum, "UPDATE runs SET workspace_sum = $2 WHERE id = $1");
-STATEMENT(read_newest, ROW_OF_EACH(""));
-STATEMENT(read_at_base, ROW_OF_EACH(" AND from_version <= $3"));
+ROW_STATEMENT(read_newest, file_columns, ROW_OF_EACH("to_version IS NOT NULL", ""));
+ROW_STATEMENT(read_at_base, file_columns, ROW_OF_EACH("to_version <= $3", " AND from_version <= $3"));
 /* The bounds come ready made: under row-level security, one computed from `name` could not use the index. */
 STATEMENT(read_beneath,
           "SELECT path, name FROM unnest($2::text[], $3::text[], $4::text[], $5::bigint[])"
@@ -28,11 +28,10 @@ STATEMENT(read_beneath,
           " AND path > low AND path < high AND to_version IS NULL LIMIT nullif(most, 0)) found");
 STATEMENT(retire_file,
           "UPDATE workspace_files SET to_version = $4 WHERE run_id = $1 AND path = $2 AND from_version = $3");
-STATEMENT(add_files,
-          "INSERT INTO workspace_files (" WORKSPACE_FILE_COLUMNS ", run_id, from_version, link_op_id)"
-          " SELECT *, $9::text, $10::bigint, CASE WHEN target IS NOT NULL THEN $11::text END"
-          " FROM unnest($1::text[], $2::bytea[], $3::bigint[], $4::integer[], $5::boolean[], $6::text[],"
-          " $7::bigint[], $8::text[]) given (" WORKSPACE_FILE_COLUMNS ")");
+WRITE_STATEMENT(add_files, file_columns, ON_INSERT,
+                "INSERT INTO workspace_files ({columns}, run_id, from_version, link_op_id)"
+                " SELECT *, $1::text, $2::bigint, CASE WHEN target IS NOT NULL THEN $3::text END"
+                " FROM (SELECT {arrays}) given ({columns})");
 
 /* Folders whose contents a tool makes again at will. Of two ops that write there, the later wins. */
 static const char *const cache_folders[] = {"/__pycache__/", "/.pytest_cache/", "/.mypy_cache/",
@@ -140,16 +139,17 @@ static Result read_places(Merging *merging) {
     Rows sum, newest;
     tx_queue(merging->tx, &read_sum, PARAMS(merging->run_id), &sum);
     TRY(tx_query(merging->tx, &read_newest, PARAMS(merging->run_id, merging->paths), &newest));
-    merging->line = row_text(rows_at(&sum, 0), 1);
-    Bytes stored = row_bytes(rows_at(&sum, 0), 0);
+    Bytes stored;
+    rows_read(&sum, INTO(&stored, &merging->line));
     if (stored.size == sizeof merging->sum.bytes)
         memcpy(merging->sum.bytes, stored.data, stored.size);
     FOR_EACH_ROW(row, &newest) {
-        Place *place = place_of(merging, row_bytes(row, 0));
-        bool exists = row_null(row, TO_VERSION);
-        if (exists)
-            place->newest = workspace_file_from_row(row);
-        place->changed_in = row_int(row, exists ? FROM_VERSION : TO_VERSION);
+        WorkspaceFile file;
+        row_read(row, INTO_RECORD(&file));
+        Place *place = place_of(merging, bytes_of(file.entry.path));
+        place->changed_in = file.changed_in;
+        if (!file.entry.deleted)
+            place->newest = file;
     }
     return ok();
 }
@@ -177,13 +177,13 @@ static Result read_surroundings(Merging *merging) {
             PUSH(arena, &contested, place->path);
         /* Of a new folder, it is enough to know whether it was there without an entry. */
         if (must_look_beneath(place))
-            columns_add_row(arena, ranges + 1,
-                            PARAMS(place->path, text_format(arena, "%s/", place->path),
-                                   text_format(arena, "%s%c", place->path, '/' + 1),
-                                   is_folder(place->change) ? 1 : 0));
+            arrays_add_row(arena, ranges + 1,
+                           PARAMS(place->path, text_format(arena, "%s/", place->path),
+                                  text_format(arena, "%s%c", place->path, '/' + 1),
+                                  is_folder(place->change) ? 1 : 0));
     }
     Rows bases = {0};
-    bool looks_beneath = ranges[1].kind == PARAM_COLUMN;
+    bool looks_beneath = ranges[1].kind == PARAM_ARRAY;
     if (contested.count == 0 && !looks_beneath)
         return ok();
     if (contested.count > 0)
@@ -193,8 +193,10 @@ static Result read_surroundings(Merging *merging) {
         tx_queue(merging->tx, &read_beneath, (Params){ranges, COUNT(ranges)}, &merging->beneath);
     TRY(tx_flush(merging->tx));
     FOR_EACH_ROW(row, &bases) {
-        if (row_null(row, TO_VERSION) || row_int(row, TO_VERSION) > merging->merge->base)
-            place_of(merging, row_bytes(row, 0))->base = workspace_file_from_row(row);
+        WorkspaceFile file;
+        row_read(row, INTO_RECORD(&file));
+        if (!file.entry.deleted)
+            place_of(merging, bytes_of(file.entry.path))->base = file;
     }
     FOR_EACH_ROW(row, &merging->beneath) {
         place_of(merging, row_bytes(row, 1))->had_beneath = true;
@@ -300,9 +302,7 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
     Tx *tx = merging->tx;
     bool any = false;
     int64_t version = head->version + 1;
-    Param columns[WORKSPACE_FILE_WIDTH + 3] = {[WORKSPACE_FILE_WIDTH] = param_text(merging->line),
-                                               param_int(version),
-                                               param_text(merging->merge->op_id)};
+    WorkspaceFiles added = {0};
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
         take_step(merging);
         const Place *place = at.value;
@@ -318,9 +318,8 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
             head->sensitive_files -= place->newest.sensitive;
         }
         if (!entry->deleted) {
-            columns_add_row(merging->arena, columns,
-                            PARAMS(place->path, entry->content_hash, entry->size, entry->mode, sensitive,
-                                   entry_kind_names[entry->kind], entry->modified_ns, entry->target));
+            PUSH(merging->arena, &added, place->outcome);
+            added.items[added.count - 1].entry.path = place->path;
             workspace_sum_add(&merging->sum, entry);
             head->files++;
             head->sensitive_files += sensitive;
@@ -329,8 +328,8 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
     }
     if (!any)
         return;
-    if (columns[0].kind == PARAM_COLUMN)
-        tx_queue(tx, &add_files, (Params){columns, COUNT(columns)}, NULL);
+    tx_write_all(tx, &add_files, PARAMS(merging->line, version, merging->merge->op_id), added.items,
+                 added.count);
     Bytes sum = {(const char *)merging->sum.bytes, sizeof merging->sum.bytes};
     tx_queue(tx, &write_sum, PARAMS(merging->run_id, sum), NULL);
     head->version = version;

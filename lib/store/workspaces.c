@@ -1,23 +1,44 @@
 #include "lib/store/workspaces.h"
 
-#define FILE_COLUMNS WORKSPACE_FILE_COLUMNS
-#define PAST_EVERY_NAME "\U0010FFFF\U0010FFFF"
-#define AT_VERSION " AND from_version <= $2 AND (to_version IS NULL OR to_version > $2)"
+#include <sys/param.h>
 
-/* The files that only the newer of two versions has, then those that only the older has. */
-STATEMENT(read_difference, "SELECT " FILE_COLUMNS ", true FROM " WORKSPACE_ROWS " AND size >= 0"
-                           " AND from_version > $2 AND from_version <= $3 AND coalesce(to_version > $3, true)"
-                           " UNION ALL SELECT " FILE_COLUMNS ", false FROM " WORKSPACE_ROWS
-                           " AND to_version > $2 AND to_version <= $3 AND from_version - $2 <= 0");
-STATEMENT(count_strangers,
-          "SELECT count(*) FROM unnest($3::bytea[]) wanted (hash) WHERE (SELECT true FROM " WORKSPACE_ROWS
-          " AND content_hash = hash" AT_VERSION " LIMIT 1) IS NULL");
-STATEMENT(find_files, "SELECT found.* FROM unnest($3::text[]) wanted (name), LATERAL (SELECT " FILE_COLUMNS
-                      " FROM " WORKSPACE_ROWS AT_VERSION
-                      " AND path = name ORDER BY path DESC, from_version DESC LIMIT 1) found");
-STATEMENT(list_files, "SELECT " FILE_COLUMNS " FROM " WORKSPACE_ROWS AT_VERSION
-                      " AND path >= $3 AND path < $3 || $6 AND path > $4"
-                      " AND kind <> ALL ($7::text[]) ORDER BY path LIMIT $5");
+#define PAST_EVERY_NAME "\U0010FFFF\U0010FFFF"
+
+const Column file_columns[] = {
+    {NAMED_COLUMN("path", WorkspaceFile, entry.path), .written = ON_INSERT},
+    {NAMED_COLUMN("content_hash", WorkspaceFile, entry.content_hash), .written = ON_INSERT},
+    {NAMED_COLUMN("size", WorkspaceFile, entry.size), .written = ON_INSERT},
+    {NAMED_COLUMN("mode", WorkspaceFile, entry.mode), .written = ON_INSERT},
+    {NAMED_COLUMN("kind", WorkspaceFile, entry.kind), .written = ON_INSERT, .names = entry_kind_names},
+    {NAMED_COLUMN("modified_ns", WorkspaceFile, entry.modified_ns), .written = ON_INSERT},
+    {NAMED_COLUMN("target", WorkspaceFile, entry.target), .written = ON_INSERT},
+    {COLUMN(WorkspaceFile, sensitive), .written = ON_INSERT},
+    {NAMED_COLUMN("deleted", WorkspaceFile, entry.deleted), .on_request = true},
+    {COLUMN(WorkspaceFile, changed_in), .on_request = true},
+    {0},
+};
+
+/* The files that only the newer of two versions has, then those that only the older has. $4 says whether the
+ * older is being left. `size >= 0` lets the index of additions serve. */
+ROW_STATEMENT(read_difference, file_columns,
+              "SELECT {columns}, NOT $4 AS deleted FROM " WORKSPACE_ROWS " AND size >= 0"
+              " AND from_version > $2 AND from_version <= $3 AND coalesce(to_version > $3, true)"
+              " UNION ALL SELECT {columns}, $4 FROM " WORKSPACE_ROWS
+              " AND to_version > $2 AND to_version <= $3 AND from_version - $2 <= 0");
+#define CHANGED_ROWS "SELECT {columns}, coalesce(to_version <= $3, false) AS deleted FROM " WORKSPACE_ROWS
+ROW_STATEMENT(read_changes, file_columns,
+              "SELECT DISTINCT ON (path) * FROM (" CHANGED_ROWS
+              " AND size >= 0 AND from_version > $2 AND from_version <= $3 UNION ALL " CHANGED_ROWS
+              " AND to_version > $2 AND to_version <= $3) touched ORDER BY path, deleted LIMIT $4");
+STATEMENT(find_stranger,
+          "SELECT FROM unnest($3::bytea[]) wanted (hash) WHERE"
+          " (SELECT true FROM " SNAPSHOT_ROWS " AND content_hash = hash LIMIT 1) IS NULL LIMIT 1");
+ROW_STATEMENT(find_files, file_columns,
+              "SELECT found.* FROM unnest($3::text[]) wanted (name), LATERAL (SELECT {columns}"
+              " FROM " SNAPSHOT_ROWS " AND path = name ORDER BY path DESC, from_version DESC LIMIT 1) found");
+ROW_STATEMENT(list_files, file_columns,
+              "SELECT {columns} FROM " SNAPSHOT_ROWS " AND path >= $3 AND path < $3 || $6"
+              " AND path > $4 AND kind <> ALL ($7::text[]) ORDER BY path LIMIT $5");
 /* A line that is mostly history is left behind, since a listing walks all of a line's rows. */
 STATEMENT(continue_line,
           "WITH source AS (UPDATE runs SET workspace_continued = true, workspace_line = "
@@ -28,73 +49,59 @@ STATEMENT(continue_line,
           " UPDATE runs SET (workspace_line, workspace_since, workspace_version, workspace_sum) ="
           " (source.workspace_line, source.workspace_version, source.workspace_version, source.workspace_sum)"
           " FROM source WHERE id = $2");
-STATEMENT(copy_files, "INSERT INTO workspace_files (run_id, from_version, " FILE_COLUMNS
-                      ") SELECT $3, 1, " FILE_COLUMNS " FROM " WORKSPACE_ROWS AT_VERSION);
+ROW_STATEMENT(copy_files, file_columns,
+              "INSERT INTO workspace_files (run_id, from_version, {columns})"
+              " SELECT $3, 1, {columns} FROM " SNAPSHOT_ROWS);
 STATEMENT(copy_sum, "UPDATE runs SET workspace_version = 1,"
                     " workspace_sum = (SELECT workspace_sum FROM runs WHERE id = $1) WHERE id = $2");
-
-WorkspaceFile workspace_file_from_row(Row row) {
-    WorkspaceEntry entry = {.path = row_text(row, 0),
-                            .content_hash = row_hash(row, 1),
-                            .size = row_int(row, 2),
-                            .mode = row_int(row, 3),
-                            .kind = row_enum(row, 5, entry_kind_names),
-                            .modified_ns = row_int(row, 6),
-                            .target = row_text(row, 7)};
-    return (WorkspaceFile){entry, row_bool(row, 4)};
-}
 
 Result workspace_delta(Db *db, Arena *arena, const char *org, const char *run_id, int64_t from, int64_t to,
                        WorkspaceDelta *delta) {
     *delta = (WorkspaceDelta){0};
     if (from == to)
         return ok();
-    bool forward = from < to;
     Rows rows;
-    TRY(db_query(db, arena, org, &read_difference, PARAMS(run_id, forward ? from : to, forward ? to : from),
+    TRY(db_query(db, arena, org, &read_difference, PARAMS(run_id, MIN(from, to), MAX(from, to), from < to),
                  &rows));
+    WorkspaceFile file;
     Map *arriving = map_new_in(arena);
     FOR_EACH_ROW(row, &rows) {
-        if (row_bool(row, WORKSPACE_FILE_WIDTH) == forward)
-            map_put(arriving, row_bytes(row, 0), &rows);
+        row_read(row, INTO_RECORD(&file));
+        if (!file.entry.deleted)
+            map_put(arriving, bytes_of(file.entry.path), &rows);
     }
     /* Removals come first, so that a folder can take the place of a file. */
     FOR_EACH_ROW(row, &rows) {
-        if (!map_get(arriving, row_bytes(row, 0)))
-            PUSH(arena, delta, (WorkspaceEntry){.path = row_text(row, 0), .deleted = true});
+        row_read(row, INTO_RECORD(&file));
+        if (!map_get(arriving, bytes_of(file.entry.path)))
+            PUSH(arena, delta, (WorkspaceEntry){.path = file.entry.path, .deleted = true});
     }
     FOR_EACH_ROW(row, &rows) {
-        if (row_bool(row, WORKSPACE_FILE_WIDTH) == forward)
-            PUSH(arena, delta, workspace_file_from_row(row).entry);
+        row_read(row, INTO_RECORD(&file));
+        if (!file.entry.deleted)
+            PUSH(arena, delta, file.entry);
     }
     return ok();
+}
+
+Result workspace_changes(Tx *tx, const char *run_id, int64_t since, int64_t version, int64_t limit,
+                         WorkspaceFiles *changes) {
+    return tx_read(tx, &read_changes, PARAMS(run_id, since, version, limit), INTO_LIST(changes));
 }
 
 Result workspace_holds_blobs(Db *db, const char *org, const char *run_id, int64_t version, const Hash *hashes,
                              size_t count) {
     AUTO_ARENA Arena *arena = arena_new();
-    Column wanted = {0};
+    ParamArray wanted = {0};
     for (size_t i = 0; i < count; i++)
-        COLUMN_ADD(arena, &wanted, hashes[i]);
-    Rows rows;
-    TRY(db_query(db, arena, org, &count_strangers, PARAMS(run_id, version, wanted), &rows));
-    if (row_int(rows_at(&rows, 0), 0) > 0)
-        return fail(REASON_NOT_FOUND, "The op's workspace has no such content.");
-    return ok();
-}
-
-Result workspace_files_query(Tx *tx, const Statement *statement, Params params, WorkspaceFiles *files) {
-    Rows rows;
-    TRY(tx_query(tx, statement, params, &rows));
-    *files = (WorkspaceFiles){0};
-    FOR_EACH_ROW(row, &rows) {
-        PUSH(tx_arena(tx), files, workspace_file_from_row(row));
-    }
-    return ok();
+        ARRAY_ADD(arena, &wanted, hashes[i]);
+    bool lacks_some;
+    TRY(db_read(db, arena, org, &find_stranger, PARAMS(run_id, version, wanted), WHETHER_ANY(&lacks_some)));
+    return lacks_some ? fail(REASON_NOT_FOUND, "The op's workspace has no such content.") : ok();
 }
 
 Result workspace_files_find(Tx *tx, const char *run_id, int64_t version, Texts paths, WorkspaceFiles *files) {
-    return workspace_files_query(tx, &find_files, PARAMS(run_id, version, paths), files);
+    return tx_read(tx, &find_files, PARAMS(run_id, version, paths), INTO_LIST(files));
 }
 
 Result workspace_file_find(Tx *tx, const char *run_id, int64_t version, const char *path,
@@ -113,11 +120,11 @@ Result workspace_list(Tx *tx, const char *run_id, int64_t version, WorkspaceFilt
     for (EntryKind kind = ENTRY_FILE; kind <= ENTRY_FOLDER; kind++)
         if (filter.omitted & 1U << kind)
             PUSH(tx_arena(tx), &omitted, entry_kind_names[kind]);
-    return workspace_files_query(tx, &list_files,
-                                 PARAMS(run_id, version, filter.prefix ? filter.prefix : "",
-                                        filter.after ? filter.after : "", param_int_or_null(filter.limit),
-                                        PAST_EVERY_NAME, omitted),
-                                 files);
+    return tx_read(tx, &list_files,
+                   PARAMS(run_id, version, filter.prefix ? filter.prefix : "",
+                          filter.after ? filter.after : "", param_int_or_null(filter.limit), PAST_EVERY_NAME,
+                          omitted),
+                   INTO_LIST(files));
 }
 
 Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Texts *paths) {
@@ -144,9 +151,5 @@ Result workspace_version_of(Db *db, const char *org, const char *run_id, Hash ha
     STATEMENT(version_with_hash,
               "SELECT workspace_version FROM ops WHERE org = current_org() AND run_id = $1 "
               "AND number > 0 AND workspace_hash = $2 ORDER BY number DESC LIMIT 1");
-    AUTO_ARENA Arena *arena = arena_new();
-    Rows rows;
-    TRY(db_query(db, arena, org, &version_with_hash, PARAMS(run_id, hash), &rows));
-    *version = rows.count ? row_int(rows_at(&rows, 0), 0) : 0;
-    return ok();
+    return db_read(db, NULL, org, &version_with_hash, PARAMS(run_id, hash), INTO(version));
 }

@@ -3,12 +3,13 @@
  * altered, so an op's snapshot is just a number. */
 #pragma once
 
-#include "lib/store/db.h"
+#include "lib/store/columns.h"
 #include "lib/wire/workspace.h"
 
 typedef struct {
     WorkspaceEntry entry;
     bool sensitive;
+    int64_t changed_in; /* the version that last wrote or removed it; only a merge reads this */
 } WorkspaceFile;
 typedef LIST(WorkspaceFile) WorkspaceFiles;
 
@@ -16,12 +17,9 @@ typedef LIST(WorkspaceFile) WorkspaceFiles;
  */
 #define WORKSPACE_ROWS \
     "workspace_files WHERE run_id = (SELECT coalesce(workspace_line, id) FROM runs WHERE id = $1)"
-#define WORKSPACE_FILE_COLUMNS "path, content_hash, size, mode, sensitive, kind, modified_ns, target"
-enum { WORKSPACE_FILE_WIDTH = 8 };
-/* From a row that starts with those columns. */
-WorkspaceFile workspace_file_from_row(Row row);
-MUST_USE Result workspace_files_query(Tx *tx, const Statement *statement, Params params,
-                                      WorkspaceFiles *files);
+/* Those of them that version $2 has. */
+#define SNAPSHOT_ROWS WORKSPACE_ROWS " AND from_version <= $2 AND (to_version IS NULL OR to_version > $2)"
+extern const Column file_columns[];
 
 /* What a run's row says of its newest version. */
 typedef struct {
@@ -35,6 +33,10 @@ typedef struct {
 /* What turns version `from` into version `to`, which may be the older. Costs what changed between them. */
 MUST_USE Result workspace_delta(Db *db, Arena *arena, const char *org, const char *run_id, int64_t from,
                                 int64_t to, WorkspaceDelta *delta);
+/* Each path that was written or removed after version `since`, as it is in `version`: by path, and at most
+ * `limit`. Unlike a delta, it also names one that came and went in between. */
+MUST_USE Result workspace_changes(Tx *tx, const char *run_id, int64_t since, int64_t version, int64_t limit,
+                                  WorkspaceFiles *changes);
 /* not_found unless each of the hashes is the content of some file of that version. */
 MUST_USE Result workspace_holds_blobs(Db *db, const char *org, const char *run_id, int64_t version,
                                       const Hash *hashes, size_t count);

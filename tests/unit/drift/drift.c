@@ -1,6 +1,8 @@
 /* Schema drift: the op table, the decoders, the store's statements and the migrations agree. */
 #include "gateway/frame/caller.h"
+
 #include "lib/store/artifacts.h"
+#include "lib/store/columns.h"
 #include "lib/store/runs.h"
 #include "lib/wire/op.h"
 #include "policy/policy.h"
@@ -8,6 +10,7 @@
 #include "tests/support/database.h"
 
 #include <libpq-fe.h>
+#include <stdio.h>
 #include <string.h>
 
 Test(drift, each_op_has_a_row_a_decoder_and_a_schema) {
@@ -59,8 +62,9 @@ Test(drift, each_list_of_words_in_a_table_is_the_codes) {
     }
 }
 
-/* The adjacent string literals at `at`, joined. */
-static const char *read_literals(const char *at) {
+/* The adjacent string literals at *rest, joined; moves *rest past them. */
+static const char *read_literals(const char **rest) {
+    const char *at = *rest;
     Buffer text = buffer_new(MIB);
     for (at += strspn(at, " \n"); *at == '"'; at += 1 + strspn(at + 1, " \n"))
         for (at++; *at != '"'; at++) {
@@ -68,7 +72,58 @@ static const char *read_literals(const char *at) {
             at += escaped;
             buffer_append_byte(&text, (char)(escaped && *at == 'n' ? '\n' : *at));
         }
+    *rest = at;
     return buffer_take(&text, test_arena()).data;
+}
+
+#define TABLES(X) \
+    X(approval) \
+    X(artifact) X(enrolment) X(erasure) X(file) X(image) X(lease) X(letter) X(live) X(oauth_token) X(object) \
+        X(op) X(op_count) X(open_call) X(org_runs) X(run) X(runner) X(secret) X(token_role) X(webhook)
+#define DECLARE(name) extern const Column name##_columns[];
+#define LISTED(name) {#name "_columns", name##_columns},
+TABLES(DECLARE)
+
+static const Column *table_named(const char *name) {
+    const struct {
+        const char *name;
+        const Column *table;
+    } tables[] = {TABLES(LISTED)};
+    for (size_t i = 0; i < COUNT(tables); i++)
+        if (text_equal(tables[i].name, name))
+            return tables[i].table;
+    cr_assert_fail("add %s to TABLES", name);
+    return NULL;
+}
+
+/* From its initialiser, as the preprocessor leaves it. */
+static Statement read_statement(const char *at) {
+    Statement statement = {.name = text_before(test_arena(), at, " ")};
+    at = strchr(at, ',') + 1;
+    statement.sql = read_literals(&at);
+    char table[64], when[64];
+    int found = sscanf(at, ", %*d, %63[a-z_], %63[A-Z_]", table, when);
+    statement.table = found > 0 ? table_named(table) : NULL;
+    if (found > 1)
+        statement.written =
+            1U << name_index((const char *[]){"ON_INSERT", "ON_UPDATE", "ON_SHORT_UPDATE", NULL}, when);
+    return statement;
+}
+
+/* Each column of its result has a row in its table, whose member can hold that type. */
+static void check_result(PGconn *connection, const Statement *statement) {
+    static const char *const oids[] = {
+        [COLUMN_TEXT] = " 25 ",   [COLUMN_BYTES] = " 17 25 114 ", [COLUMN_INT] = " 20 21 23 ",
+        [COLUMN_BOOL] = " 16 ",   [COLUMN_HASH] = " 17 ",         [COLUMN_TEXTS] = " 1009 ",
+        [COLUMN_REASON] = " 25 ", [COLUMN_ENUM] = " 25 "};
+    PGresult *result = PQdescribePrepared(connection, "");
+    for (int i = 0; i < PQnfields(result); i++) {
+        const Column *column = column_find(statement->table, PQfname(result, i));
+        cr_expect(column && strstr(oids[column->type], format(" %u ", PQftype(result, i))) &&
+                      (column->type == COLUMN_ENUM) == (column->names != NULL),
+                  "%s: its table has no fitting row for %s", statement->name, PQfname(result, i));
+    }
+    PQclear(result);
 }
 
 Test(drift, every_statement_of_the_store_fits_the_migrated_schema) {
@@ -80,10 +135,13 @@ Test(drift, every_statement_of_the_store_fits_the_migrated_schema) {
     size_t count = 0;
     for (const char *at = source.out; (at = strstr(at, mark)); count++) {
         at += strlen(mark);
-        PGresult *result = PQprepare(connection, "", read_literals(strchr(at, ',') + 1), 0, NULL);
-        cr_expect_eq(PQresultStatus(result), PGRES_COMMAND_OK, "%.*s: %s", (int)strcspn(at, " "), at,
+        Statement statement = read_statement(at);
+        PGresult *result = PQprepare(connection, "", statement_sql(test_arena(), &statement), 0, NULL);
+        cr_expect_eq(PQresultStatus(result), PGRES_COMMAND_OK, "%s: %s", statement.name,
                      PQresultErrorMessage(result));
         PQclear(result);
+        if (statement.table)
+            check_result(connection, &statement);
     }
     PQfinish(connection);
     cr_assert_gt(count, 100);

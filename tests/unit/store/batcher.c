@@ -13,9 +13,9 @@ typedef struct {
 } Submitter;
 
 static Result add_together(Tx *tx, void *const *items, size_t count, void *batches) {
-    Column ids = {0};
+    ParamArray ids = {0};
     for (size_t i = 0; i < count; i++)
-        COLUMN_ADD(tx_arena(tx), &ids, ((const Submitter *)items[i])->id);
+        ARRAY_ADD(tx_arena(tx), &ids, ((const Submitter *)items[i])->id);
     tx_queue(tx, &add_uploads, PARAMS(ids), NULL);
     ++*(int *)batches;
     return ok();

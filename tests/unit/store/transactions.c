@@ -68,7 +68,7 @@ Test(transactions, values_come_back_as_they_went) {
     Db *db = test_database()->db;
     Arena *arena = test_arena();
     Random random = {7};
-    Column texts = {0}, numbers = {0}, blobs = {0};
+    ParamArray texts = {0}, numbers = {0}, blobs = {0};
     for (int round = 0; round < 200; round++) {
         const char *text = awkward_text(&random);
         int64_t number = round == 0 ? INT64_MIN : (int64_t)random_next(&random);
@@ -82,9 +82,9 @@ Test(transactions, values_come_back_as_they_went) {
         cr_assert(row_int(row, 1) == number && row_bool(row, 2) == (round % 2 == 0) && row_null(row, 6));
         cr_assert(bytes_equal(row_bytes(row, 3), bytes) && hash_equal(row_hash(row, 4), hash_of(bytes)));
         cr_assert_str_eq(texts_join(arena, row_texts(row, 5), "|"), texts_join(arena, list, "|"));
-        COLUMN_ADD(arena, &texts, round % 7 ? text : NULL);
-        COLUMN_ADD(arena, &numbers, number);
-        COLUMN_ADD(arena, &blobs, round % 5 ? bytes : (Bytes){0});
+        ARRAY_ADD(arena, &texts, round % 7 ? text : NULL);
+        ARRAY_ADD(arena, &numbers, number);
+        ARRAY_ADD(arena, &blobs, round % 5 ? bytes : (Bytes){0});
     }
     Rows rows;
     assert_ok(db_query(db, arena, NULL, &echo_columns, PARAMS(texts, numbers, blobs), &rows));
