@@ -47,9 +47,24 @@ endif
 # For what is never shipped. The default linker takes five times as long.
 test_link_args = [sanitize, cc.first_supported_link_argument('-fuse-ld=gold', '-fuse-ld=lld')]
 
+# Debian 12 has no llhttp library, but its package node-llhttp has the C sources.
+llhttp = dependency('libllhttp', required: false, include_type: 'system')
+if not llhttp.found()
+  llhttp_headers = include_directories('/usr/share/include/llhttp', is_system: true)
+  llhttp = declare_dependency(
+    include_directories: llhttp_headers,
+    link_with: static_library(
+      'llhttp',
+      ['/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c', '/usr/share/llhttp/llhttp.c'],
+      c_args: [sanitize, '-w'],
+      include_directories: llhttp_headers,
+    ),
+  )
+endif
+
 outside = {
   'm': cc.find_library('m'),
-  'http_parser': cc.find_library('http_parser'),
+  'llhttp': llhttp,
   'threads': dependency('threads'),
 }
 foreach name : [
@@ -76,9 +91,9 @@ endforeach
 
 # One static library for each folder: the libraries above it that it links, and those from outside.
 layers = {
-  'lib/base': ['m', 'threads', 'libsodium', 'libevent_core'],
-  'lib/wire': ['lib/base', 'libcrypto'],
-  'policy': ['lib/wire', 'libpcre2-8', 'libutf8proc', 'libidn2'],
+  'lib/base': ['m', 'threads', 'libsodium', 'libevent_core', 'libcrypto', 'libutf8proc'],
+  'lib/wire': ['lib/base'],
+  'policy': ['lib/wire', 'libpcre2-8', 'libidn2'],
   'lib/ledger': ['lib/wire'],
   'certs': ['lib/wire'],
   'lib/process': ['lib/wire'],
@@ -88,13 +103,13 @@ layers = {
   'sandbox/shell': ['lib/process', 'libseccomp'],
   'sandbox/probe': ['lib/wire'],
   'sandbox/browser': ['sandbox/shell'],
-  'sandbox/egress': ['lib/net', 'http_parser', 'libseccomp', 'threads'],
+  'sandbox/egress': ['lib/net', 'llhttp', 'libseccomp', 'threads'],
   'sandbox/archive': ['lib/process', 'libarchive', 'libseccomp'],
   'sandbox/link': ['lib/process', 'libmnl', 'libnftables', 'threads'],
   'sandbox/readiness': ['sandbox/shell', 'libmnl', 'libnftables'],
   'sandbox/supervisor': ['sandbox/readiness', 'sandbox/link', 'sandbox/archive'],
   'sandbox/worker': ['lib/net'],
-  'gateway': ['proxy', 'libutf8proc'],
+  'gateway': ['proxy'],
   'runner': ['policy', 'lib/net', 'lib/process'],
   'cli': ['gateway', 'runner', 'sandbox/worker', 'sandbox/supervisor', 'sandbox/egress'],
 }

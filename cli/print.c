@@ -4,14 +4,13 @@
 #include "lib/wire/hash.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <wchar.h>
+#include <utf8proc.h>
 
 enum { ROWS_HELD_MAX = 500, SHORT_HASH_DIGITS = 12, COLUMN_GAP = 2 };
 
@@ -23,7 +22,6 @@ struct Table {
     size_t row_count;
     Arena *held; /* the cells not yet printed */
     Texts cells;
-    locale_t locale; /* knows how wide characters are; absent on a host without C.UTF-8 */
     bool as_json;
     bool heading_shown;
 };
@@ -88,31 +86,23 @@ static const Json *cell_value(Arena *arena, const Json *row, const char *pointer
     return NULL;
 }
 
-static size_t display_width(const Table *table, const char *text) {
-    locale_t previous = uselocale(table->locale);
+static size_t display_width(const char *text) {
     size_t width = 0;
     uint32_t code = 0;
     Bytes rest = bytes_of(text);
-    for (size_t size; (size = utf8_decode(rest, &code)); rest = bytes_slice(rest, size, SIZE_MAX)) {
-        int columns = wcwidth((wchar_t)code);
-        width += columns < 0 ? 1 : (size_t)columns;
-    }
-    uselocale(previous);
+    for (size_t size; (size = utf8_decode(rest, &code)); rest = bytes_slice(rest, size, SIZE_MAX))
+        width += (size_t)utf8proc_charwidth((utf8proc_int32_t)code);
     return width;
 }
 
-static void table_release(void *object) {
-    Table *table = object;
-    arena_free(table->held);
-    if (table->locale)
-        freelocale(table->locale);
+static void table_release(void *table) {
+    arena_free(((Table *)table)->held);
 }
 
 Table *table_new(Cli *cli, const TableColumn *columns) {
     Table *table = NEW(cli->arena, Table);
     *table = (Table){.cli = cli, .columns = columns, .held = arena_new()};
     table->as_json = !print_is_for_person(cli);
-    table->locale = table->as_json ? NULL : newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     arena_defer(cli->arena, table_release, table);
     while (columns[table->column_count].heading)
         table->column_count++;
@@ -130,7 +120,7 @@ void table_add(Table *table, const Json *row) {
     }
     for (size_t i = 0; i < table->column_count; i++) {
         const char *text = cell_text(table->held, cell_value(table->held, row, table->columns[i].pointer));
-        size_t width = display_width(table, text);
+        size_t width = display_width(text);
         if (width > table->widths[i])
             table->widths[i] = width;
         PUSH(table->held, &table->cells, text);
@@ -143,7 +133,7 @@ static void cell_show(const Table *table, size_t column, const char *text) {
     if (column + 1 == table->column_count)
         printf("%s\n", text);
     else
-        printf("%s%*s", text, (int)(table->widths[column] + COLUMN_GAP - display_width(table, text)), "");
+        printf("%s%*s", text, (int)(table->widths[column] + COLUMN_GAP - display_width(text)), "");
 }
 
 bool print_is_for_person(const Cli *cli) {

@@ -10,10 +10,8 @@ static const char *shown(Arena *arena, const Json *text) {
 }
 
 static int width_of(const char *text) {
-    int width = 0;
-    for (; *text && width < WIDTH_MAX; text++)
-        width += ((unsigned char)*text & 0xC0) != 0x80;
-    return width;
+    size_t width = utf8_length(bytes_of(text));
+    return width < WIDTH_MAX ? (int)width : WIDTH_MAX;
 }
 
 static void widen(int *width, const char *text) {

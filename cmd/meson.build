@@ -40,7 +40,7 @@ foreach name, folders : static_programs
       name + '.c',
       include_directories: root,
       link_with: linked,
-      link_args: ['-static-pie', '-lseccomp', '-levent_core', '-lsodium', '-lcrypto', '-lm'],
+      link_args: ['-static-pie', '-lseccomp', '-levent_core', '-lsodium', '-lcrypto', '-lutf8proc', '-lm'],
       pie: true,
       install: true,
     )

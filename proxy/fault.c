@@ -3,7 +3,6 @@
 #include "proxy/selector.h"
 
 #include <string.h>
-#include <strings.h>
 
 #define FAULT_TEXT_MAX 2000
 
@@ -15,8 +14,7 @@ typedef struct {
 typedef LIST(Part) Parts;
 
 static void offer(Part *part, Bytes key, JsonToken value, int depth) {
-    if (key.size == strlen(part->name) && strncasecmp(key.data, part->name, key.size) == 0 &&
-        (!part->value.type || depth < part->depth))
+    if (bytes_is_any_case(key, part->name) && (!part->value.type || depth < part->depth))
         *part = (Part){part->name, value, depth};
 }
 

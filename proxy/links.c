@@ -29,20 +29,16 @@ bool link_header_take(Bytes *rest, WebLink *link) {
     return true;
 }
 
-static bool is_word(Bytes bytes, const char *word) {
-    return bytes.size == strlen(word) && strncasecmp(bytes.data, word, bytes.size) == 0;
-}
-
 static bool leads_to_next(Bytes parameters) {
     while (parameters.size > 0) {
         Bytes value = take_until(&parameters, ';');
-        if (!is_word(bytes_trim(take_until(&value, '=')), "rel"))
+        if (!bytes_is_any_case(bytes_trim(take_until(&value, '=')), "rel"))
             continue;
         value = bytes_trim(value);
         if (value.size >= 2 && value.data[0] == '"')
             value = bytes_slice(value, 1, value.size - 2);
         for (Bytes relation; bytes_split(&value, ' ', &relation);)
-            if (is_word(relation, "next"))
+            if (bytes_is_any_case(relation, "next"))
                 return true;
         return false;
     }

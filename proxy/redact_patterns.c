@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <string.h>
-#include <strings.h>
 
 /* Each finder gives the length of what starts at `at`, or 0. They are tried only at the start of a word. */
 typedef size_t Finder(Bytes text, size_t at);
@@ -20,7 +19,7 @@ static bool is_file_extension(Bytes label) {
     static const char *const extensions[] = {"png", "jpg", "jpeg", "gif",  "svg", "webp",   "avif",
                                              "js",  "mjs", "css",  "json", "tgz", "service"};
     for (size_t i = 0; i < COUNT(extensions); i++)
-        if (label.size == strlen(extensions[i]) && strncasecmp(label.data, extensions[i], label.size) == 0)
+        if (bytes_is_any_case(label, extensions[i]))
             return true;
     return false;
 }

@@ -97,9 +97,7 @@ static bool has_format(Arena *arena, SchemaFormat format, const char *text) {
 }
 
 static Result check_string(Checker *checker, const Schema *schema, const Json *value, const Trail *trail) {
-    int64_t length = 0;
-    for (size_t i = 0; i < value->text.size; i++)
-        length += (value->text.data[i] & 0xc0) != 0x80;
+    int64_t length = (int64_t)utf8_length(value->text);
     if (length < schema->min_length)
         return REFUSE("must have at least %lld characters", (long long)schema->min_length);
     if (schema->max_length >= 0 && length > schema->max_length)

@@ -129,7 +129,7 @@ int64_t version_mode_allowed(const Version *wanted, const Version *succeeds) {
 
 Result version_stamp_on(int fd, const Version *version) {
     struct stat status;
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, workspace_timespec(version->modified_ns)};
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, time_ns_split(version->modified_ns)};
     if (fstat(fd, &status) < 0)
         return fail_errno("cannot read its mode");
     /* A folder's set-group-id and sticky bits are the person's own. */
@@ -140,7 +140,7 @@ Result version_stamp_on(int fd, const Version *version) {
 }
 
 int version_make_link(int folder, const char *name, const Version *version) {
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, workspace_timespec(version->modified_ns)};
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, time_ns_split(version->modified_ns)};
     return symlinkat(version->target, folder, name) < 0 ? -1
                                                         : utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW);
 }

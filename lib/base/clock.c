@@ -43,10 +43,8 @@ TimeText time_text(int64_t ms) {
     struct tm parts;
     gmtime_r(&seconds, &parts);
     TimeText shown;
-    snprintf(shown.text, sizeof shown.text, "%04u-%02u-%02uT%02u:%02u:%02u.%03uZ",
-             (unsigned)(parts.tm_year + 1900) % 10000, (unsigned)(parts.tm_mon + 1) % 100,
-             (unsigned)parts.tm_mday % 100, (unsigned)parts.tm_hour % 100, (unsigned)parts.tm_min % 100,
-             (unsigned)parts.tm_sec % 100, fraction);
+    size_t size = strftime(shown.text, sizeof shown.text, "%4Y-%m-%dT%H:%M:%S", &parts);
+    snprintf(shown.text + size, sizeof shown.text - size, ".%03uZ", fraction);
     return shown;
 }
 
@@ -99,10 +97,15 @@ Result time_parse(const char *text, int64_t *ms) {
     return ok();
 }
 
-TimeText time_ns_text(int64_t ns) {
+struct timespec time_ns_split(int64_t ns) {
     int64_t fraction = (ns % SECOND_NS + SECOND_NS) % SECOND_NS;
-    TimeText shown = time_text((ns / SECOND_NS - (ns % SECOND_NS < 0)) * SECOND_MS);
-    snprintf(strchr(shown.text, '.'), sizeof ".123456789Z", ".%09uZ", (unsigned)fraction % 1000000000U);
+    return (struct timespec){.tv_sec = ns / SECOND_NS - (ns % SECOND_NS < 0), .tv_nsec = fraction};
+}
+
+TimeText time_ns_text(int64_t ns) {
+    struct timespec time = time_ns_split(ns);
+    TimeText shown = time_text(time.tv_sec * SECOND_MS);
+    snprintf(strchr(shown.text, '.'), sizeof ".123456789Z", ".%09uZ", (unsigned)time.tv_nsec % 1000000000U);
     return shown;
 }
 

@@ -3,6 +3,8 @@
 
 #include "lib/base/text.h"
 
+#include <time.h>
+
 #define SECOND_MS INT64_C(1000)
 #define MINUTE_MS (60 * SECOND_MS)
 #define HOUR_MS (60 * MINUTE_MS)
@@ -27,6 +29,7 @@ MUST_USE Result time_parse(const char *text, int64_t *ms);
 /* The same for a file's time, in nanoseconds, which reach from the year 1685 to 2254. */
 #define SECOND_NS INT64_C(1000000000)
 #define TIME_NS_SECONDS_MAX INT64_C(9000000000)
+struct timespec time_ns_split(int64_t ns);
 TimeText time_ns_text(int64_t ns);
 MUST_USE Result time_ns_parse(const char *text, int64_t *ns);
 /* "250ms", "90s", "15m", "12h", "30d". */

@@ -4,18 +4,15 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
+#include <openssl/evp.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
-static const char standard_alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-static const char url_alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-
 void hex_write(Bytes bytes, char *hex) {
-    for (size_t i = 0; i < bytes.size; i++) {
-        hex[2 * i] = "0123456789abcdef"[(uint8_t)bytes.data[i] >> 4];
-        hex[2 * i + 1] = "0123456789abcdef"[(uint8_t)bytes.data[i] & 15];
-    }
+    sodium_bin2hex(hex, 2 * bytes.size + 1, (const uint8_t *)bytes.data, bytes.size);
 }
 
 char *hex_encode(Arena *arena, Bytes bytes) {
@@ -24,81 +21,50 @@ char *hex_encode(Arena *arena, Bytes bytes) {
     return hex;
 }
 
-static int hex_value(int digit) {
-    if (digit >= '0' && digit <= '9')
-        return digit - '0';
-    return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
-}
-
 bool hex_decode(Bytes hex, void *decoded, size_t size) {
-    if (hex.size != 2 * size)
-        return false;
-    for (size_t i = 0; i < size; i++) {
-        int high = hex_value(hex.data[2 * i]), low = hex_value(hex.data[2 * i + 1]);
-        if (high < 0 || low < 0)
+    for (size_t i = 0; i < hex.size; i++)
+        if (isupper((uint8_t)hex.data[i]))
             return false;
-        ((uint8_t *)decoded)[i] = (uint8_t)(high << 4 | low);
-    }
-    return true;
+    return hex.size == 2 * size && sodium_hex2bin(decoded, size, hex.data, hex.size, NULL, NULL, NULL) == 0;
 }
 
-static char *encode64(Arena *arena, Bytes bytes, const char *alphabet, bool padded) {
-    char *text = arena_alloc(arena, bytes.size / 3 + 2, 4), *end = text;
-    const uint8_t *data = (const uint8_t *)bytes.data;
-    for (size_t i = 0; i < bytes.size; i += 3) {
-        size_t left = bytes.size - i;
-        uint32_t group = (uint32_t)data[i] << 16 | (left > 1 ? (uint32_t)data[i + 1] << 8 : 0) |
-                         (left > 2 ? data[i + 2] : 0);
-        for (size_t j = 0; j < 4; j++)
-            if (j <= left)
-                *end++ = alphabet[group >> (18 - 6 * j) & 63];
-            else if (padded)
-                *end++ = '=';
-    }
+/* Files travel in this form, and OpenSSL's base64 is several times as fast as libsodium's. */
+char *base64_encode(Arena *arena, Bytes bytes) {
+    if (bytes.size > GIB)
+        abort();
+    char *text = arena_alloc(arena, bytes.size / 3 + 2, 4);
+    EVP_EncodeBlock((uint8_t *)text, (const uint8_t *)bytes.data, (int)bytes.size);
     return text;
 }
 
-char *base64_encode(Arena *arena, Bytes bytes) {
-    return encode64(arena, bytes, standard_alphabet, true);
+/* OpenSSL skips white space at either end, and reads '=' anywhere as six zero bits. So that each value has
+ * one spelling, all of the text must be read, '=' may only pad, and the padded bytes must be zero. */
+bool base64_decode(Arena *arena, Bytes text, Bytes *decoded) {
+    if (text.size % 4 != 0 || text.size > INT_MAX)
+        return false;
+    size_t padded = text.size / 4 * 3, padding = 0;
+    while (padding < 2 && padding < text.size && text.data[text.size - 1 - padding] == '=')
+        padding++;
+    char *bytes = arena_alloc(arena, padded + 1, 1);
+    *decoded = (Bytes){bytes, padded - padding};
+    return text.size == 0 ||
+           (EVP_DecodeBlock((uint8_t *)bytes, (const uint8_t *)text.data, (int)text.size) == (int)padded &&
+            !memchr(text.data, '=', text.size - padding) && bytes[decoded->size] == '\0');
 }
 
 char *base64url_encode(Arena *arena, Bytes bytes) {
-    return encode64(arena, bytes, url_alphabet, false);
+    size_t room = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_URLSAFE_NO_PADDING);
+    return sodium_bin2base64(arena_alloc(arena, room, 1), room, (const uint8_t *)bytes.data, bytes.size,
+                             sodium_base64_VARIANT_URLSAFE_NO_PADDING);
 }
 
-/* Spare bits must be zero, so that each value has one spelling. */
-static bool decode64(Arena *arena, Bytes text, const char *alphabet, Bytes *decoded) {
-    uint8_t values[256] = {0};
-    for (uint8_t i = 0; i < 64; i++)
-        values[(uint8_t)alphabet[i]] = i + 1;
-    char *bytes = arena_alloc(arena, text.size / 4 + 1, 3);
-    size_t size = 0;
-    uint32_t held = 0, bits = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        uint8_t value = values[(uint8_t)text.data[i]];
-        if (value == 0)
-            return false;
-        held = (held << 6 | (value - 1U)) & 0xFFF;
-        bits += 6;
-        if (bits >= 8) {
-            bits -= 8;
-            bytes[size++] = (char)(held >> bits);
-        }
-    }
-    *decoded = (Bytes){bytes, size};
-    return bits < 6 && (held & ((1U << bits) - 1)) == 0;
-}
-
-bool base64_decode(Arena *arena, Bytes text, Bytes *decoded) {
-    if (text.size % 4 != 0)
-        return false;
-    for (int i = 0; i < 2 && text.size > 0 && text.data[text.size - 1] == '='; i++)
-        text.size--;
-    return decode64(arena, text, standard_alphabet, decoded);
-}
-
+/* libsodium 1.0.18 takes bytes above 127 for digits, so the value is written again and compared. */
 bool base64url_decode(Arena *arena, Bytes text, Bytes *decoded) {
-    return decode64(arena, text, url_alphabet, decoded);
+    char *bytes = arena_alloc(arena, text.size + 1, 1);
+    *decoded = (Bytes){bytes, 0};
+    return sodium_base642bin((uint8_t *)bytes, text.size, text.data, text.size, NULL, &decoded->size, NULL,
+                             sodium_base64_VARIANT_URLSAFE_NO_PADDING) == 0 &&
+           bytes_equal(text, bytes_of(base64url_encode(arena, *decoded)));
 }
 
 char *percent_encode(Arena *arena, Bytes bytes) {
@@ -119,19 +85,12 @@ char *percent_encode(Arena *arena, Bytes bytes) {
 bool percent_decode(Arena *arena, Bytes text, Bytes *decoded) {
     char *bytes = arena_alloc(arena, text.size + 1, 1);
     size_t size = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] != '%') {
-            bytes[size++] = text.data[i];
-            continue;
-        }
-        if (text.size - i < 3)
+    for (size_t i = 0; i < text.size; i += text.data[i] == '%' ? 3 : 1, size++) {
+        if (text.data[i] != '%')
+            bytes[size] = text.data[i];
+        else if (text.size - i < 3 ||
+                 sodium_hex2bin((uint8_t *)bytes + size, 1, text.data + i + 1, 2, NULL, NULL, NULL) != 0)
             return false;
-        int high = hex_value(tolower((uint8_t)text.data[i + 1]));
-        int low = hex_value(tolower((uint8_t)text.data[i + 2]));
-        if (high < 0 || low < 0)
-            return false;
-        bytes[size++] = (char)(high << 4 | low);
-        i += 2;
     }
     *decoded = (Bytes){bytes, size};
     return true;

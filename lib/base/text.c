@@ -44,6 +44,10 @@ bool bytes_is(Bytes bytes, const char *text) {
     return bytes.data && text && bytes_equal(bytes, bytes_of(text));
 }
 
+bool bytes_is_any_case(Bytes bytes, const char *text) {
+    return bytes.data && bytes.size == strlen(text) && strncasecmp(bytes.data, text, bytes.size) == 0;
+}
+
 bool bytes_starts_with(Bytes bytes, const char *prefix) {
     Bytes wanted = bytes_of(prefix);
     return bytes_equal(bytes_slice(bytes, 0, wanted.size), wanted);

@@ -27,6 +27,7 @@ bool bytes_equal(Bytes left, Bytes right);
     bytes_equal((Bytes){(const char *)(left), sizeof *(left)}, \
                 (Bytes){(const char *)(right), sizeof *(right)})
 bool bytes_is(Bytes bytes, const char *text);
+bool bytes_is_any_case(Bytes bytes, const char *text); /* of ASCII letters */
 bool bytes_starts_with(Bytes bytes, const char *prefix);
 bool bytes_contains(Bytes bytes, Bytes part);
 /* Takes the part before the next separator off `rest`; false when nothing is left. */
@@ -66,6 +67,7 @@ Texts texts_of(const char *const *array);
 size_t utf8_decode(Bytes bytes, uint32_t *code_point);
 size_t utf8_encode(uint32_t code_point, char encoded[4]);
 bool utf8_valid(Bytes bytes);
+size_t utf8_length(Bytes bytes); /* in characters */
 /* The bytes themselves if valid, else a copy with U+FFFD for each ill-formed byte. */
 Bytes utf8_repair(Arena *arena, Bytes bytes);
 /* How many of the bytes to keep so that they do not end inside a character. */
@@ -76,10 +78,11 @@ char *text_printable(Arena *arena, Bytes bytes);
 MUST_USE Result text_from_saved(Arena *arena, Bytes saved, Bytes *text);
 
 char *hex_encode(Arena *arena, Bytes bytes);
-void hex_write(Bytes bytes, char *hex);                          /* two digits a byte, and no NUL */
+void hex_write(Bytes bytes, char *hex);                          /* two digits a byte, then a NUL */
 MUST_USE bool hex_decode(Bytes hex, void *decoded, size_t size); /* lower case, exactly `size` bytes */
-char *base64_encode(Arena *arena, Bytes bytes);                  /* standard, padded */
+char *base64_encode(Arena *arena, Bytes bytes);                  /* standard, padded; of 1 GiB at most */
 char *base64url_encode(Arena *arena, Bytes bytes);               /* unpadded */
+/* Each value has one spelling: white space and spare bits are refused. */
 MUST_USE bool base64_decode(Arena *arena, Bytes text, Bytes *decoded);
 MUST_USE bool base64url_decode(Arena *arena, Bytes text, Bytes *decoded);
 /* Escapes everything but A-Z a-z 0-9 - . _ ~ */

@@ -1,41 +1,33 @@
-/* The UTF-8 part of text.h. */
+/* The Unicode part of text.h, on utf8proc and iconv. */
 #include "lib/base/buffer.h"
 
-static size_t sequence_length(uint8_t lead) {
-    if (lead < 0x80)
-        return 1;
-    if (lead < 0xC2 || lead > 0xF4)
-        return 0;
-    return 2 + (size_t)(lead >= 0xE0) + (size_t)(lead >= 0xF0);
-}
+#include <errno.h>
+#include <iconv.h>
+#include <utf8proc.h>
 
 size_t utf8_decode(Bytes bytes, uint32_t *code_point) {
-    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const uint8_t *data = (const uint8_t *)bytes.data;
-    size_t length = bytes.size > 0 ? sequence_length(data[0]) : 0;
-    if (length == 0 || length > bytes.size)
+    utf8proc_int32_t value = 0;
+    utf8proc_ssize_t size =
+        utf8proc_iterate((const uint8_t *)bytes.data, (utf8proc_ssize_t)bytes.size, &value);
+    if (size <= 0)
         return 0;
-    uint32_t value = length == 1 ? data[0] : data[0] & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((data[i] & 0xC0) != 0x80)
-            return 0;
-        value = value << 6 | (data[i] & 0x3FU);
-    }
-    if (value < lowest[length] || value > 0x10FFFF || (value >= 0xD800 && value <= 0xDFFF))
-        return 0;
-    *code_point = value;
-    return length;
+    *code_point = (uint32_t)value;
+    return (size_t)size;
 }
 
 size_t utf8_encode(uint32_t code_point, char encoded[4]) {
-    static const uint8_t leads[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    if (code_point > 0x10FFFF || (code_point >= 0xD800 && code_point <= 0xDFFF))
-        return 0;
-    size_t length =
-        1 + (size_t)(code_point >= 0x80) + (size_t)(code_point >= 0x800) + (size_t)(code_point >= 0x10000);
-    for (size_t i = length - 1; i > 0; i--, code_point >>= 6)
-        encoded[i] = (char)(0x80 | (code_point & 0x3F));
-    encoded[0] = (char)(leads[length] | code_point);
+    utf8proc_int32_t value = (utf8proc_int32_t)code_point;
+    return utf8proc_codepoint_valid(value) ? (size_t)utf8proc_encode_char(value, (uint8_t *)encoded) : 0;
+}
+
+static bool continues_character(char byte) {
+    return (byte & 0xC0) == 0x80;
+}
+
+size_t utf8_length(Bytes bytes) {
+    size_t length = 0;
+    for (size_t i = 0; i < bytes.size; i++)
+        length += !continues_character(bytes.data[i]);
     return length;
 }
 
@@ -73,9 +65,11 @@ Bytes utf8_repair(Arena *arena, Bytes bytes) {
 
 size_t utf8_whole_prefix(Bytes bytes) {
     for (size_t back = 1; back <= 3 && back <= bytes.size; back++) {
-        uint8_t byte = (uint8_t)bytes.data[bytes.size - back];
-        if ((byte & 0xC0) != 0x80)
-            return sequence_length(byte) > back ? bytes.size - back : bytes.size;
+        uint8_t lead = (uint8_t)bytes.data[bytes.size - back];
+        if (lead >= 0xC2 && lead <= 0xF4 && (size_t)utf8proc_utf8class[lead] > back)
+            return bytes.size - back;
+        if (!continues_character((char)lead))
+            break;
     }
     return bytes.size;
 }
@@ -110,29 +104,31 @@ char *text_printable(Arena *arena, Bytes bytes) {
     return text_from(arena, buffer_bytes(&shown));
 }
 
-static uint32_t utf16_unit(Bytes bytes, size_t at, bool big_endian) {
-    const uint8_t *unit = (const uint8_t *)bytes.data + at;
-    return (uint32_t)unit[big_endian ? 0 : 1] << 8 | unit[big_endian ? 1 : 0];
+bool buffer_append_converted(Buffer *buffer, const char *charset, Bytes bytes) {
+    iconv_t converter = iconv_open("UTF-8", charset);
+    if ((intptr_t)converter == -1)
+        return false;
+    char *rest = (char *)bytes.data;
+    bool valid = true;
+    for (bool ended = false; valid && !ended && !buffer->overflowed;) {
+        char piece[16 * KIB], *end = piece;
+        size_t room = sizeof piece;
+        ended = bytes.size == 0;
+        valid =
+            iconv(converter, ended ? NULL : &rest, &bytes.size, &end, &room) != SIZE_MAX || errno == E2BIG;
+        buffer_append(buffer, (Bytes){piece, (size_t)(end - piece)});
+    }
+    iconv_close(converter);
+    return valid && !buffer->overflowed;
 }
 
 static Result from_utf16(Arena *arena, Bytes saved, bool big_endian, Bytes *text) {
     if (saved.size % 2 != 0)
         return fail(REASON_INVALID_REQUEST, "it is UTF-16 that ends inside a character; save it as UTF-8");
-    char *converted = arena_alloc(arena, saved.size / 2 + 1, 3);
-    size_t size = 0;
-    for (size_t at = 0; at < saved.size; at += 2) {
-        uint32_t code_point = utf16_unit(saved, at, big_endian);
-        uint32_t low = at + 2 < saved.size ? utf16_unit(saved, at + 2, big_endian) : 0;
-        if ((code_point & 0xFC00) == 0xD800 && (low & 0xFC00) == 0xDC00) {
-            code_point = 0x10000 + ((code_point & 0x3FF) << 10 | (low & 0x3FF));
-            at += 2;
-        }
-        size_t length = utf8_encode(code_point, converted + size);
-        if (length == 0)
-            return fail(REASON_INVALID_REQUEST, "it is UTF-16 with a broken character; save it as UTF-8");
-        size += length;
-    }
-    *text = (Bytes){converted, size};
+    AUTO_BUFFER Buffer converted = buffer_new(SIZE_MAX);
+    if (!buffer_append_converted(&converted, big_endian ? "UTF-16BE" : "UTF-16LE", saved))
+        return fail(REASON_INVALID_REQUEST, "it is UTF-16 with a broken character; save it as UTF-8");
+    *text = buffer_take(&converted, arena);
     return ok();
 }
 

@@ -16,6 +16,7 @@ typedef LIST(HttpHeader) HttpHeaders;
 const char *http_header(HttpHeaders headers, const char *name);
 bool http_token_valid(const char *text); /* a method or a header's name */
 bool http_header_value_valid(Bytes value);
+const char *http_status_phrase(int status);
 bool http_media_type_is_json(const char *content_type); /* application/json or any +json; NULL is not */
 
 typedef struct {

@@ -92,11 +92,6 @@ int64_t workspace_time_of(struct timespec time) {
     return time.tv_sec * SECOND_NS + time.tv_nsec;
 }
 
-struct timespec workspace_timespec(int64_t ns) {
-    int64_t fraction = (ns % SECOND_NS + SECOND_NS) % SECOND_NS;
-    return (struct timespec){(ns - fraction) / SECOND_NS, fraction};
-}
-
 static Result check_decoded_entry(Arena *arena, void *value) {
     (void)arena;
     return workspace_entry_check(value);
@@ -276,10 +271,6 @@ void workspace_free(Workspace *workspace) {
         free(at.value);
     map_free(workspace->entries);
     free(workspace);
-}
-
-Hash workspace_hash(const Workspace *workspace) {
-    return workspace_sum_hash(&workspace->sum);
 }
 
 size_t workspace_count(const Workspace *workspace) {

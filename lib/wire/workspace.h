@@ -50,7 +50,6 @@ bool workspace_entries_alike(const WorkspaceEntry *left, const WorkspaceEntry *r
 bool workspace_entries_equal(const WorkspaceEntry *left, const WorkspaceEntry *right);
 
 int64_t workspace_time_of(struct timespec time); /* the nearest that an entry can have */
-struct timespec workspace_timespec(int64_t ns);
 
 /* The sum of a set of entries (LtHash: 1,024 little-endian lanes of 16 bits). Zeroed is the empty workspace.
  * Remove only what was added. The bytes may be stored as they are.
@@ -81,7 +80,6 @@ typedef struct Workspace Workspace;
 
 Workspace *workspace_new(void);
 void workspace_free(Workspace *workspace);
-Hash workspace_hash(const Workspace *workspace);
 size_t workspace_count(const Workspace *workspace);
 const WorkspaceEntry *workspace_find(const Workspace *workspace, const char *path); /* NULL if absent */
 /* Each value is a WorkspaceEntry. */

@@ -3,7 +3,6 @@
 
 #include "lib/base/file.h"
 
-#include <http_parser.h>
 #include <string.h>
 #include <strings.h>
 
@@ -59,7 +58,7 @@ static Result read_body(Connection *connection, const RequestHead *head, Buffer 
         TRY(reply(connection, BYTES("HTTP/1.1 100 Continue\r\n\r\n")));
     for (;;) {
         Bytes piece;
-        TRY(incoming_body(connection->incoming, &piece));
+        TRY(request_read_body(connection->reader, &piece));
         if (piece.size == 0)
             return ok();
         buffer_append(body, piece);
@@ -69,8 +68,7 @@ static Result read_body(Connection *connection, const RequestHead *head, Buffer 
 
 static Result pass_head(Connection *connection, const LinkReply *head, bool chunked) {
     AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
-    buffer_printf(&out, "HTTP/1.1 %d %s\r\n", (int)head->status,
-                  http_status_str((enum http_status)head->status));
+    buffer_printf(&out, "HTTP/1.1 %d %s\r\n", (int)head->status, http_status_phrase((int)head->status));
     for (size_t i = 0; i < head->headers.count; i++) {
         TextPair header = head->headers.items[i];
         if (!head_is_hop_header(&(RequestHead){0}, header.key) && !strpbrk(header.key, "\r\n: ") &&
@@ -124,7 +122,7 @@ static Result make_call(Connection *connection, const RequestHead *head, const c
 
     /* The call may have labelled the run or made the op sensitive. Not a byte of its reply is released
      * before the ways out are reviewed. */
-    review_passages(egress, NULL, true);
+    upstreams_review(egress, NULL, true);
 
     bool has_body = !text_equal(head->method, "HEAD") && answered.status != 204 && answered.status != 304;
     bool chunked = has_body && !head->http_1_0;

@@ -27,8 +27,12 @@ static void accept_connections(void *context) {
         setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         Arena *arena = arena_new();
         Connection *connection = NEW(arena, Connection);
-        *connection = (Connection){
-            egress, arena, client, incoming_new(arena, egress->loop, client), .upstream = -1, .barred = ok()};
+        *connection = (Connection){.egress = egress,
+                                   .arena = arena,
+                                   .client = client,
+                                   .reader = request_reader_new(arena, egress->loop, client),
+                                   .upstream = -1,
+                                   .verdict = ok()};
         task_spawn(egress->loop, serve_connection, connection);
     }
     close(EGRESS_LISTENER_FD);
@@ -38,7 +42,7 @@ static void accept_connections(void *context) {
 static void keep_reviewing(void *context) {
     Egress *egress = context;
     while (task_sleep(egress->loop, REVIEW_INTERVAL_MS))
-        review_passages(egress, NULL, false);
+        upstreams_review(egress, NULL, false);
 }
 
 /* A browser's connections outlast the step that opened them, and the next step may bring sensitive data. */
@@ -50,7 +54,7 @@ static void review_on_demand(void *context) {
         if (failed(frame_receive(egress->loop, arena, EGRESS_WORKER_FD, 0, FOREVER, &order)) ||
             order.type != LINK_REVIEW)
             return;
-        review_passages(egress, NULL, true);
+        upstreams_review(egress, NULL, true);
         ignore(fd_write_all(order.fd, BYTES(".")));
     }
 }
@@ -85,7 +89,7 @@ int egress_main(int argument_count) {
         return 2;
     }
     AUTO_ARENA Arena *arena = arena_new();
-    Egress egress = {.arena = arena, .passages = map_new_in(arena)};
+    Egress egress = {.arena = arena, .upstreams = map_new_in(arena)};
     if (log_failure(prepare(&egress), "starting the egress process"))
         return 1;
     egress.loop = loop_new();

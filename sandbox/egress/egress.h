@@ -1,13 +1,20 @@
 /* The egress process: the only thing at the far end of one op's link, and the only one that parses what a
- * sandbox sends there. It is unprivileged, holds no key, asks before each connection, and dies with the op.
- */
+ * sandbox sends there. It is unprivileged, holds no key, and dies with the op.
+ *
+ * - A name is resolved only after the manifest and the gateway have allowed it, and each address is
+ *   checked.
+ * - Open connections are decided again every second, and before any byte of a call's reply is released.
+ * - No byte goes out on a connection whose verdict has become a refusal.
+ *
+ * Each connection has a task. Whatever asks the gateway or moves bytes yields. */
 #pragma once
 
 #include "lib/base/map.h"
 #include "lib/net/address.h"
 #include "lib/wire/frame.h"
 #include "lib/wire/link.h"
-#include "sandbox/egress/incoming.h"
+#include "lib/wire/url.h"
+#include "sandbox/egress/request_reader.h"
 
 typedef struct {
     Arena *arena;
@@ -19,7 +26,7 @@ typedef struct {
     Semaphore large_calls;
     Semaphore asks;
     Semaphore worker; /* one frame at a time on EGRESS_WORKER_FD */
-    Map *passages;    /* each Connection that leads out, or has asked to */
+    Map *upstreams;   /* each Connection that leads out, or has asked to */
     size_t refusals;
 } Egress;
 
@@ -28,10 +35,10 @@ typedef struct {
     Egress *egress;
     Arena *arena;
     int client;
-    Incoming *incoming;
+    RequestReader *reader;
     Destination destination; /* these three once it asks for a host */
     int upstream;
-    Result barred;
+    Result verdict; /* ok until a review refuses it */
 } Connection;
 
 int egress_main(int argument_count);
@@ -49,24 +56,25 @@ MUST_USE Result ask_send(Egress *egress, const Frame *ask, int *socket);
 /* The next answer that says something; LINK_FAILED is a failure. If `client` is not -1, its hanging up is
  * too. */
 MUST_USE Result ask_answer(Egress *egress, Arena *arena, int socket, int client, Frame *answer);
-/* Has the gateway decide and record the connection's destination. */
-MUST_USE Result ask_passage(Connection *connection);
-/* Refuses a destination on this process's own authority, and has that recorded. Returns `refusal`. */
-MUST_USE Result refuse_passage(Connection *connection, Result refusal);
-/* Has every passage decided again, but for those to `except` (may be NULL), and shuts those that are now
- * barred. Without an answer, `strict` shuts all. */
-void review_passages(Egress *egress, const Destination *except, bool strict);
+/* Has the gateway decide and record each destination. `decided` has as many as were asked about. */
+MUST_USE Result ask_destinations(Egress *egress, Arena *arena, const Destinations *asked,
+                                 Destinations *decided);
 /* Adds an entry to the op's violations. */
 void note_refusal(Egress *egress, const char *name, Result refusal);
 
 /* calls.c: a request to the base URL. A failure is returned only while it can still be the reply. */
 MUST_USE Result serve_call(Connection *connection, const RequestHead *head, const char *target);
 
-/* passage.c */
+/* upstream.c */
 
-/* Connects to the destination, if every check lets it. */
-MUST_USE Result passage_open(Connection *connection);
-void passage_close(Connection *connection);
+/* Connects to the URL's host, if every check lets it. */
+MUST_USE Result upstream_open(Connection *connection, const Url *url);
+void upstream_close(Connection *connection);
+/* Refuses a destination on this process's own authority, and has that recorded. Returns `refusal`. */
+MUST_USE Result upstream_refuse(Connection *connection, Result refusal);
+/* Has every upstream decided again, but for those to `except` (may be NULL), and shuts those that are
+ * refused. Without an answer, `strict` shuts all. */
+void upstreams_review(Egress *egress, const Destination *except, bool strict);
 bool host_is_literal(const char *host);
 /* address_not_allowed unless a host may be reached at this address. `literal`: the host was written as one.
  */

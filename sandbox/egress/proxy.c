@@ -1,17 +1,14 @@
 /* What one connection from the sandbox wants: a call, one plain HTTP request to a host, or a tunnel. */
 #include "sandbox/egress/egress.h"
 
-#include "lib/wire/url.h"
 #include "sandbox/egress/hello.h"
 
-#include <http_parser.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
 /* A fatal access_denied alert. */
 #define TLS_REFUSAL BYTES("\x15\x03\x03\x00\x02\x02\x31")
-enum { HOST_MAX = 253 };
 
 static Result reply(Connection *connection, Bytes bytes) {
     return task_write(connection->egress->loop, connection->client, bytes, MINUTE_MS);
@@ -23,7 +20,7 @@ static void reply_problem(Connection *connection, Result failure) {
     int status = reason_status(failure.reason);
     const char *reason = reason_name(failure.reason);
     Json *problem = json_new_object(arena);
-    json_set_text(problem, "title", http_status_str((enum http_status)status));
+    json_set_text(problem, "title", http_status_phrase(status));
     json_set_int(problem, "status", status);
     json_set_text(problem, "reason", reason);
     json_set_text(problem, "detail", failure.message);
@@ -39,19 +36,12 @@ static bool is_own(const Connection *connection, const Url *url) {
     return url->port == LINK_PORT && text_equal(url->host, connection->egress->setup.address);
 }
 
-static Result open_passage(Connection *connection, const Url *url) {
-    if (strlen(url->host) > HOST_MAX)
-        return fail(REASON_INVALID_REQUEST, "A host name has %d characters at most.", HOST_MAX);
-    connection->destination = (Destination){url->host, url->port};
-    return passage_open(connection);
-}
-
 static Result check_server_name(Connection *connection) {
     const char *name = NULL, *host = connection->destination.host;
     Bytes sent = {0};
     HelloState state = HELLO_INCOMPLETE;
     while (state == HELLO_INCOMPLETE) {
-        TRY(incoming_peek(connection->incoming, sent.size + 1, &sent));
+        TRY(request_peek(connection->reader, sent.size + 1, &sent));
         state = hello_server_name(connection->arena, sent, &name);
     }
     if (state == HELLO_MALFORMED)
@@ -66,20 +56,20 @@ static Result check_server_name(Connection *connection) {
 /* Some clients, Node's fetch among them, tunnel plain HTTP too. */
 static Result serve_tunnelled_request(Connection *connection, const Url *tunnel) {
     RequestHead head;
-    Result read = incoming_head(connection->incoming, &head);
+    Result read = request_read_head(connection->reader, &head);
     if (read.reason == REASON_CONNECTION_RESET)
         return read;
     if (failed(read) || head.target[0] != '/')
-        return refuse_passage(connection,
-                              fail(REASON_NETWORK_NOT_ALLOWED, "A tunnel carries only TLS or HTTP."));
+        return upstream_refuse(connection,
+                               fail(REASON_NETWORK_NOT_ALLOWED, "A tunnel carries only TLS or HTTP."));
     const char *host = http_header(head.headers, "Host");
     Url named;
     if (!host ||
         failed(url_parse(connection->arena, text_format(connection->arena, "http://%s", host), &named)) ||
         !text_equal(named.host, tunnel->host))
-        return refuse_passage(connection, fail(REASON_NETWORK_NOT_ALLOWED,
-                                               "The Host header does not name %s, where the tunnel leads.",
-                                               tunnel->host));
+        return upstream_refuse(connection, fail(REASON_NETWORK_NOT_ALLOWED,
+                                                "The Host header does not name %s, where the tunnel leads.",
+                                                tunnel->host));
     relay_request(connection, &head, tunnel->authority, head.target);
     return ok();
 }
@@ -90,15 +80,15 @@ static Result serve_tunnel(Connection *connection, const Url *url) {
         return ok();
     }
     Bytes first;
-    TRY(incoming_peek(connection->incoming, 1, &first));
+    TRY(request_peek(connection->reader, 1, &first));
     if (first.data[0] != TLS_HANDSHAKE_RECORD)
         return serve_tunnelled_request(connection, url);
     Result named = check_server_name(connection);
     if (succeeded(named)) {
         relay_tunnel(connection);
     } else if (named.reason == REASON_NETWORK_NOT_ALLOWED) {
-        passage_close(connection);
-        ignore(refuse_passage(connection, named));
+        upstream_close(connection);
+        ignore(upstream_refuse(connection, named));
         ignore(reply(connection, TLS_REFUSAL));
     }
     return ok();
@@ -108,14 +98,14 @@ static Result serve_connect(Connection *connection, const RequestHead *head) {
     Url url;
     Bytes none;
     TRY(url_parse(connection->arena, text_format(connection->arena, "http://%s", head->target), &url));
-    TRY(incoming_body(connection->incoming, &none));
+    TRY(request_read_body(connection->reader, &none));
     if (!is_own(connection, &url))
-        TRY(open_passage(connection, &url));
+        TRY(upstream_open(connection, &url));
     TRY(reply(connection, BYTES("HTTP/1.1 200 Connection established\r\n\r\n")));
     if (!is_own(connection, &url))
         return serve_tunnel(connection, &url);
     RequestHead call;
-    TRY(incoming_head(connection->incoming, &call));
+    TRY(request_read_head(connection->reader, &call));
     return serve_call(connection, &call, call.target);
 }
 
@@ -132,14 +122,14 @@ static Result serve_absolute(Connection *connection, const RequestHead *head) {
     TRY(url_parse(arena, text_from(arena, (Bytes){head->target, (size_t)(rest - head->target)}), &url));
     if (is_own(connection, &url))
         return serve_call(connection, head, target);
-    TRY(open_passage(connection, &url));
+    TRY(upstream_open(connection, &url));
     relay_request(connection, head, url.authority, target);
     return ok();
 }
 
 static Result serve(Connection *connection) {
     RequestHead head;
-    TRY(incoming_head(connection->incoming, &head));
+    TRY(request_read_head(connection->reader, &head));
     if (text_equal(head.method, "CONNECT"))
         return serve_connect(connection, &head);
     return head.target[0] == '/' ? serve_call(connection, &head, head.target)
@@ -149,7 +139,7 @@ static Result serve(Connection *connection) {
 void serve_connection(void *context) {
     Connection *connection = context;
     Result served = serve(connection);
-    passage_close(connection);
+    upstream_close(connection);
     if (failed(served) && served.reason != REASON_CONNECTION_RESET)
         reply_problem(connection, served);
     client_finish(connection);

@@ -15,7 +15,7 @@ enum { SPLICES_PER_TURN = 16, LINGER_MS = 30000, STATUS_AT = sizeof "HTTP/1.1" }
 static Result splice_some(Connection *connection, int from, int to, int waited_on, int events, size_t size,
                           size_t *moved) {
     for (;;) {
-        TRY(connection->barred);
+        TRY(connection->verdict);
         ssize_t count = splice(from, NULL, to, NULL, size, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
         *moved = count > 0 ? (size_t)count : 0;
         if (count >= 0)
@@ -56,7 +56,7 @@ static void pump_inward(void *context) {
 }
 
 static Result send_out(Connection *connection, Bytes bytes) {
-    TRY(connection->barred);
+    TRY(connection->verdict);
     return task_write(connection->egress->loop, connection->upstream, bytes, FOREVER);
 }
 
@@ -80,7 +80,7 @@ void relay_tunnel(Connection *connection) {
     task_group_spawn(loop, &inward, pump_inward, connection);
     Bytes first = {0};
     /* A host that has closed may still have a reply on its way to a slow reader. */
-    if (failed(incoming_peek(connection->incoming, 0, &first)) || failed(send_out(connection, first)) ||
+    if (failed(request_peek(connection->reader, 0, &first)) || failed(send_out(connection, first)) ||
         !pump(connection, connection->client, connection->upstream)) {
         shutdown(connection->upstream, SHUT_WR);
         discard_until_end(connection, FOREVER);
@@ -145,7 +145,7 @@ static Result send_request(Connection *connection, const RequestHead *head, cons
     buffer_append_text(&out, "Connection: close\r\n\r\n");
     TRY(send_out(connection, buffer_bytes(&out)));
     for (Bytes piece = BYTES("."); piece.size;) {
-        TRY(incoming_body(connection->incoming, &piece));
+        TRY(request_read_body(connection->reader, &piece));
         buffer_clear(&out);
         if (head->chunked)
             buffer_printf(&out, "%zx\r\n", piece.size);

@@ -1,5 +1,6 @@
 #include "sandbox/supervisor/layout.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "sandbox/supervisor/mounts.h"
 
@@ -95,7 +96,7 @@ static Result make_folder(const Layout *layout, const char *path) {
 
 static Result stamp(const Layout *layout, int parent, const WorkspaceEntry *entry) {
     const char *name = name_of(layout, entry->path);
-    struct timespec time = workspace_timespec(entry->modified_ns);
+    struct timespec time = time_ns_split(entry->modified_ns);
     if ((layout->owner != geteuid() &&
          fchownat(parent, name, layout->owner, group_of(layout->owner), AT_SYMLINK_NOFOLLOW) < 0) ||
         utimensat(parent, name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) < 0 ||

@@ -1,5 +1,5 @@
 #include "lib/base/file.h"
-#include "sandbox/egress/incoming.h"
+#include "sandbox/egress/request_reader.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>
@@ -11,8 +11,8 @@ static void fuzz(Arena *arena, Bytes input) {
     loop = loop ? loop : loop_new();
     AUTO_CLOSE int fd = memfd_create("request", MFD_CLOEXEC);
     require(succeeded(fd_write_all(fd, input)) && lseek(fd, 0, SEEK_SET) == 0);
-    Incoming *incoming = incoming_new(arena, loop, fd);
-    for (RequestHead head; succeeded(incoming_head(incoming, &head));) {
+    RequestReader *reader = request_reader_new(arena, loop, fd);
+    for (RequestHead head; succeeded(request_read_head(reader, &head));) {
         /* What is forwarded is written from these, so none may end a line or a word. */
         require(!strpbrk(head.target, " \r\n"));
         for (size_t i = 0; i < head.headers.count; i++)
@@ -20,7 +20,7 @@ static void fuzz(Arena *arena, Bytes input) {
                     !strpbrk(head.headers.items[i].value, "\r\n"));
         int64_t size = 0;
         for (Bytes piece = BYTES("."); piece.size; size += (int64_t)piece.size)
-            if (failed(incoming_body(incoming, &piece)))
+            if (failed(request_read_body(reader, &piece)))
                 return;
         require(head.chunked || text_equal(head.method, "CONNECT") ||
                 size == (head.content_length < 0 ? 0 : head.content_length));

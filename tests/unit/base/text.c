@@ -33,10 +33,25 @@ Test(text, every_encoding_comes_back_and_base64_agrees_with_libsodium) {
 }
 
 Test(text, base64_has_one_spelling) {
-    const char *wrong[] = {"QQ", "QR==", "Q===", "QQ==\n", "====", "QQ==QQ==", "-_-_"};
+    const char *wrong[] = {"QQ",   "QR==", "Q===",     "QQ==\n",   "====",     "QQ==QQ==", "-_-_",
+                           "QUF=", "Q=Q=", "    QQ==", "QUFB    ", "QUFB----", "QUF\xff"};
     Bytes decoded;
     for (size_t i = 0; i < COUNT(wrong); i++)
         cr_assert_not(base64_decode(test_arena(), bytes_of(wrong[i]), &decoded), "%s", wrong[i]);
+    const char *wrong_in_urls[] = {"QQ==", "QR", "Q", "+/+/", "QUF\xff", "QQ\n"};
+    for (size_t i = 0; i < COUNT(wrong_in_urls); i++)
+        cr_assert_not(base64url_decode(test_arena(), bytes_of(wrong_in_urls[i]), &decoded), "%s",
+                      wrong_in_urls[i]);
+}
+
+Test(text, hex_is_lower_case_and_a_percent_escape_is_either) {
+    char byte = 0;
+    Bytes decoded;
+    cr_assert(hex_decode(BYTES("4a"), &byte, 1) && byte == 'J');
+    cr_assert_not(hex_decode(BYTES("4A"), &byte, 1) || hex_decode(BYTES("4g"), &byte, 1));
+    cr_assert(percent_decode(test_arena(), BYTES("%4a%4A"), &decoded) && bytes_is(decoded, "JJ"));
+    cr_assert_not(percent_decode(test_arena(), BYTES("%4"), &decoded) ||
+                  percent_decode(test_arena(), BYTES("%4g"), &decoded));
 }
 
 Test(text, every_scalar_value_round_trips_and_no_other_form_decodes) {
@@ -71,6 +86,8 @@ Test(text, files_load_as_editors_save_them) {
         cr_assert(bytes_is(text, "h🐢"), "form %zu", i);
     }
     assert_fails(text_from_saved(test_arena(), BYTES("a\ncaf\xE9"), &text), REASON_INVALID_REQUEST, "line 2");
+    assert_fails(text_from_saved(test_arena(), BYTES("\xFF\xFEh\0\x3D\xD8"), &text), REASON_INVALID_REQUEST,
+                 "broken character");
 }
 
 Test(text, near_misses_are_found_and_strangers_are_not) {

@@ -17,6 +17,7 @@ Test(workspace, its_hash_follows_its_files_whatever_their_history) {
     Random random = {7};
     WorkspaceEntry files[PATHS] = {0};
     Workspace *workspace = workspace_new();
+    Hash before = workspace_empty_hash();
     for (int round = 0; round < 200; round++) {
         WorkspaceDelta delta = {0}, read;
         for (size_t i = random_below(&random, 8); i < PATHS; i += 1 + random_below(&random, 20)) {
@@ -32,10 +33,10 @@ Test(workspace, its_hash_follows_its_files_whatever_their_history) {
             PUSH(test_arena(), &delta, files[i]);
         }
         assert_ok(workspace_delta_read(test_arena(), workspace_delta_write(test_arena(), delta), &read));
-        Hash before = workspace_hash(workspace);
         assert_fails(workspace_apply(workspace, read, hash_of(BYTES("other"))), REASON_HASH_MISMATCH, "");
-        cr_assert(hash_equal(workspace_hash(workspace), before));
-        assert_ok(workspace_apply(workspace, read, hash_from_scratch(files)));
+        assert_ok(workspace_apply(workspace, (WorkspaceDelta){0}, before));
+        before = hash_from_scratch(files);
+        assert_ok(workspace_apply(workspace, read, before));
     }
     workspace_free(workspace);
 }
@@ -102,7 +103,7 @@ Test(workspace, times_keep_every_nanosecond_in_json_and_in_a_timespec) {
         assert_ok(shape_parse(test_arena(), &workspace_entry_shape,
                               shape_write(test_arena(), &workspace_entry_shape, &entry), &read));
         cr_assert(workspace_entries_equal(&entry, &read), "%s", time_ns_text(times[i]).text);
-        cr_assert_eq(workspace_time_of(workspace_timespec(times[i])), times[i]);
+        cr_assert_eq(workspace_time_of(time_ns_split(times[i])), times[i]);
     }
     int64_t ns;
     cr_assert_str_eq(time_ns_text(-1).text, "1969-12-31T23:59:59.999999999Z");
@@ -159,9 +160,10 @@ static WorkspaceDelta empty_files(const char *folder, int count) {
 
 Test(workspace, holds_no_more_files_than_a_gateway_can_allow) {
     Workspace *workspace = workspace_new();
-    Hash empty = workspace_hash(workspace);
+    Hash empty = workspace_empty_hash();
     assert_fails(workspace_apply(workspace, empty_files("input", WORKSPACE_FILES_MAX + 1), empty),
                  REASON_TOO_LARGE, "400000");
-    cr_assert(workspace_count(workspace) == 0 && hash_equal(workspace_hash(workspace), empty));
+    cr_assert_eq(workspace_count(workspace), 0);
+    assert_ok(workspace_apply(workspace, (WorkspaceDelta){0}, empty));
     workspace_free(workspace);
 }

@@ -3,13 +3,15 @@
 #include "sandbox/egress/egress.h"
 
 #include "lib/base/file.h"
+#include "lib/wire/supervision.h"
 
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 
-enum { CONNECT_TIMEOUT_MS = 30000, CONNECT_TIMEOUT_WITH_MORE_MS = 3000 };
+enum { HOST_MAX = 253, CONNECT_TIMEOUT_MS = 30000, CONNECT_TIMEOUT_WITH_MORE_MS = 3000 };
 
 typedef struct {
     const char *host;
@@ -92,14 +94,14 @@ static Result connect_upstream(Connection *connection) {
         if (!address_from_socket(at->ai_addr, &address))
             continue;
         Result admitted = address_admit(connection->egress, address, literal);
-        TRY(connection->barred);
+        TRY(connection->verdict);
         if (failed(admitted))
             refused = admitted;
         else
             dialled = dial(connection->egress->loop, at, &connection->upstream);
     }
     if (dialled.reason == REASON_UNSET)
-        return refuse_passage(connection, refused);
+        return upstream_refuse(connection, refused);
     if (failed(dialled))
         return fail(REASON_CONNECTION_FAILED, "%s:%d: %s", to.host, (int)to.port, dialled.message);
     return ok();
@@ -117,29 +119,106 @@ static Result check_listed(const EgressSetup *setup, Destination to) {
     return ok();
 }
 
-static Bytes passage_key(Connection *const *connection) {
+static Bytes upstream_key(Connection *const *connection) {
     return (Bytes){(const char *)connection, sizeof(void *)};
 }
 
-Result passage_open(Connection *connection) {
+static Result note_destination(Connection *connection, Result refusal) {
+    Destination to = connection->destination;
+    note_refusal(connection->egress, text_format(connection->arena, "%s:%d", to.host, (int)to.port), refusal);
+    return refusal;
+}
+
+static Result verdict_of(const Destination *decided) {
+    return decided->reason ? refusal_named(decided->reason, decided->message) : ok();
+}
+
+static Result ask_and_connect(Connection *connection) {
+    Destinations decided;
+    TRY(ask_destinations(connection->egress, connection->arena,
+                         &(Destinations){{&connection->destination, 1}}, &decided));
+    Result verdict = verdict_of(&decided.list.items[0]);
+    if (failed(verdict))
+        return note_destination(connection, verdict);
+    /* A rule on this host may have labelled the run or made the op sensitive, as one on a call may. */
+    upstreams_review(connection->egress, &connection->destination, true);
+    TRY(connect_upstream(connection));
+    return connection->verdict;
+}
+
+Result upstream_open(Connection *connection, const Url *url) {
+    if (strlen(url->host) > HOST_MAX)
+        return fail(REASON_INVALID_REQUEST, "A host name has %d characters at most.", HOST_MAX);
+    connection->destination = (Destination){.host = url->host, .port = url->port};
     Result listed = check_listed(&connection->egress->setup, connection->destination);
     if (failed(listed))
-        return refuse_passage(connection, listed);
-    map_put(connection->egress->passages, passage_key(&connection), connection);
-    Result opened = ask_passage(connection);
-    if (succeeded(opened)) {
-        /* A rule on this host may have labelled the run or made the op sensitive, as one on a call may. */
-        review_passages(connection->egress, &connection->destination, true);
-        opened = connect_upstream(connection);
-    }
-    if (succeeded(opened))
-        opened = connection->barred;
+        return upstream_refuse(connection, listed);
+    map_put(connection->egress->upstreams, upstream_key(&connection), connection);
+    Result opened = ask_and_connect(connection);
     if (failed(opened))
-        passage_close(connection);
+        upstream_close(connection);
     return opened;
 }
 
-void passage_close(Connection *connection) {
-    map_remove(connection->egress->passages, passage_key(&connection));
+void upstream_close(Connection *connection) {
+    map_remove(connection->egress->upstreams, upstream_key(&connection));
     fd_close(&connection->upstream);
+}
+
+Result upstream_refuse(Connection *connection, Result refusal) {
+    Destination refused = connection->destination;
+    refused.reason = reason_name(refusal.reason);
+    refused.message = refusal.message;
+    Destinations decided;
+    ignore(note_destination(connection, refusal));
+    ignore(ask_destinations(connection->egress, connection->arena, &(Destinations){{&refused, 1}}, &decided));
+    return refusal;
+}
+
+static void bar(Connection *connection, Result verdict) {
+    connection->verdict = note_destination(connection, verdict);
+    if (connection->upstream >= 0) {
+        shutdown(connection->upstream, SHUT_RDWR);
+        shutdown(connection->client, SHUT_RDWR);
+    }
+}
+
+static bool same_destination(const Destination *left, const Destination *right) {
+    return left->port == right->port && text_equal(left->host, right->host);
+}
+
+static size_t index_of(const Destinations *all, const Destination *wanted) {
+    size_t index = 0;
+    while (index < all->list.count && !same_destination(&all->list.items[index], wanted))
+        index++;
+    return index;
+}
+
+/* An upstream is listed from before it first asks, and one listed after this began asks later than this did.
+ * So none rests on a decision that is older than the review. */
+void upstreams_review(Egress *egress, const Destination *except, bool strict) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Destinations asked = {.open = true}, decided;
+    for (MapCursor at = {0}; map_next(egress->upstreams, &at);) {
+        const Connection *connection = at.value;
+        const Destination *to = &connection->destination;
+        if (except && same_destination(to, except))
+            continue;
+        if (succeeded(connection->verdict) && index_of(&asked, to) == asked.list.count)
+            PUSH(arena, &asked.list, (Destination){text_copy(arena, to->host), to->port});
+    }
+    if (asked.list.count == 0)
+        return;
+    Result answered = ask_destinations(egress, arena, &asked, &decided);
+    if (failed(answered) && !strict)
+        return;
+    for (MapCursor at = {0}; map_next(egress->upstreams, &at);) {
+        Connection *connection = at.value;
+        size_t index = index_of(&asked, &connection->destination);
+        if (index == asked.list.count || failed(connection->verdict))
+            continue;
+        Result verdict = failed(answered) ? answered : verdict_of(&decided.list.items[index]);
+        if (failed(verdict))
+            bar(connection, verdict);
+    }
 }
