@@ -1,6 +1,7 @@
 #include "policy/ceiling.h"
 
 #include "lib/wire/url.h"
+#include "policy/browser.h"
 
 #include <string.h>
 
@@ -20,11 +21,10 @@ static Result check_kind(const Manifest *manifest, OpKind asked) {
         return ok();
     const char *names[OP_KIND_COUNT] = {0};
     size_t count = 0;
-    for (OpKind kind = OP_ARTIFACT_READ; kind < OP_KIND_COUNT; kind++)
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
         if (manifest_allows_op(manifest, kind))
             names[count++] = op_names[kind];
-    return not_listed(REASON_OP_NOT_ALLOWED, "allowedOps", op_spec(asked)->name, texts_of(names),
-                      "use one of");
+    return not_listed(REASON_OP_NOT_ALLOWED, "allowedOps", op_names[asked], texts_of(names), "use one of");
 }
 
 static Result check_program(const Manifest *manifest, SandboxMode mode, const char *program) {
@@ -45,15 +45,15 @@ static Result check_program(const Manifest *manifest, SandboxMode mode, const ch
                       manifest->allowed_executables, advice);
 }
 
-static Result check_exec(const Manifest *manifest, SandboxMode mode, const ExecArgs *args) {
-    TRY(check_program(manifest, mode, args->argv.items[0]));
+static Result check_exec(const Manifest *manifest, SandboxMode mode, const Op *op) {
+    TRY(check_program(manifest, mode, op->argv.items[0]));
     NetworkMode ceiling = manifest_network_ceiling(manifest, mode);
-    if (args->network > ceiling)
+    if (op->network > ceiling)
         return fail(
             REASON_NETWORK_NOT_ALLOWED,
             "network \"%s\" is more than the manifest's sandboxModes and networkPolicy give this run; "
             "ask for \"%s\"",
-            network_mode_names[args->network], network_mode_names[ceiling]);
+            network_mode_names[op->network], network_mode_names[ceiling]);
     return ok();
 }
 
@@ -90,23 +90,14 @@ static Result check_url(const Manifest *manifest, const char *text) {
 
 Result ceiling_check(const Manifest *manifest, SandboxMode mode, const Op *op) {
     TRY(check_kind(manifest, op->kind));
-    switch (op->kind) {
-    case OP_ARTIFACT_WRITE:
-        return check_write(mode, op->write.path);
-    case OP_EXEC_ARGV:
-        return check_exec(manifest, mode, &op->exec);
-    case OP_TOOL_CALL:
-        return check_tool(manifest, op->tool.tool);
-    case OP_HTTP_REQUEST:
-        return op->http.profile ? check_tool(manifest, op->http.profile) : check_url(manifest, op->http.url);
-    case OP_BROWSER_STEP:
-        if (manifest_network_off(manifest))
-            return fail(REASON_NETWORK_NOT_ALLOWED,
-                        "the manifest's sandboxModes has network-off, so there is no browser");
-        return op->browser.url ? check_url(manifest, op->browser.url) : ok();
-    default:
-        return ok();
-    }
+    if (op_spec(op->kind)->workspace == FILES_WRITE_ONE)
+        TRY(check_write(mode, op->path));
+    if (op_spec(op->kind)->runs_program)
+        TRY(check_exec(manifest, mode, op));
+    if (op->tool)
+        TRY(check_tool(manifest, op->tool));
+    TRY(browser_check_ceiling(manifest, op));
+    return op->url ? check_url(manifest, op->url) : ok();
 }
 
 static Result check_subset(const char *field, Texts newer, Texts sealed) {
@@ -121,7 +112,7 @@ Result ceiling_check_within(const Manifest *newer, const Manifest *sealed) {
     if (newer->environment != sealed->environment)
         return fail(REASON_ENVIRONMENT_MISMATCH, "the manifest is for %s, and this build for %s",
                     environment_names[newer->environment], environment_names[sealed->environment]);
-    for (OpKind kind = OP_ARTIFACT_READ; kind < OP_KIND_COUNT; kind++)
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
         if (manifest_allows_op(newer, kind) && !manifest_allows_op(sealed, kind))
             return check_subset("allowedOps", TEXTS(op_names[kind]), (Texts){0});
     if (manifest_lists_mode(newer, SANDBOX_DANGER_FULL_ACCESS) &&

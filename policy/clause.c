@@ -152,7 +152,8 @@ static Result compile_key(Arena *arena, const Key *key, const Json *json, const 
             compiled.reason = compiled.reason == REASON_TOO_LARGE ? REASON_TOO_LARGE : REASON_INVALID_REQUEST;
             return in_context(compiled, "%s.%s", path, condition_name(arena, &condition));
         }
-        clause->kinds &= key->names == op_names ? condition.chosen : key->kinds;
+        condition.kinds = op_kinds_where(key->concerns);
+        clause->kinds &= key->names == op_names ? condition.chosen : condition.kinds;
         PUSH(arena, clause, condition);
     }
     return ok();
@@ -205,7 +206,7 @@ static Finding clause_judge(const Clause *clause, const Situation *situation) {
     Finding finding = {TRUTH_YES};
     for (size_t i = 0; i < clause->count && finding.truth != TRUTH_NO; i++) {
         const Condition *condition = &clause->items[i];
-        bool concerned = condition->key->kinds & OP_BIT(situation->op->kind);
+        bool concerned = condition->kinds & OP_BIT(situation->op->kind);
         Truth truth = concerned ? condition->key->judge(condition, situation) : TRUTH_NO;
         if (truth < finding.truth)
             finding = (Finding){truth, condition};

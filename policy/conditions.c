@@ -1,12 +1,9 @@
 /* Each thing that a rule can test, and how it is read from an op and its facts. */
+#include "policy/browser.h"
 #include "policy/rule.h"
 
 #include <string.h>
 
-#define ARTIFACT_OPS (OP_BIT(OP_ARTIFACT_READ) | OP_BIT(OP_ARTIFACT_WRITE) | OP_BIT(OP_ARTIFACT_LIST))
-#define VENDOR_OPS (OP_BIT(OP_TOOL_CALL) | OP_BIT(OP_HTTP_REQUEST))
-#define EXEC_OP OP_BIT(OP_EXEC_ARGV)
-#define OUTWARD_OPS (VENDOR_OPS | EXEC_OP | OP_BIT(OP_BROWSER_STEP))
 #define BIT(index) (UINT32_C(1) << (index))
 
 static const char *const tool_effects[] = {"read", "write", "export", NULL};
@@ -71,12 +68,11 @@ static Truth judge_mode(const Condition *condition, const Situation *at) {
 }
 
 static Truth judge_network(const Condition *condition, const Situation *at) {
-    return of_choices(condition, BIT(at->executable ? at->op->exec.network : NETWORK_OFF));
+    return of_choices(condition, BIT(at->op->network));
 }
 
 static Truth judge_egress(const Condition *condition, const Situation *at) {
-    bool outward = at->executable ? at->op->exec.network != NETWORK_OFF : !(BIT(at->op->kind) & ARTIFACT_OPS);
-    return of_choices(condition, BIT(outward || at->facts->connection));
+    return of_choices(condition, BIT(op_reaches_outside(at->op) || at->facts->connection));
 }
 
 static Truth judge_level(const Condition *condition, const Situation *at) {
@@ -89,8 +85,7 @@ static Truth judge_tool_effect(const Condition *condition, const Situation *at) 
 }
 
 static Truth judge_action(const Condition *condition, const Situation *at) {
-    return of_choices(condition,
-                      BIT(at->op->browser.action) | (at->facts->browser_writes ? BIT(BROWSER_SUBMIT) : 0));
+    return of_choices(condition, browser_actions(at->facts));
 }
 
 static size_t labels_held(const Condition *condition, const Situation *at) {
@@ -123,7 +118,7 @@ static Truth judge_executable(const Condition *condition, const Situation *at) {
 
 /* A program or a click has no destination of its own: each connection that it opens is decided later. */
 static bool has_destination(const Situation *at) {
-    return at->host || at->facts->connection || (BIT(at->op->kind) & VENDOR_OPS);
+    return at->host || at->facts->connection || at->spec->network == OP_NETWORK_GATEWAY;
 }
 
 static Truth judge_host(const Condition *condition, const Situation *at) {
@@ -131,8 +126,6 @@ static Truth judge_host(const Condition *condition, const Situation *at) {
 }
 
 static Truth judge_method(const Condition *condition, const Situation *at) {
-    if (at->op->kind == OP_BROWSER_STEP && !at->method && !at->facts->browser_writes)
-        return has_destination(at) ? of_text(condition, "GET") : TRUTH_NO;
     return has_destination(at) ? of_text(condition, at->method) : TRUTH_NO;
 }
 
@@ -159,11 +152,10 @@ static Truth judge_url_path(const Condition *condition, const Situation *at) {
 
 static Truth judge_output(const Condition *condition, const Situation *at) {
     const Op *op = at->op;
-    if (op->kind == OP_ARTIFACT_WRITE)
+    if (at->spec->workspace == FILES_WRITE_ONE)
         return of_number(condition, at,
-                         op->write.content_ref ? at->facts->content_ref_size
-                                               : (int64_t)op->write.content.size);
-    int64_t asked = op->kind == OP_EXEC_ARGV ? op->exec.max_output_bytes : op->read.max_bytes;
+                         op->reference ? at->facts->content_ref_size : (int64_t)op->content.size);
+    int64_t asked = op->max_output_bytes;
     return of_number(condition, at, asked ? asked : at->facts->manifest->max_output_bytes);
 }
 
@@ -207,7 +199,7 @@ static bool query_names(Arena *arena, const char *query, const char *name) {
 
 /* Marks each path that tells judge_path() something new. False if one could not be judged. */
 static bool mark_telling(const Clause *clause, Spellings paths, bool *telling) {
-    const Condition *condition = clause->kinds & EXEC_OP ? clause_find(clause, "path") : NULL;
+    const Condition *condition = clause->kinds & program_kinds() ? clause_find(clause, "path") : NULL;
     if (!condition)
         return true;
     Tally tally = tally_new(condition);
@@ -226,7 +218,7 @@ Texts policy_telling_paths(Arena *arena, const Policy *policy, Texts paths) {
     spellings_add_paths(scratch, &spelt, paths);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
-        if (!(rule->when.kinds & EXEC_OP))
+        if (!(rule->when.kinds & program_kinds()))
             continue;
         if (!mark_telling(&rule->when, spelt, telling))
             return paths;
@@ -274,7 +266,7 @@ static Truth judge_input(const Condition *condition, const Situation *at) {
 
 static Truth judge_argv(const Condition *condition, const Situation *at) {
     Tally tally = tally_new(condition);
-    Texts argv = at->op->exec.argv;
+    Texts argv = at->op->argv;
     int64_t index = 0;
     if (condition->pointer && text_to_int(condition->steps.items[0], &index))
         return of_text(condition, (size_t)index < argv.count ? argv.items[index] : NULL);
@@ -283,35 +275,78 @@ static Truth judge_argv(const Condition *condition, const Situation *at) {
     return !condition->pointer && (tally.seen & BIT(TRUTH_YES)) ? TRUTH_YES : tally_all(&tally);
 }
 
+static bool any_op(const OpSpec *spec) {
+    return spec->handler != HANDLER_NONE;
+}
+
+static bool sees_files(const OpSpec *spec) {
+    return spec->workspace != FILES_NONE;
+}
+
+static bool touches_files(const OpSpec *spec) {
+    return sees_files(spec) || OP_TAKES(spec, reference);
+}
+
+static bool calls_vendor(const OpSpec *spec) {
+    return spec->network == OP_NETWORK_GATEWAY;
+}
+
+static bool has_way_out(const OpSpec *spec) {
+    return spec->network != OP_NETWORK_NONE;
+}
+
+static bool runs_program(const OpSpec *spec) {
+    return spec->runs_program;
+}
+
+static bool has_action(const OpSpec *spec) {
+    return OP_TAKES(spec, action);
+}
+
+static bool has_size(const OpSpec *spec) {
+    return OP_TAKES(spec, max_output_bytes) || OP_TAKES(spec, content);
+}
+
+static bool may_stay_in(const OpSpec *spec) {
+    return spec->network == OP_NETWORK_NONE || spec->network == OP_NETWORK_AS_ASKED;
+}
+
+OpSet program_kinds(void) {
+    return op_kinds_where(runs_program);
+}
+
+OpSet egress_kinds(bool egress) {
+    return op_kinds_where(egress ? has_way_out : may_stay_in);
+}
+
 const Key rule_keys[] = {
-    {"op", KEY_CHOICE, OP_SET_ALL, judge_op, "The op.", op_names},
-    {"egress", KEY_FLAG, OP_SET_ALL, judge_egress,
+    {"op", KEY_CHOICE, any_op, judge_op, "The op.", op_names},
+    {"egress", KEY_FLAG, any_op, judge_egress,
      "Whether it is a way out: a tool, HTTP, the browser, a network."},
-    {"environment", KEY_CHOICE, OP_SET_ALL, judge_environment, "The manifest's environment.",
-     environment_names},
-    {"sandboxMode", KEY_CHOICE, OP_SET_ALL, judge_mode, "The run's file mode.", sandbox_mode_names},
-    {"network", KEY_CHOICE, ARTIFACT_OPS | EXEC_OP, judge_network, "The network that a program asks for.",
+    {"environment", KEY_CHOICE, any_op, judge_environment, "The manifest's environment.", environment_names},
+    {"sandboxMode", KEY_CHOICE, any_op, judge_mode, "The run's file mode.", sandbox_mode_names},
+    {"network", KEY_CHOICE, sees_files, judge_network, "The network that a program asks for.",
      network_mode_names},
-    {"redactionLevel", KEY_CHOICE, OP_SET_ALL, judge_level,
+    {"redactionLevel", KEY_CHOICE, any_op, judge_level,
      "The highest level among the artifacts it could read.", redaction_level_names},
-    {"toolEffect", KEY_CHOICE, VENDOR_OPS, judge_tool_effect, "The effect in the tool's definition.",
+    {"toolEffect", KEY_CHOICE, calls_vendor, judge_tool_effect, "The effect in the tool's definition.",
      tool_effects},
-    {"browserAction", KEY_CHOICE, OP_BIT(OP_BROWSER_STEP), judge_action, "The step's action.",
-     browser_action_names},
-    {"runLabels", KEY_LABELS, OP_SET_ALL, judge_any_label, "The run has any of these labels."},
-    {"allRunLabels", KEY_LABELS, OP_SET_ALL, judge_all_labels, "The run has all of these labels."},
-    {"specialist", KEY_NAME, OP_SET_ALL, judge_specialist, "The run's specialist."},
-    {"tool", KEY_NAME, VENDOR_OPS, judge_tool, "The tool or HTTP profile."},
-    {"executable", KEY_NAME, EXEC_OP, judge_executable, "argv[0]."},
-    {"host", KEY_NAME, OUTWARD_OPS, judge_host, "The host that a request or connection goes to."},
-    {"method", KEY_NAME, OUTWARD_OPS, judge_method, "The HTTP method."},
-    {"urlPath", KEY_NAME, OUTWARD_OPS, judge_url_path, "The URL's path, decoded and without its query."},
-    {"outputBytes", KEY_NUMBER, OP_BIT(OP_ARTIFACT_READ) | OP_BIT(OP_ARTIFACT_WRITE) | EXEC_OP, judge_output,
+    {"browserAction", KEY_CHOICE, has_action, judge_action, "The step's action.", browser_action_names},
+    {"runLabels", KEY_LABELS, any_op, judge_any_label, "The run has any of these labels."},
+    {"allRunLabels", KEY_LABELS, any_op, judge_all_labels, "The run has all of these labels."},
+    {"specialist", KEY_NAME, any_op, judge_specialist, "The run's specialist."},
+    {"tool", KEY_NAME, calls_vendor, judge_tool, "The tool or HTTP profile."},
+    {"executable", KEY_NAME, runs_program, judge_executable, "argv[0]."},
+    {"host", KEY_NAME, has_way_out, judge_host, "The host that a request or connection goes to."},
+    {"method", KEY_NAME, has_way_out, judge_method, "The HTTP method."},
+    {"urlPath", KEY_NAME, has_way_out, judge_url_path, "The URL's path, decoded and without its query."},
+    {"outputBytes", KEY_NUMBER, has_size, judge_output,
      "The output that it asks for, or the size that it writes."},
-    {"input", KEY_POINTERS, VENDOR_OPS, judge_input,
+    {"input", KEY_POINTERS, calls_vendor, judge_input,
      "Tests of a tool's input or a JSON body, by JSON pointer."},
-    {"argv", KEY_ARGV, EXEC_OP, judge_argv, "A test for any argument, or tests by position, such as \"/1\"."},
-    {"path", KEY_NAME, ARTIFACT_OPS | EXEC_OP | OP_BIT(OP_HTTP_REQUEST), judge_path,
+    {"argv", KEY_ARGV, runs_program, judge_argv,
+     "A test for any argument, or tests by position, such as \"/1\"."},
+    {"path", KEY_NAME, touches_files, judge_path,
      "The workspace files that it touches; for a program, all of them."},
     {0},
 };

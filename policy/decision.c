@@ -1,3 +1,4 @@
+#include "policy/browser.h"
 #include "policy/ceiling.h"
 #include "policy/rule.h"
 
@@ -64,7 +65,7 @@ static Matches find_matches(Arena *arena, const Policy *policy, const Facts *fac
 
 static const char *through_link(Arena *arena, const Facts *facts, bool resolved, const char *message) {
     return resolved
-               ? text_format(arena, "%s leads to %s. %s", op_path(facts->op),
+               ? text_format(arena, "%s leads to %s. %s", facts->op->path,
                              *facts->resolved_path ? facts->resolved_path : "the whole workspace", message)
                : message;
 }
@@ -151,22 +152,6 @@ static void take_matches(Arena *arena, const Policy *policy, Decision *decision,
             add_labels(arena, decision, then.applying.items[i].rule, facts);
 }
 
-/* What no policy can waive, and what an agent may ask for itself. */
-static void require_for_browser(Arena *arena, Decision *decision, const Facts *facts) {
-    static const char *const roles[] = {"ops", "expert", NULL};
-    const Op *op = facts->op;
-    if (op->kind != OP_BROWSER_STEP || facts->connection || decision->requirements.count ||
-        texts_contain(facts->cleared_rules, RULE_BROWSER))
-        return;
-    bool submits = facts->browser_writes || op->browser.action == BROWSER_SUBMIT;
-    if (!op->browser.requires_approval && (!submits || decision->cleared_by.count))
-        return;
-    decision->message = submits ? "A browser sends a form only once a person approves."
-                                : "The agent asked for a person to approve this step.";
-    PUSH(arena, &decision->requirements,
-         (Requirement){RULE_BROWSER, decision->message, texts_of(roles), 1, APPROVAL_LIFETIME_MS, false});
-}
-
 Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *facts) {
     Matches matches = find_matches(arena, policy, facts);
     if (matches.denial.rule)
@@ -177,7 +162,7 @@ Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *fac
         decision.rule_id = decision.cleared_by.items[0];
     if (!matches.admitted)
         return deny_by_default(policy, &matches, facts);
-    require_for_browser(arena, &decision, facts);
+    browser_require_approval(arena, &decision, facts);
     decision.effect = decision.requirements.count ? EFFECT_REQUIRE_APPROVAL : EFFECT_ALLOW;
     if (decision.requirements.count)
         decision.rule_id = decision.requirements.items[0].rule_id;
@@ -200,15 +185,16 @@ Decision policy_restrict(Arena *arena, const Policy *policy, const Facts *facts)
 static Result check_ceiling(const Facts *facts) {
     TRY(ceiling_check(facts->manifest, facts->mode, facts->op));
     if (facts->resolved_path) {
-        Op resolved = op_at_path(*facts->op, facts->resolved_path);
+        Op resolved = *facts->op;
+        resolved.path = facts->resolved_path;
         TRY(in_context(ceiling_check(facts->manifest, facts->mode, &resolved), "%s leads to %s",
-                       op_path(facts->op), facts->resolved_path));
+                       facts->op->path, facts->resolved_path));
     }
     if (!facts->connection)
         return ok();
-    if (facts->op->kind == OP_EXEC_ARGV && facts->op->exec.network == NETWORK_FULL)
+    if (facts->op->network == NETWORK_FULL)
         return ok();
-    if (!facts->host || (facts->op->kind == OP_EXEC_ARGV && facts->op->exec.network != NETWORK_ALLOWLIST))
+    if (!facts->host || facts->op->network != NETWORK_ALLOWLIST)
         return fail(REASON_NETWORK_NOT_ALLOWED,
                     "only a program with network \"allowlist\" may open connections");
     return ceiling_check_host(facts->manifest, facts->host, (int)facts->port);

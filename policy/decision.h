@@ -42,9 +42,8 @@ typedef struct {
      * the op's own approval to cleared_rules. */
     bool connection;
     int64_t port;
-    /* A browser step is about to send a form or another writing request, to `host` by `method`. It then
-     * counts as `submit` too, and always needs a person. */
-    bool browser_writes;
+    /* Deciding a writing request that its sandbox holds, to `host` by `method`. It always needs a person. */
+    bool held;
 } Facts;
 
 /* The same facts, had the op named its resolved_path. */
@@ -97,6 +96,12 @@ Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *fac
 /* For what is no op but reveals as much as this one: rules may stop, hold or label it, but none need allow
  * it. An allowing decision may have no rule id. */
 Decision policy_restrict(Arena *arena, const Policy *policy, const Facts *facts);
+
+/* Whether the op needs a person only for the request that it is going to hold. It can then go ahead as far as
+ * that request, so that they are asked once, and see what would be sent. */
+bool policy_asks_later(Arena *arena, const Policy *policy, const Facts *facts);
+/* Whether this is a held request that rules did not count when its op arrived. */
+bool policy_counts_again(const Facts *facts);
 
 /* Turns the decision into a denial if the cap is used up by this many earlier matches. */
 void decision_apply_cap(Arena *arena, Decision *decision, const RuleCap *cap, int64_t in_run,

@@ -45,7 +45,7 @@ static bool tests_workspace(const Rule *rule) {
     for (size_t i = 0; i < rule->unless.count; i++)
         if (clause_find(&rule->unless.items[i], "path"))
             kinds |= rule->when.kinds & rule->unless.items[i].kinds;
-    return kinds & OP_BIT(OP_EXEC_ARGV);
+    return kinds & program_kinds();
 }
 
 static int compare_ids(const void *left, const void *right) {
@@ -64,7 +64,7 @@ void policy_index(Arena *arena, Policy *policy) {
             file_rule(arena, policy->by_executable, rule, "executable", whole_name))
             continue;
         bool has_path = file_rule(arena, policy->by_path, rule, "path", fixed_part);
-        for (OpKind kind = OP_ARTIFACT_READ; kind < OP_KIND_COUNT; kind++) {
+        for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++) {
             if (!(rule->when.kinds & OP_BIT(kind)))
                 continue;
             PUSH(arena, &policy->by_kind[kind], rule);

@@ -184,11 +184,8 @@ static void check_shadowed(Lint *lint, const Rule *rule) {
 }
 
 static OpSet reachable_kinds(const Clause *clause) {
-    const OpSet local = OP_BIT(OP_ARTIFACT_READ) | OP_BIT(OP_ARTIFACT_WRITE) | OP_BIT(OP_ARTIFACT_LIST);
     const Condition *egress = clause_find(clause, "egress");
-    if (!egress)
-        return clause->kinds;
-    return clause->kinds & (json_truth(egress->source) ? ~local : local | OP_BIT(OP_EXEC_ARGV));
+    return egress ? clause->kinds & egress_kinds(json_truth(egress->source)) : clause->kinds;
 }
 
 static void check_rule(Lint *lint, const Rule *rule) {

@@ -14,6 +14,7 @@ typedef struct {
     Arena *arena;
     const Facts *facts;
     const Op *op;
+    const OpSpec *spec;
     const char *tool;
     const char *executable;
     const char *path; /* the op's own; a folder's ends in a slash */
@@ -40,20 +41,24 @@ typedef enum {
     KEY_ARGV,     /* that, or one comparison for any argument */
 } KeyType;
 
-/* One thing that `when` and `unless` can test. Ops outside `kinds` never match it. */
+/* One thing that `when` and `unless` can test. An op of a kind that it does not concern never matches it. */
 typedef struct {
     const char *name;
     KeyType type;
-    OpSet kinds;
+    bool (*concerns)(const OpSpec *spec);
     Truth (*judge)(const Condition *condition, const Situation *situation);
     const char *help;
     const char *const *names;
 } Key;
 extern const Key rule_keys[]; /* cheapest first; ends with {0} */
+/* The kinds whose `path` is every file of the workspace; and those for which `egress` can have this value. */
+OpSet program_kinds(void);
+OpSet egress_kinds(bool egress);
 
 struct Condition {
     const Key *key;
     const Json *source;
+    OpSet kinds;         /* that the key concerns */
     uint32_t chosen;     /* KEY_CHOICE and KEY_FLAG: a bit for each index */
     const char *pointer; /* as written; NULL unless it came from an object of pointers */
     Texts steps;         /* the pointer's parts */

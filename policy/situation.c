@@ -13,13 +13,16 @@ static void read_url(Situation *at, const char *text) {
     at->url_path = at->url_path ? at->url_path : url.path;
 }
 
-static void read_http(Situation *at, const HttpRequestArgs *args) {
-    read_url(at, args->url);
-    at->method = at->method ? at->method : args->method;
-    if (!at->tool_effect && args->url && at->method)
+static void read_request(Situation *at) {
+    const Op *op = at->op;
+    read_url(at, op->url);
+    at->method = at->method ? at->method : op->method;
+    if (!at->method && at->spec->holds_requests && !at->facts->held)
+        at->method = "GET"; /* any other would be held */
+    if (!at->tool_effect && op->url && at->method)
         at->tool_effect = text_equal(at->method, "GET") || text_equal(at->method, "HEAD") ? "read" : "write";
-    at->input = args->request_ref ? at->facts->referenced_body : args->body;
-    at->input_opaque = args->request_ref && !at->input;
+    at->input = op->reference ? at->facts->referenced_body : op->body;
+    at->input_opaque = op->reference && !at->input;
     if (json_type(at->input) == JSON_STRING) {
         Json *parsed = NULL;
         if (!at->facts->text_body_parsed)
@@ -45,7 +48,8 @@ void spellings_add_paths(Arena *arena, Spellings *spellings, Texts paths) {
 
 Facts facts_as_resolved(Arena *arena, const Facts *facts) {
     Op *op = NEW(arena, Op);
-    *op = op_at_path(*facts->op, facts->resolved_path);
+    *op = *facts->op;
+    op->path = facts->resolved_path;
     Facts resolved = *facts;
     resolved.op = op;
     resolved.resolved_path = NULL;
@@ -54,26 +58,21 @@ Facts facts_as_resolved(Arena *arena, const Facts *facts) {
 
 Situation situation_of(Arena *arena, const Facts *facts) {
     const Op *op = facts->op;
-    Situation at = {arena,
-                    facts,
-                    op,
-                    op_tool_name(op),
+    Situation at = {.arena = arena,
+                    .facts = facts,
+                    .op = op,
+                    .spec = op_spec(op->kind),
+                    .tool = op->tool,
+                    .executable = op->argv.count ? op->argv.items[0] : NULL,
+                    .path = op->path,
                     .tool_effect = facts->tool_effect,
                     .host = facts->host,
                     .port = facts->port,
                     .method = facts->method,
                     .url_path = facts->url_path};
-    if (op->kind == OP_EXEC_ARGV)
-        at.executable = op->exec.argv.items[0];
-    else if (op->kind == OP_TOOL_CALL)
-        at.input = op->tool.input;
-    else if (op->kind == OP_HTTP_REQUEST)
-        read_http(&at, &op->http);
-    else if (op->kind == OP_BROWSER_STEP)
-        read_url(&at, op->browser.url);
+    read_request(&at);
     at.host = plain_host(arena, at.host);
-    at.path = op_path(op);
-    if (op->kind == OP_ARTIFACT_LIST && *at.path)
+    if (op->path_is_folder && *at.path)
         at.path = text_format(arena, "%s/", at.path);
     if (at.path)
         spellings_add_paths(arena, &at.paths, TEXTS(at.path));

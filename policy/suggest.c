@@ -25,13 +25,14 @@ static void add_domain(Json *document, const char *host, int64_t port) {
 }
 
 static Result widen_network(Json *document, const Manifest *manifest, SandboxMode mode, const Op *op) {
-    if (op->kind == OP_EXEC_ARGV && op->exec.network == NETWORK_FULL)
+    if (op->network == NETWORK_FULL)
         return fail(REASON_NETWORK_NOT_ALLOWED,
                     "network \"full\" is never suggested; have the agent ask for \"allowlist\"");
-    if (op->kind == OP_EXEC_ARGV && manifest->network_policy < op->exec.network) {
-        json_set_text(document, "networkPolicy", network_mode_names[op->exec.network]);
-    } else if ((op->kind == OP_EXEC_ARGV && manifest_network_ceiling(manifest, mode) == NETWORK_OFF) ||
-               (op->kind == OP_BROWSER_STEP && manifest_network_off(manifest))) {
+    bool asked = op_spec(op->kind)->network == OP_NETWORK_AS_ASKED;
+    if (asked && manifest->network_policy < op->network) {
+        json_set_text(document, "networkPolicy", network_mode_names[op->network]);
+    } else if ((asked && manifest_network_ceiling(manifest, mode) == NETWORK_OFF) ||
+               (!asked && op->network != NETWORK_OFF && manifest_network_off(manifest))) {
         put_mode_first(document, manifest, SANDBOX_NETWORK_PROXY_ONLY);
     } else {
         Situation at = situation_of(document->arena, &(Facts){op, manifest});
@@ -47,15 +48,15 @@ static Result widen(Json *document, const Manifest *manifest, const Op *op, Resu
         list_add(document, "allowedOps", op_names[op->kind]);
         return ok();
     case REASON_TOOL_NOT_ALLOWED:
-        list_add(document, "allowedTools", op_tool_name(op));
+        list_add(document, "allowedTools", op->tool);
         return ok();
     case REASON_EXECUTABLE_NOT_ALLOWED:
-        list_add(document, "allowedExecutables", op->exec.argv.items[0]);
+        list_add(document, "allowedExecutables", op->argv.items[0]);
         return ok();
     case REASON_NETWORK_NOT_ALLOWED:
         return widen_network(document, manifest, *mode, op);
     case REASON_PATH_NOT_WRITABLE:
-        if (workspace_area(op->write.path) != AREA_OUTPUT)
+        if (workspace_area(op->path) != AREA_OUTPUT)
             return fail(refusal.reason, "no manifest makes input/ writable");
         *mode = SANDBOX_ARTIFACT_WRITE;
         if (!manifest_lists_mode(manifest, SANDBOX_WORKSPACE_WRITE))
@@ -91,9 +92,9 @@ Result suggest_manifest(Suggestion *suggestion, const Op *op, SandboxMode *mode)
 }
 
 Result suggest_domain(Suggestion *suggestion, const Op *op, const char *host, int64_t port) {
-    if (op->kind == OP_EXEC_ARGV && op->exec.network == NETWORK_FULL)
+    if (op->network == NETWORK_FULL)
         return ok();
-    if (op->kind == OP_EXEC_ARGV && op->exec.network != NETWORK_ALLOWLIST)
+    if (op->network != NETWORK_ALLOWLIST)
         return fail(REASON_NETWORK_NOT_ALLOWED, "the program must ask for network \"allowlist\"");
     if (succeeded(ceiling_check_host(&suggestion->manifest, host, (int)port)))
         return ok();
@@ -132,11 +133,11 @@ static void set_values(Json *clause, const Situation *at) {
             json_set(json_set_object(tests, text_format(at->arena, "/%s", name)), "equals",
                      json_clone(at->arena, json_at(at->input, i)));
     }
-    for (size_t i = 1; at->executable && i < at->op->exec.argv.count; i++)
-        json_set_text(tests, text_format(at->arena, "/%zu", i), at->op->exec.argv.items[i]);
+    for (size_t i = 1; at->executable && i < at->op->argv.count; i++)
+        json_set_text(tests, text_format(at->arena, "/%zu", i), at->op->argv.items[i]);
     if (at->executable)
-        json_set_bool(json_set_object(tests, text_format(at->arena, "/%zu", at->op->exec.argv.count)),
-                      "present", false);
+        json_set_bool(json_set_object(tests, text_format(at->arena, "/%zu", at->op->argv.count)), "present",
+                      false);
     if (json_count(tests))
         json_set(clause, at->executable ? "argv" : "input", tests);
 }
@@ -148,17 +149,16 @@ static Json *narrowest_clause(const Suggestion *suggestion, const Facts *facts) 
     set_name(clause, "op", op_names[op->kind]);
     set_name(clause, "tool", at.tool);
     set_name(clause, "executable", at.executable);
-    set_name(clause, "network", at.executable ? network_mode_names[op->exec.network] : NULL);
-    set_name(clause, "browserAction",
-             op->kind == OP_BROWSER_STEP ? browser_action_names[op->browser.action] : NULL);
+    set_name(clause, "network", at.executable ? network_mode_names[op->network] : NULL);
+    set_name(clause, "browserAction", op->action ? browser_action_names[op->action] : NULL);
     set_name(clause, "host", at.tool ? NULL : at.host);
-    set_name(clause, "method", op->kind == OP_HTTP_REQUEST ? at.method : NULL);
+    set_name(clause, "method", OP_TAKES(at.spec, method) ? at.method : NULL);
     if (suggestion->broad)
         return clause;
-    set_name(clause, "path", op_path(op));
-    for (size_t i = 0; op_path(op) && i < facts->read_paths.count; i++)
+    set_name(clause, "path", op->path);
+    for (size_t i = 0; op->path && i < facts->read_paths.count; i++)
         set_name(clause, "path", facts->read_paths.items[i]);
-    if (op->kind != OP_TOOL_CALL && at.url_path && !strpbrk(at.url_path, "%;?"))
+    if (OP_TAKES(at.spec, url) && at.url_path && !strpbrk(at.url_path, "%;?"))
         set_name(clause, "urlPath", at.url_path);
     set_values(clause, &at);
     return clause;
@@ -181,8 +181,7 @@ static void add_exception(Json *rules, const char *rule_id, const Json *clause) 
 static void add_rule(Arena *arena, Json *rules, const Op *op, const Json *clause) {
     Json *rule = json_append_object(rules);
     json_set_text(rule, "id",
-                  text_format(arena, "allow-%s-%.8s",
-                              op_tool_name(op) ? op_tool_name(op) : op_names[op->kind],
+                  text_format(arena, "allow-%s-%.8s", op->tool ? op->tool : op_names[op->kind],
                               hash_hex(hash_of(json_compact(arena, clause))).text));
     json_set_text(rule, "effect", "allow");
     json_set(rule, "when", clause);

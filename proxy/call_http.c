@@ -37,7 +37,7 @@ bool call_header_allowed(const Tool *tool, const char *given) {
 }
 
 /* What is common to a profile and a bare URL. */
-static Result take_callers_parts(Arena *arena, const HttpRequestArgs *args, Call *call) {
+static Result take_callers_parts(Arena *arena, const Op *args, Call *call) {
     call->method = args->method;
     bool safe = texts_contain(TEXTS("GET", "HEAD", "OPTIONS"), args->method);
     call->effect = call->tool->effect == TOOL_EXPORT ? TOOL_EXPORT : safe ? TOOL_READ : TOOL_WRITE;
@@ -101,12 +101,12 @@ static const char *escape_strays(Arena *arena, const char *path) {
     return buffer_take(&out, arena).data;
 }
 
-Result call_from_profile(Arena *arena, const Tool *tool, const HttpRequestArgs *args, Call *call) {
+Result call_from_profile(Arena *arena, const Tool *tool, const Op *args, Call *call) {
     const ToolProfile *profile = tool->profile;
     if (!profile)
         return fail(REASON_INVALID_REQUEST, "%s is a tool; use tool_call with it.", tool->name);
     *call = (Call){.tool = tool};
-    const char *path = escape_strays(arena, args->path && *args->path ? args->path : "/");
+    const char *path = escape_strays(arena, args->url_path && *args->url_path ? args->url_path : "/");
     TRY(check_path(arena, path));
     if (!texts_contain(profile->methods, args->method))
         return fail(REASON_TOOL_NOT_ALLOWED, "%s allows only %s.", tool->name,
@@ -123,7 +123,7 @@ Result call_from_profile(Arena *arena, const Tool *tool, const HttpRequestArgs *
     return call_check_destination(arena, call);
 }
 
-static Result call_from_url(Arena *arena, const Manifest *manifest, const HttpRequestArgs *args, Call *call) {
+static Result call_from_url(Arena *arena, const Manifest *manifest, const Op *args, Call *call) {
     static const Tool bare = {.timeout_ms = TOOL_TIMEOUT_DEFAULT_MS,
                               .retries = TOOL_RETRIES_DEFAULT,
                               .rate_limit.backoff_ms = 1000};
@@ -139,7 +139,7 @@ static Result call_from_url(Arena *arena, const Manifest *manifest, const HttpRe
 }
 
 /* The file is decoded as the op's own arguments are, so it takes the same fields. */
-static Result follow_reference(Arena *arena, Bytes content, HttpRequestArgs *args) {
+static Result follow_reference(Arena *arena, Bytes content, Op *args) {
     Bytes text;
     Json *stored;
     TRY(text_from_saved(arena, content, &text));
@@ -150,23 +150,23 @@ static Result follow_reference(Arena *arena, Bytes content, HttpRequestArgs *arg
     for (size_t i = 0; i < of_the_op.count; i++)
         if (json_get(stored, of_the_op.items[i]))
             return fail(REASON_INVALID_REQUEST, "%s: belongs in the op, not in the file", of_the_op.items[i]);
-    json_set_text(stored, "profile", args->profile);
+    json_set_text(stored, "profile", args->tool);
     json_set_text(stored, "url", args->url);
-    return shape_decode(arena, op_spec(OP_HTTP_REQUEST)->args, stored, args);
+    return shape_decode(arena, op_spec(args->kind)->args, stored, args);
 }
 
 static Result build(Arena *arena, const Manifest *manifest, Tools tools, const Op *op,
                     Bytes referenced_request, Call *call) {
-    const char *name = op_tool_name(op);
+    const char *name = op->tool;
     const Tool *tool = name ? tools_find(tools, name) : NULL;
     if (name && (!tool || !texts_contain(manifest->allowed_tools, name)))
         return fail(REASON_TOOL_NOT_ALLOWED, "The manifest has no tool or profile named %s.", name);
-    if (tool && op->kind == OP_TOOL_CALL)
-        return call_from_input(arena, tool, op->tool.input, "pending", call);
-    if (op->kind != OP_HTTP_REQUEST)
+    if (tool && !OP_TAKES(op_spec(op->kind), method))
+        return call_from_input(arena, tool, op->body, "pending", call);
+    if (op_spec(op->kind)->network != OP_NETWORK_GATEWAY)
         return fail(REASON_INVALID_REQUEST, "Only tool_call and http_request reach a vendor.");
-    HttpRequestArgs args = op->http;
-    if (args.request_ref)
+    Op args = *op;
+    if (args.reference)
         TRY(in_context(follow_reference(arena, referenced_request, &args), "requestRef"));
     return tool ? call_from_profile(arena, tool, &args, call) : call_from_url(arena, manifest, &args, call);
 }

@@ -39,12 +39,6 @@ void result_announce_approval(const Json *result) {
         notice("%s", json_get_text(result, "warning"));
 }
 
-bool op_reaches_outside(const Op *op) {
-    if (op->kind == OP_EXEC_ARGV)
-        return op->exec.network > NETWORK_OFF;
-    return op->kind != OP_UNSET && op_spec(op->kind)->network != OP_NETWORK_NONE;
-}
-
 static Json *result_new(const Run *run, Arena *arena, const char *id, const char *status, Result failure) {
     Json *result = json_new_object(arena);
     json_set_text(result, "id", id);

@@ -37,8 +37,6 @@ MUST_USE Result op_cancel(Run *run, const char *id);
 
 /* "/ops/ID" and `rest`, for run_call(). */
 const char *op_route(Arena *arena, const char *id, const char *rest);
-/* Whether it could have an effect beyond its run's workspace. */
-bool op_reaches_outside(const Op *op);
 /* The line for an op that the gateway does not have. */
 Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result failure);
 /* The line for one that it may have, when `failure` keeps us from asking. */

@@ -37,18 +37,15 @@ static bool lacks_time_for(const Run *run, int64_t timeout_ms) {
 static int64_t op_timeout(Run *run, const Op *op) {
     if (!op)
         return 0;
-    if (op->kind == OP_EXEC_ARGV)
-        return op->exec.timeout_ms;
-    /* A new run has no open page, which is worse than a short time unless the step is then sure to fit. */
-    if (op->kind == OP_BROWSER_STEP)
-        return op->browser.timeout_ms + turn_margin(run) < next_run_ms(run->runner) ? op->browser.timeout_ms
-                                                                                    : 0;
-    if (op_spec(op->kind)->handler != HANDLER_PROXY)
+    /* A new run has no open session, which is worse than a short time unless the step is then sure to fit. */
+    if (op->session_id && op->timeout_ms + turn_margin(run) >= next_run_ms(run->runner))
         return 0;
+    if (op_spec(op->kind)->network != OP_NETWORK_GATEWAY)
+        return op->timeout_ms;
     const Json *tools = NULL;
     ignore(run_tools(run, &tools)); /* the op meets the same fault, and reports it */
     for (size_t i = 0; i < json_count(tools); i++)
-        if (text_equal(json_get_text(json_at(tools, i), "name"), op_tool_name(op)))
+        if (text_equal(json_get_text(json_at(tools, i), "name"), op->tool))
             return json_int_or(json_get(json_at(tools, i), "timeoutMs"), OP_TIMEOUT_DEFAULT_MS);
     return OP_TIMEOUT_DEFAULT_MS;
 }

@@ -186,7 +186,7 @@ static Result test(Cli *cli, void *given) {
     Call call = {0};
     TRY(load(cli, options, &tool));
     TRY(op_decode(cli->arena, op_for(cli->arena, tool.name, tool.profile, input), &op));
-    TRY(tool.profile ? call_from_profile(cli->arena, &tool, &op.http, &call)
+    TRY(tool.profile ? call_from_profile(cli->arena, &tool, &op, &call)
                      : call_from_input(cli->arena, &tool, input, new_id(cli->arena, "test"), &call));
     if (!options->dry_run)
         return send_from_here(cli, options, &call);

@@ -74,7 +74,7 @@ static Result replay_op(Cli *cli, const Recorded *recorded, void *context) {
     json_set_text(row, "runId", recorded->run_id);
     json_set_text(row, "opId", recorded->op_id);
     json_set_text(row, "op", op_names[recorded->op.kind]);
-    json_set_text(row, "tool", op_tool_name(&recorded->op));
+    json_set_text(row, "tool", recorded->op.tool);
     was = json_set_object(row, "recorded");
     json_set_text(was, "decision", effect_names[recorded->decision]);
     json_set_text(was, "ruleId", recorded->rule_id);

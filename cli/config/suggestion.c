@@ -18,7 +18,7 @@ static Result allow(Cli *cli, Suggesting *suggesting, const Recorded *recorded) 
         text_equal(recorded->reason, reason_name(REASON_RATE_LIMITED)))
         return fail(REASON_INVALID_REQUEST, "it failed as %s, which no rule or manifest entry mends",
                     recorded->reason);
-    const char *tool = op_tool_name(&recorded->op);
+    const char *tool = recorded->op.tool;
     if (tool && !tools_find(suggesting->config.tools, tool))
         return fail(REASON_TOOL_NOT_ALLOWED, "there is no tool \"%s\"; define it in tools/ first", tool);
     Suggestion trial = suggesting->suggestion;

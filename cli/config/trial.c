@@ -7,13 +7,12 @@ Facts config_facts(Arena *arena, const Config *config, const Op *op, Bytes refer
     Facts facts = {.op = op, .manifest = &config->manifest};
     ignore(manifest_run_mode(&config->manifest, NULL, &facts.mode));
     Call call;
-    if (op_spec(op->kind)->handler == HANDLER_PROXY &&
-        succeeded(call_prepare(arena, &config->manifest, config->tools, op, referenced_request, &call))) {
+    if (succeeded(call_prepare(arena, &config->manifest, config->tools, op, referenced_request, &call))) {
         call_describe(&call, &facts);
         return facts;
     }
     /* Rules can still be tried on input that the tool would refuse. */
-    const Tool *tool = op_tool_name(op) ? tools_find(config->tools, op_tool_name(op)) : NULL;
+    const Tool *tool = op->tool ? tools_find(config->tools, op->tool) : NULL;
     if (tool) {
         facts.tool_effect = tool_effect_names[tool->effect];
         facts.host = tool->base.host;

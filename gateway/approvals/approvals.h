@@ -1,14 +1,11 @@
-/* Deciding approvals and showing them. gateway/ops/waiting.h is where runs ask for one. */
+/* Deciding approvals and showing them. gateway/ops/asking.h is where runs ask for one. */
 #pragma once
 
 #include "gateway/frame/gateway.h"
-#include "lib/store/approvals.h"
+#include "gateway/ops/asking.h"
 
 /* A list leaves out a larger request. */
 #define LISTED_REQUEST_MAX (16 * KIB)
-
-/* A hint (lib/store/hints.h) that some approval has changed. */
-#define APPROVALS_TOPIC "approvals"
 
 /* Who counts, and for what. Pure. */
 bool requirement_admits(const Requirement *requirement, const char *role);
@@ -32,8 +29,6 @@ MUST_USE Result approval_vote(Gateway *gateway, Arena *arena, const char *org, c
                               Hash request_hash, Approval *approval);
 /* Does nothing unless it is pending and past its time. */
 MUST_USE Result approval_expire(Gateway *gateway, const char *org, const char *id);
-/* Tells the inboxes, and the webhooks that want to know, of the approval's present state. */
-void approval_announce(Tx *tx, const Approval *approval);
 
 /* As this person may see it. */
 Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller);

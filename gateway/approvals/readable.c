@@ -56,13 +56,13 @@ static const char *tool_gist(Arena *arena, const char *name, const Json *fields)
                        texts_join(arena, parts, ", "));
 }
 
-static const char *read_tool_call(Reading *reading, const ToolCallArgs *args, const Tool *tool) {
+static const char *read_tool_call(Reading *reading, const Op *args, const Tool *tool) {
     Arena *arena = reading->outliner.arena;
     const Display *display = tool ? &tool->display : &(Display){0};
     /* Defaults are sent too, so they are shown. */
     size_t arena_max = arena_size(arena) + DEFAULTS_MAX;
     const Json *input =
-        tool && tool->schema ? schema_complete(arena, tool->schema, args->input, arena_max) : args->input;
+        tool && tool->schema ? schema_complete(arena, tool->schema, args->body, arena_max) : args->body;
     reading->unfinished = arena_size(arena) > arena_max;
     for (size_t i = 0; i < display->totals.count; i++) {
         const char *sum = reading->unfinished ? NULL : display_total(arena, &display->totals.items[i], input);
@@ -86,7 +86,7 @@ static const char *in_quotes(Arena *arena, Bytes text) {
     return json_compact(arena, json_new_text(arena, shortened(arena, text, SENTENCE_MAX))).data;
 }
 
-static const char *read_exec(Reading *reading, const ExecArgs *args) {
+static const char *read_exec(Reading *reading, const Op *args) {
     Arena *arena = reading->outliner.arena;
     const char *slash = strrchr(args->argv.items[0], '/');
     const char *sentence = text_format(arena, "Run %s", slash ? slash + 1 : args->argv.items[0]);
@@ -107,7 +107,7 @@ static const char *read_exec(Reading *reading, const ExecArgs *args) {
     return sentence;
 }
 
-static const char *read_write(Reading *reading, const ArtifactWriteArgs *args) {
+static const char *read_write(Reading *reading, const Op *args) {
     Arena *arena = reading->outliner.arena;
     show_argument(reading, "path", "File");
     show_argument(reading, "contentRef", "Copied from");
@@ -170,14 +170,14 @@ static const char *read_outgoing(Reading *reading, const Outgoing *outgoing) {
     return text_format(arena, "Send a %s request to %s", outgoing->method, address);
 }
 
-static const char *read_http(Reading *reading, const HttpRequestArgs *args) {
+static const char *read_http(Reading *reading, const Op *args) {
     Arena *arena = reading->outliner.arena;
-    if (args->request_ref)
-        return text_format(arena, "Send a request from a file to %s", args->url ? args->url : args->profile);
+    if (args->reference)
+        return text_format(arena, "Send a request from a file to %s", args->url ? args->url : args->tool);
     Outgoing outgoing = {args->method,
-                         args->url    ? args->url
-                         : args->path ? args->path
-                                      : "/",
+                         args->url        ? args->url
+                         : args->url_path ? args->url_path
+                                          : "/",
                          .body = json_bytes(args->body)};
     for (size_t i = 0; i < args->headers.count; i++)
         PUSH(arena, &outgoing.headers,
@@ -188,27 +188,27 @@ static const char *read_http(Reading *reading, const HttpRequestArgs *args) {
     for (size_t i = 0; i < COUNT(shown); i++)
         json_remove(reading->rest, shown[i]);
     const char *sentence = read_outgoing(reading, &outgoing);
-    return args->profile ? text_format(arena, "%s at %s", sentence, args->profile) : sentence;
+    return args->tool ? text_format(arena, "%s at %s", sentence, args->tool) : sentence;
 }
 
 static const char *read_op(Reading *reading, const Op *op, const Tool *tool) {
     Arena *arena = reading->outliner.arena;
     switch (op->kind) {
     case OP_TOOL_CALL:
-        return read_tool_call(reading, &op->tool, tool);
+        return read_tool_call(reading, op, tool);
     case OP_EXEC_ARGV:
-        return read_exec(reading, &op->exec);
+        return read_exec(reading, op);
     case OP_HTTP_REQUEST:
-        return read_http(reading, &op->http);
+        return read_http(reading, op);
     case OP_ARTIFACT_WRITE:
-        return read_write(reading, &op->write);
+        return read_write(reading, op);
     case OP_ARTIFACT_READ:
-        return text_format(arena, "Read %s", op->read.path);
+        return text_format(arena, "Read %s", op->path);
     case OP_ARTIFACT_LIST:
-        return text_format(arena, "List the files in %s", *op->list.path ? op->list.path : "the workspace");
+        return text_format(arena, "List the files in %s", *op->path ? op->path : "the workspace");
     default: {
-        const char *target = op->browser.url ? op->browser.url : op->browser.selector;
-        return text_format(arena, "In the browser, %s%s%s", browser_action_names[op->browser.action],
+        const char *target = op->url ? op->url : op->selector;
+        return text_format(arena, "In the browser, %s%s%s", browser_action_names[op->action],
                            target ? " " : "", target ? target : "");
     }
     }

@@ -1,8 +1,8 @@
 /* An approval as a person sees it: who asks, what exactly would happen, and why it was stopped. */
 #include "gateway/approvals/approvals.h"
-#include "gateway/approvals/named_files.h"
 #include "gateway/approvals/readable.h"
 #include "gateway/frame/claims.h"
+#include "gateway/ops/named_files.h"
 #include "gateway/ops/subject.h"
 #include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"

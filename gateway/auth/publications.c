@@ -135,7 +135,7 @@ Result publication_on_record(Gateway *gateway, Arena *arena, const char *org, Ha
 }
 
 const Tool *publication_tool(const Publication *publication, const Op *op) {
-    return publication && op->kind == OP_TOOL_CALL ? tools_find(publication->tools, op->tool.tool) : NULL;
+    return publication && op->tool ? tools_find(publication->tools, op->tool) : NULL;
 }
 
 Result publication_current(Gateway *gateway, Arena *arena, const char *org, const char *specialist,

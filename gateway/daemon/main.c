@@ -1,5 +1,6 @@
 /* capgate-gateway from start to stop: flags, database, services, listeners, reloading and draining. */
 #include "gateway/daemon/serve.h"
+#include "gateway/drivers/drivers.h"
 #include "gateway/frame/credentials.h"
 #include "gateway/frame/metrics.h"
 #include "lib/base/file.h"
@@ -248,7 +249,8 @@ int gateway_main(int argc, char **argv) {
     Daemon daemon = {.gateway = {.arena = arena,
                                  .services = gateway_services,
                                  .id = new_id(arena, "gateway"),
-                                 .metrics = metrics_new(arena)}};
+                                 .metrics = metrics_new(arena),
+                                 .driver_for = driver_for}};
     parse_flags(&daemon, argc, argv);
     fd_raise_limit(SIZE_MAX);
     Loop *loop = daemon.gateway.loop = loop_new();

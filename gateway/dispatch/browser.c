@@ -2,16 +2,8 @@
 
 #include "gateway/dispatch/outcome.h"
 #include "gateway/ops/record.h"
-#include "gateway/tools/typing.h"
 #include "lib/store/browsers.h"
 #include "lib/store/events.h"
-#include "lib/wire/url.h"
-
-#include <string.h>
-
-static bool may_open(const PermitTerms *terms) {
-    return terms->op->browser.action == BROWSER_NAVIGATE && !hash_present(terms->release);
-}
 
 static Result count_browsers(Dispatch *dispatch, Arena *arena) {
     BrowserCounts counts;
@@ -35,7 +27,7 @@ Result browser_place(Dispatch *dispatch, Arena *arena, Permit *permit, int64_t s
     TRY(browser_home_get(db, arena, key->org, key->run_id, &home));
     Result placed = home ? placement_take(dispatch, permit, home, since, changed, worker)
                          : fail_plainly(REASON_BROWSER_CLOSED);
-    if (placed.reason != REASON_BROWSER_CLOSED || !may_open(terms))
+    if (placed.reason != REASON_BROWSER_CLOSED || !terms->driver->session(terms).opens)
         return placed;
     TRY(count_browsers(dispatch, arena));
     TRY(placement_take(dispatch, permit, NULL, since, changed, worker));
@@ -45,14 +37,6 @@ Result browser_place(Dispatch *dispatch, Arena *arena, Permit *permit, int64_t s
     placement_release(dispatch, permit, *worker);
     TRY(claimed);
     return placement_take(dispatch, permit, home, since, changed, worker);
-}
-
-static bool reaches_any(Arena *arena, Texts domains, Texts origins) {
-    Url url;
-    for (size_t i = 0; i < origins.count; i++)
-        if (succeeded(url_parse(arena, origins.items[i], &url)) && domains_allow(domains, url.host, url.port))
-            return true;
-    return false;
 }
 
 static BrowserSession session_of(const Grant *grant) {
@@ -79,52 +63,9 @@ Result browser_forget_session(Db *db, const Grant *grant, bool refused) {
 
 Result browser_complete_grant(Dispatch *dispatch, Arena *arena, const PermitTerms *terms,
                               const Worker *worker, Grant *grant) {
-    const BrowserStepArgs *step = &terms->op->browser;
-    SessionTerms *session = grant->session = NEW(arena, SessionTerms);
-    *session =
-        (SessionTerms){step->session_id, may_open(terms), step->action == BROWSER_CLOSE, terms->release};
-    if (session->opens)
-        return expect_session(dispatch, worker, arena, grant);
-    const char *name = step->action == BROWSER_TYPE ? browser_placeholder_name(arena, step->text) : NULL;
-    if (!name)
-        return ok();
-    TRY(secret_seal_for_typing(dispatch->gateway, arena, &terms->key, name, worker->evidence_key, session));
-    if (!reaches_any(arena, grant->allowed_domains, session->secret_origins))
-        return fail(REASON_SECRET_UNAVAILABLE, "The secret %s was not set for any of the allowedDomains.",
-                    name);
-    return ok();
-}
-
-/* The browser refuses these itself, so the egress process never hears of them. */
-static void record_blocked(Arena *arena, const Json *violations, Outcome *outcome) {
-    for (size_t i = 0; i < json_count(violations) && i < VIOLATIONS_MAX; i++) {
-        const Json *violation = json_at(violations, i);
-        const char *name = json_get_text(violation, "name");
-        Url url;
-        if (!name || strlen(name) > 300 ||
-            failed(url_parse(arena, text_format(arena, "http://%s", name), &url)))
-            continue;
-        Json *details = json_new_object(arena);
-        json_set_text(details, "host", url.host);
-        json_set_int(details, "port", url.port);
-        PUSH(arena, &outcome->events,
-             (Event){"network.denied", .reason = REASON_NETWORK_NOT_ALLOWED, .details = details});
-    }
-}
-
-/* To the browser, a connection that the link refused is only a page that did not load. An unlisted host is
- * never why: the browser refuses to load from one, so that was a connection opened ahead of need. */
-static void add_link_refusals(Arena *arena, const Report *report, Json *violations, Outcome *outcome) {
-    for (size_t i = 0; i < report->violations.count; i++) {
-        const Violation *violation = &report->violations.items[i];
-        if (violation->kind != VIOLATION_NETWORK || !violation->reason || !violation->message)
-            continue;
-        json_append(violations, shape_encode(arena, &violation_shape, violation));
-        Reason reason = reason_from_name(violation->reason);
-        if (outcome->verdict.reason == REASON_NAVIGATION_FAILED && reason > REASON_OK &&
-            reason != REASON_NETWORK_NOT_ALLOWED)
-            outcome->verdict = fail(reason, "%s", violation->message);
-    }
+    grant->session = NEW(arena, SessionTerms);
+    *grant->session = terms->driver->session(terms);
+    return grant->session->opens ? expect_session(dispatch, worker, arena, grant) : ok();
 }
 
 static Json *session_details(Arena *arena, const char *id, const char *cause) {
@@ -134,27 +75,7 @@ static Json *session_details(Arena *arena, const char *id, const char *cause) {
     return details;
 }
 
-/* Without the step's own account, nobody can say that the request stayed in. */
-static bool may_have_sent(const Json *result) {
-    const Json *writes = json_get(result, "writes");
-    for (size_t i = 0; i < json_count(writes); i++)
-        if (text_equal(json_get_text(json_at(writes, i), "outcome"), "sent"))
-            return true;
-    return !result;
-}
-
 void browser_describe(Arena *arena, const Grant *grant, const Report *report, Outcome *outcome) {
-    Json *violations = json_get(outcome->result, "violations");
-    if (json_type(violations) == JSON_ARRAY) {
-        record_blocked(arena, violations, outcome);
-        add_link_refusals(arena, report, violations, outcome);
-    }
-    if (failed(outcome->verdict) && hash_present(grant->session->release) && may_have_sent(outcome->result))
-        outcome->verdict =
-            fail(REASON_OUTCOME_UNKNOWN,
-                 "The approved request may have taken effect. Do not send it again; a person must check, and "
-                 "record the answer with `capgate ops resolve`. The step then ended as %s: %s",
-                 reason_name(outcome->verdict.reason), outcome->verdict.message);
     if (!report->evidence.session_open)
         PUSH(arena, &outcome->events,
              (Event){"browser.closed",

@@ -10,7 +10,7 @@ MUST_USE Result browser_place(Dispatch *dispatch, Arena *arena, Permit *permit, 
                               Signal *changed, Worker **worker);
 MUST_USE Result browser_complete_grant(Dispatch *dispatch, Arena *arena, const PermitTerms *terms,
                                        const Worker *worker, Grant *grant);
-/* Adds the step's refusals and its session's end to the outcome. */
+/* Adds the session's end to the outcome. */
 void browser_describe(Arena *arena, const Grant *grant, const Report *report, Outcome *outcome);
 
 RouteHandler receive_closing;

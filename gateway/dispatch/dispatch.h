@@ -2,7 +2,7 @@
  * All of it is a cache of what workers say and the database holds, so a gateway may die at any time. */
 #pragma once
 
-#include "gateway/ops/permit.h"
+#include "gateway/ops/driver.h"
 #include "lib/wire/dispatch.h"
 
 /* The open reply down which a worker's assignments go. */
@@ -81,6 +81,11 @@ typedef struct {
 
 extern const Service dispatch_service;
 Dispatch *dispatch_of(const Gateway *gateway);
+
+/* The Executor of sandboxed ops. */
+void sandbox_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome);
+MUST_USE Result sandbox_check_room(Gateway *gateway, const char *org);
+bool sandbox_must_wait(Gateway *gateway, const PermitTerms *terms);
 
 /* roster.c */
 

@@ -48,14 +48,14 @@ static Grant grant_for(const Execution *execution, const Worker *worker) {
         .content_hash = terms->reference.hash,
         .content_size = terms->reference.size,
         .mode = terms->mode,
-        .network = op->kind == OP_EXEC_ARGV ? op->exec.network : NETWORK_OFF,
+        .network = op->network,
         .allowed_executables = manifest->allowed_executables,
         .helper_executables = manifest->helper_executables,
         .runtime_paths = manifest->runtime_paths,
         .env = manifest->env,
         .image = manifest->image,
         .limits = manifest->limits,
-        .timeout_ms = op->kind == OP_EXEC_ARGV ? op->exec.timeout_ms : manifest->max_runtime_ms,
+        .timeout_ms = op->timeout_ms ? op->timeout_ms : manifest->max_runtime_ms,
         .max_output_bytes = manifest_output_limit(manifest, op),
         .stdio_max_bytes = GRANT_STDIO_MAX_BYTES,
         .live = terms->live,
@@ -63,10 +63,6 @@ static Grant grant_for(const Execution *execution, const Worker *worker) {
         .start_id = text_copy(execution->arena, worker->status.supervisor->start_id),
         .nonce = new_id(execution->arena, "nonce"),
     };
-    if (op->kind == OP_BROWSER_STEP) {
-        grant.network = NETWORK_ALLOWLIST;
-        grant.timeout_ms = op->browser.timeout_ms;
-    }
     if (grant.timeout_ms > manifest->max_runtime_ms)
         grant.timeout_ms = manifest->max_runtime_ms;
     if (grant.network == NETWORK_ALLOWLIST) {
@@ -101,7 +97,7 @@ static Result choose_base(Execution *execution, Tree *base) {
 /* A snapshot never changes, so this is where the path led when the op was decided. */
 static Result resolve_path(Execution *execution, Grant *grant) {
     const PermitTerms *terms = execution->terms;
-    const char *path = op_path(terms->op);
+    const char *path = terms->op->path;
     if (!path || !terms->workspace_linked)
         return ok();
     AUTO_TX Tx *tx = tx_begin(execution->dispatch->gateway->db, execution->arena, terms->key.org);
@@ -119,12 +115,15 @@ static Result prepare_assignment(Execution *execution, Arena *arena, Parcel *ass
     TRY(resolve_path(execution, &attempt->grant));
 
     /* A browser sees none of the run's files. */
-    bool browses = terms->op->kind == OP_BROWSER_STEP;
+    bool browses = terms->driver->session != NULL;
     Tree base = {.hash = terms->workspace_hash};
     WorkspaceDelta changes = {0};
     TRY(browses ? browser_complete_grant(execution->dispatch, execution->arena, terms, attempt->worker,
                                          &attempt->grant)
                 : choose_base(execution, &base));
+    if (terms->driver->grant)
+        TRY(terms->driver->grant(execution->dispatch->gateway, execution->arena, terms,
+                                 attempt->worker->evidence_key, &attempt->grant));
     if (!hash_equal(base.hash, terms->workspace_hash))
         TRY(workspace_delta(execution->dispatch->gateway->db, arena, terms->key.org, terms->key.run_id,
                             base.version, terms->workspace_version, &changes));
@@ -262,7 +261,7 @@ static bool worth_another_grant(Execution *execution, const Delivery *delivery) 
 
 static Result take_place(Execution *execution) {
     Attempt *attempt = &execution->attempt;
-    if (execution->terms->op->kind == OP_BROWSER_STEP)
+    if (execution->terms->driver->session)
         return browser_place(execution->dispatch, execution->arena, attempt->permit, execution->began_at,
                              &attempt->changed, &attempt->worker);
     return placement_take(execution->dispatch, attempt->permit, NULL, execution->began_at, &attempt->changed,

@@ -102,8 +102,7 @@ static Result tool_op(Arena *arena, const LinkCall *call, const char *name, Byte
 static void note_profile(Answering *answering, const LinkCall *call, const Tool *tool, const char *path) {
     Arena *arena = answering->arena;
     Call *asked = NEW(arena, Call);
-    if (!tool || failed(call_from_profile(arena, tool,
-                                          &(HttpRequestArgs){.method = call->method, .path = path}, asked)))
+    if (!tool || failed(call_from_profile(arena, tool, &(Op){.method = call->method, .path = path}, asked)))
         return;
     const char *origin = "";
     for (size_t i = 0; i < call->headers.count; i++)

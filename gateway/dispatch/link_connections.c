@@ -41,26 +41,24 @@ static void record(RunEdit *edit, const OpRecord *op, const Destination *to, con
     events_append(edit->tx, &event);
 }
 
-static Result decide_one(RunEdit *edit, OpRecord *op, const Deciding *deciding, Facts *facts,
-                         const Destination *to) {
+static Result decide_one(RunEdit *edit, OpRecord *op, const Deciding *deciding, FactsQuery query,
+                         const FactsLoaded *loaded, const Destination *to) {
     if (to->reason) {
         bool address = reason_from_name(to->reason) == REASON_ADDRESS_NOT_ALLOWED;
         Result refusal = fail_plainly(address ? REASON_ADDRESS_NOT_ALLOWED : REASON_NETWORK_NOT_ALLOWED);
         record(edit, op, to, RULE_MANIFEST, refusal, false);
         return refusal;
     }
-    facts->host = to->host;
-    facts->port = to->port;
-    Decision decision = policy_decide(edit->arena, deciding->subject->publication->policy, facts);
+    /* With the labels and the level that the destinations before this one left. */
+    query.destination = &(Url){.host = to->host, .port = (int)to->port};
+    Facts facts = facts_assemble(edit->arena, &query, loaded);
+    Decision decision = policy_decide(edit->arena, query.policy, &facts);
     Result verdict = verdict_of(&decision);
     run_add_labels(edit, op, decision.add_labels);
     if (succeeded(verdict) && decision.mark_sensitive && !op->sensitive) {
         op->sensitive = true;
         edit_touch(edit, op);
     }
-    /* For the destinations after this one. */
-    facts->run_labels = edit->run.labels;
-    facts->sensitive |= op->sensitive;
     if (failed(verdict) || !deciding->asked->open)
         record(edit, op, to, decision.rule_id, verdict, deciding->asked->open);
     return verdict;
@@ -75,12 +73,16 @@ static Result decide_all(RunEdit *edit, void *context) {
         return fail_plainly(REASON_LEASE_LAPSED);
     if (op->cancel_reason != REASON_OK)
         return fail_plainly(op->cancel_reason);
-    Facts facts;
-    const Subject *subject = deciding->subject;
-    TRY(facts_for_op(edit->tx, subject, subject->publication->policy, &edit->run, op, FACTS_TO_CONNECT,
-                     &facts));
+    FactsQuery query = {.subject = deciding->subject,
+                        .policy = deciding->subject->publication->policy,
+                        .run = &edit->run,
+                        .op = op,
+                        .moment = FACTS_TO_CONNECT};
+    FactsLoaded loaded;
+    TRY(facts_load(edit->tx, &query, &loaded));
     for (size_t i = 0; i < deciding->asked->list.count; i++)
-        deciding->verdicts[i] = decide_one(edit, op, deciding, &facts, &deciding->asked->list.items[i]);
+        deciding->verdicts[i] =
+            decide_one(edit, op, deciding, query, &loaded, &deciding->asked->list.items[i]);
     return ok();
 }
 

@@ -129,8 +129,8 @@ static Result unpack_all(Unpacker *unpacker, const Outputs *outputs) {
     return store_batch(unpacker);
 }
 
-static void describe(Arena *arena, const Presented *presented, const CheckedReport *checked,
-                     Outcome *outcome) {
+static void describe(Arena *arena, const Driver *driver, const Presented *presented,
+                     const CheckedReport *checked, Outcome *outcome) {
     const Report *report = &checked->report;
     outcome->verdict = checked->outcome;
     outcome->result = checked->result;
@@ -138,10 +138,10 @@ static void describe(Arena *arena, const Presented *presented, const CheckedRepo
     outcome->resolved_path = presented->grant.resolved_path;
     outcome->changes = checked->outputs.changes;
     outcome->unfinished = checked->outputs.unfinished;
+    if (driver->describe)
+        driver->describe(arena, &presented->grant, report, outcome);
     if (presented->grant.session)
         browser_describe(arena, &presented->grant, report, outcome);
-    if (presented->grant.op == OP_EXEC_ARGV && checked->result)
-        outcome->exit_code = SOME(report->evidence.exit_code);
     for (size_t i = 0; i < report->violations.count; i++) {
         const Violation *violation = &report->violations.items[i];
         if (violation->kind == VIOLATION_PATH)
@@ -209,7 +209,7 @@ Result outcome_from_report(const Request *request, Arena *arena, const Presented
     TRY(unpacked);
     if (presented->grant.session && !checked.report.evidence.session_open)
         TRY(browser_forget_session(db, &presented->grant, false));
-    describe(arena, presented, &checked, outcome);
+    describe(arena, request->gateway->driver_for(presented->grant.op), presented, &checked, outcome);
     denial_report_attach(arena, presented, &checked.report, outcome);
     return ok();
 }

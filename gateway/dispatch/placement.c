@@ -111,7 +111,7 @@ static Worker *best_worker(const Dispatch *dispatch, const PermitTerms *terms, c
         if (worker->assigned >= capacity - (leaves_reserve ? capacity / RESERVE_PART : 0))
             continue;
         double load = (double)(worker->assigned + worker->elsewhere) / (double)capacity;
-        if (terms->op->kind == OP_BROWSER_STEP)
+        if (terms->driver->session)
             load += (double)worker->browsers;
         else if (worker_tree(worker, terms->key.org, terms->key.run_id).version)
             load -= CACHED_ADVANTAGE;

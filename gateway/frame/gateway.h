@@ -31,6 +31,8 @@ typedef struct {
     HttpServer *servers[2];          /* the machine listener and the people listener, once open */
     struct Metrics *metrics;         /* see metrics.h */
     struct Credentials *credentials; /* see credentials.h */
+    /* See gateway/ops/driver.h. */
+    const struct Driver *(*driver_for)(OpKind kind);
 } Gateway;
 
 /* Every state is allocated, zeroed and filled from its flags before any service starts. */

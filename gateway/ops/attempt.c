@@ -2,7 +2,6 @@
 
 #include "gateway/frame/claims.h"
 #include "gateway/frame/metrics.h"
-#include "gateway/ops/held.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
@@ -59,16 +58,6 @@ Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const cha
     return permit;
 }
 
-static Result load_held(Permit *permit, const char *op_id) {
-    const AttemptKey *key = &permit->terms.key;
-    Bytes held;
-    TRY(held_load(permit->gateway->db, permit->arena, key->org, key->run_id, op_id, NULL, &held));
-    if (!held.data) /* its last attempt ended before a worker took it */
-        return ok();
-    permit->terms.release = hash_of(held);
-    return held_describe(permit->arena, held, &permit->subject.facts);
-}
-
 typedef struct {
     Bytes request;
     Hash hash;
@@ -100,9 +89,9 @@ Result permit_load(Permit *permit, const char *op_id, OpRecord *stored) {
     TRY(subject_prepare(permit->gateway, arena, key->org, key->run_id, publication, &permit->op,
                         &permit->subject));
     TRY(subject_parse_body(&permit->subject, arena, permit->terms.claim));
-    return stored->kind == OP_BROWSER_STEP && stored->status == STATUS_QUEUED && stored->attempt > 0
-               ? load_held(permit, op_id)
-               : ok();
+    if (op_spec(stored->kind)->holds_requests && stored->status == STATUS_QUEUED && stored->attempt > 0)
+        TRY(subject_load_held(&permit->subject, arena, &(AttemptKey){key->org, key->run_id, op_id}));
+    return ok();
 }
 
 static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
@@ -119,6 +108,8 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
     terms->from_run = text_copy(permit->arena, run->from_run);
     terms->workspace_linked = run->workspace.linked;
     terms->reference = permit->subject.reference.blob;
+    terms->driver = permit->subject.driver;
+    terms->release = permit->subject.held.hash;
     terms->call = permit->subject.call;
     terms->flaw = permit->subject.flaw;
     terms->external = op->external;
@@ -129,10 +120,11 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
 
 void permit_issue(Permit *permit, RunEdit *edit, OpRecord *op) {
     op_begin_attempt(edit, op, permit->token, permit->terms.lease_ms);
-    bool sandboxed = op_spec(op->kind)->handler != HANDLER_PROXY;
-    bool waits = sandboxed && sandbox_must_wait(permit->gateway, &permit->terms);
+    permit->terms.driver = permit->subject.driver;
+    const Executor *executor = permit->terms.driver->executor;
+    bool waits = executor->must_wait && executor->must_wait(permit->gateway, &permit->terms);
     handover_record(permit, edit, op, waits ? HANDOVER_WAITING : HANDOVER_TAKEN);
-    permit->handover_guessed = sandboxed && !waits;
+    permit->handover_guessed = executor->must_wait && !waits;
     set_terms(permit, &edit->run, op);
 }
 
@@ -153,7 +145,7 @@ static void report_attempt(const Permit *permit, Reason reason, Result committed
                                     "From an op's decision to its committed result.",
                                     METRIC_HISTOGRAM,
                                     {"op"}};
-    const char *op = op_spec(permit->op.kind)->name, *correlation_id = permit->terms.correlation_id;
+    const char *op = op_names[permit->op.kind], *correlation_id = permit->terms.correlation_id;
     const AttemptKey *key = &permit->terms.key;
     metric_add(permit->gateway->metrics, &attempts, LABELS(op, reason_name(reason)), 1);
     metric_observe(permit->gateway->metrics, &duration, LABELS(op), (double)elapsed_ns / 1e9);
@@ -185,9 +177,8 @@ static void carry_out(void *context) {
     Permit *permit = context;
     int64_t began = monotonic_ns();
     Outcome outcome = {0};
-    Executor *execute = op_spec(permit->op.kind)->handler == HANDLER_PROXY ? tool_execute : sandbox_execute;
     if (succeeded(permit->standing))
-        execute(permit->gateway, permit, permit->arena, &outcome);
+        permit->terms.driver->executor->execute(permit->gateway, permit, permit->arena, &outcome);
     else
         outcome.verdict = fail_plainly(REASON_CANCELLED);
     finish(permit, &outcome, began);

@@ -1,10 +1,9 @@
 #include "gateway/ops/decide.h"
 
-#include "gateway/approvals/named_files.h"
+#include "gateway/ops/asking.h"
 #include "gateway/ops/facts.h"
-#include "gateway/ops/held.h"
+#include "gateway/ops/named_files.h"
 #include "gateway/ops/record.h"
-#include "gateway/ops/waiting.h"
 #include "lib/store/events.h"
 #include "lib/store/rule_matches.h"
 
@@ -94,12 +93,15 @@ Result op_decide(RunEdit *edit, OpRecord *op, const Subject *subject, bool *allo
     const Run *run = &edit->run;
     const Policy *policy = subject->publication->policy;
     Facts facts;
-    TRY(facts_for_op(edit->tx, subject, policy, run, op, FACTS_TO_DECIDE, &facts));
+    TRY(facts_gather(
+        edit->tx,
+        &(FactsQuery){.subject = subject, .policy = policy, .run = run, .op = op, .moment = FACTS_TO_DECIDE},
+        &facts));
     Decision decision = subject_decide(edit->arena, subject, policy, &facts);
-    if (decision.effect == EFFECT_REQUIRE_APPROVAL && held_asks_later(edit->arena, policy, &facts))
+    if (decision.effect == EFFECT_REQUIRE_APPROVAL && policy_asks_later(edit->arena, policy, &facts))
         decision.effect = EFFECT_ALLOW;
     /* An op that leaves the queue is decided again, but was counted when it arrived. */
-    if (op->status == STATUS_UNSET || (facts.browser_writes && subject->op->browser.action != BROWSER_SUBMIT))
+    if (op->status == STATUS_UNSET || policy_counts_again(&facts))
         TRY(apply_caps(edit, &decision));
 
     op->decision = effect_names[decision.effect];
@@ -125,7 +127,11 @@ Result op_decide(RunEdit *edit, OpRecord *op, const Subject *subject, bool *allo
 
 Result op_confirm(RunEdit *edit, OpRecord *op, const Subject *subject, const Policy *newest, bool *allowed) {
     Facts facts;
-    TRY(facts_for_op(edit->tx, subject, newest, &edit->run, op, FACTS_AS_DECIDED, &facts));
+    TRY(facts_gather(
+        edit->tx,
+        &(FactsQuery){
+            .subject = subject, .policy = newest, .run = &edit->run, .op = op, .moment = FACTS_AS_DECIDED},
+        &facts));
     Decision denial = {0};
     *allowed = !policy_forbids(edit->arena, newest, &facts, &denial);
     if (*allowed) {

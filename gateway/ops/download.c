@@ -15,14 +15,6 @@ static Result as_read(Arena *arena, const char *path, Op *op) {
     return op_parse(arena, json_compact(arena, line), op);
 }
 
-/* A rule that a person answered for the op that wrote the file asks nobody again. */
-static Result add_answered_rules(Request *request, const Run *run, const Download *download, Facts *facts) {
-    AUTO_TX Tx *tx = request_tx(request);
-    const char *id = NULL;
-    TRY(artifact_approval(tx, run->id, download->path, download->hash, &id));
-    return id ? facts_add_approval(tx, request->arena, id, facts) : ok();
-}
-
 static Result label(RunEdit *edit, void *context) {
     run_add_labels(edit, NULL, *(const Texts *)context);
     return ok();
@@ -47,25 +39,35 @@ static Result refuse(Request *request, const Run *run, const Download *download,
         decision->rule_id);
 }
 
-static Result read_facts(Request *request, Arena *arena, const Run *run, const Download *download,
-                         Facts *facts, const Policy **policy) {
-    const Publication *publication;
-    Op *op = NEW(arena, Op);
-    TRY(run_publication(request->gateway, arena, request->org, run->id, &publication));
-    TRY(as_read(arena, download->path, op));
-    Subject read = {op, publication, ok(),
-                    .facts = {op, &publication->manifest, .sensitive = download->sensitive}};
-    *facts = facts_in_run(&read, run);
-    *policy = publication->policy;
+/* `approval_id` may be NULL. */
+static Result decide_read(Request *request, Arena *arena, const Run *run, const Download *download,
+                          const char *approval_id, Decision *decision) {
+    Op op;
+    Subject read = {.op = &op};
+    TRY(run_publication(request->gateway, arena, request->org, run->id, &read.publication));
+    TRY(as_read(arena, download->path, &op));
+    FactsQuery query = {.subject = &read,
+                        .policy = read.publication->policy,
+                        .run = run,
+                        .moment = FACTS_TO_DOWNLOAD,
+                        .approval_id = approval_id,
+                        .sensitive = download->sensitive};
+    AUTO_TX Tx *tx = tx_begin(request->db, arena, request->org);
+    Facts facts;
+    TRY(facts_gather(tx, &query, &facts));
+    *decision = policy_restrict(arena, query.policy, &facts);
     return ok();
+}
+
+static Result find_approval(Request *request, const Run *run, const Download *download, const char **id) {
+    AUTO_TX Tx *tx = request_tx(request);
+    return artifact_approval(tx, run->id, download->path, download->hash, id);
 }
 
 Result download_is_plain(Request *request, const Run *run, const Download *download, bool *plain) {
     AUTO_ARENA Arena *arena = arena_new();
-    Facts facts;
-    const Policy *policy = NULL;
-    TRY(read_facts(request, arena, run, download, &facts, &policy));
-    Decision decision = policy_restrict(arena, policy, &facts);
+    Decision decision;
+    TRY(decide_read(request, arena, run, download, NULL, &decision));
     *plain = decision.effect == EFFECT_ALLOW;
     for (size_t i = 0; i < decision.add_labels.count; i++)
         *plain &= texts_contain(run->labels, decision.add_labels.items[i]);
@@ -76,13 +78,13 @@ Result download_decide(Request *request, const Run *run, const Download *downloa
     if (request->caller.kind == CALLER_PERSON || !download->path)
         return ok();
     Arena *arena = request->arena;
-    Facts facts;
-    const Policy *policy = NULL;
-    TRY(read_facts(request, arena, run, download, &facts, &policy));
-    Decision decision = policy_restrict(arena, policy, &facts);
+    Decision decision;
+    TRY(decide_read(request, arena, run, download, NULL, &decision));
     if (decision.effect == EFFECT_REQUIRE_APPROVAL) {
-        TRY(add_answered_rules(request, run, download, &facts));
-        decision = policy_restrict(arena, policy, &facts);
+        /* A rule that a person answered for the op that wrote the file asks nobody again. */
+        const char *approval_id = NULL;
+        TRY(find_approval(request, run, download, &approval_id));
+        TRY(decide_read(request, arena, run, download, approval_id, &decision));
     }
     if (decision.add_labels.count > 0)
         TRY(run_edit(request->gateway, arena, (EditTarget){request->org, run->id}, label,

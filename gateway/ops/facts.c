@@ -1,42 +1,48 @@
 #include "gateway/ops/facts.h"
 
-#include "gateway/ops/decide.h"
 #include "gateway/ops/read_paths.h"
 #include "lib/store/approvals.h"
 
-Facts facts_in_run(const Subject *subject, const Run *run) {
-    Facts facts = subject->facts;
-    facts.mode = run->mode;
-    facts.run_labels = run->labels;
-    facts.cleared_rules = run->cleared_rules;
-    return facts;
-}
-
-static Result add_path_facts(Tx *tx, const Run *run, Facts *facts) {
-    bool reads = facts->op->kind == OP_ARTIFACT_READ;
-    if (!run->workspace.linked && !(reads && run->workspace.sensitive_files > 0))
-        return ok();
-    WorkspaceResolution resolution;
-    TRY(workspace_resolve(tx, run->id, run->workspace.version, op_path(facts->op), &resolution));
-    facts->resolved_path = resolution.elsewhere;
-    facts->sensitive |= reads && resolution.sensitive;
-    return ok();
-}
-
-Result facts_for_subject(Tx *tx, const Subject *subject, const Policy *policy, const Run *run, Facts *facts) {
-    if (!run) {
-        *facts = subject->facts;
-        return manifest_run_mode(facts->manifest, NULL, &facts->mode);
+/* The run, with the workspace and the labels of the query's moment. */
+static Run run_as_seen(const FactsQuery *query) {
+    Run seen = *query->run;
+    if (query->moment == FACTS_AS_DECIDED || query->moment == FACTS_TO_CONNECT) {
+        seen.workspace.version = query->op->workspace_version;
+        seen.workspace.hash = query->op->workspace_hash;
+        seen.workspace.sensitive_files = 0; /* the op's own level says what its snapshot held */
     }
-    *facts = facts_in_run(subject, run);
-    const Op *op = subject->op;
-    if (op_path(op))
-        return add_path_facts(tx, run, facts);
-    if (op->kind != OP_EXEC_ARGV)
+    if (query->moment == FACTS_AS_DECIDED)
+        seen.labels = query->op->run_labels;
+    return seen;
+}
+
+static Result load_files(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
+    const Op *op = query->subject->op;
+    Run run = run_as_seen(query);
+    if (op->path && (run.workspace.linked || (op_reads_file(op) && run.workspace.sensitive_files > 0)))
+        TRY(workspace_resolve(tx, run.id, run.workspace.version, op->path, &loaded->resolution));
+    if (!op_spec(op->kind)->runs_program || run.workspace.version == 0 || query->paths == PATHS_NONE)
         return ok();
-    facts->sensitive = run->workspace.sensitive_files > 0;
-    bool needs_paths = run->workspace.version > 0 && policy_tests_workspace_paths(policy);
-    return needs_paths ? read_paths_of(subject->gateway, tx, policy, run, &facts->read_paths) : ok();
+    if (query->paths == PATHS_ALL)
+        return workspace_readable_paths(tx, run.id, run.workspace.version, &loaded->readable_paths);
+    if (!policy_tests_workspace_paths(query->policy))
+        return ok();
+    return read_paths_of(query->subject->gateway, tx, query->policy, &run, &loaded->readable_paths);
+}
+
+Result facts_load(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
+    *loaded = (FactsLoaded){0};
+    if (query->moment != FACTS_TO_DOWNLOAD)
+        TRY(load_files(tx, query, loaded));
+    bool approved = query->moment == FACTS_TO_CONNECT && query->op->approved;
+    const char *approval_id = approved ? query->op->approval_id : query->approval_id;
+    if (!approval_id)
+        return ok();
+    Approval approval;
+    TRY(approval_find(tx, approval_id, &approval));
+    for (size_t i = 0; i < approval.requirements.count; i++)
+        PUSH(tx_arena(tx), &loaded->answered_rules, approval.requirements.items[i].rule_id);
+    return ok();
 }
 
 /* `reads_sensitive` is the level that an op was decided on. `sensitive` also rises when a rule marks the op,
@@ -48,27 +54,54 @@ static bool holds_sensitive(const OpRecord *op, FactsMoment moment) {
     return (op->parent_id || op->attempt > 0) && op->sensitive;
 }
 
-Result facts_for_op(Tx *tx, const Subject *subject, const Policy *policy, const Run *run, const OpRecord *op,
-                    FactsMoment moment, Facts *facts) {
-    Run seen = *run;
-    if (moment != FACTS_TO_DECIDE) {
-        seen.workspace.version = op->workspace_version;
-        seen.workspace.hash = op->workspace_hash;
-        seen.workspace.sensitive_files = 0; /* the op's own level says what its snapshot held */
-    }
-    if (moment == FACTS_AS_DECIDED)
-        seen.labels = op->run_labels;
-    TRY(facts_for_subject(tx, subject, policy, &seen, facts));
-    facts->sensitive |= holds_sensitive(op, moment);
-    facts->connection = moment == FACTS_TO_CONNECT;
-    return facts->connection && op->approved ? facts_add_approval(tx, tx_arena(tx), op->approval_id, facts)
-                                             : ok();
+static Texts both(Arena *arena, Texts first, Texts second) {
+    if (first.count == 0 || second.count == 0)
+        return first.count ? first : second;
+    Texts all = texts_copy(arena, first);
+    for (size_t i = 0; i < second.count; i++)
+        PUSH(arena, &all, second.items[i]);
+    return all;
 }
 
-Result facts_add_approval(Tx *tx, Arena *arena, const char *approval_id, Facts *facts) {
-    Approval approval;
-    TRY(approval_find(tx, approval_id, &approval));
-    for (size_t i = 0; i < approval.requirements.count; i++)
-        texts_extend(arena, &facts->cleared_rules, TEXTS(approval.requirements.items[i].rule_id));
+Facts facts_assemble(Arena *arena, const FactsQuery *query, const FactsLoaded *loaded) {
+    const Subject *subject = query->subject;
+    const Op *op = subject->op;
+    Run run = run_as_seen(query);
+    Facts facts = {
+        .op = op,
+        .manifest = &subject->publication->manifest,
+        .mode = run.mode,
+        .run_labels = both(arena, run.labels, query->labels),
+        .cleared_rules = both(arena, run.cleared_rules, loaded->answered_rules),
+        .sensitive = query->sensitive || subject->reference.sensitive ||
+                     (op_reads_file(op) && loaded->resolution.sensitive) ||
+                     (op_spec(op->kind)->runs_program && run.workspace.sensitive_files > 0) ||
+                     (query->op && holds_sensitive(query->op, query->moment)),
+        .read_paths = loaded->readable_paths,
+        .content_ref_size = subject->reference.blob.size,
+        .resolved_path = loaded->resolution.elsewhere,
+        .text_body_parsed = true,
+        .text_body = subject->text_body,
+        .connection = query->moment == FACTS_TO_CONNECT,
+        .held = subject->held.method != NULL,
+        .method = subject->held.method,
+    };
+    if (subject->reference.path)
+        facts.read_paths = both(arena, facts.read_paths, texts_copy(arena, TEXTS(subject->reference.path)));
+    if (subject->call)
+        call_describe(subject->call, &facts);
+    const Url *to = query->destination ? query->destination : facts.held ? &subject->held.url : NULL;
+    if (to) {
+        facts.host = to->host;
+        facts.port = to->port;
+        facts.url_path = to->path;
+    }
+    return facts;
+}
+
+Result facts_gather(Tx *tx, const FactsQuery *query, Facts *facts) {
+    FactsLoaded loaded;
+    TRY(facts_load(tx, query, &loaded));
+    *facts = facts_assemble(tx_arena(tx), query, &loaded);
     return ok();
 }

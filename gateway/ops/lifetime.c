@@ -1,8 +1,8 @@
 #include "gateway/ops/lifetime.h"
 
 #include "gateway/auth/revocation.h"
+#include "gateway/ops/asking.h"
 #include "gateway/ops/record.h"
-#include "gateway/ops/waiting.h"
 #include "lib/store/dead_letters.h"
 #include "lib/store/events.h"
 #include "lib/store/hints.h"
@@ -71,7 +71,7 @@ void op_stop(RunEdit *edit, OpRecord *op, Reason why, Actor actor) {
 }
 
 Result op_stop_children(RunEdit *edit, const OpRecord *parent) {
-    if (!parent->external || op_spec(parent->kind)->handler == HANDLER_PROXY)
+    if (!parent->external || !op_is_sandboxed(parent->kind))
         return ok();
     EditedOps open;
     TRY(edit_open_ops(edit, &open));

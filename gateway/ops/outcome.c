@@ -2,7 +2,6 @@
  */
 #include "gateway/ops/attempt.h"
 #include "gateway/ops/decide.h"
-#include "gateway/ops/held.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
@@ -10,7 +9,6 @@
 #include "lib/base/log.h"
 #include "lib/store/events.h"
 #include "lib/wire/report.h"
-#include "proxy/redact.h"
 
 #define COMMIT_PATIENCE_MS (10 * MINUTE_MS)
 /* The rest are in the listing of artifacts, and in the op's receipt. */
@@ -20,37 +18,6 @@ typedef struct {
     Permit *permit;
     const Outcome *outcome;
 } Finishing;
-
-static void redact_member(Arena *arena, uint32_t patterns, Json *result, const char *name) {
-    Bytes text = json_bytes(json_get(result, name));
-    if (text.data)
-        json_set_bytes(result, name, redact_text(arena, patterns, text));
-}
-
-static bool reads_log(const char *written, const char *resolved) {
-    return workspace_area(written) == AREA_LOGS || (resolved && workspace_area(resolved) == AREA_LOGS);
-}
-
-static void redact_inline(const Permit *permit, const Outcome *outcome) {
-    Json *result = outcome->result;
-    Arena *arena = permit->arena;
-    const Op *op = &permit->op;
-    uint32_t patterns = permit->terms.publication->manifest.redact_patterns;
-    if (patterns == 0 || json_type(result) != JSON_OBJECT)
-        return;
-    if (op->kind == OP_EXEC_ARGV) {
-        redact_member(arena, patterns, result, "stdout");
-        redact_member(arena, patterns, result, "stderr");
-    } else if (op->kind == OP_BROWSER_STEP) {
-        redact_member(arena, patterns, result, "text");
-        redact_member(arena, patterns, result, "title");
-    } else if (op->kind == OP_ARTIFACT_READ && reads_log(op->read.path, outcome->resolved_path)) {
-        redact_member(arena, patterns, result, "content");
-        Bytes encoded = json_bytes(json_get(result, "contentBase64")), raw;
-        if (encoded.data && base64_decode(arena, encoded, &raw))
-            json_set_text(result, "contentBase64", base64_encode(arena, redact_text(arena, patterns, raw)));
-    }
-}
 
 static void add_artifact(RunEdit *edit, const OpRecord *op, Artifact *artifact, Json *references) {
     artifact->sensitive = op->sensitive;
@@ -154,8 +121,7 @@ static Result keep_outputs(RunEdit *edit, const OpRecord *op, const Finishing *f
     WorkspaceDelta files = {0};
     TRY(merge_changes(edit, op, finishing, conclusion, &files));
     if (!outcome->result || !op_left_unfinished(request->kind, outcome->verdict.reason))
-        return add_files(edit, op, request->kind == OP_ARTIFACT_WRITE ? request->write.label : NULL, files,
-                         references);
+        return add_files(edit, op, request->label, files, references);
     for (size_t i = 0; i < outcome->unfinished.count; i++)
         PUSH(edit->arena, &files, outcome->unfinished.items[i]);
     TRY(add_files(edit, op, "unfinished", files, references));
@@ -176,7 +142,7 @@ static Conclusion withheld(const OpRecord *op, const Outcome *outcome) {
 /* The step's attempt is over, but the step is not: its request is decided, and then waits or goes on. */
 static Result hold(RunEdit *edit, OpRecord *op, const Permit *permit, const Outcome *outcome) {
     Subject subject = permit->subject;
-    Result described = held_describe(edit->arena, outcome->held, &subject.facts);
+    Result described = subject_hold(&subject, edit->arena, outcome->held);
     if (failed(described)) {
         op_conclude(edit, op,
                     &(Conclusion){in_context(described, "The page's request was not sent"), STATUS_FAILED});
@@ -204,23 +170,11 @@ static Result hold(RunEdit *edit, OpRecord *op, const Permit *permit, const Outc
     Json *details = op_details(edit, op);
     json_set_int(details, "attempt", op->attempt);
     json_set_hash(details, "heldRequestHash", hash_of(outcome->held));
-    Event event = op_event(edit, op, "browser.held");
+    Event event = op_event(edit, op, text_format(edit->arena, "%s.held", op_event_family(op->kind)));
     event.evidence = outcome->evidence;
     event.details = details;
     events_append(edit->tx, &event);
     return ok();
-}
-
-/* The outcome's details. A step that may ask for a page adds how it was answered, as a vendor call has. */
-static const Json *with_page_status(Arena *arena, const Op *op, const Outcome *outcome) {
-    BrowserAction action = op->kind == OP_BROWSER_STEP ? op->browser.action : BROWSER_UNSET;
-    bool asks = action == BROWSER_NAVIGATE || action == BROWSER_CLICK || action == BROWSER_PRESS ||
-                action == BROWSER_SUBMIT;
-    if (!asks || !outcome->details)
-        return outcome->details;
-    Json *details = json_clone_top(arena, outcome->details);
-    json_set(details, "httpStatus", json_get(outcome->result, "status"));
-    return details;
 }
 
 static Result finish(RunEdit *edit, void *context) {
@@ -238,8 +192,7 @@ static Result finish(RunEdit *edit, void *context) {
     if (reason == REASON_WORKER_LOST || reason == REASON_LEASE_LAPSED)
         return op_lose_attempt(edit, op, outcome->verdict);
     /* Nobody asked for that: the sandbox was stopped by a gateway that had lost its lease on it. */
-    if (reason == REASON_CANCELLED && op->cancel_reason <= REASON_OK &&
-        op_spec(op->kind)->handler != HANDLER_PROXY)
+    if (reason == REASON_CANCELLED && op->cancel_reason <= REASON_OK && op_is_sandboxed(op->kind))
         return op_lose_attempt(edit, op, fail_plainly(REASON_LEASE_LAPSED));
     /* The commit in doubt was one of the executor's own, such as a look-up, made before anything was sent. */
     if (reason == REASON_COMMIT_UNKNOWN || reason == REASON_UNAVAILABLE) {
@@ -260,7 +213,7 @@ static Result finish(RunEdit *edit, void *context) {
                                   "The op could reach outside and may have taken effect, so do not repeat "
                                   "it; a person must check. (%s: %s)",
                                   reason_name(reason), outcome->verdict.message);
-    if (reason == REASON_TOO_LARGE && op_spec(op->kind)->handler == HANDLER_PROXY)
+    if (reason == REASON_TOO_LARGE && !op_is_sandboxed(op->kind))
         conclusion.status = STATUS_FAILED; /* it was the reply */
     add_events(edit, op, outcome);
     if (outcome->held.data && succeeded(outcome->verdict)) {
@@ -277,7 +230,9 @@ static Result finish(RunEdit *edit, void *context) {
     conclusion.carried_out = true;
     conclusion.evidence = outcome->evidence;
     conclusion.exit_code = outcome->exit_code;
-    conclusion.details = with_page_status(edit->arena, &permit->op, outcome);
+    const Driver *driver = permit->terms.driver;
+    conclusion.details =
+        driver->details ? driver->details(edit->arena, &permit->op, outcome) : outcome->details;
     op_conclude(edit, op, &conclusion);
     permit->line = op->result;
     return op_stop_children(edit, op);
@@ -301,7 +256,10 @@ static Result commit_patiently(Permit *permit, const Outcome *outcome, bool wait
 }
 
 Result outcome_commit(Permit *permit, const Outcome *outcome) {
-    redact_inline(permit, outcome);
+    const Driver *driver = permit->terms.driver;
+    uint32_t patterns = permit->terms.publication->manifest.redact_patterns;
+    if (driver->redact && patterns && json_type(outcome->result) == JSON_OBJECT)
+        driver->redact(permit->arena, patterns, &permit->op, outcome);
     /* Only what happened outside is worth waiting for room for: anything else can be done again. */
     bool external = permit->terms.external;
     Result result = commit_patiently(permit, outcome, external);

@@ -19,6 +19,7 @@ typedef struct {
     AttemptKey key;
     const char *correlation_id; /* may be NULL */
     const Op *op;
+    const struct Driver *driver;
     Bytes request; /* op_request() */
     Hash request_hash;
     const Publication *publication; /* the run's pinned manifest, policy and tools */
@@ -32,7 +33,7 @@ typedef struct {
     const struct Call *call; /* what a tool_call or http_request sends; NULL if it has a flaw */
     Result flaw;
     MemoryClaim *claim;           /* on the memory that the op holds, which its executor adds to */
-    Hash release;                 /* of the request that a browser step held, and may now send */
+    Hash release;                 /* of the request that an earlier attempt held, and may now send */
     bool external;                /* it could touch the outside, so there will be no other attempt */
     bool live;                    /* someone waits for permit_output() */
     const struct ReplySink *sink; /* of a call from inside a sandbox; else NULL */
@@ -92,23 +93,13 @@ typedef struct {
     WorkspaceDelta changes;    /* against the snapshot; each file becomes an artifact */
     WorkspaceDelta unfinished; /* a stopped program's files, which become artifacts and nothing more */
     LIST(Attachment) attachments;
-    Bytes held;           /* a browser step stopped at this HeldRequest, so it is not over; see held.h */
+    Bytes held;           /* it stopped at this HeldRequest, so the op is not over */
     LIST(Bytes) contents; /* blobs of the above that are not stored yet; they commit with the result */
     LIST(Event) events;   /* more, such as path.denied; the op's ids, hashes and actor are filled in */
     /* Called once the outcome has been committed or will never be wanted; not if the database stayed away. */
     void (*acknowledge)(void *context);
     void *acknowledge_context;
 } Outcome;
-
-/* Runs in a task. The arena is the permit's and outlives the commit. */
-typedef void Executor(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome);
-Executor sandbox_execute; /* gateway/dispatch/ */
-Executor tool_execute;    /* gateway/tools/ */
-/* Asked before a sandboxed op is recorded: rate_limited while the org's queue for workers is full. */
-MUST_USE Result sandbox_check_room(Gateway *gateway, const char *org);
-/* Asked as its attempt begins: whether, as things stand, no worker would take it at once. Of the terms, only
- * the org, the run and the op are set yet. */
-bool sandbox_must_wait(Gateway *gateway, const PermitTerms *terms);
 
 /* For a worker whose gateway has died, and for serving a worker's blobs. */
 

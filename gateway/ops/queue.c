@@ -44,12 +44,12 @@ typedef struct {
 
 static Result may_start(RunEdit *edit, OpRecord *op, const Start *start, bool *allowed) {
     const Subject *subject = &start->permit->subject;
-    /* A step that held a request again since it was loaded is left for the next waking. */
-    if (op->kind == OP_BROWSER_STEP && op->attempt != start->attempt) {
+    /* An op that held a request again since it was loaded is left for the next waking. */
+    if (op_spec(op->kind)->holds_requests && op->attempt != start->attempt) {
         *allowed = false;
         return ok();
     }
-    *allowed = op->attempt > 0 && !(op->approved && subject->facts.browser_writes);
+    *allowed = op->attempt > 0 && !(op->approved && subject->held.method);
     if (*allowed)
         return ok();
     if (op->approved)

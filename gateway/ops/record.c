@@ -82,9 +82,7 @@ void op_move(RunEdit *edit, OpRecord *op, OpStatus status) {
 }
 
 static const char *executor_event(const RunEdit *edit, const OpRecord *op, const char *what) {
-    static const char *const families[] = {
-        [HANDLER_SHELL] = "sandbox.exec", [HANDLER_PROXY] = "tool", [HANDLER_BROWSER] = "browser"};
-    return text_format(edit->arena, "%s.%s", families[op_spec(op->kind)->handler], what);
+    return text_format(edit->arena, "%s.%s", op_event_family(op->kind), what);
 }
 
 void op_begin_attempt(RunEdit *edit, OpRecord *op, const char *token, int64_t lease_ms) {
@@ -139,10 +137,10 @@ static const char *particular_event(OpStatus status, Reason reason) {
 
 /* An op that ends badly may have done part of its work outside, and must not read as if it had done none. */
 static const char *lasting_effects(const OpRecord *op, const Conclusion *conclusion) {
-    if (op->kind == OP_EXEC_ARGV && op->external && conclusion->result)
+    if (op_spec(op->kind)->runs_program && op->external && conclusion->result)
         return " The program ran with a network, and what it did there stays done; check before you repeat "
                "it.";
-    if (op->kind == OP_BROWSER_STEP && op->attempt > 1 && !conclusion->carried_out)
+    if (op_spec(op->kind)->holds_requests && op->attempt > 1 && !conclusion->carried_out)
         return " An earlier request of this step may have been sent; check before you repeat it.";
     return "";
 }

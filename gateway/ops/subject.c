@@ -1,97 +1,71 @@
 #include "gateway/ops/subject.h"
 
 #include "gateway/frame/claims.h"
+#include "lib/store/browsers.h"
 #include "policy/ceiling.h"
 
 #include <inttypes.h>
 
-static const char *reference_of(const Op *op) {
-    return op->kind == OP_ARTIFACT_WRITE ? op->write.content_ref
-           : op->kind == OP_HTTP_REQUEST ? op->http.request_ref
-                                         : NULL;
-}
-
-static Result load_request(Arena *arena, const char *org, MemoryClaim *claim, Subject *subject) {
-    Blob blob = subject->reference.blob;
-    int64_t most = subject->gateway->limits.body_max;
-    if (blob.size <= most)
-        TRY(claim_more(claim, (size_t)blob.size));
-    TRY(blob_get(subject->gateway->db, arena, org, blob.hash, (size_t)most, &subject->referenced_request));
-    Bytes text; /* a mistake in it is reported when the call is made from it */
-    return succeeded(text_from_saved(arena, subject->referenced_request, &text)) ? claim_for_json(claim, text)
-                                                                                 : ok();
-}
-
-static Result resolve_reference(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
-                                MemoryClaim *claim, Subject *subject) {
+static Result resolve_reference(Subject *subject, Arena *arena, const char *org, const char *run_id) {
     const Op *op = subject->op;
-    const char *id = reference_of(op);
     Artifact *artifact = &subject->reference;
-    TRY(artifact_find(gateway->db, arena, org, id, artifact));
+    TRY(artifact_find(subject->gateway->db, arena, org, op->reference, artifact));
     if (!text_equal(artifact->run_id, run_id)) {
         *artifact = (Artifact){0};
-        return artifact_missing(id);
+        return artifact_missing(op->reference);
     }
-    subject->facts.sensitive = artifact->sensitive;
-    subject->facts.content_ref_size = artifact->blob.size;
-    if (artifact->path)
-        PUSH(arena, &subject->facts.read_paths, artifact->path);
-    if (op->kind == OP_HTTP_REQUEST)
-        return load_request(arena, org, claim, subject);
-    if (op->write.max_bytes > 0 && artifact->blob.size > op->write.max_bytes)
-        return fail(REASON_TOO_LARGE, "%s has %" PRId64 " bytes, and maxBytes is %" PRId64 ".", id,
-                    artifact->blob.size, op->write.max_bytes);
+    if (op->content_max > 0 && artifact->blob.size > op->content_max)
+        return fail(REASON_TOO_LARGE, "%s has %" PRId64 " bytes, and maxBytes is %" PRId64 ".", op->reference,
+                    artifact->blob.size, op->content_max);
     return ok();
-}
-
-typedef struct {
-    Arena *arena;
-    Subject *subject;
-} Describing;
-
-static void describe_call(void *context) {
-    Arena *arena = ((Describing *)context)->arena;
-    Subject *subject = ((Describing *)context)->subject;
-    const Publication *publication = subject->publication;
-    Call *call = NEW(arena, Call);
-    subject->flaw = call_prepare(arena, &publication->manifest, publication->tools, subject->op,
-                                 subject->referenced_request, call);
-    if (failed(subject->flaw))
-        return;
-    call_describe(call, &subject->facts);
-    subject->external = call->effect != TOOL_READ;
-    subject->call = call;
 }
 
 Result subject_prepare(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
                        const Publication *publication, const Op *op, Subject *subject) {
-    *subject = (Subject){op, publication, ok(),
-                         .facts = {op, &publication->manifest, .text_body_parsed = true}, .gateway = gateway};
+    *subject = (Subject){.gateway = gateway,
+                         .op = op,
+                         .driver = gateway->driver_for(op->kind),
+                         .publication = publication,
+                         .external = op_reaches_outside(op)};
     MemoryClaim *claim = claim_new(gateway->budget, arena, org);
     size_t before = arena_size(arena);
-    if (reference_of(op)) {
-        subject->flaw = resolve_reference(gateway, arena, org, run_id, claim, subject);
-        if (reason_status(subject->flaw.reason) >= 500 || failure_is_crowding(subject->flaw))
-            return subject->flaw;
-    }
-    OpHandler handler = op_spec(op->kind)->handler;
-    subject->external =
-        handler != HANDLER_SHELL || (op->kind == OP_EXEC_ARGV && op->exec.network != NETWORK_OFF);
-    if (handler == HANDLER_PROXY && succeeded(subject->flaw))
-        claim_work(claim, arena_size(arena), describe_call, &(Describing){arena, subject});
+    subject->flaw = op->reference ? resolve_reference(subject, arena, org, run_id) : ok();
+    if (succeeded(subject->flaw) && subject->driver->prepare)
+        subject->flaw = subject->driver->prepare(subject, arena, org, claim);
+    if (reason_status(subject->flaw.reason) >= 500 || failure_is_crowding(subject->flaw))
+        return subject->flaw;
     /* It is taken already, so waiting would only keep it longer. */
     return claim_admit(claim, arena_size(arena) - before, 0);
 }
 
 Result subject_parse_body(Subject *subject, Arena *arena, MemoryClaim *claim) {
-    const Op *op = subject->op;
-    if (op->kind != OP_HTTP_REQUEST)
-        return ok();
-    const Json *body = op->http.request_ref ? subject->facts.referenced_body : op->http.body;
+    const Json *body =
+        subject->op->reference && subject->call ? subject->call->given_body : subject->op->body;
     if (json_type(body) != JSON_STRING)
         return ok();
-    Result parsed = json_parse_to_read(claim, arena, body->text, &subject->facts.text_body);
+    Result parsed = json_parse_to_read(claim, arena, body->text, &subject->text_body);
     return failure_is_crowding(parsed) ? parsed : ok();
+}
+
+Result subject_hold(Subject *subject, Arena *arena, Bytes description) {
+    HeldRequest request;
+    TRY(shape_parse(arena, &held_request_shape, description, &request));
+    /* Pages leave characters in a query that url_parse() refuses. */
+    TRY(url_parse(arena, text_before(arena, request.url, "?#"), &subject->held.url));
+    subject->held.method = request.method;
+    subject->held.hash = hash_of(description);
+    return ok();
+}
+
+Result subject_load_held(Subject *subject, Arena *arena, const AttemptKey *key) {
+    Db *db = subject->gateway->db;
+    HeldBlobs held;
+    TRY(browser_held_find(db, arena, key->org, key->run_id, key->op_id, NULL, &held));
+    if (!hash_present(held.request)) /* its last attempt ended before a worker took it */
+        return ok();
+    Bytes description;
+    TRY(blob_get(db, arena, key->org, held.request, BROWSER_HELD_MAX, &description));
+    return subject_hold(subject, arena, description);
 }
 
 Decision subject_decide(Arena *arena, const Subject *subject, const Policy *policy, const Facts *facts) {

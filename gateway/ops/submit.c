@@ -51,10 +51,10 @@ static void decode(void *context) {
               : submission->id                                     ? submission->id
                                                                    : new_id(arena, "op"),
         .kind = op->kind,
-        .tool = whole ? op_tool_name(op) : NULL,
+        .tool = whole ? op->tool : NULL,
         .correlation_id = op->correlation_id,
         .parent_id = submission->parent ? submission->parent->op_id : NULL,
-        .live = submission->live && op->kind == OP_EXEC_ARGV,
+        .live = submission->live && op_spec(op->kind)->runs_program,
         .request = whole ? request : bytes_slice(request, 0, UNDECODED_KEPT_MAX),
         .request_hash = hash_of(request),
         .salt = {salt, SALT_SIZE},
@@ -183,7 +183,7 @@ static void count_arrival(Gateway *gateway, const Arrival *arrival) {
                                    {"op", "status"}};
     OpKind kind = arrival->draft.kind;
     metric_add(gateway->metrics, &decided,
-               LABELS(kind ? op_spec(kind)->name : "", op_status_names[arrival->submitted->status]), 1);
+               LABELS(op_names[kind], op_status_names[arrival->submitted->status]), 1);
 }
 
 Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, Submitted *submitted) {
@@ -199,8 +199,9 @@ Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, S
     claim_work(claim, submission->body.size, decode, &arrival);
     held += arena_size(permit->arena);
     if (succeeded(arrival.refusal)) {
-        if (op_spec(permit->op.kind)->handler != HANDLER_PROXY)
-            TRY(sandbox_check_room(gateway, org));
+        const Executor *executor = gateway->driver_for(permit->op.kind)->executor;
+        if (executor->check_room)
+            TRY(executor->check_room(gateway, org));
         const Publication *publication;
         TRY(run_publication(gateway, permit->arena, org, run_id, &publication));
         TRY(subject_prepare(gateway, permit->arena, org, run_id, publication, &permit->op, &permit->subject));

@@ -52,15 +52,17 @@ static Result answer(Request *request, const Publication *publication, const Run
     Facts facts;
     TRY(subject_prepare(request->gateway, arena, request->org, question->run_id, publication, op, &subject));
     TRY(subject_parse_body(&subject, arena, request->claim));
-    AUTO_TX Tx *tx = run ? request_tx(request) : NULL;
-    TRY(facts_for_subject(tx, &subject, publication->policy, run, &facts));
-    Texts labels = {0};
-    for (size_t i = 0; i < facts.run_labels.count; i++)
-        PUSH(arena, &labels, facts.run_labels.items[i]);
-    for (size_t i = 0; i < question->run_labels.count; i++)
-        PUSH(arena, &labels, question->run_labels.items[i]);
-    facts.run_labels = labels;
-    facts.sensitive |= question->redaction_level > 0;
+    Run fresh = {0};
+    if (!run)
+        TRY(manifest_run_mode(&publication->manifest, NULL, &fresh.mode));
+    AUTO_TX Tx *tx = request_tx(request);
+    TRY(facts_gather(tx,
+                     &(FactsQuery){.subject = &subject,
+                                   .policy = publication->policy,
+                                   .run = run ? run : &fresh,
+                                   .sensitive = question->redaction_level > 0,
+                                   .labels = question->run_labels},
+                     &facts));
     Decision decision = subject_decide(arena, &subject, publication->policy, &facts);
     if (run)
         TRY(apply_caps(tx, run, &decision));
@@ -108,22 +110,6 @@ static const Field listing_fields[] = {
 };
 static const Shape listing_shape = {.size = sizeof(Listing), .fields = listing_fields};
 
-/* What its snapshot told the policy. */
-static Result add_snapshot_facts(Request *request, Arena *arena, const Run *run, const OpRecord *record,
-                                 Facts *facts) {
-    const char *path = op_path(facts->op);
-    bool lists_paths = facts->op->kind == OP_EXEC_ARGV && ((const Listing *)request->query)->paths;
-    if (!lists_paths && !(path && run->workspace.linked))
-        return ok();
-    AUTO_TX Tx *tx = tx_begin(request->db, arena, request->org);
-    if (lists_paths)
-        return workspace_readable_paths(tx, run->id, record->workspace_version, &facts->read_paths);
-    WorkspaceResolution resolution;
-    TRY(workspace_resolve(tx, run->id, record->workspace_version, path, &resolution));
-    facts->resolved_path = resolution.elsewhere;
-    return ok();
-}
-
 static Result add_request(Request *request, const Run *run, const OpRecord *record, Json *row) {
     Arena *arena = row->arena;
     const Publication *publication = NULL;
@@ -138,11 +124,20 @@ static Result add_request(Request *request, const Run *run, const OpRecord *reco
                            (Event){"capability.viewed", .op_id = record->id}));
     TRY(publication_get(request->gateway, arena, request->org, run->manifest_hash, &publication));
     TRY(subject_prepare(request->gateway, arena, request->org, run->id, publication, &op, &subject));
-    TRY(add_snapshot_facts(request, arena, run, record, &subject.facts));
+    AUTO_TX Tx *tx = tx_begin(request->db, arena, request->org);
+    Facts facts;
+    TRY(facts_gather(
+        tx,
+        &(FactsQuery){.subject = &subject,
+                      .run = run,
+                      .op = record,
+                      .moment = FACTS_AS_DECIDED,
+                      .paths = ((const Listing *)request->query)->paths ? PATHS_ALL : PATHS_NONE},
+        &facts));
     json_set(row, "request", json_new_encoded(arena, record->request));
-    json_set(row, "readPaths", json_new_texts(arena, subject.facts.read_paths));
-    json_set_text(row, "resolvedPath", subject.facts.resolved_path);
-    json_set_int(row, "contentRefSize", subject.facts.content_ref_size);
+    json_set(row, "readPaths", json_new_texts(arena, facts.read_paths));
+    json_set_text(row, "resolvedPath", facts.resolved_path);
+    json_set_int(row, "contentRefSize", facts.content_ref_size);
     json_set_bytes(row, "referencedRequest", subject.referenced_request);
     return ok();
 }

@@ -28,13 +28,16 @@ Result tool_check_redirect(void *context, const Url *url) {
     TRY(op_get(work->db, work->arena, work->org, terms->key.run_id, terms->key.op_id, 0, &op));
     AUTO_TX Tx *tx = tx_begin(work->db, work->arena, work->org);
     Run run;
-    Facts facts;
     TRY(run_find(tx, terms->key.run_id, &run));
-    TRY(facts_for_op(tx, &subject, policy, &run, &op, FACTS_AS_DECIDED, &facts));
-    Decision before = policy_restrict(work->arena, policy, &facts);
-    facts.host = url->host;
-    facts.url_path = url->path;
-    Decision after = policy_restrict(work->arena, policy, &facts);
+    FactsQuery query = {
+        .subject = &subject, .policy = policy, .run = &run, .op = &op, .moment = FACTS_AS_DECIDED};
+    FactsLoaded loaded;
+    TRY(facts_load(tx, &query, &loaded));
+    Facts decided = facts_assemble(work->arena, &query, &loaded);
+    query.destination = url;
+    Facts redirected = facts_assemble(work->arena, &query, &loaded);
+    Decision before = policy_restrict(work->arena, policy, &decided),
+             after = policy_restrict(work->arena, policy, &redirected);
     if (!asks_nothing_new(&before, &after))
         return fail(REASON_REDIRECT_REFUSED, "%s, a host that the policy treats more strictly.",
                     url->authority);

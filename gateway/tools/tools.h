@@ -31,6 +31,8 @@ typedef struct {
 } ToolService;
 
 extern const Service tools_service;
+/* An Executor's `execute`. */
+void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome);
 
 typedef struct {
     ToolService *service;

@@ -173,11 +173,7 @@ NetworkMode manifest_network_ceiling(const Manifest *manifest, SandboxMode mode)
 }
 
 int64_t manifest_output_limit(const Manifest *manifest, const Op *op) {
-    int64_t asked = 0;
-    if (op->kind == OP_EXEC_ARGV)
-        asked = op->exec.max_output_bytes;
-    else if (op->kind == OP_ARTIFACT_READ)
-        asked = op->read.max_bytes;
+    int64_t asked = op->max_output_bytes;
     return asked > 0 && asked < manifest->max_output_bytes ? asked : manifest->max_output_bytes;
 }
 

@@ -158,6 +158,11 @@ static Result refuse(const Manifest *manifest, const char *field, const Json **c
     return fail(REASON_INVALID_REQUEST, "%s: %s", field, fix);
 }
 
+/* The agent's own, or that of a session. */
+static bool starts_a_program(const OpSpec *spec) {
+    return spec->runs_program || OP_TAKES(spec, session_id);
+}
+
 static Result check_environment(const Manifest *manifest, const Json **culprit) {
     bool danger = manifest_lists_mode(manifest, SANDBOX_DANGER_FULL_ACCESS);
     if (manifest->environment != ENVIRONMENT_DEVELOPMENT && danger)
@@ -165,7 +170,7 @@ static Result check_environment(const Manifest *manifest, const Json **culprit) 
                       "danger-full-access is for development only; remove it");
     if (manifest->environment != ENVIRONMENT_DEVELOPMENT && manifest->network_policy == NETWORK_FULL)
         return refuse(manifest, "networkPolicy", culprit, "full is for development only; use allowlist");
-    bool runs_programs = manifest->allowed_ops & (OP_BIT(OP_EXEC_ARGV) | OP_BIT(OP_BROWSER_STEP));
+    bool runs_programs = manifest->allowed_ops & op_kinds_where(starts_a_program);
     if (manifest->environment == ENVIRONMENT_PRODUCTION && runs_programs && !hash_present(manifest->image))
         return refuse(manifest, "image", culprit,
                       "production runs programs only from a pinned image; give the digest that "

@@ -39,7 +39,7 @@ static bool asks_for_shell(const Json *json, const char *name, OpKind kind) {
     const Json *args = json_get(json, "args");
     if (kind == OP_UNSET)
         return name ? name_index(shell_ops, name) >= 0 : has_shell_field(json);
-    return kind == OP_EXEC_ARGV &&
+    return op_spec(kind)->runs_program &&
            (json_type(args) == JSON_STRING || has_shell_field(args) || has_shell_field(json) ||
             json_type(json_get(args, "argv")) == JSON_STRING);
 }
@@ -64,21 +64,27 @@ static Result check_intent(Arena *arena, const Json *json, OpKind kind) {
         return fail(REASON_INVALID_REQUEST, "an op is an object, as in " EXEC_EXAMPLE);
     if (name && kind == OP_UNSET)
         return unknown_op(arena, name);
-    if (kind == OP_EXEC_ARGV && json_get(json_get(json, "args"), "env"))
+    if (op_spec(kind)->runs_program && json_get(json_get(json, "args"), "env"))
         return fail(REASON_INVALID_REQUEST, "args.env: unknown field; the manifest alone sets a program's "
                                             "environment, so pass values in argv or stdin");
     return ok();
 }
 
 static Result decode_whole(Arena *arena, const Json *json, Op *op) {
-    TRY(shape_decode(arena, &outer_shape, json, op));
-    if ((op->id && !op_id_valid(op->id)) || (op->run_id && !op_id_valid(op->run_id)))
+    Op outer;
+    TRY(shape_decode(arena, &outer_shape, json, &outer));
+    if ((outer.id && !op_id_valid(outer.id)) || (outer.run_id && !op_id_valid(outer.run_id)))
         return fail(REASON_INVALID_REQUEST, "%s: must have 1 to %d letters, digits and _ - . :",
-                    op->id && !op_id_valid(op->id) ? "id" : "runId", OP_ID_MAX);
-    if (!op->args)
-        op->args = json_new_object(arena);
-    /* The members of the union all start at the same address. */
-    return shape_decode_at(arena, op_spec(op->kind)->args, op->args, "args", &op->read, NULL);
+                    outer.id && !op_id_valid(outer.id) ? "id" : "runId", OP_ID_MAX);
+    Json *args = outer.args ? outer.args : json_new_object(arena);
+    TRY(shape_decode_at(arena, op_spec(outer.kind)->args, args, "args", op, NULL));
+    op->id = outer.id;
+    op->run_id = outer.run_id;
+    op->correlation_id = outer.correlation_id;
+    op->created_at = outer.created_at;
+    op->kind = outer.kind;
+    op->args = args;
+    return ok();
 }
 
 static Op what_can_be_made_out(const Json *json) {
@@ -112,7 +118,7 @@ Result op_parse(Arena *arena, Bytes text, Op *op) {
 Bytes op_request(Arena *arena, const Op *op) {
     Json *request = json_new_object(arena);
     json_set(request, "args", op->args);
-    json_set_text(request, "op", op_spec(op->kind)->name);
+    json_set_text(request, "op", op_names[op->kind]);
     Bytes text = {0};
     ignore(canonical_json(arena, request, NUMBERS_AS_WRITTEN, &text));
     return text;
@@ -126,7 +132,7 @@ Hash op_request_hash(const Op *op) {
 Json *op_schema(Arena *arena) {
     Json *schema = shape_schema(arena, &outer_shape);
     Json *choices = json_set_array(schema, "oneOf");
-    for (OpKind kind = OP_ARTIFACT_READ; kind < OP_KIND_COUNT; kind++) {
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++) {
         Json *choice = json_append_object(choices);
         Json *args = shape_schema(arena, op_spec(kind)->args);
         json_set_text(choice, "description", op_spec(kind)->help);
@@ -141,33 +147,13 @@ bool op_id_valid(const char *id) {
     return name_is_plain(id, OP_ID_MAX, "_-.:") && id[strspn(id, ".")] != '\0';
 }
 
-const char *op_tool_name(const Op *op) {
-    if (op->kind == OP_TOOL_CALL)
-        return op->tool.tool;
-    return op->kind == OP_HTTP_REQUEST ? op->http.profile : NULL;
+bool op_reaches_outside(const Op *op) {
+    OpNetworkRule rule = op_spec(op->kind)->network;
+    return rule == OP_NETWORK_AS_ASKED ? op->network != NETWORK_OFF : rule != OP_NETWORK_NONE;
 }
 
-Op op_at_path(Op op, const char *path) {
-    if (op.kind == OP_ARTIFACT_READ)
-        op.read.path = path;
-    else if (op.kind == OP_ARTIFACT_WRITE)
-        op.write.path = path;
-    else if (op.kind == OP_ARTIFACT_LIST)
-        op.list.path = path;
-    return op;
-}
-
-const char *op_path(const Op *op) {
-    switch (op->kind) {
-    case OP_ARTIFACT_READ:
-        return op->read.path;
-    case OP_ARTIFACT_WRITE:
-        return op->write.path;
-    case OP_ARTIFACT_LIST:
-        return op->list.path;
-    default:
-        return NULL;
-    }
+bool op_reads_file(const Op *op) {
+    return op_spec(op->kind)->workspace == FILES_READ && op->path && !op->path_is_folder;
 }
 
 bool op_status_final(OpStatus status) {

@@ -1,5 +1,7 @@
-/* Ops: the table of what an agent may ask for, each op's arguments as a struct, and strict decoding.
- * Every layer decodes the same request with op_decode(), so none can read it differently. */
+/* Ops: what an agent may ask for. Every layer decodes the same request with op_decode(), so none can read it
+ * differently. Each kind has one row, an OpSpec in lib/wire/ops/, and decodes into the same members of Op.
+ * Other code asks what an op would do (its path, its argv, its network) or reads the row, and never tests the
+ * kind. Pure. */
 #pragma once
 
 #include "lib/wire/modes.h"
@@ -7,6 +9,7 @@
 #include "lib/wire/shape.h"
 
 #define OP_ID_MAX 128
+#define OP_URL_MAX (16 * KIB)
 /* The most that a gateway can be set to take. Together they fit the 2 MiB that Linux usually allows. */
 #define OP_ARGV_ENTRIES_MAX 32768
 #define OP_ARGV_BYTES_MAX (1536 * KIB)
@@ -16,13 +19,9 @@
 
 typedef enum {
     OP_UNSET,
-    OP_ARTIFACT_READ,
-    OP_ARTIFACT_WRITE,
-    OP_ARTIFACT_LIST,
-    OP_EXEC_ARGV,
-    OP_TOOL_CALL,
-    OP_HTTP_REQUEST,
-    OP_BROWSER_STEP,
+#define OP_KIND(kind, name) kind,
+#include "lib/wire/ops/kinds.def"
+#undef OP_KIND
     OP_KIND_COUNT
 } OpKind;
 extern const char *const op_names[];
@@ -30,56 +29,7 @@ extern const char *const op_names[];
 /* What ENUM_SET_FIELD(..., op_names) decodes to. */
 typedef uint32_t OpSet;
 #define OP_BIT(kind) (UINT32_C(1) << (kind))
-#define OP_SET_ALL (OP_BIT(OP_KIND_COUNT) - OP_BIT(OP_ARTIFACT_READ))
-
-/* Paths in these structs are in the one spelling of lib/wire/path.h. A `max` of 0 was not asked for: see
- * manifest_output_limit(). */
-typedef struct {
-    const char *path;
-    int64_t max_bytes;
-    int64_t offset;
-} ArtifactReadArgs;
-
-typedef struct {
-    const char *path;
-    Bytes content; /* from `content` or `contentBase64`; absent exactly when there is a content_ref */
-    Bytes content_base64;
-    const char *content_ref; /* an artifact of the same run, by id */
-    int64_t max_bytes;       /* decoding holds inline content to it; the gateway, a content_ref */
-    const char *label;
-} ArtifactWriteArgs;
-
-typedef struct {
-    const char *path; /* "" for the whole workspace */
-    const char *cursor;
-    int64_t depth; /* 0 if not given */
-} ArtifactListArgs;
-
-typedef struct {
-    Texts argv;
-    const char *cwd; /* absolute; never NULL */
-    Bytes input;     /* `stdin` */
-    NetworkMode network;
-    int64_t timeout_ms;
-    int64_t max_output_bytes;
-} ExecArgs;
-
-typedef struct {
-    const char *tool;
-    Json *input; /* never NULL: {} when left out */
-} ToolCallArgs;
-
-/* Exactly one of `profile` and `url`. With a request_ref, none of method, path, headers and body. */
-typedef struct {
-    const char *profile;
-    const char *url;
-    const char *request_ref;
-    const char *method; /* upper case; "GET" when left out; NULL with a request_ref */
-    const char *path;   /* as written, query included */
-    TextPairs headers;
-    Json *body;        /* a string is sent as it is, any other value as JSON; NULL for none */
-    Bytes body_base64; /* decoding puts these bytes in `body`, as a string */
-} HttpRequestArgs;
+#define OP_SET_ALL (OP_BIT(OP_KIND_COUNT) - OP_BIT(OP_UNSET + 1))
 
 typedef enum {
     BROWSER_UNSET,
@@ -96,17 +46,7 @@ typedef enum {
 } BrowserAction;
 extern const char *const browser_action_names[];
 
-typedef struct {
-    const char *session_id; /* "default" when left out */
-    BrowserAction action;
-    const char *url;
-    const char *selector;
-    const char *text;
-    bool requires_approval;
-    bool accept_dialog;
-    int64_t timeout_ms;
-} BrowserStepArgs;
-
+/* A member that the op's kind does not take is zero. */
 typedef struct {
     const char *id; /* these four may be absent */
     const char *run_id;
@@ -114,15 +54,43 @@ typedef struct {
     int64_t created_at;
     OpKind kind;
     Json *args; /* as sent */
-    union {
-        ArtifactReadArgs read;
-        ArtifactWriteArgs write;
-        ArtifactListArgs list;
-        ExecArgs exec;
-        ToolCallArgs tool;
-        HttpRequestArgs http;
-        BrowserStepArgs browser;
-    };
+
+    int64_t timeout_ms;
+    int64_t max_output_bytes; /* 0 if not asked for: see manifest_output_limit() */
+    const char *reference;    /* an artifact of the same run, by id, that holds what it writes or sends */
+    Bytes base64;             /* decoding moves these bytes to `content` or `body` */
+
+    /* The one file or folder that it works on. */
+    const char *path; /* in the one spelling of lib/wire/path.h; "" is the whole workspace */
+    bool path_is_folder;
+    int64_t offset;
+    int64_t depth;
+    const char *cursor;
+    Bytes content;       /* to write; absent exactly when there is a reference */
+    int64_t content_max; /* decoding holds `content` to it; the gateway, a reference */
+    const char *label;
+
+    /* The program that it starts. */
+    Texts argv;
+    const char *cwd;     /* absolute */
+    Bytes input;         /* `stdin` */
+    NetworkMode network; /* of its sandbox */
+
+    /* What it sends where. With a reference, there is none of method, url_path, headers and body. */
+    const char *tool; /* or HTTP profile */
+    const char *url;
+    const char *method;   /* upper case */
+    const char *url_path; /* beneath a profile's base; as written, query included */
+    TextPairs headers;
+    Json *body; /* a tool's input, or a request's body: a string is sent as it is, any other value as JSON */
+
+    /* The session that it is a step of, and what it does there. */
+    const char *session_id;
+    BrowserAction action;
+    const char *selector;
+    const char *text;
+    bool requires_approval;
+    bool accept_dialog;
 } Op;
 
 typedef enum { HANDLER_NONE, HANDLER_SHELL, HANDLER_PROXY, HANDLER_BROWSER } OpHandler;
@@ -134,17 +102,31 @@ typedef enum {
 } OpNetworkRule;
 typedef enum { FILES_NONE, FILES_READ, FILES_WRITE_ONE, FILES_BY_MODE } OpWorkspaceRule;
 
+typedef struct OpOffer OpOffer;
+
 typedef struct {
+    const char *help;  /* written for a model that must choose an op */
+    const Shape *args; /* into an Op */
     const char *name;
-    const char *help; /* written for a model that must choose an op */
-    const Shape *args;
     OpHandler handler;
     OpNetworkRule network;
     OpWorkspaceRule workspace;
-    bool needs_executables;
+    bool runs_program;   /* one of the manifest's executables, which can read every file of the workspace */
+    bool holds_requests; /* an attempt may stop at a writing request, which is then decided by itself */
+    /* One line for a person. Without it, the kind's driver must show the op. */
+    const char *(*summary)(Arena *arena, const Op *op);
+    void (*offer)(OpOffer *offer); /* optional: see lib/wire/ops/offer.h */
 } OpSpec;
 
 const OpSpec *op_spec(OpKind kind);
+/* Whether the kind has an argument that decodes into this member of Op. */
+#define OP_TAKES(spec, member) op_spec_takes(spec, offsetof(Op, member))
+bool op_spec_takes(const OpSpec *spec, size_t offset);
+OpSet op_kinds_where(bool (*holds)(const OpSpec *spec));
+/* Whether a worker carries it out, and not the gateway. */
+bool op_is_sandboxed(OpKind kind);
+/* What the names of its attempts' events start with: "sandbox.exec", "tool" or "browser". */
+const char *op_event_family(OpKind kind);
 /* Evidence's operationManifestHash: of each op's name, handler, rules and need for an executable list. */
 Hash op_table_hash(void);
 
@@ -162,12 +144,10 @@ Json *op_schema(Arena *arena);
 
 /* 1 to OP_ID_MAX letters, digits and _ - . : but not dots alone, so that it is safe in a URL. */
 bool op_id_valid(const char *id);
-/* The tool or HTTP profile that it names, or NULL. */
-const char *op_tool_name(const Op *op);
-/* The path of an artifact op, or NULL. */
-const char *op_path(const Op *op);
-/* The file op, as if it had named this path. */
-Op op_at_path(Op op, const char *path);
+/* Whether it has any way out. One that has none may always be repeated. */
+bool op_reaches_outside(const Op *op);
+/* Whether its result tells what is in the file at its path. */
+bool op_reads_file(const Op *op);
 
 typedef enum {
     STATUS_UNSET,

@@ -46,7 +46,7 @@ Result outputs_parse(Arena *arena, Bytes text, Outputs *outputs) {
 }
 
 bool op_left_unfinished(OpKind op, Reason reason) {
-    return op == OP_EXEC_ARGV &&
+    return op_spec(op)->runs_program &&
            (reason == REASON_TIMEOUT || reason == REASON_MEMORY_LIMIT || reason == REASON_QUOTA_EXCEEDED);
 }
 
@@ -96,12 +96,13 @@ static Result check_evidence(const Evidence *evidence, const Grant *grant) {
 }
 
 static bool may_change(const Grant *grant, WorkspaceArea area) {
-    if (grant->op == OP_ARTIFACT_READ || grant->op == OP_ARTIFACT_LIST || grant->op == OP_BROWSER_STEP)
+    OpWorkspaceRule files = op_spec(grant->op)->workspace;
+    if (files != FILES_WRITE_ONE && files != FILES_BY_MODE)
         return false;
     if (!area_is_like_output(area))
         return area == AREA_LOGS;
-    return grant->op == OP_ARTIFACT_WRITE ? mode_lets_ops_write_output(grant->mode)
-                                          : mode_lets_programs_write_output(grant->mode);
+    return files == FILES_WRITE_ONE ? mode_lets_ops_write_output(grant->mode)
+                                    : mode_lets_programs_write_output(grant->mode);
 }
 
 static Result check_changes(Arena *arena, WorkspaceDelta changes, const Grant *grant) {
@@ -131,7 +132,7 @@ static Result read_outcome(const Grant *grant, CheckedReport *checked) {
                 "the reason and the evidence's denialReason differ"));
     if (!report->reason) {
         TRY(require(json_type(checked->result) == JSON_OBJECT, "there is no result"));
-        TRY(require(grant->op != OP_EXEC_ARGV || hash_present(report->evidence.executable_hash),
+        TRY(require(!op_spec(grant->op)->runs_program || hash_present(report->evidence.executable_hash),
                     "executableHash is missing"));
         checked->outcome = ok();
         return ok();

@@ -36,7 +36,7 @@ static Result argv_check(const Json *argv, const SizeLimits *limits) {
 
 Result op_decode_within(Arena *arena, const Json *json, const SizeLimits *limits, Op *op) {
     Result decoded = op_decode(arena, json, op);
-    if (op->kind != OP_EXEC_ARGV)
+    if (!op_spec(op->kind)->runs_program)
         return decoded;
     Result sized = argv_check(json_get(op->args, "argv"), limits);
     return failed(sized) ? fail(sized.reason, "%s; pass the data as stdin or in a file", sized.message)

@@ -117,7 +117,7 @@ static Json *follow_joined(Errand *errand) {
 }
 
 static Workdir *workdir_of(const Errand *errand) {
-    return errand->op && op_spec(errand->op->kind)->handler == HANDLER_SHELL ? errand->server->workdir : NULL;
+    return errand->op && op_spec(errand->op->kind)->workspace != FILES_NONE ? errand->server->workdir : NULL;
 }
 
 static Result prepare_once(Errand *errand, Run *run) {

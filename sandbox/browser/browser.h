@@ -65,7 +65,7 @@ typedef struct {
 typedef struct {
     Shell *shell;
     Arena *arena; /* the step's */
-    const BrowserStepArgs *step;
+    const Op *step;
     int64_t deadline; /* monotonic, like every time here */
     bool stepping;
     bool acted; /* the step's action has begun, so releasing its request does not repeat it */

@@ -124,7 +124,7 @@ static void describe_place(Browser *browser, Json *result) {
 
 static void trace_step(Browser *browser, const Json *result, Result outcome, Bytes held, Hash screenshot) {
     Arena *arena = browser->arena;
-    const BrowserStepArgs *step = browser->step;
+    const Op *step = browser->step;
     Json *line = json_new_object(arena), *page = json_clone(arena, result);
     json_set_time(line, "time", wall_ms());
     json_set_text(line, "opId", browser->shell->grant.op_id);
@@ -193,8 +193,7 @@ static Result take_step(Browser *browser) {
 }
 
 static const char *session_name(Arena *arena, const Shell *shell) {
-    return text_format(arena, "%s/%s/%s", shell->grant.org, shell->grant.run_id,
-                       shell->op.browser.session_id);
+    return text_format(arena, "%s/%s/%s", shell->grant.org, shell->grant.run_id, shell->op.session_id);
 }
 
 static Result await_step(Browser *browser, const char *name) {
@@ -218,7 +217,7 @@ Result browser_serve(Shell *shell) {
     Browser *browser = NEW(shell->arena, Browser);
     *browser = (Browser){.shell = shell,
                          .arena = arena_new(),
-                         .step = &shell->op.browser,
+                         .step = &shell->op,
                          .deadline = monotonic_ms() + START_MS,
                          .incoming = buffer_new(MESSAGE_MAX),
                          .domains = shell->grant.allowed_domains,

@@ -58,8 +58,7 @@ static Result describe(int fd, int64_t size, Json *description) {
     return ok();
 }
 
-Result shell_artifact_read(Arena *arena, int workspace, const Grant *grant, const ArtifactReadArgs *args,
-                           Json *result) {
+Result shell_artifact_read(Arena *arena, int workspace, const Grant *grant, const Op *args, Json *result) {
     AUTO_CLOSE int fd = -1;
     struct stat status = {0};
     TRY(open_existing(workspace, args->path, &fd, &status));
@@ -119,19 +118,19 @@ static Result copy_referenced(const Grant *grant, int content, int fd) {
 }
 
 /* The write is atomic because a refused op's files are never collected. */
-Result shell_artifact_write(Arena *arena, int workspace, const Grant *grant, const ArtifactWriteArgs *args,
-                            int content, Json *result) {
+Result shell_artifact_write(Arena *arena, int workspace, const Grant *grant, const Op *args, int content,
+                            Json *result) {
     WorkspaceArea area = workspace_area(args->path);
     if (area != AREA_LOGS && !(area_is_like_output(area) && mode_lets_ops_write_output(grant->mode)))
         return fail(REASON_PATH_NOT_WRITABLE, "%s is read-only in this run.", args->path);
-    if (args->content_ref && !hash_present(grant->content_hash))
+    if (args->reference && !hash_present(grant->content_hash))
         return fail(REASON_GRANT_INVALID, "The grant does not say what contentRef names.");
     AUTO_CLOSE int fd = -1;
     TRY(create_file(arena, workspace, args->path, &fd));
-    TRY(args->content_ref ? copy_referenced(grant, content, fd) : content_write(fd, args->content));
+    TRY(args->reference ? copy_referenced(grant, content, fd) : content_write(fd, args->content));
     json_set_text(result, "path", args->path);
-    json_set_int(result, "size", args->content_ref ? grant->content_size : (int64_t)args->content.size);
-    json_set_hash(result, "contentHash", args->content_ref ? grant->content_hash : hash_of(args->content));
+    json_set_int(result, "size", args->reference ? grant->content_size : (int64_t)args->content.size);
+    json_set_hash(result, "contentHash", args->reference ? grant->content_hash : hash_of(args->content));
     return ok();
 }
 
@@ -251,7 +250,7 @@ static Result describe_listed(const Listing *listing, const char *listed, bool p
     return kind == ENTRY_FILE ? describe_listed_file(listing->workspace, path, status.st_size, *entry) : ok();
 }
 
-Result shell_artifact_list(Arena *arena, int workspace, const ArtifactListArgs *args, Json *result) {
+Result shell_artifact_list(Arena *arena, int workspace, const Op *args, Json *result) {
     Listing listing = {arena, workspace, args->cursor,
                        args->depth ? count_parts(args->path) + args->depth : 0};
     TRY(listing_start(&listing, args->path));

@@ -134,7 +134,7 @@ static Result start_and_wait(Arena *arena, Start *start, Denials *denials, int *
 }
 
 Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, const Grant *grant,
-                   const ExecArgs *args, ProgramLink link, int *status) {
+                   const Op *args, ProgramLink link, int *status) {
     TRY(enter_directory(args->cwd));
     TRY(executables_admit_workspace(denials->executables));
     TRY(announce_program(arena, denials->executables, grant, args->argv.items[0]));

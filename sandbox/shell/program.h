@@ -12,4 +12,4 @@ typedef struct {
 
 /* Returns when the program has ended, with its wait status. */
 MUST_USE Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, const Grant *grant,
-                            const ExecArgs *args, ProgramLink link, int *status);
+                            const Op *args, ProgramLink link, int *status);

@@ -48,7 +48,7 @@ static Result verify_order(Shell *shell, Arena *arena, const ShellMessage *relea
     if (shell->op.kind != shell->grant.op)
         return fail(REASON_GRANT_INVALID, "The grant is for another kind of op.");
     if (shell->grant.resolved_path)
-        shell->op = op_at_path(shell->op, shell->grant.resolved_path);
+        shell->op.path = shell->grant.resolved_path;
     return ok();
 }
 
@@ -74,12 +74,11 @@ static Result perform_file_op(const Shell *shell, Json *result) {
     const Op *op = &shell->op;
     switch (op->kind) {
     case OP_ARTIFACT_READ:
-        return shell_artifact_read(shell->arena, workspace, &shell->grant, &op->read, result);
+        return shell_artifact_read(shell->arena, workspace, &shell->grant, op, result);
     case OP_ARTIFACT_WRITE:
-        return shell_artifact_write(shell->arena, workspace, &shell->grant, &op->write, shell->content,
-                                    result);
+        return shell_artifact_write(shell->arena, workspace, &shell->grant, op, shell->content, result);
     case OP_ARTIFACT_LIST:
-        return shell_artifact_list(shell->arena, workspace, &op->list, result);
+        return shell_artifact_list(shell->arena, workspace, op, result);
     default:
         return fail(REASON_GRANT_INVALID, "%s is not an op for the shell.", op_names[op->kind]);
     }
@@ -94,8 +93,8 @@ static Result serve(Shell *shell, ShellBrowser *browse, ShellMessage *last) {
         return browse(shell);
     if (shell->op.kind == OP_EXEC_ARGV) {
         int status = 0;
-        TRY(program_run(shell->arena, &shell->setup, &shell->denials, &shell->grant, &shell->op.exec,
-                        shell->link, &status));
+        TRY(program_run(shell->arena, &shell->setup, &shell->denials, &shell->grant, &shell->op, shell->link,
+                        &status));
         *last = (ShellMessage){.type = SHELL_EXITED, .number = status};
         return ok();
     }

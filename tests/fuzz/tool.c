@@ -14,9 +14,9 @@ static Result prepare(Arena *arena, const Tool *tool, const Json *given, Call *c
     json_set(request, "args", given);
     Op op;
     TRY(op_decode(arena, request, &op));
-    if (op.http.request_ref || !op.http.profile)
+    if (op.reference || !op.tool)
         return fail_plainly(REASON_INVALID_REQUEST);
-    return call_from_profile(arena, tool, &op.http, call);
+    return call_from_profile(arena, tool, &op, call);
 }
 
 static void read_reply(Arena *arena, const Call *call, int status, const Json *given) {

@@ -1,11 +1,11 @@
-#include "gateway/dispatch/browser.h"
+#include "gateway/drivers/drivers.h"
 #include "tests/support/check.h"
 
 static Reason verdict_after(Violation *refused, size_t count) {
     Report report = {.violations = {refused, count}, .evidence.session_open = true};
     Outcome outcome = {.verdict = fail(REASON_NAVIGATION_FAILED, "The page did not load."),
                        .result = json("{'violations':[]}")};
-    browser_describe(test_arena(), &(Grant){.session = &(SessionTerms){0}}, &report, &outcome);
+    browser_step_driver.describe(test_arena(), &(Grant){.session = &(SessionTerms){0}}, &report, &outcome);
     cr_assert_eq(json_count(json_get(outcome.result, "violations")), count);
     return outcome.verdict.reason;
 }

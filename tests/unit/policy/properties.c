@@ -113,10 +113,10 @@ Test(properties, the_manifest_is_never_exceeded) {
             const Manifest *manifest = facts.manifest;
             const Op *op = facts.op;
             bool beyond = !(manifest->allowed_ops & OP_BIT(op->kind)) ||
-                          (op_tool_name(op) && !texts_contain(manifest->allowed_tools, op_tool_name(op))) ||
+                          (op->tool && !texts_contain(manifest->allowed_tools, op->tool)) ||
                           (op->kind == OP_EXEC_ARGV &&
-                           !texts_contain(manifest->allowed_executables, op->exec.argv.items[0])) ||
-                          (op->kind == OP_HTTP_REQUEST && mentions(op->http.url, "c.example")) ||
+                           !texts_contain(manifest->allowed_executables, op->argv.items[0])) ||
+                          (op->kind == OP_HTTP_REQUEST && mentions(op->url, "c.example")) ||
                           (facts.mode == SANDBOX_READ_ONLY &&
                            (op->kind == OP_ARTIFACT_WRITE || op->kind == OP_BROWSER_STEP));
             if (beyond)

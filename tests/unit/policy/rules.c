@@ -197,7 +197,7 @@ Test(rules, denials_explain_themselves) {
 Test(rules, a_browser_write_needs_a_person_whatever_it_is_called) {
     Facts click = facts_of(STEP("'action':'click','selector':'a','requiresApproval':false"));
     assert_decides(decide(policy_of(ALLOW_ALL), click), EFFECT_ALLOW, "all");
-    click.browser_writes = true;
+    click.held = true;
     assert_decides(decide(policy_of(ALLOW_ALL), click), EFFECT_REQUIRE_APPROVAL, RULE_BROWSER);
     assert_decides(
         decide(policy_of(ALLOW_ALL ",{'id':'no','effect':'deny','when':{'browserAction':'submit'}}"), click),

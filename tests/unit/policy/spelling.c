@@ -57,7 +57,7 @@ static Truth truth_at(size_t place, const char *in_rule, const char *in_op) {
     const char *when = with_name(places[place][0], in_rule);
     Facts facts = facts_naming(places[place][1], in_op);
     Manifest manifest = *facts.manifest;
-    manifest.allowed_executables = facts.op->kind == OP_EXEC_ARGV ? facts.op->exec.argv : (Texts){0};
+    manifest.allowed_executables = facts.op->kind == OP_EXEC_ARGV ? facts.op->argv : (Texts){0};
     facts.manifest = &manifest;
     return truth_of(when, facts);
 }

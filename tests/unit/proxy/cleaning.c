@@ -118,8 +118,7 @@ Test(cleaning, a_stream_is_passed_on_as_it_arrives_and_cleaned_across_its_pieces
                     profile_at("p", listener.vendor,
                                "{'auth':{'type':'bearer','secret':'s'},'redact':{'patterns':['email']}}"),
                     &tool, NULL));
-    assert_ok(call_from_profile(test_arena(), &tool, &(HttpRequestArgs){.method = "GET", .path = "/events"},
-                                &call));
+    assert_ok(call_from_profile(test_arena(), &tool, &(Op){.method = "GET", .url_path = "/events"}, &call));
     Courier courier = {test_loop(),
                        http_client_new(test_loop(), (TlsFiles){0}),
                        &(HttpCancel){0},

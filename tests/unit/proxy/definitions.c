@@ -141,17 +141,17 @@ Test(definitions, a_profile_keeps_its_caller_inside) {
                    "{'profile':{'pathPrefixes':['/"
                    "v1'],'headers':{'X-Tenant':'a'}},'auth':{'type':'query','secret':'s','name':'key'}}"));
     Call call;
-    assert_ok(call_from_profile(
-        test_arena(), tool, &(HttpRequestArgs){.method = "GET", .path = "/v1/a..b/ż ${x}?q=../y"}, &call));
+    assert_ok(call_from_profile(test_arena(), tool,
+                                &(Op){.method = "GET", .url_path = "/v1/a..b/ż ${x}?q=../y"}, &call));
     cr_assert_str_eq(url_text(test_arena(), &call.url),
                      "https://a.example/api/v1/a..b/%C5%BC%20$%7Bx%7D?q=../y");
     const char *paths[] = {"v1",        "//b.example/v1",   "@b.example/", "/v1/..",
                            "/v1/..;/x", "/v1/%252e%252e/x", "/v1/..%2fx",  "/v1\\..\\x",
                            "/v1/%",     "/v1?k%65y=1"};
     for (size_t i = 0; i < COUNT(paths); i++)
-        assert_fails(call_from_profile(test_arena(), tool,
-                                       &(HttpRequestArgs){.method = "GET", .path = paths[i]}, &call),
-                     REASON_INVALID_REQUEST, "path:");
+        assert_fails(
+            call_from_profile(test_arena(), tool, &(Op){.method = "GET", .url_path = paths[i]}, &call),
+            REASON_INVALID_REQUEST, "path:");
     const char *names[] = {"AUTHORIZATION",
                            "Proxy-Authorization",
                            "Cookie",

@@ -49,7 +49,7 @@ Test(op, paths_have_one_spelling) {
     for (size_t i = 0; i < COUNT(spellings); i++) {
         Op op;
         assert_ok(decode(format("{'op':'artifact_read','args':{'path':'%s'}}", spellings[i]), &op));
-        cr_assert_str_eq(op.read.path, spellings[0]);
+        cr_assert_str_eq(op.path, spellings[0]);
     }
 }
 

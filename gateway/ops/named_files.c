@@ -1,4 +1,4 @@
-#include "gateway/approvals/named_files.h"
+#include "gateway/ops/named_files.h"
 
 #include "lib/base/map.h"
 #include "lib/store/approvals.h"
@@ -119,7 +119,7 @@ static void mention_linked(Mentions *mentions, WorkspaceFiles links) {
     }
 }
 
-static void mention_arguments(Mentions *mentions, const ExecArgs *exec) {
+static void mention_arguments(Mentions *mentions, const Op *exec) {
     const char *cwd = walk(mentions, mentions->arena, "", bytes_of(exec->cwd));
     for (size_t i = 0; i < exec->argv.count; i++) {
         Bytes word = bytes_of(exec->argv.items[i]);
@@ -151,26 +151,27 @@ static Result mention_startup_files(Tx *tx, const char *run_id, int64_t version,
 
 Result named_files_find(Tx *tx, const char *run_id, int64_t version, const Op *op, NamedFiles *named) {
     *named = (NamedFiles){0};
-    if (version > 0 && op_path(op)) {
+    if (version > 0 && op->path) {
         WorkspaceResolution resolution;
-        TRY(workspace_resolve(tx, run_id, version, op_path(op), &resolution));
+        TRY(workspace_resolve(tx, run_id, version, op->path, &resolution));
         named->resolved_path = resolution.elsewhere;
     }
-    if (version == 0 || (op->kind != OP_EXEC_ARGV && op->kind != OP_ARTIFACT_READ))
+    bool runs_program = op_spec(op->kind)->runs_program;
+    if (version == 0 || !(runs_program || op_reads_file(op)))
         return ok();
     Mentions mentions = {tx_arena(tx), map_new_in(tx_arena(tx)), map_new_in(tx_arena(tx))};
     WorkspaceFiles links;
     TRY(snapshot_links(tx, run_id, version, LINKS_MAX + 1, &links));
     for (size_t i = 0; i < links.count; i++)
         map_put(mentions.links, bytes_of(links.items[i].entry.path), (void *)links.items[i].entry.target);
-    if (op->kind == OP_EXEC_ARGV) {
-        mention_arguments(&mentions, &op->exec);
+    if (runs_program) {
+        mention_arguments(&mentions, op);
         TRY(mention_startup_files(tx, run_id, version, &mentions, named));
     } else {
-        mention(&mentions, "/workspace", bytes_of(op->read.path), false);
+        mention(&mentions, "/workspace", bytes_of(op->path), false);
     }
     mention_linked(&mentions, links);
-    if (op->kind == OP_EXEC_ARGV)
+    if (runs_program)
         named->links = mentions.followed;
     if (mentions.paths.count > 0)
         TRY(snapshot_files_at(tx, run_id, version, mentions.paths, mentions.folders, NAMED_FILES_MAX + 1,

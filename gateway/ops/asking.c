@@ -1,6 +1,5 @@
-/* Opening and voiding approvals for the op pipeline, and announcing them. */
-#include "gateway/approvals/approvals.h"
-#include "gateway/ops/waiting.h"
+#include "gateway/ops/asking.h"
+
 #include "lib/store/hints.h"
 #include "lib/store/notices.h"
 
@@ -64,9 +63,10 @@ int64_t approval_open(Tx *tx, const ApprovalRequest *request) {
                          run->read_at,
                          run->read_at + lifetime_ms,
                          APPROVAL_PENDING,
-                         .refers = request->names_files,
+                         .refers = request->names_files || request->op->reference ||
+                                   op_spec(request->op->kind)->holds_requests,
                          .op = op_names[request->op->kind],
-                         .tool = op_tool_name(request->op),
+                         .tool = request->op->tool,
                          .specialist = run->specialist,
                          .run_ends_at = run->manifest_expires_at + run->grace_ms};
     approval_insert(tx, &approval);

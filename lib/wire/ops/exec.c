@@ -1,0 +1,79 @@
+/* exec_argv: one program, named by its path and given its arguments apart. */
+#include "lib/base/clock.h"
+#include "lib/wire/ops/offer.h"
+
+#include <string.h>
+
+/* Linux refuses a longer single argument (MAX_ARG_STRLEN, with its NUL). */
+#define ARGUMENT_MAX (128 * KIB - 1)
+
+static Result check_exec(Arena *arena, void *value) {
+    Op *op = value;
+    int64_t total = 0;
+    for (size_t i = 0; i < op->argv.count; i++) {
+        int64_t length = (int64_t)strlen(op->argv.items[i]);
+        if (length > ARGUMENT_MAX)
+            return fail(REASON_TOO_LARGE,
+                        "argv[%zu] is past Linux's limit of 128 KiB for one argument; pass "
+                        "it as stdin, or write it to a file first",
+                        i);
+        total += length;
+    }
+    if (total > OP_ARGV_BYTES_MAX)
+        return fail(REASON_TOO_LARGE,
+                    "argv is larger than any gateway takes; pass the data as stdin or in a file");
+    return workspace_directory(arena, op->cwd ? op->cwd : "", &op->cwd);
+}
+
+static const Field exec_fields[] = {
+    {TEXTS_FIELD("argv", Op, argv), .required = true, .min = 1, .max = OP_ARGV_ENTRIES_MAX,
+     .help = "The program's absolute path, exactly as the manifest lists it, then one entry for each "
+             "argument. No shell reads these: quotes, pipes, globs and $variables are plain text."},
+    {TEXT_FIELD("cwd", Op, cwd), .help = "The working folder, under /workspace. Default /workspace."},
+    {BYTES_FIELD("stdin", Op, input), .help = "Text for the program's standard input."},
+    {ENUM_FIELD("network", Op, network, network_mode_names),
+     .help = "The network that the program gets, up to the manifest's networkPolicy. Default off."},
+    {INT_FIELD("timeoutMs", Op, timeout_ms), .min = 1, .max = 7 * DAY_MS, .fallback = OP_TIMEOUT_DEFAULT_MS,
+     .help = "When to kill the program and its children. Default 30000."},
+    {INT_FIELD("maxOutputBytes", Op, max_output_bytes), .min = 1,
+     .help = "The most stdout and stderr to return; the whole of a longer one becomes an artifact. The "
+             "manifest's maxOutputBytes is the default and the ceiling."},
+    {0},
+};
+
+static void offer_exec(OpOffer *offer) {
+    const Manifest *manifest = offer->manifest;
+    if (offer->mode == SANDBOX_DANGER_FULL_ACCESS)
+        buffer_append_text(&offer->description, " argv[0] is any program's absolute path.");
+    else if (manifest->allowed_executables.count == 0)
+        buffer_append_text(&offer->description, " No program is allowed in this run.");
+    else
+        offer_list(offer, "argv[0] must be exactly one of", manifest->allowed_executables);
+    offer_list(offer, "Those may in turn start", manifest->helper_executables);
+    buffer_append_text(&offer->description,
+                       " input/ is read-only, and background processes end with the call.");
+    if (!mode_lets_programs_write_output(offer->mode))
+        buffer_append_text(&offer->description, " In this run a program cannot write output/.");
+    NetworkMode ceiling = manifest_network_ceiling(manifest, offer->mode);
+    if (ceiling == NETWORK_OFF)
+        buffer_append_text(&offer->description, " There is no network, so nothing can be installed.");
+    else if (ceiling == NETWORK_ALLOWLIST)
+        offer_list(offer, "With network \"allowlist\" it can reach", manifest->allowed_domains);
+    offer_choices(
+        offer, "network",
+        (Texts){(const char **)network_mode_names, ceiling == NETWORK_OFF ? 0 : (size_t)ceiling + 1});
+    offer->hints = (OpHints){.destructive = offer->has_workdir || ceiling != NETWORK_OFF,
+                             .open_world = ceiling != NETWORK_OFF};
+}
+
+const OpSpec exec_argv_spec = {
+    .name = "exec_argv",
+    .help = "Run one allowed program in a fresh sandbox, without a shell. It sees the run's files "
+            "under /workspace. What it writes to output/ and logs/ is kept; tmp/ is not.",
+    .args = &(const Shape){.size = sizeof(Op), .fields = exec_fields, .check = check_exec},
+    .handler = HANDLER_SHELL,
+    .network = OP_NETWORK_AS_ASKED,
+    .workspace = FILES_BY_MODE,
+    .runs_program = true,
+    .offer = offer_exec,
+};
