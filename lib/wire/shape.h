@@ -29,6 +29,8 @@ typedef enum {
     FIELD_POINTER,  /* a pointer to a struct; NULL when absent */
     FIELD_OBJECTS,  /* a LIST of structs */
     FIELD_JSON,     /* Json *: any value, for what has no fixed shape */
+    FIELD_REASON,   /* Reason: its name; REASON_OK is absence. Only in replies */
+    FIELD_EITHER,   /* bool: the first or the second of `names`. Only in replies */
 } FieldType;
 
 typedef struct {
@@ -50,6 +52,10 @@ typedef struct {
     int64_t min, max; /* an integer's range, a string's bytes or a list's length; max 0 is no bound */
     int64_t fallback; /* an integer, bool or enum when absent; need not lie in the range */
     const char *help;
+    /* For replies; see reply.h. */
+    bool added;   /* it is in no struct */
+    bool tree;    /* the struct holds it as a Json * */
+    size_t guard; /* 1 + the offset of a bool without which it is left out */
 } Field;
 
 struct Shape {
@@ -59,7 +65,16 @@ struct Shape {
     Result (*check)(Arena *arena, void *value);
     /* For replies, which may grow: unknown fields are skipped, and null is absence. */
     bool open;
+    const char *name; /* in the OpenAPI file; may be NULL */
+    /* For replies; see reply.h. */
+    bool reply;
+    bool partial;      /* it may have members that are not listed */
+    const Shape *base; /* whose members come first */
 };
+
+#define FIELDS(...) ((const Field[]){__VA_ARGS__, {0}})
+#define SHAPE(Struct, ...) \
+    { .size = sizeof(Struct), .fields = FIELDS(__VA_ARGS__) }
 
 /* The member's offset; does not compile unless the member has the type that the field needs. */
 #define MEMBER_OFFSET(Struct, member, Type) _Generic(((Struct *)0)->member, Type : offsetof(Struct, member))
@@ -98,6 +113,8 @@ Json *shape_encode(Arena *arena, const Shape *shape, const void *value);
 Bytes shape_write(Arena *arena, const Shape *shape, const void *value);
 /* JSON Schema 2020-12, with each field's help as its description. */
 Json *shape_schema(Arena *arena, const Shape *shape);
+/* The same for OpenAPI: each shape that has a name is put in `components`, and referred to. */
+Json *shape_schema_shared(Arena *arena, const Shape *shape, Json *components);
 
 /* The names that an enum field takes in JSON. */
 Texts field_choices(Arena *arena, const Field *field);

@@ -36,7 +36,7 @@ static Json *encode_objects(Arena *arena, const Shape *shape, const void *source
 
 /* NULL for a value that has no written form. */
 static Json *encode_field(Arena *arena, const Field *field, const void *source) {
-    switch (field->type) {
+    switch (field->tree ? FIELD_JSON : field->type) {
     case FIELD_TEXT:
         return json_new_text(arena, *(const char *const *)source);
     case FIELD_BYTES:
@@ -63,6 +63,12 @@ static Json *encode_field(Arena *arena, const Field *field, const void *source) 
     }
     case FIELD_ENUM:
         return encode_name(arena, field, *(const unsigned *)source);
+    case FIELD_EITHER:
+        return encode_name(arena, field, *(const bool *)source);
+    case FIELD_REASON: {
+        Reason reason = *(const Reason *)source;
+        return reason > REASON_OK ? json_new_text(arena, reason_name(reason)) : NULL;
+    }
     case FIELD_ENUM_SET:
         return encode_set(arena, field, *(const uint32_t *)source);
     case FIELD_TEXTS:
@@ -84,7 +90,7 @@ static Json *encode_field(Arena *arena, const Field *field, const void *source) 
 }
 
 static bool means_absence(const Field *field, const void *source, const Json *encoded) {
-    switch (field->type) {
+    switch (field->tree ? FIELD_JSON : field->type) {
     case FIELD_INT:
         return *(const int64_t *)source == field->fallback;
     case FIELD_BOOL:
@@ -103,8 +109,10 @@ static bool means_absence(const Field *field, const void *source, const Json *en
 }
 
 Json *shape_encode(Arena *arena, const Shape *shape, const void *value) {
-    Json *object = json_new_object(arena);
+    Json *object = shape->base ? shape_encode(arena, shape->base, value) : json_new_object(arena);
     for (const Field *field = shape->fields; field->name; field++) {
+        if (field->added || (field->guard && !((const bool *)value)[field->guard - 1]))
+            continue;
         const void *source = (const char *)value + field->offset;
         const Json *encoded = encode_field(arena, field, source);
         if (field->required || field->always || !means_absence(field, source, encoded))

@@ -32,11 +32,13 @@ static Json *list_of(Arena *arena, const Field *field, const Json *element) {
     return bounded(schema, field, "minItems", "maxItems");
 }
 
-static Json *field_schema(Arena *arena, const Field *field) {
+static Json *field_schema(Arena *arena, const Field *field, Json *components) {
     switch (field->type) {
     case FIELD_TEXT:
     case FIELD_BYTES:
-        return bounded(typed(arena, "string"), field, "minLength", "maxLength");
+    case FIELD_REASON:
+        return field->names ? choice(arena, field)
+                            : bounded(typed(arena, "string"), field, "minLength", "maxLength");
     case FIELD_BASE64:
         return with(typed(arena, "string"), "contentEncoding", "base64");
     case FIELD_INT:
@@ -49,6 +51,7 @@ static Json *field_schema(Arena *arena, const Field *field) {
     case FIELD_HASH:
         return with(typed(arena, "string"), "pattern", "^sha256:[0-9a-f]{64}$");
     case FIELD_ENUM:
+    case FIELD_EITHER:
         return choice(arena, field);
     case FIELD_ENUM_SET:
         return list_of(arena, field, choice(arena, field));
@@ -61,9 +64,11 @@ static Json *field_schema(Arena *arena, const Field *field) {
     }
     case FIELD_OBJECT:
     case FIELD_POINTER:
-        return shape_schema(arena, field->shape);
+        return shape_schema_shared(arena, field->shape, components);
     case FIELD_OBJECTS:
-        return list_of(arena, field, shape_schema(arena, field->shape));
+        return list_of(arena, field,
+                       field->shape ? shape_schema_shared(arena, field->shape, components)
+                                    : json_new_object(arena));
     case FIELD_JSON:
         break;
     }
@@ -78,20 +83,42 @@ static void add_default(Json *schema, const Field *field) {
         json_set_bool(schema, "default", true);
 }
 
-Json *shape_schema(Arena *arena, const Shape *shape) {
-    Json *schema = typed(arena, "object"), *properties = json_set_object(schema, "properties");
-    Texts required = {0};
+static void add_properties(Json *properties, Texts *required, const Shape *shape, bool reply,
+                           Json *components) {
+    Arena *arena = properties->arena;
+    if (shape->base)
+        add_properties(properties, required, shape->base, reply, components);
     for (const Field *field = shape->fields; field->name; field++) {
-        Json *property = with(field_schema(arena, field), "description", field->help);
+        Json *property = with(field_schema(arena, field, components), "description", field->help);
         json_set(properties, field->name, property);
-        if (field->required)
-            PUSH(arena, &required, field->name);
-        else
+        if (field->required || (reply && field->always && !field->guard))
+            PUSH(arena, required, field->name);
+        else if (!reply)
             add_default(property, field);
     }
+}
+
+static Json *describe(Json *schema, const Shape *shape, Json *components) {
+    Texts required = {0};
+    add_properties(json_set_object(schema, "properties"), &required, shape, shape->reply, components);
     if (required.count > 0)
-        json_set(schema, "required", json_new_texts(arena, required));
-    if (!shape->open)
-        json_set_bool(schema, "additionalProperties", false);
+        json_set(schema, "required", json_new_texts(schema->arena, required));
+    if (shape->partial || !(shape->open || shape->reply))
+        json_set_bool(schema, "additionalProperties", shape->partial);
     return schema;
+}
+
+Json *shape_schema_shared(Arena *arena, const Shape *shape, Json *components) {
+    Json *schema = typed(arena, "object");
+    if (!components || !shape->name)
+        return describe(schema, shape, components);
+    if (!json_get(components, shape->name)) {
+        json_set(components, shape->name, schema); /* first, since a shape may hold itself */
+        describe(schema, shape, components);
+    }
+    return with(json_new_object(arena), "$ref", text_format(arena, "#/components/schemas/%s", shape->name));
+}
+
+Json *shape_schema(Arena *arena, const Shape *shape) {
+    return shape_schema_shared(arena, shape, NULL);
 }
