@@ -36,7 +36,8 @@ static const Field requirement_fields[] = {
      .help = "Approvers may clear this rule for the rest of the run."},
     {0},
 };
-const Shape requirement_shape = {sizeof(Requirement), requirement_fields, check_requirement, false};
+const Shape requirement_shape = {sizeof(Requirement), requirement_fields, check_requirement,
+                                 .name = "Requirement"};
 static const Shape approval_shape = {sizeof(Requirement), requirement_fields + 2, check_requirement, false};
 
 static const Field cap_fields[] = {

@@ -30,6 +30,7 @@ MUST_USE Result approval_vote(Gateway *gateway, Arena *arena, const char *org, c
 /* Does nothing unless it is pending and past its time. */
 MUST_USE Result approval_expire(Gateway *gateway, const char *org, const char *id);
 
+extern const Shape approval_shape;
 /* As this person may see it. */
 Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller);
 /* For a list: adds `readable`, if the view has the request. */

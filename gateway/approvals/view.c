@@ -1,10 +1,10 @@
 /* An approval as a person sees it: who asks, what exactly would happen, and why it was stopped. */
 #include "gateway/approvals/approvals.h"
 #include "gateway/approvals/readable.h"
+#include "gateway/approvals/telling.h"
 #include "gateway/frame/claims.h"
 #include "gateway/ops/named_files.h"
 #include "gateway/ops/subject.h"
-#include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"
 #include "lib/store/browsers.h"
 #include "lib/wire/browser.h"
@@ -13,55 +13,91 @@
 #define FILES_SHOWN_MAX 200
 #define BODY_SHOWN_MAX ((size_t)MIB)
 
-static void add_requirements(Arena *arena, const Approval *approval, Json *view) {
-    json_set_text(view, "ruleId", approval->requirements.items[0].rule_id);
-    json_set_text(view, "description", approval->requirements.items[0].description);
-    Json *requirements = json_set_array(view, "requirements");
-    for (size_t i = 0; i < approval->requirements.count; i++) {
-        Json *entry = shape_encode(arena, &requirement_shape, &approval->requirements.items[i]);
-        json_set_int(entry, "approvers",
-                     requirement_approvers(&approval->requirements.items[i], approval, false));
-        json_append(requirements, entry);
-    }
-}
+typedef struct {
+    Requirement requirement;
+    int64_t approvers;
+} RequirementView;
 
-static void add_votes(const Approval *approval, Json *view) {
-    Json *votes = json_set_array(view, "votes");
-    for (size_t i = 0; i < approval->votes.count; i++) {
-        const Vote *vote = &approval->votes.items[i];
-        Json *entry = json_append_object(votes);
-        json_set_text(entry, "person", vote->person);
-        json_set_text(entry, "role", vote->role);
-        json_set_text(entry, "decision", vote->approves ? "approve" : "deny");
-        json_set_bool(entry, "clear", vote->clears);
-        json_set_text(entry, "comment", vote->comment);
-        json_set_time(entry, "time", vote->time);
-        if (vote->revoked_at)
-            json_set_bool(entry, "tokenRevoked", true);
-        json_set_bool(entry, "counts", vote_counts(approval, vote));
-        if (vote_is_unmatched(approval, vote))
-            json_set_bool(entry, "unmatched", true);
-    }
-}
+typedef struct {
+    Vote vote;
+    bool token_revoked, counts, unmatched;
+} VoteView;
 
-static void add_standing(Arena *arena, const Approval *approval, Vote vote, Json *view) {
-    json_set_int(view, "approversNeeded", approval_shortfall(approval));
-    json_set_bool(view, "canDeny", succeeded(approval_admits_vote(approval, &vote)));
+typedef struct {
+    Approval approval;
+    bool may_read; /* its request */
+    const Json *request;
+    Requirement first;
+    LIST(RequirementView) requirements;
+    LIST(VoteView) votes;
+    bool pending, can_deny, can_approve, can_batch, can_clear;
+    int64_t needed;
+    const char *why_not, *warning;
+} View;
+
+static const Shape standing_shape = REPLY_AFTER(&requirement_shape, "Standing", RequirementView,
+                                                ALWAYS(INT, "approvers", RequirementView, approvers));
+static const Shape vote_shape = REPLY(
+    "Vote", VoteView, ALWAYS(TEXT, "person", Vote, person), ALWAYS(CHOICE, "role", Vote, role, role_names),
+    ALWAYS(EITHER, "decision", Vote, approves, NAMES("deny", "approve")), ALWAYS(BOOL, "clear", Vote, clears),
+    IF_SET(TEXT, "comment", Vote, comment), ALWAYS(TIME, "time", Vote, time),
+    IF_SET(BOOL, "tokenRevoked", VoteView, token_revoked), ALWAYS(BOOL, "counts", VoteView, counts),
+    IF_SET(BOOL, "unmatched", VoteView, unmatched));
+static const Shape listed_shape = REPLY(
+    NULL, View, ALWAYS(TEXT, "id", Approval, id), ALWAYS(TEXT, "org", Approval, org),
+    ALWAYS(ENUM, "state", Approval, state, approval_state_names), IF_SET(TEXT, "reason", Approval, reason),
+    ALWAYS(TEXT, "runId", Approval, run_id), ALWAYS(TEXT, "opId", Approval, op_id),
+    IF_SET(TEXT, "opStatus", Approval, op_status), ALWAYS(TEXT, "specialist", Approval, specialist),
+    IF_SET(TEXT, "onBehalfOf", Approval, on_behalf_of), ALWAYS(TEXTS, "runLabels", Approval, run_labels),
+    ALWAYS(TEXT, "op", Approval, op), IF_SET(TEXT, "tool", Approval, tool),
+    WHEN(may_read, TREE, "request", View, request, &any_object_shape),
+    WHEN(may_read, HASH, "requestHash", View, approval.request_hash),
+    WHEN(may_read, INT, "requestBytes", View, approval.request_size),
+    IF_SET(HASH, "workspaceHash", Approval, workspace_hash),
+    ALWAYS(HASH, "manifestHash", Approval, manifest_hash), ALWAYS(HASH, "policyHash", Approval, policy_hash),
+    ALWAYS(TEXT, "ruleId", View, first.rule_id), IF_SET(TEXT, "description", View, first.description),
+    ALWAYS(OBJECTS, "requirements", View, requirements, &standing_shape),
+    ALWAYS(OBJECTS, "votes", View, votes, &vote_shape), ALWAYS(TIME, "createdAt", Approval, created_at),
+    ALWAYS(TIME, "expiresAt", Approval, expires_at), IF_SET(TIME, "runEndsAt", Approval, run_ends_at),
+    IF_SET(TIME, "decidedAt", Approval, decided_at), WHEN(pending, INT, "approversNeeded", View, needed),
+    WHEN(pending, BOOL, "canDeny", View, can_deny), WHEN(pending, BOOL, "canApprove", View, can_approve),
+    IF_SET(TEXT, "whyNotApprove", View, why_not), WHEN(pending, BOOL, "canApproveInBatch", View, can_batch),
+    WHEN(pending, BOOL, "canClear", View, can_clear), IF_SET(TEXT, "warning", View, warning));
+
+/* What approval_add_details() adds. */
+static const Shape named_file_shape =
+    DOCUMENT("NamedFile", HAS(TEXT, "path"), HAS(INT, "size"), HAS(HASH, "contentHash"),
+             HAS(TEXT, "redactionLevel", .names = redaction_level_names), HAS(BOOL, "canRead"));
+static const Shape reference_shape = DOCUMENT("Referenced", HAS(TEXT, "artifactId"), MAY_HAVE(TEXT, "path"),
+                                              HAS(INT, "size"), HAS(HASH, "contentHash"));
+static const Shape call_shape =
+    DOCUMENT("VendorCall", MAY_HAVE(TEXT, "description"), MAY_HAVE(TEXT, "effect"), HAS(TEXT, "method"),
+             HAS(TEXT, "url"), MAY_HAVE(TEXT_MAP, "headers"), MAY_HAVE(TEXT, "body"),
+             MAY_HAVE(BASE64, "bodyBase64"), MAY_HAVE(BOOL, "bodyTruncated"));
+const Shape approval_shape = REPLY_AFTER(
+    &listed_shape, "Approval", View, MAY_HAVE(OBJECT, "opEnding", .shape = &ending_shape),
+    MAY_HAVE(OBJECTS, "files", .shape = &snapshot_file_row), MAY_HAVE(BOOL, "filesTruncated"),
+    MAY_HAVE(OBJECTS, "namedFiles", .shape = &named_file_shape), MAY_HAVE(BOOL, "namedFilesTruncated"),
+    MAY_HAVE(TEXTS, "startupFiles"), MAY_HAVE(TEXTS, "namedLinks"), MAY_HAVE(TEXT, "resolvedPath"),
+    MAY_HAVE(OBJECT, "reference", .shape = &reference_shape), MAY_HAVE(OBJECT, "call", .shape = &call_shape),
+    MAY_HAVE(HASH, "screenshot"), MAY_HAVE(OBJECT, "readable", .shape = &readable_shape));
+
+static void add_standing(Arena *arena, const Approval *approval, Vote vote, View *view) {
+    view->needed = approval_shortfall(approval);
+    view->can_deny = succeeded(approval_admits_vote(approval, &vote));
     vote.approves = true;
     Result approving = approval_admits_vote(approval, &vote);
-    json_set_bool(view, "canApprove", succeeded(approving));
-    if (failed(approving))
-        json_set_text(view, "whyNotApprove", text_copy(arena, approving.message));
+    view->can_approve = succeeded(approving);
+    view->why_not = failed(approving) ? text_copy(arena, approving.message) : NULL;
     vote.in_batch = true;
-    json_set_bool(view, "canApproveInBatch", succeeded(approval_admits_vote(approval, &vote)));
+    view->can_batch = succeeded(approval_admits_vote(approval, &vote));
     vote.in_batch = false;
     vote.clears = true;
-    json_set_bool(view, "canClear", succeeded(approval_admits_vote(approval, &vote)));
+    view->can_clear = succeeded(approval_admits_vote(approval, &vote));
     if (approval->run_ends_at < approval->expires_at)
-        json_set_text(view, "warning",
-                      text_format(arena,
-                                  "The run's manifest ends first, at %s; after that this cannot be approved.",
-                                  time_text(approval->run_ends_at).text));
+        view->warning =
+            text_format(arena, "The run's manifest ends first, at %s; after that this cannot be approved.",
+                        time_text(approval->run_ends_at).text);
 }
 
 static bool may_decide(const Approval *approval, Role role) {
@@ -78,37 +114,23 @@ static bool may_read(const Approval *approval, Role role, bool sensitive) {
 
 Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller) {
     Role role = caller_role_in(caller, approval->org);
-    Json *view = json_new_object(arena);
-    json_set_text(view, "id", approval->id);
-    json_set_text(view, "org", approval->org);
-    json_set_text(view, "state", approval_state_names[approval->state]);
-    json_set_text(view, "reason", approval->reason);
-    json_set_text(view, "runId", approval->run_id);
-    json_set_text(view, "opId", approval->op_id);
-    json_set_text(view, "opStatus", approval->op_status);
-    json_set_text(view, "specialist", approval->specialist);
-    json_set_text(view, "onBehalfOf", approval->on_behalf_of);
-    json_set(view, "runLabels", json_new_texts(arena, approval->run_labels));
-    json_set_text(view, "op", approval->op);
-    json_set_text(view, "tool", approval->tool);
-    if (may_read(approval, role, approval->sensitive)) {
-        json_set(view, "request", json_new_encoded(arena, approval->request));
-        json_set_hash(view, "requestHash", approval->request_hash);
-        json_set_int(view, "requestBytes", approval->request_size);
+    const Requirement *required = approval->requirements.items;
+    View view = {*approval, .may_read = may_read(approval, role, approval->sensitive),
+                 .request = json_new_encoded(arena, approval->request), .first = *required,
+                 .pending = approval->state == APPROVAL_PENDING};
+    for (size_t i = 0; i < approval->requirements.count; i++)
+        PUSH(arena, &view.requirements,
+             (RequirementView){required[i], requirement_approvers(&required[i], approval, false)});
+    for (size_t i = 0; i < approval->votes.count; i++) {
+        const Vote *vote = &approval->votes.items[i];
+        PUSH(arena, &view.votes,
+             (VoteView){*vote, vote->revoked_at != 0, vote_counts(approval, vote),
+                        vote_is_unmatched(approval, vote)});
     }
-    json_set_hash(view, "workspaceHash", approval->workspace_hash);
-    json_set_hash(view, "manifestHash", approval->manifest_hash);
-    json_set_hash(view, "policyHash", approval->policy_hash);
-    add_requirements(arena, approval, view);
-    add_votes(approval, view);
-    json_set_time(view, "createdAt", approval->created_at);
-    json_set_time(view, "expiresAt", approval->expires_at);
-    json_set_time(view, "runEndsAt", approval->run_ends_at);
-    json_set_time(view, "decidedAt", approval->decided_at);
-    if (approval->state == APPROVAL_PENDING)
+    if (view.pending)
         add_standing(arena, approval, (Vote){caller->name, role_names[role], .aliases = caller->aliases},
-                     view);
-    return view;
+                     &view);
+    return shape_encode(arena, &approval_shape, &view);
 }
 
 static void add_call(Arena *arena, const Subject *subject, Json *view) {

@@ -134,7 +134,7 @@ static Result choose_orgs(Request *request) {
     const Route *route = request->route;
     OrgRoles roles = request->caller.roles;
     const char *asked = http_parameter(request->http->query, "org");
-    if (route->scope == NO_ORG)
+    if (route->scope == NO_ORG || route->scope == WHOLE_DEPLOYMENT)
         return check_some_role(request);
     if (asked && !text_equal(asked, EVERY_ORG))
         return enter_as_person(request, asked);

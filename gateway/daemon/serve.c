@@ -3,6 +3,7 @@
 #include "gateway/auth/admission.h"
 #include "gateway/frame/claims.h"
 #include "gateway/frame/metrics.h"
+#include "gateway/frame/paging.h"
 #include "gateway/frame/router.h"
 #include "lib/base/clock.h"
 #include "lib/base/frames.h"
@@ -84,18 +85,22 @@ static const char *memory_holder(const Request *request) {
 }
 
 static Result run_handler(Request *request) {
+    const Route *route = request->route;
     request->claim = claim_new(request->gateway->budget, request->arena, memory_holder(request));
-    if (request->route->query)
+    if (route->query)
         TRY(decode_query(request));
-    if (request->route->body)
+    if (route->body)
         TRY(decode_body(request));
-    return request->route->handler(request);
+    if (route->scope == WHOLE_DEPLOYMENT)
+        TRY(request_enter_system(request, route->allowed));
+    TRY(route->handler ? route->handler(request) : reply_list(request));
+    return http_reply_status(request->http) ? ok() : reply_bytes(request, 204, NULL, BYTES(""));
 }
 
-/* Workers are left out, since they bring the results that free everything else. So is whoever cancels. */
+/* Workers are left out, since they bring the results that free everything else.   */
 static Result run_within_share(Request *request) {
     CallerKind kind = request->caller.kind;
-    if (kind == CALLER_WORKER || kind == CALLER_ANONYMOUS || text_ends_with(request->route->path, "/cancel"))
+    if (kind == CALLER_WORKER || kind == CALLER_ANONYMOUS || request->route->stops_work)
         return run_handler(request);
     /* A flood by an org's runners must not shut out the people who would stop it. */
     const char *holder = kind == CALLER_RUNNER ? request->org : request->caller.token_id;
@@ -202,8 +207,6 @@ void site_serve(HttpRequest *http, void *context) {
     Result result = handle(site, &request);
     if (failed(result))
         refuse(site, &request, result);
-    else if (!http_reply_status(http))
-        http_reply(http, 204, NULL, BYTES(""));
     int64_t elapsed_ns = monotonic_ns() - began;
     measure(site, &request, elapsed_ns);
     if (site->gateway->logs_requests)

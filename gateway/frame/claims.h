@@ -24,7 +24,3 @@ MUST_USE Result json_parse_claimed(MemoryClaim *claim, Arena *arena, Bytes text,
 MUST_USE Result json_parse_to_read(MemoryClaim *claim, Arena *arena, Bytes text, const Json **value);
 /* For a stored op, whose text is not in the claim yet. */
 MUST_USE Result op_parse_claimed(MemoryClaim *claim, Arena *arena, Bytes text, Op *op);
-
-/* Answers as reply_encoded() does if there is room to keep the reply for a slow client, and otherwise fails
- * at once. */
-MUST_USE Result reply_if_room(Request *request, int status, Bytes json);

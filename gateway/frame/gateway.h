@@ -8,7 +8,7 @@
 #include "lib/base/budget.h"
 #include "lib/base/flags.h"
 #include "lib/net/server.h"
-#include "lib/store/db.h"
+#include "lib/store/row_json.h"
 #include "lib/wire/sizes.h"
 
 typedef struct Service Service;
@@ -59,29 +59,67 @@ typedef enum {
     ONE_ORG,   /* `org`: from ?org=, or the only one the person has */
     MANY_ORGS, /* `orgs`: from ?org=, or each in which the person's role may use the route */
     NO_ORG,    /* an allowed role in any org gets in; the handler checks that it is the right org */
+    /* `org` is the system org, and the caller needs an allowed role in every org. */
+    WHOLE_DEPLOYMENT,
 } OrgScope;
 
 typedef struct Request Request;
 
 /* Runs in a task. A failure becomes an RFC 9457 problem, and success without a reply a 204. */
 typedef Result RouteHandler(Request *request);
+/* Gives page_add() the next rows of page->org, in the list's order; see paging.h. */
+typedef Result OrgLister(Request *request, ListPage *page);
 
-/* {PEOPLE_LISTENER, "POST", "/v1/runs/{run}/cancel", ALLOW_OPS, cancel, "End a run.", .body = &cancel_shape}
- * A table ends with {0}. */
+typedef enum {
+    PAGE_WHOLE,     /* every row of every org, with no cursor */
+    PAGE_ASCENDING, /* by RowPlace, over all the orgs */
+    PAGE_DESCENDING,
+    PAGE_BY_ORG, /* one org's rows after another's; cursors are "ORG/TIME/KEY" */
+} PageOrder;
+
+/* All that there is to know of a route: schemas/openapi.json is made from these. A table ends with {0}.
+ *
+ *   {ON_PEOPLE("POST", "/v1/holds"), .allowed = ALLOW_ADMIN, .handler = place_hold, .body = &order_shape,
+ *    .status = 201, .reply = &hold_shape, .summary = "Keep a run from erasure."} */
 typedef struct {
     Listener listener;
     const char *method;
     const char *path; /* "{name}" matches one segment, and a last "{name...}" the rest. Literals win */
-    uint32_t allowed; /* ALLOW_* bits. An admin may use every route of the people listener */
-    RouteHandler *handler;
     const char *summary;
-    const Shape *body;  /* if given, the body is read and decoded first; an empty one counts as {} */
-    const Shape *query; /* the same for the query, of text, int, bool, time, hash and enum fields */
+
+    uint32_t allowed; /* ALLOW_* bits. An admin may use every route of the people listener */
     OrgScope scope;
     /* The handler calls revocation_of() in its own transaction, so the frame saves a runner's round trip. */
     bool checks_revocation;
     bool admits_lapsed; /* a runner whose certificate has ended within the renewal grace */
+    bool stops_work;    /* so it is served even if the caller has its whole share of requests in progress */
+
+    const Shape *query; /* if given, it is decoded first; of text, int, bool, time, hash and enum fields */
+    const Shape *body;  /* the same for the body; an empty one counts as {} */
+    const Shape *reads; /* what a handler that reads JSON for itself expects, */
+    const char *upload; /* or the media type of any other body */
+
+    RouteHandler *handler; /* without one, reply_list() answers */
+    OrgLister *list;
+    PageOrder order;
+
+    const Shape *reply;     /* of a JSON reply, */
+    const char *media_type; /* or that of any other, which may be ANY_MEDIA_TYPE */
+    int status;             /* by default 200, or 204 if there is neither */
+    int other_status;       /* a second one that is not a problem */
 } Route;
+
+#define ON_PEOPLE(verb, pattern) .listener = PEOPLE_LISTENER, .method = (verb), .path = (pattern)
+#define ON_MACHINE(verb, pattern) .listener = MACHINE_LISTENER, .method = (verb), .path = (pattern)
+#define ON_BOTH(verb, pattern) .listener = BOTH_LISTENERS, .method = (verb), .path = (pattern)
+#define BYTES_MEDIA_TYPE "application/octet-stream"
+#define ANY_MEDIA_TYPE "*/*"
+/* A reply that is only a list, and one that is a page of it. */
+#define LIST_OF(member, row) (&(const Shape)DOCUMENT(NULL, HAS(OBJECTS, member, .shape = (row))))
+#define PAGE_OF(member, row) \
+    (&(const Shape)DOCUMENT(NULL, HAS(OBJECTS, member, .shape = (row)), MAY_HAVE(TEXT, "nextCursor")))
+
+int route_status(const Route *route);
 
 #define ROUTE_PARAMETERS_MAX 4
 
@@ -106,9 +144,20 @@ const char *request_parameter(const Request *request, const char *name);
 /* A transaction in the request's org. */
 Tx *request_tx(const Request *request);
 
-/* A handler can end with `return reply_json(...)`. They fail only for a GET whose reply finds no memory. */
-MUST_USE Result reply_json(Request *request, int status, const Json *body);
-MUST_USE Result reply_encoded(Request *request, int status, Bytes json);
+/* The ways to answer; none of them yields. Each fails with internal_error, and sends nothing, unless the
+ * route declares the status and the body. A GET's JSON is also refused if there is no memory to keep it for a
+ * slow client. */
 MUST_USE Result reply_shape(Request *request, int status, const Shape *shape, const void *value);
+MUST_USE Result reply_json(Request *request, int status, const Json *body); /* see reply_check() */
+/* For text that this shape wrote earlier. With `refusable`, lack of memory fails it whatever the method. */
+MUST_USE Result reply_encoded(Request *request, const Shape *shape, Bytes json, bool refusable);
+/* `media_type` is NULL if there is no body. */
+MUST_USE Result reply_bytes(Request *request, int status, const char *media_type, Bytes body);
+/* Begins a body of the route's media type; see http_stream_begin(). */
+MUST_USE Result reply_stream(Request *request, int64_t size);
+/* For a LIST_OF() reply. */
+MUST_USE Result reply_rows(Request *request, int status, const Json *rows);
+/* An object in the rows' arena, which holds them under the name that the route's reply gives its list. */
+Json *reply_around(const Request *request, const Json *rows);
 
 typedef LIST(const Route *) Routes;

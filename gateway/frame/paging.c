@@ -3,8 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const Field page_query_fields[] = {PAGE_FIELDS, {0}};
-const Shape page_query_shape = {sizeof(PageQuery), page_query_fields};
+const Shape page_query_shape = SHAPE(PageQuery, PAGE_FIELDS);
 
 static Result bad_cursor(void) {
     return fail(REASON_INVALID_REQUEST, "cursor: give the nextCursor of the page before");
@@ -19,17 +18,6 @@ Result cursor_number(const char *cursor, int64_t *number) {
 
 const char *number_cursor(Arena *arena, int64_t number) {
     return text_format(arena, "%" PRId64, number);
-}
-
-/* Splits a cursor of the form "ORG/TIME/KEY". */
-static Result cursor_split(Arena *arena, const char *cursor, const char **name, int64_t *time,
-                           const char **key) {
-    const char *first = strchr(cursor, '/'), *second = first ? strchr(first + 1, '/') : NULL;
-    if (!second || !second[1])
-        return bad_cursor();
-    *name = text_from(arena, (Bytes){cursor, (size_t)(first - cursor)});
-    *key = second + 1;
-    return cursor_number(text_from(arena, (Bytes){first + 1, (size_t)(second - first - 1)}), time);
 }
 
 typedef struct {
@@ -55,7 +43,7 @@ static bool comes_before(RowPlace one, RowPlace other, PageOrder order) {
 
 /* Of rows in another arena, only one that gets in is copied, so a page costs about the same memory however
  * many orgs there are. */
-static void merge(PagedRows *kept, const ListPage *page, const Json *rows, PageOrder order) {
+static void merge(PagedRows *kept, const ListPage *page, PageOrder order) {
     for (size_t i = 0; i < page->places.count; i++) {
         RowPlace place = page->places.items[i];
         size_t at = kept->count;
@@ -65,58 +53,64 @@ static void merge(PagedRows *kept, const ListPage *page, const Json *rows, PageO
             continue;
         kept->count += kept->count < kept->room;
         memmove(&kept->items[at + 1], &kept->items[at], (kept->count - at - 1) * sizeof *kept->items);
-        const Json *row = json_at(rows, i);
+        const Json *row = json_at(page->rows, i);
         kept->items[at] =
-            (PagedRow){rows->arena == kept->arena ? row : json_clone(kept->arena, row),
+            (PagedRow){page->arena == kept->arena ? row : json_clone(kept->arena, row),
                        {place.time, text_copy(kept->arena, place.key), text_copy(kept->arena, place.cursor)}};
     }
     kept->cut_short = page->cut_short;
 }
 
-/* Moves to the org and the place in it that a PAGE_BY_ORG cursor names. */
+/* Moves to the org, and the place in it, that a cursor of the form "ORG/TIME/KEY" names. */
 static Result resume_in_org(Arena *arena, Texts orgs, ListPage *page, size_t *at) {
-    const char *org = NULL;
-    TRY(cursor_split(arena, page->cursor, &org, &page->time, &page->key));
-    while (*at < orgs.count && !text_equal(orgs.items[*at], org))
+    const char *first = strchr(page->cursor, '/'), *second = first ? strchr(first + 1, '/') : NULL;
+    if (!second || !second[1])
+        return bad_cursor();
+    page->key = second + 1;
+    TRY(cursor_number(text_from(arena, (Bytes){first + 1, (size_t)(second - first - 1)}), &page->time));
+    while (*at < orgs.count &&
+           !bytes_is((Bytes){page->cursor, (size_t)(first - page->cursor)}, orgs.items[*at]))
         ++*at;
     return *at < orgs.count ? ok() : bad_cursor();
 }
 
-Result page_read(Request *request, Arena *arena, const Pager *pager, Json **reply) {
-    Texts orgs = pager->orgs.count ? pager->orgs : request->orgs;
-    bool by_org = pager->order == PAGE_BY_ORG;
-    size_t limit = (size_t)pager->limit, at = 0;
+Result page_read(Request *request, PageOrder order, PageQuery query, Json *rows, const char **next) {
+    Arena *arena = rows->arena;
+    Texts orgs = request->orgs;
+    bool by_org = order == PAGE_BY_ORG;
+    size_t limit = (size_t)query.limit, at = 0;
     /* One row more than the page shows whether another page follows. */
     PagedRows kept = {arena, NEW_ARRAY(arena, PagedRow, limit + 1), .room = limit + 1};
-    ListPage start = {.cursor = pager->cursor};
+    ListPage start = {.cursor = query.cursor};
     if (by_org && start.cursor)
         TRY(resume_in_org(arena, orgs, &start, &at));
     for (; at < orgs.count && !(by_org && kept.count == kept.room); at++) {
         AUTO_ARENA Arena *scratch = arena_new();
-        Json *rows = json_new_array(orgs.count == 1 ? arena : scratch);
         ListPage page = start;
+        page.org = orgs.items[at];
+        page.arena = orgs.count == 1 ? arena : scratch;
+        page.rows = json_new_array(page.arena);
         page.wanted = (int64_t)(kept.room - (by_org ? kept.count : 0));
-        TRY(pager->list(request, orgs.items[at], &page, rows));
-        merge(&kept, &page, rows, pager->order);
+        TRY(request->route->list(request, &page));
+        merge(&kept, &page, order);
         if (by_org)
             start = (ListPage){0};
     }
-    *reply = json_new_object(arena);
-    Json *shown = json_set_array(*reply, pager->member);
     for (size_t i = 0; i < kept.count && i < limit; i++)
-        json_append(shown, kept.items[i].json);
-    if (kept.count > limit || kept.cut_short)
-        json_set_text(*reply, "nextCursor", kept.items[shown->count - 1].place.cursor);
+        json_append(rows, kept.items[i].json);
+    *next = kept.count > limit || kept.cut_short ? kept.items[rows->count - 1].place.cursor : NULL;
     return ok();
 }
 
-Result reply_paged(Request *request, const Pager *pager) {
-    Json *reply = NULL;
-    TRY(page_read(request, request->arena, pager, &reply));
+Result reply_list(Request *request) {
+    const Route *route = request->route;
+    Json *rows = json_new_array(request->arena), *reply = reply_around(request, rows);
+    const char *next = NULL;
+    if (route->order != PAGE_WHOLE)
+        TRY(page_read(request, route->order, *(const PageQuery *)request->query, rows, &next));
+    for (size_t i = 0; route->order == PAGE_WHOLE && i < request->orgs.count; i++)
+        TRY(route->list(request,
+                        &(ListPage){.org = request->orgs.items[i], .arena = rows->arena, .rows = rows}));
+    json_set_text(reply, "nextCursor", next);
     return reply_json(request, 200, reply);
-}
-
-Result reply_page_of_orgs(Request *request, Texts orgs, const char *member, OrgLister *list) {
-    const PageQuery *query = request->query;
-    return reply_paged(request, &(Pager){member, list, PAGE_BY_ORG, query->cursor, query->limit, orgs});
 }

@@ -1,22 +1,20 @@
-/* Lists, a page at a time. A route says how to read one org's rows; the one loop here goes through the
- * caller's orgs, puts their rows in order, and makes the cursor. */
+/* Lists, a page at a time. A route's `list` reads one org's rows, and may yield. The one loop here goes
+ * through the request's orgs and no others, puts their rows in order, and makes the cursor. A page takes
+ * about the same memory however many orgs there are. */
 #pragma once
 
 #include "gateway/frame/gateway.h"
-#include "lib/store/row_json.h"
 
-/* The start of such a route's query. */
+/* The query of a paged route starts with this. */
 typedef struct {
     const char *cursor;
     int64_t limit;
 } PageQuery;
 
-#define LIMIT_FIELD(Struct) \
-    { INT_FIELD("limit", Struct, limit), .min = 1, .max = 1000, .fallback = 100 }
 // clang-format off
-#define PAGE_FIELDS \
-    {TEXT_FIELD("cursor", PageQuery, cursor), .help = "The nextCursor of the page before."}, \
-    LIMIT_FIELD(PageQuery)
+#define CURSOR_FIELD {TEXT_FIELD("cursor", PageQuery, cursor), .help = "The nextCursor of the page before."}
+#define LIMIT_FIELD {INT_FIELD("limit", PageQuery, limit), .min = 1, .max = 1000, .fallback = 100}
+#define PAGE_FIELDS CURSOR_FIELD, LIMIT_FIELD
 // clang-format on
 
 /* For a list with no filters. */
@@ -26,26 +24,7 @@ extern const Shape page_query_shape;
 MUST_USE Result cursor_number(const char *cursor, int64_t *number);
 const char *number_cursor(Arena *arena, int64_t number);
 
-/* Gives page_add() the org's next rows, in the list's order. What it makes goes in `rows->arena`. */
-typedef Result OrgLister(Request *request, const char *org, ListPage *page, Json *rows);
-
-typedef enum {
-    PAGE_ASCENDING, /* by RowPlace, over all the orgs */
-    PAGE_DESCENDING,
-    PAGE_BY_ORG, /* one org's rows after another's; cursors are "ORG/TIME/KEY" */
-} PageOrder;
-
-typedef struct {
-    const char *member; /* the reply's array */
-    OrgLister *list;
-    PageOrder order;
-    const char *cursor;
-    int64_t limit;
-    Texts orgs; /* if not the request's */
-} Pager;
-
-/* Makes {member: [...], "nextCursor": ...}. */
-MUST_USE Result page_read(Request *request, Arena *arena, const Pager *pager, Json **reply);
-MUST_USE Result reply_paged(Request *request, const Pager *pager);
-/* PAGE_BY_ORG, for a query that starts with a PageQuery. */
-MUST_USE Result reply_page_of_orgs(Request *request, Texts orgs, const char *member, OrgLister *list);
+/* Answers as the route's `list` and `order` say. */
+MUST_USE Result reply_list(Request *request);
+/* For a handler that has more to do: one page of the route's list. *next is NULL if it is the last. */
+MUST_USE Result page_read(Request *request, PageOrder order, PageQuery query, Json *rows, const char **next);

@@ -23,12 +23,25 @@ Tx *request_tx(const Request *request) {
     return tx_begin(request->db, request->arena, request->org);
 }
 
-/* A client that reads slowly keeps all of this alive. */
-static size_t held_with_reply(const Request *request, Bytes json) {
-    return claim_size(request->claim) + 2 * json.size;
+int route_status(const Route *route) {
+    if (route->status)
+        return route->status;
+    return route->reply || route->media_type ? 200 : 204;
 }
 
-static Result send_reply(Request *request, int status, Bytes json, size_t held) {
+static Result check_declared(const Route *route, int status, bool body_declared) {
+    if (body_declared && (status == route_status(route) || status == route->other_status))
+        return ok();
+    return fail(REASON_INTERNAL, "the route does not declare this %d reply", status);
+}
+
+/* What was not just a read is done, and must be told even if memory is short. */
+static Result send_json(Request *request, int status, const Shape *shape, Bytes json, bool refusable) {
+    TRY(check_declared(request->route, status, shape == request->route->reply));
+    /* A client that reads slowly keeps all of this alive. */
+    size_t held = claim_size(request->claim) + 2 * json.size;
+    if ((refusable || text_equal(request->http->method, "GET")) && held <= claim_max(request->claim))
+        TRY(claim_admit(request->claim, held, 0));
     claim_set(request->claim, held);
     if (request->caller.kind == CALLER_PERSON)
         http_set_header(request->http, "Cache-Control", "no-store");
@@ -36,24 +49,45 @@ static Result send_reply(Request *request, int status, Bytes json, size_t held) 
     return ok();
 }
 
-Result reply_if_room(Request *request, int status, Bytes json) {
-    size_t held = held_with_reply(request, json);
-    if (held <= claim_max(request->claim))
-        TRY(claim_admit(request->claim, held, 0));
-    return send_reply(request, status, json, held);
-}
-
-/* What was not just a read is done, and must be told. */
-Result reply_encoded(Request *request, int status, Bytes json) {
-    return text_equal(request->http->method, "GET")
-               ? reply_if_room(request, status, json)
-               : send_reply(request, status, json, held_with_reply(request, json));
+Result reply_shape(Request *request, int status, const Shape *shape, const void *value) {
+    return send_json(request, status, shape, shape_write(request->arena, shape, value), false);
 }
 
 Result reply_json(Request *request, int status, const Json *body) {
-    return reply_encoded(request, status, json_compact(request->arena, body));
+    const Shape *shape = request->route->reply;
+    TRY(check_declared(request->route, status, shape != NULL));
+    TRY(reply_check(shape, body));
+    return send_json(request, status, shape, json_compact(request->arena, body), false);
 }
 
-Result reply_shape(Request *request, int status, const Shape *shape, const void *value) {
-    return reply_encoded(request, status, shape_write(request->arena, shape, value));
+Result reply_encoded(Request *request, const Shape *shape, Bytes json, bool refusable) {
+    return send_json(request, route_status(request->route), shape, json, refusable);
+}
+
+Result reply_bytes(Request *request, int status, const char *media_type, Bytes body) {
+    const char *declared = request->route->media_type;
+    TRY(check_declared(request->route, status,
+                       !media_type || text_equal(declared, media_type) ||
+                           text_equal(declared, ANY_MEDIA_TYPE)));
+    http_reply(request->http, status, media_type, body);
+    return ok();
+}
+
+Result reply_stream(Request *request, int64_t size) {
+    TRY(check_declared(request->route, 200, request->route->media_type != NULL));
+    http_stream_begin(request->http, 200, request->route->media_type, size);
+    return ok();
+}
+
+Json *reply_around(const Request *request, const Json *rows) {
+    const Field *list = request->route->reply->fields;
+    while (list->name && list->type != FIELD_OBJECTS)
+        list++;
+    Json *reply = json_new_object(rows->arena);
+    json_set(reply, list->name, rows);
+    return reply;
+}
+
+Result reply_rows(Request *request, int status, const Json *rows) {
+    return reply_json(request, status, reply_around(request, rows));
 }

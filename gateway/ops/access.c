@@ -73,7 +73,7 @@ Result reply_blob(Request *request, const char *org, Hash hash) {
     TRY(claim_for_transfer(request, blob_size(reader)));
     http_set_header(request->http, "Content-Disposition", "attachment");
     http_set_header(request->http, "ETag", text_format(request->arena, "\"%s\"", hash_text(hash).text));
-    http_stream_begin(request->http, 200, "application/octet-stream", blob_size(reader));
+    TRY(reply_stream(request, blob_size(reader)));
     TRY(request_stream_blob(request, reader));
     http_stream_end(request->http);
     return ok();

@@ -146,19 +146,16 @@ static const char *lasting_effects(const OpRecord *op, const Conclusion *conclus
 }
 
 static Bytes final_line(const RunEdit *edit, const OpRecord *op, const Conclusion *conclusion) {
-    Json *line = op_line_json(edit->arena, op);
+    LineContents line = {
+        .artifacts = conclusion->artifacts, .result = conclusion->result, .evidence = conclusion->evidence};
     if (op->status != STATUS_OK) {
-        json_set_text(line, "eventType", particular_event(op->status, op->reason));
-        json_set_text(
-            line, "message",
-            text_format(edit->arena, "%s%s", conclusion->verdict.message, lasting_effects(op, conclusion)));
+        line.event_type = particular_event(op->status, op->reason);
+        line.message =
+            text_format(edit->arena, "%s%s", conclusion->verdict.message, lasting_effects(op, conclusion));
     }
     if (edit->run.mode == SANDBOX_DANGER_FULL_ACCESS)
-        json_set_text(line, "warning", "This run has danger-full-access: any program may run.");
-    json_set(line, "result", conclusion->result);
-    json_set(line, "artifacts", conclusion->artifacts);
-    json_set(line, "evidence", conclusion->evidence);
-    return json_compact(edit->arena, line);
+        line.warning = "This run has danger-full-access: any program may run.";
+    return op_line_write(edit->arena, op, line);
 }
 
 static void record_finish(RunEdit *edit, const OpRecord *op, const Conclusion *conclusion, Event event) {

@@ -1,15 +1,33 @@
-/* Runs, ops and artifacts as the API shows them. */
+/* Runs, ops and artifacts as the API shows them, each encoded by the table that also describes it. The line
+ * of an op that has ended is stored and hashed, so its members and their order are part of the record. Pure.
+ */
 #pragma once
 
 #include "lib/store/artifacts.h"
+#include "lib/store/endings.h"
 #include "lib/store/ops.h"
 #include "lib/store/runs.h"
+#include "lib/wire/reply.h"
 
-Json *run_json(Arena *arena, const Run *run);
+extern const Shape run_shape, op_line_shape, op_summary_shape, ending_shape, artifact_reference_shape,
+    artifact_shape, workspace_file_shape;
 
-/* A result line, as far as the op's row tells it. */
-Json *op_line_json(Arena *arena, const OpRecord *op);
-/* The whole line; the record must have been read with its result. */
+/* `endings` may be NULL. */
+Json *run_json(Arena *arena, const Run *run, const EndingCounts *endings);
+
+/* What a result line says beyond the op's row. */
+typedef struct {
+    const Json *artifacts;
+    bool erased;
+    const char *event_type;
+    const char *message;
+    const char *warning;
+    const Json *result;
+    const Json *evidence;
+} LineContents;
+
+Bytes op_line_write(Arena *arena, const OpRecord *op, LineContents contents);
+/* The stored line, or one that says why there is none. The record must have been read with its result. */
 Bytes op_line(Arena *arena, const OpRecord *op);
 /* See lib/ledger/ending.h. */
 Json *op_ending(Arena *arena, const OpRecord *op);

@@ -3,8 +3,8 @@
 #include "gateway/auth/admission.h"
 #include "gateway/ops/access.h"
 
+#include "gateway/approvals/telling.h"
 #include "gateway/frame/paging.h"
-#include "gateway/ops/telling.h"
 #include "lib/store/blobs.h"
 #include "lib/store/events.h"
 #include "lib/store/hints.h"
@@ -22,18 +22,18 @@ typedef enum { ORDER_USUAL, ORDER_OLDEST, ORDER_NEWEST } Order;
 static const char *const order_names[] = {"", "oldest", "newest", NULL};
 
 typedef struct {
+    PageQuery page;
     ApprovalState state;
     Order order;
     const char *search;
     const char *id;
     const char *run_id;
-    const char *cursor;
-    int64_t limit;
     Hash seen;
     int64_t wait_ms;
 } Listing;
 
-static const Field listing_fields[] = {
+static const Shape listing_shape = SHAPE(
+    Listing,
     {ENUM_FIELD("state", Listing, state, listed_states), .fallback = APPROVAL_PENDING,
      .help = "Default pending."},
     {ENUM_FIELD("order", Listing, order, order_names),
@@ -43,28 +43,26 @@ static const Field listing_fields[] = {
              "nextCursor."},
     {TEXT_FIELD("id", Listing, id), .max = OP_ID_MAX, .help = "Only this one, to follow how it stands."},
     {TEXT_FIELD("runId", Listing, run_id), .max = OP_ID_MAX, .help = "Only this run's."},
-    {TEXT_FIELD("cursor", Listing, cursor), .max = OP_ID_MAX, .help = "The nextCursor of the page before."},
-    {INT_FIELD("limit", Listing, limit), .min = 1, .max = 1000, .fallback = 100, .help = "Default 100."},
+    {TEXT_FIELD("cursor", Listing, page.cursor), .max = OP_ID_MAX,
+     .help = "The nextCursor of the page before."},
+    {INT_FIELD("limit", Listing, page.limit), .min = 1, .max = 1000, .fallback = 100, .help = "Default 100."},
     {HASH_FIELD("seen", Listing, seen), .help = "The version of the page that the caller has."},
     {INT_FIELD("waitMs", Listing, wait_ms), .max = MINUTE_MS,
-     .help = "How long to wait for the page to differ from that."},
-    {0},
-};
-static const Shape listing_shape = {.size = sizeof(Listing), .fields = listing_fields};
+     .help = "How long to wait for the page to differ from that."});
 
 static bool is_newest_first(const Listing *listing) {
     return listing->order ? listing->order == ORDER_NEWEST : listing->state != APPROVAL_PENDING;
 }
 
-static Result approvals_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result approvals_in(Request *request, ListPage *page) {
     const Listing *listing = request->query;
     ApprovalFilter filter = {
         listing->state, is_newest_first(listing), listing->id, listing->run_id, page->cursor,
         page->wanted,   LISTED_REQUEST_MAX};
     Approvals found = {0};
-    TRY(approvals_list(request->db, rows->arena, org, &filter, &found));
+    TRY(approvals_list(request->db, page->arena, page->org, &filter, &found));
     for (const Approval *one = found.items; one < found.items + found.count; one++)
-        page_add(page, rows, approval_encode(rows->arena, one, &request->caller),
+        page_add(page, approval_encode(page->arena, one, &request->caller),
                  (RowPlace){.key = one->id, .cursor = one->id});
     return ok();
 }
@@ -100,20 +98,23 @@ static bool row_matches(const Json *row, const char *search) {
     return true;
 }
 
+static const Shape page_shape = DOCUMENT(NULL, HAS(OBJECTS, "approvals", .shape = &approval_shape),
+                                         MAY_HAVE(TEXT, "nextCursor"), HAS(HASH, "version"));
+
 /* One read fills a page. A search looks at SEARCHED_MIN rows even for a small page, and leaves the rest to
  * the cursor. */
 static Result read_page(Request *request, Arena *arena, Json **page) {
     enum { SEARCHED_MIN = 500, VIEWS_MAX = 32 * MIB };
     const Listing *listing = request->query;
-    Pager pager = {"approvals", approvals_in, is_newest_first(listing) ? PAGE_DESCENDING : PAGE_ASCENDING,
-                   listing->cursor,
-                   listing->search && listing->limit < SEARCHED_MIN ? SEARCHED_MIN : listing->limit};
-    TRY(page_read(request, arena, &pager, page));
-    const Json *found = json_get(*page, "approvals");
-    Json *rows = json_set_array(*page, "approvals");
+    PageQuery query = listing->page;
+    if (listing->search && query.limit < SEARCHED_MIN)
+        query.limit = SEARCHED_MIN;
+    Json *found = json_new_array(arena), *rows = json_new_array(arena);
+    const char *next = NULL;
+    TRY(page_read(request, is_newest_first(listing) ? PAGE_DESCENDING : PAGE_ASCENDING, query, found, &next));
     size_t at = 0, full = arena_size(arena) + VIEWS_MAX;
     int64_t turn_began = monotonic_ms();
-    for (; at < found->count && rows->count < (size_t)listing->limit && arena_size(arena) < full; at++) {
+    for (; at < found->count && rows->count < (size_t)listing->page.limit && arena_size(arena) < full; at++) {
         telling_take_turns(request->gateway, &turn_began);
         Json *row = json_at(found, at);
         TRY(approval_add_readable(request->gateway, row));
@@ -121,7 +122,9 @@ static Result read_page(Request *request, Arena *arena, Json **page) {
             json_append(rows, row);
     }
     if (at > 0 && at < found->count)
-        json_set(*page, "nextCursor", json_get(json_at(found, at - 1), "id"));
+        next = json_get_text(json_at(found, at - 1), "id");
+    *page = reply_around(request, rows);
+    json_set_text(*page, "nextCursor", next);
     return ok();
 }
 
@@ -196,10 +199,8 @@ typedef struct {
     const char *path;
 } FileQuery;
 
-static const Field file_fields[] = {{TEXT_FIELD("path", FileQuery, path), .required = true,
-                                     .help = "That of one of the approval's namedFiles."},
-                                    {0}};
-static const Shape file_shape = {.size = sizeof(FileQuery), .fields = file_fields};
+static const Shape file_shape = SHAPE(FileQuery, {TEXT_FIELD("path", FileQuery, path), .required = true,
+                                                  .help = "That of one of the approval's namedFiles."});
 
 static Result show_named_file(Request *request) {
     const char *path = ((const FileQuery *)request->query)->path;
@@ -233,19 +234,18 @@ typedef struct {
     Hash request_hash;
 } Ballot;
 
-static const Field ballot_fields[] = {
-    {TEXT_FIELD("id", Ballot, id), .required = true, .max = OP_ID_MAX, .help = "The approval."},
-    {TEXT_FIELD("org", Ballot, org), .max = OP_ID_MAX, .help = "Its org, which saves a search."},
-    {ENUM_FIELD("decision", Ballot, choice, choice_names), .required = true},
-    /* From here on, the body of the routes for one approval. */
-    {TEXT_FIELD("comment", Ballot, comment), .max = COMMENT_MAX, .help = "The agent receives it."},
-    {BOOL_FIELD("clear", Ballot, clear),
-     .help = "Also clear the rule for the rest of the run, if it allows that."},
-    {HASH_FIELD("requestHash", Ballot, request_hash), .help = "Refuse unless this is the request's hash."},
-    {0},
-};
-static const Shape ballot_shape = {.size = sizeof(Ballot), .fields = ballot_fields};
-static const Shape single_shape = {.size = sizeof(Ballot), .fields = ballot_fields + 3};
+// clang-format off
+#define BALLOT_FIELDS \
+    {TEXT_FIELD("comment", Ballot, comment), .max = COMMENT_MAX, .help = "The agent receives it."}, \
+    {BOOL_FIELD("clear", Ballot, clear), \
+     .help = "Also clear the rule for the rest of the run, if it allows that."}, \
+    {HASH_FIELD("requestHash", Ballot, request_hash), .help = "Refuse unless this is the request's hash."}
+// clang-format on
+static const Shape single_shape = SHAPE(Ballot, BALLOT_FIELDS);
+static const Shape ballot_shape =
+    SHAPE(Ballot, {TEXT_FIELD("id", Ballot, id), .required = true, .max = OP_ID_MAX, .help = "The approval."},
+          {TEXT_FIELD("org", Ballot, org), .max = OP_ID_MAX, .help = "Its org, which saves a search."},
+          {ENUM_FIELD("decision", Ballot, choice, choice_names), .required = true}, BALLOT_FIELDS);
 
 static Result decide(Request *request, const Ballot *ballot, bool in_batch, Json **view) {
     bool approves = ballot->choice == CHOICE_APPROVE;
@@ -289,45 +289,56 @@ typedef struct {
     LIST(Ballot) ballots;
 } Batch;
 
-static const Field batch_fields[] = {
-    {OBJECTS_FIELD("votes", Batch, ballots, &ballot_shape), .required = true, .min = 1, .max = 500},
-    {0},
-};
-static const Shape batch_shape = {.size = sizeof(Batch), .fields = batch_fields};
+static const Shape batch_shape = SHAPE(
+    Batch, {OBJECTS_FIELD("votes", Batch, ballots, &ballot_shape), .required = true, .min = 1, .max = 500});
+
+typedef struct {
+    const char *id;
+    Json *approval;
+    Reason reason;
+    const char *message;
+} VoteResult;
+
+static const Shape result_shape =
+    REPLY("VoteResult", VoteResult, ALWAYS(TEXT, "id", VoteResult, id),
+          IF_SET(TREE, "approval", VoteResult, approval, &approval_shape),
+          IF_SET(REASON, "reason", VoteResult, reason), IF_SET(TEXT, "message", VoteResult, message));
 
 static Result decide_many(Request *request) {
     const Batch *batch = request->body;
-    Json *reply = json_new_object(request->arena), *results = json_set_array(reply, "results");
+    Json *results = json_new_array(request->arena);
     for (size_t i = 0; i < batch->ballots.count; i++) {
-        Json *view = NULL, *entry = json_append_object(results);
-        Result decided = decide(request, &batch->ballots.items[i], batch->ballots.count > 1, &view);
-        json_set_text(entry, "id", batch->ballots.items[i].id);
-        json_set(entry, "approval", view);
-        if (failed(decided)) {
-            json_set_text(entry, "reason", reason_name(decided.reason));
-            json_set_text(entry, "message", decided.message);
-        }
+        VoteResult result = {.id = batch->ballots.items[i].id};
+        Result decided =
+            decide(request, &batch->ballots.items[i], batch->ballots.count > 1, &result.approval);
+        result.reason = decided.reason;
+        result.message = failed(decided) ? decided.message : NULL;
+        json_append(results, shape_encode(request->arena, &result_shape, &result));
     }
-    return reply_json(request, 200, reply);
+    return reply_rows(request, 200, results);
 }
 
 #define DECIDERS (ALLOW_OPS | ALLOW_EXPERT)
 
 const Route approvals_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/approvals", ALLOW_READERS, list_approvals, "List or search approvals.",
-     .query = &listing_shape, .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "GET", "/v1/approvals/{approval}", ALLOW_READERS, show_approval,
-     "Show an approval with its whole request and its snapshot's files.", .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "GET", "/v1/approvals/{approval}/screenshot", ALLOW_READERS, show_screenshot,
-     "The page that made a held browser request, as a PNG.", .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "GET", "/v1/approvals/{approval}/file", ALLOW_READERS, show_named_file,
-     "A file that the request names, as it is in the approval's snapshot.", .query = &file_shape,
-     .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "POST", "/v1/approvals/{approval}/approve", DECIDERS, approve, "Approve an op.",
-     .body = &single_shape, .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "POST", "/v1/approvals/{approval}/deny", DECIDERS, deny, "Deny an op.",
-     .body = &single_shape, .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "POST", "/v1/approvals/votes", DECIDERS, decide_many,
-     "Decide many approvals, each in a transaction of its own.", .body = &batch_shape, .scope = MANY_ORGS},
+    {ON_PEOPLE("GET", "/v1/approvals"), .allowed = ALLOW_READERS, .scope = MANY_ORGS, .query = &listing_shape,
+     .handler = list_approvals, .list = approvals_in, .reply = &page_shape,
+     .summary = "List or search approvals."},
+    {ON_PEOPLE("GET", "/v1/approvals/{approval}"), .allowed = ALLOW_READERS, .scope = MANY_ORGS,
+     .handler = show_approval, .reply = &approval_shape,
+     .summary = "Show an approval with its whole request and its snapshot's files."},
+    {ON_PEOPLE("GET", "/v1/approvals/{approval}/screenshot"), .allowed = ALLOW_READERS, .scope = MANY_ORGS,
+     .handler = show_screenshot, .media_type = BYTES_MEDIA_TYPE,
+     .summary = "The page that made a held browser request, as a PNG."},
+    {ON_PEOPLE("GET", "/v1/approvals/{approval}/file"), .allowed = ALLOW_READERS, .scope = MANY_ORGS,
+     .query = &file_shape, .handler = show_named_file, .media_type = BYTES_MEDIA_TYPE,
+     .summary = "A file that the request names, as it is in the approval's snapshot."},
+    {ON_PEOPLE("POST", "/v1/approvals/{approval}/approve"), .allowed = DECIDERS, .scope = MANY_ORGS,
+     .body = &single_shape, .handler = approve, .reply = &approval_shape, .summary = "Approve an op."},
+    {ON_PEOPLE("POST", "/v1/approvals/{approval}/deny"), .allowed = DECIDERS, .scope = MANY_ORGS,
+     .body = &single_shape, .handler = deny, .reply = &approval_shape, .summary = "Deny an op."},
+    {ON_PEOPLE("POST", "/v1/approvals/votes"), .allowed = DECIDERS, .scope = MANY_ORGS, .body = &batch_shape,
+     .handler = decide_many, .reply = LIST_OF("results", &result_shape),
+     .summary = "Decide many approvals, each in a transaction of its own."},
     {0},
 };

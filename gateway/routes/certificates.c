@@ -16,15 +16,22 @@ typedef struct {
     int64_t lifetime_ms;
 } TokenOrder;
 
-static const Field token_order_fields[] = {
+static const Shape token_order_shape = SHAPE(
+    TokenOrder,
     {HASH_FIELD("runnerHash", TokenOrder, runner_hash), .required = true,
      .help = "The build that may use it."},
     {TEXT_FIELD("specialist", TokenOrder, specialist),
      .help = "If given, the build must be this specialist's."},
-    {INT_FIELD("lifetimeMs", TokenOrder, lifetime_ms), .min = 1, .max = DAY_MS, .fallback = 10 * MINUTE_MS},
-    {0},
-};
-static const Shape token_order_shape = {sizeof(TokenOrder), token_order_fields};
+    {INT_FIELD("lifetimeMs", TokenOrder, lifetime_ms), .min = 1, .max = DAY_MS, .fallback = 10 * MINUTE_MS});
+
+typedef struct {
+    BootstrapToken token;
+    Bytes secret;
+} Minted;
+
+static const Shape minted_shape =
+    REPLY(NULL, Minted, ALWAYS(TEXT, "id", Minted, token.id), ALWAYS(BYTES, "token", Minted, secret),
+          ALWAYS(TIME, "expiresAt", Minted, token.expires_at));
 
 static Result mint_bootstrap_token(Request *request) {
     const TokenOrder *order = request->body;
@@ -50,11 +57,7 @@ static Result mint_bootstrap_token(Request *request) {
                                .actor = caller_actor(&request->caller), .details = details});
     TRY(tx_commit(tx));
 
-    Json *reply = json_new_object(request->arena);
-    json_set_text(reply, "id", token.id);
-    json_set_bytes(reply, "token", secret_reveal(secret));
-    json_set_time(reply, "expiresAt", token.expires_at);
-    return reply_json(request, 201, reply);
+    return reply_shape(request, 201, &minted_shape, &(Minted){token, secret_reveal(secret)});
 }
 
 typedef struct {
@@ -69,22 +72,34 @@ typedef struct {
         BYTES_FIELD("csr", Application, csr), .required = true, .max = CSR_MAX, \
                                               .help = "A PKCS #10 request, in PEM." \
     }
-static const Field enrolment_fields[] = {
+static const Shape enrolment_shape = SHAPE(
+    Application,
     {TEXT_FIELD("token", Application, token), .required = true, .max = KIB, .help = "A bootstrap token."},
-    CSR_FIELD,
-    {0},
-};
-static const Field renewal_fields[] = {CSR_FIELD, {0}};
-static const Field worker_fields[] = {
-    {TEXT_FIELD("name", Application, name), .required = true},
-    {TEXTS_FIELD("hosts", Application, hosts), .max = 16,
-     .help = "Names and addresses that it serves under."},
-    CSR_FIELD,
-    {0},
-};
-static const Shape enrolment_shape = {sizeof(Application), enrolment_fields};
-static const Shape renewal_shape = {sizeof(Application), renewal_fields};
-static const Shape worker_shape = {sizeof(Application), worker_fields};
+    CSR_FIELD);
+static const Shape renewal_shape = SHAPE(Application, CSR_FIELD);
+static const Shape worker_shape =
+    SHAPE(Application, {TEXT_FIELD("name", Application, name), .required = true},
+          {TEXTS_FIELD("hosts", Application, hosts), .max = 16,
+           .help = "Names and addresses that it serves under."},
+          CSR_FIELD);
+
+typedef struct {
+    PeerIdentity holder;
+    bool runner, worker;
+    Certificate certificate;
+    Bytes chain;
+    int64_t renew_at;
+} Issued;
+
+/* The event has these too. */
+static const Shape issue_facts_shape = REPLY(NULL, Issued, WHEN(runner, TEXT, "runnerId", Issued, holder.id),
+                                             WHEN(worker, TEXT, "worker", Issued, holder.id),
+                                             IF_SET(TEXT, "specialist", Issued, holder.specialist),
+                                             ALWAYS(HASH, "fingerprint", Issued, certificate.fingerprint),
+                                             ALWAYS(TIME, "expiresAt", Issued, certificate.not_after));
+static const Shape issued_shape =
+    REPLY_AFTER(&issue_facts_shape, "Certificate", Issued, IF_SET(TEXT, "org", Issued, holder.org),
+                ALWAYS(BYTES, "certificate", Issued, chain), ALWAYS(TIME, "renewAt", Issued, renew_at));
 
 /* Signs, commits the certificate with `event`, and answers. */
 static Result issue(Request *request, Tx *tx, PeerIdentity holder, Texts hosts, Event event) {
@@ -94,28 +109,20 @@ static Result issue(Request *request, Tx *tx, PeerIdentity holder, Texts hosts, 
     bool runner = holder.role == PEER_RUNNER;
     CertificateOrder order = {holder, hosts, wall_ms(),
                               runner ? identity->runner_certificate_ms : identity->worker_certificate_ms};
-    Bytes chain;
-    Certificate issued;
-    TRY(authority_issue(request->gateway->credentials->authority, arena, application->csr, &order, &chain,
-                        &issued));
+    Issued issued = {holder, .runner = runner, .worker = !runner};
+    Certificate *made = &issued.certificate;
+    TRY(authority_issue(request->gateway->credentials->authority, arena, application->csr, &order,
+                        &issued.chain, made));
 
-    Json *facts = json_new_object(arena);
-    json_set_text(facts, runner ? "runnerId" : "worker", holder.id);
-    json_set_text(facts, "specialist", holder.specialist);
-    json_set_hash(facts, "fingerprint", issued.fingerprint);
-    json_set_time(facts, "expiresAt", issued.not_after);
-    Json *details = json_clone(arena, facts);
+    Json *details = shape_encode(arena, &issue_facts_shape, &issued);
     json_set(details, "tokenId", json_get(event.details, "tokenId"));
     event.details = details;
     event.runner_hash = holder.build;
-    certificates_insert(tx, issued.fingerprint, holder.id, hosts, issued.not_after, runner);
+    certificates_insert(tx, made->fingerprint, holder.id, hosts, made->not_after, runner);
     events_append(tx, &event);
     TRY(tx_commit(tx));
-
-    json_set_text(facts, "org", holder.org);
-    json_set_bytes(facts, "certificate", chain);
-    json_set_time(facts, "renewAt", order.now + (issued.not_after - order.now) / 3 * 2);
-    return reply_json(request, 201, facts);
+    issued.renew_at = order.now + (made->not_after - order.now) / 3 * 2;
+    return reply_shape(request, 201, &issued_shape, &issued);
 }
 
 static Result judge_enrolment(const Enrolment *enrolment, Hash request_hash) {
@@ -185,7 +192,6 @@ static Result renew(Request *request) {
 
 static Result certify_worker(Request *request) {
     const Application *application = request->body;
-    TRY(request_enter_system(request, ALLOW_ADMIN));
     const char *revoked = NULL;
     TRY(revocations_of_machine(request->db, request->arena, SYSTEM_ORG, application->name, (Hash){0},
                                &revoked));
@@ -198,13 +204,17 @@ static Result certify_worker(Request *request) {
 }
 
 const Route certificates_routes[] = {
-    {PEOPLE_LISTENER, "POST", "/v1/bootstrap-tokens", ALLOW_PROVISIONER, mint_bootstrap_token,
-     "Mint a single-use token for one runner of a build.", .body = &token_order_shape},
-    {MACHINE_LISTENER, "POST", "/v1/enrolments", ALLOW_ANYONE, enrol,
-     "Trade a bootstrap token for a runner's certificate.", .body = &enrolment_shape},
-    {MACHINE_LISTENER, "POST", "/v1/certificates", ALLOW_RUNNER | ALLOW_WORKER, renew,
-     "Renew the caller's certificate.", .body = &renewal_shape, .admits_lapsed = true},
-    {PEOPLE_LISTENER, "POST", "/v1/worker-certificates", ALLOW_ADMIN, certify_worker,
-     "Issue a worker's certificate.", .body = &worker_shape, .scope = NO_ORG},
+    {ON_PEOPLE("POST", "/v1/bootstrap-tokens"), .allowed = ALLOW_PROVISIONER, .body = &token_order_shape,
+     .handler = mint_bootstrap_token, .status = 201, .reply = &minted_shape,
+     .summary = "Mint a single-use token for one runner of a build."},
+    {ON_MACHINE("POST", "/v1/enrolments"), .allowed = ALLOW_ANYONE, .body = &enrolment_shape,
+     .handler = enrol, .status = 201, .reply = &issued_shape,
+     .summary = "Trade a bootstrap token for a runner's certificate."},
+    {ON_MACHINE("POST", "/v1/certificates"), .allowed = ALLOW_RUNNER | ALLOW_WORKER, .admits_lapsed = true,
+     .body = &renewal_shape, .handler = renew, .status = 201, .reply = &issued_shape,
+     .summary = "Renew the caller's certificate."},
+    {ON_PEOPLE("POST", "/v1/worker-certificates"), .allowed = ALLOW_ADMIN, .scope = WHOLE_DEPLOYMENT,
+     .body = &worker_shape, .handler = certify_worker, .status = 201, .reply = &issued_shape,
+     .summary = "Issue a worker's certificate."},
     {0},
 };

@@ -11,38 +11,21 @@
 
 static const char *const letter_states[] = {"all", "open", "retried", "dismissed", NULL};
 
-static Json *letter_json(Arena *arena, const DeadLetter *letter) {
-    Json *json = json_new_object(arena);
-    json_set_text(json, "runId", letter->run_id);
-    json_set_text(json, "specialist", letter->specialist);
-    json_set_text(json, "state", letter->state);
-    json_set_text(json, "reason", reason_name(letter->reason));
-    json_set_time(json, "createdAt", letter->created_at);
-    json_set_text(json, "retryRunId", letter->retry_run_id);
-    json_set_text(json, "settledBy", letter->settled_by);
-    json_set_time(json, "settledAt", letter->settled_at);
-    return json;
-}
+static const Shape letter_shape =
+    REPLY_AFTER(&dead_letter_row, "DeadLetter", DeadLetter, MAY_HAVE(OBJECT, "run", .shape = &run_shape));
 
 typedef struct {
     PageQuery page;
     unsigned state;
 } Listing;
 
-static const Field listing_fields[] = {
-    {ENUM_FIELD("state", Listing, state, letter_states), .fallback = 1, .help = "Default open."},
-    PAGE_FIELDS,
-    {0},
-};
-static const Shape listing_shape = {sizeof(Listing), listing_fields};
+static const Shape listing_shape = SHAPE(
+    Listing, {ENUM_FIELD("state", Listing, state, letter_states), .fallback = 1, .help = "Default open."},
+    PAGE_FIELDS);
 
-static Result letters_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result letters_in(Request *request, ListPage *page) {
     const Listing *query = request->query;
-    return dead_letters_list(request->db, org, query->state ? letter_states[query->state] : NULL, page, rows);
-}
-
-static Result list(Request *request) {
-    return reply_page_of_orgs(request, request->orgs, "deadLetters", letters_in);
+    return dead_letters_list(request->db, query->state ? letter_states[query->state] : NULL, page);
 }
 
 static Result read_letter(Request *request, DeadLetter *letter, Run *run) {
@@ -55,8 +38,8 @@ static Result show(Request *request) {
     DeadLetter letter;
     Run run;
     TRY(read_letter(request, &letter, &run));
-    Json *shown = letter_json(request->arena, &letter);
-    json_set(shown, "run", run_json(request->arena, &run));
+    Json *shown = shape_encode(request->arena, &letter_shape, &letter);
+    json_set(shown, "run", run_json(request->arena, &run, NULL));
     return reply_json(request, 200, shown);
 }
 
@@ -108,7 +91,7 @@ static Result settle(RunEdit *edit, void *context) {
     }
     if (!text_equal(letter.state, state))
         return fail(REASON_ALREADY_DECIDED, "%s has %s this dead letter.", letter.settled_by, letter.state);
-    settling->shown = letter_json(edit->arena, &letter);
+    settling->shown = shape_encode(edit->arena, &letter_shape, &letter);
     return ok();
 }
 
@@ -131,12 +114,15 @@ static Result dismiss(Request *request) {
 }
 
 const Route dead_letters_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/dead-letters", ALLOW_READERS, list,
-     "List dead letters, each org's oldest first.", .query = &listing_shape, .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "GET", "/v1/dead-letters/{run}", ALLOW_READERS, show,
-     "Show a dead letter and its run."},
-    {PEOPLE_LISTENER, "POST", "/v1/dead-letters/{run}/retry", ALLOW_OPS, retry,
-     "Start a new run from a dead one's files."},
-    {PEOPLE_LISTENER, "POST", "/v1/dead-letters/{run}/dismiss", ALLOW_OPS, dismiss, "Close a dead letter."},
+    {ON_PEOPLE("GET", "/v1/dead-letters"), .allowed = ALLOW_READERS, .scope = MANY_ORGS,
+     .query = &listing_shape, .list = letters_in, .order = PAGE_BY_ORG,
+     .reply = PAGE_OF("deadLetters", &letter_shape),
+     .summary = "List dead letters, each org's oldest first."},
+    {ON_PEOPLE("GET", "/v1/dead-letters/{run}"), .allowed = ALLOW_READERS, .handler = show,
+     .reply = &letter_shape, .summary = "Show a dead letter and its run."},
+    {ON_PEOPLE("POST", "/v1/dead-letters/{run}/retry"), .allowed = ALLOW_OPS, .handler = retry,
+     .reply = &letter_shape, .summary = "Start a new run from a dead one's files."},
+    {ON_PEOPLE("POST", "/v1/dead-letters/{run}/dismiss"), .allowed = ALLOW_OPS, .handler = dismiss,
+     .reply = &letter_shape, .summary = "Close a dead letter."},
     {0},
 };

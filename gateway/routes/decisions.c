@@ -16,8 +16,8 @@ typedef struct {
     bool explain;
 } Question;
 
-static const Field question_fields[] = {
-    {JSON_FIELD("op", Question, op), .required = true, .help = "The op's name."},
+static const Shape question_shape = SHAPE(
+    Question, {JSON_FIELD("op", Question, op), .required = true, .help = "The op's name."},
     {JSON_FIELD("args", Question, args), .help = "Its arguments."},
     {TEXT_FIELD("id", Question, unused), .help = "Ignored, so that an agent's line can be sent as it is."},
     {TEXT_FIELD("correlationId", Question, unused), .help = "Ignored."},
@@ -30,10 +30,16 @@ static const Field question_fields[] = {
      .help = "Labels to suppose besides the run's."},
     {ENUM_FIELD("redactionLevel", Question, redaction_level, redaction_level_names),
      .help = "Suppose that it reads this."},
-    {BOOL_FIELD("explain", Question, explain), .help = "Also say what each rule made of it."},
-    {0},
-};
-static const Shape question_shape = {.size = sizeof(Question), .fields = question_fields};
+    {BOOL_FIELD("explain", Question, explain), .help = "Also say what each rule made of it."});
+
+static const Shape finding_shape =
+    DOCUMENT("RuleFinding", HAS(TEXT, "id"), HAS(TEXT, "effect"), HAS(BOOL, "matched"), HAS(TEXT, "why"));
+static const Shape decision_shape =
+    DOCUMENT("Decision", HAS(TEXT, "decision", .names = NAMES("allow", "deny", "require_approval")),
+             MAY_HAVE(TEXT, "ruleId"), MAY_HAVE(HASH, "policyHash"), MAY_HAVE(TEXT, "reason"),
+             MAY_HAVE(TEXT, "message"), MAY_HAVE(TEXTS, "addLabels"), MAY_HAVE(BOOL, "markSensitive"),
+             MAY_HAVE(TEXTS, "clearedRules"), MAY_HAVE(OBJECTS, "requirements", .shape = &requirement_shape),
+             MAY_HAVE(OBJECTS, "rules", .shape = &finding_shape));
 
 static Result apply_caps(Tx *tx, const Run *run, Decision *decision) {
     for (size_t i = 0; i < decision->caps.count; i++) {
@@ -95,23 +101,41 @@ static Result dry_run(Request *request) {
 }
 
 typedef struct {
-    const char *cursor;
-    int64_t limit;
+    PageQuery page;
     const char *op_id;
     bool paths;
 } Listing;
 
-static const Field listing_fields[] = {
-    {TEXT_FIELD("cursor", Listing, cursor), .help = "The nextCursor of the page before."},
-    LIMIT_FIELD(Listing),
-    {TEXT_FIELD("opId", Listing, op_id), .max = OP_ID_MAX, .help = "Only the op with this id."},
-    {BOOL_FIELD("paths", Listing, paths), .help = "List the files that each program could read."},
-    {0},
-};
-static const Shape listing_shape = {.size = sizeof(Listing), .fields = listing_fields};
+static const Shape listing_shape =
+    SHAPE(Listing, PAGE_FIELDS,
+          {TEXT_FIELD("opId", Listing, op_id), .max = OP_ID_MAX, .help = "Only the op with this id."},
+          {BOOL_FIELD("paths", Listing, paths), .help = "List the files that each program could read."});
 
-static Result add_request(Request *request, const Run *run, const OpRecord *record, Json *row) {
-    Arena *arena = row->arena;
+typedef struct {
+    OpRecord op;
+    SandboxMode mode;
+    Reason reason;
+    bool readable;
+    const Json *request;
+    Facts facts;
+    Bytes referenced;
+} Recorded;
+
+static const Shape recorded_shape = REPLY(
+    "RecordedDecision", Recorded, ALWAYS(TEXT, "runId", OpRecord, run_id), ALWAYS(TEXT, "opId", OpRecord, id),
+    ALWAYS(TIME, "time", OpRecord, created_at), ALWAYS(TEXT, "decision", OpRecord, decision),
+    IF_SET(TEXT, "ruleId", OpRecord, rule_id), IF_SET(REASON, "reason", Recorded, reason),
+    ALWAYS(ENUM, "sandboxMode", Recorded, mode, sandbox_mode_names),
+    ALWAYS(TEXTS, "runLabels", OpRecord, run_labels), ALWAYS(TEXTS, "clearedRules", OpRecord, cleared_rules),
+    ALWAYS(EITHER, "redactionLevel", OpRecord, reads_sensitive, redaction_level_names),
+    WHEN(readable, TREE, "request", Recorded, request, &any_object_shape),
+    WHEN(readable, TEXTS, "readPaths", Recorded, facts.read_paths),
+    WHEN(readable, TEXT, "resolvedPath", Recorded, facts.resolved_path),
+    WHEN(readable, INT, "contentRefSize", Recorded, facts.content_ref_size),
+    WHEN(readable, BYTES, "referencedRequest", Recorded, referenced));
+
+static Result add_request(Request *request, Arena *arena, const Run *run, Recorded *row) {
+    const OpRecord *record = &row->op;
     const Publication *publication = NULL;
     Subject subject;
     Op op;
@@ -134,68 +158,55 @@ static Result add_request(Request *request, const Run *run, const OpRecord *reco
                       .moment = FACTS_AS_DECIDED,
                       .paths = ((const Listing *)request->query)->paths ? PATHS_ALL : PATHS_NONE},
         &facts));
-    json_set(row, "request", json_new_encoded(arena, record->request));
-    json_set(row, "readPaths", json_new_texts(arena, facts.read_paths));
-    json_set_text(row, "resolvedPath", facts.resolved_path);
-    json_set_int(row, "contentRefSize", facts.content_ref_size);
-    json_set_bytes(row, "referencedRequest", subject.referenced_request);
+    row->readable = true;
+    row->request = json_new_encoded(arena, record->request);
+    row->facts = facts;
+    row->referenced = subject.referenced_request;
     return ok();
 }
 
-static Result add_recorded(Request *request, const Run *run, const char *op_id, ListPage *page, Json *rows,
+static Result add_recorded(Request *request, const Run *run, const char *op_id, ListPage *page,
                            size_t *page_bytes) {
     AUTO_ARENA Arena *arena = arena_new();
-    OpRecord record;
-    TRY(op_get(request->db, arena, request->org, run->id, op_id, WITH_REQUEST, &record));
-    Json *row = json_new_object(arena);
-    json_set_text(row, "runId", run->id);
-    json_set_text(row, "opId", record.id);
-    json_set_time(row, "time", record.created_at);
-    json_set_text(row, "decision", record.decision);
-    json_set_text(row, "ruleId", record.rule_id);
-    json_set_text(row, "reason", text_equal(record.decision, "deny") ? reason_name(record.reason) : NULL);
-    json_set_text(row, "sandboxMode", sandbox_mode_names[run->mode]);
-    json_set(row, "runLabels", json_new_texts(arena, record.run_labels));
-    json_set(row, "clearedRules", json_new_texts(arena, record.cleared_rules));
-    json_set_text(row, "redactionLevel", redaction_level_names[record.reads_sensitive]);
+    Recorded row = {.mode = run->mode};
+    TRY(op_get(request->db, arena, request->org, run->id, op_id, WITH_REQUEST, &row.op));
+    row.reason = text_equal(row.op.decision, "deny") ? row.op.reason : REASON_OK;
     size_t held = claim_size(request->claim);
-    TRY(add_request(request, run, &record, row));
-    Bytes written = json_compact(request->arena, row);
+    TRY(add_request(request, arena, run, &row));
+    Bytes written = shape_write(request->arena, &recorded_shape, &row);
     claim_set(request->claim, held + written.size);
     *page_bytes += written.size;
-    page_add(page, rows, json_new_encoded(request->arena, written),
-             (RowPlace){.cursor = number_cursor(request->arena, record.number)});
+    page_add(page, json_new_encoded(request->arena, written),
+             (RowPlace){.cursor = number_cursor(request->arena, row.op.number)});
     return ok();
 }
 
 /* A row may be large, and reading it may be recorded, so none is made that the page would not hold. */
-static Result recorded_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result recorded_in(Request *request, ListPage *page) {
     const Listing *listing = request->query;
     size_t page_bytes = 0;
     Run run;
     TRY(request_run(request, request_parameter(request, "run"), &run));
     if (listing->op_id)
-        return add_recorded(request, &run, listing->op_id, page, rows, &page_bytes);
+        return add_recorded(request, &run, listing->op_id, page, &page_bytes);
     OpFilter filter = {.limit = page->wanted};
     OpRecords ops = {0};
     TRY(cursor_number(page->cursor, &filter.after));
-    TRY(ops_list(request->db, rows->arena, org, run.id, filter, &ops));
-    while (rows->count < ops.count && (int64_t)rows->count < listing->limit && page_bytes < (size_t)(4 * MIB))
-        TRY(add_recorded(request, &run, ops.items[rows->count].id, page, rows, &page_bytes));
-    page->cut_short = rows->count < ops.count;
+    TRY(ops_list(request->db, page->arena, page->org, run.id, filter, &ops));
+    while (page->rows->count < ops.count && (int64_t)page->rows->count < listing->page.limit &&
+           page_bytes < (size_t)(4 * MIB))
+        TRY(add_recorded(request, &run, ops.items[page->rows->count].id, page, &page_bytes));
+    page->cut_short = page->rows->count < ops.count;
     return ok();
 }
 
-static Result list_recorded(Request *request) {
-    const Listing *listing = request->query;
-    return reply_paged(request,
-                       &(Pager){"decisions", recorded_in, PAGE_ASCENDING, listing->cursor, listing->limit});
-}
-
 const Route decisions_routes[] = {
-    {PEOPLE_LISTENER, "POST", "/v1/decisions", ALLOW_READERS, dry_run,
-     "Say how an op would be decided. Nothing runs, and nothing is recorded.", .body = &question_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/runs/{run}/decisions", ALLOW_EXPERT | ALLOW_AUDITOR, list_recorded,
-     "List a run's decisions, with all that each was made on.", .query = &listing_shape},
+    {ON_PEOPLE("POST", "/v1/decisions"), .allowed = ALLOW_READERS, .body = &question_shape,
+     .handler = dry_run, .reply = &decision_shape,
+     .summary = "Say how an op would be decided. Nothing runs, and nothing is recorded."},
+    {ON_PEOPLE("GET", "/v1/runs/{run}/decisions"), .allowed = ALLOW_EXPERT | ALLOW_AUDITOR,
+     .query = &listing_shape, .list = recorded_in, .order = PAGE_ASCENDING,
+     .reply = PAGE_OF("decisions", &recorded_shape),
+     .summary = "List a run's decisions, with all that each was made on."},
     {0},
 };

@@ -2,7 +2,7 @@
 #include "lib/store/events.h"
 #include "gateway/auth/admission.h"
 
-#include "gateway/frame/gateway.h"
+#include "gateway/frame/paging.h"
 #include "lib/base/clock.h"
 #include "lib/ledger/ending.h"
 #include "lib/store/hints.h"
@@ -57,7 +57,7 @@ static const Field page_fields[] = {
      .help = "Also say how ops ended, by the position that records it."},
     {0},
 };
-static const Shape page_shape = {sizeof(Query), page_fields, check_query};
+static const Shape page_query = {sizeof(Query), page_fields, check_query};
 
 static const Field stream_fields[] = {FILTER_FIELDS, {0}};
 static const Shape stream_shape = {sizeof(Query), stream_fields, check_query};
@@ -69,6 +69,29 @@ static EventFilter page_filter(const Query *query) {
         *(filter.newest_first ? &filter.before : &filter.after) = query->cursor;
     return filter;
 }
+
+typedef struct {
+    const Json *events;
+    int64_t head;
+    const char *next;
+    const Json *endings;
+} Page;
+
+static const Shape actor_shape = DOCUMENT("Actor", MAY_HAVE(TEXT, "name"), MAY_HAVE(TEXT, "role"));
+/* As event_write() gives it. */
+static const Shape event_shape = PARTIAL_DOCUMENT(
+    "Event", HAS(INT, "position"), HAS(TEXT, "type"), HAS(TEXT, "org"), HAS(TIME, "time"),
+    MAY_HAVE(TEXT, "runId"), MAY_HAVE(TEXT, "opId"), MAY_HAVE(TEXT, "correlationId"),
+    MAY_HAVE(HASH, "runnerHash"), MAY_HAVE(HASH, "policyHash"), MAY_HAVE(HASH, "manifestHash"),
+    MAY_HAVE(HASH, "requestHash"), MAY_HAVE(HASH, "resultHash"),
+    MAY_HAVE(OBJECT, "actor", .shape = &actor_shape), MAY_HAVE(TEXT, "onBehalfOf"), MAY_HAVE(TEXT, "op"),
+    MAY_HAVE(TEXT, "tool"), MAY_HAVE(TEXT, "ruleId"), MAY_HAVE(TEXT, "decision"), MAY_HAVE(TEXT, "reason"),
+    MAY_HAVE(INT, "durationMs"), MAY_HAVE(INT, "exitCode"),
+    MAY_HAVE(OBJECTS, "artifacts", .shape = &any_object_shape),
+    MAY_HAVE(OBJECT, "evidence", .shape = SCHEMA_FILE("Evidence")));
+static const Shape page_shape =
+    REPLY(NULL, Page, ALWAYS(TREES, "events", Page, events, &event_shape), ALWAYS(INT, "head", Page, head),
+          IF_SET(TEXT, "nextCursor", Page, next), IF_SET(TREE, "endings", Page, endings, &any_object_shape));
 
 static Json *endings_of(Arena *arena, const EventPage *page) {
     Json *endings = json_new_object(arena);
@@ -90,34 +113,34 @@ static Result list(Request *request) {
     EventPage page;
     TRY(events_read(request->db, request->arena, request->org, &filter, &page));
 
-    AUTO_BUFFER Buffer reply = buffer_new(BUFFER_ROOMY);
-    buffer_append_text(&reply, "{\"events\":[");
+    AUTO_BUFFER Buffer events = buffer_new(BUFFER_ROOMY);
+    buffer_append_byte(&events, '[');
     for (size_t i = 0; i < page.count; i++) {
-        buffer_append_text(&reply, i > 0 ? "," : "");
-        event_write(&reply, page.items[i].position, page.items[i].encoded);
+        buffer_append_text(&events, i > 0 ? "," : "");
+        event_write(&events, page.items[i].position, page.items[i].encoded);
     }
-    buffer_printf(&reply, "],\"head\":%ld", page.head);
+    buffer_append_byte(&events, ']');
+    TRY(buffer_check(&events, "the page"));
+    Page reply = {json_new_encoded(request->arena, buffer_bytes(&events)), page.head,
+                  .endings = query->endings ? endings_of(request->arena, &page) : NULL};
     if ((int64_t)page.count == filter.limit)
-        buffer_printf(&reply, ",\"nextCursor\":\"%ld\"", page.items[page.count - 1].position);
-    if (query->endings) {
-        buffer_append_text(&reply, ",\"endings\":");
-        json_write(&reply, endings_of(request->arena, &page));
-    }
-    buffer_append_byte(&reply, '}');
-    TRY(buffer_check(&reply, "the page"));
-    return reply_encoded(request, 200, buffer_bytes(&reply));
+        reply.next = number_cursor(request->arena, page.items[page.count - 1].position);
+    return reply_shape(request, 200, &page_shape, &reply);
 }
 
-static Result list_heads(Request *request) {
-    Json *reply = json_new_object(request->arena), *heads = json_set_array(reply, "heads");
-    for (size_t i = 0; i < request->orgs.count; i++) {
-        int64_t position = 0;
-        TRY(events_head(request->db, request->orgs.items[i], &position));
-        Json *head = json_append_object(heads);
-        json_set_text(head, "org", request->orgs.items[i]);
-        json_set_int(head, "position", position);
-    }
-    return reply_json(request, 200, reply);
+typedef struct {
+    const char *org;
+    int64_t position;
+} Head;
+
+static const Shape head_shape =
+    REPLY("LedgerHead", Head, ALWAYS(TEXT, "org", Head, org), ALWAYS(INT, "position", Head, position));
+
+static Result head_in(Request *request, ListPage *page) {
+    Head head = {.org = page->org};
+    TRY(events_head(request->db, head.org, &head.position));
+    json_append(page->rows, shape_encode(page->arena, &head_shape, &head));
+    return ok();
 }
 
 typedef enum { SERVER_SENT_EVENTS, JSON_LINES } Framing;
@@ -170,7 +193,7 @@ static Result stream(Request *request) {
     if (last_seen && *last_seen && (!text_to_int(last_seen, &filter.after) || filter.after < 0))
         return fail(REASON_INVALID_REQUEST, "Last-Event-ID must be an event's position");
     http_set_header(request->http, "X-Accel-Buffering", "no"); /* or nginx holds events back */
-    http_stream_begin(request->http, 200, "text/event-stream", -1);
+    TRY(reply_stream(request, -1));
     /* Whatever ends it, the client connects again and is then told what is wrong. */
     ignore(follow(request, &filter));
     http_stream_end(request->http);
@@ -178,7 +201,7 @@ static Result stream(Request *request) {
 }
 
 static Result export(Request *request) {
-    http_stream_begin(request->http, 200, "application/jsonl", -1);
+    TRY(reply_stream(request, -1));
     for (size_t i = 0; i < request->orgs.count; i++) {
         const char *org = request->orgs.items[i];
         EventFilter filter = ((const Query *)request->query)->filter;
@@ -195,14 +218,15 @@ static Result export(Request *request) {
 }
 
 const Route events_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/events", ALLOW_READERS, list, "Read a page of the ledger.",
-     .query = &page_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/events/stream", ALLOW_READERS, stream,
-     "Follow the ledger as server-sent events.", .query = &stream_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/events/export", ALLOW_READERS, export,
-     "Every matching event as JSON lines, oldest first, one org after another.", .query = &stream_shape,
-     .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "GET", "/v1/events/heads", ALLOW_READERS, list_heads,
-     "The last position of each org's ledger.", .scope = MANY_ORGS},
+    {ON_PEOPLE("GET", "/v1/events"), .allowed = ALLOW_READERS, .query = &page_query, .handler = list,
+     .reply = &page_shape, .summary = "Read a page of the ledger."},
+    {ON_PEOPLE("GET", "/v1/events/stream"), .allowed = ALLOW_READERS, .query = &stream_shape,
+     .handler = stream, .media_type = "text/event-stream",
+     .summary = "Follow the ledger as server-sent events."},
+    {ON_PEOPLE("GET", "/v1/events/export"), .allowed = ALLOW_READERS, .scope = MANY_ORGS,
+     .query = &stream_shape, .handler = export, .media_type = "application/jsonl",
+     .summary = "Every matching event as JSON lines, oldest first, one org after another."},
+    {ON_PEOPLE("GET", "/v1/events/heads"), .allowed = ALLOW_READERS, .scope = MANY_ORGS, .list = head_in,
+     .reply = LIST_OF("heads", &head_shape), .summary = "The last position of each org's ledger."},
     {0},
 };

@@ -8,8 +8,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+static const Shape alive_shape = DOCUMENT(NULL, HAS(TEXT, "status"));
+static const Shape failing_shape = DOCUMENT("Failing", HAS(TEXT, "part"), HAS(TEXT, "reason"));
+/* Each service adds its own members. */
+static const Shape readiness_shape =
+    PARTIAL_DOCUMENT("Readiness", HAS(BOOL, "ready"), HAS(OBJECTS, "failing", .shape = &failing_shape),
+                     HAS(TEXT, "version"), HAS(TEXT, "environment"), MAY_HAVE(JSON, "sandbox"));
+
 static Result alive(Request *request) {
-    return reply_encoded(request, 200, BYTES("{\"status\":\"ok\"}"));
+    return reply_encoded(request, &alive_shape, BYTES("{\"status\":\"ok\"}"), false);
 }
 
 static void note_failure(Json *reasons, const char *part, Result result) {
@@ -98,14 +105,15 @@ static Result metrics(Request *request) {
             gateway->services[i]->measure(gateway, gateway->states[i]);
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
     metrics_write(gateway->metrics, &text);
-    http_reply(request->http, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_bytes(&text));
-    return ok();
+    return reply_bytes(request, 200, request->route->media_type, buffer_bytes(&text));
 }
 
 const Route health_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/healthz", ALLOW_ANYONE, alive, "Whether the process is serving."},
-    {PEOPLE_LISTENER, "GET", "/readyz", ALLOW_ANYONE, ready,
-     "Whether it should be sent work, and if not why."},
-    {PEOPLE_LISTENER, "GET", "/metrics", ALLOW_ANYONE, metrics, "Prometheus metrics."},
+    {ON_PEOPLE("GET", "/healthz"), .allowed = ALLOW_ANYONE, .handler = alive, .reply = &alive_shape,
+     .summary = "Whether the process is serving."},
+    {ON_PEOPLE("GET", "/readyz"), .allowed = ALLOW_ANYONE, .handler = ready, .other_status = 503,
+     .reply = &readiness_shape, .summary = "Whether it should be sent work, and if not why."},
+    {ON_PEOPLE("GET", "/metrics"), .allowed = ALLOW_ANYONE, .handler = metrics,
+     .media_type = "text/plain; version=0.0.4; charset=utf-8", .summary = "Prometheus metrics."},
     {0},
 };

@@ -10,22 +10,18 @@ typedef struct {
     const char *name;
 } ImportQuery;
 
-static const Field import_fields[] = {
-    {TEXT_FIELD("name", ImportQuery, name), .min = 1, .max = 200, .help = "What people call it."},
-    {0},
-};
-static const Shape import_shape = {sizeof(ImportQuery), import_fields};
+static const Shape import_shape = SHAPE(ImportQuery, {TEXT_FIELD("name", ImportQuery, name), .min = 1,
+                                                      .max = 200, .help = "What people call it."});
 
-static Json *image_json(Arena *arena, const char *org, const Image *image) {
-    Json *shown = json_new_object(arena);
-    json_set_hash(shown, "digest", image->blob.hash);
-    json_set_text(shown, "org", org);
-    json_set_text(shown, "name", image->name);
-    json_set_int(shown, "size", image->blob.size);
-    json_set_time(shown, "importedAt", image->imported_at);
-    json_set_text(shown, "importedBy", image->imported_by);
-    return shown;
-}
+typedef struct {
+    Image image;
+    const char *org;
+} OrgImage;
+
+static const Shape image_shape =
+    REPLY("Image", OrgImage, ALWAYS(HASH, "digest", Image, blob.hash), ALWAYS(TEXT, "org", OrgImage, org),
+          IF_SET(TEXT, "name", Image, name), ALWAYS(INT, "size", Image, blob.size),
+          IF_SET(TIME, "importedAt", Image, imported_at), ALWAYS(TEXT, "importedBy", Image, imported_by));
 
 static Result digest_parameter(const Request *request, Hash *digest) {
     if (!hash_parse(request_parameter(request, "digest"), digest) || !hash_present(*digest))
@@ -33,7 +29,7 @@ static Result digest_parameter(const Request *request, Hash *digest) {
     return ok();
 }
 
-static void record(Request *request, Tx *tx, const char *type, Hash digest) {
+static void record_image(Request *request, Tx *tx, const char *type, Hash digest) {
     Json *details = json_new_object(request->arena);
     json_set_hash(details, "image", digest);
     events_append(tx, &(Event){type, .actor = caller_actor(&request->caller), .details = details});
@@ -49,7 +45,7 @@ static Result store_body(Request *request, Hash digest, Blob *blob) {
     return request_store_body(request, limit, digest, blob);
 }
 
-static Result import(Request *request) {
+static Result import_image(Request *request) {
     Hash digest;
     Image image = {.name = ((const ImportQuery *)request->query)->name, .imported_by = request->caller.name};
     TRY(digest_parameter(request, &digest));
@@ -57,22 +53,23 @@ static Result import(Request *request) {
     AUTO_TX Tx *tx = request_tx(request);
     Rows created;
     images_add(tx, &image, &created);
-    record(request, tx, "admin.image.imported", digest);
+    record_image(request, tx, "admin.image.imported", digest);
     TRY(tx_commit(tx));
-    return reply_json(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200,
-                      image_json(request->arena, request->org, &image));
+    return reply_shape(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200, &image_shape,
+                       &(OrgImage){image, request->org});
 }
 
-static Result list(Request *request) {
-    Json *reply = json_new_object(request->arena), *shown = json_set_array(reply, "images");
+static Result list_images(Request *request) {
+    Json *shown = json_new_array(request->arena);
     const char *const orgs[] = {request->org, SYSTEM_ORG};
     for (size_t at = text_equal(request->org, SYSTEM_ORG); at < COUNT(orgs); at++) {
         Images images;
         TRY(images_list(request->db, request->arena, orgs[at], (Hash){0}, &images));
         for (size_t i = 0; i < images.count; i++)
-            json_append(shown, image_json(request->arena, orgs[at], &images.items[i]));
+            json_append(shown,
+                        shape_encode(request->arena, &image_shape, &(OrgImage){images.items[i], orgs[at]}));
     }
-    return reply_json(request, 200, reply);
+    return reply_rows(request, 200, shown);
 }
 
 static Result remove_image(Request *request) {
@@ -80,18 +77,20 @@ static Result remove_image(Request *request) {
     TRY(digest_parameter(request, &digest));
     AUTO_TX Tx *tx = request_tx(request);
     TRY(images_remove(tx, digest));
-    record(request, tx, "admin.image.removed", digest);
+    record_image(request, tx, "admin.image.removed", digest);
     TRY(tx_commit(tx));
     ignore(roster_refresh(dispatch_of(request->gateway)));
     return ok();
 }
 
 const Route images_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/images", ALLOW_OPS | ALLOW_AUDITOR, list,
+    {ON_PEOPLE("GET", "/v1/images"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .handler = list_images,
+     .reply = LIST_OF("images", &image_shape),
      .summary = "List the org's images, and those that every org may use."},
-    {PEOPLE_LISTENER, "PUT", "/v1/images/{digest}", ALLOW_ADMIN, import,
-     "Import an image: the body is a tar with this SHA-256.", .query = &import_shape},
-    {PEOPLE_LISTENER, "DELETE", "/v1/images/{digest}", ALLOW_ADMIN, remove_image,
+    {ON_PEOPLE("PUT", "/v1/images/{digest}"), .allowed = ALLOW_ADMIN, .query = &import_shape,
+     .handler = import_image, .upload = "application/x-tar", .other_status = 201, .reply = &image_shape,
+     .summary = "Import an image: the body is a tar with this SHA-256."},
+    {ON_PEOPLE("DELETE", "/v1/images/{digest}"), .allowed = ALLOW_ADMIN, .handler = remove_image,
      .summary = "Stop serving an image to workers."},
     {0},
 };

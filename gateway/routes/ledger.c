@@ -9,85 +9,91 @@ static Result current_state(Request *request, LedgerState *state, Result *troubl
     return trouble->reason == REASON_LEDGER_INVALID ? ok() : *trouble;
 }
 
-static Result newest_checkpoint(Request *request, LedgerState *state, Checkpoint *checkpoint,
-                                Result *trouble) {
-    TRY(current_state(request, state, trouble));
-    if (!state->note.data)
-        return failed(*trouble) ? *trouble : fail(REASON_NOT_FOUND, "org %s has no events yet", request->org);
-    return checkpoint_parse(request->arena, state->note, checkpoint);
-}
+typedef struct {
+    const char *public_key, *verifier_key;
+} LedgerKey;
 
-static Result reply_ledger(Request *request, int status) {
-    Arena *arena = request->arena;
+typedef struct {
+    const char *org;
     LedgerState state;
-    Checkpoint checkpoint = {0};
+    Checkpoint checkpoint;
+    Bytes root;
+    const char *stalled;
+    LIST(LedgerKey) keys;
+} Ledger;
+
+static const Shape key_shape = REPLY("LedgerKey", LedgerKey, ALWAYS(TEXT, "publicKey", LedgerKey, public_key),
+                                     ALWAYS(TEXT, "verifierKey", LedgerKey, verifier_key));
+static const Shape ledger_shape = REPLY(
+    "Ledger", Ledger, ALWAYS(TEXT, "org", Ledger, org), ALWAYS(TEXT, "origin", Ledger, checkpoint.origin),
+    ALWAYS(INT, "size", Ledger, checkpoint.size), ALWAYS(BASE64, "root", Ledger, root),
+    IF_SET(TIME, "signedAt", Ledger, state.signed_at), ALWAYS(BYTES, "checkpoint", Ledger, state.note),
+    IF_SET(TEXT, "stalled", Ledger, stalled), ALWAYS(OBJECTS, "keys", Ledger, keys, &key_shape));
+
+static Result newest_checkpoint(Request *request, Ledger *ledger) {
     Result trouble;
-    TRY(newest_checkpoint(request, &state, &checkpoint, &trouble));
-    Json *reply = json_new_object(arena);
-    json_set_text(reply, "org", request->org);
-    json_set_text(reply, "origin", checkpoint.origin);
-    json_set_int(reply, "size", checkpoint.size);
-    json_set_text(reply, "root", base64_encode(arena, hash_bytes(&checkpoint.root)));
-    json_set_time(reply, "signedAt", state.signed_at);
-    json_set_bytes(reply, "checkpoint", state.note);
-    json_set_text(reply, "stalled", failed(trouble) ? trouble.message : NULL);
-    Json *keys = json_set_array(reply, "keys");
-    PublicKeys trusted = notary_keys(notary_of(request->gateway));
-    for (size_t i = 0; i < trusted.count; i++) {
-        Json *key = json_append_object(keys);
-        json_set_text(key, "publicKey", public_key_text(arena, trusted.items[i]));
-        json_set_text(key, "verifierKey", note_verifier_key(arena, checkpoint.origin, trusted.items[i]));
-    }
-    return reply_json(request, status, reply);
+    TRY(current_state(request, &ledger->state, &trouble));
+    if (!ledger->state.note.data)
+        return failed(trouble) ? trouble : fail(REASON_NOT_FOUND, "org %s has no events yet", request->org);
+    ledger->stalled = failed(trouble) ? text_copy(request->arena, trouble.message) : NULL;
+    return checkpoint_parse(request->arena, ledger->state.note, &ledger->checkpoint);
 }
 
 static Result describe(Request *request) {
-    return reply_ledger(request, 200);
+    Arena *arena = request->arena;
+    Ledger ledger = {.org = request->org};
+    TRY(newest_checkpoint(request, &ledger));
+    ledger.root = hash_bytes(&ledger.checkpoint.root);
+    PublicKeys trusted = notary_keys(notary_of(request->gateway));
+    for (size_t i = 0; i < trusted.count; i++)
+        PUSH(arena, &ledger.keys,
+             (LedgerKey){public_key_text(arena, trusted.items[i]),
+                         note_verifier_key(arena, ledger.checkpoint.origin, trusted.items[i])});
+    return reply_shape(request, route_status(request->route), &ledger_shape, &ledger);
 }
 
+/* A query, and then its reply. */
 typedef struct {
-    int64_t subject; /* a position, or an older size */
+    int64_t position; /* for a proof of inclusion; otherwise 0 */
+    int64_t from;
     int64_t size;
-} ProofQuery;
+    Texts steps;
+    Bytes checkpoint;
+} Proof;
 
 #define SIZE_FIELD \
-    { \
-        INT_FIELD("size", ProofQuery, size), .min = 1, \
-                                             .help = "Of the tree; by default the newest checkpoint's." \
-    }
-static const Field inclusion_fields[] = {
-    {INT_FIELD("position", ProofQuery, subject), .required = true, .min = 1}, SIZE_FIELD, {0}};
-static const Field consistency_fields[] = {
-    {INT_FIELD("from", ProofQuery, subject), .required = true, .help = "An older checkpoint's size."},
-    SIZE_FIELD,
-    {0}};
-static const Shape inclusion_shape = {sizeof(ProofQuery), inclusion_fields};
-static const Shape consistency_shape = {sizeof(ProofQuery), consistency_fields};
+    { INT_FIELD("size", Proof, size), .min = 1, .help = "Of the tree; by default the newest checkpoint's." }
+#define PROOF_MEMBERS \
+    ALWAYS(INT, "size", Proof, size), ALWAYS(TEXTS, "proof", Proof, steps), \
+        IF_SET(BYTES, "checkpoint", Proof, checkpoint)
+static const Shape inclusion_query =
+    SHAPE(Proof, {INT_FIELD("position", Proof, position), .required = true, .min = 1}, SIZE_FIELD);
+static const Shape consistency_query =
+    SHAPE(Proof, {INT_FIELD("from", Proof, from), .required = true, .help = "An older checkpoint's size."},
+          SIZE_FIELD);
+static const Shape inclusion_shape =
+    REPLY(NULL, Proof, ALWAYS(INT, "position", Proof, position), PROOF_MEMBERS);
+static const Shape consistency_shape = REPLY(NULL, Proof, ALWAYS(INT, "from", Proof, from), PROOF_MEMBERS);
 
 static Result prove(Request *request) {
     Arena *arena = request->arena;
-    const ProofQuery *query = request->query;
-    LedgerState state;
-    Checkpoint checkpoint = {0};
-    Result trouble;
-    TRY(newest_checkpoint(request, &state, &checkpoint, &trouble));
-    int64_t size = query->size ? query->size : checkpoint.size;
-    if (size > checkpoint.size)
-        return fail(REASON_INVALID_REQUEST, "size: the ledger has only %ld events", checkpoint.size);
+    Proof *proof = request->query;
+    Ledger ledger = {0};
+    TRY(newest_checkpoint(request, &ledger));
+    proof->size = proof->size ? proof->size : ledger.checkpoint.size;
+    if (proof->size > ledger.checkpoint.size)
+        return fail(REASON_INVALID_REQUEST, "size: the ledger has only %ld events", ledger.checkpoint.size);
     MerkleStore tree = ledger_tree(request->db, arena, request->org);
-    TRY(ledger_tree_prepare(tree, query->subject, size));
-    MerkleProof proof;
-    if (request->route->query == &inclusion_shape)
-        TRY(merkle_prove_inclusion(arena, tree, query->subject - 1, size, &proof));
+    TRY(ledger_tree_prepare(tree, proof->position ? proof->position : proof->from, proof->size));
+    MerkleProof hashes;
+    if (proof->position)
+        TRY(merkle_prove_inclusion(arena, tree, proof->position - 1, proof->size, &hashes));
     else
-        TRY(merkle_prove_consistency(arena, tree, query->subject, size, &proof));
-    Json *reply = json_new_object(arena);
-    json_set_int(reply, request->route->query->fields[0].name, query->subject);
-    json_set_int(reply, "size", size);
-    json_set(reply, "proof", merkle_proof_json(arena, proof));
-    if (size == checkpoint.size)
-        json_set_bytes(reply, "checkpoint", state.note);
-    return reply_json(request, 200, reply);
+        TRY(merkle_prove_consistency(arena, tree, proof->from, proof->size, &hashes));
+    proof->steps = merkle_proof_texts(arena, hashes);
+    if (proof->size == ledger.checkpoint.size)
+        proof->checkpoint = ledger.state.note;
+    return reply_shape(request, 200, request->route->reply, proof);
 }
 
 /* Writes what the database holds, right or wrong: judging it is the verifier's job. */
@@ -131,7 +137,7 @@ static Result export(Request *request) {
     TRY(current_state(request, &state, &trouble));
     /* Events past the checkpoint are left for the next export, unless they have no business being there. */
     bool strays = failed(trouble) || state.stored > state.sequenced;
-    http_stream_begin(request->http, 200, "application/jsonl", -1);
+    TRY(reply_stream(request, -1));
     TRY(export_pages(request, strays && state.stored > state.size ? state.stored : state.size));
     http_stream_end(request->http);
     return ok();
@@ -141,12 +147,9 @@ typedef struct {
     const char *comment;
 } Declaration;
 
-static const Field declaration_fields[] = {
-    {TEXT_FIELD("comment", Declaration, comment), .required = true, .min = 1, .max = KIB,
-     .help = "What was restored, and why."},
-    {0},
-};
-static const Shape declaration_shape = {sizeof(Declaration), declaration_fields};
+static const Shape declaration_shape =
+    SHAPE(Declaration, {TEXT_FIELD("comment", Declaration, comment), .required = true, .min = 1, .max = KIB,
+                        .help = "What was restored, and why."});
 
 static Result declare_epoch(Request *request) {
     const Declaration *declaration = request->body;
@@ -155,18 +158,21 @@ static Result declare_epoch(Request *request) {
     json_set_text(details, "comment", declaration->comment);
     TRY(events_record(request->db, request->org,
                       &(Event){EPOCH_EVENT, .actor = caller_actor(&request->caller), .details = details}));
-    return reply_ledger(request, 201);
+    return describe(request);
 }
 
 const Route ledger_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/ledger", ALLOW_READERS, describe,
-     "The newest checkpoint, and the ledger's keys."},
-    {PEOPLE_LISTENER, "GET", "/v1/ledger/inclusion", ALLOW_READERS, prove,
-     "Prove that an event is in the ledger.", .query = &inclusion_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/ledger/consistency", ALLOW_READERS, prove,
-     "Prove that the ledger extends an older checkpoint.", .query = &consistency_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/ledger/export", ALLOW_READERS, export, "The whole ledger, as JSON lines."},
-    {PEOPLE_LISTENER, "POST", "/v1/ledger/epochs", ALLOW_ADMIN, declare_epoch,
-     "Declare that the database was restored.", .body = &declaration_shape},
+    {ON_PEOPLE("GET", "/v1/ledger"), .allowed = ALLOW_READERS, .handler = describe, .reply = &ledger_shape,
+     .summary = "The newest checkpoint, and the ledger's keys."},
+    {ON_PEOPLE("GET", "/v1/ledger/inclusion"), .allowed = ALLOW_READERS, .query = &inclusion_query,
+     .handler = prove, .reply = &inclusion_shape, .summary = "Prove that an event is in the ledger."},
+    {ON_PEOPLE("GET", "/v1/ledger/consistency"), .allowed = ALLOW_READERS, .query = &consistency_query,
+     .handler = prove, .reply = &consistency_shape,
+     .summary = "Prove that the ledger extends an older checkpoint."},
+    {ON_PEOPLE("GET", "/v1/ledger/export"), .allowed = ALLOW_READERS, .handler = export,
+     .media_type = "application/jsonl", .summary = "The whole ledger, as JSON lines."},
+    {ON_PEOPLE("POST", "/v1/ledger/epochs"), .allowed = ALLOW_ADMIN, .body = &declaration_shape,
+     .handler = declare_epoch, .status = 201, .reply = &ledger_shape,
+     .summary = "Declare that the database was restored."},
     {0},
 };

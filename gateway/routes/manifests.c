@@ -8,13 +8,6 @@
 #include "lib/store/revocations.h"
 #include "policy/lifecycle.h"
 
-static Result describe(Request *request, ManifestFilter filter, Json **description) {
-    Json *found = json_new_array(request->arena);
-    TRY(manifests_list(request->db, request->org, &filter, ONE_ROW, found));
-    *description = json_at(found, 0);
-    return *description ? ok() : fail(REASON_NOT_FOUND, "this org has published no such manifest");
-}
-
 static Result add_document(Json *description, const char *name, Bytes text) {
     Json *document = NULL;
     TRY(json_parse(description->arena, text, &document));
@@ -23,8 +16,11 @@ static Result add_document(Json *description, const char *name, Bytes text) {
 }
 
 static Result reply_publication(Request *request, int status, ManifestFilter filter) {
-    Json *description = NULL;
-    TRY(describe(request, filter, &description));
+    ListPage found = page_of_one(request->arena, request->org);
+    TRY(manifests_list(request->db, &filter, &found));
+    Json *description = json_at(found.rows, 0);
+    if (!description)
+        return fail(REASON_NOT_FOUND, "this org has published no such manifest");
     Hash hash;
     if (!hash_parse(json_get_text(description, "manifestHash"), &hash))
         return fail_plainly(REASON_INTERNAL);
@@ -44,13 +40,10 @@ typedef struct {
     Json *tools;
 } Submission;
 
-static const Field submission_fields[] = {
-    {OBJECT_FIELD("manifest", Submission, manifest, &envelope_shape), .required = true},
+static const Shape submission_shape = SHAPE(
+    Submission, {OBJECT_FIELD("manifest", Submission, manifest, &envelope_shape), .required = true},
     {JSON_FIELD("policy", Submission, policy), .required = true, .help = "The one that policyHash names."},
-    {JSON_FIELD("tools", Submission, tools), .help = "Definitions by name, as toolsHash names them."},
-    {0},
-};
-static const Shape submission_shape = {sizeof(Submission), submission_fields};
+    {JSON_FIELD("tools", Submission, tools), .help = "Definitions by name, as toolsHash names them."});
 
 static Result check_submission(const Request *request, const Submission *submission,
                                Publication *publication) {
@@ -130,64 +123,52 @@ typedef struct {
     ManifestFilter filter;
 } Listing;
 
-static const Field filter_fields[] = {
-    {TEXT_FIELD("specialist", Listing, filter.specialist)},
-    {BOOL_FIELD("history", Listing, filter.history), .help = "Older manifests too."},
-    PAGE_FIELDS,
-    {0},
-};
-static const Shape filter_shape = {sizeof(Listing), filter_fields};
-static const Field build_filter_fields[] = {
-    {TEXT_FIELD("specialist", Listing, filter.specialist)},
-    {HASH_FIELD("runnerHash", Listing, filter.hash)},
-    PAGE_FIELDS,
-    {0},
-};
-static const Shape build_filter_shape = {sizeof(Listing), build_filter_fields};
+static const Shape filter_shape =
+    SHAPE(Listing, {TEXT_FIELD("specialist", Listing, filter.specialist)},
+          {BOOL_FIELD("history", Listing, filter.history), .help = "Older manifests too."}, PAGE_FIELDS);
+static const Shape build_filter_shape = SHAPE(Listing, {TEXT_FIELD("specialist", Listing, filter.specialist)},
+                                              {HASH_FIELD("runnerHash", Listing, filter.hash)}, PAGE_FIELDS);
 
-static Result manifests_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result manifests_in(Request *request, ListPage *page) {
     const Listing *query = request->query;
-    return manifests_list(request->db, org, &query->filter, page, rows);
+    return manifests_list(request->db, &query->filter, page);
 }
 
-static Result list_manifests(Request *request) {
-    return reply_page_of_orgs(request, request->orgs, "manifests", manifests_in);
+static Result specialists_in(Request *request, ListPage *page) {
+    return specialists_list(request->db, page->org, page->rows);
 }
 
-static Result list_specialists(Request *request) {
-    Json *reply = json_new_object(request->arena);
-    Json *specialists = json_set_array(reply, "specialists");
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(specialists_list(request->db, request->orgs.items[i], specialists));
-    return reply_json(request, 200, reply);
-}
+typedef struct {
+    const char *id, *key;
+    bool revoked;
+} TrustedKey;
 
-static Result list_keys(Request *request) {
-    Arena *arena = request->arena;
-    Json *reply = json_new_object(arena);
-    Json *keys = json_set_array(reply, "keys");
+static const Shape key_shape =
+    REPLY("ManifestKey", TrustedKey, ALWAYS(TEXT, "keyId", TrustedKey, id),
+          ALWAYS(TEXT, "publicKey", TrustedKey, key), ALWAYS(BOOL, "revoked", TrustedKey, revoked));
+
+static Result keys_in(Request *request, ListPage *page) {
+    Arena *arena = page->arena;
     PublicKeys trusted = request->gateway->credentials->manifest_keys;
-    Texts ids = {0}, revoked;
+    Texts ids = {0}, keys = {0}, revoked;
+    /* Before the query, during which the keys may be reloaded. */
     for (size_t i = 0; i < trusted.count; i++) {
         PUSH(arena, &ids, text_copy(arena, key_id(trusted.items[i]).text));
-        Json *key = json_append_object(keys);
-        json_set_text(key, "keyId", ids.items[i]);
-        json_set_text(key, "publicKey", public_key_text(arena, trusted.items[i]));
+        PUSH(arena, &keys, public_key_text(arena, trusted.items[i]));
     }
-    TRY(revocations_of_keys(request->db, arena, request->org, ids, &revoked));
-    for (size_t i = 0; i < ids.count; i++)
-        json_set_bool(json_at(keys, i), "revoked", texts_contain(revoked, ids.items[i]));
-    return reply_json(request, 200, reply);
+    TRY(revocations_of_keys(request->db, arena, page->org, ids, &revoked));
+    for (size_t i = 0; i < ids.count; i++) {
+        TrustedKey key = {ids.items[i], keys.items[i], texts_contain(revoked, ids.items[i])};
+        json_append(page->rows, shape_encode(arena, &key_shape, &key));
+    }
+    return ok();
 }
 
-static const Field build_fields[] = {
-    {HASH_FIELD("runnerHash", NewBuild, hash), .required = true, .help = "Of the build's file."},
+static const Shape build_shape = SHAPE(
+    NewBuild, {HASH_FIELD("runnerHash", NewBuild, hash), .required = true, .help = "Of the build's file."},
     {TEXT_FIELD("name", NewBuild, name), .required = true, .min = 1, .max = 255},
     {TEXT_FIELD("buildId", NewBuild, build_id), .required = true, .min = 1, .max = 128},
-    {HASH_FIELD("manifestHash", NewBuild, manifest_hash), .required = true, .help = "The one in its seal."},
-    {0},
-};
-static const Shape build_shape = {sizeof(NewBuild), build_fields};
+    {HASH_FIELD("manifestHash", NewBuild, manifest_hash), .required = true, .help = "The one in its seal."});
 
 static Result register_build(Request *request) {
     const NewBuild *build = request->body;
@@ -207,36 +188,36 @@ static Result register_build(Request *request) {
                                    .policy_hash = sealed->manifest.policy_hash,
                                    .actor = caller_actor(&request->caller), .details = details});
     TRY(tx_commit(tx));
-    Json *found = json_new_array(request->arena);
-    TRY(builds_list(request->db, request->org, NULL, build->hash, ONE_ROW, found));
-    return reply_json(request, created ? 201 : 200, json_at(found, 0));
+    ListPage found = page_of_one(request->arena, request->org);
+    TRY(builds_list(request->db, NULL, build->hash, &found));
+    return reply_json(request, created ? 201 : 200, json_at(found.rows, 0));
 }
 
-static Result builds_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result builds_in(Request *request, ListPage *page) {
     const Listing *query = request->query;
-    return builds_list(request->db, org, query->filter.specialist, query->filter.hash, page, rows);
-}
-
-static Result list_builds(Request *request) {
-    return reply_page_of_orgs(request, request->orgs, "builds", builds_in);
+    return builds_list(request->db, query->filter.specialist, query->filter.hash, page);
 }
 
 const Route manifests_routes[] = {
-    {PEOPLE_LISTENER, "POST", "/v1/manifests", ALLOW_ADMIN, publish,
-     "Publish a signed manifest with its policy and tools.", .body = &submission_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/manifests", ALLOW_READERS, list_manifests,
-     "List each specialist's newest manifest.", .query = &filter_shape, .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "GET", "/v1/manifests/{hash}", ALLOW_READERS, get_manifest,
-     "Read a manifest with its policy and tools."},
-    {MACHINE_LISTENER, "GET", "/v1/manifest", ALLOW_RUNNER, get_newest,
-     "Fetch the caller's newest manifest."},
-    {PEOPLE_LISTENER, "GET", "/v1/specialists", ALLOW_READERS, list_specialists, "List specialists.",
-     .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "GET", "/v1/keys", ALLOW_OPS | ALLOW_AUDITOR, list_keys,
-     "List the keys that may sign manifests."},
-    {PEOPLE_LISTENER, "POST", "/v1/builds", ALLOW_ADMIN, register_build,
-     "Put a runner build on the allowlist.", .body = &build_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/builds", ALLOW_OPS | ALLOW_AUDITOR, list_builds, "List runner builds.",
-     .query = &build_filter_shape, .scope = MANY_ORGS},
+    {ON_PEOPLE("POST", "/v1/manifests"), .allowed = ALLOW_ADMIN, .body = &submission_shape,
+     .handler = publish, .other_status = 201, .reply = &publication_row,
+     .summary = "Publish a signed manifest with its policy and tools."},
+    {ON_PEOPLE("GET", "/v1/manifests"), .allowed = ALLOW_READERS, .scope = MANY_ORGS, .query = &filter_shape,
+     .list = manifests_in, .order = PAGE_BY_ORG, .reply = PAGE_OF("manifests", &publication_row),
+     .summary = "List each specialist's newest manifest."},
+    {ON_PEOPLE("GET", "/v1/manifests/{hash}"), .allowed = ALLOW_READERS, .handler = get_manifest,
+     .reply = &publication_row, .summary = "Read a manifest with its policy and tools."},
+    {ON_MACHINE("GET", "/v1/manifest"), .allowed = ALLOW_RUNNER, .handler = get_newest,
+     .reply = &publication_row, .summary = "Fetch the caller's newest manifest."},
+    {ON_PEOPLE("GET", "/v1/specialists"), .allowed = ALLOW_READERS, .scope = MANY_ORGS,
+     .list = specialists_in, .reply = LIST_OF("specialists", &specialist_row),
+     .summary = "List specialists."},
+    {ON_PEOPLE("GET", "/v1/keys"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .list = keys_in,
+     .reply = LIST_OF("keys", &key_shape), .summary = "List the keys that may sign manifests."},
+    {ON_PEOPLE("POST", "/v1/builds"), .allowed = ALLOW_ADMIN, .body = &build_shape, .handler = register_build,
+     .other_status = 201, .reply = &build_row, .summary = "Put a runner build on the allowlist."},
+    {ON_PEOPLE("GET", "/v1/builds"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .scope = MANY_ORGS,
+     .query = &build_filter_shape, .list = builds_in, .order = PAGE_BY_ORG,
+     .reply = PAGE_OF("builds", &build_row), .summary = "List runner builds."},
     {0},
 };

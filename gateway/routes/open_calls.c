@@ -33,20 +33,25 @@ static const Shape order_shape = {sizeof(CallOrder), order_fields, .check = chec
 
 typedef struct {
     const Request *request;
-    Json *reply;
+    const char *state;
+    int64_t asked_at;
+    OpenCall joined;
 } Opening;
 
+static const Shape opening_shape = REPLY(
+    "OpenCall", Opening, ALWAYS(CHOICE, "state", Opening, state, NAMES("new", "joined", "undecided")),
+    ALWAYS(TIME, "askedAt", Opening, asked_at), IF_SET(TEXT, "runId", Opening, joined.run_id),
+    IF_SET(TEXT, "opId", Opening, joined.op_id), IF_SET(HASH, "requestHash", Opening, joined.request_hash));
+
 /* The op's result is about to enter this run's conversation, so the run takes on the labels of the op's. */
-static Result join(RunEdit *edit, const OpenCall *call, const char *call_id, Json *reply) {
+static Result join(RunEdit *edit, const OpenCall *call, const char *call_id, Opening *opening) {
     bool taken;
     TRY(open_call_take(edit->tx, call, &edit->run, call_id, &taken));
     if (!taken)
         return ok();
     run_add_labels(edit, NULL, call->labels);
-    json_set_text(reply, "state", "joined");
-    json_set_text(reply, "runId", call->run_id);
-    json_set_text(reply, "opId", call->op_id);
-    json_set_hash(reply, "requestHash", call->request_hash);
+    opening->state = "joined";
+    opening->joined = *call;
     return ok();
 }
 
@@ -58,9 +63,7 @@ static Result open_in_run(RunEdit *edit, void *context) {
     if (run->state != RUN_ACTIVE)
         return run_refusal(run);
     int64_t asked_at = order->asked_at ? order->asked_at : edit->now;
-    Json *reply = opening->reply = json_new_object(edit->arena);
-    json_set_text(reply, "state", "undecided");
-    json_set_time(reply, "askedAt", asked_at);
+    *opening = (Opening){opening->request, .state = "undecided", .asked_at = asked_at};
 
     OpenCall call;
     TRY(open_call_find(edit->tx, run, order->id, &call));
@@ -69,34 +72,33 @@ static Result open_in_run(RunEdit *edit, void *context) {
         return fail(REASON_NOT_FOUND,
                     "No call with the id %s is pending. Its result may have been given already.", order->id);
     if (by_id || (call.op_id && !text_equal(call.op_id, order->id)))
-        return join(edit, &call, call.call_id, reply);
+        return join(edit, &call, call.call_id, opening);
 
     /* A runner that was killed looks like one that is between heartbeats, until it misses them. */
     TRY(open_call_find_twin(edit->tx, run, order->request_hash, asked_at, &call));
     if (call.op_id)
-        return edit->now - call.holder_seen_at < HOLD_MS ? ok() : join(edit, &call, order->id, reply);
+        return edit->now - call.holder_seen_at < HOLD_MS ? ok() : join(edit, &call, order->id, opening);
     open_call_insert(edit->tx, run, order->id, order->request_hash);
-    json_set_text(reply, "state", "new");
+    opening->state = "new";
     return ok();
 }
 
 static Result open_call(Request *request) {
     Opening opening = {request};
     TRY(run_edit(request->gateway, request->arena, request_target(request), open_in_run, &opening));
-    return reply_json(request, 200, opening.reply);
+    return reply_shape(request, 200, &opening_shape, &opening);
 }
 
 static Result close_call(Request *request) {
-    TRY(open_call_delete(request->db, request->arena, request->org, request->caller.name,
-                         request_parameter(request, "op")));
-    http_reply(request->http, 204, NULL, BYTES(""));
-    return ok();
+    return open_call_delete(request->db, request->arena, request->org, request->caller.name,
+                            request_parameter(request, "op"));
 }
 
 const Route open_calls_routes[] = {
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/open-calls", ALLOW_RUNNER, open_call,
-     "Open a call, or join the same one of a runner that has gone.", .body = &order_shape},
-    {MACHINE_LISTENER, "DELETE", "/v1/open-calls/{op}", ALLOW_RUNNER, close_call,
-     "Close a call whose result the agent has been given."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/open-calls"), .allowed = ALLOW_RUNNER, .body = &order_shape,
+     .handler = open_call, .reply = &opening_shape,
+     .summary = "Open a call, or join the same one of a runner that has gone."},
+    {ON_MACHINE("DELETE", "/v1/open-calls/{op}"), .allowed = ALLOW_RUNNER, .handler = close_call,
+     .summary = "Close a call whose result the agent has been given."},
     {0},
 };

@@ -1,15 +1,19 @@
+/* Submitting, awaiting and cancelling ops, for runners; reading and resolving them, for people. */
+#include "gateway/approvals/telling.h"
 #include "gateway/auth/admission.h"
 #include "gateway/frame/claims.h"
 #include "gateway/frame/paging.h"
+#include "gateway/ledger/history.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/submit.h"
-#include "gateway/ops/telling.h"
 #include "gateway/ops/views.h"
 #include "lib/base/clock.h"
 #include "lib/ledger/ending.h"
+#include "lib/ledger/story.h"
+#include "lib/store/events.h"
 #include "lib/store/hints.h"
 #include "lib/store/live_output.h"
 
@@ -18,6 +22,7 @@
 #define CANCEL_WAIT_MS (10 * SECOND_MS)
 
 typedef struct {
+    PageQuery page;
     const char *id;
     int64_t wait_ms;
     bool live;
@@ -26,34 +31,21 @@ typedef struct {
     bool sentences;
     bool readable;
     EndingKind ending;
-    const char *cursor;
-    int64_t limit;
 } Query;
 
-static const Shape submit_query = {
-    sizeof(Query),
-    (const Field[]){
-        {TEXT_FIELD("id", Query, id), .help = "The op's id, if its body has none."},
-        WAIT_FIELD,
-        {BOOL_FIELD("live", Query, live), .help = "Pass on a program's output at once, even if it is brief."},
-        {0}}};
-static const Shape wait_query = {sizeof(Query), (const Field[]){WAIT_FIELD, {0}}};
-static const Shape output_query = {sizeof(Query),
-                                   (const Field[]){WAIT_FIELD, {INT_FIELD("after", Query, after)}, {0}}};
-static const Shape inspect_query = {
-    sizeof(Query),
-    (const Field[]){
-        {BOOL_FIELD("readable", Query, readable), .help = "Add the request as a person reads it."}, {0}}};
-static const Shape list_query = {
-    sizeof(Query),
-    (const Field[]){
-        {BOOL_FIELD("open", Query, open), .help = "Only ops that have no final status."},
-        {ENUM_FIELD("ending", Query, ending, ending_trouble_names), .help = "Only ops that ended so."},
-        {BOOL_FIELD("sentences", Query, sentences),
-         .help = "Say what each op asked for, to a role that may read it."},
-        {TEXT_FIELD("cursor", Query, cursor)},
-        LIMIT_FIELD(Query),
-        {0}}};
+static const Shape submit_query = SHAPE(
+    Query, {TEXT_FIELD("id", Query, id), .help = "The op's id, if its body has none."}, WAIT_FIELD,
+    {BOOL_FIELD("live", Query, live), .help = "Pass on a program's output at once, even if it is brief."});
+static const Shape wait_query = SHAPE(Query, WAIT_FIELD);
+static const Shape output_query = SHAPE(Query, WAIT_FIELD, {INT_FIELD("after", Query, after)});
+static const Shape inspect_query =
+    SHAPE(Query, {BOOL_FIELD("readable", Query, readable), .help = "Add the request as a person reads it."});
+static const Shape list_query =
+    SHAPE(Query, {BOOL_FIELD("open", Query, open), .help = "Only ops that have no final status."},
+          {ENUM_FIELD("ending", Query, ending, ending_trouble_names), .help = "Only ops that ended so."},
+          {BOOL_FIELD("sentences", Query, sentences),
+           .help = "Say what each op asked for, to a role that may read it."},
+          PAGE_FIELDS);
 
 static Result check_id(const char *id) {
     if (id && !op_id_valid(id))
@@ -64,13 +56,13 @@ static Result check_id(const char *id) {
 /* A refusal would say that the request did nothing. So if there is no room for a large result, the answer is
  * that of a wait that ended too soon, and the client fetches the result, which can be refused. */
 static Result reply_line(Request *request, const char *op_id, Bytes line) {
-    if (line.size <= CLAIM_FREE / 2 || text_equal(request->http->method, "GET"))
-        return reply_encoded(request, 200, line);
-    if (succeeded(reply_if_room(request, 200, line)))
-        return ok();
+    bool large = line.size > CLAIM_FREE / 2 && !text_equal(request->http->method, "GET");
+    Result sent = reply_encoded(request, &op_line_shape, line, large);
+    if (succeeded(sent) || !large)
+        return sent;
     OpRecord unfinished = {
         .id = op_id, .run_id = request_parameter(request, "run"), .status = STATUS_RUNNING, .attempt = 1};
-    return reply_encoded(request, 200, op_line(request->arena, &unfinished));
+    return reply_encoded(request, &op_line_shape, op_line(request->arena, &unfinished), false);
 }
 
 static Result submit_and_reply(Request *request, Submission *submission, int64_t wait_ms) {
@@ -108,14 +100,11 @@ typedef struct {
     Bytes line;
 } Refusal;
 
-static const Field refusal_fields[] = {
-    {TEXT_FIELD("id", Refusal, id), .required = true},
-    {TEXT_FIELD("reason", Refusal, reason), .required = true},
-    {TEXT_FIELD("message", Refusal, message), .required = true},
-    {BYTES_FIELD("line", Refusal, line), .max = 64 * KIB, .help = "What the agent wrote."},
-    {0},
-};
-static const Shape refusal_shape = {sizeof(Refusal), refusal_fields};
+static const Shape refusal_shape =
+    SHAPE(Refusal, {TEXT_FIELD("id", Refusal, id), .required = true},
+          {TEXT_FIELD("reason", Refusal, reason), .required = true},
+          {TEXT_FIELD("message", Refusal, message), .required = true},
+          {BYTES_FIELD("line", Refusal, line), .max = 64 * KIB, .help = "What the agent wrote."});
 
 static Result record_refusal(Request *request) {
     const Refusal *body = request->body;
@@ -148,6 +137,16 @@ static Result fetch(Request *request) {
     return reply_awaited(request, ((const Query *)request->query)->wait_ms,
                          text_equal(run.runner_id, request->caller.name));
 }
+
+static const Shape listed_shape =
+    REPLY_AFTER(&op_summary_shape, "ListedOp", OpRecord, MAY_HAVE(TEXT, "sentence"));
+/* With its stored request, and the members of its stored line. */
+static const Shape inspected_shape = REPLY_AFTER(
+    &op_summary_shape, "InspectedOp", OpRecord, MAY_HAVE(BOOL, "withheld"), MAY_HAVE(JSON, "request"),
+    MAY_HAVE(OBJECTS, "artifacts", .shape = &artifact_reference_shape), MAY_HAVE(BOOL, "erased"),
+    MAY_HAVE(TEXT, "eventType"), MAY_HAVE(TEXT, "message"), MAY_HAVE(TEXT, "warning"),
+    MAY_HAVE(JSON, "result"), MAY_HAVE(OBJECT, "evidence", .shape = SCHEMA_FILE("Evidence")),
+    MAY_HAVE(OBJECT, "readable", .shape = &readable_shape));
 
 /* What could not be decoded is shown as the text that it was. */
 static Json *stored_json(Arena *arena, Bytes stored) {
@@ -214,9 +213,9 @@ static Result cancel(Request *request) {
     return reply_awaited(request, CANCEL_WAIT_MS, true);
 }
 
-static Result ops_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result ops_in(Request *request, ListPage *page) {
     const Query *query = request->query;
-    Arena *arena = rows->arena;
+    Arena *arena = page->arena;
     OpFilter filter = {.limit = page->wanted,
                        .open_only = query->open,
                        .ending = query->ending ? ending_trouble_names[query->ending] : NULL,
@@ -226,28 +225,22 @@ static Result ops_in(Request *request, const char *org, ListPage *page, Json *ro
     TRY(request_run(request, request_parameter(request, "run"), &run));
     TRY(cursor_number(page->cursor, &filter.after));
     TRY(claim_more(request->claim, (size_t)(filter.limit * filter.request_max)));
-    TRY(ops_list(request->db, arena, org, run.id, filter, &ops));
+    TRY(ops_list(request->db, arena, page->org, run.id, filter, &ops));
     for (const OpRecord *op = ops.items; op < ops.items + ops.count; op++)
-        page_add(page, rows, op_summary(arena, op), (RowPlace){.cursor = number_cursor(arena, op->number)});
-    return query->sentences ? ops_add_sentences(request, &run, ops, rows) : ok();
+        page_add(page, op_summary(arena, op), (RowPlace){.cursor = number_cursor(arena, op->number)});
+    return query->sentences ? ops_add_sentences(request, &run, ops, page->rows) : ok();
 }
 
-static Result list(Request *request) {
-    const Query *query = request->query;
-    return reply_paged(request, &(Pager){"ops", ops_in, PAGE_ASCENDING, query->cursor, query->limit});
-}
+typedef struct {
+    LiveChunks chunks;
+    bool done;
+} Output;
 
-static Result reply_chunks(Request *request, LiveChunks chunks, bool done) {
-    Json *reply = json_new_object(request->arena), *rows = json_set_array(reply, "chunks");
-    for (size_t i = 0; i < chunks.count; i++) {
-        Json *row = json_append_object(rows);
-        json_set_int(row, "sequence", chunks.items[i].sequence);
-        json_set_text(row, "stream", chunks.items[i].stream);
-        json_set_bytes(row, "text", chunks.items[i].text);
-    }
-    json_set_bool(reply, "done", done);
-    return reply_json(request, 200, reply);
-}
+static const Shape chunk_shape = REPLY("Chunk", LiveChunk, ALWAYS(INT, "sequence", LiveChunk, sequence),
+                                       ALWAYS(CHOICE, "stream", LiveChunk, stream, NAMES("stdout", "stderr")),
+                                       ALWAYS(BYTES, "text", LiveChunk, text));
+static const Shape output_shape = REPLY(NULL, Output, ALWAYS(OBJECTS, "chunks", Output, chunks, &chunk_shape),
+                                        ALWAYS(BOOL, "done", Output, done));
 
 static Result output(Request *request) {
     const Query *query = request->query;
@@ -276,24 +269,119 @@ static Result output(Request *request) {
         }
         if (chunks.count > 0 || final || left_ms <= 0 || http_client_gone(request->http) ||
             loop_stopping(request->gateway->loop))
-            return reply_chunks(request, chunks, final && chunks.count == 0);
+            return reply_shape(request, 200, &output_shape, &(Output){chunks, final && chunks.count == 0});
         hint_wait(watch, left_ms < SECOND_MS ? left_ms : SECOND_MS);
     }
 }
 
+/* Ops that ended as outcome_unknown, and what a person found had really happened. */
+
+static const char *const outcome_names[] = {"", "happened", "did_not_happen", NULL};
+
+typedef struct {
+    unsigned outcome;
+    const char *comment;
+} Resolution;
+
+static const Shape resolution_shape =
+    SHAPE(Resolution, {ENUM_FIELD("outcome", Resolution, outcome, outcome_names), .required = true},
+          {TEXT_FIELD("comment", Resolution, comment), .max = 4096});
+
+typedef struct {
+    const Request *request;
+    Json *shown;
+} Resolving;
+
+static void record_resolution(RunEdit *edit, OpRecord *op, const Request *request) {
+    const Resolution *resolution = request->body;
+    op->resolution = outcome_names[resolution->outcome];
+    op->resolution_comment = resolution->comment;
+    op->resolved_by = request->caller.name;
+    op->resolved_at = edit->now;
+    edit_touch(edit, op);
+    Json *details = op_details(edit, op);
+    json_set_text(details, "outcome", op->resolution);
+    Event event = op_event(edit, op, "admin.op.resolved");
+    event.actor = caller_actor(&request->caller);
+    event.details = details;
+    events_append(edit->tx, &event);
+}
+
+static Result resolve_op(RunEdit *edit, void *context) {
+    Resolving *resolving = context;
+    const Request *request = resolving->request;
+    OpRecord *op;
+    TRY(edit_require_op(edit, request_parameter(request, "op"), &op));
+    if (op->reason != REASON_OUTCOME_UNKNOWN)
+        return fail(REASON_CONFLICT, "Op %s is %s; only an outcome_unknown needs resolving.", op->id,
+                    op_status_names[op->status]);
+    if (!op->resolution)
+        record_resolution(edit, op, request);
+    if (!text_equal(op->resolution, outcome_names[((const Resolution *)request->body)->outcome]))
+        return fail(REASON_ALREADY_DECIDED, "%s has resolved op %s as %s.", op->resolved_by, op->id,
+                    op->resolution);
+    resolving->shown = op_summary(edit->arena, op);
+    return ok();
+}
+
+static Result resolve(Request *request) {
+    Resolving resolving = {request};
+    TRY(run_edit(request->gateway, request->arena, request_target(request), resolve_op, &resolving));
+    return reply_json(request, 200, resolving.shown);
+}
+
+static const Shape unresolved_shape =
+    REPLY_AFTER(&op_summary_shape, "UnresolvedOp", OpRecord, HAS(TEXT, "org"),
+                MAY_HAVE(OBJECT, "auditKeys", .shape = &any_object_shape));
+
+/* A page's key is "RUN/OP". The audit keys are what a person looks up at the vendor. */
+static Result unresolved_in(Request *request, ListPage *page) {
+    Arena *arena = page->arena;
+    Bytes op_id = bytes_of(page->key ? page->key : ""), run_id = BYTES("");
+    bytes_split(&op_id, '/', &run_id);
+    OpRecord after = {.run_id = text_from(arena, run_id),
+                      .id = op_id.data ? op_id.data : "",
+                      .ended_at = page->key ? page->time : 0};
+    OpRecords ops;
+    TRY(ops_unresolved(request->db, arena, page->org, &after, page->wanted, &ops));
+    for (const OpRecord *op = ops.items; op < ops.items + ops.count; op++) {
+        AUTO_ARENA Arena *scratch = arena_new();
+        OpHistory history;
+        TRY(op_history(request->db, scratch, page->org, op->run_id, op->id, 0, &history));
+        const Json *keys = json_get(op_story(scratch, history.events, op->id), "auditKeys");
+        Json *row = op_summary(arena, op);
+        json_set_text(row, "org", page->org);
+        json_set(row, "auditKeys", keys ? json_clone(arena, keys) : NULL);
+        const char *cursor = text_format(arena, "%s/%ld/%s/%s", page->org, op->ended_at, op->run_id, op->id);
+        page_add(page, row, (RowPlace){.cursor = cursor});
+    }
+    return ok();
+}
+
 const Route ops_routes[] = {
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/ops", ALLOW_RUNNER, submit, "Submit an op.",
-     .query = &submit_query, .checks_revocation = true},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/refusals", ALLOW_RUNNER, record_refusal,
-     "Record an op that the runner refused.", .body = &refusal_shape, .checks_revocation = true},
-    {MACHINE_LISTENER, "GET", "/v1/runs/{run}/ops/{op}", ALLOW_RUNNER, fetch, "Wait for an op's result.",
-     .query = &wait_query},
-    {PEOPLE_LISTENER, "GET", "/v1/runs/{run}/ops/{op}", ALLOW_READERS, inspect,
-     "Show an op, with its request and result.", .query = &inspect_query},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/ops/{op}/cancel", ALLOW_RUNNER, cancel, "Cancel an op."},
-    {BOTH_LISTENERS, "GET", "/v1/runs/{run}/ops", ALLOW_RUNNER | ALLOW_READERS, list,
-     "List a run's ops, oldest first.", .query = &list_query},
-    {BOTH_LISTENERS, "GET", "/v1/runs/{run}/ops/{op}/output", ALLOW_CONTENT_READERS, output,
-     "Follow a running program's output.", .query = &output_query},
+    {ON_MACHINE("POST", "/v1/runs/{run}/ops"), .allowed = ALLOW_RUNNER, .checks_revocation = true,
+     .query = &submit_query, .handler = submit, .reads = SCHEMA_FILE("Op"), .reply = &op_line_shape,
+     .summary = "Submit an op."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/refusals"), .allowed = ALLOW_RUNNER, .checks_revocation = true,
+     .body = &refusal_shape, .handler = record_refusal, .reply = &op_line_shape,
+     .summary = "Record an op that the runner refused."},
+    {ON_MACHINE("GET", "/v1/runs/{run}/ops/{op}"), .allowed = ALLOW_RUNNER, .query = &wait_query,
+     .handler = fetch, .reply = &op_line_shape, .summary = "Wait for an op's result."},
+    {ON_PEOPLE("GET", "/v1/runs/{run}/ops/{op}"), .allowed = ALLOW_READERS, .query = &inspect_query,
+     .handler = inspect, .reply = &inspected_shape, .summary = "Show an op, with its request and result."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/ops/{op}/cancel"), .allowed = ALLOW_RUNNER, .handler = cancel,
+     .stops_work = true, .reply = &op_line_shape, .summary = "Cancel an op."},
+    {ON_BOTH("GET", "/v1/runs/{run}/ops"), .allowed = ALLOW_RUNNER | ALLOW_READERS, .query = &list_query,
+     .list = ops_in, .order = PAGE_ASCENDING, .reply = PAGE_OF("ops", &listed_shape),
+     .summary = "List a run's ops, oldest first."},
+    {ON_BOTH("GET", "/v1/runs/{run}/ops/{op}/output"), .allowed = ALLOW_CONTENT_READERS,
+     .query = &output_query, .handler = output, .reply = &output_shape,
+     .summary = "Follow a running program's output."},
+    {ON_PEOPLE("GET", "/v1/unresolved-ops"), .allowed = ALLOW_READERS, .scope = MANY_ORGS,
+     .query = &page_query_shape, .list = unresolved_in, .order = PAGE_BY_ORG,
+     .reply = PAGE_OF("ops", &unresolved_shape), .summary = "List ops whose outcome nobody knows yet."},
+    {ON_PEOPLE("POST", "/v1/runs/{run}/ops/{op}/resolve"), .allowed = ALLOW_OPS | ALLOW_EXPERT,
+     .body = &resolution_shape, .handler = resolve, .reply = &listed_shape,
+     .summary = "Record how an outcome_unknown really ended."},
     {0},
 };

@@ -5,21 +5,25 @@
 #include "gateway/frame/paging.h"
 #include "lib/base/clock.h"
 
+typedef struct {
+    Caller caller;
+    const char *environment;
+} Me;
+
+static const Shape role_shape =
+    SHAPE(OrgRole,
+          {TEXT_FIELD("org", OrgRole, org), .required = true, .help = "An org's name, or * for every org."},
+          {ENUM_FIELD("role", OrgRole, role, role_names), .required = true});
+static const Shape held_shape = REPLY("OrgRole", OrgRole, ALWAYS(TEXT, "org", OrgRole, org),
+                                      ALWAYS(ENUM, "role", OrgRole, role, role_names));
+static const Shape me_shape =
+    REPLY(NULL, Me, ALWAYS(TEXT, "person", Caller, name), ALWAYS(TEXT, "tokenId", Caller, token_id),
+          ALWAYS(TIME, "expiresAt", Caller, expires_at), ALWAYS(TEXT, "environment", Me, environment),
+          IF_SET(ENUM, "systemRole", Caller, system_role, role_names),
+          ALWAYS(OBJECTS, "orgs", Caller, roles, &held_shape));
+
 static Result describe_caller(Request *request) {
-    const Caller *caller = &request->caller;
-    Json *reply = json_new_object(request->arena);
-    json_set_text(reply, "person", caller->name);
-    json_set_text(reply, "tokenId", caller->token_id);
-    json_set_time(reply, "expiresAt", caller->expires_at);
-    json_set_text(reply, "environment", request->gateway->environment);
-    json_set_text(reply, "systemRole", caller->system_role ? role_names[caller->system_role] : NULL);
-    Json *orgs = json_set_array(reply, "orgs");
-    for (size_t i = 0; i < caller->roles.count; i++) {
-        Json *held = json_append_object(orgs);
-        json_set_text(held, "org", caller->roles.items[i].org);
-        json_set_text(held, "role", role_names[caller->roles.items[i].role]);
-    }
-    return reply_json(request, 200, reply);
+    return reply_shape(request, 200, &me_shape, &(Me){request->caller, request->gateway->environment});
 }
 
 static Result add_org(const Request *request, OrgRole held, Json *orgs) {
@@ -31,23 +35,20 @@ static Result add_org(const Request *request, OrgRole held, Json *orgs) {
 }
 
 static Result list_orgs(Request *request) {
-    Json *reply = json_new_object(request->arena);
-    Json *orgs = json_set_array(reply, "orgs");
+    Json *orgs = json_new_array(request->arena);
     for (size_t i = 0; i < request->caller.roles.count; i++)
         TRY(add_org(request, request->caller.roles.items[i], orgs));
-    return reply_json(request, 200, reply);
+    return reply_rows(request, 200, orgs);
 }
 
 typedef struct {
     const char *name;
 } OrgOrder;
 
-static const Field org_fields[] = {{TEXT_FIELD("name", OrgOrder, name), .required = true}, {0}};
-static const Shape org_shape = {sizeof(OrgOrder), org_fields};
+static const Shape org_shape = SHAPE(OrgOrder, {TEXT_FIELD("name", OrgOrder, name), .required = true});
 
 static Result create_org(Request *request) {
     const OrgOrder *order = request->body;
-    TRY(request_enter_system(request, ALLOW_ADMIN));
     bool created;
     TRY(org_create(request->db, &request->caller, order->name, &created));
     Json *orgs = json_new_array(request->arena);
@@ -61,13 +62,6 @@ typedef struct {
     OrgRoles roles;
     int64_t lifetime_ms;
 } TokenOrder;
-
-static const Field role_fields[] = {
-    {TEXT_FIELD("org", OrgRole, org), .required = true, .help = "An org's name, or * for every org."},
-    {ENUM_FIELD("role", OrgRole, role, role_names), .required = true},
-    {0},
-};
-static const Shape role_shape = {sizeof(OrgRole), role_fields};
 
 static Result check_token_order(Arena *arena, void *value) {
     const TokenOrder *order = value;
@@ -103,6 +97,16 @@ static Result check_may_grant(const Caller *caller, const char *org) {
                               : fail(REASON_FORBIDDEN, "only an admin of %s may give a role in it", org);
 }
 
+typedef struct {
+    IssuedToken token;
+    const char *person;
+    Bytes secret;
+} Granted;
+
+static const Shape granted_shape =
+    REPLY(NULL, Granted, ALWAYS(TEXT, "id", IssuedToken, id), ALWAYS(TEXT, "person", Granted, person),
+          ALWAYS(BYTES, "token", Granted, secret), ALWAYS(TIME, "expiresAt", IssuedToken, expires_at));
+
 static Result create_token(Request *request) {
     const TokenOrder *order = request->body;
     for (size_t i = 0; i < order->roles.count; i++)
@@ -113,12 +117,8 @@ static Result create_token(Request *request) {
         person.aliases = caller->aliases;
     IssuedToken token;
     TRY(token_issue(request->db, request->arena, caller, person, order->roles, order->lifetime_ms, &token));
-    Json *reply = json_new_object(request->arena);
-    json_set_text(reply, "id", token.id);
-    json_set_text(reply, "person", order->person);
-    json_set_bytes(reply, "token", secret_reveal(token.secret));
-    json_set_time(reply, "expiresAt", token.expires_at);
-    return reply_json(request, 201, reply);
+    return reply_shape(request, 201, &granted_shape,
+                       &(Granted){token, order->person, secret_reveal(token.secret)});
 }
 
 typedef struct {
@@ -126,32 +126,32 @@ typedef struct {
     const char *issued_by;
 } TokenFilter;
 
-static const Field filter_fields[] = {
-    {TEXT_FIELD("issuedBy", TokenFilter, issued_by), .max = 128,
-     .help = "Only those that descend from this token."},
-    PAGE_FIELDS,
-    {0},
-};
-static const Shape filter_shape = {sizeof(TokenFilter), filter_fields};
+static const Shape filter_shape = SHAPE(TokenFilter,
+                                        {TEXT_FIELD("issuedBy", TokenFilter, issued_by), .max = 128,
+                                         .help = "Only those that descend from this token."},
+                                        PAGE_FIELDS);
 
-static Result tokens_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result tokens_in(Request *request, ListPage *page) {
     const TokenFilter *filter = request->query;
-    return tokens_list(request->db, org, filter->issued_by, page, rows);
+    return tokens_list(request->db, filter->issued_by, page);
 }
 
 static Result list_tokens(Request *request) {
-    return reply_page_of_orgs(request, request_orgs_and_system(request), "tokens", tokens_in);
+    request->orgs = request_orgs_and_system(request);
+    return reply_list(request);
 }
 
 const Route people_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/me", ALLOW_PEOPLE, describe_caller, "Who the token names, and its roles.",
-     .scope = NO_ORG},
-    {PEOPLE_LISTENER, "GET", "/v1/orgs", ALLOW_PEOPLE, list_orgs, "List the caller's orgs.", .scope = NO_ORG},
-    {PEOPLE_LISTENER, "POST", "/v1/orgs", ALLOW_ADMIN, create_org, "Create an org.", .body = &org_shape,
-     .scope = NO_ORG},
-    {PEOPLE_LISTENER, "POST", "/v1/tokens", ALLOW_ADMIN, create_token, "Create a person's token.",
-     .body = &token_shape, .scope = NO_ORG},
-    {PEOPLE_LISTENER, "GET", "/v1/tokens", ALLOW_OPS | ALLOW_AUDITOR, list_tokens,
-     "List the tokens that have not expired.", .query = &filter_shape, .scope = MANY_ORGS},
+    {ON_PEOPLE("GET", "/v1/me"), .allowed = ALLOW_PEOPLE, .scope = NO_ORG, .handler = describe_caller,
+     .reply = &me_shape, .summary = "Who the token names, and its roles."},
+    {ON_PEOPLE("GET", "/v1/orgs"), .allowed = ALLOW_PEOPLE, .scope = NO_ORG, .handler = list_orgs,
+     .reply = LIST_OF("orgs", &org_row), .summary = "List the caller's orgs."},
+    {ON_PEOPLE("POST", "/v1/orgs"), .allowed = ALLOW_ADMIN, .scope = WHOLE_DEPLOYMENT, .body = &org_shape,
+     .handler = create_org, .other_status = 201, .reply = &org_row, .summary = "Create an org."},
+    {ON_PEOPLE("POST", "/v1/tokens"), .allowed = ALLOW_ADMIN, .scope = NO_ORG, .body = &token_shape,
+     .handler = create_token, .status = 201, .reply = &granted_shape, .summary = "Create a person's token."},
+    {ON_PEOPLE("GET", "/v1/tokens"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .scope = MANY_ORGS,
+     .query = &filter_shape, .handler = list_tokens, .list = tokens_in, .order = PAGE_BY_ORG,
+     .reply = PAGE_OF("tokens", &token_row), .summary = "List the tokens that have not expired."},
     {0},
 };

@@ -33,10 +33,8 @@ static Result add_entries(Drafting *draft, const OpHistory *history, int64_t siz
     for (size_t i = 0; i < history->lines.count; i++) {
         MerkleProof proof;
         TRY(merkle_prove_inclusion(arena, tree, history->lines.items[i].position - 1, size, &proof));
-        ReceiptEntry entry = {history->lines.items[i].bytes};
-        for (size_t step = 0; step < proof.count; step++)
-            PUSH(arena, &entry.proof, base64_encode(arena, hash_bytes(&proof.items[step])));
-        PUSH(arena, &draft->receipt.entries, entry);
+        PUSH(arena, &draft->receipt.entries,
+             (ReceiptEntry){history->lines.items[i].bytes, merkle_proof_texts(arena, proof)});
     }
     return ok();
 }
@@ -166,10 +164,9 @@ typedef struct {
     bool contents;
 } ReceiptQuery;
 
-static const Field receipt_query_fields[] = {
-    {BOOL_FIELD("contents", ReceiptQuery, contents), .help = "Add the request, the result and the files."},
-    {0}};
-static const Shape receipt_query_shape = {sizeof(ReceiptQuery), receipt_query_fields};
+static const Shape receipt_query_shape =
+    SHAPE(ReceiptQuery, {BOOL_FIELD("contents", ReceiptQuery, contents),
+                         .help = "Add the request, the result and the files."});
 
 static Result make_receipt(Request *request) {
     Arena *arena = request->arena;
@@ -203,56 +200,66 @@ static Result make_receipt(Request *request) {
 }
 
 typedef struct {
+    PageQuery page;
     const char *value;
     const char *key;
-    int64_t limit;
 } AuditQuery;
 
-static const Field audit_fields[] = {
-    {TEXT_FIELD("value", AuditQuery, value), .required = true, .min = 1, .help = "Matched exactly."},
-    {TEXT_FIELD("key", AuditQuery, key), .help = "Only under this name."},
-    {INT_FIELD("limit", AuditQuery, limit), .min = 1, .max = 1000, .fallback = 100},
-    {0},
-};
-static const Shape audit_shape = {sizeof(AuditQuery), audit_fields};
+static const Shape audit_shape =
+    SHAPE(AuditQuery,
+          {TEXT_FIELD("value", AuditQuery, value), .required = true, .min = 1, .help = "Matched exactly."},
+          {TEXT_FIELD("key", AuditQuery, key), .help = "Only under this name."}, LIMIT_FIELD);
 
-static Result matches_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result matches_in(Request *request, ListPage *page) {
     const AuditQuery *query = request->query;
-    Arena *arena = rows->arena;
+    Arena *arena = page->arena;
     LedgerState state;
     AuditKeys found;
-    Result caught_up = notary_catch_up(notary_of(request->gateway), arena, org, &state);
+    Result caught_up = notary_catch_up(notary_of(request->gateway), arena, page->org, &state);
     if (caught_up.reason != REASON_LEDGER_INVALID)
         TRY(caught_up);
-    TRY(audit_keys_find(request->db, arena, org, query->key, bytes_trim(bytes_of(query->value)), page->wanted,
-                        &found));
+    TRY(audit_keys_find(request->db, arena, page->org, query->key, bytes_trim(bytes_of(query->value)),
+                        page->wanted, &found));
     for (const AuditKey *key = found.items; key < found.items + found.count; key++) {
         OpHistory history;
-        TRY(op_history(request->db, arena, org, key->run_id, key->op_id, 0, &history));
+        TRY(op_history(request->db, arena, page->org, key->run_id, key->op_id, 0, &history));
         Json *story = op_story(arena, history.events, key->op_id);
         json_set_text(story, "matchedKey", key->name);
         json_set(story, "ending", ending_of_record(arena, story));
         const char *asked = json_get_text(story, "requestedAt");
         if (asked)
-            page_add(page, rows, story, (RowPlace){.key = asked, .cursor = asked});
+            page_add(page, story, (RowPlace){.key = asked, .cursor = asked});
     }
     return ok();
 }
 
+typedef struct {
+    Json *matches;
+    bool truncated;
+} Matches;
+
+/* See lib/ledger/story.h. */
+static const Shape story_shape = PARTIAL_DOCUMENT(
+    "Story", HAS(TEXT, "org"), HAS(TEXT, "runId"), HAS(TEXT, "opId"), HAS(TEXT, "matchedKey"),
+    MAY_HAVE(TEXT, "op"), MAY_HAVE(TEXT, "tool"), MAY_HAVE(TEXT, "status"), HAS(TIME, "requestedAt"),
+    MAY_HAVE(JSON, "auditKeys"), MAY_HAVE(OBJECT, "ending", .shape = &ending_shape));
+static const Shape matches_shape =
+    REPLY(NULL, Matches, ALWAYS(TREES, "matches", Matches, matches, &story_shape),
+          ALWAYS(BOOL, "truncated", Matches, truncated));
+
 static Result find_by_key(Request *request) {
-    Pager pager = {"matches", matches_in, PAGE_DESCENDING,
-                   .limit = ((const AuditQuery *)request->query)->limit};
-    Json *reply = NULL;
-    TRY(page_read(request, request->arena, &pager, &reply));
-    json_set_bool(reply, "truncated", json_get(reply, "nextCursor") != NULL);
-    json_remove(reply, "nextCursor");
-    return reply_json(request, 200, reply);
+    Json *matches = json_new_array(request->arena);
+    const char *next = NULL;
+    TRY(page_read(request, PAGE_DESCENDING, ((const AuditQuery *)request->query)->page, matches, &next));
+    return reply_shape(request, 200, &matches_shape, &(Matches){matches, next != NULL});
 }
 
 const Route receipts_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/runs/{run}/ops/{op}/receipt", ALLOW_READERS, make_receipt,
-     "Proof of one op that can be checked offline.", .query = &receipt_query_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/audit", ALLOW_READERS, find_by_key,
-     "Find the ops that carried an audit key.", .query = &audit_shape, .scope = MANY_ORGS},
+    {ON_PEOPLE("GET", "/v1/runs/{run}/ops/{op}/receipt"), .allowed = ALLOW_READERS,
+     .query = &receipt_query_shape, .handler = make_receipt, .reply = &receipt_shape,
+     .summary = "Proof of one op that can be checked offline."},
+    {ON_PEOPLE("GET", "/v1/audit"), .allowed = ALLOW_READERS, .scope = MANY_ORGS, .query = &audit_shape,
+     .handler = find_by_key, .list = matches_in, .reply = &matches_shape,
+     .summary = "Find the ops that carried an audit key."},
     {0},
 };

@@ -20,19 +20,17 @@ typedef struct {
     int64_t booted_at;
 } Report;
 
-static const Field report_fields[] = {
-    {HASH_FIELD("runnerHash", Report, runner_hash), .required = true, .help = "Of the program's file."},
-    {OBJECT_FIELD("manifest", Report, manifest, &envelope_shape), .required = true},
-    {HASH_FIELD("manifestHash", Report, manifest_hash), .required = true},
-    {HASH_FIELD("policyHash", Report, policy_hash), .required = true},
-    {TEXT_FIELD("runnerVersion", Report, runner_version), .required = true, .min = 1, .max = 64},
-    {TEXT_FIELD("environment", Report, environment), .required = true, .max = 64},
-    {TEXTS_FIELD("supportedOps", Report, supported_ops), .required = true, .max = 64},
-    {TEXT_FIELD("sandboxMode", Report, sandbox_mode), .max = 64},
-    {TIME_FIELD("bootedAt", Report, booted_at), .required = true},
-    {0},
-};
-static const Shape report_shape = {sizeof(Report), report_fields};
+static const Shape report_shape =
+    SHAPE(Report,
+          {HASH_FIELD("runnerHash", Report, runner_hash), .required = true, .help = "Of the program's file."},
+          {OBJECT_FIELD("manifest", Report, manifest, &envelope_shape), .required = true},
+          {HASH_FIELD("manifestHash", Report, manifest_hash), .required = true},
+          {HASH_FIELD("policyHash", Report, policy_hash), .required = true},
+          {TEXT_FIELD("runnerVersion", Report, runner_version), .required = true, .min = 1, .max = 64},
+          {TEXT_FIELD("environment", Report, environment), .required = true, .max = 64},
+          {TEXTS_FIELD("supportedOps", Report, supported_ops), .required = true, .max = 64},
+          {TEXT_FIELD("sandboxMode", Report, sandbox_mode), .max = 64},
+          {TIME_FIELD("bootedAt", Report, booted_at), .required = true});
 
 static Result check_signature(const Request *request, const Report *report, Manifest *manifest) {
     Result opened = manifest_open(request->arena, &report->manifest,
@@ -103,6 +101,18 @@ static Result judge(Request *request, const Report *report, StoredRunner *runner
     return ceiling_check_within(&manifest, &sealed);
 }
 
+typedef struct {
+    Registration registration;
+    const char *org;
+    SizeLimits limits;
+} Registered;
+
+static const Shape registered_shape = REPLY(
+    NULL, Registered, ALWAYS(TEXT, "id", Registration, runner_id), ALWAYS(TEXT, "org", Registered, org),
+    ALWAYS(TEXT, "specialist", Registration, specialist), ALWAYS(TEXT, "buildName", Registration, build_name),
+    ALWAYS(HASH, "manifestHash", Registration, manifest_hash),
+    ALWAYS(OBJECT, "limits", Registered, limits, &size_limits_shape));
+
 static Result accept_report(Request *request, const Report *report, Registration known, Event event,
                             Json *details) {
     bool repeated = hash_equal(known.manifest_hash, report->manifest_hash);
@@ -123,14 +133,8 @@ static Result accept_report(Request *request, const Report *report, Registration
         events_append(tx, &event);
         TRY(tx_commit(tx));
     }
-    Json *reply = json_new_object(request->arena);
-    json_set_text(reply, "id", known.runner_id);
-    json_set_text(reply, "org", request->org);
-    json_set_text(reply, "specialist", known.specialist);
-    json_set_text(reply, "buildName", known.build_name);
-    json_set_hash(reply, "manifestHash", known.manifest_hash);
-    json_set(reply, "limits", shape_encode(request->arena, &size_limits_shape, &request->gateway->limits));
-    return reply_json(request, 200, reply);
+    return reply_shape(request, 200, &registered_shape,
+                       &(Registered){known, request->org, request->gateway->limits});
 }
 
 static Result register_runner(Request *request) {
@@ -164,14 +168,12 @@ typedef struct {
     const char *message;
 } RefreshFailure;
 
-static const Field failure_fields[] = {
-    {HASH_FIELD("manifestHash", RefreshFailure, manifest_hash), .required = true,
-     .help = "The one still in use."},
-    {TEXT_FIELD("reason", RefreshFailure, reason), .required = true, .max = 64},
-    {TEXT_FIELD("message", RefreshFailure, message), .max = KIB},
-    {0},
-};
-static const Shape failure_shape = {sizeof(RefreshFailure), failure_fields};
+static const Shape failure_shape =
+    SHAPE(RefreshFailure,
+          {HASH_FIELD("manifestHash", RefreshFailure, manifest_hash), .required = true,
+           .help = "The one still in use."},
+          {TEXT_FIELD("reason", RefreshFailure, reason), .required = true, .max = 64},
+          {TEXT_FIELD("message", RefreshFailure, message), .max = KIB});
 
 static Result record_refresh_failure(Request *request) {
     const RefreshFailure *failure = request->body;
@@ -184,38 +186,33 @@ static Result record_refresh_failure(Request *request) {
                                   .reason = reason_from_name(failure->reason), .details = details});
 }
 
-static const Field filter_fields[] = {
-    {TEXT_FIELD("specialist", RunnerFilter, specialist)},
-    {TEXT_FIELD("cursor", RunnerFilter, before)},
-    {INT_FIELD("limit", RunnerFilter, limit), .min = 1, .max = 1000, .fallback = 100},
-    {0},
-};
-static const Shape filter_shape = {sizeof(RunnerFilter), filter_fields};
+typedef struct {
+    PageQuery page;
+    const char *specialist;
+} Listing;
 
-static Result runners_in(Request *request, const char *org, ListPage *page, Json *rows) {
-    RunnerFilter filter = *(RunnerFilter *)request->query;
-    filter.limit = page->wanted;
-    Json *found = json_new_array(rows->arena);
-    TRY(runners_list(request->db, org, &filter, found));
+static const Shape filter_shape =
+    SHAPE(Listing, {TEXT_FIELD("specialist", Listing, specialist)}, PAGE_FIELDS);
+
+static Result runners_in(Request *request, ListPage *page) {
+    RunnerFilter filter = {((const Listing *)request->query)->specialist, page->cursor, page->wanted};
+    Json *found = json_new_array(page->arena);
+    TRY(runners_list(request->db, page->org, &filter, found));
     for (size_t i = 0; i < found->count; i++) {
         const char *id = json_get_text(json_at(found, i), "id");
-        page_add(page, rows, json_at(found, i), (RowPlace){.key = id, .cursor = id});
+        page_add(page, json_at(found, i), (RowPlace){.key = id, .cursor = id});
     }
     return ok();
 }
 
-static Result list_runners(Request *request) {
-    const RunnerFilter *filter = request->query;
-    return reply_paged(request,
-                       &(Pager){"runners", runners_in, PAGE_DESCENDING, filter->before, filter->limit});
-}
-
 const Route registrations_routes[] = {
-    {MACHINE_LISTENER, "POST", "/v1/registrations", ALLOW_RUNNER, register_runner,
-     "Register the calling runner under a manifest.", .body = &report_shape, .checks_revocation = true},
-    {MACHINE_LISTENER, "POST", "/v1/refresh-failures", ALLOW_RUNNER, record_refresh_failure,
-     "Record that the runner could not refresh its manifest.", .body = &failure_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/runners", ALLOW_OPS | ALLOW_AUDITOR, list_runners,
-     "List runners, newest first.", .query = &filter_shape, .scope = MANY_ORGS},
+    {ON_MACHINE("POST", "/v1/registrations"), .allowed = ALLOW_RUNNER, .checks_revocation = true,
+     .body = &report_shape, .handler = register_runner, .reply = &registered_shape,
+     .summary = "Register the calling runner under a manifest."},
+    {ON_MACHINE("POST", "/v1/refresh-failures"), .allowed = ALLOW_RUNNER, .body = &failure_shape,
+     .handler = record_refresh_failure, .summary = "Record that the runner could not refresh its manifest."},
+    {ON_PEOPLE("GET", "/v1/runners"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .scope = MANY_ORGS,
+     .query = &filter_shape, .list = runners_in, .order = PAGE_DESCENDING,
+     .reply = PAGE_OF("runners", &runner_row), .summary = "List runners, newest first."},
     {0},
 };

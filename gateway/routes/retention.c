@@ -7,19 +7,18 @@
 
 #define PERIOD_MAX_MS (36500 * DAY_MS)
 
-static const Field retention_fields[] = {
-    {INT_FIELD("contentsMs", Retention, contents_ms), .min = 1, .max = PERIOD_MAX_MS,
-     .help = "How long after a run's end its requests and results are kept; for ever if left out."},
-    {INT_FIELD("filesMs", Retention, files_ms), .min = 1, .max = PERIOD_MAX_MS,
-     .help = "The same for its artifacts and workspace."},
-    {0},
-};
-static const Shape retention_shape = {sizeof(Retention), retention_fields};
+static const Shape retention_shape =
+    SHAPE(Retention,
+          {INT_FIELD("contentsMs", Retention, contents_ms), .min = 1, .max = PERIOD_MAX_MS,
+           .help = "How long after a run's end its requests and results are kept; for ever if left out."},
+          {INT_FIELD("filesMs", Retention, files_ms), .min = 1, .max = PERIOD_MAX_MS,
+           .help = "The same for its artifacts and workspace."});
+static const Shape periods_shape = REPLY_AFTER(&retention_shape, "Retention", Retention, {0});
 
 static Result get_retention(Request *request) {
     Retention retention;
     TRY(retention_get(request->db, request->org, &retention));
-    return reply_shape(request, 200, &retention_shape, &retention);
+    return reply_shape(request, 200, &periods_shape, &retention);
 }
 
 static Result put_retention(Request *request) {
@@ -38,13 +37,10 @@ typedef struct {
     const char *comment;
 } HoldOrder;
 
-static const Field hold_fields[] = {
-    {TEXT_FIELD("runId", HoldOrder, run_id), .help = "Left out, the whole org is held."},
-    {TEXT_FIELD("comment", HoldOrder, comment), .required = true, .min = 1, .max = 2 * KIB,
-     .help = "For which matter."},
-    {0},
-};
-static const Shape hold_shape = {sizeof(HoldOrder), hold_fields};
+static const Shape hold_shape =
+    SHAPE(HoldOrder, {TEXT_FIELD("runId", HoldOrder, run_id), .help = "Left out, the whole org is held."},
+          {TEXT_FIELD("comment", HoldOrder, comment), .required = true, .min = 1, .max = 2 * KIB,
+           .help = "For which matter."});
 
 static void record_hold(const Request *request, Tx *tx, const char *type, const char *id,
                         const char *run_id) {
@@ -64,9 +60,10 @@ static Result place_hold(Request *request) {
     holds_place(tx, id, order->run_id, order->comment, request->caller.name);
     record_hold(request, tx, "admin.hold.placed", id, order->run_id);
     TRY(tx_commit(tx));
-    Json *found = json_new_array(request->arena);
-    TRY(holds_list(request->db, request->org, id, ONE_ROW, found));
-    return json_count(found) ? reply_json(request, 201, json_at(found, 0)) : ok();
+    ListPage found = page_of_one(request->arena, request->org);
+    TRY(holds_list(request->db, id, &found));
+    /* Someone may have released it already. */
+    return found.rows->count ? reply_json(request, 201, json_at(found.rows, 0)) : ok();
 }
 
 static Result release_hold(Request *request) {
@@ -77,22 +74,24 @@ static Result release_hold(Request *request) {
     return tx_commit(tx);
 }
 
-static Result holds_in(Request *request, const char *org, ListPage *page, Json *rows) {
-    return holds_list(request->db, org, NULL, page, rows);
+static Result holds_in(Request *request, ListPage *page) {
+    return holds_list(request->db, NULL, page);
 }
 
-static Result list_holds(Request *request) {
-    return reply_page_of_orgs(request, request->orgs, "holds", holds_in);
-}
+static const Shape erasure_shape =
+    SHAPE(Erasure, {TEXT_FIELD("runId", Erasure, run_id), .required = true},
+          {TEXT_FIELD("opId", Erasure, op_id), .help = "Only this op, and the files that it made."},
+          {BOOL_FIELD("contents", Erasure, contents), .fallback = true, .help = "Requests and results."},
+          {BOOL_FIELD("files", Erasure, files), .fallback = true, .help = "Artifacts and the workspace."});
 
-static const Field erasure_fields[] = {
-    {TEXT_FIELD("runId", Erasure, run_id), .required = true},
-    {TEXT_FIELD("opId", Erasure, op_id), .help = "Only this op, and the files that it made."},
-    {BOOL_FIELD("contents", Erasure, contents), .fallback = true, .help = "Requests and results."},
-    {BOOL_FIELD("files", Erasure, files), .fallback = true, .help = "Artifacts and the workspace."},
-    {0},
-};
-static const Shape erasure_shape = {sizeof(Erasure), erasure_fields};
+typedef struct {
+    Erasure asked;
+    Erased done;
+} Erasing;
+
+static const Shape erased_shape = REPLY(
+    NULL, Erasing, ALWAYS(TEXT, "runId", Erasing, asked.run_id), IF_SET(TEXT, "opId", Erasing, asked.op_id),
+    ALWAYS(INT, "opsErased", Erasing, done.ops), ALWAYS(INT, "artifactsErased", Erasing, done.artifacts));
 
 static Result erase(Request *request) {
     const Erasure *erasure = request->body;
@@ -104,25 +103,23 @@ static Result erase(Request *request) {
     Erased erased;
     TRY(erasure_commit(request->db, request->org, erasure, "admin.erased", caller_actor(&request->caller),
                        &erased));
-    Json *reply = json_new_object(request->arena);
-    json_set_text(reply, "runId", erasure->run_id);
-    json_set_text(reply, "opId", erasure->op_id);
-    json_set_int(reply, "opsErased", erased.ops);
-    json_set_int(reply, "artifactsErased", erased.artifacts);
-    return reply_json(request, 200, reply);
+    return reply_shape(request, 200, &erased_shape, &(Erasing){*erasure, erased});
 }
 
 const Route retention_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/retention", ALLOW_OPS | ALLOW_AUDITOR, get_retention,
-     "The org's retention periods."},
-    {PEOPLE_LISTENER, "PUT", "/v1/retention", ALLOW_ADMIN, put_retention, "Set both retention periods.",
-     .body = &retention_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/holds", ALLOW_OPS | ALLOW_AUDITOR, list_holds,
-     "List the legal holds in force.", .query = &page_query_shape, .scope = MANY_ORGS},
-    {PEOPLE_LISTENER, "POST", "/v1/holds", ALLOW_ADMIN, place_hold,
-     "Keep a run, or the whole org, from erasure.", .body = &hold_shape},
-    {PEOPLE_LISTENER, "DELETE", "/v1/holds/{hold}", ALLOW_ADMIN, release_hold, "Release a legal hold."},
-    {PEOPLE_LISTENER, "POST", "/v1/erasures", ALLOW_ADMIN, erase, "Erase an ended run's contents and files.",
-     .body = &erasure_shape},
+    {ON_PEOPLE("GET", "/v1/retention"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .handler = get_retention,
+     .reply = &periods_shape, .summary = "The org's retention periods."},
+    {ON_PEOPLE("PUT", "/v1/retention"), .allowed = ALLOW_ADMIN, .body = &retention_shape,
+     .handler = put_retention, .reply = &periods_shape, .summary = "Set both retention periods."},
+    {ON_PEOPLE("GET", "/v1/holds"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .scope = MANY_ORGS,
+     .query = &page_query_shape, .list = holds_in, .order = PAGE_BY_ORG, .reply = PAGE_OF("holds", &hold_row),
+     .summary = "List the legal holds in force."},
+    {ON_PEOPLE("POST", "/v1/holds"), .allowed = ALLOW_ADMIN, .body = &hold_shape, .handler = place_hold,
+     .status = 201, .other_status = 204, .reply = &hold_row,
+     .summary = "Keep a run, or the whole org, from erasure."},
+    {ON_PEOPLE("DELETE", "/v1/holds/{hold}"), .allowed = ALLOW_ADMIN, .handler = release_hold,
+     .summary = "Release a legal hold."},
+    {ON_PEOPLE("POST", "/v1/erasures"), .allowed = ALLOW_ADMIN, .body = &erasure_shape, .handler = erase,
+     .reply = &erased_shape, .summary = "Erase an ended run's contents and files."},
     {0},
 };

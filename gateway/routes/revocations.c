@@ -112,25 +112,28 @@ static Result revoke_subject(Request *request) {
     if (created || issued.count > 0)
         hint_on_commit(tx, REVOCATIONS_TOPIC);
     TRY(tx_commit(tx));
-    Json *found = json_new_array(request->arena);
-    TRY(revocations_list(request->db, request->org, revocation.kind, revocation.subject, ONE_ROW, found));
+    ListPage found = page_of_one(request->arena, request->org);
+    TRY(revocations_list(request->db, revocation.kind, revocation.subject, &found));
     if (issued.count > 0)
-        json_set(json_at(found, 0), "alsoRevoked", json_new_texts(request->arena, issued));
-    return reply_json(request, created ? 201 : 200, json_at(found, 0));
+        json_set(json_at(found.rows, 0), "alsoRevoked", json_new_texts(request->arena, issued));
+    return reply_json(request, created ? 201 : 200, json_at(found.rows, 0));
 }
 
-static Result revocations_in(Request *request, const char *org, ListPage *page, Json *rows) {
-    return revocations_list(request->db, org, NULL, NULL, page, rows);
+static Result revocations_in(Request *request, ListPage *page) {
+    return revocations_list(request->db, NULL, NULL, page);
 }
 
 static Result list_revocations(Request *request) {
-    return reply_page_of_orgs(request, request_orgs_and_system(request), "revocations", revocations_in);
+    request->orgs = request_orgs_and_system(request);
+    return reply_list(request);
 }
 
 const Route revocations_routes[] = {
-    {PEOPLE_LISTENER, "POST", "/v1/revocations", ALLOW_OPS, revoke_subject,
-     "Revoke a key, manifest, build, certificate or token, at once and for ever.", .body = &order_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/revocations", ALLOW_OPS | ALLOW_AUDITOR, list_revocations,
-     "List revocations.", .query = &page_query_shape, .scope = MANY_ORGS},
+    {ON_PEOPLE("POST", "/v1/revocations"), .allowed = ALLOW_OPS, .body = &order_shape,
+     .handler = revoke_subject, .other_status = 201, .reply = &revocation_row,
+     .summary = "Revoke a key, manifest, build, certificate or token, at once and for ever."},
+    {ON_PEOPLE("GET", "/v1/revocations"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .scope = MANY_ORGS,
+     .query = &page_query_shape, .handler = list_revocations, .list = revocations_in, .order = PAGE_BY_ORG,
+     .reply = PAGE_OF("revocations", &revocation_row), .summary = "List revocations."},
     {0},
 };

@@ -1,3 +1,5 @@
+/* Claiming, holding, ending and listing runs, and the tools that one may use. */
+#include "gateway/auth/publications.h"
 #include "gateway/frame/paging.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
@@ -11,25 +13,16 @@
 static Result claim(Request *request) {
     Run run;
     TRY(run_claim(request, request->body, &run));
-    return reply_json(request, 201, run_json(request->arena, &run));
-}
-
-static Json *counted_run_json(Arena *arena, const Run *run, EndingCounts counts) {
-    Json *json = run_json(arena, run), *endings = json_set_object(json, "endings");
-    json_set_int(endings, "denied", counts.denied);
-    json_set_int(endings, "failed", counts.failed);
-    json_set_int(endings, "unknown", counts.unknown);
-    return json;
+    return reply_json(request, 201, run_json(request->arena, &run, NULL));
 }
 
 static Result show(Request *request) {
     Run run;
     EndingCounts *counts = NULL;
     TRY(request_run(request, request_parameter(request, "run"), &run));
-    if (request->caller.kind != CALLER_PERSON)
-        return reply_json(request, 200, run_json(request->arena, &run));
-    TRY(endings_count(request->db, request->arena, run.org, TEXTS(run.id), &counts));
-    return reply_json(request, 200, counted_run_json(request->arena, &run, *counts));
+    if (request->caller.kind == CALLER_PERSON)
+        TRY(endings_count(request->db, request->arena, run.org, TEXTS(run.id), &counts));
+    return reply_json(request, 200, run_json(request->arena, &run, counts));
 }
 
 typedef Result RunAction(RunEdit *edit, const Caller *caller);
@@ -43,7 +36,7 @@ typedef struct {
 static Result act_and_show(RunEdit *edit, void *context) {
     Acting *acting = context;
     TRY(acting->action(edit, acting->caller));
-    acting->shown = run_json(edit->arena, &edit->run);
+    acting->shown = run_json(edit->arena, &edit->run, NULL);
     return ok();
 }
 
@@ -92,29 +85,24 @@ static const char *const listed_states[] = {"all",       "active", "paused", "fi
                                             "cancelled", "failed", NULL};
 
 typedef struct {
+    PageQuery page;
     unsigned state;
     const char *specialist;
     const char *search;
     int64_t since, until;
     EndingKind ending;
-    const char *cursor;
-    int64_t limit;
 } Listing;
 
-static const Field listing_fields[] = {
-    {ENUM_FIELD("state", Listing, state, listed_states)},
-    {TEXT_FIELD("specialist", Listing, specialist)},
-    {TEXT_FIELD("search", Listing, search), .max = 256,
-     .help = "Part of an id, a correlation id, a label or whom the run acts for, in any case."},
-    {TIME_FIELD("since", Listing, since), .help = "Only runs that began at or after this time."},
-    {TIME_FIELD("until", Listing, until), .help = "Only runs that began before this time."},
-    {ENUM_FIELD("ending", Listing, ending, ending_trouble_names),
-     .help = "Only runs with an op that ended so."},
-    {TEXT_FIELD("cursor", Listing, cursor)},
-    LIMIT_FIELD(Listing),
-    {0},
-};
-static const Shape listing_shape = {sizeof(Listing), listing_fields};
+static const Shape listing_shape =
+    SHAPE(Listing, {ENUM_FIELD("state", Listing, state, listed_states)},
+          {TEXT_FIELD("specialist", Listing, specialist)},
+          {TEXT_FIELD("search", Listing, search), .max = 256,
+           .help = "Part of an id, a correlation id, a label or whom the run acts for, in any case."},
+          {TIME_FIELD("since", Listing, since), .help = "Only runs that began at or after this time."},
+          {TIME_FIELD("until", Listing, until), .help = "Only runs that began before this time."},
+          {ENUM_FIELD("ending", Listing, ending, ending_trouble_names),
+           .help = "Only runs with an op that ended so."},
+          PAGE_FIELDS);
 
 /* A cursor is the last run's time and id: "TIME/ID". */
 static Result read_cursor(Arena *arena, const char *cursor, RunFilter *filter) {
@@ -125,9 +113,9 @@ static Result read_cursor(Arena *arena, const char *cursor, RunFilter *filter) {
     return cursor_number(text_from(arena, (Bytes){cursor, digits}), &filter->before_time);
 }
 
-static Result runs_in(Request *request, const char *org, ListPage *page, Json *rows) {
+static Result runs_in(Request *request, ListPage *page) {
     const Listing *query = request->query;
-    Arena *arena = rows->arena;
+    Arena *arena = page->arena;
     RunFilter filter = {.state = query->state ? listed_states[query->state] : NULL,
                         .specialist = query->specialist,
                         .search = query->search,
@@ -137,39 +125,58 @@ static Result runs_in(Request *request, const char *org, ListPage *page, Json *r
                         .limit = page->wanted};
     TRY(read_cursor(arena, page->cursor, &filter));
     Runs runs = {0};
-    TRY(runs_list(request->db, arena, org, &filter, &runs));
+    TRY(runs_list(request->db, arena, page->org, &filter, &runs));
     Texts ids = {0};
     for (size_t i = 0; i < runs.count; i++)
         PUSH(arena, &ids, runs.items[i].id);
     EndingCounts *counts = NULL;
-    TRY(endings_count(request->db, arena, org, ids, &counts));
+    TRY(endings_count(request->db, arena, page->org, ids, &counts));
     for (size_t i = 0; i < runs.count; i++) {
         const Run *run = &runs.items[i];
-        const char *cursor = text_format(arena, "%s/%s", number_cursor(arena, run->claimed_at), run->id);
-        page_add(page, rows, counted_run_json(arena, run, counts[i]),
-                 (RowPlace){run->claimed_at, run->id, cursor});
+        const char *cursor = text_format(arena, "%ld/%s", run->claimed_at, run->id);
+        page_add(page, run_json(arena, run, &counts[i]), (RowPlace){run->claimed_at, run->id, cursor});
     }
     return ok();
 }
 
-static Result list(Request *request) {
-    const Listing *query = request->query;
-    return reply_paged(request, &(Pager){"runs", runs_in, PAGE_DESCENDING, query->cursor, query->limit});
+static const Shape profile_shape =
+    DOCUMENT("ListedProfile", HAS(TEXTS, "methods"), HAS(TEXTS, "pathPrefixes"));
+static const Shape tool_shape =
+    DOCUMENT("ListedTool", HAS(TEXT, "name"), MAY_HAVE(TEXT, "description"), MAY_HAVE(TEXT, "effect"),
+             MAY_HAVE(OBJECT, "input", .shape = &any_object_shape), HAS(INT, "timeoutMs"),
+             MAY_HAVE(OBJECT, "profile", .shape = &profile_shape));
+
+static Result list_tools(Request *request) {
+    Run run;
+    TRY(request_run(request, request_parameter(request, "run"), &run));
+    const Publication *publication;
+    TRY(publication_get(request->gateway, request->arena, request->org, run.manifest_hash, &publication));
+    return reply_rows(request, 200,
+                      tools_listing(request->arena, publication->tools, publication->manifest.allowed_tools));
 }
 
 const Route runs_routes[] = {
-    {MACHINE_LISTENER, "POST", "/v1/runs", ALLOW_RUNNER, claim, "Claim a run.", .body = &claim_shape},
-    {PEOPLE_LISTENER, "GET", "/v1/runs", ALLOW_READERS, list, "List runs, newest first.",
-     .query = &listing_shape, .scope = MANY_ORGS},
-    {BOTH_LISTENERS, "GET", "/v1/runs/{run}", ALLOW_RUNNER | ALLOW_READERS, show, "Show a run."},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/heartbeat", ALLOW_RUNNER, heartbeat, "Keep holding a run."},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/finish", ALLOW_RUNNER, finish, "End a run as finished."},
-    {BOTH_LISTENERS, "POST", "/v1/runs/{run}/cancel", ALLOW_RUNNER | ALLOW_OPS | ALLOW_EXPERT, cancel,
-     "End a run and stop its ops."},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/detach", ALLOW_RUNNER, detach,
-     "Leave a run for another runner."},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/resume", ALLOW_RUNNER, resume, "Take over a run."},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/reclaim", ALLOW_RUNNER, reclaim,
-     "Take back a run, unless another runner has held it since."},
+    {ON_MACHINE("POST", "/v1/runs"), .allowed = ALLOW_RUNNER, .body = &claim_shape, .handler = claim,
+     .status = 201, .reply = &run_shape, .summary = "Claim a run."},
+    {ON_PEOPLE("GET", "/v1/runs"), .allowed = ALLOW_READERS, .scope = MANY_ORGS, .query = &listing_shape,
+     .list = runs_in, .order = PAGE_DESCENDING, .reply = PAGE_OF("runs", &run_shape),
+     .summary = "List runs, newest first."},
+    {ON_BOTH("GET", "/v1/runs/{run}"), .allowed = ALLOW_RUNNER | ALLOW_READERS, .handler = show,
+     .reply = &run_shape, .summary = "Show a run."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/heartbeat"), .allowed = ALLOW_RUNNER, .handler = heartbeat,
+     .reply = &run_shape, .summary = "Keep holding a run."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/finish"), .allowed = ALLOW_RUNNER, .handler = finish,
+     .reply = &run_shape, .summary = "End a run as finished."},
+    {ON_BOTH("POST", "/v1/runs/{run}/cancel"), .allowed = ALLOW_RUNNER | ALLOW_OPS | ALLOW_EXPERT,
+     .handler = cancel, .stops_work = true, .reply = &run_shape, .summary = "End a run and stop its ops."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/detach"), .allowed = ALLOW_RUNNER, .handler = detach,
+     .reply = &run_shape, .summary = "Leave a run for another runner."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/resume"), .allowed = ALLOW_RUNNER, .handler = resume,
+     .reply = &run_shape, .summary = "Take over a run."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/reclaim"), .allowed = ALLOW_RUNNER, .handler = reclaim,
+     .reply = &run_shape, .summary = "Take back a run, unless another runner has held it since."},
+    {ON_BOTH("GET", "/v1/runs/{run}/tools"), .allowed = ALLOW_RUNNER | ALLOW_READERS, .handler = list_tools,
+     .reply = LIST_OF("tools", &tool_shape),
+     .summary = "List the tools and HTTP profiles that a run may use."},
     {0},
 };

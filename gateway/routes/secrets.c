@@ -1,4 +1,3 @@
-#include "gateway/auth/admission.h"
 #include "gateway/tools/tools.h"
 #include "lib/base/clock.h"
 #include "lib/store/events.h"
@@ -11,33 +10,27 @@ typedef struct {
     Texts origins;
 } SecretOrder;
 
-static const Field order_fields[] = {
-    {TEXT_FIELD("value", SecretOrder, value), .required = true, .min = 1, .max = VALUE_MAX,
-     .help = "It can never be read back."},
-    {TEXT_FIELD("specialist", SecretOrder, specialist), .help = "Set it for this specialist alone."},
-    {TEXTS_FIELD("origins", SecretOrder, origins), .max = 32,
-     .help = "Where it may be sent. Default: the origins of the published tools that name it."},
-    {0},
-};
-static const Shape order_shape = {sizeof(SecretOrder), order_fields, NULL, false};
+static const Shape order_shape =
+    SHAPE(SecretOrder,
+          {TEXT_FIELD("value", SecretOrder, value), .required = true, .min = 1, .max = VALUE_MAX,
+           .help = "It can never be read back."},
+          {TEXT_FIELD("specialist", SecretOrder, specialist), .help = "Set it for this specialist alone."},
+          {TEXTS_FIELD("origins", SecretOrder, origins), .max = 32,
+           .help = "Where it may be sent. Default: the origins of the published tools that name it."});
 
-static const Field owner_fields[] = {
-    {TEXT_FIELD("specialist", SecretOrder, specialist), .help = "That specialist's own, not the org's."},
-    {0},
-};
-static const Shape owner_shape = {sizeof(SecretOrder), owner_fields, NULL, false};
+static const Shape owner_shape = SHAPE(SecretOrder, {TEXT_FIELD("specialist", SecretOrder, specialist),
+                                                     .help = "That specialist's own, not the org's."});
 
-static Json *describe(Arena *arena, const StoredSecret *secret) {
-    Json *json = json_new_object(arena);
-    json_set_text(json, "name", secret->name);
-    json_set_text(json, "specialist", *secret->specialist ? secret->specialist : NULL);
-    json_set_int(json, "version", secret->version);
-    json_set(json, "origins", json_new_texts(arena, secret->origins));
-    json_set_text(json, "keyId", secret->key_id);
-    json_set_time(json, "createdAt", secret->created_at);
-    json_set_text(json, "createdBy", secret->created_by);
-    json_set_time(json, "endedAt", secret->ended_at);
-    return json;
+static const Shape secret_shape = REPLY(
+    "Secret", StoredSecret, ALWAYS(TEXT, "name", StoredSecret, name),
+    IF_SET(TEXT, "specialist", StoredSecret, specialist), ALWAYS(INT, "version", StoredSecret, version),
+    ALWAYS(TEXTS, "origins", StoredSecret, origins), IF_SET(TEXT, "keyId", StoredSecret, key_id),
+    IF_SET(TIME, "createdAt", StoredSecret, created_at), ALWAYS(TEXT, "createdBy", StoredSecret, created_by),
+    IF_SET(TIME, "endedAt", StoredSecret, ended_at));
+
+static Json *describe(Arena *arena, StoredSecret secret) {
+    secret.specialist = *secret.specialist ? secret.specialist : NULL;
+    return shape_encode(arena, &secret_shape, &secret);
 }
 
 static Result identify(const Request *request, const SecretOrder *order, StoredSecret *secret) {
@@ -124,7 +117,7 @@ static Result set(Request *request) {
     secret_insert(tx, &secret);
     record(tx, request, "admin.secret.set", &secret);
     TRY(tx_commit(tx));
-    return reply_json(request, existed ? 200 : 201, describe(request->arena, &secret));
+    return reply_json(request, existed ? 200 : 201, describe(request->arena, secret));
 }
 
 static Result erase(Request *request) {
@@ -140,49 +133,49 @@ static Result erase(Request *request) {
     return tx_commit(tx);
 }
 
-static Result reply_list(Request *request, const char *name) {
+static Result reply_secrets(Request *request, const char *name) {
     AUTO_TX Tx *tx = request_tx(request);
     StoredSecrets secrets;
     TRY(secrets_list(tx, name, &secrets));
     if (name && secrets.count == 0)
         return fail(REASON_NOT_FOUND, "There has never been a secret named %s.", name);
-    Json *reply = json_new_object(request->arena), *rows = json_set_array(reply, "secrets");
+    Json *rows = json_new_array(request->arena);
     for (size_t i = 0; i < secrets.count; i++)
-        json_append(rows, describe(request->arena, &secrets.items[i]));
-    return reply_json(request, 200, reply);
+        json_append(rows, describe(request->arena, secrets.items[i]));
+    return reply_rows(request, 200, rows);
 }
 
 static Result list(Request *request) {
-    return reply_list(request, NULL);
+    return reply_secrets(request, NULL);
 }
 
 static Result versions(Request *request) {
-    return reply_list(request, request_parameter(request, "name"));
+    return reply_secrets(request, request_parameter(request, "name"));
 }
 
+static const Shape rekeyed_shape = REPLY(
+    NULL, Resealing, ALWAYS(TEXT, "keyId", Resealing, key_id), ALWAYS(INT, "secrets", Resealing, secrets),
+    ALWAYS(INT, "tokens", Resealing, tokens), ALWAYS(TEXTS, "unopened", Resealing, unopened));
+
 static Result rekey(Request *request) {
-    TRY(request_enter_system(request, ALLOW_ADMIN));
     Resealing done;
     TRY(vault_rekey(gateway_state(request->gateway, &tools_service), request->arena,
                     (Actor){request->caller.name, role_names[ROLE_ADMIN]}, &done));
-    Json *reply = json_new_object(request->arena);
-    json_set_text(reply, "keyId", done.key_id);
-    json_set_int(reply, "secrets", done.secrets);
-    json_set_int(reply, "tokens", done.tokens);
-    json_set(reply, "unopened", json_new_texts(request->arena, done.unopened));
-    return reply_json(request, 200, reply);
+    return reply_shape(request, 200, &rekeyed_shape, &done);
 }
 
 const Route secrets_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/secrets", ALLOW_OPS | ALLOW_AUDITOR, list,
-     "List the org's secrets, without their values."},
-    {PEOPLE_LISTENER, "GET", "/v1/secrets/{name}", ALLOW_OPS | ALLOW_AUDITOR, versions,
-     "List every version of a secret, without values."},
-    {PEOPLE_LISTENER, "PUT", "/v1/secrets/{name}", ALLOW_ADMIN, set, "Set a new version of a secret.",
-     .body = &order_shape},
-    {PEOPLE_LISTENER, "DELETE", "/v1/secrets/{name}", ALLOW_ADMIN, erase, "Erase a secret.",
-     .query = &owner_shape},
-    {PEOPLE_LISTENER, "POST", "/v1/master-key/rekey", ALLOW_ADMIN, rekey,
-     "Seal every org's secrets under the newest master key.", .scope = NO_ORG},
+    {ON_PEOPLE("GET", "/v1/secrets"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .handler = list,
+     .reply = LIST_OF("secrets", &secret_shape), .summary = "List the org's secrets, without their values."},
+    {ON_PEOPLE("GET", "/v1/secrets/{name}"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .handler = versions,
+     .reply = LIST_OF("secrets", &secret_shape),
+     .summary = "List every version of a secret, without values."},
+    {ON_PEOPLE("PUT", "/v1/secrets/{name}"), .allowed = ALLOW_ADMIN, .body = &order_shape, .handler = set,
+     .other_status = 201, .reply = &secret_shape, .summary = "Set a new version of a secret."},
+    {ON_PEOPLE("DELETE", "/v1/secrets/{name}"), .allowed = ALLOW_ADMIN, .query = &owner_shape,
+     .handler = erase, .summary = "Erase a secret."},
+    {ON_PEOPLE("POST", "/v1/master-key/rekey"), .allowed = ALLOW_ADMIN, .scope = WHOLE_DEPLOYMENT,
+     .handler = rekey, .reply = &rekeyed_shape,
+     .summary = "Seal every org's secrets under the newest master key."},
     {0},
 };

@@ -10,29 +10,33 @@
 #define LINK_MS (15 * MINUTE_MS)
 #define PROBLEM_COOKIE "__Host-capgate-problem"
 
+typedef struct {
+    bool oidc;
+    Bytes problem;
+} Ways;
+
+static const Shape ways_shape =
+    REPLY(NULL, Ways, ALWAYS(BOOL, "oidc", Ways, oidc), IF_SET(BYTES, "problem", Ways, problem));
+
 /* Why the last OpenID sign-in failed travels in a cookie: in a URL, anyone could put words on our page. */
 static Result describe(Request *request) {
-    Json *reply = json_new_object(request->arena);
-    json_set_bool(reply, "oidc", sign_in_of(request->gateway)->issuer != NULL);
+    Ways ways = {.oidc = sign_in_of(request->gateway)->issuer != NULL};
     Bytes encoded = request_cookie(request, PROBLEM_COOKIE), problem;
     if (encoded.size && percent_decode(request->arena, encoded, &problem)) {
-        json_set_bytes(reply, "problem", problem);
+        ways.problem = problem;
         reply_cookie(request, PROBLEM_COOKIE, "", "Lax", 0);
     }
     http_set_header(request->http, "Cache-Control", "no-store");
-    return reply_json(request, 200, reply);
+    return reply_shape(request, 200, &ways_shape, &ways);
 }
 
 typedef struct {
     const char *token;
 } Credential;
 
-static const Field credential_fields[] = {
-    {TEXT_FIELD("token", Credential, token), .required = true, .max = 256,
-     .help = "A person's token, or the code of a sign-in link."},
-    {0},
-};
-static const Shape credential_shape = {sizeof(Credential), credential_fields};
+static const Shape credential_shape =
+    SHAPE(Credential, {TEXT_FIELD("token", Credential, token), .required = true, .max = 256,
+                       .help = "A person's token, or the code of a sign-in link."});
 
 static Result sign_in(Request *request) {
     TRY(request_check_origin(request));
@@ -53,17 +57,22 @@ static Result sign_out(Request *request) {
     return session_end(request);
 }
 
+typedef struct {
+    const char *path;
+    int64_t expires_at;
+} Link;
+
+static const Shape link_shape =
+    REPLY(NULL, Link, ALWAYS(TEXT, "path", Link, path), ALWAYS(TIME, "expiresAt", Link, expires_at));
+
 static Result make_link(Request *request) {
     if (!http_header(request->http->headers, "Authorization"))
         return fail(REASON_FORBIDDEN, "a link needs a token, so that no session can prolong itself");
     Bytes code = secret_reveal(token_secret_new(request->arena, LINK_PREFIX));
-    int64_t expires_at;
+    Link link = {.path = text_format(request->arena, "/#/sign-in?code=%s", code.data)};
     TRY(sign_in_open(request->db, hash_of(code), SIGN_IN_LINK, request->caller.token_hash, LINK_MS,
-                     &expires_at));
-    Json *reply = json_new_object(request->arena);
-    json_set_text(reply, "path", text_format(request->arena, "/#/sign-in?code=%s", code.data));
-    json_set_time(reply, "expiresAt", expires_at);
-    return reply_json(request, 201, reply);
+                     &link.expires_at));
+    return reply_shape(request, 201, &link_shape, &link);
 }
 
 static Result redirect(Request *request, Result outcome, const char *location) {
@@ -76,8 +85,7 @@ static Result redirect(Request *request, Result outcome, const char *location) {
     }
     http_set_header(request->http, "Location", failed(outcome) ? "/#/sign-in" : location);
     http_set_header(request->http, "Cache-Control", "no-store");
-    http_reply(request->http, 303, NULL, BYTES(""));
-    return ok();
+    return reply_bytes(request, 303, NULL, BYTES(""));
 }
 
 static Result leave_for_provider(Request *request) {
@@ -93,14 +101,17 @@ static Result return_from_provider(Request *request) {
 }
 
 const Route sign_in_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/session", ALLOW_ANYONE, describe, "How one can sign in here."},
-    {PEOPLE_LISTENER, "POST", "/v1/session", ALLOW_ANYONE, sign_in, "Trade a token or a link for a cookie.",
-     .body = &credential_shape},
-    {PEOPLE_LISTENER, "DELETE", "/v1/session", ALLOW_ANYONE, sign_out, "End the cookie's session."},
-    {PEOPLE_LISTENER, "POST", "/v1/sign-in-links", ALLOW_READERS, make_link,
-     "Make a link that signs the caller in once.", .scope = NO_ORG},
-    {PEOPLE_LISTENER, "GET", "/v1/oidc/start", ALLOW_ANYONE, leave_for_provider, "Begin an OpenID sign-in."},
-    {PEOPLE_LISTENER, "GET", OIDC_CALLBACK_PATH, ALLOW_ANYONE, return_from_provider,
-     "Finish an OpenID sign-in."},
+    {ON_PEOPLE("GET", "/v1/session"), .allowed = ALLOW_ANYONE, .handler = describe, .reply = &ways_shape,
+     .summary = "How one can sign in here."},
+    {ON_PEOPLE("POST", "/v1/session"), .allowed = ALLOW_ANYONE, .body = &credential_shape, .handler = sign_in,
+     .summary = "Trade a token or a link for a cookie."},
+    {ON_PEOPLE("DELETE", "/v1/session"), .allowed = ALLOW_ANYONE, .handler = sign_out,
+     .summary = "End the cookie's session."},
+    {ON_PEOPLE("POST", "/v1/sign-in-links"), .allowed = ALLOW_READERS, .scope = NO_ORG, .handler = make_link,
+     .status = 201, .reply = &link_shape, .summary = "Make a link that signs the caller in once."},
+    {ON_PEOPLE("GET", "/v1/oidc/start"), .allowed = ALLOW_ANYONE, .handler = leave_for_provider,
+     .status = 303, .summary = "Begin an OpenID sign-in."},
+    {ON_PEOPLE("GET", OIDC_CALLBACK_PATH), .allowed = ALLOW_ANYONE, .handler = return_from_provider,
+     .status = 303, .summary = "Finish an OpenID sign-in."},
     {0},
 };

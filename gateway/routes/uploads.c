@@ -55,38 +55,21 @@ typedef struct {
 #define LABEL_FIELD \
     { TEXT_FIELD("label", File, label), .max = 256 }
 
-static const Field file_fields[] = {
-    PATH_FIELD,        {BOOL_FIELD("executable", File, executable)},
-    MODE_FIELD,        MODIFIED_FIELD,
-    LEVEL_FIELD(File), BASE_FIELD(File),
-    LABEL_FIELD,       {0},
-};
-static const Shape file_query = {sizeof(File), file_fields};
-static const Field removal_fields[] = {{TEXT_FIELD("path", File, entry.path), .required = true}, {0}};
-static const Shape removal_query = {sizeof(File), removal_fields};
-static const Field artifact_fields[] = {LEVEL_FIELD(File), LABEL_FIELD, {0}};
-static const Shape artifact_query = {sizeof(File), artifact_fields};
-static const Field batched_fields[] = {
-    PATH_FIELD,
-    {ENUM_FIELD("kind", File, entry.kind, entry_kind_names)},
+static const Shape file_query =
+    SHAPE(File, PATH_FIELD, {BOOL_FIELD("executable", File, executable)}, MODE_FIELD, MODIFIED_FIELD,
+          LEVEL_FIELD(File), BASE_FIELD(File), LABEL_FIELD);
+static const Shape removal_query = SHAPE(File, {TEXT_FIELD("path", File, entry.path), .required = true});
+static const Shape artifact_query = SHAPE(File, LEVEL_FIELD(File), LABEL_FIELD);
+static const Shape batched_shape = SHAPE(
+    File, PATH_FIELD, {ENUM_FIELD("kind", File, entry.kind, entry_kind_names)},
     {BASE64_FIELD("contentBase64", File, content), .max = BLOB_CHUNK_SIZE, .help = "Required of a file."},
     {TEXT_FIELD("target", File, entry.target), .max = WORKSPACE_TARGET_MAX, .help = "Required of a link."},
-    {BOOL_FIELD("executable", File, executable)},
-    MODE_FIELD,
-    MODIFIED_FIELD,
-    {BOOL_FIELD("deleted", File, entry.deleted), .help = "Remove the entry at this path."},
-    LABEL_FIELD,
-    {0},
-};
-static const Shape batched_shape = {sizeof(File), batched_fields};
-static const Field batch_fields[] = {
-    {OBJECTS_FIELD("files", Batch, files, &batched_shape), .required = true, .min = 1,
-     .max = BATCH_FILES_MAX},
-    LEVEL_FIELD(Batch),
-    BASE_FIELD(Batch),
-    {0},
-};
-static const Shape batch_shape = {sizeof(Batch), batch_fields};
+    {BOOL_FIELD("executable", File, executable)}, MODE_FIELD, MODIFIED_FIELD,
+    {BOOL_FIELD("deleted", File, entry.deleted), .help = "Remove the entry at this path."}, LABEL_FIELD);
+static const Shape batch_shape = SHAPE(Batch,
+                                       {OBJECTS_FIELD("files", Batch, files, &batched_shape),
+                                        .required = true, .min = 1, .max = BATCH_FILES_MAX},
+                                       LEVEL_FIELD(Batch), BASE_FIELD(Batch));
 
 /* Entries that commit together, or one artifact that has no path. */
 typedef struct {
@@ -280,9 +263,7 @@ static Result post_files(Request *request) {
     if (stored > 0)
         TRY(blobs_store_small(request->db, request->org, contents, stored, upload.blobs));
     TRY(run_edit(request->gateway, request->arena, target, keep, &upload));
-    Json *reply = json_new_object(request->arena);
-    json_set(reply, "artifacts", upload.shown);
-    return reply_json(request, 201, reply);
+    return reply_rows(request, 201, upload.shown);
 }
 
 static Result delete_file(Request *request) {
@@ -300,13 +281,16 @@ static Result put_file(Request *request) {
 }
 
 const Route uploads_routes[] = {
-    {MACHINE_LISTENER, "PUT", "/v1/runs/{run}/files", ALLOW_RUNNER, put_file, "Upload a file.",
-     .query = &file_query},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/files", ALLOW_RUNNER, post_files,
-     "Place or remove many small files, links and folders: all of them, or none.", .body = &batch_shape},
-    {MACHINE_LISTENER, "DELETE", "/v1/runs/{run}/files", ALLOW_RUNNER, delete_file,
-     "Remove a file, a link or an empty folder.", .query = &removal_query},
-    {MACHINE_LISTENER, "POST", "/v1/runs/{run}/artifacts", ALLOW_RUNNER, receive,
-     "Upload an artifact for a contentRef or requestRef.", .query = &artifact_query},
+    {ON_MACHINE("PUT", "/v1/runs/{run}/files"), .allowed = ALLOW_RUNNER, .query = &file_query,
+     .handler = put_file, .upload = BYTES_MEDIA_TYPE, .status = 201, .reply = &artifact_shape,
+     .summary = "Upload a file."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/files"), .allowed = ALLOW_RUNNER, .body = &batch_shape,
+     .handler = post_files, .status = 201, .reply = LIST_OF("artifacts", &artifact_shape),
+     .summary = "Place or remove many small files, links and folders: all of them, or none."},
+    {ON_MACHINE("DELETE", "/v1/runs/{run}/files"), .allowed = ALLOW_RUNNER, .query = &removal_query,
+     .handler = delete_file, .summary = "Remove a file, a link or an empty folder."},
+    {ON_MACHINE("POST", "/v1/runs/{run}/artifacts"), .allowed = ALLOW_RUNNER, .query = &artifact_query,
+     .handler = receive, .upload = BYTES_MEDIA_TYPE, .status = 201, .reply = &artifact_shape,
+     .summary = "Upload an artifact for a contentRef or requestRef."},
     {0},
 };

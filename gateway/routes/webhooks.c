@@ -11,6 +11,7 @@ static const char *const notice_types[] = {"approval.",       "approval.requeste
 typedef struct {
     Webhook webhook;
     WebhookAddress address;
+    bool generated; /* its secret, which is then shown once */
 } Setting;
 
 static Result check_setting(Arena *arena, void *value) {
@@ -47,12 +48,16 @@ static const Field setting_fields[] = {
 };
 static const Shape setting_shape = {sizeof(Setting), setting_fields, check_setting, false};
 
-static Json *record(Request *request, Tx *tx, const char *type, const char *origin) {
+static const Shape webhook_shape =
+    REPLY(NULL, Setting, ALWAYS(TEXT, "name", Webhook, name), ALWAYS(TEXT, "origin", Webhook, origin),
+          ALWAYS(ENUM, "kind", Webhook, kind, webhook_kind_names), ALWAYS(TEXTS, "types", Webhook, types),
+          WHEN(generated, TEXT, "secret", Setting, address.secret));
+
+static void record(Request *request, Tx *tx, const char *type, const char *origin) {
     Json *details = json_new_object(request->arena);
     json_set_text(details, "name", request_parameter(request, "name"));
     json_set_text(details, "origin", origin);
     events_append(tx, &(Event){type, .actor = caller_actor(&request->caller), .details = details});
-    return details;
 }
 
 static Result set_webhook(Request *request) {
@@ -61,20 +66,17 @@ static Result set_webhook(Request *request) {
     webhook->name = request_parameter(request, "name");
     if (!name_is_plain(webhook->name, 64, "_-"))
         return fail(REASON_INVALID_REQUEST, "a webhook's name has 1 to 64 letters, digits, _ and -");
-    const char *made = NULL;
-    if (webhook->kind == WEBHOOK_STANDARD && !setting->address.secret)
-        setting->address.secret = made = webhook_secret_generate(request->arena);
+    setting->generated = webhook->kind == WEBHOOK_STANDARD && !setting->address.secret;
+    if (setting->generated)
+        setting->address.secret = webhook_secret_generate(request->arena);
     AUTO_TX Tx *tx = request_tx(request);
     TRY(webhook_address_save(request->gateway, tx, webhook->name, webhook->origin, setting->address,
                              request->caller.name));
     Rows created;
     webhook_put(tx, webhook, &created);
-    Json *reply = record(request, tx, "admin.webhook.set", webhook->origin);
+    record(request, tx, "admin.webhook.set", webhook->origin);
     TRY(tx_commit(tx));
-    json_set_text(reply, "kind", webhook_kind_names[webhook->kind]);
-    json_set(reply, "types", json_new_texts(request->arena, webhook->types));
-    json_set_text(reply, "secret", made);
-    return reply_json(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200, reply);
+    return reply_shape(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200, &webhook_shape, setting);
 }
 
 static Result remove_webhook(Request *request) {
@@ -103,20 +105,20 @@ static Result test_webhook(Request *request) {
                : fail(REASON_NOT_FOUND, "there is no webhook %s, or it is disabled; set it again", name);
 }
 
-static Result list_webhooks(Request *request) {
-    Json *reply = json_new_object(request->arena), *webhooks = json_set_array(reply, "webhooks");
-    for (size_t i = 0; i < request->orgs.count; i++)
-        TRY(webhooks_list(request->db, request->orgs.items[i], webhooks));
-    return reply_json(request, 200, reply);
+static Result webhooks_in(Request *request, ListPage *page) {
+    return webhooks_list(request->db, page->org, page->rows);
 }
 
 const Route webhooks_routes[] = {
-    {PEOPLE_LISTENER, "PUT", "/v1/webhooks/{name}", ALLOW_ADMIN, set_webhook, "Add or replace a webhook.",
-     .body = &setting_shape},
-    {PEOPLE_LISTENER, "DELETE", "/v1/webhooks/{name}", ALLOW_ADMIN, remove_webhook,
-     "Remove a webhook and its undelivered notices."},
-    {PEOPLE_LISTENER, "POST", "/v1/webhooks/{name}/test", ALLOW_ADMIN, test_webhook, "Queue a test notice."},
-    {PEOPLE_LISTENER, "GET", "/v1/webhooks", ALLOW_OPS | ALLOW_AUDITOR, list_webhooks,
-     "List webhooks, and how their deliveries stand.", .scope = MANY_ORGS},
+    {ON_PEOPLE("PUT", "/v1/webhooks/{name}"), .allowed = ALLOW_ADMIN, .body = &setting_shape,
+     .handler = set_webhook, .other_status = 201, .reply = &webhook_shape,
+     .summary = "Add or replace a webhook."},
+    {ON_PEOPLE("DELETE", "/v1/webhooks/{name}"), .allowed = ALLOW_ADMIN, .handler = remove_webhook,
+     .summary = "Remove a webhook and its undelivered notices."},
+    {ON_PEOPLE("POST", "/v1/webhooks/{name}/test"), .allowed = ALLOW_ADMIN, .handler = test_webhook,
+     .summary = "Queue a test notice."},
+    {ON_PEOPLE("GET", "/v1/webhooks"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .scope = MANY_ORGS,
+     .list = webhooks_in, .reply = LIST_OF("webhooks", &webhook_row),
+     .summary = "List webhooks, and how their deliveries stand."},
     {0},
 };

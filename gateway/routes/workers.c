@@ -1,12 +1,12 @@
-/* The fleet, for operators: which workers may connect, how they are, and draining them. */
-#include "gateway/dispatch/dispatch.h"
-
-#include "gateway/auth/admission.h"
-#include "lib/store/events.h"
+/* The fleet: which workers may connect, how they are, and draining them; and what workers call, whose bodies
+ * lib/wire/dispatch.h describes. */
 #include "lib/store/workers.h"
+#include "gateway/dispatch/browser.h"
+#include "gateway/dispatch/dispatch.h"
+#include "lib/store/events.h"
 
 static const char *state_of(const StoredWorker *stored, const WorkerStatus *status) {
-    if (!status->instance || stored->silent_ms >= DISPATCH_SILENCE_MS)
+    if (stored->silent_ms >= DISPATCH_SILENCE_MS)
         return "offline";
     if (!status->supervisor)
         return "no_supervisor";
@@ -15,43 +15,51 @@ static const char *state_of(const StoredWorker *stored, const WorkerStatus *stat
     return "ready";
 }
 
+typedef struct {
+    StoredWorker stored;
+    const char *state, *key;
+    bool announced, supervised;
+    WorkerStatus status;
+    SupervisorHello supervisor;
+    bool go;
+    Shortfalls shortfalls;
+} WorkerView;
+
+static const Shape worker_shape =
+    REPLY("Worker", WorkerView, ALWAYS(TEXT, "name", WorkerView, stored.name),
+          ALWAYS(TEXT, "state", WorkerView, state), ALWAYS(BOOL, "draining", WorkerView, stored.draining),
+          ALWAYS(TEXT, "evidenceKey", WorkerView, key),
+          WHEN(announced, TIME, "seenAt", WorkerView, stored.announced_at),
+          WHEN(announced, TEXT, "version", WorkerView, status.version),
+          WHEN(announced, INT, "running", WorkerView, status.running),
+          WHEN(supervised, INT, "capacity", WorkerView, supervisor.capacity),
+          WHEN(supervised, ENUM, "sandboxBackend", WorkerView, supervisor.backend, sandbox_backend_names),
+          WHEN(supervised, TEXT, "supervisorBuild", WorkerView, supervisor.build),
+          WHEN(supervised, EITHER, "verdict", WorkerView, go, NAMES("NO_GO", "GO")),
+          WHEN(supervised, OBJECTS, "reasons", WorkerView, shortfalls, &shortfall_shape));
+
 static Json *worker_json(Arena *arena, const StoredWorker *stored) {
-    WorkerStatus status = {0};
-    if (stored->announced.data &&
-        failed(shape_parse(arena, &worker_status_shape, stored->announced, &status)))
-        status = (WorkerStatus){0};
-    Json *shown = json_new_object(arena);
-    json_set_text(shown, "name", stored->name);
-    json_set_text(shown, "state", state_of(stored, &status));
-    json_set_bool(shown, "draining", stored->draining);
-    json_set_text(shown, "evidenceKey", public_key_text(arena, stored->evidence_key));
-    if (!status.instance)
-        return shown;
-    json_set_time(shown, "seenAt", stored->announced_at);
-    json_set_text(shown, "version", status.version);
-    json_set_int(shown, "running", status.running);
-    const SupervisorHello *supervisor = status.supervisor;
-    if (!supervisor)
-        return shown;
-    json_set_int(shown, "capacity", supervisor->capacity);
-    json_set_text(shown, "sandboxBackend", sandbox_backend_names[supervisor->backend]);
-    json_set_text(shown, "supervisorBuild", supervisor->build);
-    Shortfalls shortfalls = worker_shortfalls(arena, supervisor, stored->evidence_key);
-    json_set_text(shown, "verdict", shortfalls.count ? "NO_GO" : "GO");
-    Json *reasons = json_set_array(shown, "reasons");
-    for (size_t i = 0; i < shortfalls.count; i++)
-        json_append(reasons, shape_encode(arena, &shortfall_shape, &shortfalls.items[i]));
-    return shown;
+    WorkerView view = {*stored, .key = public_key_text(arena, stored->evidence_key)};
+    view.announced = stored->announced.data &&
+                     succeeded(shape_parse(arena, &worker_status_shape, stored->announced, &view.status)) &&
+                     view.status.instance;
+    view.supervised = view.announced && view.status.supervisor;
+    view.state = view.announced ? state_of(stored, &view.status) : "offline";
+    if (view.supervised) {
+        view.supervisor = *view.status.supervisor;
+        view.shortfalls = worker_shortfalls(arena, view.status.supervisor, stored->evidence_key);
+        view.go = view.shortfalls.count == 0;
+    }
+    return shape_encode(arena, &worker_shape, &view);
 }
 
 static Result list(Request *request) {
-    TRY(request_enter_system(request, ALLOW_OPS | ALLOW_AUDITOR));
     StoredWorkers stored;
     TRY(workers_list(request->db, request->arena, &stored));
-    Json *reply = json_new_object(request->arena), *workers = json_set_array(reply, "workers");
+    Json *workers = json_new_array(request->arena);
     for (size_t i = 0; i < stored.count; i++)
         json_append(workers, worker_json(request->arena, &stored.items[i]));
-    return reply_json(request, 200, reply);
+    return reply_rows(request, 200, workers);
 }
 
 static Result commit_change(Request *request, Tx *tx, const char *type, const char *key_id) {
@@ -64,51 +72,48 @@ static Result commit_change(Request *request, Tx *tx, const char *type, const ch
     return ok();
 }
 
-static Result reply_changed(Request *request, int status, const char *key_id) {
-    Json *reply = json_new_object(request->arena);
-    json_set_text(reply, "name", request_parameter(request, "worker"));
-    json_set_text(reply, "keyId", key_id);
-    return reply_json(request, status, reply);
-}
+typedef struct {
+    const char *name, *key_id;
+} Changed;
+
+static const Shape changed_shape = REPLY(NULL, Changed, ALWAYS(TEXT, "name", Changed, name));
+static const Shape enrolled_shape =
+    REPLY_AFTER(&changed_shape, NULL, Changed, ALWAYS(TEXT, "keyId", Changed, key_id));
 
 typedef struct {
     Bytes evidence_key;
 } Enrolment;
 
-static const Field enrolment_fields[] = {
-    {BYTES_FIELD("evidenceKey", Enrolment, evidence_key), .required = true, .max = KIB,
-     .help = "The public key of the worker's supervisor, in PEM or base64."},
-    {0},
-};
-static const Shape enrolment_shape = {sizeof(Enrolment), enrolment_fields};
+static const Shape enrolment_shape =
+    SHAPE(Enrolment, {BYTES_FIELD("evidenceKey", Enrolment, evidence_key), .required = true, .max = KIB,
+                      .help = "The public key of the worker's supervisor, in PEM or base64."});
 
 static Result enrol(Request *request) {
-    TRY(request_enter_system(request, ALLOW_ADMIN));
     const char *name = request_parameter(request, "worker");
     if (!name_is_plain(name, 63, "-_."))
         return fail(REASON_INVALID_REQUEST, "A worker's name has 1 to 63 letters, digits and - _ .");
     PublicKey key;
     TRY(in_context(public_key_parse(((const Enrolment *)request->body)->evidence_key, &key), "evidenceKey"));
-    AUTO_TX Tx *tx = tx_begin(request->db, request->arena, SYSTEM_ORG);
+    AUTO_TX Tx *tx = request_tx(request);
     Rows created;
     workers_enrol(tx, name, key, &created);
     TRY(commit_change(request, tx, "admin.worker.enrolled", key_id(key).text));
-    return reply_changed(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200, key_id(key).text);
+    return reply_shape(request, row_bool(rows_at(&created, 0), 0) ? 201 : 200, &enrolled_shape,
+                       &(Changed){name, key_id(key).text});
 }
 
 static Result remove_worker(Request *request) {
-    TRY(request_enter_system(request, ALLOW_OPS));
-    AUTO_TX Tx *tx = tx_begin(request->db, request->arena, SYSTEM_ORG);
+    AUTO_TX Tx *tx = request_tx(request);
     TRY(workers_remove(tx, request_parameter(request, "worker")));
     return commit_change(request, tx, "admin.worker.removed", NULL);
 }
 
 static Result set_draining(Request *request, bool draining) {
-    TRY(request_enter_system(request, ALLOW_OPS));
-    AUTO_TX Tx *tx = tx_begin(request->db, request->arena, SYSTEM_ORG);
+    AUTO_TX Tx *tx = request_tx(request);
     TRY(workers_set_draining(tx, request_parameter(request, "worker"), draining));
     TRY(commit_change(request, tx, draining ? "admin.worker.drained" : "admin.worker.resumed", NULL));
-    return reply_changed(request, 200, NULL);
+    return reply_shape(request, 200, &changed_shape,
+                       &(Changed){.name = request_parameter(request, "worker")});
 }
 
 static Result drain(Request *request) {
@@ -120,15 +125,39 @@ static Result resume(Request *request) {
 }
 
 const Route workers_routes[] = {
-    {PEOPLE_LISTENER, "GET", "/v1/workers", ALLOW_OPS | ALLOW_AUDITOR, list,
-     "List the workers with their health and load.", .scope = NO_ORG},
-    {PEOPLE_LISTENER, "PUT", "/v1/workers/{worker}", ALLOW_ADMIN, enrol,
-     "Admit a worker and pin its supervisor's evidence key.", .body = &enrolment_shape, .scope = NO_ORG},
-    {PEOPLE_LISTENER, "DELETE", "/v1/workers/{worker}", ALLOW_OPS, remove_worker, "Shut a worker out.",
-     .scope = NO_ORG},
-    {PEOPLE_LISTENER, "POST", "/v1/workers/{worker}/drain", ALLOW_OPS, drain, "Give a worker no new ops.",
-     .scope = NO_ORG},
-    {PEOPLE_LISTENER, "POST", "/v1/workers/{worker}/resume", ALLOW_OPS, resume,
-     "Give a drained worker ops again.", .scope = NO_ORG},
+    {ON_PEOPLE("GET", "/v1/workers"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .scope = WHOLE_DEPLOYMENT,
+     .handler = list, .reply = LIST_OF("workers", &worker_shape),
+     .summary = "List the workers with their health and load."},
+    {ON_PEOPLE("PUT", "/v1/workers/{worker}"), .allowed = ALLOW_ADMIN, .scope = WHOLE_DEPLOYMENT,
+     .body = &enrolment_shape, .handler = enrol, .other_status = 201, .reply = &enrolled_shape,
+     .summary = "Admit a worker and pin its supervisor's evidence key."},
+    {ON_PEOPLE("DELETE", "/v1/workers/{worker}"), .allowed = ALLOW_OPS, .scope = WHOLE_DEPLOYMENT,
+     .handler = remove_worker, .summary = "Shut a worker out."},
+    {ON_PEOPLE("POST", "/v1/workers/{worker}/drain"), .allowed = ALLOW_OPS, .scope = WHOLE_DEPLOYMENT,
+     .handler = drain, .reply = &changed_shape, .summary = "Give a worker no new ops."},
+    {ON_PEOPLE("POST", "/v1/workers/{worker}/resume"), .allowed = ALLOW_OPS, .scope = WHOLE_DEPLOYMENT,
+     .handler = resume, .reply = &changed_shape, .summary = "Give a drained worker ops again."},
+    {ON_MACHINE("POST", "/v1/worker/assignments"), .allowed = ALLOW_WORKER, .body = &worker_status_shape,
+     .handler = serve_assignments, .media_type = PARCEL_MEDIA_TYPE,
+     .summary = "Receive this gateway's assignments for as long as the reply stays open."},
+    {ON_MACHINE("POST", "/v1/worker/heartbeat"), .allowed = ALLOW_WORKER, .handler = serve_heartbeat,
+     .reads = &heartbeat_shape, .reply = &heartbeat_reply_shape,
+     .summary = "Announce health and load, and renew leases."},
+    {ON_MACHINE("POST", "/v1/worker/blobs"), .allowed = ALLOW_WORKER, .handler = serve_blobs,
+     .upload = PARCEL_MEDIA_TYPE, .media_type = BYTES_MEDIA_TYPE,
+     .summary = "Fetch blobs that a live grant covers."},
+    {ON_MACHINE("POST", "/v1/worker/image"), .allowed = ALLOW_WORKER, .handler = serve_image,
+     .upload = PARCEL_MEDIA_TYPE, .media_type = "application/x-tar",
+     .summary = "Fetch the image of a live grant."},
+    {ON_MACHINE("POST", "/v1/worker/output"), .allowed = ALLOW_WORKER, .handler = receive_output,
+     .upload = PARCEL_MEDIA_TYPE, .summary = "Pass on what a running program has printed."},
+    {ON_MACHINE("POST", "/v1/worker/reports"), .allowed = ALLOW_WORKER, .handler = receive_report,
+     .upload = PARCEL_MEDIA_TYPE, .summary = "Deliver an op's signed report and outputs, or its refusal."},
+    {ON_MACHINE("POST", "/v1/worker/link"), .allowed = ALLOW_WORKER, .handler = serve_link,
+     .upload = PARCEL_MEDIA_TYPE, .media_type = PARCEL_MEDIA_TYPE,
+     .summary = "Make a call from inside a sandbox, or have its connections decided."},
+    {ON_MACHINE("POST", "/v1/worker/closings"), .allowed = ALLOW_WORKER, .handler = receive_closing,
+     .upload = PARCEL_MEDIA_TYPE,
+     .summary = "Deliver the signed report and trace of a browser session that closed between steps."},
     {0},
 };

@@ -145,11 +145,11 @@ bool merkle_extends(Hash root, int64_t size, Hash old_root, int64_t old_size, Me
            hash_equal(left, old_root) && hash_equal(whole, root);
 }
 
-Json *merkle_proof_json(Arena *arena, MerkleProof proof) {
-    Json *array = json_new_array(arena);
+Texts merkle_proof_texts(Arena *arena, MerkleProof proof) {
+    Texts texts = {0};
     for (size_t i = 0; i < proof.count; i++)
-        json_append(array, json_new_text(arena, base64_encode(arena, hash_bytes(&proof.items[i]))));
-    return array;
+        PUSH(arena, &texts, base64_encode(arena, hash_bytes(&proof.items[i])));
+    return texts;
 }
 
 bool hash_from_base64(Arena *arena, Bytes text, Hash *hash) {

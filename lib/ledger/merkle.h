@@ -40,7 +40,7 @@ MUST_USE bool merkle_includes(Hash root, int64_t size, Hash leaf, int64_t index,
 MUST_USE bool merkle_extends(Hash root, int64_t size, Hash old_root, int64_t old_size, MerkleProof proof);
 
 /* In JSON a proof is an array of base64 hashes. */
-Json *merkle_proof_json(Arena *arena, MerkleProof proof);
+Texts merkle_proof_texts(Arena *arena, MerkleProof proof);
 MUST_USE Result merkle_proof_decode(Arena *arena, Texts texts, MerkleProof *proof);
 /* False unless the text is the base64 of exactly one hash. */
 MUST_USE bool hash_from_base64(Arena *arena, Bytes text, Hash *hash);

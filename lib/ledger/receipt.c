@@ -44,7 +44,7 @@ static const Field receipt_fields[] = {
     {POINTER_FIELD("contents", Receipt, contents, &contents_shape)},
     {0},
 };
-const Shape receipt_shape = {sizeof(Receipt), receipt_fields};
+const Shape receipt_shape = {sizeof(Receipt), receipt_fields, .name = "Receipt"};
 
 Json *receipt_summary(Arena *arena, const Json *events, const char *op_id, const Json *policy) {
     Json *summary = op_story(arena, events, op_id);

@@ -1,7 +1,5 @@
 #include "lib/store/approvals.h"
 
-#include "lib/store/row_json.h"
-
 const char *const approval_state_names[] = {"", "pending", "approved", "denied", "expired", "voided", NULL};
 
 const Column approval_columns[] = {
@@ -200,10 +198,11 @@ Result snapshot_files_at(Tx *tx, const char *run_id, int64_t version, Texts path
     return tx_read(tx, &select_files_at, PARAMS(run_id, version, paths, folders, limit), INTO_LIST(files));
 }
 
+const Shape snapshot_file_row =
+    DOCUMENT("SnapshotFile", HAS(TEXT, "path"), HAS(INT, "size"), HAS(HASH, "contentHash"),
+             HAS(TEXT, "redactionLevel", .names = redaction_level_names), MAY_HAVE(TEXT, "artifactId"));
+
 Result approval_files(Db *db, const Approval *approval, int64_t limit, Json *files) {
-    static const Cell cells[] = {{"path", CELL_TEXT},        {"size", CELL_INT},
-                                 {"contentHash", CELL_HASH}, {"redactionLevel", CELL_TEXT},
-                                 {"artifactId", CELL_TEXT},  {0}};
     return db_list(db, approval->org, &select_snapshot_files,
-                   PARAMS(approval->run_id, approval->workspace_version, limit), cells, files);
+                   PARAMS(approval->run_id, approval->workspace_version, limit), &snapshot_file_row, files);
 }

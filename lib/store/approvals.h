@@ -1,6 +1,7 @@
 /* Approvals as rows, each read together with its op, its run and its votes. */
 #pragma once
 
+#include "lib/store/row_json.h"
 #include "lib/store/workspaces.h"
 #include "policy/decision.h"
 
@@ -100,3 +101,4 @@ MUST_USE Result snapshot_files_at(Tx *tx, const char *run_id, int64_t version, T
                                   int64_t limit, WorkspaceFiles *files);
 /* Appends the first files of its snapshot to an array, each with an artifact that holds those bytes. */
 MUST_USE Result approval_files(Db *db, const Approval *approval, int64_t limit, Json *files);
+extern const Shape snapshot_file_row;

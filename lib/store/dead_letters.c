@@ -38,11 +38,13 @@ void dead_letter_settle(Tx *tx, const DeadLetter *letter) {
     tx_write(tx, &settle_letter, PARAMS(letter->run_id), letter, NULL);
 }
 
-Result dead_letters_list(Db *db, const char *org, const char *state, ListPage *page, Json *rows) {
-    static const Cell cells[] = {{"runId", CELL_TEXT},     {"specialist", CELL_TEXT},
-                                 {"reason", CELL_TEXT},    {"createdAt", CELL_TIME},
-                                 {"state", CELL_TEXT},     {"retryRunId", CELL_TEXT},
-                                 {"settledBy", CELL_TEXT}, {"settledAt", CELL_TIME},
-                                 {"org", CELL_TEXT},       {0}};
-    return db_list_page(db, org, &list_letters, PARAMS(PAGE_PARAMS(page), state), cells, page, rows);
+const Shape dead_letter_row = REPLY(
+    NULL, DeadLetter, ALWAYS(TEXT, "runId", DeadLetter, run_id),
+    ALWAYS(TEXT, "specialist", DeadLetter, specialist), ALWAYS(REASON, "reason", DeadLetter, reason),
+    ALWAYS(TIME, "createdAt", DeadLetter, created_at), ALWAYS(TEXT, "state", DeadLetter, state),
+    IF_SET(TEXT, "retryRunId", DeadLetter, retry_run_id), IF_SET(TEXT, "settledBy", DeadLetter, settled_by),
+    IF_SET(TIME, "settledAt", DeadLetter, settled_at), MAY_HAVE(TEXT, "org"));
+
+Result dead_letters_list(Db *db, const char *state, ListPage *page) {
+    return db_list_page(db, &list_letters, PARAMS(PAGE_PARAMS(page), state), &dead_letter_row, page);
 }

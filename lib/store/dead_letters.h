@@ -20,4 +20,5 @@ MUST_USE Result dead_letter_find(Tx *tx, const char *run_id, DeadLetter *letter)
 /* Under the run's lock. */
 void dead_letter_settle(Tx *tx, const DeadLetter *letter);
 /* Oldest first. `state` may be NULL. */
-MUST_USE Result dead_letters_list(Db *db, const char *org, const char *state, ListPage *page, Json *rows);
+MUST_USE Result dead_letters_list(Db *db, const char *state, ListPage *page);
+extern const Shape dead_letter_row;

@@ -1,6 +1,7 @@
 #include "lib/store/manifests.h"
 
 #include "lib/store/columns.h"
+#include "lib/wire/envelope.h"
 
 Result manifests_documents(Db *db, Arena *arena, const char *org, Hash hash, PublishedDocuments *documents) {
     STATEMENT(find_documents, "SELECT m.envelope, p.content, t.content FROM manifests m "
@@ -62,8 +63,15 @@ void manifests_publish(Tx *tx, const Manifest *manifest, const char *key_id, Pub
     tx_queue(tx, &make_newest, PARAMS(manifest->specialist, manifest->manifest_hash), NULL);
 }
 
-Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, ListPage *page,
-                      Json *manifests) {
+const Shape publication_row =
+    DOCUMENT("Publication", HAS(TEXT, "org"), HAS(TEXT, "specialist"), HAS(HASH, "manifestHash"),
+             HAS(HASH, "policyHash"), HAS(HASH, "toolsHash"), HAS(TEXT, "keyId"), HAS(TIME, "createdAt"),
+             HAS(TIME, "expiresAt"), HAS(TIME, "publishedAt"), HAS(TEXT, "publishedBy"), HAS(BOOL, "current"),
+             HAS(BOOL, "revoked"), MAY_HAVE(OBJECT, "manifest", .shape = &envelope_shape),
+             MAY_HAVE(OBJECT, "policy", .shape = SCHEMA_FILE("Policy")),
+             MAY_HAVE(OBJECT, "tools", .shape = &any_object_shape));
+
+Result manifests_list(Db *db, const ManifestFilter *filter, ListPage *page) {
     SEARCH_STATEMENT(
         list_manifests,
         "SELECT m.org, m.specialist, m.hash, m.policy_hash, m.tools_hash, m.key_id, m.created_at, "
@@ -77,34 +85,26 @@ Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, Lis
         "AND (m.specialist > split_part($2, '/', 1) "
         "OR (m.published_at, hash_text(m.hash)) < ($1, split_part($2, '/', 2))))) "
         "ORDER BY m.specialist, m.published_at DESC, hash_text(m.hash) DESC LIMIT $3");
-    static const Cell cells[] = {{"org", CELL_TEXT},
-                                 {"specialist", CELL_TEXT},
-                                 {"manifestHash", CELL_HASH},
-                                 {"policyHash", CELL_HASH},
-                                 {"toolsHash", CELL_HASH},
-                                 {"keyId", CELL_TEXT},
-                                 {"createdAt", CELL_TIME},
-                                 {"expiresAt", CELL_TIME},
-                                 {"publishedAt", CELL_TIME},
-                                 {"publishedBy", CELL_TEXT},
-                                 {"current", CELL_BOOL},
-                                 {"revoked", CELL_BOOL},
-                                 {0}};
-    return db_list_page(db, org, &list_manifests,
-                        PARAMS(PAGE_PARAMS(page), filter->specialist, filter->hash, filter->history), cells,
-                        page, manifests);
+    return db_list_page(db, &list_manifests,
+                        PARAMS(PAGE_PARAMS(page), filter->specialist, filter->hash, filter->history),
+                        &publication_row, page);
 }
+
+const Shape specialist_row = DOCUMENT("Specialist", HAS(TEXT, "org"), HAS(TEXT, "name"),
+                                      MAY_HAVE(HASH, "manifestHash"), MAY_HAVE(TIME, "expiresAt"));
 
 Result specialists_list(Db *db, const char *org, Json *specialists) {
     STATEMENT(list_specialists, "SELECT s.org, s.name, m.hash, m.expires_at FROM specialists s "
                                 "JOIN manifests m ON (m.org, m.hash) = (s.org, s.manifest_hash) "
                                 "WHERE s.org = current_org() ORDER BY s.name");
-    static const Cell cells[] = {
-        {"org", CELL_TEXT}, {"name", CELL_TEXT}, {"manifestHash", CELL_HASH}, {"expiresAt", CELL_TIME}, {0}};
-    return db_list(db, org, &list_specialists, NO_PARAMS, cells, specialists);
+    return db_list(db, org, &list_specialists, NO_PARAMS, &specialist_row, specialists);
 }
 
-Result builds_list(Db *db, const char *org, const char *specialist, Hash hash, ListPage *page, Json *builds) {
+const Shape build_row = DOCUMENT("Build", HAS(TEXT, "org"), HAS(TEXT, "specialist"), HAS(HASH, "runnerHash"),
+                                 HAS(TEXT, "name"), HAS(TEXT, "buildId"), HAS(HASH, "manifestHash"),
+                                 HAS(TIME, "createdAt"), HAS(TEXT, "createdBy"), HAS(BOOL, "revoked"));
+
+Result builds_list(Db *db, const char *specialist, Hash hash, ListPage *page) {
     SEARCH_STATEMENT(
         list_builds,
         "SELECT org, specialist, hash, name, build_id, manifest_hash, created_at, created_by, "
@@ -113,13 +113,7 @@ Result builds_list(Db *db, const char *org, const char *specialist, Hash hash, L
         "AND ($4::text IS NULL OR specialist = $4) AND ($5::bytea IS NULL OR hash = $5) "
         "AND ($2::text IS NULL OR (created_at <= $1 AND (created_at, hash_text(hash)) < ($1, $2))) "
         "ORDER BY created_at DESC, hash_text(hash) DESC LIMIT $3");
-    static const Cell cells[] = {{"org", CELL_TEXT},        {"specialist", CELL_TEXT},
-                                 {"runnerHash", CELL_HASH}, {"name", CELL_TEXT},
-                                 {"buildId", CELL_TEXT},    {"manifestHash", CELL_HASH},
-                                 {"createdAt", CELL_TIME},  {"createdBy", CELL_TEXT},
-                                 {"revoked", CELL_BOOL},    {0}};
-    return db_list_page(db, org, &list_builds, PARAMS(PAGE_PARAMS(page), specialist, hash), cells, page,
-                        builds);
+    return db_list_page(db, &list_builds, PARAMS(PAGE_PARAMS(page), specialist, hash), &build_row, page);
 }
 
 Result builds_insert(Tx *tx, const NewBuild *build, const char *specialist, const char *created_by,

@@ -37,11 +37,12 @@ typedef struct {
 } ManifestFilter;
 
 /* These append descriptions to an array. */
-MUST_USE Result manifests_list(Db *db, const char *org, const ManifestFilter *filter, ListPage *page,
-                               Json *manifests);
+MUST_USE Result manifests_list(Db *db, const ManifestFilter *filter, ListPage *page);
+extern const Shape publication_row;
 MUST_USE Result specialists_list(Db *db, const char *org, Json *specialists);
-MUST_USE Result builds_list(Db *db, const char *org, const char *specialist, Hash hash, ListPage *page,
-                            Json *builds);
+extern const Shape specialist_row;
+MUST_USE Result builds_list(Db *db, const char *specialist, Hash hash, ListPage *page);
+extern const Shape build_row;
 
 typedef struct {
     Hash hash;

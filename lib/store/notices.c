@@ -2,7 +2,6 @@
 
 #include "lib/store/columns.h"
 #include "lib/store/hints.h"
-#include "lib/store/row_json.h"
 
 const char *const webhook_kind_names[] = {"standard", "slack", NULL};
 
@@ -87,13 +86,13 @@ void webhook_delete(Tx *tx, const char *name, Rows *rows) {
     tx_queue(tx, &delete_webhook, PARAMS(name), rows);
 }
 
+const Shape webhook_row = DOCUMENT(
+    "Webhook", HAS(TEXT, "org"), HAS(TEXT, "name"), HAS(TEXT, "kind"), HAS(TEXT, "origin"),
+    HAS(TEXTS, "types"), HAS(BOOL, "allowPrivateAddress"), HAS(BOOL, "disabled"), HAS(TIME, "createdAt"),
+    MAY_HAVE(TIME, "deliveredAt"), MAY_HAVE(TEXT, "lastError"), HAS(INT, "waiting"));
+
 Result webhooks_list(Db *db, const char *org, Json *webhooks) {
-    static const Cell cells[] = {
-        {"org", CELL_TEXT},       {"name", CELL_TEXT},      {"kind", CELL_TEXT},
-        {"origin", CELL_TEXT},    {"types", CELL_TEXTS},    {"allowPrivateAddress", CELL_BOOL},
-        {"disabled", CELL_BOOL},  {"createdAt", CELL_TIME}, {"deliveredAt", CELL_TIME},
-        {"lastError", CELL_TEXT}, {"waiting", CELL_INT},    {0}};
-    return db_list(db, org, &list_webhooks, NO_PARAMS, cells, webhooks);
+    return db_list(db, org, &list_webhooks, NO_PARAMS, &webhook_row, webhooks);
 }
 
 Result webhooks_due(Db *db, Arena *arena, int64_t limit, Webhooks *webhooks) {

@@ -2,7 +2,7 @@
  * that wants its type; gateway/notices/ then delivers it, at least once. */
 #pragma once
 
-#include "lib/store/db.h"
+#include "lib/store/row_json.h"
 
 /* A hint (hints.h) that there may be something to deliver. */
 #define NOTICES_TOPIC "notices"
@@ -37,6 +37,7 @@ typedef LIST(Webhook) Webhooks;
 void webhook_put(Tx *tx, const Webhook *webhook, Rows *created); /* see WAS_CREATED */
 void webhook_delete(Tx *tx, const char *name, Rows *rows);
 MUST_USE Result webhooks_list(Db *db, const char *org, Json *webhooks);
+extern const Shape webhook_row;
 /* In every org, those with a notice to send now. Only `org` and `name` are filled in. */
 MUST_USE Result webhooks_due(Db *db, Arena *arena, int64_t limit, Webhooks *webhooks);
 

@@ -1,7 +1,6 @@
 #include "lib/store/overview.h"
 
 #include "lib/store/columns.h"
-#include "lib/store/row_json.h"
 
 const Column op_count_columns[] = {
     {COLUMN(OpCount, start)},
@@ -25,7 +24,8 @@ Result op_counts_read(Db *db, Arena *arena, const char *org, int64_t width_ms, i
     return db_read(db, arena, org, &read_op_counts, PARAMS(width_ms, since), APPEND_TO(counts));
 }
 
+const Shape run_name_row = DOCUMENT("RunName", HAS(TEXT, "org"), HAS(TEXT, "runId"));
+
 Result dangerous_runs_list(Db *db, const char *org, int64_t since, Json *runs) {
-    static const Cell cells[] = {{"org", CELL_TEXT}, {"runId", CELL_TEXT}, {0}};
-    return db_list(db, org, &list_dangerous_runs, PARAMS(since), cells, runs);
+    return db_list(db, org, &list_dangerous_runs, PARAMS(since), &run_name_row, runs);
 }

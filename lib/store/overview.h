@@ -1,7 +1,7 @@
 /* What the dashboard's overview and banner read. */
 #pragma once
 
-#include "lib/store/db.h"
+#include "lib/store/row_json.h"
 
 typedef struct {
     int64_t start;
@@ -16,3 +16,4 @@ MUST_USE Result op_counts_read(Db *db, Arena *arena, const char *org, int64_t wi
                                OpCounts *counts);
 /* Appends {"org", "runId"} for a run with danger-full-access that is active, or had an op since then. */
 MUST_USE Result dangerous_runs_list(Db *db, const char *org, int64_t since, Json *runs);
+extern const Shape run_name_row;

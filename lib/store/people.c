@@ -7,10 +7,14 @@ Result orgs_insert(Tx *tx, bool *created) {
     return tx_read(tx, &insert_org, NO_PARAMS, WHETHER_ANY(created));
 }
 
+static const char *const role_choices[] = {"admin", "ops", "expert", "auditor", "provisioner", NULL};
+
+const Shape org_row = DOCUMENT("Org", HAS(TEXT, "name"), HAS(TIME, "createdAt"),
+                               HAS(TEXT, "role", .names = role_choices), MAY_HAVE(BOOL, "created"));
+
 Result orgs_describe(Db *db, const char *org, Json *orgs) {
     STATEMENT(describe_org, "SELECT org, created_at FROM orgs WHERE org = current_org()");
-    static const Cell cells[] = {{"name", CELL_TEXT}, {"createdAt", CELL_TIME}, {0}};
-    return db_list(db, org, &describe_org, NO_PARAMS, cells, orgs);
+    return db_list(db, org, &describe_org, NO_PARAMS, &org_row, orgs);
 }
 
 void tokens_insert(Tx *tx, const NewToken *token, const char *role) {
@@ -24,19 +28,19 @@ void tokens_insert(Tx *tx, const NewToken *token, const char *role) {
              NULL);
 }
 
-Result tokens_list(Db *db, const char *org, const char *issuer_id, ListPage *page, Json *tokens) {
+const Shape token_row =
+    DOCUMENT("Token", HAS(TEXT, "id"), HAS(TEXT, "org"), HAS(TEXT, "person"),
+             HAS(TEXT, "role", .names = role_choices), HAS(TIME, "createdAt"), HAS(TEXT, "createdBy"),
+             HAS(TIME, "expiresAt"), HAS(BOOL, "revoked"), HAS(TEXTS, "issuers"));
+
+Result tokens_list(Db *db, const char *issuer_id, ListPage *page) {
     SEARCH_STATEMENT(
         list_tokens,
         "SELECT id, org, person, role, created_at, created_by, expires_at, is_revoked('token', id), issuers, "
         "created_at || '/' || id FROM tokens WHERE org = current_org() AND expires_at > now_ms() "
         "AND ($4::text IS NULL OR $4 = ANY (issuers)) "
         "AND ($2::text IS NULL OR (created_at, id) < ($1, $2)) ORDER BY created_at DESC, id DESC LIMIT $3");
-    static const Cell cells[] = {{"id", CELL_TEXT},        {"org", CELL_TEXT},
-                                 {"person", CELL_TEXT},    {"role", CELL_TEXT},
-                                 {"createdAt", CELL_TIME}, {"createdBy", CELL_TEXT},
-                                 {"expiresAt", CELL_TIME}, {"revoked", CELL_BOOL},
-                                 {"issuers", CELL_TEXTS},  {0}};
-    return db_list_page(db, org, &list_tokens, PARAMS(PAGE_PARAMS(page), issuer_id), cells, page, tokens);
+    return db_list_page(db, &list_tokens, PARAMS(PAGE_PARAMS(page), issuer_id), &token_row, page);
 }
 
 typedef struct {

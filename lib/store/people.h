@@ -7,6 +7,7 @@
 MUST_USE Result orgs_insert(Tx *tx, bool *created);
 /* Appends the org's description to the array. */
 MUST_USE Result orgs_describe(Db *db, const char *org, Json *orgs);
+extern const Shape org_row;
 
 typedef struct {
     const char *id;
@@ -22,7 +23,8 @@ typedef struct {
 /* Gives the token a role in the transaction's org. */
 void tokens_insert(Tx *tx, const NewToken *token, const char *role);
 /* With `issuer_id`, only those that descend from that token. */
-MUST_USE Result tokens_list(Db *db, const char *org, const char *issuer_id, ListPage *page, Json *tokens);
+MUST_USE Result tokens_list(Db *db, const char *issuer_id, ListPage *page);
+extern const Shape token_row;
 
 typedef struct {
     const char *org;

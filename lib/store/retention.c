@@ -36,19 +36,15 @@ Result holds_release(Tx *tx, const char *id, const char **run_id) {
     return ok();
 }
 
-Result holds_list(Db *db, const char *org, const char *id, ListPage *page, Json *holds) {
+const Shape hold_row = DOCUMENT("Hold", HAS(TEXT, "id"), HAS(TEXT, "org"), MAY_HAVE(TEXT, "runId"),
+                                HAS(TEXT, "comment"), HAS(TEXT, "placedBy"), HAS(TIME, "placedAt"));
+
+Result holds_list(Db *db, const char *id, ListPage *page) {
     SEARCH_STATEMENT(list_holds,
                      "SELECT id, org, run_id, comment, placed_by, placed_at, placed_at || '/' || id "
                      "FROM legal_holds WHERE org = current_org() AND ($4::text IS NULL OR id = $4) "
                      "AND ($2::text IS NULL OR (placed_at, id) > ($1, $2)) ORDER BY placed_at, id LIMIT $3");
-    static const Cell cells[] = {{"id", CELL_TEXT},
-                                 {"org", CELL_TEXT},
-                                 {"runId", CELL_TEXT},
-                                 {"comment", CELL_TEXT},
-                                 {"placedBy", CELL_TEXT},
-                                 {"placedAt", CELL_TIME},
-                                 {0}};
-    return db_list_page(db, org, &list_holds, PARAMS(PAGE_PARAMS(page), id), cells, page, holds);
+    return db_list_page(db, &list_holds, PARAMS(PAGE_PARAMS(page), id), &hold_row, page);
 }
 
 static Result bar_verdict(const char *bar, const char *run_id) {

@@ -19,7 +19,8 @@ void holds_place(Tx *tx, const char *id, const char *run_id, const char *comment
 /* not_found if there is none; otherwise *run_id is what it held. */
 MUST_USE Result holds_release(Tx *tx, const char *id, const char **run_id);
 /* Appends descriptions to the array. `id` may be NULL. */
-MUST_USE Result holds_list(Db *db, const char *org, const char *id, ListPage *page, Json *holds);
+MUST_USE Result holds_list(Db *db, const char *id, ListPage *page);
+extern const Shape hold_row;
 
 typedef struct {
     const char *run_id;

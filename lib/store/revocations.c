@@ -44,8 +44,11 @@ Result revocations_certificate_holder(Tx *tx, Hash fingerprint, const char **hol
     return tx_read(tx, &find_holder, PARAMS(fingerprint), INTO(holder));
 }
 
-Result revocations_list(Db *db, const char *org, const char *kind, const char *subject, ListPage *page,
-                        Json *revocations) {
+const Shape revocation_row = DOCUMENT("Revocation", HAS(TEXT, "org"), HAS(TEXT, "kind"), HAS(TEXT, "subject"),
+                                      MAY_HAVE(TEXT, "comment"), HAS(TIME, "revokedAt"),
+                                      HAS(TEXT, "revokedBy"), MAY_HAVE(TEXTS, "alsoRevoked"));
+
+Result revocations_list(Db *db, const char *kind, const char *subject, ListPage *page) {
     SEARCH_STATEMENT(list_revocations,
                      "SELECT org, kind, subject, comment, revoked_at, revoked_by, "
                      "concat_ws('/', revoked_at, kind, subject) FROM revocations "
@@ -53,15 +56,8 @@ Result revocations_list(Db *db, const char *org, const char *kind, const char *s
                      "AND ($2::text IS NULL OR (revoked_at, kind, subject) < "
                      "($1, split_part($2, '/', 1), substr($2, strpos($2, '/') + 1))) "
                      "ORDER BY revoked_at DESC, kind DESC, subject DESC LIMIT $3");
-    static const Cell cells[] = {{"org", CELL_TEXT},
-                                 {"kind", CELL_TEXT},
-                                 {"subject", CELL_TEXT},
-                                 {"comment", CELL_TEXT},
-                                 {"revokedAt", CELL_TIME},
-                                 {"revokedBy", CELL_TEXT},
-                                 {0}};
-    return db_list_page(db, org, &list_revocations, PARAMS(PAGE_PARAMS(page), kind, subject), cells, page,
-                        revocations);
+    return db_list_page(db, &list_revocations, PARAMS(PAGE_PARAMS(page), kind, subject), &revocation_row,
+                        page);
 }
 
 Result revocations_of_machine(Db *db, Arena *arena, const char *org, const char *name, Hash fingerprint,

@@ -19,8 +19,8 @@ MUST_USE Result revocations_subject_known(Tx *tx, const char *kind, const char *
 /* The runner or worker that the gateway issued this certificate to, or NULL. */
 MUST_USE Result revocations_certificate_holder(Tx *tx, Hash fingerprint, const char **holder);
 /* Appends descriptions to the array, newest first. `kind` and `subject` may be NULL. */
-MUST_USE Result revocations_list(Db *db, const char *org, const char *kind, const char *subject,
-                                 ListPage *page, Json *revocations);
+MUST_USE Result revocations_list(Db *db, const char *kind, const char *subject, ListPage *page);
+extern const Shape revocation_row;
 
 /* The kind of revocation that bars this runner or worker, or NULL. */
 MUST_USE Result revocations_of_machine(Db *db, Arena *arena, const char *org, const char *name,

@@ -1,20 +1,13 @@
-/* For listings that go straight from a statement to a reader: a table says what each column is called. */
+/* Listings that go straight from a statement to a reply. The statement's columns are the first fields of a
+ * DOCUMENT table (lib/wire/reply.h), in order, and a NULL is left out. Both db_ functions yield. */
 #pragma once
 
 #include "lib/store/db.h"
+#include "lib/wire/reply.h"
 
-typedef enum { CELL_TEXT, CELL_INT, CELL_BOOL, CELL_TIME, CELL_HASH, CELL_TEXTS } CellKind;
-
-/* One for each column, in order, ending with {0}. */
-typedef struct {
-    const char *name;
-    CellKind kind;
-} Cell;
-
-/* Runs the statement in `org` and appends each row to `array`, in whose arena the rows are put. NULL columns
- * are left out. */
-MUST_USE Result db_list(Db *db, const char *org, const Statement *statement, Params params, const Cell *cells,
-                        Json *array);
+/* Runs the statement in `org` and appends each row to `array`, in whose arena the rows are put. */
+MUST_USE Result db_list(Db *db, const char *org, const Statement *statement, Params params,
+                        const Shape *shape, Json *array);
 
 /* Where a row stands in its list: lists are ordered by time, and then by key. */
 typedef struct {
@@ -25,20 +18,24 @@ typedef struct {
 
 /* One org's share of a page. */
 typedef struct {
+    const char *org;
     const char *cursor; /* of the row to continue after; NULL to start at the first */
     int64_t time;       /* with `key`, that cursor taken apart, where it is "ORG/TIME/KEY" */
     const char *key;
-    int64_t wanted;        /* how many rows to read at most */
-    bool cut_short;        /* the reader took fewer, though more follow; only for a list of one org */
-    LIST(RowPlace) places; /* of those that were read */
+    int64_t wanted; /* how many rows to read at most */
+    Arena *arena;   /* for the rows and their places */
+    Json *rows;
+    LIST(RowPlace) places;
+    bool cut_short; /* the reader took fewer, though more follow; only for a list of one org */
 } ListPage;
 
-void page_add(ListPage *page, Json *rows, const Json *row, RowPlace place);
+void page_add(ListPage *page, const Json *row, RowPlace place);
+/* For reading one row through a list's statement. */
+ListPage page_of_one(Arena *arena, const char *org);
 
-#define ONE_ROW (&(ListPage){.wanted = 1})
 /* A paged statement's $1, $2 and $3. */
 #define PAGE_PARAMS(page) (page)->time, (page)->key, (page)->wanted
 
-/* As db_list(), for a page. After the cells, the statement has a column with "TIME/KEY". */
-MUST_USE Result db_list_page(Db *db, const char *org, const Statement *statement, Params params,
-                             const Cell *cells, ListPage *page, Json *array);
+/* As db_list(), for a page. The statement has one more column, the last, with "TIME/KEY". */
+MUST_USE Result db_list_page(Db *db, const Statement *statement, Params params, const Shape *shape,
+                             ListPage *page);

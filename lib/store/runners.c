@@ -1,7 +1,6 @@
 #include "lib/store/runners.h"
 
 #include "lib/store/columns.h"
-#include "lib/store/row_json.h"
 
 Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, int64_t lifetime_ms,
                                const char *created_by, const char *issuer_id, SignInBound bound,
@@ -101,6 +100,13 @@ void runners_register(Tx *tx, const Registration *registration) {
              NULL);
 }
 
+const Shape runner_row =
+    DOCUMENT("Runner", HAS(TEXT, "id"), HAS(TEXT, "org"), HAS(TEXT, "specialist"), HAS(HASH, "runnerHash"),
+             HAS(TEXT, "buildName"), HAS(TEXT, "tokenId"), MAY_HAVE(HASH, "manifestHash"),
+             MAY_HAVE(TEXT, "runnerVersion"), MAY_HAVE(TEXTS, "supportedOps"), MAY_HAVE(TEXT, "sandboxMode"),
+             HAS(TIME, "enrolledAt"), MAY_HAVE(TIME, "registeredAt"), MAY_HAVE(TIME, "bootedAt"),
+             HAS(BOOL, "revoked"));
+
 Result runners_list(Db *db, const char *org, const RunnerFilter *filter, Json *runners) {
     SEARCH_STATEMENT(
         list_runners,
@@ -111,14 +117,8 @@ Result runners_list(Db *db, const char *org, const RunnerFilter *filter, Json *r
         "WHERE r.org = current_org() "
         "AND ($1::text IS NULL OR r.specialist = $1) AND ($2::text IS NULL OR r.id < $2) "
         "ORDER BY r.id DESC LIMIT $3");
-    static const Cell cells[] = {
-        {"id", CELL_TEXT},           {"org", CELL_TEXT},           {"specialist", CELL_TEXT},
-        {"runnerHash", CELL_HASH},   {"buildName", CELL_TEXT},     {"tokenId", CELL_TEXT},
-        {"manifestHash", CELL_HASH}, {"runnerVersion", CELL_TEXT}, {"supportedOps", CELL_TEXTS},
-        {"sandboxMode", CELL_TEXT},  {"enrolledAt", CELL_TIME},    {"registeredAt", CELL_TIME},
-        {"bootedAt", CELL_TIME},     {"revoked", CELL_BOOL},       {0}};
-    return db_list(db, org, &list_runners, PARAMS(filter->specialist, filter->before, filter->limit), cells,
-                   runners);
+    return db_list(db, org, &list_runners, PARAMS(filter->specialist, filter->before, filter->limit),
+                   &runner_row, runners);
 }
 
 void certificates_insert(Tx *tx, Hash fingerprint, const char *holder, Texts hosts, int64_t expires_at,

@@ -1,6 +1,7 @@
 /* Bootstrap tokens, the runners that they became, and the certificates that the gateway issued. */
 #pragma once
 
+#include "lib/store/row_json.h"
 #include "lib/store/sign_ins.h"
 
 typedef struct {
@@ -67,6 +68,7 @@ typedef struct {
 
 /* Appends descriptions to the array, newest first. */
 MUST_USE Result runners_list(Db *db, const char *org, const RunnerFilter *filter, Json *runners);
+extern const Shape runner_row;
 
 /* `renewable` is whether it may still be renewed once it has ended. */
 void certificates_insert(Tx *tx, Hash fingerprint, const char *holder, Texts hosts, int64_t expires_at,

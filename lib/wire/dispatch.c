@@ -45,7 +45,8 @@ static const Field heartbeat_fields[] = {
     {OBJECTS_FIELD("runs", Heartbeat, runs, &run_name_shape), .max = HEARTBEAT_RUNS_MAX},
     {0},
 };
-const Shape heartbeat_shape = {.size = sizeof(Heartbeat), .fields = heartbeat_fields, .open = true};
+const Shape heartbeat_shape = {
+    .size = sizeof(Heartbeat), .fields = heartbeat_fields, .open = true, .name = "Heartbeat"};
 
 static const Field reply_fields[] = {
     {TEXTS_FIELD("verdicts", HeartbeatReply, verdicts)},
@@ -53,4 +54,5 @@ static const Field reply_fields[] = {
     {TEXTS_FIELD("gateways", HeartbeatReply, gateways)},
     {0},
 };
-const Shape heartbeat_reply_shape = {.size = sizeof(HeartbeatReply), .fields = reply_fields, .open = true};
+const Shape heartbeat_reply_shape = {
+    .size = sizeof(HeartbeatReply), .fields = reply_fields, .open = true, .name = "HeartbeatReply"};

@@ -10,7 +10,7 @@ static const Field fields[] = {
      .help = "Ed25519 over capgate/KIND/VERSION, a newline and the payload."},
     {0},
 };
-const Shape envelope_shape = {sizeof(Envelope), fields};
+const Shape envelope_shape = {sizeof(Envelope), fields, .name = "Envelope"};
 
 static Buffer signed_bytes(const char *kind, int64_t version, Bytes payload) {
     Buffer message = buffer_new(SIZE_MAX);

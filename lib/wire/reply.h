@@ -47,6 +47,8 @@
     name, FIELD_OBJECTS, offsetof(Struct, member), .shape = (of), .tree = true
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* An object that a file of schemas/ describes: "Op", "Policy" or "Evidence". */
+#define SCHEMA_FILE(title) (&(const Shape)PARTIAL_DOCUMENT(title, {0}))
 /* An object with any members. */
 extern const Shape any_object_shape;
 

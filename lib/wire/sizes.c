@@ -16,7 +16,7 @@ static const Field fields[] = {
     SIZE_FIELD("vendorReplyMax", vendor_reply_max),
     {0},
 };
-const Shape size_limits_shape = {sizeof(SizeLimits), fields, .open = true};
+const Shape size_limits_shape = {sizeof(SizeLimits), fields, .open = true, .name = "SizeLimits"};
 
 Result size_check(int64_t found, int64_t limit, const char *what, const char *flag) {
     if (found <= limit)

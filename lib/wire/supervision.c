@@ -6,7 +6,8 @@ static const Field shortfall_fields[] = {
     {TEXT_FIELD("cure", Shortfall, cure)},
     {0},
 };
-const Shape shortfall_shape = {.size = sizeof(Shortfall), .fields = shortfall_fields, .open = true};
+const Shape shortfall_shape = {
+    .size = sizeof(Shortfall), .fields = shortfall_fields, .open = true, .name = "Shortfall"};
 
 static const Field hello_fields[] = {
     {TEXT_FIELD("version", SupervisorHello, version), .required = true},

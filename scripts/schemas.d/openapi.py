@@ -6,19 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from replies import OBJECTS, RAW_BODIES, REPLIES
-
 Json = dict[str, Any]
 
-PLAIN_TYPES: dict[str, Json] = {
-    "string": {"type": "string"},
-    "int": {"type": "integer"},
-    "bool": {"type": "boolean"},
-    "time": {"type": "string", "format": "date-time"},
-    "hash": {"type": "string", "pattern": "^sha256:[0-9a-f]{64}$"},
-    "object": {"type": "object"},
-    "any": {},
-}
 SERVERS = {
     name: {
         "url": f"https://{{{name}}}",
@@ -41,52 +30,29 @@ ORG_MEANINGS = {
     "one": "The org. A person whose token reaches only one may leave it out.",
     "many": "Only this org, rather than all of the person's.",
 }
+STATUS_MEANINGS = {
+    201: "Created.",
+    204: "Done.",
+    303: "Go on to the Location.",
+    304: "Not modified.",
+    503: "Not ready.",
+}
+WITHOUT_BODY = (204, 303, 304)
 
 
-def type_schema(written: str) -> Json:
-    if written.startswith("["):
-        return {"type": "array", "items": type_schema(written[1:-1])}
-    if "|" in written:
-        return {"type": "string", "enum": written.split("|")}
-    if "/" in written:
-        return {"anyOf": [type_schema(name) for name in written.split("/")]}
-    return PLAIN_TYPES.get(written, {"$ref": f"#/components/schemas/{written}"})
-
-
-def object_schema(members: str) -> Json:
-    schema: Json = {"type": "object", "properties": {}, "required": []}
-    for member in members.split():
-        name, _, written = member.partition(":")
-        if name == "...":
-            schema["additionalProperties"] = True
-            continue
-        schema["properties"][name.rstrip("?")] = type_schema(written or "string")
-        if not name.endswith("?"):
-            schema["required"].append(name)
-    return schema
-
-
-def content(body: str) -> Json:
-    if re.fullmatch(r"[a-z*]+/\S+", body):
-        return {body: {}}
-    return {"application/json": {"schema": type_schema(body) if body[0].isupper() else object_schema(body)}}
-
-
-def responses(key: str) -> Json:
-    statuses, _, body = REPLIES[key].partition(" ")
-    meanings = {
-        "201": "Created.",
-        "204": "Done.",
-        "303": "Go on to the Location.",
-        "304": "Not modified.",
-        "503": "Not ready.",
-    }
+def responses(routes: list[Json]) -> Json:
+    route = routes[0]
+    schemas = [each["reply"] for each in routes if "reply" in each]
+    if schemas:
+        content: Json = {"application/json": {"schema": {"anyOf": schemas} if schemas[1:] else schemas[0]}}
+    else:
+        content = {route.get("mediaType", "").partition(";")[0]: {}}
     described: Json = {}
-    for status in statuses.split(","):
-        plain = "It existed already." if "201" in statuses else "Success."
-        described[status] = {"description": meanings.get(status, plain)}
-        if body and status != "304":
-            described[status]["content"] = content(body)
+    for status in route["statuses"]:
+        plain = "It existed already." if 201 in route["statuses"] else "Success."
+        described[str(status)] = {"description": STATUS_MEANINGS.get(status, plain)}
+        if status not in WITHOUT_BODY:
+            described[str(status)]["content"] = content
     return {**described, "default": {"$ref": "#/components/responses/Problem"}}
 
 
@@ -126,12 +92,12 @@ def operation(key: str, routes: list[Json]) -> Json:
     }
     if body := routes[0].get("body"):
         described["requestBody"] = {
-            "required": "required" in body,
+            "required": "required" in body or "$ref" in body,
             "content": {"application/json": {"schema": body}},
         }
-    elif key in RAW_BODIES:
-        described["requestBody"] = {"required": True, "content": content(RAW_BODIES[key])}
-    return {**described, "responses": responses(key)}
+    elif upload := routes[0].get("upload"):
+        described["requestBody"] = {"required": True, "content": {upload: {}}}
+    return {**described, "responses": responses(routes)}
 
 
 def paths(table: list[Json]) -> Json:
@@ -139,8 +105,6 @@ def paths(table: list[Json]) -> Json:
     for route in sorted(table, key=lambda route: (route["path"], route["method"], route["listeners"])):
         route["path"] = route["path"].replace("...}", "}")
         by_key.setdefault(f"{route['method']} {route['path']}", []).append(route)
-    if strays := by_key.keys() ^ (REPLIES.keys() | RAW_BODIES.keys()):
-        sys.exit(f"scripts/schemas.d/replies.py and the route table differ in: {', '.join(sorted(strays))}")
     described: Json = {}
     for key, routes in by_key.items():
         described.setdefault(routes[0]["path"], {})[routes[0]["method"].lower()] = operation(key, routes)
@@ -149,13 +113,13 @@ def paths(table: list[Json]) -> Json:
 
 def main() -> None:
     folder, table = Path(sys.argv[1]), json.load(sys.stdin)
-    schemas = {**table["shapes"], **{name: object_schema(members) for name, members in OBJECTS.items()}}
+    schemas = table["shapes"]
     for name in ("op", "policy", "evidence"):
         schemas[name.title()] = json.loads((folder / f"{name}.schema.json").read_text())
         del schemas[name.title()]["$schema"]
     problem = {
         "description": "An RFC 9457 problem. `reason` is for programs, and `detail` names the cause.",
-        "content": {"application/problem+json": {"schema": type_schema("Problem")}},
+        "content": {"application/problem+json": {"schema": table["problem"]}},
     }
     document = {
         "openapi": "3.1.0",

@@ -260,7 +260,7 @@ def test_real_requests_and_replies_fit_the_openapi_file(deployment, empty_org, m
     apply(tmp_path / "config", [tool])
     tour = Tour(deployment, empty_org)
     tour.values |= {"name": "toured", "worker": "toured", "vendor": vendor}
-    tour.values["path"] = next((ROOT / "dashboard").glob("*.js")).name
+    tour.values["path"] = next((ROOT / "gateway/dashboard").glob("*.js")).name
     enrol(tour, tmp_path)
     work(tour)
     administer(tour)

@@ -43,7 +43,7 @@ Test(routes, are_distinct_described_and_say_who_may_call) {
     Routes all = gateway_routes(test_arena());
     for (size_t i = 0; i < all.count; i++) {
         const Route *route = all.items[i];
-        cr_assert(route->allowed && route->handler && route->summary, "%s", route->path);
+        cr_assert(route->allowed && (route->handler || route->list) && route->summary, "%s", route->path);
         bool for_machines = route->allowed & (ALLOW_RUNNER | ALLOW_WORKER | ALLOW_ANYONE);
         cr_assert(for_machines || route->listener == PEOPLE_LISTENER, "%s", route->path);
         cr_assert(text_equal(route->method, "GET") || !(route->allowed & ALLOW_AUDITOR) ||

@@ -41,7 +41,8 @@ static Hash hash_at(const Json *root, const char *pointer) {
 static void assert_proof(MerkleProof proof, const Json *known) {
     const Json *wanted = json_get(known, "proof");
     cr_assert_eq(proof.count, json_count(wanted));
-    cr_assert(!proof.count || json_same(merkle_proof_json(test_arena(), proof), wanted));
+    cr_assert(!proof.count ||
+              json_same(json_new_texts(test_arena(), merkle_proof_texts(test_arena(), proof)), wanted));
 }
 
 Test(merkle, gives_the_published_roots) {

@@ -1,4 +1,4 @@
-#include "gateway/ops/telling.h"
+#include "gateway/approvals/telling.h"
 
 #include "gateway/auth/publications.h"
 #include "gateway/frame/claims.h"
@@ -8,6 +8,15 @@
 #define TOLD_MAX (4 * MIB)
 #define QUOTED_MAX 200
 #define TURN_MS 5
+
+static const Shape column_shape = DOCUMENT("ReadableColumn", HAS(TEXT, "label"), MAY_HAVE(BOOL, "numeric"));
+static const Shape outline_shape =
+    DOCUMENT("ReadableField", HAS(TEXT, "label"), MAY_HAVE(TEXT, "value"),
+             MAY_HAVE(OBJECTS, "fields", .shape = &outline_shape),
+             MAY_HAVE(OBJECTS, "columns", .shape = &column_shape), MAY_HAVE(OBJECTS, "rows"));
+const Shape readable_shape =
+    DOCUMENT("Readable", HAS(TEXT, "sentence"), HAS(OBJECTS, "totals", .shape = &outline_shape),
+             HAS(OBJECTS, "fields", .shape = &outline_shape), MAY_HAVE(BOOL, "truncated"));
 
 typedef struct {
     Arena *arena;

@@ -8,6 +8,9 @@
 /* Requests up to this size are worth reading with a page of ops; see OpFilter. */
 #define TOLD_WITH_PAGE_MAX (4 * KIB)
 
+/* What readable_request() makes. */
+extern const Shape readable_shape;
+
 /* readable_request() within the claim, and off the loop if the op's `size` or what it sends is large. No
  * other task may use the arena. */
 MUST_USE Result readable_claimed(MemoryClaim *claim, Arena *arena, const Op *op, size_t size,
