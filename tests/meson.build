@@ -2,7 +2,7 @@
 # Nothing refers to the sections in which Criterion keeps its tests.
 criterion = declare_dependency(
   dependencies: dependency('criterion', include_type: 'system'),
-  link_args: '-Wl,--no-gc-sections',
+  link_args: ['-Wl,--no-gc-sections', '-Wl,--wrap=clock_gettime'], # for support/clock.c
 )
 places = [
   '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
@@ -41,6 +41,7 @@ units = {
 # The pieces of tests/support. Every file not named here is in the piece `system`, which no unit program gets.
 piece_of = {
   'check': 'harness',
+  'clock': 'harness',
   'command': 'harness',
   'main': 'harness',
   'name_server': 'harness',
@@ -52,7 +53,7 @@ piece_of = {
 suites = {}
 # The tests' PostgreSQL is started as that of `capgate dev` is, by files that need nothing above lib/store.
 support_sources = {'database': files('../cli/dev/daemon.c', '../cli/dev/ports.c', '../cli/dev/postgres.c')}
-helpers = []
+helpers = [shared_module('shift', 'clock/shift.c', name_prefix: '', build_by_default: false)]
 foreach path : tree
   steps = path.split('/')
   if steps[0] != 'tests'

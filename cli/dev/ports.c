@@ -10,22 +10,29 @@
 #define FIRST_PORT 12000
 #define PORT_COUNT 20000
 
-static bool port_free(int64_t port) {
-    AUTO_CLOSE int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+/* Binds the port without listening, and keeps it so. A server, which sets SO_REUSEADDR, can still take it.
+ * A search for a new port does not set that, and so passes over it. */
+static bool port_reserve(int64_t port, bool is_new) {
+    AUTO_CLOSE int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int on = 1;
-    return setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-           bind(probe, (struct sockaddr *)&address, sizeof address) == 0;
+    if (setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){!is_new}, sizeof(int)) != 0 ||
+        bind(holder, (struct sockaddr *)&address, sizeof address) != 0 ||
+        setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0)
+        return false;
+    holder = -1;
+    return true;
 }
 
 Result port_choose(int64_t *port) {
+    if (*port > 0 && port_reserve(*port, false))
+        return ok();
     for (int attempt = 0; attempt < 100; attempt++) {
-        if (*port > 0 && port_free(*port))
-            return ok();
         uint32_t random;
         random_fill(&random, sizeof random);
         *port = FIRST_PORT + random % PORT_COUNT;
+        if (port_reserve(*port, true))
+            return ok();
     }
     return fail_errno("finding a free port on 127.0.0.1");
 }

@@ -24,7 +24,8 @@ foreach path : bench_sources
     '../..' / path,
     c_args: sanitize,
     link_args: test_link_args,
-    link_with: [measuring, support],
+    link_whole: measuring,
+    link_with: support,
     dependencies: [libraries['cli'], criterion],
     build_by_default: false,
   )

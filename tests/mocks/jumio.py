@@ -75,7 +75,7 @@ class Jumio:
         if request.method != "POST" or request.body != b"grant_type=client_credentials":
             return problem(400, "Bad Request")
         if time.time() >= self.token_ends:
-            self.token_ends = int(time.time()) + (6 if request.quirk == "old-token" else 3600)
+            self.token_ends = int(time.time()) + (600 if request.quirk == "old-token" else 3600)
             claims = (
                 base64.urlsafe_b64encode(json.dumps({"exp": self.token_ends}).encode()).decode().rstrip("=")
             )

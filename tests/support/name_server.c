@@ -11,6 +11,7 @@ enum { HEADER_SIZE = 12, TYPE_A = 1, NO_SUCH_NAME = 3 };
 static struct {
     int socket;
     int64_t delay_ms; /* before its first answer */
+    Signal hurried;
     size_t answered;
 } server;
 
@@ -37,8 +38,8 @@ static void answer_question(void) {
 static void serve_names(void *context) {
     (void)context;
     while (task_wait_fd(test_loop(), server.socket, READABLE, FOREVER)) {
-        if (server.answered == 0)
-            task_sleep(test_loop(), server.delay_ms);
+        if (server.answered == 0 && server.delay_ms > 0)
+            signal_wait(test_loop(), &server.hurried, server.delay_ms);
         answer_question();
     }
 }
@@ -60,6 +61,11 @@ void name_server_start(int64_t delay_ms) {
     cover("resolv.conf",
           format("nameserver %s\nsearch .\noptions timeout:30 attempts:1\n", inet_ntoa(address.sin_addr)));
     task_spawn(test_loop(), serve_names, NULL);
+}
+
+void name_server_hurry(void) {
+    server.delay_ms = 0;
+    signal_wake_all(&server.hurried);
 }
 
 size_t name_server_answers(void) {

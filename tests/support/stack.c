@@ -1,5 +1,8 @@
 #include "tests/support/stack.h"
 
+#include "cli/dev/credentials.h"
+#include "cli/dev/ports.h"
+#include "cli/dev/postgres.h"
 #include "tests/support/site.h"
 
 #include <fcntl.h>
@@ -9,6 +12,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+__attribute__((weak)) const bool stack_flushes_commits = false;
+
+static Texts dev_arguments(Texts flags) {
+    return texts_then(stack_flushes_commits ? TEXTS("dev") : TEXTS("dev", "--postgres-setting=fsync=off"),
+                      flags);
+}
 
 static Texts command_line(Texts arguments) {
     return texts_then(TEXTS(build_path("cmd/capgate")), arguments);
@@ -32,20 +42,29 @@ void stack_read_context(Stack *stack) {
     assert_ok(json_parse(test_arena(), bytes_of(text), &stack->context));
 }
 
+static void make_cluster(const char *folder) {
+    const char *state = format("%s/state", folder), *word = random_hex(test_arena(), 32);
+    AUTO_SECRET Secret *password = secret_new(bytes_of(word));
+    PostgresPlan plan = {.folder = format("%s/postgres", state), .password = password};
+    assert_ok(directory_make(format("%s/keys", state), 0700));
+    assert_ok(file_replace(format("%s/" SUPERUSER_PASSWORD_FILE, state), bytes_of(word), 0600));
+    assert_ok(postgres_prepare(test_loop(), test_arena(), &plan,
+                               &(Daemon){.log_path = format("%s/initdb.log", folder)}));
+}
+
 const char *stack_directory(const char *folder) {
     const char *directory = format("%s/state", folder), *seeds = getenv("CAPGATE_TEST_SEEDS");
-    Texts names = {0};
-    if (seeds)
-        assert_ok(directory_list_at(test_arena(), AT_FDCWD, seeds, &names));
+    Texts names = seeds ? entries_of(seeds) : (Texts){0};
     for (size_t i = 0; i < names.count; i++)
         if (rename(path_join(test_arena(), seeds, names.items[i]), directory) == 0)
-            break;
+            return directory;
+    assert_exit(run("cp", "-a", format("%s/state", site_once("cluster", make_cluster)), directory), 0);
     return directory;
 }
 
 static void start_shared(const char *folder) {
     const char *log = format("%s/dev.log", folder);
-    ChildPlan plan = {command_line(TEXTS("dev", "--dir", stack_directory(folder))),
+    ChildPlan plan = {command_line(dev_arguments(TEXTS("--dir", stack_directory(folder)))),
                       .inherit_environment = true};
     Child dev = site_serve(plan, log, SIGTERM);
     assert_eventually(mentions(format("\n%s", read_file(log)), "\nready") ||
@@ -54,6 +73,7 @@ static void start_shared(const char *folder) {
 }
 
 Stack *stack_empty_org(void) {
+    cr_assert_null(getenv("CAPGATE_TEST_CLOCK"), "the shared stack cannot have one test's clock");
     Stack *stack = NEW(test_arena(), Stack);
     const char *id = new_id(test_arena(), "org");
     *stack = (Stack){format("%s/state", site_once("stack", start_shared)),
@@ -84,20 +104,34 @@ Stack *stack_private(Texts flags) {
     return stack;
 }
 
+Stack *stack_clocked(Texts flags) {
+    clock_share();
+    return stack_private(
+        texts_then(TEXTS("--gateway-flag=--lease=1h", "--gateway-flag=--abandon-after=1h"), flags));
+}
+
 void dev_await_ready(Background *dev) {
     while (!text_starts_with(background_line(dev), "ready"))
         continue;
 }
 
 void stack_start(Stack *stack, Texts flags) {
-    stack->dev = stack_background(stack, texts_then(TEXTS("dev"), flags));
+    stack->dev = stack_background(stack, dev_arguments(flags));
     dev_await_ready(stack->dev);
     stack_read_context(stack);
+}
+
+/* So that no other test's deployment takes them while this one is down. */
+static void hold_ports(const Stack *stack) {
+    const Json *ports = json("%s", read_file(format("%s/ports.json", stack->directory)));
+    for (size_t i = 0; i < json_count(ports); i++)
+        assert_ok(port_choose(&(int64_t){json_int_or(ports->items[i].value, 0)}));
 }
 
 void stack_stop(Stack *stack, int signal) {
     Ran ran = background_finish(stack->dev, signal);
     stack->dev = NULL;
+    hold_ports(stack);
     if (signal != SIGKILL)
         assert_exit(ran, 0);
 }
@@ -130,6 +164,10 @@ pid_t stack_pid(const Stack *stack, const char *daemon) {
 
 void stack_signal(const Stack *stack, const char *daemon, int signal) {
     cr_assert(kill(stack_pid(stack, daemon), signal) == 0, "the %s is not running", daemon);
+}
+
+void stack_lapse_leases(const Stack *stack) {
+    stack_sql(stack, "update ops set lease_expires_at = 1 where status = 'running'");
 }
 
 void stack_apply(Stack *stack, const char *manifest, const char *policy) {

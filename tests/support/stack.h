@@ -2,6 +2,7 @@
  * Most tests take an org of their own on the stack that their test program shares. */
 #pragma once
 
+#include "tests/support/clock.h"
 #include "tests/support/command.h"
 
 typedef struct {
@@ -12,6 +13,9 @@ typedef struct {
     Background *dev;    /* NULL on the shared stack */
 } Stack;
 
+/* False in tests, so that no deadline depends on a busy disk. The benchmarks define it as true. */
+extern const bool stack_flushes_commits;
+
 /* A new org on the shared stack, with this manifest and policy applied; see stack_apply(). */
 Stack *stack_org(const char *manifest, const char *policy);
 /* The same with nothing applied, for a test whose first step is to apply something of its own. */
@@ -21,7 +25,11 @@ Stack *stack_add_org(const Stack *stack, const char *org);
 /* A stack for this test alone, with org `demo`: for tests that kill, restart or reconfigure a daemon.
  * `flags` go to `capgate dev`. */
 Stack *stack_private(Texts flags);
-/* folder/state. In the guest, where making a database is slow, one that scripts/guest made is moved there. */
+/* The same on the test's clock, which clock_advance() moves. Leases and a runner's silence are allowed an
+ * hour, so that a jump ends only what the test gave a shorter life. */
+Stack *stack_clocked(Texts flags);
+/* folder/state, with an empty PostgreSQL cluster in it: a copy of one that the test program makes once. In
+ * the guest, where even that is slow, it is a whole deployment that scripts/guest made. */
 const char *stack_directory(const char *folder);
 void stack_stop(Stack *stack, int signal);
 void stack_start(Stack *stack, Texts flags);
@@ -36,6 +44,8 @@ const char *stack_drain_worker(const Stack *stack);
 /* `daemon` is "gateway", "worker", "supervisor" or "postgres". */
 pid_t stack_pid(const Stack *stack, const char *daemon);
 void stack_signal(const Stack *stack, const char *daemon, int signal);
+/* Ends the lease of every running op, as time would once its gateway has died. */
+void stack_lapse_leases(const Stack *stack);
 
 /* Writes stack->config and applies it. `manifest` holds the fields that differ from a development manifest
  * allowing the artifact ops and exec_argv of /usr/bin/{python3,true,cat}; a NULL policy allows every op.

@@ -1,10 +1,14 @@
 #include "tests/bench/support/measure.h"
 
+#include "tests/support/stack.h"
+
 #include "lib/wire/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+
+const bool stack_flushes_commits = true;
 
 static int compare_samples(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;

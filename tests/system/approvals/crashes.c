@@ -4,6 +4,7 @@
 
 static void kill_gateway(void *stack) {
     stack_signal(stack, "gateway", SIGKILL);
+    stack_lapse_leases(stack);
 }
 
 /* Holds the next transaction that makes this change just before it, so that the kill lands on that very step.
@@ -39,7 +40,7 @@ static void recover(TaskGroup *group, const Stack *stack) {
 }
 
 Test(crashes, the_gateway_is_killed_at_each_step_and_the_write_happens_once) {
-    Stack *stack = stack_private(TEXTS("--gateway-flag=--lease=3s"));
+    Stack *stack = stack_private((Texts){0});
     Receiver *vendor = receiver_start();
     apply_with_tools(stack, vendor, NULL, REFUND_RULE("'count':2"));
     Agent *agent = agent_start(stack);

@@ -43,9 +43,8 @@ Test(lifetime, a_session_closes_with_its_run) {
                 "[{'action':'navigate'}]");
 }
 
-Test(lifetime, crashes_are_named_and_an_idle_session_closes) {
+Test(lifetime, crashes_are_named) {
     setenv("CAPGATE_BROWSERS", "1", 1);
-    setenv("CAPGATE_BROWSER_IDLE", "6s", 1);
     Shop *shop = shop_enter(stack_private((Texts){0}), NULL, NULL);
     pid_t stack = background_pid(shop->stack->dev);
     assert_json(shop_visit(shop, "/"), OK);
@@ -61,7 +60,11 @@ Test(lifetime, crashes_are_named_and_an_idle_session_closes) {
     assert_json(shop_step(shop, "'action':'read'"),
                 "{'reason':'browser_crashed','artifacts':[{'kind':'trace'}]," CLEANED "}");
     assert_json(shop_visit(shop, "/"), "{'status':'ok','result':{'title':'Shop'}}");
+}
 
+Test(lifetime, an_idle_session_closes) {
+    Shop *shop = shop_enter(stack_private(TEXTS("--supervisor-flag=--browser-idle=1s")), NULL, NULL);
+    assert_json(shop_visit(shop, "/"), OK);
     assert_json(stack_await_event(shop->stack, "{'type':'browser.closed','cause':'idle'}"), "{" CLEANED "}");
     assert_json(shop_step(shop, "'action':'read'"), "{'reason':'browser_closed'}");
 }

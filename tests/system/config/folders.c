@@ -215,6 +215,7 @@ Test(manifests, are_signed_apart_from_the_gateway_and_verified_before_renewal) {
 }
 
 Test(manifests, renewal_moves_an_expired_manifest_to_a_new_key) {
+    clock_share();
     Stack *stack = stack_private((Texts){0});
     const char *key = format("%s/new.key", scratch_folder()),
                *old = format("%s/manifest.key.pub", stack->directory);
@@ -223,10 +224,8 @@ Test(manifests, renewal_moves_an_expired_manifest_to_a_new_key) {
     stack_start(stack, TEXTS(format("--gateway-flag=--manifest-key=%s", old),
                              format("--gateway-flag=--manifest-key=%s.pub", key)));
     stack->org = "brief";
-    Ran brief = capgate(stack, "apply", starter(stack), "--lifetime", "3s", "--json");
-    int64_t expires_at = 0;
-    assert_ok(time_parse(text_at(brief.lines, "/0/expiresAt"), &expires_at));
-    assert_eventually(wall_ms() > expires_at);
+    Ran brief = capgate(stack, "apply", starter(stack), "--lifetime", "10m", "--json");
+    clock_advance(11 * MINUTE_MS);
     assert_mentions(capgate_with_input(stack, quoted(TRUE_OP), "run").err, "expired");
     assert_json(
         capgate(stack, "manifest", "renew", "--key", key, "--trust", old, "--lifetime", "1d", "--json").lines,

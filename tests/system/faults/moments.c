@@ -6,6 +6,7 @@
 
 static void kill_gateway(void *stack) {
     stack_signal(stack, "gateway", SIGKILL);
+    stack_lapse_leases(stack);
 }
 
 static void write_under_a_dying_gateway(Stack *stack) {
@@ -100,7 +101,7 @@ static void refresh_under_a_dying_gateway(Stack *stack) {
 }
 
 Test(moments, a_gateway_is_killed_during_a_keyed_write_and_during_a_refresh) {
-    Stack *stack = stack_private(TEXTS("--gateway-flag=--lease=3s"));
+    Stack *stack = stack_private((Texts){0});
     write_under_a_dying_gateway(stack);
     stack->config = scratch_folder();
     refresh_under_a_dying_gateway(stack);

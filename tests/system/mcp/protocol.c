@@ -89,6 +89,7 @@ Test(protocol, a_call_that_waits_for_a_person_is_pending_and_runs_once) {
     Background *server = stack_background(stack, TEXTS("mcp", "--answer-within", "200ms"));
     const char *id = text_at(call(server, "artifact_write", WRITE), "/structuredContent/id");
     const char *approval = stack_await_approval(stack), *wait = format("{'id':'%s'}", id);
+    assert_eventually(mentions(shown(call(server, "op_wait", wait)), approval));
     assert_json(call(server, "op_wait", wait),
                 "{'isError':false,'structuredContent':{'status':'pending','approvalId':'%s'}}", approval);
     assert_json(call(server, "artifact_write", "{'content':'kept','path':'output/a'}"),
@@ -135,9 +136,15 @@ Test(protocol, progress_counts_up_names_the_approval_and_ends_with_the_result) {
 }
 
 Test(protocol, when_its_run_ends_the_next_has_the_same_workspace) {
-    Stack *stack = stack_org("{'maxRuntimeMs':4000}", NULL);
+    Stack *stack = stack_clocked((Texts){0});
+    stack_apply(stack, "{'maxRuntimeMs':600000}", NULL);
     Background *server = stack_background(stack, TEXTS("mcp"));
     const char *first = text_at(call(server, "artifact_write", WRITE), "/structuredContent/runId");
+    /* To the start of the last minute, in which an idle server finishes its run. */
+    const char *ends = text_at(capgate(stack, "runs", "show", first, "--json").lines, "/0/endsAt");
+    int64_t ends_at = 0;
+    assert_ok(time_parse(ends, &ends_at));
+    clock_advance(ends_at - MINUTE_MS - wall_ms());
     stack_await_event(stack, "{'type':'run.finished','runId':'%s'}", first);
     Json *result = call(server, "artifact_read", "{'path':'output/a'}");
     assert_json(result, "{'structuredContent':{'result':{'content':'kept'}}}");

@@ -307,11 +307,12 @@ Test(recovery, a_call_that_waits_for_a_worker_is_not_said_to_be_running) {
 }
 
 Test(recovery, a_server_that_slept_past_its_certificate_and_its_run_goes_on_with_its_files) {
-    Stack *stack = stack_private(TEXTS("--gateway-flag=--runner-certificate-lifetime=3s"));
-    stack_apply(stack, "{'maxRuntimeMs':10000}", NULL);
+    Stack *stack = stack_clocked(TEXTS("--gateway-flag=--runner-certificate-lifetime=5m"));
+    stack_apply(stack, "{'maxRuntimeMs':600000}", NULL);
     Background *server = stack_background(stack, TEXTS("mcp"));
     assert_json(call(server, "artifact_write", "{'path':'output/a','content':'kept'}"), DONE);
     cr_assert_eq(kill(background_pid(server), SIGSTOP), 0);
+    clock_advance(11 * MINUTE_MS);
     assert_eventually(
         text_equal(count_of(stack, "(select org from runs where state = 'active' union all select org "
                                    "from certificates where expires_at > now_ms()) live"),

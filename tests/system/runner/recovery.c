@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#define SHORT_CERTIFICATES "--gateway-flag=--runner-certificate-lifetime=3s"
+#define SHORT_CERTIFICATES "--gateway-flag=--runner-certificate-lifetime=10m"
 
 static Json *ask(Background *runner, const char *op) {
     background_send(runner, quoted("%s", op));
@@ -70,11 +70,9 @@ Test(recovery, exec_does_not_say_that_a_program_failed_when_it_may_still_run) {
     assert_mentions(ran.err, "may have run, or may still");
 }
 
-static void sleep_past_certificate(const Stack *stack, Background *runner) {
+static void sleep_past_certificate(Background *runner) {
     cr_assert_eq(kill(background_pid(runner), SIGSTOP), 0);
-    assert_eventually(text_equal(
-        stack_sql(stack, "select count(*) from certificates where org = 'demo' and expires_at > now_ms()"),
-        "0"));
+    clock_advance(11 * MINUTE_MS);
 }
 
 static Json *wake_and_ask(Background *runner) {
@@ -84,14 +82,14 @@ static Json *wake_and_ask(Background *runner) {
 }
 
 Test(recovery, a_runner_that_slept_past_its_certificate_renews_it_unless_it_was_revoked_meanwhile) {
-    Stack *stack = stack_private(TEXTS(SHORT_CERTIFICATES));
+    Stack *stack = stack_clocked(TEXTS(SHORT_CERTIFICATES));
     stack_apply(stack, NULL, NULL);
     Background *runner = stack_background(stack, TEXTS("run"));
     const char *run_id = text_at(ask(runner, LIST_OP), "/runId");
-    sleep_past_certificate(stack, runner);
+    sleep_past_certificate(runner);
     assert_json(wake_and_ask(runner), "{'status':'ok','runId':'%s'}", run_id);
 
-    sleep_past_certificate(stack, runner);
+    sleep_past_certificate(runner);
     /* By the token that enrolled it, once nothing that it was given is valid any more. */
     stack_sql(stack, "update bootstrap_tokens set expires_at = 1");
     const char *issuer = stack_sql(stack, "select issuers[1] from bootstrap_tokens");
@@ -105,12 +103,11 @@ Test(recovery, a_runner_that_slept_past_its_certificate_renews_it_unless_it_was_
 }
 
 Test(recovery, past_the_grace_a_certificate_cannot_be_renewed) {
-    Stack *stack = stack_private(TEXTS("--gateway-flag=--runner-certificate-lifetime=15s",
-                                       "--gateway-flag=--runner-renewal-grace=0s"));
+    Stack *stack = stack_clocked(TEXTS(SHORT_CERTIFICATES, "--gateway-flag=--runner-renewal-grace=0s"));
     stack_apply(stack, NULL, NULL);
     Background *runner = stack_background(stack, TEXTS("run"));
     assert_json(ask(runner, LIST_OP), "{'status':'ok'}");
-    sleep_past_certificate(stack, runner);
+    sleep_past_certificate(runner);
     assert_json(wake_and_ask(runner), "{'status':'denied','reason':'certificate_invalid'}");
 }
 
@@ -121,7 +118,7 @@ static Json *apply_for(Remote *remote, const CertificateRequest *request) {
 }
 
 Test(recovery, an_ended_certificate_opens_nothing_and_is_renewed_for_one_key_only) {
-    Stack *stack = stack_private(TEXTS(SHORT_CERTIFICATES));
+    Stack *stack = stack_clocked(TEXTS(SHORT_CERTIFICATES));
     stack_apply(stack, NULL, NULL);
     Agent *agent = agent_enrol(stack, NULL);
     CertificateRequest keys[3];
@@ -132,8 +129,9 @@ Test(recovery, an_ended_certificate_opens_nothing_and_is_renewed_for_one_key_onl
     old.client =
         http_client_new(test_loop(), (TlsFiles){chain, keys[0].key, agent->runner->settings.authorities});
     RemoteCall other = {"GET", "/v1/manifest"};
-    assert_eventually(
-        json_matches(reply_or_problem(&old, &other), json("{'problem':'certificate_invalid'}")));
+    cr_assert_null(json_get(reply_or_problem(&old, &other), "problem"));
+    clock_advance(11 * MINUTE_MS);
+    assert_json(reply_or_problem(&old, &other), "{'problem':'certificate_invalid'}");
 
     assert_json(apply_for(&old, &keys[1]), "{'runnerId':'%s'}", agent->runner->id);
     assert_json(reply_or_problem(&old, &other), "{'problem':'certificate_invalid'}");
@@ -143,12 +141,21 @@ Test(recovery, an_ended_certificate_opens_nothing_and_is_renewed_for_one_key_onl
 }
 
 Test(recovery, a_program_that_would_outlast_its_run_finishes_in_the_next) {
-    Stack *stack = stack_org("{'maxRuntimeMs':20000}", NULL);
+    Stack *stack = stack_clocked((Texts){0});
+    stack_apply(stack, "{'maxRuntimeMs':600000}", NULL);
     Background *runner = stack_background(stack, TEXTS("run", "--continuous"));
-    Json *first = ask(runner, python_op("import time; time.sleep(11)"));
-    assert_json(first, "{'status':'ok'}");
-    Json *second = ask(runner, python_op("import time; time.sleep(11)"));
-    assert_json(second, "{'status':'ok','result':{'exitCode':0}}");
+    const char *op =
+        "{'op':'exec_argv','args':{'argv':['/usr/bin/python3','-c','import time; time.sleep(1.5)'],"
+        "'timeoutMs':900000}}";
+    Json *lines[2];
+    /* Each takes six of a run's ten minutes. */
+    for (size_t i = 0; i < COUNT(lines); i++) {
+        background_send(runner, quoted("%s", op));
+        assert_eventually(count_matches(stack_events(stack, NULL), "{'type':'sandbox.exec.started'}") > i);
+        clock_advance(6 * MINUTE_MS);
+        assert_json(lines[i] = background_json(runner), "{'status':'ok','result':{'exitCode':0}}");
+    }
+    cr_assert_str_neq(text_at(lines[1], "/runId"), text_at(lines[0], "/runId"));
     assert_exit(background_finish(runner, 0), 0);
     cr_assert_eq(count_matches(stack_events(stack, NULL), "{'type':'sandbox.exec.started'}"), 2);
 }

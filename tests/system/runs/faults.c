@@ -43,8 +43,8 @@ Test(faults, a_lost_attempt_is_dispatched_again_only_if_it_could_not_touch_the_o
 }
 
 Test(faults, an_op_has_one_result_whichever_daemon_dies_under_it) {
-    Stack *stack = stack_private(TEXTS("--gateway-flag=--lease=3s", "--gateway-flag=--artifact-max=1M",
-                                       "--gateway-flag=--workspace-files-max=3"));
+    Stack *stack =
+        stack_private(TEXTS("--gateway-flag=--artifact-max=1M", "--gateway-flag=--workspace-files-max=3"));
     stack_apply(stack, NULL, NULL);
     Agent *agent = agent_start(stack);
     const char *op = quoted("%s", python_op("import time; print('up', flush=True); time.sleep(1)\n"
@@ -62,10 +62,6 @@ Test(faults, an_op_has_one_result_whichever_daemon_dies_under_it) {
     cr_assert_eq(
         count_matches(stack_events(stack, agent->run), "{'type':'sandbox.exec.finished','op':'exec_argv'}"),
         3);
-
-    Json *outlasting = agent_op(agent, python_op("import time; time.sleep(4)"));
-    assert_json(capgate(stack, "ops", "show", agent->run, text_at(outlasting, "/id")).lines,
-                "[{'status':'ok','attempt':1}]");
 
     assert_json(agent_upload(agent, "input/big", "", format("%*s", (int)MIB, "")), "{'size':1048576}");
     assert_json(agent_upload(agent, "input/big", "", format("%*s", (int)MIB + 1, "")),

@@ -1,32 +1,29 @@
 #include "tests/system/runs/common.h"
 
-static void sleep_until(int64_t time) {
-    if (time > wall_ms())
-        task_sleep(test_loop(), time - wall_ms());
-}
-
 Test(lifetime, expiry_bars_new_runs_and_grace_ends_old_ones_as_dead_letters) {
-    Stack *stack = stack_org(NULL, NULL);
+    Stack *stack = stack_clocked((Texts){0});
+    stack_apply(stack, NULL, NULL);
     Agent *early = agent_enrol(stack, NULL), *slow = agent_enrol(stack, NULL);
-    int64_t expires_at = wall_ms() + 15 * SECOND_MS;
-    stack_apply(stack, format("{'expiresAt':'%s','graceMs':8000}", time_text(expires_at).text), NULL);
+    int64_t expires_at = wall_ms() + 10 * MINUTE_MS;
+    stack_apply(stack, format("{'expiresAt':'%s','graceMs':300000}", time_text(expires_at).text), NULL);
     assert_ok(runner_refresh(early->runner, true));
     assert_ok(runner_refresh(slow->runner, true));
-    assert_json(agent_claim(slow, NULL), "{'endsAt':'%s'}", time_text(expires_at + 8000).text);
+    assert_json(agent_claim(slow, NULL), "{'endsAt':'%s'}", time_text(expires_at + 5 * MINUTE_MS).text);
     const char *dead = slow->run;
     assert_json(agent_op(slow, write_op("output/half", "done")), "{'status':'ok'}");
     start_sleeper(slow, "sleeper");
     Agent idle = *slow;
     agent_claim(&idle, NULL);
 
-    sleep_until(expires_at - 4 * SECOND_MS);
+    clock_advance(expires_at - MINUTE_MS - wall_ms());
     assert_json(agent_claim(early, "'id':'just-in-time'"), "{'state':'active'}");
-    sleep_until(expires_at + 1);
+    clock_advance(MINUTE_MS + 1);
     assert_json(agent_claim(early, NULL), "{'problem':'manifest_expired'}");
     assert_json(agent_claim(early, "'id':'just-in-time'"), "{'state':'active'}");
     assert_json(agent_op(early, TRUE_OP), "{'status':'ok'}");
     assert_json(agent_call(early, "POST", "/finish", NULL), "{'state':'finished'}");
 
+    clock_advance(5 * MINUTE_MS);
     const char *reason = "manifest_expired_with_grace_exceeded";
     assert_json(agent_await(slow, "sleeper"), "{'status':'cancelled','reason':'%s'}", reason);
     assert_json(agent_op(slow, TRUE_OP), "{'status':'denied','reason':'%s'}", reason);

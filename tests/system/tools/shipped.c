@@ -179,8 +179,8 @@ Test(shipped, a_write_gets_a_new_id_after_a_refusal_and_keeps_it_after_an_unknow
 }
 
 Test(shipped, jumio_lookup_uses_the_region_reuses_its_token_and_masks_identity) {
+    Stack *stack = stack_clocked((Texts){0});
     const char *jumio = mock_start("jumio", "client:jumio-secret", NO_FLAGS), *tokens = "{'method':'POST'}";
-    Stack *stack = stack_empty_org();
     write_file(stack->config, format("orgs/%s.json", stack->org), quoted("{'vars':{'region':'emea-1'}}"));
     apply_tools(stack, shipped_tool("jumio_lookup", "https://", format("%s/", jumio)));
     stack_set_secret(stack, "jumio", "client:jumio-secret");
@@ -189,7 +189,7 @@ Test(shipped, jumio_lookup_uses_the_region_reuses_its_token_and_masks_identity) 
     assert_json(call(agent, "jumio_lookup", "{" JUMIO_IDS ",'view':'status'}"),
                 "{'status':'ok','result':{'body':{'status':'PROCESSED'}}}");
     assert_mentions(text_at(last_request(jumio), "/target"), "/status");
-    task_sleep(test_loop(), 6 * SECOND_MS); /* the old token's life */
+    clock_advance(10 * MINUTE_MS); /* the old token's life */
     size_t before = requests_seen(jumio), fetched = count_matches(mock_requests(jumio), "%s", tokens);
 
     Json *details = call(agent, "jumio_lookup", "{" JUMIO_IDS "}");

@@ -59,8 +59,8 @@ Test(faults, a_killed_worker_leaves_nothing_and_its_op_runs_again) {
     stack_stop(stack, SIGTERM);
 }
 
-Test(faults, sigterm_loses_no_op_and_a_lapsed_lease_kills_its_sandbox) {
-    Stack *stack = stack_private(TEXTS("--gateway-flag=--lease=3s", "--supervisor-flag=--capacity=1"));
+Test(faults, sigterm_loses_no_op) {
+    Stack *stack = stack_private(TEXTS("--supervisor-flag=--capacity=1"));
     stack_apply(stack, NULL, NULL);
     Agent *agent = agent_start(stack);
     const char *const daemons[] = {"worker", "gateway"};
@@ -73,9 +73,20 @@ Test(faults, sigterm_loses_no_op_and_a_lapsed_lease_kills_its_sandbox) {
         assert_json(agent_await(agent, daemons[i]), "{'status':'ok'}");
         cr_assert_eq(attempt_of(agent, daemons[i]), 1);
     }
+    stack_stop(stack, SIGTERM);
+}
 
+Test(faults, a_lease_is_renewed_while_its_op_runs_and_its_lapse_kills_the_sandbox) {
+    Stack *stack = stack_private(TEXTS("--gateway-flag=--lease=7s", "--supervisor-flag=--capacity=1"));
+    stack_apply(stack, NULL, NULL);
+    Agent *agent = agent_start(stack);
     const char *code = sleeper_code();
     start_live(agent, "orphan", code);
+    /* A worker counts the lease on its monotonic clock, which no test can move. */
+    task_sleep(test_loop(), 8 * SECOND_MS);
+    cr_assert(sleeper_is_running(code));
+    cr_assert_eq(attempt_of(agent, "orphan"), 1);
+
     stack_signal(stack, "gateway", SIGSTOP);
     assert_eventually(!sleeper_is_running(code));
     stack_signal(stack, "gateway", SIGCONT);
@@ -84,19 +95,29 @@ Test(faults, sigterm_loses_no_op_and_a_lapsed_lease_kills_its_sandbox) {
     stack_stop(stack, SIGTERM);
 }
 
+/* Until the gateway has heard from the worker two seconds from now, and so has swept its connections too. */
+static void await_heartbeats(const Stack *stack, const char *name) {
+    const char *heard = format("select count(*) from workers where name = '%s' and announced_at > %ld", name,
+                               wall_ms() + 2 * SECOND_MS);
+    assert_eventually(text_equal(stack_sql(stack, heard), "1"));
+}
+
 Test(faults, a_worker_outlives_the_certificate_that_it_was_given) {
-    Stack *stack = stack_private(TEXTS("--gateway-flag=--worker-certificate-lifetime=20s"));
+    Stack *stack = stack_clocked(TEXTS("--gateway-flag=--worker-certificate-lifetime=30m"));
     const char *folder = scratch_folder(), *key = format("%s/keys/evidence.key.pub", stack->directory);
     assert_exit(capgate(stack, "worker", "enrol", "brief", "--evidence-key", key, "--out", folder), 0);
-    int64_t expired_by = monotonic_ms() + 20 * SECOND_MS;
     const char *program = build_path("cmd/capgate-worker"), *url = text_at(stack->context, "/runnerUrl");
     Texts command =
         TEXTS(program, "--gateway-url", url, "--tls-certificate", format("%s/worker.pem", folder),
               "--tls-key", format("%s/worker.key", folder), "--ca-file", format("%s/ca.pem", folder),
               "--state-dir", folder, "--supervisor-socket", format("%s/absent.sock", folder));
     Background *worker = background_start(command, (Texts){0});
-    assert_eventually(mentions(background_errors(worker), "renewed the certificate") &&
-                      monotonic_ms() > expired_by + 2 * SECOND_MS);
+    assert_eventually(mentions(background_errors(worker), "connected to gateway"));
+    clock_advance(21 * MINUTE_MS);
+    assert_eventually(mentions(background_errors(worker), "renewed the certificate"));
+    await_heartbeats(stack, "brief");
+    clock_advance(10 * MINUTE_MS);
+    await_heartbeats(stack, "brief");
     assert_json(capgate(stack, "worker", "show", "brief").lines, "[{'state':'no_supervisor'}]");
     cr_assert_not(mentions(background_errors(worker), "lost gateway"), "%s", background_errors(worker));
     assert_exit(background_finish(worker, SIGTERM), 0);

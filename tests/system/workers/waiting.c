@@ -28,7 +28,7 @@ static void turn_away(StandIn *worker, const Assignment *assignment) {
 
 Test(waiting, an_op_is_queued_until_a_worker_has_it_and_is_never_lost_before) {
     Stack *stack = patient_stack(TEXTS("--gateway-flag=--worker-wait=10m"));
-    Stack *second = stack_second_gateway(stack, TEXTS("--worker-wait=10m", "--lease=2s"));
+    Stack *second = stack_second_gateway(stack, TEXTS("--worker-wait=10m"));
     Agent *agent = agent_start(stack);
     const char *first_url = agent->runner->remote.url;
     agent->runner->remote.url = text_at(second->context, "/runnerUrl");
@@ -43,6 +43,7 @@ Test(waiting, an_op_is_queued_until_a_worker_has_it_and_is_never_lost_before) {
     cr_assert_null(json_find(listed, "/0/startedAt"));
 
     stack_signal(second, "gateway", SIGKILL);
+    stack_lapse_leases(stack);
     agent_call(agent, "POST", "/ops/dropped/cancel", NULL);
     assert_json(agent_await(agent, "dropped"), "{'status':'cancelled','reason':'cancelled'}");
     stack_await_event(stack, "{'type':'capability.requeued','opId':'linked'}");

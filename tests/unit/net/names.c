@@ -20,12 +20,12 @@ static size_t threads(void) {
 
 /* Left to itself, libcurl joins the look-up's thread when a call is dropped. */
 Test(names, a_call_that_is_given_up_does_not_wait_for_its_look_up) {
-    name_server_start(10 * SECOND_MS);
+    name_server_start(MINUTE_MS);
     HttpServer *server = serve((HttpServerOptions){.handler = echo});
     HttpReply reply;
     size_t before = threads();
     assert_fails(fetch(client_with((TlsFiles){0}), call_by_name(server, 200), &reply), REASON_TIMEOUT, "");
-    cr_assert(threads() > before || name_server_answers() > 0,
-              "the loop stood still until the look-up ended");
+    cr_assert_gt(threads(), before, "the loop stood still until the look-up ended");
+    name_server_hurry();
     assert_eventually(threads() == before);
 }

@@ -1,3 +1,4 @@
+#include "tests/support/clock.h"
 #include "tests/unit/net/rig.h"
 
 static void name_the_peer(HttpRequest *request, void *context) {
@@ -50,9 +51,10 @@ Test(tls, a_certificate_ends_on_an_open_connection_too) {
     TestAuthority ours = authority_named("ours");
     HttpServer *server = serve(
         (HttpServerOptions){.tls = issue(ours, PEER_GATEWAY, wall_ms(), DAY_MS), .handler = name_the_peer});
-    HttpClient *client = client_with(issue(ours, PEER_WORKER, wall_ms(), 4 * SECOND_MS));
+    HttpClient *client = client_with(issue(ours, PEER_WORKER, wall_ms(), HOUR_MS));
     cr_assert_str_eq(seen_as(server, client), "worker");
-    assert_eventually(text_equal(seen_as(server, client), "certificate_invalid"));
+    clock_advance(HOUR_MS + SECOND_MS);
+    cr_assert_str_eq(seen_as(server, client), "certificate_invalid");
     cr_assert_eq(http_server_connections(server), 1);
 }
 
@@ -140,13 +142,15 @@ Test(tls, a_request_under_way_ends_with_its_certificate) {
     HttpServer *server = serve((HttpServerOptions){
         .tls = issue(ours, PEER_GATEWAY, wall_ms(), DAY_MS), .handler = wait_as_peer, .context = &waiters});
     TlsFiles lasting = issue(ours, PEER_WORKER, wall_ms(), DAY_MS),
-             brief = issue(ours, PEER_WORKER, wall_ms(), 6 * SECOND_MS);
+             brief = issue(ours, PEER_WORKER, wall_ms(), HOUR_MS);
     const char *wait = format("https://127.0.0.1:%d/wait", http_server_port(server)),
                *stream = format("https://127.0.0.1:%d/stream", http_server_port(server));
     Waiter calls[] = {
         {client_with(brief), wait}, {client_with(brief), stream}, {client_with(lasting), stream}};
     for (size_t i = 0; i < COUNT(calls); i++)
         task_spawn(test_loop(), await_news, &calls[i]);
+    assert_eventually(waiters.waiting == COUNT(calls));
+    clock_advance(HOUR_MS + SECOND_MS);
     assert_eventually(calls[0].result.reason && calls[1].result.reason && waiters.left == 2);
     cr_assert(calls[0].result.reason == REASON_CONNECTION_RESET, "%s", calls[0].result.message);
     cr_assert(calls[1].result.reason == REASON_CONNECTION_RESET, "%s", calls[1].result.message);

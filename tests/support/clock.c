@@ -1,0 +1,48 @@
+#include "tests/support/clock.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+static _Atomic int64_t own_ahead_ns, *ahead_ns = &own_ahead_ns;
+
+/* Test programs are linked with --wrap=clock_gettime, which gives these two their names. */
+int real_clock_gettime(clockid_t clock, struct timespec *now) __asm__("__real_clock_gettime");
+int shifted_clock_gettime(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
+
+int shifted_clock_gettime(clockid_t clock, struct timespec *now) {
+    if (real_clock_gettime(clock, now) != 0)
+        return -1;
+    if (clock == CLOCK_REALTIME) {
+        int64_t ns = now->tv_sec * SECOND_NS + now->tv_nsec + *ahead_ns;
+        *now = (struct timespec){.tv_sec = ns / SECOND_NS, .tv_nsec = ns % SECOND_NS};
+    }
+    return 0;
+}
+
+void clock_share(void) {
+    /* A copy, since daemons run as users who may not be able to enter the checkout. */
+    const char *folder = scratch_folder(), *library = format("%s/shift.so", folder),
+               *path = format("%s/ahead", folder);
+    Bytes code;
+    assert_ok(file_read(test_arena(), build_path("tests/shift.so"), MIB, &code));
+    assert_ok(file_replace(library, code, 0755));
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+    cr_assert(ftruncate(fd, sizeof *ahead_ns) == 0);
+    _Atomic int64_t *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    cr_assert(shared != MAP_FAILED);
+    *shared = *ahead_ns;
+    ahead_ns = shared;
+    const char *options = getenv("ASAN_OPTIONS");
+    setenv("ASAN_OPTIONS", format("%s:verify_asan_link_order=0", options ? options : ""), 1);
+    setenv("CAPGATE_TEST_CLOCK", path, 1);
+    setenv("LD_PRELOAD", library, 1);
+}
+
+void clock_advance(int64_t ms) {
+    cr_assert_geq(ms, 0, "the test has outlasted the time that it meant to skip");
+    *ahead_ns += ms * (SECOND_NS / SECOND_MS);
+}

@@ -1,0 +1,12 @@
+/* A wall clock that a test sets ahead, so that it can use lifetimes of minutes, which no busy machine
+ * outlasts, and wait for none of them. Timers and monotonic time are left alone, as when a laptop sleeps: a
+ * daemon notices at its next request or sweep. */
+#pragma once
+
+#include "tests/support/check.h"
+
+/* Every program that this test starts from here on has the test's clock, PostgreSQL included. Such a test
+ * cannot use the shared stack; see stack_clocked(). */
+void clock_share(void);
+/* Sets wall_ms() ahead, in this test and in those programs. */
+void clock_advance(int64_t ms);
