@@ -12,7 +12,7 @@ const Column approval_columns[] = {
     {NAMED_COLUMN("requirements", Approval, requirements_json), .written = ON_INSERT},
     {COLUMN(Approval, created_at), .written = ON_INSERT},
     {COLUMN(Approval, expires_at), .written = ON_INSERT},
-    {NAMED_COLUMN("names_files", Approval, refers), .written = ON_INSERT, .on_request = true},
+    {COLUMN(Approval, refers), .written = ON_INSERT},
     {COLUMN(Approval, state), .names = approval_state_names},
     {COLUMN(Approval, reason)},
     {COLUMN(Approval, decided_at)},
@@ -63,13 +63,8 @@ STATEMENT(lock_run_of_approval,
 /* $1 is the largest request to read, and a sensitive one is read only if `whole`. The page is chosen first,
  * so that only its rows are joined. */
 #define SELECT_APPROVALS(whole, page) \
-    "SELECT {columns}, op = 'browser_step' OR" \
-    " coalesce(names_files, op IN ('exec_argv', 'artifact_read') AND workspace_version > 0) OR by_ref AS " \
-    "names_files" \
-    " FROM (SELECT * FROM approvals WHERE org = current_org() AND " page ") a," \
+    "SELECT {columns} FROM (SELECT * FROM approvals WHERE org = current_org() AND " page ") a," \
     " LATERAL (SELECT op, tool, correlation_id, request_hash, sensitive, length(request) AS request_size," \
-    "  (op = 'artifact_write' AND position('\"contentRef\":' IN request) > 0) IS TRUE OR" \
-    "  (op = 'http_request' AND position('\"requestRef\":' IN request) > 0) IS TRUE AS by_ref," \
     "  CASE WHEN status = 'running' AND waiting_attempt = attempt THEN 'queued' ELSE status END AS " \
     "op_status," \
     "  CASE WHEN length(request) <= $1::bigint AND (" whole " OR NOT sensitive) THEN request END AS request" \

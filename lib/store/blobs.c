@@ -296,12 +296,11 @@ static Result sweep_org(Db *db, const char *org, int64_t idle_ms, int64_t *remov
 
 Result blobs_sweep_uploads(Db *db, int64_t idle_ms, int64_t *removed) {
     AUTO_ARENA Arena *arena = arena_new();
-    Rows orgs;
+    Texts orgs;
     *removed = 0;
-    TRY(db_query(db, arena, NULL, &find_idle_orgs, PARAMS(idle_ms), &orgs));
-    FOR_EACH_ROW(row, &orgs) {
-        TRY(sweep_org(db, row_text(row, 0), idle_ms, removed));
-    }
+    TRY(db_texts(db, arena, NULL, &find_idle_orgs, PARAMS(idle_ms), &orgs));
+    for (size_t i = 0; i < orgs.count; i++)
+        TRY(sweep_org(db, orgs.items[i], idle_ms, removed));
     return ok();
 }
 

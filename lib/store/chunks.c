@@ -2,6 +2,7 @@
 
 #include "lib/base/chunker.h"
 #include "lib/store/bucket.h"
+#include "lib/store/columns.h"
 #include "lib/store/pool.h"
 
 #include <stdlib.h>
@@ -149,9 +150,9 @@ Result chunks_store(Db *db, const char *org, const char *upload, Chunks chunks) 
 }
 
 Result chunks_check(Tx *tx, const char *upload, int64_t count) {
-    Rows rows;
-    TRY(tx_query(tx, &count_chunks, PARAMS(upload), &rows));
-    return row_int(rows_at(&rows, 0), 0) == count ? ok() : upload_lost();
+    int64_t stored;
+    TRY(tx_read(tx, &count_chunks, PARAMS(upload), INTO(&stored)));
+    return stored == count ? ok() : upload_lost();
 }
 
 Result chunks_fetch(Db *db, Arena *arena, const char *org, ChunkSource source, int64_t first,

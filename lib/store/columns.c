@@ -51,7 +51,10 @@ static void write_item(Buffer *out, Bytes list, const Column *column, long numbe
         require(bytes_is(list, "assignments"), "an unknown word in braces");
         buffer_printf(out, "%s = ", column->name);
         for (const char *at = column->assignment ? column->assignment : "?"; *at; at++)
-            *at == '?' ? buffer_printf(out, "$%ld::%s", number, type) : buffer_append_byte(out, *at);
+            if (*at == '?')
+                buffer_printf(out, "$%ld::%s", number, type);
+            else
+                buffer_append_byte(out, *at);
     }
 }
 

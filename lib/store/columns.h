@@ -42,7 +42,7 @@ struct Column {
     unsigned written;
     bool zero_is_null;
     bool on_request;          /* a read's {columns} leaves it out; a statement that wants it names it */
-    const char *sql;          /* what to select, if not the column of that name */
+    const char *sql;          /* what to select, if not the column of that name; then it is not written */
     const char *assignment;   /* what an update sets it to, if not its value, which stands here as ? */
     const char *const *names; /* of an enum */
 };

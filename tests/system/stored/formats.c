@@ -78,6 +78,23 @@ static const char add_folder_mark[] =
     "SET session_replication_role = replica; INSERT INTO workspace_files SELECT org, run_id,"
     " 'output/empty/.capgate-folder', 98, 99, sha256(''), 0, 420, false FROM workspace_files LIMIT 1";
 
+/* Nor has it an approval that still waits. These are removed again after the upgrade. */
+static const char add_waiting[] =
+    "SET session_replication_role = replica;"
+    " CREATE TEMP TABLE given (id, op, request, version) AS VALUES ('w1', 'artifact_write', '\"content\":', "
+    "1),"
+    " ('w2', 'artifact_write', '\"contentRef\":', 1), ('w3', 'http_request', '\"body\":', 1),"
+    " ('w4', 'http_request', '\"requestRef\":', 1), ('w5', 'exec_argv', '', 0), ('w6', 'exec_argv', '', 1),"
+    " ('w7', 'tool_call', '\"contentRef\":', 1), ('w8', 'browser_step', '', 0);"
+    " INSERT INTO ops SELECT copy.* FROM (SELECT * FROM ops LIMIT 1) model, given, jsonb_populate_record("
+    "  NULL::ops, to_jsonb(model) || to_jsonb(given)) copy;"
+    " INSERT INTO approvals SELECT org, id, run_id, id, version, '', '[]', 0, 0 FROM ops JOIN given USING "
+    "(id)";
+static const char take_waiting[] =
+    "WITH taken AS (DELETE FROM approvals WHERE id ~ '^w.$' RETURNING id, refers),"
+    " gone AS (DELETE FROM ops WHERE id ~ '^w.$') SELECT string_agg(id, ' ' ORDER BY id) FROM taken WHERE "
+    "refers";
+
 /* Restores the dump beside the shared stack's database, and upgrades it. Returns its name. */
 static const char *restore(const Stack *stack, const char *release) {
     const char *name = new_id(test_arena(), "stored");
@@ -88,7 +105,8 @@ static const char *restore(const Stack *stack, const char *release) {
                     kept("database.sql.gz"), url),
                 0);
     if (text_ends_with(release, "/1.0.0"))
-        assert_exit(run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-c", add_folder_mark, url), 0);
+        assert_exit(
+            run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-c", add_folder_mark, "-c", add_waiting, url), 0);
     Ran migrated = offline("migrate", "--database-url", url);
     cr_assert_eq(migrated.exit_code, 0,
                  "%sA released migration never changes. Before a release, run scripts/make-stored.",
@@ -96,6 +114,8 @@ static const char *restore(const Stack *stack, const char *release) {
     const char *marked = "SELECT path, kind, mode FROM workspace_files WHERE path LIKE 'output/empty%'";
     cr_assert_str_eq(run("psql", "-XAt", "-c", marked, url).out,
                      text_ends_with(release, "/1.0.0") ? "output/empty|folder|493\n" : "");
+    if (text_ends_with(release, "/1.0.0"))
+        cr_assert_str_eq(run("psql", "-XAt", "-c", take_waiting, url).out, "w2 w4 w6 w8\n");
     return name;
 }
 
