@@ -276,7 +276,7 @@ static Truth judge_argv(const Condition *condition, const Situation *at) {
 }
 
 static bool any_op(const OpSpec *spec) {
-    return spec->handler != HANDLER_NONE;
+    return spec->args != NULL;
 }
 
 static bool sees_files(const OpSpec *spec) {

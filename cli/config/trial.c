@@ -1,18 +1,21 @@
 #include "cli/config/trial.h"
 
+#include "gateway/ops/facts.h"
 #include "policy/lint.h"
-#include "proxy/call.h"
 
 Facts config_facts(Arena *arena, const Config *config, const Op *op, Bytes referenced_request) {
-    Facts facts = {.op = op, .manifest = &config->manifest};
-    ignore(manifest_run_mode(&config->manifest, NULL, &facts.mode));
+    Publication *publication = NEW(arena, Publication);
+    publication->manifest = config->manifest;
+    Run run = {0};
+    ignore(manifest_run_mode(&config->manifest, NULL, &run.mode));
     Call call;
-    if (succeeded(call_prepare(arena, &config->manifest, config->tools, op, referenced_request, &call))) {
-        call_describe(&call, &facts);
-        return facts;
-    }
+    bool calls =
+        succeeded(call_prepare(arena, &config->manifest, config->tools, op, referenced_request, &call));
+    Subject subject = {.op = op, .publication = publication, .call = calls ? &call : NULL};
+    Facts facts = facts_assemble(arena, &(FactsQuery){.subject = &subject, .run = &run}, &(FactsLoaded){0});
+    facts.text_body_parsed = false; /* no budget of memory stands in the way here */
     /* Rules can still be tried on input that the tool would refuse. */
-    const Tool *tool = op->tool ? tools_find(config->tools, op->tool) : NULL;
+    const Tool *tool = op->tool && !calls ? tools_find(config->tools, op->tool) : NULL;
     if (tool) {
         facts.tool_effect = tool_effect_names[tool->effect];
         facts.host = tool->base.host;

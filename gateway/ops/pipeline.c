@@ -2,7 +2,6 @@
 
 #include "gateway/frame/metrics.h"
 #include "gateway/ops/edit.h"
-#include "gateway/ops/read_paths.h"
 #include "lib/base/clock.h"
 
 #include <stdlib.h>
@@ -30,7 +29,6 @@ static Result start(Gateway *gateway, void *state) {
     pipeline->edits = batcher_new(gateway->db, edits_apply, NULL, BATCH_MAX);
     pipeline->manifests = map_new();
     pipeline->attempts = map_new();
-    pipeline->read_paths = map_new();
     task_spawn(gateway->loop, leases_keep, gateway);
     task_spawn(gateway->loop, runs_sweep, gateway);
     return ok();
@@ -43,7 +41,6 @@ static void stop(Gateway *gateway, void *state) {
         free(at.value);
     map_free(pipeline->manifests);
     map_free(pipeline->attempts);
-    read_paths_forget(pipeline->read_paths);
     batcher_free(pipeline->edits);
 }
 

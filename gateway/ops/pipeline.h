@@ -12,9 +12,8 @@ typedef struct {
     Shares running;
 
     Batcher *edits;
-    Map *manifests;  /* of runs seen lately, by "org/run" */
-    Map *attempts;   /* the Permits whose executors run here */
-    Map *read_paths; /* read_paths.c's own */
+    Map *manifests; /* of runs seen lately, by "org/run" */
+    Map *attempts;  /* the Permits whose executors run here */
 } Pipeline;
 
 extern const Service pipeline_service;

@@ -1,13 +1,13 @@
-/* The files that a policy's `path` tests see in an exec_argv. A workspace is listed once for each version and
- * policy, and only the few paths that decide those tests are remembered, so unchanged files cost an op
- * nothing. */
+/* The files that a policy's `path` tests see when a program runs. A workspace is listed once for each policy,
+ * and only the few paths that decide those tests are cached, so unchanged files cost an op nothing. An entry
+ * is found by the hashes of both, so none can be out of date. */
 #pragma once
 
 #include "gateway/frame/gateway.h"
 #include "lib/store/runs.h"
 #include "policy/policy.h"
 
-/* Of the workspace whose version and hash `run` holds. The paths are in the transaction's arena. */
+extern const Service read_paths_service;
+
+/* Of the workspace whose version and hash `run` holds, in the transaction's arena. It can yield. */
 MUST_USE Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, Texts *paths);
-/* Frees what has been remembered. */
-void read_paths_forget(Map *remembered);

@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/store/columns.h"
+#include "lib/wire/op.h"
 
 #define JOINABLE_MS (7 * DAY_MS)
 #define KEPT_MS (90 * DAY_MS)
@@ -32,7 +33,7 @@ ROW_SEARCH(find_twin_call, open_call_columns,
            " AND c.request_hash = $4 AND h.runner_id <> $5"
            " AND (h.state <> 'active' OR h.detached OR h.seen_at <= $6)"
            " AND EXISTS (SELECT FROM ops o WHERE (o.org, o.run_id, o.id) = (c.org, c.run_id, c.op_id)"
-           " AND o.request_hash = $4 AND (o.op <> 'exec_argv' OR o.workspace_hash = $7)"
+           " AND o.request_hash = $4 AND (o.op <> ALL ($9) OR o.workspace_hash = $7)"
            " AND CASE WHEN o.ended_at IS NULL THEN o.external OR o.approval_id IS NOT NULL"
            " ELSE o.external AND o.attempt > 0 AND o.ended_at > now_ms() - $8 END)"
            " ORDER BY holder_seen_at NULLS FIRST, c.opened_at LIMIT 1");
@@ -55,9 +56,13 @@ Result open_call_find(Tx *tx, const Run *run, const char *id, OpenCall *call) {
 }
 
 Result open_call_find_twin(Tx *tx, const Run *run, Hash request_hash, int64_t unseen_since, OpenCall *call) {
+    Texts programs = {0};
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
+        if (op_spec(kind)->runs_program)
+            PUSH(tx_arena(tx), &programs, op_names[kind]);
     return tx_read(tx, &find_twin_call,
                    PARAMS(run->specialist, run->on_behalf_of, run->correlation_id, request_hash,
-                          run->runner_id, unseen_since, run->workspace.hash, JOINABLE_MS),
+                          run->runner_id, unseen_since, run->workspace.hash, JOINABLE_MS, programs),
                    INTO_RECORD(call));
 }
 

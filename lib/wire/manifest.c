@@ -2,7 +2,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/wire/canonical.h"
-#include "lib/wire/manifest_check.h"
 
 #include <string.h>
 #include <strings.h>
@@ -71,13 +70,6 @@ static const Field manifest_fields[] = {
     {0},
 };
 const Shape manifest_shape = {.size = sizeof(Manifest), .fields = manifest_fields, .check = fill_defaults};
-
-Result manifest_decode_draft(Arena *arena, const Json *json, Manifest *manifest, const Json **culprit) {
-    const Json *unused = NULL;
-    TRY(shape_decode_at(arena, &manifest_shape, json, NULL, manifest, culprit));
-    manifest->document = json;
-    return manifest_check(arena, manifest, culprit ? culprit : &unused);
-}
 
 Result manifest_hash(const Json *document, Hash *hash) {
     AUTO_ARENA Arena *arena = arena_new();

@@ -1,5 +1,7 @@
-#include "lib/wire/manifest_check.h"
+/* What a field table cannot say about a manifest: the form of each list's entries, and rules across fields.
+ */
 #include "lib/base/file.h"
+#include "lib/wire/manifest.h"
 
 #include <arpa/inet.h>
 #include <string.h>
@@ -180,7 +182,11 @@ static Result check_environment(const Manifest *manifest, const Json **culprit) 
     return ok();
 }
 
-Result manifest_check(Arena *arena, const Manifest *manifest, const Json **culprit) {
+Result manifest_decode_draft(Arena *arena, const Json *json, Manifest *manifest, const Json **culprit) {
+    const Json *unused = NULL;
+    TRY(shape_decode_at(arena, &manifest_shape, json, NULL, manifest, culprit));
+    manifest->document = json;
+    culprit = culprit ? culprit : &unused;
     TRY(check_lists(arena, manifest->document, culprit));
     TRY(check_env(manifest, culprit));
     TRY(check_environment(manifest, culprit));

@@ -58,17 +58,19 @@ static Result describe(int fd, int64_t size, Json *description) {
     return ok();
 }
 
-Result shell_artifact_read(Arena *arena, int workspace, const Grant *grant, const Op *args, Json *result) {
+Result shell_artifact_read(const Shell *shell, int workspace, Json *result) {
+    Arena *arena = shell->arena;
+    const Grant *grant = &shell->grant;
+    const Op *op = &shell->op;
     AUTO_CLOSE int fd = -1;
     struct stat status = {0};
-    TRY(open_existing(workspace, args->path, &fd, &status));
+    TRY(open_existing(workspace, op->path, &fd, &status));
     if (!S_ISREG(status.st_mode))
-        return fail(REASON_INVALID_REQUEST, "%s is a folder; use artifact_list.", args->path);
-    int64_t left = args->offset < status.st_size ? status.st_size - args->offset : 0;
+        return fail(REASON_INVALID_REQUEST, "%s is a folder; use artifact_list.", op->path);
+    int64_t left = op->offset < status.st_size ? status.st_size - op->offset : 0;
     bool truncated = left > grant->max_output_bytes;
     Bytes content;
-    TRY(content_read(arena, fd, args->offset, (size_t)(truncated ? grant->max_output_bytes : left),
-                     &content));
+    TRY(content_read(arena, fd, op->offset, (size_t)(truncated ? grant->max_output_bytes : left), &content));
 
     /* Text is cut between characters, so that the next page is text too. */
     Bytes text = bytes_slice(content, 0, truncated ? utf8_whole_prefix(content) : content.size);
@@ -81,7 +83,7 @@ Result shell_artifact_read(Arena *arena, int workspace, const Grant *grant, cons
     TRY(describe(fd, status.st_size, result));
     json_set_bool(result, "truncated", truncated);
     if (truncated)
-        json_set_int(result, "nextOffset", args->offset + (int64_t)content.size);
+        json_set_int(result, "nextOffset", op->offset + (int64_t)content.size);
     return ok();
 }
 
@@ -118,19 +120,21 @@ static Result copy_referenced(const Grant *grant, int content, int fd) {
 }
 
 /* The write is atomic because a refused op's files are never collected. */
-Result shell_artifact_write(Arena *arena, int workspace, const Grant *grant, const Op *args, int content,
-                            Json *result) {
-    WorkspaceArea area = workspace_area(args->path);
+Result shell_artifact_write(const Shell *shell, int workspace, Json *result) {
+    Arena *arena = shell->arena;
+    const Grant *grant = &shell->grant;
+    const Op *op = &shell->op;
+    WorkspaceArea area = workspace_area(op->path);
     if (area != AREA_LOGS && !(area_is_like_output(area) && mode_lets_ops_write_output(grant->mode)))
-        return fail(REASON_PATH_NOT_WRITABLE, "%s is read-only in this run.", args->path);
-    if (args->reference && !hash_present(grant->content_hash))
+        return fail(REASON_PATH_NOT_WRITABLE, "%s is read-only in this run.", op->path);
+    if (op->reference && !hash_present(grant->content_hash))
         return fail(REASON_GRANT_INVALID, "The grant does not say what contentRef names.");
     AUTO_CLOSE int fd = -1;
-    TRY(create_file(arena, workspace, args->path, &fd));
-    TRY(args->reference ? copy_referenced(grant, content, fd) : content_write(fd, args->content));
-    json_set_text(result, "path", args->path);
-    json_set_int(result, "size", args->reference ? grant->content_size : (int64_t)args->content.size);
-    json_set_hash(result, "contentHash", args->reference ? grant->content_hash : hash_of(args->content));
+    TRY(create_file(arena, workspace, op->path, &fd));
+    TRY(op->reference ? copy_referenced(grant, shell->content, fd) : content_write(fd, op->content));
+    json_set_text(result, "path", op->path);
+    json_set_int(result, "size", op->reference ? grant->content_size : (int64_t)op->content.size);
+    json_set_hash(result, "contentHash", op->reference ? grant->content_hash : hash_of(op->content));
     return ok();
 }
 
@@ -250,10 +254,11 @@ static Result describe_listed(const Listing *listing, const char *listed, bool p
     return kind == ENTRY_FILE ? describe_listed_file(listing->workspace, path, status.st_size, *entry) : ok();
 }
 
-Result shell_artifact_list(Arena *arena, int workspace, const Op *args, Json *result) {
-    Listing listing = {arena, workspace, args->cursor,
-                       args->depth ? count_parts(args->path) + args->depth : 0};
-    TRY(listing_start(&listing, args->path));
+Result shell_artifact_list(const Shell *shell, int workspace, Json *result) {
+    Arena *arena = shell->arena;
+    const Op *op = &shell->op;
+    Listing listing = {arena, workspace, op->cursor, op->depth ? count_parts(op->path) + op->depth : 0};
+    TRY(listing_start(&listing, op->path));
     Json *entries = json_set_array(result, "entries");
     const char *last = NULL;
     while (listing.pending.count > 0) {

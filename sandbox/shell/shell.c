@@ -69,37 +69,31 @@ Result shell_await_order(Shell *shell, Arena *arena) {
     }
 }
 
-static Result perform_file_op(const Shell *shell, Json *result) {
-    AUTO_CLOSE int workspace = open("/workspace", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const Op *op = &shell->op;
-    switch (op->kind) {
-    case OP_ARTIFACT_READ:
-        return shell_artifact_read(shell->arena, workspace, &shell->grant, op, result);
-    case OP_ARTIFACT_WRITE:
-        return shell_artifact_write(shell->arena, workspace, &shell->grant, op, shell->content, result);
-    case OP_ARTIFACT_LIST:
-        return shell_artifact_list(shell->arena, workspace, op, result);
-    default:
-        return fail(REASON_GRANT_INVALID, "%s is not an op for the shell.", op_names[op->kind]);
-    }
-}
+static ShellFileOp *const file_ops[OP_KIND_COUNT] = {
+    [OP_ARTIFACT_READ] = shell_artifact_read,
+    [OP_ARTIFACT_WRITE] = shell_artifact_write,
+    [OP_ARTIFACT_LIST] = shell_artifact_list,
+};
 
 static Result serve(Shell *shell, ShellBrowser *browse, ShellMessage *last) {
     TRY(confine(shell));
     TRY(die_with_parent(false));
     TRY(shell_send(SHELL_CONTROL_FD, &(ShellMessage){.type = SHELL_READY}, -1));
     TRY(shell_await_order(shell, shell->arena));
-    if (shell->op.kind == OP_BROWSER_STEP)
+    if (op_spec(shell->op.kind)->handler == HANDLER_BROWSER)
         return browse(shell);
-    if (shell->op.kind == OP_EXEC_ARGV) {
+    if (op_spec(shell->op.kind)->runs_program) {
         int status = 0;
         TRY(program_run(shell->arena, &shell->setup, &shell->denials, &shell->grant, &shell->op, shell->link,
                         &status));
         *last = (ShellMessage){.type = SHELL_EXITED, .number = status};
         return ok();
     }
+    if (!file_ops[shell->op.kind])
+        return fail(REASON_GRANT_INVALID, "%s is not an op for the shell.", op_names[shell->op.kind]);
+    AUTO_CLOSE int workspace = open("/workspace", O_PATH | O_DIRECTORY | O_CLOEXEC);
     Json *result = json_new_object(shell->arena);
-    TRY(perform_file_op(shell, result));
+    TRY(file_ops[shell->op.kind](shell, workspace, result));
     *last = (ShellMessage){.type = SHELL_ANSWERED};
     return fd_write_all(STDOUT_FILENO, json_compact(shell->arena, result));
 }

@@ -91,3 +91,9 @@ Test(op, argv_holds_what_linux_can_start_and_no_more) {
         json_append(argv, sixteenth);
     assert_fails(op_decode(test_arena(), line, &op), REASON_TOO_LARGE, "any gateway");
 }
+
+/* A gateway refuses the evidence of a supervisor whose table differs, so a change stops a rolling upgrade. */
+Test(op, the_table_has_the_hash_that_was_released) {
+    cr_assert_str_eq(hash_text(op_table_hash()).text,
+                     "sha256:8e6f02b3d70bd7511c618546508e30891affe946f14bd924e2ff6e9b030f5b7d");
+}
