@@ -6,7 +6,6 @@
 #include "gateway/ops/named_files.h"
 #include "gateway/ops/subject.h"
 #include "gateway/ops/views.h"
-#include "lib/store/browsers.h"
 #include "lib/wire/browser.h"
 #include "proxy/call.h"
 
@@ -153,8 +152,8 @@ static void add_call(Arena *arena, const Subject *subject, Json *view) {
 static Result add_held(Gateway *gateway, Arena *arena, const Approval *approval, Json *view,
                        Outgoing *outgoing) {
     HeldBlobs held;
-    TRY(browser_held_find(gateway->db, arena, approval->org, approval->run_id, approval->op_id, approval->id,
-                          &held));
+    TRY(artifacts_find_held(gateway->db, arena, approval->org, approval->run_id, approval->op_id,
+                            approval->id, &held));
     if (!hash_present(held.request))
         return ok();
     Bytes description;

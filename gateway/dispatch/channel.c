@@ -1,8 +1,8 @@
 /* How a worker stays in touch: the reply that carries its assignments, and its heartbeats. */
 #include "gateway/auth/admission.h"
-#include "gateway/dispatch/dispatch.h"
-
 #include "gateway/auth/revocation.h"
+#include "gateway/dispatch/attempt.h"
+#include "gateway/dispatch/placement.h"
 #include "lib/base/log.h"
 #include "lib/store/hints.h"
 #include "lib/store/runs.h"
@@ -11,7 +11,17 @@
 #define HEARTBEAT_BYTES_MAX ((size_t)(64 * MIB))
 enum { ANNOUNCE_INTERVAL_MS = 3000, STOPPING_LOOK_MS = 20 };
 
-static void announce(Request *request, Worker *worker) {
+/* Lets attempts and waiting ops look again at a worker that has come, gone or restarted. */
+static void worker_changed(Dispatch *dispatch, const RosterWorker *worker) {
+    for (MapCursor at = {0}; map_next(dispatch->attempts, &at);) {
+        SandboxAttempt *attempt = at.value;
+        if (attempt->worker == worker)
+            signal_wake_all(&attempt->changed);
+    }
+    placement_offer(dispatch);
+}
+
+static void announce(Request *request, RosterWorker *worker) {
     if (worker->announced_at && monotonic_ms() - worker->announced_at < ANNOUNCE_INTERVAL_MS)
         return;
     worker->announced_at = monotonic_ms();
@@ -19,14 +29,14 @@ static void announce(Request *request, Worker *worker) {
     log_failure(workers_announce(request->db, worker->name, status), "recording a worker's health");
 }
 
-static bool channel_is_wanted(Request *request, const Worker *worker, const Channel *channel) {
+static bool channel_is_wanted(Request *request, const RosterWorker *worker, const WorkerChannel *channel) {
     if (loop_stopping(request->gateway->loop) && worker->assigned == 0)
         return false;
     return worker->channel == channel && worker->enrolled && !http_client_gone(request->http) &&
            monotonic_ms() - worker->heard_at < DISPATCH_SILENCE_MS;
 }
 
-static Result feed(Request *request, Worker *worker, Channel *channel) {
+static Result feed(Request *request, RosterWorker *worker, WorkerChannel *channel) {
     Loop *loop = request->gateway->loop;
     /* Should a hint be lost, the line ends in silence, since a revoked worker's heartbeats are refused. */
     AUTO_HINT HintWatch *revocations = hint_watch(request->db, REVOCATIONS_TOPIC);
@@ -51,7 +61,7 @@ static Result feed(Request *request, Worker *worker, Channel *channel) {
 Result serve_assignments(Request *request) {
     Dispatch *dispatch = dispatch_of(request->gateway);
     const WorkerStatus *status = request->body;
-    Worker *worker = NULL;
+    RosterWorker *worker = NULL;
     TRY(roster_caller(request, &worker));
     if (loop_stopping(request->gateway->loop))
         return fail(REASON_UNAVAILABLE, "This gateway is stopping.");
@@ -61,14 +71,14 @@ Result serve_assignments(Request *request) {
                     "Another worker named %s is connected; each needs a certificate of its own.",
                     worker->name);
 
-    Channel channel = {.http = request->http, .outbox = buffer_new(BUFFER_ROOMY)};
+    WorkerChannel channel = {.http = request->http, .outbox = buffer_new(BUFFER_ROOMY)};
     if (worker->channel)
         signal_wake_all(&worker->channel->changed);
     worker->channel = &channel;
     worker->channel_count++;
     worker_send(worker, &(Parcel){PARCEL_WELCOME, {bytes_of(request->gateway->id)}});
-    roster_hear(dispatch, worker, status);
-    roster_changed(dispatch, worker);
+    worker_hear(worker, status);
+    worker_changed(dispatch, worker);
     log_info("worker %s connected", worker->name);
 
     http_wake_when_gone(request->http, &channel.changed);
@@ -81,7 +91,7 @@ Result serve_assignments(Request *request) {
     if (worker->channel == &channel) {
         worker->channel = NULL;
         worker->left_at = monotonic_ms();
-        roster_changed(dispatch, worker);
+        worker_changed(dispatch, worker);
         log_info("worker %s left", worker->name);
     }
     return ok();
@@ -93,21 +103,19 @@ static const char *verdict_text(Reason reason) {
 
 /* This gateway renews its own attempts' leases unasked; the rest are renewed here, for a gateway that died.
  */
-static Texts renew_leases(Request *request, const Worker *worker, Texts grants) {
-    Dispatch *dispatch = dispatch_of(request->gateway);
+static Texts renew_leases(Request *request, const RosterWorker *worker, Texts grants) {
     Arena *arena = request->arena;
     Texts verdicts = {NEW_ARRAY(arena, const char *, grants.count), grants.count};
     AttemptKey *keys = NEW_ARRAY(arena, AttemptKey, grants.count);
     size_t *places = NEW_ARRAY(arena, size_t, grants.count), count = 0;
     for (size_t i = 0; i < grants.count; i++) {
         Bytes text = bytes_of(grants.items[i]);
-        Hash hash = hash_of(text);
-        Attempt *attempt = map_get(dispatch->attempts, hash_bytes(&hash));
+        SandboxAttempt *attempt = attempt_find(request->gateway, hash_of(text));
         Grant grant;
         if (attempt && attempt->worker == worker) {
             attempt->confirmed_at = monotonic_ms();
             verdicts.items[i] = verdict_text(permit_check(attempt->permit).reason);
-        } else if (failed(grant_of_worker(dispatch, arena, worker, text, &grant))) {
+        } else if (failed(grant_of_worker(request->gateway, arena, worker, text, &grant))) {
             verdicts.items[i] = verdict_text(REASON_GRANT_INVALID);
         } else {
             keys[count] = grant_attempt(&grant);
@@ -121,7 +129,7 @@ static Texts renew_leases(Request *request, const Worker *worker, Texts grants) 
     return verdicts;
 }
 
-static RunNames ended_among(Request *request, Worker *worker, RunNames runs) {
+static RunNames ended_among(Request *request, RosterWorker *worker, RunNames runs) {
     Arena *arena = request->arena;
     Map *asked = map_new_in(arena);
     RunNames ended = {0};
@@ -138,7 +146,7 @@ static RunNames ended_among(Request *request, Worker *worker, RunNames runs) {
         for (size_t i = 0; i < ids.count; i++) {
             if (texts_contain(active, ids.items[i]))
                 continue;
-            worker_forget_tree(worker, org, ids.items[i]);
+            worker_set_snapshot(worker, org, ids.items[i], (SentSnapshot){0});
             PUSH(arena, &ended, (RunName){org, ids.items[i]});
         }
     }
@@ -147,7 +155,7 @@ static RunNames ended_among(Request *request, Worker *worker, RunNames runs) {
 
 Result serve_heartbeat(Request *request) {
     Dispatch *dispatch = dispatch_of(request->gateway);
-    Worker *worker = NULL;
+    RosterWorker *worker = NULL;
     Bytes body;
     Heartbeat heartbeat;
     TRY(roster_caller(request, &worker));
@@ -158,7 +166,10 @@ Result serve_heartbeat(Request *request) {
         TRY(http_peer(request->http, &peer));
         if (worker->channel)
             http_peer_renewed(worker->channel->http, peer);
-        roster_hear(dispatch, worker, &heartbeat.status);
+        if (worker_hear(worker, &heartbeat.status))
+            worker_changed(dispatch, worker);
+        else
+            placement_offer(dispatch);
     }
 
     HeartbeatReply reply = {.verdicts = renew_leases(request, worker, heartbeat.grants)};

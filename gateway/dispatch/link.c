@@ -1,22 +1,384 @@
-#include "gateway/dispatch/link.h"
-
+/* The gateway's side of a sandbox's link. Nothing that is asked here is trusted: a call becomes an op, and is
+ * decided like any other, and a connection is decided by the policy on the run as it is at that moment. */
+#include "lib/wire/link.h"
+#include "gateway/dispatch/attempt.h"
 #include "gateway/frame/claims.h"
+#include "gateway/ops/decide.h"
+#include "gateway/ops/facts.h"
+#include "gateway/ops/inner.h"
+#include "gateway/ops/record.h"
+#include "lib/store/events.h"
+#include "proxy/call.h"
+#include "proxy/links.h"
+#include "proxy/sink.h"
+
+#include <string.h>
 
 /* A call's body, and the op that holds it, as a value and as text. */
 #define COPIES_OF_BODY 4
+#define TOOLS_PATH "/tools"
+#define PROFILES_PATH "/profiles/"
+#define DATA_MAX ((size_t)(256 * KIB))
+enum { PING_INTERVAL_MS = 5000 };
+
+/* The op whose sandbox asks. Its publication outlives the attempt. */
+typedef struct {
+    Request *request;
+    const Grant *grant;
+    const Publication *publication;
+} LinkAsker;
+
+/* A call: an HTTP request to the sandbox's base URL, answered as a stream of parcels. */
+
+typedef struct {
+    const LinkAsker *asker;
+    HttpRequest *http;
+    Arena *arena;
+    bool head_sent;
+    int64_t sent_at;
+    ProxiedProfile profile; /* of a call to one */
+} Answering;
+
+static Result send_parcel(Answering *answering, LinkMessage type, Bytes first, Bytes second) {
+    AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
+    parcel_write(&out, &(Parcel){type, {first, second}});
+    answering->sent_at = monotonic_ms();
+    return http_stream_write(answering->http, buffer_bytes(&out));
+}
+
+static Result send_mark(Answering *answering, LinkMessage type) {
+    return send_parcel(answering, type, (Bytes){0}, (Bytes){0});
+}
+
+static Result send_head(Answering *answering, const LinkReply *reply) {
+    answering->head_sent = true;
+    return send_parcel(answering, LINK_HEAD, shape_write(answering->arena, &link_reply_shape, reply),
+                       (Bytes){0});
+}
+
+static Result send_data(void *context, Bytes data) {
+    for (size_t at = 0; at < data.size; at += DATA_MAX)
+        TRY(send_parcel(context, LINK_DATA, bytes_slice(data, at, DATA_MAX), (Bytes){0}));
+    return ok();
+}
+
+static Result begin_vendors_reply(void *context, int status, HttpHeaders headers) {
+    Answering *answering = context;
+    Json *joined = json_new_object(answering->arena);
+    for (size_t i = 0; i < headers.count; i++) {
+        HttpHeader header = headers.items[i];
+        if (answering->profile.tool)
+            header.value =
+                links_through_proxy(answering->arena, &answering->profile, header.name, header.value);
+        const char *earlier = json_get_text(joined, header.name);
+        json_set_text(joined, header.name,
+                      earlier ? text_format(answering->arena, "%s, %s", earlier, header.value)
+                              : header.value);
+    }
+    LinkReply reply = {.status = status};
+    for (size_t i = 0; i < joined->count; i++)
+        PUSH(answering->arena, &reply.headers,
+             (TextPair){joined->items[i].key.data, json_text(joined->items[i].value)});
+    return send_head(answering, &reply);
+}
+
+static void note_waiting(void *context, bool for_a_person) {
+    ignore(send_mark(context, for_a_person ? LINK_WAITING : LINK_WORKING));
+}
+
+static bool caller_gone(void *context) {
+    Answering *answering = context;
+    if (monotonic_ms() - answering->sent_at >= PING_INTERVAL_MS)
+        ignore(send_mark(answering, LINK_PING));
+    return http_client_gone(answering->http);
+}
+
+/* From a request to an op. */
+
+static Json *new_op(Arena *arena, OpKind kind, Json **args) {
+    Json *op = json_new_object(arena);
+    json_set_text(op, "op", op_names[kind]);
+    *args = json_set_object(op, "args");
+    return op;
+}
+
+static Result tool_op(Arena *arena, const LinkCall *call, const char *name, Bytes body, Json **op) {
+    if (!text_equal(call->method, "POST"))
+        return fail(REASON_METHOD_NOT_ALLOWED, "POST the tool's input, as JSON.");
+    Json *args = NULL, *input = NULL;
+    if (body.size)
+        TRY(in_context(json_parse_shallow(arena, body, 0, &input), "The tool's input"));
+    *op = new_op(arena, OP_TOOL_CALL, &args);
+    json_set_text(args, "tool", name);
+    json_set(args, "input", input);
+    return ok();
+}
+
+/* The program's Host header says by which address it knows its link. */
+static void note_profile(Answering *answering, const LinkCall *call, const Tool *tool, const char *path) {
+    Arena *arena = answering->arena;
+    Call *asked = NEW(arena, Call);
+    if (!tool || failed(call_from_profile(arena, tool, &(Op){.method = call->method, .path = path}, asked)))
+        return;
+    const char *origin = "";
+    for (size_t i = 0; i < call->headers.count; i++)
+        if (text_equal(call->headers.items[i].key, "host"))
+            origin = text_format(arena, "http://%s", call->headers.items[i].value);
+    answering->profile =
+        (ProxiedProfile){tool, &asked->url, text_format(arena, "%s" PROFILES_PATH "%s", origin, tool->name)};
+}
+
+/* An SDK sends a placeholder key and headers of its own. Those that a caller may not set are left out. */
+static Json *profile_op(Answering *answering, const LinkCall *call, const char *rest, Bytes body) {
+    Arena *arena = answering->arena;
+    const char *name = text_before(arena, rest, "/?"), *path = rest + strlen(name);
+    const Tool *tool = tools_find(answering->asker->publication->tools, name);
+    Json *args = NULL, *op = new_op(arena, OP_HTTP_REQUEST, &args);
+    json_set_text(args, "profile", name);
+    json_set_text(args, "method", call->method);
+    path = *path == '/' ? path : text_format(arena, "/%s", path);
+    json_set_text(args, "path", path);
+    note_profile(answering, call, tool, path);
+    Json *headers = json_set_object(args, "headers");
+    for (size_t i = 0; tool && i < call->headers.count; i++)
+        if (call_header_allowed(tool, call->headers.items[i].key))
+            json_set_text(headers, call->headers.items[i].key, call->headers.items[i].value);
+    if (!utf8_valid(body))
+        json_set_text(args, "bodyBase64", base64_encode(arena, body));
+    else if (body.size)
+        json_set_bytes(args, "body", body);
+    return op;
+}
+
+static Result op_for(Answering *answering, const LinkCall *call, Bytes body, Json **op) {
+    if (text_starts_with(call->target, TOOLS_PATH "/"))
+        return tool_op(answering->arena, call, call->target + sizeof TOOLS_PATH, body, op);
+    if (!text_starts_with(call->target, PROFILES_PATH))
+        return fail(REASON_NOT_FOUND,
+                    "Here are GET " TOOLS_PATH ", POST " TOOLS_PATH "/NAME and " PROFILES_PATH "NAME/PATH.");
+    *op = profile_op(answering, call, call->target + strlen(PROFILES_PATH), body);
+    return ok();
+}
+
+typedef struct {
+    Answering *answering;
+    const LinkCall *call;
+    Bytes body;
+    Bytes op_json;
+    Result result;
+} Wrapping;
+
+static void wrap(void *context) {
+    Wrapping *wrapping = context;
+    Json *op = NULL;
+    wrapping->result = op_for(wrapping->answering, wrapping->call, wrapping->body, &op);
+    if (succeeded(wrapping->result))
+        wrapping->op_json = json_compact(wrapping->answering->arena, op);
+}
+
+/* From a result line to a reply. */
+
+static Result send_artifact(Answering *answering, const char *id) {
+    Db *db = answering->asker->request->db;
+    const char *org = answering->asker->grant->org;
+    Artifact artifact;
+    BlobReader *reader = NULL;
+    TRY(artifact_find(db, answering->arena, org, id, &artifact));
+    TRY(blob_open(db, answering->arena, org, artifact.blob.hash, &reader));
+    MemoryClaim *claim = answering->asker->request->claim;
+    claim_set(claim, claim_size(claim) + blob_stream_memory(db, blob_size(reader)));
+    for (Bytes piece = BYTES("."); piece.size;) {
+        TRY(blob_read(reader, &piece));
+        TRY(send_data(answering, piece));
+    }
+    return ok();
+}
+
+static Json *problem_of(Arena *arena, const Json *line, int status) {
+    Json *problem = json_new_object(arena);
+    json_set_int(problem, "status", status);
+    json_set(problem, "reason", json_get(line, "reason"));
+    json_set(problem, "detail", json_get(line, "message"));
+    json_set(problem, "opId", json_get(line, "id"));
+    json_set(problem, "result", json_get(line, "result"));
+    return problem;
+}
+
+static Result send_line(Answering *answering, const Json *line) {
+    Arena *arena = answering->arena;
+    const char *reason = json_get_text(line, "reason");
+    const Json *result = json_get(line, "result"), *body = json_get(result, "body");
+    LinkReply reply = {reason ? reason_status(reason_from_name(reason))
+                              : json_int_or(json_get(result, "status"), 200)};
+    PUSH(arena, &reply.headers, (TextPair){"Capgate-Op-Id", json_get_text(line, "id")});
+    PUSH(arena, &reply.headers,
+         (TextPair){"Content-Type", reason ? "application/problem+json" : "application/json"});
+    if (reason) {
+        PUSH(arena, &reply.headers, (TextPair){"Capgate-Reason", reason});
+        body = problem_of(arena, line, (int)reply.status);
+    }
+    if (text_equal(json_get_text(line, "status"), op_status_names[STATUS_DENIED])) {
+        reply.denied = reason;
+        reply.message = json_get_text(line, "message");
+    }
+    TRY(send_head(answering, &reply));
+    const char *whole = reason ? NULL : json_get_text(result, "bodyRef");
+    if (whole)
+        return send_artifact(answering, whole);
+    return body ? send_data(answering, json_compact(arena, body)) : ok();
+}
+
+static Result list_tools(Answering *answering) {
+    const Publication *publication = answering->asker->publication;
+    Json *listing = json_new_object(answering->arena);
+    json_set(listing, "tools",
+             tools_listing(answering->arena, publication->tools, publication->manifest.allowed_tools));
+    TRY(send_head(answering, &(LinkReply){200, {&(TextPair){"Content-Type", "application/json"}, 1}}));
+    return send_data(answering, json_compact(answering->arena, listing));
+}
+
+static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
+    if (text_equal(call->target, TOOLS_PATH) && text_equal(call->method, "GET"))
+        return list_tools(answering);
+    MemoryClaim *claim = answering->asker->request->claim;
+    Wrapping wrapping = {answering, call, body};
+    claim_work(claim, body.size, wrap, &wrapping);
+    TRY(wrapping.result);
+    Json *line = NULL;
+    ReplySink sink = {begin_vendors_reply, send_data, answering};
+    InnerCall inner = {wrapping.op_json, claim, note_waiting, caller_gone, &sink, answering};
+    AttemptKey parent = grant_attempt(answering->asker->grant);
+    TRY(ops_call_from_sandbox(answering->asker->request->gateway, answering->arena, &parent, &inner, &line));
+    if (!answering->head_sent)
+        return send_line(answering, line);
+    /* An SDK must see a vendor's own error whole; any other failure leaves the reply visibly cut. */
+    Reason reason = json_get(line, "reason") ? reason_from_name(json_get_text(line, "reason")) : REASON_OK;
+    bool whole = reason == REASON_OK || json_int_or(json_find(line, "/result/status"), 0) >= 400;
+    return whole ? ok() : fail_plainly(reason);
+}
+
+static Result link_call(const LinkAsker *asker, const LinkCall *call, Bytes body) {
+    Answering answering = {asker, asker->request->http, asker->request->arena, .sent_at = monotonic_ms()};
+    http_stream_begin(answering.http, 200, PARCEL_MEDIA_TYPE, -1);
+    Result answered = answer(&answering, call, body);
+    ignore(succeeded(answered) ? send_mark(&answering, LINK_END)
+                               : send_parcel(&answering, LINK_FAILED, bytes_of(reason_name(answered.reason)),
+                                             bytes_of(answered.message)));
+    http_stream_end(answering.http);
+    return ok();
+}
+
+/* Connections: each destination is decided under the run's lock, and the refusals are filled in. */
+
+typedef struct {
+    const LinkAsker *asker;
+    const Subject *subject;
+    const Destinations *asked;
+    Result *verdicts;
+} Deciding;
+
+static Result verdict_of(const Decision *decision) {
+    if (decision->effect == EFFECT_ALLOW)
+        return ok();
+    if (decision->effect == EFFECT_DENY)
+        return fail(decision->reason == REASON_NETWORK_NOT_ALLOWED ? decision->reason : REASON_POLICY_DENIED,
+                    "%s", decision->message);
+    return fail(
+        REASON_POLICY_DENIED,
+        "Rule \"%s\" now wants a person to approve this way out, and a connection cannot wait for one. "
+        "Save what is to be sent, and send it from a new op, so that they are asked.",
+        decision->requirements.count ? decision->requirements.items[0].rule_id : decision->rule_id);
+}
+
+static void record(RunEdit *edit, const OpRecord *op, const Destination *to, const char *rule_id,
+                   Result verdict, bool was_open) {
+    Json *details = op_details(edit, op);
+    json_set_text(details, "host", to->host);
+    json_set_int(details, "port", to->port);
+    if (was_open)
+        json_set_bool(details, "closed", true);
+    Event event = op_event(edit, op, succeeded(verdict) ? "network.allowed" : "network.denied");
+    event.rule_id = rule_id;
+    event.decision = effect_names[succeeded(verdict) ? EFFECT_ALLOW : EFFECT_DENY];
+    event.reason = verdict.reason;
+    event.details = details;
+    events_append(edit->tx, &event);
+}
+
+static Result decide_one(RunEdit *edit, OpRecord *op, const Deciding *deciding, FactsQuery query,
+                         const FactsLoaded *loaded, const Destination *to) {
+    if (to->reason) {
+        bool address = reason_from_name(to->reason) == REASON_ADDRESS_NOT_ALLOWED;
+        Result refusal = fail_plainly(address ? REASON_ADDRESS_NOT_ALLOWED : REASON_NETWORK_NOT_ALLOWED);
+        record(edit, op, to, RULE_MANIFEST, refusal, false);
+        return refusal;
+    }
+    /* With the labels and the level that the destinations before this one left. */
+    query.destination = &(Url){.host = to->host, .port = (int)to->port};
+    Facts facts = facts_assemble(edit->arena, &query, loaded);
+    Decision decision = policy_decide(edit->arena, query.policy, &facts);
+    Result verdict = verdict_of(&decision);
+    run_add_labels(edit, op, decision.add_labels);
+    if (succeeded(verdict) && decision.mark_sensitive && !op->sensitive) {
+        op->sensitive = true;
+        edit_touch(edit, op);
+    }
+    if (failed(verdict) || !deciding->asked->open)
+        record(edit, op, to, decision.rule_id, verdict, deciding->asked->open);
+    return verdict;
+}
+
+static Result decide_all(RunEdit *edit, void *context) {
+    const Deciding *deciding = context;
+    const Grant *grant = deciding->asker->grant;
+    OpRecord *op = NULL;
+    TRY(edit_require_op(edit, grant->op_id, &op));
+    if (op->status != STATUS_RUNNING || op->attempt != grant->attempt)
+        return fail_plainly(REASON_LEASE_LAPSED);
+    if (op->cancel_reason != REASON_OK)
+        return fail_plainly(op->cancel_reason);
+    FactsQuery query = {.subject = deciding->subject,
+                        .policy = deciding->subject->publication->policy,
+                        .run = &edit->run,
+                        .op = op,
+                        .moment = FACTS_TO_CONNECT};
+    FactsLoaded loaded;
+    TRY(facts_load(edit->tx, &query, &loaded));
+    for (size_t i = 0; i < deciding->asked->list.count; i++)
+        deciding->verdicts[i] =
+            decide_one(edit, op, deciding, query, &loaded, &deciding->asked->list.items[i]);
+    return ok();
+}
+
+static Result link_decide(const LinkAsker *asker, const Op *op, Destinations *destinations) {
+    Request *request = asker->request;
+    Arena *arena = request->arena;
+    const Grant *grant = asker->grant;
+    Subject subject;
+    TRY(subject_prepare(request->gateway, arena, grant->org, grant->run_id, asker->publication, op,
+                        &subject));
+    Deciding deciding = {asker, &subject, destinations, NEW_ARRAY(arena, Result, destinations->list.count)};
+    TRY(run_edit(request->gateway, arena, (EditTarget){grant->org, grant->run_id, grant->op_id}, decide_all,
+                 &deciding));
+    for (size_t i = 0; i < destinations->list.count; i++) {
+        const Result *verdict = &deciding.verdicts[i];
+        destinations->list.items[i].reason = failed(*verdict) ? reason_name(verdict->reason) : NULL;
+        destinations->list.items[i].message = failed(*verdict) ? verdict->message : NULL;
+    }
+    return ok();
+}
 
 Result serve_link(Request *request) {
     Arena *arena = request->arena;
-    AUTO_PRESENTED Presented presented = {0};
-    ParcelReader body;
-    Parcel ask;
-    TRY(presented_read_grant(request, &body, &ask, &presented));
+    Presented presented;
+    TRY(presented_open(request, &presented));
+    TRY(presented_verify(request, &presented));
+    Parcel ask = presented.parcel;
     const Op *op = NULL;
     if (ask.type == LINK_DESTINATIONS) {
         permit_hold(presented.permit, arena);
         op = permit_terms(presented.permit)->op;
     }
-    presented_release(&presented);
     const Grant *grant = &presented.grant;
     if (grant->network == NETWORK_OFF)
         return fail(REASON_NETWORK_NOT_ALLOWED, "The grant gives its op no link.");
@@ -25,13 +387,14 @@ Result serve_link(Request *request) {
     /* It is the org's memory, and not the worker's. */
     request->claim = claim_new(request->gateway->budget, arena, grant->org);
     TRY(claim_more(request->claim, COPIES_OF_BODY * ask.parts[2].size));
-    TRY(parcel_read_rest(&body, arena, &ask));
-    LinkAsker asker = {request, grant};
+    TRY(parcel_read_rest(&presented.body, arena, &ask));
+    LinkAsker asker = {.request = request, .grant = grant};
     TRY(publication_get(request->gateway, arena, grant->org, grant->manifest_hash, &asker.publication));
 
     if (ask.type == LINK_CALL) {
         if (grant->session)
-            return fail(REASON_OP_NOT_ALLOWED, "A browser cannot call the run's tools.");
+            return fail(REASON_OP_NOT_ALLOWED, "A %s cannot call the run's tools.",
+                        session_kind_names[grant->session->kind]);
         LinkCall call;
         TRY(shape_parse(arena, &link_call_shape, ask.parts[1], &call));
         return link_call(&asker, &call, ask.parts[2]);

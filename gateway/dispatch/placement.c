@@ -1,76 +1,65 @@
-#include "gateway/dispatch/dispatch.h"
+#include "gateway/dispatch/placement.h"
 
+#include "gateway/dispatch/fairness.h"
+#include "gateway/sessions/sessions.h"
 #include "lib/base/log.h"
+#include "lib/store/sessions.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
 /* A wait shorter than BRIEF_WAIT_MS is over before anyone could look, so it is not recorded. */
-enum { LOOK_AGAIN_MS = 1000, RESTING_LOOK_MS = 50, BRIEF_WAIT_MS = 50 };
-/* A worker that has the run's files wins unless it is this much fuller than another. */
-#define CACHED_ADVANTAGE 0.5
-/* Short ops compete for the supervisor and the processors rather than for places, so a busy org is paced by
- * how many ops are younger than STARTING_MS, while a quieter org has had one within PACING_MS. Other orgs'
- * ops hold it back for at most GIVE_WAY_MS. Long ops compete for places, so one in RESERVE_PART is kept back
- * while a quieter org has had an op within RESERVING_MS. */
-enum { STARTING_MS = 100, GIVE_WAY_MS = 25, PACING_MS = 2000, RESERVING_MS = 60000, RESERVE_PART = 8 };
+enum { BRIEF_WAIT_MS = 50, OFFER_AGAIN_MS = 25, LOOK_AGAIN_MS = 1000 };
 
 typedef struct {
-    const PermitTerms *terms;
-    const char *home; /* the one worker that can take it, or NULL */
-    Signal *changed;
-    Worker *worker; /* once it has a place */
-} Ticket;
+    Map *waiting;  /* of Place, oldest first */
+    Map *starting; /* the same, of those that fairness.h counts as starting */
+    OrgLoad load;
+} OrgQueue;
 
-typedef struct {
-    int64_t holding;
-    int64_t served; /* the number of its last placement */
-    Map *tickets;   /* oldest first */
-    Map *starting;  /* when each of its youngest ops was placed, oldest first */
-    int64_t placed_at;
-    int64_t active_at;
-    int64_t passed_over; /* the number of the last offer in which none of its ops could be placed */
-} Share;
+typedef struct Placement {
+    Map *orgs;      /* name -> OrgQueue */
+    size_t waiting; /* in all of them */
+    size_t homed;   /* of those, how many have a home */
+    int64_t placed; /* ever */
+    Watch *next_offer;
+} Placement;
 
-static Bytes ticket_key(Ticket *const *ticket) {
-    return (Bytes){(const char *)ticket, sizeof(void *)};
-}
+#define KEY_OF(place) ((Bytes){(const char *)&(place), sizeof(void *)})
 
-static Bytes terms_key(const PermitTerms *const *terms) {
-    return (Bytes){(const char *)terms, sizeof(void *)};
-}
-
-static Share *share_of(Dispatch *dispatch, const char *org) {
-    Share *share = map_get(dispatch->shares, bytes_of(org));
-    if (!share) {
-        share = allocate(sizeof *share);
-        share->tickets = map_new();
-        share->starting = map_new();
-        map_put(dispatch->shares, bytes_of(org), share);
+static OrgQueue *queue_of(Placement *placement, const Place *place) {
+    Bytes org = bytes_of(permit_terms(place->permit)->key.org);
+    OrgQueue *queue = map_get(placement->orgs, org);
+    if (!queue) {
+        queue = allocate(sizeof *queue);
+        *queue = (OrgQueue){.waiting = map_new(), .starting = map_new()};
+        map_put(placement->orgs, org, queue);
     }
-    share->active_at = monotonic_ms();
-    return share;
+    queue->load.active_at = monotonic_ms();
+    return queue;
 }
 
-static void share_free(Share *share) {
-    for (MapCursor at = {0}; map_next(share->starting, &at);)
-        free(at.value);
-    map_free(share->starting);
-    map_free(share->tickets);
-    free(share);
+static void queue_free(OrgQueue *queue) {
+    map_free(queue->starting);
+    map_free(queue->waiting);
+    free(queue);
 }
 
-static int64_t count_starting(Share *share, int64_t now) {
-    for (MapCursor at = {0}; map_next(share->starting, &at) && now - *(int64_t *)at.value >= STARTING_MS;)
-        free(map_remove(share->starting, at.key));
-    return (int64_t)map_count(share->starting);
+static void queue_leave(Placement *placement, OrgQueue *queue, Place *place) {
+    map_remove(queue->waiting, KEY_OF(place));
+    placement->waiting--;
+    placement->homed -= place->home != NULL;
 }
 
-static bool takes_ops(const Worker *worker) {
-    return worker_present(worker) && !worker->draining && !worker->status.stopping;
+static bool may_serve(const RosterWorker *worker, const char *home) {
+    return home ? text_equal(worker->name, home) && worker_present(worker) : worker_takes_ops(worker);
 }
 
-static Result check_fit(const Dispatch *dispatch, const Worker *worker) {
+static bool is_resting(const RosterWorker *worker) {
+    return monotonic_ms() < MAX(worker->resting_until, worker->full_until);
+}
+
+static Result check_fit(const Dispatch *dispatch, const RosterWorker *worker) {
     if (!text_equal(dispatch->gateway->environment, "production"))
         return ok();
     AUTO_ARENA Arena *arena = arena_new();
@@ -84,144 +73,223 @@ static Result check_fit(const Dispatch *dispatch, const Worker *worker) {
     return ok();
 }
 
-/* A draining worker still serves the browser sessions that it has. */
-static bool may_take(const Worker *worker, const char *home) {
-    return home ? text_equal(worker->name, home) && worker_present(worker) : takes_ops(worker);
-}
-
-static bool is_resting(const Worker *worker, int64_t now) {
-    return now < worker->resting_until || now < worker->full_until;
-}
-
-bool worker_seems_full(const Worker *worker, int64_t assigned) {
-    return worker->full_pause_ms > 0 || assigned + worker->elsewhere >= worker->status.supervisor->capacity;
-}
-
-/* The least loaded. For a browser, that comes second to having the fewest sessions. */
-static Worker *best_worker(const Dispatch *dispatch, const PermitTerms *terms, const char *home,
-                           bool leaves_reserve) {
-    Worker *best = NULL;
-    double lightest = 0;
-    int64_t now = monotonic_ms();
+static RosterWorker *choose_worker(const Dispatch *dispatch, const PermitTerms *terms, const char *home,
+                                   bool leaves_reserve) {
+    AUTO_ARENA Arena *arena = arena_new();
+    LIST(RosterWorker *) workers = {0};
+    LIST(WorkerLoad) loads = {0};
+    bool step = terms->driver->session != NULL;
     for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
-        Worker *worker = at.value;
-        if (!may_take(worker, home) || is_resting(worker, now) || failed(check_fit(dispatch, worker)))
+        RosterWorker *worker = at.value;
+        if (!may_serve(worker, home) || is_resting(worker) || failed(check_fit(dispatch, worker)))
             continue;
-        int64_t capacity = worker->status.supervisor->capacity;
-        if (worker->assigned >= capacity - (leaves_reserve ? capacity / RESERVE_PART : 0))
+        PUSH(arena, &workers, worker);
+        PUSH(arena, &loads,
+             (WorkerLoad){.capacity = worker->status.supervisor->capacity,
+                          .assigned = worker->assigned,
+                          .elsewhere = worker->elsewhere,
+                          .sessions = step ? worker->sessions : 0,
+                          .has_files =
+                              !step && worker_snapshot(worker, terms->key.org, terms->key.run_id).version});
+    }
+    size_t best = fairness_choose_worker(loads.items, loads.count, leaves_reserve);
+    return best < workers.count ? workers.items[best] : NULL;
+}
+
+/* Gives a place to the org's oldest op for which there is one. */
+static bool place_oldest(Dispatch *dispatch, OrgQueue *queue, bool leaves_reserve, int64_t now) {
+    Placement *placement = dispatch->placement;
+    bool only_homes = false; /* can still have room */
+    for (MapCursor at = {0}; (!only_homes || placement->homed) && map_next(queue->waiting, &at);) {
+        Place *place = at.value;
+        if (only_homes && !place->home)
             continue;
-        double load = (double)(worker->assigned + worker->elsewhere) / (double)capacity;
-        if (terms->driver->session)
-            load += (double)worker->browsers;
-        else if (worker_tree(worker, terms->key.org, terms->key.run_id).version)
-            load -= CACHED_ADVANTAGE;
-        if (!best || load < lightest) {
-            best = worker;
-            lightest = load;
+        place->worker = choose_worker(dispatch, permit_terms(place->permit), place->home, leaves_reserve);
+        if (!place->worker) {
+            only_homes = only_homes || !place->home;
+            continue;
         }
+        queue_leave(placement, queue, place);
+        map_put(queue->starting, KEY_OF(place), place);
+        place->placed_at = queue->load.placed_at = now;
+        place->worker->assigned++;
+        queue->load.holding++;
+        queue->load.served = ++placement->placed;
+        signal_wake_all(place->changed);
+        return true;
     }
-    return best;
+    return false;
 }
 
-/* The fewest places held by an org that has had an op within `ms`. Forgets the orgs that have long had none.
- */
-static int64_t fewest_held(Dispatch *dispatch, int64_t now, int64_t ms) {
-    int64_t fewest = INT64_MAX;
-    for (MapCursor at = {0}; map_next(dispatch->shares, &at);) {
-        Share *share = at.value;
-        int64_t idle_ms = now - share->active_at;
-        if (idle_ms >= RESERVING_MS && !share->holding && !map_count(share->tickets))
-            share_free(map_remove(dispatch->shares, at.key));
-        else if (idle_ms < ms && share->holding < fewest)
-            fewest = share->holding;
-    }
-    return fewest;
-}
-
-static int64_t burst_allowed(const Dispatch *dispatch) {
-    int64_t pairs = 0;
-    for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
-        const Worker *worker = at.value;
-        if (takes_ops(worker))
-            pairs += MAX(1, worker->status.supervisor->processors / 2);
-    }
-    return dispatch->burst > 0 && dispatch->burst < INT32_MAX && pairs ? pairs * dispatch->burst : INT64_MAX;
-}
-
-static int64_t demand_of(const Share *share) {
-    return share->holding + (int64_t)map_count(share->tickets);
-}
-
-/* Among the orgs at work that have no backlog, since pacing one flood for another's sake would only idle
- * workers. */
-static int64_t least_demand(const Dispatch *dispatch, int64_t now) {
-    int64_t least = INT32_MAX;
-    for (MapCursor at = {0}; map_next(dispatch->shares, &at);) {
-        const Share *share = at.value;
-        if (now - share->active_at < PACING_MS && map_count(share->tickets) <= 1)
-            least = MIN(least, demand_of(share));
-    }
-    return least;
-}
-
-static bool over_pace(Dispatch *dispatch, Share *share, int64_t now) {
-    int64_t counted = count_starting(share, now);
-    for (MapCursor at = {0}; now - share->placed_at < GIVE_WAY_MS && map_next(dispatch->shares, &at);)
-        counted += at.value == share ? 0 : count_starting(at.value, now);
-    return counted >= burst_allowed(dispatch);
-}
-
-static Share *neediest_share(Dispatch *dispatch, int64_t now) {
-    int64_t quietest = least_demand(dispatch, now);
-    Share *neediest = NULL;
-    for (MapCursor at = {0}; map_next(dispatch->shares, &at);) {
-        Share *share = at.value;
-        if (!map_count(share->tickets) || share->passed_over == dispatch->offers)
-            continue;
-        if (demand_of(share) > 2 * (quietest + 1) && over_pace(dispatch, share, now))
-            watch_timer_set(dispatch->next_offer, GIVE_WAY_MS);
-        else if (!neediest || share->holding < neediest->holding ||
-                 (share->holding == neediest->holding && share->served < neediest->served))
-            neediest = share;
-    }
-    return neediest;
-}
-
-/* The org's oldest op for which there is a place, with its worker set. */
-static Ticket *first_placeable(Dispatch *dispatch, const Share *share, int64_t now) {
-    bool leaves_reserve = share->holding > fewest_held(dispatch, now, RESERVING_MS), all_full = false;
-    for (MapCursor at = {0}; (!all_full || dispatch->homed) && map_next(share->tickets, &at);) {
-        Ticket *ticket = at.value;
-        if (all_full && !ticket->home)
-            continue;
-        ticket->worker = best_worker(dispatch, ticket->terms, ticket->home, leaves_reserve);
-        if (ticket->worker)
-            return ticket;
-        all_full = all_full || !ticket->home;
-    }
-    return NULL;
+static OrgLoad load_of(OrgQueue *queue, int64_t now) {
+    for (MapCursor at = {0};
+         map_next(queue->starting, &at) && now - ((Place *)at.value)->placed_at >= STARTING_MS;)
+        map_remove(queue->starting, at.key);
+    OrgLoad load = queue->load;
+    load.starting = (int64_t)map_count(queue->starting);
+    load.waiting = (int64_t)map_count(queue->waiting);
+    return load;
 }
 
 void placement_offer(Dispatch *dispatch) {
-    int64_t now = monotonic_ms();
-    dispatch->offers++;
-    for (Share *share; (share = neediest_share(dispatch, now));) {
-        Ticket *ticket = first_placeable(dispatch, share, now);
-        if (!ticket && !dispatch->homed)
-            return;
-        if (!ticket) {
-            share->passed_over = dispatch->offers;
-            continue;
-        }
-        map_remove(share->tickets, ticket_key(&ticket));
-        ticket->worker->assigned++;
-        share->holding++;
-        share->served = ++dispatch->placements;
-        int64_t *placed_at = allocate(sizeof *placed_at);
-        *placed_at = share->placed_at = now;
-        map_put(share->starting, terms_key(&ticket->terms), placed_at);
-        signal_wake_all(ticket->changed);
+    Placement *placement = dispatch->placement;
+    if (placement->waiting == 0)
+        return;
+    int64_t now = monotonic_ms(), pairs = 0;
+    bool again = false;
+    for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
+        const RosterWorker *worker = at.value;
+        pairs += worker_takes_ops(worker) ? MAX(1, worker->status.supervisor->processors / 2) : 0;
+        again = again || is_resting(worker);
     }
+    int64_t burst =
+        dispatch->burst > 0 && dispatch->burst < INT32_MAX && pairs ? pairs * dispatch->burst : INT64_MAX;
+
+    AUTO_ARENA Arena *arena = arena_new();
+    OrgQueue **queues = NEW_ARRAY(arena, OrgQueue *, map_count(placement->orgs));
+    OrgLoad *loads = NEW_ARRAY(arena, OrgLoad, map_count(placement->orgs));
+    size_t count = 0;
+    for (MapCursor at = {0}; map_next(placement->orgs, &at);) {
+        OrgLoad load = loads[count] = load_of(at.value, now);
+        if (load.holding || load.waiting || now - load.active_at < RESERVING_MS)
+            queues[count++] = at.value;
+        else
+            queue_free(map_remove(placement->orgs, at.key));
+    }
+    for (;;) {
+        OrgChoice next = fairness_choose_org(loads, count, burst, now);
+        again = again || next.paced;
+        if (next.org == NO_CHOICE)
+            break;
+        if (place_oldest(dispatch, queues[next.org], next.leaves_reserve, now))
+            loads[next.org] = load_of(queues[next.org], now);
+        else if (placement->homed)
+            loads[next.org].passed_over = true;
+        else
+            break; /* no org after it has a better claim to any worker */
+    }
+    if (again && placement->waiting)
+        watch_timer_set(placement->next_offer, OFFER_AGAIN_MS);
+}
+
+/* Whether there is still hope of a place. *served_at is when a worker that could take it was last seen. */
+static Result check_prospects(const Dispatch *dispatch, const Place *place, int64_t *served_at) {
+    TRY(permit_check(place->permit));
+    if (loop_stopping(dispatch->gateway->loop)) /* which leaves the op to another gateway */
+        return fail(REASON_LEASE_LAPSED, "The gateway stopped before a worker was free.");
+    int64_t now = monotonic_ms();
+    Result unfit = ok();
+    bool any_fit = false;
+    for (MapCursor at = {0}; !any_fit && map_next(dispatch->workers, &at);) {
+        if (!may_serve(at.value, place->home))
+            continue;
+        unfit = check_fit(dispatch, at.value);
+        any_fit = succeeded(unfit);
+    }
+    TRY(unfit);
+    if (any_fit)
+        *served_at = now;
+    else if (now - *served_at >= dispatch->worker_wait_ms)
+        return fail(REASON_WORKER_UNAVAILABLE, "No worker is taking ops; an operator should look at "
+                                               "capgate worker list. Try again later.");
+    if (now - place->since >= dispatch->queue_wait_ms)
+        return fail(REASON_OVERLOADED, "Every worker stayed full for %lld ms; try again later.",
+                    (long long)dispatch->queue_wait_ms);
+    return ok();
+}
+
+static Result await_place(Dispatch *dispatch, Place *place, const char *home) {
+    Placement *placement = dispatch->placement;
+    OrgQueue *queue = queue_of(placement, place);
+    place->home = home;
+    place->worker = NULL;
+    map_put(queue->waiting, KEY_OF(place), place);
+    placement->waiting++;
+    placement->homed += home != NULL;
+    placement_offer(dispatch);
+    for (int64_t began_at = monotonic_ms(), served_at = began_at; !place->worker;) {
+        Result hope = check_prospects(dispatch, place, &served_at);
+        if (failed(hope)) {
+            queue_leave(placement, queue, place);
+            return hope;
+        }
+        int64_t brief_ms = began_at + BRIEF_WAIT_MS - monotonic_ms();
+        if (brief_ms <= 0)
+            log_failure(permit_set_handover(place->permit, HANDOVER_WAITING), "recording that an op waits");
+        if (!place->worker && succeeded(permit_check(place->permit)))
+            signal_wait_idle(dispatch->gateway->loop, place->changed,
+                             brief_ms > 0 ? brief_ms : LOOK_AGAIN_MS);
+    }
+    return ok();
+}
+
+static Result await_home(Dispatch *dispatch, Place *place, SessionKind kind, const char *home) {
+    Result placed = home ? await_place(dispatch, place, home) : fail_plainly(REASON_WORKER_UNAVAILABLE);
+    return placed.reason == REASON_WORKER_UNAVAILABLE ? session_gone(kind, home != NULL) : placed;
+}
+
+Result placement_take(Dispatch *dispatch, Arena *arena, Place *place) {
+    const PermitTerms *terms = permit_terms(place->permit);
+    if (!terms->driver->session)
+        return await_place(dispatch, place, NULL);
+    SessionTerms session = terms->driver->session(terms);
+    Db *db = dispatch->gateway->db;
+    const char *home = NULL;
+    TRY(session_home_get(db, arena, terms->key.org, terms->key.run_id, &home));
+    Result placed = await_home(dispatch, place, session.kind, home);
+    if (!session.opens || placed.reason != session_gone(session.kind, false).reason)
+        return placed;
+
+    /* The run needs a new home, and another of its steps may be choosing one too. */
+    Map *counts = NULL;
+    TRY(sessions_count(db, arena, &counts));
+    for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
+        const int64_t *count = map_get(counts, at.key);
+        ((RosterWorker *)at.value)->sessions = count ? *count : 0;
+    }
+    TRY(await_place(dispatch, place, NULL));
+    Result claimed =
+        session_home_claim(db, arena, terms->key.org, terms->key.run_id, home, place->worker->name, &home);
+    if (succeeded(claimed) && text_equal(home, place->worker->name))
+        return ok();
+    placement_release(dispatch, place);
+    TRY(claimed);
+    return await_home(dispatch, place, session.kind, home);
+}
+
+void placement_release(Dispatch *dispatch, Place *place) {
+    OrgQueue *queue = queue_of(dispatch->placement, place);
+    map_remove(queue->starting, KEY_OF(place));
+    queue->load.holding--;
+    place->worker->assigned--;
+    placement_offer(dispatch);
+}
+
+static size_t waiting_of(const Dispatch *dispatch, const char *org) {
+    const OrgQueue *queue = map_get(dispatch->placement->orgs, bytes_of(org));
+    return queue ? map_count(queue->waiting) : 0;
+}
+
+bool sandbox_must_wait(Gateway *gateway, const PermitTerms *terms) {
+    const Dispatch *dispatch = dispatch_of(gateway);
+    if (waiting_of(dispatch, terms->key.org) > dispatch->placement->homed)
+        return true;
+    const RosterWorker *worker = choose_worker(dispatch, terms, NULL, false);
+    return !worker || worker_seems_full(worker, worker->assigned);
+}
+
+/* An op that has been decided always gets into the queue, so the bound is kept at the door. */
+Result sandbox_check_room(Gateway *gateway, const char *org) {
+    const Dispatch *dispatch = dispatch_of(gateway);
+    size_t waiting = waiting_of(dispatch, org);
+    if (waiting > 0 && (int64_t)waiting >= dispatch->queue_max)
+        return fail(REASON_RATE_LIMITED, "%zu of this org's ops already wait for a worker; try again.",
+                    waiting);
+    return ok();
+}
+
+size_t placement_waiting(const Dispatch *dispatch) {
+    return dispatch->placement->waiting;
 }
 
 static void offer_again(void *dispatch, int events) {
@@ -230,110 +298,14 @@ static void offer_again(void *dispatch, int events) {
 }
 
 void placement_start(Dispatch *dispatch) {
-    dispatch->next_offer = watch_timer(dispatch->gateway->loop, offer_again, dispatch);
+    Gateway *gateway = dispatch->gateway;
+    dispatch->placement = NEW(gateway->arena, Placement);
+    dispatch->placement->orgs = map_new_in(gateway->arena);
+    dispatch->placement->next_offer = watch_timer(gateway->loop, offer_again, dispatch);
 }
 
 void placement_stop(Dispatch *dispatch) {
-    watch_free(dispatch->next_offer);
-    for (MapCursor at = {0}; map_next(dispatch->shares, &at);)
-        share_free(map_remove(dispatch->shares, at.key));
-}
-
-/* Whether there is still hope of a place. `deserted_at` is when the last fit worker was seen. */
-static Result check_prospects(const Dispatch *dispatch, const char *home, int64_t since, int64_t *deserted_at,
-                              bool *resting) {
-    int64_t now = monotonic_ms();
-    Result unfit = ok();
-    bool any_fit = false;
-    for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
-        const Worker *worker = at.value;
-        if (!may_take(worker, home))
-            continue;
-        Result fit = check_fit(dispatch, worker);
-        any_fit = any_fit || succeeded(fit);
-        unfit = failed(fit) ? fit : unfit;
-        *resting = *resting || is_resting(worker, now);
-    }
-    if (any_fit)
-        *deserted_at = now;
-    else if (failed(unfit))
-        return unfit;
-    else if (now - *deserted_at >= dispatch->worker_wait_ms && home)
-        return fail(REASON_BROWSER_CLOSED,
-                    "The worker that had this run's browser has gone; navigate again.");
-    else if (now - *deserted_at >= dispatch->worker_wait_ms)
-        return fail(REASON_WORKER_UNAVAILABLE, "No worker is taking ops; an operator should look at "
-                                               "capgate worker list. Try again later.");
-    if (now - since >= dispatch->queue_wait_ms)
-        return fail(REASON_OVERLOADED, "Every worker stayed full for %lld ms; try again later.",
-                    (long long)dispatch->queue_wait_ms);
-    return ok();
-}
-
-static Result await_place(Dispatch *dispatch, Permit *permit, int64_t since, Ticket *ticket) {
-    int64_t began_at = monotonic_ms(), deserted_at = began_at;
-    for (placement_offer(dispatch); !ticket->worker; placement_offer(dispatch)) {
-        TRY(permit_check(permit));
-        if (loop_stopping(dispatch->gateway->loop)) /* which leaves the op to another gateway */
-            return fail(REASON_LEASE_LAPSED, "The gateway stopped before a worker was free.");
-        bool resting = false;
-        TRY(check_prospects(dispatch, ticket->home, since, &deserted_at, &resting));
-        int64_t brief_ms = began_at + BRIEF_WAIT_MS - monotonic_ms();
-        if (brief_ms <= 0)
-            log_failure(permit_set_handover(permit, HANDOVER_WAITING), "recording that an op waits");
-        if (ticket->worker || failed(permit_check(permit)))
-            continue;
-        int64_t look_ms = resting ? RESTING_LOOK_MS : LOOK_AGAIN_MS;
-        signal_wait_idle(dispatch->gateway->loop, ticket->changed, brief_ms > 0 ? brief_ms : look_ms);
-    }
-    return ok();
-}
-
-bool sandbox_must_wait(Gateway *gateway, const PermitTerms *terms) {
-    const Dispatch *dispatch = dispatch_of(gateway);
-    const Share *share = map_get(dispatch->shares, bytes_of(terms->key.org));
-    if (share && map_count(share->tickets) > dispatch->homed)
-        return true;
-    const Worker *worker = best_worker(dispatch, terms, NULL, false);
-    return !worker || worker_seems_full(worker, worker->assigned);
-}
-
-/* An op that has been decided always gets into the queue, so the bound is kept at the door. */
-Result sandbox_check_room(Gateway *gateway, const char *org) {
-    const Dispatch *dispatch = dispatch_of(gateway);
-    const Share *share = map_get(dispatch->shares, bytes_of(org));
-    size_t waiting = share ? map_count(share->tickets) : 0;
-    if (waiting > 0 && (int64_t)waiting >= dispatch->queue_max)
-        return fail(REASON_RATE_LIMITED, "%zu of this org's ops already wait for a worker; try again.",
-                    waiting);
-    return ok();
-}
-
-Result placement_take(Dispatch *dispatch, Permit *permit, const char *home, int64_t since, Signal *changed,
-                      Worker **worker) {
-    Ticket held = {.terms = permit_terms(permit), .home = home, .changed = changed}, *ticket = &held;
-    Share *share = share_of(dispatch, held.terms->key.org);
-    map_put(share->tickets, ticket_key(&ticket), ticket);
-    dispatch->homed += home != NULL;
-    Result placed = await_place(dispatch, permit, since, ticket);
-    dispatch->homed -= home != NULL;
-    map_remove(share->tickets, ticket_key(&ticket));
-    *worker = held.worker;
-    return placed;
-}
-
-void placement_release(Dispatch *dispatch, const Permit *permit, Worker *worker) {
-    const PermitTerms *terms = permit_terms(permit);
-    Share *share = share_of(dispatch, terms->key.org);
-    worker->assigned--;
-    share->holding--;
-    free(map_remove(share->starting, terms_key(&terms)));
-    placement_offer(dispatch);
-}
-
-size_t placement_waiting(const Dispatch *dispatch) {
-    size_t waiting = 0;
-    for (MapCursor at = {0}; map_next(dispatch->shares, &at);)
-        waiting += map_count(((const Share *)at.value)->tickets);
-    return waiting;
+    watch_free(dispatch->placement->next_offer);
+    for (MapCursor at = {0}; map_next(dispatch->placement->orgs, &at);)
+        queue_free(map_remove(dispatch->placement->orgs, at.key));
 }

@@ -1,7 +1,8 @@
 #include "gateway/dispatch/dispatch.h"
 
-#include "gateway/dispatch/browser.h"
+#include "gateway/dispatch/placement.h"
 #include "gateway/frame/metrics.h"
+#include "gateway/sessions/sessions.h"
 #include "lib/base/log.h"
 #include "lib/store/hints.h"
 #include "lib/store/workers.h"
@@ -26,6 +27,18 @@ static const Flag flags[] = {
     {0},
 };
 
+Dispatch *dispatch_of(const Gateway *gateway) {
+    return gateway_state(gateway, &dispatch_service);
+}
+
+Result dispatch_refresh(Dispatch *dispatch) {
+    TRY(roster_refresh(dispatch));
+    for (MapCursor at = {0}; map_next(dispatch->images, &at);)
+        map_remove(dispatch->images, at.key);
+    placement_offer(dispatch);
+    return ok();
+}
+
 static void measure(Gateway *gateway, void *state) {
     const Dispatch *dispatch = state;
     static const Metric places = {"capgate_worker_capacity", "Places on the workers that take ops.",
@@ -35,9 +48,9 @@ static void measure(Gateway *gateway, void *state) {
         "capgate_sandbox_ops", "This gateway's sandboxed ops.", METRIC_GAUGE, {"state"}};
     double present = 0, capacity = 0;
     for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
-        const Worker *worker = at.value;
+        const RosterWorker *worker = at.value;
         present += worker_present(worker);
-        if (worker_present(worker) && !worker->draining && !worker->status.stopping)
+        if (worker_takes_ops(worker))
             capacity += (double)worker->status.supervisor->capacity;
     }
     Metrics *metrics = gateway->metrics;
@@ -53,7 +66,7 @@ static void keep_roster(void *state) {
     AUTO_HINT HintWatch *watch = hint_watch(gateway->db, WORKERS_TOPIC);
     int64_t listening_since = monotonic_ms();
     for (bool failing = false, known = false; !loop_stopping(gateway->loop);) {
-        Result refreshed = roster_refresh(dispatch);
+        Result refreshed = dispatch_refresh(dispatch);
         if (!failing)
             log_failure(refreshed, "reading the workers");
         failing = failed(refreshed);
@@ -61,11 +74,15 @@ static void keep_roster(void *state) {
         if (!failing && !known)
             hint_send(gateway->db, WORKERS_TOPIC);
         known = known || !failing;
+        /* A worker's silence counts only as far as this gateway has been up, with its database, to hear it.
+         */
+        int64_t silence_ms = DISPATCH_SILENCE_MS + dispatch->worker_wait_ms;
         if (failing)
             listening_since = monotonic_ms();
         else
-            log_failure(browser_record_losses(dispatch, monotonic_ms() - listening_since),
-                        "recording lost browsers");
+            log_failure(sessions_record_losses(
+                            gateway, monotonic_ms() - listening_since > silence_ms ? silence_ms : 0),
+                        "recording lost sessions");
         hint_wait(watch, REFRESH_INTERVAL_MS);
     }
     ignore(gateways_check_out(gateway->db, gateway->id));
@@ -76,7 +93,6 @@ static Result start(Gateway *gateway, void *state) {
     dispatch->gateway = gateway;
     dispatch->workers = map_new_in(gateway->arena);
     dispatch->attempts = map_new_in(gateway->arena);
-    dispatch->shares = map_new_in(gateway->arena);
     dispatch->images = map_new_in(gateway->arena);
     TRY(in_context(signing_key_load(gateway->arena, dispatch->grant_key_source, &dispatch->grant_key),
                    "--grant-key"));
@@ -108,8 +124,8 @@ static Result readiness(Gateway *gateway, void *state, Json *report) {
     Json *reasons = json_set_array(sandbox, "reasons");
     int64_t workers = 0, capacity = 0;
     for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
-        const Worker *worker = at.value;
-        if (!worker_present(worker) || worker->draining || worker->status.stopping)
+        const RosterWorker *worker = at.value;
+        if (!worker_takes_ops(worker))
             continue;
         const SupervisorHello *supervisor = worker->status.supervisor;
         workers++;
@@ -134,4 +150,10 @@ static Result readiness(Gateway *gateway, void *state, Json *report) {
     return ok();
 }
 
-const Service dispatch_service = {"dispatch", sizeof(Dispatch), flags, start, stop, readiness, measure};
+const Service dispatch_service = {.name = "dispatch",
+                                  .state_size = sizeof(Dispatch),
+                                  .flags = flags,
+                                  .start = start,
+                                  .stop = stop,
+                                  .readiness = readiness,
+                                  .measure = measure};

@@ -1,9 +1,7 @@
 /* What a worker may fetch: the blobs and the image of a grant whose attempt is running, and nothing else. */
 #include "gateway/auth/admission.h"
-#include "gateway/dispatch/dispatch.h"
-
+#include "gateway/dispatch/attempt.h"
 #include "gateway/ops/access.h"
-#include "lib/store/images.h"
 #include "lib/store/workspaces.h"
 
 #define BATCH_BYTES (2 * MIB)
@@ -46,19 +44,20 @@ static Result check_granted(Request *request, const Presented *presented, const 
             hashes[of_workspace++] = blobs[i].hash;
     if (of_workspace == 0)
         return ok();
-    Result held = workspace_holds_blobs(request->db, grant->org, grant->run_id, presented->workspace_version,
-                                        hashes, of_workspace);
+    Result held =
+        workspace_holds_blobs(request->db, grant->org, grant->run_id,
+                              permit_terms(presented->permit)->workspace_version, hashes, of_workspace);
     if (held.reason == REASON_NOT_FOUND)
         return fail(REASON_FORBIDDEN, "The grant does not cover every blob that was asked for.");
     return held;
 }
 
 Result serve_blobs(Request *request) {
-    AUTO_PRESENTED Presented presented = {0};
-    ParcelReader body;
-    Parcel parcel;
-    TRY(presented_read(request, &body, &parcel, &presented));
-    presented_release(&presented);
+    Presented presented;
+    TRY(presented_open(request, &presented));
+    TRY(parcel_read_rest(&presented.body, request->arena, &presented.parcel));
+    TRY(presented_verify(request, &presented));
+    Parcel parcel = presented.parcel;
     size_t count = parcel.parts[1].size / BLOB_NEED_SIZE;
     if (parcel.type != PARCEL_BLOBS || parcel.parts[1].size % BLOB_NEED_SIZE ||
         count > WORKSPACE_FILES_MAX + 1)
@@ -82,44 +81,16 @@ Result serve_blobs(Request *request) {
     return ok();
 }
 
-static Result find_image(Db *db, Arena *arena, const char *org, Hash digest, const char **owner) {
-    const char *const orgs[] = {org, SYSTEM_ORG};
-    for (size_t i = 0; i < COUNT(orgs); i++) {
-        Images found;
-        TRY(images_list(db, arena, orgs[i], digest, &found));
-        *owner = orgs[i];
-        if (found.count)
-            return ok();
-    }
-    return fail(REASON_IMAGE_INVALID,
-                "The manifest's image %s has not been imported; see capgate image import.",
-                hash_text(digest).text);
-}
-
-Result image_check(Dispatch *dispatch, const char *org, Hash digest) {
-    if (!hash_present(digest))
-        return ok();
-    AUTO_ARENA Arena *arena = arena_new();
-    Bytes key = bytes_of(text_format(arena, "%s/%s", org, hash_hex(digest).text));
-    if (map_get(dispatch->images, key))
-        return ok();
-    const char *owner = NULL;
-    TRY(find_image(dispatch->gateway->db, arena, org, digest, &owner));
-    map_put(dispatch->images, key, dispatch);
-    return ok();
-}
-
 Result serve_image(Request *request) {
-    AUTO_PRESENTED Presented presented = {0};
-    ParcelReader body;
-    Parcel parcel;
-    TRY(presented_read(request, &body, &parcel, &presented));
-    presented_release(&presented);
+    Presented presented;
+    TRY(presented_open(request, &presented));
+    TRY(parcel_read_rest(&presented.body, request->arena, &presented.parcel));
+    TRY(presented_verify(request, &presented));
     if (!hash_present(presented.grant.image))
         return fail(REASON_FORBIDDEN, "The grant names no image.");
     BlobReader *reader = NULL;
     const char *owner = NULL;
-    TRY(find_image(request->db, request->arena, presented.grant.org, presented.grant.image, &owner));
+    TRY(image_owner(request->db, request->arena, presented.grant.org, presented.grant.image, &owner));
     TRY(blob_open(request->db, request->arena, owner, presented.grant.image, &reader));
     http_stream_begin(request->http, 200, "application/x-tar", blob_size(reader));
     TRY(request_stream_blob(request, reader));

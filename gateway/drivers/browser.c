@@ -9,7 +9,8 @@
 
 static SessionTerms session(const PermitTerms *terms) {
     const Op *step = terms->op;
-    return (SessionTerms){.id = step->session_id,
+    return (SessionTerms){.kind = SESSION_BROWSER,
+                          .id = step->session_id,
                           .opens = step->action == BROWSER_NAVIGATE && !hash_present(terms->release),
                           .closes = step->action == BROWSER_CLOSE,
                           .release = terms->release};

@@ -1,7 +1,6 @@
 #include "gateway/ops/subject.h"
 
 #include "gateway/frame/claims.h"
-#include "lib/store/browsers.h"
 #include "policy/ceiling.h"
 
 #include <inttypes.h>
@@ -60,7 +59,7 @@ Result subject_hold(Subject *subject, Arena *arena, Bytes description) {
 Result subject_load_held(Subject *subject, Arena *arena, const AttemptKey *key) {
     Db *db = subject->gateway->db;
     HeldBlobs held;
-    TRY(browser_held_find(db, arena, key->org, key->run_id, key->op_id, NULL, &held));
+    TRY(artifacts_find_held(db, arena, key->org, key->run_id, key->op_id, NULL, &held));
     if (!hash_present(held.request)) /* its last attempt ended before a worker took it */
         return ok();
     Bytes description;

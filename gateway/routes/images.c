@@ -79,7 +79,7 @@ static Result remove_image(Request *request) {
     TRY(images_remove(tx, digest));
     record_image(request, tx, "admin.image.removed", digest);
     TRY(tx_commit(tx));
-    ignore(roster_refresh(dispatch_of(request->gateway)));
+    ignore(dispatch_refresh(dispatch_of(request->gateway)));
     return ok();
 }
 

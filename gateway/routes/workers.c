@@ -1,8 +1,7 @@
 /* The fleet: which workers may connect, how they are, and draining them; and what workers call, whose bodies
  * lib/wire/dispatch.h describes. */
 #include "lib/store/workers.h"
-#include "gateway/dispatch/browser.h"
-#include "gateway/dispatch/dispatch.h"
+#include "gateway/dispatch/roster.h"
 #include "lib/store/events.h"
 
 static const char *state_of(const StoredWorker *stored, const WorkerStatus *status) {
@@ -68,7 +67,7 @@ static Result commit_change(Request *request, Tx *tx, const char *type, const ch
     json_set_text(details, "keyId", key_id);
     events_append(tx, &(Event){type, .actor = caller_actor(&request->caller), .details = details});
     TRY(tx_commit(tx));
-    ignore(roster_refresh(dispatch_of(request->gateway)));
+    ignore(dispatch_refresh(dispatch_of(request->gateway)));
     return ok();
 }
 

@@ -97,3 +97,25 @@ Result artifact_approval(Tx *tx, const char *run_id, const char *path, Hash hash
               " AND o.approved ORDER BY a.number DESC LIMIT 1");
     return tx_read(tx, &find_writers_approval, PARAMS(run_id, path, hash), INTO(id));
 }
+
+Result artifacts_find_held(Db *db, Arena *arena, const char *org, const char *run_id, const char *op_id,
+                           const char *approval_id, HeldBlobs *held) {
+    /* An op holds one request after another, each with a screenshot and perhaps downloads. */
+    enum { HELD_ARTIFACTS_MAX = 10000 };
+    Artifacts all = {0};
+    TRY(artifacts_list(db, arena, org, &(ArtifactFilter){run_id, op_id, .limit = HELD_ARTIFACTS_MAX}, &all));
+    *held = (HeldBlobs){0};
+    for (size_t i = 0; i < all.count; i++) {
+        const Artifact *artifact = &all.items[i];
+        Json *metadata = NULL;
+        if (artifact->metadata.data)
+            TRY(json_parse(arena, artifact->metadata, &metadata));
+        if (approval_id && !text_equal(json_get_text(metadata, "approvalId"), approval_id))
+            continue;
+        if (artifact->kind == ARTIFACT_SCREENSHOT)
+            held->screenshot = artifact->blob.hash;
+        else if (artifact->kind == ARTIFACT_TRACE && text_equal(artifact->label, HELD_REQUEST_LABEL))
+            held->request = artifact->blob.hash;
+    }
+    return ok();
+}

@@ -52,3 +52,14 @@ typedef struct {
 
 MUST_USE Result artifacts_list(Db *db, Arena *arena, const char *org, const ArtifactFilter *filter,
                                Artifacts *artifacts);
+
+#define HELD_REQUEST_LABEL "held-request.json"
+
+typedef struct {
+    Hash request; /* blobs; absent if there is none */
+    Hash screenshot;
+} HeldBlobs;
+
+/* What the op held for this approval, or for a NULL id what it held last. */
+MUST_USE Result artifacts_find_held(Db *db, Arena *arena, const char *org, const char *run_id,
+                                    const char *op_id, const char *approval_id, HeldBlobs *held);

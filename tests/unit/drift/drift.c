@@ -78,8 +78,9 @@ static const char *read_literals(const char **rest) {
 
 #define TABLES(X) \
     X(approval) \
-    X(artifact) X(enrolment) X(erasure) X(file) X(image) X(lease) X(letter) X(live) X(oauth_token) X(object) \
-        X(op) X(op_count) X(open_call) X(org_runs) X(run) X(runner) X(secret) X(token_role) X(webhook)
+    X(artifact) \
+    X(enrolment) X(erasure) X(file) X(image) X(lease) X(letter) X(live) X(oauth_token) X(object) X(op) \
+        X(op_count) X(open_call) X(org_runs) X(run) X(runner) X(secret) X(session) X(token_role) X(webhook)
 #define DECLARE(name) extern const Column name##_columns[];
 #define LISTED(name) {#name "_columns", name##_columns},
 TABLES(DECLARE)
