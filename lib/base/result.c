@@ -107,7 +107,7 @@ Result fail_errno(const char *format, ...) {
     Result result =
         compose(error == ENOENT ? REASON_NOT_FOUND : REASON_INTERNAL, strerror(error), format, arguments);
     va_end(arguments);
-    errno = error;
+    errno = result.error = error;
     return result;
 }
 
@@ -118,5 +118,6 @@ Result in_context(Result result, const char *format, ...) {
     va_start(arguments, format);
     Result placed = compose(result.reason, result.message, format, arguments);
     va_end(arguments);
+    placed.error = result.error;
     return placed;
 }

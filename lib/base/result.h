@@ -32,6 +32,7 @@ Reason reason_from_name(const char *name);
 
 typedef struct {
     Reason reason;
+    int error;         /* the errno that fail_errno() saw, or 0; in_context() keeps it */
     char message[508]; /* valid UTF-8; a longer one is cut and ends in "..." */
 } Result;
 

@@ -6,12 +6,16 @@
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define OUTPUT_MAX ((size_t)(256 * MIB))
 
 /* Everything that the child needs, worked out before the fork. */
 typedef struct {
@@ -22,13 +26,13 @@ typedef struct {
     LIST(ChildFd) fds;
     int floor; /* above every descriptor that the child is to have */
     pid_t parent;
-} Launch;
+} ChildImage;
 
 /* What a child that could not start tells its parent. The text is a literal, at the same address in both. */
 typedef struct {
     const char *step;
     int error;
-} Mishap;
+} StartFailure;
 
 static bool is_set_in(Texts settings, const char *setting) {
     size_t length = strcspn(setting, "=") + 1;
@@ -38,75 +42,87 @@ static bool is_set_in(Texts settings, const char *setting) {
     return false;
 }
 
-static Result prepare_launch(Arena *arena, const ChildPlan *plan, int null, Launch *launch) {
+static Result prepare_image(Arena *arena, const ChildPlan *plan, int null, ChildImage *image) {
     const char *name = plan->argv.items[0];
-    *launch = (Launch){plan, strchr(name, '/') ? name : path_search(arena, name), .parent = getpid()};
-    if (!launch->program)
+    const char *program = plan->program || strchr(name, '/') ? name : path_search(arena, name);
+    *image = (ChildImage){.plan = plan, .program = program, .parent = getpid()};
+    if (!image->program)
         return fail(REASON_NOT_FOUND, "cannot start %s: it is not on PATH", name);
     for (size_t i = 0; i < plan->argv.count; i++)
-        PUSH(arena, &launch->argv, plan->argv.items[i]);
-    PUSH(arena, &launch->argv, NULL);
+        PUSH(arena, &image->argv, plan->argv.items[i]);
+    PUSH(arena, &image->argv, NULL);
 
     for (size_t i = plan->environment.count; i > 0; i--)
         if (!is_set_in((Texts){plan->environment.items + i, plan->environment.count - i},
                        plan->environment.items[i - 1]))
-            PUSH(arena, &launch->environment, plan->environment.items[i - 1]);
+            PUSH(arena, &image->environment, plan->environment.items[i - 1]);
     for (char **setting = environ; plan->inherit_environment && *setting; setting++)
         if (!is_set_in(plan->environment, *setting))
-            PUSH(arena, &launch->environment, *setting);
-    PUSH(arena, &launch->environment, NULL);
+            PUSH(arena, &image->environment, *setting);
+    PUSH(arena, &image->environment, NULL);
 
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        PUSH(arena, &launch->fds, (ChildFd){null, fd});
+        PUSH(arena, &image->fds, (ChildFd){null, fd});
     for (size_t i = 0; i < plan->fd_count; i++)
-        PUSH(arena, &launch->fds, plan->fds[i]);
-    for (size_t i = 0; i < launch->fds.count; i++)
-        if (launch->fds.items[i].to >= launch->floor)
-            launch->floor = launch->fds.items[i].to + 1;
+        PUSH(arena, &image->fds, plan->fds[i]);
+    for (size_t i = 0; i < image->fds.count; i++)
+        if (image->fds.items[i].to >= image->floor)
+            image->floor = image->fds.items[i].to + 1;
     return ok();
 }
 
 /* Sources are first copied clear of all targets, so that no move overwrites another's source. */
-static bool place_fds(Launch *launch) {
-    for (ChildFd *fd = launch->fds.items; fd < launch->fds.items + launch->fds.count; fd++) {
-        fd->from = fcntl(fd->from, F_DUPFD_CLOEXEC, launch->floor);
+static bool place_fds(ChildImage *image) {
+    for (ChildFd *fd = image->fds.items; fd < image->fds.items + image->fds.count; fd++) {
+        fd->from = fcntl(fd->from, F_DUPFD_CLOEXEC, image->floor);
         if (fd->from < 0)
             return false;
     }
     if (close_range(0, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return false;
-    for (ChildFd *fd = launch->fds.items; fd < launch->fds.items + launch->fds.count; fd++)
+    for (ChildFd *fd = image->fds.items; fd < image->fds.items + image->fds.count; fd++)
         if (dup2(fd->from, fd->to) < 0)
             return false;
     return true;
 }
 
+/* Not libc's wrappers: after clone3 they would look for the parent's other threads. */
+bool become_user(uid_t uid, gid_t gid) {
+    return syscall(SYS_setgroups, 0, NULL) == 0 && syscall(SYS_setresgid, gid, gid, gid) == 0 &&
+           syscall(SYS_setresuid, uid, uid, uid) == 0;
+}
+
 /* Returns only on failure, with the step that failed. */
-static const char *become(Launch *launch) {
-    const ChildPlan *plan = launch->plan;
+static const char *become(ChildImage *image) {
+    const ChildPlan *plan = image->plan;
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     if (plan->own_session && setsid() < 0)
         return "cannot make a session for";
     if (plan->prepare && plan->prepare(plan->context) < 0)
         return "cannot prepare";
-    if (!place_fds(launch))
+    int program = plan->program ? fcntl(*plan->program, F_DUPFD_CLOEXEC, image->floor) : -1;
+    if (!place_fds(image))
         return "cannot pass descriptors to";
-    /* Not libc's wrappers: after clone3 they would look for the parent's other threads. */
-    if (plan->change_user &&
-        (syscall(SYS_setgroups, 0, NULL) < 0 || syscall(SYS_setresgid, plan->gid, plan->gid, plan->gid) < 0 ||
-         syscall(SYS_setresuid, plan->uid, plan->uid, plan->uid) < 0))
+    if (plan->set_limits && !plan->set_limits())
+        return "cannot set the limits of";
+    if (plan->change_user && !become_user(plan->uid, plan->gid))
         return "cannot change user for";
     if (plan->directory && chdir(plan->directory) < 0)
         return "cannot enter the folder for";
     /* After the change of user, which clears it. A parent in another pid namespace shows as 0. */
     if (plan->parent_death_signal && (prctl(PR_SET_PDEATHSIG, plan->parent_death_signal) < 0 ||
-                                      (getppid() != launch->parent && getppid() != 0)))
+                                      (getppid() != image->parent && getppid() != 0)))
         return "cannot watch the parent of";
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execve(launch->program, (char *const *)launch->argv.items, (char *const *)launch->environment.items);
+    char *const *argv = (char *const *)image->argv.items;
+    char *const *environment = (char *const *)image->environment.items;
+    if (plan->program)
+        fexecve(program, argv, environment);
+    else
+        execve(image->program, argv, environment);
     return "cannot start";
 }
 
@@ -116,47 +132,59 @@ static pid_t fork_into(int cgroup) {
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
-/* Signals are blocked across the fork, so none of our handlers ever runs in the child. */
-static pid_t fork_child(Launch *launch, int report) {
+pid_t child_fork(const int *cgroup, Child *child) {
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
-    pid_t pid = launch->plan->cgroup ? fork_into(*launch->plan->cgroup) : fork();
-    if (pid == 0) {
-        report = fcntl(report, F_DUPFD_CLOEXEC, launch->floor);
-        Mishap mishap = {become(launch)};
-        mishap.error = errno;
-        _exit(write(report, &mishap, sizeof mishap) < 0 ? 126 : 127);
-    }
+    pid_t pid = cgroup ? fork_into(*cgroup) : fork();
+    if (pid == 0)
+        return 0;
+    int pidfd = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0), error = errno;
+    if (pidfd >= 0)
+        *child = (Child){.pid = pid, .pidfd = pidfd};
+    else if (pid > 0 && kill(pid, SIGKILL) == 0)
+        waitpid(pid, NULL, 0);
     sigprocmask(SIG_SETMASK, &before, NULL);
-    return pid;
+    errno = error;
+    return pidfd < 0 ? -1 : pid;
+}
+
+static _Noreturn void run_child(ChildImage *image, int report) {
+    report = fcntl(report, F_DUPFD_CLOEXEC, image->floor);
+    StartFailure failure = {.step = become(image)};
+    failure.error = errno;
+    if (!image->plan->failure_fd)
+        _exit(write(report, &failure, sizeof failure) < 0 ? 126 : 127);
+    dprintf(report, "%s could not be started: %s\n", image->program, strerror(failure.error));
+    _exit(127);
 }
 
 Result child_start(const ChildPlan *plan, Child *child) {
     *child = (Child){.pidfd = -1};
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    Launch launch;
-    TRY(prepare_launch(arena, plan, null, &launch));
-    int ends[2];
-    if (null < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno("cannot start %s", launch.program);
-    AUTO_CLOSE int mishaps = ends[0];
-    pid_t pid = fork_child(&launch, ends[1]);
+    ChildImage image;
+    TRY(prepare_image(arena, plan, null, &image));
+    int ends[2] = {-1, -1};
+    if (null < 0 || (!plan->failure_fd && pipe2(ends, O_CLOEXEC) < 0))
+        return fail_errno("cannot start %s", image.program);
+    AUTO_CLOSE int failures = ends[0];
+    pid_t pid = child_fork(plan->cgroup, child);
+    if (pid == 0)
+        run_child(&image, plan->failure_fd ? *plan->failure_fd : ends[1]);
     fd_close(&ends[1]);
     if (pid < 0)
-        return fail_errno("cannot start %s", launch.program);
+        return fail_errno("cannot start %s", image.program);
 
-    AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    Mishap mishap = {"cannot watch", errno};
-    if (pidfd >= 0 && TEMP_FAILURE_RETRY(read(mishaps, &mishap, sizeof mishap)) == 0) {
-        *child = (Child){pid, fd_take(&pidfd)};
+    StartFailure failure = {.step = "cannot watch", .error = EIO};
+    if (plan->failure_fd || TEMP_FAILURE_RETRY(read(failures, &failure, sizeof failure)) == 0)
         return ok();
-    }
     kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    errno = mishap.error;
-    return fail_errno("%s %s", mishap.step, launch.program);
+    close(child->pidfd);
+    *child = (Child){.pidfd = -1};
+    errno = failure.error;
+    return fail_errno("%s %s", failure.step, image.program);
 }
 
 static bool reap(Child *child) {
@@ -195,4 +223,50 @@ void child_stop(Loop *loop, Child *child, int number, int64_t grace_ms) {
         return;
     child_signal(child, SIGKILL);
     child_wait(loop, child, FOREVER);
+}
+
+/* Input and outputs are memory files, so no pipe can fill or be held open. */
+static int output_file(void) {
+    int fd = memfd_create("output", MFD_CLOEXEC);
+    /* Several processes may share it, and must not write over each other. */
+    if (fd >= 0 && fcntl(fd, F_SETFL, O_APPEND) < 0)
+        fd_close(&fd);
+    return fd;
+}
+
+static Result read_back(Arena *arena, int fd, Bytes *content) {
+    lseek(fd, 0, SEEK_SET);
+    return in_context(fd_read_all(arena, fd, OUTPUT_MAX, content), "its output");
+}
+
+Result child_run(Loop *loop, Arena *arena, const ChildPlan *plan, Bytes input, int64_t timeout_ms,
+                 ChildOutput *output) {
+    *output = (ChildOutput){-1, BYTES(""), BYTES("")};
+    AUTO_CLOSE int in = memfd_create("input", MFD_CLOEXEC), out = output_file(), err = output_file();
+    if (in < 0 || out < 0 || err < 0)
+        return fail_errno("cannot start %s", plan->argv.items[0]);
+    TRY(fd_write_all(in, input));
+    lseek(in, 0, SEEK_SET);
+
+    ChildFd *fds = NEW_ARRAY(arena, ChildFd, 3 + plan->fd_count);
+    fds[0] = (ChildFd){in, STDIN_FILENO};
+    fds[1] = (ChildFd){out, STDOUT_FILENO};
+    fds[2] = (ChildFd){err, STDERR_FILENO};
+    for (size_t i = 0; i < plan->fd_count; i++)
+        fds[3 + i] = plan->fds[i];
+    ChildPlan captured = *plan;
+    captured.fds = fds;
+    captured.fd_count += 3;
+
+    Child child;
+    TRY(child_start(&captured, &child));
+    bool ended = child_wait(loop, &child, timeout_ms);
+    child_stop(loop, &child, SIGKILL, FOREVER);
+    output->exit_code = child.exit_code;
+    TRY(read_back(arena, out, &output->out));
+    TRY(read_back(arena, err, &output->err));
+    if (!ended)
+        return fail(REASON_TIMEOUT, "%s did not end within %lld ms", plan->argv.items[0],
+                    (long long)timeout_ms);
+    return ok();
 }

@@ -1,5 +1,5 @@
-/* Starting, watching and reaping children, through pidfds. No shell is ever involved, and a child inherits
- * only the descriptors named here, with default signal handling. */
+/* Starting, watching and reaping children, through pidfds. No shell is ever involved, and a program inherits
+ * only the descriptors named here, with default signal handling. The functions that take a loop yield. */
 #pragma once
 
 #include "lib/base/task.h"
@@ -29,6 +29,10 @@ typedef struct {
     /* Optional: runs in the child before it changes user. Returns 0, or -1 with errno set. */
     int (*prepare)(void *context);
     void *context;
+    const int *program;       /* optional: the open file to run, whatever argv[0] names */
+    bool (*set_limits)(void); /* optional: runs after that, once its descriptors are in place */
+    /* Optional: the start is not awaited, and a failure to start is written here as a line. */
+    const int *failure_fd;
 } ChildPlan;
 
 typedef struct {
@@ -40,6 +44,10 @@ typedef struct {
 
 /* Returns once the program is running, or with the reason that it could not be started. */
 MUST_USE Result child_start(const ChildPlan *plan, Child *child);
+/* As fork(), optionally into a v2 group. The child has every signal blocked, so none of our handlers runs. */
+pid_t child_fork(const int *cgroup, Child *child);
+/* For such a child, under root. Drops all groups. False, with errno set, if it could not. */
+MUST_USE bool become_user(uid_t uid, gid_t gid);
 /* Reaps it; false if it is still running after `timeout_ms` (0 only looks). */
 bool child_wait(Loop *loop, Child *child, int64_t timeout_ms);
 void child_signal(const Child *child, int number); /* harmless once reaped */

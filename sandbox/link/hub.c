@@ -37,15 +37,14 @@ struct Hub {
     struct nft_ctx *nft;
 };
 
-typedef struct Visit Visit;
-struct Visit {
-    Result (*work)(Visit *visit);
+typedef struct HubWork HubWork;
+struct HubWork {
+    Result (*work)(HubWork *call);
     Hub *hub;
     Arena *arena;
     uint32_t lease;
     int sandbox;
     int listener;
-    const char *output;
     Result result;
 };
 
@@ -54,26 +53,25 @@ static Result refused(const char *what) {
                 strerror(errno));
 }
 
-static void run_visit(void *context) {
-    Visit *visit = context;
-    visit->result = visit->work(visit);
+static void run_work(void *context) {
+    HubWork *call = context;
+    call->result = call->work(call);
 }
 
 /* Without root there is no way back from another network namespace, so a short-lived thread goes instead.
  * Only the calling task waits for it: the kernel's network lock can be held for tens of milliseconds.
  * Nothing here ever runs in the host's namespace. */
-static Result make_visit(Visit *visit) {
-    return task_on_thread(visit->hub->loop, run_visit, visit) ? visit->result : refused("starting a thread");
+static Result on_own_thread(HubWork *call) {
+    return task_on_thread(call->hub->loop, run_work, call) ? call->result : refused("starting a thread");
 }
 
 static Result enter(int namespace) {
     return setns(namespace, CLONE_NEWNET) < 0 ? refused("entering a network namespace") : ok();
 }
 
-static Result run_nft(Visit *visit, const char *commands) {
-    struct nft_ctx *nft = visit->hub->nft;
+static Result run_nft(HubWork *call, const char *commands) {
+    struct nft_ctx *nft = call->hub->nft;
     int status = nft_run_cmd_from_buffer(nft, commands);
-    visit->output = text_copy(visit->arena, nft_ctx_get_output_buffer(nft));
     const char *errors = nft_ctx_get_error_buffer(nft);
     if (status == 0)
         return ok();
@@ -81,33 +79,62 @@ static Result run_nft(Visit *visit, const char *commands) {
                 (int)strcspn(errors, "\n"), errors);
 }
 
-static Result create(Visit *visit) {
-    Hub *hub = visit->hub;
+static Result make_namespace(Hub *hub) {
     if (unshare(CLONE_NEWNET) < 0)
         return refused("making a network namespace");
     hub->namespace = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
     hub->netlink = netlink_open();
-    if (hub->namespace < 0 || !hub->netlink)
-        return refused("opening the new network namespace");
+    return hub->namespace < 0 || !hub->netlink ? refused("opening the new network namespace") : ok();
+}
+
+static Result load_rules(HubWork *call) {
     /* libnftables ends the process if it cannot have such a socket. */
     AUTO_CLOSE int probe = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
     if (probe < 0)
         return refused("the kernel has no nftables (modprobe nf_tables)");
-    hub->nft = nft_ctx_new(NFT_CTX_DEFAULT);
-    nft_ctx_buffer_output(hub->nft);
-    nft_ctx_buffer_error(hub->nft);
-    return run_nft(visit, text_format(visit->arena, RULESET, LINK_PORT, LINK_PORT));
+    call->hub->nft = nft_ctx_new(NFT_CTX_DEFAULT);
+    nft_ctx_buffer_error(call->hub->nft);
+    return run_nft(call, text_format(call->arena, RULESET, LINK_PORT, LINK_PORT));
 }
 
-Result hub_open(Loop *loop, Hub **hub) {
+static Result create(HubWork *call) {
+    TRY(make_namespace(call->hub));
+    return load_rules(call);
+}
+
+static Result try_parts(HubWork *call) {
+    Hub *hub = call->hub;
+    Interface near = {.name = "near", .index = SANDBOX_INDEX},
+              far = {.name = "far", .index = FIRST_FAR_INDEX};
+    if (failed(make_namespace(hub)))
+        return fail(REASON_PROXY_ONLY_UNAVAILABLE, "A network namespace cannot be set up.");
+    if (netlink_add_pair(hub->netlink, &far, &near, hub->namespace) < 0)
+        return fail(REASON_PROXY_ONLY_UNAVAILABLE, "A veth pair cannot be made.");
+    if (failed(load_rules(call)))
+        return fail(REASON_PROXY_ONLY_UNAVAILABLE, "An nftables filter cannot be loaded.");
+    return ok();
+}
+
+static Result open_with(Loop *loop, Result (*work)(HubWork *call), Hub **hub) {
     AUTO_ARENA Arena *arena = arena_new();
     Hub *made = allocate(sizeof *made);
-    *made = (Hub){loop, .namespace = -1};
-    Result created = make_visit(&(Visit){create, made, arena});
+    *made = (Hub){.loop = loop, .namespace = -1};
+    Result created = on_own_thread(&(HubWork){.work = work, .hub = made, .arena = arena});
     if (failed(created))
         hub_close(made);
     *hub = failed(created) ? NULL : made;
     return created;
+}
+
+Result hub_open(Loop *loop, Hub **hub) {
+    return open_with(loop, create, hub);
+}
+
+Result hub_trial(Loop *loop) {
+    Hub *hub = NULL;
+    TRY(open_with(loop, try_parts, &hub));
+    hub_close(hub);
+    return ok();
 }
 
 void hub_close(Hub *hub) {
@@ -121,16 +148,16 @@ void hub_close(Hub *hub) {
     free(hub);
 }
 
-static Interface far_end(const Visit *visit) {
-    return (Interface){text_format(visit->arena, "link%u", visit->lease), FIRST_FAR_INDEX + visit->lease,
-                       lease_far_address(visit->lease)};
+static Interface far_end(const HubWork *call) {
+    return (Interface){text_format(call->arena, "link%u", call->lease), FIRST_FAR_INDEX + call->lease,
+                       lease_far_address(call->lease)};
 }
 
-static Result change_element(Visit *visit, const char *verb) {
-    Interface far = far_end(visit);
-    return run_nft(visit, text_format(visit->arena, "%s element inet capgate links { \"%s\" . %s . %s }",
-                                      verb, far.name, dotted_quad(lease_sandbox_address(visit->lease)).text,
-                                      dotted_quad(far.address).text));
+static Result change_element(HubWork *call, const char *verb) {
+    Interface far = far_end(call);
+    return run_nft(call, text_format(call->arena, "%s element inet capgate links { \"%s\" . %s . %s }", verb,
+                                     far.name, dotted_quad(lease_sandbox_address(call->lease)).text,
+                                     dotted_quad(far.address).text));
 }
 
 static Result listen_at(const Interface *far, int *listener) {
@@ -143,14 +170,14 @@ static Result listen_at(const Interface *far, int *listener) {
     return ok();
 }
 
-static Result make_pair(Visit *visit, struct mnl_socket *inside) {
-    struct mnl_socket *hub = visit->hub->netlink;
-    Interface far = far_end(visit), near = {"eth0", SANDBOX_INDEX, lease_sandbox_address(visit->lease)};
-    int status = netlink_add_pair(hub, &far, &near, visit->sandbox);
+static Result make_pair(HubWork *call, struct mnl_socket *inside) {
+    struct mnl_socket *hub = call->hub->netlink;
+    Interface far = far_end(call), near = {"eth0", SANDBOX_INDEX, lease_sandbox_address(call->lease)};
+    int status = netlink_add_pair(hub, &far, &near, call->sandbox);
     /* The lease's last pair may still be there, since the kernel clears a dead namespace in its own time. */
     if (status < 0 && (errno == EEXIST || errno == EBUSY)) {
         netlink_delete(hub, &far);
-        status = netlink_add_pair(hub, &far, &near, visit->sandbox);
+        status = netlink_add_pair(hub, &far, &near, call->sandbox);
     }
     if (status < 0 && (errno == EEXIST || errno == EBUSY))
         return refused("its interface conflicts with another");
@@ -158,50 +185,39 @@ static Result make_pair(Visit *visit, struct mnl_socket *inside) {
         return refused(errno == EOPNOTSUPP ? "the kernel has no veth (modprobe veth)" : "making a veth pair");
     if (netlink_raise(hub, &far) < 0 || netlink_raise(inside, &near) < 0)
         return refused("setting its addresses");
-    TRY(listen_at(&far, &visit->listener));
-    return change_element(visit, "add");
+    TRY(listen_at(&far, &call->listener));
+    return change_element(call, "add");
 }
 
-static Result join(Visit *visit) {
-    TRY(enter(visit->sandbox));
+static Result join(HubWork *call) {
+    TRY(enter(call->sandbox));
     struct mnl_socket *inside = netlink_open();
     if (!inside)
         return refused("opening the sandbox's network namespace");
-    Result joined = enter(visit->hub->namespace);
+    Result joined = enter(call->hub->namespace);
     if (succeeded(joined))
-        joined = make_pair(visit, inside);
+        joined = make_pair(call, inside);
     mnl_socket_close(inside);
     return joined;
 }
 
 Result hub_connect(Hub *hub, uint32_t lease, int namespace, int *listener) {
     AUTO_ARENA Arena *arena = arena_new();
-    Visit visit = {join, hub, arena, lease, namespace, .listener = -1};
-    Result joined = make_visit(&visit);
+    HubWork call = {
+        .work = join, .hub = hub, .arena = arena, .lease = lease, .sandbox = namespace, .listener = -1};
+    Result joined = on_own_thread(&call);
     if (failed(joined))
-        fd_close(&visit.listener);
-    *listener = visit.listener;
+        fd_close(&call.listener);
+    *listener = call.listener;
     return joined;
 }
 
-static Result disconnect(Visit *visit) {
-    TRY(enter(visit->hub->namespace));
-    return change_element(visit, "delete");
+static Result disconnect(HubWork *call) {
+    TRY(enter(call->hub->namespace));
+    return change_element(call, "delete");
 }
 
 Result hub_disconnect(Hub *hub, uint32_t lease) {
     AUTO_ARENA Arena *arena = arena_new();
-    return make_visit(&(Visit){disconnect, hub, arena, lease});
-}
-
-static Result list_rules(Visit *visit) {
-    TRY(enter(visit->hub->namespace));
-    return run_nft(visit, "list ruleset");
-}
-
-Result hub_ruleset(Hub *hub, Arena *arena, const char **ruleset) {
-    Visit visit = {list_rules, hub, arena};
-    TRY(make_visit(&visit));
-    *ruleset = visit.output;
-    return ok();
+    return on_own_thread(&(HubWork){.work = disconnect, .hub = hub, .arena = arena, .lease = lease});
 }

@@ -7,8 +7,7 @@
 
 typedef struct Hub Hub;
 
-/* These fail with proxy_only_unavailable, naming what the kernel refused. */
-/* Each call waits as a task does, and a hub takes one at a time. */
+/* These yield, and fail with proxy_only_unavailable. A hub takes one call at a time. */
 MUST_USE Result hub_open(Loop *loop, Hub **hub);
 void hub_close(Hub *hub); /* NULL is fine */
 
@@ -18,5 +17,5 @@ MUST_USE Result hub_connect(Hub *hub, uint32_t lease, int namespace, int *listen
 /* From now on every packet of that link is dropped. */
 MUST_USE Result hub_disconnect(Hub *hub, uint32_t lease);
 
-/* As the kernel holds it, in nft's syntax. */
-MUST_USE Result hub_ruleset(Hub *hub, Arena *arena, const char **ruleset);
+/* Whether the kernel has all that a hub and a link are made of. The message names what it lacks. */
+MUST_USE Result hub_trial(Loop *loop);

@@ -25,7 +25,7 @@ struct Links {
     Hub *hub;
     Semaphore hub_in_use;
     Leases leases;
-    TaskGroup partings;
+    TaskGroup removals;
 };
 
 Result links_new(Loop *loop, const char *range, const char *egress_path, Links **links) {
@@ -45,7 +45,7 @@ Result links_new(Loop *loop, const char *range, const char *egress_path, Links *
 void links_free(Links *links) {
     if (!links)
         return;
-    task_group_wait(links->loop, &links->partings);
+    task_group_wait(links->loop, &links->removals);
     hub_close(links->hub);
     fd_close(&links->egress_fd);
     free(links);
@@ -65,7 +65,7 @@ bool links_plentiful(const Links *links) {
     return leases_free(&links->leases) > LEASES_KEPT_FOR_OPS;
 }
 
-static Result start_egress(Link *link, const LinkOrder *order, int listener) {
+static Result start_egress(Link *link, ChildPlan plan, int listener) {
     AUTO_ARENA Arena *arena = arena_new();
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
@@ -85,7 +85,6 @@ static Result start_egress(Link *link, const LinkOrder *order, int listener) {
     const ChildFd fds[] = {{listener, EGRESS_LISTENER_FD}, {asking, EGRESS_WORKER_FD},
                            {refusing, EGRESS_REFUSALS_FD}, {setup_fd, EGRESS_SETUP_FD},
                            {STDERR_FILENO, STDERR_FILENO}, {link->links->egress_fd, EGRESS_FIRST_FREE_FD}};
-    ChildPlan plan = order->egress;
     plan.argv = TEXTS(text_format(arena, "/proc/self/fd/%d", EGRESS_FIRST_FREE_FD));
     plan.directory = "/";
     plan.fds = fds;
@@ -98,16 +97,16 @@ static Result start_egress(Link *link, const LinkOrder *order, int listener) {
 typedef struct {
     Links *links;
     uint32_t lease;
-} Parting;
+} LinkRemoval;
 
-static void part(void *context) {
-    Parting parting = *(Parting *)context;
-    Links *links = parting.links;
+static void remove_rule(void *context) {
+    LinkRemoval removal = *(LinkRemoval *)context;
+    Links *links = removal.links;
     free(context);
     semaphore_enter(links->loop, &links->hub_in_use, 1);
     /* A lease whose rule may still stand is never given out again. */
-    if (!log_failure(hub_disconnect(links->hub, parting.lease), "removing a link's rule"))
-        lease_return(&links->leases, parting.lease);
+    if (!log_failure(hub_disconnect(links->hub, removal.lease), "removing a link's rule"))
+        lease_return(&links->leases, removal.lease);
     semaphore_leave(&links->hub_in_use);
 }
 
@@ -116,9 +115,9 @@ static void release(Link *link) {
     fd_close(&link->worker_fd);
     fd_close(&link->refusals_fd);
     fd_close(&link->setup_fd);
-    Parting *parting = allocate(sizeof *parting);
-    *parting = (Parting){link->links, link->lease};
-    task_group_spawn(link->links->loop, &link->links->partings, part, parting);
+    LinkRemoval *removal = allocate(sizeof *removal);
+    *removal = (LinkRemoval){link->links, link->lease};
+    task_group_spawn(link->links->loop, &link->links->removals, remove_rule, removal);
     *link = (Link){0};
 }
 
@@ -136,25 +135,26 @@ static Result connect_lease(Links *links, uint32_t lease, int namespace, int *li
     return connected;
 }
 
-Result link_open(Links *links, const LinkOrder *order, Link *link) {
+Result link_open(Links *links, int namespace, ChildPlan egress, Link *link) {
     *link = (Link){0};
     if (failed(links->egress_opened))
         return unavailable(links->egress_opened);
     uint32_t lease = 0;
     while (!lease_take(&links->leases, &lease)) {
-        if (links->partings.running == 0)
+        if (links->removals.running == 0)
             return fail(REASON_PROXY_ONLY_UNAVAILABLE,
                         "Every link address of this worker is in use; try again when other ops have ended.");
-        task_group_wait(links->loop, &links->partings);
+        task_group_wait(links->loop, &links->removals);
     }
     AUTO_CLOSE int listener = -1;
-    Result connected = connect_lease(links, lease, order->namespace, &listener);
+    Result connected = connect_lease(links, lease, namespace, &listener);
     if (failed(connected)) {
         lease_return(&links->leases, lease);
         return connected;
     }
-    *link = (Link){links, lease, .token_fd = -1, .worker_fd = -1, .refusals_fd = -1, .setup_fd = -1};
-    Result started = start_egress(link, order, listener);
+    *link = (Link){
+        .links = links, .lease = lease, .token_fd = -1, .worker_fd = -1, .refusals_fd = -1, .setup_fd = -1};
+    Result started = start_egress(link, egress, listener);
     if (succeeded(started))
         return started;
     release(link);

@@ -1,6 +1,7 @@
 /* A sandbox's link, as the supervisor makes it: a lease, a veth pair to the hub, a rule, and an egress
  * process that alone listens at the far end. The supervisor never reads a byte that crosses it. All of it can
- * be made before the op is known: the egress process accepts nothing until it has been told the grant. */
+ * be made before the op is known: the egress process accepts nothing until it has been told the grant.
+ * A lease is given out again only once its rule has gone. Opening, assigning, reviewing and closing yield. */
 #pragma once
 
 #include "lib/process/child.h"
@@ -14,11 +15,6 @@ void links_free(Links *links); /* NULL is fine */
 /* Whether a link that no op has asked for yet can be made without leaving another op short of a lease. */
 bool links_plentiful(const Links *links);
 
-typedef struct {
-    int namespace;    /* the sandbox's network namespace */
-    ChildPlan egress; /* its user, which is never root, and its cgroup; the rest is filled in */
-} LinkOrder;
-
 /* Zeroed, it is no link. */
 typedef struct {
     Links *links;
@@ -31,8 +27,9 @@ typedef struct {
     Child egress;
 } Link;
 
-/* Fails with proxy_only_unavailable, and then there is nothing to close. */
-MUST_USE Result link_open(Links *links, const LinkOrder *order, Link *link);
+/* `namespace` is the sandbox's. `egress` gives the egress process's user, which is never root, and its
+ * cgroup. Fails with proxy_only_unavailable, and then there is nothing to close. */
+MUST_USE Result link_open(Links *links, int namespace, ChildPlan egress, Link *link);
 /* Gives an open link to the grant's op, once. */
 MUST_USE Result link_assign(Link *link, const Grant *grant);
 /* Waits until the link's open connections have been decided again, and those now barred are shut. It is

@@ -14,8 +14,12 @@
 Result content_write(int to, Bytes bytes) {
     while (bytes.size > 0) {
         ssize_t written = write(to, bytes.data, bytes.size);
-        if (written < 0 && (errno == ENOSPC || errno == EDQUOT))
-            return fail(REASON_QUOTA_EXCEEDED, "There is no room for the file: %s.", strerror(errno));
+        if (written < 0 && (errno == ENOSPC || errno == EDQUOT)) {
+            int error = errno;
+            Result full = fail(REASON_QUOTA_EXCEEDED, "There is no room for the file: %s.", strerror(error));
+            full.error = error;
+            return full;
+        }
         if (written < 0 && errno != EINTR)
             return fail_errno("writing a file");
         if (written > 0)

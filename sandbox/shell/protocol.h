@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 /* The shell starts with these open, and writes an artifact op's result on its stdout. */
-enum { SHELL_CONTROL_FD = 3, SHELL_SETUP_FD, SHELL_FILTER_FD, SHELL_FIRST_FREE_FD };
+enum { SHELL_CONTROL_FD = 3, SHELL_SETUP_FD, SHELL_FILTER_FD };
 
 /* What is known before the op is: it lets the shell confine itself ahead of time. */
 typedef struct {

@@ -1,17 +1,91 @@
 #include "sandbox/shell/renames.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "sandbox/shell/pause.h"
+#include "lib/base/map.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#define PATIENCE_MS SECOND_MS
+
+/* Holding the sandbox's other processes still, so that they see several of the shell's steps as one. */
+
+typedef LIST(pid_t) Paused;
+
+/* Of a process that has ended, there are none. */
+static Texts names_in(Arena *arena, const char *folder) {
+    Texts names;
+    return failed(directory_list_at(arena, AT_FDCWD, folder, &names)) ? (Texts){0} : names;
+}
+
+/* A thread's state is the letter after its name, which is in brackets and may hold any character. */
+static bool has_thread_in(const char *process, char state) {
+    AUTO_ARENA Arena *arena = arena_new();
+    const char *folder = text_format(arena, "/proc/%s/task", process);
+    Texts threads = names_in(arena, folder);
+    for (size_t i = 0; i < threads.count; i++) {
+        Bytes line;
+        if (failed(
+                file_read(arena, text_format(arena, "%s/%s/stat", folder, threads.items[i]), 4 * KIB, &line)))
+            continue;
+        const char *end = memrchr(line.data, ')', line.size);
+        if (end && end + 2 < line.data + line.size && end[2] == state)
+            return true;
+    }
+    return false;
+}
+
+/* Each thread is told: the kernel could pick one that is waiting for the shell, and would not notice. */
+static void stop(Arena *arena, pid_t process) {
+    Texts threads = names_in(arena, text_format(arena, "/proc/%d/task", process));
+    int64_t thread;
+    for (size_t i = 0; i < threads.count; i++)
+        if (text_to_int(threads.items[i], &thread))
+            tgkill(process, (pid_t)thread, SIGSTOP);
+}
+
+/* Whether any was new, or still ran: it may have started another. */
+static bool stop_each(Arena *arena, Map *seen, Paused *paused) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    Texts names = names_in(scratch, "/proc");
+    bool active = false;
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        int64_t pid;
+        if (!text_to_int(name, &pid) || pid == getpid())
+            continue;
+        if (map_put(seen, bytes_of(name), seen)) {
+            active = active || has_thread_in(name, 'R');
+        } else if (!has_thread_in(name, 'T')) {
+            stop(scratch, (pid_t)pid);
+            PUSH(arena, paused, (pid_t)pid);
+            active = true;
+        }
+    }
+    return active;
+}
+
+/* Stops those that are not stopped already, and waits briefly until none of their threads runs. */
+static Paused pause_others(Arena *arena) {
+    Paused paused = {0};
+    Map *seen = map_new_in(arena);
+    int64_t give_up = monotonic_ms() + PATIENCE_MS;
+    for (int pass = 0; stop_each(arena, seen, &paused) && monotonic_ms() < give_up; pass++)
+        poll(NULL, 0, pass > 0);
+    return paused;
+}
+
+/* Rebuilding a folder. */
 
 static int move(int from, const char *name, int to, const char *new_name, unsigned flags) {
     return syscall(SYS_renameat2, from, name, to, new_name, flags, (long)RENAME_UNAIDED) < 0 ? errno : 0;
@@ -120,6 +194,7 @@ int rename_prepare(const char *from, const char *to) {
     /* The rename may yet fail, and must then have changed nothing. */
     if (utimensat(parent, ".", (struct timespec[]){source.st_atim, source.st_mtim}, 0) < 0 && !error)
         error = errno;
-    pause_end(paused);
+    for (size_t i = paused.count; i > 0; i--)
+        kill(paused.items[i - 1], SIGCONT);
     return error;
 }

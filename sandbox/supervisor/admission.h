@@ -1,6 +1,6 @@
 /* Admission: whether what a worker sent is a genuine grant for this start of this supervisor, unused, with
  * the request and the delta that it names. The request itself is never parsed here: that is the shell's job.
- */
+ * Nothing here yields, so two connections cannot use one nonce. */
 #pragma once
 
 #include "lib/wire/grant.h"

@@ -1,4 +1,5 @@
-/* One of a program's output streams: in memory up to the inline cap, and on disk past it. */
+/* One of a program's output streams: in memory up to the inline cap, on disk past it, and never kept past the
+ * grant's limit. Relaying and packing yield. */
 #pragma once
 
 #include "lib/wire/report.h"

@@ -1,16 +1,222 @@
 #include "sandbox/supervisor/cgroup.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+#define GROUP_PREFIX "capgate-sandboxes"
+#define OWN_LEAF "capgate-supervisor"
+#define REMOVAL_PATIENCE_MS (10 * SECOND_MS)
+/* The shell does not count against pidsMax. bwrap has gone before a program starts. */
+#define SANDBOX_OWN_TASKS 1
 #define CPU_PERIOD_US 100000
 #define CPU_QUOTA_MIN_US 1000
+
+/* One sandbox's group. */
+
+static const struct {
+    const char *v1, *v2;
+} controller_names[CONTROLLER_COUNT] = {
+    [CONTROLLER_PIDS] = {"pids", "pids"},
+    [CONTROLLER_MEMORY] = {"memory", "memory"},
+    [CONTROLLER_CPU] = {"cpu", "cpu"},
+    [CONTROLLER_IO] = {"blkio", "io"},
+};
+
+static int open_folder(int parent, const char *name) {
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static Texts words_of(Arena *arena, Bytes text, char separator) {
+    Texts words = {0};
+    for (Bytes word; bytes_split(&text, separator, &word);)
+        if (word.size > 0)
+            PUSH(arena, &words, text_from(arena, word));
+    return words;
+}
+
+static Texts lines_of(Arena *arena, int folder, const char *name) {
+    Bytes text;
+    return succeeded(file_read_at(arena, folder, name, 16 * MIB, &text)) ? words_of(arena, text, '\n')
+                                                                         : (Texts){0};
+}
+
+static void group_kill(int parent, const char *name) {
+    AUTO_ARENA Arena *arena = arena_new();
+    if (succeeded(file_write_at(parent, path_join(arena, name, "cgroup.kill"), BYTES("1"))))
+        return;
+    Texts members = lines_of(arena, parent, path_join(arena, name, "cgroup.procs"));
+    int64_t pid = 0;
+    for (size_t i = 0; i < members.count; i++)
+        if (text_to_int(members.items[i], &pid) && pid > 1)
+            kill((pid_t)pid, SIGKILL);
+}
+
+/* Removes a group that has no children, killing what is in it only if it must. Fine if it is absent. */
+static bool group_remove(Loop *loop, int parent, const char *name, bool *killed) {
+    int64_t give_up = monotonic_ms() + REMOVAL_PATIENCE_MS;
+    while (unlinkat(parent, name, AT_REMOVEDIR) < 0 && errno != ENOENT) {
+        if (errno != EBUSY || monotonic_ms() > give_up)
+            return false;
+        AUTO_ARENA Arena *arena = arena_new();
+        if (lines_of(arena, parent, path_join(arena, name, "cgroup.procs")).count > 0) {
+            group_kill(parent, name);
+            *killed = true;
+        }
+        signal_wait(loop, &(Signal){0}, 1);
+    }
+    return true;
+}
+
+static void remove_with_children(Loop *loop, int parent, const char *name) {
+    AUTO_ARENA Arena *arena = arena_new();
+    AUTO_CLOSE int group = open_folder(parent, name);
+    Texts entries = {0};
+    bool killed = false;
+    ignore(directory_list_at(arena, group, ".", &entries));
+    for (size_t i = 0; i < entries.count; i++)
+        group_remove(loop, group, entries.items[i], &killed);
+    if (!group_remove(loop, parent, name, &killed))
+        log_warning("The cgroup %s could not be removed.", name);
+}
+
+static void clear_leftovers(Loop *loop, Arena *arena, int parent) {
+    Texts entries = {0};
+    ignore(directory_list_at(arena, parent, ".", &entries));
+    for (size_t i = 0; i < entries.count; i++) {
+        AUTO_CLOSE int group =
+            text_starts_with(entries.items[i], GROUP_PREFIX) ? open_folder(parent, entries.items[i]) : -1;
+        if (group >= 0 && flock(group, LOCK_EX | LOCK_NB) == 0)
+            remove_with_children(loop, parent, entries.items[i]);
+    }
+}
+
+/* In a container the mount's root may be our group, whatever /proc calls it. */
+static int open_own_group(Arena *arena, const char *mount, const char *controller) {
+    Texts lines = lines_of(arena, AT_FDCWD, "/proc/self/cgroup");
+    for (size_t i = 0; i < lines.count; i++) {
+        Bytes path = bytes_of(lines.items[i]), number, controllers;
+        if (!bytes_split(&path, ':', &number) || !bytes_split(&path, ':', &controllers) ||
+            !(controller ? texts_contain(words_of(arena, controllers, ','), controller) : !controllers.size))
+            continue;
+        const char *places[] = {text_format(arena, "%s%.*s", mount, BYTES_FORMAT(path)), mount};
+        for (size_t place = 0; place < COUNT(places); place++) {
+            AUTO_CLOSE int group = open_folder(AT_FDCWD, places[place]);
+            if (texts_contain(lines_of(arena, group, "cgroup.procs"), text_format(arena, "%d", getpid())))
+                return fd_take(&group);
+        }
+    }
+    return -1;
+}
+
+/* The parent's lock keeps another supervisor from taking the new group for a leftover. */
+static int make_group(Loop *loop, Arena *arena, int parent, const char *name) {
+    if (faccessat(parent, ".", W_OK, AT_EACCESS) < 0)
+        return -1;
+    for (int attempt = 0; attempt < 1000 && flock(parent, LOCK_EX | LOCK_NB) < 0; attempt++)
+        signal_wait(loop, &(Signal){0}, 5);
+    clear_leftovers(loop, arena, parent);
+    int group = mkdirat(parent, name, 0755) == 0 ? open_folder(parent, name) : -1;
+    if (group >= 0)
+        flock(group, LOCK_EX);
+    flock(parent, LOCK_UN);
+    return group;
+}
+
+/* Below the root, v2 lets only a group without processes hand controllers down. */
+static bool vacate(Arena *arena, int group) {
+    if (faccessat(group, "cgroup.type", F_OK, 0) < 0)
+        return true;
+    return lines_of(arena, group, "cgroup.procs").count == 1 &&
+           (mkdirat(group, OWN_LEAF, 0755) == 0 || errno == EEXIST) &&
+           succeeded(file_write_at(group, OWN_LEAF "/cgroup.procs", BYTES("0")));
+}
+
+static void open_unified(Loop *loop, Arena *arena, Hierarchy *hierarchy) {
+    int parent = hierarchy->started_in[0] = open_own_group(arena, CGROUP_MOUNT, NULL);
+    if (parent < 0 || !vacate(arena, parent))
+        return;
+    int group = hierarchy->groups[0] = make_group(loop, arena, parent, hierarchy->name);
+    for (size_t i = 0; group >= 0 && i < CONTROLLER_COUNT; i++) {
+        Bytes enable = bytes_of(text_format(arena, "+%s", controller_names[i].v2));
+        hierarchy->usable[i] = succeeded(file_write_at(parent, "cgroup.subtree_control", enable)) &&
+                               succeeded(file_write_at(group, "cgroup.subtree_control", enable));
+    }
+}
+
+static void open_separate(Loop *loop, Arena *arena, Hierarchy *hierarchy) {
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        int parent = open_own_group(arena, path_join(arena, CGROUP_MOUNT, controller_names[i].v1),
+                                    controller_names[i].v1);
+        hierarchy->started_in[i] = parent;
+        hierarchy->groups[i] = parent < 0 ? -1 : make_group(loop, arena, parent, hierarchy->name);
+        hierarchy->usable[i] = hierarchy->groups[i] >= 0;
+    }
+}
+
+/* Limits are set on whole disks, not partitions. */
+static const char *disk_of(Arena *arena, int folder) {
+    struct stat status;
+    if (fstat(folder, &status) < 0)
+        return NULL;
+    const char *device =
+        text_format(arena, "/sys/dev/block/%u:%u", major(status.st_dev), minor(status.st_dev));
+    bool partition = file_exists(path_join(arena, device, "partition"));
+    Texts lines = lines_of(arena, AT_FDCWD, path_join(arena, device, partition ? "../dev" : "dev"));
+    return lines.count > 0 ? lines.items[0] : NULL;
+}
+
+static bool can_throttle(const Hierarchy *hierarchy) {
+    int group = hierarchy->groups[hierarchy->unified ? 0 : CONTROLLER_IO];
+    return hierarchy->disk &&
+           faccessat(group, hierarchy->unified ? "io.max" : "blkio.throttle.read_bps_device", F_OK, 0) == 0;
+}
+
+void hierarchy_open(Loop *loop, Arena *arena, int state_folder, Hierarchy *hierarchy) {
+    struct statfs mount;
+    *hierarchy = (Hierarchy){
+        .unified = statfs(CGROUP_MOUNT, &mount) == 0 && mount.f_type == CGROUP2_SUPER_MAGIC,
+        .started_in = {-1, -1, -1, -1},
+        .groups = {-1, -1, -1, -1},
+        .name = new_id(arena, GROUP_PREFIX),
+        .disk = disk_of(arena, state_folder),
+    };
+    AUTO_ARENA Arena *scratch = arena_new();
+    if (hierarchy->unified)
+        open_unified(loop, scratch, hierarchy);
+    else
+        open_separate(loop, scratch, hierarchy);
+    hierarchy->usable[CONTROLLER_IO] &= can_throttle(hierarchy);
+}
+
+void hierarchy_close(Loop *loop, Hierarchy *hierarchy) {
+    for (size_t i = 0; hierarchy->name && i < CONTROLLER_COUNT; i++) {
+        if (hierarchy->groups[i] >= 0)
+            remove_with_children(loop, hierarchy->started_in[i], hierarchy->name);
+        fd_close(&hierarchy->groups[i]);
+        fd_close(&hierarchy->started_in[i]);
+    }
+}
+
+bool hierarchy_complete(const Hierarchy *hierarchy) {
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        if (!hierarchy->usable[i])
+            return false;
+    return hierarchy->unified;
+}
 
 static Result set(int folder, const char *file, const char *before, int64_t number) {
     char text[96];
@@ -57,7 +263,7 @@ static Result limit_io(Arena *arena, int folder, const Hierarchy *hierarchy, int
 }
 
 Result cgroup_make(const Hierarchy *hierarchy, const char *name, const Limits *limits, Cgroup *cgroup) {
-    *cgroup = (Cgroup){hierarchy, name, {-1, -1, -1, -1}};
+    *cgroup = (Cgroup){.hierarchy = hierarchy, .name = name, .folders = {-1, -1, -1, -1}};
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         if (hierarchy->groups[i] < 0)
             continue;
@@ -91,11 +297,12 @@ const int *cgroup_birthplace(const Cgroup *cgroup) {
 }
 
 /* A lone thread that moves itself through `tasks` does not wait for the kernel's global lock. */
-bool cgroup_join(const Cgroup *cgroup) {
+int cgroup_join(void *context) {
+    const Cgroup *cgroup = context;
     for (size_t i = 0; !cgroup->hierarchy->unified && i < CONTROLLER_COUNT; i++)
         if (cgroup->folders[i] >= 0 && failed(file_write_at(cgroup->folders[i], "tasks", BYTES("0"))))
-            return false;
-    return true;
+            return -1;
+    return 0;
 }
 
 bool cgroup_ran_out_of_memory(const Cgroup *cgroup) {

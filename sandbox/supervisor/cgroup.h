@@ -1,11 +1,32 @@
-/* One sandbox's cgroup: made, with its limits, before bwrap starts inside it. */
+/* Cgroups. The supervisor has one group of its own, beneath the one it was started in, in the v2 tree or else
+ * in each v1 tree, and touches nothing above that. Each sandbox has a group in it, whose limits are set
+ * before bwrap starts there. The functions that take a loop yield. */
 #pragma once
 
+#include "lib/base/task.h"
 #include "lib/wire/evidence.h"
-#include "sandbox/supervisor/hierarchy.h"
 
-/* The shell does not count against pidsMax. bwrap has gone before a program starts. */
-#define SANDBOX_OWN_TASKS 1
+typedef enum {
+    CONTROLLER_PIDS,
+    CONTROLLER_MEMORY,
+    CONTROLLER_CPU,
+    CONTROLLER_IO,
+    CONTROLLER_COUNT
+} Controller;
+
+typedef struct {
+    bool unified;
+    bool usable[CONTROLLER_COUNT];
+    int started_in[CONTROLLER_COUNT]; /* folders, or -1; the v2 tree uses only the first of each */
+    int groups[CONTROLLER_COUNT];     /* locked, so that a later start can tell that they are not left over */
+    const char *name;
+    const char *disk; /* "MAJOR:MINOR" of the disk that the io limit applies to */
+} Hierarchy;
+
+/* Takes whatever the host gives, which may be nothing, and clears the groups of supervisors that died. */
+void hierarchy_open(Loop *loop, Arena *arena, int state_folder, Hierarchy *hierarchy);
+void hierarchy_close(Loop *loop, Hierarchy *hierarchy);
+bool hierarchy_complete(const Hierarchy *hierarchy); /* v2, with all four controllers */
 
 typedef struct {
     const Hierarchy *hierarchy;
@@ -19,7 +40,7 @@ MUST_USE Result cgroup_make(const Hierarchy *hierarchy, const char *name, const 
 bool cgroup_exists(const Cgroup *cgroup);
 /* The folder that a new process is born in on a v2 host. Elsewhere it is NULL, and the process joins. */
 const int *cgroup_birthplace(const Cgroup *cgroup);
-MUST_USE bool cgroup_join(const Cgroup *cgroup);
+int cgroup_join(void *cgroup); /* as a ChildPlan's `prepare` */
 bool cgroup_ran_out_of_memory(const Cgroup *cgroup);
 /* Sets cgroup_removed, and cgroup_killed if that took killing. */
 void cgroup_remove(Loop *loop, Cgroup *cgroup, Cleanup *cleanup);

@@ -8,15 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-/* libc's own calls would try to change every thread of the supervisor, whose memory this child may share. */
-bool become_user(uid_t uid) {
-    return geteuid() != 0 ||
-           (syscall(SYS_setgroups, 0, NULL) == 0 && syscall(SYS_setresgid, uid, uid, uid) == 0 &&
-            syscall(SYS_setresuid, uid, uid, uid) == 0);
-}
 
 static bool close_others(const ChildTaskPlan *plan) {
     for (int from = STDERR_FILENO + 1;;) {
@@ -37,10 +29,9 @@ static _Noreturn void perform(const ChildTaskPlan *plan, pid_t supervisor, Resul
     /* In the supervisor's user namespace, a capability reaches no other user's files. */
     uint32_t kept = plan->reads_own && geteuid() != 0 ? CAP_TO_MASK(CAP_DAC_READ_SEARCH) : 0;
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{.effective = kept, .permitted = kept}};
-    signal(SIGINT, SIG_IGN);
-    signal(SIGTERM, SIG_IGN);
-    if (close_others(plan) && become_user(plan->uid) && syscall(SYS_capset, &header, sets) == 0 &&
-        prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == supervisor)
+    if (close_others(plan) && (geteuid() != 0 || become_user(plan->uid, plan->uid)) &&
+        syscall(SYS_capset, &header, sets) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+        getppid() == supervisor)
         *shared = plan->function(plan->context);
     else
         *shared = fail_errno("dropping privileges");
@@ -54,19 +45,15 @@ Result child_task_start(const ChildTaskPlan *plan, ChildTask *task) {
     Result *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return fail_errno("mmap");
-    pid_t supervisor = getpid(), pid = fork();
+    *task = (ChildTask){.shared = shared, .answer = plan->answer, .answer_size = plan->answer_size};
+    pid_t supervisor = getpid(), pid = child_fork(NULL, &task->child);
     if (pid == 0)
         perform(plan, supervisor, shared);
-    int pidfd = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
-    if (pidfd < 0) {
-        Result failure = fail_errno("starting a helper process");
-        if (pid > 0 && kill(pid, SIGKILL) == 0)
-            waitpid(pid, NULL, 0);
-        munmap(shared, size);
-        return failure;
-    }
-    *task = (ChildTask){{.pid = pid, .pidfd = pidfd}, shared, plan->answer, plan->answer_size};
-    return ok();
+    if (pid > 0)
+        return ok();
+    Result failure = fail_errno("starting a helper process");
+    munmap(shared, size);
+    return failure;
 }
 
 Result child_task_wait(Loop *loop, ChildTask *task) {

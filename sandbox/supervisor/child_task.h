@@ -1,7 +1,8 @@
 /* Child tasks: file work that is slow, or that touches what a sandbox wrote. Each runs in a child process
  * with no capabilities and only the descriptors named, so it can neither stall the supervisor nor act as it.
- * It is a fork, in which the evidence key reads as zeros (lib/wire/keys.h). A child task copies, hashes,
- * lists and removes files; it never parses what is in one. */
+ * It is a fork, in which the evidence key reads as zeros (lib/wire/keys.h). It copies, hashes, lists and
+ * removes files, and never parses what is in one. Only a Result, with its errno, and an answer of fixed size
+ * come back. All but child_task_start() yield. */
 #pragma once
 
 #include "lib/process/child.h"
@@ -31,6 +32,3 @@ MUST_USE Result child_task_wait(Loop *loop, ChildTask *task);
 MUST_USE Result child_task_run(Loop *loop, const ChildTaskPlan *plan);
 /* tree_remove_at() as a child task. */
 MUST_USE Result child_task_remove(Loop *loop, uid_t uid, int folder, const char *name);
-
-/* Under root, becomes that user alone. False, with errno set, if it could not. */
-MUST_USE bool become_user(uid_t uid);

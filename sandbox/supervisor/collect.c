@@ -192,8 +192,12 @@ static void find_hidden(Walk *walk) {
 }
 
 Result collect_volume(Arena *arena, const Volume *volume, const char *area, Collection *collection) {
-    Walk walk = {
-        arena, volume, area, collection, .visited = map_new_in(arena), .replaced = map_new_in(arena)};
+    Walk walk = {.arena = arena,
+                 .volume = volume,
+                 .area = area,
+                 .collection = collection,
+                 .visited = map_new_in(arena),
+                 .replaced = map_new_in(arena)};
     if (fchmod(visible_root(volume), 0755) < 0)
         return fail_errno("%s", area);
     if (volume_is_copy(volume))

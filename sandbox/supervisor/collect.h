@@ -20,13 +20,11 @@ typedef struct {
 typedef struct {
     const Workspace *before; /* NULL for the empty one */
     int pack;
-    bool salvages; /* it takes only files whose content is new, and leaves out those past the volume's limits
-                    */
+    bool salvages; /* takes only files with new content, and leaves out those past the limits */
     WorkspaceDelta changes;
     Omissions omissions;
     bool overflowed; /* it failed because a volume held more than it allows */
 } Collection;
 
-/* Adds to the collection. Fails with quota_exceeded if holes or hard links hid more than the volume allows.
- */
+/* Adds to it. Fails with quota_exceeded if holes or hard links hid more than the volume allows. */
 MUST_USE Result collect_volume(Arena *arena, const Volume *volume, const char *area, Collection *collection);

@@ -1,4 +1,5 @@
-#include "sandbox/supervisor/hints.h"
+/* Advice for a program that failed on a rule of the sandbox which its own error does not name. */
+#include "sandbox/supervisor/job.h"
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -73,9 +74,13 @@ void hint_at_databases(SandboxJob *job) {
         !(could_not_open(&job->captures[0]) || could_not_open(&job->captures[1])))
         return;
     Search *search = NEW(job->arena, Search);
-    *search = (Search){tree, job->plan.mode};
-    ChildTaskPlan plan = {find_databases, search,        job->supervisor->host.users.keeper,
-                          {tree->folder}, search->found, sizeof search->found};
+    *search = (Search){.tree = tree, .mode = job->plan.mode};
+    ChildTaskPlan plan = {.function = find_databases,
+                          .context = search,
+                          .uid = job->supervisor->host.users.keeper,
+                          .fds = {tree->folder},
+                          .answer = search->found,
+                          .answer_size = sizeof search->found};
     if (log_failure(child_task_run(job->peer.loop, &plan), "looking for databases"))
         return;
     for (size_t i = 0; i < DATABASES_MAX && search->found[i][0]; i++) {

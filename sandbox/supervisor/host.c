@@ -1,12 +1,11 @@
 #include "sandbox/supervisor/host.h"
-#include "sandbox/readiness/link_trial.h"
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/process/child.h"
 #include "sandbox/archive/archive.h"
-#include "sandbox/supervisor/mount_stage.h"
-#include "sandbox/supervisor/quota.h"
+#include "sandbox/link/hub.h"
+#include "sandbox/supervisor/volume.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -80,7 +79,7 @@ static Result open_keeper_folder(const Host *host, const char *name, int *folder
 static Result try_distinct_uids(Host *host) {
     User *user = NULL;
     TRY(users_take(&host->users, &user));
-    users_give_back(user);
+    user->taken = false;
     TRY(directory_make(STAGE "/trial", 0755));
     TRY(mount_tmpfs(STAGE "/trial", geteuid(), MIB, 64));
     TRY(directory_make(STAGE "/trial/lower", 0755));
@@ -119,9 +118,10 @@ static void assess(Arena *arena, const SupervisorOptions *options, Host *host) {
                (Shortfall){"bwrap_unpinned", "bubblewrap is not pinned to a hash.",
                            text_format(arena, "Check %s, then start with --bwrap-hash %s.", host->bwrap.path,
                                        hash_text(host->bwrap.hash).text)});
-    Shortfall no_links = {0};
-    if (!link_trial_passes(&no_links))
-        PUSH(arena, &host->shortfalls, no_links);
+    Result links = hub_trial(host->loop);
+    fall_short(arena, host, succeeded(links),
+               (Shortfall){"links_unavailable", text_copy(arena, links.message),
+                           "Load the kernel's modules: sudo modprobe -a veth nf_tables."});
     host->backend = host->shortfalls.count == 0 ? BACKEND_PRODUCTION : BACKEND_DEV;
     gate_assess(arena, &options->gate, this_build(), &host->shortfalls);
 }

@@ -2,17 +2,11 @@
 #pragma once
 
 #include "lib/wire/supervision.h"
+#include "sandbox/supervisor/cgroup.h"
 #include "sandbox/supervisor/filter.h"
-#include "sandbox/supervisor/hierarchy.h"
+#include "sandbox/supervisor/mount_stage.h"
 #include "sandbox/supervisor/options.h"
 #include "sandbox/supervisor/users.h"
-
-/* A tmpfs for roots and slots. It covers a folder that every host has; only the supervisor's mount namespace
- * sees that. */
-#define STAGE "/dev/shm"
-#define STAGE_DEVICES STAGE "/dev"
-#define STAGE_RUNTIME STAGE "/runtime"
-#define STAGE_EMPTY STAGE "/empty"
 
 typedef struct {
     int fd; /* it is started through this, so the file that was hashed is the one that runs */

@@ -43,13 +43,17 @@ static Result furnish(void *context) {
 }
 
 static Result unpack(const Host *host, Unpacking *unpacking) {
-    uid_t keeper = host->users.keeper;
-    TRY(child_task_run(
-        host->loop,
-        &(ChildTaskPlan){copy_verified, unpacking, keeper, {unpacking->received, unpacking->copy}}));
-    TRY(image_unpack(host->loop, host->archive_program, unpacking->copy, unpacking->root, keeper));
-    return child_task_run(host->loop,
-                          &(ChildTaskPlan){furnish, unpacking, keeper, {unpacking->copy, unpacking->root}});
+    ChildTaskPlan plan = {.function = copy_verified,
+                          .context = unpacking,
+                          .uid = host->users.keeper,
+                          .fds = {unpacking->received, unpacking->copy}};
+    TRY(child_task_run(host->loop, &plan));
+    TRY(image_unpack(host->loop, host->archive_program, unpacking->copy, unpacking->root, plan.uid));
+    plan = (ChildTaskPlan){.function = furnish,
+                           .context = unpacking,
+                           .uid = plan.uid,
+                           .fds = {unpacking->copy, unpacking->root}};
+    return child_task_run(host->loop, &plan);
 }
 
 static Result receive_into(Arena *arena, Host *host, Hash digest, Peer peer, const char *name) {
@@ -59,15 +63,16 @@ static Result receive_into(Arena *arena, Host *host, Hash digest, Peer peer, con
     TRY(host_scratch_file(host, &copy));
     TRY(folder_make_owned(host->work, name, host->users.keeper));
     AUTO_CLOSE int root = openat(host->work, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    Result unpacked = unpack(host, &(Unpacking){digest, received, copy, root});
+    Result unpacked =
+        unpack(host, &(Unpacking){.digest = digest, .received = received, .copy = copy, .root = root});
     if (succeeded(unpacked) && renameat(host->work, name, host->images, hash_hex(digest).text) < 0)
         unpacked = fail_errno("saving it");
     if (succeeded(unpacked))
         return ok();
     log_failure(child_task_remove(host->loop, host->users.keeper, host->work, name),
                 "removing a broken image");
-    return fail(REASON_IMAGE_INVALID, "The image %s cannot be used: %s", hash_text(digest).text,
-                unpacked.message);
+    unpacked.reason = REASON_IMAGE_INVALID;
+    return in_context(unpacked, "The image %s cannot be used", hash_text(digest).text);
 }
 
 Result images_ensure(Images *images, Hash digest, Peer peer) {

@@ -1,5 +1,5 @@
 /* Images, kept unpacked under their digests. One is read as an archive only once a private copy of it has
- * been found to have the digest that a grant names, and then by capgate-archive. */
+ * been found to have the digest that a grant names, and then by capgate-archive. Both functions yield. */
 #pragma once
 
 #include "lib/base/map.h"

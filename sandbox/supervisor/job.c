@@ -3,7 +3,6 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "sandbox/shell/content.h"
-#include "sandbox/supervisor/hints.h"
 #include "sandbox/supervisor/sessions.h"
 
 #include <errno.h>
@@ -19,7 +18,7 @@ void job_fail(SandboxJob *job, Result why) {
 }
 
 Result blame_full_disk(Result result, Reason reason) {
-    if (succeeded(result) || !strstr(result.message, strerror(ENOSPC)))
+    if (succeeded(result) || result.error != ENOSPC)
         return result;
     return fail(reason, "The worker's own disk is full; an operator must make room.");
 }
@@ -132,14 +131,8 @@ static void harvest(SandboxJob *job) {
     }
 }
 
-static void carry_out(SandboxJob *job) {
-    slot_unstage(job->slot); /* while the op runs, so that its answer does not wait for this */
-    open_captures(job);
-    job_monitor(job);
-    link_close(&job->link, job->arena, &job->violations);
-    blame_limits(job);
-    harvest(job);
-    hint_at_databases(job);
+/* The snapshot is left first, so that the run's next op can change its tree in place. */
+void job_conclude(SandboxJob *job) {
     Frame report;
     if (!job->abandoned && !log_failure(job_report(job, &report), "writing a report")) {
         workspace_cache_remember(&job->snapshot, job->harvest.changes, job->harvest.pack);
@@ -149,6 +142,17 @@ static void carry_out(SandboxJob *job) {
     capture_free(&job->captures[0]);
     capture_free(&job->captures[1]);
     fd_close(&job->harvest.pack);
+}
+
+static void carry_out(SandboxJob *job) {
+    slot_unstage(job->slot); /* while the op runs, so that its answer does not wait for this */
+    open_captures(job);
+    job_monitor(job);
+    link_close(&job->link, job->arena, &job->violations);
+    blame_limits(job);
+    harvest(job);
+    hint_at_databases(job);
+    job_conclude(job);
     slot_free(job->slot);
 }
 
@@ -161,7 +165,7 @@ static void refuse(SandboxJob *job, Result why) {
         return;
     }
     if (why.reason == REASON_INTERNAL || why.reason == REASON_NOT_FOUND)
-        why = fail(REASON_SANDBOX_UNAVAILABLE, "A sandbox could not be built: %s", why.message);
+        why = sandbox_unbuilt(why);
     if (why.reason != REASON_CANCELLED)
         log_failure(why, "refusing an op");
     peer_refuse(job->peer, why);

@@ -1,5 +1,17 @@
-/* A job: one op, from its grant to its signed report. job.c sets it up and takes it down, monitor.c watches
- * it run, and verdict.c says what happened. */
+/* A job: one op, from its grant to its signed report. job_serve() in job.c takes these steps, in this order:
+ *
+ *   admission.c         the grant is genuine, unused and for this start of the supervisor
+ *   plan.c              what sandbox it gets
+ *   workspace_cache.c   the files of its snapshot, each checked against its hash
+ *   pools.c, launch.c   a sandbox that has been seen to be confined
+ *   slot.c              its files and its link; only then is the shell given the grant
+ *   monitor.c           output, violations, the worker and the clock, until no process is left
+ *   teardown.c          cgroups and mounts go, and collect.c packs what changed
+ *   evidence.c          the report, which comes last because it vouches for the teardown
+ *
+ * A refusal means that no program was started; after the release, the worker gets a report. The first failure
+ * is the outcome. Every function here may yield, but for job_fail(), job_add_violation() and
+ * blame_full_disk(). */
 #pragma once
 
 #include "sandbox/link/link.h"
@@ -7,7 +19,7 @@
 #include "sandbox/supervisor/capture.h"
 #include "sandbox/supervisor/pools.h"
 #include "sandbox/supervisor/session_rules.h"
-#include "sandbox/supervisor/teardown.h"
+#include "sandbox/supervisor/slot.h"
 #include "sandbox/supervisor/workspace_cache.h"
 
 /* JSON may spell each byte of a file's or a page's content with six. */
@@ -85,5 +97,10 @@ MUST_USE Result job_release(SandboxJob *job, int content);
 void job_await_end(SandboxJob *job);
 /* Returns once no process of the sandbox is left, and all of its output has been read. */
 void job_monitor(SandboxJob *job);
-/* After the slot's teardown. */
+/* SQLite must make files beside a database in WAL mode even to read it. If the op's output has SQLite's error
+ * for that, each such database in a read-only folder gets a violation that says what to do. */
+void hint_at_databases(SandboxJob *job);
+/* After the slot's teardown, or a session's step. */
 MUST_USE Result job_report(SandboxJob *job, Frame *report);
+/* Sends that report, unless the worker has gone, and frees the captures and the pack. */
+void job_conclude(SandboxJob *job);

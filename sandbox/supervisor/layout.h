@@ -1,7 +1,5 @@
 /* Laying entries out on disk, with their modes and times. No link is followed, wherever a delta puts one.
- * Nothing else may be using the folder, since folders that deny their owner are opened up meanwhile. It
- * blocks.
- */
+ * Nothing else may be using the folder, since folders that deny their owner are opened up meanwhile. */
 #pragma once
 
 #include "lib/wire/workspace.h"

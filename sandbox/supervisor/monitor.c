@@ -48,6 +48,7 @@ static ssize_t read_output(SandboxJob *job, size_t stream) {
     return size;
 }
 
+/* Hashes are kept by inode and change time, or each op would read its whole interpreter again. */
 static Result hash_executable(SandboxJob *job, int file) {
     struct stat status;
     if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > EXECUTABLE_BYTES_MAX)
@@ -133,15 +134,17 @@ static void set_paused(SandboxJob *job, bool paused) {
     job->paused_at = paused ? monotonic_ms() : 0;
 }
 
+/* A frame out of turn stops the op as a cancel does. */
 static void read_worker(SandboxJob *job) {
     Frame frame;
-    Result received = frame_receive(job->peer.loop, job->arena, job->peer.socket, KIB, SECOND_MS, &frame);
-    if (failed(received))
+    Result received =
+        peer_receive(job->arena, job->peer, job->link.links ? PEER_LINKED_OP_RUNS : PEER_OP_RUNS, &frame);
+    if (failed(received) && received.reason != REASON_INVALID_REQUEST)
         abandon(job, received);
-    else if (job->link.links && (frame.type == FRAME_PAUSE || frame.type == FRAME_RESUME))
-        set_paused(job, frame.type == FRAME_PAUSE);
-    else
+    else if (failed(received) || frame.type == FRAME_CANCEL)
         job_fail(job, fail_plainly(REASON_CANCELLED));
+    else
+        set_paused(job, frame.type == FRAME_PAUSE);
 }
 
 static Result watch_sources(const SandboxJob *job, int events) {

@@ -1,5 +1,4 @@
-/* Reading a live process's confinement from /proc, so that evidence says what was so, not what was asked for.
- */
+/* Reading a live process's confinement from /proc: evidence says what was so, not what was asked for. */
 #pragma once
 
 #include "lib/wire/evidence.h"

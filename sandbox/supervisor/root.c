@@ -1,20 +1,82 @@
 #include "sandbox/supervisor/root.h"
 
 #include "lib/base/file.h"
-#include "sandbox/supervisor/etc.h"
-#include "sandbox/supervisor/mount_stage.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define ETC_FILE_BYTES_MAX (16 * MIB)
 #define ROOT_BYTES_MAX (256 * MIB)
 #define ROOT_FILES_MAX 100000
+
+static const TextPair generated_etc[] = {
+    {"passwd", "sandbox:x:1000:1000:sandbox:/runtime/home:/usr/sbin/nologin\n"
+               "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
+    {"group", "sandbox:x:1000:\nnogroup:x:65534:\n"},
+    {"hostname", SANDBOX_HOSTNAME "\n"},
+    {"hosts", "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n"},
+    {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n"},
+    {"resolv.conf", ""},
+};
+
+static const char *const public_entries[] = {
+    "alternatives", "ld.so.cache", "os-release", "debian_version", "mime.types", "magic", "protocols",
+    "services", "fonts", "python3*", "perl", "java", "java-*", "R", "matplotlibrc", "ImageMagick-*",
+    "papersize",
+    /* CA certificates, as Debian, Fedora and Arch lay them out */
+    "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust/extracted", "pki/java", "pki/tls/certs",
+    "pki/tls/cert.pem", "pki/tls/openssl.cnf", "crypto-policies", "ca-certificates/extracted"};
+
+static bool is_public(const char *path) {
+    for (size_t i = 0; i < COUNT(public_entries); i++)
+        if (fnmatch(public_entries[i], path, FNM_PATHNAME | FNM_LEADING_DIR) == 0 ||
+            path_within(public_entries[i], path))
+            return true;
+    return false;
+}
+
+static void push_children(Arena *arena, int host_etc, const char *path, Texts *pending) {
+    Texts names = {0};
+    ignore(directory_list_at(arena, host_etc, *path ? path : ".", &names));
+    for (size_t i = 0; i < names.count; i++) {
+        const char *child = *path ? path_join(arena, path, names.items[i]) : names.items[i];
+        if (is_public(child))
+            PUSH(arena, pending, child);
+    }
+}
+
+static Result copy_entry(Arena *arena, int host_etc, int etc, const char *path, Texts *pending) {
+    struct stat status;
+    if (fstatat(host_etc, path, &status, AT_SYMLINK_NOFOLLOW) < 0 || !(status.st_mode & S_IROTH))
+        return ok();
+    if (S_ISLNK(status.st_mode)) {
+        char target[PATH_MAX] = "";
+        return readlinkat(host_etc, path, target, sizeof target - 1) > 0 ? furnish_link(etc, path, target)
+                                                                         : ok();
+    }
+    if (S_ISDIR(status.st_mode)) {
+        push_children(arena, host_etc, path, pending);
+        return furnish_folder(etc, path);
+    }
+    Bytes content;
+    if (S_ISREG(status.st_mode) &&
+        succeeded(file_read_at(arena, host_etc, path, ETC_FILE_BYTES_MAX, &content)))
+        return furnish_file(etc, path, content, 0644);
+    return ok();
+}
+
+Result etc_copy_public(int host_etc, int etc) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Texts pending = {0};
+    push_children(arena, host_etc, "", &pending);
+    for (size_t i = 0; i < pending.count; i++)
+        TRY(copy_entry(arena, host_etc, etc, pending.items[i], &pending));
+    return ok();
+}
 
 Result root_furnish(int root) {
     Texts mount_points = TEXTS("dev", "proc", "runtime", "tmp", "workspace");
@@ -24,44 +86,9 @@ Result root_furnish(int root) {
     }
     TRY(furnish_folder(root, "etc"));
     AUTO_CLOSE int etc = openat(root, "etc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return etc_generate(etc);
-}
-
-/* Follows no link, so that one among the copied files cannot lead a mount point out of the root. */
-static Result make_mount_point(Arena *arena, int root, const char *path, bool is_folder) {
-    AUTO_CLOSE int folder = fcntl(root, F_DUPFD_CLOEXEC, 0);
-    Bytes rest = bytes_of(path_directory(arena, path) + 1), part;
-    while (rest.size > 0 && bytes_split(&rest, '/', &part)) {
-        const char *name = text_from(arena, part);
-        TRY(furnish_folder(folder, name));
-        int next = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        fd_close(&folder);
-        folder = next;
-    }
-    TRY(tree_remove_at(folder, path_base(path)));
-    return is_folder ? furnish_folder(folder, path_base(path))
-                     : furnish_file(folder, path_base(path), BYTES(""), 0444);
-}
-
-Result root_show(Arena *arena, int root, const char *root_path, const char *from, const char *path) {
-    AUTO_CLOSE int source = open(from, O_PATH | O_CLOEXEC);
-    struct stat status;
-    if (source < 0 || fstat(source, &status) < 0)
-        return fail(REASON_SANDBOX_UNAVAILABLE, "%s cannot be opened on the worker's host: %s.", path,
-                    strerror(errno));
-    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
-        return fail(REASON_SANDBOX_UNAVAILABLE, "%s is neither a folder nor a file.", path);
-    TRY(make_mount_point(arena, root, path, S_ISDIR(status.st_mode)));
-    return mount_bind(source, "", text_format(arena, "%s%s", root_path, path), (BindOptions){0});
-}
-
-Result root_show_libraries(Arena *arena, int root, const char *root_path) {
-    for (const char *const *path = host_library_folders; *path; path++) {
-        char target[PATH_MAX] = "";
-        if (readlink(*path, target, sizeof target - 1) > 0)
-            TRY(furnish_link(root, *path + 1, target));
-        else if (errno != ENOENT)
-            TRY(root_show(arena, root, root_path, *path, *path));
+    for (size_t i = 0; i < COUNT(generated_etc); i++) {
+        TRY(tree_remove_at(etc, generated_etc[i].key));
+        TRY(furnish_file(etc, generated_etc[i].key, bytes_of(generated_etc[i].value), 0644));
     }
     return ok();
 }
@@ -73,7 +100,7 @@ static Result show_runtime_path(Arena *arena, const Host *host, int root, const 
                                  path_within(STAGE, real) || path_within(real, STAGE)))
         return fail(REASON_SANDBOX_UNAVAILABLE,
                     "%s would show the supervisor's own files; name a narrower path.", path);
-    return root_show(arena, root, root_path, path, path);
+    return furnish_mount(arena, root, root_path, path, path);
 }
 
 static Result build_from_host(Arena *arena, const Host *host, const Plan *plan, const char *path) {
@@ -83,7 +110,7 @@ static Result build_from_host(Arena *arena, const Host *host, const Plan *plan, 
     AUTO_CLOSE int host_etc = open("/etc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int etc = openat(root, "etc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     TRY(etc_copy_public(host_etc, etc));
-    TRY(root_show_libraries(arena, root, path));
+    TRY(furnish_libraries(arena, root, path));
     for (size_t i = 0; i < plan->runtime_paths.count; i++)
         TRY(in_context(show_runtime_path(arena, host, root, path, plan->runtime_paths.items[i]),
                        "runtimePaths"));

@@ -1,6 +1,6 @@
 /* The read-only root that all sandboxes of one plan share: an image, or the host's libraries and
- * runtimePaths.
- */
+ * runtimePaths. It never shows the supervisor's own files, and its /etc names one user and one host. Nothing
+ * here yields. */
 #pragma once
 
 #include "sandbox/supervisor/host.h"
@@ -14,6 +14,6 @@ Hash root_stamp(const Plan *plan);
 /* Gives a root its mount points and its generated /etc. */
 MUST_USE Result root_furnish(int root);
 
-/* These mount read-only, in a tree that is open as `root` and mounted at `root_path`. */
-MUST_USE Result root_show(Arena *arena, int root, const char *root_path, const char *from, const char *path);
-MUST_USE Result root_show_libraries(Arena *arena, int root, const char *root_path);
+/* Copies what the host's libraries depend on: the loader's cache, alternatives, CA certificates, fonts and
+ * runtimes' own settings. Only what every user of the host may read. */
+MUST_USE Result etc_copy_public(int host_etc, int etc);

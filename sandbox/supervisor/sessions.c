@@ -368,12 +368,7 @@ Result step_serve(SandboxJob *job) {
     if (!job->ended)
         job_fail(job, crashed(job->session));
 
-    Frame report;
-    if (!job->abandoned && !log_failure(job_report(job, &report), "writing a report"))
-        log_failure(peer_send(job->peer, &report), "sending a report");
-    capture_free(&job->captures[0]);
-    capture_free(&job->captures[1]);
-    fd_close(&job->harvest.pack);
+    job_conclude(job);
     session_leave(job);
     return ok();
 }

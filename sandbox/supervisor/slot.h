@@ -1,13 +1,19 @@
-/* A slot: one sandbox, for one op. It is started from a plan alone, so it can wait, confined and observed,
- * with the shell as its only process. The op's files are mounted into it when they are known. */
+/* A slot: one sandbox, for one op or session. It is started from a plan alone, so it can wait with the shell
+ * as its only process. The op's files are mounted into it when they are known.
+ *
+ * - No caller gets a slot until /proc has shown its shell confined, under the planned uid, cgroup and root.
+ * - Nothing that it wrote is read while any of its processes may live.
+ * - Each step of its teardown sets a flag in its Cleanup, and none is skipped because another failed. Its uid
+ * is used again only if all are set.
+ *
+ * Starting, linking, mounting, killing, reaping and tearing down all yield. */
 #pragma once
 
 #include "lib/process/child.h"
 #include "sandbox/link/link.h"
 #include "sandbox/supervisor/cgroup.h"
+#include "sandbox/supervisor/collect.h"
 #include "sandbox/supervisor/plan.h"
-#include "sandbox/supervisor/tree.h"
-#include "sandbox/supervisor/volume.h"
 
 typedef struct {
     Arena *arena;
@@ -32,8 +38,31 @@ typedef struct {
     Cleanup cleanup;
 } Slot;
 
-/* Returns once the shell is ready and has been seen to be confined. The plan must outlive the slot. */
+/* What an op left in its slot. The caller sets the first group of fields. */
+typedef struct {
+    Arena *arena;
+    const WorkspaceTree *tree; /* what the op saw */
+    bool areas[AREA_TMP];
+    bool of_program; /* then a volume that overflows stops it, where it would fail the harvest */
+    bool stopped;    /* only logs/ changes, and the files of output/ become `unfinished` */
+
+    int pack; /* -1 if nothing was written; the caller closes it */
+    WorkspaceDelta changes;
+    WorkspaceDelta unfinished;
+    Omissions omissions;
+    Result overflow; /* quota_exceeded if that stopped it */
+} Harvest;
+
+/* launch.c */
+
+/* The plan must outlive the slot. */
 MUST_USE Result slot_start(Host *host, const Plan *plan, const char *root, Slot **slot);
+/* As sandbox_unavailable, with the cause's message and errno. */
+MUST_USE Result sandbox_unbuilt(Result cause);
+
+/* slot.c */
+
+const char *slot_area_path(const Slot *slot, WorkspaceArea area);
 bool slot_alive(const Slot *slot); /* and has said nothing since */
 bool slot_running(const Slot *slot);
 /* Opens its link, unless it has one. */
@@ -45,11 +74,14 @@ void slot_unstage(Slot *slot);
 /* The name of a writable place that has no room left, or NULL. */
 const char *slot_full_place(const Slot *slot);
 
+/* teardown.c, in the order of use */
+
 /* Kills every process in it: the shell is their process 1. */
 void slot_kill(Slot *slot);
 /* Waits until no process is left. */
 void slot_reap(Slot *slot);
-/* Kills, reaps, tears down and frees one whose files nobody wants. */
-void slot_discard(Slot *slot);
-/* After slot_reap() and slot_tear_down(). */
+/* The result is the harvest's. With a NULL harvest, the files are just dropped. */
+MUST_USE Result slot_tear_down(Slot *slot, Harvest *harvest);
 void slot_free(Slot *slot);
+/* All four, for one whose files nobody wants. */
+void slot_discard(Slot *slot);

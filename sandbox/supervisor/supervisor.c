@@ -3,34 +3,148 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/systemd.h"
+#include "lib/base/version.h"
 #include "sandbox/readiness/namespaces.h"
-#include "sandbox/supervisor/listener.h"
 #include "sandbox/supervisor/root.h"
 #include "sandbox/supervisor/sessions.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define IDLE_CONNECTIONS_MAX 256
 #define SWEEP_EVERY_MS (10 * SECOND_MS)
 #define IDLE_POOL_LIFETIME_MS (10 * MINUTE_MS)
-#define IDLE_RUN_LIFETIME_MS HOUR_MS
-#define ENDED_RUN_LIFETIME_MS (10 * MINUTE_MS)
 
 typedef struct {
     Arena *arena;
     SupervisorOptions options;
     Supervisor supervisor;
-    SupervisorListener listener;
-    int socket_folder;
     Result result;
+
+    uid_t worker; /* the one user who may connect */
+    int socket_folder;
+    int socket;
+    Map *connections; /* by descriptor */
+    TaskGroup tasks;
+    int64_t running; /* ops */
+    size_t greeters; /* connections that said hello and are still open */
 } Daemon;
+
+/* Serving the worker. */
+
+typedef struct {
+    Daemon *daemon;
+    Peer peer;
+} Connection;
+
+static Bytes hello_text(Arena *arena, const Daemon *daemon) {
+    const Host *host = &daemon->supervisor.host;
+    SupervisorHello hello = {
+        .version = CAPGATE_VERSION,
+        .build = capgate_commit,
+        .start_id = host->start_id,
+        .evidence_key = public_key_text(arena, daemon->supervisor.evidence_key.public_key),
+        .backend = host->backend,
+        .processors = sysconf(_SC_NPROCESSORS_ONLN),
+        .capacity = daemon->options.capacity,
+        .running = daemon->running,
+        .shortfalls = host->shortfalls,
+    };
+    return shape_write(arena, &supervisor_hello_shape, &hello);
+}
+
+static void forget_runs(Daemon *daemon) {
+    workspace_cache_expire(&daemon->supervisor.workspaces, FOREVER);
+    sessions_drop(&daemon->supervisor.sessions, NULL, NULL);
+}
+
+/* A worker that starts again does not know which runs are here, so they go with it. Its successor's first
+ * hello may be seen before its own end is. */
+static void serve_hello(Daemon *daemon, Peer peer, const Frame *frame) {
+    if (bytes_is(frame->parts[0], HELLO_FIRST) && daemon->greeters > 0)
+        forget_runs(daemon);
+    daemon->greeters++;
+    AUTO_ARENA Arena *arena = arena_new();
+    if (succeeded(peer_send(peer, &(Frame){FRAME_HELLO, {hello_text(arena, daemon)}})))
+        ignore(peer_receive(arena, peer, PEER_GREETED, &(Frame){0})); /* until the worker hangs up */
+    if (--daemon->greeters == 0)
+        forget_runs(daemon);
+}
+
+static void serve_drop_run(Daemon *daemon, Peer peer, const Frame *frame) {
+    workspace_cache_drop(&daemon->supervisor.workspaces, frame->parts[0].data, frame->parts[1].data);
+    sessions_drop(&daemon->supervisor.sessions, frame->parts[0].data, frame->parts[1].data);
+    ignore(peer_send(peer, &(Frame){.type = FRAME_DROP_RUN}));
+}
+
+static void serve_run(Daemon *daemon, Peer peer, const Frame *frame) {
+    if (daemon->running >= daemon->options.capacity) {
+        peer_refuse(peer, fail(REASON_OVERLOADED, "This worker is running its %lld ops; try again.",
+                               (long long)daemon->options.capacity));
+        return;
+    }
+    daemon->running++;
+    job_serve(&daemon->supervisor, peer, frame);
+    daemon->running--;
+}
+
+static Bytes key_of(const Connection *connection) {
+    return (Bytes){(const char *)&connection->peer.socket, sizeof connection->peer.socket};
+}
+
+static void serve_connection(void *context) {
+    Connection *connection = context;
+    Peer peer = connection->peer;
+    AUTO_ARENA Arena *arena = arena_new();
+    Frame frame;
+    Result received = peer_receive(arena, peer, PEER_OPENING, &frame);
+    if (failed(received))
+        peer_refuse(peer, received);
+    else if (frame.type == FRAME_HELLO)
+        serve_hello(connection->daemon, peer, &frame);
+    else if (frame.type == FRAME_DROP_RUN)
+        serve_drop_run(connection->daemon, peer, &frame);
+    else
+        serve_run(connection->daemon, peer, &frame);
+    map_remove(connection->daemon->connections, key_of(connection));
+    close(peer.socket);
+    free(connection);
+}
+
+static bool is_worker(const Daemon *daemon, int socket) {
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    if (peer.uid != daemon->worker)
+        log_warning("Uid %u connected, but only uid %u may; see --worker-user.", peer.uid, daemon->worker);
+    return peer.uid == daemon->worker;
+}
+
+static void accept_one(void *context, int events) {
+    (void)events;
+    Daemon *daemon = context;
+    int socket = accept4(daemon->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (socket < 0)
+        return;
+    if (!is_worker(daemon, socket) ||
+        map_count(daemon->connections) >= (size_t)daemon->options.capacity + IDLE_CONNECTIONS_MAX) {
+        close(socket);
+        return;
+    }
+    Connection *connection = allocate(sizeof *connection);
+    *connection =
+        (Connection){.daemon = daemon, .peer = {.loop = daemon->supervisor.host.loop, .socket = socket}};
+    map_put(daemon->connections, key_of(connection), connection);
+    task_group_spawn(connection->peer.loop, &daemon->tasks, serve_connection, connection);
+}
+
+/* Starting and stopping. */
 
 static Result open_state_path(Daemon *daemon) {
     const SupervisorOptions *options = &daemon->options;
@@ -110,12 +224,17 @@ static Result open_supervisor(Daemon *daemon) {
     prctl(PR_SET_DUMPABLE, 0);
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return fail_errno("becoming a subreaper");
-    supervisor->admission =
-        (Admission){host->start_id, host->grant_keys, host->shortfalls, map_new_in(arena)};
+    supervisor->admission = (Admission){.start_id = host->start_id,
+                                        .trusted = host->grant_keys,
+                                        .shortfalls = host->shortfalls,
+                                        .nonces = map_new_in(arena)};
     supervisor->op_table_hash = op_table_hash();
     supervisor->images = (Images){.host = host, .arriving = map_new_in(arena)};
-    supervisor->pools = (Pools){host, &supervisor->images, (size_t)daemon->options.spare_slots,
-                                map_new_in(arena), supervisor->links};
+    supervisor->pools = (Pools){.host = host,
+                                .images = &supervisor->images,
+                                .spare_slots = (size_t)daemon->options.spare_slots,
+                                .all = map_new_in(arena),
+                                .links = supervisor->links};
     supervisor->workspaces = (WorkspaceCache){.host = host, .all = map_new_in(arena)};
     supervisor->sessions = (Sessions){.limits = daemon->options.sessions, .all = map_new_in(arena)};
     supervisor->executable_hashes = map_new_in(arena);
@@ -126,7 +245,7 @@ static void close_supervisor(Supervisor *supervisor) {
     sessions_drop(&supervisor->sessions, NULL, NULL);
     task_group_wait(supervisor->host.loop, &supervisor->sessions.keepers);
     pools_retire_older(&supervisor->pools, FOREVER);
-    workspace_cache_drop_older(&supervisor->workspaces, FOREVER);
+    workspace_cache_expire(&supervisor->workspaces, FOREVER);
     task_group_wait(supervisor->host.loop, &supervisor->pools.tasks);
     task_group_wait(supervisor->host.loop, &supervisor->workspaces.frees);
     admission_close(&supervisor->admission);
@@ -136,18 +255,17 @@ static void close_supervisor(Supervisor *supervisor) {
 
 /* The socket's folder is reached by descriptor, since the stage may have covered its name. */
 static Result listen_for_worker(Daemon *daemon) {
-    SupervisorListener *listener = &daemon->listener;
     const char *name = path_base(daemon->options.socket);
     const char *path = text_format(daemon->arena, "/proc/self/fd/%d/%s", daemon->socket_folder, name);
     struct stat status;
     AUTO_CLOSE int answered = -1;
     if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode)) {
-        if (succeeded(frame_connect(listener->supervisor->host.loop, path, &answered)))
+        if (succeeded(frame_connect(daemon->supervisor.host.loop, path, &answered)))
             return fail(REASON_CONFLICT, "Another supervisor is listening at %s.", daemon->options.socket);
         unlink(path);
     }
-    TRY(in_context(frame_listen(path, &listener->socket), "--socket %s", daemon->options.socket));
-    if (lchown(path, listener->worker, (gid_t)-1) < 0)
+    TRY(in_context(frame_listen(path, &daemon->socket), "--socket %s", daemon->options.socket));
+    if (lchown(path, daemon->worker, (gid_t)-1) < 0)
         return fail_errno("giving %s to the worker", daemon->options.socket);
     return ok();
 }
@@ -156,26 +274,30 @@ static Result serve(Daemon *daemon) {
     Supervisor *supervisor = &daemon->supervisor;
     const Host *host = &supervisor->host;
     TRY(listen_for_worker(daemon));
-    listener_start(&daemon->listener);
+    daemon->connections = map_new_in(daemon->arena);
+    Watch *accepting = watch_fd(host->loop, daemon->socket, READABLE, accept_one, daemon);
     log_info("Listening at %s as %s; %s for production.", daemon->options.socket,
              sandbox_backend_names[host->backend], host->shortfalls.count ? "NO_GO" : "GO");
     systemd_announce_ready();
     while (task_sleep(host->loop, SWEEP_EVERY_MS)) {
         pools_retire_older(&supervisor->pools, monotonic_ms() - IDLE_POOL_LIFETIME_MS);
-        workspace_cache_drop_older(&supervisor->workspaces, monotonic_ms() - IDLE_RUN_LIFETIME_MS);
-        workspace_cache_drop_ended(&supervisor->workspaces, monotonic_ms() - ENDED_RUN_LIFETIME_MS);
+        workspace_cache_expire(&supervisor->workspaces, monotonic_ms());
         images_sweep(&supervisor->images);
     }
     unlinkat(daemon->socket_folder, path_base(daemon->options.socket), 0);
-    listener_stop(&daemon->listener);
-    fd_close(&daemon->listener.socket);
+    watch_free(accepting);
+    /* Hanging up on a connection kills its sandbox. */
+    for (MapCursor at = {0}; map_next(daemon->connections, &at);)
+        shutdown(((Connection *)at.value)->peer.socket, SHUT_RDWR);
+    task_group_wait(host->loop, &daemon->tasks);
+    fd_close(&daemon->socket);
     close_supervisor(supervisor);
     return ok();
 }
 
 static Result start(Daemon *daemon) {
     const SupervisorOptions *options = &daemon->options;
-    TRY(find_worker(options->worker_user, &daemon->listener.worker));
+    TRY(find_worker(options->worker_user, &daemon->worker));
     TRY(open_state_path(daemon));
     TRY(load_keys(daemon));
     if (!options->check) {
@@ -187,7 +309,7 @@ static Result start(Daemon *daemon) {
     TRY(open_supervisor(daemon));
     if (!options->check)
         return serve(daemon);
-    printf("%s\n", listener_hello(daemon->arena, &daemon->listener).data);
+    printf("%s\n", hello_text(daemon->arena, daemon).data);
     return ok();
 }
 
@@ -219,8 +341,6 @@ int supervisor_main(int argc, char **argv) {
                                      .archive_program = -1,
                                      .launch_namespace = -1,
                                      .bwrap.fd = -1};
-    daemon->listener =
-        (SupervisorListener){.supervisor = &daemon->supervisor, .capacity = daemon->options.capacity};
     loop_stop_on_signals(loop);
     task_spawn(loop, run, daemon);
     loop_run(loop, FOREVER);

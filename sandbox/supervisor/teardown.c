@@ -1,11 +1,62 @@
-#include "sandbox/supervisor/teardown.h"
+/* The end of a slot: its processes, then its cgroups and mounts, then its files. */
+#include "sandbox/supervisor/slot.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/child_task.h"
 
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#define EXIT_PATIENCE_MS (30 * SECOND_MS)
+
+/* Reaps the children in its process group that have ended, and tells whether another is left. While one is,
+ * the group's number cannot have passed to a stranger. */
+static bool group_lives(const Slot *slot) {
+    for (siginfo_t ended = {0};
+         slot->group && waitid(P_PGID, (id_t)slot->group, &ended, WEXITED | WNOHANG) == 0;)
+        if (!ended.si_pid)
+            return true;
+    return false;
+}
+
+void slot_kill(Slot *slot) {
+    slot->cleanup.cgroup_killed = true;
+    child_stop(slot->host->loop, &slot->bwrap, SIGKILL, FOREVER);
+    if (slot->shell >= 0)
+        syscall(SYS_pidfd_send_signal, slot->shell, SIGKILL, NULL, 0);
+    else if (group_lives(slot))
+        kill(-slot->group, SIGKILL);
+}
+
+/* A namespace's process 1 ends only after the kernel has reaped all the others. One that never became a ready
+ * shell has no pidfd to wait on. */
+static bool await_exit(const Slot *slot) {
+    Loop *loop = slot->host->loop;
+    if (slot->shell >= 0)
+        return task_wait_fd(loop, slot->shell, READABLE, EXIT_PATIENCE_MS) && !group_lives(slot);
+    for (int64_t give_up = monotonic_ms() + EXIT_PATIENCE_MS; group_lives(slot);
+         signal_wait(loop, &(Signal){0}, 1))
+        if (monotonic_ms() > give_up)
+            return false;
+    return true;
+}
+
+void slot_reap(Slot *slot) {
+    bool reaped = await_exit(slot);
+    if (!reaped) {
+        slot_kill(slot);
+        reaped = await_exit(slot);
+    }
+    slot->cleanup.process_tree_reaped = reaped;
+    slot->group = 0;
+}
+
+/* What the child task is to collect and empty, and what it answers. */
 typedef struct {
     const Slot *slot;
     bool collects[AREA_TMP + 1];
@@ -95,12 +146,12 @@ static Result open_harvest(Host *host, Harvest *harvest, Clearing *clearing) {
 
 static Result start_clearing(Clearing *clearing, ChildTask *task) {
     const Slot *slot = clearing->slot;
-    ChildTaskPlan plan = {clear,
-                          clearing,
-                          slot->user->uid,
-                          {slot->folder, clearing->listing, clearing->collection.pack},
-                          &clearing->answer,
-                          sizeof clearing->answer};
+    ChildTaskPlan plan = {.function = clear,
+                          .context = clearing,
+                          .uid = slot->user->uid,
+                          .fds = {slot->folder, clearing->listing, clearing->collection.pack},
+                          .answer = &clearing->answer,
+                          .answer_size = sizeof clearing->answer};
     size_t count = 3;
     for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++) {
         const Volume *volume = &slot->volumes[area];
@@ -170,4 +221,25 @@ Result slot_tear_down(Slot *slot, Harvest *harvest) {
     TRY(harvested);
     TRY(cleared);
     return harvest && listing >= 0 ? read_harvest(&clearing, harvest) : ok();
+}
+
+void slot_discard(Slot *slot) {
+    slot_kill(slot);
+    slot_reap(slot);
+    link_close(&slot->link, slot->arena, &(Violations){0});
+    ignore(slot_tear_down(slot, NULL));
+    slot_free(slot);
+}
+
+void slot_free(Slot *slot) {
+    if (!cleanup_complete(slot->cleanup))
+        log_error("%s was not wholly cleaned up; its uid is not used again until a restart.",
+                  path_base(slot->path));
+    else if (slot->user)
+        slot->user->taken = false;
+    fd_close(&slot->shell);
+    fd_close(&slot->control);
+    fd_close(&slot->outputs[0]);
+    fd_close(&slot->outputs[1]);
+    arena_free(slot->arena);
 }

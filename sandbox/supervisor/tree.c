@@ -13,11 +13,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A change within these costs less than starting a child task for it. */
+/* A change within these is written in place. A child task would add 0.6 ms to each op that follows a write.
+ */
 #define LIGHT_FILES_MAX 8
 #define LIGHT_BYTES_MAX (256 * KIB)
 
-const char *const area_names[] = {"", "input", "output", "logs", "state", "tmp"};
+const char *const area_names[] = {[AREA_NONE] = "",     [AREA_INPUT] = "input", [AREA_OUTPUT] = "output",
+                                  [AREA_LOGS] = "logs", [AREA_STATE] = "state", [AREA_TMP] = "tmp"};
 
 bool folder_is_empty(int parent, const char *name) {
     AUTO_CLOSE int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -38,7 +40,10 @@ bool folder_is_empty(int parent, const char *name) {
 Result tree_new(Host *host, WorkspaceTree **made) {
     Arena *arena = arena_new();
     WorkspaceTree *tree = NEW(arena, WorkspaceTree);
-    *tree = (WorkspaceTree){arena, host_new_name(arena, host, "tree"), -1, workspace_new()};
+    *tree = (WorkspaceTree){.arena = arena,
+                            .name = host_new_name(arena, host, "tree"),
+                            .folder = -1,
+                            .workspace = workspace_new()};
     Result result = folder_make_owned(host->work, tree->name, host->users.keeper);
     tree->folder = openat(host->work, tree->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (succeeded(result) && tree->folder < 0)
@@ -127,11 +132,11 @@ Result tree_change(Host *host, WorkspaceTree *tree, const TreeChange *change) {
     int64_t bytes = plan_layout(arena, tree, change->delta, &layout);
     tree->hash = (Hash){0};
     TRY(workspace_apply(tree->workspace, change->delta, change->outcome));
-    ChildTaskPlan plan = {write_all,
-                          &layout,
-                          layout.owner,
-                          {tree->folder, change->source_files[0], change->source_files[1],
-                           change->donor ? change->donor->folder : -1}};
+    ChildTaskPlan plan = {.function = write_all,
+                          .context = &layout,
+                          .uid = layout.owner,
+                          .fds = {tree->folder, change->source_files[0], change->source_files[1],
+                                  change->donor ? change->donor->folder : -1}};
     bool light =
         layout.removals.count + layout.additions.count <= LIGHT_FILES_MAX && bytes <= LIGHT_BYTES_MAX;
     TRY(light ? layout_write(&layout) : child_task_run(host->loop, &plan));

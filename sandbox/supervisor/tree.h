@@ -1,5 +1,6 @@
 /* A tree: one version of a run's workspace on disk, every file verified against its hash as it was written.
- * Sandboxes only ever see it read-only, or as the lower layer of an overlay. */
+ * Sandboxes only ever see it read-only, or as the lower layer of an overlay. Making, changing and freeing one
+ * may yield. */
 #pragma once
 
 #include "sandbox/supervisor/host.h"

@@ -105,7 +105,3 @@ Result users_take(Users *users, User **taken) {
     }
     return fail(REASON_OVERLOADED, "All %d sandbox uids are in use.", USERS_PER_SUPERVISOR);
 }
-
-void users_give_back(User *user) {
-    user->taken = false;
-}

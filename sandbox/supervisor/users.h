@@ -8,7 +8,7 @@
 
 typedef struct {
     uid_t uid;
-    bool taken;
+    bool taken;       /* until nothing of its sandbox remains */
     BindOptions view; /* shows the keeper's files as this user's, read-only */
 } User;
 
@@ -22,5 +22,3 @@ typedef struct {
 
 void users_open(Arena *arena, uid_t first_uid, Users *users);
 MUST_USE Result users_take(Users *users, User **user);
-/* Only once nothing of its sandbox remains. */
-void users_give_back(User *user);

@@ -4,13 +4,17 @@
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/child_task.h"
 #include "sandbox/supervisor/layout.h"
-#include "sandbox/supervisor/quota.h"
 
 #include <fcntl.h>
+#include <linux/dqblk_xfs.h>
+#include <linux/fs.h>
 #include <linux/openat2.h>
+#include <linux/quota.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define OVERLAY_OWN_FILES 8
@@ -18,6 +22,42 @@
 #define LITTLE_ROOM (256 * KIB) /* a filesystem may refuse a whole write that would only partly fit */
 #define HEAVY_BYTES (4 * MIB)
 #define HEAVY_FILES 128
+
+/* Project quotas, on ext4 and XFS. `filesystem` is any descriptor on the one in question. */
+static bool quota_control(int filesystem, unsigned command, uint32_t project, void *data) {
+    return syscall(SYS_quotactl_fd, filesystem, QCMD(command, PRJQUOTA), project, data) == 0;
+}
+
+bool quotas_available(int filesystem) {
+    struct fs_quota_statv state = {.qs_version = FS_QSTATV_VERSION1};
+    return geteuid() == 0 && quota_control(filesystem, Q_XGETQSTATV, 0, &state) &&
+           (state.qs_flags & FS_QUOTA_PDQ_ENFD);
+}
+
+/* Charges an empty folder, and all that is later made in it, to the project. */
+static Result quota_assign(int folder, uint32_t project) {
+    struct fsxattr attributes;
+    if (ioctl(folder, FS_IOC_FSGETXATTR, &attributes) < 0)
+        return fail_errno("reading a folder's project");
+    attributes.fsx_projid = project;
+    attributes.fsx_xflags |= FS_XFLAG_PROJINHERIT;
+    return ioctl(folder, FS_IOC_FSSETXATTR, &attributes) < 0 ? fail_errno("setting a folder's project")
+                                                             : ok();
+}
+
+/* Lets the project use this much more than it does now. */
+static Result quota_grant(int filesystem, uint32_t project, int64_t bytes, int64_t files) {
+    struct if_dqblk used = {0};
+    if (!quota_control(filesystem, Q_GETQUOTA, project, &used))
+        return fail_errno("reading a project quota");
+    struct if_dqblk limits = {
+        .dqb_bhardlimit = (used.dqb_curspace + (uint64_t)bytes + QIF_DQBLKSIZE - 1) / QIF_DQBLKSIZE,
+        .dqb_ihardlimit = used.dqb_curinodes + (uint64_t)files,
+        .dqb_valid = QIF_LIMITS,
+    };
+    return quota_control(filesystem, Q_SETQUOTA, project, &limits) ? ok()
+                                                                   : fail_errno("setting a project quota");
+}
 
 static Result open_folder(int parent, const char *path, int *fd) {
     fd_close(fd);
@@ -94,9 +134,11 @@ Result volume_fill(const Host *host, Volume *volume, const WorkspaceTree *tree, 
     volume->max_files += (int64_t)map_count(inodes);
     TRY(mount_resize_tmpfs(volume->path, volume->max_bytes, volume->max_files + OVERLAY_OWN_FILES));
     TRY(open_folder(tree->folder, area_names[area], &volume->lower));
-    return child_task_run(
-        host->loop,
-        &(ChildTaskPlan){copy_in, &layout, geteuid(), {volume->lower, volume->upper}, .reads_own = true});
+    return child_task_run(host->loop, &(ChildTaskPlan){.function = copy_in,
+                                                       .context = &layout,
+                                                       .uid = geteuid(),
+                                                       .fds = {volume->lower, volume->upper},
+                                                       .reads_own = true});
 }
 
 bool volume_is_copy(const Volume *volume) {
@@ -151,6 +193,7 @@ void volume_release(const Host *host, const Volume *volume, Cleanup *cleanup) {
         return;
     if (!cleanup->workspace_torn_down || failed(tree_remove_at(host->work, volume->name)))
         cleanup->workspace_torn_down = cleanup->quota_released = false;
-    else if (!quota_release(host->work, volume->project))
+    else if (!quota_control(host->work, Q_SETQUOTA, volume->project,
+                            &(struct if_dqblk){.dqb_valid = QIF_LIMITS}))
         cleanup->quota_released = false;
 }

@@ -1,5 +1,6 @@
 /* A volume: one of a sandbox's writable places, bounded in bytes and files by a project quota or else as a
- * tmpfs. Where the workspace has files there already, it holds the upper layer of an overlay on them. */
+ * tmpfs. Where the workspace has files there already, it holds the upper layer of an overlay on them.
+ * volume_fill() yields. */
 #pragma once
 
 #include "sandbox/supervisor/tree.h"
@@ -15,6 +16,9 @@ typedef struct {
     int visible; /* what the sandbox sees; -1 without an overlay */
     int lower;   /* the files that were there before; -1 if there were none */
 } Volume;
+
+/* Whether the filesystem that this is on enforces project quotas, and this process may set them. */
+bool quotas_available(int filesystem);
 
 /* `path`, `max_bytes` and `max_files` must be set. `index` tells a user's volumes apart. */
 MUST_USE Result volume_mount(Arena *arena, Host *host, Volume *volume, uid_t owner, unsigned index);

@@ -7,6 +7,8 @@
 
 #define RUNS_MAX 256
 #define IDLE_TREES_MAX 2
+#define IDLE_RUN_LIFETIME_MS HOUR_MS
+#define ENDED_RUN_LIFETIME_MS (10 * MINUTE_MS)
 /* Ended runs that are kept, and how many entries make one worth it. */
 enum { ENDED_RUNS_MAX = 4, ENDED_ENTRIES_MIN = 1000 };
 
@@ -112,17 +114,13 @@ void workspace_cache_drop(WorkspaceCache *cache, const char *org, const char *ru
     }
 }
 
-void workspace_cache_drop_ended(WorkspaceCache *cache, int64_t time) {
+void workspace_cache_expire(WorkspaceCache *cache, int64_t now) {
     for (MapCursor at = {0}; map_next(cache->all, &at);) {
         const CachedRun *run = at.value;
-        if (run->ended_at && run->ended_at <= time)
+        if (run->used_at <= now - IDLE_RUN_LIFETIME_MS ||
+            (run->ended_at && run->ended_at <= now - ENDED_RUN_LIFETIME_MS))
             drop(cache, at.key);
     }
-}
-
-void workspace_cache_drop_older(WorkspaceCache *cache, int64_t time) {
-    for (MapCursor at = {0}; map_next(cache->all, &at) && ((CachedRun *)at.value)->used_at <= time;)
-        drop(cache, at.key);
 }
 
 static CachedRun *hold_run(Arena *arena, WorkspaceCache *cache, const Grant *grant) {

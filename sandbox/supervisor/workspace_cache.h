@@ -1,6 +1,7 @@
 /* The runs whose files this host has. An op gets the tree of exactly its snapshot: one that is there, an idle
  * one brought forward by the grant's delta, or, while other ops hold the older one, a linked copy. All of it
- * is a cache: what is missing is asked for again. */
+ * is a cache: what is missing is asked for again. A run is known by its org and id, so no file passes between
+ * orgs. Only entering yields. */
 #pragma once
 
 #include "lib/wire/grant.h"
@@ -32,7 +33,5 @@ void workspace_cache_leave(WorkspaceCache *cache, Snapshot *snapshot);
 
 /* For a run that has ended. If it has very many files, they wait a while for a run that starts from it. */
 void workspace_cache_drop(WorkspaceCache *cache, const char *org, const char *run_id);
-/* Drops those that have waited since this monotonic time. */
-void workspace_cache_drop_ended(WorkspaceCache *cache, int64_t time);
-/* Drops those last used at or before this monotonic time. */
-void workspace_cache_drop_older(WorkspaceCache *cache, int64_t time);
+/* Drops those that have been idle too long at this monotonic time; at FOREVER, all. */
+void workspace_cache_expire(WorkspaceCache *cache, int64_t now);

@@ -165,6 +165,15 @@ Test(workspace, ops_at_once_each_see_their_own_snapshot) {
     assert_fails(exchange_finish(slow).outcome, REASON_CANCELLED, "");
 }
 
+Test(workspace, a_files_name_cannot_pass_for_a_full_disk) {
+    Supervised *rig = supervised_start((Texts){0}, false);
+    supervised_put(rig, "input/No space left on device", BYTES("true"));
+    Hash hash = hash_of(BYTES("true"));
+    *(Bytes *)map_get(rig->blobs, hash_bytes(&hash)) = BYTES("fake");
+    assert_fails(supervised_op(rig, exec_op(TEXTS("/usr/bin/true"))).outcome, REASON_HASH_MISMATCH,
+                 "do not match");
+}
+
 Test(workspace, a_lost_tree_is_asked_for_and_false_bytes_are_refused) {
     Supervised *rig = supervised_start((Texts){0}, false);
     const Json *cat = exec_op(TEXTS("/usr/bin/cat", "input/a"));

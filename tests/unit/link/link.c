@@ -4,8 +4,11 @@
 #include "tests/support/command.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <nftables/libnftables.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 Test(leases, each_is_given_once_and_none_lies_among_metadata_addresses) {
@@ -46,9 +49,17 @@ static int new_namespace(void) {
     return namespace;
 }
 
-static const char *rules_of(Hub *hub) {
-    const char *ruleset = NULL;
-    assert_ok(hub_ruleset(hub, test_arena(), &ruleset));
+/* Of the network namespace that the socket is in. */
+static const char *rules_at(int socket) {
+    AUTO_CLOSE int own = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC),
+                   hub = ioctl(socket, SIOCGSKNS);
+    cr_assert_eq(setns(hub, CLONE_NEWNET), 0);
+    struct nft_ctx *nft = nft_ctx_new(NFT_CTX_DEFAULT);
+    nft_ctx_buffer_output(nft);
+    cr_assert_eq(nft_run_cmd_from_buffer(nft, "list ruleset"), 0);
+    const char *ruleset = format("%s", nft_ctx_get_output_buffer(nft));
+    nft_ctx_free(nft);
+    cr_assert_eq(setns(own, CLONE_NEWNET), 0);
     Texts lines = {0};
     for (Bytes rest = bytes_of(ruleset), line; bytes_split(&rest, '\n', &line);)
         if (bytes_trim(line).size)
@@ -61,20 +72,19 @@ Test(hub, the_kernels_ruleset_admits_one_port_of_one_address_for_each_link) {
     skip_unless(geteuid() == 0, "root, to make network namespaces");
     Hub *hub = NULL;
     assert_ok(hub_open(test_loop(), &hub));
-    const char *idle = rules_of(hub);
     AUTO_CLOSE int namespace = new_namespace(), listener = -1, second = -1;
     assert_ok(hub_connect(hub, 1, namespace, &listener));
-    cr_assert_str_eq(rules_of(hub),
-                     "table inet capgate { set links { type ifname . ipv4_addr . ipv4_addr "
-                     "elements = { \"link1\" . 169.254.128.6 . 169.254.128.5 } } "
-                     "chain input { type filter hook input priority filter; policy drop; "
-                     "iifname . ip saddr . ip daddr @links tcp dport 3128 accept } "
-                     "chain forward { type filter hook forward priority filter; policy drop; } "
-                     "chain output { type filter hook output priority filter; policy drop; "
-                     "oifname . ip daddr . ip saddr @links tcp sport 3128 accept } }");
+    const char *rules = "table inet capgate { set links { type ifname . ipv4_addr . ipv4_addr";
+    const char *chains = "chain input { type filter hook input priority filter; policy drop; "
+                         "iifname . ip saddr . ip daddr @links tcp dport 3128 accept } "
+                         "chain forward { type filter hook forward priority filter; policy drop; } "
+                         "chain output { type filter hook output priority filter; policy drop; "
+                         "oifname . ip daddr . ip saddr @links tcp sport 3128 accept } }";
+    const char *element = "elements = { \"link1\" . 169.254.128.6 . 169.254.128.5 }";
+    cr_assert_str_eq(rules_at(listener), format("%s %s } %s", rules, element, chains));
 
     assert_fails(hub_connect(hub, 2, namespace, &second), REASON_PROXY_ONLY_UNAVAILABLE, "conflicts");
     assert_ok(hub_disconnect(hub, 1));
-    cr_assert_str_eq(rules_of(hub), idle);
+    cr_assert_str_eq(rules_at(listener), format("%s } %s", rules, chains));
     hub_close(hub);
 }

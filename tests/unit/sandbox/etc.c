@@ -1,4 +1,4 @@
-#include "sandbox/supervisor/etc.h"
+#include "sandbox/supervisor/root.h"
 
 #include "tests/support/check.h"
 

@@ -1,4 +1,4 @@
-#include "sandbox/supervisor/teardown.h"
+#include "sandbox/supervisor/slot.h"
 
 #include "tests/support/check.h"
 

@@ -1,5 +1,4 @@
-/* What happened in a job, written from outside its sandbox: the result, the evidence, and the signed report.
- */
+/* What happened in a job, written from outside its sandbox: the result, the evidence, the signed report. */
 #include "sandbox/supervisor/job.h"
 
 #include "lib/base/file.h"
