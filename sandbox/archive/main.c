@@ -47,10 +47,9 @@ Result archive_confine_to_descriptors(void) {
     return allow_only(DESCRIPTOR_CALLS " newfstatat");
 }
 
-/* Leaves this process its descriptors, and the files beneath `folder`. It must have only one thread.
- * Landlock would not do: it leaves modes and times open to change, and this user owns every run's files. The
+/* Landlock would not do: it leaves modes and times open to change, and this user owns every run's files. The
  * user namespace is only for the right to change the root. */
-static Result confine_to_folder(int folder) {
+Result archive_confine_to_folder(int folder) {
     if (fchdir(folder) < 0 || unshare(CLONE_NEWUSER) < 0 || chroot(".") < 0)
         return fail_errno("making the image's folder the root");
     return allow_only(DESCRIPTOR_CALLS " " FOLDER_CALLS);
@@ -77,7 +76,7 @@ static bool prepare_entry(Arena *arena, struct archive_entry *entry) {
 
 /* The process ends next, so nothing here is freed. */
 static Result archive_unpack(int tar, int root) {
-    TRY(confine_to_folder(root));
+    TRY(archive_confine_to_folder(root));
     struct archive *reader = archive_read_new(), *writer = archive_write_disk_new();
     archive_read_support_format_tar(reader);
     archive_write_disk_set_options(writer, ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS |

@@ -16,4 +16,7 @@ extern const Shape archive_answer_shape;
 
 /* Leaves this process the descriptors that it has, and its memory. It can open nothing. */
 MUST_USE Result archive_confine_to_descriptors(void);
+/* Leaves it those, and files beneath `folder`, which becomes its root. It must have only one thread. */
+MUST_USE Result archive_confine_to_folder(int folder);
+
 MUST_USE Result archive_pack(int source, int out, PackedImage *packed);

@@ -25,7 +25,7 @@ static void add_omissions(SandboxJob *job) {
 }
 
 static bool ran_program(const SandboxJob *job) {
-    return job->order.grant.op == OP_EXEC_ARGV && hash_present(job->executable_hash) &&
+    return op_spec(job->order.grant.op)->runs_program && hash_present(job->executable_hash) &&
            (job->exited || !job->ended);
 }
 

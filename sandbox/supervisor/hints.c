@@ -70,7 +70,7 @@ static const char *advice(Arena *arena, const WorkspaceTree *tree, const char *p
 
 void hint_at_databases(SandboxJob *job) {
     const WorkspaceTree *tree = job->snapshot.tree;
-    if (!tree || job->order.grant.op != OP_EXEC_ARGV ||
+    if (!tree || !op_spec(job->order.grant.op)->runs_program ||
         !(could_not_open(&job->captures[0]) || could_not_open(&job->captures[1])))
         return;
     Search *search = NEW(job->arena, Search);

@@ -80,7 +80,7 @@ static Result set_up(SandboxJob *job) {
     TRY(blame_full_disk(pools_enter(&supervisor->pools, &job->plan, job->peer, &job->pool),
                         REASON_WORKER_UNAVAILABLE));
     TRY(pool_take(job->pool, &job->slot));
-    TRY(slot_mount_workspace(job->slot, job->snapshot.tree, grant->op));
+    TRY(slot_mount_workspace(job->slot, job->snapshot.tree, op_spec(grant->op)->workspace));
     if (grant->network != NETWORK_OFF)
         TRY(attach_link(job));
     return job_release(job, content);
@@ -88,7 +88,7 @@ static Result set_up(SandboxJob *job) {
 
 static void open_captures(SandboxJob *job) {
     const Grant *grant = &job->order.grant;
-    bool runs_program = grant->op == OP_EXEC_ARGV;
+    bool runs_program = op_spec(grant->op)->runs_program;
     int64_t inline_max = runs_program ? grant->max_output_bytes : ANSWER_BYTES_MAX(grant);
     int64_t kept_max = runs_program ? grant->stdio_max_bytes : inline_max;
     job->captures[0] = capture_new("stdout", inline_max, kept_max);
@@ -116,7 +116,7 @@ static void blame_limits(SandboxJob *job) {
 static void harvest(SandboxJob *job) {
     bool carried_out = succeeded(job->outcome);
     job->harvest.tree = job->snapshot.tree;
-    job->harvest.of_program = job->order.grant.op == OP_EXEC_ARGV;
+    job->harvest.of_program = op_spec(job->order.grant.op)->runs_program;
     job->harvest.stopped = op_left_unfinished(job->order.grant.op, job->outcome.reason);
     job->harvest.areas[AREA_OUTPUT] = carried_out || job->harvest.stopped;
     job->harvest.areas[AREA_STATE] = carried_out;

@@ -22,7 +22,7 @@ static void abandon(SandboxJob *job, Result why) {
 
 static void relay(SandboxJob *job, Capture *capture, Bytes bytes, bool last) {
     const Grant *grant = &job->order.grant;
-    if (grant->op != OP_EXEC_ARGV || job->abandoned)
+    if (!op_spec(grant->op)->runs_program || job->abandoned)
         return;
     Result sent = capture_relay(capture, job->peer, bytes, last);
     if (failed(sent))
@@ -85,7 +85,7 @@ static Violation missing_helper(Arena *arena, const char *path) {
 }
 
 static void take_message(SandboxJob *job, const ShellMessage *message, int fd) {
-    bool runs_program = job->order.grant.op == OP_EXEC_ARGV;
+    bool runs_program = op_spec(job->order.grant.op)->runs_program;
     if (job->session && step_take_message(job, message, fd))
         return;
     if (message->type == SHELL_STARTING && !hash_present(job->executable_hash)) {

@@ -73,10 +73,10 @@ static Result mount_area(Slot *slot, const WorkspaceTree *tree, WorkspaceArea ar
     return volume_overlay(slot->host, volume, lower, slot->user->uid);
 }
 
-Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpKind op) {
-    bool writes = op != OP_ARTIFACT_READ && op != OP_ARTIFACT_LIST;
+Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpWorkspaceRule rule) {
+    bool writes = rule == FILES_WRITE_ONE || rule == FILES_BY_MODE;
     bool writes_output =
-        op == OP_ARTIFACT_WRITE || (writes && mode_lets_programs_write_output(slot->plan->mode));
+        rule == FILES_WRITE_ONE || (writes && mode_lets_programs_write_output(slot->plan->mode));
     TRY(mount_area(slot, tree, AREA_INPUT, false));
     TRY(mount_area(slot, tree, AREA_OUTPUT, writes_output));
     TRY(mount_area(slot, tree, AREA_STATE, writes_output));

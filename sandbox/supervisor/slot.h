@@ -68,7 +68,7 @@ bool slot_running(const Slot *slot);
 /* Opens its link, unless it has one. */
 MUST_USE Result slot_link(Slot *slot, Links *links);
 /* `tree` is NULL for the empty workspace. */
-MUST_USE Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpKind op);
+MUST_USE Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpWorkspaceRule rule);
 /* Takes its mounts out of the stage, after which no more can be added. The sandbox keeps them. */
 void slot_unstage(Slot *slot);
 /* The name of a writable place that has no room left, or NULL. */
