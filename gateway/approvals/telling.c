@@ -20,6 +20,7 @@ const Shape readable_shape =
 
 typedef struct {
     Arena *arena;
+    const Driver *driver;
     const Op *op;
     const Tool *tool;
     const Outgoing *outgoing;
@@ -28,14 +29,15 @@ typedef struct {
 
 static void render(void *context) {
     const Rendering *job = context;
-    *job->readable = readable_request(job->arena, job->op, job->tool, job->outgoing);
+    *job->readable = readable_request(job->arena, job->driver, job->op, job->tool, job->outgoing);
 }
 
-Result readable_claimed(MemoryClaim *claim, Arena *arena, const Op *op, size_t size, const Tool *tool,
+Result readable_claimed(const Request *request, Arena *arena, const Op *op, size_t size, const Tool *tool,
                         const Outgoing *outgoing, Json **readable) {
     size += outgoing ? outgoing->body.size : 0;
-    TRY(claim_more(claim, 2 * size));
-    claim_work(claim, size, render, &(Rendering){arena, op, tool, outgoing, readable});
+    TRY(claim_more(request->claim, 2 * size));
+    claim_work(request->claim, size, render,
+               &(Rendering){arena, request->gateway->driver_for(op->kind), op, tool, outgoing, readable});
     return ok();
 }
 
@@ -49,7 +51,7 @@ Result op_readable(Request *request, Arena *arena, const Run *run, const OpRecor
         return failure_is_crowding(parsed) ? parsed : ok();
     const Publication *publication = NULL;
     TRY(publication_on_record(request->gateway, arena, run->org, run->manifest_hash, &publication));
-    return readable_claimed(request->claim, arena, &decoded, op->request.size,
+    return readable_claimed(request, arena, &decoded, op->request.size,
                             publication_tool(publication, &decoded), NULL, readable);
 }
 

@@ -11,9 +11,9 @@
 /* What readable_request() makes. */
 extern const Shape readable_shape;
 
-/* readable_request() within the claim, and off the loop if the op's `size` or what it sends is large. No
- * other task may use the arena. */
-MUST_USE Result readable_claimed(MemoryClaim *claim, Arena *arena, const Op *op, size_t size,
+/* readable_request() within the request's claim, and off the loop if the op's `size` or what it sends is
+ * large. No other task may use the arena. */
+MUST_USE Result readable_claimed(const Request *request, Arena *arena, const Op *op, size_t size,
                                  const Tool *tool, const Outgoing *outgoing, Json **readable);
 /* See approvals/readable.h. *readable is NULL for a request that is erased, very large, or not a valid op.
  * The caller checks who may read it. */

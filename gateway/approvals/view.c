@@ -230,7 +230,8 @@ Result approval_add_readable(Gateway *gateway, Json *view) {
     const Publication *publication = NULL;
     TRY(op_parse(scratch, request->text, &op));
     TRY(publication_on_record(gateway, scratch, json_get_text(view, "org"), manifest_hash, &publication));
-    Json *readable = readable_request(scratch, &op, publication_tool(publication, &op), NULL);
+    Json *readable = readable_request(scratch, gateway->driver_for(op.kind), &op,
+                                      publication_tool(publication, &op), NULL);
     json_set(view, "readable", json_new_encoded(view->arena, json_compact(view->arena, readable)));
     return ok();
 }
@@ -254,13 +255,13 @@ Result approval_add_details(const Request *request, const Approval *approval, Js
     TRY(add_named_files(request, approval, &op, &subject.reference, view));
     add_call(arena, &subject, view);
     Outgoing outgoing = {0};
-    if (op.kind == OP_BROWSER_STEP)
+    if (op_spec(op.kind)->holds_requests)
         TRY(add_held(gateway, arena, approval, view, &outgoing));
     const Call *call = subject.call;
     if (call && subject.reference.id)
         outgoing = (Outgoing){call->method, url_text(arena, &call->url), call->headers, call->body};
     Json *readable = NULL;
-    TRY(readable_claimed(request->claim, arena, &op, (size_t)approval->request_size,
+    TRY(readable_claimed(request, arena, &op, (size_t)approval->request_size,
                          publication_tool(publication, &op), outgoing.url ? &outgoing : NULL, &readable));
     json_set(view, "readable", readable);
     return ok();

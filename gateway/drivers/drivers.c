@@ -9,9 +9,9 @@ const Executor sandbox_executor = {
 const Driver *driver_for(OpKind kind) {
     static const Driver plain = {.executor = &sandbox_executor};
     static const Driver *const drivers[OP_KIND_COUNT] = {
-        [OP_ARTIFACT_READ] = &artifact_read_driver, [OP_EXEC_ARGV] = &exec_argv_driver,
-        [OP_TOOL_CALL] = &tool_call_driver,         [OP_HTTP_REQUEST] = &http_request_driver,
-        [OP_BROWSER_STEP] = &browser_step_driver,
+        [OP_ARTIFACT_READ] = &artifact_read_driver, [OP_ARTIFACT_WRITE] = &artifact_write_driver,
+        [OP_EXEC_ARGV] = &exec_argv_driver,         [OP_TOOL_CALL] = &tool_call_driver,
+        [OP_HTTP_REQUEST] = &http_request_driver,   [OP_BROWSER_STEP] = &browser_step_driver,
     };
     return drivers[kind] ? drivers[kind] : &plain;
 }

@@ -6,8 +6,8 @@
 const Driver *driver_for(OpKind kind);
 
 extern const Executor sandbox_executor;
-extern const Driver artifact_read_driver, exec_argv_driver, tool_call_driver, http_request_driver,
-    browser_step_driver;
+extern const Driver artifact_read_driver, artifact_write_driver, exec_argv_driver, tool_call_driver,
+    http_request_driver, browser_step_driver;
 
 /* For a driver's `redact`: these members of the result, where they are text. */
 void redact_members(Arena *arena, uint32_t patterns, Json *result, Texts names);

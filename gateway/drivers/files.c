@@ -1,4 +1,5 @@
 /* The file ops. Of what they read, only logs are redacted. */
+#include "gateway/approvals/readable.h"
 #include "gateway/drivers/drivers.h"
 #include "proxy/redact.h"
 
@@ -13,4 +14,16 @@ static void redact_log(Arena *arena, uint32_t patterns, const Op *op, const Outc
         json_set_text(result, "contentBase64", base64_encode(arena, redact_text(arena, patterns, raw)));
 }
 
+static const char *show_write(Reading *reading, const Op *op, const Tool *tool) {
+    (void)tool;
+    reading_argument(reading, "path", "File");
+    reading_argument(reading, "contentRef", "Copied from");
+    if (op->content.data)
+        outline_bytes(&reading->outliner, reading->fields, "Content", op->content, 0);
+    json_remove(reading->rest, "content");
+    json_remove(reading->rest, "contentBase64");
+    return NULL;
+}
+
+const Driver artifact_write_driver = {.executor = &sandbox_executor, .show = show_write};
 const Driver artifact_read_driver = {.executor = &sandbox_executor, .redact = redact_log};

@@ -1,9 +1,15 @@
 /* tool_call and http_request. The call is made once, before the decision, so the policy judges and an
  * approver sees the very request that gateway/tools sends. Its reply is redacted there, as it is read. */
+#include "gateway/approvals/readable.h"
 #include "gateway/drivers/drivers.h"
 #include "gateway/frame/claims.h"
 #include "gateway/ops/subject.h"
 #include "gateway/tools/tools.h"
+#include "proxy/template.h"
+
+enum { GIST_FIELDS = 3, GIST_VALUE_MAX = 40 };
+/* The memory that a tool's defaults may take. More of them would not fit an outline. */
+#define DEFAULTS_MAX ((size_t)(8 * MIB))
 
 static Result load_request(Arena *arena, const char *org, MemoryClaim *claim, Subject *subject) {
     Blob blob = subject->reference.blob;
@@ -41,6 +47,68 @@ static Result prepare(Subject *subject, Arena *arena, const char *org, MemoryCla
     return ok();
 }
 
+/* For a tool without a sentence of its own: its name, and the first few short values. */
+static const char *tool_gist(Arena *arena, const char *name, const Json *fields) {
+    Texts parts = {0};
+    for (size_t i = 0; i < json_count(fields) && parts.count < GIST_FIELDS; i++) {
+        const Json *field = json_at(fields, i), *value = json_get(field, "value");
+        if (value)
+            PUSH(arena, &parts,
+                 text_format(arena, "%s %s",
+                             reading_shorten(arena, json_bytes(json_get(field, "label")), GIST_VALUE_MAX),
+                             reading_shorten(arena, json_bytes(value), GIST_VALUE_MAX)));
+    }
+    return text_format(arena, "%s%s%s", name_in_words(arena, name), parts.count ? ": " : "",
+                       texts_join(arena, parts, ", "));
+}
+
+static const char *show_tool_call(Reading *reading, const Op *op, const Tool *tool) {
+    Arena *arena = reading->outliner.arena;
+    const Display *display = tool ? &tool->display : &(Display){0};
+    /* Defaults are sent too, so they are shown. */
+    size_t arena_max = arena_size(arena) + DEFAULTS_MAX;
+    const Json *input =
+        tool && tool->schema ? schema_complete(arena, tool->schema, op->body, arena_max) : op->body;
+    reading->unfinished = arena_size(arena) > arena_max;
+    for (size_t i = 0; i < display->totals.count; i++) {
+        const char *sum = reading->unfinished ? NULL : display_total(arena, &display->totals.items[i], input);
+        reading_text(reading, reading->totals, display->totals.items[i].label,
+                     sum ? sum : "(cannot be added up)");
+    }
+    reading->outliner.display = display;
+    outline_members(&reading->outliner, reading->fields, input, tool ? tool->input : NULL);
+    reading->outliner.display = NULL;
+    const char *gist = tool_gist(arena, op->tool, reading->fields);
+    json_remove(reading->rest, "input");
+    reading_argument(reading, "tool", "Tool");
+    Bytes sentence = {0};
+    if (tool && display->sentence)
+        ignore(template_fill(arena, display->sentence, TEMPLATE_TEXT,
+                             &(TemplateValues){.input = input, .vars = tool->vars}, &sentence));
+    return sentence.data ? reading_shorten(arena, sentence, (size_t)2 * READABLE_SENTENCE_MAX) : gist;
+}
+
+static const char *show_request(Reading *reading, const Op *op, const Tool *tool) {
+    (void)tool;
+    Arena *arena = reading->outliner.arena;
+    if (op->reference)
+        return text_format(arena, "Send a request from a file to %s", op->url ? op->url : op->tool);
+    Outgoing outgoing = {op->method,
+                         op->url        ? op->url
+                         : op->url_path ? op->url_path
+                                        : "/",
+                         .body = json_bytes(op->body)};
+    for (size_t i = 0; i < op->headers.count; i++)
+        PUSH(arena, &outgoing.headers, (HttpHeader){op->headers.items[i].key, op->headers.items[i].value});
+    if (!outgoing.body.data)
+        outline_value(&reading->outliner, reading->fields, "Body", op->body);
+    static const char *const shown[] = {"method", "url", "path", "headers", "body", "bodyBase64"};
+    for (size_t i = 0; i < COUNT(shown); i++)
+        json_remove(reading->rest, shown[i]);
+    const char *sentence = reading_outgoing(reading, &outgoing);
+    return op->tool ? text_format(arena, "%s at %s", sentence, op->tool) : sentence;
+}
+
 static const Executor gateway_executor = {.execute = tool_execute};
-const Driver tool_call_driver = {.executor = &gateway_executor, .prepare = prepare};
-const Driver http_request_driver = {.executor = &gateway_executor, .prepare = prepare};
+const Driver tool_call_driver = {.executor = &gateway_executor, .prepare = prepare, .show = show_tool_call};
+const Driver http_request_driver = {.executor = &gateway_executor, .prepare = prepare, .show = show_request};

@@ -107,7 +107,6 @@ typedef struct OpOffer OpOffer;
 typedef struct {
     const char *help;  /* written for a model that must choose an op */
     const Shape *args; /* into an Op */
-    const char *name;
     OpHandler handler;
     OpNetworkRule network;
     OpWorkspaceRule workspace;

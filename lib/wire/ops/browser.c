@@ -60,7 +60,6 @@ static void offer_browser(OpOffer *offer) {
 }
 
 const OpSpec browser_step_spec = {
-    .name = "browser_step",
     .help = "Take one step in a sandboxed browser that reaches only the allowed domains.",
     .args = &(const Shape){.size = sizeof(Op), .fields = browser_fields, .check = check_browser},
     .handler = HANDLER_BROWSER,

@@ -67,7 +67,6 @@ static void offer_exec(OpOffer *offer) {
 }
 
 const OpSpec exec_argv_spec = {
-    .name = "exec_argv",
     .help = "Run one allowed program in a fresh sandbox, without a shell. It sees the run's files "
             "under /workspace. What it writes to output/ and logs/ is kept; tmp/ is not.",
     .args = &(const Shape){.size = sizeof(Op), .fields = exec_fields, .check = check_exec},

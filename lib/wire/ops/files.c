@@ -29,7 +29,6 @@ static void offer_read(OpOffer *offer) {
 }
 
 const OpSpec artifact_read_spec = {
-    .name = "artifact_read",
     .help = "Read a file of the run's workspace, or a part of it.",
     .args = &(const Shape){.size = sizeof(Op), .fields = read_fields, .check = check_read},
     .handler = HANDLER_SHELL,
@@ -78,7 +77,6 @@ static void offer_write(OpOffer *offer) {
 }
 
 const OpSpec artifact_write_spec = {
-    .name = "artifact_write",
     .help = "Create or replace a file under output/ or logs/.",
     .args = &(const Shape){.size = sizeof(Op), .fields = write_fields, .check = check_write},
     .handler = HANDLER_SHELL,
@@ -113,7 +111,6 @@ static void offer_list_files(OpOffer *offer) {
 }
 
 const OpSpec artifact_list_spec = {
-    .name = "artifact_list",
     .help = "List the workspace's files with their sizes and hashes.",
     .args = &(const Shape){.size = sizeof(Op), .fields = list_fields, .check = check_list},
     .handler = HANDLER_SHELL,

@@ -30,7 +30,6 @@ static void offer_tool(OpOffer *offer) {
 }
 
 const OpSpec tool_call_spec = {
-    .name = "tool_call",
     .help = "Call a vendor through a named tool. The gateway adds the credential.",
     .args = &(const Shape){.size = sizeof(Op), .fields = tool_fields, .check = check_tool},
     .handler = HANDLER_PROXY,
@@ -97,7 +96,6 @@ static void offer_http(OpOffer *offer) {
 }
 
 const OpSpec http_request_spec = {
-    .name = "http_request",
     .help = "Send one HTTP request, through a named profile or to an allowed domain.",
     .args = &(const Shape){.size = sizeof(Op), .fields = http_fields, .check = check_http},
     .handler = HANDLER_PROXY,

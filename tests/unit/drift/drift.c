@@ -1,4 +1,5 @@
 /* Schema drift: the op table, the decoders, the store's statements and the migrations agree. */
+#include "gateway/drivers/drivers.h"
 #include "gateway/frame/caller.h"
 
 #include "lib/store/artifacts.h"
@@ -13,7 +14,7 @@
 #include <stdio.h>
 #include <string.h>
 
-Test(drift, each_op_has_a_row_a_decoder_and_a_schema) {
+Test(drift, each_op_has_a_row_a_decoder_a_driver_and_a_schema) {
     const char *const samples[OP_KIND_COUNT] = {
         [OP_ARTIFACT_READ] = "{'path':'input/a'}",
         [OP_ARTIFACT_WRITE] = "{'path':'output/a','content':''}",
@@ -26,13 +27,22 @@ Test(drift, each_op_has_a_row_a_decoder_and_a_schema) {
     for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++) {
         const OpSpec *spec = op_spec(kind);
         cr_assert(samples[kind] && spec->args && spec->handler != HANDLER_NONE, "op %d", kind);
-        cr_assert_str_eq(spec->name, op_names[kind]);
+        const Driver *driver = driver_for(kind);
+        cr_assert(driver->executor->execute && (spec->summary || driver->show), "%s", op_names[kind]);
+        cr_assert_eq(driver->executor == &sandbox_executor, op_is_sandboxed(kind), "%s", op_names[kind]);
+        cr_assert_eq(driver->session != NULL, OP_TAKES(spec, session_id), "%s", op_names[kind]);
+        /* Rules on files and on ways out go by the row, so it must own up to what the arguments can do. */
+        cr_assert(!OP_TAKES(spec, path) || spec->workspace != FILES_NONE, "%s", op_names[kind]);
+        cr_assert(!OP_TAKES(spec, argv) || spec->runs_program, "%s", op_names[kind]);
+        cr_assert(!(OP_TAKES(spec, network) || OP_TAKES(spec, url) || OP_TAKES(spec, tool)) ||
+                      spec->network != OP_NETWORK_NONE,
+                  "%s", op_names[kind]);
         Op op, again;
-        assert_ok(op_decode(test_arena(), json("{'op':'%s','args':%s}", spec->name, samples[kind]), &op));
+        assert_ok(op_decode(test_arena(), json("{'op':'%s','args':%s}", op_names[kind], samples[kind]), &op));
         assert_ok(op_parse(test_arena(), op_request(test_arena(), &op), &again));
         cr_assert(op.kind == kind && again.kind == kind &&
                   hash_equal(op_request_hash(&op), op_request_hash(&again)));
-        assert_mentions(shown(op_schema(test_arena())), format("\"%s\"", spec->name));
+        assert_mentions(shown(op_schema(test_arena())), format("\"%s\"", op_names[kind]));
     }
     cr_assert_null(op_names[OP_KIND_COUNT]);
 }
@@ -79,8 +89,9 @@ static const char *read_literals(const char **rest) {
 #define TABLES(X) \
     X(approval) \
     X(artifact) \
-    X(enrolment) X(erasure) X(file) X(image) X(lease) X(letter) X(live) X(oauth_token) X(object) X(op) \
-        X(op_count) X(open_call) X(org_runs) X(run) X(runner) X(secret) X(session) X(token_role) X(webhook)
+    X(enrolment) \
+    X(erasure) X(file) X(image) X(lease) X(letter) X(live) X(oauth_token) X(object) X(op) X(op_count) \
+        X(open_call) X(org_runs) X(run) X(runner) X(secret) X(session) X(token_role) X(webhook)
 #define DECLARE(name) extern const Column name##_columns[];
 #define LISTED(name) {#name "_columns", name##_columns},
 TABLES(DECLARE)

@@ -1,7 +1,7 @@
 /* The readable view of a request: what it says, and that it leaves nothing out. */
 #include "gateway/approvals/readable.h"
 
-#include "gateway/approvals/outline.h"
+#include "gateway/drivers/drivers.h"
 #include "tests/support/check.h"
 
 #include <stdlib.h>
@@ -25,9 +25,10 @@ static Json *readable_of(const Json *request, const Tool *tool, const Outgoing *
     Op op;
     Json *parsed = NULL;
     assert_ok(op_decode(test_arena(), request, &op));
-    assert_ok(json_parse(test_arena(),
-                         json_compact(test_arena(), readable_request(test_arena(), &op, tool, outgoing)),
-                         &parsed));
+    assert_ok(json_parse(
+        test_arena(),
+        json_compact(test_arena(), readable_request(test_arena(), driver_for(op.kind), &op, tool, outgoing)),
+        &parsed));
     return parsed;
 }
 
@@ -210,7 +211,7 @@ Test(readable, defaults_take_bounded_memory_and_give_no_partial_total) {
     Op op;
     assert_ok(op_decode(test_arena(), request, &op));
     AUTO_ARENA Arena *arena = arena_new();
-    Json *readable = readable_request(arena, &op, &tool, NULL);
+    Json *readable = readable_request(arena, driver_for(op.kind), &op, &tool, NULL);
     cr_assert_lt(arena_size(arena), 40 * MIB, "%zu bytes", arena_size(arena));
     assert_json(readable, "{'truncated':true,'totals':[{'value':'(cannot be added up)'}]}");
 }
