@@ -1,7 +1,7 @@
 /* capgate token: people's tokens. */
 #include "cli/api.h"
 #include "cli/print.h"
-#include "gateway/auth/founding.h"
+#include "gateway/auth/tokens.h"
 #include "gateway/frame/caller.h"
 #include "lib/base/clock.h"
 
@@ -63,8 +63,7 @@ static Result first_admin(Cli *cli, void *given) {
     Db *db = NULL;
     TRY(db_open(cli->loop, &(DbOptions){options->database_url, password}, &db));
     Secret *made = NULL;
-    Result result =
-        founding_create_admin_token(db, cli->arena, cli->words.items[0], options->lifetime_ms, &made);
+    Result result = token_issue_first_admin(db, cli->arena, cli->words.items[0], options->lifetime_ms, &made);
     db_close(db);
     TRY(result);
     const char *token = secret_reveal(made).data;

@@ -2,7 +2,7 @@
 
 #include "cli/dev/credentials.h"
 #include "cli/dev/postgres.h"
-#include "gateway/auth/founding.h"
+#include "gateway/auth/tokens.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/store/migrate.h"
@@ -45,7 +45,7 @@ static Result renew_token(const Deployment *deployment, Arena *arena, Db *db) {
     if (expires_at > wall_ms() + TOKEN_RENEWAL_MS)
         return ok();
     Secret *token = NULL;
-    TRY(founding_create_admin_token(db, arena, "admin", TOKEN_LIFETIME_MS, &token));
+    TRY(token_issue_first_admin(db, arena, "admin", TOKEN_LIFETIME_MS, &token));
     return file_replace(path, secret_reveal(token), 0600);
 }
 
@@ -59,7 +59,7 @@ Result records_create(const Deployment *deployment) {
     TRY(read_password(deployment, arena, GATEWAY_PASSWORD_FILE, &password));
     TRY(migrate_set_gateway_password(superuser, password));
     TRY(log_in(deployment, arena, false, &gateway));
-    TRY(founding_create_org(gateway, DEV_ORG));
+    TRY(org_create(gateway, NULL, DEV_ORG, &(bool){false}));
     return renew_token(deployment, arena, gateway);
 }
 

@@ -1,33 +1,28 @@
 #include "gateway/auth/admission.h"
 
 #include "certs/certificate.h"
+#include "gateway/auth/cookies.h"
 #include "gateway/auth/identity.h"
 #include "gateway/auth/revocation.h"
 #include "gateway/frame/claims.h"
-#include "gateway/sign_in/session.h"
-#include "lib/store/people.h"
 #include "lib/store/revocations.h"
 
 #include <strings.h>
 
-static void enter_org(Request *request, const char *org) {
-    request->org = org;
-    request->orgs = (Texts){0};
-    PUSH(request->arena, &request->orgs, org);
-}
-
 static Result check_standing(Gateway *gateway, Arena *arena, Caller *caller) {
-    TRY(memory_recall(identity_of(gateway)->keeper, arena, &caller->memory));
-    Memory *memory = caller->memory;
-    const char *revoked = map_get(memory->machines, hash_bytes(&caller->certificate));
-    if (!revoked) {
-        TRY(revocations_of_machine(gateway->db, arena, caller->org ? caller->org : SYSTEM_ORG, caller->name,
-                                   caller->certificate, &revoked));
-        char *kept = text_copy(memory->arena, revoked ? revoked : "");
-        map_put(memory->machines, hash_bytes(&caller->certificate), kept);
-        revoked = kept;
+    TRY(identity_refresh(gateway));
+    Identity *identity = identity_of(gateway);
+    caller->identity_version = identity->version;
+    CacheEntry *entry;
+    if (cache_miss(identity->machines, identity->version, hash_bytes(&caller->certificate), arena, &entry)) {
+        const char *kind = NULL;
+        Result read = revocations_of_machine(gateway->db, arena, caller->org ? caller->org : SYSTEM_ORG,
+                                             caller->name, caller->certificate, &kind);
+        *(const char **)entry->value = text_copy(entry->arena, kind);
+        cache_fill(entry, read);
     }
-    return revocation_verdict(*revoked ? revoked : NULL);
+    TRY(entry->outcome);
+    return revocation_verdict(*(const char **)entry->value);
 }
 
 Result request_peer(const Request *request, HttpPeer **peer) {
@@ -58,95 +53,35 @@ Result admit_machine(Request *request) {
         caller->org = text_copy(request->arena, peer->org);
         caller->specialist = text_copy(request->arena, peer->specialist);
         caller->build = peer->build;
-        enter_org(request, caller->org);
+        request_enter_org(request, caller->org);
         if (request->route->checks_revocation)
             return ok();
     }
     return check_standing(request->gateway, request->arena, caller);
 }
 
-static Caller *person_from(Arena *arena, const StoredToken *token, Hash token_hash) {
-    Caller *person = NEW(arena, Caller);
-    *person = (Caller){.kind = CALLER_PERSON,
-                       .name = text_copy(arena, token->person),
-                       .token_id = text_copy(arena, token->id),
-                       .token_hash = token_hash,
-                       .aliases = texts_copy(arena, token->aliases),
-                       .sign_in = token->sign_in,
-                       .expires_at = token->expires_at};
-    for (size_t i = 0; i < token->roles.count; i++) {
-        const HeldRole *held = &token->roles.items[i];
-        if (held->revoked)
-            continue;
-        if (text_equal(held->org, SYSTEM_ORG))
-            person->system_role = role_from_name(held->role);
-        else
-            PUSH(arena, &person->roles, (OrgRole){text_copy(arena, held->org), role_from_name(held->role)});
-    }
-    return person;
+static Result load_person(Db *db, Arena *arena, Hash token_hash, Caller *person) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    StoredToken token;
+    TRY(tokens_find(db, scratch, token_hash, &token));
+    if (!token.id)
+        return fail(REASON_UNAUTHENTICATED, "this deployment has no such token");
+    *person = person_from_token(arena, &token, token_hash);
+    return ok();
 }
 
 Result person_identify(Gateway *gateway, Arena *arena, Hash token_hash, Caller *caller) {
-    Memory *memory = NULL;
-    TRY(memory_recall(identity_of(gateway)->keeper, arena, &memory));
-    Caller *person = map_get(memory->people, hash_bytes(&token_hash));
-    if (!person) {
-        StoredToken token;
-        TRY(tokens_find(gateway->db, arena, token_hash, &token));
-        if (!token.id)
-            return fail(REASON_UNAUTHENTICATED, "this deployment has no such token");
-        person = person_from(memory->arena, &token, token_hash);
-        map_put(memory->people, hash_bytes(&token_hash), person);
-    }
-    if (memory->now >= person->expires_at)
-        return fail(REASON_UNAUTHENTICATED, "the token expired at %s", time_text(person->expires_at).text);
-    if (!person->roles.count && !person->system_role)
-        return fail(REASON_REVOKED, "an operator revoked this token");
-    *caller = *person;
-    caller->memory = memory;
+    TRY(identity_refresh(gateway));
+    Identity *identity = identity_of(gateway);
+    int64_t version = identity->version, now = identity->now;
+    CacheEntry *entry;
+    if (cache_miss(identity->people, version, hash_bytes(&token_hash), arena, &entry))
+        cache_fill(entry, load_person(gateway->db, entry->arena, token_hash, entry->value));
+    TRY(entry->outcome);
+    TRY(person_check_standing(entry->value, now));
+    *caller = *(const Caller *)entry->value;
+    caller->identity_version = version;
     return ok();
-}
-
-static Result enter_as_person(Request *request, const char *org) {
-    Caller *caller = &request->caller;
-    caller->role = caller_role_in(caller, org);
-    /* The same answer whether or not the org exists. */
-    if (!caller->role)
-        return fail(REASON_NOT_FOUND, "you have no role in an org called %s", org);
-    if (!role_allowed(caller->role, request->route->allowed))
-        return fail(REASON_FORBIDDEN, "the role %s may not %s %s", role_names[caller->role],
-                    request->route->method, request->route->path);
-    enter_org(request, org);
-    return ok();
-}
-
-static Result check_some_role(const Request *request) {
-    const Caller *caller = &request->caller;
-    const Route *route = request->route;
-    bool allowed = role_allowed(caller->system_role, route->allowed);
-    for (size_t i = 0; !allowed && i < caller->roles.count; i++)
-        allowed = role_allowed(caller->roles.items[i].role, route->allowed);
-    return allowed ? ok()
-                   : fail(REASON_FORBIDDEN, "none of your roles may %s %s", route->method, route->path);
-}
-
-static Result choose_orgs(Request *request) {
-    const Route *route = request->route;
-    OrgRoles roles = request->caller.roles;
-    const char *asked = http_parameter(request->http->query, "org");
-    if (route->scope == NO_ORG || route->scope == WHOLE_DEPLOYMENT)
-        return check_some_role(request);
-    if (asked && !text_equal(asked, EVERY_ORG))
-        return enter_as_person(request, asked);
-    if (roles.count == 1)
-        return enter_as_person(request, roles.items[0].org);
-    if (route->scope == ONE_ORG)
-        return fail(REASON_INVALID_REQUEST, "your token reaches %zu orgs; name one with ?org= (--org)",
-                    roles.count);
-    for (size_t i = 0; i < roles.count; i++)
-        if (role_allowed(roles.items[i].role, route->allowed))
-            PUSH(request->arena, &request->orgs, roles.items[i].org);
-    return check_some_role(request);
 }
 
 Result admit_person(Request *request) {
@@ -154,7 +89,7 @@ Result admit_person(Request *request) {
     Bytes scheme = BYTES("Bearer ");
     Hash token_hash, session = {0};
     if (!header)
-        TRY(session_token(request, &session, &token_hash));
+        TRY(cookie_token(request, &session, &token_hash));
     else if (strncasecmp(header, scheme.data, scheme.size) == 0)
         token_hash = hash_of(bytes_trim(bytes_of(header + scheme.size)));
     else
@@ -165,16 +100,7 @@ Result admit_person(Request *request) {
     const char *shown = http_header(request->http->headers, "X-Capgate-Token-Id");
     if (shown && !text_equal(shown, request->caller.token_id))
         return fail(REASON_UNAUTHENTICATED, "this browser has signed in again since the page was loaded");
-    return choose_orgs(request);
-}
-
-Result request_enter_system(Request *request, uint32_t allowed) {
-    if (!role_allowed(request->caller.system_role, allowed))
-        return fail(REASON_FORBIDDEN,
-                    "this concerns the whole deployment, and needs a role in every org (" EVERY_ORG ")");
-    request->caller.role = request->caller.system_role;
-    enter_org(request, SYSTEM_ORG);
-    return ok();
+    return request_choose_orgs(request, http_parameter(request->http->query, "org"));
 }
 
 Result request_recheck(const Request *request) {
@@ -183,22 +109,12 @@ Result request_recheck(const Request *request) {
     if (caller.kind != CALLER_PERSON)
         return check_standing(request->gateway, arena, &caller);
     if (hash_present(caller.session))
-        TRY(session_token(request, &caller.session, &caller.token_hash));
+        TRY(cookie_token(request, &caller.session, &caller.token_hash));
     TRY(person_identify(request->gateway, arena, caller.token_hash, &caller));
     for (size_t i = 0; i < request->orgs.count; i++)
         if (!role_allowed(caller_role_in(&caller, request->orgs.items[i]), request->route->allowed))
             return fail(REASON_REVOKED, "an operator revoked this token in %s", request->orgs.items[i]);
     return ok();
-}
-
-Texts request_orgs_and_system(const Request *request) {
-    Texts orgs = {0};
-    if (role_allowed(request->caller.system_role, request->route->allowed))
-        PUSH(request->arena, &orgs, SYSTEM_ORG);
-    for (size_t i = 0; i < request->orgs.count; i++)
-        if (!text_equal(request->orgs.items[i], SYSTEM_ORG))
-            PUSH(request->arena, &orgs, request->orgs.items[i]);
-    return orgs;
 }
 
 Result request_read(Request *request, Bytes *body) {

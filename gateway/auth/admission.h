@@ -1,7 +1,10 @@
-/* Lets a request in to its route, or not: who is calling, whether they still may, and for which orgs. */
+/* Lets a request in to its route, or not: who is calling, whether they still may, and for which orgs.
+ * The caller comes only from a verified certificate, a bearer token or a cookie, and revocation is checked on
+ * every request (identity.h), unless the route does so in its own transaction. All but request_peer() yield.
+ */
 #pragma once
 
-#include "gateway/frame/gateway.h"
+#include "gateway/auth/roles.h"
 
 /* By the client's certificate. */
 MUST_USE Result admit_machine(Request *request);
@@ -12,11 +15,6 @@ MUST_USE Result admit_person(Request *request);
 
 /* Who holds the token with this hash. Fails with unauthenticated or revoked. */
 MUST_USE Result person_identify(Gateway *gateway, Arena *arena, Hash token_hash, Caller *caller);
-/* For acts that concern the whole deployment: makes the request the system org's, if the caller's role in
- * every org is among the ALLOW_* bits. */
-MUST_USE Result request_enter_system(Request *request, uint32_t allowed);
-/* The request's orgs, and the system org too if the caller's role there may use the route. */
-Texts request_orgs_and_system(const Request *request);
 
 /* For a route without a body shape: the whole body, within the gateway's limit for JSON and its budget. */
 MUST_USE Result request_read(Request *request, Bytes *body);

@@ -1,5 +1,6 @@
-/* Published manifests with their policy and tools, decoded once and cached by hash.
- * A miss starts a transaction of its own, so call these outside any other. */
+/* Published manifests with their policy and tools, decoded once and cached by hash. Each is checked against
+ * the trusted keys and its own hashes when it is loaded, so writing to the database is not enough to publish.
+ * A miss starts a transaction of its own and yields, so call these outside any other. */
 #pragma once
 
 #include "gateway/frame/gateway.h"
@@ -32,6 +33,3 @@ MUST_USE Result request_publication(const Request *request, const char *speciali
 /* Checks that the documents are valid and are the ones that the manifest names. */
 MUST_USE Result publication_assemble(Arena *arena, const Manifest *manifest, const Json *policy,
                                      const Json *tools, Publication *publication);
-
-typedef struct PublicationCache PublicationCache;
-PublicationCache *publication_cache_new(Arena *arena);

@@ -8,16 +8,10 @@
 #define TOKEN_BYTES 32
 
 Secret *token_secret_new(Arena *arena, const char *prefix) {
-    static const char digits[] = "0123456789abcdef";
     AUTO_SECRET Secret *random = secret_random(TOKEN_BYTES);
-    const uint8_t *bytes = (const uint8_t *)secret_reveal(random).data;
     void *text = NULL;
     Secret *token = secret_blank(strlen(prefix) + (size_t)2 * TOKEN_BYTES, &text);
-    char *at = mempcpy(text, prefix, strlen(prefix));
-    for (size_t i = 0; i < TOKEN_BYTES; i++) {
-        *at++ = digits[bytes[i] >> 4];
-        *at++ = digits[bytes[i] & 15];
-    }
+    hex_write(secret_reveal(random), mempcpy(text, prefix, strlen(prefix)));
     return secret_tie(arena, token);
 }
 
@@ -103,4 +97,28 @@ Result org_create(Db *db, const Caller *creator, const char *org, bool *created)
     if (*created)
         events_append(tx, &(Event){"admin.org.created", .actor = actor_in(creator, SYSTEM_ORG)});
     return tx_commit(tx);
+}
+
+Result token_issue_first_admin(Db *db, Arena *arena, const char *person, int64_t lifetime_ms,
+                               Secret **token) {
+    IssuedToken issued;
+    if (lifetime_ms < 1)
+        return fail(REASON_INVALID_REQUEST, "a token's lifetime must be more than 0");
+    TRY(token_issue(db, arena, NULL, (PersonNames){person}, (OrgRoles){&(OrgRole){EVERY_ORG, ROLE_ADMIN}, 1},
+                    lifetime_ms, &issued));
+    *token = issued.secret;
+    return ok();
+}
+
+Result token_expiry(Db *db, const Secret *token, int64_t *expires_at) {
+    AUTO_ARENA Arena *arena = arena_new();
+    StoredToken stored;
+    int64_t now;
+    TRY(tokens_find(db, arena, hash_of(secret_reveal(token)), &stored));
+    TRY(db_now(db, &now));
+    *expires_at = 0;
+    for (size_t i = 0; i < stored.roles.count; i++)
+        if (!stored.roles.items[i].revoked && stored.expires_at > now)
+            *expires_at = stored.expires_at;
+    return ok();
 }

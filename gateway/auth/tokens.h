@@ -1,4 +1,6 @@
-/* Making tokens: 256 random bits behind a prefix that secret scanners can look for. */
+/* Making tokens: 256 random bits behind a prefix that secret scanners can look for. Only a token's hash is
+ * stored, together with its event, and a token never outlives the sign-in that it descends from. What takes a
+ * Db yields, and needs no gateway. */
 #pragma once
 
 #include "gateway/auth/names.h"
@@ -30,5 +32,10 @@ MUST_USE Result caller_sign_in_bound(Db *db, const Caller *caller, SignInBound *
  * than that sign-in. */
 MUST_USE Result token_issue(Db *db, Arena *arena, const Caller *issuer, PersonNames person, OrgRoles roles,
                             int64_t lifetime_ms, IssuedToken *token);
-/* Creates the org with its event, unless it exists. */
+/* Creates the org with its event, unless it exists. `creator` may be NULL, as `issuer` above. */
 MUST_USE Result org_create(Db *db, const Caller *creator, const char *org, bool *created);
+/* A token for `person` as admin of every org. It lives as long as the arena. */
+MUST_USE Result token_issue_first_admin(Db *db, Arena *arena, const char *person, int64_t lifetime_ms,
+                                        Secret **token);
+/* When this token expires; 0 if it is unknown, revoked or has expired. */
+MUST_USE Result token_expiry(Db *db, const Secret *token, int64_t *expires_at);

@@ -37,8 +37,8 @@ typedef enum { CALLER_ANONYMOUS, CALLER_RUNNER, CALLER_WORKER, CALLER_PERSON } C
 /* Its strings last as long as the request. */
 typedef struct {
     CallerKind kind;
-    const char *name;      /* a runner's id, a worker's name, a person */
-    struct Memory *memory; /* what was known when it was let in; see memory.h */
+    const char *name;         /* a runner's id, a worker's name, a person */
+    int64_t identity_version; /* at which it was let in, or 0; see gateway/auth/identity.h */
 
     Hash certificate;       /* runners and workers: the fingerprint */
     const char *org;        /* runners */

@@ -1,9 +1,16 @@
-/* The flags for the limits on size, and how far each may be raised. */
+/* The flags for the limits on size, and how far each may be raised; and the budget for the memory that
+ * requests, ops and vendors' replies hold, which follows from them. */
 #include "gateway/frame/gateway.h"
+#include "gateway/frame/metrics.h"
 #include "lib/wire/workspace.h"
 #include "policy/policy.h"
 
 #include <inttypes.h>
+#include <malloc.h>
+#include <sys/param.h>
+
+#define BUDGET_USUAL (512 * MIB)
+#define BUDGET_LEAST (16 * MIB)
 
 #define SIZE_FLAG(name, member, unit, help, usual) \
     { name, FLAG_NUMBER, offsetof(SizeLimits, member), unit, help, .fallback = (usual) }
@@ -49,3 +56,35 @@ static Result start(Gateway *gateway, void *state) {
 }
 
 const Service limits_service = {"limits", sizeof(SizeLimits), flags, start};
+
+static const Flag budget_flags[] = {
+    {"memory-budget", FLAG_NUMBER, 0, "BYTES",
+     "For large requests and replies. Default 512M, or more if the limits on size are raised."},
+    {0},
+};
+
+static Result start_budget(Gateway *gateway, void *state) {
+    int64_t budget = *(const int64_t *)state;
+    int64_t needed = MAX(8 * gateway->limits.vendor_reply_max, 64 * gateway->limits.body_max);
+    if (budget == 0)
+        budget = MAX(BUDGET_USUAL, needed);
+    if (budget < BUDGET_LEAST)
+        return fail(REASON_USAGE, "--memory-budget must be at least %" PRId64 "M", BUDGET_LEAST / MIB);
+    gateway->budget = budget_new(gateway->loop, gateway->arena, (size_t)budget);
+    /* Left alone, glibc raises this as far as 32 MiB, and then keeps what large requests have given back. */
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    return ok();
+}
+
+static void measure(Gateway *gateway, void *state) {
+    (void)state;
+    static const Metric held = {"capgate_memory_claimed_bytes", "Of --memory-budget.", METRIC_GAUGE};
+    static const Metric waiting = {"capgate_memory_waiting", "Requests and replies that wait for memory.",
+                                   METRIC_GAUGE};
+    BudgetUse use = budget_use(gateway->budget);
+    metric_set(gateway->metrics, &held, NO_LABELS, (double)use.held);
+    metric_set(gateway->metrics, &waiting, NO_LABELS, (double)use.waiting);
+}
+
+const Service memory_service = {"memory", sizeof(int64_t), budget_flags, start_budget, .measure = measure};

@@ -1,8 +1,8 @@
 /* Signing in to the dashboard: by token, by a one-time link, or through an OpenID provider. */
+#include "gateway/sign_in/sign_in.h"
 #include "gateway/auth/admission.h"
+#include "gateway/auth/cookies.h"
 #include "gateway/auth/tokens.h"
-#include "gateway/sign_in/oidc.h"
-#include "gateway/sign_in/session.h"
 #include "lib/base/log.h"
 #include "lib/store/sign_ins.h"
 
@@ -49,12 +49,12 @@ static Result sign_in(Request *request) {
                     "this link has been used or has expired; `capgate inspector` makes another");
     Caller person;
     TRY(person_identify(request->gateway, request->arena, token, &person));
-    return session_begin(request, token);
+    return cookie_sign_in(request, token, sign_in_of(request->gateway)->session_ms);
 }
 
 static Result sign_out(Request *request) {
     TRY(request_check_origin(request));
-    return session_end(request);
+    return cookie_sign_out(request);
 }
 
 typedef struct {
@@ -97,7 +97,11 @@ static Result leave_for_provider(Request *request) {
 static Result return_from_provider(Request *request) {
     Hash token = {0};
     Result finished = oidc_finish(request, &token);
-    return redirect(request, failed(finished) ? finished : session_begin(request, token), "/");
+    return redirect(request,
+                    failed(finished)
+                        ? finished
+                        : cookie_sign_in(request, token, sign_in_of(request->gateway)->session_ms),
+                    "/");
 }
 
 const Route sign_in_routes[] = {

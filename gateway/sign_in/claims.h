@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/auth/names.h"
-#include "gateway/sign_in/settings.h"
+#include "gateway/sign_in/sign_in.h"
 
 typedef struct {
     const Json *id_token;  /* checked already */

@@ -1,9 +1,9 @@
-#include "gateway/sign_in/oidc.h"
+#include "gateway/sign_in/sign_in.h"
 
+#include "gateway/auth/cookies.h"
 #include "gateway/auth/tokens.h"
 #include "gateway/sign_in/claims.h"
 #include "gateway/sign_in/id_token.h"
-#include "gateway/sign_in/session.h"
 #include "lib/base/file.h"
 #include "lib/store/people.h"
 #include "lib/store/sign_ins.h"

@@ -1,4 +1,4 @@
-#include "gateway/sign_in/oidc.h"
+#include "gateway/sign_in/sign_in.h"
 #include "lib/base/file.h"
 #include "lib/wire/url.h"
 

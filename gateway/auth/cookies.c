@@ -1,7 +1,6 @@
-#include "gateway/sign_in/session.h"
+#include "gateway/auth/cookies.h"
 
 #include "gateway/auth/tokens.h"
-#include "gateway/sign_in/settings.h"
 #include "lib/store/sign_ins.h"
 
 #define COOKIE_NAME "__Host-capgate"
@@ -32,7 +31,7 @@ Result request_check_origin(const Request *request) {
     return ok();
 }
 
-Result session_token(const Request *request, Hash *session, Hash *token) {
+Result cookie_token(const Request *request, Hash *session, Hash *token) {
     Bytes cookie = request_cookie(request, COOKIE_NAME);
     if (!cookie.data)
         return fail(REASON_UNAUTHENTICATED, "send a token as `Authorization: Bearer TOKEN`");
@@ -48,8 +47,8 @@ static Result forget_session(const Request *request) {
     return cookie.data ? sign_in_take(request->db, hash_of(cookie), SIGN_IN_COOKIE, &token) : ok();
 }
 
-Result session_begin(Request *request, Hash token) {
-    int64_t lifetime_ms = sign_in_of(request->gateway)->session_ms, expires_at;
+Result cookie_sign_in(Request *request, Hash token, int64_t lifetime_ms) {
+    int64_t expires_at;
     Bytes secret = secret_reveal(token_secret_new(request->arena, "cgs_"));
     TRY(forget_session(request));
     TRY(sign_in_open(request->db, hash_of(secret), SIGN_IN_COOKIE, token, lifetime_ms, &expires_at));
@@ -57,7 +56,7 @@ Result session_begin(Request *request, Hash token) {
     return ok();
 }
 
-Result session_end(Request *request) {
+Result cookie_sign_out(Request *request) {
     TRY(forget_session(request));
     reply_cookie(request, COOKIE_NAME, "", "Strict", 0);
     return ok();

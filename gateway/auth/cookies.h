@@ -1,4 +1,6 @@
-/* A browser's session: a cookie that stands for a token, and the defence against forged requests. */
+/* A browser's sign-in: a cookie that stands for a token, and the defence against forged requests. Only the
+ * cookie's hash is stored, and it counts only on a request from the dashboard's own origin. The last three
+ * functions yield. */
 #pragma once
 
 #include "gateway/frame/gateway.h"
@@ -17,6 +19,6 @@ MUST_USE Result request_check_origin(const Request *request);
 
 /* The hashes of the request's cookie and of the token that it stands for; unauthenticated if there is none.
  */
-MUST_USE Result session_token(const Request *request, Hash *session, Hash *token);
-MUST_USE Result session_begin(Request *request, Hash token);
-MUST_USE Result session_end(Request *request);
+MUST_USE Result cookie_token(const Request *request, Hash *session, Hash *token);
+MUST_USE Result cookie_sign_in(Request *request, Hash token, int64_t lifetime_ms);
+MUST_USE Result cookie_sign_out(Request *request);

@@ -1,0 +1,68 @@
+#include "gateway/frame/cache.h"
+
+#include "lib/base/map.h"
+
+struct Cache {
+    Loop *loop;
+    size_t value_size, capacity;
+    int64_t version;
+    Map *entries; /* oldest first */
+};
+
+static void release(void *object) {
+    CacheEntry *entry = object;
+    if (entry && --entry->holders == 0)
+        arena_free(entry->arena);
+}
+
+static void shrink(Cache *cache, size_t size) {
+    for (MapCursor at = {0}; map_count(cache->entries) > size && map_next(cache->entries, &at);)
+        release(map_remove(cache->entries, at.key));
+}
+
+static void empty(void *cache) {
+    shrink(cache, 0);
+}
+
+Cache *cache_new(Arena *arena, Loop *loop, size_t value_size, size_t capacity) {
+    Cache *cache = NEW(arena, Cache);
+    *cache =
+        (Cache){.loop = loop, .value_size = value_size, .capacity = capacity, .entries = map_new_in(arena)};
+    arena_defer(arena, empty, cache);
+    return cache;
+}
+
+bool cache_miss(Cache *cache, int64_t version, Bytes key, Arena *holder, CacheEntry **found) {
+    if (cache->version != version)
+        empty(cache);
+    cache->version = version;
+    CacheEntry *entry = map_get(cache->entries, key);
+    bool miss = !entry;
+    if (miss) {
+        Arena *arena = arena_new();
+        entry = NEW(arena, CacheEntry);
+        *entry = (CacheEntry){.arena = arena,
+                              .value = arena_alloc(arena, 1, cache->value_size),
+                              .cache = cache,
+                              .key = bytes_copy(arena, key),
+                              .holders = 1};
+        map_put(cache->entries, key, entry);
+    }
+    entry->holders++;
+    arena_defer(holder, release, entry);
+    while (!miss && entry->outcome.reason == REASON_UNSET)
+        signal_wait(cache->loop, &entry->filled, FOREVER);
+    *found = entry;
+    return miss;
+}
+
+/* Room is made only for a value, so that asking for what does not exist drives nothing out. */
+void cache_fill(CacheEntry *entry, Result outcome) {
+    Cache *cache = entry->cache;
+    entry->outcome = outcome;
+    signal_wake_all(&entry->filled);
+    if (succeeded(outcome))
+        shrink(cache, cache->capacity);
+    else if (map_get(cache->entries, entry->key) == entry)
+        release(map_remove(cache->entries, entry->key));
+}
