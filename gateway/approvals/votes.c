@@ -1,11 +1,11 @@
 /* A person's vote, or the clock, ending an approval: one transaction under the run's row lock. */
 #include "gateway/approvals/approvals.h"
-#include "gateway/ops/waiting.h"
+#include "gateway/ops/pipeline.h"
+#include "gateway/ops/queue.h"
 #include "lib/store/events.h"
 #include "lib/store/hints.h"
 
-static void record(Tx *tx, const Approval *approval, const char *type, Actor actor, Texts cleared) {
-    Arena *arena = tx_arena(tx);
+static Event event_of(Arena *arena, const Approval *approval, const char *type, Actor actor, Texts cleared) {
     Json *details = json_new_object(arena);
     json_set_text(details, "approvalId", approval->id);
     json_set_hash(details, "workspaceHash", approval->workspace_hash);
@@ -21,13 +21,19 @@ static void record(Tx *tx, const Approval *approval, const char *type, Actor act
     }
     if (cleared.count)
         json_set(details, "clearedRules", json_new_texts(arena, cleared));
-    events_append(tx, &(Event){type, .run_id = approval->run_id, .op_id = approval->op_id,
-                               .correlation_id = approval->correlation_id,
-                               .policy_hash = approval->policy_hash, .manifest_hash = approval->manifest_hash,
-                               .actor = actor, .on_behalf_of = approval->on_behalf_of, .op = approval->op,
-                               .tool = approval->tool, .rule_id = approval->requirements.items[0].rule_id,
-                               .duration_ms = SOME(approval->read_at - approval->created_at),
-                               .details = details});
+    return (Event){type,
+                   .run_id = approval->run_id,
+                   .op_id = approval->op_id,
+                   .correlation_id = approval->correlation_id,
+                   .policy_hash = approval->policy_hash,
+                   .manifest_hash = approval->manifest_hash,
+                   .actor = actor,
+                   .on_behalf_of = approval->on_behalf_of,
+                   .op = approval->op,
+                   .tool = approval->tool,
+                   .rule_id = approval->requirements.items[0].rule_id,
+                   .duration_ms = SOME(approval->read_at - approval->created_at),
+                   .details = details};
 }
 
 static Texts rules_cleared(Arena *arena, const Approval *approval) {
@@ -63,10 +69,11 @@ static Result settle(Gateway *gateway, Tx *tx, Approval *approval, ApprovalState
     approval->decided_at = approval->read_at;
     approval->op_status = NULL;
     approval_close(tx, approval->id, state, NULL);
-    record(tx, approval, text_format(arena, "approval.%s", approval_state_names[state]), actor, cleared);
+    Event event = event_of(arena, approval, text_format(arena, "approval.%s", approval_state_names[state]),
+                           actor, cleared);
     approval_announce(tx, approval);
     TRY(ops_settle_approval(tx, &(Settlement){approval->run_id, approval->op_id, verdicts[state],
-                                              comment_for_agent(arena, approval), cleared}));
+                                              comment_for_agent(arena, approval), cleared, event}));
     TRY(tx_commit(tx));
     ops_wake_run(gateway, approval->org, approval->run_id);
     return ok();
@@ -85,7 +92,8 @@ static Result cast(Gateway *gateway, Arena *arena, const char *org, const char *
     Actor actor = {vote->person, vote->role};
     if (!vote->approves || approval_shortfall(approval) == 0)
         return settle(gateway, tx, approval, vote->approves ? APPROVAL_APPROVED : APPROVAL_DENIED, actor);
-    record(tx, approval, "approval.endorsed", actor, (Texts){0});
+    Event event = event_of(arena, approval, "approval.endorsed", actor, (Texts){0});
+    events_append(tx, &event);
     hint_on_commit(tx, APPROVALS_TOPIC);
     return tx_commit(tx);
 }

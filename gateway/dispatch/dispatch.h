@@ -9,6 +9,7 @@
 #pragma once
 
 #include "gateway/ops/driver.h"
+#include "gateway/ops/permit.h"
 #include "lib/wire/dispatch.h"
 
 typedef struct {

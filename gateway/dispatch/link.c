@@ -3,10 +3,11 @@
 #include "lib/wire/link.h"
 #include "gateway/dispatch/attempt.h"
 #include "gateway/frame/claims.h"
-#include "gateway/ops/decide.h"
+#include "gateway/ops/batch.h"
 #include "gateway/ops/facts.h"
-#include "gateway/ops/inner.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/submit.h"
+#include "gateway/ops/transition.h"
 #include "lib/store/events.h"
 #include "proxy/call.h"
 #include "proxy/links.h"
@@ -305,7 +306,7 @@ static void record(RunEdit *edit, const OpRecord *op, const Destination *to, con
     events_append(edit->tx, &event);
 }
 
-static Result decide_one(RunEdit *edit, OpRecord *op, const Deciding *deciding, FactsQuery query,
+static Result decide_one(RunEdit *edit, const OpRecord *op, const Deciding *deciding, FactsQuery query,
                          const FactsLoaded *loaded, const Destination *to) {
     if (to->reason) {
         bool address = reason_from_name(to->reason) == REASON_ADDRESS_NOT_ALLOWED;
@@ -319,21 +320,18 @@ static Result decide_one(RunEdit *edit, OpRecord *op, const Deciding *deciding, 
     Decision decision = policy_decide(edit->arena, query.policy, &facts);
     Result verdict = verdict_of(&decision);
     run_add_labels(edit, op, decision.add_labels);
-    if (succeeded(verdict) && decision.mark_sensitive && !op->sensitive) {
-        op->sensitive = true;
-        edit_touch(edit, op);
-    }
+    if (succeeded(verdict) && decision.mark_sensitive)
+        op_mark_sensitive(edit, op);
     if (failed(verdict) || !deciding->asked->open)
         record(edit, op, to, decision.rule_id, verdict, deciding->asked->open);
     return verdict;
 }
 
-static Result decide_all(RunEdit *edit, void *context) {
-    const Deciding *deciding = context;
+static Result decide_all(RunEdit *edit, const Deciding *deciding) {
     const Grant *grant = deciding->asker->grant;
-    OpRecord *op = NULL;
+    const OpRecord *op = NULL;
     TRY(edit_require_op(edit, grant->op_id, &op));
-    if (op->status != STATUS_RUNNING || op->attempt != grant->attempt)
+    if (!op_in_attempt(op, grant->attempt))
         return fail_plainly(REASON_LEASE_LAPSED);
     if (op->cancel_reason != REASON_OK)
         return fail_plainly(op->cancel_reason);
@@ -358,8 +356,10 @@ static Result link_decide(const LinkAsker *asker, const Op *op, Destinations *de
     TRY(subject_prepare(request->gateway, arena, grant->org, grant->run_id, asker->publication, op,
                         &subject));
     Deciding deciding = {asker, &subject, destinations, NEW_ARRAY(arena, Result, destinations->list.count)};
-    TRY(run_edit(request->gateway, arena, (EditTarget){grant->org, grant->run_id, grant->op_id}, decide_all,
-                 &deciding));
+    EditLoop loop = {request->gateway, arena, {grant->org, grant->run_id, grant->op_id}};
+    while (edit_begin(&loop))
+        edit_commit(&loop, decide_all(loop.edit, &deciding));
+    TRY(loop.result);
     for (size_t i = 0; i < destinations->list.count; i++) {
         const Result *verdict = &deciding.verdicts[i];
         destinations->list.items[i].reason = failed(*verdict) ? reason_name(verdict->reason) : NULL;

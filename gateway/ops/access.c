@@ -12,6 +12,10 @@ EditTarget request_target(const Request *request) {
                         strstr(request->route->path, "{op}") ? request_parameter(request, "op") : NULL};
 }
 
+EditLoop request_edit(const Request *request) {
+    return (EditLoop){request->gateway, request->arena, request_target(request)};
+}
+
 Result request_run(Request *request, const char *id, Run *run) {
     TRY(run_get(request->db, request->arena, request->org, id, run));
     return run_check_visible(run, &request->caller);

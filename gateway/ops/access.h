@@ -1,12 +1,13 @@
 /* What the routes for runs, ops and artifacts share: who may read what, uploads and downloads. */
 #pragma once
 
-#include "gateway/ops/edit.h"
+#include "gateway/ops/batch.h"
 
 #define ALLOW_CONTENT_READERS (ALLOW_RUNNER | ALLOW_EXPERT | ALLOW_AUDITOR)
 
 /* The route's {run} and {op}. */
 EditTarget request_target(const Request *request);
+EditLoop request_edit(const Request *request); /* of those */
 /* A run that the caller may see; otherwise not_found. */
 MUST_USE Result request_run(Request *request, const char *id, Run *run);
 /* The same for the route's {run}, in a transaction. */

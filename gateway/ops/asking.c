@@ -47,26 +47,24 @@ void approval_announce(Tx *tx, const Approval *approval) {
     hint_on_commit(tx, APPROVALS_TOPIC);
 }
 
-int64_t approval_open(Tx *tx, const ApprovalRequest *request) {
-    const Run *run = request->run;
-    int64_t lifetime_ms = request->requirements.items[0].expires_after_ms;
-    for (size_t i = 1; i < request->requirements.count; i++)
-        if (request->requirements.items[i].expires_after_ms < lifetime_ms)
-            lifetime_ms = request->requirements.items[i].expires_after_ms;
-    Approval approval = {run->org,
-                         request->id,
-                         run->id,
-                         request->op_id,
-                         request->workspace_version,
-                         request->workspace_hash,
-                         request->requirements,
-                         run->read_at,
-                         run->read_at + lifetime_ms,
-                         APPROVAL_PENDING,
-                         .refers = request->names_files || request->op->reference ||
-                                   op_spec(request->op->kind)->holds_requests,
-                         .op = op_names[request->op->kind],
-                         .tool = request->op->tool,
+int64_t approval_open(Tx *tx, const Run *run, const OpRecord *op, Requirements requirements, bool refers) {
+    int64_t lifetime_ms = requirements.items[0].expires_after_ms;
+    for (size_t i = 1; i < requirements.count; i++)
+        if (requirements.items[i].expires_after_ms < lifetime_ms)
+            lifetime_ms = requirements.items[i].expires_after_ms;
+    Approval approval = {.org = run->org,
+                         .id = op->approval_id,
+                         .run_id = run->id,
+                         .op_id = op->id,
+                         .workspace_version = op->workspace_version,
+                         .workspace_hash = op->workspace_hash,
+                         .requirements = requirements,
+                         .created_at = run->read_at,
+                         .expires_at = run->read_at + lifetime_ms,
+                         .state = APPROVAL_PENDING,
+                         .refers = refers,
+                         .op = op_names[op->kind],
+                         .tool = op->tool,
                          .specialist = run->specialist,
                          .run_ends_at = run->manifest_expires_at + run->grace_ms};
     approval_insert(tx, &approval);

@@ -1,6 +1,6 @@
 #include "gateway/ops/download.h"
 
-#include "gateway/ops/decide.h"
+#include "gateway/ops/batch.h"
 #include "gateway/ops/facts.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/record.h"
@@ -15,9 +15,13 @@ static Result as_read(Arena *arena, const char *path, Op *op) {
     return op_parse(arena, json_compact(arena, line), op);
 }
 
-static Result label(RunEdit *edit, void *context) {
-    run_add_labels(edit, NULL, *(const Texts *)context);
-    return ok();
+static Result add_labels(Request *request, const Run *run, Texts labels) {
+    EditLoop loop = {request->gateway, request->arena, {request->org, run->id}};
+    while (edit_begin(&loop)) {
+        run_add_labels(loop.edit, NULL, labels);
+        edit_commit(&loop, ok());
+    }
+    return loop.result;
 }
 
 static Result refuse(Request *request, const Run *run, const Download *download, const Decision *decision) {
@@ -87,7 +91,6 @@ Result download_decide(Request *request, const Run *run, const Download *downloa
         TRY(decide_read(request, arena, run, download, approval_id, &decision));
     }
     if (decision.add_labels.count > 0)
-        TRY(run_edit(request->gateway, arena, (EditTarget){request->org, run->id}, label,
-                     &decision.add_labels));
+        TRY(add_labels(request, run, decision.add_labels));
     return decision.effect == EFFECT_ALLOW ? ok() : refuse(request, run, download, &decision);
 }

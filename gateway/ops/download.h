@@ -1,7 +1,8 @@
 /* A runner's download gives the agent what an artifact_read would, so the rules on reading hold for it. */
 #pragma once
 
-#include "gateway/ops/edit.h"
+#include "gateway/frame/gateway.h"
+#include "lib/store/runs.h"
 
 typedef struct {
     const char *path; /* NULL for an artifact that an op's own decision covers, such as its stdout */

@@ -4,7 +4,7 @@
  * sandboxed op. Only `execute`, `prepare` and `grant` can yield. */
 #pragma once
 
-#include "gateway/ops/permit.h"
+#include "gateway/ops/terms.h"
 #include "lib/wire/report.h"
 
 /* Where attempts are carried out: on a worker, or by this gateway. */

@@ -1,61 +1,61 @@
-/* Every change to a run or its ops is an edit: a function that changes plain structs while the run's row is
- * locked. Many requests' edits share one transaction, of two round trips: lock and read, then write and
- * commit.
- * Before any function sees a run, it has been ended if it is revoked or out of time. */
+/* An edit is a run, and those of its ops that have been read, as plain structs while the run's row is locked.
+ * Every change to a run or an op is made to these, and is written back with its events in one transaction.
+ * batch.h begins and commits edits.
+ *
+ * - The run is written back if it differs from what was read.
+ * - Ops are handed out as const. Only transition.c asks for one that it can change.
+ * - The order of locks is the run, then an approval.
+ *
+ * The functions that read rows can yield. */
 #pragma once
 
-#include "gateway/frame/gateway.h"
+#include "lib/base/map.h"
 #include "lib/store/artifacts.h"
-#include "lib/store/batcher.h"
 #include "lib/store/ops.h"
 #include "lib/store/runs.h"
-
-typedef struct {
-    Tx *tx;
-    Arena *arena; /* the transaction's; copy into it whatever `run` is to point at */
-    Run run;
-    int64_t now;  /* the database's clock */
-    bool changed; /* `run` must be written back */
-    bool wake;    /* some queued op may be able to start */
-    Artifacts new_artifacts;
-    Run stored; /* this and the rest are for edit_rows.h's users */
-    Map *ops;
-    LIST(struct EditedOp *) unsaved;
-} RunEdit;
-
-/* It may run more than once, so it must overwrite its outputs. A refusal does not roll back what the function
- * did, nor disturb the others in its batch: refuse before changing anything that must not stay. */
-typedef Result EditFunction(RunEdit *edit, void *context);
 
 typedef struct {
     const char *org;
     const char *run_id;
     const char *op_id; /* optional: an op to read along with the run */
-    /* What the op is likely to be, which lets the edit go by memory. If it was wrong, the edit is done again.
-     */
-    enum { EXPECT_NOTHING, EXPECT_NEW_OP, EXPECT_RUNNING_OP } expected;
 } EditTarget;
 
-/* Returns the function's result once that is committed; not_found if there is no such run. A commit that went
- * unanswered is settled by doing it all again, so the function must know its own earlier work. */
-MUST_USE Result run_edit(Gateway *gateway, Arena *arena, EditTarget target, EditFunction *function,
-                         void *context);
-/* The same within the caller's transaction. The caller does the waking. */
-MUST_USE Result run_edit_in(Tx *tx, const char *run_id, EditFunction *function, void *context);
-BatchWork edits_apply;
-/* Whether the database was out of reach, busy or full, so that trying again may succeed. */
-bool failure_is_passing(Result result);
+typedef struct {
+    Tx *tx;
+    Arena *arena; /* the transaction's; copy into it whatever `run` is to point at */
+    Run run;
+    int64_t now; /* the database's clock */
+    bool wake;   /* some queued op may be able to start */
+    Artifacts new_artifacts;
 
-typedef LIST(OpRecord *) EditedOps;
+    /* edit.c's own. */
+    Run stored;
+    Map *ops;
+    LIST(struct EditedOp *) unsaved;
+} RunEdit;
+
+/* Locks the targets' runs and reads their ops, in one round trip. *edits has a RunEdit for each run that
+ * exists, by its id. */
+MUST_USE Result edits_read(Tx *tx, const EditTarget *const *targets, size_t count, Map **edits);
+/* Queues all that has changed in them. */
+void edits_write(Tx *tx, const Map *edits);
+/* Queues the ops and artifacts so far, for a statement that must see them. */
+void edit_save(RunEdit *edit);
+
+typedef LIST(const OpRecord *) EditedOps;
 
 /* *op is NULL if the run has none of that id. */
-MUST_USE Result edit_find_op(RunEdit *edit, const char *id, OpRecord **op);
-MUST_USE Result edit_require_op(RunEdit *edit, const char *id, OpRecord **op); /* or not_found */
+MUST_USE Result edit_find_op(RunEdit *edit, const char *id, const OpRecord **op);
+MUST_USE Result edit_require_op(RunEdit *edit, const char *id, const OpRecord **op); /* or not_found */
 MUST_USE Result edit_open_ops(RunEdit *edit, EditedOps *ops);
-OpRecord *edit_add_op(RunEdit *edit, const OpRecord *op);
-/* Says that an op got from the above has changed. */
-void edit_touch(RunEdit *edit, OpRecord *op);
-/* Queues what has changed so far, for a statement that must see it. */
-void edit_save(RunEdit *edit);
+/* The transaction fails unless the op is decided before it is saved. */
+const OpRecord *edit_add_op(RunEdit *edit, const OpRecord *draft);
+/* For an op got from the above. It is written at the next save. */
+OpRecord *edit_change_op(RunEdit *edit, const OpRecord *op);
+
 /* Has a sweeper look at the run no later than this. */
 void edit_check_by(RunEdit *edit, int64_t time);
+
+/* As things stood when the run was read: its last instant, and the failure of a run that is past that. */
+int64_t run_ends_at(const Run *run);
+MUST_USE Result run_check_time(const Run *run);

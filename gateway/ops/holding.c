@@ -9,9 +9,7 @@
 #include "lib/store/rule_matches.h"
 #include "policy/lifecycle.h"
 
-#include <stdlib.h>
-
-enum { REMEMBERED_RUNS_MAX = 16384, SEEN_PRECISION_MS = 1000 };
+enum { SEEN_PRECISION_MS = 1000 };
 
 static Result check_claim(Arena *arena, void *value) {
     (void)arena;
@@ -35,28 +33,6 @@ static const Field claim_fields[] = {
     {0},
 };
 const Shape claim_shape = {sizeof(Claim), claim_fields, .check = check_claim};
-
-static void remember_manifest(Gateway *gateway, Arena *arena, const Run *run) {
-    Map *manifests = pipeline_of(gateway)->manifests;
-    MapCursor oldest = {0};
-    if (map_count(manifests) >= REMEMBERED_RUNS_MAX && map_next(manifests, &oldest))
-        free(map_remove(manifests, oldest.key));
-    Hash *hash = allocate(sizeof *hash);
-    *hash = run->manifest_hash;
-    free(map_put(manifests, bytes_of(text_format(arena, "%s/%s", run->org, run->id)), hash));
-}
-
-Result run_publication(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
-                       const Publication **publication) {
-    const Hash *known =
-        map_get(pipeline_of(gateway)->manifests, bytes_of(text_format(arena, "%s/%s", org, run_id)));
-    if (known)
-        return publication_get(gateway, arena, org, *known, publication);
-    Run run;
-    TRY(run_get(gateway->db, arena, org, run_id, &run));
-    remember_manifest(gateway, arena, &run);
-    return publication_get(gateway, arena, org, run.manifest_hash, publication);
-}
 
 Run run_blank(const char *org, const char *id, const Manifest *manifest, SandboxMode mode, int64_t now) {
     Run run = {
@@ -108,12 +84,6 @@ Result run_create(Tx *tx, Run *run, const Run *source, Actor actor, bool *taken)
     return ok();
 }
 
-static void record_with(Tx *tx, const Run *run, const char *type, const Json *details) {
-    Event event = run_event(run, type);
-    event.details = details;
-    events_append(tx, &event);
-}
-
 /* Which program does the work, under which documents. */
 static void record_provenance(Tx *tx, const Run *run, const Registration *runner, const Manifest *manifest) {
     Arena *arena = tx_arena(tx);
@@ -121,18 +91,18 @@ static void record_provenance(Tx *tx, const Run *run, const Registration *runner
     json_set_text(build, "specialist", run->specialist);
     json_set_text(build, "buildName", runner->build_name);
     json_set_text(build, "buildId", runner->build_id);
-    record_with(tx, run, "runner.selected", build);
+    run_record(tx, run, "runner.selected", build);
     json_set_text(boot, "runnerVersion", runner->runner_version);
     json_set_text(boot, "environment", environment_names[manifest->environment]);
     json_set(boot, "supportedOps", json_new_texts(arena, runner->supported_ops));
     json_set_time(boot, "bootedAt", runner->booted_at);
-    record_with(tx, run, "runner.started", boot);
+    run_record(tx, run, "runner.started", boot);
     json_set_time(dates, "createdAt", manifest->created_at);
     json_set_time(dates, "expiresAt", manifest->expires_at);
     json_set_hash(dates, "toolsHash", manifest->tools_hash);
     json_set_hash(dates, "promptBundleHash", manifest->prompt_bundle_hash);
-    record_with(tx, run, "runner.manifest.loaded", dates);
-    record_with(tx, run, "runner.policy.loaded", NULL);
+    run_record(tx, run, "runner.manifest.loaded", dates);
+    run_record(tx, run, "runner.policy.loaded", NULL);
 }
 
 static Result lock_source(Tx *tx, const char *id, const Caller *runner, const Run **source) {
@@ -181,7 +151,7 @@ static Result claim_anew(Request *request, const Claim *claim, Run *run) {
     if (source && claim->keep_counts)
         rule_matches_copy(tx, source->id, run->id);
     TRY(tx_commit(tx));
-    remember_manifest(request->gateway, request->arena, run);
+    run_remember_manifest(request->gateway, request->arena, run);
     return ok();
 }
 
@@ -214,18 +184,13 @@ Result run_check_visible(const Run *run, const Caller *caller) {
     return run_missing(run->id);
 }
 
-static void note_seen(RunEdit *edit) {
-    edit->run.seen_at = edit->now;
-    edit->changed = true;
-}
-
 Result run_check_held(RunEdit *edit, const Caller *runner) {
     const Run *run = &edit->run;
     TRY(run_check_visible(run, runner));
     if (!text_equal(run->runner_id, runner->name) || run->detached)
         return fail(REASON_RUN_NOT_HELD, "This runner does not hold run %s; resume it first.", run->id);
     if (run->state == RUN_ACTIVE && edit->now - run->seen_at >= SEEN_PRECISION_MS)
-        note_seen(edit);
+        edit->run.seen_at = edit->now;
     return ok();
 }
 
@@ -237,8 +202,8 @@ Result run_detach(RunEdit *edit, const Caller *runner) {
     if (run->state != RUN_ACTIVE)
         return ok();
     run->detached = true;
-    note_seen(edit);
-    record_with(edit->tx, run, "run.detached", NULL);
+    edit->run.seen_at = edit->now;
+    run_record(edit->tx, run, "run.detached", NULL);
     return ok();
 }
 
@@ -264,10 +229,10 @@ Result run_resume(RunEdit *edit, const Caller *runner) {
     run->runner_id = text_copy(edit->arena, runner->name);
     run->runner_hash = runner->build;
     run->detached = false;
-    note_seen(edit);
+    edit->run.seen_at = edit->now;
     edit_check_by(edit, edit->now);
-    record_with(edit->tx, run, "runner.selected", NULL);
-    record_with(edit->tx, run, "run.resumed", details);
+    run_record(edit->tx, run, "runner.selected", NULL);
+    run_record(edit->tx, run, "run.resumed", details);
     return ok();
 }
 

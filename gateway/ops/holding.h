@@ -4,6 +4,7 @@
 #include "gateway/auth/publications.h"
 #include "gateway/auth/runners.h"
 #include "gateway/ops/edit.h"
+#include "gateway/ops/pipeline.h"
 
 typedef struct {
     const char *id;
@@ -32,7 +33,3 @@ MUST_USE Result run_detach(RunEdit *edit, const Caller *runner);
 MUST_USE Result run_resume(RunEdit *edit, const Caller *runner);
 /* The same for the run's last holder only, so that one which has slept takes nothing from its successor. */
 MUST_USE Result run_reclaim(RunEdit *edit, const Caller *runner);
-
-/* What the run is pinned to. Outside any transaction; usually no I/O. */
-MUST_USE Result run_publication(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
-                                const Publication **publication);

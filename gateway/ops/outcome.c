@@ -1,8 +1,7 @@
-/* Commits what an executor brought back, with its files, artifacts and events, for the current attempt only.
- */
-#include "gateway/ops/attempt.h"
+#include "gateway/ops/outcome.h"
+
+#include "gateway/ops/batch.h"
 #include "gateway/ops/decide.h"
-#include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
 #include "lib/base/clock.h"
@@ -13,11 +12,6 @@
 #define COMMIT_PATIENCE_MS (10 * MINUTE_MS)
 /* The rest are in the listing of artifacts, and in the op's receipt. */
 enum { LISTED_ARTIFACTS_MAX = 1000, COMMIT_PAUSE_MS = 250 };
-
-typedef struct {
-    Permit *permit;
-    const Outcome *outcome;
-} Finishing;
 
 static void add_artifact(RunEdit *edit, const OpRecord *op, Artifact *artifact, Json *references) {
     artifact->sensitive = op->sensitive;
@@ -77,28 +71,27 @@ static void add_events(RunEdit *edit, const OpRecord *op, const Outcome *outcome
     }
 }
 
-/* Adds what joins the workspace to `kept`, or says in the conclusion why nothing could. */
-static Result merge_changes(RunEdit *edit, const OpRecord *op, const Finishing *finishing,
-                            Conclusion *conclusion, WorkspaceDelta *kept) {
-    WorkspaceDelta changes = finishing->outcome->changes;
+/* Adds what joins the workspace to `kept`, or says in the change why nothing could. */
+static Result merge_changes(RunEdit *edit, const OpRecord *op, const EndedAttempt *attempt,
+                            const Outcome *outcome, OpChange *change, WorkspaceDelta *kept) {
+    WorkspaceDelta changes = outcome->changes;
     if (changes.count == 0)
         return ok();
     if (edit->run.state != RUN_ACTIVE) {
-        conclusion->verdict = fail(op->cancel_reason > REASON_OK ? op->cancel_reason : REASON_CANCELLED,
-                                   "The run ended first, so the op's files were not kept.");
-        conclusion->status = STATUS_CANCELLED;
+        change->verdict = fail(op->cancel_reason > REASON_OK ? op->cancel_reason : REASON_CANCELLED,
+                               "The run ended first, so the op's files were not kept.");
+        change->status = STATUS_CANCELLED;
         return ok();
     }
     WorkspaceMerge merge = {changes, op->sensitive, op->workspace_version,
-                            .files_max = finishing->permit->gateway->limits.workspace_files_max,
+                            .files_max = attempt->subject->gateway->limits.workspace_files_max,
                             .op_id = op->id};
     Result merged;
     TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
-    edit->changed = true;
     if (succeeded(merged))
         *kept = changes;
-    else if (succeeded(conclusion->verdict))
-        *conclusion = (Conclusion){merged, STATUS_FAILED, .artifacts = conclusion->artifacts};
+    else if (succeeded(change->verdict))
+        *change = (OpChange){INPUT_REPORTED, .verdict = merged, .status = STATUS_FAILED};
     return ok();
 }
 
@@ -109,17 +102,17 @@ static void name_unfinished(Json *result, const Json *references) {
             json_set_from(json_append_object(named), json_at(references, i), TEXTS("path", "id"));
 }
 
-static Result keep_outputs(RunEdit *edit, const OpRecord *op, const Finishing *finishing,
-                           Conclusion *conclusion) {
-    const Op *request = &finishing->permit->op;
-    const Outcome *outcome = finishing->outcome;
+static Result keep_outputs(RunEdit *edit, const OpRecord *op, const EndedAttempt *attempt,
+                           const Outcome *outcome, OpChange *change) {
+    const Op *request = attempt->terms->op;
     for (size_t i = 0; i < outcome->contents.count; i++)
         blob_put(edit->tx, outcome->contents.items[i]);
     Json *references = json_new_array(edit->arena);
-    conclusion->artifacts = references;
     add_attachments(edit, op, outcome, references);
     WorkspaceDelta files = {0};
-    TRY(merge_changes(edit, op, finishing, conclusion, &files));
+    TRY(merge_changes(edit, op, attempt, outcome, change, &files));
+    change->result = outcome->result;
+    change->artifacts = references;
     if (!outcome->result || !op_left_unfinished(request->kind, outcome->verdict.reason))
         return add_files(edit, op, request->label, files, references);
     for (size_t i = 0; i < outcome->unfinished.count; i++)
@@ -129,33 +122,16 @@ static Result keep_outputs(RunEdit *edit, const OpRecord *op, const Finishing *f
     return ok();
 }
 
-static Conclusion withheld(const OpRecord *op, const Outcome *outcome) {
-    if (outcome->verdict.reason == REASON_OUTCOME_UNKNOWN)
-        return (Conclusion){outcome->verdict};
-    if (op->external && succeeded(outcome->verdict))
-        return (Conclusion){fail(REASON_REVOKED, "The op was carried out, but its result is withheld: an "
-                                                 "operator revoked the run's runner or manifest."),
-                            STATUS_FAILED};
-    return (Conclusion){fail_plainly(REASON_REVOKED), STATUS_CANCELLED};
-}
-
-/* The step's attempt is over, but the step is not: its request is decided, and then waits or goes on. */
-static Result hold(RunEdit *edit, OpRecord *op, const Permit *permit, const Outcome *outcome) {
-    Subject subject = permit->subject;
+/* The attempt is over, but the op is not: its request is decided, and then waits or goes on. */
+static Result hold(RunEdit *edit, const OpRecord *op, Subject subject, const Outcome *outcome) {
     Result described = subject_hold(&subject, edit->arena, outcome->held);
-    if (failed(described)) {
-        op_conclude(edit, op,
-                    &(Conclusion){in_context(described, "The page's request was not sent"), STATUS_FAILED});
-        return ok();
-    }
-    op->approved = false;
-    op->approval_id = op->approval_comment = NULL;
-    bool allowed;
-    TRY(op_decide(edit, op, &subject, &allowed));
-    if (allowed) {
-        op_move(edit, op, STATUS_QUEUED);
-        edit->wake = true;
-    }
+    if (failed(described))
+        return op_apply(edit, op,
+                        &(OpChange){INPUT_UNREADABLE,
+                                    .verdict = in_context(described, "The page's request was not sent"),
+                                    .status = STATUS_FAILED});
+    TRY(op_apply(edit, op, &(OpChange){INPUT_HELD}));
+    TRY(op_decide(edit, op, &subject, NULL));
     for (size_t i = 0; i < outcome->contents.count; i++)
         blob_put(edit->tx, outcome->contents.items[i]);
     for (size_t i = 0; i < outcome->attachments.count; i++) {
@@ -170,107 +146,80 @@ static Result hold(RunEdit *edit, OpRecord *op, const Permit *permit, const Outc
     Json *details = op_details(edit, op);
     json_set_int(details, "attempt", op->attempt);
     json_set_hash(details, "heldRequestHash", hash_of(outcome->held));
-    Event event = op_event(edit, op, text_format(edit->arena, "%s.held", op_event_family(op->kind)));
+    Event event = op_event(edit, op, attempt_event_type(edit, op, "held"));
     event.evidence = outcome->evidence;
     event.details = details;
     events_append(edit->tx, &event);
     return ok();
 }
 
-static Result finish(RunEdit *edit, void *context) {
-    const Finishing *finishing = context;
-    const Outcome *outcome = finishing->outcome;
-    Permit *permit = finishing->permit;
-    permit->line = (Bytes){0};
-    OpRecord *op;
-    TRY(edit_require_op(edit, permit->terms.key.op_id, &op));
-    if (op->status != STATUS_RUNNING || op->attempt != permit->terms.key.attempt)
+static Result finish(RunEdit *edit, const EndedAttempt *attempt, const Outcome *outcome, Bytes *line) {
+    const PermitTerms *terms = attempt->terms;
+    const OpRecord *op;
+    *line = (Bytes){0};
+    TRY(edit_require_op(edit, terms->key.op_id, &op));
+    if (!op_in_attempt(op, terms->key.attempt))
         return ok();
-    Reason reason = outcome->verdict.reason;
-    if (!outcome->untaken || reason == REASON_LEASE_LAPSED)
-        handover_record(permit, edit, op, outcome->untaken ? HANDOVER_WAITING : HANDOVER_TAKEN);
-    if (reason == REASON_WORKER_LOST || reason == REASON_LEASE_LAPSED)
-        return op_lose_attempt(edit, op, outcome->verdict);
-    /* Nobody asked for that: the sandbox was stopped by a gateway that had lost its lease on it. */
-    if (reason == REASON_CANCELLED && op->cancel_reason <= REASON_OK && op_is_sandboxed(op->kind))
-        return op_lose_attempt(edit, op, fail_plainly(REASON_LEASE_LAPSED));
-    /* The commit in doubt was one of the executor's own, such as a look-up, made before anything was sent. */
-    if (reason == REASON_COMMIT_UNKNOWN || reason == REASON_UNAVAILABLE) {
-        Result away =
-            fail(REASON_UNAVAILABLE, "The op was not carried out; send it again with a new id (%s).",
-                 outcome->verdict.message);
-        if (!op->external)
-            return op_lose_attempt(edit, op, away);
-        op_conclude(edit, op, &(Conclusion){away, .carried_out = true, .details = outcome->details});
-        return op_stop_children(edit, op);
-    }
+    if (!outcome->untaken || outcome->verdict.reason == REASON_LEASE_LAPSED)
+        TRY(op_apply(
+            edit, op,
+            &(OpChange){outcome->untaken ? INPUT_RETURNED : INPUT_ANSWERED,
+                        .offered_ms = {monotonic_ms() - attempt->offered_at, attempt->offered_at != 0}}));
 
-    Conclusion conclusion = {reason == REASON_UNSET ? fail_plainly(REASON_INTERNAL) : outcome->verdict};
-    if (op->cancel_reason > REASON_OK && (reason == REASON_CANCELLED || reason == op->cancel_reason))
-        conclusion = (Conclusion){fail_plainly(op->cancel_reason), STATUS_CANCELLED};
-    if (reason == REASON_EVIDENCE_INVALID && op->external)
-        conclusion.verdict = fail(REASON_OUTCOME_UNKNOWN,
-                                  "The op could reach outside and may have taken effect, so do not repeat "
-                                  "it; a person must check. (%s: %s)",
-                                  reason_name(reason), outcome->verdict.message);
-    if (reason == REASON_TOO_LARGE && !op_is_sandboxed(op->kind))
-        conclusion.status = STATUS_FAILED; /* it was the reply */
+    OpChange change = op_judge(
+        op, &edit->run, &(OpReport){outcome->verdict, op_is_sandboxed(op->kind), outcome->held.data != NULL});
+    if (change.input == INPUT_UNSENT)
+        change.details = outcome->details;
+    if (change.input == INPUT_LOST || change.input == INPUT_UNSENT)
+        return op_apply(edit, op, &change);
     add_events(edit, op, outcome);
-    if (outcome->held.data && succeeded(outcome->verdict)) {
-        if (edit->run.state == RUN_ACTIVE && op->cancel_reason <= REASON_OK)
-            return hold(edit, op, permit, outcome);
-        conclusion = (Conclusion){fail_plainly(REASON_CANCELLED), STATUS_CANCELLED};
-    }
-    if (edit->run.revoked) {
-        conclusion = withheld(op, outcome);
-    } else {
-        TRY(keep_outputs(edit, op, finishing, &conclusion));
-        conclusion.result = outcome->result;
-    }
-    conclusion.carried_out = true;
-    conclusion.evidence = outcome->evidence;
-    conclusion.exit_code = outcome->exit_code;
-    const Driver *driver = permit->terms.driver;
-    conclusion.details =
-        driver->details ? driver->details(edit->arena, &permit->op, outcome) : outcome->details;
-    op_conclude(edit, op, &conclusion);
-    permit->line = op->result;
-    return op_stop_children(edit, op);
+    if (change.input == INPUT_HELD)
+        return hold(edit, op, *attempt->subject, outcome);
+    if (!edit->run.revoked)
+        TRY(keep_outputs(edit, op, attempt, outcome, &change));
+    change.evidence = outcome->evidence;
+    change.exit_code = outcome->exit_code;
+    change.details =
+        terms->driver->details ? terms->driver->details(edit->arena, terms->op, outcome) : outcome->details;
+    TRY(op_apply(edit, op, &change));
+    *line = op->result;
+    return ok();
 }
 
-static Result commit_patiently(Permit *permit, const Outcome *outcome, bool waits_for_room) {
-    const AttemptKey *key = &permit->terms.key;
+static Result commit_patiently(Arena *arena, const EndedAttempt *attempt, const Outcome *outcome,
+                               bool waits_for_room, Bytes *line) {
+    const AttemptKey *key = &attempt->terms->key;
     int64_t give_up_at = monotonic_ms() + COMMIT_PATIENCE_MS;
     for (;;) {
-        Result result = run_edit(permit->gateway, permit->arena,
-                                 (EditTarget){key->org, key->run_id, key->op_id, EXPECT_RUNNING_OP}, finish,
-                                 &(Finishing){permit, outcome});
-        if (failed(result))
-            permit->line = (Bytes){0};
-        if (result.reason == REASON_STORAGE_FULL && !waits_for_room)
-            return result;
-        if (!failure_is_passing(result) || monotonic_ms() >= give_up_at ||
-            !task_sleep(permit->gateway->loop, COMMIT_PAUSE_MS))
-            return result;
+        EditLoop loop = {attempt->subject->gateway, arena, {key->org, key->run_id, key->op_id}};
+        while (edit_begin(&loop))
+            edit_commit(&loop, finish(loop.edit, attempt, outcome, line));
+        if (failed(loop.result))
+            *line = (Bytes){0};
+        if (loop.result.reason == REASON_STORAGE_FULL && !waits_for_room)
+            return loop.result;
+        if (!failure_is_transient(loop.result) || monotonic_ms() >= give_up_at ||
+            !task_sleep(loop.gateway->loop, COMMIT_PAUSE_MS))
+            return loop.result;
     }
 }
 
-Result outcome_commit(Permit *permit, const Outcome *outcome) {
-    const Driver *driver = permit->terms.driver;
-    uint32_t patterns = permit->terms.publication->manifest.redact_patterns;
-    if (driver->redact && patterns && json_type(outcome->result) == JSON_OBJECT)
-        driver->redact(permit->arena, patterns, &permit->op, outcome);
+Result outcome_commit(Arena *arena, const EndedAttempt *attempt, const Outcome *outcome, Bytes *line) {
+    const PermitTerms *terms = attempt->terms;
+    uint32_t patterns = terms->publication->manifest.redact_patterns;
+    if (terms->driver->redact && patterns && json_type(outcome->result) == JSON_OBJECT)
+        terms->driver->redact(arena, patterns, terms->op, outcome);
     /* Only what happened outside is worth waiting for room for: anything else can be done again. */
-    bool external = permit->terms.external;
-    Result result = commit_patiently(permit, outcome, external);
+    bool external = terms->external;
+    Result result = commit_patiently(arena, attempt, outcome, external, line);
     bool no_room = result.reason == REASON_STORAGE_FULL && !external;
-    if (no_room || (failed(result) && !failure_is_passing(result))) {
+    if (no_room || (failed(result) && !failure_is_transient(result))) {
         log_failure(result, "storing an op's outputs");
         Result lost = no_room ? in_context(result, "The op ran, but what it left could not be stored")
                               : fail(external ? REASON_OUTCOME_UNKNOWN : REASON_INTERNAL,
                                      "The op ran, but what it left could not be stored.");
         Outcome bare = {lost, .evidence = outcome->evidence, .exit_code = outcome->exit_code};
-        result = commit_patiently(permit, &bare, true);
+        result = commit_patiently(arena, attempt, &bare, true, line);
     }
     if (succeeded(result) && outcome->acknowledge)
         outcome->acknowledge(outcome->acknowledge_context);

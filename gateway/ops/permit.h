@@ -1,44 +1,21 @@
-/* Permission to carry out one attempt of one op. Only the decision path makes a Permit, and only after the
- * decision and the attempt have committed. An executor takes one and fills in an Outcome. */
+/* Permission to carry out one attempt of one op, and the task that does so.
+ *
+ * - A permit begins as a draft, which permits nothing. It gains an attempt only from an op's row that is
+ *   running under the permit's own random token, and its executor starts only after that row has committed.
+ * - The gateway renews the attempt's lease while the executor runs. A permit whose op is to stop, whose run
+ * is revoked, or whose lease cannot be renewed in time is stopped, and stays so.
+ * - Every launched permit ends by committing an outcome (outcome.h).
+ *
+ * A function yields only if its comment says that it waits. */
 #pragma once
 
-#include "gateway/auth/publications.h"
-#include "lib/store/artifacts.h"
-#include "lib/wire/workspace.h"
+#include "gateway/ops/edit.h"
+#include "gateway/ops/machine.h"
+#include "gateway/ops/terms.h"
 
-typedef struct Permit Permit;
+struct Subject;
 
-typedef struct {
-    const char *org;
-    const char *run_id;
-    const char *op_id;
-    int64_t attempt; /* from 1 */
-} AttemptKey;
-
-typedef struct {
-    AttemptKey key;
-    const char *correlation_id; /* may be NULL */
-    const Op *op;
-    const struct Driver *driver;
-    Bytes request; /* op_request() */
-    Hash request_hash;
-    const Publication *publication; /* the run's pinned manifest, policy and tools */
-    SandboxMode mode;
-    int64_t identity_version;  /* when the attempt began; 0 for an adopted one */
-    int64_t workspace_version; /* the snapshot; see lib/store/workspaces.h */
-    Hash workspace_hash;
-    const char *from_run;
-    bool workspace_linked;   /* the snapshot may have links */
-    Blob reference;          /* the artifact behind a contentRef or requestRef */
-    const struct Call *call; /* what a tool_call or http_request sends; NULL if it has a flaw */
-    Result flaw;
-    MemoryClaim *claim;           /* on the memory that the op holds, which its executor adds to */
-    Hash release;                 /* of the request that an earlier attempt held, and may now send */
-    bool external;                /* it could touch the outside, so there will be no other attempt */
-    bool live;                    /* someone waits for permit_output() */
-    const struct ReplySink *sink; /* of a call from inside a sandbox; else NULL */
-    int64_t lease_ms;             /* this gateway renews the lease for as long as the executor runs */
-} PermitTerms;
+/* For executors. */
 
 const PermitTerms *permit_terms(const Permit *permit);
 /* Keeps it and its terms in memory until the arena is freed, though its attempt may end. */
@@ -68,40 +45,7 @@ typedef enum { LIVE_STDOUT, LIVE_STDERR } LiveStream;
  * 0. It waits for the database. */
 void permit_output(Permit *permit, int64_t number, Bytes output, Bytes errors);
 
-/* An artifact outside the workspace: a whole stdout, a large reply, a screenshot. */
-typedef struct {
-    ArtifactKind kind;
-    const char *label;
-    Blob blob;
-    const Json *metadata;
-    const char *result_member; /* if given, that member of the result is set to the artifact's id */
-} Attachment;
-
-/* The pipeline turns this into the result line, artifacts and events (sandbox.exec.finished or tool.finished,
- * the reason's own, artifact.created), and redacts inline output. Zeroed, it is a failure. */
-typedef struct {
-    /* The status follows from the reason. worker_lost and lease_lapsed mean that nobody knows how the attempt
-     * went: the op is dispatched again, or if it is external ends as outcome_unknown. After a stop, give
-     * `cancelled`, or outcome_unknown if a write may have left. */
-    Result verdict;
-    bool untaken; /* no worker took the attempt, so after lease_lapsed even an external op can have another */
-    Json *result; /* may come with a failure too */
-    const Json *evidence;
-    OptionalInt exit_code;
-    const char *resolved_path; /* the grant's */
-    const Json *details;       /* an object of further members for the finishing event */
-    WorkspaceDelta changes;    /* against the snapshot; each file becomes an artifact */
-    WorkspaceDelta unfinished; /* a stopped program's files, which become artifacts and nothing more */
-    LIST(Attachment) attachments;
-    Bytes held;           /* it stopped at this HeldRequest, so the op is not over */
-    LIST(Bytes) contents; /* blobs of the above that are not stored yet; they commit with the result */
-    LIST(Event) events;   /* more, such as path.denied; the op's ids, hashes and actor are filled in */
-    /* Called once the outcome has been committed or will never be wanted; not if the database stayed away. */
-    void (*acknowledge)(void *context);
-    void *acknowledge_context;
-} Outcome;
-
-/* For a worker whose gateway has died, and for serving a worker's blobs. */
+/* For a worker whose gateway has died, and for serving a worker's blobs. These wait. */
 
 /* Extends the leases. verdicts[i] is what permit_check() would say of keys[i]. */
 MUST_USE Result attempts_renew(Gateway *gateway, const AttemptKey *keys, size_t count, Reason *verdicts);
@@ -110,3 +54,30 @@ MUST_USE Result attempts_renew(Gateway *gateway, const AttemptKey *keys, size_t 
 MUST_USE Result permit_adopt(Gateway *gateway, Arena *arena, const AttemptKey *key, Permit **permit);
 /* Commits an adopted attempt's outcome. Succeeds too if the attempt is over already. */
 MUST_USE Result permit_complete(Permit *permit, const Outcome *outcome);
+
+/* For the pipeline, in the order of their use. */
+
+/* It lasts as long as `holder`, and as its own task. It shares the claim, or with NULL makes its own. */
+Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const char *run_id, MemoryClaim *claim,
+                     const struct ReplySink *sink);
+Arena *permit_arena(const Permit *permit);
+/* rate_limited or overloaded if too many ops run. The place is given back when the op has ended, or when
+ * permit_launch() finds nothing to start. */
+MUST_USE Result permit_take_place(Permit *permit);
+/* Gives the draft its op, which must be in its arena; or a stored one. They wait, outside any transaction. */
+MUST_USE Result permit_prepare(Permit *permit, const Op *op, Bytes request, const struct Subject **subject);
+MUST_USE Result permit_load(Permit *permit, const char *op_id, OpRecord *stored,
+                            const struct Subject **subject);
+/* What to offer the state machine. */
+OpAttempt permit_attempt(const Permit *permit);
+/* In an edit: whether the op, which may be NULL, is running under this permit; if so, that is its attempt.
+ * Ask first of all, in case a commit that went unanswered began one, and again after the decision. */
+bool permit_take_up(Permit *permit, const RunEdit *edit, const OpRecord *op);
+/* After that edit has committed: starts the executor, if there is an attempt. */
+bool permit_launch(Permit *permit);
+/* Waits until the attempt is over, which gives true, or the deadline; and in any case until the op's row
+ * tells truly whether a worker has it. *line is the op's final line, if the attempt gave it one. */
+bool permit_await(Permit *permit, int64_t deadline, Bytes *line);
+
+/* A background task that keeps the leases; the context is the Gateway. */
+TaskFunction leases_keep;

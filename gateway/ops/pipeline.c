@@ -1,12 +1,11 @@
 #include "gateway/ops/pipeline.h"
 
 #include "gateway/frame/metrics.h"
-#include "gateway/ops/edit.h"
 #include "lib/base/clock.h"
 
 #include <stdlib.h>
 
-enum { BATCH_MAX = 128 };
+enum { BATCH_MAX = 128, REMEMBERED_RUNS_MAX = 16384 };
 
 static const Flag flags[] = {
     {"lease", FLAG_DURATION, offsetof(Pipeline, lease_ms), "TIME",
@@ -22,15 +21,46 @@ Pipeline *pipeline_of(const Gateway *gateway) {
     return gateway_state(gateway, &pipeline_service);
 }
 
+void run_remember_manifest(Gateway *gateway, Arena *arena, const Run *run) {
+    Map *manifests = pipeline_of(gateway)->manifests;
+    MapCursor oldest = {0};
+    if (map_count(manifests) >= REMEMBERED_RUNS_MAX && map_next(manifests, &oldest))
+        free(map_remove(manifests, oldest.key));
+    Hash *hash = allocate(sizeof *hash);
+    *hash = run->manifest_hash;
+    free(map_put(manifests, bytes_of(text_format(arena, "%s/%s", run->org, run->id)), hash));
+}
+
+Result run_publication(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
+                       const Publication **publication) {
+    const Hash *known =
+        map_get(pipeline_of(gateway)->manifests, bytes_of(text_format(arena, "%s/%s", org, run_id)));
+    if (known)
+        return publication_get(gateway, arena, org, *known, publication);
+    Run run;
+    TRY(run_get(gateway->db, arena, org, run_id, &run));
+    run_remember_manifest(gateway, arena, &run);
+    return publication_get(gateway, arena, org, run.manifest_hash, publication);
+}
+
+void ops_wake_run(Gateway *gateway, const char *org, const char *run_id) {
+    if (loop_stopping(gateway->loop))
+        return;
+    Pipeline *pipeline = pipeline_of(gateway);
+    Arena *arena = arena_new();
+    WokenRun *run = NEW(arena, WokenRun);
+    *run = (WokenRun){pipeline->woken, gateway, arena, text_copy(arena, org), text_copy(arena, run_id)};
+    pipeline->woken = run;
+    signal_wake_one(&pipeline->woke);
+}
+
 static Result start(Gateway *gateway, void *state) {
     Pipeline *pipeline = state;
     if (pipeline->lease_ms < 2 * SECOND_MS)
         return fail(REASON_USAGE, "--lease must be at least 2s");
-    pipeline->edits = batcher_new(gateway->db, edits_apply, NULL, BATCH_MAX);
+    pipeline->edits = batcher_new(gateway->db, BATCH_MAX);
     pipeline->manifests = map_new();
     pipeline->attempts = map_new();
-    task_spawn(gateway->loop, leases_keep, gateway);
-    task_spawn(gateway->loop, runs_sweep, gateway);
     return ok();
 }
 

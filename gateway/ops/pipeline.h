@@ -1,10 +1,22 @@
-/* The op pipeline's settings and state. An op goes through submit.c (decoding), decide.c (the decision),
- * perhaps queue.c (waiting), attempt.c (its executor) and outcome.c (the result); each step is an edit.h. */
+/* The op pipeline's settings, and what it keeps in memory. None of that is needed by another gateway.
+ *
+ * An op goes through submit.c (arrival), decide.c (the decision), perhaps queue.c (waiting), permit.c (its
+ * attempt) and outcome.c (the result). Each step is one edit of its run (batch.h), in which the state
+ * machine (machine.h) is given an input and transition.c carries out the effects. */
 #pragma once
 
-#include "gateway/frame/gateway.h"
+#include "gateway/auth/publications.h"
 #include "lib/base/map.h"
 #include "lib/store/batcher.h"
+#include "lib/store/runs.h"
+
+typedef struct WokenRun {
+    struct WokenRun *next;
+    Gateway *gateway;
+    Arena *arena; /* this is in it */
+    const char *org;
+    const char *run_id;
+} WokenRun;
 
 typedef struct {
     int64_t lease_ms;
@@ -12,13 +24,21 @@ typedef struct {
     Shares running;
 
     Batcher *edits;
-    Map *manifests; /* of runs seen lately, by "org/run" */
-    Map *attempts;  /* the Permits whose executors run here */
+    Map *manifests;  /* the hashes of runs seen lately, by "org/run" */
+    Map *attempts;   /* the Permits whose executors run here */
+    WokenRun *woken; /* for queue.c */
+    Signal woke;
 } Pipeline;
 
 extern const Service pipeline_service;
 Pipeline *pipeline_of(const Gateway *gateway);
 
-/* Background tasks; the context is the Gateway. */
-TaskFunction leases_keep;
-TaskFunction runs_sweep;
+/* What the run is pinned to. Outside any transaction; it yields unless both are remembered. */
+MUST_USE Result run_publication(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
+                                const Publication **publication);
+/* A run's manifest never changes, so remembering it spares each op a round trip. */
+void run_remember_manifest(Gateway *gateway, Arena *arena, const Run *run);
+
+/* After a commit: has whatever can now start in the run started, by another task. If the gateway dies first,
+ * a sweeper does it. */
+void ops_wake_run(Gateway *gateway, const char *org, const char *run_id);

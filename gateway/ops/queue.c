@@ -1,140 +1,130 @@
-/* Ops that had to wait: for a person, behind a pause, or for another attempt. Any gateway may start them. */
+#include "gateway/ops/queue.h"
+
 #include "gateway/frame/claims.h"
-#include "gateway/ops/attempt.h"
+#include "gateway/ops/batch.h"
 #include "gateway/ops/decide.h"
+#include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
-#include "gateway/ops/waiting.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 
-static Result settle(RunEdit *edit, void *context) {
-    const Settlement *settlement = context;
-    OpRecord *op;
+Result ops_settle_approval(Tx *tx, const Settlement *settlement) {
+    Map *edits;
+    RunEdit *edit;
+    const OpRecord *op;
+    TRY(edit_begin_in(tx, &(EditTarget){tx_org(tx), settlement->run_id, settlement->op_id}, &edits, &edit));
     TRY(edit_require_op(edit, settlement->op_id, &op));
-    if (op->status != STATUS_AWAITING_APPROVAL)
+    if (op_state(op) != STATE_ASKING)
         return fail(REASON_APPROVAL_VOIDED, "The op no longer waits for approval: it is %s.",
                     op_status_names[op->status]);
-    op->approval_comment = settlement->comment;
-    edit->wake = true;
+    OpChange change = {INPUT_REJECTED, .comment = settlement->comment, .event = &settlement->event};
     if (settlement->verdict == REASON_OK) {
-        op->approved = true;
+        change.input = INPUT_APPROVED;
         texts_extend(edit->arena, &edit->run.cleared_rules, settlement->cleared_rules);
-        op_move(edit, op, STATUS_QUEUED);
-        return ok();
+    } else if (settlement->comment) {
+        change.verdict = fail(settlement->verdict, "%s Their comment: %s",
+                              reason_message(settlement->verdict), settlement->comment);
+    } else {
+        change.verdict = fail_plainly(settlement->verdict);
     }
-    Result verdict = settlement->comment ? fail(settlement->verdict, "%s Their comment: %s",
-                                                reason_message(settlement->verdict), settlement->comment)
-                                         : fail_plainly(settlement->verdict);
-    op_conclude(edit, op, &(Conclusion){verdict});
+    TRY(op_apply(edit, op, &change));
+    edits_write(tx, edits);
     return ok();
 }
 
-Result ops_settle_approval(Tx *tx, const Settlement *settlement) {
-    Settlement copy = *settlement;
-    return run_edit_in(tx, settlement->run_id, settle, &copy);
-}
-
+/* What is read before the run is locked. */
 typedef struct {
-    Permit *permit;
-    const char *op_id;
     Result loaded;
-    const Policy *newest; /* for an approved op */
-    int64_t attempt;      /* when it was loaded; -1 if it was not yet queued */
-} Start;
+    OpRecord stored;
+    const Subject *subject;
+    const Policy *newest; /* if it had been approved by then */
+} QueuedOp;
 
-static Result may_start(RunEdit *edit, OpRecord *op, const Start *start, bool *allowed) {
-    const Subject *subject = &start->permit->subject;
-    /* An op that held a request again since it was loaded is left for the next waking. */
-    if (op_spec(op->kind)->holds_requests && op->attempt != start->attempt) {
-        *allowed = false;
+/* An op that has moved on since it was read is left for the waking that followed. */
+static Result start(RunEdit *edit, const OpRecord *op, const QueuedOp *queued, const OpAttempt *attempt) {
+    if (op_spec(op->kind)->holds_requests &&
+        (queued->stored.status != STATUS_QUEUED || queued->stored.attempt != op->attempt))
         return ok();
-    }
-    *allowed = op->attempt > 0 && !(op->approved && subject->held.method);
-    if (*allowed)
-        return ok();
-    if (op->approved)
-        return start->newest ? op_confirm(edit, op, subject, start->newest, allowed) : ok();
+    OpChange retry = {INPUT_RETRIED, attempt};
+    if (op_accepts(op, &edit->run, &retry))
+        return op_apply(edit, op, &retry);
+    if (op_state(op) != STATE_QUEUED)
+        return queued->newest ? op_confirm(edit, op, queued->subject, queued->newest, attempt) : ok();
     bool moves;
     edit_save(edit);
     TRY(ops_queue_moves(edit->tx, edit->run.id, &moves));
-    /* It is to see what the ops before it left, so it is decided again, on the workspace and labels of now.
-     */
-    return moves ? op_decide(edit, op, subject, allowed) : ok();
+    /* It is to see what the ops before it left, so it is decided again, on the files and labels of now. */
+    return moves ? op_decide(edit, op, queued->subject, attempt) : ok();
 }
 
-static Result start_op(RunEdit *edit, void *context) {
-    const Start *start = context;
-    OpRecord *op;
-    TRY(edit_require_op(edit, start->op_id, &op));
-    if (permit_recover(start->permit, edit, op) || op->status != STATUS_QUEUED)
+static Result take_turn(RunEdit *edit, const char *op_id, const QueuedOp *queued, Permit *permit) {
+    const OpRecord *op;
+    TRY(edit_require_op(edit, op_id, &op));
+    if (permit_take_up(permit, edit, op) || op->status != STATUS_QUEUED)
         return ok();
-    if (failed(start->loaded)) {
-        op_conclude(edit, op, &(Conclusion){start->loaded, STATUS_FAILED});
-        return ok();
-    }
-    bool allowed;
-    TRY(may_start(edit, op, start, &allowed));
-    if (allowed)
-        permit_issue(start->permit, edit, op);
+    if (failed(queued->loaded))
+        return op_apply(edit, op,
+                        &(OpChange){INPUT_UNREADABLE, .verdict = queued->loaded, .status = STATUS_FAILED});
+    OpAttempt attempt = permit_attempt(permit);
+    TRY(start(edit, op, queued, &attempt));
+    permit_take_up(permit, edit, op);
     return ok();
 }
 
-Result op_start_queued(Permit *permit, const char *op_id) {
-    const AttemptKey *key = &permit->terms.key;
-    OpRecord stored = {0};
-    TRY(permit_take_place(permit));
-    Start start = {permit, op_id, permit_load(permit, op_id, &stored)};
-    if (failure_is_passing(start.loaded) || failure_is_crowding(start.loaded))
-        return start.loaded;
-    start.attempt = stored.status == STATUS_QUEUED ? stored.attempt : -1;
-    if (succeeded(start.loaded) && stored.approved) {
+Result op_start_queued(Gateway *gateway, Permit *draft, const char *op_id) {
+    const AttemptKey *key = &permit_terms(draft)->key;
+    Arena *arena = permit_arena(draft);
+    TRY(permit_take_place(draft));
+    QueuedOp queued = {0};
+    queued.loaded = permit_load(draft, op_id, &queued.stored, &queued.subject);
+    if (failure_is_transient(queued.loaded) || failure_is_crowding(queued.loaded))
+        return queued.loaded;
+    if (succeeded(queued.loaded) && queued.stored.approved) {
         const Publication *newest;
-        TRY(publication_current(permit->gateway, permit->arena, key->org,
-                                permit->subject.publication->manifest.specialist, &newest));
-        start.newest = newest->policy;
+        TRY(publication_current(gateway, arena, key->org, queued.subject->publication->manifest.specialist,
+                                &newest));
+        queued.newest = newest->policy;
     }
-    return run_edit(permit->gateway, permit->arena, (EditTarget){key->org, key->run_id, op_id}, start_op,
-                    &start);
+    EditLoop loop = {gateway, arena, {key->org, key->run_id, op_id}};
+    while (edit_begin(&loop))
+        edit_commit(&loop, take_turn(loop.edit, op_id, &queued, draft));
+    return loop.result;
 }
 
-typedef struct {
-    Gateway *gateway;
-    Arena *arena;
-    const char *org;
-    const char *run_id;
-} Waking;
-
-static Result look_again_soon(RunEdit *edit, void *context) {
-    (void)context;
-    edit_check_by(edit, edit->now + SECOND_MS);
-    return ok();
+static Result look_again_soon(const WokenRun *run) {
+    EditLoop loop = {run->gateway, run->arena, {run->org, run->run_id}};
+    while (edit_begin(&loop)) {
+        edit_check_by(loop.edit, loop.edit->now + SECOND_MS);
+        edit_commit(&loop, ok());
+    }
+    return loop.result;
 }
 
-static void wake(void *context) {
-    const Waking *waking = context;
-    AUTO_ARENA Arena *arena = waking->arena;
+static void start_ops(void *context) {
+    const WokenRun *run = context;
+    Gateway *gateway = run->gateway;
+    AUTO_ARENA Arena *arena = run->arena;
     Texts ids;
-    if (log_failure(ops_startable(waking->gateway->db, arena, waking->org, waking->run_id, &ids),
-                    "finding ops to start"))
+    if (log_failure(ops_startable(gateway->db, arena, run->org, run->run_id, &ids), "finding ops to start"))
         return;
-    for (size_t i = 0; i < ids.count && !loop_stopping(waking->gateway->loop); i++) {
+    for (size_t i = 0; i < ids.count && !loop_stopping(gateway->loop); i++) {
         AUTO_ARENA Arena *holder = arena_new();
-        Permit *permit = permit_draft(waking->gateway, holder, waking->org, waking->run_id, NULL);
-        Result started = op_start_queued(permit, ids.items[i]);
+        Permit *draft = permit_draft(gateway, holder, run->org, run->run_id, NULL, NULL);
+        Result started = op_start_queued(gateway, draft, ids.items[i]);
         if (failure_is_crowding(started)) {
-            log_failure(run_edit(waking->gateway, arena, (EditTarget){waking->org, waking->run_id},
-                                 look_again_soon, NULL),
-                        "putting off a queued op");
+            log_failure(look_again_soon(run), "putting off a queued op");
             return;
         }
         if (!log_failure(started, "starting a queued op"))
-            permit_launch(permit);
+            permit_launch(draft);
     }
 }
 
-void ops_wake_run(Gateway *gateway, const char *org, const char *run_id) {
-    Arena *arena = arena_new();
-    Waking *waking = NEW(arena, Waking);
-    *waking = (Waking){gateway, arena, text_copy(arena, org), text_copy(arena, run_id)};
-    task_spawn(gateway->loop, wake, waking);
+void woken_runs_serve(void *context) {
+    Gateway *gateway = context;
+    Pipeline *pipeline = pipeline_of(gateway);
+    do {
+        for (; pipeline->woken; pipeline->woken = pipeline->woken->next)
+            task_spawn(gateway->loop, start_ops, pipeline->woken);
+    } while (signal_wait_idle(gateway->loop, &pipeline->woke, FOREVER) || pipeline->woken);
 }

@@ -1,40 +1,28 @@
-/* What the ledger says of runs and ops, and an op's moves from status to status. */
+/* What the ledger says of runs, ops and their artifacts. An event carries ids, hashes and decisions, never
+ * contents, and is queued in the transaction of the change that it records. Only file_records_add() yields.
+ */
 #pragma once
 
 #include "gateway/ops/edit.h"
+#include "lib/wire/event.h"
 
 #define SYSTEM_ACTOR ((Actor){"gateway", "system"})
-/* Hints (lib/store/hints.h): some running attempt must stop; this op has a new status or more output. */
-#define STOPS_TOPIC "attempt-stops"
-const char *op_topic(Arena *arena, const char *org, const char *run_id, const char *op_id);
 
 /* With the run's ids and hashes, and its runner as the actor. */
 Event run_event(const Run *run, const char *type);
+void run_record(Tx *tx, const Run *run, const char *type, const Json *details);
 Event op_event(const RunEdit *edit, const OpRecord *op, const char *type);
 /* An object for an event's details, which starts with what every event of this op has. */
 Json *op_details(const RunEdit *edit, const OpRecord *op);
 
-/* Keeps the run's counts and its paused clock in step, and tells whoever waits for the op. */
-void op_move(RunEdit *edit, OpRecord *op, OpStatus status);
-/* Moves it to `running` under a new attempt and lease. */
-void op_begin_attempt(RunEdit *edit, OpRecord *op, const char *token, int64_t lease_ms);
+/* Such as "sandbox.exec.started", for "started". */
+const char *attempt_event_type(const RunEdit *edit, const OpRecord *op, const char *what);
 
-typedef struct {
-    Result verdict;
-    OpStatus status;  /* if left unset, it follows from the reason */
-    bool carried_out; /* an executor had it, so there is a finishing event */
-    const Json *result;
-    const Json *evidence;
-    const Json *artifacts; /* references */
-    const Json *details;
-    OptionalInt exit_code;
-    const Actor *actor; /* if not the runner */
-} Conclusion;
+/* Adds these to the run's labels, with an event if any is new. `op` may be NULL. */
+void run_add_labels(RunEdit *edit, const OpRecord *op, Texts labels);
+/* Replaces *texts with a longer copy that also has these, each once; returns the ones that were new. */
+Texts texts_extend(Arena *arena, Texts *texts, Texts more);
 
-/* Gives the op its final status, its result line and its closing events. */
-void op_conclude(RunEdit *edit, OpRecord *op, const Conclusion *conclusion);
-/* The event of a refusal that leaves no op behind, and its `denied` line. */
-Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *op, Result refusal);
 /* Adds the artifact and its event; returns the reference that results and events carry. `op` may be NULL. */
 Json *artifact_record(RunEdit *edit, const OpRecord *op, Artifact *artifact);
 

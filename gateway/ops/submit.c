@@ -3,40 +3,43 @@
 #include "gateway/auth/revocation.h"
 #include "gateway/frame/claims.h"
 #include "gateway/frame/metrics.h"
-#include "gateway/ops/attempt.h"
+#include "gateway/ops/batch.h"
 #include "gateway/ops/decide.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
-#include "gateway/ops/pipeline.h"
+#include "gateway/ops/queue.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/views.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/ledger/receipt.h"
 #include "lib/store/events.h"
 #include "lib/store/hints.h"
 
 /* Of a request that is no op, so much is kept for whoever looks into the refusal. */
 #define UNDECODED_KEPT_MAX ((size_t)(64 * KIB))
-enum { POLL_EVERY_MS = 1000 };
+enum { POLL_EVERY_MS = 1000, INNER_LOOK_EVERY_MS = 250, LINE_LEVELS = 2 };
 
+/* All that is made of a submission before its run is locked. */
 typedef struct {
     const Submission *submission;
-    Permit *permit;
+    const SizeLimits *limits;
+    Arena *arena;
+    Op *op;
     OpRecord draft;
     Hash salted_request;
-    Result refusal; /* what denies it before any rule is asked */
-    Submitted *submitted;
+    Result refusal;         /* what denies it before any rule is asked */
+    const Subject *subject; /* if nothing does */
 } Arrival;
 
 /* The refusal is too_large already if the op must not be parsed. */
 static void decode(void *context) {
     Arrival *arrival = context;
     const Submission *submission = arrival->submission;
-    Arena *arena = arrival->permit->arena;
-    Op *op = &arrival->permit->op;
-    Result decoded = failed(arrival->refusal)
-                         ? arrival->refusal
-                         : op_parse_within(arena, submission->body, &arrival->permit->gateway->limits, op);
+    Arena *arena = arrival->arena;
+    Op *op = arrival->op = NEW(arena, Op);
+    Result decoded = failed(arrival->refusal) ? arrival->refusal
+                                              : op_parse_within(arena, submission->body, arrival->limits, op);
     bool whole = succeeded(decoded);
     if (whole && op->run_id && !text_equal(op->run_id, submission->run_id))
         decoded =
@@ -61,8 +64,6 @@ static void decode(void *context) {
         .rule_id = whole && submission->refused_by_runner ? RULE_MANIFEST : NULL,
     };
     arrival->salted_request = salted_hash(arrival->draft.salt, arrival->draft.request);
-    arrival->permit->terms.request = arrival->draft.request;
-    arrival->permit->terms.sink = submission->sink;
 }
 
 static Result check_runner(RunEdit *edit, const Caller *runner) {
@@ -84,10 +85,9 @@ static Result admit_sender(RunEdit *edit, const Submission *submission, OpRecord
     draft->workspace_hash = run->workspace.hash;
     const char *inherited = run->correlation_id;
     if (submission->parent) {
-        OpRecord *parent;
+        const OpRecord *parent;
         TRY(edit_require_op(edit, submission->parent->op_id, &parent));
-        if (parent->status != STATUS_RUNNING || parent->attempt != submission->parent->attempt ||
-            parent->cancel_reason > REASON_OK)
+        if (!op_in_attempt(parent, submission->parent->attempt) || parent->cancel_reason > REASON_OK)
             return fail_plainly(REASON_LEASE_LAPSED);
         inherited = parent->correlation_id;
         draft->reads_sensitive = draft->sensitive = parent->sensitive;
@@ -99,57 +99,40 @@ static Result admit_sender(RunEdit *edit, const Submission *submission, OpRecord
     return ok();
 }
 
-static void refuse(RunEdit *edit, OpRecord *op, const Arrival *arrival) {
+static Result take_new(RunEdit *edit, const OpRecord *op, const Arrival *arrival, const Permit *permit) {
     Json *details = op_details(edit, op);
-    json_set_text(details, "refusedBy", arrival->submission->refused_by_runner ? "runner" : NULL);
-    op->decision = effect_names[EFFECT_DENY];
-    Result refusal = edit->run.state == RUN_ACTIVE ? arrival->refusal : run_refusal(&edit->run);
-    op_conclude(edit, op, &(Conclusion){refusal, STATUS_DENIED, .details = details});
-}
-
-/* What a call brings into a sandbox can end up in that sandbox's outputs. */
-static Result mark_parent(RunEdit *edit, const OpRecord *op) {
-    if (!op->parent_id || !op->sensitive)
-        return ok();
-    OpRecord *parent;
-    TRY(edit_require_op(edit, op->parent_id, &parent));
-    parent->sensitive = true;
-    edit_touch(edit, parent);
-    return ok();
-}
-
-static Result take_new(RunEdit *edit, Arrival *arrival, OpRecord *op) {
-    Json *details = op_details(edit, op);
-    const Call *call = arrival->permit->subject.call;
+    const Call *call = arrival->subject ? arrival->subject->call : NULL;
     json_set(details, "auditKeys", call ? call->audit_keys : NULL);
     Event event = op_event(edit, op, "capability.requested");
     event.details = details;
     event.request_hash = arrival->salted_request;
     events_append(edit->tx, &event);
-    if (failed(arrival->refusal) || edit->run.state != RUN_ACTIVE) {
-        refuse(edit, op, arrival);
-        return ok();
+
+    Result refusal = edit->run.state == RUN_ACTIVE ? arrival->refusal : run_refusal(&edit->run);
+    if (failed(refusal)) {
+        details = op_details(edit, op);
+        json_set_text(details, "refusedBy", arrival->submission->refused_by_runner ? "runner" : NULL);
+        return op_apply(
+            edit, op,
+            &(OpChange){INPUT_REFUSED, .verdict = refusal, .status = STATUS_DENIED, .details = details});
     }
-    bool allowed;
-    TRY(op_decide(edit, op, &arrival->permit->subject, &allowed));
-    TRY(mark_parent(edit, op));
-    if (!allowed)
-        return ok();
-    op->waited = edit->run.pending_approvals > 0 && !op->parent_id;
-    if (op->waited)
-        op_move(edit, op, STATUS_QUEUED);
-    else
-        permit_issue(arrival->permit, edit, op);
+    OpAttempt attempt = permit_attempt(permit);
+    TRY(op_decide(edit, op, arrival->subject, &attempt));
+    /* What a call brings into a sandbox can end up in that sandbox's outputs. */
+    if (op->parent_id && op->sensitive) {
+        const OpRecord *parent;
+        TRY(edit_require_op(edit, op->parent_id, &parent));
+        op_mark_sensitive(edit, parent);
+    }
     return ok();
 }
 
-static Result arrive(RunEdit *edit, void *context) {
-    Arrival *arrival = context;
-    Submitted *submitted = arrival->submitted;
+static Result arrive(RunEdit *edit, const Arrival *arrival, Permit *permit, Submitted *submitted) {
     *submitted = (Submitted){.op_id = arrival->draft.id};
-    OpRecord draft = arrival->draft, *op;
+    OpRecord draft = arrival->draft;
+    const OpRecord *op;
     TRY(edit_find_op(edit, draft.id, &op));
-    if (permit_recover(arrival->permit, edit, op)) {
+    if (permit_take_up(permit, edit, op)) {
         submitted->status = STATUS_RUNNING;
         return ok();
     }
@@ -168,7 +151,8 @@ static Result arrive(RunEdit *edit, void *context) {
     }
     if (!op) {
         op = edit_add_op(edit, &draft);
-        TRY(take_new(edit, arrival, op));
+        TRY(take_new(edit, op, arrival, permit));
+        permit_take_up(permit, edit, op);
     }
     submitted->status = op->status;
     if (op->result.data || op->status == STATUS_AWAITING_APPROVAL)
@@ -176,54 +160,47 @@ static Result arrive(RunEdit *edit, void *context) {
     return ok();
 }
 
-static void count_arrival(Gateway *gateway, const Arrival *arrival) {
+Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, Submitted *submitted) {
     static const Metric decided = {"capgate_ops_submitted_total",
                                    "Ops sent here, by their status once decided.",
                                    METRIC_COUNTER,
                                    {"op", "status"}};
-    OpKind kind = arrival->draft.kind;
-    metric_add(gateway->metrics, &decided,
-               LABELS(op_names[kind], op_status_names[arrival->submitted->status]), 1);
-}
-
-Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, Submitted *submitted) {
     const char *org = submission->org, *run_id = submission->run_id;
     MemoryClaim *claim = submission->claim;
-    Permit *permit = permit_draft(gateway, arena, org, run_id, claim);
+    Permit *permit = permit_draft(gateway, arena, org, run_id, claim, submission->sink);
     TRY(permit_take_place(permit));
     size_t held = claim_size(claim);
-    Arrival arrival = {submission, permit, .refusal = claim_for_json(claim, submission->body),
-                       .submitted = submitted};
+    Arrival arrival = {submission, &gateway->limits, permit_arena(permit),
+                       .refusal = claim_for_json(claim, submission->body)};
     if (failure_is_crowding(arrival.refusal))
         return arrival.refusal;
     claim_work(claim, submission->body.size, decode, &arrival);
-    held += arena_size(permit->arena);
+    held += arena_size(arrival.arena);
     if (succeeded(arrival.refusal)) {
-        const Executor *executor = gateway->driver_for(permit->op.kind)->executor;
+        const Executor *executor = gateway->driver_for(arrival.op->kind)->executor;
         if (executor->check_room)
             TRY(executor->check_room(gateway, org));
-        const Publication *publication;
-        TRY(run_publication(gateway, permit->arena, org, run_id, &publication));
-        TRY(subject_prepare(gateway, permit->arena, org, run_id, publication, &permit->op, &permit->subject));
         size_t before = claim_size(claim);
-        TRY(subject_parse_body(&permit->subject, permit->arena, claim));
+        TRY(permit_prepare(permit, arrival.op, arrival.draft.request, &arrival.subject));
         held += claim_size(claim) - before;
     }
     /* Whatever the batch made stays until its last op lets go, so a slow op must not hold on to it. */
     AUTO_ARENA Arena *batch = arena_new();
-    TRY(run_edit(gateway, batch, (EditTarget){org, run_id, arrival.draft.id, EXPECT_NEW_OP}, arrive,
-                 &arrival));
+    EditLoop loop = {gateway, batch, {org, run_id, arrival.draft.id}};
+    while (edit_begin(&loop))
+        edit_commit(&loop, arrive(loop.edit, &arrival, permit, submitted));
+    TRY(loop.result);
     claim_set(claim, held);
     if (submitted->line.data)
         submitted->line = bytes_copy(arena, submitted->line);
-    count_arrival(gateway, &arrival);
+    metric_add(gateway->metrics, &decided,
+               LABELS(op_names[arrival.draft.kind], op_status_names[submitted->status]), 1);
     submitted->permit = permit_launch(permit) ? permit : NULL;
     return ok();
 }
 
-static bool keeps_waiting(const Gateway *gateway, const Awaited *awaited, int64_t deadline) {
-    return monotonic_ms() < deadline && !(awaited->http && http_client_gone(awaited->http)) &&
-           (!loop_stopping(gateway->loop) || (awaited->permit && !awaited->permit->done));
+static bool still_wanted(const Awaited *awaited, int64_t deadline) {
+    return monotonic_ms() < deadline && !(awaited->http && http_client_gone(awaited->http));
 }
 
 static int64_t pause_until(int64_t deadline) {
@@ -233,15 +210,13 @@ static int64_t pause_until(int64_t deadline) {
 
 Result op_await(Gateway *gateway, Arena *arena, const Awaited *awaited, Bytes *line) {
     int64_t deadline = monotonic_ms() + awaited->wait_ms;
-    Permit *permit = awaited->permit;
-    while (permit && !permit->done && permit->handover_guessed)
-        signal_wait(gateway->loop, &permit->ended, FOREVER);
-    while (permit && !permit->done && keeps_waiting(gateway, awaited, deadline))
-        signal_wait(gateway->loop, &permit->ended, pause_until(deadline));
-    if (permit && permit->done && permit->line.data) {
-        *line = permit->line;
+    /* A gateway that is stopping still sees its own attempts through. */
+    *line = (Bytes){0};
+    while (awaited->permit && !permit_await(awaited->permit, monotonic_ms() + pause_until(deadline), line) &&
+           still_wanted(awaited, deadline))
+        continue;
+    if (line->data)
         return ok();
-    }
     AUTO_HINT HintWatch *watch =
         hint_watch(gateway->db, op_topic(arena, awaited->org, awaited->run_id, awaited->op_id));
     for (OpStatus known = awaited->known;;) {
@@ -251,10 +226,103 @@ Result op_await(Gateway *gateway, Arena *arena, const Awaited *awaited, Bytes *l
         bool newly_asking =
             op.status == STATUS_AWAITING_APPROVAL && known != STATUS_UNSET && known != op.status;
         known = op.status;
-        if (op_status_final(op.status) || newly_asking || !keeps_waiting(gateway, awaited, deadline)) {
+        if (op_status_final(op.status) || newly_asking || !still_wanted(awaited, deadline) ||
+            loop_stopping(gateway->loop)) {
             *line = bytes_copy(arena, op_line(scratch, &op));
             return ok();
         }
         hint_wait(watch, pause_until(deadline));
     }
+}
+
+/* Calls from inside a sandbox */
+
+typedef struct {
+    Gateway *gateway;
+    Arena *arena;
+    const InnerCall *call;
+    EditTarget target;
+    bool cancelled;
+} Calling;
+
+static Result cancel(RunEdit *edit, const char *op_id) {
+    const OpRecord *op;
+    TRY(edit_require_op(edit, op_id, &op));
+    return op_stop(edit, op, REASON_CANCELLED, SYSTEM_ACTOR);
+}
+
+static Result cancel_if_gone(Calling *calling) {
+    const InnerCall *call = calling->call;
+    bool gone = loop_stopping(calling->gateway->loop) || (call->gone && call->gone(call->context));
+    if (calling->cancelled || !gone)
+        return ok();
+    EditLoop loop = {calling->gateway, calling->arena, calling->target};
+    while (edit_begin(&loop))
+        edit_commit(&loop, cancel(loop.edit, calling->target.op_id));
+    calling->cancelled = succeeded(loop.result);
+    return loop.result;
+}
+
+static Result await_verdict(Calling *calling) {
+    const EditTarget *target = &calling->target;
+    Db *db = calling->gateway->db;
+    AUTO_HINT HintWatch *watch =
+        hint_watch(db, op_topic(calling->arena, target->org, target->run_id, target->op_id));
+    for (;;) {
+        TRY(cancel_if_gone(calling));
+        AUTO_ARENA Arena *scratch = arena_new();
+        OpRecord op;
+        TRY(op_get(db, scratch, target->org, target->run_id, target->op_id, 0, &op));
+        if (op.status != STATUS_AWAITING_APPROVAL)
+            return ok();
+        hint_wait(watch, INNER_LOOK_EVERY_MS);
+    }
+}
+
+/* *permit is NULL if the op was not approved. */
+static Result start_once_approved(Calling *calling, Permit **permit) {
+    const InnerCall *call = calling->call;
+    if (call->waiting)
+        call->waiting(call->context, true);
+    Result decided = await_verdict(calling);
+    if (call->waiting)
+        call->waiting(call->context, false);
+    TRY(decided);
+    for (;;) {
+        AUTO_ARENA Arena *trial = arena_new();
+        Permit *draft = permit_draft(calling->gateway, trial, calling->target.org, calling->target.run_id,
+                                     NULL, call->sink);
+        Result started = op_start_queued(calling->gateway, draft, calling->target.op_id);
+        if (succeeded(started)) {
+            permit_hold(draft, calling->arena);
+            *permit = permit_launch(draft) ? draft : NULL;
+        }
+        if (!failure_is_crowding(started))
+            return started;
+        task_sleep(calling->gateway->loop, INNER_LOOK_EVERY_MS);
+        TRY(cancel_if_gone(calling));
+        if (calling->cancelled)
+            return ok();
+    }
+}
+
+Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *parent, const InnerCall *call,
+                             Json **line) {
+    Submission submission = {parent->org,        parent->run_id,       .parent = parent,
+                             .sink = call->sink, .claim = call->claim, .body = call->op_json};
+    Submitted submitted;
+    TRY(op_submit(gateway, arena, &submission, &submitted));
+    if (op_status_final(submitted.status) && submitted.line.data)
+        return json_parse_shallow(arena, submitted.line, LINE_LEVELS, line);
+
+    Calling calling = {gateway, arena, call, {parent->org, parent->run_id, submitted.op_id}};
+    Permit *permit = submitted.permit;
+    if (!permit)
+        TRY(start_once_approved(&calling, &permit));
+    Bytes text;
+    while (permit && !permit_await(permit, monotonic_ms() + INNER_LOOK_EVERY_MS, &text))
+        log_failure(cancel_if_gone(&calling), "cancelling a call from a sandbox");
+    TRY(op_await(gateway, arena, &(Awaited){parent->org, parent->run_id, submitted.op_id, .permit = permit},
+                 &text));
+    return json_parse_shallow(arena, text, LINE_LEVELS, line);
 }

@@ -1,4 +1,10 @@
-/* Taking an op in, and waiting for what becomes of it. */
+/* Taking an op in, from a runner or from inside a sandbox, and waiting for what becomes of it.
+ *
+ * - Every op is recorded with its decision before anything runs, even one that cannot be decoded.
+ * - An id is used once in a run. The same request again gets the first one's answer, and another is refused.
+ * - Only the run's holder, or a running attempt of one of its ops, may send one.
+ *
+ * All of these yield. */
 #pragma once
 
 #include "gateway/ops/permit.h"
@@ -41,3 +47,21 @@ typedef struct {
 
 /* The op's line, once it is final, has come to need a person, or the wait is over. */
 MUST_USE Result op_await(Gateway *gateway, Arena *arena, const Awaited *awaited, Bytes *line);
+
+/* A tool or HTTP call made from inside a running sandbox. It is an op of its own, with the sandbox's op as
+ * its parent: it skips a paused run's queue, runs on this gateway, and is cancelled when its parent ends. */
+typedef struct {
+    Bytes op_json;      /* a tool_call or http_request */
+    MemoryClaim *claim; /* as a Submission's */
+    /* Optional: told when the op begins, and ceases, to wait for a person. */
+    void (*waiting)(void *context, bool for_a_person);
+    /* Optional: asked a few times a second; true cancels the op. */
+    bool (*gone)(void *context);
+    const struct ReplySink *sink; /* for the executor; it is not used after this call returns */
+    void *context;
+} InnerCall;
+
+/* Waits for the op's final line, in which the members of `result` are not parsed further.
+ * lease_lapsed unless the parent attempt is running. */
+MUST_USE Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *parent,
+                                      const InnerCall *call, Json **line);

@@ -2,8 +2,10 @@
  * attempts whose gateway died, and starts ops that nobody woke. Every gateway sweeps; the run's lock keeps
  * them apart. */
 #include "gateway/auth/revocation.h"
+#include "gateway/ops/batch.h"
 #include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
+#include "gateway/ops/queue.h"
 #include "gateway/ops/record.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
@@ -26,27 +28,24 @@ static Result recover_ops(RunEdit *edit) {
     EditedOps open;
     TRY(edit_open_ops(edit, &open));
     for (size_t i = 0; i < open.count; i++) {
-        OpRecord *op = open.items[i];
+        const OpRecord *op = open.items[i];
         if (op->status == STATUS_RUNNING && op->lease_expires_at <= edit->now)
-            TRY(op_lose_attempt(edit, op, fail_plainly(REASON_LEASE_LAPSED)));
-        if (op->status == STATUS_QUEUED && (op->approved || op->attempt > 0 || !edit->run.paused_at))
-            edit->wake = true;
+            TRY(op_apply(edit, op, &(OpChange){INPUT_LOST, .verdict = fail_plainly(REASON_LEASE_LAPSED)}));
+        edit->wake |= op_state(op) == STATE_QUEUED ? !edit->run.paused_at : op->status == STATUS_QUEUED;
     }
     return ok();
 }
 
-static Result inspect(RunEdit *edit, void *context) {
-    const Visit *visit = context;
+static Result inspect(RunEdit *edit, int64_t abandon_ms) {
     Run *run = &edit->run;
     TRY(recover_ops(edit));
     if (run->state != RUN_ACTIVE)
         return ok();
-    edit->changed = true;
-    /* While it is paused only the manifest's clock runs; run_continue() asks for a new look. */
+    /* While it is paused only the manifest's clock runs; its end asks for a new look. */
     run->check_at = (run->paused_at ? run->manifest_expires_at + run->grace_ms : run_ends_at(run)) + 1;
     if (run->detached || run->paused_at)
         return ok();
-    int64_t abandoned_at = run->seen_at + pipeline_of(visit->gateway)->abandon_ms;
+    int64_t abandoned_at = run->seen_at + abandon_ms;
     if (abandoned_at <= edit->now && run->open_ops == 0)
         return run_end(edit, RUN_FAILED, REASON_RUN_ABANDONED, SYSTEM_ACTOR);
     run->check_at = earlier(run->check_at, abandoned_at > edit->now ? abandoned_at : edit->now + SECOND_MS);
@@ -56,7 +55,10 @@ static Result inspect(RunEdit *edit, void *context) {
 static void visit_run(void *context) {
     Visit *visit = context;
     AUTO_ARENA Arena *arena = arena_new();
-    log_failure(run_edit(visit->gateway, arena, visit->target, inspect, visit), "sweeping a run");
+    EditLoop loop = {visit->gateway, arena, visit->target};
+    while (edit_begin(&loop))
+        edit_commit(&loop, inspect(loop.edit, pipeline_of(visit->gateway)->abandon_ms));
+    log_failure(loop.result, "sweeping a run");
 }
 
 /* All at once, so that each org's share one batch. */
@@ -88,7 +90,7 @@ static Result sweep(Gateway *gateway, int64_t *revocations_since) {
     return ok();
 }
 
-void runs_sweep(void *context) {
+static void runs_sweep(void *context) {
     Gateway *gateway = context;
     AUTO_HINT HintWatch *revocations = hint_watch(gateway->db, REVOCATIONS_TOPIC);
     int64_t revocations_since = 0;
@@ -102,3 +104,14 @@ void runs_sweep(void *context) {
             hint_send_here(gateway->db, STOPS_TOPIC);
     }
 }
+
+static Result start(Gateway *gateway, void *state) {
+    (void)state;
+    task_spawn(gateway->loop, leases_keep, gateway);
+    task_spawn(gateway->loop, woken_runs_serve, gateway);
+    task_spawn(gateway->loop, runs_sweep, gateway);
+    return ok();
+}
+
+/* The pipeline's background tasks. */
+const Service sweeper_service = {.name = "sweeper", .start = start};

@@ -1,6 +1,6 @@
 #include "gateway/ops/views.h"
 
-#include "gateway/ops/lifetime.h"
+#include "gateway/ops/edit.h"
 #include "lib/ledger/ending.h"
 
 #include <sys/stat.h>

@@ -47,7 +47,6 @@ typedef struct {
     const Request *request;
     const Manifest *manifest; /* to retry under; NULL dismisses */
     const char *new_run_id;
-    Json *shown;
 } Settling;
 
 /* It passes the same gate as a claim. */
@@ -69,8 +68,7 @@ static Result start_again(RunEdit *edit, const Settling *settling) {
     return taken ? fail_plainly(REASON_CONFLICT) : ok();
 }
 
-static Result settle(RunEdit *edit, void *context) {
-    Settling *settling = context;
+static Result settle(RunEdit *edit, const Settling *settling, Json **shown) {
     const char *state = settling->manifest ? "retried" : "dismissed";
     DeadLetter letter;
     TRY(dead_letter_find(edit->tx, edit->run.id, &letter));
@@ -91,13 +89,17 @@ static Result settle(RunEdit *edit, void *context) {
     }
     if (!text_equal(letter.state, state))
         return fail(REASON_ALREADY_DECIDED, "%s has %s this dead letter.", letter.settled_by, letter.state);
-    settling->shown = shape_encode(edit->arena, &letter_shape, &letter);
+    *shown = shape_encode(edit->arena, &letter_shape, &letter);
     return ok();
 }
 
-static Result settle_and_reply(Request *request, Settling *settling) {
-    TRY(run_edit(request->gateway, request->arena, request_target(request), settle, settling));
-    return reply_json(request, 200, settling->shown);
+static Result settle_and_reply(Request *request, const Settling *settling) {
+    Json *shown = NULL;
+    EditLoop loop = request_edit(request);
+    while (edit_begin(&loop))
+        edit_commit(&loop, settle(loop.edit, settling, &shown));
+    TRY(loop.result);
+    return reply_json(request, 200, shown);
 }
 
 static Result retry(Request *request) {

@@ -4,9 +4,9 @@
 #include "lib/store/open_calls.h"
 
 #include "gateway/ops/access.h"
-#include "gateway/ops/decide.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/lifetime.h"
+#include "gateway/ops/record.h"
 
 typedef struct {
     const char *id;
@@ -32,7 +32,6 @@ static const Field order_fields[] = {
 static const Shape order_shape = {sizeof(CallOrder), order_fields, .check = check_order};
 
 typedef struct {
-    const Request *request;
     const char *state;
     int64_t asked_at;
     OpenCall joined;
@@ -55,15 +54,14 @@ static Result join(RunEdit *edit, const OpenCall *call, const char *call_id, Ope
     return ok();
 }
 
-static Result open_in_run(RunEdit *edit, void *context) {
-    Opening *opening = context;
-    const CallOrder *order = opening->request->body;
+static Result open_in_run(RunEdit *edit, const Request *request, Opening *opening) {
+    const CallOrder *order = request->body;
     const Run *run = &edit->run;
-    TRY(run_check_held(edit, &opening->request->caller));
+    TRY(run_check_held(edit, &request->caller));
     if (run->state != RUN_ACTIVE)
         return run_refusal(run);
     int64_t asked_at = order->asked_at ? order->asked_at : edit->now;
-    *opening = (Opening){opening->request, .state = "undecided", .asked_at = asked_at};
+    *opening = (Opening){.state = "undecided", .asked_at = asked_at};
 
     OpenCall call;
     TRY(open_call_find(edit->tx, run, order->id, &call));
@@ -84,8 +82,11 @@ static Result open_in_run(RunEdit *edit, void *context) {
 }
 
 static Result open_call(Request *request) {
-    Opening opening = {request};
-    TRY(run_edit(request->gateway, request->arena, request_target(request), open_in_run, &opening));
+    Opening opening = {0};
+    EditLoop loop = request_edit(request);
+    while (edit_begin(&loop))
+        edit_commit(&loop, open_in_run(loop.edit, request, &opening));
+    TRY(loop.result);
     return reply_shape(request, 200, &opening_shape, &opening);
 }
 

@@ -109,8 +109,7 @@ static const Shape refusal_shape =
 static Result record_refusal(Request *request) {
     const Refusal *body = request->body;
     Reason reason = reason_from_name(body->reason);
-    const char *event = reason > REASON_OK ? reason_event(reason) : "";
-    if (!text_ends_with(event, ".denied") || text_starts_with(event, "approval."))
+    if (!reason_is_refusal(reason))
         return fail(REASON_INVALID_REQUEST, "reason: this is not one for which a runner refuses an op");
     Result refusal = fail(reason, "%s", body->message);
     Submission submission = {.id = body->id,
@@ -199,17 +198,18 @@ static Result inspect(Request *request) {
     return reply_json(request, 200, shown);
 }
 
-static Result stop_op(RunEdit *edit, void *context) {
-    const Request *request = context;
+static Result stop_op(RunEdit *edit, const Request *request) {
     TRY(run_check_held(edit, &request->caller));
-    OpRecord *op;
+    const OpRecord *op;
     TRY(edit_require_op(edit, request_parameter(request, "op"), &op));
-    op_stop(edit, op, REASON_CANCELLED, caller_actor(&request->caller));
-    return ok();
+    return op_stop(edit, op, REASON_CANCELLED, caller_actor(&request->caller));
 }
 
 static Result cancel(Request *request) {
-    TRY(run_edit(request->gateway, request->arena, request_target(request), stop_op, request));
+    EditLoop loop = request_edit(request);
+    while (edit_begin(&loop))
+        edit_commit(&loop, stop_op(loop.edit, request));
+    TRY(loop.result);
     return reply_awaited(request, CANCEL_WAIT_MS, true);
 }
 
@@ -287,47 +287,36 @@ static const Shape resolution_shape =
     SHAPE(Resolution, {ENUM_FIELD("outcome", Resolution, outcome, outcome_names), .required = true},
           {TEXT_FIELD("comment", Resolution, comment), .max = 4096});
 
-typedef struct {
-    const Request *request;
-    Json *shown;
-} Resolving;
-
-static void record_resolution(RunEdit *edit, OpRecord *op, const Request *request) {
+static Result resolve_op(RunEdit *edit, const Request *request, const OpRecord **resolved) {
     const Resolution *resolution = request->body;
-    op->resolution = outcome_names[resolution->outcome];
-    op->resolution_comment = resolution->comment;
-    op->resolved_by = request->caller.name;
-    op->resolved_at = edit->now;
-    edit_touch(edit, op);
+    const char *outcome = outcome_names[resolution->outcome];
+    TRY(edit_require_op(edit, request_parameter(request, "op"), resolved));
+    const OpRecord *op = *resolved;
+    if (op_state(op) == STATE_RESOLVED)
+        return text_equal(op->resolution, outcome)
+                   ? ok()
+                   : fail(REASON_ALREADY_DECIDED, "%s has resolved op %s as %s.", op->resolved_by, op->id,
+                          op->resolution);
+    if (op_state(op) != STATE_UNKNOWN)
+        return fail(REASON_CONFLICT, "Op %s is %s; only an outcome_unknown needs resolving.", op->id,
+                    op_status_names[op->status]);
     Json *details = op_details(edit, op);
-    json_set_text(details, "outcome", op->resolution);
+    json_set_text(details, "outcome", outcome);
     Event event = op_event(edit, op, "admin.op.resolved");
     event.actor = caller_actor(&request->caller);
     event.details = details;
-    events_append(edit->tx, &event);
-}
-
-static Result resolve_op(RunEdit *edit, void *context) {
-    Resolving *resolving = context;
-    const Request *request = resolving->request;
-    OpRecord *op;
-    TRY(edit_require_op(edit, request_parameter(request, "op"), &op));
-    if (op->reason != REASON_OUTCOME_UNKNOWN)
-        return fail(REASON_CONFLICT, "Op %s is %s; only an outcome_unknown needs resolving.", op->id,
-                    op_status_names[op->status]);
-    if (!op->resolution)
-        record_resolution(edit, op, request);
-    if (!text_equal(op->resolution, outcome_names[((const Resolution *)request->body)->outcome]))
-        return fail(REASON_ALREADY_DECIDED, "%s has resolved op %s as %s.", op->resolved_by, op->id,
-                    op->resolution);
-    resolving->shown = op_summary(edit->arena, op);
-    return ok();
+    return op_apply(edit, op,
+                    &(OpChange){INPUT_RESOLVED, .resolution = outcome, .comment = resolution->comment,
+                                .actor = &event.actor, .event = &event});
 }
 
 static Result resolve(Request *request) {
-    Resolving resolving = {request};
-    TRY(run_edit(request->gateway, request->arena, request_target(request), resolve_op, &resolving));
-    return reply_json(request, 200, resolving.shown);
+    const OpRecord *op = NULL;
+    EditLoop loop = request_edit(request);
+    while (edit_begin(&loop))
+        edit_commit(&loop, resolve_op(loop.edit, request, &op));
+    TRY(loop.result);
+    return reply_json(request, 200, op_summary(request->arena, op));
 }
 
 static const Shape unresolved_shape =

@@ -25,25 +25,16 @@ static Result show(Request *request) {
     return reply_json(request, 200, run_json(request->arena, &run, counts));
 }
 
-typedef Result RunAction(RunEdit *edit, const Caller *caller);
-
-typedef struct {
-    RunAction *action;
-    const Caller *caller;
-    Json *shown;
-} Acting;
-
-static Result act_and_show(RunEdit *edit, void *context) {
-    Acting *acting = context;
-    TRY(acting->action(edit, acting->caller));
-    acting->shown = run_json(edit->arena, &edit->run, NULL);
-    return ok();
-}
-
-static Result act(Request *request, RunAction *action) {
-    Acting acting = {action, &request->caller};
-    TRY(run_edit(request->gateway, request->arena, request_target(request), act_and_show, &acting));
-    return reply_json(request, 200, acting.shown);
+static Result act(Request *request, Result (*action)(RunEdit *edit, const Caller *caller)) {
+    Run run = {0};
+    EditLoop loop = request_edit(request);
+    while (edit_begin(&loop)) {
+        Result verdict = action(loop.edit, &request->caller);
+        run = loop.edit->run;
+        edit_commit(&loop, verdict);
+    }
+    TRY(loop.result);
+    return reply_json(request, 200, run_json(request->arena, &run, NULL));
 }
 
 static Result end_as_finished(RunEdit *edit, const Caller *caller) {

@@ -25,7 +25,7 @@ typedef struct {
     LIST(File) files;
     unsigned sensitive;
     int64_t base;
-} Batch;
+} FileBatch;
 
 #define PATH_FIELD \
     { \
@@ -66,10 +66,10 @@ static const Shape batched_shape = SHAPE(
     {TEXT_FIELD("target", File, entry.target), .max = WORKSPACE_TARGET_MAX, .help = "Required of a link."},
     {BOOL_FIELD("executable", File, executable)}, MODE_FIELD, MODIFIED_FIELD,
     {BOOL_FIELD("deleted", File, entry.deleted), .help = "Remove the entry at this path."}, LABEL_FIELD);
-static const Shape batch_shape = SHAPE(Batch,
-                                       {OBJECTS_FIELD("files", Batch, files, &batched_shape),
+static const Shape batch_shape = SHAPE(FileBatch,
+                                       {OBJECTS_FIELD("files", FileBatch, files, &batched_shape),
                                         .required = true, .min = 1, .max = BATCH_FILES_MAX},
-                                       LEVEL_FIELD(Batch), BASE_FIELD(Batch));
+                                       LEVEL_FIELD(FileBatch), BASE_FIELD(FileBatch));
 
 /* Entries that commit together, or one artifact that has no path. */
 typedef struct {
@@ -79,13 +79,11 @@ typedef struct {
     bool sensitive;
     Blob *blobs;   /* one for each entry that has content, in their order */
     Bytes content; /* of a single file, if it is small enough to commit with the rest */
-    Json *shown;   /* the artifacts */
     bool guarded;
     int64_t base;
 } Upload;
 
-static Result check_open(RunEdit *edit, void *context) {
-    const Upload *upload = context;
+static Result check_open(RunEdit *edit, const Upload *upload) {
     TRY(run_check_held(edit, &upload->request->caller));
     TRY(revocation_verdict(edit->run.revoked));
     if (edit->run.state != RUN_ACTIVE)
@@ -155,15 +153,13 @@ static Result place_files(RunEdit *edit, const Upload *upload) {
     int64_t version = edit->run.workspace.version;
     Result merged;
     TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
-    edit->changed = true;
     if (edit->run.workspace.version != version)
         record_other_changes(edit, merge.changes);
     return merged;
 }
 
 /* An upload that changes nothing is taken for one that was sent again, and gets its earlier artifacts. */
-static Result keep(RunEdit *edit, void *context) {
-    Upload *upload = context;
+static Result keep(RunEdit *edit, const Upload *upload, Json **shown) {
     TRY(check_open(edit, upload));
     if (upload->content.data)
         upload->blobs[0] = blob_put(edit->tx, upload->content);
@@ -190,15 +186,30 @@ static Result keep(RunEdit *edit, void *context) {
     for (size_t i = 0; i < artifacts.count; i++)
         fresh += !artifacts.items[i].id;
     AUTO_FILE_RECORDS FileRecords records = file_records_begin(edit, NULL, fresh);
-    upload->shown = json_new_array(edit->arena);
+    *shown = json_new_array(edit->arena);
     for (size_t i = 0; i < artifacts.count; i++) {
         Artifact *artifact = &artifacts.items[i];
         if (!artifact->id)
             TRY(file_records_add(&records, artifact, true));
-        json_append(upload->shown, artifact_json(edit->arena, artifact));
+        json_append(*shown, artifact_json(edit->arena, artifact));
     }
     file_records_finish(&records);
     return ok();
+}
+
+/* So that no bytes are stored for an upload that would be refused. */
+static Result check_first(const Upload *upload) {
+    EditLoop loop = request_edit(upload->request);
+    while (edit_begin(&loop))
+        edit_commit(&loop, check_open(loop.edit, upload));
+    return loop.result;
+}
+
+static Result commit(const Upload *upload, Json **artifacts) {
+    EditLoop loop = request_edit(upload->request);
+    while (edit_begin(&loop))
+        edit_commit(&loop, keep(loop.edit, upload, artifacts));
+    return loop.result;
 }
 
 static Result check_size(const Request *request, int64_t size) {
@@ -216,18 +227,18 @@ static Result receive(Request *request) {
     Blob blob;
     Upload upload = {request,           file, 1, file->sensitive, &blob, .guarded = file->base != BASE_UNSET,
                      .base = file->base};
-    EditTarget target = request_target(request);
     if (size >= 0 && (size_t)size <= BLOB_CHUNK_SIZE) {
         TRY(claim_for_transfer(request, size));
         TRY(http_read_body(request->http, BLOB_CHUNK_SIZE, &upload.content));
         if (!upload.content.data)
             upload.content = BYTES("");
     } else {
-        TRY(run_edit(request->gateway, request->arena, target, check_open, &upload));
+        TRY(check_first(&upload));
         TRY(request_store_body(request, request->gateway->limits.artifact_max, (Hash){0}, &blob));
     }
-    TRY(run_edit(request->gateway, request->arena, target, keep, &upload));
-    return reply_json(request, 201, json_at(upload.shown, 0));
+    Json *artifacts = NULL;
+    TRY(commit(&upload, &artifacts));
+    return reply_json(request, 201, json_at(artifacts, 0));
 }
 
 static Result check_batched(Request *request, File *file) {
@@ -239,7 +250,7 @@ static Result check_batched(Request *request, File *file) {
 
 /* The bytes are stored first and apart, so that the org's other work does not wait behind them. */
 static Result post_files(Request *request) {
-    const Batch *batch = request->body;
+    const FileBatch *batch = request->body;
     size_t count = batch->files.count, stored = 0;
     Bytes *contents = NEW_ARRAY(request->arena, Bytes, count);
     WorkspaceDelta changes = {0};
@@ -258,20 +269,20 @@ static Result post_files(Request *request) {
                      NEW_ARRAY(request->arena, Blob, count),
                      .guarded = batch->base != BASE_UNSET,
                      .base = batch->base};
-    EditTarget target = request_target(request);
-    TRY(run_edit(request->gateway, request->arena, target, check_open, &upload));
+    TRY(check_first(&upload));
     if (stored > 0)
         TRY(blobs_store_small(request->db, request->org, contents, stored, upload.blobs));
-    TRY(run_edit(request->gateway, request->arena, target, keep, &upload));
-    return reply_rows(request, 201, upload.shown);
+    Json *artifacts = NULL;
+    TRY(commit(&upload, &artifacts));
+    return reply_rows(request, 201, artifacts);
 }
 
 static Result delete_file(Request *request) {
     File *file = request->query;
     file->entry.deleted = true;
     TRY(workspace_file_path(request->arena, file->entry.path, &file->entry.path));
-    return run_edit(request->gateway, request->arena, request_target(request), keep,
-                    &(Upload){request, file, 1});
+    Json *artifacts = NULL;
+    return commit(&(Upload){request, file, 1}, &artifacts);
 }
 
 static Result put_file(Request *request) {

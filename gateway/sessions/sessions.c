@@ -1,5 +1,6 @@
 #include "gateway/sessions/sessions.h"
 
+#include "gateway/ops/batch.h"
 #include "gateway/ops/record.h"
 #include "lib/store/events.h"
 #include "lib/store/sessions.h"
@@ -77,11 +78,10 @@ typedef struct {
     const Outcome *outcome;
 } Closing;
 
-static Result record_closing(RunEdit *edit, void *context) {
-    const Closing *closing = context;
+static Result record_closing(RunEdit *edit, const Closing *closing) {
     const SessionTerms *session = closing->grant->session;
     const Outcome *outcome = closing->outcome;
-    OpRecord *op;
+    const OpRecord *op;
     TRY(edit_require_op(edit, closing->grant->op_id, &op));
     Json *references = json_new_array(edit->arena);
     bool kept = !edit->run.revoked && hash_present(op->request_hash);
@@ -102,12 +102,13 @@ static Result record_closing(RunEdit *edit, void *context) {
 }
 
 Result session_record_closing(Gateway *gateway, Arena *arena, const Grant *grant, const Outcome *outcome) {
-    return run_edit(gateway, arena, (EditTarget){grant->org, grant->run_id, grant->op_id}, record_closing,
-                    &(Closing){.grant = grant, .outcome = outcome});
+    EditLoop loop = {gateway, arena, {grant->org, grant->run_id, grant->op_id}};
+    while (edit_begin(&loop))
+        edit_commit(&loop, record_closing(loop.edit, &(Closing){.grant = grant, .outcome = outcome}));
+    return loop.result;
 }
 
-static Result record_loss(RunEdit *edit, void *context) {
-    const StoredSession *session = context;
+static Result record_loss(RunEdit *edit, const StoredSession *session) {
     Rows removed;
     session_remove(edit->tx, session, &removed);
     TRY(tx_flush(edit->tx));
@@ -124,8 +125,11 @@ Result sessions_record_losses(Gateway *gateway, int64_t silence_ms) {
     AUTO_ARENA Arena *arena = arena_new();
     StoredSessions lost;
     TRY(sessions_lost(gateway->db, arena, silence_ms, &lost));
-    for (size_t i = 0; i < lost.count; i++)
-        TRY(run_edit(gateway, arena, (EditTarget){lost.items[i].org, lost.items[i].run_id}, record_loss,
-                     &lost.items[i]));
+    for (size_t i = 0; i < lost.count; i++) {
+        EditLoop loop = {gateway, arena, {lost.items[i].org, lost.items[i].run_id}};
+        while (edit_begin(&loop))
+            edit_commit(&loop, record_loss(loop.edit, &lost.items[i]));
+        TRY(loop.result);
+    }
     return ok();
 }

@@ -6,37 +6,27 @@
 #include <stdlib.h>
 
 /* How long one held lock may hold up an org's other requests, or keep a connection from them. */
-#define LOCK_PATIENCE_MS 250
-/* A lane is crowded for CROWDED_MS after CROWD entries waited in it. While a quiet lane has been used within
- * COMPANY_MS, a crowded one takes small batches. Before each it rests as long as the last one took, and waits
- * for the quiet ones, each up to GIVE_WAY_MS.
+enum { LOCK_PATIENCE_MS = 250, RETRY_PAUSE_MS = 20 };
+/* A queue is crowded for CROWDED_MS after CROWD members waited in it. While a quiet queue has been used
+ * within COMPANY_MS, a crowded one takes small batches. Before each it rests as long as the last one took,
+ * and waits for the quiet ones, each up to GIVE_WAY_MS.
  */
 enum { CROWD = 8, CROWDED_MS = 100, COMPANY_MS = 1000, SMALL_BATCH = 16, GIVE_WAY_MS = 10 };
 
-typedef struct Entry {
-    struct Entry *next;
-    Arena *arena;
-    void *item;
-    enum { ENTRY_WAITING, ENTRY_LEADING, ENTRY_ALONE, ENTRY_DONE } state;
-    Result result;
-    Signal changed;
-} Entry;
-
-/* An org's queue. It exists while the org has a batch in flight. */
+/* It exists while its org has a batch in flight. */
 typedef struct {
-    Entry *first;
-    Entry **end;
+    BatchMember *first;
+    BatchMember **end;
     size_t waiting;
+    bool quiet;
     int64_t crowded_until;
-    int64_t last_took_ms;
-} Lane;
+    int64_t began_at, last_took_ms;
+} OrgQueue;
 
 struct Batcher {
     Db *db;
-    BatchWork *work;
-    void *context;
     size_t batch_max;
-    Map *lanes;
+    Map *queues;
     size_t quiet_batches; /* in flight */
     Hash last_quiet;      /* of that org's name */
     int64_t company_until;
@@ -44,134 +34,152 @@ struct Batcher {
 };
 
 typedef struct {
-    Arena *arena;
-    size_t holders;
-} SharedArena;
+    TxBatch batch; /* first, so that its address is this one's */
+    BatchMember *members;
+    OrgQueue *queue; /* NULL for a member that tries again alone */
+    size_t holders;  /* of the transaction's arena, which this is in */
+} OpenBatch;
 
-Batcher *batcher_new(Db *db, BatchWork *work, void *context, size_t batch_max) {
+Batcher *batcher_new(Db *db, size_t batch_max) {
     Batcher *batcher = allocate(sizeof *batcher);
-    *batcher = (Batcher){db, work, context, batch_max, map_new()};
+    *batcher = (Batcher){db, batch_max, map_new()};
     return batcher;
 }
 
 void batcher_free(Batcher *batcher) {
     if (!batcher)
         return;
-    map_free(batcher->lanes);
+    map_free(batcher->queues);
     free(batcher);
 }
 
-static void let_go(void *object) {
-    SharedArena *shared = object;
-    if (--shared->holders == 0)
-        arena_free(shared->arena);
+static void call(BatchMember *member, int phase) {
+    member->phase = phase;
+    signal_wake_one(&member->changed);
 }
 
-static Result commit_items(Batcher *batcher, Arena *arena, const char *org, const Entry *entry,
-                           size_t count) {
-    void **items = NEW_ARRAY(arena, void *, count);
-    for (size_t i = 0; i < count; i++, entry = entry->next)
-        items[i] = entry->item;
-    AUTO_TX Tx *tx = tx_begin(batcher->db, arena, org);
-    tx_set_lock_timeout(tx, LOCK_PATIENCE_MS);
-    /* Left to choose, PostgreSQL plans a statement over arrays again for every batch. */
-    tx_set(tx, "plan_cache_mode", "force_generic_plan");
-    TRY(batcher->work(tx, items, count, batcher->context));
-    return tx_commit(tx);
+static void await_call(BatchMember *member) {
+    while (member->phase == MEMBER_WAITING)
+        signal_wait(db_loop(member->batcher->db), &member->changed, FOREVER);
 }
 
-/* Works on `count` entries from `first` on, in an arena that all of them keep alive if it commits. */
-static Result commit_together(Batcher *batcher, const char *org, Entry *first, size_t count) {
+/* Of the leader and those behind it, up to `most`. Returns the first that is left over. */
+static BatchMember *open_batch(BatchMember *leader, OrgQueue *queue, size_t most) {
     Arena *arena = arena_new();
-    Result result = commit_items(batcher, arena, org, first, count);
-    if (failed(result)) {
-        arena_free(arena);
-        return result;
+    OpenBatch *open = NEW(arena, OpenBatch);
+    *open = (OpenBatch){{tx_begin(leader->batcher->db, arena, leader->org)}, leader, queue};
+    tx_set_lock_timeout(open->batch.tx, LOCK_PATIENCE_MS);
+    /* Left to choose, PostgreSQL plans a statement over arrays again for every batch. */
+    tx_set(open->batch.tx, "plan_cache_mode", "force_generic_plan");
+    BatchMember *member = leader;
+    for (; member && open->holders < most; member = member->next) {
+        PUSH(arena, &open->batch.items, member->item);
+        member->batch = &open->batch;
+        member->first = member == leader;
+        member->last = ++open->holders == most || !member->next;
     }
-    SharedArena *shared = NEW(arena, SharedArena);
-    *shared = (SharedArena){arena, count};
-    for (size_t i = 0; i < count; i++, first = first->next)
-        arena_defer(first->arena, let_go, shared);
-    return result;
+    return member;
 }
 
-static Result commit_alone(Batcher *batcher, const char *org, Entry *entry) {
-    int64_t deadline = monotonic_ms() + pool_options(batcher->db)->timeout_ms;
-    for (;;) {
-        Result result = commit_together(batcher, org, entry, 1);
-        if (result.reason != REASON_OVERLOADED || monotonic_ms() >= deadline ||
-            !task_sleep(db_loop(batcher->db), 20))
-            return result;
-    }
-}
-
-static size_t take_batch(Lane *lane, size_t batch_max) {
-    size_t count = 0;
-    for (; lane->first && count < batch_max; count++)
-        lane->first = lane->first->next;
-    lane->waiting -= count;
-    if (!lane->first)
-        lane->end = &lane->first;
-    return count;
-}
-
-/* Says how many items the crowded org may then take. */
-static size_t give_way(Batcher *batcher, const char *org, const Lane *lane) {
+/* Says how many members the crowded org's batch may then have. */
+static size_t give_way(Batcher *batcher, const char *org, const OrgQueue *queue) {
     if (monotonic_ms() >= batcher->company_until || hash_equal(hash_of(bytes_of(org)), batcher->last_quiet))
         return batcher->batch_max;
-    task_sleep(db_loop(batcher->db), lane->last_took_ms < GIVE_WAY_MS ? lane->last_took_ms : GIVE_WAY_MS);
+    task_sleep(db_loop(batcher->db), queue->last_took_ms < GIVE_WAY_MS ? queue->last_took_ms : GIVE_WAY_MS);
     if (batcher->quiet_batches > 0)
         signal_wait(db_loop(batcher->db), &batcher->quiet_ended, GIVE_WAY_MS);
     return batcher->batch_max < SMALL_BATCH ? batcher->batch_max : SMALL_BATCH;
 }
 
-static void lead_batch(Batcher *batcher, const char *org, Lane *lane) {
-    int64_t now = monotonic_ms();
-    if (lane->waiting >= CROWD)
-        lane->crowded_until = now + CROWDED_MS;
-    bool quiet = now >= lane->crowded_until;
-    batcher->quiet_batches += quiet;
-    Entry *entry = lane->first;
-    size_t count = take_batch(lane, quiet ? batcher->batch_max : give_way(batcher, org, lane));
-    int64_t began = monotonic_ms();
-    Result result = commit_together(batcher, org, entry, count);
-    lane->last_took_ms = monotonic_ms() - began;
-    if (quiet && --batcher->quiet_batches == 0)
+static void lead(BatchMember *leader, OrgQueue *queue) {
+    Batcher *batcher = leader->batcher;
+    if (queue->waiting >= CROWD)
+        queue->crowded_until = monotonic_ms() + CROWDED_MS;
+    queue->quiet = monotonic_ms() >= queue->crowded_until;
+    batcher->quiet_batches += queue->quiet;
+    size_t most = queue->quiet ? batcher->batch_max : give_way(batcher, leader->org, queue);
+    queue->first = open_batch(leader, queue, most);
+    queue->waiting -= leader->batch->items.count;
+    if (!queue->first)
+        queue->end = &queue->first;
+    queue->began_at = monotonic_ms();
+}
+
+static void call_next_leader(Batcher *batcher, const char *org, OrgQueue *queue) {
+    queue->last_took_ms = monotonic_ms() - queue->began_at;
+    if (queue->quiet && --batcher->quiet_batches == 0)
         signal_wake_all(&batcher->quiet_ended);
-    if (quiet && !lane->first) {
+    if (queue->quiet && !queue->first) {
         batcher->last_quiet = hash_of(bytes_of(org));
         batcher->company_until = monotonic_ms() + COMPANY_MS;
     }
-    bool settled = succeeded(result) || result.reason == REASON_COMMIT_UNKNOWN ||
-                   (count == 1 && result.reason != REASON_OVERLOADED);
-    for (size_t i = 0; i < count; i++, entry = entry->next) {
-        entry->result = result;
-        entry->state = settled ? ENTRY_DONE : ENTRY_ALONE;
-        signal_wake_one(&entry->changed);
-    }
-    if (lane->first) {
-        lane->first->state = ENTRY_LEADING;
-        signal_wake_one(&lane->first->changed);
-    } else {
-        free(map_remove(batcher->lanes, bytes_of(org)));
-    }
+    if (queue->first)
+        call(queue->first, MEMBER_LEADING);
+    else
+        free(map_remove(batcher->queues, bytes_of(org)));
 }
 
-Result batcher_submit(Batcher *batcher, Arena *arena, const char *org, void *item) {
-    Entry entry = {.arena = arena, .item = item};
-    Lane *lane = map_get(batcher->lanes, bytes_of(org));
-    if (!lane) {
-        lane = allocate(sizeof *lane);
-        lane->end = &lane->first;
-        map_put(batcher->lanes, bytes_of(org), lane);
-        entry.state = ENTRY_LEADING;
+static void queue_up(BatchMember *member) {
+    OrgQueue *queue = map_get(member->batcher->queues, bytes_of(member->org));
+    member->phase = queue ? MEMBER_WAITING : MEMBER_LEADING;
+    if (!queue) {
+        queue = allocate(sizeof *queue);
+        queue->end = &queue->first;
+        map_put(member->batcher->queues, bytes_of(member->org), queue);
     }
-    *lane->end = &entry;
-    lane->end = &entry.next;
-    lane->waiting++;
-    while (entry.state == ENTRY_WAITING)
-        signal_wait(db_loop(batcher->db), &entry.changed, FOREVER);
-    if (entry.state == ENTRY_LEADING)
-        lead_batch(batcher, org, lane);
-    return entry.state == ENTRY_DONE ? entry.result : commit_alone(batcher, org, &entry);
+    *queue->end = member;
+    queue->end = &member->next;
+    queue->waiting++;
+    await_call(member);
+    if (member->phase == MEMBER_LEADING)
+        lead(member, queue);
+}
+
+bool batch_take_turn(BatchMember *member) {
+    Db *db = member->batcher->db;
+    if (member->phase == MEMBER_DONE)
+        return false;
+    if (member->phase == MEMBER_NEW) {
+        queue_up(member);
+        return true;
+    }
+    if (!member->give_up_at)
+        member->give_up_at = monotonic_ms() + pool_options(db)->timeout_ms;
+    else if (monotonic_ms() >= member->give_up_at || !task_sleep(db_loop(db), RETRY_PAUSE_MS))
+        return false;
+    member->next = NULL;
+    open_batch(member, NULL, 1);
+    return true;
+}
+
+static void let_go(void *object) {
+    OpenBatch *open = object;
+    if (--open->holders == 0)
+        arena_free(tx_arena(open->batch.tx));
+}
+
+void batch_end_turn(BatchMember *member) {
+    if (!member->last) {
+        member->phase = MEMBER_WAITING;
+        call(member->next, MEMBER_IN_TURN);
+        await_call(member);
+        return;
+    }
+    OpenBatch *open = (OpenBatch *)member->batch;
+    size_t count = open->batch.items.count;
+    Result result = tx_commit(open->batch.tx);
+    bool settled = succeeded(result) || result.reason == REASON_COMMIT_UNKNOWN ||
+                   (count == 1 && result.reason != REASON_OVERLOADED);
+    BatchMember *each = open->members;
+    for (size_t i = 0; i < count; i++, each = each->next) {
+        if (succeeded(result))
+            arena_defer(each->arena, let_go, open);
+        each->batch = NULL;
+        each->result = result;
+        call(each, settled ? MEMBER_DONE : MEMBER_ALONE);
+    }
+    if (open->queue)
+        call_next_leader(member->batcher, member->org, open->queue);
+    if (failed(result))
+        arena_free(tx_arena(open->batch.tx));
 }

@@ -10,21 +10,29 @@ typedef struct {
     Batcher *batcher;
     const char *org, *id;
     Result result;
+    bool led;
 } Submitter;
 
-static Result add_together(Tx *tx, void *const *items, size_t count, void *batches) {
-    ParamArray ids = {0};
-    for (size_t i = 0; i < count; i++)
-        ARRAY_ADD(tx_arena(tx), &ids, ((const Submitter *)items[i])->id);
-    tx_queue(tx, &add_uploads, PARAMS(ids), NULL);
-    ++*(int *)batches;
-    return ok();
-}
-
+/* The last member writes every member's row. */
 static void submit(void *context) {
     Submitter *submitter = context;
     AUTO_ARENA Arena *arena = arena_new();
-    submitter->result = batcher_submit(submitter->batcher, arena, submitter->org, submitter);
+    BatchMember member = {submitter->batcher, arena, submitter->org, submitter->id};
+    while (batch_take_turn(&member)) {
+        TxBatch *batch = member.batch;
+        submitter->led = member.first;
+        cr_assert_eq(member.first, batch->shared == NULL);
+        if (member.first)
+            batch->shared = NEW(tx_arena(batch->tx), Texts);
+        Texts *ids = batch->shared;
+        cr_assert_eq(batch->items.items[ids->count], submitter->id, "turns are in order of arrival");
+        task_yield(test_loop());
+        PUSH(tx_arena(batch->tx), ids, submitter->id);
+        if (member.last)
+            tx_queue(batch->tx, &add_uploads, PARAMS(*ids), NULL);
+        batch_end_turn(&member);
+    }
+    submitter->result = member.result;
 }
 
 static Submitter *start_submitters(Batcher *batcher, TaskGroup *group) {
@@ -45,12 +53,14 @@ static int count_committed(const Submitter *all) {
 
 Test(batcher, many_requests_share_few_commits_each_in_its_own_org) {
     TestDatabase *database = test_database();
-    int batches = 0;
     TaskGroup group = {0};
-    Batcher *batcher = batcher_new(database->db, add_together, &batches, 32);
+    Batcher *batcher = batcher_new(database->db, 32);
     Submitter *all = start_submitters(batcher, &group);
     task_group_wait(test_loop(), &group);
     cr_assert_eq(count_committed(all), SUBMITTERS);
+    int batches = 0;
+    for (int i = 0; i < SUBMITTERS; i++)
+        batches += all[i].led;
     cr_assert_eq(batches, 6, "each org's 50 go as 1, 32 and 17, not in %d batches", batches);
     cr_assert_str_eq(
         test_sql(database,
@@ -65,9 +75,8 @@ Test(batcher, a_bad_row_or_a_held_lock_hurts_nobody_else) {
     Tx *holder = tx_begin(database->db, test_arena(), "zenith");
     assert_ok(tx_query(holder, &add_uploads, PARAMS(TEXTS("item 20")), NULL));
 
-    int batches = 0;
     TaskGroup group = {0};
-    Batcher *batcher = batcher_new(database->db, add_together, &batches, 32);
+    Batcher *batcher = batcher_new(database->db, 32);
     Submitter *all = start_submitters(batcher, &group);
     assert_eventually(group.running == 1);
     cr_assert_eq(count_committed(all), SUBMITTERS - 2);
