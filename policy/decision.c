@@ -1,3 +1,4 @@
+#include "lib/wire/reply.h"
 #include "policy/browser.h"
 #include "policy/ceiling.h"
 #include "policy/rule.h"
@@ -230,24 +231,27 @@ bool policy_forbids(Arena *arena, const Policy *policy, const Facts *facts, Deci
     return matches.denial.rule != NULL;
 }
 
+typedef struct {
+    Rule rule;
+    bool matched;
+    const char *why;
+} Explained;
+
+static const Shape explained_shape =
+    REPLY("RuleFinding", Explained, ALWAYS(TEXT, "id", Rule, id),
+          ALWAYS(ENUM, "effect", Rule, effect, rule_effect_names),
+          ALWAYS(BOOL, "matched", Explained, matched), ALWAYS(TEXT, "why", Explained, why));
+const Shape decision_shape = REPLY(
+    "Decision", Decision, ALWAYS(ENUM, "decision", Decision, effect, effect_names),
+    IF_SET(TEXT, "ruleId", Decision, rule_id), IF_SET(HASH, "policyHash", Decision, policy_hash),
+    IF_SET(REASON, "reason", Decision, reason), IF_SET(TEXT, "message", Decision, message),
+    IF_SET(TEXTS, "addLabels", Decision, add_labels), IF_SET(BOOL, "markSensitive", Decision, mark_sensitive),
+    IF_SET(TEXTS, "clearedRules", Decision, cleared_by),
+    IF_SET(OBJECTS, "requirements", Decision, requirements, &requirement_shape),
+    MAY_HAVE(OBJECTS, "rules", .shape = &explained_shape));
+
 Json *decision_encode(Arena *arena, const Decision *decision) {
-    Json *json = json_new_object(arena);
-    json_set_text(json, "decision", effect_names[decision->effect]);
-    json_set_text(json, "ruleId", decision->rule_id);
-    json_set_hash(json, "policyHash", decision->policy_hash);
-    if (decision->effect == EFFECT_DENY)
-        json_set_text(json, "reason", reason_name(decision->reason));
-    json_set_text(json, "message", decision->message);
-    if (decision->add_labels.count)
-        json_set(json, "addLabels", json_new_texts(arena, decision->add_labels));
-    if (decision->mark_sensitive)
-        json_set_bool(json, "markSensitive", true);
-    if (decision->cleared_by.count)
-        json_set(json, "clearedRules", json_new_texts(arena, decision->cleared_by));
-    Json *requirements = decision->requirements.count ? json_set_array(json, "requirements") : NULL;
-    for (size_t i = 0; i < decision->requirements.count; i++)
-        json_append(requirements, shape_encode(arena, &requirement_shape, &decision->requirements.items[i]));
-    return json;
+    return shape_encode(arena, &decision_shape, decision);
 }
 
 Json *policy_explain(Arena *arena, const Policy *policy, const Facts *facts) {
@@ -259,11 +263,8 @@ Json *policy_explain(Arena *arena, const Policy *policy, const Facts *facts) {
         Finding finding = rule_judge(rule, &situation);
         if (facts->resolved_path && !rule_applies(rule, finding))
             finding = rule_judge(rule, &resolved);
-        Json *entry = json_append_object(rules);
-        json_set_text(entry, "id", rule->id);
-        json_set_text(entry, "effect", rule_effect_names[rule->effect]);
-        json_set_bool(entry, "matched", rule_applies(rule, finding));
-        json_set_text(entry, "why", finding_text(arena, finding));
+        Explained explained = {*rule, rule_applies(rule, finding), finding_text(arena, finding)};
+        json_append(rules, shape_encode(arena, &explained_shape, &explained));
     }
     return rules;
 }

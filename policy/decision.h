@@ -111,5 +111,6 @@ void decision_apply_cap(Arena *arena, Decision *decision, const RuleCap *cap, in
 bool policy_forbids(Arena *arena, const Policy *policy, const Facts *facts, Decision *denial);
 
 Json *decision_encode(Arena *arena, const Decision *decision);
+extern const Shape decision_shape;
 /* An array with what each rule made of the op, and why. Slow: it visits every rule. */
 Json *policy_explain(Arena *arena, const Policy *policy, const Facts *facts);

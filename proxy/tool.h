@@ -158,6 +158,7 @@ MUST_USE Result tools_hash(Tools tools, Hash *hash);
 const Tool *tools_find(Tools tools, const char *name); /* or NULL */
 /* What an agent may know of the allowed ones: no URL, credential or var. */
 Json *tools_listing(Arena *arena, Tools tools, Texts allowed);
+extern const Shape listed_tool_shape;
 
 bool secret_name_valid(const char *name);
 /* Headers that say how a message is framed or routed, which neither a definition nor a caller may set. */

@@ -1,4 +1,5 @@
 #include "lib/wire/canonical.h"
+#include "lib/wire/reply.h"
 #include "proxy/tool.h"
 
 Json *tool_with_vars(Arena *arena, const Json *definition, TextPairs vars) {
@@ -50,23 +51,19 @@ const Tool *tools_find(Tools tools, const char *name) {
     return NULL;
 }
 
+static const Shape listed_profile_shape =
+    REPLY("ListedProfile", ToolProfile, ALWAYS(TEXTS, "methods", ToolProfile, methods),
+          ALWAYS(TEXTS, "pathPrefixes", ToolProfile, path_prefixes));
+const Shape listed_tool_shape = REPLY(
+    "ListedTool", Tool, ALWAYS(TEXT, "name", Tool, name), IF_SET(TEXT, "description", Tool, description),
+    IF_SET(ENUM, "effect", Tool, effect, tool_effect_names),
+    IF_SET(TREE, "input", Tool, input, &any_object_shape), ALWAYS(INT, "timeoutMs", Tool, timeout_ms),
+    IF_SET(POINTER, "profile", Tool, profile, &listed_profile_shape));
+
 Json *tools_listing(Arena *arena, Tools tools, Texts allowed) {
     Json *listing = json_new_array(arena);
-    for (size_t i = 0; i < tools.count; i++) {
-        const Tool *tool = &tools.items[i];
-        if (!texts_contain(allowed, tool->name))
-            continue;
-        Json *entry = json_append_object(listing);
-        json_set_text(entry, "name", tool->name);
-        json_set_text(entry, "description", tool->description);
-        json_set_text(entry, "effect", tool->effect ? tool_effect_names[tool->effect] : NULL);
-        json_set(entry, "input", tool->input);
-        json_set_int(entry, "timeoutMs", tool->timeout_ms);
-        if (tool->profile) {
-            Json *profile = json_set_object(entry, "profile");
-            json_set(profile, "methods", json_new_texts(arena, tool->profile->methods));
-            json_set(profile, "pathPrefixes", json_new_texts(arena, tool->profile->path_prefixes));
-        }
-    }
+    for (size_t i = 0; i < tools.count; i++)
+        if (texts_contain(allowed, tools.items[i].name))
+            json_append(listing, shape_encode(arena, &listed_tool_shape, &tools.items[i]));
     return listing;
 }

@@ -77,8 +77,6 @@ typedef struct {
     Gateway gateway;
     Options *options;
     size_t services_started;
-    HttpServer *machine;
-    HttpServer *people;
     Hash stamp; /* of the credential files, when they were last tried */
     Signal hangup;
 } Daemon;
@@ -128,8 +126,8 @@ static void adopt_credentials(Gateway *gateway, Credentials *credentials) {
 
 static Result listen_with(const Daemon *daemon, const Credentials *credentials) {
     /* The machines' last, since the clients that it cuts off cannot be put back. */
-    TRY(http_server_reload_tls(daemon->people, credentials->people));
-    return http_server_reload_tls(daemon->machine, credentials->machine);
+    TRY(http_server_reload_tls(daemon->gateway.people, credentials->people));
+    return http_server_reload_tls(daemon->gateway.machine, credentials->machine);
 }
 
 static Result reload(Daemon *daemon) {
@@ -166,7 +164,7 @@ static void tend_listeners(void *context) {
     }
     /* The machine listener stays open, since workers still have results to bring. */
     log_info("draining");
-    http_server_drain(daemon->people);
+    http_server_drain(daemon->gateway.people);
 }
 
 static Result open_database(Gateway *gateway, const Options *options) {
@@ -193,9 +191,7 @@ static Result open_listener(Daemon *daemon, Listener listener, const char *addre
         .idle_timeout_ms = daemon->options->idle_timeout_ms,
         .short_heads = listener == MACHINE_LISTENER,
     };
-    TRY(http_server_start(daemon->gateway.loop, &options, server));
-    daemon->gateway.servers[listener == PEOPLE_LISTENER] = *server;
-    return ok();
+    return http_server_start(daemon->gateway.loop, &options, server);
 }
 
 static Result start(Daemon *daemon) {
@@ -219,23 +215,25 @@ static Result start(Daemon *daemon) {
             TRY(in_context(gateway_services[i]->start(gateway, gateway->states[i]), "%s",
                            gateway_services[i]->name));
     TRY(open_listener(daemon, MACHINE_LISTENER, options->machine_listen, credentials->machine,
-                      &daemon->machine));
-    TRY(open_listener(daemon, PEOPLE_LISTENER, options->people_listen, credentials->people, &daemon->people));
-    gateway->people_port = http_server_port(daemon->people);
+                      &daemon->gateway.machine));
+    TRY(open_listener(daemon, PEOPLE_LISTENER, options->people_listen, credentials->people,
+                      &daemon->gateway.people));
+    gateway->people_port = http_server_port(daemon->gateway.people);
     task_spawn(gateway->loop, tend_listeners, daemon);
 
     log_info("capgate-gateway %s (%s) serves %s", CAPGATE_VERSION, gateway->id, gateway->environment);
     systemd_announce_ready();
-    printf("ready machine=%d people=%d\n", http_server_port(daemon->machine),
-           http_server_port(daemon->people));
+    printf("ready machine=%d people=%d\n", http_server_port(daemon->gateway.machine),
+           http_server_port(daemon->gateway.people));
     return fflush(stdout) == 0 ? ok() : fail_errno("writing to stdout");
 }
 
 static void stop(Daemon *daemon) {
     Gateway *gateway = &daemon->gateway;
-    for (size_t i = 0; i < COUNT(gateway->servers); i++)
-        if (gateway->servers[i])
-            http_server_stop(gateway->servers[i]);
+    if (gateway->machine)
+        http_server_stop(gateway->machine);
+    if (gateway->people)
+        http_server_stop(gateway->people);
     for (size_t i = daemon->services_started; i-- > 0;)
         if (gateway_services[i]->stop)
             gateway_services[i]->stop(gateway, gateway->states[i]);

@@ -1,4 +1,7 @@
-/* One listener's handling of a request: route, authenticate, decode, call the handler, answer, measure. */
+/* One listener's handling of a request, always in this order: find the route, admit the caller, take a share
+ * of the requests in progress, decode, call the handler, answer, measure. Only a route that allows anyone
+ * skips admission. Outside development, the cause of an internal error goes to the log and not to the caller.
+ */
 #pragma once
 
 #include "gateway/frame/gateway.h"
@@ -13,5 +16,5 @@ typedef struct Site Site;
 
 /* Lives as long as the gateway. */
 Site *site_new(Gateway *gateway, Listener listener);
-/* An HttpHandler, whose context is the site. */
+/* An HttpHandler, whose context is the site. It yields. */
 void site_serve(HttpRequest *http, void *context);

@@ -1,6 +1,10 @@
 /* The gateway's frame: its shared state, the services that live in it, and the routes that it serves.
  * gateway/routes/NAME.c defines `const Route NAME_routes[]`, which the build finds. A feature defines its
- * Service in its own folder, and gateway/daemon/parts.c lists it. */
+ * Service in its own folder, and gateway/daemon/parts.c lists it.
+ *
+ * A handler runs only after its caller has been admitted as the route's columns say, and its query and body
+ * have been decoded by the route's tables. It can answer only with a problem or with what the route declares.
+ */
 #pragma once
 
 #include "gateway/frame/caller.h"
@@ -28,7 +32,7 @@ typedef struct {
     Shares requests;                 /* of runners and people, that are being handled */
     const Service *const *services;  /* in the order in which they start; ends with NULL */
     void **states;                   /* one for each service; see gateway_state() */
-    HttpServer *servers[2];          /* the machine listener and the people listener, once open */
+    HttpServer *machine, *people;    /* the listeners, once open */
     struct Metrics *metrics;         /* see metrics.h */
     struct Credentials *credentials; /* see credentials.h */
     /* See gateway/ops/driver.h. */

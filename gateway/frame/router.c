@@ -6,18 +6,8 @@
 /* In the order in which they win. */
 typedef enum { SEGMENT_LITERAL, SEGMENT_PARAMETER, SEGMENT_REST } SegmentKind;
 
-typedef struct {
-    SegmentKind kind;
-    Bytes text;
-} Segment;
-
-typedef struct {
-    const Route *route;
-    LIST(Segment) segments;
-} Pattern;
-
 struct Router {
-    LIST(Pattern) patterns; /* most specific first */
+    Routes routes; /* most specific first */
 };
 
 /* What follows a slash, up to the next one. */
@@ -25,53 +15,47 @@ static Bytes segment_after(const char *slash) {
     return (Bytes){slash + 1, strcspn(slash + 1, "/")};
 }
 
-static Pattern pattern_of(Arena *arena, const Route *route) {
-    Pattern pattern = {.route = route};
-    for (const char *at = route->path; *at == '/';) {
-        Segment segment = {SEGMENT_LITERAL, segment_after(at)};
-        if (bytes_starts_with(segment.text, "{"))
-            segment.kind = bytes_contains(segment.text, BYTES("...")) ? SEGMENT_REST : SEGMENT_PARAMETER;
-        PUSH(arena, &pattern.segments, segment);
-        at += 1 + segment.text.size;
-    }
-    return pattern;
+static SegmentKind kind_of(Bytes segment) {
+    if (*segment.data != '{')
+        return SEGMENT_LITERAL;
+    return bytes_contains(segment, BYTES("...")) ? SEGMENT_REST : SEGMENT_PARAMETER;
 }
 
-static int by_specificity(const void *left_pattern, const void *right_pattern) {
-    const Pattern *left = left_pattern, *right = right_pattern;
-    for (size_t i = 0; i < left->segments.count && i < right->segments.count; i++)
-        if (left->segments.items[i].kind != right->segments.items[i].kind)
-            return (int)left->segments.items[i].kind - (int)right->segments.items[i].kind;
-    return (int)left->segments.count - (int)right->segments.count;
+static int by_specificity(const void *left_route, const void *right_route) {
+    const char *left = (*(const Route *const *)left_route)->path,
+               *right = (*(const Route *const *)right_route)->path;
+    for (; *left && *right; left += 1 + segment_after(left).size, right += 1 + segment_after(right).size)
+        if (kind_of(segment_after(left)) != kind_of(segment_after(right)))
+            return (int)kind_of(segment_after(left)) - (int)kind_of(segment_after(right));
+    return (*left != 0) - (*right != 0);
 }
 
 Router *router_new(Arena *arena, Routes routes, Listener listener) {
     Router *router = NEW(arena, Router);
     for (size_t i = 0; i < routes.count; i++)
         if (routes.items[i]->listener & listener)
-            PUSH(arena, &router->patterns, pattern_of(arena, routes.items[i]));
-    if (router->patterns.count)
-        qsort(router->patterns.items, router->patterns.count, sizeof(Pattern), by_specificity);
+            PUSH(arena, &router->routes, routes.items[i]);
+    if (router->routes.count)
+        qsort(router->routes.items, router->routes.count, sizeof(const Route *), by_specificity);
     return router;
 }
 
-static bool pattern_matches(const Pattern *pattern, const char *path,
-                            Bytes parameters[ROUTE_PARAMETERS_MAX]) {
+static bool pattern_matches(const char *pattern, const char *path, Bytes parameters[ROUTE_PARAMETERS_MAX]) {
     size_t found = 0;
-    for (size_t i = 0; i < pattern->segments.count; i++) {
-        const Segment *wanted = &pattern->segments.items[i];
-        if (*path != '/')
-            return false;
-        Bytes segment = wanted->kind == SEGMENT_REST ? bytes_of(path + 1) : segment_after(path);
-        path += 1 + segment.size;
-        if (wanted->kind == SEGMENT_LITERAL) {
-            if (!bytes_equal(segment, wanted->text))
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++)
                 return false;
-        } else if (found == ROUTE_PARAMETERS_MAX || (wanted->kind == SEGMENT_PARAMETER && !segment.size)) {
-            return false;
-        } else {
-            parameters[found++] = segment;
+            continue;
         }
+        Bytes wanted = segment_after(pattern - 1);
+        bool rest = kind_of(wanted) == SEGMENT_REST;
+        Bytes segment = rest ? bytes_of(path) : segment_after(path - 1);
+        if (found == ROUTE_PARAMETERS_MAX || (!rest && !segment.size))
+            return false;
+        parameters[found++] = segment;
+        pattern += wanted.size;
+        path += segment.size;
     }
     if (found < ROUTE_PARAMETERS_MAX)
         parameters[found] = (Bytes){0};
@@ -93,16 +77,16 @@ Result router_match(const Router *router, Arena *arena, const char *method, cons
                     RouteMatch *match) {
     *match = (RouteMatch){0};
     Bytes raw[ROUTE_PARAMETERS_MAX] = {{0}};
-    for (size_t i = 0; i < router->patterns.count; i++) {
-        const Pattern *pattern = &router->patterns.items[i];
-        if (!pattern_matches(pattern, raw_path, raw))
+    for (size_t i = 0; i < router->routes.count; i++) {
+        const Route *route = router->routes.items[i];
+        if (!pattern_matches(route->path, raw_path, raw))
             continue;
-        if (text_equal(pattern->route->method, method)) {
-            match->route = pattern->route;
+        if (text_equal(route->method, method)) {
+            match->route = route;
             return decode_parameters(arena, raw, match);
         }
-        if (!texts_contain(match->methods, pattern->route->method))
-            PUSH(arena, &match->methods, pattern->route->method);
+        if (!texts_contain(match->methods, route->method))
+            PUSH(arena, &match->methods, route->method);
     }
     if (match->methods.count)
         return fail(REASON_METHOD_NOT_ALLOWED, "this path takes %s", texts_join(arena, match->methods, ", "));

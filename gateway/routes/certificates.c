@@ -67,11 +67,11 @@ typedef struct {
     Bytes csr;
 } Application;
 
+// clang-format off
 #define CSR_FIELD \
-    { \
-        BYTES_FIELD("csr", Application, csr), .required = true, .max = CSR_MAX, \
-                                              .help = "A PKCS #10 request, in PEM." \
-    }
+    {BYTES_FIELD("csr", Application, csr), .required = true, .max = CSR_MAX, \
+     .help = "A PKCS #10 request, in PEM."}
+// clang-format on
 static const Shape enrolment_shape = SHAPE(
     Application,
     {TEXT_FIELD("token", Application, token), .required = true, .max = KIB, .help = "A bootstrap token."},

@@ -32,15 +32,6 @@ static const Shape question_shape = SHAPE(
      .help = "Suppose that it reads this."},
     {BOOL_FIELD("explain", Question, explain), .help = "Also say what each rule made of it."});
 
-static const Shape finding_shape =
-    DOCUMENT("RuleFinding", HAS(TEXT, "id"), HAS(TEXT, "effect"), HAS(BOOL, "matched"), HAS(TEXT, "why"));
-static const Shape decision_shape =
-    DOCUMENT("Decision", HAS(TEXT, "decision", .names = NAMES("allow", "deny", "require_approval")),
-             MAY_HAVE(TEXT, "ruleId"), MAY_HAVE(HASH, "policyHash"), MAY_HAVE(TEXT, "reason"),
-             MAY_HAVE(TEXT, "message"), MAY_HAVE(TEXTS, "addLabels"), MAY_HAVE(BOOL, "markSensitive"),
-             MAY_HAVE(TEXTS, "clearedRules"), MAY_HAVE(OBJECTS, "requirements", .shape = &requirement_shape),
-             MAY_HAVE(OBJECTS, "rules", .shape = &finding_shape));
-
 static Result apply_caps(Tx *tx, const Run *run, Decision *decision) {
     for (size_t i = 0; i < decision->caps.count; i++) {
         const RuleCap *cap = &decision->caps.items[i];

@@ -86,8 +86,8 @@ static void measure_connections(Gateway *gateway) {
     static const Metric trips = {
         "capgate_database_round_trips_total", "Exchanges with PostgreSQL.", METRIC_COUNTER, {0}};
     Metrics *metrics = gateway->metrics;
-    metric_set(metrics, &clients, LABELS("machine"), (double)http_server_connections(gateway->servers[0]));
-    metric_set(metrics, &clients, LABELS("people"), (double)http_server_connections(gateway->servers[1]));
+    metric_set(metrics, &clients, LABELS("machine"), (double)http_server_connections(gateway->machine));
+    metric_set(metrics, &clients, LABELS("people"), (double)http_server_connections(gateway->people));
     metric_set(metrics, &requests, NO_LABELS, (double)gateway->requests.held);
     DbUsage usage = db_usage(gateway->db);
     metric_set(metrics, &pool, LABELS("busy"), (double)usage.busy);

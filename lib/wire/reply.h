@@ -18,7 +18,10 @@
 /* For JSON that comes from no struct: a statement's rows (lib/store/row_json.h), or what a library makes. */
 #define DOCUMENT(title, ...) \
     { .fields = FIELDS(__VA_ARGS__), .name = (title), .reply = true }
-/* The same, if it may have members besides these. */
+/* The same, for JSON that `first` describes and to which a handler adds these. */
+#define DOCUMENT_AFTER(first, title, ...) \
+    { .fields = FIELDS(__VA_ARGS__), .name = (title), .reply = true, .base = (first) }
+/* A document that may have members besides these. */
 #define PARTIAL_DOCUMENT(title, ...) \
     { .fields = FIELDS(__VA_ARGS__), .name = (title), .reply = true, .partial = true }
 

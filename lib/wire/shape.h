@@ -1,12 +1,11 @@
 /* Field tables: one Shape says how a JSON object and a plain struct correspond, for decoding, encoding and
  * JSON Schema alike. Decoding refuses unknown, missing and wrong-typed fields, and names each.
  *
- *   static const Field fields[] = {
+ *   const Shape read_shape = SHAPE(Read,
  *       {TEXT_FIELD("path", Read, path), .required = true, .help = "The file to read."},
- *       {INT_FIELD("maxBytes", Read, max_bytes), .min = 1, .max = GIB, .fallback = MIB},
- *       {0},
- *   };
- *   const Shape read_shape = {sizeof(Read), fields};
+ *       {INT_FIELD("maxBytes", Read, max_bytes), .min = 1, .max = GIB, .fallback = MIB});
+ *
+ * reply.h has the tables of replies. Pure.
  */
 #pragma once
 

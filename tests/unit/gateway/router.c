@@ -1,12 +1,13 @@
 #include "gateway/frame/router.h"
 #include "gateway/daemon/serve.h"
 #include "gateway/frame/metrics.h"
+#include "gateway/frame/paging.h"
 #include "tests/support/check.h"
 
 static const Route routes[] = {
-    {PEOPLE_LISTENER, "GET", "/{file...}"},     {BOTH_LISTENERS, "GET", "/v1/runs/{run}/ops/{op}"},
-    {PEOPLE_LISTENER, "GET", "/v1/runs/{run}"}, {PEOPLE_LISTENER, "GET", "/v1/runs/latest"},
-    {MACHINE_LISTENER, "POST", "/v1/runs"},
+    {ON_PEOPLE("GET", "/{file...}")},     {ON_BOTH("GET", "/v1/runs/{run}/ops/{op}")},
+    {ON_PEOPLE("GET", "/v1/runs/{run}")}, {ON_PEOPLE("GET", "/v1/runs/latest")},
+    {ON_MACHINE("POST", "/v1/runs")},
 };
 
 static Result match(Listener listener, const char *method, const char *path, RouteMatch *found) {
@@ -33,6 +34,11 @@ Test(router, prefers_literals_and_decodes_parameters) {
 Test(router, refuses_by_name) {
     RouteMatch found;
     assert_fails(match(MACHINE_LISTENER, "GET", "/v1/runs/a", &found), REASON_NOT_FOUND, "no such path");
+    assert_fails(match(MACHINE_LISTENER, "POST", "/v1/runsx", &found), REASON_NOT_FOUND, "no such path");
+    assert_fails(match(MACHINE_LISTENER, "POST", "/v1/run", &found), REASON_NOT_FOUND, "no such path");
+    assert_fails(match(MACHINE_LISTENER, "GET", "/v1/runs/a/ops/b/", &found), REASON_NOT_FOUND,
+                 "no such path");
+    assert_fails(match(PEOPLE_LISTENER, "GET", "", &found), REASON_NOT_FOUND, "no such path");
     assert_fails(match(MACHINE_LISTENER, "GET", "/v1/runs//ops/b", &found), REASON_NOT_FOUND, "no such path");
     assert_fails(match(MACHINE_LISTENER, "GET", "/v1/runs", &found), REASON_METHOD_NOT_ALLOWED, "POST");
     assert_fails(match(PEOPLE_LISTENER, "GET", "/v1/runs/a%00", &found), REASON_INVALID_REQUEST, "UTF-8");
@@ -55,6 +61,55 @@ Test(routes, are_distinct_described_and_say_who_may_call) {
                               text_equal(route->method, all.items[j]->method),
                           "%s %s is there twice", route->method, route->path);
     }
+}
+
+static const Field *field_of(const Shape *shape, const char *name) {
+    for (const Field *field = shape->fields; field->name; field++)
+        if (text_equal(field->name, name))
+            return field;
+    return NULL;
+}
+
+Test(routes, declare_one_kind_of_body_and_all_that_their_paging_needs) {
+    Routes all = gateway_routes(test_arena());
+    for (size_t i = 0; i < all.count; i++) {
+        const Route *route = all.items[i];
+        cr_assert(!(route->reply && route->media_type), "%s", route->path);
+        cr_assert(!!route->body + !!route->reads + !!route->upload <= 1, "%s", route->path);
+        cr_assert(!route->list || route->reply, "%s", route->path);
+        if (route->order == PAGE_WHOLE)
+            continue;
+        cr_assert(route->list && route->query && field_of(route->reply, "nextCursor"), "%s", route->path);
+        const Field *cursor = field_of(route->query, "cursor"), *limit = field_of(route->query, "limit");
+        cr_assert(cursor && cursor->offset == offsetof(PageQuery, cursor), "%s", route->path);
+        cr_assert(limit && limit->offset == offsetof(PageQuery, limit) && limit->max > 0, "%s", route->path);
+    }
+}
+
+Test(routes, only_cancelling_is_served_beyond_a_share) {
+    Routes all = gateway_routes(test_arena());
+    Texts paths = {0};
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i]->stops_work)
+            PUSH(test_arena(), &paths, all.items[i]->path);
+    cr_assert_eq(paths.count, 2);
+    cr_assert(texts_contain(paths, "/v1/runs/{run}/cancel") &&
+              texts_contain(paths, "/v1/runs/{run}/ops/{op}/cancel"));
+}
+
+/* The request has no connection, so a reply that was sent would crash the test. */
+Test(routes, cannot_send_a_reply_that_they_do_not_declare) {
+    const Shape declared = DOCUMENT(NULL, HAS(TEXT, "id")), other = DOCUMENT(NULL, HAS(TEXT, "id"));
+    Request request = {.arena = test_arena(), .route = &(Route){.status = 201, .reply = &declared}};
+    assert_fails(reply_json(&request, 200, json("{'id':'a'}")), REASON_INTERNAL, "this 200 reply");
+    assert_fails(reply_json(&request, 201, json("{'id':'a','token':'b'}")), REASON_INTERNAL, "token");
+    assert_fails(reply_encoded(&request, &other, BYTES("{}"), false), REASON_INTERNAL, "this 201 reply");
+    assert_fails(reply_bytes(&request, 201, "text/html", BYTES("")), REASON_INTERNAL, "this 201 reply");
+    assert_fails(reply_bytes(&request, 204, NULL, BYTES("")), REASON_INTERNAL, "this 204 reply");
+    assert_fails(reply_stream(&request, -1), REASON_INTERNAL, "this 200 reply");
+    request.route = &(Route){.media_type = BYTES_MEDIA_TYPE};
+    assert_fails(reply_json(&request, 200, json("{}")), REASON_INTERNAL, "this 200 reply");
+    assert_fails(reply_bytes(&request, 200, "text/html", BYTES("")), REASON_INTERNAL, "this 200 reply");
 }
 
 Test(metrics, are_written_as_prometheus_reads_them) {
