@@ -333,10 +333,8 @@ describe("deciding", { skip }, () => {
     await sees(admin, "Timeline");
     await admin.goBack();
     await rows(admin, 100);
-    assert.deepEqual(
-      [await scrolled(), await admin.getByLabel("Org", { exact: true }).inputValue()],
-      [top, "demo"],
-    );
+    await eventually(async () => (await scrolled()) === top);
+    assert.equal(await admin.getByLabel("Org", { exact: true }).inputValue(), "demo");
     assert.ok(top > 0 && (await admin.locator(".entry input").nth(60).isChecked()));
 
     await phone.goto("/#/approvals");

@@ -59,7 +59,8 @@ export async function startDeployment(config, flags = []) {
   }
   const directory = join(folder, "state");
   const env = { ...process.env, CAPGATE_DIR: directory, CAPGATE_ORG: "demo" };
-  const dev = spawn(program, ["dev", "--config", join(folder, "config"), ...flags], {
+  const unflushed = "--postgres-setting=fsync=off"; // so that no deadline depends on a busy disk
+  const dev = spawn(program, ["dev", "--config", join(folder, "config"), unflushed, ...flags], {
     env,
     stdio: ["ignore", "pipe", "inherit"],
   });

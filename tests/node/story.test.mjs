@@ -148,6 +148,7 @@ describe("a run's story", { skip }, () => {
     await press(page, "Search");
     await counts(found, 1);
     await run([OUTSIDE], "--on-behalf-of", "ольга");
+    await page.getByLabel("To", { exact: true }).fill(await day(0)); // the same, unless midnight has passed
     await press(page, "Search");
     await counts(found, 2);
     await snap(page, "runs");
@@ -205,17 +206,17 @@ describe("a run's story", { skip }, () => {
       "replaced",
       "current",
     ]);
-    assert.deepEqual(
-      [await selection(), await page.locator("summary:focus .badge").textContent()],
-      [selected, "ok"],
-    );
+    await eventually(async () => (await page.locator("summary:focus .badge").textContent()) === "ok");
+    assert.equal(await selection(), selected);
     assert.match(selected, /output\/ask/);
   });
 
   test("output streams across a network cut, and an expert cancels the run from a phone", async () => {
-    const finished = run([
-      python("import time\nfor n in range(2400): print(n, flush=True); time.sleep(0.05)"),
-    ]);
+    const counting = JSON.parse(
+      python("import time\nfor n in range(6000): print(n, flush=True); time.sleep(0.05)"),
+    );
+    counting.args.timeoutMs = 300e3;
+    const finished = run([JSON.stringify(counting)]);
     const [{ id }] = await eventually(() => {
       const active = deployment.capgate(["runs", "--state", "active"]);
       return active.length > 0 && active;

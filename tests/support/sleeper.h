@@ -8,6 +8,11 @@ const char *sleeper_code(void);
 /* Whether a Python on this host is running that code. */
 bool sleeper_is_running(const char *code);
 
+/* Python that runs `before`, waits for gate_open(), and runs `after`. Each call gives a different text. */
+const char *gate_code(const char *before, const char *after);
+/* Waits until `count` Pythons on this host stand at that code's gate, and lets them through. */
+void gate_open(const char *code, size_t count);
+
 /* A policy, with ' for ", under which a person must approve artifact_write. */
 extern const char writes_need_approval[];
 /* Waits for the org's first pending approval, and returns its id. */

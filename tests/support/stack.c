@@ -64,8 +64,10 @@ const char *stack_directory(const char *folder) {
 
 static void start_shared(const char *folder) {
     const char *log = format("%s/dev.log", folder);
-    ChildPlan plan = {command_line(dev_arguments(TEXTS("--dir", stack_directory(folder)))),
-                      .inherit_environment = true};
+    /* It stops only after the last test, when nobody waits for the ops that still run. */
+    Texts flags = TEXTS("--dir", stack_directory(folder), "--gateway-flag=--drain-timeout=1s",
+                        "--worker-flag=--drain-timeout=1s");
+    ChildPlan plan = {command_line(dev_arguments(flags)), .inherit_environment = true};
     Child dev = site_serve(plan, log, SIGTERM);
     assert_eventually(mentions(format("\n%s", read_file(log)), "\nready") ||
                       child_wait(test_loop(), &dev, 0));

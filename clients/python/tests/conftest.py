@@ -91,7 +91,8 @@ def state_folder():
 @contextmanager
 def running_dev():
     """The deployment in CAPGATE_DIR is up for this long."""
-    with subprocess.Popen(["capgate", "dev"], stdout=subprocess.PIPE, text=True) as dev:
+    argv = ["capgate", "dev", "--postgres-setting=fsync=off"]  # so that no deadline depends on a busy disk
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as dev:
         try:
             assert any(line.startswith("ready") for line in dev.stdout)
             yield

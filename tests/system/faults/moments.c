@@ -1,5 +1,6 @@
 /* Faults at moments that the fault run would hit only by luck. */
 #include "tests/support/approvals.h"
+#include "tests/support/sleeper.h"
 #include "tests/support/vendors.h"
 
 #include <signal.h>
@@ -192,20 +193,22 @@ Test(moments, a_cap_by_the_minute_holds_exactly_across_gateways) {
 }
 
 Test(moments, twenty_long_ops_whose_clients_hang_up_at_once_all_finish) {
-    Stack *stack = stack_org("{'allowedExecutables':['/usr/bin/sleep']}", NULL);
+    Stack *stack = stack_org(NULL, NULL);
+    const char *code = gate_code("", "");
     Agent *agent = agent_start(stack);
     Sender senders[20];
     TaskGroup group = {0};
     for (size_t i = 0; i < COUNT(senders); i++) {
-        senders[i] = (Sender){agent, format("{'id':'op-%zu','op':'exec_argv','args':{'argv':"
-                                            "['/usr/bin/sleep','15'],'timeoutMs':120000}}",
-                                            i)};
+        Json *op = set_members(json("%s", python_op(code)), json("{'id':'op-%zu'}", i));
+        json_set_int(json_get(op, "args"), "timeoutMs", 3 * MINUTE_MS);
+        senders[i] = (Sender){agent, shown(op)};
         task_group_spawn(test_loop(), &group, send_and_wait, &senders[i]);
     }
     assert_eventually(int_at(agent_call(agent, "GET", "", NULL), "/ops") == COUNT(senders));
     for (size_t i = 0; i < COUNT(senders); i++)
         http_cancel(&senders[i].hang_up);
     task_group_wait(test_loop(), &group);
+    gate_open(code, COUNT(senders));
     for (size_t i = 0; i < COUNT(senders); i++) {
         assert_fails(senders[i].result, REASON_CANCELLED, "");
         assert_json(agent_await(agent, format("op-%zu", i)), "{'status':'ok','result':{'exitCode':0}}");

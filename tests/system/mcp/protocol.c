@@ -1,5 +1,5 @@
 /* MCP on stdio: errors, slow calls, cancellation, and the chain of runs. */
-#include "tests/system/mcp/client.h"
+#include "tests/support/mcp_client.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
 /* An MCP server through outages, sleeps and restarts: no call is misreported, and none is made twice. */
 #include "tests/support/approvals.h"
-#include "tests/system/mcp/client.h"
+#include "tests/support/mcp_client.h"
 
 #include <signal.h>
 #include <string.h>

@@ -176,4 +176,5 @@ Test(story, following_output_outlasts_the_gateway) {
     for (int n = 1; n < 80; n++)
         cr_assert_str_eq(background_line(watcher), format("%d", n));
     assert_mentions(background_finish(watcher, SIGKILL).err, "out of reach");
+    assert_exit(capgate(stack, "runs", "cancel", agent->run), 0);
 }

@@ -1,4 +1,5 @@
 /* Bytes between a gateway and a real worker: live output, and many and large files. */
+#include "tests/support/sleeper.h"
 #include "tests/system/workers/stand_in.h"
 
 #include <signal.h>
@@ -7,9 +8,10 @@
 Test(transfers, a_watcher_can_leave_live_output_and_rejoin_it) {
     Stack *stack = stack_org(NULL, NULL);
     Agent *agent = agent_start(stack);
-    const char *code = "import os, time\n"
-                       "for byte in 'one 🐢\\n'.encode(): os.write(1, bytes([byte])); time.sleep(0.01)\n"
-                       "time.sleep(1); os.write(2, b'two\\n'); os.write(1, b'three\\n'); time.sleep(120)";
+    const char *code =
+        gate_code("import os, time\n"
+                  "for byte in 'one 🐢\\n'.encode(): os.write(1, bytes([byte])); time.sleep(0.01)",
+                  "os.write(2, b'two\\n'); os.write(1, b'three\\n'); time.sleep(120)");
     agent_call(agent, "POST", "/ops?live=true&waitMs=0&id=talk", quoted("%s", python_op(code)));
     Background *watcher = stack_background(stack, TEXTS("ops", "output", agent->run, "talk", "--json"));
     const char *heard = "";
@@ -18,6 +20,7 @@ Test(transfers, a_watcher_can_leave_live_output_and_rejoin_it) {
         heard = format("%s%s", heard, text_at(chunk = background_json(watcher), "/text"));
     cr_assert_str_eq(heard, "one 🐢\n");
     background_finish(watcher, SIGKILL);
+    gate_open(code, 1);
 
     watcher = stack_background(stack, TEXTS("ops", "output", agent->run, "talk", "--after",
                                             format("%lld", (long long)int_at(chunk, "/sequence"))));

@@ -1,5 +1,5 @@
 /* Links, modes, times and withheld names: in a shared folder, and with --in and --out. */
-#include "tests/system/mcp/folder.h"
+#include "tests/system/workdir/folder.h"
 
 static mode_t mode_of(const char *folder, const char *name) {
     return status_of(in(folder, name)).st_mode & 07777;

@@ -1,12 +1,12 @@
 /* A workspace behaves like a disk: the same seeded operations (disk.py) leave it and a plain folder
  * identical, however they are split across ops and runs. CAPGATE_DISK_SEED plays other games. */
 #include "lib/base/file.h"
-#include "tests/system/mcp/folder.h"
+#include "tests/system/workdir/folder.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define SCRIPT source_path("tests/system/mcp/disk.py")
+#define SCRIPT source_path("tests/system/workdir/disk.py")
 #define ON_HOST(...) on_host(TEXTS(__VA_ARGS__))
 #define IN_SANDBOX(...) in_sandbox(TEXTS(__VA_ARGS__))
 

@@ -1,5 +1,5 @@
 /* `capgate mcp --workdir`, and `capgate workdir`. */
-#include "tests/system/mcp/folder.h"
+#include "tests/system/workdir/folder.h"
 
 Test(workdir, edits_go_both_ways_and_can_be_shown_and_undone) {
     Stack *stack = stack_org(NULL, NULL);

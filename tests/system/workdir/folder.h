@@ -1,7 +1,7 @@
 /* What the tests of a shared folder have in common. */
 #pragma once
 
-#include "tests/system/mcp/client.h"
+#include "tests/support/mcp_client.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

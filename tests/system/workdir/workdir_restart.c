@@ -1,5 +1,5 @@
 /* A server continues its folder's last run. */
-#include "tests/system/mcp/folder.h"
+#include "tests/system/workdir/folder.h"
 
 #include <signal.h>
 #include <stdio.h>

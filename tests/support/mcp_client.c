@@ -1,4 +1,4 @@
-#include "tests/system/mcp/client.h"
+#include "tests/support/mcp_client.h"
 
 #include <string.h>
 

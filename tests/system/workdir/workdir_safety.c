@@ -1,7 +1,7 @@
 /* A shared folder loses nothing: files in use, changes that cannot land, crashes, and servers that overlap.
  */
 #include "lib/wire/hash.h"
-#include "tests/system/mcp/folder.h"
+#include "tests/system/workdir/folder.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -11,7 +11,7 @@ Test(workdir_safety, faults_at_any_point_of_a_sync_lose_nothing) {
     const char *rounds = getenv("CAPGATE_CRASH_ROUNDS"), *seed = getenv("CAPGATE_CRASH_SEED");
     Ran ran = run_program(
         TEXTS("unshare", "--user", "--map-root-user", "--mount", "/usr/bin/python3",
-              source_path("tests/system/mcp/crash.py"), build_path("cmd/capgate"), scratch_folder(),
+              source_path("tests/system/workdir/crash.py"), build_path("cmd/capgate"), scratch_folder(),
               seed ? seed : "0", rounds ? rounds : "27"),
         TEXTS(format("CAPGATE_DIR=%s", stack->directory), format("CAPGATE_ORG=%s", stack->org)), NULL);
     size_t size = strlen(ran.err);

@@ -1,4 +1,4 @@
-#include "tests/system/mcp/folder.h"
+#include "tests/system/workdir/folder.h"
 
 Json *python(Background *server, const char *code) {
     const char *arguments = python_arguments(format("import os; os.chdir('output')\n%s", code));
