@@ -2,33 +2,12 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define POOLED_CONNECTIONS_MAX 1024L
-enum { CROWD = 128 };
-
-/* Of the whole process, since libcurl's allocator takes no context. Its resolver threads allocate too. */
-static atomic_size_t streams_open;
-
-/* libcurl copies each HTTPS request's head into a send buffer, and keeps that until the reply. The memory is
- * what the handshake has just freed, so it would stay resident although only its beginning is used. */
-static void *allocate_for_curl(size_t size) {
-    char *memory = malloc(size);
-    if (!memory || size != SEND_BUFFER_LEAST || streams_open < CROWD)
-        return memory;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), before = -(uintptr_t)memory % page;
-    if (before < size)
-        madvise(memory + before, (size - before) / page * page, MADV_DONTNEED);
-    return memory;
-}
 
 void stream_begin(HttpStream *stream) {
     TAILQ_INSERT_TAIL(&stream->client->streams, stream, link);
-    streams_open++;
 }
 
 void stream_end(HttpStream *stream, Result result) {
@@ -36,7 +15,6 @@ void stream_end(HttpStream *stream, Result result) {
         return;
     curl_multi_remove_handle(stream->client->multi, stream->easy);
     TAILQ_REMOVE(&stream->client->streams, stream, link);
-    streams_open--;
     stream->client = NULL;
     stream->result = result;
     signal_wake_all(&stream->changed);
@@ -100,9 +78,7 @@ HttpClient *http_client_new(Loop *loop, TlsFiles tls) {
     client->loop = loop;
     client->timer = watch_timer(loop, on_timeout, client);
     TAILQ_INIT(&client->streams);
-    if (curl_global_init_mem(CURL_GLOBAL_DEFAULT, allocate_for_curl, free, realloc, strdup, calloc) !=
-            CURLE_OK ||
-        !(client->multi = curl_multi_init()))
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(client->multi = curl_multi_init()))
         abort();
     curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, change_socket);
     curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);

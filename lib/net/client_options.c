@@ -51,6 +51,7 @@ static int allow_for_clocks(int valid, X509_STORE_CTX *store) {
 static CURLcode prepare_tls(CURL *easy, void *tls_context, void *context) {
     (void)easy;
     const HttpClient *client = context;
+    SSL_CTX_set_mode(tls_context, SSL_MODE_RELEASE_BUFFERS); /* thousands of calls may be waiting */
     SSL_CTX_set_verify(tls_context, SSL_VERIFY_PEER, allow_for_clocks);
     return !client->trust || SSL_CTX_set1_verify_cert_store(tls_context, client->trust)
                ? CURLE_OK
