@@ -91,7 +91,7 @@ endforeach
 
 # One static library for each folder: the libraries above it that it links, and those from outside.
 layers = {
-  'lib/base': ['m', 'threads', 'libsodium', 'libevent_core', 'libcrypto', 'libutf8proc'],
+  'lib/base': ['m', 'threads', 'libsodium', 'libevent_core', 'libcrypto', 'libutf8proc', 'libseccomp'],
   'lib/wire': ['lib/base'],
   'policy': ['lib/wire', 'libpcre2-8', 'libidn2'],
   'lib/ledger': ['lib/wire'],
@@ -100,11 +100,11 @@ layers = {
   'lib/net': ['certs', 'libmicrohttpd', 'gnutls', 'libcurl', 'libssl', 'zlib'],
   'lib/store': ['policy', 'lib/ledger', 'lib/net', 'libpq'],
   'proxy': ['lib/store', 'expat'],
-  'sandbox/shell': ['lib/process', 'libseccomp'],
+  'sandbox/shell': ['lib/process'],
   'sandbox/probe': ['lib/wire'],
   'sandbox/browser': ['sandbox/shell'],
-  'sandbox/egress': ['lib/net', 'llhttp', 'libseccomp', 'threads'],
-  'sandbox/archive': ['lib/process', 'libarchive', 'libseccomp'],
+  'sandbox/egress': ['lib/net', 'llhttp'],
+  'sandbox/archive': ['lib/process', 'libarchive'],
   'sandbox/link': ['lib/process', 'libmnl', 'libnftables', 'threads'],
   'sandbox/readiness': ['sandbox/shell', 'libmnl', 'libnftables'],
   'sandbox/supervisor': ['sandbox/readiness', 'sandbox/link', 'sandbox/archive'],

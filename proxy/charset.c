@@ -2,6 +2,8 @@
 
 #include "lib/net/http.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
 #define PARAMETER "charset="
@@ -48,10 +50,22 @@ static void blank_xml_encoding(Buffer *text) {
 
 bool charset_convert(const char *charset, Bytes bytes, Buffer *out) {
     /* iconv's Shift_JIS has a yen sign where JSON needs the backslash. */
-    if (!buffer_append_converted(out, text_equal(charset, "shift_jis") ? "cp932" : charset, bytes))
+    iconv_t converter = iconv_open("UTF-8", text_equal(charset, "shift_jis") ? "cp932" : charset);
+    if ((intptr_t)converter == -1)
         return false;
+    char *rest = (char *)bytes.data;
+    bool valid = true;
+    for (bool ended = false; valid && !ended && !out->overflowed;) {
+        char piece[16 * KIB], *end = piece;
+        size_t room = sizeof piece;
+        ended = bytes.size == 0;
+        valid =
+            iconv(converter, ended ? NULL : &rest, &bytes.size, &end, &room) != SIZE_MAX || errno == E2BIG;
+        buffer_append(out, (Bytes){piece, (size_t)(end - piece)});
+    }
+    iconv_close(converter);
     blank_xml_encoding(out);
-    return true;
+    return valid && !out->overflowed;
 }
 
 const char *charset_relabel(Arena *arena, const char *content_type) {

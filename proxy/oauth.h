@@ -1,5 +1,5 @@
-/* Asking an OAuth2 token endpoint for an access token (RFC 6749), by client credentials or a refresh token.
- */
+/* Asking an OAuth2 token endpoint for an access token (RFC 6749), by client credentials or a refresh
+ * token. Every copy of a token is wiped with the arena. Only oauth_fetch() yields. */
 #pragma once
 
 #include "lib/net/client.h"

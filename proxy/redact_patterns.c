@@ -160,7 +160,8 @@ static size_t find_uuid(Bytes text, size_t start) {
     return SIZE;
 }
 
-static Finder *const finders[] = {find_email, find_card, find_national_id};
+static Finder *const finders[] = {
+    [PATTERN_EMAIL] = find_email, [PATTERN_CARD] = find_card, [PATTERN_NATIONAL_ID] = find_national_id};
 
 size_t redact_into(uint32_t patterns, Bytes text, Buffer *out) {
     if (text.size > 0 && !memchr(text.data, '@', text.size))

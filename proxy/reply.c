@@ -6,7 +6,6 @@
 #include "proxy/fault.h"
 #include "proxy/links.h"
 #include "proxy/selector.h"
-#include "proxy/xml.h"
 
 #include <string.h>
 #include <strings.h>
@@ -179,19 +178,10 @@ static Result read_json(Cleaner *cleaner) {
     return ok();
 }
 
-static Json *find_xml_fault(const Cleaner *cleaner) {
-    const Tool *tool = cleaner->call->tool;
-    AUTO_ARENA Arena *scratch = arena_new();
-    AUTO_BUFFER Buffer json = buffer_new(BUFFER_ROOMY);
-    Json *xml = tool->reply.faults.count ? xml_as_json(scratch, current(cleaner)) : NULL;
-    if (!xml || failed(redact_json(&tool->redact, cleaner->scrubber, json_compact(scratch, xml), &json)))
-        return NULL;
-    return fault_find(cleaner->arena, tool->reply.faults, buffer_bytes(&json));
-}
-
 static Result read_text(Cleaner *cleaner) {
     const Redaction *redaction = &cleaner->call->tool->redact;
-    cleaner->reply->fault = find_xml_fault(cleaner);
+    cleaner->reply->fault =
+        fault_find_in_xml(cleaner->arena, cleaner->call->tool, cleaner->scrubber, current(cleaner));
     /* Fields cannot be found in text, so text cannot be shown. */
     if (current(cleaner).size == 0 || redaction_names_fields(redaction))
         return ok();

@@ -178,8 +178,11 @@ static Result check_place(Arena *arena, const TemplateScope *scope, const char *
     if (text_starts_with(place, "call.") ? !texts_contain(scope->call, beneath(place, "call"))
                                          : !scope->input)
         return fail(REASON_INVALID_REQUEST, "{%s} cannot be used here", place);
-    if (text_starts_with(place, "call."))
+    if (text_starts_with(place, "call.")) {
+        if (scope->names_call)
+            *scope->names_call = true;
         return ok();
+    }
     bool of_item = scope->in_each && beneath(place, "item");
     const char *path = beneath(place, of_item ? "item" : "input");
     *schema = of_item ? scope->item : scope->input;

@@ -31,6 +31,7 @@ typedef struct {
     const Schema *item;
     bool in_each;
     Texts call;
+    bool *names_call; /* optional: set if a place names one of those */
     TextPairs vars;
     bool always; /* every place must have a value on every call */
 } TemplateScope;

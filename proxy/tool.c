@@ -179,8 +179,8 @@ static Result check_request(Check *check) {
         return REFUSE("/effect", "missing field; say \"read\", \"write\" or \"export\"");
     TRY(check_input(check));
     TRY(at(check, "/display", display_check(check->arena, &tool->display, tool->schema, tool->vars)));
-    tool->uses_call_id = bytes_contains(json_compact(check->arena, tool->definition), BYTES("call.id"));
-    TemplateScope scope = {.input = tool->schema, .vars = tool->vars, .call = TEXTS("id")};
+    TemplateScope scope = {
+        .input = tool->schema, .vars = tool->vars, .call = TEXTS("id"), .names_call = &tool->uses_call_id};
     TRY(check_method(check, "/request/method", request->method));
     TRY(check_url(check, "/request/url", request->url, scope, &tool->base));
     TRY(check_pairs(check, "/request/query", request->query, &scope));

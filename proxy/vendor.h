@@ -1,5 +1,11 @@
-/* Making a call: the credential, redirects, retries where they are safe, and the
- * reply. It waits in its task alone, so a slow vendor delays no other. */
+/* Making a call: the credential, redirects, retries where they are safe, and the reply.
+ *
+ * - A write is sent at most once, on a connection of its own. If its fate is not known, that is
+ *   outcome_unknown.
+ * - The credential goes only to the tool's own origin, and whatever comes back is scrubbed of it.
+ * - A reply takes no memory that its claim has not been given, and large ones are cleaned off the loop.
+ *
+ * Both functions yield. */
 #pragma once
 
 #include "lib/base/budget.h"
@@ -30,16 +36,16 @@ typedef struct {
     Result (*check_redirect)(void *context, const Url *url);
     void *context;
     const ReplySink *sink; /* may be NULL */
-} Courier;
+} VendorContext;
 
 typedef struct {
     VendorReply reply;
     int64_t requests;
     int64_t reply_bytes;
     bool took_effect; /* a write that the vendor may have carried out */
-} Delivery;
+} VendorOutcome;
 
-/* A write is sent at most once. If it left and its fate is not known, the failure is outcome_unknown. */
-MUST_USE Result vendor_call(Arena *arena, const Call *call, const Courier *courier, Delivery *delivery);
+MUST_USE Result vendor_call(Arena *arena, const Call *call, const VendorContext *vendor,
+                            VendorOutcome *outcome);
 /* Waits, unless the call is cancelled first. */
-MUST_USE Result courier_pause(const Courier *courier, int64_t ms);
+MUST_USE Result vendor_pause(const VendorContext *vendor, int64_t ms);

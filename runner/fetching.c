@@ -2,9 +2,8 @@
 
 #include "lib/base/file.h"
 #include "lib/base/map.h"
-#include "runner/crew.h"
 
-enum { BATCHED_FILE_MAX = 32 * KIB, BATCH_BYTES = MIB, BATCH_FILES = 500 };
+enum { REQUESTS_AT_ONCE = 8, BATCHED_FILE_MAX = 32 * KIB, BATCH_BYTES = MIB, BATCH_FILES = 500 };
 
 /* The files of one request, by index. */
 typedef struct {
@@ -88,5 +87,5 @@ Result fetch_each(Run *run, Outputs outputs, ArrivalStep *step, void *context) {
         batch->bytes += version->size;
         filling = small ? batch : filling;
     }
-    return crew_run(run->runner->loop, fetching.batches.count, batch_fetch, &fetching);
+    return task_for_each(run->runner->loop, fetching.batches.count, REQUESTS_AT_ONCE, batch_fetch, &fetching);
 }

@@ -1,7 +1,6 @@
 #include "runner/uploads.h"
 
 #include "lib/base/clock.h"
-#include "runner/crew.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,7 +9,7 @@
 #include <string.h>
 
 /* For larger files, base64 costs more than a request each. */
-enum { BATCHED_FILE_MAX = 32 * KIB, BATCH_BYTES = 2 * MIB, BATCH_ENTRIES = 1000 };
+enum { REQUESTS_AT_ONCE = 8, BATCHED_FILE_MAX = 32 * KIB, BATCH_BYTES = 2 * MIB, BATCH_ENTRIES = 1000 };
 
 typedef enum { TURN_REMOVALS, TURN_FOLDERS_AND_LINKS, TURN_SMALL_FILES, TURN_LARGE_FILES } Turn;
 
@@ -169,5 +168,5 @@ Result uploads_send(Run *run, Uploads uploads, int64_t base, UploadEnded *ended,
         else
             PUSH(arena, &sending.batches, batch);
     }
-    return crew_run(run->runner->loop, sending.batches.count, batch_send_at, &sending);
+    return task_for_each(run->runner->loop, sending.batches.count, REQUESTS_AT_ONCE, batch_send_at, &sending);
 }

@@ -104,7 +104,7 @@ static void print_request(Cli *cli, const Call *call) {
 typedef struct {
     Arena *arena;
     const Tool *tool;
-    Courier courier;
+    VendorContext vendor;
 } Trial;
 
 static Result fetch_token(void *context, const char *refused, const char **access_token) {
@@ -113,9 +113,9 @@ static Result fetch_token(void *context, const char *refused, const char **acces
     if (refused)
         return fail_plainly(REASON_VENDOR_AUTH_FAILED);
     OauthRequest request =
-        oauth_request(trial->arena, trial->tool, &trial->courier.secret, trial->courier.scrubber);
-    TRY(oauth_fetch(trial->courier.client, trial->arena, &request, &token));
-    scrubber_add(trial->courier.scrubber, bytes_of(token.refresh_token));
+        oauth_request(trial->arena, trial->tool, &trial->vendor.secret, trial->vendor.scrubber);
+    TRY(oauth_fetch(trial->vendor.client, trial->arena, &request, &token));
+    scrubber_add(trial->vendor.scrubber, bytes_of(token.refresh_token));
     *access_token = token.access_token;
     return ok();
 }
@@ -134,8 +134,8 @@ static Result read_secret(const Options *options, Trial *trial) {
     TRY(secret_read(options->secret_file, &value));
     TRY(secret_check_pasted(secret_reveal(value)));
     TRY(vendor_secret_check(trial->tool, secret_reveal(value)));
-    return vendor_secret_parse(trial->arena, trial->tool, secret_reveal(value), trial->courier.scrubber,
-                               &trial->courier.secret);
+    return vendor_secret_parse(trial->arena, trial->tool, secret_reveal(value), trial->vendor.scrubber,
+                               &trial->vendor.secret);
 }
 
 static Result send_from_here(Cli *cli, const Options *options, const Call *call) {
@@ -154,11 +154,11 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call)
     TRY(read_secret(options, &trial));
     if (options->ca_file)
         TRY(file_read_text(arena, options->ca_file, 16 * MIB, &tls.authorities));
-    trial.courier.client = http_client_new(cli->loop, tls);
-    trial.courier.deadline = monotonic_ms() + call->tool->timeout_ms;
-    Delivery delivery;
-    Result verdict = vendor_call(arena, call, &trial.courier, &delivery);
-    http_client_free(trial.courier.client);
+    trial.vendor.client = http_client_new(cli->loop, tls);
+    trial.vendor.deadline = monotonic_ms() + call->tool->timeout_ms;
+    VendorOutcome called;
+    Result verdict = vendor_call(arena, call, &trial.vendor, &called);
+    http_client_free(trial.vendor.client);
     Json *line = json_new_object(arena);
     json_set_text(line, "status",
                   succeeded(verdict)                        ? "ok"
@@ -166,7 +166,7 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call)
                                                             : "failed");
     json_set_text(line, "reason", failed(verdict) ? reason_name(verdict.reason) : NULL);
     json_set_text(line, "message", failed(verdict) ? verdict.message : NULL);
-    json_set(line, "result", delivery.reply.status ? reply_encode(arena, call, &delivery.reply) : NULL);
+    json_set(line, "result", called.reply.status ? reply_encode(arena, call, &called.reply) : NULL);
     TRY(json_parse(arena, json_compact(arena, line), &line)); /* so that the body is laid out too */
     print_line(cli, line);
     return ok();

@@ -33,7 +33,7 @@ static Result write_blob_patiently(const ToolWork *work, Bytes content, Blob *bl
     for (;;) {
         Result written = write_blob(work, content, blob);
         if (!failure_is_transient(written) || monotonic_ms() >= give_up_at ||
-            failed(courier_pause(&work->courier, STORING_PAUSE_MS)) || loop_stopping(work->courier.loop))
+            failed(vendor_pause(&work->vendor, STORING_PAUSE_MS)) || loop_stopping(work->vendor.loop))
             return written;
     }
 }
@@ -52,14 +52,14 @@ static Result store_body(const ToolWork *work, Bytes content, Outcome *outcome) 
 }
 
 /* A body past the inline limit, or one that is not text, is kept as an artifact. */
-static OUT_OF_LINE Result present(const ToolWork *work, const Delivery *delivery, Outcome *outcome) {
-    VendorReply reply = delivery->reply;
+static OUT_OF_LINE Result present(const ToolWork *work, const VendorOutcome *called, Outcome *outcome) {
+    VendorReply reply = called->reply;
     int64_t asked = work->terms->publication->manifest.max_output_bytes,
             most = work->service->gateway->limits.body_max;
     size_t limit = (size_t)(asked < most ? asked : most);
     Bytes content = reply.content;
     bool large = content.size > limit;
-    MemoryClaim *claim = work->courier.claim;
+    MemoryClaim *claim = work->vendor.claim;
     if (large)
         reply.content = (Bytes){0};
     claim_set(claim, claim_size(claim) + COPIES_OF_INLINE_BODY * reply.content.size);
@@ -79,13 +79,13 @@ static void note_lost_body(const ToolWork *work, Result stored, bool took_effect
                               reason_name(stored.reason)));
 }
 
-static void describe_delivery(const ToolWork *work, const Delivery *delivery, Json *details) {
-    json_set_int(details, "requests", delivery->requests);
+static void describe_call(const ToolWork *work, const VendorOutcome *called, Json *details) {
+    json_set_int(details, "requests", called->requests);
     json_set(details, "auditKeys",
-             delivery->reply.audit_keys ? delivery->reply.audit_keys : work->call.audit_keys);
-    if (delivery->reply.status) {
-        json_set_int(details, "httpStatus", delivery->reply.status);
-        json_set_int(details, "replyBytes", delivery->reply_bytes);
+             called->reply.audit_keys ? called->reply.audit_keys : work->call.audit_keys);
+    if (called->reply.status) {
+        json_set_int(details, "httpStatus", called->reply.status);
+        json_set_int(details, "replyBytes", called->reply_bytes);
     }
 }
 
@@ -104,7 +104,7 @@ static void put_id_in(void *context) {
 static OUT_OF_LINE Result set_id(ToolWork *work) {
     if (!work->call.input || !work->call.tool->uses_call_id)
         return ok();
-    MemoryClaim *claim = work->courier.claim;
+    MemoryClaim *claim = work->vendor.claim;
     Numbering numbering = {arena_new(), &work->call, once_request_id(work)};
     arena_adopt(work->arena, numbering.arena);
     claim_work(claim, work->terms->request.size + work->call.body.size, put_id_in, &numbering);
@@ -112,18 +112,18 @@ static OUT_OF_LINE Result set_id(ToolWork *work) {
     return numbering.result;
 }
 
-static Result deliver(ToolWork *work, Json *details, Outcome *outcome, Delivery *delivery) {
+static Result deliver(ToolWork *work, Json *details, Outcome *outcome, VendorOutcome *called) {
     TRY(set_id(work));
     TRY(vault_equip(work));
     if (work->secret.version)
         json_set_int(details, "secretVersion", work->secret.version);
     __attribute__((cleanup(lane_leave))) Lane *lane = NULL;
     TRY(lane_enter(work, &lane));
-    Result verdict = vendor_call(work->arena, &work->call, &work->courier, delivery);
+    Result verdict = vendor_call(work->arena, &work->call, &work->vendor, called);
     lane_leave(&lane);
-    describe_delivery(work, delivery, details);
-    Result kept = delivery->reply.status ? present(work, delivery, outcome) : ok();
-    if (failed(kept) && succeeded(verdict) && !delivery->took_effect)
+    describe_call(work, called, details);
+    Result kept = called->reply.status ? present(work, called, outcome) : ok();
+    if (failed(kept) && succeeded(verdict) && !called->took_effect)
         return kept;
     if (failed(kept))
         note_lost_body(work, kept, succeeded(verdict), outcome);
@@ -132,7 +132,7 @@ static Result deliver(ToolWork *work, Json *details, Outcome *outcome, Delivery 
 
 static OUT_OF_LINE Result deliver_once(ToolWork *work, Json *details, Outcome *outcome) {
     KeyClaim claim;
-    Delivery delivery = {0};
+    VendorOutcome called = {0};
     Replay replay = {0};
     Result verdict = once_claim(work, &claim, &replay);
     outcome->result = replay.result;
@@ -142,12 +142,12 @@ static OUT_OF_LINE Result deliver_once(ToolWork *work, Json *details, Outcome *o
         return verdict;
     }
     if (succeeded(verdict))
-        verdict = deliver(work, details, outcome, &delivery);
+        verdict = deliver(work, details, outcome, &called);
     else if (verdict.reason != REASON_COMMIT_UNKNOWN)
         return verdict;
     /* A key that stays held must be one that a person can resolve. */
-    bool refused = delivery.reply.status != 0;
-    if (!delivery.took_effect && failed(idempotency_release(work->db, work->org, &claim, refused)))
+    bool refused = called.reply.status != 0;
+    if (!called.took_effect && failed(idempotency_release(work->db, work->org, &claim, refused)))
         return fail(REASON_OUTCOME_UNKNOWN,
                     "The write did not happen, but its idempotency key could not be freed; a person "
                     "must run `capgate ops resolve`.");
@@ -160,14 +160,14 @@ static Result carry_out(ToolWork *work, Json *details, Outcome *outcome) {
     if (!terms->call)
         return terms->flaw;
     *call = *terms->call;
-    work->courier.deadline = monotonic_ms() + call->tool->timeout_ms;
+    work->vendor.deadline = monotonic_ms() + call->tool->timeout_ms;
     json_set_hash(details, "toolHash", call->tool->hash);
     json_set_text(details, "origin", call->url.origin);
     json_set_text(details, "method", call->method);
     json_set_text(details, "effect", tool_effect_names[call->effect]);
-    Delivery delivery;
+    VendorOutcome called;
     return call->idempotency_key ? deliver_once(work, details, outcome)
-                                 : deliver(work, details, outcome, &delivery);
+                                 : deliver(work, details, outcome, &called);
 }
 
 static void cancel_work(void *cancel) {
@@ -179,19 +179,20 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
     const PermitTerms *terms = permit_terms(permit);
     ToolWork work = {
         .service = service, .db = gateway->db, .arena = arena, .org = terms->key.org, .terms = terms};
-    work.courier = (Courier){.loop = gateway->loop,
-                             .client = service->client,
-                             .cancel = &work.cancel,
-                             .reply_max = service->gateway->limits.vendor_reply_max,
-                             .scrubber = scrubber_new(arena),
-                             .claim = terms->claim,
-                             .admit = tool_admit,
-                             .token = tool_token,
-                             .check_redirect = tool_check_redirect,
-                             .allowed_domains = terms->publication->manifest.allowed_domains,
-                             .allowed_address_ranges = terms->publication->manifest.allowed_address_ranges,
-                             .context = &work,
-                             .sink = terms->sink};
+    work.vendor =
+        (VendorContext){.loop = gateway->loop,
+                        .client = service->client,
+                        .cancel = &work.cancel,
+                        .reply_max = service->gateway->limits.vendor_reply_max,
+                        .scrubber = scrubber_new(arena),
+                        .claim = terms->claim,
+                        .admit = tool_admit,
+                        .token = tool_token,
+                        .check_redirect = tool_check_redirect,
+                        .allowed_domains = terms->publication->manifest.allowed_domains,
+                        .allowed_address_ranges = terms->publication->manifest.allowed_address_ranges,
+                        .context = &work,
+                        .sink = terms->sink};
     Json *details = json_new_object(arena);
     outcome->details = work.details = details;
     permit_on_stop(permit, cancel_work, &work.cancel);

@@ -57,43 +57,43 @@ static void read_first_result(void *context) {
 static void replay_first(const ToolWork *work, const KeyHolder *holder, Replay *replay) {
     Replaying replaying = {arena_new(), &work->call, holder, replay};
     arena_adopt(work->arena, replaying.arena);
-    claim_work(work->courier.claim, work->terms->request.size + holder->result_line.size, read_first_result,
+    claim_work(work->vendor.claim, work->terms->request.size + holder->result_line.size, read_first_result,
                &replaying);
 }
 
 /* The first result's size is known only once it has been read, so it is let go while there is no room. */
 static Result claim_key(const ToolWork *work, const KeyClaim *claim, KeyHolder *holder) {
-    const Courier *courier = &work->courier;
-    size_t held = claim_size(courier->claim), most = claim_max(courier->claim);
+    const VendorContext *vendor = &work->vendor;
+    size_t held = claim_size(vendor->claim), most = claim_max(vendor->claim);
     for (;;) {
         AUTO_ARENA Arena *scratch = arena_new();
         TRY(idempotency_claim(work->db, scratch, work->org, claim, holder));
         size_t wanted = held + COPIES_OF_RESULT * holder->result_line.size;
         wanted = wanted < most ? wanted : most;
-        if (succeeded(claim_admit(courier->claim, wanted, 0))) {
+        if (succeeded(claim_admit(vendor->claim, wanted, 0))) {
             arena_adopt(work->arena, scratch);
             scratch = NULL;
             return ok();
         }
         arena_cleanup(&scratch);
-        TRY(in_context(claim_await(courier->claim, wanted, courier->deadline, &courier->cancel->signal,
-                                   &courier->cancel->cancelled),
+        TRY(in_context(claim_await(vendor->claim, wanted, vendor->deadline, &vendor->cancel->signal,
+                                   &vendor->cancel->cancelled),
                        "An earlier op made a write with this key, and its result could not be fetched"));
     }
 }
 
 Result once_claim(ToolWork *work, KeyClaim *claim, Replay *replay) {
     const AttemptKey *op = &work->terms->key;
-    claim_work(work->courier.claim, work->terms->request.size, hash_input, work);
+    claim_work(work->vendor.claim, work->terms->request.size, hash_input, work);
     *claim = (KeyClaim){work->call.tool->name, hash_of(bytes_of(work->call.idempotency_key)),
                         work->input_hash, op->run_id, op->op_id};
     KeyHolder holder;
     TRY(claim_key(work, claim, &holder));
-    for (int64_t give_up = (monotonic_ms() + work->courier.deadline) / 2; holder.state == KEY_BUSY;) {
+    for (int64_t give_up = (monotonic_ms() + work->vendor.deadline) / 2; holder.state == KEY_BUSY;) {
         if (monotonic_ms() >= give_up)
             return fail(REASON_IDEMPOTENCY_CONFLICT,
                         "Another op is making this write now; send it again later to get that result.");
-        TRY(courier_pause(&work->courier, LOOK_AGAIN_MS));
+        TRY(vendor_pause(&work->vendor, LOOK_AGAIN_MS));
         TRY(claim_key(work, claim, &holder));
     }
     /* The write must not happen twice, and one specialist learns nothing of another's runs. */

@@ -24,7 +24,7 @@ Result tool_admit(void *context) {
     const ToolRateLimit *limit = &work->call.tool->rate_limit;
     if (!limit->calls)
         return ok();
-    int64_t half_left = (work->courier.deadline - monotonic_ms()) / 2, wait_ms;
+    int64_t half_left = (work->vendor.deadline - monotonic_ms()) / 2, wait_ms;
     if (half_left <= 0)
         return fail_plainly(REASON_TIMEOUT);
     TurnRequest request = {limit_name(work), limit->calls, limit->per_ms,
@@ -34,7 +34,7 @@ Result tool_admit(void *context) {
         return fail(REASON_RATE_LIMITED, "%s allows %lld calls in %lld ms; try again in %lld ms.",
                     work->call.tool->name, (long long)limit->calls, (long long)limit->per_ms,
                     (long long)wait_ms);
-    return courier_pause(&work->courier, wait_ms);
+    return vendor_pause(&work->vendor, wait_ms);
 }
 
 static Lane *lane_join(ToolWork *work) {
@@ -63,16 +63,16 @@ Result lane_enter(ToolWork *work, Lane **lane) {
     if (!width)
         return ok();
     Lane *joined = lane_join(work);
-    int64_t give_up = (monotonic_ms() + work->courier.deadline) / 2;
+    int64_t give_up = (monotonic_ms() + work->vendor.deadline) / 2;
     while (joined->inside >= width && !work->cancel.cancelled && monotonic_ms() < give_up)
-        signal_wait(work->courier.loop, &joined->freed, CANCEL_CHECK_MS);
+        signal_wait(work->vendor.loop, &joined->freed, CANCEL_CHECK_MS);
     if (joined->inside < width) {
         joined->inside++;
         *lane = joined;
         return ok();
     }
     lane_part(joined);
-    TRY(courier_pause(&work->courier, 0));
+    TRY(vendor_pause(&work->vendor, 0));
     return fail(REASON_RATE_LIMITED, "%s allows %lld calls at once; try again when some have ended.",
                 work->call.tool->name, (long long)width);
 }

@@ -27,7 +27,7 @@ static Hash token_id(const ToolWork *work) {
 
 /* What is sealed is the access token, then a newline and the refresh token if there is one. */
 static Result open_token(ToolWork *work, const StoredOauthToken *stored, OauthToken *token) {
-    *token = (OauthToken){.refresh_token = work->courier.secret.refresh_token};
+    *token = (OauthToken){.refresh_token = work->vendor.secret.refresh_token};
     if (!stored->box.data)
         return ok();
     AUTO_ARENA Arena *scratch = arena_new();
@@ -114,8 +114,8 @@ static void run_renewal(void *context) {
 
 /* Under the lease. If *token still works, a slow endpoint gets only half of the call's time. */
 static Result renew(ToolWork *work, const StoredOauthToken *stored, const char *topic, OauthToken *token) {
-    const Courier *courier = &work->courier;
-    VendorSecret secret = courier->secret;
+    const VendorContext *vendor = &work->vendor;
+    VendorSecret secret = vendor->secret;
     secret.refresh_token = token->refresh_token;
     Arena *arena = arena_new();
     __attribute__((cleanup(renewal_release))) Renewal *renewal = NEW(arena, Renewal);
@@ -125,15 +125,15 @@ static Result renew(ToolWork *work, const StoredOauthToken *stored, const char *
                          .org = text_copy(arena, work->org),
                          .topic = text_copy(arena, topic),
                          .stored = {.id = stored->id, .generation = stored->generation},
-                         .request = oauth_request(arena, work->call.tool, &secret, courier->scrubber)};
-    task_spawn(courier->loop, run_renewal, renewal);
-    int64_t give_up = token->access_token ? (monotonic_ms() + courier->deadline) / 2 : courier->deadline;
+                         .request = oauth_request(arena, work->call.tool, &secret, vendor->scrubber)};
+    task_spawn(vendor->loop, run_renewal, renewal);
+    int64_t give_up = token->access_token ? (monotonic_ms() + vendor->deadline) / 2 : vendor->deadline;
     while (!renewal->saved) {
         int64_t left = give_up - monotonic_ms();
         if (left <= 0)
             return fail_plainly(REASON_TIMEOUT);
-        TRY(courier_pause(courier, 0));
-        signal_wait(courier->loop, &renewal->progress, left < LOOK_AGAIN_MS ? left : LOOK_AGAIN_MS);
+        TRY(vendor_pause(vendor, 0));
+        signal_wait(vendor->loop, &renewal->progress, left < LOOK_AGAIN_MS ? left : LOOK_AGAIN_MS);
     }
     TRY(renewal->result);
     token->access_token = wiped_later(work->arena, text_copy(work->arena, renewal->token.access_token));
@@ -166,13 +166,13 @@ Result tool_token(void *context, const char *refused, const char **access_token)
     OauthToken token;
     TRY(look(work, id, topic, refused, &token));
     while (!token.access_token) {
-        if (monotonic_ms() >= work->courier.deadline)
+        if (monotonic_ms() >= work->vendor.deadline)
             return fail_plainly(REASON_TIMEOUT);
         bool hinted = hint_wait(watch, LOOK_AGAIN_MS);
-        TRY(courier_pause(&work->courier, !hinted && loop_stopping(work->courier.loop) ? LOOK_AGAIN_MS : 0));
+        TRY(vendor_pause(&work->vendor, !hinted && loop_stopping(work->vendor.loop) ? LOOK_AGAIN_MS : 0));
         TRY(look(work, id, topic, refused, &token));
     }
-    scrubber_add(work->courier.scrubber, bytes_of(token.refresh_token));
+    scrubber_add(work->vendor.scrubber, bytes_of(token.refresh_token));
     *access_token = token.access_token;
     return ok();
 }

@@ -42,7 +42,7 @@ typedef struct {
     const PermitTerms *terms;
     Call call;
     HttpCancel cancel;
-    Courier courier;
+    VendorContext vendor;
     StoredSecret secret;
     Json *details; /* of the finishing event */
     /* Of a keyed write; set by once_claim(). */
@@ -71,13 +71,13 @@ typedef struct {
 /* Makes the newest key the one in use, and seals everything of every org under it. */
 MUST_USE Result vault_rekey(ToolService *service, Arena *arena, Actor actor, Resealing *done);
 
-/* tokens.c: a Courier's `token`, for a ToolWork. */
+/* tokens.c: a VendorContext's `token`, for a ToolWork. */
 MUST_USE Result tool_token(void *context, const char *refused, const char **access_token);
 
-/* redirects.c: a Courier's `check_redirect`. */
+/* redirects.c: a VendorContext's `check_redirect`. */
 MUST_USE Result tool_check_redirect(void *context, const Url *url);
 
-/* pacing.c: a Courier's `admit`, and the limit on calls at once. */
+/* pacing.c: a VendorContext's `admit`, and the limit on calls at once. */
 MUST_USE Result tool_admit(void *context);
 typedef struct Lane Lane;
 MUST_USE Result lane_enter(ToolWork *work, Lane **lane);

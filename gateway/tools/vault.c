@@ -99,7 +99,7 @@ static Result open_for_call(ToolWork *work) {
                           service->opening_room);
     if (succeeded(result))
         result = vendor_secret_parse(work->arena, work->call.tool, (Bytes){service->opening_room, size},
-                                     work->courier.scrubber, &work->courier.secret);
+                                     work->vendor.scrubber, &work->vendor.secret);
     explicit_bzero(service->opening_room, size);
     return result;
 }

@@ -1,9 +1,10 @@
 /* A limit on the memory that work in progress holds, shared among holders such as orgs. Work claims memory
  * before it takes it, and waits or is refused if there is none.
  *
- * Three eighths of the budget are kept for whichever claim is largest. That one never waits, so claims that
- * grow cannot deadlock. Beside its own largest claim, a holder may have only as much as it leaves free, and
- * the last sixteenth is for holders that have little. */
+ * Three eighths of the budget are kept for whichever claim is largest. That one never waits, so claims
+ * that grow cannot deadlock. Beside its own largest claim, a holder may have only as much as it leaves
+ * free, and the last sixteenth is for holders that have little.  claim_admit(), claim_await() and
+ * claim_work() yield. */
 #pragma once
 
 #include "lib/base/task.h"

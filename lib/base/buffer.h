@@ -26,8 +26,6 @@ void buffer_append_byte(Buffer *buffer, char byte);
 void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF(2);
 /* As a JSON string with the fewest escapes, and U+FFFD for each byte that is not UTF-8. */
 void buffer_append_quoted(Buffer *buffer, Bytes text);
-/* As UTF-8. False if iconv lacks the charset or the bytes are not in it, and past the cap. */
-MUST_USE bool buffer_append_converted(Buffer *buffer, const char *charset, Bytes bytes);
 /* Room for `size` more bytes, or NULL past the cap; say how many were filled with buffer_advance(). */
 char *buffer_reserve(Buffer *buffer, size_t size);
 void buffer_advance(Buffer *buffer, size_t size);

@@ -1,4 +1,5 @@
-/* Files and descriptors, blocking. Functions ending in _at work beneath a directory descriptor. */
+/* Files and descriptors. Everything here blocks, and nothing yields. Functions ending in _at work beneath
+ * a directory descriptor, but only open_beneath() and tree_remove_at() are safe for names from a sandbox. */
 #pragma once
 
 #include "lib/base/text.h"

@@ -196,6 +196,31 @@ void task_group_wait(Loop *loop, TaskGroup *group) {
         signal_wait(loop, &group->ended, FOREVER);
 }
 
+typedef struct {
+    TaskStep *step;
+    void *context;
+    size_t count, next;
+    Result outcome;
+} Steps;
+
+static void take_steps(void *context) {
+    Steps *steps = context;
+    while (steps->next < steps->count && succeeded(steps->outcome)) {
+        Result done = steps->step(steps->context, steps->next++);
+        if (succeeded(steps->outcome))
+            steps->outcome = done;
+    }
+}
+
+Result task_for_each(Loop *loop, size_t count, size_t width, TaskStep *step, void *context) {
+    Steps steps = {.step = step, .context = context, .count = count, .outcome = ok()};
+    TaskGroup group = {0};
+    for (size_t i = 0; i < count && i < width; i++)
+        task_group_spawn(loop, &group, take_steps, &steps);
+    task_group_wait(loop, &group);
+    return steps.outcome;
+}
+
 int task_wait_fd(Loop *loop, int fd, int events, int64_t timeout_ms) {
     Waiter waiter = {loop, loop->current};
     return wait_for(&waiter, fd, events, timeout_ms);

@@ -1,6 +1,9 @@
 /* Tasks: straight-line code that waits without holding a thread. Each has a stack of its own (512 KiB,
  * committed as touched) and runs until it waits, so state shared between tasks needs no locks.
- * Called outside any task, a waiting function runs the loop until it is done. */
+ *
+ * To wait is to *yield*: other tasks run meanwhile, and may change or free whatever is shared. Here, every
+ * function that takes a Loop can yield but the two that spawn. Outside any task, they run the loop until
+ * done. */
 #pragma once
 
 #include "lib/base/loop.h"
@@ -53,6 +56,10 @@ typedef struct {
 } TaskGroup;
 void task_group_spawn(Loop *loop, TaskGroup *group, TaskFunction *function, void *context);
 void task_group_wait(Loop *loop, TaskGroup *group);
+/* Calls `step` for each index below `count`, in `width` tasks. The first failure stops it, and is returned.
+ */
+typedef Result TaskStep(void *context, size_t index);
+MUST_USE Result task_for_each(Loop *loop, size_t count, size_t width, TaskStep *step, void *context);
 
 /* The READABLE and WRITABLE bits that became true, or 0 on timeout. */
 int task_wait_fd(Loop *loop, int fd, int events, int64_t timeout_ms);

@@ -175,6 +175,11 @@ Texts texts_copy(Arena *arena, Texts texts) {
     return copy;
 }
 
+void texts_append(Arena *arena, Texts *texts, Texts more) {
+    for (size_t i = 0; i < more.count; i++)
+        PUSH(arena, texts, more.items[i]);
+}
+
 static int by_bytes(const void *left, const void *right) {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }

@@ -55,6 +55,7 @@ int name_index(const char *const *names, const char *name);
 bool texts_contain(Texts texts, const char *text);
 bool texts_contain_any_case(Texts texts, const char *text); /* skips NULL entries */
 Texts texts_copy(Arena *arena, Texts texts);                /* of each text too */
+void texts_append(Arena *arena, Texts *texts, Texts more);  /* the texts are shared */
 void texts_sort(Texts texts);                               /* in place, by bytes */
 char *texts_join(Arena *arena, Texts texts, const char *separator);
 /* The candidate that `word` most likely misspells, or NULL. */

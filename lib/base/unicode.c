@@ -1,8 +1,8 @@
 /* The Unicode part of text.h, on utf8proc and iconv. */
 #include "lib/base/buffer.h"
 
-#include <errno.h>
 #include <iconv.h>
+#include <string.h>
 #include <utf8proc.h>
 
 size_t utf8_decode(Bytes bytes, uint32_t *code_point) {
@@ -104,32 +104,25 @@ char *text_printable(Arena *arena, Bytes bytes) {
     return text_from(arena, buffer_bytes(&shown));
 }
 
-bool buffer_append_converted(Buffer *buffer, const char *charset, Bytes bytes) {
-    iconv_t converter = iconv_open("UTF-8", charset);
-    if ((intptr_t)converter == -1)
-        return false;
-    char *rest = (char *)bytes.data;
-    bool valid = true;
-    for (bool ended = false; valid && !ended && !buffer->overflowed;) {
-        char piece[16 * KIB], *end = piece;
-        size_t room = sizeof piece;
-        ended = bytes.size == 0;
-        valid =
-            iconv(converter, ended ? NULL : &rest, &bytes.size, &end, &room) != SIZE_MAX || errno == E2BIG;
-        buffer_append(buffer, (Bytes){piece, (size_t)(end - piece)});
-    }
-    iconv_close(converter);
-    return valid && !buffer->overflowed;
-}
-
+/* The text may be a secret. To wide characters iconv converts with no buffer of its own, and those become
+ * UTF-8 in place, so the only copy is the one that is returned. */
 static Result from_utf16(Arena *arena, Bytes saved, bool big_endian, Bytes *text) {
     if (saved.size % 2 != 0)
         return fail(REASON_INVALID_REQUEST, "it is UTF-16 that ends inside a character; save it as UTF-8");
-    AUTO_BUFFER Buffer converted = buffer_new(SIZE_MAX);
-    if (!buffer_append_converted(&converted, big_endian ? "UTF-16BE" : "UTF-16LE", saved))
-        return fail(REASON_INVALID_REQUEST, "it is UTF-16 with a broken character; save it as UTF-8");
-    *text = buffer_take(&converted, arena);
-    return ok();
+    iconv_t converter = iconv_open("WCHAR_T", big_endian ? "UTF-16BE" : "UTF-16LE");
+    if ((intptr_t)converter == -1)
+        return fail(REASON_INTERNAL, "it is UTF-16, for which the C library has no converter");
+    utf8proc_int32_t *wide = NEW_ARRAY(arena, utf8proc_int32_t, saved.size / 2 + 1);
+    char *rest = (char *)saved.data, *start = (char *)wide, *end = start;
+    size_t room = 2 * saved.size;
+    bool valid = iconv(converter, &rest, &saved.size, &end, &room) != SIZE_MAX;
+    iconv_close(converter);
+    size_t filled = (size_t)(end - start);
+    size_t size = valid ? (size_t)utf8proc_reencode(wide, (utf8proc_ssize_t)(filled / sizeof *wide), 0) : 0;
+    explicit_bzero(start + size, filled - size);
+    *text = (Bytes){start, size};
+    return valid ? ok()
+                 : fail(REASON_INVALID_REQUEST, "it is UTF-16 with a broken character; save it as UTF-8");
 }
 
 Result text_from_saved(Arena *arena, Bytes saved, Bytes *text) {

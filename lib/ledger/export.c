@@ -4,7 +4,7 @@
 
 void export_write_header(Buffer *out, const char *org, int64_t size) {
     buffer_append_text(out, "{\"ledger\":");
-    json_write_string(out, bytes_of(org));
+    buffer_append_quoted(out, bytes_of(org));
     buffer_printf(out, ",\"version\":1,\"size\":%ld}\n", size);
 }
 
@@ -20,6 +20,6 @@ void export_write_event(Buffer *out, int64_t position, Bytes encoded) {
 
 void export_write_checkpoint(Buffer *out, Bytes note) {
     buffer_append_text(out, "{\"checkpoint\":");
-    json_write_string(out, note);
+    buffer_append_quoted(out, note);
     buffer_append_text(out, "}\n");
 }

@@ -6,10 +6,6 @@
 
 #define POOLED_CONNECTIONS_MAX 1024L
 
-void stream_begin(HttpStream *stream) {
-    TAILQ_INSERT_TAIL(&stream->client->streams, stream, link);
-}
-
 void stream_end(HttpStream *stream, Result result) {
     if (!stream->client)
         return;
@@ -147,7 +143,7 @@ void http_client_free(HttpClient *client) {
 
 void http_cancel(HttpCancel *cancel) {
     cancel->cancelled = true;
-    for (HttpStream *stream = cancel->streams; stream; stream = stream->next_cancellable)
+    for (HttpStream *stream = LIST_FIRST(&cancel->streams); stream; stream = LIST_NEXT(stream, in_cancel))
         stream_end(stream, fail(REASON_CANCELLED, "The call was cancelled."));
     signal_wake_all(&cancel->signal);
 }

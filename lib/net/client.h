@@ -1,10 +1,17 @@
-/* The one HTTP client (libcurl's multi interface, driven from the loop). Calls suspend only their task.
- * It speaks HTTP/1.1, follows no redirect, retries nothing and ignores proxy variables. */
+/* The one HTTP client (libcurl's multi interface, driven from the loop).
+ *
+ * - It speaks HTTP/1.1, follows no redirect, retries nothing and ignores proxy variables.
+ * - The address guard judges the very address that is dialled, and a pooled connection before each
+ *   request.
+ *
+ * http_send(), http_write(), http_await_reply(), http_read() and http_read_rest() yield. */
 #pragma once
 
 #include "lib/base/task.h"
 #include "lib/net/address.h"
 #include "lib/net/http.h"
+
+#include <sys/queue.h>
 
 /* A pool of connections under one identity. */
 typedef struct HttpClient HttpClient;
@@ -18,7 +25,7 @@ void http_client_free(HttpClient *client); /* NULL is fine; calls under way fail
 /* Zeroed is ready. Serves any number of calls, and must outlive them. */
 typedef struct {
     bool cancelled;
-    struct HttpStream *streams;
+    LIST_HEAD(, HttpStream) streams;
     Signal signal; /* woken by http_cancel(), for pauses between calls */
 } HttpCancel;
 /* Calls under way, and later ones, fail as cancelled. Safe from a callback. */
@@ -39,11 +46,10 @@ typedef struct {
     size_t reply_max;   /* default 64 MiB for http_send(), none for a stream */
     /* For a request that must not arrive twice: libcurl sends again when a reused connection dies. */
     bool fresh_connection;
-    bool decompress;        /* ask for and undo gzip; `reply_max` counts the result */
-    AddressReach reach;     /* default REACH_PUBLIC; our own daemons want REACH_ANY */
-    Texts private_ranges;   /* CIDR ranges that count as reachable all the same */
-    const char *connect_to; /* "HOST:PORT" to dial in place of the URL's, whose name is still verified */
-    bool frugal;            /* one of many that mostly wait: it reads in smaller pieces */
+    bool decompress;      /* ask for and undo gzip; `reply_max` counts the result */
+    AddressReach reach;   /* default REACH_PUBLIC; our own daemons want REACH_ANY */
+    Texts private_ranges; /* CIDR ranges that count as reachable all the same */
+    bool frugal;          /* one of many that mostly wait: it reads in smaller pieces */
     HttpCancel *cancel;
 } HttpCall;
 

@@ -1,3 +1,4 @@
+/* How libcurl is set up for one call, with the address guard and TLS, and what each of its failures means. */
 #include "certs/certificate.h"
 #include "lib/net/client_private.h"
 
@@ -154,16 +155,11 @@ static Result set_connection(HttpStream *stream) {
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, CONNECTION_IDLE_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE,
-                     (long)(stream->call.upload ? 4 * SEND_BUFFER_LEAST : SEND_BUFFER_LEAST));
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)(stream->call.upload ? 64 * KIB : 16 * KIB));
     if (stream->call.frugal)
         curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)(2 * KIB));
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)stream->call.fresh_connection);
     curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)stream->call.fresh_connection);
-    if (stream->call.connect_to) {
-        TRY(add_line(&stream->connect_to, text_format(stream->arena, "::%s", stream->call.connect_to)));
-        curl_easy_setopt(easy, CURLOPT_CONNECT_TO, stream->connect_to);
-    }
     return stream->url.secure ? set_tls(easy, stream->client) : ok();
 }
 

@@ -7,9 +7,6 @@
 
 #include <curl/curl.h>
 #include <openssl/types.h>
-#include <sys/queue.h>
-
-#define SEND_BUFFER_LEAST ((size_t)(16 * KIB))
 
 struct HttpClient {
     Loop *loop;
@@ -32,10 +29,8 @@ struct HttpStream {
     int64_t deadline;
     CURL *easy;
     struct curl_slist *headers;
-    struct curl_slist *connect_to;
     TAILQ_ENTRY(HttpStream) link;
-    HttpStream *next_cancellable;
-    HttpStream **cancellable_from;
+    LIST_ENTRY(HttpStream) in_cancel;
     Signal changed;
     Result result; /* unset until the transfer is over */
     Result fault;  /* why one of our callbacks stopped it */
@@ -59,13 +54,5 @@ struct HttpStream {
 /* Sets every option on stream->easy but the callbacks that move data. */
 MUST_USE Result stream_configure(HttpStream *stream);
 Result stream_outcome(const HttpStream *stream, CURLcode code);
-void stream_begin(HttpStream *stream);
 /* Takes the transfer out of the pool. Not from one of libcurl's callbacks. */
 void stream_end(HttpStream *stream, Result result);
-Result stream_too_large(const HttpStream *stream);
-
-/* http_read() of the bytes as they came, and of what they stand for if they are compressed. */
-MUST_USE Result stream_read(HttpStream *stream, Bytes *piece);
-MUST_USE Result stream_inflate(HttpStream *stream, Bytes *piece);
-bool stream_is_compressed(const HttpStream *stream);
-void inflater_free(Inflater *inflater);

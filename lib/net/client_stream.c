@@ -1,13 +1,28 @@
+/* One call from its opening to its close: the body goes out and the reply comes in, a window at a time. */
 #include "lib/base/clock.h"
 #include "lib/base/frames.h"
 #include "lib/net/client_private.h"
 
 #include <stdlib.h>
 #include <string.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
 #define HEAD_MAX ((size_t)(128 * KIB))
 #define WINDOW ((size_t)(128 * KIB))
 #define FRUGAL_WINDOW ((size_t)(32 * KIB))
+#define PIECE_SIZE (32 * KIB)
+#define GZIP_OR_ZLIB (MAX_WBITS + 32)
+
+/* Undoes a reply's compression one piece at a time. libcurl can do that too, but while a transfer is paused
+ * it keeps all that it has inflated, which a few kilobytes make into 64 MiB. */
+struct Inflater {
+    z_stream zlib;
+    bool in_member; /* a body may be several, one after another */
+    bool has_more;  /* to give without more input */
+    size_t total;
+    char piece[PIECE_SIZE];
+};
 
 static void keep_header(HttpStream *stream, Bytes line) {
     HttpHeaders *headers = &stream->reply.headers;
@@ -48,7 +63,7 @@ static size_t on_header(char *data, size_t one, size_t size, void *context) {
     return size;
 }
 
-Result stream_too_large(const HttpStream *stream) {
+static Result stream_too_large(const HttpStream *stream) {
     return fail(REASON_TOO_LARGE, "The reply from %s is past the limit of %zu bytes.", stream->url.authority,
                 stream->call.reply_max);
 }
@@ -88,20 +103,6 @@ static size_t on_room(char *room, size_t one, size_t room_size, void *context) {
     return size;
 }
 
-static void join_cancel(HttpStream *stream, HttpCancel *cancel) {
-    stream->next_cancellable = cancel->streams;
-    stream->cancellable_from = &cancel->streams;
-    if (cancel->streams)
-        cancel->streams->cancellable_from = &stream->next_cancellable;
-    cancel->streams = stream;
-}
-
-static void leave_cancel(HttpStream *stream) {
-    *stream->cancellable_from = stream->next_cancellable;
-    if (stream->next_cancellable)
-        stream->next_cancellable->cancellable_from = stream->cancellable_from;
-}
-
 static Result start(HttpStream *stream) {
     HttpCancel *cancel = stream->call.cancel;
     if (cancel && cancel->cancelled)
@@ -119,7 +120,7 @@ static Result start(HttpStream *stream) {
     if (error)
         return fail(REASON_INTERNAL, "libcurl refused a request: %s.", curl_multi_strerror(error));
     if (cancel)
-        join_cancel(stream, cancel);
+        LIST_INSERT_HEAD(&cancel->streams, stream, in_cancel);
     return ok();
 }
 
@@ -131,7 +132,7 @@ Result http_open(HttpClient *client, Arena *arena, const HttpCall *call, HttpStr
     made->deadline = call->timeout_ms == FOREVER ? FOREVER : monotonic_ms() + made->call.timeout_ms;
     made->incoming = made->handed = buffer_new(BUFFER_ROOMY);
     made->easy = curl_easy_init();
-    stream_begin(made);
+    TAILQ_INSERT_TAIL(&client->streams, made, link);
     Result result = start(made);
     if (failed(result))
         http_close(&made);
@@ -144,16 +145,17 @@ void http_close(HttpStream **stream) {
     if (!closing)
         return;
     stream_end(closing, fail_plainly(REASON_CANCELLED));
-    if (closing->cancellable_from)
-        leave_cancel(closing);
+    if (closing->in_cancel.le_prev)
+        LIST_REMOVE(closing, in_cancel);
     curl_easy_cleanup(closing->easy);
     for (struct curl_slist *line = closing->headers; line; line = line->next)
         explicit_bzero(line->data, strlen(line->data));
     curl_slist_free_all(closing->headers);
-    curl_slist_free_all(closing->connect_to);
     buffer_free(&closing->incoming);
     buffer_free(&closing->handed);
-    inflater_free(closing->inflater);
+    if (closing->inflater)
+        inflateEnd(&closing->inflater->zlib);
+    free(closing->inflater);
     free(closing);
     *stream = NULL;
 }
@@ -218,7 +220,7 @@ Result http_await_reply(HttpStream *stream, HttpReply *reply) {
     return stream->head_complete ? ok() : stream->result;
 }
 
-Result stream_read(HttpStream *stream, Bytes *piece) {
+static Result stream_read(HttpStream *stream, Bytes *piece) {
     while (stream->incoming.size == 0 && stream->client)
         await_progress(stream);
     if (stream->incoming.size == 0 || stream->result.reason == REASON_TOO_LARGE)
@@ -228,6 +230,63 @@ Result stream_read(HttpStream *stream, Bytes *piece) {
     stream->incoming = spent;
     buffer_clear(&stream->incoming);
     *piece = buffer_bytes(&stream->handed);
+    return ok();
+}
+
+static const char *encoding_of(const HttpStream *stream) {
+    return http_header(stream->reply.headers, "Content-Encoding");
+}
+
+static bool stream_is_compressed(const HttpStream *stream) {
+    return stream->call.decompress && encoding_of(stream) &&
+           !texts_contain_any_case(TEXTS("", "identity", "none"), encoding_of(stream));
+}
+
+static Result damaged(const HttpStream *stream) {
+    return fail(REASON_INVALID_REPLY,
+                texts_contain_any_case(TEXTS("gzip", "x-gzip", "deflate"), encoding_of(stream))
+                    ? "The compressed reply from %s is damaged or cut short."
+                    : "The reply from %s has a Content-Encoding other than gzip, which alone was asked for.",
+                stream->url.authority);
+}
+
+static Result inflate_some(HttpStream *stream, Bytes *piece) {
+    Inflater *inflater = stream->inflater;
+    inflater->zlib.next_out = (Bytef *)inflater->piece;
+    inflater->zlib.avail_out = PIECE_SIZE;
+    int status = inflate(&inflater->zlib, Z_NO_FLUSH);
+    if (status != Z_OK && status != Z_BUF_ERROR && status != Z_STREAM_END)
+        return damaged(stream);
+    *piece = (Bytes){inflater->piece, PIECE_SIZE - inflater->zlib.avail_out};
+    inflater->in_member = status != Z_STREAM_END;
+    inflater->has_more = inflater->in_member && inflater->zlib.avail_out == 0;
+    if (!inflater->in_member)
+        inflateReset(&inflater->zlib);
+    inflater->total += piece->size;
+    return stream->call.reply_max && inflater->total > stream->call.reply_max ? stream_too_large(stream)
+                                                                              : ok();
+}
+
+static Result stream_inflate(HttpStream *stream, Bytes *piece) {
+    if (!stream->inflater) {
+        stream->inflater = allocate(sizeof(Inflater));
+        if (inflateInit2(&stream->inflater->zlib, GZIP_OR_ZLIB) != Z_OK)
+            return fail(REASON_INTERNAL, "There is no memory for a reply.");
+    }
+    Inflater *inflater = stream->inflater;
+    for (*piece = BYTES(""); piece->size == 0;) {
+        if (inflater->zlib.avail_in > 0 || inflater->has_more) {
+            task_yield(stream->loop);
+        } else {
+            Bytes packed;
+            TRY(stream_read(stream, &packed));
+            if (packed.size == 0)
+                return inflater->in_member ? damaged(stream) : ok();
+            inflater->zlib.next_in = (const Bytef *)packed.data;
+            inflater->zlib.avail_in = (uInt)packed.size;
+        }
+        TRY(inflate_some(stream, piece));
+    }
     return ok();
 }
 

@@ -3,12 +3,11 @@
 #include "lib/net/http.h"
 
 #include <string.h>
-#include <strings.h>
 
 /* Takes `prefix`, in any letter case, off the front. */
 static bool skip(Bytes *rest, const char *prefix) {
     size_t size = strlen(prefix);
-    if (rest->size < size || strncasecmp(rest->data, prefix, size) != 0)
+    if (!bytes_is_any_case(bytes_slice(*rest, 0, size), prefix))
         return false;
     *rest = bytes_slice(*rest, size, rest->size);
     return true;

@@ -1,4 +1,4 @@
-/* What the HTTP server and client share: headers, query strings and TLS material. */
+/* What the HTTP server and client share: headers, query strings and TLS material. Pure. */
 #pragma once
 
 #include "lib/base/secret.h"

@@ -1,5 +1,5 @@
 /* Objects in an S3-compatible bucket: put, get and delete, signed with Signature Version 4.
- * Each call is safe to repeat, and is repeated a few times before it fails as unavailable. */
+ * Each call is safe to repeat, and is repeated a few times before it fails as unavailable. They yield. */
 #pragma once
 
 #include "lib/net/client.h"

@@ -2,25 +2,88 @@
 #include "lib/net/address.h"
 #include "lib/net/server_private.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 /* Holds a request's head and one TLS record of its body. */
 #define CONNECTION_MEMORY ((size_t)(32 * KIB))
 
-static Connection *connection_of(struct MHD_Connection *handle) {
+static Result bind_to(const struct addrinfo *found, const char *address, int *bound) {
+    AUTO_CLOSE int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int yes = 1;
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) < 0 ||
+        bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
+        return fail(errno == EADDRINUSE ? REASON_CONFLICT : REASON_UNAVAILABLE, "Cannot listen on %s: %s.",
+                    address, strerror(errno));
+    *bound = fd_take(&fd);
+    return ok();
+}
+
+static Result listen_on(const char *address, int *fd) {
+    const char *colon = strrchr(address, ':');
+    int64_t port;
+    if (!colon || colon == address || !text_to_int(colon + 1, &port) || port < 0 || port > 65535)
+        return fail(REASON_USAGE, "\"%s\" is not HOST:PORT, such as 127.0.0.1:8443 or [::]:8443.", address);
+    Bytes host = {address, (size_t)(colon - address)};
+    if (host.size > 2 && address[0] == '[' && colon[-1] == ']')
+        host = bytes_slice(host, 1, host.size - 2);
+    AUTO_ARENA Arena *arena = arena_new();
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
+    int error = getaddrinfo(text_from(arena, host), colon + 1, &hints, &found);
+    if (error)
+        return fail(REASON_USAGE, "Cannot listen on %s: %s.", address, gai_strerror(error));
+    Result result = bind_to(found, address, fd);
+    freeaddrinfo(found);
+    return result;
+}
+
+static Result adopt(const char *address, int *fd) {
+    int64_t number;
+    int listening = 0;
+    socklen_t size = sizeof listening;
+    if (!text_to_int(address + strlen("fd:"), &number) || number < 0 || number > INT32_MAX ||
+        getsockopt((int)number, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) < 0 || !listening ||
+        fcntl((int)number, F_SETFD, FD_CLOEXEC) < 0)
+        return fail(REASON_USAGE, "%s is not a listening socket.", address);
+    *fd = (int)number;
+    return ok();
+}
+
+static Result listener_open(const char *address, int *fd, int *port) {
+    AUTO_CLOSE int opened = -1;
+    TRY(text_starts_with(address, "fd:") ? adopt(address, &opened) : listen_on(address, &opened));
+    TRY(fd_set_nonblocking(opened));
+    struct sockaddr_in6 bound = {0}; /* IPv4 keeps its port in the same place */
+    socklen_t size = sizeof bound;
+    if (getsockname(opened, (struct sockaddr *)&bound, &size) < 0)
+        return fail_errno("reading the address of %s", address);
+    bool internet = bound.sin6_family == AF_INET || bound.sin6_family == AF_INET6;
+    int yes = 1;
+    if (internet && setsockopt(opened, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes) < 0)
+        return fail_errno("setting up %s", address);
+    *port = internet ? ntohs(bound.sin6_port) : 0;
+    *fd = fd_take(&opened);
+    return ok();
+}
+
+static HttpConnection *connection_of(struct MHD_Connection *handle) {
     return MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-static Connection *connection_new(HttpServer *server, struct MHD_Connection *handle) {
+static HttpConnection *connection_new(HttpServer *server, struct MHD_Connection *handle) {
     Arena *arena = arena_new();
-    Connection *connection = NEW(arena, Connection);
+    HttpConnection *connection = NEW(arena, HttpConnection);
     const struct sockaddr *from =
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
     Address address;
     bool internet = from && address_from_socket(from, &address);
-    *connection = (Connection){
+    *connection = (HttpConnection){
         .arena = arena,
         .references = 1,
         .server = server,
@@ -36,7 +99,7 @@ static Connection *connection_new(HttpServer *server, struct MHD_Connection *han
     return connection;
 }
 
-void connection_release(Connection *connection) {
+void connection_release(HttpConnection *connection) {
     if (--connection->references > 0)
         return;
     server_tls_release(connection->tls);
@@ -50,7 +113,7 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
         *slot = connection_new(server, handle);
         return;
     }
-    Connection *connection = *slot;
+    HttpConnection *connection = *slot;
     exchange_conclude(connection->exchange);
     TAILQ_REMOVE(&server->connections, connection, link);
     server->connection_count--;
@@ -60,7 +123,7 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
 /* The only place where the library shows the target before decoding it. */
 static void *on_request_line(void *context, const char *target, struct MHD_Connection *handle) {
     (void)context;
-    Connection *connection = connection_of(handle);
+    HttpConnection *connection = connection_of(handle);
     exchange_conclude(connection->exchange);
     exchange_begin(connection, target ? target : "");
     return connection;
@@ -70,7 +133,7 @@ static enum MHD_Result on_progress(void *context, struct MHD_Connection *handle,
                                    const char *method, const char *version, const char *data, size_t *size,
                                    void **slot) {
     (void)context, (void)handle, (void)path, (void)version;
-    Connection *connection = *slot;
+    HttpConnection *connection = *slot;
     return exchange_advance(connection->exchange, method, data, size);
 }
 
@@ -105,7 +168,7 @@ static void on_hangup(void *context, int events) {
 static void on_sweep(void *context, int events) {
     HttpServer *server = context;
     int64_t now = monotonic_ms(), wall_now = wall_ms();
-    Connection *connection;
+    HttpConnection *connection;
     TAILQ_FOREACH(connection, &server->connections, link) {
         if (now >= connection->deadline)
             shutdown(connection->fd, SHUT_RDWR);
@@ -155,7 +218,7 @@ static Result start(HttpServer *server) {
     server->hangups = epoll_create1(EPOLL_CLOEXEC);
     if (server->hangups < 0)
         return fail_errno("making an epoll set");
-    int listener;
+    int listener = -1;
     TRY(listener_open(server->options.address, &listener, &server->port));
     server->daemon = start_daemon(server, listener);
     if (!server->daemon)
@@ -199,7 +262,7 @@ Result http_server_reload_tls(HttpServer *server, TlsFiles tls) {
     ServerTls *old = server->tls;
     TRY(server_tls_new(tls, &server->tls));
     server_tls_release(old);
-    Connection *connection;
+    HttpConnection *connection;
     TAILQ_FOREACH(connection, &server->connections, link) {
         connection_check_authority(connection);
     }
@@ -218,7 +281,7 @@ void http_server_drain(HttpServer *server) {
 static void stop_daemon(HttpServer *server) {
     http_server_drain(server);
     server->stopping = true;
-    Connection *connection;
+    HttpConnection *connection;
     TAILQ_FOREACH(connection, &server->connections, link) {
         if (connection->exchange)
             exchange_resume(connection->exchange);

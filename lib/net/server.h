@@ -1,5 +1,11 @@
 /* The one HTTP server (libmicrohttpd, driven from the loop). Each request's handler runs in a task of its
- * own, so it may wait for anything; meanwhile its connection is suspended and holds no thread. */
+ * own, so it may wait for anything; meanwhile its connection is suspended and holds no thread.
+ *
+ * - A handler sees only requests with one framing, whose path and query decode to UTF-8 without NUL.
+ * - A client's certificate counts only once http_peer() has verified it, and a cut-off reply never looks
+ *   whole.
+ *
+ * http_read_body(), http_read_piece() and http_stream_write() yield. */
 #pragma once
 
 #include "certs/certificate.h"

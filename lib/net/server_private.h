@@ -20,10 +20,10 @@ typedef struct {
     Trust *trust;
 } ServerTls;
 
-typedef struct Exchange Exchange;
+typedef struct HttpExchange HttpExchange;
 
 /* Outlives its socket for as long as a handler holds it. */
-typedef struct Connection {
+typedef struct HttpConnection {
     Arena *arena;
     size_t references;
     HttpServer *server;
@@ -31,13 +31,13 @@ typedef struct Connection {
     int fd;
     const char *address;
     int64_t deadline; /* for what the client owes us before a handler can start or a reply leave */
-    Exchange *exchange;
+    HttpExchange *exchange;
     ServerTls *tls;
     LIST(Bytes) chain;
     HttpPeer peer;
     int64_t verified_until;
-    TAILQ_ENTRY(Connection) link;
-} Connection;
+    TAILQ_ENTRY(HttpConnection) link;
+} HttpConnection;
 
 struct HttpServer {
     Loop *loop;
@@ -50,7 +50,7 @@ struct HttpServer {
     Watch *hangup_activity;
     Watch *next_turn;
     Watch *sweep;
-    TAILQ_HEAD(, Connection) connections;
+    TAILQ_HEAD(, HttpConnection) connections;
     size_t connection_count;
     bool draining;
     bool stopping;
@@ -60,10 +60,10 @@ typedef enum { AT_REQUEST_LINE, AT_HEADERS, AT_BODY, AT_END } ExchangePhase;
 typedef enum { STREAM_OPEN, STREAM_ENDED, STREAM_ABANDONED } StreamState;
 
 /* Held by the library until the reply has left, and by the handler until it returns. */
-struct Exchange {
+struct HttpExchange {
     HttpRequest request;
     size_t references;
-    Connection *connection;
+    HttpConnection *connection;
     ExchangePhase phase;
     bool started;
     bool suspended;
@@ -88,25 +88,23 @@ struct Exchange {
     size_t outgoing_offset;
 };
 
-static inline Exchange *exchange_of(HttpRequest *request) {
-    return (Exchange *)request;
+static inline HttpExchange *exchange_of(HttpRequest *request) {
+    return (HttpExchange *)request;
 }
-
-MUST_USE Result listener_open(const char *address, int *fd, int *port);
 
 MUST_USE Result server_tls_new(TlsFiles files, ServerTls **tls);
 void server_tls_release(ServerTls *tls);
-void connection_begin_tls(Connection *connection, ServerTls *tls);
-void connection_keep_chain(Connection *connection);
+void connection_begin_tls(HttpConnection *connection, ServerTls *tls);
+void connection_keep_chain(HttpConnection *connection);
 /* Cuts the connection if its client was verified under an authority that the server no longer trusts. */
-void connection_check_authority(Connection *connection);
+void connection_check_authority(HttpConnection *connection);
 /* Cuts the connection if a request under way has outlived the certificate that it was let in on. */
-void connection_check_expiry(Connection *connection, int64_t wall_now);
-void connection_release(Connection *connection);
+void connection_check_expiry(HttpConnection *connection, int64_t wall_now);
+void connection_release(HttpConnection *connection);
 
-void exchange_begin(Connection *connection, const char *target);
-enum MHD_Result exchange_advance(Exchange *exchange, const char *method, const char *data, size_t *size);
-void exchange_conclude(Exchange *exchange);
-void exchange_suspend(Exchange *exchange);
-void exchange_resume(Exchange *exchange);
-void exchange_mark_gone(Exchange *exchange);
+void exchange_begin(HttpConnection *connection, const char *target);
+enum MHD_Result exchange_advance(HttpExchange *exchange, const char *method, const char *data, size_t *size);
+void exchange_conclude(HttpExchange *exchange);
+void exchange_suspend(HttpExchange *exchange);
+void exchange_resume(HttpExchange *exchange);
+void exchange_mark_gone(HttpExchange *exchange);

@@ -12,7 +12,7 @@ void http_set_header(HttpRequest *request, const char *name, const char *value) 
          (HttpHeader){text_copy(request->arena, name), text_copy(request->arena, value)});
 }
 
-static void set_reply(Exchange *exchange, int status, const char *content_type,
+static void set_reply(HttpExchange *exchange, int status, const char *content_type,
                       struct MHD_Response *response) {
     if (content_type)
         http_set_header(&exchange->request, "Content-Type", content_type);
@@ -27,7 +27,7 @@ static void set_reply(Exchange *exchange, int status, const char *content_type,
 }
 
 void http_reply(HttpRequest *request, int status, const char *content_type, Bytes body) {
-    Exchange *exchange = exchange_of(request);
+    HttpExchange *exchange = exchange_of(request);
     if (exchange->status)
         return;
     set_reply(exchange, status, content_type,
@@ -48,11 +48,11 @@ void http_reply_problem(HttpRequest *request, Result failure) {
 }
 
 int http_reply_status(const HttpRequest *request) {
-    return ((const Exchange *)request)->status;
+    return ((const HttpExchange *)request)->status;
 }
 
 /* The last byte of a sized reply waits for http_stream_end(), since nothing could take it back. */
-static size_t sendable(const Exchange *exchange) {
+static size_t sendable(const HttpExchange *exchange) {
     size_t waiting = exchange->outgoing.size - exchange->outgoing_offset;
     if (exchange->stream != STREAM_ENDED && exchange->stream_left > 0 &&
         waiting >= (size_t)exchange->stream_left)
@@ -62,7 +62,7 @@ static size_t sendable(const Exchange *exchange) {
 
 static ssize_t on_room(void *context, uint64_t position, char *room, size_t room_size) {
     (void)position;
-    Exchange *exchange = context;
+    HttpExchange *exchange = context;
     size_t size = sendable(exchange) < room_size ? sendable(exchange) : room_size;
     if (size > 0) {
         memcpy(room, exchange->outgoing.data + exchange->outgoing_offset, size);
@@ -81,7 +81,7 @@ static ssize_t on_room(void *context, uint64_t position, char *room, size_t room
 }
 
 void http_stream_begin(HttpRequest *request, int status, const char *content_type, int64_t size) {
-    Exchange *exchange = exchange_of(request);
+    HttpExchange *exchange = exchange_of(request);
     if (exchange->status)
         return;
     exchange->stream_left = size;
@@ -91,7 +91,7 @@ void http_stream_begin(HttpRequest *request, int status, const char *content_typ
 }
 
 Result http_stream_write(HttpRequest *request, Bytes piece) {
-    Exchange *exchange = exchange_of(request);
+    HttpExchange *exchange = exchange_of(request);
     while (!exchange->gone && exchange->outgoing.size >= EXCHANGE_WINDOW && sendable(exchange) > 0)
         signal_wait(request->loop, &exchange->changed, FOREVER);
     if (exchange->gone)

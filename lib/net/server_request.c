@@ -12,9 +12,9 @@
 #define DISCARD_MAX (64 * MIB)
 #define DISCARD_MS (10 * SECOND_MS)
 
-void exchange_begin(Connection *connection, const char *target) {
+void exchange_begin(HttpConnection *connection, const char *target) {
     Arena *arena = arena_new();
-    Exchange *exchange = NEW(arena, Exchange);
+    HttpExchange *exchange = NEW(arena, HttpExchange);
     exchange->request = (HttpRequest){.arena = arena,
                                       .loop = connection->server->loop,
                                       .target = text_copy(arena, target),
@@ -28,7 +28,7 @@ void exchange_begin(Connection *connection, const char *target) {
     connection_keep_chain(connection);
 }
 
-static void exchange_release(Exchange *exchange) {
+static void exchange_release(HttpExchange *exchange) {
     if (--exchange->references > 0)
         return;
     if (exchange->response)
@@ -36,22 +36,22 @@ static void exchange_release(Exchange *exchange) {
     buffer_free(&exchange->incoming);
     buffer_free(&exchange->handed);
     buffer_free(&exchange->outgoing);
-    Connection *connection = exchange->connection;
+    HttpConnection *connection = exchange->connection;
     arena_free(exchange->request.arena);
     connection_release(connection);
 }
 
-void exchange_mark_gone(Exchange *exchange) {
+void exchange_mark_gone(HttpExchange *exchange) {
     exchange->gone = true;
     signal_wake_all(&exchange->changed);
     if (exchange->gone_signal)
         signal_wake_all(exchange->gone_signal);
 }
 
-void exchange_conclude(Exchange *exchange) {
+void exchange_conclude(HttpExchange *exchange) {
     if (!exchange)
         return;
-    Connection *connection = exchange->connection;
+    HttpConnection *connection = exchange->connection;
     if (exchange->watching_hangup)
         epoll_ctl(connection->server->hangups, EPOLL_CTL_DEL, connection->fd, NULL);
     connection->exchange = NULL;
@@ -61,14 +61,14 @@ void exchange_conclude(Exchange *exchange) {
     exchange_release(exchange);
 }
 
-void exchange_suspend(Exchange *exchange) {
+void exchange_suspend(HttpExchange *exchange) {
     if (exchange->suspended || exchange->connection->server->stopping)
         return;
     exchange->suspended = true;
     MHD_suspend_connection(exchange->connection->handle);
 }
 
-void exchange_resume(Exchange *exchange) {
+void exchange_resume(HttpExchange *exchange) {
     if (!exchange->suspended || exchange->finished)
         return;
     exchange->suspended = false;
@@ -121,7 +121,7 @@ static Result read_framing(HttpRequest *request) {
 }
 
 static void run_handler(void *context) {
-    Exchange *exchange = context;
+    HttpExchange *exchange = context;
     HttpRequest *request = &exchange->request;
     if (!exchange->finished) {
         const HttpServerOptions *options = &exchange->connection->server->options;
@@ -139,7 +139,7 @@ static void run_handler(void *context) {
 }
 
 /* Lets the handler have its turn. */
-static enum MHD_Result await_handler(Exchange *exchange) {
+static enum MHD_Result await_handler(HttpExchange *exchange) {
     if (exchange->connection->server->stopping)
         return MHD_NO;
     if (!exchange->started) {
@@ -152,7 +152,7 @@ static enum MHD_Result await_handler(Exchange *exchange) {
     return MHD_YES;
 }
 
-static enum MHD_Result send_reply(Exchange *exchange) {
+static enum MHD_Result send_reply(HttpExchange *exchange) {
     exchange->connection->deadline = FOREVER;
     if (!exchange->response)
         return MHD_NO;
@@ -163,7 +163,7 @@ static bool awaits_continue(const HttpRequest *request) {
     return request->content_length != 0 && http_header(request->headers, "Expect");
 }
 
-static enum MHD_Result on_head(Exchange *exchange, const char *method) {
+static enum MHD_Result on_head(HttpExchange *exchange, const char *method) {
     HttpRequest *request = &exchange->request;
     exchange->phase = AT_HEADERS;
     request->method = text_copy(request->arena, method);
@@ -182,7 +182,7 @@ static enum MHD_Result on_head(Exchange *exchange, const char *method) {
 }
 
 /* Returning without a reply or a suspension is what sends "100 Continue" and starts the body. */
-static enum MHD_Result before_body(Exchange *exchange) {
+static enum MHD_Result before_body(HttpExchange *exchange) {
     const HttpRequest *request = &exchange->request;
     if (exchange->status && (awaits_continue(request) || request->content_length > DISCARD_MAX))
         return send_reply(exchange);
@@ -192,7 +192,7 @@ static enum MHD_Result before_body(Exchange *exchange) {
     return MHD_YES;
 }
 
-static enum MHD_Result on_body(Exchange *exchange, Bytes piece) {
+static enum MHD_Result on_body(HttpExchange *exchange, Bytes piece) {
     if (exchange->status) {
         if (exchange->connection->deadline == FOREVER)
             exchange->connection->deadline = monotonic_ms() + DISCARD_MS;
@@ -203,7 +203,7 @@ static enum MHD_Result on_body(Exchange *exchange, Bytes piece) {
     return exchange->incoming.size < EXCHANGE_WINDOW ? MHD_YES : await_handler(exchange);
 }
 
-enum MHD_Result exchange_advance(Exchange *exchange, const char *method, const char *data, size_t *size) {
+enum MHD_Result exchange_advance(HttpExchange *exchange, const char *method, const char *data, size_t *size) {
     if (exchange->phase == AT_REQUEST_LINE)
         return on_head(exchange, method);
     if (exchange->phase == AT_HEADERS)
@@ -219,7 +219,7 @@ enum MHD_Result exchange_advance(Exchange *exchange, const char *method, const c
 }
 
 /* Each byte earns the client a millisecond of waiting, up to the idle timeout. */
-static Result await_body(Exchange *exchange) {
+static Result await_body(HttpExchange *exchange) {
     exchange->wants_body = true;
     while (exchange->incoming.size == 0 && exchange->phase != AT_END) {
         if (exchange->finished || exchange->status)
@@ -244,7 +244,7 @@ bool http_body_arrived(HttpRequest *request) {
 }
 
 Result http_read_piece(HttpRequest *request, Bytes *piece) {
-    Exchange *exchange = exchange_of(request);
+    HttpExchange *exchange = exchange_of(request);
     TRY(await_body(exchange));
     Buffer spent = exchange->handed;
     exchange->handed = exchange->incoming;
@@ -267,18 +267,18 @@ Result http_read_body(HttpRequest *request, size_t limit, Bytes *body) {
 }
 
 bool http_client_gone(HttpRequest *request) {
-    Exchange *exchange = exchange_of(request);
+    HttpExchange *exchange = exchange_of(request);
     struct pollfd socket = {.fd = exchange->connection->fd, .events = POLLRDHUP};
     return exchange->gone || poll(&socket, 1, 0) > 0;
 }
 
 void http_wake_when_gone(HttpRequest *request, Signal *signal) {
-    Exchange *exchange = exchange_of(request);
+    HttpExchange *exchange = exchange_of(request);
     exchange->gone_signal = signal;
     if (!signal || exchange->gone || exchange->watching_hangup)
         return;
     struct epoll_event hangup = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = exchange};
-    Connection *connection = exchange->connection;
+    HttpConnection *connection = exchange->connection;
     exchange->watching_hangup =
         epoll_ctl(connection->server->hangups, EPOLL_CTL_ADD, connection->fd, &hangup) == 0;
 }

@@ -40,12 +40,12 @@ void server_tls_release(ServerTls *tls) {
     arena_free(tls->arena);
 }
 
-static gnutls_session_t session_of(const Connection *connection) {
+static gnutls_session_t session_of(const HttpConnection *connection) {
     return MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
 }
 
 /* The library keeps the certificate that it started with, so each session is given the present one. */
-void connection_begin_tls(Connection *connection, ServerTls *tls) {
+void connection_begin_tls(HttpConnection *connection, ServerTls *tls) {
     connection->tls = tls;
     tls->references++;
     if (gnutls_credentials_set(session_of(connection), GNUTLS_CRD_CERTIFICATE, tls->credentials) < 0)
@@ -55,7 +55,7 @@ void connection_begin_tls(Connection *connection, ServerTls *tls) {
 }
 
 /* The handshake has shown only that the client holds the first certificate's key. */
-void connection_keep_chain(Connection *connection) {
+void connection_keep_chain(HttpConnection *connection) {
     if (!connection->tls || !connection->tls->trust || connection->chain.count > 0)
         return;
     unsigned count = 0;
@@ -65,7 +65,7 @@ void connection_keep_chain(Connection *connection) {
              bytes_copy(connection->arena, (Bytes){(const char *)chain[i].data, chain[i].size}));
 }
 
-static Result verify(Connection *connection, int64_t now) {
+static Result verify(HttpConnection *connection, int64_t now) {
     AUTO_ARENA Arena *scratch = arena_new();
     HttpPeer *peer = &connection->peer;
     Certificate leaf;
@@ -81,7 +81,7 @@ static Result verify(Connection *connection, int64_t now) {
     return ok();
 }
 
-static void cut_off(Connection *connection) {
+static void cut_off(HttpConnection *connection) {
     connection->verified_until = 0; /* for a request that has arrived already */
     shutdown(connection->fd, SHUT_RDWR);
     if (connection->exchange)
@@ -89,26 +89,26 @@ static void cut_off(Connection *connection) {
 }
 
 /* Comparing fingerprints, where verifying each chain again would stall a server with thousands of clients. */
-void connection_check_authority(Connection *connection) {
+void connection_check_authority(HttpConnection *connection) {
     const Trust *trust = connection->server->tls->trust;
     if (connection->peer.certificate.data && !(trust && trust_holds(trust, connection->peer.leaf.authority)))
         cut_off(connection);
 }
 
-void connection_check_expiry(Connection *connection, int64_t wall_now) {
-    const Exchange *exchange = connection->exchange;
+void connection_check_expiry(HttpConnection *connection, int64_t wall_now) {
+    const HttpExchange *exchange = connection->exchange;
     if (exchange && exchange->certified_until && wall_now > exchange->certified_until)
         cut_off(connection);
 }
 
 void http_peer_renewed(HttpRequest *request, const HttpPeer *peer) {
-    Exchange *exchange = exchange_of(request);
+    HttpExchange *exchange = exchange_of(request);
     if (peer->leaf.trusted_until > exchange->certified_until)
         exchange->certified_until = peer->leaf.trusted_until;
 }
 
 static Result check_chain_shown(HttpRequest *request) {
-    const Connection *connection = exchange_of(request)->connection;
+    const HttpConnection *connection = exchange_of(request)->connection;
     if (exchange_of(request)->finished)
         return fail(REASON_CONNECTION_RESET, "The client has gone.");
     if (connection->chain.count == 0 || !connection->server->tls->trust)
@@ -118,7 +118,7 @@ static Result check_chain_shown(HttpRequest *request) {
 
 Result http_lapsed_peer(HttpRequest *request, int64_t grace_ms, HttpPeer **peer) {
     TRY(check_chain_shown(request));
-    const Connection *connection = exchange_of(request)->connection;
+    const HttpConnection *connection = exchange_of(request)->connection;
     *peer = NEW(request->arena, HttpPeer);
     (*peer)->certificate = bytes_copy(request->arena, connection->chain.items[0]);
     return trust_verify_lapsed_client(connection->server->tls->trust, request->arena, connection->chain.items,
@@ -127,7 +127,7 @@ Result http_lapsed_peer(HttpRequest *request, int64_t grace_ms, HttpPeer **peer)
 
 Result http_peer(HttpRequest *request, HttpPeer **peer) {
     TRY(check_chain_shown(request));
-    Connection *connection = exchange_of(request)->connection;
+    HttpConnection *connection = exchange_of(request)->connection;
     int64_t now = wall_ms();
     if (now >= connection->verified_until)
         TRY(verify(connection, now));

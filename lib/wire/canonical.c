@@ -33,7 +33,7 @@ static void write_canonical(Writer *writer, const Json *value) {
         if (i > 0)
             buffer_append_byte(&writer->out, ',');
         if (object) {
-            json_write_string(&writer->out, members[i].key);
+            buffer_append_quoted(&writer->out, members[i].key);
             buffer_append_byte(&writer->out, ':');
         }
         write_canonical(writer, members[i].value);

@@ -38,7 +38,6 @@ typedef enum {
     NAMESPACE_COUNT,
 } Namespace;
 extern const char *const namespace_names[];
-#define ALL_NAMESPACES ((1u << NAMESPACE_COUNT) - 1)
 
 typedef enum { SECCOMP_ABSENT, SECCOMP_LOGS, SECCOMP_ENFORCES } SeccompState;
 

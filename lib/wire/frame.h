@@ -1,5 +1,6 @@
-/* Frames on a Unix stream socket: a type, a few runs of bytes, and at most one descriptor.
- * A frame is the type and each part's size (32 bits each, host order), then the parts. */
+/* Frames on a Unix stream socket: a type, a few runs of bytes, and at most one descriptor. A frame is the
+ * type and each part's size (32 bits each, host order), then the parts. The functions that take a Loop
+ * yield. */
 #pragma once
 
 #include "lib/base/task.h"

@@ -196,6 +196,13 @@ Json *json_new_texts(Arena *arena, Texts texts) {
     return array;
 }
 
+Json *json_new_members(Arena *arena, const char *(*members)[2]) {
+    Json *object = json_new_object(arena);
+    for (; (*members)[0]; members++)
+        json_set_text(object, (*members)[0], (*members)[1]);
+    return object;
+}
+
 Json *json_new_encoded(Arena *arena, Bytes json) {
     return json.data ? new_value(arena, (Json){JSON_ENCODED, .text = json}) : NULL;
 }

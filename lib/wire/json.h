@@ -59,7 +59,6 @@ JsonPlace json_place(Bytes text, size_t offset);
 
 /* Writing. Strings that are not UTF-8 are written with U+FFFD. Returned bytes end in an uncounted NUL. */
 void json_write(Buffer *out, const Json *value);
-void json_write_string(Buffer *out, Bytes text);
 Bytes json_compact(Arena *arena, const Json *value);
 Bytes json_line(Arena *arena, const Json *value);   /* compact, with a final newline */
 Bytes json_pretty(Arena *arena, const Json *value); /* indented, with a final newline */
@@ -103,6 +102,9 @@ Json *json_new_double(Arena *arena, double number);  /* shortest digits; null if
 Json *json_new_text(Arena *arena, const char *text); /* NULL gives NULL */
 Json *json_new_bytes(Arena *arena, Bytes text);      /* absent gives NULL */
 Json *json_new_texts(Arena *arena, Texts texts);
+/* JSON_OF(arena, {"id", id}, {"name", name}): an object of texts, without those that are NULL. */
+#define JSON_OF(arena, ...) json_new_members(arena, (const char *[][2]){__VA_ARGS__, {NULL}})
+Json *json_new_members(Arena *arena, const char *(*members)[2]);
 Json *json_new_encoded(Arena *arena, Bytes json); /* not copied; absent gives NULL */
 Json *json_clone(Arena *arena, const Json *value);
 /* A container that can be changed, whose members are still shared. */

@@ -3,10 +3,6 @@
 
 enum { COMPACT = -1 };
 
-void json_write_string(Buffer *out, Bytes text) {
-    buffer_append_quoted(out, text);
-}
-
 static void start_line(Buffer *out, int depth) {
     if (depth != COMPACT)
         buffer_printf(out, "\n%*s", 2 * depth, "");
@@ -23,7 +19,7 @@ static void write_container(Buffer *out, const Json *container, int depth) {
             buffer_append_byte(out, ',');
         start_line(out, inner);
         if (object) {
-            json_write_string(out, container->items[i].key);
+            buffer_append_quoted(out, container->items[i].key);
             buffer_append(out, depth == COMPACT ? BYTES(":") : BYTES(": "));
         }
         write_value(out, container->items[i].value, inner);
@@ -47,7 +43,7 @@ static void write_value(Buffer *out, const Json *value, int depth) {
         buffer_append(out, value->text);
         break;
     case JSON_STRING:
-        json_write_string(out, value->text);
+        buffer_append_quoted(out, value->text);
         break;
     case JSON_ARRAY:
     case JSON_OBJECT:

@@ -27,7 +27,7 @@ Json *params(Arena *arena, const char *format, ...) {
             buffer_append_byte(&text, (char)(*at == '\'' ? '"' : *at));
         } else if (*++at == 's') {
             const char *string = va_arg(values, const char *);
-            json_write_string(&text, bytes_of(string ? string : ""));
+            buffer_append_quoted(&text, bytes_of(string ? string : ""));
         } else if (*at == 'd') {
             buffer_printf(&text, "%lld", (long long)va_arg(values, int64_t));
         } else {

@@ -119,21 +119,21 @@ Test(cleaning, a_stream_is_passed_on_as_it_arrives_and_cleaned_across_its_pieces
                                "{'auth':{'type':'bearer','secret':'s'},'redact':{'patterns':['email']}}"),
                     &tool, NULL));
     assert_ok(call_from_profile(test_arena(), &tool, &(Op){.method = "GET", .url_path = "/events"}, &call));
-    Courier courier = {test_loop(),
-                       http_client_new(test_loop(), (TlsFiles){0}),
-                       &(HttpCancel){0},
-                       monotonic_ms() + 30 * SECOND_MS,
-                       MIB,
-                       scrubber_new(test_arena()),
-                       claim_new(budget_new(test_loop(), test_arena(), 16 * MIB), test_arena(), ""),
-                       .sink = &(ReplySink){on_begin, on_piece, &listener}};
-    assert_ok(vendor_secret_parse(test_arena(), &tool, BYTES(CANARY), courier.scrubber, &courier.secret));
-    Delivery delivery;
-    assert_ok(vendor_call(test_arena(), &call, &courier, &delivery));
+    VendorContext vendor = {test_loop(),
+                            http_client_new(test_loop(), (TlsFiles){0}),
+                            &(HttpCancel){0},
+                            monotonic_ms() + 30 * SECOND_MS,
+                            MIB,
+                            scrubber_new(test_arena()),
+                            claim_new(budget_new(test_loop(), test_arena(), 16 * MIB), test_arena(), ""),
+                            .sink = &(ReplySink){on_begin, on_piece, &listener}};
+    assert_ok(vendor_secret_parse(test_arena(), &tool, BYTES(CANARY), vendor.scrubber, &vendor.secret));
+    VendorOutcome called;
+    assert_ok(vendor_call(test_arena(), &call, &vendor, &called));
     cr_assert_str_eq(listener.seen.data,
                      "200 text/event-stream\ndata: first\n\ndata: " SCRUBBED " for [redacted:email]\n\n");
-    cr_assert(text_ends_with(listener.seen.data, delivery.reply.content.data));
-    http_client_free(courier.client);
+    cr_assert(text_ends_with(listener.seen.data, called.reply.content.data));
+    http_client_free(vendor.client);
     buffer_free(&listener.seen);
 }
 

@@ -39,8 +39,8 @@ static Sample sample_with(const char *changed_path) {
                      .limits = {sample.grant.limits,
                                 MIB,
                                 {v2, v2, v2, v2, ENFORCED_PROJECT_QUOTA, ENFORCED_SUPERVISOR}},
-                     .observed = {ALL_NAMESPACES, NO_CAPABILITIES, true, SECCOMP_ENFORCES, 70000, true, true,
-                                  "group"},
+                     .observed = {(1U << NAMESPACE_COUNT) - 1, NO_CAPABILITIES, true, SECCOMP_ENFORCES, 70000,
+                                  true, true, "group"},
                      .landlock = {true, 2}, .cleanup = {true, false, true, true, true}},
     };
     sample.report = shape_encode(arena, &report_shape, &report);
