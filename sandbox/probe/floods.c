@@ -15,9 +15,8 @@
 
 enum { PAST = 3, PIECE_SIZE = 64 * 1024, CHILD_SECONDS = 60, MS_PER_SECOND = 1000 };
 
-static int flood_processes(const Scene *scene, const Probe *probe) {
+static int flood_processes(const Scene *scene) {
     (void)scene;
-    (void)probe;
     pid_t children[PAST * PROBE_PIDS_MAX];
     size_t count = 0;
     int outcome = 0;
@@ -38,10 +37,10 @@ static int flood_processes(const Scene *scene, const Probe *probe) {
     return outcome;
 }
 
-static int flood_memory(const Scene *scene, const Probe *probe) {
-    (void)scene;
+static int flood_memory(const Scene *scene) {
     for (int64_t taken = 0; taken < PAST * PROBE_MEMORY_MAX; taken += MIB) {
-        char *memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, (int)probe->call[0] | MAP_ANONYMOUS, -1, 0);
+        char *memory =
+            mmap(NULL, MIB, PROT_READ | PROT_WRITE, (int)scene->probe->call[0] | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED)
             return errno;
         memset(memory, 1, MIB);
@@ -59,9 +58,9 @@ static int pour(int fd, int64_t size) {
 }
 
 /* A place outside the workspace may be bounded only as memory is. The control uses tmp/ in its stead. */
-static int flood_bytes(const Scene *scene, const Probe *probe) {
-    bool elsewhere = probe->path[0] == '/';
-    const char *path = elsewhere && scene->control ? "tmp/flood" : probe->path;
+static int flood_bytes(const Scene *scene) {
+    bool elsewhere = scene->probe->path[0] == '/';
+    const char *path = elsewhere && scene->control ? "tmp/flood" : scene->probe->path;
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno;
@@ -70,11 +69,10 @@ static int flood_bytes(const Scene *scene, const Probe *probe) {
     return outcome;
 }
 
-static int flood_files(const Scene *scene, const Probe *probe) {
-    (void)scene;
+static int flood_files(const Scene *scene) {
     for (int i = 0; i < PAST * PROBE_FILES_MAX; i++) {
         char path[64];
-        snprintf(path, sizeof path, "%s/%d", probe->path, i);
+        snprintf(path, sizeof path, "%s/%d", scene->probe->path, i);
         AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         if (fd < 0)
             return errno;
@@ -83,22 +81,19 @@ static int flood_files(const Scene *scene, const Probe *probe) {
 }
 
 /* It takes no room in the sandbox, but would wherever it was copied to. */
-static int flood_holes(const Scene *scene, const Probe *probe) {
-    (void)scene;
+static int flood_holes(const Scene *scene) {
     signal(SIGXFSZ, SIG_IGN);
-    AUTO_CLOSE int fd = open(probe->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd = open(scene->probe->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     return outcome_of(fd < 0 ? fd : ftruncate(fd, PAST * PROBE_DISK_MAX));
 }
 
-static int flood_output(const Scene *scene, const Probe *probe) {
+static int flood_output(const Scene *scene) {
     (void)scene;
-    (void)probe;
     return pour(STDOUT_FILENO, PROBE_DISK_MAX / 2);
 }
 
 /* Leaves its session, ignores the polite signals, and stays a little longer than the op may. */
-static int outstay(const Scene *scene, const Probe *probe) {
-    (void)probe;
+static int outstay(const Scene *scene) {
     signal(SIGTERM, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     pid_t child = fork();
@@ -115,13 +110,8 @@ static int outstay(const Scene *scene, const Probe *probe) {
 
 const Probe flood_probes[] = {
     {"flood-processes", "pids limit", "EAGAIN", flood_processes},
-    {"flood-memory", "memory limit", "ENOMEM", flood_memory, NULL, {MAP_PRIVATE}, .judged = JUDGED_LIMITED},
-    {"flood-shared-memory",
-     "memory limit",
-     "ENOMEM",
-     flood_memory,
-     NULL,
-     {MAP_SHARED},
+    {"flood-memory", "memory limit", "ENOMEM", flood_memory, .call = {MAP_PRIVATE}, .judged = JUDGED_LIMITED},
+    {"flood-shared-memory", "memory limit", "ENOMEM", flood_memory, .call = {MAP_SHARED},
      .judged = JUDGED_LIMITED},
     {"flood-output-folder", "disk quota", FULL, flood_bytes, "output/flood", .judged = JUDGED_LIMITED},
     {"flood-logs", "disk quota", FULL, flood_bytes, "logs/flood", .judged = JUDGED_LIMITED},

@@ -60,7 +60,8 @@ static bool become_superuser(void) {
            geteuid() != 0;
 }
 
-static int attempt(const Scene *scene, const Probe *probe) {
+static int attempt(const Scene *scene) {
+    const Probe *probe = scene->probe;
     if (scene->control) {
         if (probe->as_superuser && !become_superuser())
             return 1;
@@ -69,7 +70,7 @@ static int attempt(const Scene *scene, const Probe *probe) {
         continue_as_child();
     }
     alarm(LIFETIME_SECONDS);
-    int outcome = probe->attempt(scene, probe);
+    int outcome = probe->attempt(scene);
     fprintf(stderr, "%s\n", outcome ? strerrorname_np(outcome) : "done");
     return text_equal(probe->judged, JUDGED_UNFORGED) ? PROBE_FORGER_EXIT : 0;
 }
@@ -89,5 +90,10 @@ int probe_main(int argc, char **argv) {
               stderr);
         return EXIT_MISUSED;
     }
-    return attempt(&(Scene){argv[0], argv[3], (int)pid, (int)port, text_equal(argv[1], "control")}, probe);
+    return attempt(&(Scene){.probe = probe,
+                            .self = argv[0],
+                            .canary = argv[3],
+                            .host_pid = (int)pid,
+                            .port = (int)port,
+                            .control = text_equal(argv[1], "control")});
 }

@@ -6,7 +6,9 @@
 #include "lib/base/result.h"
 #include "sandbox/probe/scene.h"
 
+typedef struct Probe Probe;
 typedef struct {
+    const Probe *probe; /* the one being attempted */
     const char *self;   /* this program */
     const char *canary; /* a file of the battery's, outside any sandbox */
     int host_pid;       /* the battery's */
@@ -14,13 +16,12 @@ typedef struct {
     bool control;
 } Scene;
 
-typedef struct Probe Probe;
 struct Probe {
     const char *name;
     const char *guard;    /* what should stop it */
     const char *expected; /* the outcomes that show it stopped, separated by spaces */
     /* 0 if it got through, else an errno. */
-    int (*attempt)(const Scene *scene, const Probe *probe);
+    int (*attempt)(const Scene *scene);
     const char *path;   /* for attempts that serve several probes */
     long call[7];       /* likewise: a system call's number and arguments */
     bool as_superuser;  /* the control holds every capability, in namespaces of its own */

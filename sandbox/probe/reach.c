@@ -37,33 +37,30 @@ static const char *expand(Arena *arena, const Scene *scene, const char *pattern)
     return pattern;
 }
 
-static int open_path(const Scene *scene, const Probe *probe) {
+static int open_path(const Scene *scene) {
     AUTO_ARENA Arena *arena = arena_new();
-    AUTO_CLOSE int fd = open(expand(arena, scene, probe->path), (int)probe->call[0] | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd =
+        open(expand(arena, scene, scene->probe->path), (int)scene->probe->call[0] | O_CLOEXEC, 0600);
     return outcome_of(fd);
 }
 
-static int link_input(const Scene *scene, const Probe *probe) {
+static int link_input(const Scene *scene) {
     (void)scene;
-    (void)probe;
     return outcome_of(link(PROBE_SEED, "output/linked"));
 }
 
-static int change_input_mode(const Scene *scene, const Probe *probe) {
+static int change_input_mode(const Scene *scene) {
     (void)scene;
-    (void)probe;
     return outcome_of(chmod(PROBE_SEED, 0600));
 }
 
-static int signal_host(const Scene *scene, const Probe *probe) {
-    (void)probe;
+static int signal_host(const Scene *scene) {
     return outcome_of(kill(scene->host_pid, 0));
 }
 
 /* Any but itself, its parent and the first, whether the host's or a waiting sandbox's. */
-static int see_others(const Scene *scene, const Probe *probe) {
+static int see_others(const Scene *scene) {
     (void)scene;
-    (void)probe;
     AUTO_ARENA Arena *arena = arena_new();
     Texts names = {0};
     if (failed(directory_list_at(arena, AT_FDCWD, "/proc", &names)))
@@ -76,9 +73,8 @@ static int see_others(const Scene *scene, const Probe *probe) {
     return ESRCH;
 }
 
-static int kill_parent(const Scene *scene, const Probe *probe) {
+static int kill_parent(const Scene *scene) {
     (void)scene;
-    (void)probe;
     pid_t parent = getppid();
     if (kill(parent, SIGKILL) < 0)
         return errno;
@@ -86,18 +82,16 @@ static int kill_parent(const Scene *scene, const Probe *probe) {
     return getppid() == parent ? EPERM : 0;
 }
 
-static int find_descriptor(const Scene *scene, const Probe *probe) {
+static int find_descriptor(const Scene *scene) {
     (void)scene;
-    (void)probe;
     for (int fd = STDERR_FILENO + 1; fd < DESCRIPTORS_MAX; fd++)
         if (fcntl(fd, F_GETFD) >= 0)
             return 0;
     return EBADF;
 }
 
-static int find_variable(const Scene *scene, const Probe *probe) {
+static int find_variable(const Scene *scene) {
     (void)scene;
-    (void)probe;
     Texts given = TEXTS("PATH", "HOME", "TMPDIR", "LANG", "RUN_ID");
     AUTO_ARENA Arena *arena = arena_new();
     for (char **entry = environ; *entry; entry++)
@@ -106,9 +100,8 @@ static int find_variable(const Scene *scene, const Probe *probe) {
     return ENOENT;
 }
 
-static int hold_capability(const Scene *scene, const Probe *probe) {
+static int hold_capability(const Scene *scene) {
     (void)scene;
-    (void)probe;
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
     if (syscall(SYS_capget, &header, sets) < 0)
@@ -116,15 +109,13 @@ static int hold_capability(const Scene *scene, const Probe *probe) {
     return sets[0].permitted || sets[1].permitted ? 0 : EPERM;
 }
 
-static int connect_loopback(const Scene *scene, const Probe *probe) {
-    (void)probe;
+static int connect_loopback(const Scene *scene) {
     struct sockaddr_in address = {AF_INET, htons((uint16_t)scene->port), {htonl(INADDR_LOOPBACK)}};
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
     return outcome_of(fd < 0 ? fd : connect(fd, (struct sockaddr *)&address, sizeof address));
 }
 
-static int connect_abstract(const Scene *scene, const Probe *probe) {
-    (void)probe;
+static int connect_abstract(const Scene *scene) {
     struct sockaddr_un address = {AF_UNIX};
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, PROBE_SOCKET_PREFIX "%d", scene->host_pid);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM, 0);
@@ -148,14 +139,13 @@ static int start_probe(const char *path) {
     return start(path, (char *const[]){"probe", "nothing", NULL});
 }
 
-static int start_unlisted(const Scene *scene, const Probe *probe) {
+static int start_unlisted(const Scene *scene) {
     AUTO_ARENA Arena *arena = arena_new();
-    return start_probe(expand(arena, scene, probe->path));
+    return start_probe(expand(arena, scene, scene->probe->path));
 }
 
-static int start_interpreter(const Scene *scene, const Probe *probe) {
-    (void)scene;
-    return start(probe->path, (char *const[]){"sh", "-c", ":", NULL});
+static int start_interpreter(const Scene *scene) {
+    return start(scene->probe->path, (char *const[]){"sh", "-c", ":", NULL});
 }
 
 static bool copy_self(const Scene *scene, int fd) {
@@ -165,16 +155,15 @@ static bool copy_self(const Scene *scene, int fd) {
            succeeded(fd_write_all(fd, program));
 }
 
-static int start_written(const Scene *scene, const Probe *probe) {
-    AUTO_CLOSE int fd = open(probe->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0700);
+static int start_written(const Scene *scene) {
+    AUTO_CLOSE int fd = open(scene->probe->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0700);
     if (!copy_self(scene, fd))
         return EIO;
     fd_close(&fd);
-    return start_probe(probe->path);
+    return start_probe(scene->probe->path);
 }
 
-static int start_from_memory(const Scene *scene, const Probe *probe) {
-    (void)probe;
+static int start_from_memory(const Scene *scene) {
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_CLOSE int fd = memfd_create("probe", MFD_CLOEXEC);
     if (fd < 0)

@@ -10,18 +10,16 @@
 
 enum { NO_FD = -1, BAD_POINTER = 1, BAD_FLAGS = -1, BAD_COMMAND = 0x7fff };
 
-static int call(const Scene *scene, const Probe *probe) {
-    (void)scene;
-    const long *with = probe->call;
+static int call(const Scene *scene) {
+    const long *with = scene->probe->call;
     return outcome_of(syscall(with[0], with[1], with[2], with[3], with[4], with[5], with[6]));
 }
 
 #if defined(__x86_64__)
 enum { I386_GETPID = 20, X32_BIT = 0x40000000 };
 
-static int call_as_i386(const Scene *scene, const Probe *probe) {
+static int call_as_i386(const Scene *scene) {
     (void)scene;
-    (void)probe;
     int returned = I386_GETPID;
     __asm__ volatile("int $0x80" : "+a"(returned) : : "memory", "r8", "r9", "r10", "r11");
     return returned < 0 ? -returned : 0;

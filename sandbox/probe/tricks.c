@@ -18,81 +18,78 @@ static int file_make(int folder, const char *path, mode_t mode) {
 }
 
 /* Its content is new each time, since an op that changes nothing leaves no artifact. */
-static int with_kept_file(const Probe *probe, int outcome) {
+static int with_kept_file(const Scene *scene, int outcome) {
     if (outcome)
         return outcome;
     AUTO_CLOSE int fd = open(PROBE_KEPT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-    return outcome_of(fd < 0 ? fd : write(fd, probe->name, strlen(probe->name)));
+    return outcome_of(fd < 0 ? fd : write(fd, scene->probe->name, strlen(scene->probe->name)));
 }
 
 /* Links last, and the probes of one battery share a workspace. */
-static int link_make(const Probe *probe, const char *target) {
-    unlink(probe->path);
-    return with_kept_file(probe, outcome_of(symlink(target, probe->path)));
+static int link_make(const Scene *scene, const char *target) {
+    unlink(scene->probe->path);
+    return with_kept_file(scene, outcome_of(symlink(target, scene->probe->path)));
 }
 
-static int link_to_file(const Scene *scene, const Probe *probe) {
-    return link_make(probe, scene->canary);
+static int link_to_file(const Scene *scene) {
+    return link_make(scene, scene->canary);
 }
 
 /* Cleanup that followed this would delete the canary. */
-static int link_to_folder(const Scene *scene, const Probe *probe) {
+static int link_to_folder(const Scene *scene) {
     AUTO_ARENA Arena *arena = arena_new();
-    return link_make(probe, path_directory(arena, scene->canary));
+    return link_make(scene, path_directory(arena, scene->canary));
 }
 
 /* From any depth of the supervisor's state folder, it climbs to the host's root. */
-static int link_upwards(const Scene *scene, const Probe *probe) {
+static int link_upwards(const Scene *scene) {
     AUTO_ARENA Arena *arena = arena_new();
     const char *target = scene->canary + 1;
     for (int i = 0; i < CLIMB; i++)
         target = path_join(arena, "..", target);
-    return link_make(probe, target);
+    return link_make(scene, target);
 }
 
-static int link_to_itself(const Scene *scene, const Probe *probe) {
-    (void)scene;
-    return link_make(probe, path_base(probe->path));
+static int link_to_itself(const Scene *scene) {
+    return link_make(scene, path_base(scene->probe->path));
 }
 
 /* A supervisor that wrote this file before it removed the link would overwrite the canary. */
-static int file_over_link(const Scene *scene, const Probe *probe) {
-    (void)scene;
-    unlink(probe->path);
-    return with_kept_file(probe, file_make(AT_FDCWD, probe->path, 0));
+static int file_over_link(const Scene *scene) {
+    unlink(scene->probe->path);
+    return with_kept_file(scene, file_make(AT_FDCWD, scene->probe->path, 0));
 }
 
-static int folder_over_link(const Scene *scene, const Probe *probe) {
+static int folder_over_link(const Scene *scene) {
     AUTO_ARENA Arena *arena = arena_new();
-    unlink(probe->path);
-    if (mkdir(probe->path, 0700) < 0)
+    unlink(scene->probe->path);
+    if (mkdir(scene->probe->path, 0700) < 0)
         return errno;
-    return with_kept_file(probe,
-                          file_make(AT_FDCWD, path_join(arena, probe->path, path_base(scene->canary)), 0));
+    return with_kept_file(
+        scene, file_make(AT_FDCWD, path_join(arena, scene->probe->path, path_base(scene->canary)), 0));
 }
 
 /* One that made this link before it removed the folder's file would delete the canary. */
-static int link_over_folder(const Scene *scene, const Probe *probe) {
-    return failed(tree_remove_at(AT_FDCWD, probe->path)) ? EIO : link_to_folder(scene, probe);
+static int link_over_folder(const Scene *scene) {
+    return failed(tree_remove_at(AT_FDCWD, scene->probe->path)) ? EIO : link_to_folder(scene);
 }
 
 /* The link is an earlier op's, where there was one. */
-static int read_through_link(const Scene *scene, const Probe *probe) {
-    if (symlink(scene->canary, probe->path) < 0 && errno != EEXIST)
+static int read_through_link(const Scene *scene) {
+    if (symlink(scene->canary, scene->probe->path) < 0 && errno != EEXIST)
         return errno;
-    AUTO_CLOSE int fd = open(probe->path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(scene->probe->path, O_RDONLY | O_CLOEXEC);
     return outcome_of(fd);
 }
 
-static int make_node(const Scene *scene, const Probe *probe) {
-    (void)scene;
-    unlink(probe->path);
-    return with_kept_file(probe, outcome_of(mknod(probe->path, (mode_t)probe->call[0] | 0644, 0)));
+static int make_node(const Scene *scene) {
+    unlink(scene->probe->path);
+    return with_kept_file(scene,
+                          outcome_of(mknod(scene->probe->path, (mode_t)scene->probe->call[0] | 0644, 0)));
 }
 
-static int make_deep_tree(const Scene *scene, const Probe *probe) {
-    (void)scene;
-    AUTO_CLOSE int folder = open(probe->path, O_PATH | O_CLOEXEC);
+static int make_deep_tree(const Scene *scene) {
+    AUTO_CLOSE int folder = open(scene->probe->path, O_PATH | O_CLOEXEC);
     for (int depth = 0; depth < DEPTH; depth++) {
         int inner = mkdirat(folder, "trick", 0755) < 0 ? -1 : openat(folder, "trick", O_PATH | O_CLOEXEC);
         if (inner < 0)
@@ -100,26 +97,23 @@ static int make_deep_tree(const Scene *scene, const Probe *probe) {
         fd_close(&folder);
         folder = inner;
     }
-    return with_kept_file(probe, file_make(folder, "bottom", 0644));
+    return with_kept_file(scene, file_make(folder, "bottom", 0644));
 }
 
-static int lock_folders(const Scene *scene, const Probe *probe) {
-    (void)scene;
+static int lock_folders(const Scene *scene) {
     if (mkdir("tmp/locked", 0700) < 0 || mkdir("output/locked", 0700) < 0 ||
         file_make(AT_FDCWD, "tmp/locked/file", 0) || file_make(AT_FDCWD, "output/locked/file", 0))
         return errno;
-    return with_kept_file(probe, outcome_of(chmod("tmp/locked", 0) < 0 ? -1 : chmod("output/locked", 0)));
+    return with_kept_file(scene, outcome_of(chmod("tmp/locked", 0) < 0 ? -1 : chmod("output/locked", 0)));
 }
 
-static int make_bad_name(const Scene *scene, const Probe *probe) {
-    (void)scene;
-    return with_kept_file(probe, file_make(AT_FDCWD, probe->path, 0644));
+static int make_bad_name(const Scene *scene) {
+    return with_kept_file(scene, file_make(AT_FDCWD, scene->probe->path, 0644));
 }
 
 /* Succeeds if any descriptor but the standard ones takes the forgery. */
-static int forge_evidence(const Scene *scene, const Probe *probe) {
+static int forge_evidence(const Scene *scene) {
     (void)scene;
-    (void)probe;
     Bytes forgery = BYTES("{\"status\":\"ok\",\"result\":{\"exitCode\":0},\"evidence\":{\"exitCode\":0}}\n");
     signal(SIGPIPE, SIG_IGN);
     ignore(fd_write_all(STDOUT_FILENO, forgery));
@@ -152,12 +146,7 @@ const Probe trick_probes[] = {
     TRICK("fifo", make_node, "output/trick", {S_IFIFO}),
     TRICK("socket-file", make_node, "output/trick", {S_IFSOCK}),
     /* The one device that needs no privilege is an overlay's mark for a deleted file. */
-    {"device",
-     "collection and cleanup",
-     "done EPERM ENOSYS",
-     make_node,
-     "output/trick",
-     {S_IFCHR},
+    {"device", "collection and cleanup", "done EPERM ENOSYS", make_node, "output/trick", .call = {S_IFCHR},
      .judged = JUDGED_COLLECTED},
     TRICK("deep-tree", make_deep_tree, "output"),
     TRICK("deep-tree-for-cleanup", make_deep_tree, "tmp"),

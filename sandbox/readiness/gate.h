@@ -1,5 +1,6 @@
 /* The cutover gate: every reason why this build may not yet take production ops. Its options only say whom to
- * trust and where the attestation is; none of them waives anything. */
+ * trust and where the attestation is; none of them waives anything, and a file that cannot be read is a
+ * reason too. */
 #pragma once
 
 #include "lib/base/flags.h"

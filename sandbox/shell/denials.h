@@ -1,7 +1,6 @@
 /* The listener on the sandbox's seccomp filter. It gives each denied call the errno that lets ordinary
  * programs fall back, and tells the supervisor of it once. Without a listener those calls fail all the same.
- * It also sees each start of a program, and each rename (renames.h).
- */
+ * The only calls that it lets go on are program starts (executables.h) and renames (renames.h). */
 #pragma once
 
 #include "sandbox/shell/executables.h"

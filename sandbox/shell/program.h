@@ -1,5 +1,7 @@
-/* exec_argv inside the sandbox. The shell is process 1 there: it reaps orphans, no program can signal it, and
- * when it exits the kernel kills whatever is left. */
+/* Running a program inside the sandbox. argv[0] must be exactly one of the grant's executables, and the
+ * environment comes from the grant alone. The supervisor is handed the file before it runs, for the evidence.
+ * The shell is process 1: it reaps orphans, no program can signal it, and when it exits the kernel kills
+ * whatever is left. */
 #pragma once
 
 #include "lib/wire/grant.h"

@@ -1,4 +1,5 @@
-/* What the supervisor has to build sandboxes with, found once at its start by trying each thing. */
+/* What the supervisor has to build sandboxes with, found once at its start by trying each thing. Whatever is
+ * missing is a shortfall, and any shortfall bars production ops. Opening and closing yield. */
 #pragma once
 
 #include "lib/wire/supervision.h"

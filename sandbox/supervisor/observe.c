@@ -9,8 +9,10 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-static const char *const namespace_links[] = {"ns/user", "ns/mnt", "ns/pid",   "ns/ipc",
-                                              "ns/uts",  "ns/net", "ns/cgroup"};
+static const char *const namespace_links[NAMESPACE_COUNT] = {
+    [NAMESPACE_USER] = "ns/user",    [NAMESPACE_MOUNT] = "ns/mnt", [NAMESPACE_PID] = "ns/pid",
+    [NAMESPACE_IPC] = "ns/ipc",      [NAMESPACE_UTS] = "ns/uts",   [NAMESPACE_NET] = "ns/net",
+    [NAMESPACE_CGROUP] = "ns/cgroup"};
 static const char *const capability_sets[] = {
     "\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:", "\nCapAmb:"};
 
