@@ -106,7 +106,7 @@ layers = {
   'sandbox/egress': ['lib/net', 'llhttp'],
   'sandbox/archive': ['lib/process', 'libarchive'],
   'sandbox/link': ['lib/process', 'libmnl', 'libnftables', 'threads'],
-  'sandbox/readiness': ['sandbox/shell', 'libmnl', 'libnftables'],
+  'sandbox/readiness': ['sandbox/shell'],
   'sandbox/supervisor': ['sandbox/readiness', 'sandbox/link', 'sandbox/archive'],
   'sandbox/worker': ['lib/net'],
   'gateway': ['proxy'],
