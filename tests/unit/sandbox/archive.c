@@ -155,7 +155,7 @@ static Result search_memory(void *sought) {
     return ok();
 }
 
-Test(archive, a_chore_has_no_signing_key_in_its_memory) {
+Test(archive, a_child_task_has_no_signing_key_in_its_memory) {
     const char *path = format("%s/evidence.key", scratch_folder());
     SigningKey made = signing_key_generate(test_arena()), key;
     assert_ok(signing_key_save(&made, path));
