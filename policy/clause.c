@@ -152,7 +152,7 @@ static Result compile_key(Arena *arena, const Key *key, const Json *json, const 
             compiled.reason = compiled.reason == REASON_TOO_LARGE ? REASON_TOO_LARGE : REASON_INVALID_REQUEST;
             return in_context(compiled, "%s.%s", path, condition_name(arena, &condition));
         }
-        condition.kinds = op_kinds_where(key->concerns);
+        condition.kinds = scope_kinds(key->scope);
         clause->kinds &= key->names == op_names ? condition.chosen : condition.kinds;
         PUSH(arena, clause, condition);
     }

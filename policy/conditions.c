@@ -199,7 +199,8 @@ static bool query_names(Arena *arena, const char *query, const char *name) {
 
 /* Marks each path that tells judge_path() something new. False if one could not be judged. */
 static bool mark_telling(const Clause *clause, Spellings paths, bool *telling) {
-    const Condition *condition = clause->kinds & program_kinds() ? clause_find(clause, "path") : NULL;
+    const Condition *condition =
+        clause->kinds & scope_kinds(SCOPE_PROGRAM) ? clause_find(clause, "path") : NULL;
     if (!condition)
         return true;
     Tally tally = tally_new(condition);
@@ -218,7 +219,7 @@ Texts policy_telling_paths(Arena *arena, const Policy *policy, Texts paths) {
     spellings_add_paths(scratch, &spelt, paths);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
-        if (!(rule->when.kinds & program_kinds()))
+        if (!(rule->when.kinds & scope_kinds(SCOPE_PROGRAM)))
             continue;
         if (!mark_telling(&rule->when, spelt, telling))
             return paths;
@@ -275,78 +276,55 @@ static Truth judge_argv(const Condition *condition, const Situation *at) {
     return !condition->pointer && (tally.seen & BIT(TRUTH_YES)) ? TRUTH_YES : tally_all(&tally);
 }
 
-static bool any_op(const OpSpec *spec) {
-    return spec->args != NULL;
-}
-
-static bool sees_files(const OpSpec *spec) {
-    return spec->workspace != FILES_NONE;
-}
-
-static bool touches_files(const OpSpec *spec) {
-    return sees_files(spec) || OP_TAKES(spec, reference);
-}
-
-static bool calls_vendor(const OpSpec *spec) {
-    return spec->network == OP_NETWORK_GATEWAY;
-}
-
-static bool has_way_out(const OpSpec *spec) {
-    return spec->network != OP_NETWORK_NONE;
-}
-
-static bool runs_program(const OpSpec *spec) {
-    return spec->runs_program;
-}
-
-static bool has_action(const OpSpec *spec) {
-    return OP_TAKES(spec, action);
-}
-
-static bool has_size(const OpSpec *spec) {
-    return OP_TAKES(spec, max_output_bytes) || OP_TAKES(spec, content);
-}
-
-static bool may_stay_in(const OpSpec *spec) {
-    return spec->network == OP_NETWORK_NONE || spec->network == OP_NETWORK_AS_ASKED;
-}
-
-OpSet program_kinds(void) {
-    return op_kinds_where(runs_program);
-}
-
-OpSet egress_kinds(bool egress) {
-    return op_kinds_where(egress ? has_way_out : may_stay_in);
+OpSet scope_kinds(Scope scope) {
+    OpSet kinds = 0;
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++) {
+        const OpSpec *spec = op_spec(kind);
+        const bool within[] = {
+            [SCOPE_ANY] = true,
+            [SCOPE_WORKSPACE] = spec->workspace != FILES_NONE,
+            [SCOPE_PATHS] = spec->workspace != FILES_NONE || OP_TAKES(spec, reference),
+            [SCOPE_SIZE] = OP_TAKES(spec, max_output_bytes) || OP_TAKES(spec, content),
+            [SCOPE_PROGRAM] = spec->runs_program,
+            [SCOPE_CALL] = spec->network == OP_NETWORK_GATEWAY,
+            [SCOPE_ACTION] = OP_TAKES(spec, action),
+            [SCOPE_WAY_OUT] = spec->network != OP_NETWORK_NONE,
+            [SCOPE_NO_WAY_OUT] = spec->network == OP_NETWORK_NONE || spec->network == OP_NETWORK_AS_ASKED,
+        };
+        kinds |= within[scope] ? OP_BIT(kind) : 0;
+    }
+    return kinds;
 }
 
 const Key rule_keys[] = {
-    {"op", KEY_CHOICE, any_op, judge_op, "The op.", op_names},
-    {"egress", KEY_FLAG, any_op, judge_egress,
+    {"op", KEY_CHOICE, SCOPE_ANY, judge_op, "The op.", op_names},
+    {"egress", KEY_FLAG, SCOPE_ANY, judge_egress,
      "Whether it is a way out: a tool, HTTP, the browser, a network."},
-    {"environment", KEY_CHOICE, any_op, judge_environment, "The manifest's environment.", environment_names},
-    {"sandboxMode", KEY_CHOICE, any_op, judge_mode, "The run's file mode.", sandbox_mode_names},
-    {"network", KEY_CHOICE, sees_files, judge_network, "The network that a program asks for.",
+    {"environment", KEY_CHOICE, SCOPE_ANY, judge_environment, "The manifest's environment.",
+     environment_names},
+    {"sandboxMode", KEY_CHOICE, SCOPE_ANY, judge_mode, "The run's file mode.", sandbox_mode_names},
+    {"network", KEY_CHOICE, SCOPE_WORKSPACE, judge_network, "The network that a program asks for.",
      network_mode_names},
-    {"redactionLevel", KEY_CHOICE, any_op, judge_level,
+    {"redactionLevel", KEY_CHOICE, SCOPE_ANY, judge_level,
      "The highest level among the artifacts it could read.", redaction_level_names},
-    {"toolEffect", KEY_CHOICE, calls_vendor, judge_tool_effect, "The effect in the tool's definition.",
+    {"toolEffect", KEY_CHOICE, SCOPE_CALL, judge_tool_effect, "The effect in the tool's definition.",
      tool_effects},
-    {"browserAction", KEY_CHOICE, has_action, judge_action, "The step's action.", browser_action_names},
-    {"runLabels", KEY_LABELS, any_op, judge_any_label, "The run has any of these labels."},
-    {"allRunLabels", KEY_LABELS, any_op, judge_all_labels, "The run has all of these labels."},
-    {"specialist", KEY_NAME, any_op, judge_specialist, "The run's specialist."},
-    {"tool", KEY_NAME, calls_vendor, judge_tool, "The tool or HTTP profile."},
-    {"executable", KEY_NAME, runs_program, judge_executable, "argv[0]."},
-    {"host", KEY_NAME, has_way_out, judge_host, "The host that a request or connection goes to."},
-    {"method", KEY_NAME, has_way_out, judge_method, "The HTTP method."},
-    {"urlPath", KEY_NAME, has_way_out, judge_url_path, "The URL's path, decoded and without its query."},
-    {"outputBytes", KEY_NUMBER, has_size, judge_output,
+    {"browserAction", KEY_CHOICE, SCOPE_ACTION, judge_action, "The step's action.", browser_action_names},
+    {"runLabels", KEY_LABELS, SCOPE_ANY, judge_any_label, "The run has any of these labels."},
+    {"allRunLabels", KEY_LABELS, SCOPE_ANY, judge_all_labels, "The run has all of these labels."},
+    {"specialist", KEY_NAME, SCOPE_ANY, judge_specialist, "The run's specialist."},
+    {"tool", KEY_NAME, SCOPE_CALL, judge_tool, "The tool or HTTP profile."},
+    {"executable", KEY_NAME, SCOPE_PROGRAM, judge_executable, "argv[0]."},
+    {"host", KEY_NAME, SCOPE_WAY_OUT, judge_host, "The host that a request or connection goes to."},
+    {"method", KEY_NAME, SCOPE_WAY_OUT, judge_method, "The HTTP method."},
+    {"urlPath", KEY_NAME, SCOPE_WAY_OUT, judge_url_path, "The URL's path, decoded and without its query."},
+    {"outputBytes", KEY_NUMBER, SCOPE_SIZE, judge_output,
      "The output that it asks for, or the size that it writes."},
-    {"input", KEY_POINTERS, calls_vendor, judge_input,
+    {"input", KEY_POINTERS, SCOPE_CALL, judge_input,
      "Tests of a tool's input or a JSON body, by JSON pointer."},
-    {"argv", KEY_ARGV, runs_program, judge_argv,
+    {"argv", KEY_ARGV, SCOPE_PROGRAM, judge_argv,
      "A test for any argument, or tests by position, such as \"/1\"."},
-    {"path", KEY_NAME, touches_files, judge_path,
+    {"path", KEY_NAME, SCOPE_PATHS, judge_path,
      "The workspace files that it touches; for a program, all of them."},
     {0},
 };

@@ -185,7 +185,8 @@ static void check_shadowed(Lint *lint, const Rule *rule) {
 
 static OpSet reachable_kinds(const Clause *clause) {
     const Condition *egress = clause_find(clause, "egress");
-    return egress ? clause->kinds & egress_kinds(json_truth(egress->source)) : clause->kinds;
+    return egress ? clause->kinds & scope_kinds(json_truth(egress->source) ? SCOPE_WAY_OUT : SCOPE_NO_WAY_OUT)
+                  : clause->kinds;
 }
 
 static void check_rule(Lint *lint, const Rule *rule) {

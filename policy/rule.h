@@ -41,24 +41,35 @@ typedef enum {
     KEY_ARGV,     /* that, or one comparison for any argument */
 } KeyType;
 
-/* One thing that `when` and `unless` can test. An op of a kind that it does not concern never matches it. */
+/* Sets of kinds, by what an op of the kind may have. They follow from each kind's row and arguments. */
+typedef enum {
+    SCOPE_ANY,
+    SCOPE_WORKSPACE,
+    SCOPE_PATHS,
+    SCOPE_SIZE,
+    SCOPE_PROGRAM,
+    SCOPE_CALL,
+    SCOPE_ACTION,
+    SCOPE_WAY_OUT,
+    SCOPE_NO_WAY_OUT
+} Scope;
+OpSet scope_kinds(Scope scope);
+
+/* One thing that `when` and `unless` can test. Ops outside its scope never match it. */
 typedef struct {
     const char *name;
     KeyType type;
-    bool (*concerns)(const OpSpec *spec);
+    Scope scope;
     Truth (*judge)(const Condition *condition, const Situation *situation);
     const char *help;
     const char *const *names;
 } Key;
 extern const Key rule_keys[]; /* cheapest first; ends with {0} */
-/* The kinds whose `path` is every file of the workspace; and those for which `egress` can have this value. */
-OpSet program_kinds(void);
-OpSet egress_kinds(bool egress);
 
 struct Condition {
     const Key *key;
     const Json *source;
-    OpSet kinds;         /* that the key concerns */
+    OpSet kinds;         /* in the key's scope */
     uint32_t chosen;     /* KEY_CHOICE and KEY_FLAG: a bit for each index */
     const char *pointer; /* as written; NULL unless it came from an object of pointers */
     Texts steps;         /* the pointer's parts */

@@ -1,4 +1,7 @@
-/* Deciding approvals and showing them. gateway/ops/asking.h is where runs ask for one. */
+/* Deciding approvals and showing them; gateway/ops/asking.h is where an op asks for one. An approval is given
+ * only when each of its rules has enough different people of its roles, none of whom may be the one for whom
+ * the run acts. A verdict commits together with its event and the op's new state. Whatever takes a Gateway or
+ * a Request can yield. */
 #pragma once
 
 #include "gateway/frame/gateway.h"

@@ -20,7 +20,7 @@ MUST_USE Result publication_get(Gateway *gateway, Arena *arena, const char *org,
 /* For showing what happened, which outlasts the key that signed the manifest: *publication is then NULL. */
 MUST_USE Result publication_on_record(Gateway *gateway, Arena *arena, const char *org, Hash manifest_hash,
                                       const Publication **publication);
-/* The tool that a tool_call names, or NULL; `publication` may be NULL too. */
+/* The tool or profile that the op names, or NULL; `publication` may be NULL too. */
 const Tool *publication_tool(const Publication *publication, const Op *op);
 /* A specialist's newest, as of this call: one round trip, shared with every other caller of that moment.
  * Inside a transaction, read specialists.manifest_hash instead. */

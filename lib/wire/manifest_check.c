@@ -160,11 +160,6 @@ static Result refuse(const Manifest *manifest, const char *field, const Json **c
     return fail(REASON_INVALID_REQUEST, "%s: %s", field, fix);
 }
 
-/* The agent's own, or that of a session. */
-static bool starts_a_program(const OpSpec *spec) {
-    return spec->runs_program || OP_TAKES(spec, session_id);
-}
-
 static Result check_environment(const Manifest *manifest, const Json **culprit) {
     bool danger = manifest_lists_mode(manifest, SANDBOX_DANGER_FULL_ACCESS);
     if (manifest->environment != ENVIRONMENT_DEVELOPMENT && danger)
@@ -172,7 +167,10 @@ static Result check_environment(const Manifest *manifest, const Json **culprit) 
                       "danger-full-access is for development only; remove it");
     if (manifest->environment != ENVIRONMENT_DEVELOPMENT && manifest->network_policy == NETWORK_FULL)
         return refuse(manifest, "networkPolicy", culprit, "full is for development only; use allowlist");
-    bool runs_programs = manifest->allowed_ops & op_kinds_where(starts_a_program);
+    bool runs_programs = false; /* the agent's own, or that of a session */
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
+        runs_programs |= manifest_allows_op(manifest, kind) &&
+                         (op_spec(kind)->runs_program || OP_TAKES(op_spec(kind), session_id));
     if (manifest->environment == ENVIRONMENT_PRODUCTION && runs_programs && !hash_present(manifest->image))
         return refuse(manifest, "image", culprit,
                       "production runs programs only from a pinned image; give the digest that "

@@ -121,7 +121,6 @@ const OpSpec *op_spec(OpKind kind);
 /* Whether the kind has an argument that decodes into this member of Op. */
 #define OP_TAKES(spec, member) op_spec_takes(spec, offsetof(Op, member))
 bool op_spec_takes(const OpSpec *spec, size_t offset);
-OpSet op_kinds_where(bool (*holds)(const OpSpec *spec));
 /* Whether a worker carries it out, and not the gateway. */
 bool op_is_sandboxed(OpKind kind);
 /* What the names of its attempts' events start with: "sandbox.exec", "tool" or "browser". */

@@ -42,13 +42,6 @@ bool op_spec_takes(const OpSpec *spec, size_t offset) {
     return false;
 }
 
-OpSet op_kinds_where(bool (*holds)(const OpSpec *spec)) {
-    OpSet kinds = 0;
-    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
-        kinds |= holds(specs[kind]) ? OP_BIT(kind) : 0;
-    return kinds;
-}
-
 bool op_is_sandboxed(OpKind kind) {
     return handlers[op_spec(kind)->handler].sandboxed;
 }
