@@ -5,8 +5,8 @@
 #include "lib/base/clock.h"
 #include "policy/policy.h"
 
-/* Everything that a rule can test. What the op itself says (path, argv, input, network, a URL's host and
- * so on) is read from it; the rest is here. */
+/* Everything that a rule can test. What the op itself says (path, argv, body, network, a URL's host and so
+ * on) is read from it; the rest is here. A gateway builds them only in gateway/ops/facts.c. */
 typedef struct {
     const Op *op;
     const Manifest *manifest; /* the run's; it gives the specialist and the environment */
@@ -14,24 +14,24 @@ typedef struct {
     Texts run_labels;
     Texts cleared_rules; /* rules that a person has cleared for the rest of the run */
 
-    /* It could read a sensitive artifact: its path, contentRef or requestRef, or for exec_argv any file of
-     * the workspace. */
+    /* It could read a sensitive artifact: its path or reference, or for a program any file of the workspace.
+     */
     bool sensitive;
-    /* Workspace files that it reads besides its own `path`: the one behind a contentRef or requestRef, and
-     * for exec_argv all of them or policy_telling_paths() (needed only if policy_tests_workspace_paths()). */
+    /* Workspace files that it reads besides its own `path`: the one behind its reference, and for a program
+     * all of them or policy_telling_paths() (needed only if policy_tests_workspace_paths()). */
     Texts read_paths;
     int64_t content_ref_size;
     /* Where links lead the op's own `path`, if elsewhere. The op must then pass under both names. */
     const char *resolved_path;
 
-    /* For tool_call and http_request, from the definition and the request that will be sent. One that is
+    /* For a call to a vendor, from the definition and the request that will be sent. One that is
      * left NULL, and that the op does not say, counts against the op. */
     const char *tool_effect; /* "read", "write" or "export" */
     const char *host;
     const char *method;
     const char *url_path;
     const char *url_query;
-    const Json *referenced_body; /* the `body` behind a requestRef */
+    const Json *referenced_body; /* the `body` behind a reference */
     /* A body that is text is parsed for each decision, unless the caller has done that. NULL then means that
      * rules cannot see into it. */
     bool text_body_parsed;

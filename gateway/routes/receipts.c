@@ -154,7 +154,7 @@ static Result add_contents(Drafting *draft) {
         else
             receipt->contents->files_left_out++;
     }
-    for (size_t i = 0; op->kind == OP_EXEC_ARGV && i < receipt->inputs.count; i++)
+    for (size_t i = 0; op_spec(op->kind)->runs_program && i < receipt->inputs.count; i++)
         if (receipt->inputs.items[i].kind == ENTRY_FILE)
             TRY(add_file(draft, receipt->inputs.items[i].content_hash, &room));
     return ok();
