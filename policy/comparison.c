@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-static const Field comparison_fields[] = {
-    {JSON_FIELD("equals", Comparison, equals), .help = "Exactly this value."},
+static const Shape comparison_shape = SHAPE(
+    Comparison, {JSON_FIELD("equals", Comparison, equals), .help = "Exactly this value."},
     {JSON_FIELD("oneOf", Comparison, one_of), .help = "A list of values."},
     {JSON_FIELD("glob", Comparison, glob), .help = "A glob, or a list of them, for the whole text."},
     {JSON_FIELD("pattern", Comparison, pattern_source), .help = "A regular expression, found anywhere."},
@@ -11,10 +11,7 @@ static const Field comparison_fields[] = {
     {JSON_FIELD("gte", Comparison, gte), .help = "A number of at least this."},
     {JSON_FIELD("lt", Comparison, lt), .help = "A number less than this."},
     {JSON_FIELD("lte", Comparison, lte), .help = "A number of at most this."},
-    {JSON_FIELD("present", Comparison, present), .help = "Whether the value is given at all."},
-    {0},
-};
-static const Shape comparison_shape = {.size = sizeof(Comparison), .fields = comparison_fields};
+    {JSON_FIELD("present", Comparison, present), .help = "Whether the value is given at all."});
 
 static Result expect_type(const char *name, const Json *value, JsonType type, const Json **culprit) {
     if (!value || json_type(value) == type)

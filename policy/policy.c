@@ -40,16 +40,13 @@ const Shape requirement_shape = {sizeof(Requirement), requirement_fields, check_
                                  .name = "Requirement"};
 static const Shape approval_shape = {sizeof(Requirement), requirement_fields + 2, check_requirement, false};
 
-static const Field cap_fields[] = {
-    {INT_FIELD("perRun", RuleCap, per_run), .min = 1, .help = "Matches in one run."},
-    {INT_FIELD("perMinute", RuleCap, per_minute), .min = 1,
-     .help = "Matches in any minute, over all runs of the specialist."},
-    {0},
-};
-static const Shape cap_shape = {.size = sizeof(RuleCap), .fields = cap_fields};
+static const Shape cap_shape =
+    SHAPE(RuleCap, {INT_FIELD("perRun", RuleCap, per_run), .min = 1, .help = "Matches in one run."},
+          {INT_FIELD("perMinute", RuleCap, per_minute), .min = 1,
+           .help = "Matches in any minute, over all runs of the specialist."});
 
-static const Field rule_fields[] = {
-    {TEXT_FIELD("id", Rule, id), .required = true, .help = "Unique; every decision names it."},
+static const Shape rule_shape = SHAPE(
+    Rule, {TEXT_FIELD("id", Rule, id), .required = true, .help = "Unique; every decision names it."},
     {TEXT_FIELD("description", Rule, description), .max = 2000,
      .help = "Shown to approvers and to the agent."},
     {ENUM_FIELD("effect", Rule, effect, rule_effect_names), .required = true,
@@ -62,10 +59,7 @@ static const Field rule_fields[] = {
     {BOOL_FIELD("markSensitive", Rule, mark_sensitive), .help = "Makes the op's artifacts sensitive."},
     {POINTER_FIELD("limit", Rule, cap, &cap_shape), .help = "Past it, ops that match are denied."},
     {POINTER_FIELD("approval", Rule, approval, &approval_shape),
-     .help = "With require_approval: who, and how."},
-    {0},
-};
-static const Shape rule_shape = {.size = sizeof(Rule), .fields = rule_fields};
+     .help = "With require_approval: who, and how."});
 
 static Result check_example(Arena *arena, void *value) {
     Example *example = value;
@@ -106,15 +100,12 @@ typedef struct {
     Examples examples;
 } Document;
 
-static const Field document_fields[] = {
-    {TEXT_FIELD("$schema", Document, schema), .help = "For editors."},
-    {TEXT_FIELD("description", Document, description), .help = "For readers."},
-    {JSON_FIELD("rules", Document, rules), .required = true, .help = "In any order."},
-    {OBJECTS_FIELD("tests", Document, examples, &example_shape), .max = POLICY_RULES_MAX,
-     .help = "Examples that `capgate policy test` and `capgate apply` run."},
-    {0},
-};
-static const Shape document_shape = {.size = sizeof(Document), .fields = document_fields};
+static const Shape document_shape =
+    SHAPE(Document, {TEXT_FIELD("$schema", Document, schema), .help = "For editors."},
+          {TEXT_FIELD("description", Document, description), .help = "For readers."},
+          {JSON_FIELD("rules", Document, rules), .required = true, .help = "In any order."},
+          {OBJECTS_FIELD("tests", Document, examples, &example_shape), .max = POLICY_RULES_MAX,
+           .help = "Examples that `capgate policy test` and `capgate apply` run."});
 
 /* The hash covers numbers as doubles, so a rule must not depend on digits that a double drops. */
 static Result check_numbers(Arena *arena, const Json *value, const Json **culprit) {

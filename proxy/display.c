@@ -7,34 +7,27 @@
 
 enum { DIGITS_MAX = 38 };
 
-static const Field label_fields[] = {
-    {TEXT_FIELD("field", DisplayLabel, field), .required = true, .min = 1, .max = 256,
-     .help = "An input, such as amount or lines.accountId."},
-    {TEXT_FIELD("label", DisplayLabel, label), .required = true, .min = 1, .max = 100,
-     .help = "What people call it."},
-    {0},
-};
-static const Shape label_shape = {sizeof(DisplayLabel), label_fields, NULL, false};
+static const Shape label_shape = SHAPE(DisplayLabel,
+                                       {TEXT_FIELD("field", DisplayLabel, field), .required = true, .min = 1,
+                                        .max = 256, .help = "An input, such as amount or lines.accountId."},
+                                       {TEXT_FIELD("label", DisplayLabel, label), .required = true, .min = 1,
+                                        .max = 100, .help = "What people call it."});
 
-static const Field total_fields[] = {
+static const Shape total_shape = SHAPE(
+    DisplayTotal,
     {TEXT_FIELD("label", DisplayTotal, label), .required = true, .min = 1, .max = 100,
      .help = "Such as Debits."},
     {TEXT_FIELD("sum", DisplayTotal, sum), .required = true, .min = 1, .max = 256,
      .help = "The input to add up, such as lines.amount."},
-    {JSON_FIELD("where", DisplayTotal, where), .help = "An object: only rows with these values count."},
-    {0},
-};
-static const Shape total_shape = {sizeof(DisplayTotal), total_fields, NULL, false};
+    {JSON_FIELD("where", DisplayTotal, where), .help = "An object: only rows with these values count."});
 
-static const Field display_fields[] = {
+const Shape display_shape = SHAPE(
+    Display,
     {TEXT_FIELD("sentence", Display, sentence), .min = 1, .max = 1000,
      .help = "A template that says what a call does."},
     {OBJECTS_FIELD("labels", Display, labels, &label_shape), .max = 200,
      .help = "These fields come first, in this order. All others are shown too."},
-    {OBJECTS_FIELD("totals", Display, totals, &total_shape), .max = 16, .help = "Sums over lists of rows."},
-    {0},
-};
-const Shape display_shape = {sizeof(Display), display_fields, NULL, false};
+    {OBJECTS_FIELD("totals", Display, totals, &total_shape), .max = 16, .help = "Sums over lists of rows."});
 
 static Result check_field(Arena *arena, const Schema *schema, const char *field) {
     for (Bytes rest = bytes_of(field), step; schema && bytes_split(&rest, '.', &step);) {

@@ -11,32 +11,28 @@ static const char *const client_auth_names[] = {"basic", "body", NULL};
 static const char *const json_type_names[] = {"", "", "boolean", "number", "string", "array", "object", NULL};
 
 static const char *const paging_names[] = {"", "offset", "page", "cursor", "link", NULL};
-static const Field paging_fields[] = {
-    {ENUM_FIELD("style", ToolPaging, style, paging_names),
-     .help = "Default: cursor with next, page if start is named like page, and otherwise offset."},
-    {TEXT_FIELD("start", ToolPaging, start), .required = true,
-     .help = "The input that holds the offset, page number or cursor."},
-    {TEXT_FIELD("size", ToolPaging, size),
-     .help = "The input that holds the page's size. A shorter page is the last."},
-    {TEXT_FIELD("rows", ToolPaging, rows), .help = "A JSON pointer to the rows in the result's body."},
-    {TEXT_FIELD("next", ToolPaging, next),
-     .help = "A selector of the next cursor, or for link of the next URL, in the vendor's reply."},
-    {TEXT_FIELD("more", ToolPaging, more),
-     .help = "A selector of the boolean in the vendor's reply that says whether more follows."},
-    {0},
-};
-static const Shape paging_shape = {sizeof(ToolPaging), paging_fields, NULL, false};
+static const Shape paging_shape =
+    SHAPE(ToolPaging,
+          {ENUM_FIELD("style", ToolPaging, style, paging_names),
+           .help = "Default: cursor with next, page if start is named like page, and otherwise offset."},
+          {TEXT_FIELD("start", ToolPaging, start), .required = true,
+           .help = "The input that holds the offset, page number or cursor."},
+          {TEXT_FIELD("size", ToolPaging, size),
+           .help = "The input that holds the page's size. A shorter page is the last."},
+          {TEXT_FIELD("rows", ToolPaging, rows), .help = "A JSON pointer to the rows in the result's body."},
+          {TEXT_FIELD("next", ToolPaging, next),
+           .help = "A selector of the next cursor, or for link of the next URL, in the vendor's reply."},
+          {TEXT_FIELD("more", ToolPaging, more),
+           .help = "A selector of the boolean in the vendor's reply that says whether more follows."});
 
-static const Field case_fields[] = {
-    {JSON_FIELD("when", ToolCase, when), .required = true, .help = "A schema that the input fits."},
+static const Shape case_shape = SHAPE(
+    ToolCase, {JSON_FIELD("when", ToolCase, when), .required = true, .help = "A schema that the input fits."},
     {TEXT_FIELD("url", ToolCase, url), .help = "In place of the request's; on the same origin."},
     {TEXT_MAP_FIELD("query", ToolCase, query), .help = "In place of the request's."},
-    {POINTER_FIELD("paging", ToolCase, paging, &paging_shape), .help = "The request's own does not apply."},
-    {0},
-};
-static const Shape case_shape = {sizeof(ToolCase), case_fields, NULL, false};
+    {POINTER_FIELD("paging", ToolCase, paging, &paging_shape), .help = "The request's own does not apply."});
 
-static const Field request_fields[] = {
+static const Shape request_shape = SHAPE(
+    ToolRequest,
     {TEXT_FIELD("method", ToolRequest, method), .required = true, .help = "Such as GET or POST."},
     {TEXT_FIELD("url", ToolRequest, url), .required = true,
      .help = "A template. Input may fill the path and query."},
@@ -49,26 +45,22 @@ static const Field request_fields[] = {
      .help = "In place of body: the fields of a URL-encoded form."},
     {POINTER_FIELD("paging", ToolRequest, paging, &paging_shape), .help = "How to ask for the next page."},
     {OBJECTS_FIELD("cases", ToolRequest, cases, &case_shape),
-     .help = "Variants; the first that fits is used."},
-    {0},
-};
-static const Shape request_shape = {sizeof(ToolRequest), request_fields, NULL, false};
+     .help = "Variants; the first that fits is used."});
 
-static const Field profile_fields[] = {
-    {TEXT_FIELD("baseUrl", ToolProfile, base_url), .required = true,
-     .help = "What a caller's path is appended to."},
-    {TEXTS_FIELD("methods", ToolProfile, methods), .help = "Default GET and HEAD."},
-    {TEXTS_FIELD("pathPrefixes", ToolProfile, path_prefixes),
-     .help = "Whole segments beneath baseUrl. Default all."},
-    {TEXT_MAP_FIELD("headers", ToolProfile, headers),
-     .help = "Sent with every call; a caller cannot replace them."},
-    {TEXTS_FIELD("callerHeaders", ToolProfile, caller_headers),
-     .help = "If given, the only headers a caller may set."},
-    {0},
-};
-static const Shape profile_shape = {sizeof(ToolProfile), profile_fields, NULL, false};
+static const Shape profile_shape =
+    SHAPE(ToolProfile,
+          {TEXT_FIELD("baseUrl", ToolProfile, base_url), .required = true,
+           .help = "What a caller's path is appended to."},
+          {TEXTS_FIELD("methods", ToolProfile, methods), .help = "Default GET and HEAD."},
+          {TEXTS_FIELD("pathPrefixes", ToolProfile, path_prefixes),
+           .help = "Whole segments beneath baseUrl. Default all."},
+          {TEXT_MAP_FIELD("headers", ToolProfile, headers),
+           .help = "Sent with every call; a caller cannot replace them."},
+          {TEXTS_FIELD("callerHeaders", ToolProfile, caller_headers),
+           .help = "If given, the only headers a caller may set."});
 
-static const Field auth_fields[] = {
+static const Shape auth_shape = SHAPE(
+    ToolAuth,
     {ENUM_FIELD("type", ToolAuth, type, tool_auth_names), .required = true,
      .help = "How the secret is presented."},
     {TEXT_FIELD("secret", ToolAuth, secret), .help = "The name given to `capgate secret set`."},
@@ -87,51 +79,42 @@ static const Field auth_fields[] = {
     {ENUM_FIELD("digest", ToolAuth, digest, digest_names), .help = "The HMAC's hash."},
     {ENUM_FIELD("encoding", ToolAuth, encoding, encoding_names), .help = "How the HMAC is written."},
     {TEXT_FIELD("region", ToolAuth, region), .help = "The AWS region."},
-    {TEXT_FIELD("service", ToolAuth, service), .help = "The AWS service, such as s3."},
-    {0},
-};
-static const Shape auth_shape = {sizeof(ToolAuth), auth_fields, NULL, false};
+    {TEXT_FIELD("service", ToolAuth, service), .help = "The AWS service, such as s3."});
 
-static const Field reply_field_fields[] = {
+static const Shape reply_field_shape = SHAPE(
+    ToolReplyField,
     {TEXT_FIELD("name", ToolReplyField, name), .required = true, .min = 1,
      .help = "Its name in the result's body."},
     {TEXTS_FIELD("from", ToolReplyField, from), .required = true, .min = 1,
      .help = "Selectors; the first match is taken."},
     {ENUM_FIELD("type", ToolReplyField, type, json_type_names), .help = "Take only a value of this type."},
     {BOOL_FIELD("required", ToolReplyField, required), .help = "A reply without it is invalid."},
-    {JSON_FIELD("default", ToolReplyField, fallback), .help = "For when nothing matches."},
-    {0},
-};
-static const Shape reply_field_shape = {sizeof(ToolReplyField), reply_field_fields, NULL, false};
+    {JSON_FIELD("default", ToolReplyField, fallback), .help = "For when nothing matches."});
 
-static const Field reply_fields[] = {
-    {TEXTS_FIELD("faults", ToolReply, faults),
-     .help = "Selectors of the vendor's error reports. With these, errors fail the op."},
-    {OBJECTS_FIELD("fields", ToolReply, fields, &reply_field_shape),
-     .help = "Rebuilds the body from these fields."},
-    {INT_FIELD("maxBytes", ToolReply, max_bytes), .min = 1, .max = GIB,
-     .help = "Lowers the gateway's limit on a reply."},
-    {0},
-};
-static const Shape reply_shape = {sizeof(ToolReply), reply_fields, NULL, false};
+static const Shape reply_shape =
+    SHAPE(ToolReply,
+          {TEXTS_FIELD("faults", ToolReply, faults),
+           .help = "Selectors of the vendor's error reports. With these, errors fail the op."},
+          {OBJECTS_FIELD("fields", ToolReply, fields, &reply_field_shape),
+           .help = "Rebuilds the body from these fields."},
+          {INT_FIELD("maxBytes", ToolReply, max_bytes), .min = 1, .max = GIB,
+           .help = "Lowers the gateway's limit on a reply."});
 
-static const Field rate_fields[] = {
-    {INT_FIELD("calls", ToolRateLimit, calls), .min = 1, .max = 10000,
-     .help = "Requests in any perMs, for one org."},
-    {INT_FIELD("perMs", ToolRateLimit, per_ms), .min = 1, .max = 31 * DAY_MS, .fallback = MINUTE_MS,
-     .help = "Default a minute."},
-    {INT_FIELD("concurrent", ToolRateLimit, concurrent), .min = 1,
-     .help = "Calls at once, for one org on one gateway."},
-    {INT_FIELD("backoffMs", ToolRateLimit, backoff_ms), .min = 1, .max = DAY_MS, .fallback = SECOND_MS,
-     .help = "The wait after a 429 that has no Retry-After."},
-    {TEXT_FIELD("group", ToolRateLimit, group), .min = 1, .max = 64,
-     .help = "Tools that name the same group share the limit."},
-    {0},
-};
-static const Shape rate_shape = {sizeof(ToolRateLimit), rate_fields, NULL, false};
+static const Shape rate_shape =
+    SHAPE(ToolRateLimit,
+          {INT_FIELD("calls", ToolRateLimit, calls), .min = 1, .max = 10000,
+           .help = "Requests in any perMs, for one org."},
+          {INT_FIELD("perMs", ToolRateLimit, per_ms), .min = 1, .max = 31 * DAY_MS, .fallback = MINUTE_MS,
+           .help = "Default a minute."},
+          {INT_FIELD("concurrent", ToolRateLimit, concurrent), .min = 1,
+           .help = "Calls at once, for one org on one gateway."},
+          {INT_FIELD("backoffMs", ToolRateLimit, backoff_ms), .min = 1, .max = DAY_MS, .fallback = SECOND_MS,
+           .help = "The wait after a 429 that has no Retry-After."},
+          {TEXT_FIELD("group", ToolRateLimit, group), .min = 1, .max = 64,
+           .help = "Tools that name the same group share the limit."});
 
-static const Field tool_fields[] = {
-    {TEXT_FIELD("$schema", Tool, editor_schema), .help = "For editors."},
+const Shape tool_definition_shape = SHAPE(
+    Tool, {TEXT_FIELD("$schema", Tool, editor_schema), .help = "For editors."},
     {TEXT_FIELD("name", Tool, name), .required = true, .help = "Up to 64 letters, digits and _ - ."},
     {TEXT_FIELD("description", Tool, description), .help = "What it does, for the agent."},
     {ENUM_FIELD("effect", Tool, effect, tool_effect_names), .help = "Only a read is ever sent again."},
@@ -158,7 +141,4 @@ static const Field tool_fields[] = {
      .help = "Hosts besides the manifest's allowedDomains to which a read may be redirected, without the "
              "credential."},
     {BOOL_FIELD("allowPrivateAddress", Tool, allow_private_address),
-     .help = "Allows a private or loopback address, and plain HTTP there."},
-    {0},
-};
-const Shape tool_definition_shape = {sizeof(Tool), tool_fields, NULL, false};
+     .help = "Allows a private or loopback address, and plain HTTP there."});

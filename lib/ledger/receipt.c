@@ -7,29 +7,20 @@
 
 #include <string.h>
 
-static const Field entry_fields[] = {
-    {BYTES_FIELD("event", ReceiptEntry, event), .required = true},
-    {TEXTS_FIELD("proof", ReceiptEntry, proof), .required = true},
-    {0},
-};
-static const Shape entry_shape = {sizeof(ReceiptEntry), entry_fields};
+static const Shape entry_shape =
+    SHAPE(ReceiptEntry, {BYTES_FIELD("event", ReceiptEntry, event), .required = true},
+          {TEXTS_FIELD("proof", ReceiptEntry, proof), .required = true});
 
-static const Field file_fields[] = {
-    {HASH_FIELD("contentHash", ReceiptFile, hash), .required = true},
-    {BASE64_FIELD("contentBase64", ReceiptFile, content), .required = true},
-    {0},
-};
-static const Shape file_shape = {sizeof(ReceiptFile), file_fields};
+static const Shape file_shape =
+    SHAPE(ReceiptFile, {HASH_FIELD("contentHash", ReceiptFile, hash), .required = true},
+          {BASE64_FIELD("contentBase64", ReceiptFile, content), .required = true});
 
-static const Field contents_fields[] = {
-    {BASE64_FIELD("saltBase64", ReceiptContents, salt), .required = true},
-    {BASE64_FIELD("requestBase64", ReceiptContents, request), .required = true},
-    {BASE64_FIELD("resultBase64", ReceiptContents, result), .required = true},
-    {OBJECTS_FIELD("files", ReceiptContents, files, &file_shape)},
-    {INT_FIELD("filesLeftOut", ReceiptContents, files_left_out)},
-    {0},
-};
-static const Shape contents_shape = {sizeof(ReceiptContents), contents_fields};
+static const Shape contents_shape =
+    SHAPE(ReceiptContents, {BASE64_FIELD("saltBase64", ReceiptContents, salt), .required = true},
+          {BASE64_FIELD("requestBase64", ReceiptContents, request), .required = true},
+          {BASE64_FIELD("resultBase64", ReceiptContents, result), .required = true},
+          {OBJECTS_FIELD("files", ReceiptContents, files, &file_shape)},
+          {INT_FIELD("filesLeftOut", ReceiptContents, files_left_out)});
 
 static const Field receipt_fields[] = {
     {INT_FIELD("receiptVersion", Receipt, version), .required = true, .min = 1, .max = RECEIPT_VERSION},

@@ -32,12 +32,9 @@ static const Field status_fields[] = {
 };
 const Shape worker_status_shape = {.size = sizeof(WorkerStatus), .fields = status_fields, .open = true};
 
-static const Field run_name_fields[] = {
-    {TEXT_FIELD("org", RunName, org), .required = true, .max = 64},
-    {TEXT_FIELD("runId", RunName, run_id), .required = true, .max = OP_ID_MAX},
-    {0},
-};
-static const Shape run_name_shape = {.size = sizeof(RunName), .fields = run_name_fields};
+static const Shape run_name_shape =
+    SHAPE(RunName, {TEXT_FIELD("org", RunName, org), .required = true, .max = 64},
+          {TEXT_FIELD("runId", RunName, run_id), .required = true, .max = OP_ID_MAX});
 
 static const Field heartbeat_fields[] = {
     {OBJECT_FIELD("status", Heartbeat, status, &worker_status_shape), .required = true},

@@ -6,16 +6,13 @@ const char *const enforcement_names[] = {"none",  "rlimit",        "cgroup-v1", 
 const char *const namespace_names[] = {"user", "mount", "pid", "ipc", "uts", "net", "cgroup", NULL};
 static const char *const seccomp_names[] = {"absent", "log", "enforce", NULL};
 
-static const Field enforcements_fields[] = {
-    {ENUM_FIELD("pids", Enforcements, pids, enforcement_names), .required = true},
-    {ENUM_FIELD("memory", Enforcements, memory, enforcement_names), .required = true},
-    {ENUM_FIELD("cpu", Enforcements, cpu, enforcement_names), .required = true},
-    {ENUM_FIELD("io", Enforcements, io, enforcement_names), .required = true},
-    {ENUM_FIELD("workspace", Enforcements, workspace, enforcement_names), .required = true},
-    {ENUM_FIELD("stdio", Enforcements, stdio, enforcement_names), .required = true},
-    {0},
-};
-static const Shape enforcements_shape = {.size = sizeof(Enforcements), .fields = enforcements_fields};
+static const Shape enforcements_shape =
+    SHAPE(Enforcements, {ENUM_FIELD("pids", Enforcements, pids, enforcement_names), .required = true},
+          {ENUM_FIELD("memory", Enforcements, memory, enforcement_names), .required = true},
+          {ENUM_FIELD("cpu", Enforcements, cpu, enforcement_names), .required = true},
+          {ENUM_FIELD("io", Enforcements, io, enforcement_names), .required = true},
+          {ENUM_FIELD("workspace", Enforcements, workspace, enforcement_names), .required = true},
+          {ENUM_FIELD("stdio", Enforcements, stdio, enforcement_names), .required = true});
 
 /* Unlike a manifest's limits, these have no defaults: evidence states each one. */
 #define LIMIT_FIELD(name, member) INT_FIELD(name, EvidenceLimits, manifest.member), .required = true
@@ -34,35 +31,26 @@ static const Field limits_fields[] = {
 };
 static const Shape evidence_limits_shape = {.size = sizeof(EvidenceLimits), .fields = limits_fields};
 
-static const Field observed_fields[] = {
-    {ENUM_SET_FIELD("namespaces", Observed, namespaces, namespace_names), .required = true},
-    {TEXT_FIELD("capabilities", Observed, capabilities), .required = true},
-    {BOOL_FIELD("noNewPrivs", Observed, no_new_privileges), .required = true},
-    {ENUM_FIELD("seccomp", Observed, seccomp, seccomp_names), .required = true},
-    {INT_FIELD("hostUid", Observed, host_uid), .required = true},
-    {BOOL_FIELD("uidDistinct", Observed, uid_distinct), .required = true},
-    {BOOL_FIELD("rootReadOnly", Observed, root_read_only), .required = true},
-    {TEXT_FIELD("cgroup", Observed, cgroup)},
-    {0},
-};
-static const Shape observed_shape = {.size = sizeof(Observed), .fields = observed_fields};
+static const Shape observed_shape =
+    SHAPE(Observed, {ENUM_SET_FIELD("namespaces", Observed, namespaces, namespace_names), .required = true},
+          {TEXT_FIELD("capabilities", Observed, capabilities), .required = true},
+          {BOOL_FIELD("noNewPrivs", Observed, no_new_privileges), .required = true},
+          {ENUM_FIELD("seccomp", Observed, seccomp, seccomp_names), .required = true},
+          {INT_FIELD("hostUid", Observed, host_uid), .required = true},
+          {BOOL_FIELD("uidDistinct", Observed, uid_distinct), .required = true},
+          {BOOL_FIELD("rootReadOnly", Observed, root_read_only), .required = true},
+          {TEXT_FIELD("cgroup", Observed, cgroup)});
 
-static const Field landlock_fields[] = {
-    {BOOL_FIELD("enforced", LandlockState, enforced), .required = true},
-    {INT_FIELD("abi", LandlockState, abi), .required = true},
-    {0},
-};
-static const Shape landlock_shape = {.size = sizeof(LandlockState), .fields = landlock_fields};
+static const Shape landlock_shape =
+    SHAPE(LandlockState, {BOOL_FIELD("enforced", LandlockState, enforced), .required = true},
+          {INT_FIELD("abi", LandlockState, abi), .required = true});
 
-static const Field cleanup_fields[] = {
-    {BOOL_FIELD("processTreeReaped", Cleanup, process_tree_reaped), .required = true},
-    {BOOL_FIELD("cgroupKilled", Cleanup, cgroup_killed), .required = true},
-    {BOOL_FIELD("cgroupRemoved", Cleanup, cgroup_removed), .required = true},
-    {BOOL_FIELD("workspaceTornDown", Cleanup, workspace_torn_down), .required = true},
-    {BOOL_FIELD("quotaReleased", Cleanup, quota_released), .required = true},
-    {0},
-};
-static const Shape cleanup_shape = {.size = sizeof(Cleanup), .fields = cleanup_fields};
+static const Shape cleanup_shape =
+    SHAPE(Cleanup, {BOOL_FIELD("processTreeReaped", Cleanup, process_tree_reaped), .required = true},
+          {BOOL_FIELD("cgroupKilled", Cleanup, cgroup_killed), .required = true},
+          {BOOL_FIELD("cgroupRemoved", Cleanup, cgroup_removed), .required = true},
+          {BOOL_FIELD("workspaceTornDown", Cleanup, workspace_torn_down), .required = true},
+          {BOOL_FIELD("quotaReleased", Cleanup, quota_released), .required = true});
 
 static const Field evidence_fields[] = {
     {ENUM_FIELD("sandboxBackend", Evidence, backend, sandbox_backend_names), .required = true},

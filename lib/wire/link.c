@@ -1,12 +1,9 @@
 #include "lib/wire/link.h"
 
-static const Field call_fields[] = {
-    {TEXT_FIELD("method", LinkCall, method), .required = true, .max = 32},
-    {TEXT_FIELD("target", LinkCall, target), .required = true},
-    {TEXT_MAP_FIELD("headers", LinkCall, headers)},
-    {0},
-};
-const Shape link_call_shape = {.size = sizeof(LinkCall), .fields = call_fields};
+const Shape link_call_shape =
+    SHAPE(LinkCall, {TEXT_FIELD("method", LinkCall, method), .required = true, .max = 32},
+          {TEXT_FIELD("target", LinkCall, target), .required = true},
+          {TEXT_MAP_FIELD("headers", LinkCall, headers)});
 
 static const Field reply_fields[] = {
     {INT_FIELD("status", LinkReply, status), .required = true, .min = 200, .max = 999},
@@ -17,29 +14,20 @@ static const Field reply_fields[] = {
 };
 const Shape link_reply_shape = {.size = sizeof(LinkReply), .fields = reply_fields, .open = true};
 
-static const Field destination_fields[] = {
-    {TEXT_FIELD("host", Destination, host), .required = true, .max = 255},
-    {INT_FIELD("port", Destination, port), .required = true, .max = 65535},
-    {TEXT_FIELD("reason", Destination, reason), .max = 64},
-    {TEXT_FIELD("message", Destination, message), .max = KIB},
-    {0},
-};
-static const Shape destination_shape = {.size = sizeof(Destination), .fields = destination_fields};
+static const Shape destination_shape =
+    SHAPE(Destination, {TEXT_FIELD("host", Destination, host), .required = true, .max = 255},
+          {INT_FIELD("port", Destination, port), .required = true, .max = 65535},
+          {TEXT_FIELD("reason", Destination, reason), .max = 64},
+          {TEXT_FIELD("message", Destination, message), .max = KIB});
 
-static const Field destinations_fields[] = {
-    {OBJECTS_FIELD("list", Destinations, list, &destination_shape), .required = true, .min = 1,
-     .max = LINK_CONNECTIONS_MAX},
-    {BOOL_FIELD("open", Destinations, open)},
-    {0},
-};
-const Shape destinations_shape = {.size = sizeof(Destinations), .fields = destinations_fields};
+const Shape destinations_shape = SHAPE(Destinations,
+                                       {OBJECTS_FIELD("list", Destinations, list, &destination_shape),
+                                        .required = true, .min = 1, .max = LINK_CONNECTIONS_MAX},
+                                       {BOOL_FIELD("open", Destinations, open)});
 
-static const Field setup_fields[] = {
-    {TEXT_FIELD("address", EgressSetup, address), .required = true},
-    {TEXT_FIELD("token", EgressSetup, token), .required = true},
-    {ENUM_FIELD("network", EgressSetup, network, network_mode_names), .required = true},
-    {TEXTS_FIELD("allowedDomains", EgressSetup, allowed_domains)},
-    {TEXTS_FIELD("allowedAddressRanges", EgressSetup, allowed_address_ranges)},
-    {0},
-};
-const Shape egress_setup_shape = {.size = sizeof(EgressSetup), .fields = setup_fields};
+const Shape egress_setup_shape =
+    SHAPE(EgressSetup, {TEXT_FIELD("address", EgressSetup, address), .required = true},
+          {TEXT_FIELD("token", EgressSetup, token), .required = true},
+          {ENUM_FIELD("network", EgressSetup, network, network_mode_names), .required = true},
+          {TEXTS_FIELD("allowedDomains", EgressSetup, allowed_domains)},
+          {TEXTS_FIELD("allowedAddressRanges", EgressSetup, allowed_address_ranges)});

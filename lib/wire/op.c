@@ -16,17 +16,14 @@ static const char *const shell_ops[] = {
     "run_shell", "run_command", "exec_command", "shell_command", "execute_command", NULL};
 static const char *const shell_fields[] = {"command", "cmd", "shell", "script", "commandLine", NULL};
 
-static const Field outer_fields[] = {
-    {ENUM_FIELD("op", Op, kind, op_names), .required = true, .help = "What to do."},
+static const Shape outer_shape = SHAPE(
+    Op, {ENUM_FIELD("op", Op, kind, op_names), .required = true, .help = "What to do."},
     {JSON_FIELD("args", Op, args), .help = "That op's arguments."},
     {TEXT_FIELD("id", Op, id), .help = "Unique in the run. Sending it again returns the stored result."},
     {TEXT_FIELD("runId", Op, run_id), .help = "The run that it belongs to."},
     {TEXT_FIELD("correlationId", Op, correlation_id), .max = 256,
      .help = "Your own id, copied into its events."},
-    {TIME_FIELD("createdAt", Op, created_at), .help = "When it was made."},
-    {0},
-};
-static const Shape outer_shape = {.size = sizeof(Op), .fields = outer_fields};
+    {TIME_FIELD("createdAt", Op, created_at), .help = "When it was made."});
 
 static bool has_shell_field(const Json *object) {
     for (const char *const *name = shell_fields; *name; name++)

@@ -11,22 +11,16 @@ static const Field violation_fields[] = {
 };
 const Shape violation_shape = {.size = sizeof(Violation), .fields = violation_fields};
 
-static const Field stream_fields[] = {
-    {HASH_FIELD("contentHash", StreamOutput, content_hash), .required = true},
-    {INT_FIELD("size", StreamOutput, size), .required = true},
-    {0},
-};
-static const Shape stream_shape = {.size = sizeof(StreamOutput), .fields = stream_fields};
+static const Shape stream_shape =
+    SHAPE(StreamOutput, {HASH_FIELD("contentHash", StreamOutput, content_hash), .required = true},
+          {INT_FIELD("size", StreamOutput, size), .required = true});
 
-static const Field outputs_fields[] = {
-    {OBJECTS_FIELD("changes", Outputs, changes, &workspace_entry_shape)},
+const Shape outputs_shape = SHAPE(
+    Outputs, {OBJECTS_FIELD("changes", Outputs, changes, &workspace_entry_shape)},
     {OBJECTS_FIELD("unfinished", Outputs, unfinished, &workspace_entry_shape)},
     {POINTER_FIELD("stdout", Outputs, standard_output, &stream_shape)},
     {POINTER_FIELD("stderr", Outputs, standard_error, &stream_shape)},
-    {OBJECTS_FIELD("attachments", Outputs, attachments, &attached_shape), .max = STEP_ATTACHMENTS_MAX + 1},
-    {0},
-};
-const Shape outputs_shape = {.size = sizeof(Outputs), .fields = outputs_fields};
+    {OBJECTS_FIELD("attachments", Outputs, attachments, &attached_shape), .max = STEP_ATTACHMENTS_MAX + 1});
 
 static const Field report_fields[] = {
     {HASH_FIELD("grantHash", Report, grant_hash), .required = true},

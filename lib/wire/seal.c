@@ -6,17 +6,14 @@
 #define MARK "\ncapgate-seal-1\n"
 enum { SIZE_DIGITS = 10, SHORT_HASH_DIGITS = 8 };
 
-static const Field seal_fields[] = {
-    {TEXT_FIELD("buildId", Seal, build_id), .required = true},
-    {TEXT_FIELD("environment", Seal, environment), .required = true},
-    {TEXT_FIELD("org", Seal, org), .required = true},
-    {TEXT_FIELD("specialist", Seal, specialist), .required = true},
-    {OBJECT_FIELD("manifest", Seal, manifest, &envelope_shape), .required = true},
-    {TEXTS_FIELD("trustedKeys", Seal, trusted_keys), .required = true, .min = 1},
-    {BOOL_FIELD("minimal", Seal, minimal), .always = true},
-    {0},
-};
-static const Shape seal_shape = {sizeof(Seal), seal_fields};
+static const Shape seal_shape =
+    SHAPE(Seal, {TEXT_FIELD("buildId", Seal, build_id), .required = true},
+          {TEXT_FIELD("environment", Seal, environment), .required = true},
+          {TEXT_FIELD("org", Seal, org), .required = true},
+          {TEXT_FIELD("specialist", Seal, specialist), .required = true},
+          {OBJECT_FIELD("manifest", Seal, manifest, &envelope_shape), .required = true},
+          {TEXTS_FIELD("trustedKeys", Seal, trusted_keys), .required = true, .min = 1},
+          {BOOL_FIELD("minimal", Seal, minimal), .always = true});
 
 Bytes seal_trailer(Arena *arena, const Seal *seal) {
     Bytes text = shape_write(arena, &seal_shape, seal);

@@ -10,15 +10,11 @@
 #define ANSWER_BYTES_MAX ((size_t)(8 * KIB))
 #define UNPACK_TIMEOUT_MS HOUR_MS
 
-static const Field answer_fields[] = {
-    {TEXT_FIELD("reason", ArchiveAnswer, reason)},
-    {TEXT_FIELD("message", ArchiveAnswer, message)},
-    {HASH_FIELD("digest", ArchiveAnswer, packed.digest)},
-    {INT_FIELD("entries", ArchiveAnswer, packed.entries)},
-    {INT_FIELD("leftOut", ArchiveAnswer, packed.left_out)},
-    {0},
-};
-const Shape archive_answer_shape = {.size = sizeof(ArchiveAnswer), .fields = answer_fields};
+const Shape archive_answer_shape = SHAPE(ArchiveAnswer, {TEXT_FIELD("reason", ArchiveAnswer, reason)},
+                                         {TEXT_FIELD("message", ArchiveAnswer, message)},
+                                         {HASH_FIELD("digest", ArchiveAnswer, packed.digest)},
+                                         {INT_FIELD("entries", ArchiveAnswer, packed.entries)},
+                                         {INT_FIELD("leftOut", ArchiveAnswer, packed.left_out)});
 
 Result archive_program_open(int *program) {
     AUTO_ARENA Arena *arena = arena_new();

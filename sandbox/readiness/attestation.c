@@ -5,12 +5,9 @@
 const char *const required_checks[] = {
     "units", "schema-drift", "no-bypass", "evidence-validation", "deny-battery", NULL};
 
-static const Field cosignature_fields[] = {
-    {HASH_FIELD("recordHash", Cosignature, record_hash), .required = true},
-    {TIME_FIELD("signedAt", Cosignature, signed_at), .required = true},
-    {0},
-};
-const Shape cosignature_shape = {sizeof(Cosignature), cosignature_fields};
+const Shape cosignature_shape =
+    SHAPE(Cosignature, {HASH_FIELD("recordHash", Cosignature, record_hash), .required = true},
+          {TIME_FIELD("signedAt", Cosignature, signed_at), .required = true});
 
 static const Field smoke_test_fields[] = {
     {TEXT_FIELD("verdict", SmokeTest, verdict), .required = true},
@@ -21,27 +18,21 @@ static const Field smoke_test_fields[] = {
 };
 const Shape smoke_test_shape = {sizeof(SmokeTest), smoke_test_fields};
 
-static const Field check_run_fields[] = {
-    {TEXT_FIELD("name", CheckRun, name), .required = true},
-    {INT_FIELD("id", CheckRun, id), .required = true},
-    {TEXT_FIELD("commit", CheckRun, commit), .required = true},
-    {TEXT_FIELD("conclusion", CheckRun, conclusion), .required = true},
-    {0},
-};
-static const Shape check_run_shape = {sizeof(CheckRun), check_run_fields};
+static const Shape check_run_shape =
+    SHAPE(CheckRun, {TEXT_FIELD("name", CheckRun, name), .required = true},
+          {INT_FIELD("id", CheckRun, id), .required = true},
+          {TEXT_FIELD("commit", CheckRun, commit), .required = true},
+          {TEXT_FIELD("conclusion", CheckRun, conclusion), .required = true});
 
-static const Field attestation_fields[] = {
-    {TEXT_FIELD("commit", Attestation, commit), .required = true},
-    {TEXT_FIELD("apiUrl", Attestation, api_url), .required = true},
-    {TEXT_FIELD("repository", Attestation, repository), .required = true},
-    {HASH_FIELD("recordHash", Attestation, record_hash), .required = true},
-    {OBJECTS_FIELD("cosignatures", Attestation, cosignatures, &envelope_shape), .required = true},
-    {OBJECT_FIELD("smokeTest", Attestation, smoke, &smoke_test_shape), .required = true},
-    {OBJECTS_FIELD("checks", Attestation, checks, &check_run_shape), .required = true},
-    {TIME_FIELD("attestedAt", Attestation, attested_at), .required = true},
-    {0},
-};
-const Shape attestation_shape = {sizeof(Attestation), attestation_fields};
+const Shape attestation_shape =
+    SHAPE(Attestation, {TEXT_FIELD("commit", Attestation, commit), .required = true},
+          {TEXT_FIELD("apiUrl", Attestation, api_url), .required = true},
+          {TEXT_FIELD("repository", Attestation, repository), .required = true},
+          {HASH_FIELD("recordHash", Attestation, record_hash), .required = true},
+          {OBJECTS_FIELD("cosignatures", Attestation, cosignatures, &envelope_shape), .required = true},
+          {OBJECT_FIELD("smokeTest", Attestation, smoke, &smoke_test_shape), .required = true},
+          {OBJECTS_FIELD("checks", Attestation, checks, &check_run_shape), .required = true},
+          {TIME_FIELD("attestedAt", Attestation, attested_at), .required = true});
 
 Bytes decision_record(void) {
     return embedded_record[0].content;
