@@ -64,8 +64,6 @@ const Shape op_line_shape = REPLY_AFTER(
     IF_SET(TEXT, "message", OpView, line.message), IF_SET(TEXT, "warning", OpView, line.warning),
     IF_SET(JSON, "result", OpView, line.result),
     IF_SET(TREE, "evidence", OpView, line.evidence, SCHEMA_FILE("Evidence")));
-const Shape ending_shape =
-    DOCUMENT("Ending", HAS(TEXT, "kind", .names = ending_kind_names), HAS(TEXT, "text"));
 static const Shape resolution_shape = REPLY(
     "Resolution", OpRecord,
     ALWAYS(CHOICE, "outcome", OpRecord, resolution, NAMES("happened", "did_not_happen")),

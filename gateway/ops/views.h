@@ -3,14 +3,15 @@
  */
 #pragma once
 
+#include "lib/ledger/ending.h"
 #include "lib/store/artifacts.h"
 #include "lib/store/endings.h"
 #include "lib/store/ops.h"
 #include "lib/store/runs.h"
 #include "lib/wire/reply.h"
 
-extern const Shape run_shape, op_line_shape, op_summary_shape, ending_shape, artifact_reference_shape,
-    artifact_shape, workspace_file_shape;
+extern const Shape run_shape, op_line_shape, op_summary_shape, artifact_reference_shape, artifact_shape,
+    workspace_file_shape;
 
 /* `endings` may be NULL. */
 Json *run_json(Arena *arena, const Run *run, const EndingCounts *endings);

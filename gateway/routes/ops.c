@@ -137,11 +137,10 @@ static Result fetch(Request *request) {
                          text_equal(run.runner_id, request->caller.name));
 }
 
-static const Shape listed_shape =
-    REPLY_AFTER(&op_summary_shape, "ListedOp", OpRecord, MAY_HAVE(TEXT, "sentence"));
+static const Shape listed_shape = DOCUMENT_AFTER(&op_summary_shape, "ListedOp", MAY_HAVE(TEXT, "sentence"));
 /* With its stored request, and the members of its stored line. */
-static const Shape inspected_shape = REPLY_AFTER(
-    &op_summary_shape, "InspectedOp", OpRecord, MAY_HAVE(BOOL, "withheld"), MAY_HAVE(JSON, "request"),
+static const Shape inspected_shape = DOCUMENT_AFTER(
+    &op_summary_shape, "InspectedOp", MAY_HAVE(BOOL, "withheld"), MAY_HAVE(JSON, "request"),
     MAY_HAVE(OBJECTS, "artifacts", .shape = &artifact_reference_shape), MAY_HAVE(BOOL, "erased"),
     MAY_HAVE(TEXT, "eventType"), MAY_HAVE(TEXT, "message"), MAY_HAVE(TEXT, "warning"),
     MAY_HAVE(JSON, "result"), MAY_HAVE(OBJECT, "evidence", .shape = SCHEMA_FILE("Evidence")),
@@ -320,8 +319,8 @@ static Result resolve(Request *request) {
 }
 
 static const Shape unresolved_shape =
-    REPLY_AFTER(&op_summary_shape, "UnresolvedOp", OpRecord, HAS(TEXT, "org"),
-                MAY_HAVE(OBJECT, "auditKeys", .shape = &any_object_shape));
+    DOCUMENT_AFTER(&op_summary_shape, "UnresolvedOp", HAS(TEXT, "org"),
+                   MAY_HAVE(OBJECT, "auditKeys", .shape = &any_object_shape));
 
 /* A page's key is "RUN/OP". The audit keys are what a person looks up at the vendor. */
 static Result unresolved_in(Request *request, ListPage *page) {

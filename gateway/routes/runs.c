@@ -130,13 +130,6 @@ static Result runs_in(Request *request, ListPage *page) {
     return ok();
 }
 
-static const Shape profile_shape =
-    DOCUMENT("ListedProfile", HAS(TEXTS, "methods"), HAS(TEXTS, "pathPrefixes"));
-static const Shape tool_shape =
-    DOCUMENT("ListedTool", HAS(TEXT, "name"), MAY_HAVE(TEXT, "description"), MAY_HAVE(TEXT, "effect"),
-             MAY_HAVE(OBJECT, "input", .shape = &any_object_shape), HAS(INT, "timeoutMs"),
-             MAY_HAVE(OBJECT, "profile", .shape = &profile_shape));
-
 static Result list_tools(Request *request) {
     Run run;
     TRY(request_run(request, request_parameter(request, "run"), &run));
@@ -167,7 +160,7 @@ const Route runs_routes[] = {
     {ON_MACHINE("POST", "/v1/runs/{run}/reclaim"), .allowed = ALLOW_RUNNER, .handler = reclaim,
      .reply = &run_shape, .summary = "Take back a run, unless another runner has held it since."},
     {ON_BOTH("GET", "/v1/runs/{run}/tools"), .allowed = ALLOW_RUNNER | ALLOW_READERS, .handler = list_tools,
-     .reply = LIST_OF("tools", &tool_shape),
+     .reply = LIST_OF("tools", &listed_tool_shape),
      .summary = "List the tools and HTTP profiles that a run may use."},
     {0},
 };

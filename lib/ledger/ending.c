@@ -1,4 +1,5 @@
 #include "lib/ledger/ending.h"
+#include "lib/wire/reply.h"
 
 #include <signal.h>
 #include <string.h>
@@ -11,6 +12,9 @@ typedef struct {
     EndingKind kind;
     const char *text;
 } Ending;
+
+const Shape ending_shape = REPLY("Ending", Ending, ALWAYS(ENUM, "kind", Ending, kind, ending_kind_names),
+                                 ALWAYS(TEXT, "text", Ending, text));
 
 static const Ending by_status[] = {
     [STATUS_OK] = {ENDING_SUCCEEDED, "ok"},
@@ -52,10 +56,7 @@ static Ending ending_of(Arena *arena, EndingFacts op) {
 
 Json *ending_json(Arena *arena, EndingFacts facts) {
     Ending ending = ending_of(arena, facts);
-    Json *json = json_new_object(arena);
-    json_set_text(json, "kind", ending_kind_names[ending.kind]);
-    json_set_text(json, "text", ending.text);
-    return json;
+    return shape_encode(arena, &ending_shape, &ending);
 }
 
 Json *ending_of_record(Arena *arena, const Json *record) {

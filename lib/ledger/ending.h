@@ -26,7 +26,7 @@ typedef struct {
     bool awaits_worker;
 } EndingFacts;
 
-/* {"kind", "text"} */
+extern const Shape ending_shape;
 Json *ending_json(Arena *arena, EndingFacts facts);
 /* The same for a story (story.h) or a finishing event; NULL if it has no status. */
 Json *ending_of_record(Arena *arena, const Json *record);
