@@ -53,7 +53,9 @@ piece_of = {
 suites = {}
 # The tests' PostgreSQL is started as that of `capgate dev` is, by files that need nothing above lib/store.
 support_sources = {'database': files('../cli/dev/daemon.c', '../cli/dev/ports.c', '../cli/dev/postgres.c')}
-helpers = [shared_module('shift', 'clock/shift.c', name_prefix: '', build_by_default: false)]
+helpers = [
+  shared_module('shift', 'clock/shift.c', include_directories: root, name_prefix: '', build_by_default: false),
+]
 foreach path : tree
   steps = path.split('/')
   if steps[0] != 'tests'

@@ -1,25 +1,21 @@
-/* A library to preload, which sets a program's wall clock ahead by the nanoseconds in the file that
- * CAPGATE_TEST_CLOCK names. The file is mapped, so every such program sees a change at the same moment.
- * See tests/support/clock.h. */
+/* A library to preload, which sets a program's clocks ahead. The shift is in a mapped file, so every such
+ * program sees a change at the same moment. See tests/support/clock.h. */
+#include "tests/clock/shift.h"
+
 #include <fcntl.h>
-#include <stdatomic.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
-#include <time.h>
 #include <unistd.h>
 
-#define SECOND_NS INT64_C(1000000000)
-
-static const _Atomic int64_t *ahead_ns;
+static const ClockShift *shift;
 
 __attribute__((constructor)) static void map_shift(void) {
-    const char *path = getenv("CAPGATE_TEST_CLOCK");
+    const char *path = getenv(CLOCK_SHIFT_VARIABLE);
     int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    ahead_ns = mmap(NULL, sizeof *ahead_ns, PROT_READ, MAP_SHARED, fd, 0);
-    if (ahead_ns == MAP_FAILED)
+    shift = mmap(NULL, sizeof *shift, PROT_READ, MAP_SHARED, fd, 0);
+    if (shift == MAP_FAILED)
         abort();
     close(fd);
 }
@@ -27,10 +23,11 @@ __attribute__((constructor)) static void map_shift(void) {
 int clock_gettime(clockid_t clock, struct timespec *now) {
     if (syscall(SYS_clock_gettime, clock, now) != 0)
         return -1;
-    if (ahead_ns && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)) {
-        int64_t ns = now->tv_sec * SECOND_NS + now->tv_nsec + *ahead_ns;
-        *now = (struct timespec){.tv_sec = ns / SECOND_NS, .tv_nsec = ns % SECOND_NS};
-    }
+    if (shift && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE))
+        timespec_advance(now, shift->wall_ns);
+    if (shift &&
+        (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_MONOTONIC_RAW))
+        timespec_advance(now, shift->monotonic_ns);
     return 0;
 }
 

@@ -67,10 +67,13 @@ static _Noreturn void be_janitor(const char *folder, int program) {
     for (size_t i = 0; i < records.count; i++)
         stop_server(arena, records.items[i]);
     bool clean = logs_are_clean(arena, folder);
-    if (getenv("CAPGATE_TEST_KEEP"))
+    if (getenv("CAPGATE_TEST_KEEP")) {
         fprintf(stderr, "Kept %s\n", folder);
-    else
+    } else if (fork() <=
+               0) { /* on some disks this takes a second for each deployment, so nobody waits for it */
+        close(STDERR_FILENO);
         ignore(tree_remove_at(AT_FDCWD, folder));
+    }
     _exit(clean ? 0 : 1);
 }
 

@@ -155,7 +155,7 @@ Test(replies, that_do_not_fit_in_memory_together_take_turns) {
 
 Test(replies, a_write_whose_reply_cannot_be_stored_says_so) {
     const char *url = format("%s/text/3000000", mock_start("replies", CANARY, NO_FLAGS));
-    Stack *stack = stack_private(NO_FLAGS);
+    Stack *stack = stack_clocked(NO_FLAGS);
     apply_tools(stack, tool_at("read", url, "{}"),
                 tool_at("write", url, "{'effect':'write','request':{'method':'POST'}}"));
     stack_sql(stack,
@@ -163,7 +163,12 @@ Test(replies, a_write_whose_reply_cannot_be_stored_says_so) {
               " RAISE 'could not extend file' USING ERRCODE = 'disk_full'; END $$;"
               " CREATE TRIGGER no_room BEFORE INSERT ON chunks FOR EACH ROW EXECUTE FUNCTION no_room()");
     Agent *agent = agent_start(stack);
-    Json *line = call(agent, "write", "{}");
+    agent_send(agent, "write", tool_op("write", "{}"));
+    assert_eventually(
+        mentions(read_file(format("%s/logs/postgres.log", stack->directory)), "ERROR:  could not extend"));
+    assert_json(agent_call(agent, "GET", "/ops/write?waitMs=600", NULL), "{'status':'running'}");
+    clock_advance_timers(30 * SECOND_MS); /* for so long the gateway tries again */
+    Json *line = agent_await(agent, "write");
     assert_json(line, "{'status':'ok','result':{'status':200,'bodySize':3000000}}");
     assert_mentions(text_at(line, "/result/bodyLost"), "took effect");
     cr_assert_null(json_find(line, "/result/bodyRef"));

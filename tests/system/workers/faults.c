@@ -95,10 +95,10 @@ Test(faults, a_lease_is_renewed_while_its_op_runs_and_its_lapse_kills_the_sandbo
     stack_stop(stack, SIGTERM);
 }
 
-/* Until the gateway has heard from the worker two seconds from now, and so has swept its connections too. */
+/* Until the gateway has heard from the worker a second from now, and so has swept its connections too. */
 static void await_heartbeats(const Stack *stack, const char *name) {
     const char *heard = format("select count(*) from workers where name = '%s' and announced_at > %ld", name,
-                               wall_ms() + 2 * SECOND_MS);
+                               wall_ms() + SECOND_MS);
     assert_eventually(text_equal(stack_sql(stack, heard), "1"));
 }
 

@@ -3,7 +3,7 @@
 
 static Stack *stack_without_workers(void) {
     Stack *stack =
-        stack_private(TEXTS("--gateway-flag=--dispatch-queue=3", "--gateway-flag=--worker-wait=1ms"));
+        stand_in_stack(TEXTS("--gateway-flag=--dispatch-queue=3", "--gateway-flag=--worker-wait=1ms"));
     stack_apply(stack, NULL, NULL);
     stack_drain_worker(stack);
     return stack;

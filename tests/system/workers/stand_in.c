@@ -10,6 +10,10 @@ static void hang_up(void *context) {
     http_close(&worker->stream);
 }
 
+Stack *stand_in_stack(Texts flags) {
+    return stack_private(texts_then(TEXTS("--gateway-flag=--drain-timeout=1s"), flags));
+}
+
 StandIn *stand_in_connect(const Stack *stack, const char *name, int64_t capacity) {
     Arena *arena = test_arena();
     const char *folder = scratch_folder();
@@ -40,12 +44,16 @@ static Result post(StandIn *worker, const char *name, Bytes body, bool json, Byt
     return http_read_rest(stream, MIB, reply ? reply : &(Bytes){0});
 }
 
+void stand_in_beat(StandIn *worker) {
+    assert_ok(
+        post(worker, "heartbeat", bytes_of(format("{\"status\":%s}", status_of(worker).data)), true, NULL));
+}
+
 Assignment stand_in_next(StandIn *worker) {
     Parcel parcel = {0};
     for (int64_t give_up = monotonic_ms() + MINUTE_MS; parcel.type != PARCEL_ASSIGN;) {
         cr_assert(monotonic_ms() < give_up, "no assignment came");
-        assert_ok(post(worker, "heartbeat", bytes_of(format("{\"status\":%s}", status_of(worker).data)), true,
-                       NULL));
+        stand_in_beat(worker);
         assert_ok(parcel_read(&worker->parcels, test_arena(), DISPATCH_PARCEL_MAX, &parcel));
     }
     Assignment assignment = {parcel.parts[0]};

@@ -21,7 +21,11 @@ typedef struct {
     WorkspaceDelta delta;
 } Assignment;
 
+/* A private stack whose gateway does not wait, as it stops, for ops that a stand-in will never finish. */
+Stack *stand_in_stack(Texts flags);
 StandIn *stand_in_connect(const Stack *stack, const char *name, int64_t capacity);
+/* A gateway gives up a worker that is silent for DISPATCH_SILENCE_MS. */
+void stand_in_beat(StandIn *worker);
 Assignment stand_in_next(StandIn *worker);
 /* Posts a parcel, and `tail` after it, to /v1/worker/NAME. `reply` may be NULL. */
 MUST_USE Result stand_in_post(StandIn *worker, const char *name, Parcel parcel, Bytes tail, Bytes *reply);

@@ -66,7 +66,7 @@ static Lie with_member(const Rig *rig, const char *pointer, const char *key, con
 }
 
 static Rig rig_with(Texts flags) {
-    Stack *stack = stack_private(flags);
+    Stack *stack = stand_in_stack(texts_then(TEXTS("--gateway-flag=--lease=10m"), flags));
     stack_apply(stack, NULL, NULL);
     Rig rig = {agent_start(stack)};
     Json *evidence = json_get(agent_op(rig.agent, TRUE_OP), "evidence");
@@ -189,6 +189,7 @@ Test(trust, a_report_without_room_in_the_memory_budget_is_sent_again_later) {
     Result refused = stand_in_post(rig.worker, "reports", second, BYTES(CONTENT), NULL);
     assert_fails(refused, REASON_OVERLOADED, "memory");
     cr_assert(call_may_be_retried(refused));
+    stand_in_beat(rig.worker); /* the refusal came only after a wait for room */
     end_report(stream);
     assert_ok(stand_in_post(rig.worker, "reports", second, BYTES(CONTENT), NULL));
     assert_json(agent_await(rig.agent, "second"), "{'status':'ok'}");

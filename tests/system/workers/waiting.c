@@ -11,7 +11,7 @@
 #define WAITING "{'status':'queued','waitingFor':'worker'}"
 
 static Stack *patient_stack(Texts flags) {
-    Stack *stack = stack_private(flags);
+    Stack *stack = stand_in_stack(flags);
     stack_apply(stack, MANIFEST, NULL);
     stack_drain_worker(stack);
     return stack;
