@@ -1,3 +1,4 @@
+/* Runs that were cut off, for an operator to retry or dismiss, once. */
 #include "lib/store/dead_letters.h"
 
 #include "gateway/auth/revocation.h"

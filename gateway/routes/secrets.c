@@ -1,3 +1,4 @@
+/* An org's secrets. A value goes in and is sealed; no reply or event ever holds it. */
 #include "gateway/tools/tools.h"
 #include "lib/base/clock.h"
 #include "lib/store/events.h"
