@@ -24,6 +24,6 @@ MUST_USE Result keyring_seal(const Keyring *keyring, Arena *arena, const char *k
                              Bytes plain, Sealed *sealed);
 MUST_USE Result keyring_open(const Keyring *keyring, Arena *arena, Sealed sealed, Bytes binding,
                              const Secret **plain);
-/* The same into the caller's locked memory, of at least this size. */
+/* The same into the caller's memory, of at least this size, which the caller wipes. */
 size_t sealed_plain_size(Sealed sealed);
 MUST_USE Result keyring_open_into(const Keyring *keyring, Sealed sealed, Bytes binding, void *room);

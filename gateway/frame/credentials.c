@@ -93,24 +93,24 @@ void credentials_free(Credentials *credentials) {
         arena_free(credentials->arena);
 }
 
-static void stamp_file(Hasher *hasher, const char *path) {
+Hash file_stamp(const char *path) {
     struct stat status;
-    if (!path || stat(path, &status) != 0)
-        return;
+    if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return (Hash){0};
     int64_t facts[] = {(int64_t)status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
-    hasher_add(hasher, (Bytes){(const char *)facts, sizeof facts});
+    return hash_of((Bytes){(const char *)facts, sizeof facts});
 }
 
 Hash credentials_stamp(const CredentialFiles *files) {
     AUTO_ARENA Arena *arena = arena_new();
     const char *fixed[] = {files->certificate,    files->key,    files->people_certificate, files->people_key,
                            files->ca_certificate, files->ca_key, files->client_authorities};
+    Texts paths = {fixed, COUNT(fixed)};
+    ignore(manifest_key_paths(arena, files->manifest_keys, &paths));
     Hasher hasher = hasher_new();
-    for (size_t i = 0; i < COUNT(fixed); i++)
-        stamp_file(&hasher, fixed[i]);
-    Texts keys = {0};
-    ignore(manifest_key_paths(arena, files->manifest_keys, &keys));
-    for (size_t i = 0; i < keys.count; i++)
-        stamp_file(&hasher, keys.items[i]);
+    for (size_t i = 0; i < paths.count; i++) {
+        Hash stamp = file_stamp(paths.items[i]);
+        hasher_add(&hasher, (Bytes){(const char *)stamp.bytes, HASH_SIZE});
+    }
     return hasher_finish(&hasher);
 }

@@ -30,3 +30,5 @@ MUST_USE Result credentials_load(const CredentialFiles *files, const Credentials
 void credentials_free(Credentials *credentials);
 /* Differs whenever one of the files has changed. */
 Hash credentials_stamp(const CredentialFiles *files);
+/* The same for one file; absent unless it is a regular file. */
+Hash file_stamp(const char *path);

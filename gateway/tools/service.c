@@ -2,6 +2,8 @@
 
 #include "lib/base/file.h"
 
+enum { CACHED_SECRETS_MAX = 1024 };
+
 static const Flag flags[] = {
     {"secrets-key", FLAG_TEXT, offsetof(ToolService, key_source), "FILE",
      "The master keys that seal secrets; the same on every gateway. Read again when it changes."},
@@ -13,6 +15,7 @@ static const Flag flags[] = {
 static Result start(Gateway *gateway, void *state) {
     ToolService *service = state;
     service->gateway = gateway;
+    service->secrets = cache_new(gateway->arena, gateway->loop, sizeof(StoredSecret), CACHED_SECRETS_MAX);
     service->lanes = map_new_in(gateway->arena);
     TlsFiles tls = {0};
     if (service->authorities_file)
@@ -29,8 +32,6 @@ static void stop(Gateway *gateway, void *state) {
     ToolService *service = state;
     http_client_free(service->client);
     keyring_free(service->keyring);
-    secret_free(service->opening);
-    arena_free(service->known.arena);
 }
 
 /* Before a rekeying, this shows that each gateway has the new key. */

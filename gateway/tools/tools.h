@@ -1,14 +1,18 @@
-/* The gateway's side of the credential proxy: the state that every call shares, and one call in progress. */
+/* The gateway's side of the credential proxy: the state that every call shares, and one call in progress.
+ *
+ * A secret is stored and cached only sealed, and bound to its org, specialist, name, version and origins. It
+ * is opened for one call to those origins, into memory that is wiped when the call ends. A write that has an
+ * idempotency key is sent only by the op that holds the key. What takes a ToolWork may yield, as do
+ * vault_seal() and vault_rekey(). */
 #pragma once
 
+#include "gateway/frame/cache.h"
 #include "gateway/ops/permit.h"
 #include "lib/base/map.h"
 #include "lib/store/secrets.h"
 #include "lib/store/tool_calls.h"
 #include "proxy/keyring.h"
 #include "proxy/vendor.h"
-
-#include <sys/stat.h>
 
 typedef struct {
     const char *key_source;
@@ -17,17 +21,9 @@ typedef struct {
     Gateway *gateway;
     HttpClient *client;
     Keyring *keyring; /* NULL without a key source */
-    struct stat key_file;
-    Secret *opening; /* where a call's secret is opened, then wiped; locking new memory each time is slow */
-    void *opening_room;
-    Map *lanes; /* by org and limit, while calls are in them */
-    /* Secrets as they are stored, still sealed, by org, specialist and name. Changing any advances the
-     * version. */
-    struct {
-        Arena *arena;
-        Map *secrets;
-        int64_t identity_version;
-    } known;
+    Hash key_stamp;   /* of the key file, when it was last read */
+    Map *lanes;       /* by org and limit, while calls are in them */
+    Cache *secrets;   /* a StoredSecret, by org, specialist and name, at the identity version */
 } ToolService;
 
 extern const Service tools_service;

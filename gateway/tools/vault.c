@@ -1,3 +1,4 @@
+#include "gateway/frame/credentials.h"
 #include "gateway/tools/tools.h"
 #include "lib/base/log.h"
 #include "lib/store/events.h"
@@ -8,14 +9,10 @@ Result vault_load_keys(ToolService *service) {
     if (!service->key_source)
         return fail(REASON_SECRET_UNAVAILABLE,
                     "This gateway was started without --secrets-key, so it holds no secrets.");
-    struct stat now = {0}, before = service->key_file;
-    bool is_file = stat(service->key_source, &now) == 0 && S_ISREG(now.st_mode);
-    bool changed = is_file && (now.st_ino != before.st_ino || now.st_size != before.st_size ||
-                               now.st_ctim.tv_sec != before.st_ctim.tv_sec ||
-                               now.st_ctim.tv_nsec != before.st_ctim.tv_nsec);
-    if (service->keyring && !changed)
+    Hash stamp = file_stamp(service->key_source);
+    if (service->keyring && (!hash_present(stamp) || hash_equal(stamp, service->key_stamp)))
         return ok();
-    service->key_file = now;
+    service->key_stamp = stamp;
     Keyring *old = service->keyring;
     Result result = keyring_load(service->key_source, &service->keyring);
     if (!old)
@@ -49,40 +46,20 @@ Bytes token_binding(Arena *arena, const char *org, Hash id) {
     return bytes_of(text_format(arena, "capgate/oauth-token/1\n%s\n%s", org, hash_hex(id).text));
 }
 
-static StoredSecret secret_copy(Arena *arena, const StoredSecret *secret) {
-    return (StoredSecret){.name = text_copy(arena, secret->name),
-                          .specialist = text_copy(arena, secret->specialist),
-                          .version = secret->version,
-                          .origins = texts_copy(arena, secret->origins),
-                          .key_id = text_copy(arena, secret->key_id),
-                          .box = bytes_copy(arena, secret->box)};
-}
-
 /* The secret as it was when the attempt began, or later. */
 static Result find_secret(ToolWork *work, const char *name) {
-    typeof(work->service->known) *known = &work->service->known;
     const PermitTerms *terms = work->terms;
-    if (!known->arena || known->identity_version != terms->identity_version) {
-        arena_free(known->arena);
-        known->arena = arena_new();
-        known->secrets = map_new_in(known->arena);
-        known->identity_version = terms->identity_version;
-    }
-    Bytes key = bytes_of(
-        text_format(work->arena, "%s %s %s", work->org, terms->publication->manifest.specialist, name));
-    StoredSecret *kept = map_get(known->secrets, key);
-    /* A keyed write may have waited long for its key. */
-    if (kept && !work->call.idempotency_key) {
-        work->secret = secret_copy(work->arena, kept);
-        return ok();
-    }
-    TRY(secret_find_for_run(work->db, work->arena, work->org, terms->key.run_id, name, &work->secret));
-    if (!kept && terms->identity_version && known->identity_version == terms->identity_version) {
-        kept = NEW(known->arena, StoredSecret);
-        *kept = secret_copy(known->arena, &work->secret);
-        map_put(known->secrets, key, kept);
-    }
-    return ok();
+    /* A keyed write may have waited long for its key, and an adopted attempt has no version. */
+    if (work->call.idempotency_key || !terms->identity_version)
+        return secret_find_for_run(work->db, work->arena, work->org, terms->key.run_id, name, &work->secret);
+    const char *key =
+        text_format(work->arena, "%s %s %s", work->org, terms->publication->manifest.specialist, name);
+    CacheEntry *entry;
+    if (cache_miss(work->service->secrets, terms->identity_version, bytes_of(key), work->arena, &entry))
+        cache_fill(entry, secret_find_for_run(work->db, entry->arena, work->org, terms->key.run_id, name,
+                                              entry->value));
+    work->secret = *(const StoredSecret *)entry->value;
+    return entry->outcome;
 }
 
 static Result open_for_call(ToolWork *work) {
@@ -90,17 +67,13 @@ static Result open_for_call(ToolWork *work) {
     Sealed sealed = {work->secret.key_id, work->secret.box};
     size_t size = sealed_plain_size(sealed);
     TRY(vault_load_keys(service));
-    if (!service->opening || secret_reveal(service->opening).size < size) {
-        secret_free(service->opening);
-        service->opening = secret_blank(size, &service->opening_room);
-    }
-    Result result =
-        keyring_open_into(service->keyring, sealed, secret_binding(work->arena, work->org, &work->secret),
-                          service->opening_room);
+    char *plain = arena_alloc(work->arena, size + 1, 1);
+    Result result = keyring_open_into(service->keyring, sealed,
+                                      secret_binding(work->arena, work->org, &work->secret), plain);
     if (succeeded(result))
-        result = vendor_secret_parse(work->arena, work->call.tool, (Bytes){service->opening_room, size},
+        result = vendor_secret_parse(work->arena, work->call.tool, (Bytes){plain, size},
                                      work->vendor.scrubber, &work->vendor.secret);
-    explicit_bzero(service->opening_room, size);
+    explicit_bzero(plain, size);
     return result;
 }
 

@@ -58,8 +58,9 @@ struct Column {
 
 #define ROW_STATEMENT(name, table, sql) static const Statement name = {#name, sql, false, table}
 #define ROW_SEARCH(name, table, sql) static const Statement name = {#name, sql, true, table}
-/* Takes the columns that are written `when`. Their parameters follow the statement's own. {arrays} is
- * {values} for many rows: "INSERT INTO notes ({columns}) SELECT {arrays}". */
+/* Takes the columns that are written `when`. Their parameters follow the statement's own. For many rows:
+ *   INSERT INTO notes ({columns}) SELECT {arrays}
+ *   UPDATE notes SET {assignments_by_id} WHERE id = ANY ($1)      $1 has the ids, in the records' order */
 #define WRITE_STATEMENT(name, table, when, sql) static const Statement name = {#name, sql, false, table, when}
 
 /* What is sent to PostgreSQL for it. */
@@ -97,7 +98,7 @@ MUST_USE Result db_read(Db *db, Arena *arena, const char *org, const Statement *
                         Into into);
 MUST_USE Result db_execute(Db *db, const char *org, const Statement *statement, Params params);
 
-/* Both queue a WRITE_STATEMENT. The second is for one with {arrays}, and does nothing if `count` is 0. */
+/* Both queue a WRITE_STATEMENT. The second is for many rows, and does nothing if `count` is 0. */
 void tx_write(Tx *tx, const Statement *statement, Params params, const void *record, Rows *rows);
 void tx_write_all(Tx *tx, const Statement *statement, Params params, const void *records, size_t count);
 /* Whether a short update would leave a change unwritten. Texts count by address, so it errs towards yes. */

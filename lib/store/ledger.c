@@ -26,44 +26,37 @@ Result ledger_epoch_pending(Db *db, const char *org, int64_t after, bool *pendin
     return db_read(db, NULL, org, &find_epoch, PARAMS(EPOCH_EVENT, after), WHETHER_ANY(pending));
 }
 
-static LedgerItems items_of(const Rows *rows) {
-    LedgerItems items = {NEW_ARRAY(rows->arena, LedgerItem, rows->count), rows->count};
-    FOR_EACH_ROW(row, rows)
-    items.items[row.index] = (LedgerItem){row_int(row, 0), row_bytes(row, 1)};
-    return items;
-}
+const Column ledger_item_columns[] = {{COLUMN(LedgerItem, position)}, {COLUMN(LedgerItem, bytes)}, {0}};
 
 Result ledger_events(Db *db, Arena *arena, const char *org, int64_t after, int64_t through,
                      LedgerItems *events) {
-    SEARCH_STATEMENT(read_span,
-                     "SELECT position, body FROM events "
-                     "WHERE org = current_org() AND position > $1 AND position <= $2 ORDER BY position");
-    Rows rows;
-    TRY(db_query(db, arena, org, &read_span, PARAMS(after, through), &rows));
-    *events = items_of(&rows);
-    return ok();
+    ROW_SEARCH(read_span, ledger_item_columns,
+               "SELECT position, body AS bytes FROM events "
+               "WHERE org = current_org() AND position > $1 AND position <= $2 ORDER BY position");
+    return db_read(db, arena, org, &read_span, PARAMS(after, through), INTO_LIST(events));
 }
 
 /* A run's `first`, less the hashes before it, is the same for all rows that follow on from each other. */
-STATEMENT(
-    read_hashes,
-    "SELECT min(first) + 1, string_agg(hashes, '' ORDER BY first) FROM (SELECT first, hashes, "
-    "first + length(hashes) / 32 - sum(length(hashes) / 32) OVER (ORDER BY first) AS run FROM ledger_hashes "
-    "WHERE org = current_org() AND level = $1 AND first >= $2 AND first < $3) pieces GROUP BY run ORDER BY "
+ROW_STATEMENT(
+    read_hashes, ledger_item_columns,
+    "SELECT min(first) + 1 AS position, string_agg(hashes, '' ORDER BY first) AS bytes FROM (SELECT first, "
+    "hashes,"
+    " first + length(hashes) / 32 - sum(length(hashes) / 32) OVER (ORDER BY first) AS run FROM ledger_hashes"
+    " WHERE org = current_org() AND level = $1 AND first >= $2 AND first < $3) pieces GROUP BY run ORDER BY "
     "1");
 
 Result ledger_proofs(Db *db, Arena *arena, const char *org, int64_t after, int64_t through,
                      LedgerItems *leaves, LedgerItems *checkpoints) {
-    STATEMENT(read_checkpoints,
-              "SELECT DISTINCT ON (size / 64) size, note FROM checkpoints "
-              "WHERE org = current_org() AND size > $1 AND size <= $2 ORDER BY size / 64, size DESC");
+    ROW_STATEMENT(read_checkpoints, ledger_item_columns,
+                  "SELECT DISTINCT ON (size / 64) size AS position, note AS bytes FROM checkpoints "
+                  "WHERE org = current_org() AND size > $1 AND size <= $2 ORDER BY size / 64, size DESC");
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
     Rows hashes, notes;
     tx_queue(tx, &read_hashes, PARAMS(0, after, through), &hashes);
     tx_queue(tx, &read_checkpoints, PARAMS(after, through), &notes);
     TRY(tx_commit(tx));
-    *leaves = items_of(&hashes);
-    *checkpoints = items_of(&notes);
+    rows_read(&hashes, INTO_LIST(leaves));
+    rows_read(&notes, INTO_LIST(checkpoints));
     return ok();
 }
 
@@ -100,8 +93,9 @@ static Result read_tile(StoredTree *tree, int level, int64_t first, Bytes *hashe
     const Rows *runs = want_tile(tree, tx, level, first, &queued);
     if (queued)
         TRY(tx_commit(tx));
-    bool begins_there = runs->count && row_int(rows_at(runs, 0), 0) == first + 1;
-    *hashes = begins_there ? row_bytes(rows_at(runs, 0), 1) : BYTES("");
+    LedgerItem run;
+    rows_read(runs, INTO_RECORD(&run));
+    *hashes = run.position == first + 1 ? run.bytes : BYTES("");
     return ok();
 }
 

@@ -37,7 +37,7 @@ Rows rows_take(Arena *arena, const Column *table, PGresult **taken) {
     const Column **columns = NEW_ARRAY(arena, const Column *, width);
     for (int column = 0; column < (int)width; column++) {
         types[column] = PQftype(result, column);
-        columns[column] = table ? column_find(table, PQfname(result, column)) : NULL;
+        columns[column] = table && count > 0 ? column_find(table, PQfname(result, column)) : NULL;
     }
     for (int row = 0; row < (int)count; row++) {
         for (int column = 0; column < (int)width; column++, cell++) {

@@ -57,10 +57,8 @@ WRITE_STATEMENT(insert_run, run_columns, ON_INSERT,
                 "INSERT INTO runs ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING");
 WRITE_STATEMENT(update_run, run_columns, ON_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1");
 WRITE_STATEMENT(update_count, run_columns, ON_SHORT_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1");
-WRITE_STATEMENT(
-    update_counts, run_columns, ON_SHORT_UPDATE,
-    "UPDATE runs SET ({columns}) = (SELECT {arrays} OFFSET array_position($1::text[], id::text) - 1 LIMIT 1)"
-    " WHERE id = ANY ($1)");
+WRITE_STATEMENT(update_counts, run_columns, ON_SHORT_UPDATE,
+                "UPDATE runs SET {assignments_by_id} WHERE id = ANY ($1)");
 ROW_SEARCH(
     list_runs, run_columns,
     "SELECT {columns}, now_ms() AS read_at FROM runs WHERE claimed_at > 0"
