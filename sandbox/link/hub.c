@@ -223,9 +223,11 @@ static Result open_with(Loop *loop, Result (*work)(HubWork *call), Hub **hub) {
     Hub *made = allocate(sizeof *made);
     *made = (Hub){.loop = loop, .namespace = -1};
     Result created = on_own_thread(&(HubWork){.work = work, .hub = made, .arena = arena});
-    if (failed(created))
+    if (failed(created)) {
         hub_close(made);
-    *hub = failed(created) ? NULL : made;
+        made = NULL;
+    }
+    *hub = made;
     return created;
 }
 

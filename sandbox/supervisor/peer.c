@@ -7,9 +7,9 @@
 
 /* All that may be asked of the supervisor, and when. */
 static const struct {
-    uint32_t frames;
     size_t bytes_max;
     int64_t timeout_ms;
+    uint32_t frames;
     bool owes_file; /* any frame but FRAME_CANCEL must bring a regular file */
 } states[] = {
     [PEER_OPENING] = {.frames = MAY(FRAME_HELLO) | MAY(FRAME_DROP_RUN) | MAY(FRAME_RUN),

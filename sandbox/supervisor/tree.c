@@ -41,6 +41,7 @@ Result tree_new(Host *host, WorkspaceTree **made) {
     Arena *arena = arena_new();
     WorkspaceTree *tree = NEW(arena, WorkspaceTree);
     *tree = (WorkspaceTree){.arena = arena,
+                            .host = host,
                             .name = host_new_name(arena, host, "tree"),
                             .folder = -1,
                             .workspace = workspace_new()};
@@ -49,13 +50,15 @@ Result tree_new(Host *host, WorkspaceTree **made) {
     if (succeeded(result) && tree->folder < 0)
         result = fail_errno("opening a workspace");
     if (failed(result))
-        tree_free(host, tree);
+        tree_free(tree);
     else
         *made = tree;
     return result;
 }
 
-void tree_free(Host *host, WorkspaceTree *tree) {
+void tree_free(void *context) {
+    WorkspaceTree *tree = context;
+    const Host *host = tree->host;
     fd_close(&tree->folder);
     workspace_free(tree->workspace);
     log_failure(child_task_remove(host->loop, host->users.keeper, host->work, tree->name),
@@ -122,10 +125,10 @@ static int64_t plan_layout(Arena *arena, const WorkspaceTree *tree, WorkspaceDel
     return bytes;
 }
 
-Result tree_change(Host *host, WorkspaceTree *tree, const TreeChange *change) {
+Result tree_change(WorkspaceTree *tree, const TreeChange *change) {
     AUTO_ARENA Arena *arena = arena_new();
     Layout layout = {.root = tree->folder,
-                     .owner = host->users.keeper,
+                     .owner = tree->host->users.keeper,
                      .outcome = tree->workspace,
                      .make_file = write_file,
                      .context = change};
@@ -139,7 +142,7 @@ Result tree_change(Host *host, WorkspaceTree *tree, const TreeChange *change) {
                                   change->donor ? change->donor->folder : -1}};
     bool light =
         layout.removals.count + layout.additions.count <= LIGHT_FILES_MAX && bytes <= LIGHT_BYTES_MAX;
-    TRY(light ? layout_write(&layout) : child_task_run(host->loop, &plan));
+    TRY(light ? layout_write(&layout) : child_task_run(tree->host->loop, &plan));
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++)
         tree->occupied[area] = !folder_is_empty(tree->folder, area_names[area]);
     tree->hash = change->outcome;

@@ -7,6 +7,7 @@
 
 typedef struct {
     Arena *arena;
+    Host *host;
     const char *name; /* in the host's work folder */
     int folder;
     Workspace *workspace;
@@ -38,8 +39,8 @@ bool tree_has(const WorkspaceTree *tree, const WorkspaceEntry *entry);
 /* And whether another tree can link to it, which a folder above it may forbid even its owner. */
 bool tree_lends(const WorkspaceTree *tree, const WorkspaceEntry *entry);
 /* After a failure the tree is good for nothing. */
-MUST_USE Result tree_change(Host *host, WorkspaceTree *tree, const TreeChange *change);
-void tree_free(Host *host, WorkspaceTree *tree);
+MUST_USE Result tree_change(WorkspaceTree *tree, const TreeChange *change);
+void tree_free(void *tree); /* fit to be a task of its own */
 
 /* Also true for a folder that is absent. */
 bool folder_is_empty(int parent, const char *name);

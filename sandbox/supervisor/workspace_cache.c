@@ -25,22 +25,9 @@ struct CachedRun {
     Map *packed; /* offsets by hash */
 };
 
-typedef struct {
-    Host *host;
-    WorkspaceTree *tree;
-} Freeing;
-
-static void free_tree(void *context) {
-    Freeing *freeing = context;
-    tree_free(freeing->host, freeing->tree);
-    free(freeing);
-}
-
 static void discard_tree(WorkspaceCache *cache, CachedRun *run, WorkspaceTree *tree) {
     map_remove(run->trees, bytes_of(tree->name));
-    Freeing *freeing = allocate(sizeof *freeing);
-    *freeing = (Freeing){cache->host, tree};
-    task_group_spawn(cache->host->loop, &cache->frees, free_tree, freeing);
+    task_group_spawn(cache->host->loop, &cache->frees, tree_free, tree);
 }
 
 static void forget_pack(CachedRun *run) {
@@ -223,7 +210,7 @@ static Result make_version(Arena *arena, WorkspaceCache *cache, WorkspaceTree *l
     map_put(run->trees, bytes_of(tree->name), tree);
     tree->users++;
     snapshot->tree = tree;
-    return tree_change(cache->host, tree, change);
+    return tree_change(tree, change);
 }
 
 Result workspace_cache_enter(WorkspaceCache *cache, const Grant *grant, WorkspaceDelta delta, Peer peer,
