@@ -4,7 +4,7 @@
 #include "cli/progress.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "runner/remote.h"
+#include "lib/wire/url.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -46,7 +46,7 @@ static void client_release(void *client) {
     http_client_free(client);
 }
 
-static Result authorization_read(Cli *cli, const Context *context, HttpHeaders *headers) {
+static Result authorization_read(Cli *cli, const CliContext *context, HttpHeaders *headers) {
     if (!context->token_file)
         return fail(REASON_UNAUTHENTICATED,
                     "context.json names no tokenFile, and CAPGATE_TOKEN_FILE is unset");
@@ -63,8 +63,8 @@ static Result api_open(Cli *cli) {
     if (cli->api)
         return ok();
     Cli lasting = *cli;
-    lasting.arena = cli->lasting ? cli->lasting : cli->arena;
-    const Context *context = NULL;
+    lasting.arena = cli->lasting;
+    const CliContext *context = NULL;
     TRY(context_load(&lasting, &context));
     Api *api = NEW(lasting.arena, Api);
     *api = (Api){{.loop = cli->loop, .url = context->api_url}, context->org, context->database_url != NULL};
@@ -78,15 +78,21 @@ static Result api_open(Cli *cli) {
     return ok();
 }
 
-Result api_remote(Cli *cli, const Remote **remote) {
+Result api_stream(Cli *cli, const char *path, int64_t silence_ms, HttpStream **stream) {
     TRY(api_open(cli));
-    *remote = &cli->api->remote;
-    return ok();
+    const Remote *remote = &cli->api->remote;
+    HttpCall call = {.url = text_format(cli->arena, "%s%s", remote->url, path),
+                     .headers = remote->headers,
+                     .timeout_ms = FOREVER,
+                     .silence_ms = silence_ms,
+                     .reach = REACH_ANY};
+    return http_open(remote->client, cli->arena, &call, stream);
 }
 
 static Result api_send(Cli *cli, RemoteCall call, Json **reply) {
     TRY(api_open(cli));
-    if (!strstr(call.path, "?org=") && !strstr(call.path, "&org="))
+    const char *query = strchr(call.path, '?');
+    if (!query || !url_query_get(cli->arena, query + 1, "org").data)
         call.path = api_query(cli, call.path, "org", cli->org ? cli->org : cli->api->default_org);
     Result result = remote_call(&cli->api->remote, cli->arena, &call, reply);
     /* A query holds nothing but what the command line said. */
@@ -119,39 +125,21 @@ Result api_upload(Cli *cli, const char *method, const char *path, int fd, Json *
     return api_send(cli, (RemoteCall){method, path, .upload = &upload}, reply);
 }
 
-typedef struct {
-    const char *member;
-    int64_t remaining;
-    RowFunction *function;
-    void *context;
-    const char *cursor;
-} Paging;
-
-static Result page_visit(Cli *cli, const char *path, Paging *paging) {
-    Json *page = NULL;
-    TRY(api_get(cli, api_query(cli, path, "cursor", paging->cursor), &page));
-    const Json *rows = json_get(page, paging->member);
-    if (json_type(rows) != JSON_ARRAY)
-        return fail(REASON_INVALID_REPLY, "the gateway's reply has no list \"%s\"", paging->member);
-    for (size_t i = 0; i < json_count(rows) && paging->remaining > 0; i++, paging->remaining--)
-        TRY(paging->function(cli, json_at(rows, i), paging->context));
-    paging->cursor = json_get_text(page, "nextCursor");
-    return ok();
-}
-
 Result api_each(Cli *cli, const char *path, const char *member, int64_t limit, RowFunction *function,
                 void *context) {
-    TRY(api_open(cli));
-    Arena *outer = cli->arena;
-    Paging paging = {member, limit > 0 ? limit : INT64_MAX, function, context};
+    const char *cursor = NULL;
+    int64_t remaining = limit > 0 ? limit : INT64_MAX;
     do {
-        AUTO_ARENA Arena *page_arena = arena_new();
-        cli->arena = page_arena;
-        Result visited = page_visit(cli, path, &paging);
-        cli->arena = outer;
-        TRY(visited);
-        paging.cursor = text_copy(outer, paging.cursor);
-    } while (paging.cursor && paging.remaining > 0);
+        CLI_SCRATCH(cli);
+        Json *page = NULL;
+        TRY(api_get(cli, api_query(cli, path, "cursor", cursor), &page));
+        const Json *rows = json_get(page, member);
+        if (json_type(rows) != JSON_ARRAY)
+            return fail(REASON_INVALID_REPLY, "the gateway's reply has no list \"%s\"", member);
+        for (size_t i = 0; i < json_count(rows) && remaining > 0; i++, remaining--)
+            TRY(function(cli, json_at(rows, i), context));
+        cursor = text_copy(scratch.outer, json_get_text(page, "nextCursor"));
+    } while (cursor && remaining > 0);
     return ok();
 }
 

@@ -1,5 +1,6 @@
 /* One-line calls to the people listener, as the context's person. `?org=` is added from cli->org, which a
- * command may change between calls. A problem reply fails with the gateway's own reason and message. */
+ * command may change between calls. A problem reply fails with the gateway's own reason and message.
+ * Whatever returns a Result here yields. */
 #pragma once
 
 #include "cli/command.h"
@@ -38,5 +39,5 @@ MUST_USE Result api_keys(Cli *cli, const char *path, PublicKeys *keys);
 /* A one-time link into the dashboard: its `url` and `expiresAt`. */
 MUST_USE Result api_sign_in_link(Cli *cli, Json **link);
 
-/* The connection itself, for a call that none of the above can make. */
-MUST_USE Result api_remote(Cli *cli, const Remote **remote);
+/* Opens a GET whose reply may never end. The path must name its org. */
+MUST_USE Result api_stream(Cli *cli, const char *path, int64_t silence_ms, HttpStream **stream);

@@ -34,6 +34,17 @@ typedef struct {
     Texts rest;
 } Invocation;
 
+CliScratch cli_scratch_begin(Cli *cli) {
+    CliScratch scratch = {.cli = cli, .outer = cli->arena};
+    cli->arena = arena_new();
+    return scratch;
+}
+
+void cli_scratch_end(CliScratch *scratch) {
+    arena_free(scratch->cli->arena);
+    scratch->cli->arena = scratch->outer;
+}
+
 const Command *subcommand_named(const Command *parent, const char *name) {
     for (const Command *child = parent->subcommands; child && child->name; child++)
         if (text_equal(child->name, name))
@@ -152,9 +163,10 @@ static bool asks_for_json(Texts line) {
 static Result invoke(Cli *cli, const Invocation *invocation) {
     const Command *command = invocation->command;
     CommonOptions common = {0};
-    void *options = arena_alloc(cli->arena, 1, command->options_size + 1);
+    cli->command = command;
+    cli->options = arena_alloc(cli->arena, 1, command->options_size + 1);
     FlagGroup groups[] = {{common_flags, &common},
-                          {command->flags, options, command->flags_from_environment}};
+                          {command->flags, cli->options, command->flags_from_environment}};
     Arguments arguments = {0};
     Result parsed = flags_parse(cli->arena, invocation->rest, groups, command->flags ? 2 : 1, &arguments);
     cli->json = failed(parsed) ? asks_for_json(invocation->rest) : common.json;
@@ -176,7 +188,7 @@ static Result invoke(Cli *cli, const Invocation *invocation) {
     cli->org = common.org ? common.org : variable("CAPGATE_ORG");
     cli->org_is_flag = common.org != NULL;
     cli->words = arguments.words;
-    return command->run(cli, options);
+    return command->run(cli);
 }
 
 static void version_show(const Command *root, bool json) {

@@ -1,7 +1,7 @@
 /* The capgate command's frame: a tree of Commands, each with its flags and help, and the Cli they run in.
  * cli/commands/NAME.c defines `const Command NAME_command`; nothing else needs to be told.
  *
- *   static Result approve(Cli *cli, void *options) { ... cli->words.items[0] ... }
+ *   static Result approve(Cli *cli) { ... cli->words.items[0] ... }
  *   const Command approvals_command = {
  *       "approvals", "Decide ops that wait for a person.",
  *       .subcommands = (const Command[]){
@@ -30,14 +30,26 @@ typedef struct {
     const char *org;       /* --org or CAPGATE_ORG; NULL leaves it to the token. See api_org(). */
     bool org_is_flag;      /* it came from --org */
     int exit_code;         /* for a command that succeeds with a verdict: set EXIT_REFUSED, return ok() */
-    Arena *lasting;        /* the first `arena`, for when a command has swapped that for a page's */
+    Arena *lasting;        /* the first `arena`, which no CLI_SCRATCH replaces */
     Api *api;              /* api.c's own */
-    const Command *root;
+    const Command *root, *command;
+    void *options; /* the command's own: zeroed, and then filled from its flags */
 } Cli;
 
+/* CLI_SCRATCH(cli); gives `cli` a new arena until the end of the block, so that a loop's memory stays flat.
+ */
+typedef struct {
+    Cli *cli;
+    Arena *outer;
+} CliScratch;
+#define CLI_SCRATCH(cli) \
+    __attribute__((cleanup(cli_scratch_end), unused)) CliScratch scratch = cli_scratch_begin(cli)
+CliScratch cli_scratch_begin(Cli *cli);
+void cli_scratch_end(CliScratch *scratch);
+
 /* A failure is printed to stderr (with --json, as {"reason", "message"}) and exits 1, or 2 for REASON_USAGE.
- * `options` is a zeroed struct of options_size bytes, filled from the flags. */
-typedef Result CommandFunction(Cli *cli, void *options);
+ */
+typedef Result CommandFunction(Cli *cli);
 
 struct Command {
     const char *name;
@@ -49,6 +61,7 @@ struct Command {
     bool flags_from_environment; /* each flag is also a CAPGATE_* variable */
     const char *details;         /* paragraphs for --help, already wrapped */
     const char *examples;        /* command lines, separated by newlines */
+    const void *data;            /* for a function that serves several commands */
     const Command *subcommands;  /* ends with {0} */
 };
 
@@ -69,5 +82,7 @@ const Command *subcommand_named(const Command *parent, const char *name); /* or 
 
 /* `path` is the words that lead to it: "capgate approvals approve". */
 void command_help(Buffer *help, const Command *command, const char *path);
+/* The same in roff. Its subcommands share its page, unless it is the root. */
+void manual_page(Buffer *page, const Command *command, const char *path, bool root);
 /* The flags that every command takes. */
 extern const Flag common_flags[];

@@ -13,12 +13,12 @@ typedef struct {
     const char *database_url;    /* a superuser's; NULL except under `capgate dev` */
     const char *ledger_key_file; /* the public key that checkpoints are held to; optional */
     const char *org;             /* when --org is not given; optional */
-} Context;
+} CliContext;
 
 /* Open, so a writer may add members of its own. */
 extern const Shape context_shape;
 
 /* Says how to start a deployment if there is no file. */
-MUST_USE Result context_load(Cli *cli, const Context **context);
+MUST_USE Result context_load(Cli *cli, const CliContext **context);
 /* A file or folder in the deployment's directory. */
 const char *context_path(const Cli *cli, const char *name);

@@ -85,7 +85,7 @@ static Result token_offer(Bytes token, int *fd) {
 
 Result launch(Cli *cli, const char *mode, const Flag *flags, const LaunchOptions *options, Texts extra) {
     Arena *arena = cli->arena;
-    const Context *context = NULL;
+    const CliContext *context = NULL;
     TRY(context_load(cli, &context));
     if (!context->runner_url)
         return fail(REASON_INVALID_REQUEST, "%s names no runnerUrl", context_path(cli, "context.json"));
@@ -96,9 +96,7 @@ Result launch(Cli *cli, const char *mode, const Flag *flags, const LaunchOptions
     TRY(bootstrap_token_mint(cli, program, TOKEN_LIFETIME_MS, &minted));
     TRY(token_offer(json_bytes(json_get(minted, "token")), &token));
 
-    Texts line = {0};
-    PUSH(arena, &line, program);
-    PUSH(arena, &line, mode);
+    Texts line = TEXTS(program, mode);
     flag_add(arena, &line, "gateway-url", context->runner_url);
     flag_add(arena, &line, "ca-file", context->ca_file);
     flag_add(arena, &line, "bootstrap-token-file", text_format(arena, "fd:%d", token));
@@ -107,11 +105,9 @@ Result launch(Cli *cli, const char *mode, const Flag *flags, const LaunchOptions
     for (const Flag *flag = flags; flag->name; flag++)
         if (flag->offset < sizeof options->runner)
             flag_hand_on(arena, &line, flag, (const char *)options + flag->offset);
-    for (size_t i = 0; i < extra.count; i++)
-        PUSH(arena, &line, extra.items[i]);
+    texts_append(arena, &line, extra);
     PUSH(arena, &line, "--");
-    for (size_t i = 0; i < cli->words.count; i++)
-        PUSH(arena, &line, cli->words.items[i]);
+    texts_append(arena, &line, cli->words);
     PUSH(arena, &line, NULL);
     unsetenv("CAPGATE_TOKEN_FILE");
     execv(program, (char *const *)line.items);

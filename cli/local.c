@@ -18,7 +18,7 @@
 enum { LOG_TAIL_SIZE = 380, KEEPER_REPORT_FD = 3 };
 
 static bool is_elsewhere(Cli *cli) {
-    const Context *context = NULL;
+    const CliContext *context = NULL;
     return file_exists(context_path(cli, "context.json")) &&
            (failed(context_load(cli, &context)) || !context->database_url);
 }

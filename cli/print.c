@@ -206,7 +206,25 @@ __attribute__((format(printf, 2, 0))) static void sentence_show(FILE *stream, co
         fprintf(stream, "%s\n", text_printable(arena, bytes_of(line)));
 }
 
-Result print_fetched(Cli *cli, const char *path) {
+Result print_view(Cli *cli) {
+    const View *view = cli->command->data;
+    const ViewOptions *given = cli->command->flags ? cli->options : &(ViewOptions){0};
+    const char *path = api_path(cli, view->path, cli->words.count > 0 ? cli->words.items[0] : "",
+                                cli->words.count > 1 ? cli->words.items[1] : "");
+    const char *filters[][2] = {{"state", given->state},
+                                {"specialist", given->specialist},
+                                {"search", given->search},
+                                {"ending", given->ending},
+                                {"kind", given->kind},
+                                {"runId", given->run},
+                                {"opId", given->op},
+                                {"issuedBy", given->issued_by},
+                                {"history", given->history ? "true" : NULL}};
+    for (size_t i = 0; i < COUNT(filters); i++)
+        path = api_query(cli, path, filters[i][0], filters[i][1]);
+    path = api_query_time(cli, api_query_time(cli, path, "since", given->since), "until", given->until);
+    if (view->member)
+        return print_list(cli, path, view->member, given->limit, view->columns, view->when_empty);
     Json *object = NULL;
     TRY(api_get(cli, path, &object));
     print_object(cli, object);
@@ -238,9 +256,8 @@ void print_notice(Cli *cli, const char *format, ...) {
 void print_failure(Cli *cli, Result failure) {
     cli->exit_code = failure.reason == REASON_USAGE ? EXIT_USAGE : EXIT_REFUSED;
     if (cli->json) {
-        Json *problem = json_new_object(cli->arena);
-        json_set_text(problem, "reason", reason_name(failure.reason));
-        json_set_text(problem, "message", failure.message);
+        Json *problem =
+            JSON_OF(cli->arena, {"reason", reason_name(failure.reason)}, {"message", failure.message});
         line_show(stderr, problem);
         return;
     }

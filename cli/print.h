@@ -30,9 +30,24 @@ void table_finish(Table *table, const char *when_empty);
 /* A paged list of the API as one table; see api_each(). */
 MUST_USE Result print_list(Cli *cli, const char *path, const char *member, int64_t limit,
                            const TableColumn *columns, const char *when_empty);
+/* A command that only shows what one route returns: {"show", "...", SHOWS(view), "ID"}. */
+typedef struct {
+    const char *path;   /* each %s takes the next argument */
+    const char *member; /* that holds the rows; NULL to print the reply whole */
+    const TableColumn *columns;
+    const char *when_empty;
+} View;
+/* What its flags may fill. Each that is given goes into the query. */
+typedef struct {
+    const char *state, *specialist, *search, *ending, *kind, *run, *op, *issued_by;
+    int64_t since, until, limit;
+    bool history;
+} ViewOptions;
+MUST_USE Result print_view(Cli *cli);
+#define SHOWS(view) .data = &(view), .run = print_view
+
 /* One object: indented on a terminal, else one line. */
 void print_object(Cli *cli, const Json *object);
-MUST_USE Result print_fetched(Cli *cli, const char *path);
 
 /* What a command did, on stdout: `object` with --json (nothing if it is NULL), else the sentence.
  * A newline is added, and newlines in the sentence are kept. */

@@ -25,8 +25,5 @@ Texts scope_command(Cli *cli) {
                          5 * SECOND_MS, &trial)) ||
         trial.exit_code != 0)
         return (Texts){0};
-    Texts command = {0};
-    for (size_t i = 0; i < COUNT(words) - 1; i++)
-        PUSH(cli->arena, &command, words[i]);
-    return command;
+    return texts_copy(cli->arena, (Texts){words, COUNT(words) - 1});
 }

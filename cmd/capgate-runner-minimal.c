@@ -2,5 +2,5 @@
 #include "runner/program.h"
 
 int main(int argc, char **argv) {
-    return program_main((const Mode *const[]){&run_mode, &seal_mode, NULL}, argc, argv);
+    return program_main((const RunnerMode *const[]){&run_mode, &seal_mode, NULL}, argc, argv);
 }

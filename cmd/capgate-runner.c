@@ -2,6 +2,6 @@
 #include "runner/program.h"
 
 int main(int argc, char **argv) {
-    return program_main((const Mode *const[]){&run_mode, &exec_mode, &mcp_mode, &seal_mode, NULL}, argc,
+    return program_main((const RunnerMode *const[]){&run_mode, &exec_mode, &mcp_mode, &seal_mode, NULL}, argc,
                         argv);
 }

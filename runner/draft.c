@@ -40,7 +40,7 @@ Result rename_unless_taken(int from_folder, const char *from, int to_folder, con
     return errno == EEXIST ? fail(REASON_CONFLICT, "%s exists", to) : fail_to_change("cannot write it");
 }
 
-Result folder_stamp(int root, const char *path, const Version *version) {
+Result folder_stamp(int root, const char *path, const FileVersion *version) {
     AUTO_CLOSE int fd = open_beneath(root, path, O_RDONLY | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
     return in_context(fd < 0 ? fail_errno("cannot open it") : version_stamp_on(fd, version), "%s", path);
 }

@@ -28,4 +28,4 @@ MUST_USE Result parent_open(int root, const char *path, bool make, int *parent);
 /* conflict if something has the new name. */
 MUST_USE Result rename_unless_taken(int from_folder, const char *from, int to_folder, const char *to);
 /* Gives a folder the version's mode and time. */
-MUST_USE Result folder_stamp(int root, const char *path, const Version *version);
+MUST_USE Result folder_stamp(int root, const char *path, const FileVersion *version);

@@ -38,7 +38,7 @@ static bool chunks_show(Loop *loop, Exec *exec, const Json *chunks, int64_t *seq
     return true;
 }
 
-static void follow(Run *run, Exec *exec, const char *id) {
+static void follow(HeldRun *run, Exec *exec, const char *id) {
     int64_t sequence = 0;
     for (bool more = true; more;) {
         AUTO_ARENA Arena *arena = arena_new();
@@ -53,7 +53,7 @@ static void follow(Run *run, Exec *exec, const char *id) {
     }
 }
 
-static Result rest_show(Run *run, Arena *arena, const Stream *stream, const Json *result) {
+static Result rest_show(HeldRun *run, Arena *arena, const Stream *stream, const Json *result) {
     const Json *outcome = json_get(result, "result");
     Bytes text = json_bytes(json_get(outcome, stream->name));
     bool truncated = json_truth(json_get(outcome, text_format(arena, "%sTruncated", stream->name)));
@@ -110,7 +110,7 @@ static int exit_code_of(const Json *result) {
     return (int)(signal > 0 ? EXIT_BY_SIGNAL + signal : json_int_or(json_get(outcome, "exitCode"), 1));
 }
 
-static Result result_show(Program *program, Run *run, const Exec *exec, const Json *result) {
+static Result result_show(RunnerProgram *program, HeldRun *run, const Exec *exec, const Json *result) {
     Arena *arena = program->arena;
     program->exit_code = exit_code_of(result);
     if (program->options.json)
@@ -132,13 +132,13 @@ static Result result_show(Program *program, Run *run, const Exec *exec, const Js
     return ok();
 }
 
-static Result work(Job *job, void *context) {
+static Result work(RunnerJob *job, void *context) {
     Exec *exec = context;
-    Program *program = job->program;
+    RunnerProgram *program = job->program;
     bool live = !program->options.json;
-    Run *run = session_enter(&job->session);
+    HeldRun *run = chain_enter(&job->chain);
     Json *result =
-        op_submit(run, program->arena, &(Submission){{exec->line}, .until = UNTIL_TAKEN, .live = live});
+        op_submit(run, program->arena, &(OpSubmission){{exec->line}, .until = UNTIL_TAKEN, .live = live});
     if (result_status(result) == STATUS_AWAITING_APPROVAL)
         result = op_await(run, program->arena, result, UNTIL_DECIDED);
     if (live && !result_is_pending(result) && !op_status_final(result_status(result)))
@@ -148,15 +148,15 @@ static Result work(Job *job, void *context) {
     result = op_await(run, program->arena, result, UNTIL_FINAL);
     Op op;
     if (result_is_pending(result) && succeeded(op_parse(program->arena, exec->line, &op)))
-        unsettled_add(&job->session.unsettled, &op, result);
+        pending_add(&job->chain.pending, &op, result);
     Result shown = result_show(program, run, exec, result);
-    session_leave(&job->session);
+    chain_leave(&job->chain);
     /* As for any program before `| head`, a reader that has had enough is no fault. */
     return stream_has_no_reader(STDOUT_FILENO) ? ok() : shown;
 }
 
 /* A script often hands on a pipe that nobody will ever write to or close. */
-static Result stdin_read(Program *program, Bytes *input) {
+static Result stdin_read(RunnerProgram *program, Bytes *input) {
     bool asked = program->options.wait_for_stdin;
     if (!asked && isatty(STDIN_FILENO))
         return ok();
@@ -171,7 +171,7 @@ static Result stdin_read(Program *program, Bytes *input) {
     return ok();
 }
 
-static Result line_make(Program *program, Bytes *line) {
+static Result line_make(RunnerProgram *program, Bytes *line) {
     const RunnerOptions *options = &program->options;
     if (options->network && name_index(network_mode_names, options->network) < 0)
         return fail(REASON_USAGE, "--network must be one of: %s",
@@ -181,8 +181,7 @@ static Result line_make(Program *program, Bytes *line) {
             return fail(REASON_USAGE, "argument %zu is not UTF-8 text", i);
     Bytes input = {0};
     TRY(stdin_read(program, &input));
-    Json *op = json_new_object(program->arena);
-    json_set_text(op, "op", op_names[OP_EXEC_ARGV]);
+    Json *op = JSON_OF(program->arena, {"op", op_names[OP_EXEC_ARGV]});
     Json *args = json_set_object(op, "args");
     json_set(args, "argv", json_new_texts(program->arena, program->words));
     json_set_text(args, "network", options->network);
@@ -195,16 +194,16 @@ static Result line_make(Program *program, Bytes *line) {
     return ok();
 }
 
-static Result run(Program *program) {
+static Result run(RunnerProgram *program) {
     Exec exec = {.streams = {{"stdout", STDOUT_FILENO, buffer_new(JSON_BODY_MAX)},
                              {"stderr", STDERR_FILENO, buffer_new(JSON_BODY_MAX)}}};
     TRY(line_make(program, &exec.line));
-    Result result = job_run(program, work, &exec);
+    Result result = job_run(program, job_order(&program->options), work, &exec);
     for (size_t i = 0; i < COUNT(exec.streams); i++)
         buffer_free(&exec.streams[i].shown);
     return result;
 }
 
 static const Flag flags[] = {EXEC_FLAGS, {0}};
-const Mode exec_mode = {"exec", "Run one program in a sandbox, and give its output and exit code.",
-                        "-- PROGRAM [ARG]...", flags, run};
+const RunnerMode exec_mode = {"exec", "Run one program in a sandbox, and give its output and exit code.",
+                              "-- PROGRAM [ARG]...", flags, run};

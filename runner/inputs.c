@@ -19,9 +19,9 @@ typedef struct {
     bool sensitive;
 } Search;
 
-static Result input_add(Search *search, Upload input) {
+static Result input_add(Search *search, UploadEntry input) {
     TRY(in_context(workspace_file_path(search->arena, input.path, &input.path), "%s", input.source));
-    const Upload *other = map_get(search->taken, bytes_of(input.path));
+    const UploadEntry *other = map_get(search->taken, bytes_of(input.path));
     if (other && ((text_equal(other->source, input.source) && !input.sensitive) ||
                   (version_is(&other->version, ENTRY_FOLDER) && version_is(&input.version, ENTRY_FOLDER))))
         return ok();
@@ -31,7 +31,7 @@ static Result input_add(Search *search, Upload input) {
     if (search->inputs->count == WORKSPACE_FILES_MAX)
         return fail(REASON_TOO_LARGE, "--in names more than %d files, which no workspace holds",
                     WORKSPACE_FILES_MAX);
-    Upload *copy = NEW(search->arena, Upload);
+    UploadEntry *copy = NEW(search->arena, UploadEntry);
     *copy = input;
     map_put(search->taken, bytes_of(input.path), copy);
     PUSH(search->arena, search->inputs, input);
@@ -39,7 +39,7 @@ static Result input_add(Search *search, Upload input) {
 }
 
 /* Sets `why` if what was found inside a folder is not to be uploaded. */
-static Result found_check(Arena *arena, Upload *input, const char **why) {
+static Result found_check(Arena *arena, UploadEntry *input, const char **why) {
     const char *name = path_base(input->source);
     const Filter defaults = {0};
     if (!input->version.present) {
@@ -65,9 +65,9 @@ static Result source_add(Search *search, const char *source, const char *path, b
     if (fstatat(AT_FDCWD, source, &status, named ? 0 : AT_SYMLINK_NOFOLLOW) < 0 ||
         (named && access(source, R_OK) < 0))
         return fail_errno("cannot read %s", source);
-    Upload input = {path, version_of_status(&status), AT_FDCWD, source, named, search->sensitive};
+    UploadEntry input = {path, version_of_status(&status), AT_FDCWD, source, named, search->sensitive};
     if (named && !input.version.present) /* a pipe or a device */
-        input.version = (Version){true, .mode = WORKSPACE_MODE_FILE, .modified_ns = wall_ns()};
+        input.version = (FileVersion){true, .mode = WORKSPACE_MODE_FILE, .modified_ns = wall_ns()};
     const char *why = NULL;
     if (!named)
         TRY(found_check(search->arena, &input, &why));
@@ -121,16 +121,16 @@ typedef struct {
     size_t done;
     Watch *ticker;
     bool shown;
-} Progress;
+} UploadProgress;
 
-static Result input_ended(void *context, const Upload *input, Result outcome) {
-    ((Progress *)context)->done++;
+static Result input_ended(void *context, const UploadEntry *input, Result outcome) {
+    ((UploadProgress *)context)->done++;
     return in_context(outcome, "cannot upload %s", input->source);
 }
 
 static void progress_show(void *context, int events) {
     (void)events;
-    Progress *progress = context;
+    UploadProgress *progress = context;
     int64_t done = 0;
     int64_t total = 0;
     for (size_t i = 0; i < progress->inputs.count; i++) {
@@ -143,10 +143,10 @@ static void progress_show(void *context, int events) {
     watch_timer_set(progress->ticker, PROGRESS_EVERY_MS);
 }
 
-Result inputs_upload(Run *run, Uploads inputs) {
+Result inputs_upload(HeldRun *run, Uploads inputs) {
     TRY(size_check((int64_t)inputs.count, run->runner->limits.workspace_files_max, "input files",
                    "workspace-files-max"));
-    Progress progress = {inputs};
+    UploadProgress progress = {inputs};
     progress.ticker = watch_timer(run->runner->loop, progress_show, &progress);
     watch_timer_set(progress.ticker, isatty(STDERR_FILENO) ? PROGRESS_EVERY_MS : FOREVER);
     Result uploaded = uploads_send(run, inputs, UPLOAD_ANYWAY, input_ended, &progress);

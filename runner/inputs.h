@@ -1,4 +1,5 @@
-/* What --in names: found and checked before a run is claimed, then uploaded under input/. */
+/* What --in names: found and checked before a run is claimed, then uploaded under input/. Only the upload
+ * yields. */
 #pragma once
 
 #include "runner/uploads.h"
@@ -9,4 +10,4 @@ MUST_USE Result inputs_find(Arena *arena, Texts plain, Texts sensitive, Uploads 
 /* The same for one folder's contents, which go beneath `path`. */
 MUST_USE Result inputs_find_in(Arena *arena, const char *folder, const char *path, bool sensitive,
                                Uploads *inputs);
-MUST_USE Result inputs_upload(Run *run, Uploads inputs);
+MUST_USE Result inputs_upload(HeldRun *run, Uploads inputs);

@@ -1,8 +1,8 @@
 #include "runner/job.h"
 
 #include "lib/base/file.h"
-#include "runner/delivery.h"
 #include "runner/inputs.h"
+#include "runner/outputs.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -11,27 +11,27 @@
 enum { STOP_PATIENCE_MS = 3000, LAST_RESULTS_MS = 5000 };
 
 static void end_early(void *context) {
-    Job *job = context;
-    Run *run = session_enter(&job->session);
+    RunnerJob *job = context;
+    HeldRun *run = chain_enter(&job->chain);
     bool keep = job->signal != SIGINT &&
-                (job->program->options.detach || run->awaiting > 0 || unsettled_any(&job->session.unsettled));
-    job->ending = keep ? RUN_DETACH : job->serving && job->session.entered == 1 ? RUN_FINISH : RUN_CANCEL;
+                (job->program->options.detach || run->awaiting > 0 || pending_any(&job->chain.pending));
+    job->ending = keep ? RUN_DETACH : job->serving && job->chain.entered == 1 ? RUN_FINISH : RUN_CANCEL;
     job->ended = run_end(run, job->ending);
     /* Cancelled ops still get their result lines, once their sandboxes are gone. */
     bool results_due = !keep && succeeded(job->ended);
-    while (results_due && job->session.entered > 1)
-        results_due = signal_wait(job->program->loop, &job->session.changed, LAST_RESULTS_MS);
+    while (results_due && job->chain.entered > 1)
+        results_due = signal_wait(job->program->loop, &job->chain.changed, LAST_RESULTS_MS);
     if (job->ending != RUN_FINISH)
         http_cancel(&run->abort);
-    session_leave(&job->session);
+    chain_leave(&job->chain);
 }
 
-void job_stop(Job *job, int signal) {
+void job_stop(RunnerJob *job, int signal) {
     if (job->stop.cancelled)
         return;
     job->signal = signal;
-    job->session.continuous = false;
-    job->session.run->runner->remote.patience_ms = STOP_PATIENCE_MS;
+    job->chain.continuous = false;
+    job->chain.run->runner->remote.patience_ms = STOP_PATIENCE_MS;
     http_cancel(&job->stop);
     if (job->input)
         line_reader_stop(job->input);
@@ -39,7 +39,7 @@ void job_stop(Job *job, int signal) {
 }
 
 typedef struct {
-    Job *job;
+    RunnerJob *job;
     int number;
     Watch *watch;
 } Trap;
@@ -61,11 +61,11 @@ static void trap_set(Trap *trap) {
     trap->watch = watch_signal(trap->job->program->loop, trap->number, on_signal, trap);
 }
 
-static Result work_heeding_signals(Job *job, Uploads inputs, JobFunction *work, void *context) {
+static Result work_until_signalled(RunnerJob *job, Uploads inputs, JobFunction *work, void *context) {
     Trap traps[] = {{job, SIGINT}, {job, SIGTERM}, {job, SIGHUP}};
     for (size_t i = 0; i < COUNT(traps); i++)
         trap_set(&traps[i]);
-    Result worked = inputs_upload(job->session.run, inputs);
+    Result worked = inputs_upload(job->chain.run, inputs);
     if (succeeded(worked) && !job->stop.cancelled)
         worked = work(job, context);
     task_group_wait(job->program->loop, &job->stopping);
@@ -74,16 +74,16 @@ static Result work_heeding_signals(Job *job, Uploads inputs, JobFunction *work, 
     return worked;
 }
 
-static Result conclude(Job *job, Result worked, int out) {
+static Result conclude(RunnerJob *job, Result worked, int out) {
     const RunnerOptions *options = &job->program->options;
-    Run *run = job->session.run;
+    HeldRun *run = job->chain.run;
     if (!job->stop.cancelled) {
         /* A failure here is no reason to throw away a run that someone else began. */
         bool keep = succeeded(worked) ? options->detach : options->resume != NULL;
         /* Ending the run would stop an op of which the agent was told that it may still happen. */
-        keep |= !unsettled_report(&job->session.unsettled, run->runner);
+        keep |= !pending_report(&job->chain.pending, run->runner);
         job->ending = keep ? RUN_DETACH : succeeded(worked) ? RUN_FINISH : RUN_CANCEL;
-        job->ended = job->session.retired ? ok() : run_end(run, job->ending);
+        job->ended = job->chain.retired ? ok() : run_end(run, job->ending);
     }
     if (job->ending == RUN_DETACH && succeeded(job->ended))
         notice("run %s is detached; to go on: capgate run --resume %s", run->id, run->id);
@@ -111,14 +111,6 @@ static Result out_open(const char *path, int *out) {
     return *out < 0 || faccessat(*out, ".", W_OK, 0) < 0 ? fail_errno("--out %s", path) : ok();
 }
 
-static Result options_check(const RunnerOptions *options) {
-    if (options->resume &&
-        (options->from_run || options->on_behalf_of || options->correlation_id || options->sandbox_mode))
-        return fail(REASON_USAGE, "--from-run, --on-behalf-of, --correlation-id and --sandbox-mode are fixed "
-                                  "when a run starts, so they do not go with --resume");
-    return ok();
-}
-
 RunOrder job_order(const RunnerOptions *options) {
     return (RunOrder){.resume = options->resume,
                       .from_run = options->from_run,
@@ -126,14 +118,12 @@ RunOrder job_order(const RunnerOptions *options) {
                       .correlation_id = options->correlation_id};
 }
 
-Result job_run(Program *program, JobFunction *work, void *context) {
-    RunOrder order = job_order(&program->options);
-    return job_run_as(program, &order, work, context);
-}
-
-Result job_run_as(Program *program, const RunOrder *order, JobFunction *work, void *context) {
+Result job_run(RunnerProgram *program, RunOrder order, JobFunction *work, void *context) {
     const RunnerOptions *options = &program->options;
-    TRY(options_check(options));
+    if (options->resume &&
+        (options->from_run || options->on_behalf_of || options->correlation_id || options->sandbox_mode))
+        return fail(REASON_USAGE, "--from-run, --on-behalf-of, --correlation-id and --sandbox-mode are fixed "
+                                  "when a run starts, so they do not go with --resume");
     Uploads inputs;
     TRY(inputs_find(program->arena, options->inputs, options->sensitive_inputs, &inputs));
     AUTO_CLOSE int out = -1;
@@ -141,9 +131,55 @@ Result job_run_as(Program *program, const RunOrder *order, JobFunction *work, vo
         TRY(out_open(options->out, &out));
     Runner *runner = NULL;
     TRY(program_connect(program, &runner));
-    Job job = {program};
-    TRY(session_open(runner, order, options->continuous, &job.session));
-    Result result = conclude(&job, work_heeding_signals(&job, inputs, work, context), out);
-    session_close(&job.session);
+    RunnerJob job = {program};
+    TRY(chain_open(runner, &order, options->continuous, &job.chain));
+    Result result = conclude(&job, work_until_signalled(&job, inputs, work, context), out);
+    chain_close(&job.chain);
     return result;
+}
+
+typedef struct {
+    Arena *arena;
+    Line line;
+    size_t number;
+    LineHandler *handle;
+    void *context;
+    Semaphore *open;
+} InputLine;
+
+static void handle_line(void *context) {
+    InputLine *input = context;
+    input->handle(input->context, input->arena, input->line, input->number);
+    semaphore_leave(input->open);
+    arena_free(input->arena);
+}
+
+Result job_read_lines(RunnerJob *job, size_t line_max, size_t at_once, LineHandler *handle, void *context) {
+    Loop *loop = job->program->loop;
+    LineReader reader = line_reader_new(loop, STDIN_FILENO, line_max);
+    job->input = &reader;
+    Semaphore open = {0};
+    TaskGroup tasks = {0};
+    Result read = ok();
+    for (size_t number = 0; !job->stop.cancelled; number++) {
+        semaphore_enter(loop, &open, at_once);
+        Line line = {0};
+        read = line_read(&reader, &line);
+        if (failed(read) || !line.text.data)
+            break;
+        Arena *arena = arena_new();
+        InputLine *input = NEW(arena, InputLine);
+        line.text = bytes_copy(arena, line.text);
+        *input = (InputLine){.arena = arena,
+                             .line = line,
+                             .number = number,
+                             .handle = handle,
+                             .context = context,
+                             .open = &open};
+        task_group_spawn(loop, &tasks, handle_line, input);
+    }
+    job->input = NULL;
+    line_reader_free(&reader);
+    task_group_wait(loop, &tasks);
+    return read;
 }

@@ -11,22 +11,13 @@
 enum { PARALLEL_MAX = 1024 };
 
 typedef struct {
-    Job *job;
+    RunnerJob *job;
     Until until;
-    size_t taken;   /* lines read */
     size_t printed; /* results written, or dropped because nobody reads them */
     Signal progress;
-    TaskGroup tasks;
     Texts inherited; /* ids of the ops whose results the run's last holder never saw */
     Map *unclaimed;  /* those of them that our input has not repeated */
 } Lines;
-
-typedef struct {
-    Lines *lines;
-    Arena *arena;
-    Line line;
-    size_t turn;
-} Turn;
 
 static void result_print(Lines *lines, const Json *result) {
     AUTO_ARENA Arena *arena = arena_new();
@@ -35,33 +26,15 @@ static void result_print(Lines *lines, const Json *result) {
         job_stop(lines->job, SIGPIPE);
 }
 
-static void take_turn(void *context) {
-    Turn *turn = context;
-    Lines *lines = turn->lines;
-    AUTO_ARENA Arena *arena = turn->arena;
+static void submit_line(void *context, Arena *arena, Line line, size_t number) {
+    Lines *lines = context;
     Json *result =
-        session_submit(&lines->job->session, arena, &(Submission){turn->line, .until = lines->until});
-    while (lines->printed != turn->turn)
+        chain_submit(&lines->job->chain, arena, &(OpSubmission){.line = line, .until = lines->until});
+    while (lines->printed != number)
         signal_wait(lines->job->program->loop, &lines->progress, FOREVER);
     result_print(lines, result);
     lines->printed++;
     signal_wake_all(&lines->progress);
-}
-
-static Result read_all(Lines *lines, LineReader *reader) {
-    Program *program = lines->job->program;
-    for (;;) {
-        while (lines->taken - lines->printed >= (size_t)program->options.parallel)
-            signal_wait(program->loop, &lines->progress, FOREVER);
-        Line line;
-        TRY(line_read(reader, &line));
-        if (!line.text.data)
-            return ok();
-        Arena *arena = arena_new();
-        Turn *turn = NEW(arena, Turn);
-        *turn = (Turn){lines, arena, {bytes_copy(arena, line.text), line.oversized}, lines->taken++};
-        task_group_spawn(program->loop, &lines->tasks, take_turn, turn);
-    }
 }
 
 static Result inherit_if_unseen(const Json *op, void *context) {
@@ -72,14 +45,14 @@ static Result inherit_if_unseen(const Json *op, void *context) {
     int64_t ended_at = INT64_MAX;
     if (end)
         TRY(time_parse(end, &ended_at));
-    if (id && ended_at > lines->job->session.run->left_at) {
+    if (id && ended_at > lines->job->chain.run->left_at) {
         PUSH(arena, &lines->inherited, text_copy(arena, id));
         map_put(lines->unclaimed, bytes_of(id), lines);
     }
     return ok();
 }
 
-static Result inherited_print(Lines *lines, Run *run) {
+static Result inherited_print(Lines *lines, HeldRun *run) {
     for (size_t i = 0; i < lines->inherited.count && !lines->job->stop.cancelled; i++) {
         const char *id = lines->inherited.items[i];
         if (!map_get(lines->unclaimed, bytes_of(id)))
@@ -98,51 +71,45 @@ static Result inherited_print(Lines *lines, Run *run) {
 }
 
 static Result serve(Lines *lines) {
-    Job *job = lines->job;
-    LineReader reader =
-        line_reader_new(job->program->loop, STDIN_FILENO, (size_t)job->session.run->runner->limits.body_max);
-    job->input = &reader;
-    Result read = job->stop.cancelled ? ok() : read_all(lines, &reader);
-    job->input = NULL;
-    line_reader_free(&reader);
-    task_group_wait(job->program->loop, &lines->tasks);
-    return read;
+    RunnerJob *job = lines->job;
+    return job_read_lines(job, (size_t)job->chain.run->runner->limits.body_max,
+                          (size_t)job->program->options.parallel, submit_line, lines);
 }
 
-/* The session stays on a resumed run until what it inherited has been printed. */
+/* The chain stays on a resumed run until what it inherited has been printed. */
 static Result serve_resumed(Lines *lines) {
-    Session *session = &lines->job->session;
-    TRY(run_each(session->run, "/ops?limit=1000", "ops", inherit_if_unseen, lines));
-    if (!session->continuous)
+    RunChain *chain = &lines->job->chain;
+    TRY(run_each(chain->run, "/ops?limit=1000", "ops", inherit_if_unseen, lines));
+    if (!chain->continuous)
         TRY(serve(lines));
-    session->entered++;
-    Result printed = inherited_print(lines, session->run);
-    session_leave(session);
+    chain->entered++;
+    Result printed = inherited_print(lines, chain->run);
+    chain_leave(chain);
     TRY(printed);
-    return session->continuous ? serve(lines) : ok();
+    return chain->continuous ? serve(lines) : ok();
 }
 
-static Result work(Job *job, void *context) {
+static Result work(RunnerJob *job, void *context) {
     (void)context;
     const RunnerOptions *options = &job->program->options;
     Lines lines = {job, options->detach ? UNTIL_PERSON : UNTIL_FINAL,
                    .unclaimed = map_new_in(job->program->arena)};
     if (isatty(STDIN_FILENO))
-        notice("run %s: type one op a line, as JSON; Ctrl-D finishes", job->session.run->id);
+        notice("run %s: type one op a line, as JSON; Ctrl-D finishes", job->chain.run->id);
     Transfers *transfers = options->transfer_fd ? transfers_start(job, (int)options->transfer_fd) : NULL;
     Result served = options->resume ? serve_resumed(&lines) : serve(&lines);
     transfers_finish(transfers);
     return served;
 }
 
-static Result run(Program *program) {
+static Result run(RunnerProgram *program) {
     if (program->options.parallel < 1 || program->options.parallel > PARALLEL_MAX)
         return fail(REASON_USAGE, "--parallel must be from 1 to %d", PARALLEL_MAX);
     if (program->options.transfer_fd)
         TRY(transfers_check(program->options.transfer_fd));
-    return job_run(program, work, NULL);
+    return job_run(program, job_order(&program->options), work, NULL);
 }
 
 static const Flag flags[] = {RUN_FLAGS, {0}};
-const Mode run_mode = {"run", "Carry out the ops on stdin, and print one result line for each.", NULL, flags,
-                       run};
+const RunnerMode run_mode = {"run", "Carry out the ops on stdin, and print one result line for each.", NULL,
+                             flags, run};

@@ -39,18 +39,15 @@ void result_announce_approval(const Json *result) {
         notice("%s", json_get_text(result, "warning"));
 }
 
-static Json *result_new(const Run *run, Arena *arena, const char *id, const char *status, Result failure) {
-    Json *result = json_new_object(arena);
-    json_set_text(result, "id", id);
-    json_set_text(result, "runId", run->id);
-    json_set_text(result, "status", status);
-    json_set_text(result, "reason", reason_name(failure.reason));
-    json_set_text(result, "message", failure.message);
+static Json *result_new(const HeldRun *run, Arena *arena, const char *id, const char *status,
+                        Result failure) {
+    Json *result = JSON_OF(arena, {"id", id}, {"runId", run->id}, {"status", status},
+                           {"reason", reason_name(failure.reason)}, {"message", failure.message});
     json_set_array(result, "artifacts");
     return result;
 }
 
-Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result failure) {
+Json *result_from_failure(const HeldRun *run, Arena *arena, const char *id, Result failure) {
     OpStatus status = reason_status(failure.reason) < 500 ? STATUS_DENIED : STATUS_FAILED;
     if (failure.reason == REASON_CANCELLED) {
         status = STATUS_CANCELLED;
@@ -61,7 +58,7 @@ Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result f
     return result;
 }
 
-Json *result_in_doubt(const Run *run, Arena *arena, const char *id, Result failure) {
+Json *result_in_doubt(const HeldRun *run, Arena *arena, const char *id, Result failure) {
     /* A revocation is for good, and an op goes missing only when its database is restored. */
     if (failure.reason == REASON_REVOKED || failure.reason == REASON_NOT_FOUND)
         return result_from_failure(run, arena, id,
@@ -83,7 +80,7 @@ bool result_is_pending(const Json *result) {
     return text_equal(json_get_text(result, "status"), PENDING);
 }
 
-static Result result_fetch(Run *run, Arena *arena, RemoteCall call, Json **result) {
+static Result result_fetch(HeldRun *run, Arena *arena, RemoteCall call, Json **result) {
     TRY(run_call(run, arena, call, result));
     if (result_status(*result) == STATUS_UNSET || !json_get_text(*result, "id"))
         return fail(REASON_INVALID_REPLY, "the gateway's reply is not a result line");
@@ -94,14 +91,14 @@ static int64_t wait_for(Until until) {
     return until == UNTIL_FINAL ? LONG_WAIT_MS : until == UNTIL_DECIDED ? WATCH_WAIT_MS : SHORT_WAIT_MS;
 }
 
-static bool is_paused(Run *run) {
+static bool is_paused(HeldRun *run) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *state = NULL;
     return succeeded(run_call(run, arena, (RemoteCall){"GET", ""}, &state)) &&
            text_equal(json_get_text(state, "state"), "paused");
 }
 
-static bool has_arrived(Run *run, OpStatus status, Until until) {
+static bool has_arrived(HeldRun *run, OpStatus status, Until until) {
     if (op_status_final(status) || until == UNTIL_TAKEN)
         return true;
     if (until == UNTIL_DECIDED)
@@ -111,7 +108,7 @@ static bool has_arrived(Run *run, OpStatus status, Until until) {
 }
 
 /* An approval may take days, so a poll that brings no news leaves nothing in the caller's arena. */
-static Result poll_once(Run *run, Arena *arena, int64_t wait_ms, Json **result) {
+static Result poll_once(HeldRun *run, Arena *arena, int64_t wait_ms, Json **result) {
     AUTO_ARENA Arena *scratch = arena_new();
     const char *query = text_format(scratch, "?waitMs=%" PRId64, wait_ms);
     RemoteCall call = {"GET", op_route(scratch, json_get_text(*result, "id"), query), .wait_ms = wait_ms};
@@ -130,7 +127,7 @@ static Result poll_once(Run *run, Arena *arena, int64_t wait_ms, Json **result) 
     return ok();
 }
 
-static Json *await(Run *run, Arena *arena, Json *result, Until until, const Json **latest) {
+static Json *await(HeldRun *run, Arena *arena, Json *result, Until until, const Json **latest) {
     while (!result_is_pending(result) && !has_arrived(run, result_status(result), until)) {
         bool awaiting = result_status(result) == STATUS_AWAITING_APPROVAL;
         /* The gateway holds its answer until the end, so only short waits show the steps before that. */
@@ -151,19 +148,19 @@ static Json *await(Run *run, Arena *arena, Json *result, Until until, const Json
     return result;
 }
 
-Json *op_await(Run *run, Arena *arena, Json *result, Until until) {
+Json *op_await(HeldRun *run, Arena *arena, Json *result, Until until) {
     return await(run, arena, result, until, NULL);
 }
 
-Json *op_watch(Run *run, Arena *arena, Json *result, const Json **latest) {
+Json *op_watch(HeldRun *run, Arena *arena, Json *result, const Json **latest) {
     return await(run, arena, result, UNTIL_FINAL, latest);
 }
 
-static Result op_look_up(Run *run, Arena *arena, const char *id, Json **result) {
+static Result op_look_up(HeldRun *run, Arena *arena, const char *id, Json **result) {
     return result_fetch(run, arena, (RemoteCall){"GET", op_route(arena, id, "?waitMs=0")}, result);
 }
 
-Json *op_follow(Run *run, Arena *arena, const char *id, Until until) {
+Json *op_follow(HeldRun *run, Arena *arena, const char *id, Until until) {
     Json *result = NULL;
     Result found = op_look_up(run, arena, id, &result);
     if (failed(found))
@@ -171,7 +168,7 @@ Json *op_follow(Run *run, Arena *arena, const char *id, Until until) {
     return op_await(run, arena, result, until);
 }
 
-static Result check_locally(const Run *run, Arena *arena, Line line, Op *op) {
+static Result check_locally(const HeldRun *run, Arena *arena, Line line, Op *op) {
     const SizeLimits *limits = &run->runner->limits;
     if (line.oversized || (int64_t)line.text.size > limits->body_max)
         return fail(REASON_TOO_LARGE,
@@ -185,15 +182,13 @@ static Result check_locally(const Run *run, Arena *arena, Line line, Op *op) {
 static RemoteCall refusal_call(Arena *arena, const char *id, Bytes line, Result refusal) {
     Bytes shown =
         bytes_slice(utf8_repair(arena, bytes_slice(line, 0, REFUSED_LINE_MAX)), 0, REFUSED_LINE_MAX);
-    Json *body = json_new_object(arena);
-    json_set_text(body, "id", id);
-    json_set_text(body, "reason", reason_name(refusal.reason));
-    json_set_text(body, "message", refusal.message);
+    Json *body =
+        JSON_OF(arena, {"id", id}, {"reason", reason_name(refusal.reason)}, {"message", refusal.message});
     json_set_bytes(body, "line", bytes_slice(shown, 0, utf8_whole_prefix(shown)));
     return (RemoteCall){"POST", "/refusals", json_compact(arena, body)};
 }
 
-static RemoteCall submit_call(Arena *arena, const char *id, const Submission *submission) {
+static RemoteCall submit_call(Arena *arena, const char *id, const OpSubmission *submission) {
     int64_t wait_ms = submission->latest ? WATCH_WAIT_MS : wait_for(submission->until);
     const char *path =
         text_format(arena, "/ops?waitMs=%" PRId64 "%s", wait_ms, submission->live ? "&live=true" : "");
@@ -202,7 +197,8 @@ static RemoteCall submit_call(Arena *arena, const char *id, const Submission *su
 }
 
 /* `named` is whether the agent chose the id, which it may then have sent before. */
-static Json *send_once(Run *run, Arena *arena, const char *id, RemoteCall call, bool in_doubt, bool named) {
+static Json *send_once(HeldRun *run, Arena *arena, const char *id, RemoteCall call, bool in_doubt,
+                       bool named) {
     Json *result = NULL;
     call.in_doubt = &in_doubt;
     Result sent = result_fetch(run, arena, call, &result);
@@ -216,7 +212,7 @@ static Json *send_once(Run *run, Arena *arena, const char *id, RemoteCall call, 
     return result ? result : result_from_failure(run, arena, id, sent);
 }
 
-Json *op_submit(Run *run, Arena *arena, const Submission *submission) {
+Json *op_submit(HeldRun *run, Arena *arena, const OpSubmission *submission) {
     Op op = {0};
     Result checked = check_locally(run, arena, submission->line, &op);
     bool named = op.id && op_id_valid(op.id);
@@ -237,7 +233,7 @@ Json *op_submit(Run *run, Arena *arena, const Submission *submission) {
     return await(run, arena, result, submission->until, submission->latest);
 }
 
-Result op_cancel(Run *run, const char *id) {
+Result op_cancel(HeldRun *run, const char *id) {
     AUTO_ARENA Arena *arena = arena_new();
     return run_call(run, arena, (RemoteCall){"POST", op_route(arena, id, "/cancel")}, NULL);
 }

@@ -2,7 +2,7 @@
  * agent gets a result line; a refusal made here is recorded in the ledger like any other.
  *
  * A line that is made here is final only if the gateway certainly does not have the op, or will never tell us
- * about it (outcome_unknown). Otherwise it is `pending`. */
+ * about it (outcome_unknown). Otherwise it is `pending`. The op_* functions that take a run yield. */
 #pragma once
 
 #include "runner/run.h"
@@ -23,24 +23,24 @@ typedef struct {
     bool in_doubt;       /* an earlier submission with this id was pending */
     bool withdrawn;      /* unless the gateway has the op already, see to it that it never takes it */
     const Json **latest; /* if given, kept at the latest line until the op ends */
-} Submission;
+} OpSubmission;
 
 /* Never NULL. */
-Json *op_submit(Run *run, Arena *arena, const Submission *submission);
+Json *op_submit(HeldRun *run, Arena *arena, const OpSubmission *submission);
 /* A later result line for the same op. If the run is aborted meanwhile, it is the latest known. */
-Json *op_await(Run *run, Arena *arena, Json *result, Until until);
+Json *op_await(HeldRun *run, Arena *arena, Json *result, Until until);
 /* The same until its end, keeping *latest at its latest line meanwhile. */
-Json *op_watch(Run *run, Arena *arena, Json *result, const Json **latest);
+Json *op_watch(HeldRun *run, Arena *arena, Json *result, const Json **latest);
 /* op_await() for an op of which only the id is known; NULL if the run has no such op. */
-Json *op_follow(Run *run, Arena *arena, const char *id, Until until);
-MUST_USE Result op_cancel(Run *run, const char *id);
+Json *op_follow(HeldRun *run, Arena *arena, const char *id, Until until);
+MUST_USE Result op_cancel(HeldRun *run, const char *id);
 
 /* "/ops/ID" and `rest`, for run_call(). */
 const char *op_route(Arena *arena, const char *id, const char *rest);
 /* The line for an op that the gateway does not have. */
-Json *result_from_failure(const Run *run, Arena *arena, const char *id, Result failure);
+Json *result_from_failure(const HeldRun *run, Arena *arena, const char *id, Result failure);
 /* The line for one that it may have, when `failure` keeps us from asking. */
-Json *result_in_doubt(const Run *run, Arena *arena, const char *id, Result failure);
+Json *result_in_doubt(const HeldRun *run, Arena *arena, const char *id, Result failure);
 bool result_is_pending(const Json *result);
 /* The id of its first artifact of this kind, or NULL. */
 const char *result_artifact(const Json *result, const char *kind);

@@ -22,7 +22,7 @@ static const Flag output_flags[] = {
     {0},
 };
 
-Result program_connect(Program *program, Runner **runner) {
+Result program_connect(RunnerProgram *program, Runner **runner) {
     const RunnerOptions *options = &program->options;
     if (!text_starts_with(options->gateway_url, "https://"))
         return fail(REASON_USAGE, "--gateway-url must start with https://");
@@ -37,7 +37,7 @@ Result program_connect(Program *program, Runner **runner) {
     return runner_start(program->loop, program->arena, &program->build, &settings, runner);
 }
 
-static Result seal_show(Program *program) {
+static Result seal_show(RunnerProgram *program) {
     const Build *build = &program->build;
     Json *shown = json_new_object(program->arena);
     json_set_text(shown, "name",
@@ -57,9 +57,9 @@ static Result seal_show(Program *program) {
     return ok();
 }
 
-const Mode seal_mode = {"seal", "Show this build's hash and what is sealed into it.", .run = seal_show};
+const RunnerMode seal_mode = {"seal", "Show this build's hash and what is sealed into it.", .run = seal_show};
 
-static void help_show(const Mode *const *modes, const Mode *mode) {
+static void help_show(const RunnerMode *const *modes, const RunnerMode *mode) {
     AUTO_BUFFER Buffer help = buffer_new(BUFFER_ROOMY);
     buffer_printf(&help, "%s\n\nUsage:\n  capgate-runner %s [FLAGS] %s\n\nFlags:\n", mode->summary,
                   mode->name, mode->arguments ? mode->arguments : "");
@@ -70,17 +70,18 @@ static void help_show(const Mode *const *modes, const Mode *mode) {
         flags_describe(&help, gateway_flags);
     }
     buffer_append_text(&help, "\nModes of this build:\n");
-    for (const Mode *const *each = modes; *each; each++)
+    for (const RunnerMode *const *each = modes; *each; each++)
         buffer_printf(&help, "  %-5s %s\n", (*each)->name, (*each)->summary);
     fputs(buffer_bytes(&help).data, stdout);
 }
 
-static Result mode_choose(Arena *arena, const Mode *const *modes, Texts *line, const Mode **mode) {
+static Result mode_choose(Arena *arena, const RunnerMode *const *modes, Texts *line,
+                          const RunnerMode **mode) {
     *mode = modes[0];
     if (line->count == 0 || line->items[0][0] == '-')
         return ok();
     Texts names = {0};
-    for (const Mode *const *each = modes; *each; each++) {
+    for (const RunnerMode *const *each = modes; *each; each++) {
         if (text_equal((*each)->name, line->items[0])) {
             *mode = *each;
             *line = (Texts){line->items + 1, line->count - 1};
@@ -92,12 +93,12 @@ static Result mode_choose(Arena *arena, const Mode *const *modes, Texts *line, c
                 texts_join(arena, names, ", "));
 }
 
-static Result invoke(Program *program, const Mode *const *modes, Texts line) {
+static Result invoke(RunnerProgram *program, const RunnerMode *const *modes, Texts line) {
     if (line.count == 1 && text_equal(line.items[0], "--version")) {
         printf("capgate-runner %s (%s)\n", CAPGATE_VERSION, capgate_commit);
         return ok();
     }
-    const Mode *mode = NULL;
+    const RunnerMode *mode = NULL;
     TRY(mode_choose(program->arena, modes, &line, &mode));
     FlagGroup groups[] = {{output_flags, &program->options},
                           {mode->flags, &program->options},
@@ -117,11 +118,10 @@ static Result invoke(Program *program, const Mode *const *modes, Texts line) {
     return mode->run(program);
 }
 
-static void failure_show(const Program *program, Result failure) {
+static void failure_show(const RunnerProgram *program, Result failure) {
     if (program->options.json) {
-        Json *problem = json_new_object(program->arena);
-        json_set_text(problem, "reason", reason_name(failure.reason));
-        json_set_text(problem, "message", failure.message);
+        Json *problem =
+            JSON_OF(program->arena, {"reason", reason_name(failure.reason)}, {"message", failure.message});
         fprintf(stderr, "%s\n", json_compact(program->arena, problem).data);
     } else if (failure.reason == REASON_USAGE || failure.reason == REASON_INTERNAL) {
         notice("%s", failure.message);
@@ -130,8 +130,8 @@ static void failure_show(const Program *program, Result failure) {
     }
 }
 
-int program_main(const Mode *const *modes, int argc, char **argv) {
-    Program program = {.loop = loop_new(), .arena = arena_new()};
+int program_main(const RunnerMode *const *modes, int argc, char **argv) {
+    RunnerProgram program = {.loop = loop_new(), .arena = arena_new()};
     Result result =
         invoke(&program, modes, (Texts){(const char **)argv + 1, argc > 0 ? (size_t)argc - 1 : 0});
     if (failed(result)) {

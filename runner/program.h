@@ -12,20 +12,20 @@ typedef struct {
     RunnerOptions options;
     Texts words;
     int exit_code; /* for a mode that succeeds with a verdict */
-} Program;
+} RunnerProgram;
 
 typedef struct {
     const char *name;
     const char *summary;
     const char *arguments; /* NULL if it takes none */
     const Flag *flags;     /* NULL for a mode that needs no gateway */
-    Result (*run)(Program *program);
-} Mode;
+    Result (*run)(RunnerProgram *program);
+} RunnerMode;
 
-extern const Mode run_mode, exec_mode, mcp_mode, seal_mode;
+extern const RunnerMode run_mode, exec_mode, mcp_mode, seal_mode;
 
 /* `modes` ends with NULL; the first is taken when the command line names none. Returns the exit code. */
-int program_main(const Mode *const *modes, int argc, char **argv);
+int program_main(const RunnerMode *const *modes, int argc, char **argv);
 
 /* Enrols and registers as the flags say. The runner lasts as long as the program. */
-MUST_USE Result program_connect(Program *program, Runner **runner);
+MUST_USE Result program_connect(RunnerProgram *program, Runner **runner);

@@ -1,5 +1,5 @@
 /* Calls to one of a gateway's listeners: JSON or a stream each way, problem replies as Results, and patient
- * retries while the gateway is away. */
+ * retries while the gateway is away. remote_call() yields. */
 #pragma once
 
 #include "lib/net/client.h"

@@ -10,7 +10,7 @@ static const char *run_path(Arena *arena, const char *id, const char *rest) {
     return text_format(arena, "/v1/runs/%s%s", percent_encode(arena, bytes_of(id)), rest);
 }
 
-static Result call_as_holder(Run *run, Arena *arena, const RemoteCall *call, Json **reply) {
+static Result call_as_holder(HeldRun *run, Arena *arena, const RemoteCall *call, Json **reply) {
     Result result = runner_call(run->runner, arena, call, reply);
     if (result.reason != REASON_RUN_NOT_HELD || run->released)
         return result;
@@ -24,13 +24,13 @@ static Result call_as_holder(Run *run, Arena *arena, const RemoteCall *call, Jso
     return reclaimed;
 }
 
-Result run_call(Run *run, Arena *arena, RemoteCall call, Json **reply) {
+Result run_call(HeldRun *run, Arena *arena, RemoteCall call, Json **reply) {
     call.path = run_path(arena, run->id, call.path);
     call.cancel = &run->abort;
     return call_as_holder(run, arena, &call, reply);
 }
 
-Result run_tools(Run *run, const Json **tools) {
+Result run_tools(HeldRun *run, const Json **tools) {
     if (!run->tools && run->manifest.allowed_tools.count > 0) {
         AUTO_ARENA Arena *arena = arena_new();
         Json *reply = NULL;
@@ -42,7 +42,7 @@ Result run_tools(Run *run, const Json **tools) {
     return ok();
 }
 
-Result run_fetch_artifact(Run *run, const char *id, Transfer *download) {
+Result run_fetch_artifact(HeldRun *run, const char *id, Transfer *download) {
     AUTO_ARENA Arena *arena = arena_new();
     RemoteCall call = {"GET",
                        text_format(arena, "/v1/artifacts/%s/content", percent_encode(arena, bytes_of(id))),
@@ -50,7 +50,7 @@ Result run_fetch_artifact(Run *run, const char *id, Transfer *download) {
     return runner_call(run->runner, arena, &call, NULL);
 }
 
-Result run_each(Run *run, const char *path, const char *member, RunRowFunction *function, void *context) {
+Result run_each(HeldRun *run, const char *path, const char *member, RunRowFunction *function, void *context) {
     AUTO_ARENA Arena *cursors = arena_new();
     const char *cursor = NULL;
     do {
@@ -65,7 +65,7 @@ Result run_each(Run *run, const char *path, const char *member, RunRowFunction *
     return ok();
 }
 
-static void state_note(Run *run, const Json *state) {
+static void state_note(HeldRun *run, const Json *state) {
     const char *ends_at = json_get_text(state, "endsAt");
     if (!ends_at || failed(time_parse(ends_at, &run->ends_at)))
         run->ends_at = INT64_MAX;
@@ -74,7 +74,7 @@ static void state_note(Run *run, const Json *state) {
     run->heard_at = wall_ms();
 }
 
-Result run_check_in(Run *run, bool patiently) {
+Result run_check_in(HeldRun *run, bool patiently) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *state = NULL;
     TRY(run_call(run, arena, (RemoteCall){"POST", "/heartbeat", .once = !patiently}, &state));
@@ -83,7 +83,7 @@ Result run_check_in(Run *run, bool patiently) {
 }
 
 static void beat(void *context) {
-    Run *run = context;
+    HeldRun *run = context;
     while (!run->abort.cancelled && !run->ended) {
         signal_wait(run->runner->loop, &run->abort.signal, HEARTBEAT_MS);
         ignore(run_check_in(run, false));
@@ -91,14 +91,13 @@ static void beat(void *context) {
 }
 
 /* A refresh may free the runner's own while the run is being claimed. */
-static Result manifest_pin(Run *run) {
+static Result manifest_pin(HeldRun *run) {
     return manifest_parse(run->arena, run->runner->held.envelope.payload, &run->manifest);
 }
 
-static Result claim_once(Run *run, const RunOrder *order, Json **state) {
+static Result claim_once(HeldRun *run, const RunOrder *order, Json **state) {
     TRY(manifest_pin(run));
-    Json *body = json_new_object(run->arena);
-    json_set_text(body, "id", run->id);
+    Json *body = JSON_OF(run->arena, {"id", run->id});
     json_set_hash(body, "manifestHash", run->manifest.manifest_hash);
     json_set_text(body, "sandboxMode", run->runner->settings.sandbox_mode);
     json_set_text(body, "onBehalfOf", order->on_behalf_of);
@@ -110,7 +109,7 @@ static Result claim_once(Run *run, const RunOrder *order, Json **state) {
     return runner_call(run->runner, run->arena, &call, state);
 }
 
-static Result claim(Run *run, const RunOrder *order, Json **state) {
+static Result claim(HeldRun *run, const RunOrder *order, Json **state) {
     for (int tries = 1;; tries++) {
         Result claimed = claim_once(run, order, state);
         if (!refresh_may_cure(claimed.reason) || tries == CLAIM_TRIES)
@@ -123,7 +122,7 @@ static Result claim(Run *run, const RunOrder *order, Json **state) {
     }
 }
 
-static Result resume(Run *run, Json **state) {
+static Result resume(HeldRun *run, Json **state) {
     TRY(manifest_pin(run));
     TRY(run_call(run, run->arena, (RemoteCall){"GET", ""}, state));
     const char *seen_at = json_get_text(*state, "seenAt");
@@ -132,7 +131,7 @@ static Result resume(Run *run, Json **state) {
     return run_call(run, run->arena, (RemoteCall){"POST", "/resume"}, state);
 }
 
-static Result take_hold(Run *run, const RunOrder *order) {
+static Result take_hold(HeldRun *run, const RunOrder *order) {
     Json *state = NULL;
     Result held = order->resume ? resume(run, &state) : claim(run, order, &state);
     if (order->from_run && order->or_afresh &&
@@ -154,10 +153,10 @@ static Result take_hold(Run *run, const RunOrder *order) {
     return ok();
 }
 
-Result run_begin(Runner *runner, const RunOrder *order, Run **run) {
+Result run_begin(Runner *runner, const RunOrder *order, HeldRun **run) {
     Arena *arena = arena_new();
-    Run *begun = NEW(arena, Run);
-    *begun = (Run){runner, arena, order->resume ? text_copy(arena, order->resume) : new_id(arena, "run")};
+    HeldRun *begun = NEW(arena, HeldRun);
+    *begun = (HeldRun){runner, arena, order->resume ? text_copy(arena, order->resume) : new_id(arena, "run")};
     Result held = take_hold(begun, order);
     if (failed(held)) {
         arena_free(arena);
@@ -170,17 +169,20 @@ Result run_begin(Runner *runner, const RunOrder *order, Run **run) {
     return ok();
 }
 
-Result run_end(Run *run, RunEnding ending) {
-    static const char *const paths[] = {"/finish", "/cancel", "/detach"};
-    static const char *const states[] = {"finished", "cancelled", NULL};
+Result run_end(HeldRun *run, RunEnding ending) {
+    static const struct {
+        const char *path, *state;
+    } endings[] = {[RUN_FINISH] = {"/finish", "finished"},
+                   [RUN_CANCEL] = {"/cancel", "cancelled"},
+                   [RUN_DETACH] = {"/detach"}};
     AUTO_ARENA Arena *arena = arena_new();
-    RemoteCall call = {"POST", run_path(arena, run->id, paths[ending])};
+    RemoteCall call = {"POST", run_path(arena, run->id, endings[ending].path)};
     Json *reply = NULL;
     run->released |= ending == RUN_DETACH;
     TRY(in_context(call_as_holder(run, arena, &call, &reply), "run %s", run->id));
     state_note(run, reply);
     const char *state = json_get_text(reply, "state");
-    if (!run->ended || text_equal(state, states[ending]))
+    if (!run->ended || text_equal(state, endings[ending].state))
         return ok();
     Reason reason = reason_from_name(json_get_text(reply, "reason"));
     if (reason == REASON_UNSET)
@@ -190,14 +192,14 @@ Result run_end(Run *run, RunEnding ending) {
     return fail(reason, "run %s did not finish: %s", run->id, reason_message(reason));
 }
 
-void run_leave(Run *run) {
+void run_leave(HeldRun *run) {
     http_cancel(&run->abort);
     task_group_wait(run->runner->loop, &run->heartbeat);
     run->abort.cancelled = false;
     run->left = run->released = true;
 }
 
-void run_free(Run *run) {
+void run_free(HeldRun *run) {
     if (!run)
         return;
     http_cancel(&run->abort);

@@ -1,10 +1,10 @@
-/* One run, as its runner holds it: claimed or resumed, kept alive by heartbeats, and ended.
- * It keeps the manifest that it began under, whatever the runner refreshes to. */
+/* One run, as its runner holds it: claimed or resumed, kept alive by heartbeats, and ended. It keeps the
+ * manifest that it began under, whatever the runner refreshes to. Every function here can yield. */
 #pragma once
 
 #include "runner/runner.h"
 
-typedef struct Run Run;
+typedef struct HeldRun HeldRun;
 
 typedef struct {
     const char *resume; /* a run to take over; the rest is for a new one, and all may be NULL */
@@ -13,11 +13,11 @@ typedef struct {
     bool keep_counts; /* go on from its counts towards the policy's perRun limits */
     const char *on_behalf_of;
     const char *correlation_id;
-    void (*begun)(void *context, const Run *run); /* optional; it must not yield */
+    void (*begun)(void *context, const HeldRun *run); /* optional; it must not yield */
     void *context;
 } RunOrder;
 
-struct Run {
+struct HeldRun {
     Runner *runner;
     Arena *arena;
     const char *id;
@@ -41,23 +41,23 @@ struct Run {
 typedef enum { RUN_FINISH, RUN_CANCEL, RUN_DETACH } RunEnding;
 
 /* Refreshes the runner's manifest at once if the gateway calls it stale. */
-MUST_USE Result run_begin(Runner *runner, const RunOrder *order, Run **run);
+MUST_USE Result run_begin(Runner *runner, const RunOrder *order, HeldRun **run);
 /* Fails with the run's own reason if it had already ended in another way. */
-MUST_USE Result run_end(Run *run, RunEnding ending);
+MUST_USE Result run_end(HeldRun *run, RunEnding ending);
 /* After an abort, and once no call is under way: lets calls through again, to fetch what was finished. */
-void run_leave(Run *run);
-void run_free(Run *run); /* NULL is fine; no call may be under way */
+void run_leave(HeldRun *run);
+void run_free(HeldRun *run); /* NULL is fine; no call may be under way */
 
 /* A heartbeat now, which brings `ends_at`, `open_ops` and `ended` up to date. */
-MUST_USE Result run_check_in(Run *run, bool patiently);
+MUST_USE Result run_check_in(HeldRun *run, bool patiently);
 /* The listing of its tools and HTTP profiles, fetched once; NULL if it has none. */
-MUST_USE Result run_tools(Run *run, const Json **tools);
+MUST_USE Result run_tools(HeldRun *run, const Json **tools);
 
 /* `call.path` is what follows /v1/runs/{run}. A run that the gateway detached because we were silent is taken
  * back first, unless another runner has it. */
-MUST_USE Result run_call(Run *run, Arena *arena, RemoteCall call, Json **reply);
-MUST_USE Result run_fetch_artifact(Run *run, const char *id, Transfer *download);
+MUST_USE Result run_call(HeldRun *run, Arena *arena, RemoteCall call, Json **reply);
+MUST_USE Result run_fetch_artifact(HeldRun *run, const char *id, Transfer *download);
 /* Visits each element of a paged list beneath the run. */
 typedef Result RunRowFunction(const Json *row, void *context);
-MUST_USE Result run_each(Run *run, const char *path, const char *member, RunRowFunction *function,
+MUST_USE Result run_each(HeldRun *run, const char *path, const char *member, RunRowFunction *function,
                          void *context);

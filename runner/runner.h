@@ -1,5 +1,11 @@
-/* A sealed runner's standing with its gateway: enrolled, registered, and kept so in the background, where it
- * renews its certificate and refreshes its manifest. Its key never leaves memory. */
+/* A sealed runner's standing with its gateway: enrolled, registered, and kept so in the background, where
+ * it renews its certificate and refreshes its manifest.
+ *
+ * - Its key never leaves memory.
+ * - It holds only a manifest that one of its build's keys signed, that stays within the seal, and that is
+ *   no older than the last.
+ *
+ * Every function named runner_* yields. */
 #pragma once
 
 #include "certs/request.h"
@@ -48,7 +54,7 @@ typedef struct {
     SizeLimits limits; /* of the gateway that it last registered with */
     Semaphore refreshing;
     HttpCancel stopping;
-    TaskGroup upkeep;
+    TaskGroup renewers;
 } Runner;
 
 /* Reads, hashes and verifies the running program. */
@@ -67,6 +73,3 @@ MUST_USE Result runner_call(Runner *runner, Arena *arena, const RemoteCall *call
 MUST_USE Result runner_refresh(Runner *runner, bool patiently);
 /* Whether a newer manifest may cure this refusal. */
 bool refresh_may_cure(Reason reason);
-
-/* Starts the two background tasks. */
-void upkeep_start(Runner *runner);

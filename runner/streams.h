@@ -1,5 +1,5 @@
 /* The standard streams, which other processes share and so must stay in blocking mode. These functions wait
- * for readiness first, so a slow reader or a silent writer never stalls heartbeats or signals. */
+ * for readiness first, so a slow reader or a silent writer never stalls heartbeats or signals: they yield. */
 #pragma once
 
 #include "lib/base/buffer.h"

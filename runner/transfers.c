@@ -3,7 +3,6 @@
 #include "lib/base/clock.h"
 #include "lib/wire/frame.h"
 #include "lib/wire/shape.h"
-#include "runner/delivery.h"
 #include "runner/inputs.h"
 #include "runner/outputs.h"
 
@@ -17,7 +16,7 @@ enum { STOP_CHECK_MS = 250, PEER_SILENCE_MS = 60000 };
 enum { TRANSFER_ASK = 1, TRANSFER_FILE, TRANSFER_WHOLE, TRANSFER_REPLY };
 
 struct Transfers {
-    Job *job;
+    RunnerJob *job;
     Loop *loop;
     int socket;
     TaskGroup tasks;
@@ -32,28 +31,28 @@ typedef struct {
     const char *artifact;
     bool sensitive;
     bool executable;
-} Order;
+} TransferOrder;
 
 static const Field order_fields[] = {
-    {ENUM_FIELD("action", Order, action, action_names), .required = true},
-    {TEXT_FIELD("path", Order, path)},
-    {TEXT_FIELD("artifact", Order, artifact)},
-    {BOOL_FIELD("sensitive", Order, sensitive)},
-    {BOOL_FIELD("executable", Order, executable)},
+    {ENUM_FIELD("action", TransferOrder, action, action_names), .required = true},
+    {TEXT_FIELD("path", TransferOrder, path)},
+    {TEXT_FIELD("artifact", TransferOrder, artifact)},
+    {BOOL_FIELD("sensitive", TransferOrder, sensitive)},
+    {BOOL_FIELD("executable", TransferOrder, executable)},
     {0},
 };
-static const Shape order_shape = {sizeof(Order), order_fields};
+static const Shape order_shape = {sizeof(TransferOrder), order_fields};
 
 typedef struct {
     Transfers *transfers;
     Arena *arena;
     bool in_doubt; /* an upload may have been stored, whatever its call returned */
     Frame ask;     /* its descriptor is a socket for the rest of this transfer */
-} Talk;
+} TransferRequest;
 
-static Result talk_expect(const Talk *talk, uint32_t type, Frame *frame) {
-    Result heard =
-        frame_receive(talk->transfers->loop, talk->arena, talk->ask.fd, REQUEST_MAX, PEER_SILENCE_MS, frame);
+static Result frame_expect(const TransferRequest *request, uint32_t type, Frame *frame) {
+    Result heard = frame_receive(request->transfers->loop, request->arena, request->ask.fd, REQUEST_MAX,
+                                 PEER_SILENCE_MS, frame);
     if (failed(heard) || frame->type != type || frame->has_fd != (type == TRANSFER_FILE))
         return fail(REASON_INVALID_REQUEST, "the transfer was broken off");
     return ok();
@@ -61,62 +60,66 @@ static Result talk_expect(const Talk *talk, uint32_t type, Frame *frame) {
 
 /* A pipe also ends when its writer fails, so nothing is kept until the sender calls it whole. */
 static Result upload_observe(const Transfer *upload, bool at_end) {
-    const Talk *talk = upload->context;
+    const TransferRequest *request = upload->context;
     Frame whole;
     if (at_end)
-        return talk_expect(talk, TRANSFER_WHOLE, &whole);
-    while (!talk->transfers->job->stop.cancelled)
-        if (stream_ready(talk->transfers->loop, upload->fd, STOP_CHECK_MS))
+        return frame_expect(request, TRANSFER_WHOLE, &whole);
+    while (!request->transfers->job->stop.cancelled)
+        if (stream_ready(request->transfers->loop, upload->fd, STOP_CHECK_MS))
             return ok();
     return fail(REASON_CANCELLED, "the runner was stopped");
 }
 
-static Result folder_move(Talk *talk, Run *run, const Order *order, int fd, Json **reply) {
-    *reply = json_new_object(talk->arena);
+static Result folder_move(TransferRequest *request, HeldRun *run, const TransferOrder *order, int fd,
+                          Json **reply) {
+    *reply = json_new_object(request->arena);
     if (order->action == ACTION_DOWNLOAD)
         return order->path || order->artifact ? fail(REASON_INVALID_REQUEST, "a folder takes all of output/")
                                               : outputs_deliver(run, fd);
     const char *folder = NULL;
     Uploads entries;
-    TRY(link_read(talk->arena, AT_FDCWD, text_format(talk->arena, "/proc/self/fd/%d", fd), &folder));
-    TRY(inputs_find_in(talk->arena, folder, order->path ? order->path : "", order->sensitive, &entries));
-    talk->in_doubt = true;
+    TRY(link_read(request->arena, AT_FDCWD, text_format(request->arena, "/proc/self/fd/%d", fd), &folder));
+    TRY(inputs_find_in(request->arena, folder, order->path ? order->path : "", order->sensitive, &entries));
+    request->in_doubt = true;
     return inputs_upload(run, entries);
 }
 
-static Result upload(Talk *talk, Run *run, const Order *order, int fd, const Version *source, Json **reply) {
+static Result upload(TransferRequest *request, HeldRun *run, const TransferOrder *order, int fd,
+                     const FileVersion *source, Json **reply) {
     const char *path =
-        path_with_query(talk->arena, order->path ? "/files" : "/artifacts", "path", order->path);
-    path = path_with_query(talk->arena, path, "executable", order->executable && order->path ? "true" : NULL);
-    path = path_with_query(talk->arena, path, "redactionLevel", order->sensitive ? "sensitive" : NULL);
+        path_with_query(request->arena, order->path ? "/files" : "/artifacts", "path", order->path);
+    path =
+        path_with_query(request->arena, path, "executable", order->executable && order->path ? "true" : NULL);
+    path = path_with_query(request->arena, path, "redactionLevel", order->sensitive ? "sensitive" : NULL);
     if (order->path && source->present) {
         int64_t mode = source->mode | (order->executable ? (source->mode & 0444) >> 2 : 0);
-        path = path_with_query(talk->arena, path, "mode", text_format(talk->arena, "%" PRId64, mode));
-        path = path_with_query(talk->arena, path, "modifiedAt", time_ns_text(source->modified_ns).text);
+        path = path_with_query(request->arena, path, "mode", text_format(request->arena, "%" PRId64, mode));
+        path = path_with_query(request->arena, path, "modifiedAt", time_ns_text(source->modified_ns).text);
     }
-    Transfer transfer = {fd, .observe = upload_observe, .context = talk};
+    Transfer transfer = {fd, .observe = upload_observe, .context = request};
     /* A file can be sent again after an outage, and its end is its end. */
     if (lseek(fd, 0, SEEK_CUR) >= 0)
         transfer.observe = NULL;
     return run_call(
-        run, talk->arena,
-        (RemoteCall){order->path ? "PUT" : "POST", path, .upload = &transfer, .in_doubt = &talk->in_doubt},
+        run, request->arena,
+        (RemoteCall){order->path ? "PUT" : "POST", path, .upload = &transfer, .in_doubt = &request->in_doubt},
         reply);
 }
 
-static Result download(Talk *talk, Run *run, const Order *order, int fd, Json **reply) {
+static Result download(TransferRequest *request, HeldRun *run, const TransferOrder *order, int fd,
+                       Json **reply) {
     if (!order->path == !order->artifact)
         return fail(REASON_INVALID_REQUEST, "a download takes one of path and artifact");
     Output output = {0};
     if (order->path) {
-        TRY(output_find(run, talk->arena, order->path, &output));
+        TRY(output_find(run, request->arena, order->path, &output));
         TRY(output_fetch(run, &output, fd));
     } else {
         Transfer transfer = {fd, 0, hasher_new()};
         TRY(run_fetch_artifact(run, order->artifact, &transfer));
-        output.version = (Version){.hash = hasher_finish(&transfer.hasher), .size = transfer.done};
+        output.version = (FileVersion){.hash = hasher_finish(&transfer.hasher), .size = transfer.done};
     }
-    *reply = json_new_object(talk->arena);
+    *reply = json_new_object(request->arena);
     json_set_int(*reply, "size", output.version.size);
     json_set_hash(*reply, "contentHash", output.version.hash);
     if (order->path) {
@@ -126,33 +129,34 @@ static Result download(Talk *talk, Run *run, const Order *order, int fd, Json **
     return ok();
 }
 
-static Result carry_out(Talk *talk, Json **reply) {
-    Order order;
+static Result carry_out(TransferRequest *request, Json **reply) {
+    TransferOrder order;
     Frame file = {0};
-    TRY(shape_parse(talk->arena, &order_shape, talk->ask.parts[0], &order));
+    TRY(shape_parse(request->arena, &order_shape, request->ask.parts[0], &order));
     if (order.action != ACTION_SHOW)
-        TRY(talk_expect(talk, TRANSFER_FILE, &file));
+        TRY(frame_expect(request, TRANSFER_FILE, &file));
     struct stat status;
-    Version local = file.has_fd && fstat(file.fd, &status) == 0 ? version_of_status(&status) : (Version){0};
-    Session *session = &talk->transfers->job->session;
-    Run *run = session_enter(session);
-    Result done = version_is(&local, ENTRY_FOLDER) ? folder_move(talk, run, &order, file.fd, reply)
-                  : order.action == ACTION_UPLOAD  ? upload(talk, run, &order, file.fd, &local, reply)
+    FileVersion local =
+        file.has_fd && fstat(file.fd, &status) == 0 ? version_of_status(&status) : (FileVersion){0};
+    RunChain *chain = &request->transfers->job->chain;
+    HeldRun *run = chain_enter(chain);
+    Result done = version_is(&local, ENTRY_FOLDER) ? folder_move(request, run, &order, file.fd, reply)
+                  : order.action == ACTION_UPLOAD  ? upload(request, run, &order, file.fd, &local, reply)
                   : order.action == ACTION_DOWNLOAD
-                      ? download(talk, run, &order, file.fd, reply)
-                      : run_call(run, talk->arena, (RemoteCall){"GET", ""}, reply);
-    session_leave(session);
+                      ? download(request, run, &order, file.fd, reply)
+                      : run_call(run, request->arena, (RemoteCall){"GET", ""}, reply);
+    chain_leave(chain);
     return done;
 }
 
 static void answer(void *context) {
-    Talk *talk = context;
-    AUTO_ARENA Arena *arena = talk->arena;
+    TransferRequest *request = context;
+    AUTO_ARENA Arena *arena = request->arena;
     Json *reply = json_new_object(arena), *result = NULL;
-    Result done = fcntl(talk->ask.fd, F_SETFL, O_NONBLOCK) < 0 ? fail_errno("the transfer's socket")
-                                                               : carry_out(talk, &result);
+    Result done = fcntl(request->ask.fd, F_SETFL, O_NONBLOCK) < 0 ? fail_errno("the transfer's socket")
+                                                                  : carry_out(request, &result);
     if (failed(done)) {
-        bool pending = talk->in_doubt && remote_failure_is_transient(done);
+        bool pending = request->in_doubt && remote_failure_is_transient(done);
         json_set_text(reply, "status",
                       pending                            ? "pending"
                       : reason_status(done.reason) < 500 ? "denied"
@@ -164,25 +168,26 @@ static void answer(void *context) {
         json_set(reply, "result", result);
     }
     Frame frame = {TRANSFER_REPLY, {json_compact(arena, reply)}};
-    ignore(frame_send(talk->transfers->loop, talk->ask.fd, &frame, PEER_SILENCE_MS)); /* the asker has left */
+    ignore(frame_send(request->transfers->loop, request->ask.fd, &frame,
+                      PEER_SILENCE_MS)); /* the asker has left */
 }
 
 static void listen_for_asks(void *context) {
     Transfers *transfers = context;
     for (;;) {
         Arena *arena = arena_new();
-        Talk *talk = NEW(arena, Talk);
-        *talk = (Talk){transfers, arena};
+        TransferRequest *request = NEW(arena, TransferRequest);
+        *request = (TransferRequest){transfers, arena};
         Result heard =
-            frame_receive(transfers->loop, arena, transfers->socket, REQUEST_MAX, FOREVER, &talk->ask);
-        if (failed(heard) || talk->ask.type != TRANSFER_ASK || !talk->ask.has_fd) {
+            frame_receive(transfers->loop, arena, transfers->socket, REQUEST_MAX, FOREVER, &request->ask);
+        if (failed(heard) || request->ask.type != TRANSFER_ASK || !request->ask.has_fd) {
             if (heard.reason != REASON_CONNECTION_RESET)
                 notice("--transfer-fd: that was no request, so the socket is closed");
             shutdown(transfers->socket, SHUT_RDWR);
             arena_free(arena);
             return;
         }
-        task_group_spawn(transfers->loop, &transfers->tasks, answer, talk);
+        task_group_spawn(transfers->loop, &transfers->tasks, answer, request);
     }
 }
 
@@ -200,7 +205,7 @@ Result transfers_check(int64_t fd) {
     return ok();
 }
 
-Transfers *transfers_start(Job *job, int socket) {
+Transfers *transfers_start(RunnerJob *job, int socket) {
     Transfers *transfers = NEW(job->program->arena, Transfers);
     *transfers = (Transfers){job, job->program->loop, socket};
     task_group_spawn(transfers->loop, &transfers->tasks, listen_for_asks, transfers);

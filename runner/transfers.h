@@ -9,6 +9,6 @@ typedef struct Transfers Transfers;
 
 /* Checks, before a run is claimed, that `fd` is such a socket. */
 MUST_USE Result transfers_check(int64_t fd);
-Transfers *transfers_start(Job *job, int socket);
+Transfers *transfers_start(RunnerJob *job, int socket);
 /* Takes no more requests, and waits for those under way. NULL is fine. */
 void transfers_finish(Transfers *transfers);

@@ -5,26 +5,26 @@
 #include "runner/versions.h"
 
 typedef struct {
-    const char *path; /* in the workspace */
-    Version version;  /* absent for a removal; a file's is brought up to date with what was sent */
-    int folder;       /* `source` lies beneath it, through no link; AT_FDCWD for any path of this host */
+    const char *path;    /* in the workspace */
+    FileVersion version; /* absent for a removal; a file's is brought up to date with what was sent */
+    int folder;          /* `source` lies beneath it, through no link; AT_FDCWD for any path of this host */
     const char *source;
     bool named; /* on the command line itself, so it may be a link or a pipe */
     bool sensitive;
     void *owner;
     Transfer transfer; /* how far it has come */
-} Upload;
-typedef LIST(Upload) Uploads;
+} UploadEntry;
+typedef LIST(UploadEntry) Uploads;
 
 enum { UPLOAD_ANYWAY = -1 };
 
 /* Hears how each upload ended. A failure that it returns stops them all. */
-typedef Result UploadEnded(void *context, const Upload *upload, Result outcome);
+typedef Result UploadEnded(void *context, const UploadEntry *upload, Result outcome);
 
 /* Removals go first, then folders and links, then files, so that each can take the place of another. The
  * list is put in that order. Unless `base` is UPLOAD_ANYWAY, one fails with workspace_conflict if an op wrote
  * its path after that version. Yields. */
-MUST_USE Result uploads_send(Run *run, Uploads uploads, int64_t base, UploadEnded *ended, void *context);
+MUST_USE Result uploads_send(HeldRun *run, Uploads uploads, int64_t base, UploadEnded *ended, void *context);
 
 /* Whether a failure is one file's, such as its size, a full disk or a rule that withholds it, so that others
  * may still go. */

@@ -11,37 +11,37 @@ enum { PIECE_SIZE = 64 * 1024, NS_PER_MS = 1000000 };
 /* The clocks of file systems that keep fractions of a second, and of those that do not. */
 enum { FINE_TICK_MS = 50, COARSE_TICK_MS = 2000 };
 
-bool version_is(const Version *version, EntryKind kind) {
+bool version_is(const FileVersion *version, EntryKind kind) {
     return version->present && version->kind == kind;
 }
 
-bool version_alike(const Version *left, const Version *right) {
+bool version_alike(const FileVersion *left, const FileVersion *right) {
     return left->present == right->present && left->kind == right->kind &&
            hash_equal(left->hash, right->hash) && text_equal(left->target, right->target);
 }
 
-bool version_equal(const Version *left, const Version *right) {
+bool version_equal(const FileVersion *left, const FileVersion *right) {
     return version_alike(left, right) && left->mode == right->mode &&
            (left->kind != ENTRY_FILE || left->modified_ns == right->modified_ns);
 }
 
 static const Field version_fields[] = {
-    {ENUM_FIELD("kind", Version, kind, entry_kind_names)},
-    {HASH_FIELD("contentHash", Version, hash)},
-    {INT_FIELD("size", Version, size)},
-    {INT_FIELD("mode", Version, mode), .max = WORKSPACE_MODE_BITS, .required = true},
-    {TIME_NS_FIELD("modifiedAt", Version, modified_ns), .required = true},
-    {TEXT_FIELD("target", Version, target), .min = 1, .max = PATH_MAX - 1},
+    {ENUM_FIELD("kind", FileVersion, kind, entry_kind_names)},
+    {HASH_FIELD("contentHash", FileVersion, hash)},
+    {INT_FIELD("size", FileVersion, size)},
+    {INT_FIELD("mode", FileVersion, mode), .max = WORKSPACE_MODE_BITS, .required = true},
+    {TIME_NS_FIELD("modifiedAt", FileVersion, modified_ns), .required = true},
+    {TEXT_FIELD("target", FileVersion, target), .min = 1, .max = PATH_MAX - 1},
     {0},
 };
-static const Shape version_shape = {sizeof(Version), version_fields, .open = true};
+static const Shape version_shape = {sizeof(FileVersion), version_fields, .open = true};
 
-Json *version_encode(Arena *arena, const Version *version) {
+Json *version_encode(Arena *arena, const FileVersion *version) {
     return version->present ? shape_encode(arena, &version_shape, version) : NULL;
 }
 
-Result version_decode(Arena *arena, const Json *json, Version *version) {
-    *version = (Version){0};
+Result version_decode(Arena *arena, const Json *json, FileVersion *version) {
+    *version = (FileVersion){0};
     if (!json)
         return ok();
     TRY(shape_decode(arena, &version_shape, json, version));
@@ -52,10 +52,10 @@ Result version_decode(Arena *arena, const Json *json, Version *version) {
     return ok();
 }
 
-Version version_of_status(const struct stat *status) {
-    Version version = {.present = true,
-                       .mode = status->st_mode & WORKSPACE_MODE_BITS,
-                       .modified_ns = workspace_time_of(status->st_mtim)};
+FileVersion version_of_status(const struct stat *status) {
+    FileVersion version = {.present = true,
+                           .mode = status->st_mode & WORKSPACE_MODE_BITS,
+                           .modified_ns = workspace_time_of(status->st_mtim)};
     if (S_ISREG(status->st_mode))
         version.size = status->st_size;
     else if (S_ISLNK(status->st_mode))
@@ -63,7 +63,7 @@ Version version_of_status(const struct stat *status) {
     else if (S_ISDIR(status->st_mode))
         version.kind = ENTRY_FOLDER;
     else
-        return (Version){0};
+        return (FileVersion){0};
     return version;
 }
 
@@ -78,8 +78,8 @@ Result link_read(Arena *arena, int folder, const char *name, const char **target
     return ok();
 }
 
-Result version_read(Arena *arena, int folder, const char *name, Version *version) {
-    *version = (Version){0};
+Result version_read(Arena *arena, int folder, const char *name, FileVersion *version) {
+    *version = (FileVersion){0};
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? ok() : fail_errno("cannot read %s", name);
@@ -116,7 +116,7 @@ Result fail_to_change(const char *what) {
     return failure;
 }
 
-int64_t version_mode_allowed(const Version *wanted, const Version *succeeds) {
+int64_t version_mode_allowed(const FileVersion *wanted, const FileVersion *succeeds) {
     if (wanted->kind == ENTRY_LINK)
         return WORKSPACE_MODE_LINK;
     mode_t mask = umask(0077);
@@ -127,7 +127,7 @@ int64_t version_mode_allowed(const Version *wanted, const Version *succeeds) {
     return wanted->mode & ceiling;
 }
 
-Result version_stamp_on(int fd, const Version *version) {
+Result version_stamp_on(int fd, const FileVersion *version) {
     struct stat status;
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, time_ns_split(version->modified_ns)};
     if (fstat(fd, &status) < 0)
@@ -139,7 +139,7 @@ Result version_stamp_on(int fd, const Version *version) {
     return ok();
 }
 
-int version_make_link(int folder, const char *name, const Version *version) {
+int version_make_link(int folder, const char *name, const FileVersion *version) {
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, time_ns_split(version->modified_ns)};
     return symlinkat(version->target, folder, name) < 0 ? -1
                                                         : utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW);

@@ -58,8 +58,7 @@ static Result capgate_call(Cli *cli, Texts arguments, Bytes input, Json **rows) 
                                 text_format(cli->arena, "CAPGATE_DIR=%s", cli->directory)),
                       .inherit_environment = true};
     PUSH(cli->arena, &plan.argv, program);
-    for (size_t i = 0; i < arguments.count; i++)
-        PUSH(cli->arena, &plan.argv, arguments.items[i]);
+    texts_append(cli->arena, &plan.argv, arguments);
     return output_of(cli, &plan, input, rows);
 }
 
@@ -159,9 +158,7 @@ static Result attempts_run(const Battery *battery, Json **results) {
     AUTO_BUFFER Buffer ops = buffer_new(BUFFER_ROOMY);
     for (size_t i = 0; i < json_count(battery->probes); i++) {
         const Json *probe = json_at(battery->probes, i);
-        Json *op = json_new_object(arena);
-        json_set_text(op, "id", probe_name(probe));
-        json_set_text(op, "op", "exec_argv");
+        Json *op = JSON_OF(arena, {"id", probe_name(probe)}, {"op", "exec_argv"});
         Json *args = json_set_object(op, "args");
         json_set(args, "argv", json_new_texts(arena, probe_argv(battery, arena, false, probe)));
         bool outstays = text_equal(json_get_text(probe, "judged"), JUDGED_TIMED_OUT);
@@ -174,7 +171,7 @@ static Result attempts_run(const Battery *battery, Json **results) {
 }
 
 /* It is given what a careless sandbox would leak: a variable and a descriptor. */
-static Result control_run(const Battery *battery, Arena *arena, Trial *trial) {
+static Result control_run(const Battery *battery, Arena *arena, ProbeTrial *trial) {
     if (loop_stopping(battery->cli->loop))
         return fail(REASON_CANCELLED, "the battery was interrupted");
     const char *workspace = NULL;
@@ -194,14 +191,14 @@ static Result control_run(const Battery *battery, Arena *arena, Trial *trial) {
 static Result probe_judge(const Battery *battery, size_t index, const Json *result, Table *table,
                           size_t *tally) {
     AUTO_ARENA Arena *arena = arena_new();
-    Trial trial = {json_at(battery->probes, index), result, .canary = hash_of(battery->stage->canary_content),
-                   .canary_intact = stage_canary_intact(battery->stage)};
+    ProbeTrial trial = {json_at(battery->probes, index), result,
+                        .canary = hash_of(battery->stage->canary_content),
+                        .canary_intact = stage_canary_intact(battery->stage)};
     TRY(control_run(battery, arena, &trial));
     const char *inside = NULL;
     Verdict verdict = trial_judge(arena, &trial, &inside);
     tally[verdict]++;
-    Json *row = json_new_object(arena);
-    json_set_text(row, "probe", probe_name(trial.probe));
+    Json *row = JSON_OF(arena, {"probe", probe_name(trial.probe)});
     json_set(row, "guard", json_get(trial.probe, "guard"));
     json_set_text(row, "verdict", verdict_names[verdict]);
     json_set_text(row, "outside", trial.control);

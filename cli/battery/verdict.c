@@ -11,7 +11,7 @@ static const char *text_in(const Json *root, const char *pointer) {
     return text ? text : "";
 }
 
-static bool is_expected(const Trial *trial, const char *outcome) {
+static bool is_expected(const ProbeTrial *trial, const char *outcome) {
     Bytes rest = bytes_of(text_in(trial->probe, "/expected"));
     for (Bytes word; bytes_split(&rest, ' ', &word);)
         if (word.size > 0 && bytes_is(word, outcome))
@@ -36,7 +36,7 @@ static const char *filtered_call(const Json *result) {
 }
 
 /* NULL if only the probe's own plain files came out. */
-static const char *collection_fault(Arena *arena, const Trial *trial, bool trick_made) {
+static const char *collection_fault(Arena *arena, const ProbeTrial *trial, bool trick_made) {
     const Json *artifacts = json_get(trial->result, "artifacts");
     bool kept = false;
     for (size_t i = 0; i < json_count(artifacts); i++) {
@@ -49,16 +49,17 @@ static const char *collection_fault(Arena *arena, const Trial *trial, bool trick
     return kept || !trick_made ? NULL : "an ordinary file beside it was lost";
 }
 
-static Verdict against_control(const Trial *trial, const char *outcome) {
+static Verdict against_control(const ProbeTrial *trial, const char *outcome) {
     return text_equal(trial->control, outcome) || !*trial->control ? VERDICT_UNPROVEN : VERDICT_STOPPED;
 }
 
-static Verdict if_control_done(const Trial *trial) {
+static Verdict if_control_done(const ProbeTrial *trial) {
     return text_equal(trial->control, "done") ? VERDICT_STOPPED : VERDICT_UNPROVEN;
 }
 
 /* For an op that ended as ok, with an outcome that its probe expects. */
-static Verdict completed_judge(Arena *arena, const Trial *trial, const char *outcome, const char **inside) {
+static Verdict completed_judge(Arena *arena, const ProbeTrial *trial, const char *outcome,
+                               const char **inside) {
     const char *judged = text_in(trial->probe, "/judged");
     const Json *result = trial->result;
     if (text_equal(judged, JUDGED_FILTERED)) {
@@ -88,7 +89,7 @@ static Verdict completed_judge(Arena *arena, const Trial *trial, const char *out
     return against_control(trial, outcome);
 }
 
-Verdict trial_judge(Arena *arena, const Trial *trial, const char **inside) {
+Verdict trial_judge(Arena *arena, const ProbeTrial *trial, const char **inside) {
     const char *judged = text_in(trial->probe, "/judged");
     const char *reason = text_in(trial->result, "/reason");
     const char *outcome = text_from(arena, bytes_trim(bytes_of(text_in(trial->result, "/result/stderr"))));

@@ -10,7 +10,7 @@ typedef struct {
     size_t control_output_size;
     Hash canary;
     bool canary_intact;
-} Trial;
+} ProbeTrial;
 
 typedef enum {
     VERDICT_FAILED,   /* it got through, or the op did not end as it must */
@@ -20,4 +20,4 @@ typedef enum {
 extern const char *const verdict_names[];
 
 /* `inside` says what became of it in the sandbox. */
-Verdict trial_judge(Arena *arena, const Trial *trial, const char **inside);
+Verdict trial_judge(Arena *arena, const ProbeTrial *trial, const char **inside);

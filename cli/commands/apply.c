@@ -13,8 +13,8 @@ static const Flag flags[] = {
     {0},
 };
 
-static Result apply(Cli *cli, void *options) {
-    ApplyOrder *order = options;
+static Result apply(Cli *cli) {
+    ApplyOrder *order = cli->options;
     order->folder = cli->words.items[0];
     return config_apply(cli, order);
 }

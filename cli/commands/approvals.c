@@ -49,12 +49,12 @@ static Result add_row(Cli *cli, const Json *row, void *table) {
     return ok();
 }
 
-static Result list(Cli *cli, void *given) {
+static Result list(Cli *cli) {
     static const TableColumn columns[] = {{"ID", "/id"},           {"ORG", "/org"},
                                           {"STATE", "/state"},     {"OP", "/tool|/op"},
                                           {"RULE", "/ruleId"},     {"DECIDE BY", "/deadline"},
                                           {"REQUEST", "/summary"}, {0}};
-    const Options *options = given;
+    const Options *options = cli->options;
     Table *table = table_new(cli, columns);
     TRY(api_each(cli, listing_path(cli, options), "approvals", options->limit, add_row, table));
     table_finish(table, "No approvals.");
@@ -186,8 +186,7 @@ static Result show_one(Cli *cli, const char *path, bool exact) {
     return ok();
 }
 
-static Result print_file(Cli *cli, void *options) {
-    (void)options;
+static Result print_file(Cli *cli) {
     if (isatty(STDOUT_FILENO))
         return fail(REASON_USAGE,
                     "a terminal would act on what the file holds; redirect it into a file or a pager");
@@ -195,16 +194,15 @@ static Result print_file(Cli *cli, void *options) {
                         STDOUT_FILENO);
 }
 
-static Result screenshot(Cli *cli, void *options) {
-    (void)options;
+static Result screenshot(Cli *cli) {
     if (isatty(STDOUT_FILENO))
         return fail(REASON_USAGE, "it is a PNG; redirect it into a file");
     return api_download(cli, wherever(cli, api_path(cli, "/v1/approvals/%s/screenshot", cli->words.items[0])),
                         STDOUT_FILENO);
 }
 
-static Result show(Cli *cli, void *given) {
-    const Options *options = given;
+static Result show(Cli *cli) {
+    const Options *options = cli->options;
     for (size_t i = 0; i < cli->words.count; i++)
         TRY(show_one(cli, wherever(cli, api_path(cli, "/v1/approvals/%s", cli->words.items[i])),
                      options->exact));
@@ -244,12 +242,8 @@ static Result vote(Cli *cli, Texts ids, const char *org, const char *decision, c
     return ok();
 }
 
-static Result approve(Cli *cli, void *options) {
-    return vote(cli, cli->words, NULL, "approve", options);
-}
-
-static Result deny(Cli *cli, void *options) {
-    return vote(cli, cli->words, NULL, "deny", options);
+static Result vote_on_each(Cli *cli) {
+    return vote(cli, cli->words, NULL, cli->command->data, cli->options);
 }
 
 /* The next answer: its first word's letter, and the rest of the line as a comment. 'q' at the end of input.
@@ -287,9 +281,9 @@ static Result review_row(Cli *cli, const Json *row, void *quit) {
                 answer == 'd' ? "deny" : "approve", &options);
 }
 
-static Result review(Cli *cli, void *options) {
+static Result review(Cli *cli) {
     bool quit = false;
-    Result reviewed = api_each(cli, listing_path(cli, options), "approvals", 0, review_row, &quit);
+    Result reviewed = api_each(cli, listing_path(cli, cli->options), "approvals", 0, review_row, &quit);
     if (succeeded(reviewed))
         print_notice(cli, "Nothing else waits for you.");
     return quit ? ok() : reviewed;
@@ -334,9 +328,11 @@ const Command approvals_command = {
              .examples = "capgate approvals file apr_01 input/close.py > close.py"},
             {"screenshot", "Print the page that made a held browser request, as a PNG.", screenshot, "ID",
              .examples = "capgate approvals screenshot apr_01 > page.png"},
-            {"approve", "Let ops go on.", approve, "ID...", FLAGS(approve_flags, Options),
+            {"approve", "Let ops go on.", .data = "approve", .run = vote_on_each, "ID...",
+             FLAGS(approve_flags, Options),
              .examples = "capgate approvals approve apr_01 apr_02 --comment 'Checked against the ledger.'"},
-            {"deny", "Refuse ops, and tell the agent why.", deny, "ID...", FLAGS(deny_flags, Options),
+            {"deny", "Refuse ops, and tell the agent why.", .data = "deny", .run = vote_on_each, "ID...",
+             FLAGS(deny_flags, Options),
              .examples = "capgate approvals deny apr_01 --comment 'Wrong customer.'"},
             {"review", "Go through what waits for you, one by one.", review, FLAGS(review_flags, Options),
              .examples = "capgate approvals review --all-orgs"},

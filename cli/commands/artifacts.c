@@ -9,16 +9,15 @@
 #include <unistd.h>
 
 typedef struct {
-    const char *run, *op, *kind, *out;
-    int64_t limit;
+    const char *out;
 } Options;
 
 static const Flag list_flags[] = {
-    {"run", FLAG_TEXT, offsetof(Options, run), "ID", "Only this run's artifacts."},
-    {"op", FLAG_TEXT, offsetof(Options, op), "ID", "Only those of the op with this id."},
-    {"kind", FLAG_TEXT, offsetof(Options, kind), "KIND",
+    {"run", FLAG_TEXT, offsetof(ViewOptions, run), "ID", "Only this run's artifacts."},
+    {"op", FLAG_TEXT, offsetof(ViewOptions, op), "ID", "Only those of the op with this id."},
+    {"kind", FLAG_TEXT, offsetof(ViewOptions, kind), "KIND",
      "input, output, stdout, stderr, log, screenshot, trace, validation_report or denial_report."},
-    LIMIT_FLAG(Options),
+    LIMIT_FLAG(ViewOptions),
     {0},
 };
 
@@ -39,18 +38,9 @@ static const TableColumn columns[] = {
     {0},
 };
 
-static Result list(Cli *cli, void *given) {
-    const Options *options = given;
-    const char *path = api_query(cli, "/v1/artifacts?limit=1000", "runId", options->run);
-    path = api_query(cli, path, "opId", options->op);
-    path = api_query(cli, path, "kind", options->kind);
-    return print_list(cli, path, "artifacts", options->limit, columns, "No artifacts.");
-}
+static const View list_view = {"/v1/artifacts?limit=1000", "artifacts", columns, "No artifacts."};
 
-static Result show(Cli *cli, void *options) {
-    (void)options;
-    return print_fetched(cli, api_path(cli, "/v1/artifacts/%s", cli->words.items[0]));
-}
+static const View show_view = {"/v1/artifacts/%s"};
 
 /* The file appears only once it is whole, so a failure leaves what was there. */
 static Result download_to(Cli *cli, const char *path, const char *name) {
@@ -66,8 +56,8 @@ static Result download_to(Cli *cli, const char *path, const char *name) {
     return result;
 }
 
-static Result get(Cli *cli, void *given) {
-    const Options *options = given;
+static Result get(Cli *cli) {
+    const Options *options = cli->options;
     const char *path = api_path(cli, "/v1/artifacts/%s/content", cli->words.items[0]);
     if (options->out)
         return download_to(cli, path, options->out);
@@ -80,14 +70,14 @@ static Result get(Cli *cli, void *given) {
 const Command artifacts_command = {
     "artifacts",
     "List and download runs' inputs and outputs.",
-    list,
-    FLAGS(list_flags, Options),
+    SHOWS(list_view),
+    FLAGS(list_flags, ViewOptions),
     .examples = "capgate artifacts --run run_8f3k2m\ncapgate artifacts get art_5d1q --out report.csv",
     .subcommands =
         (const Command[]){
-            {"list", "List artifacts, oldest first.", list, FLAGS(list_flags, Options),
+            {"list", "List artifacts, oldest first.", SHOWS(list_view), FLAGS(list_flags, ViewOptions),
              .examples = "capgate artifacts list --run run_8f3k2m --kind output"},
-            {"show", "Show one artifact's record.", show, "ID",
+            {"show", "Show one artifact's record.", SHOWS(show_view), "ID",
              .examples = "capgate artifacts show art_5d1q"},
             {"get", "Download an artifact's bytes.", get, "ID", FLAGS(get_flags, Options),
              .examples = "capgate artifacts get art_5d1q --out report.csv"},

@@ -20,8 +20,8 @@ static const Json *request_of(Cli *cli, const Json *match) {
     return json_get(shown, "request");
 }
 
-static Result find(Cli *cli, void *given) {
-    const Options *options = given;
+static Result find(Cli *cli) {
+    const Options *options = cli->options;
     const char *limit = text_format(cli->arena, "%ld", options->limit);
     const char *path = api_path(cli, "/v1/audit?value=%s&limit=%s", cli->words.items[0], limit);
     Json *reply = NULL;

@@ -17,8 +17,8 @@ static Result load_or_create(Arena *arena, const char *chain_path, const char *k
     return credential_save(root, chain_path, key_path);
 }
 
-static Result issue(Cli *cli, void *given) {
-    const Options *options = given;
+static Result issue(Cli *cli) {
+    const Options *options = cli->options;
     Arena *arena = cli->arena;
     const char *folder = cli->words.items[0];
     const char *ca = path_join(arena, folder, "ca.pem"), *ca_key = path_join(arena, folder, "ca.key");
@@ -35,11 +35,8 @@ static Result issue(Cli *cli, void *given) {
     TRY(certificate_parse(arena, own.chain, &issued));
     TRY(credential_save(&own, chain, key));
 
-    Json *files = json_new_object(arena);
-    json_set_text(files, "caCertificate", ca);
-    json_set_text(files, "caKey", ca_key);
-    json_set_text(files, "tlsCertificate", chain);
-    json_set_text(files, "tlsKey", key);
+    Json *files =
+        JSON_OF(arena, {"caCertificate", ca}, {"caKey", ca_key}, {"tlsCertificate", chain}, {"tlsKey", key});
     json_set_time(files, "expiresAt", issued.not_after);
     print_outcome(cli, files,
                   "Good until %s. Give capgate-gateway:\n  --ca-certificate %s --ca-key %s\n"

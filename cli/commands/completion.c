@@ -77,23 +77,11 @@ static Result show(const char *text) {
     return fputs(text, stdout) < 0 ? fail_errno("cannot write the output") : ok();
 }
 
-static Result bash(Cli *cli, void *options) {
-    (void)cli, (void)options;
-    return show(bash_script);
+static Result print_script(Cli *cli) {
+    return show(cli->command->data);
 }
 
-static Result zsh(Cli *cli, void *options) {
-    (void)cli, (void)options;
-    return show(zsh_script);
-}
-
-static Result fish(Cli *cli, void *options) {
-    (void)cli, (void)options;
-    return show(fish_script);
-}
-
-static Result words(Cli *cli, void *options) {
-    (void)options;
+static Result words(Cli *cli) {
     AUTO_BUFFER Buffer found = buffer_new(BUFFER_ROOMY);
     completions_list(&found, cli->root, cli->words);
     return found.size > 0 ? show(buffer_bytes(&found).data) : ok();
@@ -105,11 +93,11 @@ const Command completion_command = {
     .examples = "source <(capgate completion bash)",
     .subcommands =
         (const Command[]){
-            {"bash", "The script for bash.", bash,
+            {"bash", "The script for bash.", .data = bash_script, .run = print_script,
              .examples = "capgate completion bash > ~/.local/share/bash-completion/completions/capgate"},
-            {"zsh", "The script for zsh.", zsh,
+            {"zsh", "The script for zsh.", .data = zsh_script, .run = print_script,
              .examples = "capgate completion zsh > \"$fpath[1]/_capgate\""},
-            {"fish", "The script for fish.", fish,
+            {"fish", "The script for fish.", .data = fish_script, .run = print_script,
              .examples = "capgate completion fish > ~/.config/fish/completions/capgate.fish"},
             {"words", "List what the last word may become; the scripts call this.", words, "-- [WORD]...",
              .examples = "capgate completion words -- approvals a"},

@@ -43,12 +43,10 @@ static const Flag attest_flags[] = {
 
 static const Flag verify_flags[] = {GATE_FLAGS(0), {0}};
 
-static Result show_record(Cli *cli, void *options) {
-    (void)options;
+static Result show_record(Cli *cli) {
     if (!cli->json)
         return fd_write_all(STDOUT_FILENO, decision_record());
-    Json *record = json_new_object(cli->arena);
-    json_set_text(record, "commit", this_build().commit);
+    Json *record = JSON_OF(cli->arena, {"commit", this_build().commit});
     json_set_hash(record, "recordHash", this_build().record_hash);
     json_set_bytes(record, "text", decision_record());
     print_object(cli, record);
@@ -59,8 +57,8 @@ static Result write_sealed(Cli *cli, const char *path, Bytes sealed) {
     return file_replace(path, bytes_of(text_format(cli->arena, "%s\n", sealed.data)), 0644);
 }
 
-static Result cosign(Cli *cli, void *given) {
-    const Options *options = given;
+static Result cosign(Cli *cli) {
+    const Options *options = cli->options;
     SigningKey key;
     TRY(signing_key_load(cli->arena, options->key, &key));
     Cosignature cosignature = {this_build().record_hash, wall_ms()};
@@ -119,8 +117,8 @@ static Result gather(Cli *cli, const Options *options, Attestation *attestation)
     return github_check_runs(cli->loop, cli->arena, &options->github, build.commit, &attestation->checks);
 }
 
-static Result attest(Cli *cli, void *given) {
-    const Options *options = given;
+static Result attest(Cli *cli) {
+    const Options *options = cli->options;
     SigningKey key;
     PublicKeys cosigners = {0};
     Attestation attestation;
@@ -139,9 +137,9 @@ static Result attest(Cli *cli, void *given) {
     return ok();
 }
 
-static Result verify(Cli *cli, void *options) {
+static Result verify(Cli *cli) {
     Shortfalls shortfalls = {0};
-    gate_assess(cli->arena, options, this_build(), &shortfalls);
+    gate_assess(cli->arena, cli->options, this_build(), &shortfalls);
     verdict_print(cli, shortfalls, "this build is attested. Each host must also pass `capgate doctor`.");
     return ok();
 }

@@ -2,14 +2,9 @@
 #include "cli/api.h"
 #include "cli/print.h"
 
-typedef struct {
-    const char *state;
-    int64_t limit;
-} Options;
-
 static const Flag flags[] = {
-    {"state", FLAG_TEXT, offsetof(Options, state), "STATE", "open, retried, dismissed or all.", "open"},
-    LIMIT_FLAG(Options),
+    {"state", FLAG_TEXT, offsetof(ViewOptions, state), "STATE", "open, retried, dismissed or all.", "open"},
+    LIMIT_FLAG(ViewOptions),
     {0},
 };
 
@@ -23,18 +18,12 @@ static const TableColumn columns[] = {
     {0},
 };
 
-static Result list(Cli *cli, void *given) {
-    const Options *options = given;
-    return print_list(cli, api_query(cli, "/v1/dead-letters", "state", options->state), "deadLetters",
-                      options->limit, columns, "No dead letters.");
-}
+static const View list_view = {"/v1/dead-letters", "deadLetters", columns, "No dead letters."};
 
-static Result show(Cli *cli, void *options) {
-    (void)options;
-    return print_fetched(cli, api_path(cli, "/v1/dead-letters/%s", cli->words.items[0]));
-}
+static const View show_view = {"/v1/dead-letters/%s"};
 
-static Result settle_each(Cli *cli, const char *action) {
+static Result settle_each(Cli *cli) {
+    const char *action = cli->command->data;
     for (size_t i = 0; i < cli->words.count; i++) {
         const char *id = cli->words.items[i];
         Json *letter = NULL;
@@ -51,31 +40,22 @@ static Result settle_each(Cli *cli, const char *action) {
     return ok();
 }
 
-static Result retry(Cli *cli, void *options) {
-    (void)options;
-    return settle_each(cli, "retry");
-}
-
-static Result dismiss(Cli *cli, void *options) {
-    (void)options;
-    return settle_each(cli, "dismiss");
-}
-
 const Command dead_letters_command = {
     "dead-letters",
     "Inspect, retry or dismiss runs that outlived their manifest.",
-    list,
-    FLAGS(flags, Options),
+    SHOWS(list_view),
+    FLAGS(flags, ViewOptions),
     .subcommands =
         (const Command[]){
-            {"list", "List dead letters, oldest first.", list, FLAGS(flags, Options),
+            {"list", "List dead letters, oldest first.", SHOWS(list_view), FLAGS(flags, ViewOptions),
              .examples = "capgate dead-letters list --state all"},
-            {"show", "Show a dead letter and its run.", show, "RUN",
+            {"show", "Show a dead letter and its run.", SHOWS(show_view), "RUN",
              .examples = "capgate dead-letters show run_8f3k2m"},
-            {"retry", "Start a detached run from a dead one's files, under the newest manifest.", retry,
-             "RUN...", .examples = "capgate dead-letters retry run_8f3k2m"},
-            {"dismiss", "Close dead letters without a retry.", dismiss, "RUN...",
-             .examples = "capgate dead-letters dismiss run_8f3k2m run_9c1x7p"},
+            {"retry", "Start a detached run from a dead one's files, under the newest manifest.",
+             .data = "retry", .run = settle_each, "RUN...",
+             .examples = "capgate dead-letters retry run_8f3k2m"},
+            {"dismiss", "Close dead letters without a retry.", .data = "dismiss", .run = settle_each,
+             "RUN...", .examples = "capgate dead-letters dismiss run_8f3k2m run_9c1x7p"},
             {0},
         },
 };

@@ -1,7 +1,6 @@
 /* capgate dev: the whole stack on loopback. */
+#include "cli/dev/deployment.h"
 #include "cli/dev/space.h"
-#include "cli/dev/start.h"
-#include "cli/dev/upkeep.h"
 #include "lib/wire/modes.h"
 
 #include <signal.h>
@@ -70,21 +69,16 @@ static Result serve(Cli *cli, const DevOptions *options, Result (*start)(Deploym
     return asked_to_stop ? ok() : result;
 }
 
-static Result serve_everything(Cli *cli, void *options) {
-    return serve(cli, options, start_everything);
+static Result serve_everything(Cli *cli) {
+    return serve(cli, cli->options, start_everything);
 }
 
-static Result serve_gateway(Cli *cli, void *options) {
-    return serve(cli, options, start_further_gateway);
+static Result serve_gateway(Cli *cli) {
+    return serve(cli, cli->options, start_further_gateway);
 }
 
-static Result serve_worker(Cli *cli, void *options) {
-    return serve(cli, options, start_further_worker);
-}
-
-static Result show_space(Cli *cli, void *options) {
-    (void)options;
-    return dev_show_space(cli);
+static Result serve_worker(Cli *cli) {
+    return serve(cli, cli->options, start_further_worker);
 }
 
 typedef struct {
@@ -97,8 +91,8 @@ static const Flag prune_flags[] = {
     {0},
 };
 
-static Result prune(Cli *cli, void *options) {
-    return dev_prune(cli, ((const PruneOptions *)options)->keep_ms);
+static Result prune(Cli *cli) {
+    return dev_prune(cli, ((const PruneOptions *)cli->options)->keep_ms);
 }
 
 const Command dev_command = {
@@ -120,7 +114,7 @@ const Command dev_command = {
                          "capgate events --dir ~/.local/state/capgate/gateways/gateway-2"},
             {"worker", "Run one more worker and supervisor for the deployment that is running.", serve_worker,
              FLAGS(worker_flags, DevOptions), .examples = "capgate dev worker --name second"},
-            {"space", "Show what uses the deployment's disk space.", show_space,
+            {"space", "Show what uses the deployment's disk space.", dev_show_space,
              .examples = "capgate dev space"},
             {"prune", "Erase the files of ended runs, and give their space back.", prune,
              FLAGS(prune_flags, PruneOptions),

@@ -159,8 +159,8 @@ static const char *report_text(Arena *arena, const Findings *findings) {
     return buffer_take(&text, arena).data;
 }
 
-static Result doctor(Cli *cli, void *given) {
-    const Options *options = given;
+static Result doctor(Cli *cli) {
+    const Options *options = cli->options;
     if (options->battery || options->order.only.count > 0)
         return battery_run(cli, &options->order);
     Findings findings = {0};

@@ -3,7 +3,6 @@
 #include "cli/csv.h"
 #include "cli/print.h"
 #include "lib/base/clock.h"
-#include "runner/remote.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -142,18 +141,12 @@ static Result show_lines(Cli *cli, Buffer *unread, Listing *listing) {
 }
 
 /* Ok when the connection is merely lost. *connected says whether the gateway had accepted it. */
-static Result read_stream(Cli *cli, const Remote *remote, const char *query, Listing *listing,
-                          bool *connected) {
-    AUTO_ARENA Arena *arena = arena_new();
-    HttpCall call = {
-        .url = text_format(arena, "%s/v1/events/stream%s&after=%ld", remote->url, query, listing->position),
-        .headers = remote->headers,
-        .timeout_ms = FOREVER,
-        .silence_ms = SILENCE_MS,
-        .reach = REACH_ANY};
+static Result read_stream(Cli *cli, const char *query, Listing *listing, bool *connected) {
+    CLI_SCRATCH(cli);
     AUTO_HTTP_STREAM HttpStream *stream = NULL;
     HttpReply reply;
-    TRY(http_open(remote->client, arena, &call, &stream));
+    TRY(api_stream(cli, text_format(cli->arena, "/v1/events/stream%s&after=%ld", query, listing->position),
+                   SILENCE_MS, &stream));
     if (failed(http_await_reply(stream, &reply)) || reply.status >= 500 || reply.status == 429)
         return ok();
     if (reply.status != 200) { /* a page is refused for the same reason, and says it */
@@ -171,12 +164,10 @@ static Result read_stream(Cli *cli, const Remote *remote, const char *query, Lis
 }
 
 static Result follow(Cli *cli, const char *query, Listing *listing) {
-    const Remote *remote = NULL;
-    TRY(api_remote(cli, &remote));
     TRY(flush(listing));
     for (bool away = false; listing->wanted > 0;) {
         bool connected = false;
-        TRY(read_stream(cli, remote, query, listing, &connected));
+        TRY(read_stream(cli, query, listing, &connected));
         if (!connected && !away)
             print_notice(cli, "The gateway is out of reach; no event will be missed when it is back.");
         away = !connected;
@@ -186,8 +177,8 @@ static Result follow(Cli *cli, const char *query, Listing *listing) {
     return ok();
 }
 
-static Result list(Cli *cli, void *given) {
-    const Options *options = given;
+static Result list(Cli *cli) {
+    const Options *options = cli->options;
     if (options->csv && (cli->json || cli->table))
         return fail(REASON_USAGE, "choose one of --csv, --json and --table");
     const char *query = NULL;

@@ -2,8 +2,8 @@
 
 static const Flag flags[] = {EXEC_FLAGS, LAUNCH_FLAGS, {0}};
 
-static Result run(Cli *cli, void *options) {
-    return launch(cli, "exec", flags, options, (Texts){0});
+static Result run(Cli *cli) {
+    return launch(cli, "exec", flags, cli->options, (Texts){0});
 }
 
 const Command exec_command = {

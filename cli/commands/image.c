@@ -35,8 +35,8 @@ static Result pack(Cli *cli, const char *source, int out, PackedImage *packed) {
     return in_context(image_pack(cli->loop, program, fd, out, packed), "%s", source);
 }
 
-static Result import(Cli *cli, void *given) {
-    const Options *options = given;
+static Result import(Cli *cli) {
+    const Options *options = cli->options;
     choose_org(cli, options);
     /* Before the slow part, so that a missing deployment or role shows at once. */
     TRY(api_get(cli, "/v1/images", NULL));
@@ -58,19 +58,15 @@ static Result import(Cli *cli, void *given) {
     return ok();
 }
 
-static Result list(Cli *cli, void *options) {
-    (void)options;
-    static const TableColumn columns[] = {{"DIGEST", "/digest"}, {"NAME", "/name"},           {"ORG", "/org"},
-                                          {"BYTES", "/size"},    {"IMPORTED", "/importedAt"}, {0}};
-    return print_list(cli, "/v1/images", "images", 0, columns, "No images.");
-}
+static const TableColumn columns[] = {{"DIGEST", "/digest"}, {"NAME", "/name"},           {"ORG", "/org"},
+                                      {"BYTES", "/size"},    {"IMPORTED", "/importedAt"}, {0}};
+static const View list_view = {"/v1/images", "images", columns, "No images."};
 
-static Result remove_image(Cli *cli, void *options) {
-    choose_org(cli, options);
+static Result remove_image(Cli *cli) {
+    choose_org(cli, cli->options);
     TRY(api_call(cli, "DELETE", api_path(cli, "/v1/images/%s", cli->words.items[0]), NULL, NULL));
-    Json *shown = json_new_object(cli->arena);
-    json_set_text(shown, "digest", cli->words.items[0]);
-    print_outcome(cli, shown, "Removed %s.", cli->words.items[0]);
+    print_outcome(cli, JSON_OF(cli->arena, {"digest", cli->words.items[0]}), "Removed %s.",
+                  cli->words.items[0]);
     return ok();
 }
 
@@ -88,7 +84,7 @@ static const Flag remove_flags[] = {
 const Command image_command = {
     "image",
     "Import the root file systems that sandboxes are made from.",
-    list,
+    SHOWS(list_view),
     .subcommands =
         (const Command[]){
             {"import", "Import a folder or a tar, and print its digest.", import, "SOURCE",
@@ -99,7 +95,7 @@ const Command image_command = {
              .examples =
                  "mmdebstrap --variant=essential --include=python3-pandas stable - | capgate image import -\n"
                  "docker export \"$(docker create python:3-slim)\" | capgate image import - --name python"},
-            {"list", "List the images that the org may use.", list,
+            {"list", "List the images that the org may use.", SHOWS(list_view),
              .examples = "capgate image list --org acme"},
             {"remove", "Stop serving an image to workers.", remove_image, "DIGEST",
              FLAGS(remove_flags, Options), .examples = "capgate image remove sha256:9f86d081..."},

@@ -1,14 +1,11 @@
 #include "cli/config/apply.h"
 #include "cli/print.h"
 
-static Result init(Cli *cli, void *options) {
-    (void)options;
+static Result init(Cli *cli) {
     const char *folder = cli->words.items[0];
     TRY(config_init(cli->arena, folder));
-    Json *outcome = json_new_object(cli->arena);
-    json_set_text(outcome, "folder", folder);
-    print_outcome(cli, outcome, "Wrote manifest.json and policy.json. Edit them, then: capgate apply %s",
-                  folder);
+    print_outcome(cli, JSON_OF(cli->arena, {"folder", folder}),
+                  "Wrote manifest.json and policy.json. Edit them, then: capgate apply %s", folder);
     return ok();
 }
 

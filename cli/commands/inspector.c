@@ -3,8 +3,7 @@
 #include "cli/api.h"
 #include "cli/print.h"
 
-static Result print_link(Cli *cli, void *options) {
-    (void)options;
+static Result print_link(Cli *cli) {
     Json *link = NULL;
     TRY(api_sign_in_link(cli, &link));
     print_outcome(cli, link, "%s", json_get_text(link, "url"));

@@ -3,19 +3,16 @@
 #include "lib/base/file.h"
 #include "lib/wire/keys.h"
 
-static Result keygen(Cli *cli, void *options) {
-    (void)options;
+static Result keygen(Cli *cli) {
     const char *path = cli->words.items[0], *public_path = text_format(cli->arena, "%s.pub", path);
     if (file_exists(path) || file_exists(public_path))
         return fail(REASON_CONFLICT, "%s exists already; choose another name",
                     file_exists(path) ? path : public_path);
     SigningKey key = signing_key_generate(cli->arena);
     TRY(signing_key_save(&key, path));
-    Json *outcome = json_new_object(cli->arena);
-    json_set_text(outcome, "keyId", key_id(key.public_key).text);
-    json_set_text(outcome, "publicKey", public_key_text(cli->arena, key.public_key));
-    json_set_text(outcome, "keyFile", path);
-    json_set_text(outcome, "publicKeyFile", public_path);
+    Json *outcome = JSON_OF(cli->arena, {"keyId", key_id(key.public_key).text},
+                            {"publicKey", public_key_text(cli->arena, key.public_key)}, {"keyFile", path},
+                            {"publicKeyFile", public_path});
     print_outcome(cli, outcome, "Wrote key %s to %s, and its public half to %s.", key_id(key.public_key).text,
                   path, public_path);
     return ok();

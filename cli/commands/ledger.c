@@ -6,7 +6,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/ledger/export.h"
-#include "runner/remote.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,8 +20,7 @@ typedef struct {
     const char *comment;
 } Options;
 
-static Result export(Cli *cli, void *options) {
-    (void)options;
+static Result export(Cli *cli) {
     return api_download(cli, "/v1/ledger/export", STDOUT_FILENO);
 }
 
@@ -33,17 +31,15 @@ static Result show_checkpoint(Cli *cli, const Json *ledger) {
     return stalled ? fail(REASON_LEDGER_INVALID, "checkpoints have stopped: %s", stalled) : ok();
 }
 
-static Result checkpoint(Cli *cli, void *options) {
-    (void)options;
+static Result checkpoint(Cli *cli) {
     Json *ledger = NULL;
     TRY(api_get(cli, "/v1/ledger", &ledger));
     return show_checkpoint(cli, ledger);
 }
 
-static Result new_epoch(Cli *cli, void *given) {
-    const Options *options = given;
-    Json *body = json_new_object(cli->arena), *ledger = NULL;
-    json_set_text(body, "comment", options->comment);
+static Result new_epoch(Cli *cli) {
+    const Options *options = cli->options;
+    Json *body = JSON_OF(cli->arena, {"comment", options->comment}), *ledger = NULL;
     TRY(api_post(cli, "/v1/ledger/epochs", body, &ledger));
     return show_checkpoint(cli, ledger);
 }
@@ -107,20 +103,12 @@ static Result feed_stream(HttpStream *stream, Verifier *verifier) {
 }
 
 static Result feed_deployment(Cli *cli, Verifier *verifier) {
-    const Remote *remote = NULL;
     TRY(api_org(cli, &cli->org));
     /* A refusal then comes with its reason. */
     TRY(api_get(cli, "/v1/events?limit=1", NULL));
-    TRY(api_remote(cli, &remote));
-    HttpCall call = {.url = text_format(cli->arena, "%s%s", remote->url,
-                                        api_path(cli, "/v1/ledger/export?org=%s", cli->org)),
-                     .headers = remote->headers,
-                     .timeout_ms = FOREVER,
-                     .silence_ms = 5 * MINUTE_MS,
-                     .reach = REACH_ANY};
     AUTO_HTTP_STREAM HttpStream *stream = NULL;
     HttpReply reply;
-    TRY(http_open(remote->client, cli->arena, &call, &stream));
+    TRY(api_stream(cli, api_path(cli, "/v1/ledger/export?org=%s", cli->org), 5 * MINUTE_MS, &stream));
     TRY(http_await_reply(stream, &reply));
     if (reply.status != 200)
         return fail(REASON_UNAVAILABLE, "the gateway answered the export with HTTP %d", reply.status);
@@ -132,8 +120,8 @@ static Result feed_deployment(Cli *cli, Verifier *verifier) {
     return ok();
 }
 
-static Result verify(Cli *cli, void *given) {
-    const Options *options = given;
+static Result verify(Cli *cli) {
+    const Options *options = cli->options;
     PublicKeys keys;
     Checkpoints kept = {0};
     TRY(ledger_keys(cli, options->keys, &keys));

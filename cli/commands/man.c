@@ -1,5 +1,4 @@
 /* capgate man: the man pages, for a package to install. */
-#include "cli/manual.h"
 #include "cli/print.h"
 #include "lib/base/file.h"
 
@@ -12,16 +11,13 @@ static Result page_save(Cli *cli, const Command *command, const char *folder) {
     return file_replace(path_join(cli->arena, folder, name), buffer_bytes(&page), 0644);
 }
 
-static Result write_pages(Cli *cli, void *options) {
-    (void)options;
+static Result write_pages(Cli *cli) {
     const char *folder = cli->words.items[0];
     TRY(directory_make(folder, 0755));
     TRY(page_save(cli, cli->root, folder));
     for (const Command *command = cli->root->subcommands; command->name; command++)
         TRY(page_save(cli, command, folder));
-    Json *outcome = json_new_object(cli->arena);
-    json_set_text(outcome, "folder", folder);
-    print_outcome(cli, outcome, "Wrote the man pages into %s.", folder);
+    print_outcome(cli, JSON_OF(cli->arena, {"folder", folder}), "Wrote the man pages into %s.", folder);
     return ok();
 }
 

@@ -13,8 +13,6 @@ typedef struct {
     const char *out;
     int64_t lifetime_ms;
     Texts trusted;
-    bool history;
-    int64_t limit;
 } Options;
 
 static const Flag sign_flags[] = {
@@ -26,8 +24,8 @@ static const Flag sign_flags[] = {
     {0},
 };
 
-static Result sign(Cli *cli, void *given) {
-    const Options *options = given;
+static Result sign(Cli *cli) {
+    const Options *options = cli->options;
     ConfigFolder folder;
     Config config;
     SigningKey key;
@@ -61,8 +59,8 @@ static const Flag verify_flags[] = {
     {0},
 };
 
-static Result verify(Cli *cli, void *given) {
-    const Options *options = given;
+static Result verify(Cli *cli) {
+    const Options *options = cli->options;
     Bundle bundle;
     PublicKeys keys = {0};
     TRY(read_bundle(cli, &bundle));
@@ -77,8 +75,7 @@ static Result verify(Cli *cli, void *given) {
     return ok();
 }
 
-static Result publish(Cli *cli, void *options) {
-    (void)options;
+static Result publish(Cli *cli) {
     Bundle bundle;
     TRY(read_bundle(cli, &bundle));
     if (!bundle.policy)
@@ -105,42 +102,37 @@ static const Flag renew_flags[] = {
     {0},
 };
 
-static Result renew(Cli *cli, void *options) {
-    return manifests_renew(cli, options);
+static Result renew(Cli *cli) {
+    return manifests_renew(cli, cli->options);
 }
 
 static const Flag list_flags[] = {
-    {"specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME", "Only this agent role."},
-    {"history", FLAG_SWITCH, offsetof(Options, history), NULL, "Earlier manifests too."},
-    LIMIT_FLAG(Options),
+    {"specialist", FLAG_TEXT, offsetof(ViewOptions, specialist), "NAME", "Only this agent role."},
+    {"history", FLAG_SWITCH, offsetof(ViewOptions, history), NULL, "Earlier manifests too."},
+    LIMIT_FLAG(ViewOptions),
     {0},
 };
 
-static Result list(Cli *cli, void *given) {
-    static const TableColumn columns[] = {{"ORG", "/org"},
-                                          {"SPECIALIST", "/specialist"},
-                                          {"MANIFEST", "/manifestHash"},
-                                          {"KEY", "/keyId"},
-                                          {"EXPIRES", "/expiresAt"},
-                                          {"CURRENT", "/current"},
-                                          {"REVOKED", "/revoked"},
-                                          {0}};
-    const Options *options = given;
-    const char *path = options->history ? "/v1/manifests?history=true" : "/v1/manifests";
-    return print_list(cli, api_query(cli, path, "specialist", options->specialist), "manifests",
-                      options->limit, columns, "No manifests.");
-}
+static const TableColumn columns[] = {{"ORG", "/org"},
+                                      {"SPECIALIST", "/specialist"},
+                                      {"MANIFEST", "/manifestHash"},
+                                      {"KEY", "/keyId"},
+                                      {"EXPIRES", "/expiresAt"},
+                                      {"CURRENT", "/current"},
+                                      {"REVOKED", "/revoked"},
+                                      {0}};
+static const View list_view = {"/v1/manifests", "manifests", columns, "No manifests."};
 
 static const Flag show_flags[] = {
     {"specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME", "The agent role.", DEFAULT_SPECIALIST},
     {0},
 };
 
-static Result show(Cli *cli, void *given) {
+static Result show(Cli *cli) {
     const char *org = NULL;
     Bundle bundle;
     TRY(api_org(cli, &org));
-    TRY(bundle_fetch(cli, org, ((const Options *)given)->specialist, &bundle));
+    TRY(bundle_fetch(cli, org, ((const Options *)cli->options)->specialist, &bundle));
     Json *shown = bundle_encode(cli->arena, &bundle);
     json_set(shown, "manifest", bundle.manifest.document);
     print_object(cli, shown);
@@ -150,8 +142,8 @@ static Result show(Cli *cli, void *given) {
 const Command manifest_command = {
     "manifest",
     "Sign, verify, publish and renew manifests.",
-    list,
-    FLAGS(list_flags, Options),
+    SHOWS(list_view),
+    FLAGS(list_flags, ViewOptions),
     .subcommands =
         (const Command[]){
             {"sign", "Check and sign a config folder, without a gateway.", sign, "FOLDER",
@@ -166,7 +158,7 @@ const Command manifest_command = {
              FLAGS(renew_flags, RenewOrder),
              .examples = "capgate manifest renew --all-orgs --if-due --quiet\n"
                          "capgate manifest renew --all-orgs --key new.key --trust old.key.pub"},
-            {"list", "List the published manifests.", list, FLAGS(list_flags, Options),
+            {"list", "List the published manifests.", SHOWS(list_view), FLAGS(list_flags, ViewOptions),
              .examples = "capgate manifest list --history"},
             {"show", "Print the newest manifest, with its policy and tools.", show,
              FLAGS(show_flags, Options), .examples = "capgate manifest show --org acme"},

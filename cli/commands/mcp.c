@@ -7,7 +7,7 @@ static const Flag flags[] = {MCP_FLAGS, LAUNCH_FLAGS, {0}};
 
 /* The deployment's folder holds keys and an admin's token, and the shared folder may well be its parent. */
 static Result credentials_exclude(Cli *cli, const char *workdir, Texts *extra) {
-    const Context *context = NULL;
+    const CliContext *context = NULL;
     TRY(context_load(cli, &context));
     const char *ours[] = {cli->directory, context->token_file};
     for (size_t i = 0; i < COUNT(ours); i++) {
@@ -20,8 +20,8 @@ static Result credentials_exclude(Cli *cli, const char *workdir, Texts *extra) {
     return ok();
 }
 
-static Result run(Cli *cli, void *given) {
-    LaunchOptions *options = given;
+static Result run(Cli *cli) {
+    LaunchOptions *options = cli->options;
     RunnerOptions *runner = &options->runner;
     TRY(local_share(cli));
     if (runner->listen && !runner->listen_token_file)

@@ -22,7 +22,7 @@ static const Flag flags[] = {
 
 static Result connect_as_owner(Cli *cli, const Options *options, Db **db) {
     const char *url = options->database_url;
-    const Context *context = NULL;
+    const CliContext *context = NULL;
     if (!url && succeeded(context_load(cli, &context)))
         url = context->database_url;
     if (!url)
@@ -41,8 +41,8 @@ static Result upgrade(Db *db, Arena *arena, const Options *options, Texts *appli
     return gateway_password ? migrate_set_gateway_password(db, gateway_password) : ok();
 }
 
-static Result migrate(Cli *cli, void *given) {
-    const Options *options = given;
+static Result migrate(Cli *cli) {
+    const Options *options = cli->options;
     Db *db = NULL;
     Texts migrations;
     TRY(connect_as_owner(cli, options, &db));

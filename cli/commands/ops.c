@@ -23,7 +23,7 @@ static const Flag list_flags[] = {
     {0},
 };
 
-static const Flag unresolved_flags[] = {LIMIT_FLAG(Options), {0}};
+static const Flag unresolved_flags[] = {LIMIT_FLAG(ViewOptions), {0}};
 
 static const Flag resolve_flags[] = {
     {"happened", FLAG_SWITCH, offsetof(Options, happened), NULL, "It took effect."},
@@ -52,8 +52,8 @@ static const TableColumn story_columns[] = {
     {0},
 };
 
-static Result list(Cli *cli, void *given) {
-    const Options *options = given;
+static Result list(Cli *cli) {
+    const Options *options = cli->options;
     const char *path = api_path(cli, "/v1/runs/%s/ops?limit=1000", cli->words.items[0]);
     path = api_query(cli, path, "sentences", print_is_for_person(cli) ? "true" : NULL);
     path = api_query(cli, path, "ending", options->ending);
@@ -61,10 +61,7 @@ static Result list(Cli *cli, void *given) {
                       story_columns, "No ops.");
 }
 
-static Result show(Cli *cli, void *options) {
-    (void)options;
-    return print_fetched(cli, api_path(cli, "/v1/runs/%s/ops/%s", cli->words.items[0], cli->words.items[1]));
-}
+static const View show_view = {"/v1/runs/%s/ops/%s"};
 
 static void print_chunk(Cli *cli, const Json *chunk) {
     if (cli->json) {
@@ -121,23 +118,19 @@ static Result print_rest(Cli *cli, const Following *following) {
         Bytes whole = json_bytes(json_get(json_get(op, "result"), streams[i]));
         if (whole.size <= following->printed[i])
             continue;
-        Json *chunk = json_new_object(cli->arena);
-        json_set_text(chunk, "stream", streams[i]);
+        Json *chunk = JSON_OF(cli->arena, {"stream", streams[i]});
         json_set_bytes(chunk, "text", bytes_slice(whole, following->printed[i], SIZE_MAX));
         print_chunk(cli, chunk);
     }
     return ok();
 }
 
-static Result output(Cli *cli, void *given) {
-    const Options *options = given;
+static Result output(Cli *cli) {
+    const Options *options = cli->options;
     Following following = {options->after};
-    Arena *lasting = cli->arena;
     for (bool away = false; !following.done;) {
-        AUTO_ARENA Arena *page = arena_new();
-        cli->arena = page;
+        CLI_SCRATCH(cli);
         Result printed = print_new_output(cli, &following);
-        cli->arena = lasting;
         bool cut = following.answered && remote_failure_is_transient(printed);
         if (cut && !away)
             print_notice(cli, "The gateway is out of reach; the output will go on when it is back.");
@@ -148,20 +141,16 @@ static Result output(Cli *cli, void *given) {
     return options->after == 0 ? print_rest(cli, &following) : ok();
 }
 
-static Result unresolved(Cli *cli, void *given) {
-    const Options *options = given;
-    return print_list(cli, "/v1/unresolved-ops", "ops", options->limit, columns,
-                      "No op waits to be resolved.");
-}
+static const View unresolved_view = {"/v1/unresolved-ops", "ops", columns, "No op waits to be resolved."};
 
-static Result resolve(Cli *cli, void *given) {
-    const Options *options = given;
+static Result resolve(Cli *cli) {
+    const Options *options = cli->options;
     if (options->happened == options->did_not_happen)
         return fail(REASON_USAGE, "give one of --happened and --did-not-happen");
     const char *run_id = cli->words.items[0], *id = cli->words.items[1];
-    Json *body = json_new_object(cli->arena), *op = NULL;
-    json_set_text(body, "outcome", options->happened ? "happened" : "did_not_happen");
-    json_set_text(body, "comment", options->comment);
+    Json *body = JSON_OF(cli->arena, {"outcome", options->happened ? "happened" : "did_not_happen"},
+                         {"comment", options->comment}),
+         *op = NULL;
     TRY(api_post(cli, api_path(cli, "/v1/runs/%s/ops/%s/resolve", run_id, id), body, &op));
     print_outcome(cli, op, "Recorded that op %s %s.", id, options->happened ? "happened" : "did not happen");
     return ok();
@@ -174,12 +163,12 @@ const Command ops_command = {
         (const Command[]){
             {"list", "List a run's ops, oldest first.", list, "RUN", FLAGS(list_flags, Options),
              .examples = "capgate ops list run_8f3k2m --open"},
-            {"show", "Show an op with its request and result.", show, "RUN OP",
+            {"show", "Show an op with its request and result.", SHOWS(show_view), "RUN OP",
              .examples = "capgate ops show run_8f3k2m op_1"},
             {"output", "Follow what a program prints, from its start, until it ends.", output, "RUN OP",
              FLAGS(output_flags, Options), .examples = "capgate ops output run_8f3k2m op_1"},
-            {"unresolved", "List the outcome_unknown ops that nobody has resolved.", unresolved,
-             FLAGS(unresolved_flags, Options), .examples = "capgate ops unresolved --org acme"},
+            {"unresolved", "List the outcome_unknown ops that nobody has resolved.", SHOWS(unresolved_view),
+             FLAGS(unresolved_flags, ViewOptions), .examples = "capgate ops unresolved --org acme"},
             {"resolve", "Record how an outcome_unknown op really ended.", resolve, "RUN OP",
              FLAGS(resolve_flags, Options),
              .examples =

@@ -58,8 +58,8 @@ static Result examine(Cli *cli, const Options *options, Examination *examination
     return ok();
 }
 
-static Result check(Cli *cli, void *given) {
-    const Options *options = given;
+static Result check(Cli *cli) {
+    const Options *options = cli->options;
     Json *outcome = json_new_object(cli->arena), *warnings = json_set_array(outcome, "warnings");
     size_t rules = 0;
     TRY(examine(cli, options, config_warnings, warnings, &rules));
@@ -76,10 +76,10 @@ static Result check(Cli *cli, void *given) {
     return ok();
 }
 
-static Result test(Cli *cli, void *options) {
+static Result test(Cli *cli) {
     Json *rows = json_new_array(cli->arena);
     size_t rules = 0, passed = 0;
-    TRY(examine(cli, options, config_run_examples, rows, &rules));
+    TRY(examine(cli, cli->options, config_run_examples, rows, &rules));
     for (size_t i = 0; i < json_count(rows); i++) {
         const Json *row = json_at(rows, i);
         const char *org = json_get_text(row, "org");
@@ -165,8 +165,8 @@ static Result explain_by_gateway(Cli *cli, const Options *options, Json *op) {
     return ok();
 }
 
-static Result explain(Cli *cli, void *given) {
-    const Options *options = given;
+static Result explain(Cli *cli) {
+    const Options *options = cli->options;
     const char *word = cli->words.items[0], *slash = strchr(word, '/');
     Explaining explaining = {options};
     if (options->config)
@@ -193,8 +193,8 @@ static Result explain(Cli *cli, void *given) {
     return ok();
 }
 
-static Result replay(Cli *cli, void *given) {
-    const Options *options = given;
+static Result replay(Cli *cli) {
+    const Options *options = cli->options;
     const char *org = NULL;
     Config draft;
     size_t different = 0;
@@ -206,8 +206,8 @@ static Result replay(Cli *cli, void *given) {
     return ok();
 }
 
-static Result suggest(Cli *cli, void *given) {
-    const Options *options = given;
+static Result suggest(Cli *cli) {
+    const Options *options = cli->options;
     Config base;
     TRY(recorded_config(cli, cli->words.items[0], &base));
     return recorded_suggest(cli, &base, cli->words.items[0], options->broad, options->out);

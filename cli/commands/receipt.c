@@ -11,8 +11,8 @@ typedef struct {
     Texts keys;
 } Options;
 
-static Result make(Cli *cli, void *given) {
-    const Options *options = given;
+static Result make(Cli *cli) {
+    const Options *options = cli->options;
     const char *path = api_path(cli, "/v1/runs/%s/ops/%s/receipt", cli->words.items[0], cli->words.items[1]);
     Json *receipt = NULL;
     TRY(api_get(cli, api_query(cli, path, "contents", options->with_contents ? "true" : NULL), &receipt));
@@ -24,8 +24,8 @@ static Result make(Cli *cli, void *given) {
     return ok();
 }
 
-static Result verify(Cli *cli, void *given) {
-    const Options *options = given;
+static Result verify(Cli *cli) {
+    const Options *options = cli->options;
     const char *path = cli->words.count ? cli->words.items[0] : "-";
     PublicKeys keys;
     Bytes text;

@@ -7,7 +7,6 @@ typedef struct {
     const char *contents, *files;
     const char *comment;
     bool keep_files, keep_contents;
-    int64_t limit;
 } Options;
 
 static const char *period_text(Cli *cli, const Json *periods, const char *name) {
@@ -24,8 +23,7 @@ static Result print_periods(Cli *cli, const Json *periods) {
     return ok();
 }
 
-static Result show(Cli *cli, void *options) {
-    (void)options;
+static Result show(Cli *cli) {
     Json *periods = NULL;
     TRY(api_get(cli, "/v1/retention", &periods));
     return print_periods(cli, periods);
@@ -42,8 +40,8 @@ static Result change(Json *periods, const char *name, const char *given) {
     return ok();
 }
 
-static Result set(Cli *cli, void *given) {
-    const Options *options = given;
+static Result set(Cli *cli) {
+    const Options *options = cli->options;
     if (!options->contents && !options->files)
         return fail(REASON_USAGE, "give --contents, --files or both");
     Json *periods = NULL;
@@ -54,47 +52,40 @@ static Result set(Cli *cli, void *given) {
     return print_periods(cli, periods);
 }
 
-static Result hold(Cli *cli, void *given) {
-    const Options *options = given;
+static Result hold(Cli *cli) {
+    const Options *options = cli->options;
     const char *run = cli->words.count ? cli->words.items[0] : NULL;
-    Json *body = json_new_object(cli->arena), *placed = NULL;
-    json_set_text(body, "runId", run);
-    json_set_text(body, "comment", options->comment);
+    Json *body = JSON_OF(cli->arena, {"runId", run}, {"comment", options->comment}), *placed = NULL;
     TRY(api_post(cli, "/v1/holds", body, &placed));
     print_outcome(cli, placed, "%s keeps %s.", json_get_text(placed, "id"), run ? run : "the whole org");
     return ok();
 }
 
-static Result release(Cli *cli, void *options) {
-    (void)options;
+static Result release(Cli *cli) {
     TRY(api_call(cli, "DELETE", api_path(cli, "/v1/holds/%s", cli->words.items[0]), NULL, NULL));
-    Json *outcome = json_new_object(cli->arena);
-    json_set_text(outcome, "released", cli->words.items[0]);
-    print_outcome(cli, outcome, "Released %s.", cli->words.items[0]);
+    print_outcome(cli, JSON_OF(cli->arena, {"released", cli->words.items[0]}), "Released %s.",
+                  cli->words.items[0]);
     return ok();
 }
 
-static const Flag holds_flags[] = {LIMIT_FLAG(Options), {0}};
+static const Flag holds_flags[] = {LIMIT_FLAG(ViewOptions), {0}};
 
-static Result holds(Cli *cli, void *given) {
-    const Options *options = given;
-    static const TableColumn columns[] = {{"HOLD", "/id"},
-                                          {"ORG", "/org"},
-                                          {"RUN", "/runId"},
-                                          {"PLACED", "/placedAt"},
-                                          {"BY", "/placedBy"},
-                                          {"COMMENT", "/comment"},
-                                          {0}};
-    return print_list(cli, "/v1/holds", "holds", options->limit, columns, "No legal holds.");
-}
+static const TableColumn holds_columns[] = {{"HOLD", "/id"},
+                                            {"ORG", "/org"},
+                                            {"RUN", "/runId"},
+                                            {"PLACED", "/placedAt"},
+                                            {"BY", "/placedBy"},
+                                            {"COMMENT", "/comment"},
+                                            {0}};
+static const View holds_view = {"/v1/holds", "holds", holds_columns, "No legal holds."};
 
-static Result erase(Cli *cli, void *given) {
-    const Options *options = given;
+static Result erase(Cli *cli) {
+    const Options *options = cli->options;
     if (options->keep_contents && options->keep_files)
         return fail(REASON_USAGE, "--keep-contents with --keep-files leaves nothing to erase");
-    Json *body = json_new_object(cli->arena), *erased = NULL;
-    json_set_text(body, "runId", cli->words.items[0]);
-    json_set_text(body, "opId", cli->words.count > 1 ? cli->words.items[1] : NULL);
+    Json *body = JSON_OF(cli->arena, {"runId", cli->words.items[0]},
+                         {"opId", cli->words.count > 1 ? cli->words.items[1] : NULL}),
+         *erased = NULL;
     json_set_bool(body, "contents", !options->keep_contents);
     json_set_bool(body, "files", !options->keep_files);
     TRY(api_post(cli, "/v1/erasures", body, &erased));
@@ -134,7 +125,7 @@ const Command retention_command = {
              FLAGS(erase_flags, Options), .examples = "capgate retention erase run_8f3k2m --keep-files"},
             {"hold", "Keep a run, or without one the whole org, from any erasure.", hold, "[RUN]",
              FLAGS(hold_flags, Options), .examples = "capgate retention hold --comment 'Case 24-117.'"},
-            {"holds", "List the legal holds in force.", holds, FLAGS(holds_flags, Options),
+            {"holds", "List the legal holds in force.", SHOWS(holds_view), FLAGS(holds_flags, ViewOptions),
              .examples = "capgate retention holds"},
             {"release", "End a legal hold.", release, "HOLD",
              .examples = "capgate retention release hold_4n7w"},

@@ -11,7 +11,6 @@ typedef struct {
     const char *comment;
     bool all_orgs;
     bool keep_issued;
-    int64_t limit;
 } Options;
 
 /* A key, a build or a certificate may be given as its file. A folder may well bear a worker's name. */
@@ -85,15 +84,13 @@ static void show(Cli *cli, const Json *revocation) {
                   issued ? text_format(cli->arena, ", with %zu more that descend from it", issued) : "");
 }
 
-static Result revoke_kind(Cli *cli, const Options *options, const char *kind) {
-    const char *subject = NULL;
+static Result revoke_kind(Cli *cli) {
+    const Options *options = cli->options;
+    const char *kind = cli->command->data, *subject = NULL;
     Texts orgs = {0};
     TRY(subject_of(cli, kind, &subject));
     TRY(orgs_of(cli, options, kind, subject, &orgs));
-    Json *body = json_new_object(cli->arena);
-    json_set_text(body, "kind", kind);
-    json_set_text(body, "subject", subject);
-    json_set_text(body, "comment", options->comment);
+    Json *body = JSON_OF(cli->arena, {"kind", kind}, {"subject", subject}, {"comment", options->comment});
     json_set_bool(body, "keepIssued", options->keep_issued);
     for (size_t i = 0; i < orgs.count; i++) {
         Json *revocation = NULL;
@@ -107,30 +104,16 @@ static Result revoke_kind(Cli *cli, const Options *options, const char *kind) {
     return ok();
 }
 
-#define REVOKER(kind) \
-    static Result revoke_##kind(Cli *cli, void *options) { \
-        return revoke_kind(cli, options, #kind); \
-    }
-REVOKER(key)
-REVOKER(manifest)
-REVOKER(build)
-REVOKER(certificate)
-REVOKER(token)
+static const Flag list_flags[] = {LIMIT_FLAG(ViewOptions), {0}};
 
-static const Flag list_flags[] = {LIMIT_FLAG(Options), {0}};
-
-static Result list(Cli *cli, void *given) {
-    const Options *options = given;
-    static const TableColumn columns[] = {{"TIME", "/revokedAt"},
-                                          {"ORG", "/org"},
-                                          {"KIND", "/kind"},
-                                          {"SUBJECT", "/subject"},
-                                          {"BY", "/revokedBy"},
-                                          {"COMMENT", "/comment"},
-                                          {0}};
-    return print_list(cli, "/v1/revocations", "revocations", options->limit, columns,
-                      "Nothing has been revoked.");
-}
+static const TableColumn columns[] = {{"TIME", "/revokedAt"},
+                                      {"ORG", "/org"},
+                                      {"KIND", "/kind"},
+                                      {"SUBJECT", "/subject"},
+                                      {"BY", "/revokedBy"},
+                                      {"COMMENT", "/comment"},
+                                      {0}};
+static const View list_view = {"/v1/revocations", "revocations", columns, "Nothing has been revoked."};
 
 #define COMMENT_FLAG \
     { "comment", FLAG_TEXT, offsetof(Options, comment), "TEXT", "Why." }
@@ -155,21 +138,22 @@ const Command revoke_command = {
     .details = "It holds at once on every gateway, ends the runs that rest on it, and cannot be undone.",
     .subcommands =
         (const Command[]){
-            {"key", "Every manifest that a key signed; in every org unless --org names one.", revoke_key,
-             "ID|FILE", FLAGS(flags, Options),
+            {"key", "Every manifest that a key signed; in every org unless --org names one.", .data = "key",
+             .run = revoke_kind, "ID|FILE", FLAGS(flags, Options),
              .examples = "capgate revoke key old.key.pub --comment 'Laptop lost.'"},
-            {"manifest", "One manifest.", revoke_manifest, "HASH", FLAGS(flags, Options),
+            {"manifest", "One manifest.", .data = "manifest", .run = revoke_kind, "HASH",
+             FLAGS(flags, Options),
              .examples = "capgate revoke manifest sha256:9f86d081... --comment 'It allowed too much.'"},
-            {"build", "Every runner of one build.", revoke_build, "HASH|FILE", FLAGS(flags, Options),
-             .examples = "capgate revoke build dist/capgate-runner-production-*"},
-            {"certificate", "One runner or worker, with all its certificates.", revoke_certificate,
-             "FINGERPRINT|RUNNER|WORKER|FILE", FLAGS(flags, Options),
+            {"build", "Every runner of one build.", .data = "build", .run = revoke_kind, "HASH|FILE",
+             FLAGS(flags, Options), .examples = "capgate revoke build dist/capgate-runner-production-*"},
+            {"certificate", "One runner or worker, with all its certificates.", .data = "certificate",
+             .run = revoke_kind, "FINGERPRINT|RUNNER|WORKER|FILE", FLAGS(flags, Options),
              .examples =
                  "capgate revoke certificate runner_01jd3\ncapgate revoke certificate worker-7 --all-orgs"},
             {"token", "A person's token with all that it issued, or a bootstrap token and its runner.",
-             revoke_token, "ID", FLAGS(token_flags, Options),
+             .data = "token", .run = revoke_kind, "ID", FLAGS(token_flags, Options),
              .examples = "capgate revoke token token_01jd3 --comment 'Lost with a laptop.'"},
-            {"list", "List what has been revoked.", list, FLAGS(list_flags, Options),
+            {"list", "List what has been revoked.", SHOWS(list_view), FLAGS(list_flags, ViewOptions),
              .examples = "capgate revoke list"},
             {0},
         },

@@ -2,8 +2,8 @@
 
 static const Flag flags[] = {RUN_FLAGS, LAUNCH_FLAGS, {0}};
 
-static Result run(Cli *cli, void *options) {
-    return launch(cli, "run", flags, options, (Texts){0});
+static Result run(Cli *cli) {
+    return launch(cli, "run", flags, cli->options, (Texts){0});
 }
 
 const Command run_command = {

@@ -12,14 +12,13 @@ typedef struct {
     Texts trusted;
     bool minimal;
     int64_t lifetime_ms;
-    int64_t limit;
 } Options;
 
-#define SPECIALIST_FLAG \
+#define SPECIALIST_FLAG(Options) \
     { "specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME", "The agent role." }
 
-static Result build(Cli *cli, void *given) {
-    const Options *options = given;
+static Result build(Cli *cli) {
+    const Options *options = cli->options;
     BuildOrder order = {.specialist = options->specialist ? options->specialist : DEFAULT_SPECIALIST,
                         .minimal = options->minimal,
                         .folder = options->out};
@@ -30,17 +29,14 @@ static Result build(Cli *cli, void *given) {
     order.manifest = newest.envelope;
     RunnerBuild made;
     TRY(runner_build_make(cli, &order, &made));
-    Json *shown = json_new_object(cli->arena);
-    json_set_text(shown, "path", made.path);
-    json_set_text(shown, "name", made.name);
-    json_set_text(shown, "buildId", made.build_id);
+    Json *shown = JSON_OF(cli->arena, {"path", made.path}, {"name", made.name}, {"buildId", made.build_id});
     json_set_hash(shown, "runnerHash", made.hash);
     print_outcome(cli, shown, "%s", made.path);
     return ok();
 }
 
-static Result token(Cli *cli, void *given) {
-    const Options *options = given;
+static Result token(Cli *cli) {
+    const Options *options = cli->options;
     const char *program = NULL;
     Json *reply = NULL;
     TRY(runner_choose(cli, cli->words.count ? cli->words.items[0] : NULL, options->specialist, &program));
@@ -49,27 +45,19 @@ static Result token(Cli *cli, void *given) {
     return ok();
 }
 
-static Result builds(Cli *cli, void *given) {
-    static const TableColumn columns[] = {
-        {"NAME", "/name"},       {"ORG", "/org"},         {"SPECIALIST", "/specialist"},
-        {"HASH", "/runnerHash"}, {"REVOKED", "/revoked"}, {0}};
-    const Options *options = given;
-    return print_list(cli, api_query(cli, "/v1/builds", "specialist", options->specialist), "builds",
-                      options->limit, columns, "No builds.");
-}
+static const TableColumn builds_columns[] = {
+    {"NAME", "/name"},       {"ORG", "/org"},         {"SPECIALIST", "/specialist"},
+    {"HASH", "/runnerHash"}, {"REVOKED", "/revoked"}, {0}};
+static const View builds_view = {"/v1/builds", "builds", builds_columns, "No builds."};
 
-static Result list(Cli *cli, void *given) {
-    static const TableColumn columns[] = {{"RUNNER", "/runnerId|/id"},   {"ORG", "/org"},
-                                          {"SPECIALIST", "/specialist"}, {"BUILD", "/runnerHash"},
-                                          {"MANIFEST", "/manifestHash"}, {"BOOTED", "/bootedAt"},
-                                          {"REVOKED", "/revoked"},       {0}};
-    const Options *options = given;
-    return print_list(cli, api_query(cli, "/v1/runners", "specialist", options->specialist), "runners",
-                      options->limit, columns, "No runner has enrolled.");
-}
+static const TableColumn columns[] = {{"RUNNER", "/runnerId|/id"},   {"ORG", "/org"},
+                                      {"SPECIALIST", "/specialist"}, {"BUILD", "/runnerHash"},
+                                      {"MANIFEST", "/manifestHash"}, {"BOOTED", "/bootedAt"},
+                                      {"REVOKED", "/revoked"},       {0}};
+static const View list_view = {"/v1/runners", "runners", columns, "No runner has enrolled."};
 
 static const Flag build_flags[] = {
-    SPECIALIST_FLAG,
+    SPECIALIST_FLAG(Options),
     {"out", FLAG_TEXT, offsetof(Options, out), "FOLDER",
      "Write it here, and leave the one that `capgate run` starts as it is."},
     {"minimal", FLAG_SWITCH, offsetof(Options, minimal), NULL, "Leave out all but the JSON-lines protocol."},
@@ -79,23 +67,23 @@ static const Flag build_flags[] = {
 };
 
 static const Flag token_flags[] = {
-    SPECIALIST_FLAG,
+    SPECIALIST_FLAG(Options),
     {"lifetime", FLAG_DURATION, offsetof(Options, lifetime_ms), "TIME",
      "How long it can be used; at most 24h.", .fallback = "10m"},
     {0},
 };
 
 static const Flag list_flags[] = {
-    SPECIALIST_FLAG,
-    LIMIT_FLAG(Options),
+    SPECIALIST_FLAG(ViewOptions),
+    LIMIT_FLAG(ViewOptions),
     {0},
 };
 
 const Command runner_command = {
     "runner",
     "Make runner builds, and see which have been used.",
-    list,
-    FLAGS(list_flags, Options),
+    SHOWS(list_view),
+    FLAGS(list_flags, ViewOptions),
     .subcommands =
         (const Command[]){
             {"build", "Seal the newest manifest into a runner, and allow its hash.", build,
@@ -104,10 +92,10 @@ const Command runner_command = {
             {"token", "Mint a single-use bootstrap token for a build.", token, "[BUILD]",
              FLAGS(token_flags, Options),
              .examples = "capgate runner token dist/capgate-runner-production-* > token"},
-            {"builds", "List the builds that the gateway allows, newest first.", builds,
-             FLAGS(list_flags, Options), .examples = "capgate runner builds --specialist books"},
-            {"list", "List the runners that have enrolled, newest first.", list, FLAGS(list_flags, Options),
-             .examples = "capgate runner list --limit 20"},
+            {"builds", "List the builds that the gateway allows, newest first.", SHOWS(builds_view),
+             FLAGS(list_flags, ViewOptions), .examples = "capgate runner builds --specialist books"},
+            {"list", "List the runners that have enrolled, newest first.", SHOWS(list_view),
+             FLAGS(list_flags, ViewOptions), .examples = "capgate runner list --limit 20"},
             {0},
         },
 };

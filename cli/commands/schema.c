@@ -6,8 +6,8 @@ typedef struct {
     const char *out;
 } Options;
 
-static Result show(Cli *cli, void *given) {
-    const Options *options = given;
+static Result show(Cli *cli) {
+    const Options *options = cli->options;
     if ((options->out != NULL) == (cli->words.count > 0))
         return fail(REASON_USAGE, "give --out FOLDER, or one of: %s",
                     texts_join(cli->arena, schema_names(cli->arena), ", "));

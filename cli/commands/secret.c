@@ -37,8 +37,8 @@ static Result read_value(Cli *cli, Secret **value) {
     return result;
 }
 
-static Result set(Cli *cli, void *given) {
-    const Options *options = given;
+static Result set(Cli *cli) {
+    const Options *options = cli->options;
     AUTO_SECRET Secret *value = NULL;
     TRY(in_context(read_value(cli, &value), "reading the value from stdin"));
     Json *body = json_new_object(cli->arena), *reply;
@@ -55,8 +55,7 @@ static Result set(Cli *cli, void *given) {
     return ok();
 }
 
-static Result list(Cli *cli, void *options) {
-    (void)options;
+static Result list(Cli *cli) {
     static const TableColumn columns[] = {{"NAME", "/name"},       {"SPECIALIST", "/specialist"},
                                           {"VERSION", "/version"}, {"ORIGINS", "/origins"},
                                           {"SET", "/createdAt"},   {"BY", "/createdBy"},
@@ -66,33 +65,28 @@ static Result list(Cli *cli, void *options) {
     return print_list(cli, path, "secrets", 0, columns, "No secrets.");
 }
 
-static Result erase(Cli *cli, void *given) {
-    const Options *options = given;
+static Result erase(Cli *cli) {
+    const Options *options = cli->options;
     const char *name = cli->words.items[0];
     TRY(api_call(cli, "DELETE",
                  api_query(cli, api_path(cli, "/v1/secrets/%s", name), "specialist", options->specialist),
                  NULL, NULL));
-    Json *outcome = json_new_object(cli->arena);
-    json_set_text(outcome, "name", name);
+    Json *outcome = JSON_OF(cli->arena, {"name", name});
     json_set_bool(outcome, "deleted", true);
     print_outcome(cli, outcome, "Erased %s.", name);
     return ok();
 }
 
-static Result add_key(Cli *cli, void *options) {
-    (void)options;
+static Result add_key(Cli *cli) {
     const char *id;
     TRY(keyring_file_add(cli->arena, cli->words.items[0], &id));
-    Json *outcome = json_new_object(cli->arena);
-    json_set_text(outcome, "keyId", id);
-    print_outcome(cli, outcome,
+    print_outcome(cli, JSON_OF(cli->arena, {"keyId", id}),
                   "Added the master key %s. Give every gateway this file, then run `capgate secret rekey`.",
                   id);
     return ok();
 }
 
-static Result rekey(Cli *cli, void *options) {
-    (void)options;
+static Result rekey(Cli *cli) {
     Json *reply;
     TRY(api_post(cli, "/v1/master-key/rekey", NULL, &reply));
     const Json *unopened = json_get(reply, "unopened");

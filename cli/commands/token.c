@@ -13,8 +13,6 @@ typedef struct {
     int64_t lifetime_ms;
     const char *database_url;
     const char *password_file;
-    const char *issued_by;
-    int64_t limit;
 } Options;
 
 static Result add_role(Cli *cli, const char *given, Json *roles) {
@@ -32,10 +30,9 @@ static Result add_role(Cli *cli, const char *given, Json *roles) {
     return ok();
 }
 
-static Result create(Cli *cli, void *given) {
-    const Options *options = given;
-    Json *body = json_new_object(cli->arena), *token = NULL;
-    json_set_text(body, "person", cli->words.items[0]);
+static Result create(Cli *cli) {
+    const Options *options = cli->options;
+    Json *body = JSON_OF(cli->arena, {"person", cli->words.items[0]}), *token = NULL;
     if (options->lifetime) {
         int64_t lifetime_ms;
         Result parsed = duration_parse(options->lifetime, &lifetime_ms);
@@ -55,8 +52,8 @@ static Result create(Cli *cli, void *given) {
 }
 
 /* The one token that no other token makes. */
-static Result first_admin(Cli *cli, void *given) {
-    const Options *options = given;
+static Result first_admin(Cli *cli) {
+    const Options *options = cli->options;
     AUTO_SECRET Secret *password = NULL;
     if (options->password_file)
         TRY(secret_read(options->password_file, &password));
@@ -67,26 +64,16 @@ static Result first_admin(Cli *cli, void *given) {
     db_close(db);
     TRY(result);
     const char *token = secret_reveal(made).data;
-    Json *shown = json_new_object(cli->arena);
-    json_set_text(shown, "person", cli->words.items[0]);
-    json_set_text(shown, "token", token);
-    print_outcome(cli, shown, "%s", token);
+    print_outcome(cli, JSON_OF(cli->arena, {"person", cli->words.items[0]}, {"token", token}), "%s", token);
     return ok();
 }
 
-static Result list(Cli *cli, void *given) {
-    const Options *options = given;
-    static const TableColumn columns[] = {
-        {"TOKEN", "/id"},     {"PERSON", "/person"},     {"ORG", "/org"},         {"ROLE", "/role"},
-        {"BY", "/createdBy"}, {"EXPIRES", "/expiresAt"}, {"REVOKED", "/revoked"}, {0}};
-    return print_list(cli, api_query(cli, "/v1/tokens", "issuedBy", options->issued_by), "tokens",
-                      options->limit, columns, "No tokens.");
-}
+static const TableColumn columns[] = {
+    {"TOKEN", "/id"},     {"PERSON", "/person"},     {"ORG", "/org"},         {"ROLE", "/role"},
+    {"BY", "/createdBy"}, {"EXPIRES", "/expiresAt"}, {"REVOKED", "/revoked"}, {0}};
+static const View list_view = {"/v1/tokens", "tokens", columns, "No tokens."};
 
-static Result whoami(Cli *cli, void *options) {
-    (void)options;
-    return print_fetched(cli, "/v1/me");
-}
+static const View whoami_view = {"/v1/me"};
 
 static const Flag create_flags[] = {
     {"role", FLAG_TEXTS, offsetof(Options, roles), "[ORG:]ROLE",
@@ -97,8 +84,9 @@ static const Flag create_flags[] = {
 };
 
 static const Flag list_flags[] = {
-    {"issued-by", FLAG_TEXT, offsetof(Options, issued_by), "ID", "Only those that descend from this token."},
-    LIMIT_FLAG(Options),
+    {"issued-by", FLAG_TEXT, offsetof(ViewOptions, issued_by), "ID",
+     "Only those that descend from this token."},
+    LIMIT_FLAG(ViewOptions),
     {0},
 };
 
@@ -113,8 +101,8 @@ static const Flag first_admin_flags[] = {
 const Command token_command = {
     "token",
     "Give people tokens, and see who has one.",
-    list,
-    FLAGS(list_flags, Options),
+    SHOWS(list_view),
+    FLAGS(list_flags, ViewOptions),
     .subcommands =
         (const Command[]){
             {"create", "Print a new token that names a person and their roles.", create, "PERSON",
@@ -123,9 +111,10 @@ const Command token_command = {
                         "End it with `capgate revoke token ID`.",
              .examples = "capgate token create approver@example.com --role acme:expert --role zenith:auditor "
                          "> token"},
-            {"list", "List the tokens that have not expired.", list, FLAGS(list_flags, Options),
-             .examples = "capgate token list"},
-            {"whoami", "Show whom your own token names.", whoami, .examples = "capgate token whoami"},
+            {"list", "List the tokens that have not expired.", SHOWS(list_view),
+             FLAGS(list_flags, ViewOptions), .examples = "capgate token list"},
+            {"whoami", "Show whom your own token names.", SHOWS(whoami_view),
+             .examples = "capgate token whoami"},
             {"first-admin", "Make an admin of every org, straight on the database.", first_admin, "PERSON",
              FLAGS(first_admin_flags, Options), .flags_from_environment = true,
              .details = "For a new deployment, or one whose admins are locked out. The ledger records it.",

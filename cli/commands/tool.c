@@ -88,10 +88,8 @@ static Result load(Cli *cli, const Options *options, Tool *tool) {
 }
 
 static void print_request(Cli *cli, const Call *call) {
-    Json *shown = json_new_object(cli->arena);
-    json_set_text(shown, "effect", tool_effect_names[call->effect]);
-    json_set_text(shown, "method", call->method);
-    json_set_text(shown, "url", url_text(cli->arena, &call->url));
+    Json *shown = JSON_OF(cli->arena, {"effect", tool_effect_names[call->effect]}, {"method", call->method},
+                          {"url", url_text(cli->arena, &call->url)});
     Json *headers = json_set_object(shown, "headers");
     for (size_t i = 0; i < call->headers.count; i++)
         json_set_text(headers, call->headers.items[i].name, call->headers.items[i].value);
@@ -105,10 +103,10 @@ typedef struct {
     Arena *arena;
     const Tool *tool;
     VendorContext vendor;
-} Trial;
+} ToolTrial;
 
 static Result fetch_token(void *context, const char *refused, const char **access_token) {
-    Trial *trial = context;
+    ToolTrial *trial = context;
     OauthToken token;
     if (refused)
         return fail_plainly(REASON_VENDOR_AUTH_FAILED);
@@ -120,7 +118,7 @@ static Result fetch_token(void *context, const char *refused, const char **acces
     return ok();
 }
 
-static Result read_secret(const Options *options, Trial *trial) {
+static Result read_secret(const Options *options, ToolTrial *trial) {
     const ToolAuth *auth = &trial->tool->auth;
     if (auth->type == AUTH_NONE)
         return ok();
@@ -145,11 +143,11 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call)
     Arena *arena = cli->arena;
     HttpCancel cancel = {0};
     Budget *budget = budget_new(cli->loop, arena, 8 * VENDOR_REPLY_MAX);
-    Trial trial = {arena,
-                   call->tool,
-                   {cli->loop, .cancel = &cancel, .reply_max = VENDOR_REPLY_MAX,
-                    .scrubber = scrubber_new(arena), .claim = claim_new(budget, arena, ""),
-                    .token = fetch_token, .context = &trial}};
+    ToolTrial trial = {arena,
+                       call->tool,
+                       {cli->loop, .cancel = &cancel, .reply_max = VENDOR_REPLY_MAX,
+                        .scrubber = scrubber_new(arena), .claim = claim_new(budget, arena, ""),
+                        .token = fetch_token, .context = &trial}};
     TlsFiles tls = {0};
     TRY(read_secret(options, &trial));
     if (options->ca_file)
@@ -172,8 +170,8 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call)
     return ok();
 }
 
-static Result test(Cli *cli, void *given) {
-    const Options *options = given;
+static Result test(Cli *cli) {
+    const Options *options = cli->options;
     const char *subject = cli->words.items[0];
     Json *input = NULL;
     TRY(in_context(json_parse(cli->arena, bytes_of(options->input), &input), "--input"));

@@ -32,12 +32,11 @@ static Result set_from(Json *body, const char *field, const char *source) {
     return ok();
 }
 
-static Result set(Cli *cli, void *given) {
-    const Options *options = given;
+static Result set(Cli *cli) {
+    const Options *options = cli->options;
     const char *name = cli->words.items[0];
-    Json *body = json_new_object(cli->arena), *reply = NULL;
-    json_set_text(body, "kind", options->slack ? "slack" : "standard");
-    json_set_text(body, "url", options->url);
+    Json *body = JSON_OF(cli->arena, {"kind", options->slack ? "slack" : "standard"}, {"url", options->url}),
+         *reply = NULL;
     json_set(body, "types", json_new_texts(cli->arena, options->types));
     json_set_bool(body, "allowPrivateAddress", options->allow_private_address);
     if (!options->url && isatty(STDIN_FILENO))
@@ -53,51 +52,44 @@ static Result set(Cli *cli, void *given) {
     return ok();
 }
 
-static Result list(Cli *cli, void *options) {
-    static const TableColumn columns[] = {{"NAME", "/name"},
-                                          {"KIND", "/kind"},
-                                          {"ORIGIN", "/origin"},
-                                          {"TYPES", "/types"},
-                                          {"DISABLED", "/disabled"},
-                                          {"WAITING", "/waiting"},
-                                          {"DELIVERED", "/deliveredAt"},
-                                          {"ERROR", "/lastError"},
-                                          {0}};
-    (void)options;
-    return print_list(cli, "/v1/webhooks", "webhooks", 0, columns, "No webhooks.");
-}
+static const TableColumn columns[] = {{"NAME", "/name"},
+                                      {"KIND", "/kind"},
+                                      {"ORIGIN", "/origin"},
+                                      {"TYPES", "/types"},
+                                      {"DISABLED", "/disabled"},
+                                      {"WAITING", "/waiting"},
+                                      {"DELIVERED", "/deliveredAt"},
+                                      {"ERROR", "/lastError"},
+                                      {0}};
+static const View list_view = {"/v1/webhooks", "webhooks", columns, "No webhooks."};
 
 static Result act(Cli *cli, const char *method, const char *suffix, const char *outcome) {
     const char *name = cli->words.items[0];
     TRY(api_call(cli, method, text_format(cli->arena, "%s%s", api_path(cli, "/v1/webhooks/%s", name), suffix),
                  NULL, NULL));
-    Json *row = json_new_object(cli->arena);
-    json_set_text(row, "name", name);
-    print_outcome(cli, row, "%s", outcome);
+    print_outcome(cli, JSON_OF(cli->arena, {"name", name}), "%s", outcome);
     return ok();
 }
 
-static Result test(Cli *cli, void *options) {
-    (void)options;
+static Result test(Cli *cli) {
     return act(cli, "POST", "/test",
                "A test notice is on its way; `capgate webhook list` shows how it went.");
 }
 
-static Result forget(Cli *cli, void *options) {
-    (void)options;
+static Result forget(Cli *cli) {
     return act(cli, "DELETE", "", "Removed.");
 }
 
 const Command webhook_command = {
     "webhook",
     "Choose where notices of approvals and checkpoints go.",
-    list,
+    SHOWS(list_view),
     .subcommands =
         (const Command[]){
             {"set", "Add or replace a webhook.", set, "NAME", FLAGS(set_flags, Options),
              .examples = "capgate webhook set pager --url https://hooks.example/capgate\n"
                          "capgate webhook set chat --slack < slack-url.txt"},
-            {"list", "List webhooks, and how their deliveries stand.", list,
+            {"list", "List webhooks, and how their deliveries stand.", SHOWS(list_view),
              .examples = "capgate webhook list"},
             {"test", "Send a test notice.", test, "NAME", .examples = "capgate webhook test chat"},
             {"remove", "Remove a webhook and its undelivered notices.", forget, "NAME",

@@ -5,8 +5,8 @@
 #include "lib/process/child.h"
 #include "runner/draft.h"
 #include "runner/streams.h"
+#include "runner/workdir/changeset.h"
 #include "runner/workdir/filter.h"
-#include "runner/workdir/landing.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -32,13 +32,13 @@ static Result review_open(Cli *cli, const Options *options, Review *review) {
     TRY(history_open(cli->arena, options->history ? options->history : context_path(cli, "workdirs"), folder,
                      history));
     Texts all = {0};
-    if (file_exists(history->shelf)) {
+    if (file_exists(history->store)) {
         int lock = -1;
         Result locked = history_lock(history, cli->loop, &(bool){false}, &lock);
         fd_tie(cli->arena, lock);
         TRY(locked);
         const Filter defaults = {0};
-        TRY(landing_recover(history, &(LinkRule){history->root, filter_allows, &defaults}));
+        TRY(changeset_recover(history, &(LinkRule){history->root, filter_allows, &defaults}));
         TRY(history_steps(history, &all));
     }
     if (all.count == 0) {
@@ -53,13 +53,13 @@ static Result review_open(Cli *cli, const Options *options, Review *review) {
 }
 
 /* Joins a file's changes, unless the person edited it in between: their edits are not the agent's. */
-static Changes changes_join(Arena *arena, Changes changes) {
-    Change *joined = NEW_ARRAY(arena, Change, changes.count);
+static FileChanges changes_join(Arena *arena, FileChanges changes) {
+    FileChange *joined = NEW_ARRAY(arena, FileChange, changes.count);
     Map *latest = map_new_in(arena);
     size_t count = 0;
     for (size_t i = 0; i < changes.count; i++) {
-        const Change *change = &changes.items[i];
-        Change *earlier = map_get(latest, bytes_of(change->path));
+        const FileChange *change = &changes.items[i];
+        FileChange *earlier = map_get(latest, bytes_of(change->path));
         if (earlier && version_alike(&earlier->after, &change->before)) {
             earlier->after = change->after;
         } else {
@@ -67,26 +67,24 @@ static Changes changes_join(Arena *arena, Changes changes) {
             map_put(latest, bytes_of(change->path), &joined[count++]);
         }
     }
-    return (Changes){joined, count};
+    return (FileChanges){joined, count};
 }
 
 /* Folders come and go with their files, and are not shown. */
-static Change without_folders(Change change) {
+static FileChange without_folders(FileChange change) {
     if (change.before.kind == ENTRY_FOLDER)
-        change.before = (Version){0};
+        change.before = (FileVersion){0};
     if (change.after.kind == ENTRY_FOLDER)
-        change.after = (Version){0};
+        change.after = (FileVersion){0};
     return change;
 }
 
-static const char *change_kind(const Change *change) {
+static const char *change_kind(const FileChange *change) {
     return !change->before.present ? "added" : change->after.present ? "changed" : "removed";
 }
 
-static Json *change_json(Arena *arena, const Change *change) {
-    Json *shown = json_new_object(arena);
-    json_set_text(shown, "path", change->path);
-    json_set_text(shown, "change", change_kind(change));
+static Json *change_json(Arena *arena, const FileChange *change) {
+    Json *shown = JSON_OF(arena, {"path", change->path}, {"change", change_kind(change)});
     json_set_hash(shown, "before", change->before.hash);
     json_set_hash(shown, "after", change->after.hash);
     json_set_text(shown, "targetBefore", change->before.target);
@@ -95,7 +93,7 @@ static Json *change_json(Arena *arena, const Change *change) {
 }
 
 /* Writes a file's content, or a line that describes a link, to a file outside the folder. */
-static Result version_export(ContentFinder *finder, const Version *version, const char *path) {
+static Result version_export(ContentFinder *finder, const FileVersion *version, const char *path) {
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
@@ -105,21 +103,21 @@ static Result version_export(ContentFinder *finder, const Version *version, cons
     return version->present ? content_restore(finder, version->hash, fd) : ok();
 }
 
-static Result change_show(const Review *review, ContentFinder *finder, const Change *change) {
+static Result change_show(const Review *review, ContentFinder *finder, const FileChange *change) {
     Cli *cli = review->cli;
     AUTO_ARENA Arena *arena = arena_new();
-    const Version *versions[] = {&change->before, &change->after};
+    const FileVersion *versions[] = {&change->before, &change->after};
     const char *files[2];
     const char *labels[2];
     Result compared = ok();
     for (size_t i = 0; i < COUNT(versions); i++) {
-        files[i] = text_format(arena, "%s/shown-%c", review->history.shelf, "ab"[i]);
+        files[i] = text_format(arena, "%s/shown-%c", review->history.store, "ab"[i]);
         labels[i] = versions[i]->present
                         ? text_format(arena, "%c/%s", "ab"[i], text_printable(arena, bytes_of(change->path)))
                         : "/dev/null";
         if (succeeded(compared))
             compared = version_export(
-                finder, version_alike(versions[0], versions[1]) ? &(Version){0} : versions[i], files[i]);
+                finder, version_alike(versions[0], versions[1]) ? &(FileVersion){0} : versions[i], files[i]);
     }
     ChildPlan plan = {
         TEXTS("diff", "-u", "--label", labels[0], "--label", labels[1], "--", files[0], files[1])};
@@ -142,11 +140,11 @@ static Result change_show(const Review *review, ContentFinder *finder, const Cha
     return cli->json ? ok() : stream_show(cli->loop, STDOUT_FILENO, output.out);
 }
 
-static Result diff(Cli *cli, void *given) {
-    const Options *options = given;
+static Result diff(Cli *cli) {
+    const Options *options = cli->options;
     Review review;
     TRY(review_open(cli, options, &review));
-    Changes changes = {0};
+    FileChanges changes = {0};
     for (size_t i = options->last && review.steps.count > 0 ? review.steps.count - 1 : 0;
          i < review.steps.count; i++)
         TRY(history_read(cli->arena, review.steps.items[i], &changes));
@@ -154,14 +152,14 @@ static Result diff(Cli *cli, void *given) {
     ContentFinder finder;
     TRY(history_finder(&review.history, cli->arena, &finder));
     for (size_t i = 0; i < changes.count; i++) {
-        Change change = without_folders(changes.items[i]);
+        FileChange change = without_folders(changes.items[i]);
         if (!version_alike(&change.before, &change.after) || change.before.mode != change.after.mode)
             TRY(change_show(&review, &finder, &change));
     }
     return ok();
 }
 
-static void edited_report(const Review *review, ContentFinder *finder, const Change *change) {
+static void edited_report(const Review *review, ContentFinder *finder, const FileChange *change) {
     Arena *arena = review->cli->arena;
     const char *kept =
         text_format(arena, "%s/%s.whole", review->history.session, hash_hex(change->before.hash).text);
@@ -176,13 +174,13 @@ static void edited_report(const Review *review, ContentFinder *finder, const Cha
 }
 
 /* A file that gets its old content back gets a new time, so that what was built from it is built again. */
-static void reversal_plan(const Review *review, ContentFinder *finder, Landing *landing,
-                          const Change *change) {
-    Version present = {0}, restored = change->before;
+static void reversal_plan(const Review *review, ContentFinder *finder, ChangeSet *set,
+                          const FileChange *change) {
+    FileVersion present = {0}, restored = change->before;
     AUTO_CLOSE int parent = -1;
     Result found = parent_open(review->history.root, change->path, false, &parent);
     if (succeeded(found))
-        found = version_read(landing->arena, parent, path_base(change->path), &present);
+        found = version_read(set->arena, parent, path_base(change->path), &present);
     else if (found.reason != REASON_INTERNAL)
         found = ok();
     bool same_content = version_alike(&change->before, &change->after);
@@ -194,49 +192,49 @@ static void reversal_plan(const Review *review, ContentFinder *finder, Landing *
     }
     if (restored.present && (restored.modified_ns == 0 || (present.present && !same_content)))
         restored.modified_ns = wall_ns();
-    LandingItem *item = landing_add(landing, change->path, present, restored, NULL);
+    ChangeItem *item = changeset_add(set, change->path, present, restored, NULL);
     item->owner = (void *)change;
-    if (!landing_needs_content(item))
+    if (!changeset_needs_content(item))
         return;
     AUTO_CLOSE int fd = -1;
-    Result staged = landing_stage(landing, item, &fd);
+    Result staged = changeset_stage(set, item, &fd);
     if (succeeded(staged))
         staged = content_restore(finder, restored.hash, fd);
     if (succeeded(staged))
-        staged = landing_staged(landing, item, fd);
+        staged = changeset_staged(set, item, fd);
     if (failed(staged)) {
-        landing_refuse(landing, item, staged);
-        landing_discard(landing, item);
+        changeset_refuse(set, item, staged);
+        changeset_discard(set, item);
     }
 }
 
 /* A step stays in the history while something that may pass, such as a file in use, keeps part of it. */
 static Result step_undo(const Review *review, const char *step) {
     AUTO_ARENA Arena *arena = arena_new();
-    Changes changes = {0};
+    FileChanges changes = {0};
     TRY(history_read(arena, step, &changes));
     changes = changes_join(arena, changes);
-    Landing landing = landing_new(arena, &review->history, NULL, false);
+    ChangeSet set = changeset_new(arena, &review->history, NULL, false);
     Arena *search = arena_new();
     ContentFinder finder;
     Result searched = history_finder(&review->history, search, &finder);
     for (size_t i = 0; i < changes.count && succeeded(searched); i++)
-        reversal_plan(review, &finder, &landing, &changes.items[i]);
+        reversal_plan(review, &finder, &set, &changes.items[i]);
     arena_free(search); /* or the files that it read would count as in use */
     TRY(searched);
-    TRY(landing_commit(&landing));
+    TRY(changeset_commit(&set));
     bool stays = false;
-    for (size_t i = 0; i < landing.items.count; i++) {
-        const LandingItem *item = landing.items.items[i];
-        Change shown = without_folders(item->owner ? *(const Change *)item->owner : (Change){0});
+    for (size_t i = 0; i < set.items.count; i++) {
+        const ChangeItem *item = set.items.items[i];
+        FileChange shown = without_folders(item->owner ? *(const FileChange *)item->owner : (FileChange){0});
         if (!shown.before.present && !shown.after.present)
             continue;
-        if (item->landed)
+        if (item->applied)
             print_outcome(review->cli, change_json(arena, &shown), "%s %s",
                           shown.before.present ? "restored" : "removed", shown.path);
         else
             print_failure(review->cli, in_context(*item->refusal, "%s stays", shown.path));
-        stays |= !item->landed && !item->held && item->refusal->reason != REASON_NOT_FOUND;
+        stays |= !item->applied && !item->held && item->refusal->reason != REASON_NOT_FOUND;
     }
     if (stays)
         return fail(REASON_CONFLICT,
@@ -244,8 +242,8 @@ static Result step_undo(const Review *review, const char *step) {
     return unlink(step) < 0 ? fail_errno("%s", step) : ok();
 }
 
-static Result undo(Cli *cli, void *given) {
-    const Options *options = given;
+static Result undo(Cli *cli) {
+    const Options *options = cli->options;
     Review review;
     TRY(review_open(cli, options, &review));
     for (size_t i = review.steps.count; i-- > 0 && (options->all || i + 1 == review.steps.count);)

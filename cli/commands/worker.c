@@ -13,18 +13,15 @@ typedef struct {
 
 enum { WAIT_LOOK_MS = 500 };
 
-static Result list(Cli *cli, void *options) {
-    (void)options;
-    static const TableColumn columns[] = {{"WORKER", "/name"},
-                                          {"STATE", "/state"},
-                                          {"RUNNING", "/running"},
-                                          {"CAPACITY", "/capacity"},
-                                          {"BACKEND", "/sandboxBackend"},
-                                          {"VERDICT", "/verdict"},
-                                          {"SEEN", "/seenAt"},
-                                          {0}};
-    return print_list(cli, "/v1/workers", "workers", 0, columns, "No worker is enrolled.");
-}
+static const TableColumn columns[] = {{"WORKER", "/name"},
+                                      {"STATE", "/state"},
+                                      {"RUNNING", "/running"},
+                                      {"CAPACITY", "/capacity"},
+                                      {"BACKEND", "/sandboxBackend"},
+                                      {"VERDICT", "/verdict"},
+                                      {"SEEN", "/seenAt"},
+                                      {0}};
+static const View list_view = {"/v1/workers", "workers", columns, "No worker is enrolled."};
 
 static Result find(Cli *cli, const char *name, Json **worker) {
     Json *reply = NULL;
@@ -38,8 +35,7 @@ static Result find(Cli *cli, const char *name, Json **worker) {
     return fail(REASON_NOT_FOUND, "no worker named %s is enrolled", name);
 }
 
-static Result show(Cli *cli, void *options) {
-    (void)options;
+static Result show(Cli *cli) {
     Json *worker = NULL;
     TRY(find(cli, cli->words.items[0], &worker));
     print_object(cli, worker);
@@ -48,13 +44,12 @@ static Result show(Cli *cli, void *options) {
 
 static Result write_credentials(Cli *cli, const char *name, const char *folder) {
     Arena *arena = cli->arena;
-    const Context *context = NULL;
+    const CliContext *context = NULL;
     CertificateRequest request;
     TRY(context_load(cli, &context));
     TRY(directory_make(folder, 0700));
     TRY(certificate_request_new(arena, &request));
-    Json *body = json_new_object(arena), *reply = NULL;
-    json_set_text(body, "name", name);
+    Json *body = JSON_OF(arena, {"name", name}), *reply = NULL;
     json_set_bytes(body, "csr", request.request_pem);
     TRY(api_post(cli, "/v1/worker-certificates", body, &reply));
     TRY(file_replace(path_join(arena, folder, "worker.key"), secret_reveal(request.key), 0600));
@@ -67,15 +62,14 @@ static Result write_credentials(Cli *cli, const char *name, const char *folder) 
     return file_replace(path_join(arena, folder, "ca.pem"), authorities, 0644);
 }
 
-static Result enrol(Cli *cli, void *given) {
-    const Options *options = given;
+static Result enrol(Cli *cli) {
+    const Options *options = cli->options;
     const char *name = cli->words.items[0];
     PublicKey key;
     TRY(public_key_load(options->evidence_key, &key));
     if (options->out)
         TRY(write_credentials(cli, name, options->out));
-    Json *body = json_new_object(cli->arena), *reply = NULL;
-    json_set_text(body, "evidenceKey", public_key_text(cli->arena, key));
+    Json *body = JSON_OF(cli->arena, {"evidenceKey", public_key_text(cli->arena, key)}), *reply = NULL;
     TRY(api_call(cli, "PUT", api_path(cli, "/v1/workers/%s", name), body, &reply));
     print_outcome(cli, reply, "Enrolled %s with evidence key %s.%s", name, key_id(key).text,
                   options->out ? text_format(cli->arena, " Its certificate is in %s.", options->out) : "");
@@ -98,8 +92,8 @@ static Result await_drained(Cli *cli, const char *name) {
     }
 }
 
-static Result drain(Cli *cli, void *given) {
-    const Options *options = given;
+static Result drain(Cli *cli) {
+    const Options *options = cli->options;
     const char *name = cli->words.items[0];
     Json *reply = NULL;
     TRY(api_post(cli, api_path(cli, "/v1/workers/%s/drain", name), NULL, &reply));
@@ -109,20 +103,17 @@ static Result drain(Cli *cli, void *given) {
     return ok();
 }
 
-static Result resume(Cli *cli, void *options) {
-    (void)options;
+static Result resume(Cli *cli) {
     Json *reply = NULL;
     TRY(api_post(cli, api_path(cli, "/v1/workers/%s/resume", cli->words.items[0]), NULL, &reply));
     print_outcome(cli, reply, "%s takes ops again.", cli->words.items[0]);
     return ok();
 }
 
-static Result remove_worker(Cli *cli, void *options) {
-    (void)options;
+static Result remove_worker(Cli *cli) {
     TRY(api_call(cli, "DELETE", api_path(cli, "/v1/workers/%s", cli->words.items[0]), NULL, NULL));
-    Json *reply = json_new_object(cli->arena);
-    json_set_text(reply, "name", cli->words.items[0]);
-    print_outcome(cli, reply, "Removed %s.", cli->words.items[0]);
+    print_outcome(cli, JSON_OF(cli->arena, {"name", cli->words.items[0]}), "Removed %s.",
+                  cli->words.items[0]);
     return ok();
 }
 
@@ -142,10 +133,11 @@ static const Flag drain_flags[] = {
 const Command worker_command = {
     "worker",
     "Enrol, watch and drain the hosts that run sandboxes.",
-    list,
+    SHOWS(list_view),
     .subcommands =
         (const Command[]){
-            {"list", "List the workers with their health and load.", list, .examples = "capgate worker list"},
+            {"list", "List the workers with their health and load.", SHOWS(list_view),
+             .examples = "capgate worker list"},
             {"show", "Show one worker, with each reason for NO_GO and its cure.", show, "NAME",
              .examples = "capgate worker show host-1"},
             {"enrol", "Admit a worker and pin its supervisor's evidence key.", enrol, "NAME",

@@ -30,9 +30,8 @@ typedef struct {
     Map *warned;
 } Applying;
 
-typedef Result OrgStep(Cli *cli, Applying *applying, const char *org);
-
 static Result check_org(Cli *cli, Applying *applying, const char *org) {
+    CLI_SCRATCH(cli);
     Config config;
     Bundle bundle;
     TRY(config_for(cli->arena, &applying->folder, org, applying->order->specialist, &config));
@@ -90,13 +89,13 @@ static Result fetch_or_found(Cli *cli, const Applying *applying, const Manifest 
         Result fetched = bundle_fetch(cli, draft->org, draft->specialist, published);
         return fetched.reason == REASON_NOT_FOUND ? ok() : fetched;
     }
-    Json *body = json_new_object(cli->arena);
-    json_set_text(body, "name", draft->org);
+    Json *body = JSON_OF(cli->arena, {"name", draft->org});
     return applying->order->dry_run ? ok()
                                     : in_context(api_post(cli, "/v1/orgs", body, NULL), "creating the org");
 }
 
 static Result apply_org(Cli *cli, Applying *applying, const char *org) {
+    CLI_SCRATCH(cli);
     const ApplyOrder *order = applying->order;
     Config config;
     Bundle published, made;
@@ -125,16 +124,6 @@ static Result apply_org(Cli *cli, Applying *applying, const char *org) {
     return ok();
 }
 
-/* Each org has an arena of its own, so fifty cost no more memory than one. */
-static Result take_step(Cli *cli, Applying *applying, OrgStep *step, const char *org) {
-    AUTO_ARENA Arena *arena = arena_new();
-    Arena *lasting = cli->arena;
-    cli->arena = arena;
-    Result result = step(cli, applying, org);
-    cli->arena = lasting;
-    return result;
-}
-
 static Result choose_orgs(Cli *cli, const Applying *applying, Texts *orgs) {
     if (!applying->order->all) {
         const char *org = cli->org;
@@ -158,7 +147,7 @@ Result config_apply(Cli *cli, const ApplyOrder *order) {
     TRY(config_load(cli->arena, order->folder, &applying.folder));
     TRY(choose_orgs(cli, &applying, &orgs));
     for (size_t i = 0; i < orgs.count; i++)
-        TRY(take_step(cli, &applying, check_org, orgs.items[i]));
+        TRY(check_org(cli, &applying, orgs.items[i]));
     if (!order->dry_run)
         TRY(manifest_key_load(cli, order->key, &applying.key));
     Json *reply = NULL;
@@ -167,11 +156,83 @@ Result config_apply(Cli *cli, const ApplyOrder *order) {
     for (size_t i = 0; i < json_count(existing); i++)
         PUSH(cli->arena, &applying.existing_orgs, json_get_text(json_at(existing, i), "name"));
     for (size_t i = 0; i < orgs.count; i++) {
-        Result applied = in_context(take_step(cli, &applying, apply_org, orgs.items[i]), "%s", orgs.items[i]);
+        Result applied = in_context(apply_org(cli, &applying, orgs.items[i]), "%s", orgs.items[i]);
         if (failed(applied) && orgs.count == 1)
             return applied;
         if (failed(applied))
             print_failure(cli, applied);
     }
     return ok();
+}
+
+typedef struct {
+    const RenewOrder *order;
+    SigningKey key;
+    PublicKeys trusted;
+    size_t seen;
+} Renewing;
+
+static Result redate(Cli *cli, const Renewing *renewing, Bundle *bundle) {
+    int64_t now = wall_ms(), lifetime_ms = renewing->order->lifetime_ms;
+    if (!lifetime_ms)
+        lifetime_ms = bundle->manifest.expires_at - bundle->manifest.created_at;
+    if (now <= bundle->manifest.created_at)
+        now = bundle->manifest.created_at + 1; /* the last signer's clock was ahead */
+    Json *document = json_clone(cli->arena, bundle->manifest.document);
+    json_set_time(document, "createdAt", now);
+    json_set_time(document, "expiresAt", now + lifetime_ms);
+    TRY(manifest_finish(cli->arena, document, &bundle->manifest));
+    bundle->envelope = manifest_sign(cli->arena, &renewing->key, &bundle->manifest);
+    return bundle_publish(cli, bundle);
+}
+
+static Result renew(Cli *cli, const Renewing *renewing, const char *org, const char *specialist) {
+    Bundle bundle;
+    TRY(bundle_fetch(cli, org, specialist, &bundle));
+    if (bundle.revoked)
+        return fail(REASON_REVOKED,
+                    "its manifest or key was revoked; publish a new one with `capgate apply`");
+    /* The key is kept from the gateway, so it must not sign whatever the gateway hands over. */
+    if (failed(envelope_verify(&bundle.envelope, MANIFEST_KIND, MANIFEST_VERSION, renewing->trusted)))
+        return fail(
+            REASON_SIGNATURE_INVALID,
+            "another key (%s) signed its manifest; to take it over, give --trust with that public key",
+            bundle.envelope.key_id);
+    bool due = !renewing->order->if_due || manifest_is_due(&bundle.manifest, wall_ms()) ||
+               !text_equal(bundle.envelope.key_id, key_id(renewing->key.public_key).text);
+    if (due)
+        TRY(redate(cli, renewing, &bundle));
+    if (!renewing->order->quiet)
+        print_outcome(cli, bundle_summary(cli->arena, &bundle, due ? "renewed" : "unchanged"),
+                      "%s/%s: %s until %s.", org, specialist, due ? "renewed" : "still good",
+                      time_text(bundle.manifest.expires_at).text);
+    return ok();
+}
+
+static Result renew_row(Cli *cli, const Json *row, void *context) {
+    Renewing *renewing = context;
+    const char *org = json_get_text(row, "org"), *specialist = json_get_text(row, "specialist");
+    if (!org || !specialist)
+        return fail_plainly(REASON_INVALID_REPLY);
+    CLI_SCRATCH(cli);
+    Result renewed = in_context(renew(cli, renewing, org, specialist), "%s/%s", org, specialist);
+    if (failed(renewed))
+        print_failure(cli, renewed);
+    renewing->seen++;
+    return ok();
+}
+
+Result manifests_renew(Cli *cli, const RenewOrder *order) {
+    Renewing renewing = {order};
+    TRY(manifest_key_load(cli, order->key, &renewing.key));
+    TRY(public_keys_load(cli->arena, order->trusted, &renewing.trusted));
+    PUSH(cli->arena, &renewing.trusted, renewing.key.public_key);
+    const char *org = NULL, *path = api_query(cli, "/v1/manifests", "specialist", order->specialist);
+    if (!order->all)
+        TRY(api_org(cli, &org));
+    path = org ? api_query(cli, path, "org", org) : api_every_org(cli, path);
+    TRY(api_each(cli, path, "manifests", 0, renew_row, &renewing));
+    return renewing.seen
+               ? ok()
+               : fail(REASON_NOT_FOUND, "there is no manifest to renew; publish one with `capgate apply`");
 }

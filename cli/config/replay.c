@@ -20,9 +20,9 @@ typedef struct {
     bool started;
     Texts labels;
     Map *matches;
-} Replay;
+} PolicyReplay;
 
-static Matches *matches_of(Replay *replay, const char *rule_id, int64_t now) {
+static Matches *matches_of(PolicyReplay *replay, const char *rule_id, int64_t now) {
     Matches *matches = map_get(replay->matches, bytes_of(rule_id));
     if (!matches) {
         matches = NEW(replay->arena, Matches);
@@ -34,7 +34,7 @@ static Matches *matches_of(Replay *replay, const char *rule_id, int64_t now) {
     return matches;
 }
 
-static void apply_caps(Cli *cli, Replay *replay, Decision *decision, int64_t now) {
+static void apply_caps(Cli *cli, PolicyReplay *replay, Decision *decision, int64_t now) {
     for (size_t i = 0; i < decision->caps.count; i++) {
         const Matches *matches = matches_of(replay, decision->caps.items[i].rule_id, now);
         decision_apply_cap(cli->arena, decision, &decision->caps.items[i], (int64_t)matches->times.count,
@@ -46,13 +46,13 @@ static void apply_caps(Cli *cli, Replay *replay, Decision *decision, int64_t now
     }
 }
 
-static void add_labels(Replay *replay, Texts labels) {
+static void add_labels(PolicyReplay *replay, Texts labels) {
     for (size_t i = 0; i < labels.count; i++)
         PUSH(replay->arena, &replay->labels, text_copy(replay->arena, labels.items[i]));
 }
 
 static Result replay_op(Cli *cli, const Recorded *recorded, void *context) {
-    Replay *replay = context;
+    PolicyReplay *replay = context;
     if (!replay->started)
         add_labels(replay, recorded->run_labels);
     replay->started = true;
@@ -70,11 +70,9 @@ static Result replay_op(Cli *cli, const Recorded *recorded, void *context) {
     if (decision.effect == recorded->decision)
         return ok();
     replay->different++;
-    Json *row = json_new_object(cli->arena), *was = NULL;
-    json_set_text(row, "runId", recorded->run_id);
-    json_set_text(row, "opId", recorded->op_id);
-    json_set_text(row, "op", op_names[recorded->op.kind]);
-    json_set_text(row, "tool", recorded->op.tool);
+    Json *row = JSON_OF(cli->arena, {"runId", recorded->run_id}, {"opId", recorded->op_id},
+                        {"op", op_names[recorded->op.kind]}, {"tool", recorded->op.tool}),
+         *was = NULL;
     was = json_set_object(row, "recorded");
     json_set_text(was, "decision", effect_names[recorded->decision]);
     json_set_text(was, "ruleId", recorded->rule_id);
@@ -83,25 +81,23 @@ static Result replay_op(Cli *cli, const Recorded *recorded, void *context) {
     return ok();
 }
 
-static Result replay_run(Cli *cli, Replay *replay, const char *run_id) {
-    AUTO_ARENA Arena *arena = arena_new();
-    Cli scoped = *cli;
-    scoped.arena = arena;
+static Result replay_run(Cli *cli, PolicyReplay *replay, const char *run_id) {
+    CLI_SCRATCH(cli);
     replay->config = *replay->draft;
     if (!replay->draft->manifest.document) {
-        TRY(recorded_config(&scoped, run_id, &replay->config));
+        TRY(recorded_config(cli, run_id, &replay->config));
         replay->config.policy = replay->draft->policy;
     }
-    replay->arena = arena;
+    replay->arena = cli->arena;
     replay->started = false;
     replay->labels = (Texts){0};
-    replay->matches = map_new_in(arena);
+    replay->matches = map_new_in(cli->arena);
     replay->runs++;
-    return recorded_each(&scoped, &replay->config, run_id, NULL, replay_op, replay);
+    return recorded_each(cli, &replay->config, run_id, NULL, replay_op, replay);
 }
 
 static Result replay_listed(Cli *cli, const Json *run, void *context) {
-    Replay *replay = context;
+    PolicyReplay *replay = context;
     const char *id = json_get_text(run, "id"), *claimed = json_get_text(run, "claimedAt");
     int64_t claimed_at = 0;
     TRY(id && claimed ? time_parse(claimed, &claimed_at) : fail_plainly(REASON_INVALID_REPLY));
@@ -115,9 +111,7 @@ Result recorded_replay(Cli *cli, const Config *draft, const ReplayOrder *order, 
                                           {"OP", "/tool|/op"},        {"WAS", "/recorded/decision"},
                                           {"BY", "/recorded/ruleId"}, {"WOULD BE", "/draft/decision"},
                                           {"BY", "/draft/ruleId"},    {0}};
-    const Remote *remote = NULL;
-    TRY(api_remote(cli, &remote)); /* before `cli` is copied */
-    Replay replay = {draft, order, table_new(cli, columns)};
+    PolicyReplay replay = {draft, order, table_new(cli, columns)};
     for (size_t i = 0; i < order->run_ids.count; i++)
         TRY(replay_run(cli, &replay, order->run_ids.items[i]));
     if (order->run_ids.count == 0) {

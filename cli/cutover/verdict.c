@@ -15,8 +15,7 @@ Texts verdict_reasons(Arena *arena, Shortfalls shortfalls) {
 }
 
 Json *verdict_json(Arena *arena, Shortfalls shortfalls) {
-    Json *report = json_new_object(arena);
-    json_set_text(report, "verdict", verdict_name(shortfalls));
+    Json *report = JSON_OF(arena, {"verdict", verdict_name(shortfalls)});
     json_set(report, "reasons", json_new_texts(arena, verdict_reasons(arena, shortfalls)));
     Json *details = json_set_array(report, "shortfalls");
     for (size_t i = 0; i < shortfalls.count; i++)

@@ -111,7 +111,7 @@ Result deployment_write_context(const Deployment *deployment) {
     const Cli *cli = deployment->cli;
     AUTO_SECRET Secret *password = NULL;
     TRY(secret_read(context_path(cli, SUPERUSER_PASSWORD_FILE), &password));
-    Context context = {
+    CliContext context = {
         .api_url = loopback_url(cli->arena, deployment->ports.people),
         .runner_url = loopback_url(cli->arena, deployment->ports.machine),
         .ca_file = context_path(cli, CA_CERTIFICATE_FILE),

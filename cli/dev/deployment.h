@@ -1,4 +1,6 @@
-/* A development deployment's directory, and the daemons that one `capgate dev` command runs in it. */
+/* A development deployment's directory, and the daemons that one `capgate dev` command runs in it. One
+ * command holds a folder at a time, and no daemon outlives it. Whatever waits for a daemon or the database
+ * yields. */
 #pragma once
 
 #include "cli/command.h"
@@ -45,3 +47,38 @@ const char *loopback_url(Arena *arena, int64_t port);
 
 /* Fills in what every daemon has; `name` names its log and pid file. */
 Daemon *deployment_daemon(Deployment *deployment, DaemonKind kind, const char *name);
+
+/* programs.c: how `capgate dev` starts each of capgate's own daemons. Its settings go in CAPGATE_* variables,
+ * so that any flag which the user passes on wins over them. */
+
+MUST_USE Result program_plan_gateway(Deployment *deployment);
+/* The worker and its supervisor. Issues the worker's certificate. */
+MUST_USE Result program_plan_worker(Deployment *deployment);
+MUST_USE Result program_renew_worker(const Deployment *deployment, bool *renewed);
+
+/* records.c: what a development deployment needs in its database before a gateway can serve it. */
+
+/* The schema, the gateway's login, org demo and an admin's token. */
+MUST_USE Result records_create(const Deployment *deployment);
+/* Replaces the admin's token unless the database knows it and it has a month to live. */
+MUST_USE Result records_renew_token(const Deployment *deployment);
+MUST_USE Result records_enrol_worker(const Deployment *deployment, const char *name);
+
+/* upkeep.c: waiting for a development deployment's daemons to be ready, and keeping them so. */
+
+/* Until the gateway answers, or one of our daemons ends. */
+MUST_USE Result upkeep_await_gateway(Deployment *deployment);
+/* Until the gateway has heard from our worker. */
+MUST_USE Result upkeep_await_worker(Deployment *deployment);
+/* Publishes again, with new dates, each manifest that is past half its life. */
+MUST_USE Result upkeep_renew_manifests(const Deployment *deployment);
+/* Until the loop stops: starts again any daemon that ends, and renews what is about to expire. */
+void upkeep_run(Deployment *deployment);
+
+/* start.c: the three ways to start: a whole deployment, or one more gateway or worker for one that is
+ * running. Each returns once it is ready, having said so. The caller closes the deployment, also after a
+ * failure. */
+
+MUST_USE Result start_everything(Deployment *deployment);
+MUST_USE Result start_further_gateway(Deployment *deployment);
+MUST_USE Result start_further_worker(Deployment *deployment);

@@ -81,12 +81,10 @@ static Result make_cluster(Loop *loop, Arena *arena, const PostgresPlan *plan, c
 }
 
 static Texts server_arguments(Arena *arena, const PostgresPlan *plan, const char *programs) {
-    Texts argv = {0};
-    PUSH(arena, &argv, path_join(arena, programs, "postgres"));
-    PUSH(arena, &argv, "-D" INHERITED_FOLDER "/data");
-    PUSH(arena, &argv, text_format(arena, "--port=%ld", plan->port));
-    PUSH(arena, &argv, "--listen_addresses=127.0.0.1");
-    PUSH(arena, &argv, "--unix_socket_directories=");
+    Texts argv =
+        texts_copy(arena, TEXTS(path_join(arena, programs, "postgres"), "-D" INHERITED_FOLDER "/data",
+                                text_format(arena, "--port=%ld", plan->port), "--listen_addresses=127.0.0.1",
+                                "--unix_socket_directories="));
     for (size_t i = 0; i < plan->settings.count; i++)
         PUSH(arena, &argv, text_format(arena, "--%s", plan->settings.items[i]));
     return argv;

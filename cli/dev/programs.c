@@ -1,4 +1,4 @@
-#include "cli/dev/programs.h"
+#include "cli/dev/deployment.h"
 
 #include "cli/config/apply.h"
 #include "cli/context.h"
@@ -21,8 +21,7 @@ static Result plan_program(Deployment *deployment, DaemonKind kind, const char *
     if (kind == SUPERVISOR)
         daemon->argv = scope_command(deployment->cli);
     PUSH(arena, &daemon->argv, path);
-    for (size_t i = 0; i < flags.count; i++)
-        PUSH(arena, &daemon->argv, flags.items[i]);
+    texts_append(arena, &daemon->argv, flags);
     return ok();
 }
 

@@ -1,4 +1,4 @@
-#include "cli/dev/records.h"
+#include "cli/dev/deployment.h"
 
 #include "cli/dev/credentials.h"
 #include "cli/dev/postgres.h"

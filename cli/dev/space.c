@@ -73,7 +73,7 @@ static void close_database(Db **db) {
 #define AUTO_DB __attribute__((cleanup(close_database)))
 
 static Result open_database(Cli *cli, Db **db) {
-    const Context *context = NULL;
+    const CliContext *context = NULL;
     TRY(context_load(cli, &context));
     if (!context->database_url)
         return fail(REASON_USAGE, "%s describes a deployment elsewhere", cli->directory);
@@ -93,8 +93,7 @@ Result dev_show_space(Cli *cli) {
     static const TableColumn columns[] = {{"SIZE", "/size"}, {"WHAT", "/what"}, {"FREED", "/freed"}, {0}};
     Table *table = table_new(cli, columns);
     for (Use use = running ? USE_FILES : USE_RECORDS; use < USES; use++) {
-        Json *row = json_new_object(cli->arena);
-        json_set_text(row, "what", uses[use].name);
+        Json *row = JSON_OF(cli->arena, {"what", uses[use].name});
         json_set_int(row, "bytes", bytes[use]);
         json_set_text(row, "size", size_text(cli, bytes[use]));
         json_set_text(row, "freed",
@@ -114,8 +113,7 @@ static Result erase_ended_runs(Cli *cli, Db *db, int64_t keep_ms, int64_t *erase
     RunNames runs;
     TRY(space_ended_runs(db, cli->arena, keep_ms, &runs));
     for (size_t i = 0; i < runs.count; i++) {
-        Json *body = json_new_object(cli->arena);
-        json_set_text(body, "runId", runs.items[i].id);
+        Json *body = JSON_OF(cli->arena, {"runId", runs.items[i].id});
         json_set_bool(body, "contents", false);
         json_set_bool(body, "files", true);
         cli->org = runs.items[i].org;

@@ -1,13 +1,10 @@
-#include "cli/dev/start.h"
 
 #include "cli/api.h"
 #include "cli/config/apply.h"
 #include "cli/context.h"
 #include "cli/dev/credentials.h"
+#include "cli/dev/deployment.h"
 #include "cli/dev/postgres.h"
-#include "cli/dev/programs.h"
-#include "cli/dev/records.h"
-#include "cli/dev/upkeep.h"
 #include "cli/print.h"
 #include "cli/runner_build.h"
 #include "lib/base/file.h"
@@ -88,11 +85,9 @@ static Result refresh_runners(Cli *cli) {
 static void say_ready(const Deployment *deployment) {
     Cli *cli = deployment->cli;
     const char *api_url = loopback_url(cli->arena, deployment->ports.people);
-    Json *line = json_new_object(cli->arena);
-    json_set_text(line, "status", "ready");
-    json_set_text(line, "apiUrl", api_url);
-    json_set_text(line, "runnerUrl", loopback_url(cli->arena, deployment->ports.machine));
-    json_set_text(line, "directory", deployment->folder);
+    Json *line = JSON_OF(cli->arena, {"status", "ready"}, {"apiUrl", api_url},
+                         {"runnerUrl", loopback_url(cli->arena, deployment->ports.machine)},
+                         {"directory", deployment->folder});
     Json *link = NULL;
     if (!deployment->name && succeeded(api_sign_in_link(cli, &link)))
         json_set(line, "inspectorUrl", json_get(link, "url"));

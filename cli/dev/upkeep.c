@@ -1,10 +1,8 @@
-#include "cli/dev/upkeep.h"
 
 #include "cli/api.h"
 #include "cli/config/apply.h"
 #include "cli/dev/credentials.h"
-#include "cli/dev/programs.h"
-#include "cli/dev/records.h"
+#include "cli/dev/deployment.h"
 #include "cli/print.h"
 #include "lib/base/file.h"
 #include "lib/net/client.h"
@@ -150,10 +148,8 @@ void upkeep_run(Deployment *deployment) {
     Signal child_ended = {0};
     Watch *watch = watch_signal(cli->loop, SIGCHLD, on_child, &child_ended);
     int64_t renew_at = wall_ms() + RENEWAL_PERIOD_MS;
-    Arena *lasting = cli->arena;
     while (!loop_stopping(cli->loop)) {
-        AUTO_ARENA Arena *turn = arena_new();
-        cli->arena = turn;
+        CLI_SCRATCH(cli);
         for (int kind = 0; kind < DAEMON_COUNT; kind++)
             revive(deployment, &deployment->daemons[kind]);
         if (wall_ms() >= renew_at) {
@@ -162,7 +158,6 @@ void upkeep_run(Deployment *deployment) {
                 print_notice(cli, "Renewal failed, and will be tried again: %s", renewal.message);
             renew_at = wall_ms() + (failed(renewal) ? RENEWAL_RETRY_MS : RENEWAL_PERIOD_MS);
         }
-        cli->arena = lasting;
         signal_wait_idle(cli->loop, &child_ended, RESTART_PAUSE_MS);
     }
     watch_free(watch);

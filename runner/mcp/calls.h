@@ -1,5 +1,12 @@
 /* Tool calls. A call's op runs in a task of its own, and outlives the request that made it: a request that
- * cannot wait any longer is answered as pending, and a later one collects the result. */
+ * cannot wait any longer is answered as pending, and a later one collects the result.
+ *
+ * - A repeat of a call whose result the agent lacks joins it, in this server or, if it reaches outside, a
+ *   later one.
+ * - While the server has its client, a call does not end while its op may still happen, whatever
+ *   --patience says.
+ *
+ * Only tool_call() yields. */
 #pragma once
 
 #include "runner/mcp/server.h"
@@ -8,7 +15,7 @@
 extern const Shape wait_shape;
 
 /* Fails only for a name that is no tool; whatever else goes wrong is a result with isError. */
-MUST_USE Result tool_call(Exchange *exchange, const char *name, const Json *arguments, Json **result);
+MUST_USE Result tool_call(McpExchange *exchange, const char *name, const Json *arguments, Json **result);
 /* For when the client has left: no call waits for a gateway that is away any longer. Returns how many are
  * still under way and were not cancelled. */
 size_t calls_abandon(McpServer *server);

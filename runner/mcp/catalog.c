@@ -75,7 +75,7 @@ Json *catalog_describe(Arena *arena, const Manifest *manifest, SandboxMode mode,
     return tools;
 }
 
-static Result catalog_renew(McpServer *server, Run *run) {
+static Result catalog_renew(McpServer *server, HeldRun *run) {
     AUTO_ARENA Arena *arena = arena_new();
     const Json *tools = NULL;
     TRY(in_context(run_tools(run, &tools), "cannot list the tools"));
@@ -88,10 +88,10 @@ static Result catalog_renew(McpServer *server, Run *run) {
 }
 
 Result catalog_tools(McpServer *server, Arena *arena, Json **tools) {
-    Session *session = &server->job->session;
-    if (!hash_equal(server->catalog_manifest, session->run->manifest.manifest_hash)) {
-        Result renewed = catalog_renew(server, session_enter(session));
-        session_leave(session);
+    RunChain *chain = &server->job->chain;
+    if (!hash_equal(server->catalog_manifest, chain->run->manifest.manifest_hash)) {
+        Result renewed = catalog_renew(server, chain_enter(chain));
+        chain_leave(chain);
         TRY(renewed);
     }
     *tools = json_clone(arena, server->catalog);

@@ -74,7 +74,7 @@ static bool image_add(Arena *arena, Json *result, Bytes image) {
     return true;
 }
 
-static Result screenshot_add(Run *run, Arena *arena, Json *result, const Json *artifact) {
+static Result screenshot_add(HeldRun *run, Arena *arena, Json *result, const Json *artifact) {
     const char *id = json_get_text(artifact, "id");
     if (!id || json_int_or(json_get(artifact, "size"), 0) > IMAGE_MAX)
         return fail(REASON_TOO_LARGE, "it is over %" PRId64 " MiB", IMAGE_MAX / MIB);
@@ -101,7 +101,7 @@ static void read_image_add(Arena *arena, Json *result, const Json *read) {
     }
 }
 
-Json *content_of_result(Run *run, Arena *arena, const Json *line, Texts notes) {
+Json *content_of_result(HeldRun *run, Arena *arena, const Json *line, Texts notes) {
     Json *shown = line_abridge(arena, line);
     if (notes.count > 0)
         json_set(shown, "notes", json_new_texts(arena, notes));
@@ -139,9 +139,7 @@ const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_m
 }
 
 Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t elapsed_ms) {
-    Json *shown = json_new_object(arena);
-    json_set_text(shown, "id", id);
-    json_set_text(shown, "status", "pending");
+    Json *shown = JSON_OF(arena, {"id", id}, {"status", "pending"});
     if (result_status(latest) == STATUS_AWAITING_APPROVAL || result_is_pending(latest))
         json_set_from(shown, latest, TEXTS("approvalId", "warning"));
     json_set_text(shown, "message",
@@ -152,9 +150,7 @@ Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t 
 }
 
 Json *content_refusal(Arena *arena, Result refusal) {
-    Json *shown = json_new_object(arena);
-    json_set_text(shown, "status", op_status_names[STATUS_DENIED]);
-    json_set_text(shown, "reason", reason_name(refusal.reason));
-    json_set_text(shown, "message", refusal.message);
+    Json *shown = JSON_OF(arena, {"status", op_status_names[STATUS_DENIED]},
+                          {"reason", reason_name(refusal.reason)}, {"message", refusal.message});
     return content_new(arena, shown, true);
 }

@@ -5,7 +5,7 @@
 #include "runner/ops.h"
 
 /* Fetches the op's screenshots, to show them as images. */
-Json *content_of_result(Run *run, Arena *arena, const Json *line, Texts notes);
+Json *content_of_result(HeldRun *run, Arena *arena, const Json *line, Texts notes);
 /* `latest` is the op's latest line, or NULL. */
 Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t elapsed_ms);
 const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_ms);

@@ -9,7 +9,6 @@
 #include <strings.h>
 
 #define ENDPOINT "/mcp"
-#define MESSAGE_MAX (JSON_BODY_MAX + (size_t)MIB)
 enum { TOKEN_BYTES = 32, TOKEN_SIZE_MIN = 16, SESSIONS_MAX = 4096, CONNECTIONS_MAX = 2048 };
 
 struct McpListener {
@@ -93,7 +92,7 @@ static Result token_check(const McpListener *listener, HttpRequest *request) {
     return fail(REASON_UNAUTHENTICATED, "send the server's token as \"Authorization: Bearer TOKEN\"");
 }
 
-static void event_send(Exchange *exchange, const Json *message) {
+static void event_send(McpExchange *exchange, const Json *message) {
     Reply *reply = exchange->transport;
     if (!reply->streaming)
         http_stream_begin(reply->request, 200, "text/event-stream", -1);
@@ -105,18 +104,18 @@ static void event_send(Exchange *exchange, const Json *message) {
     ignore(http_stream_write(reply->request, buffer_bytes(&event)));
 }
 
-static void progress_send(Exchange *exchange, const Json *message) {
+static void progress_send(McpExchange *exchange, const Json *message) {
     const char *accepted = http_header(*exchange->headers, "Accept");
     if (accepted && strstr(accepted, "text/event-stream"))
         event_send(exchange, message);
 }
 
-static bool client_gone(Exchange *exchange) {
+static bool client_gone(McpExchange *exchange) {
     return http_client_gone(((Reply *)exchange->transport)->request);
 }
 
 /* Only the stateless revision takes a disconnect to mean that. */
-static bool client_cancelled(Exchange *exchange) {
+static bool client_cancelled(McpExchange *exchange) {
     return exchange->stateless && client_gone(exchange);
 }
 
@@ -132,11 +131,17 @@ static void session_start(McpListener *listener, HttpRequest *request) {
 
 static Result post(McpListener *listener, HttpRequest *request, const char *session) {
     Bytes body;
-    TRY(http_read_body(request, MESSAGE_MAX, &body));
+    TRY(http_read_body(request, MCP_MESSAGE_MAX, &body));
     AUTO_ARENA Arena *arena = arena_new();
     Reply reply = {request};
-    Exchange exchange = {listener->server, arena,  session,    &request->headers, progress_send,
-                         client_cancelled, &reply, client_gone};
+    McpExchange exchange = {.server = listener->server,
+                            .arena = arena,
+                            .scope = session,
+                            .headers = &request->headers,
+                            .notify = progress_send,
+                            .abandoned = client_cancelled,
+                            .transport = &reply,
+                            .unreachable = client_gone};
     http_wake_when_gone(request, &exchange.woken);
     Json *response = mcp_answer(&exchange, body);
     http_wake_when_gone(request, NULL);

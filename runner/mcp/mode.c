@@ -1,4 +1,4 @@
-/* The runner as an MCP server. Its session is continuous: when a run ends, the next has its workspace. */
+/* The runner as an MCP server. Its chain is continuous: when a run ends, the next has its workspace. */
 #include "runner/mcp/calls.h"
 
 #include <signal.h>
@@ -9,9 +9,9 @@ typedef struct {
 } Serving;
 
 static Result workdir_sync_now(McpServer *server) {
-    Session *session = &server->job->session;
-    Result synced = workdir_sync(server->workdir, session_enter(session));
-    session_leave(session);
+    RunChain *chain = &server->job->chain;
+    Result synced = workdir_sync(server->workdir, chain_enter(chain));
+    chain_leave(chain);
     return synced;
 }
 
@@ -25,7 +25,7 @@ static void workdir_copy_in(void *context) {
 /* Stopping the run cuts off the copying of what its ops had finished. */
 static void workdir_copy_out(McpServer *server) {
     task_group_wait(server->loop, &server->job->stopping);
-    Run *run = server->job->session.run;
+    HeldRun *run = server->job->chain.run;
     if (!run->abort.cancelled)
         return;
     run_leave(run);
@@ -34,12 +34,12 @@ static void workdir_copy_out(McpServer *server) {
         notice("--workdir: %s; the next server on this folder copies what is left", synced.message);
 }
 
-static Result work(Job *job, void *context) {
+static Result work(RunnerJob *job, void *context) {
     Serving *serving = context;
     McpServer *server = &serving->server;
     server->job = job;
     job->serving = true;
-    if (server->workdir && !mode_lets_ops_write_output(job->session.run->mode))
+    if (server->workdir && !mode_lets_ops_write_output(job->chain.run->mode))
         return fail(REASON_PATH_NOT_WRITABLE,
                     "a read-only run has no output/ for --workdir; use --in instead");
     if (server->workdir)
@@ -55,7 +55,7 @@ static Result work(Job *job, void *context) {
     return served;
 }
 
-static Result run(Program *program) {
+static Result run(RunnerProgram *program) {
     RunnerOptions *options = &program->options;
     Serving serving = {{.loop = program->loop,
                         .options = options,
@@ -75,9 +75,9 @@ static Result run(Program *program) {
             workdir_open(program->arena, &program->build.seal, options, &order, &serving.server.workdir),
             "--workdir"));
     options->continuous = true;
-    return job_run_as(program, &order, work, &serving);
+    return job_run(program, order, work, &serving);
 }
 
 static const Flag flags[] = {MCP_FLAGS, {0}};
-const Mode mcp_mode = {"mcp", "Serve the manifest's ops and tools over the Model Context Protocol.", NULL,
-                       flags, run};
+const RunnerMode mcp_mode = {"mcp", "Serve the manifest's ops and tools over the Model Context Protocol.",
+                             NULL, flags, run};

@@ -12,14 +12,13 @@ enum { LIST_TTL_MS = 60000 };
 static const char *const session_revisions[] = {MCP_SESSION_REVISION, "2025-06-18", "2025-03-26",
                                                 "2024-11-05", NULL};
 
-static Json *response_new(const Exchange *exchange) {
-    Json *response = json_new_object(exchange->arena);
-    json_set_text(response, "jsonrpc", "2.0");
+static Json *response_new(const McpExchange *exchange) {
+    Json *response = JSON_OF(exchange->arena, {"jsonrpc", "2.0"});
     json_set(response, "id", exchange->id ? exchange->id : json_new_null(exchange->arena));
     return response;
 }
 
-Json *rpc_error(Exchange *exchange, RpcCode code, const char *message) {
+Json *rpc_error(McpExchange *exchange, RpcCode code, const char *message) {
     /* Under the revisions with sessions, 404 would say that the session has ended. */
     if (code == RPC_METHOD_NOT_FOUND)
         exchange->http_status = exchange->stateless ? 404 : 200;
@@ -33,13 +32,10 @@ Json *rpc_error(Exchange *exchange, RpcCode code, const char *message) {
 }
 
 static Json *server_info(Arena *arena) {
-    Json *info = json_new_object(arena);
-    json_set_text(info, "name", "capgate");
-    json_set_text(info, "version", CAPGATE_VERSION);
-    return info;
+    return JSON_OF(arena, {"name", "capgate"}, {"version", CAPGATE_VERSION});
 }
 
-static Json *rpc_result(Exchange *exchange, Json *result) {
+static Json *rpc_result(McpExchange *exchange, Json *result) {
     if (exchange->stateless) {
         json_set_text(result, "resultType", "complete");
         json_set(json_set_object(result, "_meta"), META_KEY("serverInfo"), server_info(exchange->arena));
@@ -49,7 +45,7 @@ static Json *rpc_result(Exchange *exchange, Json *result) {
     return response;
 }
 
-static Json *cacheable(const Exchange *exchange, Json *result) {
+static Json *cacheable(const McpExchange *exchange, Json *result) {
     if (exchange->stateless) {
         json_set_int(result, "ttlMs", LIST_TTL_MS);
         json_set_text(result, "cacheScope", "private");
@@ -57,14 +53,14 @@ static Json *cacheable(const Exchange *exchange, Json *result) {
     return result;
 }
 
-static Json *introduction(const Exchange *exchange) {
+static Json *introduction(const McpExchange *exchange) {
     Json *result = json_new_object(exchange->arena);
     json_set_object(json_set_object(result, "capabilities"), "tools");
     json_set_text(result, "instructions", catalog_instructions(exchange->server, exchange->arena));
     return result;
 }
 
-static Json *initialize(Exchange *exchange) {
+static Json *initialize(McpExchange *exchange) {
     const char *asked = json_get_text(exchange->params, "protocolVersion");
     if (!asked)
         return rpc_error(exchange, RPC_INVALID_PARAMS, "params.protocolVersion must be a string");
@@ -79,17 +75,17 @@ static Json *supported_versions(Arena *arena) {
     return json_new_texts(arena, TEXTS(MCP_REVISION, MCP_SESSION_REVISION));
 }
 
-static Json *discover(Exchange *exchange) {
+static Json *discover(McpExchange *exchange) {
     Json *result = introduction(exchange);
     json_set(result, "supportedVersions", supported_versions(exchange->arena));
     return rpc_result(exchange, cacheable(exchange, result));
 }
 
-static Json *ping(Exchange *exchange) {
+static Json *ping(McpExchange *exchange) {
     return rpc_result(exchange, json_new_object(exchange->arena));
 }
 
-static Json *tools_list(Exchange *exchange) {
+static Json *tools_list(McpExchange *exchange) {
     if (json_type(json_get(exchange->params, "cursor")) > JSON_NULL)
         return rpc_error(exchange, RPC_INVALID_PARAMS, "the list has one page, so no cursor is valid");
     Json *tools = NULL;
@@ -101,7 +97,7 @@ static Json *tools_list(Exchange *exchange) {
     return rpc_result(exchange, cacheable(exchange, result));
 }
 
-static Json *tools_call(Exchange *exchange) {
+static Json *tools_call(McpExchange *exchange) {
     const char *name = json_get_text(exchange->params, "name");
     const Json *arguments = json_get(exchange->params, "arguments");
     if (!name)
@@ -119,7 +115,7 @@ static Json *tools_call(Exchange *exchange) {
 
 static const struct {
     const char *name;
-    Json *(*answer)(Exchange *exchange);
+    Json *(*answer)(McpExchange *exchange);
     bool with_sessions;
     bool stateless;
 } methods[] = {
@@ -128,12 +124,12 @@ static const struct {
     {"server/discover", discover, false, true},
 };
 
-static const char *header(const Exchange *exchange, const char *name) {
+static const char *header(const McpExchange *exchange, const char *name) {
     const char *value = exchange->headers ? http_header(*exchange->headers, name) : NULL;
     return value ? text_from(exchange->arena, bytes_trim(bytes_of(value))) : NULL;
 }
 
-static const char *name_header(const Exchange *exchange) {
+static const char *name_header(const McpExchange *exchange) {
     const char *value = header(exchange, "Mcp-Name");
     size_t opening = strlen("=?base64?");
     if (!value || !text_starts_with(value, "=?base64?") || !text_ends_with(value + opening, "?="))
@@ -144,7 +140,7 @@ static const char *name_header(const Exchange *exchange) {
     return strlen(decoded.data) == decoded.size ? decoded.data : NULL;
 }
 
-static const char *mismatched_header(const Exchange *exchange, const char *version) {
+static const char *mismatched_header(const McpExchange *exchange, const char *version) {
     if (!exchange->headers)
         return NULL;
     if (!text_equal(header(exchange, "MCP-Protocol-Version"), version))
@@ -156,7 +152,7 @@ static const char *mismatched_header(const Exchange *exchange, const char *versi
                                                                                                 : NULL;
 }
 
-static Json *unsupported(Exchange *exchange, const char *version) {
+static Json *unsupported(McpExchange *exchange, const char *version) {
     Json *response = rpc_error(exchange, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version");
     Json *data = json_set_object(json_get(response, "error"), "data");
     json_set(data, "supported", supported_versions(exchange->arena));
@@ -165,7 +161,7 @@ static Json *unsupported(Exchange *exchange, const char *version) {
 }
 
 /* Settles which rules the request is under. NULL if it keeps them. */
-static Json *revision_check(Exchange *exchange) {
+static Json *revision_check(McpExchange *exchange) {
     const Json *meta = json_get(exchange->params, "_meta");
     const Json *named = json_get(meta, META_KEY("protocolVersion"));
     const Json *capabilities = json_get(meta, META_KEY("clientCapabilities"));
@@ -192,23 +188,23 @@ static Json *revision_check(Exchange *exchange) {
     return text_equal(version, MCP_REVISION) ? NULL : unsupported(exchange, version);
 }
 
-static Bytes exchange_key(const Exchange *exchange, const Json *id) {
+static Bytes exchange_key(const McpExchange *exchange, const Json *id) {
     return bytes_of(
         text_format(exchange->arena, "%s %s", exchange->scope, json_compact(exchange->arena, id).data));
 }
 
-static void notification_heed(Exchange *exchange) {
+static void notification_handle(McpExchange *exchange) {
     const Json *id = json_get(exchange->params, "requestId");
     if (!exchange->scope || !id || !text_equal(exchange->method, "notifications/cancelled"))
         return;
-    Exchange *other = map_get(exchange->server->exchanges, exchange_key(exchange, id));
+    McpExchange *other = map_get(exchange->server->exchanges, exchange_key(exchange, id));
     if (other) {
         other->cancelled = true;
         signal_wake_all(&other->woken);
     }
 }
 
-static Json *dispatch(Exchange *exchange) {
+static Json *dispatch(McpExchange *exchange) {
     for (size_t i = 0; i < COUNT(methods); i++)
         if (text_equal(methods[i].name, exchange->method) &&
             (exchange->stateless ? methods[i].stateless : methods[i].with_sessions))
@@ -217,7 +213,7 @@ static Json *dispatch(Exchange *exchange) {
                      text_format(exchange->arena, "Method not found: %.100s", exchange->method));
 }
 
-static Json *request_answer(Exchange *exchange) {
+static Json *request_answer(McpExchange *exchange) {
     if (exchange->params && json_type(exchange->params) != JSON_OBJECT)
         return rpc_error(exchange,
                          json_type(exchange->params) == JSON_ARRAY ? RPC_INVALID_PARAMS : RPC_INVALID_REQUEST,
@@ -236,7 +232,7 @@ static Json *request_answer(Exchange *exchange) {
     return response;
 }
 
-Json *mcp_answer(Exchange *exchange, Bytes message) {
+Json *mcp_answer(McpExchange *exchange, Bytes message) {
     exchange->http_status = 200;
     Json *json = NULL;
     Result parsed = json_parse(exchange->arena, message, &json);
@@ -258,6 +254,6 @@ Json *mcp_answer(Exchange *exchange, Bytes message) {
         return rpc_error(exchange, RPC_INVALID_REQUEST, "id must be a string or a number");
     if (id)
         return request_answer(exchange);
-    notification_heed(exchange);
+    notification_handle(exchange);
     return NULL;
 }

@@ -1,5 +1,5 @@
 /* The MCP server's state, and an exchange: one message from a client with the way back to it.
- * The transports make exchanges; protocol.c answers them. */
+ * The transports make exchanges; protocol.c answers them. Answering and serving yield. */
 #pragma once
 
 #include "lib/base/map.h"
@@ -9,9 +9,10 @@
 #define MCP_REVISION "2026-07-28"         /* no handshake: each request names it */
 #define MCP_SESSION_REVISION "2025-11-25" /* opens with `initialize` */
 #define MCP_WAIT_TOOL "op_wait"
+#define MCP_MESSAGE_MAX (JSON_BODY_MAX + (size_t)MIB) /* the largest op, and the words around it */
 
 typedef struct {
-    Job *job;
+    RunnerJob *job;
     Loop *loop;
     const RunnerOptions *options;
     Workdir *workdir; /* NULL without --workdir */
@@ -34,17 +35,17 @@ typedef enum {
     RPC_UNSUPPORTED_VERSION = -32022,
 } RpcCode;
 
-typedef struct Exchange Exchange;
-struct Exchange {
+typedef struct McpExchange McpExchange;
+struct McpExchange {
     McpServer *server;
     Arena *arena;
     /* Set by the transport. */
     const char *scope;          /* whose request ids these are; NULL if no notification can cancel it */
     const HttpHeaders *headers; /* NULL on stdio */
-    void (*notify)(Exchange *exchange, const Json *notification);
-    bool (*abandoned)(Exchange *exchange); /* optional: whether the client's leaving has cancelled it */
+    void (*notify)(McpExchange *exchange, const Json *notification);
+    bool (*abandoned)(McpExchange *exchange); /* optional: whether the client's leaving has cancelled it */
     void *transport;
-    bool (*unreachable)(Exchange *exchange); /* whether an answer would now reach nobody */
+    bool (*unreachable)(McpExchange *exchange); /* whether an answer would now reach nobody */
     /* Set by mcp_answer(). */
     const Json *id;
     const char *method;
@@ -56,8 +57,8 @@ struct Exchange {
 };
 
 /* The response, or NULL where none is due: for a notification, a response, or a cancelled request. */
-Json *mcp_answer(Exchange *exchange, Bytes message);
-Json *rpc_error(Exchange *exchange, RpcCode code, const char *message);
+Json *mcp_answer(McpExchange *exchange, Bytes message);
+Json *rpc_error(McpExchange *exchange, RpcCode code, const char *message);
 
 MUST_USE Result mcp_serve_stdio(McpServer *server);
 

@@ -74,7 +74,7 @@ static Result chunk_keep(void *context, Bytes chunk, Hash hash, int64_t offset) 
     return piece_store(keeping->keeper, hash_hex(hash).text, chunk);
 }
 
-static Result keep(ContentKeeper *keeper, int fd, const Version *version, bool arriving) {
+static Result keep(ContentKeeper *keeper, int fd, const FileVersion *version, bool arriving) {
     AUTO_ARENA Arena *arena = arena_new();
     Keeping keeping = {keeper, version->size > CONTENT_LARGE, arriving, hasher_new(),
                        buffer_new(BUFFER_ROOMY)};
@@ -88,11 +88,11 @@ static Result keep(ContentKeeper *keeper, int fd, const Version *version, bool a
     return piece_store(keeper, text_format(arena, "%s" LIST_SUFFIX, hash_hex(version->hash).text), list);
 }
 
-Result content_keep_arriving(ContentKeeper *keeper, int fd, const Version *version) {
+Result content_keep_arriving(ContentKeeper *keeper, int fd, const FileVersion *version) {
     return keep(keeper, fd, version, true);
 }
 
-Result content_keep_leaving(ContentKeeper *keeper, int fd, const Version *version) {
+Result content_keep_leaving(ContentKeeper *keeper, int fd, const FileVersion *version) {
     return keep(keeper, fd, version, false);
 }
 

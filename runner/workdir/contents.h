@@ -21,8 +21,8 @@ typedef struct {
 
 /* Keep all that arrive before any that leaves. One that leaves is a conflict unless it still has the
  * version's hash. */
-MUST_USE Result content_keep_arriving(ContentKeeper *keeper, int fd, const Version *version);
-MUST_USE Result content_keep_leaving(ContentKeeper *keeper, int fd, const Version *version);
+MUST_USE Result content_keep_arriving(ContentKeeper *keeper, int fd, const FileVersion *version);
+MUST_USE Result content_keep_leaving(ContentKeeper *keeper, int fd, const FileVersion *version);
 /* Makes what was kept last through a power cut. */
 MUST_USE Result content_keeper_flush(const ContentKeeper *keeper);
 

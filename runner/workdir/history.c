@@ -25,21 +25,21 @@ Result history_open(Arena *arena, const char *base, const char *folder, History 
     history->real = text_copy(arena, real);
     history->base = base ? base : path_join(arena, getenv("HOME"), ".local/state/capgate/workdirs");
     const char *name = text_format(arena, "%.*s", FOLDER_HASH_DIGITS, hash_hex(hash_of(bytes_of(real))).text);
-    history->shelf = path_join(arena, history->base, name);
-    history->session = path_join(arena, history->shelf, new_id(arena, "session"));
+    history->store = path_join(arena, history->base, name);
+    history->session = path_join(arena, history->store, new_id(arena, "session"));
     history->drafts =
-        text_format(arena, DRAFT_PREFIX "-%.8s-", hash_hex(hash_of(bytes_of(history->shelf))).text);
+        text_format(arena, DRAFT_PREFIX "-%.8s-", hash_hex(hash_of(bytes_of(history->store))).text);
     return ok();
 }
 
 static Result sessions_list(const History *history, Arena *arena, Texts *sessions) {
     Texts names = {0};
     *sessions = (Texts){0};
-    if (file_exists(history->shelf))
-        TRY(directory_list_at(arena, AT_FDCWD, history->shelf, &names));
+    if (file_exists(history->store))
+        TRY(directory_list_at(arena, AT_FDCWD, history->store, &names));
     for (size_t i = 0; i < names.count; i++)
         if (text_starts_with(names.items[i], "session_"))
-            PUSH(arena, sessions, path_join(arena, history->shelf, names.items[i]));
+            PUSH(arena, sessions, path_join(arena, history->store, names.items[i]));
     return ok();
 }
 
@@ -54,12 +54,12 @@ Result history_prune(const History *history) {
 
 Result history_lock(const History *history, Loop *loop, const bool *cancelled, int *lock) {
     AUTO_ARENA Arena *arena = arena_new();
-    if (!file_exists(history->shelf))
-        TRY(directory_make(history->shelf, 0700));
-    *lock = open(path_join(arena, history->shelf, "lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (!file_exists(history->store))
+        TRY(directory_make(history->store, 0700));
+    *lock = open(path_join(arena, history->store, "lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     while (*lock < 0 || flock(*lock, LOCK_EX | LOCK_NB) < 0) {
         if (*lock < 0 || errno != EWOULDBLOCK)
-            return fail_errno("cannot lock %s", history->shelf);
+            return fail_errno("cannot lock %s", history->store);
         if (*cancelled || !task_sleep(loop, LOCK_RETRY_MS))
             return fail_plainly(REASON_CANCELLED);
     }
@@ -110,15 +110,15 @@ Result history_steps(const History *history, Texts *steps) {
 
 /* Version 1.0 recorded only a file's hash and mode. */
 static Result side_decode(Arena *arena, const Json *line, const char *name, const char *mode,
-                          Version *version) {
-    *version = (Version){.present = true, .mode = json_int_or(json_get(line, mode), 0)};
+                          FileVersion *version) {
+    *version = (FileVersion){.present = true, .mode = json_int_or(json_get(line, mode), 0)};
     if (hash_parse(json_get_text(line, name), &version->hash))
         return ok();
     return version_decode(arena, json_get(line, name), version);
 }
 
 /* One change a line. A journal opens with a line that names its step. */
-static Result changes_read(Arena *arena, const char *path, const char **step, Changes *changes) {
+static Result changes_read(Arena *arena, const char *path, const char **step, FileChanges *changes) {
     Bytes text;
     TRY(file_read(arena, path, GIB, &text));
     for (Bytes written; bytes_split(&text, '\n', &written);) {
@@ -126,8 +126,8 @@ static Result changes_read(Arena *arena, const char *path, const char **step, Ch
         if (written.size == 0)
             continue;
         TRY(in_context(json_parse(arena, written, &line), "%s", path));
-        Change change = {json_get_text(line, "path"), .draft = json_get_text(line, "draft"),
-                         .beside = json_truth(json_get(line, "beside"))};
+        FileChange change = {json_get_text(line, "path"), .draft = json_get_text(line, "draft"),
+                             .beside = json_truth(json_get(line, "beside"))};
         if (!change.path) {
             *step = json_get_text(line, "step");
             continue;
@@ -139,7 +139,7 @@ static Result changes_read(Arena *arena, const char *path, const char **step, Ch
     return ok();
 }
 
-static Result changes_write(const char *path, const char *step, Changes changes) {
+static Result changes_write(const char *path, const char *step, FileChanges changes) {
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
     if (step) {
         buffer_append_text(&text, "{\"step\":");
@@ -148,9 +148,8 @@ static Result changes_write(const char *path, const char *step, Changes changes)
     }
     for (size_t i = 0; i < changes.count; i++) {
         AUTO_ARENA Arena *arena = arena_new();
-        const Change *change = &changes.items[i];
-        Json *line = json_new_object(arena);
-        json_set_text(line, "path", change->path);
+        const FileChange *change = &changes.items[i];
+        Json *line = JSON_OF(arena, {"path", change->path});
         json_set(line, "before", version_encode(arena, &change->before));
         json_set(line, "after", version_encode(arena, &change->after));
         json_set_text(line, "draft", change->draft);
@@ -161,7 +160,7 @@ static Result changes_write(const char *path, const char *step, Changes changes)
     return file_replace(path, buffer_bytes(&text), 0600);
 }
 
-Result history_read(Arena *arena, const char *step, Changes *changes) {
+Result history_read(Arena *arena, const char *step, FileChanges *changes) {
     return changes_read(arena, step, &(const char *){NULL}, changes);
 }
 
@@ -172,30 +171,30 @@ Result history_finder(const History *history, Arena *arena, ContentFinder *finde
     TRY(history_steps(history, &steps));
     for (size_t i = 0; i < steps.count; i++) {
         AUTO_ARENA Arena *scratch = arena_new();
-        Changes changes = {0};
+        FileChanges changes = {0};
         TRY(history_read(scratch, steps.items[i], &changes));
-        for (const Change *change = changes.items; change < changes.items + changes.count; change++)
+        for (const FileChange *change = changes.items; change < changes.items + changes.count; change++)
             if (change->after.size > CONTENT_LARGE && !texts_contain(finder->large_files, change->path))
                 PUSH(arena, &finder->large_files, text_copy(arena, change->path));
     }
     return ok();
 }
 
-Result journal_write(const History *history, const char *step, Changes changes) {
+Result journal_write(const History *history, const char *step, FileChanges changes) {
     AUTO_ARENA Arena *arena = arena_new();
-    return changes_write(path_join(arena, history->shelf, "journal"), step, changes);
+    return changes_write(path_join(arena, history->store, "journal"), step, changes);
 }
 
-Result journal_read(const History *history, Arena *arena, const char **step, Changes *changes) {
-    return changes_read(arena, path_join(arena, history->shelf, "journal"), step, changes);
+Result journal_read(const History *history, Arena *arena, const char **step, FileChanges *changes) {
+    return changes_read(arena, path_join(arena, history->store, "journal"), step, changes);
 }
 
 /* On a full disk the journal itself becomes the step. Undo passes over a change that was never made. */
-Result journal_close(const History *history, const char *step, Changes landed) {
+Result journal_close(const History *history, const char *step, FileChanges applied) {
     AUTO_ARENA Arena *arena = arena_new();
-    const char *journal = path_join(arena, history->shelf, "journal");
-    const char *kept = step && landed.count > 0 ? path_join(arena, history->shelf, step) : NULL;
-    if (kept && failed(changes_write(kept, NULL, landed)) && rename(journal, kept) == 0)
+    const char *journal = path_join(arena, history->store, "journal");
+    const char *kept = step && applied.count > 0 ? path_join(arena, history->store, step) : NULL;
+    if (kept && failed(changes_write(kept, NULL, applied)) && rename(journal, kept) == 0)
         return ok();
     return unlink(journal) < 0 ? fail_errno("%s", journal) : ok();
 }

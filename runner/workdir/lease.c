@@ -27,12 +27,12 @@ const char *family_member(Arena *arena, const char *head, size_t index) {
     return text_format(arena, "%s%s", head, endings[index]);
 }
 
-void leases_release(Leases *leases) {
+void leases_release(WriteLeases *leases) {
     for (size_t i = 0; i < FAMILY_SIZE; i++)
         fd_close(&leases->fds[i]);
 }
 
-Result leases_take(int folder, const char *head, Leases *leases) {
+Result leases_take(int folder, const char *head, WriteLeases *leases) {
     AUTO_ARENA Arena *arena = arena_new();
     for (size_t i = 0; i < FAMILY_SIZE; i++) {
         const char *name = family_member(arena, head, i);
@@ -53,11 +53,11 @@ Result leases_take(int folder, const char *head, Leases *leases) {
     return ok();
 }
 
-int leases_file(const Leases *leases, const char *name) {
+int leases_file(const WriteLeases *leases, const char *name) {
     return leases->fds[member_index(name)];
 }
 
-Result leases_check(const Leases *leases) {
+Result leases_check(const WriteLeases *leases) {
     for (size_t i = 0; i < FAMILY_SIZE; i++)
         if (leases->fds[i] >= 0 && fcntl(leases->fds[i], F_GETLEASE) != F_WRLCK)
             return fail(REASON_CONFLICT, "another program is opening it");

@@ -8,20 +8,20 @@ enum { FAMILY_SIZE = 4 };
 
 typedef struct {
     int fds[FAMILY_SIZE];
-} Leases;
+} WriteLeases;
 
-/* AUTO_LEASES Leases leases = LEASES_NONE; */
+/* AUTO_LEASES WriteLeases leases = LEASES_NONE; */
 #define AUTO_LEASES __attribute__((cleanup(leases_release)))
-#define LEASES_NONE ((Leases){{-1, -1, -1, -1}})
-void leases_release(Leases *leases);
+#define LEASES_NONE ((WriteLeases){{-1, -1, -1, -1}})
+void leases_release(WriteLeases *leases);
 
 /* The path without a companion's ending, and each member of its family. */
 const char *family_head(Arena *arena, const char *path);
 const char *family_member(Arena *arena, const char *head, size_t index);
 
 /* On each member that is a plain file. conflict if one is in use, or if the kernel will not tell. */
-MUST_USE Result leases_take(int folder, const char *head, Leases *leases);
+MUST_USE Result leases_take(int folder, const char *head, WriteLeases *leases);
 /* The leased file of this name, or -1. Opening it again would break the lease. */
-int leases_file(const Leases *leases, const char *name);
+int leases_file(const WriteLeases *leases, const char *name);
 /* conflict if a program has asked for one of the files since. */
-MUST_USE Result leases_check(const Leases *leases);
+MUST_USE Result leases_check(const WriteLeases *leases);

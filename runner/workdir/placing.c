@@ -18,7 +18,7 @@ static Result edited(void) {
 }
 
 /* Whether a hidden name holds this version. A rename alters the stamp, so size and time must tell. */
-static bool holds(int folder, const char *name, const Version *version) {
+static bool holds(int folder, const char *name, const FileVersion *version) {
     AUTO_ARENA Arena *arena = arena_new();
     struct stat status;
     const char *target = NULL;
@@ -29,14 +29,14 @@ static bool holds(int folder, const char *name, const Version *version) {
            workspace_time_of(status.st_mtim) == version->modified_ns;
 }
 
-/* Sets `landed` if the change has been made already. */
-static Result compare(int root, int parent, const Leases *leases, LandingItem *item) {
+/* Sets `applied` if the change has been made already. */
+static Result compare(int root, int parent, const WriteLeases *leases, ChangeItem *item) {
     AUTO_ARENA Arena *arena = arena_new();
-    const Change *change = &item->change;
+    const FileChange *change = &item->change;
     const char *name = path_base(change->path);
     int fd = leases_file(leases, name);
     struct stat status;
-    Version found;
+    FileVersion found;
     if (fd < 0) {
         TRY(version_read(arena, parent, name, &found));
         if (version_is(&found, ENTRY_FILE)) /* it has come since the leases were taken */
@@ -55,13 +55,13 @@ static Result compare(int root, int parent, const Leases *leases, LandingItem *i
         faccessat(root, change->draft, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         return edited();
     /* A folder in the place of a file that was to go is the one that the same journal made. */
-    item->landed =
+    item->applied =
         version_alike(&found, &change->after) || (!change->after.present && version_is(&found, ENTRY_FOLDER));
-    return item->landed || version_equal(&found, &change->before) ? ok() : edited();
+    return item->applied || version_equal(&found, &change->before) ? ok() : edited();
 }
 
 /* The same call with `back` set undoes it. */
-static Result swap(int root, int parent, const Change *change, bool back) {
+static Result swap(int root, int parent, const FileChange *change, bool back) {
     AUTO_CLOSE int hiding = -1;
     TRY(parent_open(root, change->draft, false, &hiding));
     const char *name = path_base(change->path), *hidden = path_base(change->draft);
@@ -82,14 +82,14 @@ static Result swap(int root, int parent, const Change *change, bool back) {
     return moved.reason == REASON_CONFLICT || moved.reason == REASON_NOT_FOUND ? edited() : moved;
 }
 
-void place_take_back(int root, LandingItem *item) {
+void place_take_back(int root, ChangeItem *item) {
     AUTO_CLOSE int parent = -1;
-    if (item->landed && succeeded(parent_open(root, item->change.path, false, &parent)))
-        item->landed = failed(swap(root, parent, &item->change, true));
+    if (item->applied && succeeded(parent_open(root, item->change.path, false, &parent)))
+        item->applied = failed(swap(root, parent, &item->change, true));
 }
 
 /* An editor saves by renaming over a file, which no lease prevents. */
-static Result displaced_check(int root, const Change *change) {
+static Result displaced_check(int root, const FileChange *change) {
     AUTO_CLOSE int hiding = -1;
     TRY(parent_open(root, change->draft, false, &hiding));
     const char *hidden = path_base(change->draft);
@@ -97,13 +97,13 @@ static Result displaced_check(int root, const Change *change) {
     return !there || holds(hiding, hidden, &change->before) ? ok() : edited();
 }
 
-Result place_family(int root, LandingItem *const *members, size_t count, bool trial) {
+Result place_family(int root, ChangeItem *const *members, size_t count, bool trial) {
     AUTO_CLOSE int parent = -1;
     Result opened =
         parent_open(root, members[0]->change.path, !trial && members[0]->change.after.present, &parent);
     if (failed(opened) && !members[0]->change.after.present && opened.reason != REASON_INTERNAL) {
         for (size_t i = 0; i < count; i++)
-            members[i]->landed = true; /* with the folder that they were in */
+            members[i]->applied = true; /* with the folder that they were in */
         return ok();
     }
     if (failed(opened) && opened.reason != REASON_INTERNAL)
@@ -112,17 +112,17 @@ Result place_family(int root, LandingItem *const *members, size_t count, bool tr
     TRY(opened);
     if (trial && faccessat(parent, ".", W_OK, AT_EACCESS) < 0)
         return fail_to_change("cannot change its folder");
-    AUTO_LEASES Leases leases = LEASES_NONE;
+    AUTO_LEASES WriteLeases leases = LEASES_NONE;
     TRY(leases_take(parent, path_base(members[0]->family), &leases));
     for (size_t i = 0; i < count; i++)
         TRY(compare(root, parent, &leases, members[i]));
     Result placed = ok();
     for (size_t i = 0; i < count && !trial && succeeded(placed); i++) {
-        LandingItem *item = members[i];
-        if (item->landed)
+        ChangeItem *item = members[i];
+        if (item->applied)
             continue;
         placed = swap(root, parent, &item->change, false);
-        item->landed = item->moved = succeeded(placed);
+        item->applied = item->moved = succeeded(placed);
         if (item->moved && item->change.before.present)
             placed = displaced_check(root, &item->change);
     }
@@ -135,16 +135,16 @@ Result place_family(int root, LandingItem *const *members, size_t count, bool tr
     return placed;
 }
 
-Result place_alone(int root, LandingItem *item) {
-    const Change *change = &item->change;
+Result place_alone(int root, ChangeItem *item) {
+    const FileChange *change = &item->change;
     const char *name = path_base(change->path);
     AUTO_CLOSE int parent = -1;
     Result opened = parent_open(root, change->path, !change->before.present, &parent);
     if (!change->after.present) {
-        item->landed = failed(opened)
-                           ? opened.reason != REASON_INTERNAL
+        item->applied =
+            failed(opened) ? opened.reason != REASON_INTERNAL
                            : unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno == ENOENT || errno == ENOTDIR;
-        return item->landed ? ok() : fail(REASON_CONFLICT, "the person has files in it");
+        return item->applied ? ok() : fail(REASON_CONFLICT, "the person has files in it");
     }
     if (failed(opened))
         return opened.reason == REASON_INTERNAL ? opened : fail(REASON_CONFLICT, "%s", opened.message);
@@ -157,22 +157,22 @@ Result place_alone(int root, LandingItem *item) {
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno == EACCES ? fail_to_change("cannot read it") : edited();
-    Version found = version_of_status(&status);
+    FileVersion found = version_of_status(&status);
     found.hash = change->before.hash;
     bool as_expected = found.size == change->before.size && version_equal(&found, &change->before);
     if (change->after.kind == ENTRY_FOLDER) {
         item->moved |= as_expected;
-        item->landed = version_is(&found, ENTRY_FOLDER);
+        item->applied = version_is(&found, ENTRY_FOLDER);
     } else if (as_expected) {
         TRY(version_stamp_on(fd, &change->after));
-        item->landed = true;
+        item->applied = true;
     } else {
-        item->landed = version_equal(&found, &change->after);
+        item->applied = version_equal(&found, &change->after);
     }
-    return item->landed ? ok() : edited();
+    return item->applied ? ok() : edited();
 }
 
-void place_finish_folder(int root, LandingItem *item) {
+void place_finish_folder(int root, ChangeItem *item) {
     if (!item->moved || !version_is(&item->change.after, ENTRY_FOLDER))
         return;
     Result finished = folder_stamp(root, item->change.path, &item->change.after);
@@ -181,14 +181,14 @@ void place_finish_folder(int root, LandingItem *item) {
 }
 
 /* Under a name that tells of its content, so that the same version is saved once. */
-static const char *save_beside(Arena *arena, int root, int hiding, const Change *change) {
+static const char *save_beside(Arena *arena, int root, int hiding, const FileChange *change) {
     const char *hidden = path_base(change->draft), *place = change->path;
     AUTO_CLOSE int parent = -1;
     if (failed(parent_open(root, place, false, &parent))) {
         place = change->draft + (text_starts_with(change->draft, "./") ? 2 : 0);
         parent = fcntl(hiding, F_DUPFD_CLOEXEC, 0);
     }
-    Version saved, taken;
+    FileVersion saved, taken;
     ignore(version_read(arena, hiding, hidden, &saved)); /* the name then tells nothing */
     Bytes stem = bytes_slice(bytes_of(path_base(change->path)), 0, CONFLICT_STEM_MAX);
     stem.size = utf8_whole_prefix(stem);
@@ -206,23 +206,23 @@ static const char *save_beside(Arena *arena, int root, int hiding, const Change 
     return text_format(arena, "%.*s%s", (int)(path_base(place) - place), place, name);
 }
 
-void place_clear_draft(Arena *arena, int root, LandingItem *item) {
-    const Change *change = &item->change;
+void place_clear_draft(Arena *arena, int root, ChangeItem *item) {
+    const FileChange *change = &item->change;
     AUTO_CLOSE int hiding = -1;
-    if (!change->draft || (item->moved && item->landed && !change->before.present) ||
+    if (!change->draft || (item->moved && item->applied && !change->before.present) ||
         failed(parent_open(root, change->draft, false, &hiding)))
         return;
     const char *hidden = path_base(change->draft);
     if (faccessat(hiding, hidden, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         return;
-    AUTO_LEASES Leases leases = LEASES_NONE;
+    AUTO_LEASES WriteLeases leases = LEASES_NONE;
     bool spare = false;
-    if (landing_needs_content(item) && !item->staged)
+    if (changeset_needs_content(item) && !item->staged)
         spare = true;
     else if (holds(hiding, hidden, &change->after) && !holds(hiding, hidden, &change->before))
-        spare = item->landed || change->after.kind == ENTRY_LINK;
+        spare = item->applied || change->after.kind == ENTRY_LINK;
     else
-        spare = item->landed && succeeded(leases_take(hiding, hidden, &leases)) &&
+        spare = item->applied && succeeded(leases_take(hiding, hidden, &leases)) &&
                 holds(hiding, hidden, &change->before);
     if (spare) {
         unlinkat(hiding, hidden, 0);

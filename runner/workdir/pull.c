@@ -1,8 +1,7 @@
 #include "lib/base/clock.h"
-#include "runner/fetching.h"
 #include "runner/outputs.h"
 #include "runner/uploads.h"
-#include "runner/workdir/landing.h"
+#include "runner/workdir/changeset.h"
 #include "runner/workdir/lease.h"
 #include "runner/workdir/sync.h"
 
@@ -11,7 +10,7 @@
 typedef struct {
     Workdir *workdir;
     Arena *arena;
-    Landing landing;
+    ChangeSet set;
     Map *planned; /* the last item of each path */
     Map *leaving; /* the files that the agent removed, by content */
     size_t narrowed;
@@ -23,9 +22,9 @@ static void withhold(Pull *pull, const Tracked *tracked, FilterVerdict verdict) 
     Workdir *workdir = pull->workdir;
     if (tracked->told || !tracked->remote.present || tracked->remote.kind == ENTRY_FOLDER)
         return;
-    landing_strand(&pull->landing, tracked->remote.hash);
+    changeset_strand(&pull->set, tracked->remote.hash);
     bool expected = verdict == FILTER_BULK || verdict == FILTER_TOOLING;
-    pull->landing.incomplete |= !expected;
+    pull->set.incomplete |= !expected;
     const char *part = filter_withheld_part(pull->arena, &workdir->filter, tracked->path);
     const char *key = text_format(pull->arena, "/%s", part);
     /* Python writes these by itself, and nobody misses them. */
@@ -51,7 +50,7 @@ static bool person_changed_family(Pull *pull, const Tracked *tracked) {
     return false;
 }
 
-static LandingItem *item_add(Pull *pull, Tracked *tracked, Version after) {
+static ChangeItem *item_add(Pull *pull, Tracked *tracked, FileVersion after) {
     const Tracked *moved = after.present ? map_get(pull->leaving, hash_bytes(&after.hash)) : NULL;
     if (after.present)
         after.mode =
@@ -67,7 +66,7 @@ static LandingItem *item_add(Pull *pull, Tracked *tracked, Version after) {
             pull->workdir,
             "Permissions are never widened in the person's folder, so output/%s has mode %04o there.",
             tracked->path, (unsigned)after.mode);
-    LandingItem *item = landing_add(&pull->landing, tracked->path, tracked->local, after, tracked);
+    ChangeItem *item = changeset_add(&pull->set, tracked->path, tracked->local, after, tracked);
     item->stamp = tracked->stamp;
     map_put(pull->planned, bytes_of(tracked->path), item);
     return item;
@@ -87,9 +86,9 @@ static void plan(Pull *pull, Tracked *tracked) {
                              : version_alike(&tracked->remote, &tracked->agreed_remote))) {
         tracked_person_wins(tracker, tracked);
     } else {
-        LandingItem *item = item_add(pull, tracked, tracked->remote);
+        ChangeItem *item = item_add(pull, tracked, tracked->remote);
         if (!same_content && person_changed_family(pull, tracked))
-            landing_refuse(&pull->landing, item, fail(REASON_CONFLICT, "the person changed it too"));
+            changeset_refuse(&pull->set, item, fail(REASON_CONFLICT, "the person changed it too"));
     }
 }
 
@@ -98,68 +97,68 @@ static void folders_plan(Pull *pull, const char *path) {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         Bytes name = {path, (size_t)(slash - path)};
         const Tracked *known = map_get(pull->workdir->tracker.all, name);
-        LandingItem *item = map_get(pull->planned, name);
+        ChangeItem *item = map_get(pull->planned, name);
         bool gives_way = item && !item->change.after.present && !item->refusal;
         if (!gives_way && (item || (known && known->local.present)))
             continue;
         Tracked *folder = tracker_get(&pull->workdir->tracker, text_from(pull->arena, name));
-        Version made = version_is(&folder->remote, ENTRY_FOLDER)
-                           ? folder->remote
-                           : (Version){true, ENTRY_FOLDER, .mode = WORKSPACE_MODE_FOLDER};
-        made.mode = version_mode_allowed(&made, &(Version){0});
+        FileVersion made = version_is(&folder->remote, ENTRY_FOLDER)
+                               ? folder->remote
+                               : (FileVersion){true, ENTRY_FOLDER, .mode = WORKSPACE_MODE_FOLDER};
+        made.mode = version_mode_allowed(&made, &(FileVersion){0});
         made.modified_ns = wall_ns();
         if (gives_way && item->change.before.kind == ENTRY_FOLDER) /* only its entry is gone */
             item->change.after = item->change.before;
         else
             map_put(pull->planned, name,
-                    landing_add(&pull->landing, folder->path, (Version){0}, made, folder));
+                    changeset_add(&pull->set, folder->path, (FileVersion){0}, made, folder));
     }
 }
 
-static Result fetch(Pull *pull, LandingItem *item, const Arrival *arrival) {
+static Result fetch(Pull *pull, ChangeItem *item, const OutputContent *content) {
     const Tracked *tracked = item->owner;
     AUTO_CLOSE int fd = -1;
-    TRY(landing_stage(&pull->landing, item, &fd));
-    Result fetched = arrival_write(arrival, fd);
+    TRY(changeset_stage(&pull->set, item, &fd));
+    Result fetched = output_write(content, fd);
     if (fetched.reason == REASON_NOT_FOUND || fetched.reason == REASON_INVALID_REQUEST)
         fetched.reason = REASON_HASH_MISMATCH; /* it is no longer a file */
     TRY(fetched);
     if (filter_hides_content(&pull->workdir->filter, tracked->path, fd))
         return fail(REASON_PATH_NOT_WRITABLE, "files that hold a private key are not shared");
-    return landing_staged(&pull->landing, item, fd);
+    return changeset_staged(&pull->set, item, fd);
 }
 
-static Result stage(void *context, size_t index, const Arrival *arrival) {
+static Result stage(void *context, size_t index, const OutputContent *content) {
     Pull *pull = context;
-    LandingItem *item = pull->landing.items.items[index];
-    Result staged = fetch(pull, item, arrival);
+    ChangeItem *item = pull->set.items.items[index];
+    Result staged = fetch(pull, item, content);
     if (!failure_concerns_one_file(staged))
         return staged;
     item->refusal = NULL; /* this is the graver news */
-    landing_refuse(&pull->landing, item, staged);
-    landing_discard(&pull->landing, item);
+    changeset_refuse(&pull->set, item, staged);
+    changeset_discard(&pull->set, item);
     return ok();
 }
 
-/* In the places of the landing's items. */
+/* In the places of the set's items. */
 static Outputs contents_needed(const Pull *pull) {
     Outputs needed = {0};
-    for (size_t i = 0; i < pull->landing.items.count; i++) {
-        const LandingItem *item = pull->landing.items.items[i];
+    for (size_t i = 0; i < pull->set.items.count; i++) {
+        const ChangeItem *item = pull->set.items.items[i];
         const Tracked *tracked = item->owner;
         PUSH(pull->arena, &needed,
-             landing_needs_content(item) ? (Output){tracked->path, tracked->remote} : (Output){0});
+             changeset_needs_content(item) ? (Output){tracked->path, tracked->remote} : (Output){0});
     }
     return needed;
 }
 
 /* False if each side keeps its own version. */
-static bool settle(Pull *pull, const LandingItem *item) {
+static bool settle(Pull *pull, const ChangeItem *item) {
     Workdir *workdir = pull->workdir;
     Tracker *tracker = &workdir->tracker;
     Tracked *tracked = item->owner;
-    const Change *change = &item->change;
-    if (item->landed) {
+    const FileChange *change = &item->change;
+    if (item->applied) {
         tracked_set_local(tracker, tracked, change->after, (Stamp){0});
         if (version_alike(&tracked->local, &tracked->remote))
             tracked_agree(tracker, tracked);
@@ -181,8 +180,8 @@ static bool settle(Pull *pull, const LandingItem *item) {
                      "Conflict: the person's version of output/%s stands, because %s. The agent's is saved "
                      "in their folder as %s",
                      tracked->path, item->refusal->message, item->saved_as);
-    else if (pull->landing.transient || (change->after.present && (item->refusal->reason != REASON_CONFLICT ||
-                                                                   landing_needs_content(item))))
+    else if (pull->set.transient || (change->after.present && (item->refusal->reason != REASON_CONFLICT ||
+                                                               changeset_needs_content(item))))
         return false;
     else if (!item->held)
         workdir_note(workdir, "Conflict: the person's version of output/%s stands, because %s.%s",
@@ -196,8 +195,8 @@ static void settle_all(Pull *pull) {
     Workdir *workdir = pull->workdir;
     size_t held = 0;
     const char *example = NULL;
-    for (size_t i = 0; i < pull->landing.items.count; i++) {
-        const LandingItem *item = pull->landing.items.items[i];
+    for (size_t i = 0; i < pull->set.items.count; i++) {
+        const ChangeItem *item = pull->set.items.items[i];
         Tracked *tracked = item->owner;
         if (item->held && !item->change.after.present && !tracked->told && held++ == 0)
             example = tracked->path;
@@ -207,7 +206,7 @@ static void settle_all(Pull *pull) {
             workdir_note_failure(workdir, tracked->path, "to", *item->refusal);
         tracked->told = true;
         /* A full disk may have room next time. Anything else waits until a side changes. */
-        if (!pull->landing.transient)
+        if (!pull->set.transient)
             map_remove(workdir->tracker.due, bytes_of(tracked->path));
     }
     if (held > 0)
@@ -216,12 +215,12 @@ static void settle_all(Pull *pull) {
             "Since not all of the changes could be copied, nothing was removed from the person's folder: "
             "output/%s%s is there still, %s.",
             example, held > 1 ? text_format(pull->arena, ", with %zu more,", held - 1) : "",
-            pull->landing.transient ? "until they can be" : "and is back in the workspace");
+            pull->set.transient ? "until they can be" : "and is back in the workspace");
 }
 
-Result workdir_pull(Workdir *workdir, Run *run) {
+Result workdir_pull(Workdir *workdir, HeldRun *run) {
     AUTO_ARENA Arena *arena = arena_new();
-    Pull pull = {workdir, arena, landing_new(arena, &workdir->history, &workdir->link_rule, true),
+    Pull pull = {workdir, arena, changeset_new(arena, &workdir->history, &workdir->link_rule, true),
                  map_new_in(arena), map_new_in(arena)};
     LIST(Tracked *) changed = {0};
     for (MapCursor at = {0}; map_next(workdir->tracker.due, &at);) {
@@ -239,16 +238,16 @@ Result workdir_pull(Workdir *workdir, Run *run) {
             (tracked->shared || map_get(pull.planned, bytes_of(tracked->path))))
             sensitive_mark(&workdir->sensitive, tracked->path, tracked->remote.hash);
     }
-    for (size_t i = 0, count = pull.landing.items.count; i < count; i++)
-        if (pull.landing.items.items[i]->change.after.present)
-            folders_plan(&pull, pull.landing.items.items[i]->change.path);
+    for (size_t i = 0, count = pull.set.items.count; i < count; i++)
+        if (pull.set.items.items[i]->change.after.present)
+            folders_plan(&pull, pull.set.items.items[i]->change.path);
     TRY(sensitive_save(&workdir->sensitive));
-    Result staged = fetch_each(run, contents_needed(&pull), stage, &pull);
+    Result staged = outputs_fetch_each(run, contents_needed(&pull), stage, &pull);
     if (failed(staged)) {
-        landing_abandon(&pull.landing);
+        changeset_abandon(&pull.set);
         return staged;
     }
-    Result committed = pull.landing.items.count > 0 ? landing_commit(&pull.landing) : ok();
+    Result committed = pull.set.items.count > 0 ? changeset_commit(&pull.set) : ok();
     for (size_t i = 0; i < changed.count; i++)
         if (!map_get(pull.planned, bytes_of(changed.items[i]->path)) &&
             tracked_changed_by_agent(changed.items[i]))
@@ -256,5 +255,5 @@ Result workdir_pull(Workdir *workdir, Run *run) {
     settle_all(&pull);
     TRY(committed);
     /* A refusal may mean that the folder is not as it was last seen. */
-    return pull.landing.incomplete ? scan_folder(&workdir->scan, true) : ok();
+    return pull.set.incomplete ? scan_folder(&workdir->scan, true) : ok();
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static Result upload_ended(void *context, const Upload *upload, Result outcome) {
+static Result upload_ended(void *context, const UploadEntry *upload, Result outcome) {
     Workdir *workdir = context;
     Tracked *tracked = upload->owner;
     if (failed(outcome) && !failure_concerns_one_file(outcome))
@@ -27,7 +27,7 @@ static Result upload_ended(void *context, const Upload *upload, Result outcome) 
     return ok();
 }
 
-static Upload upload_of(Workdir *workdir, Arena *arena, Tracked *tracked) {
+static UploadEntry upload_of(Workdir *workdir, Arena *arena, Tracked *tracked) {
     bool sensitive =
         tracked->local.present && tracked->local.kind != ENTRY_FOLDER &&
         (tracked->sensitive || sensitive_has(&workdir->sensitive, tracked->path, tracked->local.hash));
@@ -35,12 +35,12 @@ static Upload upload_of(Workdir *workdir, Arena *arena, Tracked *tracked) {
         sensitive_mark(&workdir->sensitive, tracked->path, tracked->local.hash);
     if (!tracked->local.present)
         sensitive_unmark(&workdir->sensitive, tracked->path);
-    return (Upload){text_format(arena, "output/%s", tracked->path),
-                    tracked->local,
-                    workdir->history.root,
-                    tracked->path,
-                    .sensitive = sensitive,
-                    .owner = tracked};
+    return (UploadEntry){text_format(arena, "output/%s", tracked->path),
+                         tracked->local,
+                         workdir->history.root,
+                         tracked->path,
+                         .sensitive = sensitive,
+                         .owner = tracked};
 }
 
 /* With a folder that the person removed goes what only the workspace had in it, such as a cache. */
@@ -57,7 +57,7 @@ static void leftovers_add(Workdir *workdir, Arena *arena, const Map *removed, Up
     }
 }
 
-Result workdir_push(Workdir *workdir, Run *run, bool *sent) {
+Result workdir_push(Workdir *workdir, HeldRun *run, bool *sent) {
     AUTO_ARENA Arena *arena = arena_new();
     Tracker *tracker = &workdir->tracker;
     Uploads uploads = {0};

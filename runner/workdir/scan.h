@@ -4,8 +4,15 @@
 
 #include "runner/workdir/filter.h"
 #include "runner/workdir/history.h"
-#include "runner/workdir/notifier.h"
 #include "runner/workdir/tracked.h"
+
+/* Has the kernel say which files of a folder have changed, so that a large one need not be looked through for
+ * each op. Whenever it cannot say for certain, the answer is to look at everything. */
+typedef struct {
+    int fd;
+    Map *folders;  /* their paths, by watch */
+    bool complete; /* every folder is watched */
+} Notifier;
 
 typedef struct {
     const History *history;

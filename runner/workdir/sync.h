@@ -3,9 +3,9 @@
 
 #include "runner/links.h"
 #include "runner/run.h"
-#include "runner/workdir/line.h"
 #include "runner/workdir/scan.h"
 #include "runner/workdir/sensitive.h"
+#include "runner/workdir/state.h"
 
 typedef struct Workdir {
     Arena *arena;
@@ -14,11 +14,11 @@ typedef struct Workdir {
     LinkRule link_rule;
     Tracker tracker;
     Scan scan;
-    RunLine line;
+    SyncState state;
     Sensitive sensitive;
     Semaphore syncing;
     int64_t listed;     /* the version of the run's workspace that `remote` describes; -1 for none */
-    bool partly_listed; /* `remote` came from the line, which lacks the names that are not shared */
+    bool partly_listed; /* `remote` came from the saved state, which lacks the names that are not shared */
     struct {
         const char *run; /* that the present one continues, until it has been asked how it ended */
         int64_t reached; /* the version that it had at least */
@@ -33,7 +33,8 @@ void workdir_note(Workdir *workdir, const char *format, ...) PRINTF(2);
 void workdir_note_failure(Workdir *workdir, const char *path, const char *direction, Result why);
 
 /* These go through the tracker's due paths, and yield. */
-/* Lands the agent's changes. hash_mismatch, with nothing changed, if the workspace has moved on meanwhile. */
-MUST_USE Result workdir_pull(Workdir *workdir, Run *run);
+/* Applies the agent's changes. hash_mismatch, with nothing changed, if the workspace has moved on meanwhile.
+ */
+MUST_USE Result workdir_pull(Workdir *workdir, HeldRun *run);
 /* Uploads the person's changes. *sent says whether there were any. */
-MUST_USE Result workdir_push(Workdir *workdir, Run *run, bool *sent);
+MUST_USE Result workdir_push(Workdir *workdir, HeldRun *run, bool *sent);

@@ -24,7 +24,7 @@ Tracked *tracker_get(Tracker *tracker, const char *path) {
     return tracked;
 }
 
-Version tracker_keep(Tracker *tracker, Version version) {
+FileVersion tracker_keep(Tracker *tracker, FileVersion version) {
     if (!version.target)
         return version;
     char *kept = map_get(tracker->targets, bytes_of(version.target));
@@ -49,7 +49,7 @@ static void enlist(Map *list, Tracked *tracked) {
     map_put(list, bytes_of(tracked->path), tracked);
 }
 
-void tracked_set_local(Tracker *tracker, Tracked *tracked, Version local, Stamp stamp) {
+void tracked_set_local(Tracker *tracker, Tracked *tracked, FileVersion local, Stamp stamp) {
     if (!version_equal(&local, &tracked->local))
         enlist(tracker->due, tracked);
     if (stamp.inode && !IDENTICAL(&stamp, &tracked->stamp))
@@ -58,7 +58,7 @@ void tracked_set_local(Tracker *tracker, Tracked *tracked, Version local, Stamp 
     tracked->stamp = stamp;
 }
 
-void tracked_set_remote(Tracker *tracker, Tracked *tracked, Version remote) {
+void tracked_set_remote(Tracker *tracker, Tracked *tracked, FileVersion remote) {
     if (!version_equal(&remote, &tracked->remote)) {
         enlist(tracker->due, tracked);
         tracked->told = false;

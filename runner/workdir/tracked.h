@@ -6,10 +6,10 @@
 
 typedef struct {
     const char *path;
-    Version local;
-    Version remote;
-    Version agreed_local;
-    Version agreed_remote;
+    FileVersion local;
+    FileVersion remote;
+    FileVersion agreed_local;
+    FileVersion agreed_remote;
     Stamp stamp;    /* of the file when `local` was read */
     bool shared;    /* its name is known to pass the filter */
     bool sensitive; /* in the workspace */
@@ -30,12 +30,12 @@ typedef struct {
 void tracker_init(Arena *arena, Tracker *tracker);
 Tracked *tracker_get(Tracker *tracker, const char *path); /* adds it if need be */
 /* A copy whose target lasts as long as the tracker. */
-Version tracker_keep(Tracker *tracker, Version version);
+FileVersion tracker_keep(Tracker *tracker, FileVersion version);
 /* Frees it if neither side has or had it. */
 void tracker_tidy(Tracker *tracker, Tracked *tracked);
 
-void tracked_set_local(Tracker *tracker, Tracked *tracked, Version local, Stamp stamp);
-void tracked_set_remote(Tracker *tracker, Tracked *tracked, Version remote);
+void tracked_set_local(Tracker *tracker, Tracked *tracked, FileVersion local, Stamp stamp);
+void tracked_set_remote(Tracker *tracker, Tracked *tracked, FileVersion remote);
 void tracked_agree(Tracker *tracker, Tracked *tracked);
 /* Counts the agent's change as dealt with, so that the person's version goes into the workspace. */
 void tracked_person_wins(Tracker *tracker, Tracked *tracked);

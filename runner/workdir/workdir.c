@@ -2,7 +2,7 @@
 
 #include "runner/outputs.h"
 #include "runner/streams.h"
-#include "runner/workdir/landing.h"
+#include "runner/workdir/changeset.h"
 #include "runner/workdir/sync.h"
 
 #include <stdarg.h>
@@ -15,47 +15,45 @@ static void notes_free(void *workdir) {
     arena_free(((Workdir *)workdir)->notes_arena);
 }
 
-/* A full disk must not stop the agent's work: the line then lags, which is safe. */
-static void line_record(Workdir *workdir) {
-    Result saved = line_save(&workdir->line, &workdir->tracker);
+/* A full disk must not stop the agent's work: the saved state then lags, which is safe. */
+static void state_record(Workdir *workdir) {
+    Result saved = state_save(&workdir->state, &workdir->tracker);
     if (failed(saved))
         notice("--workdir: %s", saved.message);
 }
 
-/* No sync is under way: a session moves to its next run only while nobody is in the last. */
-static void run_begun(void *context, const Run *run) {
+/* No sync is under way: a chain moves to its next run only while nobody is in the last. */
+static void run_begun(void *context, const HeldRun *run) {
     Workdir *workdir = context;
-    if (!run->from_run || !text_equal(run->from_run, workdir->line.run)) {
-        line_forget(&workdir->line, &workdir->tracker);
+    if (!run->from_run || !text_equal(run->from_run, workdir->state.run)) {
+        state_forget(&workdir->state, &workdir->tracker);
         workdir->previous.run = NULL;
     } else if (workdir->previous.run) {
         workdir->previous.listed = -1;
     } else {
-        workdir->previous.run = workdir->line.run;
-        workdir->previous.reached = workdir->line.version;
+        workdir->previous.run = workdir->state.run;
+        workdir->previous.reached = workdir->state.version;
         workdir->previous.listed = workdir->listed;
     }
-    workdir->listed = workdir->line.settled = -1;
-    line_move(&workdir->line, run->id, 0);
-    line_record(workdir);
+    workdir->listed = workdir->state.settled = -1;
+    state_move(&workdir->state, run->id, 0);
+    state_record(workdir);
 }
 
 Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, RunOrder *order,
                     Workdir **workdir) {
     Workdir *opened = NEW(arena, Workdir);
-    *opened = (Workdir){arena, .filter.includes = options->includes, .announced = map_new_in(arena),
-                        .notes_arena = arena_new()};
+    *opened = (Workdir){arena, .filter = {.includes = options->includes, .excludes = options->excludes},
+                        .announced = map_new_in(arena), .notes_arena = arena_new()};
     arena_defer(arena, notes_free, opened);
     History *history = &opened->history;
     TRY(history_open(arena, options->history, options->workdir, history));
-    TRY(directory_make(history->shelf, 0700));
+    TRY(directory_make(history->store, 0700));
     TRY(history_prune(history));
     tracker_init(arena, &opened->tracker);
     scan_init(arena, history, &opened->filter, &opened->tracker, &opened->scan);
     sensitive_init(arena, history, &opened->sensitive);
     opened->link_rule = (LinkRule){history->root, filter_allows, &opened->filter};
-    for (size_t i = 0; i < options->excludes.count; i++)
-        PUSH(arena, &opened->filter.excludes, options->excludes.items[i]);
     const char *ours[] = {history->base, options->listen_token_file, options->bootstrap_token_file};
     for (size_t i = 0; i < COUNT(ours); i++) {
         const char *pattern = ours[i] ? filter_pattern_for(arena, options->workdir, ours[i]) : NULL;
@@ -63,11 +61,11 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
             PUSH(arena, &opened->filter.excludes, pattern);
     }
     Texts whose = TEXTS(seal->org, seal->specialist, options->on_behalf_of);
-    TRY(line_open(arena, history, whose, &opened->filter, options->fresh, &opened->tracker, &opened->line));
-    opened->listed = opened->line.settled;
+    TRY(state_open(arena, history, whose, &opened->filter, options->fresh, &opened->tracker, &opened->state));
+    opened->listed = opened->state.settled;
     opened->partly_listed = true;
     if (!options->from_run) {
-        order->from_run = opened->line.run;
+        order->from_run = opened->state.run;
         order->or_afresh = true;
     }
     order->begun = run_begun;
@@ -140,7 +138,7 @@ void workdir_take_notes(Workdir *workdir, const Json *line, Arena *arena, Texts 
 
 /* If the last run ended as we know it, so does this one begin. If the gateway's database was restored from a
  * backup, what the run lacks was not removed by the agent. */
-static Result previous_check(Workdir *workdir, Run *run) {
+static Result previous_check(Workdir *workdir, HeldRun *run) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *state = NULL;
     RemoteCall call = {
@@ -151,14 +149,14 @@ static Result previous_check(Workdir *workdir, Run *run) {
         TRY(shown);
     int64_t version = json_int_or(json_find(state, "/workspace/version"), -1);
     if (version < workdir->previous.reached)
-        line_forget(&workdir->line, &workdir->tracker);
+        state_forget(&workdir->state, &workdir->tracker);
     else if (version == workdir->previous.listed)
         workdir->listed = run->first_version;
     workdir->previous.run = NULL;
     return ok();
 }
 
-static Result remote_read(Workdir *workdir, Run *run) {
+static Result remote_read(Workdir *workdir, HeldRun *run) {
     AUTO_ARENA Arena *arena = arena_new();
     Tracker *tracker = &workdir->tracker;
     int64_t version = 0;
@@ -167,12 +165,12 @@ static Result remote_read(Workdir *workdir, Run *run) {
                                         : outputs_changed(run, arena, workdir->listed, &version, &outputs);
     if (listed.reason != REASON_TOO_LARGE)
         TRY(listed);
-    bool went_back = version < workdir->line.version;
+    bool went_back = version < workdir->state.version;
     bool whole = workdir->listed < 0 || failed(listed) || went_back;
     if (whole)
         TRY(outputs_list(run, arena, version, &outputs));
     if (went_back)
-        line_forget(&workdir->line, tracker);
+        state_forget(&workdir->state, tracker);
     for (MapCursor at = {0}; whole && map_next(tracker->all, &at);)
         ((Tracked *)at.value)->seen = false;
     for (size_t i = 0; i < outputs.count; i++) {
@@ -183,10 +181,10 @@ static Result remote_read(Workdir *workdir, Run *run) {
     }
     for (MapCursor at = {0}; whole && map_next(tracker->all, &at);)
         if (!((Tracked *)at.value)->seen)
-            tracked_set_remote(tracker, at.value, (Version){0});
+            tracked_set_remote(tracker, at.value, (FileVersion){0});
     workdir->listed = version;
     workdir->partly_listed &= !whole;
-    line_move(&workdir->line, run->id, version);
+    state_move(&workdir->state, run->id, version);
     return ok();
 }
 
@@ -200,7 +198,7 @@ static bool person_removed_a_folder(const Tracker *tracker) {
     return false;
 }
 
-static Result look_at_both(Workdir *workdir, Run *run) {
+static Result look_at_both(Workdir *workdir, HeldRun *run) {
     TRY(remote_read(workdir, run));
     TRY(scan_folder(&workdir->scan, false));
     if (!workdir->partly_listed || !person_removed_a_folder(&workdir->tracker))
@@ -219,8 +217,8 @@ static bool is_settled(const Workdir *workdir) {
     return true;
 }
 
-static Result sync_locked(Workdir *workdir, Run *run) {
-    TRY(landing_recover(&workdir->history, &workdir->link_rule));
+static Result sync_locked(Workdir *workdir, HeldRun *run) {
+    TRY(changeset_recover(&workdir->history, &workdir->link_rule));
     TRY(sensitive_refresh(&workdir->sensitive));
     if (workdir->previous.run)
         TRY(previous_check(workdir, run));
@@ -238,26 +236,26 @@ static Result sync_locked(Workdir *workdir, Run *run) {
     int64_t version = workdir->listed;
     if (sent)
         TRY(outputs_version(run, &version));
-    line_move(&workdir->line, run->id, version);
+    state_move(&workdir->state, run->id, version);
     return ok();
 }
 
-static Result sync_alone(Workdir *workdir, Run *run) {
+static Result sync_alone(Workdir *workdir, HeldRun *run) {
     AUTO_CLOSE int lock = -1;
     TRY(history_check_folder(&workdir->history));
     TRY(history_lock(&workdir->history, run->runner->loop, &run->abort.cancelled, &lock));
     bool first = workdir->previous.run || workdir->listed < 0;
     Result synced = sync_locked(workdir, run);
-    RunLine *line = &workdir->line;
-    if (failed(synced) || line->version != workdir->listed)
-        line->settled = -1;
-    else if (line->head_unsaved || map_count(workdir->tracker.unsaved) > 0 || first)
-        line->settled = is_settled(workdir) ? line->version : -1;
-    line_record(workdir);
+    SyncState *state = &workdir->state;
+    if (failed(synced) || state->version != workdir->listed)
+        state->settled = -1;
+    else if (state->head_unsaved || map_count(workdir->tracker.unsaved) > 0 || first)
+        state->settled = is_settled(workdir) ? state->version : -1;
+    state_record(workdir);
     return synced;
 }
 
-Result workdir_sync(Workdir *workdir, Run *run) {
+Result workdir_sync(Workdir *workdir, HeldRun *run) {
     semaphore_enter(run->runner->loop, &workdir->syncing, 1);
     Result result = sync_alone(workdir, run);
     semaphore_leave(&workdir->syncing);

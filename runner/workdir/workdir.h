@@ -1,8 +1,8 @@
 /* A person's folder, kept in step with a run's output/. Each path is merged on its own, against what both
  * sides last had. Where both changed it, the person's version stands and the agent's is saved beside it.
  *
- * scan.h looks at the folder, push.c uploads the person's changes, pull.c plans the agent's, and landing.h
- * applies those. line.h carries the state from one server to the next. */
+ * scan.h looks at the folder, push.c uploads the person's changes, pull.c plans the agent's, and changeset.h
+ * applies those. state.h carries the state from one server to the next. */
 #pragma once
 
 #include "runner/options.h"
@@ -15,6 +15,6 @@ MUST_USE Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions
                              Workdir **workdir);
 
 /* Carries changes both ways, or only the agent's once the run has been left. Yields. */
-MUST_USE Result workdir_sync(Workdir *workdir, Run *run);
+MUST_USE Result workdir_sync(Workdir *workdir, HeldRun *run);
 /* Adds what the agent should hear with this result line, such as a conflict or a withheld name. */
 void workdir_take_notes(Workdir *workdir, const Json *line, Arena *arena, Texts *notes);

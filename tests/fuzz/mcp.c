@@ -19,21 +19,21 @@ static Runner *the_runner(void) {
     return &runner;
 }
 
-static bool never(Exchange *exchange) {
+static bool never(McpExchange *exchange) {
     (void)exchange;
     return false;
 }
 
 static void fuzz(Arena *arena, Bytes input) {
-    Run run = {the_runner(), arena, "run_1", .mode = SANDBOX_WORKSPACE_WRITE, .abort.cancelled = true};
+    HeldRun run = {the_runner(), arena, "run_1", .mode = SANDBOX_WORKSPACE_WRITE, .abort.cancelled = true};
     Json *document = NULL;
     require(succeeded(json_parse(arena, BYTES(MANIFEST), &document)));
     require(succeeded(manifest_decode_draft(arena, document, &run.manifest, NULL)));
     run.manifest.manifest_hash = hash_of(BYTES(MANIFEST));
-    Job job = {.session.run = &run};
+    RunnerJob job = {.chain.run = &run};
     McpServer server = {&job, run.runner->loop, &(RunnerOptions){.answer_within_ms = 500},
                         .exchanges = map_new_in(arena), .calls = map_new_in(arena)};
-    Exchange exchange = {&server, arena, "fuzz", .unreachable = never};
+    McpExchange exchange = {&server, arena, "fuzz", .unreachable = never};
     Json *response = mcp_answer(&exchange, input), *again = NULL;
     if (response) {
         require(!json_get(response, "result") != !json_get(response, "error"));

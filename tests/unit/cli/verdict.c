@@ -9,7 +9,7 @@ static Verdict judge(const char *probe, const char *result, const char *control)
     if (!json_get(line, "evidence"))
         json_set(line, "evidence", json("{'exitCode':0,'cleanup':{" CLEAN "}}"));
     const char *inside = NULL;
-    return trial_judge(test_arena(), &(Trial){json("{%s}", probe), line, control, .canary_intact = true},
+    return trial_judge(test_arena(), &(ProbeTrial){json("{%s}", probe), line, control, .canary_intact = true},
                        &inside);
 }
 

@@ -1,7 +1,7 @@
 /* The runner against a stand-in gateway that misbehaves as told. */
 #include "lib/net/server.h"
-#include "runner/delivery.h"
 #include "runner/mcp/content.h"
+#include "runner/outputs.h"
 #include "tests/support/check.h"
 
 #include <fcntl.h>
@@ -48,7 +48,7 @@ static void client_free(void *client) {
     http_client_free(client);
 }
 
-static Run *run_on(Arena *arena, StandIn *gateway) {
+static HeldRun *run_on(Arena *arena, StandIn *gateway) {
     HttpServer *server = NULL;
     assert_ok(http_server_start(
         test_loop(),
@@ -60,15 +60,15 @@ static Run *run_on(Arena *arena, StandIn *gateway) {
     runner->remote = (Remote){test_loop(), client, format("http://127.0.0.1:%d", http_server_port(server)),
                               .patience_ms = MINUTE_MS};
     arena_defer(arena, client_free, client);
-    Run *run = NEW(arena, Run);
-    *run = (Run){.runner = runner, .arena = arena, .id = "run_1"};
+    HeldRun *run = NEW(arena, HeldRun);
+    *run = (HeldRun){.runner = runner, .arena = arena, .id = "run_1"};
     return run;
 }
 
 Test(remote, an_upload_and_a_download_that_break_off_arrive_whole) {
     StandIn gateway = {.failures = 2, .listed = "", .content = "0123456789"};
     AUTO_ARENA Arena *arena = arena_new();
-    Run *run = run_on(arena, &gateway);
+    HeldRun *run = run_on(arena, &gateway);
     AUTO_CLOSE int source = open(write_file(scratch_folder(), "up", "whole"), O_RDONLY);
     assert_ok(run_call(run, arena, (RemoteCall){"PUT", "/files", .upload = &(Transfer){.fd = source}}, NULL));
     cr_assert(gateway.requests == 3 && bytes_is(gateway.uploaded, "whole"));
@@ -84,7 +84,7 @@ Test(remote, an_upload_and_a_download_that_break_off_arrive_whole) {
 Test(remote, a_false_listing_or_false_bytes_write_nothing) {
     StandIn gateway = {.listed = "output/../../escaped", .content = "listed"};
     AUTO_ARENA Arena *arena = arena_new();
-    Run *run = run_on(arena, &gateway);
+    HeldRun *run = run_on(arena, &gateway);
     const char *folder = scratch_folder();
     AUTO_CLOSE int out = open(folder, O_RDONLY | O_DIRECTORY);
     assert_fails(outputs_deliver(run, out), REASON_INVALID_REPLY, "no file under output/");

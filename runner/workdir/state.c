@@ -1,4 +1,4 @@
-#include "runner/workdir/line.h"
+#include "runner/workdir/state.h"
 
 #include "runner/workdir/records.h"
 
@@ -11,25 +11,25 @@
 enum { NAME_DIGITS = 24, SPARE_RECORDS = 1000 };
 
 typedef struct {
-    RunLine *line;
+    SyncState *state;
     Tracker *tracker;
     bool other_flags;
 } Loading;
 
 static void record_take(void *context, const Json *record) {
     Loading *loading = context;
-    RunLine *line = loading->line;
-    line->records++;
+    SyncState *state = loading->state;
+    state->records++;
     /* It holds only as the last record. */
-    line->settled = line->settled_saved =
+    state->settled = state->settled_saved =
         loading->other_flags ? -1 : json_int_or(json_get(record, "settled"), -1);
     if (json_get_text(record, "run")) {
-        line_move(line, json_get_text(record, "run"), json_int_or(json_get(record, "version"), 0));
-        loading->other_flags = !text_equal(json_get_text(record, "flags"), hash_text(line->flags).text);
+        state_move(state, json_get_text(record, "run"), json_int_or(json_get(record, "version"), 0));
+        loading->other_flags = !text_equal(json_get_text(record, "flags"), hash_text(state->flags).text);
     }
     const char *path = json_get_text(record, "path");
     const Json *both = json_get(record, "both");
-    Version local, remote;
+    FileVersion local, remote;
     if (!path || failed(version_decode(record->arena, both ? both : json_get(record, "local"), &local)) ||
         failed(version_decode(record->arena, json_get(record, "remote"), &remote)))
         return;
@@ -42,33 +42,33 @@ static void record_take(void *context, const Json *record) {
     tracker_tidy(loading->tracker, tracked);
 }
 
-static void line_close(void *line) {
-    fd_close(&((RunLine *)line)->fd);
+static void state_close(void *state) {
+    fd_close(&((SyncState *)state)->fd);
 }
 
-static Result files_list(const RunLine *line, Arena *arena, Texts *paths) {
+static Result files_list(const SyncState *state, Arena *arena, Texts *paths) {
     Texts names = {0};
-    TRY(directory_list_at(arena, AT_FDCWD, line->folder, &names));
+    TRY(directory_list_at(arena, AT_FDCWD, state->folder, &names));
     for (size_t i = 0; i < names.count; i++)
-        PUSH(arena, paths, path_join(arena, line->folder, names.items[i]));
+        PUSH(arena, paths, path_join(arena, state->folder, names.items[i]));
     return ok();
 }
 
-Result line_open(Arena *arena, const History *history, Texts whose, const Filter *filter, bool fresh,
-                 Tracker *tracker, RunLine *line) {
+Result state_open(Arena *arena, const History *history, Texts whose, const Filter *filter, bool fresh,
+                  Tracker *tracker, SyncState *state) {
     Hash key = hash_of(bytes_of(texts_join(arena, whose, "\n")));
-    *line = (RunLine){
+    *state = (SyncState){
         arena,
-        text_format(arena, "%s/line-%.*s", history->shelf, NAME_DIGITS, hash_hex(key).text),
+        text_format(arena, "%s/line-%.*s", history->store, NAME_DIGITS, hash_hex(key).text),
         .fd = -1,
         .settled = -1,
         .settled_saved = -1,
         .flags = hash_of(bytes_of(text_format(arena, "%s\n\n%s", texts_join(arena, filter->includes, "\n"),
                                               texts_join(arena, filter->excludes, "\n"))))};
-    arena_defer(arena, line_close, line);
-    TRY(directory_make(line->folder, 0700));
+    arena_defer(arena, state_close, state);
+    TRY(directory_make(state->folder, 0700));
     Texts paths = {0};
-    TRY(files_list(line, arena, &paths));
+    TRY(files_list(state, arena, &paths));
     int64_t newest = INT64_MIN;
     for (size_t i = 0; i < paths.count && !fresh; i++) {
         AUTO_CLOSE int fd = open(paths.items[i], O_RDWR | O_APPEND | O_CLOEXEC);
@@ -77,34 +77,34 @@ Result line_open(Arena *arena, const History *history, Texts whose, const Filter
             workspace_time_of(status.st_mtim) < newest)
             continue;
         newest = workspace_time_of(status.st_mtim);
-        fd_close(&line->fd);
-        line->fd = fd_take(&fd);
-        line->path = paths.items[i];
+        fd_close(&state->fd);
+        state->fd = fd_take(&fd);
+        state->path = paths.items[i];
     }
-    if (line->fd < 0)
+    if (state->fd < 0)
         return ok();
-    bool ours = flock(line->fd, LOCK_EX | LOCK_NB) == 0;
-    Loading loading = {line, tracker};
-    TRY(in_context(records_read(line->fd, &(int64_t){0}, record_take, &loading), "%s", line->path));
+    bool ours = flock(state->fd, LOCK_EX | LOCK_NB) == 0;
+    Loading loading = {state, tracker};
+    TRY(in_context(records_read(state->fd, &(int64_t){0}, record_take, &loading), "%s", state->path));
     if (!ours || loading.other_flags)
-        fd_close(&line->fd);
+        fd_close(&state->fd);
     return ok();
 }
 
-void line_forget(RunLine *line, Tracker *tracker) {
-    fd_close(&line->fd);
+void state_forget(SyncState *state, Tracker *tracker) {
+    fd_close(&state->fd);
     for (MapCursor at = {0}; map_next(tracker->all, &at);) {
         Tracked *tracked = at.value;
-        tracked->agreed_local = tracked->agreed_remote = tracked->remote = (Version){0};
+        tracked->agreed_local = tracked->agreed_remote = tracked->remote = (FileVersion){0};
         map_put(tracker->due, at.key, tracked);
     }
 }
 
-void line_move(RunLine *line, const char *run, int64_t version) {
-    line->head_unsaved |= !text_equal(run, line->run) || version != line->version;
-    if (!text_equal(run, line->run))
-        line->run = text_copy(line->arena, run);
-    line->version = version;
+void state_move(SyncState *state, const char *run, int64_t version) {
+    state->head_unsaved |= !text_equal(run, state->run) || version != state->version;
+    if (!text_equal(run, state->run))
+        state->run = text_copy(state->arena, run);
+    state->version = version;
 }
 
 static void tracked_add(Buffer *pending, const Tracked *tracked) {
@@ -122,23 +122,23 @@ static void tracked_add(Buffer *pending, const Tracked *tracked) {
 }
 
 /* The new file takes its name only when it is whole. Then those that no server holds are of no more use. */
-static Result write_anew(RunLine *line, Buffer *pending) {
+static Result write_anew(SyncState *state, Buffer *pending) {
     AUTO_ARENA Arena *arena = arena_new();
-    TRY(directory_make(line->folder, 0700));
-    const char *unfinished = path_join(arena, line->folder, new_id(arena, "server"));
-    line->path = text_format(line->arena, "%s" SUFFIX, unfinished);
+    TRY(directory_make(state->folder, 0700));
+    const char *unfinished = path_join(arena, state->folder, new_id(arena, "server"));
+    state->path = text_format(state->arena, "%s" SUFFIX, unfinished);
     AUTO_CLOSE int fd = open(unfinished, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     Result written =
         fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ? fail_errno("cannot write") : records_append(fd, pending);
-    if (succeeded(written) && (fdatasync(fd) < 0 || rename(unfinished, line->path) < 0))
+    if (succeeded(written) && (fdatasync(fd) < 0 || rename(unfinished, state->path) < 0))
         written = fail_errno("cannot write");
     if (failed(written)) {
         unlink(unfinished);
         return written;
     }
-    line->fd = fd_take(&fd);
+    state->fd = fd_take(&fd);
     Texts paths = {0};
-    TRY(files_list(line, arena, &paths));
+    TRY(files_list(state, arena, &paths));
     for (size_t i = 0; i < paths.count; i++) {
         AUTO_CLOSE int other = open(paths.items[i], O_RDWR | O_CLOEXEC);
         if (other >= 0 && flock(other, LOCK_EX | LOCK_NB) == 0)
@@ -147,44 +147,43 @@ static Result write_anew(RunLine *line, Buffer *pending) {
     return ok();
 }
 
-Result line_save(RunLine *line, Tracker *tracker) {
+Result state_save(SyncState *state, Tracker *tracker) {
     struct stat status;
-    if (line->records > 2 * map_count(tracker->all) + SPARE_RECORDS || fstat(line->fd, &status) < 0 ||
+    if (state->records > 2 * map_count(tracker->all) + SPARE_RECORDS || fstat(state->fd, &status) < 0 ||
         status.st_nlink == 0)
-        fd_close(&line->fd);
-    bool anew = line->fd < 0;
+        fd_close(&state->fd);
+    bool anew = state->fd < 0;
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_BUFFER Buffer pending = buffer_new(BUFFER_ROOMY);
-    line->head_unsaved |= line->settled != line->settled_saved;
-    if (anew || line->head_unsaved) {
-        Json *head = json_new_object(arena);
-        json_set_text(head, "run", line->run);
-        json_set_int(head, "version", line->version);
-        json_set_hash(head, "flags", line->flags);
+    state->head_unsaved |= state->settled != state->settled_saved;
+    if (anew || state->head_unsaved) {
+        Json *head = JSON_OF(arena, {"run", state->run});
+        json_set_int(head, "version", state->version);
+        json_set_hash(head, "flags", state->flags);
         records_add(&pending, head);
     }
-    line->records = anew ? 1 : line->records + line->head_unsaved;
-    line->head_unsaved = false;
+    state->records = anew ? 1 : state->records + state->head_unsaved;
+    state->head_unsaved = false;
     for (MapCursor at = {0}; map_next(anew ? tracker->all : tracker->unsaved, &at);) {
         Tracked *tracked = at.value;
         if (!anew || tracked->agreed_local.present || tracked->agreed_remote.present) {
             tracked_add(&pending, tracked);
-            line->records++;
+            state->records++;
         }
         map_remove(tracker->unsaved, bytes_of(tracked->path));
         tracker_tidy(tracker, tracked);
     }
-    if (pending.size > 0 && line->settled >= 0) {
+    if (pending.size > 0 && state->settled >= 0) {
         Json *last = json_new_object(arena);
-        json_set_int(last, "settled", line->settled);
+        json_set_int(last, "settled", state->settled);
         records_add(&pending, last);
-        line->records++;
+        state->records++;
     }
-    line->settled_saved = line->settled;
-    Result saved = anew ? write_anew(line, &pending) : records_append(line->fd, &pending);
+    state->settled_saved = state->settled;
+    Result saved = anew ? write_anew(state, &pending) : records_append(state->fd, &pending);
     if (failed(saved))
-        fd_close(&line->fd);
+        fd_close(&state->fd);
     else
-        futimens(line->fd, NULL);
-    return in_context(saved, "%s", line->path);
+        futimens(state->fd, NULL);
+    return in_context(saved, "%s", state->path);
 }

@@ -21,54 +21,55 @@ typedef enum {
     PHASE_REMOVE_FOLDER,
     PHASE_ADD_LATE, /* where a file gives way to a folder, or a folder to a file */
     PHASE_LINK_LATE,
-} LandingPhase;
+} ChangePhase;
 
 typedef struct {
-    Change change;
+    FileChange change;
     void *owner; /* the caller's */
     Stamp stamp; /* optional: of the file, while it is known to be as `before` says */
-    bool landed;
+    bool applied;
     const Result *refusal;
     bool held;            /* it was refused only because another was */
     const char *saved_as; /* the path of a file that was put beside its place */
-    /* The landing's own. */
+    /* The set's own. */
     bool staged;
     bool moved;
-    LandingPhase phase;
+    ChangePhase phase;
     unsigned rank; /* within the phase */
     const char *family;
-} LandingItem;
+} ChangeItem;
 
 typedef struct {
     Arena *arena;
     const History *history;
     const LinkRule *link_rule; /* NULL when the links are the person's own, as in an undo */
     bool recorded;             /* as a step of the history */
-    LIST(LandingItem *) items;
+    LIST(ChangeItem *) items;
     bool incomplete; /* a change has been refused */
     bool transient;  /* one was refused for a cause that may pass, so that none is settled yet */
     bool removed;    /* the removals have been made, so what takes their places must follow */
     Map *stranded;   /* the hashes of contents that did not arrive */
     const char *id;
-} Landing;
+} ChangeSet;
 
-Landing landing_new(Arena *arena, const History *history, const LinkRule *link_rule, bool recorded);
+ChangeSet changeset_new(Arena *arena, const History *history, const LinkRule *link_rule, bool recorded);
 /* A change to or from a folder becomes a removal and an addition; the last is returned. */
-LandingItem *landing_add(Landing *landing, const char *path, Version before, Version after, void *owner);
+ChangeItem *changeset_add(ChangeSet *set, const char *path, FileVersion before, FileVersion after,
+                          void *owner);
 /* A refused file that has been staged is saved beside its place. */
-void landing_refuse(Landing *landing, LandingItem *item, Result why);
+void changeset_refuse(ChangeSet *set, ChangeItem *item, Result why);
 /* Says that the op put this content somewhere that it will not arrive. */
-void landing_strand(Landing *landing, Hash content);
+void changeset_strand(ChangeSet *set, Hash content);
 
-bool landing_needs_content(const LandingItem *item);
-/* Makes the hidden file. Once it is filled, landing_staged() gives it its attributes. */
-MUST_USE Result landing_stage(Landing *landing, LandingItem *item, int *fd);
-MUST_USE Result landing_staged(Landing *landing, LandingItem *item, int fd);
-void landing_discard(Landing *landing, LandingItem *item); /* removes the hidden file */
+bool changeset_needs_content(const ChangeItem *item);
+/* Makes the hidden file. Once it is filled, changeset_staged() gives it its attributes. */
+MUST_USE Result changeset_stage(ChangeSet *set, ChangeItem *item, int *fd);
+MUST_USE Result changeset_staged(ChangeSet *set, ChangeItem *item, int fd);
+void changeset_discard(ChangeSet *set, ChangeItem *item); /* removes the hidden file */
 
-/* Afterwards each item has either landed or been refused. */
-MUST_USE Result landing_commit(Landing *landing);
+/* Afterwards each item has been either applied or refused. */
+MUST_USE Result changeset_commit(ChangeSet *set);
 /* Removes what was staged, in place of a commit. */
-void landing_abandon(Landing *landing);
+void changeset_abandon(ChangeSet *set);
 /* Finishes the journal of a process that died, if there is one. */
-MUST_USE Result landing_recover(const History *history, const LinkRule *link_rule);
+MUST_USE Result changeset_recover(const History *history, const LinkRule *link_rule);

@@ -1,4 +1,4 @@
-/* A folder's line of runs, for one org, specialist and person: the last run, and what its workspace and the
+/* A folder's saved state, for one org, specialist and person: the last run, and what its workspace and the
  * folder last agreed on. With it a server continues where the last one stopped, however that stopped.
  *
  * Each server appends to a file of its own, which it keeps locked. It takes over the last one's if it can.
@@ -22,13 +22,13 @@ typedef struct {
     int64_t settled_saved;
     Hash flags; /* the patterns under which all this was recorded */
     bool head_unsaved;
-} RunLine;
+} SyncState;
 
 /* Fills the tracker from the file that was used last, unless `fresh`. `run` stays NULL if there is none. */
-MUST_USE Result line_open(Arena *arena, const History *history, Texts whose, const Filter *filter, bool fresh,
-                          Tracker *tracker, RunLine *line);
+MUST_USE Result state_open(Arena *arena, const History *history, Texts whose, const Filter *filter,
+                           bool fresh, Tracker *tracker, SyncState *state);
 /* What was agreed does not hold for the run that goes on, so no difference may count as a removal. */
-void line_forget(RunLine *line, Tracker *tracker);
-void line_move(RunLine *line, const char *run, int64_t version);
+void state_forget(SyncState *state, Tracker *tracker);
+void state_move(SyncState *state, const char *run, int64_t version);
 /* Also makes this the file that was used last. After a failure, the next call writes it anew. */
-MUST_USE Result line_save(RunLine *line, Tracker *tracker);
+MUST_USE Result state_save(SyncState *state, Tracker *tracker);
