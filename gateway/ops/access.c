@@ -5,15 +5,8 @@
 #include "gateway/ops/holding.h"
 #include "lib/store/events.h"
 
-#include <string.h>
-
-EditTarget request_target(const Request *request) {
-    return (EditTarget){request->org, request_parameter(request, "run"),
-                        strstr(request->route->path, "{op}") ? request_parameter(request, "op") : NULL};
-}
-
 EditLoop request_edit(const Request *request) {
-    return (EditLoop){request->gateway, request->arena, request_target(request)};
+    return (EditLoop){request->gateway, request->arena, {request->org, request_parameter(request, "run")}};
 }
 
 Result request_run(Request *request, const char *id, Run *run) {

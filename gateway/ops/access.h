@@ -5,9 +5,8 @@
 
 #define ALLOW_CONTENT_READERS (ALLOW_RUNNER | ALLOW_EXPERT | ALLOW_AUDITOR)
 
-/* The route's {run} and {op}. */
-EditTarget request_target(const Request *request);
-EditLoop request_edit(const Request *request); /* of those */
+/* Of the route's {run}; see batch.h. */
+EditLoop request_edit(const Request *request);
 /* A run that the caller may see; otherwise not_found. */
 MUST_USE Result request_run(Request *request, const char *id, Run *run);
 /* The same for the route's {run}, in a transaction. */

@@ -119,9 +119,13 @@ static Result record_refusal(Request *request) {
     return submit_and_reply(request, &submission, 0);
 }
 
+static EditTarget op_target(const Request *request) {
+    return (EditTarget){request->org, request_parameter(request, "run"), request_parameter(request, "op")};
+}
+
 /* A revocation of the holder ends the run and withholds the result. Anyone else is checked after the wait. */
 static Result reply_awaited(Request *request, int64_t wait_ms, bool holder) {
-    EditTarget target = request_target(request);
+    EditTarget target = op_target(request);
     Bytes line;
     TRY(op_await(request->gateway, request->arena,
                  &(Awaited){target.org, target.run_id, target.op_id, wait_ms, .http = request->http}, &line));
@@ -170,7 +174,7 @@ static void show_contents(void *context) {
 }
 
 static Result inspect(Request *request) {
-    EditTarget target = request_target(request);
+    EditTarget target = op_target(request);
     Arena *arena = request->arena;
     Run run;
     OpRecord op;
@@ -205,7 +209,7 @@ static Result stop_op(RunEdit *edit, const Request *request) {
 }
 
 static Result cancel(Request *request) {
-    EditLoop loop = request_edit(request);
+    EditLoop loop = {request->gateway, request->arena, op_target(request)};
     while (edit_begin(&loop))
         edit_commit(&loop, stop_op(loop.edit, request));
     TRY(loop.result);
@@ -243,7 +247,7 @@ static const Shape output_shape = REPLY(NULL, Output, ALWAYS(OBJECTS, "chunks", 
 
 static Result output(Request *request) {
     const Query *query = request->query;
-    EditTarget target = request_target(request);
+    EditTarget target = op_target(request);
     Run run;
     TRY(request_run(request, target.run_id, &run));
     int64_t deadline = monotonic_ms() + query->wait_ms;
@@ -311,7 +315,7 @@ static Result resolve_op(RunEdit *edit, const Request *request, const OpRecord *
 
 static Result resolve(Request *request) {
     const OpRecord *op = NULL;
-    EditLoop loop = request_edit(request);
+    EditLoop loop = {request->gateway, request->arena, op_target(request)};
     while (edit_begin(&loop))
         edit_commit(&loop, resolve_op(loop.edit, request, &op));
     TRY(loop.result);

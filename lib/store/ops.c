@@ -67,6 +67,7 @@ const Column op_columns[] = {
 ROW_STATEMENT(find_ops, op_columns,
               "SELECT found.* FROM unnest($1::text[], $2::text[]) wanted (its_run, its_id), LATERAL"
               " (SELECT {columns} FROM ops WHERE run_id = its_run AND id = its_id LIMIT 1) found");
+ROW_STATEMENT(find_op, op_columns, "SELECT {columns} FROM ops WHERE run_id = $1 AND id = $2");
 ROW_STATEMENT(find_open, op_columns, "SELECT {columns}" OPEN_IN_RUN " ORDER BY number");
 STATEMENT(find_startable, "SELECT id" OPEN_IN_RUN " AND status = 'queued' AND (approved OR attempt > 0)"
                           " AND parent_id IS NULL"
@@ -118,7 +119,10 @@ bool op_awaits_worker(const OpRecord *op) {
 }
 
 void ops_find(Tx *tx, Texts run_ids, Texts ids, Rows *rows) {
-    tx_queue(tx, &find_ops, PARAMS(run_ids, ids), rows);
+    if (ids.count == 1)
+        tx_queue(tx, &find_op, PARAMS(run_ids.items[0], ids.items[0]), rows);
+    else
+        tx_queue(tx, &find_ops, PARAMS(run_ids, ids), rows);
 }
 
 OpRecords ops_from_rows(const Rows *rows) {

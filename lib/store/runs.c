@@ -46,12 +46,16 @@ const Column run_columns[] = {
     {0},
 };
 
-/* The clock and the revocations are read once the lock is held. */
-ROW_STATEMENT(
-    lock_runs, run_columns,
-    "SELECT run.*, now_ms() AS read_at, revocation_of(run.runner_id, run.manifest_hash) AS revoked,"
-    " (SELECT version FROM identity_version) AS identity_version FROM unnest($1::text[]) wanted (run_id),"
-    " LATERAL (SELECT {columns} FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
+/* The clock and the revocations are read once the lock is held. Most batches have one run, and the statement
+ * without an array takes less time. */
+#define SELECT_LOCKED \
+    "SELECT run.*, now_ms() AS read_at, revocation_of(run.runner_id, run.manifest_hash) AS revoked," \
+    " (SELECT version FROM identity_version) AS identity_version FROM "
+ROW_STATEMENT(lock_run, run_columns,
+              SELECT_LOCKED "(SELECT {columns} FROM runs WHERE id = $1 FOR NO KEY UPDATE) run");
+ROW_STATEMENT(lock_runs, run_columns,
+              SELECT_LOCKED "unnest($1::text[]) wanted (run_id),"
+                            " LATERAL (SELECT {columns} FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
 ROW_STATEMENT(find_run, run_columns, "SELECT {columns}, now_ms() AS read_at FROM runs WHERE id = $1");
 WRITE_STATEMENT(insert_run, run_columns, ON_INSERT,
                 "INSERT INTO runs ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING");
@@ -86,7 +90,10 @@ void runs_lock(Tx *tx, Texts ids, Rows *rows) {
     for (size_t i = 0; i < ids.count; i++)
         PUSH(tx_arena(tx), &sorted, ids.items[i]);
     texts_sort(sorted);
-    tx_queue(tx, &lock_runs, PARAMS(sorted), rows);
+    if (ids.count == 1)
+        tx_queue(tx, &lock_run, PARAMS(ids.items[0]), rows);
+    else
+        tx_queue(tx, &lock_runs, PARAMS(sorted), rows);
 }
 
 Runs runs_from_rows(const Rows *rows) {
