@@ -282,7 +282,8 @@ static Result delete_file(Request *request) {
     file->entry.deleted = true;
     TRY(workspace_file_path(request->arena, file->entry.path, &file->entry.path));
     Json *artifacts = NULL;
-    return commit(&(Upload){request, file, 1, .blobs = &(Blob){0}}, &artifacts);
+    Blob none = {0};
+    return commit(&(Upload){request, file, 1, .blobs = &none}, &artifacts);
 }
 
 static Result put_file(Request *request) {
