@@ -91,16 +91,22 @@ void task_yield(Loop *loop) {
     fiber_suspend(loop->current->fiber);
 }
 
-static void wake(Waiter *waiter, int outcome) {
-    if (waiter->woken)
-        return;
-    waiter->woken = true;
-    waiter->outcome = outcome;
+enum { SIGNALLED = 4 }; /* a wait's outcome, beside READABLE and WRITABLE */
+
+static void leave_signal(Waiter *waiter) {
     Signal *signal = waiter->signal;
     if (signal) {
         *(waiter->previous ? &waiter->previous->next : &signal->first) = waiter->next;
         *(waiter->next ? &waiter->next->previous : &signal->last) = waiter->previous;
     }
+}
+
+static void wake(Waiter *waiter, int outcome) {
+    if (waiter->woken)
+        return;
+    waiter->woken = true;
+    waiter->outcome = outcome;
+    leave_signal(waiter);
     if (waiter->task)
         STAILQ_INSERT_TAIL(&waiter->loop->ready, waiter->task, in_queue);
 }
@@ -118,8 +124,10 @@ static int wait_for(Waiter *waiter, int fd, int events, int64_t timeout_ms) {
     event_assign(&event, waiter->loop->events, fd, what, on_event, waiter);
     bool armed = events != 0 || timeout_ms != FOREVER;
     /* What epoll refuses, such as a regular file, never blocks. */
-    if (armed && event_add(&event, timeout_ms == FOREVER ? NULL : &timeout) < 0)
+    if (armed && event_add(&event, timeout_ms == FOREVER ? NULL : &timeout) < 0) {
+        leave_signal(waiter);
         return events;
+    }
     if (waiter->task && waiter->loop->task_count > SPARE_FIBERS_MAX) {
         waiter->untrimmed_since = monotonic_ms();
         TAILQ_INSERT_TAIL(&waiter->loop->untrimmed, waiter, in_untrimmed);
@@ -134,24 +142,28 @@ static int wait_for(Waiter *waiter, int fd, int events, int64_t timeout_ms) {
     return waiter->outcome;
 }
 
-static bool wait_on(Loop *loop, Signal *signal, int64_t timeout_ms, bool idle) {
+static int wait_on(Loop *loop, Signal *signal, int fd, int64_t timeout_ms, bool idle) {
     Waiter waiter = {loop, loop->current, signal, signal->last};
     *(signal->last ? &signal->last->next : &signal->first) = &waiter;
     signal->last = &waiter;
     if (idle)
         LIST_INSERT_HEAD(&loop->idle, &waiter, in_idle);
-    int outcome = wait_for(&waiter, -1, 0, timeout_ms);
+    int outcome = wait_for(&waiter, fd, fd < 0 ? 0 : READABLE, timeout_ms);
     if (idle)
         LIST_REMOVE(&waiter, in_idle);
-    return outcome != 0; // NOLINT(clang-analyzer-core.StackAddressEscape): wake() took it off the signal
+    return outcome; // NOLINT(clang-analyzer-core.StackAddressEscape): wake() took it off the signal
 }
 
 bool signal_wait(Loop *loop, Signal *signal, int64_t timeout_ms) {
-    return wait_on(loop, signal, timeout_ms, false);
+    return wait_on(loop, signal, -1, timeout_ms, false) == SIGNALLED;
+}
+
+bool signal_wait_fd(Loop *loop, Signal *signal, int fd, int64_t timeout_ms) {
+    return wait_on(loop, signal, fd, timeout_ms, false) == READABLE;
 }
 
 bool signal_wait_idle(Loop *loop, Signal *signal, int64_t timeout_ms) {
-    return !loop->stopping && wait_on(loop, signal, timeout_ms, true);
+    return !loop->stopping && wait_on(loop, signal, -1, timeout_ms, true) == SIGNALLED;
 }
 
 bool task_sleep(Loop *loop, int64_t ms) {
@@ -167,12 +179,12 @@ void tasks_wake_idle(Loop *loop) {
 
 void signal_wake_one(Signal *signal) {
     if (signal->first)
-        wake(signal->first, 1);
+        wake(signal->first, SIGNALLED);
 }
 
 void signal_wake_all(Signal *signal) {
     while (signal->first)
-        wake(signal->first, 1);
+        wake(signal->first, SIGNALLED);
 }
 
 void semaphore_enter(Loop *loop, Semaphore *semaphore, size_t most) {

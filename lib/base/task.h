@@ -37,6 +37,8 @@ typedef struct {
 bool signal_wait(Loop *loop, Signal *signal, int64_t timeout_ms);
 /* The same, but also false as soon as the loop is stopping: for idle background tasks and long polls. */
 bool signal_wait_idle(Loop *loop, Signal *signal, int64_t timeout_ms);
+/* Waits for the signal or for input, and says whether it was input. */
+bool signal_wait_fd(Loop *loop, Signal *signal, int fd, int64_t timeout_ms);
 void signal_wake_one(Signal *signal); /* the longest waiter */
 void signal_wake_all(Signal *signal);
 

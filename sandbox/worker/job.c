@@ -7,8 +7,6 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-enum { STOPPING_LOOK_MS = 250 };
-
 void job_stop(WorkerJob *job, Reason reason) {
     if (reason == REASON_LEASE_LAPSED)
         job->lease_until = 0;
@@ -21,22 +19,12 @@ void jobs_abandon(Worker *worker) {
         job_stop(at.value, REASON_LEASE_LAPSED);
 }
 
-static void on_readable(void *context, int events) {
-    (void)events;
-    WorkerJob *job = context;
-    job->readable = true;
-    watch_fd_change(job->watch, 0);
-    signal_wake_all(&job->changed);
-}
-
 static Result tell(WorkerJob *job, const Frame *frame) {
     return frame_send(job->worker->loop, job->socket, frame, SUPERVISOR_TIMEOUT_MS);
 }
 
 static Result next_frame(WorkerJob *job, Arena *arena, Frame *frame) {
-    job->readable = false;
-    watch_fd_change(job->watch, READABLE);
-    do {
+    for (bool readable = false; !readable;) {
         int64_t lease_left = job->lease_until - monotonic_ms();
         if (lease_left <= 0)
             return fail(REASON_WORKER_LOST, "its lease lapsed");
@@ -48,9 +36,9 @@ static Result next_frame(WorkerJob *job, Arena *arena, Frame *frame) {
             job->paused = !job->paused;
             ignore(tell(job, &(Frame){.type = job->paused ? FRAME_PAUSE : FRAME_RESUME}));
         } else {
-            signal_wait(job->worker->loop, &job->changed, lease_left);
+            readable = signal_wait_fd(job->worker->loop, &job->changed, job->socket, lease_left);
         }
-    } while (!job->readable);
+    }
     return frame_receive(job->worker->loop, arena, job->socket, SUPERVISION_FRAME_MAX, SUPERVISOR_TIMEOUT_MS,
                          frame);
 }
@@ -87,7 +75,7 @@ static void await_closing(void *context) {
     AUTO_ARENA Arena *arena = session->arena;
     AUTO_CLOSE int socket = session->socket;
     Loop *loop = session->worker->loop;
-    while (!task_wait_fd(loop, socket, READABLE, STOPPING_LOOK_MS) && !loop_stopping(loop))
+    while (!loop_stopping(loop) && !signal_wait_fd(loop, &session->worker->stopped, socket, FOREVER))
         continue;
     Frame report;
     if (loop_stopping(loop) ||
@@ -150,12 +138,9 @@ static Result carry_out(WorkerJob *job, Frame *last) {
     if (failed(connected))
         return fail(REASON_WORKER_UNAVAILABLE, "The worker cannot reach its supervisor: %s",
                     connected.message);
-    job->watch = watch_fd(worker->loop, job->socket, READABLE, on_readable, job);
     Result conversed = converse(job, last);
     job->conversed = true;
     signal_wake_all(&job->changed);
-    signal_wake_all(&job->link_changed);
-    watch_free(job->watch);
     fd_close(&job->socket);
     run_used(worker, job->grant.org, job->grant.run_id);
     return conversed;

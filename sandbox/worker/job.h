@@ -26,8 +26,6 @@ typedef struct {
     Signal changed;
 
     int socket; /* to the supervisor */
-    Watch *watch;
-    bool readable;
     bool cancel_sent;
     bool paused;
     bool conversed; /* the supervisor has said its last */
@@ -38,8 +36,6 @@ typedef struct {
     TaskGroup output_sender;
 
     int link; /* where its egress process asks, or -1. A session's next step takes it over */
-    bool link_asked;
-    Signal link_changed;
     TaskGroup relay;
     int64_t calls_waiting; /* for a person */
 } WorkerJob;

@@ -86,23 +86,14 @@ static void run_ask(void *context) {
     arena_free(ask->arena);
 }
 
-static void on_ask(void *context, int events) {
-    (void)events;
-    WorkerJob *job = context;
-    job->link_asked = true;
-    signal_wake_all(&job->link_changed);
-}
-
-static bool is_next_steps_turn(const WorkerJob *job) {
-    return job->grant.session && job->conversed;
-}
-
+/* False once further asks are for the session's next step to answer. */
 static bool await_ask(WorkerJob *job) {
-    Watch *watch = watch_fd(job->worker->loop, job->link, READABLE, on_ask, job);
-    for (job->link_asked = false; !job->link_asked && !is_next_steps_turn(job);)
-        signal_wait(job->worker->loop, &job->link_changed, FOREVER);
-    watch_free(watch);
-    return !is_next_steps_turn(job);
+    for (bool asked = false; !(job->grant.session && job->conversed);) {
+        if (asked)
+            return true;
+        asked = signal_wait_fd(job->worker->loop, &job->changed, job->link, FOREVER);
+    }
+    return false;
 }
 
 void job_relay(void *context) {

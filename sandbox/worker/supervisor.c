@@ -99,37 +99,20 @@ static Result ask_health(Worker *worker, int *socket) {
     return ok();
 }
 
-typedef struct {
-    Watch *watch;
-    bool gone;
-    Signal changed;
-} Presence;
-
-static void on_hang_up(void *context, int events) {
-    (void)events;
-    Presence *presence = context;
-    presence->gone = true;
-    watch_fd_change(presence->watch, 0);
-    signal_wake_all(&presence->changed);
-}
-
 /* The first hello's connection stays open, and ends only with the supervisor. */
 static Result attend(Worker *worker) {
     AUTO_CLOSE int socket = -1;
     TRY(ask_health(worker, &socket));
-    Presence presence = {0};
-    presence.watch = watch_fd(worker->loop, socket, READABLE, on_hang_up, &presence);
-    for (int64_t asked_at = monotonic_ms(); !presence.gone && !loop_stopping(worker->loop);) {
+    for (int64_t asked_at = monotonic_ms(); !loop_stopping(worker->loop);) {
+        if (signal_wait_fd(worker->loop, &worker->stopped, socket, LOOK_MS))
+            break;
         drop_ended_runs(worker);
         if (monotonic_ms() - asked_at >= HEALTH_INTERVAL_MS) {
             AUTO_CLOSE int again = -1;
             log_failure(ask_health(worker, &again), "asking the supervisor's health");
             asked_at = monotonic_ms();
         }
-        if (!presence.gone)
-            signal_wait_idle(worker->loop, &presence.changed, LOOK_MS);
     }
-    watch_free(presence.watch);
     return fail(REASON_CONNECTION_RESET, "it hung up");
 }
 

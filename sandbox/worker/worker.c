@@ -39,6 +39,11 @@ WorkerStatus worker_status(const Worker *worker) {
                           (int64_t)map_count(worker->jobs), worker->supervisor};
 }
 
+static void stop(Worker *worker) {
+    loop_stop(worker->loop);
+    signal_wake_all(&worker->stopped);
+}
+
 static void drain(void *context) {
     Worker *worker = context;
     int64_t deadline = monotonic_ms() + worker->options.drain_ms;
@@ -46,7 +51,7 @@ static void drain(void *context) {
         log_info("stopping once %zu ops have finished", map_count(worker->jobs));
     while (map_count(worker->jobs) && monotonic_ms() < deadline && task_sleep(worker->loop, DRAIN_LOOK_MS))
         continue;
-    loop_stop(worker->loop);
+    stop(worker);
     jobs_abandon(worker);
     lines_close(worker);
 }
@@ -55,7 +60,7 @@ static void on_signal(void *context, int events) {
     (void)events;
     Worker *worker = context;
     if (worker->stopping) {
-        loop_stop(worker->loop);
+        stop(worker);
         return;
     }
     worker->stopping = true;

@@ -22,6 +22,7 @@ typedef struct {
     const char *instance;
     bool stopping;
     Signal changed; /* its status, its lines or its jobs */
+    Signal stopped; /* its loop has */
 
     Arena *identity_arena;
     TlsFiles tls;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 typedef struct {
@@ -31,6 +32,26 @@ Test(task, waiters_wake_oldest_first) {
     signal_wake_all(&shared.signal);
     task_group_wait(test_loop(), &group);
     cr_assert_str_eq(buffer_take(&shared.trace, test_arena()).data, "0123");
+}
+
+static void wake_all(void *signal) {
+    signal_wake_all(signal);
+}
+
+Test(task, a_wait_for_input_or_a_signal_says_which_came) {
+    Signal signal = {0};
+    int ends[2];
+    cr_assert_eq(pipe(ends), 0);
+    task_spawn(test_loop(), wake_all, &signal);
+    cr_assert_not(signal_wait_fd(test_loop(), &signal, ends[0], FOREVER));
+    cr_assert_not(signal_wait_fd(test_loop(), &signal, ends[0], 1));
+    close(ends[1]);
+    cr_assert(signal_wait_fd(test_loop(), &signal, ends[0], FOREVER));
+    close(ends[0]);
+    FILE *regular = tmpfile(); /* which epoll refuses */
+    cr_assert(signal_wait_fd(test_loop(), &signal, fileno(regular), FOREVER));
+    cr_assert_eq(fclose(regular), 0);
+    cr_assert(!signal.first && !signal.last);
 }
 
 Test(task, a_wait_that_times_out_leaves_the_signal) {
