@@ -1,4 +1,4 @@
-#include "sandbox/browser/session.h"
+#include "sandbox/browser/browser.h"
 
 int main(void) {
     return shell_main(browser_serve);

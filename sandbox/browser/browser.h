@@ -1,22 +1,31 @@
-/* The state of a session, and its parts. Nothing here waits except through browser_wait(), which meanwhile
- * handles Chromium's events; an event's handler only ever sends. */
+/* A browser session, inside its sandbox: the shell starts one Chromium and drives it, a granted step at a
+ * time.
+ *
+ * - The agent never speaks to Chromium, and runs no script of its own.
+ * - No request goes on between steps, or to a host that the grant does not list (requests.c).
+ * - A request that writes goes only under a grant that has the hash of its description (request_release()).
+ * - A page gets a decoy for a secret. The value goes only into a released request to its origin (secrets.c).
+ *
+ * Nothing here waits except through browser_wait(), which meanwhile handles Chromium's events; an event's
+ * handler only ever sends. */
 #pragma once
 
 #include "lib/base/clock.h"
+#include "lib/wire/browser.h"
 #include "lib/wire/scrub.h"
 #include "sandbox/shell/shell.h"
 
 #define DOWNLOAD_FOLDER "/tmp/downloads"
-enum { TABS_MAX = 8, WAITING_MAX = 512, DOWNLOADS_MAX = 8, FETCHES_MAX = 256, NOTES_MAX = 64, ID_SIZE = 64 };
+enum { TABS_MAX = 8, PAUSED_MAX = 512, DOWNLOADS_MAX = 8, FETCHES_MAX = 256, NOTES_MAX = 64, ID_SIZE = 64 };
 
 typedef struct {
     char text[ID_SIZE];
-} Id;
+} ChromiumId;
 
 /* A page, or a popup of one. Steps act on the newest. */
 typedef struct {
-    Id target; /* also its main frame's */
-    Id session;
+    ChromiumId target; /* also its main frame's */
+    ChromiumId session;
     int64_t status; /* of its document */
     bool committed; /* it has shown a page */
     bool sought;    /* it has asked for one */
@@ -29,19 +38,19 @@ typedef struct {
 /* A request that Chromium has paused, and that has not been answered. */
 typedef struct {
     Arena *arena;
-    const Json *paused;
+    const Json *event;
     int64_t arrived_at;
     bool writes;
     bool stalls_page; /* it is a tab's navigation, during which the page answers nothing */
     Hash shown;       /* of its description, once it has been held */
-} Waiting;
+} PausedRequest;
 
 typedef struct {
-    Id guid;
+    ChromiumId guid;
     char name[200];
     bool done;
     bool lost;
-} Download;
+} BrowserDownload;
 
 /* A secret that was typed. The page has only the decoy; the value replaces it in a request that is released.
  */
@@ -60,7 +69,7 @@ typedef struct {
     Json *violations;
     Json *requests; /* those that write: sent or dropped */
     Result trouble; /* why a tab's navigation failed */
-} Notes;
+} StepNotes;
 
 typedef struct {
     Shell *shell;
@@ -70,7 +79,7 @@ typedef struct {
     bool stepping;
     bool acted; /* the step's action has begun, so releasing its request does not repeat it */
     bool stuck; /* the page did not answer for the last screenshot */
-    Notes notes;
+    StepNotes notes;
 
     pid_t chromium;
     int to_chromium;
@@ -86,17 +95,17 @@ typedef struct {
     Tab tabs[TABS_MAX];
     size_t tab_count;
     int64_t next_handle;
-    const char *found_in;    /* the frame of the element that was looked for last */
-    int64_t expect_until;    /* a navigation or download may be about to begin */
-    int64_t popup_until;     /* a popup is on its way to its first page */
-    Id fetches[FETCHES_MAX]; /* requests of scripts that are under way */
+    const char *found_in;            /* the frame of the element that was looked for last */
+    int64_t expect_until;            /* a navigation or download may be about to begin */
+    int64_t popup_until;             /* a popup is on its way to its first page */
+    ChromiumId fetches[FETCHES_MAX]; /* requests of scripts that are under way */
     size_t fetch_count;
-    Id released; /* the one that a person approved, while it is under way */
-    Download downloads[DOWNLOADS_MAX];
+    ChromiumId released; /* the one that a person approved, while it is under way */
+    BrowserDownload downloads[DOWNLOADS_MAX];
     size_t download_count;
 
-    Waiting waiting[WAITING_MAX];
-    size_t waiting_count;
+    PausedRequest paused[PAUSED_MAX];
+    size_t paused_count;
     Hash forms[16]; /* of the URLs that GET forms, and that other navigations, asked for last */
     Hash links[16];
     size_t navigations;
@@ -109,7 +118,9 @@ typedef struct {
     size_t trace_size;
 } Browser;
 
-Id id_of(const char *text);
+/* session.c */
+
+ShellBrowser browser_serve;
 
 /* chromium.c */
 
@@ -117,6 +128,7 @@ MUST_USE Result chromium_start(Browser *browser);
 
 /* protocol.c */
 
+ChromiumId id_of(const char *text);
 /* Parameters from a format in which ' stands for ", with %s for a string, %d for an int64_t and %j for Json.
  */
 Json *params(Arena *arena, const char *format, ...);
@@ -139,16 +151,16 @@ Tab *tab_of_frame(Browser *browser, const char *frame);
 MUST_USE Result tab_open(Browser *browser);
 /* Waits until the page has loaded and its requests have ended, or a request is held. */
 MUST_USE Result tabs_settle(Browser *browser);
-void note(Json *list, const Json *entry);
+void notes_add(Json *list, const Json *entry);
 
 /* requests.c */
 
 void request_paused(Browser *browser, const Json *paused);
 /* Answers those that can be answered now. */
 void requests_review(Browser *browser);
-Waiting *request_held(Browser *browser); /* the oldest that writes, or NULL */
+PausedRequest *request_held(Browser *browser); /* the oldest that writes, or NULL */
 bool requests_stall_page(const Browser *browser, int64_t since);
-Bytes request_describe(Browser *browser, Waiting *held);
+Bytes request_describe(Browser *browser, PausedRequest *held);
 MUST_USE Result request_release(Browser *browser, Hash shown);
 /* Drops every writing request if one of them was held before, or if `leaving` the page. */
 void requests_drop_refused(Browser *browser, bool leaving);
@@ -171,7 +183,7 @@ Json *secrets_to_mask(Browser *browser);
 
 MUST_USE Result frames_inner(Browser *browser, Texts *frames);
 /* Calls a function of page/page.js, out of the page's own reach. A frame that has gone is selector_not_found.
- */
+ * `value` may be NULL. */
 MUST_USE Result frame_call(Browser *browser, const char *frame, const char *function, const Json *arguments,
                            Json **value);
 /* The same, in one frame after another until one has the element. Sets `found_in`. */
@@ -183,7 +195,3 @@ MUST_USE Result frames_mask(Browser *browser);
 /* actions.c */
 
 MUST_USE Result action_perform(Browser *browser, Json *result);
-
-/* keyboard.c */
-
-MUST_USE Result key_press(Browser *browser, const char *combination);

@@ -60,8 +60,10 @@ Result frame_call(Browser *browser, const char *frame, const char *function, con
         const char *thrown = json_find_text(reply, "/exceptionDetails/exception/description");
         return fail(REASON_ELEMENT_UNUSABLE, "The page did not allow it: %.200s", thrown ? thrown : "");
     }
-    *value = json_find(reply, "/result/value");
-    const char *reason = json_find_text(*value, "/reason"), *message = json_find_text(*value, "/message");
+    Json *returned = json_find(reply, "/result/value");
+    if (value)
+        *value = returned;
+    const char *reason = json_find_text(returned, "/reason"), *message = json_find_text(returned, "/message");
     if (!reason)
         return ok();
     bool known = texts_contain(TEXTS("selector_not_found", "invalid_request"), reason);
@@ -96,11 +98,10 @@ Result frame_corner(Browser *browser, const char *frame, double *left, double *t
 
 Result frames_mask(Browser *browser) {
     Texts frames = {0};
-    Json *unused = NULL;
     if (browser->secrets.count > 0)
         TRY(frames_inner(browser, &frames));
     for (size_t i = 0; i < frames.count; i++) {
-        Result masked = frame_call(browser, frames.items[i], "place", NULL, &unused);
+        Result masked = frame_call(browser, frames.items[i], "place", NULL, NULL);
         if (masked.reason != REASON_SELECTOR_NOT_FOUND)
             TRY(masked);
     }

@@ -12,8 +12,8 @@
 
 enum { READ_SIZE = 256 * 1024, LOOK_EVERY_MS = 20 };
 
-Id id_of(const char *text) {
-    Id id = {""};
+ChromiumId id_of(const char *text) {
+    ChromiumId id = {""};
     (void)snprintf(id.text, sizeof id.text, "%s", text ? text : "");
     return id;
 }
@@ -129,7 +129,7 @@ Result browser_check(const Browser *browser) {
 
 Result browser_call(Browser *browser, const Tab *tab, const char *method, const Json *parameters,
                     Json **result) {
-    Id target = tab ? tab->target : id_of(NULL);
+    ChromiumId target = tab ? tab->target : id_of(NULL);
     browser_send(browser, tab, method, parameters);
     browser->awaited_id = browser->last_id;
     browser->reply = NULL;

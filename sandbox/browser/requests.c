@@ -29,7 +29,7 @@ static void note_request(Browser *browser, const Json *paused, const char *outco
         params(arena, "{'method':%s,'outcome':%s}", json_find_text(paused, "/request/method"), outcome);
     Bytes url = scrub_text(arena, browser->scrubber, json_bytes(json_find(paused, "/request/url")));
     json_set_bytes(entry, "url", bytes_slice(url, 0, NOTED_URL_MAX));
-    note(browser->notes.requests, entry);
+    notes_add(browser->notes.requests, entry);
 }
 
 static bool is_document(const Json *paused) {
@@ -64,8 +64,8 @@ static bool refuse_if_not_allowed(Browser *browser, const Json *paused) {
     for (size_t i = 0; i < json_count(violations); i++)
         listed |= text_equal(json_find_text(json_at(violations, i), "/name"), name);
     if (!listed)
-        note(violations, params(arena, "{'kind':'network','name':%s,'reason':%s,'message':%s}", name,
-                                reason_name(refusal.reason), refusal.message));
+        notes_add(violations, params(arena, "{'kind':'network','name':%s,'reason':%s,'message':%s}", name,
+                                     reason_name(refusal.reason), refusal.message));
     if (is_document(paused))
         browser->expect_until = browser->popup_until = 0;
     if (is_navigation(browser, paused) && browser->stepping)
@@ -95,20 +95,20 @@ static bool take_listed(Hash *list, size_t count, Hash wanted) {
 }
 
 /* False while it is not yet known whether a GET is a form's. */
-static bool classify(Browser *browser, Waiting *waiting) {
-    const char *url = json_find_text(waiting->paused, "/request/url");
-    if (waiting->writes || !is_document(waiting->paused) || !strchr(url, '?') ||
-        json_get(waiting->paused, "redirectedRequestId"))
+static bool classify(Browser *browser, PausedRequest *request) {
+    const char *url = json_find_text(request->event, "/request/url");
+    if (request->writes || !is_document(request->event) || !strchr(url, '?') ||
+        json_get(request->event, "redirectedRequestId"))
         return true;
-    waiting->writes = take_listed(browser->forms, COUNT(browser->forms), url_hash(url));
-    return waiting->writes || take_listed(browser->links, COUNT(browser->links), url_hash(url)) ||
-           monotonic_ms() - waiting->arrived_at >= FORM_NEWS_MS;
+    request->writes = take_listed(browser->forms, COUNT(browser->forms), url_hash(url));
+    return request->writes || take_listed(browser->links, COUNT(browser->links), url_hash(url)) ||
+           monotonic_ms() - request->arrived_at >= FORM_NEWS_MS;
 }
 
-static void forget(Browser *browser, Waiting *waiting) {
-    arena_free(waiting->arena);
-    memmove(waiting, waiting + 1,
-            (size_t)(&browser->waiting[--browser->waiting_count] - waiting) * sizeof *waiting);
+static void forget(Browser *browser, PausedRequest *request) {
+    arena_free(request->arena);
+    memmove(request, request + 1,
+            (size_t)(&browser->paused[--browser->paused_count] - request) * sizeof *request);
 }
 
 /* False unless every byte is known: what cannot be shown cannot be approved. */
@@ -146,7 +146,7 @@ static bool redirects_a_secret(const Browser *browser, const Json *paused) {
 void request_paused(Browser *browser, const Json *paused) {
     const char *method = json_find_text(paused, "/request/method");
     if (!method || !json_find_text(paused, "/request/url") || !json_find_text(paused, "/resourceType") ||
-        browser->waiting_count == WAITING_MAX) {
+        browser->paused_count == PAUSED_MAX) {
         answer(browser, paused, "BlockedByClient");
         return;
     }
@@ -162,51 +162,54 @@ void request_paused(Browser *browser, const Json *paused) {
         return;
     }
     Arena *arena = arena_new();
-    browser->waiting[browser->waiting_count++] =
-        (Waiting){arena, json_clone(arena, paused), monotonic_ms(), writes, is_navigation(browser, paused)};
+    browser->paused[browser->paused_count++] = (PausedRequest){.arena = arena,
+                                                               .event = json_clone(arena, paused),
+                                                               .arrived_at = monotonic_ms(),
+                                                               .writes = writes,
+                                                               .stalls_page = is_navigation(browser, paused)};
 }
 
 void requests_review(Browser *browser) {
     if (!browser->stepping)
         return;
-    for (size_t i = 0; i < browser->waiting_count;) {
-        Waiting *waiting = &browser->waiting[i];
-        if (!classify(browser, waiting) || waiting->writes) {
+    for (size_t i = 0; i < browser->paused_count;) {
+        PausedRequest *request = &browser->paused[i];
+        if (!classify(browser, request) || request->writes) {
             i++;
             continue;
         }
-        answer(browser, waiting->paused, NULL);
-        if (is_document(waiting->paused))
+        answer(browser, request->event, NULL);
+        if (is_document(request->event))
             browser->expect_until = monotonic_ms() + EXPECT_MS;
-        forget(browser, waiting);
+        forget(browser, request);
     }
 }
 
-Waiting *request_held(Browser *browser) {
-    for (size_t i = 0; i < browser->waiting_count; i++)
-        if (browser->waiting[i].writes)
-            return &browser->waiting[i];
+PausedRequest *request_held(Browser *browser) {
+    for (size_t i = 0; i < browser->paused_count; i++)
+        if (browser->paused[i].writes)
+            return &browser->paused[i];
     return NULL;
 }
 
 bool requests_stall_page(const Browser *browser, int64_t since) {
-    for (size_t i = 0; i < browser->waiting_count; i++) {
-        const Waiting *waiting = &browser->waiting[i];
-        bool own = waiting->stalls_page && browser->tab_count > 0 &&
-                   text_equal(json_find_text(waiting->paused, "/frameId"),
+    for (size_t i = 0; i < browser->paused_count; i++) {
+        const PausedRequest *request = &browser->paused[i];
+        bool own = request->stalls_page && browser->tab_count > 0 &&
+                   text_equal(json_find_text(request->event, "/frameId"),
                               browser->tabs[browser->tab_count - 1].target.text);
-        if (waiting->writes && (own || monotonic_ms() - since >= STALL_MS))
+        if (request->writes && (own || monotonic_ms() - since >= STALL_MS))
             return true;
     }
     return false;
 }
 
-Bytes request_describe(Browser *browser, Waiting *held) {
+Bytes request_describe(Browser *browser, PausedRequest *held) {
     Arena *arena = browser->arena;
-    const Json *headers = json_find(held->paused, "/request/headers");
+    const Json *headers = json_find(held->event, "/request/headers");
     HeldRequest request = {
-        new_id(arena, "held"), json_find_text(held->paused, "/request/method"),
-        text_from(arena, secrets_hide(browser, bytes_of(json_find_text(held->paused, "/request/url"))))};
+        new_id(arena, "held"), json_find_text(held->event, "/request/method"),
+        text_from(arena, secrets_hide(browser, bytes_of(json_find_text(held->event, "/request/url"))))};
     for (size_t i = 0; i < json_count(headers); i++) {
         const char *name = headers->items[i].key.data;
         bool credential = strcasecmp(name, "cookie") == 0 || strcasecmp(name, "authorization") == 0;
@@ -215,7 +218,7 @@ Bytes request_describe(Browser *browser, Waiting *held) {
         PUSH(arena, &request.headers, (TextPair){name, text_from(arena, value)});
     }
     Bytes body = {0};
-    body_of(arena, held->paused, &body);
+    body_of(arena, held->event, &body);
     if (body.size > 0)
         *(utf8_valid(body) ? &request.body : &request.body_base64) = secrets_hide(browser, body);
     Bytes description = shape_write(arena, &held_request_shape, &request);
@@ -233,21 +236,21 @@ static const char *content_type_of(const Json *paused) {
 
 Result request_release(Browser *browser, Hash shown) {
     Arena *arena = browser->arena;
-    Waiting *held = request_held(browser);
+    PausedRequest *held = request_held(browser);
     Result gone = fail(REASON_APPROVAL_VOIDED, "The page gave up the approved request, so it was not sent.");
     if (!held || !hash_equal(held->shown, shown))
         return gone;
-    Json *parameters = params(arena, "{'requestId':%s}", json_find_text(held->paused, "/requestId"));
+    Json *parameters = params(arena, "{'requestId':%s}", json_find_text(held->event, "/requestId"));
     Bytes body = {0};
     Url url;
-    body_of(arena, held->paused, &body);
-    TRY(origin_of(arena, json_find_text(held->paused, "/request/url"), &url));
+    body_of(arena, held->event, &body);
+    TRY(origin_of(arena, json_find_text(held->event, "/request/url"), &url));
     /* Chromium is given the bytes that were shown, so that it cannot send others. */
     if (body.size > 0)
         json_set_text(
             parameters, "postData",
-            base64_encode(arena, secrets_fill(browser, url.origin, content_type_of(held->paused), body)));
-    const Json *paused = json_clone(arena, held->paused);
+            base64_encode(arena, secrets_fill(browser, url.origin, content_type_of(held->event), body)));
+    const Json *paused = json_clone(arena, held->event);
     forget(browser, held);
     for (size_t i = 0; i < browser->fetch_count; i++)
         if (text_equal(browser->fetches[i].text, json_find_text(paused, "/networkId")))
@@ -262,12 +265,12 @@ Result request_release(Browser *browser, Hash shown) {
 }
 
 void requests_drop_refused(Browser *browser, bool leaving) {
-    Waiting *held = request_held(browser);
+    PausedRequest *held = request_held(browser);
     if (!held || (!leaving && !hash_present(held->shown)))
         return;
     while ((held = request_held(browser))) {
-        answer(browser, held->paused, "Aborted");
-        note_request(browser, held->paused, "dropped");
+        answer(browser, held->event, "Aborted");
+        note_request(browser, held->event, "dropped");
         forget(browser, held);
     }
     browser->expect_until = browser->popup_until = 0;

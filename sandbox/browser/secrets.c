@@ -32,8 +32,7 @@ Result secret_take(Browser *browser, const char *origin, const char **decoy) {
     TypedSecret secret = {text_copy(lasting, browser->step->text),
                           text_format(lasting, "Zq7_%s", random_hex(lasting, DECOY_RANDOM_BYTES))};
     TRY(read_value(browser, &secret.value));
-    for (size_t i = 0; i < origins.count; i++)
-        PUSH(lasting, &secret.origins, text_copy(lasting, origins.items[i]));
+    secret.origins = texts_copy(lasting, origins);
     scrubber_add(browser->scrubber, secret_reveal(secret.value));
     PUSH(lasting, &browser->secrets, secret);
     *decoy = secret.decoy;

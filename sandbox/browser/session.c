@@ -1,7 +1,7 @@
-#include "sandbox/browser/session.h"
+/* A step, from its grant to its result, screenshot and line of the trace. */
+#include "sandbox/browser/browser.h"
 
 #include "lib/base/file.h"
-#include "sandbox/browser/browser.h"
 #include "sandbox/shell/content.h"
 
 #include <stdio.h>
@@ -17,10 +17,14 @@ enum {
     TRACED_TEXT_MAX = 4096,
 };
 
-static void notes_reset(Notes *notes) {
+static void notes_reset(StepNotes *notes) {
     arena_free(notes->arena);
     Arena *arena = arena_new();
-    *notes = (Notes){arena, json_new_array(arena), json_new_array(arena), json_new_array(arena), ok()};
+    *notes = (StepNotes){.arena = arena,
+                         .dialogs = json_new_array(arena),
+                         .violations = json_new_array(arena),
+                         .requests = json_new_array(arena),
+                         .trouble = ok()};
 }
 
 static Result send_file(ShellMessage message, const char *text, Bytes content) {
@@ -37,7 +41,6 @@ static Result attach(AttachedKind kind, const char *label, Bytes content) {
 static Result perform(Browser *browser, Json *result) {
     Hash release = browser->shell->grant.session->release;
     BrowserAction action = browser->step->action;
-    Json *unused = NULL;
     if (hash_present(release)) {
         TRY(request_release(browser, release));
     } else {
@@ -57,7 +60,7 @@ static Result perform(Browser *browser, Json *result) {
     TRY(tabs_settle(browser));
     /* What the action or the reply set off in the page gets its turn, and may start more. */
     if (!request_held(browser) && browser->tab_count > 0)
-        TRY(frame_call(browser, NULL, "turn", NULL, &unused));
+        TRY(frame_call(browser, NULL, "turn", NULL, NULL));
     TRY(tabs_settle(browser));
     return browser->notes.trouble;
 }
@@ -82,7 +85,7 @@ static Result capture(Browser *browser) {
 static Result attach_downloads(Browser *browser, Json *listed) {
     size_t unfinished = 0;
     for (size_t i = 0; i < browser->download_count; i++) {
-        Download download = browser->downloads[i];
+        BrowserDownload download = browser->downloads[i];
         if (!download.done) {
             browser->downloads[unfinished++] = download;
             continue;
@@ -92,7 +95,7 @@ static Result attach_downloads(Browser *browser, Json *listed) {
         Json *entry = json_append_object(listed);
         Bytes content;
         json_set_text(entry, "name", download.name);
-        if (download.lost || failed(file_read(arena, path, BROWSER_FILE_MAX, &content))) {
+        if (download.lost || failed(file_read(arena, path, ATTACHED_BYTES_MAX, &content))) {
             json_set_text(entry, "message", "The download failed, or is past 64 MiB.");
         } else {
             content = scrub_text(arena, browser->scrubber, content);
@@ -163,7 +166,7 @@ static Result take_step(Browser *browser) {
     browser->stuck = captured.reason == REASON_TIMEOUT;
     browser->stepping = false;
     bool goes_on = succeeded(outcome) || outcome.reason == REASON_CANCELLED;
-    Waiting *held = goes_on && browser->step->action != BROWSER_CLOSE ? request_held(browser) : NULL;
+    PausedRequest *held = goes_on && browser->step->action != BROWSER_CLOSE ? request_held(browser) : NULL;
     Bytes description = held ? request_describe(browser, held) : (Bytes){0};
     if (held)
         outcome = ok();
@@ -223,7 +226,7 @@ Result browser_serve(Shell *shell) {
                          .domains = shell->grant.allowed_domains,
                          .next_handle = 1,
                          .scrubber = scrubber_new(shell->arena),
-                         .screenshot = buffer_new(BROWSER_FILE_MAX),
+                         .screenshot = buffer_new(ATTACHED_BYTES_MAX),
                          .place = buffer_new(MIB)};
     notes_reset(&browser->notes);
     TRY(chromium_start(browser));

@@ -22,7 +22,11 @@ typedef struct {
     const Json *params;
 } PageEvent;
 
-void note(Json *list, const Json *entry) {
+static const char *text_at(const PageEvent *event, const char *pointer) {
+    return json_find_text(event->params, pointer);
+}
+
+void notes_add(Json *list, const Json *entry) {
     if (json_count(list) < NOTES_MAX)
         json_append(list, json_clone(list->arena, entry));
 }
@@ -61,8 +65,7 @@ static void on_attached(const PageEvent *event) {
     if (browser->tab_count == TABS_MAX)
         tab_close(browser, &browser->tabs[0]);
     Tab *tab = &browser->tabs[browser->tab_count++];
-    *tab = (Tab){id_of(json_find_text(event->params, "/targetInfo/targetId")),
-                 id_of(json_find_text(event->params, "/sessionId"))};
+    *tab = (Tab){id_of(text_at(event, "/targetInfo/targetId")), id_of(text_at(event, "/sessionId"))};
     browser_send(browser, tab, "Page.enable", NULL);
     browser_send(browser, tab, "Inspector.enable", NULL);
     browser_send(
@@ -79,7 +82,7 @@ static void on_attached(const PageEvent *event) {
 }
 
 static void on_detached(const PageEvent *event) {
-    Tab *tab = tab_of_session(event->browser, json_find_text(event->params, "/sessionId"));
+    Tab *tab = tab_of_session(event->browser, text_at(event, "/sessionId"));
     if (tab)
         tab_forget(event->browser, tab);
 }
@@ -89,12 +92,12 @@ static void on_crashed(const PageEvent *event) {
 }
 
 static bool is_of_main_frame(const PageEvent *event, const char *pointer) {
-    return text_equal(json_find_text(event->params, pointer), event->tab->target.text);
+    return text_equal(text_at(event, pointer), event->tab->target.text);
 }
 
 static void on_navigation_requested(const PageEvent *event) {
-    navigation_requested(event->browser, json_find_text(event->params, "/url"),
-                         text_equal(json_find_text(event->params, "/reason"), "formSubmissionGet"));
+    navigation_requested(event->browser, text_at(event, "/url"),
+                         text_equal(text_at(event, "/reason"), "formSubmissionGet"));
     event->browser->expect_until = monotonic_ms() + EXPECT_MS;
 }
 
@@ -125,7 +128,7 @@ static void on_parsed(const PageEvent *event) {
 
 static void on_navigated(const PageEvent *event) {
     Browser *browser = event->browser;
-    if (text_equal(json_find_text(event->params, "/frame/url"), "about:blank"))
+    if (text_equal(text_at(event, "/frame/url"), "about:blank"))
         return;
     browser->expect_until = 0;
     if (!is_of_main_frame(event, "/frame/id"))
@@ -139,15 +142,15 @@ static void on_navigated(const PageEvent *event) {
 
 static void on_request(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *type = json_find_text(event->params, "/type");
+    const char *type = text_at(event, "/type");
     bool awaited = text_equal(type, "XHR") || text_equal(type, "Fetch") || text_equal(type, "Document");
     if (awaited && !json_get(event->params, "redirectResponse") && browser->fetch_count < FETCHES_MAX)
-        browser->fetches[browser->fetch_count++] = id_of(json_find_text(event->params, "/requestId"));
+        browser->fetches[browser->fetch_count++] = id_of(text_at(event, "/requestId"));
 }
 
 static void on_request_ended(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *id = json_find_text(event->params, "/requestId");
+    const char *id = text_at(event, "/requestId");
     for (size_t i = 0; i < browser->fetch_count; i++)
         if (text_equal(browser->fetches[i].text, id))
             browser->fetches[i--] = browser->fetches[--browser->fetch_count];
@@ -157,13 +160,12 @@ static void on_request_ended(const PageEvent *event) {
 
 static void on_response(const PageEvent *event) {
     Browser *browser = event->browser;
-    if (text_equal(browser->released.text, json_find_text(event->params, "/requestId")))
+    if (text_equal(browser->released.text, text_at(event, "/requestId")))
         browser->released = id_of(NULL);
-    if (!text_equal(json_find_text(event->params, "/type"), "Document") ||
-        !is_of_main_frame(event, "/frameId"))
+    if (!text_equal(text_at(event, "/type"), "Document") || !is_of_main_frame(event, "/frameId"))
         return;
     event->tab->status = json_int_or(json_find(event->params, "/response/status"), 0);
-    const char *refusal = json_find_text(event->params, "/response/headers/Capgate-Reason");
+    const char *refusal = text_at(event, "/response/headers/Capgate-Reason");
     if (refusal)
         browser->notes.trouble =
             fail(REASON_NAVIGATION_FAILED, "The page could not be loaded: %.60s.", refusal);
@@ -171,7 +173,7 @@ static void on_response(const PageEvent *event) {
 
 static void on_dialog(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *type = json_find_text(event->params, "/type");
+    const char *type = text_at(event, "/type");
     bool asked = browser->stepping && browser->step->accept_dialog;
     bool accepts = asked || text_equal(type, "alert") || text_equal(type, "beforeunload");
     Json *answer = json_new_object(event->arena), *entry = json_new_object(event->arena);
@@ -184,42 +186,41 @@ static void on_dialog(const PageEvent *event) {
     json_set_text(entry, "type", type);
     json_set_bytes(entry, "message", bytes_slice(message, 0, DIALOG_TEXT_MAX));
     json_set_bool(entry, "accepted", accepts);
-    note(browser->notes.dialogs, entry);
+    notes_add(browser->notes.dialogs, entry);
 }
 
 static void cancel_download(const PageEvent *event) {
     browser_send(event->browser, NULL, "Browser.cancelDownload",
-                 params(event->arena, "{'guid':%s,'browserContextId':%s}",
-                        json_find_text(event->params, "/guid"), event->browser->context));
+                 params(event->arena, "{'guid':%s,'browserContextId':%s}", text_at(event, "/guid"),
+                        event->browser->context));
 }
 
 static void on_download(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *guid = json_find_text(event->params, "/guid"),
-               *name = json_find_text(event->params, "/suggestedFilename");
+    const char *guid = text_at(event, "/guid"), *name = text_at(event, "/suggestedFilename");
     browser->expect_until = browser->popup_until = 0;
     browser->released = id_of(NULL);
     if (browser->download_count == DOWNLOADS_MAX || !guid || !name_is_plain(guid, ID_SIZE - 1, "-")) {
         cancel_download(event);
         return;
     }
-    Download *download = &browser->downloads[browser->download_count++];
-    *download = (Download){id_of(guid)};
+    BrowserDownload *download = &browser->downloads[browser->download_count++];
+    *download = (BrowserDownload){id_of(guid)};
     Bytes shown = scrub_text(event->arena, browser->scrubber, bytes_of(name && *name ? name : "download"));
     (void)snprintf(download->name, sizeof download->name, "%.*s", BYTES_FORMAT(shown));
 }
 
 static void on_download_progress(const PageEvent *event) {
     Browser *browser = event->browser;
-    const char *state = json_find_text(event->params, "/state");
+    const char *state = text_at(event, "/state");
     for (size_t i = 0; i < browser->download_count; i++) {
-        Download *download = &browser->downloads[i];
-        if (!text_equal(download->guid.text, json_find_text(event->params, "/guid")))
+        BrowserDownload *download = &browser->downloads[i];
+        if (!text_equal(download->guid.text, text_at(event, "/guid")))
             continue;
         download->done = !text_equal(state, "inProgress");
         download->lost = text_equal(state, "canceled");
         if (!download->done &&
-            json_double(json_get(event->params, "receivedBytes")) > (double)BROWSER_FILE_MAX)
+            json_double(json_get(event->params, "receivedBytes")) > (double)ATTACHED_BYTES_MAX)
             cancel_download(event);
     }
 }
@@ -280,7 +281,7 @@ static bool is_busy(Browser *browser, int64_t *calm_since) {
     const Tab *tab = tab_current(browser);
     int64_t now = monotonic_ms();
     bool needed =
-        browser->released.text[0] || browser->waiting_count > 0 || (tab && tab->loading && !tab->parsed);
+        browser->released.text[0] || browser->paused_count > 0 || (tab && tab->loading && !tab->parsed);
     for (size_t i = 0; i < browser->download_count; i++)
         needed |= !browser->downloads[i].done;
     needed |= now < browser->popup_until;
