@@ -6,7 +6,6 @@
 #include "gateway/ops/named_files.h"
 #include "gateway/ops/subject.h"
 #include "gateway/ops/views.h"
-#include "lib/wire/browser.h"
 #include "proxy/call.h"
 
 #define FILES_SHOWN_MAX 200
@@ -158,7 +157,7 @@ static Result add_held(Gateway *gateway, Arena *arena, const Approval *approval,
         return ok();
     Bytes description;
     HeldRequest request;
-    TRY(blob_get(gateway->db, arena, approval->org, held.request, BROWSER_HELD_MAX, &description));
+    TRY(blob_get(gateway->db, arena, approval->org, held.request, HELD_REQUEST_MAX, &description));
     TRY(shape_parse(arena, &held_request_shape, description, &request));
     Json *call = shape_encode(arena, &held_request_shape, &request);
     json_remove(call, "id");

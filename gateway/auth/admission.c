@@ -9,8 +9,8 @@
 
 #include <strings.h>
 
+/* As of the identity version that was read last. */
 static Result check_standing(Gateway *gateway, Arena *arena, Caller *caller) {
-    TRY(identity_refresh(gateway));
     Identity *identity = identity_of(gateway);
     caller->identity_version = identity->version;
     CacheEntry *entry;
@@ -57,6 +57,8 @@ Result admit_machine(Request *request) {
         if (request->route->checks_revocation)
             return ok();
     }
+    if (!request->route->checks_revocation)
+        TRY(identity_refresh(request->gateway));
     return check_standing(request->gateway, request->arena, caller);
 }
 
@@ -106,8 +108,10 @@ Result admit_person(Request *request) {
 Result request_recheck(const Request *request) {
     AUTO_ARENA Arena *arena = arena_new();
     Caller caller = request->caller;
-    if (caller.kind != CALLER_PERSON)
+    if (caller.kind != CALLER_PERSON) {
+        TRY(identity_refresh(request->gateway));
         return check_standing(request->gateway, arena, &caller);
+    }
     if (hash_present(caller.session))
         TRY(cookie_token(request, &caller.session, &caller.token_hash));
     TRY(person_identify(request->gateway, arena, caller.token_hash, &caller));

@@ -38,6 +38,7 @@ static bool channel_is_wanted(Request *request, const RosterWorker *worker, cons
 
 static Result feed(Request *request, RosterWorker *worker, WorkerChannel *channel) {
     Loop *loop = request->gateway->loop;
+    TRY(reply_stream(request, -1));
     /* Should a hint be lost, the line ends in silence, since a revoked worker's heartbeats are refused. */
     AUTO_HINT HintWatch *revocations = hint_watch(request->db, REVOCATIONS_TOPIC);
     while (channel_is_wanted(request, worker, channel)) {
@@ -82,7 +83,6 @@ Result serve_assignments(Request *request) {
     log_info("worker %s connected", worker->name);
 
     http_wake_when_gone(request->http, &channel.changed);
-    http_stream_begin(request->http, 200, PARCEL_MEDIA_TYPE, -1);
     Result fed = feed(request, worker, &channel);
     if (fed.reason == REASON_REVOKED)
         log_info("worker %s is cut off: %s", worker->name, fed.message);

@@ -260,7 +260,7 @@ static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
 
 static Result link_call(const LinkAsker *asker, const LinkCall *call, Bytes body) {
     Answering answering = {asker, asker->request->http, asker->request->arena, .sent_at = monotonic_ms()};
-    http_stream_begin(answering.http, 200, PARCEL_MEDIA_TYPE, -1);
+    TRY(reply_stream(asker->request, -1));
     Result answered = answer(&answering, call, body);
     ignore(succeeded(answered) ? send_mark(&answering, LINK_END)
                                : send_parcel(&answering, LINK_FAILED, bytes_of(reason_name(answered.reason)),
@@ -405,6 +405,5 @@ Result serve_link(Request *request) {
     TRY(shape_parse(arena, &destinations_shape, ask.parts[1], &destinations));
     TRY(link_decide(&asker, op, &destinations));
     Parcel verdicts = {LINK_VERDICTS, {shape_write(arena, &destinations_shape, &destinations)}};
-    http_reply(request->http, 200, PARCEL_MEDIA_TYPE, parcel_bytes(arena, &verdicts));
-    return ok();
+    return reply_bytes(request, 200, PARCEL_MEDIA_TYPE, parcel_bytes(arena, &verdicts));
 }

@@ -1,13 +1,15 @@
 /* What workers bring back, and how it becomes an Outcome.
  *
- * - Nothing of a report is stored or believed before its signature and evidence have been checked, and no
- * file joins an outcome unless it has the signed hash. What does not hold is an outcome of evidence_invalid.
+ * - Nothing of a report is stored or believed before its signature and evidence have been checked, and each
+ *   file must have its signed hash. What does not hold is an outcome of evidence_invalid, with no output.
+ * - Nothing of a revoked worker's is written. The outcome's own transaction checks that (Outcome.reporter),
+ *   and whatever is written apart from it follows a request_recheck().
  * - A report is answered only once its outcome is committed, so a worker that gets no answer still has it for
  *   another gateway. */
+#include "gateway/auth/admission.h"
 #include "gateway/dispatch/attempt.h"
 #include "gateway/frame/claims.h"
 #include "gateway/sessions/sessions.h"
-#include "lib/wire/browser.h"
 
 #include <string.h>
 
@@ -21,7 +23,7 @@ enum { WITH_RESULT_BLOBS = 32, BATCH_BLOBS = 1024 };
 /* The pack, which follows the report's parcel. */
 
 typedef struct {
-    Db *db;
+    const Request *request;
     const char *org;
     ParcelReader *body;
     Arena *arena;
@@ -40,11 +42,12 @@ static void unpacker_cleanup(Unpacker *unpacker) {
 static Result store_batch(Unpacker *unpacker) {
     if (unpacker->batch.count == 0)
         return ok();
+    TRY(request_recheck(unpacker->request));
     AUTO_ARENA Arena *arena = unpacker->batch_arena;
     unpacker->batch_arena = arena_new();
     size_t count = unpacker->batch.count;
     Blob *stored = NEW_ARRAY(arena, Blob, count);
-    TRY(blobs_store_small(unpacker->db, unpacker->org, unpacker->batch.items, count, stored));
+    TRY(blobs_store_small(unpacker->request->db, unpacker->org, unpacker->batch.items, count, stored));
     unpacker->batch.items = NULL;
     unpacker->batch.count = 0;
     unpacker->batch_bytes = 0;
@@ -55,8 +58,9 @@ static Result store_batch(Unpacker *unpacker) {
 }
 
 static Result store_large(Unpacker *unpacker, Blob blob) {
+    TRY(request_recheck(unpacker->request));
     AUTO_ARENA Arena *arena = arena_new();
-    BlobWriter *writer = blob_writer_new(unpacker->db, arena, unpacker->org, blob.size);
+    BlobWriter *writer = blob_writer_new(unpacker->request->db, arena, unpacker->org, blob.size);
     for (int64_t left = blob.size; left > 0;) {
         Bytes piece;
         TRY(parcel_read_some(unpacker->body, (size_t)left, &piece));
@@ -99,7 +103,7 @@ static Result unpack_stream(Unpacker *unpacker, const StreamOutput *stream, Atta
 /* It is needed in memory, to be decided. */
 static Result unpack_held(Unpacker *unpacker, Blob blob) {
     Outcome *outcome = unpacker->outcome;
-    if (blob.size > BROWSER_HELD_MAX)
+    if (blob.size > HELD_REQUEST_MAX)
         return fail(REASON_TOO_LARGE, "The held request is too large to show.");
     TRY(parcel_read_exactly(unpacker->body, unpacker->arena, (size_t)blob.size, &outcome->held));
     PUSH(unpacker->arena, &outcome->contents, outcome->held);
@@ -242,7 +246,7 @@ static Result read_report(const Request *request, Arena *arena, Presented *prese
     Checking checking = {.arena = arena, .presented = presented, .key = presented->worker->evidence_key};
     claim_work(request->claim, parts[1].size + parts[2].size + parts[3].size, check, &checking);
     if (succeeded(checking.verdict)) {
-        __attribute__((cleanup(unpacker_cleanup))) Unpacker unpacker = {.db = request->db,
+        __attribute__((cleanup(unpacker_cleanup))) Unpacker unpacker = {.request = request,
                                                                         .org = presented->grant.org,
                                                                         .body = &presented->body,
                                                                         .arena = arena,
@@ -303,6 +307,8 @@ Result receive_report(Request *request) {
     Presented presented;
     TRY(presented_open(request, &presented));
     TRY(presented_verify(request, &presented));
+    if (presented.parcel.type != PARCEL_REPORT || presented.grant.session)
+        TRY(request_recheck(request));
     /* A worker that tires of waiting sends its report again, and copies of a large one would fill the memory.
      */
     bool large = presented.parcel.parts[2].size + presented.parcel.parts[3].size > MIB;
@@ -321,6 +327,7 @@ Result receive_report(Request *request) {
     if (attempt && large)
         attempt->unpacking = false;
     TRY(read);
+    delivery->outcome.reporter = &request->caller;
     if (!attempt)
         return complete_adopted(request, &presented, delivery);
     if (attempt->delivery)

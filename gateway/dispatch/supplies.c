@@ -69,7 +69,7 @@ Result serve_blobs(Request *request) {
     }
     TRY(check_granted(request, &presented, blobs, count));
 
-    http_stream_begin(request->http, 200, "application/octet-stream", -1);
+    TRY(reply_stream(request, -1));
     for (size_t first = 0, end = 0; first < count; first = end) {
         for (int64_t bytes = 0; end < count && end - first < BATCH_BLOBS && bytes < BATCH_BYTES; end++)
             bytes += blobs[end].size < BATCH_BYTES ? blobs[end].size : BATCH_BYTES;
@@ -92,7 +92,7 @@ Result serve_image(Request *request) {
     const char *owner = NULL;
     TRY(image_owner(request->db, request->arena, presented.grant.org, presented.grant.image, &owner));
     TRY(blob_open(request->db, request->arena, owner, presented.grant.image, &reader));
-    http_stream_begin(request->http, 200, "application/x-tar", blob_size(reader));
+    TRY(reply_stream(request, blob_size(reader)));
     TRY(request_stream_blob(request, reader));
     http_stream_end(request->http);
     return ok();

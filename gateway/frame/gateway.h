@@ -93,7 +93,7 @@ typedef struct {
 
     uint32_t allowed; /* ALLOW_* bits. An admin may use every route of the people listener */
     OrgScope scope;
-    /* The handler calls revocation_of() in its own transaction, so the frame saves a runner's round trip. */
+    /* The handler checks for revocation in its own transaction, so the frame saves that round trip. */
     bool checks_revocation;
     bool admits_lapsed; /* a runner whose certificate has ended within the renewal grace */
     bool stops_work;    /* so it is served even if the caller has its whole share of requests in progress */

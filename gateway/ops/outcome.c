@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/store/events.h"
+#include "lib/store/revocations.h"
 #include "lib/wire/report.h"
 
 #define COMMIT_PATIENCE_MS (10 * MINUTE_MS)
@@ -160,6 +161,15 @@ static Result finish(RunEdit *edit, const EndedAttempt *attempt, const Outcome *
     TRY(edit_require_op(edit, terms->key.op_id, &op));
     if (!op_in_attempt(op, terms->key.attempt))
         return ok();
+    const Caller *reporter = outcome->reporter;
+    const char *revoked = NULL;
+    if (reporter && reporter->identity_version != edit->run.identity_version)
+        TRY(revocations_of_machine_in(edit->tx, reporter->name, reporter->certificate, &revoked));
+    Outcome lost = {0};
+    if (revoked) {
+        lost.verdict = fail(REASON_WORKER_LOST, "Worker %s went away during the op.", reporter->name);
+        outcome = &lost;
+    }
     if (!outcome->untaken || outcome->verdict.reason == REASON_LEASE_LAPSED)
         TRY(op_apply(
             edit, op,
@@ -218,7 +228,8 @@ Result outcome_commit(Arena *arena, const EndedAttempt *attempt, const Outcome *
         Result lost = no_room ? in_context(result, "The op ran, but what it left could not be stored")
                               : fail(external ? REASON_OUTCOME_UNKNOWN : REASON_INTERNAL,
                                      "The op ran, but what it left could not be stored.");
-        Outcome bare = {lost, .evidence = outcome->evidence, .exit_code = outcome->exit_code};
+        Outcome bare = {lost, .evidence = outcome->evidence, .exit_code = outcome->exit_code,
+                        .reporter = outcome->reporter};
         result = commit_patiently(arena, attempt, &bare, true, line);
     }
     if (succeeded(result) && outcome->acknowledge)

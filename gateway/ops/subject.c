@@ -63,7 +63,7 @@ Result subject_load_held(Subject *subject, Arena *arena, const AttemptKey *key) 
     if (!hash_present(held.request)) /* its last attempt ended before a worker took it */
         return ok();
     Bytes description;
-    TRY(blob_get(db, arena, key->org, held.request, BROWSER_HELD_MAX, &description));
+    TRY(blob_get(db, arena, key->org, held.request, HELD_REQUEST_MAX, &description));
     return subject_hold(subject, arena, description);
 }
 

@@ -68,6 +68,8 @@ typedef struct {
     Bytes held;           /* it stopped at this HeldRequest, so the op is not over */
     LIST(Bytes) contents; /* blobs of the above that are not stored yet; they commit with the result */
     LIST(Event) events;   /* more, such as path.denied; the op's ids, hashes and actor are filled in */
+    /* The worker that brought it. If that has been revoked by the time of the commit, the attempt is lost. */
+    const Caller *reporter;
     /* Called once the outcome has been committed or will never be wanted; not if the database stayed away. */
     void (*acknowledge)(void *context);
     void *acknowledge_context;

@@ -60,12 +60,17 @@ Result revocations_list(Db *db, const char *kind, const char *subject, ListPage 
                         page);
 }
 
+STATEMENT(check_machine,
+          "SELECT CASE WHEN is_revoked('certificate', $1) OR is_revoked('certificate', hash_text($2)) "
+          "THEN 'certificate' ELSE revocation_of($1, NULL) END");
+
 Result revocations_of_machine(Db *db, Arena *arena, const char *org, const char *name, Hash fingerprint,
                               const char **kind) {
-    STATEMENT(check_machine,
-              "SELECT CASE WHEN is_revoked('certificate', $1) OR is_revoked('certificate', hash_text($2)) "
-              "THEN 'certificate' ELSE revocation_of($1, NULL) END");
     return db_read(db, arena, org, &check_machine, PARAMS(name, fingerprint), INTO(kind));
+}
+
+Result revocations_of_machine_in(Tx *tx, const char *name, Hash fingerprint, const char **kind) {
+    return tx_read(tx, &check_machine, PARAMS(name, fingerprint), INTO(kind));
 }
 
 Result revocations_of_keys(Db *db, Arena *arena, const char *org, Texts key_ids, Texts *revoked) {

@@ -25,5 +25,6 @@ extern const Shape revocation_row;
 /* The kind of revocation that bars this runner or worker, or NULL. */
 MUST_USE Result revocations_of_machine(Db *db, Arena *arena, const char *org, const char *name,
                                        Hash fingerprint, const char **kind);
+MUST_USE Result revocations_of_machine_in(Tx *tx, const char *name, Hash fingerprint, const char **kind);
 /* Those of the key ids that are revoked for the org. */
 MUST_USE Result revocations_of_keys(Db *db, Arena *arena, const char *org, Texts key_ids, Texts *revoked);

@@ -2,17 +2,6 @@
 
 #include <string.h>
 
-static const Field held_fields[] = {
-    {TEXT_FIELD("id", HeldRequest, id), .required = true},
-    {TEXT_FIELD("method", HeldRequest, method), .required = true, .max = 64},
-    {TEXT_FIELD("url", HeldRequest, url), .required = true},
-    {TEXT_MAP_FIELD("headers", HeldRequest, headers)},
-    {BYTES_FIELD("body", HeldRequest, body)},
-    {BASE64_FIELD("bodyBase64", HeldRequest, body_base64)},
-    {0},
-};
-const Shape held_request_shape = {.size = sizeof(HeldRequest), .fields = held_fields};
-
 const char *browser_placeholder_name(Arena *arena, const char *text) {
     static const char opening[] = "{{secret:", closing[] = "}}";
     if (!text || !text_starts_with(text, opening) || !text_ends_with(text, closing))

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "lib/base/clock.h"
-#include "lib/wire/browser.h"
 #include "lib/wire/manifest.h"
+#include "lib/wire/session.h"
 
 #define GRANT_KIND "grant"
 /* It rises when a host of the release before would take a grant and misread it or its workspace. */

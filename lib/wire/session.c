@@ -24,3 +24,14 @@ static const Field attached_fields[] = {
     {0},
 };
 const Shape attached_shape = {.size = sizeof(Attached), .fields = attached_fields};
+
+static const Field held_fields[] = {
+    {TEXT_FIELD("id", HeldRequest, id), .required = true},
+    {TEXT_FIELD("method", HeldRequest, method), .required = true, .max = 64},
+    {TEXT_FIELD("url", HeldRequest, url), .required = true},
+    {TEXT_MAP_FIELD("headers", HeldRequest, headers)},
+    {BYTES_FIELD("body", HeldRequest, body)},
+    {BASE64_FIELD("bodyBase64", HeldRequest, body_base64)},
+    {0},
+};
+const Shape held_request_shape = {.size = sizeof(HeldRequest), .fields = held_fields};

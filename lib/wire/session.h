@@ -5,6 +5,7 @@
 #include "lib/wire/shape.h"
 
 #define ATTACHED_BYTES_MAX (64 * MIB) /* of one attachment */
+#define HELD_REQUEST_MAX (8 * MIB)    /* of its description */
 #define STEP_ATTACHMENTS_MAX 16
 
 /* Each has a row in gateway/sessions/sessions.c and in sandbox/supervisor/session_rules.c. */
@@ -40,3 +41,14 @@ typedef struct {
 } Attached;
 typedef LIST(Attached) AttachedFiles;
 extern const Shape attached_shape;
+
+/* A writing request that a step has stopped at, and not sent. Secrets are placeholders here. */
+typedef struct {
+    const char *id; /* random, so that two requests alike need an approval each */
+    const char *method;
+    const char *url;
+    TextPairs headers;
+    Bytes body;        /* if it is UTF-8; otherwise, */
+    Bytes body_base64; /* its bytes */
+} HeldRequest;
+extern const Shape held_request_shape;

@@ -239,6 +239,22 @@ Test(trust, a_revoked_worker_is_sent_nothing_more) {
     assert_fails(http_read_rest(blobs, 64 * MIB, &(Bytes){0}), REASON_CONNECTION_RESET, "");
 }
 
+/* No hint is sent, so the gateway learns of it in the result's own transaction, unless another request
+ * happens to read the revocations first. */
+Test(trust, a_revoked_workers_report_is_not_committed) {
+    Rig rig = rig_start();
+    const Stack *stack = rig.agent->stack;
+    assert_json(deliver(&rig, (Lie){0}), "{'status':'ok'}");
+    agent_send(rig.agent, "late", TRUE_OP);
+    Parcel report = report_on(&rig, stand_in_next(rig.worker).text, (Lie){.path = "output/late"});
+    stack_sql(stack, "INSERT INTO revocations (org, kind, subject, revoked_by) "
+                     "VALUES ('system', 'certificate', 'stand-in', 'a test')");
+    Result posted = stand_in_post(rig.worker, "reports", report, BYTES(CONTENT), NULL);
+    cr_assert(succeeded(posted) || posted.reason == REASON_REVOKED, "%s", posted.message);
+    cr_assert_str_eq(stack_sql(stack, "SELECT string_agg(path, ' ') FROM artifacts"), "output/file");
+    cr_assert_str_eq(stack_sql(stack, "SELECT status <> 'ok' FROM ops WHERE id = 'late'"), "t");
+}
+
 Test(trust, a_worker_gets_only_what_its_live_grants_cover) {
     Rig rig = rig_start();
     Agent *agent = rig.agent;
