@@ -60,11 +60,11 @@ static Truth judge_op(const Condition *condition, const Situation *at) {
 }
 
 static Truth judge_environment(const Condition *condition, const Situation *at) {
-    return of_choices(condition, BIT(at->facts->manifest->environment));
+    return of_choices(condition, BIT(at->facts.manifest->environment));
 }
 
 static Truth judge_mode(const Condition *condition, const Situation *at) {
-    return of_choices(condition, BIT(at->facts->mode));
+    return of_choices(condition, BIT(at->facts.mode));
 }
 
 static Truth judge_network(const Condition *condition, const Situation *at) {
@@ -72,26 +72,26 @@ static Truth judge_network(const Condition *condition, const Situation *at) {
 }
 
 static Truth judge_egress(const Condition *condition, const Situation *at) {
-    return of_choices(condition, BIT(op_reaches_outside(at->op) || at->facts->connection));
+    return of_choices(condition, BIT(op_reaches_outside(at->op) || at->facts.connection));
 }
 
 static Truth judge_level(const Condition *condition, const Situation *at) {
-    return of_choices(condition, BIT(at->facts->sensitive));
+    return of_choices(condition, BIT(at->facts.sensitive));
 }
 
 static Truth judge_tool_effect(const Condition *condition, const Situation *at) {
-    int effect = name_index(tool_effects, at->tool_effect);
+    int effect = name_index(tool_effects, at->facts.tool_effect);
     return of_choices(condition, effect < 0 ? BIT(COUNT(tool_effects) - 1) - 1 : BIT(effect));
 }
 
 static Truth judge_action(const Condition *condition, const Situation *at) {
-    return of_choices(condition, browser_actions(at->facts));
+    return of_choices(condition, browser_actions(&at->facts));
 }
 
 static size_t labels_held(const Condition *condition, const Situation *at) {
     size_t held = 0;
     for (size_t i = 0; i < condition->comparison.globs.count; i++)
-        held += texts_contain(at->facts->run_labels, condition->comparison.globs.items[i]);
+        held += texts_contain(at->facts.run_labels, condition->comparison.globs.items[i]);
     return held;
 }
 
@@ -104,12 +104,12 @@ static Truth judge_all_labels(const Condition *condition, const Situation *at) {
 }
 
 static Truth judge_specialist(const Condition *condition, const Situation *at) {
-    const char *specialist = at->facts->manifest->specialist;
+    const char *specialist = at->facts.manifest->specialist;
     return of_text(condition, specialist ? specialist : DEFAULT_SPECIALIST);
 }
 
 static Truth judge_tool(const Condition *condition, const Situation *at) {
-    return at->tool ? of_text(condition, at->tool) : TRUTH_NO;
+    return at->op->tool ? of_text(condition, at->op->tool) : TRUTH_NO;
 }
 
 static Truth judge_executable(const Condition *condition, const Situation *at) {
@@ -118,15 +118,15 @@ static Truth judge_executable(const Condition *condition, const Situation *at) {
 
 /* A program or a click has no destination of its own: each connection that it opens is decided later. */
 static bool has_destination(const Situation *at) {
-    return at->host || at->facts->connection || at->spec->network == OP_NETWORK_GATEWAY;
+    return at->facts.host || at->facts.connection || at->spec->network == OP_NETWORK_GATEWAY;
 }
 
 static Truth judge_host(const Condition *condition, const Situation *at) {
-    return has_destination(at) ? of_text(condition, at->host) : TRUTH_NO;
+    return has_destination(at) ? of_text(condition, at->facts.host) : TRUTH_NO;
 }
 
 static Truth judge_method(const Condition *condition, const Situation *at) {
-    return has_destination(at) ? of_text(condition, at->method) : TRUTH_NO;
+    return has_destination(at) ? of_text(condition, at->facts.method) : TRUTH_NO;
 }
 
 /* Servers differ on what these spellings lead to, so a rule cannot know. */
@@ -143,8 +143,8 @@ static Truth judge_url_path(const Condition *condition, const Situation *at) {
     if (!has_destination(at))
         return TRUTH_NO;
     Bytes decoded;
-    if (!at->url_path ||
-        !percent_decode(at->arena, (Bytes){at->url_path, strcspn(at->url_path, "?")}, &decoded) ||
+    if (!at->facts.url_path ||
+        !percent_decode(at->arena, (Bytes){at->facts.url_path, strcspn(at->facts.url_path, "?")}, &decoded) ||
         is_ambiguous(decoded))
         return TRUTH_MAYBE;
     return of_text(condition, decoded.data);
@@ -154,9 +154,9 @@ static Truth judge_output(const Condition *condition, const Situation *at) {
     const Op *op = at->op;
     if (at->spec->workspace == FILES_WRITE_ONE)
         return of_number(condition, at,
-                         op->reference ? at->facts->content_ref_size : (int64_t)op->content.size);
+                         op->reference ? at->facts.content_ref_size : (int64_t)op->content.size);
     int64_t asked = op->max_output_bytes;
-    return of_number(condition, at, asked ? asked : at->facts->manifest->max_output_bytes);
+    return of_number(condition, at, asked ? asked : at->facts.manifest->max_output_bytes);
 }
 
 static Truth judge_path(const Condition *condition, const Situation *at) {
@@ -258,7 +258,7 @@ static void tally_pointer(Tally *tally, const Json *value, Texts steps) {
 }
 
 static Truth judge_input(const Condition *condition, const Situation *at) {
-    if (at->input_opaque || query_names(at->arena, at->facts->url_query, condition->steps.items[0]))
+    if (at->input_opaque || query_names(at->arena, at->facts.url_query, condition->steps.items[0]))
         return TRUTH_MAYBE;
     Tally tally = tally_new(condition);
     tally_pointer(&tally, at->input, condition->steps);

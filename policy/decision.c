@@ -36,12 +36,6 @@ static Matches match_rules(const Policy *policy, const Situation *situation, boo
     return matches;
 }
 
-static Situation resolved_situation(Arena *arena, const Facts *facts) {
-    Facts *resolved = NEW(arena, Facts);
-    *resolved = facts_as_resolved(arena, facts);
-    return situation_of(arena, resolved);
-}
-
 /* A path with links in it has two names. Every rule that applies under either name applies, once, and the op
  * is admitted only if it is under both. */
 static Matches find_matches(Arena *arena, const Policy *policy, const Facts *facts) {
@@ -49,7 +43,8 @@ static Matches find_matches(Arena *arena, const Policy *policy, const Facts *fac
     Matches written = match_rules(policy, &situation, false);
     if (!facts->resolved_path)
         return written;
-    situation = resolved_situation(arena, facts);
+    Facts as_resolved = facts_as_resolved(arena, facts);
+    situation = situation_of(arena, &as_resolved);
     Matches resolved = match_rules(policy, &situation, true);
     Matches both = written.admitted ? resolved : written;
     both.denial = written.denial.rule ? written.denial : resolved.denial;
@@ -137,12 +132,12 @@ static void take_match(Arena *arena, Decision *decision, Match match, const Fact
     }
 }
 
-static void take_matches(Arena *arena, const Policy *policy, Decision *decision, const Matches *matches,
-                         const Facts *facts) {
+static Decision take_matches(Arena *arena, const Policy *policy, const Matches *matches, const Facts *facts) {
+    Decision decision = {.policy_hash = policy->hash, .reason = REASON_OK};
     for (size_t i = 0; i < matches->applying.count; i++)
-        take_match(arena, decision, matches->applying.items[i], facts);
-    if (!decision->mark_sensitive || facts->sensitive)
-        return;
+        take_match(arena, &decision, matches->applying.items[i], facts);
+    if (!decision.mark_sensitive || facts->sensitive)
+        return decision;
     /* The agent gets this op's result inline, so the run has seen as much as if it had read a sensitive file.
      */
     Facts marked = *facts;
@@ -150,37 +145,35 @@ static void take_matches(Arena *arena, const Policy *policy, Decision *decision,
     Matches then = find_matches(arena, policy, &marked);
     for (size_t i = 0; i < then.applying.count; i++)
         if (then.applying.items[i].rule->effect != RULE_DENY)
-            add_labels(arena, decision, then.applying.items[i].rule, facts);
+            add_labels(arena, &decision, then.applying.items[i].rule, facts);
+    return decision;
 }
 
-Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *facts) {
-    Matches matches = find_matches(arena, policy, facts);
-    if (matches.denial.rule)
-        return deny_by_rule(arena, policy, &matches, facts);
-    Decision decision = {.policy_hash = policy->hash, .reason = REASON_OK};
-    take_matches(arena, policy, &decision, &matches, facts);
-    if (decision.cleared_by.count)
-        decision.rule_id = decision.cleared_by.items[0];
-    if (!matches.admitted)
-        return deny_by_default(policy, &matches, facts);
-    browser_require_approval(arena, &decision, facts);
+/* The rules allow it, unless they have left requirements. */
+static Decision allow_or_ask(Decision decision) {
     decision.effect = decision.requirements.count ? EFFECT_REQUIRE_APPROVAL : EFFECT_ALLOW;
     if (decision.requirements.count)
         decision.rule_id = decision.requirements.items[0].rule_id;
     return decision;
 }
 
-Decision policy_restrict(Arena *arena, const Policy *policy, const Facts *facts) {
+Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *facts) {
     Matches matches = find_matches(arena, policy, facts);
     if (matches.denial.rule)
         return deny_by_rule(arena, policy, &matches, facts);
-    Decision decision = {EFFECT_ALLOW, .policy_hash = policy->hash, .reason = REASON_OK};
-    take_matches(arena, policy, &decision, &matches, facts);
-    if (decision.requirements.count) {
-        decision.effect = EFFECT_REQUIRE_APPROVAL;
-        decision.rule_id = decision.requirements.items[0].rule_id;
-    }
-    return decision;
+    if (!matches.admitted)
+        return deny_by_default(policy, &matches, facts);
+    Decision decision = take_matches(arena, policy, &matches, facts);
+    if (decision.cleared_by.count)
+        decision.rule_id = decision.cleared_by.items[0];
+    browser_require_approval(arena, &decision, facts);
+    return allow_or_ask(decision);
+}
+
+Decision policy_restrict(Arena *arena, const Policy *policy, const Facts *facts) {
+    Matches matches = find_matches(arena, policy, facts);
+    return matches.denial.rule ? deny_by_rule(arena, policy, &matches, facts)
+                               : allow_or_ask(take_matches(arena, policy, &matches, facts));
 }
 
 static Result check_ceiling(const Facts *facts) {
@@ -256,7 +249,8 @@ Json *decision_encode(Arena *arena, const Decision *decision) {
 
 Json *policy_explain(Arena *arena, const Policy *policy, const Facts *facts) {
     Situation situation = situation_of(arena, facts);
-    Situation resolved = facts->resolved_path ? resolved_situation(arena, facts) : situation;
+    Facts as_resolved = facts->resolved_path ? facts_as_resolved(arena, facts) : *facts;
+    Situation resolved = facts->resolved_path ? situation_of(arena, &as_resolved) : situation;
     Json *rules = json_new_array(arena);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];

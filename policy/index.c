@@ -107,11 +107,11 @@ static RuleList rules_along(const Policy *policy, const Situation *situation) {
 
 Candidates candidates_for(const Policy *policy, const Situation *situation) {
     OpKind kind = situation->op->kind;
-    if (situation->path && situation->paths.count == 1 && situation->paths.items[0].composed.data)
+    if (situation->op->path && situation->paths.count == 1 && situation->paths.items[0].composed.data)
         return (Candidates){policy->pathless[kind], rules_along(policy, situation)};
     const RuleList *named = NULL;
-    if (situation->tool)
-        named = map_get(policy->by_tool, bytes_of(situation->tool));
+    if (situation->op->tool)
+        named = map_get(policy->by_tool, bytes_of(situation->op->tool));
     else if (situation->executable)
         named = map_get(policy->by_executable,
                         spelling_compose(situation->arena, bytes_of(situation->executable)));

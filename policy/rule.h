@@ -12,18 +12,11 @@ void spellings_add_paths(Arena *arena, Spellings *spellings, Texts paths);
 /* The facts, with what is worked out from them once for all rules. */
 typedef struct {
     Arena *arena;
-    const Facts *facts;
+    Facts facts; /* with the destination that the op itself names */
     const Op *op;
     const OpSpec *spec;
-    const char *tool;
     const char *executable;
-    const char *path; /* the op's own; a folder's ends in a slash */
-    Spellings paths;  /* that, and the facts' read_paths */
-    const char *tool_effect;
-    const char *host;
-    int64_t port;
-    const char *method;
-    const char *url_path;
+    Spellings paths; /* the op's own, which for a folder ends in a slash, and the facts' read_paths */
     const Json *input;
     bool input_opaque; /* there is a body, and rules cannot see into it */
 } Situation;

@@ -36,7 +36,7 @@ static Result widen_network(Json *document, const Manifest *manifest, SandboxMod
         put_mode_first(document, manifest, SANDBOX_NETWORK_PROXY_ONLY);
     } else {
         Situation at = situation_of(document->arena, &(Facts){op, manifest});
-        add_domain(document, at.host, at.port);
+        add_domain(document, at.facts.host, at.facts.port);
     }
     return ok();
 }
@@ -147,19 +147,19 @@ static Json *narrowest_clause(const Suggestion *suggestion, const Facts *facts) 
     const Op *op = facts->op;
     Json *clause = json_new_object(at.arena);
     set_name(clause, "op", op_names[op->kind]);
-    set_name(clause, "tool", at.tool);
+    set_name(clause, "tool", at.op->tool);
     set_name(clause, "executable", at.executable);
     set_name(clause, "network", at.executable ? network_mode_names[op->network] : NULL);
     set_name(clause, "browserAction", op->action ? browser_action_names[op->action] : NULL);
-    set_name(clause, "host", at.tool ? NULL : at.host);
-    set_name(clause, "method", OP_TAKES(at.spec, method) ? at.method : NULL);
+    set_name(clause, "host", at.op->tool ? NULL : at.facts.host);
+    set_name(clause, "method", OP_TAKES(at.spec, method) ? at.facts.method : NULL);
     if (suggestion->broad)
         return clause;
     set_name(clause, "path", op->path);
     for (size_t i = 0; op->path && i < facts->read_paths.count; i++)
         set_name(clause, "path", facts->read_paths.items[i]);
-    if (OP_TAKES(at.spec, url) && at.url_path && !strpbrk(at.url_path, "%;?"))
-        set_name(clause, "urlPath", at.url_path);
+    if (OP_TAKES(at.spec, url) && at.facts.url_path && !strpbrk(at.facts.url_path, "%;?"))
+        set_name(clause, "urlPath", at.facts.url_path);
     set_values(clause, &at);
     return clause;
 }

@@ -5,16 +5,13 @@
 #include "gateway/ops/record.h"
 #include "lib/store/rule_matches.h"
 
-static Result apply_caps(RunEdit *edit, Decision *decision) {
-    const RuleCap *caps = decision->caps.items;
-    size_t count = decision->caps.count;
-    for (size_t i = 0; i < count && decision->effect != EFFECT_DENY; i++) {
+Result caps_apply(Tx *tx, const Run *run, Decision *decision) {
+    for (size_t i = 0; i < decision->caps.count; i++) {
+        const RuleCap *cap = &decision->caps.items[i];
         RuleMatches matches;
-        TRY(rule_matches_read(edit->tx, &edit->run, caps[i].rule_id, caps[i].per_minute > 0, &matches));
-        decision_apply_cap(edit->arena, decision, &caps[i], matches.in_run, matches.in_last_minute);
+        TRY(rule_matches_read(tx, run, cap->rule_id, cap->per_minute > 0, &matches));
+        decision_apply_cap(tx_arena(tx), decision, cap, matches.in_run, matches.in_last_minute);
     }
-    for (size_t i = 0; i < count && decision->effect != EFFECT_DENY; i++)
-        rule_matches_add(edit->tx, &edit->run, caps[i].rule_id, caps[i].per_minute > 0);
     return ok();
 }
 
@@ -33,8 +30,12 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
     if (decision.effect == EFFECT_REQUIRE_APPROVAL && policy_asks_later(edit->arena, policy, &facts))
         decision.effect = EFFECT_ALLOW;
     /* An op that leaves the queue is decided again, but was counted when it arrived. */
-    if (op_state(op) == STATE_NEW || policy_counts_again(&facts))
-        TRY(apply_caps(edit, &decision));
+    if (op_state(op) == STATE_NEW || policy_counts_again(&facts)) {
+        TRY(caps_apply(edit->tx, &edit->run, &decision));
+        for (size_t i = 0; i < decision.caps.count; i++)
+            rule_matches_add(edit->tx, &edit->run, decision.caps.items[i].rule_id,
+                             decision.caps.items[i].per_minute > 0);
+    }
 
     OpChange change = {INPUT_DENIED, attempt, .decision = &decision, .reads_sensitive = facts.sensitive,
                        .external = subject->external};

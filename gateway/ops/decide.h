@@ -13,3 +13,5 @@ MUST_USE Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subj
 /* For an approved op that is about to start: it yields to a deny rule of the newest policy. */
 MUST_USE Result op_confirm(RunEdit *edit, const OpRecord *op, const Subject *subject, const Policy *newest,
                            const OpAttempt *attempt);
+/* Turns the decision into a denial, which has no caps, if one of its caps is used up. It counts nothing. */
+MUST_USE Result caps_apply(Tx *tx, const Run *run, Decision *decision);

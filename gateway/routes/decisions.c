@@ -2,8 +2,8 @@
 #include "gateway/frame/claims.h"
 #include "gateway/frame/paging.h"
 #include "gateway/ops/access.h"
+#include "gateway/ops/decide.h"
 #include "gateway/ops/facts.h"
-#include "lib/store/rule_matches.h"
 
 typedef struct {
     Json *op;
@@ -32,16 +32,6 @@ static const Shape question_shape = SHAPE(
      .help = "Suppose that it reads this."},
     {BOOL_FIELD("explain", Question, explain), .help = "Also say what each rule made of it."});
 
-static Result apply_caps(Tx *tx, const Run *run, Decision *decision) {
-    for (size_t i = 0; i < decision->caps.count; i++) {
-        const RuleCap *cap = &decision->caps.items[i];
-        RuleMatches matches;
-        TRY(rule_matches_read(tx, run, cap->rule_id, cap->per_minute > 0, &matches));
-        decision_apply_cap(tx_arena(tx), decision, cap, matches.in_run, matches.in_last_minute);
-    }
-    return ok();
-}
-
 static Result answer(Request *request, const Publication *publication, const Run *run, const Op *op) {
     const Question *question = request->body;
     Arena *arena = request->arena;
@@ -62,7 +52,7 @@ static Result answer(Request *request, const Publication *publication, const Run
                      &facts));
     Decision decision = subject_decide(arena, &subject, publication->policy, &facts);
     if (run)
-        TRY(apply_caps(tx, run, &decision));
+        TRY(caps_apply(tx, run, &decision));
     Json *reply = decision_encode(arena, &decision);
     if (question->explain)
         json_set(reply, "rules", policy_explain(arena, publication->policy, &facts));

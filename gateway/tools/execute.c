@@ -1,3 +1,6 @@
+/* The executor of vendor calls: sends the call that was decided, with its credential, and keeps the reply. A
+ * keyed write is sent only under a claim on its key, and a write that took effect is never reported as if it
+ * had not. */
 #include "gateway/ops/edit.h"
 #include "gateway/tools/tools.h"
 #include "lib/base/clock.h"

@@ -10,10 +10,10 @@
 #define LIST_FILES "{'op':'artifact_list','args':{'path':'input'}}"
 #define COPY "{'op':'artifact_write','args':{'path':'output/a','contentRef':'art_1'}}"
 #define PROGRAM "{'op':'exec_argv','args':{'argv':['/usr/bin/true'],'network':'allowlist'}}"
-#define POST \
-    "{'op':'http_request','args':{'url':'https://a.example/pay?to=b','method':'POST','body':'{}'," \
-    "'headers':{'Content-Type':'text/xml'}}}"
 #define CLICK "{'op':'browser_step','args':{'action':'click','selector':'a'}}"
+static const char POST[] =
+    "{'op':'http_request','args':{'url':'https://a.example/pay?to=b','method':'POST','body':'{}',"
+    "'headers':{'Content-Type':'text/xml'}}}";
 
 typedef struct {
     Op op;
