@@ -62,12 +62,21 @@ static const Shape listed_shape = REPLY(
     IF_SET(TEXT, "whyNotApprove", View, why_not), WHEN(pending, BOOL, "canApproveInBatch", View, can_batch),
     WHEN(pending, BOOL, "canClear", View, can_clear), IF_SET(TEXT, "warning", View, warning));
 
+typedef struct {
+    const char *path;
+    Blob blob;
+    bool sensitive, can_read;
+} NamedFileView;
+
 /* What approval_add_details() adds. */
-static const Shape named_file_shape =
-    DOCUMENT("NamedFile", HAS(TEXT, "path"), HAS(INT, "size"), HAS(HASH, "contentHash"),
-             HAS(TEXT, "redactionLevel", .names = redaction_level_names), HAS(BOOL, "canRead"));
-static const Shape reference_shape = DOCUMENT("Referenced", HAS(TEXT, "artifactId"), MAY_HAVE(TEXT, "path"),
-                                              HAS(INT, "size"), HAS(HASH, "contentHash"));
+static const Shape named_file_shape = REPLY(
+    "NamedFile", NamedFileView, ALWAYS(TEXT, "path", NamedFileView, path),
+    ALWAYS(INT, "size", NamedFileView, blob.size), ALWAYS(HASH, "contentHash", NamedFileView, blob.hash),
+    ALWAYS(EITHER, "redactionLevel", NamedFileView, sensitive, redaction_level_names),
+    ALWAYS(BOOL, "canRead", NamedFileView, can_read));
+static const Shape reference_shape = REPLY(
+    "Referenced", Artifact, ALWAYS(TEXT, "artifactId", Artifact, id), IF_SET(TEXT, "path", Artifact, path),
+    ALWAYS(INT, "size", Artifact, blob.size), ALWAYS(HASH, "contentHash", Artifact, blob.hash));
 static const Shape call_shape =
     DOCUMENT("VendorCall", MAY_HAVE(TEXT, "description"), MAY_HAVE(TEXT, "effect"), HAS(TEXT, "method"),
              HAS(TEXT, "url"), MAY_HAVE(TEXT_MAP, "headers"), MAY_HAVE(TEXT, "body"),
@@ -183,12 +192,8 @@ static Result add_files(Gateway *gateway, const Approval *approval, Json *view) 
 
 static void add_named_file(Json *files, const Approval *approval, Role role, const char *path, Blob blob,
                            bool sensitive) {
-    Json *file = json_append_object(files);
-    json_set_text(file, "path", path);
-    json_set_int(file, "size", blob.size);
-    json_set_hash(file, "contentHash", blob.hash);
-    json_set_text(file, "redactionLevel", sensitive ? "sensitive" : "normal");
-    json_set_bool(file, "canRead", may_read(approval, role, sensitive));
+    NamedFileView file = {path, blob, sensitive, may_read(approval, role, sensitive)};
+    json_append(files, shape_encode(files->arena, &named_file_shape, &file));
 }
 
 static Result add_named_files(const Request *request, const Approval *approval, const Op *op,
@@ -211,11 +216,7 @@ static Result add_named_files(const Request *request, const Approval *approval, 
         return ok();
     add_named_file(files, approval, role, reference->path ? reference->path : reference->id, reference->blob,
                    reference->sensitive);
-    Json *shown = json_set_object(view, "reference");
-    json_set_text(shown, "artifactId", reference->id);
-    json_set_text(shown, "path", reference->path);
-    json_set_int(shown, "size", reference->blob.size);
-    json_set_hash(shown, "contentHash", reference->blob.hash);
+    json_set(view, "reference", shape_encode(request->arena, &reference_shape, reference));
     return ok();
 }
 
