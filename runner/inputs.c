@@ -1,4 +1,4 @@
-#include "runner/inputs.h"
+#include "runner/uploads.h"
 
 #include "lib/base/clock.h"
 #include "runner/streams.h"

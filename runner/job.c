@@ -1,8 +1,8 @@
 #include "runner/job.h"
 
 #include "lib/base/file.h"
-#include "runner/inputs.h"
 #include "runner/outputs.h"
+#include "runner/uploads.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -3,8 +3,8 @@
 #include "lib/base/clock.h"
 #include "lib/wire/frame.h"
 #include "lib/wire/shape.h"
-#include "runner/inputs.h"
 #include "runner/outputs.h"
+#include "runner/uploads.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

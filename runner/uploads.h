@@ -29,3 +29,13 @@ MUST_USE Result uploads_send(HeldRun *run, Uploads uploads, int64_t base, Upload
 /* Whether a failure is one file's, such as its size, a full disk or a rule that withholds it, so that others
  * may still go. */
 bool failure_concerns_one_file(Result failure);
+
+/* inputs.c: what --in names. It is found and checked before a run is claimed. Only the upload yields. */
+
+/* A file goes to input/NAME and a folder to input/NAME/..., as cp -a would put them. Secrets and special
+ * files inside a folder are left out, with a notice. Two files of one name are refused. */
+MUST_USE Result inputs_find(Arena *arena, Texts plain, Texts sensitive, Uploads *inputs);
+/* The same for one folder's contents, which go beneath `path`. */
+MUST_USE Result inputs_find_in(Arena *arena, const char *folder, const char *path, bool sensitive,
+                               Uploads *inputs);
+MUST_USE Result inputs_upload(HeldRun *run, Uploads inputs);

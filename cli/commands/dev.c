@@ -1,6 +1,5 @@
 /* capgate dev: the whole stack on loopback. */
 #include "cli/dev/deployment.h"
-#include "cli/dev/space.h"
 #include "lib/wire/modes.h"
 
 #include <signal.h>
@@ -81,19 +80,11 @@ static Result serve_worker(Cli *cli) {
     return serve(cli, cli->options, start_further_worker);
 }
 
-typedef struct {
-    int64_t keep_ms;
-} PruneOptions;
-
 static const Flag prune_flags[] = {
-    {"keep", FLAG_DURATION, offsetof(PruneOptions, keep_ms), "AGE",
+    {"keep", FLAG_DURATION, offsetof(DevOptions, keep_ms), "AGE",
      "Keep the files of runs that ended less than this long ago."},
     {0},
 };
-
-static Result prune(Cli *cli) {
-    return dev_prune(cli, ((const PruneOptions *)cli->options)->keep_ms);
-}
 
 const Command dev_command = {
     "dev",
@@ -116,8 +107,8 @@ const Command dev_command = {
              FLAGS(worker_flags, DevOptions), .examples = "capgate dev worker --name second"},
             {"space", "Show what uses the deployment's disk space.", dev_show_space,
              .examples = "capgate dev space"},
-            {"prune", "Erase the files of ended runs, and give their space back.", prune,
-             FLAGS(prune_flags, PruneOptions),
+            {"prune", "Erase the files of ended runs, and give their space back.", dev_prune,
+             FLAGS(prune_flags, DevOptions),
              .details =
                  "It also empties the logs. Ops, their results and the ledger stay, and so do shared "
                  "folders,\n"

@@ -38,12 +38,13 @@ static const Flag flags[] = {
 
 typedef struct {
     const char *name;
-    const char *reason; /* that it fails with */
+    const char *reason;    /* that it fails with */
+    bool needs_no_sandbox; /* to be tried */
 } Primitive;
 
 /* A failure of either of the first two keeps the rest from being tried. */
 static const Primitive primitives[] = {
-    {"user namespaces", "user_namespaces_unavailable"},
+    {"user namespaces", "user_namespaces_unavailable", .needs_no_sandbox = true},
     {"a trial sandbox: bubblewrap, namespaces, seccomp and the shell", "sandbox_unavailable"},
     {"a pinned bubblewrap", "bwrap_unpinned"},
     {"cgroup v2 with pids, memory, cpu and io", "cgroup_v2_unavailable"},
@@ -121,7 +122,8 @@ static Result examine(Cli *cli, const Options *options, Findings *findings) {
 static const char *primitive_verdict(Arena *arena, const Findings *findings, size_t index) {
     if (texts_contain(verdict_reasons(arena, findings->host), primitives[index].reason))
         return "NO_GO";
-    return findings->supervisor || (index == 0 && findings->namespaces) ? "GO" : "UNTRIED";
+    return findings->supervisor || (primitives[index].needs_no_sandbox && findings->namespaces) ? "GO"
+                                                                                                : "UNTRIED";
 }
 
 static Json *report_json(Arena *arena, const Findings *findings) {

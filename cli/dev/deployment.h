@@ -14,6 +14,7 @@ typedef struct {
     const char *name; /* of a further gateway or worker */
     const char *environment;
     Texts gateway_flags, worker_flags, supervisor_flags, postgres_settings;
+    int64_t keep_ms; /* for prune */
 } DevOptions;
 
 typedef struct {
@@ -82,3 +83,10 @@ void upkeep_run(Deployment *deployment);
 MUST_USE Result start_everything(Deployment *deployment);
 MUST_USE Result start_further_gateway(Deployment *deployment);
 MUST_USE Result start_further_worker(Deployment *deployment);
+
+/* space.c: what fills the directory, and freeing it. */
+
+/* Works on a stopped deployment too, but then cannot tell the database's files from its records. */
+MUST_USE Result dev_show_space(Cli *cli);
+/* Erases the files of runs that ended at least `keep_ms` ago, and gives their room back to the system. */
+MUST_USE Result dev_prune(Cli *cli);

@@ -1,4 +1,4 @@
-#include "cli/dev/space.h"
+#include "cli/dev/deployment.h"
 
 #include "cli/api.h"
 #include "cli/context.h"
@@ -145,7 +145,8 @@ static Result empty_logs(const Cli *cli) {
     return ok();
 }
 
-Result dev_prune(Cli *cli, int64_t keep_ms) {
+Result dev_prune(Cli *cli) {
+    const DevOptions *options = cli->options;
     int64_t bytes[USES] = {0}, before = 0, after = 0, erased = 0;
     TRY(measure_directory(cli, bytes, &before));
     TRY(empty_logs(cli));
@@ -153,7 +154,7 @@ Result dev_prune(Cli *cli, int64_t keep_ms) {
     AUTO_DB Db *db = NULL;
     TRY(open_database(cli, &db));
     TRY(check_quiet(db));
-    TRY(erase_ended_runs(cli, db, keep_ms, &erased));
+    TRY(erase_ended_runs(cli, db, options->keep_ms, &erased));
     TRY(check_quiet(db));
     TRY(space_collect(db));
     TRY(space_compact(db));

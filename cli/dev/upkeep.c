@@ -16,43 +16,38 @@
 
 typedef bool ReadyTest(const Deployment *deployment, const Json *report);
 
-static Result read_report(const Deployment *deployment, HttpClient *client, Arena *arena, Json **report) {
-    HttpCall call = {.url = text_format(arena, "%s/readyz", loopback_url(arena, deployment->ports.people)),
-                     .reach = REACH_ANY,
-                     .timeout_ms = 10 * SECOND_MS};
-    HttpReply reply;
-    TRY(http_send(client, arena, &call, &reply));
-    return json_parse(arena, reply.body, report);
+static void client_release(void *client) {
+    http_client_free(client);
 }
 
-static Result poll_report(Deployment *deployment, HttpClient *client, ReadyTest *ready, const char *awaited) {
-    Loop *loop = deployment->cli->loop;
+static Result await_report(Deployment *deployment, ReadyTest *ready, const char *awaited) {
+    Cli *cli = deployment->cli;
+    AUTO_ARENA Arena *outer = arena_new();
+    TlsFiles tls = {0};
+    TRY(file_read(outer, path_join(outer, cli->directory, CA_CERTIFICATE_FILE), MIB, &tls.authorities));
+    HttpClient *client = http_client_new(cli->loop, tls);
+    arena_defer(outer, client_release, client);
+    HttpCall call = {.url = text_format(outer, "%s/readyz", loopback_url(outer, deployment->ports.people)),
+                     .reach = REACH_ANY,
+                     .timeout_ms = 10 * SECOND_MS};
     for (int64_t deadline = monotonic_ms() + READY_TIMEOUT_MS; monotonic_ms() < deadline;) {
         AUTO_ARENA Arena *arena = arena_new();
+        HttpReply reply;
         Json *report = NULL;
-        Result read = read_report(deployment, client, arena, &report);
+        Result read = http_send(client, arena, &call, &reply);
+        if (succeeded(read))
+            read = json_parse(arena, reply.body, &report);
         for (int kind = 0; kind < DAEMON_COUNT; kind++)
             if (deployment->daemons[kind].started_at)
-                TRY(daemon_check(loop, &deployment->daemons[kind]));
+                TRY(daemon_check(cli->loop, &deployment->daemons[kind]));
         if (succeeded(read) && ready(deployment, report))
             return ok();
         if (failed(read) && !deployment->daemons[GATEWAY].started_at)
             return in_context(read, "is `capgate dev` running?");
-        if (!task_sleep(loop, 10))
+        if (!task_sleep(cli->loop, 10))
             return fail_plainly(REASON_CANCELLED);
     }
     return fail(REASON_TIMEOUT, "the %s did not become ready; see %s/logs", awaited, deployment->folder);
-}
-
-static Result await_report(Deployment *deployment, ReadyTest *ready, const char *awaited) {
-    const Cli *cli = deployment->cli;
-    TlsFiles tls = {0};
-    TRY(file_read(cli->arena, path_join(cli->arena, cli->directory, CA_CERTIFICATE_FILE), MIB,
-                  &tls.authorities));
-    HttpClient *client = http_client_new(cli->loop, tls);
-    Result result = poll_report(deployment, client, ready, awaited);
-    http_client_free(client);
-    return result;
 }
 
 /* With a connection of its own, since the token and the authority may have changed since the last call. */

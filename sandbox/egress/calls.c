@@ -81,21 +81,15 @@ static Result pass_head(Connection *connection, const LinkReply *head, bool chun
 
 /* Without its last chunk, a client can tell that a reply broke off. */
 static Result pass_body(Connection *connection, int socket, bool chunked, bool wanted) {
+    AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
     for (;;) {
         AUTO_ARENA Arena *arena = arena_new();
         Frame answer;
         TRY(ask_answer(connection->egress, arena, socket, connection->client, &answer));
-        Bytes piece = answer.parts[0];
         if (answer.type == LINK_END)
-            return chunked ? reply(connection, BYTES("0\r\n\r\n")) : ok();
-        if (answer.type != LINK_DATA || piece.size == 0 || !wanted)
-            continue;
-        AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
-        if (chunked)
-            buffer_printf(&out, "%zx\r\n", piece.size);
-        buffer_append(&out, piece);
-        buffer_append_text(&out, chunked ? "\r\n" : "");
-        TRY(reply(connection, buffer_bytes(&out)));
+            return reply(connection, body_piece(&out, BYTES(""), chunked));
+        if (answer.type == LINK_DATA && answer.parts[0].size > 0 && wanted)
+            TRY(reply(connection, body_piece(&out, answer.parts[0], chunked)));
     }
 }
 

@@ -87,6 +87,8 @@ void relay_tunnel(Connection *connection);
 /* Forwards one plain HTTP request, and its reply. */
 void relay_request(Connection *connection, const RequestHead *head, const char *authority,
                    const char *target);
+/* A piece of a body as it is sent, held in `out`. An empty one ends the body. */
+Bytes body_piece(Buffer *out, Bytes piece, bool chunked);
 /* Ends the reply, and reads until the sandbox closes, since closing on unread bytes would cut the reply. */
 void client_finish(Connection *connection);
 

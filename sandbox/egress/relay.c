@@ -129,6 +129,15 @@ static void pass_reply(void *context) {
         shutdown(connection->client, SHUT_WR);
 }
 
+Bytes body_piece(Buffer *out, Bytes piece, bool chunked) {
+    buffer_clear(out);
+    if (chunked)
+        buffer_printf(out, "%zx\r\n", piece.size);
+    buffer_append(out, piece);
+    buffer_append_text(out, chunked ? "\r\n" : "");
+    return buffer_bytes(out);
+}
+
 /* The request is written anew from what was parsed, so the host cannot frame or route it another way. */
 static Result send_request(Connection *connection, const RequestHead *head, const char *authority,
                            const char *target) {
@@ -146,13 +155,7 @@ static Result send_request(Connection *connection, const RequestHead *head, cons
     TRY(send_out(connection, buffer_bytes(&out)));
     for (Bytes piece = BYTES("."); piece.size;) {
         TRY(request_read_body(connection->reader, &piece));
-        buffer_clear(&out);
-        if (head->chunked)
-            buffer_printf(&out, "%zx\r\n", piece.size);
-        if (piece.size)
-            buffer_append(&out, piece);
-        buffer_append_text(&out, head->chunked ? "\r\n" : "");
-        TRY(send_out(connection, buffer_bytes(&out)));
+        TRY(send_out(connection, body_piece(&out, piece, head->chunked)));
     }
     return ok();
 }
