@@ -1,7 +1,7 @@
 #include "gateway/auth/cookies.h"
 
 #include "gateway/auth/tokens.h"
-#include "lib/store/sign_ins.h"
+#include "lib/store/people.h"
 
 #define COOKIE_NAME "__Host-capgate"
 

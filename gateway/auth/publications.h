@@ -4,6 +4,7 @@
 #pragma once
 
 #include "gateway/frame/gateway.h"
+#include "lib/store/runners.h"
 #include "policy/policy.h"
 #include "proxy/tool.h"
 
@@ -29,6 +30,13 @@ MUST_USE Result publication_current(Gateway *gateway, Arena *arena, const char *
 /* The same for the request's org, as of when its caller was let in: usually no round trip at all. */
 MUST_USE Result request_publication(const Request *request, const char *specialist,
                                     const Publication **publication);
+
+/* What the calling runner last registered, which gives a run its provenance. Fails with runner_unknown if the
+ * caller has not registered, manifest_stale if it registered with another manifest than `manifest_hash`, and
+ * policy_stale if the newest publication has another policy. An older manifest under the same policy stays
+ * good until it expires. Expiry and revocation are left to the claim's own transaction. */
+MUST_USE Result runner_for_claim(Request *request, Hash manifest_hash, Registration *registration,
+                                 const Publication **publication);
 
 /* Checks that the documents are valid and are the ones that the manifest names. */
 MUST_USE Result publication_assemble(Arena *arena, const Manifest *manifest, const Json *policy,

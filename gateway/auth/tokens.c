@@ -1,7 +1,6 @@
 #include "gateway/auth/tokens.h"
 
 #include "lib/store/events.h"
-#include "lib/store/people.h"
 
 #include <string.h>
 
@@ -101,7 +100,7 @@ Result org_create(Db *db, const Caller *creator, const char *org, bool *created)
 
 Result token_issue_first_admin(Db *db, Arena *arena, const char *person, int64_t lifetime_ms,
                                Secret **token) {
-    IssuedToken issued;
+    IssuedToken issued = {0};
     if (lifetime_ms < 1)
         return fail(REASON_INVALID_REQUEST, "a token's lifetime must be more than 0");
     TRY(token_issue(db, arena, NULL, (PersonNames){person}, (OrgRoles){&(OrgRole){EVERY_ORG, ROLE_ADMIN}, 1},

@@ -6,7 +6,7 @@
 #include "gateway/auth/names.h"
 #include "gateway/frame/caller.h"
 #include "lib/base/clock.h"
-#include "lib/store/sign_ins.h"
+#include "lib/store/people.h"
 
 #define TOKEN_LIFETIME_MAX_MS (366 * DAY_MS)
 #define TOKEN_LIFETIME_DEFAULT_MS (30 * DAY_MS)

@@ -1,4 +1,5 @@
-/* What requests take from the gateway's memory budget (lib/base/budget.h), and parsing within it. */
+/* What requests take from the gateway's memory budget (lib/base/budget.h), and parsing within it.
+ * Memory is claimed before it is used. A function that claims may yield while it waits for room. */
 #pragma once
 
 #include "gateway/frame/gateway.h"

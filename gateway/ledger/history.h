@@ -1,4 +1,4 @@
-/* Reads the events that make up one op's story. */
+/* Reads the events that make up one op's story. It yields. */
 #pragma once
 
 #include "gateway/frame/gateway.h"

@@ -1,6 +1,7 @@
 /* Extends each org's Merkle tree over its newly sequenced events, and signs checkpoints.
  * It signs only what continues a checkpoint that a ledger key signed, and that extends the last one that this
- * process saw. Otherwise the org's checkpoints stop until an operator declares a new epoch. */
+ * process saw. Otherwise the org's checkpoints stop until an operator declares a new epoch.
+ * notary_step() and notary_catch_up() yield. */
 #pragma once
 
 #include "gateway/frame/gateway.h"

@@ -1,5 +1,5 @@
 /* A webhook's URL and signing secret. Either is a credential, so both are kept among the org's sealed
- * secrets, under a specialist's name that no run can have. */
+ * secrets, under a specialist's name that no run can have. All three functions yield. */
 #pragma once
 
 #include "gateway/frame/gateway.h"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "gateway/auth/publications.h"
-#include "gateway/auth/runners.h"
 #include "gateway/ops/edit.h"
 #include "gateway/ops/pipeline.h"
 

@@ -7,7 +7,6 @@
 #include "gateway/ops/download.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/views.h"
-#include "lib/store/workspace_changes.h"
 
 typedef struct {
     PageQuery page;

@@ -125,7 +125,7 @@ static Result issue(Request *request, Tx *tx, PeerIdentity holder, Texts hosts, 
     return reply_shape(request, 201, &issued_shape, &issued);
 }
 
-static Result judge_enrolment(const Enrolment *enrolment, Hash request_hash) {
+static Result judge_enrolment(const RunnerEnrolment *enrolment, Hash request_hash) {
     if (!hash_equal(enrolment->request_hash, request_hash))
         return fail(REASON_UNAUTHENTICATED, "the bootstrap token has been used; mint another");
     if (enrolment->now >= enrolment->token.expires_at)
@@ -142,7 +142,7 @@ static Result enrol(Request *request) {
         return fail(REASON_UNAUTHENTICATED, "this deployment has no such bootstrap token");
 
     AUTO_TX Tx *tx = request_tx(request);
-    Enrolment enrolment;
+    RunnerEnrolment enrolment;
     Hash request_hash = hash_of(application->csr);
     TRY(runners_enrol(tx, secret_hash, new_id(request->arena, "runner"), request_hash, &enrolment));
     const BootstrapToken *token = &enrolment.token;

@@ -1,6 +1,6 @@
 /* A runner says what it is and which manifest it holds; people see who has. */
+#include "gateway/auth/publications.h"
 #include "gateway/auth/revocation.h"
-#include "gateway/auth/runners.h"
 #include "gateway/frame/credentials.h"
 #include "gateway/frame/paging.h"
 #include "lib/store/events.h"

@@ -4,7 +4,7 @@
 #include "gateway/auth/cookies.h"
 #include "gateway/auth/tokens.h"
 #include "lib/base/log.h"
-#include "lib/store/sign_ins.h"
+#include "lib/store/people.h"
 
 #define LINK_PREFIX "cgl_"
 #define LINK_MS (15 * MINUTE_MS)

@@ -6,7 +6,6 @@
 #include "gateway/sign_in/id_token.h"
 #include "lib/base/file.h"
 #include "lib/store/people.h"
-#include "lib/store/sign_ins.h"
 #include "lib/wire/url.h"
 
 #define SEED_COOKIE "__Host-capgate-oidc"

@@ -12,8 +12,7 @@ static bool is_of_op(const Json *event, const char *op_id) {
 
 bool story_wants(const Json *event, const char *op_id) {
     if (is_of_op(event, op_id))
-        return !is_type(event, "artifact.created") &&
-               !text_ends_with(json_get_text(event, "type"), ".viewed");
+        return !is_type(event, "artifact.created") && !is_type(event, "capability.viewed");
     return is_type(event, "run.started") || is_type(event, "runner.selected") ||
            is_type(event, "runner.started") ||
            (is_type(event, "approval.approved") && json_get(event, "clearedRules"));
@@ -29,12 +28,18 @@ static void take_request(Json *story, const Json *event) {
 
 /* An op that was never carried out has no event that states its status. */
 static const char *status_of(const Json *event) {
-    const char *type = json_get_text(event, "type");
-    if (text_ends_with(type, ".denied"))
-        return "denied";
-    if (text_ends_with(type, ".cancelled"))
-        return "cancelled";
-    return text_ends_with(type, ".timeout") ? "timeout" : "failed";
+    static const struct {
+        const char *type, *status;
+    } endings[] = {
+        {"capability.denied", "denied"},   {"approval.denied", "denied"},
+        {"network.denied", "denied"},      {"path.denied", "denied"},
+        {"sandbox.exec.denied", "denied"}, {"capability.cancelled", "cancelled"},
+        {"process.timeout", "timeout"},
+    };
+    for (size_t i = 0; i < COUNT(endings); i++)
+        if (is_type(event, endings[i].type))
+            return endings[i].status;
+    return "failed";
 }
 
 static void take_outcome(Json *story, const Json *event) {

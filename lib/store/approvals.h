@@ -1,4 +1,5 @@
-/* Approvals as rows, each read together with its op, its run and its votes. */
+/* Approvals as rows, each read in one statement with its op, its run and its votes. What was asked for never
+ * changes, votes are only added, and an approval closes once. What returns a Result yields. */
 #pragma once
 
 #include "lib/store/row_json.h"

@@ -1,4 +1,6 @@
-/* Ops as rows: the request, the decision and what it was made on, the present attempt, and the result. */
+/* Ops as rows: the request, the decision and what it was made on, the present attempt, and the result. The
+ * table in ops.c says which members are stored, and which may change after the insert. Whoever changes an op
+ * holds its run's row lock; only a lease is renewed without it. What returns a Result may yield. */
 #pragma once
 
 #include "lib/store/db.h"

@@ -29,20 +29,20 @@ Result bootstrap_tokens_org(Db *db, Arena *arena, Hash secret_hash, const char *
 }
 
 const Column enrolment_columns[] = {
-    {NAMED_COLUMN("org", Enrolment, token.org), .sql = "t.org"},
-    {NAMED_COLUMN("token_id", Enrolment, token.id), .sql = "t.id"},
-    {NAMED_COLUMN("specialist", Enrolment, token.specialist), .sql = "t.specialist"},
-    {NAMED_COLUMN("build_hash", Enrolment, token.build), .sql = "t.build_hash"},
-    {NAMED_COLUMN("expires_at", Enrolment, token.expires_at)},
-    {COLUMN(Enrolment, runner_id), .sql = "r.id"},
-    {COLUMN(Enrolment, request_hash)},
-    {COLUMN(Enrolment, revoked), .sql = "revocation_of(r.id, NULL)"},
-    {COLUMN(Enrolment, now), .sql = "now_ms()"},
+    {NAMED_COLUMN("org", RunnerEnrolment, token.org), .sql = "t.org"},
+    {NAMED_COLUMN("token_id", RunnerEnrolment, token.id), .sql = "t.id"},
+    {NAMED_COLUMN("specialist", RunnerEnrolment, token.specialist), .sql = "t.specialist"},
+    {NAMED_COLUMN("build_hash", RunnerEnrolment, token.build), .sql = "t.build_hash"},
+    {NAMED_COLUMN("expires_at", RunnerEnrolment, token.expires_at)},
+    {COLUMN(RunnerEnrolment, runner_id), .sql = "r.id"},
+    {COLUMN(RunnerEnrolment, request_hash)},
+    {COLUMN(RunnerEnrolment, revoked), .sql = "revocation_of(r.id, NULL)"},
+    {COLUMN(RunnerEnrolment, now), .sql = "now_ms()"},
     {0},
 };
 
 Result runners_enrol(Tx *tx, Hash secret_hash, const char *runner_id, Hash request_hash,
-                     Enrolment *enrolment) {
+                     RunnerEnrolment *enrolment) {
     STATEMENT(insert_runner, "INSERT INTO runners (id, specialist, build_hash, token_id, request_hash) "
                              "SELECT $2, specialist, build_hash, id, $3 FROM bootstrap_tokens "
                              "WHERE org = current_org() AND secret_hash = $1 ON CONFLICT DO NOTHING");

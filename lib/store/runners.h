@@ -1,8 +1,7 @@
 /* Bootstrap tokens, the runners that they became, and the certificates that the gateway issued. */
 #pragma once
 
-#include "lib/store/row_json.h"
-#include "lib/store/sign_ins.h"
+#include "lib/store/people.h"
 
 typedef struct {
     const char *org;
@@ -26,11 +25,11 @@ typedef struct {
     Hash request_hash;     /* and with which certificate request */
     const char *revoked;
     int64_t now;
-} Enrolment;
+} RunnerEnrolment;
 
 /* Makes the token this runner's unless it is another's, and says how things then stand. */
 MUST_USE Result runners_enrol(Tx *tx, Hash secret_hash, const char *runner_id, Hash request_hash,
-                              Enrolment *enrolment);
+                              RunnerEnrolment *enrolment);
 
 typedef struct {
     const char *runner_id;

@@ -1,4 +1,5 @@
-/* Runs as rows. A change is made to the struct under the row's lock, and written back with run_update(). */
+/* Runs as rows. A change is made to the struct under the row's lock, and written back with run_update(). The
+ * table in runs.c says which members are stored, and which may change. What returns a Result may yield. */
 #pragma once
 
 #include "lib/store/workspaces.h"

@@ -1,4 +1,5 @@
 #include "lib/ledger/ending.h"
+#include "lib/ledger/story.h"
 #include "tests/support/check.h"
 
 Test(ending, says_what_came_of_an_op_and_not_only_that_it_was_carried_out) {
@@ -25,4 +26,17 @@ Test(ending, says_what_came_of_an_op_and_not_only_that_it_was_carried_out) {
         assert_json(ending_of_record(test_arena(), json("{%s}", cases[i][0])), "{'kind':'%s','text':'%s'}",
                     cases[i][1], cases[i][2]);
     cr_assert_null(ending_of_record(test_arena(), json("{'opId':'op_1'}")));
+}
+
+/* A receipt's summary must come out as it did when the receipt was made, so a new event needs its row. */
+Test(story, an_op_that_never_ran_has_the_status_that_its_last_event_is_named_for) {
+    for (Reason reason = REASON_OK + 1; reason < REASON_COUNT; reason++) {
+        const char *type = reason_event(reason), *expected = "failed";
+        for (const char *const *word = (const char *const[]){"denied", "cancelled", "timeout", NULL}; *word;
+             word++)
+            if (text_ends_with(type, *word))
+                expected = *word;
+        Json *events = json("[{'type':'%s','opId':'op','resultHash':'x'}]", type);
+        cr_expect_str_eq(text_at(op_story(test_arena(), events, "op"), "/status"), expected, "%s", type);
+    }
 }
