@@ -1,5 +1,4 @@
-/* An attempt at a sandboxed op: it takes a place, signs a grant for that worker, and waits for what comes
- * back.
+/* An attempt at a sandboxed op: it takes a place, signs a grant for that worker, and waits for a report.
  *
  * - A grant is signed only under a permit, and names one worker and one start of its supervisor.
  * - An attempt signs another grant only once a worker has said that it started no program under the last.

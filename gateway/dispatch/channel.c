@@ -101,8 +101,7 @@ static const char *verdict_text(Reason reason) {
     return reason == REASON_OK ? "" : reason_name(reason);
 }
 
-/* This gateway renews its own attempts' leases unasked; the rest are renewed here, for a gateway that died.
- */
+/* This gateway renews its own attempts' leases unasked; the rest, of a gateway that died, renew here. */
 static Texts renew_leases(Request *request, const RosterWorker *worker, Texts grants) {
     Arena *arena = request->arena;
     Texts verdicts = {NEW_ARRAY(arena, const char *, grants.count), grants.count};

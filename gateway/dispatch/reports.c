@@ -287,8 +287,7 @@ static Result read_delivery(Request *request, Presented *presented, WorkerDelive
 
 /* The routes. */
 
-/* The attempt's task died with its gateway, so nobody can offer the op to another worker under this attempt.
- */
+/* The attempt's task died with its gateway, so nobody can sign it a grant for another worker. */
 static Result complete_adopted(Request *request, const Presented *presented, WorkerDelivery *delivery) {
     /* The lease runs out and the op is dispatched anew. This also covers a refusal that is sent twice. */
     if (delivery_invites_retry(delivery))

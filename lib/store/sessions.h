@@ -29,8 +29,7 @@ typedef LIST(StoredSession) StoredSessions;
 MUST_USE Result session_add(Db *db, const StoredSession *session);
 /* By run, kind, id and start id, and by instance and op where those are given. rows->affected counts them. */
 void session_remove(Tx *tx, const StoredSession *session, Rows *rows);
-/* In every org, some whose worker was removed or restarted, or has been silent for `silence_ms` (0: never).
- */
+/* In every org, some whose worker was removed or restarted, or is silent for `silence_ms` (0: never). */
 MUST_USE Result sessions_lost(Db *db, Arena *arena, int64_t silence_ms, StoredSessions *lost);
 /* Of every org: an int64_t by the name of each worker that has any. */
 MUST_USE Result sessions_count(Db *db, Arena *arena, Map **counts);

@@ -1,5 +1,4 @@
-/* A browser session, inside its sandbox: the shell starts one Chromium and drives it, a granted step at a
- * time.
+/* A browser session, inside its sandbox: the shell drives one Chromium, a granted step at a time.
  *
  * - The agent never speaks to Chromium, and runs no script of its own.
  * - No request goes on between steps, or to a host that the grant does not list (requests.c).
@@ -52,8 +51,7 @@ typedef struct {
     bool lost;
 } BrowserDownload;
 
-/* A secret that was typed. The page has only the decoy; the value replaces it in a request that is released.
- */
+/* A secret that was typed. The page has only the decoy; the value replaces it in a released request. */
 typedef struct {
     const char *placeholder;
     const char *decoy;
@@ -129,8 +127,7 @@ MUST_USE Result chromium_start(Browser *browser);
 /* protocol.c */
 
 ChromiumId id_of(const char *text);
-/* Parameters from a format in which ' stands for ", with %s for a string, %d for an int64_t and %j for Json.
- */
+/* From a format in which ' stands for ", with %s for a string, %d for an int64_t and %j for Json. */
 Json *params(Arena *arena, const char *format, ...);
 /* `tab` is NULL for the browser itself. Nobody hears the reply to what is only sent. */
 void browser_send(Browser *browser, const Tab *tab, const char *method, const Json *parameters);

@@ -37,7 +37,7 @@ typedef enum {
     SHELL_ANSWERED,
     SHELL_REFUSED, /* `number` is a Reason, and `text` its message */
 
-    /* From the shell of a browser session, which then awaits another SHELL_RELEASE. */
+    /* From the shell of a session, which then awaits another SHELL_RELEASE. */
     SHELL_TRACE,    /* a descriptor: the file to which it appends the session's trace */
     SHELL_ATTACHED, /* a descriptor. `number` is an AttachedKind, and `text` its label */
     SHELL_STEPPED,  /* as SHELL_REFUSED, with the result as a descriptor. `detail`: a request is held */

@@ -43,8 +43,7 @@ static Result next_frame(WorkerJob *job, Arena *arena, Frame *frame) {
                          frame);
 }
 
-/* No program has started while the supervisor still needs something, so another worker may yet take the op.
- */
+/* No program starts while the supervisor needs something, so another worker may yet take the op. */
 static Result supply(WorkerJob *job, const Frame *need) {
     bool image = need->type == FRAME_NEED_IMAGE;
     AUTO_CLOSE int fd = -1;
