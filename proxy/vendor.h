@@ -11,9 +11,17 @@
 #include "lib/base/budget.h"
 #include "proxy/oauth.h"
 #include "proxy/reply.h"
-#include "proxy/sink.h"
 
 #define VENDOR_REPLY_MAX (64 * MIB)
+
+/* Where a reply goes while it is still arriving, already scrubbed and redacted.
+ * `begin` comes once, with no framing headers, and not at all if the call fails first. Either may wait, and a
+ * failure ends the call. The body is whole only if the op then ends as ok. */
+typedef struct ReplySink {
+    Result (*begin)(void *context, int status, HttpHeaders headers);
+    Result (*write)(void *context, Bytes piece);
+    void *context;
+} ReplySink;
 
 /* What a call needs from whoever makes it. */
 typedef struct {

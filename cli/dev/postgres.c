@@ -81,10 +81,10 @@ static Result make_cluster(Loop *loop, Arena *arena, const PostgresPlan *plan, c
 }
 
 static Texts server_arguments(Arena *arena, const PostgresPlan *plan, const char *programs) {
-    Texts argv =
-        texts_copy(arena, TEXTS(path_join(arena, programs, "postgres"), "-D" INHERITED_FOLDER "/data",
-                                text_format(arena, "--port=%ld", plan->port), "--listen_addresses=127.0.0.1",
-                                "--unix_socket_directories="));
+    const char *data = "-D" INHERITED_FOLDER "/data";
+    Texts argv = texts_copy(arena, TEXTS(path_join(arena, programs, "postgres"), data,
+                                         text_format(arena, "--port=%ld", plan->port),
+                                         "--listen_addresses=127.0.0.1", "--unix_socket_directories="));
     for (size_t i = 0; i < plan->settings.count; i++)
         PUSH(arena, &argv, text_format(arena, "--%s", plan->settings.items[i]));
     return argv;

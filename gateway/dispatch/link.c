@@ -11,7 +11,7 @@
 #include "lib/store/events.h"
 #include "proxy/call.h"
 #include "proxy/links.h"
-#include "proxy/sink.h"
+#include "proxy/vendor.h"
 
 #include <string.h>
 
