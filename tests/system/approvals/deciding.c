@@ -249,6 +249,16 @@ Test(inbox, what_a_list_cannot_show_is_approved_only_by_itself) {
                     format("%s denied", sensitive));
 }
 
+Test(inbox, a_write_that_refers_to_an_artifact_is_approved_only_by_itself) {
+    Agent *agent = start(NULL, "{'id':'ask','effect':'require_approval','when':{'op':'artifact_write'}}");
+    const char *write = "{'op':'artifact_write','args':{'path':'output/a','%s':'%s'}}";
+    const char *artifact = text_at(agent_upload(agent, "input/a", "", "a"), "/id");
+    ask_approval(agent, "inline", format(write, "content", artifact));
+    ask_approval(agent, "reference", format(write, "contentRef", artifact));
+    assert_json(capgate(stack, "approvals").lines,
+                "[{'canApproveInBatch':true},{'canApprove':true,'canApproveInBatch':false}]");
+}
+
 Test(inbox, thirty_entries_of_two_orgs_are_decided_together_and_recorded_apart) {
     Agent *far = start(NULL, REFUND_RULE(""));
     Agent *near = start(NULL, REFUND_RULE(""));
