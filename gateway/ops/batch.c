@@ -1,7 +1,7 @@
 #include "gateway/ops/batch.h"
 
-#include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
+#include "gateway/ops/transition.h"
 
 enum { SETTLE_TRIES = 50, SETTLE_PAUSE_MS = 200 };
 

@@ -1,9 +1,9 @@
 #include "gateway/ops/holding.h"
 
 #include "gateway/auth/revocation.h"
-#include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/transition.h"
 #include "lib/store/events.h"
 #include "lib/store/retention.h"
 #include "lib/store/rule_matches.h"

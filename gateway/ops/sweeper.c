@@ -3,10 +3,10 @@
  * them apart. */
 #include "gateway/auth/revocation.h"
 #include "gateway/ops/batch.h"
-#include "gateway/ops/lifetime.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/queue.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/transition.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/store/hints.h"

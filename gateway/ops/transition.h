@@ -2,7 +2,7 @@
  * is the only code that changes an op, so each change commits together with its events, the run's counts and
  * its paused clock. Nothing here starts an executor: a permit does, after the commit.
  *
- * op_apply() and op_stop() yield only to find the calls of an attempt that ends. */
+ * These yield only to find the open ops of a run that ends, or the calls of an attempt that does. */
 #pragma once
 
 #include "gateway/ops/edit.h"
@@ -24,3 +24,10 @@ MUST_USE Result op_stop(RunEdit *edit, const OpRecord *op, Reason why, Actor act
 void op_mark_sensitive(RunEdit *edit, const OpRecord *op);
 /* The event of a refusal that leaves no op behind, and its `denied` line. */
 Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *draft, Result refusal);
+
+/* A run ends once, and in the same transaction each of its open ops is stopped. */
+MUST_USE Result run_end(RunEdit *edit, RunState state, Reason reason, Actor actor);
+/* Ends the run if it is revoked or past its last instant. */
+MUST_USE Result run_enforce_end(RunEdit *edit);
+/* What an op sent to an ended run is told. */
+MUST_USE Result run_refusal(const Run *run);

@@ -5,8 +5,8 @@
 
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
-#include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/transition.h"
 
 typedef struct {
     const char *id;

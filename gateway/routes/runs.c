@@ -3,7 +3,7 @@
 #include "gateway/frame/paging.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
-#include "gateway/ops/lifetime.h"
+#include "gateway/ops/transition.h"
 #include "gateway/ops/views.h"
 #include "lib/ledger/ending.h"
 #include "lib/store/endings.h"

@@ -3,8 +3,8 @@
 #include "gateway/frame/claims.h"
 #include "gateway/ops/access.h"
 #include "gateway/ops/holding.h"
-#include "gateway/ops/lifetime.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/transition.h"
 #include "gateway/ops/views.h"
 #include "lib/store/events.h"
 

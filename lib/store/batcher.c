@@ -7,10 +7,9 @@
 
 /* How long one held lock may hold up an org's other requests, or keep a connection from them. */
 enum { LOCK_PATIENCE_MS = 250, RETRY_PAUSE_MS = 20 };
-/* A queue is crowded for CROWDED_MS after CROWD members waited in it. While a quiet queue has been used
- * within COMPANY_MS, a crowded one takes small batches. Before each it rests as long as the last one took,
- * and waits for the quiet ones, each up to GIVE_WAY_MS.
- */
+/* A queue is crowded for CROWDED_MS after CROWD members waited in it. While another org's quiet queue has
+ * been used within COMPANY_MS, a crowded one takes small batches, and before each rests as long as the last
+ * one took, up to GIVE_WAY_MS. */
 enum { CROWD = 8, CROWDED_MS = 100, COMPANY_MS = 1000, SMALL_BATCH = 16, GIVE_WAY_MS = 10 };
 
 /* It exists while its org has a batch in flight. */
@@ -27,10 +26,8 @@ struct Batcher {
     Db *db;
     size_t batch_max;
     Map *queues;
-    size_t quiet_batches; /* in flight */
-    Hash last_quiet;      /* of that org's name */
+    Hash last_quiet; /* of the name of the org whose queue was quiet last */
     int64_t company_until;
-    Signal quiet_ended;
 };
 
 typedef struct {
@@ -86,8 +83,6 @@ static size_t give_way(Batcher *batcher, const char *org, const OrgQueue *queue)
     if (monotonic_ms() >= batcher->company_until || hash_equal(hash_of(bytes_of(org)), batcher->last_quiet))
         return batcher->batch_max;
     task_sleep(db_loop(batcher->db), queue->last_took_ms < GIVE_WAY_MS ? queue->last_took_ms : GIVE_WAY_MS);
-    if (batcher->quiet_batches > 0)
-        signal_wait(db_loop(batcher->db), &batcher->quiet_ended, GIVE_WAY_MS);
     return batcher->batch_max < SMALL_BATCH ? batcher->batch_max : SMALL_BATCH;
 }
 
@@ -96,7 +91,6 @@ static void lead(BatchMember *leader, OrgQueue *queue) {
     if (queue->waiting >= CROWD)
         queue->crowded_until = monotonic_ms() + CROWDED_MS;
     queue->quiet = monotonic_ms() >= queue->crowded_until;
-    batcher->quiet_batches += queue->quiet;
     size_t most = queue->quiet ? batcher->batch_max : give_way(batcher, leader->org, queue);
     queue->first = open_batch(leader, queue, most);
     queue->waiting -= leader->batch->items.count;
@@ -107,8 +101,6 @@ static void lead(BatchMember *leader, OrgQueue *queue) {
 
 static void call_next_leader(Batcher *batcher, const char *org, OrgQueue *queue) {
     queue->last_took_ms = monotonic_ms() - queue->began_at;
-    if (queue->quiet && --batcher->quiet_batches == 0)
-        signal_wake_all(&batcher->quiet_ended);
     if (queue->quiet && !queue->first) {
         batcher->last_quiet = hash_of(bytes_of(org));
         batcher->company_until = monotonic_ms() + COMPANY_MS;
