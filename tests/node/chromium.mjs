@@ -10,10 +10,24 @@ const lacking = Number.parseInt(process.versions.node) < 20 ? "Node 20" : !execu
 export const skip = lacking && process.env.CAPGATE_TEST_NO_SKIPS !== "1" && `needs ${lacking}`;
 export const complaints = [];
 
+// Chromium takes only the last such list, so this one stands in for Playwright's.
+const UNWANTED_FEATURES = [
+  // These call out, or come between a page and its requests or input.
+  "AimEnabled,HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying",
+  "OptimizationHints,PaintHolding,PreconnectToSearch,AvoidCorsURLLoaderRestartOnRedirect",
+  "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,ThirdPartyStoragePartitioning",
+  // These start renderers for each new context, mostly for a window that nobody sees.
+  "InitialWebUI,SpareRendererForSitePerProcess,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton",
+];
+
 export async function launch() {
   const { chromium } = await import("playwright-core"); // which ends the process under an older Node
   const loopbackOnly = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1";
-  return chromium.launch({ executablePath, args: ["--disable-quic", "--no-proxy-server", loopbackOnly] });
+  const lean = ["--disable-gpu", "--disable-software-rasterizer", `--disable-features=${UNWANTED_FEATURES}`];
+  return chromium.launch({
+    executablePath,
+    args: ["--disable-quic", "--no-proxy-server", loopbackOnly, ...lean],
+  });
 }
 
 export async function openPage(browser, baseURL, options = {}) {

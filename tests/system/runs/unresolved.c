@@ -9,10 +9,12 @@ Test(unresolved, resolving_ops_between_pages_skips_none) {
         agent_send(agent, ids[i], write_op("output/a", "1"));
         assert_json(agent_await(agent, ids[i]), "{'status':'ok'}");
     }
-    stack_sql(stack,
-              format("update ops set status = 'failed', reason = 'outcome_unknown', ended_at = now_ms()"
-                     " where run_id = '%s'",
-                     agent->run));
+    /* One time for all three: now_ms() by itself is read anew for each row, in no fixed order. */
+    stack_sql(
+        stack,
+        format("update ops set status = 'failed', reason = 'outcome_unknown', ended_at = (select now_ms())"
+               " where run_id = '%s'",
+               agent->run));
     Visitor *admin = visitor_admin(stack);
     const char *cursor = NULL;
     for (size_t i = 0; i < 3; i++) {
