@@ -310,7 +310,7 @@ Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *p
                              Json **line) {
     Submission submission = {parent->org,        parent->run_id,       .parent = parent,
                              .sink = call->sink, .claim = call->claim, .body = call->op_json};
-    Submitted submitted;
+    Submitted submitted = {0};
     TRY(op_submit(gateway, arena, &submission, &submitted));
     if (op_status_final(submitted.status) && submitted.line.data)
         return json_parse_shallow(arena, submitted.line, LINE_LEVELS, line);
