@@ -5,8 +5,8 @@
 #include "tests/support/command.h"
 
 static const char *const folders[] = {"frame",    "auth",      "sign_in", "ledger",  "storage",
-                                      "ops",      "approvals", "tools",   "notices", "dispatch",
-                                      "sessions", "drivers",   "routes",  "daemon",  NULL};
+                                      "ops",      "approvals", "tools",   "notices", "sessions",
+                                      "dispatch", "drivers",   "routes",  "daemon",  NULL};
 
 /* Modules are named as in "ops/submit". */
 typedef struct {
