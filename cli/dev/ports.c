@@ -13,15 +13,15 @@
 /* Binds the port without listening, and keeps it so. A server, which sets SO_REUSEADDR, can still take it.
  * A search for a new port does not set that, and so passes over it. */
 static bool port_reserve(int64_t port, bool is_new) {
-    AUTO_CLOSE int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    if (setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){!is_new}, sizeof(int)) != 0 ||
-        bind(holder, (struct sockaddr *)&address, sizeof address) != 0 ||
-        setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0)
-        return false;
-    holder = -1;
-    return true;
+    bool bound = setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){!is_new}, sizeof(int)) == 0 &&
+                 bind(holder, (struct sockaddr *)&address, sizeof address) == 0 &&
+                 setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0;
+    if (!bound)
+        fd_close(&holder);
+    return bound;
 }
 
 Result port_choose(int64_t *port) {
