@@ -74,6 +74,13 @@ static bool prepare_entry(Arena *arena, struct archive_entry *entry) {
     return true;
 }
 
+/* Keeps the errno, by which the supervisor tells a full disk from a bad image. */
+static Result unpack_failure(struct archive *archive) {
+    Result failure = fail(REASON_IMAGE_INVALID, "%s", archive_error_string(archive));
+    failure.error = archive_errno(archive);
+    return failure;
+}
+
 /* The process ends next, so nothing here is freed. */
 static Result archive_unpack(int tar, int root) {
     TRY(archive_confine_to_folder(root));
@@ -88,14 +95,11 @@ static Result archive_unpack(int tar, int root) {
         status = archive_read_next_header(reader, &entry);
         if ((status == ARCHIVE_OK || status == ARCHIVE_WARN) && prepare_entry(arena, entry) &&
             archive_read_extract2(reader, entry, writer) != ARCHIVE_OK)
-            return fail(REASON_IMAGE_INVALID, "%s: %s", archive_entry_pathname(entry),
-                        archive_error_string(reader));
+            return in_context(unpack_failure(reader), "%s", archive_entry_pathname(entry));
     }
     if (status != ARCHIVE_EOF)
-        return fail(REASON_IMAGE_INVALID, "%s", archive_error_string(reader));
-    if (archive_write_close(writer) != ARCHIVE_OK)
-        return fail(REASON_IMAGE_INVALID, "%s", archive_error_string(writer));
-    return ok();
+        return unpack_failure(reader);
+    return archive_write_close(writer) == ARCHIVE_OK ? ok() : unpack_failure(writer);
 }
 
 int archive_main(int argc, char **argv) {
@@ -114,7 +118,9 @@ int archive_main(int argc, char **argv) {
                         ? archive_pack(ARCHIVE_SOURCE_FD, ARCHIVE_TARGET_FD, &answer.packed)
                         : archive_unpack(ARCHIVE_SOURCE_FD, ARCHIVE_TARGET_FD);
     if (failed(result))
-        answer = (ArchiveAnswer){.reason = reason_name(result.reason), .message = result.message};
+        answer = (ArchiveAnswer){.reason = reason_name(result.reason),
+                                 .message = result.message,
+                                 .disk_full = result.error == ENOSPC};
     Result told = fd_write_all(STDOUT_FILENO, shape_write(arena_new(), &archive_answer_shape, &answer));
     /* Exit handlers may make calls that are now barred. */
     _exit(failed(told));

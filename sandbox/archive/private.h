@@ -10,6 +10,7 @@ enum { ARCHIVE_SOURCE_FD = 3, ARCHIVE_TARGET_FD, ARCHIVE_PROGRAM_FD };
 typedef struct {
     const char *reason; /* with `message`, only after a failure */
     const char *message;
+    bool disk_full;
     PackedImage packed;
 } ArchiveAnswer;
 extern const Shape archive_answer_shape;

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "sandbox/archive/private.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
@@ -10,11 +11,12 @@
 #define ANSWER_BYTES_MAX ((size_t)(8 * KIB))
 #define UNPACK_TIMEOUT_MS HOUR_MS
 
-const Shape archive_answer_shape = SHAPE(ArchiveAnswer, {TEXT_FIELD("reason", ArchiveAnswer, reason)},
-                                         {TEXT_FIELD("message", ArchiveAnswer, message)},
-                                         {HASH_FIELD("digest", ArchiveAnswer, packed.digest)},
-                                         {INT_FIELD("entries", ArchiveAnswer, packed.entries)},
-                                         {INT_FIELD("leftOut", ArchiveAnswer, packed.left_out)});
+const Shape archive_answer_shape =
+    SHAPE(ArchiveAnswer, {TEXT_FIELD("reason", ArchiveAnswer, reason)},
+          {TEXT_FIELD("message", ArchiveAnswer, message)}, {BOOL_FIELD("diskFull", ArchiveAnswer, disk_full)},
+          {HASH_FIELD("digest", ArchiveAnswer, packed.digest)},
+          {INT_FIELD("entries", ArchiveAnswer, packed.entries)},
+          {INT_FIELD("leftOut", ArchiveAnswer, packed.left_out)});
 
 Result archive_program_open(int *program) {
     AUTO_ARENA Arena *arena = arena_new();
@@ -55,7 +57,9 @@ static Result run_job(Loop *loop, const ArchiveJob *job, PackedImage *packed) {
                     output.exit_code, output.err.data);
     if (answer.reason) {
         Reason reason = reason_from_name(answer.reason);
-        return fail(reason ? reason : REASON_INTERNAL, "%s", answer.message ? answer.message : "");
+        Result failure = fail(reason ? reason : REASON_INTERNAL, "%s", answer.message ? answer.message : "");
+        failure.error = answer.disk_full ? ENOSPC : 0;
+        return failure;
     }
     *packed = answer.packed;
     return ok();

@@ -1,6 +1,9 @@
 #include "tests/support/command.h"
 #include "tests/support/supervised.h"
 
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -250,6 +253,29 @@ static void an_image_is_the_whole_root(Supervised *rig) {
     use_image(rig, tar);
     assert_fails(supervised_op(rig, op).outcome, REASON_IMAGE_INVALID, "out/planted");
     cr_assert(!file_exists(format("%s/planted", outside)));
+}
+
+Test(confinement, a_disk_that_fills_is_not_blamed_on_the_image) {
+    skip_unless(unshare(CLONE_NEWNS) == 0, "root, to make namespaces");
+    cr_assert(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+    Supervised *rig = supervised_start((Texts){0}, false);
+    const char *state = format("%s/state", rig->folder), *tar = format("%s/image.tar", scratch_folder());
+    cr_assert(mount("tmpfs", state, "tmpfs", 0, "size=8m,mode=711") == 0);
+    supervised_restart(rig, SIGTERM);
+    const char *make =
+        "import io, sys, tarfile\n"
+        "file = tarfile.TarInfo(sys.argv[2]); file.size = int(sys.argv[3]) << 20\n"
+        "with tarfile.open(sys.argv[1], 'w') as t: t.addfile(file, io.BytesIO(b'x' * file.size))";
+
+    /* The tar's copy fits, and its file then does not. */
+    assert_exit(run("/usr/bin/python3", "-c", make, tar, "large", "5"), 0);
+    use_image(rig, tar);
+    assert_fails(supervised_op(rig, PYTHON("")).outcome, REASON_WORKER_UNAVAILABLE, "disk is full");
+
+    assert_exit(run("/usr/bin/python3", "-c", make, tar, "../No space left on device", "0"), 0);
+    use_image(rig, tar);
+    assert_fails(supervised_op(rig, PYTHON("")).outcome, REASON_IMAGE_INVALID, "No space left on device");
+    cr_assert_eq(umount2(state, MNT_DETACH), 0);
 }
 
 Test(confinement, an_image_is_the_whole_root) {
