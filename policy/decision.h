@@ -42,7 +42,7 @@ typedef struct {
      * the op's own approval to cleared_rules. */
     bool connection;
     int64_t port;
-    /* Deciding a writing request that its sandbox holds, to `host` by `method`. It always needs a person. */
+    /* Deciding a writing request that its sandbox holds, to `host` by `method`: see policy/browser.h. */
     bool held;
 } Facts;
 

@@ -33,7 +33,7 @@ void call_describe(const Call *call, Facts *facts);
 /* The two halves of that. `request_id` fills {call.id}. */
 MUST_USE Result call_from_input(Arena *arena, const Tool *tool, const Json *input, const char *request_id,
                                 Call *call);
-MUST_USE Result call_from_profile(Arena *arena, const Tool *tool, const Op *args, Call *call);
+MUST_USE Result call_from_profile(Arena *arena, const Tool *tool, const Op *op, Call *call);
 
 /* call_prepare() leaves a stand-in for {call.id}; this puts the real one in. */
 MUST_USE Result call_set_id(Arena *arena, Call *call, const char *request_id);

@@ -37,22 +37,22 @@ bool call_header_allowed(const Tool *tool, const char *given) {
 }
 
 /* What is common to a profile and a bare URL. */
-static Result take_callers_parts(Arena *arena, const Op *args, Call *call) {
-    call->method = args->method;
-    bool safe = texts_contain(TEXTS("GET", "HEAD", "OPTIONS"), args->method);
+static Result take_callers_parts(Arena *arena, const Op *op, Call *call) {
+    call->method = op->method;
+    bool safe = texts_contain(TEXTS("GET", "HEAD", "OPTIONS"), op->method);
     call->effect = call->tool->effect == TOOL_EXPORT ? TOOL_EXPORT : safe ? TOOL_READ : TOOL_WRITE;
-    for (size_t i = 0; i < args->headers.count; i++) {
-        TextPair header = args->headers.items[i];
+    for (size_t i = 0; i < op->headers.count; i++) {
+        TextPair header = op->headers.items[i];
         if (!call_header_allowed(call->tool, header.key))
             return fail(REASON_INVALID_REQUEST, "headers: %.80s is not yours to set; leave it out.",
                         header.key);
         TRY(call_add_header(arena, call, header.key, bytes_of(header.value)));
     }
-    if (json_type(args->body) <= JSON_NULL)
+    if (json_type(op->body) <= JSON_NULL)
         return ok();
-    call->given_body = args->body;
-    bool text = args->body->type == JSON_STRING;
-    call->body = text ? args->body->text : json_compact(arena, args->body);
+    call->given_body = op->body;
+    bool text = op->body->type == JSON_STRING;
+    call->body = text ? op->body->text : json_compact(arena, op->body);
     call_add_default_header(arena, call, "Content-Type", text ? TEXT_TYPE : "application/json");
     return ok();
 }
@@ -101,14 +101,14 @@ static const char *escape_strays(Arena *arena, const char *path) {
     return buffer_take(&out, arena).data;
 }
 
-Result call_from_profile(Arena *arena, const Tool *tool, const Op *args, Call *call) {
+Result call_from_profile(Arena *arena, const Tool *tool, const Op *op, Call *call) {
     const ToolProfile *profile = tool->profile;
     if (!profile)
         return fail(REASON_INVALID_REQUEST, "%s is a tool; use tool_call with it.", tool->name);
     *call = (Call){.tool = tool};
-    const char *path = escape_strays(arena, args->url_path && *args->url_path ? args->url_path : "/");
+    const char *path = escape_strays(arena, op->url_path && *op->url_path ? op->url_path : "/");
     TRY(check_path(arena, path));
-    if (!texts_contain(profile->methods, args->method))
+    if (!texts_contain(profile->methods, op->method))
         return fail(REASON_TOOL_NOT_ALLOWED, "%s allows only %s.", tool->name,
                     texts_join(arena, profile->methods, ", "));
     if (!within_prefixes(profile->path_prefixes, path))
@@ -119,27 +119,27 @@ Result call_from_profile(Arena *arena, const Tool *tool, const Op *args, Call *c
                   &call->url));
     TRY(check_query(arena, tool, call->url.query));
     TRY(call_fill_headers(arena, profile->headers, &(TemplateValues){.vars = tool->vars}, call));
-    TRY(take_callers_parts(arena, args, call));
+    TRY(take_callers_parts(arena, op, call));
     return call_check_destination(arena, call);
 }
 
-static Result call_from_url(Arena *arena, const Manifest *manifest, const Op *args, Call *call) {
+static Result call_from_url(Arena *arena, const Manifest *manifest, const Op *op, Call *call) {
     static const Tool bare = {.timeout_ms = TOOL_TIMEOUT_DEFAULT_MS,
                               .retries = TOOL_RETRIES_DEFAULT,
                               .rate_limit.backoff_ms = 1000};
     *call = (Call){.tool = &bare, .address_ranges = manifest->allowed_address_ranges};
-    if (text_equal(args->method, "CONNECT") || text_equal(args->method, "TRACE"))
-        return fail(REASON_INVALID_REQUEST, "method: %s is not supported", args->method);
-    TRY(url_parse(arena, args->url, &call->url));
+    if (text_equal(op->method, "CONNECT") || text_equal(op->method, "TRACE"))
+        return fail(REASON_INVALID_REQUEST, "method: %s is not supported", op->method);
+    TRY(url_parse(arena, op->url, &call->url));
     if (!domains_allow(manifest->allowed_domains, call->url.host, call->url.port))
         return fail(REASON_NETWORK_NOT_ALLOWED, "%s is not among the manifest's allowedDomains.",
                     call->url.authority);
     TRY(check_path(arena, call->url.path));
-    return take_callers_parts(arena, args, call);
+    return take_callers_parts(arena, op, call);
 }
 
 /* The file is decoded as the op's own arguments are, so it takes the same fields. */
-static Result follow_reference(Arena *arena, Bytes content, Op *args) {
+static Result follow_reference(Arena *arena, Bytes content, Op *op) {
     Bytes text;
     Json *stored;
     TRY(text_from_saved(arena, content, &text));
@@ -150,9 +150,9 @@ static Result follow_reference(Arena *arena, Bytes content, Op *args) {
     for (size_t i = 0; i < of_the_op.count; i++)
         if (json_get(stored, of_the_op.items[i]))
             return fail(REASON_INVALID_REQUEST, "%s: belongs in the op, not in the file", of_the_op.items[i]);
-    json_set_text(stored, "profile", args->tool);
-    json_set_text(stored, "url", args->url);
-    return shape_decode(arena, op_spec(args->kind)->args, stored, args);
+    json_set_text(stored, "profile", op->tool);
+    json_set_text(stored, "url", op->url);
+    return shape_decode(arena, op_spec(op->kind)->args, stored, op);
 }
 
 static Result build(Arena *arena, const Manifest *manifest, Tools tools, const Op *op,
@@ -165,10 +165,11 @@ static Result build(Arena *arena, const Manifest *manifest, Tools tools, const O
         return call_from_input(arena, tool, op->body, "pending", call);
     if (op_spec(op->kind)->network != OP_NETWORK_GATEWAY)
         return fail(REASON_INVALID_REQUEST, "Only tool_call and http_request reach a vendor.");
-    Op args = *op;
-    if (args.reference)
-        TRY(in_context(follow_reference(arena, referenced_request, &args), "requestRef"));
-    return tool ? call_from_profile(arena, tool, &args, call) : call_from_url(arena, manifest, &args, call);
+    Op request = *op;
+    if (request.reference)
+        TRY(in_context(follow_reference(arena, referenced_request, &request), "requestRef"));
+    return tool ? call_from_profile(arena, tool, &request, call)
+                : call_from_url(arena, manifest, &request, call);
 }
 
 Result call_prepare(Arena *arena, const Manifest *manifest, Tools tools, const Op *op,

@@ -29,8 +29,8 @@ typedef struct {
     /* Optional: runs in the child before it changes user. Returns 0, or -1 with errno set. */
     int (*prepare)(void *context);
     void *context;
-    const int *program;       /* optional: the open file to run, whatever argv[0] names */
     bool (*set_limits)(void); /* optional: runs after that, once its descriptors are in place */
+    const int *program;       /* optional: the open file to run, whatever argv[0] names */
     /* Optional: the start is not awaited, and a failure to start is written here as a line. */
     const int *failure_fd;
 } ChildPlan;
@@ -42,7 +42,7 @@ typedef struct {
     int signal;    /* once reaped: what killed it, or 0 */
 } Child;
 
-/* Returns once the program is running, or with the reason that it could not be started. */
+/* Without a failure_fd, returns once the program is running, or with the reason that it could not start. */
 MUST_USE Result child_start(const ChildPlan *plan, Child *child);
 /* As fork(), optionally into a v2 group. The child has every signal blocked, so none of our handlers runs. */
 pid_t child_fork(const int *cgroup, Child *child);

@@ -46,7 +46,7 @@ typedef enum {
 } BrowserAction;
 extern const char *const browser_action_names[];
 
-/* A member that the op's kind does not take is zero. */
+/* A member that the op's kind neither takes nor implies is zero. */
 typedef struct {
     const char *id; /* these four may be absent */
     const char *run_id;
@@ -74,7 +74,7 @@ typedef struct {
     Texts argv;
     const char *cwd;     /* absolute */
     Bytes input;         /* `stdin` */
-    NetworkMode network; /* of its sandbox */
+    NetworkMode network; /* of its sandbox; a browser's is always allowlist */
 
     /* What it sends where. With a reference, there is none of method, url_path, headers and body. */
     const char *tool; /* or HTTP profile */

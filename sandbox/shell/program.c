@@ -202,17 +202,17 @@ static Result start_and_wait(Arena *arena, Start *start, Denials *denials, int *
     return start->failure ? start_failure(start->argv[0], start->failure) : ok();
 }
 
-Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, const Grant *grant,
-                   const Op *args, ProgramLink link, int *status) {
-    TRY(enter_directory(args->cwd));
+Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, const Grant *grant, const Op *op,
+                   ProgramLink link, int *status) {
+    TRY(enter_directory(op->cwd));
     TRY(executables_admit_workspace(denials->executables));
-    TRY(announce_program(arena, denials->executables, grant, args->argv.items[0]));
+    TRY(announce_program(arena, denials->executables, grant, op->argv.items[0]));
     AUTO_CLOSE int input = -1;
-    TRY(content_in_memory(&args->input, 1, &input));
+    TRY(content_in_memory(&op->input, 1, &input));
     Start start = {
         .setup = setup,
         .executables = denials->executables,
-        .argv = terminated(arena, args->argv),
+        .argv = terminated(arena, op->argv),
         .environment = terminated(arena, environment_for(arena, grant, link.url)),
         .token = link.url ? link.token : -1,
         .input = input,

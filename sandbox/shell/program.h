@@ -14,4 +14,4 @@ typedef struct {
 
 /* Returns when the program has ended, with its wait status. */
 MUST_USE Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, const Grant *grant,
-                            const Op *args, ProgramLink link, int *status);
+                            const Op *op, ProgramLink link, int *status);

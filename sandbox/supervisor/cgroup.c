@@ -25,8 +25,6 @@
 #define CPU_PERIOD_US 100000
 #define CPU_QUOTA_MIN_US 1000
 
-/* One sandbox's group. */
-
 static const struct {
     const char *v1, *v2;
 } controller_names[CONTROLLER_COUNT] = {
@@ -217,6 +215,8 @@ bool hierarchy_complete(const Hierarchy *hierarchy) {
             return false;
     return hierarchy->unified;
 }
+
+/* One sandbox's group. */
 
 static Result set(int folder, const char *file, const char *before, int64_t number) {
     char text[96];

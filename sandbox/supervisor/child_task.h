@@ -1,8 +1,8 @@
 /* Child tasks: file work that is slow, or that touches what a sandbox wrote. Each runs in a child process
- * with no capabilities and only the descriptors named, so it can neither stall the supervisor nor act as it.
- * It is a fork, in which the evidence key reads as zeros (lib/wire/keys.h). It copies, hashes, lists and
- * removes files, and never parses what is in one. Only a Result, with its errno, and an answer of fixed size
- * come back. All but child_task_start() yield. */
+ * with no capabilities (but see reads_own) and only the descriptors named, so it can neither stall the
+ * supervisor nor act as it. It is a fork, in which the evidence key reads as zeros (lib/wire/keys.h). It
+ * copies, hashes, lists and removes files, and never parses what is in one. Only a Result, with its errno,
+ * and an answer of fixed size come back. All but child_task_start() yield. */
 #pragma once
 
 #include "lib/process/child.h"

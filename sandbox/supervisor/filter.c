@@ -135,7 +135,7 @@ static void allow_renames(Builder *builder, bool log_only) {
 }
 
 /* libseccomp cannot allow a call but for some values of a 32-bit argument, so this goes before its program.
- */
+ * It need not check the architecture: it only denies, and as a foreign call is denied. */
 #define DENY_IF(call, index, value) \
     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)), \
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 3), \

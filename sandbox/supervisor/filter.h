@@ -1,6 +1,6 @@
-/* The seccomp allowlist, compiled by libseccomp once at the start. The shell loads it before it is sent an
- * op, and the supervisor sees that it has. What is not listed goes to the shell's listener, which picks the
- * errno, and with no listener fails all the same. */
+/* The seccomp allowlist, compiled once at the start: a few denials written out, then libseccomp's program.
+ * The shell loads it before it is sent an op, and the supervisor sees that it has. What is not listed goes to
+ * the shell's listener, which picks the errno, and with no listener fails all the same. */
 #pragma once
 
 #include "lib/wire/hash.h"

@@ -2,7 +2,7 @@
  * as its only process. The op's files are mounted into it when they are known.
  *
  * - No caller gets a slot until /proc has shown its shell confined, under the planned uid, cgroup and root.
- * - Nothing that it wrote is read while any of its processes may live.
+ * - Its volumes are never collected while any of its processes may live.
  * - Each step of its teardown sets a flag in its Cleanup, and none is skipped because another failed. Its uid
  * is used again only if all are set.
  *

@@ -25,8 +25,7 @@ typedef struct {
 typedef struct {
     WorkspaceDelta delta;
     Hash outcome;
-    const Map
-        *sources; /* BlobSource by hash, for each file that the tree lacks and the donor does not lend */
+    const Map *sources; /* BlobSource by hash, for each file that neither the tree nor the donor supplies */
     int source_files[2];
     const WorkspaceTree *donor; /* optional: its files are linked where they are the same */
 } TreeChange;

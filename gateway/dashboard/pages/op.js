@@ -132,7 +132,7 @@ export async function opView(summary, org, signal, reload) {
     }),
     op.request && [h("h3", "Request"), requestView(op)],
     op.result && [op.result.exitCode === undefined && h("h3", "Result"), resultView(op.result)],
-    op.status === "running" && op.op === "exec_argv" && !op.withheld && liveOutput(op, org, signal),
+    op.status === "running" && op.request?.args?.argv && liveOutput(op, org, signal),
     artifacts
       .filter((artifact) => artifact.kind === "screenshot" && mayRead(artifact, org))
       .map((shot) => preview(shot, org)),

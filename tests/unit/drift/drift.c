@@ -31,6 +31,8 @@ Test(drift, each_op_has_a_row_a_decoder_a_driver_and_a_schema) {
         cr_assert(driver->executor->execute && (spec->summary || driver->show), "%s", op_names[kind]);
         cr_assert_eq(driver->executor == &sandbox_executor, op_is_sandboxed(kind), "%s", op_names[kind]);
         cr_assert_eq(driver->session != NULL, OP_TAKES(spec, session_id), "%s", op_names[kind]);
+        /* Only policy/browser.c makes a held request wait for a person, and only for an op with an action. */
+        cr_assert(!spec->holds_requests || OP_TAKES(spec, action), "%s", op_names[kind]);
         /* Rules on files and on ways out go by the row, so it must own up to what the arguments can do. */
         cr_assert(!OP_TAKES(spec, path) || spec->workspace != FILES_NONE, "%s", op_names[kind]);
         cr_assert(!OP_TAKES(spec, argv) || spec->runs_program, "%s", op_names[kind]);
@@ -92,8 +94,10 @@ static const char *read_literals(const char **rest) {
     X(enrolment) \
     X(erasure) \
     X(file) \
-    X(image) X(lease) X(ledger_item) X(letter) X(live) X(oauth_token) X(object) X(op) X(op_count) \
-        X(open_call) X(org_runs) X(run) X(runner) X(secret) X(session) X(token_role) X(webhook)
+    X(image) \
+    X(lease) \
+    X(ledger_item) X(letter) X(live) X(oauth_token) X(object) X(op) X(op_count) X(open_call) X(org_runs) \
+        X(run) X(runner) X(secret) X(session) X(token_role) X(webhook)
 #define DECLARE(name) extern const Column name##_columns[];
 #define LISTED(name) {#name "_columns", name##_columns},
 TABLES(DECLARE)
