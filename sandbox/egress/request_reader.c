@@ -146,8 +146,11 @@ static Result advance(RequestReader *reader, int64_t timeout_ms) {
     return ok();
 }
 
-/* llhttp 8 lets a header's name be empty or hold a space. */
+/* llhttp 8 lets a target be empty or hold a tab or a form feed, and a header's name be empty or hold a space.
+ * It objects to "chunked" with a tab after it only once the head is out. */
 static Result check_head(const RequestHead *head) {
+    if (!*head->target || strpbrk(head->target, "\t\f"))
+        return fail(REASON_INVALID_REQUEST, "The request's target could be read in more than one way.");
     if (head->headers.count > HEADERS_MAX)
         return fail(REASON_TOO_LARGE, "A request may have %d headers at most.", HEADERS_MAX);
     size_t hosts = 0;
@@ -155,7 +158,8 @@ static Result check_head(const RequestHead *head) {
         HttpHeader header = head->headers.items[i];
         hosts += strcasecmp(header.name, "Host") == 0;
         if (!http_token_valid(header.name) || strpbrk(header.value, "\r\n") || hosts > 1 ||
-            (strcasecmp(header.name, "Transfer-Encoding") == 0 && strcasecmp(header.value, "chunked") != 0))
+            (strcasecmp(header.name, "Transfer-Encoding") == 0 &&
+             (!head->chunked || strcasecmp(header.value, "chunked") != 0)))
             return fail(REASON_INVALID_REQUEST, "The request's headers could be read in more than one way.");
     }
     return ok();

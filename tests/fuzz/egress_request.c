@@ -14,7 +14,7 @@ static void fuzz(Arena *arena, Bytes input) {
     RequestReader *reader = request_reader_new(arena, loop, fd);
     for (RequestHead head; succeeded(request_read_head(reader, &head));) {
         /* What is forwarded is written from these, so none may end a line or a word. */
-        require(!strpbrk(head.target, " \r\n"));
+        require(head.target[0] && !strpbrk(head.target, " \t\v\f\r\n"));
         for (size_t i = 0; i < head.headers.count; i++)
             require(head.headers.items[i].name[0] && !strpbrk(head.headers.items[i].name, ": \r\n") &&
                     !strpbrk(head.headers.items[i].value, "\r\n"));

@@ -93,6 +93,20 @@ Test(requests, one_with_two_readings_is_refused) {
     assert_fails(outcome_of(CHUNKED "5\r\nab"), REASON_CONNECTION_RESET, "");
 }
 
+/* A head is sent on before its body is read. */
+Test(requests, a_head_that_a_host_could_read_otherwise_is_never_given_out) {
+    const char *const heads[] = {"GET /a\tb HTTP/1.1", "GET /a\fb HTTP/1.1",
+                                 "CONNECT \na.example:443 HTTP/1.1",
+                                 "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\t",
+                                 "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n "};
+    for (size_t i = 0; i < COUNT(heads); i++) {
+        RequestHead head;
+        Result read = request_read_head(reader_of(format("%s\r\n\r\n", heads[i])), &head);
+        cr_expect(read.reason == REASON_INVALID_REQUEST || (i > 2 && succeeded(read) && head.chunked), "%s",
+                  heads[i]);
+    }
+}
+
 /* Without a length, the host would take the body for another request. */
 Test(requests, a_body_of_any_size_keeps_a_length) {
     RequestHead head;
