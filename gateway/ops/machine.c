@@ -182,8 +182,8 @@ static void store_state(OpRecord *op, OpState from, OpState to, OpChange *change
         op->status = STATUS_QUEUED;
     } else if (to == STATE_ASKING) {
         op->status = STATUS_AWAITING_APPROVAL;
-    } else if (to ==
-               STATE_HELD) { /* an approval of the op, or of an earlier request, does not cover this one */
+    } else if (to == STATE_HELD) {
+        /* An approval of the op, or of an earlier request, does not cover this one. */
         op->status = STATUS_UNSET;
         op->approved = false;
         op->approval_id = op->approval_comment = NULL;
@@ -205,8 +205,7 @@ const OpTransition *op_step(OpRecord *op, const Run *run, OpChange *change) {
     return row;
 }
 
-/* Nothing of a result may be seen after a revocation, but what may have happened outside must still be said.
- */
+/* After a revocation no result is shown, but what may have happened outside must still be said. */
 static OpChange withheld(const OpRecord *op, Result verdict) {
     if (verdict.reason == REASON_OUTCOME_UNKNOWN)
         return (OpChange){INPUT_REPORTED, .verdict = verdict};

@@ -1,8 +1,7 @@
 /* Commits what an executor brought back: the result, its files, artifacts and events, in one transaction.
  *
  * - An outcome counts only while its attempt is the op's current one, so committing it twice does no harm.
- * - Inline output is redacted first. After a revocation no output is kept, and an ended run's files never
- * change.
+ * - Inline output is redacted first. A revoked run keeps no output, and an ended run's files never change.
  * - If the outputs cannot be stored, the op still ends: as outcome_unknown if it was external. */
 #pragma once
 

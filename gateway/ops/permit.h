@@ -3,8 +3,8 @@
  * - A permit begins as a draft, which permits nothing. It gains an attempt only from an op's row that is
  *   running under the permit's own random token, and its executor starts only after that row has committed.
  * - The gateway renews the attempt's lease while the executor runs. A permit whose op is to stop, whose run
- * is revoked, or whose lease cannot be renewed in time is stopped, and stays so.
- * - Every launched permit ends by committing an outcome (outcome.h).
+ *   is revoked, or whose lease cannot be renewed in time is stopped, and stays so.
+ * - A launched permit ends by committing an outcome (outcome.h). If it cannot, its lease lapses.
  *
  * A function yields only if its comment says that it waits. */
 #pragma once

@@ -1,5 +1,5 @@
-/* The op's state machine against the rules that always hold. Only the diagram reads the table's rows; what
- * the other tests expect is worked out from the inputs alone. */
+/* The op's state machine against the rules that always hold. What a test expects is worked out from the
+ * states, inputs and conditions alone. Only the diagram and the search for hidden rows list the table. */
 #include "gateway/ops/machine.h"
 
 #include "lib/base/buffer.h"
@@ -103,9 +103,12 @@ static bool starts_only_with_leave(Case c) {
     bool starts = is_attempt(c.row->to) && !is_attempt(c.from);
     if (times(c.row, DO_START) != starts)
         return false;
+    bool goes_on = starts || c.input == INPUT_ALLOWED || ONE_OF(c.row->to, STATE_ASKING, STATE_HELD);
+    if (goes_on && (c.conditions & IF_RUN_ENDED))
+        return false;
     if (!starts)
         return true;
-    if (c.conditions & IF_RUN_ENDED)
+    if ((c.row->to == STATE_WAITING) != ((c.conditions & IF_NO_WORKER) != 0))
         return false;
     if (c.input == INPUT_ALLOWED)
         return ONE_OF(c.from, STATE_NEW, STATE_QUEUED) && c.row->effects[0] == DO_PIN &&
@@ -117,6 +120,47 @@ static bool starts_only_with_leave(Case c) {
 
 Test(machine, nothing_starts_before_its_decision_or_in_an_ended_run) {
     for_every_case(starts_only_with_leave);
+}
+
+static bool decision_is_kept(Case c) {
+    return !c.row ||
+           ((c.row->effects[0] == DO_PIN) == ONE_OF(c.input, INPUT_DENIED, INPUT_ASKED, INPUT_ALLOWED) &&
+            (c.row->effects[0] == DO_MARK_DENIED) == ONE_OF(c.input, INPUT_REFUSED, INPUT_FORBIDDEN) &&
+            times(c.row, DO_LOG_GIVEN) == ONE_OF(c.input, INPUT_APPROVED, INPUT_REJECTED, INPUT_RESOLVED));
+}
+
+Test(machine, a_decision_is_kept_with_what_it_was_made_on) {
+    for_every_case(decision_is_kept);
+}
+
+/* Nothing but the call's own task would start one, and its parent waits for it. */
+static bool inner_calls_skip_the_line(Case c) {
+    bool inner = c.conditions & IF_INNER;
+    if (c.row && c.from == STATE_NEW && c.input == INPUT_ALLOWED)
+        return (c.row->to == STATE_QUEUED) == ((c.conditions & IF_RUN_PAUSED) && !inner);
+    return !c.row || !inner || c.input != INPUT_LOST || is_over(c.row->to);
+}
+
+Test(machine, a_pause_holds_back_new_ops_and_a_call_from_a_sandbox_is_never_queued) {
+    for_every_case(inner_calls_skip_the_line);
+}
+
+/* A refusal of one of these would leave the op where it is. */
+static bool is_heard(Case c) {
+    bool approved = ONE_OF(c.from, STATE_APPROVED, STATE_REQUEUED);
+    bool due = (c.from == STATE_NEW && c.input == INPUT_REFUSED) ||
+               (ONE_OF(c.from, STATE_NEW, STATE_QUEUED, STATE_HELD) &&
+                ONE_OF(c.input, INPUT_DENIED, INPUT_ASKED, INPUT_ALLOWED)) ||
+               (approved && ONE_OF(c.input, INPUT_CONFIRMED, INPUT_FORBIDDEN)) ||
+               (c.from == STATE_REQUEUED && c.input == INPUT_RETRIED && !(c.conditions & IF_RELEASES)) ||
+               ((approved || ONE_OF(c.from, STATE_QUEUED, STATE_RUNNING)) && c.input == INPUT_UNREADABLE) ||
+               (is_attempt(c.from) && ONE_OF(c.input, INPUT_RETURNED, INPUT_ANSWERED, INPUT_UNSENT)) ||
+               (is_attempt(c.from) && !is_to_stop(c.from) && ONE_OF(c.input, INPUT_OFFERED, INPUT_TAKEN));
+    return c.row || !due || (c.conditions & IF_RUN_ENDED);
+}
+
+Test(machine, in_an_active_run_an_op_takes_the_inputs_that_it_waits_for) {
+    for_every_case(is_heard);
 }
 
 static bool waits_for_its_person(Case c) {
@@ -198,7 +242,8 @@ static bool nothing_is_left_behind(Case c) {
         return !(is_attempt(c.from) && c.input == INPUT_REPORTED);
     bool attempt_over = is_attempt(c.from) && !is_attempt(c.row->to) && c.row->to != STATE_HELD;
     return (!attempt_over || times(c.row, DO_STOP_CHILDREN)) &&
-           (!ONE_OF(c.row->to, STATE_APPROVED, STATE_REQUEUED) || times(c.row, DO_WAKE));
+           times(c.row, DO_WAKE) ==
+               (ONE_OF(c.row->to, STATE_APPROVED, STATE_REQUEUED) || c.input == INPUT_REJECTED);
 }
 
 Test(machine, an_attempts_calls_end_with_it_and_an_op_that_can_start_is_woken) {
