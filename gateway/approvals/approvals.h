@@ -6,6 +6,8 @@
 
 #include "gateway/frame/gateway.h"
 #include "gateway/ops/asking.h"
+#include "gateway/ops/named_files.h"
+#include "lib/store/artifacts.h"
 
 /* A list leaves out a larger request. */
 #define LISTED_REQUEST_MAX (16 * KIB)
@@ -33,11 +35,34 @@ MUST_USE Result approval_vote(Gateway *gateway, Arena *arena, const char *org, c
 /* Does nothing unless it is pending and past its time. */
 MUST_USE Result approval_expire(Gateway *gateway, const char *org, const char *id);
 
-extern const Shape approval_shape;
-/* As this person may see it. */
-Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller);
+typedef struct {
+    const char *path;
+    Blob blob;
+    bool sensitive, can_read;
+} ApprovalFile;
+
+/* What takes more reading than an approval's row. All but the first needs approval_shows_request(). */
+typedef struct {
+    const Json *op_ending;
+    bool shown;
+    Json *files; /* of the snapshot */
+    bool files_truncated;
+    NamedFiles named;
+    LIST(ApprovalFile) named_files; /* those, and the artifact that the request refers to */
+    const Artifact *reference;
+    const struct CallView *call;
+    Hash screenshot;
+    Json *readable;
+} ApprovalDetails;
+
+/* The second leaves out `can_read`. */
+extern const Shape approval_shape, approval_file_shape;
+/* Whether the request is still kept, and this person may read it. */
+bool approval_shows_request(const Approval *approval, const Caller *caller);
+/* The caller records the reading of a sensitive request first. */
+MUST_USE Result approval_details(const Request *request, const Approval *approval, ApprovalDetails *details);
+/* As this person may see it. `details` may be NULL. */
+Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller,
+                      const ApprovalDetails *details);
 /* For a list: adds `readable`, if the view has the request. */
 MUST_USE Result approval_add_readable(Gateway *gateway, Json *view);
-/* Adds that and what takes more reading: the snapshot's files, those that the request names, the HTTP
- * request. */
-MUST_USE Result approval_add_details(const Request *request, const Approval *approval, Json *view);

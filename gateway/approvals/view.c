@@ -3,7 +3,6 @@
 #include "gateway/approvals/readable.h"
 #include "gateway/approvals/telling.h"
 #include "gateway/frame/claims.h"
-#include "gateway/ops/named_files.h"
 #include "gateway/ops/subject.h"
 #include "gateway/ops/views.h"
 #include "proxy/call.h"
@@ -31,7 +30,18 @@ typedef struct {
     bool pending, can_deny, can_approve, can_batch, can_clear;
     int64_t needed;
     const char *why_not, *warning;
+    ApprovalDetails more;
 } View;
+
+/* The HTTP request that would be sent. */
+typedef struct CallView {
+    const char *description;
+    ToolEffect effect;
+    const char *method, *url;
+    Json *headers;
+    Bytes body, body_base64;
+    bool truncated;
+} CallView;
 
 static const Shape standing_shape = REPLY_AFTER(&requirement_shape, "Standing", RequirementView,
                                                 ALWAYS(INT, "approvers", RequirementView, approvers));
@@ -41,8 +51,24 @@ static const Shape vote_shape = REPLY(
     IF_SET(TEXT, "comment", Vote, comment), ALWAYS(TIME, "time", Vote, time),
     IF_SET(BOOL, "tokenRevoked", VoteView, token_revoked), ALWAYS(BOOL, "counts", VoteView, counts),
     IF_SET(BOOL, "unmatched", VoteView, unmatched));
-static const Shape listed_shape = REPLY(
-    NULL, View, ALWAYS(TEXT, "id", Approval, id), ALWAYS(TEXT, "org", Approval, org),
+const Shape approval_file_shape =
+    REPLY(NULL, ApprovalFile, ALWAYS(TEXT, "path", ApprovalFile, path),
+          ALWAYS(INT, "size", ApprovalFile, blob.size), ALWAYS(HASH, "contentHash", ApprovalFile, blob.hash),
+          ALWAYS(EITHER, "redactionLevel", ApprovalFile, sensitive, redaction_level_names));
+static const Shape named_file_shape = REPLY_AFTER(&approval_file_shape, "NamedFile", ApprovalFile,
+                                                  ALWAYS(BOOL, "canRead", ApprovalFile, can_read));
+static const Shape reference_shape = REPLY(
+    "Referenced", Artifact, ALWAYS(TEXT, "artifactId", Artifact, id), IF_SET(TEXT, "path", Artifact, path),
+    ALWAYS(INT, "size", Artifact, blob.size), ALWAYS(HASH, "contentHash", Artifact, blob.hash));
+static const Shape call_shape =
+    REPLY("VendorCall", CallView, IF_SET(TEXT, "description", CallView, description),
+          IF_SET(ENUM, "effect", CallView, effect, tool_effect_names),
+          ALWAYS(TEXT, "method", CallView, method), ALWAYS(TEXT, "url", CallView, url),
+          {"headers", FIELD_TEXT_MAP, offsetof(CallView, headers), .tree = true},
+          IF_SET(BASE64, "bodyBase64", CallView, body_base64), IF_SET(BYTES, "body", CallView, body),
+          IF_SET(BOOL, "bodyTruncated", CallView, truncated));
+const Shape approval_shape = REPLY(
+    "Approval", View, ALWAYS(TEXT, "id", Approval, id), ALWAYS(TEXT, "org", Approval, org),
     ALWAYS(ENUM, "state", Approval, state, approval_state_names), IF_SET(TEXT, "reason", Approval, reason),
     ALWAYS(TEXT, "runId", Approval, run_id), ALWAYS(TEXT, "opId", Approval, op_id),
     IF_SET(TEXT, "opStatus", Approval, op_status), ALWAYS(TEXT, "specialist", Approval, specialist),
@@ -60,34 +86,18 @@ static const Shape listed_shape = REPLY(
     IF_SET(TIME, "decidedAt", Approval, decided_at), WHEN(pending, INT, "approversNeeded", View, needed),
     WHEN(pending, BOOL, "canDeny", View, can_deny), WHEN(pending, BOOL, "canApprove", View, can_approve),
     IF_SET(TEXT, "whyNotApprove", View, why_not), WHEN(pending, BOOL, "canApproveInBatch", View, can_batch),
-    WHEN(pending, BOOL, "canClear", View, can_clear), IF_SET(TEXT, "warning", View, warning));
-
-typedef struct {
-    const char *path;
-    Blob blob;
-    bool sensitive, can_read;
-} NamedFileView;
-
-/* What approval_add_details() adds. */
-static const Shape named_file_shape = REPLY(
-    "NamedFile", NamedFileView, ALWAYS(TEXT, "path", NamedFileView, path),
-    ALWAYS(INT, "size", NamedFileView, blob.size), ALWAYS(HASH, "contentHash", NamedFileView, blob.hash),
-    ALWAYS(EITHER, "redactionLevel", NamedFileView, sensitive, redaction_level_names),
-    ALWAYS(BOOL, "canRead", NamedFileView, can_read));
-static const Shape reference_shape = REPLY(
-    "Referenced", Artifact, ALWAYS(TEXT, "artifactId", Artifact, id), IF_SET(TEXT, "path", Artifact, path),
-    ALWAYS(INT, "size", Artifact, blob.size), ALWAYS(HASH, "contentHash", Artifact, blob.hash));
-static const Shape call_shape =
-    DOCUMENT("VendorCall", MAY_HAVE(TEXT, "description"), MAY_HAVE(TEXT, "effect"), HAS(TEXT, "method"),
-             HAS(TEXT, "url"), MAY_HAVE(TEXT_MAP, "headers"), MAY_HAVE(TEXT, "body"),
-             MAY_HAVE(BASE64, "bodyBase64"), MAY_HAVE(BOOL, "bodyTruncated"));
-const Shape approval_shape = REPLY_AFTER(
-    &listed_shape, "Approval", View, MAY_HAVE(OBJECT, "opEnding", .shape = &ending_shape),
-    MAY_HAVE(OBJECTS, "files", .shape = &snapshot_file_row), MAY_HAVE(BOOL, "filesTruncated"),
-    MAY_HAVE(OBJECTS, "namedFiles", .shape = &named_file_shape), MAY_HAVE(BOOL, "namedFilesTruncated"),
-    MAY_HAVE(TEXTS, "startupFiles"), MAY_HAVE(TEXTS, "namedLinks"), MAY_HAVE(TEXT, "resolvedPath"),
-    MAY_HAVE(OBJECT, "reference", .shape = &reference_shape), MAY_HAVE(OBJECT, "call", .shape = &call_shape),
-    MAY_HAVE(HASH, "screenshot"), MAY_HAVE(OBJECT, "readable", .shape = &readable_shape));
+    WHEN(pending, BOOL, "canClear", View, can_clear), IF_SET(TEXT, "warning", View, warning),
+    IF_SET(TREE, "opEnding", View, more.op_ending, &ending_shape),
+    IF_SET(TREES, "files", View, more.files, &snapshot_file_row),
+    WHEN(more.shown, BOOL, "filesTruncated", View, more.files_truncated),
+    WHEN(more.shown, OBJECTS, "namedFiles", View, more.named_files, &named_file_shape),
+    WHEN(more.shown, BOOL, "namedFilesTruncated", View, more.named.more),
+    IF_SET(TEXTS, "startupFiles", View, more.named.startup),
+    IF_SET(TEXTS, "namedLinks", View, more.named.links),
+    IF_SET(TEXT, "resolvedPath", View, more.named.resolved_path),
+    IF_SET(POINTER, "reference", View, more.reference, &reference_shape),
+    IF_SET(POINTER, "call", View, more.call, &call_shape), IF_SET(HASH, "screenshot", View, more.screenshot),
+    IF_SET(TREE, "readable", View, more.readable, &readable_shape));
 
 static void add_standing(Arena *arena, const Approval *approval, Vote vote, View *view) {
     view->needed = approval_shortfall(approval);
@@ -119,12 +129,21 @@ static bool may_read(const Approval *approval, Role role, bool sensitive) {
     return may_decide(approval, role) || role == ROLE_EXPERT || (role == ROLE_AUDITOR && !sensitive);
 }
 
-Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller) {
+bool approval_shows_request(const Approval *approval, const Caller *caller) {
+    return approval->request.data &&
+           may_read(approval, caller_role_in(caller, approval->org), approval->sensitive);
+}
+
+Json *approval_encode(Arena *arena, const Approval *approval, const Caller *caller,
+                      const ApprovalDetails *details) {
     Role role = caller_role_in(caller, approval->org);
     const Requirement *required = approval->requirements.items;
-    View view = {*approval, .may_read = may_read(approval, role, approval->sensitive),
-                 .request = json_new_encoded(arena, approval->request), .first = *required,
-                 .pending = approval->state == APPROVAL_PENDING};
+    View view = {*approval,
+                 .may_read = may_read(approval, role, approval->sensitive),
+                 .request = json_new_encoded(arena, approval->request),
+                 .first = *required,
+                 .pending = approval->state == APPROVAL_PENDING,
+                 .more = details ? *details : (ApprovalDetails){0}};
     for (size_t i = 0; i < approval->requirements.count; i++)
         PUSH(arena, &view.requirements,
              (RequirementView){required[i], requirement_approvers(&required[i], approval, false)});
@@ -140,83 +159,73 @@ Json *approval_encode(Arena *arena, const Approval *approval, const Caller *call
     return shape_encode(arena, &approval_shape, &view);
 }
 
-static void add_call(Arena *arena, const Subject *subject, Json *view) {
-    if (!subject->call)
-        return;
-    Call call = *subject->call;
-    Json *shown = json_set_object(view, "call");
-    json_set_text(shown, "description", call.tool->description);
-    json_set_text(shown, "effect", tool_effect_names[call.effect]);
-    json_set_text(shown, "method", call.method);
-    json_set_text(shown, "url", url_text(arena, &call.url));
-    Json *headers = json_set_object(shown, "headers");
-    for (size_t i = 0; i < call.headers.count; i++)
-        json_set_text(headers, call.headers.items[i].name, call.headers.items[i].value);
-    json_set_bytes(shown, "body", call.body.size ? bytes_slice(call.body, 0, BODY_SHOWN_MAX) : (Bytes){0});
-    if (call.body.size > BODY_SHOWN_MAX)
-        json_set_bool(shown, "bodyTruncated", true);
+static CallView *call_view(Arena *arena, const Outgoing *sent) {
+    CallView *view = NEW(arena, CallView);
+    *view = (CallView){
+        .method = sent->method, .url = sent->url, .headers = json_new_object(arena), .body = sent->body};
+    for (size_t i = 0; i < sent->headers.count; i++)
+        json_set_text(view->headers, sent->headers.items[i].name, sent->headers.items[i].value);
+    return view;
 }
 
-static Result add_held(Gateway *gateway, Arena *arena, const Approval *approval, Json *view,
+static void add_call(Arena *arena, const Call *call, ApprovalDetails *details, Outgoing *outgoing) {
+    *outgoing = (Outgoing){call->method, url_text(arena, &call->url), call->headers, call->body};
+    CallView *view = call_view(arena, outgoing);
+    view->description = call->tool->description;
+    view->effect = call->effect;
+    view->body = call->body.size ? bytes_slice(call->body, 0, BODY_SHOWN_MAX) : (Bytes){0};
+    view->truncated = call->body.size > BODY_SHOWN_MAX;
+    details->call = view;
+}
+
+static Result add_held(Db *db, Arena *arena, const Approval *approval, ApprovalDetails *details,
                        Outgoing *outgoing) {
     HeldBlobs held;
-    TRY(artifacts_find_held(gateway->db, arena, approval->org, approval->run_id, approval->op_id,
-                            approval->id, &held));
+    TRY(artifacts_find_held(db, arena, approval->org, approval->run_id, approval->op_id, approval->id,
+                            &held));
     if (!hash_present(held.request))
         return ok();
     Bytes description;
     HeldRequest request;
-    TRY(blob_get(gateway->db, arena, approval->org, held.request, HELD_REQUEST_MAX, &description));
+    TRY(blob_get(db, arena, approval->org, held.request, HELD_REQUEST_MAX, &description));
     TRY(shape_parse(arena, &held_request_shape, description, &request));
-    Json *call = shape_encode(arena, &held_request_shape, &request);
-    json_remove(call, "id");
-    if (request.body_base64.size)
-        json_set_bytes(call, "body", utf8_repair(arena, request.body_base64));
-    json_set(view, "call", call);
-    json_set_hash(view, "screenshot", held.screenshot);
     *outgoing = (Outgoing){request.method, request.url,
                            .body = request.body_base64.size ? request.body_base64 : request.body};
     for (size_t i = 0; i < request.headers.count; i++)
         PUSH(arena, &outgoing->headers,
              (HttpHeader){request.headers.items[i].key, request.headers.items[i].value});
+    CallView *view = call_view(arena, outgoing);
+    view->headers = request.headers.count ? view->headers : NULL;
+    view->body = request.body_base64.size ? utf8_repair(arena, request.body_base64) : request.body;
+    view->body_base64 = request.body_base64;
+    details->call = view;
+    details->screenshot = held.screenshot;
     return ok();
 }
 
-static Result add_files(Gateway *gateway, const Approval *approval, Json *view) {
-    Json *files = json_set_array(view, "files");
-    TRY(approval_files(gateway->db, approval, FILES_SHOWN_MAX + 1, files));
-    json_set_bool(view, "filesTruncated", files->count > FILES_SHOWN_MAX);
-    files->count -= files->count > FILES_SHOWN_MAX;
-    return ok();
-}
+static Result add_files(const Request *request, const Approval *approval, const Op *op,
+                        ApprovalDetails *details) {
+    Arena *arena = request->arena;
+    details->files = json_new_array(arena);
+    TRY(approval_files(request->db, approval, FILES_SHOWN_MAX + 1, details->files));
+    details->files_truncated = details->files->count > FILES_SHOWN_MAX;
+    details->files->count -= details->files_truncated;
 
-static void add_named_file(Json *files, const Approval *approval, Role role, const char *path, Blob blob,
-                           bool sensitive) {
-    NamedFileView file = {path, blob, sensitive, may_read(approval, role, sensitive)};
-    json_append(files, shape_encode(files->arena, &named_file_shape, &file));
-}
-
-static Result add_named_files(const Request *request, const Approval *approval, const Op *op,
-                              const Artifact *reference, Json *view) {
+    AUTO_TX Tx *tx = tx_begin(request->db, arena, approval->org);
+    TRY(named_files_find(tx, approval->run_id, approval->workspace_version, op, &details->named));
     Role role = caller_role_in(&request->caller, approval->org);
-    AUTO_TX Tx *tx = tx_begin(request->db, request->arena, approval->org);
-    NamedFiles named;
-    TRY(named_files_find(tx, approval->run_id, approval->workspace_version, op, &named));
-    Json *files = json_set_array(view, "namedFiles");
-    for (const WorkspaceFile *file = named.files.items; file < named.files.items + named.files.count; file++)
-        add_named_file(files, approval, role, file->entry.path,
-                       (Blob){file->entry.content_hash, file->entry.size}, file->sensitive);
-    json_set_bool(view, "namedFilesTruncated", named.more);
-    if (named.startup.count > 0)
-        json_set(view, "startupFiles", json_new_texts(request->arena, named.startup));
-    if (named.links.count > 0)
-        json_set(view, "namedLinks", json_new_texts(request->arena, named.links));
-    json_set_text(view, "resolvedPath", named.resolved_path);
-    if (!reference->id)
-        return ok();
-    add_named_file(files, approval, role, reference->path ? reference->path : reference->id, reference->blob,
-                   reference->sensitive);
-    json_set(view, "reference", shape_encode(request->arena, &reference_shape, reference));
+    WorkspaceFiles named = details->named.files;
+    for (const WorkspaceFile *file = named.items; file < named.items + named.count; file++)
+        PUSH(arena, &details->named_files,
+             (ApprovalFile){file->entry.path,
+                            {file->entry.content_hash, file->entry.size},
+                            file->sensitive,
+                            may_read(approval, role, file->sensitive)});
+    const Artifact *artifact = details->reference;
+    if (artifact)
+        PUSH(arena, &details->named_files,
+             (ApprovalFile){artifact->path ? artifact->path : artifact->id, artifact->blob,
+                            artifact->sensitive, may_read(approval, role, artifact->sensitive)});
     return ok();
 }
 
@@ -236,33 +245,32 @@ Result approval_add_readable(Gateway *gateway, Json *view) {
     return ok();
 }
 
-Result approval_add_details(const Request *request, const Approval *approval, Json *view) {
+Result approval_details(const Request *request, const Approval *approval, ApprovalDetails *details) {
     Gateway *gateway = request->gateway;
     Arena *arena = request->arena;
     OpRecord record;
     TRY(op_get(gateway->db, arena, approval->org, approval->run_id, approval->op_id, 0, &record));
-    json_set(view, "opEnding", op_ending(arena, &record));
-    if (!json_get(view, "request"))
+    *details = (ApprovalDetails){op_ending(arena, &record),
+                                 .shown = approval_shows_request(approval, &request->caller)};
+    if (!details->shown)
         return ok();
     Op op;
     const Publication *publication = NULL;
-    Subject subject = {0};
+    Subject *subject = NEW(arena, Subject);
     TRY(op_parse_claimed(request->claim, arena, approval->request, &op));
     TRY(publication_on_record(gateway, arena, approval->org, approval->manifest_hash, &publication));
     if (publication)
-        TRY(subject_prepare(gateway, arena, approval->org, approval->run_id, publication, &op, &subject));
-    TRY(add_files(gateway, approval, view));
-    TRY(add_named_files(request, approval, &op, &subject.reference, view));
-    add_call(arena, &subject, view);
+        TRY(subject_prepare(gateway, arena, approval->org, approval->run_id, publication, &op, subject));
+    details->reference = subject->reference.id ? &subject->reference : NULL;
+    TRY(add_files(request, approval, &op, details));
     Outgoing outgoing = {0};
-    if (op_spec(op.kind)->holds_requests)
-        TRY(add_held(gateway, arena, approval, view, &outgoing));
-    const Call *call = subject.call;
-    if (call && subject.reference.id)
-        outgoing = (Outgoing){call->method, url_text(arena, &call->url), call->headers, call->body};
-    Json *readable = NULL;
-    TRY(readable_claimed(request, arena, &op, (size_t)approval->request_size,
-                         publication_tool(publication, &op), outgoing.url ? &outgoing : NULL, &readable));
-    json_set(view, "readable", readable);
-    return ok();
+    if (subject->call)
+        add_call(arena, subject->call, details, &outgoing);
+    else if (op_spec(op.kind)->holds_requests)
+        TRY(add_held(gateway->db, arena, approval, details, &outgoing));
+    /* An op that spells its call out is read as it was written. */
+    bool spelled_out = !details->call || (subject->call && !details->reference);
+    return readable_claimed(request, arena, &op, (size_t)approval->request_size,
+                            publication_tool(publication, &op), spelled_out ? NULL : &outgoing,
+                            &details->readable);
 }

@@ -3,7 +3,8 @@
  * Service in its own folder, and gateway/daemon/parts.c lists it.
  *
  * A handler runs only after its caller has been admitted as the route's columns say, and its query and body
- * have been decoded by the route's tables. It can answer only with a problem or with what the route declares.
+ * have been decoded by the route's tables. It can answer only with a problem, or with a status and a kind of
+ * body that the route declares.
  */
 #pragma once
 
@@ -149,10 +150,10 @@ const char *request_parameter(const Request *request, const char *name);
 Tx *request_tx(const Request *request);
 
 /* The ways to answer; none of them yields. Each fails with internal_error, and sends nothing, unless the
- * route declares the status and the body. A GET's JSON is also refused if there is no memory to keep it for a
- * slow client. */
+ * route declares the status and the table or media type. A GET's JSON is also refused if there is no memory
+ * to keep it for a slow client. */
 MUST_USE Result reply_shape(Request *request, int status, const Shape *shape, const void *value);
-MUST_USE Result reply_json(Request *request, int status, const Json *body); /* see reply_check() */
+MUST_USE Result reply_json(Request *request, int status, const Json *body); /* as its table describes */
 /* For text that this shape wrote earlier. With `refusable`, lack of memory fails it whatever the method. */
 MUST_USE Result reply_encoded(Request *request, const Shape *shape, Bytes json, bool refusable);
 /* `media_type` is NULL if there is no body. */

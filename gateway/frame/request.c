@@ -37,7 +37,7 @@ static Result check_declared(const Route *route, int status, bool body_declared)
 
 /* What was not just a read is done, and must be told even if memory is short. */
 static Result send_json(Request *request, int status, const Shape *shape, Bytes json, bool refusable) {
-    TRY(check_declared(request->route, status, shape == request->route->reply));
+    TRY(check_declared(request->route, status, shape && shape == request->route->reply));
     /* A client that reads slowly keeps all of this alive. */
     size_t held = claim_size(request->claim) + 2 * json.size;
     if ((refusable || text_equal(request->http->method, "GET")) && held <= claim_max(request->claim))
@@ -54,10 +54,7 @@ Result reply_shape(Request *request, int status, const Shape *shape, const void 
 }
 
 Result reply_json(Request *request, int status, const Json *body) {
-    const Shape *shape = request->route->reply;
-    TRY(check_declared(request->route, status, shape != NULL));
-    TRY(reply_check(shape, body));
-    return send_json(request, status, shape, json_compact(request->arena, body), false);
+    return send_json(request, status, request->route->reply, json_compact(request->arena, body), false);
 }
 
 Result reply_encoded(Request *request, const Shape *shape, Bytes json, bool refusable) {

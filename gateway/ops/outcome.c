@@ -27,8 +27,6 @@ static void add_attachments(RunEdit *edit, const OpRecord *op, const Outcome *ou
     for (size_t i = 0; i < outcome->attachments.count; i++) {
         const Attachment *attachment = &outcome->attachments.items[i];
         Artifact artifact = {.kind = attachment->kind, .label = attachment->label, .blob = attachment->blob};
-        if (attachment->metadata)
-            artifact.metadata = json_compact(edit->arena, attachment->metadata);
         add_artifact(edit, op, &artifact, references);
         if (attachment->result_member && outcome->result)
             json_set_text(outcome->result, attachment->result_member, artifact.id);

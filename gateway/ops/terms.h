@@ -45,7 +45,6 @@ typedef struct {
     ArtifactKind kind;
     const char *label;
     Blob blob;
-    const Json *metadata;
     const char *result_member; /* if given, that member of the result is set to the artifact's id */
 } Attachment;
 

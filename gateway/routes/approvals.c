@@ -62,7 +62,7 @@ static Result approvals_in(Request *request, ListPage *page) {
     Approvals found = {0};
     TRY(approvals_list(request->db, page->arena, page->org, &filter, &found));
     for (const Approval *one = found.items; one < found.items + found.count; one++)
-        page_add(page, approval_encode(page->arena, one, &request->caller),
+        page_add(page, approval_encode(page->arena, one, &request->caller, NULL),
                  (RowPlace){.key = one->id, .cursor = one->id});
     return ok();
 }
@@ -169,30 +169,27 @@ static Result record_reading(Request *request, const Approval *approval, Event e
     return events_record(request->db, approval->org, &event);
 }
 
-static Result view_approval(Request *request, Approval *approval, Json **view) {
+static Result view_approval(Request *request, Approval *approval, ApprovalDetails *details) {
     TRY(find_approval(request, request_parameter(request, "approval"), approval));
-    *view = approval_encode(request->arena, approval, &request->caller);
-    if (approval->sensitive && json_get(*view, "request"))
+    if (approval->sensitive && approval_shows_request(approval, &request->caller))
         TRY(record_reading(request, approval, (Event){"capability.viewed"}));
-    return approval_add_details(request, approval, *view);
+    return approval_details(request, approval, details);
 }
 
 static Result show_approval(Request *request) {
     Approval approval = {0};
-    Json *view = NULL;
-    TRY(view_approval(request, &approval, &view));
-    return reply_json(request, 200, view);
+    ApprovalDetails details = {0};
+    TRY(view_approval(request, &approval, &details));
+    return reply_json(request, 200, approval_encode(request->arena, &approval, &request->caller, &details));
 }
 
 static Result show_screenshot(Request *request) {
-    Json *view = NULL;
-    Hash hash;
     Approval approval = {0};
-    TRY(view_approval(request, &approval, &view));
-    const char *named = json_get_text(view, "screenshot");
-    if (!named || !hash_parse(named, &hash))
+    ApprovalDetails details = {0};
+    TRY(view_approval(request, &approval, &details));
+    if (!hash_present(details.screenshot))
         return fail(REASON_NOT_FOUND, "This approval has no screenshot that your role may see.");
-    return reply_blob(request, approval.org, hash);
+    return reply_blob(request, approval.org, details.screenshot);
 }
 
 typedef struct {
@@ -205,21 +202,19 @@ static const Shape file_shape = SHAPE(FileQuery, {TEXT_FIELD("path", FileQuery, 
 static Result show_named_file(Request *request) {
     const char *path = ((const FileQuery *)request->query)->path;
     Approval approval = {0};
-    Json *view = NULL, *file = NULL;
-    TRY(view_approval(request, &approval, &view));
-    const Json *files = json_get(view, "namedFiles");
-    for (size_t i = 0; i < json_count(files); i++)
-        if (text_equal(json_get_text(json_at(files, i), "path"), path))
-            file = json_at(files, i);
-    Hash hash;
-    if (!json_truth(json_get(file, "canRead")) || !hash_parse(json_get_text(file, "contentHash"), &hash))
+    ApprovalDetails details = {0};
+    TRY(view_approval(request, &approval, &details));
+    const ApprovalFile *file = NULL;
+    for (size_t i = 0; i < details.named_files.count; i++)
+        if (text_equal(details.named_files.items[i].path, path))
+            file = &details.named_files.items[i];
+    if (!file || !file->can_read)
         return fail(REASON_NOT_FOUND, "%s names no file %s that your role may read.", approval.id, path);
-    json_remove(file, "canRead");
     Json *references = json_new_array(request->arena);
-    json_append(references, file);
-    if (text_equal(json_get_text(file, "redactionLevel"), "sensitive"))
+    json_append(references, shape_encode(request->arena, &approval_file_shape, file));
+    if (file->sensitive)
         TRY(record_reading(request, &approval, (Event){"capability.viewed", .artifacts = references}));
-    return reply_blob(request, approval.org, hash);
+    return reply_blob(request, approval.org, file->blob.hash);
 }
 
 typedef enum { CHOICE_UNSET, CHOICE_APPROVE, CHOICE_DENY } Choice;
@@ -261,7 +256,7 @@ static Result decide(Request *request, const Ballot *ballot, bool in_batch, Json
         Result cast = approval_vote(request->gateway, request->arena, org, ballot->id, vote,
                                     ballot->request_hash, &approval);
         if (succeeded(cast))
-            *view = approval_encode(request->arena, &approval, &request->caller);
+            *view = approval_encode(request->arena, &approval, &request->caller, NULL);
         if (cast.reason != REASON_NOT_FOUND)
             return cast;
     }

@@ -11,6 +11,7 @@
 #include "certs/certificate.h"
 #include "lib/base/task.h"
 #include "lib/net/http.h"
+#include "lib/wire/shape.h"
 
 typedef struct HttpServer HttpServer;
 
@@ -88,6 +89,7 @@ void http_set_header(HttpRequest *request, const char *name, const char *value);
 void http_reply(HttpRequest *request, int status, const char *content_type, Bytes body);
 /* An RFC 9457 problem: the reason's status, with `title`, `status`, `reason` and the message as `detail`. */
 void http_reply_problem(HttpRequest *request, Result failure);
+extern const Shape problem_shape;
 int http_reply_status(const HttpRequest *request); /* 0 before any reply */
 
 /* A reply in pieces. `size` is -1 if unknown. Without http_stream_end() the connection is cut, so a client

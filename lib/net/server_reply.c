@@ -1,5 +1,6 @@
 #include "lib/base/log.h"
 #include "lib/net/server_private.h"
+#include "lib/wire/reply.h"
 
 #include <string.h>
 
@@ -34,17 +35,27 @@ void http_reply(HttpRequest *request, int status, const char *content_type, Byte
               MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_MUST_COPY));
 }
 
+typedef struct {
+    const char *title;
+    int64_t status;
+    Reason reason;
+    const char *detail;
+} Problem;
+
+const Shape problem_shape =
+    REPLY("Problem", Problem, MAY_HAVE(TEXT, "type"), ALWAYS(TEXT, "title", Problem, title),
+          ALWAYS(INT, "status", Problem, status), ALWAYS(REASON, "reason", Problem, reason),
+          ALWAYS(TEXT, "detail", Problem, detail));
+
 void http_reply_problem(HttpRequest *request, Result failure) {
     Reason reason = failure.reason > REASON_OK ? failure.reason : REASON_INTERNAL;
     int status = reason_status(reason);
-    Json *problem = json_new_object(request->arena);
-    json_set_text(problem, "title", MHD_get_reason_phrase_for((unsigned)status));
-    json_set_int(problem, "status", status);
-    json_set_text(problem, "reason", reason_name(reason));
-    json_set_text(problem, "detail", *failure.message ? failure.message : reason_message(reason));
+    Problem problem = {MHD_get_reason_phrase_for((unsigned)status), status, reason,
+                       *failure.message ? failure.message : reason_message(reason)};
     if ((status == 429 || status == 503) && !http_header(exchange_of(request)->reply_headers, "Retry-After"))
         http_set_header(request, "Retry-After", "1");
-    http_reply(request, status, "application/problem+json", json_compact(request->arena, problem));
+    http_reply(request, status, "application/problem+json",
+               shape_write(request->arena, &problem_shape, &problem));
 }
 
 int http_reply_status(const HttpRequest *request) {

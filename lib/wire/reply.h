@@ -1,10 +1,11 @@
-/* Field tables for replies. One table encodes a reply, holds it to what its route declares, and describes it
- * in schemas/openapi.json. Nothing is ever decoded by one. Pure.
+/* Field tables for replies. One table encodes a reply and describes it in schemas/openapi.json. Nothing is
+ * ever decoded by one. Pure.
  *
- *   const Shape hold_shape = REPLY("Hold", Hold, ALWAYS(TEXT, "id", Hold, id), IF_SET(TEXT, "runId", Hold,
- * run_id));
+ *   const Shape hold_shape = REPLY("Hold", Hold, ALWAYS(TEXT, "id", Hold, id),
+ *                                  IF_SET(TEXT, "runId", Hold, run_id));
  *
- * TEXT stands for TEXT_FIELD of shape.h, and so on. A NULL, or an absent time or hash, is never written. */
+ * TEXT stands for TEXT_FIELD of shape.h, and so on. A NULL, or an absent time or hash, is never written.
+ * clients/python/tests/test_schemas.py holds real replies to these tables, with what handlers add. */
 #pragma once
 
 #include "lib/wire/shape.h"
@@ -54,8 +55,3 @@
 #define SCHEMA_FILE(title) (&(const Shape)PARTIAL_DOCUMENT(title, {0}))
 /* An object with any members. */
 extern const Shape any_object_shape;
-
-/* Fails with internal_error if the JSON, at any depth, has a member that its table does not declare, or one
- * of another JSON type. It does not look into encoded JSON, or into an object whose table is not a reply's.
- */
-MUST_USE Result reply_check(const Shape *shape, const Json *json);

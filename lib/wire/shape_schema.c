@@ -1,5 +1,7 @@
 /* JSON Schema from field tables. */
-#include "lib/wire/shape.h"
+#include "lib/wire/reply.h"
+
+const Shape any_object_shape = PARTIAL_DOCUMENT(NULL, {0});
 
 static Json *typed(Arena *arena, const char *type) {
     Json *schema = json_new_object(arena);

@@ -4,10 +4,6 @@
 
 #include <stdio.h>
 
-/* As http_reply_problem() writes it. */
-static const Shape problem_shape = DOCUMENT("Problem", MAY_HAVE(TEXT, "type"), HAS(TEXT, "title"),
-                                            HAS(INT, "status"), HAS(TEXT, "reason"), HAS(TEXT, "detail"));
-
 static void route_describe(Arena *arena, const Route *route, Json *row, Json *shapes) {
     static const char *const scopes[] = {
         [ONE_ORG] = "one", [MANY_ORGS] = "many", [NO_ORG] = "none", [WHOLE_DEPLOYMENT] = "none"};

@@ -102,7 +102,6 @@ Test(routes, cannot_send_a_reply_that_they_do_not_declare) {
     const Shape declared = DOCUMENT(NULL, HAS(TEXT, "id")), other = DOCUMENT(NULL, HAS(TEXT, "id"));
     Request request = {.arena = test_arena(), .route = &(Route){.status = 201, .reply = &declared}};
     assert_fails(reply_json(&request, 200, json("{'id':'a'}")), REASON_INTERNAL, "this 200 reply");
-    assert_fails(reply_json(&request, 201, json("{'id':'a','token':'b'}")), REASON_INTERNAL, "token");
     assert_fails(reply_encoded(&request, &other, BYTES("{}"), false), REASON_INTERNAL, "this 201 reply");
     assert_fails(reply_bytes(&request, 201, "text/html", BYTES("")), REASON_INTERNAL, "this 201 reply");
     assert_fails(reply_bytes(&request, 204, NULL, BYTES("")), REASON_INTERNAL, "this 204 reply");

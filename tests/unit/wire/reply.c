@@ -41,19 +41,6 @@ Test(reply, writes_members_in_order_and_leaves_out_what_is_absent_or_guarded) {
                             "'level':'sensitive','size':0,'parts':[]}"));
 }
 
-Test(reply, is_held_to_its_table_at_every_depth) {
-    assert_ok(reply_check(&view_shape,
-                          json("{'id':'a','note':'b','parts':[{'parts':[{'label':'c'}]}],'extra':{'x':1}}")));
-    assert_fails(reply_check(&view_shape, json("{'id':'a','salt':'b'}")), REASON_INTERNAL,
-                 "not declare salt");
-    assert_fails(reply_check(&view_shape, json("{'parts':[{'parts':[{'salt':'c'}]}]}")), REASON_INTERNAL,
-                 "not declare salt");
-    assert_fails(reply_check(&view_shape, json("{'count':'1'}")), REASON_INTERNAL,
-                 "count must not be a string");
-    assert_fails(reply_check(&view_shape, json("{'parts':[1]}")), REASON_INTERNAL, "where an object belongs");
-    assert_fails(reply_check(&view_shape, NULL), REASON_INTERNAL, "where an object belongs");
-}
-
 Test(reply, is_described_by_name_and_requires_only_what_is_always_there) {
     Json *shared = json("{}");
     assert_json(shape_schema_shared(test_arena(), &view_shape, shared),
