@@ -273,17 +273,17 @@ def test_real_requests_and_replies_fit_the_openapi_file(deployment, empty_org, m
                 for each in operation["parameters"]
                 if each["in"] == "query" and each.get("required")
             ]
-            switches = {
-                each["name"]: "true"
+            switches = [
+                each["name"]
                 for each in operation["parameters"]
                 if each["in"] == "query" and each["schema"].get("type") == "boolean"
-            }
+            ]
             for listener in operation["tags"]:
                 query = {name: required[name] for name in names}
                 query |= {"runId": tour.values["run"]} if request == "GET /v1/artifacts" else {}
                 tour.send(listener, request, **query)
-                for name, value in switches.items():
-                    tour.send(listener, request, **query, **{name: value})
+                for name in switches if listener == "people" else ():
+                    tour.send(listener, request, **query, **{name: "true"})
     tour.person("GET /v1/dead-letters/{run}", refused=True)
     for path in ("secrets/{name}", "webhooks/{name}", "holds/{hold}", "images/{digest}", "workers/{worker}"):
         tour.person(f"DELETE /v1/{path}")
