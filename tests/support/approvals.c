@@ -64,6 +64,9 @@ const char *refund_op(int amount) {
 const char *ask_approval(const Agent *agent, const char *id, const char *op) {
     Json *line = agent_send(agent, id, op);
     assert_json(line, "{'status':'awaiting_approval'}");
+    /* The inbox is in the order of ids, which is random among those of one millisecond. */
+    int64_t asked_by = wall_ms();
+    assert_eventually(wall_ms() > asked_by);
     return text_at(line, "/approvalId");
 }
 
