@@ -150,10 +150,12 @@ static Result extend(Notary *notary, const char *org, Seen *seen, int64_t *behin
 
     Checkpoint checkpoint = {next.origin, next.tree.size, frontier_root(&next.tree)};
     AUTO_TX Tx *tx = tx_begin(notary->db, arena, org);
-    ledger_extend(tx, &next.growth, checkpoint.size, checkpoint_sign(arena, &notary->key, &checkpoint));
+    Rows added;
+    ledger_extend(tx, &next.growth, checkpoint.size, checkpoint_sign(arena, &notary->key, &checkpoint),
+                  &added);
     audit_keys_insert(tx, next.keys);
     Result committed = tx_commit(tx);
-    if (committed.reason == REASON_CONFLICT) {
+    if (committed.reason == REASON_CONFLICT || (succeeded(committed) && !added.affected)) {
         TRY(ledger_state(notary->db, arena, org, &state));
         if (state.size > size)
             return ok(); /* another gateway was first */

@@ -135,10 +135,16 @@ Result ledger_tree_prepare(MerkleStore store, int64_t position, int64_t size) {
     return queued ? tx_commit(tx) : ok();
 }
 
-void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note) {
-    STATEMENT(insert_hashes, "INSERT INTO ledger_hashes (level, first, hashes) "
-                             "SELECT * FROM unnest($1::integer[], $2::bigint[], $3::bytea[])");
-    STATEMENT(insert_checkpoint, "INSERT INTO checkpoints (size, note) VALUES ($1, $2)");
+void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note, Rows *added) {
+    /* A statement of its own, so that the next sees what the lock's last holder committed. */
+    STATEMENT(lock_tree,
+              "SELECT true FROM pg_advisory_xact_lock(hashtextextended('tree ' || current_org(), 0))");
+    STATEMENT(
+        extend_tree,
+        "WITH signed AS (INSERT INTO checkpoints (size, note) SELECT $1::bigint, $2::text WHERE NOT EXISTS "
+        "(SELECT FROM checkpoints WHERE org = current_org() AND size > $3) RETURNING 1) "
+        "INSERT INTO ledger_hashes (level, first, hashes) "
+        "SELECT runs.* FROM signed, unnest($4::integer[], $5::bigint[], $6::bytea[]) runs");
     Arena *arena = tx_arena(tx);
     Param arrays[3] = {0};
     for (int level = 0; level < TILE_LEVELS; level++) {
@@ -152,8 +158,9 @@ void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note) {
             done += count;
         }
     }
-    tx_queue(tx, &insert_hashes, (Params){arrays, COUNT(arrays)}, NULL);
-    tx_queue(tx, &insert_checkpoint, PARAMS(size, note.data), NULL);
+    tx_queue(tx, &lock_tree, NO_PARAMS, NULL);
+    tx_queue(tx, &extend_tree, PARAMS(size, note.data, growth->old_size, arrays[0], arrays[1], arrays[2]),
+             added);
 }
 
 Result ledger_orgs_to_announce(Db *db, Arena *arena, int64_t interval_ms, Texts *orgs) {

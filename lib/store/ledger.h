@@ -52,8 +52,9 @@ typedef struct {
     Hashes levels[TILE_LEVELS];
 } TreeGrowth;
 
-/* The commit fails with conflict if another gateway has extended the tree from the same size. */
-void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note);
+/* After the commit, added->affected is 0 if another gateway had extended the tree first. The commit fails
+ * with conflict if the hashes are there without their checkpoint. */
+void ledger_extend(Tx *tx, const TreeGrowth *growth, int64_t size, Bytes note, Rows *added);
 
 /* Orgs whose webhooks have not heard of the newest checkpoint, nor of any for this long. */
 MUST_USE Result ledger_orgs_to_announce(Db *db, Arena *arena, int64_t interval_ms, Texts *orgs);
