@@ -141,30 +141,30 @@ static Result load_changes(Execution *execution, Arena *arena, Grant *grant, Wor
     return ok();
 }
 
-static Result prepare_assignment(Execution *execution, Arena *arena, Parcel *assignment) {
+static Result prepare_assignment(Execution *execution, Arena *arena, Grant *grant, Parcel *assignment) {
     const PermitTerms *terms = execution->terms;
     const RosterWorker *worker = execution->attempt.worker;
     Gateway *gateway = execution->dispatch->gateway;
     execution->instance = text_copy(execution->arena, worker->status.instance);
-    Grant grant = grant_for(execution);
-    TRY(resolve_path(execution, &grant));
+    *grant = grant_for(execution);
+    TRY(resolve_path(execution, grant));
     WorkspaceDelta changes = {0};
     if (terms->driver->session) { /* which holds none of the run's files */
-        grant.session = NEW(arena, SessionTerms);
-        *grant.session = terms->driver->session(terms);
-        grant.base_hash = terms->workspace_hash;
+        grant->session = NEW(arena, SessionTerms);
+        *grant->session = terms->driver->session(terms);
+        grant->base_hash = terms->workspace_hash;
     } else {
-        TRY(load_changes(execution, arena, &grant, &changes));
+        TRY(load_changes(execution, arena, grant, &changes));
     }
     if (terms->driver->grant)
-        TRY(terms->driver->grant(gateway, arena, terms, worker->evidence_key, &grant));
-    if (grant.session && grant.session->opens)
-        TRY(session_expect(gateway->db, &grant, execution->instance));
+        TRY(terms->driver->grant(gateway, arena, terms, worker->evidence_key, grant));
+    if (grant->session && grant->session->opens)
+        TRY(session_expect(gateway->db, grant, execution->instance));
 
     Bytes delta = workspace_delta_write(arena, changes);
-    grant.delta_hash = hash_of(delta);
-    grant.expires_at = wall_ms() + GRANT_LIFETIME_MS;
-    Bytes sealed = grant_seal(arena, &execution->dispatch->grant_key, &grant);
+    grant->delta_hash = hash_of(delta);
+    grant->expires_at = wall_ms() + GRANT_LIFETIME_MS;
+    Bytes sealed = grant_seal(arena, &execution->dispatch->grant_key, grant);
     Bytes lease = bytes_of(text_format(arena, "%lld", (long long)terms->lease_ms));
     *assignment = (Parcel){PARCEL_ASSIGN, {sealed, terms->request, delta, lease}};
     return ok();
@@ -245,10 +245,14 @@ static Result assign(Execution *execution) {
         return failure_is_transient(recorded) ? ok() : recorded;
     AUTO_ARENA Arena *arena = arena_new();
     Parcel assignment;
-    TRY(prepare_assignment(execution, arena, &assignment));
+    Grant grant;
+    TRY(prepare_assignment(execution, arena, &grant, &assignment));
     if (failed(permit_check(attempt->permit)) || !worker_present(attempt->worker) ||
-        !text_equal(attempt->worker->status.instance, execution->instance))
+        !text_equal(attempt->worker->status.instance, execution->instance)) {
+        if (grant.session && grant.session->opens)
+            log_failure(session_unexpect(dispatch->gateway->db, &grant), "forgetting an unopened session");
         return ok();
+    }
 
     execution->granted = true;
     Hash grant_hash = hash_of(assignment.parts[0]);

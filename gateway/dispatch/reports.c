@@ -2,8 +2,8 @@
  *
  * - Nothing of a report is stored or believed before its signature and evidence have been checked, and each
  *   file must have its signed hash. What does not hold is an outcome of evidence_invalid, with no output.
- * - Nothing of a revoked worker's is written. The outcome's own transaction checks that (Outcome.reporter),
- *   and whatever is written apart from it follows a request_recheck().
+ * - No outcome of a revoked worker's is committed: its own transaction checks that (Outcome.reporter). A
+ *   refusal, a session's report and each blob that is stored ahead of the outcome get a request_recheck().
  * - A report is answered only once its outcome is committed, so a worker that gets no answer still has it for
  *   another gateway. */
 #include "gateway/auth/admission.h"

@@ -13,7 +13,7 @@
 MUST_USE Result session_gone(SessionKind kind, bool left);
 /* Before the grant of a step that may open it leaves, so that no closing can come first. */
 MUST_USE Result session_expect(Db *db, const Grant *grant, const char *worker_instance);
-/* The worker has refused that step. */
+/* That step was never sent, or its worker has refused it. */
 MUST_USE Result session_unexpect(Db *db, const Grant *grant);
 /* After any checked report on the grant. If the session has closed, adds the event to the outcome. */
 MUST_USE Result session_take_report(Db *db, Arena *arena, const Grant *grant, const Report *report,

@@ -102,3 +102,22 @@ Test(lifetime, a_full_disk_is_named_and_a_session_lost_with_its_worker_is_record
     stack_stop(&stack, SIGTERM);
     cr_assert_eq(umount2(disk, MNT_DETACH), 0);
 }
+
+/* A trigger holds the session's row back until the run has been cancelled. */
+Test(lifetime, a_step_that_is_stopped_before_it_is_sent_leaves_no_session_to_be_lost) {
+    Shop *shop = shop_enter(stack_private((Texts){0}), NULL, NULL);
+    const Stack *stack = shop->stack;
+    stack_sql(stack, "CREATE TABLE gate (); GRANT SELECT ON gate TO PUBLIC;"
+                     "CREATE FUNCTION await_gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+                     " WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.05); END LOOP;"
+                     " RETURN NEW; END $$;"
+                     "CREATE TRIGGER held BEFORE INSERT ON browser_sessions"
+                     " FOR EACH ROW EXECUTE FUNCTION await_gate()");
+    agent_send(shop->agent, "step",
+               format("{'op':'browser_step','args':{'action':'navigate','url':'%s'}}", shop->site));
+    assert_eventually(*stack_sql(stack, "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"));
+    assert_exit(capgate(stack, "runs", "cancel", shop->agent->run), 0);
+    stack_sql(stack, "INSERT INTO gate DEFAULT VALUES");
+    assert_eventually(text_equal(stack_sql(stack, "SELECT count(*) FROM ops WHERE ended_at IS NULL"), "0"));
+    assert_eventually(text_equal(stack_sql(stack, "SELECT count(*) FROM browser_sessions"), "0"));
+}
