@@ -97,19 +97,14 @@ void edit_save(RunEdit *edit) {
 void edits_write(Tx *tx, const Map *edits) {
     OpRecords ops = {0};
     Artifacts artifacts = {0};
-    Runs counted = {0};
     for (MapCursor at = {0}; map_next(edits, &at);) {
         RunEdit *edit = at.value;
         if (edit->wake)
             edit_check_by(edit, edit->now + WAKE_BACKSTOP_MS);
         gather(edit, &ops, &artifacts);
-        if (run_differs_beyond_counts(&edit->stored, &edit->run))
-            run_update(tx, &edit->run);
-        else if (!IDENTICAL(&edit->stored, &edit->run))
-            PUSH(edit->arena, &counted, edit->run);
+        if (!IDENTICAL(&edit->stored, &edit->run))
+            run_update(tx, &edit->stored, &edit->run);
     }
-    if (counted.count > 0)
-        runs_update_counts(tx, counted);
     ops_insert(tx, ops);
     artifacts_insert(tx, artifacts);
 }

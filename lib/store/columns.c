@@ -47,9 +47,6 @@ static void write_item(Buffer *out, Bytes list, const Column *column, long numbe
         buffer_printf(out, "unnest($%ld::text[])::text[]", number);
     } else if (bytes_is(list, "arrays")) {
         buffer_printf(out, "unnest($%ld::%s[])", number, type);
-    } else if (bytes_is(list, "assignments_by_id")) {
-        buffer_printf(out, "%s = ($%ld::%s[])[array_position($1::text[], id::text)]", column->name, number,
-                      type);
     } else {
         require(bytes_is(list, "assignments"), "an unknown word in braces");
         buffer_printf(out, "%s = ", column->name);

@@ -59,8 +59,7 @@ struct Column {
 #define ROW_STATEMENT(name, table, sql) static const Statement name = {#name, sql, false, table}
 #define ROW_SEARCH(name, table, sql) static const Statement name = {#name, sql, true, table}
 /* Takes the columns that are written `when`. Their parameters follow the statement's own. For many rows:
- *   INSERT INTO notes ({columns}) SELECT {arrays}
- *   UPDATE notes SET {assignments_by_id} WHERE id = ANY ($1)      $1 has the ids, in the records' order */
+ *   INSERT INTO notes ({columns}) SELECT {arrays} */
 #define WRITE_STATEMENT(name, table, when, sql) static const Statement name = {#name, sql, false, table, when}
 
 /* What is sent to PostgreSQL for it. */

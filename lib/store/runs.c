@@ -46,8 +46,8 @@ const Column run_columns[] = {
     {0},
 };
 
-/* The clock and the revocations are read once the lock is held. Most batches have one run, and the statement
- * without an array takes less time. */
+/* The clock is read once the lock is held, and the revocations as they were when the statement began. Most
+ * batches have one run, and the statement without an array takes less time. */
 #define SELECT_LOCKED \
     "SELECT run.*, now_ms() AS read_at, revocation_of(run.runner_id, run.manifest_hash) AS revoked," \
     " (SELECT version FROM identity_version) AS identity_version FROM "
@@ -60,9 +60,8 @@ ROW_STATEMENT(find_run, run_columns, "SELECT {columns}, now_ms() AS read_at FROM
 WRITE_STATEMENT(insert_run, run_columns, ON_INSERT,
                 "INSERT INTO runs ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING");
 WRITE_STATEMENT(update_run, run_columns, ON_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1");
-WRITE_STATEMENT(update_count, run_columns, ON_SHORT_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1");
-WRITE_STATEMENT(update_counts, run_columns, ON_SHORT_UPDATE,
-                "UPDATE runs SET {assignments_by_id} WHERE id = ANY ($1)");
+/* Not `id = ANY` for a whole batch: a plan for that, made for a small org, reads all of a large one. */
+WRITE_STATEMENT(update_counts, run_columns, ON_SHORT_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1");
 ROW_SEARCH(
     list_runs, run_columns,
     "SELECT {columns}, now_ms() AS read_at FROM runs WHERE claimed_at > 0"
@@ -120,22 +119,9 @@ void run_insert(Tx *tx, const Run *run, Rows *rows) {
     tx_write(tx, &insert_run, NO_PARAMS, run, rows);
 }
 
-void run_update(Tx *tx, const Run *run) {
-    tx_write(tx, &update_run, PARAMS(run->id), run, NULL);
-}
-
-bool run_differs_beyond_counts(const Run *before, const Run *after) {
-    return needs_full_update(run_columns, before, after);
-}
-
-void runs_update_counts(Tx *tx, Runs runs) {
-    Texts ids = {0};
-    for (size_t i = 0; i < runs.count; i++)
-        PUSH(tx_outgoing(tx), &ids, runs.items[i].id);
-    if (runs.count == 1)
-        tx_write(tx, &update_count, PARAMS(runs.items->id), runs.items, NULL);
-    else
-        tx_write_all(tx, &update_counts, PARAMS(ids), runs.items, runs.count);
+void run_update(Tx *tx, const Run *before, const Run *run) {
+    bool only_counts = !needs_full_update(run_columns, before, run);
+    tx_write(tx, only_counts ? &update_counts : &update_run, PARAMS(run->id), run, NULL);
 }
 
 Result runs_list(Db *db, Arena *arena, const char *org, const RunFilter *filter, Runs *runs) {
@@ -173,6 +159,7 @@ Result runner_standing(Tx *tx, const char *runner_id, Hash manifest_hash, Runner
 
 Result runs_still_active(Db *db, Arena *arena, const char *org, Texts ids, Texts *active) {
     STATEMENT(active_runs_among,
-              "SELECT id FROM runs WHERE org = current_org() AND id = ANY ($1::text[]) AND ended_at IS NULL");
+              "SELECT id FROM unnest($1::text[]) wanted (run_id), LATERAL"
+              " (SELECT id FROM runs WHERE id = run_id AND ended_at IS NULL LIMIT 1) found");
     return db_texts(db, arena, org, &active_runs_among, PARAMS(ids), active);
 }

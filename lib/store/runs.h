@@ -56,10 +56,7 @@ MUST_USE Result run_get(Db *db, Arena *arena, const char *org, const char *id, R
 MUST_USE Result run_missing(const char *id); /* that failure, also for a run that the caller may not see */
 /* `rows->affected` is 0 if the id is taken. */
 void run_insert(Tx *tx, const Run *run, Rows *rows);
-void run_update(Tx *tx, const Run *run);
-/* Most ops change only their run's counts and when it was last seen, which one statement writes for many. */
-bool run_differs_beyond_counts(const Run *before, const Run *after);
-void runs_update_counts(Tx *tx, Runs runs);
+void run_update(Tx *tx, const Run *before, const Run *run);
 
 typedef struct {
     const char *state; /* a RunState's name, or "paused" */

@@ -15,9 +15,9 @@ Result tool_turn_take(Db *db, const char *org, const TurnRequest *request, int64
     return ok();
 }
 
-#define HOLDER_OF_KEY \
-    "held.org = current_org() AND held.tool = $1 AND held.key_hash = $2 " \
-    "AND ops.org = held.org AND ops.run_id = held.run_id AND ops.id = held.op_id"
+#define THE_KEY "held.org = current_org() AND held.tool = $1 AND held.key_hash = $2"
+/* As a join, a plan that was made for a small org could read all of a large one's ops. */
+#define ITS_OP "FROM ops WHERE run_id = held.run_id AND id = held.op_id LIMIT 1"
 
 static KeyState state_of(const KeyClaim *claim, const KeyHolder *holder, const char *status,
                          const char *resolution) {
@@ -29,8 +29,8 @@ static KeyState state_of(const KeyClaim *claim, const KeyHolder *holder, const c
 }
 
 Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *claim, KeyHolder *holder) {
-    STATEMENT(free_resolved_key, "DELETE FROM idempotency_keys held USING ops WHERE " HOLDER_OF_KEY
-                                 " AND ops.resolution = 'did_not_happen'");
+    STATEMENT(free_resolved_key, "DELETE FROM idempotency_keys held WHERE " THE_KEY
+                                 " AND (SELECT resolution " ITS_OP ") = 'did_not_happen'");
     STATEMENT(claim_key, "INSERT INTO idempotency_keys (tool, key_hash, input_hash, run_id, op_id) "
                          "VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
     /* An op that failed as revoked was carried out, and only its result withheld. */
@@ -42,7 +42,7 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
               "(SELECT specialist FROM runs WHERE org = held.org AND id = held.run_id), "
               "COALESCE((SELECT times FROM refused_writes "
               "WHERE org = held.org AND tool = held.tool AND input_hash = held.input_hash), 0) "
-              "FROM idempotency_keys held, ops WHERE " HOLDER_OF_KEY);
+              "FROM idempotency_keys held, LATERAL (SELECT * " ITS_OP ") ops WHERE " THE_KEY);
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
     Rows rows;
     tx_queue(tx, &free_resolved_key, PARAMS(claim->tool, claim->key_hash), NULL);
