@@ -96,8 +96,9 @@ static const char *read_literals(const char **rest) {
     X(file) \
     X(image) \
     X(lease) \
-    X(ledger_item) X(letter) X(live) X(oauth_token) X(object) X(op) X(op_count) X(open_call) X(org_runs) \
-        X(run) X(runner) X(secret) X(session) X(token_role) X(webhook)
+    X(ledger_item) \
+    X(letter) X(live) X(oauth_token) X(object) X(op) X(op_count) X(open_call) X(org_runs) X(run) X(runner) \
+        X(secret) X(session) X(token_role) X(webhook)
 #define DECLARE(name) extern const Column name##_columns[];
 #define LISTED(name) {#name "_columns", name##_columns},
 TABLES(DECLARE)
@@ -119,6 +120,7 @@ static Statement read_statement(const char *at) {
     Statement statement = {.name = text_before(test_arena(), at, " ")};
     at = strchr(at, ',') + 1;
     statement.sql = read_literals(&at);
+    statement.planned_each_time = text_starts_with(at, ", 1");
     char table[64], when[64];
     int found = sscanf(at, ", %*d, %63[a-z_], %63[A-Z_]", table, when);
     statement.table = found > 0 ? table_named(table) : NULL;
@@ -144,16 +146,27 @@ static void check_result(PGconn *connection, const Statement *statement) {
     PQclear(result);
 }
 
-Test(drift, every_statement_of_the_store_fits_the_migrated_schema) {
+static const char *store_source(void) {
     Ran source = run("sh", "-c", "cd \"$0\" && cc -E -P -I. $(pkg-config --cflags libpq) lib/store/*.c",
                      source_path("."));
     assert_exit(source, 0);
+    return source.out;
+}
+
+static bool next_statement(const char **source, Statement *statement) {
+    const char *mark = "static const Statement ", *at = strstr(*source, mark);
+    if (at) {
+        *source = at + strlen(mark);
+        *statement = read_statement(*source);
+    }
+    return at != NULL;
+}
+
+Test(drift, every_statement_of_the_store_fits_the_migrated_schema) {
+    const char *source = store_source();
     PGconn *connection = PQconnectdb(test_database()->url);
-    const char *mark = "static const Statement ";
     size_t count = 0;
-    for (const char *at = source.out; (at = strstr(at, mark)); count++) {
-        at += strlen(mark);
-        Statement statement = read_statement(at);
+    for (Statement statement; next_statement(&source, &statement); count++) {
         PGresult *result = PQprepare(connection, "", statement_sql(test_arena(), &statement), 0, NULL);
         cr_expect_eq(PQresultStatus(result), PGRES_COMMAND_OK, "%s: %s", statement.name,
                      PQresultErrorMessage(result));
@@ -163,4 +176,38 @@ Test(drift, every_statement_of_the_store_fits_the_migrated_schema) {
     }
     PQfinish(connection);
     cr_assert_gt(count, 100);
+}
+
+/* Plans are cached and serve every org, so one that was made for an empty org must not read all of a full
+ * one. */
+Test(drift, no_cached_plan_reads_all_of_an_orgs_runs_ops_or_runners) {
+    PGconn *connection = PQconnectdb(test_database()->url);
+    PQclear(PQexec(connection, "SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan;"
+                               "SET capgate.org = 'acme'"));
+    const char *source = store_source();
+    size_t scans = 0;
+    for (Statement statement; next_statement(&source, &statement);) {
+        if (statement.planned_each_time || text_equal(statement.name, "count_running")) /* an operator's */
+            continue;
+        PQclear(PQprepare(connection, "next", statement_sql(test_arena(), &statement), 0, NULL));
+        PGresult *described = PQdescribePrepared(connection, "next");
+        const char *values = "";
+        for (int i = 0; i < PQnparams(described); i++)
+            values = i ? format("(NULL, %s", values + 1) : "(NULL)";
+        PGresult *plan = PQexec(connection, format("EXPLAIN EXECUTE next %s", values));
+        for (int i = 0; i + 1 < PQntuples(plan); i++) {
+            const char *node = PQgetvalue(plan, i, 0), *condition = PQgetvalue(plan, i + 1, 0);
+            if (!strstr(node, "Index") || !(strstr(node, " on run") || strstr(node, " on ops")))
+                continue;
+            scans++;
+            cr_expect(!strstr(condition, "Index Cond: (org = ") ||
+                          !(strstr(node, "_pkey") || strstr(node, "_key")),
+                      "%s:\n%s\n%s", statement.name, node, condition);
+        }
+        PQclear(plan);
+        PQclear(described);
+        PQclear(PQexec(connection, "DEALLOCATE ALL"));
+    }
+    PQfinish(connection);
+    cr_assert_gt(scans, 20);
 }
