@@ -46,10 +46,10 @@ Result runners_enrol(Tx *tx, Hash secret_hash, const char *runner_id, Hash reque
     STATEMENT(insert_runner, "INSERT INTO runners (id, specialist, build_hash, token_id, request_hash) "
                              "SELECT $2, specialist, build_hash, id, $3 FROM bootstrap_tokens "
                              "WHERE org = current_org() AND secret_hash = $1 ON CONFLICT DO NOTHING");
-    ROW_STATEMENT(
-        read_enrolment, enrolment_columns,
-        "SELECT {columns} FROM bootstrap_tokens t JOIN runners r ON (r.org, r.token_id) = (t.org, t.id) "
-        "WHERE t.org = current_org() AND t.secret_hash = $1");
+    ROW_STATEMENT(read_enrolment, enrolment_columns,
+                  "SELECT {columns} FROM bootstrap_tokens t, "
+                  "LATERAL (SELECT * FROM runners WHERE token_id = t.id LIMIT 1) r "
+                  "WHERE t.org = current_org() AND t.secret_hash = $1");
     tx_queue(tx, &insert_runner, PARAMS(secret_hash, runner_id, request_hash), NULL);
     TRY(tx_read(tx, &read_enrolment, PARAMS(secret_hash), INTO_RECORD(enrolment)));
     return enrolment->runner_id ? ok() : fail(REASON_UNAUTHENTICATED, "the bootstrap token is unknown");
