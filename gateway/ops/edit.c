@@ -102,7 +102,7 @@ void edits_write(Tx *tx, const Map *edits) {
         if (edit->wake)
             edit_check_by(edit, edit->now + WAKE_BACKSTOP_MS);
         gather(edit, &ops, &artifacts);
-        if (!IDENTICAL(&edit->stored, &edit->run))
+        if (edit->ops_changed || !IDENTICAL(&edit->stored, &edit->run))
             run_update(tx, &edit->stored, &edit->run);
     }
     ops_insert(tx, ops);
@@ -152,7 +152,7 @@ OpRecord *edit_change_op(RunEdit *edit, const OpRecord *op) {
     EditedOp *slot = (EditedOp *)op;
     if (!slot->unsaved)
         PUSH(edit->arena, &edit->unsaved, slot);
-    slot->unsaved = true;
+    slot->unsaved = edit->ops_changed = true;
     return &slot->record;
 }
 

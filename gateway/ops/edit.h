@@ -2,7 +2,8 @@
  * Every change to a run or an op is made to these, and is written back with its events in one transaction.
  * batch.h begins and commits edits.
  *
- * - The run is written back if it differs from what was read.
+ * - The run is written back if it or any of its ops has changed. During an upgrade, a gateway of 1.0.0 takes
+ *   the version of the run's row to stand for its ops too.
  * - Ops are handed out as const. Only transition.c asks for one that it can change.
  * - The order of locks is the run, then an approval.
  *
@@ -31,6 +32,7 @@ typedef struct {
     /* edit.c's own. */
     Run stored;
     Map *ops;
+    bool ops_changed;
     LIST(struct EditedOp *) unsaved;
 } RunEdit;
 

@@ -30,3 +30,20 @@ Test(unresolved, resolving_ops_between_pages_skips_none) {
                                     agent->run));
     }
 }
+
+/* During an upgrade, a gateway of 1.0.0 trusts its copy of a run's ops while the run's row has one version.
+ */
+Test(unresolved, a_change_to_an_op_alone_gives_its_runs_row_a_new_version) {
+    Stack *stack = stack_org(NULL, NULL);
+    Agent *agent = agent_start(stack);
+    agent_send(agent, "a", LIST_OP);
+    assert_json(agent_await(agent, "a"), "{'status':'ok'}");
+    stack_sql(stack,
+              format("update ops set status = 'failed', reason = 'outcome_unknown' where run_id = '%s'",
+                     agent->run));
+    const char *version = format("select xmin from runs where id = '%s'", agent->run);
+    const char *before = stack_sql(stack, version);
+    const char *path = format("/v1/runs/%s/ops/a/resolve", agent->run);
+    answer_with(visit_post(visitor_admin(stack), path, "{'outcome':'happened'}"), 200);
+    cr_assert_str_neq(stack_sql(stack, version), before);
+}
