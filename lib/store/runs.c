@@ -49,7 +49,8 @@ const Column run_columns[] = {
 /* The clock is read once the lock is held, and the revocations as they were when the statement began. Most
  * batches have one run, and the statement without an array takes less time. */
 #define SELECT_LOCKED \
-    "SELECT run.*, now_ms() AS read_at, revocation_of(run.runner_id, run.manifest_hash) AS revoked," \
+    "SELECT run.*, now_ms() AS read_at, CASE WHEN EXISTS (SELECT FROM any_revocation)" \
+    " THEN revocation_of(run.runner_id, run.manifest_hash) END AS revoked," \
     " (SELECT version FROM identity_version) AS identity_version FROM "
 ROW_STATEMENT(lock_run, run_columns,
               SELECT_LOCKED "(SELECT {columns} FROM runs WHERE id = $1 FOR NO KEY UPDATE) run");
