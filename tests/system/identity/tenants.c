@@ -297,8 +297,15 @@ Test(tenants, nor_does_sql_as_the_gateways_role) {
             ") t) "
             "and has_any_column_privilege('capgate_gateway', oid, 'SELECT, INSERT, UPDATE') and "
             "relname not in "
-            "('schema_migrations', 'identity_version', 'workers', 'gateways', 'sealing_key', 'blob_bucket')"),
+            "('schema_migrations', 'identity_version', 'workers', 'gateways', 'sealing_key', 'blob_bucket', "
+            "'any_revocation')"),
         "");
+    assert_exit(capgate(victim, "revoke", "token", visitor_as(victim, "ops")->id), 0);
+    const char *beyond_system =
+        "set capgate.org = '%s'; select (select count(*) from any_revocation) > count(*) "
+        "from revocations where org = 'system'";
+    cr_assert_str_eq(stack_sql(victim, format(beyond_system, victim->org)), "t");
+    cr_assert_str_eq(stack_sql(victim, format(beyond_system, "stranger")), "f");
     cr_assert_str_eq(
         stack_sql(victim,
                   "select conname from pg_constraint where contype = 'f' "
