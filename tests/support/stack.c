@@ -3,6 +3,7 @@
 #include "cli/dev/credentials.h"
 #include "cli/dev/ports.h"
 #include "cli/dev/postgres.h"
+#include "lib/store/migrate.h"
 #include "tests/support/site.h"
 
 #include <fcntl.h>
@@ -42,14 +43,25 @@ void stack_read_context(Stack *stack) {
     assert_ok(json_parse(test_arena(), bytes_of(text), &stack->context));
 }
 
+/* Migrated once, and then copied for each deployment. */
 static void make_cluster(const char *folder) {
     const char *state = format("%s/state", folder), *word = random_hex(test_arena(), 32);
     AUTO_SECRET Secret *password = secret_new(bytes_of(word));
-    PostgresPlan plan = {.folder = format("%s/postgres", state), .password = password};
+    PostgresPlan plan = {
+        .folder = format("%s/postgres", state), .password = password, .settings = TEXTS("fsync=off")};
+    Daemon server = {.log_path = format("%s/postgres.log", folder)};
     assert_ok(directory_make(format("%s/keys", state), 0700));
     assert_ok(file_replace(format("%s/" SUPERUSER_PASSWORD_FILE, state), bytes_of(word), 0600));
-    assert_ok(postgres_prepare(test_loop(), test_arena(), &plan,
-                               &(Daemon){.log_path = format("%s/initdb.log", folder)}));
+    assert_ok(port_choose(&plan.port));
+    assert_ok(postgres_prepare(test_loop(), test_arena(), &plan, &server));
+    assert_ok(daemon_start(&server));
+    assert_ok(postgres_await(test_loop(), &plan, &server));
+    Db *db;
+    DbOptions options = {.url = postgres_url(test_arena(), plan.port, "postgres", password, "postgres")};
+    assert_ok(db_open(test_loop(), &options, &db));
+    assert_ok(migrate_apply(db, test_arena(), &(Texts){0}));
+    db_close(db);
+    daemon_stop(test_loop(), &server);
 }
 
 const char *stack_directory(const char *folder) {

@@ -36,22 +36,31 @@ static Uses uses_in_gateway(void) {
              ((Use){text_before(arena, line, "."), text_before(arena, header, "."), "#include"}));
     }
 
-    Uses undefined = {0};
-    Map *definers = map_new_in(arena);
+    Map *modules = map_new_in(arena); /* by the name of their object */
+    Texts objects = {0};
     Texts sources = lines_of(run("find", source_path("gateway"), "-name", "*.c", "-printf", "%P\n"));
     for (size_t i = 0; i < sources.count; i++) {
-        char *module = text_before(arena, sources.items[i], "."), *object = text_copy(arena, module);
+        char *object = text_format(arena, "gateway_%s.o", sources.items[i]);
         for (char *slash = object; (slash = strchr(slash, '/'));)
             *slash = '_';
-        Texts symbols = lines_of(run("nm", "--extern-only", "--portability",
-                                     build_path(format("libgateway.a.p/gateway_%s.c.o", object))));
-        for (size_t j = 0; j < symbols.count; j++) {
-            const char *name = text_before(arena, symbols.items[j], " ");
-            if (symbols.items[j][strlen(name) + 1] == 'U')
-                PUSH(arena, &undefined, ((Use){.user = module, .through = name}));
-            else
-                map_put(definers, bytes_of(name), module);
-        }
+        map_put(modules, bytes_of(object), text_before(arena, sources.items[i], "."));
+        PUSH(arena, &objects, object);
+    }
+
+    Uses undefined = {0};
+    Map *definers = map_new_in(arena);
+    Texts nm = TEXTS("env", "-C", build_path("libgateway.a.p"), "nm", "--extern-only", "--portability",
+                     "--print-file-name");
+    Texts symbols = lines_of(run_program(texts_then(nm, objects), (Texts){0}, NULL));
+    for (size_t i = 0; i < symbols.count; i++) {
+        Bytes rest = bytes_of(symbols.items[i]), object, name, type; /* "OBJECT: NAME TYPE ..." */
+        cr_assert(bytes_split(&rest, ' ', &object) && bytes_split(&rest, ' ', &name) &&
+                  bytes_split(&rest, ' ', &type));
+        char *module = map_get(modules, bytes_slice(object, 0, object.size - strlen(":")));
+        if (bytes_is(type, "U"))
+            PUSH(arena, &undefined, ((Use){.user = module, .through = text_from(arena, name)}));
+        else
+            map_put(definers, name, module);
     }
     for (size_t i = 0; i < undefined.count; i++) {
         Use use = undefined.items[i];
