@@ -237,6 +237,7 @@ static void stop(Daemon *daemon) {
     for (size_t i = daemon->services_started; i-- > 0;)
         if (gateway_services[i]->stop)
             gateway_services[i]->stop(gateway, gateway->states[i]);
+    shares_free(&gateway->requests);
     db_close(gateway->db);
     loop_free(gateway->loop);
     credentials_free(gateway->credentials);

@@ -35,8 +35,13 @@ void shares_return(Shares *shares, const char *org) {
     int64_t *own = held_by(shares, org);
     if (own && --*own == 0)
         free(map_remove(shares->holders, bytes_of(org)));
-    if (--shares->held == 0) {
-        map_free(shares->holders);
-        shares->holders = NULL;
-    }
+    if (--shares->held == 0)
+        shares_free(shares);
+}
+
+void shares_free(Shares *shares) {
+    for (MapCursor at = {0}; shares->holders && map_next(shares->holders, &at);)
+        free(at.value);
+    map_free(shares->holders);
+    shares->holders = NULL;
 }

@@ -16,3 +16,5 @@ typedef struct {
 MUST_USE Result shares_check(const Shares *shares, const char *org, const char *what);
 void shares_take(Shares *shares, const char *org);
 void shares_return(Shares *shares, const char *org);
+/* For what is still held when the gateway gives up draining. */
+void shares_free(Shares *shares);

@@ -72,6 +72,7 @@ static void stop(Gateway *gateway, void *state) {
     map_free(pipeline->manifests);
     map_free(pipeline->attempts);
     batcher_free(pipeline->edits);
+    shares_free(&pipeline->running);
 }
 
 static void measure(Gateway *gateway, void *state) {

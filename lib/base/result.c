@@ -12,16 +12,16 @@ enum { TRANSIENT = 1, REFUSAL = 2 };
 typedef struct {
     const char *name;
     int status;
+    unsigned traits;
     const char *event;
     const char *message;
-    unsigned traits;
 } ReasonRow;
 
 static const ReasonRow reasons[REASON_COUNT] = {
-    [REASON_UNSET] = {"internal_error", 500, "capability.failed", "No result was given."},
-    [REASON_OK] = {"ok", 200, "", ""},
+    [REASON_UNSET] = {"internal_error", 500, 0, "capability.failed", "No result was given."},
+    [REASON_OK] = {"ok", 200, 0, "", ""},
 #define REASON(constant, name, status, op_status, event, told, traits, message) \
-    [REASON_##constant] = {name, status, event, message, traits},
+    [REASON_##constant] = {name, status, traits, event, message},
 #include "lib/base/reasons.def"
 #undef REASON
 };

@@ -73,7 +73,7 @@ Json *reply_or_problem(Remote *remote, const RemoteCall *call) {
 Json *agent_call(const Agent *agent, const char *method, const char *path, const char *body) {
     RemoteCall call = {method,
                        text_starts_with(path, "/v1") ? path : format("/v1/runs/%s%s", agent->run, path),
-                       bytes_of(body), .wait_ms = MINUTE_MS};
+                       bytes_of(body), .wait_ms = 5 * MINUTE_MS};
     if (!agent->renews)
         return reply_or_problem(&agent->runner->remote, &call);
     Json *reply = NULL;
@@ -82,7 +82,7 @@ Json *agent_call(const Agent *agent, const char *method, const char *path, const
 }
 
 Json *agent_op(const Agent *agent, const char *op) {
-    return agent_call(agent, "POST", "/ops?waitMs=60000", quoted("%s", op));
+    return agent_call(agent, "POST", "/ops?waitMs=300000", quoted("%s", op));
 }
 
 Json *agent_send(const Agent *agent, const char *id, const char *op) {
@@ -90,7 +90,7 @@ Json *agent_send(const Agent *agent, const char *id, const char *op) {
 }
 
 Json *agent_await(const Agent *agent, const char *id) {
-    return agent_call(agent, "GET", format("/ops/%s?waitMs=60000", id), NULL);
+    return agent_call(agent, "GET", format("/ops/%s?waitMs=300000", id), NULL);
 }
 
 Json *agent_upload(const Agent *agent, const char *path, const char *query, const char *content) {

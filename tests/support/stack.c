@@ -76,9 +76,12 @@ const char *stack_directory(const char *folder) {
 
 static void start_shared(const char *folder) {
     const char *log = format("%s/dev.log", folder);
-    /* It stops only after the last test, when nobody waits for the ops that still run. */
-    Texts flags = TEXTS("--dir", stack_directory(folder), "--gateway-flag=--drain-timeout=1s",
-                        "--worker-flag=--drain-timeout=1s");
+    Texts flags = TEXTS("--dir", stack_directory(folder));
+#ifdef PROGRAMS_OPTIMISED
+    /* It stops only after the last test, when nobody waits for the ops that still run. A sanitizer would take
+     * what they hold for leaks. */
+    flags = texts_then(flags, TEXTS("--gateway-flag=--drain-timeout=1s", "--worker-flag=--drain-timeout=1s"));
+#endif
     ChildPlan plan = {command_line(dev_arguments(flags)), .inherit_environment = true};
     Child dev = site_serve(plan, log, SIGTERM);
     assert_eventually(mentions(format("\n%s", read_file(log)), "\nready") ||

@@ -2,14 +2,15 @@
 #include "lib/base/map.h"
 #include "tests/support/command.h"
 
-/* What the build makes by this rule, as paths that start with `prefix` and lie no deeper. */
+/* What the build makes by this rule, as paths that start with `prefix` and lie no deeper. A sanitized
+ * build leaves some unmade, since the static programs take plain copies. */
 static Texts built_by(const char *rule, const char *prefix) {
     Ran listed =
         run("grep", "-oP", format("^build \\K%s[^/: ]+(?=: %s )", prefix, rule), build_path("build.ninja"));
     assert_exit(listed, 0);
     Texts paths = {0};
     for (Bytes rest = bytes_of(listed.out), path; bytes_split(&rest, '\n', &path);)
-        if (!bytes_is(path, "libllhttp.a"))
+        if (!bytes_is(path, "libllhttp.a") && file_exists(build_path(text_from(test_arena(), path))))
             PUSH(test_arena(), &paths, build_path(text_from(test_arena(), path)));
     return paths;
 }
