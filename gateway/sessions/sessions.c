@@ -73,16 +73,10 @@ static Event closing_event(const RunEdit *edit, SessionKind kind, Reason reason,
     return event;
 }
 
-typedef struct {
-    const Grant *grant;
-    const Outcome *outcome;
-} Closing;
-
-static Result record_closing(RunEdit *edit, const Closing *closing) {
-    const SessionTerms *session = closing->grant->session;
-    const Outcome *outcome = closing->outcome;
+static Result record_closing(RunEdit *edit, const Grant *grant, const Outcome *outcome) {
+    const SessionTerms *session = grant->session;
     const OpRecord *op;
-    TRY(edit_require_op(edit, closing->grant->op_id, &op));
+    TRY(edit_require_op(edit, grant->op_id, &op));
     Json *references = json_new_array(edit->arena);
     bool kept = !edit->run.revoked && hash_present(op->request_hash);
     for (size_t i = 0; kept && i < outcome->contents.count; i++)
@@ -104,7 +98,7 @@ static Result record_closing(RunEdit *edit, const Closing *closing) {
 Result session_record_closing(Gateway *gateway, Arena *arena, const Grant *grant, const Outcome *outcome) {
     EditLoop loop = {gateway, arena, {grant->org, grant->run_id, grant->op_id}};
     while (edit_begin(&loop))
-        edit_commit(&loop, record_closing(loop.edit, &(Closing){.grant = grant, .outcome = outcome}));
+        edit_commit(&loop, record_closing(loop.edit, grant, outcome));
     return loop.result;
 }
 
