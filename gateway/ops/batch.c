@@ -5,17 +5,42 @@
 
 enum { SETTLE_TRIES = 50, SETTLE_PAUSE_MS = 200 };
 
-static Result lock_runs(Tx *tx, const EditTarget *const *targets, size_t count, Map **edits) {
-    TRY(edits_read(tx, targets, count, edits));
+/* With a presumption, that stands in for the reading. */
+static Result lock_runs(Tx *tx, const EditTarget *const *targets, size_t count, RunPresumption *presumed,
+                        Map **edits) {
+    if (presumed)
+        *edits = edits_presume(tx, presumed);
+    else
+        TRY(edits_read(tx, targets, count, edits));
     for (MapCursor at = {0}; map_next(*edits, &at);)
         TRY(run_enforce_end(at.value));
     return ok();
 }
 
 Result edit_begin_in(Tx *tx, const EditTarget *target, Map **edits, RunEdit **edit) {
-    TRY(lock_runs(tx, &target, 1, edits));
+    TRY(lock_runs(tx, &target, 1, NULL, edits));
     *edit = map_get(*edits, bytes_of(target->run_id));
     return *edit ? ok() : run_missing(target->run_id);
+}
+
+/* A batch of many shares its one read, and would all have to go round again for one stale row. */
+static RunPresumption *presumption_for(const EditLoop *loop) {
+    const BatchMember *member = &loop->member;
+    if (!member->first || !member->last || !loop->target.expects || member->result.reason != REASON_UNSET)
+        return NULL;
+    Arena *arena = tx_arena(member->batch->tx);
+    RunPresumption *presumed = NEW(arena, RunPresumption);
+    return run_cache_take(pipeline_of(loop->gateway)->runs, arena, &loop->target, presumed) ? presumed : NULL;
+}
+
+static void cache_rows(const EditLoop *loop) {
+    const OpRecord *op;
+    if (!loop->edit || !edit_was_written(loop->edit, loop->target.op_id, &op))
+        return;
+    Run run = loop->edit->run;
+    if (loop->presumed)
+        run_read_check(loop->presumed, &run);
+    run_cache_put(pipeline_of(loop->gateway)->runs, &run, op);
 }
 
 /* The first member locks every member's run. If it cannot, nobody gets an edit, and the commit fails. */
@@ -24,7 +49,7 @@ static RunEdit *find_edit(const EditLoop *loop) {
     if (loop->member.first) {
         Map *edits = NULL;
         if (succeeded(lock_runs(batch->tx, (const EditTarget *const *)batch->items.items, batch->items.count,
-                                &edits)))
+                                loop->presumed, &edits)))
             batch->shared = edits;
         else
             tx_rollback(batch->tx);
@@ -46,6 +71,7 @@ bool edit_begin(EditLoop *loop) {
         if (!joined)
             loop->member = (BatchMember){pipeline_of(loop->gateway)->edits, loop->arena, target->org, target};
         while (batch_take_turn(&loop->member)) {
+            loop->presumed = presumption_for(loop);
             loop->edit = find_edit(loop);
             loop->wakes = loop->edit && !loop->edit->wake; /* else an earlier member does */
             if (loop->edit)
@@ -55,6 +81,9 @@ bool edit_begin(EditLoop *loop) {
         if (!tries_to_settle(loop))
             break;
     }
+    if (succeeded(loop->member.result))
+        cache_rows(loop);
+    loop->edit = NULL;
     /* Callers take storage_full to mean that nothing was written. */
     if (loop->doubts > 0 && loop->member.result.reason == REASON_STORAGE_FULL)
         loop->result = fail_plainly(REASON_COMMIT_UNKNOWN);
@@ -70,7 +99,6 @@ void edit_commit(EditLoop *loop, Result verdict) {
     const TxBatch *batch = loop->member.batch;
     loop->result = verdict;
     loop->wakes = loop->wakes && loop->edit->wake;
-    loop->edit = NULL;
     if (loop->member.last && batch->shared)
         edits_write(batch->tx, batch->shared);
     batch_end_turn(&loop->member);

@@ -7,6 +7,9 @@
  *   TRY(loop.result);
  *
  * - Before anyone sees a run, it has been ended if it is revoked or out of time.
+ * - An edit that is alone in its batch, and whose target `expects` something, is optimistic. It starts from
+ *   the rows that this gateway last wrote (run_cache.h), and the lock and a check of those rows travel with
+ *   its writes. The body cannot tell. If the rows have changed, nothing is written and the batch fails.
  * - The loop goes round again if its batch failed, or if the commit went unanswered. So its body must
  *   overwrite its outputs, must know its own earlier work, and must not leave the loop.
  * - A failed verdict does not roll back what the body did, nor disturb the others in its batch: refuse before
@@ -29,6 +32,7 @@ typedef struct {
 
     /* batch.c's own. */
     BatchMember member;
+    RunPresumption *presumed;
     int doubts; /* tries since a commit went unanswered */
     bool wakes;
 } EditLoop;

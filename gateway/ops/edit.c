@@ -2,8 +2,12 @@
 
 #include "policy/lifecycle.h"
 
+#include <sys/param.h>
+
 /* If the gateway that should wake a run dies, a sweeper does it after this long. */
 enum { WAKE_BACKSTOP_MS = 2000 };
+/* How far the database's clock may be past that of an optimistic edit. */
+enum { CLOCK_SLACK_MS = 250 };
 
 typedef struct EditedOp {
     OpRecord record; /* first, so that a record's address is this one's */
@@ -29,6 +33,26 @@ static const OpRecord *take_in(RunEdit *edit, const OpRecord *read) {
     return &slot->record;
 }
 
+static RunEdit *add_edit(Map *edits, Tx *tx, const Run *run) {
+    Arena *arena = tx_arena(tx);
+    RunEdit *edit = NEW(arena, RunEdit);
+    *edit = (RunEdit){tx, arena, *run, run->read_at, .stored = *run, .ops = map_new_in(arena)};
+    map_put(edits, bytes_of(run->id), edit);
+    return edit;
+}
+
+Map *edits_presume(Tx *tx, RunPresumption *presumed) {
+    const Run *run = presumed->run;
+    presumed->until = MIN(run->read_at + CLOCK_SLACK_MS, run_ends_at(run));
+    run_presume(tx, presumed);
+    Map *edits = map_new_in(tx_arena(tx));
+    RunEdit *edit = add_edit(edits, tx, run);
+    slot_for(edit, presumed->op_id);
+    if (presumed->op)
+        take_in(edit, presumed->op);
+    return edits;
+}
+
 Result edits_read(Tx *tx, const EditTarget *const *targets, size_t count, Map **edits) {
     Arena *arena = tx_arena(tx);
     Texts run_ids = {0}, op_run_ids = {0}, op_ids = {0};
@@ -48,12 +72,8 @@ Result edits_read(Tx *tx, const EditTarget *const *targets, size_t count, Map **
 
     *edits = map_new_in(arena);
     Runs runs = runs_from_rows(&run_rows);
-    for (size_t i = 0; i < runs.count; i++) {
-        const Run *run = &runs.items[i];
-        RunEdit *edit = NEW(arena, RunEdit);
-        *edit = (RunEdit){tx, arena, *run, run->read_at, .stored = *run, .ops = map_new_in(arena)};
-        map_put(*edits, bytes_of(run->id), edit);
-    }
+    for (size_t i = 0; i < runs.count; i++)
+        add_edit(*edits, tx, &runs.items[i]);
     for (size_t i = 0; i < op_ids.count; i++) {
         RunEdit *edit = map_get(*edits, bytes_of(op_run_ids.items[i]));
         if (edit)
@@ -94,6 +114,10 @@ void edit_save(RunEdit *edit) {
     artifacts_insert(edit->tx, artifacts);
 }
 
+static bool has_changed(const RunEdit *edit) {
+    return edit->ops_changed || !IDENTICAL(&edit->stored, &edit->run);
+}
+
 void edits_write(Tx *tx, const Map *edits) {
     OpRecords ops = {0};
     Artifacts artifacts = {0};
@@ -102,11 +126,17 @@ void edits_write(Tx *tx, const Map *edits) {
         if (edit->wake)
             edit_check_by(edit, edit->now + WAKE_BACKSTOP_MS);
         gather(edit, &ops, &artifacts);
-        if (edit->ops_changed || !IDENTICAL(&edit->stored, &edit->run))
+        if (has_changed(edit))
             run_update(tx, &edit->stored, &edit->run);
     }
     ops_insert(tx, ops);
     artifacts_insert(tx, artifacts);
+}
+
+bool edit_was_written(const RunEdit *edit, const char *op_id, const OpRecord **op) {
+    const EditedOp *slot = op_id ? map_get(edit->ops, bytes_of(op_id)) : NULL;
+    *op = slot && slot->record.id ? &slot->record : NULL;
+    return has_changed(edit);
 }
 
 Result edit_find_op(RunEdit *edit, const char *id, const OpRecord **op) {

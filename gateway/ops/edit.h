@@ -2,8 +2,8 @@
  * Every change to a run or an op is made to these, and is written back with its events in one transaction.
  * batch.h begins and commits edits.
  *
- * - The run is written back if it or any of its ops has changed. During an upgrade, a gateway of 1.0.0 takes
- *   the version of the run's row to stand for its ops too.
+ * - The run is written back if it or any of its ops has changed, so that an optimistic edit which waits for
+ *   the run's lock cannot miss a change to an op. A gateway of 1.0.0 relies on that too.
  * - Ops are handed out as const. Only transition.c asks for one that it can change.
  * - The order of locks is the run, then an approval.
  *
@@ -15,10 +15,14 @@
 #include "lib/store/ops.h"
 #include "lib/store/runs.h"
 
+/* What an optimistic edit takes its op to be. One that expects nothing always reads. */
+typedef enum { EXPECTS_NOTHING, EXPECTS_NEW_OP, EXPECTS_RUNNING_OP } EditExpectation;
+
 typedef struct {
     const char *org;
     const char *run_id;
     const char *op_id; /* optional: an op to read along with the run */
+    EditExpectation expects;
 } EditTarget;
 
 typedef struct {
@@ -39,6 +43,8 @@ typedef struct {
 /* Locks the targets' runs and reads their ops, in one round trip. *edits has a RunEdit for each run that
  * exists, by its id. */
 MUST_USE Result edits_read(Tx *tx, const EditTarget *const *targets, size_t count, Map **edits);
+/* The same for one target, with no round trip: the transaction checks those rows before it writes. */
+Map *edits_presume(Tx *tx, RunPresumption *presumed);
 /* Queues all that has changed in them. */
 void edits_write(Tx *tx, const Map *edits);
 /* Queues the ops and artifacts so far, for a statement that must see them. */
@@ -54,6 +60,9 @@ MUST_USE Result edit_open_ops(RunEdit *edit, EditedOps *ops);
 const OpRecord *edit_add_op(RunEdit *edit, const OpRecord *draft);
 /* For an op got from the above. It is written at the next save. */
 OpRecord *edit_change_op(RunEdit *edit, const OpRecord *op);
+
+/* After the commit. *op is NULL unless the edit had the op in hand. False if nothing was written. */
+bool edit_was_written(const RunEdit *edit, const char *op_id, const OpRecord **op);
 
 /* Has a sweeper look at the run no later than this. */
 void edit_check_by(RunEdit *edit, int64_t time);

@@ -151,7 +151,7 @@ static Result claim_anew(Request *request, const Claim *claim, Run *run) {
     if (source && claim->keep_counts)
         rule_matches_copy(tx, source->id, run->id);
     TRY(tx_commit(tx));
-    run_remember_manifest(request->gateway, request->arena, run);
+    run_cache_put(pipeline_of(request->gateway)->runs, run, NULL);
     return ok();
 }
 

@@ -199,7 +199,8 @@ static Result commit_patiently(Arena *arena, const EndedAttempt *attempt, const 
     const AttemptKey *key = &attempt->terms->key;
     int64_t give_up_at = monotonic_ms() + COMMIT_PATIENCE_MS;
     for (;;) {
-        EditLoop loop = {attempt->subject->gateway, arena, {key->org, key->run_id, key->op_id}};
+        EditLoop loop = {
+            attempt->subject->gateway, arena, {key->org, key->run_id, key->op_id, EXPECTS_RUNNING_OP}};
         while (edit_begin(&loop))
             edit_commit(&loop, finish(loop.edit, attempt, outcome, line));
         if (failed(loop.result))

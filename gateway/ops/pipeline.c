@@ -3,9 +3,7 @@
 #include "gateway/frame/metrics.h"
 #include "lib/base/clock.h"
 
-#include <stdlib.h>
-
-enum { BATCH_MAX = 128, REMEMBERED_RUNS_MAX = 16384 };
+enum { BATCH_MAX = 128 };
 
 static const Flag flags[] = {
     {"lease", FLAG_DURATION, offsetof(Pipeline, lease_ms), "TIME",
@@ -21,25 +19,13 @@ Pipeline *pipeline_of(const Gateway *gateway) {
     return gateway_state(gateway, &pipeline_service);
 }
 
-void run_remember_manifest(Gateway *gateway, Arena *arena, const Run *run) {
-    Map *manifests = pipeline_of(gateway)->manifests;
-    MapCursor oldest = {0};
-    if (map_count(manifests) >= REMEMBERED_RUNS_MAX && map_next(manifests, &oldest))
-        free(map_remove(manifests, oldest.key));
-    Hash *hash = allocate(sizeof *hash);
-    *hash = run->manifest_hash;
-    free(map_put(manifests, bytes_of(text_format(arena, "%s/%s", run->org, run->id)), hash));
-}
-
 Result run_publication(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
                        const Publication **publication) {
-    const Hash *known =
-        map_get(pipeline_of(gateway)->manifests, bytes_of(text_format(arena, "%s/%s", org, run_id)));
-    if (known)
-        return publication_get(gateway, arena, org, *known, publication);
+    Hash known = run_cache_manifest(pipeline_of(gateway)->runs, org, run_id);
+    if (hash_present(known))
+        return publication_get(gateway, arena, org, known, publication);
     Run run;
     TRY(run_get(gateway->db, arena, org, run_id, &run));
-    run_remember_manifest(gateway, arena, &run);
     return publication_get(gateway, arena, org, run.manifest_hash, publication);
 }
 
@@ -59,7 +45,7 @@ static Result start(Gateway *gateway, void *state) {
     if (pipeline->lease_ms < 2 * SECOND_MS)
         return fail(REASON_USAGE, "--lease must be at least 2s");
     pipeline->edits = batcher_new(gateway->db, BATCH_MAX);
-    pipeline->manifests = map_new();
+    pipeline->runs = run_cache_new();
     pipeline->attempts = map_new();
     return ok();
 }
@@ -67,9 +53,7 @@ static Result start(Gateway *gateway, void *state) {
 static void stop(Gateway *gateway, void *state) {
     (void)gateway;
     Pipeline *pipeline = state;
-    for (MapCursor at = {0}; map_next(pipeline->manifests, &at);)
-        free(at.value);
-    map_free(pipeline->manifests);
+    run_cache_free(pipeline->runs);
     map_free(pipeline->attempts);
     batcher_free(pipeline->edits);
     shares_free(&pipeline->running);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "gateway/auth/publications.h"
+#include "gateway/ops/run_cache.h"
 #include "lib/base/map.h"
 #include "lib/store/batcher.h"
 #include "lib/store/runs.h"
@@ -24,7 +25,7 @@ typedef struct {
     Shares running;
 
     Batcher *edits;
-    Map *manifests;  /* the hashes of runs seen lately, by "org/run" */
+    RunCache *runs;
     Map *attempts;   /* the Permits whose executors run here */
     WokenRun *woken; /* for queue.c */
     Signal woke;
@@ -36,8 +37,6 @@ Pipeline *pipeline_of(const Gateway *gateway);
 /* What the run is pinned to. Outside any transaction; it yields unless both are remembered. */
 MUST_USE Result run_publication(Gateway *gateway, Arena *arena, const char *org, const char *run_id,
                                 const Publication **publication);
-/* A run's manifest never changes, so remembering it spares each op a round trip. */
-void run_remember_manifest(Gateway *gateway, Arena *arena, const Run *run);
 
 /* After a commit: has whatever can now start in the run started, by another task. If the gateway dies first,
  * a sweeper does it. */

@@ -186,7 +186,7 @@ Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, S
     }
     /* Whatever the batch made stays until its last op lets go, so a slow op must not hold on to it. */
     AUTO_ARENA Arena *batch = arena_new();
-    EditLoop loop = {gateway, batch, {org, run_id, arrival.draft.id}};
+    EditLoop loop = {gateway, batch, {org, run_id, arrival.draft.id, EXPECTS_NEW_OP}};
     while (edit_begin(&loop))
         edit_commit(&loop, arrive(loop.edit, &arrival, permit, submitted));
     TRY(loop.result);

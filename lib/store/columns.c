@@ -219,6 +219,25 @@ void tx_write_all(Tx *tx, const Statement *statement, Params params, const void 
         queue_write(tx, statement, params, records, count, true, NULL);
 }
 
+void *record_copy(Arena *arena, const Column *table, const void *record) {
+    char *copy = arena_alloc(arena, 1, table->record_size);
+    for (const Column *column = table; column->name; column++) {
+        const void *from = (const char *)record + column->offset;
+        void *to = copy + column->offset;
+        if (column->on_request)
+            continue;
+        if (column->type == COLUMN_TEXT)
+            *(const char **)to = text_copy(arena, *(const char *const *)from);
+        else if (column->type == COLUMN_TEXTS)
+            *(Texts *)to = texts_copy(arena, *(const Texts *)from);
+        else if (column->type == COLUMN_BYTES && ((const Bytes *)from)->data)
+            *(Bytes *)to = bytes_copy(arena, *(const Bytes *)from);
+        else
+            memcpy(to, from, types[column->type].size);
+    }
+    return copy;
+}
+
 bool needs_full_update(const Column *table, const void *before, const void *after) {
     for (const Column *column = table; column->name; column++)
         if ((column->written & (ON_UPDATE | ON_SHORT_UPDATE)) == ON_UPDATE &&

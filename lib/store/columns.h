@@ -60,7 +60,8 @@ struct Column {
 #define ROW_SEARCH(name, table, sql) static const Statement name = {#name, sql, true, table}
 /* Takes the columns that are written `when`. Their parameters follow the statement's own. For many rows:
  *   INSERT INTO notes ({columns}) SELECT {arrays} */
-#define WRITE_STATEMENT(name, table, when, sql) static const Statement name = {#name, sql, false, table, when}
+#define WRITE_STATEMENT(name, table, when, sql, ...) \
+    static const Statement name = {#name, sql, false, table, when, __VA_ARGS__}
 
 /* What is sent to PostgreSQL for it. */
 const char *statement_sql(Arena *arena, const Statement *statement);
@@ -100,5 +101,7 @@ MUST_USE Result db_execute(Db *db, const char *org, const Statement *statement, 
 /* Both queue a WRITE_STATEMENT. The second is for many rows, and does nothing if `count` is 0. */
 void tx_write(Tx *tx, const Statement *statement, Params params, const void *record, Rows *rows);
 void tx_write_all(Tx *tx, const Statement *statement, Params params, const void *records, size_t count);
+/* Of the members that a plain read fills; the others are zero. */
+void *record_copy(Arena *arena, const Column *table, const void *record);
 /* Whether a short update would leave a change unwritten. Texts count by address, so it errs towards yes. */
 bool needs_full_update(const Column *table, const void *before, const void *after);

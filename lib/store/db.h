@@ -29,10 +29,11 @@ typedef struct {
     bool planned_each_time;
     const Column *table; /* this and `written` are for columns.h */
     unsigned written;
+    bool idle_without_org; /* it then changes nothing and raises no error: see tx_presume() */
 } Statement;
 
 /* One SQL command. It is prepared once on each connection. */
-#define STATEMENT(name, sql) static const Statement name = {#name, sql, false}
+#define STATEMENT(name, sql, ...) static const Statement name = {#name, sql, false, __VA_ARGS__}
 /* For optional filters, "($2::text IS NULL OR state = $2)", where the best plan depends on the values. */
 #define SEARCH_STATEMENT(name, sql) static const Statement name = {#name, sql, true}
 
@@ -76,6 +77,12 @@ void tx_set_timeout(Tx *tx, int64_t ms);
 void tx_set_lock_timeout(Tx *tx, int64_t ms);
 /* Likewise, any PostgreSQL setting. Both texts must outlive the transaction. */
 void tx_set(Tx *tx, const char *setting, const char *value);
+
+/* Optimistic concurrency, for work that was done on rows which this transaction has not read. Call it before
+ * the first flush. `check` runs first, and returns one row that starts with whether those rows still stand.
+ * If they do not, it must also clear the org, and the transaction fails as overloaded. Only statements that
+ * are idle_without_org share its round trip, so nothing is written then, and PostgreSQL logs no error. */
+void tx_presume(Tx *tx, const Statement *check, Params params, Rows *rows);
 
 /* `rows` may be NULL; otherwise it is filled by the next flush or commit and must last until then. */
 void tx_queue(Tx *tx, const Statement *statement, Params params, Rows *rows);

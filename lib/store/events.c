@@ -10,7 +10,8 @@
 STATEMENT(insert_pending,
           "INSERT INTO pending_events (time, type, run_id, op_id, reason, body)"
           " SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]),"
-          " unnest($5::text[]), unnest($6::bytea[])");
+          " unnest($5::text[]), unnest($6::bytea[]) WHERE current_org() <> ''",
+          .idle_without_org = true);
 STATEMENT(find_pending_orgs, "SELECT orgs_with_pending_events()");
 STATEMENT(sequence, "SELECT sequence_events($1)");
 STATEMENT(read_head, "SELECT position FROM ledger_heads");

@@ -81,12 +81,14 @@ ROW_STATEMENT(
     " FROM runs r, approvals a WHERE r.org = ops.org AND r.id = ops.run_id AND a.org = ops.org"
     " AND a.id = ops.approval_id AND r.manifest_expires_at + r.grace_ms < a.expires_at) END"
     " AS cut_short_at FROM ops WHERE run_id = $1 AND id = $2");
-WRITE_STATEMENT(insert_op, op_columns, ON_INSERT, "INSERT INTO ops ({columns}) VALUES ({values})");
+WRITE_STATEMENT(insert_op, op_columns, ON_INSERT,
+                "INSERT INTO ops ({columns}) SELECT {values} WHERE current_org() <> ''",
+                .idle_without_org = true);
 WRITE_STATEMENT(insert_ops, op_columns, ON_INSERT, "INSERT INTO ops ({columns}) SELECT {arrays}");
 WRITE_STATEMENT(update_op, op_columns, ON_UPDATE,
-                "UPDATE ops SET {assignments} WHERE run_id = $1 AND id = $2");
+                "UPDATE ops SET {assignments} WHERE run_id = $1 AND id = $2", .idle_without_org = true);
 WRITE_STATEMENT(end_op, op_columns, ON_SHORT_UPDATE,
-                "UPDATE ops SET {assignments} WHERE run_id = $1 AND id = $2");
+                "UPDATE ops SET {assignments} WHERE run_id = $1 AND id = $2", .idle_without_org = true);
 ROW_SEARCH(list_ops, op_columns,
            "SELECT {columns}, CASE WHEN octet_length(request) <= $6 THEN request END AS request,"
            " octet_length(request) AS request_size FROM ops WHERE run_id = $1 AND number > 0 AND number > $2"

@@ -3,7 +3,7 @@
  * holds its run's row lock; only a lease is renewed without it. What returns a Result may yield. */
 #pragma once
 
-#include "lib/store/db.h"
+#include "lib/store/columns.h"
 #include "lib/wire/op.h"
 
 typedef struct {
@@ -62,6 +62,7 @@ typedef struct {
     int64_t cut_short_at;
 } OpRecord;
 typedef LIST(OpRecord) OpRecords;
+extern const Column op_columns[];
 
 /* Whether its attempt has begun, and no worker has taken it yet. It is then shown as queued. */
 bool op_awaits_worker(const OpRecord *op);

@@ -43,26 +43,39 @@ const Column run_columns[] = {
     {COLUMN(Run, read_at), .on_request = true},
     {COLUMN(Run, revoked), .on_request = true},
     {COLUMN(Run, identity_version), .on_request = true},
+    {COLUMN(Run, written_by), .on_request = true},
     {0},
 };
+
+#define REVOCATION \
+    "CASE WHEN EXISTS (SELECT FROM any_revocation) THEN revocation_of(run.runner_id, run.manifest_hash) END"
 
 /* The clock is read once the lock is held, and the revocations as they were when the statement began. Most
  * batches have one run, and the statement without an array takes less time. */
 #define SELECT_LOCKED \
-    "SELECT run.*, now_ms() AS read_at, CASE WHEN EXISTS (SELECT FROM any_revocation)" \
-    " THEN revocation_of(run.runner_id, run.manifest_hash) END AS revoked," \
-    " (SELECT version FROM identity_version) AS identity_version FROM "
+    "SELECT run.*, now_ms() AS read_at, " REVOCATION " AS revoked, (SELECT version FROM identity_version)" \
+    " AS identity_version, pg_current_xact_id()::xid::text AS written_by FROM "
 ROW_STATEMENT(lock_run, run_columns,
               SELECT_LOCKED "(SELECT {columns} FROM runs WHERE id = $1 FOR NO KEY UPDATE) run");
 ROW_STATEMENT(lock_runs, run_columns,
               SELECT_LOCKED "unnest($1::text[]) wanted (run_id),"
                             " LATERAL (SELECT {columns} FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
+/* A row's xmin is the transaction that wrote it. Clocks are read in whole milliseconds, hence the 2. */
+STATEMENT(check_presumed,
+          "SELECT CASE WHEN (SELECT xmin = $2::text::xid AND " REVOCATION " IS NULL"
+          " AND now_ms() BETWEEN $5::bigint - 2 AND $6 FROM (SELECT xmin, runner_id, manifest_hash FROM runs"
+          " WHERE id = $1 FOR NO KEY UPDATE) run) AND $7 = (SELECT version FROM identity_version)"
+          " AND $4::text IS NOT DISTINCT FROM (SELECT xmin::text FROM ops WHERE run_id = $1 AND id = $3)"
+          " THEN true ELSE set_config('capgate.org', '', true) IS NULL END,"
+          " now_ms(), pg_current_xact_id()::xid::text");
 ROW_STATEMENT(find_run, run_columns, "SELECT {columns}, now_ms() AS read_at FROM runs WHERE id = $1");
 WRITE_STATEMENT(insert_run, run_columns, ON_INSERT,
                 "INSERT INTO runs ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING");
-WRITE_STATEMENT(update_run, run_columns, ON_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1");
+WRITE_STATEMENT(update_run, run_columns, ON_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1",
+                .idle_without_org = true);
 /* Not `id = ANY` for a whole batch: a plan for that, made for a small org, reads all of a large one. */
-WRITE_STATEMENT(update_counts, run_columns, ON_SHORT_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1");
+WRITE_STATEMENT(update_counts, run_columns, ON_SHORT_UPDATE, "UPDATE runs SET {assignments} WHERE id = $1",
+                .idle_without_org = true);
 ROW_SEARCH(
     list_runs, run_columns,
     "SELECT {columns}, now_ms() AS read_at FROM runs WHERE claimed_at > 0"
@@ -94,6 +107,19 @@ void runs_lock(Tx *tx, Texts ids, Rows *rows) {
         tx_queue(tx, &lock_run, PARAMS(ids.items[0]), rows);
     else
         tx_queue(tx, &lock_runs, PARAMS(sorted), rows);
+}
+
+void run_presume(Tx *tx, RunPresumption *presumed) {
+    const Run *run = presumed->run;
+    tx_presume(tx, &check_presumed,
+               PARAMS(run->id, presumed->run_written_by, presumed->op_id, presumed->op_written_by,
+                      run->read_at, presumed->until, run->identity_version),
+               &presumed->checked);
+}
+
+void run_read_check(const RunPresumption *presumed, Run *run) {
+    bool held;
+    rows_read(&presumed->checked, INTO(&held, &run->read_at, &run->written_by));
 }
 
 Runs runs_from_rows(const Rows *rows) {

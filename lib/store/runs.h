@@ -2,6 +2,7 @@
  * table in runs.c says which members are stored, and which may change. What returns a Result may yield. */
 #pragma once
 
+#include "lib/store/ops.h"
 #include "lib/store/workspaces.h"
 #include "lib/wire/modes.h"
 
@@ -44,8 +45,27 @@ typedef struct {
     /* Only runs_lock() reads these. */
     const char *revoked;      /* what revocation_of() said, */
     int64_t identity_version; /* which holds until this changes */
+    const char *written_by;   /* the id of the locking transaction, which the rows that it writes will bear */
 } Run;
 typedef LIST(Run) Runs;
+extern const Column run_columns[];
+
+/* A run and one of its ops as some earlier transactions wrote them. */
+typedef struct {
+    Run *run;
+    const char *run_written_by;
+    const char *op_id;
+    const OpRecord *op; /* these two are NULL if there is taken to be no such op */
+    const char *op_written_by;
+    int64_t until;
+    Rows checked;
+} RunPresumption;
+
+/* In place of runs_lock(). The transaction locks the run, and fails unless both rows are those, the run is
+ * not revoked, the identity version is the run's, and the clock is between its read_at and `until`. */
+void run_presume(Tx *tx, RunPresumption *presumed);
+/* After the commit: sets read_at and written_by, as runs_lock() would have. */
+void run_read_check(const RunPresumption *presumed, Run *run);
 
 /* Queues the locking, so that more can travel with it. Ids that name no run give no row. */
 void runs_lock(Tx *tx, Texts ids, Rows *rows);

@@ -3,7 +3,7 @@
 #include "lib/store/pool.h"
 
 STATEMENT(begin, "BEGIN ISOLATION LEVEL READ COMMITTED");
-STATEMENT(commit, "COMMIT");
+STATEMENT(commit, "COMMIT", .idle_without_org = true);
 STATEMENT(rollback, "ROLLBACK");
 STATEMENT(set_one, "SELECT set_config($1, $2, true)");
 STATEMENT(set_three, "SELECT set_config($1, $2, true), set_config($3, $4, true), set_config($5, $6, true)");
@@ -31,6 +31,7 @@ struct Tx {
     const char *org;
     int64_t timeout_ms;
     LIST(Param) settings; /* a name, then its value */
+    Call check;           /* see tx_presume() */
     Connection *connection;
     Arena *outgoing; /* for the next two, so that what has been sent costs no more memory */
     Calls queued;
@@ -99,6 +100,11 @@ void tx_queue(Tx *tx, const Statement *statement, Params params, Rows *rows) {
     PUSH(arena, &tx->queued, (Call){statement, params_encode(arena, params), rows});
 }
 
+void tx_presume(Tx *tx, const Statement *check, Params params, Rows *rows) {
+    *rows = (Rows){0};
+    tx->check = (Call){check, params_encode(tx->arena, params), rows};
+}
+
 void *tx_gather(Tx *tx, void (*queue)(Tx *tx, void *state), size_t size) {
     for (size_t i = 0; i < tx->gatherings.count; i++)
         if (tx->gatherings.items[i].queue == queue)
@@ -130,6 +136,22 @@ static void queue_gathered(Tx *tx) {
     tx->gatherings.count = 0;
 }
 
+static Result exchange(Tx *tx) {
+    pool_count_round_trip(tx->db);
+    TRY(connection_exchange(tx->connection, tx->arena, tx->queued, tx->timeout_ms));
+    tx->queued = (Calls){0};
+    if (tx->check.rows && (tx->check.rows->count != 1 || !row_bool(rows_at(tx->check.rows, 0), 0)))
+        return fail(REASON_OVERLOADED, "database: %s: the rows have changed", tx->check.statement->name);
+    return ok();
+}
+
+static bool all_idle_without_org(Calls calls) {
+    for (size_t i = 0; i < calls.count; i++)
+        if (!calls.items[i].statement->idle_without_org)
+            return false;
+    return true;
+}
+
 /* Takes a connection, and puts what opens the transaction ahead of the queued statements. */
 static Result open_transaction(Tx *tx) {
     TRY(pool_take(tx->db, tx->org, &tx->connection));
@@ -143,14 +165,17 @@ static Result open_transaction(Tx *tx) {
         tx_queue(tx, some.count == 6 ? &set_three : &set_one, some, NULL);
         done += some.count;
     }
+    if (tx->check.statement)
+        PUSH(tx->outgoing, &tx->queued, tx->check);
+    if (tx->check.statement && !all_idle_without_org(work))
+        TRY(exchange(tx));
     for (size_t i = 0; i < work.count; i++)
         PUSH(tx->outgoing, &tx->queued, work.items[i]);
     return ok();
 }
 
 static Result exchange_queued(Tx *tx) {
-    pool_count_round_trip(tx->db);
-    Result result = connection_exchange(tx->connection, tx->arena, tx->queued, tx->timeout_ms);
+    Result result = exchange(tx);
     drop_outgoing(tx);
     return result;
 }
@@ -195,7 +220,7 @@ Result tx_query(Tx *tx, const Statement *statement, Params params, Rows *rows) {
 Result tx_commit(Tx *tx) {
     TRY(tx->state);
     queue_gathered(tx);
-    if (tx->connection || tx->queued.count > 0) {
+    if (tx->connection || tx->queued.count > 0 || tx->check.statement) {
         tx_queue(tx, &commit, NO_PARAMS, NULL);
         TRY(send_queued(tx, true));
     }
