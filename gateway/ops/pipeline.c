@@ -26,6 +26,7 @@ Result run_publication(Gateway *gateway, Arena *arena, const char *org, const ch
         return publication_get(gateway, arena, org, known, publication);
     Run run;
     TRY(run_get(gateway->db, arena, org, run_id, &run));
+    run_cache_put(pipeline_of(gateway)->runs, &run, NULL);
     return publication_get(gateway, arena, org, run.manifest_hash, publication);
 }
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { ROWS_MAX = 16384 };
+enum { ROWS_MAX = 4096 };
 
 struct RunCache {
     Map *rows; /* by "ORG/RUN" or "ORG/RUN/OP", oldest first */
@@ -65,7 +65,7 @@ static void put(RunCache *cache, const Run *run, const char *op_id, const Column
 }
 
 void run_cache_put(RunCache *cache, const Run *run, const OpRecord *op) {
-    put(cache, run, NULL, run_columns, run->state == RUN_ACTIVE ? run : NULL);
+    put(cache, run, NULL, run_columns, run);
     if (op)
         put(cache, run, op->id, op_columns, op->status == STATUS_RUNNING ? op : NULL);
 }
@@ -73,7 +73,8 @@ void run_cache_put(RunCache *cache, const Run *run, const OpRecord *op) {
 bool run_cache_take(RunCache *cache, Arena *arena, const EditTarget *target, RunPresumption *presumed) {
     CachedRow *run = map_get(cache->rows, key_of(arena, target->org, target->run_id, NULL));
     const CachedRow *op = map_get(cache->rows, key_of(arena, target->org, target->run_id, target->op_id));
-    if (!run || !run->written_by || (op != NULL) != (target->expects == EXPECTS_RUNNING_OP))
+    if (!run || !run->written_by || ((const Run *)run->record)->state != RUN_ACTIVE ||
+        (op != NULL) != (target->expects == EXPECTS_RUNNING_OP))
         return false;
     *presumed = (RunPresumption){.run = record_copy(arena, run_columns, run->record),
                                  .run_written_by = text_copy(arena, run->written_by),

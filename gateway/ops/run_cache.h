@@ -1,4 +1,4 @@
-/* The rows of active runs and running ops as this gateway last wrote them, for optimistic edits (batch.h).
+/* The rows of runs and of running ops as this gateway last wrote them, for optimistic edits (batch.h).
  *
  * - It is never believed. An edit that starts from it commits only if run_presume() finds those very rows.
  * - A row that is taken is not given out again until it has been written anew, so an edit misses at most
@@ -18,6 +18,6 @@ void run_cache_free(RunCache *cache);
 Hash run_cache_manifest(const RunCache *cache, const char *org, const char *run_id);
 /* `op` may be NULL. A run with no `written_by` is kept only for its manifest. */
 void run_cache_put(RunCache *cache, const Run *run, const OpRecord *op);
-/* Copies the run into `arena`, with the database's clock reckoned forward, and its op if that is expected to
- * be running. False if either is not here. */
+/* Copies an active run into `arena`, with the database's clock reckoned forward, and its op if that is
+ * expected to be running. False if either is not here. */
 bool run_cache_take(RunCache *cache, Arena *arena, const EditTarget *target, RunPresumption *presumed);

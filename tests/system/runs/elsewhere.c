@@ -109,3 +109,23 @@ Test(elsewhere, a_run_that_the_database_has_lost_is_not_answered_for) {
                             agent->run));
     assert_json(agent_op(stranger, LIST_OP), "{'problem':'not_found'}");
 }
+
+Test(elsewhere, a_stale_edit_writes_nothing_and_logs_no_error) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(stack, NULL, NULL);
+    Agent *agent = working_agent(stack);
+    const char *log = format("%s/logs/postgres.log", stack->directory);
+    size_t logged = strlen(read_file(log));
+    for (int i = 0; i < 3; i++) {
+        change_run(agent, "op_count = op_count + 100");
+        agent_send(agent, format("op%d", i), LIST_OP);
+        assert_json(agent_await(agent, format("op%d", i)), "{'status':'ok'}");
+        assert_json(agent_send(agent, format("op%d", i), LIST_OP), "{'status':'ok'}");
+    }
+    cr_assert_str_eq(
+        stack_sql(stack, format("SELECT op_count, open_ops FROM runs WHERE id = '%s'", agent->run)), "305|0");
+    stack_await_event(stack, "{'type':'sandbox.exec.finished','opId':'op2'}");
+    cr_assert_str_eq(event_types(stack_events(stack, agent->run), "op1"),
+                     "capability.requested capability.granted sandbox.exec.started sandbox.exec.finished");
+    cr_assert_not(mentions(read_file(log) + logged, "ERROR"), "%s", read_file(log) + logged);
+}

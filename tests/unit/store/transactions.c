@@ -5,6 +5,9 @@
 STATEMENT(list_orgs, "SELECT org FROM orgs");
 STATEMENT(add_upload, "INSERT INTO blob_uploads (id) VALUES ($1)");
 STATEMENT(add_foreign_upload, "INSERT INTO blob_uploads (org, id) VALUES ('zenith', 'planted')");
+STATEMENT(add_upload_in_org, "INSERT INTO blob_uploads (id) SELECT $1 WHERE current_org() <> ''",
+          .idle_without_org = true);
+STATEMENT(check_told, "SELECT CASE WHEN $1 THEN true ELSE set_config('capgate.org', '', true) IS NULL END");
 STATEMENT(count_uploads, "SELECT count(*) FROM blob_uploads");
 STATEMENT(lock_upload, "SELECT FROM blob_uploads WHERE id = $1 FOR UPDATE");
 STATEMENT(nap, "SELECT pg_sleep($1::bigint / 1000.0) IS NULL");
@@ -203,4 +206,29 @@ Test(transactions, a_silent_server_in_the_url_is_passed_over) {
     /* The second connection went straight to the server that answers. */
     AUTO_CLOSE int first = accept(silent, NULL, NULL), second = accept(silent, NULL, NULL);
     cr_assert(first >= 0 && second < 0);
+}
+
+Test(transactions, a_presumption_costs_no_round_trip_and_one_that_fails_writes_nothing) {
+    Db *db = test_database()->db;
+    const struct {
+        bool holds;
+        const Statement *write;
+        int64_t round_trips, uploads;
+    } cases[] = {{false, &add_upload_in_org, 1, 0},
+                 {false, &add_upload, 2, 0}, /* the check, and the rollback */
+                 {true, &add_upload_in_org, 1, 1},
+                 {true, &add_upload, 2, 2}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        int64_t before = db_usage(db).round_trips;
+        Tx *tx = tx_begin(db, test_arena(), "acme");
+        Rows answer;
+        tx_presume(tx, &check_told, PARAMS(cases[i].holds), &answer);
+        tx_queue(tx, cases[i].write, PARAMS(format("upload %zu", i)), NULL);
+        if (cases[i].holds)
+            assert_ok(tx_commit(tx));
+        else
+            assert_fails(tx_commit(tx), REASON_OVERLOADED, "the rows have changed");
+        cr_assert_eq(db_usage(db).round_trips - before, cases[i].round_trips, "case %zu", i);
+        cr_assert_eq(uploads(db, "acme"), cases[i].uploads, "case %zu", i);
+    }
 }
