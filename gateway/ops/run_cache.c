@@ -4,23 +4,28 @@
 #include "lib/store/columns.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { ROWS_MAX = 4096 };
+/* Both clocks are read in whole milliseconds, and the reckoning must not get ahead. */
+enum { ROUNDING_MS = 2 };
 
 struct RunCache {
-    Map *rows; /* by "ORG/RUN" or "ORG/RUN/OP", oldest first */
+    Map *rows; /* oldest first */
 };
 
 typedef struct {
     Arena *arena; /* this is in it */
     const char *written_by;
-    int64_t clock_offset; /* from the monotonic clock to the database's */
+    int64_t read_at, cached_at; /* by the database's clock, and by the monotonic one */
     int64_t identity_version;
     void *record;
 } CachedRow;
 
+/* The first word keeps a run from being taken for an op, whatever its id holds. */
 static Bytes key_of(Arena *arena, const char *org, const char *run_id, const char *op_id) {
-    return bytes_of(text_format(arena, "%s/%s%s%s", org, run_id, op_id ? "/" : "", op_id ? op_id : ""));
+    return bytes_of(op_id ? text_format(arena, "op %s/%s/%s", org, op_id, run_id)
+                          : text_format(arena, "run %s/%s", org, run_id));
 }
 
 static void row_free(CachedRow *row) {
@@ -58,8 +63,12 @@ static void put(RunCache *cache, const Run *run, const char *op_id, const Column
     if (map_count(cache->rows) >= ROWS_MAX && map_next(cache->rows, &oldest))
         row_free(map_remove(cache->rows, oldest.key));
     CachedRow *row = NEW(arena, CachedRow);
-    *row = (CachedRow){arena, text_copy(arena, run->written_by), run->read_at - monotonic_ms(),
-                       run->identity_version, record_copy(arena, table, record)};
+    *row = (CachedRow){arena,
+                       text_copy(arena, run->written_by),
+                       run->read_at,
+                       monotonic_ms(),
+                       run->identity_version,
+                       record_copy(arena, table, record)};
     map_put(cache->rows, key, row);
     arena = NULL;
 }
@@ -81,7 +90,7 @@ bool run_cache_take(RunCache *cache, Arena *arena, const EditTarget *target, Run
                                  .op_id = target->op_id,
                                  .op = op ? record_copy(arena, op_columns, op->record) : NULL,
                                  .op_written_by = op ? text_copy(arena, op->written_by) : NULL};
-    presumed->run->read_at = monotonic_ms() + run->clock_offset;
+    presumed->run->read_at = run->read_at + MAX(0, monotonic_ms() - run->cached_at - ROUNDING_MS);
     presumed->run->identity_version = run->identity_version;
     run->written_by = NULL;
     return true;

@@ -47,6 +47,8 @@ const Column run_columns[] = {
     {0},
 };
 
+/* A row's xmin is the transaction that wrote it. After a failover, another server may use that id again. */
+#define ON_THIS_SERVER "::text || '@' || date_part('epoch', pg_postmaster_start_time())"
 #define REVOCATION \
     "CASE WHEN EXISTS (SELECT FROM any_revocation) THEN revocation_of(run.runner_id, run.manifest_hash) END"
 
@@ -54,20 +56,19 @@ const Column run_columns[] = {
  * batches have one run, and the statement without an array takes less time. */
 #define SELECT_LOCKED \
     "SELECT run.*, now_ms() AS read_at, " REVOCATION " AS revoked, (SELECT version FROM identity_version)" \
-    " AS identity_version, pg_current_xact_id()::xid::text AS written_by FROM "
+    " AS identity_version, pg_current_xact_id()::xid" ON_THIS_SERVER " AS written_by FROM "
 ROW_STATEMENT(lock_run, run_columns,
               SELECT_LOCKED "(SELECT {columns} FROM runs WHERE id = $1 FOR NO KEY UPDATE) run");
 ROW_STATEMENT(lock_runs, run_columns,
               SELECT_LOCKED "unnest($1::text[]) wanted (run_id),"
                             " LATERAL (SELECT {columns} FROM runs WHERE id = run_id FOR NO KEY UPDATE) run");
-/* A row's xmin is the transaction that wrote it. Clocks are read in whole milliseconds, hence the 2. */
 STATEMENT(check_presumed,
-          "SELECT CASE WHEN (SELECT xmin = $2::text::xid AND " REVOCATION " IS NULL"
-          " AND now_ms() BETWEEN $5::bigint - 2 AND $6 FROM (SELECT xmin, runner_id, manifest_hash FROM runs"
-          " WHERE id = $1 FOR NO KEY UPDATE) run) AND $7 = (SELECT version FROM identity_version)"
-          " AND $4::text IS NOT DISTINCT FROM (SELECT xmin::text FROM ops WHERE run_id = $1 AND id = $3)"
+          "SELECT CASE WHEN (SELECT $2 = xmin" ON_THIS_SERVER " AND " REVOCATION " IS NULL"
+          " AND now_ms() BETWEEN $5 AND $6 FROM (SELECT xmin, runner_id, manifest_hash FROM runs"
+          " WHERE id = $1 FOR NO KEY UPDATE) run) AND $7 = (SELECT version FROM identity_version) AND"
+          " $4 IS NOT DISTINCT FROM (SELECT xmin" ON_THIS_SERVER " FROM ops WHERE run_id = $1 AND id = $3)"
           " THEN true ELSE set_config('capgate.org', '', true) IS NULL END,"
-          " now_ms(), pg_current_xact_id()::xid::text");
+          " now_ms(), pg_current_xact_id()::xid" ON_THIS_SERVER);
 ROW_STATEMENT(find_run, run_columns, "SELECT {columns}, now_ms() AS read_at FROM runs WHERE id = $1");
 WRITE_STATEMENT(insert_run, run_columns, ON_INSERT,
                 "INSERT INTO runs ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING");

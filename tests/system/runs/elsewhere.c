@@ -129,3 +129,14 @@ Test(elsewhere, a_stale_edit_writes_nothing_and_logs_no_error) {
                      "capability.requested capability.granted sandbox.exec.started sandbox.exec.finished");
     cr_assert_not(mentions(read_file(log) + logged, "ERROR"), "%s", read_file(log) + logged);
 }
+
+Test(elsewhere, a_running_op_is_not_taken_for_a_run) {
+    Agent *agent = working_agent(stack_org(NULL, NULL));
+    const char *code = sleeper_code(), *run = agent->run;
+    agent_send(agent, "sleeper", python_op(code));
+    assert_eventually(sleeper_is_running(code));
+    agent->run = format("%s%%2Fsleeper", run);
+    assert_json(agent_op(agent, LIST_OP), "{'problem':'not_found'}");
+    agent->run = run;
+    agent_call(agent, "POST", "/ops/sleeper/cancel", NULL);
+}
