@@ -149,13 +149,14 @@ static Result prepare_assignment(Execution *execution, Arena *arena, Grant *gran
     *grant = grant_for(execution);
     TRY(resolve_path(execution, grant));
     WorkspaceDelta changes = {0};
-    if (terms->driver->session) { /* which holds none of the run's files */
+    if (terms->op->session_id) {
         grant->session = NEW(arena, SessionTerms);
         *grant->session = terms->driver->session(terms);
-        grant->base_hash = terms->workspace_hash;
-    } else {
-        TRY(load_changes(execution, arena, grant, &changes));
     }
+    if (op_spec(grant->op)->workspace == FILES_NONE)
+        grant->base_hash = terms->workspace_hash;
+    else
+        TRY(load_changes(execution, arena, grant, &changes));
     if (terms->driver->grant)
         TRY(terms->driver->grant(gateway, arena, terms, worker->evidence_key, grant));
     if (grant->session && grant->session->opens)

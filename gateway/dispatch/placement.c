@@ -78,7 +78,7 @@ static RosterWorker *choose_worker(const Dispatch *dispatch, const PermitTerms *
     AUTO_ARENA Arena *arena = arena_new();
     LIST(RosterWorker *) workers = {0};
     LIST(WorkerLoad) loads = {0};
-    bool step = terms->driver->session != NULL;
+    bool step = terms->op->session_id != NULL;
     for (MapCursor at = {0}; map_next(dispatch->workers, &at);) {
         RosterWorker *worker = at.value;
         if (!may_serve(worker, home) || is_resting(worker) || failed(check_fit(dispatch, worker)))
@@ -230,7 +230,7 @@ static Result await_home(Dispatch *dispatch, Place *place, SessionKind kind, con
 
 Result placement_take(Dispatch *dispatch, Arena *arena, Place *place) {
     const PermitTerms *terms = permit_terms(place->permit);
-    if (!terms->driver->session)
+    if (!terms->op->session_id)
         return await_place(dispatch, place, NULL);
     SessionTerms session = terms->driver->session(terms);
     Db *db = dispatch->gateway->db;

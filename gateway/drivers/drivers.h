@@ -7,7 +7,10 @@ const Driver *driver_for(OpKind kind);
 
 extern const Executor sandbox_executor;
 extern const Driver artifact_read_driver, artifact_write_driver, exec_argv_driver, tool_call_driver,
-    http_request_driver, browser_step_driver;
+    http_request_driver, browser_step_driver, exec_code_driver, session_step_driver;
+
+/* For a driver's `session`. */
+SessionTerms process_session_terms(const PermitTerms *terms);
 
 /* For a driver's `redact`: these members of the result, where they are text. */
 void redact_members(Arena *arena, uint32_t patterns, Json *result, Texts names);

@@ -43,5 +43,8 @@ static void redact(Arena *arena, uint32_t patterns, const Op *op, const Outcome 
     redact_members(arena, patterns, outcome->result, TEXTS("stdout", "stderr"));
 }
 
-const Driver exec_argv_driver = {
-    .executor = &sandbox_executor, .show = show, .describe = describe, .redact = redact};
+const Driver exec_argv_driver = {.executor = &sandbox_executor,
+                                 .show = show,
+                                 .session = process_session_terms,
+                                 .describe = describe,
+                                 .redact = redact};

@@ -31,7 +31,8 @@ typedef struct Driver {
      * the kind's summary. `tool` may be NULL. */
     const char *(*show)(struct Reading *reading, const Op *op, const Tool *tool);
 
-    /* The session that the attempt is a step of. It is asked before a worker is chosen. */
+    /* For an op with a session_id: the session that it is a step of. It is asked before a worker is chosen.
+     */
     SessionTerms (*session)(const PermitTerms *terms);
     /* Adds to the grant, once it is for the supervisor that has this key. */
     Result (*grant)(Gateway *gateway, Arena *arena, const PermitTerms *terms, PublicKey supervisor,

@@ -13,6 +13,11 @@ static const struct {
     [SESSION_BROWSER] = {.closed_event = "browser.closed",
                          .closed = REASON_BROWSER_CLOSED,
                          .worker_left = "The worker that had this run's browser has gone; navigate again."},
+    [SESSION_PROCESS] = {.closed_event = "session.closed",
+                         .closed = REASON_SESSION_CLOSED,
+                         .worker_left =
+                             "The worker that had this session has gone, and with it the session's "
+                             "processes and variables; the next step opens a new one."},
 };
 
 Result session_gone(SessionKind kind, bool left) {

@@ -156,3 +156,13 @@ bool op_reads_file(const Op *op) {
 bool op_status_final(OpStatus status) {
     return status >= STATUS_OK && status <= STATUS_CANCELLED;
 }
+
+Result op_check_session_id(const Op *op) {
+    if (!op->session_id || op_id_valid(op->session_id))
+        return ok();
+    return fail(REASON_INVALID_REQUEST, "sessionId must have 1 to %d letters, digits and _ - . :", OP_ID_MAX);
+}
+
+bool op_in_process_session(const Op *op) {
+    return op->session_id && op_spec(op->kind)->workspace == FILES_BY_MODE;
+}

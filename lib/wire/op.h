@@ -46,6 +46,12 @@ typedef enum {
 } BrowserAction;
 extern const char *const browser_action_names[];
 
+typedef enum { STEP_UNSET, STEP_READ, STEP_WRITE, STEP_SIGNAL, STEP_WAIT, STEP_LIST, STEP_CLOSE } StepAction;
+extern const char *const step_action_names[];
+
+typedef enum { LANGUAGE_UNSET, LANGUAGE_PYTHON } CodeLanguage;
+extern const char *const code_language_names[];
+
 /* A member that the op's kind neither takes nor implies is zero. */
 typedef struct {
     const char *id; /* these four may be absent */
@@ -72,9 +78,10 @@ typedef struct {
 
     /* The program that it starts. */
     Texts argv;
-    const char *cwd;     /* absolute */
-    Bytes input;         /* `stdin` */
-    NetworkMode network; /* of its sandbox; a browser's is always allowlist */
+    const char *cwd;       /* absolute */
+    Bytes input;           /* `stdin`, an interpreter's `code`, or the `text` written to a process */
+    CodeLanguage language; /* set if `input` is code for the session's interpreter */
+    NetworkMode network;   /* of its sandbox; a browser's is always allowlist */
 
     /* What it sends where. With a reference, there is none of method, url_path, headers and body. */
     const char *tool; /* or HTTP profile */
@@ -86,6 +93,11 @@ typedef struct {
 
     /* The session that it is a step of, and what it does there. */
     const char *session_id;
+    bool background; /* its program goes on after the step, as the process with the op's id */
+    StepAction step;
+    const char *process_id; /* the id of the op that started it */
+    int64_t signal;         /* its number */
+    bool closes_input;
     BrowserAction action;
     const char *selector;
     const char *text;
@@ -144,6 +156,10 @@ Json *op_schema(Arena *arena);
 bool op_id_valid(const char *id);
 /* Whether it has any way out. One that has none may always be repeated. */
 bool op_reaches_outside(const Op *op);
+/* For a kind's check of its `session_id`, which may be NULL. */
+MUST_USE Result op_check_session_id(const Op *op);
+/* Whether it is a step of a session of processes. */
+bool op_in_process_session(const Op *op);
 /* Whether its result tells what is in the file at its path. */
 bool op_reads_file(const Op *op);
 

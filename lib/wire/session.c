@@ -1,6 +1,7 @@
 #include "lib/wire/session.h"
 
-const char *const session_kind_names[SESSION_KINDS + 1] = {[SESSION_BROWSER] = "browser"};
+const char *const session_kind_names[SESSION_KINDS + 1] = {
+    [SESSION_BROWSER] = "browser", [SESSION_PROCESS] = "process"};
 
 static const Field terms_fields[] = {
     {ENUM_FIELD("kind", SessionTerms, kind, session_kind_names), .required = true},
@@ -10,6 +11,8 @@ static const Field terms_fields[] = {
     {HASH_FIELD("release", SessionTerms, release)},
     {BASE64_FIELD("sealedSecret", SessionTerms, sealed_secret)},
     {TEXTS_FIELD("secretOrigins", SessionTerms, secret_origins)},
+    {BOOL_FIELD("alone", SessionTerms, alone)},
+    {INT_FIELD("lifetimeMs", SessionTerms, lifetime_ms)},
     {0},
 };
 const Shape session_terms_shape = {.size = sizeof(SessionTerms), .fields = terms_fields};

@@ -7,9 +7,10 @@
 #define ATTACHED_BYTES_MAX (64 * MIB) /* of one attachment */
 #define HELD_REQUEST_MAX (8 * MIB)    /* of its description */
 #define STEP_ATTACHMENTS_MAX 16
+#define SESSION_ID_DEFAULT "default"
 
 /* Each has a row in gateway/sessions/sessions.c and in sandbox/supervisor/session_rules.c. */
-typedef enum { SESSION_BROWSER, SESSION_KINDS } SessionKind;
+typedef enum { SESSION_BROWSER, SESSION_PROCESS, SESSION_KINDS } SessionKind;
 extern const char *const session_kind_names[];
 
 /* The part of a grant that only a step has. */
@@ -21,6 +22,8 @@ typedef struct {
     Bytes sealed_secret; /* for the step's placeholder; only the supervisor's key opens it */
     Texts secret_origins;
     SessionKind kind;
+    bool alone; /* a person approved it: it runs on exactly its snapshot, with other processes frozen */
+    int64_t lifetime_ms; /* from this step's start, the most that the session may last; 0 for no bound */
 } SessionTerms;
 extern const Shape session_terms_shape;
 

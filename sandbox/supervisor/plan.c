@@ -103,7 +103,7 @@ Result plan_make(Arena *arena, const Grant *grant, Plan *plan) {
         return fail(REASON_GRANT_INVALID, "An image is the whole root; it takes no runtimePaths.");
     TRY(plan_runtime_paths(arena, grant->runtime_paths, &plan->runtime_paths));
     plan->executables = sorted_union(arena, grant->allowed_executables, grant->helper_executables);
-    if (grant->session)
+    if (grant->session && session_rules[grant->session->kind].plan)
         TRY(session_rules[grant->session->kind].plan(arena, grant, plan));
     plan->hash = hash_plan(plan);
     return ok();

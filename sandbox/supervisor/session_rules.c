@@ -28,6 +28,15 @@ const SessionRules session_rules[SESSION_KINDS] = {
                          .title = "Browser",
                          .opener = "navigate",
                          .cut_short = "The step sent no form"},
+    [SESSION_PROCESS] = {.handler = HANDLER_SHELL,
+                         .per_run = 8,
+                         .grace_ms = 10 * SECOND_MS,
+                         .closed = REASON_SESSION_CLOSED,
+                         .crashed = REASON_SESSION_CLOSED,
+                         .unavailable = REASON_WORKER_UNAVAILABLE,
+                         .title = "Process",
+                         .opener = "exec_argv or exec_code",
+                         .cut_short = "The step was stopped"},
 };
 
 /* By the org, or by one of its runs. */

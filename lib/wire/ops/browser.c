@@ -1,6 +1,7 @@
 /* browser_step: one action in a browser, whose sandbox lasts from step to step. */
 #include "lib/base/clock.h"
 #include "lib/wire/ops/offer.h"
+#include "lib/wire/session.h"
 #include "lib/wire/url.h"
 
 const char *const browser_action_names[] = {"",     "navigate", "click",      "type",   "select", "press",
@@ -12,10 +13,8 @@ static Result check_browser(Arena *arena, void *value) {
     bool enters = op->action == BROWSER_TYPE || op->action == BROWSER_SELECT;
     op->network = NETWORK_ALLOWLIST;
     if (!op->session_id)
-        op->session_id = "default";
-    if (!op_id_valid(op->session_id))
-        return fail(REASON_INVALID_REQUEST,
-                    "sessionId must have 1 to %d letters, digits and _ - . :", OP_ID_MAX);
+        op->session_id = SESSION_ID_DEFAULT;
+    TRY(op_check_session_id(op));
     if (op->action == BROWSER_NAVIGATE && !op->url)
         return fail(REASON_INVALID_REQUEST, "navigate needs a url");
     if ((enters || op->action == BROWSER_CLICK) && !op->selector)

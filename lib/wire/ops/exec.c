@@ -1,6 +1,7 @@
 /* exec_argv: one program, named by its path and given its arguments apart. */
 #include "lib/base/clock.h"
 #include "lib/wire/ops/offer.h"
+#include "lib/wire/session.h"
 
 #include <string.h>
 
@@ -9,6 +10,9 @@
 
 static Result check_exec(Arena *arena, void *value) {
     Op *op = value;
+    if (op->background && !op->session_id)
+        op->session_id = SESSION_ID_DEFAULT;
+    TRY(op_check_session_id(op));
     int64_t total = 0;
     for (size_t i = 0; i < op->argv.count; i++) {
         int64_t length = (int64_t)strlen(op->argv.items[i]);
@@ -38,6 +42,12 @@ static const Field exec_fields[] = {
     {INT_FIELD("maxOutputBytes", Op, max_output_bytes), .min = 1,
      .help = "The most stdout and stderr to return; the whole of a longer one becomes an artifact. The "
              "manifest's maxOutputBytes is the default and the ceiling."},
+    {TEXT_FIELD("sessionId", Op, session_id),
+     .help = "Run in this lasting sandbox, which is opened if need be. Its steps share processes, ports on "
+             "localhost and temporary files."},
+    {BOOL_FIELD("background", Op, background),
+     .help = "Return at once with a processId, and leave the program running in the session (\"default\" if "
+             "none is named). Use session_step to read its output, write to it, wait for it or stop it."},
     {0},
 };
 

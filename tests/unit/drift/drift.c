@@ -23,6 +23,8 @@ Test(drift, each_op_has_a_row_a_decoder_a_driver_and_a_schema) {
         [OP_TOOL_CALL] = "{'tool':'crm_lookup'}",
         [OP_HTTP_REQUEST] = "{'profile':'crm','path':'/people'}",
         [OP_BROWSER_STEP] = "{'action':'read'}",
+        [OP_EXEC_CODE] = "{'code':'1'}",
+        [OP_SESSION_STEP] = "{'action':'list'}",
     };
     for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++) {
         const OpSpec *spec = op_spec(kind);

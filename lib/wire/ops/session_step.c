@@ -1,0 +1,50 @@
+/* session_step: reading from, writing to, signalling and waiting for a session's processes, and closing it.
+ */
+#include "lib/base/clock.h"
+#include "lib/wire/ops/offer.h"
+#include "lib/wire/session.h"
+
+const char *const step_action_names[] = {"", "read", "write", "signal", "wait", "list", "close", NULL};
+
+static Result check_step(Arena *arena, void *value) {
+    (void)arena;
+    Op *op = value;
+    if (!op->session_id)
+        op->session_id = SESSION_ID_DEFAULT;
+    if (!op->process_id && op->step != STEP_LIST && op->step != STEP_CLOSE)
+        return fail(REASON_INVALID_REQUEST, "%s needs a processId; the action list shows them",
+                    step_action_names[op->step]);
+    return op_check_session_id(op);
+}
+
+static const Field step_fields[] = {
+    {TEXT_FIELD("sessionId", Op, session_id), .help = "Default \"default\"."},
+    {ENUM_FIELD("action", Op, step, step_action_names), .required = true,
+     .help = "read returns a process's output since the last read; write sends text to its stdin; signal "
+             "sends it a signal; wait waits for it to end; list shows the session's processes; close ends "
+             "the session."},
+    {TEXT_FIELD("processId", Op, process_id), .min = 1, .max = OP_ID_MAX,
+     .help = "What exec_argv returned when it started the process in the background."},
+    {BYTES_FIELD("text", Op, input), .help = "For write. End a line with \\n."},
+    {BOOL_FIELD("closeStdin", Op, closes_input), .help = "For write: then end the process's input."},
+    {INT_FIELD("signal", Op, signal), .min = 1, .max = 64, .help = "For signal. Default SIGTERM."},
+    {INT_FIELD("timeoutMs", Op, timeout_ms), .min = 1, .max = 7 * DAY_MS, .fallback = OP_TIMEOUT_DEFAULT_MS,
+     .help = "How long wait waits. Default 30000."},
+    {INT_FIELD("maxOutputBytes", Op, max_output_bytes), .min = 1,
+     .help = "The most stdout and stderr to return."},
+    {0},
+};
+
+static const char *summarise_step(Arena *arena, const Op *op) {
+    return text_format(arena, "In session %s, %s%s%s", op->session_id, step_action_names[op->step],
+                       op->process_id ? " " : "", op->process_id ? op->process_id : "");
+}
+
+const OpSpec session_step_spec = {
+    .help = "Work with the background processes of a session, or close it.",
+    .args = &(const Shape){.size = sizeof(Op), .fields = step_fields, .check = check_step},
+    .handler = HANDLER_SHELL,
+    .network = OP_NETWORK_AS_ASKED,
+    .workspace = FILES_BY_MODE,
+    .summary = summarise_step,
+};
