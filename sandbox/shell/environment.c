@@ -1,0 +1,73 @@
+#include "sandbox/shell/environment.h"
+
+#include "lib/base/file.h"
+
+#include <string.h>
+
+/* The folders of listed programs come first, so that a virtualenv's python is the one that is found. */
+static const char *search_path(Arena *arena, const Grant *grant) {
+    Texts usual = TEXTS("/runtime/bin", "/usr/local/bin", "/usr/bin", "/bin");
+    Texts folders = {0};
+    for (size_t i = 0; i < grant->allowed_executables.count; i++) {
+        const char *folder = path_directory(arena, grant->allowed_executables.items[i]);
+        if (!texts_contain(usual, folder) && !texts_contain(folders, folder))
+            PUSH(arena, &folders, folder);
+    }
+    for (size_t i = 0; i < usual.count; i++)
+        PUSH(arena, &folders, usual.items[i]);
+    return texts_join(arena, folders, ":");
+}
+
+static bool manifest_sets(const Grant *grant, const char *name) {
+    for (size_t i = 0; i < grant->env.count; i++)
+        if (text_equal(grant->env.items[i].key, name))
+            return true;
+    return false;
+}
+
+/* Programs differ in which letter case they read, and Node's fetch reads neither unless it is asked to. */
+static void add_link_variables(Arena *arena, const Grant *grant, const char *url, Texts *entries) {
+    const char *address = url + strlen("http://");
+    address = text_before(arena, address, ":");
+    const char *direct = text_format(arena, "localhost,127.0.0.1,::1,%s", address);
+    const TextPair variables[] = {
+        {"CAPGATE_URL", url},        {"CAPGATE_TOKEN_FD", text_format(arena, "%d", PROGRAM_TOKEN_FD)},
+        {"HTTP_PROXY", url},         {"http_proxy", url},
+        {"HTTPS_PROXY", url},        {"https_proxy", url},
+        {"NO_PROXY", direct},        {"no_proxy", direct},
+        {"NODE_USE_ENV_PROXY", "1"},
+    };
+    for (size_t i = 0; i < COUNT(variables); i++)
+        if (!manifest_sets(grant, variables[i].key))
+            PUSH(arena, entries, text_format(arena, "%s=%s", variables[i].key, variables[i].value));
+}
+
+/* So that a manifest can point an SDK's own variable at the link, whose address differs from op to op. */
+static const char *with_link_url(Arena *arena, const char *value, const char *url) {
+    static const char mark[] = "${CAPGATE_URL}";
+    const char *at = url ? strstr(value, mark) : NULL;
+    return at ? text_format(arena, "%.*s%s%s", (int)(at - value), value, url, at + strlen(mark)) : value;
+}
+
+Texts environment_for(Arena *arena, const Grant *grant, const char *link_url) {
+    const TextPair defaults[] = {
+        {"PATH", search_path(arena, grant)},
+        {"HOME", "/runtime/home"},
+        {"TMPDIR", mode_lets_programs_write_tmp(grant->mode) ? "/workspace/tmp" : "/runtime/state"},
+        {"LANG", "C.UTF-8"},
+    };
+    Texts entries = {0};
+    for (size_t i = 0; i < COUNT(defaults); i++)
+        if (!manifest_sets(grant, defaults[i].key))
+            PUSH(arena, &entries, text_format(arena, "%s=%s", defaults[i].key, defaults[i].value));
+    PUSH(arena, &entries, text_format(arena, "RUN_ID=%s", grant->run_id));
+    for (size_t i = 0; i < grant->env.count; i++) {
+        TextPair variable = grant->env.items[i];
+        if (!text_equal(variable.key, "RUN_ID"))
+            PUSH(arena, &entries,
+                 text_format(arena, "%s=%s", variable.key, with_link_url(arena, variable.value, link_url)));
+    }
+    if (link_url)
+        add_link_variables(arena, grant, link_url, &entries);
+    return entries;
+}
