@@ -2,25 +2,12 @@
 
 #include "cli/api.h"
 #include "cli/config/bundle.h"
-#include "cli/config/schemas.h"
 #include "cli/config/trial.h"
 #include "cli/print.h"
 #include "cli/runner_build.h"
-#include "lib/base/embedded.h"
 #include "lib/base/file.h"
 #include "lib/base/map.h"
 #include "policy/lifecycle.h"
-
-Result config_init(Arena *arena, const char *folder) {
-    for (const EmbeddedFile *file = embedded_starter; file->path; file++)
-        if (file_exists(path_join(arena, folder, file->path)))
-            return fail(REASON_CONFLICT, "%s exists already; choose an empty folder",
-                        path_join(arena, folder, file->path));
-    TRY(directory_make(path_join(arena, folder, "tools"), 0755));
-    for (const EmbeddedFile *file = embedded_starter; file->path; file++)
-        TRY(file_replace(path_join(arena, folder, file->path), file->content, 0644));
-    return schemas_save(arena, path_join(arena, folder, "schemas"));
-}
 
 typedef struct {
     const ApplyOrder *order;

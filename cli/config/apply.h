@@ -1,5 +1,5 @@
-/* From a config folder to a deployment: writing the starter, and checking, signing and publishing a folder.
- * These are what `capgate init`, `capgate apply` and `capgate manifest renew` do. */
+/* From a config folder to a deployment: checking, signing and publishing a folder.
+ * These are what `capgate apply` and `capgate manifest renew` do. */
 #pragma once
 
 #include "cli/command.h"
@@ -8,9 +8,6 @@
 /* The manifest signing key in a deployment's directory, used when no other is named. */
 #define MANIFEST_KEY_FILE "manifest.key"
 #define MANIFEST_LIFETIME_MS (30 * DAY_MS)
-
-/* conflict, with nothing written, if the folder has any of the starter's files. */
-MUST_USE Result config_init(Arena *arena, const char *folder);
 
 typedef struct {
     const char *folder;

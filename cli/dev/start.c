@@ -1,6 +1,7 @@
 
 #include "cli/api.h"
 #include "cli/config/apply.h"
+#include "cli/config/preset.h"
 #include "cli/context.h"
 #include "cli/dev/credentials.h"
 #include "cli/dev/deployment.h"
@@ -57,7 +58,7 @@ static Result publish(Deployment *deployment) {
         return ok();
     folder = context_path(cli, "config");
     if (!file_exists(folder))
-        TRY(config_init(cli->arena, folder));
+        TRY(preset_write(cli->arena, folder, &(PresetOrder){0}, &(PresetReport){0}));
     return config_apply(cli, &(ApplyOrder){.folder = folder, .quiet = true});
 }
 
