@@ -138,6 +138,14 @@ static Result compile_pointer(Arena *arena, Bytes pointer, Condition *condition,
     return comparison_compile(arena, condition->source, false, &condition->comparison, culprit);
 }
 
+/* The kinds that a rule names, and those that do the work of one of them. */
+static OpSet kinds_concerned(OpSet named) {
+    OpSet kinds = named;
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
+        kinds |= op_spec(kind)->combines & named ? OP_BIT(kind) : 0;
+    return kinds;
+}
+
 static Result compile_key(Arena *arena, const Key *key, const Json *json, const char *path, Clause *clause,
                           const Json **culprit) {
     bool pointers =
@@ -153,7 +161,7 @@ static Result compile_key(Arena *arena, const Key *key, const Json *json, const 
             return in_context(compiled, "%s.%s", path, condition_name(arena, &condition));
         }
         condition.kinds = scope_kinds(key->scope);
-        clause->kinds &= key->names == op_names ? condition.chosen : condition.kinds;
+        clause->kinds &= key->names == op_names ? kinds_concerned(condition.chosen) : condition.kinds;
         PUSH(arena, clause, condition);
     }
     return ok();

@@ -55,8 +55,10 @@ static Truth of_choices(const Condition *condition, uint32_t actual) {
     return actual & ~condition->chosen ? TRUTH_MAYBE : TRUTH_YES;
 }
 
+/* An edit is a read and a write, so a rule on only one of those is in doubt: it restricts, and cannot allow.
+ */
 static Truth judge_op(const Condition *condition, const Situation *at) {
-    return of_choices(condition, BIT(at->op->kind));
+    return condition->chosen & BIT(at->op->kind) ? TRUTH_YES : of_choices(condition, at->spec->combines);
 }
 
 static Truth judge_environment(const Condition *condition, const Situation *at) {
@@ -152,9 +154,12 @@ static Truth judge_url_path(const Condition *condition, const Situation *at) {
 
 static Truth judge_output(const Condition *condition, const Situation *at) {
     const Op *op = at->op;
-    if (at->spec->workspace == FILES_WRITE_ONE)
-        return of_number(condition, at,
-                         op->reference ? at->facts.content_ref_size : (int64_t)op->content.size);
+    if (at->spec->workspace == FILES_WRITE_ONE) {
+        int64_t written = op->reference ? at->facts.content_ref_size : (int64_t)op->content.size;
+        for (size_t i = 0; i < op->edits.count; i++)
+            written += (int64_t)op->edits.items[i].new_text.size;
+        return of_number(condition, at, written);
+    }
     int64_t asked = op->max_output_bytes;
     return of_number(condition, at, asked ? asked : at->facts.manifest->max_output_bytes);
 }
@@ -284,7 +289,7 @@ OpSet scope_kinds(Scope scope) {
             [SCOPE_ANY] = true,
             [SCOPE_WORKSPACE] = spec->workspace != FILES_NONE,
             [SCOPE_PATHS] = spec->workspace != FILES_NONE || OP_TAKES(spec, reference),
-            [SCOPE_SIZE] = OP_TAKES(spec, max_output_bytes) || OP_TAKES(spec, content),
+            [SCOPE_SIZE] = OP_TAKES(spec, max_output_bytes) || spec->workspace == FILES_WRITE_ONE,
             [SCOPE_PROGRAM] = spec->runs_program,
             [SCOPE_CALL] = spec->network == OP_NETWORK_GATEWAY,
             [SCOPE_ACTION] = OP_TAKES(spec, action),

@@ -13,6 +13,7 @@ const Driver *driver_for(OpKind kind) {
         [OP_EXEC_ARGV] = &exec_argv_driver,         [OP_TOOL_CALL] = &tool_call_driver,
         [OP_HTTP_REQUEST] = &http_request_driver,   [OP_BROWSER_STEP] = &browser_step_driver,
         [OP_EXEC_CODE] = &exec_code_driver,         [OP_SESSION_STEP] = &session_step_driver,
+        [OP_ARTIFACT_EDIT] = &artifact_edit_driver,
     };
     return drivers[kind] ? drivers[kind] : &plain;
 }

@@ -25,5 +25,21 @@ static const char *show_write(Reading *reading, const Op *op, const Tool *tool) 
     return NULL;
 }
 
+static const char *show_edit(Reading *reading, const Op *op, const Tool *tool) {
+    (void)tool;
+    Outliner *outliner = &reading->outliner;
+    reading_argument(reading, "path", "File");
+    for (size_t i = 0; i < op->edits.count; i++) {
+        const Replacement *edit = &op->edits.items[i];
+        Json *group =
+            outline_group(outliner, reading->fields, text_format(outliner->arena, "Edit %zu", i + 1));
+        outline_bytes(outliner, group, edit->all ? "Replace every" : "Replace", edit->old_text, SIZE_MAX);
+        outline_bytes(outliner, group, "With", edit->new_text, SIZE_MAX);
+    }
+    json_remove(reading->rest, "edits");
+    return NULL;
+}
+
+const Driver artifact_edit_driver = {.executor = &sandbox_executor, .show = show_edit};
 const Driver artifact_write_driver = {.executor = &sandbox_executor, .show = show_write};
 const Driver artifact_read_driver = {.executor = &sandbox_executor, .redact = redact_log};

@@ -150,7 +150,8 @@ bool op_reaches_outside(const Op *op) {
 }
 
 bool op_reads_file(const Op *op) {
-    return op_spec(op->kind)->workspace == FILES_READ && op->path && !op->path_is_folder;
+    return (op_spec(op->kind)->workspace == FILES_READ && op->path && !op->path_is_folder) ||
+           op->edits.count > 0;
 }
 
 bool op_status_final(OpStatus status) {

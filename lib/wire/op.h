@@ -52,6 +52,12 @@ extern const char *const step_action_names[];
 typedef enum { LANGUAGE_UNSET, LANGUAGE_PYTHON } CodeLanguage;
 extern const char *const code_language_names[];
 
+typedef struct {
+    Bytes old_text;
+    Bytes new_text;
+    bool all;
+} Replacement;
+
 /* A member that the op's kind neither takes nor implies is zero. */
 typedef struct {
     const char *id; /* these four may be absent */
@@ -70,10 +76,13 @@ typedef struct {
     const char *path; /* in the one spelling of lib/wire/path.h; "" is the whole workspace */
     bool path_is_folder;
     int64_t offset;
+    int64_t start_line; /* from 1 */
+    int64_t line_count;
     int64_t depth;
     const char *cursor;
     Bytes content;       /* to write; absent exactly when there is a reference */
     int64_t content_max; /* decoding holds `content` to it; the gateway, a reference */
+    LIST(Replacement) edits;
     const char *label;
 
     /* The program that it starts. */
@@ -124,6 +133,7 @@ typedef struct {
     OpWorkspaceRule workspace;
     bool runs_program;   /* one of the manifest's executables, which can read every file of the workspace */
     bool holds_requests; /* an attempt may stop at a writing request, which is then decided by itself */
+    OpSet combines;      /* the kinds whose work it does in one, so that their rules apply to it too */
     /* One line for a person. Without it, the kind's driver must show the op. */
     const char *(*summary)(Arena *arena, const Op *op);
     void (*offer)(OpOffer *offer); /* optional: see lib/wire/ops/offer.h */

@@ -3,6 +3,8 @@
 #include "lib/base/file.h"
 #include "lib/wire/workspace.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/shell/lines.h"
+#include "sandbox/shell/replace.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -12,6 +14,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* A larger file's lines are counted only for a read by line. */
+#define COUNTED_FILE_MAX (4 * MIB)
 
 static Result path_failure(const char *path) {
     switch (errno) {
@@ -47,7 +52,11 @@ static Result lookup_failure(const char *path) {
 
 static Result open_existing(int workspace, const char *path, int *fd, struct stat *status) {
     *fd = open_beneath(workspace, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
-    return *fd >= 0 && fstat(*fd, status) == 0 ? ok() : lookup_failure(path);
+    if (*fd < 0 || fstat(*fd, status) < 0)
+        return lookup_failure(path);
+    return S_ISREG(status->st_mode)
+               ? ok()
+               : fail(REASON_INVALID_REQUEST, "%s is a folder; use artifact_list.", path);
 }
 
 static Result describe(int fd, int64_t size, Json *description) {
@@ -65,15 +74,21 @@ Result shell_artifact_read(const Shell *shell, int workspace, Json *result) {
     AUTO_CLOSE int fd = -1;
     struct stat status = {0};
     TRY(open_existing(workspace, op->path, &fd, &status));
-    if (!S_ISREG(status.st_mode))
-        return fail(REASON_INVALID_REQUEST, "%s is a folder; use artifact_list.", op->path);
-    int64_t left = op->offset < status.st_size ? status.st_size - op->offset : 0;
-    bool truncated = left > grant->max_output_bytes;
+    bool by_line = op->start_line > 0 || op->line_count > 0;
+    bool counted = by_line || status.st_size <= COUNTED_FILE_MAX;
+    LineSpan span = {.start = op->offset, .end = status.st_size};
+    if (counted)
+        TRY(lines_locate(fd, status.st_size, op, &span));
+    int64_t asked = span.start < span.end ? span.end - span.start : 0;
+    bool truncated = asked > grant->max_output_bytes;
     Bytes content;
-    TRY(content_read(arena, fd, op->offset, (size_t)(truncated ? grant->max_output_bytes : left), &content));
+    TRY(content_read(arena, fd, span.start, (size_t)(truncated ? grant->max_output_bytes : asked), &content));
+    const char *line_end = by_line && truncated ? memrchr(content.data, '\n', content.size) : NULL;
+    if (line_end)
+        content.size = (size_t)(line_end + 1 - content.data);
 
     /* Text is cut between characters, so that the next page is text too. */
-    Bytes text = bytes_slice(content, 0, truncated ? utf8_whole_prefix(content) : content.size);
+    Bytes text = bytes_slice(content, 0, truncated && !line_end ? utf8_whole_prefix(content) : content.size);
     if (utf8_valid(text) && (text.size > 0 || content.size == 0)) {
         content = text;
         json_set_bytes(result, "content", content);
@@ -82,8 +97,13 @@ Result shell_artifact_read(const Shell *shell, int workspace, Json *result) {
     }
     TRY(describe(fd, status.st_size, result));
     json_set_bool(result, "truncated", truncated);
-    if (truncated)
-        json_set_int(result, "nextOffset", op->offset + (int64_t)content.size);
+    if (counted)
+        json_set_int(result, "totalLines", span.total_lines);
+    if (span.start >= status.st_size - (int64_t)content.size)
+        return ok();
+    json_set_int(result, "nextOffset", span.start + (int64_t)content.size);
+    if (by_line && (line_end || !truncated))
+        json_set_int(result, "nextLine", span.first_line + lines_ended(content));
     return ok();
 }
 
@@ -119,14 +139,19 @@ static Result copy_referenced(const Grant *grant, int content, int fd) {
     return ok();
 }
 
+static Result check_writable(const Grant *grant, const char *path) {
+    WorkspaceArea area = workspace_area(path);
+    if (area != AREA_LOGS && !(area_is_like_output(area) && mode_lets_ops_write_output(grant->mode)))
+        return fail(REASON_PATH_NOT_WRITABLE, "%s is read-only in this run.", path);
+    return ok();
+}
+
 /* The write is atomic because a refused op's files are never collected. */
 Result shell_artifact_write(const Shell *shell, int workspace, Json *result) {
     Arena *arena = shell->arena;
     const Grant *grant = &shell->grant;
     const Op *op = &shell->op;
-    WorkspaceArea area = workspace_area(op->path);
-    if (area != AREA_LOGS && !(area_is_like_output(area) && mode_lets_ops_write_output(grant->mode)))
-        return fail(REASON_PATH_NOT_WRITABLE, "%s is read-only in this run.", op->path);
+    TRY(check_writable(grant, op->path));
     if (op->reference && !hash_present(grant->content_hash))
         return fail(REASON_GRANT_INVALID, "The grant does not say what contentRef names.");
     AUTO_CLOSE int fd = -1;
@@ -135,6 +160,31 @@ Result shell_artifact_write(const Shell *shell, int workspace, Json *result) {
     json_set_text(result, "path", op->path);
     json_set_int(result, "size", op->reference ? grant->content_size : (int64_t)op->content.size);
     json_set_hash(result, "contentHash", op->reference ? grant->content_hash : hash_of(op->content));
+    return ok();
+}
+
+/* The file is this op's own copy of its snapshot. If another op changes it meanwhile, the gateway's merge
+ * refuses this one. */
+Result shell_artifact_edit(const Shell *shell, int workspace, Json *result) {
+    const Op *op = &shell->op;
+    TRY(check_writable(&shell->grant, op->path));
+    AUTO_CLOSE int from = -1;
+    struct stat status = {0};
+    TRY(open_existing(workspace, op->path, &from, &status));
+    if (status.st_size > REPLACE_TEXT_MAX)
+        return fail(REASON_TOO_LARGE, "%s is over %d MiB; change it with a program.", op->path,
+                    (int)(REPLACE_TEXT_MAX / MIB));
+    Bytes before, after;
+    TRY(content_read(shell->arena, from, 0, (size_t)status.st_size, &before));
+    TRY(replace_in_order(shell->arena, before, op->edits.items, op->edits.count, &after));
+    AUTO_CLOSE int to =
+        open_beneath(workspace, op->path, O_WRONLY | O_TRUNC | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS);
+    if (to < 0)
+        return write_failure(op->path);
+    TRY(content_write(to, after));
+    json_set_text(result, "path", op->path);
+    json_set_int(result, "size", (int64_t)after.size);
+    json_set_hash(result, "contentHash", hash_of(after));
     return ok();
 }
 

@@ -7,4 +7,4 @@
 
 /* Carries out shell->op, and fills in its result. */
 typedef Result ShellFileOp(const Shell *shell, int workspace, Json *result);
-ShellFileOp shell_artifact_read, shell_artifact_write, shell_artifact_list;
+ShellFileOp shell_artifact_read, shell_artifact_write, shell_artifact_edit, shell_artifact_list;

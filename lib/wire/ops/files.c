@@ -1,19 +1,23 @@
-/* artifact_read, artifact_write and artifact_list: the ops that the shell carries out on one path. */
+/* artifact_read, artifact_write, artifact_edit and artifact_list: what the shell does on one path. */
 #include "lib/wire/ops/offer.h"
 
-#include <inttypes.h>
+enum { EDITS_MAX = 200 };
 
 static Result check_read(Arena *arena, void *value) {
     Op *op = value;
+    if (op->offset > 0 && op->start_line > 0)
+        return fail(REASON_INVALID_REQUEST, "give offset or startLine, not both");
     return workspace_file_path(arena, op->path, &op->path);
 }
 
 static const Field read_fields[] = {
     {TEXT_FIELD("path", Op, path), .required = true,
      .help = "The file, under input/, output/, logs/ or state/."},
+    {INT_FIELD("startLine", Op, start_line), .min = 1, .help = "The line to start at, counted from 1."},
+    {INT_FIELD("lineCount", Op, line_count), .min = 1, .help = "The most lines to return."},
     {INT_FIELD("maxBytes", Op, max_output_bytes), .min = 1,
-     .help = "The most bytes to return. The manifest's maxOutputBytes is the default and the ceiling."},
-    {INT_FIELD("offset", Op, offset), .help = "The byte to start at. Default 0."},
+     .help = "The most bytes to return, up to the manifest's maxOutputBytes."},
+    {INT_FIELD("offset", Op, offset), .help = "The byte to start at, in place of startLine."},
     {0},
 };
 
@@ -22,9 +26,8 @@ static const char *summarise_read(Arena *arena, const Op *op) {
 }
 
 static void offer_read(OpOffer *offer) {
-    buffer_printf(&offer->description,
-                  " One call returns at most %" PRId64 " bytes; if `truncated`, call again with `offset`.",
-                  offer->manifest->max_output_bytes);
+    buffer_append_text(&offer->description,
+                       " A long file comes in parts: go on from `nextLine`. A PNG or JPEG is shown.");
     offer->hints = (OpHints){.read_only = true, .idempotent = true};
 }
 
@@ -85,6 +88,45 @@ const OpSpec artifact_write_spec = {
     .offer = offer_write,
 };
 
+static Result check_edit(Arena *arena, void *value) {
+    Op *op = value;
+    return workspace_file_path(arena, op->path, &op->path);
+}
+
+static const Shape replacement_shape =
+    SHAPE(Replacement,
+          {BYTES_FIELD("old", Replacement, old_text), .required = true, .min = 1,
+           .help = "Text that is in the file exactly once, with its indentation."},
+          {BYTES_FIELD("new", Replacement, new_text), .required = true, .help = "What takes its place."},
+          {BOOL_FIELD("all", Replacement, all), .help = "Replace every occurrence of old."});
+
+static const Field edit_fields[] = {
+    {TEXT_FIELD("path", Op, path), .required = true, .help = "The file, under output/, logs/ or state/."},
+    {OBJECTS_FIELD("edits", Op, edits, &replacement_shape), .required = true, .min = 1, .max = EDITS_MAX,
+     .help = "Made in order, each on the result of the one before. If one cannot be made, none is."},
+    {0},
+};
+
+static const char *summarise_edit(Arena *arena, const Op *op) {
+    return text_format(arena, "Make %zu edit%s to %s", op->edits.count, op->edits.count == 1 ? "" : "s",
+                       op->path);
+}
+
+static void offer_edit(OpOffer *offer) {
+    offer_write(offer);
+    offer->hints.idempotent = false;
+}
+
+const OpSpec artifact_edit_spec = {
+    .help = "Change a file by replacing exact pieces of its text. Put all of a file's changes in one call.",
+    .args = &(const Shape){.size = sizeof(Op), .fields = edit_fields, .check = check_edit},
+    .handler = HANDLER_SHELL,
+    .workspace = FILES_WRITE_ONE,
+    .combines = OP_BIT(OP_ARTIFACT_READ) | OP_BIT(OP_ARTIFACT_WRITE),
+    .summary = summarise_edit,
+    .offer = offer_edit,
+};
+
 static Result check_list(Arena *arena, void *value) {
     Op *op = value;
     op->path_is_folder = true;
@@ -92,8 +134,7 @@ static Result check_list(Arena *arena, void *value) {
 }
 
 static const Field list_fields[] = {
-    {TEXT_FIELD("path", Op, path),
-     .help = "The folder to list, with everything beneath it. Default: the whole workspace."},
+    {TEXT_FIELD("path", Op, path), .help = "The folder to list. Default: the whole workspace."},
     {INT_FIELD("depth", Op, depth), .min = 1, .max = WORKSPACE_PATH_MAX,
      .help = "List only this many levels, with links and folders as well as files."},
     {TEXT_FIELD("cursor", Op, cursor), .max = 4 * WORKSPACE_PATH_MAX,

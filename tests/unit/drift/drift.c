@@ -18,6 +18,7 @@ Test(drift, each_op_has_a_row_a_decoder_a_driver_and_a_schema) {
     const char *const samples[OP_KIND_COUNT] = {
         [OP_ARTIFACT_READ] = "{'path':'input/a'}",
         [OP_ARTIFACT_WRITE] = "{'path':'output/a','content':''}",
+        [OP_ARTIFACT_EDIT] = "{'path':'output/a','edits':[{'old':'a','new':'b'}]}",
         [OP_ARTIFACT_LIST] = "{}",
         [OP_EXEC_ARGV] = "{'argv':['/usr/bin/true']}",
         [OP_TOOL_CALL] = "{'tool':'crm_lookup'}",
