@@ -13,6 +13,7 @@ static const Field terms_fields[] = {
     {TEXTS_FIELD("secretOrigins", SessionTerms, secret_origins)},
     {BOOL_FIELD("alone", SessionTerms, alone)},
     {INT_FIELD("lifetimeMs", SessionTerms, lifetime_ms)},
+    {TEXT_FIELD("mergedStep", SessionTerms, merged_step)},
     {0},
 };
 const Shape session_terms_shape = {.size = sizeof(SessionTerms), .fields = terms_fields};

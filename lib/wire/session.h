@@ -23,7 +23,8 @@ typedef struct {
     Texts secret_origins;
     SessionKind kind;
     bool alone; /* a person approved it: it runs on exactly its snapshot, with other processes frozen */
-    int64_t lifetime_ms; /* from this step's start, the most that the session may last; 0 for no bound */
+    int64_t lifetime_ms;     /* from this step's start, the most that the session may last; 0 for no bound */
+    const char *merged_step; /* the op id of the session's latest step whose changes, if any, were merged */
 } SessionTerms;
 extern const Shape session_terms_shape;
 

@@ -277,6 +277,10 @@ size_t workspace_count(const Workspace *workspace) {
     return map_count(workspace->entries);
 }
 
+Hash workspace_hash_of(const Workspace *workspace) {
+    return workspace_sum_hash(&workspace->sum);
+}
+
 const WorkspaceEntry *workspace_find(const Workspace *workspace, const char *path) {
     return map_get(workspace->entries, bytes_of(path));
 }
@@ -293,6 +297,29 @@ static WorkspaceEntry *entry_copy(const WorkspaceEntry *entry) {
     if (entry->target)
         copy->target = memcpy((char *)(copy + 1) + path_size, entry->target, target_size);
     return copy;
+}
+
+Workspace *workspace_copy(const Workspace *workspace) {
+    Workspace *copy = workspace_new();
+    for (MapCursor at = {0}; map_next(workspace->entries, &at);)
+        map_put(copy->entries, at.key, entry_copy(at.value));
+    copy->sum = workspace->sum;
+    return copy;
+}
+
+static void replace_entry(Workspace *workspace, const WorkspaceEntry *entry) {
+    Bytes path = bytes_of(entry->path);
+    free(entry->deleted ? map_remove(workspace->entries, path)
+                        : map_put(workspace->entries, path, entry_copy(entry)));
+}
+
+void workspace_put(Workspace *workspace, const WorkspaceEntry *entry) {
+    const WorkspaceEntry *old = workspace_find(workspace, entry->path);
+    if (old)
+        workspace_sum_remove(&workspace->sum, old);
+    if (!entry->deleted)
+        workspace_sum_add(&workspace->sum, entry);
+    replace_entry(workspace, entry);
 }
 
 static Result sum_after(const Workspace *workspace, WorkspaceDelta delta, WorkspaceSum *sum) {
@@ -325,12 +352,8 @@ Result workspace_apply(Workspace *workspace, WorkspaceDelta delta, Hash expected
     if (!hash_equal(workspace_sum_hash(&sum), expected))
         return fail(REASON_HASH_MISMATCH, "The delta does not lead to workspace %s.",
                     hash_text(expected).text);
-    for (size_t i = 0; i < delta.count; i++) {
-        const WorkspaceEntry *entry = &delta.items[i];
-        Bytes path = bytes_of(entry->path);
-        free(entry->deleted ? map_remove(workspace->entries, path)
-                            : map_put(workspace->entries, path, entry_copy(entry)));
-    }
+    for (size_t i = 0; i < delta.count; i++)
+        replace_entry(workspace, &delta.items[i]);
     workspace->sum = sum;
     return ok();
 }

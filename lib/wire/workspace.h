@@ -79,11 +79,15 @@ MUST_USE Result workspace_delta_read(Arena *arena, Bytes bytes, WorkspaceDelta *
 typedef struct Workspace Workspace;
 
 Workspace *workspace_new(void);
+Workspace *workspace_copy(const Workspace *workspace);
 void workspace_free(Workspace *workspace);
 size_t workspace_count(const Workspace *workspace);
+Hash workspace_hash_of(const Workspace *workspace);
 const WorkspaceEntry *workspace_find(const Workspace *workspace, const char *path); /* NULL if absent */
 /* Each value is a WorkspaceEntry. */
 const Map *workspace_entries(const Workspace *workspace);
 /* Applies the delta if the outcome has the `expected` hash (else hash_mismatch) and at most
  * WORKSPACE_FILES_MAX files (else too_large); on failure nothing changes. Removing an absent path is fine. */
 MUST_USE Result workspace_apply(Workspace *workspace, WorkspaceDelta delta, Hash expected);
+/* Sets or removes one entry, unchecked. */
+void workspace_put(Workspace *workspace, const WorkspaceEntry *entry);
