@@ -106,6 +106,11 @@ static void report_once(Denials *denials, const ShellMessage *message) {
         ignore(shell_send(SHELL_CONTROL_FD, message, -1));
 }
 
+void denials_forget(Denials *denials) {
+    for (MapCursor at = {0}; map_next(denials->reported, &at);)
+        map_remove(denials->reported, at.key);
+}
+
 static int errno_of(const struct seccomp_data *call) {
     if (call->nr == SYS_socket || call->nr == SYS_socketpair) {
         int family = (int)call->args[0];
@@ -151,9 +156,10 @@ static bool can_inspect(const Executables *executables) {
 /* The errno for a start that is refused, or 0. Another thread can change the path once it has been read,
  * which is why Landlock has the last word. */
 static int judge_start(Denials *denials, const struct seccomp_notif *request) {
-    bool first = !denials->started; /* the op's own program, which has been checked */
-    denials->started = true;
-    if (first || denials->executables->any)
+    bool checked = (pid_t)request->pid == denials->starting;
+    if (checked)
+        denials->starting = 0;
+    if (checked || denials->executables->any)
         return 0;
     AUTO_ARENA Arena *arena = arena_new();
     bool at = request->data.nr == SYS_execveat;

@@ -9,10 +9,12 @@ typedef struct {
     int listener;
     const Executables *executables;
     Map *reported;
-    bool started;
+    pid_t starting; /* a child of the shell whose program has been checked, until its execve() */
 } Denials;
 
 /* Loads the filter into this process, for its children to inherit. */
 MUST_USE Result denials_listen(Arena *arena, Bytes filter, const Executables *executables, Denials *denials);
+/* From now on, what has been reported is reported again. */
+void denials_forget(Denials *denials);
 /* Answers one waiting call. */
 void denials_answer(Denials *denials);

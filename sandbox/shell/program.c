@@ -24,9 +24,9 @@ typedef struct {
     const Executables *executables;
     char **argv;
     char **environment;
-    int input;
-    int token;   /* or -1 */
-    int failure; /* the child's errno, if it could not become the program */
+    ProgramFiles files;
+    int token; /* or -1 */
+    Program program;
 } Start;
 
 static char **terminated(Arena *arena, Texts texts) {
@@ -74,17 +74,22 @@ static bool limit(int resource, int64_t most) {
     return most == 0 || setrlimit(resource, &(struct rlimit){(rlim_t)most, (rlim_t)most}) == 0;
 }
 
+static bool place(int fd, int number) {
+    return fd < 0 || (dup2(fd, number) >= 0 && fcntl(number, F_SETFD, 0) == 0);
+}
+
 /* It runs in the shell's memory, as under posix_spawn(), so it makes system calls and nothing else. */
 static int become_program(void *context) {
     Start *start = context;
     sigset_t none;
     sigemptyset(&none);
-    if (dup2(start->input, STDIN_FILENO) >= 0 &&
-        (start->token < 0 || dup2(start->token, PROGRAM_TOKEN_FD) >= 0) && setsid() >= 0 &&
+    if (place(start->files.input, STDIN_FILENO) && place(start->files.output, STDOUT_FILENO) &&
+        place(start->files.error, STDERR_FILENO) && place(start->token, PROGRAM_TOKEN_FD) &&
+        place(start->files.extra, PROGRAM_EXTRA_FD) && setsid() >= 0 &&
         sigprocmask(SIG_SETMASK, &none, NULL) == 0 && limit(RLIMIT_NPROC, start->setup->tasks_max) &&
         limit(RLIMIT_DATA, start->setup->data_max_bytes) && executables_enforce(start->executables))
         execve(start->argv[0], start->argv, start->environment);
-    start->failure = errno;
+    start->program.failure = errno;
     return 127;
 }
 
@@ -107,46 +112,58 @@ static Result await_program(pid_t program, int deaths, Denials *denials, int *st
     }
 }
 
-static Result start_failure(const char *path, int error) {
-    if (error == E2BIG)
+Result program_started(const Program *program) {
+    if (!program->failure)
+        return ok();
+    if (program->failure == E2BIG)
         return fail(
             REASON_TOO_LARGE,
             "The kernel takes at most 128 KiB in one argument; pass long text as stdin or in a file.");
-    return fail(REASON_EXECUTABLE_NOT_FOUND, "%s could not be started: %s.", path,
-                error == ENOENT ? "its interpreter or loader is not in the sandbox" : strerror(error));
+    return fail(REASON_EXECUTABLE_NOT_FOUND, "%s could not be started: %s.", program->path,
+                program->failure == ENOENT ? "its interpreter or loader is not in the sandbox"
+                                           : strerror(program->failure));
 }
 
-static Result start_and_wait(Arena *arena, Start *start, Denials *denials, int *status) {
+Result program_watch_deaths(int *deaths) {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    AUTO_CLOSE int deaths = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (deaths < 0 || sigprocmask(SIG_BLOCK, &child, NULL) < 0)
-        return fail_errno("signalfd");
-    /* Not vfork(): the child's execve() waits for this process to allow it. */
-    char *stack = arena_alloc(arena, CHILD_STACK_BYTES, 1);
-    pid_t program = clone(become_program, stack + CHILD_STACK_BYTES, CLONE_VM | SIGCHLD, start);
-    if (program < 0)
-        return fail(REASON_QUOTA_EXCEEDED,
-                    "The program could not be started within pidsMax and memoryMaxBytes.");
-    TRY(await_program(program, deaths, denials, status));
-    return start->failure ? start_failure(start->argv[0], start->failure) : ok();
+    *deaths = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
+    return *deaths < 0 || sigprocmask(SIG_BLOCK, &child, NULL) < 0 ? fail_errno("signalfd") : ok();
 }
 
-Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, const Grant *grant, const Op *op,
-                   ProgramLink link, int *status) {
+Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **program) {
+    const Op *op = &shell->op;
     TRY(enter_directory(op->cwd));
-    TRY(executables_admit_workspace(denials->executables));
-    TRY(announce_program(arena, denials->executables, grant, op->argv.items[0]));
-    AUTO_CLOSE int input = -1;
-    TRY(content_in_memory(&op->input, 1, &input));
-    Start start = {
-        .setup = setup,
-        .executables = denials->executables,
+    TRY(executables_admit_workspace(&shell->executables));
+    TRY(announce_program(arena, &shell->executables, &shell->grant, op->argv.items[0]));
+    Start *start = NEW(arena, Start);
+    *start = (Start){
+        .setup = &shell->setup,
+        .executables = &shell->executables,
         .argv = terminated(arena, op->argv),
-        .environment = terminated(arena, environment_for(arena, grant, link.url)),
-        .token = link.url ? link.token : -1,
-        .input = input,
+        .environment = terminated(arena, environment_for(arena, &shell->grant, shell->link.url)),
+        .files = files,
+        .token = shell->link.url ? shell->link.token : -1,
+        .program.path = op->argv.items[0],
     };
-    return start_and_wait(arena, &start, denials, status);
+    /* Not vfork(): the child's execve() waits for this process to allow it. */
+    char *stack = arena_alloc(arena, CHILD_STACK_BYTES, 1);
+    pid_t pid = clone(become_program, stack + CHILD_STACK_BYTES, CLONE_VM | SIGCHLD, start);
+    if (pid < 0)
+        return fail(REASON_QUOTA_EXCEEDED,
+                    "The program could not be started within pidsMax and memoryMaxBytes.");
+    start->program.pid = shell->denials.starting = pid;
+    *program = &start->program;
+    return ok();
+}
+
+Result program_run(Shell *shell, int *status) {
+    AUTO_CLOSE int deaths = -1, input = -1;
+    TRY(program_watch_deaths(&deaths));
+    TRY(content_in_memory(&shell->op.input, 1, &input));
+    Program *program = NULL;
+    TRY(program_start(shell, shell->arena, (ProgramFiles){input, -1, -1, -1}, &program));
+    TRY(await_program(program->pid, deaths, &shell->denials, status));
+    return program_started(program);
 }

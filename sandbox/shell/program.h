@@ -4,14 +4,30 @@
  * whatever is left. */
 #pragma once
 
-#include "lib/wire/grant.h"
-#include "sandbox/shell/denials.h"
+#include "sandbox/shell/shell.h"
 
+enum { PROGRAM_EXTRA_FD = 4 };
+
+/* Where one is -1, the program has the shell's own stdout or stderr, or no PROGRAM_EXTRA_FD. */
 typedef struct {
-    const char *url; /* NULL for an op without a network */
-    int token;
-} ProgramLink;
+    int input;
+    int output;
+    int error;
+    int extra;
+} ProgramFiles;
 
-/* Returns when the program has ended, with its wait status. */
-MUST_USE Result program_run(Arena *arena, const ShellSetup *setup, Denials *denials, const Grant *grant,
-                            const Op *op, ProgramLink link, int *status);
+/* A child of the shell. Until it has become its program or ended, it runs in the arena that it was given. */
+typedef struct {
+    pid_t pid; /* of its process group too */
+    const char *path;
+    int failure; /* its errno, if it could not become the program */
+} Program;
+
+/* Starts the program of the shell's op. Its execve() then waits for denials_answer(). */
+MUST_USE Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **program);
+/* Once it has become its program or ended: whether it did become it. */
+MUST_USE Result program_started(const Program *program);
+/* A descriptor that is readable when a child has ended. */
+MUST_USE Result program_watch_deaths(int *deaths);
+/* For an op outside a session. Returns when the program has ended, with its wait status. */
+MUST_USE Result program_run(Shell *shell, int *status);

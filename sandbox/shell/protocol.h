@@ -10,6 +10,11 @@
 /* The shell starts with these open, and writes an artifact op's result on its stdout. */
 enum { SHELL_CONTROL_FD = 3, SHELL_SETUP_FD, SHELL_FILTER_FD };
 
+/* How many background processes a session may have running. */
+enum { BACKGROUND_PROCESSES_MAX = 32 };
+/* A process has the id of the op that started it, but for a session's interpreter. */
+#define INTERPRETER_ID ""
+
 /* What is known before the op is: it lets the shell confine itself ahead of time. */
 typedef struct {
     const char *start_id;
@@ -27,6 +32,8 @@ typedef enum {
     SHELL_CONTENT = 1, /* a descriptor: what artifact_write's contentRef names, or a secret to type */
     SHELL_LINK,        /* a descriptor: the op's token. `text`: the link's URL */
     SHELL_RELEASE, /* a descriptor: `number` bytes of grant, then the request. `detail`: when it arrived */
+    SHELL_OUTPUT,  /* a descriptor: stdout (`number` 0) or stderr (1) for the next step's program */
+    SHELL_STOP,    /* the step's time is up, or it was cancelled. Between steps it means nothing */
 
     /* From the shell. The last three end the op. */
     SHELL_READY,
@@ -41,6 +48,8 @@ typedef enum {
     SHELL_TRACE,    /* a descriptor: the file to which it appends the session's trace */
     SHELL_ATTACHED, /* a descriptor. `number` is an AttachedKind, and `text` its label */
     SHELL_STEPPED,  /* as SHELL_REFUSED, with the result as a descriptor. `detail`: a request is held */
+    SHELL_SPAWNED,  /* the process with the id in `text` is `number` in the sandbox */
+    SHELL_REAPED,   /* at any time: the process with the id in `text` has ended with wait status `number` */
 } ShellMessageType;
 
 typedef struct {

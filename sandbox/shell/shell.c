@@ -4,6 +4,7 @@
 #include "sandbox/shell/artifacts.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/shell/program.h"
+#include "sandbox/shell/steps.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -52,27 +53,36 @@ static Result verify_order(Shell *shell, Arena *arena, const ShellMessage *relea
     return ok();
 }
 
-Result shell_await_order(Shell *shell, Arena *arena) {
-    for (;;) {
-        ShellMessage message;
-        AUTO_CLOSE int fd = -1;
-        pid_t sender = 0;
-        TRY(shell_receive(SHELL_CONTROL_FD, &message, &fd, &sender));
-        if (message.type == SHELL_RELEASE) {
-            TRY(die_with_parent(true));
-            return verify_order(shell, arena, &message, fd);
-        }
-        if (message.type == SHELL_CONTENT)
-            shell->content = fd_take(&fd);
-        if (message.type == SHELL_LINK)
-            shell->link = (ProgramLink){text_copy(shell->arena, message.text), fd_take(&fd)};
+Result shell_take_message(Shell *shell, Arena *arena, ShellMessageType *type) {
+    ShellMessage message;
+    AUTO_CLOSE int fd = -1;
+    TRY(shell_receive(SHELL_CONTROL_FD, &message, &fd, &(pid_t){0}));
+    *type = (ShellMessageType)message.type;
+    if (message.type == SHELL_CONTENT)
+        shell->content = fd_take(&fd);
+    if (message.type == SHELL_OUTPUT) {
+        fd_close(&shell->outputs[message.number != 0]);
+        shell->outputs[message.number != 0] = fd_take(&fd);
     }
+    if (message.type == SHELL_LINK)
+        shell->link = (ProgramLink){text_copy(shell->arena, message.text), fd_take(&fd)};
+    if (message.type != SHELL_RELEASE)
+        return ok();
+    TRY(die_with_parent(true));
+    return verify_order(shell, arena, &message, fd);
+}
+
+Result shell_await_order(Shell *shell, Arena *arena) {
+    for (ShellMessageType type = 0; type != SHELL_RELEASE;)
+        TRY(shell_take_message(shell, arena, &type));
+    return ok();
 }
 
 static ShellFileOp *const file_ops[OP_KIND_COUNT] = {
     [OP_ARTIFACT_READ] = shell_artifact_read,
     [OP_ARTIFACT_WRITE] = shell_artifact_write,
     [OP_ARTIFACT_LIST] = shell_artifact_list,
+    [OP_ARTIFACT_EDIT] = shell_artifact_edit,
 };
 
 static Result serve(Shell *shell, ShellBrowser *browse, ShellMessage *last) {
@@ -82,10 +92,11 @@ static Result serve(Shell *shell, ShellBrowser *browse, ShellMessage *last) {
     TRY(shell_await_order(shell, shell->arena));
     if (op_spec(shell->op.kind)->handler == HANDLER_BROWSER)
         return browse(shell);
+    if (shell->grant.session)
+        return steps_serve(shell);
     if (op_spec(shell->op.kind)->runs_program) {
         int status = 0;
-        TRY(program_run(shell->arena, &shell->setup, &shell->denials, &shell->grant, &shell->op, shell->link,
-                        &status));
+        TRY(program_run(shell, &status));
         *last = (ShellMessage){.type = SHELL_EXITED, .number = status};
         return ok();
     }
@@ -106,7 +117,7 @@ int shell_main(ShellBrowser *browse) {
         return 2;
     }
     AUTO_ARENA Arena *arena = arena_new();
-    Shell shell = {.arena = arena, .content = -1};
+    Shell shell = {.arena = arena, .content = -1, .outputs = {-1, -1}};
     ShellMessage last = {0};
     Result served = serve(&shell, browse, &last);
     if (failed(served)) {

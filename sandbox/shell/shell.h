@@ -1,8 +1,14 @@
-/* capgate-shell: the first process in a sandbox. It confines itself, waits for one grant, checks that grant
- * again, and carries out the one op. It interprets no commands. */
+/* capgate-shell: the first process in a sandbox. It confines itself, waits for a grant, checks that grant
+ * again, and carries out the one op, or in a session each step. It interprets no commands. */
 #pragma once
 
-#include "sandbox/shell/program.h"
+#include "lib/wire/grant.h"
+#include "sandbox/shell/denials.h"
+
+typedef struct {
+    const char *url; /* NULL for an op without a network */
+    int token;
+} ProgramLink;
 
 typedef struct {
     Arena *arena;
@@ -10,11 +16,14 @@ typedef struct {
     Executables executables;
     Denials denials;
     int content;
+    int outputs[2]; /* for a step's program */
     ProgramLink link;
     Grant grant;
     Op op;
 } Shell;
 
+/* Takes one message from the supervisor. If it is a SHELL_RELEASE, the order is decoded into `arena`. */
+MUST_USE Result shell_take_message(Shell *shell, Arena *arena, ShellMessageType *type);
 /* Waits for a grant and its request, verifies them, and decodes them into `arena`. */
 MUST_USE Result shell_await_order(Shell *shell, Arena *arena);
 

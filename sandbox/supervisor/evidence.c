@@ -41,9 +41,8 @@ static int exit_code(const SandboxJob *job) {
     return job->exited ? WEXITSTATUS(job->wait_status) : failed(job->outcome);
 }
 
-static Result program_result(SandboxJob *job, Bytes *text) {
+static Result describe_program(SandboxJob *job, Json *result) {
     Arena *arena = job->arena;
-    Json *result = json_new_object(arena);
     json_set_int(result, "exitCode", exit_code(job));
     int signal = killing_signal(job);
     json_set(result, "signal", signal ? json_new_int(arena, signal) : json_new_null(arena));
@@ -54,10 +53,17 @@ static Result program_result(SandboxJob *job, Bytes *text) {
         json_set_bytes(result, capture->name, shown);
         json_set_bool(result, text_format(arena, "%sTruncated", capture->name), capture_truncated(capture));
     }
+    return ok();
+}
+
+static Result write_result(SandboxJob *job, Bytes *text) {
+    Json *result = job->result ? job->result : json_new_object(job->arena);
+    if (ran_program(job))
+        TRY(describe_program(job, result));
     Json *violations = json_set_array(result, "violations");
     for (size_t i = 0; i < job->violations.count; i++)
-        json_append(violations, shape_encode(arena, &violation_shape, &job->violations.items[i]));
-    *text = json_compact(arena, result);
+        json_append(violations, shape_encode(job->arena, &violation_shape, &job->violations.items[i]));
+    *text = json_compact(job->arena, result);
     return ok();
 }
 
@@ -117,8 +123,8 @@ Result job_report(SandboxJob *job, Frame *frame) {
         job_fail(job, blame_full_disk(in_context(packed, "Keeping the op's output"), REASON_WORKER_LOST));
         job->harvest.changes = job->harvest.unfinished = (WorkspaceDelta){0};
     }
-    if (ran_program(job))
-        TRY(program_result(job, &result));
+    if (ran_program(job) || job->result)
+        TRY(write_result(job, &result));
     else if (job->answer.size)
         result = job->answer;
     else if (succeeded(job->outcome))

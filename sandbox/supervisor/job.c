@@ -69,13 +69,17 @@ Result job_release(SandboxJob *job, int content) {
     return shell_send(job->slot->control, &message, file);
 }
 
+Result job_enter_snapshot(SandboxJob *job) {
+    return blame_full_disk(workspace_cache_enter(&job->supervisor->workspaces, &job->order.grant,
+                                                 job->order.delta, job->peer, &job->snapshot),
+                           REASON_WORKER_UNAVAILABLE);
+}
+
 static Result set_up(SandboxJob *job) {
     Supervisor *supervisor = job->supervisor;
     const Grant *grant = &job->order.grant;
     int content = -1;
-    TRY(blame_full_disk(
-        workspace_cache_enter(&supervisor->workspaces, grant, job->order.delta, job->peer, &job->snapshot),
-        REASON_WORKER_UNAVAILABLE));
+    TRY(job_enter_snapshot(job));
     TRY(fetch_content(job, &content));
     TRY(blame_full_disk(pools_enter(&supervisor->pools, &job->plan, job->peer, &job->pool),
                         REASON_WORKER_UNAVAILABLE));
@@ -86,13 +90,20 @@ static Result set_up(SandboxJob *job) {
     return job_release(job, content);
 }
 
-static void open_captures(SandboxJob *job) {
+void job_open_captures(SandboxJob *job) {
     const Grant *grant = &job->order.grant;
     bool runs_program = op_spec(grant->op)->runs_program;
     int64_t inline_max = runs_program ? grant->max_output_bytes : ANSWER_BYTES_MAX(grant);
     int64_t kept_max = runs_program ? grant->stdio_max_bytes : inline_max;
     job->captures[0] = capture_new("stdout", inline_max, kept_max);
     job->captures[1] = capture_new("stderr", inline_max, kept_max);
+}
+
+void job_blame_full_place(SandboxJob *job) {
+    const char *full = job->exited && job->wait_status != 0 ? slot_full_place(job->slot) : NULL;
+    if (full)
+        job_fail(job, fail(REASON_QUOTA_EXCEEDED,
+                           "The program filled %s and failed; write less, or fewer files.", full));
 }
 
 /* A program meets a limit as an errno or a signal; the agent is told which limit it was. */
@@ -106,10 +117,7 @@ static void blame_limits(SandboxJob *job) {
                  (long long)limits->memory_max_bytes));
     if (!job->ended)
         job_fail(job, fail(REASON_SANDBOX_UNAVAILABLE, "The sandbox was killed from outside."));
-    const char *full = job->exited && job->wait_status != 0 ? slot_full_place(job->slot) : NULL;
-    if (full)
-        job_fail(job, fail(REASON_QUOTA_EXCEEDED,
-                           "The program filled %s and failed; write less, or fewer files.", full));
+    job_blame_full_place(job);
 }
 
 /* A failed op's files may be half written, so only its logs join the workspace. */
@@ -146,7 +154,8 @@ void job_conclude(SandboxJob *job) {
 
 static void carry_out(SandboxJob *job) {
     slot_unstage(job->slot); /* while the op runs, so that its answer does not wait for this */
-    open_captures(job);
+    job->outputs = job->slot->outputs;
+    job_open_captures(job);
     job_monitor(job);
     link_close(&job->link, job->arena, &job->violations);
     blame_limits(job);

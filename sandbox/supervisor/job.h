@@ -70,12 +70,15 @@ typedef struct {
     bool exited;    /* the shell saw the program end */
     int wait_status;
     Hash executable_hash;
+    const int *outputs; /* the pipes that fill the captures; NULL if none do */
     Capture captures[2];
     Violations violations;
     Harvest harvest;
 
     Session *session; /* these are a step's */
-    Bytes answer;
+    Bytes answer;     /* the shell's */
+    bool refused;     /* that answer was a failure */
+    Json *result;     /* the supervisor's, to which the report adds the violations and a program's output */
     AttachedFiles attachments;
     Result unkept; /* why one was lost; it fails the step only at its end, so that the session lives on */
 } SandboxJob;
@@ -89,12 +92,20 @@ void job_fail(SandboxJob *job, Result why);
  * becomes `reason`, under which the gateway tries another worker. */
 MUST_USE Result blame_full_disk(Result result, Reason reason);
 void job_add_violation(SandboxJob *job, Violation violation);
+MUST_USE Result job_enter_snapshot(SandboxJob *job);
 /* Gives the job's slot a link, and tells its shell. */
 MUST_USE Result job_open_link(SandboxJob *job, Link *link);
 /* Hands the shell its order, and `content` unless that is -1, and starts the clock. */
 MUST_USE Result job_release(SandboxJob *job, int content);
 /* Returns once the shell has ended the op or gone, or the job has failed. */
 void job_await_end(SandboxJob *job);
+/* Reads what is in the job's pipes now, and ends its live output. */
+void job_drain(SandboxJob *job);
+/* Adds bytes to one of its captures, and to its live output. */
+void job_take_output(SandboxJob *job, size_t stream, Bytes bytes);
+void job_open_captures(SandboxJob *job);
+/* Fails a job whose program failed with a writable place full. */
+void job_blame_full_place(SandboxJob *job);
 /* Returns once no process of the sandbox is left, and all of its output has been read. */
 void job_monitor(SandboxJob *job);
 /* SQLite must make files beside a database in WAL mode even to read it. If the op's output has SQLite's error

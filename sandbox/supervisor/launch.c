@@ -85,7 +85,7 @@ static Result write_setup(const Slot *slot, int *fd) {
 }
 
 /* The pipe is the sandbox's own, so that a program can open /dev/stdout. */
-static Result make_output(const Slot *slot, int *ours, int *theirs) {
+Result slot_make_output(const Slot *slot, int *ours, int *theirs) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno("pipe");
@@ -163,8 +163,8 @@ static int assemble(void *context) {
 static Result start_bwrap(Slot *slot, const char *root) {
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_CLOSE int out = -1, err = -1, control = -1, setup = -1, filter = -1;
-    TRY(make_output(slot, &slot->outputs[0], &out));
-    TRY(make_output(slot, &slot->outputs[1], &err));
+    TRY(slot_make_output(slot, &slot->outputs[0], &out));
+    TRY(slot_make_output(slot, &slot->outputs[1], &err));
     TRY(make_control(&slot->control, &control));
     TRY(write_setup(slot, &setup));
     TRY(content_in_memory(&slot->host->filter, 1, &filter));

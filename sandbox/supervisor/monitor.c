@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,14 +30,8 @@ static void relay(SandboxJob *job, Capture *capture, Bytes bytes, bool last) {
         abandon(job, sent);
 }
 
-/* The bytes read: 0 at the end of the stream, and -1 if there are none just now. */
-static ssize_t read_output(SandboxJob *job, size_t stream) {
-    char chunk[64 * KIB];
-    ssize_t size = read(job->slot->outputs[stream], chunk, sizeof chunk);
-    if (size <= 0)
-        return size;
+void job_take_output(SandboxJob *job, size_t stream, Bytes bytes) {
     Capture *capture = &job->captures[stream];
-    Bytes bytes = {chunk, (size_t)size};
     job_fail(job, blame_full_disk(capture_add(&job->supervisor->host, capture, bytes), REASON_WORKER_LOST));
     if (capture->flooded)
         job_fail(job,
@@ -45,6 +40,14 @@ static ssize_t read_output(SandboxJob *job, size_t stream) {
                       "output/ instead.",
                       (long long)capture->kept_max, capture->name));
     relay(job, capture, bytes, false);
+}
+
+/* The bytes read: 0 at the end of the stream, and -1 if there are none just now. */
+static ssize_t read_output(SandboxJob *job, size_t stream) {
+    char chunk[64 * KIB];
+    ssize_t size = read(job->outputs[stream], chunk, sizeof chunk);
+    if (size > 0)
+        job_take_output(job, stream, (Bytes){chunk, (size_t)size});
     return size;
 }
 
@@ -88,7 +91,7 @@ static void take_message(SandboxJob *job, const ShellMessage *message, int fd) {
     bool runs_program = op_spec(job->order.grant.op)->runs_program;
     if (job->session && step_take_message(job, message, fd))
         return;
-    if (message->type == SHELL_STARTING && !hash_present(job->executable_hash)) {
+    if (message->type == SHELL_STARTING && (job->session || !hash_present(job->executable_hash))) {
         job_fail(job, hash_executable(job, fd));
     } else if (message->type == SHELL_DENIED_SYSCALL) {
         job_add_violation(
@@ -148,11 +151,13 @@ static void read_worker(SandboxJob *job) {
 }
 
 static Result watch_sources(const SandboxJob *job, int events) {
-    const int fds[] = {job->slot->outputs[0], job->slot->outputs[1], job->slot->control, job->peer.socket};
-    for (uint32_t source = 0; source < SOURCE_COUNT; source++)
-        if (epoll_ctl(events, EPOLL_CTL_ADD, fds[source], &(struct epoll_event){EPOLLIN, {.u32 = source}}) <
-            0)
+    for (uint32_t source = job->outputs ? FROM_STDOUT : FROM_SHELL; source < SOURCE_COUNT; source++) {
+        int fd = source == FROM_SHELL    ? job->slot->control
+                 : source == FROM_WORKER ? job->peer.socket
+                                         : job->outputs[source];
+        if (epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.u32 = source}}) < 0)
             return fail_errno("watching the sandbox");
+    }
     return ok();
 }
 
@@ -168,7 +173,7 @@ static bool attend(SandboxJob *job, int events) {
         else if (source == FROM_WORKER)
             read_worker(job);
         else if (read_output(job, source) == 0)
-            epoll_ctl(events, EPOLL_CTL_DEL, job->slot->outputs[source], NULL);
+            epoll_ctl(events, EPOLL_CTL_DEL, job->outputs[source], NULL);
     }
     return shell_there;
 }
@@ -179,10 +184,10 @@ void job_await_end(SandboxJob *job) {
     while (succeeded(job->outcome) && !job->ended) {
         int64_t left = job->deadline + time_paused(job) - monotonic_ms();
         int64_t wait_ms = left > 0 ? left : 0;
-        /* A pause may outlast the deadline, and another job may fail a step to have its session's place. */
-        if ((job->paused_at && left < SECOND_MS) || (job->session && left > SECOND_MS))
+        if (job->paused_at && left < SECOND_MS) /* a pause may outlast the deadline */
             wait_ms = SECOND_MS;
-        task_wait_fd(job->peer.loop, events, READABLE, wait_ms);
+        /* Another task may fail or end a step. */
+        signal_wait_fd(job->peer.loop, job->session ? &job->session->changed : &(Signal){0}, events, wait_ms);
         if (!attend(job, events))
             return;
         if (!job->ended && left <= 0 && !(job->paused_at && time_paused(job) < LINK_PAUSE_MAX_MS))
@@ -192,15 +197,23 @@ void job_await_end(SandboxJob *job) {
     }
 }
 
+/* In a session a writer may live on, so this reads only what is there already. */
+void job_drain(SandboxJob *job) {
+    for (size_t stream = 0; stream < COUNT(job->captures); stream++) {
+        int waiting = 0;
+        ioctl(job->outputs[stream], FIONREAD, &waiting);
+        for (ssize_t size = 1; waiting > 0 && size > 0 && !job->captures[stream].flooded;
+             waiting -= (int)size)
+            size = read_output(job, stream);
+        relay(job, &job->captures[stream], BYTES(""), true);
+    }
+}
+
 void job_monitor(SandboxJob *job) {
     job_await_end(job);
     job->ended_at = monotonic_ms();
     if (!job->ended)
         slot_kill(job->slot);
     slot_reap(job->slot);
-    for (size_t stream = 0; stream < COUNT(job->captures); stream++) {
-        while (!job->captures[stream].flooded && read_output(job, stream) > 0)
-            continue;
-        relay(job, &job->captures[stream], BYTES(""), true);
-    }
+    job_drain(job);
 }

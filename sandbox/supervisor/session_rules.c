@@ -26,15 +26,19 @@ const SessionRules session_rules[SESSION_KINDS] = {
                          .crashed = REASON_BROWSER_CRASHED,
                          .unavailable = REASON_BROWSER_UNAVAILABLE,
                          .title = "Browser",
+                         .places = "browsers",
                          .opener = "navigate",
                          .cut_short = "The step sent no form"},
     [SESSION_PROCESS] = {.handler = HANDLER_SHELL,
+                         .has_workspace = true,
+                         .opens_anew = true,
                          .per_run = 8,
                          .grace_ms = 10 * SECOND_MS,
                          .closed = REASON_SESSION_CLOSED,
                          .crashed = REASON_SESSION_CLOSED,
                          .unavailable = REASON_WORKER_UNAVAILABLE,
                          .title = "Process",
+                         .places = "sessions",
                          .opener = "exec_argv or exec_code",
                          .cut_short = "The step was stopped"},
 };
@@ -76,8 +80,8 @@ Result session_find_place(const Grant *grant, SessionPlaces taken, int64_t capac
     }
     if (!*displaced)
         return fail(rules->unavailable,
-                    "This worker has all of its %lld %ss open, and this org has its share of them; close a "
+                    "This worker has all of its %lld %s open, and this org has its share of them; close a "
                     "session, or try again later.",
-                    (long long)capacity, name);
+                    (long long)capacity, rules->places);
     return ok();
 }

@@ -8,6 +8,8 @@ typedef struct {
     OpHandler handler; /* of the ops that may be its steps */
     /* Narrows the plan that the grant would give any other op. */
     Result (*plan)(Arena *arena, const Grant *grant, Plan *plan);
+    bool has_workspace;
+    bool opens_anew; /* a grant that `opens` never enters a session that is there */
     int64_t per_run;
     int64_t grace_ms; /* what a step has beyond its own timeout */
 
@@ -15,6 +17,7 @@ typedef struct {
     Reason crashed;        /* its program has ended */
     Reason unavailable;    /* this host has no room for it */
     const char *title;     /* for messages: the kind's name at the start of a sentence, */
+    const char *places;    /* what a worker has a number of, */
     const char *opener;    /* the step that starts one, */
     const char *cut_short; /* and what is known of a step that was stopped for another org's sake */
 } SessionRules;

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/supervisor/process_steps.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 
 /* While a request is held: as long as an approval lasts by default. The run's end closes it sooner. */
 #define HOLDING_LEASE_MS (72 * HOUR_MS)
+#define LIFETIME_MAX_MS (365 * DAY_MS)
 enum { LABEL_MAX = 200 };
 
 /* What a session's shell hands over. */
@@ -53,9 +55,12 @@ static Result attach(SandboxJob *job, AttachedKind kind, const char *label, int 
 
 static Result take_answer(SandboxJob *job, const ShellMessage *message, int fd) {
     int64_t size = 0;
-    TRY(size_of(job->session, fd, ANSWER_BYTES_MAX(&job->order.grant), &size));
-    TRY(content_read(job->arena, fd, 0, (size_t)size, &job->answer));
+    if (fd >= 0) {
+        TRY(size_of(job->session, fd, ANSWER_BYTES_MAX(&job->order.grant), &size));
+        TRY(content_read(job->arena, fd, 0, (size_t)size, &job->answer));
+    }
     job->session->holding = message->detail != 0;
+    job->refused = message->number != REASON_OK;
     return message->number == REASON_OK ? ok() : shell_refusal(message);
 }
 
@@ -67,6 +72,8 @@ bool step_take_message(SandboxJob *job, const ShellMessage *message, int fd) {
         Result kept = attach(job, (AttachedKind)message->number, message->text, fd);
         if (failed(kept) && job->unkept.reason == REASON_UNSET)
             job->unkept = kept;
+    } else if ((message->type == SHELL_SPAWNED || message->type == SHELL_REAPED) && job->session->processes) {
+        process_table_note(job->session->processes, message);
     } else if (message->type == SHELL_STEPPED) {
         job->ended = true;
         if (job->unkept.reason != REASON_UNSET)
@@ -86,6 +93,7 @@ static void let_go(Session *session) {
         return;
     fd_close(&session->trace);
     fd_close(&session->closing);
+    process_table_free(session->processes);
     if (session->slot)
         slot_free(session->slot);
     if (session->pool)
@@ -147,23 +155,64 @@ static void close_unasked(Session *session) {
     session->job = NULL;
 }
 
+static SessionLoss loss_of(const Session *session) {
+    const SandboxJob *job = session->job;
+    if (!job)
+        return session->holding ? LOSES_HELD_REQUEST : LOSES_STATE;
+    /* Only a step that releases a request can write, and stopping that would leave its outcome unknown. */
+    bool stoppable =
+        job->started_at && !job->ended && !job->ended_at && !hash_present(job->order.grant.session->release);
+    return stoppable ? LOSES_STEP : MUST_FINISH_STEP;
+}
+
+/* Has it closed, without waiting for a step that can be stopped. */
+static void cut_short(Session *session, const char *cause, const char *because) {
+    const SessionRules *rules = &session_rules[session->kind];
+    if (!session->close_cause)
+        session->close_cause = cause;
+    if (loss_of(session) == LOSES_STEP)
+        job_fail(session->job, fail(rules->closed, "The session was closed, because %s. %s; %s again.",
+                                    because, rules->cut_short, rules->opener));
+    signal_wake_all(&session->changed);
+}
+
 /* A task for each session, until it has closed. */
 static void keep(void *context) {
     Session *session = context;
+    Loop *loop = session->supervisor->host.loop;
     int64_t idle_ms = session->supervisor->sessions.limits[session->kind].idle_ms;
     while (!session->closed) {
-        int64_t lease_left =
-            (session->holding ? HOLDING_LEASE_MS : idle_ms) - (monotonic_ms() - session->used_at);
-        if (session->job || (!session->close_cause && lease_left > 0)) {
-            signal_wait(session->supervisor->host.loop, &session->changed,
-                        session->job ? FOREVER : lease_left);
-            continue;
-        }
-        if (!session->close_cause)
+        int64_t now = monotonic_ms();
+        int64_t lease_ends_at = session->used_at + (session->holding ? HOLDING_LEASE_MS : idle_ms);
+        if (!session->close_cause && now >= session->ends_at)
+            cut_short(session, "lifetime", "its run's maxRuntimeMs has passed");
+        if (session->job)
+            signal_wait(loop, &session->changed, session->close_cause ? FOREVER : session->ends_at - now);
+        else if (session->close_cause)
+            close_unasked(session);
+        else if (now >= lease_ends_at)
             session->close_cause = "idle";
-        close_unasked(session);
+        else if (session->processes && !slot_running(session->slot))
+            session->close_cause =
+                cgroup_ran_out_of_memory(&session->slot->cgroup) ? "memory_limit" : "crashed";
+        else
+            signal_wait_fd(loop, &session->changed, session->processes ? session->slot->shell : -1,
+                           (lease_ends_at < session->ends_at ? lease_ends_at : session->ends_at) - now);
     }
     let_go(session);
+}
+
+static const char *key_of(Arena *arena, const char *org, const char *run_id, SessionKind kind,
+                          const char *id) {
+    return text_format(arena, "%s/%s/%s/%s", org, run_id, session_kind_names[kind], id);
+}
+
+void sessions_close_one(Sessions *sessions, const char *org, const char *run_id, SessionKind kind,
+                        const char *id) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Session *session = map_get(sessions->all, bytes_of(key_of(arena, org, run_id, kind, id)));
+    if (session)
+        cut_short(session, "closed_by_person", "a person asked for that");
 }
 
 void sessions_drop(Sessions *sessions, const char *org, const char *run_id) {
@@ -191,16 +240,6 @@ static bool await_change(Session *session, int64_t until) {
     return open;
 }
 
-static SessionLoss loss_of(const Session *session) {
-    const SandboxJob *job = session->job;
-    if (!job)
-        return session->holding ? LOSES_HELD_REQUEST : LOSES_STATE;
-    /* Only a step that releases a request can write, and stopping that would leave its outcome unknown. */
-    bool stoppable =
-        job->started_at && !job->ended && !job->ended_at && !hash_present(job->order.grant.session->release);
-    return stoppable ? LOSES_STEP : MUST_FINISH_STEP;
-}
-
 static SessionPlaces places_taken(Arena *arena, const Sessions *sessions, SessionKind kind) {
     SessionPlaces taken = {0};
     for (MapCursor at = {0}; map_next(sessions->all, &at);) {
@@ -219,21 +258,16 @@ static SessionPlaces places_taken(Arena *arena, const Sessions *sessions, Sessio
 
 static Result displace(Session *session, int64_t timeout_ms) {
     const SessionRules *rules = &session_rules[session->kind];
-    const char *name = session_kind_names[session->kind];
     session->replaced = true;
-    if (!session->close_cause)
-        session->close_cause = "displaced";
-    if (loss_of(session) == LOSES_STEP)
-        job_fail(session->job, fail(rules->closed,
-                                    "The session was closed, because this org had more than its share of the "
-                                    "worker's %ss. %s; %s again.",
-                                    name, rules->cut_short, rules->opener));
-    signal_wake_all(&session->changed);
+    AUTO_ARENA Arena *arena = arena_new();
+    cut_short(session, "displaced",
+              text_format(arena, "this org had more than its share of the worker's %s", rules->places));
     for (int64_t give_up_at = monotonic_ms() + timeout_ms; await_change(session, give_up_at);) {
         if (monotonic_ms() < give_up_at)
             continue;
         session->replaced = false;
-        return fail(rules->unavailable, "No %s of this worker came free in time; try again.", name);
+        return fail(rules->unavailable, "None of this worker's %s came free in time; try again.",
+                    rules->places);
     }
     return ok();
 }
@@ -242,7 +276,13 @@ static Result build(SandboxJob *job, Session *session) {
     TRY(pools_enter(&job->supervisor->pools, &job->plan, job->peer, &session->pool));
     TRY(pool_take(session->pool, &session->slot));
     job->slot = session->slot;
-    TRY(job_open_link(job, &session->link));
+    if (session_rules[session->kind].has_workspace)
+        TRY(slot_mount_workspace(job->slot, job->snapshot.tree, FILES_BY_MODE));
+    if (session->plan.linked)
+        TRY(job_open_link(job, &session->link));
+    if (session->kind == SESSION_PROCESS)
+        TRY(process_table_new(job->peer.loop, session->slot->outputs, &session->changed,
+                              &session->processes));
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno("socketpair");
@@ -276,6 +316,7 @@ static Result session_open(SandboxJob *job, const char *key) {
                          .trace = -1,
                          .closing = -1,
                          .opened_at = monotonic_ms(),
+                         .ends_at = monotonic_ms() + LIFETIME_MAX_MS,
                          .job = job,
                          .users = 2}; /* the job and keep() */
     arena = NULL;
@@ -297,10 +338,12 @@ static Result session_open(SandboxJob *job, const char *key) {
 static Result session_enter(SandboxJob *job) {
     const Grant *grant = &job->order.grant;
     const char *name = session_kind_names[grant->session->kind];
-    const char *key =
-        text_format(job->arena, "%s/%s/%s/%s", grant->org, grant->run_id, name, grant->session->id);
+    const char *key = key_of(job->arena, grant->org, grant->run_id, grant->session->kind, grant->session->id);
     int64_t give_up_at = monotonic_ms() + grant->timeout_ms + session_rules[grant->session->kind].grace_ms;
-    Session *session;
+    Session *session = map_get(job->supervisor->sessions.all, bytes_of(key));
+    /* The gateway has forgotten what the old one held. */
+    if (session && grant->session->opens && session_rules[session->kind].opens_anew)
+        cut_short(session, "replaced", "a new one was opened under its id");
     while ((session = map_get(job->supervisor->sessions.all, bytes_of(key))) &&
            (session->job || session->close_cause)) {
         if (monotonic_ms() >= give_up_at)
@@ -320,7 +363,7 @@ static Result session_enter(SandboxJob *job) {
 
 static Result crashed(const Session *session) {
     const SessionRules *rules = &session_rules[session->kind];
-    return fail(rules->crashed, "The %s has ended; %s again.", session_kind_names[session->kind],
+    return fail(rules->crashed, "The %s has ended; %s again.", session->processes ? "session" : "browser",
                 rules->opener);
 }
 
@@ -337,33 +380,47 @@ static Result unseal_secret(const SandboxJob *job, int *file) {
 
 /* The egress process asks on one socket for the whole session, and only a step's worker answers. So no
  * connection is made between steps. Those that are still open are decided again before the step starts. */
-static Result begin(SandboxJob *job) {
-    int64_t grace_ms = session_rules[job->session->kind].grace_ms;
+Result step_release(SandboxJob *job) {
+    Session *session = job->session;
     AUTO_CLOSE int secret = -1;
     TRY(unseal_secret(job, &secret));
-    TRY(peer_send(job->peer, &(Frame){FRAME_LINK, .has_fd = true, .fd = job->session->link.worker_fd}));
+    if (session->link.links)
+        TRY(peer_send(job->peer, &(Frame){FRAME_LINK, .has_fd = true, .fd = session->link.worker_fd}));
     if (!slot_running(job->slot))
-        return crashed(job->session);
-    TRY(link_review(&job->session->link, job->peer.socket, grace_ms));
-    TRY(job_release(job, secret));
-    job->deadline += grace_ms;
-    return ok();
+        return crashed(session);
+    if (session->link.links)
+        TRY(link_review(&session->link, job->peer.socket, session_rules[session->kind].grace_ms));
+    return job_release(job, secret);
+}
+
+/* False if the session cannot go on. */
+static bool browser_step(SandboxJob *job) {
+    job->executable_hash = job->session->executable_hash;
+    job->outputs = job->slot->outputs;
+    job->captures[0] = capture_new("stdout", MIB, MIB);
+    job->captures[1] = capture_new("stderr", MIB, MIB);
+    job_fail(job, step_release(job));
+    job->deadline += session_rules[SESSION_BROWSER].grace_ms;
+    job_await_end(job);
+    job->session->executable_hash = job->executable_hash;
+    return job->answer.size > 0;
 }
 
 Result step_serve(SandboxJob *job) {
+    const SessionTerms *terms = job->order.grant.session;
+    if (session_rules[terms->kind].has_workspace)
+        TRY(job_enter_snapshot(job));
     TRY(session_enter(job));
     Session *session = job->session;
-    job->executable_hash = session->executable_hash;
-    job->captures[0] = capture_new("stdout", MIB, MIB);
-    job->captures[1] = capture_new("stderr", MIB, MIB);
     job->started_at = monotonic_ms();
-    job_fail(job, begin(job));
-    job_await_end(job);
+    if (terms->lifetime_ms > 0 && terms->lifetime_ms < LIFETIME_MAX_MS)
+        session->ends_at = job->started_at + terms->lifetime_ms;
+    signal_wake_all(&session->changed);
+    bool goes_on = session->processes ? process_step(job) : browser_step(job);
     job->ended_at = monotonic_ms();
-    session->executable_hash = job->executable_hash;
-    if (!job->answer.size || job->abandoned || job->order.grant.session->closes)
+    if (!goes_on || job->abandoned || terms->closes)
         session_close(job);
-    else
+    else if (session->link.links)
         link_refusals(&session->link, job->arena, &job->violations);
     if (!job->ended)
         job_fail(job, crashed(job->session));

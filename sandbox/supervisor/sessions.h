@@ -22,11 +22,13 @@ struct Session {
     Plan plan;
     Pool *pool;
     Slot *slot;
-    Link link;
+    Link link;                      /* unless it has no network */
+    struct ProcessTable *processes; /* a session of processes has these */
     Hash executable_hash;
     int trace;   /* the shell appends to it */
     int closing; /* the worker waits at its other end */
     int64_t opened_at;
+    int64_t ends_at; /* at the latest */
 
     int64_t used_at;         /* its lease runs from here */
     bool holding;            /* a request waits for a person */
@@ -42,5 +44,10 @@ struct Session {
 MUST_USE Result step_serve(SandboxJob *job);
 /* False if it is not one of a session's messages. */
 bool step_take_message(SandboxJob *job, const ShellMessage *message, int fd);
+/* A person has closed it. A step that it is serving is stopped, if that is safe. */
+void sessions_close_one(Sessions *sessions, const char *org, const char *run_id, SessionKind kind,
+                        const char *id);
+/* For a kind's part in a step: readies the link, and hands the shell its order. */
+MUST_USE Result step_release(SandboxJob *job);
 /* Has a run's sessions closed, or for a NULL org all. */
 void sessions_drop(Sessions *sessions, const char *org, const char *run_id);

@@ -57,6 +57,8 @@ typedef struct {
 
 /* The plan must outlive the slot. */
 MUST_USE Result slot_start(Host *host, const Plan *plan, const char *root, Slot **slot);
+/* A pipe for a program's output. `ours` does not block. */
+MUST_USE Result slot_make_output(const Slot *slot, int *ours, int *theirs);
 /* As sandbox_unavailable, with the cause's message and errno. */
 MUST_USE Result sandbox_unbuilt(Result cause);
 

@@ -1,0 +1,83 @@
+#include "sandbox/shell/steps.h"
+
+#include "lib/base/file.h"
+#include "sandbox/shell/content.h"
+#include "sandbox/shell/processes.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static Result start(Processes *processes, int input, ShellProcess **process) {
+    Shell *shell = processes->shell;
+    AUTO_CLOSE int output = fd_take(&shell->outputs[0]), error = fd_take(&shell->outputs[1]);
+    return processes_start(processes, shell->grant.op_id, (ProgramFiles){input, output, error, -1}, process);
+}
+
+/* Within a step, the only message is SHELL_STOP. */
+static Result run_in_foreground(Processes *processes) {
+    AUTO_CLOSE int input = -1;
+    TRY(content_in_memory(&processes->shell->op.input, 1, &input));
+    ShellProcess *process = NULL;
+    TRY(start(processes, input, &process));
+    while (processes_await(processes, process, NO_FD, NO_DEADLINE) == AWAITED_MESSAGE) {
+        process_signal(process, SIGKILL);
+        TRY(shell_take_message(processes->shell, processes->shell->arena, &(ShellMessageType){0}));
+    }
+    return ok();
+}
+
+static Result run_in_background(Processes *processes) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("pipe");
+    AUTO_CLOSE int theirs = ends[0], ours = ends[1];
+    TRY(fd_set_nonblocking(ours));
+    ShellProcess *process = NULL;
+    TRY(start(processes, theirs, &process));
+    if (!process->pid)
+        return ok();
+    process->input = fd_take(&ours);
+    return process_write(process, processes->shell->op.input, false);
+}
+
+/* Reading, waiting, listing and closing are the supervisor's work. */
+static Result carry_out(Processes *processes) {
+    const Op *op = &processes->shell->op;
+    if (op_spec(op->kind)->runs_program)
+        return op->background ? run_in_background(processes) : run_in_foreground(processes);
+    ShellProcess *process = processes_find(processes, op->process_id);
+    if (op->step == STEP_SIGNAL && process)
+        process_signal(process, op->signal ? (int)op->signal : SIGTERM);
+    if (op->step != STEP_WRITE)
+        return ok();
+    if (!process)
+        return fail(REASON_CONFLICT, "%s has ended, so nothing was written.", op->process_id);
+    return process_write(process, op->input, op->closes_input);
+}
+
+static Result serve_step(Processes *processes) {
+    Shell *shell = processes->shell;
+    Result outcome = carry_out(processes);
+    fd_close(&shell->outputs[0]);
+    fd_close(&shell->outputs[1]);
+    denials_forget(&shell->denials);
+    ShellMessage message = {.type = SHELL_STEPPED, .number = outcome.reason};
+    snprintf(message.text, sizeof message.text, "%s", failed(outcome) ? outcome.message : "");
+    return shell_send(SHELL_CONTROL_FD, &message, -1);
+}
+
+Result steps_serve(Shell *shell) {
+    Processes processes;
+    TRY(processes_open(shell, &processes));
+    TRY(serve_step(&processes));
+    for (;;) {
+        AUTO_ARENA Arena *arena = arena_new();
+        ShellMessageType type = 0;
+        processes_await(&processes, NULL, NO_FD, NO_DEADLINE);
+        TRY(shell_take_message(shell, arena, &type));
+        if (type == SHELL_RELEASE)
+            TRY(serve_step(&processes));
+    }
+}
