@@ -47,6 +47,12 @@ static void complete_destination(Arena *arena, Facts *facts) {
 
 Situation situation_of(Arena *arena, const Facts *facts) {
     const Op *op = facts->op;
+    if (op->language) {
+        Op *start = NEW(arena, Op);
+        *start = *op;
+        start->argv = op_argv(op, facts->manifest->allowed_executables);
+        op = start;
+    }
     Situation at = {.arena = arena,
                     .facts = *facts,
                     .op = op,

@@ -51,7 +51,7 @@ static Result widen(Json *document, const Manifest *manifest, const Op *op, Resu
         list_add(document, "allowedTools", op->tool);
         return ok();
     case REASON_EXECUTABLE_NOT_ALLOWED:
-        list_add(document, "allowedExecutables", op->argv.items[0]);
+        list_add(document, "allowedExecutables", op_argv(op, manifest->allowed_executables).items[0]);
         return ok();
     case REASON_NETWORK_NOT_ALLOWED:
         return widen_network(document, manifest, *mode, op);

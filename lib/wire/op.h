@@ -90,7 +90,9 @@ typedef struct {
     const char *cwd;       /* absolute */
     Bytes input;           /* `stdin`, an interpreter's `code`, or the `text` written to a process */
     CodeLanguage language; /* set if `input` is code for the session's interpreter */
-    NetworkMode network;   /* of its sandbox; a browser's is always allowlist */
+    const char
+        *interpreter;    /* as named; decoding makes it the argv, which is otherwise empty: see op_argv() */
+    NetworkMode network; /* of its sandbox; a browser's is always allowlist */
 
     /* What it sends where. With a reference, there is none of method, url_path, headers and body. */
     const char *tool; /* or HTTP profile */
@@ -170,6 +172,10 @@ bool op_reaches_outside(const Op *op);
 MUST_USE Result op_check_session_id(const Op *op);
 /* Whether it is a step of a session of processes. */
 bool op_in_process_session(const Op *op);
+/* The first Python among the executables, or NULL. */
+const char *op_interpreter(Texts executables);
+/* What it starts where these executables are allowed. Never empty for a kind that runs a program. */
+Texts op_argv(const Op *op, Texts executables);
 /* Whether its result tells what is in the file at its path. */
 bool op_reads_file(const Op *op);
 
