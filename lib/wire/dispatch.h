@@ -31,9 +31,6 @@ typedef enum {
     PARCEL_REFUSED,        /* reports: [grant, a reason's name, a message] */
     PARCEL_NEED_WORKSPACE, /* reports: [grant, the Hash of the workspace that the supervisor has] */
     PARCEL_CLOSING,        /* closings: as PARCEL_REPORT, with the grant that opened the session */
-
-    /* Also in the reply with assignments. */
-    PARCEL_CLOSE_SESSION, /* [org, run id, the session's kind, its id]; it may come again */
 } ParcelType;
 
 #define BLOB_NEED_SIZE (HASH_SIZE + 8)

@@ -42,9 +42,6 @@ typedef enum {
     /* From the supervisor, in the step that opens a session: a socket on which a FRAME_REPORT comes
      * if the session closes between steps. */
     FRAME_SESSION,
-
-    /* From the worker, to open an exchange: the parts of PARCEL_CLOSE_SESSION. Answered by the same type. */
-    FRAME_CLOSE_SESSION,
 } FrameType;
 
 #define LIVE_OUTPUT_MAX (4 * MIB)
