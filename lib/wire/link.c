@@ -30,4 +30,9 @@ const Shape egress_setup_shape =
           {TEXT_FIELD("token", EgressSetup, token), .required = true},
           {ENUM_FIELD("network", EgressSetup, network, network_mode_names), .required = true},
           {TEXTS_FIELD("allowedDomains", EgressSetup, allowed_domains)},
-          {TEXTS_FIELD("allowedAddressRanges", EgressSetup, allowed_address_ranges)});
+          {TEXTS_FIELD("allowedAddressRanges", EgressSetup, allowed_address_ranges)},
+          {BOOL_FIELD("lasting", EgressSetup, lasting)});
+
+bool grant_in_process_session(const Grant *grant) {
+    return grant->session && grant->session->kind == SESSION_PROCESS;
+}

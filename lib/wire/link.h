@@ -1,7 +1,10 @@
 /* What is said about a sandbox's link. Its egress process holds no key, so it asks the worker, which adds the
  * op's grant and asks a gateway. Each ask has a socket of its own, sent in a LINK_OPEN frame; on it go one
  * ask and its answers, as frames. Between worker and gateway the same are parcels, an ask's parts after the
- * grant. */
+ * grant.
+ *
+ * A process session has one link for its whole life. Its asks go under the grant that opened it, and the
+ * parcel's last part is the id of the step that is running, if any. */
 #pragma once
 
 #include "lib/base/clock.h"
@@ -17,7 +20,7 @@
 #define LINK_MESSAGE_MAX (LINK_BODY_MAX + MIB)
 
 typedef enum {
-    LINK_OPEN = 100,
+    LINK_OPEN = 100, /* [what the last LINK_REVIEW named] */
 
     /* Asks. */
     LINK_CALL, /* [LinkCall, the body]: answered by LINK_HEAD, any number of LINK_DATA, and LINK_END */
@@ -33,9 +36,11 @@ typedef enum {
     LINK_VERDICTS, /* [Destinations], each with a reason and message if it is refused */
     LINK_FAILED,   /* [a reason's name, a message] */
 
-    /* From the supervisor to the egress process, with a pipe for one byte once every open connection has been
-     * decided again. */
-    LINK_REVIEW,
+    /* From the supervisor to the egress process. */
+    LINK_REVIEW, /* [the Hash of the grant of the step that now runs, or nothing], with a pipe for one byte
+                    once every open connection has been decided again */
+    LINK_REVIEW_APPROVED, /* the same for a step that a person approved, whose session is otherwise frozen */
+    LINK_LOOPBACK, /* a socket that listens inside the sandbox, at a port of its loopback that is allowed */
 } LinkMessage;
 
 /* A request to the link's base URL. */
@@ -76,13 +81,17 @@ typedef struct {
     NetworkMode network;
     Texts allowed_domains;
     Texts allowed_address_ranges;
+    bool lasting; /* a session's: each step may be refused as often as an op */
 } EgressSetup;
 extern const Shape egress_setup_shape;
 
-/* Written to EGRESS_REFUSALS_FD, at most VIOLATIONS_MAX times. Fixed in size, so there is nothing to parse.
- */
+/* Written to EGRESS_REFUSALS_FD, at most VIOLATIONS_MAX times for an op or step. Fixed in size, so there is
+ * nothing to parse. */
 typedef struct {
     int64_t reason;
     char name[264];
     char message[512];
 } EgressRefusal;
+
+/* Whether the grant is a step of a process session, whose link outlasts it. */
+bool grant_in_process_session(const Grant *grant);

@@ -11,14 +11,16 @@
 #define ANSWER_TIMEOUT_MS MINUTE_MS
 enum { LOOK_AT_CLIENT_MS = 250 };
 
-Result ask_send(Egress *egress, const Frame *ask, int *socket) {
+Result ask_send(Egress *egress, Hash step, const Frame *ask, int *socket) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno("socketpair");
     *socket = ends[0];
     semaphore_enter(egress->loop, &egress->worker, 1);
-    Result opened = frame_send(egress->loop, EGRESS_WORKER_FD,
-                               &(Frame){LINK_OPEN, .has_fd = true, .fd = ends[1]}, ANSWER_TIMEOUT_MS);
+    if (!hash_equal(step, egress->step))
+        step = (Hash){0};
+    Frame opening = {LINK_OPEN, {hash_bytes(&step)}, .has_fd = true, .fd = ends[1]};
+    Result opened = frame_send(egress->loop, EGRESS_WORKER_FD, &opening, ANSWER_TIMEOUT_MS);
     semaphore_leave(&egress->worker);
     close(ends[1]);
     TRY(opened);
@@ -46,14 +48,17 @@ void note_refusal(Egress *egress, const char *name, Result refusal) {
     EgressRefusal record = {.reason = refusal.reason};
     (void)snprintf(record.name, sizeof record.name, "%s", name);
     (void)snprintf(record.message, sizeof record.message, "%s", refusal.message);
-    ignore(fd_write_all(EGRESS_REFUSALS_FD, (Bytes){(const char *)&record, sizeof record}));
+    /* Nobody reads between a session's steps, so this must not wait. The ledger has every refusal. */
+    if (poll(&(struct pollfd){.fd = EGRESS_REFUSALS_FD, .events = POLLOUT}, 1, 0) > 0)
+        ignore(fd_write_all(EGRESS_REFUSALS_FD, (Bytes){(const char *)&record, sizeof record}));
 }
 
-Result ask_destinations(Egress *egress, Arena *arena, const Destinations *asked, Destinations *decided) {
+Result ask_destinations(Egress *egress, Hash step, Arena *arena, const Destinations *asked,
+                        Destinations *decided) {
     AUTO_CLOSE int socket = -1;
     Frame ask = {LINK_DESTINATIONS, {shape_write(arena, &destinations_shape, asked)}}, answer;
     semaphore_enter(egress->loop, &egress->asks, LINK_CALLS_MAX);
-    Result answered = ask_send(egress, &ask, &socket);
+    Result answered = ask_send(egress, step, &ask, &socket);
     if (succeeded(answered))
         answered = ask_answer(egress, arena, socket, -1, &answer);
     semaphore_leave(&egress->asks);

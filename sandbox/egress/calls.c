@@ -99,7 +99,7 @@ static Result send_call(Connection *connection, const RequestHead *head, const c
     TRY(describe(connection, head, &call));
     TRY(read_body(connection, head, &body));
     Frame ask = {LINK_CALL, {shape_write(connection->arena, &link_call_shape, &call), buffer_bytes(&body)}};
-    return ask_send(connection->egress, &ask, socket);
+    return ask_send(connection->egress, connection->step, &ask, socket);
 }
 
 static Result make_call(Connection *connection, const RequestHead *head, const char *target) {

@@ -1,5 +1,5 @@
 /* The egress process: the only thing at the far end of one op's link, and the only one that parses what a
- * sandbox sends there. It is unprivileged, holds no key, and dies with the op.
+ * sandbox sends there. It is unprivileged, holds no key, and dies with the op or session.
  *
  * - A name is resolved only after the manifest and the gateway have allowed it, and each address is
  *   checked.
@@ -21,13 +21,15 @@ typedef struct {
     Loop *loop;
     EgressSetup setup;
     LIST(AddressRange) ranges;
+    LIST(int) listeners;
     Semaphore connections;
     Semaphore calls;
     Semaphore large_calls;
     Semaphore asks;
     Semaphore worker; /* one frame at a time on EGRESS_WORKER_FD */
     Map *upstreams;   /* each Connection that leads out, or has asked to */
-    size_t refusals;
+    size_t refusals;  /* since the op or step began */
+    Hash step;        /* the grant of a session's running step; absent otherwise */
 } Egress;
 
 /* One connection from the sandbox. */
@@ -35,6 +37,8 @@ typedef struct {
     Egress *egress;
     Arena *arena;
     int client;
+    int loopback_port; /* where it connected inside the sandbox; 0 if it came to the proxy */
+    Hash step;         /* that ran when it was accepted; no later one lends it an approval */
     RequestReader *reader;
     Destination destination; /* these three once it asks for a host */
     int upstream;
@@ -51,13 +55,14 @@ MUST_USE Result egress_restrict_files(void);
 
 /* asks.c */
 
-/* Sends an ask to the worker, and gives the socket for its answers. */
-MUST_USE Result ask_send(Egress *egress, const Frame *ask, int *socket);
+/* Sends an ask to the worker, and gives the socket for its answers. A session asks as `step` only if that
+ * is still running. */
+MUST_USE Result ask_send(Egress *egress, Hash step, const Frame *ask, int *socket);
 /* The next answer that says something; LINK_FAILED is a failure. If `client` is not -1, its hanging up is
  * too. */
 MUST_USE Result ask_answer(Egress *egress, Arena *arena, int socket, int client, Frame *answer);
 /* Has the gateway decide and record each destination. `decided` has as many as were asked about. */
-MUST_USE Result ask_destinations(Egress *egress, Arena *arena, const Destinations *asked,
+MUST_USE Result ask_destinations(Egress *egress, Hash step, Arena *arena, const Destinations *asked,
                                  Destinations *decided);
 /* Adds an entry to the op's violations. */
 void note_refusal(Egress *egress, const char *name, Result refusal);

@@ -36,17 +36,23 @@ static bool is_own(const Connection *connection, const Url *url) {
     return url->port == LINK_PORT && text_equal(url->host, connection->egress->setup.address);
 }
 
-static Result check_server_name(Connection *connection) {
-    const char *name = NULL, *host = connection->destination.host;
+/* *name is NULL if the hello has none. */
+static Result read_server_name(Connection *connection, const char *host, const char **name) {
     Bytes sent = {0};
     HelloState state = HELLO_INCOMPLETE;
     while (state == HELLO_INCOMPLETE) {
         TRY(request_peek(connection->reader, sent.size + 1, &sent));
-        state = hello_server_name(connection->arena, sent, &name);
+        state = hello_server_name(connection->arena, sent, name);
     }
     if (state == HELLO_MALFORMED)
         return fail(REASON_NETWORK_NOT_ALLOWED, "The tunnel to %s did not begin with a valid TLS hello.",
                     host);
+    return ok();
+}
+
+static Result check_server_name(Connection *connection) {
+    const char *name = NULL, *host = connection->destination.host;
+    TRY(read_server_name(connection, host, &name));
     if (name ? strcasecmp(name, host) != 0 : !host_is_literal(host))
         return fail(REASON_NETWORK_NOT_ALLOWED, "The TLS server name was %s, but the tunnel leads to %s.",
                     name ? name : "missing", host);
@@ -127,7 +133,42 @@ static Result serve_absolute(Connection *connection, const RequestHead *head) {
     return ok();
 }
 
+/* `named` is a host as the client wrote it, perhaps with a port, or NULL. */
+static Result open_loopback_upstream(Connection *connection, const char *named, Url *url) {
+    Arena *arena = connection->arena;
+    const char *host = named ? text_before(arena, named, ":") : "127.0.0.1";
+    TRY(url_parse(arena, text_format(arena, "http://%s:%d", host, connection->loopback_port), url));
+    return upstream_open(connection, url);
+}
+
+/* No client uses a proxy for its own loopback. So one that wants an allowed port of the host's connects to
+ * that port in the sandbox, and names the host only in what it sends. Every check applies as to any
+ * connection. */
+static Result serve_loopback(Connection *connection) {
+    Url url;
+    Bytes first;
+    TRY(request_peek(connection->reader, 1, &first));
+    if (first.data[0] != TLS_HANDSHAKE_RECORD) {
+        RequestHead head;
+        TRY(request_read_head(connection->reader, &head));
+        if (head.target[0] != '/')
+            return fail(REASON_INVALID_REQUEST, "This port is not the proxy; ask it for a path.");
+        TRY(open_loopback_upstream(connection, http_header(head.headers, "Host"), &url));
+        relay_request(connection, &head, url.authority, head.target);
+        return ok();
+    }
+    const char *name = NULL;
+    if (succeeded(read_server_name(connection, "localhost", &name)) &&
+        succeeded(open_loopback_upstream(connection, name, &url)))
+        relay_tunnel(connection);
+    else
+        ignore(reply(connection, TLS_REFUSAL));
+    return ok();
+}
+
 static Result serve(Connection *connection) {
+    if (connection->loopback_port)
+        return serve_loopback(connection);
     RequestHead head;
     TRY(request_read_head(connection->reader, &head));
     if (text_equal(head.method, "CONNECT"))

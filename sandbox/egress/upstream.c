@@ -135,7 +135,7 @@ static Result verdict_of(const Destination *decided) {
 
 static Result ask_and_connect(Connection *connection) {
     Destinations decided;
-    TRY(ask_destinations(connection->egress, connection->arena,
+    TRY(ask_destinations(connection->egress, connection->step, connection->arena,
                          &(Destinations){{&connection->destination, 1}}, &decided));
     Result verdict = verdict_of(&decided.list.items[0]);
     if (failed(verdict))
@@ -171,7 +171,8 @@ Result upstream_refuse(Connection *connection, Result refusal) {
     refused.message = refusal.message;
     Destinations decided;
     ignore(note_destination(connection, refusal));
-    ignore(ask_destinations(connection->egress, connection->arena, &(Destinations){{&refused, 1}}, &decided));
+    ignore(ask_destinations(connection->egress, connection->step, connection->arena,
+                            &(Destinations){{&refused, 1}}, &decided));
     return refusal;
 }
 
@@ -209,7 +210,7 @@ void upstreams_review(Egress *egress, const Destination *except, bool strict) {
     }
     if (asked.list.count == 0)
         return;
-    Result answered = ask_destinations(egress, arena, &asked, &decided);
+    Result answered = ask_destinations(egress, egress->step, arena, &asked, &decided);
     if (failed(answered) && !strict)
         return;
     for (MapCursor at = {0}; map_next(egress->upstreams, &at);) {

@@ -147,6 +147,7 @@ struct HubWork {
     Arena *arena;
     uint32_t lease;
     int sandbox;
+    int port;
     int listener;
     Result result;
 };
@@ -265,12 +266,12 @@ static Result change_element(HubWork *call, const char *verb) {
                                      dotted_quad(far.address).text));
 }
 
-static Result listen_at(const Interface *far, int *listener) {
+static Result listen_at(uint32_t host, int port, int *listener) {
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    struct sockaddr_in address = {AF_INET, htons(LINK_PORT), {htonl(far->address)}};
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(host)}};
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
-        return refused("listening at the far end");
+        return refused("listening for its connections");
     *listener = fd_take(&fd);
     return ok();
 }
@@ -290,7 +291,7 @@ static Result make_pair(HubWork *call, struct mnl_socket *inside) {
         return refused(errno == EOPNOTSUPP ? "the kernel has no veth (modprobe veth)" : "making a veth pair");
     if (netlink_raise(hub, &far) < 0 || netlink_raise(inside, &near) < 0)
         return refused("setting its addresses");
-    TRY(listen_at(&far, &call->listener));
+    TRY(listen_at(far.address, LINK_PORT, &call->listener));
     return change_element(call, "add");
 }
 
@@ -315,6 +316,18 @@ Result hub_connect(Hub *hub, uint32_t lease, int namespace, int *listener) {
         fd_close(&call.listener);
     *listener = call.listener;
     return joined;
+}
+
+static Result listen_inside(HubWork *call) {
+    TRY(enter(call->sandbox));
+    return listen_at(INADDR_LOOPBACK, call->port, &call->listener);
+}
+
+Result hub_listen_inside(Hub *hub, int namespace, int port, int *listener) {
+    HubWork call = {.work = listen_inside, .hub = hub, .sandbox = namespace, .port = port, .listener = -1};
+    Result listening = on_own_thread(&call);
+    *listener = call.listener;
+    return listening;
 }
 
 static Result disconnect(HubWork *call) {

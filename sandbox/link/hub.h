@@ -14,6 +14,8 @@ void hub_close(Hub *hub); /* NULL is fine */
 /* Joins the network namespace to the hub under this lease, and gives a socket that listens at the far end.
  * The pair goes when that namespace does. */
 MUST_USE Result hub_connect(Hub *hub, uint32_t lease, int namespace, int *listener);
+/* A socket that listens at 127.0.0.1 in that namespace. It may be asked for beside another call. */
+MUST_USE Result hub_listen_inside(Hub *hub, int namespace, int port, int *listener);
 /* From now on every packet of that link is dropped. */
 MUST_USE Result hub_disconnect(Hub *hub, uint32_t lease);
 

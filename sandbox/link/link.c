@@ -115,6 +115,7 @@ static void release(Link *link) {
     fd_close(&link->worker_fd);
     fd_close(&link->refusals_fd);
     fd_close(&link->setup_fd);
+    fd_close(&link->namespace);
     LinkRemoval *removal = allocate(sizeof *removal);
     *removal = (LinkRemoval){link->links, link->lease};
     task_group_spawn(link->links->loop, &link->links->removals, remove_rule, removal);
@@ -152,13 +153,47 @@ Result link_open(Links *links, int namespace, ChildPlan egress, Link *link) {
         lease_return(&links->leases, lease);
         return connected;
     }
-    *link = (Link){
-        .links = links, .lease = lease, .token_fd = -1, .worker_fd = -1, .refusals_fd = -1, .setup_fd = -1};
-    Result started = start_egress(link, egress, listener);
+    *link = (Link){.links = links,
+                   .lease = lease,
+                   .token_fd = -1,
+                   .worker_fd = -1,
+                   .refusals_fd = -1,
+                   .setup_fd = -1,
+                   .namespace = fcntl(namespace, F_DUPFD_CLOEXEC, 0)};
+    Result started = link->namespace < 0 ? fail_errno("fcntl") : start_egress(link, egress, listener);
     if (succeeded(started))
         return started;
     release(link);
     return unavailable(started);
+}
+
+/* The ports that allowedDomains has for the names that clients take to mean their own machine. */
+static Texts loopback_ports(Arena *arena, Texts domains) {
+    Texts ports = {0};
+    for (size_t i = 0; i < domains.count; i++) {
+        const char *host = text_lower(arena, text_before(arena, domains.items[i], ":"));
+        const char *colon = strchr(domains.items[i], ':');
+        if (!texts_contain(TEXTS("127.0.0.1", "localhost"), host) && !text_ends_with(host, ".localhost"))
+            continue;
+        Texts listed = colon ? TEXTS(colon + 1) : TEXTS("80", "443");
+        for (size_t j = 0; j < listed.count; j++)
+            if (!texts_contain(ports, listed.items[j]))
+                PUSH(arena, &ports, listed.items[j]);
+    }
+    return ports;
+}
+
+static Result open_loopback_ports(Link *link, Texts ports) {
+    for (size_t i = 0; i < ports.count; i++) {
+        AUTO_CLOSE int listener = -1;
+        int64_t port = 0;
+        if (!text_to_int(ports.items[i], &port))
+            continue;
+        TRY(hub_listen_inside(link->links->hub, link->namespace, (int)port, &listener));
+        TRY(frame_send(link->links->loop, link->worker_fd,
+                       &(Frame){LINK_LOOPBACK, .has_fd = true, .fd = listener}, MINUTE_MS));
+    }
+    return ok();
 }
 
 Result link_assign(Link *link, const Grant *grant) {
@@ -167,16 +202,25 @@ Result link_assign(Link *link, const Grant *grant) {
     DottedQuad address = dotted_quad(lease_far_address(link->lease));
     EgressSetup setup = {address.text,
                          text_format(arena, LINK_TOKEN_PREFIX "%s", random_hex(arena, TOKEN_BYTES)),
-                         grant->network, grant->allowed_domains, grant->allowed_address_ranges};
+                         grant->network,
+                         grant->allowed_domains,
+                         grant->allowed_address_ranges,
+                         .lasting = grant->session != NULL};
     (void)snprintf(link->url, sizeof link->url, "http://%s:%d", address.text, LINK_PORT);
     TRY(file_in_memory(bytes_of(setup.token), &link->token_fd));
     Result told = task_write(link->links->loop, link->setup_fd,
                              shape_write(arena, &egress_setup_shape, &setup), MINUTE_MS);
     fd_close(&link->setup_fd);
-    return failed(told) ? unavailable(told) : told;
+    if (failed(told))
+        return unavailable(told);
+    Result opened = op_spec(grant->op)->runs_program
+                        ? open_loopback_ports(link, loopback_ports(arena, grant->allowed_domains))
+                        : ok();
+    fd_close(&link->namespace);
+    return opened;
 }
 
-Result link_review(Link *link, int worker, int64_t timeout_ms) {
+Result link_review(Link *link, LinkStep step, int worker, int64_t timeout_ms) {
     enum { LOOK_AT_WORKER_MS = 250 };
     Loop *loop = link->links->loop;
     int64_t give_up_at = monotonic_ms() + timeout_ms;
@@ -184,8 +228,12 @@ Result link_review(Link *link, int worker, int64_t timeout_ms) {
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno("pipe");
     AUTO_CLOSE int done = ends[0];
-    Result sent =
-        frame_send(loop, link->worker_fd, &(Frame){LINK_REVIEW, .has_fd = true, .fd = ends[1]}, timeout_ms);
+    Hash grant = hash_of(step.grant_text);
+    Frame order = {step.approved ? LINK_REVIEW_APPROVED : LINK_REVIEW,
+                   {step.grant_text.size ? hash_bytes(&grant) : (Bytes){0}},
+                   .has_fd = true,
+                   .fd = ends[1]};
+    Result sent = frame_send(loop, link->worker_fd, &order, timeout_ms);
     close(ends[1]);
     while (succeeded(sent) && !task_wait_fd(loop, done, READABLE, LOOK_AT_WORKER_MS)) {
         if (poll(&(struct pollfd){.fd = worker, .events = POLLIN}, 1, 0) > 0)

@@ -23,7 +23,8 @@ typedef struct {
     int token_fd;  /* for the program */
     int worker_fd; /* for FRAME_LINK */
     int refusals_fd;
-    int setup_fd; /* the egress process waits on this */
+    int setup_fd;  /* the egress process waits on this */
+    int namespace; /* the sandbox's, until the link is assigned */
     Child egress;
 } Link;
 
@@ -32,9 +33,18 @@ typedef struct {
 MUST_USE Result link_open(Links *links, int namespace, ChildPlan egress, Link *link);
 /* Gives an open link to the grant's op, once. */
 MUST_USE Result link_assign(Link *link, const Grant *grant);
+
+/* As whom a session's link asks. Zeroed, it is between steps. */
+typedef struct {
+    Bytes grant_text;
+    bool approved; /* by a person: connections that still wait to be accepted are not the step's, and are shut
+                    */
+} LinkStep;
+
 /* Waits until the link's open connections have been decided again, and those now barred are shut. It is
- * cancelled if `worker`, the socket of the worker that carries the question, has anything to say first. */
-MUST_USE Result link_review(Link *link, int worker, int64_t timeout_ms);
+ * cancelled if `worker`, the socket of the worker that carries the question, has anything to say first; that
+ * may be -1. */
+MUST_USE Result link_review(Link *link, LinkStep step, int worker, int64_t timeout_ms);
 /* Adds what it has refused since it was last asked. */
 void link_refusals(Link *link, Arena *arena, Violations *violations);
 /* Once the sandbox's processes are gone: ends the egress process, and adds what it refused to `violations`.

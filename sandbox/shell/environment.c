@@ -1,6 +1,7 @@
 #include "sandbox/shell/environment.h"
 
 #include "lib/base/file.h"
+#include "lib/wire/link.h"
 
 #include <string.h>
 
@@ -25,17 +26,25 @@ static bool manifest_sets(const Grant *grant, const char *name) {
     return false;
 }
 
-/* Programs differ in which letter case they read, and Node's fetch reads neither unless it is asked to. */
+/* Programs differ in which letter case they read. Node's fetch reads neither unless it is asked to, and Java
+ * and Yarn have settings of their own. */
 static void add_link_variables(Arena *arena, const Grant *grant, const char *url, Texts *entries) {
     const char *address = url + strlen("http://");
     address = text_before(arena, address, ":");
-    const char *direct = text_format(arena, "localhost,127.0.0.1,::1,%s", address);
+    const char *direct = text_format(arena, "localhost,127.0.0.1,::1,0.0.0.0,%s", address);
+    const char *java =
+        text_format(arena,
+                    "-Dhttp.proxyHost=%s -Dhttp.proxyPort=%d -Dhttps.proxyHost=%s -Dhttps.proxyPort=%d "
+                    "-Dhttp.nonProxyHosts=localhost|127.0.0.1|[::1]|0.0.0.0|%s "
+                    "-Daether.connector.http.useSystemProperties=true",
+                    address, LINK_PORT, address, LINK_PORT, address);
     const TextPair variables[] = {
         {"CAPGATE_URL", url},        {"CAPGATE_TOKEN_FD", text_format(arena, "%d", PROGRAM_TOKEN_FD)},
         {"HTTP_PROXY", url},         {"http_proxy", url},
         {"HTTPS_PROXY", url},        {"https_proxy", url},
         {"NO_PROXY", direct},        {"no_proxy", direct},
-        {"NODE_USE_ENV_PROXY", "1"},
+        {"NODE_USE_ENV_PROXY", "1"}, {"JAVA_TOOL_OPTIONS", java},
+        {"YARN_HTTP_PROXY", url},    {"YARN_HTTPS_PROXY", url},
     };
     for (size_t i = 0; i < COUNT(variables); i++)
         if (!manifest_sets(grant, variables[i].key))

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/shell/environment.h"
+#include "sandbox/shell/processors.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,6 +27,7 @@ typedef struct {
     char **environment;
     ProgramFiles files;
     int token; /* or -1 */
+    int64_t cpu_millis;
     Program program;
 } Start;
 
@@ -83,6 +85,7 @@ static int become_program(void *context) {
     Start *start = context;
     sigset_t none;
     sigemptyset(&none);
+    processors_keep_to(start->cpu_millis);
     if (place(start->files.input, STDIN_FILENO) && place(start->files.output, STDOUT_FILENO) &&
         place(start->files.error, STDERR_FILENO) && place(start->token, PROGRAM_TOKEN_FD) &&
         place(start->files.extra, PROGRAM_EXTRA_FD) && setsid() >= 0 &&
@@ -137,6 +140,11 @@ Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **p
     TRY(enter_directory(op->cwd));
     TRY(executables_admit_workspace(&shell->executables));
     TRY(announce_program(arena, &shell->executables, &shell->grant, op->argv.items[0]));
+    /* Opened anew, or a session's programs would share one offset in it. */
+    AUTO_CLOSE int token = -1;
+    if (shell->link.url &&
+        (token = open(text_format(arena, "/proc/self/fd/%d", shell->link.token), O_RDONLY | O_CLOEXEC)) < 0)
+        return fail_errno("opening the op's token");
     Start *start = NEW(arena, Start);
     *start = (Start){
         .setup = &shell->setup,
@@ -144,7 +152,8 @@ Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **p
         .argv = terminated(arena, op->argv),
         .environment = terminated(arena, environment_for(arena, &shell->grant, shell->link.url)),
         .files = files,
-        .token = shell->link.url ? shell->link.token : -1,
+        .token = token,
+        .cpu_millis = shell->grant.limits.cpu_millis,
         .program.path = op->argv.items[0],
     };
     /* Not vfork(): the child's execve() waits for this process to allow it. */

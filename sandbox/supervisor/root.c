@@ -5,7 +5,9 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -79,7 +81,7 @@ Result etc_copy_public(int host_etc, int etc) {
 }
 
 Result root_furnish(int root) {
-    Texts mount_points = TEXTS("dev", "proc", "runtime", "tmp", "workspace");
+    Texts mount_points = TEXTS("dev", "proc", "runtime", "sys", "tmp", "workspace");
     for (size_t i = 0; i < mount_points.count; i++) {
         TRY(tree_remove_at(root, mount_points.items[i]));
         TRY(furnish_folder(root, mount_points.items[i]));
@@ -117,6 +119,25 @@ static Result build_from_host(Arena *arena, const Host *host, const Plan *plan, 
     return mount_make_read_only(path);
 }
 
+/* The C library counts processors here, and otherwise takes the host's from /proc/stat. The shell keeps each
+ * program to as many (sandbox/shell/processors.h). */
+static Result show_processors(Arena *arena, const Plan *plan, const char *sys_path) {
+    cpu_set_t allowed;
+    /* An image that an earlier release unpacked may have no such folder. */
+    AUTO_CLOSE int place = open(sys_path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (place < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return ok();
+    int64_t count = MIN((plan->limits.cpu_millis + 999) / 1000, CPU_COUNT(&allowed));
+    TRY(mount_tmpfs(sys_path, geteuid(), 64 * KIB, 16));
+    AUTO_CLOSE int sys = open(sys_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    Texts folders = TEXTS("devices", "devices/system", "devices/system/cpu");
+    for (size_t i = 0; i < folders.count; i++)
+        TRY(furnish_folder(sys, folders.items[i]));
+    const char *online = count > 1 ? text_format(arena, "0-%d\n", (int)count - 1) : "0\n";
+    TRY(furnish_file(sys, "devices/system/cpu/online", bytes_of(online), 0644));
+    return mount_make_read_only(sys_path);
+}
+
 Result root_build(const Host *host, const Plan *plan, const char *path) {
     AUTO_ARENA Arena *arena = arena_new();
     TRY(furnish_folder(AT_FDCWD, path));
@@ -124,6 +145,7 @@ Result root_build(const Host *host, const Plan *plan, const char *path) {
         TRY(mount_bind(host->images, hash_hex(plan->image).text, path, (BindOptions){0}));
     else
         TRY(build_from_host(arena, host, plan, path));
+    TRY(show_processors(arena, plan, path_join(arena, path, "sys")));
     TRY(mount_bind(AT_FDCWD, STAGE_DEVICES, path_join(arena, path, "dev"), (BindOptions){.devices = true}));
     return mount_bind(AT_FDCWD, STAGE_RUNTIME, path_join(arena, path, "runtime"), (BindOptions){0});
 }

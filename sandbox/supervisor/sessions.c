@@ -4,6 +4,7 @@
 #include "lib/base/log.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/process_steps.h"
+#include "sandbox/supervisor/session_link.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -202,6 +203,11 @@ static void keep(void *context) {
     let_go(session);
 }
 
+static void attend_worker(void *session) {
+    session_attend_worker(session);
+    let_go(session);
+}
+
 static const char *key_of(Arena *arena, const char *org, const char *run_id, SessionKind kind,
                           const char *id) {
     return text_format(arena, "%s/%s/%s/%s", org, run_id, session_kind_names[kind], id);
@@ -288,6 +294,8 @@ static Result build(SandboxJob *job, Session *session) {
         return fail_errno("socketpair");
     session->closing = ends[0];
     AUTO_CLOSE int theirs = ends[1];
+    session->users++;
+    task_group_spawn(job->peer.loop, &job->supervisor->sessions.keepers, attend_worker, session);
     return peer_send(job->peer, &(Frame){FRAME_SESSION, .has_fd = true, .fd = theirs});
 }
 
@@ -378,18 +386,14 @@ static Result unseal_secret(const SandboxJob *job, int *file) {
     return content_in_memory(&plain, 1, file);
 }
 
-/* The egress process asks on one socket for the whole session, and only a step's worker answers. So no
- * connection is made between steps. Those that are still open are decided again before the step starts. */
 Result step_release(SandboxJob *job) {
     Session *session = job->session;
     AUTO_CLOSE int secret = -1;
+    TRY(job->outcome);
     TRY(unseal_secret(job, &secret));
-    if (session->link.links)
-        TRY(peer_send(job->peer, &(Frame){FRAME_LINK, .has_fd = true, .fd = session->link.worker_fd}));
     if (!slot_running(job->slot))
         return crashed(session);
-    if (session->link.links)
-        TRY(link_review(&session->link, job->peer.socket, session_rules[session->kind].grace_ms));
+    TRY(session_link_release_step(job));
     return job_release(job, secret);
 }
 
@@ -416,7 +420,9 @@ Result step_serve(SandboxJob *job) {
     if (terms->lifetime_ms > 0 && terms->lifetime_ms < LIFETIME_MAX_MS)
         session->ends_at = job->started_at + terms->lifetime_ms;
     signal_wake_all(&session->changed);
+    job_fail(job, session_link_begin_step(job));
     bool goes_on = session->processes ? process_step(job) : browser_step(job);
+    goes_on = goes_on && !job->abandoned && succeeded(session_link_end_step(job));
     job->ended_at = monotonic_ms();
     if (!goes_on || job->abandoned || terms->closes)
         session_close(job);

@@ -2,7 +2,7 @@
  * link from step to step. Each step is still a job with its own grant and report.
  *
  * - It serves one step at a time, under the plan that it opened with. Only a grant that `opens` starts one.
- * - Its link makes no connection between steps, and the open ones are decided again before each.
+ * - Its open connections are decided again before each step (session_link.h).
  * - Each step renews its lease. It closes when that runs out, when its run ends or its worker goes, when a
  *   step says so or gets no answer, and when an org below its share needs the place (session_rules.h).
  * - However it closes, a signed report has the evidence of its teardown: the last step's, or one of its own.

@@ -2,6 +2,9 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/wire/link.h"
+#include "sandbox/worker/relay.h"
+#include "sandbox/worker/sessions.h"
 #include "sandbox/worker/supervisor.h"
 
 #include <fcntl.h>
@@ -17,6 +20,13 @@ void job_stop(WorkerJob *job, Reason reason) {
 void jobs_abandon(Worker *worker) {
     for (MapCursor at = {0}; map_next(worker->jobs, &at);)
         job_stop(at.value, REASON_LEASE_LAPSED);
+}
+
+bool job_is_step_of(const WorkerJob *job, const Grant *opening) {
+    const Grant *grant = &job->grant;
+    return grant->session && grant->session->kind == opening->session->kind &&
+           text_equal(grant->session->id, opening->session->id) && text_equal(grant->org, opening->org) &&
+           text_equal(grant->run_id, opening->run_id);
 }
 
 static Result tell(WorkerJob *job, const Frame *frame) {
@@ -59,46 +69,17 @@ static Result supply(WorkerJob *job, const Frame *need) {
     return ok();
 }
 
-/* A session that closes between steps has no op to answer. Its supervisor reports that on a connection of the
- * session's own, and the worker passes it on under the grant that opened the session. */
-typedef struct {
-    Worker *worker;
-    Arena *arena;
-    const char *gateway_id;
-    Bytes grant_text;
-    int socket;
-} FollowedSession;
-
-static void await_closing(void *context) {
-    FollowedSession *session = context;
-    AUTO_ARENA Arena *arena = session->arena;
-    AUTO_CLOSE int socket = session->socket;
-    Loop *loop = session->worker->loop;
-    while (!loop_stopping(loop) && !signal_wait_fd(loop, &session->worker->stopped, socket, FOREVER))
-        continue;
-    Frame report;
-    if (loop_stopping(loop) ||
-        failed(frame_receive(loop, arena, socket, MIB, SUPERVISOR_TIMEOUT_MS, &report)))
-        return;
-    Parcel closing = {PARCEL_CLOSING,
-                      {session->grant_text, report.parts[0], report.parts[1], report.parts[2]}};
-    log_failure(
-        report_deliver(session->worker, session->gateway_id, &closing, report.has_fd ? report.fd : -1),
-        "reporting a closed session");
-}
-
-static void follow_session(const WorkerJob *opening, int socket) {
-    int own = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-    if (own < 0)
-        return;
-    Arena *arena = arena_new();
-    FollowedSession *session = NEW(arena, FollowedSession);
-    *session = (FollowedSession){.worker = opening->worker,
-                                 .arena = arena,
-                                 .gateway_id = text_copy(arena, opening->gateway_id),
-                                 .grant_text = bytes_copy(arena, opening->grant_text),
-                                 .socket = own};
-    task_spawn(opening->worker->loop, await_closing, session);
+static Result take_link(WorkerJob *job, int lent) {
+    int link = fcntl(lent, F_DUPFD_CLOEXEC, 0);
+    if (link < 0)
+        return fail(REASON_WORKER_LOST, "The worker has run out of descriptors.");
+    if (grant_in_process_session(&job->grant)) {
+        session_take_link(job, link);
+    } else {
+        job->link = link;
+        task_group_spawn(job->worker->loop, &job->relay, job_relay, job);
+    }
+    return ok();
 }
 
 static Result converse(WorkerJob *job, Frame *last) {
@@ -113,12 +94,9 @@ static Result converse(WorkerJob *job, Frame *last) {
         } else if (last->type == FRAME_OUTPUT) {
             job_pass_output(job, last);
         } else if (last->type == FRAME_SESSION) {
-            follow_session(job, last->fd);
+            TRY(session_follow(job, last->fd));
         } else if (last->type == FRAME_LINK && job->link < 0) {
-            job->link = fcntl(last->fd, F_DUPFD_CLOEXEC, 0);
-            if (job->link < 0)
-                return fail(REASON_WORKER_LOST, "The worker has run out of descriptors.");
-            task_group_spawn(job->worker->loop, &job->relay, job_relay, job);
+            TRY(take_link(job, last->fd));
         } else {
             arena_adopt(job->arena, arena);
             arena = NULL;
@@ -178,6 +156,7 @@ static void run_job(void *context) {
     task_group_wait(job->worker->loop, &job->output_sender);
     log_failure(failed(carried) ? deliver_refusal(job, carried) : deliver(job, &last), "delivering a result");
     map_remove(job->worker->jobs, hash_bytes(&job->grant_hash));
+    signal_wake_all(&job->worker->job_ended);
     if (job->link >= 0 && !job->grant.session)
         shutdown(job->link, SHUT_RDWR);
     task_group_wait(job->worker->loop, &job->relay);

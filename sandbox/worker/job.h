@@ -35,7 +35,7 @@ typedef struct {
     bool output_failed;
     TaskGroup output_sender;
 
-    int link; /* where its egress process asks, or -1. A session's next step takes it over */
+    int link; /* where its egress process asks, or -1. A browser's next step takes it over */
     TaskGroup relay;
     int64_t calls_waiting; /* for a person */
 } WorkerJob;
@@ -44,6 +44,7 @@ typedef struct {
 void job_accept(Worker *worker, const char *gateway_id, Arena *arena, const Parcel *assignment);
 /* Cancels it, or for lease_lapsed kills its sandbox outright. */
 void job_stop(WorkerJob *job, Reason reason);
+bool job_is_step_of(const WorkerJob *job, const Grant *opening);
 /* Kills every sandbox, when the worker can wait no longer. */
 void jobs_abandon(Worker *worker);
 
@@ -56,6 +57,3 @@ MUST_USE Result job_fetch_image(WorkerJob *job, int *fd);
 void job_pass_output(WorkerJob *job, const Frame *frame);
 /* Sends the parcel, and the pack if `pack_fd` is not -1, until a gateway acknowledges or refuses it. */
 MUST_USE Result report_deliver(Worker *worker, const char *gateway_id, const Parcel *parcel, int pack_fd);
-
-/* relay.c: a task that serves job->link until the egress process is gone, or a session's step is over. */
-void job_relay(void *job);

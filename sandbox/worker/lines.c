@@ -62,6 +62,7 @@ static Result beat(GatewayLine *line) {
     TRY(shape_parse(arena, &heartbeat_reply_shape, body, &reply));
     apply_verdicts(worker, heartbeat.grants, reply.verdicts, asked_at);
     runs_ended(worker, reply.ended_runs);
+    worker->heard_at = monotonic_ms();
     learn_gateways(worker, reply.gateways);
     return ok();
 }

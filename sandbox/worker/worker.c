@@ -9,6 +9,7 @@
 #include "sandbox/worker/identity.h"
 #include "sandbox/worker/job.h"
 #include "sandbox/worker/lines.h"
+#include "sandbox/worker/sessions.h"
 #include "sandbox/worker/supervisor.h"
 
 #include <signal.h>
@@ -31,6 +32,8 @@ static const Flag flags[] = {
      "Where the renewed certificate and files in transit are kept.", .required = true},
     {"drain-timeout", FLAG_DURATION, offsetof(WorkerOptions, drain_ms), "TIME",
      "How long running ops get to finish after SIGTERM. A second signal stops at once.", .fallback = "60s"},
+    {"session-grace", FLAG_DURATION, offsetof(WorkerOptions, session_grace_ms), "TIME",
+     "How long sessions keep running while no gateway can be reached.", .fallback = "2m"},
     {0},
 };
 
@@ -49,7 +52,8 @@ static void drain(void *context) {
     int64_t deadline = monotonic_ms() + worker->options.drain_ms;
     if (map_count(worker->jobs))
         log_info("stopping once %zu ops have finished", map_count(worker->jobs));
-    while (map_count(worker->jobs) && monotonic_ms() < deadline && task_sleep(worker->loop, DRAIN_LOOK_MS))
+    while ((map_count(worker->jobs) || sessions_hold_files(worker)) && monotonic_ms() < deadline &&
+           task_sleep(worker->loop, DRAIN_LOOK_MS))
         continue;
     stop(worker);
     jobs_abandon(worker);
@@ -91,6 +95,7 @@ static void serve(Worker *worker) {
     watch_signal(worker->loop, SIGINT, on_signal, worker);
     task_spawn(worker->loop, supervisor_keep, worker);
     task_spawn(worker->loop, lines_keep, worker);
+    task_spawn(worker->loop, sessions_keep, worker);
     task_spawn(worker->loop, identity_keep, worker);
     systemd_announce_ready();
     loop_run(worker->loop, EXIT_GRACE_MS);
@@ -104,7 +109,9 @@ int worker_main(int argc, char **argv) {
                      .instance = new_id(arena, "worker"),
                      .lines = map_new_in(arena),
                      .runs = map_new_in(arena),
-                     .jobs = map_new_in(arena)};
+                     .jobs = map_new_in(arena),
+                     .sessions = map_new_in(arena),
+                     .heard_at = monotonic_ms()};
     flags_parse_daemon(arena, argc, argv, "Carries ops between the gateways and this host's supervisor.",
                        flags, &worker.options);
     bool unfit = log_failure(prepare(&worker), "starting");

@@ -13,6 +13,7 @@ typedef struct {
     const char *supervisor_socket;
     const char *state_directory;
     int64_t drain_ms;
+    int64_t session_grace_ms;
 } WorkerOptions;
 
 typedef struct {
@@ -40,6 +41,9 @@ typedef struct {
     Map *runs;                   /* see supervisor.c */
 
     Map *jobs; /* grant hash -> WorkerJob */
+    Signal job_ended;
+    Map *sessions;    /* the opening grant's hash -> FollowedSession */
+    int64_t heard_at; /* monotonic: when a gateway last answered a heartbeat */
 } Worker;
 
 /* The whole of capgate-worker; returns its exit code. */

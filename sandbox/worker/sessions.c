@@ -1,0 +1,137 @@
+#include "sandbox/worker/sessions.h"
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/wire/link.h"
+#include "sandbox/worker/relay.h"
+#include "sandbox/worker/supervisor.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+enum { LOOK_MS = 250 };
+
+typedef struct {
+    Arena *arena;
+    Grant opening; /* not verified */
+    Relay relay;
+    TaskGroup relaying;
+    int socket;
+    const char *close_cause; /* why the supervisor is to close it */
+    Signal changed;
+} FollowedSession;
+
+static void close_session(FollowedSession *session, const char *cause) {
+    if (session->close_cause || !grant_in_process_session(&session->opening))
+        return;
+    session->close_cause = text_copy(session->arena, cause);
+    signal_wake_all(&session->changed);
+}
+
+/* Fails if the session closed in a step, or the worker can wait no longer. */
+static Result await_closing(FollowedSession *session, Frame *report) {
+    Loop *loop = session->relay.worker->loop;
+    for (bool told = false, readable = false; !readable;) {
+        if (loop_stopping(loop))
+            return fail_plainly(REASON_CANCELLED);
+        if (session->close_cause && !told) {
+            told = true;
+            ignore(frame_send(loop, session->socket, &(Frame){FRAME_CANCEL, {bytes_of(session->close_cause)}},
+                              SUPERVISOR_TIMEOUT_MS));
+        }
+        readable = signal_wait_fd(loop, &session->changed, session->socket, FOREVER);
+    }
+    return frame_receive(loop, session->arena, session->socket, SUPERVISION_FRAME_MAX, SUPERVISOR_TIMEOUT_MS,
+                         report);
+}
+
+/* Its last step's changes come before those of the closing. A step of the next session of that name is not
+ * waited for while it runs. */
+static bool has_undelivered_step(const FollowedSession *session) {
+    for (MapCursor at = {0}; map_next(session->relay.worker->jobs, &at);) {
+        const WorkerJob *job = at.value;
+        if (job->conversed && job_is_step_of(job, &session->opening))
+            return true;
+    }
+    return false;
+}
+
+static void follow(void *context) {
+    FollowedSession *session = context;
+    const Relay *relay = &session->relay;
+    Worker *worker = relay->worker;
+    Frame report;
+    Result closed = await_closing(session, &report);
+    session->close_cause = "closed";
+    if (succeeded(closed)) {
+        task_yield(worker->loop); /* the step's report may have arrived at the same moment */
+        while (has_undelivered_step(session) && !loop_stopping(worker->loop))
+            signal_wait_idle(worker->loop, &worker->job_ended, FOREVER);
+        Parcel closing = {PARCEL_CLOSING,
+                          {relay->grant_text, report.parts[0], report.parts[1], report.parts[2]}};
+        log_failure(report_deliver(worker, relay->gateway_id, &closing, report.has_fd ? report.fd : -1),
+                    "reporting a closed session");
+    }
+    Hash key = hash_of(relay->grant_text);
+    map_remove(worker->sessions, hash_bytes(&key));
+    if (relay->link >= 0)
+        shutdown(relay->link, SHUT_RDWR);
+    task_group_wait(worker->loop, &session->relaying);
+    fd_close(&session->relay.link);
+    fd_close(&session->socket);
+    arena_free(session->arena);
+}
+
+Result session_follow(const WorkerJob *opening, int socket) {
+    Worker *worker = opening->worker;
+    AUTO_ARENA Arena *arena = arena_new();
+    FollowedSession *session = NEW(arena, FollowedSession);
+    *session = (FollowedSession){.arena = arena,
+                                 .relay = {.worker = worker,
+                                           .gateway_id = text_copy(arena, opening->gateway_id),
+                                           .grant_text = bytes_copy(arena, opening->grant_text),
+                                           .session = &session->opening,
+                                           .link = -1}};
+    TRY(grant_peek(arena, session->relay.grant_text, &session->opening));
+    session->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+    if (session->socket < 0)
+        return fail(REASON_WORKER_LOST, "The worker has run out of descriptors.");
+    arena = NULL;
+    map_put(worker->sessions, hash_bytes(&opening->grant_hash), session);
+    task_spawn(worker->loop, follow, session);
+    return ok();
+}
+
+void session_take_link(const WorkerJob *step, int link) {
+    FollowedSession *session = map_get(step->worker->sessions, hash_bytes(&step->grant_hash));
+    if (!session || session->relay.link >= 0) {
+        fd_close(&link);
+        return;
+    }
+    session->relay.link = link;
+    task_group_spawn(step->worker->loop, &session->relaying, session_relay, &session->relay);
+}
+
+void sessions_keep(void *context) {
+    Worker *worker = context;
+    for (bool running = true; running;) {
+        signal_wait_idle(worker->loop, &worker->changed, LOOK_MS);
+        running = !loop_stopping(worker->loop);
+        bool cut_off =
+            monotonic_ms() - worker->heard_at > HEARTBEAT_INTERVAL_MS + worker->options.session_grace_ms;
+        for (MapCursor at = {0}; map_next(worker->sessions, &at);) {
+            FollowedSession *session = at.value;
+            if (!running)
+                signal_wake_all(&session->changed);
+            else if (worker->stopping || cut_off)
+                close_session(session, worker->stopping ? "worker_stopped" : reason_name(REASON_WORKER_LOST));
+        }
+    }
+}
+
+bool sessions_hold_files(const Worker *worker) {
+    for (MapCursor at = {0}; map_next(worker->sessions, &at);)
+        if (grant_in_process_session(&((const FollowedSession *)at.value)->opening))
+            return true;
+    return false;
+}

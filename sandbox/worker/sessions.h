@@ -1,0 +1,22 @@
+/* The sessions that this host has open, as the worker follows them between their steps.
+ *
+ * - A session that closes between steps has no op to answer. Its supervisor reports that on a connection of
+ * the session's own, and the worker passes it on under the opening grant, after the reports of its steps,
+ * until a gateway has taken it.
+ * - A process session runs on through a short loss of the gateways. It is closed when none has answered for
+ *   --session-grace, when a gateway says that it has ended, and when the worker is to stop.
+ *
+ * Only sessions_keep() yields. */
+#pragma once
+
+#include "sandbox/worker/job.h"
+
+/* `socket` is a FRAME_SESSION's, and stays the caller's. */
+MUST_USE Result session_follow(const WorkerJob *opening, int socket);
+/* Takes the descriptor. Only the step that opened a session can give it a link. */
+void session_take_link(const WorkerJob *step, int link);
+
+/* A task: closes the process sessions when the worker is cut off, or is to stop. */
+void sessions_keep(void *worker);
+/* Whether a process session is open, or its last files are still on their way to a gateway. */
+bool sessions_hold_files(const Worker *worker);
