@@ -9,6 +9,7 @@ typedef struct {
     RunnerOptions runner; /* first, so that the runner's flag rows fit */
     const char *specialist;
     const char *program;
+    const char *token_file; /* of `capgate mcp` */
 } LaunchOptions;
 
 // clang-format off

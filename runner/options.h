@@ -40,6 +40,7 @@ typedef struct {
     const char *listen_token_file;
     Texts origins;
     int64_t answer_within_ms;
+    int64_t result_max;
 } RunnerOptions;
 
 #define RUNNER_FLAG(name, type, member, ...) \
@@ -81,5 +82,6 @@ typedef struct {
     RUNNER_FLAG("listen", FLAG_TEXT, listen, "ADDRESS", "Serve Streamable HTTP on this loopback HOST:PORT, not stdio."), \
     RUNNER_FLAG("listen-token-file", FLAG_TEXT, listen_token_file, "FILE", "The HTTP clients' bearer token; made if the file is absent."), \
     RUNNER_FLAG("allow-origin", FLAG_TEXTS, origins, "ORIGIN", "A web origin that may call the HTTP server."), \
-    RUNNER_FLAG("answer-within", FLAG_DURATION, answer_within_ms, "TIME", "Answer a slower call as pending.", .fallback = "45s")
+    RUNNER_FLAG("answer-within", FLAG_DURATION, answer_within_ms, "TIME", "Answer a slower call as pending.", .fallback = "45s"), \
+    RUNNER_FLAG("result-max", FLAG_NUMBER, result_max, "BYTES", "Shorten a longer result unless the call names a size; 0 never does.", .fallback = "12K")
 // clang-format on

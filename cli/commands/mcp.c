@@ -1,14 +1,19 @@
 #include "cli/context.h"
 #include "cli/launch.h"
 #include "cli/local.h"
+#include "cli/print.h"
 #include "runner/workdir/filter.h"
 
-static const Flag flags[] = {MCP_FLAGS, LAUNCH_FLAGS, {0}};
+#include <stdlib.h>
+
+static const Flag flags[] = {MCP_FLAGS,
+                             LAUNCH_FLAGS,
+                             {"token-file", FLAG_TEXT, offsetof(LaunchOptions, token_file), "FILE",
+                              "The person's token to start it with (CAPGATE_TOKEN_FILE)."},
+                             {0}};
 
 /* The deployment's folder holds keys and an admin's token, and the shared folder may well be its parent. */
-static Result credentials_exclude(Cli *cli, const char *workdir, Texts *extra) {
-    const CliContext *context = NULL;
-    TRY(context_load(cli, &context));
+static Result credentials_exclude(Cli *cli, const CliContext *context, const char *workdir, Texts *extra) {
     const char *ours[] = {cli->directory, context->token_file};
     for (size_t i = 0; i < COUNT(ours); i++) {
         const char *pattern = ours[i] ? filter_pattern_for(cli->arena, workdir, ours[i]) : NULL;
@@ -23,14 +28,22 @@ static Result credentials_exclude(Cli *cli, const char *workdir, Texts *extra) {
 static Result run(Cli *cli) {
     LaunchOptions *options = cli->options;
     RunnerOptions *runner = &options->runner;
+    if (options->token_file && setenv("CAPGATE_TOKEN_FILE", options->token_file, 1) < 0)
+        return fail_errno("--token-file");
     TRY(local_share(cli));
+    /* A client may have dropped the variables that were meant to choose these. */
+    const CliContext *context = NULL;
+    TRY(context_load(cli, &context));
+    if (context->token_file)
+        print_notice(cli, "capgate: using the deployment in %s, with the token in %s", cli->directory,
+                     context->token_file);
     if (runner->listen && !runner->listen_token_file)
         runner->listen_token_file = context_path(cli, "mcp.token");
     if (runner->workdir && !runner->history)
         runner->history = context_path(cli, "workdirs");
     Texts extra = {0};
     if (runner->workdir)
-        TRY(credentials_exclude(cli, runner->workdir, &extra));
+        TRY(credentials_exclude(cli, context, runner->workdir, &extra));
     return launch(cli, "mcp", flags, options, extra);
 }
 

@@ -2,284 +2,28 @@
 
 #include "lib/base/clock.h"
 #include "lib/wire/canonical.h"
+#include "runner/mcp/arguments.h"
+#include "runner/mcp/call.h"
 #include "runner/mcp/content.h"
 
-enum { CALLS_MAX = 1024, PROGRESS_EVERY_MS = 1000, ASK_AGAIN_MS = 500, CANCEL_RETRY_MS = 50 };
-
-/* The gateway's record of a call whose result the agent has not been given. It outlives this server, so that
- * a later one can join the call's op. */
-typedef struct {
-    bool undecided; /* another server has the same call, and may or may not be alive: ask again */
-    const char *asked_at;
-    const char *run_id, *op_id; /* of the op that the call has joined; NULL if it is to make its own */
-    Hash request;
-} CallRecord;
-
-typedef struct {
-    McpServer *server;
-    Arena *arena;
-    const char *id;
-    Bytes line;   /* absent if it only waits for the op of an earlier server, by its id */
-    const Op *op; /* NULL unless the line is an op */
-    Hash request; /* set once a request has gone without its result, so that a repeat of it finds it */
-    int64_t started_at;
-    Map *waiters; /* exchanges */
-    size_t holders;
-
-    CallRecord open;
-    bool opened; /* the gateway may have such a record */
-    bool cancelled;
-    HeldRun *run;    /* while its op is with the gateway */
-    HeldRun earlier; /* the run of an op that it has joined */
-    TaskGroup canceller;
-    Signal woken;
-
-    const Json *latest; /* the op's latest line, if there is one yet */
-    Json *result;       /* the tool's, once it is done */
-    OpStatus status;    /* the op's, then */
-} McpCall;
+enum { CALLS_MAX = 1024, PROGRESS_EVERY_MS = 1000, PREVIEW_BYTES = 4 * KIB, PAGE_BYTES_MIN = KIB };
 
 typedef struct {
     const char *id;
     bool cancel;
+    const char *part;
+    int64_t offset;
 } WaitArguments;
 
 static const Field wait_fields[] = {
     {TEXT_FIELD("id", WaitArguments, id), .required = true, .help = "The id in the pending result."},
     {BOOL_FIELD("cancel", WaitArguments, cancel), .help = "Stop the call instead of waiting for it."},
+    {TEXT_FIELD("part", WaitArguments, part),
+     .help = "The member of a shortened result to read, such as stdout."},
+    {INT_FIELD("offset", WaitArguments, offset), .help = "With part: the byte to start at."},
     {0},
 };
 const Shape wait_shape = {sizeof(WaitArguments), wait_fields};
-
-/* Whether its op could have an effect beyond the workspace, so that it must not be made twice. */
-static bool call_reaches_outside(const McpCall *call) {
-    return !call->line.data || (call->op && op_reaches_outside(call->op));
-}
-
-/* False, without a pause, once nobody is left to take the answer. */
-static bool pause_to_ask_again(McpCall *call, int64_t ms) {
-    const McpServer *server = call->server;
-    if (server->client_left || server->job->stop.cancelled)
-        return false;
-    signal_wait(server->loop, &call->woken, ms);
-    return true;
-}
-
-/* Only a run's holder may cancel its ops, so a joined op's run is held for that long. */
-static Result cancel_once(McpCall *call) {
-    HeldRun *run = call->run;
-    if (run != &call->earlier)
-        return op_cancel(run, call->id);
-    AUTO_ARENA Arena *arena = arena_new();
-    TRY(run_call(run, arena, (RemoteCall){"POST", "/resume"}, NULL));
-    TRY(op_cancel(run, call->open.op_id));
-    return run_call(run, arena, (RemoteCall){"POST", "/detach"}, NULL);
-}
-
-static void cancel_op(void *context) {
-    McpCall *call = context;
-    while (call->run && !call->run->abort.cancelled) {
-        Result cancelled = cancel_once(call);
-        if (cancelled.reason == REASON_NOT_FOUND) /* the op is still on its way to the gateway */
-            signal_wait(call->server->loop, &call->woken, CANCEL_RETRY_MS);
-        else if (!remote_failure_is_transient(cancelled) || !pause_to_ask_again(call, ASK_AGAIN_MS))
-            return;
-    }
-}
-
-/* Stops the op, if it is not too late. The call's result still says how it ended. */
-static void call_cancel(McpCall *call) {
-    if (!call->cancelled && call->run)
-        task_group_spawn(call->server->loop, &call->canceller, cancel_op, call);
-    call->cancelled = true;
-}
-
-static void stop_cancelling(McpCall *call) {
-    call->run = NULL;
-    signal_wake_all(&call->woken);
-    task_group_wait(call->server->loop, &call->canceller);
-}
-
-/* An outage may last for hours, so only the first pending line is kept. */
-static Json *ask_until_known(McpCall *call, HeldRun *run, Json *pending,
-                             Json *(*ask)(McpCall *call, HeldRun *run, Arena *arena)) {
-    for (call->latest = pending; pause_to_ask_again(call, ASK_AGAIN_MS);) {
-        AUTO_ARENA Arena *scratch = arena_new();
-        Json *line = ask(call, run, scratch);
-        call->latest = pending;
-        if (!result_is_pending(line)) {
-            arena_adopt(call->arena, scratch);
-            scratch = NULL;
-            return line;
-        }
-    }
-    return pending;
-}
-
-static Json *submit_again(McpCall *call, HeldRun *run, Arena *arena) {
-    OpSubmission submission = {.line = {call->line},
-                               .id = call->id,
-                               .in_doubt = true,
-                               .withdrawn = call->cancelled,
-                               .latest = &call->latest};
-    return op_submit(run, arena, &submission);
-}
-
-static Json *submit(McpCall *call, HeldRun *run) {
-    call->run = run;
-    Json *line =
-        op_submit(run, call->arena, &(OpSubmission){{call->line}, call->id, .latest = &call->latest});
-    if (result_is_pending(line)) {
-        run->awaiting++;
-        line = ask_until_known(call, run, line, submit_again);
-        run->awaiting--;
-    }
-    stop_cancelling(call);
-    return line;
-}
-
-static Json *follow_once(McpCall *call, HeldRun *run, Arena *arena) {
-    Json *line = op_follow(run, arena, call->open.op_id, UNTIL_TAKEN);
-    if (!line)
-        return result_from_failure(
-            run, arena, call->open.op_id,
-            fail(REASON_NOT_FOUND, "The call never reached the gateway; make it again."));
-    return op_watch(run, arena, line, &call->latest);
-}
-
-/* Outside the chain, whose own run is not paused meanwhile and must be free to give way to the next. */
-static Json *follow_joined(McpCall *call) {
-    HeldRun *run = call->run = &call->earlier;
-    run->id = call->open.run_id;
-    if (call->cancelled)
-        task_group_spawn(call->server->loop, &call->canceller, cancel_op, call);
-    Json *line = follow_once(call, run, call->arena);
-    if (result_is_pending(line))
-        line = ask_until_known(call, run, line, follow_once);
-    stop_cancelling(call);
-    return line;
-}
-
-static Workdir *workdir_of(const McpCall *call) {
-    return call->op && op_spec(call->op->kind)->workspace != FILES_NONE ? call->server->workdir : NULL;
-}
-
-/* Asks for the gateway's record of the call. Without a `request` it only joins, by the id of a call or of its
- * op, and is not_found if there is none. Joining gives this run the labels of the op's run. */
-static Result open_at_gateway(McpCall *call, HeldRun *run, const char *id, Hash request) {
-    AUTO_ARENA Arena *scratch = arena_new();
-    CallRecord *open = &call->open;
-    Json *body = JSON_OF(scratch, {"id", id}, {"askedAt", open->asked_at}), *reply = NULL;
-    json_set_hash(body, "requestHash", request);
-    TRY(run_call(run, scratch, (RemoteCall){"POST", "/open-calls", json_compact(scratch, body)}, &reply));
-    const char *state = json_get_text(reply, "state");
-    const char *run_id = json_get_text(reply, "runId"), *op_id = json_get_text(reply, "opId");
-    bool named = run_id && op_id && hash_parse(json_get_text(reply, "requestHash"), &open->request);
-    bool joined = named && text_equal(state, "joined");
-    if (!joined && !texts_contain(TEXTS("new", "undecided"), state))
-        return fail(REASON_INVALID_REPLY, "the gateway did not say whether the call is a new one");
-    open->undecided = text_equal(state, "undecided");
-    if (!open->asked_at)
-        open->asked_at = text_copy(call->arena, json_get_text(reply, "askedAt"));
-    if (joined) {
-        open->run_id = text_copy(call->arena, run_id);
-        open->op_id = text_copy(call->arena, op_id);
-    }
-    return ok();
-}
-
-static Result prepare_once(McpCall *call, HeldRun *run) {
-    if (call->open.op_id)
-        return open_at_gateway(call, run, call->open.op_id, (Hash){0});
-    if (workdir_of(call))
-        TRY(workdir_sync(workdir_of(call), run));
-    if (!call_reaches_outside(call))
-        return ok();
-    call->opened = true;
-    Hash request = call->op ? op_request_hash(call->op) : (Hash){0};
-    return open_at_gateway(call, run, call->id, request);
-}
-
-/* Until the gateway has answered, a call that reaches the outside may be the repeat of one that is under way,
- * so it cannot be said to have failed. */
-static Json *prepare(McpCall *call, HeldRun *run) {
-    for (;;) {
-        Result prepared = prepare_once(call, run);
-        bool unknown = succeeded(prepared)
-                           ? call->open.undecided
-                           : call_reaches_outside(call) && remote_failure_is_transient(prepared);
-        if (call->cancelled && call->line.data && !call->open.op_id)
-            return result_from_failure(run, call->arena, call->id, fail_plainly(REASON_CANCELLED));
-        if (!unknown)
-            return succeeded(prepared) ? NULL : result_from_failure(run, call->arena, call->id, prepared);
-        Result cause = failed(prepared) ? prepared : fail_plainly(REASON_CANCELLED);
-        if (failed(prepared) && !result_is_pending(call->latest))
-            call->latest = result_in_doubt(run, call->arena, call->id, cause);
-        if (!pause_to_ask_again(call, ASK_AGAIN_MS))
-            return result_in_doubt(run, call->arena, call->id, cause);
-    }
-}
-
-static Json *carry_out(McpCall *call, HeldRun *run, Texts *notes) {
-    call->latest = NULL;
-    Json *line = submit(call, run);
-    if (!workdir_of(call) || op_spec(call->op->kind)->workspace == FILES_READ ||
-        result_status(line) == STATUS_DENIED)
-        return line;
-    Result synced = workdir_sync(workdir_of(call), run);
-    if (failed(synced))
-        PUSH(call->arena, notes,
-             text_format(call->arena, "The changes have not reached the person's folder yet: %s.",
-                         synced.message));
-    return line;
-}
-
-/* The op's run may have gained labels while it ran, and this run must have them before the agent has the
- * result.
- */
-static Json *joined_result(McpCall *call, const Json **line) {
-    RunChain *chain = &call->server->job->chain;
-    *line = follow_joined(call);
-    for (bool first = true;; first = false) {
-        HeldRun *run = chain_enter(chain);
-        Json *refusal = op_status_final(result_status(*line)) ? prepare(call, run) : NULL;
-        bool again = refusal && chain_outlived(chain, NULL, refusal) && first;
-        if (refusal && !again)
-            *line = result_in_doubt(&call->earlier, call->arena, call->open.op_id,
-                                    fail(result_reason(refusal), "%s", json_get_text(refusal, "message")));
-        Texts notes =
-            TEXTS("This is the result of the same call made through an earlier server; it was not run "
-                  "again. Its files and browser pages stay in that run. One more call would run it anew.");
-        Json *result = again ? NULL : content_of_result(run, call->arena, *line, notes);
-        chain_leave(chain);
-        if (result)
-            return result;
-    }
-}
-
-/* The tool's result, and in *line the op's. */
-static Json *call_run(McpCall *call, const Json **line) {
-    RunChain *chain = &call->server->job->chain;
-    call->earlier.runner = chain->run->runner;
-    Texts notes = {0};
-    for (bool first = true;; first = false) {
-        HeldRun *run = chain_enter_for(chain, call->op);
-        *line = prepare(call, run);
-        if (call->open.op_id) {
-            chain_leave(chain);
-            return joined_result(call, line);
-        }
-        if (!*line)
-            *line = carry_out(call, run, &notes);
-        if (workdir_of(call))
-            workdir_take_notes(workdir_of(call), *line, call->arena, &notes);
-        bool again = chain_outlived(chain, call->op, *line) && first;
-        Json *result = again ? NULL : content_of_result(run, call->arena, *line, notes);
-        chain_leave(chain);
-        if (result)
-            return result;
-    }
-}
 
 static void call_release(void *context) {
     McpCall *call = context;
@@ -349,14 +93,13 @@ static McpCall *call_start(McpServer *server, const char *id, const Json *op) {
     *call = (McpCall){.server = server,
                       .arena = arena,
                       .id = id ? text_copy(arena, id) : new_id(arena, "op"),
+                      .number = op ? ++server->calls_started : 0,
+                      .preview = preview_new(arena),
                       .started_at = monotonic_ms(),
                       .waiters = map_new_in(arena),
                       .holders = 2 /* its task, and the table */};
-    if (op) {
-        Op *decoded = NEW(arena, Op);
-        call->line = json_compact(arena, op);
-        call->op = succeeded(op_parse(arena, call->line, decoded)) ? decoded : NULL;
-    }
+    if (op)
+        call_take_request(call, op);
     map_put(server->calls, bytes_of(call->id), call);
     task_group_spawn(server->loop, &server->tasks, call_work, call);
     return call;
@@ -368,14 +111,26 @@ static Hash request_hash(const Json *op) {
     return hash;
 }
 
-static McpCall *pending_twin(const McpServer *server, const Json *op) {
-    Hash hash = {0};
+/* A session's steps are often the same, and each means something new. So once a step has ended and the agent
+ * has gone on to other calls, only its id finds it. */
+static bool is_left_behind(const McpCall *call) {
+    return call->result && call->op && op_in_process_session(call->op) &&
+           call->number != call->server->calls_started;
+}
+
+static McpCall *pending_twin(const McpExchange *exchange, const Json *op) {
+    const McpServer *server = exchange->server;
+    Hash sent = {0}, taken = {0};
     for (MapCursor at = {0}; map_next(server->calls, &at);) {
         McpCall *call = at.value;
         Hash request = call->line.data ? call->request : call->open.request;
-        if (hash_present(request) && !hash_present(hash))
-            hash = request_hash(op);
-        if (hash_present(request) && hash_equal(request, hash))
+        if (!hash_present(request) || is_left_behind(call))
+            continue;
+        if (!hash_present(sent)) {
+            sent = request_hash(op);
+            taken = request_hash(arguments_for_tool(exchange->arena, server->job->chain.run->tools, op));
+        }
+        if (hash_equal(request, sent) || hash_equal(request, taken) || hash_equal(call->taken, taken))
             return call;
     }
     return NULL;
@@ -414,6 +169,14 @@ static void await_result(McpExchange *exchange, McpCall *call, const Json *op) {
     }
 }
 
+static const Json *output_so_far(const McpExchange *exchange, McpCall *call) {
+    if (call->result || exchange->cancelled || !call->run || result_status(call->latest) != STATUS_RUNNING ||
+        (call->op && op_spec(call->op->kind)->workspace != FILES_BY_MODE))
+        return NULL;
+    const char *op_id = call->open.op_id ? call->open.op_id : call->id;
+    return preview_update(call->preview, call->run, exchange->arena, op_id, PREVIEW_BYTES);
+}
+
 /* The result stays in the call's arena, which the exchange keeps alive. */
 static Json *call_attend(McpExchange *exchange, McpCall *call, const Json *op) {
     call->holders++;
@@ -422,6 +185,10 @@ static Json *call_attend(McpExchange *exchange, McpCall *call, const Json *op) {
     map_put(call->waiters, key, exchange);
     await_result(exchange, call, op);
     map_remove(call->waiters, key);
+    if (op && !call->result) /* a repeat that arrives while the output is fetched must find it */
+        call->request = request_hash(op);
+    const Json *output = output_so_far(exchange, call);
+    call->number = exchange->server->calls_started;
     if (exchange->cancelled)
         call_cancel(call);
     bool given = call->result && !exchange->cancelled && !exchange->unreachable(exchange);
@@ -430,8 +197,9 @@ static Json *call_attend(McpExchange *exchange, McpCall *call, const Json *op) {
     else if (op)
         call->request = request_hash(op);
     if (call->result || exchange->cancelled)
-        return call->result ? content_copy(exchange->arena, call->result) : NULL;
-    return content_pending(exchange->arena, call->id, call->latest, monotonic_ms() - call->started_at);
+        return call->result ? json_clone_top(exchange->arena, call->result) : NULL;
+    return content_pending(exchange->arena, call->id, call->latest, output,
+                           monotonic_ms() - call->started_at);
 }
 
 static Json *too_many_calls(Arena *arena) {
@@ -439,14 +207,28 @@ static Json *too_many_calls(Arena *arena) {
         arena, fail(REASON_RATE_LIMITED, "%d calls are under way; wait for some to end.", CALLS_MAX));
 }
 
+static Json *read_part(const McpExchange *exchange, const WaitArguments *wait) {
+    const McpServer *server = exchange->server;
+    int64_t room =
+        server->options->result_max > PAGE_BYTES_MIN ? server->options->result_max : PAGE_BYTES_MIN;
+    Json *page = NULL;
+    Result read =
+        parts_read(&server->parts, exchange->arena, wait->id, wait->part, wait->offset, room, &page);
+    return failed(read) ? content_refusal(exchange->arena, read)
+                        : content_part(exchange->arena, wait->id, wait->part, page);
+}
+
 static Json *wait_tool(McpExchange *exchange, const Json *arguments) {
     WaitArguments wait;
-    Result decoded = shape_decode(exchange->arena, &wait_shape, arguments, &wait);
+    Result decoded = shape_decode(exchange->arena, &wait_shape,
+                                  arguments_for_shape(exchange->arena, &wait_shape, arguments), &wait);
     if (failed(decoded))
         return content_refusal(exchange->arena, decoded);
     if (!op_id_valid(wait.id))
         return content_refusal(exchange->arena,
                                fail(REASON_NOT_FOUND, "No call has the id \"%.100s\".", wait.id));
+    if (wait.part)
+        return read_part(exchange, &wait);
     McpCall *call = map_get(exchange->server->calls, bytes_of(wait.id));
     if (!call && !room_make(exchange->server))
         return too_many_calls(exchange->arena);
@@ -466,7 +248,7 @@ static Result op_for(const McpExchange *exchange, const char *name, const Json *
     *op = json_new_object(exchange->arena);
     json_set_text(*op, "op", op_names[index < 0 ? OP_TOOL_CALL : index]);
     if (index >= 0) {
-        json_set(*op, "args", arguments);
+        json_set(*op, "args", arguments_for_shape(exchange->arena, op_spec((OpKind)index)->args, arguments));
         return ok();
     }
     Json *args = json_set_object(*op, "args");
@@ -482,15 +264,16 @@ Result tool_call(McpExchange *exchange, const char *name, const Json *arguments,
     }
     Json *op = NULL;
     TRY(op_for(exchange, name, arguments, &op));
-    McpCall *twin = pending_twin(exchange->server, op);
+    McpCall *twin = pending_twin(exchange, op);
     if (twin) {
         *result = call_attend(exchange, twin, op);
         if (!*result || !twin->result)
             return ok();
         if (!came_to_nothing(twin) || exchange->cancelled) {
-            content_add_text(*result,
-                             "This is the result of the same call made earlier, which was pending; it "
-                             "was not run again. One more call would run it anew.");
+            *result =
+                content_with_note(exchange->arena, *result,
+                                  "This is the result of the same call made earlier, which was pending; it "
+                                  "was not run again. One more call would run it anew.");
             return ok();
         }
     }
@@ -512,6 +295,7 @@ size_t calls_abandon(McpServer *server) {
 }
 
 void calls_release(McpServer *server) {
+    parts_free(&server->parts);
     for (MapCursor at = {0}; map_next(server->calls, &at);)
         call_forget(at.value);
 }

@@ -2,7 +2,7 @@
  * cannot wait any longer is answered as pending, and a later one collects the result.
  *
  * - A repeat of a call whose result the agent lacks joins it, in this server or, if it reaches outside, a
- *   later one.
+ *   later one. A session's step that has ended is joined only by the agent's very next call.
  * - While the server has its client, a call does not end while its op may still happen, whatever
  *   --patience says.
  *
@@ -19,5 +19,5 @@ MUST_USE Result tool_call(McpExchange *exchange, const char *name, const Json *a
 /* For when the client has left: no call waits for a gateway that is away any longer. Returns how many are
  * still under way and were not cancelled. */
 size_t calls_abandon(McpServer *server);
-/* Frees the results that nobody collected, once every task has ended. */
+/* Frees the results that nobody collected and the kept parts, once every task has ended. */
 void calls_release(McpServer *server);

@@ -2,6 +2,7 @@
 
 #include "lib/wire/ops/offer.h"
 #include "runner/mcp/calls.h"
+#include "runner/mcp/schema.h"
 
 #define WORKDIR_ADVICE \
     "output/ is a live copy of the person's own folder: their files are there, and what you change or " \
@@ -31,7 +32,8 @@ static void op_add(Json *tools, OpOffer offer, OpKind kind) {
         spec->offer(&offer);
     if (offer.has_workdir && spec->workspace != FILES_NONE)
         buffer_append_text(&offer.description, " " WORKDIR_ADVICE);
-    entry_add(tools, op_names[kind], buffer_bytes(&offer.description).data, offer.schema, offer.hints);
+    if (!offer.unusable)
+        entry_add(tools, op_names[kind], buffer_bytes(&offer.description).data, offer.schema, offer.hints);
     buffer_free(&offer.description);
 }
 
@@ -41,13 +43,12 @@ static void definition_add(Json *tools, const Json *definition, Texts callable) 
     if (!name || !texts_contain(callable, name) || name_index(op_names, name) >= 0 ||
         text_equal(name, MCP_WAIT_TOOL))
         return;
-    const Json *input = json_get(definition, "input");
-    Json *schema =
-        json_type(input) == JSON_OBJECT ? json_clone(tools->arena, input) : json_new_object(tools->arena);
-    json_set_text(schema, "type", "object");
+    AUTO_BUFFER Buffer description = buffer_new(BUFFER_ROOMY);
+    const char *own = json_get_text(definition, "description");
+    buffer_append_text(&description, own ? own : name);
+    Json *schema = schema_for_models(tools->arena, json_get(definition, "input"), &description);
     bool reads = text_equal(json_get_text(definition, "effect"), "read");
-    const char *description = json_get_text(definition, "description");
-    entry_add(tools, name, description ? description : name, schema,
+    entry_add(tools, name, buffer_bytes(&description).data, schema,
               (OpHints){.read_only = reads, .destructive = !reads, .idempotent = reads, .open_world = true});
 }
 
@@ -70,7 +71,8 @@ Json *catalog_describe(Arena *arena, const Manifest *manifest, SandboxMode mode,
     entry_add(
         tools, MCP_WAIT_TOOL,
         "Go on waiting for a call that was answered as pending, because it is slow or needs a person's "
-        "approval. Gives that call's result, or says again that it is pending. It never runs anything twice.",
+        "approval. Gives that call's result, or says again that it is pending. It never runs anything twice. "
+        "With part, it reads on in a result that was shortened.",
         schema, (OpHints){.read_only = true});
     return tools;
 }
@@ -99,11 +101,15 @@ Result catalog_tools(McpServer *server, Arena *arena, Json **tools) {
 }
 
 const char *catalog_instructions(const McpServer *server, Arena *arena) {
+    const HeldRun *run = server->job->chain.run;
     return text_format(
         arena,
         "These tools work in a sandboxed workspace, under a policy, and every call is recorded. "
-        "There is no shell. Paths start with input/ (read-only), output/ or logs/. %s A refusal "
+        "There is no shell. Paths start with input/ (read-only), output/, logs/ or state/. %s A refusal "
         "says what to do instead, so do not repeat the same call. If a call is answered as pending, "
-        "it is still under way: call " MCP_WAIT_TOOL " with its id.",
-        server->workdir ? WORKDIR_ADVICE : "Put what the person should get under output/.");
+        "it is still under way: call " MCP_WAIT_TOOL " with its id. A long result is shortened, and its "
+        "notes say how to get the rest. This server serves org %s as specialist %s, through the gateway at "
+        "%s.",
+        server->workdir ? WORKDIR_ADVICE : "Put what the person should get under output/.", run->manifest.org,
+        run->manifest.specialist, run->runner->remote.url);
 }

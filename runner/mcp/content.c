@@ -11,28 +11,33 @@
 #define IMAGE_MAX (5 * MIB)
 enum { ARTIFACTS_SHOWN_MAX = 50 };
 
-void content_add_text(Json *result, const char *text) {
-    Json *block = json_append_object(json_get(result, "content"));
-    json_set_text(block, "type", "text");
-    json_set_text(block, "text", text);
-}
-
 static Json *content_new(Arena *arena, const Json *structured, bool is_error) {
     Json *result = json_new_object(arena);
-    json_set_array(result, "content");
-    content_add_text(result, json_compact(arena, structured).data);
+    json_append(json_set_array(result, "content"),
+                JSON_OF(arena, {"type", "text"}, {"text", json_compact(arena, structured).data}));
     json_set(result, "structuredContent", structured);
     json_set_bool(result, "isError", is_error);
     return result;
 }
 
-Json *content_copy(Arena *arena, const Json *result) {
-    Json *copy = json_new_object(arena);
-    Json *blocks = json_set_array(copy, "content");
-    for (size_t i = 0; i < json_count(json_get(result, "content")); i++)
-        json_append(blocks, json_at(json_get(result, "content"), i));
-    json_set_from(copy, result, TEXTS("structuredContent", "isError"));
-    return copy;
+/* Some clients give the model only structuredContent where there is one, so a result with images has none. */
+static Json *with_images(Json *result, const Json *blocks, size_t first) {
+    for (size_t i = first; i < json_count(blocks); i++) {
+        json_append(json_get(result, "content"), json_at(blocks, i));
+        json_remove(result, "structuredContent");
+    }
+    return result;
+}
+
+Json *content_with_note(Arena *arena, const Json *result, const char *note) {
+    const Json *blocks = json_get(result, "content");
+    Json *shown = NULL;
+    if (failed(json_parse(arena, json_bytes(json_get(json_at(blocks, 0), "text")), &shown)))
+        return (Json *)result;
+    Json *notes = json_get(shown, "notes") ? json_get(shown, "notes") : json_set_array(shown, "notes");
+    json_append(notes, json_new_text(arena, note));
+    Json *noted = content_new(arena, shown, json_truth(json_get(result, "isError")));
+    return with_images(noted, blocks, 1);
 }
 
 /* The result names what a stopped op wrote, which may be a whole installation. */
@@ -61,20 +66,22 @@ static Json *line_abridge(Arena *arena, const Json *line) {
     return shown;
 }
 
-static bool image_add(Arena *arena, Json *result, Bytes image) {
-    const char *type = bytes_starts_with(image, "\x89PNG\r\n")    ? "image/png"
-                       : bytes_starts_with(image, "\xff\xd8\xff") ? "image/jpeg"
-                                                                  : NULL;
-    if (!type || image.size > IMAGE_MAX)
+static const char *image_type(Bytes image) {
+    return image.size > IMAGE_MAX                     ? NULL
+           : bytes_starts_with(image, "\x89PNG\r\n")  ? "image/png"
+           : bytes_starts_with(image, "\xff\xd8\xff") ? "image/jpeg"
+                                                      : NULL;
+}
+
+static bool image_add(Arena *arena, Json *blocks, Bytes image) {
+    if (!image_type(image))
         return false;
-    Json *block = json_append_object(json_get(result, "content"));
-    json_set_text(block, "type", "image");
-    json_set_text(block, "data", base64_encode(arena, image));
-    json_set_text(block, "mimeType", type);
+    json_append(blocks, JSON_OF(arena, {"type", "image"}, {"data", base64_encode(arena, image)},
+                                {"mimeType", image_type(image)}));
     return true;
 }
 
-static Result screenshot_add(HeldRun *run, Arena *arena, Json *result, const Json *artifact) {
+static Result screenshot_add(HeldRun *run, Arena *arena, Json *blocks, const Json *artifact) {
     const char *id = json_get_text(artifact, "id");
     if (!id || json_int_or(json_get(artifact, "size"), 0) > IMAGE_MAX)
         return fail(REASON_TOO_LARGE, "it is over %" PRId64 " MiB", IMAGE_MAX / MIB);
@@ -86,40 +93,59 @@ static Result screenshot_add(HeldRun *run, Arena *arena, Json *result, const Jso
     if (lseek(fd, 0, SEEK_SET) < 0)
         return fail_errno("lseek");
     TRY(fd_read_all(arena, fd, IMAGE_MAX, &image));
-    return image_add(arena, result, image) ? ok() : fail(REASON_INVALID_REPLY, "it is neither PNG nor JPEG");
+    return image_add(arena, blocks, image) ? ok() : fail(REASON_INVALID_REPLY, "it is neither PNG nor JPEG");
 }
 
-/* A chart that the agent reads whole is shown, since base64 tells a model nothing. */
-static void read_image_add(Arena *arena, Json *result, const Json *read) {
-    Bytes encoded = json_bytes(json_get(read, "contentBase64"));
-    Bytes image;
-    if (encoded.data && base64_decode(arena, encoded, &image) &&
-        (int64_t)image.size == json_int_or(json_get(read, "size"), -1) && image_add(arena, result, image)) {
-        json_remove((Json *)read, "contentBase64");
-        json_set_text(json_at(json_get(result, "content"), 0), "text",
-                      json_compact(arena, json_get(result, "structuredContent")).data);
+static Bytes decoded_member(Arena *arena, const Json *object, const char *name) {
+    Bytes encoded = json_bytes(json_get(object, name)), decoded;
+    return encoded.data && base64_decode(arena, encoded, &decoded) ? decoded : BYTES("");
+}
+
+bool content_is_image(Arena *arena, const Json *read) {
+    Bytes image = decoded_member(arena, read, "contentBase64");
+    return (int64_t)image.size == json_int_or(json_get(read, "size"), -1) && image_type(image);
+}
+
+/* Base64 tells a model nothing, so a file that was read whole and an interpreter's charts leave the result.
+ */
+static void images_move(Arena *arena, Json *result, Json *blocks) {
+    if (content_is_image(arena, result) &&
+        image_add(arena, blocks, decoded_member(arena, result, "contentBase64")))
+        json_remove(result, "contentBase64");
+    const Json *charts = json_get(result, "images");
+    for (size_t i = 0; i < json_count(charts); i++) {
+        Json *chart = json_at(charts, i);
+        if (json_type(chart) != JSON_OBJECT)
+            continue;
+        json_set_bool(chart, "shown", image_add(arena, blocks, decoded_member(arena, chart, "data")));
+        json_remove(chart, "data");
     }
 }
 
 Json *content_of_result(HeldRun *run, Arena *arena, const Json *line, Texts notes) {
+    Json *images = json_new_array(arena);
+    images_move(arena, json_get(line, "result"), images);
+    const Json *artifacts = json_get(line, "artifacts");
+    for (size_t i = 0; i < json_count(artifacts); i++) {
+        if (!text_equal(json_get_text(json_at(artifacts, i), "kind"), "screenshot"))
+            continue;
+        Result added = screenshot_add(run, arena, images, json_at(artifacts, i));
+        if (failed(added))
+            PUSH(arena, &notes, text_format(arena, "The screenshot cannot be shown: %s.", added.message));
+    }
     Json *shown = line_abridge(arena, line);
     if (notes.count > 0)
         json_set(shown, "notes", json_new_texts(arena, notes));
     bool final = op_status_final(result_status(line));
     if (!final)
         json_set_text(shown, "status", "pending");
-    Json *result = content_new(arena, shown, final && result_status(line) != STATUS_OK);
-    read_image_add(arena, result, json_get(line, "result"));
-    const Json *artifacts = json_get(line, "artifacts");
-    for (size_t i = 0; i < json_count(artifacts); i++) {
-        if (!text_equal(json_get_text(json_at(artifacts, i), "kind"), "screenshot"))
-            continue;
-        Result added = screenshot_add(run, arena, result, json_at(artifacts, i));
-        if (failed(added))
-            content_add_text(result,
-                             text_format(arena, "The screenshot cannot be shown: %s.", added.message));
-    }
-    return result;
+    return with_images(content_new(arena, shown, final && result_status(line) != STATUS_OK), images, 0);
+}
+
+Json *content_part(Arena *arena, const char *id, const char *part, const Json *page) {
+    Json *shown = JSON_OF(arena, {"id", id}, {"status", op_status_names[STATUS_OK]}, {"part", part});
+    json_set(shown, "result", page);
+    return content_new(arena, shown, false);
 }
 
 const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_ms) {
@@ -138,7 +164,8 @@ const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_m
     return text_format(arena, "%s, %" PRId64 " s after the call", state, elapsed_ms / SECOND_MS);
 }
 
-Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t elapsed_ms) {
+Json *content_pending(Arena *arena, const char *id, const Json *latest, const Json *output,
+                      int64_t elapsed_ms) {
     Json *shown = JSON_OF(arena, {"id", id}, {"status", "pending"});
     if (result_status(latest) == STATUS_AWAITING_APPROVAL || result_is_pending(latest))
         json_set_from(shown, latest, TEXTS("approvalId", "warning"));
@@ -146,6 +173,7 @@ Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t 
                   text_format(arena,
                               "%s. The call goes on. To get its result, call " MCP_WAIT_TOOL " with this id.",
                               content_progress(arena, latest, elapsed_ms)));
+    json_set(shown, "outputSoFar", output);
     return content_new(arena, shown, false);
 }
 

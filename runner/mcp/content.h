@@ -1,17 +1,21 @@
-/* Results as a model reads them. The first block of text is the JSON of structuredContent: the op's result
- * line without its evidence, which is for auditors and stays in the ledger. Sentences and images follow. */
+/* Results as a model reads them. The first block of text is JSON: the op's result line without its evidence,
+ * which is for auditors and stays in the ledger. Images follow. Without any, the JSON is structuredContent
+ * too. */
 #pragma once
 
 #include "runner/ops.h"
 
-/* Fetches the op's screenshots, to show them as images. */
+/* Fetches the op's screenshots, and moves the result's own images out of the line. */
 Json *content_of_result(HeldRun *run, Arena *arena, const Json *line, Texts notes);
-/* `latest` is the op's latest line, or NULL. */
-Json *content_pending(Arena *arena, const char *id, const Json *latest, int64_t elapsed_ms);
+/* Whether a read's result is a whole image, which will be shown as one. */
+bool content_is_image(Arena *arena, const Json *read);
+/* `latest` is the op's latest line, and `output` what it has printed; either may be NULL. */
+Json *content_pending(Arena *arena, const char *id, const Json *latest, const Json *output,
+                      int64_t elapsed_ms);
 const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_ms);
+/* A page of a member that was shortened. */
+Json *content_part(Arena *arena, const char *id, const char *part, const Json *page);
 /* A tool error for a call that never became an op. */
 Json *content_refusal(Arena *arena, Result refusal);
-
-/* A result that can be added to, sharing the blocks of the original. */
-Json *content_copy(Arena *arena, const Json *result);
-void content_add_text(Json *result, const char *text);
+/* A copy with one more note; it shares the images. */
+Json *content_with_note(Arena *arena, const Json *result, const char *note);

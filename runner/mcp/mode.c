@@ -42,6 +42,8 @@ static Result work(RunnerJob *job, void *context) {
     if (server->workdir && !mode_lets_ops_write_output(job->chain.run->mode))
         return fail(REASON_PATH_NOT_WRITABLE,
                     "a read-only run has no output/ for --workdir; use --in instead");
+    notice("serving org %s as specialist %s", job->chain.run->manifest.org,
+           job->chain.run->manifest.specialist);
     if (server->workdir)
         task_group_spawn(server->loop, &server->tasks, workdir_copy_in, server);
     Result served = serving->listener ? mcp_serve_http(server, serving->listener) : mcp_serve_stdio(server);

@@ -4,6 +4,7 @@
 
 #include "lib/base/map.h"
 #include "runner/job.h"
+#include "runner/mcp/parts.h"
 #include "runner/workdir/workdir.h"
 
 #define MCP_REVISION "2026-07-28"         /* no handshake: each request names it */
@@ -23,6 +24,8 @@ typedef struct {
     Arena *catalog_arena;
     Json *catalog;
     Hash catalog_manifest;
+    KeptParts parts;
+    uint64_t calls_started;
 } McpServer;
 
 typedef enum {

@@ -55,6 +55,7 @@ static const char *summarise_step(Arena *arena, const Op *op) {
 }
 
 static void offer_browser(OpOffer *offer) {
+    offer->unusable = offer->manifest->allowed_domains.count == 0;
     offer_list(offer, "It can reach only", offer->manifest->allowed_domains);
 }
 

@@ -8,6 +8,9 @@
 /* Linux refuses a longer single argument (MAX_ARG_STRLEN, with its NUL). */
 #define ARGUMENT_MAX (128 * KIB - 1)
 
+/* A toolchain's helpers cost a model more to read than they tell it. */
+enum { HELPERS_LISTED_MAX = 20 };
+
 static Result check_exec(Arena *arena, void *value) {
     Op *op = value;
     if (op->background && !op->session_id)
@@ -40,8 +43,8 @@ static const Field exec_fields[] = {
     {INT_FIELD("timeoutMs", Op, timeout_ms), .min = 1, .max = 7 * DAY_MS, .fallback = OP_TIMEOUT_DEFAULT_MS,
      .help = "When to kill the program and its children. Default 30000."},
     {INT_FIELD("maxOutputBytes", Op, max_output_bytes), .min = 1,
-     .help = "The most stdout and stderr to return; the whole of a longer one becomes an artifact. The "
-             "manifest's maxOutputBytes is the default and the ceiling."},
+     .help = "The most stdout and stderr to return, up to the manifest's maxOutputBytes; the whole of a "
+             "longer one becomes an artifact."},
     {TEXT_FIELD("sessionId", Op, session_id),
      .help = "Run in this lasting sandbox, which is opened if need be. Its steps share processes, ports on "
              "localhost and temporary files."},
@@ -51,17 +54,29 @@ static const Field exec_fields[] = {
     {0},
 };
 
+static void offer_sessions(OpOffer *offer) {
+    bool has_steps = manifest_allows_op(offer->manifest, OP_SESSION_STEP);
+    if (!has_steps)
+        offer_choices(offer, "background", (Texts){0});
+    if (!has_steps && !manifest_allows_op(offer->manifest, OP_EXEC_CODE))
+        offer_choices(offer, "sessionId", (Texts){0});
+    buffer_append_text(&offer->description,
+                       has_steps
+                           ? " Its processes end with the call. To keep a server running, set "
+                             "background; to reach it on localhost, give later calls the same sessionId."
+                           : " Its processes end with the call.");
+}
+
 static void offer_exec(OpOffer *offer) {
     const Manifest *manifest = offer->manifest;
+    offer->unusable = !offer_has_programs(offer);
     if (offer->mode == SANDBOX_DANGER_FULL_ACCESS)
         buffer_append_text(&offer->description, " argv[0] is any program's absolute path.");
-    else if (manifest->allowed_executables.count == 0)
-        buffer_append_text(&offer->description, " No program is allowed in this run.");
     else
         offer_list(offer, "argv[0] must be exactly one of", manifest->allowed_executables);
-    offer_list(offer, "Those may in turn start", manifest->helper_executables);
-    buffer_append_text(&offer->description,
-                       " input/ is read-only, and background processes end with the call.");
+    if (manifest->helper_executables.count <= HELPERS_LISTED_MAX)
+        offer_list(offer, "Those may in turn start", manifest->helper_executables);
+    offer_sessions(offer);
     if (!mode_lets_programs_write_output(offer->mode))
         buffer_append_text(&offer->description, " In this run a program cannot write output/.");
     NetworkMode ceiling = manifest_network_ceiling(manifest, offer->mode);
@@ -77,8 +92,9 @@ static void offer_exec(OpOffer *offer) {
 }
 
 const OpSpec exec_argv_spec = {
-    .help = "Run one allowed program in a fresh sandbox, without a shell. It sees the run's files "
-            "under /workspace. What it writes to output/ and logs/ is kept; tmp/ is not.",
+    .help =
+        "Run one allowed program in a sandbox, without a shell. It sees the run's files under /workspace. "
+        "input/ is read-only. What it writes to output/, state/ and logs/ is kept; tmp/ is not.",
     .args = &(const Shape){.size = sizeof(Op), .fields = exec_fields, .check = check_exec},
     .handler = HANDLER_SHELL,
     .network = OP_NETWORK_AS_ASKED,

@@ -24,3 +24,7 @@ Texts offer_definitions(const OpOffer *offer, bool profiles) {
     }
     return names;
 }
+
+bool offer_has_programs(const OpOffer *offer) {
+    return offer->mode == SANDBOX_DANGER_FULL_ACCESS || offer->manifest->allowed_executables.count > 0;
+}

@@ -20,6 +20,7 @@ struct OpOffer {
 
     Buffer description; /* starts as the kind's help */
     Json *schema;       /* starts as that of its arguments */
+    bool unusable;      /* the manifest leaves no call of it that could succeed, so it is not listed */
     OpHints hints;      /* start as the worst: destructive, and open to the world */
 };
 
@@ -29,3 +30,5 @@ void offer_choices(const OpOffer *offer, const char *property, Texts choices);
 void offer_list(OpOffer *offer, const char *lead, Texts items);
 /* The names of the HTTP profiles, or else of the tools, that the manifest allows. */
 Texts offer_definitions(const OpOffer *offer, bool profiles);
+/* Whether the manifest lets any program be started. */
+bool offer_has_programs(const OpOffer *offer);

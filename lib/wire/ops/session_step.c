@@ -40,6 +40,19 @@ static const char *summarise_step(Arena *arena, const Op *op) {
                        op->process_id ? " " : "", op->process_id ? op->process_id : "");
 }
 
+static void offer_step(OpOffer *offer) {
+    const Manifest *manifest = offer->manifest;
+    bool has_processes = manifest_allows_op(manifest, OP_EXEC_ARGV);
+    offer->unusable =
+        !offer_has_programs(offer) || !(has_processes || manifest_allows_op(manifest, OP_EXEC_CODE));
+    if (has_processes)
+        buffer_append_text(&offer->description,
+                           " Start one with exec_argv and background. Each step on a process returns only "
+                           "its new output, and says whether it is still running.");
+    bool has_network = manifest_network_ceiling(manifest, offer->mode) != NETWORK_OFF;
+    offer->hints = (OpHints){.destructive = offer->has_workdir || has_network, .open_world = has_network};
+}
+
 const OpSpec session_step_spec = {
     .help = "Work with the background processes of a session, or close it.",
     .args = &(const Shape){.size = sizeof(Op), .fields = step_fields, .check = check_step},
@@ -47,4 +60,5 @@ const OpSpec session_step_spec = {
     .network = OP_NETWORK_AS_ASKED,
     .workspace = FILES_BY_MODE,
     .summary = summarise_step,
+    .offer = offer_step,
 };

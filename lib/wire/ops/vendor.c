@@ -21,11 +21,9 @@ static const Field tool_fields[] = {
 
 static void offer_tool(OpOffer *offer) {
     Texts names = offer_definitions(offer, false);
-    buffer_append_text(&offer->description, names.count > 0
-                                                ? " Each is also listed under its own name, with its schema."
-                                                : " This run has none.");
-    if (names.count > 0)
-        offer_choices(offer, "tool", names);
+    offer->unusable = names.count == 0;
+    buffer_append_text(&offer->description, " Each is also listed under its own name, with its schema.");
+    offer_choices(offer, "tool", names);
     json_set_text(json_find(offer->schema, "/properties/input"), "type", "object");
 }
 
@@ -89,6 +87,7 @@ static void offer_http(OpOffer *offer) {
                           json_compact(offer->arena, json_get(definition, "profile")).data,
                           description ? description : "");
     }
+    offer->unusable = names.count == 0 && offer->manifest->allowed_domains.count == 0;
     offer_choices(offer, "profile", names);
     offer_list(offer, "`url` may name these hosts", offer->manifest->allowed_domains);
     if (offer->manifest->allowed_domains.count == 0)

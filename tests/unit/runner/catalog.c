@@ -26,6 +26,7 @@ Test(catalog, names_hosts_profiles_and_tools) {
     Json *tools =
         catalog_of("'allowedOps':['exec_argv','tool_call','http_request','browser_step'],"
                    "'allowedTools':['refund','books','exec_argv'],'allowedDomains':['docs.example'],"
+                   "'allowedExecutables':['/usr/bin/awk'],"
                    "'sandboxModes':['workspace-write','network-proxy-only'],'networkPolicy':'allowlist'",
                    "[{'name':'refund','effect':'write','input':{'required':['amount']}},{'name':'exec_argv'},"
                    "{'name':'books','profile':{'pathPrefixes':['/v3/']}}]");

@@ -104,10 +104,9 @@ Test(remote, a_screenshot_is_fetched_and_shown_as_an_image) {
     Json *line = json("{'status':'ok','evidence':{},'artifacts':[{'id':'art_1','kind':'screenshot'},"
                       "{'id':'art_2','kind':'trace'},{'id':'art_3','kind':'screenshot','size':99999999}]}");
     Json *result = content_of_result(run_on(arena, &gateway), arena, line, (Texts){0});
-    assert_json(
-        result,
-        "{'content':[{'type':'text'},{'type':'image','mimeType':'image/png','data':'%s'},{'type':'text'}]}",
-        base64_encode(arena, BYTES(PNG)));
-    assert_mentions(text_at(result, "/content/2/text"), "over 5 MiB");
-    cr_assert_null(json_find(result, "/structuredContent/evidence"));
+    assert_json(result, "{'content':[{'type':'text'},{'type':'image','mimeType':'image/png','data':'%s'}]}",
+                base64_encode(arena, BYTES(PNG)));
+    assert_mentions(text_at(result, "/content/0/text"), "over 5 MiB");
+    cr_assert_not(mentions(text_at(result, "/content/0/text"), "evidence"));
+    cr_assert_null(json_get(result, "structuredContent"));
 }

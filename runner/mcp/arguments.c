@@ -1,0 +1,160 @@
+#include "runner/mcp/arguments.h"
+
+#define TYPE_BIT(type) (UINT32_C(1) << (type))
+#define ANY_TYPE UINT32_MAX
+
+static uint32_t type_named(const Json *name) {
+    static const char *const names[] = {"", "null", "boolean", "number", "string", "array", "object", NULL};
+    int type = text_equal(json_text(name), "integer") ? JSON_NUMBER : name_index(names, json_text(name));
+    return type < 0 ? ANY_TYPE : TYPE_BIT(type);
+}
+
+static const Json *alternatives_of(const Json *schema) {
+    return json_get(schema, json_get(schema, "anyOf") ? "anyOf" : "oneOf");
+}
+
+/* At least the types of value that the schema takes. */
+static uint32_t types_of(const Json *schema) {
+    const Json *type = json_get(schema, "type"), *choices = json_get(schema, "enum");
+    const Json *alternatives = alternatives_of(schema);
+    uint32_t types = 0;
+    if (json_type(type) == JSON_STRING)
+        return type_named(type);
+    for (size_t i = 0; i < json_count(type); i++)
+        types |= type_named(json_at(type, i));
+    for (size_t i = 0; !type && i < json_count(choices); i++)
+        types |= TYPE_BIT(json_type(json_at(choices, i)));
+    for (size_t i = 0; !type && i < json_count(alternatives); i++)
+        types |= types_of(json_at(alternatives, i));
+    return types ? types : ANY_TYPE;
+}
+
+/* The alternative that alone takes this type, if the schema is nothing but a choice. */
+static const Json *narrowed(const Json *schema, JsonType type) {
+    const Json *alternatives =
+        json_get(schema, "type") || json_get(schema, "properties") ? NULL : alternatives_of(schema);
+    const Json *only = NULL;
+    for (size_t i = 0; i < json_count(alternatives); i++) {
+        if (!(types_of(json_at(alternatives, i)) & TYPE_BIT(type)))
+            continue;
+        if (only)
+            return schema;
+        only = json_at(alternatives, i);
+    }
+    return only ? narrowed(only, type) : schema;
+}
+
+static bool lists(const Json *list, const Json *value) {
+    for (size_t i = 0; i < json_count(list); i++)
+        if (json_same(json_at(list, i), value))
+            return true;
+    return false;
+}
+
+static const Json *as_listed(const Json *choices, const Json *word) {
+    const Json *match = NULL;
+    for (size_t i = 0; i < json_count(choices); i++) {
+        const char *choice = json_text(json_at(choices, i));
+        if (!choice || !bytes_is_any_case(word->text, choice))
+            continue;
+        if (match)
+            return word;
+        match = json_at(choices, i);
+    }
+    return match ? match : word;
+}
+
+/* A lone string is not taken for a list of one: "a, b" and "ls -l" would be misread. */
+static const Json *retyped(Arena *arena, const Json *schema, const Json *value) {
+    uint32_t types = types_of(schema);
+    if (types & TYPE_BIT(value->type))
+        return value;
+    Json *parsed = NULL;
+    if (value->type == JSON_STRING && succeeded(json_parse(arena, value->text, &parsed)) &&
+        parsed->type != JSON_NULL && types & TYPE_BIT(parsed->type))
+        return parsed;
+    int64_t integer = 0;
+    if (value->type == JSON_NUMBER && types & TYPE_BIT(JSON_STRING) &&
+        text_to_int(value->text.data, &integer))
+        return json_new_bytes(arena, value->text);
+    if (value->type != JSON_OBJECT || !(types & TYPE_BIT(JSON_ARRAY)) ||
+        types_of(json_get(narrowed(schema, JSON_ARRAY), "items")) != TYPE_BIT(JSON_OBJECT))
+        return value;
+    Json *list = json_new_array(arena);
+    json_append(list, value);
+    return list;
+}
+
+/* A member's schema: the object's own, or else the one that all of its parts that have it agree on. */
+static const Json *property_of(const Json *schema, Bytes name) {
+    const Json *found = json_get_bytes(json_get(schema, "properties"), name);
+    if (found)
+        return found;
+    const Json *groups[] = {alternatives_of(schema), json_get(schema, "allOf")};
+    for (size_t g = 0; g < COUNT(groups); g++)
+        for (size_t i = 0; i < json_count(groups[g]); i++) {
+            const Json *property = property_of(json_at(groups[g], i), name);
+            if (found && property && !json_same(found, property))
+                return NULL;
+            found = property ? property : found;
+        }
+    return found;
+}
+
+static const Json *as_meant(Arena *arena, const Json *schema, const Json *value) {
+    if (!schema)
+        return value;
+    value = retyped(arena, schema, value);
+    schema = narrowed(schema, value->type);
+    if (value->type == JSON_STRING)
+        return as_listed(json_get(schema, "enum"), value);
+    if (value->type != JSON_ARRAY && value->type != JSON_OBJECT)
+        return value;
+    Json *taken = value->type == JSON_ARRAY ? json_new_array(arena) : json_new_object(arena);
+    for (size_t i = 0; i < value->count; i++) {
+        const JsonMember *member = &value->items[i];
+        if (value->type == JSON_ARRAY) {
+            json_append(taken, as_meant(arena, json_get(schema, "items"), member->value));
+            continue;
+        }
+        const Json *property = property_of(schema, member->key);
+        bool left_out = member->value->type == JSON_NULL && !(types_of(property) & TYPE_BIT(JSON_NULL)) &&
+                        !lists(json_get(schema, "required"), &(Json){JSON_STRING, .text = member->key});
+        if (!left_out)
+            json_add_member(taken, member->key, as_meant(arena, property, member->value));
+    }
+    return taken;
+}
+
+/* No optional argument of an op has a use for null, and only content has one for "". */
+static bool stands_for_nothing(const Field *field, const Json *value) {
+    bool content = field->type == FIELD_BYTES || field->type == FIELD_BASE64 || field->type == FIELD_JSON ||
+                   field->offset == offsetof(Op, text);
+    return !field->required &&
+           (json_type(value) == JSON_NULL || (!content && text_equal(json_text(value), "")));
+}
+
+Json *arguments_for_shape(Arena *arena, const Shape *shape, const Json *arguments) {
+    Json *given = json_clone_top(arena, arguments), *schema = shape_schema(arena, shape);
+    for (const Field *field = shape->fields; field->name; field++)
+        if (stands_for_nothing(field, json_get(given, field->name)))
+            json_remove(given, field->name);
+    if (json_find(schema, "/properties/input"))
+        json_set_text(json_find(schema, "/properties/input"), "type", "object");
+    return (Json *)as_meant(arena, schema, given);
+}
+
+Json *arguments_for_tool(Arena *arena, const Json *definitions, const Json *op) {
+    const char *tool = json_find_text(op, "/args/tool");
+    const Json *input = json_find(op, "/args/input");
+    for (size_t i = 0; tool && input && i < json_count(definitions); i++) {
+        const Json *definition = json_at(definitions, i);
+        if (!text_equal(json_get_text(definition, "name"), tool))
+            continue;
+        Json *taken = json_clone_top(arena, op), *args = json_clone_top(arena, json_get(op, "args"));
+        json_set(args, "input", as_meant(arena, json_get(definition, "input"), input));
+        json_set(taken, "args", args);
+        return taken;
+    }
+    return (Json *)op;
+}
