@@ -1,4 +1,5 @@
 /* Each thing that a rule can test, and how it is read from an op and its facts. */
+#include "lib/wire/built.h"
 #include "policy/browser.h"
 #include "policy/rule.h"
 
@@ -114,8 +115,14 @@ static Truth judge_tool(const Condition *condition, const Situation *at) {
     return at->op->tool ? of_text(condition, at->op->tool) : TRUTH_NO;
 }
 
+bool starts_built_program(const Situation *at) {
+    const Manifest *manifest = at->facts.manifest;
+    return program_is_built(manifest->environment, manifest->helper_executables, at->executable);
+}
+
+/* The agent names a built program as it likes, and it may be a copy of any other or a link to one. */
 static Truth judge_executable(const Condition *condition, const Situation *at) {
-    return of_text(condition, at->executable);
+    return starts_built_program(at) ? TRUTH_MAYBE : of_text(condition, at->executable);
 }
 
 /* A program or a click has no destination of its own: each connection that it opens is decided later. */

@@ -60,9 +60,12 @@ void policy_index(Arena *arena, Policy *policy) {
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
         policy->tests_workspace_paths |= tests_workspace(rule);
-        if (file_rule(arena, policy->by_tool, rule, "tool", whole_name) ||
-            file_rule(arena, policy->by_executable, rule, "executable", whole_name))
+        if (file_rule(arena, policy->by_tool, rule, "tool", whole_name))
             continue;
+        if (file_rule(arena, policy->by_executable, rule, "executable", whole_name)) {
+            PUSH(arena, &policy->naming_executables, rule);
+            continue;
+        }
         bool has_path = file_rule(arena, policy->by_path, rule, "path", fixed_part);
         for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++) {
             if (!(rule->when.kinds & OP_BIT(kind)))
@@ -112,6 +115,8 @@ Candidates candidates_for(const Policy *policy, const Situation *situation) {
     const RuleList *named = NULL;
     if (situation->op->tool)
         named = map_get(policy->by_tool, bytes_of(situation->op->tool));
+    else if (situation->executable && starts_built_program(situation))
+        named = &policy->naming_executables;
     else if (situation->executable)
         named = map_get(policy->by_executable,
                         spelling_compose(situation->arena, bytes_of(situation->executable)));

@@ -21,6 +21,8 @@ typedef struct {
     bool input_opaque; /* there is a body, and rules cannot see into it */
 } Situation;
 Situation situation_of(Arena *arena, const Facts *facts);
+/* Whether argv[0] is in the workspace (lib/wire/built.h), so that every `executable` test is in doubt. */
+bool starts_built_program(const Situation *at);
 
 typedef struct Condition Condition;
 
@@ -120,6 +122,7 @@ struct Policy {
     RuleList by_kind[OP_KIND_COUNT]; /* those that are not in the maps */
     Map *by_tool; /* RuleLists of the rules that name their tools, or executables, in full */
     Map *by_executable;
+    RuleList naming_executables; /* all that are in by_executable */
     /* by_kind again, split for ops that touch one file: rules under the file or folder that each of their
      * paths starts with, and the others. */
     Map *by_path;

@@ -61,8 +61,7 @@ static const char *check_executable(Arena *arena, const char *path) {
         return "a shell or launcher would run any command; list the programs themselves, and if one of them "
                "starts a shell, put that in helperExecutables";
     if (lies_under(path, "/workspace"))
-        return "argv[0] must be in the read-only root; put this in helperExecutables, and start it from a "
-               "program that is";
+        return "this list is for the read-only root; put a path of the workspace in helperExecutables";
     return check_root_path(arena, path);
 }
 

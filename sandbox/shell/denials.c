@@ -172,13 +172,13 @@ static int judge_start(Denials *denials, const struct seccomp_notif *request) {
         return errno;
     if (!S_ISREG(status.st_mode))
         return EACCES;
-    const char *obstacle = executables_obstacle(arena, denials->executables, target);
-    if (!obstacle)
-        return 0;
-    ShellMessage message = {.type = SHELL_DENIED_EXECUTABLE};
-    snprintf(message.text, sizeof message.text, "%s", obstacle);
-    report_once(denials, &message);
-    return EACCES;
+    Texts obstacles = executables_obstacles(arena, denials->executables, target);
+    for (size_t i = 0; i < obstacles.count; i++) {
+        ShellMessage message = {.type = SHELL_DENIED_EXECUTABLE};
+        snprintf(message.text, sizeof message.text, "%s", obstacles.items[i]);
+        report_once(denials, &message);
+    }
+    return obstacles.count > 0 ? EACCES : 0;
 }
 
 static bool is_rename(int call) {

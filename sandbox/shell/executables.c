@@ -1,9 +1,11 @@
 #include "sandbox/shell/executables.h"
 
 #include "lib/base/file.h"
+#include "lib/wire/built.h"
 #include "lib/wire/path.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -126,15 +128,69 @@ static const char *interpreter_of(Arena *arena, int file) {
     return text_before(arena, start, " \t\n");
 }
 
-const char *executables_obstacle(Arena *arena, const Executables *executables, int file) {
+Texts executables_obstacles(Arena *arena, const Executables *executables, int file) {
+    Texts obstacles = {0};
     AUTO_CLOSE int interpreter = -1;
     for (int depth = 0; depth < SCRIPT_DEPTH_MAX && !executables->any && is_regular(file); depth++) {
         const char *path = resolved_path(arena, file);
         if (!is_listed(executables, path))
-            return path;
+            PUSH(arena, &obstacles, path);
         const char *next = interpreter_of(arena, file);
         fd_close(&interpreter);
         file = interpreter = next ? open(next, O_PATH | O_CLOEXEC) : -1;
     }
-    return NULL;
+    return obstacles;
+}
+
+/* Links in the workspace, such as a venv's python, may lead only to what could itself have been argv[0]. */
+static Result check_built(Arena *arena, const Grant *grant, const char *path, int fd, mode_t mode) {
+    const char *real = resolved_path(arena, fd);
+    bool allowed = program_is_built(grant->environment, grant->helper_executables, real);
+    for (size_t i = 0; i < grant->allowed_executables.count && !allowed; i++) {
+        AUTO_CLOSE int listed = open(grant->allowed_executables.items[i], O_PATH | O_CLOEXEC);
+        allowed = listed >= 0 && text_equal(resolved_path(arena, listed), real);
+    }
+    if (!allowed)
+        return fail(
+            REASON_EXECUTABLE_NOT_ALLOWED,
+            "%s leads to %s, which is neither in the manifest's allowedExecutables nor in a workspace "
+            "folder of its helperExecutables.",
+            path, real);
+    if (!(mode & S_IXUSR))
+        return fail(REASON_EXECUTABLE_NOT_FOUND, "%s is not marked as executable; run chmod +x on it first.",
+                    path);
+    return ok();
+}
+
+Result executables_open_program(Arena *arena, const Executables *executables, const Grant *grant,
+                                const char *path, int *program) {
+    bool listed =
+        grant->mode == SANDBOX_DANGER_FULL_ACCESS || texts_contain(grant->allowed_executables, path);
+    if (!listed && !program_is_built(grant->environment, grant->helper_executables, path))
+        return fail(REASON_EXECUTABLE_NOT_ALLOWED, "%s is not in the manifest's allowedExecutables.", path);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail(
+            REASON_EXECUTABLE_NOT_FOUND, "%s is allowed, but the sandbox cannot open it (%s). %s", path,
+            strerror(errno),
+            listed ? "It, and whatever it links to, must be in the manifest's image, under /usr, or under "
+                     "one of its runtimePaths."
+                   : "Build it under output/ or state/, which last from op to op.");
+    if (!S_ISREG(status.st_mode))
+        return fail(REASON_EXECUTABLE_NOT_FOUND, "%s is allowed, but it is not a file.", path);
+    if (!listed)
+        TRY(check_built(arena, grant, path, fd, status.st_mode));
+    Texts obstacles = executables_obstacles(arena, executables, fd);
+    if (obstacles.count > 0)
+        return fail(REASON_EXECUTABLE_NOT_ALLOWED,
+                    "%s needs %s, which is not in the manifest's helperExecutables.", path,
+                    texts_join(arena, obstacles, " and "));
+    *program = fd_take(&fd);
+    return ok();
+}
+
+const char *executables_obstacle(Arena *arena, const Executables *executables, int file) {
+    Texts obstacles = executables_obstacles(arena, executables, file);
+    return obstacles.count > 0 ? obstacles.items[0] : NULL;
 }

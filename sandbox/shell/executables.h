@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/base/map.h"
+#include "lib/wire/grant.h"
 #include "sandbox/shell/protocol.h"
 
 typedef struct {
@@ -17,6 +18,9 @@ MUST_USE Result executables_prepare(Arena *arena, const ShellSetup *setup, Execu
 MUST_USE Result executables_admit_workspace(const Executables *executables);
 /* Binds the calling process and its children. False, with errno set, if it could not. */
 MUST_USE bool executables_enforce(const Executables *executables);
-/* What stops the open file from being started: its own path, or that of a script's interpreter. NULL if
- * nothing does. */
+/* What stops the open file from being started: its own path, and those of a script's interpreters. */
+Texts executables_obstacles(Arena *arena, const Executables *executables, int file);
+/* Opens an op's argv[0], if the grant lets it be one. */
+MUST_USE Result executables_open_program(Arena *arena, const Executables *executables, const Grant *grant,
+                                         const char *path, int *program);
 const char *executables_obstacle(Arena *arena, const Executables *executables, int file);

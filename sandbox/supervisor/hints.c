@@ -1,5 +1,4 @@
-/* Advice for a program that failed on a rule of the sandbox which its own error does not name. */
-#include "sandbox/supervisor/job.h"
+#include "sandbox/supervisor/hints.h"
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -13,8 +12,11 @@
 
 /* From SQLite's description of its file format. */
 #define SQLITE_MAGIC "SQLite format 3"
+#define SQLITE_ERROR "unable to open database file"
 enum { SQLITE_READ_VERSION_AT = 19, SQLITE_VERSION_WAL = 2, SQLITE_PAGE_MIN = 512 };
 enum { DATABASES_MAX = 4 };
+/* EROFS, whose first letter libc writes as a capital, and Node and Go do not. */
+#define READ_ONLY_ERROR "ead-only file system"
 
 typedef struct {
     const WorkspaceTree *tree;
@@ -47,11 +49,10 @@ static Result find_databases(void *context) {
     return ok();
 }
 
-static bool could_not_open(const Capture *capture) {
+static bool says(const Capture *capture, const char *error) {
     AUTO_ARENA Arena *arena = arena_new();
     Bytes text;
-    return succeeded(capture_text(arena, capture, &text)) &&
-           bytes_contains(text, BYTES("unable to open database file"));
+    return succeeded(capture_text(arena, capture, &text)) && bytes_contains(text, bytes_of(error));
 }
 
 /* As immutable, a database is read without the commits that are still in its -wal file. */
@@ -68,10 +69,10 @@ static const char *advice(Arena *arena, const WorkspaceTree *tree, const char *p
         path, way);
 }
 
-void hint_at_databases(SandboxJob *job) {
+/* SQLite must make files beside a database in WAL mode even to read it. */
+static void hint_at_databases(SandboxJob *job) {
     const WorkspaceTree *tree = job->snapshot.tree;
-    if (!tree || !op_spec(job->order.grant.op)->runs_program ||
-        !(could_not_open(&job->captures[0]) || could_not_open(&job->captures[1])))
+    if (!tree || !(says(&job->captures[0], SQLITE_ERROR) || says(&job->captures[1], SQLITE_ERROR)))
         return;
     Search *search = NEW(job->arena, Search);
     *search = (Search){.tree = tree, .mode = job->plan.mode};
@@ -89,4 +90,60 @@ void hint_at_databases(SandboxJob *job) {
         job_add_violation(job, (Violation){VIOLATION_PATH, path, reason_name(REASON_PATH_NOT_WRITABLE),
                                            advice(job->arena, tree, path)});
     }
+}
+
+static const char *where_to_write(SandboxMode mode) {
+    if (mode_lets_programs_write_output(mode))
+        return "Write under /workspace/output, or /workspace/state for caches and environments. Give a "
+               "program that "
+               "writes in its working folder the cwd \"output\". To change a file of input/, copy it to "
+               "output/.";
+    if (mode_lets_ops_write_output(mode))
+        return "In this run a program can write /workspace/logs, which is kept, and /tmp, which is not. Only "
+               "artifact_write writes output/.";
+    return "In this run a program can write only /workspace/logs, which is kept, and /tmp, which is not.";
+}
+
+/* A program that succeeds may print the words on stdout as data, as grep would. */
+static void hint_at_read_only(SandboxJob *job) {
+    if (!says(&job->captures[1], READ_ONLY_ERROR) &&
+        !(job->wait_status && says(&job->captures[0], READ_ONLY_ERROR)))
+        return;
+    job_add_violation(job,
+                      (Violation){VIOLATION_PATH, "(read-only)", reason_name(REASON_PATH_NOT_WRITABLE),
+                                  text_format(job->arena,
+                                              "The program reported a write to a read-only folder, such as "
+                                              "/workspace itself, input/ or /usr. %s",
+                                              where_to_write(job->plan.mode))});
+}
+
+void hints_add(SandboxJob *job) {
+    if (!op_spec(job->order.grant.op)->runs_program)
+        return;
+    hint_at_databases(job);
+    hint_at_read_only(job);
+}
+
+/* What to list so that it starts; NULL where a manifest can list nothing. Files in the writable places come
+ * and go, so it is their folder. */
+static const char *helper_entry(Arena *arena, const char *path) {
+    const char *area = path_within(path, "/tmp") ? "/tmp" : workspace_area_folder(arena, path);
+    if (area)
+        return area;
+    bool scratch =
+        path_within(path, "/runtime") || path_within(path, "/dev") || text_starts_with(path, "/memfd:");
+    return scratch ? NULL : path;
+}
+
+Violation hint_for_helper(Arena *arena, const char *path) {
+    const char *entry = helper_entry(arena, path);
+    const char *way =
+        entry ? text_format(arena, "If it is needed, add \"%s\" to", entry)
+              : "Nothing there can be. Put it under /workspace/state, and have \"/workspace/state\" in";
+    return (Violation){
+        VIOLATION_EXECUTABLE, text_copy(arena, path), reason_name(REASON_EXECUTABLE_NOT_ALLOWED),
+        text_format(arena,
+                    "%s was not started. %s the manifest's helperExecutables; a person then runs "
+                    "`capgate apply`.",
+                    path, way)};
 }

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/supervisor/hints.h"
 #include "sandbox/supervisor/sessions.h"
 
 #include <errno.h>
@@ -160,7 +161,7 @@ static void carry_out(SandboxJob *job) {
     link_close(&job->link, job->arena, &job->violations);
     blame_limits(job);
     harvest(job);
-    hint_at_databases(job);
+    hints_add(job);
     job_conclude(job);
     slot_free(job->slot);
 }

@@ -108,9 +108,6 @@ void job_open_captures(SandboxJob *job);
 void job_blame_full_place(SandboxJob *job);
 /* Returns once no process of the sandbox is left, and all of its output has been read. */
 void job_monitor(SandboxJob *job);
-/* SQLite must make files beside a database in WAL mode even to read it. If the op's output has SQLite's error
- * for that, each such database in a read-only folder gets a violation that says what to do. */
-void hint_at_databases(SandboxJob *job);
 /* After the slot's teardown, or a session's step. */
 MUST_USE Result job_report(SandboxJob *job, Frame *report);
 /* Sends that report, unless the worker has gone, and frees the captures and the pack. */

@@ -2,6 +2,7 @@
 #include "sandbox/supervisor/job.h"
 
 #include "lib/base/file.h"
+#include "sandbox/supervisor/hints.h"
 #include "sandbox/supervisor/sessions.h"
 
 #include <errno.h>
@@ -52,7 +53,7 @@ static ssize_t read_output(SandboxJob *job, size_t stream) {
 }
 
 /* Hashes are kept by inode and change time, or each op would read its whole interpreter again. */
-static Result hash_executable(SandboxJob *job, int file) {
+static Result hash_executable(SandboxJob *job, int file, bool built) {
     struct stat status;
     if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > EXECUTABLE_BYTES_MAX)
         return fail(REASON_EXECUTABLE_NOT_FOUND, "The program is not a file of at most 4 GiB.");
@@ -66,7 +67,7 @@ static Result hash_executable(SandboxJob *job, int file) {
         return ok();
     }
     TRY(copy_politely(job->peer.loop, file, status.st_size, -1, &job->executable_hash));
-    if (job->plan.mode == SANDBOX_DANGER_FULL_ACCESS) /* it may lie where programs write */
+    if (built || job->plan.mode == SANDBOX_DANGER_FULL_ACCESS) /* it may lie where programs write */
         return ok();
     MapCursor oldest = {0};
     if (map_count(known) >= EXECUTABLE_HASHES_MAX && map_next(known, &oldest))
@@ -77,27 +78,17 @@ static Result hash_executable(SandboxJob *job, int file) {
     return ok();
 }
 
-static Violation missing_helper(Arena *arena, const char *path) {
-    const char *area = workspace_area_folder(arena, path);
-    const char *entry = area ? text_format(arena, "it, or a folder above it such as \"%s\",", area) : "it";
-    return (Violation){
-        VIOLATION_EXECUTABLE, text_copy(arena, path), reason_name(REASON_EXECUTABLE_NOT_ALLOWED),
-        text_format(
-            arena, "%s was not started. If the program needs it, add %s to the manifest's helperExecutables.",
-            path, entry)};
-}
-
 static void take_message(SandboxJob *job, const ShellMessage *message, int fd) {
     bool runs_program = op_spec(job->order.grant.op)->runs_program;
     if (job->session && step_take_message(job, message, fd))
         return;
     if (message->type == SHELL_STARTING && (job->session || !hash_present(job->executable_hash))) {
-        job_fail(job, hash_executable(job, fd));
+        job_fail(job, hash_executable(job, fd, message->detail));
     } else if (message->type == SHELL_DENIED_SYSCALL) {
         job_add_violation(
             job, (Violation){VIOLATION_SYSCALL, syscall_name(job->arena, message->number, message->detail)});
     } else if (message->type == SHELL_DENIED_EXECUTABLE) {
-        job_add_violation(job, missing_helper(job->arena, message->text));
+        job_add_violation(job, hint_for_helper(job->arena, message->text));
     } else if (message->type == (runs_program ? SHELL_EXITED : SHELL_ANSWERED)) {
         job->ended = true;
         job->exited = runs_program;

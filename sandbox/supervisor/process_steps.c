@@ -1,6 +1,7 @@
 #include "sandbox/supervisor/process_steps.h"
 
 #include "lib/base/file.h"
+#include "sandbox/supervisor/hints.h"
 
 #include <sys/wait.h>
 
@@ -206,6 +207,6 @@ bool process_step(SandboxJob *job) {
         return false;
     }
     job_blame_full_place(job);
-    hint_at_databases(job);
+    hints_add(job);
     return job->ended && slot_running(job->slot);
 }
