@@ -89,7 +89,14 @@ static Result check_url(const Manifest *manifest, const char *text) {
 }
 
 Result ceiling_check(const Manifest *manifest, SandboxMode mode, const Op *op) {
-    TRY(check_kind(manifest, op->kind));
+    /* A manifest allows sessions by listing one of these two, and whoever can open one can close it. */
+    bool sessions =
+        manifest_allows_op(manifest, OP_SESSION_STEP) || manifest_allows_op(manifest, OP_EXEC_CODE);
+    if (!sessions || op->step != STEP_CLOSE)
+        TRY(check_kind(manifest, op->kind));
+    if (!sessions && op_in_process_session(op))
+        return fail(REASON_OP_NOT_ALLOWED, "sessionId and background need session_step or exec_code in the "
+                                           "manifest's allowedOps; leave them out");
     if (op_spec(op->kind)->workspace == FILES_WRITE_ONE)
         TRY(check_write(mode, op->path));
     if (op_spec(op->kind)->runs_program)

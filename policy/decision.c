@@ -1,12 +1,12 @@
 #include "lib/wire/reply.h"
+#include "policy/aliases.h"
 #include "policy/browser.h"
 #include "policy/ceiling.h"
-#include "policy/rule.h"
 
 typedef struct {
     const Rule *rule;
     Finding finding;
-    bool resolved; /* it was found under the path that links lead to */
+    const char *preface; /* of the name under which it was found */
 } Match;
 
 typedef struct {
@@ -15,17 +15,20 @@ typedef struct {
     bool admitted;   /* some rule allows the op or asks about it */
     Match near_miss; /* the allow rule that came closest */
     Situation situation;
-    bool resolved; /* of the situation */
+    const char *preface; /* of the situation */
 } Matches;
 
-static Matches match_rules(const Policy *policy, const Situation *situation, bool resolved) {
-    Matches matches = {.situation = *situation, .resolved = resolved};
+static Matches match_rules(Arena *arena, const Policy *policy, const Alias *alias) {
+    Matches matches = {.situation = situation_of(arena, &alias->facts), .preface = alias->preface};
+    const Situation *situation = &matches.situation;
     Candidates rest = candidates_for(policy, situation);
     for (const Rule *rule = candidates_next(&rest); rule; rule = candidates_next(&rest)) {
-        Match match = {rule, rule_judge(rule, situation), resolved};
+        Match match = {rule, rule_judge(rule, situation), alias->preface};
         if (rule_applies(rule, match.finding)) {
-            PUSH(situation->arena, &matches.applying, match);
             matches.admitted |= rule->effect == RULE_ALLOW || rule->effect == RULE_REQUIRE_APPROVAL;
+            if (!alias_heeds(alias, rule))
+                continue;
+            PUSH(arena, &matches.applying, match);
             if (rule->effect == RULE_DENY && !matches.denial.rule)
                 matches.denial = match;
         } else if (rule->effect == RULE_ALLOW &&
@@ -36,34 +39,28 @@ static Matches match_rules(const Policy *policy, const Situation *situation, boo
     return matches;
 }
 
-/* A path with links in it has two names. Every rule that applies under either name applies, once, and the op
- * is admitted only if it is under both. */
-static Matches find_matches(Arena *arena, const Policy *policy, const Facts *facts) {
-    Situation situation = situation_of(arena, facts);
-    Matches written = match_rules(policy, &situation, false);
-    if (!facts->resolved_path)
-        return written;
-    Facts as_resolved = facts_as_resolved(arena, facts);
-    situation = situation_of(arena, &as_resolved);
-    Matches resolved = match_rules(policy, &situation, true);
-    Matches both = written.admitted ? resolved : written;
-    both.denial = written.denial.rule ? written.denial : resolved.denial;
-    both.applying = written.applying;
-    for (size_t i = 0; i < resolved.applying.count; i++) {
-        bool known = false;
-        for (size_t j = 0; j < written.applying.count && !known; j++)
-            known = written.applying.items[j].rule == resolved.applying.items[i].rule;
-        if (!known)
-            PUSH(arena, &both.applying, resolved.applying.items[i]);
-    }
-    return both;
+static bool is_among(const Matches *matches, const Rule *rule) {
+    for (size_t i = 0; i < matches->applying.count; i++)
+        if (matches->applying.items[i].rule == rule)
+            return true;
+    return false;
 }
 
-static const char *through_link(Arena *arena, const Facts *facts, bool resolved, const char *message) {
-    return resolved
-               ? text_format(arena, "%s leads to %s. %s", facts->op->path,
-                             *facts->resolved_path ? facts->resolved_path : "the whole workspace", message)
-               : message;
+/* Every rule that applies under any of the op's names applies, once. */
+static Matches find_matches(Arena *arena, const Policy *policy, const Facts *facts) {
+    Matches all = match_rules(arena, policy, &(Alias){*facts, .preface = ""});
+    Aliases aliases = aliases_of(arena, facts);
+    for (size_t k = 0; k < aliases.count; k++) {
+        Matches other = match_rules(arena, policy, &aliases.items[k]);
+        for (size_t i = 0; i < other.applying.count; i++)
+            if (!is_among(&all, other.applying.items[i].rule))
+                PUSH(arena, &all.applying, other.applying.items[i]);
+        other.applying = all.applying;
+        other.denial = all.denial = all.denial.rule ? all.denial : other.denial;
+        if (all.admitted && !other.admitted)
+            all = other;
+    }
+    return all;
 }
 
 static void add_labels(Arena *arena, Decision *decision, const Rule *rule, const Facts *facts) {
@@ -74,14 +71,13 @@ static void add_labels(Arena *arena, Decision *decision, const Rule *rule, const
     }
 }
 
-static const char *sentence_for(Arena *arena, Match match, const Facts *facts, const char *verb) {
+static const char *sentence_for(Arena *arena, Match match, const char *verb) {
     const char *description = match.rule->description;
     const char *doubt = match.finding.truth == TRUTH_YES
                             ? ""
                             : text_format(arena, " (%s)", finding_text(arena, match.finding));
-    const char *sentence = text_format(arena, "Rule \"%s\" %s%s.%s%s", match.rule->id, verb, doubt,
-                                       description ? " " : "", description ? description : "");
-    return through_link(arena, facts, match.resolved, sentence);
+    return text_format(arena, "%sRule \"%s\" %s%s.%s%s", match.preface, match.rule->id, verb, doubt,
+                       description ? " " : "", description ? description : "");
 }
 
 static Decision denial(const Policy *policy, const char *rule_id, Reason reason, const char *message) {
@@ -91,14 +87,14 @@ static Decision denial(const Policy *policy, const char *rule_id, Reason reason,
 /* A denied op does nothing, so only the rules that deny it leave their labels. */
 static Decision deny_by_rule(Arena *arena, const Policy *policy, const Matches *matches, const Facts *facts) {
     Decision decision = denial(policy, matches->denial.rule->id, REASON_POLICY_DENIED,
-                               sentence_for(arena, matches->denial, facts, "denies this op"));
+                               sentence_for(arena, matches->denial, "denies this op"));
     for (size_t i = 0; i < matches->applying.count; i++)
         if (matches->applying.items[i].rule->effect == RULE_DENY)
             add_labels(arena, &decision, matches->applying.items[i].rule, facts);
     return decision;
 }
 
-static Decision deny_by_default(const Policy *policy, const Matches *matches, const Facts *facts) {
+static Decision deny_by_default(const Policy *policy, const Matches *matches) {
     const Situation *situation = &matches->situation;
     Match near_miss = matches->near_miss;
     Arena *arena = situation->arena;
@@ -111,7 +107,7 @@ static Decision deny_by_default(const Policy *policy, const Matches *matches, co
         message = text_format(arena, "No rule allows this op. Rule \"%s\" comes close, but %s.",
                               near_miss.rule->id, finding_text(arena, near_miss.finding));
     return denial(policy, RULE_DEFAULT, REASON_POLICY_DENIED,
-                  through_link(arena, facts, matches->resolved, message));
+                  text_format(arena, "%s%s", matches->preface, message));
 }
 
 static void take_match(Arena *arena, Decision *decision, Match match, const Facts *facts) {
@@ -123,7 +119,7 @@ static void take_match(Arena *arena, Decision *decision, Match match, const Fact
     bool asks = rule->effect == RULE_REQUIRE_APPROVAL;
     if (asks && !texts_contain(facts->cleared_rules, rule->id)) {
         if (decision->requirements.count == 0)
-            decision->message = sentence_for(arena, match, facts, "needs a person to approve this op");
+            decision->message = sentence_for(arena, match, "needs a person to approve this op");
         PUSH(arena, &decision->requirements, *rule->approval);
     } else if (asks) {
         PUSH(arena, &decision->cleared_by, rule->id);
@@ -158,11 +154,13 @@ static Decision allow_or_ask(Decision decision) {
 }
 
 Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *facts) {
+    if (facts->op->step == STEP_CLOSE && !facts->connection)
+        return (Decision){EFFECT_ALLOW, RULE_SESSION, policy->hash, REASON_OK};
     Matches matches = find_matches(arena, policy, facts);
     if (matches.denial.rule)
         return deny_by_rule(arena, policy, &matches, facts);
     if (!matches.admitted)
-        return deny_by_default(policy, &matches, facts);
+        return deny_by_default(policy, &matches);
     Decision decision = take_matches(arena, policy, &matches, facts);
     if (decision.cleared_by.count)
         decision.rule_id = decision.cleared_by.items[0];
@@ -249,14 +247,16 @@ Json *decision_encode(Arena *arena, const Decision *decision) {
 
 Json *policy_explain(Arena *arena, const Policy *policy, const Facts *facts) {
     Situation situation = situation_of(arena, facts);
-    Facts as_resolved = facts->resolved_path ? facts_as_resolved(arena, facts) : *facts;
-    Situation resolved = facts->resolved_path ? situation_of(arena, &as_resolved) : situation;
+    Aliases aliases = aliases_of(arena, facts);
+    Situation *others = NEW_ARRAY(arena, Situation, aliases.count);
+    for (size_t k = 0; k < aliases.count; k++)
+        others[k] = situation_of(arena, &aliases.items[k].facts);
     Json *rules = json_new_array(arena);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
         Finding finding = rule_judge(rule, &situation);
-        if (facts->resolved_path && !rule_applies(rule, finding))
-            finding = rule_judge(rule, &resolved);
+        for (size_t k = 0; k < aliases.count && !rule_applies(rule, finding); k++)
+            finding = alias_heeds(&aliases.items[k], rule) ? rule_judge(rule, &others[k]) : finding;
         Explained explained = {*rule, rule_applies(rule, finding), finding_text(arena, finding)};
         json_append(rules, shape_encode(arena, &explained_shape, &explained));
     }

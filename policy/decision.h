@@ -5,6 +5,12 @@
 #include "lib/base/clock.h"
 #include "policy/policy.h"
 
+/* The ops that started what runs in a step's session; see policy/aliases.h. */
+typedef struct {
+    const Op *recipient; /* of the step's text */
+    LIST(const Op *) bystanders;
+} SessionPrograms;
+
 /* Everything that a rule can test. What the op itself says (path, argv, body, network, a URL's host and so
  * on) is read from it; the rest is here. A gateway builds them only in gateway/ops/facts.c. */
 typedef struct {
@@ -23,6 +29,7 @@ typedef struct {
     int64_t content_ref_size;
     /* Where links lead the op's own `path`, if elsewhere. The op must then pass under both names. */
     const char *resolved_path;
+    SessionPrograms programs;
 
     /* For a call to a vendor, from the definition and the request that will be sent. One that is
      * left NULL, and that the op does not say, counts against the op. */
@@ -74,6 +81,7 @@ typedef struct {
 #define RULE_MANIFEST "(manifest)"
 #define RULE_DEFAULT "(default)"
 #define RULE_BROWSER "(browser)"
+#define RULE_SESSION "(session)" /* closing one needs no rule */
 
 /* It points into the arena given and into the policy. Zeroed, it denies. */
 typedef struct {

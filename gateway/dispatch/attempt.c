@@ -79,7 +79,7 @@ static Grant grant_for(const Execution *execution) {
         .content_hash = terms->reference.hash,
         .content_size = terms->reference.size,
         .mode = terms->mode,
-        .network = op->network,
+        .network = terms->step.session.id ? terms->step.network : op->network,
         .allowed_executables = manifest->allowed_executables,
         .helper_executables = manifest->helper_executables,
         .runtime_paths = manifest->runtime_paths,
@@ -160,7 +160,7 @@ static Result prepare_assignment(Execution *execution, Arena *arena, Grant *gran
     if (terms->driver->grant)
         TRY(terms->driver->grant(gateway, arena, terms, worker->evidence_key, grant));
     if (grant->session && grant->session->opens)
-        TRY(session_expect(gateway->db, grant, execution->instance));
+        TRY(session_expect(gateway->db, grant, execution->instance, execution->dispatch->org_sessions_max));
 
     Bytes delta = workspace_delta_write(arena, changes);
     grant->delta_hash = hash_of(delta);
@@ -173,13 +173,18 @@ static Result prepare_assignment(Execution *execution, Arena *arena, Grant *gran
 
 /* Waiting for the worker. */
 
+static bool runs_once(const PermitTerms *terms) {
+    return terms->external || terms->step.session.id;
+}
+
 static Result check_worker(const Execution *execution) {
     const RosterWorker *worker = execution->attempt.worker;
     int64_t now = monotonic_ms();
     if (!text_equal(worker->status.instance, execution->instance))
         return fail(REASON_WORKER_LOST, "Worker %s restarted during the op.", worker->name);
     /* An op that cannot be repeated is worth waiting out the whole lease for. */
-    bool left = !worker->channel && !execution->terms->external && now - worker->left_at > RECONNECT_GRACE_MS;
+    bool left =
+        !worker->channel && !runs_once(execution->terms) && now - worker->left_at > RECONNECT_GRACE_MS;
     if (left || now - execution->attempt.confirmed_at > execution->terms->lease_ms)
         return fail(REASON_WORKER_LOST, "Worker %s went away during the op.", worker->name);
     return ok();
@@ -222,13 +227,13 @@ static Result await_delivery(Execution *execution, const Parcel *assignment, Has
     return ok();
 }
 
-/* Before the worker hears of the op. Whether an op that is not external was offered matters to nobody. */
+/* Before the worker hears of the op. Whether an op that can be repeated was offered matters to nobody. */
 static Result record_offer(Execution *execution) {
     Permit *permit = execution->attempt.permit;
     const RosterWorker *worker = execution->attempt.worker;
     execution->doubtful = execution->turned_away || (permit_handover(permit) != HANDOVER_TAKEN &&
                                                      worker_seems_full(worker, worker->assigned - 1));
-    Handover unsure = execution->terms->external ? HANDOVER_OFFERED : HANDOVER_WAITING;
+    Handover unsure = runs_once(execution->terms) ? HANDOVER_OFFERED : HANDOVER_WAITING;
     permit_note_offer(permit);
     return permit_set_handover(permit, execution->doubtful ? unsure : HANDOVER_TAKEN);
 }

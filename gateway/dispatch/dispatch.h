@@ -19,6 +19,7 @@ typedef struct {
     int64_t burst;
     int64_t worker_wait_ms;
     int64_t image_max_bytes;
+    int64_t org_sessions_max;
 
     Gateway *gateway;
     SigningKey grant_key;

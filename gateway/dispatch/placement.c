@@ -234,8 +234,9 @@ Result placement_take(Dispatch *dispatch, Arena *arena, Place *place) {
         return await_place(dispatch, place, NULL);
     SessionTerms session = terms->driver->session(terms);
     Db *db = dispatch->gateway->db;
-    const char *home = NULL;
-    TRY(session_home_get(db, arena, terms->key.org, terms->key.run_id, &home));
+    const char *home = terms->step.worker;
+    if (!home)
+        TRY(session_home_get(db, arena, terms->key.org, terms->key.run_id, &home));
     Result placed = await_home(dispatch, place, session.kind, home);
     if (!session.opens || placed.reason != session_gone(session.kind, false).reason)
         return placed;

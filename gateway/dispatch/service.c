@@ -22,6 +22,8 @@ static const Flag flags[] = {
      .fallback = "1"},
     {"worker-wait", FLAG_DURATION, offsetof(Dispatch, worker_wait_ms), "TIME",
      "How long an op waits while there is no worker at all.", .fallback = "30s"},
+    {"org-sessions-max", FLAG_NUMBER, offsetof(Dispatch, org_sessions_max), "N",
+     "How many sessions of processes one org may have open, on all workers together.", .fallback = "64"},
     {"image-max", FLAG_NUMBER, offsetof(Dispatch, image_max_bytes), "BYTES",
      "The largest image that may be imported.", .fallback = "16G"},
     {0},

@@ -2,11 +2,7 @@
 #include "gateway/drivers/drivers.h"
 
 SessionTerms process_session_terms(const PermitTerms *terms) {
-    const Op *step = terms->op;
-    return (SessionTerms){.kind = SESSION_PROCESS,
-                          .id = step->session_id,
-                          .opens = op_spec(step->kind)->runs_program,
-                          .closes = step->step == STEP_CLOSE};
+    return terms->step.session;
 }
 
 static void redact(Arena *arena, uint32_t patterns, const Op *op, const Outcome *outcome) {

@@ -3,6 +3,7 @@
 #include "gateway/ops/facts.h"
 #include "gateway/ops/named_files.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/steps.h"
 #include "lib/store/rule_matches.h"
 
 Result caps_apply(Tx *tx, const Run *run, Decision *decision) {
@@ -29,8 +30,13 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
     Decision decision = subject_decide(edit->arena, subject, policy, &facts);
     if (decision.effect == EFFECT_REQUIRE_APPROVAL && policy_asks_later(edit->arena, policy, &facts))
         decision.effect = EFFECT_ALLOW;
+    bool refused = false;
+    if (decision.effect != EFFECT_DENY)
+        TRY(step_check(edit, op, subject->op, &refused));
+    if (refused)
+        return ok();
     /* An op that leaves the queue is decided again, but was counted when it arrived. */
-    if (op_state(op) == STATE_NEW || policy_counts_again(&facts)) {
+    if (op_state(op) == STATE_NEW || op->behind || policy_counts_again(&facts)) {
         TRY(caps_apply(edit->tx, &edit->run, &decision));
         for (size_t i = 0; i < decision.caps.count; i++)
             rule_matches_add(edit->tx, &edit->run, decision.caps.items[i].rule_id,
@@ -38,7 +44,7 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
     }
 
     OpChange change = {INPUT_DENIED, attempt, .decision = &decision, .reads_sensitive = facts.sensitive,
-                       .external = subject->external};
+                       .external = op->session_id ? op_reaches_outside(facts.op) : subject->external};
     if (decision.effect == EFFECT_ALLOW) {
         change.input = INPUT_ALLOWED;
     } else if (decision.effect == EFFECT_REQUIRE_APPROVAL) {
@@ -47,7 +53,7 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
         change.input = INPUT_ASKED;
         change.refers = named.files.count > 0 || named.more || named.resolved_path ||
                         named.startup.count > 0 || subject->op->reference ||
-                        op_spec(op->kind)->holds_requests;
+                        op_spec(op->kind)->holds_requests || op->session_id;
     } else {
         change.verdict = denial_of(&decision);
     }
@@ -56,6 +62,10 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
 
 Result op_confirm(RunEdit *edit, const OpRecord *op, const Subject *subject, const Policy *newest,
                   const OpAttempt *attempt) {
+    bool refused;
+    TRY(step_check(edit, op, subject->op, &refused));
+    if (refused)
+        return ok();
     FactsQuery query = {
         .subject = subject, .policy = newest, .run = &edit->run, .op = op, .moment = FACTS_AS_DECIDED};
     Facts facts;

@@ -21,13 +21,20 @@ static Result load_files(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
     Run run = run_as_seen(query);
     if (op->path && (run.workspace.linked || (op_reads_file(op) && run.workspace.sensitive_files > 0)))
         TRY(workspace_resolve(tx, run.id, run.workspace.version, op->path, &loaded->resolution));
-    if (!op_spec(op->kind)->runs_program || run.workspace.version == 0 || query->paths == PATHS_NONE)
+    const OpRecord *pinned = query->moment == FACTS_TO_DECIDE ? NULL : query->op;
+    const SessionFacts *session = &loaded->session;
+    loaded->session = session_facts(tx_arena(tx), &run, op, pinned);
+    if (!(op_spec(op->kind)->runs_program || session->sees_files))
         return ok();
-    if (query->paths == PATHS_ALL)
-        return workspace_readable_paths(tx, run.id, run.workspace.version, &loaded->readable_paths);
-    if (!policy_tests_workspace_paths(query->policy))
+    bool tested = query->policy && policy_tests_workspace_paths(query->policy);
+    bool sensitive = session->sensitive || query->run->workspace.sensitive_files > 0;
+    TRY(session_programs_load(tx, &run, session, tested || sensitive || query->moment == FACTS_TO_CONNECT,
+                              &loaded->programs));
+    if (run.workspace.version == 0 ||
+        (query->paths == PATHS_THAT_TELL ? !tested : query->paths == PATHS_NONE))
         return ok();
-    return read_paths_of(query->subject->gateway, tx, query->policy, &run, &loaded->readable_paths);
+    return read_paths_of(query->subject->gateway, tx, query->paths == PATHS_ALL ? NULL : query->policy, &run,
+                         session->opened, &loaded->readable_paths);
 }
 
 Result facts_load(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
@@ -65,7 +72,8 @@ static Texts both(Arena *arena, Texts first, Texts second) {
 
 Facts facts_assemble(Arena *arena, const FactsQuery *query, const FactsLoaded *loaded) {
     const Subject *subject = query->subject;
-    const Op *op = subject->op;
+    const SessionFacts *session = &loaded->session;
+    const Op *op = session->op ? session->op : subject->op;
     Run run = run_as_seen(query);
     Facts facts = {
         .op = op,
@@ -73,13 +81,16 @@ Facts facts_assemble(Arena *arena, const FactsQuery *query, const FactsLoaded *l
         .mode = run.mode,
         .run_labels = both(arena, run.labels, query->labels),
         .cleared_rules = both(arena, run.cleared_rules, loaded->answered_rules),
-        .sensitive = query->sensitive || subject->reference.sensitive ||
-                     (op_reads_file(op) && loaded->resolution.sensitive) ||
-                     (op_spec(op->kind)->runs_program && run.workspace.sensitive_files > 0) ||
-                     (query->op && holds_sensitive(query->op, query->moment)),
+        .sensitive =
+            query->sensitive || subject->reference.sensitive ||
+            (op_reads_file(op) && loaded->resolution.sensitive) ||
+            ((op_spec(op->kind)->runs_program || session->sees_files) && run.workspace.sensitive_files > 0) ||
+            (session->sensitive && query->moment != FACTS_AS_DECIDED) ||
+            (query->op && holds_sensitive(query->op, query->moment)),
         .read_paths = loaded->readable_paths,
         .content_ref_size = subject->reference.blob.size,
         .resolved_path = loaded->resolution.elsewhere,
+        .programs = loaded->programs,
         .text_body_parsed = true,
         .text_body = subject->text_body,
         .connection = query->moment == FACTS_TO_CONNECT,

@@ -3,6 +3,7 @@
  * sensitivity alike. Nobody changes them afterwards. Those functions that take a transaction can yield. */
 #pragma once
 
+#include "gateway/ops/session_facts.h"
 #include "gateway/ops/subject.h"
 #include "lib/store/ops.h"
 
@@ -34,6 +35,8 @@ typedef struct {
     WorkspaceResolution resolution; /* of the op's path */
     Texts readable_paths;           /* of a program */
     Texts answered_rules;           /* by an approval */
+    SessionFacts session;
+    SessionPrograms programs;
 } FactsLoaded;
 
 /* In the transaction's arena. */

@@ -3,6 +3,7 @@
 #include "gateway/auth/revocation.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/session_memory.h"
 #include "gateway/ops/transition.h"
 #include "lib/store/events.h"
 #include "lib/store/retention.h"
@@ -60,6 +61,7 @@ Result run_create(Tx *tx, Run *run, const Run *source, Actor actor, bool *taken)
     if (source) {
         run->from_run = source->id;
         run->labels = source->labels;
+        sessions_inherit(tx_arena(tx), run, source);
         run->workspace = source->workspace;
         run->workspace.version = source->workspace.files > 0 ? source->workspace.version : 0;
     }

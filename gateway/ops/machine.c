@@ -3,8 +3,9 @@
 enum { ATTEMPTS_MAX = 3 };
 
 #define IN(state) (UINT32_C(1) << STATE_##state)
-#define UNDECIDED (IN(NEW) | IN(QUEUED) | IN(HELD))
-#define IN_LINE (IN(QUEUED) | IN(APPROVED) | IN(REQUEUED))
+#define FRESH (IN(NEW) | IN(BEHIND))
+#define UNDECIDED (FRESH | IN(QUEUED) | IN(HELD))
+#define IN_LINE (IN(BEHIND) | IN(QUEUED) | IN(APPROVED) | IN(REQUEUED))
 #define GOING (IN(WAITING) | IN(OFFERED) | IN(RUNNING))
 #define TO_STOP (IN(WAITING_TO_STOP) | IN(OFFERED_TO_STOP) | IN(RUNNING_TO_STOP))
 #define ATTEMPTING (GOING | TO_STOP)
@@ -14,15 +15,16 @@ enum { ATTEMPTS_MAX = 3 };
 /* clang-format off */
 const OpTransition op_transitions[] = {
     /* The decision */
-    {IN(NEW),              INPUT_REFUSED,    STATE_ENDED,    {DO_MARK_DENIED, DO_END}},
+    {FRESH | IN(QUEUED),   INPUT_REFUSED,    STATE_ENDED,    {DO_MARK_DENIED, DO_END}},
+    {IN(NEW),              INPUT_DEFERRED,   STATE_BEHIND,   {DO_LOG_DEFERRED}, .when = IF_STEP, .unless = IF_RUN_ENDED},
     {UNDECIDED,            INPUT_DENIED,     STATE_ENDED,    {DO_PIN, DO_END}},
     {UNDECIDED,            INPUT_ASKED,      STATE_ASKING,   {DO_PIN, DO_LOG_ASKED, DO_OPEN_APPROVAL},
         .unless = IF_RUN_ENDED},
-    {IN(NEW),              INPUT_ALLOWED,    STATE_QUEUED,   {DO_PIN, DO_LOG_GRANTED},
+    {FRESH,                INPUT_ALLOWED,    STATE_QUEUED,   {DO_PIN, DO_LOG_GRANTED},
         .when = IF_RUN_PAUSED, .unless = IF_RUN_ENDED | IF_INNER},
-    {IN(NEW) | IN(QUEUED), INPUT_ALLOWED,    STATE_WAITING,  {DO_PIN, DO_LOG_GRANTED, DO_START},
+    {FRESH | IN(QUEUED),   INPUT_ALLOWED,    STATE_WAITING,  {DO_PIN, DO_LOG_GRANTED, DO_START},
         .when = IF_NO_WORKER, .unless = IF_RUN_ENDED},
-    {IN(NEW) | IN(QUEUED), INPUT_ALLOWED,    STATE_RUNNING,  {DO_PIN, DO_LOG_GRANTED, DO_START},
+    {FRESH | IN(QUEUED),   INPUT_ALLOWED,    STATE_RUNNING,  {DO_PIN, DO_LOG_GRANTED, DO_START},
         .unless = IF_RUN_ENDED},
     {IN(HELD),             INPUT_ALLOWED,    STATE_REQUEUED, {DO_PIN, DO_LOG_GRANTED, DO_WAKE},
         .unless = IF_RUN_ENDED},
@@ -62,6 +64,7 @@ const OpTransition op_transitions[] = {
     {TO_STOP,              INPUT_LOST,       STATE_ENDED,    {DO_END, DO_STOP_CHILDREN}},
     {GOING,                INPUT_LOST,       STATE_ENDED,    {DO_FINISH, DO_STOP_CHILDREN}, .when = IF_INNER},
     {GOING & MAY_HAVE_RUN, INPUT_LOST,       STATE_ENDED,    {DO_FINISH, DO_STOP_CHILDREN}, .when = IF_LAST_ATTEMPT},
+    {GOING & MAY_HAVE_RUN, INPUT_LOST,       STATE_ENDED,    {DO_FINISH, DO_STOP_CHILDREN}, .when = IF_STEP},
     {GOING,                INPUT_LOST,       STATE_REQUEUED, {DO_LOG_REQUEUED, DO_STOP_CHILDREN, DO_WAKE}},
 
     /* Stopping */
@@ -96,7 +99,10 @@ OpState op_state(const OpRecord *op) {
     case STATUS_AWAITING_APPROVAL:
         return STATE_ASKING;
     case STATUS_QUEUED:
-        return op->attempt > 0 ? STATE_REQUEUED : op->approved ? STATE_APPROVED : STATE_QUEUED;
+        return op->attempt > 0 ? STATE_REQUEUED
+               : op->approved  ? STATE_APPROVED
+               : op->behind    ? STATE_BEHIND
+                               : STATE_QUEUED;
     case STATUS_RUNNING:
         if (!op_awaits_worker(op))
             return to_stop ? STATE_RUNNING_TO_STOP : STATE_RUNNING;
@@ -119,7 +125,7 @@ static unsigned conditions_of(const OpRecord *op, const Run *run, const OpChange
     return (op->external ? IF_EXTERNAL : 0) | (op->parent_id ? IF_INNER : 0) |
            (op->attempt > 0 ? IF_TRIED : 0) | (op->attempt >= ATTEMPTS_MAX ? IF_LAST_ATTEMPT : 0) |
            (run->pending_approvals > 0 ? IF_RUN_PAUSED : 0) | (run->state != RUN_ACTIVE ? IF_RUN_ENDED : 0) |
-           (next && next->no_worker ? IF_NO_WORKER : 0) |
+           (next && next->no_worker ? IF_NO_WORKER : 0) | (op->session_id ? IF_STEP : 0) |
            (next && next->releases && op->approved ? IF_RELEASES : 0) |
            (change->verdict.reason == REASON_OUTCOME_UNKNOWN ? IF_IN_DOUBT : 0);
 }
@@ -172,6 +178,7 @@ static void store_state(OpRecord *op, OpState from, OpState to, OpChange *change
         op->approved = change->input == INPUT_APPROVED;
         op->approval_comment = change->comment;
     }
+    op->behind = to == STATE_BEHIND;
     op->waited |= to == STATE_ASKING || to == STATE_QUEUED;
     if (!among(to, ATTEMPTING))
         op->lease_expires_at = 0;

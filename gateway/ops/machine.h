@@ -6,6 +6,7 @@
  * - An attempt starts only after a decision that allows it, or after a person's approval that the newest
  *   policy has confirmed, and never in a run that has ended.
  * - An external op that a worker may have had gets no second attempt. It ends as outcome_unknown.
+ * - Nor does a step of a session, and one that stands behind another is not decided before its turn.
  * - An op that was told to stop is not offered to a worker and gets no further attempt.
  * - An op ends once. After that, only the resolution of an outcome_unknown is added to it.
  * - Every change of an op's status has an event.
@@ -19,6 +20,7 @@
 
 typedef enum {
     STATE_NEW,      /* not decided yet; the database refuses to store it */
+    STATE_BEHIND,   /* a step that waits, undecided, for the earlier ones of its session */
     STATE_ASKING,   /* for a person's approval */
     STATE_QUEUED,   /* allowed, behind its run's pause; it is decided again when its turn comes */
     STATE_APPROVED, /* and not yet confirmed by the newest policy */
@@ -37,8 +39,9 @@ typedef enum {
 } OpState;
 
 typedef enum {
-    INPUT_REFUSED, /* before any rule was asked */
-    INPUT_DENIED,  /* this and the next two: by the run's policy */
+    INPUT_REFUSED,  /* before any rule was asked */
+    INPUT_DEFERRED, /* its session has an earlier step open */
+    INPUT_DENIED,   /* this and the next two: by the run's policy */
     INPUT_ASKED,
     INPUT_ALLOWED,
     INPUT_APPROVED,
@@ -70,13 +73,15 @@ typedef enum {
     IF_NO_WORKER = 1 << 6, /* none would take it at once */
     IF_RELEASES = 1 << 7,  /* its next attempt would send a held request that a person approved */
     IF_IN_DOUBT = 1 << 8,  /* the verdict is outcome_unknown */
-    CONDITIONS_END = 1 << 9
+    IF_STEP = 1 << 9,      /* of a session of processes */
+    CONDITIONS_END = 1 << 10
 } OpCondition;
 
 typedef enum {
     DO_NOTHING,       /* ends a list */
     DO_PIN,           /* keep the decision with the workspace and labels that it saw, and label the run */
     DO_MARK_DENIED,   /* keep a denial that pins nothing */
+    DO_LOG_DEFERRED,  /* capability.deferred */
     DO_LOG_GRANTED,   /* capability.granted */
     DO_LOG_ASKED,     /* approval.requested */
     DO_OPEN_APPROVAL, /* and pause the run */
@@ -112,6 +117,7 @@ OpState op_state(const OpRecord *op);
 bool op_in_attempt(const OpRecord *op, int64_t attempt);
 
 typedef struct {
+    const Op *request;
     const char *token; /* tells a gateway its own attempt after a commit that went unanswered */
     int64_t lease_ms;
     bool no_worker;

@@ -3,6 +3,7 @@
 #include "gateway/ops/batch.h"
 #include "gateway/ops/decide.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/steps.h"
 #include "gateway/ops/views.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
@@ -70,28 +71,44 @@ static void add_events(RunEdit *edit, const OpRecord *op, const Outcome *outcome
     }
 }
 
+/* With a session, the changes are against what that last received, and not the op's own snapshot. */
+static Result merge(Gateway *gateway, RunEdit *edit, const OpRecord *op, const SessionMemory *session,
+                    WorkspaceDelta changes, Result *verdict) {
+    *verdict = fail(op->cancel_reason > REASON_OK ? op->cancel_reason : REASON_CANCELLED,
+                    "The run ended first, so the op's files were not kept.");
+    WorkspaceMerge merge = {changes,
+                            op->sensitive,
+                            session ? session->received : op->workspace_version,
+                            .files_max = gateway->limits.workspace_files_max,
+                            .op_id = op->id,
+                            .own = session ? session->merged : 0};
+    bool active = edit->run.state == RUN_ACTIVE;
+    return active ? workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, verdict) : ok();
+}
+
 /* Adds what joins the workspace to `kept`, or says in the change why nothing could. */
 static Result merge_changes(RunEdit *edit, const OpRecord *op, const EndedAttempt *attempt,
                             const Outcome *outcome, OpChange *change, WorkspaceDelta *kept) {
-    WorkspaceDelta changes = outcome->changes;
-    if (changes.count == 0)
+    if (outcome->changes.count == 0)
         return ok();
-    if (edit->run.state != RUN_ACTIVE) {
-        change->verdict = fail(op->cancel_reason > REASON_OK ? op->cancel_reason : REASON_CANCELLED,
-                               "The run ended first, so the op's files were not kept.");
-        change->status = STATUS_CANCELLED;
-        return ok();
-    }
-    WorkspaceMerge merge = {changes, op->sensitive, op->workspace_version,
-                            .files_max = attempt->subject->gateway->limits.workspace_files_max,
-                            .op_id = op->id};
+    bool ended = edit->run.state != RUN_ACTIVE;
     Result merged;
-    TRY(workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, &merged));
+    TRY(merge(attempt->subject->gateway, edit, op, NULL, outcome->changes, &merged));
     if (succeeded(merged))
-        *kept = changes;
-    else if (succeeded(change->verdict))
-        *change = (OpChange){INPUT_REPORTED, .verdict = merged, .status = STATUS_FAILED};
+        *kept = outcome->changes;
+    else if (ended || succeeded(change->verdict))
+        *change =
+            (OpChange){INPUT_REPORTED, .verdict = merged, .status = ended ? STATUS_CANCELLED : STATUS_FAILED};
     return ok();
+}
+
+Result outcome_keep_last_changes(Gateway *gateway, RunEdit *edit, const OpRecord *opener,
+                                 const SessionMemory *session, WorkspaceDelta changes, Result *verdict) {
+    OpRecord op = *opener;
+    op.sensitive |= session->sensitive;
+    TRY(merge(gateway, edit, &op, session, changes, verdict));
+    return add_files(edit, &op, succeeded(*verdict) ? NULL : "unfinished", changes,
+                     json_new_array(edit->arena));
 }
 
 static void name_unfinished(Json *result, const Json *references) {
@@ -109,11 +126,18 @@ static Result keep_outputs(RunEdit *edit, const OpRecord *op, const EndedAttempt
     Json *references = json_new_array(edit->arena);
     add_attachments(edit, op, outcome, references);
     WorkspaceDelta files = {0};
+    int64_t before = edit->run.workspace.version;
     TRY(merge_changes(edit, op, attempt, outcome, change, &files));
     change->result = outcome->result;
     change->artifacts = references;
-    if (!outcome->result || !op_left_unfinished(request->kind, outcome->verdict.reason))
+    bool merged = files.count == outcome->changes.count && !outcome->emptied;
+    step_conclude(edit, op, request, outcome, before, merged);
+    /* A session that lives on offers refused changes again. */
+    bool stranded = outcome->session.closed && !merged && edit->run.state == RUN_ACTIVE;
+    bool stopped = !op->session_id && op_left_unfinished(request->kind, outcome->verdict.reason);
+    if (!outcome->result || !(stranded || stopped))
         return add_files(edit, op, request->label, files, references);
+    files = stranded ? outcome->changes : files;
     for (size_t i = 0; i < outcome->unfinished.count; i++)
         PUSH(edit->arena, &files, outcome->unfinished.items[i]);
     TRY(add_files(edit, op, "unfinished", files, references));
@@ -183,7 +207,9 @@ static Result finish(RunEdit *edit, const EndedAttempt *attempt, const Outcome *
     add_events(edit, op, outcome);
     if (change.input == INPUT_HELD)
         return hold(edit, op, *attempt->subject, outcome);
-    if (!edit->run.revoked)
+    if (edit->run.revoked)
+        step_conclude(edit, op, terms->op, outcome, edit->run.workspace.version, false);
+    else
         TRY(keep_outputs(edit, op, attempt, outcome, &change));
     change.evidence = outcome->evidence;
     change.exit_code = outcome->exit_code;
@@ -227,7 +253,11 @@ Result outcome_commit(Arena *arena, const EndedAttempt *attempt, const Outcome *
         Result lost = no_room ? in_context(result, "The op ran, but what it left could not be stored")
                               : fail(external ? REASON_OUTCOME_UNKNOWN : REASON_INTERNAL,
                                      "The op ran, but what it left could not be stored.");
-        Outcome bare = {lost, .evidence = outcome->evidence, .exit_code = outcome->exit_code,
+        Outcome bare = {lost,
+                        .evidence = outcome->evidence,
+                        .exit_code = outcome->exit_code,
+                        .emptied = true,
+                        .session = outcome->session,
                         .reporter = outcome->reporter};
         result = commit_patiently(arena, attempt, &bare, true, line);
     }

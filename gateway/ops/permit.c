@@ -5,6 +5,7 @@
 #include "gateway/ops/batch.h"
 #include "gateway/ops/outcome.h"
 #include "gateway/ops/pipeline.h"
+#include "gateway/ops/steps.h"
 #include "gateway/ops/transition.h"
 #include "lib/base/clock.h"
 #include "lib/base/frames.h"
@@ -153,7 +154,8 @@ Result permit_load(Permit *permit, const char *op_id, OpRecord *stored, const Su
 
 OpAttempt permit_attempt(const Permit *permit) {
     const Executor *executor = permit->terms.driver->executor;
-    return (OpAttempt){.token = permit->token,
+    return (OpAttempt){.request = permit->terms.op,
+                       .token = permit->token,
                        .lease_ms = permit->terms.lease_ms,
                        .no_worker =
                            executor->must_wait && executor->must_wait(permit->gateway, &permit->terms),
@@ -178,6 +180,8 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
     terms->flaw = permit->subject.flaw;
     terms->external = op->external;
     terms->live = op->live;
+    if (op->session_id)
+        terms->step = step_terms(permit->arena, run, op, terms->op);
     permit->handover = !op_awaits_worker(op) ? HANDOVER_TAKEN
                        : op->offered         ? HANDOVER_OFFERED
                                              : HANDOVER_WAITING;

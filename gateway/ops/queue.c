@@ -5,6 +5,7 @@
 #include "gateway/ops/decide.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/steps.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 
@@ -48,6 +49,11 @@ static Result start(RunEdit *edit, const OpRecord *op, const QueuedOp *queued, c
     OpChange retry = {INPUT_RETRIED, attempt};
     if (op_accepts(op, &edit->run, &retry))
         return op_apply(edit, op, &retry);
+    if (op_state(op) == STATE_BEHIND) {
+        EditedOps ahead;
+        TRY(steps_ahead(edit, op, &ahead));
+        return ahead.count ? ok() : op_decide(edit, op, queued->subject, attempt);
+    }
     if (op_state(op) != STATE_QUEUED)
         return queued->newest ? op_confirm(edit, op, queued->subject, queued->newest, attempt) : ok();
     bool moves;

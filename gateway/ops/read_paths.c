@@ -9,19 +9,29 @@ typedef struct {
     Map *paths; /* Texts; NULL until the first */
 } PathCache;
 
-Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, Texts *paths) {
+static Result list_all(Tx *tx, const Run *run, int64_t opened, Texts *paths) {
+    return opened ? workspace_paths_since(tx, run->id, opened, run->workspace.version, paths)
+                  : workspace_readable_paths(tx, run->id, run->workspace.version, paths);
+}
+
+Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, int64_t opened,
+                     Texts *paths) {
+    if (!policy)
+        return list_all(tx, run, opened, paths);
     Arena *arena = tx_arena(tx);
     PathCache *cache = gateway_state(gateway, &read_paths_service);
-    /* Not by the workspace's version, which a transaction that rolls back leaves for other files. */
-    Bytes key = bytes_of(text_format(arena, "%s/%s/%s/%s", hash_hex(policy_hash(policy)).text,
-                                     hash_hex(run->workspace.hash).text, run->org, run->id));
+    /* Not by the workspace's version, which a transaction that rolls back leaves for other files. A
+     * session needs it too, since the same files may come back after others. */
+    Bytes key = bytes_of(text_format(
+        arena, "%lld/%lld/%s/%s/%s/%s", (long long)opened, (long long)(opened ? run->workspace.version : 0),
+        hash_hex(policy_hash(policy)).text, hash_hex(run->workspace.hash).text, run->org, run->id));
     const Texts *known = cache->paths ? map_get(cache->paths, key) : NULL;
     if (known) {
         *paths = texts_copy(arena, *known);
         return ok();
     }
     Texts every;
-    TRY(workspace_readable_paths(tx, run->id, run->workspace.version, &every));
+    TRY(list_all(tx, run, opened, &every));
     *paths = policy_telling_paths(arena, policy, every);
     if (paths->count > CACHED_PATHS_MAX)
         return ok();

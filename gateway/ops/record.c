@@ -29,6 +29,7 @@ void run_record(Tx *tx, const Run *run, const char *type, const Json *details) {
 Json *op_details(const RunEdit *edit, const OpRecord *op) {
     Json *details = json_new_object(edit->arena);
     json_set_text(details, "parentOpId", op->parent_id);
+    json_set_text(details, "sessionId", op->session_id);
     json_set_text(details, "approvalId", op->approval_id);
     return details;
 }

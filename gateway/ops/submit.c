@@ -8,6 +8,7 @@
 #include "gateway/ops/holding.h"
 #include "gateway/ops/queue.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/steps.h"
 #include "gateway/ops/transition.h"
 #include "gateway/ops/views.h"
 #include "lib/base/clock.h"
@@ -15,6 +16,7 @@
 #include "lib/ledger/receipt.h"
 #include "lib/store/events.h"
 #include "lib/store/hints.h"
+#include "policy/ceiling.h"
 
 /* Of a request that is no op, so much is kept for whoever looks into the refusal. */
 #define UNDECODED_KEPT_MAX ((size_t)(64 * KIB))
@@ -55,6 +57,7 @@ static void decode(void *context) {
                                                                    : new_id(arena, "op"),
         .kind = op->kind,
         .tool = whole ? op->tool : NULL,
+        .session_id = whole && op_in_process_session(op) ? op->session_id : NULL,
         .correlation_id = op->correlation_id,
         .parent_id = submission->parent ? submission->parent->op_id : NULL,
         .live = submission->live && op_spec(op->kind)->runs_program,
@@ -99,7 +102,8 @@ static Result admit_sender(RunEdit *edit, const Submission *submission, OpRecord
     return ok();
 }
 
-static Result take_new(RunEdit *edit, const OpRecord *op, const Arrival *arrival, const Permit *permit) {
+static Result take_new(RunEdit *edit, const OpRecord *op, const Arrival *arrival, const Permit *permit,
+                       EditedOps ahead) {
     Json *details = op_details(edit, op);
     const Call *call = arrival->subject ? arrival->subject->call : NULL;
     json_set(details, "auditKeys", call ? call->audit_keys : NULL);
@@ -116,6 +120,9 @@ static Result take_new(RunEdit *edit, const OpRecord *op, const Arrival *arrival
             edit, op,
             &(OpChange){INPUT_REFUSED, .verdict = refusal, .status = STATUS_DENIED, .details = details});
     }
+    if (ahead.count &&
+        succeeded(ceiling_check(&arrival->subject->publication->manifest, edit->run.mode, arrival->op)))
+        return step_defer(edit, op, arrival->op, ahead);
     OpAttempt attempt = permit_attempt(permit);
     TRY(op_decide(edit, op, arrival->subject, &attempt));
     /* What a call brings into a sandbox can end up in that sandbox's outputs. */
@@ -150,8 +157,10 @@ static Result arrive(RunEdit *edit, const Arrival *arrival, Permit *permit, Subm
         return ok();
     }
     if (!op) {
+        EditedOps ahead;
+        TRY(steps_ahead(edit, &draft, &ahead));
         op = edit_add_op(edit, &draft);
-        TRY(take_new(edit, op, arrival, permit));
+        TRY(take_new(edit, op, arrival, permit, ahead));
         permit_take_up(permit, edit, op);
     }
     submitted->status = op->status;

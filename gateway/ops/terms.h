@@ -4,6 +4,7 @@
 #include "gateway/auth/publications.h"
 #include "lib/store/artifacts.h"
 #include "lib/wire/event.h"
+#include "lib/wire/session.h"
 #include "lib/wire/workspace.h"
 
 typedef struct Permit Permit; /* see permit.h */
@@ -14,6 +15,13 @@ typedef struct {
     const char *op_id;
     int64_t attempt; /* from 1 */
 } AttemptKey;
+
+/* Of a step of a session of processes; else zeroed. */
+typedef struct {
+    SessionTerms session;
+    NetworkMode network;
+    const char *worker; /* that has the session; NULL if this step opens it */
+} StepTerms;
 
 typedef struct {
     AttemptKey key;
@@ -38,6 +46,7 @@ typedef struct {
     bool live;                    /* someone waits for permit_output() */
     const struct ReplySink *sink; /* of a call from inside a sandbox; else NULL */
     int64_t lease_ms;             /* this gateway renews the lease for as long as the executor runs */
+    StepTerms step;
 } PermitTerms;
 
 /* An artifact outside the workspace: a whole stdout, a large reply, a screenshot. */
@@ -62,11 +71,16 @@ typedef struct {
     const char *resolved_path; /* the grant's */
     const Json *details;       /* an object of further members for the finishing event */
     WorkspaceDelta changes;    /* against the snapshot; each file becomes an artifact */
+    bool emptied;              /* of outputs that could not be stored */
     WorkspaceDelta unfinished; /* a stopped program's files, which become artifacts and nothing more */
     LIST(Attachment) attachments;
     Bytes held;           /* it stopped at this HeldRequest, so the op is not over */
     LIST(Bytes) contents; /* blobs of the above that are not stored yet; they commit with the result */
     LIST(Event) events;   /* more, such as path.denied; the op's ids, hashes and actor are filled in */
+    struct {
+        const char *worker; /* if a step's report came, its sender */
+        bool closed;
+    } session;
     /* The worker that brought it. If that has been revoked by the time of the commit, the attempt is lost. */
     const Caller *reporter;
     /* Called once the outcome has been committed or will never be wanted; not if the database stayed away. */

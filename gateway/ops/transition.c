@@ -3,6 +3,7 @@
 #include "gateway/auth/revocation.h"
 #include "gateway/ops/asking.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/session_memory.h"
 #include "gateway/ops/views.h"
 #include "lib/ledger/receipt.h"
 #include "lib/store/dead_letters.h"
@@ -41,6 +42,8 @@ static void pin(RunEdit *edit, OpRecord *op, const OpChange *change) {
     op->external = change->external;
     op->workspace_version = edit->run.workspace.version;
     op->workspace_hash = edit->run.workspace.hash;
+    if (op->session_id)
+        session_pin(edit->arena, &edit->run, op, change->attempt->request->network);
     run_add_labels(edit, op, decision->add_labels);
 }
 
@@ -129,7 +132,8 @@ static Bytes final_line(const RunEdit *edit, const OpRecord *op, const OpChange 
         line.message = text_format(edit->arena, "%s%s", change->verdict.message,
                                    lasting_effects(op, change, carried_out));
     }
-    if (edit->run.mode == SANDBOX_DANGER_FULL_ACCESS)
+    line.warning = session_warning(edit->arena, &edit->run, op);
+    if (!line.warning && edit->run.mode == SANDBOX_DANGER_FULL_ACCESS)
         line.warning = "This run has danger-full-access: any program may run.";
     return op_line_write(edit->arena, op, line);
 }
@@ -152,7 +156,8 @@ static void log_finished(RunEdit *edit, const OpRecord *op, const OpChange *chan
 static void end(RunEdit *edit, OpRecord *op, const OpChange *change, bool carried_out) {
     Run *run = &edit->run;
     run->open_ops--;
-    edit->wake |= op->waited && run->open_ops > 0 && run->state == RUN_ACTIVE;
+    session_remember(edit, op, NULL);
+    edit->wake |= (op->waited || op->session_id) && run->open_ops > 0 && run->state == RUN_ACTIVE;
     op->exit_code = change->exit_code.value;
     op->http_status = json_int_or(json_get(change->details, "httpStatus"), 0);
     op->result = final_line(edit, op, change, carried_out);
@@ -202,6 +207,9 @@ static Result carry_out(RunEdit *edit, OpRecord *op, const OpChange *change, OpE
         if (change->decision)
             op->rule_id = text_copy(edit->arena, change->decision->rule_id);
         break;
+    case DO_LOG_DEFERRED:
+        log_with(edit, op, "capability.deferred", op_details(edit, op));
+        break;
     case DO_LOG_GRANTED:
         log_granted(edit, op, change->decision);
         break;
@@ -223,6 +231,7 @@ static Result carry_out(RunEdit *edit, OpRecord *op, const OpChange *change, OpE
         break;
     case DO_START:
         log_started(edit, op);
+        session_remember(edit, op, change->attempt->request);
         break;
     case DO_LOG_REQUEUED:
         log_cause(edit, op, "capability.requeued", change->verdict.reason, SYSTEM_ACTOR);
@@ -256,7 +265,8 @@ Result op_apply(RunEdit *edit, const OpRecord *op, const OpChange *change) {
     for (size_t i = 0; i < COUNT(transition->effects); i++)
         TRY(carry_out(edit, changed, &taken, transition->effects[i]));
     if (from != STATE_NEW && op->status != shown) {
-        bool brief = !op->waited && !op->live && edit->now - op->created_at < BRIEF_OP_MS;
+        bool brief = op->started_at == op->created_at && !op->waited && !op->live &&
+                     edit->now - op->created_at < BRIEF_OP_MS;
         tx_on_commit(edit->tx, brief ? hint_send_here : hint_send,
                      op_topic(edit->arena, edit->run.org, edit->run.id, op->id));
     }
@@ -272,6 +282,7 @@ Result op_stop(RunEdit *edit, const OpRecord *op, Reason why, Actor actor) {
 void op_mark_sensitive(RunEdit *edit, const OpRecord *op) {
     if (!op->sensitive)
         edit_change_op(edit, op)->sensitive = true;
+    session_remember(edit, op, NULL);
 }
 
 Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *draft, Result refusal) {

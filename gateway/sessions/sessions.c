@@ -1,6 +1,7 @@
 #include "gateway/sessions/sessions.h"
 
 #include "gateway/ops/batch.h"
+#include "gateway/ops/outcome.h"
 #include "gateway/ops/record.h"
 #include "lib/store/events.h"
 #include "lib/store/sessions.h"
@@ -33,11 +34,21 @@ static StoredSession session_of(const Grant *grant) {
                            .worker = grant->worker};
 }
 
-Result session_expect(Db *db, const Grant *grant, const char *worker_instance) {
+Result session_expect(Db *db, const Grant *grant, const char *worker_instance, int64_t org_max) {
     StoredSession session = session_of(grant);
     session.instance = worker_instance;
     session.op_id = grant->op_id;
-    return session_add(db, &session);
+    if (session.kind != SESSION_PROCESS)
+        return session_add(db, &session);
+    bool added;
+    TRY(session_add_within(db, &session, org_max, &added));
+    if (!added)
+        return fail(
+            REASON_QUOTA_EXCEEDED,
+            "This org has all of its %lld sessions open (the gateway's --org-sessions-max). Close one, "
+            "or run the program without a session.",
+            (long long)org_max);
+    return ok();
 }
 
 /* With an op's id, only if that was the step that was to open it. */
@@ -62,12 +73,17 @@ static Json *closing_details(Arena *arena, const char *id, const char *cause) {
 }
 
 Result session_take_report(Db *db, Arena *arena, const Grant *grant, const Report *report, Outcome *outcome) {
-    if (!grant->session || report->evidence.session_open)
+    if (!grant->session)
+        return ok();
+    outcome->session.worker = text_copy(arena, grant->worker);
+    outcome->session.closed = !report->evidence.session_open;
+    if (!outcome->session.closed)
         return ok();
     Json *details = closing_details(arena, grant->session->id, report->reason ? report->reason : "closed");
     PUSH(arena, &outcome->events,
          (Event){.type = kinds[grant->session->kind].closed_event, .details = details});
-    return forget(db, grant, NULL);
+    /* The row of a session of processes goes in the commit that remembers its closing. */
+    return grant->session->kind == SESSION_PROCESS ? ok() : forget(db, grant, NULL);
 }
 
 static Event closing_event(const RunEdit *edit, SessionKind kind, Reason reason, const Json *details) {
@@ -78,10 +94,26 @@ static Event closing_event(const RunEdit *edit, SessionKind kind, Reason reason,
     return event;
 }
 
-static Result record_closing(RunEdit *edit, const Grant *grant, const Outcome *outcome) {
+static Result record_closing(Gateway *gateway, RunEdit *edit, const Grant *grant, const Outcome *outcome) {
     const SessionTerms *session = grant->session;
     const OpRecord *op;
     TRY(edit_require_op(edit, grant->op_id, &op));
+    const char *cause = json_get_text(outcome->result, "cause");
+    Json *details = closing_details(edit->arena, session->id, cause);
+    SessionMemory *memory = session_opened_by(edit->arena, &edit->run, op->id);
+    if (memory && memory->reported)
+        return ok();
+    if (session->kind == SESSION_PROCESS) {
+        StoredSession row = session_of(grant);
+        row.op_id = op->id;
+        session_remove(edit->tx, &row, NULL);
+    }
+    if (memory) {
+        memory->cause = memory->cause ? memory->cause : cause ? cause : reason_name(outcome->verdict.reason);
+        memory->reported = true;
+        session_store(edit->arena, &edit->run, memory);
+        json_set_text(details, "cause", memory->cause);
+    }
     Json *references = json_new_array(edit->arena);
     bool kept = !edit->run.revoked && hash_present(op->request_hash);
     for (size_t i = 0; kept && i < outcome->contents.count; i++)
@@ -92,7 +124,12 @@ static Result record_closing(RunEdit *edit, const Grant *grant, const Outcome *o
             .kind = trace->kind, .label = trace->label, .blob = trace->blob, .sensitive = op->sensitive};
         json_append(references, artifact_record(edit, op, &artifact));
     }
-    Json *details = closing_details(edit->arena, session->id, json_get_text(outcome->result, "cause"));
+    if (kept && memory && outcome->changes.count > 0) {
+        Result merged;
+        TRY(outcome_keep_last_changes(gateway, edit, op, memory, outcome->changes, &merged));
+        json_set_text(details, "notMerged", failed(merged) ? reason_name(merged.reason) : NULL);
+        json_set_hash(details, "workspaceHash", edit->run.workspace.hash);
+    }
     Event event = closing_event(edit, session->kind, outcome->verdict.reason, details);
     event.evidence = outcome->evidence;
     event.artifacts = json_count(references) ? references : NULL;
@@ -103,7 +140,7 @@ static Result record_closing(RunEdit *edit, const Grant *grant, const Outcome *o
 Result session_record_closing(Gateway *gateway, Arena *arena, const Grant *grant, const Outcome *outcome) {
     EditLoop loop = {gateway, arena, {grant->org, grant->run_id, grant->op_id}};
     while (edit_begin(&loop))
-        edit_commit(&loop, record_closing(loop.edit, grant, outcome));
+        edit_commit(&loop, record_closing(gateway, loop.edit, grant, outcome));
     return loop.result;
 }
 
@@ -113,6 +150,7 @@ static Result record_loss(RunEdit *edit, const StoredSession *session) {
     TRY(tx_flush(edit->tx));
     if (removed.affected == 0)
         return ok();
+    session_mark_closed(edit, session->op_id, reason_name(REASON_WORKER_LOST));
     Json *details = closing_details(edit->arena, session->id, reason_name(REASON_WORKER_LOST));
     json_set_text(details, "worker", session->worker);
     Event event = closing_event(edit, session->kind, REASON_WORKER_LOST, details);

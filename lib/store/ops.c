@@ -31,6 +31,10 @@ const Column op_columns[] = {
     {COLUMN(OpRecord, approved), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, approval_comment), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, waited), .written = ON_INSERT | ON_UPDATE},
+    {COLUMN(OpRecord, session_id), .written = ON_INSERT},
+    {COLUMN(OpRecord, behind), .written = ON_INSERT | ON_UPDATE},
+    {COLUMN(OpRecord, session_opened), .written = ON_INSERT | ON_UPDATE},
+    {COLUMN(OpRecord, session_network), .written = ON_INSERT | ON_UPDATE, .names = network_mode_names},
     {COLUMN(OpRecord, status), .written = ON_INSERT | ON_UPDATE | ON_SHORT_UPDATE, .names = op_status_names},
     {COLUMN(OpRecord, reason), .written = ON_INSERT | ON_UPDATE | ON_SHORT_UPDATE},
     {COLUMN(OpRecord, attempt), .written = ON_INSERT | ON_UPDATE},
@@ -72,7 +76,9 @@ ROW_STATEMENT(find_open, op_columns, "SELECT {columns}" OPEN_IN_RUN " ORDER BY n
 STATEMENT(find_startable, "SELECT id" OPEN_IN_RUN " AND status = 'queued' AND (approved OR attempt > 0)"
                           " AND parent_id IS NULL"
                           " UNION ALL (SELECT id" OPEN_IN_RUN " AND status = 'queued' AND NOT approved"
-                          " AND attempt = 0 AND " QUEUE_MOVES " ORDER BY number LIMIT 1)");
+                          " AND attempt = 0 AND NOT behind AND " QUEUE_MOVES " ORDER BY number LIMIT 1)"
+                          " UNION ALL SELECT id FROM (SELECT DISTINCT ON (session_id) id, behind" OPEN_IN_RUN
+                          " AND session_id IS NOT NULL ORDER BY session_id, number) first WHERE behind");
 STATEMENT(test_queue, "SELECT " QUEUE_MOVES);
 ROW_STATEMENT(
     get_op, op_columns,
@@ -143,6 +149,25 @@ Result ops_startable(Db *db, Arena *arena, const char *org, const char *run_id, 
 
 Result ops_queue_moves(Tx *tx, const char *run_id, bool *moves) {
     return tx_read(tx, &test_queue, PARAMS(run_id), INTO(moves));
+}
+
+Result ops_requests(Tx *tx, const char *run_id, Texts ids, OpRecords *ops) {
+    ROW_STATEMENT(find_requests, op_columns,
+                  "SELECT found.* FROM unnest($2::text[]) wanted (its_id), LATERAL"
+                  " (SELECT {columns}, request FROM ops WHERE run_id = $1 AND id = its_id LIMIT 1) found");
+    return tx_read(tx, &find_requests, PARAMS(run_id, ids), INTO_LIST(ops));
+}
+
+Result ops_earlier_steps(Db *db, Arena *arena, const char *org, const OpRecord *step, int64_t limit,
+                         int64_t request_max, OpRecords *ops) {
+    ROW_STATEMENT(list_earlier_steps, op_columns,
+                  "SELECT {columns}, CASE WHEN octet_length(request) <= $5 THEN request END AS request,"
+                  " octet_length(request) AS request_size FROM ops WHERE run_id = $1 AND number > 0"
+                  " AND number >= $2 AND number < $3 AND session_opened = $2 AND attempt > 0"
+                  " ORDER BY number DESC LIMIT $4");
+    return db_read(db, arena, org, &list_earlier_steps,
+                   PARAMS(step->run_id, step->session_opened, step->number, limit, request_max),
+                   INTO_LIST(ops));
 }
 
 Result op_missing(const char *run_id, const char *id) {

@@ -35,6 +35,11 @@ typedef struct {
     const char *approval_comment;
     bool waited;
 
+    const char *session_id; /* of a step of a session of processes; else NULL */
+    bool behind;            /* it waits for an earlier step, and has no decision yet */
+    int64_t session_opened; /* the number of the op that opened the session that it was decided for */
+    NetworkMode session_network;
+
     OpStatus status;
     Reason reason;
     int64_t attempt;
@@ -72,11 +77,19 @@ void ops_find(Tx *tx, Texts run_ids, Texts ids, Rows *rows);
 OpRecords ops_from_rows(const Rows *rows);
 /* A run's ops that have no final status, oldest first. Flushes. */
 MUST_USE Result ops_open(Tx *tx, const char *run_id, OpRecords *ops);
-/* The ids of those queued ops whose turn has come: each that was approved or must be dispatched again; and,
- * once nothing waits for a person or is still running after a wait, the oldest of the rest. */
+/* The ids of those queued ops whose turn has come: each that was approved or must be dispatched again; each
+ * step that is now the first of its session; and, once nothing waits for a person or is still running after a
+ * wait, the oldest of the rest. */
 MUST_USE Result ops_startable(Db *db, Arena *arena, const char *org, const char *run_id, Texts *ids);
 /* Whether that last condition holds. Flushes. */
 MUST_USE Result ops_queue_moves(Tx *tx, const char *run_id, bool *moves);
+
+/* Those of the run's ops that have these ids, with their requests. Flushes. */
+MUST_USE Result ops_requests(Tx *tx, const char *run_id, Texts ids, OpRecords *ops);
+/* The steps of the same session that were started before this one, newest first, with their requests if those
+ * have at most `request_max` bytes. */
+MUST_USE Result ops_earlier_steps(Db *db, Arena *arena, const char *org, const OpRecord *step, int64_t limit,
+                                  int64_t request_max, OpRecords *ops);
 
 enum { WITH_REQUEST = 1, WITH_RESULT = 2 };
 MUST_USE Result op_get(Db *db, Arena *arena, const char *org, const char *run_id, const char *id,

@@ -40,6 +40,7 @@ const Column run_columns[] = {
     {NAMED_COLUMN("workspace_files", Run, workspace.files), .written = ON_INSERT | ON_UPDATE},
     {NAMED_COLUMN("sensitive_files", Run, workspace.sensitive_files), .written = ON_INSERT | ON_UPDATE},
     {NAMED_COLUMN("workspace_linked", Run, workspace.linked), .written = ON_INSERT | ON_UPDATE},
+    {COLUMN(Run, sessions), .written = ON_INSERT | ON_UPDATE | ON_SHORT_UPDATE},
     {COLUMN(Run, read_at), .on_request = true},
     {COLUMN(Run, revoked), .on_request = true},
     {COLUMN(Run, identity_version), .on_request = true},

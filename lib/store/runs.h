@@ -40,6 +40,7 @@ typedef struct {
     int64_t paused_at;
     int64_t paused_ms;
     WorkspaceHead workspace;
+    const char *sessions; /* see gateway/ops/session_memory.h; may be NULL */
 
     int64_t read_at; /* the database's clock when the row was read */
     /* Only runs_lock() reads these. */

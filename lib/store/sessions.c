@@ -37,10 +37,29 @@ Result session_add(Db *db, const StoredSession *session) {
     return tx_commit(tx);
 }
 
+Result session_add_within(Db *db, const StoredSession *session, int64_t most, bool *added) {
+    STATEMENT(lock_quota,
+              "SELECT true FROM pg_advisory_xact_lock(hashtextextended('sessions ' || current_org(), 0))");
+    WRITE_STATEMENT(add_within_quota, session_columns, ON_INSERT,
+                    "INSERT INTO browser_sessions ({columns}) SELECT {values} WHERE $1 > (SELECT count(*)"
+                    " FROM browser_sessions held WHERE kind = 'process' AND (run_id, id) <> ($2, $3)"
+                    " AND (SELECT ended_at IS NULL FROM runs WHERE runs.id = held.run_id))"
+                    " ON CONFLICT ON CONSTRAINT browser_sessions_pkey"
+                    " DO UPDATE SET op_id = excluded.op_id, opened_at = now_ms()");
+    AUTO_ARENA Arena *arena = arena_new();
+    AUTO_TX Tx *tx = tx_begin(db, arena, session->org);
+    Rows rows;
+    tx_queue(tx, &lock_quota, NO_PARAMS, NULL);
+    tx_write(tx, &add_within_quota, PARAMS(most, session->run_id, session->id), session, &rows);
+    TRY(tx_commit(tx));
+    *added = rows.affected > 0;
+    return ok();
+}
+
 void session_remove(Tx *tx, const StoredSession *session, Rows *rows) {
-    STATEMENT(remove_session,
-              "DELETE FROM browser_sessions WHERE run_id = $1 AND kind = $2 AND id = $3 AND start_id = $4"
-              " AND instance = coalesce($5, instance) AND op_id = coalesce($6, op_id)");
+    STATEMENT(remove_session, "DELETE FROM browser_sessions WHERE run_id = $1 AND kind = $2 AND id = $3"
+                              " AND start_id = coalesce($4, start_id) AND instance = coalesce($5, instance) "
+                              "AND op_id = coalesce($6, op_id)");
     tx_queue(tx, &remove_session,
              PARAMS(session->run_id, session_kind_names[session->kind], session->id, session->start_id,
                     session->instance, session->op_id),

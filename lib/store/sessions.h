@@ -27,7 +27,10 @@ typedef LIST(StoredSession) StoredSessions;
 
 /* Changes nothing if it is known already. */
 MUST_USE Result session_add(Db *db, const StoredSession *session);
-/* By run, kind, id and start id, and by instance and op where those are given. rows->affected counts them. */
+/* For a session of processes, which takes the place of any with its key. *added is false if the org's active
+ * runs have `most` others. */
+MUST_USE Result session_add_within(Db *db, const StoredSession *session, int64_t most, bool *added);
+/* By run, kind and id, and by start id, instance and op where those are given. rows->affected counts them. */
 void session_remove(Tx *tx, const StoredSession *session, Rows *rows);
 /* In every org, some whose worker was removed or restarted, or is silent for `silence_ms` (0: never). */
 MUST_USE Result sessions_lost(Db *db, Arena *arena, int64_t silence_ms, StoredSessions *lost);

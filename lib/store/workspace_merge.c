@@ -155,7 +155,9 @@ static Result read_places(Merging *merging) {
 }
 
 static bool is_contested(const Merging *merging, const Place *place) {
-    return place->change && !merging->merge->overwrite && place->changed_in > merging->merge->base;
+    const WorkspaceMerge *merge = merging->merge;
+    return place->change && !merge->overwrite && place->changed_in > merge->base &&
+           place->changed_in != merge->own;
 }
 
 /* A file or link has nothing beneath it, and a folder that stays one may keep what it has. */

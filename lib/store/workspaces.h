@@ -68,6 +68,9 @@ MUST_USE Result workspace_list(Tx *tx, const char *run_id, int64_t version, Work
                                WorkspaceFiles *files);
 /* What rules judge a program on: every file and link. */
 MUST_USE Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Texts *paths);
+/* The same of every version from the one that the run's op number `first` saw, up to this one. */
+MUST_USE Result workspace_paths_since(Tx *tx, const char *run_id, int64_t first, int64_t version,
+                                      Texts *paths);
 
 /* As a change's time: the present, or the entry's own if nothing else about it changes. */
 #define WORKSPACE_TIME_UNSET INT64_MIN
@@ -80,6 +83,7 @@ typedef struct {
     int64_t files_max;
     bool guarded;      /* an upload that is not to replace what was written after `base` */
     const char *op_id; /* that made the changes, so that its links are erased with it */
+    int64_t own;       /* a version after `base` that the same sandbox made, and that is no conflict */
 } WorkspaceMerge;
 
 /* About the most memory that merging these takes. Each folder on the way to a change counts as one. */

@@ -171,6 +171,7 @@ static const struct {
                MEMBER(read_paths),
                MEMBER(content_ref_size),
                MEMBER(resolved_path),
+               MEMBER(programs),
                MEMBER(tool_effect),
                MEMBER(host),
                MEMBER(method),
@@ -186,7 +187,7 @@ static const struct {
 
 static Texts declared_members(void) {
     const char *header = read_file(source_path("policy/decision.h"));
-    const char *at = strstr(header, "typedef struct {"), *end = strstr(header, "} Facts;");
+    const char *at = strstr(header, "} SessionPrograms;"), *end = strstr(header, "} Facts;");
     regex_t declaration;
     cr_assert_eq(regcomp(&declaration, "^    [A-Za-z][^;]*[ *]([a-z_0-9]+);", REG_EXTENDED | REG_NEWLINE), 0);
     Texts names = {0};
@@ -205,6 +206,7 @@ Test(facts, no_member_is_forgotten) {
     scene->subject.reference = (Artifact){.path = "input/a", .blob.size = 1, .sensitive = true};
     scene->subject.text_body = json("{}");
     scene->loaded.resolution.elsewhere = "input/b";
+    scene->loaded.programs.recipient = &scene->op;
     hold(scene);
     Facts facts = facts_in(scene), empty = {0};
     Texts listed = {0};

@@ -11,6 +11,7 @@
 
 static const char *const state_names[STATE_COUNT] = {
     [STATE_NEW] = "new",
+    [STATE_BEHIND] = "behind",
     [STATE_ASKING] = "asking",
     [STATE_QUEUED] = "queued",
     [STATE_APPROVED] = "approved",
@@ -34,16 +35,18 @@ static const char *const input_names[INPUT_COUNT] = {
     [INPUT_UNREADABLE] = "unreadable", [INPUT_RETURNED] = "returned",   [INPUT_OFFERED] = "offered",
     [INPUT_TAKEN] = "taken",           [INPUT_ANSWERED] = "answered",   [INPUT_REPORTED] = "reported",
     [INPUT_UNSENT] = "unsent",         [INPUT_HELD] = "held",           [INPUT_LOST] = "lost",
-    [INPUT_CANCELLED] = "cancelled",   [INPUT_RESOLVED] = "resolved",
+    [INPUT_CANCELLED] = "cancelled",   [INPUT_RESOLVED] = "resolved",   [INPUT_DEFERRED] = "deferred",
 };
 
 static const struct {
     OpCondition condition;
     const char *name;
 } condition_names[] = {
-    {IF_EXTERNAL, "external"},         {IF_INNER, "inner"},           {IF_TRIED, "tried"},
-    {IF_LAST_ATTEMPT, "last attempt"}, {IF_RUN_PAUSED, "run paused"}, {IF_RUN_ENDED, "run ended"},
-    {IF_NO_WORKER, "no worker"},       {IF_RELEASES, "releases"},     {IF_IN_DOUBT, "in doubt"},
+    {IF_EXTERNAL, "external"},     {IF_INNER, "inner"},
+    {IF_TRIED, "tried"},           {IF_LAST_ATTEMPT, "last attempt"},
+    {IF_RUN_PAUSED, "run paused"}, {IF_RUN_ENDED, "run ended"},
+    {IF_NO_WORKER, "no worker"},   {IF_RELEASES, "releases"},
+    {IF_IN_DOUBT, "in doubt"},     {IF_STEP, "step"},
 };
 
 static bool listed(int value, const int *values, size_t count) {
@@ -76,7 +79,8 @@ static bool is_attempt(OpState state) {
 static bool has_event(const OpTransition *row) {
     return times(row, DO_LOG_GRANTED) || times(row, DO_LOG_ASKED) || times(row, DO_VOID_APPROVAL) ||
            times(row, DO_LOG_GIVEN) || times(row, DO_START) || times(row, DO_LOG_REQUEUED) ||
-           times(row, DO_SIGNAL_STOP) || times(row, DO_END) || times(row, DO_FINISH);
+           times(row, DO_SIGNAL_STOP) || times(row, DO_END) || times(row, DO_FINISH) ||
+           times(row, DO_LOG_DEFERRED);
 }
 
 /* Every state, input and set of conditions */
@@ -103,7 +107,8 @@ static bool starts_only_with_leave(Case c) {
     bool starts = is_attempt(c.row->to) && !is_attempt(c.from);
     if (times(c.row, DO_START) != starts)
         return false;
-    bool goes_on = starts || c.input == INPUT_ALLOWED || ONE_OF(c.row->to, STATE_ASKING, STATE_HELD);
+    bool goes_on =
+        starts || c.input == INPUT_ALLOWED || ONE_OF(c.row->to, STATE_BEHIND, STATE_ASKING, STATE_HELD);
     if (goes_on && (c.conditions & IF_RUN_ENDED))
         return false;
     if (!starts)
@@ -111,7 +116,7 @@ static bool starts_only_with_leave(Case c) {
     if ((c.row->to == STATE_WAITING) != ((c.conditions & IF_NO_WORKER) != 0))
         return false;
     if (c.input == INPUT_ALLOWED)
-        return ONE_OF(c.from, STATE_NEW, STATE_QUEUED) && c.row->effects[0] == DO_PIN &&
+        return ONE_OF(c.from, STATE_NEW, STATE_BEHIND, STATE_QUEUED) && c.row->effects[0] == DO_PIN &&
                c.row->effects[1] == DO_LOG_GRANTED;
     if (c.input == INPUT_CONFIRMED)
         return ONE_OF(c.from, STATE_APPROVED, STATE_REQUEUED) && c.row->effects[0] == DO_LOG_GRANTED;
@@ -136,7 +141,7 @@ Test(machine, a_decision_is_kept_with_what_it_was_made_on) {
 /* Nothing but the call's own task would start one, and its parent waits for it. */
 static bool inner_calls_skip_the_line(Case c) {
     bool inner = c.conditions & IF_INNER;
-    if (c.row && c.from == STATE_NEW && c.input == INPUT_ALLOWED)
+    if (c.row && ONE_OF(c.from, STATE_NEW, STATE_BEHIND) && c.input == INPUT_ALLOWED)
         return (c.row->to == STATE_QUEUED) == ((c.conditions & IF_RUN_PAUSED) && !inner);
     return !c.row || !inner || c.input != INPUT_LOST || is_over(c.row->to);
 }
@@ -148,12 +153,14 @@ Test(machine, a_pause_holds_back_new_ops_and_a_call_from_a_sandbox_is_never_queu
 /* A refusal of one of these would leave the op where it is. */
 static bool is_heard(Case c) {
     bool approved = ONE_OF(c.from, STATE_APPROVED, STATE_REQUEUED);
-    bool due = (c.from == STATE_NEW && c.input == INPUT_REFUSED) ||
-               (ONE_OF(c.from, STATE_NEW, STATE_QUEUED, STATE_HELD) &&
+    bool due = (ONE_OF(c.from, STATE_NEW, STATE_BEHIND, STATE_QUEUED) && c.input == INPUT_REFUSED) ||
+               (c.from == STATE_NEW && c.input == INPUT_DEFERRED && (c.conditions & IF_STEP)) ||
+               (ONE_OF(c.from, STATE_NEW, STATE_BEHIND, STATE_QUEUED, STATE_HELD) &&
                 ONE_OF(c.input, INPUT_DENIED, INPUT_ASKED, INPUT_ALLOWED)) ||
                (approved && ONE_OF(c.input, INPUT_CONFIRMED, INPUT_FORBIDDEN)) ||
                (c.from == STATE_REQUEUED && c.input == INPUT_RETRIED && !(c.conditions & IF_RELEASES)) ||
-               ((approved || ONE_OF(c.from, STATE_QUEUED, STATE_RUNNING)) && c.input == INPUT_UNREADABLE) ||
+               ((approved || ONE_OF(c.from, STATE_BEHIND, STATE_QUEUED, STATE_RUNNING)) &&
+                c.input == INPUT_UNREADABLE) ||
                (is_attempt(c.from) && ONE_OF(c.input, INPUT_RETURNED, INPUT_ANSWERED, INPUT_UNSENT)) ||
                (is_attempt(c.from) && !is_to_stop(c.from) && ONE_OF(c.input, INPUT_OFFERED, INPUT_TAKEN));
     return c.row || !due || (c.conditions & IF_RUN_ENDED);
@@ -221,6 +228,22 @@ static bool loss_is_said(Case c) {
 
 Test(machine, a_lost_attempt_that_may_have_reached_outside_is_unknown) {
     for_every_case(loss_is_said);
+}
+
+static bool step_waits_undecided_and_runs_once(Case c) {
+    if (!c.row)
+        return true;
+    if (c.row->to == STATE_BEHIND || c.input == INPUT_DEFERRED)
+        return c.from == STATE_NEW && c.row->to == STATE_BEHIND && c.input == INPUT_DEFERRED &&
+               (c.conditions & IF_STEP) && !times(c.row, DO_PIN);
+    if (c.from == STATE_BEHIND)
+        return is_over(c.row->to) || c.row->effects[0] == DO_PIN;
+    return !(c.conditions & IF_STEP) || c.input != INPUT_LOST || c.from == STATE_WAITING ||
+           is_over(c.row->to);
+}
+
+Test(machine, a_step_is_decided_at_its_turn_and_is_never_repeated) {
+    for_every_case(step_waits_undecided_and_runs_once);
 }
 
 static bool stop_is_heeded(Case c) {
@@ -305,7 +328,7 @@ static void observe(Walk *walk, const OpRecord *before, OpInput input, Weather w
     if (op->attempt != before->attempt) {
         expect(op->attempt == before->attempt + 1 && op->status == STATUS_RUNNING);
         expect(history->leave == PERMITTED && !history->told_to_stop && !weather.run_ended);
-        expect(!(op->external && history->may_have_run));
+        expect(!((op->external || op->session_id) && history->may_have_run));
         expect(!(history->may_have_run && before->attempt >= 3));
         history->may_have_run = !weather.no_worker;
     }
@@ -329,7 +352,7 @@ static bool walk_on(Walk *walk, OpInput input, Weather weather) {
     Run run = {.state = weather.run_ended ? RUN_FINISHED : RUN_ACTIVE,
                .pending_approvals = weather.paused,
                .read_at = 1000};
-    OpAttempt attempt = {"token", 15000, weather.no_worker, walk->history.holds};
+    OpAttempt attempt = {NULL, "token", 15000, weather.no_worker, walk->history.holds};
     Result verdict = input != INPUT_REPORTED ? fail_plainly(REASON_CANCELLED)
                      : weather.in_doubt      ? fail_plainly(REASON_OUTCOME_UNKNOWN)
                                              : ok();
@@ -354,18 +377,21 @@ static bool walk_on(Walk *walk, OpInput input, Weather weather) {
 static const char *place_of(const Walk *walk) {
     const OpRecord *op = &walk->op;
     const History *history = &walk->history;
-    return format("%d %d %d %d %d %d %d %d %d%d%d%d", op_state(op), op->status, op->external,
-                  op->parent_id != NULL, op->approved, op->waited, op->attempt < 4 ? (int)op->attempt : 4,
-                  history->leave, history->may_have_run, history->holds, history->told_to_stop,
-                  history->over);
+    return format("%d %d %d %d %d %d %d %d %d%d%d%d", op_state(op), op->status,
+                  op->external + 2 * (op->session_id != NULL), op->parent_id != NULL, op->approved,
+                  op->waited, op->attempt < 4 ? (int)op->attempt : 4, history->leave, history->may_have_run,
+                  history->holds, history->told_to_stop, history->over);
 }
 
 Test(machine, every_path_keeps_the_rules) {
     Map *seen = map_new_in(test_arena());
     LIST(Walk) walks = {0};
-    for (int kind = 0; kind < 4; kind++)
+    for (int kind = 0; kind < 6; kind++)
         PUSH(test_arena(), &walks,
-             (Walk){{.external = kind & 1, .parent_id = kind & 2 ? "parent" : NULL}, .path = ""});
+             (Walk){{.external = kind & 1,
+                     .parent_id = kind & 2 ? "parent" : NULL,
+                     .session_id = kind & 4 ? "default" : NULL},
+                    .path = ""});
     uint32_t reached = 0;
     for (size_t i = 0; i < walks.count; i++) {
         reached |= UINT32_C(1) << op_state(&walks.items[i].op);

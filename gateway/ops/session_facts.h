@@ -1,0 +1,22 @@
+/* What a session of processes adds to the facts of one of its steps, or of a connection made under one. */
+#pragma once
+
+#include "gateway/ops/session_memory.h"
+#include "policy/decision.h"
+
+/* Zeroed for an op that is no step. */
+typedef struct {
+    const Op *op;          /* the step, with the session's network */
+    bool sees_files;       /* it gives the session its snapshot, which every process there can read */
+    bool sensitive;        /* the session could read something that is */
+    int64_t opened;        /* the number of the op that opened it, if that was an earlier one */
+    const char *recipient; /* the step whose program gets this one's text */
+    Texts programs;        /* the other steps whose programs may still run */
+} SessionFacts;
+
+/* `pinned` is the step's record if its decision has been made and stands; else NULL. Pure. */
+SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpRecord *pinned);
+/* Reads the requests of the recipient, and if `all` of the other programs. It yields only if there are any.
+ */
+MUST_USE Result session_programs_load(Tx *tx, const Run *run, const SessionFacts *session, bool all,
+                                      SessionPrograms *programs);

@@ -1,0 +1,150 @@
+#include "gateway/ops/session_memory.h"
+
+#include "gateway/ops/record.h"
+#include "lib/base/clock.h"
+
+#include <sys/param.h>
+
+/* Far more than a run may have open. Beyond it the oldest closed ones are forgotten. */
+enum { REMEMBERED_MAX = 64 };
+#define WARNING_MAX_MS (15 * MINUTE_MS)
+
+static const Field memory_fields[] = {
+    {TEXT_FIELD("id", SessionMemory, id)},
+    {TEXT_FIELD("openedBy", SessionMemory, opened_by)},
+    {INT_FIELD("opened", SessionMemory, opened)},
+    {INT_FIELD("endsAt", SessionMemory, ends_at)},
+    {ENUM_FIELD("network", SessionMemory, network, network_mode_names)},
+    {BOOL_FIELD("sensitive", SessionMemory, sensitive)},
+    {TEXT_FIELD("worker", SessionMemory, worker)},
+    {TEXT_FIELD("lastStep", SessionMemory, last_step)},
+    {TEXTS_FIELD("programs", SessionMemory, programs)},
+    {TEXT_FIELD("interpreter", SessionMemory, interpreter)},
+    {TEXT_FIELD("mergedStep", SessionMemory, merged_step)},
+    {INT_FIELD("received", SessionMemory, received)},
+    {INT_FIELD("merged", SessionMemory, merged)},
+    {TEXT_FIELD("cause", SessionMemory, cause)},
+    {INT_FIELD("told", SessionMemory, told)},
+    {BOOL_FIELD("reported", SessionMemory, reported)},
+    {0},
+};
+static const Shape memory_shape = {.size = sizeof(SessionMemory), .fields = memory_fields, .open = true};
+
+typedef struct {
+    SessionMemories all;
+} Stored;
+static const Shape stored_shape = SHAPE(Stored, {OBJECTS_FIELD("all", Stored, all, &memory_shape)});
+
+/* A column that cannot be read gives no session, so the next step opens a new one. */
+SessionMemories sessions_of(Arena *arena, const Run *run) {
+    Stored stored;
+    bool read =
+        run->sessions && succeeded(shape_parse(arena, &stored_shape, bytes_of(run->sessions), &stored));
+    return read ? stored.all : (SessionMemories){0};
+}
+
+static void write_all(Arena *arena, Run *run, SessionMemories all) {
+    run->sessions = all.count ? text_from(arena, shape_write(arena, &stored_shape, &(Stored){all})) : NULL;
+}
+
+SessionMemory *session_find(Arena *arena, const Run *run, const char *id) {
+    SessionMemories all = sessions_of(arena, run);
+    for (size_t i = all.count; i-- > 0;)
+        if (text_equal(all.items[i].id, id))
+            return &all.items[i];
+    return NULL;
+}
+
+SessionMemory *session_opened_by(Arena *arena, const Run *run, const char *op_id) {
+    SessionMemories all = sessions_of(arena, run);
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i].opened_by && text_equal(all.items[i].opened_by, op_id))
+            return &all.items[i];
+    return NULL;
+}
+
+bool session_is_open(const SessionMemory *session, const Run *run) {
+    return session && session->worker && !session->cause && run->read_at < session->ends_at;
+}
+
+/* One that a newer has replaced is kept only while a closing report may still bring its changes. */
+void session_store(Arena *arena, Run *run, const SessionMemory *session) {
+    SessionMemories before = sessions_of(arena, run), after = {0};
+    bool known = false;
+    size_t surplus = before.count >= REMEMBERED_MAX;
+    for (const SessionMemory *old = before.items; old && old < before.items + before.count; old++) {
+        bool namesake = text_equal(old->id, session->id), same = namesake && old->opened == session->opened;
+        known |= same;
+        if (!same && surplus && (old->cause || old->told))
+            surplus--;
+        else if (!namesake || old->opened >= session->opened || (old->worker && !old->reported))
+            PUSH(arena, &after, same ? *session : *old);
+    }
+    if (!known)
+        PUSH(arena, &after, *session);
+    write_all(arena, run, after);
+}
+
+void session_mark_closed(RunEdit *edit, const char *opened_by, const char *cause) {
+    SessionMemory *session = session_opened_by(edit->arena, &edit->run, opened_by);
+    if (!session || session->cause)
+        return;
+    session->cause = cause;
+    session_store(edit->arena, &edit->run, session);
+}
+
+void sessions_inherit(Arena *arena, Run *run, const Run *source) {
+    SessionMemories all = sessions_of(arena, source), lost = {0};
+    for (const SessionMemory *old = all.items; old && old < all.items + all.count; old++)
+        if (old->worker && !old->told && session_find(arena, source, old->id)->opened == old->opened)
+            PUSH(arena, &lost,
+                 (SessionMemory){old->id, .worker = old->worker, .cause = "run_ended", .reported = true});
+    write_all(arena, run, lost);
+}
+
+void session_pin(Arena *arena, const Run *run, OpRecord *step, NetworkMode network) {
+    const SessionMemory *session = session_find(arena, run, step->session_id);
+    step->session_opened = session_is_open(session, run) ? session->opened : step->number;
+    step->session_network = session_is_open(session, run) ? session->network : network;
+}
+
+static SessionMemory *session_of_step(Arena *arena, const Run *run, const OpRecord *op) {
+    SessionMemory *session = op->session_id ? session_find(arena, run, op->session_id) : NULL;
+    return session && op->attempt > 0 && session->opened == op->session_opened ? session : NULL;
+}
+
+void session_remember(RunEdit *edit, const OpRecord *op, const Op *starting) {
+    Run *run = &edit->run;
+    SessionMemory *session = session_of_step(edit->arena, run, op);
+    SessionMemory opened = {op->session_id, op->id, op->number, run_ends_at(run), op->session_network};
+    if (!session && starting && op->session_opened == op->number)
+        session = &opened;
+    if (!session)
+        return;
+    /* An opening step that came to nothing leaves nothing to tell of. */
+    bool stillborn = op->ended_at && !session->worker && !session->told;
+    if (!starting && !stillborn && session->sensitive >= op->sensitive)
+        return;
+    session->sensitive |= op->sensitive;
+    session->told = stillborn ? op->number : session->told;
+    if (starting) {
+        session->last_step = op->id;
+        if (starting->language && !session->interpreter)
+            session->interpreter = op->id;
+        if (starting->background)
+            texts_extend(edit->arena, &session->programs, TEXTS(op->id));
+    }
+    session_store(edit->arena, run, session);
+}
+
+const char *session_warning(Arena *arena, const Run *run, const OpRecord *op) {
+    const SessionMemory *session = session_of_step(arena, run, op);
+    if (!session_is_open(session, run) ||
+        session->ends_at - run->read_at > MIN(WARNING_MAX_MS, run->max_runtime_ms / 5))
+        return NULL;
+    return text_format(arena,
+                       "Session %s reaches the run's maxRuntimeMs in %lld s, at %s. Its processes and "
+                       "variables end then, so save what you need to files.",
+                       session->id, (long long)((session->ends_at - run->read_at) / SECOND_MS),
+                       time_text(session->ends_at).text);
+}

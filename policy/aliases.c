@@ -1,0 +1,44 @@
+#include "policy/aliases.h"
+
+static Facts as_op(const Facts *facts, const Op *op) {
+    Facts other = *facts;
+    other.op = op;
+    return other;
+}
+
+Aliases aliases_of(Arena *arena, const Facts *facts) {
+    Aliases aliases = {0};
+    const Op *op = facts->op, *recipient = facts->programs.recipient;
+    if (facts->resolved_path)
+        PUSH(arena, &aliases,
+             (Alias){facts_as_resolved(arena, facts),
+                     text_format(arena, "%s leads to %s. ", op->path,
+                                 *facts->resolved_path ? facts->resolved_path : "the whole workspace")});
+    if (recipient)
+        PUSH(arena, &aliases,
+             (Alias){as_op(facts, recipient),
+                     text_format(arena, "The text would be the input of %s. ", recipient->argv.items[0])});
+    for (size_t i = 0; i < facts->programs.bystanders.count; i++) {
+        const Op *program = facts->programs.bystanders.items[i];
+        const char *preface = text_format(
+            arena,
+            "This also counts for %s, which runs in the session; a step in another session would not. ",
+            program->language ? "the interpreter" : text_format(arena, "process %s", program->id));
+        PUSH(arena, &aliases, (Alias){as_op(facts, program), preface, .bystander = true});
+    }
+    return aliases;
+}
+
+static bool tests_files(const Clause *clause) {
+    return clause_find(clause, "path") || clause_find(clause, "redactionLevel");
+}
+
+/* A bystander's own start has been decided. What is new to it is the files, or the connection. */
+bool alias_heeds(const Alias *alias, const Rule *rule) {
+    if (!alias->bystander)
+        return true;
+    bool new_to_it = alias->facts.connection || tests_files(&rule->when);
+    for (size_t i = 0; i < rule->unless.count; i++)
+        new_to_it |= tests_files(&rule->unless.items[i]);
+    return new_to_it && (rule->effect != RULE_ALLOW || rule->mark_sensitive || rule->add_labels.count);
+}

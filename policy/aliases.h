@@ -1,0 +1,20 @@
+/* The other names of an op. It must be admitted under each, and the rules that apply under any apply to it,
+ * so that no link and no session is a way round a rule:
+ * - a path with links in it is also the path that they lead to;
+ * - text written to a process is also the standard input of that process's program;
+ * - the files that a step brings into a session, and a connection out of one, are also those of each program
+ *   that runs there. Pure. */
+#pragma once
+
+#include "policy/rule.h"
+
+typedef struct {
+    Facts facts;
+    const char *preface; /* of a message about a rule that applies under this name */
+    bool bystander;
+} Alias;
+typedef LIST(Alias) Aliases;
+
+Aliases aliases_of(Arena *arena, const Facts *facts);
+/* Whether a rule that applies under the alias applies to the op. */
+bool alias_heeds(const Alias *alias, const Rule *rule);
