@@ -126,7 +126,10 @@ static Result read_outcome(const Grant *grant, CheckedReport *checked) {
                 "the reason and the evidence's denialReason differ"));
     if (!report->reason) {
         TRY(require(json_type(checked->result) == JSON_OBJECT, "there is no result"));
-        TRY(require(!op_spec(grant->op)->runs_program || hash_present(report->evidence.executable_hash),
+        /* A closing between steps comes under the opening grant, and has run nothing. */
+        bool closing = grant->session && !report->evidence.session_open && json_get(checked->result, "cause");
+        TRY(require(!op_spec(grant->op)->runs_program || closing ||
+                        hash_present(report->evidence.executable_hash),
                     "executableHash is missing"));
         checked->outcome = ok();
         return ok();

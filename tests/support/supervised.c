@@ -191,7 +191,7 @@ Exchange *exchange_prepare(Supervised *rig, const Json *written) {
     Bytes request = op_request(arena, &op), delta = workspace_delta_write(arena, changes);
 
     Exchange *exchange = NEW(arena, Exchange);
-    *exchange = (Exchange){rig, rig->grant, .socket = -1, .live = {BYTES(""), BYTES("")}};
+    *exchange = (Exchange){rig, rig->grant, .socket = -1, .session = -1, .live = {BYTES(""), BYTES("")}};
     Grant *grant = &exchange->grant;
     grant->op = op.kind;
     grant->op_id = grant->nonce = new_id(arena, "op");
@@ -234,6 +234,8 @@ static bool serve_one(Exchange *exchange, Arena *arena, Frame *frame) {
         cr_assert(utf8_valid(frame->parts[1]), "live output was cut inside a character");
         Bytes *live = &exchange->live[bytes_is(frame->parts[0], "stderr")];
         *live = bytes_of(format("%s%s", live->data, frame->parts[1].data));
+    } else if (frame->type == FRAME_SESSION) {
+        exchange->session = fcntl(frame->fd, F_DUPFD_CLOEXEC, 0);
     } else if (frame->type == FRAME_NEED_BLOBS || frame->type == FRAME_NEED_IMAGE) {
         send_file(exchange, frame->type == FRAME_NEED_BLOBS ? FRAME_BLOBS : FRAME_IMAGE, frame);
     }
@@ -291,6 +293,11 @@ Served exchange_finish(Exchange *exchange) {
     exchange->rig->cgroup = verified.report.evidence.observed.cgroup;
     merge(exchange->rig, frame.fd, &served);
     return served;
+}
+
+Served exchange_await_closing(Exchange *opening) {
+    opening->socket = fd_take(&opening->session);
+    return exchange_finish(opening);
 }
 
 Served supervised_op(Supervised *rig, const Json *op) {

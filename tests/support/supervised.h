@@ -47,6 +47,7 @@ typedef struct {
     Grant grant;
     Frame frame; /* as it will be sent */
     int socket;
+    int session;   /* of a step that opened one: where its closing is reported */
     Bytes live[2]; /* stdout and stderr so far */
 } Exchange;
 
@@ -65,6 +66,8 @@ void exchange_send(Exchange *exchange);
 void exchange_await_output(Exchange *exchange, const char *text);
 /* Serves it to its end, and merges its changes into the workspace. */
 Served exchange_finish(Exchange *exchange);
+/* The report of the closing, between steps, of the session that this exchange opened. */
+Served exchange_await_closing(Exchange *opening);
 Served supervised_op(Supervised *rig, const Json *op);
 
 Json *exec_op(Texts argv);

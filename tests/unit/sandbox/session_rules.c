@@ -10,9 +10,9 @@ static Result open_for(const char *org, SessionPlace *taken, size_t count, int64
 Test(session_rules, every_kind_has_a_whole_row) {
     for (size_t kind = 0; kind < SESSION_KINDS; kind++) {
         const SessionRules *rules = &session_rules[kind];
-        cr_assert(session_kind_names[kind] && rules->handler && rules->plan && rules->per_run > 0);
+        cr_assert(session_kind_names[kind] && rules->handler && rules->per_run > 0);
         cr_assert(rules->closed > REASON_OK && rules->crashed > REASON_OK && rules->unavailable > REASON_OK);
-        cr_assert(rules->title && rules->opener && rules->cut_short);
+        cr_assert(rules->title && rules->places && rules->opener && rules->cut_short);
     }
 }
 
