@@ -4,6 +4,7 @@
 #include "gateway/dispatch/attempt.h"
 #include "gateway/dispatch/placement.h"
 #include "lib/base/log.h"
+#include "lib/store/ended_sessions.h"
 #include "lib/store/hints.h"
 #include "lib/store/runs.h"
 #include "lib/store/workers.h"
@@ -152,6 +153,25 @@ static RunNames ended_among(Request *request, RosterWorker *worker, RunNames run
     return ended;
 }
 
+static SessionNames ended_sessions_among(Request *request, SessionNames open) {
+    Arena *arena = request->arena;
+    Map *asked = map_new_in(arena);
+    SessionNames ended = {0};
+    for (size_t first = 0; first < open.count; first++) {
+        const char *org = open.items[first].org;
+        if (map_put(asked, bytes_of(org), asked))
+            continue;
+        SessionNames of_org = {0};
+        for (size_t i = first; i < open.count; i++)
+            if (text_equal(open.items[i].org, org))
+                PUSH(arena, &of_org, open.items[i]);
+        if (log_failure(sessions_find_ended(request->db, arena, org, of_org, &ended),
+                        "looking for ended sessions"))
+            break;
+    }
+    return ended;
+}
+
 Result serve_heartbeat(Request *request) {
     Dispatch *dispatch = dispatch_of(request->gateway);
     RosterWorker *worker = NULL;
@@ -173,6 +193,7 @@ Result serve_heartbeat(Request *request) {
 
     HeartbeatReply reply = {.verdicts = renew_leases(request, worker, heartbeat.grants)};
     reply.ended_runs = ended_among(request, worker, heartbeat.runs);
+    reply.ended_sessions = ended_sessions_among(request, heartbeat.sessions);
     reply.gateways = dispatch->gateways;
     TRY(reply_shape(request, 200, &heartbeat_reply_shape, &reply));
     announce(request, worker);

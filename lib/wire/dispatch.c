@@ -36,10 +36,19 @@ static const Shape run_name_shape =
     SHAPE(RunName, {TEXT_FIELD("org", RunName, org), .required = true, .max = 64},
           {TEXT_FIELD("runId", RunName, run_id), .required = true, .max = OP_ID_MAX});
 
+static const Shape session_name_shape =
+    SHAPE(SessionName, {TEXT_FIELD("org", SessionName, org), .required = true, .max = 64},
+          {TEXT_FIELD("runId", SessionName, run_id), .required = true, .max = OP_ID_MAX},
+          {ENUM_FIELD("kind", SessionName, kind, session_kind_names), .required = true},
+          {TEXT_FIELD("id", SessionName, id), .required = true, .max = OP_ID_MAX},
+          {TEXT_FIELD("openedBy", SessionName, opened_by), .required = true, .max = OP_ID_MAX},
+          {TEXT_FIELD("cause", SessionName, cause), .max = 64});
+
 static const Field heartbeat_fields[] = {
     {OBJECT_FIELD("status", Heartbeat, status, &worker_status_shape), .required = true},
     {TEXTS_FIELD("grants", Heartbeat, grants)},
     {OBJECTS_FIELD("runs", Heartbeat, runs, &run_name_shape), .max = HEARTBEAT_RUNS_MAX},
+    {OBJECTS_FIELD("sessions", Heartbeat, sessions, &session_name_shape)},
     {0},
 };
 const Shape heartbeat_shape = {
@@ -48,6 +57,7 @@ const Shape heartbeat_shape = {
 static const Field reply_fields[] = {
     {TEXTS_FIELD("verdicts", HeartbeatReply, verdicts)},
     {OBJECTS_FIELD("endedRuns", HeartbeatReply, ended_runs, &run_name_shape)},
+    {OBJECTS_FIELD("endedSessions", HeartbeatReply, ended_sessions, &session_name_shape)},
     {TEXTS_FIELD("gateways", HeartbeatReply, gateways)},
     {0},
 };

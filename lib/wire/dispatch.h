@@ -52,17 +52,30 @@ typedef struct {
 } RunName;
 typedef LIST(RunName) RunNames;
 
+/* One life of a session. */
+typedef struct {
+    const char *org;
+    const char *run_id;
+    SessionKind kind;
+    const char *id;
+    const char *opened_by; /* that step's id */
+    const char *cause;     /* in a reply: why it is to close */
+} SessionName;
+typedef LIST(SessionName) SessionNames;
+
 /* POST /v1/worker/heartbeat */
 typedef struct {
     WorkerStatus status;
-    Texts grants;  /* of ops in hand, whose leases are to be renewed */
-    RunNames runs; /* idle runs whose files the supervisor keeps */
+    Texts grants;          /* of ops in hand, whose leases are to be renewed */
+    RunNames runs;         /* idle runs whose files the supervisor keeps */
+    SessionNames sessions; /* that are open here */
 } Heartbeat;
 extern const Shape heartbeat_shape;
 
 typedef struct {
     Texts verdicts; /* for each grant: "" to go on, `unavailable` for no verdict, or the reason to stop */
     RunNames ended_runs;
+    SessionNames ended_sessions;
     Texts gateways; /* the id of each that is alive */
 } HeartbeatReply;
 extern const Shape heartbeat_reply_shape;

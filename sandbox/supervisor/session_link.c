@@ -31,14 +31,21 @@ Result session_link_end_step(SandboxJob *job) {
 }
 
 void session_attend_worker(Session *session) {
-    static const char *const causes[] = {"run_ended", "revoked", "worker_stopped", "worker_lost"};
+    static const char *const causes[] = {"run_ended", "worker_stopped", "worker_lost"};
     Peer worker = {session->supervisor->host.loop, session->closing};
     while (!session->closed && !signal_wait_fd(worker.loop, &session->changed, worker.socket, FOREVER))
         continue;
     AUTO_ARENA Arena *arena = arena_new();
     Frame frame;
-    if (session->closed || failed(peer_receive(arena, worker, PEER_OP_RUNS, &frame)) || session->close_cause)
+    if (session->closed || failed(peer_receive(arena, worker, PEER_OP_RUNS, &frame)) || session->closed ||
+        session->close_cause)
         return;
+    const Grant *grant = &session->opening.grant;
+    if (bytes_is(frame.parts[0], "closed_by_person")) {
+        sessions_close_one(&session->supervisor->sessions, grant->org, grant->run_id, session->kind,
+                           grant->session->id);
+        return;
+    }
     session->close_cause = "closed";
     for (size_t i = 0; i < COUNT(causes); i++)
         if (bytes_is(frame.parts[0], causes[i]))

@@ -2,6 +2,7 @@
 
 #include "lib/base/log.h"
 #include "sandbox/worker/job.h"
+#include "sandbox/worker/sessions.h"
 #include "sandbox/worker/supervisor.h"
 
 enum { PAUSE_FIRST_MS = 20, PAUSE_MAX_MS = 500, SUPERVISOR_WAIT_MS = 2000 };
@@ -49,7 +50,8 @@ static Result beat(GatewayLine *line) {
     AUTO_ARENA Arena *arena = arena_new();
     Heartbeat heartbeat = {.status = worker_status(worker),
                            .grants = grants_to_renew(line, arena),
-                           .runs = runs_to_ask_about(worker, arena)};
+                           .runs = runs_to_ask_about(worker, arena),
+                           .sessions = sessions_to_ask_about(worker, arena)};
     GatewayCall call = {.gateway_id = line->gateway_id,
                         .path = "/v1/worker/heartbeat",
                         .body = shape_write(arena, &heartbeat_shape, &heartbeat),
@@ -62,6 +64,7 @@ static Result beat(GatewayLine *line) {
     TRY(shape_parse(arena, &heartbeat_reply_shape, body, &reply));
     apply_verdicts(worker, heartbeat.grants, reply.verdicts, asked_at);
     runs_ended(worker, reply.ended_runs);
+    sessions_ended(worker, reply.ended_sessions);
     worker->heard_at = monotonic_ms();
     learn_gateways(worker, reply.gateways);
     return ok();

@@ -22,7 +22,7 @@ typedef struct {
 } FollowedSession;
 
 static void close_session(FollowedSession *session, const char *cause) {
-    if (session->close_cause || !grant_in_process_session(&session->opening))
+    if (session->close_cause)
         return;
     session->close_cause = text_copy(session->arena, cause);
     signal_wake_all(&session->changed);
@@ -123,7 +123,7 @@ void sessions_keep(void *context) {
             FollowedSession *session = at.value;
             if (!running)
                 signal_wake_all(&session->changed);
-            else if (worker->stopping || cut_off)
+            else if ((worker->stopping || cut_off) && grant_in_process_session(&session->opening))
                 close_session(session, worker->stopping ? "worker_stopped" : reason_name(REASON_WORKER_LOST));
         }
     }
@@ -134,4 +134,32 @@ bool sessions_hold_files(const Worker *worker) {
         if (grant_in_process_session(&((const FollowedSession *)at.value)->opening))
             return true;
     return false;
+}
+
+SessionNames sessions_to_ask_about(const Worker *worker, Arena *arena) {
+    SessionNames names = {0};
+    for (MapCursor at = {0}; map_next(worker->sessions, &at);) {
+        const FollowedSession *session = at.value;
+        const Grant *grant = &session->opening;
+        if (!session->close_cause)
+            PUSH(arena, &names,
+                 (SessionName){.org = text_copy(arena, grant->org),
+                               .run_id = text_copy(arena, grant->run_id),
+                               .kind = grant->session->kind,
+                               .id = text_copy(arena, grant->session->id),
+                               .opened_by = text_copy(arena, grant->op_id)});
+    }
+    return names;
+}
+
+void sessions_ended(Worker *worker, SessionNames ended) {
+    for (size_t i = 0; i < ended.count; i++) {
+        const SessionName *name = &ended.items[i];
+        for (MapCursor at = {0}; map_next(worker->sessions, &at);) {
+            const Grant *grant = &((const FollowedSession *)at.value)->opening;
+            if (text_equal(grant->org, name->org) && text_equal(grant->run_id, name->run_id) &&
+                text_equal(grant->op_id, name->opened_by))
+                close_session(at.value, name->cause ? name->cause : "closed");
+        }
+    }
 }

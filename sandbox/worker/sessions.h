@@ -4,7 +4,8 @@
  * the session's own, and the worker passes it on under the opening grant, after the reports of its steps,
  * until a gateway has taken it.
  * - A process session runs on through a short loss of the gateways. It is closed when none has answered for
- *   --session-grace, when a gateway says that it has ended, and when the worker is to stop.
+ *   --session-grace, and when the worker is to stop.
+ * - Every heartbeat names the sessions, and one that a gateway says has ended is closed.
  *
  * Only sessions_keep() yields. */
 #pragma once
@@ -20,3 +21,6 @@ void session_take_link(const WorkerJob *step, int link);
 void sessions_keep(void *worker);
 /* Whether a process session is open, or its last files are still on their way to a gateway. */
 bool sessions_hold_files(const Worker *worker);
+
+SessionNames sessions_to_ask_about(const Worker *worker, Arena *arena);
+void sessions_ended(Worker *worker, SessionNames ended);

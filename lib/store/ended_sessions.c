@@ -1,0 +1,31 @@
+#include "lib/store/ended_sessions.h"
+
+/* A process session has its row from before it opens, so one without has been recorded as lost. A browser's
+ * row may also go with the late report of the one before it. */
+Result sessions_find_ended(Db *db, Arena *arena, const char *org, SessionNames open, SessionNames *ended) {
+    STATEMENT(find_ended_sessions,
+              "SELECT CASE"
+              " WHEN NOT EXISTS (SELECT FROM runs WHERE runs.id = asked.run_id AND ended_at IS NULL) THEN "
+              "'run_ended'"
+              " WHEN asked.kind = 'process' AND NOT EXISTS (SELECT FROM browser_sessions held"
+              "  WHERE (held.run_id, held.kind, held.id, held.op_id) = (asked.run_id, asked.kind, asked.id, "
+              "asked.op_id))"
+              "  THEN 'worker_lost'"
+              " ELSE '' END FROM unnest($1::text[], $2::text[], $3::text[], $4::text[])"
+              " WITH ORDINALITY asked (run_id, kind, id, op_id, place) ORDER BY place");
+    Texts run_ids = {0}, kinds = {0}, ids = {0}, op_ids = {0}, causes;
+    for (size_t i = 0; i < open.count; i++) {
+        PUSH(arena, &run_ids, open.items[i].run_id);
+        PUSH(arena, &kinds, session_kind_names[open.items[i].kind]);
+        PUSH(arena, &ids, open.items[i].id);
+        PUSH(arena, &op_ids, open.items[i].opened_by);
+    }
+    TRY(db_texts(db, arena, org, &find_ended_sessions, PARAMS(run_ids, kinds, ids, op_ids), &causes));
+    for (size_t i = 0; i < causes.count; i++) {
+        SessionName session = open.items[i];
+        session.cause = causes.items[i];
+        if (session.cause[0])
+            PUSH(arena, ended, session);
+    }
+    return ok();
+}
