@@ -48,4 +48,9 @@ generated += {
     output: 'record.c',
     command: [embed, 'embedded_record', '@INPUT@', '@OUTPUT@'],
   ),
+  'sandbox/shell': custom_target(
+    input: '../sandbox/shell/interpreter.py',
+    output: 'python.c',
+    command: [embed, 'embedded_python', '@INPUT@', '@OUTPUT@'],
+  ),
 }

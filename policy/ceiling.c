@@ -46,7 +46,12 @@ static Result check_program(const Manifest *manifest, SandboxMode mode, const ch
 }
 
 static Result check_exec(const Manifest *manifest, SandboxMode mode, const Op *op) {
-    TRY(check_program(manifest, mode, op->argv.items[0]));
+    if (op->argv.count == 0 && mode != SANDBOX_DANGER_FULL_ACCESS &&
+        !op_interpreter(manifest->allowed_executables))
+        return fail(REASON_EXECUTABLE_NOT_ALLOWED,
+                    "the manifest's allowedExecutables has no Python to run the code; add one named python, "
+                    "python3 or python3.N, such as /usr/bin/python3");
+    TRY(check_program(manifest, mode, op_argv(op, manifest->allowed_executables).items[0]));
     NetworkMode ceiling = manifest_network_ceiling(manifest, mode);
     if (op->network > ceiling)
         return fail(

@@ -13,3 +13,4 @@ extern const EmbeddedFile embedded_dashboard[];  /* gateway/dashboard/, in the g
 extern const EmbeddedFile embedded_starter[];    /* cli/starter/, in the cli library */
 extern const EmbeddedFile embedded_record[];     /* docs/security.md alone, in the readiness library */
 extern const EmbeddedFile embedded_page[];       /* sandbox/browser/page/, in the browser library */
+extern const EmbeddedFile embedded_python[]; /* sandbox/shell/interpreter.py alone, in the shell library */

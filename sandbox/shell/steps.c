@@ -2,7 +2,7 @@
 
 #include "lib/base/file.h"
 #include "sandbox/shell/content.h"
-#include "sandbox/shell/processes.h"
+#include "sandbox/shell/interpreter.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -57,27 +57,30 @@ static Result carry_out(Processes *processes) {
     return process_write(process, op->input, op->closes_input);
 }
 
-static Result serve_step(Processes *processes) {
+static Result serve_step(Processes *processes, Interpreter *interpreter) {
     Shell *shell = processes->shell;
-    Result outcome = carry_out(processes);
+    AUTO_CLOSE int answer = -1;
+    Result outcome =
+        shell->op.language ? interpreter_run(interpreter, processes, &answer) : carry_out(processes);
     fd_close(&shell->outputs[0]);
     fd_close(&shell->outputs[1]);
     denials_forget(&shell->denials);
     ShellMessage message = {.type = SHELL_STEPPED, .number = outcome.reason};
     snprintf(message.text, sizeof message.text, "%s", failed(outcome) ? outcome.message : "");
-    return shell_send(SHELL_CONTROL_FD, &message, -1);
+    return shell_send(SHELL_CONTROL_FD, &message, answer);
 }
 
 Result steps_serve(Shell *shell) {
     Processes processes;
+    Interpreter interpreter = {0};
     TRY(processes_open(shell, &processes));
-    TRY(serve_step(&processes));
+    TRY(serve_step(&processes, &interpreter));
     for (;;) {
         AUTO_ARENA Arena *arena = arena_new();
         ShellMessageType type = 0;
         processes_await(&processes, NULL, NO_FD, NO_DEADLINE);
         TRY(shell_take_message(shell, arena, &type));
         if (type == SHELL_RELEASE)
-            TRY(serve_step(&processes));
+            TRY(serve_step(&processes, &interpreter));
     }
 }

@@ -134,6 +134,18 @@ static void run_in_background(SandboxJob *job, Process *process) {
         job->result = state_of(job->arena, process);
 }
 
+/* The shell answers if the code may have run. Its answer goes to the gateway unparsed, as a string. */
+static void run_code(SandboxJob *job) {
+    job->executable_hash = job->session->executable_hash;
+    attend(job, job->session->processes->console);
+    job->session->executable_hash = job->executable_hash;
+    job->exited = job->answer.size > 0;
+    if (job->exited) {
+        job->result = json_new_object(job->arena);
+        json_set_bytes(job->result, "answer", job->answer);
+    }
+}
+
 /* Steps on a process that is there. */
 
 /* Running out of time is no failure. */
@@ -171,9 +183,7 @@ static Result carry_out(SandboxJob *job) {
     TRY(op_parse(job->arena, job->order.request, &op));
     Process *process = NULL;
     if (op.language) {
-        job->executable_hash = job->session->executable_hash;
-        attend(job, table->console);
-        job->session->executable_hash = job->executable_hash;
+        run_code(job);
     } else if (op_spec(op.kind)->runs_program) {
         TRY(add_process(job, &op, &process));
         (op.background ? run_in_background : run_in_foreground)(job, process);

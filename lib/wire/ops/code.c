@@ -46,7 +46,8 @@ static Result check_code(Arena *arena, void *value) {
     if (op->interpreter && !is_python(op->interpreter))
         return fail(REASON_INVALID_REQUEST,
                     "interpreter must be the absolute path of a program named python, python3 or python3.N");
-    op->argv = texts_copy(arena, TEXTS(op->interpreter ? op->interpreter : "/usr/bin/python3"));
+    if (op->interpreter)
+        op->argv = texts_copy(arena, TEXTS(op->interpreter));
     return workspace_directory(arena, "", &op->cwd);
 }
 
@@ -73,8 +74,9 @@ static const char *summarise_code(Arena *arena, const Op *op) {
 }
 
 static void offer_code(OpOffer *offer) {
-    offer_list(offer, "The interpreter is",
-               op_argv(&(Op){.language = LANGUAGE_PYTHON}, offer->manifest->allowed_executables));
+    Texts python = first_python(offer->manifest->allowed_executables);
+    offer->unusable = python.count == 0 && offer->mode != SANDBOX_DANGER_FULL_ACCESS;
+    offer_list(offer, "The interpreter is", python);
     NetworkMode ceiling = manifest_network_ceiling(offer->manifest, offer->mode);
     offer_choices(
         offer, "network",

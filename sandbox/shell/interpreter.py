@@ -1,0 +1,323 @@
+"""The Python side of exec_code. The shell gives this file to the interpreter as its standard input.
+
+Descriptor 4 carries one line of JSON each way for each step: {code, outputMax, imagesMax, imageBytesMax},
+and then {value, error, images}. Output goes to descriptors 1 and 2, like any program's. SIGINT interrupts
+a step, and does nothing between steps.
+
+The agent's code runs in this process and can change all of it, so no limit depends on this file:
+sandbox/shell/interpreter.c checks each answer. It needs Python 3.8 and the standard library.
+"""
+
+# flake8: noqa: E402
+from __future__ import annotations
+
+import sys
+
+# A file of the workspace must not stand in for what is imported here. main() puts the folder back.
+sys.path[:] = [folder for folder in sys.path if folder]
+
+import ast
+import binascii
+import builtins
+import contextlib
+import importlib.machinery
+import io
+import json
+import linecache
+import os
+import signal
+import site
+import traceback
+import types
+from typing import Any, Callable
+
+CHANNEL_FD = 4
+CHART_PIXELS_MAX = 2000  # on its longer side; models refuse or shrink larger pictures
+CO_COROUTINE = 0x80
+DRIVER_FILE = sys._getframe().f_code.co_filename
+IMAGE_TYPES = {"_repr_png_": ("image/png", b"\x89PNG\r\n"), "_repr_jpeg_": ("image/jpeg", b"\xff\xd8\xff")}
+
+
+def notice(text: str) -> None:
+    flush()
+    with contextlib.suppress(OSError):
+        os.write(2, f"capgate: {text}\n".encode(errors="backslashreplace"))
+
+
+def flush() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(Exception):
+            if stream:
+                stream.flush()
+
+
+def shorten(text: str, most: int) -> str:
+    """At most `most` bytes: all of the text, or its start and its end."""
+    data = text.encode(errors="backslashreplace")
+    if len(data) > most:
+        gap = f"\n[... {len(data)} bytes in all; the middle is left out ...]\n".encode()
+        half = (most - len(gap)) // 2
+        data = data[:half] + gap + data[-half:] if half > 0 else data[:most]
+    return data.decode(errors="ignore")
+
+
+class Images:
+    """The pictures of one step."""
+
+    def __init__(self) -> None:
+        self.reset(0, 0)
+
+    def reset(self, count_max: int, bytes_max: int) -> None:
+        self.kept: list[dict[str, str]] = []
+        self.count_left, self.bytes_left, self.left_out = count_max, bytes_max, 0
+
+    def add(self, mime_type: str, data: bytes) -> None:
+        if self.count_left == 0 or len(data) > self.bytes_left:
+            self.left_out += 1
+            return
+        self.count_left -= 1
+        self.bytes_left -= len(data)
+        self.kept.append({"mimeType": mime_type, "data": binascii.b2a_base64(data, newline=False).decode()})
+
+    def add_figure(self, figure: Any) -> None:
+        if "matplotlib.pyplot" in sys.modules:
+            sys.modules["matplotlib.pyplot"].close(figure)
+        png = io.BytesIO()
+        if self.count_left > 0:
+            dpi = min(figure.dpi, CHART_PIXELS_MAX / max(figure.get_size_inches()))
+            figure.savefig(png, format="png", dpi=dpi, bbox_inches="tight")
+        self.add("image/png", png.getvalue())
+
+    def add_open_figures(self) -> None:
+        """Also stands in for pyplot.show(). As in a notebook, a figure is closed once it is shown."""
+        pyplot = sys.modules.get("matplotlib.pyplot")
+        if not pyplot:
+            return
+        try:
+            for figure in [pyplot.figure(number) for number in pyplot.get_fignums()]:
+                if figure.axes or figure.images or figure.texts or figure.lines or figure.patches:
+                    self.add_figure(figure)
+        finally:
+            pyplot.close("all")
+
+    def add_picture_of(self, value: object) -> bool:
+        """False if the value has none."""
+        if isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
+            self.add_figure(value)
+            return True
+        for method, (mime_type, magic) in IMAGE_TYPES.items():
+            try:
+                data = getattr(value, method)() if hasattr(type(value), method) else None
+                data = data[0] if isinstance(data, tuple) else data  # with its metadata
+                data = binascii.a2b_base64(data) if isinstance(data, str) else data
+            except Exception as error:
+                notice(f"{method}() failed: {error!r}")
+                continue
+            if isinstance(data, bytes) and data.startswith(magic):
+                self.add(mime_type, data)
+                return True
+        return False
+
+    def display(self, *values: object) -> None:
+        """A notebook's display()."""
+        for value in values:
+            if not self.add_picture_of(value):
+                print(repr(value))
+
+
+class AfterImport:
+    """An import hook that adjusts a module once it has loaded. A variable would reach child processes too."""
+
+    def __init__(self, adjustments: dict[str, Callable[[Any], object]]) -> None:
+        self.adjustments = adjustments
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = name in self.adjustments and importlib.machinery.PathFinder.find_spec(name, path, target)
+        if not spec or not isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            return None
+        load = spec.loader.exec_module
+
+        def load_and_adjust(module: types.ModuleType) -> None:
+            load(module)
+            self.adjustments[name](module)
+
+        setattr(spec.loader, "exec_module", load_and_adjust)
+        return spec
+
+
+def show_tables_as_a_notebook_does(pandas: Any) -> None:
+    """Left alone, pandas hides the columns that do not fit a terminal."""
+    with contextlib.suppress(AttributeError):
+        pandas.set_option("display.max_columns", 20, "display.width", 200)
+
+
+def notice_new_modules() -> None:
+    """Other steps may have written some, or had pip make the user's site folder."""
+    importlib.invalidate_caches()
+    folder = site.USER_SITE
+    if site.ENABLE_USER_SITE and folder and folder not in sys.path and os.path.isdir(folder):
+        system = [i for i, path in enumerate(sys.path) if path in site.getsitepackages()]
+        sys.path.insert(min(system, default=len(sys.path)), folder)
+        site.addsitedir(folder)
+
+
+def ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, lambda *_: None)  # children would inherit SIG_IGN
+
+
+def hide_own_frames(report: traceback.TracebackException) -> None:
+    pending = [report]
+    while pending:
+        report = pending.pop()
+        files = [frame.filename for frame in report.stack]
+        first = next((i for i, file in enumerate(files) if file.startswith("<step ")), 0)
+        report.stack[:] = [
+            frame
+            for frame in report.stack[first:]
+            if not frame.filename.startswith((DRIVER_FILE, "<frozen importlib"))
+        ]
+        related = [report.__cause__, report.__context__, *(getattr(report, "exceptions", None) or ())]
+        pending.extend(other for other in related if other)
+
+
+def describe(error: BaseException, most: int) -> dict[str, str] | None:
+    if isinstance(error, SystemExit) and error.code in (None, 0):
+        return None
+    report = traceback.TracebackException.from_exception(error)
+    hide_own_frames(report)
+    text = "".join(report.format())
+    if isinstance(error, SyntaxError) and (error.text or "").lstrip().startswith(("%", "!")):
+        text += "This is plain Python, without IPython's % and ! lines. Charts need no set-up.\n"
+    parts = {"name": type(error).__name__, "message": str(report), "traceback": text}
+    return {name: shorten(part, most) for name, part in parts.items()}
+
+
+class Interpreter:
+    def __init__(self) -> None:
+        self.module = types.ModuleType("__main__")
+        self.images = Images()
+        self.steps = 0
+        self.loop: Any = None
+
+    def wait_for(self, coroutine: Any) -> object:
+        """One loop serves every step, so that a connection made in one can be awaited in the next."""
+        import asyncio
+
+        if not self.loop or self.loop.is_closed():
+            self.loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self.loop)
+        task = self.loop.create_task(coroutine)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            if task.cancel():  # it was interrupted, and must not go on in a later step
+                self.loop.run_until_complete(asyncio.wait([task]))
+
+    def evaluate(self, code: str) -> object:
+        """Runs the code, and returns the value of its last expression unless a semicolon follows that."""
+        self.steps += 1
+        file = f"<step {self.steps}>"
+        lines = io.StringIO(code, newline=None).readlines()
+        linecache.cache[file] = (len(code), None, [line.rstrip("\n") + "\n" for line in lines], file)
+        notice_new_modules()
+
+        def build(source: Any, mode: str, flags: int = 0) -> Any:
+            return compile(source, file, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+
+        tree = build(code, "exec", ast.PyCF_ONLY_AST)
+        last = tree.body[-1] if tree.body else None
+        shown = []
+        if isinstance(last, ast.Expr):
+            after = lines[(last.end_lineno or 0) - 1].encode()[last.end_col_offset :]
+            if not after.lstrip().startswith(b";"):
+                shown.append(build(ast.Expression(tree.body.pop().value), "eval"))
+        value = None
+        for part in [build(tree, "exec"), *shown]:
+            value = eval(part, self.module.__dict__)
+            if part.co_flags & CO_COROUTINE:
+                value = self.wait_for(value)
+        return value
+
+    def step(self, request: dict[str, Any]) -> dict[str, object]:
+        most = request["outputMax"]
+        self.images.reset(request["imagesMax"], request["imageBytesMax"])
+        answer: dict[str, object] = {}
+
+        def run() -> None:
+            value = self.evaluate(request["code"])
+            if value is not None:
+                builtins._ = value  # type: ignore[attr-defined]
+                answer["value"] = shorten(repr(value), most)
+                self.images.add_picture_of(value)
+
+        pid = os.getpid()
+        for action in (run, self.images.add_open_figures):
+            try:
+                try:
+                    signal.signal(signal.SIGINT, signal.default_int_handler)
+                    action()
+                finally:
+                    ignore_interrupts()
+            except BaseException as error:
+                ignore_interrupts()  # the interrupt may have come just before the call above
+                if os.getpid() != pid:
+                    end_child(error)
+                described = describe(error, most)
+                if described:
+                    answer.setdefault("error", described)
+            if os.getpid() != pid:
+                end_child(SystemExit())
+        if self.images.left_out:
+            notice(
+                f"{self.images.left_out} of the images were left out: a step returns at most "
+                f"{request['imagesMax']}, of {request['imageBytesMax']} bytes together. Save others in output/."
+            )
+        flush()
+        return {**answer, "images": self.images.kept}
+
+
+def end_child(error: BaseException) -> None:
+    """A child of os.fork() that comes to the end of the code ends as it would in a script."""
+    code = error.code if isinstance(error, SystemExit) else 1
+    described = None if isinstance(error, SystemExit) else describe(error, sys.maxsize)
+    if described:
+        sys.stderr.write(described["traceback"])
+    flush()
+    os._exit(code if isinstance(code, int) else int(code is not None))
+
+
+def main() -> None:
+    ignore_interrupts()
+    channel = os.dup(CHANNEL_FD)  # which no child inherits
+    os.close(CHANNEL_FD)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    # -u has made C's streams unbuffered. Python's own write whole lines, which takes fewer calls.
+    for name, fd in (("stdout", 1), ("stderr", 2)):
+        stream = open(fd, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+
+    interpreter = Interpreter()
+    images = interpreter.images
+    builtins.display = images.display  # type: ignore[attr-defined]
+    adjustments: dict[str, Callable[[Any], object]] = {
+        "matplotlib.pyplot": lambda pyplot: setattr(
+            pyplot, "show", lambda *_, **__: images.add_open_figures()
+        ),
+        "pandas": show_tables_as_a_notebook_does,
+    }
+    sys.meta_path.insert(0, AfterImport(adjustments))
+    sys.modules["_capgate_driver"] = sys.modules["__main__"]
+    sys.modules[
+        "__main__"
+    ] = interpreter.module  # where pickle and multiprocessing look for the code's classes
+    sys.path.insert(0, "")
+
+    with open(channel, "rb") as requests, open(channel, "wb", closefd=False) as answers:
+        for line in requests:
+            answers.write(json.dumps(interpreter.step(json.loads(line)), ensure_ascii=False).encode() + b"\n")
+            answers.flush()
+
+
+main()
