@@ -189,8 +189,3 @@ Result executables_open_program(Arena *arena, const Executables *executables, co
     *program = fd_take(&fd);
     return ok();
 }
-
-const char *executables_obstacle(Arena *arena, const Executables *executables, int file) {
-    Texts obstacles = executables_obstacles(arena, executables, file);
-    return obstacles.count > 0 ? obstacles.items[0] : NULL;
-}

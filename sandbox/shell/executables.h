@@ -23,4 +23,3 @@ Texts executables_obstacles(Arena *arena, const Executables *executables, int fi
 /* Opens an op's argv[0], if the grant lets it be one. */
 MUST_USE Result executables_open_program(Arena *arena, const Executables *executables, const Grant *grant,
                                          const char *path, int *program);
-const char *executables_obstacle(Arena *arena, const Executables *executables, int file);

@@ -39,23 +39,10 @@ static char **terminated(Arena *arena, Texts texts) {
 
 static Result announce_program(Arena *arena, const Executables *executables, const Grant *grant,
                                const char *path) {
-    if (grant->mode != SANDBOX_DANGER_FULL_ACCESS && !texts_contain(grant->allowed_executables, path))
-        return fail(REASON_EXECUTABLE_NOT_ALLOWED, "%s is not in the manifest's allowedExecutables.", path);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return fail(
-            REASON_EXECUTABLE_NOT_FOUND,
-            "%s is allowed, but the sandbox cannot open it (%s). It, and whatever it links to, must be in "
-            "the manifest's image, under /usr, or under one of its runtimePaths.",
-            path, strerror(errno));
-    if (!S_ISREG(status.st_mode))
-        return fail(REASON_EXECUTABLE_NOT_FOUND, "%s is allowed, but it is not a file.", path);
-    const char *obstacle = executables_obstacle(arena, executables, fd);
-    if (obstacle)
-        return fail(REASON_EXECUTABLE_NOT_ALLOWED,
-                    "%s needs %s, which is not in the manifest's helperExecutables.", path, obstacle);
-    return shell_send(SHELL_CONTROL_FD, &(ShellMessage){.type = SHELL_STARTING}, fd);
+    AUTO_CLOSE int fd = -1;
+    TRY(executables_open_program(arena, executables, grant, path, &fd));
+    ShellMessage starting = {.type = SHELL_STARTING, .detail = text_starts_with(path, "/workspace/")};
+    return shell_send(SHELL_CONTROL_FD, &starting, fd);
 }
 
 static Result enter_directory(const char *cwd) {

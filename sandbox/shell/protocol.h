@@ -37,7 +37,7 @@ typedef enum {
 
     /* From the shell. The last three end the op. */
     SHELL_READY,
-    SHELL_STARTING,          /* a descriptor: the program, which has not run yet */
+    SHELL_STARTING,          /* a descriptor: the program, which has not run yet. `detail`: it was built */
     SHELL_DENIED_SYSCALL,    /* `number`; `detail` is set for another architecture's */
     SHELL_DENIED_EXECUTABLE, /* `text` */
     SHELL_EXITED,            /* `number` is the program's wait status */

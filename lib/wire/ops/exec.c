@@ -1,5 +1,6 @@
 /* exec_argv: one program, named by its path and given its arguments apart. */
 #include "lib/base/clock.h"
+#include "lib/wire/built.h"
 #include "lib/wire/ops/offer.h"
 #include "lib/wire/session.h"
 
@@ -69,11 +70,14 @@ static void offer_sessions(OpOffer *offer) {
 
 static void offer_exec(OpOffer *offer) {
     const Manifest *manifest = offer->manifest;
-    offer->unusable = !offer_has_programs(offer);
+    Texts built = built_program_folders(offer->arena, manifest->environment, manifest->helper_executables);
+    offer->unusable = !offer_has_programs(offer) && built.count == 0;
     if (offer->mode == SANDBOX_DANGER_FULL_ACCESS)
         buffer_append_text(&offer->description, " argv[0] is any program's absolute path.");
     else
         offer_list(offer, "argv[0] must be exactly one of", manifest->allowed_executables);
+    offer_list(offer, "It may also be the absolute path of a program that was built or installed under",
+               built);
     if (manifest->helper_executables.count <= HELPERS_LISTED_MAX)
         offer_list(offer, "Those may in turn start", manifest->helper_executables);
     offer_sessions(offer);
