@@ -19,6 +19,7 @@
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 #define GROUP_PREFIX "capgate-sandboxes"
 #define OWN_LEAF "capgate-supervisor"
+#define HELD "held" /* in a sandbox's group */
 #define REMOVAL_PATIENCE_MS (10 * SECOND_MS)
 /* The shell does not count against pidsMax. bwrap has gone before a program starts. */
 #define SANDBOX_OWN_TASKS 1
@@ -28,10 +29,9 @@
 static const struct {
     const char *v1, *v2;
 } controller_names[CONTROLLER_COUNT] = {
-    [CONTROLLER_PIDS] = {"pids", "pids"},
-    [CONTROLLER_MEMORY] = {"memory", "memory"},
-    [CONTROLLER_CPU] = {"cpu", "cpu"},
-    [CONTROLLER_IO] = {"blkio", "io"},
+    [CONTROLLER_PIDS] = {"pids", "pids"},     [CONTROLLER_MEMORY] = {"memory", "memory"},
+    [CONTROLLER_CPU] = {"cpu", "cpu"},        [CONTROLLER_IO] = {"blkio", "io"},
+    [CONTROLLER_FREEZER] = {"freezer", NULL},
 };
 
 static int open_folder(int parent, const char *name) {
@@ -63,7 +63,14 @@ static void group_kill(int parent, const char *name) {
             kill((pid_t)pid, SIGKILL);
 }
 
-/* Removes a group that has no children, killing what is in it only if it must. Fine if it is absent. */
+static Result set_frozen(int parent, const char *name, bool frozen) {
+    AUTO_CLOSE int group = open_folder(parent, name);
+    return faccessat(group, "freezer.state", F_OK, 0) == 0
+               ? file_write_at(group, "freezer.state", bytes_of(frozen ? "FROZEN" : "THAWED"))
+               : file_write_at(group, "cgroup.freeze", bytes_of(frozen ? "1" : "0"));
+}
+
+/* Removes a sandbox's group, killing what is in it only if it must. Fine if it is absent. */
 static bool group_remove(Loop *loop, int parent, const char *name, bool *killed) {
     int64_t give_up = monotonic_ms() + REMOVAL_PATIENCE_MS;
     while (unlinkat(parent, name, AT_REMOVEDIR) < 0 && errno != ENOENT) {
@@ -74,6 +81,8 @@ static bool group_remove(Loop *loop, int parent, const char *name, bool *killed)
             group_kill(parent, name);
             *killed = true;
         }
+        ignore(set_frozen(parent, name, false));
+        group_remove(loop, parent, path_join(arena, name, HELD), killed);
         signal_wait(loop, &(Signal){0}, 1);
     }
     return true;
@@ -148,7 +157,10 @@ static void open_unified(Loop *loop, Arena *arena, Hierarchy *hierarchy) {
     if (parent < 0 || !vacate(arena, parent))
         return;
     int group = hierarchy->groups[0] = make_group(loop, arena, parent, hierarchy->name);
+    hierarchy->usable[CONTROLLER_FREEZER] = group >= 0 && faccessat(group, "cgroup.freeze", F_OK, 0) == 0;
     for (size_t i = 0; group >= 0 && i < CONTROLLER_COUNT; i++) {
+        if (!controller_names[i].v2)
+            continue;
         Bytes enable = bytes_of(text_format(arena, "+%s", controller_names[i].v2));
         hierarchy->usable[i] = succeeded(file_write_at(parent, "cgroup.subtree_control", enable)) &&
                                succeeded(file_write_at(group, "cgroup.subtree_control", enable));
@@ -187,8 +199,8 @@ void hierarchy_open(Loop *loop, Arena *arena, int state_folder, Hierarchy *hiera
     struct statfs mount;
     *hierarchy = (Hierarchy){
         .unified = statfs(CGROUP_MOUNT, &mount) == 0 && mount.f_type == CGROUP2_SUPER_MAGIC,
-        .started_in = {-1, -1, -1, -1},
-        .groups = {-1, -1, -1, -1},
+        .started_in = {-1, -1, -1, -1, -1},
+        .groups = {-1, -1, -1, -1, -1},
         .name = new_id(arena, GROUP_PREFIX),
         .disk = disk_of(arena, state_folder),
     };
@@ -263,7 +275,7 @@ static Result limit_io(Arena *arena, int folder, const Hierarchy *hierarchy, int
 }
 
 Result cgroup_make(const Hierarchy *hierarchy, const char *name, const Limits *limits, Cgroup *cgroup) {
-    *cgroup = (Cgroup){.hierarchy = hierarchy, .name = name, .folders = {-1, -1, -1, -1}};
+    *cgroup = (Cgroup){.hierarchy = hierarchy, .name = name, .folders = {-1, -1, -1, -1, -1}};
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         if (hierarchy->groups[i] < 0)
             continue;
@@ -318,6 +330,8 @@ bool cgroup_ran_out_of_memory(const Cgroup *cgroup) {
 void cgroup_remove(Loop *loop, Cgroup *cgroup, Cleanup *cleanup) {
     cleanup->cgroup_removed = true;
     for (size_t i = 0; cgroup->hierarchy && i < CONTROLLER_COUNT; i++) {
+        if (cgroup->folders[i] >= 0 && cgroup->folders[i] == folder_for(cgroup, CONTROLLER_FREEZER))
+            unlinkat(cgroup->folders[i], HELD, AT_REMOVEDIR);
         fd_close(&cgroup->folders[i]);
         int parent = cgroup->hierarchy->groups[i];
         if (parent >= 0 && !group_remove(loop, parent, cgroup->name, &cleanup->cgroup_killed))
@@ -331,4 +345,70 @@ void cgroup_enforcements(const Hierarchy *hierarchy, Enforcements *enforcements)
     enforcements->memory = hierarchy->usable[CONTROLLER_MEMORY] ? by : ENFORCED_RLIMIT;
     enforcements->cpu = hierarchy->usable[CONTROLLER_CPU] ? by : ENFORCED_NONE;
     enforcements->io = hierarchy->usable[CONTROLLER_IO] ? by : ENFORCED_NONE;
+}
+
+/* Freezing. */
+
+bool cgroup_can_freeze(const Cgroup *cgroup) {
+    return cgroup->hierarchy && cgroup->hierarchy->usable[CONTROLLER_FREEZER];
+}
+
+Result cgroup_freeze(const Cgroup *cgroup) {
+    return set_frozen(folder_for(cgroup, CONTROLLER_FREEZER), ".", true);
+}
+
+bool cgroup_is_frozen(const Cgroup *cgroup) {
+    AUTO_ARENA Arena *arena = arena_new();
+    bool unified = cgroup->hierarchy->unified;
+    Texts lines =
+        lines_of(arena, folder_for(cgroup, CONTROLLER_FREEZER), unified ? "cgroup.events" : "freezer.state");
+    return texts_contain(lines, unified ? "frozen 1" : "FROZEN");
+}
+
+void cgroup_thaw(const Cgroup *cgroup) {
+    log_failure(set_frozen(folder_for(cgroup, CONTROLLER_FREEZER), ".", false), "thawing a session");
+}
+
+void cgroup_thaw_all(const Cgroup *cgroup) {
+    if (!cgroup_can_freeze(cgroup))
+        return;
+    ignore(set_frozen(folder_for(cgroup, CONTROLLER_FREEZER), HELD, false));
+    ignore(set_frozen(folder_for(cgroup, CONTROLLER_FREEZER), ".", false));
+}
+
+static Pids pids_in(Arena *arena, int group, const char *file) {
+    Texts lines = lines_of(arena, group, file);
+    Pids pids = {0};
+    int64_t pid = 0;
+    for (size_t i = 0; i < lines.count; i++)
+        if (text_to_int(lines.items[i], &pid) && pid > 1)
+            PUSH(arena, &pids, (pid_t)pid);
+    return pids;
+}
+
+static Result move_to(int group, const char *file, Pids pids) {
+    for (size_t i = 0; i < pids.count; i++) {
+        Result moved = set(group, file, "", pids.items[i]);
+        if (failed(moved) && moved.error != ESRCH)
+            return moved;
+    }
+    return ok();
+}
+
+Pids cgroup_members(Arena *arena, const Cgroup *cgroup) {
+    return pids_in(arena, folder_for(cgroup, CONTROLLER_FREEZER), "cgroup.procs");
+}
+
+Result cgroup_hold(const Cgroup *cgroup, Pids pids) {
+    int group = folder_for(cgroup, CONTROLLER_FREEZER);
+    if (mkdirat(group, HELD, 0755) < 0 && errno != EEXIST)
+        return fail_errno("making a cgroup");
+    TRY(set_frozen(group, HELD, true));
+    return move_to(group, HELD "/cgroup.procs", pids);
+}
+
+Result cgroup_release_held(const Cgroup *cgroup) {
+    AUTO_ARENA Arena *arena = arena_new();
+    int group = folder_for(cgroup, CONTROLLER_FREEZER);
+    return move_to(group, "cgroup.procs", pids_in(arena, group, HELD "/cgroup.procs"));
 }

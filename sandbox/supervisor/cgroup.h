@@ -6,11 +6,14 @@
 #include "lib/base/task.h"
 #include "lib/wire/evidence.h"
 
+#include <sys/types.h>
+
 typedef enum {
     CONTROLLER_PIDS,
     CONTROLLER_MEMORY,
     CONTROLLER_CPU,
     CONTROLLER_IO,
+    CONTROLLER_FREEZER, /* in v2 every group has one */
     CONTROLLER_COUNT
 } Controller;
 
@@ -26,7 +29,7 @@ typedef struct {
 /* Takes whatever the host gives, which may be nothing, and clears the groups of supervisors that died. */
 void hierarchy_open(Loop *loop, Arena *arena, int state_folder, Hierarchy *hierarchy);
 void hierarchy_close(Loop *loop, Hierarchy *hierarchy);
-bool hierarchy_complete(const Hierarchy *hierarchy); /* v2, with all four controllers */
+bool hierarchy_complete(const Hierarchy *hierarchy); /* v2, with every controller */
 
 typedef struct {
     const Hierarchy *hierarchy;
@@ -46,3 +49,16 @@ bool cgroup_ran_out_of_memory(const Cgroup *cgroup);
 void cgroup_remove(Loop *loop, Cgroup *cgroup, Cleanup *cleanup);
 /* Fills in pids, memory, cpu and io. */
 void cgroup_enforcements(const Hierarchy *hierarchy, Enforcements *enforcements);
+
+/* Freezing. A held process stays frozen when its group is thawed. See freezer.h. */
+typedef LIST(pid_t) Pids;
+bool cgroup_can_freeze(const Cgroup *cgroup);
+MUST_USE Result cgroup_freeze(const Cgroup *cgroup); /* it takes a moment */
+bool cgroup_is_frozen(const Cgroup *cgroup);
+void cgroup_thaw(const Cgroup *cgroup);
+/* On a v1 host, a frozen process does not even die. */
+void cgroup_thaw_all(const Cgroup *cgroup);
+/* These three are for a frozen group. The members are those that are not held. */
+Pids cgroup_members(Arena *arena, const Cgroup *cgroup);
+MUST_USE Result cgroup_hold(const Cgroup *cgroup, Pids pids);
+MUST_USE Result cgroup_release_held(const Cgroup *cgroup);

@@ -7,7 +7,7 @@
 
 #include "lib/process/child.h"
 
-#define CHILD_TASK_FDS_MAX 20
+#define CHILD_TASK_FDS_MAX 32
 
 typedef struct {
     Result (*function)(void *context); /* sees a copy of the supervisor's memory */

@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define BLOCK_BYTES (4 * KIB)
+
 typedef struct {
     Arena *arena;
     const Volume *volume;
@@ -20,6 +22,8 @@ typedef struct {
     Texts folders; /* to visit, parents first */
     Map *visited;  /* every path in the upper layer */
     Map *replaced; /* earlier folders that were removed or made anew, which hides all that they held */
+    WorkspaceDelta unlocked; /* folders, with the modes that they had */
+    bool over_lower;         /* the folder being visited may cover something in the lower layer */
     int64_t bytes;
     int64_t files;
 } Walk;
@@ -55,6 +59,8 @@ static bool record(Walk *walk, WorkspaceEntry entry) {
 /* Whatever was at that path is gone all the same. */
 static void omit(Walk *walk, OmissionKind kind, const char *path) {
     record(walk, (WorkspaceEntry){.path = path, .deleted = true});
+    if (walk->collection->again)
+        PUSH(walk->arena, &walk->collection->again->strays, path);
     Omissions *omissions = &walk->collection->omissions;
     if (omissions->count == VIOLATIONS_MAX)
         return;
@@ -78,19 +84,28 @@ static Result read_link(Walk *walk, int upper, WorkspaceEntry entry) {
 }
 
 /* An unreadable file is given its mode back, since another name may lead to it. */
-static Result pack_file(Walk *walk, int upper, WorkspaceEntry entry) {
+static Result pack_file(Walk *walk, int upper, const struct stat *status, WorkspaceEntry entry) {
+    StatCache *cache = walk->collection->again ? walk->collection->again->cache : NULL;
+    int pack = walk->collection->pack;
+    if (cache && stat_cache_find(cache, entry.path, status, &entry.content_hash) &&
+        (pack < 0 || !is_change(walk, &entry))) {
+        stat_cache_keep(cache, entry.path, status, entry.content_hash);
+        record(walk, entry);
+        return ok();
+    }
     const char *name = path_base(entry.path);
     bool locked = !(entry.mode & S_IRUSR);
-    if (locked && fchmodat(upper, name, S_IRUSR, 0) < 0)
+    if (locked && fchmodat(upper, name, S_IRUSR, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno("%s", entry.path);
     AUTO_CLOSE int fd = openat(upper, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || (locked && fchmod(fd, (mode_t)entry.mode) < 0))
         return fail_errno("%s", entry.path);
-    int pack = walk->collection->pack;
     Hasher hasher = hasher_new();
     TRY(content_copy(fd, 0, entry.size, pack, &hasher));
     entry.content_hash = hasher_finish(&hasher);
-    if (record(walk, entry))
+    if (cache)
+        stat_cache_keep(cache, entry.path, status, entry.content_hash);
+    if (record(walk, entry) || pack < 0)
         return ok();
     off_t start = lseek(pack, -entry.size, SEEK_CUR);
     return start < 0 || ftruncate(pack, start) < 0 ? fail_errno("packing") : ok();
@@ -99,8 +114,11 @@ static Result pack_file(Walk *walk, int upper, WorkspaceEntry entry) {
 /* It is unlocked through the overlay, which would not notice a change made beneath it. */
 static Result note_folder(Walk *walk, int visible, WorkspaceEntry entry) {
     const mode_t needed = S_IRUSR | S_IXUSR;
-    if ((entry.mode & needed) != needed && fchmodat(visible, path_base(entry.path), needed, 0) < 0)
-        return fail_errno("%s", entry.path);
+    if ((entry.mode & needed) != needed) {
+        if (fchmodat(visible, path_base(entry.path), needed, AT_SYMLINK_NOFOLLOW) < 0)
+            return fail_errno("%s", entry.path);
+        PUSH(walk->arena, &walk->unlocked, entry);
+    }
     entry.kind = ENTRY_FOLDER;
     record(walk, entry);
     PUSH(walk->arena, &walk->folders, entry.path);
@@ -108,7 +126,7 @@ static Result note_folder(Walk *walk, int visible, WorkspaceEntry entry) {
 }
 
 static bool may_have_been_folder(const Walk *walk, const char *path) {
-    const WorkspaceEntry *old = earlier(walk, path);
+    const WorkspaceEntry *old = walk->collection->again ? NULL : earlier(walk, path);
     if (old || walk->volume->lower < 0)
         return old && old->kind == ENTRY_FOLDER;
     AUTO_CLOSE int folder = open_in(walk->volume->lower, path, O_PATH | O_DIRECTORY);
@@ -132,13 +150,22 @@ static Result visit_entry(Walk *walk, int upper, int visible, const char *path) 
         return ok();
     }
     map_put(walk->visited, bytes_of(path), walk);
-    if (!is_merged(visible, path_base(path), &status) && may_have_been_folder(walk, path))
+    if (walk->over_lower && !is_merged(visible, path_base(path), &status) && may_have_been_folder(walk, path))
         map_put(walk->replaced, bytes_of(path), walk);
 
     WorkspaceEntry entry = {.path = path,
                             .size = S_ISREG(status.st_mode) ? status.st_size : 0,
                             .mode = status.st_mode & WORKSPACE_MODE_BITS,
                             .modified_ns = workspace_time_of(status.st_mtim)};
+    Recollection *again = walk->collection->again;
+    if (again && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode) ||
+                  S_ISCHR(status.st_mode))) {
+        again->room.files++;
+        if (entry.size <= volume->max_bytes)
+            again->room.bytes += S_ISREG(status.st_mode)
+                                     ? (entry.size + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES
+                                     : status.st_blocks * S_BLKSIZE;
+    }
     if (S_ISDIR(status.st_mode))
         return note_folder(walk, visible, entry);
     if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode)) {
@@ -157,7 +184,7 @@ static Result visit_entry(Walk *walk, int upper, int visible, const char *path) 
                           (long long)volume->max_bytes, (long long)volume->max_files, walk->area);
     }
     walk->bytes += status.st_size;
-    return S_ISLNK(status.st_mode) ? read_link(walk, upper, entry) : pack_file(walk, upper, entry);
+    return S_ISLNK(status.st_mode) ? read_link(walk, upper, entry) : pack_file(walk, upper, &status, entry);
 }
 
 static Result visit_folder(Walk *walk, const char *path) {
@@ -165,6 +192,12 @@ static Result visit_folder(Walk *walk, const char *path) {
     AUTO_CLOSE int visible = open_in(visible_root(walk->volume), path, O_PATH | O_DIRECTORY);
     if (upper < 0 || visible < 0)
         return fail_errno("%s", path);
+    struct stat status;
+    Recollection *again = walk->collection->again;
+    walk->over_lower =
+        !again || (walk->volume->lower >= 0 && (fstat(visible, &status) < 0 || status.st_nlink == 1));
+    if (again)
+        stat_cache_enter(again->cache, visible);
     Texts names;
     TRY(directory_list_at(walk->arena, upper, ".", &names));
     for (size_t i = 0; i < names.count; i++)
@@ -179,16 +212,37 @@ static bool lies_beneath_replaced(const Walk *walk, const char *path) {
     return false;
 }
 
-/* The upper layer does not name what a replaced folder held. What the sandbox saw has the last word. */
+/* What the sandbox saw has the last word. */
+static void record_if_gone(Walk *walk, const char *path) {
+    if (map_put(walk->visited, bytes_of(path), walk))
+        return;
+    AUTO_CLOSE int found = open_in(visible_root(walk->volume), path, O_PATH);
+    if (found < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+        record(walk, (WorkspaceEntry){.path = path, .deleted = true});
+}
+
+/* The upper layer does not name what a replaced folder held, nor what only it had. */
 static void find_hidden(Walk *walk) {
-    for (MapCursor at = {0}; map_next(workspace_entries(walk->collection->before), &at);) {
+    const Collection *collection = walk->collection;
+    for (MapCursor at = {0};
+         map_count(walk->replaced) > 0 && map_next(workspace_entries(collection->before), &at);) {
         const char *path = ((const WorkspaceEntry *)at.value)->path;
-        if (!lies_beneath_replaced(walk, path) || map_get(walk->visited, at.key))
-            continue;
-        AUTO_CLOSE int found = open_in(visible_root(walk->volume), path, O_PATH);
-        if (found < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
-            record(walk, (WorkspaceEntry){.path = path, .deleted = true});
+        if (lies_beneath_replaced(walk, path))
+            record_if_gone(walk, path);
     }
+    for (MapCursor at = {0}; collection->again && map_next(collection->again->written, &at);)
+        if (!map_get(walk->visited, at.key))
+            record_if_gone(walk, text_from(walk->arena, at.key));
+}
+
+static Result lock_again(const Walk *walk) {
+    for (size_t i = walk->unlocked.count; i > 0; i--) {
+        const WorkspaceEntry *folder = &walk->unlocked.items[i - 1];
+        AUTO_CLOSE int fd = open_in(visible_root(walk->volume), folder->path, O_RDONLY | O_DIRECTORY);
+        if (fd < 0 || fchmod(fd, (mode_t)folder->mode) < 0)
+            return fail_errno("%s", folder->path);
+    }
+    return ok();
 }
 
 Result collect_volume(Arena *arena, const Volume *volume, const char *area, Collection *collection) {
@@ -198,14 +252,19 @@ Result collect_volume(Arena *arena, const Volume *volume, const char *area, Coll
                  .collection = collection,
                  .visited = map_new_in(arena),
                  .replaced = map_new_in(arena)};
-    if (fchmod(visible_root(volume), 0755) < 0)
+    struct stat root;
+    if (fstat(visible_root(volume), &root) < 0 ||
+        ((root.st_mode & ALLPERMS) != 0755 && fchmod(visible_root(volume), 0755) < 0))
         return fail_errno("%s", area);
     if (volume_is_copy(volume))
         map_put(walk.replaced, bytes_of(area), &walk);
     PUSH(arena, &walk.folders, area);
-    for (size_t i = 0; i < walk.folders.count; i++)
-        TRY(visit_folder(&walk, walk.folders.items[i]));
-    if (map_count(walk.replaced) > 0)
+    Result walked = ok();
+    for (size_t i = 0; i < walk.folders.count && succeeded(walked); i++)
+        walked = visit_folder(&walk, walk.folders.items[i]);
+    if (succeeded(walked))
         find_hidden(&walk);
-    return ok();
+    if (collection->again)
+        TRY(lock_again(&walk));
+    return walked;
 }

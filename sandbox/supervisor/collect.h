@@ -1,9 +1,10 @@
 /* Collection: finding what an op changed in a volume, and packing it. It reads what hostile code wrote, so it
- * runs in a child task, as the sandbox's user, once every process of the sandbox has ended. It visits only
- * what was written, reads a link as text, and opens only regular files and folders. */
+ * runs in a child task, as the sandbox's user, once every process of the sandbox has ended or is frozen. It
+ * visits only what was written, reads a link as text, and opens only regular files and folders. */
 #pragma once
 
 #include "lib/wire/report.h"
+#include "sandbox/supervisor/stat_cache.h"
 #include "sandbox/supervisor/volume.h"
 
 typedef enum { OMITTED_TARGET, OMITTED_SPECIAL, OMITTED_NAME } OmissionKind;
@@ -18,9 +19,23 @@ typedef struct {
 } Omissions;
 
 typedef struct {
+    int64_t bytes;
+    int64_t files;
+} Room;
+
+/* For a volume that is collected again and again, whose lower layer therefore differs from `before`. */
+typedef struct {
+    StatCache *cache;
+    const Map *written; /* the paths of `before` that may be in the upper layer, and vanish without a trace */
+    Texts strays;       /* is given every path that was omitted */
+    Room room;          /* is given what the upper layer's entries take up */
+} Recollection;
+
+typedef struct {
     const Workspace *before; /* NULL for the empty one */
-    int pack;
-    bool salvages; /* takes only files with new content, and leaves out those past the limits */
+    int pack;                /* -1 to only find the changes */
+    Recollection *again;     /* a session's; otherwise NULL */
+    bool salvages;           /* takes only files with new content, and leaves out those past the limits */
     WorkspaceDelta changes;
     Omissions omissions;
     bool overflowed; /* it failed because a volume held more than it allows */

@@ -58,11 +58,14 @@ static void note_folders(Arena *arena, WorkspaceDelta entries, Map *noted, Folde
     }
 }
 
+static int set_mode(const Layout *layout, int parent, const char *path, mode_t mode) {
+    return fchmodat(parent, name_of(layout, path), mode, layout->exposed ? AT_SYMLINK_NOFOLLOW : 0);
+}
+
 static Result unlock(const Layout *layout, const char *path) {
     struct stat status;
     AUTO_CLOSE int parent = find_folder(layout, path, &status);
-    if (parent >= 0 && (status.st_mode & S_IRWXU) != S_IRWXU &&
-        fchmodat(parent, name_of(layout, path), S_IRWXU, 0) < 0)
+    if (parent >= 0 && (status.st_mode & S_IRWXU) != S_IRWXU && set_mode(layout, parent, path, S_IRWXU) < 0)
         return fail_errno("%s", path);
     return ok();
 }
@@ -100,7 +103,7 @@ static Result stamp(const Layout *layout, int parent, const WorkspaceEntry *entr
     if ((layout->owner != geteuid() &&
          fchownat(parent, name, layout->owner, group_of(layout->owner), AT_SYMLINK_NOFOLLOW) < 0) ||
         utimensat(parent, name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) < 0 ||
-        (entry->kind != ENTRY_LINK && fchmodat(parent, name, (mode_t)entry->mode, 0) < 0))
+        (entry->kind != ENTRY_LINK && set_mode(layout, parent, entry->path, (mode_t)entry->mode) < 0))
         return fail_errno("%s", entry->path);
     return ok();
 }

@@ -9,6 +9,7 @@
 typedef struct {
     int root;
     bool root_is_area; /* it stands for the first part of each path, and not for the workspace */
+    bool exposed;      /* to a sandbox, so no name is trusted to stay what it was */
     uid_t owner;
     const Workspace *outcome; /* the whole, as it will be */
     WorkspaceDelta removals;  /* what goes or is replaced; only paths and kinds count */

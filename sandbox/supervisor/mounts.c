@@ -51,10 +51,14 @@ Result mount_tmpfs(const char *target, uid_t owner, int64_t bytes, int64_t files
     return ok();
 }
 
-Result mount_resize_tmpfs(const char *target, int64_t bytes, int64_t files) {
+Result mount_resize_tmpfs(int root, int64_t bytes, int64_t files) {
     AUTO_ARENA Arena *arena = arena_new();
-    const char *options = text_format(arena, "size=%lld,nr_inodes=%lld", (long long)bytes, (long long)files);
-    if (mount(NULL, target, NULL, MS_REMOUNT | MS_NOSUID | MS_NODEV, options) < 0)
+    AUTO_CLOSE int options = fspick(root, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+    if (options < 0 ||
+        fsconfig(options, FSCONFIG_SET_STRING, "size", text_format(arena, "%lld", (long long)bytes), 0) < 0 ||
+        fsconfig(options, FSCONFIG_SET_STRING, "nr_inodes", text_format(arena, "%lld", (long long)files), 0) <
+            0 ||
+        fsconfig(options, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)
         return fail_errno("resizing a tmpfs");
     return ok();
 }

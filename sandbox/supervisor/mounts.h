@@ -11,7 +11,7 @@ MUST_USE Result mounts_isolate(void);
 
 MUST_USE Result mount_tmpfs(const char *target, uid_t owner, int64_t bytes, int64_t files);
 
-MUST_USE Result mount_resize_tmpfs(const char *target, int64_t bytes, int64_t files);
+MUST_USE Result mount_resize_tmpfs(int root, int64_t bytes, int64_t files);
 /* A private set of a few pseudo-terminals. */
 MUST_USE Result mount_terminals(const char *target);
 

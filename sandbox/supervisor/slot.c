@@ -83,6 +83,32 @@ Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpWorkspaceRu
     return mount_area(slot, tree, AREA_LOGS, writes);
 }
 
+bool slot_programs_write(const Slot *slot, WorkspaceArea area) {
+    return area == AREA_LOGS || (area != AREA_INPUT && mode_lets_programs_write_output(slot->plan->mode));
+}
+
+Result slot_mount_lasting(Slot *slot, const WorkspaceTree *tree) {
+    const Limits *limits = &slot->plan->limits;
+    const char *lower = path_join(slot->arena, slot->path, "lower");
+    bool overlays = tree && slot->host->overlays;
+    if (overlays) {
+        TRY(folder_make_owned(AT_FDCWD, lower, geteuid()));
+        TRY(mount_bind(tree->folder, "", lower, slot->user->view));
+    }
+    for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++) {
+        Volume *volume = &slot->volumes[area];
+        if (!volume->path) {
+            *volume = (Volume){.path = slot_area_path(slot, area),
+                               .max_bytes = limits->workspace_output_max_bytes,
+                               .max_files = limits->workspace_files_max};
+            TRY(volume_mount(slot->arena, slot->host, volume, slot->user->uid, area));
+        }
+        TRY(volume_make_lasting(slot->host, volume, area, overlays && tree->occupied[area] ? lower : NULL,
+                                slot->user->uid, slot_programs_write(slot, area)));
+    }
+    return ok();
+}
+
 void slot_unstage(Slot *slot) {
     if (succeeded(mount_make_private(slot->path))) /* or the sandbox would lose them too */
         mount_remove(slot->path);

@@ -71,6 +71,10 @@ bool slot_running(const Slot *slot);
 MUST_USE Result slot_link(Slot *slot, Links *links);
 /* `tree` is NULL for the empty workspace. */
 MUST_USE Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpWorkspaceRule rule);
+/* The same for a session, which gets a lasting volume for every area. They start empty unless the host has
+ * overlays. */
+MUST_USE Result slot_mount_lasting(Slot *slot, const WorkspaceTree *tree);
+bool slot_programs_write(const Slot *slot, WorkspaceArea area);
 /* Takes its mounts out of the stage, after which no more can be added. The sandbox keeps them. */
 void slot_unstage(Slot *slot);
 /* The name of a writable place that has no room left, or NULL. */

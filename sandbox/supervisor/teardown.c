@@ -31,6 +31,7 @@ void slot_kill(Slot *slot) {
         syscall(SYS_pidfd_send_signal, slot->shell, SIGKILL, NULL, 0);
     else if (group_lives(slot))
         kill(-slot->group, SIGKILL);
+    cgroup_thaw_all(&slot->cgroup);
 }
 
 /* A namespace's process 1 ends only after the kernel has reaped all the others. One that never became a ready
@@ -116,7 +117,7 @@ static Result clear(void *context) {
     Clearing *clearing = context;
     Result collected = clearing->listing >= 0 ? collect_all(clearing) : ok();
     clearing->answer.emptied = true;
-    for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++)
+    for (WorkspaceArea area = AREA_INPUT; area <= AREA_TMP; area++)
         if (failed(volume_empty(&clearing->slot->volumes[area])))
             clearing->answer.emptied = false;
     return collected;
@@ -124,7 +125,7 @@ static Result clear(void *context) {
 
 static bool needs_child_task(const Slot *slot, const Harvest *harvest, Clearing *clearing) {
     bool needed = slot->folder >= 0 && place_is_heavy(slot->folder);
-    for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++) {
+    for (WorkspaceArea area = AREA_INPUT; area <= AREA_TMP; area++) {
         const Volume *volume = &slot->volumes[area];
         if (!volume_written(volume))
             continue;
@@ -153,9 +154,9 @@ static Result start_clearing(Clearing *clearing, ChildTask *task) {
                           .answer = &clearing->answer,
                           .answer_size = sizeof clearing->answer};
     size_t count = 3;
-    for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++) {
+    for (WorkspaceArea area = AREA_INPUT; area <= AREA_TMP; area++) {
         const Volume *volume = &slot->volumes[area];
-        const int fds[] = {volume->base, volume->upper, volume->visible, volume->lower};
+        const int fds[] = {volume->base, volume->upper, volume->visible, volume->lower, volume->root};
         for (size_t i = 0; i < COUNT(fds); i++)
             plan.fds[count++] = fds[i];
     }
@@ -206,7 +207,7 @@ Result slot_tear_down(Slot *slot, Harvest *harvest) {
     if (needed)
         cleared = start_clearing(&clearing, &task);
     fd_close(&slot->folder);
-    for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++)
+    for (WorkspaceArea area = AREA_INPUT; area <= AREA_TMP; area++)
         volume_close(&slot->volumes[area]);
     if (needed && succeeded(cleared))
         cleared = child_task_wait(host->loop, &task);
@@ -214,7 +215,7 @@ Result slot_tear_down(Slot *slot, Harvest *harvest) {
         cleanup->workspace_torn_down = false;
 
     cleanup->quota_released = true;
-    for (WorkspaceArea area = AREA_OUTPUT; area <= AREA_TMP; area++)
+    for (WorkspaceArea area = AREA_INPUT; area <= AREA_TMP; area++)
         volume_release(host, &slot->volumes[area], cleanup);
 
     AUTO_CLOSE int listing = clearing.listing;

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #define OVERLAY_OWN_FILES 8
+#define LASTING_OWN_FILES (OVERLAY_OWN_FILES + 2)
 #define PROJECTS_APART (UINT32_C(1) << 24)
 #define LITTLE_ROOM (256 * KIB) /* a filesystem may refuse a whole write that would only partly fit */
 #define HEAVY_BYTES (4 * MIB)
@@ -45,18 +46,21 @@ static Result quota_assign(int folder, uint32_t project) {
                                                              : ok();
 }
 
+static Result quota_set(int filesystem, uint32_t project, uint64_t bytes, uint64_t files) {
+    struct if_dqblk limits = {.dqb_bhardlimit = (bytes + QIF_DQBLKSIZE - 1) / QIF_DQBLKSIZE,
+                              .dqb_ihardlimit = files,
+                              .dqb_valid = QIF_LIMITS};
+    return quota_control(filesystem, Q_SETQUOTA, project, &limits) ? ok()
+                                                                   : fail_errno("setting a project quota");
+}
+
 /* Lets the project use this much more than it does now. */
 static Result quota_grant(int filesystem, uint32_t project, int64_t bytes, int64_t files) {
     struct if_dqblk used = {0};
     if (!quota_control(filesystem, Q_GETQUOTA, project, &used))
         return fail_errno("reading a project quota");
-    struct if_dqblk limits = {
-        .dqb_bhardlimit = (used.dqb_curspace + (uint64_t)bytes + QIF_DQBLKSIZE - 1) / QIF_DQBLKSIZE,
-        .dqb_ihardlimit = used.dqb_curinodes + (uint64_t)files,
-        .dqb_valid = QIF_LIMITS,
-    };
-    return quota_control(filesystem, Q_SETQUOTA, project, &limits) ? ok()
-                                                                   : fail_errno("setting a project quota");
+    return quota_set(filesystem, project, used.dqb_curspace + (uint64_t)bytes,
+                     used.dqb_curinodes + (uint64_t)files);
 }
 
 static Result open_folder(int parent, const char *path, int *fd) {
@@ -76,7 +80,7 @@ static Result mount_project(Arena *arena, Host *host, Volume *volume, uid_t owne
 }
 
 Result volume_mount(Arena *arena, Host *host, Volume *volume, uid_t owner, unsigned index) {
-    volume->base = volume->upper = volume->visible = volume->lower = -1;
+    volume->base = volume->upper = volume->visible = volume->lower = volume->root = -1;
     if (host->quotas) {
         TRY(mount_project(arena, host, volume, owner, index));
     } else {
@@ -95,6 +99,46 @@ Result volume_overlay(const Host *host, Volume *volume, const char *lower, uid_t
     TRY(open_folder(volume->base, "upper", &volume->upper));
     TRY(open_folder(AT_FDCWD, lower, &volume->lower));
     return open_folder(AT_FDCWD, volume->path, &volume->visible);
+}
+
+static Result descend(int *folder, const char *name) {
+    AUTO_CLOSE int parent = fd_take(folder);
+    return parent < 0 ? ok() : open_folder(parent, name, folder);
+}
+
+Result volume_make_lasting(const Host *host, Volume *volume, WorkspaceArea area, const char *lower,
+                           uid_t owner, bool writable) {
+    const char *name = area_names[area];
+    if (lower)
+        TRY(volume_overlay(host, volume, lower, owner));
+    TRY(volume_resize(host, volume, volume->max_bytes, volume->max_files));
+    TRY(open_folder(lower ? volume->visible : volume->base, ".", &volume->root));
+    TRY(folder_make_owned(volume->root, VOLUME_ASIDE, owner));
+    if (!lower)
+        TRY(folder_make_owned(volume->root, name, owner));
+    else if (fchmodat(volume->root, name, WORKSPACE_MODE_FOLDER, 0) < 0) /* which copies it up */
+        return fail_errno("%s", name);
+    TRY(descend(&volume->upper, name));
+    TRY(descend(&volume->visible, name));
+    TRY(descend(&volume->lower, name));
+    return mount_bind(volume->root, name, volume->path, (BindOptions){.writable = writable});
+}
+
+/* A tmpfs refuses to become smaller than what it holds. */
+Result volume_resize(const Host *host, Volume *volume, int64_t bytes, int64_t files) {
+    volume->max_bytes = bytes;
+    volume->max_files = files;
+    files += LASTING_OWN_FILES;
+    if (volume->project)
+        return quota_set(host->work, volume->project, (uint64_t)(bytes + LASTING_OWN_FILES * 4 * KIB),
+                         (uint64_t)files);
+    struct statfs place;
+    if (fstatfs(volume->base, &place) < 0)
+        return fail_errno("measuring a tmpfs");
+    int64_t used_bytes = (int64_t)(place.f_blocks - place.f_bfree) * place.f_bsize;
+    int64_t used_files = (int64_t)(place.f_files - place.f_ffree);
+    return mount_resize_tmpfs(volume->base, bytes > used_bytes ? bytes : used_bytes,
+                              files > used_files ? files : used_files);
 }
 
 static Result copy_file(const void *context, const WorkspaceEntry *file, int folder) {
@@ -132,7 +176,7 @@ Result volume_fill(const Host *host, Volume *volume, const WorkspaceTree *tree, 
         volume->max_bytes += entry->kind == ENTRY_LINK ? page : (entry->size + page - 1) / page * page;
     }
     volume->max_files += (int64_t)map_count(inodes);
-    TRY(mount_resize_tmpfs(volume->path, volume->max_bytes, volume->max_files + OVERLAY_OWN_FILES));
+    TRY(mount_resize_tmpfs(volume->base, volume->max_bytes, volume->max_files + OVERLAY_OWN_FILES));
     TRY(open_folder(tree->folder, area_names[area], &volume->lower));
     return child_task_run(host->loop, &(ChildTaskPlan){.function = copy_in,
                                                        .context = &layout,
@@ -181,6 +225,7 @@ Result volume_empty(const Volume *volume) {
 void volume_close(Volume *volume) {
     if (!volume->path)
         return;
+    fd_close(&volume->root);
     fd_close(&volume->visible);
     fd_close(&volume->lower);
     fd_close(&volume->upper);

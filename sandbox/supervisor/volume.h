@@ -5,6 +5,8 @@
 
 #include "sandbox/supervisor/tree.h"
 
+#define VOLUME_ASIDE "aside"
+
 typedef struct {
     const char *path; /* in the slot; NULL where there is no volume */
     int64_t max_bytes;
@@ -15,6 +17,7 @@ typedef struct {
     int upper;   /* holds what was written, and without an overlay all the rest */
     int visible; /* what the sandbox sees; -1 without an overlay */
     int lower;   /* the files that were there before; -1 if there were none */
+    int root;    /* a session's: the folder above what the sandbox sees, which also has VOLUME_ASIDE */
 } Volume;
 
 /* Whether the filesystem that this is on enforces project quotas, and this process may set them. */
@@ -25,6 +28,12 @@ MUST_USE Result volume_mount(Arena *arena, Host *host, Volume *volume, uid_t own
 MUST_USE Result volume_overlay(const Host *host, Volume *volume, const char *lower, uid_t owner);
 /* Where there can be no overlay: copies the area's files in, and makes room for them. */
 MUST_USE Result volume_fill(const Host *host, Volume *volume, const WorkspaceTree *tree, WorkspaceArea area);
+/* For a session. The supervisor can then write to it even where the sandbox cannot, and can rename a file
+ * out of the sandbox's sight. `lower` shows a whole tree that has this area, or is NULL. */
+MUST_USE Result volume_make_lasting(const Host *host, Volume *volume, WorkspaceArea area, const char *lower,
+                                    uid_t owner, bool writable);
+/* Sets what it may hold in all. */
+MUST_USE Result volume_resize(const Host *host, Volume *volume, int64_t bytes, int64_t files);
 bool volume_is_copy(const Volume *volume);
 bool volume_written(const Volume *volume);
 /* Whether the filesystem that `fd` is on, a volume or any tmpfs, has no room left to speak of. */

@@ -263,6 +263,13 @@ void workspace_cache_remember(const Snapshot *snapshot, WorkspaceDelta changes, 
     }
 }
 
+Snapshot workspace_cache_hold(const Snapshot *snapshot) {
+    snapshot->run->users++;
+    if (snapshot->tree)
+        snapshot->tree->users++;
+    return *snapshot;
+}
+
 void workspace_cache_leave(WorkspaceCache *cache, Snapshot *snapshot) {
     if (snapshot->tree)
         snapshot->tree->users--;

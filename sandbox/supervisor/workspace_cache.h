@@ -29,6 +29,8 @@ MUST_USE Result workspace_cache_enter(WorkspaceCache *cache, const Grant *grant,
                                       Peer peer, Snapshot *snapshot);
 /* Keeps an op's pack, so that the next op's delta finds its files without asking. */
 void workspace_cache_remember(const Snapshot *snapshot, WorkspaceDelta changes, int pack);
+/* A second hold, under which the tree does not change. */
+Snapshot workspace_cache_hold(const Snapshot *snapshot);
 void workspace_cache_leave(WorkspaceCache *cache, Snapshot *snapshot);
 
 /* For a run that has ended. If it has very many files, they wait a while for a run that starts from it. */
