@@ -73,11 +73,12 @@ static int become_program(void *context) {
     sigset_t none;
     sigemptyset(&none);
     processors_keep_to(start->cpu_millis);
-    if (place(start->files.input, STDIN_FILENO) && place(start->files.output, STDOUT_FILENO) &&
-        place(start->files.error, STDERR_FILENO) && place(start->token, PROGRAM_TOKEN_FD) &&
-        place(start->files.extra, PROGRAM_EXTRA_FD) && setsid() >= 0 &&
-        sigprocmask(SIG_SETMASK, &none, NULL) == 0 && limit(RLIMIT_NPROC, start->setup->tasks_max) &&
-        limit(RLIMIT_DATA, start->setup->data_max_bytes) && executables_enforce(start->executables))
+    /* Landlock first: its ruleset may have a number that is about to be taken. */
+    if (executables_enforce(start->executables) && place(start->files.input, STDIN_FILENO) &&
+        place(start->files.output, STDOUT_FILENO) && place(start->files.error, STDERR_FILENO) &&
+        place(start->token, PROGRAM_TOKEN_FD) && place(start->files.extra, PROGRAM_EXTRA_FD) &&
+        setsid() >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
+        limit(RLIMIT_NPROC, start->setup->tasks_max) && limit(RLIMIT_DATA, start->setup->data_max_bytes))
         execve(start->argv[0], start->argv, start->environment);
     start->program.failure = errno;
     return 127;
