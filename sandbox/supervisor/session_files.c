@@ -449,6 +449,8 @@ static bool has_received(const SessionFiles *files, const SandboxJob *job) {
 }
 
 Result session_files_collect(SessionFiles *files, SandboxJob *job, bool ends_started) {
+    if (!text_equal(files->step.id, job->order.grant.op_id))
+        begin_step(files, &job->order.grant);
     if (files->broken || !has_received(files, job))
         return ok();
     if (!files->step.alone && !any_may_have_changed(files))
@@ -463,16 +465,15 @@ Result session_files_collect(SessionFiles *files, SandboxJob *job, bool ends_sta
 
 Result session_files_close(SessionFiles *files, SandboxJob *job) {
     files->dead = true;
-    if (!files->slot->cleanup.process_tree_reaped || files->broken)
-        return explain(fail(REASON_SESSION_CLOSED, "its files were left in an unknown state."));
-    if (files->step.alone)
-        ignore(collect_frozen(files, job, false)); /* a failure shows again below */
+    files->broken |= !files->slot->cleanup.process_tree_reaped;
+    if (files->step.alone && !files->broken) { /* the others' changes come back, and are collected with the step's */
+        ignore(collect_frozen(files, job, false));
+        take_back_collection(files);
+        job->harvest.changes = (WorkspaceDelta){0};
+        fd_close(&job->harvest.pack);
+    }
     if (files->broken)
         return explain(fail(REASON_SESSION_CLOSED, "its files were left in an unknown state."));
-    if (job->snapshot.run && text_equal(files->step.id, job->order.grant.op_id))
-        take_back_collection(files);
-    job->harvest.changes = (WorkspaceDelta){0};
-    fd_close(&job->harvest.pack);
     if (job->snapshot.run && !has_received(files, job))
         TRY(receive(files, job, false, 0));
     return explain(harvest(files, job));

@@ -30,7 +30,7 @@ MUST_USE Result session_files_receive(SessionFiles *files, SandboxJob *job, pid_
 MUST_USE Result session_files_collect(SessionFiles *files, SandboxJob *job, bool ends_started);
 
 /* Between slot_reap() and slot_tear_down(slot, NULL): fills job->harvest with all that is left to collect. It
- * may follow session_files_collect() for the same job, and a step that received nothing. */
+ * takes the place of session_files_collect(), and first receives if the step has not. */
 MUST_USE Result session_files_close(SessionFiles *files, SandboxJob *job);
 
 /* After the slot's teardown. NULL is fine. */
