@@ -32,6 +32,12 @@ bool sleeper_is_running(const char *code) {
     return pythons_running(code).count > 0;
 }
 
+const char *sleeper_pid(const char *code) {
+    Texts pids;
+    assert_eventually((pids = pythons_running(code)).count > 0);
+    return pids.items[0];
+}
+
 /* The signal stays blocked throughout, which shows from outside that it is safe to send. */
 const char *gate_code(const char *before, const char *after) {
     return format("import signal; signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1}) # %s\n"

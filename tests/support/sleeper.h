@@ -7,6 +7,8 @@
 const char *sleeper_code(void);
 /* Whether a Python on this host is running that code. */
 bool sleeper_is_running(const char *code);
+/* Waits for that, and returns its pid on this host. */
+const char *sleeper_pid(const char *code);
 
 /* Python that runs `before`, waits for gate_open(), and runs `after`. Each call gives a different text. */
 const char *gate_code(const char *before, const char *after);
