@@ -107,7 +107,8 @@ typedef struct {
     bool background; /* its program goes on after the step, as the process with the op's id */
     StepAction step;
     const char *process_id; /* the id of the op that started it */
-    int64_t signal;         /* its number */
+    unsigned signal_name;   /* its place among those that may be asked for */
+    int signal;             /* its number */
     bool closes_input;
     BrowserAction action;
     const char *selector;

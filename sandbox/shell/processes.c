@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +18,10 @@ Result processes_open(Shell *shell, Processes *processes) {
     *processes = (Processes){.shell = shell};
     for (size_t i = 0; i < COUNT(processes->all); i++)
         processes->all[i].input = -1;
+    /* Where no cgroup counts them, the shell's own starts must count too. */
+    rlim_t tasks_max = (rlim_t)shell->setup.tasks_max;
+    if (tasks_max && setrlimit(RLIMIT_NPROC, &(struct rlimit){tasks_max, tasks_max}) < 0)
+        return fail_errno("RLIMIT_NPROC");
     return program_watch_deaths(&processes->deaths);
 }
 

@@ -97,6 +97,8 @@ MUST_USE Result job_enter_snapshot(SandboxJob *job);
 MUST_USE Result job_open_link(SandboxJob *job, Link *link);
 /* Hands the shell its order, and `content` unless that is -1, and starts the clock. */
 MUST_USE Result job_release(SandboxJob *job, int content);
+/* Takes those of the shell's that are waiting, up to one that ends the op. False once the shell has gone. */
+bool job_read_messages(SandboxJob *job);
 /* Returns once the shell has ended the op or gone, or the job has failed. */
 void job_await_end(SandboxJob *job);
 /* Reads what is in the job's pipes now, and ends its live output. */

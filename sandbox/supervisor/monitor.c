@@ -101,8 +101,7 @@ static void take_message(SandboxJob *job, const ShellMessage *message, int fd) {
     }
 }
 
-/* False once the shell has gone. */
-static bool read_messages(SandboxJob *job) {
+bool job_read_messages(SandboxJob *job) {
     while (!job->ended) {
         ShellMessage message;
         AUTO_CLOSE int fd = -1;
@@ -160,7 +159,7 @@ static bool attend(SandboxJob *job, int events) {
     for (int i = 0; i < count; i++) {
         uint32_t source = ready[i].data.u32;
         if (source == FROM_SHELL)
-            shell_there = read_messages(job);
+            shell_there = job_read_messages(job);
         else if (source == FROM_WORKER)
             read_worker(job);
         else if (read_output(job, source) == 0)

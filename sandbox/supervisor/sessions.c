@@ -142,12 +142,14 @@ static void close_unasked(Session *session) {
                       .started_at = session->opened_at,
                       .ended_at = monotonic_ms(),
                       .outcome = ok(),
-                      .ended = true,
                       .executable_hash = session->executable_hash,
                       .harvest = {.arena = arena, .pack = -1},
                       .session = session,
-                      .answer = json_compact(arena, result)};
+                      .result = result};
     session->job = &job;
+    if (session->processes) /* for the violations since its last step */
+        job_read_messages(&job);
+    job.ended = true;
     session_close(&job);
     Frame report;
     if (!log_failure(job_report(&job, &report), "writing a session's closing report"))

@@ -4,7 +4,14 @@
 #include "lib/wire/ops/offer.h"
 #include "lib/wire/session.h"
 
+#include <signal.h>
+
 const char *const step_action_names[] = {"", "read", "write", "signal", "wait", "list", "close", NULL};
+
+/* The first is the default. SIGSTOP and SIGCONT are the supervisor's, for freezing a session. */
+static const char *const signal_names[] = {"SIGTERM", "SIGINT",  "SIGKILL", "SIGHUP",
+                                           "SIGQUIT", "SIGUSR1", "SIGUSR2", NULL};
+static const int signal_numbers[] = {SIGTERM, SIGINT, SIGKILL, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 
 static Result check_step(Arena *arena, void *value) {
     (void)arena;
@@ -14,6 +21,9 @@ static Result check_step(Arena *arena, void *value) {
     if (!op->process_id && op->step != STEP_LIST && op->step != STEP_CLOSE)
         return fail(REASON_INVALID_REQUEST, "%s needs a processId; the action list shows them",
                     step_action_names[op->step]);
+    if (op->step != STEP_WRITE && (op->input.size > 0 || op->closes_input))
+        return fail(REASON_INVALID_REQUEST, "text and closeStdin are for the action write");
+    op->signal = signal_numbers[op->signal_name];
     return op_check_session_id(op);
 }
 
@@ -27,9 +37,11 @@ static const Field step_fields[] = {
      .help = "What exec_argv returned when it started the process in the background."},
     {BYTES_FIELD("text", Op, input), .help = "For write. End a line with \\n."},
     {BOOL_FIELD("closeStdin", Op, closes_input), .help = "For write: then end the process's input."},
-    {INT_FIELD("signal", Op, signal), .min = 1, .max = 64, .help = "For signal. Default SIGTERM."},
+    {ENUM_FIELD("signal", Op, signal_name, signal_names),
+     .help = "For signal; it reaches the process's children too. Default SIGTERM."},
     {INT_FIELD("timeoutMs", Op, timeout_ms), .min = 1, .max = 7 * DAY_MS, .fallback = OP_TIMEOUT_DEFAULT_MS,
-     .help = "How long wait waits. Default 30000."},
+     .help = "How long wait waits. Default 30000. If it is given, read and write wait so long for some "
+             "output, and signal for the process to end."},
     {INT_FIELD("maxOutputBytes", Op, max_output_bytes), .min = 1,
      .help = "The most stdout and stderr to return."},
     {0},
