@@ -1,9 +1,9 @@
 #include "policy/ceiling.h"
 
+#include "lib/wire/built.h"
 #include "lib/wire/url.h"
+#include "policy/advice.h"
 #include "policy/browser.h"
-
-#include <string.h>
 
 /* These checks are on every op's path, so they allocate only to explain a refusal. */
 static Result not_listed(Reason reason, const char *field, const char *asked, Texts listed,
@@ -30,19 +30,10 @@ static Result check_kind(const Manifest *manifest, OpKind asked) {
 static Result check_program(const Manifest *manifest, SandboxMode mode, const char *program) {
     if (mode == SANDBOX_DANGER_FULL_ACCESS && !path_is_normal(program))
         return fail(REASON_EXECUTABLE_NOT_ALLOWED, "argv[0] must be the program's absolute path");
-    if (mode == SANDBOX_DANGER_FULL_ACCESS || texts_contain(manifest->allowed_executables, program))
+    if (mode == SANDBOX_DANGER_FULL_ACCESS || texts_contain(manifest->allowed_executables, program) ||
+        program_is_built(manifest->environment, manifest->helper_executables, program))
         return ok();
-    const char *advice = "write argv[0] exactly as one of";
-    if (executable_is_shell(program))
-        advice = "there is no shell, so run one of these directly";
-    else if (text_starts_with(program, "/workspace/") || text_starts_with(program, "./") ||
-             workspace_area(program) != AREA_NONE)
-        advice = "a program in the workspace needs its folder in helperExecutables, and runs only as a child "
-                 "of one of";
-    else if (strchr(program, ' '))
-        advice = "give each argument its own entry of argv, after one of";
-    return not_listed(REASON_EXECUTABLE_NOT_ALLOWED, "allowedExecutables", program,
-                      manifest->allowed_executables, advice);
+    return refuse_program(manifest, program);
 }
 
 static Result check_exec(const Manifest *manifest, SandboxMode mode, const Op *op) {

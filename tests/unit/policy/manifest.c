@@ -91,12 +91,6 @@ Test(ceiling, refuses_each_with_its_reason) {
     }
 }
 
-Test(ceiling, says_how_to_start_a_program_in_the_workspace) {
-    assert_fails(ceiling_check(manifest_with("{}"), SANDBOX_WORKSPACE_WRITE,
-                               facts_of(EXEC("state/env/bin/pip", "")).op),
-                 REASON_EXECUTABLE_NOT_ALLOWED, "its folder in helperExecutables");
-}
-
 Test(ceiling, a_newer_manifest_never_widens_the_seal) {
     const Manifest *sealed = manifest_with("{'allowedOps':['exec_argv']}");
     assert_ok(ceiling_check_within(manifest_with("{'allowedOps':[],'allowedTools':['api']}"), sealed));
