@@ -2,8 +2,8 @@
 
 #include "cli/api.h"
 #include "cli/context.h"
+#include "cli/launcher.h"
 #include "cli/runner_build.h"
-#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/wire/manifest.h"
 #include "lib/wire/seal.h"
@@ -12,8 +12,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define TOKEN_LIFETIME_MS (10 * MINUTE_MS)
 
 Result runner_choose(Cli *cli, const char *program, const char *specialist, const char **path) {
     *path = program;
@@ -93,7 +91,9 @@ Result launch(Cli *cli, const char *mode, const Flag *flags, const LaunchOptions
     Json *minted = NULL;
     AUTO_CLOSE int token = -1;
     TRY(runner_choose(cli, options->program, options->specialist, &program));
-    TRY(bootstrap_token_mint(cli, program, TOKEN_LIFETIME_MS, &minted));
+    TRY(bootstrap_token_mint(cli, program, LAUNCH_TOKEN_LIFETIME_MS, &minted));
+    if (options->follows_builds && !options->program)
+        TRY(launcher_start(cli, program));
     TRY(token_offer(json_bytes(json_get(minted, "token")), &token));
 
     Texts line = TEXTS(program, mode);

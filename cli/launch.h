@@ -3,13 +3,17 @@
 #pragma once
 
 #include "cli/command.h"
+#include "lib/base/clock.h"
 #include "runner/options.h"
+
+#define LAUNCH_TOKEN_LIFETIME_MS (10 * MINUTE_MS)
 
 typedef struct {
     RunnerOptions runner; /* first, so that the runner's flag rows fit */
     const char *specialist;
     const char *program;
     const char *token_file; /* of `capgate mcp` */
+    bool follows_builds;    /* unless `program` is given, it may become each newer build: see launcher.h */
 } LaunchOptions;
 
 // clang-format off

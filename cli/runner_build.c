@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define CURRENT_LINK "current"
 enum { BUILD_ID_BYTES = 6, NAME_MAX_LENGTH = 63 };
 
 /* NULL for names that the gateway would refuse too, so that none can lead out of the folder. */
@@ -23,7 +22,7 @@ static const char *builds_folder(Cli *cli, const char *org, const char *speciali
 
 const char *runner_build_current(Cli *cli, const char *org, const char *specialist) {
     const char *folder = builds_folder(cli, org, specialist);
-    char *path = folder ? realpath(path_join(cli->arena, folder, CURRENT_LINK), NULL) : NULL;
+    char *path = folder ? realpath(path_join(cli->arena, folder, CURRENT_BUILD_LINK), NULL) : NULL;
     arena_defer(cli->arena, free, path);
     return path;
 }
@@ -77,7 +76,7 @@ static Result build_register(Cli *cli, const RunnerBuild *build, const Manifest 
 
 /* The build before the last stays, for a `capgate run` that has found it and not yet started it. */
 static Result make_current(Cli *cli, const char *folder, const RunnerBuild *build) {
-    const char *current = path_join(cli->arena, folder, CURRENT_LINK);
+    const char *current = path_join(cli->arena, folder, CURRENT_BUILD_LINK);
     const char *previous = path_join(cli->arena, folder, "previous");
     const char *draft = path_join(cli->arena, folder, text_format(cli->arena, ".%s", build->build_id));
     char retired[256] = "";

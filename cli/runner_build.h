@@ -6,6 +6,9 @@
 #include "cli/command.h"
 #include "lib/wire/manifest.h"
 
+/* Beside the builds of an org and specialist. */
+#define CURRENT_BUILD_LINK "current"
+
 typedef struct {
     const char *org;
     const char *specialist;

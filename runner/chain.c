@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "policy/lifecycle.h"
+#include "runner/sessions.h"
 
 #define ROLLOVER_MARGIN_MAX_MS MINUTE_MS
 /* Several heartbeats have been missed: the gateway is away, or this process has slept. */
@@ -138,6 +139,11 @@ static bool may_leave(HeldRun *run) {
     return run->ended || (heard && run->open_ops == 0);
 }
 
+void chain_close_sessions(RunChain *chain) {
+    if (sessions_close(chain->run) && chain->order.sessions_closed)
+        chain->order.sessions_closed(chain->order.context, chain->run);
+}
+
 /* An idle agent's run is finished in good time, so that it does not end as a failure. No new one is claimed
  * until there is work for it. */
 static void retire_when_idle(void *context) {
@@ -147,7 +153,10 @@ static void retire_when_idle(void *context) {
         if (chain->continuous && !chain->rolling_over && chain->entered == 0 && !run->ended &&
             time_is_short(run)) {
             chain->rolling_over = true;
-            chain->retired = may_leave(run) && time_is_short(run) && succeeded(run_end(run, RUN_FINISH));
+            if (may_leave(run) && time_is_short(run)) {
+                chain_close_sessions(chain);
+                chain->retired = succeeded(run_end(run, RUN_FINISH));
+            }
             chain->rolling_over = false;
             signal_wake_all(&chain->changed);
         }
@@ -204,9 +213,11 @@ static void roll_over(RunChain *chain, int64_t timeout_ms) {
     /* Or an agent could have its perRun limits back at will, by asking for a long timeout. */
     order.keep_counts =
         !rollover_is_due(chain, 0) && last->ends_at - wall_ms() > last->manifest.max_runtime_ms / 2;
+    chain_close_sessions(chain);
     HeldRun *next = NULL;
     Result begun = run_begin(last->runner, &order, &next);
     if (failed(begun)) {
+        chain->rollover_failure = begun;
         if (!chain->rollover_not_before)
             notice("%s", begun.message);
         chain->rollover_not_before = monotonic_ms() + ROLLOVER_RETRY_MS;
@@ -216,6 +227,7 @@ static void roll_over(RunChain *chain, int64_t timeout_ms) {
     if (failed(finished))
         notice("%s", finished.message);
     notice("run %s goes on from run %s", next->id, last->id);
+    sessions_inherit_loss(next, sessions_left_behind(last, last->arena));
     chain->run = next;
     chain->rollover_not_before = 0;
     chain->retired = false;
@@ -280,10 +292,11 @@ bool chain_outlived(RunChain *chain, const Op *op, const Json *result) {
     if (!(turned_away || cut_short) || !text_equal(json_get_text(result, "runId"), run->id))
         return false;
     run->ended = true;
-    /* An op can lose its time in a queue. If it could touch nothing but its workspace, it has left no trace.
-     */
+    /* An op can lose its time in a queue. If it could touch nothing but its workspace, it has left no trace;
+     * but a step may have, in its session. */
     return chain->continuous &&
-           (turned_away || (op && !op_reaches_outside(op) && op_timeout(run, op) < next_run_ms(run->runner)));
+           (turned_away || (op && !op_reaches_outside(op) && !op_in_process_session(op) &&
+                            op_timeout(run, op) < next_run_ms(run->runner)));
 }
 
 static const Op *op_decoded(Arena *arena, Line line) {

@@ -2,7 +2,7 @@
  * one's workspace and labels. It rolls over between ops, when the manifest is refreshed or the run has too
  * little time left for the op that is to start.
  *
- * - A run that has an open op is never left.
+ * - A run that has an open op is never left, and its sessions are closed before it is (sessions.h).
  * - A repeat of a pending op, by its id or by its request, is the same op, in whichever run it was sent.
  *
  * All yield but chain_leave(), pending_add() and pending_any(). */
@@ -32,12 +32,16 @@ typedef struct {
     HttpCancel closing;
     TaskGroup watcher;
     int64_t rollover_not_before;
+    Result rollover_failure; /* why the next run was last refused */
     Signal changed;
     PendingOps pending;
 } RunChain;
 
 MUST_USE Result chain_open(Runner *runner, const RunOrder *order, bool continuous, RunChain *chain);
 void chain_close(RunChain *chain); /* frees; ending the run is the caller's choice */
+
+/* For just before the run ends: what its background processes last wrote then reaches its files. */
+void chain_close_sessions(RunChain *chain);
 
 /* Brackets work on the run, moving on to the next run first if that is due. */
 HeldRun *chain_enter(RunChain *chain);

@@ -16,6 +16,8 @@ static void end_early(void *context) {
     bool keep = job->signal != SIGINT &&
                 (job->program->options.detach || run->awaiting > 0 || pending_any(&job->chain.pending));
     job->ending = keep ? RUN_DETACH : job->serving && job->chain.entered == 1 ? RUN_FINISH : RUN_CANCEL;
+    if (job->serving && !keep)
+        chain_close_sessions(&job->chain);
     job->ended = run_end(run, job->ending);
     /* Cancelled ops still get their result lines, once their sandboxes are gone. */
     bool results_due = !keep && succeeded(job->ended);
@@ -76,13 +78,17 @@ static Result work_until_signalled(RunnerJob *job, Uploads inputs, JobFunction *
 
 static Result conclude(RunnerJob *job, Result worked, int out) {
     const RunnerOptions *options = &job->program->options;
-    HeldRun *run = job->chain.run;
+    job->chain.continuous = false;
+    HeldRun *run = chain_enter(&job->chain); /* an idle run may be being retired */
+    chain_leave(&job->chain);
     if (!job->stop.cancelled) {
         /* A failure here is no reason to throw away a run that someone else began. */
         bool keep = succeeded(worked) ? options->detach : options->resume != NULL;
         /* Ending the run would stop an op of which the agent was told that it may still happen. */
         keep |= !pending_report(&job->chain.pending, run->runner);
         job->ending = keep ? RUN_DETACH : succeeded(worked) ? RUN_FINISH : RUN_CANCEL;
+        if (job->ending == RUN_FINISH)
+            chain_close_sessions(&job->chain);
         job->ended = job->chain.retired ? ok() : run_end(run, job->ending);
     }
     if (job->ending == RUN_DETACH && succeeded(job->ended))
@@ -99,7 +105,9 @@ static Result conclude(RunnerJob *job, Result worked, int out) {
         TRY(worked);
     if (cut_short)
         run_leave(run);
-    Result fetched = out >= 0 ? in_context(outputs_deliver(run, out), "--out %s", options->out) : ok();
+    Result fetched = out >= 0 && !job->handed_over
+                         ? in_context(outputs_deliver(run, out), "--out %s", options->out)
+                         : ok();
     TRY(cut_short ? ok() : worked);
     TRY(job->ended);
     return fetched;
@@ -157,6 +165,7 @@ static void handle_line(void *context) {
 Result job_read_lines(RunnerJob *job, size_t line_max, size_t at_once, LineHandler *handle, void *context) {
     Loop *loop = job->program->loop;
     LineReader reader = line_reader_new(loop, STDIN_FILENO, line_max);
+    buffer_append(&reader.pending, job->unread);
     job->input = &reader;
     Semaphore open = {0};
     TaskGroup tasks = {0};
@@ -179,6 +188,8 @@ Result job_read_lines(RunnerJob *job, size_t line_max, size_t at_once, LineHandl
         task_group_spawn(loop, &tasks, handle_line, input);
     }
     job->input = NULL;
+    job->unread =
+        bytes_copy(job->program->arena, bytes_slice(buffer_bytes(&reader.pending), reader.start, SIZE_MAX));
     line_reader_free(&reader);
     task_group_wait(loop, &tasks);
     return read;

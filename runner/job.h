@@ -17,6 +17,8 @@ struct RunnerJob {
     HttpCancel stop;   /* set once the work should take nothing new and return */
     int signal;        /* what stopped it, if one did */
     LineReader *input; /* the work's own, while it has one: stopped with the job */
+    Bytes unread;      /* input that job_read_lines() reads before stdin, and afterwards what it has left */
+    bool handed_over;  /* another runner goes on from this run, and delivers --out */
     bool serving;      /* the work is a server, which a signal ends in the ordinary way */
     RunEnding ending;
     Result ended; /* how ending the run went, once it has been tried */

@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "policy/ceiling.h"
+#include "runner/sessions.h"
 
 #include <inttypes.h>
 
@@ -176,6 +177,7 @@ static Result check_locally(const HeldRun *run, Arena *arena, Line line, Op *op)
                     "--in instead",
                     (long long)limits->body_max);
     TRY(op_parse_within(arena, line.text, limits, op));
+    TRY(sessions_admit(run, op));
     return ceiling_check(&run->manifest, run->mode, op);
 }
 
@@ -222,6 +224,8 @@ Json *op_submit(HeldRun *run, Arena *arena, const OpSubmission *submission) {
         checked = fail(REASON_CANCELLED, "It was cancelled before it reached the gateway.");
     RemoteCall call = succeeded(checked) ? submit_call(arena, id, submission)
                                          : refusal_call(arena, id, submission->line.text, checked);
+    if (succeeded(checked))
+        sessions_step_begun(run, &op);
     Json *result = send_once(run, arena, id, call, submission->in_doubt, named);
     /* A refusal holds only the start of a long op, which then differs from the one that arrived. */
     Json *arrived = submission->withdrawn && result_reason(result) == REASON_OP_ID_CONFLICT
@@ -230,7 +234,10 @@ Json *op_submit(HeldRun *run, Arena *arena, const OpSubmission *submission) {
     result = arrived ? arrived : result;
     if (result_status(result) == STATUS_AWAITING_APPROVAL)
         result_announce_approval(result);
-    return await(run, arena, result, submission->until, submission->latest);
+    result = await(run, arena, result, submission->until, submission->latest);
+    if (succeeded(checked) || checked.reason == REASON_SESSION_CLOSED)
+        sessions_step_ended(run, &op, result);
+    return result;
 }
 
 Result op_cancel(HeldRun *run, const char *id) {

@@ -98,6 +98,7 @@ static Result invoke(RunnerProgram *program, const RunnerMode *const *modes, Tex
         printf("capgate-runner %s (%s)\n", CAPGATE_VERSION, capgate_commit);
         return ok();
     }
+    program->line = line;
     const RunnerMode *mode = NULL;
     TRY(mode_choose(program->arena, modes, &line, &mode));
     FlagGroup groups[] = {{output_flags, &program->options},

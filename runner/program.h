@@ -11,6 +11,7 @@ typedef struct {
     Build build;
     RunnerOptions options;
     Texts words;
+    Texts line;    /* all the arguments */
     int exit_code; /* for a mode that succeeds with a verdict */
 } RunnerProgram;
 

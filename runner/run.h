@@ -2,6 +2,7 @@
  * manifest that it began under, whatever the runner refreshes to. Every function here can yield. */
 #pragma once
 
+#include "lib/base/map.h"
 #include "runner/runner.h"
 
 typedef struct HeldRun HeldRun;
@@ -13,7 +14,8 @@ typedef struct {
     bool keep_counts; /* go on from its counts towards the policy's perRun limits */
     const char *on_behalf_of;
     const char *correlation_id;
-    void (*begun)(void *context, const HeldRun *run); /* optional; it must not yield */
+    void (*begun)(void *context, const HeldRun *run);     /* optional; it must not yield */
+    void (*sessions_closed)(void *context, HeldRun *run); /* optional: their last files are now in the run */
     void *context;
 } RunOrder;
 
@@ -36,6 +38,8 @@ struct HeldRun {
     size_t awaiting;  /* ops of ours that wait for a person */
     HttpCancel abort; /* ends every call made for the run but run_end() */
     TaskGroup heartbeat;
+    Map *sessions; /* these two are sessions.c's */
+    bool end_told;
 };
 
 typedef enum { RUN_FINISH, RUN_CANCEL, RUN_DETACH } RunEnding;

@@ -118,7 +118,7 @@ static Result register_under(Runner *runner, const Envelope *envelope, const Man
     return ok();
 }
 
-static Result newest_fetch(Runner *runner, bool patiently, HeldManifest *newest) {
+Result runner_fetch_newest(Runner *runner, bool patiently, HeldManifest *newest) {
     const Build *build = runner->build;
     RemoteCall call = {"GET", "/v1/manifest", .once = !patiently, .cancel = &runner->stopping};
     Json *reply = NULL;
@@ -134,11 +134,12 @@ static Result newest_fetch(Runner *runner, bool patiently, HeldManifest *newest)
                     manifest->specialist, build->seal.org, build->seal.specialist);
     if (manifest->created_at < runner->held.manifest.created_at)
         return fail(REASON_MANIFEST_STALE, "the gateway offers a manifest older than the one in use");
-    return ceiling_check_within(manifest, &build->manifest);
+    return ok();
 }
 
 static Result newest_take(Runner *runner, bool patiently, HeldManifest *spare) {
-    TRY(newest_fetch(runner, patiently, spare));
+    TRY(runner_fetch_newest(runner, patiently, spare));
+    TRY(ceiling_check_within(&spare->manifest, &runner->build->manifest));
     /* One manifest may be published again under another key. */
     if (runner->held.arena && bytes_equal(spare->envelope.signature, runner->held.envelope.signature))
         return ok();

@@ -68,6 +68,9 @@ MUST_USE Result runner_start(Loop *loop, Arena *arena, const Build *build, const
 MUST_USE Result runner_certify(Runner *runner, bool patiently);
 /* remote_call() as this runner. If its certificate has ended, as after a sleep, that is renewed first. */
 MUST_USE Result runner_call(Runner *runner, Arena *arena, const RemoteCall *call, Json **reply);
+/* Into `newest->arena`: signed by one of the build's keys and no older than the one held, but it may be
+ * wider than the seal. */
+MUST_USE Result runner_fetch_newest(Runner *runner, bool patiently, HeldManifest *newest);
 /* Fetches the newest manifest and, if it is another, checks it, registers under it and holds it.
  * On failure the old one stays. */
 MUST_USE Result runner_refresh(Runner *runner, bool patiently);

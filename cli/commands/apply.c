@@ -27,6 +27,7 @@ const Command apply_command = {
     FLAGS(flags, ApplyOrder),
     .details =
         "Nothing is published unless every file is sound and the policy's tests pass, for every org. An org\n"
-        "that does not exist is created. Runs under way keep the manifest and policy that they began with.",
+        "that does not exist is created. Runs under way keep the manifest and policy that they began with.\n"
+        "A running `capgate mcp` moves to a new run under the new ones, with the same files.",
     .examples = "capgate apply config\ncapgate apply config --all --dry-run",
 };

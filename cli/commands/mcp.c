@@ -30,6 +30,7 @@ static Result run(Cli *cli) {
     RunnerOptions *runner = &options->runner;
     if (options->token_file && setenv("CAPGATE_TOKEN_FILE", options->token_file, 1) < 0)
         return fail_errno("--token-file");
+    options->follows_builds = true;
     TRY(local_share(cli));
     /* A client may have dropped the variables that were meant to choose these. */
     const CliContext *context = NULL;

@@ -65,6 +65,8 @@ void call_cancel(McpCall *call) {
     if (!call->cancelled && call->run)
         task_group_spawn(call->server->loop, &call->canceller, cancel_op, call);
     call->cancelled = true;
+    if (!call->begun)
+        signal_wake_all(&call->server->reload.changed);
 }
 
 static void stop_cancelling(McpCall *call) {
@@ -277,6 +279,8 @@ Json *call_run(McpCall *call, const Json **line) {
         if (workdir_of(call))
             workdir_take_notes(workdir_of(call), *line, call->arena, &notes);
         bool again = chain_outlived(chain, call->op, *line) && first;
+        if (!again)
+            reload_take_notes(call->server, run, call->arena, &notes);
         Json *result = again ? NULL : present(call, run, *line, notes);
         chain_leave(chain);
         if (result)

@@ -71,8 +71,15 @@ static bool came_to_nothing(const McpCall *call) {
 static void call_work(void *context) {
     McpCall *call = context;
     const Json *line = NULL;
-    call->result = call_run(call, &line);
-    call->status = result_status(line);
+    call->begun = reload_admit(call->server, &call->cancelled);
+    if (call->begun) {
+        call->result = call_run(call, &line);
+        call->status = result_status(line);
+        reload_release(call->server);
+    } else if (!call->server->job->handed_over) {
+        call->result =
+            content_refusal(call->arena, fail(REASON_CANCELLED, "The server stopped before the call began."));
+    }
     for (MapCursor at = {0}; map_next(call->waiters, &at);)
         signal_wake_all(&((McpExchange *)at.value)->woken);
     call_release(call);
@@ -87,21 +94,26 @@ static bool room_make(McpServer *server) {
 }
 
 /* Without an `op` it waits for the one that has this id. */
-static McpCall *call_start(McpServer *server, const char *id, const Json *op) {
+static McpCall *call_new(McpServer *server, const char *id, const Json *op) {
     Arena *arena = arena_new();
     McpCall *call = NEW(arena, McpCall);
     *call = (McpCall){.server = server,
                       .arena = arena,
                       .id = id ? text_copy(arena, id) : new_id(arena, "op"),
-                      .number = op ? ++server->calls_started : 0,
+                      .number = server->calls_started,
                       .preview = preview_new(arena),
                       .started_at = monotonic_ms(),
                       .waiters = map_new_in(arena),
-                      .holders = 2 /* its task, and the table */};
+                      .holders = 1 /* the table */};
     if (op)
         call_take_request(call, op);
     map_put(server->calls, bytes_of(call->id), call);
-    task_group_spawn(server->loop, &server->tasks, call_work, call);
+    return call;
+}
+
+static McpCall *call_start(McpCall *call) {
+    call->holders++;
+    task_group_spawn(call->server->loop, &call->server->tasks, call_work, call);
     return call;
 }
 
@@ -136,17 +148,22 @@ static McpCall *pending_twin(const McpExchange *exchange, const Json *op) {
     return NULL;
 }
 
+static const char *progress_of(Arena *arena, const McpCall *call) {
+    if (!call->begun)
+        return "Not begun: the server is taking a new configuration, once the earlier calls have ended";
+    return content_progress(arena, call->latest, monotonic_ms() - call->started_at);
+}
+
 static void progress_report(McpExchange *exchange, const McpCall *call, int64_t count) {
     const Json *token = json_find(exchange->params, "/_meta/progressToken");
-    if (json_type(token) != JSON_STRING && json_type(token) != JSON_NUMBER)
+    if (!exchange->notify || (json_type(token) != JSON_STRING && json_type(token) != JSON_NUMBER))
         return;
     AUTO_ARENA Arena *arena = arena_new();
     Json *notification = JSON_OF(arena, {"jsonrpc", "2.0"}, {"method", "notifications/progress"});
     Json *params = json_set_object(notification, "params");
     json_set(params, "progressToken", token);
     json_set_int(params, "progress", count);
-    json_set_text(params, "message",
-                  content_progress(arena, call->latest, monotonic_ms() - call->started_at));
+    json_set_text(params, "message", progress_of(arena, call));
     exchange->notify(exchange, notification);
 }
 
@@ -158,6 +175,8 @@ static void await_result(McpExchange *exchange, McpCall *call, const Json *op) {
         int64_t report_at = start + (reports + 1) * PROGRESS_EVERY_MS;
         /* Stopping the job ends the calls of its own run, but not one that waits in another. */
         if (exchange->cancelled || (exchange->server->job->stop.cancelled && call->open.op_id))
+            return;
+        if (exchange->server->job->handed_over)
             return;
         if (op && !hash_present(call->request) && exchange->unreachable(exchange))
             call->request = request_hash(op);
@@ -185,6 +204,13 @@ static Json *call_attend(McpExchange *exchange, McpCall *call, const Json *op) {
     map_put(call->waiters, key, exchange);
     await_result(exchange, call, op);
     map_remove(call->waiters, key);
+    exchange->deferred =
+        !call->result && !exchange->cancelled && exchange->can_defer && exchange->server->job->handed_over;
+    if (exchange->deferred) {
+        if (op && !hash_present(call->request)) /* nobody knows its id, and the request will make it anew */
+            call_forget(call);
+        return NULL;
+    }
     if (op && !call->result) /* a repeat that arrives while the output is fetched must find it */
         call->request = request_hash(op);
     const Json *output = output_so_far(exchange, call);
@@ -199,7 +225,7 @@ static Json *call_attend(McpExchange *exchange, McpCall *call, const Json *op) {
     if (call->result || exchange->cancelled)
         return call->result ? json_clone_top(exchange->arena, call->result) : NULL;
     return content_pending(exchange->arena, call->id, call->latest, output,
-                           monotonic_ms() - call->started_at);
+                           progress_of(exchange->arena, call));
 }
 
 static Json *too_many_calls(Arena *arena) {
@@ -233,7 +259,7 @@ static Json *wait_tool(McpExchange *exchange, const Json *arguments) {
     if (!call && !room_make(exchange->server))
         return too_many_calls(exchange->arena);
     if (!call)
-        call = call_start(exchange->server, wait.id, NULL);
+        call = call_start(call_new(exchange->server, wait.id, NULL));
     if (wait.cancel)
         call_cancel(call);
     return call_attend(exchange, call, NULL);
@@ -243,7 +269,7 @@ static Json *wait_tool(McpExchange *exchange, const Json *arguments) {
 static Result op_for(const McpExchange *exchange, const char *name, const Json *arguments, Json **op) {
     const Manifest *manifest = &exchange->server->job->chain.run->manifest;
     int index = name_index(op_names, name);
-    if (index < 0 && !texts_contain(manifest->allowed_tools, name))
+    if (index < 0 && !texts_contain(manifest->allowed_tools, name) && !reload_is_due(exchange->server))
         return fail(REASON_NOT_FOUND, "Unknown tool: %.100s", name);
     *op = json_new_object(exchange->arena);
     json_set_text(*op, "op", op_names[index < 0 ? OP_TOOL_CALL : index]);
@@ -277,8 +303,10 @@ Result tool_call(McpExchange *exchange, const char *name, const Json *arguments,
             return ok();
         }
     }
-    *result = room_make(exchange->server) ? call_attend(exchange, call_start(exchange->server, NULL, op), op)
-                                          : too_many_calls(exchange->arena);
+    exchange->server->calls_started++;
+    *result = room_make(exchange->server)
+                  ? call_attend(exchange, call_start(call_new(exchange->server, NULL, op)), op)
+                  : too_many_calls(exchange->arena);
     return ok();
 }
 
@@ -287,11 +315,62 @@ size_t calls_abandon(McpServer *server) {
     size_t open = 0;
     for (MapCursor at = {0}; map_next(server->calls, &at);) {
         McpCall *call = at.value;
-        open += !call->result && !call->cancelled;
+        open += !call->result && !call->cancelled && (call->begun || !server->reload.closed);
         http_cancel(&call->earlier.abort);
         signal_wake_all(&call->woken);
     }
     return open;
+}
+
+void calls_save(const McpServer *server, Json *handover) {
+    Arena *arena = handover->arena;
+    parts_save(&server->parts, json_set_object(handover, "parts"));
+    Json *saved = json_set_array(handover, "calls");
+    for (MapCursor at = {0}; map_next(server->calls, &at);) {
+        const McpCall *call = at.value;
+        Json *row = JSON_OF(arena, {"id", call->id}, {"status", op_status_names[call->status]},
+                            {"joined", call->open.op_id});
+        json_set_bytes(row, "line", call->line);
+        json_set(row, "result", call->result ? json_clone(arena, call->result) : NULL);
+        if (!is_left_behind(call)) {
+            json_set_hash(row, "request", call->request);
+            json_set_hash(row, "taken", call->taken);
+            json_set_hash(row, "joinedRequest", call->open.request);
+        }
+        json_set_bool(row, "opened", call->opened);
+        json_set_bool(row, "cancelled", call->cancelled);
+        json_append(saved, row);
+    }
+}
+
+static Hash hash_in(const Json *row, const char *name) {
+    Hash hash;
+    return hash_parse(json_get_text(row, name), &hash) ? hash : (Hash){0};
+}
+
+void calls_restore(McpServer *server, const Json *handover) {
+    parts_restore(&server->parts, json_get(handover, "parts"));
+    const Json *saved = json_get(handover, "calls");
+    for (size_t i = 0; i < json_count(saved); i++) {
+        AUTO_ARENA Arena *arena = arena_new();
+        const Json *row = json_at(saved, i);
+        Json *op = NULL;
+        if (json_get(row, "line") && failed(json_parse(arena, json_bytes(json_get(row, "line")), &op)))
+            continue;
+        McpCall *call = call_new(server, json_get_text(row, "id"), op);
+        int status = name_index(op_status_names, json_get_text(row, "status"));
+        call->status = status < 0 ? STATUS_UNSET : (OpStatus)status;
+        call->request = hash_in(row, "request");
+        call->taken = hash_in(row, "taken");
+        call->open.request = hash_in(row, "joinedRequest");
+        call->open.op_id = text_copy(call->arena, json_get_text(row, "joined"));
+        call->opened = json_truth(json_get(row, "opened"));
+        call->cancelled = json_truth(json_get(row, "cancelled"));
+        if (json_get(row, "result"))
+            call->result = json_clone(call->arena, json_get(row, "result"));
+        else
+            call_start(call);
+    }
 }
 
 void calls_release(McpServer *server) {

@@ -19,5 +19,9 @@ MUST_USE Result tool_call(McpExchange *exchange, const char *name, const Json *a
 /* For when the client has left: no call waits for a gateway that is away any longer. Returns how many are
  * still under way and were not cancelled. */
 size_t calls_abandon(McpServer *server);
+/* What a next build needs of the calls, once every task has ended: results that nobody has collected, and
+ * calls that were held back, which it begins. `handover` may be NULL for restoring. */
+void calls_save(const McpServer *server, Json *handover);
+void calls_restore(McpServer *server, const Json *handover);
 /* Frees the results that nobody collected and the kept parts, once every task has ended. */
 void calls_release(McpServer *server);

@@ -165,14 +165,14 @@ const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_m
 }
 
 Json *content_pending(Arena *arena, const char *id, const Json *latest, const Json *output,
-                      int64_t elapsed_ms) {
+                      const char *progress) {
     Json *shown = JSON_OF(arena, {"id", id}, {"status", "pending"});
     if (result_status(latest) == STATUS_AWAITING_APPROVAL || result_is_pending(latest))
         json_set_from(shown, latest, TEXTS("approvalId", "warning"));
     json_set_text(shown, "message",
                   text_format(arena,
                               "%s. The call goes on. To get its result, call " MCP_WAIT_TOOL " with this id.",
-                              content_progress(arena, latest, elapsed_ms)));
+                              progress));
     json_set(shown, "outputSoFar", output);
     return content_new(arena, shown, false);
 }

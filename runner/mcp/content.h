@@ -11,7 +11,7 @@ Json *content_of_result(HeldRun *run, Arena *arena, const Json *line, Texts note
 bool content_is_image(Arena *arena, const Json *read);
 /* `latest` is the op's latest line, and `output` what it has printed; either may be NULL. */
 Json *content_pending(Arena *arena, const char *id, const Json *latest, const Json *output,
-                      int64_t elapsed_ms);
+                      const char *progress);
 const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_ms);
 /* A page of a member that was shortened. */
 Json *content_part(Arena *arena, const char *id, const char *part, const Json *page);

@@ -5,16 +5,20 @@
 #include "runner/mcp/calls.h"
 
 #include <arpa/inet.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define ENDPOINT "/mcp"
+#define KEEP_ALIVE_MS (30 * SECOND_MS)
+enum { LAST_REQUESTS_MS = 250, LAST_REQUESTS_CHECK_MS = 10 };
 enum { TOKEN_BYTES = 32, TOKEN_SIZE_MIN = 16, SESSIONS_MAX = 4096, CONNECTIONS_MAX = 2048 };
 
 struct McpListener {
     const char *address;
     Secret *token;
-    Map *sessions;
+    Map *sessions; /* to the version of the tools of which each has heard, an int64_t of its own */
     McpServer *server;
     size_t open;
     Signal closed;
@@ -51,7 +55,24 @@ static Result token_load(Arena *arena, const char *source, Secret **token) {
     return ok();
 }
 
-Result mcp_listener_prepare(Arena *arena, const RunnerOptions *options, McpListener **listener) {
+/* A session says whose request ids a cancellation names, and who has heard that the tools changed. */
+static void session_add(McpListener *listener, Bytes id, int64_t told) {
+    MapCursor oldest = {0};
+    if (map_count(listener->sessions) >= SESSIONS_MAX && map_next(listener->sessions, &oldest))
+        free(map_remove(listener->sessions, oldest.key));
+    int64_t *version = allocate(sizeof *version);
+    *version = told;
+    free(map_put(listener->sessions, id, version));
+}
+
+static void sessions_free(void *sessions) {
+    for (MapCursor at = {0}; map_next(sessions, &at);)
+        free(at.value);
+    map_free(sessions);
+}
+
+Result mcp_listener_prepare(Arena *arena, const RunnerOptions *options, const Json *inherited,
+                            McpListener **listener) {
     McpListener *prepared = NEW(arena, McpListener);
     int64_t port = 0;
     prepared->address = text_to_int(options->listen, &port)
@@ -61,8 +82,16 @@ Result mcp_listener_prepare(Arena *arena, const RunnerOptions *options, McpListe
         return fail(REASON_USAGE, "--listen must be a loopback address, such as 127.0.0.1:8931");
     if (!options->listen_token_file)
         return fail(REASON_USAGE, "--listen needs --listen-token-file");
-    TRY(in_context(token_load(arena, options->listen_token_file, &prepared->token), "--listen-token-file"));
-    prepared->sessions = map_new_in(arena);
+    if (json_get_text(inherited, "token"))
+        prepared->token = secret_tie(arena, secret_new(json_bytes(json_get(inherited, "token"))));
+    else
+        TRY(in_context(token_load(arena, options->listen_token_file, &prepared->token),
+                       "--listen-token-file"));
+    prepared->sessions = map_new();
+    arena_defer(arena, sessions_free, prepared->sessions);
+    const Json *sessions = json_get(inherited, "sessions");
+    for (size_t i = 0; i < json_count(sessions); i++)
+        session_add(prepared, sessions->items[i].key, json_int_or(sessions->items[i].value, 0));
     *listener = prepared;
     return ok();
 }
@@ -104,10 +133,41 @@ static void event_send(McpExchange *exchange, const Json *message) {
     ignore(http_stream_write(reply->request, buffer_bytes(&event)));
 }
 
-static void progress_send(McpExchange *exchange, const Json *message) {
-    const char *accepted = http_header(*exchange->headers, "Accept");
-    if (accepted && strstr(accepted, "text/event-stream"))
-        event_send(exchange, message);
+static bool takes_events(const HttpRequest *request) {
+    const char *accepted = http_header(request->headers, "Accept");
+    return accepted && strstr(accepted, "text/event-stream");
+}
+
+/* Holds a stream open for a `session`, or else for the exchange's subscription. A session hears on its next
+ * stream what it has missed. A subscription ends with its stream, so it is told of a new build beforehand. */
+static void tell_of_changes(McpListener *listener, McpExchange *exchange, const char *session) {
+    HttpRequest *request = ((Reply *)exchange->transport)->request;
+    Reload *reload = &listener->server->reload;
+    int64_t own = reload->tools_version;
+    const Json *notification = reload_notification(exchange->arena, exchange->id);
+    http_wake_when_gone(request, &reload->changed);
+    while (!reload->stopping && !http_client_gone(request)) {
+        int64_t *told = session ? map_get(listener->sessions, bytes_of(session)) : &own;
+        if (!told)
+            break;
+        if (*told != reload->tools_version) {
+            *told = reload->tools_version;
+            event_send(exchange, notification);
+        } else if (!signal_wait(request->loop, &reload->changed, KEEP_ALIVE_MS)) {
+            ignore(http_stream_write(request, BYTES(":\n\n")));
+        }
+    }
+    http_wake_when_gone(request, NULL);
+    if (!session && listener->server->job->handed_over)
+        event_send(exchange, notification);
+}
+
+static void session_stream(McpListener *listener, HttpRequest *request, const char *session) {
+    http_stream_begin(request, 200, "text/event-stream", -1);
+    ignore(http_stream_write(request, BYTES("retry: 500\n\n")));
+    tell_of_changes(listener, &(McpExchange){.arena = request->arena, .transport = &(Reply){request, true}},
+                    session);
+    http_stream_end(request);
 }
 
 static bool client_gone(McpExchange *exchange) {
@@ -119,13 +179,9 @@ static bool client_cancelled(McpExchange *exchange) {
     return exchange->stateless && client_gone(exchange);
 }
 
-/* A session only says whose request ids a cancellation names. */
 static void session_start(McpListener *listener, HttpRequest *request) {
-    MapCursor oldest = {0};
-    if (map_count(listener->sessions) >= SESSIONS_MAX && map_next(listener->sessions, &oldest))
-        map_remove(listener->sessions, oldest.key);
     const char *id = new_id(request->arena, "session");
-    map_put(listener->sessions, bytes_of(id), listener);
+    session_add(listener, bytes_of(id), listener->server->reload.tools_version);
     http_set_header(request, "Mcp-Session-Id", id);
 }
 
@@ -138,7 +194,7 @@ static Result post(McpListener *listener, HttpRequest *request, const char *sess
                             .arena = arena,
                             .scope = session,
                             .headers = &request->headers,
-                            .notify = progress_send,
+                            .notify = takes_events(request) ? event_send : NULL,
                             .abandoned = client_cancelled,
                             .transport = &reply,
                             .unreachable = client_gone};
@@ -147,6 +203,13 @@ static Result post(McpListener *listener, HttpRequest *request, const char *sess
     http_wake_when_gone(request, NULL);
     if (text_equal(exchange.method, "initialize") && json_get(response, "result"))
         session_start(listener, request);
+    if (exchange.subscribed)
+        tell_of_changes(listener, &exchange, NULL);
+    if (exchange.deferred) { /* the connection closes, and the next is the new build's */
+        response = rpc_error(&exchange, RPC_INTERNAL_ERROR, "the server is changing its build; ask again");
+        exchange.http_status = 307;
+        http_set_header(request, "Location", ENDPOINT);
+    }
     if (response && reply.streaming)
         event_send(&exchange, response);
     else if (response)
@@ -159,7 +222,7 @@ static Result post(McpListener *listener, HttpRequest *request, const char *sess
 }
 
 static void preflight(HttpRequest *request) {
-    http_set_header(request, "Access-Control-Allow-Methods", "POST, DELETE");
+    http_set_header(request, "Access-Control-Allow-Methods", "GET, POST, DELETE");
     http_set_header(
         request, "Access-Control-Allow-Headers",
         "Authorization, Content-Type, MCP-Protocol-Version, Mcp-Session-Id, Mcp-Method, Mcp-Name");
@@ -183,8 +246,13 @@ static Result route(McpListener *listener, HttpRequest *request) {
     if (text_equal(request->method, "POST"))
         return post(listener, request, session);
     if (session && text_equal(request->method, "DELETE")) {
-        map_remove(listener->sessions, bytes_of(session));
+        free(map_remove(listener->sessions, bytes_of(session)));
+        signal_wake_all(&listener->server->reload.changed);
         http_reply(request, 204, NULL, BYTES(""));
+        return ok();
+    }
+    if (session && text_equal(request->method, "GET") && takes_events(request)) {
+        session_stream(listener, request, session);
         return ok();
     }
     http_set_header(request, "Allow", "POST");
@@ -201,18 +269,34 @@ static void handle(HttpRequest *request, void *context) {
     signal_wake_all(&listener->closed);
 }
 
-Result mcp_serve_http(McpServer *server, McpListener *listener) {
+/* The socket goes on listening, so new connections wait for the next build. Clients that have one open get a
+ * moment to finish with it. */
+static Result socket_hand_over(McpServer *server, HttpServer *http, Json *handover) {
+    int kept = dup(http_server_socket(http));
+    if (kept < 0)
+        return fail_errno("cannot keep the listening socket");
+    json_set_text(handover, "address", text_format(handover->arena, "fd:%d", kept));
+    http_server_drain(http);
+    for (int ms = 0; ms < LAST_REQUESTS_MS && http_server_connections(http) > 0; ms += LAST_REQUESTS_CHECK_MS)
+        task_sleep(server->loop, LAST_REQUESTS_CHECK_MS);
+    return ok();
+}
+
+Result mcp_serve_http(McpServer *server, McpListener *listener, const Json *inherited, Json *handover) {
     listener->server = server;
-    HttpServerOptions options = {listener->address, .plain = true, .handler = handle, .context = listener,
-                                 .connections_max = CONNECTIONS_MAX};
+    const char *kept = json_get_text(inherited, "address");
+    HttpServerOptions options = {kept ? kept : listener->address, .plain = true, .handler = handle,
+                                 .context = listener, .connections_max = CONNECTIONS_MAX};
     HttpServer *http = NULL;
     TRY(http_server_start(server->loop, &options, &http));
     const char *port = strrchr(listener->address, ':');
     notice("serving MCP at http://%.*s:%d" ENDPOINT " with the token in %s",
            port ? (int)(port - listener->address) : 0, listener->address, http_server_port(http),
            server->options->listen_token_file);
-    while (!server->job->stop.cancelled)
+    while (!server->job->stop.cancelled && !server->job->handed_over)
         signal_wait(server->loop, &server->job->stop.signal, FOREVER);
+    reload_stop(server);
+    Result served = server->job->handed_over ? socket_hand_over(server, http, handover) : ok();
     task_group_wait(server->loop, &server->job->stopping);
     calls_abandon(server);
     task_group_wait(server->loop, &server->tasks);
@@ -220,5 +304,9 @@ Result mcp_serve_http(McpServer *server, McpListener *listener) {
     http_server_stop(http);
     while (listener->open > 0)
         signal_wait(server->loop, &listener->closed, FOREVER);
-    return ok();
+    json_set_bytes(handover, "token", secret_reveal(listener->token));
+    Json *sessions = json_set_object(handover, "sessions");
+    for (MapCursor at = {0}; map_next(listener->sessions, &at);)
+        json_add_member(sessions, at.key, json_new_int(handover->arena, *(int64_t *)at.value));
+    return served;
 }

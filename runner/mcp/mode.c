@@ -1,11 +1,16 @@
-/* The runner as an MCP server. Its chain is continuous: when a run ends, the next has its workspace. */
+/* The runner as an MCP server. Its chain is continuous: when a run ends, the next has its workspace. When it
+ * becomes a newer build (reload.h), that gets a *handover*: JSON, which may only grow by additions. */
 #include "runner/mcp/calls.h"
 
 #include <signal.h>
 
+enum { NEXT_BUILD_TRIES = 40, NEXT_BUILD_PAUSE_MS = 250 };
+
 typedef struct {
     McpServer server;
     McpListener *listener; /* NULL on stdio */
+    const Json *inherited; /* NULL in the first build */
+    Json *handover;
 } Serving;
 
 static Result workdir_sync_now(McpServer *server) {
@@ -46,23 +51,40 @@ static Result work(RunnerJob *job, void *context) {
            job->chain.run->manifest.specialist);
     if (server->workdir)
         task_group_spawn(server->loop, &server->tasks, workdir_copy_in, server);
-    Result served = serving->listener ? mcp_serve_http(server, serving->listener) : mcp_serve_stdio(server);
+    const Json *inherited = serving->inherited;
+    Json *handover = serving->handover;
+    reload_start(server, inherited);
+    calls_restore(server, inherited);
+    Result served = serving->listener ? mcp_serve_http(server, serving->listener, inherited, handover)
+                                      : mcp_serve_stdio(server, inherited, handover);
+    reload_stop(server);
     if (calls_abandon(server) > 0)
         job_stop(job, SIGHUP);
     task_group_wait(server->loop, &server->tasks);
     if (server->workdir)
         workdir_copy_out(server);
+    job->handed_over &= succeeded(served) && !job->stop.cancelled;
+    if (job->handed_over) {
+        chain_close_sessions(&job->chain);
+        json_set_text(handover, "run", job->chain.run->id);
+        json_set_text(handover, "history", server->workdir ? workdir_history(server->workdir) : NULL);
+        calls_save(server, handover);
+        reload_save(server, handover);
+    }
     calls_release(server);
     arena_free(server->catalog_arena);
     return served;
 }
 
-static Result run(RunnerProgram *program) {
+static Result serve(RunnerProgram *program, Serving *serving) {
     RunnerOptions *options = &program->options;
-    Serving serving = {{.loop = program->loop,
-                        .options = options,
-                        .exchanges = map_new_in(program->arena),
-                        .calls = map_new_in(program->arena)}};
+    serving->server.exchanges = map_new_in(program->arena);
+    serving->server.calls = map_new_in(program->arena);
+    if (serving->inherited) {
+        options->from_run = json_get_text(serving->inherited, "run");
+        options->inputs = options->sensitive_inputs = (Texts){0};
+        options->fresh = false;
+    }
     if (!options->workdir && options->includes.count > 0)
         return fail(REASON_USAGE, "--include needs --workdir");
     if (options->fresh && (!options->workdir || options->from_run))
@@ -70,14 +92,57 @@ static Result run(RunnerProgram *program) {
     if (options->answer_within_ms < 1)
         return fail(REASON_USAGE, "--answer-within must be at least 1ms");
     if (options->listen)
-        TRY(mcp_listener_prepare(program->arena, options, &serving.listener));
+        TRY(mcp_listener_prepare(program->arena, options, serving->inherited, &serving->listener));
     RunOrder order = job_order(options);
     if (options->workdir)
         TRY(in_context(
-            workdir_open(program->arena, &program->build.seal, options, &order, &serving.server.workdir),
+            workdir_open(program->arena, &program->build.seal, options, &order, &serving->server.workdir),
             "--workdir"));
+    if (options->workdir && json_get_text(serving->inherited, "history"))
+        workdir_continue_history(serving->server.workdir, json_get_text(serving->inherited, "history"));
     options->continuous = true;
-    return job_run(program, order, work, &serving);
+    return job_run(program, order, work, serving);
+}
+
+/* For a build that a further apply has overtaken before it could serve: the next takes what it inherited. */
+static Result pass_on(Successor *successor, const Json *inherited, Result refusal) {
+    bool overtaken = refresh_may_cure(refusal.reason) || refusal.reason == REASON_MANIFEST_WIDENS_SEAL;
+    for (int tries = 0; overtaken && tries < NEXT_BUILD_TRIES; tries++) {
+        AUTO_ARENA Arena *scratch = arena_new();
+        const char *build = NULL;
+        if (succeeded(successor_check(successor, scratch, NULL, &build)) &&
+            succeeded(successor_enlist(successor, build)))
+            return successor_become(successor, inherited);
+        task_sleep(successor->program->loop, NEXT_BUILD_PAUSE_MS);
+    }
+    return refusal;
+}
+
+static Result run(RunnerProgram *program) {
+    Arena *lasting = program->arena;
+    Successor successor = successor_new(program);
+    Json *inherited = NULL, *handover = json_new_object(lasting);
+    TRY(successor_inherit(lasting, &inherited));
+    Serving serving = {{.loop = program->loop, .options = &program->options, .reload.successor = &successor},
+                       .inherited = inherited,
+                       .handover = handover};
+    program->arena =
+        arena_new(); /* so that every connection, key and lock is gone before another build starts */
+    Result served = serve(program, &serving);
+    arena_free(program->arena);
+    program->arena = lasting;
+    if (json_get(handover, "run")) {
+        if (failed(served))
+            notice("%s", served.message);
+        served = successor_become(&successor, handover);
+    } else if (inherited && !serving.server.job) {
+        handover = inherited;
+        served = pass_on(&successor, inherited, served);
+    } else {
+        return served;
+    }
+    return in_context(served, "the new build cannot serve; start the server again with --from-run %s",
+                      json_get_text(handover, "run"));
 }
 
 static const Flag flags[] = {MCP_FLAGS, {0}};

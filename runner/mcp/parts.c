@@ -50,6 +50,21 @@ Result parts_read(const KeptParts *parts, Arena *arena, const char *op_id, const
     return ok();
 }
 
+void parts_save(const KeptParts *parts, Json *saved) {
+    for (MapCursor at = {0}; parts->by_name && map_next(parts->by_name, &at);)
+        json_add_member(saved, at.key, json_new_bytes(saved->arena, ((Part *)at.value)->text));
+}
+
+void parts_restore(KeptParts *parts, const Json *saved) {
+    AUTO_ARENA Arena *arena = arena_new();
+    for (size_t i = 0; i < json_count(saved); i++) {
+        Bytes name = saved->items[i].key, op_id;
+        if (bytes_split(&name, ' ', &op_id))
+            parts_keep(parts, text_from(arena, op_id), text_from(arena, name),
+                       json_bytes(saved->items[i].value));
+    }
+}
+
 void parts_free(KeptParts *parts) {
     for (MapCursor at = {0}; parts->by_name && map_next(parts->by_name, &at);)
         drop(parts, at.value);

@@ -16,4 +16,7 @@ void parts_keep(KeptParts *parts, const char *op_id, const char *name, Bytes tex
 /* {text, size, nextOffset}: what fits `room`, from `offset` on. Fails with not_found. */
 MUST_USE Result parts_read(const KeptParts *parts, Arena *arena, const char *op_id, const char *name,
                            int64_t offset, int64_t room, Json **page);
+/* For a next build. */
+void parts_save(const KeptParts *parts, Json *saved);
+void parts_restore(KeptParts *parts, const Json *saved);
 void parts_free(KeptParts *parts);

@@ -55,7 +55,7 @@ static Json *cacheable(const McpExchange *exchange, Json *result) {
 
 static Json *introduction(const McpExchange *exchange) {
     Json *result = json_new_object(exchange->arena);
-    json_set_object(json_set_object(result, "capabilities"), "tools");
+    json_set_bool(json_set_object(json_set_object(result, "capabilities"), "tools"), "listChanged", true);
     json_set_text(result, "instructions", catalog_instructions(exchange->server, exchange->arena));
     return result;
 }
@@ -88,6 +88,10 @@ static Json *ping(McpExchange *exchange) {
 static Json *tools_list(McpExchange *exchange) {
     if (json_type(json_get(exchange->params, "cursor")) > JSON_NULL)
         return rpc_error(exchange, RPC_INVALID_PARAMS, "the list has one page, so no cursor is valid");
+    reload_settle(exchange->server);
+    exchange->deferred = exchange->server->job->handed_over;
+    if (exchange->deferred)
+        return NULL;
     Json *tools = NULL;
     Result listed = catalog_tools(exchange->server, exchange->arena, &tools);
     if (failed(listed))
@@ -110,7 +114,26 @@ static Json *tools_call(McpExchange *exchange) {
         &result);
     if (failed(called))
         return rpc_error(exchange, RPC_INVALID_PARAMS, called.message);
-    return exchange->cancelled ? NULL : rpc_result(exchange, result);
+    return exchange->cancelled || exchange->deferred ? NULL : rpc_result(exchange, result);
+}
+
+/* It is acknowledged and never answered; the transport keeps it open. */
+static Json *subscribe(McpExchange *exchange) {
+    const Json *asked = json_get(exchange->params, "notifications");
+    if (json_type(asked) != JSON_OBJECT)
+        return rpc_error(exchange, RPC_INVALID_PARAMS, "params.notifications must be an object");
+    if (!exchange->notify)
+        return rpc_error(exchange, RPC_INVALID_REQUEST, "a subscription needs Accept: text/event-stream");
+    Json *acknowledgement =
+        JSON_OF(exchange->arena, {"jsonrpc", "2.0"}, {"method", "notifications/subscriptions/acknowledged"});
+    Json *params = json_set_object(acknowledgement, "params");
+    Json *honoured = json_set_object(params, "notifications");
+    json_set(json_set_object(params, "_meta"), MCP_SUBSCRIPTION_KEY, exchange->id);
+    exchange->subscribed = json_truth(json_get(asked, "toolsListChanged"));
+    if (exchange->subscribed)
+        json_set_bool(honoured, "toolsListChanged", true);
+    exchange->notify(exchange, acknowledgement);
+    return NULL;
 }
 
 static const struct {
@@ -121,7 +144,7 @@ static const struct {
 } methods[] = {
     {"tools/call", tools_call, true, true},     {"tools/list", tools_list, true, true},
     {"initialize", initialize, true, false},    {"ping", ping, true, false},
-    {"server/discover", discover, false, true},
+    {"server/discover", discover, false, true}, {"subscriptions/listen", subscribe, false, true},
 };
 
 static const char *header(const McpExchange *exchange, const char *name) {

@@ -5,14 +5,16 @@
 #include "lib/base/map.h"
 #include "runner/job.h"
 #include "runner/mcp/parts.h"
+#include "runner/mcp/reload.h"
 #include "runner/workdir/workdir.h"
 
 #define MCP_REVISION "2026-07-28"         /* no handshake: each request names it */
 #define MCP_SESSION_REVISION "2025-11-25" /* opens with `initialize` */
+#define MCP_SUBSCRIPTION_KEY "io.modelcontextprotocol/subscriptionId"
 #define MCP_WAIT_TOOL "op_wait"
 #define MCP_MESSAGE_MAX (JSON_BODY_MAX + (size_t)MIB) /* the largest op, and the words around it */
 
-typedef struct {
+struct McpServer {
     RunnerJob *job;
     Loop *loop;
     const RunnerOptions *options;
@@ -26,7 +28,8 @@ typedef struct {
     Hash catalog_manifest;
     KeptParts parts;
     uint64_t calls_started;
-} McpServer;
+    Reload reload;
+};
 
 typedef enum {
     RPC_PARSE_ERROR = -32700,
@@ -45,27 +48,35 @@ struct McpExchange {
     /* Set by the transport. */
     const char *scope;          /* whose request ids these are; NULL if no notification can cancel it */
     const HttpHeaders *headers; /* NULL on stdio */
-    void (*notify)(McpExchange *exchange, const Json *notification);
+    void (*notify)(McpExchange *exchange, const Json *notification); /* NULL if the client takes none */
     bool (*abandoned)(McpExchange *exchange); /* optional: whether the client's leaving has cancelled it */
     void *transport;
     bool (*unreachable)(McpExchange *exchange); /* whether an answer would now reach nobody */
+    bool can_defer;                             /* a call can be left for the next build to answer */
     /* Set by mcp_answer(). */
     const Json *id;
     const char *method;
     const Json *params;
     bool stateless; /* under MCP_REVISION */
     bool cancelled;
+    bool deferred;   /* the next build is to answer it */
+    bool subscribed; /* its client is to hear when the tools change */
     Signal woken;
     int http_status;
 };
 
-/* The response, or NULL where none is due: for a notification, a response, or a cancelled request. */
+/* The response, or NULL where none is due: for a notification, a response, a subscription, or a request that
+ * was cancelled or deferred. */
 Json *mcp_answer(McpExchange *exchange, Bytes message);
 Json *rpc_error(McpExchange *exchange, RpcCode code, const char *message);
 
-MUST_USE Result mcp_serve_stdio(McpServer *server);
+/* A transport goes on from `inherited`, which may be NULL, and leaves in `handover` what a next build needs.
+ */
+MUST_USE Result mcp_serve_stdio(McpServer *server, const Json *inherited, Json *handover);
 
 typedef struct McpListener McpListener;
 /* Checks the flags and reads the token, before any run is claimed. Lives as long as the arena. */
-MUST_USE Result mcp_listener_prepare(Arena *arena, const RunnerOptions *options, McpListener **listener);
-MUST_USE Result mcp_serve_http(McpServer *server, McpListener *listener);
+MUST_USE Result mcp_listener_prepare(Arena *arena, const RunnerOptions *options, const Json *inherited,
+                                     McpListener **listener);
+MUST_USE Result mcp_serve_http(McpServer *server, McpListener *listener, const Json *inherited,
+                               Json *handover);

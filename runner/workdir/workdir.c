@@ -40,6 +40,12 @@ static void run_begun(void *context, const HeldRun *run) {
     state_record(workdir);
 }
 
+static void sessions_closed(void *context, HeldRun *run) {
+    Result synced = workdir_sync(context, run);
+    if (failed(synced))
+        notice("--workdir: %s", synced.message);
+}
+
 Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, RunOrder *order,
                     Workdir **workdir) {
     Workdir *opened = NEW(arena, Workdir);
@@ -69,8 +75,17 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
         order->or_afresh = true;
     }
     order->begun = run_begun;
+    order->sessions_closed = sessions_closed;
     order->context = *workdir = opened;
     return ok();
+}
+
+const char *workdir_history(const Workdir *workdir) {
+    return workdir->history.session;
+}
+
+void workdir_continue_history(Workdir *workdir, const char *history) {
+    workdir->history.session = path_join(workdir->arena, workdir->history.store, path_base(history));
 }
 
 void workdir_note(Workdir *workdir, const char *format, ...) {

@@ -14,6 +14,10 @@ typedef struct Workdir Workdir;
 MUST_USE Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, RunOrder *order,
                              Workdir **workdir);
 
+/* Where this server's changes are recorded, and having a runner that takes its place record them there. */
+const char *workdir_history(const Workdir *workdir);
+void workdir_continue_history(Workdir *workdir, const char *history);
+
 /* Carries changes both ways, or only the agent's once the run has been left. Yields. */
 MUST_USE Result workdir_sync(Workdir *workdir, HeldRun *run);
 /* Adds what the agent should hear with this result line, such as a conflict or a withheld name. */
