@@ -176,6 +176,10 @@ static Result visit_entry(Walk *walk, int upper, int visible, const char *path) 
         return ok();
     }
     if (status.st_size > volume->max_bytes - walk->bytes || ++walk->files > volume->max_files) {
+        if (walk->collection->pack < 0) { /* it is enough to know that it is in the way */
+            omit(walk, OMITTED_SPECIAL, path);
+            return ok();
+        }
         walk->collection->overflowed = true;
         return walk->collection->salvages
                    ? ok()

@@ -25,6 +25,8 @@ typedef struct {
     WorkspaceDelta outcome;   /* how the result differs from `held` */
 } Exchange;
 
+WorkspaceEntry entry_copy(Arena *arena, WorkspaceEntry entry);
+
 /* `own` and `incoming` are what the session and what others have changed in `held`. In `own`, a path that no
  * workspace can keep is a file without a hash. */
 Exchange exchange_plan_merge(Arena *arena, const Workspace *held, WorkspaceDelta own,

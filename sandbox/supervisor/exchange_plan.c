@@ -5,6 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+WorkspaceEntry entry_copy(Arena *arena, WorkspaceEntry entry) {
+    entry.path = text_copy(arena, entry.path);
+    entry.target = text_copy(arena, entry.target);
+    return entry;
+}
+
 static bool is_kind(const WorkspaceEntry *entry, EntryKind kind) {
     return entry && !entry->deleted && entry->kind == kind;
 }
@@ -29,12 +35,14 @@ static bool lies_beneath_file(const Map *changes, const char *path) {
     return false;
 }
 
-/* `present` is what lies at the entry's path, or NULL. */
-static void take(Arena *arena, Exchange *exchange, const WorkspaceEntry *entry,
+/* `present` is what lies at the entry's path, or NULL. Either may be one of `held`, which will change. */
+static void take(Arena *arena, Exchange *exchange, const WorkspaceEntry *taken,
                  const WorkspaceEntry *present) {
+    WorkspaceEntry copy = entry_copy(arena, *taken);
+    const WorkspaceEntry *entry = &copy;
     bool stays = present && present->kind != ENTRY_LINK && is_kind(entry, present->kind);
     if (present && !stays)
-        PUSH(arena, &exchange->removals, *present);
+        PUSH(arena, &exchange->removals, (WorkspaceEntry){.path = entry->path, .kind = present->kind});
     if (!entry->deleted)
         PUSH(arena, &exchange->additions, *entry);
     if (is_kind(entry, ENTRY_FILE) && !(stays && hash_equal(present->content_hash, entry->content_hash)))

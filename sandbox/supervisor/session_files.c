@@ -19,6 +19,7 @@
 typedef struct {
     Room limit;   /* what one op may write */
     Room kept;    /* what the volume holds of the workspace, which does not count against that */
+    Room allowed; /* in all, as last set */
     Map *written; /* see Recollection */
 } Area;
 
@@ -47,12 +48,6 @@ struct SessionFiles {
     } step;
 };
 
-static WorkspaceEntry entry_copy(Arena *arena, WorkspaceEntry entry) {
-    entry.path = text_copy(arena, entry.path);
-    entry.target = text_copy(arena, entry.target);
-    return entry;
-}
-
 static void hold_entries(SessionFiles *files, WorkspaceDelta entries) {
     for (size_t i = 0; i < entries.count; i++) {
         const WorkspaceEntry *entry = &entries.items[i];
@@ -66,13 +61,13 @@ static void hold_entries(SessionFiles *files, WorkspaceDelta entries) {
 }
 
 static Result allow_room(SessionFiles *files, WorkspaceArea area, Room extra) {
-    Volume *volume = &files->slot->volumes[area];
-    const Area *own = &files->areas[area];
+    Area *own = &files->areas[area];
     Room all = {own->limit.bytes + own->kept.bytes + extra.bytes,
                 own->limit.files + own->kept.files + extra.files};
-    return all.bytes == volume->max_bytes && all.files == volume->max_files
-               ? ok()
-               : volume_resize(files->slot->host, volume, all.bytes, all.files);
+    if (all.bytes == own->allowed.bytes && all.files == own->allowed.files)
+        return ok();
+    own->allowed = all;
+    return volume_resize(files->slot->host, &files->slot->volumes[area], all.bytes, all.files);
 }
 
 /* `plan` leaves its first descriptors free for the task's own. */
@@ -261,8 +256,8 @@ static Result run_exchange(SandboxJob *job, Exchanging *exchanging) {
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++)
         if (needed[area].files > 0)
             TRY(allow_room(files, area,
-                           (Room){needed[area].bytes + files->areas[area].limit.bytes,
-                                  needed[area].files + files->areas[area].limit.files}));
+                           (Room){needed[area].bytes + files->slot->volumes[area].max_bytes,
+                                  needed[area].files + files->slot->volumes[area].max_files}));
 
     files->broken = true;
     TRY(run_as_sandbox(files, (ChildTaskPlan){.function = exchange_in_child,
@@ -466,7 +461,8 @@ Result session_files_collect(SessionFiles *files, SandboxJob *job, bool ends_sta
 Result session_files_close(SessionFiles *files, SandboxJob *job) {
     files->dead = true;
     files->broken |= !files->slot->cleanup.process_tree_reaped;
-    if (files->step.alone && !files->broken) { /* the others' changes come back, and are collected with the step's */
+    if (files->step.alone &&
+        !files->broken) { /* the others' changes come back, and are collected with the step's */
         ignore(collect_frozen(files, job, false));
         take_back_collection(files);
         job->harvest.changes = (WorkspaceDelta){0};

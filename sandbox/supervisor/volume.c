@@ -111,7 +111,8 @@ Result volume_make_lasting(const Host *host, Volume *volume, WorkspaceArea area,
     const char *name = area_names[area];
     if (lower)
         TRY(volume_overlay(host, volume, lower, owner));
-    TRY(volume_resize(host, volume, volume->max_bytes, volume->max_files));
+    if (volume->project)
+        TRY(quota_grant(host->work, volume->project, MIB, LASTING_OWN_FILES));
     TRY(open_folder(lower ? volume->visible : volume->base, ".", &volume->root));
     TRY(folder_make_owned(volume->root, VOLUME_ASIDE, owner));
     if (!lower)
@@ -124,21 +125,19 @@ Result volume_make_lasting(const Host *host, Volume *volume, WorkspaceArea area,
     return mount_bind(volume->root, name, volume->path, (BindOptions){.writable = writable});
 }
 
-/* A tmpfs refuses to become smaller than what it holds. */
 Result volume_resize(const Host *host, Volume *volume, int64_t bytes, int64_t files) {
-    volume->max_bytes = bytes;
-    volume->max_files = files;
-    files += LASTING_OWN_FILES;
-    if (volume->project)
-        return quota_set(host->work, volume->project, (uint64_t)(bytes + LASTING_OWN_FILES * 4 * KIB),
-                         (uint64_t)files);
     struct statfs place;
     if (fstatfs(volume->base, &place) < 0)
-        return fail_errno("measuring a tmpfs");
+        return fail_errno("measuring a volume");
     int64_t used_bytes = (int64_t)(place.f_blocks - place.f_bfree) * place.f_bsize;
     int64_t used_files = (int64_t)(place.f_files - place.f_ffree);
-    return mount_resize_tmpfs(volume->base, bytes > used_bytes ? bytes : used_bytes,
-                              files > used_files ? files : used_files);
+    bytes += volume->project ? LASTING_OWN_FILES * place.f_bsize : 0;
+    files += LASTING_OWN_FILES;
+    volume->max_bytes = bytes > used_bytes ? bytes : used_bytes;
+    volume->max_files = files > used_files ? files : used_files;
+    return volume->project ? quota_set(host->work, volume->project, (uint64_t)volume->max_bytes,
+                                       (uint64_t)volume->max_files)
+                           : mount_resize_tmpfs(volume->base, volume->max_bytes, volume->max_files);
 }
 
 static Result copy_file(const void *context, const WorkspaceEntry *file, int folder) {

@@ -29,10 +29,10 @@ MUST_USE Result volume_overlay(const Host *host, Volume *volume, const char *low
 /* Where there can be no overlay: copies the area's files in, and makes room for them. */
 MUST_USE Result volume_fill(const Host *host, Volume *volume, const WorkspaceTree *tree, WorkspaceArea area);
 /* For a session. The supervisor can then write to it even where the sandbox cannot, and can rename a file
- * out of the sandbox's sight. `lower` shows a whole tree that has this area, or is NULL. */
+ * out of the sandbox's sight. `lower` shows a whole tree that has this area, or is NULL. Resize it next. */
 MUST_USE Result volume_make_lasting(const Host *host, Volume *volume, WorkspaceArea area, const char *lower,
                                     uid_t owner, bool writable);
-/* Sets what it may hold in all. */
+/* Sets what it may hold in all, which is never less than it holds. */
 MUST_USE Result volume_resize(const Host *host, Volume *volume, int64_t bytes, int64_t files);
 bool volume_is_copy(const Volume *volume);
 bool volume_written(const Volume *volume);
