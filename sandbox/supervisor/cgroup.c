@@ -369,9 +369,10 @@ void cgroup_thaw(const Cgroup *cgroup) {
     log_failure(set_frozen(folder_for(cgroup, CONTROLLER_FREEZER), ".", false), "thawing a session");
 }
 
-void cgroup_thaw_all(const Cgroup *cgroup) {
+void cgroup_kill_held(const Cgroup *cgroup) {
     if (!cgroup_can_freeze(cgroup))
         return;
+    group_kill(folder_for(cgroup, CONTROLLER_FREEZER), HELD);
     ignore(set_frozen(folder_for(cgroup, CONTROLLER_FREEZER), HELD, false));
     ignore(set_frozen(folder_for(cgroup, CONTROLLER_FREEZER), ".", false));
 }

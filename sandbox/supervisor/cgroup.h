@@ -56,8 +56,8 @@ bool cgroup_can_freeze(const Cgroup *cgroup);
 MUST_USE Result cgroup_freeze(const Cgroup *cgroup); /* it takes a moment */
 bool cgroup_is_frozen(const Cgroup *cgroup);
 void cgroup_thaw(const Cgroup *cgroup);
-/* On a v1 host, a frozen process does not even die. */
-void cgroup_thaw_all(const Cgroup *cgroup);
+/* Kills the held processes, and thaws all: on a v1 host, a frozen process does not even die. */
+void cgroup_kill_held(const Cgroup *cgroup);
 /* These three are for a frozen group. The members are those that are not held. */
 Pids cgroup_members(Arena *arena, const Cgroup *cgroup);
 MUST_USE Result cgroup_hold(const Cgroup *cgroup, Pids pids);

@@ -4,6 +4,7 @@
 #include "lib/base/log.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/process_steps.h"
+#include "sandbox/supervisor/session_files.h"
 #include "sandbox/supervisor/session_link.h"
 
 #include <fcntl.h>
@@ -113,7 +114,11 @@ static void session_close(SandboxJob *job) {
                      fail(REASON_MEMORY_LIMIT, "The %s needed more than its %lld bytes of memory; %s again.",
                           session_kind_names[session->kind], (long long)session->plan.limits.memory_max_bytes,
                           session_rules[session->kind].opener));
+        if (session->files)
+            job_fail(job, session_files_close(session->files, job));
         ignore(slot_tear_down(session->slot, NULL));
+        session_files_free(session->files);
+        session->files = NULL;
     }
     if (session->trace >= 0)
         log_failure(attach(job, ATTACHED_TRACE, "trace.jsonl", session->trace), "keeping a trace");
@@ -285,7 +290,7 @@ static Result build(SandboxJob *job, Session *session) {
     TRY(pool_take(session->pool, &session->slot));
     job->slot = session->slot;
     if (session_rules[session->kind].has_workspace)
-        TRY(slot_mount_workspace(job->slot, job->snapshot.tree, FILES_BY_MODE));
+        TRY(session_files_open(job, &session->files));
     if (session->plan.linked)
         TRY(job_open_link(job, &session->link));
     if (session->kind == SESSION_PROCESS)
@@ -412,6 +417,29 @@ static bool browser_step(SandboxJob *job) {
     return job->answer.size > 0;
 }
 
+/* The step of a session of processes, between the two exchanges of files. False if it cannot go on. */
+static bool step_with_files(SandboxJob *job) {
+    Session *session = job->session;
+    const SessionTerms *terms = job->order.grant.session;
+    Op op = {0};
+    if (terms->alone)
+        job_fail(job, op_parse(job->arena, job->order.request, &op));
+    const Process *addressed = op.language     ? session->processes->console
+                               : op.process_id ? map_get(session->processes->all, bytes_of(op.process_id))
+                                               : NULL;
+    if (succeeded(job->outcome) && !terms->closes) {
+        Result received = session_files_receive(session->files, job, addressed ? addressed->pid : 0);
+        job_fail(job, received);
+        if (failed(received))
+            return false;
+    }
+    if (!process_step(job) || job->abandoned || failed(session_link_end_step(job)) || terms->closes)
+        return false;
+    job_fail(job,
+             session_files_collect(session->files, job, op.argv.count > 0 && !op.language && !op.background));
+    return true;
+}
+
 Result step_serve(SandboxJob *job) {
     const SessionTerms *terms = job->order.grant.session;
     if (session_rules[terms->kind].has_workspace)
@@ -423,8 +451,9 @@ Result step_serve(SandboxJob *job) {
         session->ends_at = job->started_at + terms->lifetime_ms;
     signal_wake_all(&session->changed);
     job_fail(job, session_link_begin_step(job));
-    bool goes_on = session->processes ? process_step(job) : browser_step(job);
-    goes_on = goes_on && !job->abandoned && succeeded(session_link_end_step(job));
+    bool goes_on = session->processes
+                       ? step_with_files(job)
+                       : browser_step(job) && !job->abandoned && succeeded(session_link_end_step(job));
     job->ended_at = monotonic_ms();
     if (!goes_on || job->abandoned || terms->closes)
         session_close(job);

@@ -23,7 +23,8 @@ struct Session {
     Pool *pool;
     Slot *slot;
     Link link;                      /* unless it has no network */
-    struct ProcessTable *processes; /* a session of processes has these */
+    struct ProcessTable *processes; /* a session of processes has these, */
+    struct SessionFiles *files;     /* and these */
     Hash executable_hash;
     int trace;   /* the shell appends to it */
     int closing; /* the worker waits at its other end */

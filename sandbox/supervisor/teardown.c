@@ -31,7 +31,7 @@ void slot_kill(Slot *slot) {
         syscall(SYS_pidfd_send_signal, slot->shell, SIGKILL, NULL, 0);
     else if (group_lives(slot))
         kill(-slot->group, SIGKILL);
-    cgroup_thaw_all(&slot->cgroup);
+    cgroup_kill_held(&slot->cgroup);
 }
 
 /* A namespace's process 1 ends only after the kernel has reaped all the others. One that never became a ready

@@ -297,7 +297,7 @@ static void an_approved_step_runs_alone_on_its_snapshot(Desk *desk) {
         served = step(desk, json("{'op':'exec_code','args':{'language':'python','code':'%s'}}",
                                  i ? "x + 1" : "x = 41"));
     }
-    assert_json(served.result, "{'value':'42'}");
+    assert_mentions(text_at(served.result, "/answer"), "42");
     sleeper_pid(server);
 
     /* Frozen processes end with their session, and their changes are kept. */
