@@ -1,4 +1,5 @@
 /* The data preset, unedited, does an analyst's job over MCP. */
+#include "lib/wire/shape.h"
 #include "tests/support/code.h"
 #include "tests/support/mcp_client.h"
 
