@@ -252,6 +252,10 @@ int http_server_port(const HttpServer *server) {
     return server->port;
 }
 
+int http_server_socket(const HttpServer *server) {
+    return MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_LISTEN_FD)->listen_fd;
+}
+
 size_t http_server_connections(const HttpServer *server) {
     return server->connection_count;
 }

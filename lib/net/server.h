@@ -49,6 +49,8 @@ typedef struct {
 
 MUST_USE Result http_server_start(Loop *loop, const HttpServerOptions *options, HttpServer **server);
 int http_server_port(const HttpServer *server);
+/* The listening socket, until the server is drained. It stays the server's. */
+int http_server_socket(const HttpServer *server);
 /* New connections are shown the new certificate. The authorities hold for open ones too: a client that was
  * verified under one that is gone is cut off, and its handler sees it leave. */
 MUST_USE Result http_server_reload_tls(HttpServer *server, TlsFiles tls);
