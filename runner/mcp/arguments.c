@@ -85,19 +85,12 @@ static const Json *retyped(Arena *arena, const Json *schema, const Json *value) 
     return list;
 }
 
-/* A member's schema: the object's own, or else the one that all of its parts that have it agree on. */
+/* A schema that the member must fit. One in an alternative is not that, since another may take anything. */
 static const Json *property_of(const Json *schema, Bytes name) {
     const Json *found = json_get_bytes(json_get(schema, "properties"), name);
-    if (found)
-        return found;
-    const Json *groups[] = {alternatives_of(schema), json_get(schema, "allOf")};
-    for (size_t g = 0; g < COUNT(groups); g++)
-        for (size_t i = 0; i < json_count(groups[g]); i++) {
-            const Json *property = property_of(json_at(groups[g], i), name);
-            if (found && property && !json_same(found, property))
-                return NULL;
-            found = property ? property : found;
-        }
+    const Json *parts = json_get(schema, "allOf");
+    for (size_t i = 0; !found && i < json_count(parts); i++)
+        found = property_of(json_at(parts, i), name);
     return found;
 }
 

@@ -31,7 +31,7 @@ static void fuzz(Arena *arena, Bytes input) {
     require(succeeded(manifest_decode_draft(arena, document, &run.manifest, NULL)));
     run.manifest.manifest_hash = hash_of(BYTES(MANIFEST));
     RunnerJob job = {.chain.run = &run};
-    McpServer server = {&job, run.runner->loop, &(RunnerOptions){.answer_within_ms = 500},
+    McpServer server = {&job, run.runner->loop, &(RunnerOptions){.answer_within_ms = 500, .result_max = KIB},
                         .exchanges = map_new_in(arena), .calls = map_new_in(arena)};
     McpExchange exchange = {&server, arena, "fuzz", .unreachable = never};
     Json *response = mcp_answer(&exchange, input), *again = NULL;

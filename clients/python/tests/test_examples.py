@@ -68,6 +68,9 @@ def test_mcp_settings_start_a_server_that_edits_the_folder(name, org, tmp_path):
     (folder / "note.txt").write_text("draft")
     text = (EXAMPLES / "mcp" / name).read_text()
     text = text.replace("/path/to/folder", str(folder)).replace("${workspaceFolder}", str(folder))
+    deployment = os.environ["CAPGATE_DIR"]
+    text = text.replace("/path/to/deployment", deployment).replace("your-org", os.environ["CAPGATE_ORG"])
+    text = text.replace("/path/to/token", f"{deployment}/admin.token")
     settings = (pytest.importorskip("tomllib") if name.endswith(".toml") else json).loads(text)
     server = next(settings[key] for key in ("mcpServers", "servers", "mcp_servers") if key in settings)[
         "capgate"
@@ -79,7 +82,9 @@ def test_mcp_settings_start_a_server_that_edits_the_folder(name, org, tmp_path):
     }
     edit = {"argv": [PYTHON, "-c", "open('output/note.txt', 'a').write(', edited')"]}
     argv = [server["command"], *server["args"]]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as running:
+    # As a client that drops variables starts it.
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as running:
         for method, params in [
             ("initialize", hello),
             ("tools/call", {"name": "exec_argv", "arguments": edit}),

@@ -74,6 +74,8 @@ static const char *summarise_code(Arena *arena, const Op *op) {
 }
 
 static void offer_code(OpOffer *offer) {
+    offer->unusable =
+        offer->mode != SANDBOX_DANGER_FULL_ACCESS && !op_interpreter(offer->manifest->allowed_executables);
     Texts python = first_python(offer->manifest->allowed_executables);
     offer->unusable = python.count == 0 && offer->mode != SANDBOX_DANGER_FULL_ACCESS;
     offer_list(offer, "The interpreter is", python);

@@ -215,3 +215,13 @@ Test(readable, defaults_take_bounded_memory_and_give_no_partial_total) {
     cr_assert_lt(arena_size(arena), 40 * MIB, "%zu bytes", arena_size(arena));
     assert_json(readable, "{'truncated':true,'totals':[{'value':'(cannot be added up)'}]}");
 }
+
+Test(readable, an_edit_shows_each_replacement) {
+    assert_json(
+        readable_of(json("{'op':'artifact_edit','args':{'path':'output/a','edits':[{'old':'x','new':'y'},"
+                         "{'old':'z','new':'w','all':true}]}}"),
+                    NULL, NULL),
+        "{'sentence':'Make 2 edits to output/a','fields':[{'label':'File','value':'output/a'},"
+        "{'label':'Edit 1','fields':[{'label':'Replace','value':'x'},{'label':'With','value':'y'}]},"
+        "{'label':'Edit 2','fields':[{'label':'Replace every','value':'z'},{'label':'With','value':'w'}]}]}");
+}

@@ -39,3 +39,20 @@ Test(catalog, names_hosts_profiles_and_tools) {
     assert_mentions(text_at(tools, "/2/description"), "/v3/");
     assert_mentions(text_at(tools, "/3/description"), "docs.example");
 }
+
+Test(catalog, leaves_out_what_the_manifest_makes_unusable) {
+    const char *every_op =
+        "'allowedOps':['exec_argv','tool_call','http_request','browser_step','exec_code','session_step']";
+    assert_json(catalog_of(every_op, "[]"), "[{'name':'op_wait'}]");
+    assert_json(catalog_of(format("%s,'allowedExecutables':['/usr/bin/awk']", every_op), "[]"),
+                "[{'name':'exec_argv','inputSchema':{'properties':{'sessionId':{},'background':{}}}},"
+                "{'name':'session_step'},{'name':'op_wait'}]");
+
+    Json *tools =
+        catalog_of("'allowedOps':['exec_argv','exec_code'],'allowedExecutables':['/usr/bin/python3']", "[]");
+    assert_json(tools,
+                "[{'inputSchema':{'properties':{'sessionId':{}}}},{'name':'exec_code'},{'name':'op_wait'}]");
+    cr_assert_null(json_find(tools, "/0/inputSchema/properties/background"));
+    tools = catalog_of("'allowedOps':['exec_argv'],'allowedExecutables':['/usr/bin/python3']", "[]");
+    cr_assert(!mentions(shown(tools), "sessionId") && !mentions(shown(tools), "background"));
+}
