@@ -1,5 +1,6 @@
 /* Reading by line, and artifact_edit, through a real sandbox. */
-#include "tests/support/sleeper.h"
+#include "lib/wire/hash.h"
+#include "tests/support/stack.h"
 
 #define OPS "{'allowedOps':['artifact_read','artifact_write','artifact_edit','exec_argv']}"
 #define READ(args) "{'op':'artifact_read','args':{'path':'output/a'," args "}}"
