@@ -1,39 +1,15 @@
 /* exec_argv of /usr/bin/true through the whole path, from a runner's stdin to its stdout, beside starting
  * bubblewrap by hand. Ours and the peer's rounds alternate, so that both meet the same noise. */
 #include "tests/bench/support/measure.h"
+#include "tests/bench/support/spawning.h"
 #include "tests/support/agent.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define TRUE_LINE "{\"op\":\"exec_argv\",\"args\":{\"argv\":[\"/usr/bin/true\"]}}"
 enum { PERIOD_MS = 20, AT_ONCE = 4, TURNS = 5, WARM_UP = 5, FILES = 10000 };
-
-static char *const bare_bwrap[] = {"bwrap",         "--unshare-all", "--die-with-parent",
-                                   "--new-session", "--ro-bind",     "/usr",
-                                   "/usr",          "--symlink",     "usr/lib",
-                                   "/lib",          "--symlink",     "usr/lib64",
-                                   "/lib64",        "--proc",        "/proc",
-                                   "--dev",         "/dev",          "--tmpfs",
-                                   "/tmp",          "/usr/bin/true", NULL};
-
-static pid_t start(char *const *argv) {
-    pid_t pid = 0;
-    cr_assert(posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ) == 0, "%s", argv[0]);
-    return pid;
-}
-
-static void await_success(pid_t pid) {
-    int status = -1;
-    cr_assert(waitpid(pid, &status, 0) == pid && status == 0);
-}
-
-static void run_command(void *argv) {
-    await_success(start(argv));
-}
 
 static void await_result(Background *runner) {
     const char *line = background_line(runner);
@@ -116,7 +92,7 @@ static int64_t flat_out(Background *runner, size_t count) {
         if (i < count && runner)
             background_send(runner, TRUE_LINE);
         else if (i < count)
-            running[i % AT_ONCE] = start(bare_bwrap);
+            running[i % AT_ONCE] = start_command(bare_bwrap);
     }
     return monotonic_ns() - began;
 }

@@ -1,6 +1,7 @@
 /* linux-bwrap-supervisor's own parts: cgroup v2, project quotas and distinct uids. */
 #include "tests/support/command.h"
 #include "tests/support/footprint.h"
+#include "tests/support/seat.h"
 
 #include <signal.h>
 #include <sys/stat.h>
@@ -108,4 +109,38 @@ Test(backend, entries_last_and_folders_move) {
 
 Test(backend, entries_last_and_folders_move_without_root) {
     entries_last_and_folders_move(start(true));
+}
+
+/* As root this takes the v2 freezer and project quotas. Without, this kernel has no overlay to offer. */
+static void a_session_exchanges_its_files(Supervised *rig) {
+    Seat *seat = seat_at(rig, "work");
+    rig->grant.limits.pids_max = 16;
+    supervised_put(rig, "input/in", BYTES("one"));
+    supervised_put(rig, "output/old/file", BYTES("old"));
+    seat_start(seat, SCRIPT("exec 3> output/log; while :; do echo >&3; sleep 0.1; done"));
+    supervised_put(rig, "input/in", BYTES("two"));
+    Served served = seat_run(seat, SCRIPT("set -e; cat input/in; mv output/old output/new; "
+                                          "dd if=/dev/zero of=state/a bs=64k count=15; ! touch input/in"));
+    assert_json(served.result, "{'stdout':'two'}");
+    seat_run(seat, SCRIPT("dd if=/dev/zero of=state/b bs=64k count=15"));
+    assert_fails(seat_step(seat, SCRIPT("dd if=/dev/zero of=state/c bs=64k count=20")).outcome,
+                 REASON_QUOTA_EXCEEDED, "filled state/");
+    cr_assert_str_eq(supervised_paths(rig), "input/in output/log output/new/file state/a state/b state/c");
+
+    const char *approved = supervised_file(rig, "output/log");
+    seat->terms.alone = true;
+    served = seat_run(seat, SCRIPT("sleep 0.5; cat output/log; sleep 300 > /dev/null &"));
+    cr_assert_str_eq(text_at(served.result, "/stdout"), approved);
+    seat_run(seat, SCRIPT("n=$(wc -c < output/log); while [ $(wc -c < output/log) = $n ]; do :; done; "
+                          "while ps | grep -q 'sleep 30[0]'; do :; done"));
+    assert_json(seat_step(seat, json("{'op':'session_step','args':{'action':'close'}}")).evidence,
+                "{'cleanup':{'cgroupRemoved':true,'workspaceTornDown':true,'quotaReleased':true}}");
+}
+
+Test(backend, a_session_exchanges_its_files) {
+    a_session_exchanges_its_files(start(false));
+}
+
+Test(backend, a_session_exchanges_its_files_without_root) {
+    a_session_exchanges_its_files(start(true));
 }

@@ -1,8 +1,8 @@
 /* A session's files, as a real supervisor exchanges them. Each story is played as root, where a cgroup
  * freezes the session, and as an ordinary user, where signals stop it. */
 #include "tests/support/command.h"
+#include "tests/support/seat.h"
 #include "tests/support/sleeper.h"
-#include "tests/support/supervised.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -15,135 +15,97 @@ TestSuite(files, .fini = supervised_finish);
 
 #define BOTH_WAYS(story) \
     Test(files, story) { \
-        story(desk_new(false)); \
+        story(seat_new(false)); \
     } \
     Test(files, story##_without_root) { \
-        story(desk_new(true)); \
+        story(seat_new(true)); \
     }
 #define CONFLICT ".capgate-conflict-"
 #define NOTHING exec_op(TEXTS("/usr/bin/true"))
 #define SH(script) exec_op(TEXTS("/usr/bin/bash", "-ec", (script)))
 
-/* The test is the gateway of one session. */
-typedef struct {
-    Supervised *rig;
-    SessionTerms terms;
-    Exchange *opening;
-    const char *puppet; /* its pid on this host */
-} Desk;
-
-static Desk *desk_new(bool unprivileged) {
-    Desk *desk = NEW(test_arena(), Desk);
-    *desk = (Desk){supervised_start((Texts){0}, unprivileged),
-                   {.kind = SESSION_PROCESS, .id = "work", .opens = true}};
-    desk->rig->grant.allowed_executables =
+static Seat *seat_new(bool unprivileged) {
+    Supervised *rig = supervised_start((Texts){0}, unprivileged);
+    rig->grant.allowed_executables =
         texts_copy(test_arena(), TEXTS("/usr/bin/python3", "/usr/bin/true", "/usr/bin/bash"));
-    desk->rig->grant.helper_executables = texts_copy(test_arena(), TEXTS("/usr/bin"));
-    return desk;
+    rig->grant.helper_executables = texts_copy(test_arena(), TEXTS("/usr/bin"));
+    return seat_at(rig, "work");
 }
 
-static Exchange *send_step(Desk *desk, Json *op) {
-    json_set_text(json_get(op, "args"), "sessionId", desk->terms.id);
-    SessionTerms terms = desk->terms;
-    terms.closes = text_equal(json_find_text(op, "/args/action"), "close");
-    desk->rig->grant.session = memcpy(NEW(test_arena(), SessionTerms), &terms, sizeof terms);
-    Exchange *exchange = exchange_prepare(desk->rig, op);
-    desk->rig->grant.session = NULL;
-    exchange_send(exchange);
-    desk->opening = terms.opens ? exchange : desk->opening;
-    desk->terms.opens = desk->terms.alone = false;
-    desk->terms.merged_step = exchange->grant.op_id;
-    return exchange;
-}
-
-static Served step(Desk *desk, Json *op) {
-    return exchange_finish(send_step(desk, op));
-}
-
-static Served good_step(Desk *desk, Json *op) {
-    Served served = step(desk, op);
-    assert_ok(served.outcome);
-    assert_json(served.result, "{'exitCode':0}");
-    return served;
-}
-
-static const char *said(Desk *desk, Json *op) {
-    return text_at(good_step(desk, op).result, "/stdout");
+static const char *said(Seat *seat, Json *op) {
+    return text_at(seat_run(seat, op).result, "/stdout");
 }
 
 /* A step whose changes the gateway does not merge. */
-static void refused_step(Desk *desk, Json *op) {
-    Supervised *rig = desk->rig;
-    const char *merged = desk->terms.merged_step;
-    Exchange *exchange = send_step(desk, op);
+static void refused_step(Seat *seat, Json *op) {
+    Supervised *rig = seat->rig;
+    const char *merged = seat->terms.merged_step;
+    Exchange *exchange = seat_send(seat, op);
     Supervised before = *rig;
     rig->files = map_new_in(test_arena());
     rig->unsent = map_new_in(test_arena());
     assert_json(exchange_finish(exchange).result, "{'exitCode':0}");
     *rig = before;
-    desk->terms.merged_step = merged;
-}
-
-static void in_background(Desk *desk, Json *op) {
-    json_set_bool(json_get(op, "args"), "background", true);
-    assert_ok(step(desk, op).outcome);
+    seat->terms.merged_step = merged;
 }
 
 /* A background Python that the test drives from outside, so that it acts between steps. */
-static void start_puppet(Desk *desk, const char *prelude) {
+static const char *puppet_pid;
+
+static void start_puppet(Seat *seat, const char *prelude) {
     const char *mark = new_id(test_arena(), "puppet");
-    in_background(desk, PYTHON(format("import os # %s\n%s\n"
-                                      "def put(path, text): open(path, 'w').write(text)\n"
-                                      "os.mkfifo('/tmp/reply'); os.mkfifo('/tmp/order')\n"
-                                      "while True:\n"
-                                      "    it = ''\n"
-                                      "    try: exec(open('/tmp/order').read())\n"
-                                      "    except Exception as error: it = '!' + repr(error)\n"
-                                      "    put('/tmp/reply', str(it))",
-                                      mark, prelude)));
-    desk->puppet = sleeper_pid(mark);
-    assert_eventually(file_exists(format("/proc/%s/root/tmp/order", desk->puppet)));
+    seat_start(seat, PYTHON(format("import os # %s\n%s\n"
+                                   "def put(path, text): open(path, 'w').write(text)\n"
+                                   "os.mkfifo('/tmp/reply'); os.mkfifo('/tmp/order')\n"
+                                   "while True:\n"
+                                   "    it = ''\n"
+                                   "    try: exec(open('/tmp/order').read())\n"
+                                   "    except Exception as error: it = '!' + repr(error)\n"
+                                   "    put('/tmp/reply', str(it))",
+                                   mark, prelude)));
+    puppet_pid = sleeper_pid(mark);
+    assert_eventually(file_exists(format("/proc/%s/root/tmp/order", puppet_pid)));
 }
 
 /* What the code leaves in `it`. */
-static const char *puppet(const Desk *desk, const char *code) {
-    assert_ok(file_write_at(AT_FDCWD, format("/proc/%s/root/tmp/order", desk->puppet), bytes_of(code)));
-    const char *reply = read_file(format("/proc/%s/root/tmp/reply", desk->puppet));
+static const char *puppet(const char *code) {
+    assert_ok(file_write_at(AT_FDCWD, format("/proc/%s/root/tmp/order", puppet_pid), bytes_of(code)));
+    const char *reply = read_file(format("/proc/%s/root/tmp/reply", puppet_pid));
     cr_assert(reply[0] != '!', "%s: %s", code, reply);
     return reply;
 }
 
-static void remove_entry(Desk *desk, const char *path) {
-    supervised_change(desk->rig, (WorkspaceEntry){path, .deleted = true});
+static void remove_entry(Seat *seat, const char *path) {
+    supervised_change(seat->rig, (WorkspaceEntry){path, .deleted = true});
 }
 
-static void assert_file(const Desk *desk, const char *path, const char *content) {
-    const char *found = supervised_file(desk->rig, path);
+static void assert_file(const Seat *seat, const char *path, const char *content) {
+    const char *found = supervised_file(seat->rig, path);
     cr_assert(text_equal(found, content), "%s has %s, not %s; there are: %s", path, found, content,
-              supervised_paths(desk->rig));
+              supervised_paths(seat->rig));
 }
 
 /* The step must have said where the session's version of `stem` went. */
-static void assert_beside(const Desk *desk, Served served, const char *stem, const char *content) {
+static void assert_beside(const Seat *seat, Served served, const char *stem, const char *content) {
     const Json *violations = json_get(served.result, "violations");
     for (size_t i = 0; json_at(violations, i); i++) {
         const char *path = text_at(json_at(violations, i), "/name");
         if (text_starts_with(path, format("%s" CONFLICT, stem))) {
             assert_json(json_at(violations, i), "{'kind':'path','reason':'workspace_conflict'}");
-            assert_file(desk, path, content);
+            assert_file(seat, path, content);
             return;
         }
     }
     cr_assert_fail("nothing about %s in %s", stem, shown(violations));
 }
 
-static void changes_go_both_ways(Desk *desk) {
-    Supervised *rig = desk->rig;
+static void changes_go_both_ways(Seat *seat) {
+    Supervised *rig = seat->rig;
     supervised_put(rig, "input/data", BYTES("first"));
     supervised_put(rig, "output/old/file", BYTES("old"));
     supervised_put(rig, "output/tail", BYTES("one"));
-    start_puppet(desk, "import mmap, time");
-    puppet(desk, "os.chdir('input'); tail = open('../output/tail')");
+    start_puppet(seat, "import mmap, time");
+    puppet("os.chdir('input'); tail = open('../output/tail')");
 
     supervised_put(rig, "input/data", BYTES("second"));
     supervised_put(rig, "output/tail", BYTES("one two"));
@@ -151,29 +113,29 @@ static void changes_go_both_ways(Desk *desk) {
     supervised_change(rig,
                       (WorkspaceEntry){"state/sealed", .kind = ENTRY_FOLDER, .mode = 0, .modified_ns = 7});
     Served served =
-        good_step(desk, SH("stat -c '%a %.9Y' state/sealed; ! echo > input/data; ! touch input/new"));
+        seat_run(seat, SH("stat -c '%a %.9Y' state/sealed; ! echo > input/data; ! touch input/new"));
     assert_json(served.result, "{'stdout':'0 0.000000007\\n'}");
     assert_mentions(text_at(served.result, "/stderr"), "input/data: Read-only");
     assert_mentions(text_at(served.result, "/stderr"), "input/new': Read-only");
     cr_assert_eq(served.outputs.changes.count, 0);
-    cr_assert_str_eq(puppet(desk, "it = open('data').read(), tail.read(); os.chdir('../output')"),
+    cr_assert_str_eq(puppet("it = open('data').read(), tail.read(); os.chdir('../output')"),
                      "('second', 'one two')");
 
-    good_step(
-        desk,
+    seat_run(
+        seat,
         SH("cd output; mv old new; echo -n made > made; ln -s made link; chmod 600 made; touch -d @9 made"));
     cr_assert_str_eq(supervised_paths(rig),
                      "input/data output/link output/made output/new/file output/tail state/sealed/secret");
     cr_assert(supervised_entry(rig, "output/made")->mode == 0600 &&
               supervised_entry(rig, "output/made")->modified_ns == 9 * SECOND_NS);
-    cr_assert_eq(good_step(desk, NOTHING).outputs.changes.count, 0);
-    cr_assert_str_eq(said(desk, SH("rm output/link; stat -c %a state/sealed")), "0\n");
+    cr_assert_eq(seat_run(seat, NOTHING).outputs.changes.count, 0);
+    cr_assert_str_eq(said(seat, SH("rm output/link; stat -c %a state/sealed")), "0\n");
     cr_assert_null(supervised_entry(rig, "output/link"));
 
     /* What the session made, a plain op may remove for good. */
     supervised_output(rig, SH("rm -r output/new"));
     supervised_output(rig, SH("echo plain > logs/plain"));
-    cr_assert_str_eq(said(desk, SH("ls output; cat logs/plain")), "made\ntail\nplain\n");
+    cr_assert_str_eq(said(seat, SH("ls output; cat logs/plain")), "made\ntail\nplain\n");
 
     /* Writes that leave the size and the time as they were. Each follows a step that has cached the file. */
     const char *const hidden[][2] = {
@@ -183,66 +145,66 @@ static void changes_go_both_ways(Desk *desk) {
         {"m[0] = ord('g'); m.close()", "game"},
     };
     for (size_t i = 0; i < COUNT(hidden); i++) {
-        good_step(desk, SH("sleep 0.02")); /* past the clock's tick, or it would be read again anyway */
-        puppet(desk, hidden[i][0]);
-        good_step(desk, NOTHING);
-        assert_file(desk, "output/made", hidden[i][1]);
+        seat_run(seat, SH("sleep 0.02")); /* past the clock's tick, or it would be read again anyway */
+        puppet(hidden[i][0]);
+        seat_run(seat, NOTHING);
+        assert_file(seat, "output/made", hidden[i][1]);
     }
 
-    puppet(desk, "os.mkfifo('pipe')");
-    assert_json(good_step(desk, NOTHING).result, "{'violations':[{'name':'output/pipe'}]}");
-    assert_json(good_step(desk, NOTHING).result, "{'violations':[]}");
-    puppet(desk, "put('last', 'words')");
+    puppet("os.mkfifo('pipe')");
+    assert_json(seat_run(seat, NOTHING).result, "{'violations':[{'name':'output/pipe'}]}");
+    assert_json(seat_run(seat, NOTHING).result, "{'violations':[]}");
+    puppet("put('last', 'words')");
     supervised_drop_run(rig);
-    assert_ok(exchange_await_closing(desk->opening).outcome);
-    assert_file(desk, "output/last", "words");
+    assert_ok(exchange_await_closing(seat->opening).outcome);
+    assert_file(seat, "output/last", "words");
 }
 BOTH_WAYS(changes_go_both_ways)
 
-static void nothing_is_lost_or_written_through_a_link(Desk *desk) {
-    Supervised *rig = desk->rig;
+static void nothing_is_lost_or_written_through_a_link(Seat *seat) {
+    Supervised *rig = seat->rig;
     const char *outside = scratch_folder(), *canary = write_file(outside, "canary", "of the host");
     cr_assert(chmod(outside, 0777) == 0 && chmod(canary, 0666) == 0);
     supervised_put(rig, "output/both", BYTES("base"));
     supervised_put(rig, "output/gone", BYTES("base"));
     supervised_put(rig, "output/place/file", BYTES("base"));
-    start_puppet(desk, "os.chdir('output')");
+    start_puppet(seat, "os.chdir('output')");
     puppet(
-        desk,
+        seat,
         format(
             "log = open('both', 'a', 1); log.write(' ours\\n'); put('gone', 'ours'); put('alike', 'same')\n"
             "put('place/new', 'ours'); os.symlink('%s', 'door'); os.symlink('%s', 'trap')",
             outside, canary));
     const char *const theirs[] = {"output/both", "output/place", "output/door/canary", "output/trap"};
-    remove_entry(desk, "output/gone");
-    remove_entry(desk, "output/place/file");
+    remove_entry(seat, "output/gone");
+    remove_entry(seat, "output/place/file");
     supervised_put(rig, "output/alike", BYTES("same"));
     for (size_t i = 0; i < COUNT(theirs); i++)
         supervised_put(rig, theirs[i], BYTES("theirs"));
-    Served served = good_step(desk, SH("cd output; cat both place door/canary trap; ! ls gone"));
+    Served served = seat_run(seat, SH("cd output; cat both place door/canary trap; ! ls gone"));
     assert_json(served.result, "{'stdout':'theirstheirstheirstheirs'}");
-    assert_beside(desk, served, "output/both", "base ours\n");
-    assert_beside(desk, served, "output/gone", "ours");
-    assert_beside(desk, served, "output/new", "ours");
+    assert_beside(seat, served, "output/both", "base ours\n");
+    assert_beside(seat, served, "output/gone", "ours");
+    assert_beside(seat, served, "output/new", "ours");
     cr_assert_eq(count_matches(json_get(served.result, "violations"), "{}"), 5);
     cr_assert_str_eq(read_file(canary), "of the host");
-    puppet(desk, "log.write('more\\n')");
-    good_step(desk, NOTHING);
-    assert_beside(desk, served, "output/both", "base ours\nmore\n");
+    puppet("log.write('more\\n')");
+    seat_run(seat, NOTHING);
+    assert_beside(seat, served, "output/both", "base ours\nmore\n");
 
-    refused_step(desk, SH("cd output; echo -n refused > fresh; echo -n refused > both; rm alike"));
+    refused_step(seat, SH("cd output; echo -n refused > fresh; echo -n refused > both; rm alike"));
     supervised_put(rig, "output/both", BYTES("winner"));
-    served = good_step(desk, NOTHING);
-    assert_file(desk, "output/fresh", "refused");
-    assert_file(desk, "output/alike", NULL);
-    assert_file(desk, "output/both", "winner");
-    assert_beside(desk, served, "output/both", "refused");
+    served = seat_run(seat, NOTHING);
+    assert_file(seat, "output/fresh", "refused");
+    assert_file(seat, "output/alike", NULL);
+    assert_file(seat, "output/both", "winner");
+    assert_beside(seat, served, "output/both", "refused");
 
-    puppet(desk, "put('fresh', 'at the close')");
+    puppet("put('fresh', 'at the close')");
     supervised_put(rig, "output/fresh", BYTES("unseen"));
-    served = step(desk, json("{'op':'session_step','args':{'action':'close'}}"));
-    assert_file(desk, "output/fresh", "unseen");
-    assert_beside(desk, served, "output/fresh", "at the close");
+    served = seat_step(seat, json("{'op':'session_step','args':{'action':'close'}}"));
+    assert_file(seat, "output/fresh", "unseen");
+    assert_beside(seat, served, "output/fresh", "at the close");
 }
 BOTH_WAYS(nothing_is_lost_or_written_through_a_link)
 
@@ -250,24 +212,23 @@ static char state_of(const char *pid) {
     return strrchr(read_file(format("/proc/%s/stat", pid)), ')')[2];
 }
 
-static void an_approved_step_runs_alone_on_its_snapshot(Desk *desk) {
-    Supervised *rig = desk->rig;
+static void an_approved_step_runs_alone_on_its_snapshot(Seat *seat) {
+    Supervised *rig = seat->rig;
     supervised_put(rig, "output/script", BYTES("approved"));
     supervised_put(rig, "output/data", BYTES("data"));
     const char *stopped = sleeper_code();
-    in_background(desk, PYTHON(stopped));
+    seat_start(seat, PYTHON(stopped));
     stopped = sleeper_pid(stopped);
     kill(atoi(stopped), SIGSTOP);
-    in_background(desk, SH("while :; do echo >> /tmp/beats; sleep 0.005; done"));
-    start_puppet(desk, "os.chdir('output')");
-    puppet(desk,
-           "put('script', 'swapped'); os.remove('data'); put(b'\\xff.py', ''); put('result', 'theirs')\n"
+    seat_start(seat, SH("while :; do echo >> /tmp/beats; sleep 0.005; done"));
+    start_puppet(seat, "os.chdir('output')");
+    puppet("put('script', 'swapped'); os.remove('data'); put(b'\\xff.py', ''); put('result', 'theirs')\n"
            "os.mkdir('build'); os.chdir('build'); log = open('log', 'w', 1); log.write('before\\n')");
 
     const char *daemon = new_id(test_arena(), "daemon");
-    desk->terms.alone = true;
-    Served served = good_step(
-        desk,
+    seat->terms.alone = true;
+    Served served = seat_run(
+        seat,
         SH(format(
             "cd output; ls -A; cat script data; echo -n approved > result\n"
             "setsid /usr/bin/python3 -c 'import time; print(flush=True); time.sleep(300) # %s' | read &\n"
@@ -277,63 +238,64 @@ static void an_approved_step_runs_alone_on_its_snapshot(Desk *desk) {
     cr_assert_eq(served.outputs.changes.count, 1);
     assert_eventually(!sleeper_is_running(daemon));
 
-    puppet(desk, "log.write('after\\n'); put('more', 'here')");
-    good_step(desk, SH("beats=$(wc -c < /tmp/beats); while [ $(wc -c < /tmp/beats) = $beats ]; do :; done; "
-                       "ls output/?.py > /dev/null"));
-    assert_file(desk, "output/script", "swapped");
-    assert_file(desk, "output/data", NULL);
-    assert_file(desk, "output/build/log", "before\nafter\n");
-    assert_file(desk, "output/build/more", "here");
-    assert_file(desk, "output/result", "approved");
-    assert_beside(desk, served, "output/result", "theirs");
+    puppet("log.write('after\\n'); put('more', 'here')");
+    seat_run(seat, SH("beats=$(wc -c < /tmp/beats); while [ $(wc -c < /tmp/beats) = $beats ]; do :; done; "
+                      "ls output/?.py > /dev/null"));
+    assert_file(seat, "output/script", "swapped");
+    assert_file(seat, "output/data", NULL);
+    assert_file(seat, "output/build/log", "before\nafter\n");
+    assert_file(seat, "output/build/more", "here");
+    assert_file(seat, "output/result", "approved");
+    assert_beside(seat, served, "output/result", "theirs");
     assert_eventually(state_of(stopped) == 'T');
 
     /* A server that a person approved lives on, and so do an interpreter's variables. */
-    desk->terms.alone = true;
+    seat->terms.alone = true;
     const char *server = sleeper_code();
-    in_background(desk, PYTHON(server));
+    seat_start(seat, PYTHON(server));
     for (int i = 0; i < 2; i++) {
-        desk->terms.alone = true;
-        served = step(desk, json("{'op':'exec_code','args':{'language':'python','code':'%s'}}",
-                                 i ? "x + 1" : "x = 41"));
+        seat->terms.alone = true;
+        served = seat_step(seat, json("{'op':'exec_code','args':{'language':'python','code':'%s'}}",
+                                      i ? "x + 1" : "x = 41"));
     }
     assert_mentions(text_at(served.result, "/answer"), "42");
     sleeper_pid(server);
 
     /* Frozen processes end with their session, and their changes are kept. */
-    puppet(desk, "put('unsaved', 'work')");
-    desk->terms.alone = true;
-    assert_json(step(desk, json("{'op':'session_step','args':{'action':'close'}}")).evidence,
+    puppet("put('unsaved', 'work')");
+    seat->terms.alone = true;
+    assert_json(seat_step(seat, json("{'op':'session_step','args':{'action':'close'}}")).evidence,
                 "{'cleanup':{'cgroupRemoved':true}}");
-    assert_file(desk, "output/build/unsaved", "work");
+    assert_file(seat, "output/build/unsaved", "work");
 }
 BOTH_WAYS(an_approved_step_runs_alone_on_its_snapshot)
 
-static void each_step_has_the_quota_of_an_op(Desk *desk) {
-    Supervised *rig = desk->rig;
+static void each_step_has_the_quota_of_an_op(Seat *seat) {
+    Supervised *rig = seat->rig;
     rig->grant.limits.workspace_output_max_bytes = MIB;
     rig->grant.limits.workspace_files_max = 50;
     supervised_put(rig, "output/first", BYTES("first"));
     for (int i = 0; i < 3; i++)
-        good_step(desk,
-                  SH(format("head -c 900k /dev/zero > output/%d; mkdir state/%d; touch state/%d/{1..45}", i,
-                            i, i)));
+        seat_run(seat, SH(format("head -c 900k /dev/zero > output/%d; mkdir state/%d; touch state/%d/{1..45}",
+                                 i, i, i)));
     supervised_put(rig, "output/large", (Bytes){NEW_ARRAY(test_arena(), char, 3 * MIB), 3 * MIB});
-    good_step(desk, SH("head -c 900k output/large > output/3"));
-    assert_fails(step(desk, SH("head -c 1200k /dev/zero > output/over")).outcome, REASON_QUOTA_EXCEEDED,
+    seat_run(seat, SH("head -c 900k output/large > output/3"));
+    assert_fails(seat_step(seat, SH("head -c 1200k /dev/zero > output/over")).outcome, REASON_QUOTA_EXCEEDED,
                  "filled output/");
-    assert_fails(step(desk, SH("touch state/over{1..70}")).outcome, REASON_QUOTA_EXCEEDED, "filled state/");
-    assert_fails(step(desk, SH("truncate -s 1G output/holes")).outcome, REASON_QUOTA_EXCEEDED, "output/");
-    good_step(desk, SH("rm output/holes"));
-    refused_step(desk, SH("head -c 900k /dev/zero > output/4"));
-    assert_fails(step(desk, SH("head -c 900k /dev/zero > output/5")).outcome, REASON_QUOTA_EXCEEDED,
+    assert_fails(seat_step(seat, SH("touch state/over{1..70}")).outcome, REASON_QUOTA_EXCEEDED,
+                 "filled state/");
+    assert_fails(seat_step(seat, SH("truncate -s 1G output/holes")).outcome, REASON_QUOTA_EXCEEDED,
+                 "output/");
+    seat_run(seat, SH("rm output/holes"));
+    refused_step(seat, SH("head -c 900k /dev/zero > output/4"));
+    assert_fails(seat_step(seat, SH("head -c 900k /dev/zero > output/5")).outcome, REASON_QUOTA_EXCEEDED,
                  "filled output/");
 
     rig->grant.mode = SANDBOX_READ_ONLY;
-    desk->terms = (SessionTerms){.kind = SESSION_PROCESS, .id = "reader", .opens = true};
-    good_step(desk, NOTHING);
+    seat->terms = (SessionTerms){.kind = SESSION_PROCESS, .id = "reader", .opens = true};
+    seat_run(seat, NOTHING);
     supervised_put(rig, "output/first", BYTES("changed"));
-    cr_assert_str_eq(said(desk, SH("cat output/first; for a in output state; do touch $a/x || echo -n ' no'; "
+    cr_assert_str_eq(said(seat, SH("cat output/first; for a in output state; do touch $a/x || echo -n ' no'; "
                                    "done; touch logs/x")),
                      "changed no no");
 }
@@ -381,12 +343,12 @@ static const char *sorted(Texts lines) {
 }
 
 /* The workspace, as look() would show it. */
-static const char *model(const Desk *desk) {
+static const char *model(const Seat *seat) {
     Texts lines = {0};
-    for (MapCursor at = {0}; map_next(desk->rig->files, &at);) {
+    for (MapCursor at = {0}; map_next(seat->rig->files, &at);) {
         const WorkspaceEntry *entry = at.value;
         const char *text =
-            entry->kind == ENTRY_FILE ? supervised_file(desk->rig, entry->path) : entry->target;
+            entry->kind == ENTRY_FILE ? supervised_file(seat->rig, entry->path) : entry->target;
         PUSH(test_arena(), &lines,
              format("%s %o %lld =%s;", entry->path, (unsigned)entry->mode, (long long)entry->modified_ns,
                     text ? text : ""));
@@ -415,34 +377,34 @@ static void assert_kept(const char *earlier, const char *later, const char *merg
 
 /* Between two steps that bring both sides together, plain ops, a background process, approved steps and
  * refused ones change files at random. */
-static void random_changes_meet(Desk *desk) {
+static void random_changes_meet(Seat *seat) {
     enum { ROUNDS = 12 };
-    Supervised *rig = desk->rig;
+    Supervised *rig = seat->rig;
     const char *asked = getenv("CAPGATE_TEST_SEED");
     int first = asked ? atoi(asked) : rig->unprivileged ? 1000 : 0;
     supervised_output(rig, PYTHON(format("%splay(-1); play(-2)", game)));
-    start_puppet(desk, game);
+    start_puppet(seat, game);
     for (int seed = first; seed < first + ROUNDS; seed++) {
         Random random = {(uint64_t)seed + 1};
-        const char *agreed = model(desk);
+        const char *agreed = model(seat);
         if (random_below(&random, 4) == 0)
-            refused_step(desk, PYTHON(format("%splay('refused%d')", game, seed)));
-        const char *ours = puppet(desk, format("play('puppet%d'); it = look()", seed));
+            refused_step(seat, PYTHON(format("%splay('refused%d')", game, seed)));
+        const char *ours = puppet(format("play('puppet%d'); it = look()", seed));
         for (size_t ops = random_below(&random, 3); ops > 0; ops--)
             supervised_output(rig, PYTHON(format("%splay('plain%d-%zu')", game, seed, ops)));
         if (random_below(&random, 3) == 0) {
-            const char *approved = model(desk);
-            desk->terms.alone = true;
-            assert_same(said(desk, PYTHON(format("%sprint(look(), end=''); play('alone%d')", game, seed))),
+            const char *approved = model(seat);
+            seat->terms.alone = true;
+            assert_same(said(seat, PYTHON(format("%sprint(look(), end=''); play('alone%d')", game, seed))),
                         approved, seed);
         }
-        const char *theirs = model(desk);
-        good_step(desk, NOTHING);
-        assert_same(puppet(desk, "it = look()"), model(desk), seed);
-        assert_kept(agreed, ours, model(desk), false, seed);
-        assert_kept(agreed, theirs, model(desk), true, seed);
-        const char *left = said(desk, PYTHON(format("%splay('step%d'); print(look(), end='')", game, seed)));
-        assert_same(left, model(desk), seed);
+        const char *theirs = model(seat);
+        seat_run(seat, NOTHING);
+        assert_same(puppet("it = look()"), model(seat), seed);
+        assert_kept(agreed, ours, model(seat), false, seed);
+        assert_kept(agreed, theirs, model(seat), true, seed);
+        const char *left = said(seat, PYTHON(format("%splay('step%d'); print(look(), end='')", game, seed)));
+        assert_same(left, model(seat), seed);
     }
 }
 BOTH_WAYS(random_changes_meet)
