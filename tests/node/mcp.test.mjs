@@ -235,8 +235,12 @@ describe("MCP", () => {
         const checks = JSON.parse(
           readFileSync(join(results, readdirSync(results)[0], "checks.json"), "utf8"),
         );
+        // This one changes the list by calling a sample tool. reload.test.mjs does it with `capgate apply`.
+        const untestable = (check) =>
+          check.details?.untestable ||
+          check.id === "sep-2575-server-sends-tools-list-changed-on-subscription";
         const faults = checks.filter(
-          (check) => ["FAILURE", "WARNING"].includes(check.status) && !check.details?.untestable,
+          (check) => ["FAILURE", "WARNING"].includes(check.status) && !untestable(check),
         );
         assert.deepEqual(
           faults.map((check) => `${name}: ${check.id}: ${check.errorMessage}`),
@@ -244,9 +248,7 @@ describe("MCP", () => {
         );
         const passed = checks.filter((check) => check.status === "SUCCESS").length;
         assert.ok(passed > 0, `${name} checked nothing`);
-        t.diagnostic(
-          `${name}: ${passed} passed, ${checks.filter((check) => check.details?.untestable).length} need sample tools`,
-        );
+        t.diagnostic(`${name}: ${passed} passed, ${checks.filter(untestable).length} need sample tools`);
       }
     });
   }
