@@ -169,12 +169,10 @@ static void nothing_is_lost_or_written_through_a_link(Seat *seat) {
     supervised_put(rig, "output/gone", BYTES("base"));
     supervised_put(rig, "output/place/file", BYTES("base"));
     start_puppet(seat, "os.chdir('output')");
-    puppet(
-        seat,
-        format(
-            "log = open('both', 'a', 1); log.write(' ours\\n'); put('gone', 'ours'); put('alike', 'same')\n"
-            "put('place/new', 'ours'); os.symlink('%s', 'door'); os.symlink('%s', 'trap')",
-            outside, canary));
+    puppet(format(
+        "log = open('both', 'a', 1); log.write(' ours\\n'); put('gone', 'ours'); put('alike', 'same')\n"
+        "put('place/new', 'ours'); os.symlink('%s', 'door'); os.symlink('%s', 'trap')",
+        outside, canary));
     const char *const theirs[] = {"output/both", "output/place", "output/door/canary", "output/trap"};
     remove_entry(seat, "output/gone");
     remove_entry(seat, "output/place/file");
