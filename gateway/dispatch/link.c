@@ -2,6 +2,7 @@
  * decided like any other, and a connection is decided by the policy on the run as it is at that moment. */
 #include "lib/wire/link.h"
 #include "gateway/dispatch/attempt.h"
+#include "gateway/dispatch/session_asks.h"
 #include "gateway/frame/claims.h"
 #include "gateway/ops/batch.h"
 #include "gateway/ops/facts.h"
@@ -27,6 +28,7 @@ typedef struct {
     Request *request;
     const Grant *grant;
     const Publication *publication;
+    const char *step_id; /* on a process session's link: see session_asks.h. Otherwise NULL */
 } LinkAsker;
 
 /* A call: an HTTP request to the sandbox's base URL, answered as a stream of parcels. */
@@ -248,8 +250,11 @@ static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
     Json *line = NULL;
     ReplySink sink = {begin_vendors_reply, send_data, answering};
     InnerCall inner = {wrapping.op_json, claim, note_waiting, caller_gone, &sink, answering};
-    AttemptKey parent = grant_attempt(answering->asker->grant);
-    TRY(ops_call_from_sandbox(answering->asker->request->gateway, answering->arena, &parent, &inner, &line));
+    const LinkAsker *asker = answering->asker;
+    AttemptKey parent = grant_attempt(asker->grant);
+    if (asker->step_id)
+        TRY(session_call_parent(asker->request->db, answering->arena, asker->grant, asker->step_id, &parent));
+    TRY(ops_call_from_sandbox(asker->request->gateway, answering->arena, &parent, &inner, &line));
     if (!answering->head_sent)
         return send_line(answering, line);
     /* An SDK must see a vendor's own error whole; any other failure leaves the reply visibly cut. */
@@ -273,7 +278,9 @@ static Result link_call(const LinkAsker *asker, const LinkCall *call, Bytes body
 
 typedef struct {
     const LinkAsker *asker;
-    const Subject *subject;
+    const Subject *subject; /* NULL for a session, where it depends on the moment */
+    const Policy
+        *newest; /* a session outlasts changes of policy, so this one's denials hold too; may be NULL */
     const Destinations *asked;
     Result *verdicts;
 } Deciding;
@@ -306,46 +313,62 @@ static void record(RunEdit *edit, const OpRecord *op, const Destination *to, con
     events_append(edit->tx, &event);
 }
 
-static Result decide_one(RunEdit *edit, const OpRecord *op, const Deciding *deciding, FactsQuery query,
-                         const FactsLoaded *loaded, const Destination *to) {
-    if (to->reason) {
-        bool address = reason_from_name(to->reason) == REASON_ADDRESS_NOT_ALLOWED;
-        Result refusal = fail_plainly(address ? REASON_ADDRESS_NOT_ALLOWED : REASON_NETWORK_NOT_ALLOWED);
-        record(edit, op, to, RULE_MANIFEST, refusal, false);
-        return refusal;
+static Result decide_each(RunEdit *edit, const OpRecord *op, const Deciding *deciding, FactsQuery query) {
+    FactsQuery under_newest = query;
+    FactsLoaded loaded, loaded_for_newest;
+    under_newest.policy = deciding->newest;
+    TRY(facts_load(edit->tx, &query, &loaded));
+    if (deciding->newest)
+        TRY(facts_load(edit->tx, &under_newest, &loaded_for_newest));
+    for (size_t i = 0; i < deciding->asked->list.count; i++) {
+        const Destination *to = &deciding->asked->list.items[i];
+        Result *verdict = &deciding->verdicts[i];
+        if (to->reason) {
+            bool address = reason_from_name(to->reason) == REASON_ADDRESS_NOT_ALLOWED;
+            *verdict = fail_plainly(address ? REASON_ADDRESS_NOT_ALLOWED : REASON_NETWORK_NOT_ALLOWED);
+            record(edit, op, to, RULE_MANIFEST, *verdict, false);
+            continue;
+        }
+        /* With the labels and the level that the destinations before this one left. */
+        query.destination = &(Url){.host = to->host, .port = (int)to->port};
+        Facts facts = facts_assemble(edit->arena, &query, &loaded);
+        Decision decision = policy_decide(edit->arena, query.policy, &facts);
+        if (deciding->newest && decision.effect == EFFECT_ALLOW) {
+            facts = facts_assemble(edit->arena, &query, &loaded_for_newest);
+            policy_forbids(edit->arena, deciding->newest, &facts, &decision);
+        }
+        *verdict = verdict_of(&decision);
+        run_add_labels(edit, op, decision.add_labels);
+        if (succeeded(*verdict) && decision.mark_sensitive) {
+            TRY(op_mark_sensitive(edit, op));
+            query.sensitive = true;
+        }
+        if (failed(*verdict) || !deciding->asked->open)
+            record(edit, op, to, decision.rule_id, *verdict, deciding->asked->open);
     }
-    /* With the labels and the level that the destinations before this one left. */
-    query.destination = &(Url){.host = to->host, .port = (int)to->port};
-    Facts facts = facts_assemble(edit->arena, &query, loaded);
-    Decision decision = policy_decide(edit->arena, query.policy, &facts);
-    Result verdict = verdict_of(&decision);
-    run_add_labels(edit, op, decision.add_labels);
-    if (succeeded(verdict) && decision.mark_sensitive)
-        op_mark_sensitive(edit, op);
-    if (failed(verdict) || !deciding->asked->open)
-        record(edit, op, to, decision.rule_id, verdict, deciding->asked->open);
-    return verdict;
+    return ok();
 }
 
 static Result decide_all(RunEdit *edit, const Deciding *deciding) {
-    const Grant *grant = deciding->asker->grant;
-    const OpRecord *op = NULL;
-    TRY(edit_require_op(edit, grant->op_id, &op));
-    if (!op_in_attempt(op, grant->attempt))
-        return fail_plainly(REASON_LEASE_LAPSED);
-    if (op->cancel_reason != REASON_OK)
-        return fail_plainly(op->cancel_reason);
+    const LinkAsker *asker = deciding->asker;
     FactsQuery query = {.subject = deciding->subject,
-                        .policy = deciding->subject->publication->policy,
+                        .policy = asker->publication->policy,
                         .run = &edit->run,
-                        .op = op,
                         .moment = FACTS_TO_CONNECT};
-    FactsLoaded loaded;
-    TRY(facts_load(edit->tx, &query, &loaded));
-    for (size_t i = 0; i < deciding->asked->list.count; i++)
-        deciding->verdicts[i] =
-            decide_one(edit, op, deciding, query, &loaded, &deciding->asked->list.items[i]);
-    return ok();
+    if (asker->step_id) {
+        SessionAsker session;
+        TRY(session_asker_find(edit, asker->grant, asker->step_id, &session));
+        query.subject = &(Subject){
+            .gateway = asker->request->gateway, .op = session.request, .publication = asker->publication};
+        query.op = &session.newest;
+        return decide_each(edit, session.program, deciding, query);
+    }
+    TRY(edit_require_op(edit, asker->grant->op_id, &query.op));
+    if (!op_in_attempt(query.op, asker->grant->attempt))
+        return fail_plainly(REASON_LEASE_LAPSED);
+    if (query.op->cancel_reason != REASON_OK)
+        return fail_plainly(query.op->cancel_reason);
+    return decide_each(edit, query.op, deciding, query);
 }
 
 static Result link_decide(const LinkAsker *asker, const Op *op, Destinations *destinations) {
@@ -353,15 +376,30 @@ static Result link_decide(const LinkAsker *asker, const Op *op, Destinations *de
     Arena *arena = request->arena;
     const Grant *grant = asker->grant;
     Subject subject;
-    TRY(subject_prepare(request->gateway, arena, grant->org, grant->run_id, asker->publication, op,
-                        &subject));
-    Deciding deciding = {asker, &subject, destinations, NEW_ARRAY(arena, Result, destinations->list.count)};
+    Deciding deciding = {.asker = asker,
+                         .asked = destinations,
+                         .verdicts = NEW_ARRAY(arena, Result, destinations->list.count)};
+    if (asker->step_id) {
+        const Publication *newest;
+        TRY(publication_current(request->gateway, arena, grant->org, asker->publication->manifest.specialist,
+                                &newest));
+        if (!hash_equal(policy_hash(newest->policy), policy_hash(asker->publication->policy)))
+            deciding.newest = newest->policy;
+    } else {
+        TRY(subject_prepare(request->gateway, arena, grant->org, grant->run_id, asker->publication, op,
+                            &subject));
+        deciding.subject = &subject;
+    }
     EditLoop loop = {request->gateway, arena, {grant->org, grant->run_id, grant->op_id}};
     while (edit_begin(&loop))
         edit_commit(&loop, decide_all(loop.edit, &deciding));
-    TRY(loop.result);
+    /* A session may outlive its authority by a moment, and its open connections must not. */
+    bool over = loop.result.reason == REASON_REVOKED || loop.result.reason == REASON_RUN_ENDED ||
+                loop.result.reason == REASON_SESSION_CLOSED;
+    if (!asker->step_id || !over)
+        TRY(loop.result);
     for (size_t i = 0; i < destinations->list.count; i++) {
-        const Result *verdict = &deciding.verdicts[i];
+        const Result *verdict = over ? &loop.result : &deciding.verdicts[i];
         destinations->list.items[i].reason = failed(*verdict) ? reason_name(verdict->reason) : NULL;
         destinations->list.items[i].message = failed(*verdict) ? verdict->message : NULL;
     }
@@ -372,27 +410,31 @@ Result serve_link(Request *request) {
     Arena *arena = request->arena;
     Presented presented;
     TRY(presented_open(request, &presented));
-    TRY(presented_verify(request, &presented));
     Parcel ask = presented.parcel;
+    const Grant *grant = &presented.grant;
+    TRY(grant_of_worker(request->gateway, arena, presented.worker, ask.parts[0], &presented.grant));
+    bool lasting = grant_in_process_session(grant);
     const Op *op = NULL;
-    if (ask.type == LINK_DESTINATIONS) {
+    if (!lasting)
+        TRY(presented_verify(request, &presented));
+    if (!lasting && ask.type == LINK_DESTINATIONS) {
         permit_hold(presented.permit, arena);
         op = permit_terms(presented.permit)->op;
     }
-    const Grant *grant = &presented.grant;
     if (grant->network == NETWORK_OFF)
         return fail(REASON_NETWORK_NOT_ALLOWED, "The grant gives its op no link.");
-    if (ask.parts[1].size + ask.parts[2].size > LINK_MESSAGE_MAX)
+    if (ask.parts[1].size + ask.parts[2].size > LINK_MESSAGE_MAX || ask.parts[3].size > OP_ID_MAX)
         return fail_plainly(REASON_TOO_LARGE);
     /* It is the org's memory, and not the worker's. */
     request->claim = claim_new(request->gateway->budget, arena, grant->org);
     TRY(claim_more(request->claim, COPIES_OF_BODY * ask.parts[2].size));
     TRY(parcel_read_rest(&presented.body, arena, &ask));
-    LinkAsker asker = {.request = request, .grant = grant};
+    LinkAsker asker = {
+        .request = request, .grant = grant, .step_id = lasting ? text_from(arena, ask.parts[3]) : NULL};
     TRY(publication_get(request->gateway, arena, grant->org, grant->manifest_hash, &asker.publication));
 
     if (ask.type == LINK_CALL) {
-        if (grant->session)
+        if (grant->session && !lasting)
             return fail(REASON_OP_NOT_ALLOWED, "A %s cannot call the run's tools.",
                         session_kind_names[grant->session->kind]);
         LinkCall call;

@@ -137,6 +137,15 @@ void session_remember(RunEdit *edit, const OpRecord *op, const Op *starting) {
     session_store(edit->arena, run, session);
 }
 
+Result session_check_link(const RunEdit *edit, const OpRecord *step, SessionMemory **session) {
+    const Run *run = &edit->run;
+    if (run->revoked || run->state != RUN_ACTIVE)
+        return fail_plainly(run->revoked ? REASON_REVOKED : REASON_RUN_ENDED);
+    *session = session_of_step(edit->arena, run, step);
+    bool opening = *session && !(*session)->worker && !(*session)->cause && step->status == STATUS_RUNNING;
+    return opening || session_is_open(*session, run) ? ok() : fail_plainly(REASON_SESSION_CLOSED);
+}
+
 const char *session_warning(Arena *arena, const Run *run, const OpRecord *op) {
     const SessionMemory *session = session_of_step(arena, run, op);
     if (!session_is_open(session, run) ||

@@ -55,5 +55,8 @@ void sessions_inherit(Arena *arena, Run *run, const Run *source);
 void session_pin(Arena *arena, const Run *run, OpRecord *step, NetworkMode network);
 /* After any change to an op: takes in what a step that has started brings to its session. */
 void session_remember(RunEdit *edit, const OpRecord *op, const Op *starting);
+/* For a connection or call from the session of a step, which may have ended: revoked, run_ended or
+ * session_closed unless that session is open, or opening. */
+MUST_USE Result session_check_link(const RunEdit *edit, const OpRecord *step, SessionMemory **session);
 /* For the result of a step whose session is near its end; else NULL. */
 const char *session_warning(Arena *arena, const Run *run, const OpRecord *op);

@@ -8,6 +8,7 @@
 #include "gateway/ops/holding.h"
 #include "gateway/ops/queue.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/session_memory.h"
 #include "gateway/ops/steps.h"
 #include "gateway/ops/transition.h"
 #include "gateway/ops/views.h"
@@ -90,10 +91,13 @@ static Result admit_sender(RunEdit *edit, const Submission *submission, OpRecord
     if (submission->parent) {
         const OpRecord *parent;
         TRY(edit_require_op(edit, submission->parent->op_id, &parent));
-        if (!op_in_attempt(parent, submission->parent->attempt) || parent->cancel_reason > REASON_OK)
+        SessionMemory *session = NULL;
+        if (parent->session_id)
+            TRY(session_check_link(edit, parent, &session));
+        else if (!op_in_attempt(parent, submission->parent->attempt) || parent->cancel_reason > REASON_OK)
             return fail_plainly(REASON_LEASE_LAPSED);
         inherited = parent->correlation_id;
-        draft->reads_sensitive = draft->sensitive = parent->sensitive;
+        draft->reads_sensitive = draft->sensitive = parent->sensitive || (session && session->sensitive);
     } else {
         TRY(check_runner(edit, submission->runner));
     }
@@ -129,7 +133,7 @@ static Result take_new(RunEdit *edit, const OpRecord *op, const Arrival *arrival
     if (op->parent_id && op->sensitive) {
         const OpRecord *parent;
         TRY(edit_require_op(edit, op->parent_id, &parent));
-        op_mark_sensitive(edit, parent);
+        TRY(op_mark_sensitive(edit, parent));
     }
     return ok();
 }

@@ -183,9 +183,9 @@ static void end(RunEdit *edit, OpRecord *op, const OpChange *change, bool carrie
     }
 }
 
-/* Only a sandbox with a network can have sent any. */
+/* Only a sandbox with a network can have sent any. A session's calls end when their callers do. */
 static Result stop_children(RunEdit *edit, const OpRecord *parent) {
-    if (!parent->external || !op_is_sandboxed(parent->kind))
+    if (!parent->external || !op_is_sandboxed(parent->kind) || parent->session_id)
         return ok();
     EditedOps open;
     TRY(edit_open_ops(edit, &open));
@@ -279,10 +279,17 @@ Result op_stop(RunEdit *edit, const OpRecord *op, Reason why, Actor actor) {
     return op_accepts(op, &edit->run, &change) ? op_apply(edit, op, &change) : ok();
 }
 
-void op_mark_sensitive(RunEdit *edit, const OpRecord *op) {
-    if (!op->sensitive)
+Result op_mark_sensitive(RunEdit *edit, const OpRecord *op) {
+    const SessionMemory *session =
+        op->session_id ? session_find(edit->arena, &edit->run, op->session_id) : NULL;
+    if (session) /* what enters a session can reach the results of its newest step, and of no earlier one */
+        TRY(edit_require_op(edit, session->last_step, &op));
+    if (!op->sensitive && !(session && op->ended_at))
         edit_change_op(edit, op)->sensitive = true;
-    session_remember(edit, op, NULL);
+    OpRecord marked = *op;
+    marked.sensitive = true;
+    session_remember(edit, &marked, NULL);
+    return ok();
 }
 
 Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *draft, Result refusal) {

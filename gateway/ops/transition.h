@@ -20,8 +20,9 @@ MUST_USE Result op_apply(RunEdit *edit, const OpRecord *op, const OpChange *chan
 /* An op that waits is cancelled now, and one that runs as soon as its executor has stopped. Nothing happens
  * to one that has ended or been told already. */
 MUST_USE Result op_stop(RunEdit *edit, const OpRecord *op, Reason why, Actor actor);
-/* An op's level can rise while it runs, and never falls. */
-void op_mark_sensitive(RunEdit *edit, const OpRecord *op);
+/* An op's level can rise while it runs, and never falls. For a step, which may have ended, its session's
+ * does. */
+MUST_USE Result op_mark_sensitive(RunEdit *edit, const OpRecord *op);
 /* The event of a refusal that leaves no op behind, and its `denied` line. */
 Bytes op_refuse_unstored(RunEdit *edit, const OpRecord *draft, Result refusal);
 
