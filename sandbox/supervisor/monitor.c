@@ -131,7 +131,7 @@ static void set_paused(SandboxJob *job, bool paused) {
 static void read_worker(SandboxJob *job) {
     Frame frame;
     Result received =
-        peer_receive(job->arena, job->peer, job->link.links ? PEER_LINKED_OP_RUNS : PEER_OP_RUNS, &frame);
+        peer_receive(job->arena, job->peer, job->plan.linked ? PEER_LINKED_OP_RUNS : PEER_OP_RUNS, &frame);
     if (failed(received) && received.reason != REASON_INVALID_REQUEST)
         abandon(job, received);
     else if (failed(received) || frame.type == FRAME_CANCEL)

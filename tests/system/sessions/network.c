@@ -5,9 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define POLICY(more) \
-    "{'rules':[{'id':'work','effect':'allow','when':{'op':['exec_argv','session_step','tool_call']}}" more \
-    "]}"
 #define OK "{'status':'ok'}"
 #define LIST_STEP "{'op':'session_step','args':{'action':'list'}}"
 
@@ -28,7 +25,7 @@ static const char *status_step(Host host) {
 
 Test(network, a_background_program_connects_between_steps_and_later_steps_reach_its_port) {
     Host host = host_listen();
-    Agent *agent = agent_start(stack_org(host_manifest(host, ""), NULL));
+    Agent *agent = agent_start(stack_org(host_manifest(host, ""), POLICY("")));
     const char *code = gate_code(
         format("%sserver = socket.create_server(('127.0.0.1', 3000)); os.read(3, 99)", host_code(host)),
         "import threading, urllib.request\n"
@@ -121,7 +118,7 @@ Test(network, an_approval_ends_with_its_step_and_a_cleared_rule_lasts) {
 
 Test(network, a_new_denial_cuts_connections_and_revocation_kills_the_session) {
     Host host = host_listen();
-    Stack *stack = stack_org(host_manifest(host, ""), NULL);
+    Stack *stack = stack_org(host_manifest(host, ""), POLICY(""));
     Agent *agent = agent_start(stack);
     const char *code = sleeper_code();
     assert_json(agent_op(agent, networked_step(code, IN_BACKGROUND)), OK);

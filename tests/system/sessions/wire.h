@@ -33,3 +33,7 @@ const char *host_code(Host host);
 /* An exec_argv of that code in the default session, with a network and `more` arguments. */
 const char *networked_step(const char *code, const char *more);
 #define IN_BACKGROUND ",'background':true"
+/* Allows every op of that manifest, and has `more` rules. */
+#define POLICY(more) \
+    "{'rules':[{'id':'work','effect':'allow','when':{'op':['artifact_read','exec_argv','session_step','" \
+    "tool_call']}}" more "]}"

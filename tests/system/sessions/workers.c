@@ -37,7 +37,7 @@ Test(workers, a_session_outlasts_a_gateway_and_a_drain_but_not_its_worker) {
     Host host = host_listen();
     Stack *stack =
         stack_private(TEXTS("--gateway-flag=--worker-wait=10m", "--worker-flag=--session-grace=10m"));
-    stack_apply(stack, host_manifest(host, ""), NULL);
+    stack_apply(stack, host_manifest(host, ""), POLICY(""));
     Agent *agent = agent_start(stack);
     Wire *wire;
     leave_uncollected(agent, host, "first", &wire);
@@ -70,7 +70,7 @@ Test(workers, a_long_loss_closes_a_session_and_its_files_arrive_afterwards) {
     Host host = host_listen();
     Stack *stack =
         stack_clocked(TEXTS("--gateway-flag=--worker-wait=1h", "--worker-flag=--session-grace=5m"));
-    stack_apply(stack, host_manifest(host, ""), NULL);
+    stack_apply(stack, host_manifest(host, ""), POLICY(""));
     Agent *agent = agent_start(stack);
     Wire *wire;
     const char *code = leave_uncollected(agent, host, "late", &wire);
