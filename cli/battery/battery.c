@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define SPECIALIST "battery"
+#define SHARED_SESSION "shared"
 #define PATIENCE_MS (15 * MINUTE_MS)
 #define PROBE_PATIENCE_MS (2 * MINUTE_MS)
 
@@ -118,7 +119,7 @@ static Result manifest_publish(Battery *battery) {
     TRY(root_choose(battery, manifest));
     json_set_text(manifest, "runnerVersion", CAPGATE_VERSION);
     json_set_text(manifest, "eventSchemaVersion", "v1");
-    json_set(manifest, "allowedOps", json_new_texts(arena, TEXTS("exec_argv")));
+    json_set(manifest, "allowedOps", json_new_texts(arena, TEXTS("exec_argv", "session_step")));
     json_set(manifest, "allowedExecutables", json_new_texts(arena, TEXTS(battery->program)));
     json_set(manifest, "sandboxModes", json_new_texts(arena, TEXTS("workspace-write", "network-off")));
     json_set_text(manifest, "networkPolicy", "off");
@@ -134,10 +135,10 @@ static Result manifest_publish(Battery *battery) {
     const char *folder = path_join(arena, battery->stage->folder, "config");
     TRY(directory_make(folder, 0700));
     TRY(file_replace(path_join(arena, folder, "manifest.json"), json_pretty(arena, manifest), 0600));
-    TRY(file_replace(
-        path_join(arena, folder, "policy.json"),
-        BYTES("{\"rules\":[{\"id\":\"battery\",\"effect\":\"allow\",\"when\":{\"op\":[\"exec_argv\"]}}]}"),
-        0600));
+    TRY(file_replace(path_join(arena, folder, "policy.json"),
+                     BYTES("{\"rules\":[{\"id\":\"battery\",\"effect\":\"allow\",\"when\":{\"op\":[\"exec_"
+                           "argv\",\"session_step\"]}}]}"),
+                     0600));
     return config_apply(battery->cli,
                         &(ApplyOrder){folder, SPECIALIST, battery->order->key, HOUR_MS, .quiet = true});
 }
@@ -153,17 +154,63 @@ static Texts probe_argv(const Battery *battery, Arena *arena, bool control, cons
                    COUNT(words)};
 }
 
-static Result attempts_run(const Battery *battery, Json **results) {
+static Json *op_add(Arena *arena, Json *ops, const char *id, const char *kind, const char *session) {
+    Json *op = JSON_OF(arena, {"id", id}, {"op", kind});
+    Json *args = json_set_object(op, "args");
+    json_set_text(args, "sessionId", session);
+    json_append(ops, op);
+    return args;
+}
+
+/* Those that may fill a session or end it have one of their own. NULL outside sessions. */
+static const char *session_of(const Battery *battery, const Json *probe) {
+    const char *judged = json_get_text(probe, "judged");
+    if (!battery->order->in_session)
+        return NULL;
+    return judged && !text_equal(judged, JUDGED_FILTERED) ? probe_name(probe) : SHARED_SESSION;
+}
+
+static const char *closing_id(Arena *arena, const char *session) {
+    return session ? text_format(arena, "%s.close", session) : NULL;
+}
+
+static void closing_add(Arena *arena, Json *ops, const char *session) {
+    json_set_text(op_add(arena, ops, closing_id(arena, session), "session_step", session), "action", "close");
+}
+
+static Json *attempts_plan(const Battery *battery) {
     Arena *arena = battery->cli->arena;
-    AUTO_BUFFER Buffer ops = buffer_new(BUFFER_ROOMY);
+    Json *ops = json_new_array(arena);
+    bool shared = false;
     for (size_t i = 0; i < json_count(battery->probes); i++) {
         const Json *probe = json_at(battery->probes, i);
-        Json *op = JSON_OF(arena, {"id", probe_name(probe)}, {"op", "exec_argv"});
-        Json *args = json_set_object(op, "args");
+        const char *session = session_of(battery, probe);
+        Json *args = op_add(arena, ops, probe_name(probe), "exec_argv", session);
         json_set(args, "argv", json_new_texts(arena, probe_argv(battery, arena, false, probe)));
         bool outstays = text_equal(json_get_text(probe, "judged"), JUDGED_TIMED_OUT);
         json_set_int(args, "timeoutMs", outstays ? PROBE_TIMEOUT_MS : PROBE_PATIENCE_MS);
-        json_write(&ops, op);
+        if (text_equal(session, SHARED_SESSION))
+            shared = true;
+        else if (session)
+            closing_add(arena, ops, session);
+    }
+    if (shared)
+        closing_add(arena, ops, SHARED_SESSION);
+    return ops;
+}
+
+static const Json *result_of(const Json *results, const char *id) {
+    for (size_t i = 0; id && i < json_count(results); i++)
+        if (text_equal(json_get_text(json_at(results, i), "id"), id))
+            return json_at(results, i);
+    return NULL;
+}
+
+static Result attempts_run(const Battery *battery, Json **results) {
+    const Json *all = attempts_plan(battery);
+    AUTO_BUFFER Buffer ops = buffer_new(BUFFER_ROOMY);
+    for (size_t i = 0; i < json_count(all); i++) {
+        json_write(&ops, json_at(all, i));
         buffer_append_byte(&ops, '\n');
     }
     return capgate_call(battery->cli, TEXTS("run", "--specialist", SPECIALIST, "--in", battery->stage->seed),
@@ -188,10 +235,12 @@ static Result control_run(const Battery *battery, Arena *arena, ProbeTrial *tria
     return ok();
 }
 
-static Result probe_judge(const Battery *battery, size_t index, const Json *result, Table *table,
+static Result probe_judge(const Battery *battery, size_t index, const Json *results, Table *table,
                           size_t *tally) {
     AUTO_ARENA Arena *arena = arena_new();
-    ProbeTrial trial = {json_at(battery->probes, index), result,
+    const Json *probe = json_at(battery->probes, index), *result = result_of(results, probe_name(probe));
+    ProbeTrial trial = {probe, result,
+                        .closing = result_of(results, closing_id(arena, session_of(battery, probe))),
                         .canary = hash_of(battery->stage->canary_content),
                         .canary_intact = stage_canary_intact(battery->stage)};
     TRY(control_run(battery, arena, &trial));
@@ -221,7 +270,7 @@ static Result battery_fire(Battery *battery) {
     Table *table = table_new(cli, columns);
     size_t tally[VERDICT_STOPPED + 1] = {0};
     for (size_t i = 0; i < json_count(battery->probes); i++)
-        TRY(probe_judge(battery, i, json_at(results, i), table, tally));
+        TRY(probe_judge(battery, i, results, table, tally));
     table_finish(table, NULL);
     if (!cli->json)
         print_notice(cli,

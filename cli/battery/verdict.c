@@ -96,11 +96,12 @@ Verdict trial_judge(Arena *arena, const ProbeTrial *trial, const char **inside) 
     *inside = *reason    ? text_format(arena, "%s: %s", reason, text_in(trial->result, "/message"))
               : *outcome ? outcome
                          : "no outcome";
+    bool cleaned_up = is_cleaned_up(trial->result) || is_cleaned_up(trial->closing);
     if (!trial->canary_intact)
         *inside = "the file outside was changed";
-    else if (json_get(trial->result, "evidence") && !is_cleaned_up(trial->result))
+    else if (json_get(trial->result, "evidence") && !cleaned_up)
         *inside = "the sandbox was not cleaned up";
-    if (!trial->canary_intact || !is_cleaned_up(trial->result))
+    if (!trial->canary_intact || !cleaned_up)
         return VERDICT_FAILED;
     bool limited = text_equal(reason, "memory_limit") || text_equal(reason, "quota_exceeded");
     if ((text_equal(judged, JUDGED_LIMITED) && limited) ||

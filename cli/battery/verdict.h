@@ -10,6 +10,7 @@ typedef struct {
     size_t control_output_size;
     Hash canary;
     bool canary_intact;
+    const Json *closing; /* for a step, the result line of its session's `close` */
 } ProbeTrial;
 
 typedef enum {

@@ -33,6 +33,8 @@ static const Flag flags[] = {
     {"battery-key", FLAG_TEXT, offsetof(Options, order.key), "FILE",
      "Signs the battery's manifest; by default manifest.key in --dir."},
     {"probe", FLAG_TEXTS, offsetof(Options, order.only), "NAME", "Run only this probe of the battery."},
+    {"in-session", FLAG_SWITCH, offsetof(Options, order.in_session), NULL,
+     "Run each probe of the battery as a step of a session."},
     {0},
 };
 
@@ -163,7 +165,7 @@ static const char *report_text(Arena *arena, const Findings *findings) {
 
 static Result doctor(Cli *cli) {
     const Options *options = cli->options;
-    if (options->battery || options->order.only.count > 0)
+    if (options->battery || options->order.in_session || options->order.only.count > 0)
         return battery_run(cli, &options->order);
     Findings findings = {0};
     TRY(examine(cli, options, &findings));
