@@ -49,7 +49,7 @@ static Result carry_out(Processes *processes) {
         return op->background ? run_in_background(processes) : run_in_foreground(processes);
     ShellProcess *process = processes_find(processes, op->process_id);
     if (op->step == STEP_SIGNAL && process)
-        process_signal(process, op->signal ? (int)op->signal : SIGTERM);
+        process_signal(process, op->signal);
     if (op->step != STEP_WRITE)
         return ok();
     if (!process)
