@@ -249,6 +249,7 @@ scene_python() {
     script_run_by clients/python/tests/test_ops.py 'pip install clients/python'
     new_org
     printf 'b\na\n' >sales.csv
+    elsewhere 'run.session()' clients/python/tests/test_sessions.py
     take 'import capgate'
     PYTHONPATH=$root/clients/python /usr/bin/python3 -B -c "$block"
     [ "$(cat sorted.csv)" = $'a\nb' ]

@@ -1,8 +1,11 @@
 """Typed views of result lines. Each keeps the whole line, for members that have no attribute here."""
 
 import base64
-from dataclasses import dataclass
-from typing import Any
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Network = Literal["off", "proxy-only", "allowlist", "full"]
 
 
 @dataclass(frozen=True)
@@ -10,10 +13,21 @@ class File:
     path: str
     size: int
     content_hash: str | None  # None for a listed file whose permissions forbid reading it
+    # A listing with `depth` has these too.
+    kind: Literal["file", "link", "folder"] = "file"
+    modified_at: str | None = None  # RFC 3339
+    target: str | None = None  # of a link
 
     @staticmethod
     def of(row: dict[str, Any]) -> "File":
-        return File(row["path"], row["size"], row.get("contentHash"))
+        return File(
+            row["path"],
+            row.get("size", 0),
+            row.get("contentHash"),
+            row.get("kind", "file"),
+            row.get("modifiedAt"),
+            row.get("target"),
+        )
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,9 @@ class Content(Result):
         self.size: int = self.result["size"]
         self.content_hash: str = self.result["contentHash"]
         self.truncated: bool = self.result["truncated"]
+        self.total_lines: int | None = self.result.get("totalLines")
+        self.next_line: int | None = self.result.get("nextLine")  # where to go on, if more follows
+        self.next_offset: int | None = self.result.get("nextOffset")
 
     @property
     def text(self) -> str:
@@ -71,6 +88,72 @@ class Process(Result):
         self.stdout_truncated: bool = self.result.get("stdoutTruncated", False)
         self.stderr_truncated: bool = self.result.get("stderrTruncated", False)
         self.violations: list[dict[str, Any]] = self.result.get("violations", [])
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a background process has printed since it was last asked, and whether it still runs."""
+
+    stdout: str
+    stderr: str
+    running: bool
+    exit_code: int | None  # 128 + `signal` if one killed it
+    signal: int | None
+    unread_bytes: int  # that did not fit, and come with the next read
+    dropped_bytes: int  # that are lost, since too much was left unread
+    violations: list[dict[str, Any]]
+
+    @staticmethod
+    def of(result: dict[str, Any]) -> "Output":
+        return Output(
+            result.get("stdout", ""),
+            result.get("stderr", ""),
+            result.get("running", False),
+            result.get("exitCode"),
+            result.get("signal"),
+            result.get("stdoutUnreadBytes", 0) + result.get("stderrUnreadBytes", 0),
+            result.get("stdoutDroppedBytes", 0) + result.get("stderrDroppedBytes", 0),
+            result.get("violations", []),
+        )
+
+
+@dataclass(frozen=True)
+class Image:
+    mime_type: str
+    data: bytes = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with open(path, "wb") as file:
+            file.write(self.data)
+
+
+@dataclass(frozen=True)
+class CodeError:
+    """An exception that the code did not catch."""
+
+    name: str
+    message: str
+    traceback: str
+
+
+class Execution(Result):
+    """Code that ran. `value` is the repr of its last expression, unless that is None."""
+
+    def __init__(self, line: dict[str, Any]) -> None:
+        super().__init__(line)
+        error = self.result.get("error")
+        self.stdout: str = self.result["stdout"]
+        self.stderr: str = self.result["stderr"]
+        self.stdout_truncated: bool = self.result.get("stdoutTruncated", False)
+        self.stderr_truncated: bool = self.result.get("stderrTruncated", False)
+        self.value: str | None = self.result.get("value")
+        self.error = CodeError(error["name"], error["message"], error["traceback"]) if error else None
+        self.images = [Image(row["mimeType"], base64.b64decode(row["data"])) for row in self.result["images"]]
+        self.violations: list[dict[str, Any]] = self.result.get("violations", [])
+
+    def __repr__(self) -> str:
+        shown = {**self.result, "images": self.images}
+        return f"Execution({self.id!r}, {shown!r})"
 
 
 class Reply(Result):

@@ -2,19 +2,22 @@
 
 import base64
 import os
+import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from signal import Signals
+from typing import Any, Literal, overload
 from weakref import WeakSet
 
 from . import transfers
 from .errors import RunError, checked
-from .results import Artifact, Content, File, Page, Process, Reply, Result
+from .results import Artifact, Content, Execution, File, Network, Page, Process, Reply, Result
 from .runner import Build, Command, Path, Runner, flags, present
+from .sessions import BackgroundProcess, Session
 
 INLINE_MAX = 1024 * 1024
 
-Network = Literal["off", "proxy-only", "allowlist", "full"]
+StepAction = Literal["read", "write", "signal", "wait", "list", "close"]
 Action = Literal[
     "navigate", "click", "type", "select", "press", "wait", "read", "screenshot", "submit", "close"
 ]
@@ -118,10 +121,18 @@ class Run:
         return checked(self.submit(present({"op": name, "id": id, "args": present(args)})))
 
     def artifact_read(
-        self, path: str, *, offset: int | None = None, max_bytes: int | None = None, id: str | None = None
+        self,
+        path: str,
+        *,
+        offset: int | None = None,
+        max_bytes: int | None = None,
+        start_line: int | None = None,
+        line_count: int | None = None,
+        id: str | None = None,
     ) -> Content:
-        """Reads at most the manifest's maxOutputBytes; see `truncated`."""
-        return Content(self._op("artifact_read", id, path=path, offset=offset, maxBytes=max_bytes))
+        """Reads at most the manifest's maxOutputBytes; see `truncated`. Lines are counted from 1."""
+        lines = {"startLine": start_line, "lineCount": line_count}
+        return Content(self._op("artifact_read", id, path=path, offset=offset, maxBytes=max_bytes, **lines))
 
     def artifact_write(
         self, path: str, content: str | bytes | Artifact, *, label: str | None = None, id: str | None = None
@@ -137,30 +148,128 @@ class Run:
             given = {"contentBase64": base64.b64encode(content).decode()}
         return File.of(Result(self._op("artifact_write", id, path=path, label=label, **given)).result)
 
-    def artifact_list(self, path: str | None = None) -> list[File]:
-        """Every file beneath a folder, or in the whole workspace."""
+    def artifact_edit(
+        self, path: str, edits: Sequence[tuple[str, str] | Mapping[str, Any]], *, id: str | None = None
+    ) -> File:
+        """Makes all the edits or none. Each is (old, new), where `old` must occur exactly once, or
+        {"old": ..., "new": ..., "all": True}."""
+        if any(isinstance(edit, str) for edit in edits):
+            raise TypeError("edits is a list of (old, new) pairs")
+        rows = [
+            edit if isinstance(edit, Mapping) else dict(zip(("old", "new"), edit, strict=True))
+            for edit in edits
+        ]
+        return File.of(self._op("artifact_edit", id, path=path, edits=rows)["result"])
+
+    def artifact_list(self, path: str | None = None, *, depth: int | None = None) -> list[File]:
+        """Every file beneath a folder, or in the whole workspace. With `depth`, only that many levels, and
+        links and folders too."""
         files: list[File] = []
         cursor = None
         while True:
-            page = self._op("artifact_list", None, path=path, cursor=cursor)["result"]
+            page = self._op("artifact_list", None, path=path, depth=depth, cursor=cursor)["result"]
             files += map(File.of, page["entries"])
             if not (cursor := page.get("nextCursor")):
                 return files
 
+    @overload
     def exec_argv(
         self,
         argv: Sequence[str],
         *,
+        background: Literal[False] = False,
         cwd: str | None = None,
         stdin: str | None = None,
         network: Network | None = None,
         timeout_ms: int | None = None,
         max_output_bytes: int | None = None,
+        session_id: str | None = None,
         id: str | None = None,
     ) -> Process:
-        """Runs one program in a fresh sandbox. A non-zero exit does not raise."""
+        ...
+
+    @overload
+    def exec_argv(
+        self,
+        argv: Sequence[str],
+        *,
+        background: Literal[True],
+        cwd: str | None = None,
+        stdin: str | None = None,
+        network: Network | None = None,
+        timeout_ms: int | None = None,
+        max_output_bytes: int | None = None,
+        session_id: str | None = None,
+        id: str | None = None,
+    ) -> BackgroundProcess:
+        ...
+
+    def exec_argv(
+        self,
+        argv: Sequence[str],
+        *,
+        background: bool = False,
+        cwd: str | None = None,
+        stdin: str | None = None,
+        network: Network | None = None,
+        timeout_ms: int | None = None,
+        max_output_bytes: int | None = None,
+        session_id: str | None = None,
+        id: str | None = None,
+    ) -> Process | BackgroundProcess:
+        """Runs one program in a fresh sandbox, or in a session. A non-zero exit does not raise.
+
+        With background=True it returns once the program has started, by default in the session "default".
+        """
         limits = {"timeoutMs": timeout_ms, "maxOutputBytes": max_output_bytes}
-        return Process(self._op("exec_argv", id, argv=argv, cwd=cwd, stdin=stdin, network=network, **limits))
+        where = {"cwd": cwd, "network": network, "sessionId": session_id, "background": background or None}
+        line = self._op("exec_argv", id, argv=argv, stdin=stdin, **where, **limits)
+        if background:
+            return BackgroundProcess(self, session_id, {**line["result"], "argv": list(argv)})
+        return Process(line)
+
+    def exec_code(
+        self,
+        code: str,
+        *,
+        language: Literal["python"] | None = None,
+        session_id: str | None = None,
+        interpreter: str | None = None,
+        network: Network | None = None,
+        timeout_ms: int | None = None,
+        max_output_bytes: int | None = None,
+        id: str | None = None,
+    ) -> Execution:
+        """Runs Python whose variables last from call to call. An exception in it is the result's `error`.
+
+        A timeout raises Timeout, and keeps the variables if the code could be interrupted.
+        """
+        limits = {"timeoutMs": timeout_ms, "maxOutputBytes": max_output_bytes}
+        where = {"sessionId": session_id, "interpreter": interpreter, "network": network}
+        return Execution(self._op("exec_code", id, code=code, language=language, **where, **limits))
+
+    def session(self, id: str | None = None, *, network: Network | None = None) -> Session:
+        """A sandbox that lasts from op to op: a new one, or the run's session of that id."""
+        return Session(self, f"session-{secrets.token_hex(6)}" if id is None else id, network)
+
+    def session_step(
+        self,
+        action: StepAction,
+        *,
+        session_id: str | None = None,
+        process_id: str | None = None,
+        text: str | None = None,
+        close_stdin: bool | None = None,
+        signal: int | str | None = None,
+        timeout_ms: int | None = None,
+        max_output_bytes: int | None = None,
+        id: str | None = None,
+    ) -> Result:
+        """The op beneath the methods of Session and BackgroundProcess."""
+        name = Signals(signal).name if isinstance(signal, int) else signal
+        step = {"processId": process_id, "text": text, "closeStdin": close_stdin, "signal": name}
+        limits = {"timeoutMs": timeout_ms, "maxOutputBytes": max_output_bytes}
+        return Result(self._op("session_step", id, action=action, sessionId=session_id, **step, **limits))
 
     def tool_call(self, tool: str, input: Mapping[str, Any] | None = None, *, id: str | None = None) -> Reply:
         """Calls a vendor. If a person must approve that, waits until they have decided."""

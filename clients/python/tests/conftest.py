@@ -25,8 +25,11 @@ MANIFEST = {
     "allowedOps": [
         "artifact_read",
         "artifact_write",
+        "artifact_edit",
         "artifact_list",
         "exec_argv",
+        "exec_code",
+        "session_step",
         "tool_call",
         "http_request",
     ],
