@@ -80,8 +80,8 @@ Bank *bank_start(Cluster *cluster, uint64_t seed) {
     write_tool(stack, "transfer_asked", transfers);
     write_tool(stack, "transfer_barred", transfers);
     stack_apply(stack,
-                "{'allowedOps':['artifact_read','artifact_write','exec_argv','tool_call'],"
-                "'allowedExecutables':['/usr/bin/tee','/usr/bin/cp','/usr/bin/sleep'],"
+                "{'allowedOps':['artifact_read','artifact_write','exec_argv','session_step','tool_call'],"
+                "'allowedExecutables':['/usr/bin/tee','/usr/bin/cp','/usr/bin/sleep','/usr/bin/mawk'],"
                 "'allowedTools':['balance','pay','pay_large','pay_barred','pay_keyed',"
                 "'transfer','transfer_asked','transfer_barred']}",
                 POLICY);

@@ -44,12 +44,16 @@ static bool ended_rightly(const Json *line, const char *refusal) {
     return refusal ? line_says(line, refusal) : line_says(line, "ok") || texts_contain(excuses, reason);
 }
 
-static int times_appended(const Caller *caller, const Told *told) {
+static int times_listed(const char *list, char separator, const char *wanted) {
     int times = 0;
-    for (Bytes rest = bytes_of(caller->journal ? caller->journal : ""), word;
-         rest.size > 0 && bytes_split(&rest, ' ', &word);)
-        times += bytes_is(word, told->reference);
+    for (Bytes rest = bytes_of(list ? list : ""), word;
+         rest.size > 0 && bytes_split(&rest, separator, &word);)
+        times += bytes_is(word, wanted);
     return times;
+}
+
+static int times_appended(const Caller *caller, const Told *told) {
+    return times_listed(caller->journal, ' ', told->reference);
 }
 
 static void check_caller(const Caller *caller, Texts *breaches) {
@@ -74,7 +78,7 @@ void check_results(Trial *trial, Texts *breaches) {
             BREACH("%s never had a final result", key_of(op).data);
         else if (!map_get(stored, key_of(op)) || !json_same(map_get(stored, key_of(op)), op->line))
             BREACH("%s has another result than its client was given", key_of(op).data);
-        else if (!ended_rightly(op->line, op->refusal))
+        else if (!ended_rightly(op->line, op->refusal) && !(op->is_step && op_ended_as(op, "session_closed")))
             BREACH("%s ended as no fault explains: %.600s", key_of(op).data, shown(op->line));
     }
     EACH_CALLER(caller) {
@@ -232,6 +236,41 @@ void check_secrets(Trial *trial, Texts *breaches) {
         BREACH("the secret is in %s", found.out);
 }
 
+typedef LIST(const SentOp *) Steps;
+
+/* `since` has the run's steps from its agent's last news of a closing, up to this one. */
+static void check_step(const SentOp *op, const Steps *since, Texts *breaches) {
+    const char *list = json_find_text(op->line, "/result/stdout");
+    for (size_t i = 0; i < since->count; i++) {
+        const SentOp *other = since->items[i];
+        int times = times_listed(list, '\n', other->id);
+        if (times > 1)
+            BREACH("%s ran %d times", key_of(other).data, times);
+        if (times == 0 && op_ended_as(other, "ok"))
+            BREACH("%s ran in a session without %s, and nobody was told", key_of(op).data, other->id);
+    }
+}
+
+void check_sessions(Trial *trial, Texts *breaches) {
+    Map *files =
+        fetch(trial, "select run_id || substr(path, 7), to_json('sha256:' || encode(content_hash, 'hex'))"
+                     " from workspace_files where path like 'output/op-%' and to_version is null");
+    Map *runs = map_new_in(test_arena());
+    EACH_OP(op) {
+        Steps *since = map_get(runs, bytes_of(op->run));
+        if (!since || op_ended_as(op, "session_closed"))
+            map_put(runs, bytes_of(op->run), since = NEW(test_arena(), Steps));
+        if (!op->is_step || !hash_present(op->output))
+            continue;
+        PUSH(test_arena(), since, op);
+        const char *file = json_text(map_get(files, key_of(op)));
+        if (op_ended_as(op, "ok"))
+            check_step(op, since, breaches);
+        if ((file || op_ended_as(op, "ok")) && !text_equal(file, hash_text(op->output).text))
+            BREACH("the file of %s is %s", key_of(op).data, file ? "not that of one step" : "lost");
+    }
+}
+
 Footprint supervisor_footprint(const WorkerHost *host) {
     Footprint footprint = process_footprint(host->supervisor.child.pid);
     footprint.folders = (int64_t)entries_of(format("%s/supervisor/work", host->disk)).count;
@@ -279,6 +318,7 @@ void check_leftovers(Trial *trial, Texts *breaches) {
     check_cgroups(trial, breaches);
     forbid(trial, breaches, "left open",
            "select id from runs where state = 'active' or open_ops > 0 or pending_approvals > 0 union all"
+           " select 'a session of ' || run_id from browser_sessions union all"
            " select query from pg_stat_activity where usename = 'capgate_gateway'"
            " and xact_start < now() - interval '5 seconds'");
 }

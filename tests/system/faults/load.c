@@ -93,6 +93,27 @@ static void linger(Client *client, SentOp *op) {
     execute(client, op, "'/usr/bin/sleep','0.4'");
 }
 
+static void take_step(Client *client, SentOp *op, const char *name, const char *arguments) {
+    op->is_step = true;
+    carry_through(client, op, format("{'op':'%s','args':{'sessionId':'work',%s}}", name, arguments));
+    client->load->programs_run += op_ended_as(op, "ok");
+}
+
+/* It adds its id to a list that only the session has and to a file of its own, and prints the list. */
+static void step(Client *client, SentOp *op) {
+    op->output = hash_of(bytes_of(format("%s\n", op->id)));
+    take_step(client, op, "exec_argv",
+              format("'argv':['/usr/bin/mawk','-v','list=/tmp/steps','-v','own=output/%s','{ print >> list; "
+                     "close(list);"
+                     " print >> own; while ((getline < list) > 0) print }'],'stdin':'%s'",
+                     op->id, op->id));
+}
+
+/* Nobody stops it: it must go with its session, however that ends. */
+static void leave_running(Client *client, SentOp *op) {
+    take_step(client, op, "exec_argv", "'argv':['/usr/bin/sleep','600'],'background':true");
+}
+
 static void write_note(Client *client, SentOp *op) {
     const char *note = format("%s of %s", op->id, op->run);
     op->output = hash_of(bytes_of(note));
@@ -136,8 +157,13 @@ static void (*const deeds[])(Client *client, SentOp *op) = {append,
                                                             append,
                                                             copy_input,
                                                             linger,
+                                                            step,
+                                                            step,
+                                                            step,
+                                                            leave_running,
                                                             write_note,
                                                             read_balance,
+                                                            pay,
                                                             pay,
                                                             pay,
                                                             pay_if_approved,

@@ -12,7 +12,8 @@ typedef struct {
     Hash output;            /* of the one file that it writes, where that is known */
     const char *approval;   /* as acknowledged */
     int approvals, denials; /* votes that were acknowledged */
-    const Json *line;       /* its final result */
+    bool is_step;     /* of its run's session; if it has an `output`, it prints the steps that ran there */
+    const Json *line; /* its final result */
 } SentOp;
 
 typedef struct {

@@ -19,6 +19,7 @@ static const struct {
     {"every artifact matches its hash", check_artifacts},
     {"the ledger verifies", check_ledger},
     {"no secret leaked", check_secrets},
+    {"no step ran twice or unawares in a new session, and none lost its files", check_sessions},
     {"no process, mount, cgroup or file leaked", check_leftovers},
 };
 
@@ -128,6 +129,20 @@ static void assert_a_false_failure_is_caught(Trial *trial, const Caller *caller)
     assert_caught(trial, check_failures, format("%s was appended, but", appended->reference));
 }
 
+/* On steps made up for a run of their own, since a short run may have no two in one session. */
+static void assert_false_steps_are_caught(Trial *trial) {
+    const char *const printed[] = {"a\\n", "b\\nb\\n"};
+    for (size_t i = 0; i < COUNT(printed); i++) {
+        SentOp *op = NEW(test_arena(), SentOp);
+        *op = (SentOp){"made-up", format("%c", printed[i][0]), .output = hash_of(BYTES("")), .is_step = true,
+                       .line = json("{'status':'ok','result':{'stdout':'%s'}}", printed[i])};
+        PUSH(test_arena(), &trial->load->ops, op);
+    }
+    assert_caught(trial, check_sessions, "made-up/b ran in a session without a");
+    assert_caught(trial, check_sessions, "made-up/b ran 2 times");
+    assert_caught(trial, check_sessions, "the file of made-up/a");
+}
+
 /* Breaks each guarantee for real, so that a check which has gone blind is noticed. */
 static void assert_each_check_can_fail(Trial *trial) {
     const Stack *stack = trial->cluster->stack;
@@ -160,6 +175,7 @@ static void assert_each_check_can_fail(Trial *trial) {
     Background *stray = background_start(TEXTS("sleep", "600"), (Texts){0});
     assert_caught(trial, check_leftovers, "a process is left");
     background_finish(stray, SIGTERM);
+    assert_false_steps_are_caught(trial);
 }
 
 Test(run, every_guarantee_holds_through_every_fault) {

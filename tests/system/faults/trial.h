@@ -28,5 +28,5 @@ extern const size_t fault_count;
 /* Adds a line for each breach. The load has stopped and every fault is mended. */
 typedef void Check(Trial *trial, Texts *breaches);
 Check check_results, check_payments, check_failures, check_approvals, check_artifacts, check_ledger,
-    check_secrets, check_leftovers;
+    check_secrets, check_sessions, check_leftovers;
 Footprint supervisor_footprint(const WorkerHost *host);
