@@ -10,8 +10,9 @@ ALTER TABLE ops
     ADD behind boolean NOT NULL DEFAULT false,   -- it waits for an earlier step, and has no decision yet
     ADD session_opened bigint NOT NULL DEFAULT 0, -- the number of the op that opened the session that it was decided for
     ADD session_network text NOT NULL DEFAULT 'off',
+    ADD session_programs text[] NOT NULL DEFAULT '{}', -- the steps whose programs may have been running there
     ALTER decision DROP NOT NULL;
-GRANT UPDATE (behind, session_opened, session_network) ON ops TO capgate_gateway;
+GRANT UPDATE (behind, session_opened, session_network, session_programs) ON ops TO capgate_gateway;
 CREATE POLICY decided ON ops AS RESTRICTIVE USING (true)
     WITH CHECK (decision IS NOT NULL OR (session_id IS NOT NULL AND attempt = 0));
 

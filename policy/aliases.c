@@ -1,8 +1,12 @@
 #include "policy/aliases.h"
 
-static Facts as_op(const Facts *facts, const Op *op) {
+static Facts as_op(Arena *arena, const Facts *facts, const Op *program) {
+    Op *op = NEW(arena, Op);
+    *op = *program;
+    op->network = facts->op->network;
     Facts other = *facts;
     other.op = op;
+    other.programs = (SessionPrograms){0};
     return other;
 }
 
@@ -16,15 +20,17 @@ Aliases aliases_of(Arena *arena, const Facts *facts) {
                                  *facts->resolved_path ? facts->resolved_path : "the whole workspace")});
     if (recipient)
         PUSH(arena, &aliases,
-             (Alias){as_op(facts, recipient),
-                     text_format(arena, "The text would be the input of %s. ", recipient->argv.items[0])});
-    for (size_t i = 0; i < facts->programs.bystanders.count; i++) {
+             (Alias){as_op(arena, facts, recipient),
+                     text_format(arena, "The text would be the input of %s. ",
+                                 op_argv(recipient, facts->manifest->allowed_executables).items[0])});
+    bool news = facts->connection || facts->sensitive || facts->read_paths.count > 0;
+    for (size_t i = 0; news && i < facts->programs.bystanders.count; i++) {
         const Op *program = facts->programs.bystanders.items[i];
         const char *preface = text_format(
             arena,
             "This also counts for %s, which runs in the session; a step in another session would not. ",
             program->language ? "the interpreter" : text_format(arena, "process %s", program->id));
-        PUSH(arena, &aliases, (Alias){as_op(facts, program), preface, .bystander = true});
+        PUSH(arena, &aliases, (Alias){as_op(arena, facts, program), preface, .bystander = true});
     }
     return aliases;
 }

@@ -91,6 +91,18 @@ static Truth judge_action(const Condition *condition, const Situation *at) {
     return of_choices(condition, browser_actions(&at->facts));
 }
 
+static Truth judge_session(const Condition *condition, const Situation *at) {
+    return of_choices(condition, BIT(op_in_process_session(at->op)));
+}
+
+static Truth judge_background(const Condition *condition, const Situation *at) {
+    return of_choices(condition, BIT(at->op->background));
+}
+
+static Truth judge_step_action(const Condition *condition, const Situation *at) {
+    return of_choices(condition, BIT(at->op->step));
+}
+
 static size_t labels_held(const Condition *condition, const Situation *at) {
     size_t held = 0;
     for (size_t i = 0; i < condition->comparison.globs.count; i++)
@@ -212,7 +224,7 @@ static bool query_names(Arena *arena, const char *query, const char *name) {
 /* Marks each path that tells judge_path() something new. False if one could not be judged. */
 static bool mark_telling(const Clause *clause, Spellings paths, bool *telling) {
     const Condition *condition =
-        clause->kinds & scope_kinds(SCOPE_PROGRAM) ? clause_find(clause, "path") : NULL;
+        clause->kinds & scope_kinds(SCOPE_ALL_FILES) ? clause_find(clause, "path") : NULL;
     if (!condition)
         return true;
     Tally tally = tally_new(condition);
@@ -231,7 +243,7 @@ Texts policy_telling_paths(Arena *arena, const Policy *policy, Texts paths) {
     spellings_add_paths(scratch, &spelt, paths);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
-        if (!(rule->when.kinds & scope_kinds(SCOPE_PROGRAM)))
+        if (!(rule->when.kinds & scope_kinds(SCOPE_ALL_FILES)))
             continue;
         if (!mark_telling(&rule->when, spelt, telling))
             return paths;
@@ -298,6 +310,9 @@ OpSet scope_kinds(Scope scope) {
             [SCOPE_PATHS] = spec->workspace != FILES_NONE || OP_TAKES(spec, reference),
             [SCOPE_SIZE] = OP_TAKES(spec, max_output_bytes) || spec->workspace == FILES_WRITE_ONE,
             [SCOPE_PROGRAM] = spec->runs_program,
+            [SCOPE_ALL_FILES] = spec->workspace == FILES_BY_MODE,
+            [SCOPE_BACKGROUND] = OP_TAKES(spec, background),
+            [SCOPE_STEP_ACTION] = OP_TAKES(spec, step),
             [SCOPE_CALL] = spec->network == OP_NETWORK_GATEWAY,
             [SCOPE_ACTION] = OP_TAKES(spec, action),
             [SCOPE_WAY_OUT] = spec->network != OP_NETWORK_NONE,
@@ -315,13 +330,18 @@ const Key rule_keys[] = {
     {"environment", KEY_CHOICE, SCOPE_ANY, judge_environment, "The manifest's environment.",
      environment_names},
     {"sandboxMode", KEY_CHOICE, SCOPE_ANY, judge_mode, "The run's file mode.", sandbox_mode_names},
-    {"network", KEY_CHOICE, SCOPE_WORKSPACE, judge_network, "The network that a program asks for.",
-     network_mode_names},
+    {"network", KEY_CHOICE, SCOPE_WORKSPACE, judge_network,
+     "The network that a program asks for, or its session has.", network_mode_names},
     {"redactionLevel", KEY_CHOICE, SCOPE_ANY, judge_level,
      "The highest level among the artifacts it could read.", redaction_level_names},
     {"toolEffect", KEY_CHOICE, SCOPE_CALL, judge_tool_effect, "The effect in the tool's definition.",
      tool_effects},
     {"browserAction", KEY_CHOICE, SCOPE_ACTION, judge_action, "The step's action.", browser_action_names},
+    {"session", KEY_FLAG, SCOPE_ALL_FILES, judge_session, "Whether it is a step of a session of processes."},
+    {"background", KEY_FLAG, SCOPE_BACKGROUND, judge_background,
+     "Whether the program goes on after its step."},
+    {"sessionAction", KEY_CHOICE, SCOPE_STEP_ACTION, judge_step_action, "The action of a session_step.",
+     step_action_names},
     {"runLabels", KEY_LABELS, SCOPE_ANY, judge_any_label, "The run has any of these labels."},
     {"allRunLabels", KEY_LABELS, SCOPE_ANY, judge_all_labels, "The run has all of these labels."},
     {"specialist", KEY_NAME, SCOPE_ANY, judge_specialist, "The run's specialist."},

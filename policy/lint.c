@@ -117,6 +117,10 @@ static void check_condition(Lint *lint, const Condition *condition) {
         check_labels(lint, condition);
     if (text_equal(key, "host"))
         check_hosts(lint, condition);
+    if (text_equal(key, "sessionAction") && condition->chosen >> STEP_CLOSE & 1 &&
+        lint->rule->effect != RULE_ALLOW && condition == clause_find(&lint->rule->when, key))
+        WARN(lint, condition->source,
+             "sessionAction \"close\" can never match: a session can always be closed");
     if (text_equal(key, "input"))
         check_input(lint, condition);
     if (lint->manifest && text_equal(key, "tool"))

@@ -43,6 +43,9 @@ typedef enum {
     SCOPE_PATHS,
     SCOPE_SIZE,
     SCOPE_PROGRAM,
+    SCOPE_ALL_FILES, /* a program, or a step of a session of them */
+    SCOPE_BACKGROUND,
+    SCOPE_STEP_ACTION,
     SCOPE_CALL,
     SCOPE_ACTION,
     SCOPE_WAY_OUT,

@@ -1,7 +1,7 @@
 #include "policy/suggest.h"
 
+#include "policy/aliases.h"
 #include "policy/ceiling.h"
-#include "policy/rule.h"
 
 #include <string.h>
 
@@ -45,7 +45,9 @@ static Result widen(Json *document, const Manifest *manifest, const Op *op, Resu
                     SandboxMode *mode) {
     switch (refusal.reason) {
     case REASON_OP_NOT_ALLOWED:
-        list_add(document, "allowedOps", op_names[op->kind]);
+        /* With its own kind allowed, what it lacks is leave for sessions. */
+        list_add(document, "allowedOps",
+                 op_names[manifest_allows_op(manifest, op->kind) ? OP_SESSION_STEP : op->kind]);
         return ok();
     case REASON_TOOL_NOT_ALLOWED:
         list_add(document, "allowedTools", op->tool);
@@ -151,6 +153,7 @@ static Json *narrowest_clause(const Suggestion *suggestion, const Facts *facts) 
     set_name(clause, "executable", at.executable);
     set_name(clause, "network", at.executable ? network_mode_names[op->network] : NULL);
     set_name(clause, "browserAction", op->action ? browser_action_names[op->action] : NULL);
+    set_name(clause, "sessionAction", op->step ? step_action_names[op->step] : NULL);
     set_name(clause, "host", at.op->tool ? NULL : at.facts.host);
     set_name(clause, "method", OP_TAKES(at.spec, method) ? at.facts.method : NULL);
     if (suggestion->broad)
@@ -212,9 +215,10 @@ static Result suggest_for_one_name(Suggestion *suggestion, const Facts *facts) {
 Result suggest_rules(Suggestion *suggestion, const Facts *facts) {
     Facts named = *facts;
     named.resolved_path = NULL;
+    named.programs = (SessionPrograms){0};
     TRY(suggest_for_one_name(suggestion, &named));
-    if (!facts->resolved_path)
-        return ok();
-    named = facts_as_resolved(suggestion->arena, facts);
-    return suggest_for_one_name(suggestion, &named);
+    Aliases aliases = aliases_of(suggestion->arena, facts);
+    for (size_t i = 0; i < aliases.count; i++)
+        TRY(suggest_for_one_name(suggestion, &aliases.items[i].facts));
+    return ok();
 }

@@ -152,6 +152,28 @@ static Result add_named_files(Cli *cli, Buffer *out, const Json *approval) {
     return ok();
 }
 
+static void add_session(Cli *cli, Buffer *out, const Json *session) {
+    const Json *steps = json_get(session, "steps"), *recipient = json_get(session, "recipient");
+    buffer_append_byte(out, '\n');
+    LINE("Session", "%s, with network %s%s", json_get_text(session, "id"), json_get_text(session, "network"),
+         json_truth(json_get(session, "opens")) ? "; this step opens it" : "");
+    if (recipient) {
+        LINE("Text goes to", "%s", json_get_text(recipient, "sentence"));
+        readable_write(cli->arena, out, recipient);
+    }
+    if (json_truth(json_get(session, "stepsTruncated")))
+        LINE("", "It has had older steps than these; see the run's ops.");
+    for (size_t i = 0; i < json_count(steps); i++) {
+        const Json *step = json_at(steps, i), *readable = json_get(step, "readable");
+        const char *sentence =
+            readable ? json_get_text(readable, "sentence") : "(too large, or not for this reader)";
+        LINE("Earlier step", "%s, %s%s: %s", json_get_text(step, "opId"),
+             json_text(json_find(step, "/ending/text")),
+             json_truth(json_get(step, "mayStillRun")) ? ", may still run" : "", sentence);
+        readable_write(cli->arena, out, readable);
+    }
+}
+
 static void add_exact(Cli *cli, Buffer *out, const Json *approval) {
     add_line(cli, out, "Headers", json_find(approval, "/call/headers"));
     add_line(cli, out, "Body", json_find(approval, "/call/body"));
@@ -180,6 +202,8 @@ static Result show_one(Cli *cli, const char *path, bool exact) {
         add_exact(cli, out, approval);
     else
         readable_write(cli->arena, out, readable);
+    if (json_get(approval, "session"))
+        add_session(cli, out, json_get(approval, "session"));
     if (!cli->json)
         TRY(add_named_files(cli, out, approval));
     print_outcome(cli, approval, "%s", buffer_bytes(out).data);

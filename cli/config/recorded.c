@@ -4,7 +4,20 @@
 
 static Result decode_op(Arena *arena, void *value) {
     Recorded *recorded = value;
-    return recorded->request ? op_decode(arena, recorded->request, &recorded->op) : ok();
+    Op *op = &recorded->op;
+    if (recorded->request)
+        TRY(op_decode(arena, recorded->request, op));
+    if (recorded->session_programs)
+        op->network = recorded->session_network;
+    for (size_t i = 0; i < json_count(recorded->session_programs); i++) {
+        Op *program = NEW(arena, Op);
+        TRY(op_decode(arena, json_at(recorded->session_programs, i), program));
+        if (op->step == STEP_WRITE && text_equal(program->id, op->process_id))
+            recorded->programs.recipient = program;
+        else
+            PUSH(arena, &recorded->programs.bystanders, program);
+    }
+    return ok();
 }
 
 static const Field recorded_fields[] = {
@@ -23,6 +36,8 @@ static const Field recorded_fields[] = {
     {TEXT_FIELD("resolvedPath", Recorded, resolved_path)},
     {INT_FIELD("contentRefSize", Recorded, content_ref_size)},
     {BYTES_FIELD("referencedRequest", Recorded, referenced_request)},
+    {ENUM_FIELD("sessionNetwork", Recorded, session_network, network_mode_names)},
+    {JSON_FIELD("sessionPrograms", Recorded, session_programs)},
     {0},
 };
 static const Shape recorded_shape = {sizeof(Recorded), recorded_fields, decode_op, true};
@@ -55,6 +70,7 @@ Facts recorded_facts(Arena *arena, const Config *config, const Recorded *recorde
     facts.sensitive = recorded->redaction_level > 0;
     facts.read_paths = recorded->read_paths;
     facts.resolved_path = recorded->resolved_path;
+    facts.programs = recorded->programs;
     facts.content_ref_size = recorded->content_ref_size;
     return facts;
 }

@@ -21,7 +21,10 @@ typedef struct {
     const char *resolved_path;
     int64_t content_ref_size;
     Bytes referenced_request;
+    NetworkMode session_network;
+    Json *session_programs; /* NULL unless it was decided as a step of a session */
     Op op;
+    SessionPrograms programs;
 } Recorded;
 
 typedef Result RecordedFunction(Cli *cli, const Recorded *recorded, void *context);

@@ -4,6 +4,7 @@
  * a Request can yield. */
 #pragma once
 
+#include "gateway/approvals/session.h"
 #include "gateway/frame/gateway.h"
 #include "gateway/ops/asking.h"
 #include "gateway/ops/named_files.h"
@@ -52,6 +53,7 @@ typedef struct {
     const Artifact *reference;
     const struct CallView *call;
     Hash screenshot;
+    SessionView *session; /* of a step */
     Json *readable;
 } ApprovalDetails;
 

@@ -97,6 +97,7 @@ const Shape approval_shape = REPLY(
     IF_SET(TEXT, "resolvedPath", View, more.named.resolved_path),
     IF_SET(POINTER, "reference", View, more.reference, &reference_shape),
     IF_SET(POINTER, "call", View, more.call, &call_shape), IF_SET(HASH, "screenshot", View, more.screenshot),
+    IF_SET(POINTER, "session", View, more.session, &session_view_shape),
     IF_SET(TREE, "readable", View, more.readable, &readable_shape));
 
 static void add_standing(Arena *arena, const Approval *approval, Vote vote, View *view) {
@@ -262,7 +263,12 @@ Result approval_details(const Request *request, const Approval *approval, Approv
     if (publication)
         TRY(subject_prepare(gateway, arena, approval->org, approval->run_id, publication, &op, subject));
     details->reference = subject->reference.id ? &subject->reference : NULL;
-    TRY(add_files(request, approval, &op, details));
+    Op naming = op;
+    if (record.session_id) {
+        details->session = NEW(arena, SessionView);
+        TRY(session_view(request, approval->org, &record, &naming, details->session));
+    }
+    TRY(add_files(request, approval, &naming, details));
     Outgoing outgoing = {0};
     if (subject->call)
         add_call(arena, subject->call, details, &outgoing);

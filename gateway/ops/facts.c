@@ -23,15 +23,14 @@ static Result load_files(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
         TRY(workspace_resolve(tx, run.id, run.workspace.version, op->path, &loaded->resolution));
     const OpRecord *pinned = query->moment == FACTS_TO_DECIDE ? NULL : query->op;
     const SessionFacts *session = &loaded->session;
-    loaded->session = session_facts(tx_arena(tx), &run, op, pinned);
+    loaded->session = session_facts(tx_arena(tx), &run, op, pinned, query->moment == FACTS_AS_DECIDED);
     if (!(op_spec(op->kind)->runs_program || session->sees_files))
         return ok();
-    bool tested = query->policy && policy_tests_workspace_paths(query->policy);
-    bool sensitive = session->sensitive || query->run->workspace.sensitive_files > 0;
+    bool tested = query->paths != PATHS_THAT_TELL || policy_tests_workspace_paths(query->policy);
+    bool sensitive = query->sensitive || session->sensitive || query->run->workspace.sensitive_files > 0;
     TRY(session_programs_load(tx, &run, session, tested || sensitive || query->moment == FACTS_TO_CONNECT,
                               &loaded->programs));
-    if (run.workspace.version == 0 ||
-        (query->paths == PATHS_THAT_TELL ? !tested : query->paths == PATHS_NONE))
+    if (run.workspace.version == 0 || !tested || query->paths == PATHS_NONE)
         return ok();
     return read_paths_of(query->subject->gateway, tx, query->paths == PATHS_ALL ? NULL : query->policy, &run,
                          session->opened, &loaded->readable_paths);
@@ -85,8 +84,7 @@ Facts facts_assemble(Arena *arena, const FactsQuery *query, const FactsLoaded *l
             query->sensitive || subject->reference.sensitive ||
             (op_reads_file(op) && loaded->resolution.sensitive) ||
             ((op_spec(op->kind)->runs_program || session->sees_files) && run.workspace.sensitive_files > 0) ||
-            (session->sensitive && query->moment != FACTS_AS_DECIDED) ||
-            (query->op && holds_sensitive(query->op, query->moment)),
+            session->sensitive || (query->op && holds_sensitive(query->op, query->moment)),
         .read_paths = loaded->readable_paths,
         .content_ref_size = subject->reference.blob.size,
         .resolved_path = loaded->resolution.elsewhere,

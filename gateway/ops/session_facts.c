@@ -1,30 +1,33 @@
 #include "gateway/ops/session_facts.h"
 
-SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpRecord *pinned) {
+SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpRecord *pinned,
+                           bool as_decided) {
     if (!op_in_process_session(op))
         return (SessionFacts){0};
-    const SessionMemory *session = session_find(arena, run, op->session_id);
+    const SessionMemory *session = as_decided ? NULL : session_find(arena, run, op->session_id);
     if (pinned ? session && session->opened != pinned->session_opened : !session_is_open(session, run))
         session = NULL;
     Op *seen = NEW(arena, Op);
     *seen = *op;
     SessionFacts facts = {seen, .sees_files = op->step != STEP_CLOSE,
                           .sensitive = session && session->sensitive};
-    facts.opened = pinned ? pinned->session_opened : session ? session->opened : 0;
-    if (pinned && pinned->number == facts.opened && !(session && session->worker))
-        facts.opened = 0;
     if (!facts.sees_files)
         return facts;
-    seen->network = pinned ? pinned->session_network : session ? session->network : op->network;
-    for (size_t i = 0; session && i < session->programs.count; i++) {
-        const char *id = session->programs.items[i];
-        if (op->step == STEP_WRITE && text_equal(id, op->process_id))
-            facts.recipient = id;
-        else
-            PUSH(arena, &facts.programs, id);
+    Texts programs = session_programs(arena, session);
+    if (session) {
+        facts.opened = session->opened;
+        seen->network = session->network;
+    } else if (pinned && pinned->session_opened) {
+        facts.opened = pinned->session_opened;
+        seen->network = pinned->session_network;
+        programs = pinned->session_programs;
     }
-    if (session && session->interpreter && !op->language)
-        PUSH(arena, &facts.programs, session->interpreter);
+    for (size_t i = 0; i < programs.count; i++) {
+        if (op->step == STEP_WRITE && text_equal(programs.items[i], op->process_id))
+            facts.recipient = programs.items[i];
+        else
+            PUSH(arena, &facts.programs, programs.items[i]);
+    }
     return facts;
 }
 
@@ -44,7 +47,6 @@ Result session_programs_load(Tx *tx, const Run *run, const SessionFacts *session
             continue;
         TRY(op_parse(arena, steps.items[i].request, program));
         program->id = steps.items[i].id;
-        program->network = session->op->network;
         if (text_equal(program->id, session->recipient))
             programs->recipient = program;
         else

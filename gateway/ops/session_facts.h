@@ -9,13 +9,15 @@ typedef struct {
     const Op *op;          /* the step, with the session's network */
     bool sees_files;       /* it gives the session its snapshot, which every process there can read */
     bool sensitive;        /* the session could read something that is */
-    int64_t opened;        /* the number of the op that opened it, if that was an earlier one */
+    int64_t opened;        /* the number of the op that opened it; 0 if none has */
     const char *recipient; /* the step whose program gets this one's text */
     Texts programs;        /* the other steps whose programs may still run */
 } SessionFacts;
 
-/* `pinned` is the step's record if its decision has been made and stands; else NULL. Pure. */
-SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpRecord *pinned);
+/* `pinned` is the step's record if its decision has been made and stands; else NULL. With `as_decided`, the
+ * session too is taken as it was then. Pure. */
+SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpRecord *pinned,
+                           bool as_decided);
 /* Reads the requests of the recipient, and if `all` of the other programs. It yields only if there are any.
  */
 MUST_USE Result session_programs_load(Tx *tx, const Run *run, const SessionFacts *session, bool all,

@@ -67,6 +67,13 @@ bool session_is_open(const SessionMemory *session, const Run *run) {
     return session && session->worker && !session->cause && run->read_at < session->ends_at;
 }
 
+Texts session_programs(Arena *arena, const SessionMemory *session) {
+    Texts programs = session ? session->programs : (Texts){0};
+    if (session && session->interpreter)
+        texts_extend(arena, &programs, TEXTS(session->interpreter));
+    return programs;
+}
+
 /* One that a newer has replaced is kept only while a closing report may still bring its changes. */
 void session_store(Arena *arena, Run *run, const SessionMemory *session) {
     SessionMemories before = sessions_of(arena, run), after = {0};
@@ -104,8 +111,10 @@ void sessions_inherit(Arena *arena, Run *run, const Run *source) {
 
 void session_pin(Arena *arena, const Run *run, OpRecord *step, NetworkMode network) {
     const SessionMemory *session = session_find(arena, run, step->session_id);
-    step->session_opened = session_is_open(session, run) ? session->opened : step->number;
-    step->session_network = session_is_open(session, run) ? session->network : network;
+    session = session_is_open(session, run) ? session : NULL;
+    step->session_opened = session ? session->opened : step->number;
+    step->session_network = session ? session->network : network;
+    step->session_programs = session_programs(arena, session);
 }
 
 static SessionMemory *session_of_step(Arena *arena, const Run *run, const OpRecord *op) {

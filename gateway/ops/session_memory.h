@@ -22,7 +22,7 @@ typedef struct {
     bool sensitive;     /* it could read something that is */
     const char *worker; /* NULL until a report has shown that it opened */
     const char *last_step;
-    /* The steps whose programs may still run: those in the background, and the interpreter's first. */
+    /* The steps whose programs may still run: those in the background, and the first exec_code. */
     Texts programs;
     const char *interpreter;
 
@@ -43,6 +43,8 @@ SessionMemory *session_find(Arena *arena, const Run *run, const char *id);
 SessionMemory *session_opened_by(Arena *arena, const Run *run, const char *op_id);
 /* As of the time when the run was read. `session` may be NULL. */
 bool session_is_open(const SessionMemory *session, const Run *run);
+/* Its `programs` and its interpreter. `session` may be NULL. */
+Texts session_programs(Arena *arena, const SessionMemory *session);
 /* Puts a new or changed one into the run. */
 void session_store(Arena *arena, Run *run, const SessionMemory *session);
 

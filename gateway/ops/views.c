@@ -73,7 +73,7 @@ const Shape op_summary_shape =
     REPLY_AFTER(&op_head_shape, NULL, OpView, ALWAYS(TREE, "ending", OpView, ending, &ending_shape),
                 ALWAYS(INT, "number", OpRecord, number), IF_SET(ENUM, "op", OpRecord, kind, op_names),
                 IF_SET(TEXT, "tool", OpRecord, tool), IF_SET(TEXT, "parentOpId", OpRecord, parent_id),
-                IF_SET(TEXT, "decision", OpRecord, decision),
+                IF_SET(TEXT, "sessionId", OpRecord, session_id), IF_SET(TEXT, "decision", OpRecord, decision),
                 ALWAYS(EITHER, "redactionLevel", OpRecord, sensitive, redaction_level_names),
                 ALWAYS(INT, "attempt", OpRecord, attempt), ALWAYS(TIME, "createdAt", OpRecord, created_at),
                 IF_SET(TIME, "startedAt", OpView, started_at), IF_SET(TIME, "endedAt", OpRecord, ended_at),
@@ -111,6 +111,9 @@ Bytes op_line(Arena *arena, const OpRecord *op) {
     line.message = line.erased ? reason_message(REASON_ERASED) : messages[op->status];
     if (op_awaits_worker(op))
         line.message = "The op is waiting for a worker. Do not send it again; wait for its result.";
+    if (op->behind)
+        line.message = "The step is waiting for an earlier step of its session. Do not send it again; wait "
+                       "for its result.";
     if (op->cut_short_at)
         line.warning = text_format(
             arena, "The run's manifest ends first, at %s; the op fails unless it is approved by then.",

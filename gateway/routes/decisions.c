@@ -100,6 +100,8 @@ typedef struct {
     const Json *request;
     Facts facts;
     Bytes referenced;
+    bool step;
+    Json *programs;
 } Recorded;
 
 static const Shape recorded_shape = REPLY(
@@ -113,7 +115,19 @@ static const Shape recorded_shape = REPLY(
     WHEN(readable, TEXTS, "readPaths", Recorded, facts.read_paths),
     WHEN(readable, TEXT, "resolvedPath", Recorded, facts.resolved_path),
     WHEN(readable, INT, "contentRefSize", Recorded, facts.content_ref_size),
-    WHEN(readable, BYTES, "referencedRequest", Recorded, referenced));
+    WHEN(readable, BYTES, "referencedRequest", Recorded, referenced),
+    WHEN(step, ENUM, "sessionNetwork", Recorded, op.session_network, network_mode_names),
+    WHEN(step, TREES, "sessionPrograms", Recorded, programs, &any_object_shape));
+
+/* As an op that can be decoded again. */
+static void add_program(Json *programs, const Op *program) {
+    if (!program)
+        return;
+    Json *line = json_append_object(programs);
+    json_set_text(line, "id", program->id);
+    json_set_text(line, "op", op_names[program->kind]);
+    json_set(line, "args", program->args);
+}
 
 static Result add_request(Request *request, Arena *arena, const Run *run, Recorded *row) {
     const OpRecord *record = &row->op;
@@ -143,6 +157,11 @@ static Result add_request(Request *request, Arena *arena, const Run *run, Record
     row->request = json_new_encoded(arena, record->request);
     row->facts = facts;
     row->referenced = subject.referenced_request;
+    row->step = record->session_opened > 0 && op.step != STEP_CLOSE;
+    row->programs = json_new_array(arena);
+    add_program(row->programs, facts.programs.recipient);
+    for (size_t i = 0; i < facts.programs.bystanders.count; i++)
+        add_program(row->programs, facts.programs.bystanders.items[i]);
     return ok();
 }
 
@@ -151,6 +170,9 @@ static Result add_recorded(Request *request, const Run *run, const char *op_id, 
     AUTO_ARENA Arena *arena = arena_new();
     Recorded row = {.mode = run->mode};
     TRY(op_get(request->db, arena, request->org, run->id, op_id, WITH_REQUEST, &row.op));
+    if (!row.op.decision)
+        return fail(REASON_NOT_FOUND, "Step %s has no decision: its turn in its session has not come.",
+                    op_id);
     row.reason = text_equal(row.op.decision, "deny") ? row.op.reason : REASON_OK;
     size_t held = claim_size(request->claim);
     TRY(add_request(request, arena, run, &row));
@@ -170,7 +192,7 @@ static Result recorded_in(Request *request, ListPage *page) {
     TRY(request_run(request, request_parameter(request, "run"), &run));
     if (listing->op_id)
         return add_recorded(request, &run, listing->op_id, page, &page_bytes);
-    OpFilter filter = {.limit = page->wanted};
+    OpFilter filter = {.limit = page->wanted, .decided_only = true};
     OpRecords ops = {0};
     TRY(cursor_number(page->cursor, &filter.after));
     TRY(ops_list(request->db, page->arena, page->org, run.id, filter, &ops));

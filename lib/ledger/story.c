@@ -20,8 +20,9 @@ bool story_wants(const Json *event, const char *op_id) {
 
 static void take_request(Json *story, const Json *event) {
     json_set_from(story, event,
-                  TEXTS("org", "runId", "opId", "parentOpId", "correlationId", "op", "tool", "onBehalfOf",
-                        "runnerHash", "manifestHash", "policyHash", "requestHash", "auditKeys"));
+                  TEXTS("org", "runId", "opId", "parentOpId", "sessionId", "correlationId", "op", "tool",
+                        "onBehalfOf", "runnerHash", "manifestHash", "policyHash", "requestHash",
+                        "auditKeys"));
     json_set(story, "requestedAt", json_get(event, "time"));
     json_set(story, "runnerId", json_find(event, "/actor/name"));
 }
@@ -68,7 +69,8 @@ static void take_own(Json *story, const Json *event) {
         json_set(story, "approvedBy", json_get(event, "approvers"));
         json_set(story, "approvedAt", json_get(event, "time"));
     }
-    if (is_type(event, FILE_LIST_EVENT))
+    /* A later one is of the closing of the session that the op opened. */
+    if (is_type(event, FILE_LIST_EVENT) && !json_get(story, "resultHash"))
         json_set_from(story, event, TEXTS("fileList"));
     if (is_type(event, "approval.denied"))
         json_set(story, "deniedBy", json_get(event, "actor"));

@@ -35,6 +35,7 @@ const Column op_columns[] = {
     {COLUMN(OpRecord, behind), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, session_opened), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, session_network), .written = ON_INSERT | ON_UPDATE, .names = network_mode_names},
+    {COLUMN(OpRecord, session_programs), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, status), .written = ON_INSERT | ON_UPDATE | ON_SHORT_UPDATE, .names = op_status_names},
     {COLUMN(OpRecord, reason), .written = ON_INSERT | ON_UPDATE | ON_SHORT_UPDATE},
     {COLUMN(OpRecord, attempt), .written = ON_INSERT | ON_UPDATE},
@@ -99,7 +100,7 @@ ROW_SEARCH(list_ops, op_columns,
            "SELECT {columns}, CASE WHEN octet_length(request) <= $6 THEN request END AS request,"
            " octet_length(request) AS request_size FROM ops WHERE run_id = $1 AND number > 0 AND number > $2"
            " AND (NOT $3 OR ended_at IS NULL) AND ($5::text IS NULL OR " OP_ENDED_AS "$5)"
-           " ORDER BY number LIMIT $4");
+           " AND (NOT $7 OR decision IS NOT NULL) ORDER BY number LIMIT $4");
 ROW_STATEMENT(list_unresolved, op_columns,
               "SELECT {columns} FROM ops WHERE reason = 'outcome_unknown'"
               " AND resolution IS NULL AND (ended_at, run_id, id) > ($1, $2::text, $3::text)"
@@ -199,10 +200,10 @@ void op_update(Tx *tx, const OpRecord *before, const OpRecord *op) {
 }
 
 Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, OpFilter filter, OpRecords *ops) {
-    return db_read(
-        db, arena, org, &list_ops,
-        PARAMS(run_id, filter.after, filter.open_only, filter.limit, filter.ending, filter.request_max),
-        INTO_LIST(ops));
+    return db_read(db, arena, org, &list_ops,
+                   PARAMS(run_id, filter.after, filter.open_only, filter.limit, filter.ending,
+                          filter.request_max, filter.decided_only),
+                   INTO_LIST(ops));
 }
 
 Result ops_unresolved(Db *db, Arena *arena, const char *org, const OpRecord *after, int64_t limit,

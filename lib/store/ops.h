@@ -39,6 +39,7 @@ typedef struct {
     bool behind;            /* it waits for an earlier step, and has no decision yet */
     int64_t session_opened; /* the number of the op that opened the session that it was decided for */
     NetworkMode session_network;
+    Texts session_programs; /* the steps whose programs may have been running there */
 
     OpStatus status;
     Reason reason;
@@ -104,6 +105,7 @@ typedef struct {
     int64_t after; /* a number */
     int64_t limit;
     bool open_only;
+    bool decided_only;
     const char *ending;  /* see OP_ENDED_AS; may be NULL */
     int64_t request_max; /* requests of at most this size are read too */
 } OpFilter;

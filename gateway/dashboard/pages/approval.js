@@ -76,6 +76,26 @@ function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated, name
   return content.some(Boolean) && card("Files that it names", content);
 }
 
+/** What a step does depends on what the earlier ones left, in memory as in files. */
+function sessionCard({ session, runId, org }) {
+  if (!session) return undefined;
+  const { id, network, opens, recipient, steps, stepsTruncated } = session;
+  const entry = ({ opId, ending, mayStillRun, readable }) => {
+    const title = [readable?.sentence ?? opId, " ", endingBadge(ending), " ", mayStillRun && badge("plain", "may still run")];
+    return fold(title, () => [
+      readable ? readableView(readable) : note("warn", "Its request is not shown here."),
+      h("p", runLink(runId, org, opId)),
+    ]);
+  };
+  return card(
+    opens ? "The session that it opens" : "Earlier steps of its session",
+    facts({ Session: h("code", id), Network: network }),
+    recipient && fold(`The text goes to: ${recipient.sentence}`, () => readableView(recipient), true),
+    stepsTruncated && note("warn", "It has had older steps than these."),
+    steps.map(entry),
+  );
+}
+
 function causes({ requirements }) {
   return requirements.map((rule) => {
     const who = rule.roles?.length ? ` (${rule.roles.join(" or ")})` : "";
@@ -200,6 +220,7 @@ export function approvalView(id, org, signal) {
         status,
         proposal(approval),
       ),
+      sessionCard(approval),
       namedFiles(approval),
       card("Why it was stopped", rules),
       card("What the run has touched", others, snapshot(approval)),

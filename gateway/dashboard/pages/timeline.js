@@ -15,6 +15,7 @@ function summary(op) {
     op.sentence && name,
     op.reason,
     op.ruleId && `rule ${op.ruleId}`,
+    op.sessionId && `session ${op.sessionId}`,
     op.parentOpId && `called from ${op.parentOpId}`,
   ];
   return [

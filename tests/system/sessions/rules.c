@@ -1,11 +1,12 @@
 /* The gateway's side of sessions of processes: turns, what rules see, approvals and closings. */
 #include "tests/support/approvals.h"
 
+#include <signal.h>
+
 #define MANIFEST(more) \
     "{'allowedOps':['artifact_read','artifact_write','exec_argv','session_step']," \
     "'allowedExecutables':['/usr/bin/python3','/usr/bin/true','/usr/bin/cat','/usr/bin/rm','/usr/bin/" \
     "sleep']" more "}"
-#define NETWORKED ",'allowedDomains':['a.example']"
 #define POLICY(more) \
     "{'rules':[{'id':'work','effect':'allow','when':{'op':['artifact_read','artifact_write','exec_argv'," \
     "'session_step']}}" more "]}"
@@ -82,6 +83,11 @@ Test(rules, text_for_a_process_is_judged_as_its_programs_input) {
     const char *approval = ask_approval(
         agent, "code", STEP("write", ",'processId':'python','text':'print(6*7)','closeStdin':true"));
     assert_json(agent_send(agent, "wait", STEP("wait", ",'processId':'python'")), "{'status':'queued'}");
+    assert_json(person_call(expert, "GET", format("/v1/approvals/%s", approval), NULL),
+                "{'session':{'id':'default','opens':false,'recipient':{'sentence':'Run python3 -'},"
+                "'steps':[{'opId':'cat','mayStillRun':true},{'opId':'python'},{},{}]}}");
+    assert_mentions(person_runs(expert, "approvals", "show", approval).out,
+                    "cat, ok, may still run: Run cat");
     assert_json(cast_vote(expert, approval, "approve", NULL), "{'state':'approved'}");
     Json *wrote = agent_await(agent, "code"), *waited = agent_await(agent, "wait");
     assert_json(waited, "{'status':'ok','result':{'running':false,'exitCode':0}}");
@@ -95,5 +101,108 @@ Test(rules, a_run_that_continues_another_is_told_once_that_its_sessions_are_gone
     assert_json(agent_call(agent, "POST", "/finish", "{}"), "{'state':'finished'}");
     agent_claim(agent, format("'fromRun':'%s'", agent->run));
     assert_closed(agent_op(agent, TRUE_STEP), "run_ended");
+    assert_json(agent_op(agent, TRUE_STEP), OK);
+}
+
+Test(rules, a_session_remembers_its_network_its_paths_and_its_level) {
+    Stack *stack = stack_org(
+        MANIFEST(",'sandboxModes':['workspace-write','network-proxy-only'],'networkPolicy':'allowlist','allowedDomains':['a.example']"),
+        POLICY(",{'id':'keys','effect':'deny','when':{'executable':'/usr/bin/true','path':'output/key'}},"
+               "{'id':'leaks','effect':'deny','when':{'redactionLevel':'sensitive','egress':true}},"
+               "{'id':'sleepers','effect':'deny','when':{'executable':'/usr/bin/"
+               "sleep','redactionLevel':'sensitive'}}"));
+    Agent *agent = agent_start(stack);
+    assert_json(agent_op(agent, EXEC("'/usr/bin/true'", ",'sessionId':'online','network':'allowlist'")), OK);
+    assert_json(agent_op(agent, STEP("list", ",'sessionId':'online'")), OK);
+    Json *other = agent_op(agent, EXEC("'/usr/bin/true'", ",'sessionId':'online','network':'off'"));
+    assert_json(other, "{'status':'denied','reason':'network_not_allowed'}");
+    assert_mentions(text_at(other, "/message"), "use another sessionId");
+
+    assert_json(agent_op(agent, TRUE_STEP), OK);
+    assert_json(agent_op(agent, "{'op':'artifact_write','args':{'path':'output/key','content':'k'}}"), OK);
+    assert_json(agent_op(agent, EXEC("'/usr/bin/rm','output/key'", HERE)), "{'result':{'exitCode':0}}");
+    assert_json(agent_op(agent, TRUE_OP), OK);
+    assert_json(run_as(agent, "held", TRUE_STEP), "{'status':'denied','ruleId':'keys'}");
+    assert_mentions(capgate(stack, "policy", "explain", format("%s/held", agent->run)).out,
+                    "\"keys\" denies");
+
+    assert_json(run_as(agent, "sleeper", EXEC("'/usr/bin/sleep','600'", BACKGROUND ",'sessionId':'busy'")),
+                OK);
+    agent_upload(agent, "output/people", "&redactionLevel=sensitive", "ana");
+    assert_json(run_as(agent, "leak", STEP("list", ",'sessionId':'online'")),
+                "{'status':'denied','ruleId':'leaks'}");
+    Json *beside = agent_op(agent, EXEC("'/usr/bin/cat','output/people'", ",'sessionId':'busy'"));
+    assert_json(beside, "{'status':'denied','ruleId':'sleepers'}");
+    assert_mentions(text_at(beside, "/message"), "process sleeper");
+    assert_json(agent_op(agent, EXEC("'/usr/bin/rm','output/people'", HERE)), "{'result':{'exitCode':0}}");
+
+    /* The file is gone, and only the session that held it still counts as reading it. */
+    assert_json(agent_op(agent, EXEC("'/usr/bin/sleep','0'", ",'sessionId':'busy'")), OK);
+    assert_json(agent_op(agent, STEP("list", ",'sessionId':'online'")), OK);
+    assert_json(agent_op(agent, EXEC("'/usr/bin/sleep','0'", HERE)),
+                "{'status':'denied','ruleId':'sleepers'}");
+    assert_json(agent_op(agent, STEP("close", "")), OK);
+    assert_json(agent_op(agent, EXEC("'/usr/bin/sleep','0'", HERE)), OK);
+    assert_json(agent_op(agent, TRUE_STEP), OK);
+
+    Ran replayed = capgate(stack, "policy", "replay", stack->config, "--run", agent->run);
+    assert_exit(replayed, 0);
+    assert_mentions(replayed.err, "0 of ");
+}
+
+Test(rules, an_org_has_a_quota_and_a_session_a_lifetime) {
+    Stack *stack = stack_clocked(TEXTS("--gateway-flag=--org-sessions-max=2"));
+    stack_apply(stack, MANIFEST(",'maxRuntimeMs':3000000"),
+                POLICY(",{'id':'ask','effect':'require_approval','when':{'executable':'/usr/bin/cat'}}"));
+    Agent *agent = agent_start(stack), *second = agent_start(stack);
+    assert_json(agent_op(agent, TRUE_STEP), OK);
+    assert_json(agent_op(second, TRUE_STEP), OK);
+    const char *third = EXEC("'/usr/bin/true'", ",'sessionId':'third'");
+    Json *refused = agent_op(agent, third);
+    assert_json(refused, "{'reason':'quota_exceeded'}");
+    assert_mentions(text_at(refused, "/message"), "--org-sessions-max");
+    assert_json(agent_op(second, STEP("close", "")), OK);
+    assert_json(agent_op(agent, third), OK);
+
+    /* Its time runs on while the run is paused, and what was approved for it runs in no other. */
+    cr_assert_null(json_get(agent_op(agent, TRUE_STEP), "warning"));
+    clock_advance(42 * MINUTE_MS);
+    assert_mentions(text_at(agent_op(agent, TRUE_STEP), "/warning"), "maxRuntimeMs");
+    const char *approval = ask_approval(agent, "approved", EXEC("'/usr/bin/cat'", HERE));
+    agent_send(agent, "unaware", TRUE_STEP);
+    clock_advance(10 * MINUTE_MS);
+    cast_vote(person_new(stack, "expert", TEXTS("expert")), approval, "approve", NULL);
+    assert_closed(agent_await(agent, "approved"), "(lifetime)");
+    assert_closed(agent_await(agent, "unaware"), "(lifetime)");
+    assert_json(agent_call(agent, "POST", "/resume", NULL), "{'state':'active'}");
+    assert_json(agent_op(agent, TRUE_STEP), OK);
+}
+
+Test(rules, the_line_outlives_a_gateway_and_a_lost_step_is_not_repeated) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(stack, MANIFEST(""), POLICY(""));
+    Stack *second = stack_second_gateway(stack, (Texts){0});
+    Agent *agent = agent_start(stack), *there = agent_enrol(second, NULL);
+    assert_json(agent_op(agent, TRUE_STEP), OK);
+    agent_send(agent, "first", LONG_STEP);
+    assert_json(agent_call(agent, "POST", "/detach", NULL), "{'detached':true}");
+    there->run = agent->run;
+    assert_json(agent_call(there, "POST", "/resume", NULL), "{'state':'active'}");
+    assert_json(agent_send(there, "next", STEP("list", "")), "{'status':'queued'}");
+    assert_json(agent_call(there, "POST", "/detach", NULL), "{'detached':true}");
+    stack_signal(second, "gateway", SIGKILL);
+    assert_json(agent_call(agent, "POST", "/resume", NULL), "{'state':'active'}");
+    agent_call(agent, "POST", "/ops/first/cancel", NULL);
+    assert_json(agent_await(agent, "next"), OK);
+
+    agent_call(agent, "POST", "/ops?live=true&waitMs=0",
+               quoted("{'id':'lost','op':'exec_argv','args':{'sessionId':'default','timeoutMs':600000,'argv':["
+                      "'/usr/bin/python3','-uc','import time;print(1);time.sleep(600)']}}"));
+    EVENTUALLY(json_count(json_get(agent_call(agent, "GET", "/ops/lost/output", NULL), "chunks")) > 0);
+    stack_signal(stack, "supervisor", SIGKILL);
+    assert_json(agent_await(agent, "lost"), "{'status':'failed','reason':'worker_lost'}");
+    cr_assert_str_eq(stack_sql(stack, "select attempt from ops where id = 'lost'"), "1");
+    stack_await_event(stack, "{'type':'session.closed','sessionId':'default','cause':'worker_lost'}");
+    assert_closed(agent_op(agent, TRUE_STEP), "(worker_lost)");
     assert_json(agent_op(agent, TRUE_STEP), OK);
 }
