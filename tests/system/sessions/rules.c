@@ -106,7 +106,8 @@ Test(rules, a_run_that_continues_another_is_told_once_that_its_sessions_are_gone
 
 Test(rules, a_session_remembers_its_network_its_paths_and_its_level) {
     Stack *stack = stack_org(
-        MANIFEST(",'sandboxModes':['workspace-write','network-proxy-only'],'networkPolicy':'allowlist','allowedDomains':['a.example']"),
+        MANIFEST(",'sandboxModes':['workspace-write','network-proxy-only'],'networkPolicy':'allowlist','"
+                 "allowedDomains':['a.example']"),
         POLICY(",{'id':'keys','effect':'deny','when':{'executable':'/usr/bin/true','path':'output/key'}},"
                "{'id':'leaks','effect':'deny','when':{'redactionLevel':'sensitive','egress':true}},"
                "{'id':'sleepers','effect':'deny','when':{'executable':'/usr/bin/"
@@ -195,10 +196,11 @@ Test(rules, the_line_outlives_a_gateway_and_a_lost_step_is_not_repeated) {
     agent_call(agent, "POST", "/ops/first/cancel", NULL);
     assert_json(agent_await(agent, "next"), OK);
 
-    agent_call(agent, "POST", "/ops?live=true&waitMs=0",
-               quoted("{'id':'lost','op':'exec_argv','args':{'sessionId':'default','timeoutMs':600000,'argv':["
-                      "'/usr/bin/python3','-uc','import time;print(1);time.sleep(600)']}}"));
-    EVENTUALLY(json_count(json_get(agent_call(agent, "GET", "/ops/lost/output", NULL), "chunks")) > 0);
+    agent_call(
+        agent, "POST", "/ops?live=true&waitMs=0",
+        quoted("{'id':'lost','op':'exec_argv','args':{'sessionId':'default','timeoutMs':600000,'argv':["
+               "'/usr/bin/python3','-uc','import time;print(\\\"begun\\\");time.sleep(600)']}}"));
+    assert_mentions(shown(agent_call(agent, "GET", "/ops/lost/output?waitMs=60000", NULL)), "begun");
     stack_signal(stack, "supervisor", SIGKILL);
     assert_json(agent_await(agent, "lost"), "{'status':'failed','reason':'worker_lost'}");
     cr_assert_str_eq(stack_sql(stack, "select attempt from ops where id = 'lost'"), "1");
