@@ -1,6 +1,7 @@
 #include "policy/ceiling.h"
 
 #include "lib/wire/built.h"
+#include "lib/wire/ops/session_step.h"
 #include "lib/wire/url.h"
 #include "policy/advice.h"
 #include "policy/browser.h"
@@ -16,9 +17,14 @@ static Result not_listed(Reason reason, const char *field, const char *asked, Te
                 texts_join(arena, listed, ", "));
 }
 
-static Result check_kind(const Manifest *manifest, OpKind asked) {
-    if (manifest_allows_op(manifest, asked))
+static Result check_kind(const Manifest *manifest, const Op *op) {
+    OpKind asked = op_kind_lacking(manifest, op);
+    if (!asked)
         return ok();
+    if (asked != op->kind)
+        return fail(REASON_OP_NOT_ALLOWED,
+                    "sessionId and background need %s in the manifest's allowedOps; leave them out",
+                    op_names[asked]);
     const char *names[OP_KIND_COUNT] = {0};
     size_t count = 0;
     for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
@@ -85,14 +91,7 @@ static Result check_url(const Manifest *manifest, const char *text) {
 }
 
 Result ceiling_check(const Manifest *manifest, SandboxMode mode, const Op *op) {
-    /* A manifest allows sessions by listing one of these two, and whoever can open one can close it. */
-    bool sessions =
-        manifest_allows_op(manifest, OP_SESSION_STEP) || manifest_allows_op(manifest, OP_EXEC_CODE);
-    if (!sessions || op->step != STEP_CLOSE)
-        TRY(check_kind(manifest, op->kind));
-    if (!sessions && op_in_process_session(op))
-        return fail(REASON_OP_NOT_ALLOWED, "sessionId and background need session_step or exec_code in the "
-                                           "manifest's allowedOps; leave them out");
+    TRY(check_kind(manifest, op));
     if (op_spec(op->kind)->workspace == FILES_WRITE_ONE)
         TRY(check_write(mode, op->path));
     if (op_spec(op->kind)->runs_program)

@@ -1,5 +1,6 @@
 #include "policy/suggest.h"
 
+#include "lib/wire/ops/session_step.h"
 #include "policy/aliases.h"
 #include "policy/ceiling.h"
 
@@ -45,9 +46,7 @@ static Result widen(Json *document, const Manifest *manifest, const Op *op, Resu
                     SandboxMode *mode) {
     switch (refusal.reason) {
     case REASON_OP_NOT_ALLOWED:
-        /* With its own kind allowed, what it lacks is leave for sessions. */
-        list_add(document, "allowedOps",
-                 op_names[manifest_allows_op(manifest, op->kind) ? OP_SESSION_STEP : op->kind]);
+        list_add(document, "allowedOps", op_names[op_kind_lacking(manifest, op)]);
         return ok();
     case REASON_TOOL_NOT_ALLOWED:
         list_add(document, "allowedTools", op->tool);

@@ -9,26 +9,26 @@ SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpR
         session = NULL;
     Op *seen = NEW(arena, Op);
     *seen = *op;
-    SessionFacts facts = {seen, .sees_files = op->step != STEP_CLOSE,
+    SessionFacts added = {seen, .sees_files = op->step != STEP_CLOSE,
                           .sensitive = session && session->sensitive};
-    if (!facts.sees_files)
-        return facts;
+    if (!added.sees_files)
+        return added;
     Texts programs = session_programs(arena, session);
     if (session) {
-        facts.opened = session->opened;
+        added.opened = session->opened;
         seen->network = session->network;
     } else if (pinned && pinned->session_opened) {
-        facts.opened = pinned->session_opened;
+        added.opened = pinned->session_opened;
         seen->network = pinned->session_network;
         programs = pinned->session_programs;
     }
     for (size_t i = 0; i < programs.count; i++) {
         if (op->step == STEP_WRITE && text_equal(programs.items[i], op->process_id))
-            facts.recipient = programs.items[i];
+            added.recipient = programs.items[i];
         else
-            PUSH(arena, &facts.programs, programs.items[i]);
+            PUSH(arena, &added.programs, programs.items[i]);
     }
-    return facts;
+    return added;
 }
 
 Result session_programs_load(Tx *tx, const Run *run, const SessionFacts *session, bool all,

@@ -1,5 +1,7 @@
 /* session_step: reading from, writing to, signalling and waiting for a session's processes, and closing it.
  */
+#include "lib/wire/ops/session_step.h"
+
 #include "lib/base/clock.h"
 #include "lib/wire/ops/offer.h"
 #include "lib/wire/session.h"
@@ -12,6 +14,14 @@ const char *const step_action_names[] = {"", "read", "write", "signal", "wait", 
 static const char *const signal_names[] = {"SIGTERM", "SIGINT",  "SIGKILL", "SIGHUP",
                                            "SIGQUIT", "SIGUSR1", "SIGUSR2", NULL};
 static const int signal_numbers[] = {SIGTERM, SIGINT, SIGKILL, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+
+OpKind op_kind_lacking(const Manifest *manifest, const Op *op) {
+    if (op->step != STEP_CLOSE && !manifest_allows_op(manifest, op->kind))
+        return op->kind;
+    bool sessions =
+        manifest_allows_op(manifest, OP_SESSION_STEP) || manifest_allows_op(manifest, OP_EXEC_CODE);
+    return sessions || !op_in_process_session(op) ? OP_UNSET : OP_SESSION_STEP;
+}
 
 static Result check_step(Arena *arena, void *value) {
     (void)arena;
