@@ -122,7 +122,7 @@ static SessionMemory *session_of_step(Arena *arena, const Run *run, const OpReco
     return session && op->attempt > 0 && session->opened == op->session_opened ? session : NULL;
 }
 
-void session_remember(RunEdit *edit, const OpRecord *op, const Op *starting) {
+void session_remember(RunEdit *edit, OpRecord *op, const Op *starting) {
     Run *run = &edit->run;
     SessionMemory *session = session_of_step(edit->arena, run, op);
     SessionMemory opened = {op->session_id, op->id, op->number, run_ends_at(run), op->session_network};
@@ -137,6 +137,7 @@ void session_remember(RunEdit *edit, const OpRecord *op, const Op *starting) {
     session->sensitive |= op->sensitive;
     session->told = stillborn ? op->number : session->told;
     if (starting) {
+        op->sensitive = session->sensitive;
         session->last_step = op->id;
         if (starting->language && !session->interpreter)
             session->interpreter = op->id;

@@ -48,15 +48,16 @@ Texts session_programs(Arena *arena, const SessionMemory *session);
 /* Puts a new or changed one into the run. */
 void session_store(Arena *arena, Run *run, const SessionMemory *session);
 
-/* The first cause stays. It is the word in session.closed, such as "idle" or "person". */
+/* The first cause stays. It is the word in session.closed, such as "idle" or "lifetime". */
 void session_mark_closed(RunEdit *edit, const char *opened_by, const char *cause);
 /* For a run that starts from `source`: the sessions that were open there have closed. */
 void sessions_inherit(Arena *arena, Run *run, const Run *source);
 
 /* The step, which has just been decided, is for the session that is open now, or else opens one. */
 void session_pin(Arena *arena, const Run *run, OpRecord *step, NetworkMode network);
-/* After any change to an op: takes in what a step that has started brings to its session. */
-void session_remember(RunEdit *edit, const OpRecord *op, const Op *starting);
+/* After any change to an op: takes in what a step that has started brings to its session. One that is
+ * `starting` gets the session's level, which may have risen while it waited for approval. */
+void session_remember(RunEdit *edit, OpRecord *op, const Op *starting);
 /* For a connection or call from the session of a step, which may have ended: revoked, run_ended or
  * session_closed unless that session is open, or opening. */
 MUST_USE Result session_check_link(const RunEdit *edit, const OpRecord *step, SessionMemory **session);

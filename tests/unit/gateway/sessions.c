@@ -44,7 +44,7 @@ Test(sessions, a_step_is_seen_with_all_that_its_session_has_held_until_that_clos
     OpRecord first = take_step(edit, op_of(SERVER), false);
     cr_assert_not(seen_by(edit, WRITE).sensitive);
     take_step(edit, op_of(CODE), true);
-    take_step(edit, op_of(CODE), false);
+    cr_assert(take_step(edit, op_of(CODE), false).sensitive);
     SessionFacts write = seen_by(edit, WRITE);
     cr_assert(write.sensitive && write.sees_files && write.opened == 1 &&
               write.op->network == NETWORK_ALLOWLIST);

@@ -1,0 +1,141 @@
+/* Waiting for what becomes of an op that has been taken in: for its sender, or for a call from a sandbox. */
+#include "gateway/frame/claims.h"
+#include "gateway/ops/batch.h"
+#include "gateway/ops/queue.h"
+#include "gateway/ops/record.h"
+#include "gateway/ops/submit.h"
+#include "gateway/ops/transition.h"
+#include "gateway/ops/views.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/store/hints.h"
+
+enum { POLL_EVERY_MS = 1000, INNER_LOOK_EVERY_MS = 250, LINE_LEVELS = 2 };
+
+static bool still_wanted(const Awaited *awaited, int64_t deadline) {
+    return monotonic_ms() < deadline && !(awaited->http && http_client_gone(awaited->http));
+}
+
+static int64_t pause_until(int64_t deadline) {
+    int64_t left_ms = deadline - monotonic_ms();
+    return left_ms < 0 ? 0 : left_ms < POLL_EVERY_MS ? left_ms : POLL_EVERY_MS;
+}
+
+Result op_await(Gateway *gateway, Arena *arena, const Awaited *awaited, Bytes *line) {
+    int64_t deadline = monotonic_ms() + awaited->wait_ms;
+    /* A gateway that is stopping still sees its own attempts through. */
+    *line = (Bytes){0};
+    while (awaited->permit && !permit_await(awaited->permit, monotonic_ms() + pause_until(deadline), line) &&
+           still_wanted(awaited, deadline))
+        continue;
+    if (line->data)
+        return ok();
+    AUTO_HINT HintWatch *watch =
+        hint_watch(gateway->db, op_topic(arena, awaited->org, awaited->run_id, awaited->op_id));
+    for (OpStatus known = awaited->known;;) {
+        AUTO_ARENA Arena *scratch = arena_new();
+        OpRecord op;
+        TRY(op_get(gateway->db, scratch, awaited->org, awaited->run_id, awaited->op_id, WITH_RESULT, &op));
+        bool newly_asking =
+            op.status == STATUS_AWAITING_APPROVAL && known != STATUS_UNSET && known != op.status;
+        known = op.status;
+        if (op_status_final(op.status) || newly_asking || !still_wanted(awaited, deadline) ||
+            loop_stopping(gateway->loop)) {
+            *line = bytes_copy(arena, op_line(scratch, &op));
+            return ok();
+        }
+        hint_wait(watch, pause_until(deadline));
+    }
+}
+
+/* Calls from inside a sandbox */
+
+typedef struct {
+    Gateway *gateway;
+    Arena *arena;
+    const InnerCall *call;
+    EditTarget target;
+    bool cancelled;
+} Calling;
+
+static Result cancel(RunEdit *edit, const char *op_id) {
+    const OpRecord *op;
+    TRY(edit_require_op(edit, op_id, &op));
+    return op_stop(edit, op, REASON_CANCELLED, SYSTEM_ACTOR);
+}
+
+static Result cancel_if_gone(Calling *calling) {
+    const InnerCall *call = calling->call;
+    bool gone = loop_stopping(calling->gateway->loop) || (call->gone && call->gone(call->context));
+    if (calling->cancelled || !gone)
+        return ok();
+    EditLoop loop = {calling->gateway, calling->arena, calling->target};
+    while (edit_begin(&loop))
+        edit_commit(&loop, cancel(loop.edit, calling->target.op_id));
+    calling->cancelled = succeeded(loop.result);
+    return loop.result;
+}
+
+static Result await_verdict(Calling *calling) {
+    const EditTarget *target = &calling->target;
+    Db *db = calling->gateway->db;
+    AUTO_HINT HintWatch *watch =
+        hint_watch(db, op_topic(calling->arena, target->org, target->run_id, target->op_id));
+    for (;;) {
+        TRY(cancel_if_gone(calling));
+        AUTO_ARENA Arena *scratch = arena_new();
+        OpRecord op;
+        TRY(op_get(db, scratch, target->org, target->run_id, target->op_id, 0, &op));
+        if (op.status != STATUS_AWAITING_APPROVAL)
+            return ok();
+        hint_wait(watch, INNER_LOOK_EVERY_MS);
+    }
+}
+
+/* *permit is NULL if the op was not approved. */
+static Result start_once_approved(Calling *calling, Permit **permit) {
+    const InnerCall *call = calling->call;
+    if (call->waiting)
+        call->waiting(call->context, true);
+    Result decided = await_verdict(calling);
+    if (call->waiting)
+        call->waiting(call->context, false);
+    TRY(decided);
+    for (;;) {
+        AUTO_ARENA Arena *trial = arena_new();
+        Permit *draft = permit_draft(calling->gateway, trial, calling->target.org, calling->target.run_id,
+                                     NULL, call->sink);
+        Result started = op_start_queued(calling->gateway, draft, calling->target.op_id);
+        if (succeeded(started)) {
+            permit_hold(draft, calling->arena);
+            *permit = permit_launch(draft) ? draft : NULL;
+        }
+        if (!failure_is_crowding(started))
+            return started;
+        task_sleep(calling->gateway->loop, INNER_LOOK_EVERY_MS);
+        TRY(cancel_if_gone(calling));
+        if (calling->cancelled)
+            return ok();
+    }
+}
+
+Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *parent, const InnerCall *call,
+                             Json **line) {
+    Submission submission = {parent->org,        parent->run_id,       .parent = parent,
+                             .sink = call->sink, .claim = call->claim, .body = call->op_json};
+    Submitted submitted = {0};
+    TRY(op_submit(gateway, arena, &submission, &submitted));
+    if (op_status_final(submitted.status) && submitted.line.data)
+        return json_parse_shallow(arena, submitted.line, LINE_LEVELS, line);
+
+    Calling calling = {gateway, arena, call, {parent->org, parent->run_id, submitted.op_id}};
+    Permit *permit = submitted.permit;
+    if (!permit)
+        TRY(start_once_approved(&calling, &permit));
+    Bytes text;
+    while (permit && !permit_await(permit, monotonic_ms() + INNER_LOOK_EVERY_MS, &text))
+        log_failure(cancel_if_gone(&calling), "cancelling a call from a sandbox");
+    TRY(op_await(gateway, arena, &(Awaited){parent->org, parent->run_id, submitted.op_id, .permit = permit},
+                 &text));
+    return json_parse_shallow(arena, text, LINE_LEVELS, line);
+}
