@@ -65,6 +65,7 @@ void call_cancel(McpCall *call) {
     if (!call->cancelled && call->run)
         task_group_spawn(call->server->loop, &call->canceller, cancel_op, call);
     call->cancelled = true;
+    signal_wake_all(&call->server->turns);
     if (!call->begun)
         signal_wake_all(&call->server->reload.changed);
 }

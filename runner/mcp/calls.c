@@ -68,11 +68,30 @@ static bool came_to_nothing(const McpCall *call) {
     return call->cancelled && (call->status == STATUS_CANCELLED || call->status == STATUS_DENIED);
 }
 
+/* Models send several edits of one file at once, and all but one would end in a conflict. */
+static bool follows_a_write(const McpCall *call) {
+    if (!call->op || call->op->edits.count == 0)
+        return false;
+    for (MapCursor at = {0}; map_next(call->server->calls, &at) && at.value != call;) {
+        const McpCall *earlier = at.value;
+        if (!earlier->ended && earlier->op && op_spec(earlier->op->kind)->workspace == FILES_WRITE_ONE &&
+            text_equal(earlier->op->path, call->op->path))
+            return true;
+    }
+    return false;
+}
+
+static void await_turn(McpCall *call) {
+    while (!call->cancelled && follows_a_write(call))
+        signal_wait(call->server->loop, &call->server->turns, FOREVER);
+}
+
 static void call_work(void *context) {
     McpCall *call = context;
     const Json *line = NULL;
     call->begun = reload_admit(call->server, &call->cancelled);
     if (call->begun) {
+        await_turn(call);
         call->result = call_run(call, &line);
         call->status = result_status(line);
         reload_release(call->server);
@@ -80,6 +99,8 @@ static void call_work(void *context) {
         call->result =
             content_refusal(call->arena, fail(REASON_CANCELLED, "The server stopped before the call began."));
     }
+    call->ended = true;
+    signal_wake_all(&call->server->turns);
     for (MapCursor at = {0}; map_next(call->waiters, &at);)
         signal_wake_all(&((McpExchange *)at.value)->woken);
     call_release(call);

@@ -28,6 +28,7 @@ struct McpServer {
     Hash catalog_manifest;
     KeptParts parts;
     uint64_t calls_started;
+    Signal turns; /* a call has ended or been cancelled */
     Reload reload;
 };
 

@@ -5,6 +5,8 @@
 
 #include <sys/wait.h>
 
+enum { SHOW_EVERY_MS = 1000 };
+
 static int64_t grace_ms(void) {
     return session_rules[SESSION_PROCESS].grace_ms;
 }
@@ -148,6 +150,18 @@ static void run_code(SandboxJob *job) {
 
 /* Steps on a process that is there. */
 
+/* Sends on as live output what has come since the last time, and leaves it unread for the step's result.
+ * `shown` counts each stream's bytes from its last read. */
+static void show_unread(SandboxJob *job, const Process *process, int64_t shown[2]) {
+    for (size_t i = 0; i < COUNT(process->streams) && succeeded(job->outcome); i++) {
+        const Unread *unread = &process->streams[i].unread;
+        size_t from = shown[i] > unread->dropped ? (size_t)(shown[i] - unread->dropped) : 0;
+        shown[i] = unread->dropped + (int64_t)unread->bytes.size;
+        job_fail(job, capture_relay(&job->captures[i], job->peer,
+                                    bytes_slice(buffer_bytes(&unread->bytes), from, SIZE_MAX), false));
+    }
+}
+
 /* Running out of time is no failure. */
 static void await_process(SandboxJob *job, Process *process, bool or_output) {
     ProcessTable *table = job->session->processes;
@@ -158,8 +172,17 @@ static void await_process(SandboxJob *job, Process *process, bool or_output) {
     table->awaits_output = or_output;
     table->wait_over = &job->ended;
     job->ended = false;
-    job->deadline = job->started_at + job->order.grant.timeout_ms;
-    job_await_end(job);
+    int64_t until = job->started_at + job->order.grant.timeout_ms, shown[2] = {0};
+    for (bool more = true; more;) {
+        int64_t next = monotonic_ms() + SHOW_EVERY_MS;
+        job->deadline = next < until ? next : until;
+        job_await_end(job);
+        more = job->outcome.reason == REASON_TIMEOUT && next < until;
+        if (more) {
+            job->outcome = ok();
+            show_unread(job, process, shown);
+        }
+    }
     table->awaited = NULL;
     job->ended |= failed(job->outcome);
     if (job->outcome.reason == REASON_TIMEOUT)

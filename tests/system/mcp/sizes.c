@@ -156,5 +156,31 @@ Test(sizes, a_pending_step_shows_its_output_and_is_joined_only_until_it_is_left_
         cr_assert(text_ends_with(text_at(await_call(server, "op_wait", format("{'id':'%s'}", both.items[i])),
                                          "/structuredContent/result/stdout"),
                                  "done\n"));
+
+    /* A wait shows a process's output without using it up. */
+    Json *started = await_id(server, call(server, "exec_argv", format("{'background':true,%s", step + 1)));
+    const char *wait = format("{'sessionId':'s','action':'wait','timeoutMs':600000,'processId':'%s'}",
+                              text_at(started, "/structuredContent/result/processId"));
+    assert_eventually(mentions(
+        json_find_text(pending = call(server, "session_step", wait), "/structuredContent/outputSoFar/stdout"),
+        "so far"));
+    gate_open(code, 1);
+    cr_assert(text_ends_with(text_at(await_id(server, pending), "/structuredContent/result/stdout"),
+                             "so far\ndone\n"));
+    assert_exit(background_finish(server, 0), 0);
+}
+
+Test(sizes, edits_of_one_file_that_are_sent_together_take_turns) {
+    Background *server =
+        stack_background(stack_org("{'allowedOps':['artifact_read','artifact_write','artifact_edit']}", NULL),
+                         TEXTS("mcp", "--answer-within", "10m"));
+    background_send(server, call_message(1, "artifact_write", "{'path':'output/a','content':'0'}"));
+    for (int i = 0; i < 4; i++)
+        background_send(server, call_message(2 + i, "artifact_edit",
+                                             format("{'path':'output/a','edits':[{'old':'%d','new':'%d%d'}]}",
+                                                    i, i, i + 1)));
+    for (int i = 0; i < 5; i++)
+        assert_json(background_json(server), "{'result':{'isError':false}}");
+    assert_json(small(server, "artifact_read", "{'path':'output/a'}"), "{'result':{'content':'01234'}}");
     assert_exit(background_finish(server, 0), 0);
 }
