@@ -11,6 +11,7 @@ import { overviewPage } from "./pages/overview.js";
 import { runPage } from "./pages/run.js";
 import { runnersPage } from "./pages/runners.js";
 import { runsPage } from "./pages/runs.js";
+import { sessionsPage } from "./pages/sessions.js";
 import { signInPage } from "./pages/sign-in.js";
 import { workersPage } from "./pages/workers.js";
 
@@ -25,6 +26,7 @@ const SECTIONS = [
     icon: "M3 13l3-8h12l3 8v6H3zM3 13h5l2 3h4l2-3h5",
   },
   { name: "runs", title: "Runs", page: runsPage, item: runPage, icon: "M7 4l13 8-13 8z" },
+  { name: "sessions", title: "Sessions", page: sessionsPage, icon: "M3 5h18v14H3zM7 10l3 2-3 2M12 15h4" },
   { name: "events", title: "Events", page: eventsPage, icon: "M3 12h4l3-8 4 16 3-8h4" },
   { name: "audit", title: "Audit", page: auditPage, icon: "M4 10a6 6 0 1 0 12 0 6 6 0 1 0-12 0M15 15l5 5" },
   { name: "runners", title: "Runners", page: runnersPage, icon: "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6z" },

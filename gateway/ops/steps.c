@@ -42,7 +42,7 @@ static Result closed(const SessionMemory *session) {
         {"worker_lost", "its worker was lost"},
         {"worker_stopped", "its worker was stopped"},
         {"displaced", "its worker was full, and this org had more than its share"},
-        {"person", "a person closed it"},
+        {"closed_by_person", "a person closed it"},
         {"run_ended", "it belonged to the run that this one continues"},
     };
     const char *cause = session->cause ? session->cause : "lifetime", *why = "its sandbox ended";

@@ -11,6 +11,9 @@ Result sessions_find_ended(Db *db, Arena *arena, const char *org, SessionNames o
               "  WHERE (held.run_id, held.kind, held.id, held.op_id) = (asked.run_id, asked.kind, asked.id, "
               "asked.op_id))"
               "  THEN 'worker_lost'"
+              " WHEN EXISTS (SELECT FROM browser_sessions held WHERE closed_by IS NOT NULL"
+              "  AND (held.run_id, held.kind, held.id) = (asked.run_id, asked.kind, asked.id)"
+              "  AND (held.kind = 'browser' OR held.op_id = asked.op_id)) THEN 'closed_by_person'"
               " ELSE '' END FROM unnest($1::text[], $2::text[], $3::text[], $4::text[])"
               " WITH ORDINALITY asked (run_id, kind, id, op_id, place) ORDER BY place");
     Texts run_ids = {0}, kinds = {0}, ids = {0}, op_ids = {0}, causes;

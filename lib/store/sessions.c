@@ -45,7 +45,7 @@ Result session_add_within(Db *db, const StoredSession *session, int64_t most, bo
                     " FROM browser_sessions held WHERE kind = 'process' AND (run_id, id) <> ($2, $3)"
                     " AND (SELECT ended_at IS NULL FROM runs WHERE runs.id = held.run_id))"
                     " ON CONFLICT ON CONSTRAINT browser_sessions_pkey"
-                    " DO UPDATE SET op_id = excluded.op_id, opened_at = now_ms()");
+                    " DO UPDATE SET op_id = excluded.op_id, opened_at = now_ms(), closed_by = NULL");
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_TX Tx *tx = tx_begin(db, arena, session->org);
     Rows rows;

@@ -98,6 +98,7 @@ describe("the Inspector", { skip }, () => {
     const empties = {
       approvals: "Nothing here.",
       runs: "No runs yet.",
+      sessions: "No session is open.",
       "dead-letters": "No dead letters.",
       "audit?value=1": "No op carried",
       "runs/none": "no run",

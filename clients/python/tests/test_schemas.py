@@ -19,7 +19,7 @@ Validator = jsonschema.Draft202012Validator
 SCHEMAS = ROOT / "schemas"
 
 # These need a worker's grant, an OpenID provider, a browser, a run that died, or an unanswered vendor call.
-NOT_TOURED = re.compile(r"/v1/worker/|/v1/oidc/|/v1/dead-letters/|/resolve$|/screenshot$")
+NOT_TOURED = re.compile(r"/v1/worker/|/v1/oidc/|/v1/dead-letters/|/resolve$|/close$|/screenshot$")
 
 
 def validator(name):
@@ -285,6 +285,8 @@ def test_real_requests_and_replies_fit_the_openapi_file(deployment, empty_org, m
                 for name in switches if listener == "people" else ():
                     tour.send(listener, request, **query, **{name: "true"})
     tour.person("GET /v1/dead-letters/{run}", refused=True)
+    tour.values["session"] = "default"
+    tour.person("POST /v1/runs/{run}/sessions/{session}/close", refused=True)
     for path in ("secrets/{name}", "webhooks/{name}", "holds/{hold}", "images/{digest}", "workers/{worker}"):
         tour.person(f"DELETE /v1/{path}")
     tour.runner("POST /v1/runs/{run}/finish")

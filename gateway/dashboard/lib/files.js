@@ -32,13 +32,25 @@ function picture(bytes, type, alt) {
   return h("img.shot", { src, alt, onload: () => URL.revokeObjectURL(src) });
 }
 
+const imageType = (bytes) =>
+  Object.keys(SIGNATURES).find((name) => SIGNATURES[name].every((byte, at) => bytes[at] === byte));
+
+/** One of a result's `images`. What its sandbox says it is counts for nothing. */
+export function resultImage(image) {
+  try {
+    const bytes = Uint8Array.from(atob(image.data), (character) => character.charCodeAt(0));
+    if (imageType(bytes)) return picture(bytes, imageType(bytes), "An image that the code made");
+  } catch {
+    // Not base64.
+  }
+  return note("plain", "An image that cannot be shown here.");
+}
+
 export function preview(artifact, org, path = contentPath(artifact), query = {}) {
   return loaded(async () => {
     const reply = await request("GET", path, { query: { ...query, org } });
     const bytes = await readStart(reply, artifact.size > IMAGE_MAX ? TEXT_MAX : IMAGE_MAX);
-    const type = Object.keys(SIGNATURES).find((name) =>
-      SIGNATURES[name].every((byte, at) => bytes[at] === byte),
-    );
+    const type = imageType(bytes);
     if (type && !(artifact.size > IMAGE_MAX)) return picture(bytes, type, nameOf(artifact));
     if (!bytes.length) return empty("This file is empty.");
     if (bytes.subarray(0, 4096).includes(0)) return empty("This is not text.", "Download it to look at it.");

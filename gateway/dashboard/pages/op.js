@@ -1,7 +1,7 @@
 // One op, opened in a run's timeline.
 import { get, holds, post } from "../lib/api.js";
 import { fill, h, route, sleep } from "../lib/dom.js";
-import { artifactColumns, download, mayRead, preview } from "../lib/files.js";
+import { artifactColumns, download, mayRead, preview, resultImage } from "../lib/files.js";
 import { hash, size, words } from "../lib/format.js";
 import { jsonBlock } from "../lib/json.js";
 import { readableView } from "../lib/readable.js";
@@ -9,8 +9,11 @@ import { action, auditKeys, badge, code, confirm, facts, fold, link, note, table
 
 const opPath = (op) => route`/v1/runs/${op.runId}/ops/${op.id}`;
 
+const isFromProgram = (result) => result.exitCode !== undefined || result.stdout !== undefined;
+
 function resultView(result) {
-  if (result.exitCode === undefined) return jsonBlock(result);
+  if (!isFromProgram(result)) return [h("h3", "Result"), jsonBlock(result)];
+  const { value, error, images } = result;
   const stream = (name) =>
     result[name] && [
       h("h3", name, result[`${name}Truncated`] && " (cut; the whole is an artifact)"),
@@ -22,7 +25,11 @@ function resultView(result) {
   return [
     stream("stdout"),
     stream("stderr"),
-    !result.stdout && !result.stderr && h("p.muted", "It printed nothing."),
+    !result.stdout && !result.stderr && !value && !error && h("p.muted", "It printed nothing."),
+    value && [h("h3", "Value"), code(String(value))],
+    error && [h("h3", "Error"), code(String(error.traceback))],
+    Array.isArray(images) && images.map(resultImage),
+    result.running && h("p.muted", "The process was still running."),
     refusals,
   ];
 }
@@ -73,7 +80,7 @@ function evidenceView(evidence) {
       Program: hash(evidence.executableHash),
       Image: hash(evidence.image),
       Cleanup: evidence.sessionOpen
-        ? "when the browser closes"
+        ? "when the session closes"
         : badge(clean ? "ok" : "failed", clean ? "nothing remains" : "incomplete"),
     }),
     fold("All the evidence", () => jsonBlock(evidence)),
@@ -131,8 +138,8 @@ export async function opView(summary, org, signal, reload) {
         op.endedAt && download("Download receipt", `${opPath(op)}/receipt`, { org }, `receipt-${op.id}.json`),
     }),
     op.request && [h("h3", "Request"), requestView(op)],
-    op.result && [op.result.exitCode === undefined && h("h3", "Result"), resultView(op.result)],
-    op.status === "running" && op.request?.args?.argv && liveOutput(op, org, signal),
+    op.result && resultView(op.result),
+    op.status === "running" && (op.request?.args?.argv || op.op === "exec_code") && liveOutput(op, org, signal),
     artifacts
       .filter((artifact) => artifact.kind === "screenshot" && mayRead(artifact, org))
       .map((shot) => preview(shot, org)),

@@ -21,6 +21,7 @@ import {
   tabs,
   tags,
 } from "../lib/widgets.js";
+import { sessionsOfRun } from "./sessions.js";
 import { Timeline } from "./timeline.js";
 
 function about(run) {
@@ -124,6 +125,7 @@ async function story(page, path, controls) {
   return [
     card(undefined, details),
     pause,
+    !run.endedAt && sessionsOfRun(run, signal),
     card(undefined, h("div.row", h("h2.grow.fixed", "Timeline"), filters), timeline.element),
     card("Artifacts", artifacts),
   ];
