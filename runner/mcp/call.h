@@ -32,7 +32,6 @@ typedef struct {
     CallRecord open;
     bool opened; /* the gateway may have such a record */
     bool cancelled;
-    bool ended;      /* its task has */
     bool begun;      /* until then, a change of configuration holds it back */
     HeldRun *run;    /* while its op is with the gateway */
     HeldRun earlier; /* the run of an op that it has joined */

@@ -74,7 +74,8 @@ static bool follows_a_write(const McpCall *call) {
         return false;
     for (MapCursor at = {0}; map_next(call->server->calls, &at) && at.value != call;) {
         const McpCall *earlier = at.value;
-        if (!earlier->ended && earlier->op && op_spec(earlier->op->kind)->workspace == FILES_WRITE_ONE &&
+        if (earlier->begun && !earlier->result && earlier->op &&
+            op_spec(earlier->op->kind)->workspace == FILES_WRITE_ONE &&
             text_equal(earlier->op->path, call->op->path))
             return true;
     }
@@ -99,7 +100,6 @@ static void call_work(void *context) {
         call->result =
             content_refusal(call->arena, fail(REASON_CANCELLED, "The server stopped before the call began."));
     }
-    call->ended = true;
     signal_wake_all(&call->server->turns);
     for (MapCursor at = {0}; map_next(call->waiters, &at);)
         signal_wake_all(&((McpExchange *)at.value)->woken);

@@ -159,6 +159,7 @@ static void show_unread(SandboxJob *job, const Process *process, int64_t shown[2
         shown[i] = unread->dropped + (int64_t)unread->bytes.size;
         job_fail(job, capture_relay(&job->captures[i], job->peer,
                                     bytes_slice(buffer_bytes(&unread->bytes), from, SIZE_MAX), false));
+        job->abandoned |= failed(job->outcome);
     }
 }
 
