@@ -1,6 +1,7 @@
 #include "cli/config/apply.h"
 
 #include "cli/api.h"
+#include "cli/config/authorship.h"
 #include "cli/config/bundle.h"
 #include "cli/config/trial.h"
 #include "cli/print.h"
@@ -132,6 +133,12 @@ Result config_apply(Cli *cli, const ApplyOrder *order) {
     Applying applying = {order, .warned = map_new_in(cli->arena)};
     Texts orgs = {0};
     TRY(config_load(cli->arena, order->folder, &applying.folder));
+    Texts edited = config_changed_by_agents(cli, order->folder);
+    if (edited.count > 0)
+        print_notice(cli,
+                     "warning: an agent that shares this folder last changed %s; `capgate workdir undo` "
+                     "takes that back",
+                     text_printable(cli->arena, bytes_of(texts_join(cli->arena, edited, ", "))));
     TRY(choose_orgs(cli, &applying, &orgs));
     for (size_t i = 0; i < orgs.count; i++)
         TRY(check_org(cli, &applying, orgs.items[i]));

@@ -24,10 +24,12 @@ static Result reply_publication(Request *request, int status, ManifestFilter fil
     Hash hash;
     if (!hash_parse(json_get_text(description, "manifestHash"), &hash))
         return fail_plainly(REASON_INTERNAL);
-    PublishedDocuments documents;
-    TRY(manifests_documents(request->db, request->arena, request->org, hash, &documents));
+    PublishedDocuments documents = {0};
+    bool whole = request->caller.kind == CALLER_PERSON;
+    TRY(whole ? manifests_documents(request->db, request->arena, request->org, hash, &documents)
+              : manifests_envelope(request->db, request->arena, request->org, hash, &documents.envelope));
     TRY(add_document(description, "manifest", documents.envelope));
-    if (request->caller.kind == CALLER_PERSON) {
+    if (whole) {
         TRY(add_document(description, "policy", documents.policy));
         TRY(add_document(description, "tools", documents.tools));
     }

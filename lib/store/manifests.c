@@ -3,6 +3,11 @@
 #include "lib/store/columns.h"
 #include "lib/wire/envelope.h"
 
+Result manifests_envelope(Db *db, Arena *arena, const char *org, Hash hash, Bytes *envelope) {
+    STATEMENT(find_envelope, "SELECT envelope FROM manifests WHERE org = current_org() AND hash = $1");
+    return db_read(db, arena, org, &find_envelope, PARAMS(hash), INTO(envelope));
+}
+
 Result manifests_documents(Db *db, Arena *arena, const char *org, Hash hash, PublishedDocuments *documents) {
     STATEMENT(find_documents, "SELECT m.envelope, p.content, t.content FROM manifests m "
                               "JOIN documents p ON (p.org, p.hash) = (m.org, m.policy_hash) "

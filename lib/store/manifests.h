@@ -10,6 +10,8 @@ typedef struct {
     Bytes tools;
 } PublishedDocuments;
 
+/* The envelope alone, for runners that ask often; absent if the org never published it. */
+MUST_USE Result manifests_envelope(Db *db, Arena *arena, const char *org, Hash hash, Bytes *envelope);
 /* not_found if the org never published it. */
 MUST_USE Result manifests_documents(Db *db, Arena *arena, const char *org, Hash hash,
                                     PublishedDocuments *documents);

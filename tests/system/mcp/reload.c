@@ -182,12 +182,26 @@ Test(reload, a_change_that_cannot_be_taken_leaves_the_old_run_serving) {
     assert_json(settle(&client, "exec_argv", WC),
                 "{'structuredContent':{'reason':'executable_not_allowed','runId':'%s'}}", run);
 
-    assert_exit(capgate(stack, "apply", stack->config, "--no-build"), 0);
+    Ran applied = capgate(stack, "apply", stack->config, "--no-build");
+    assert_exit(applied, 0);
+    assert_mentions(applied.err, "an agent that shares this folder last changed manifest.json");
     await_refusal(&client, run, "allows more than this runner's seal");
     await_refusal(&pinned, pinned_run, "must be restarted");
 
     stack_apply(stack, "{" PROGRAMS("") ",'sandboxModes':['read-only']}", NULL);
     await_refusal(&client, run, "no output/ for --workdir");
+    cr_assert_not(mentions(capgate(stack, "apply", stack->config, "--dry-run").err, "an agent"));
+
+    /* The newest manifest, with another's signature. */
+    stack_sql(
+        stack,
+        format(
+            "update manifests m set envelope = convert_to((convert_from(m.envelope, 'UTF8')::jsonb ||"
+            " (select jsonb_build_object('signature', convert_from(envelope, 'UTF8')::jsonb -> 'signature')"
+            " from manifests where org = m.org order by created_at limit 1))::text, 'UTF8')"
+            " where (org, hash) = (select org, manifest_hash from specialists where org = '%s')",
+            stack->org));
+    await_refusal(&client, run, "checked with this build's keys");
 
     stack_apply(stack, "{" PROGRAMS(",'/usr/bin/wc'") "}", NULL);
     assert_json(settle(&client, "exec_argv", "{'argv':['/usr/bin/wc','output/manifest.json']}"),
