@@ -1,5 +1,6 @@
-/* Mixed ops through the whole path, with timeouts, cancels and links, and what each daemon holds before and
- * after. It fails if descriptors, mounts, cgroups, folders or children are not back where they began. */
+/* Mixed ops through the whole path, with timeouts, cancels, links and sessions, and what each daemon holds
+ * before and after. It fails if descriptors, mounts, cgroups, folders or children are not back where they
+ * began. */
 #include "tests/bench/support/measure.h"
 #include "tests/support/agent.h"
 #include "tests/support/footprint.h"
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { AT_ONCE = 4, OPS_PER_RUN = 200, SETTLE_MS = 8000, DAEMONS = 3 };
+enum { AT_ONCE = 4, OPS_PER_RUN = 200, SESSION_EVERY = 47, SETTLE_MS = 8000, DAEMONS = 3 };
 static const char *const daemons[DAEMONS] = {"supervisor", "worker", "gateway"};
 
 typedef struct {
@@ -29,6 +30,32 @@ static void cancel_one(const Agent *agent, const char *id, bool once_started) {
     assert_json(agent_await(agent, id), "{'status':'cancelled'}");
 }
 
+static Json *step_of(const Agent *agent, size_t session, const char *name, const char *arguments) {
+    return agent_op(agent, format("{'op':'%s','args':{'sessionId':'s%zu',%s}}", name, session, arguments));
+}
+
+/* A session with a process that stays, a step that times out, and an interpreter that counts its steps. The
+ * run's last is left for the run's end to close. */
+static void use_session(const Agent *agent, size_t number) {
+    const char *stays = "'argv':['/usr/bin/tail','-f','/etc/hostname']";
+    const char *network = number / SESSION_EVERY % 2 ? "proxy-only" : "off";
+    assert_json(
+        step_of(agent, number, "exec_argv", format("%s,'background':true,'network':'%s'", stays, network)),
+        "{'result':{'running':true}}");
+    assert_json(step_of(agent, number, "exec_code",
+                        format("'code':'n = open(%s, %s).write(str(%zu)); steps = 1'",
+                               format("\\\"output/s%zu\\\"", number), "\\\"a\\\"", number)),
+                "{'status':'ok'}");
+    assert_json(step_of(agent, number, "exec_argv", format("%s,'timeoutMs':5", stays)),
+                "{'status':'timeout'}");
+    assert_json(step_of(agent, number, "exec_code", "'code':'steps += 1; steps'"),
+                "{'result':{'value':'2'}}");
+    if (number + SESSION_EVERY < OPS_PER_RUN)
+        assert_json(step_of(agent, number, "session_step", "'action':'close'"), "{'status':'ok'}");
+    assert_json(agent_op(agent, format("{'op':'artifact_read','args':{'path':'output/s%zu'}}", number)),
+                "{'result':{'content':'%zu'}}", number);
+}
+
 static void mixed_op(Soak *soak, size_t number) {
     const Agent *agent = soak->agent;
     const struct {
@@ -44,6 +71,10 @@ static void mixed_op(Soak *soak, size_t number) {
         {exec_of("'/usr/bin/true'", ",'network':'proxy-only'"), "ok"},
         {exec_of("'/usr/bin/wc'", ""), "denied"},
     };
+    if (number % SESSION_EVERY == SESSION_EVERY - 1) {
+        use_session(agent, number);
+        return;
+    }
     size_t kind = number % (COUNT(kinds) + 2);
     if (kind >= COUNT(kinds)) {
         cancel_one(agent, format("cancelled-%zu", number), kind == COUNT(kinds));
@@ -95,7 +126,9 @@ Test(soak, leaves_nothing_behind) {
     size_t ops = asked ? strtoul(asked, NULL, 10) : bench_rounds(10000);
     Stack *stack = stack_private((Texts){0});
     stack_apply(stack,
-                "{'allowedExecutables':['/usr/bin/true','/usr/bin/cat','/usr/bin/tail'],"
+                "{'allowedOps':['artifact_read','artifact_write','artifact_list','exec_argv','exec_code','"
+                "session_step'],"
+                "'allowedExecutables':['/usr/bin/true','/usr/bin/cat','/usr/bin/tail','/usr/bin/python3'],"
                 "'sandboxModes':['workspace-write','network-proxy-only'],'networkPolicy':'proxy-only'}",
                 NULL);
     Agent *agent = agent_enrol(stack, NULL);
