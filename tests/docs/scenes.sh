@@ -59,6 +59,8 @@ scene_README() {
     shown 'capgate dev' 'capgate dev' 'serve ^ready capgate dev'
     printed 42
     printed sandbox.exec.finished
+    CAPGATE_ORG=readme shown --preset
+    printed published
 }
 
 scene_api() {
@@ -243,6 +245,17 @@ scene_policy() {
     printed "$CAPGATE_ORG"
     capgate revoke key old.key.pub --org "$CAPGATE_ORG"
     capgate apply --key new.key config
+}
+
+scene_presets() {
+    shown 'capgate apply'
+    printed 'git version'
+    local approval
+    approval=$(capgate run --detach <<<'{"op":"exec_argv","args":{"argv":["/usr/bin/true"],"network":"allowlist"}}' |
+        jq -r .approvalId)
+    shown --clear apr_01 "$approval"
+    shown --registry https://npm.corp.example "$vendor" https://pypi.corp.example "$vendor"
+    printed 127.0.0.1/32
 }
 
 scene_python() {
