@@ -4,6 +4,8 @@
 #include "gateway/frame/claims.h"
 #include "gateway/ops/views.h"
 
+#include <sys/param.h>
+
 enum { STEPS_SHOWN_MAX = 200 };
 #define STEP_REQUEST_MAX (32 * KIB)
 
@@ -33,7 +35,8 @@ Result session_view(const Request *request, const char *org, const OpRecord *ste
     *view = (SessionView){step->session_id, step->session_network, step->session_opened == step->number};
     OpRecords steps;
     Op op;
-    TRY(claim_more(request->claim, (size_t)(STEPS_SHOWN_MAX * STEP_REQUEST_MAX)));
+    TRY(claim_more(request->claim,
+                   (size_t)(MIN(STEPS_SHOWN_MAX, step->number - step->session_opened) * STEP_REQUEST_MAX)));
     TRY(ops_earlier_steps(request->db, arena, org, step, STEPS_SHOWN_MAX + 1, STEP_REQUEST_MAX, &steps));
     view->steps_truncated = steps.count > STEPS_SHOWN_MAX;
     for (size_t i = steps.count - view->steps_truncated; i-- > 0;) {

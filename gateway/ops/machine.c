@@ -122,11 +122,12 @@ bool op_in_attempt(const OpRecord *op, int64_t attempt) {
 
 static unsigned conditions_of(const OpRecord *op, const Run *run, const OpChange *change) {
     const OpAttempt *next = change->attempt;
+    bool closes = next && next->request && next->request->step == STEP_CLOSE; /* which no pause holds back */
     return (op->external ? IF_EXTERNAL : 0) | (op->parent_id ? IF_INNER : 0) |
            (op->attempt > 0 ? IF_TRIED : 0) | (op->attempt >= ATTEMPTS_MAX ? IF_LAST_ATTEMPT : 0) |
-           (run->pending_approvals > 0 ? IF_RUN_PAUSED : 0) | (run->state != RUN_ACTIVE ? IF_RUN_ENDED : 0) |
-           (next && next->no_worker ? IF_NO_WORKER : 0) | (op->session_id ? IF_STEP : 0) |
-           (next && next->releases && op->approved ? IF_RELEASES : 0) |
+           (run->pending_approvals > 0 && !closes ? IF_RUN_PAUSED : 0) |
+           (run->state != RUN_ACTIVE ? IF_RUN_ENDED : 0) | (next && next->no_worker ? IF_NO_WORKER : 0) |
+           (op->session_id ? IF_STEP : 0) | (next && next->releases && op->approved ? IF_RELEASES : 0) |
            (change->verdict.reason == REASON_OUTCOME_UNKNOWN ? IF_IN_DOUBT : 0);
 }
 

@@ -4,9 +4,12 @@
 #include "gateway/ops/transition.h"
 #include "lib/store/sessions.h"
 
+#include <string.h>
 #include <sys/param.h>
 
-enum { STEPS_WAITING_MAX = 256, PROGRAMS_MAX = 128 };
+enum { STEPS_WAITING_MAX = 256, PROGRAMS_MAX = 64 };
+/* A background process's request is read again for later steps, under the run's lock. */
+#define BACKGROUND_REQUEST_MAX (256 * KIB)
 
 Result steps_ahead(RunEdit *edit, const OpRecord *op, EditedOps *ahead) {
     EditedOps open = *ahead = (EditedOps){0};
@@ -76,6 +79,14 @@ static Result check_open(const SessionMemory *session, const Op *request) {
 }
 
 static Result check_session(RunEdit *edit, const OpRecord *op, const Op *request) {
+    size_t size = request->input.size;
+    for (size_t i = 0; i < request->argv.count; i++)
+        size += strlen(request->argv.items[i]);
+    if (request->background && size > (size_t)BACKGROUND_REQUEST_MAX)
+        return fail(REASON_TOO_LARGE,
+                    "In the background, argv and stdin may have %d KiB together; put the rest in "
+                    "a file, or send it with the action write.",
+                    (int)(BACKGROUND_REQUEST_MAX / KIB));
     SessionMemory *session = session_find(edit->arena, &edit->run, op->session_id);
     if (session_is_open(session, &edit->run))
         return check_open(session, request);

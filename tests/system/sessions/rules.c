@@ -1,5 +1,6 @@
 /* The gateway's side of sessions of processes: turns, what rules see, approvals and closings. */
 #include "tests/support/approvals.h"
+#include "tests/support/sleeper.h"
 
 #include <signal.h>
 
@@ -93,6 +94,9 @@ Test(rules, text_for_a_process_is_judged_as_its_programs_input) {
     assert_json(waited, "{'status':'ok','result':{'running':false,'exitCode':0}}");
     cr_assert_str_eq(format("%s%s", text_at(wrote, "/result/stdout"), text_at(waited, "/result/stdout")),
                      "42\n");
+
+    ask_approval(agent, "pausing", EXEC("'/usr/bin/python3'", ""));
+    assert_json(agent_op(agent, STEP("close", "")), OK);
 }
 
 Test(rules, a_run_that_continues_another_is_told_once_that_its_sessions_are_gone) {
@@ -207,4 +211,52 @@ Test(rules, the_line_outlives_a_gateway_and_a_lost_step_is_not_repeated) {
     stack_await_event(stack, "{'type':'session.closed','sessionId':'default','cause':'worker_lost'}");
     assert_closed(agent_op(agent, TRUE_STEP), "(worker_lost)");
     assert_json(agent_op(agent, TRUE_STEP), OK);
+}
+
+/* Leaves a process that has had its file merged by a step, and has added to it since. */
+static void change_between_steps(const Agent *agent, const char *session) {
+    const char *code = gate_code(
+        format("f = open('output/%s', 'w'); f.write('early'); f.flush(); print(flush=True)", session),
+        "f.write(' late'); f.close()");
+    Json *op = json("%s", python_op(code));
+    json_set_bool(json_get(op, "args"), "background", true);
+    json_set_text(json_get(op, "args"), "sessionId", session);
+    assert_json(agent_call(agent, "POST", format("/ops?id=%s", session), shown(op)), OK);
+    assert_json(agent_op(agent, format(STEP("read", ",'sessionId':'%s','processId':'%s','timeoutMs':600000"),
+                                       session, session)),
+                "{'result':{'stdout':'\\n'}}");
+    gate_open(code, 1);
+    assert_eventually(!sleeper_is_running(code));
+}
+
+static Json *close_as_person(const Agent *agent, const char *session) {
+    person_call(person_new(agent->stack, session, TEXTS("ops")), "POST",
+                format("/v1/runs/%s/sessions/%s/close", agent->run, session), NULL);
+    return stack_await_event(agent->stack, "{'type':'session.closed','sessionId':'%s'}", session);
+}
+
+Test(rules, a_closing_merges_the_last_changes_or_keeps_them_apart) {
+    Stack *stack = stack_org(MANIFEST(""), POLICY(""));
+    Agent *agent = agent_start(stack);
+    change_between_steps(agent, "default");
+    cr_assert_null(json_get(close_as_person(agent, "default"), "notMerged"));
+    assert_json(agent_op(agent, EXEC("'/usr/bin/cat','output/default'", "")),
+                "{'result':{'stdout':'early late'}}");
+    assert_closed(agent_op(agent, TRUE_STEP), "a person closed it");
+    assert_json(agent_op(agent, TRUE_STEP), OK);
+
+    change_between_steps(agent, "rival");
+    assert_json(agent_op(agent, "{'op':'artifact_write','args':{'path':'output/rival','content':'theirs'}}"),
+                OK);
+    assert_json(close_as_person(agent, "rival"), "{'notMerged':'workspace_conflict'}");
+    assert_json(agent_op(agent, EXEC("'/usr/bin/cat','output/rival'", "")), "{'result':{'stdout':'theirs'}}");
+    stack_await_event(
+        stack, "{'type':'artifact.created','opId':'rival','artifacts':[{'label':'unfinished','size':10}]}");
+
+    Json *receipt = json_at(capgate(stack, "receipt", agent->run, "rival", "--with-contents").lines, 0);
+    assert_json(receipt, "{'summary':{'sessionId':'rival','status':'ok'}}");
+    assert_exit(capgate(stack, "receipt", "verify",
+                        write_file(scratch_folder(), "receipt.json", shown(receipt)), "--trust",
+                        text_at(stack->context, "/ledgerKeyFile")),
+                0);
 }
