@@ -32,7 +32,8 @@ import types
 from typing import Any, Callable
 
 CHANNEL_FD = 4
-CHART_PIXELS_MAX = 2000  # on its longer side; models refuse or shrink larger pictures
+CHART_PIXELS_MAX = 2000  # on its longer side; models shrink larger pictures
+PICTURE_PIXELS_MAX = 8000  # a model's API refuses every request that holds a larger one
 CO_COROUTINE = 0x80
 DRIVER_FILE = sys._getframe().f_code.co_filename
 IMAGE_TYPES = {"_repr_png_": ("image/png", b"\x89PNG\r\n"), "_repr_jpeg_": ("image/jpeg", b"\xff\xd8\xff")}
@@ -114,7 +115,13 @@ class Images:
                 notice(f"{method}() failed: {error!r}")
                 continue
             if isinstance(data, bytes) and data.startswith(magic):
-                self.add(mime_type, data)
+                sides = [data[16:20], data[20:24]] if mime_type == "image/png" else []
+                if any(int.from_bytes(side, "big") > PICTURE_PIXELS_MAX for side in sides):
+                    notice(
+                        f"an image was left out: shrink it to {PICTURE_PIXELS_MAX} pixels a side or fewer."
+                    )
+                else:
+                    self.add(mime_type, data)
                 return True
         return False
 
@@ -149,6 +156,12 @@ def show_tables_as_a_notebook_does(pandas: Any) -> None:
     """Left alone, pandas hides the columns that do not fit a terminal."""
     with contextlib.suppress(AttributeError):
         pandas.set_option("display.max_columns", 20, "display.width", 200)
+
+
+def fork_by_default(multiprocessing: Any) -> None:
+    """Python 3.14's default starts workers that lack the code's functions, and a pool then waits for ever."""
+    with contextlib.suppress(AttributeError):
+        multiprocessing.context._default_context._default_context = multiprocessing.get_context("fork")
 
 
 def notice_new_modules() -> None:
@@ -212,6 +225,8 @@ class Interpreter:
         finally:
             if task.cancel():  # it was interrupted, and must not go on in a later step
                 self.loop.run_until_complete(asyncio.wait([task]))
+            if not task.cancelled():
+                task.exception()  # or asyncio would report it again later
 
     def evaluate(self, code: str) -> object:
         """Runs the code, and returns the value of its last expression unless a semicolon follows that."""
@@ -301,10 +316,12 @@ def main() -> None:
     interpreter = Interpreter()
     images = interpreter.images
     builtins.display = images.display  # type: ignore[attr-defined]
+    builtins.exit = builtins.quit = sys.exit  # type: ignore[assignment]  # the usual two close stdin
     adjustments: dict[str, Callable[[Any], object]] = {
         "matplotlib.pyplot": lambda pyplot: setattr(
             pyplot, "show", lambda *_, **__: images.add_open_figures()
         ),
+        "multiprocessing": fork_by_default,
         "pandas": show_tables_as_a_notebook_does,
     }
     sys.meta_path.insert(0, AfterImport(adjustments))

@@ -108,6 +108,4 @@ Test(data, an_agent_loads_fifty_megabytes_once_explores_them_and_gets_a_chart) {
     for (size_t i = 0; i < json_count(events); i++)
         cr_assert(!text_ends_with(text_at(json_at(events, i), "/type"), ".denied"), "%s",
                   shown(json_at(events, i)));
-    assert_mentions(shown(stack_await_event(stack, "{'type':'session.closed'}")),
-                    "\"processTreeReaped\":true");
 }

@@ -54,7 +54,7 @@ Test(code, it_behaves_as_a_notebook_does) {
         {"import inspect; inspect.getsource(double)", "'def double(n): return 2 * n\\n'"},
         {"import os; child = os.fork()", NULL},
         {"os.waitpid(child, 0)[1]", "0"},
-        {"import sys; sys.exit()", NULL},
+        {"import sys; exit()", NULL},
         {"sys.stdin.read()", "''"},
     };
     for (size_t i = 0; i < COUNT(values); i++)
@@ -215,7 +215,7 @@ Test(code, an_answer_that_breaks_its_bounds_costs_the_interpreter) {
 Test(code, images_are_bounded_in_number_and_size) {
     start("", NULL);
     assert_value("class Picture:\n    def __init__(self, size): self.size = size\n"
-                 "    def _repr_png_(self): return b'\\x89PNG\\r\\n'.ljust(self.size)\nPicture;",
+                 "    def _repr_png_(self): return b'\\x89PNG\\r\\n'.ljust(self.size, b'\\0')\nPicture;",
                  NULL);
     assert_json(result_of("Picture(6)"),
                 "{'images':[{'mimeType':'image/png','data':'iVBORw0K'}],'stderr':''}");
@@ -226,6 +226,10 @@ Test(code, images_are_bounded_in_number_and_size) {
     cr_assert_eq(json_count(json_get(result, "images")), 1);
     cr_assert_gt(strlen(text_at(result, "/images/0/data")), 4 * MIB);
     assert_mentions(text_at(result, "/stderr"), "1 of the images were left out");
+    result = result_of("class Wide:\n    def _repr_png_(self): return Picture(16)._repr_png_() + "
+                       "(8001).to_bytes(4, 'big')\nWide()");
+    assert_json(result, "{'images':[]}");
+    assert_mentions(text_at(result, "/stderr"), "shrink it");
     assert_json(result_of("Picture"), "{'images':[],'stderr':''}");
 }
 
