@@ -218,7 +218,7 @@ static void meet_the_limits(bool unprivileged) {
     Limits *limits = &seat->rig->grant.limits;
     limits->pids_max = 6;
     limits->workspace_tmp_max_bytes = MIB;
-    limits->memory_max_bytes = 96 * MIB;
+    limits->memory_max_bytes = 256 * MIB;
     assert_json(result_of(seat, PYTHON("open('/tmp/one', 'wb').write(bytes(600000))")), "{'exitCode':0}");
     assert_fails(step(seat, PYTHON("open('/tmp/two', 'wb').write(bytes(600000))")).outcome,
                  REASON_QUOTA_EXCEEDED, "filled /tmp");
@@ -234,7 +234,7 @@ static void meet_the_limits(bool unprivileged) {
 
     if (text_equal(text_at(served.evidence, "/limits/enforcedBy/memory"), "rlimit"))
         return; /* which bounds each process by itself */
-    const char *hold = "import os; held = b'x' * (56 << 20); os.write(1, b'up'); os.read(0, 1)";
+    const char *hold = "import os; held = b'x' * (150 << 20); os.write(1, b'up'); os.read(0, 1)";
     assert_json(result_of(seat, action("read", start(seat, PYTHON(hold)), WAITING)), "{'stdout':'up'}");
     served = step(seat, PYTHON(hold));
     assert_fails(served.outcome, REASON_MEMORY_LIMIT, "was closed");
