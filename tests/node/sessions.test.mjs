@@ -74,7 +74,7 @@ Chart()`;
     await page.goto("/#/sessions");
     await sees(page, "web");
     await snap(page, "sessions");
-    await page.getByRole("row", { name: "default" }).getByRole("link").click();
+    await page.locator("td a").first().click();
     await sees(page, "Open sessions");
     await page.getByText("<b>a chart</b>", { exact: true }).waitFor();
     await eventually(() => page.locator("img.shot").evaluate((image) => image.naturalWidth === 1));
