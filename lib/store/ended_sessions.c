@@ -4,18 +4,15 @@
  * row may also go with the late report of the one before it. */
 Result sessions_find_ended(Db *db, Arena *arena, const char *org, SessionNames open, SessionNames *ended) {
     STATEMENT(find_ended_sessions,
-              "SELECT CASE"
-              " WHEN NOT EXISTS (SELECT FROM runs WHERE runs.id = asked.run_id AND ended_at IS NULL) THEN "
-              "'run_ended'"
-              " WHEN asked.kind = 'process' AND NOT EXISTS (SELECT FROM browser_sessions held"
-              "  WHERE (held.run_id, held.kind, held.id, held.op_id) = (asked.run_id, asked.kind, asked.id, "
-              "asked.op_id))"
-              "  THEN 'worker_lost'"
-              " WHEN EXISTS (SELECT FROM browser_sessions held WHERE closed_by IS NOT NULL"
-              "  AND (held.run_id, held.kind, held.id) = (asked.run_id, asked.kind, asked.id)"
-              "  AND (held.kind = 'browser' OR held.op_id = asked.op_id)) THEN 'closed_by_person'"
-              " ELSE '' END FROM unnest($1::text[], $2::text[], $3::text[], $4::text[])"
-              " WITH ORDINALITY asked (run_id, kind, id, op_id, place) ORDER BY place");
+              "SELECT CASE WHEN active IS NULL THEN 'run_ended'"
+              " WHEN closed THEN 'closed_by_person'"
+              " WHEN closed IS NULL AND asked.kind = 'process' THEN 'worker_lost' ELSE '' END"
+              " FROM unnest($1::text[], $2::text[], $3::text[], $4::text[])"
+              " WITH ORDINALITY asked (run_id, kind, id, op_id, place),"
+              " LATERAL (SELECT (SELECT true FROM runs WHERE id = asked.run_id AND ended_at IS NULL) active,"
+              "  bool_or(closed_by IS NOT NULL) closed FROM browser_sessions"
+              "  WHERE (run_id, kind, id) = (asked.run_id, asked.kind, asked.id)"
+              "  AND (kind = 'browser' OR op_id = asked.op_id)) held ORDER BY place");
     Texts run_ids = {0}, kinds = {0}, ids = {0}, op_ids = {0}, causes;
     for (size_t i = 0; i < open.count; i++) {
         PUSH(arena, &run_ids, open.items[i].run_id);

@@ -352,3 +352,9 @@ scene_workers() {
     capgate revoke certificate stolen --all-orgs
     capgate worker list
 }
+
+scene_sessions() {
+    new_org
+    capgate sessions
+    run_by tests/node/sessions.test.mjs 'capgate sessions close RUN SESSION'
+}
