@@ -70,7 +70,7 @@ static Result spawn(Browser *browser, const char *path) {
     if (pipe2(commands, O_CLOEXEC) < 0 || pipe2(replies, O_CLOEXEC) < 0)
         return fail_errno("pipe");
     fcntl(replies[0], F_SETPIPE_SZ, (int)MIB);
-    browser->chromium = fork();
+    browser->chromium = browser->shell->denials.starting = fork();
     if (browser->chromium == 0)
         become_chromium(browser->shell, argv, commands[0], replies[1]);
     close(commands[0]);

@@ -125,6 +125,8 @@ Result program_watch_deaths(int *deaths) {
 
 Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **program) {
     const Op *op = &shell->op;
+    Start *start = NEW(arena, Start);
+    *program = &start->program;
     TRY(enter_directory(op->cwd));
     TRY(executables_admit_workspace(&shell->executables));
     TRY(announce_program(arena, &shell->executables, &shell->grant, op->argv.items[0]));
@@ -133,7 +135,6 @@ Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **p
     if (shell->link.url &&
         (token = open(text_format(arena, "/proc/self/fd/%d", shell->link.token), O_RDONLY | O_CLOEXEC)) < 0)
         return fail_errno("opening the op's token");
-    Start *start = NEW(arena, Start);
     *start = (Start){
         .setup = &shell->setup,
         .executables = &shell->executables,
@@ -151,7 +152,6 @@ Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **p
         return fail(REASON_QUOTA_EXCEEDED,
                     "The program could not be started within pidsMax and memoryMaxBytes.");
     start->program.pid = shell->denials.starting = pid;
-    *program = &start->program;
     return ok();
 }
 
