@@ -65,6 +65,7 @@ static void tell_asking(StoryWriter *writer, const Json *story, Bytes request) {
     say(writer, " in ", json_get(story, "org"));
     say(writer, ": ", json_get(story, "op"));
     say(writer, " ", json_get(story, "tool"));
+    say(writer, ", a step of session ", json_get(story, "sessionId"));
     line(writer, "Asked");
     say(writer, "", json_get(story, "requestedAt"));
     say(writer, " by specialist ", json_get(story, "specialist"));

@@ -36,7 +36,7 @@ function config(port) {
       runnerVersion: "1.0.0",
       environment: "development",
       eventSchemaVersion: "v1",
-      allowedOps: ["artifact_read", "artifact_write", "exec_argv", "tool_call"],
+      allowedOps: ["artifact_read", "artifact_write", "exec_argv", "tool_call", "session_step"],
       allowedTools: ["refund", "journal_entry"],
       allowedExecutables: ["/usr/bin/python3"],
       sandboxModes: ["workspace-write"],
@@ -45,7 +45,7 @@ function config(port) {
     },
     "policy.json": {
       rules: [
-        { id: "files", effect: "allow", when: { op: ["artifact_write"] } },
+        { id: "files", effect: "allow", when: { op: ["artifact_write", "session_step"] } },
         ask("review", "A person sees whatever touches the books.", {
           op: ["tool_call", "exec_argv", "artifact_read"],
         }),
@@ -369,6 +369,26 @@ describe("deciding", { skip }, () => {
     await phone.locator(".code").getByText("planted = 1").waitFor();
     await next("deny", program);
     await sees(phone, "Its path is a link, which leads to output/sitecustomize.py.");
+  });
+
+  test("text for a process is shown with its program and the session's earlier steps", async () => {
+    const start = { argv: ["/usr/bin/python3", "-i"], background: true };
+    const text = { action: "write", processId: "repl", text: "close_books()\n" };
+    const ops = [
+      { id: "repl", op: "exec_argv", args: start },
+      { op: "session_step", args: text },
+    ];
+    const [{ id }] = await ask(
+      ops.map((op) => JSON.stringify(op)),
+      1,
+    );
+    inspector.deployment.capgate(["approvals", "approve", id]);
+    const waiting = await eventually(() => listed()[0]);
+    await phone.goto(`/#/approvals/${waiting.id}`);
+    await sees(phone, "Earlier steps of its session");
+    await sees(phone, "The text goes to: Run python3 -i");
+    await sees(phone, "may still run");
+    await snap(phone, "session-approval");
   });
 
   test("a sign-in that runs out during a batch says so, and the ticks are there after the next", async () => {

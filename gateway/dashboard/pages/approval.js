@@ -81,7 +81,13 @@ function sessionCard({ session, runId, org }) {
   if (!session) return undefined;
   const { id, network, opens, recipient, steps, stepsTruncated } = session;
   const entry = ({ opId, ending, mayStillRun, readable }) => {
-    const title = [readable?.sentence ?? opId, " ", endingBadge(ending), " ", mayStillRun && badge("plain", "may still run")];
+    const title = [
+      readable?.sentence ?? opId,
+      " ",
+      endingBadge(ending),
+      " ",
+      mayStillRun && badge("plain", "may still run"),
+    ];
     return fold(title, () => [
       readable ? readableView(readable) : note("warn", "Its request is not shown here."),
       h("p", runLink(runId, org, opId)),
