@@ -85,8 +85,9 @@ Test(processes, a_server_and_temporary_files_last_until_the_session_closes) {
                               "server = socket.create_server(('127.0.0.1', 8000)); os.write(1, b'up')\n"
                               "while True: server.accept()[0].send(open('/tmp/note', 'rb').read())",
                               new_id(test_arena(), "server"));
-    Served started = step(seat, in_background(PYTHON(code)));
-    const char *server = seat->opening->grant.op_id;
+    Exchange *starting = send_step(seat, in_background(PYTHON(code)));
+    Served started = exchange_finish(starting);
+    const char *server = starting->grant.op_id;
     assert_json(started.result, "{'processId':'%s','running':true,'violations':[]}", server);
     assert_json(started.evidence, "{'sessionOpen':true}");
     assert_json(result_of(seat, action("read", server, WAITING)), "{'stdout':'up','running':true}");
@@ -185,13 +186,14 @@ Test(processes, unread_output_is_bounded_and_comes_in_whole_lines) {
 
 Test(processes, a_step_ends_with_its_program_whatever_that_leaves_running) {
     Seat *seat = seat_new((Texts){0});
-    Json *left = result_of(seat, PYTHON("import os\nos.mkfifo('/tmp/go'); os.write(1, b'parent')\n"
-                                        "if os.fork() == 0:\n"
-                                        "    os.setsid(); open('/tmp/go').read(); os.write(1, b'daemon')\n"
-                                        "    while True: os.write(2, b'flood' * 9999)"));
-    assert_json(left, "{'exitCode':0,'stdout':'parent'}");
+    Exchange *left =
+        send_step(seat, PYTHON("import os\nos.mkfifo('/tmp/go'); os.write(1, b'parent')\n"
+                               "if os.fork() == 0:\n"
+                               "    os.setsid(); open('/tmp/go').read(); os.write(1, b'daemon')\n"
+                               "    while True: os.write(2, b'flood' * 9999)"));
+    assert_json(exchange_finish(left).result, "{'exitCode':0,'stdout':'parent'}");
     assert_json(result_of(seat, PYTHON("open('/tmp/go', 'w')")), "{'exitCode':0,'stdout':'','stderr':''}");
-    const char *parent = seat->opening->grant.op_id;
+    const char *parent = left->grant.op_id;
     assert_eventually(text_equal(text_at(result_of(seat, action("read", parent, "")), "/stdout"), "daemon"));
     assert_eventually(json_get(result_of(seat, action("read", parent, "")), "stderrDroppedBytes"));
     assert_json(result_of(seat, NOTHING), "{'exitCode':0,'stderr':''}");
