@@ -3,6 +3,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/map.h"
+#include "runner/sessions.h"
 #include "runner/transfers.h"
 
 #include <signal.h>
@@ -43,6 +44,7 @@ static Result inherit_if_unseen(const Json *op, void *context) {
     const char *id = json_get_text(op, "id");
     const char *end = json_get_text(op, "endedAt");
     int64_t ended_at = INT64_MAX;
+    sessions_inherit_step(lines->job->chain.run, op);
     if (end)
         TRY(time_parse(end, &ended_at));
     if (id && ended_at > lines->job->chain.run->left_at) {

@@ -38,8 +38,7 @@ struct HeldRun {
     size_t awaiting;  /* ops of ours that wait for a person */
     HttpCancel abort; /* ends every call made for the run but run_end() */
     TaskGroup heartbeat;
-    Map *sessions; /* these two are sessions.c's */
-    bool end_told;
+    Map *sessions; /* sessions.c's own */
 };
 
 typedef enum { RUN_FINISH, RUN_CANCEL, RUN_DETACH } RunEnding;

@@ -3,9 +3,6 @@
 #include "lib/base/clock.h"
 #include "runner/ops.h"
 
-#include <inttypes.h>
-
-#define WARNING_MAX_MS (10 * MINUTE_MS)
 /* How long a closing waits for a worker to take it. */
 #define QUEUED_MAX_MS (15 * SECOND_MS)
 
@@ -60,6 +57,15 @@ void sessions_step_ended(HeldRun *run, const Op *op, const Json *result) {
         state_set(run, op->session_id, SESSION_OPEN);
 }
 
+void sessions_inherit_step(HeldRun *run, const Json *listed) {
+    int kind = name_index(op_names, json_get_text(listed, "op"));
+    Op op = {.kind = kind > 0 ? (OpKind)kind : OP_UNSET, .session_id = json_get_text(listed, "sessionId")};
+    if (op.kind == OP_UNSET)
+        return;
+    sessions_step_begun(run, &op);
+    sessions_step_ended(run, &op, listed);
+}
+
 static void close_one(HeldRun *run, Arena *arena, const char *session) {
     Json *op = JSON_OF(arena, {"op", op_names[OP_SESSION_STEP]});
     json_set(op, "args", JSON_OF(arena, {"sessionId", session}, {"action", step_action_names[STEP_CLOSE]}));
@@ -112,15 +118,4 @@ void sessions_take_notes(HeldRun *run, Arena *arena, Texts *notes) {
                          "The work has moved to a new run, which closed these sessions: %s. Their files are "
                          "kept; their processes and variables are gone.",
                          texts_join(arena, lost, ", ")));
-    int64_t left_ms = run->ends_at - wall_ms();
-    if (run->end_told || run->ended || left_ms > WARNING_MAX_MS ||
-        left_ms > run->manifest.max_runtime_ms / 2 ||
-        ids_in(run, arena, SESSION_OPEN, SESSION_OPEN).count == 0)
-        return;
-    run->end_told = true;
-    PUSH(arena, notes,
-         text_format(arena,
-                     "This run has under %" PRId64 " seconds left, and its sessions will close before then. "
-                     "Files are kept, so save to a file whatever you need of their state.",
-                     left_ms / SECOND_MS + 1));
 }

@@ -14,11 +14,13 @@ MUST_USE Result sessions_admit(const HeldRun *run, const Op *op);
 /* These bracket the sending of any op. `result` is its last line. */
 void sessions_step_begun(HeldRun *run, const Op *op);
 void sessions_step_ended(HeldRun *run, const Op *op, const Json *result);
+/* For each op in the listing of a run that was resumed, oldest first. */
+void sessions_inherit_step(HeldRun *run, const Json *listed);
 
 /* Closes each open session, which stops its steps. False if there was none. */
 bool sessions_close(HeldRun *run);
 /* The ids of those that a run which goes on from this one has lost, and telling that run so. */
 Texts sessions_left_behind(const HeldRun *run, Arena *arena);
 void sessions_inherit_loss(HeldRun *run, Texts ids);
-/* Adds what the agent has not heard yet: that sessions are lost, or will be when the run ends soon. */
+/* Adds a sentence on the lost ones of which the agent has not heard yet. */
 void sessions_take_notes(HeldRun *run, Arena *arena, Texts *notes);

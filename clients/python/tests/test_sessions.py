@@ -87,7 +87,7 @@ def test_code_keeps_its_variables_in_each_session(org):
 def test_a_run_that_ends_or_rolls_over_keeps_what_its_processes_wrote(org, tmp_path):
     def leave_writing(run, name):
         """The file is written after the last step, which only the host can see."""
-        staying = f"{tmp_path.parent.name}-{org}-{name}"
+        staying = f"{run.id}-{name}"
         then = f"os.execv('{PYTHON}', ['{PYTHON}', '-c', 'input()', '{staying[:-1]}' + '{staying[-1]}'])"
         run.exec_argv(
             python(f"import os, time; time.sleep(0.5); open('output/{name}', 'w').close(); {then}"),
@@ -105,6 +105,11 @@ def test_a_run_that_ends_or_rolls_over_keeps_what_its_processes_wrote(org, tmp_p
         assert closed.value.reason == "session_closed"
         leave_writing(run, "last")
     assert sorted(each.name for each in (tmp_path / "out").iterdir()) == ["first", "last"]
+
+    with capgate.Run(detach=True) as run:
+        leave_writing(run, "detached")
+    capgate.Run(resume=run.id, out=tmp_path / "resumed").close()
+    assert (tmp_path / "resumed/detached").exists()
 
 
 def test_the_manual_s_example(org, tmp_path, monkeypatch, capsys):

@@ -16,6 +16,7 @@ static const char *const may_name_a_kind[] = {
     "sandbox/supervisor/session_rules.c",
     /* These make an op of one kind. */
     "cli/battery/battery.c",
+    "runner/sessions.c",
     "cli/commands/tool.c",
     "gateway/dispatch/link.c",
     "gateway/ops/download.c",
