@@ -120,7 +120,7 @@ static Result take_new(RunEdit *edit, const OpRecord *op, const Arrival *arrival
             &(OpChange){INPUT_REFUSED, .verdict = refusal, .status = STATUS_DENIED, .details = details});
     }
     if (ahead.count &&
-        succeeded(ceiling_check(&arrival->subject->publication->manifest, edit->run.mode, arrival->op)))
+        succeeded(ceiling_check(&permit_terms(permit)->publication->manifest, edit->run.mode, arrival->op)))
         return step_defer(edit, op, arrival->op, ahead);
     OpAttempt attempt = permit_attempt(permit);
     TRY(op_decide(edit, op, arrival->subject, &attempt));
