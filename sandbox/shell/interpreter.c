@@ -82,9 +82,8 @@ static Result read_answer(Arena *arena, Bytes line, int64_t text_max, CodeAnswer
 /* Unbuffered, so that what C code prints belongs to its own step. With no script, Python runs its stdin. */
 static Result start(Interpreter *interpreter, Processes *processes, Arena *arena, ShellProcess **process) {
     Op *op = &processes->shell->op;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("socketpair");
+    int ends[2] = {-1, -1};
+    TRY(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? fail_errno("socketpair") : ok());
     AUTO_CLOSE int ours = ends[0], theirs = ends[1], driver = -1;
     TRY(content_in_memory(&embedded_python[0].content, 1, &driver));
     op->argv = texts_copy(arena, TEXTS(op->argv.items[0], "-u"));
@@ -186,7 +185,6 @@ Result interpreter_run(Interpreter *interpreter, Processes *processes, int *answ
         json_set_bool(result, "interpreterEnded", true);
         if (group)
             kill(-group, SIGKILL);
-        process_signal(process, SIGKILL);
         while (processes_await(processes, process, NO_FD, NO_DEADLINE) == AWAITED_MESSAGE)
             TRY(shell_take_message(shell, shell->arena, &(ShellMessageType){0}));
         forget(interpreter);
