@@ -35,7 +35,7 @@ static void add_link_variables(Arena *arena, const Grant *grant, const char *url
     const char *java =
         text_format(arena,
                     "-Dhttp.proxyHost=%s -Dhttp.proxyPort=%d -Dhttps.proxyHost=%s -Dhttps.proxyPort=%d "
-                    "-Dhttp.nonProxyHosts=localhost|127.0.0.1|[::1]|0.0.0.0|%s "
+                    "-Dhttp.nonProxyHosts=%s "
                     "-Daether.connector.http.useSystemProperties=true",
                     address, LINK_PORT, address, LINK_PORT, address);
     const TextPair variables[] = {

@@ -61,6 +61,14 @@ Test(programs, npm_reaches_a_registry_on_the_hosts_loopback) {
     cr_assert_str_eq(ran.out, "1.3.0\n", "%s", ran.err);
 }
 
+Test(programs, java_needs_no_settings) {
+    skip_unless(file_exists("/usr/bin/keytool"), "Java");
+    Stack *stack = org_with_registry("'/usr/bin/keytool'", NULL);
+    Ran ran = capgate(stack, "exec", "--network", "allowlist", "--timeout", "3m", "--", "/usr/bin/keytool",
+                      "-printcert", "-sslserver", "allowed.test");
+    cr_assert(mentions(ran.out, "Owner: CN=hosts"), "%s%s", ran.out, ran.err);
+}
+
 Test(programs, count_only_the_processors_that_cpu_max_can_use) {
     world_enter();
     int64_t host = 0;

@@ -133,8 +133,8 @@ Test(network, a_new_denial_cuts_connections_and_revocation_kills_the_session) {
     stack_await_event(stack, "{'type':'network.denied','ruleId':'new','closed':true}");
 
     cr_assert(sleeper_is_running(code));
-    const char *runner = text_at(capgate(stack, "runs", "show", agent->run, "--json").lines, "/0/runnerId");
-    assert_exit(capgate(stack, "revoke", "runner", runner, "--reason", "a test"), 0);
+    const char *manifest = text_at(agent_call(agent, "GET", "", NULL), "/manifestHash");
+    assert_exit(capgate(stack, "revoke", "manifest", manifest), 0);
     assert_eventually(!sleeper_is_running(code));
     stack_await_event(stack, "{'type':'session.closed','evidence':{'cleanup':{'processTreeReaped':true}}}");
 }
