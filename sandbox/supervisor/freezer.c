@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -15,6 +16,8 @@
 /* For a thread that sleeps through signals. It may be waiting for a child that has been stopped. */
 #define DEEP_SLEEP_PATIENCE_MS 200
 #define EAGER_ROUNDS 8
+#define TURN_FIRST_MS 4
+#define TURN_MAX_MS 500
 #define SHELL_NUMBER 1
 #define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
 
@@ -100,27 +103,29 @@ static Activity activity_of(const Freezer *freezer, pid_t number, bool patient) 
     return activity;
 }
 
-/* True if all were still and none was new. Parents stop first and go on last, so that a shell with job
- * control does not see its child stop. */
+/* True if it was still, and not new. */
+static bool stop(Freezer *freezer, pid_t number, bool patient) {
+    Activity activity = activity_of(freezer, number, patient);
+    bool ours = pids_contain(freezer->stopped, number) || pids_contain(freezer->held, number);
+    bool known = pids_contain(freezer->present, number);
+    if (!known)
+        PUSH(freezer->arena, &freezer->present, number);
+    if (!ours && !activity.stopping)
+        PUSH(freezer->arena, &freezer->stopped, number);
+    if (!activity.stopping && (activity.awake || !ours))
+        send_signal(freezer, number, SIGSTOP);
+    return known && !activity.awake;
+}
+
+/* Parents stop first and go on last, so that one with job control does not see its child stop. But the
+ * sandbox's shell stops after all the others, which may be waiting for its answer. */
 static bool stop_each(Freezer *freezer, bool patient) {
     AUTO_ARENA Arena *arena = arena_new();
     Pids numbers = numbers_in(arena, freezer->proc, ".");
     bool still = true;
-    for (size_t i = 0; numbers.count > 1 && i < numbers.count; i++) {
-        pid_t number = numbers.items[i];
-        Activity activity = activity_of(freezer, number, patient);
-        bool ours = pids_contain(freezer->stopped, number) || pids_contain(freezer->held, number);
-        if (!pids_contain(freezer->present, number)) {
-            PUSH(freezer->arena, &freezer->present, number);
-            still = false;
-        }
-        if (!ours && !activity.stopping)
-            PUSH(freezer->arena, &freezer->stopped, number);
-        if (!activity.stopping && (activity.awake || !ours))
-            send_signal(freezer, number, SIGSTOP);
-        still &= !activity.awake;
-    }
-    return still;
+    for (size_t i = 1; i < numbers.count; i++)
+        still &= stop(freezer, numbers.items[i], patient);
+    return numbers.count <= 1 || (still && stop(freezer, SHELL_NUMBER, patient));
 }
 
 static Pids pids_copy(Arena *arena, Pids pids) {
@@ -142,24 +147,49 @@ static void continue_each(Freezer *freezer) {
 
 /* Either way. */
 
-Result freezer_freeze(Freezer *freezer) {
-    const Cgroup *cgroup = &freezer->slot->cgroup;
-    Loop *loop = freezer->slot->host->loop;
-    bool by_cgroup = cgroup_can_freeze(cgroup);
+static void wait_a_moment(Loop *loop, int round) {
+    if (round < EAGER_ROUNDS)
+        task_yield(loop);
+    else
+        signal_wait(loop, &(Signal){0}, 1);
+}
+
+static bool stop_all(Freezer *freezer) {
     int64_t start = monotonic_ms();
-    for (int round = 0;; round++) {
-        int64_t waited = monotonic_ms() - start;
-        if (by_cgroup) /* v1 may have to be told again, after a fork */
-            TRY(cgroup_freeze(cgroup));
-        if (by_cgroup ? cgroup_is_frozen(cgroup) : stop_each(freezer, waited < DEEP_SLEEP_PATIENCE_MS))
-            return ok();
-        if (waited > PATIENCE_MS)
-            return fail(REASON_TIMEOUT, "The session's processes could not be paused to exchange its files.");
-        if (round < EAGER_ROUNDS)
-            task_yield(loop);
-        else
-            signal_wait(loop, &(Signal){0}, 1);
+    for (int round = 0; !stop_each(freezer, monotonic_ms() - start < DEEP_SLEEP_PATIENCE_MS); round++) {
+        if (monotonic_ms() - start > PATIENCE_MS)
+            return false;
+        wait_a_moment(freezer->slot->host->loop, round);
     }
+    return true;
+}
+
+/* A process does not freeze while the shell is answering one of its calls, and the shell may freeze first. So
+ * each try is short, and then the shell gets as long to finish. */
+static bool freeze_group(const Cgroup *cgroup, Loop *loop) {
+    int64_t give_up = monotonic_ms() + PATIENCE_MS;
+    for (int64_t turn = 0; monotonic_ms() < give_up;) {
+        turn = pause_after(turn, TURN_FIRST_MS, TURN_MAX_MS);
+        if (log_failure(cgroup_freeze(cgroup), "freezing a session"))
+            return false;
+        int64_t turn_ends = monotonic_ms() + turn;
+        for (int round = 0; round == 0 || monotonic_ms() <= turn_ends; round++) {
+            if (round > 0)
+                wait_a_moment(loop, round);
+            if (cgroup_is_frozen(cgroup))
+                return true;
+        }
+        cgroup_thaw(cgroup);
+        signal_wait(loop, &(Signal){0}, turn);
+    }
+    return false;
+}
+
+Result freezer_freeze(Freezer *freezer) {
+    const Slot *slot = freezer->slot;
+    if (cgroup_can_freeze(&slot->cgroup) ? freeze_group(&slot->cgroup, slot->host->loop) : stop_all(freezer))
+        return ok();
+    return fail(REASON_TIMEOUT, "The session's processes could not be paused to exchange its files.");
 }
 
 void freezer_thaw(Freezer *freezer) {

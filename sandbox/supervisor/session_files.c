@@ -1,6 +1,7 @@
 #include "sandbox/supervisor/session_files.h"
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/child_task.h"
 #include "sandbox/supervisor/exchange.h"
@@ -116,8 +117,9 @@ static Result scan_in_child(void *context) {
     Scan *scan = context;
     const SessionFiles *files = scan->files;
     AUTO_ARENA Arena *arena = arena_new();
-    Recollection again = {.cache = stat_cache_load(arena, files->stat_cache, files->closings,
-                                                   mapped_files(arena, files->freezer.proc))};
+    Recollection again = {.cache =
+                              stat_cache_load(arena, files->stat_cache, !files->slot->host->quotas,
+                                              files->closings, mapped_files(arena, files->freezer.proc))};
     Collection collection = {.before = files->held, .pack = scan->pack, .again = &again};
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++) {
         again.written = files->areas[area].written;
@@ -306,8 +308,7 @@ static WorkspaceDelta find_incoming(const SessionFiles *files, const SandboxJob 
     return incoming;
 }
 
-/* The last collection's changes count as the session's own again. */
-static void take_back_collection(SessionFiles *files) {
+void session_files_take_back(SessionFiles *files) {
     hold_entries(files, files->step.replaced);
     files->step.replaced = (WorkspaceDelta){0};
     files->step.collected = false;
@@ -316,7 +317,7 @@ static void take_back_collection(SessionFiles *files) {
 /* Only what the gateway has merged makes room for more. */
 static void begin_step(SessionFiles *files, const Grant *grant) {
     if (!text_equal(grant->session->merged_step, files->step.id))
-        take_back_collection(files);
+        session_files_take_back(files);
     for (WorkspaceArea area = AREA_INPUT; files->step.collected && area < AREA_TMP; area++)
         if (slot_programs_write(files->slot, area))
             files->areas[area].kept = files->step.rooms[area];
@@ -464,7 +465,7 @@ Result session_files_close(SessionFiles *files, SandboxJob *job) {
     if (files->step.alone &&
         !files->broken) { /* the others' changes come back, and are collected with the step's */
         ignore(collect_frozen(files, job, false));
-        take_back_collection(files);
+        session_files_take_back(files);
         job->harvest.changes = (WorkspaceDelta){0};
         fd_close(&job->harvest.pack);
     }
@@ -494,7 +495,8 @@ Result session_files_open(SandboxJob *job, SessionFiles **opened) {
         files->areas[area].written = map_new();
     TRY(freezer_open(slot, &files->freezer));
     if (!slot->host->quotas && (files->closings = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0)
-        return fail_errno("watching a session's files (see fs.inotify.max_user_instances)");
+        log_warning(
+            "Each step of a session will read all that it has written; raise fs.inotify.max_user_instances.");
     TRY(slot_mount_lasting(slot, tree));
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++)
         files->areas[area].limit = (Room){slot->volumes[area].max_bytes, slot->volumes[area].max_files};

@@ -29,6 +29,9 @@ MUST_USE Result session_files_receive(SessionFiles *files, SandboxJob *job, pid_
  * step's; the session may live on, and its changes stay for the next collection. */
 MUST_USE Result session_files_collect(SessionFiles *files, SandboxJob *job, bool ends_started);
 
+/* The last collection's changes count as the session's own again: for a report that could not carry them. */
+void session_files_take_back(SessionFiles *files);
+
 /* Between slot_reap() and slot_tear_down(slot, NULL): fills job->harvest with all that is left to collect. It
  * takes the place of session_files_collect(), and first receives if the step has not. */
 MUST_USE Result session_files_close(SessionFiles *files, SandboxJob *job);

@@ -427,13 +427,12 @@ static bool step_with_files(SandboxJob *job) {
     const Process *addressed = op.language     ? session->processes->console
                                : op.process_id ? map_get(session->processes->all, bytes_of(op.process_id))
                                                : NULL;
-    if (succeeded(job->outcome) && !terms->closes) {
-        Result received = session_files_receive(session->files, job, addressed ? addressed->pid : 0);
-        job_fail(job, received);
-        if (failed(received))
-            return false;
-    }
-    if (!process_step(job) || job->abandoned || failed(session_link_end_step(job)) || terms->closes)
+    Result received = ok();
+    if (succeeded(job->outcome) && !terms->closes)
+        received = session_files_receive(session->files, job, addressed ? addressed->pid : 0);
+    job_fail(job, received);
+    if (!process_step(job) || failed(received) || job->abandoned || failed(session_link_end_step(job)) ||
+        terms->closes)
         return false;
     job_fail(job,
              session_files_collect(session->files, job, op.argv.count > 0 && !op.language && !op.background));
@@ -462,7 +461,10 @@ Result step_serve(SandboxJob *job) {
     if (!job->ended)
         job_fail(job, crashed(job->session));
 
+    size_t collected = job->harvest.changes.count;
     job_conclude(job);
+    if (session->files && job->harvest.changes.count < collected)
+        session_files_take_back(session->files);
     session_leave(job);
     return ok();
 }

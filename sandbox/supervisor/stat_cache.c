@@ -29,6 +29,7 @@ struct StatCache {
     LIST(const Known) loaded; /* sorted */
     LIST(Known) kept;
     const Map *mapped;
+    bool on_tmpfs;
     int closings;
     Map *closed; /* by closing_key() */
     int watch;   /* of the present folder; -1 if it could not be watched */
@@ -61,9 +62,13 @@ static bool read_closings(StatCache *cache) {
     return whole;
 }
 
-StatCache *stat_cache_load(Arena *arena, int saved, int closings, const Map *mapped) {
+StatCache *stat_cache_load(Arena *arena, int saved, bool on_tmpfs, int closings, const Map *mapped) {
     StatCache *cache = NEW(arena, StatCache);
-    *cache = (StatCache){.arena = arena, .mapped = mapped, .closings = closings, .closed = map_new_in(arena)};
+    *cache = (StatCache){.arena = arena,
+                         .mapped = mapped,
+                         .on_tmpfs = on_tmpfs,
+                         .closings = closings,
+                         .closed = map_new_in(arena)};
     off_t size = lseek(saved, 0, SEEK_END);
     Bytes bytes;
     if (read_closings(cache) && size > 0 && succeeded(content_read(arena, saved, 0, (size_t)size, &bytes))) {
@@ -76,7 +81,7 @@ StatCache *stat_cache_load(Arena *arena, int saved, int closings, const Map *map
 void stat_cache_enter(StatCache *cache, int folder) {
     char link[32];
     snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
-    cache->watch = cache->closings < 0 ? 0 : inotify_add_watch(cache->closings, link, IN_CLOSE_WRITE);
+    cache->watch = !cache->on_tmpfs ? 0 : inotify_add_watch(cache->closings, link, IN_CLOSE_WRITE);
 }
 
 static bool may_change_unseen(const StatCache *cache, const char *path) {

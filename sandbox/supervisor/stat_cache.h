@@ -16,9 +16,9 @@
 
 typedef struct StatCache StatCache;
 
-/* `saved` is -1 at first. `closings` is an inotify instance that lasts as long as the cache, or -1 if no
- * volume is a tmpfs. `mapped` is from mapped_files(). */
-StatCache *stat_cache_load(Arena *arena, int saved, int closings, const Map *mapped);
+/* `saved` is -1 at first. On a tmpfs, nothing is kept without `closings`, an inotify instance that lasts as
+ * long as the cache. `mapped` is from mapped_files(). */
+StatCache *stat_cache_load(Arena *arena, int saved, bool on_tmpfs, int closings, const Map *mapped);
 /* The files that follow are in this folder. */
 void stat_cache_enter(StatCache *cache, int folder);
 bool stat_cache_find(const StatCache *cache, const char *path, const struct stat *status, Hash *hash);

@@ -268,6 +268,23 @@ static void an_approved_step_runs_alone_on_its_snapshot(Seat *seat) {
 }
 BOTH_WAYS(an_approved_step_runs_alone_on_its_snapshot)
 
+/* Each start and each rename waits for the shell, and cannot be frozen meanwhile. A collection that ran
+ * beside the renames would find the file twice, or not at all. */
+static void busy_processes_are_held_still(Seat *seat) {
+    supervised_put(seat->rig, "output/a/file", BYTES("one"));
+    supervised_put(seat->rig, "output/z/stays", BYTES("other"));
+    seat_start(seat, SH("while :; do /usr/bin/true; done"));
+    seat_start(seat, PYTHON("import os\nos.chdir('output')\n"
+                            "while True: os.rename('a/file', 'z/file'); os.rename('z/file', 'a/file')"));
+    for (int i = 0; i < 60; i++) {
+        seat_run(seat, NOTHING);
+        cr_assert(!supervised_entry(seat->rig, "output/a/file") !=
+                      !supervised_entry(seat->rig, "output/z/file"),
+                  "%s", supervised_paths(seat->rig));
+    }
+}
+BOTH_WAYS(busy_processes_are_held_still)
+
 static void each_step_has_the_quota_of_an_op(Seat *seat) {
     Supervised *rig = seat->rig;
     rig->grant.limits.workspace_output_max_bytes = MIB;
