@@ -3,7 +3,7 @@
  * - Nothing of a report is stored or believed before its signature and evidence have been checked, and each
  *   file must have its signed hash. What does not hold is an outcome of evidence_invalid, with no output.
  * - No outcome of a revoked worker's is committed: its own transaction checks that (Outcome.reporter). A
- *   refusal, a session's report and each blob that is stored ahead of the outcome get a request_recheck().
+ *   refusal, a browser's report and each blob that is stored ahead of the outcome get a request_recheck().
  * - A report is answered only once its outcome is committed, so a worker that gets no answer still has it for
  *   another gateway. */
 #include "gateway/auth/admission.h"
@@ -306,7 +306,8 @@ Result receive_report(Request *request) {
     Presented presented;
     TRY(presented_open(request, &presented));
     TRY(presented_verify(request, &presented));
-    if (presented.parcel.type != PARCEL_REPORT || presented.grant.session)
+    const SessionTerms *session = presented.grant.session;
+    if (presented.parcel.type != PARCEL_REPORT || (session && session->kind != SESSION_PROCESS))
         TRY(request_recheck(request));
     /* A worker that tires of waiting sends its report again, and copies of a large one would fill the memory.
      */
