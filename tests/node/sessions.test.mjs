@@ -89,7 +89,7 @@ Chart()`;
     assert.match(told.message, /a person closed it/);
     assert.equal((await ask("artifact_read", { path: "output/late" })).result.content, "kept");
     const [asked] = deployment.capgate(["events", "--type", "admin.session.closed"]);
-    assert.deepEqual([asked.actor.id, asked.sessionId], ["expert@example.com", "web"]);
+    assert.deepEqual([asked.actor.name, asked.sessionId], ["expert@example.com", "web"]);
   });
 
   test("the command closes one in the middle of a step, and names one that is not open", async () => {
