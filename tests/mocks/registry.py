@@ -40,7 +40,8 @@ def npm_registry(folder: Path, url: str) -> dict[str, Reply]:
     versions: dict[str, dict[str, Any]] = {}
     for path in sorted(folder.glob("*.tgz")):
         with tarfile.open(path) as archive:
-            member = archive.extractfile("package/package.json")
+            top = archive.getnames()[0].partition("/")[0]
+            member = archive.extractfile(f"{top}/package.json")
             assert member
             package = json.load(member)
         content = path.read_bytes()
