@@ -104,6 +104,11 @@ static Result offer(Bytes content, int *fd) {
 Result successor_become(const Successor *successor, const Json *handover) {
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_CLOSE int token = -1, state = -1;
+    const char *spent = successor->program->options.bootstrap_token_file;
+    int64_t spent_fd = 0;
+    if (text_starts_with(spent, "fd:") && text_to_int(spent + strlen("fd:"), &spent_fd) &&
+        spent_fd > STDERR_FILENO)
+        close((int)spent_fd);
     TRY(offer(bytes_of(successor->token), &token));
     TRY(offer(json_compact(arena, handover), &state));
     Texts ours = successor->program->line, line = TEXTS(successor->path);
