@@ -4,7 +4,7 @@
 #include "runner/ops.h"
 
 /* How long a closing waits for a worker to take it. */
-#define QUEUED_MAX_MS (15 * SECOND_MS)
+#define QUEUED_MAX_MS (30 * SECOND_MS)
 
 typedef enum { SESSION_NAMED, SESSION_OPEN, SESSION_LOST, SESSION_LOST_AND_TOLD } SessionState;
 

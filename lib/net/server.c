@@ -281,6 +281,15 @@ void http_server_drain(HttpServer *server) {
     fd_close(&listener);
 }
 
+void http_server_close_idle(HttpServer *server) {
+    HttpConnection *connection;
+    TAILQ_FOREACH(connection, &server->connections, link) {
+        char byte;
+        if (!connection->exchange && recv(connection->fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) <= 0)
+            shutdown(connection->fd, SHUT_RDWR);
+    }
+}
+
 /* The library aborts if it is stopped while a connection is suspended. */
 static void stop_daemon(HttpServer *server) {
     http_server_drain(server);

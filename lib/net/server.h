@@ -56,6 +56,8 @@ int http_server_socket(const HttpServer *server);
 MUST_USE Result http_server_reload_tls(HttpServer *server, TlsFiles tls);
 /* Takes no more connections, and closes each open one after its next reply. */
 void http_server_drain(HttpServer *server);
+/* Hangs up on each connection that has no request under way. */
+void http_server_close_idle(HttpServer *server);
 size_t http_server_connections(const HttpServer *server);
 /* Before loop_free(). Sends the replies that are ready; handlers still running see their clients gone. */
 void http_server_stop(HttpServer *server);

@@ -20,6 +20,7 @@ struct McpListener {
     Secret *token;
     Map *sessions; /* to the version of the tools of which each has heard, an int64_t of its own */
     McpServer *server;
+    bool ending; /* streams of notifications are to end */
     size_t open;
     Signal closed;
 };
@@ -143,17 +144,20 @@ static bool takes_events(const HttpRequest *request) {
 static void tell_of_changes(McpListener *listener, McpExchange *exchange, const char *session) {
     HttpRequest *request = ((Reply *)exchange->transport)->request;
     Reload *reload = &listener->server->reload;
-    int64_t own = reload->tools_version;
+    int64_t own = reload->tools_version, speak_at = monotonic_ms() + KEEP_ALIVE_MS;
     const Json *notification = reload_notification(exchange->arena, exchange->id);
     http_wake_when_gone(request, &reload->changed);
-    while (!reload->stopping && !http_client_gone(request)) {
+    while (!listener->ending && !http_client_gone(request)) {
         int64_t *told = session ? map_get(listener->sessions, bytes_of(session)) : &own;
         if (!told)
             break;
         if (*told != reload->tools_version) {
             *told = reload->tools_version;
             event_send(exchange, notification);
-        } else if (!signal_wait(request->loop, &reload->changed, KEEP_ALIVE_MS)) {
+        } else if (monotonic_ms() < speak_at) {
+            signal_wait(request->loop, &reload->changed, KEEP_ALIVE_MS);
+        } else {
+            speak_at = monotonic_ms() + KEEP_ALIVE_MS;
             ignore(http_stream_write(request, BYTES(":\n\n")));
         }
     }
@@ -279,6 +283,7 @@ static Result socket_hand_over(McpServer *server, HttpServer *http, Json *handov
     http_server_drain(http);
     for (int ms = 0; ms < LAST_REQUESTS_MS && http_server_connections(http) > 0; ms += LAST_REQUESTS_CHECK_MS)
         task_sleep(server->loop, LAST_REQUESTS_CHECK_MS);
+    http_server_close_idle(http); /* before subscribers are told, so that they ask on a new one */
     return ok();
 }
 
@@ -297,6 +302,8 @@ Result mcp_serve_http(McpServer *server, McpListener *listener, const Json *inhe
         signal_wait(server->loop, &server->job->stop.signal, FOREVER);
     reload_stop(server);
     Result served = server->job->handed_over ? socket_hand_over(server, http, handover) : ok();
+    listener->ending = true;
+    signal_wake_all(&server->reload.changed);
     task_group_wait(server->loop, &server->job->stopping);
     calls_abandon(server);
     task_group_wait(server->loop, &server->tasks);
