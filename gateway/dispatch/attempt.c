@@ -90,6 +90,7 @@ static Grant grant_for(const Execution *execution) {
         .max_output_bytes = manifest_output_limit(manifest, op),
         .stdio_max_bytes = GRANT_STDIO_MAX_BYTES,
         .live = terms->live,
+        .redacted = manifest->redact_patterns != 0,
         .worker = worker->name,
         .start_id = text_copy(execution->arena, worker->status.supervisor->start_id),
         .nonce = new_id(execution->arena, "nonce"),

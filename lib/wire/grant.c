@@ -30,6 +30,7 @@ static const Field grant_fields[] = {
     {INT_FIELD("maxOutputBytes", Grant, max_output_bytes), .required = true},
     {INT_FIELD("stdioMaxBytes", Grant, stdio_max_bytes), .required = true},
     {BOOL_FIELD("live", Grant, live)},
+    {BOOL_FIELD("redacted", Grant, redacted)},
     {POINTER_FIELD("session", Grant, session, &session_terms_shape)},
     {TEXT_FIELD("worker", Grant, worker)},
     {TEXT_FIELD("startId", Grant, start_id), .required = true, .min = 1},

@@ -50,6 +50,7 @@ typedef struct {
     int64_t max_output_bytes; /* inline */
     int64_t stdio_max_bytes;  /* kept of each of stdout and stderr */
     bool live;                /* someone waits for the output, so hold none back */
+    bool redacted;            /* the gateway masks patterns in the output, so it is cut only between words */
 
     SessionTerms *session; /* a step's; otherwise NULL */
 
