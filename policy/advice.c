@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { PROGRAMS_LISTED_MAX = 16 };
+
 /* A relative path is taken from /workspace. NULL if `program` does not look like a file of the workspace. */
 static const char *advice_for_workspace(Arena *arena, const Manifest *manifest, const char *program) {
     const char *absolute = NULL;
@@ -32,23 +34,72 @@ static const char *advice_for_workspace(Arena *arena, const Manifest *manifest, 
         texts_join(arena, manifest->allowed_executables, ", "));
 }
 
+static Texts namesakes(Arena *arena, Texts paths, const char *name) {
+    Texts found = {0};
+    for (size_t i = 0; i < paths.count; i++)
+        if (text_equal(path_base(paths.items[i]), name))
+            PUSH(arena, &found, paths.items[i]);
+    return found;
+}
+
+const char *program_meant(Arena *arena, const Manifest *manifest, const char *program, const char *cwd) {
+    if (program[0] == '/')
+        return NULL;
+    if (!strchr(program, '/')) {
+        Texts allowed = namesakes(arena, manifest->allowed_executables, program);
+        return allowed.count > 0 ? allowed.items[0] : NULL;
+    }
+    const char *from_top = NULL, *from_cwd = NULL;
+    if (failed(workspace_directory(arena, path_join(arena, cwd, program), &from_cwd)) ||
+        (succeeded(workspace_directory(arena, program, &from_top)) && !text_equal(from_top, from_cwd)))
+        return NULL;
+    return program_is_built(manifest->environment, manifest->helper_executables, from_cwd) ? from_cwd : NULL;
+}
+
+/* A toolchain has too many programs to list in a message. */
+static const char *advice_among_many(Arena *arena, const Manifest *manifest, const char *program) {
+    Texts built = built_program_folders(arena, manifest->environment, manifest->helper_executables);
+    Texts helpers = namesakes(arena, manifest->helper_executables, path_base(program));
+    if (strchr(program, ' '))
+        return "give the program and each argument its own entry of argv";
+    if (helpers.count > 0 && built.count > 0)
+        return text_format(
+            arena,
+            "%s, so run a listed program directly. For pipes, variables or a helper, write a script "
+            "under %s, make it executable, and run that",
+            executable_is_shell(program) ? "there is no shell" : "it is only a helper",
+            texts_contain(built, "/workspace/state") ? "/workspace/state" : built.items[0]);
+    if (executable_is_shell(program))
+        return "there is no shell, so run a listed program directly";
+    Texts names = {0};
+    for (size_t i = 0; i < manifest->allowed_executables.count; i++)
+        PUSH(arena, &names, path_base(manifest->allowed_executables.items[i]));
+    const char *nearest = texts_nearest(names, path_base(program));
+    return text_format(
+        arena, "%s%sa person can add a program of the host to that list, and run `capgate apply`",
+        nearest ? text_format(arena, "the nearest is %s. Otherwise, ",
+                              namesakes(arena, manifest->allowed_executables, nearest).items[0])
+                : "",
+        built.count > 0
+            ? text_format(arena, "write the absolute path of what you built or installed under %s; or ",
+                          texts_join(arena, built, ", "))
+            : "");
+}
+
 static const char *advice_for(Arena *arena, const Manifest *manifest, const char *program) {
     Texts allowed = manifest->allowed_executables;
     const char *advice = advice_for_workspace(arena, manifest, program);
-    if (advice)
+    if (advice || allowed.count == 0)
         return advice;
+    Texts alike = strchr(program, ' ') ? (Texts){0} : namesakes(arena, allowed, path_base(program));
+    if (alike.count == 0 && allowed.count > PROGRAMS_LISTED_MAX)
+        return advice_among_many(arena, manifest, program);
     const char *lead = "write argv[0] exactly as one of";
     if (strchr(program, ' '))
         lead = "give each argument its own entry of argv, after one of";
     else if (executable_is_shell(program))
         lead = "there is no shell, so run one of these directly";
-    Texts namesakes = {0};
-    for (size_t i = 0; i < allowed.count; i++)
-        if (text_equal(path_base(allowed.items[i]), path_base(program)) && !strchr(program, ' '))
-            PUSH(arena, &namesakes, allowed.items[i]);
-    return allowed.count == 0 ? NULL
-                              : text_format(arena, "%s: %s", lead,
-                                            texts_join(arena, namesakes.count ? namesakes : allowed, ", "));
+    return text_format(arena, "%s: %s", lead, texts_join(arena, alike.count ? alike : allowed, ", "));
 }
 
 Result refuse_program(const Manifest *manifest, const char *program) {

@@ -7,11 +7,13 @@
 #include "lib/wire/manifest.h"
 #include "lib/wire/url.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -28,6 +30,7 @@ typedef struct {
     Texts programs; /* names, for argv[0]. A host that has none of them lacks the toolchain */
     Texts helpers;  /* names, or patterns of absolute paths */
     Texts installs; /* patterns of folders that hold this toolchain, with a bin/, and nothing else */
+    Texts parts;    /* of an install, if the sandbox is to see only these: the rest may hold a login */
     TextPairs env;
     Registry registry;
 } Toolchain;
@@ -43,7 +46,8 @@ static const Shape registry_shape =
 static const Shape toolchain_shape =
     SHAPE(Toolchain, {TEXT_FIELD("name", Toolchain, name)}, {TEXTS_FIELD("presets", Toolchain, presets)},
           {TEXTS_FIELD("programs", Toolchain, programs)}, {TEXTS_FIELD("helpers", Toolchain, helpers)},
-          {TEXTS_FIELD("installs", Toolchain, installs)}, {TEXT_MAP_FIELD("env", Toolchain, env)},
+          {TEXTS_FIELD("installs", Toolchain, installs)}, {TEXTS_FIELD("parts", Toolchain, parts)},
+          {TEXT_MAP_FIELD("env", Toolchain, env)},
           {OBJECT_FIELD("registry", Toolchain, registry, &registry_shape)});
 static const Shape catalogue_shape =
     SHAPE(Catalogue, {OBJECTS_FIELD("toolchains", Catalogue, toolchains, &toolchain_shape)});
@@ -90,6 +94,23 @@ static Texts system_programs(Arena *arena, Texts names) {
     return found;
 }
 
+/* The real path of a folder that matches, or NULL. Version managers link to installs elsewhere, such as
+ * ~/.local, which hold more than the toolchain. So a link may lead only to another folder that the pattern
+ * names. */
+static const char *own_install(Arena *arena, const char *pattern, const char *folder) {
+    const char *real = real_path(arena, folder), *wild = strchr(pattern, '*');
+    if (!wild || !real)
+        return real;
+    const char *above =
+        path_directory(arena, text_from(arena, (Bytes){pattern, (size_t)(wild + 1 - pattern)}));
+    Texts tops = paths_matching(arena, above);
+    const char *top = tops.count == 1 ? real_path(arena, tops.items[0]) : NULL;
+    return top && text_starts_with(real, top) &&
+                   fnmatch(pattern + strlen(above), real + strlen(top), FNM_PATHNAME) == 0
+               ? real
+               : NULL;
+}
+
 /* The install whose program is first on the person's PATH. Failing that, and if the system has none, the last
  * of the first pattern that has any. */
 static const char *find_install(Arena *arena, const Toolchain *toolchain, bool system_has_one) {
@@ -98,7 +119,7 @@ static const char *find_install(Arena *arena, const Toolchain *toolchain, bool s
     for (size_t i = 0; i < toolchain->installs.count; i++) {
         Texts folders = paths_matching(arena, toolchain->installs.items[i]);
         for (size_t k = folders.count; k-- > 0;) {
-            const char *folder = real_path(arena, folders.items[k]);
+            const char *folder = own_install(arena, toolchain->installs.items[i], folders.items[k]);
             const char *program = folder ? text_format(arena, "%s/bin/%s", folder, name) : NULL;
             if (!program || !text_equal(real_path(arena, program), program))
                 continue;
@@ -116,9 +137,15 @@ static void add_install(Arena *arena, Json *manifest, const Toolchain *toolchain
         if (access(path, X_OK) == 0)
             add_entry(manifest, "allowedExecutables", path);
     }
-    add_entry(manifest, "helperExecutables", folder);
-    if (!text_starts_with(folder, "/usr/"))
-        add_entry(manifest, "runtimePaths", folder);
+    for (size_t i = 0; i < MAX(toolchain->parts.count, 1); i++) {
+        const char *shown =
+            toolchain->parts.count ? path_join(arena, folder, toolchain->parts.items[i]) : folder;
+        if (!text_equal(real_path(arena, shown), shown))
+            continue;
+        add_entry(manifest, "helperExecutables", shown);
+        if (!text_starts_with(folder, "/usr/"))
+            add_entry(manifest, "runtimePaths", shown);
+    }
     Json *env = json_get(manifest, "env");
     json_set_text(env, "PATH", text_format(arena, "%s/bin:%s", folder, json_get_text(env, "PATH")));
 }

@@ -1,5 +1,7 @@
 #include "runner/mcp/call.h"
 
+#include "policy/advice.h"
+#include "runner/mcp/advice.h"
 #include "runner/mcp/arguments.h"
 #include "runner/mcp/content.h"
 #include "runner/mcp/sizing.h"
@@ -177,11 +179,25 @@ static Result take_tool_input(McpCall *call, HeldRun *run) {
     return ok();
 }
 
+/* Which program a bare name means depends on the manifest of the run that the call has entered. */
+static Result take_program(McpCall *call, const HeldRun *run) {
+    const char *meant = program_meant(call->arena, &run->manifest, call->op->argv.items[0], call->op->cwd);
+    if (!meant)
+        return ok();
+    Json *op = NULL;
+    TRY(json_parse(call->arena, call->line, &op));
+    json_find(op, "/args/argv")->items[0].value = json_new_text(call->arena, meant);
+    call_take_request(call, op);
+    return ok();
+}
+
 static Result prepare_once(McpCall *call, HeldRun *run) {
     if (call->open.op_id)
         return open_at_gateway(call, run, call->open.op_id, (Hash){0});
     if (call->op && call->op->tool && !hash_present(call->taken))
         TRY(take_tool_input(call, run));
+    if (call->op && json_get(call->op->args, "argv"))
+        TRY(take_program(call, run));
     if (workdir_of(call))
         TRY(workdir_sync(workdir_of(call), run));
     if (!call_reaches_outside(call))
@@ -222,6 +238,9 @@ static Json *shallower_if_long(McpCall *call, HeldRun *run, Json *line) {
 }
 
 static Json *present(McpCall *call, HeldRun *run, const Json *line, Texts notes) {
+    const char *advice = advice_after_failure(call->arena, &run->manifest, run->mode, call->op, line);
+    if (advice)
+        PUSH(call->arena, &notes, advice);
     Sizing sizing = sizing_of(call, &notes);
     sizing_shorten(&sizing, line);
     return content_of_result(run, call->arena, line, notes);

@@ -44,16 +44,6 @@ static Json *manifest_of(const Coder *coder) {
     return manifest;
 }
 
-/* An agent finds this in the tool's description. */
-static const char *program_path(const Coder *coder, const char *name) {
-    Json *allowed = json_get(manifest_of(coder), "allowedExecutables");
-    for (size_t i = 0; i < json_count(allowed); i++)
-        if (text_equal(path_base(json_text(json_at(allowed, i))), name))
-            return json_text(json_at(allowed, i));
-    cr_assert(name[0] == '/', "the preset lacks %s", name);
-    return name;
-}
-
 static void record(Coder *coder, const char *command, int64_t since) {
     PUSH(test_arena(), &coder->steps, (TimedStep){command, monotonic_ns() - since});
 }
@@ -106,12 +96,6 @@ static Texts unsandboxed(const Coder *coder, Texts argv) {
     return line;
 }
 
-static Texts with_path(const Coder *coder, Texts words) {
-    Texts argv = texts_copy(test_arena(), words);
-    argv.items[0] = program_path(coder, words.items[0]);
-    return argv;
-}
-
 static Json *exec_arguments(Texts argv, const char *more) {
     Json *arguments = json("{'cwd':'output','timeoutMs':%d}", PATIENCE_MS);
     json_set(arguments, "argv", json_new_texts(test_arena(), argv));
@@ -119,9 +103,8 @@ static Json *exec_arguments(Texts argv, const char *more) {
 }
 
 /* `more` has further arguments of exec_argv. Returns stdout. */
-static const char *command(Coder *coder, int exit_code, const char *more, Texts words) {
-    const char *label = format("%s %s", path_base(words.items[0]), words.count > 1 ? words.items[1] : "");
-    Texts argv = with_path(coder, words);
+static const char *command(Coder *coder, int exit_code, const char *more, Texts argv) {
+    const char *label = format("%s %s", path_base(argv.items[0]), argv.count > 1 ? argv.items[1] : "");
     Ran ran;
     if (coder->mcp) {
         Json *result = call_tool(coder, label, "exec_argv", exec_arguments(argv, more));
@@ -168,7 +151,7 @@ static void mend_the_bug(Coder *coder) {
         replace_on_host(coder, WRONG, RIGHT);
     }
     assert_mentions(RUN("npm", "test"), "\n# ok");
-    assert_mentions(RUN("/workspace/output/node_modules/.bin/tape", "test/quote.js"), "\n# ok");
+    assert_mentions(RUN("node_modules/.bin/tape", "test/quote.js"), "\n# ok");
     assert_mentions(RUN("git", "commit", "-am", "Put spaces between words"), "1 file changed");
     cr_assert_str_eq(RUN("git", "log", "--format=%s"), "Put spaces between words\nImport\n");
     cr_assert_str_eq(RUN("git", "status", "--short"), "");
@@ -181,7 +164,7 @@ static void query(Coder *coder, const char *port) {
 
 static void serve_and_query(Coder *coder) {
     put_file(coder, "server.js", server_source);
-    Texts argv = with_path(coder, TEXTS("node", "server.js"));
+    Texts argv = TEXTS("node", "server.js");
     if (!coder->mcp) {
         Texts line = unsandboxed(coder, argv);
         int64_t started = monotonic_ns();
@@ -194,8 +177,8 @@ static void serve_and_query(Coder *coder) {
     }
     Json *process =
         call_tool(coder, "node server.js", "exec_argv", exec_arguments(argv, "'background':true"));
-    Json *wait = json("{'sessionId':'default','action':'wait','processId':'%s','timeoutMs':20}",
-                      text_at(process, "/processId"));
+    Json *wait = json("{'action':'read','processId':'%s','timeoutMs':%d}", text_at(process, "/processId"),
+                      PATIENCE_MS);
     const char *port = "";
     while (!strchr(port, '\n')) {
         Json *state = call_tool(coder, "node server.js", "session_step", wait);
@@ -203,14 +186,14 @@ static void serve_and_query(Coder *coder) {
         port = format("%s%s", port, text_at(state, "/stdout"));
     }
     query(coder, port);
-    call_tool(coder, "close", "session_step", json("{'sessionId':'default','action':'close'}"));
+    call_tool(coder, "close", "session_step", json("{'action':'close'}"));
 }
 
 static void build_c(Coder *coder) {
     put_file(coder, "answer.c", c_source);
     put_file(coder, "Makefile", makefile);
     RUN("make");
-    cr_assert_str_eq(RUN("/workspace/output/build/answer"), "42\n");
+    cr_assert_str_eq(RUN("./build/answer"), "42\n");
 }
 
 static void use_a_venv(Coder *coder) {

@@ -1,5 +1,6 @@
 /* exec_argv: one program, named by its path and given its arguments apart. */
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/wire/built.h"
 #include "lib/wire/ops/offer.h"
 #include "lib/wire/session.h"
@@ -9,8 +10,8 @@
 /* Linux refuses a longer single argument (MAX_ARG_STRLEN, with its NUL). */
 #define ARGUMENT_MAX (128 * KIB - 1)
 
-/* A toolchain's helpers cost a model more to read than they tell it. */
-enum { HELPERS_LISTED_MAX = 20 };
+/* A toolchain's helpers, and the folders of its programs, cost a model more to read than they tell it. */
+enum { PATHS_LISTED_MAX = 20 };
 
 static Result check_exec(Arena *arena, void *value) {
     Op *op = value;
@@ -33,10 +34,13 @@ static Result check_exec(Arena *arena, void *value) {
     return workspace_directory(arena, op->cwd ? op->cwd : "", &op->cwd);
 }
 
+#define ARGUMENTS_HELP \
+    "then one entry for each argument. No shell reads these: quotes, pipes, globs and $variables are plain " \
+    "text."
+
 static const Field exec_fields[] = {
     {TEXTS_FIELD("argv", Op, argv), .required = true, .min = 1, .max = OP_ARGV_ENTRIES_MAX,
-     .help = "The program's absolute path, exactly as the manifest lists it, then one entry for each "
-             "argument. No shell reads these: quotes, pipes, globs and $variables are plain text."},
+     .help = "The program's absolute path, exactly as the manifest lists it, " ARGUMENTS_HELP},
     {TEXT_FIELD("cwd", Op, cwd), .help = "The working folder, under /workspace. Default /workspace."},
     {BYTES_FIELD("stdin", Op, input), .help = "Text for the program's standard input."},
     {ENUM_FIELD("network", Op, network, network_mode_names),
@@ -68,6 +72,21 @@ static void offer_sessions(OpOffer *offer) {
                            : " Its processes end with the call.");
 }
 
+/* The MCP server completes a bare name. */
+static void offer_programs(OpOffer *offer, Texts paths) {
+    if (paths.count <= PATHS_LISTED_MAX) {
+        offer_list(offer, "argv[0] must be exactly one of", paths);
+        return;
+    }
+    Texts names = {0};
+    for (size_t i = 0; i < paths.count; i++)
+        if (!texts_contain(names, path_base(paths.items[i])))
+            PUSH(offer->arena, &names, path_base(paths.items[i]));
+    offer_list(offer, "argv[0] is one of these names", names);
+    json_set_text(json_find(offer->schema, "/properties/argv"), "description",
+                  "The program, " ARGUMENTS_HELP);
+}
+
 static void offer_exec(OpOffer *offer) {
     const Manifest *manifest = offer->manifest;
     Texts built = built_program_folders(offer->arena, manifest->environment, manifest->helper_executables);
@@ -75,10 +94,9 @@ static void offer_exec(OpOffer *offer) {
     if (offer->mode == SANDBOX_DANGER_FULL_ACCESS)
         buffer_append_text(&offer->description, " argv[0] is any program's absolute path.");
     else
-        offer_list(offer, "argv[0] must be exactly one of", manifest->allowed_executables);
-    offer_list(offer, "It may also be the absolute path of a program that was built or installed under",
-               built);
-    if (manifest->helper_executables.count <= HELPERS_LISTED_MAX)
+        offer_programs(offer, manifest->allowed_executables);
+    offer_list(offer, "It may also be the path of a program that was built or installed under", built);
+    if (manifest->helper_executables.count <= PATHS_LISTED_MAX)
         offer_list(offer, "Those may in turn start", manifest->helper_executables);
     offer_sessions(offer);
     if (!mode_lets_programs_write_output(offer->mode))

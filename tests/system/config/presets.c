@@ -3,6 +3,7 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static Json *manifest_in(const char *folder) {
     Json *manifest = NULL;
@@ -26,14 +27,18 @@ Test(presets, a_toolchain_in_a_home_folder_is_shown_alone) {
     const char *used = format("%s/.nvm/versions/node/v18.0.0", home);
     fake_program(used, "bin/node");
     fake_program(home, ".nvm/versions/node/v22.0.0/bin/node");
+    write_file(used, "etc/npmrc", "//registry.example/:_authToken=hunter2\n");
     fake_program(home, ".local/bin/go");
+    write_file(home, "sdk/README", "");
+    cr_assert_eq(symlink("../.local", format("%s/sdk/go-linked", home)), 0);
     assert_exit(init(folder,
                      TEXTS(format("HOME=%s", home), format("PATH=%s/bin:%s/.local/bin:/usr/bin", used, home),
                            "PIP_INDEX_URL=https://ana:hunter2@index.example/simple"),
                      TEXTS("--preset", "coding")),
                 0);
     Json *manifest = manifest_in(folder);
-    cr_assert(find_match(json_get(manifest, "runtimePaths"), "'%s'", used));
+    cr_assert(find_match(json_get(manifest, "runtimePaths"), "'%s/bin'", used));
+    cr_assert(!find_match(json_get(manifest, "runtimePaths"), "'%s'", used), "its etc/npmrc is shown");
     cr_assert(find_match(json_get(manifest, "allowedExecutables"), "'%s/bin/node'", used));
     assert_mentions(text_at(manifest, "/env/PATH"), format("%s/bin:", used));
     const char *rest = with_each_replaced(shown(manifest), used, "");

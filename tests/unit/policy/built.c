@@ -1,4 +1,5 @@
 /* argv[0] in the workspace: when the ceiling takes it, what rules make of it, and the advice otherwise. */
+#include "policy/advice.h"
 #include "tests/unit/policy/support.h"
 
 #define HELPERS "'helperExecutables':['/usr/bin','/workspace/output/build','/workspace/state']"
@@ -54,4 +55,47 @@ Test(built, a_test_of_its_name_is_in_doubt) {
     assert_decides(decide(policy, built), EFFECT_DENY, "no");
     assert_mentions(decide(policy, built).message, "could be any program");
     assert_decides(decide(policy, listed), EFFECT_ALLOW, "all");
+}
+
+Test(built, a_bare_name_or_a_path_from_the_working_folder_has_one_meaning) {
+    static const char *const cases[][4] = {
+        {"git", "/workspace", "development", "/usr/bin/git"},
+        {"git", "/workspace", "production", "/usr/bin/git"},
+        {"id", "/workspace/state", "development"},
+        {"/bin/git", "/workspace", "development"},
+        {"./git", "/workspace/state", "development", "/workspace/state/git"},
+        {"./git", "/workspace/state", "production"},
+        {"build/a", "/workspace/output", "development", "/workspace/output/build/a"},
+        {"output/build/a", "/workspace", "development", "/workspace/output/build/a"},
+        {"output/build/a", "/workspace/state", "development"},
+        {"./a", "/workspace/output", "development"},
+        {"../../usr/bin/id", "/workspace/state", "development"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *meant =
+            program_meant(test_arena(), start_of("/a", cases[i][2]).manifest, cases[i][0], cases[i][1]);
+        cr_assert(cases[i][3] ? text_equal(meant, cases[i][3]) : !meant, "case %zu", i);
+    }
+}
+
+Test(built, among_many_programs_the_advice_is_whole_and_lists_none) {
+    const char *programs = "'/usr/bin/python3'";
+    for (int i = 0; i < 80; i++)
+        programs = format("%s,'/usr/bin/program-%d'", programs, i);
+    const Manifest *manifest = manifest_with(
+        format("{'allowedExecutables':[%s],'helperExecutables':['/bin/sh','/usr/bin/id','/workspace/state']}",
+               programs));
+    static const char *const cases[][2] = {
+        {"python", "the nearest is /usr/bin/python3"},
+        {"vitest", "installed under /workspace/state; or a person can add"},
+        {"sh", "write a script under /workspace/state"},
+        {"id", "only a helper"},
+        {"zsh", "there is no shell"},
+        {"python3 a.py", "its own entry of argv"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Result refusal = refuse_program(manifest, cases[i][0]);
+        assert_mentions(refusal.message, cases[i][1]);
+        cr_assert(!mentions(refusal.message, "program-") && !mentions(refusal.message, "..."));
+    }
 }

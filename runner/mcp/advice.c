@@ -1,0 +1,50 @@
+#include "runner/mcp/advice.h"
+
+/* As libc, Node, curl, Go and Java put it. */
+#define NO_NETWORK \
+    TEXTS("Name or service not known", "Temporary failure in name resolution", "etwork is unreachable", \
+          "ENOTFOUND", "EAI_AGAIN", "ENETUNREACH", "not resolve host", "n't resolve host", \
+          "dial tcp: lookup", "UnknownHostException")
+#define NOBODY_LISTENS TEXTS("onnection refused", "ECONNREFUSED", "Failed to connect to")
+#define NO_SHADOW_MEMORY TEXTS("Sanitizer failed to allocate")
+
+static bool says(const Json *result, Texts phrases) {
+    Texts places = TEXTS("/stderr", "/stdout", "/error/message");
+    for (size_t i = 0; i < places.count; i++)
+        for (size_t k = 0; k < phrases.count; k++)
+            if (bytes_contains(json_bytes(json_find(result, places.items[i])), bytes_of(phrases.items[k])))
+                return true;
+    return false;
+}
+
+static bool program_failed(const Json *result) {
+    return json_int_or(json_get(result, "exitCode"), 0) != 0 || json_find(result, "/error/name");
+}
+
+const char *advice_after_failure(Arena *arena, const Manifest *manifest, SandboxMode mode, const Op *op,
+                                 const Json *line) {
+    const Json *result = json_get(line, "result");
+    if (!op || !op_spec(op->kind)->runs_program || !program_failed(result))
+        return NULL;
+    bool refused = says(result, NOBODY_LISTENS);
+    /* A registry on the host's loopback is refused by the sandbox's own. */
+    if (op->network == NETWORK_OFF &&
+        (says(result, NO_NETWORK) || (refused && says(result, manifest->allowed_domains)))) {
+        NetworkMode ceiling = manifest_network_ceiling(manifest, mode);
+        if (ceiling == NETWORK_OFF)
+            return "This run has no network, so trying again will not help.";
+        return text_format(
+            arena,
+            op->session_id ? "A session has a network only if its first call asks for one. Make this call "
+                             "with network \"%s\" and a new sessionId, or install with exec_argv and none."
+                           : "The program had no network. Make the call again with network \"%s\".",
+            network_mode_names[ceiling < NETWORK_ALLOWLIST ? ceiling : NETWORK_ALLOWLIST]);
+    }
+    if (refused && !op->session_id && manifest_allows_op(manifest, OP_SESSION_STEP))
+        return "A call without a sessionId has a localhost of its own. To reach a server that you started in "
+               "the background, give its sessionId, which is \"default\" unless you named one.";
+    if (says(result, NO_SHADOW_MEMORY))
+        return "Where the host has no cgroups, the memory limit also counts what a sanitizer only reserves. "
+               "Build without -fsanitize=address or thread; -fsanitize=undefined works.";
+    return NULL;
+}
