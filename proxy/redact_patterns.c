@@ -160,6 +160,16 @@ static size_t find_uuid(Bytes text, size_t start) {
     return SIZE;
 }
 
+/* In JSON and in Python's repr, the \n, \t or \xa0 before a word ends in a letter or a digit. */
+static bool starts_word(Bytes text, size_t at) {
+    if (at == 0 || !isalnum(byte_at(text, at - 1)))
+        return true;
+    if (at >= 2 && text.data[at - 2] == '\\')
+        return strchr("fnrt", text.data[at - 1]) != NULL;
+    return (at >= 4 && text.data[at - 4] == '\\' && text.data[at - 3] == 'x') ||
+           (at >= 6 && text.data[at - 6] == '\\' && text.data[at - 5] == 'u');
+}
+
 static Finder *const finders[] = {
     [PATTERN_EMAIL] = find_email, [PATTERN_CARD] = find_card, [PATTERN_NATIONAL_ID] = find_national_id};
 
@@ -168,7 +178,7 @@ size_t redact_into(uint32_t patterns, Bytes text, Buffer *out) {
         patterns &= ~(UINT32_C(1) << PATTERN_EMAIL);
     size_t copied = 0, matches = 0;
     for (size_t at = 0; patterns && at < text.size; at++) {
-        if (at > 0 && isalnum(byte_at(text, at - 1)))
+        if (!starts_word(text, at))
             continue;
         /* Runs of a UUID's digits can pass for a card. */
         size_t uuid = find_uuid(text, at);

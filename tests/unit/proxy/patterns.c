@@ -27,6 +27,17 @@ Test(patterns, each_networks_published_test_card_is_masked) {
                          cards.items[i]);
 }
 
+Test(patterns, an_escape_ends_the_word_before_a_number) {
+    Texts escapes = TEXTS("\\n", "\\r", "\\t", "\\xa0", "\\ufeff");
+    for (size_t i = 0; i < escapes.count; i++) {
+        const char *escape = escapes.items[i];
+        cr_assert_str_eq(masked(format("'card%s4242424242424242%s123-45-6789'", escape, escape)),
+                         format("'card%s[redacted:card]%s[redacted:nationalId]'", escape, escape));
+    }
+    cr_assert_str_eq(masked("n4242424242424242 \\d4242424242424242"),
+                     "n4242424242424242 \\d4242424242424242");
+}
+
 Test(patterns, no_uuid_is_masked) {
     Random random = {16};
     for (int round = 0; round < 20000; round++) {
