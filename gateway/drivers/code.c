@@ -1,6 +1,7 @@
 /* exec_code. An approver sees the code as text, line by line. */
 #include "gateway/approvals/readable.h"
 #include "gateway/drivers/drivers.h"
+#include "lib/wire/code_answer.h"
 
 static const char *show(Reading *reading, const Op *op, const Tool *tool) {
     (void)tool;
@@ -12,29 +13,28 @@ static const char *show(Reading *reading, const Op *op, const Tool *tool) {
 
 /* The supervisor passes the shell's answer on as a string, so that it has nothing to parse. */
 static void describe(Arena *arena, const Grant *grant, const Report *report, Outcome *outcome) {
-    (void)grant, (void)report;
-    Json *result = outcome->result, *answer = NULL;
+    Json *result = outcome->result;
     if (json_type(result) != JSON_OBJECT)
         return;
     Bytes text = json_bytes(json_get(result, "answer"));
-    if (text.data && failed(json_parse(arena, text, &answer)))
-        outcome->verdict = fail(REASON_INVALID_REPLY, "The code may have run, but its answer is not JSON.");
+    CodeAnswer answer = {0};
+    Result verdict = outcome->verdict;
+    if (text.data && failed(code_answer_read(arena, text, grant->max_output_bytes, &answer)))
+        outcome->verdict = fail(REASON_INVALID_REPLY, "The code may have run, but its answer is malformed.");
+    else if (text.data && failed(verdict) && verdict.reason != REASON_INTERPRETER_ENDED &&
+             report->evidence.session_open)
+        outcome->verdict = fail(
+            verdict.reason, "%s %s", verdict.message,
+            answer.interpreter_ended
+                ? "The interpreter has ended, and its variables are gone; the next step starts a new one."
+                : "The interpreter's variables are kept.");
     json_remove(result, "answer");
     json_remove(result, "exitCode");
     json_remove(result, "signal");
     json_set(result, "value", json_new_null(arena));
     json_set(result, "error", json_new_null(arena));
-    json_set_array(result, "images");
-    json_set_from(result, answer, TEXTS("value", "error", "images", "interpreterEnded", "newInterpreter"));
-
-    Result verdict = outcome->verdict;
-    if (failed(verdict) && verdict.reason != REASON_INTERPRETER_ENDED && answer &&
-        report->evidence.session_open)
-        outcome->verdict = fail(
-            verdict.reason, "%s %s", verdict.message,
-            json_get(answer, "interpreterEnded")
-                ? "The interpreter has ended, and its variables are gone; the next step starts a new one."
-                : "The interpreter's variables are kept.");
+    json_set_from(result, shape_encode(arena, &code_answer_shape, &answer),
+                  TEXTS("value", "error", "images", "interpreterEnded", "newInterpreter"));
 }
 
 static void redact(Arena *arena, uint32_t patterns, const Op *op, const Outcome *outcome) {

@@ -2,7 +2,7 @@
 
 #include "lib/base/embedded.h"
 #include "lib/base/file.h"
-#include "lib/wire/json_reader.h"
+#include "lib/wire/code_answer.h"
 #include "sandbox/shell/content.h"
 
 #include <errno.h>
@@ -13,71 +13,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define IMAGES_MAX 8
-#define IMAGE_BYTES_MAX (4 * MIB)  /* of a step's together */
-#define TEXT_BYTES_MAX (256 * KIB) /* of the value, and of each part of an error */
-/* JSON may spell a byte of text with six, and base64 three bytes with four. */
-#define ANSWER_LINE_MAX (4 * 6 * TEXT_BYTES_MAX + 2 * IMAGE_BYTES_MAX)
-#define ANSWER_VALUES_MAX 100 /* a tree of many small ones would be far larger than its text */
 /* Once a second, since one may come before the code has begun. The supervisor's patience is twice as long. */
 #define INTERRUPTS_MAX 5
 #define VARIABLES_GONE "Its variables are gone; the next step starts a new one."
-
-/* What the driver answers. */
-
-typedef struct {
-    Bytes name;
-    Bytes message;
-    Bytes traceback;
-} CodeError;
-
-typedef struct {
-    unsigned type;
-    Bytes data;
-} CodeImage;
-
-typedef struct {
-    Bytes value;
-    CodeError *error;
-    LIST(CodeImage) images;
-} CodeAnswer;
-
-static const char *const image_types[] = {"image/png", "image/jpeg", NULL};
-static const char *const image_magic[] = {"\x89PNG\r\n", "\xff\xd8\xff"};
-
-static const Shape error_shape = SHAPE(CodeError, {BYTES_FIELD("name", CodeError, name), .required = true},
-                                       {BYTES_FIELD("message", CodeError, message), .required = true},
-                                       {BYTES_FIELD("traceback", CodeError, traceback), .required = true});
-static const Shape image_shape =
-    SHAPE(CodeImage, {ENUM_FIELD("mimeType", CodeImage, type, image_types), .required = true},
-          {BASE64_FIELD("data", CodeImage, data), .required = true});
-static const Shape answer_shape =
-    SHAPE(CodeAnswer, {BYTES_FIELD("value", CodeAnswer, value)},
-          {POINTER_FIELD("error", CodeAnswer, error, &error_shape)},
-          {OBJECTS_FIELD("images", CodeAnswer, images, &image_shape), .max = IMAGES_MAX, .always = true});
-
-static Result read_answer(Arena *arena, Bytes line, int64_t text_max, CodeAnswer *answer) {
-    if (json_count_values(line) > ANSWER_VALUES_MAX)
-        return fail(REASON_TOO_LARGE, "it has too many values");
-    CodeAnswer read;
-    TRY(shape_parse(arena, &answer_shape, line, &read));
-    CodeError error = read.error ? *read.error : (CodeError){0};
-    const Bytes texts[] = {read.value, error.name, error.message, error.traceback};
-    for (size_t i = 0; i < COUNT(texts); i++)
-        if ((int64_t)texts[i].size > text_max)
-            return fail(REASON_TOO_LARGE, "a text is longer than maxOutputBytes");
-    int64_t total = 0;
-    for (size_t i = 0; i < read.images.count; i++) {
-        const CodeImage *image = &read.images.items[i];
-        total += (int64_t)image->data.size;
-        if (total > IMAGE_BYTES_MAX || !bytes_starts_with(image->data, image_magic[image->type]))
-            return fail(REASON_INVALID_REPLY, "an image is too large, or not of its type");
-    }
-    *answer = read;
-    return ok();
-}
-
-/* The process. */
 
 /* Unbuffered, so that what C code prints belongs to its own step. With no script, Python runs its stdin. */
 static Result start(Interpreter *interpreter, Processes *processes, Arena *arena, ShellProcess **process) {
@@ -140,16 +78,14 @@ static Result exchange(Processes *processes, const ShellProcess *process, int ch
 static Result ask(Processes *processes, const ShellProcess *process, int channel, Arena *arena,
                   CodeAnswer *answer) {
     const Shell *shell = processes->shell;
-    int64_t text_max =
-        shell->grant.max_output_bytes < TEXT_BYTES_MAX ? shell->grant.max_output_bytes : TEXT_BYTES_MAX;
     Json *request = json_new_object(arena);
     json_set_bytes(request, "code", shell->op.input);
-    json_set_int(request, "outputMax", text_max);
-    json_set_int(request, "imagesMax", IMAGES_MAX);
-    json_set_int(request, "imageBytesMax", IMAGE_BYTES_MAX);
-    AUTO_BUFFER Buffer line = buffer_new(ANSWER_LINE_MAX);
+    json_set_int(request, "outputMax", code_text_max(shell->grant.max_output_bytes));
+    json_set_int(request, "imagesMax", CODE_IMAGES_MAX);
+    json_set_int(request, "imageBytesMax", CODE_IMAGE_BYTES_MAX);
+    AUTO_BUFFER Buffer line = buffer_new(CODE_ANSWER_BYTES_MAX);
     TRY(exchange(processes, process, channel, json_line(arena, request), &line));
-    if (failed(read_answer(arena, buffer_bytes(&line), text_max, answer)))
+    if (failed(code_answer_read(arena, buffer_bytes(&line), shell->grant.max_output_bytes, answer)))
         return fail(REASON_INTERPRETER_ENDED, "gave a malformed answer, and was killed");
     return ok();
 }
@@ -178,18 +114,16 @@ Result interpreter_run(Interpreter *interpreter, Processes *processes, int *answ
     pid_t group = process->pid;
     CodeAnswer said = {0};
     Result asked = ask(processes, process, interpreter->channel, arena, &said);
-    Json *result = shape_encode(arena, &answer_shape, &said);
-    if (replaces)
-        json_set_bool(result, "newInterpreter", true);
+    said.new_interpreter = replaces;
+    said.interpreter_ended = failed(asked);
     if (failed(asked)) {
-        json_set_bool(result, "interpreterEnded", true);
         if (group)
             kill(-group, SIGKILL);
         while (processes_await(processes, process, NO_FD, NO_DEADLINE) == AWAITED_MESSAGE)
             TRY(shell_take_message(shell, shell->arena, &(ShellMessageType){0}));
         forget(interpreter);
     }
-    Bytes text = json_compact(arena, result);
+    Bytes text = shape_write(arena, &code_answer_shape, &said);
     TRY(content_in_memory(&text, 1, answer));
     return failed(asked) ? fail(asked.reason, "The interpreter %s. " VARIABLES_GONE, asked.message) : ok();
 }

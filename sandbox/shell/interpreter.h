@@ -20,6 +20,5 @@ typedef struct {
 } Interpreter;
 
 /* Runs the code of the shell's op. If the code may have run, *answer is set, also after a failure, to a file
- * that holds {"value", "error", "images"}, with "interpreterEnded" and "newInterpreter" where they are true.
- */
+ * that holds a CodeAnswer. */
 MUST_USE Result interpreter_run(Interpreter *interpreter, Processes *processes, int *answer);
