@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/wire/image.h"
 #include "runner/mcp/server.h"
 
 #include <inttypes.h>
@@ -9,6 +10,8 @@
 #include <unistd.h>
 
 #define IMAGE_MAX (5 * MIB)
+/* A model's API refuses every later request of a conversation that holds a larger image. */
+enum { IMAGE_SIDE_MAX = 8000 };
 enum { ARTIFACTS_SHOWN_MAX = 50 };
 
 static Json *content_new(Arena *arena, const Json *structured, bool is_error) {
@@ -66,19 +69,17 @@ static Json *line_abridge(Arena *arena, const Json *line) {
     return shown;
 }
 
-static const char *image_type(Bytes image) {
-    return image.size > IMAGE_MAX                     ? NULL
-           : bytes_starts_with(image, "\x89PNG\r\n")  ? "image/png"
-           : bytes_starts_with(image, "\xff\xd8\xff") ? "image/jpeg"
-                                                      : NULL;
-}
-
-static bool image_add(Arena *arena, Json *blocks, Bytes image) {
-    if (!image_type(image))
-        return false;
+static Result image_add(Arena *arena, Json *blocks, Bytes image) {
+    if (!image_type_of(image))
+        return fail(REASON_INVALID_REPLY, "it is neither PNG nor JPEG");
+    if (image.size > IMAGE_MAX)
+        return fail(REASON_TOO_LARGE, "it is over %" PRId64 " MiB", IMAGE_MAX / MIB);
+    if (image_longer_side(image) > IMAGE_SIDE_MAX)
+        return fail(REASON_TOO_LARGE, "a side has %" PRId64 " pixels, and a model takes at most %d",
+                    image_longer_side(image), IMAGE_SIDE_MAX);
     json_append(blocks, JSON_OF(arena, {"type", "image"}, {"data", base64_encode(arena, image)},
-                                {"mimeType", image_type(image)}));
-    return true;
+                                {"mimeType", image_type_names[image_type_of(image)]}));
+    return ok();
 }
 
 static Result screenshot_add(HeldRun *run, Arena *arena, Json *blocks, const Json *artifact) {
@@ -93,7 +94,7 @@ static Result screenshot_add(HeldRun *run, Arena *arena, Json *blocks, const Jso
     if (lseek(fd, 0, SEEK_SET) < 0)
         return fail_errno("lseek");
     TRY(fd_read_all(arena, fd, IMAGE_MAX, &image));
-    return image_add(arena, blocks, image) ? ok() : fail(REASON_INVALID_REPLY, "it is neither PNG nor JPEG");
+    return image_add(arena, blocks, image);
 }
 
 static Bytes decoded_member(Arena *arena, const Json *object, const char *name) {
@@ -103,28 +104,34 @@ static Bytes decoded_member(Arena *arena, const Json *object, const char *name) 
 
 bool content_is_image(Arena *arena, const Json *read) {
     Bytes image = decoded_member(arena, read, "contentBase64");
-    return (int64_t)image.size == json_int_or(json_get(read, "size"), -1) && image_type(image);
+    return (int64_t)image.size == json_int_or(json_get(read, "size"), -1) && image.size <= IMAGE_MAX &&
+           image_type_of(image);
+}
+
+static bool image_move(Arena *arena, Json *holder, const char *member, Json *blocks, Texts *notes) {
+    Result added = image_add(arena, blocks, decoded_member(arena, holder, member));
+    if (failed(added))
+        PUSH(arena, notes, text_format(arena, "An image cannot be shown: %s.", added.message));
+    json_remove(holder, member);
+    return succeeded(added);
 }
 
 /* Base64 tells a model nothing, so a file that was read whole and an interpreter's charts leave the result.
  */
-static void images_move(Arena *arena, Json *result, Json *blocks) {
-    if (content_is_image(arena, result) &&
-        image_add(arena, blocks, decoded_member(arena, result, "contentBase64")))
-        json_remove(result, "contentBase64");
+static void images_move(Arena *arena, Json *result, Json *blocks, Texts *notes) {
+    if (content_is_image(arena, result))
+        image_move(arena, result, "contentBase64", blocks, notes);
     const Json *charts = json_get(result, "images");
     for (size_t i = 0; i < json_count(charts); i++) {
         Json *chart = json_at(charts, i);
-        if (json_type(chart) != JSON_OBJECT)
-            continue;
-        json_set_bool(chart, "shown", image_add(arena, blocks, decoded_member(arena, chart, "data")));
-        json_remove(chart, "data");
+        if (json_type(chart) == JSON_OBJECT)
+            json_set_bool(chart, "shown", image_move(arena, chart, "data", blocks, notes));
     }
 }
 
 Json *content_of_result(HeldRun *run, Arena *arena, const Json *line, Texts notes) {
     Json *images = json_new_array(arena);
-    images_move(arena, json_get(line, "result"), images);
+    images_move(arena, json_get(line, "result"), images, &notes);
     const Json *artifacts = json_get(line, "artifacts");
     for (size_t i = 0; i < json_count(artifacts); i++) {
         if (!text_equal(json_get_text(json_at(artifacts, i), "kind"), "screenshot"))

@@ -5,6 +5,7 @@
 #include "tests/support/check.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #define PNG "\x89PNG\r\n\x1a\nimage"
 
@@ -109,4 +110,29 @@ Test(remote, a_screenshot_is_fetched_and_shown_as_an_image) {
     assert_mentions(text_at(result, "/content/0/text"), "over 5 MiB");
     cr_assert_not(mentions(text_at(result, "/content/0/text"), "evidence"));
     cr_assert_null(json_get(result, "structuredContent"));
+}
+
+Test(remote, an_image_that_a_model_would_refuse_is_not_shown) {
+    AUTO_ARENA Arena *arena = arena_new();
+    for (int side = 8000; side <= 8001; side++) {
+        char png[] = "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0hh";
+        char jpeg[] = "\xff\xd8\xff\xc4\0\4\x7f\x7f\xff\xff\xc2\0\x11\x08\0\1ww";
+        Bytes images[] = {{png, sizeof png - 1}, {jpeg, sizeof jpeg - 1}};
+        const char size[] = {(char)(side >> 8), (char)side};
+        memcpy(png + images[0].size - sizeof size, size, sizeof size);
+        memcpy(jpeg + images[1].size - sizeof size, size, sizeof size);
+        for (size_t i = 0; i < COUNT(images); i++) {
+            const char *data = base64_encode(arena, images[i]);
+            Json *lines[] = {
+                json("{'status':'ok','result':{'size':%zu,'contentBase64':'%s'}}", images[i].size, data),
+                json("{'status':'ok','result':{'images':[{'data':'%s'}]}}", data)};
+            for (size_t k = 0; k < COUNT(lines); k++) {
+                Json *result = content_of_result(NULL, arena, lines[k], (Texts){0});
+                const char *text = text_at(result, "/content/0/text");
+                cr_assert_eq(json_count(json_get(result, "content")), side == 8000 ? 2 : 1, "%s", text);
+                cr_assert(mentions(text, "8001 pixels") == (side == 8001) && !mentions(text, data), "%s",
+                          text);
+            }
+        }
+    }
 }
