@@ -5,7 +5,7 @@ and then {value, error, images}. Output goes to descriptors 1 and 2, like any pr
 a step, and does nothing between steps.
 
 The agent's code runs in this process and can change all of it, so no limit depends on this file:
-sandbox/shell/interpreter.c checks each answer. It needs Python 3.8 and the standard library.
+lib/wire/code_answer.c checks each answer. It needs Python 3.8 and the standard library.
 """
 
 # flake8: noqa: E402
@@ -25,15 +25,24 @@ import io
 import json
 import linecache
 import os
+import re
 import signal
 import site
+import textwrap
 import traceback
 import types
 from typing import Any, Callable
 
 CHANNEL_FD = 4
-CHART_PIXELS_MAX = 2000  # on its longer side; models shrink larger pictures
-PICTURE_PIXELS_MAX = 8000  # a model's API refuses every request that holds a larger one
+PIXELS_MAX = 2000  # on the longer side of what is drawn here; models shrink larger pictures
+PHOTO_PNG_BYTES_MAX = 512 * 1024  # past which a PIL image is sent as JPEG
+# Where a cut leaves no half of an address or a card's number, which redactPatterns would miss.
+WORD_END = re.compile(rb"[^\w.%+'@ \x80-\xff-]|(?<=[a-z]) ")
+WORD_BYTES_MAX = 400
+NO_MAGICS = (
+    "This is plain Python, without IPython's % and ! lines. Charts need no set-up. Run programs with "
+    "subprocess. Run pip with exec_argv, a network and no sessionId; what it installs can be imported here.\n"
+)
 CO_COROUTINE = 0x80
 DRIVER_FILE = sys._getframe().f_code.co_filename
 IMAGE_TYPES = {"_repr_png_": ("image/png", b"\x89PNG\r\n"), "_repr_jpeg_": ("image/jpeg", b"\xff\xd8\xff")}
@@ -52,14 +61,73 @@ def flush() -> None:
                 stream.flush()
 
 
+def word_ends(data: bytes, start: int) -> list[int]:
+    return [end.start() for end in WORD_END.finditer(data, max(start, 0), start + WORD_BYTES_MAX)]
+
+
 def shorten(text: str, most: int) -> str:
     """At most `most` bytes: all of the text, or its start and its end."""
     data = text.encode(errors="backslashreplace")
     if len(data) > most:
         gap = f"\n[... {len(data)} bytes in all; the middle is left out ...]\n".encode()
         half = (most - len(gap)) // 2
-        data = data[:half] + gap + data[-half:] if half > 0 else data[:most]
+        head = max(word_ends(data, (half if half > 0 else most) - WORD_BYTES_MAX), default=None)
+        if half > 0:
+            tail = min(word_ends(data, len(data) - half), default=len(data) - half)
+            data = data[: head or half] + gap + data[tail:]
+        else:
+            data = data[: head or most]
     return data.decode(errors="ignore")
+
+
+def saved(save: Callable[..., object], **options: object) -> bytes:
+    file = io.BytesIO()
+    save(file, **options)
+    return file.getvalue()
+
+
+def draw_figure(figure: Any) -> bytes:
+    dpi = min(figure.dpi, PIXELS_MAX / max(figure.get_size_inches()))
+    png = saved(figure.savefig, format="png", dpi=dpi, bbox_inches="tight")
+    side = max(int.from_bytes(png[at : at + 4], "big") for at in (16, 20))
+    if side > 2 * PIXELS_MAX:  # a label lies far outside the figure, and would dwarf it
+        return saved(figure.savefig, format="png", dpi=dpi, bbox_inches=figure.bbox_inches)
+    if side > PIXELS_MAX:
+        return saved(figure.savefig, format="png", dpi=0.98 * dpi * PIXELS_MAX / side, bbox_inches="tight")
+    return png
+
+
+def draw_pil_image(image: Any) -> tuple[str, bytes]:
+    """Its own PNG would be too large for a photograph, and fails for CMYK."""
+    if image.mode[0] in "IF":  # more than 8 bits of grey
+        image = image.convert("F")
+        low, high = image.getextrema()
+        scale = 255 / ((high - low) or 1)
+        image = image.point(lambda grey: grey * scale + -low * scale)
+    image = image.convert("RGBA")
+    image.thumbnail((PIXELS_MAX, PIXELS_MAX))
+    png = saved(image.save, format="png", compress_level=3)
+    if len(png) <= PHOTO_PNG_BYTES_MAX:
+        return "image/png", png
+    flat = sys.modules["PIL.Image"].new("RGB", image.size, "white")
+    flat.paste(image, mask=image)
+    return "image/jpeg", saved(flat.save, format="jpeg", quality=85)
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """Without importing the module."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def as_text(value: Any) -> str:
+    """A model can read markup, so that stands in for a repr that says nothing."""
+    text = repr(value)
+    if text == object.__repr__(value) or text.startswith("<IPython.core.display."):
+        for method in ("_repr_markdown_", "_repr_latex_", "_repr_html_"):
+            markup = getattr(value, method)() if hasattr(type(value), method) else None
+            if isinstance(markup, str):
+                return markup
+    return text
 
 
 class Images:
@@ -83,11 +151,7 @@ class Images:
     def add_figure(self, figure: Any) -> None:
         if "matplotlib.pyplot" in sys.modules:
             sys.modules["matplotlib.pyplot"].close(figure)
-        png = io.BytesIO()
-        if self.count_left > 0:
-            dpi = min(figure.dpi, CHART_PIXELS_MAX / max(figure.get_size_inches()))
-            figure.savefig(png, format="png", dpi=dpi, bbox_inches="tight")
-        self.add("image/png", png.getvalue())
+        self.add("image/png", draw_figure(figure) if self.count_left > 0 else b"")
 
     def add_open_figures(self) -> None:
         """Also stands in for pyplot.show(). As in a notebook, a figure is closed once it is shown."""
@@ -103,8 +167,11 @@ class Images:
 
     def add_picture_of(self, value: object) -> bool:
         """False if the value has none."""
-        if isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
+        if is_instance(value, "matplotlib.figure", "Figure"):
             self.add_figure(value)
+            return True
+        if is_instance(value, "PIL.Image", "Image"):
+            self.add(*draw_pil_image(value))
             return True
         for method, (mime_type, magic) in IMAGE_TYPES.items():
             try:
@@ -115,21 +182,15 @@ class Images:
                 notice(f"{method}() failed: {error!r}")
                 continue
             if isinstance(data, bytes) and data.startswith(magic):
-                sides = [data[16:20], data[20:24]] if mime_type == "image/png" else []
-                if any(int.from_bytes(side, "big") > PICTURE_PIXELS_MAX for side in sides):
-                    notice(
-                        f"an image was left out: shrink it to {PICTURE_PIXELS_MAX} pixels a side or fewer."
-                    )
-                else:
-                    self.add(mime_type, data)
+                self.add(mime_type, data)
                 return True
         return False
 
-    def display(self, *values: object) -> None:
+    def display(self, *values: object, **_: object) -> None:
         """A notebook's display()."""
         for value in values:
             if not self.add_picture_of(value):
-                print(repr(value))
+                print(as_text(value))
 
 
 class AfterImport:
@@ -174,6 +235,26 @@ def notice_new_modules() -> None:
         site.addsitedir(folder)
 
 
+def open_streams() -> None:
+    """-u has made C's streams unbuffered. Python's own write whole lines, which takes fewer calls."""
+    for name, fd in (("stdout", 1), ("stderr", 2)):
+        stream = open(fd, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+
+
+def reopen_closed_streams() -> None:
+    """Wrapping sys.stdout.buffer twice closes it, and print() would fail in every later step."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        if sys.stdout.closed or sys.stderr.closed:
+            open_streams()
+
+
+def interrupt(*_: object) -> None:
+    """Python's own handler raises no instance, and pandas then reports a fault of the file that it was reading."""
+    raise KeyboardInterrupt()
+
+
 def ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # children would inherit SIG_IGN
 
@@ -200,7 +281,7 @@ def describe(error: BaseException, most: int) -> dict[str, str] | None:
     hide_own_frames(report)
     text = "".join(report.format())
     if isinstance(error, SyntaxError) and (error.text or "").lstrip().startswith(("%", "!")):
-        text += "This is plain Python, without IPython's % and ! lines. Charts need no set-up.\n"
+        text += NO_MAGICS
     parts = {"name": type(error).__name__, "message": str(report), "traceback": text}
     return {name: shorten(part, most) for name, part in parts.items()}
 
@@ -230,11 +311,15 @@ class Interpreter:
 
     def evaluate(self, code: str) -> object:
         """Runs the code, and returns the value of its last expression unless a semicolon follows that."""
+        code = code.lstrip("\ufeff")
+        if code.lstrip("\r\n").startswith((" ", "\t")):  # as in a block of the caller's own source
+            code = textwrap.dedent(code)
         self.steps += 1
         file = f"<step {self.steps}>"
         lines = io.StringIO(code, newline=None).readlines()
         linecache.cache[file] = (len(code), None, [line.rstrip("\n") + "\n" for line in lines], file)
         notice_new_modules()
+        reopen_closed_streams()
 
         def build(source: Any, mode: str, flags: int = 0) -> Any:
             return compile(source, file, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
@@ -262,14 +347,14 @@ class Interpreter:
             value = self.evaluate(request["code"])
             if value is not None:
                 builtins._ = value  # type: ignore[attr-defined]
-                answer["value"] = shorten(repr(value), most)
+                answer["value"] = shorten(as_text(value), most)
                 self.images.add_picture_of(value)
 
         pid = os.getpid()
         for action in (run, self.images.add_open_figures):
             try:
                 try:
-                    signal.signal(signal.SIGINT, signal.default_int_handler)
+                    signal.signal(signal.SIGINT, interrupt)
                     action()
                 finally:
                     ignore_interrupts()
@@ -307,17 +392,17 @@ def main() -> None:
     os.close(CHANNEL_FD)
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    # -u has made C's streams unbuffered. Python's own write whole lines, which takes fewer calls.
-    for name, fd in (("stdout", 1), ("stderr", 2)):
-        stream = open(fd, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)
-        setattr(sys, name, stream)
-        setattr(sys, f"__{name}__", stream)
+    open_streams()
 
     interpreter = Interpreter()
     images = interpreter.images
     builtins.display = images.display  # type: ignore[attr-defined]
     builtins.exit = builtins.quit = sys.exit  # type: ignore[assignment]  # the usual two close stdin
     adjustments: dict[str, Callable[[Any], object]] = {
+        "IPython.display": lambda module: setattr(module, "display", images.display),
+        "PIL.Image": lambda module: setattr(
+            module.Image, "show", lambda image, *_, **__: images.display(image)
+        ),
         "matplotlib.pyplot": lambda pyplot: setattr(
             pyplot, "show", lambda *_, **__: images.add_open_figures()
         ),
@@ -326,9 +411,8 @@ def main() -> None:
     }
     sys.meta_path.insert(0, AfterImport(adjustments))
     sys.modules["_capgate_driver"] = sys.modules["__main__"]
-    sys.modules[
-        "__main__"
-    ] = interpreter.module  # where pickle and multiprocessing look for the code's classes
+    # Where pickle and multiprocessing look for the code's classes.
+    sys.modules["__main__"] = interpreter.module
     sys.path.insert(0, "")
 
     with open(channel, "rb") as requests, open(channel, "wb", closefd=False) as answers:

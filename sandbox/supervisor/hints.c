@@ -55,6 +55,15 @@ static bool says(const Capture *capture, const char *error) {
     return succeeded(capture_text(arena, capture, &text)) && bytes_contains(text, bytes_of(error));
 }
 
+/* Of an exception that ended exec_code. In the shell's JSON only images follow it, and no string can hold a
+ * bare quotation mark. */
+static bool raised(const SandboxJob *job, const char *error) {
+    static const char member[] = "\"error\":{";
+    Bytes answer = job->answer;
+    const char *at = answer.size ? memmem(answer.data, answer.size, member, strlen(member)) : NULL;
+    return at && bytes_contains(bytes_slice(answer, (size_t)(at - answer.data), SIZE_MAX), bytes_of(error));
+}
+
 /* As immutable, a database is read without the commits that are still in its -wal file. */
 static const char *advice(Arena *arena, const WorkspaceTree *tree, const char *path) {
     const char *way = "Copy it, with any -wal file, to /tmp and open the copy.";
@@ -72,7 +81,8 @@ static const char *advice(Arena *arena, const WorkspaceTree *tree, const char *p
 /* SQLite must make files beside a database in WAL mode even to read it. */
 static void hint_at_databases(SandboxJob *job) {
     const WorkspaceTree *tree = job->snapshot.tree;
-    if (!tree || !(says(&job->captures[0], SQLITE_ERROR) || says(&job->captures[1], SQLITE_ERROR)))
+    if (!tree || !(says(&job->captures[0], SQLITE_ERROR) || says(&job->captures[1], SQLITE_ERROR) ||
+                   raised(job, SQLITE_ERROR)))
         return;
     Search *search = NEW(job->arena, Search);
     *search = (Search){.tree = tree, .mode = job->plan.mode};
@@ -106,7 +116,7 @@ static const char *where_to_write(SandboxMode mode) {
 
 /* A program that succeeds may print the words on stdout as data, as grep would. */
 static void hint_at_read_only(SandboxJob *job) {
-    if (!says(&job->captures[1], READ_ONLY_ERROR) &&
+    if (!says(&job->captures[1], READ_ONLY_ERROR) && !raised(job, READ_ONLY_ERROR) &&
         !(job->wait_status && says(&job->captures[0], READ_ONLY_ERROR)))
         return;
     job_add_violation(job,

@@ -74,11 +74,13 @@ static const char *summarise_code(Arena *arena, const Op *op) {
 }
 
 static void offer_code(OpOffer *offer) {
-    offer->unusable =
-        offer->mode != SANDBOX_DANGER_FULL_ACCESS && !op_interpreter(offer->manifest->allowed_executables);
     Texts python = first_python(offer->manifest->allowed_executables);
     offer->unusable = python.count == 0 && offer->mode != SANDBOX_DANGER_FULL_ACCESS;
     offer_list(offer, "The interpreter is", python);
+    buffer_append_text(&offer->description,
+                       mode_lets_programs_write_output(offer->mode)
+                           ? " Save files under output/; /workspace and input/ are read-only."
+                           : " In this run it cannot write output/.");
     NetworkMode ceiling = manifest_network_ceiling(offer->manifest, offer->mode);
     offer_choices(
         offer, "network",

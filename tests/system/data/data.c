@@ -82,7 +82,8 @@ Test(data, an_agent_loads_fifty_megabytes_once_explores_them_and_gets_a_chart) {
     assert_mentions(shown(await_call(server, "artifact_read", "{'path':'output/regions.csv'}")),
                     format("west,%lld", sales.cents[3]));
 
-    /* Left open; shown, whatever the backend; as the value, and too large; saved and closed. */
+    /* Left open; shown, whatever the backend; as the value, and too large; saved and closed; with a
+     * label a little and far outside; and PIL's, in colours that PNG lacks. */
     const struct {
         const char *code;
         size_t images;
@@ -93,6 +94,8 @@ Test(data, an_agent_loads_fifty_megabytes_once_explores_them_and_gets_a_chart) {
          2},
         {"figure, axes = plt.subplots(figsize=(90, 3)); by_region.plot.bar(ax=axes); figure", 1},
         {"plt.plot([1]); plt.savefig('output/line.png'); plt.close()", 0},
+        {"for x in 5, 100:\n    plt.plot([0, 1]); plt.text(x, 1, 'far'); plt.show()", 2},
+        {"from PIL import Image\nfor mode in 'CMYK', 'I;16': Image.new(mode, (9000, 30)).show()", 2},
     };
     for (size_t i = 0; i < COUNT(charts); i++) {
         cr_assert(!mentions(shown(explore(server, charts[i].code, &content)), "Warning"));
@@ -103,6 +106,8 @@ Test(data, an_agent_loads_fifty_megabytes_once_explores_them_and_gets_a_chart) {
             cr_assert(width > 300 && width <= 2000);
         }
     }
+    explore(server, "import os; Image.frombytes('RGB', (1400, 1200), os.urandom(3 * 1400 * 1200))", &content);
+    assert_json(content, "[{'type':'text'},{'type':'image','mimeType':'image/jpeg'}]");
     assert_exit(background_finish(server, 0), 0);
     Json *events = stack_events(stack, NULL);
     for (size_t i = 0; i < json_count(events); i++)

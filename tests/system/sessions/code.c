@@ -34,7 +34,7 @@ static void assert_value(const char *code, const char *value) {
 }
 
 Test(code, it_behaves_as_a_notebook_does) {
-    start(",'redactPatterns':['email']", NULL);
+    start(",'redactPatterns':['email','card']", NULL);
     assert_json(result_of("x = 20\nprint('żółw')"),
                 "{'stdout':'żółw\\n','stderr':'','value':null,'error':null,'images':[]}");
     const TextPair values[] = {
@@ -56,6 +56,11 @@ Test(code, it_behaves_as_a_notebook_does) {
         {"os.waitpid(child, 0)[1]", "0"},
         {"import sys; exit()", NULL},
         {"sys.stdin.read()", "''"},
+        {"\n    if x:\n        x = 4\n    x\n  ", "4"},
+        {"\uFEFFx", "4"},
+        {"class Marked:\n    def _repr_markdown_(self): return '# Sales'\nMarked()", "# Sales"},
+        {"'card\\n4242424242424242'", "'card\\n[redacted:card]'"},
+        {"sys.stdout.close()", NULL}, /* which the steps below must not notice */
     };
     for (size_t i = 0; i < COUNT(values); i++)
         assert_value(values[i].key, values[i].value);
@@ -87,7 +92,12 @@ Test(code, it_behaves_as_a_notebook_does) {
     cr_assert(strlen(value) <= 200 && text_starts_with(value, "[0, 1,") && text_ends_with(value, "99999]") &&
                   mentions(value, "left out"),
               "%s", value);
-    cr_assert(!mentions(shown(result_of("'ana@example.com'")), "ana@"));
+    for (int most = 200; most < 240; most += 10) {
+        value =
+            text_at(step("['ana@example.com'] * 100", format("'maxOutputBytes':%d", most)), "/result/value");
+        cr_assert(mentions(value, "[redacted:email]") && !mentions(value, "'a") && !mentions(value, "m'"),
+                  "%s", value);
+    }
     cr_assert(!mentions(shown(result_of("raise ValueError('ana@example.com')")), "ana@"));
     assert_json(step("x", "'sessionId':'other'"), "{'result':{'error':{'name':'NameError'}}}");
 }
@@ -123,6 +133,12 @@ Test(code, an_error_has_its_traceback_and_loses_nothing) {
         cr_assert(!mentions(shown(result), "<stdin>"), "%s", shown(result));
     }
     assert_value("kept", "1");
+
+    Json *line = step("open('chart.png', 'w')", NULL);
+    assert_json(line,
+                "{'result':{'error':{'name':'OSError'},'violations':[{'reason':'path_not_writable'}]}}");
+    assert_mentions(text_at(line, "/result/violations/0/message"), "/workspace/output");
+    assert_value("'\"error\":{ Read-only file system'", "'\"error\":{ Read-only file system'");
 }
 
 /* Code that gives the interpreter's process a name, and what finds that process on this host. */
@@ -210,6 +226,9 @@ Test(code, an_answer_that_breaks_its_bounds_costs_the_interpreter) {
     }
     assert_json(step(format(answering, "'{\"value\":\"%s\"}' % ('v' * 100)"), "'maxOutputBytes':100"),
                 "{'status':'ok'}");
+    Json *line = step(format(answering, "'{\"interpreterEnded\":true}'"), "'sessionId':'other'");
+    assert_json(line, "{'status':'ok'}");
+    cr_assert_null(json_find(line, "/result/interpreterEnded"));
 }
 
 Test(code, images_are_bounded_in_number_and_size) {
@@ -226,10 +245,6 @@ Test(code, images_are_bounded_in_number_and_size) {
     cr_assert_eq(json_count(json_get(result, "images")), 1);
     cr_assert_gt(strlen(text_at(result, "/images/0/data")), 4 * MIB);
     assert_mentions(text_at(result, "/stderr"), "1 of the images were left out");
-    result = result_of("class Wide:\n    def _repr_png_(self): return Picture(16)._repr_png_() + "
-                       "(8001).to_bytes(4, 'big')\nWide()");
-    assert_json(result, "{'images':[]}");
-    assert_mentions(text_at(result, "/stderr"), "shrink it");
     assert_json(result_of("Picture"), "{'images':[],'stderr':''}");
 }
 
