@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # A session serves one step at a time, so a long wait is made of several, and lets other threads' steps in.
 WAIT_STEP_MS = 10_000
+SHOWN_MAX = 500  # of each stream, in an exception
 
 
 def slices(timeout_ms: int | None) -> Iterator[int]:
@@ -40,7 +41,7 @@ class BackgroundProcess:
         self._run = run
         self._last = Output.of(state)
         self._pieces: list[Output] = []
-        self._searched = 0
+        self._unmatched: dict[str, list[str]] = {"stdout": [], "stderr": []}  # for wait_for()
         self.session_id = session_id
         self.id: str = state["processId"]
         self.argv: list[str] = state["argv"]
@@ -84,6 +85,8 @@ class BackgroundProcess:
         step = self._run.session_step(action, session_id=self.session_id, process_id=self.id, **more)
         self._last = Output.of(step.result)
         self._pieces.append(self._last)
+        for stream, pieces in self._unmatched.items():
+            pieces.append(getattr(self._last, stream))
         return self._last
 
     def _since(self, first: int) -> Output:
@@ -122,22 +125,25 @@ class BackgroundProcess:
         return self._since(first)
 
     def wait_for(self, text: str, *, timeout_ms: int | None = 30_000) -> Output:
-        """Until either stream has had this text since the last wait_for(), such as a server's first line.
+        """Until either stream has this text, such as a server's first line, after its last match.
 
         Raises TimeoutError if the time runs out, and EOFError if the process ends first.
         """
         first, steps = len(self._pieces), slices(timeout_ms)
+        seen = {stream: "".join(pieces) for stream, pieces in self._unmatched.items()}
         while True:
-            seen = self._since(self._searched)
-            if text in seen.stdout or text in seen.stderr:
-                self._searched = len(self._pieces)
-                return self._since(first)
-            tail = f"before it printed {text!r}; its last output: {(seen.stdout + seen.stderr)[-1000:]!r}"
+            for stream, printed in seen.items():
+                if (at := printed.find(text)) >= 0:
+                    self._unmatched[stream] = [printed[at + len(text) :]]
+                    return self._since(first)
+            seen = {stream: printed[-len(text) - SHOWN_MAX :] for stream, printed in seen.items()}
+            tail = f"before it printed {text!r}; its last output: {''.join(seen.values())!r}"
             if len(self._pieces) > first and not self.running and not self._last.unread_bytes:
                 raise EOFError(f"{self.argv[0]} exited with {self.exit_code} {tail}")
             if (step_ms := next(steps, None)) is None:
                 raise TimeoutError(f"{self.argv[0]} ran for {timeout_ms} ms {tail}")
-            self.read(timeout_ms=step_ms)
+            output = self.read(timeout_ms=step_ms)
+            seen = {stream: printed + getattr(output, stream) for stream, printed in seen.items()}
 
     def close(self, *, grace_ms: int = 5000) -> None:
         """Stops it if it still runs: with SIGTERM, and after the grace with SIGKILL."""

@@ -61,6 +61,12 @@ def test_background_processes(org):
 
         with pytest.raises(EOFError, match="exited with 1.*broken"):
             session.start(python("exit('broken')")).wait_for("ready", timeout_ms=None)
+        both = session.start(python("import os; os.write(1, b'one two'); os.write(2, b'three')"))
+        both.wait()
+        for word in ("one", "three", "two"):
+            both.wait_for(word)
+        with pytest.raises(EOFError):
+            both.wait_for("one")
         counter = run.exec_argv(python("print(1); print(2)"), background=True)
         assert "".join(output.stdout for output in counter) == "1\n2\n"
 
