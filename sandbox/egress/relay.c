@@ -5,12 +5,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
 #define SPLICE_SIZE ((size_t)(256 * KIB))
 #define REPLY_HEAD_MAX ((size_t)(64 * KIB))
-enum { SPLICES_PER_TURN = 16, LINGER_MS = 30000, STATUS_AT = sizeof "HTTP/1.1" };
+enum { SPLICES_PER_TURN = 16, LINGER_MS = 30000, PROBE_SECONDS = 1, STATUS_AT = sizeof "HTTP/1.1" };
 
 static Result splice_some(Connection *connection, int from, int to, int waited_on, int events, size_t size,
                           size_t *moved) {
@@ -74,6 +77,22 @@ void client_finish(Connection *connection) {
     discard_until_end(connection, LINGER_MS);
 }
 
+/* The sandbox has sent its last, and may or may not still read: only a probe tells, once its kernel has
+ * forgotten a closed socket. Without one, a host that never closes would use up a session's connections. */
+static void await_inward(Connection *connection, TaskGroup *inward) {
+    int client = connection->client;
+    if (inward->running) {
+        setsockopt(client, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_SECONDS}, sizeof(int));
+        setsockopt(client, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_SECONDS}, sizeof(int));
+        setsockopt(client, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    }
+    while (inward->running) {
+        signal_wait(connection->egress->loop, &inward->ended, PROBE_SECONDS * SECOND_MS);
+        if (inward->running && poll(&(struct pollfd){.fd = client}, 1, 0) > 0)
+            shutdown(connection->upstream, SHUT_RDWR);
+    }
+}
+
 void relay_tunnel(Connection *connection) {
     Loop *loop = connection->egress->loop;
     TaskGroup inward = {0};
@@ -85,7 +104,7 @@ void relay_tunnel(Connection *connection) {
         shutdown(connection->upstream, SHUT_WR);
         discard_until_end(connection, FOREVER);
     }
-    task_group_wait(loop, &inward);
+    await_inward(connection, &inward);
 }
 
 /* Passes interim replies on, and adds to the final one that the connection will not be used again. */
@@ -169,5 +188,5 @@ void relay_request(Connection *connection, const RequestHead *head, const char *
         shutdown(connection->upstream, SHUT_WR);
     discard_until_end(connection, FOREVER);
     shutdown(connection->upstream, SHUT_WR);
-    task_group_wait(loop, &inward);
+    await_inward(connection, &inward);
 }

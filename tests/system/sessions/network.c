@@ -1,4 +1,5 @@
 /* A session's network: connections that outlast steps, and everything that cuts them. */
+#include "lib/wire/link.h"
 #include "tests/support/sleeper.h"
 #include "tests/system/sessions/wire.h"
 
@@ -142,12 +143,7 @@ Test(network, a_new_denial_cuts_connections_and_revocation_kills_the_session) {
 Test(network, a_call_outlasts_steps_and_what_it_brings_is_remembered) {
     Host host = host_listen(), vendor = host_listen();
     Stack *stack = stack_empty_org();
-    write_file(
-        stack->config, "tools/customer.json",
-        quoted("{'name':'customer','effect':'read','description':'For tests.','allowPrivateAddress':true,"
-               "'timeoutMs':120000,'input':{'type':'object'},'request':{'method':'GET','url':'http://"
-               "127.0.0.1:%d/'}}",
-               vendor.port));
+    write_tool_at(stack, vendor);
     stack_apply(stack, host_manifest(host, ",'allowedTools':['customer']"),
                 POLICY(",{'id':'crm','effect':'none','when':{'tool':'customer'},'markSensitive':true},"
                        "{'id':'no-leaks','effect':'deny','when':{'redactionLevel':'sensitive','op':'exec_"
@@ -170,4 +166,20 @@ Test(network, a_call_outlasts_steps_and_what_it_brings_is_remembered) {
                  "{'op':'session_step','args':{'action':'wait','processId':'caller','timeoutMs':180000}}"),
         "{'result':{'stdout':'Ana 403 policy_denied\\n'}}");
     cr_assert(find_match(stack_events(stack, agent->run), "{'type':'tool.finished','parentOpId':'caller'}"));
+}
+
+/* TCP_LINGER2 has the sandbox's kernel forget the closed socket after a second, and not a minute. */
+Test(network, a_host_that_never_closes_does_not_use_up_the_connections) {
+    Host host = host_listen();
+    Agent *agent = agent_start(stack_org(host_manifest(host, ""), POLICY("")));
+    const char *code = gate_code(format("%slinks = [connect(b'GET / HTTP/1.1') for _ in range(%d)]",
+                                        host_code(host), LINK_CONNECTIONS_MAX),
+                                 "links[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_LINGER2, 1)\n"
+                                 "links[0].close()\n"
+                                 "stream(connect())");
+    assert_json(agent_op(agent, networked_step(code, IN_BACKGROUND)), OK);
+    for (int i = 0; i < LINK_CONNECTIONS_MAX; i++)
+        host_accept(host);
+    gate_open(code, 1);
+    assert_wire_lives(host_accept(host));
 }

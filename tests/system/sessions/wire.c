@@ -20,6 +20,15 @@ const char *host_manifest(Host host, const char *more) {
                   host.port, more);
 }
 
+void write_tool_at(const Stack *stack, Host vendor) {
+    write_file(
+        stack->config, "tools/customer.json",
+        quoted("{'name':'customer','effect':'read','description':'For tests.','allowPrivateAddress':true,"
+               "'timeoutMs':120000,'input':{'type':'object'},'request':{'method':'GET','url':'http://"
+               "127.0.0.1:%d/'}}",
+               vendor.port));
+}
+
 Wire *host_accept(Host host) {
     Wire *wire = NEW(test_arena(), Wire);
     wire->heard = "";

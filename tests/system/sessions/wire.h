@@ -18,6 +18,8 @@ typedef struct {
 Host host_listen(void);
 /* Members of a manifest that allows sessions and that host, and `more`. */
 const char *host_manifest(Host host, const char *more);
+/* The tool `customer`, for the next stack_apply(). */
+void write_tool_at(const Stack *stack, Host vendor);
 /* Waits for the next connection. */
 Wire *host_accept(Host host);
 /* These take what has arrived, without waiting. */
