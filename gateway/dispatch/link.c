@@ -241,19 +241,19 @@ static Result list_tools(Answering *answering) {
 }
 
 static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
+    const LinkAsker *asker = answering->asker;
+    AttemptKey parent = grant_attempt(asker->grant);
+    if (asker->step_id)
+        TRY(session_call_parent(asker->request->db, answering->arena, asker->grant, asker->step_id, &parent));
     if (text_equal(call->target, TOOLS_PATH) && text_equal(call->method, "GET"))
         return list_tools(answering);
-    MemoryClaim *claim = answering->asker->request->claim;
+    MemoryClaim *claim = asker->request->claim;
     Wrapping wrapping = {answering, call, body};
     claim_work(claim, body.size, wrap, &wrapping);
     TRY(wrapping.result);
     Json *line = NULL;
     ReplySink sink = {begin_vendors_reply, send_data, answering};
     InnerCall inner = {wrapping.op_json, claim, note_waiting, caller_gone, &sink, answering};
-    const LinkAsker *asker = answering->asker;
-    AttemptKey parent = grant_attempt(asker->grant);
-    if (asker->step_id)
-        TRY(session_call_parent(asker->request->db, answering->arena, asker->grant, asker->step_id, &parent));
     TRY(ops_call_from_sandbox(asker->request->gateway, answering->arena, &parent, &inner, &line));
     if (!answering->head_sent)
         return send_line(answering, line);

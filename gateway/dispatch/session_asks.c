@@ -18,11 +18,19 @@ static Result load_request(RunEdit *edit, const char *op_id, const Op **request)
     return op_parse(edit->arena, found.items[0].request, op);
 }
 
+/* An opening step that one worker turned away goes to another under a second grant. */
+static Result check_worker(const SessionMemory *session, const Grant *opening) {
+    return !session->worker || text_equal(session->worker, opening->worker)
+               ? ok()
+               : fail(REASON_FORBIDDEN, "The session is on another worker.");
+}
+
 Result session_asker_find(RunEdit *edit, const Grant *opening, const char *step_id, SessionAsker *asker) {
     const OpRecord *opener, *newest;
     SessionMemory *session;
     TRY(edit_require_op(edit, opening->op_id, &opener));
     TRY(session_check_link(edit, opener, &session));
+    TRY(check_worker(session, opening));
     TRY(edit_require_op(edit, session->last_step, &newest));
     bool running = text_equal(step_id, newest->id) && newest->status == STATUS_RUNNING &&
                    newest->cancel_reason == REASON_OK;
@@ -36,13 +44,16 @@ Result session_asker_find(RunEdit *edit, const Grant *opening, const char *step_
 
 Result session_call_parent(Db *db, Arena *arena, const Grant *opening, const char *step_id,
                            AttemptKey *parent) {
-    *parent = grant_attempt(opening);
-    if (!step_id[0])
-        return ok();
     Run run;
     TRY(run_get(db, arena, opening->org, opening->run_id, &run));
     const SessionMemory *session = session_opened_by(arena, &run, opening->op_id);
-    if (session && text_equal(session->last_step, step_id))
+    if (run.state != RUN_ACTIVE)
+        return fail_plainly(REASON_RUN_ENDED);
+    if (!session || session->cause || session->told)
+        return fail_plainly(REASON_SESSION_CLOSED);
+    TRY(check_worker(session, opening));
+    *parent = grant_attempt(opening);
+    if (text_equal(session->last_step, step_id))
         parent->op_id = step_id;
     return ok();
 }

@@ -21,6 +21,7 @@ typedef struct {
  * session_closed if the link may no longer be used. It yields. */
 MUST_USE Result session_asker_find(RunEdit *edit, const Grant *opening, const char *step_id,
                                    SessionAsker *asker);
-/* The parent of a call: that step if it is the session's newest, and else the opening one. It yields. */
+/* The parent of a call: that step if it is the session's newest, and else the opening one. Fails if
+ * the session or its run is over. It yields. */
 MUST_USE Result session_call_parent(Db *db, Arena *arena, const Grant *opening, const char *step_id,
                                     AttemptKey *parent);
