@@ -153,7 +153,7 @@ static RunNames ended_among(Request *request, RosterWorker *worker, RunNames run
     return ended;
 }
 
-static SessionNames ended_sessions_among(Request *request, SessionNames open) {
+static SessionNames ended_sessions_among(Request *request, const RosterWorker *worker, SessionNames open) {
     Arena *arena = request->arena;
     Map *asked = map_new_in(arena);
     SessionNames ended = {0};
@@ -165,8 +165,10 @@ static SessionNames ended_sessions_among(Request *request, SessionNames open) {
         for (size_t i = first; i < open.count; i++)
             if (text_equal(open.items[i].org, org))
                 PUSH(arena, &of_org, open.items[i]);
-        if (log_failure(sessions_find_ended(request->db, arena, org, of_org, &ended),
-                        "looking for ended sessions"))
+        Result found = sessions_note_gone(request->db, org, worker->name, of_org);
+        if (succeeded(found))
+            found = sessions_find_ended(request->db, arena, org, of_org, &ended);
+        if (log_failure(found, "looking for ended sessions"))
             break;
     }
     return ended;
@@ -193,7 +195,7 @@ Result serve_heartbeat(Request *request) {
 
     HeartbeatReply reply = {.verdicts = renew_leases(request, worker, heartbeat.grants)};
     reply.ended_runs = ended_among(request, worker, heartbeat.runs);
-    reply.ended_sessions = ended_sessions_among(request, heartbeat.sessions);
+    reply.ended_sessions = ended_sessions_among(request, worker, heartbeat.sessions);
     reply.gateways = dispatch->gateways;
     TRY(reply_shape(request, 200, &heartbeat_reply_shape, &reply));
     announce(request, worker);

@@ -66,7 +66,7 @@ static void keep_roster(void *state) {
     Dispatch *dispatch = state;
     Gateway *gateway = dispatch->gateway;
     AUTO_HINT HintWatch *watch = hint_watch(gateway->db, WORKERS_TOPIC);
-    int64_t listening_since = monotonic_ms();
+    int64_t listening_since = monotonic_ms(), looked_at = wall_ms();
     for (bool failing = false, known = false; !loop_stopping(gateway->loop);) {
         Result refreshed = dispatch_refresh(dispatch);
         if (!failing)
@@ -76,12 +76,13 @@ static void keep_roster(void *state) {
         if (!failing && !known)
             hint_send(gateway->db, WORKERS_TOPIC);
         known = known || !failing;
-        /* A worker's silence counts only as far as this gateway has been up, with its database, to hear it.
-         */
+        /* A worker's silence counts only as far as this gateway has been up and awake, with its database, to
+         * hear it. Only the wall clock shows that a machine has slept. */
         int64_t silence_ms = DISPATCH_SILENCE_MS + dispatch->worker_wait_ms;
-        if (failing)
+        if (failing || wall_ms() - looked_at > DISPATCH_SILENCE_MS)
             listening_since = monotonic_ms();
-        else
+        looked_at = wall_ms();
+        if (!failing)
             log_failure(sessions_record_losses(
                             gateway, monotonic_ms() - listening_since > silence_ms ? silence_ms : 0),
                         "recording lost sessions");

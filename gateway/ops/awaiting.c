@@ -1,6 +1,7 @@
 /* Waiting for what becomes of an op that has been taken in: for its sender, or for a call from a sandbox. */
 #include "gateway/frame/claims.h"
 #include "gateway/ops/batch.h"
+#include "gateway/ops/pipeline.h"
 #include "gateway/ops/queue.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/submit.h"
@@ -9,6 +10,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/store/hints.h"
+#include "lib/store/waiting_calls.h"
 
 enum { POLL_EVERY_MS = 1000, INNER_LOOK_EVERY_MS = 250, LINE_LEVELS = 2 };
 
@@ -56,6 +58,7 @@ typedef struct {
     const InnerCall *call;
     EditTarget target;
     bool cancelled;
+    int64_t extended_at; /* by the wall clock, as its lease is */
 } Calling;
 
 static Result cancel(RunEdit *edit, const char *op_id) {
@@ -76,13 +79,24 @@ static Result cancel_if_gone(Calling *calling) {
     return loop.result;
 }
 
+/* While the call has not started. */
+static Result keep_waiting(Calling *calling) {
+    const EditTarget *call = &calling->target;
+    int64_t lease_ms = pipeline_of(calling->gateway)->lease_ms;
+    if (wall_ms() - calling->extended_at >= lease_ms / 4) {
+        calling->extended_at = wall_ms();
+        TRY(waiting_call_extend(calling->gateway->db, call->org, call->run_id, call->op_id, lease_ms));
+    }
+    return cancel_if_gone(calling);
+}
+
 static Result await_verdict(Calling *calling) {
     const EditTarget *target = &calling->target;
     Db *db = calling->gateway->db;
     AUTO_HINT HintWatch *watch =
         hint_watch(db, op_topic(calling->arena, target->org, target->run_id, target->op_id));
     for (;;) {
-        TRY(cancel_if_gone(calling));
+        TRY(keep_waiting(calling));
         AUTO_ARENA Arena *scratch = arena_new();
         OpRecord op;
         TRY(op_get(db, scratch, target->org, target->run_id, target->op_id, 0, &op));
@@ -113,7 +127,7 @@ static Result start_once_approved(Calling *calling, Permit **permit) {
         if (!failure_is_crowding(started))
             return started;
         task_sleep(calling->gateway->loop, INNER_LOOK_EVERY_MS);
-        TRY(cancel_if_gone(calling));
+        TRY(keep_waiting(calling));
         if (calling->cancelled)
             return ok();
     }

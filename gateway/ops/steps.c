@@ -154,6 +154,17 @@ void step_conclude(RunEdit *edit, const OpRecord *op, const Op *request, const O
     if (!session || session->opened != op->session_opened)
         return;
     Reason reason = outcome->verdict.reason;
+    StoredSession row = {.run_id = op->run_id,
+                         .kind = SESSION_PROCESS,
+                         .id = session->id,
+                         .worker = session->worker ? session->worker : outcome->session.worker,
+                         .op_id = session->opened_by};
+    /* One whose worker could not be found must not run on when that is back. */
+    bool given_up = outcome->untaken && reason == REASON_SESSION_CLOSED;
+    if (outcome->session.closed)
+        session_remove(edit->tx, &row, NULL);
+    else if (row.worker && (given_up || !session->worker))
+        session_set_confirmed(edit->tx, &row, !given_up);
     if (outcome->session.worker) {
         session->worker = outcome->session.worker;
         session->programs = still_running(edit->arena, session->programs, op, request, outcome->result);
@@ -170,12 +181,5 @@ void step_conclude(RunEdit *edit, const OpRecord *op, const Op *request, const O
                         : reason == REASON_SESSION_CLOSED ? edit->run.op_count
                                                           : 0;
     }
-    if (outcome->session.closed)
-        session_remove(edit->tx,
-                       &(StoredSession){.run_id = op->run_id,
-                                        .kind = SESSION_PROCESS,
-                                        .id = session->id,
-                                        .op_id = session->opened_by},
-                       NULL);
     session_store(edit->arena, &edit->run, session);
 }

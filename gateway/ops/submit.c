@@ -13,6 +13,7 @@
 #include "gateway/ops/views.h"
 #include "lib/ledger/receipt.h"
 #include "lib/store/events.h"
+#include "lib/store/waiting_calls.h"
 #include "policy/ceiling.h"
 
 /* Of a request that is no op, so much is kept for whoever looks into the refusal. */
@@ -124,6 +125,11 @@ static Result take_new(RunEdit *edit, const OpRecord *op, const Arrival *arrival
         return step_defer(edit, op, arrival->op, ahead);
     OpAttempt attempt = permit_attempt(permit);
     TRY(op_decide(edit, op, arrival->subject, &attempt));
+    if (op->parent_id && op->status == STATUS_AWAITING_APPROVAL) {
+        edit_save(edit);
+        waiting_call_begin(edit->tx, edit->run.id, op->id, edit->now + attempt.lease_ms);
+        edit_check_by(edit, edit->now + attempt.lease_ms);
+    }
     /* What a call brings into a sandbox can end up in that sandbox's outputs. */
     if (op->parent_id && op->sensitive) {
         const OpRecord *parent;

@@ -10,6 +10,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/store/hints.h"
+#include "lib/store/waiting_calls.h"
 
 /* A revocation is dated before it commits, so each look goes this far back. */
 #define REVOCATION_OVERLAP_MS (5 * SECOND_MS)
@@ -24,13 +25,25 @@ static int64_t earlier(int64_t left, int64_t right) {
     return left < right ? left : right;
 }
 
-static Result recover_ops(RunEdit *edit) {
+/* With its gateway gone it could never start, and would hold up the run's queue. */
+static Result recover_waiting_call(RunEdit *edit, const OpRecord *call, int64_t *look_at) {
+    int64_t until = 0;
+    TRY(waiting_call_read(edit->tx, edit->run.id, call->id, &until));
+    if (until > edit->now)
+        *look_at = earlier(*look_at, until);
+    return until && until <= edit->now ? op_stop(edit, call, REASON_CANCELLED, SYSTEM_ACTOR) : ok();
+}
+
+/* Lowers *look_at to when an op needs the next look. */
+static Result recover_ops(RunEdit *edit, int64_t *look_at) {
     EditedOps open;
     TRY(edit_open_ops(edit, &open));
     for (size_t i = 0; i < open.count; i++) {
         const OpRecord *op = open.items[i];
         if (op->status == STATUS_RUNNING && op->lease_expires_at <= edit->now)
             TRY(op_apply(edit, op, &(OpChange){INPUT_LOST, .verdict = fail_plainly(REASON_LEASE_LAPSED)}));
+        if (op->parent_id && op->attempt == 0 && !op->ended_at)
+            TRY(recover_waiting_call(edit, op, look_at));
         edit->wake |= op_state(op) == STATE_QUEUED ? !edit->run.paused_at : op->status == STATUS_QUEUED;
     }
     return ok();
@@ -38,11 +51,13 @@ static Result recover_ops(RunEdit *edit) {
 
 static Result inspect(RunEdit *edit, int64_t abandon_ms) {
     Run *run = &edit->run;
-    TRY(recover_ops(edit));
+    int64_t look_at = INT64_MAX;
+    TRY(recover_ops(edit, &look_at));
     if (run->state != RUN_ACTIVE)
         return ok();
     /* While it is paused only the manifest's clock runs; its end asks for a new look. */
     run->check_at = (run->paused_at ? run->manifest_expires_at + run->grace_ms : run_ends_at(run)) + 1;
+    edit_check_by(edit, look_at);
     if (run->detached || run->paused_at)
         return ok();
     int64_t abandoned_at = run->seen_at + abandon_ms;

@@ -45,7 +45,8 @@ Result session_add_within(Db *db, const StoredSession *session, int64_t most, bo
                     " FROM browser_sessions held WHERE kind = 'process' AND (run_id, id) <> ($2, $3)"
                     " AND (SELECT ended_at IS NULL FROM runs WHERE runs.id = held.run_id))"
                     " ON CONFLICT ON CONSTRAINT browser_sessions_pkey"
-                    " DO UPDATE SET op_id = excluded.op_id, opened_at = now_ms(), closed_by = NULL");
+                    " DO UPDATE SET op_id = excluded.op_id, opened_at = now_ms(), closed_by = NULL,"
+                    " confirmed = false");
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_TX Tx *tx = tx_begin(db, arena, session->org);
     Rows rows;
@@ -64,6 +65,13 @@ void session_remove(Tx *tx, const StoredSession *session, Rows *rows) {
              PARAMS(session->run_id, session_kind_names[session->kind], session->id, session->start_id,
                     session->instance, session->op_id),
              rows);
+}
+
+void session_set_confirmed(Tx *tx, const StoredSession *session, bool confirmed) {
+    STATEMENT(confirm_session, "UPDATE browser_sessions SET confirmed = $5 WHERE run_id = $1"
+                               " AND kind = 'process' AND id = $2 AND op_id = $3 AND worker = $4");
+    tx_queue(tx, &confirm_session,
+             PARAMS(session->run_id, session->id, session->op_id, session->worker, confirmed), NULL);
 }
 
 Result sessions_lost(Db *db, Arena *arena, int64_t silence_ms, StoredSessions *lost) {

@@ -7,7 +7,6 @@
 #include "sandbox/link/leases.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -220,8 +219,8 @@ Result link_assign(Link *link, const Grant *grant) {
     return opened;
 }
 
-Result link_review(Link *link, LinkStep step, int worker, int64_t timeout_ms) {
-    enum { LOOK_AT_WORKER_MS = 250 };
+Result link_review(Link *link, LinkStep step, int64_t timeout_ms) {
+    enum { CHECK_EVERY_MS = 250 };
     Loop *loop = link->links->loop;
     int64_t give_up_at = monotonic_ms() + timeout_ms;
     int ends[2];
@@ -235,9 +234,9 @@ Result link_review(Link *link, LinkStep step, int worker, int64_t timeout_ms) {
                    .fd = ends[1]};
     Result sent = frame_send(loop, link->worker_fd, &order, timeout_ms);
     close(ends[1]);
-    while (succeeded(sent) && !task_wait_fd(loop, done, READABLE, LOOK_AT_WORKER_MS)) {
-        if (poll(&(struct pollfd){.fd = worker, .events = POLLIN}, 1, 0) > 0)
-            return fail_plainly(REASON_CANCELLED);
+    while (succeeded(sent) && !task_wait_fd(loop, done, READABLE, CHECK_EVERY_MS)) {
+        if (step.check)
+            TRY(step.check(step.context));
         if (monotonic_ms() >= give_up_at)
             return fail(REASON_TIMEOUT, "No gateway decided on the open connections in time.");
     }

@@ -37,14 +37,13 @@ MUST_USE Result link_assign(Link *link, const Grant *grant);
 /* As whom a session's link asks. Zeroed, it is between steps. */
 typedef struct {
     Bytes grant_text;
-    bool approved; /* by a person: connections that still wait to be accepted are not the step's, and are shut
-                    */
+    bool approved; /* by a person: connections that wait to be accepted are not the step's, and are shut */
+    Result (*check)(void *context); /* optional: asked during a review, whose wait a failure ends */
+    void *context;
 } LinkStep;
 
-/* Waits until the link's open connections have been decided again, and those now barred are shut. It is
- * cancelled if `worker`, the socket of the worker that carries the question, has anything to say first; that
- * may be -1. */
-MUST_USE Result link_review(Link *link, LinkStep step, int worker, int64_t timeout_ms);
+/* Waits until the link's open connections have been decided again, and those now barred are shut. */
+MUST_USE Result link_review(Link *link, LinkStep step, int64_t timeout_ms);
 /* Adds what it has refused since it was last asked. */
 void link_refusals(Link *link, Arena *arena, Violations *violations);
 /* Once the sandbox's processes are gone: ends the egress process, and adds what it refused to `violations`.

@@ -99,6 +99,8 @@ MUST_USE Result job_open_link(SandboxJob *job, Link *link);
 MUST_USE Result job_release(SandboxJob *job, int content);
 /* Takes those of the shell's that are waiting, up to one that ends the op. False once the shell has gone. */
 bool job_read_messages(SandboxJob *job);
+/* Takes what the worker has said so far, and fails if the job is to stop. */
+MUST_USE Result job_heed_worker(SandboxJob *job);
 /* Returns once the shell has ended the op or gone, or the job has failed. */
 void job_await_end(SandboxJob *job);
 /* Reads what is in the job's pipes now, and ends its live output. */

@@ -6,6 +6,7 @@
 #include "sandbox/supervisor/sessions.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -140,8 +141,16 @@ static void read_worker(SandboxJob *job) {
         set_paused(job, frame.type == FRAME_PAUSE);
 }
 
+Result job_heed_worker(SandboxJob *job) {
+    while (succeeded(job->outcome) &&
+           poll(&(struct pollfd){.fd = job->peer.socket, .events = POLLIN}, 1, 0) > 0)
+        read_worker(job);
+    return job->abandoned ? fail_plainly(REASON_CANCELLED) : job->outcome;
+}
+
 static Result watch_sources(const SandboxJob *job, int events) {
-    for (uint32_t source = job->outputs ? FROM_STDOUT : FROM_SHELL; source < SOURCE_COUNT; source++) {
+    uint32_t last = job->abandoned ? FROM_SHELL : FROM_WORKER;
+    for (uint32_t source = job->outputs ? FROM_STDOUT : FROM_SHELL; source <= last; source++) {
         int fd = source == FROM_SHELL    ? job->slot->control
                  : source == FROM_WORKER ? job->peer.socket
                                          : job->outputs[source];

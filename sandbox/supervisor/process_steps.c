@@ -17,8 +17,7 @@ static void stop(SandboxJob *job) {
     job->deadline = monotonic_ms() + grace_ms();
     job->paused_at = job->paused_ms = 0;
     job->outcome = shell_send(job->slot->control, &(ShellMessage){.type = SHELL_STOP}, -1);
-    for (bool heard = succeeded(job->outcome);
-         heard && !job->ended && !job->abandoned && monotonic_ms() < job->deadline;) {
+    for (bool heard = succeeded(job->outcome); heard && !job->ended && monotonic_ms() < job->deadline;) {
         job->outcome = ok();
         job_await_end(job);
         heard = failed(job->outcome); /* or else it has ended, or the shell has gone */

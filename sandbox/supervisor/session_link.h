@@ -18,5 +18,6 @@ MUST_USE Result session_link_release_step(SandboxJob *job);
 /* If it fails, the session must close with its other processes still frozen. */
 MUST_USE Result session_link_end_step(SandboxJob *job);
 
-/* Returns once the session has closed, or its worker has asked for that, which sets close_cause. */
+/* Until the session has closed or its worker has gone, takes each FRAME_CANCEL of the worker's: [a cause to
+ * close for, or nothing; the Hash of a step's grant if its report may not have been committed]. */
 void session_attend_worker(Session *session);

@@ -155,6 +155,8 @@ static void close_unasked(Session *session) {
     if (session->processes) /* for the violations since its last step */
         job_read_messages(&job);
     job.ended = true;
+    if (session->files && hash_equal(session->doubted_grant, session->last_grant))
+        session_files_take_back(session->files);
     session_close(&job);
     Frame report;
     if (!log_failure(job_report(&job, &report), "writing a session's closing report"))
@@ -401,6 +403,7 @@ Result step_release(SandboxJob *job) {
     if (!slot_running(job->slot))
         return crashed(session);
     TRY(session_link_release_step(job));
+    TRY(job_heed_worker(job)); /* a call of a background process may have stopped the step's clock already */
     return job_release(job, secret);
 }
 
@@ -431,8 +434,7 @@ static bool step_with_files(SandboxJob *job) {
     if (succeeded(job->outcome) && !terms->closes)
         received = session_files_receive(session->files, job, addressed ? addressed->pid : 0);
     job_fail(job, received);
-    if (!process_step(job) || failed(received) || job->abandoned || failed(session_link_end_step(job)) ||
-        terms->closes)
+    if (!process_step(job) || failed(received) || failed(session_link_end_step(job)) || terms->closes)
         return false;
     job_fail(job,
              session_files_collect(session->files, job, op.argv.count > 0 && !op.language && !op.background));
@@ -445,6 +447,7 @@ Result step_serve(SandboxJob *job) {
         TRY(job_enter_snapshot(job));
     TRY(session_enter(job));
     Session *session = job->session;
+    session->last_grant = hash_of(job->order.grant_text);
     job->started_at = monotonic_ms();
     if (terms->lifetime_ms > 0 && terms->lifetime_ms < LIFETIME_MAX_MS)
         session->ends_at = job->started_at + terms->lifetime_ms;
@@ -454,7 +457,8 @@ Result step_serve(SandboxJob *job) {
                        ? step_with_files(job)
                        : browser_step(job) && !job->abandoned && succeeded(session_link_end_step(job));
     job->ended_at = monotonic_ms();
-    if (!goes_on || job->abandoned || terms->closes)
+    /* A lapsed lease costs only the step, unless no gateway has heard that the session opened. */
+    if (!goes_on || (job->abandoned && terms->opens) || terms->closes)
         session_close(job);
     else if (session->link.links)
         link_refusals(&session->link, job->arena, &job->violations);
@@ -463,7 +467,7 @@ Result step_serve(SandboxJob *job) {
 
     size_t collected = job->harvest.changes.count;
     job_conclude(job);
-    if (session->files && job->harvest.changes.count < collected)
+    if (session->files && (job->abandoned || job->harvest.changes.count < collected))
         session_files_take_back(session->files);
     session_leave(job);
     return ok();

@@ -36,6 +36,8 @@ struct Session {
     SandboxJob *job;         /* the step that it serves, or its closing */
     const char *close_cause; /* why it is to close */
     bool replaced;           /* a new session waits for its place */
+    Hash last_grant;         /* of its newest step */
+    Hash doubted_grant;      /* of a step whose report may not have been committed, as its worker says */
     bool closed;
     size_t users;
     Signal changed;

@@ -139,6 +139,8 @@ static Result deliver(WorkerJob *job, const Frame *last) {
         return deliver_refusal(job, refusal_of(last));
     Parcel report = {PARCEL_REPORT, {job->grant_text, last->parts[0], last->parts[1], last->parts[2]}};
     Result delivered = report_deliver(job->worker, job->gateway_id, &report, last->has_fd ? last->fd : -1);
+    if (failed(delivered) || job->lease_until <= monotonic_ms())
+        session_doubt_step(job);
     if (succeeded(delivered) || call_may_be_retried(delivered) || delivered.reason == REASON_LEASE_LAPSED)
         return delivered;
     if (!job->grant.session && job->grant.network == NETWORK_OFF)

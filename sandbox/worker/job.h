@@ -1,6 +1,7 @@
 /* One grant in the worker's hands, from its assignment until a gateway has acknowledged what came of it.
  *
  * - A job whose lease no gateway renews hangs up on its supervisor, which kills the sandbox.
+ *   A session of processes loses only that step.
  * - A report is kept, and sent again, until a gateway has committed or refused it.
  * - An op that could reach outside and whose report is refused ends as outcome_unknown.
  *

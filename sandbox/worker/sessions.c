@@ -18,6 +18,8 @@ typedef struct {
     TaskGroup relaying;
     int socket;
     const char *close_cause; /* why the supervisor is to close it */
+    bool gone;    /* without a report that is known to be committed, until a gateway has heard so */
+    Hash doubted; /* a step's grant, until the supervisor has been told; see session_doubt_step() */
     Signal changed;
 } FollowedSession;
 
@@ -25,6 +27,11 @@ static void close_session(FollowedSession *session, const char *cause) {
     if (session->close_cause)
         return;
     session->close_cause = text_copy(session->arena, cause);
+    for (MapCursor at = {0}; map_next(session->relay.worker->jobs, &at);) {
+        const WorkerJob *job = at.value;
+        if ((job->conversed || job->stopped.cancelled) && job_is_step_of(job, &session->opening))
+            session->doubted = job->grant_hash;
+    }
     signal_wake_all(&session->changed);
 }
 
@@ -34,12 +41,18 @@ static Result await_closing(FollowedSession *session, Frame *report) {
     for (bool told = false, readable = false; !readable;) {
         if (loop_stopping(loop))
             return fail_plainly(REASON_CANCELLED);
-        if (session->close_cause && !told) {
-            told = true;
-            ignore(frame_send(loop, session->socket, &(Frame){FRAME_CANCEL, {bytes_of(session->close_cause)}},
-                              SUPERVISOR_TIMEOUT_MS));
+        bool tells = session->close_cause && !told;
+        if (!tells && !hash_present(session->doubted)) {
+            readable = signal_wait_fd(loop, &session->changed, session->socket, FOREVER);
+            continue;
         }
-        readable = signal_wait_fd(loop, &session->changed, session->socket, FOREVER);
+        Hash doubted = session->doubted;
+        session->doubted = (Hash){0};
+        told |= tells;
+        Frame word = {FRAME_CANCEL,
+                      {bytes_of(tells ? session->close_cause : ""),
+                       hash_present(doubted) ? hash_bytes(&doubted) : (Bytes){0}}};
+        ignore(frame_send(loop, session->socket, &word, SUPERVISOR_TIMEOUT_MS));
     }
     return frame_receive(loop, session->arena, session->socket, SUPERVISION_FRAME_MAX, SUPERVISOR_TIMEOUT_MS,
                          report);
@@ -56,6 +69,26 @@ static bool has_undelivered_step(const FollowedSession *session) {
     return false;
 }
 
+static bool has_step_from_before(const FollowedSession *session, int64_t time) {
+    for (MapCursor at = {0}; map_next(session->relay.worker->jobs, &at);) {
+        const WorkerJob *job = at.value;
+        if (job->accepted_at <= time && job_is_step_of(job, &session->opening))
+            return true;
+    }
+    return false;
+}
+
+/* The step that it closed in may have been given up for lost, and then no gateway has read its report. */
+static void tell_that_gone(FollowedSession *session) {
+    Worker *worker = session->relay.worker;
+    for (int64_t gone_at = monotonic_ms();
+         has_step_from_before(session, gone_at) && !loop_stopping(worker->loop);)
+        signal_wait_idle(worker->loop, &worker->job_ended, FOREVER);
+    session->gone = true;
+    while (session->gone && !loop_stopping(worker->loop))
+        signal_wait_idle(worker->loop, &session->changed, FOREVER);
+}
+
 static void follow(void *context) {
     FollowedSession *session = context;
     const Relay *relay = &session->relay;
@@ -69,9 +102,11 @@ static void follow(void *context) {
             signal_wait_idle(worker->loop, &worker->job_ended, FOREVER);
         Parcel closing = {PARCEL_CLOSING,
                           {relay->grant_text, report.parts[0], report.parts[1], report.parts[2]}};
-        log_failure(report_deliver(worker, relay->gateway_id, &closing, report.has_fd ? report.fd : -1),
-                    "reporting a closed session");
+        closed = report_deliver(worker, relay->gateway_id, &closing, report.has_fd ? report.fd : -1);
+        log_failure(closed, "reporting a closed session");
     }
+    if (failed(closed) && grant_in_process_session(&session->opening))
+        tell_that_gone(session);
     Hash key = hash_of(relay->grant_text);
     map_remove(worker->sessions, hash_bytes(&key));
     if (relay->link >= 0)
@@ -112,6 +147,16 @@ void session_take_link(const WorkerJob *step, int link) {
     task_group_spawn(step->worker->loop, &session->relaying, session_relay, &session->relay);
 }
 
+void session_doubt_step(const WorkerJob *step) {
+    for (MapCursor at = {0}; map_next(step->worker->sessions, &at);) {
+        FollowedSession *session = at.value;
+        if (job_is_step_of(step, &session->opening)) {
+            session->doubted = step->grant_hash;
+            signal_wake_all(&session->changed);
+        }
+    }
+}
+
 void sessions_keep(void *context) {
     Worker *worker = context;
     for (bool running = true; running;) {
@@ -130,9 +175,11 @@ void sessions_keep(void *context) {
 }
 
 bool sessions_hold_files(const Worker *worker) {
-    for (MapCursor at = {0}; map_next(worker->sessions, &at);)
-        if (grant_in_process_session(&((const FollowedSession *)at.value)->opening))
+    for (MapCursor at = {0}; map_next(worker->sessions, &at);) {
+        const FollowedSession *session = at.value;
+        if (grant_in_process_session(&session->opening) && !session->gone)
             return true;
+    }
     return false;
 }
 
@@ -141,13 +188,14 @@ SessionNames sessions_to_ask_about(const Worker *worker, Arena *arena) {
     for (MapCursor at = {0}; map_next(worker->sessions, &at);) {
         const FollowedSession *session = at.value;
         const Grant *grant = &session->opening;
-        if (!session->close_cause)
+        if (!session->close_cause || session->gone)
             PUSH(arena, &names,
                  (SessionName){.org = text_copy(arena, grant->org),
                                .run_id = text_copy(arena, grant->run_id),
                                .kind = grant->session->kind,
                                .id = text_copy(arena, grant->session->id),
-                               .opened_by = text_copy(arena, grant->op_id)});
+                               .opened_by = text_copy(arena, grant->op_id),
+                               .cause = session->gone ? reason_name(REASON_WORKER_LOST) : NULL});
     }
     return names;
 }
@@ -156,10 +204,17 @@ void sessions_ended(Worker *worker, SessionNames ended) {
     for (size_t i = 0; i < ended.count; i++) {
         const SessionName *name = &ended.items[i];
         for (MapCursor at = {0}; map_next(worker->sessions, &at);) {
-            const Grant *grant = &((const FollowedSession *)at.value)->opening;
-            if (text_equal(grant->org, name->org) && text_equal(grant->run_id, name->run_id) &&
-                text_equal(grant->op_id, name->opened_by))
-                close_session(at.value, name->cause ? name->cause : "closed");
+            FollowedSession *session = at.value;
+            const Grant *grant = &session->opening;
+            if (!text_equal(grant->org, name->org) || !text_equal(grant->run_id, name->run_id) ||
+                !text_equal(grant->op_id, name->opened_by))
+                continue;
+            close_session(session, name->cause ? name->cause : "closed");
+            /* Only this cause says that the gateways have no row for it any more. */
+            if (session->gone && text_equal(name->cause, reason_name(REASON_WORKER_LOST))) {
+                session->gone = false;
+                signal_wake_all(&session->changed);
+            }
         }
     }
 }

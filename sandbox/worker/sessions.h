@@ -5,7 +5,8 @@
  * until a gateway has taken it.
  * - A process session runs on through a short loss of the gateways. It is closed when none has answered for
  *   --session-grace, and when the worker is to stop.
- * - Every heartbeat names the sessions, and one that a gateway says has ended is closed.
+ * - Every heartbeat names the sessions, and one that a gateway says has ended is closed. A process
+ *   session that has gone without a report of its own is named as gone, until its end is on record.
  *
  * Only sessions_keep() yields. */
 #pragma once
@@ -16,6 +17,9 @@
 MUST_USE Result session_follow(const WorkerJob *opening, int socket);
 /* Takes the descriptor. Only the step that opened a session can give it a link. */
 void session_take_link(const WorkerJob *step, int link);
+/* The step's report may not have been committed. If the session closes without another step, its closing
+ * report brings that step's changes again. */
+void session_doubt_step(const WorkerJob *step);
 
 /* A task: closes the process sessions when the worker is cut off, or is to stop. */
 void sessions_keep(void *worker);
