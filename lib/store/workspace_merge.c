@@ -5,6 +5,8 @@
  * version and the change. Times alone never conflict. Nothing ever ends up beneath a file or a link. */
 #include "lib/store/workspaces.h"
 
+#include "lib/wire/tool_caches.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -32,10 +34,6 @@ WRITE_STATEMENT(add_files, file_columns, ON_INSERT,
                 "INSERT INTO workspace_files ({columns}, run_id, from_version, link_op_id)"
                 " SELECT *, $1::text, $2::bigint, CASE WHEN target IS NOT NULL THEN $3::text END"
                 " FROM (SELECT {arrays}) given ({columns})");
-
-/* Folders whose contents a tool makes again at will. Of two ops that write there, the later wins. */
-static const char *const cache_folders[] = {"/__pycache__/", "/.pytest_cache/", "/.mypy_cache/",
-                                            "/.ruff_cache/", "/.cache/",        "/.npm/"};
 
 /* A path that the merge must know about. Where it has no entry, the entry is a removal. */
 typedef struct {
@@ -206,14 +204,6 @@ static Result read_surroundings(Merging *merging) {
     return ok();
 }
 
-static bool is_cache(Arena *arena, const char *path) {
-    const char *as_folder = text_format(arena, "%s/", path);
-    for (size_t i = 0; i < COUNT(cache_folders); i++)
-        if (strstr(as_folder, cache_folders[i]))
-            return true;
-    return false;
-}
-
 /* The change, with its time and level. An op that only touches an entry leaves its level as it was, and a
  * folder is as sensitive as whoever first named it. */
 static WorkspaceFile as_changed(const Merging *merging, const Place *place) {
@@ -257,7 +247,7 @@ static Result settle(const Merging *merging, Place *place) {
     }
     bool only_touched =
         workspace_entries_alike(theirs, base) && place->newest.sensitive == place->base.sensitive;
-    if (only_touched || is_cache(merging->arena, place->path))
+    if (only_touched || is_in_tool_cache(merging->arena, place->path))
         return ok();
     return fail(
         REASON_WORKSPACE_CONFLICT,

@@ -56,16 +56,19 @@ static bool record(Walk *walk, WorkspaceEntry entry) {
     return changed;
 }
 
+static void note_omission(Omissions *omissions, OmissionKind kind, const char *path) {
+    if (omissions->count == VIOLATIONS_MAX)
+        return;
+    omissions->items[omissions->count].kind = kind;
+    snprintf(omissions->items[omissions->count++].path, sizeof omissions->items->path, "%s", path);
+}
+
 /* Whatever was at that path is gone all the same. */
 static void omit(Walk *walk, OmissionKind kind, const char *path) {
     record(walk, (WorkspaceEntry){.path = path, .deleted = true});
     if (walk->collection->again)
         PUSH(walk->arena, &walk->collection->again->strays, path);
-    Omissions *omissions = &walk->collection->omissions;
-    if (omissions->count == VIOLATIONS_MAX)
-        return;
-    omissions->items[omissions->count].kind = kind;
-    snprintf(omissions->items[omissions->count++].path, sizeof omissions->items->path, "%s", path);
+    note_omission(&walk->collection->omissions, kind, path);
 }
 
 static Result read_link(Walk *walk, int upper, WorkspaceEntry entry) {
@@ -84,28 +87,36 @@ static Result read_link(Walk *walk, int upper, WorkspaceEntry entry) {
 }
 
 /* An unreadable file is given its mode back, since another name may lead to it. */
+static Result read_file(int upper, WorkspaceEntry *entry, int pack) {
+    const char *name = path_base(entry->path);
+    bool locked = !(entry->mode & S_IRUSR);
+    if (locked && fchmodat(upper, name, S_IRUSR, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_errno("%s", entry->path);
+    AUTO_CLOSE int fd = openat(upper, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || (locked && fchmod(fd, (mode_t)entry->mode) < 0))
+        return fail_errno("%s", entry->path);
+    Hasher hasher = hasher_new();
+    TRY(content_copy(fd, 0, entry->size, pack, &hasher));
+    entry->content_hash = hasher_finish(&hasher);
+    return ok();
+}
+
+/* A session's file that looks as it did is most likely unchanged, so it is hashed before it is packed. */
 static Result pack_file(Walk *walk, int upper, const struct stat *status, WorkspaceEntry entry) {
     StatCache *cache = walk->collection->again ? walk->collection->again->cache : NULL;
     int pack = walk->collection->pack;
-    if (cache && stat_cache_find(cache, entry.path, status, &entry.content_hash) &&
-        (pack < 0 || !is_change(walk, &entry))) {
-        stat_cache_keep(cache, entry.path, status, entry.content_hash);
-        record(walk, entry);
-        return ok();
+    bool hashed = cache && stat_cache_find(cache, entry.path, status, &entry.content_hash);
+    const WorkspaceEntry *old = cache && !hashed ? earlier(walk, entry.path) : NULL;
+    if (old && old->size == entry.size && old->modified_ns == entry.modified_ns) {
+        TRY(read_file(upper, &entry, -1));
+        hashed = true;
     }
-    const char *name = path_base(entry.path);
-    bool locked = !(entry.mode & S_IRUSR);
-    if (locked && fchmodat(upper, name, S_IRUSR, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno("%s", entry.path);
-    AUTO_CLOSE int fd = openat(upper, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || (locked && fchmod(fd, (mode_t)entry.mode) < 0))
-        return fail_errno("%s", entry.path);
-    Hasher hasher = hasher_new();
-    TRY(content_copy(fd, 0, entry.size, pack, &hasher));
-    entry.content_hash = hasher_finish(&hasher);
+    bool unchanged = hashed && !is_change(walk, &entry);
+    if (!hashed || (!unchanged && pack >= 0))
+        TRY(read_file(upper, &entry, pack));
     if (cache)
         stat_cache_keep(cache, entry.path, status, entry.content_hash);
-    if (record(walk, entry) || pack < 0)
+    if (unchanged || record(walk, entry) || pack < 0)
         return ok();
     off_t start = lseek(pack, -entry.size, SEEK_CUR);
     return start < 0 || ftruncate(pack, start) < 0 ? fail_errno("packing") : ok();
@@ -138,6 +149,26 @@ static bool is_merged(int visible, const char *name, const struct stat *upper) {
     struct stat status;
     return S_ISDIR(upper->st_mode) && upper->st_nlink != 1 &&
            fstatat(visible, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && status.st_nlink == 1;
+}
+
+static Result leave_out(Walk *walk, const char *path) {
+    Collection *collection = walk->collection;
+    if (collection->pack < 0) { /* it is enough to know that it is in the way */
+        omit(walk, OMITTED_SIZE, path);
+        return ok();
+    }
+    if (collection->again && collection->again->last) {
+        note_omission(&collection->omissions, OMITTED_SIZE, path);
+        return ok();
+    }
+    collection->overflowed = true;
+    return collection->salvages ? ok()
+                                : fail(REASON_QUOTA_EXCEEDED,
+                                       "The op wrote more than the %lld bytes or %lld files that %s/ allows. "
+                                       "Holes and hard links "
+                                       "count in full, and %s did not fit.",
+                                       (long long)walk->volume->max_bytes, (long long)walk->volume->max_files,
+                                       walk->area, path);
 }
 
 static Result visit_entry(Walk *walk, int upper, int visible, const char *path) {
@@ -175,18 +206,8 @@ static Result visit_entry(Walk *walk, int upper, int visible, const char *path) 
             omit(walk, OMITTED_SPECIAL, path);
         return ok();
     }
-    if (status.st_size > volume->max_bytes - walk->bytes || ++walk->files > volume->max_files) {
-        if (walk->collection->pack < 0) { /* it is enough to know that it is in the way */
-            omit(walk, OMITTED_SPECIAL, path);
-            return ok();
-        }
-        walk->collection->overflowed = true;
-        return walk->collection->salvages
-                   ? ok()
-                   : fail(REASON_QUOTA_EXCEEDED,
-                          "The op wrote more than the %lld bytes or %lld files that %s/ allows.",
-                          (long long)volume->max_bytes, (long long)volume->max_files, walk->area);
-    }
+    if (status.st_size > volume->max_bytes - walk->bytes || ++walk->files > volume->max_files)
+        return leave_out(walk, path);
     walk->bytes += status.st_size;
     return S_ISLNK(status.st_mode) ? read_link(walk, upper, entry) : pack_file(walk, upper, &status, entry);
 }

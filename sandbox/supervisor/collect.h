@@ -7,7 +7,7 @@
 #include "sandbox/supervisor/stat_cache.h"
 #include "sandbox/supervisor/volume.h"
 
-typedef enum { OMITTED_TARGET, OMITTED_SPECIAL, OMITTED_NAME } OmissionKind;
+typedef enum { OMITTED_TARGET, OMITTED_SPECIAL, OMITTED_NAME, OMITTED_SIZE } OmissionKind;
 
 /* What could not be kept. Of a fixed size, so that the supervisor has nothing to parse. */
 typedef struct {
@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     StatCache *cache;
     const Map *written; /* the paths of `before` that may be in the upper layer, and vanish without a trace */
+    bool last;          /* so what is past the limits is left out, and costs nothing else */
     Texts strays;       /* is given every path that was omitted */
     Room room;          /* is given what the upper layer's entries take up */
 } Recollection;

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "sandbox/shell/content.h"
 #include "sandbox/supervisor/layout.h"
+#include "sandbox/supervisor/open_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -87,7 +88,7 @@ typedef struct {
     const Volume *volume;
     int pack;
     Map *offsets; /* by path */
-    const Map *mapped;
+    const Map *open_files;
 } Writing;
 
 /* A process that has the file open goes on with the new content, as it would on any computer. But a program
@@ -96,7 +97,7 @@ static int open_to_rewrite(const Writing *writing, const char *path, int folder)
     AUTO_CLOSE int own =
         open_beneath(writing->volume->upper, path_in_area(path), O_PATH | O_NOFOLLOW, 0, RESOLVE_NO_SYMLINKS);
     struct stat status;
-    if (map_get(writing->mapped, bytes_of(path)) ||
+    if (open_files_use(writing->open_files, path).mapped ||
         (own >= 0 && (fstat(own, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink > 1)))
         return -1;
     return openat(folder, path_base(path), O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -123,7 +124,7 @@ static WorkspaceDelta within(Arena *arena, WorkspaceDelta entries, WorkspaceArea
 }
 
 Result exchange_carry_out(const Exchange *exchange, const Volume *volumes, Workspace *held, int pack,
-                          const Map *mapped) {
+                          const Map *open_files) {
     AUTO_ARENA Arena *arena = arena_new();
     for (size_t i = exchange->aside.count; i > 0; i--)
         if (exchange->aside.items[i - 1].moves)
@@ -131,7 +132,7 @@ Result exchange_carry_out(const Exchange *exchange, const Volume *volumes, Works
     for (size_t i = 0; i < exchange->outcome.count; i++)
         workspace_put(held, &exchange->outcome.items[i]);
 
-    Writing writing = {.pack = pack, .offsets = map_new_in(arena), .mapped = mapped};
+    Writing writing = {.pack = pack, .offsets = map_new_in(arena), .open_files = open_files};
     int64_t *offsets = NEW_ARRAY(arena, int64_t, exchange->contents.count + 1);
     for (size_t i = 0; i < exchange->contents.count; i++) {
         map_put(writing.offsets, bytes_of(exchange->contents.items[i].path), &offsets[i]);

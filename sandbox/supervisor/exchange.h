@@ -27,8 +27,8 @@ typedef struct {
 
 WorkspaceEntry entry_copy(Arena *arena, WorkspaceEntry entry);
 
-/* `own` and `incoming` are what the session and what others have changed in `held`. In `own`, a path that no
- * workspace can keep is a file without a hash. */
+/* `own` and `incoming` are what the session and what others have changed in `held`. In `own`, a stray is a
+ * file without a hash: something that no workspace can keep, or that must not be changed in its place. */
 Exchange exchange_plan_merge(Arena *arena, const Workspace *held, WorkspaceDelta own,
                              WorkspaceDelta incoming);
 /* Leaves exactly `held`. */
@@ -36,6 +36,6 @@ Exchange exchange_plan_undo(Arena *arena, const Workspace *held, WorkspaceDelta 
 
 /* `volumes` is by area, and `pack` has the contents end to end. It changes the child's copy of `held`. */
 MUST_USE Result exchange_carry_out(const Exchange *exchange, const Volume *volumes, Workspace *held, int pack,
-                                   const Map *mapped);
+                                   const Map *open_files);
 /* `conflicts` is given the new path of each that had to go beside its place. */
 MUST_USE Result exchange_put_back(OwnChanges aside, const Volume *volumes, Omissions *conflicts);

@@ -1,6 +1,8 @@
 /* Planning an exchange. A path that both sides changed is settled as the gateway settles it: times alone
- * never conflict, and neither does the same change made twice. */
+ * never conflict, and neither do the same change made twice and a file in a tool's cache. */
 #include "sandbox/supervisor/exchange.h"
+
+#include "lib/wire/tool_caches.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +35,12 @@ static bool lies_beneath_file(const Map *changes, const char *path) {
             return true;
     }
     return false;
+}
+
+static bool clashes(Arena *arena, const WorkspaceEntry *ours, const WorkspaceEntry *theirs) {
+    bool stray = ours->kind == ENTRY_FILE && !hash_present(ours->content_hash);
+    return theirs && !workspace_entries_alike(ours, theirs) &&
+           (stray || !is_in_tool_cache(arena, ours->path));
 }
 
 /* `present` is what lies at the entry's path, or NULL. Either may be one of `held`, which will change. */
@@ -75,7 +83,7 @@ Exchange exchange_plan_merge(Arena *arena, const Workspace *held, WorkspaceDelta
         } else if (is_kind(entry, ENTRY_FOLDER)) {
             PUSH(arena, &exchange.outcome, *entry);
         } else if (!entry->deleted && differs(held, entry) &&
-                   (buried || map_get(filled, path) || (other && !workspace_entries_alike(other, entry)))) {
+                   (buried || map_get(filled, path) || clashes(arena, entry, other))) {
             PUSH(arena, &exchange.aside, (OwnChange){*entry, .moves = true, .contested = true});
             entry->deleted = true;
         }
@@ -104,7 +112,7 @@ Exchange exchange_plan_undo(Arena *arena, const Workspace *held, WorkspaceDelta 
     Exchange exchange = {0};
     if (own.count == 0)
         return exchange;
-    Map *filled = map_new_in(arena), *restored = map_new_in(arena);
+    Map *filled = map_new_in(arena);
     for (MapCursor at = {0}; map_next(workspace_entries(held), &at);)
         note_folders_above(filled, ((const WorkspaceEntry *)at.value)->path);
     for (size_t i = 0; i < own.count; i++) {
@@ -112,10 +120,12 @@ Exchange exchange_plan_undo(Arena *arena, const Workspace *held, WorkspaceDelta 
         Bytes path = bytes_of(entry->path);
         bool folder = is_kind(entry, ENTRY_FOLDER);
         bool stays = folder && (is_kind(base, ENTRY_FOLDER) || map_get(filled, path));
-        PUSH(arena, &exchange.aside, (OwnChange){*entry, .moves = !entry->deleted && !stays});
-        if (folder && !stays) /* in case that an overlay will not rename it */
-            PUSH(arena, &exchange.removals, *entry);
-        if (base && !map_put(restored, path, restored))
+        bool moves = !entry->deleted && !stays;
+        PUSH(arena, &exchange.aside, (OwnChange){*entry, .moves = moves});
+        /* An overlay may refuse to rename a folder, and the folders above must get their times back. */
+        if (moves)
+            PUSH(arena, &exchange.removals, (WorkspaceEntry){.path = entry->path, .kind = ENTRY_FOLDER});
+        if (base)
             take(arena, &exchange, base, NULL);
         else if (stays)
             PUSH(arena, &exchange.additions,

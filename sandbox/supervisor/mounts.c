@@ -75,7 +75,9 @@ Result mount_bind(int folder, const char *source, const char *target, BindOption
         open_tree(folder, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
     struct mount_attr attributes = {
         .attr_set = MOUNT_ATTR_NOSUID | (options.writable ? 0 : MOUNT_ATTR_RDONLY) |
-                    (options.devices ? 0 : MOUNT_ATTR_NODEV) | (options.mapped ? MOUNT_ATTR_IDMAP : 0),
+                    (options.devices ? 0 : MOUNT_ATTR_NODEV) | (options.mapped ? MOUNT_ATTR_IDMAP : 0) |
+                    (options.dates_reads ? MOUNT_ATTR_STRICTATIME : 0),
+        .attr_clr = options.dates_reads ? MOUNT_ATTR__ATIME : 0,
         .propagation = MS_PRIVATE,
         .userns_fd = options.mapped ? (uint64_t)options.mapping : 0,
     };

@@ -18,7 +18,8 @@ MUST_USE Result mount_terminals(const char *target);
 typedef struct {
     bool writable;
     bool devices;
-    bool mapped; /* owners are shown as this user namespace maps them */
+    bool dates_reads; /* every read or mapping of a file sets its access time */
+    bool mapped;      /* owners are shown as this user namespace maps them */
     int mapping;
 } BindOptions;
 

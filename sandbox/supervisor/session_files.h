@@ -2,7 +2,7 @@
  * opened with. Before a step it receives what other ops changed, and after it its own changes are collected.
  *
  * - Its files are read and written only by a child task, which follows no link, while its processes are
- * frozen.
+ *   frozen: scanner.h finds its changes, and exchange.h makes way for those of others.
  * - The step's snapshot wins at every path. What the session wrote there and the gateway has not merged moves
  *   to a name beside it, and the step's violations say so.
  * - Changes that the gateway did not merge (SessionTerms.merged_step) are collected again.

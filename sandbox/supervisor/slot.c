@@ -109,6 +109,18 @@ Result slot_mount_lasting(Slot *slot, const WorkspaceTree *tree) {
     return ok();
 }
 
+Result slot_run_task(const Slot *slot, ChildTaskPlan plan) {
+    size_t unused = CHILD_TASK_FDS_MAX;
+    for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++) {
+        const Volume *volume = &slot->volumes[area];
+        const int fds[] = {volume->root, volume->upper, volume->visible, volume->lower};
+        for (size_t i = 0; i < COUNT(fds); i++)
+            plan.fds[--unused] = fds[i];
+    }
+    plan.uid = slot->user->uid;
+    return child_task_run(slot->host->loop, &plan);
+}
+
 void slot_unstage(Slot *slot) {
     if (succeeded(mount_make_private(slot->path))) /* or the sandbox would lose them too */
         mount_remove(slot->path);

@@ -12,6 +12,7 @@
 #include "lib/process/child.h"
 #include "sandbox/link/link.h"
 #include "sandbox/supervisor/cgroup.h"
+#include "sandbox/supervisor/child_task.h"
 #include "sandbox/supervisor/collect.h"
 #include "sandbox/supervisor/plan.h"
 
@@ -75,6 +76,8 @@ MUST_USE Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpWo
  * overlays. */
 MUST_USE Result slot_mount_lasting(Slot *slot, const WorkspaceTree *tree);
 bool slot_programs_write(const Slot *slot, WorkspaceArea area);
+/* Runs a child task as the sandbox's user, with the lasting volumes beside the plan's own descriptors. */
+MUST_USE Result slot_run_task(const Slot *slot, ChildTaskPlan plan);
 /* Takes its mounts out of the stage, after which no more can be added. The sandbox keeps them. */
 void slot_unstage(Slot *slot);
 /* The name of a writable place that has no room left, or NULL. */

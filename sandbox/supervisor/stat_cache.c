@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/wire/workspace.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/supervisor/open_files.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -11,12 +12,10 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#define MAPS_BYTES_MAX (64 * MIB)
-#define WORKSPACE_PREFIX "/workspace/"
-
 typedef struct {
     uint64_t inode, device;
     int64_t changed_ns, size;
+    int64_t accessed_ns; /* 0 where that does not matter */
 } Version;
 
 typedef struct {
@@ -28,16 +27,14 @@ struct StatCache {
     Arena *arena;
     LIST(const Known) loaded; /* sorted */
     LIST(Known) kept;
-    const Map *mapped;
+    const Map *open_files;
+    Map *doubted;
+    int64_t tick_ns; /* when it was loaded */
     bool on_tmpfs;
     int closings;
     Map *closed; /* by closing_key() */
     int watch;   /* of the present folder; -1 if it could not be watched */
 };
-
-static Version version_of(const struct stat *status) {
-    return (Version){status->st_ino, status->st_dev, workspace_time_of(status->st_ctim), status->st_size};
-}
 
 static int compare_versions(const void *left, const void *right) {
     return memcmp(left, right, sizeof(Version));
@@ -62,10 +59,14 @@ static bool read_closings(StatCache *cache) {
     return whole;
 }
 
-StatCache *stat_cache_load(Arena *arena, int saved, bool on_tmpfs, int closings, const Map *mapped) {
+StatCache *stat_cache_load(Arena *arena, int saved, bool on_tmpfs, int closings, const Map *open_files) {
+    struct timespec tick = {0};
+    clock_gettime(CLOCK_REALTIME_COARSE, &tick);
     StatCache *cache = NEW(arena, StatCache);
     *cache = (StatCache){.arena = arena,
-                         .mapped = mapped,
+                         .open_files = open_files,
+                         .doubted = map_new_in(arena),
+                         .tick_ns = workspace_time_of(tick),
                          .on_tmpfs = on_tmpfs,
                          .closings = closings,
                          .closed = map_new_in(arena)};
@@ -78,23 +79,35 @@ StatCache *stat_cache_load(Arena *arena, int saved, bool on_tmpfs, int closings,
     return cache;
 }
 
+void stat_cache_doubt(StatCache *cache, const char *path) {
+    map_put(cache->doubted, bytes_of(path), cache);
+}
+
 void stat_cache_enter(StatCache *cache, int folder) {
     char link[32];
     snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
     cache->watch = !cache->on_tmpfs ? 0 : inotify_add_watch(cache->closings, link, IN_CLOSE_WRITE);
 }
 
-static bool may_change_unseen(const StatCache *cache, const char *path) {
-    const bool *writable = map_get(cache->mapped, bytes_of(path));
-    return cache->watch < 0 || (writable && *writable);
+/* False if the file may change and keep its version. */
+static bool find_version(const StatCache *cache, const char *path, const struct stat *status,
+                         Version *version) {
+    FileUse use = open_files_use(cache->open_files, path);
+    *version = (Version){status->st_ino, status->st_dev, workspace_time_of(status->st_ctim), status->st_size,
+                         cache->on_tmpfs && use.open_to_map ? workspace_time_of(status->st_atim) : 0};
+    return cache->watch >= 0 && !use.mapped_to_write;
+}
+
+static bool was_closed(const StatCache *cache, const char *path) {
+    return map_count(cache->closed) > 0 &&
+           map_get(cache->closed, closing_key(cache->arena, cache->watch, path_base(path)));
 }
 
 bool stat_cache_find(const StatCache *cache, const char *path, const struct stat *status, Hash *hash) {
-    if (cache->loaded.count == 0 || may_change_unseen(cache, path) ||
-        (map_count(cache->closed) > 0 &&
-         map_get(cache->closed, closing_key(cache->arena, cache->watch, path_base(path)))))
+    Version version;
+    if (cache->loaded.count == 0 || !find_version(cache, path, status, &version) || was_closed(cache, path) ||
+        (map_count(cache->doubted) > 0 && map_get(cache->doubted, bytes_of(path))))
         return false;
-    Version version = version_of(status);
     const Known *known =
         bsearch(&version, cache->loaded.items, cache->loaded.count, sizeof *known, compare_versions);
     if (known)
@@ -103,10 +116,9 @@ bool stat_cache_find(const StatCache *cache, const char *path, const struct stat
 }
 
 void stat_cache_keep(StatCache *cache, const char *path, const struct stat *status, Hash hash) {
-    struct timespec tick;
-    Version version = version_of(status);
-    if (clock_gettime(CLOCK_REALTIME_COARSE, &tick) == 0 && version.changed_ns < workspace_time_of(tick) &&
-        !may_change_unseen(cache, path))
+    Version version;
+    if (find_version(cache, path, status, &version) && version.changed_ns < cache->tick_ns &&
+        version.accessed_ns < cache->tick_ns)
         PUSH(cache->arena, &cache->kept, (Known){version, hash});
 }
 
@@ -115,36 +127,4 @@ Result stat_cache_save(StatCache *cache, int file) {
         return ok();
     qsort(cache->kept.items, cache->kept.count, sizeof(Known), compare_versions);
     return content_write(file, (Bytes){(const char *)cache->kept.items, cache->kept.count * sizeof(Known)});
-}
-
-/* A line is "ADDRESSES rw-s OFFSET DEVICE INODE PATH". */
-static void note_mapping(Map *mapped, Bytes line) {
-    static bool values[] = {false, true};
-    const char *access = memchr(line.data, ' ', line.size);
-    const char *path = memmem(line.data, line.size, WORKSPACE_PREFIX, strlen(WORKSPACE_PREFIX));
-    if (!access || !path || path - access < 5)
-        return;
-    Bytes key = bytes_slice(line, (size_t)(path - line.data) + strlen(WORKSPACE_PREFIX), SIZE_MAX);
-    bool writable = access[2] == 'w' && access[4] == 's';
-    if (writable || !map_get(mapped, key))
-        map_put(mapped, key, &values[writable]);
-}
-
-Map *mapped_files(Arena *arena, int proc) {
-    Map *mapped = map_new_in(arena);
-    Texts names = {0};
-    ignore(directory_list_at(arena, proc, ".", &names));
-    int64_t pid = 0;
-    for (size_t i = 0; i < names.count; i++) {
-        if (!text_to_int(names.items[i], &pid) || pid == 1)
-            continue;
-        AUTO_ARENA Arena *scratch = arena_new();
-        Bytes maps;
-        if (failed(file_read_at(scratch, proc, path_join(scratch, names.items[i], "maps"), MAPS_BYTES_MAX,
-                                &maps)))
-            continue;
-        for (Bytes line; bytes_split(&maps, '\n', &line);)
-            note_mapping(mapped, line);
-    }
-    return mapped;
 }

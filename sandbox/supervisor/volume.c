@@ -122,7 +122,9 @@ Result volume_make_lasting(const Host *host, Volume *volume, WorkspaceArea area,
     TRY(descend(&volume->upper, name));
     TRY(descend(&volume->visible, name));
     TRY(descend(&volume->lower, name));
-    return mount_bind(volume->root, name, volume->path, (BindOptions){.writable = writable});
+    return mount_bind(
+        volume->root, name, volume->path,
+        (BindOptions){.writable = writable, .dates_reads = !volume->project}); /* stat_cache.h */
 }
 
 Result volume_resize(const Host *host, Volume *volume, int64_t bytes, int64_t files) {

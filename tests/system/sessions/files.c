@@ -22,6 +22,7 @@ TestSuite(files, .fini = supervised_finish);
     }
 #define CONFLICT ".capgate-conflict-"
 #define NOTHING exec_op(TEXTS("/usr/bin/true"))
+#define CLOSE json("{'op':'session_step','args':{'action':'close'}}")
 #define SH(script) exec_op(TEXTS("/usr/bin/bash", "-ec", (script)))
 
 static Seat *seat_new(bool unprivileged) {
@@ -54,8 +55,8 @@ static const char *puppet_pid;
 
 static void start_puppet(Seat *seat, const char *prelude) {
     const char *mark = new_id(test_arena(), "puppet");
-    seat_start(seat, PYTHON(format("import os # %s\n%s\n"
-                                   "def put(path, text): open(path, 'w').write(text)\n"
+    seat_start(seat, PYTHON(format("import os # %s\n"
+                                   "def put(path, text): open(path, 'w').write(text)\n%s\n"
                                    "os.mkfifo('/tmp/reply'); os.mkfifo('/tmp/order')\n"
                                    "while True:\n"
                                    "    it = ''\n"
@@ -97,6 +98,12 @@ static void assert_beside(const Seat *seat, Served served, const char *stem, con
         }
     }
     cr_assert_fail("nothing about %s in %s", stem, shown(violations));
+}
+
+/* A file that was used in the clock's present tick is read again anyway, and that is a use too. */
+static void let_files_be_cached(Seat *seat) {
+    for (int i = 0; i < 2; i++)
+        seat_run(seat, SH("sleep 0.02"));
 }
 
 static void changes_go_both_ways(Seat *seat) {
@@ -143,9 +150,11 @@ static void changes_go_both_ways(Seat *seat) {
         {"f = open('made', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0] += 1; m.close(); f.close()", "tame"},
         {"f = open('made', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0] -= 1", "same"},
         {"m[0] = ord('g'); m.close()", "game"},
+        {"m = mmap.mmap(f.fileno(), 0); m[0] -= 1; m.close()", "fame"},
+        {"m = mmap.mmap(f.fileno(), 0); m[0] += 6; m.close()", "lame"},
     };
     for (size_t i = 0; i < COUNT(hidden); i++) {
-        seat_run(seat, SH("sleep 0.02")); /* past the clock's tick, or it would be read again anyway */
+        let_files_be_cached(seat);
         puppet(hidden[i][0]);
         seat_run(seat, NOTHING);
         assert_file(seat, "output/made", hidden[i][1]);
@@ -200,11 +209,73 @@ static void nothing_is_lost_or_written_through_a_link(Seat *seat) {
 
     puppet("put('fresh', 'at the close')");
     supervised_put(rig, "output/fresh", BYTES("unseen"));
-    served = seat_step(seat, json("{'op':'session_step','args':{'action':'close'}}"));
+    served = seat_step(seat, CLOSE);
     assert_file(seat, "output/fresh", "unseen");
     assert_beside(seat, served, "output/fresh", "at the close");
 }
 BOTH_WAYS(nothing_is_lost_or_written_through_a_link)
+
+/* Between its writes the descriptor waits in a socket, so that no process has it and it is never closed. */
+static void a_hidden_write_is_neither_approved_nor_lost(Seat *seat) {
+    start_puppet(seat, "import mmap, socket; os.chdir('output'); sockets = {}\n"
+                       "def hide(name, fd): socket.send_fds(sockets[name][0], [b'.'], [fd]); os.close(fd)\n"
+                       "def change(name):\n"
+                       "    fd = socket.recv_fds(sockets[name][1], 1, 1)[1][0]\n"
+                       "    with mmap.mmap(fd, 0) as m: m[:] = m[:].upper()\n"
+                       "    hide(name, fd)\n"
+                       "for name in 'script', 'both', 'last':\n"
+                       "    put(name, name); sockets[name] = socket.socketpair()\n"
+                       "    hide(name, os.open(name, os.O_RDWR))");
+    let_files_be_cached(seat);
+    puppet("change('script')");
+    seat->terms.alone = true;
+    cr_assert_str_eq(said(seat, SH("cat output/script")), "script");
+    let_files_be_cached(seat);
+    assert_file(seat, "output/script", "SCRIPT");
+
+    puppet("change('both')");
+    supervised_put(seat->rig, "output/both", BYTES("theirs"));
+    assert_beside(seat, seat_run(seat, NOTHING), "output/both", "BOTH");
+
+    puppet("change('last')");
+    assert_ok(seat_step(seat, CLOSE).outcome);
+    assert_file(seat, "output/last", "LAST");
+}
+BOTH_WAYS(a_hidden_write_is_neither_approved_nor_lost)
+
+/* A plain op has its own copy of a database, and so takes itself for the last user and removes the log. */
+static void a_file_that_is_being_written_is_not_taken_away(Seat *seat) {
+    Supervised *rig = seat->rig;
+    start_puppet(seat,
+                 "import sqlite3; os.chdir('output'); log = open('log', 'w', 1)\n"
+                 "os.mkdir('__pycache__')\n"
+                 "db = sqlite3.connect('db', isolation_level=None)\n"
+                 "db.executescript('pragma journal_mode=wal; create table t(x)')\n"
+                 "idle = sqlite3.connect('idle', isolation_level=None); idle.execute('create table t(x)')");
+    seat_run(seat, NOTHING);
+    puppet("put('__pycache__/x', 'ours')");
+    supervised_output(rig, PYTHON("import os, sqlite3; os.chdir('output'); os.remove('log')\n"
+                                  "open('__pycache__/x', 'w').write('theirs')\n"
+                                  "for name in 'db', 'idle':\n"
+                                  "    db = sqlite3.connect(name); db.execute('insert into t values (1)')\n"
+                                  "    db.commit(); db.close()"));
+    Served served = seat_run(seat, NOTHING);
+    cr_assert_eq(count_matches(json_get(served.result, "violations"), "{}"), 4, "%s", shown(served.result));
+    assert_file(seat, "output/__pycache__/x", "theirs");
+    cr_assert_str_eq(puppet("log.write('later'); log.flush(); db.execute('insert into t values (2)')\n"
+                            "it = idle.execute('select * from t').fetchall()"),
+                     "[(1,)]");
+    assert_ok(seat_step(seat, CLOSE).outcome);
+    assert_beside(seat, served, "output/log", "later");
+    cr_assert_str_eq(
+        supervised_output(rig, PYTHON("import glob, os, sqlite3; os.chdir('output')\n"
+                                      "for end in '', '-wal':\n"
+                                      "    os.rename(*glob.glob(f'db{end}" CONFLICT "*'), 'ours' + end)\n"
+                                      "for name in 'db', 'ours':\n"
+                                      "    print(*sqlite3.connect(name).execute('select * from t'))")),
+        "(1,)\n(2,)\n");
+}
+BOTH_WAYS(a_file_that_is_being_written_is_not_taken_away)
 
 static char state_of(const char *pid) {
     return strrchr(read_file(format("/proc/%s/stat", pid)), ')')[2];
@@ -219,7 +290,7 @@ static void an_approved_step_runs_alone_on_its_snapshot(Seat *seat) {
     stopped = sleeper_pid(stopped);
     kill(atoi(stopped), SIGSTOP);
     seat_start(seat, SH("while :; do echo >> /tmp/beats; sleep 0.005; done"));
-    start_puppet(seat, "os.chdir('output')");
+    start_puppet(seat, "os.chdir('output'); open('/tmp/beats', 'a')");
     puppet("put('script', 'swapped'); os.remove('data'); put(b'\\xff.py', ''); put('result', 'theirs')\n"
            "os.mkdir('build'); os.chdir('build'); log = open('log', 'w', 1); log.write('before\\n')");
 
@@ -262,8 +333,7 @@ static void an_approved_step_runs_alone_on_its_snapshot(Seat *seat) {
     /* Frozen processes end with their session, and their changes are kept. */
     puppet("put('unsaved', 'work')");
     seat->terms.alone = true;
-    assert_json(seat_step(seat, json("{'op':'session_step','args':{'action':'close'}}")).evidence,
-                "{'cleanup':{'cgroupRemoved':true}}");
+    assert_json(seat_step(seat, CLOSE).evidence, "{'cleanup':{'cgroupRemoved':true}}");
     assert_file(seat, "output/build/unsaved", "work");
 }
 BOTH_WAYS(an_approved_step_runs_alone_on_its_snapshot)
@@ -300,11 +370,18 @@ static void each_step_has_the_quota_of_an_op(Seat *seat) {
     assert_fails(seat_step(seat, SH("touch state/over{1..70}")).outcome, REASON_QUOTA_EXCEEDED,
                  "filled state/");
     assert_fails(seat_step(seat, SH("truncate -s 1G output/holes")).outcome, REASON_QUOTA_EXCEEDED,
-                 "output/");
+                 "output/holes");
     seat_run(seat, SH("rm output/holes"));
     refused_step(seat, SH("head -c 900k /dev/zero > output/4"));
     assert_fails(seat_step(seat, SH("head -c 900k /dev/zero > output/5")).outcome, REASON_QUOTA_EXCEEDED,
                  "filled output/");
+
+    /* A file that no step could bring out does not take the others with it. */
+    assert_fails(
+        seat_step(seat, SH("rm output/5; truncate -s 1G output/holes; echo -n kept > output/later")).outcome,
+        REASON_QUOTA_EXCEEDED, "output/holes");
+    assert_json(seat_step(seat, CLOSE).result, "{'violations':[{'name':'output/holes'}]}");
+    assert_file(seat, "output/later", "kept");
 
     rig->grant.mode = SANDBOX_READ_ONLY;
     seat->terms = (SessionTerms){.kind = SESSION_PROCESS, .id = "reader", .opens = true};
@@ -390,16 +467,27 @@ static void assert_kept(const char *earlier, const char *later, const char *merg
     }
 }
 
+/* What one side has removed or written over, and the other has left as it was, is gone. */
+static void assert_gone(const char *agreed, const char *one, const char *other, const char *merged,
+                        int seed) {
+    Texts lines = lines_of(agreed), others = lines_of(other);
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *content = strchr(lines.items[i], '=');
+        cr_assert(text_equal(content, "=;") || mentions(one, content) ||
+                      !texts_contain(others, lines.items[i]) || !mentions(merged, content),
+                  "seed %d brought back %s in\n%s", seed, lines.items[i], merged);
+    }
+}
+
 /* Between two steps that bring both sides together, plain ops, a background process, approved steps and
  * refused ones change files at random. */
 static void random_changes_meet(Seat *seat) {
-    enum { ROUNDS = 12 };
     Supervised *rig = seat->rig;
-    const char *asked = getenv("CAPGATE_TEST_SEED");
-    int first = asked ? atoi(asked) : rig->unprivileged ? 1000 : 0;
+    const char *asked = getenv("CAPGATE_SESSION_ROUNDS");
+    int first = rig->unprivileged ? 1000000 : 0, rounds = asked ? atoi(asked) : 12;
     supervised_output(rig, PYTHON(format("%splay(-1); play(-2)", game)));
     start_puppet(seat, game);
-    for (int seed = first; seed < first + ROUNDS; seed++) {
+    for (int seed = first; seed < first + rounds; seed++) {
         Random random = {(uint64_t)seed + 1};
         const char *agreed = model(seat);
         if (random_below(&random, 4) == 0)
@@ -418,6 +506,8 @@ static void random_changes_meet(Seat *seat) {
         assert_same(puppet("it = look()"), model(seat), seed);
         assert_kept(agreed, ours, model(seat), false, seed);
         assert_kept(agreed, theirs, model(seat), true, seed);
+        assert_gone(agreed, ours, theirs, model(seat), seed);
+        assert_gone(agreed, theirs, ours, model(seat), seed);
         const char *left = said(seat, PYTHON(format("%splay('step%d'); print(look(), end='')", game, seed)));
         assert_same(left, model(seat), seed);
     }
