@@ -26,6 +26,7 @@ typedef struct {
     Stage *stage;
     const char *program; /* the probe's path in the sandbox */
     Json *probes;
+    Json *results, *session_results;
 } Battery;
 
 static Result lines_parse(Arena *arena, Bytes text, Json **rows) {
@@ -162,29 +163,27 @@ static Json *op_add(Arena *arena, Json *ops, const char *id, const char *kind, c
     return args;
 }
 
-/* Those that may fill a session or end it have one of their own. NULL outside sessions. */
-static const char *session_of(const Battery *battery, const Json *probe) {
+/* Those that may fill a session or end it have one of their own. */
+static const char *session_of(const Json *probe) {
     const char *judged = json_get_text(probe, "judged");
-    if (!battery->order->in_session)
-        return NULL;
     return judged && !text_equal(judged, JUDGED_FILTERED) ? probe_name(probe) : SHARED_SESSION;
 }
 
 static const char *closing_id(Arena *arena, const char *session) {
-    return session ? text_format(arena, "%s.close", session) : NULL;
+    return text_format(arena, "%s.close", session);
 }
 
 static void closing_add(Arena *arena, Json *ops, const char *session) {
     json_set_text(op_add(arena, ops, closing_id(arena, session), "session_step", session), "action", "close");
 }
 
-static Json *attempts_plan(const Battery *battery) {
+static Json *attempts_plan(const Battery *battery, bool in_session) {
     Arena *arena = battery->cli->arena;
     Json *ops = json_new_array(arena);
     bool shared = false;
     for (size_t i = 0; i < json_count(battery->probes); i++) {
         const Json *probe = json_at(battery->probes, i);
-        const char *session = session_of(battery, probe);
+        const char *session = in_session ? session_of(probe) : NULL;
         Json *args = op_add(arena, ops, probe_name(probe), "exec_argv", session);
         json_set(args, "argv", json_new_texts(arena, probe_argv(battery, arena, false, probe)));
         bool outstays = text_equal(json_get_text(probe, "judged"), JUDGED_TIMED_OUT);
@@ -200,14 +199,14 @@ static Json *attempts_plan(const Battery *battery) {
 }
 
 static const Json *result_of(const Json *results, const char *id) {
-    for (size_t i = 0; id && i < json_count(results); i++)
+    for (size_t i = 0; i < json_count(results); i++)
         if (text_equal(json_get_text(json_at(results, i), "id"), id))
             return json_at(results, i);
     return NULL;
 }
 
-static Result attempts_run(const Battery *battery, Json **results) {
-    const Json *all = attempts_plan(battery);
+static Result attempts_run(const Battery *battery, bool in_session, Json **results) {
+    const Json *all = attempts_plan(battery, in_session);
     AUTO_BUFFER Buffer ops = buffer_new(BUFFER_ROOMY);
     for (size_t i = 0; i < json_count(all); i++) {
         json_write(&ops, json_at(all, i));
@@ -235,23 +234,28 @@ static Result control_run(const Battery *battery, Arena *arena, ProbeTrial *tria
     return ok();
 }
 
-static Result probe_judge(const Battery *battery, size_t index, const Json *results, Table *table,
-                          size_t *tally) {
+/* One control serves both attempts, and the worse verdict counts. */
+static Result probe_judge(const Battery *battery, const Json *probe, Table *table, size_t *tally) {
     AUTO_ARENA Arena *arena = arena_new();
-    const Json *probe = json_at(battery->probes, index), *result = result_of(results, probe_name(probe));
-    ProbeTrial trial = {probe, result,
-                        .closing = result_of(results, closing_id(arena, session_of(battery, probe))),
-                        .canary = hash_of(battery->stage->canary_content),
+    const Json *result = result_of(battery->results, probe_name(probe));
+    ProbeTrial trial = {probe, result, .canary = hash_of(battery->stage->canary_content),
                         .canary_intact = stage_canary_intact(battery->stage)};
     TRY(control_run(battery, arena, &trial));
-    const char *inside = NULL;
+    const char *inside = NULL, *in_session = NULL;
     Verdict verdict = trial_judge(arena, &trial, &inside);
+    if (battery->order->in_session) {
+        trial.result = result_of(battery->session_results, probe_name(probe));
+        trial.closing = result_of(battery->session_results, closing_id(arena, session_of(probe)));
+        Verdict of_step = trial_judge(arena, &trial, &in_session);
+        verdict = of_step < verdict ? of_step : verdict;
+    }
     tally[verdict]++;
     Json *row = JSON_OF(arena, {"probe", probe_name(trial.probe)});
     json_set(row, "guard", json_get(trial.probe, "guard"));
     json_set_text(row, "verdict", verdict_names[verdict]);
     json_set_text(row, "outside", trial.control);
     json_set_text(row, "inside", inside);
+    json_set_text(row, "inSession", in_session);
     json_set(row, "runId", json_get(result, "runId"));
     json_set(row, "sandboxBackend", json_find(result, "/evidence/sandboxBackend"));
     json_set(row, "enforcedBy", json_find(result, "/evidence/limits/enforcedBy"));
@@ -260,17 +264,23 @@ static Result probe_judge(const Battery *battery, size_t index, const Json *resu
 }
 
 static Result battery_fire(Battery *battery) {
-    static const TableColumn columns[] = {{"PROBE", "/probe"},     {"GUARD", "/guard"},
-                                          {"VERDICT", "/verdict"}, {"OUTSIDE", "/outside"},
-                                          {"INSIDE", "/inside"},   {0}};
+    bool in_session = battery->order->in_session;
+    const TableColumn columns[] = {{"PROBE", "/probe"},
+                                   {"GUARD", "/guard"},
+                                   {"VERDICT", "/verdict"},
+                                   {"OUTSIDE", "/outside"},
+                                   {"INSIDE", "/inside"},
+                                   {in_session ? "IN A SESSION" : NULL, in_session ? "/inSession" : NULL},
+                                   {0}};
     Cli *cli = battery->cli;
-    Json *results = NULL;
     TRY(manifest_publish(battery));
-    TRY(attempts_run(battery, &results));
+    TRY(attempts_run(battery, false, &battery->results));
+    if (in_session)
+        TRY(attempts_run(battery, true, &battery->session_results));
     Table *table = table_new(cli, columns);
     size_t tally[VERDICT_STOPPED + 1] = {0};
     for (size_t i = 0; i < json_count(battery->probes); i++)
-        TRY(probe_judge(battery, i, results, table, tally));
+        TRY(probe_judge(battery, json_at(battery->probes, i), table, tally));
     table_finish(table, NULL);
     if (!cli->json)
         print_notice(cli,

@@ -6,7 +6,7 @@
 typedef struct {
     const char *key; /* signs the battery's manifest; NULL for the directory's manifest.key */
     Texts only;      /* the probes to run; empty for all */
-    bool in_session; /* each probe is a step of a session */
+    bool in_session; /* each probe is also tried as a step of a session */
 } BatteryOrder;
 
 /* Uses the deployment in cli->directory, as specialist "battery", or a throwaway one if none is running.

@@ -34,7 +34,7 @@ static const Flag flags[] = {
      "Signs the battery's manifest; by default manifest.key in --dir."},
     {"probe", FLAG_TEXTS, offsetof(Options, order.only), "NAME", "Run only this probe of the battery."},
     {"in-session", FLAG_SWITCH, offsetof(Options, order.in_session), NULL,
-     "Run each probe of the battery as a step of a session."},
+     "Try each probe as a step of a session too."},
     {0},
 };
 

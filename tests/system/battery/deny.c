@@ -3,7 +3,8 @@
 
 #include <signal.h>
 
-static void assert_all_stopped(Ran ran) {
+Test(deny, every_probe_is_stopped_in_a_session_too) {
+    Ran ran = capgate(stack_org(NULL, NULL), "doctor", "--battery", "--in-session", "--json");
     Json *probes = run(build_path("cmd/capgate-probe"), "list").lines;
     cr_assert_gt(json_count(probes), 100);
     cr_assert_eq(json_count(ran.lines), json_count(probes), "%s", ran.err);
@@ -13,16 +14,9 @@ static void assert_all_stopped(Ran ran) {
     for (size_t i = 0; i < json_count(probes); i++) {
         Json *row = json_at(ran.lines, i);
         cr_expect(row == excused || text_equal(text_at(row, "/verdict"), "stopped"), "%s", shown(row));
+        cr_expect(json_get_text(row, "inSession"), "%s", shown(row));
     }
     assert_exit(ran, excused ? 1 : 0);
-}
-
-Test(deny, every_probe_is_stopped_and_its_control_is_not) {
-    assert_all_stopped(capgate(stack_org(NULL, NULL), "doctor", "--battery", "--json"));
-}
-
-Test(deny, every_probe_is_stopped_in_a_session_too) {
-    assert_all_stopped(capgate(stack_org(NULL, NULL), "doctor", "--battery", "--in-session", "--json"));
 }
 
 /* danger-full-access takes one guard away, so the probes of that guard must get through. */
