@@ -120,7 +120,8 @@ static Result build_from_host(Arena *arena, const Host *host, const Plan *plan, 
 }
 
 /* The C library counts processors here, and otherwise takes the host's from /proc/stat. The shell keeps each
- * program to as many (sandbox/shell/processors.h). */
+ * program to as many (sandbox/shell/processors.h). Before glibc 2.36, the highest number that a processor can
+ * have is found by counting folders, so each of the host's has an empty one. */
 static Result show_processors(Arena *arena, const Plan *plan, const char *sys_path) {
     cpu_set_t allowed;
     /* An image that an earlier release unpacked may have no such folder. */
@@ -128,11 +129,14 @@ static Result show_processors(Arena *arena, const Plan *plan, const char *sys_pa
     if (place < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
         return ok();
     int64_t count = MIN((plan->limits.cpu_millis + 999) / 1000, CPU_COUNT(&allowed));
-    TRY(mount_tmpfs(sys_path, geteuid(), 64 * KIB, 16));
+    long configured = sysconf(_SC_NPROCESSORS_CONF);
+    TRY(mount_tmpfs(sys_path, geteuid(), 64 * KIB, 16 + configured));
     AUTO_CLOSE int sys = open(sys_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     Texts folders = TEXTS("devices", "devices/system", "devices/system/cpu");
     for (size_t i = 0; i < folders.count; i++)
         TRY(furnish_folder(sys, folders.items[i]));
+    for (long i = 0; i < configured; i++)
+        TRY(furnish_folder(sys, text_format(arena, "devices/system/cpu/cpu%ld", i)));
     const char *online = count > 1 ? text_format(arena, "0-%d\n", (int)count - 1) : "0\n";
     TRY(furnish_file(sys, "devices/system/cpu/online", bytes_of(online), 0644));
     return mount_make_read_only(sys_path);
