@@ -32,9 +32,10 @@ static const char *show(Reading *reading, const Op *op, const Tool *tool) {
     return sentence;
 }
 
+/* The start of a program in the background has no exit code of its own. */
 static void describe(Arena *arena, const Grant *grant, const Report *report, Outcome *outcome) {
     (void)arena, (void)grant;
-    if (outcome->result)
+    if (outcome->result && !json_get(outcome->result, "processId"))
         outcome->exit_code = SOME(report->evidence.exit_code);
 }
 
