@@ -2,6 +2,7 @@
 
 #include "lib/base/file.h"
 #include "sandbox/shell/content.h"
+#include "sandbox/supervisor/words.h"
 
 #include <string.h>
 
@@ -78,12 +79,15 @@ Result capture_text(Arena *arena, const Capture *capture, Bytes *text) {
     int64_t part = has_tail ? (capture->inline_max - NOTE_SIZE_MAX) / 2 : capture->inline_max;
     Bytes head, tail;
     TRY(content_read(arena, capture->spool, 0, (size_t)least(part, capture->size), &head));
+    size_t whole = capture->whole_words ? words_whole_prefix(head) : 0;
+    head.size = whole > 0 ? whole : head.size;
     head.size = utf8_whole_prefix(head);
     *text = head;
     if (!has_tail || capture->size <= capture->inline_max)
         return ok();
     TRY(content_read(arena, capture->spool, capture->size - part, (size_t)part, &tail));
-    tail = from_whole_character(tail);
+    tail = from_whole_character(
+        bytes_slice(tail, capture->whole_words ? words_next_start(tail, 0) : 0, tail.size));
     AUTO_BUFFER Buffer joined = buffer_new(BUFFER_ROOMY);
     buffer_append(&joined, head);
     buffer_printf(&joined, OMISSION_NOTE, (long long)capture->size - (long long)(head.size + tail.size));

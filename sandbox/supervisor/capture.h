@@ -10,8 +10,9 @@ typedef struct {
     const char *name; /* "stdout" */
     int64_t inline_max;
     int64_t kept_max;
-    int64_t size; /* kept */
-    bool flooded; /* more was written than can be kept */
+    bool whole_words; /* its head and tail are cut between words (words.h) */
+    int64_t size;     /* kept */
+    bool flooded;     /* more was written than can be kept */
     Buffer memory;
     int spool;     /* holds all of it, once it is past inline_max */
     Buffer unsent; /* of live output: the start of a character */

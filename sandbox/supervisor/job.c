@@ -98,6 +98,7 @@ void job_open_captures(SandboxJob *job) {
     int64_t kept_max = runs_program ? grant->stdio_max_bytes : inline_max;
     job->captures[0] = capture_new("stdout", inline_max, kept_max);
     job->captures[1] = capture_new("stderr", inline_max, kept_max);
+    job->captures[0].whole_words = job->captures[1].whole_words = grant->redacted;
 }
 
 void job_blame_full_place(SandboxJob *job) {

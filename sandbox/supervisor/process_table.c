@@ -1,14 +1,19 @@
 #include "sandbox/supervisor/process_table.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define LISTED_ARGV_BYTES KIB
-#define FLOOD_REST_MS 5 /* each time that output is dropped */
+/* How fast a session's pipes are read, all together. Small reads cost more than their bytes. */
+#define PACE_BYTES_PER_MS (50 * KIB)
+#define PACE_BYTES_PER_READ (16 * KIB)
+#define PACE_BURST_BYTES (4 * MIB)
 
 bool process_has_output(const Process *process) {
     return unread_ready(&process->streams[0].unread, process->streams[0].ended) ||
@@ -19,20 +24,42 @@ bool process_has_writers(const Process *process) {
     return !process->streams[0].ended || !process->streams[1].ended;
 }
 
+bool process_wait_is_over(const Process *process, bool for_output) {
+    return for_output ? process_has_output(process) || !(process->running || process_has_writers(process))
+                      : !process->running;
+}
+
 static void tell_waiter(const Process *process) {
     const ProcessTable *table = process->table;
-    if (table->awaited == process &&
-        (!process->running || (table->awaits_output && process_has_output(process)))) {
+    if (table->awaited == process && process_wait_is_over(process, table->awaits_output)) {
         *table->wait_over = true;
         signal_wake_all(table->changed);
     }
 }
 
+/* The stream with the most unread, if the session has too much. */
+static Unread *overflow_of(ProcessTable *table) {
+    Unread *longest = NULL;
+    size_t total = 0;
+    MapCursor at = {0};
+    for (Process *process = table->console; process; process = map_next(table->all, &at) ? at.value : NULL)
+        for (size_t i = 0; i < COUNT(process->streams); i++) {
+            Unread *unread = &process->streams[i].unread;
+            total += unread->bytes.size;
+            if (!longest || unread->bytes.size > longest->bytes.size)
+                longest = unread;
+        }
+    return total > SESSION_UNREAD_MAX ? longest : NULL;
+}
+
 static ssize_t read_stream(ProcessStream *stream) {
     char chunk[64 * KIB];
     ssize_t size = read(stream->process->pipes[stream - stream->process->streams], chunk, sizeof chunk);
-    if (size > 0)
+    if (size > 0) {
         unread_add(&stream->unread, (Bytes){chunk, (size_t)size});
+        for (Unread *longest; (longest = overflow_of(stream->process->table));)
+            unread_shed(longest);
+    }
     if (size == 0) {
         stream->ended = true;
         watch_fd_change(stream->input, 0);
@@ -43,11 +70,13 @@ static ssize_t read_stream(ProcessStream *stream) {
 static void on_input(void *context, int events) {
     (void)events;
     ProcessStream *stream = context;
-    int64_t dropped = stream->unread.dropped;
-    read_stream(stream);
-    if (stream->unread.dropped > dropped) {
+    ProcessTable *table = stream->process->table;
+    int64_t size = read_stream(stream), now = monotonic_ms() * PACE_BYTES_PER_MS;
+    table->paced_until = MAX(table->paced_until, now) + size + PACE_BYTES_PER_READ;
+    int64_t rest_ms = (table->paced_until - now - PACE_BURST_BYTES) / PACE_BYTES_PER_MS;
+    if (rest_ms > 0) {
         watch_fd_change(stream->input, 0);
-        watch_timer_set(stream->rest, FLOOD_REST_MS);
+        watch_timer_set(stream->rest, rest_ms);
     }
     tell_waiter(stream->process);
 }
@@ -105,7 +134,7 @@ static Process *process_new(ProcessTable *table, const char *id, Texts argv, con
         *stream = (ProcessStream){.process = process,
                                   .input = watch_fd(table->loop, pipes[i], READABLE, on_input, stream),
                                   .rest = watch_timer(table->loop, on_rested, stream),
-                                  .unread = unread_new()};
+                                  .unread = unread_new(table->whole_words)};
     }
     return process;
 }
@@ -125,21 +154,28 @@ void process_table_remove(Process *process) {
     process_free(process);
 }
 
-/* What forgetting it would lose. A daemon whose pipes are closed dies at its next write. */
-static int worth(const Process *process) {
-    return process->running ? 3 : process_has_writers(process) ? 2 : process_has_output(process);
+Process *process_table_add(ProcessTable *table, const char *id, Texts argv, const int pipes[2]) {
+    Process *process = process_new(table, id, argv, pipes);
+    map_put(table->all, bytes_of(id), process);
+    process_table_keep(process);
+    return process;
 }
 
-Process *process_table_add(ProcessTable *table, const char *id, Texts argv, const int pipes[2]) {
+/* What forgetting it would lose. A daemon whose pipes are closed dies at its next write. */
+static int worth(const Process *process) {
+    if (process->running || process_has_writers(process))
+        return process->running ? 3 : 2;
+    return process_has_output(process) || !process->end_told || process->left_others;
+}
+
+void process_table_keep(Process *process) {
+    Map *all = process->table->all;
     Process *least = NULL;
-    for (MapCursor at = {0}; map_count(table->all) >= PROCESSES_KEPT_MAX && map_next(table->all, &at);)
-        if (!least || worth(at.value) < worth(least))
+    for (MapCursor at = {0}; map_count(all) > PROCESSES_KEPT_MAX && map_next(all, &at);)
+        if (at.value != process && (!least || worth(at.value) < worth(least)))
             least = at.value;
     if (least)
         process_table_remove(least);
-    Process *process = process_new(table, id, argv, pipes);
-    map_put(table->all, bytes_of(id), process);
-    return process;
 }
 
 void process_table_note(ProcessTable *table, const ShellMessage *message) {
@@ -151,16 +187,18 @@ void process_table_note(ProcessTable *table, const ShellMessage *message) {
     process->running = message->type == SHELL_SPAWNED;
     process->pid = process->running ? (pid_t)message->number : 0;
     process->wait_status = process->running ? 0 : (int)(message->number & 0xffff);
+    process->left_others = message->detail != 0;
     tell_waiter(process);
 }
 
-Result process_table_new(Loop *loop, const int console[2], Signal *changed, ProcessTable **made) {
+Result process_table_new(Loop *loop, const int console[2], bool whole_words, Signal *changed,
+                         ProcessTable **made) {
     AUTO_CLOSE int output = fcntl(console[0], F_DUPFD_CLOEXEC, 0),
                    error = fcntl(console[1], F_DUPFD_CLOEXEC, 0);
     if (output < 0 || error < 0)
         return fail_errno("dup");
     ProcessTable *table = *made = allocate(sizeof *table);
-    *table = (ProcessTable){.loop = loop, .all = map_new(), .changed = changed};
+    *table = (ProcessTable){.loop = loop, .all = map_new(), .whole_words = whole_words, .changed = changed};
     table->console = process_new(table, "", (Texts){0}, (int[]){fd_take(&output), fd_take(&error)});
     return ok();
 }

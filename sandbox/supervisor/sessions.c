@@ -296,8 +296,8 @@ static Result build(SandboxJob *job, Session *session) {
     if (session->plan.linked)
         TRY(job_open_link(job, &session->link));
     if (session->kind == SESSION_PROCESS)
-        TRY(process_table_new(job->peer.loop, session->slot->outputs, &session->changed,
-                              &session->processes));
+        TRY(process_table_new(job->peer.loop, session->slot->outputs, job->order.grant.redacted,
+                              &session->changed, &session->processes));
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno("socketpair");

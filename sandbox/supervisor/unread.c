@@ -1,14 +1,15 @@
 #include "sandbox/supervisor/unread.h"
 
-#include <string.h>
+#include "sandbox/supervisor/words.h"
 
-/* Dropping moves all that stays, so it is done seldom. */
-#define KEPT_AFTER_DROP (UNREAD_MAX / 4 * 3)
+#include <string.h>
+#include <sys/param.h>
+
 #define LINE_SOUGHT_MAX ((size_t)(16 * KIB))
 enum { CHARACTER_MAX = 4 };
 
-Unread unread_new(void) {
-    return (Unread){.bytes = buffer_new(BUFFER_ROOMY)};
+Unread unread_new(bool whole_words) {
+    return (Unread){.bytes = buffer_new(BUFFER_ROOMY), .whole_words = whole_words};
 }
 
 void unread_free(Unread *unread) {
@@ -22,42 +23,58 @@ static size_t past_character(Bytes bytes, size_t at) {
     return at;
 }
 
-void unread_add(Unread *unread, Bytes bytes) {
-    buffer_append(&unread->bytes, bytes);
+/* Into a new buffer, so that the memory held follows what is unread. */
+static void consume(Unread *unread, size_t size) {
+    Buffer rest = buffer_new(BUFFER_ROOMY);
+    buffer_append(&rest, bytes_slice(buffer_bytes(&unread->bytes), size, SIZE_MAX));
+    buffer_free(&unread->bytes);
+    unread->bytes = rest;
+}
+
+/* Dropping copies all that stays, so it is done seldom. */
+void unread_shed(Unread *unread) {
     Bytes all = buffer_bytes(&unread->bytes);
-    if (all.size <= UNREAD_MAX)
-        return;
-    size_t excess = all.size - KEPT_AFTER_DROP;
-    const char *line_end = memchr(all.data + excess, '\n', LINE_SOUGHT_MAX);
-    excess = line_end ? (size_t)(line_end + 1 - all.data) : past_character(all, excess);
-    buffer_consume(&unread->bytes, excess);
+    size_t excess = all.size - MIN(all.size, UNREAD_MAX) / 4 * 3;
+    Bytes sought = bytes_slice(all, excess, LINE_SOUGHT_MAX);
+    const char *line_end = memchr(sought.data, '\n', sought.size);
+    excess =
+        line_end ? (size_t)(line_end + 1 - all.data) : past_character(all, words_next_start(all, excess));
+    consume(unread, excess);
     unread->dropped += (int64_t)excess;
 }
 
-static Bytes whole_characters(const Unread *unread, bool ended) {
+void unread_add(Unread *unread, Bytes bytes) {
+    buffer_append(&unread->bytes, bytes);
+    if (unread->bytes.size > UNREAD_MAX)
+        unread_shed(unread);
+}
+
+static size_t whole_prefix(const Unread *unread, Bytes text) {
+    return utf8_whole_prefix(unread->whole_words ? bytes_slice(text, 0, words_whole_prefix(text)) : text);
+}
+
+static Bytes ready(const Unread *unread, bool ended) {
     Bytes all = buffer_bytes(&unread->bytes);
-    return ended ? all : bytes_slice(all, 0, utf8_whole_prefix(all));
+    return ended ? all : bytes_slice(all, 0, whole_prefix(unread, all));
 }
 
 bool unread_ready(const Unread *unread, bool ended) {
-    return whole_characters(unread, ended).size > 0;
+    return ready(unread, ended).size > 0;
 }
 
 Bytes unread_take(Unread *unread, Arena *arena, size_t most, bool ended, int64_t *dropped) {
-    Bytes all = whole_characters(unread, ended);
+    Bytes all = ready(unread, ended);
     size_t size = all.size;
     if (size > most) {
         const char *line_end = memrchr(all.data, '\n', most);
-        size = line_end ? (size_t)(line_end + 1 - all.data) : utf8_whole_prefix(bytes_slice(all, 0, most));
+        size = line_end ? (size_t)(line_end + 1 - all.data) : whole_prefix(unread, bytes_slice(all, 0, most));
+        if (size == 0)
+            size = utf8_whole_prefix(bytes_slice(all, 0, most));
         if (size == 0)
             size = past_character(all, 1);
     }
     Bytes piece = bytes_copy(arena, bytes_slice(all, 0, size));
-    if (size == unread->bytes.size) {
-        buffer_free(&unread->bytes);
-    } else {
-        buffer_consume(&unread->bytes, size);
-    }
+    consume(unread, size);
     *dropped = unread->dropped;
     unread->dropped = 0;
     return piece;
