@@ -66,8 +66,7 @@ Result process_write(ShellProcess *process, Bytes bytes, bool closes) {
     return ok();
 }
 
-static void tell(const ShellProcess *process, ShellMessageType type, int number) {
-    ShellMessage message = {.type = type, .number = number};
+static void tell(const ShellProcess *process, ShellMessage message) {
     snprintf(message.text, sizeof message.text, "%s", process->id);
     ignore(shell_send(SHELL_CONTROL_FD, &message, -1));
 }
@@ -85,7 +84,7 @@ static void reap(Processes *processes) {
             process->pid = 0;
             process->status = status;
             close_input(process);
-            tell(process, SHELL_REAPED, status);
+            tell(process, (ShellMessage){SHELL_REAPED, status, family_lives(family_of(process->id))});
         }
 }
 
@@ -122,6 +121,13 @@ Awaited processes_await(Processes *processes, const ShellProcess *process, struc
     return AWAITED_END;
 }
 
+/* The last of a family to end is the shell's child, by birth or as an orphan. */
+void processes_await_family(Processes *processes, const char *id, int64_t deadline) {
+    struct pollfd death = {.fd = processes->deaths, .events = POLLIN};
+    while (family_lives(family_of(id)) && processes_await(processes, NULL, death, deadline) == AWAITED_READY)
+        continue;
+}
+
 static Result find_place(Processes *processes, bool background, ShellProcess **place) {
     size_t in_background = 0;
     *place = NULL;
@@ -148,14 +154,14 @@ Result processes_start(Processes *processes, const char *id, ProgramFiles files,
     AUTO_CLOSE int left_memory = ends[0], held = ends[1];
     AUTO_ARENA Arena *arena = arena_new();
     Program *program = NULL;
-    TRY(program_start(shell, arena, files, &program));
+    TRY(program_start(shell, arena, files, family_of(id), &program));
     fd_close(&held);
     *process = (ShellProcess){.pid = program->pid,
                               .background = shell->op.background,
                               .input = -1,
                               .unsent = buffer_new(BUFFER_ROOMY)};
     snprintf(process->id, sizeof process->id, "%s", id);
-    tell(process, SHELL_SPAWNED, process->pid);
+    tell(process, (ShellMessage){SHELL_SPAWNED, process->pid});
     struct pollfd left = {.fd = left_memory, .events = POLLIN};
     while (processes_await(processes, process, left, NO_DEADLINE) == AWAITED_MESSAGE)
         process_signal(process, SIGKILL);

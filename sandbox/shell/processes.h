@@ -39,6 +39,10 @@ MUST_USE Result processes_start(Processes *processes, const char *id, ProgramFil
 Awaited processes_await(Processes *processes, const ShellProcess *process, struct pollfd extra,
                         int64_t deadline);
 
+/* Waits until the deadline at most for the end of the process with this id and of all that it started. A
+ * message from the supervisor ends the wait too. */
+void processes_await_family(Processes *processes, const char *id, int64_t deadline);
+
 /* To its process group. */
 void process_signal(const ShellProcess *process, int number);
 /* Never waits: what the pipe has no room for is sent later. After a failure nothing was written. */

@@ -28,6 +28,7 @@ typedef struct {
     ProgramFiles files;
     int token; /* or -1 */
     int64_t cpu_millis;
+    Family family;
     Program program;
 } Start;
 
@@ -37,12 +38,28 @@ static char **terminated(Arena *arena, Texts texts) {
     return array;
 }
 
-static Result announce_program(Arena *arena, const Executables *executables, const Grant *grant,
-                               const char *path) {
+/* A program that lies where programs write does not start until the supervisor has hashed it, or a script
+ * could rewrite itself first. */
+static Result announce_program(Shell *shell, Arena *arena, const char *path) {
     AUTO_CLOSE int fd = -1;
-    TRY(executables_open_program(arena, executables, grant, path, &fd));
-    ShellMessage starting = {.type = SHELL_STARTING, .detail = text_starts_with(path, "/workspace/")};
-    return shell_send(SHELL_CONTROL_FD, &starting, fd);
+    TRY(executables_open_program(arena, &shell->executables, &shell->grant, path, &fd));
+    bool may_change =
+        text_starts_with(path, "/workspace/") || !texts_contain(shell->grant.allowed_executables, path);
+    struct stat hashed, now;
+    if (fstat(fd, &hashed) < 0)
+        return fail_errno("%s", path);
+    TRY(shell_send(SHELL_CONTROL_FD, &(ShellMessage){.type = SHELL_STARTING, .detail = may_change}, fd));
+    if (!may_change)
+        return ok();
+    ShellMessageType answer = 0;
+    TRY(shell_take_message(shell, arena, &answer));
+    if (answer != SHELL_HASHED)
+        return fail_plainly(REASON_CANCELLED);
+    if (stat(path, &now) < 0 || now.st_dev != hashed.st_dev || now.st_ino != hashed.st_ino ||
+        memcmp(&now.st_ctim, &hashed.st_ctim, sizeof now.st_ctim) != 0)
+        return fail(REASON_CONFLICT, "%s changed as it was about to start, and was not run; try again.",
+                    path);
+    return ok();
 }
 
 static Result enter_directory(const char *cwd) {
@@ -73,6 +90,8 @@ static int become_program(void *context) {
     sigset_t none;
     sigemptyset(&none);
     processors_keep_to(start->cpu_millis);
+    if (start->family)
+        family_join(start->family);
     /* Landlock first: its ruleset may have a number that is about to be taken. */
     if (executables_enforce(start->executables) && place(start->files.input, STDIN_FILENO) &&
         place(start->files.output, STDOUT_FILENO) && place(start->files.error, STDERR_FILENO) &&
@@ -115,6 +134,14 @@ Result program_started(const Program *program) {
                                            : strerror(program->failure));
 }
 
+/* Given even an empty file, a program such as ripgrep would search that and not its folder. */
+Result program_open_input(const Op *op, int *input) {
+    if (op->input.data)
+        return content_in_memory(&op->input, 1, input);
+    *input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    return *input < 0 ? fail_errno("/dev/null") : ok();
+}
+
 Result program_watch_deaths(int *deaths) {
     sigset_t child;
     sigemptyset(&child);
@@ -123,13 +150,13 @@ Result program_watch_deaths(int *deaths) {
     return *deaths < 0 || sigprocmask(SIG_BLOCK, &child, NULL) < 0 ? fail_errno("signalfd") : ok();
 }
 
-Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **program) {
+Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Family family, Program **program) {
     const Op *op = &shell->op;
     Start *start = NEW(arena, Start);
     *program = &start->program;
     TRY(enter_directory(op->cwd));
     TRY(executables_admit_workspace(&shell->executables));
-    TRY(announce_program(arena, &shell->executables, &shell->grant, op->argv.items[0]));
+    TRY(announce_program(shell, arena, op->argv.items[0]));
     /* Opened anew, or a session's programs would share one offset in it. */
     AUTO_CLOSE int token = -1;
     if (shell->link.url &&
@@ -143,6 +170,7 @@ Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **p
         .files = files,
         .token = token,
         .cpu_millis = shell->grant.limits.cpu_millis,
+        .family = family,
         .program.path = op->argv.items[0],
     };
     /* Not vfork(): the child's execve() waits for this process to allow it. */
@@ -158,9 +186,9 @@ Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **p
 Result program_run(Shell *shell, int *status) {
     AUTO_CLOSE int deaths = -1, input = -1;
     TRY(program_watch_deaths(&deaths));
-    TRY(content_in_memory(&shell->op.input, 1, &input));
+    TRY(program_open_input(&shell->op, &input));
     Program *program = NULL;
-    TRY(program_start(shell, shell->arena, (ProgramFiles){input, -1, -1, -1}, &program));
+    TRY(program_start(shell, shell->arena, (ProgramFiles){input, -1, -1, -1}, 0, &program));
     TRY(await_program(program->pid, deaths, &shell->denials, status));
     return program_started(program);
 }

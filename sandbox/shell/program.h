@@ -4,6 +4,7 @@
  * whatever is left. */
 #pragma once
 
+#include "sandbox/shell/family.h"
 #include "sandbox/shell/shell.h"
 
 enum { PROGRAM_EXTRA_FD = 4 };
@@ -23,10 +24,14 @@ typedef struct {
     int failure; /* its errno, if it could not become the program */
 } Program;
 
-/* Starts the program of the shell's op. Its execve() then waits for denials_answer(). */
-MUST_USE Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Program **program);
+/* Starts the program of the shell's op. Its execve() then waits for denials_answer(). Outside a session,
+ * `family` is 0. */
+MUST_USE Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Family family,
+                              Program **program);
 /* Once it has become its program or ended: whether it did become it. */
 MUST_USE Result program_started(const Program *program);
+/* The stdin of a program in the foreground. */
+MUST_USE Result program_open_input(const Op *op, int *input);
 /* A descriptor that is readable when a child has ended. */
 MUST_USE Result program_watch_deaths(int *deaths);
 /* For an op outside a session. Returns when the program has ended, with its wait status. */

@@ -34,10 +34,11 @@ typedef enum {
     SHELL_RELEASE, /* a descriptor: `number` bytes of grant, then the request. `detail`: when it arrived */
     SHELL_OUTPUT,  /* a descriptor: stdout (`number` 0) or stderr (1) for the next step's program */
     SHELL_STOP,    /* the step's time is up, or it was cancelled. Between steps it means nothing */
+    SHELL_HASHED,  /* the program of a SHELL_STARTING with `detail` may start */
 
     /* From the shell. The last three end the op. */
     SHELL_READY,
-    SHELL_STARTING,          /* a descriptor: the program, which has not run yet. `detail`: it was built */
+    SHELL_STARTING,          /* a descriptor: the program, which has not run yet. `detail`: it may change */
     SHELL_DENIED_SYSCALL,    /* `number`; `detail` is set for another architecture's */
     SHELL_DENIED_EXECUTABLE, /* `text` */
     SHELL_EXITED,            /* `number` is the program's wait status */
@@ -49,7 +50,9 @@ typedef enum {
     SHELL_ATTACHED, /* a descriptor. `number` is an AttachedKind, and `text` its label */
     SHELL_STEPPED,  /* as SHELL_REFUSED, with the result as a descriptor. `detail`: a request is held */
     SHELL_SPAWNED,  /* the process with the id in `text` is `number` in the sandbox */
-    SHELL_REAPED,   /* at any time: the process with the id in `text` has ended with wait status `number` */
+    /* At any time: the process with the id in `text` has ended with wait status `number`. `detail`: it has
+     * left others running. */
+    SHELL_REAPED,
 } ShellMessageType;
 
 typedef struct {

@@ -1,13 +1,14 @@
 #include "sandbox/shell/steps.h"
 
 #include "lib/base/file.h"
-#include "sandbox/shell/content.h"
 #include "sandbox/shell/interpreter.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#define KILLED_PATIENCE_MS (5 * SECOND_MS) /* the supervisor's is twice as long */
 
 static Result start(Processes *processes, int input, ShellProcess **process) {
     Shell *shell = processes->shell;
@@ -18,12 +19,13 @@ static Result start(Processes *processes, int input, ShellProcess **process) {
 /* Within a step, the only message is SHELL_STOP. */
 static Result run_in_foreground(Processes *processes) {
     AUTO_CLOSE int input = -1;
-    TRY(content_in_memory(&processes->shell->op.input, 1, &input));
+    TRY(program_open_input(&processes->shell->op, &input));
     ShellProcess *process = NULL;
     TRY(start(processes, input, &process));
     while (processes_await(processes, process, NO_FD, NO_DEADLINE) == AWAITED_MESSAGE) {
-        process_signal(process, SIGKILL);
+        family_signal(family_of(process->id), process->pid, SIGKILL);
         TRY(shell_take_message(processes->shell, processes->shell->arena, &(ShellMessageType){0}));
+        processes_await_family(processes, process->id, monotonic_ms() + KILLED_PATIENCE_MS);
     }
     return ok();
 }
@@ -42,14 +44,23 @@ static Result run_in_background(Processes *processes) {
     return process_write(process, processes->shell->op.input, false);
 }
 
+/* In a step that runs alone, the others of the family are frozen and cannot end. */
+static void send_signal(Processes *processes, const ShellProcess *process) {
+    const Op *op = &processes->shell->op;
+    const Grant *grant = &processes->shell->grant;
+    family_signal(family_of(op->process_id), process ? process->pid : 0, op->signal);
+    if (json_get(op->args, "timeoutMs") && !grant->session->alone)
+        processes_await_family(processes, op->process_id, monotonic_ms() + grant->timeout_ms);
+}
+
 /* Reading, waiting, listing and closing are the supervisor's work. */
 static Result carry_out(Processes *processes) {
     const Op *op = &processes->shell->op;
     if (op_spec(op->kind)->runs_program)
         return op->background ? run_in_background(processes) : run_in_foreground(processes);
     ShellProcess *process = processes_find(processes, op->process_id);
-    if (op->step == STEP_SIGNAL && process)
-        process_signal(process, op->signal);
+    if (op->step == STEP_SIGNAL)
+        send_signal(processes, process);
     if (op->step != STEP_WRITE)
         return ok();
     if (!process)

@@ -54,7 +54,7 @@ static ssize_t read_output(SandboxJob *job, size_t stream) {
 }
 
 /* Hashes are kept by inode and change time, or each op would read its whole interpreter again. */
-static Result hash_executable(SandboxJob *job, int file, bool built) {
+static Result hash_executable(SandboxJob *job, int file, bool may_change) {
     struct stat status;
     if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > EXECUTABLE_BYTES_MAX)
         return fail(REASON_EXECUTABLE_NOT_FOUND, "The program is not a file of at most 4 GiB.");
@@ -62,14 +62,14 @@ static Result hash_executable(SandboxJob *job, int file, bool built) {
     int64_t identity[] = {(int64_t)status.st_dev, (int64_t)status.st_ino, status.st_size,
                           status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
     Bytes key = {(const char *)identity, sizeof identity};
-    const Hash *remembered = map_get(known, key);
+    const Hash *remembered = may_change ? NULL : map_get(known, key);
     if (remembered) {
         job->executable_hash = *remembered;
         return ok();
     }
     TRY(copy_politely(job->peer.loop, file, status.st_size, -1, &job->executable_hash));
-    if (built || job->plan.mode == SANDBOX_DANGER_FULL_ACCESS) /* it may lie where programs write */
-        return ok();
+    if (may_change)
+        return shell_send(job->slot->control, &(ShellMessage){.type = SHELL_HASHED}, -1);
     MapCursor oldest = {0};
     if (map_count(known) >= EXECUTABLE_HASHES_MAX && map_next(known, &oldest))
         free(map_remove(known, oldest.key));

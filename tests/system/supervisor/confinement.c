@@ -13,19 +13,23 @@ static void nothing_is_inherited(Supervised *rig) {
     rig->grant.env = (TextPairs){&(TextPair){"COLOUR", "teal"}, 1};
     Served served = supervised_op(
         rig,
-        PYTHON("import os, signal, socket\n"
+        PYTHON("import glob, os, signal, socket\n"
                "print(*sorted(os.environ), os.environ['RUN_ID'], os.environ['COLOUR'])\n"
                "print(sorted(os.listdir('/proc/self/fd')), [p for p in os.listdir('/proc') if p.isdigit()])\n"
+               "assert os.path.samefile('/dev/stdin', '/dev/null')\n"
                "print(os.getuid(), socket.gethostname(), socket.if_nameindex(), oct(os.umask(0)))\n"
                "print(signal.pthread_sigmask(signal.SIG_BLOCK, []), signal.getsignal(signal.SIGTERM))\n"
+               "print(*[f'{at}/{file}' for at, _, files in os.walk('/sys') for file in files],\n"
+               "      len(glob.glob('/sys/devices/system/cpu/cpu*')) > max(os.sched_getaffinity(0)))\n"
                "for hidden in ['/proc/1/environ', '/proc/1/fd/3', '/proc/1/mem', '/etc/shadow', '/root', "
-               "'/sys']:\n"
+               "'/sys/fs']:\n"
                "    try: open(hidden)\n"
                "    except OSError as e: print(e.errno, end=' ')"));
     cr_assert_str_eq(text_at(served.result, "/stdout"), "COLOUR HOME LANG PATH RUN_ID TMPDIR run_1 teal\n"
                                                         "['0', '1', '2', '3'] ['1', '2']\n"
                                                         "1000 sandbox [(1, 'lo')] 0o22\n"
                                                         "set() 0\n"
+                                                        "/sys/devices/system/cpu/online True\n"
                                                         "13 13 13 2 2 2 ");
     Bytes python;
     assert_ok(file_read(test_arena(), "/usr/bin/python3", GIB, &python));
