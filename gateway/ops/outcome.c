@@ -88,12 +88,18 @@ static Result merge(Gateway *gateway, RunEdit *edit, const OpRecord *op, const S
 
 /* Adds what joins the workspace to `kept`, or says in the change why nothing could. */
 static Result merge_changes(RunEdit *edit, const OpRecord *op, const EndedAttempt *attempt,
-                            const Outcome *outcome, OpChange *change, WorkspaceDelta *kept) {
+                            const Outcome *outcome, OpChange *change, WorkspaceDelta *kept, bool *postponed) {
     if (outcome->changes.count == 0)
         return ok();
     bool ended = edit->run.state != RUN_ACTIVE;
     Result merged;
     TRY(merge(attempt->subject->gateway, edit, op, NULL, outcome->changes, &merged));
+    *postponed = merged.reason == REASON_WORKSPACE_CONFLICT && op->session_id && !outcome->session.closed;
+    if (*postponed)
+        merged = fail(
+            REASON_WORKSPACE_CONFLICT,
+            "The step ran, but another op changed one of the same files meanwhile. Do not repeat it: its "
+            "changes stay in the session, whose next step merges them and names the conflict.");
     if (succeeded(merged))
         *kept = outcome->changes;
     else if (ended || succeeded(change->verdict))
@@ -127,13 +133,14 @@ static Result keep_outputs(RunEdit *edit, const OpRecord *op, const EndedAttempt
     add_attachments(edit, op, outcome, references);
     WorkspaceDelta files = {0};
     int64_t before = edit->run.workspace.version;
-    TRY(merge_changes(edit, op, attempt, outcome, change, &files));
+    bool postponed = false;
+    TRY(merge_changes(edit, op, attempt, outcome, change, &files, &postponed));
     change->result = outcome->result;
     change->artifacts = references;
     bool merged = files.count == outcome->changes.count && !outcome->emptied;
     step_conclude(edit, op, request, outcome, before, merged);
-    /* A session that lives on offers refused changes again. */
-    bool stranded = outcome->session.closed && !merged && edit->run.state == RUN_ACTIVE;
+    /* A session's next step offers refused changes again, but there may never be one. */
+    bool stranded = postponed || (outcome->session.closed && !merged && edit->run.state == RUN_ACTIVE);
     bool stopped = !op->session_id && op_left_unfinished(request->kind, outcome->verdict.reason);
     if (!outcome->result || !(stranded || stopped))
         return add_files(edit, op, request->label, files, references);
