@@ -248,6 +248,8 @@ const char *finding_text(Arena *arena, Finding finding) {
     const char *doubt = "is missing, is of another type, or only partly fits";
     if (text_equal(name, "path"))
         doubt = "covers several files, of which only some fit";
+    else if (text_equal(name, "outputBytes"))
+        doubt = "is not known when an edit with all lengthens the text, so it may or may not fit";
     else if (text_equal(name, "executable"))
         doubt = "could be any program, as one in the workspace can, or only partly fits";
     else if (finding.cause->comparison.pattern)

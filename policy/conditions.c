@@ -175,8 +175,12 @@ static Truth judge_output(const Condition *condition, const Situation *at) {
     const Op *op = at->op;
     if (at->spec->workspace == FILES_WRITE_ONE) {
         int64_t written = op->reference ? at->facts.content_ref_size : (int64_t)op->content.size;
-        for (size_t i = 0; i < op->edits.count; i++)
-            written += (int64_t)op->edits.items[i].new_text.size;
+        for (size_t i = 0; i < op->edits.count; i++) {
+            const Replacement *edit = &op->edits.items[i];
+            if (edit->all && edit->new_text.size > edit->old_text.size)
+                return TRUTH_MAYBE; /* only the sandbox learns how often it matches */
+            written += (int64_t)edit->new_text.size;
+        }
         return of_number(condition, at, written);
     }
     int64_t asked = op->max_output_bytes;

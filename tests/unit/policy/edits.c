@@ -30,3 +30,16 @@ Test(edits, a_rule_on_reads_or_on_writes_restricts_and_only_one_on_both_allows) 
         TRUTH_NO);
     cr_assert_eq(decide(policy_of(ALLOW_ALL), edit_of("input/a")).reason, REASON_PATH_NOT_WRITABLE);
 }
+
+static Truth is_large(const char *new_text) {
+    Facts facts = facts_of(format(
+        "{'op':'artifact_edit','args':{'path':'output/a','edits':[{'old':'ab','new':'%s','all':true}]}}",
+        new_text));
+    facts.manifest = edit_of("output/a").manifest;
+    return truth_of("{'outputBytes':{'gt':1000}}", facts);
+}
+
+Test(edits, the_size_of_one_that_lengthens_every_match_is_in_doubt) {
+    cr_assert_eq(is_large("cde"), TRUTH_MAYBE);
+    cr_assert_eq(is_large("cd"), TRUTH_NO);
+}
