@@ -67,7 +67,8 @@ static Result work(RunnerJob *job, void *context) {
     if (job->handed_over) {
         chain_close_sessions(&job->chain);
         json_set_text(handover, "run", job->chain.run->id);
-        json_set_text(handover, "history", server->workdir ? workdir_history(server->workdir) : NULL);
+        if (server->workdir)
+            workdir_save(server->workdir, handover);
         calls_save(server, handover);
         reload_save(server, handover);
     }
@@ -95,11 +96,9 @@ static Result serve(RunnerProgram *program, Serving *serving) {
         TRY(mcp_listener_prepare(program->arena, options, serving->inherited, &serving->listener));
     RunOrder order = job_order(options);
     if (options->workdir)
-        TRY(in_context(
-            workdir_open(program->arena, &program->build.seal, options, &order, &serving->server.workdir),
-            "--workdir"));
-    if (options->workdir && json_get_text(serving->inherited, "history"))
-        workdir_continue_history(serving->server.workdir, json_get_text(serving->inherited, "history"));
+        TRY(in_context(workdir_open(program->arena, &program->build.seal, options, serving->inherited, &order,
+                                    &serving->server.workdir),
+                       "--workdir"));
     options->continuous = true;
     return job_run(program, order, work, serving);
 }

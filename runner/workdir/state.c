@@ -55,7 +55,7 @@ static Result files_list(const SyncState *state, Arena *arena, Texts *paths) {
 }
 
 Result state_open(Arena *arena, const History *history, Texts whose, const Filter *filter, bool fresh,
-                  Tracker *tracker, SyncState *state) {
+                  const char *own, Tracker *tracker, SyncState *state) {
     Hash key = hash_of(bytes_of(texts_join(arena, whose, "\n")));
     *state = (SyncState){
         arena,
@@ -69,6 +69,8 @@ Result state_open(Arena *arena, const History *history, Texts whose, const Filte
     TRY(directory_make(state->folder, 0700));
     Texts paths = {0};
     TRY(files_list(state, arena, &paths));
+    if (texts_contain(paths, own))
+        paths = (Texts){&own, 1};
     int64_t newest = INT64_MIN;
     for (size_t i = 0; i < paths.count && !fresh; i++) {
         AUTO_CLOSE int fd = open(paths.items[i], O_RDWR | O_APPEND | O_CLOEXEC);

@@ -24,9 +24,10 @@ typedef struct {
     bool head_unsaved;
 } SyncState;
 
-/* Fills the tracker from the file that was used last, unless `fresh`. `run` stays NULL if there is none. */
+/* Fills the tracker from the file that was used last, unless `fresh`. `run` stays NULL if there is none. A
+ * server that has become a new build names its `own` file, since another server's may be newer. */
 MUST_USE Result state_open(Arena *arena, const History *history, Texts whose, const Filter *filter,
-                           bool fresh, Tracker *tracker, SyncState *state);
+                           bool fresh, const char *own, Tracker *tracker, SyncState *state);
 /* What was agreed does not hold for the run that goes on, so no difference may count as a removal. */
 void state_forget(SyncState *state, Tracker *tracker);
 void state_move(SyncState *state, const char *run, int64_t version);

@@ -46,8 +46,8 @@ static void sessions_closed(void *context, HeldRun *run) {
         notice("--workdir: %s", synced.message);
 }
 
-Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, RunOrder *order,
-                    Workdir **workdir) {
+Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, const Json *inherited,
+                    RunOrder *order, Workdir **workdir) {
     Workdir *opened = NEW(arena, Workdir);
     *opened = (Workdir){arena, .filter = {.includes = options->includes, .excludes = options->excludes},
                         .announced = map_new_in(arena), .notes_arena = arena_new()};
@@ -56,6 +56,8 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
     TRY(history_open(arena, options->history, options->workdir, history));
     TRY(directory_make(history->store, 0700));
     TRY(history_prune(history));
+    if (json_get_text(inherited, "history"))
+        history->session = path_join(arena, history->store, path_base(json_get_text(inherited, "history")));
     tracker_init(arena, &opened->tracker);
     scan_init(arena, history, &opened->filter, &opened->tracker, &opened->scan);
     sensitive_init(arena, history, &opened->sensitive);
@@ -67,7 +69,8 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
             PUSH(arena, &opened->filter.excludes, pattern);
     }
     Texts whose = TEXTS(seal->org, seal->specialist, options->on_behalf_of);
-    TRY(state_open(arena, history, whose, &opened->filter, options->fresh, &opened->tracker, &opened->state));
+    TRY(state_open(arena, history, whose, &opened->filter, options->fresh, json_get_text(inherited, "state"),
+                   &opened->tracker, &opened->state));
     opened->listed = opened->state.settled;
     opened->partly_listed = true;
     if (!options->from_run) {
@@ -80,12 +83,9 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
     return ok();
 }
 
-const char *workdir_history(const Workdir *workdir) {
-    return workdir->history.session;
-}
-
-void workdir_continue_history(Workdir *workdir, const char *history) {
-    workdir->history.session = path_join(workdir->arena, workdir->history.store, path_base(history));
+void workdir_save(const Workdir *workdir, Json *handover) {
+    json_set_text(handover, "history", workdir->history.session);
+    json_set_text(handover, "state", workdir->state.path);
 }
 
 void workdir_note(Workdir *workdir, const char *format, ...) {

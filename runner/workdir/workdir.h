@@ -10,13 +10,11 @@
 
 typedef struct Workdir Workdir;
 
-/* Has `order` continue the folder's last run, and report each run that begins. Lives as long as the arena. */
-MUST_USE Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, RunOrder *order,
-                             Workdir **workdir);
-
-/* Where this server's changes are recorded, and having a runner that takes its place record them there. */
-const char *workdir_history(const Workdir *workdir);
-void workdir_continue_history(Workdir *workdir, const char *history);
+/* Has `order` continue the folder's last run, and report each run that begins. `inherited` is NULL, or what
+ * workdir_save() gave the last build of this server. Lives as long as the arena. */
+MUST_USE Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options,
+                             const Json *inherited, RunOrder *order, Workdir **workdir);
+void workdir_save(const Workdir *workdir, Json *handover);
 
 /* Carries changes both ways, or only the agent's once the run has been left. Yields. */
 MUST_USE Result workdir_sync(Workdir *workdir, HeldRun *run);
