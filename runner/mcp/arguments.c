@@ -91,7 +91,8 @@ static const Json *property_of(const Json *schema, Bytes name) {
     const Json *parts = json_get(schema, "allOf");
     for (size_t i = 0; !found && i < json_count(parts); i++)
         found = property_of(json_at(parts, i), name);
-    return found;
+    const Json *others = json_get(schema, "additionalProperties");
+    return found || json_type(others) != JSON_OBJECT ? found : others;
 }
 
 static const Json *as_meant(Arena *arena, const Json *schema, const Json *value) {

@@ -25,6 +25,7 @@ Test(arguments, an_op_takes_what_has_one_meaning) {
         {OP_ARTIFACT_WRITE, "{'path':'a','content':'[1]','contentRef':''}", "{'path':'a','content':'[1]'}"},
         {OP_ARTIFACT_EDIT, "{'edits':{'old':'1','new':'','all':null}}", "{'edits':[{'old':'1','new':''}]}"},
         {OP_HTTP_REQUEST, "{'body':'{}','headers':null}", "{'body':'{}'}"},
+        {OP_HTTP_REQUEST, "{'headers':{'X-Page':2,'X-None':null}}", "{'headers':{'X-Page':'2'}}"},
         {OP_TOOL_CALL, "{'input':'{}'}", "{'input':{}}"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
@@ -53,6 +54,8 @@ Test(arguments, a_tool_takes_what_its_schema_leaves_one_meaning) {
         {"{'properties':{'a':{'type':'string'}},'required':['a']}", "{'a':null}", "{'x':{'a':null}}"},
         {"{'oneOf':[{'properties':{'a':{'type':'integer'}}},{'required':['b']}]}", "{'a':'1'}",
          "{'x':{'a':'1'}}"},
+        {"{'properties':{'a':{}},'additionalProperties':{'type':'integer'}}", "{'a':'1','b':'2'}",
+         "{'x':{'a':'1','b':2}}"},
         {"{'allOf':[{'properties':{'a':{'type':'integer'}}}]}", "{'a':'1'}", "{'x':{'a':1}}"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
