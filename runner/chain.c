@@ -7,6 +7,7 @@
 #define ROLLOVER_MARGIN_MAX_MS MINUTE_MS
 /* Several heartbeats have been missed: the gateway is away, or this process has slept. */
 #define OUT_OF_TOUCH_MS (30 * SECOND_MS)
+#define HANG_UP_MAX_MS (30 * SECOND_MS)
 enum { ROLLOVER_RETRY_MS = 1000, APPROVAL_CHECK_MS = 250, IDLE_CHECK_MS = 5000 };
 
 typedef struct {
@@ -186,6 +187,10 @@ void chain_close(RunChain *chain) {
     chain->run = NULL;
 }
 
+static bool is_behind(const RunChain *chain) {
+    return !hash_equal(chain->run->manifest.manifest_hash, chain->run->runner->held.manifest.manifest_hash);
+}
+
 static bool rollover_is_due(const RunChain *chain, int64_t timeout_ms) {
     const HeldRun *run = chain->run;
     if (!chain->continuous || run->abort.cancelled)
@@ -195,8 +200,7 @@ static bool rollover_is_due(const RunChain *chain, int64_t timeout_ms) {
     /* Leaving a paused run would void its approvals. */
     if (run->awaiting > 0 || monotonic_ms() < chain->rollover_not_before)
         return false;
-    return time_is_short(run) || lacks_time_for(run, timeout_ms) ||
-           !hash_equal(run->manifest.manifest_hash, run->runner->held.manifest.manifest_hash);
+    return time_is_short(run) || lacks_time_for(run, timeout_ms) || is_behind(chain);
 }
 
 /* The next run is claimed first: if that is refused, the present one may still have its grace to work in. */
@@ -279,6 +283,25 @@ HeldRun *chain_enter_for(RunChain *chain, const Op *op) {
 void chain_leave(RunChain *chain) {
     chain->entered--;
     signal_wake_all(&chain->changed);
+}
+
+Result chain_catch_up(RunChain *chain) {
+    await_rollover(chain);
+    if (!is_behind(chain))
+        return ok();
+    chain->entered++;
+    /* A background process's tool call is an open op, which ends a moment after its session. */
+    chain_close_sessions(chain);
+    HeldRun *run = chain->run;
+    int64_t deadline = monotonic_ms() + HANG_UP_MAX_MS;
+    while (!may_leave(run) && chain->continuous && monotonic_ms() < deadline)
+        signal_wait(run->runner->loop, &run->abort.signal, APPROVAL_CHECK_MS);
+    chain_leave(chain);
+    chain->rollover_not_before = 0;
+    chain->rollover_failure = fail(REASON_UNAVAILABLE, "the present run cannot be left yet");
+    chain_enter(chain);
+    chain_leave(chain);
+    return is_behind(chain) ? chain->rollover_failure : ok();
 }
 
 bool chain_outlived(RunChain *chain, const Op *op, const Json *result) {

@@ -49,6 +49,8 @@ HeldRun *chain_enter(RunChain *chain);
  * is NULL for a line that is no op. */
 HeldRun *chain_enter_for(RunChain *chain, const Op *op);
 void chain_leave(RunChain *chain);
+/* Moves now to a run under the manifest that the runner holds. No op may be under way. */
+MUST_USE Result chain_catch_up(RunChain *chain);
 
 /* Whether the op came to nothing because its run had ended, and should go to the next. Call it before
  * leaving.

@@ -169,9 +169,21 @@ static McpCall *pending_twin(const McpExchange *exchange, const Json *op) {
     return NULL;
 }
 
+static const char *why_held(Arena *arena, const McpServer *server) {
+    const char *held =
+        "Not begun: the server is taking a new configuration, once the earlier calls have ended";
+    for (MapCursor at = {0}; map_next(server->calls, &at);) {
+        const McpCall *call = at.value;
+        if (call->begun && !call->result)
+            return text_format(arena, "%s. One is %s, which " MCP_WAIT_TOOL " can cancel: %s", held, call->id,
+                               content_progress(arena, call->latest, monotonic_ms() - call->started_at));
+    }
+    return held;
+}
+
 static const char *progress_of(Arena *arena, const McpCall *call) {
     if (!call->begun)
-        return "Not begun: the server is taking a new configuration, once the earlier calls have ended";
+        return why_held(arena, call->server);
     return content_progress(arena, call->latest, monotonic_ms() - call->started_at);
 }
 
@@ -276,6 +288,9 @@ static Json *wait_tool(McpExchange *exchange, const Json *arguments) {
                                fail(REASON_NOT_FOUND, "No call has the id \"%.100s\".", wait.id));
     if (wait.part)
         return read_part(exchange, &wait);
+    if (wait.offset && !map_get(exchange->server->calls, bytes_of(wait.id)))
+        return content_refusal(exchange->arena,
+                               fail(REASON_INVALID_REQUEST, "offset needs part, such as \"stdout\"."));
     McpCall *call = map_get(exchange->server->calls, bytes_of(wait.id));
     if (!call && !room_make(exchange->server))
         return too_many_calls(exchange->arena);
@@ -351,7 +366,7 @@ void calls_save(const McpServer *server, Json *handover) {
         const McpCall *call = at.value;
         Json *row = JSON_OF(arena, {"id", call->id}, {"status", op_status_names[call->status]},
                             {"joined", call->open.op_id});
-        json_set_bytes(row, "line", call->line);
+        json_set_bytes(row, "line", call->asked ? op_request(arena, call->asked) : call->line);
         json_set(row, "result", call->result ? json_clone(arena, call->result) : NULL);
         if (!is_left_behind(call)) {
             json_set_hash(row, "request", call->request);

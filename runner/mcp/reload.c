@@ -114,15 +114,8 @@ static Result drain(McpServer *server) {
 
 static Result roll_over(McpServer *server) {
     RunChain *chain = &server->job->chain;
-    Runner *runner = chain->run->runner;
-    Hash old = chain->run->manifest.manifest_hash;
-    TRY(runner_refresh(runner, false));
-    chain->rollover_not_before = 0;
-    chain->rollover_failure = fail(REASON_UNAVAILABLE, "the present run cannot be left yet");
-    bool moved = !hash_equal(chain_enter(chain)->manifest.manifest_hash, old);
-    chain_leave(chain);
-    if (!moved)
-        return chain->rollover_failure;
+    TRY(runner_refresh(chain->run->runner, false));
+    TRY(chain_catch_up(chain));
     server->reload.news = fail(REASON_CONFLICT, MOVED);
     return ok();
 }
@@ -213,8 +206,8 @@ static void watch(void *context) {
         int64_t due = monotonic_ms() + LOOK_EVERY_MS;
         for (int64_t left; !reload->look_now && !is_stopping(server) && (left = due - monotonic_ms()) > 0;)
             signal_wait(server->loop, &reload->changed, left);
+        notice_new_build(reload); /* so that a call made during this look waits for it */
         reload->look_now = false;
-        reload->build_mark = successor_mark(reload->successor);
         if (!is_stopping(server))
             look(server);
     }

@@ -1,4 +1,5 @@
 /* `capgate apply` reaching a running server: by a rollover within its seal, and by a new build beyond it. */
+#include "tests/support/approvals.h"
 #include "tests/support/mcp_client.h"
 
 #include <signal.h>
@@ -135,7 +136,9 @@ Test(reload, a_server_follows_each_apply_with_its_files) {
 }
 
 Test(reload, a_move_waits_for_an_approval_and_hands_its_result_on) {
-    const char *rules = "{'rules':[" ALLOW "," ASK "]}", *write = "{'path':'output/made','content':'agent'}";
+    const char *rules = "{'rules':[" ALLOW "," ASK "]}";
+    const char *write =
+        format("{'path':'output/made','contentBase64':'%s'}", base64_encode(test_arena(), BYTES("K\xf6ln!")));
     Stack *stack = stack_org("{" PROGRAMS("") "}", rules);
     Client client = serve(stack, TEXTS("--answer-within", "100ms"));
     const char *asked = text_at(ask(&client, "artifact_write", write), "/structuredContent/id");
@@ -144,15 +147,44 @@ Test(reload, a_move_waits_for_an_approval_and_hands_its_result_on) {
     Json *held = ask(&client, "exec_argv", WC);
     assert_json(held, "{'structuredContent':{'status':'pending'}}");
     assert_mentions(text_at(held, "/structuredContent/message"), "new configuration");
+    assert_eventually(
+        mentions(text_at(ask(&client, "exec_argv", WC), "/structuredContent/message"), approval));
+    Json *read = ask(&client, "artifact_read", "{'path':'output/made'}");
     cr_assert_eq(client.changes, 0);
 
     assert_exit(capgate(stack, "approvals", "approve", approval), 0);
     assert_json(background_json(client.server), CHANGED);
     assert_json(settle(&client, "op_wait", format("{'id':'%s'}", text_at(held, "/structuredContent/id"))),
                 "{'structuredContent':{'result':{'stdout':'5 output/made\\n'}}}");
+    assert_json(settle(&client, "op_wait", format("{'id':'%s'}", text_at(read, "/structuredContent/id"))),
+                "{'structuredContent':{'result':{'content':'Köln!'}}}");
     assert_json(ask(&client, "artifact_write", write), "{'structuredContent':{'status':'ok','id':'%s'}}",
                 asked);
     assert_exit(background_finish(client.server, SIGTERM), 0);
+}
+
+Test(reload, a_background_process_with_an_open_call_does_not_keep_the_old_rules) {
+    Receiver *vendor = receiver_start();
+    Stack *stack = stack_empty_org();
+    apply_with_tools(stack, vendor, NULL, ALLOW);
+    const char *manifest =
+        "{'sandboxModes':['network-proxy-only'],'networkPolicy':'proxy-only','allowedTools':['crm_lookup','"
+        "crm_refund'],'allowedOps':['artifact_list','exec_argv','session_step','tool_call']}";
+    stack_apply(stack, manifest, "{'rules':[" ALLOW "," REFUND_RULE("") "]}");
+    Client client = serve(stack, (Texts){0});
+    const char *code =
+        "import os, urllib.request\n"
+        "urllib.request.urlopen(os.environ['CAPGATE_URL'] + '/tools/crm_refund', b'{\"amount\":1}')";
+    assert_json(settle(&client, "exec_argv",
+                       format("{'background':true,'network':'proxy-only',%s", python_arguments(code) + 1)),
+                OK);
+    stack_await_approval(stack);
+    stack_apply(stack, manifest, "{'rules':[{'id':'no','effect':'deny','when':{}}]}");
+    Json *listed = settle(&client, "artifact_list", "{}");
+    assert_json(listed, "{'structuredContent':{'reason':'policy_denied'}}");
+    assert_mentions(notes_of(listed), "closed these sessions: default");
+    cr_assert_eq(json_count(vendor->requests), 0);
+    assert_exit(background_finish(client.server, 0), 0);
 }
 
 static void await_refusal(Client *client, const char *run, const char *why) {
