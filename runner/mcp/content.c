@@ -12,7 +12,7 @@
 #define IMAGE_MAX (5 * MIB)
 /* A model's API refuses every later request of a conversation that holds a larger image. */
 enum { IMAGE_SIDE_MAX = 8000 };
-enum { ARTIFACTS_SHOWN_MAX = 50 };
+enum { ARTIFACTS_SHOWN_MAX = 50, DEPTHS = 16 };
 
 static Json *content_new(Arena *arena, const Json *structured, bool is_error) {
     Json *result = json_new_object(arena);
@@ -56,16 +56,37 @@ static void unfinished_abridge(Arena *arena, Json *shown) {
     json_set(shown, "result", result);
 }
 
+static size_t depth_of(const Json *artifact) {
+    size_t depth = 0;
+    for (const char *at = json_get_text(artifact, "path"); at && *at; at++)
+        depth += *at == '/';
+    return depth < DEPTHS - 1 ? depth : DEPTHS - 1;
+}
+
+/* After an installation, the files near the top say more than the first few of its thousands. */
+static size_t depth_shown(const Json *artifacts) {
+    size_t counts[DEPTHS] = {0}, files = 0;
+    for (size_t i = 0; i < json_count(artifacts); i++)
+        counts[depth_of(json_at(artifacts, i))]++;
+    for (size_t depth = 1; depth < DEPTHS; files += counts[depth++])
+        if (counts[0] + files + counts[depth] > ARTIFACTS_SHOWN_MAX)
+            return files ? depth - 1 : depth;
+    return DEPTHS;
+}
+
 static Json *line_abridge(Arena *arena, const Json *line) {
     Json *shown = json_new_object(arena);
     json_set_from(shown, line, TEXTS("id", "runId", "status", "reason", "message", "result", "warnings"));
     unfinished_abridge(arena, shown);
     const Json *artifacts = json_get(line, "artifacts");
     Json *listed = json_set_array(shown, "artifacts");
-    for (size_t i = 0; i < json_count(artifacts) && i < ARTIFACTS_SHOWN_MAX; i++)
-        json_set_from(json_append_object(listed), json_at(artifacts, i), TEXTS("id", "kind", "path", "size"));
-    if (json_count(artifacts) > ARTIFACTS_SHOWN_MAX)
-        json_set_int(shown, "moreArtifacts", (int64_t)json_count(artifacts) - ARTIFACTS_SHOWN_MAX);
+    size_t deepest = depth_shown(artifacts);
+    for (size_t i = 0; i < json_count(artifacts) && json_count(listed) < ARTIFACTS_SHOWN_MAX; i++)
+        if (depth_of(json_at(artifacts, i)) <= deepest)
+            json_set_from(json_append_object(listed), json_at(artifacts, i),
+                          TEXTS("id", "kind", "path", "size"));
+    if (json_count(artifacts) > json_count(listed))
+        json_set_int(shown, "moreArtifacts", (int64_t)(json_count(artifacts) - json_count(listed)));
     return shown;
 }
 

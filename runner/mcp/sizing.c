@@ -1,5 +1,6 @@
 #include "runner/mcp/sizing.h"
 
+#include "lib/wire/workspace.h"
 #include "runner/mcp/content.h"
 #include "runner/mcp/excerpt.h"
 #include "runner/mcp/server.h"
@@ -45,8 +46,8 @@ Bytes sizing_request(const Sizing *sizing) {
         return (Bytes){0};
     Json *args = json_clone_top(sizing->arena, op->args);
     json_set_int(args, "maxBytes", read_room(sizing));
-    if (!op->offset && !op->start_line)
-        json_set_int(args, "startLine", 1);
+    if (!op->line_count) /* more than can fit, so that the page ends with a whole line */
+        json_set_int(args, "lineCount", sizing->room + 1);
     return request_with(sizing, args);
 }
 
@@ -66,14 +67,28 @@ static Bytes as_legible(Arena *arena, Bytes raw) {
     return buffer_take(&text, arena);
 }
 
-/* Makes the result say that it holds only the first `kept` of the bytes that were read. */
-static void read_keep(Json *read, size_t was, size_t kept) {
-    if (kept == was)
+/* Makes the result say that it holds only the first `kept` bytes of the page that was read. */
+static void read_keep(Json *read, Bytes page, size_t kept) {
+    if (kept == page.size)
         return;
-    int64_t end = json_int_or(json_get(read, json_get(read, "nextOffset") ? "nextOffset" : "size"), 0);
+    bool to_end = !json_get(read, "nextOffset");
+    int64_t end = json_int_or(json_get(read, to_end ? "size" : "nextOffset"), 0);
+    int64_t line = json_int_or(json_get(read, to_end ? "totalLines" : "nextLine"), 0);
     json_set_bool(read, "truncated", true);
-    json_set_int(read, "nextOffset", end - (int64_t)(was - kept));
+    json_set_int(read, "nextOffset", end - (int64_t)(page.size - kept));
     json_remove(read, "nextLine");
+    if (!line || !kept || page.data[kept - 1] != '\n')
+        return;
+    for (size_t at = kept; at < page.size - to_end; at++)
+        line -= page.data[at] == '\n';
+    json_set_int(read, "nextLine", line);
+}
+
+/* Text that is dear in JSON is cut again. A log's page is not, since masks may have changed its length. */
+static Bytes read_head(const Sizing *sizing, Bytes page) {
+    const char *path = sizing->asked->path;
+    bool whole = workspace_area(path) == AREA_LOGS && !may_be_image(sizing->arena, path);
+    return whole ? page : excerpt_head(page, read_room(sizing) * 3 / 2);
 }
 
 static void shorten_read(const Sizing *sizing, Json *read) {
@@ -84,22 +99,24 @@ static void shorten_read(const Sizing *sizing, Json *read) {
     if (content_is_image(arena, read))
         return;
     if (text.data) {
-        Bytes head = excerpt_head(text, read_room(sizing) * 3 / 2);
+        Bytes head = read_head(sizing, text);
         json_set_bytes(read, "content", head);
-        read_keep(read, text.size, head.size);
+        read_keep(read, text, head.size);
     } else if (!encoded.data || !base64_decode(arena, encoded, &raw)) {
         return;
     } else if (bytes_contains(raw, BYTES("\0"))) {
         Bytes head = bytes_slice(raw, 0, base64_max);
         json_set_text(read, "contentBase64", base64_encode(arena, head));
-        read_keep(read, raw.size, head.size);
-        if (json_truth(json_get(read, "truncated")))
+        read_keep(read, raw, head.size);
+        if (bytes_starts_with(raw, "\xff\xfe") || bytes_starts_with(raw, "\xfe\xff"))
+            NOTE(sizing, "The file is UTF-16, so read it with a program.");
+        else if (json_truth(json_get(read, "truncated")))
             NOTE(sizing, "This is not text, so look at it with a program. With maxBytes you get that many "
                          "bytes, and see a PNG or JPEG that fits them.");
     } else {
-        Bytes head = excerpt_head(raw, read_room(sizing) * 3 / 2);
+        Bytes head = read_head(sizing, raw);
         json_set_bytes(read, "content", as_legible(arena, head));
-        read_keep(read, raw.size, head.size);
+        read_keep(read, raw, head.size);
         if (raw.size > base64_max)
             json_remove(read, "contentBase64");
         NOTE(sizing, "The file is not UTF-8, and content shows it as ISO 8859-1. With maxBytes you get its "

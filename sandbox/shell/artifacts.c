@@ -86,6 +86,8 @@ Result shell_artifact_read(const Shell *shell, int workspace, Json *result) {
     const char *line_end = by_line && truncated ? memrchr(content.data, '\n', content.size) : NULL;
     if (line_end)
         content.size = (size_t)(line_end + 1 - content.data);
+    else if (by_line && truncated)
+        content.size = line_whole_words(content);
 
     /* Text is cut between characters, so that the next page is text too. */
     Bytes text = bytes_slice(content, 0, truncated && !line_end ? utf8_whole_prefix(content) : content.size);

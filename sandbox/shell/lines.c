@@ -2,15 +2,33 @@
 
 #include "sandbox/shell/content.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define CHUNK_SIZE (64 * KIB)
+#define WORD_MAX 512
 
 int64_t lines_ended(Bytes text) {
     int64_t count = 0;
     for (size_t i = 0; i < text.size; i++)
         count += text.data[i] == '\n';
     return count;
+}
+
+/* A space beside a digit may be inside a number. */
+static bool parts_words(Bytes text, size_t at) {
+    int byte = (unsigned char)text.data[at];
+    if (byte == ' ')
+        return at + 1 < text.size && !isdigit((unsigned char)text.data[at - 1]) &&
+               !isdigit((unsigned char)text.data[at + 1]);
+    return !byte || (byte < 0x80 && !isalnum(byte) && !strchr("._%+-'@", byte));
+}
+
+size_t line_whole_words(Bytes start) {
+    for (size_t size = start.size; size > 1 && start.size - size < WORD_MAX; size--)
+        if (parts_words(start, size - 1))
+            return size;
+    return start.size;
 }
 
 Result lines_locate(int fd, int64_t size, const Op *op, LineSpan *span) {

@@ -13,3 +13,6 @@ typedef struct {
 MUST_USE Result lines_locate(int fd, int64_t size, const Op *op, LineSpan *span);
 /* How many lines end within the text. */
 int64_t lines_ended(Bytes text);
+/* Where to cut the start of a line that is too long, so that no address or number is split and missed by a
+ * mask. */
+size_t line_whole_words(Bytes start);

@@ -22,6 +22,7 @@ Test(sizes, reads_listings_and_output_are_small_and_say_how_to_go_on) {
                                "text = ''.join('line %d\\n' % n for n in range(1, 50001))\n"
                                "open('output/script', 'w').write(text)\n"
                                "open('output/latin.csv', 'wb').write(b'M\\xfcller;K\\xf6ln\\n' * 50000)\n"
+                               "open('output/wide.csv', 'w', encoding='utf-16').write('a;b')\n"
                                "open('output/zeros', 'wb').write(bytes(100000))\n"
                                "open('output/false.png', 'wb').write(b'\\xff\\0' * 50000)\n"
                                "open('output/true.png', 'wb').write(b'\\x89PNG\\r\\n' + bytes(100000))\n"
@@ -30,6 +31,8 @@ Test(sizes, reads_listings_and_output_are_small_and_say_how_to_go_on) {
                                "print(text[:30000], end='the end'); print('short', file=sys.stderr)"));
     assert_json(
         ran, "{'result':{'exitCode':0,'stderr':'short\\n','stdoutTruncated':true,'stderrTruncated':false}}");
+    assert_json(ran, "{'moreArtifacts':300}");
+    cr_assert(find_match(json_get(ran, "artifacts"), "{'path':'output/zeros'}"));
     const char *ends = text_at(ran, "/result/stdout");
     cr_assert(text_starts_with(ends, "line 1\n") && text_ends_with(ends, "the end"));
     /* The note's own words lead to the next byte. */
@@ -56,6 +59,8 @@ Test(sizes, reads_listings_and_output_are_small_and_say_how_to_go_on) {
     read = small(server, "artifact_read", "{'path':'output/latin.csv'}");
     cr_assert(text_starts_with(text_at(read, "/result/content"), "Müller;Köln\n"));
     assert_json(read, "{'result':{'nextLine':1025,'nextOffset':12288}}");
+    assert_mentions(text_at(small(server, "artifact_read", "{'path':'output/wide.csv'}"), "/notes/0"),
+                    "UTF-16");
     assert_json(small(server, "artifact_read", "{'path':'output/zeros'}"), "{'result':{'nextOffset':3072}}");
     assert_json(small(server, "artifact_read", "{'path':'output/false.png'}"),
                 "{'result':{'nextOffset':1536}}");
@@ -85,6 +90,38 @@ Test(sizes, reads_listings_and_output_are_small_and_say_how_to_go_on) {
                  99999);
     assert_exit(background_finish(server, 0), 0);
     assert_mentions(capgate(stack, "mcp", "--token-file", "/nonexistent/token").err, "/nonexistent/token");
+}
+
+/* Colour codes are dear in JSON, so a page of them is cut again. A mask changes a log's length, and needs the
+ * whole of what it hides. */
+Test(sizes, pages_add_up_to_the_whole_with_its_masks) {
+    Background *server =
+        stack_background(stack_org("{'redactPatterns':['email']}", NULL), TEXTS("mcp", "--result-max", "1K"));
+    small(server, "exec_argv",
+          python_arguments(
+              "for name in 'output', 'logs':\n"
+              "    open(name + '/a', 'w').writelines(chr(27) * 9 + ' ana@example.com %d\\n' % n for n in "
+              "range(60))\n"
+              "open('logs/line', 'w').write('ana.maria@example.com or 4111 1111 1111 1111, ' * 150)"));
+    const char *const ways[][3] = {{"output/a", "startLine", "/result/nextLine"},
+                                   {"logs/a", "offset", "/result/nextOffset"},
+                                   {"logs/line", "offset", "/result/nextOffset"}};
+    for (size_t i = 0; i < COUNT(ways); i++) {
+        const char *path = ways[i][0], *joined = "";
+        for (const char *more = ""; more;) {
+            Json *page = small(server, "artifact_read", format("{'path':'%s'%s}", path, more));
+            joined = format("%s%s", joined, text_at(page, "/result/content"));
+            more = json_truth(json_find(page, "/result/truncated"))
+                       ? format(",'%s':%ld", ways[i][1], int_at(page, ways[i][2]))
+                       : NULL;
+        }
+        cr_assert_str_eq(
+            joined, text_at(small(server, "artifact_read", format("{'path':'%s','maxBytes':9999}", path)),
+                            "/result/content"));
+    }
+    assert_mentions(text_at(small(server, "op_wait", "{'id':'op_1','offset':9}"), "/message"),
+                    "offset needs part");
+    assert_exit(background_finish(server, 0), 0);
 }
 
 static void reply_at_length(HttpRequest *request, void *requests) {
