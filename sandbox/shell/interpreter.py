@@ -114,6 +114,16 @@ def draw_pil_image(image: Any) -> tuple[str, bytes]:
     return "image/jpeg", saved(flat.save, format="jpeg", quality=85)
 
 
+def own_picture(value: object) -> tuple[str, bytes] | None:
+    for method, (mime_type, magic) in IMAGE_TYPES.items():
+        data = getattr(value, method)() if hasattr(type(value), method) else None
+        data = data[0] if isinstance(data, tuple) else data  # with its metadata
+        data = binascii.a2b_base64(data) if isinstance(data, str) else data
+        if isinstance(data, bytes) and data.startswith(magic):
+            return mime_type, data
+    return None
+
+
 def is_instance(value: object, module: str, name: str) -> bool:
     """Without importing the module."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
@@ -124,9 +134,10 @@ def as_text(value: Any) -> str:
     text = repr(value)
     if text == object.__repr__(value) or text.startswith("<IPython.core.display."):
         for method in ("_repr_markdown_", "_repr_latex_", "_repr_html_"):
-            markup = getattr(value, method)() if hasattr(type(value), method) else None
-            if isinstance(markup, str):
-                return markup
+            with contextlib.suppress(Exception):
+                markup = getattr(value, method)()
+                if isinstance(markup, str):
+                    return markup
     return text
 
 
@@ -170,21 +181,16 @@ class Images:
         if is_instance(value, "matplotlib.figure", "Figure"):
             self.add_figure(value)
             return True
-        if is_instance(value, "PIL.Image", "Image"):
-            self.add(*draw_pil_image(value))
-            return True
-        for method, (mime_type, magic) in IMAGE_TYPES.items():
-            try:
-                data = getattr(value, method)() if hasattr(type(value), method) else None
-                data = data[0] if isinstance(data, tuple) else data  # with its metadata
-                data = binascii.a2b_base64(data) if isinstance(data, str) else data
-            except Exception as error:
-                notice(f"{method}() failed: {error!r}")
-                continue
-            if isinstance(data, bytes) and data.startswith(magic):
-                self.add(mime_type, data)
-                return True
-        return False
+        try:
+            picture = (
+                draw_pil_image(value) if is_instance(value, "PIL.Image", "Image") else own_picture(value)
+            )
+        except Exception as error:
+            notice(f"the picture of a {type(value).__name__} could not be made: {error!r}")
+            return False
+        if picture:
+            self.add(*picture)
+        return picture is not None
 
     def display(self, *values: object, **_: object) -> None:
         """A notebook's display()."""
