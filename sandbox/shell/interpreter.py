@@ -280,16 +280,30 @@ def hide_own_frames(report: traceback.TracebackException) -> None:
         pending.extend(other for other in related if other)
 
 
+def explain(error: BaseException) -> tuple[str, str]:
+    """Its message and its traceback. A class with faults of its own must not cost the interpreter."""
+    try:
+        report = traceback.TracebackException.from_exception(error)
+        hide_own_frames(report)
+        text = "".join(report.format())
+        if isinstance(error, SyntaxError) and (error.text or "").lstrip().startswith(("%", "!")):
+            text += NO_MAGICS
+        return str(report), text
+    except Exception:
+        message = "<its message could not be made>"
+        with contextlib.suppress(Exception):
+            message = str(error)
+        frames = [
+            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != DRIVER_FILE
+        ]
+        return message, "".join(traceback.format_list(frames)) + f"{type(error).__name__}: {message}\n"
+
+
 def describe(error: BaseException, most: int) -> dict[str, str] | None:
-    if isinstance(error, SystemExit) and error.code in (None, 0):
+    if isinstance(error, SystemExit) and isinstance(error.code, (int, type(None))) and not error.code:
         return None
-    report = traceback.TracebackException.from_exception(error)
-    hide_own_frames(report)
-    text = "".join(report.format())
-    if isinstance(error, SyntaxError) and (error.text or "").lstrip().startswith(("%", "!")):
-        text += NO_MAGICS
-    parts = {"name": type(error).__name__, "message": str(report), "traceback": text}
-    return {name: shorten(part, most) for name, part in parts.items()}
+    parts = zip(("name", "message", "traceback"), (type(error).__name__, *explain(error)))
+    return {name: shorten(part, most) for name, part in parts}
 
 
 class Interpreter:

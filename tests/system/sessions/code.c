@@ -124,6 +124,9 @@ Test(code, an_error_has_its_traceback_and_loses_nothing) {
         {"class A:\n    def __repr__(self): return 1 / 0\nA()", "ZeroDivisionError", "__repr__"},
         {"try: display(A())\nexcept Exception as e: raise KeyError('\\ud800') from e", "KeyError",
          "direct cause"},
+        {"raise SyntaxError('odd', ('file', 1, 1, 5))", "SyntaxError", "SyntaxError: odd"},
+        {"class Table:\n    def __eq__(self, other): raise ValueError\nsys.exit(Table())", "SystemExit",
+         "Table"},
         {"import asyncio\nawait asyncio.sleep('x')", "TypeError", "last):\n  File \"<step"},
     };
     for (size_t i = 0; i < COUNT(failures); i++) {
