@@ -1,4 +1,5 @@
 /* What a gateway takes from a worker, and gives it. */
+#include "lib/wire/link.h"
 #include "tests/system/workers/stand_in.h"
 
 #include <signal.h>
@@ -288,4 +289,36 @@ Test(trust, a_worker_gets_only_what_its_live_grants_cover) {
     stand_in_refuse(rig.worker, &held);
     assert_json(agent_await(agent, "op"), "{'status':'failed','reason':'sandbox_unavailable'}");
     assert_fails(fetch_blob(rig.worker, held.text, "granted", NULL), REASON_LEASE_LAPSED, "");
+}
+
+static bool link_answers(StandIn *worker, Parcel ask, const char *part) {
+    Bytes reply;
+    assert_ok(stand_in_post(worker, "link", ask, (Bytes){0}, &reply));
+    return bytes_contains(reply, bytes_of(part));
+}
+
+Test(trust, a_sessions_grant_serves_only_its_worker_and_ends_with_the_session) {
+    Stack *stack = stand_in_stack(TEXTS("--gateway-flag=--lease=10m"));
+    stack_apply(stack,
+                "{'allowedOps':['exec_argv','session_step'],'sandboxModes':['network-proxy-only'],"
+                "'networkPolicy':'allowlist','allowedDomains':['shop.test']}",
+                NULL);
+    Agent *agent = agent_start(stack);
+    stack_drain_worker(stack);
+    StandIn *worker = stand_in_connect(stack, "stand-in", 4);
+    agent_send(agent, "op",
+               "{'op':'exec_argv','args':{'argv':['/usr/bin/true'],'network':'allowlist','sessionId':'s'}}");
+    Assignment held = stand_in_next(worker);
+    Parcel tools = {LINK_CALL, {held.text, bytes_of(quoted("{'method':'GET','target':'/tools'}"))}};
+    Parcel connect = {LINK_DESTINATIONS,
+                      {held.text, bytes_of(quoted("{'list':[{'host':'shop.test','port':443}]}"))}};
+    cr_assert(link_answers(worker, tools, "\"tools\""));
+    cr_assert_not(link_answers(worker, connect, "reason"));
+    assert_fails(stand_in_post(stand_in_connect(stack, "other", 1), "link", connect, (Bytes){0}, NULL),
+                 REASON_FORBIDDEN, "another worker's");
+
+    stand_in_refuse(worker, &held);
+    assert_json(agent_await(agent, "op"), "{'reason':'sandbox_unavailable'}");
+    cr_assert(link_answers(worker, tools, "session_closed"));
+    cr_assert(link_answers(worker, connect, "session_closed"));
 }
