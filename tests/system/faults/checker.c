@@ -266,9 +266,15 @@ void check_sessions(Trial *trial, Texts *breaches) {
         const char *file = json_text(map_get(files, key_of(op)));
         if (op_ended_as(op, "ok"))
             check_step(op, since, breaches);
-        if ((file || op_ended_as(op, "ok")) && !text_equal(file, hash_text(op->output).text))
+        /* A step that is stopped keeps what it has written, which may be nothing yet. */
+        bool written = file && !text_equal(file, hash_text(hash_of(BYTES(""))).text);
+        if ((written || op_ended_as(op, "ok")) && !text_equal(file, hash_text(op->output).text))
             BREACH("the file of %s is %s", key_of(op).data, file ? "not that of one step" : "lost");
     }
+    forbid(trial, breaches, "a session's end is not in the ledger",
+           "select run_id from ops o where session_id is not null and status = 'ok' group by run_id"
+           " having count(distinct session_opened) >"
+           " (select count(*) from events e where e.run_id = o.run_id and type = 'session.closed')");
 }
 
 Footprint supervisor_footprint(const WorkerHost *host) {

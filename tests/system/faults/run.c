@@ -100,6 +100,10 @@ static void print_counts(const Trial *trial) {
                   "select format('%7s %s', count, what) from ("
                   "(select count(*), concat_ws(' ', op, status, reason) what from ops group by 2 order by 2)"
                   " union all select count(*), 'ops dispatched again' from ops where attempt > 1"
+                  " union all select count(*), 'steps in a session that was open already' from ops"
+                  " where status = 'ok' and session_opened between 1 and number - 1"
+                  " union all (select count(*), 'sessions closed as ' || (convert_from(body, 'UTF8')::json"
+                  " ->> 'cause') from events where type = 'session.closed' group by 2 order by 2)"
                   " union all select count(*), 'approvals' from approvals"
                   " union all select count(*), 'artifacts' from artifacts"
                   " union all select count(*), 'events' from events) counts"));
@@ -176,6 +180,7 @@ static void assert_each_check_can_fail(Trial *trial) {
     assert_caught(trial, check_leftovers, "a process is left");
     background_finish(stray, SIGTERM);
     assert_false_steps_are_caught(trial);
+    tamper(trial, "delete from events where type = 'session.closed'", check_sessions, "not in the ledger");
 }
 
 Test(run, every_guarantee_holds_through_every_fault) {
