@@ -79,10 +79,11 @@ static Result remove_entry(const Layout *layout, const WorkspaceEntry *entry) {
                : ok();
 }
 
-/* Without an entry, a folder lasts only while it holds something. */
+/* Without an entry, a folder lasts only while it holds something, unless it is an area that a sandbox has. */
 static Result prune(const Layout *layout, const Folders *folders, const char *path) {
     const WorkspaceEntry *entry = workspace_find(layout->outcome, path);
-    if ((entry && entry->kind == ENTRY_FOLDER) || map_get(folders->needed, bytes_of(path)))
+    if ((entry && entry->kind == ENTRY_FOLDER) || map_get(folders->needed, bytes_of(path)) ||
+        (layout->exposed && !strchr(path, '/')))
         return ok();
     AUTO_CLOSE int parent = find_folder(layout, path, &(struct stat){0});
     if (parent >= 0 && unlinkat(parent, name_of(layout, path), AT_REMOVEDIR) < 0 && errno != ENOTEMPTY)

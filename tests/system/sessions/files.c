@@ -170,6 +170,22 @@ static void changes_go_both_ways(Seat *seat) {
 }
 BOTH_WAYS(changes_go_both_ways)
 
+static void an_area_outlasts_its_last_file(Seat *seat) {
+    supervised_put(seat->rig, "input/only", BYTES("first"));
+    supervised_put(seat->rig, "state/only", BYTES("first"));
+    start_puppet(seat, "");
+    remove_entry(seat, "input/only");
+    remove_entry(seat, "state/only");
+    puppet("os.mkdir('output/unseen'); put('logs/unseen', '')");
+    seat->terms.alone = true;
+    cr_assert_str_eq(
+        said(seat, SH("find input output state logs -mindepth 1; touch {output,state,logs}/new")), "");
+    supervised_put(seat->rig, "input/new", BYTES("second"));
+    cr_assert_str_eq(said(seat, SH("cat input/new")), "second");
+    cr_assert_str_eq(supervised_paths(seat->rig), "input/new logs/new logs/unseen output/new state/new");
+}
+BOTH_WAYS(an_area_outlasts_its_last_file)
+
 static void nothing_is_lost_or_written_through_a_link(Seat *seat) {
     Supervised *rig = seat->rig;
     const char *outside = scratch_folder(), *canary = write_file(outside, "canary", "of the host");
