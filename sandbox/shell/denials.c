@@ -30,6 +30,11 @@
 #define SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV (1UL << 6)
 #endif
 
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS /* Linux 6.6 */
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
 /* What keeps a signal from failing a call that waits for the listener: all of it, then what older kernels
  * have. */
 static const unsigned signal_guards[] = {SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
@@ -95,6 +100,9 @@ Result denials_listen(Arena *arena, Bytes filter, const Executables *executables
                            SECCOMP_FILTER_FLAG_NEW_LISTENER | signal_guards[i], &program);
     if (listener < 0)
         return fail_errno("loading the seccomp filter");
+    /* The caller waits for each answer, so the two take turns on its processor. Older kernels wake another.
+     */
+    ioctl((int)listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
     *denials =
         (Denials){.listener = (int)listener, .executables = executables, .reported = map_new_in(arena)};
     return ok();

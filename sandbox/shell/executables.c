@@ -10,13 +10,16 @@
 #include <limits.h>
 #include <link.h>
 #include <linux/landlock.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define SCRIPT_LINE_MAX 256 /* the kernel reads no more of one */
 #define SCRIPT_DEPTH_MAX 5
+#define SEGMENTS_MAX 64 /* the loader's comes before any that is loaded */
 
 static const char *link_of(Arena *arena, int fd) {
     return text_format(arena, "/proc/self/fd/%d", fd);
@@ -33,19 +36,19 @@ static bool is_regular(int fd) {
     return fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-static const char *loader_of(Arena *arena, int file) {
-    AUTO_CLOSE int fd = is_regular(file) ? open(link_of(arena, file), O_RDONLY | O_CLOEXEC) : -1;
+static const char *loader_of(Arena *arena, int file, const char *path) {
+    AUTO_CLOSE int fd = is_regular(file) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     ElfW(Ehdr) header;
     if (pread(fd, &header, sizeof header, 0) != sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return NULL;
-    for (size_t i = 0; i < header.e_phnum; i++) {
-        ElfW(Phdr) segment;
-        if (pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) !=
-            sizeof segment)
-            return NULL;
-        char path[PATH_MAX] = "";
-        if (segment.p_type == PT_INTERP && pread(fd, path, sizeof path - 1, (off_t)segment.p_offset) > 0)
-            return text_copy(arena, path);
+    ElfW(Phdr) segments[SEGMENTS_MAX];
+    ssize_t size = pread(fd, segments, sizeof segments, (off_t)header.e_phoff);
+    for (ssize_t i = 0; i < header.e_phnum && i < size / (ssize_t)sizeof *segments; i++) {
+        if (segments[i].p_type != PT_INTERP)
+            continue;
+        char loader[PATH_MAX];
+        size = pread(fd, loader, MIN(segments[i].p_filesz, sizeof loader), (off_t)segments[i].p_offset);
+        return size > 0 ? text_from(arena, (Bytes){loader, strnlen(loader, (size_t)size)}) : NULL;
     }
     return NULL;
 }
@@ -57,23 +60,32 @@ static Result allow(int ruleset, int fd, uint64_t access) {
     return ok();
 }
 
+/* Every sandbox does this for each of a toolchain's hundreds of programs, so /proc is asked only about links.
+ */
+static int open_entry(Arena *arena, const char **path) {
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, *path, &how, sizeof how);
+    if (fd < 0 && (fd = open(*path, O_PATH | O_CLOEXEC)) >= 0)
+        *path = resolved_path(arena, fd);
+    return fd;
+}
+
 /* An entry that this root lacks is no fault until an op asks for it. One in the workspace is never resolved,
  * since a program could make it a link to anywhere. */
-static Result list_executable(Arena *arena, Executables *executables, const char *path) {
+static Result list_executable(Arena *arena, Executables *executables, const char *path, Texts *loaders) {
     const char *area = workspace_area_folder(arena, path);
     if (area) {
         map_put(executables->listed, bytes_of(path), executables);
         PUSH(arena, &executables->areas, area);
         return ok();
     }
-    AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
-    if (fd < 0)
+    AUTO_CLOSE int fd = open_entry(arena, &path);
+    if (fd < 0 || map_put(executables->listed, bytes_of(path), executables) || executables->ruleset < 0)
         return ok();
-    map_put(executables->listed, bytes_of(resolved_path(arena, fd)), executables);
-    TRY(allow(executables->ruleset, fd, LANDLOCK_ACCESS_FS_EXECUTE));
-    const char *loader_path = loader_of(arena, fd);
-    AUTO_CLOSE int loader = loader_path ? open(loader_path, O_PATH | O_CLOEXEC) : -1;
-    return is_regular(loader) ? allow(executables->ruleset, loader, LANDLOCK_ACCESS_FS_EXECUTE) : ok();
+    const char *loader = loader_of(arena, fd, path);
+    if (loader && !texts_contain(*loaders, loader))
+        PUSH(arena, loaders, loader);
+    return allow(executables->ruleset, fd, LANDLOCK_ACCESS_FS_EXECUTE);
 }
 
 /* Any ruleset bars renaming between folders unless it grants that. */
@@ -90,8 +102,14 @@ Result executables_prepare(Arena *arena, const ShellSetup *setup, Executables *e
     *executables = (Executables){.any = setup->any_executable, .ruleset = -1, .listed = map_new_in(arena)};
     if (setup->landlock)
         TRY(make_ruleset(executables));
+    Texts loaders = {0};
     for (size_t i = 0; i < setup->executables.count; i++)
-        TRY(list_executable(arena, executables, setup->executables.items[i]));
+        TRY(list_executable(arena, executables, setup->executables.items[i], &loaders));
+    for (size_t i = 0; i < loaders.count; i++) {
+        AUTO_CLOSE int loader = open(loaders.items[i], O_PATH | O_CLOEXEC);
+        if (is_regular(loader))
+            TRY(allow(executables->ruleset, loader, LANDLOCK_ACCESS_FS_EXECUTE));
+    }
     return ok();
 }
 
