@@ -35,14 +35,17 @@ Result session_view(const Request *request, const char *org, const OpRecord *ste
     *view = (SessionView){step->session_id, step->session_network, step->session_opened == step->number};
     OpRecords steps;
     Op op;
-    TRY(claim_more(request->claim,
-                   (size_t)(MIN(STEPS_SHOWN_MAX, step->number - step->session_opened) * STEP_REQUEST_MAX)));
+    int64_t most =
+        MIN(STEPS_SHOWN_MAX + (int64_t)step->session_programs.count, step->number - step->session_opened);
+    TRY(claim_more(request->claim, (size_t)(most * STEP_REQUEST_MAX)));
     TRY(ops_earlier_steps(request->db, arena, org, step, STEPS_SHOWN_MAX + 1, STEP_REQUEST_MAX, &steps));
     view->steps_truncated = steps.count > STEPS_SHOWN_MAX;
-    for (size_t i = steps.count - view->steps_truncated; i-- > 0;) {
+    for (size_t i = steps.count; i-- > 0;) {
         const OpRecord *earlier = &steps.items[i];
         EarlierStep shown = {earlier->id, op_ending(arena, earlier),
                              texts_contain(step->session_programs, earlier->id)};
+        if (i >= STEPS_SHOWN_MAX && !shown.may_run)
+            continue;
         TRY(read_step(request, step, earlier, &op, &shown.readable));
         PUSH(arena, &view->steps, shown);
     }

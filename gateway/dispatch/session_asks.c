@@ -3,9 +3,8 @@
 #include "gateway/dispatch/attempt.h"
 
 static const char *lasting_program(const SessionMemory *session) {
-    if (session->programs.count > 0)
-        return session->programs.items[session->programs.count - 1];
-    return session->interpreter ? session->interpreter : session->opened_by;
+    return session->programs.count ? session->programs.items[session->programs.count - 1]
+                                   : session->opened_by;
 }
 
 static Result load_request(RunEdit *edit, const char *op_id, const Op **request) {

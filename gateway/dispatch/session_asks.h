@@ -2,7 +2,7 @@
  * that opened the session, and is heard for as long as the run remembers that session as open.
  *
  * The proxy cannot tell one process from another. So rules see a connection as the running step's, if that
- * starts a program; else as the newest background program's, the interpreter's, or the opening step's.
+ * starts a program; else as that of the newest program that may still run, or the opening step's.
  * policy/aliases.h adds the session's other programs. A person's approval counts only for a connection of the
  * step that is running.
  */

@@ -21,20 +21,30 @@ static Result denial_of(const Decision *decision) {
     return decision->message ? fail(reason, "%s", decision->message) : fail_plainly(reason);
 }
 
+/* For a step that its session cannot take. */
+static Result refuse(RunEdit *edit, const OpRecord *op, Result verdict) {
+    return op_apply(edit, op,
+                    &(OpChange){op->approved ? INPUT_FORBIDDEN : INPUT_REFUSED, .verdict = verdict});
+}
+
+static Result refuse_or_fail(RunEdit *edit, const OpRecord *op, Result gathered) {
+    return op->session_id && gathered.reason == REASON_QUOTA_EXCEEDED ? refuse(edit, op, gathered) : gathered;
+}
+
 Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, const OpAttempt *attempt) {
     const Policy *policy = subject->publication->policy;
     FactsQuery query = {
         .subject = subject, .policy = policy, .run = &edit->run, .op = op, .moment = FACTS_TO_DECIDE};
     Facts facts;
-    TRY(facts_gather(edit->tx, &query, &facts));
+    Result gathered = facts_gather(edit->tx, &query, &facts);
+    if (failed(gathered))
+        return refuse_or_fail(edit, op, gathered);
     Decision decision = subject_decide(edit->arena, subject, policy, &facts);
     if (decision.effect == EFFECT_REQUIRE_APPROVAL && policy_asks_later(edit->arena, policy, &facts))
         decision.effect = EFFECT_ALLOW;
-    bool refused = false;
-    if (decision.effect != EFFECT_DENY)
-        TRY(step_check(edit, op, subject->op, &refused));
-    if (refused)
-        return ok();
+    Result taken = decision.effect == EFFECT_DENY ? ok() : step_check(edit, op, subject->op);
+    if (failed(taken))
+        return refuse(edit, op, taken);
     /* An op that leaves the queue is decided again, but was counted when it arrived. */
     if (op_state(op) == STATE_NEW || op->behind || policy_counts_again(&facts)) {
         TRY(caps_apply(edit->tx, &edit->run, &decision));
@@ -62,14 +72,15 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
 
 Result op_confirm(RunEdit *edit, const OpRecord *op, const Subject *subject, const Policy *newest,
                   const OpAttempt *attempt) {
-    bool refused;
-    TRY(step_check(edit, op, subject->op, &refused));
-    if (refused)
-        return ok();
+    Result taken = step_check(edit, op, subject->op);
+    if (failed(taken))
+        return refuse(edit, op, taken);
     FactsQuery query = {
         .subject = subject, .policy = newest, .run = &edit->run, .op = op, .moment = FACTS_AS_DECIDED};
     Facts facts;
-    TRY(facts_gather(edit->tx, &query, &facts));
+    Result gathered = facts_gather(edit->tx, &query, &facts);
+    if (failed(gathered))
+        return refuse_or_fail(edit, op, gathered);
     Decision denial = {0};
     if (!policy_forbids(edit->arena, newest, &facts, &denial))
         return op_apply(edit, op, &(OpChange){INPUT_CONFIRMED, attempt});

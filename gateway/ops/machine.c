@@ -207,9 +207,13 @@ static void store_state(OpRecord *op, OpState from, OpState to, OpChange *change
 
 const OpTransition *op_step(OpRecord *op, const Run *run, OpChange *change) {
     OpState from = op_state(op);
-    const OpTransition *row = op_transition(from, change->input, conditions_of(op, run, change));
-    if (row)
-        store_state(op, from, row->to, change, run->read_at);
+    unsigned conditions = conditions_of(op, run, change);
+    const OpTransition *row = op_transition(from, change->input, conditions);
+    if (!row)
+        return NULL;
+    store_state(op, from, row->to, change, run->read_at);
+    /* A step that arrives during a pause has its place in the run's queue too. */
+    op->waited |= row->to == STATE_BEHIND && (conditions & IF_RUN_PAUSED);
     return row;
 }
 

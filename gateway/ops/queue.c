@@ -52,10 +52,13 @@ static Result start(RunEdit *edit, const OpRecord *op, const QueuedOp *queued, c
     if (op_state(op) == STATE_BEHIND) {
         EditedOps ahead;
         TRY(steps_ahead(edit, op, &ahead));
-        return ahead.count ? ok() : op_decide(edit, op, queued->subject, attempt);
-    }
-    if (op_state(op) != STATE_QUEUED)
+        if (ahead.count)
+            return ok();
+        if (!op->waited || edit->run.pending_approvals > 0)
+            return op_decide(edit, op, queued->subject, attempt);
+    } else if (op_state(op) != STATE_QUEUED) {
         return queued->newest ? op_confirm(edit, op, queued->subject, queued->newest, attempt) : ok();
+    }
     bool moves;
     edit_save(edit);
     TRY(ops_queue_moves(edit->tx, edit->run.id, &moves));

@@ -3,21 +3,30 @@
 #include "lib/base/map.h"
 
 enum { CACHED_WORKSPACES_MAX = 1024, CACHED_PATHS_MAX = 64 };
+enum { HELD_WORKSPACES_MAX = 4 }; /* a session may have held the paths of so many full ones */
 
 typedef struct {
     Arena *arena;
     Map *paths; /* Texts; NULL until the first */
 } PathCache;
 
-static Result list_all(Tx *tx, const Run *run, int64_t opened, Texts *paths) {
-    return opened ? workspace_paths_since(tx, run->id, opened, run->workspace.version, paths)
-                  : workspace_readable_paths(tx, run->id, run->workspace.version, paths);
+static Result list_all(const Gateway *gateway, Tx *tx, const Run *run, int64_t opened, Texts *paths) {
+    if (!opened)
+        return workspace_readable_paths(tx, run->id, run->workspace.version, paths);
+    int64_t most = HELD_WORKSPACES_MAX * gateway->limits.workspace_files_max;
+    TRY(workspace_paths_since(tx, run->id, opened, run->workspace.version, most + 1, paths));
+    if ((int64_t)paths->count > most)
+        return fail(REASON_QUOTA_EXCEEDED,
+                    "The session has held more than %lld paths, which is too many for rules to test. Close "
+                    "it with session_step; the workspace's files remain.",
+                    (long long)most);
+    return ok();
 }
 
 Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, int64_t opened,
                      Texts *paths) {
     if (!policy)
-        return list_all(tx, run, opened, paths);
+        return list_all(gateway, tx, run, opened, paths);
     Arena *arena = tx_arena(tx);
     PathCache *cache = gateway_state(gateway, &read_paths_service);
     /* Not by the workspace's version, which a transaction that rolls back leaves for other files. A
@@ -31,7 +40,7 @@ Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *
         return ok();
     }
     Texts every;
-    TRY(list_all(tx, run, opened, &every));
+    TRY(list_all(gateway, tx, run, opened, &every));
     *paths = policy_telling_paths(arena, policy, every);
     if (paths->count > CACHED_PATHS_MAX)
         return ok();

@@ -13,8 +13,9 @@ SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpR
                           .sensitive = session && session->sensitive};
     if (!added.sees_files)
         return added;
-    Texts programs = session_programs(arena, session);
+    Texts programs = {0};
     if (session) {
+        programs = session->programs;
         added.opened = session->opened;
         seen->network = session->network;
     } else if (pinned && pinned->session_opened) {
@@ -25,7 +26,7 @@ SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpR
     for (size_t i = 0; i < programs.count; i++) {
         if (op->step == STEP_WRITE && text_equal(programs.items[i], op->process_id))
             added.recipient = programs.items[i];
-        else
+        else if (!pinned || !text_equal(programs.items[i], pinned->id))
             PUSH(arena, &added.programs, programs.items[i]);
     }
     return added;

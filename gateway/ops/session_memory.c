@@ -3,10 +3,10 @@
 #include "gateway/ops/record.h"
 #include "lib/base/clock.h"
 
+#include <string.h>
 #include <sys/param.h>
 
-/* Far more than a run may have open. Beyond it the oldest closed ones are forgotten. */
-enum { REMEMBERED_MAX = 64 };
+enum { REMEMBERED_MAX = 64 }; /* far more than a run may have open */
 #define WARNING_MAX_MS (15 * MINUTE_MS)
 
 static const Field memory_fields[] = {
@@ -19,7 +19,7 @@ static const Field memory_fields[] = {
     {TEXT_FIELD("worker", SessionMemory, worker)},
     {TEXT_FIELD("lastStep", SessionMemory, last_step)},
     {TEXTS_FIELD("programs", SessionMemory, programs)},
-    {TEXT_FIELD("interpreter", SessionMemory, interpreter)},
+    {TEXTS_FIELD("large", SessionMemory, large)},
     {TEXT_FIELD("mergedStep", SessionMemory, merged_step)},
     {INT_FIELD("received", SessionMemory, received)},
     {INT_FIELD("merged", SessionMemory, merged)},
@@ -67,29 +67,55 @@ bool session_is_open(const SessionMemory *session, const Run *run) {
     return session && session->worker && !session->cause && run->read_at < session->ends_at;
 }
 
-Texts session_programs(Arena *arena, const SessionMemory *session) {
-    Texts programs = session ? session->programs : (Texts){0};
-    if (session && session->interpreter)
-        texts_extend(arena, &programs, TEXTS(session->interpreter));
-    return programs;
+typedef enum { LOSES_NOTHING, LOSES_LATE_CHANGES, LOSES_NEWS_OF_EARLIER_RUN, MUST_KEEP } Forgetting;
+
+static Forgetting forgetting(const SessionMemory *session) {
+    if (session->told)
+        return session->reported || !session->worker ? LOSES_NOTHING : LOSES_LATE_CHANGES;
+    return session->opened_by ? MUST_KEEP : LOSES_NEWS_OF_EARLIER_RUN;
+}
+
+/* The one that gives way to a new session, or NULL. */
+static const SessionMemory *least_needed(SessionMemories all) {
+    const SessionMemory *least = NULL;
+    for (size_t i = 0; i < all.count; i++)
+        if (forgetting(&all.items[i]) < (least ? forgetting(least) : MUST_KEEP))
+            least = &all.items[i];
+    return least;
+}
+
+Result sessions_check_room(Arena *arena, const Run *run) {
+    SessionMemories all = sessions_of(arena, run);
+    if (all.count < REMEMBERED_MAX || least_needed(all))
+        return ok();
+    return fail(REASON_QUOTA_EXCEEDED,
+                "This run has %d sessions that are open, or that closed without its asking. Close one that "
+                "is no longer wanted, such as %s, with session_step.",
+                REMEMBERED_MAX, all.items[0].id);
 }
 
 /* One that a newer has replaced is kept only while a closing report may still bring its changes. */
 void session_store(Arena *arena, Run *run, const SessionMemory *session) {
-    SessionMemories before = sessions_of(arena, run), after = {0};
-    bool known = false;
-    size_t surplus = before.count >= REMEMBERED_MAX;
-    for (const SessionMemory *old = before.items; old && old < before.items + before.count; old++) {
-        bool namesake = text_equal(old->id, session->id), same = namesake && old->opened == session->opened;
-        known |= same;
-        if (!same && surplus && (old->cause || old->told))
-            surplus--;
-        else if (!namesake || old->opened >= session->opened || (old->worker && !old->reported))
-            PUSH(arena, &after, same ? *session : *old);
-    }
-    if (!known)
-        PUSH(arena, &after, *session);
+    SessionMemories all = sessions_of(arena, run), after = {0};
+    for (size_t i = 0; i < all.count; i++)
+        if (text_equal(all.items[i].id, session->id) && all.items[i].opened == session->opened) {
+            all.items[i] = *session;
+            write_all(arena, run, all);
+            return;
+        }
+    const SessionMemory *spare = all.count >= REMEMBERED_MAX ? least_needed(all) : NULL;
+    for (const SessionMemory *old = all.items; old && old < all.items + all.count; old++)
+        if (old != spare && (!text_equal(old->id, session->id) || (old->worker && !old->reported)))
+            PUSH(arena, &after, *old);
+    PUSH(arena, &after, *session);
     write_all(arena, run, after);
+}
+
+bool step_is_large(const Op *request) {
+    size_t size = request->input.size;
+    for (size_t i = 0; i < request->argv.count; i++)
+        size += strlen(request->argv.items[i]);
+    return size > (size_t)STEP_USUAL_MAX;
 }
 
 void session_mark_closed(RunEdit *edit, const char *opened_by, const char *cause) {
@@ -114,7 +140,7 @@ void session_pin(Arena *arena, const Run *run, OpRecord *step, NetworkMode netwo
     session = session_is_open(session, run) ? session : NULL;
     step->session_opened = session ? session->opened : step->number;
     step->session_network = session ? session->network : network;
-    step->session_programs = session_programs(arena, session);
+    step->session_programs = session ? session->programs : (Texts){0};
 }
 
 static SessionMemory *session_of_step(Arena *arena, const Run *run, const OpRecord *op) {
@@ -139,10 +165,11 @@ void session_remember(RunEdit *edit, OpRecord *op, const Op *starting) {
     if (starting) {
         op->sensitive = session->sensitive;
         session->last_step = op->id;
-        if (starting->language && !session->interpreter)
-            session->interpreter = op->id;
-        if (starting->background)
-            texts_extend(edit->arena, &session->programs, TEXTS(op->id));
+    }
+    if (starting && op_spec(starting->kind)->runs_program) {
+        texts_extend(edit->arena, &session->programs, TEXTS(op->id));
+        if (step_is_large(starting))
+            texts_extend(edit->arena, &session->large, TEXTS(op->id));
     }
     session_store(edit->arena, run, session);
 }

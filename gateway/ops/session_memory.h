@@ -5,7 +5,8 @@
  * - Only that step's grant may open it, and a supervisor then replaces whatever has the same id. So no step
  *   enters a sandbox that has held more than is remembered here.
  * - Its network never changes, and `sensitive` is never taken back.
- * - Once it has closed, the agent is told so before its id opens another.
+ * - Once it has closed, the agent is told so before its id opens another. Until then it is not forgotten,
+ *   unless it was an earlier run's and its place is needed.
  *
  * Nothing here yields. */
 #pragma once
@@ -22,9 +23,10 @@ typedef struct {
     bool sensitive;     /* it could read something that is */
     const char *worker; /* NULL until a report has shown that it opened */
     const char *last_step;
-    /* The steps whose programs may still run: those in the background, and the first exec_code. */
+    /* The steps whose programs may have a process there, oldest first. Each counts from its start until a
+     * report leaves it out. */
     Texts programs;
-    const char *interpreter;
+    Texts large; /* those of them that are: see step_is_large() */
 
     const char *merged_step; /* the last whose changes were not refused */
     int64_t received;        /* the version of the workspace that it was last given, */
@@ -43,10 +45,14 @@ SessionMemory *session_find(Arena *arena, const Run *run, const char *id);
 SessionMemory *session_opened_by(Arena *arena, const Run *run, const char *op_id);
 /* As of the time when the run was read. `session` may be NULL. */
 bool session_is_open(const SessionMemory *session, const Run *run);
-/* Its `programs` and its interpreter. `session` may be NULL. */
-Texts session_programs(Arena *arena, const SessionMemory *session);
+/* Whether a further one could be remembered. If not, quota_exceeded. */
+MUST_USE Result sessions_check_room(Arena *arena, const Run *run);
 /* Puts a new or changed one into the run. */
 void session_store(Arena *arena, Run *run, const SessionMemory *session);
+
+/* A program's request is read again for later steps, under the run's lock, so few may be larger than this. */
+#define STEP_USUAL_MAX (256 * KIB)
+bool step_is_large(const Op *request);
 
 /* The first cause stays. It is the word in session.closed, such as "idle" or "lifetime". */
 void session_mark_closed(RunEdit *edit, const char *opened_by, const char *cause);

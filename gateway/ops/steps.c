@@ -4,12 +4,9 @@
 #include "gateway/ops/transition.h"
 #include "lib/store/sessions.h"
 
-#include <string.h>
 #include <sys/param.h>
 
-enum { STEPS_WAITING_MAX = 256, PROGRAMS_MAX = 64 };
-/* A background process's request is read again for later steps, under the run's lock. */
-#define BACKGROUND_REQUEST_MAX (256 * KIB)
+enum { STEPS_WAITING_MAX = 256, PROGRAMS_MAX = 64, LARGE_PROGRAMS_MAX = 2 };
 
 Result steps_ahead(RunEdit *edit, const OpRecord *op, EditedOps *ahead) {
     EditedOps open = *ahead = (EditedOps){0};
@@ -31,7 +28,7 @@ Result step_defer(RunEdit *edit, const OpRecord *op, const Op *request, EditedOp
                                         "%d steps already wait their turn in session %s; wait for "
                                         "their results, then send this one with a new id.",
                                         STEPS_WAITING_MAX, op->session_id)});
-    TRY(op_apply(edit, op, &(OpChange){INPUT_DEFERRED}));
+    TRY(op_apply(edit, op, &(OpChange){INPUT_DEFERRED, &(OpAttempt){.request = request}}));
     for (size_t i = 0; closes && i < ahead.count; i++)
         TRY(op_stop(edit, ahead.items[i], REASON_CANCELLED, (Actor){op->runner_id, "runner"}));
     return ok();
@@ -70,47 +67,65 @@ static Result check_open(const SessionMemory *session, const Op *request) {
     if (request->step == STEP_WRITE && !texts_contain(session->programs, request->process_id))
         return fail(REASON_NOT_FOUND, "Session %s has no running process %s; the action list shows them.",
                     session->id, request->process_id);
-    if (request->background && session->programs.count >= PROGRAMS_MAX)
-        return fail(
-            REASON_QUOTA_EXCEEDED,
-            "Session %s has %d processes that are not known to have ended; use the action list first.",
-            session->id, PROGRAMS_MAX);
+    if (!op_spec(request->kind)->runs_program)
+        return ok();
+    if (session->programs.count >= PROGRAMS_MAX)
+        return fail(REASON_QUOTA_EXCEEDED,
+                    "Session %s has %d programs that are not known to have ended; use the action list, or "
+                    "close the session.",
+                    session->id, PROGRAMS_MAX);
+    if (session->large.count >= LARGE_PROGRAMS_MAX && step_is_large(request))
+        return fail(REASON_TOO_LARGE,
+                    "Session %s still runs %d programs that began with over %d KiB of arguments and input; "
+                    "put this one's in a file.",
+                    session->id, LARGE_PROGRAMS_MAX, (int)(STEP_USUAL_MAX / KIB));
     return ok();
 }
 
-static Result check_session(RunEdit *edit, const OpRecord *op, const Op *request) {
-    size_t size = request->input.size;
-    for (size_t i = 0; i < request->argv.count; i++)
-        size += strlen(request->argv.items[i]);
-    if (request->background && size > (size_t)BACKGROUND_REQUEST_MAX)
+static bool is_news(const SessionMemory *session, const Run *run) {
+    return session && session->worker && !session->told && !session_is_open(session, run);
+}
+
+/* For the op that has this number. One that is `for_another` session must not open a new one. */
+static Result check_session(Arena *arena, const Run *run, const SessionMemory *session, const Op *request,
+                            int64_t number, bool for_another) {
+    if (request->background && step_is_large(request))
         return fail(REASON_TOO_LARGE,
                     "In the background, argv and stdin may have %d KiB together; put the rest in "
                     "a file, or send it with the action write.",
-                    (int)(BACKGROUND_REQUEST_MAX / KIB));
-    SessionMemory *session = session_find(edit->arena, &edit->run, op->session_id);
-    if (session_is_open(session, &edit->run))
+                    (int)(STEP_USUAL_MAX / KIB));
+    if (session_is_open(session, run))
         return check_open(session, request);
-    /* Every step that was sent before the agent could know counts on the old session too. */
-    if (session && session->worker && !session->told) {
-        session->told = edit->run.op_count;
-        session_store(edit->arena, &edit->run, session);
-    }
-    if (session && session->worker && op->number <= session->told)
+    if (is_news(session, run) || (session && session->worker && number <= session->told))
         return closed(session);
-    bool for_another = op->approved && op->session_opened != op->number;
-    if (for_another || !op_spec(op->kind)->runs_program)
+    if (for_another || !op_spec(request->kind)->runs_program)
         return fail(
             REASON_SESSION_CLOSED,
             "Session %s is not open; exec_argv with a sessionId or background, or exec_code, opens it.",
-            op->session_id);
-    return ok();
+            request->session_id);
+    return sessions_check_room(arena, run);
 }
 
-Result step_check(RunEdit *edit, const OpRecord *op, const Op *request, bool *refused) {
-    Result verdict = op->session_id ? check_session(edit, op, request) : ok();
-    *refused = failed(verdict);
-    OpInput input = op->approved ? INPUT_FORBIDDEN : INPUT_REFUSED;
-    return *refused ? op_apply(edit, op, &(OpChange){input, .verdict = verdict}) : ok();
+Result step_check(RunEdit *edit, const OpRecord *op, const Op *request) {
+    if (!op->session_id)
+        return ok();
+    Run *run = &edit->run;
+    SessionMemory *session = session_find(edit->arena, run, op->session_id);
+    Result verdict = check_session(edit->arena, run, session, request, op->number,
+                                   op->approved && op->session_opened != op->number);
+    /* Every step that was sent before the agent could know counts on the old session too. */
+    if (verdict.reason == REASON_SESSION_CLOSED && is_news(session, run)) {
+        session->told = run->op_count;
+        session_store(edit->arena, run, session);
+    }
+    return verdict;
+}
+
+Result step_foresee(Arena *arena, const Run *run, const Op *request) {
+    if (!op_in_process_session(request))
+        return ok();
+    return check_session(arena, run, session_find(arena, run, request->session_id), request,
+                         run->op_count + 1, false);
 }
 
 StepTerms step_terms(Arena *arena, const Run *run, const OpRecord *op, const Op *request) {
@@ -127,25 +142,23 @@ StepTerms step_terms(Arena *arena, const Run *run, const OpRecord *op, const Op 
                        .worker = session && !opens ? session->worker : NULL};
 }
 
-static bool has_ended(const Json *process) {
-    return json_same(json_get(process, "running"), &(Json){JSON_BOOL});
+static Texts those_among(Arena *arena, Texts steps, Texts kept, const char *but) {
+    Texts among = {0};
+    for (size_t i = 0; i < steps.count; i++)
+        if (texts_contain(kept, steps.items[i]) && !text_equal(steps.items[i], but))
+            PUSH(arena, &among, steps.items[i]);
+    return among;
 }
 
-/* The result is the supervisor's own, and signed. */
-static Texts still_running(Arena *arena, Texts programs, const OpRecord *op, const Op *request,
-                           const Json *result) {
-    const Json *listed = json_get(result, "processes");
-    const char *subject = request->background ? op->id : request->process_id;
-    Texts running = {0};
-    for (size_t i = 0; i < programs.count; i++) {
-        const Json *process = text_equal(programs.items[i], subject) ? result : NULL;
-        for (size_t k = 0; k < json_count(listed); k++)
-            if (text_equal(json_get_text(json_at(listed, k), "processId"), programs.items[i]))
-                process = json_at(listed, k);
-        if (!has_ended(process) && (process || !listed))
-            PUSH(arena, &running, programs.items[i]);
-    }
-    return running;
+/* What an approved program in the foreground leaves has been killed, though the report may come too soon to
+ * show that. */
+static void forget_ended(Arena *arena, SessionMemory *session, const OpRecord *op, const Op *request,
+                         const Outcome *outcome) {
+    bool killed = op->approved && !request->background && !request->language && succeeded(outcome->verdict);
+    Texts left = outcome->session.worker ? outcome->session.programs : session->programs;
+    session->programs =
+        those_among(arena, session->programs, left, killed || outcome->untaken ? op->id : NULL);
+    session->large = those_among(arena, session->large, session->programs, NULL);
 }
 
 void step_conclude(RunEdit *edit, const OpRecord *op, const Op *request, const Outcome *outcome,
@@ -165,9 +178,9 @@ void step_conclude(RunEdit *edit, const OpRecord *op, const Op *request, const O
         session_remove(edit->tx, &row, NULL);
     else if (row.worker && (given_up || !session->worker))
         session_set_confirmed(edit->tx, &row, !given_up);
+    forget_ended(edit->arena, session, op, request, outcome);
     if (outcome->session.worker) {
         session->worker = outcome->session.worker;
-        session->programs = still_running(edit->arena, session->programs, op, request, outcome->result);
         session->merged_step = merged ? op->id : session->merged_step;
         session->received = op->workspace_version;
         session->merged = edit->run.workspace.version > before ? edit->run.workspace.version : 0;

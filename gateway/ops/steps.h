@@ -15,9 +15,11 @@
 MUST_USE Result steps_ahead(RunEdit *edit, const OpRecord *op, EditedOps *ahead);
 /* For a step that has just arrived, and has some. */
 MUST_USE Result step_defer(RunEdit *edit, const OpRecord *op, const Op *request, EditedOps ahead);
-/* For an op that rules let go on: ends it, and sets *refused, if it is a step that its session cannot take.
- */
-MUST_USE Result step_check(RunEdit *edit, const OpRecord *op, const Op *request, bool *refused);
+/* For an op that rules let go on: fails if it is a step that its session cannot take, and the op must then
+ * end with that failure. It does not yield. */
+MUST_USE Result step_check(RunEdit *edit, const OpRecord *op, const Op *request);
+/* What step_check() would say to the run's next op. Pure. */
+MUST_USE Result step_foresee(Arena *arena, const Run *run, const Op *request);
 /* For an attempt of a step. It does not yield. */
 StepTerms step_terms(Arena *arena, const Run *run, const OpRecord *op, const Op *request);
 /* Takes in what the outcome says of the step's session, once its changes have been `merged` into the

@@ -80,6 +80,7 @@ typedef struct {
     struct {
         const char *worker; /* if a step's report came, its sender */
         bool closed;
+        Texts programs; /* the report's */
     } session;
     /* The worker that brought it. If that has been revoked by the time of the commit, the attempt is lost. */
     const Caller *reporter;

@@ -4,6 +4,7 @@
 #include "gateway/ops/access.h"
 #include "gateway/ops/decide.h"
 #include "gateway/ops/facts.h"
+#include "gateway/ops/steps.h"
 
 typedef struct {
     Json *op;
@@ -51,6 +52,9 @@ static Result answer(Request *request, const Publication *publication, const Run
                                    .labels = question->run_labels},
                      &facts));
     Decision decision = subject_decide(arena, &subject, publication->policy, &facts);
+    Result taken = decision.effect == EFFECT_DENY ? ok() : step_foresee(arena, run ? run : &fresh, op);
+    if (failed(taken))
+        decision = (Decision){EFFECT_DENY, NULL, decision.policy_hash, taken.reason, taken.message};
     if (run)
         TRY(caps_apply(tx, run, &decision));
     Json *reply = decision_encode(arena, &decision);

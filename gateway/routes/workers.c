@@ -158,6 +158,7 @@ const Route workers_routes[] = {
      .summary = "Make a call from inside a sandbox, or have its connections decided."},
     {ON_MACHINE("POST", "/v1/worker/closings"), .allowed = ALLOW_WORKER, .handler = receive_closing,
      .upload = PARCEL_MEDIA_TYPE,
-     .summary = "Deliver the signed report and trace of a browser session that closed between steps."},
+     .summary = "Deliver the signed report of a session that closed between steps, with its last changes or "
+                "its trace."},
     {0},
 };

@@ -77,6 +77,7 @@ Result session_take_report(Db *db, Arena *arena, const Grant *grant, const Repor
         return ok();
     outcome->session.worker = text_copy(arena, grant->worker);
     outcome->session.closed = !report->evidence.session_open;
+    outcome->session.programs = texts_copy(arena, report->programs);
     if (!outcome->session.closed)
         return ok();
     Json *details = closing_details(arena, grant->session->id, report->reason ? report->reason : "closed");

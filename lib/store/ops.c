@@ -74,12 +74,17 @@ ROW_STATEMENT(find_ops, op_columns,
               " (SELECT {columns} FROM ops WHERE run_id = its_run AND id = its_id LIMIT 1) found");
 ROW_STATEMENT(find_op, op_columns, "SELECT {columns} FROM ops WHERE run_id = $1 AND id = $2");
 ROW_STATEMENT(find_open, op_columns, "SELECT {columns}" OPEN_IN_RUN " ORDER BY number");
-STATEMENT(find_startable, "SELECT id" OPEN_IN_RUN " AND status = 'queued' AND (approved OR attempt > 0)"
-                          " AND parent_id IS NULL"
-                          " UNION ALL (SELECT id" OPEN_IN_RUN " AND status = 'queued' AND NOT approved"
-                          " AND attempt = 0 AND NOT behind AND " QUEUE_MOVES " ORDER BY number LIMIT 1)"
-                          " UNION ALL SELECT id FROM (SELECT DISTINCT ON (session_id) id, behind" OPEN_IN_RUN
-                          " AND session_id IS NOT NULL ORDER BY session_id, number) first WHERE behind");
+/* A step that arrived during a pause is decided at once only while that lasts, and later with the queue. */
+STATEMENT(find_startable,
+          "WITH first AS (SELECT DISTINCT ON (session_id) id, behind, waited" OPEN_IN_RUN
+          " AND session_id IS NOT NULL ORDER BY session_id, number)"
+          " SELECT id" OPEN_IN_RUN
+          " AND status = 'queued' AND (approved OR attempt > 0) AND parent_id IS NULL"
+          " UNION ALL (SELECT id" OPEN_IN_RUN " AND status = 'queued' AND NOT approved AND attempt = 0"
+          " AND (NOT behind OR id IN (SELECT id FROM first WHERE waited)) AND " QUEUE_MOVES
+          " ORDER BY number LIMIT 1)"
+          " UNION ALL SELECT id FROM first WHERE behind"
+          " AND (NOT waited OR EXISTS (SELECT" OPEN_IN_RUN " AND status = 'awaiting_approval'))");
 STATEMENT(test_queue, "SELECT " QUEUE_MOVES);
 ROW_STATEMENT(
     get_op, op_columns,
@@ -162,13 +167,16 @@ Result ops_requests(Tx *tx, const char *run_id, Texts ids, OpRecords *ops) {
 Result ops_earlier_steps(Db *db, Arena *arena, const char *org, const OpRecord *step, int64_t limit,
                          int64_t request_max, OpRecords *ops) {
     ROW_STATEMENT(list_earlier_steps, op_columns,
-                  "SELECT {columns}, CASE WHEN octet_length(request) <= $5 THEN request END AS request,"
-                  " octet_length(request) AS request_size FROM ops WHERE run_id = $1 AND number > 0"
-                  " AND number >= $2 AND number < $3 AND session_opened = $2 AND attempt > 0"
-                  " ORDER BY number DESC LIMIT $4");
-    return db_read(db, arena, org, &list_earlier_steps,
-                   PARAMS(step->run_id, step->session_opened, step->number, limit, request_max),
-                   INTO_LIST(ops));
+                  "SELECT found.* FROM ((SELECT id FROM ops WHERE run_id = $1 AND number > 0 AND number >= $2"
+                  " AND number < $3 AND session_opened = $2 AND attempt > 0 ORDER BY number DESC LIMIT $4)"
+                  " UNION SELECT unnest($6::text[])) wanted (its_id), LATERAL"
+                  " (SELECT {columns}, CASE WHEN octet_length(request) <= $5 THEN request END AS request,"
+                  " octet_length(request) AS request_size FROM ops WHERE run_id = $1 AND id = its_id LIMIT 1)"
+                  " found ORDER BY number DESC");
+    return db_read(
+        db, arena, org, &list_earlier_steps,
+        PARAMS(step->run_id, step->session_opened, step->number, limit, request_max, step->session_programs),
+        INTO_LIST(ops));
 }
 
 Result op_missing(const char *run_id, const char *id) {

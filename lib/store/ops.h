@@ -87,8 +87,8 @@ MUST_USE Result ops_queue_moves(Tx *tx, const char *run_id, bool *moves);
 
 /* Those of the run's ops that have these ids, with their requests. Flushes. */
 MUST_USE Result ops_requests(Tx *tx, const char *run_id, Texts ids, OpRecords *ops);
-/* The steps of the same session that were started before this one, newest first, with their requests if those
- * have at most `request_max` bytes. */
+/* The last `limit` steps of the same session that were started before this one, and its `session_programs`,
+ * newest first, with their requests if those have at most `request_max` bytes. */
 MUST_USE Result ops_earlier_steps(Db *db, Arena *arena, const char *org, const OpRecord *step, int64_t limit,
                                   int64_t request_max, OpRecords *ops);
 

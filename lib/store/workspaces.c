@@ -136,12 +136,13 @@ Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Tex
     return ok();
 }
 
-Result workspace_paths_since(Tx *tx, const char *run_id, int64_t first, int64_t version, Texts *paths) {
+Result workspace_paths_since(Tx *tx, const char *run_id, int64_t first, int64_t version, int64_t limit,
+                             Texts *paths) {
     STATEMENT(list_held_paths,
               "SELECT array(SELECT DISTINCT path FROM " WORKSPACE_ROWS " AND kind <> 'folder'"
               " AND from_version <= $3 AND (to_version IS NULL OR to_version > (SELECT workspace_version"
-              " FROM ops WHERE ops.run_id = $1 AND number > 0 AND number = $2)) ORDER BY path)");
-    return tx_read(tx, &list_held_paths, PARAMS(run_id, first, version), INTO(paths));
+              " FROM ops WHERE ops.run_id = $1 AND number > 0 AND number = $2)) ORDER BY path LIMIT $4)");
+    return tx_read(tx, &list_held_paths, PARAMS(run_id, first, version, limit), INTO(paths));
 }
 
 Result workspace_inherit(Tx *tx, const char *from_run_id, const char *to_run_id, WorkspaceHead *head) {

@@ -70,7 +70,7 @@ MUST_USE Result workspace_list(Tx *tx, const char *run_id, int64_t version, Work
 MUST_USE Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t version, Texts *paths);
 /* The same of every version from the one that the run's op number `first` saw, up to this one. */
 MUST_USE Result workspace_paths_since(Tx *tx, const char *run_id, int64_t first, int64_t version,
-                                      Texts *paths);
+                                      int64_t limit, Texts *paths);
 
 /* As a change's time: the present, or the entry's own if nothing else about it changes. */
 #define WORKSPACE_TIME_UNSET INT64_MIN

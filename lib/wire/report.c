@@ -30,6 +30,7 @@ static const Field report_fields[] = {
     {TEXT_FIELD("message", Report, message)},
     {OBJECTS_FIELD("violations", Report, violations, &violation_shape), .max = VIOLATIONS_MAX},
     {OBJECT_FIELD("evidence", Report, evidence, &evidence_shape), .required = true},
+    {TEXTS_FIELD("programs", Report, programs)},
     {0},
 };
 const Shape report_shape = {.size = sizeof(Report), .fields = report_fields};

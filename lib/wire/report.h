@@ -54,6 +54,8 @@ typedef struct {
     const char *message; /* with the reason */
     Violations violations;
     Evidence evidence;
+    Texts
+        programs; /* of a session that stays open: the steps whose programs may still have a process there */
 } Report;
 extern const Shape report_shape;
 

@@ -3,6 +3,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/version.h"
+#include "sandbox/supervisor/process_table.h"
 #include "sandbox/supervisor/sessions.h"
 
 #include <signal.h>
@@ -138,6 +139,9 @@ Result job_report(SandboxJob *job, Frame *frame) {
         .violations = job->violations,
         .evidence = evidence_of(job),
     };
+    if (report.evidence.session_open && job->session->processes)
+        report.programs =
+            survivors_find(job->arena, &job->session->processes->survivors, job->slot->shell_pid);
     report.reason = report.evidence.denial_reason;
     report.message = report.reason ? job->outcome.message : NULL;
     Bytes envelope = envelope_seal(job->arena, &job->supervisor->evidence_key, REPORT_KIND, REPORT_VERSION,

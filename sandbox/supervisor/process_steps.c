@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "sandbox/supervisor/hints.h"
 
+#include <sys/param.h>
 #include <sys/wait.h>
 
 enum { SHOW_EVERY_MS = 1000 };
@@ -61,7 +62,8 @@ static void add_output(SandboxJob *job, Process *process) {
         const char *name = job->captures[i].name;
         int64_t dropped = 0;
         json_set_bytes(job->result, name,
-                       unread_take(&stream->unread, job->arena, (size_t)job->order.grant.max_output_bytes,
+                       unread_take(&stream->unread, job->arena,
+                                   (size_t)MIN(job->order.grant.max_output_bytes, process->output_max),
                                    stream->ended, &dropped));
         if (dropped > 0)
             json_set_int(job->result, text_format(job->arena, "%sDroppedBytes", name), dropped);
@@ -94,6 +96,7 @@ static Result add_process(SandboxJob *job, const Op *op, Process **process) {
     TRY(shell_send(job->slot->control, &(ShellMessage){SHELL_OUTPUT, 0}, their_output));
     TRY(shell_send(job->slot->control, &(ShellMessage){SHELL_OUTPUT, 1}, their_error));
     *process = process_table_add(table, id, op->argv, (int[]){fd_take(&output), fd_take(&error)});
+    (*process)->output_max = job->order.grant.max_output_bytes;
     return ok();
 }
 
@@ -204,6 +207,7 @@ static Result carry_out(SandboxJob *job) {
     ProcessTable *table = job->session->processes;
     Op op;
     TRY(op_parse(job->arena, job->order.request, &op));
+    survivors_begin_step(&table->survivors, job->order.grant.op_id);
     Process *process = NULL;
     if (op.language) {
         run_code(job);

@@ -179,6 +179,7 @@ void process_table_keep(Process *process) {
 }
 
 void process_table_note(ProcessTable *table, const ShellMessage *message) {
+    survivors_note(&table->survivors, message);
     Process *process = text_equal(message->text, INTERPRETER_ID)
                            ? table->console
                            : map_get(table->all, bytes_of(message->text));
@@ -210,5 +211,6 @@ void process_table_free(ProcessTable *table) {
         process_table_remove(at.value);
     process_free(table->console);
     map_free(table->all);
+    survivors_free(&table->survivors);
     free(table);
 }

@@ -13,6 +13,7 @@
 #include "lib/base/task.h"
 #include "lib/wire/op.h"
 #include "sandbox/shell/protocol.h"
+#include "sandbox/supervisor/survivors.h"
 #include "sandbox/supervisor/unread.h"
 
 enum { PROCESSES_KEPT_MAX = BACKGROUND_PROCESSES_MAX + 16 };
@@ -37,9 +38,10 @@ typedef struct Process {
     bool running;
     pid_t pid; /* in the sandbox, while it runs */
     int wait_status;
-    bool left_others; /* running, when it ended */
-    bool end_told;    /* by a step's result */
-    int pipes[2];     /* stdout and stderr; they do not block */
+    int64_t output_max; /* of the step that started it, which is what rules saw */
+    bool left_others;   /* running, when it ended */
+    bool end_told;      /* by a step's result */
+    int pipes[2];       /* stdout and stderr; they do not block */
     ProcessStream streams[2];
 } Process;
 
@@ -49,6 +51,7 @@ struct ProcessTable {
     Process *console; /* the shell's own stdout and stderr, which an interpreter inherits; it is not listed */
     bool whole_words; /* see unread.h */
     int64_t paced_until; /* when all that has been read would have been, at the allowed rate; in bytes */
+    Survivors survivors;
     /* A step's wait: *wait_over is set and `changed` woken once process_wait_is_over(). */
     const Process *awaited;
     bool awaits_output;

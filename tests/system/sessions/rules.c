@@ -31,6 +31,11 @@ static void assert_closed(const Json *line, const char *cause) {
     assert_mentions(text_at(line, "/message"), cause);
 }
 
+static Json *dry_run(Person *author, const Agent *agent, const char *more, const char *op) {
+    return person_call(author, "POST", "/v1/decisions",
+                       format("{'runId':'%s',%s%s", agent->run, more, op + 1));
+}
+
 Test(rules, a_session_needs_the_manifests_leave) {
     Agent *agent = agent_start(stack_org(NULL, NULL));
     assert_json(agent_op(agent, TRUE_OP), OK);
@@ -55,6 +60,8 @@ Test(rules, steps_take_turns_and_neither_a_cancel_nor_a_close_waits) {
     assert_json(agent_op(agent, "{'op':'artifact_write','args':{'path':'output/late','content':'seen'}}"),
                 OK);
     assert_json(agent_call(agent, "POST", "/ops/unwanted/cancel", NULL), "{'status':'cancelled'}");
+    assert_json(json_at(capgate(stack, "receipt", agent->run, "unwanted").lines, 0),
+                "{'summary':{'status':'cancelled'}}");
     agent_call(agent, "POST", "/ops/long/cancel", NULL);
     assert_json(agent_await(agent, "reader"), "{'status':'ok','result':{'stdout':'seen'}}");
     assert_json(agent_await(agent, "remover"), "{'status':'denied','ruleId':'late'}");
@@ -95,8 +102,48 @@ Test(rules, text_for_a_process_is_judged_as_its_programs_input) {
     cr_assert_str_eq(format("%s%s", text_at(wrote, "/result/stdout"), text_at(waited, "/result/stdout")),
                      "42\n");
 
+    /* What is sent during a pause runs in order of arrival, whether it is a step or not. */
+    approval = ask_approval(agent, "asks", EXEC("'/usr/bin/python3'", HERE));
+    agent_send(agent, "one", "{'op':'artifact_write','args':{'path':'output/order','content':'1'}}");
+    agent_send(agent, "reads", EXEC("'/usr/bin/cat','output/order'", HERE));
+    agent_send(agent, "removes", EXEC("'/usr/bin/rm','output/order'", HERE));
+    agent_send(agent, "misses", EXEC("'/usr/bin/cat','output/order'", ""));
+    cast_vote(expert, approval, "approve", NULL);
+    assert_json(agent_await(agent, "reads"), "{'result':{'stdout':'1'}}");
+    assert_json(agent_await(agent, "misses"), "{'result':{'exitCode':1}}");
+
     ask_approval(agent, "pausing", EXEC("'/usr/bin/python3'", ""));
     assert_json(agent_op(agent, STEP("close", "")), OK);
+}
+
+Test(rules, a_program_counts_for_as_long_as_a_daemon_of_its_lives) {
+    Stack *stack = stack_org(
+        MANIFEST(""), POLICY(",{'id':'pii','effect':'deny','when':{'op':'exec_argv','executable':'/usr/bin/"
+                             "python3','redactionLevel':'sensitive'}}"));
+    Agent *agent = agent_start(stack);
+    Person *author = person_new(stack, "author", TEXTS("expert"));
+    const char *supposing = "'redactionLevel':'sensitive',", *list = STEP("list", "");
+    assert_json(dry_run(author, agent, "", list), "{'decision':'deny','reason':'session_closed'}");
+    assert_json(agent_op(agent, EXEC("'/usr/bin/python3','-c',''", HERE)), OK);
+    assert_json(dry_run(author, agent, supposing, list), "{'decision':'allow'}");
+
+    const char *code = gate_code("import os; os.fork() and os._exit(0); os.setsid()", "pass");
+    Json *op = json("%s", python_op(code));
+    json_set_text(json_get(op, "args"), "sessionId", "default");
+    assert_json(agent_call(agent, "POST", "/ops?id=parent", shown(op)), OK);
+    assert_json(agent_op(agent, list), OK);
+    assert_mentions(text_at(dry_run(author, agent, supposing, list), "/message"), "process parent");
+    gate_open(code, 1);
+    assert_eventually(agent_op(agent, list) &&
+                      text_equal(text_at(dry_run(author, agent, supposing, list), "/decision"), "allow"));
+
+    json_set_bool(json_get(op, "args"), "background", true);
+    assert_json(agent_call(agent, "POST", "/ops?id=starter", shown(op)), OK);
+    assert_json(agent_op(agent, STEP("wait", ",'processId':'starter','timeoutMs':600000")),
+                "{'result':{'running':false}}");
+    agent_upload(agent, "output/people", "&redactionLevel=sensitive", "ana");
+    assert_json(agent_op(agent, STEP("read", ",'processId':'starter'")),
+                "{'status':'denied','ruleId':'pii'}");
 }
 
 Test(rules, a_run_that_continues_another_is_told_once_that_its_sessions_are_gone) {
@@ -156,9 +203,11 @@ Test(rules, a_session_remembers_its_network_its_paths_and_its_level) {
 }
 
 Test(rules, an_org_has_a_quota_and_a_session_a_lifetime) {
-    Stack *stack = stack_clocked(TEXTS("--gateway-flag=--org-sessions-max=2"));
+    Stack *stack =
+        stack_clocked(TEXTS("--gateway-flag=--org-sessions-max=2", "--gateway-flag=--workspace-files-max=1"));
     stack_apply(stack, MANIFEST(",'maxRuntimeMs':3000000"),
-                POLICY(",{'id':'ask','effect':'require_approval','when':{'executable':'/usr/bin/cat'}}"));
+                POLICY(",{'id':'ask','effect':'require_approval','when':{'executable':'/usr/bin/cat'}},"
+                       "{'id':'keys','effect':'deny','when':{'path':'output/key'}}"));
     Agent *agent = agent_start(stack), *second = agent_start(stack);
     assert_json(agent_op(agent, TRUE_STEP), OK);
     assert_json(agent_op(second, TRUE_STEP), OK);
@@ -166,6 +215,13 @@ Test(rules, an_org_has_a_quota_and_a_session_a_lifetime) {
     Json *refused = agent_op(agent, third);
     assert_json(refused, "{'reason':'quota_exceeded'}");
     assert_mentions(text_at(refused, "/message"), "--org-sessions-max");
+    for (int i = 0; i < 5; i++) { /* its paths are bounded too, at those of four full workspaces */
+        assert_json(agent_op(second, TRUE_STEP), OK);
+        if (i > 0)
+            assert_json(agent_op(second, format(EXEC("'/usr/bin/rm','output/%d'", HERE), i - 1)), OK);
+        agent_upload(second, format("output/%d", i), "", "a");
+    }
+    assert_json(agent_op(second, TRUE_STEP), "{'reason':'quota_exceeded'}");
     assert_json(agent_op(second, STEP("close", "")), OK);
     assert_json(agent_op(agent, third), OK);
 

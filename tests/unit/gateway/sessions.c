@@ -49,7 +49,7 @@ Test(sessions, a_step_is_seen_with_all_that_its_session_has_held_until_that_clos
     cr_assert(write.sensitive && write.sees_files && write.opened == 1 &&
               write.op->network == NETWORK_ALLOWLIST);
     cr_assert_str_eq(write.recipient, "op1");
-    cr_assert_str_eq(texts_join(test_arena(), write.programs, " "), "op2");
+    cr_assert_str_eq(texts_join(test_arena(), write.programs, " "), "op2 op3");
     SessionFacts close = seen_by(edit, "{'op':'session_step','args':{'action':'close'}}");
     cr_assert(close.sensitive && !close.sees_files && close.op->network == NETWORK_OFF);
     cr_assert_not(seen_by(edit, "{'op':'exec_code','args':{'code':'1','sessionId':'other'}}").sensitive);
@@ -68,16 +68,33 @@ Test(sessions, a_step_is_seen_with_all_that_its_session_has_held_until_that_clos
               "its last changes may still come");
 }
 
-Test(sessions, the_memory_is_bounded_and_never_forgets_an_open_session) {
+/* Opens a further session and has it close, of which the agent is perhaps `told`. */
+static void use_another(RunEdit *edit, bool told) {
+    const char *id = format("s%d", (int)edit->run.op_count);
+    assert_ok(sessions_check_room(test_arena(), &edit->run));
+    const Op *op = op_of(format("{'op':'exec_code','args':{'code':'1','sessionId':'%s'}}", id));
+    session_mark_closed(edit, take_step(edit, op, false).id, "idle");
+    SessionMemory *session = session_find(test_arena(), &edit->run, id);
+    session->told = told ? edit->run.op_count : 0;
+    session_store(test_arena(), &edit->run, session);
+}
+
+Test(sessions, the_memory_is_bounded_and_forgets_no_session_that_the_agent_counts_on) {
     RunEdit *edit = edit_new();
     take_step(edit, op_of(CODE), true);
-    for (int i = 0; i < 100; i++) {
-        const char *op = format("{'op':'exec_code','args':{'code':'1','sessionId':'s%d'}}", i);
-        session_mark_closed(edit, take_step(edit, op_of(op), false).id, "idle");
-        cr_assert_str_eq(session_find(test_arena(), &edit->run, format("s%d", i))->cause, "idle");
-    }
-    cr_assert_leq(sessions_of(test_arena(), &edit->run).count, 64);
+    use_another(edit, false);
+    for (int i = 0; i < 100; i++)
+        use_another(edit, true);
+    cr_assert_eq(sessions_of(test_arena(), &edit->run).count, 64);
     cr_assert(seen_by(edit, CODE).sensitive);
+    cr_assert_not_null(session_find(test_arena(), &edit->run, "s1"));
+
+    for (int i = 0; i < 62; i++)
+        use_another(edit, false);
+    assert_fails(sessions_check_room(test_arena(), &edit->run), REASON_QUOTA_EXCEEDED, "such as default");
+    Run next = {0};
+    sessions_inherit(test_arena(), &next, &edit->run);
+    assert_ok(sessions_check_room(test_arena(), &next));
 }
 
 Test(sessions, a_pause_does_not_lengthen_a_session_and_its_end_is_announced) {
