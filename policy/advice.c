@@ -65,7 +65,7 @@ static const char *advice_among_many(Arena *arena, const Manifest *manifest, con
     if (helpers.count > 0 && built.count > 0)
         return text_format(
             arena,
-            "%s, so run a listed program directly. For pipes, variables or a helper, write a script "
+            "%s, so run a listed program directly. For pipes, variables or a helper, write a #! script "
             "under %s, make it executable, and run that",
             executable_is_shell(program) ? "there is no shell" : "it is only a helper",
             texts_contain(built, "/workspace/state") ? "/workspace/state" : built.items[0]);

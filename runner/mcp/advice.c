@@ -21,16 +21,36 @@ static bool program_failed(const Json *result) {
     return json_int_or(json_get(result, "exitCode"), 0) != 0 || json_find(result, "/error/name");
 }
 
+static const char *network_to_ask_for(NetworkMode ceiling) {
+    return network_mode_names[ceiling < NETWORK_ALLOWLIST ? ceiling : NETWORK_ALLOWLIST];
+}
+
+/* The gateway says to raise timeoutMs, which helps neither a server nor an installer that retries in silence.
+ */
+static const char *advice_after_timeout(Arena *arena, const Manifest *manifest, NetworkMode ceiling,
+                                        const Op *op) {
+    Texts advice = {0};
+    if (op->network == NETWORK_OFF && !op->session_id && ceiling != NETWORK_OFF)
+        PUSH(arena, &advice,
+             text_format(arena, "The program had no network; to install or download, set network \"%s\".",
+                         network_to_ask_for(ceiling)));
+    if (OP_TAKES(op_spec(op->kind), background) && manifest_allows_op(manifest, OP_SESSION_STEP))
+        PUSH(arena, &advice, "For a server or a watcher, which never ends, set background.");
+    return advice.count > 0 ? texts_join(arena, advice, " ") : NULL;
+}
+
 const char *advice_after_failure(Arena *arena, const Manifest *manifest, SandboxMode mode, const Op *op,
                                  const Json *line) {
     const Json *result = json_get(line, "result");
     if (!op || !op_spec(op->kind)->runs_program || !program_failed(result))
         return NULL;
+    NetworkMode ceiling = manifest_network_ceiling(manifest, mode);
+    if (text_equal(json_get_text(line, "status"), op_status_names[STATUS_TIMEOUT]))
+        return advice_after_timeout(arena, manifest, ceiling, op);
     bool refused = says(result, NOBODY_LISTENS);
     /* A registry on the host's loopback is refused by the sandbox's own. */
     if (op->network == NETWORK_OFF &&
         (says(result, NO_NETWORK) || (refused && says(result, manifest->allowed_domains)))) {
-        NetworkMode ceiling = manifest_network_ceiling(manifest, mode);
         if (ceiling == NETWORK_OFF)
             return "This run has no network, so trying again will not help.";
         return text_format(
@@ -38,7 +58,7 @@ const char *advice_after_failure(Arena *arena, const Manifest *manifest, Sandbox
             op->session_id ? "A session has a network only if its first call asks for one. Make this call "
                              "with network \"%s\" and a new sessionId, or install with exec_argv and none."
                            : "The program had no network. Make the call again with network \"%s\".",
-            network_mode_names[ceiling < NETWORK_ALLOWLIST ? ceiling : NETWORK_ALLOWLIST]);
+            network_to_ask_for(ceiling));
     }
     if (refused && !op->session_id && manifest_allows_op(manifest, OP_SESSION_STEP))
         return "A call without a sessionId has a localhost of its own. To reach a server that you started in "

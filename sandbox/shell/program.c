@@ -129,6 +129,11 @@ Result program_started(const Program *program) {
         return fail(
             REASON_TOO_LARGE,
             "The kernel takes at most 128 KiB in one argument; pass long text as stdin or in a file.");
+    if (program->failure == ENOEXEC)
+        return fail(
+            REASON_EXECUTABLE_NOT_FOUND,
+            "%s is neither a program for this machine nor a script whose first line is like #!/bin/sh.",
+            program->path);
     return fail(REASON_EXECUTABLE_NOT_FOUND, "%s could not be started: %s.", program->path,
                 program->failure == ENOENT ? "its interpreter or loader is not in the sandbox"
                                            : strerror(program->failure));

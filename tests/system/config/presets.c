@@ -89,6 +89,7 @@ static const char *start(const char *program) {
     "for name, to in dict(near='copy', listed='/usr/bin/python3', helper='/bin/sh', out='../elsewhere',\n" \
     "                     root='/usr/bin').items():\n" \
     "    os.symlink(to, 'bin/' + name)\n" \
+    "open('bin/text', 'w').write('ls'); os.chmod('bin/text', 0o755)\n" \
     "open('bin/script', 'w').write('#!/usr/bin/perl\\n'); os.chmod('bin/script', 0o755)\n"
 
 Test(presets, a_built_program_starts_and_a_link_leads_only_to_what_could) {
@@ -101,6 +102,7 @@ Test(presets, a_built_program_starts_and_a_link_leads_only_to_what_could) {
         {"out", "executable_not_allowed", "leads to /workspace/output/elsewhere"},
         {"root/id", "executable_not_allowed", "leads to /usr/bin/id"},
         {"script", "executable_not_allowed", "needs /usr/bin/perl"},
+        {"text", "executable_not_found", "#!/bin/sh"},
         {"plain", "executable_not_found", "chmod +x"},
         {"absent", "executable_not_found", "Build it"},
         {"root", "executable_not_found", "not a file"},

@@ -88,7 +88,7 @@ Test(built, among_many_programs_the_advice_is_whole_and_lists_none) {
     static const char *const cases[][2] = {
         {"python", "the nearest is /usr/bin/python3"},
         {"vitest", "installed under /workspace/state; or a person can add"},
-        {"sh", "write a script under /workspace/state"},
+        {"sh", "write a #! script under /workspace/state"},
         {"id", "only a helper"},
         {"zsh", "there is no shell"},
         {"python3 a.py", "its own entry of argv"},

@@ -5,6 +5,8 @@
 #define ONLINE "'networkPolicy':'allowlist','allowedDomains':['127.0.0.1:4873']"
 #define OFFLINE "'networkPolicy':'off'"
 
+enum { KILLED = 137 };
+
 Test(advice, a_failed_program_is_told_what_its_sandbox_lacked) {
     static const struct {
         const char *manifest, *args;
@@ -17,6 +19,7 @@ Test(advice, a_failed_program_is_told_what_its_sandbox_lacked) {
         {OFFLINE, "", 1, "Name or service not known", "This run has no network"},
         {ONLINE, "", 7, "Failed to connect to localhost port 3000", "give its sessionId"},
         {ONLINE, "", 134, "AddressSanitizer failed to allocate", "Build without"},
+        {ONLINE, "", KILLED, "", "set network \"allowlist\". For a server"},
         {ONLINE, ",'network':'allowlist'", 1, "ENOTFOUND"},
         {ONLINE, ",'sessionId':'a'", 7, "Connection refused"},
         {ONLINE, "", 0, "ENOTFOUND"},
@@ -37,7 +40,8 @@ Test(advice, a_failed_program_is_told_what_its_sandbox_lacked) {
                            &op));
         const char *advice = advice_after_failure(
             test_arena(), &manifest, SANDBOX_WORKSPACE_WRITE, &op,
-            json("{'result':{'exitCode':%d,'stderr':'%s'}}", cases[i].exit_code, cases[i].said));
+            json("{'status':'%s','result':{'exitCode':%d,'stderr':'%s'}}",
+                 cases[i].exit_code == KILLED ? "timeout" : "ok", cases[i].exit_code, cases[i].said));
         cr_assert(cases[i].advice ? advice && mentions(advice, cases[i].advice) : !advice, "case %zu", i);
     }
 }
