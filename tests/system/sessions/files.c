@@ -416,6 +416,7 @@ static const char *const game =
     "    lines = ''\n"
     "    for name in sorted(os.listdir(p)):\n"
     "        q = p + '/' + name; s = os.lstat(q); mode = s.st_mode & 0o777; text = inner = ''\n"
+    "        if stat.S_ISSOCK(s.st_mode): continue\n"
     "        if mode & 0o500 != 0o500 and not stat.S_ISREG(s.st_mode) or not mode & 0o400: os.chmod(q, "
     "0o700)\n"
     "        if stat.S_ISDIR(s.st_mode): inner = look(q)\n"
@@ -432,10 +433,11 @@ static const char *const game =
     "    def link(p): os.symlink('/none/' + str(dice.random()), p)\n"
     "    def chmod(p): os.chmod(p, dice.choice([0, 0o555, 0o700, 0o700, 0o755, 0o777]))\n"
     "    def date(p): os.utime(p, ns=(0, dice.randrange(10**18)), follow_symlinks=False)\n"
+    "    def socket(p): os.mknod(p, stat.S_IFSOCK | 0o600)\n"
     "    for _ in range(12):\n"
     "        try: dice.choice([write, write, write, os.remove, os.remove, shutil.rmtree, shutil.rmtree, "
     "os.makedirs, link,\n"
-    "                          chmod, date, lambda p: os.rename(p, path())])(path())\n"
+    "                          chmod, date, socket, lambda p: os.rename(p, path())])(path())\n"
     "        except OSError: pass\n";
 
 static Texts lines_of(const char *text) {
@@ -505,6 +507,11 @@ static void random_changes_meet(Seat *seat) {
     start_puppet(seat, game);
     for (int seed = first; seed < first + rounds; seed++) {
         Random random = {(uint64_t)seed + 1};
+        if (random_below(&random, 8) == 0) { /* what it wrote is then in the lower layer */
+            assert_ok(seat_step(seat, CLOSE).outcome);
+            seat = seat_at(rig, "work");
+            start_puppet(seat, game);
+        }
         const char *agreed = model(seat);
         if (random_below(&random, 4) == 0)
             refused_step(seat, PYTHON(format("%splay('refused%d')", game, seed)));
