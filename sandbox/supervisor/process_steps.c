@@ -43,12 +43,13 @@ static void pass_to_shell(SandboxJob *job) {
 
 /* Results. */
 
-static Json *state_of(Arena *arena, const Process *process) {
+static Json *state_of(Arena *arena, Process *process) {
     Json *state = json_new_object(arena);
     json_set_text(state, "processId", process->id);
     json_set_bool(state, "running", process->running);
     if (process->running)
         return state;
+    process->end_told = true;
     int signal = WIFSIGNALED(process->wait_status) ? WTERMSIG(process->wait_status) : 0;
     json_set_int(state, "exitCode", signal ? 128 + signal : WEXITSTATUS(process->wait_status));
     json_set(state, "signal", signal ? json_new_int(arena, signal) : json_new_null(arena));
@@ -76,7 +77,7 @@ static void add_output(SandboxJob *job, Process *process) {
 static void list(SandboxJob *job) {
     Json *listed = json_set_array(job->result, "processes");
     for (MapCursor at = {0}; map_next(job->session->processes->all, &at);) {
-        const Process *process = at.value;
+        Process *process = at.value;
         Json *entry = state_of(job->arena, process);
         json_set(entry, "argv", json_new_texts(job->arena, process->argv));
         json_append(listed, entry);
@@ -120,22 +121,28 @@ static void attend(SandboxJob *job, Process *process) {
     process_lend_pipes(process, false);
 }
 
-/* One that leaves a child with its pipes stays in the table, so that the child can go on writing. */
+/* One that leaves a child stays in the table, so that the child can go on writing, and be signalled. */
 static void run_in_foreground(SandboxJob *job, Process *process) {
     attend(job, process);
     job->exited = !process->running && !job->refused;
     job->wait_status = process->wait_status;
     process_catch_up(process);
-    if (!job->exited || !(process_has_writers(process) || process_has_output(process)))
+    process->end_told = true;
+    process->left_others &= succeeded(job->outcome); /* or they were killed with it */
+    if (job->exited && (process->left_others || process_has_writers(process) || process_has_output(process)))
+        process_table_keep(process);
+    else
         process_table_remove(process);
 }
 
 static void run_in_background(SandboxJob *job, Process *process) {
     pass_to_shell(job);
-    if (job->refused || !hash_present(job->executable_hash))
+    if (job->refused || !hash_present(job->executable_hash)) {
         process_table_remove(process);
-    else
-        job->result = state_of(job->arena, process);
+        return;
+    }
+    process_table_keep(process);
+    job->result = state_of(job->arena, process);
 }
 
 /* The shell answers if the code may have run. Its answer goes to the gateway unparsed, as a string. */
@@ -166,13 +173,13 @@ static void show_unread(SandboxJob *job, const Process *process, int64_t shown[2
 }
 
 /* Running out of time is no failure. */
-static void await_process(SandboxJob *job, Process *process, bool or_output) {
+static void await_process(SandboxJob *job, Process *process, bool for_output) {
     ProcessTable *table = job->session->processes;
     process_catch_up(process);
-    if (!process->running || (or_output && process_has_output(process)))
+    if (process_wait_is_over(process, for_output))
         return;
     table->awaited = process;
-    table->awaits_output = or_output;
+    table->awaits_output = for_output;
     table->wait_over = &job->ended;
     job->ended = false;
     int64_t until = job->started_at + job->order.grant.timeout_ms, shown[2] = {0};

@@ -157,7 +157,6 @@ void process_table_remove(Process *process) {
 Process *process_table_add(ProcessTable *table, const char *id, Texts argv, const int pipes[2]) {
     Process *process = process_new(table, id, argv, pipes);
     map_put(table->all, bytes_of(id), process);
-    process_table_keep(process);
     return process;
 }
 
