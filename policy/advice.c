@@ -56,6 +56,18 @@ const char *program_meant(Arena *arena, const Manifest *manifest, const char *pr
     return program_is_built(manifest->environment, manifest->helper_executables, from_cwd) ? from_cwd : NULL;
 }
 
+/* Installers put programs in the folder of the workspace that is on the manifest's PATH, if there is one. */
+static const char *install_folder(Arena *arena, const Manifest *manifest, Texts built) {
+    for (size_t i = 0; i < manifest->env.count; i++) {
+        if (!text_equal(manifest->env.items[i].key, "PATH"))
+            continue;
+        for (Bytes rest = bytes_of(manifest->env.items[i].value), folder; bytes_split(&rest, ':', &folder);)
+            if (program_is_built(manifest->environment, built, text_from(arena, folder)))
+                return text_from(arena, folder);
+    }
+    return built.items[0];
+}
+
 /* A toolchain has too many programs to list in a message. */
 static const char *advice_among_many(Arena *arena, const Manifest *manifest, const char *program) {
     Texts built = built_program_folders(arena, manifest->environment, manifest->helper_executables);
@@ -75,15 +87,18 @@ static const char *advice_among_many(Arena *arena, const Manifest *manifest, con
     for (size_t i = 0; i < manifest->allowed_executables.count; i++)
         PUSH(arena, &names, path_base(manifest->allowed_executables.items[i]));
     const char *nearest = texts_nearest(names, path_base(program));
-    return text_format(
-        arena, "%s%sa person can add a program of the host to that list, and run `capgate apply`",
-        nearest ? text_format(arena, "the nearest is %s. Otherwise, ",
-                              namesakes(arena, manifest->allowed_executables, nearest).items[0])
-                : "",
-        built.count > 0
-            ? text_format(arena, "write the absolute path of what you built or installed under %s; or ",
-                          texts_join(arena, built, ", "))
-            : "");
+    const char *guess = nearest
+                            ? text_format(arena, "the nearest is %s. Otherwise, ",
+                                          namesakes(arena, manifest->allowed_executables, nearest).items[0])
+                            : "";
+    const char *own =
+        built.count == 0
+            ? ""
+            : text_format(arena, "write the path of what you built or installed, such as %s/%s; or ",
+                          install_folder(arena, manifest, built), path_base(program));
+    return text_format(arena,
+                       "%s%sa person can add a program of the host to that list, and run `capgate apply`",
+                       guess, own);
 }
 
 static const char *advice_for(Arena *arena, const Manifest *manifest, const char *program) {

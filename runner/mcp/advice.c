@@ -21,6 +21,14 @@ static bool program_failed(const Json *result) {
     return json_int_or(json_get(result, "exitCode"), 0) != 0 || json_find(result, "/error/name");
 }
 
+/* It is offered only where the agent can also work with the process. */
+static bool allows_background(const Manifest *manifest) {
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
+        if (manifest_allows_op(manifest, kind) && OP_TAKES(op_spec(kind), process_id))
+            return true;
+    return false;
+}
+
 static const char *network_to_ask_for(NetworkMode ceiling) {
     return network_mode_names[ceiling < NETWORK_ALLOWLIST ? ceiling : NETWORK_ALLOWLIST];
 }
@@ -34,7 +42,7 @@ static const char *advice_after_timeout(Arena *arena, const Manifest *manifest, 
         PUSH(arena, &advice,
              text_format(arena, "The program had no network; to install or download, set network \"%s\".",
                          network_to_ask_for(ceiling)));
-    if (OP_TAKES(op_spec(op->kind), background) && manifest_allows_op(manifest, OP_SESSION_STEP))
+    if (OP_TAKES(op_spec(op->kind), background) && allows_background(manifest))
         PUSH(arena, &advice, "For a server or a watcher, which never ends, set background.");
     return advice.count > 0 ? texts_join(arena, advice, " ") : NULL;
 }
@@ -60,7 +68,7 @@ const char *advice_after_failure(Arena *arena, const Manifest *manifest, Sandbox
                            : "The program had no network. Make the call again with network \"%s\".",
             network_to_ask_for(ceiling));
     }
-    if (refused && !op->session_id && manifest_allows_op(manifest, OP_SESSION_STEP))
+    if (refused && !op->session_id && allows_background(manifest))
         return "A call without a sessionId has a localhost of its own. To reach a server that you started in "
                "the background, give its sessionId, which is \"default\" unless you named one.";
     if (says(result, NO_SHADOW_MEMORY))

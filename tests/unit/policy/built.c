@@ -83,11 +83,12 @@ Test(built, among_many_programs_the_advice_is_whole_and_lists_none) {
     for (int i = 0; i < 80; i++)
         programs = format("%s,'/usr/bin/program-%d'", programs, i);
     const Manifest *manifest = manifest_with(
-        format("{'allowedExecutables':[%s],'helperExecutables':['/bin/sh','/usr/bin/id','/workspace/state']}",
+        format("{'env':{'PATH':'/bin:/workspace/state/bin'},'allowedExecutables':[%s],'helperExecutables':['/"
+               "bin/sh','/usr/bin/id','/workspace/state']}",
                programs));
     static const char *const cases[][2] = {
         {"python", "the nearest is /usr/bin/python3"},
-        {"vitest", "installed under /workspace/state; or a person can add"},
+        {"vitest", "such as /workspace/state/bin/vitest; or a person can add"},
         {"sh", "write a #! script under /workspace/state"},
         {"id", "only a helper"},
         {"zsh", "there is no shell"},
