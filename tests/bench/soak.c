@@ -34,11 +34,21 @@ static Json *step_of(const Agent *agent, size_t session, const char *name, const
     return agent_op(agent, format("{'op':'%s','args':{'sessionId':'s%zu',%s}}", name, session, arguments));
 }
 
+/* A call, and a connection that is refused. */
+static const char asks_its_link[] =
+    "import http.client, os\\n"
+    "def status(target):\\n"
+    "    link = http.client.HTTPConnection(os.environ[\\\"CAPGATE_URL\\\"][7:])\\n"
+    "    link.request(\\\"GET\\\", target)\\n"
+    "    return link.getresponse().status\\n"
+    "[status(\\\"/tools\\\"), status(\\\"http://localhost/\\\")]";
+
 /* A session with a process that stays, a step that times out, and an interpreter that counts its steps. The
  * run's last is left for the run's end to close. */
 static void use_session(const Agent *agent, size_t number) {
     const char *stays = "'argv':['/usr/bin/tail','-f','/etc/hostname']";
-    const char *network = number / SESSION_EVERY % 2 ? "proxy-only" : "off";
+    bool linked = number / SESSION_EVERY % 2;
+    const char *network = linked ? "proxy-only" : "off";
     assert_json(
         step_of(agent, number, "exec_argv", format("%s,'background':true,'network':'%s'", stays, network)),
         "{'result':{'running':true}}");
@@ -50,6 +60,9 @@ static void use_session(const Agent *agent, size_t number) {
                 "{'status':'timeout'}");
     assert_json(step_of(agent, number, "exec_code", "'code':'steps += 1; steps'"),
                 "{'result':{'value':'2'}}");
+    if (linked)
+        assert_json(step_of(agent, number, "exec_code", format("'code':'%s'", asks_its_link)),
+                    "{'result':{'value':'[200, 403]'}}");
     if (number + SESSION_EVERY < OPS_PER_RUN)
         assert_json(step_of(agent, number, "session_step", "'action':'close'"), "{'status':'ok'}");
     assert_json(agent_op(agent, format("{'op':'artifact_read','args':{'path':'output/s%zu'}}", number)),
@@ -105,6 +118,7 @@ static void soak_for(Agent *agent, size_t ops, Footprint *footprints) {
         agent_call(agent, "POST", "/finish", NULL);
     }
     task_sleep(test_loop(), SETTLE_MS);
+    cr_expect_str_eq(stack_sql(agent->stack, "select count(*) from browser_sessions"), "0");
     const char *directory = agent->stack->directory;
     for (size_t i = 0; i < DAEMONS; i++)
         footprints[i] = process_footprint(stack_pid(agent->stack, daemons[i]));
