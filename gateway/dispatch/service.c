@@ -66,7 +66,7 @@ static void keep_roster(void *state) {
     Dispatch *dispatch = state;
     Gateway *gateway = dispatch->gateway;
     AUTO_HINT HintWatch *watch = hint_watch(gateway->db, WORKERS_TOPIC);
-    int64_t listening_since = monotonic_ms(), looked_at = wall_ms();
+    int64_t listening_since = monotonic_ms(), looked_at = 0;
     for (bool failing = false, known = false; !loop_stopping(gateway->loop);) {
         Result refreshed = dispatch_refresh(dispatch);
         if (!failing)
@@ -76,15 +76,17 @@ static void keep_roster(void *state) {
         if (!failing && !known)
             hint_send(gateway->db, WORKERS_TOPIC);
         known = known || !failing;
+        int64_t now = 0;
+        bool heard = !failing && succeeded(db_now(gateway->db, &now));
         /* A worker's silence counts only as far as this gateway has been up and awake, with its database, to
-         * hear it. Only the wall clock shows that a machine has slept. */
-        int64_t silence_ms = DISPATCH_SILENCE_MS + dispatch->worker_wait_ms;
-        if (failing || wall_ms() - looked_at > DISPATCH_SILENCE_MS)
+         * hear it. The monotonic clock does not show that a machine has slept. */
+        if (!heard || now - looked_at > DISPATCH_SILENCE_MS)
             listening_since = monotonic_ms();
-        looked_at = wall_ms();
-        if (!failing)
+        looked_at = now;
+        int64_t silence_ms = DISPATCH_SILENCE_MS + dispatch->worker_wait_ms;
+        if (heard)
             log_failure(sessions_record_losses(
-                            gateway, monotonic_ms() - listening_since > silence_ms ? silence_ms : 0),
+                            gateway, monotonic_ms() - listening_since > silence_ms ? now - silence_ms : 0),
                         "recording lost sessions");
         hint_wait(watch, REFRESH_INTERVAL_MS);
     }

@@ -159,10 +159,10 @@ static Result record_loss(RunEdit *edit, const StoredSession *session) {
     return ok();
 }
 
-Result sessions_record_losses(Gateway *gateway, int64_t silence_ms) {
+Result sessions_record_losses(Gateway *gateway, int64_t silent_since) {
     AUTO_ARENA Arena *arena = arena_new();
     StoredSessions lost;
-    TRY(sessions_lost(gateway->db, arena, silence_ms, &lost));
+    TRY(sessions_lost(gateway->db, arena, silent_since, &lost));
     for (size_t i = 0; i < lost.count; i++) {
         EditLoop loop = {gateway, arena, {lost.items[i].org, lost.items[i].run_id}};
         while (edit_begin(&loop))

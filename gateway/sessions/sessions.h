@@ -23,5 +23,5 @@ MUST_USE Result session_take_report(Db *db, Arena *arena, const Grant *grant, co
  * merges the changes that came with it. A repeat of that for a session of processes changes nothing. */
 MUST_USE Result session_record_closing(Gateway *gateway, Arena *arena, const Grant *grant,
                                        const Outcome *outcome);
-/* Closes those whose worker was removed or restarted, or has been silent for `silence_ms` (0: never). */
-MUST_USE Result sessions_record_losses(Gateway *gateway, int64_t silence_ms);
+/* Closes those whose worker was removed or restarted, or not heard after `silent_since` (0: never). */
+MUST_USE Result sessions_record_losses(Gateway *gateway, int64_t silent_since);

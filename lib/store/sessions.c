@@ -74,9 +74,10 @@ void session_set_confirmed(Tx *tx, const StoredSession *session, bool confirmed)
              PARAMS(session->run_id, session->id, session->op_id, session->worker, confirmed), NULL);
 }
 
-Result sessions_lost(Db *db, Arena *arena, int64_t silence_ms, StoredSessions *lost) {
-    ROW_STATEMENT(find_lost_sessions, session_columns, "SELECT {columns} FROM browser_sessions_lost($1)");
-    return db_read(db, arena, NULL, &find_lost_sessions, PARAMS(param_int_or_null(silence_ms)),
+Result sessions_lost(Db *db, Arena *arena, int64_t silent_since, StoredSessions *lost) {
+    ROW_STATEMENT(find_lost_sessions, session_columns,
+                  "SELECT {columns} FROM browser_sessions_lost(now_ms() - $1)");
+    return db_read(db, arena, NULL, &find_lost_sessions, PARAMS(param_int_or_null(silent_since)),
                    INTO_LIST(lost));
 }
 

@@ -34,8 +34,8 @@ MUST_USE Result session_add_within(Db *db, const StoredSession *session, int64_t
 void session_remove(Tx *tx, const StoredSession *session, Rows *rows);
 /* For a session of processes, by its run, id, op and worker. */
 void session_set_confirmed(Tx *tx, const StoredSession *session, bool confirmed);
-/* In every org, some whose worker was removed or restarted, or is silent for `silence_ms` (0: never), and
+/* In every org, some whose worker was removed or restarted, or not heard after `silent_since` (0: never), and
  * sessions of processes that are not confirmed though their opening step has ended. */
-MUST_USE Result sessions_lost(Db *db, Arena *arena, int64_t silence_ms, StoredSessions *lost);
+MUST_USE Result sessions_lost(Db *db, Arena *arena, int64_t silent_since, StoredSessions *lost);
 /* Of every org: an int64_t by the name of each worker that has any. */
 MUST_USE Result sessions_count(Db *db, Arena *arena, Map **counts);

@@ -65,7 +65,7 @@ static Result beat(GatewayLine *line) {
     apply_verdicts(worker, heartbeat.grants, reply.verdicts, asked_at);
     runs_ended(worker, reply.ended_runs);
     sessions_ended(worker, reply.ended_sessions);
-    worker->heard_at = monotonic_ms();
+    worker->heard_at = asked_at > worker->heard_at ? asked_at : worker->heard_at;
     learn_gateways(worker, reply.gateways);
     return ok();
 }

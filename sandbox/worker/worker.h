@@ -43,7 +43,7 @@ typedef struct {
     Map *jobs; /* grant hash -> WorkerJob */
     Signal job_ended;
     Map *sessions;    /* the opening grant's hash -> FollowedSession */
-    int64_t heard_at; /* monotonic: when a gateway last answered a heartbeat */
+    int64_t heard_at; /* monotonic: when the last heartbeat that a gateway answered was sent */
 } Worker;
 
 /* The whole of capgate-worker; returns its exit code. */
