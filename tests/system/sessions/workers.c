@@ -96,15 +96,24 @@ static const char *start_endless_step(const Agent *agent, const char *id) {
     return code;
 }
 
-/* The gateway lives, and may renew the lease before its sweeper looks. */
-static bool has_lapsed(const Agent *agent, const char *id) {
+/* The gateway lives, and would renew a lease that stack_lapse_leases() ended before its sweeper looks. */
+static void keep_leases_lapsed(const Stack *stack) {
+    stack_sql(stack,
+              "create function lapsed() returns trigger language plpgsql"
+              " as 'begin new.lease_expires_at = 1; return new; end';"
+              " create trigger lapsed before update on ops for each row"
+              " when (old.lease_expires_at = 1 and new.lease_expires_at > 1) execute function lapsed()");
+}
+
+static void lapse(const Agent *agent, const char *id) {
     stack_lapse_leases(agent->stack);
-    return json_get(agent_call(agent, "GET", format("/ops/%s?waitMs=100", id), NULL), "reason");
+    assert_json(agent_await(agent, id), "{'reason':'outcome_unknown'}");
 }
 
 static void lose_step(const Agent *agent, const char *id) {
     const char *code = start_endless_step(agent, id);
-    assert_eventually(has_lapsed(agent, id) && !sleeper_is_running(code));
+    lapse(agent, id);
+    assert_eventually(!sleeper_is_running(code));
 }
 
 Test(workers, a_lapsed_lease_costs_a_step_and_no_session_ends_unrecorded) {
@@ -112,13 +121,19 @@ Test(workers, a_lapsed_lease_costs_a_step_and_no_session_ends_unrecorded) {
     Stack *stack = stack_private(TEXTS("--gateway-flag=--worker-wait=10m"));
     stack_apply(stack, host_manifest(host, ""), POLICY(""));
     Agent *agent = agent_start(stack);
+    keep_leases_lapsed(stack);
     lose_step(agent, "opening");
     stack_await_event(stack, "{'type':'session.closed','cause':'worker_lost'}");
     assert_no_session_is_listed(stack);
 
     Wire *wire;
     leave_uncollected(agent, host, "kept", &wire);
-    lose_step(agent, "later");
+    /* No gateway remembers this step, so none cancels it, and the worker hangs up on it. */
+    const char *code = start_endless_step(agent, "forgotten");
+    restart(stack, "gateway", SIGKILL);
+    lapse(agent, "forgotten");
+    assert_eventually(!sleeper_is_running(code));
+    lose_step(agent, "cancelled");
     assert_wire_lives(wire);
     assert_exit(capgate(stack, "sessions", "close", agent->run, "default"), 0);
     assert_closed_with_file(agent, "closed_by_person", "kept");
@@ -129,7 +144,7 @@ Test(workers, a_lapsed_lease_costs_a_step_and_no_session_ends_unrecorded) {
     pid_t shell = (pid_t)strtol(strstr(status, "PPid:") + strlen("PPid:"), NULL, 10);
     stack_signal(stack, "worker", SIGSTOP);
     cr_assert(shell > 1 && kill(shell, SIGKILL) == 0);
-    assert_eventually(has_lapsed(agent, "last"));
+    lapse(agent, "last");
     stack_signal(stack, "worker", SIGCONT);
     assert_no_session_is_listed(stack);
     assert_mentions(text_at(agent_op(agent, LIST_STEP), "/message"), "(worker_lost)");
