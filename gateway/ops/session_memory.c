@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 enum { REMEMBERED_MAX = 64 }; /* far more than a run may have open */
+enum { SETTLED_KEPT = 4 };
 #define WARNING_MAX_MS (15 * MINUTE_MS)
 
 static const Field memory_fields[] = {
@@ -94,6 +95,22 @@ Result sessions_check_room(Arena *arena, const Run *run) {
                 REMEMBERED_MAX, all.items[0].id);
 }
 
+/* Every step reads them all, so those that are done with go early: but not while another op is open, which
+ * may be a step that has yet to hear of a closing, nor the newest, whose reports may come again. */
+static SessionMemories without_settled(Arena *arena, const Run *run, SessionMemories all) {
+    size_t settled = 0;
+    for (size_t i = 0; run->open_ops <= 1 && i < all.count; i++)
+        settled += forgetting(&all.items[i]) == LOSES_NOTHING;
+    SessionMemories kept = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        if (settled > SETTLED_KEPT && forgetting(&all.items[i]) == LOSES_NOTHING)
+            settled--;
+        else
+            PUSH(arena, &kept, all.items[i]);
+    }
+    return kept;
+}
+
 /* One that a newer has replaced is kept only while a closing report may still bring its changes. */
 void session_store(Arena *arena, Run *run, const SessionMemory *session) {
     SessionMemories all = sessions_of(arena, run), after = {0};
@@ -103,6 +120,7 @@ void session_store(Arena *arena, Run *run, const SessionMemory *session) {
             write_all(arena, run, all);
             return;
         }
+    all = without_settled(arena, run, all);
     const SessionMemory *spare = all.count >= REMEMBERED_MAX ? least_needed(all) : NULL;
     for (const SessionMemory *old = all.items; old && old < all.items + all.count; old++)
         if (old != spare && (!text_equal(old->id, session->id) || (old->worker && !old->reported)))

@@ -79,13 +79,15 @@ Test(rules, text_for_a_process_is_judged_as_its_programs_input) {
                                                   "exec_argv','executable':'/usr/bin/python3'}}"));
     Agent *agent = agent_start(stack);
     Person *expert = person_new(stack, "expert", TEXTS("expert"));
-    assert_json(run_as(agent, "cat", EXEC("'/usr/bin/cat'", BACKGROUND)), OK);
+    assert_json(run_as(agent, "cat", EXEC("'/usr/bin/cat'", BACKGROUND ",'maxOutputBytes':4")), OK);
     assert_json(cast_vote(expert, ask_approval(agent, "python", EXEC("'/usr/bin/python3','-'", BACKGROUND)),
                           "approve", NULL),
                 "{'state':'approved'}");
     assert_json(agent_await(agent, "python"), "{'status':'ok','result':{'processId':'python'}}");
 
-    assert_json(agent_op(agent, STEP("write", ",'processId':'cat','text':'a'")), OK);
+    /* A step returns no more of a process's output than rules allowed its start. */
+    assert_json(agent_op(agent, STEP("write", ",'processId':'cat','text':'abcdef','timeoutMs':600000")),
+                "{'status':'ok','result':{'stdout':'abcd','stdoutUnreadBytes':2}}");
     assert_json(agent_op(agent, STEP("read", ",'processId':'python'")), OK);
     assert_json(agent_op(agent, STEP("write", ",'processId':'nobody','text':'a'")), "{'reason':'not_found'}");
     const char *approval = ask_approval(

@@ -86,13 +86,14 @@ Test(routes, declare_one_kind_of_body_and_all_that_their_paging_needs) {
     }
 }
 
-Test(routes, only_cancelling_is_served_beyond_a_share) {
+Test(routes, only_stopping_work_is_served_beyond_a_share) {
     Routes all = gateway_routes(test_arena());
     Texts paths = {0};
     for (size_t i = 0; i < all.count; i++)
         if (all.items[i]->stops_work)
             PUSH(test_arena(), &paths, all.items[i]->path);
-    cr_assert_eq(paths.count, 2);
+    cr_assert_eq(paths.count, 3);
+    cr_assert(texts_contain(paths, "/v1/runs/{run}/sessions/{session}/close"));
     cr_assert(texts_contain(paths, "/v1/runs/{run}/cancel") &&
               texts_contain(paths, "/v1/runs/{run}/ops/{op}/cancel"));
 }

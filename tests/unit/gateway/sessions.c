@@ -76,6 +76,7 @@ static void use_another(RunEdit *edit, bool told) {
     session_mark_closed(edit, take_step(edit, op, false).id, "idle");
     SessionMemory *session = session_find(test_arena(), &edit->run, id);
     session->told = told ? edit->run.op_count : 0;
+    session->reported = true;
     session_store(test_arena(), &edit->run, session);
 }
 
@@ -83,6 +84,10 @@ Test(sessions, the_memory_is_bounded_and_forgets_no_session_that_the_agent_count
     RunEdit *edit = edit_new();
     take_step(edit, op_of(CODE), true);
     use_another(edit, false);
+    for (int i = 0; i < 20; i++)
+        use_another(edit, true);
+    cr_assert_lt(sessions_of(test_arena(), &edit->run).count, 8);
+    edit->run.open_ops = 2;
     for (int i = 0; i < 100; i++)
         use_another(edit, true);
     cr_assert_eq(sessions_of(test_arena(), &edit->run).count, 64);

@@ -95,5 +95,5 @@ Test(op, argv_holds_what_linux_can_start_and_no_more) {
 /* A gateway refuses the evidence of a supervisor whose table differs, so a change stops a rolling upgrade. */
 Test(op, the_table_has_the_hash_that_was_released) {
     cr_assert_str_eq(hash_text(op_table_hash()).text,
-                     "sha256:8e6f02b3d70bd7511c618546508e30891affe946f14bd924e2ff6e9b030f5b7d");
+                     "sha256:4ed412a64aff5344fd5c97111eb0c5e2fcb9a8b6338a8353612856eb7f8b3d51");
 }
