@@ -5,7 +5,7 @@ static const Flag flags[] = {
     {"preset", FLAG_TEXT, offsetof(PresetOrder, name), "NAME",
      "coding or data: a starter for that work, from the programs that this host has."},
     {"registry", FLAG_TEXTS, offsetof(PresetOrder, registries), "[KIND=]URL",
-     "A mirror to use for npm, pypi or go; without a kind, one more host. May be repeated."},
+     "A mirror to use for npm, pypi or go; without a kind, one more host."},
     {0},
 };
 
