@@ -162,7 +162,7 @@ Result scanner_run(Arena *arena, Scanner *scanner, ScanPlan plan, Scan *scan) {
     fd_close(&scanner->stat_cache); /* the task has used up the closings that it must be read with */
     TRY(scanned);
     scanner->stat_cache = fd_take(&cache);
-    Bytes bytes;
+    Bytes bytes = {0};
     TRY(read_listing(arena, listing, &bytes));
     TRY(workspace_delta_read(arena, bytes, &scan->changes));
     TRY(read_listing(arena, strays, &bytes));

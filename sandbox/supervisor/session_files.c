@@ -13,7 +13,8 @@
 struct SessionFiles {
     Slot *slot;
     WorkspaceCache *cache;
-    Snapshot lower; /* held, so that it does not change beneath the overlays */
+    Snapshot lower;  /* held, so that it does not change beneath the overlays */
+    Snapshot missed; /* of the last step, if that ended before it received */
     Freezer freezer;
     Scanner scanner;
     Allowance allowance;
@@ -49,16 +50,9 @@ static Result run_exchange(SessionFiles *files, SandboxJob *job, ExchangeTask ta
 
 /* Receiving. */
 
-/* Only when several ops have run since the last step are the two compared in full, and that is in memory. */
-static WorkspaceDelta find_incoming(const SessionFiles *files, const SandboxJob *job) {
-    const Grant *grant = &job->order.grant;
+static WorkspaceDelta compare_with_snapshot(const SessionFiles *files, const SandboxJob *job) {
     const WorkspaceTree *tree = job->snapshot.tree;
-    Hash hash = workspace_hash_of(files->held);
     WorkspaceDelta incoming = {0};
-    if (hash_equal(hash, grant->workspace_hash))
-        return incoming;
-    if (hash_equal(hash, grant->base_hash))
-        return job->order.delta;
     for (MapCursor at = {0}; map_next(workspace_entries(files->held), &at);)
         if (!tree || !map_get(workspace_entries(tree->workspace), at.key))
             PUSH(job->arena, &incoming,
@@ -69,6 +63,15 @@ static WorkspaceDelta find_incoming(const SessionFiles *files, const SandboxJob 
             PUSH(job->arena, &incoming, *entry);
     }
     return incoming;
+}
+
+/* Only when several ops have run since the last step are the two compared in full, and that is in memory. */
+static WorkspaceDelta find_incoming(const SessionFiles *files, const SandboxJob *job) {
+    const Grant *grant = &job->order.grant;
+    Hash hash = workspace_hash_of(files->held);
+    if (hash_equal(hash, grant->workspace_hash))
+        return (WorkspaceDelta){0};
+    return hash_equal(hash, grant->base_hash) ? job->order.delta : compare_with_snapshot(files, job);
 }
 
 void session_files_take_back(SessionFiles *files) {
@@ -83,6 +86,7 @@ static void begin_step(SessionFiles *files, const Grant *grant) {
         session_files_take_back(files);
     if (files->step.collected)
         allowance_note_merged(&files->allowance, files->step.rooms);
+    workspace_cache_leave(files->cache, &files->missed);
     arena_free(files->step.arena);
     memset(&files->step, 0, sizeof files->step);
     files->step.arena = arena_new();
@@ -96,8 +100,6 @@ static Result merge(SessionFiles *files, SandboxJob *job, WorkspaceDelta incomin
     Exchange exchange = exchange_plan_merge(arena, files->held, scan.own, incoming);
     TRY(run_exchange(files, job, (ExchangeTask){exchange, .goes_out = true, .goes_back = true}));
     hold_entries(files, incoming);
-    if (!hash_equal(workspace_hash_of(files->held), job->order.grant.workspace_hash))
-        return fail(REASON_HASH_MISMATCH, "The delta does not lead to the step's workspace.");
     return ok();
 }
 
@@ -119,6 +121,8 @@ static Result receive(SessionFiles *files, SandboxJob *job, bool alone, pid_t sp
     Result received = freezes ? freezer_freeze(&files->freezer) : ok();
     if (succeeded(received) && incoming.count > 0)
         received = merge(files, job, incoming);
+    if (succeeded(received) && !hash_equal(workspace_hash_of(files->held), job->order.grant.workspace_hash))
+        received = fail(REASON_HASH_MISMATCH, "The delta does not lead to the step's workspace.");
     if (succeeded(received) && alone)
         received = leave_alone(files, job, spared);
     if (succeeded(received))
@@ -208,8 +212,10 @@ Result session_files_collect(SessionFiles *files, SandboxJob *job, bool ends_sta
         return ok();
     if (!begun)
         begin_step(files, &job->order.grant);
-    if (!has_received(files, job))
+    if (!has_received(files, job)) {
+        files->missed = workspace_cache_hold(&job->snapshot);
         return ok();
+    }
     bool alone = files->step.alone;
     if (!alone && !scanner_has_work(&files->scanner)) {
         files->step.collected = true;
@@ -222,6 +228,14 @@ Result session_files_collect(SessionFiles *files, SandboxJob *job, bool ends_sta
         slot_kill(files->slot);
     freezer_thaw(&files->freezer);
     return explain(failed(back) ? back : collected);
+}
+
+/* The gateway merges an unasked closing against the last step's snapshot. */
+static Result catch_up(SessionFiles *files, SandboxJob *job) {
+    job->snapshot = files->missed;
+    Result merged = merge(files, job, compare_with_snapshot(files, job));
+    job->snapshot = (Snapshot){0};
+    return merged;
 }
 
 Result session_files_close(SessionFiles *files, SandboxJob *job) {
@@ -239,6 +253,8 @@ Result session_files_close(SessionFiles *files, SandboxJob *job) {
         return explain(fail(REASON_SESSION_CLOSED, "its files were left in an unknown state."));
     if (job->snapshot.run && !has_received(files, job))
         TRY(receive(files, job, false, 0));
+    if (!job->snapshot.run && files->missed.run)
+        TRY(explain(catch_up(files, job)));
     return explain(harvest(files, job));
 }
 
@@ -270,6 +286,7 @@ void session_files_free(SessionFiles *files) {
     scanner_close(&files->scanner);
     freezer_close(&files->freezer);
     workspace_cache_leave(files->cache, &files->lower);
+    workspace_cache_leave(files->cache, &files->missed);
     map_free(files->told);
     workspace_free(files->held);
     arena_free(files->step.arena);

@@ -293,6 +293,28 @@ static void a_file_that_is_being_written_is_not_taken_away(Seat *seat) {
 }
 BOTH_WAYS(a_file_that_is_being_written_is_not_taken_away)
 
+/* The step fails on its request, as one does that is cancelled while its connections are being decided. */
+static void a_closing_minds_what_its_last_step_missed(Seat *seat) {
+    Supervised *rig = seat->rig;
+    start_puppet(seat, "");
+    puppet("put('output/both', 'ours')");
+    supervised_put(rig, "output/both", BYTES("theirs"));
+    seat->terms.alone = true;
+    rig->grant.session = &seat->terms;
+    Exchange *step = exchange_prepare(rig, NOTHING);
+    step->frame.parts[1] = BYTES("{}");
+    step->grant.request_hash = hash_of(step->frame.parts[1]);
+    step->frame.parts[0] = grant_seal(test_arena(), &rig->key, &step->grant);
+    exchange_send(step);
+    assert_json(exchange_finish(step).evidence, "{'sessionOpen':true}");
+
+    supervised_drop_run(rig);
+    Served closing = exchange_await_closing(seat->opening);
+    assert_file(seat, "output/both", "theirs");
+    assert_beside(seat, closing, "output/both", "ours");
+}
+BOTH_WAYS(a_closing_minds_what_its_last_step_missed)
+
 static char state_of(const char *pid) {
     return strrchr(read_file(format("/proc/%s/stat", pid)), ')')[2];
 }
