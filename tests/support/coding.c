@@ -11,6 +11,7 @@
 #define RIGHT "}).join(' ');"
 #define WRONG "}).join('');"
 #define PATIENCE_MS 600000
+#define CURL_CANNOT_CONNECT 7
 
 static const char server_source[] =
     "const server = require('http').createServer((request, reply) =>\n"
@@ -66,6 +67,7 @@ static Json *call_tool(Coder *coder, const char *label, const char *tool, Json *
             cr_assert(json_matches(line, json("{'status':'ok'}")) &&
                           json_count(json_find(line, "/result/violations")) == 0,
                       "%s: %.6000s", label, shown(reply));
+            coder->notes = json_get(line, "notes");
             return json_get(line, "result");
         }
         const char *approval = json_get_text(line, "approvalId");
@@ -185,6 +187,9 @@ static void serve_and_query(Coder *coder) {
         assert_json(state, "{'running':true}");
         port = format("%s%s", port, text_at(state, "/stdout"));
     }
+    command(coder, CURL_CANNOT_CONNECT, "",
+            TEXTS("curl", "-sS", format("localhost:%d", (int)strtol(port, NULL, 10))));
+    assert_mentions(shown(coder->notes), "give its sessionId");
     query(coder, port);
     call_tool(coder, "close", "session_step", json("{'action':'close'}"));
 }

@@ -16,6 +16,7 @@ typedef struct {
     const char *home;     /* without a sandbox, what stands for state/ */
     Background *mcp;      /* NULL for no sandbox */
     int approvals;
+    const Json *notes;     /* of the last call */
     LIST(TimedStep) steps; /* without the time that a person took */
 } Coder;
 
