@@ -93,7 +93,7 @@ static void follow(void *context) {
     FollowedSession *session = context;
     const Relay *relay = &session->relay;
     Worker *worker = relay->worker;
-    Frame report;
+    Frame report = {0};
     Result closed = await_closing(session, &report);
     session->close_cause = "closed";
     if (succeeded(closed)) {
