@@ -326,7 +326,7 @@ static void an_approved_step_runs_alone_on_its_snapshot(Seat *seat) {
     const char *stopped = sleeper_code();
     seat_start(seat, PYTHON(stopped));
     stopped = sleeper_pid(stopped);
-    kill(atoi(stopped), SIGSTOP);
+    kill((pid_t)strtol(stopped, NULL, 10), SIGSTOP);
     seat_start(seat, SH("while :; do echo >> /tmp/beats; sleep 0.005; done"));
     start_puppet(seat, "os.chdir('output'); open('/tmp/beats', 'a')");
     puppet("put('script', 'swapped'); os.remove('data'); put(b'\\xff.py', ''); put('result', 'theirs')\n"
@@ -524,7 +524,7 @@ static void assert_gone(const char *agreed, const char *one, const char *other, 
 static void random_changes_meet(Seat *seat) {
     Supervised *rig = seat->rig;
     const char *asked = getenv("CAPGATE_SESSION_ROUNDS");
-    int first = rig->unprivileged ? 1000000 : 0, rounds = asked ? atoi(asked) : 12;
+    int first = rig->unprivileged ? 1000000 : 0, rounds = asked ? (int)strtol(asked, NULL, 10) : 12;
     supervised_output(rig, PYTHON(format("%splay(-1); play(-2)", game)));
     start_puppet(seat, game);
     for (int seed = first; seed < first + rounds; seed++) {
