@@ -139,7 +139,9 @@ export async function opView(summary, org, signal, reload) {
     }),
     op.request && [h("h3", "Request"), requestView(op)],
     op.result && resultView(op.result),
-    op.status === "running" && (op.request?.args?.argv || op.op === "exec_code") && liveOutput(op, org, signal),
+    op.status === "running" &&
+      (op.request?.args?.argv || op.op === "exec_code") &&
+      liveOutput(op, org, signal),
     artifacts
       .filter((artifact) => artifact.kind === "screenshot" && mayRead(artifact, org))
       .map((shot) => preview(shot, org)),

@@ -57,7 +57,7 @@ Test(programs, npm_reaches_a_registry_on_the_hosts_loopback) {
     skip_unless(file_exists("/usr/bin/npm"), "npm");
     Stack *stack = org_with_registry("'/usr/bin/node'", NULL);
     Ran ran = capgate(stack, "exec", "--network", "allowlist", "--", "/usr/bin/node", "/usr/bin/npm", "view",
-                      "--registry=http://127.0.0.1:" REGISTRY_PORT, "left-pad", "version");
+                      format("--registry=http://127.0.0.1:%s", REGISTRY_PORT), "left-pad", "version");
     cr_assert_str_eq(ran.out, "1.3.0\n", "%s", ran.err);
 }
 
