@@ -41,6 +41,8 @@ typedef struct {
     Texts origins;
     int64_t answer_within_ms;
     int64_t result_max;
+    /* agent */
+    bool own_tools;
 } RunnerOptions;
 
 #define RUNNER_FLAG(name, type, member, ...) \
@@ -72,16 +74,30 @@ typedef struct {
     RUNNER_FLAG("timeout", FLAG_DURATION, timeout_ms, "TIME", "Stop the program after this long.", .fallback = "30s"), \
     RUNNER_FLAG("stdin", FLAG_SWITCH, wait_for_stdin, NULL, "Read stdin to its end, even a terminal or a pipe that is silent at first.")
 
-#define MCP_FLAGS \
-    WORK_FLAGS, \
+#define WORKDIR_FLAGS \
     RUNNER_FLAG("workdir", FLAG_TEXT, workdir, "FOLDER", "Keep an editable copy of this folder under output/."), \
     RUNNER_FLAG("fresh", FLAG_SWITCH, fresh, NULL, "Do not continue the last run of --workdir."), \
     RUNNER_FLAG("include", FLAG_TEXTS, includes, "PATTERN", "Share files of --workdir that stay out by default."), \
     RUNNER_FLAG("exclude", FLAG_TEXTS, excludes, "PATTERN", "Keep more files of --workdir out."), \
-    RUNNER_FLAG("history-dir", FLAG_TEXT, history, "FOLDER", "Where to keep what `capgate workdir` needs."), \
+    RUNNER_FLAG("history-dir", FLAG_TEXT, history, "FOLDER", "Where to keep what `capgate workdir` needs.")
+
+#define ANSWER_FLAGS \
+    RUNNER_FLAG("answer-within", FLAG_DURATION, answer_within_ms, "TIME", "Answer a slower call as pending.", .fallback = "45s"), \
+    RUNNER_FLAG("result-max", FLAG_NUMBER, result_max, "BYTES", "Shorten a longer result unless the call names a size; 0 never does.", .fallback = "12K")
+
+#define MCP_FLAGS \
+    WORK_FLAGS, \
+    WORKDIR_FLAGS, \
     RUNNER_FLAG("listen", FLAG_TEXT, listen, "ADDRESS", "Serve Streamable HTTP on this loopback HOST:PORT, not stdio."), \
     RUNNER_FLAG("listen-token-file", FLAG_TEXT, listen_token_file, "FILE", "The HTTP clients' bearer token; made if the file is absent."), \
     RUNNER_FLAG("allow-origin", FLAG_TEXTS, origins, "ORIGIN", "A web origin that may call the HTTP server."), \
-    RUNNER_FLAG("answer-within", FLAG_DURATION, answer_within_ms, "TIME", "Answer a slower call as pending.", .fallback = "45s"), \
-    RUNNER_FLAG("result-max", FLAG_NUMBER, result_max, "BYTES", "Shorten a longer result unless the call names a size; 0 never does.", .fallback = "12K")
+    ANSWER_FLAGS
+
+/* They are followed by -- PROGRAM [ARG]... */
+#define AGENT_FLAGS \
+    RUNNER_FLAG("own-tools", FLAG_SWITCH, own_tools, NULL, "Give the agent the workspace and the manifest's helpers."), \
+    RUNNER_FLAG("network", FLAG_TEXT, network, "MODE", "The agent's own: proxy-only (the default), allowlist or full."), \
+    WORK_FLAGS, \
+    WORKDIR_FLAGS, \
+    ANSWER_FLAGS
 // clang-format on
