@@ -42,6 +42,8 @@ typedef enum {
     /* From the supervisor, in the step that opens a session: a socket on which a FRAME_REPORT comes
      * if the session closes between steps. */
     FRAME_SESSION,
+    /* After that, for an agent: the socket for its terminal's frames; see lib/wire/agent.h. */
+    FRAME_TERMINAL,
 } FrameType;
 
 #define LIVE_OUTPUT_MAX (4 * MIB)
