@@ -7,7 +7,7 @@
 
 #define BIT(index) (UINT32_C(1) << (index))
 
-static const char *const tool_effects[] = {"read", "write", "export", NULL};
+static const char *const tool_effects[] = {"read", "write", "export", "model", NULL};
 
 /* Over several values: yes or no only if they all say so. */
 typedef struct {

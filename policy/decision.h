@@ -33,7 +33,7 @@ typedef struct {
 
     /* For a call to a vendor, from the definition and the request that will be sent. One that is
      * left NULL, and that the op does not say, counts against the op. */
-    const char *tool_effect; /* "read", "write" or "export" */
+    const char *tool_effect; /* "read", "write", "export" or "model" */
     const char *host;
     const char *method;
     const char *url_path;

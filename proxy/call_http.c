@@ -40,7 +40,10 @@ bool call_header_allowed(const Tool *tool, const char *given) {
 static Result take_callers_parts(Arena *arena, const Op *op, Call *call) {
     call->method = op->method;
     bool safe = texts_contain(TEXTS("GET", "HEAD", "OPTIONS"), op->method);
-    call->effect = call->tool->effect == TOOL_EXPORT ? TOOL_EXPORT : safe ? TOOL_READ : TOOL_WRITE;
+    ToolEffect declared = call->tool->effect;
+    call->effect = declared == TOOL_EXPORT || declared == TOOL_MODEL ? declared
+                   : safe                                            ? TOOL_READ
+                                                                     : TOOL_WRITE;
     for (size_t i = 0; i < op->headers.count; i++) {
         TextPair header = op->headers.items[i];
         if (!call_header_allowed(call->tool, header.key))

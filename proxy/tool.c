@@ -177,6 +177,8 @@ static Result check_request(Check *check) {
     ToolRequest *request = tool->request;
     if (!tool->effect)
         return REFUSE("/effect", "missing field; say \"read\", \"write\" or \"export\"");
+    if (tool->effect == TOOL_MODEL)
+        return REFUSE("/effect", "\"model\" goes with a profile that has profile.model");
     TRY(check_input(check));
     TRY(at(check, "/display", display_check(check->arena, &tool->display, tool->schema, tool->vars)));
     TemplateScope scope = {
@@ -201,7 +203,7 @@ static Result check_request(Check *check) {
 }
 
 static Result check_profile(Check *check) {
-    static const char *const reading[] = {"GET", "HEAD", NULL};
+    static const char *const reading[] = {"GET", "HEAD", NULL}, *const asking[] = {"GET", "POST", NULL};
     Tool *tool = check->tool;
     ToolProfile *profile = tool->profile;
     if (tool->input || tool->idempotency_key)
@@ -214,8 +216,12 @@ static Result check_profile(Check *check) {
     TRY(check_url(check, "/profile/baseUrl", profile->base_url, scope, &tool->base));
     if (tool->base.query)
         return REFUSE("/profile/baseUrl", "must not have a query");
+    if (tool->effect && (tool->effect == TOOL_MODEL) != (profile->model != MODEL_API_NONE))
+        return REFUSE("/effect", "is \"model\" for a profile that has profile.model, and for no other");
+    if (profile->model)
+        tool->effect = TOOL_MODEL;
     if (profile->methods.count == 0)
-        profile->methods = texts_of(reading);
+        profile->methods = texts_of(profile->model ? asking : reading);
     for (size_t i = 0; i < profile->methods.count; i++)
         TRY(check_method(check, "/profile/methods", profile->methods.items[i]));
     for (size_t i = 0; i < profile->path_prefixes.count; i++)

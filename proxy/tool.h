@@ -10,8 +10,10 @@
 #define TOOL_TIMEOUT_DEFAULT_MS 30000
 #define TOOL_RETRIES_DEFAULT 2
 
-typedef enum { TOOL_EFFECT_UNSET, TOOL_READ, TOOL_WRITE, TOOL_EXPORT } ToolEffect;
-extern const char *const tool_effect_names[]; /* "", "read", "write", "export", NULL */
+typedef enum { TOOL_EFFECT_UNSET, TOOL_READ, TOOL_WRITE, TOOL_EXPORT, TOOL_MODEL } ToolEffect;
+extern const char *const tool_effect_names[]; /* "", "read", "write", "export", "model", NULL */
+
+typedef enum { MODEL_API_NONE, MODEL_API_OPENAI, MODEL_API_ANTHROPIC } ModelApi;
 
 typedef enum { PAGING_UNSET, PAGING_OFFSET, PAGING_PAGE, PAGING_CURSOR, PAGING_LINK } PagingStyle;
 
@@ -51,6 +53,7 @@ typedef struct {
     Texts path_prefixes;
     TextPairs headers;
     Texts caller_headers;
+    ModelApi model; /* if set, the tool and all its calls have the effect TOOL_MODEL */
 } ToolProfile;
 
 typedef enum {

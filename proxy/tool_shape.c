@@ -1,7 +1,8 @@
 #include "lib/base/clock.h"
 #include "proxy/tool.h"
 
-const char *const tool_effect_names[] = {"", "read", "write", "export", NULL};
+const char *const tool_effect_names[] = {"", "read", "write", "export", "model", NULL};
+static const char *const model_api_names[] = {"", "openai", "anthropic", NULL};
 const char *const tool_auth_names[] = {
     "none", "bearer",    "header", "basic", "query", "oauth2-client-credentials", "oauth2-refresh-token",
     "hmac", "aws-sigv4", NULL};
@@ -57,7 +58,9 @@ static const Shape profile_shape =
           {TEXT_MAP_FIELD("headers", ToolProfile, headers),
            .help = "Sent with every call; a caller cannot replace them."},
           {TEXTS_FIELD("callerHeaders", ToolProfile, caller_headers),
-           .help = "If given, the only headers a caller may set."});
+           .help = "If given, the only headers a caller may set."},
+          {ENUM_FIELD("model", ToolProfile, model, model_api_names),
+           .help = "Makes it a model profile, for this provider's API."});
 
 static const Shape auth_shape = SHAPE(
     ToolAuth,

@@ -49,6 +49,8 @@ static const Field limits_fields[] = {
     {SIZE_LIMIT("workspaceTmpMaxBytes", workspace_tmp_max_bytes, 1, GIB), .help = "The size of tmp/."},
     {SIZE_LIMIT("workspaceFilesMax", workspace_files_max, 1, 100000),
      .help = "Files and folders in each writable place."},
+    {INT_FIELD("modelTokensMax", Limits, model_tokens_max), .min = 1, .max = 1024 * TIB,
+     .help = "Tokens in and out of model profiles, over a whole chain of runs. Default no limit."},
     {0},
 };
 const Shape limits_shape = {.size = sizeof(Limits), .fields = limits_fields, .check = check_limits};

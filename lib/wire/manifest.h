@@ -9,7 +9,7 @@
 #define MANIFEST_VERSION 1
 #define DEFAULT_SPECIALIST "default"
 
-/* What one sandbox may use. Decoding fills in every default, so nothing here is zero. */
+/* What one sandbox may use. Decoding fills in every default, so only the last can be zero. */
 typedef struct {
     int64_t pids_max;
     int64_t memory_max_bytes;
@@ -20,8 +20,9 @@ typedef struct {
     int64_t workspace_logs_max_bytes;
     int64_t workspace_tmp_max_bytes;
     int64_t workspace_files_max; /* in each writable place */
+    int64_t model_tokens_max;    /* for a whole chain of runs, not a sandbox; 0 for no limit */
 } Limits;
-extern const Shape limits_shape; /* always encodes every field */
+extern const Shape limits_shape; /* encodes every field that is not zero */
 Limits limits_default(Arena *arena);
 
 typedef struct {
