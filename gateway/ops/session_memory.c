@@ -16,6 +16,8 @@ static const Field memory_fields[] = {
     {INT_FIELD("opened", SessionMemory, opened)},
     {INT_FIELD("endsAt", SessionMemory, ends_at)},
     {ENUM_FIELD("network", SessionMemory, network, network_mode_names)},
+    {BOOL_FIELD("agent", SessionMemory, agent)},
+    {BOOL_FIELD("ownTools", SessionMemory, own_tools)},
     {BOOL_FIELD("sensitive", SessionMemory, sensitive)},
     {TEXT_FIELD("worker", SessionMemory, worker)},
     {TEXT_FIELD("lastStep", SessionMemory, last_step)},
@@ -170,8 +172,11 @@ void session_remember(RunEdit *edit, OpRecord *op, const Op *starting) {
     Run *run = &edit->run;
     SessionMemory *session = session_of_step(edit->arena, run, op);
     SessionMemory opened = {op->session_id, op->id, op->number, run_ends_at(run), op->session_network};
-    if (!session && starting && op->session_opened == op->number)
+    if (!session && starting && op->session_opened == op->number) {
+        opened.agent = starting->agent != NULL;
+        opened.own_tools = starting->agent && starting->agent->own_tools;
         session = &opened;
+    }
     if (!session)
         return;
     /* An opening step that came to nothing leaves nothing to tell of. */

@@ -20,8 +20,9 @@ typedef struct {
     int64_t opened;        /* that op's number */
     int64_t ends_at;
     NetworkMode network;
-    bool sensitive;     /* it could read something that is */
-    const char *worker; /* NULL until a report has shown that it opened */
+    bool agent, own_tools; /* as its opening step asked */
+    bool sensitive;        /* it could read something that is */
+    const char *worker;    /* NULL until a report has shown that it opened */
     const char *last_step;
     /* The steps whose programs may have a process there, oldest first. Each counts from its start until a
      * report leaves it out. */

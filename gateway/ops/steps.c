@@ -131,11 +131,15 @@ Result step_foresee(Arena *arena, const Run *run, const Op *request) {
 StepTerms step_terms(Arena *arena, const Run *run, const OpRecord *op, const Op *request) {
     const SessionMemory *session = session_find(arena, run, op->session_id);
     bool opens = op->session_opened == op->number;
+    bool agent = opens ? request->agent != NULL : session && session->agent;
+    bool own_tools = agent && (opens ? request->agent->own_tools : session->own_tools);
     return (StepTerms){.session = {.kind = SESSION_PROCESS,
                                    .id = request->session_id,
                                    .opens = opens,
                                    .closes = request->step == STEP_CLOSE,
                                    .alone = op->approved,
+                                   .agent = agent,
+                                   .own_tools = own_tools,
                                    .merged_step = session ? text_copy(arena, session->merged_step) : NULL,
                                    .lifetime_ms = MAX(1, session ? session->ends_at - run->read_at : 0)},
                        .network = op->session_network,

@@ -58,6 +58,17 @@ typedef struct {
     bool all;
 } Replacement;
 
+typedef struct {
+    int64_t rows, columns;
+    const char *term; /* its TERM; may be NULL */
+} OpTerminal;
+
+/* A program that is itself an agent: see lib/wire/agent.h. */
+typedef struct {
+    bool own_tools;
+    const OpTerminal *terminal; /* NULL if its streams are pipes */
+} OpAgent;
+
 /* A member that the op's kind neither takes nor implies is zero. */
 typedef struct {
     const char *id; /* these four may be absent */
@@ -104,7 +115,8 @@ typedef struct {
 
     /* The session that it is a step of, and what it does there. */
     const char *session_id;
-    bool background; /* its program goes on after the step, as the process with the op's id */
+    bool background;      /* its program goes on after the step, as the process with the op's id */
+    const OpAgent *agent; /* set if its program is an agent, for which it opens the session */
     StepAction step;
     const char *process_id; /* the id of the op that started it */
     unsigned signal_name;   /* its place among those that may be asked for */

@@ -14,6 +14,8 @@ static const Field terms_fields[] = {
     {BOOL_FIELD("alone", SessionTerms, alone)},
     {INT_FIELD("lifetimeMs", SessionTerms, lifetime_ms)},
     {TEXT_FIELD("mergedStep", SessionTerms, merged_step)},
+    {BOOL_FIELD("agent", SessionTerms, agent)},
+    {BOOL_FIELD("ownTools", SessionTerms, own_tools)},
     {0},
 };
 const Shape session_terms_shape = {.size = sizeof(SessionTerms), .fields = terms_fields};

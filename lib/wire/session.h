@@ -25,6 +25,8 @@ typedef struct {
     bool alone; /* a person approved it: it runs on exactly its snapshot, with other processes frozen */
     int64_t lifetime_ms;     /* from this step's start, the most that the session may last; 0 for no bound */
     const char *merged_step; /* the op id of the session's latest step whose changes, if any, were merged */
+    bool agent;              /* the session is an agent's: said in each of its steps */
+    bool own_tools;          /* and that agent has the workspace and the helpers */
 } SessionTerms;
 extern const Shape session_terms_shape;
 

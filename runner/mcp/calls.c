@@ -326,6 +326,10 @@ Result tool_call(McpExchange *exchange, const char *name, const Json *arguments,
     }
     Json *op = NULL;
     TRY(op_for(exchange, name, arguments, &op));
+    if (json_find(op, "/args/agent")) {
+        *result = content_refusal(exchange->arena, fail(REASON_INVALID_REQUEST, "args.agent: unknown field"));
+        return ok();
+    }
     McpCall *twin = pending_twin(exchange, op);
     if (twin) {
         *result = call_attend(exchange, twin, op);

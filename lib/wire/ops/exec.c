@@ -1,6 +1,7 @@
 /* exec_argv: one program, named by its path and given its arguments apart. */
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/wire/agent.h"
 #include "lib/wire/built.h"
 #include "lib/wire/ops/offer.h"
 #include "lib/wire/session.h"
@@ -13,8 +14,51 @@
 /* A toolchain's helpers, and the folders of its programs, cost a model more to read than they tell it. */
 enum { PATHS_LISTED_MAX = 20 };
 
+enum { TERM_MAX = 64 };
+
+/* A terminal's name is looked up as a file, so it has no slash and no leading dot. */
+static Result check_terminal(Arena *arena, void *value) {
+    (void)arena;
+    const char *term = ((const OpTerminal *)value)->term;
+    if (term && (term[0] == '.' ||
+                 term[strspn(term, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.+")]))
+        return fail(REASON_INVALID_REQUEST,
+                    "term is a name such as xterm-256color: letters, digits and - _ . +");
+    return ok();
+}
+
+static const Field terminal_fields[] = {
+    {INT_FIELD("rows", OpTerminal, rows), .required = true, .max = UINT16_MAX},
+    {INT_FIELD("columns", OpTerminal, columns), .required = true, .max = UINT16_MAX},
+    {TEXT_FIELD("term", OpTerminal, term), .min = 1, .max = TERM_MAX, .help = "The agent's TERM."},
+    {0},
+};
+static const Shape terminal_shape = {
+    .size = sizeof(OpTerminal), .fields = terminal_fields, .check = check_terminal};
+
+static const Shape agent_shape = SHAPE(
+    OpAgent,
+    {BOOL_FIELD("ownTools", OpAgent, own_tools), .help = "Give it the workspace and the manifest's helpers."},
+    {POINTER_FIELD("terminal", OpAgent, terminal, &terminal_shape),
+     .help = "Without one, its streams are pipes."});
+
+static Result check_agent(const Op *op) {
+    if (!op->background || !text_equal(op->session_id, AGENT_SESSION_ID))
+        return fail(REASON_INVALID_REQUEST,
+                    "agent needs background, and the sessionId \"" AGENT_SESSION_ID "\"");
+    if (op->cwd || op->input.data)
+        return fail(REASON_INVALID_REQUEST,
+                    "an agent takes no cwd or stdin: it starts in its home, or with ownTools in output/, and "
+                    "its input is its runner's");
+    return ok();
+}
+
 static Result check_exec(Arena *arena, void *value) {
     Op *op = value;
+    if (op->agent) {
+        TRY(check_agent(op));
+        op->cwd = op->agent->own_tools ? "output" : AGENT_HOME;
+    }
     if (op->background && !op->session_id)
         op->session_id = SESSION_ID_DEFAULT;
     TRY(op_check_session_id(op));
@@ -56,6 +100,8 @@ static const Field exec_fields[] = {
     {BOOL_FIELD("background", Op, background),
      .help = "Return at once with a processId, and leave the program running in the session (\"default\" if "
              "none is named). Use session_step to read its output, write to it, wait for it or stop it."},
+    {POINTER_FIELD("agent", Op, agent, &agent_shape),
+     .help = "The program is itself an agent, and is attached to the runner. `capgate agent` sends this."},
     {0},
 };
 
@@ -99,6 +145,7 @@ static void offer_exec(OpOffer *offer) {
     if (manifest->helper_executables.count <= PATHS_LISTED_MAX)
         offer_list(offer, "Those may in turn start", manifest->helper_executables);
     offer_sessions(offer);
+    offer_choices(offer, "agent", (Texts){0});
     if (!mode_lets_programs_write_output(offer->mode))
         buffer_append_text(&offer->description, " In this run a program cannot write output/.");
     NetworkMode ceiling = manifest_network_ceiling(manifest, offer->mode);
