@@ -72,7 +72,8 @@ static const Shape resolution_shape = REPLY(
 const Shape op_summary_shape =
     REPLY_AFTER(&op_head_shape, NULL, OpView, ALWAYS(TREE, "ending", OpView, ending, &ending_shape),
                 ALWAYS(INT, "number", OpRecord, number), IF_SET(ENUM, "op", OpRecord, kind, op_names),
-                IF_SET(TEXT, "tool", OpRecord, tool), IF_SET(TEXT, "parentOpId", OpRecord, parent_id),
+                IF_SET(TEXT, "tool", OpRecord, tool), IF_SET(ENUM, "part", OpRecord, part, op_part_names),
+                IF_SET(TEXT, "parentOpId", OpRecord, parent_id),
                 IF_SET(TEXT, "sessionId", OpRecord, session_id), IF_SET(TEXT, "decision", OpRecord, decision),
                 ALWAYS(EITHER, "redactionLevel", OpRecord, sensitive, redaction_level_names),
                 ALWAYS(INT, "attempt", OpRecord, attempt), ALWAYS(TIME, "createdAt", OpRecord, created_at),

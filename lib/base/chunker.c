@@ -4,10 +4,6 @@
 #include <pthread.h>
 #include <sys/param.h>
 
-#define CHUNK_USUAL ((size_t)(256 * KIB))
-/* A cut needs this many of the hash's top bits to be zero: more before the usual size, and fewer after. */
-enum { BITS_EARLY = 20, BITS_LATE = 16 };
-
 static uint64_t gear[256];
 
 /* SplitMix64, from zero. */
@@ -21,19 +17,25 @@ static void gear_fill(void) {
 }
 
 size_t chunk_cut(Bytes bytes) {
+    static const ChunkSizes sizes = {
+        .least = CHUNK_MIN, .usual = 256 * KIB, .most = CHUNK_MAX, .bits_early = 20, .bits_late = 16};
+    return chunk_cut_to(&sizes, bytes);
+}
+
+size_t chunk_cut_to(const ChunkSizes *sizes, Bytes bytes) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, gear_fill);
     const uint8_t *data = (const uint8_t *)bytes.data;
-    size_t end = MIN(bytes.size, CHUNK_MAX), usual = MIN(end, CHUNK_USUAL), at = CHUNK_MIN;
+    size_t end = MIN(bytes.size, sizes->most), usual = MIN(end, sizes->usual), at = sizes->least;
     uint64_t hash = 0;
     while (at < usual) {
         hash = (hash << 1) + gear[data[at++]];
-        if (hash >> (64 - BITS_EARLY) == 0)
+        if (hash >> (64 - sizes->bits_early) == 0)
             return at;
     }
     while (at < end) {
         hash = (hash << 1) + gear[data[at++]];
-        if (hash >> (64 - BITS_LATE) == 0)
+        if (hash >> (64 - sizes->bits_late) == 0)
             return at;
     }
     return end;

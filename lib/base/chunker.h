@@ -9,3 +9,12 @@
 
 /* The size of the chunk that starts `bytes`. Give at least CHUNK_MAX bytes, or else all that is left. */
 size_t chunk_cut(Bytes bytes);
+
+/* A cut needs so many of the hash's top bits to be zero: more before the usual size, and fewer after. */
+typedef struct {
+    size_t least, usual, most;
+    int bits_early, bits_late;
+} ChunkSizes;
+
+/* The same, for chunks of other sizes. */
+size_t chunk_cut_to(const ChunkSizes *sizes, Bytes bytes);

@@ -1,5 +1,7 @@
 #include "lib/store/approvals.h"
 
+#include "lib/store/pieces.h"
+
 const char *const approval_state_names[] = {"", "pending", "approved", "denied", "expired", "voided", NULL};
 
 const Column approval_columns[] = {
@@ -64,10 +66,12 @@ STATEMENT(lock_run_of_approval,
  * so that only its rows are joined. */
 #define SELECT_APPROVALS(whole, page) \
     "SELECT {columns} FROM (SELECT * FROM approvals WHERE org = current_org() AND " page ") a," \
-    " LATERAL (SELECT op, tool, correlation_id, request_hash, sensitive, length(request) AS request_size," \
+    " LATERAL (SELECT op, tool, correlation_id, request_hash, sensitive, " OP_REQUEST_SIZE \
+    " AS request_size," \
     "  CASE WHEN status = 'running' AND waiting_attempt = attempt THEN 'queued' ELSE status END AS " \
     "op_status," \
-    "  CASE WHEN length(request) <= $1::bigint AND (" whole " OR NOT sensitive) THEN request END AS request" \
+    "  CASE WHEN " OP_REQUEST_SIZE " <= $1::bigint AND (" whole " OR NOT sensitive) THEN " OP_REQUEST \
+    " END AS request" \
     "  FROM ops WHERE org = a.org AND run_id = a.run_id AND id = a.op_id LIMIT 1) o," \
     " LATERAL (SELECT specialist, on_behalf_of, labels AS run_labels, manifest_hash, policy_hash," \
     "  manifest_expires_at + grace_ms AS run_ends_at, revocation_of(runner_id, manifest_hash) AS revoked," \

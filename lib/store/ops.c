@@ -2,6 +2,9 @@
 
 #include "lib/store/columns.h"
 #include "lib/store/endings.h"
+#include "lib/store/pieces.h"
+
+const char *const op_part_names[] = {"", "model_call", "agent_start", "upkeep", NULL};
 
 /* The short update is an op's end. */
 const Column op_columns[] = {
@@ -10,6 +13,7 @@ const Column op_columns[] = {
     {COLUMN(OpRecord, number), .written = ON_INSERT},
     {NAMED_COLUMN("op", OpRecord, kind), .written = ON_INSERT, .names = op_names},
     {COLUMN(OpRecord, tool), .written = ON_INSERT},
+    {COLUMN(OpRecord, part), .written = ON_INSERT, .names = op_part_names},
     {COLUMN(OpRecord, correlation_id), .written = ON_INSERT},
     {COLUMN(OpRecord, parent_id), .written = ON_INSERT},
     {COLUMN(OpRecord, runner_id), .written = ON_INSERT},
@@ -56,6 +60,9 @@ const Column op_columns[] = {
     {COLUMN(OpRecord, request), .written = ON_INSERT, .on_request = true},
     {COLUMN(OpRecord, result), .written = ON_INSERT | ON_UPDATE | ON_SHORT_UPDATE, .on_request = true,
      .assignment = "coalesce(?, result)"},
+    {COLUMN(OpRecord, request_root), .written = ON_INSERT, .on_request = true},
+    {COLUMN(OpRecord, pieced_size), .written = ON_INSERT, .on_request = true, .zero_is_null = true},
+    {COLUMN(OpRecord, sentence), .written = ON_INSERT, .on_request = true},
     {COLUMN(OpRecord, request_size), .on_request = true},
     {COLUMN(OpRecord, cut_short_at), .on_request = true},
     {0},
@@ -86,13 +93,14 @@ STATEMENT(find_startable,
           " UNION ALL SELECT id FROM first WHERE behind"
           " AND (NOT waited OR EXISTS (SELECT" OPEN_IN_RUN " AND status = 'awaiting_approval'))");
 STATEMENT(test_queue, "SELECT " QUEUE_MOVES);
-ROW_STATEMENT(
-    get_op, op_columns,
-    "SELECT {columns}, CASE WHEN $3 THEN request END AS request, CASE WHEN $4 THEN result END AS result,"
-    " CASE WHEN status = 'awaiting_approval' THEN (SELECT r.manifest_expires_at + r.grace_ms"
-    " FROM runs r, approvals a WHERE r.org = ops.org AND r.id = ops.run_id AND a.org = ops.org"
-    " AND a.id = ops.approval_id AND r.manifest_expires_at + r.grace_ms < a.expires_at) END"
-    " AS cut_short_at FROM ops WHERE run_id = $1 AND id = $2");
+ROW_STATEMENT(get_op, op_columns,
+              "SELECT {columns}, CASE WHEN $3 THEN " OP_REQUEST " END AS request, " OP_REQUEST_SIZE
+              " AS request_size,"
+              " CASE WHEN $4 THEN result END AS result,"
+              " CASE WHEN status = 'awaiting_approval' THEN (SELECT r.manifest_expires_at + r.grace_ms"
+              " FROM runs r, approvals a WHERE r.org = ops.org AND r.id = ops.run_id AND a.org = ops.org"
+              " AND a.id = ops.approval_id AND r.manifest_expires_at + r.grace_ms < a.expires_at) END"
+              " AS cut_short_at FROM ops WHERE run_id = $1 AND id = $2");
 WRITE_STATEMENT(insert_op, op_columns, ON_INSERT,
                 "INSERT INTO ops ({columns}) SELECT {values} WHERE current_org() <> ''",
                 .idle_without_org = true);
@@ -103,9 +111,12 @@ WRITE_STATEMENT(end_op, op_columns, ON_SHORT_UPDATE,
                 "UPDATE ops SET {assignments} WHERE run_id = $1 AND id = $2", .idle_without_org = true);
 ROW_SEARCH(list_ops, op_columns,
            "SELECT {columns}, CASE WHEN octet_length(request) <= $6 THEN request END AS request,"
-           " octet_length(request) AS request_size FROM ops WHERE run_id = $1 AND number > 0 AND number > $2"
+           " " OP_REQUEST_SIZE " AS request_size, sentence"
+           " FROM ops WHERE run_id = $1 AND number > 0 AND number > $2"
            " AND (NOT $3 OR ended_at IS NULL) AND ($5::text IS NULL OR " OP_ENDED_AS "$5)"
-           " AND (NOT $7 OR decision IS NOT NULL) ORDER BY number LIMIT $4");
+           " AND (NOT $7 OR decision IS NOT NULL)"
+           " AND (NOT $8 OR part IS DISTINCT FROM 'upkeep' OR status <> 'ok')"
+           " ORDER BY number LIMIT $4");
 ROW_STATEMENT(list_unresolved, op_columns,
               "SELECT {columns} FROM ops WHERE reason = 'outcome_unknown'"
               " AND resolution IS NULL AND (ended_at, run_id, id) > ($1, $2::text, $3::text)"
@@ -160,7 +171,8 @@ Result ops_queue_moves(Tx *tx, const char *run_id, bool *moves) {
 Result ops_requests(Tx *tx, const char *run_id, Texts ids, OpRecords *ops) {
     ROW_STATEMENT(find_requests, op_columns,
                   "SELECT found.* FROM unnest($2::text[]) wanted (its_id), LATERAL"
-                  " (SELECT {columns}, request FROM ops WHERE run_id = $1 AND id = its_id LIMIT 1) found");
+                  " (SELECT {columns}, " OP_REQUEST " AS request"
+                  " FROM ops WHERE run_id = $1 AND id = its_id LIMIT 1) found");
     return tx_read(tx, &find_requests, PARAMS(run_id, ids), INTO_LIST(ops));
 }
 
@@ -177,6 +189,16 @@ Result ops_earlier_steps(Db *db, Arena *arena, const char *org, const OpRecord *
         db, arena, org, &list_earlier_steps,
         PARAMS(step->run_id, step->session_opened, step->number, limit, request_max, step->session_programs),
         INTO_LIST(ops));
+}
+
+Result ops_earlier_model_calls(Db *db, Arena *arena, const char *org, const OpRecord *call, int64_t limit,
+                               OpRecords *ops) {
+    ROW_STATEMENT(list_earlier_calls, op_columns,
+                  "SELECT {columns}, pieced_size AS request_size FROM ops WHERE run_id = $1 AND number < $2"
+                  " AND request_root IS NOT NULL AND tool = $3 AND http_status BETWEEN 200 AND 299"
+                  " AND ($4 OR NOT sensitive) ORDER BY number DESC LIMIT $5");
+    return db_read(db, arena, org, &list_earlier_calls,
+                   PARAMS(call->run_id, call->number, call->tool, call->sensitive, limit), INTO_LIST(ops));
 }
 
 Result op_missing(const char *run_id, const char *id) {
@@ -196,6 +218,15 @@ Result op_get(Db *db, Arena *arena, const char *org, const char *run_id, const c
 }
 
 void ops_insert(Tx *tx, OpRecords ops) {
+    for (size_t i = 0; i < ops.count; i++) {
+        OpRecord *op = &ops.items[i];
+        if (!op->pieces)
+            continue;
+        pieces_put(tx, op->run_id, op->pieces);
+        op->request_root = op->pieces->root;
+        op->pieced_size = (int64_t)op->request.size;
+        op->request = (Bytes){0};
+    }
     if (ops.count == 1) /* arrays would cost PostgreSQL more than the work itself */
         tx_write(tx, &insert_op, NO_PARAMS, ops.items, NULL);
     else
@@ -210,7 +241,7 @@ void op_update(Tx *tx, const OpRecord *before, const OpRecord *op) {
 Result ops_list(Db *db, Arena *arena, const char *org, const char *run_id, OpFilter filter, OpRecords *ops) {
     return db_read(db, arena, org, &list_ops,
                    PARAMS(run_id, filter.after, filter.open_only, filter.limit, filter.ending,
-                          filter.request_max, filter.decided_only),
+                          filter.request_max, filter.decided_only, filter.without_upkeep),
                    INTO_LIST(ops));
 }
 

@@ -6,12 +6,17 @@
 #include "lib/store/columns.h"
 #include "lib/wire/op.h"
 
+/* What an op is in an agent's story. Upkeep is a step that only lists or waits in an agent's session. */
+typedef enum { PART_NONE, PART_MODEL_CALL, PART_AGENT_START, PART_UPKEEP } OpPart;
+extern const char *const op_part_names[];
+
 typedef struct {
     const char *run_id;
     const char *id;
     int64_t number;
     OpKind kind; /* OP_UNSET if the request could not be made out */
     const char *tool;
+    OpPart part;
     const char *correlation_id;
     const char *parent_id;
     const char *runner_id;
@@ -62,7 +67,12 @@ typedef struct {
     /* These can be large, so only op_get() reads them. */
     Bytes request;
     Bytes result;
-    int64_t request_size; /* known to ops_list() */
+    int64_t request_size; /* known to ops_list() too */
+    /* If a new op has these, they are stored in place of its request, which is read back as any other. */
+    const struct RequestPieces *pieces;
+    Bytes request_root; /* these two are ops_insert()'s own */
+    int64_t pieced_size;
+    const char *sentence; /* what such a request asks; known to ops_list() */
     /* While it awaits approval: when its run's manifest ends, if the approval would outlast that. Known to
      * op_get(), and to the edit that asked. */
     int64_t cut_short_at;
@@ -92,11 +102,17 @@ MUST_USE Result ops_requests(Tx *tx, const char *run_id, Texts ids, OpRecords *o
 MUST_USE Result ops_earlier_steps(Db *db, Arena *arena, const char *org, const OpRecord *step, int64_t limit,
                                   int64_t request_max, OpRecords *ops);
 
+/* The last `limit` calls to the same model profile before this one that its provider accepted, newest first,
+ * with the sizes of their requests. Sensitive ones are left out unless this one is. */
+MUST_USE Result ops_earlier_model_calls(Db *db, Arena *arena, const char *org, const OpRecord *call,
+                                        int64_t limit, OpRecords *ops);
+
 enum { WITH_REQUEST = 1, WITH_RESULT = 2 };
 MUST_USE Result op_get(Db *db, Arena *arena, const char *org, const char *run_id, const char *id,
                        int contents, OpRecord *op);
 MUST_USE Result op_missing(const char *run_id, const char *id);
 
+/* It takes the request out of a record that has pieces. */
 void ops_insert(Tx *tx, OpRecords ops);
 /* Keeps the stored result if the struct has none, and a lease that was renewed meanwhile. */
 void op_update(Tx *tx, const OpRecord *before, const OpRecord *op);
@@ -106,6 +122,7 @@ typedef struct {
     int64_t limit;
     bool open_only;
     bool decided_only;
+    bool without_upkeep; /* that has ended well */
     const char *ending;  /* see OP_ENDED_AS; may be NULL */
     int64_t request_max; /* requests of at most this size are read too */
 } OpFilter;
