@@ -78,6 +78,24 @@ static Truth judge_egress(const Condition *condition, const Situation *at) {
     return of_choices(condition, BIT(op_reaches_outside(at->op) || at->facts.connection));
 }
 
+static Truth judge_connection(const Condition *condition, const Situation *at) {
+    return of_choices(condition, BIT(at->facts.connection));
+}
+
+/* Nobody vouches for a page, for the reply to a bare URL, or for what a host sends to a program. */
+static Truth judge_untrusted(const Condition *condition, const Situation *at) {
+    return of_choices(condition,
+                      BIT(at->facts.untrusted || at->op->action || at->op->url || at->facts.connection));
+}
+
+static Truth judge_agent(const Condition *condition, const Situation *at) {
+    return of_choices(condition, BIT(at->op->agent != NULL));
+}
+
+static Truth judge_own_tools(const Condition *condition, const Situation *at) {
+    return of_choices(condition, BIT(at->op->agent && at->op->agent->own_tools));
+}
+
 static Truth judge_level(const Condition *condition, const Situation *at) {
     return of_choices(condition, BIT(at->facts.sensitive));
 }
@@ -225,6 +243,19 @@ static bool query_names(Arena *arena, const char *query, const char *name) {
     return false;
 }
 
+const char *model_called(const Situation *at) {
+    enum { MODEL_NAME_MAX = 256 };
+    if (!text_equal(at->facts.tool_effect, "model") || !at->op->tool || at->input_opaque ||
+        query_names(at->arena, at->facts.url_query, "model") ||
+        (json_type(at->input) == JSON_OBJECT && has_lookalike(at->input, "model")))
+        return NULL;
+    const Json *given = json_get(at->input, "model");
+    Bytes name = given ? json_bytes(given) : bytes_of(at->facts.url_path ? at->facts.url_path : "");
+    bool plain =
+        name.data && strlen(name.data) == name.size && name_is_plain(name.data, MODEL_NAME_MAX, "_-.:/@[]");
+    return plain ? name.data : NULL;
+}
+
 /* Marks each path that tells judge_path() something new. False if one could not be judged. */
 static bool mark_telling(const Clause *clause, Spellings paths, bool *telling) {
     const Condition *condition =
@@ -331,6 +362,14 @@ const Key rule_keys[] = {
     {"op", KEY_CHOICE, SCOPE_ANY, judge_op, "The op.", op_names},
     {"egress", KEY_FLAG, SCOPE_ANY, judge_egress,
      "Whether it is a way out: a tool, HTTP, the browser, a network."},
+    {"connection", KEY_FLAG, SCOPE_ANY, judge_connection,
+     "Whether it is a connection that a sandbox opens, and not an op."},
+    {"untrusted", KEY_FLAG, SCOPE_ANY, judge_untrusted,
+     "Whether it reads what anyone could have written: a page, a bare URL, a connection, a tool marked so."},
+    {"agent", KEY_FLAG, SCOPE_ANY, judge_agent,
+     "Whether it is a confined agent's start, step or connection."},
+    {"ownTools", KEY_FLAG, SCOPE_ANY, judge_own_tools,
+     "Whether it is that, and the agent has its own tools."},
     {"environment", KEY_CHOICE, SCOPE_ANY, judge_environment, "The manifest's environment.",
      environment_names},
     {"sandboxMode", KEY_CHOICE, SCOPE_ANY, judge_mode, "The run's file mode.", sandbox_mode_names},

@@ -110,28 +110,45 @@ static Decision deny_by_default(const Policy *policy, const Matches *matches) {
                   text_format(arena, "%s%s", matches->preface, message));
 }
 
-static void take_match(Arena *arena, Decision *decision, Match match, const Facts *facts) {
+/* A rule that asks once for each model cannot be cleared by a call whose model is in doubt. */
+static Requirement requirement_of(const Rule *rule, const Situation *at) {
+    Requirement requirement = *rule->approval;
+    const char *model = requirement.once == ONCE_PER_MODEL ? model_called(at) : NULL;
+    if (model)
+        requirement.clearance = text_format(at->arena, "%s for %s %s", rule->id, at->op->tool, model);
+    if (requirement.once)
+        requirement.clearable = model || requirement.once == ONCE_PER_RUN;
+    if (!requirement.clearable)
+        requirement.once = ONCE_UNSET;
+    return requirement;
+}
+
+static void take_match(Arena *arena, Decision *decision, Match match, const Situation *at) {
     const Rule *rule = match.rule;
+    const Facts *facts = &at->facts;
     add_labels(arena, decision, rule, facts);
     decision->mark_sensitive |= rule->mark_sensitive;
     if (rule->cap && !facts->connection)
         PUSH(arena, &decision->caps, *rule->cap);
-    bool asks = rule->effect == RULE_REQUIRE_APPROVAL;
-    if (asks && !texts_contain(facts->cleared_rules, rule->id)) {
-        if (decision->requirements.count == 0)
-            decision->message = sentence_for(arena, match, "needs a person to approve this op");
-        PUSH(arena, &decision->requirements, *rule->approval);
-    } else if (asks) {
-        PUSH(arena, &decision->cleared_by, rule->id);
-    } else if (rule->effect == RULE_ALLOW && !decision->rule_id) {
+    if (rule->effect == RULE_ALLOW && !decision->rule_id)
         decision->rule_id = rule->id;
+    if (rule->effect != RULE_REQUIRE_APPROVAL)
+        return;
+    Requirement requirement = requirement_of(rule, at);
+    const char *clearance = requirement.clearance ? requirement.clearance : rule->id;
+    if (texts_contain(facts->cleared_rules, clearance)) {
+        PUSH(arena, &decision->cleared_by, clearance);
+        return;
     }
+    if (decision->requirements.count == 0)
+        decision->message = sentence_for(arena, match, "needs a person to approve this op");
+    PUSH(arena, &decision->requirements, requirement);
 }
 
 static Decision take_matches(Arena *arena, const Policy *policy, const Matches *matches, const Facts *facts) {
     Decision decision = {.policy_hash = policy->hash, .reason = REASON_OK};
     for (size_t i = 0; i < matches->applying.count; i++)
-        take_match(arena, &decision, matches->applying.items[i], facts);
+        take_match(arena, &decision, matches->applying.items[i], &matches->situation);
     if (!decision.mark_sensitive || facts->sensitive)
         return decision;
     /* The agent gets this op's result inline, so the run has seen as much as if it had read a sensitive file.
@@ -163,7 +180,7 @@ Decision policy_apply_rules(Arena *arena, const Policy *policy, const Facts *fac
         return deny_by_default(policy, &matches);
     Decision decision = take_matches(arena, policy, &matches, facts);
     if (decision.cleared_by.count)
-        decision.rule_id = decision.cleared_by.items[0];
+        decision.rule_id = text_before(arena, decision.cleared_by.items[0], " ");
     browser_require_approval(arena, &decision, facts);
     return allow_or_ask(decision);
 }

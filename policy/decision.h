@@ -34,6 +34,7 @@ typedef struct {
     /* For a call to a vendor, from the definition and the request that will be sent. One that is
      * left NULL, and that the op does not say, counts against the op. */
     const char *tool_effect; /* "read", "write", "export" or "model" */
+    bool untrusted;          /* its definition says so of its replies */
     const char *host;
     const char *method;
     const char *url_path;
@@ -58,6 +59,8 @@ Facts facts_as_resolved(Arena *arena, const Facts *facts);
 
 #define APPROVAL_LIFETIME_MS (72 * HOUR_MS)
 
+typedef enum { ONCE_UNSET, ONCE_PER_RUN, ONCE_PER_MODEL } AskOnce;
+
 /* What one rule asks of people. An op goes on when every one of its requirements is met. */
 typedef struct {
     const char *rule_id;
@@ -66,6 +69,9 @@ typedef struct {
     int64_t count;           /* distinct approvers */
     int64_t expires_after_ms;
     bool clearable; /* approvers may clear the rule for the rest of the run */
+    AskOnce once;   /* if set, every approval clears it */
+    /* What clearing adds to the run's cleared rules, if not the rule's id: "RULE for PROFILE MODEL". */
+    const char *clearance;
 } Requirement;
 typedef LIST(Requirement) Requirements;
 extern const Shape requirement_shape;
@@ -92,7 +98,7 @@ typedef struct {
     const char *message;       /* for the agent; NULL when allowed */
     Texts add_labels;          /* new to the run: add them with the decision, whatever its effect */
     bool mark_sensitive;       /* the op's artifacts are sensitive */
-    Texts cleared_by;          /* rules that would have asked, had a person not cleared them */
+    Texts cleared_by;          /* those of the cleared rules without which it would have asked */
     Requirements requirements; /* with EFFECT_REQUIRE_APPROVAL */
     LIST(RuleCap) caps;        /* unless denied: the caller counts these; see decision_apply_cap() */
 } Decision;

@@ -188,9 +188,21 @@ static void check_shadowed(Lint *lint, const Rule *rule) {
 }
 
 static OpSet reachable_kinds(const Clause *clause) {
-    const Condition *egress = clause_find(clause, "egress");
-    return egress ? clause->kinds & scope_kinds(json_truth(egress->source) ? SCOPE_WAY_OUT : SCOPE_NO_WAY_OUT)
-                  : clause->kinds;
+    static const struct {
+        const char *key;
+        Scope if_true, if_false;
+    } flags[] = {{"egress", SCOPE_WAY_OUT, SCOPE_NO_WAY_OUT},
+                 {"connection", SCOPE_WAY_OUT, SCOPE_ANY},
+                 {"untrusted", SCOPE_WAY_OUT, SCOPE_ANY},
+                 {"agent", SCOPE_ALL_FILES, SCOPE_ANY},
+                 {"ownTools", SCOPE_ALL_FILES, SCOPE_ANY}};
+    OpSet kinds = clause->kinds;
+    for (size_t i = 0; i < COUNT(flags); i++) {
+        const Condition *flag = clause_find(clause, flags[i].key);
+        if (flag)
+            kinds &= scope_kinds(json_truth(flag->source) ? flags[i].if_true : flags[i].if_false);
+    }
+    return kinds;
 }
 
 static void check_rule(Lint *lint, const Rule *rule) {
@@ -205,6 +217,9 @@ static void check_rule(Lint *lint, const Rule *rule) {
              "it can never match: the manifest's allowedOps has none of its ops; add one");
     else if (rule->effect != RULE_DENY)
         check_shadowed(lint, rule);
+    if (rule->approval && rule->approval->once == ONCE_PER_MODEL && !(kinds & scope_kinds(SCOPE_CALL)))
+        WARN(lint, json_get(rule->source, "approval"),
+             "oncePer \"model\" has no effect: the rule matches no model call; use \"run\"");
     for (size_t i = 0; i < rule->when.count; i++)
         check_condition(lint, &rule->when.items[i]);
     for (size_t i = 0; i < rule->unless.count; i++) {

@@ -4,6 +4,7 @@
 
 const char *const effect_names[] = {"deny", "require_approval", "allow", NULL};
 const char *const rule_effect_names[] = {"deny", "require_approval", "allow", "none", NULL};
+static const char *const once_names[] = {"", "run", "model", NULL};
 static const char *const deciding_roles[] = {"admin", "ops", "expert", NULL};
 
 bool label_valid(const char *label) {
@@ -24,6 +25,7 @@ static Result check_requirement(Arena *arena, void *value) {
 static const Field requirement_fields[] = {
     {TEXT_FIELD("ruleId", Requirement, rule_id), .required = true},
     {TEXT_FIELD("description", Requirement, description)},
+    {TEXT_FIELD("clearance", Requirement, clearance)},
     /* From here on, a rule's `approval`. */
     {TEXTS_FIELD("roles", Requirement, roles), .min = 1, .max = 8,
      .help = "Who may decide: admin, ops, expert. Default ops and expert; an admin always may."},
@@ -34,11 +36,13 @@ static const Field requirement_fields[] = {
      .help = "When an undecided approval fails. Default 72 hours."},
     {BOOL_FIELD("clearable", Requirement, clearable), .always = true,
      .help = "Approvers may clear this rule for the rest of the run."},
+    {ENUM_FIELD("oncePer", Requirement, once, once_names),
+     .help = "One approval clears this rule for the rest of the run, or for the model that was called."},
     {0},
 };
 const Shape requirement_shape = {sizeof(Requirement), requirement_fields, check_requirement,
                                  .name = "Requirement"};
-static const Shape approval_shape = {sizeof(Requirement), requirement_fields + 2, check_requirement, false};
+static const Shape approval_shape = {sizeof(Requirement), requirement_fields + 3, check_requirement, false};
 
 static const Shape cap_shape =
     SHAPE(RuleCap, {INT_FIELD("perRun", RuleCap, per_run), .min = 1, .help = "Matches in one run."},
@@ -70,8 +74,18 @@ static Result check_example(Arena *arena, void *value) {
         PUSH(arena, &files, path);
     }
     example->files = files;
-    return in_context(op_decode(arena, example->source, &example->op), "op");
+    TRY(in_context(op_decode(arena, example->source, &example->op), "op"));
+    if (example->agent && !example->op.step)
+        return fail(REASON_INVALID_REQUEST, "agent: it is for a session_step; a start has args.agent");
+    if (example->agent) {
+        example->op.agent = example->agent;
+        example->op.network = NETWORK_PROXY_ONLY;
+    }
+    return ok();
 }
+
+static const Shape supposed_agent_shape =
+    SHAPE(OpAgent, {BOOL_FIELD("ownTools", OpAgent, own_tools), .help = "It has its own tools."});
 
 static const Field example_fields[] = {
     {TEXT_FIELD("name", Example, name), .required = true, .help = "What it shows."},
@@ -85,6 +99,10 @@ static const Field example_fields[] = {
     {ENUM_FIELD("environment", Example, environment, environment_names),
      .help = "In place of the manifest's."},
     {TEXT_FIELD("toolEffect", Example, tool_effect), .help = "For a tool that the folder does not define."},
+    {BOOL_FIELD("untrusted", Example, untrusted), .help = "For a tool that the folder does not define."},
+    {POINTER_FIELD("agent", Example, agent, &supposed_agent_shape),
+     .help = "The step's session is an agent's, with the network proxy-only."},
+    {TEXTS_FIELD("clearedRules", Example, cleared_rules), .help = "What people have cleared in the run."},
     {TEXT_FIELD("host", Example, host), .help = "For a tool that the folder does not define."},
     {ENUM_FIELD("expect", Example, expect, effect_names), .required = true, .help = "The decision."},
     {TEXT_FIELD("rule", Example, rule_id), .help = "The rule that should make it."},

@@ -26,6 +26,9 @@ typedef struct {
     const char *specialist;
     Environment environment;
     const char *tool_effect;
+    bool untrusted;
+    const OpAgent *agent;
+    Texts cleared_rules;
     const char *host;
     Effect expect;
     const char *rule_id;

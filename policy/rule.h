@@ -24,6 +24,10 @@ Situation situation_of(Arena *arena, const Facts *facts);
 /* Whether argv[0] is in the workspace (lib/wire/built.h), so that every `executable` test is in doubt. */
 bool starts_built_program(const Situation *at);
 
+/* What tells a model call's model from the others of its profile: the name in its request, or else its path.
+ * NULL for any other op, and if that is in doubt. */
+const char *model_called(const Situation *at);
+
 typedef struct Condition Condition;
 
 typedef enum {

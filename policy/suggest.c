@@ -155,6 +155,10 @@ static Json *narrowest_clause(const Suggestion *suggestion, const Facts *facts) 
     set_name(clause, "sessionAction", op->step ? step_action_names[op->step] : NULL);
     set_name(clause, "host", at.op->tool ? NULL : at.facts.host);
     set_name(clause, "method", OP_TAKES(at.spec, method) ? at.facts.method : NULL);
+    if (op->agent) {
+        json_set_bool(clause, "agent", true);
+        json_set_bool(clause, "ownTools", op->agent->own_tools);
+    }
     if (suggestion->broad)
         return clause;
     set_name(clause, "path", op->path);

@@ -200,6 +200,7 @@ static bool keeps_json_as_it_is(const char *content_type) {
 
 void call_describe(const Call *call, Facts *facts) {
     facts->tool_effect = tool_effect_names[call->effect];
+    facts->untrusted = call->tool->untrusted;
     facts->host = call->url.host;
     facts->method = call->method;
     facts->url_path = call->url.path;

@@ -132,6 +132,7 @@ typedef struct {
     TextPairs vars;
     Texts redirect_domains;
     bool allow_private_address;
+    bool untrusted;
 
     const Json *definition;
     Hash hash; /* of the definition */

@@ -143,5 +143,7 @@ const Shape tool_definition_shape = SHAPE(
     {TEXTS_FIELD("redirectDomains", Tool, redirect_domains), .max = 100,
      .help = "Hosts besides the manifest's allowedDomains to which a read may be redirected, without the "
              "credential."},
+    {BOOL_FIELD("untrusted", Tool, untrusted),
+     .help = "Its replies hold text that outsiders wrote, such as mail or tickets. Rules can test this."},
     {BOOL_FIELD("allowPrivateAddress", Tool, allow_private_address),
      .help = "Allows a private or loopback address, and plain HTTP there."});

@@ -18,6 +18,7 @@ Facts config_facts(Arena *arena, const Config *config, const Op *op, Bytes refer
     const Tool *tool = op->tool && !calls ? tools_find(config->tools, op->tool) : NULL;
     if (tool) {
         facts.tool_effect = tool_effect_names[tool->effect];
+        facts.untrusted = tool->untrusted;
         facts.host = tool->base.host;
         facts.method = tool->request ? tool->request->method : NULL;
     }
@@ -58,6 +59,8 @@ static Decision decide_example(Arena *arena, const Config *config, const Example
     facts.sensitive = example->redaction_level > 0;
     facts.read_paths = example->files;
     facts.tool_effect = facts.tool_effect ? facts.tool_effect : example->tool_effect;
+    facts.untrusted |= example->untrusted;
+    facts.cleared_rules = example->cleared_rules;
     facts.host = facts.host ? facts.host : example->host;
     bool with_manifest =
         example->expect == EFFECT_DENY && (!example->rule_id || text_equal(example->rule_id, RULE_MANIFEST));

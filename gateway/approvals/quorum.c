@@ -43,7 +43,8 @@ int64_t requirement_approvers(const Requirement *requirement, const Approval *ap
     int64_t count = 0;
     for (size_t i = 0; i < approval->votes.count; i++) {
         const Vote *vote = &approval->votes.items[i];
-        count += vote->approves && vote_counts(approval, vote) && (vote->clears || !clearing) &&
+        count += vote->approves && vote_counts(approval, vote) &&
+                 (vote->clears || requirement->once || !clearing) &&
                  requirement_admits(requirement, vote->role);
     }
     return count;

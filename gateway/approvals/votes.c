@@ -42,7 +42,7 @@ static Texts rules_cleared(Arena *arena, const Approval *approval) {
         const Requirement *requirement = &approval->requirements.items[i];
         if (requirement->clearable &&
             requirement_approvers(requirement, approval, true) >= requirement->count)
-            PUSH(arena, &cleared, requirement->rule_id);
+            PUSH(arena, &cleared, requirement->clearance ? requirement->clearance : requirement->rule_id);
     }
     return cleared;
 }

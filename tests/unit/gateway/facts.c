@@ -173,6 +173,7 @@ static const struct {
                MEMBER(resolved_path),
                MEMBER(programs),
                MEMBER(tool_effect),
+               MEMBER(untrusted),
                MEMBER(host),
                MEMBER(method),
                MEMBER(url_path),
@@ -205,6 +206,7 @@ Test(facts, no_member_is_forgotten) {
     Scene *scene = scene_of(POST, FACTS_TO_CONNECT);
     scene->subject.reference = (Artifact){.path = "input/a", .blob.size = 1, .sensitive = true};
     scene->subject.text_body = json("{}");
+    scene->call.tool = &(Tool){.untrusted = true};
     scene->loaded.resolution.elsewhere = "input/b";
     scene->loaded.programs.recipient = &scene->op;
     hold(scene);
