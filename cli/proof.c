@@ -105,6 +105,11 @@ static void tell_doing(StoryWriter *writer, const Json *story) {
     line(writer, "Called");
     say(writer, "", json_get(story, "origin"));
     say(writer, ", as defined by ", json_get(story, "toolHash"));
+    line(writer, "Model");
+    say(writer, "", json_get(story, "model"));
+    line(writer, "Tokens");
+    say(writer, "in ", json_find(story, "/usage/inputTokens"));
+    say(writer, ", out ", json_find(story, "/usage/outputTokens"));
     line(writer, "Program");
     say(writer, "", json_find(story, "/evidence/executableHash"));
     say(writer, " in image ", json_find(story, "/evidence/image"));

@@ -21,7 +21,10 @@ ALTER TABLE ops
     ADD part text,           -- what it is in an agent's story; NULL for most ops
     ADD request_root bytea,  -- these two stand in for `request`
     ADD pieced_size bigint,
-    ADD sentence text;       -- what such a request asks, so that a list need not read it
+    ADD sentence text,       -- what such a request asks, so that a list need not read it
+    ADD input_tokens bigint NOT NULL DEFAULT 0,
+    ADD output_tokens bigint NOT NULL DEFAULT 0;
+GRANT UPDATE (part, input_tokens, output_tokens) ON ops TO capgate_gateway;
 CREATE INDEX ops_pieced ON ops (org, run_id, number) WHERE request_root IS NOT NULL;
 
 CREATE FUNCTION hashes_in(list bytea) RETURNS TABLE (place integer, its_hash bytea) LANGUAGE sql IMMUTABLE AS $$

@@ -78,12 +78,38 @@ const char *reading_outgoing(Reading *reading, const Outgoing *outgoing) {
     return text_format(arena, "Send a %s request to %s", outgoing->method, address);
 }
 
+const char *reading_request(Reading *reading, const Op *op, Bytes body) {
+    Outgoing outgoing = {op->method, op->url ? op->url : op->url_path ? op->url_path : "/", .body = body};
+    for (size_t i = 0; i < op->headers.count; i++)
+        PUSH(reading->outliner.arena, &outgoing.headers,
+             (HttpHeader){op->headers.items[i].key, op->headers.items[i].value});
+    static const char *const shown[] = {"method", "url", "path", "headers", "body", "bodyBase64"};
+    for (size_t i = 0; i < COUNT(shown); i++)
+        json_remove(reading->rest, shown[i]);
+    return reading_outgoing(reading, &outgoing);
+}
+
+Reading reading_begin(Arena *arena, const Op *op) {
+    return (Reading){{arena, .room = OUTLINE_VALUES_MAX},
+                     json_new_array(arena),
+                     json_new_array(arena),
+                     op->args ? json_clone_top(arena, op->args) : json_new_object(arena)};
+}
+
+Json *reading_finish(Reading *reading, const char *sentence) {
+    Arena *arena = reading->outliner.arena;
+    Json *readable = json_new_object(arena);
+    json_set_text(readable, "sentence", reading_shorten(arena, bytes_of(sentence), READABLE_SENTENCE_MAX));
+    json_set(readable, "totals", reading->totals);
+    json_set(readable, "fields", reading->fields);
+    if (reading->outliner.room < 0 || reading->unfinished)
+        json_set_bool(readable, "truncated", true);
+    return readable;
+}
+
 Json *readable_request(Arena *arena, const Driver *driver, const Op *op, const Tool *tool,
                        const Outgoing *outgoing) {
-    Reading reading = {{arena, .room = OUTLINE_VALUES_MAX},
-                       json_new_array(arena),
-                       json_new_array(arena),
-                       op->args ? json_clone_top(arena, op->args) : json_new_object(arena)};
+    Reading reading = reading_begin(arena, op);
     const char *sentence = NULL;
     if (outgoing)
         sentence = reading_outgoing(&reading, outgoing);
@@ -95,11 +121,5 @@ Json *readable_request(Arena *arena, const Driver *driver, const Op *op, const T
                     outgoing ? outline_group(&reading.outliner, reading.fields, "The agent's step")
                              : reading.fields,
                     reading.rest, NULL);
-    Json *readable = json_new_object(arena);
-    json_set_text(readable, "sentence", reading_shorten(arena, bytes_of(sentence), READABLE_SENTENCE_MAX));
-    json_set(readable, "totals", reading.totals);
-    json_set(readable, "fields", reading.fields);
-    if (reading.outliner.room < 0 || reading.unfinished)
-        json_set_bool(readable, "truncated", true);
-    return readable;
+    return reading_finish(&reading, sentence);
 }

@@ -31,6 +31,10 @@ typedef struct Reading {
     bool unfinished; /* some defaults are missing */
 } Reading;
 
+/* The two ends of readable_request(), for a view that takes more than the op. */
+Reading reading_begin(Arena *arena, const Op *op);
+Json *reading_finish(Reading *reading, const char *sentence);
+
 /* On one line, and cut short if it is long. */
 const char *reading_shorten(Arena *arena, Bytes text, size_t most);
 void reading_text(Reading *reading, Json *fields, const char *label, const char *text);
@@ -38,3 +42,5 @@ void reading_text(Reading *reading, Json *fields, const char *label, const char 
 void reading_argument(Reading *reading, const char *name, const char *label);
 /* Gives the sentence. */
 const char *reading_outgoing(Reading *reading, const Outgoing *outgoing);
+/* The same for the HTTP request that an op spells out, with `body` shown in place of its own. */
+const char *reading_request(Reading *reading, const Op *op, Bytes body);

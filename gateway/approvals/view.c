@@ -1,5 +1,6 @@
 /* An approval as a person sees it: who asks, what exactly would happen, and why it was stopped. */
 #include "gateway/approvals/approvals.h"
+#include "gateway/approvals/model_call.h"
 #include "gateway/approvals/readable.h"
 #include "gateway/approvals/telling.h"
 #include "gateway/frame/claims.h"
@@ -274,6 +275,10 @@ Result approval_details(const Request *request, const Approval *approval, Approv
         add_call(arena, subject->call, details, &outgoing);
     else if (op_spec(op.kind)->holds_requests)
         TRY(add_held(gateway->db, arena, approval, details, &outgoing));
+    if (record.part == PART_MODEL_CALL)
+        TRY(model_call_readable(request, arena, approval->org, &record, &op, &details->readable));
+    if (details->readable)
+        return ok();
     /* An op that spells its call out is read as it was written. */
     bool spelled_out = !details->call || (subject->call && !details->reference);
     return readable_claimed(request, arena, &op, (size_t)approval->request_size,

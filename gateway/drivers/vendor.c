@@ -93,19 +93,9 @@ static const char *show_request(Reading *reading, const Op *op, const Tool *tool
     Arena *arena = reading->outliner.arena;
     if (op->reference)
         return text_format(arena, "Send a request from a file to %s", op->url ? op->url : op->tool);
-    Outgoing outgoing = {op->method,
-                         op->url        ? op->url
-                         : op->url_path ? op->url_path
-                                        : "/",
-                         .body = json_bytes(op->body)};
-    for (size_t i = 0; i < op->headers.count; i++)
-        PUSH(arena, &outgoing.headers, (HttpHeader){op->headers.items[i].key, op->headers.items[i].value});
-    if (!outgoing.body.data)
+    if (json_type(op->body) != JSON_STRING)
         outline_value(&reading->outliner, reading->fields, "Body", op->body);
-    static const char *const shown[] = {"method", "url", "path", "headers", "body", "bodyBase64"};
-    for (size_t i = 0; i < COUNT(shown); i++)
-        json_remove(reading->rest, shown[i]);
-    const char *sentence = reading_outgoing(reading, &outgoing);
+    const char *sentence = reading_request(reading, op, json_bytes(op->body));
     return op->tool ? text_format(arena, "%s at %s", sentence, op->tool) : sentence;
 }
 

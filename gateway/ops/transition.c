@@ -160,6 +160,10 @@ static void end(RunEdit *edit, OpRecord *op, const OpChange *change, bool carrie
     edit->wake |= (op->waited || op->session_id) && run->open_ops > 0 && run->state == RUN_ACTIVE;
     op->exit_code = change->exit_code.value;
     op->http_status = json_int_or(json_get(change->details, "httpStatus"), 0);
+    op->input_tokens = json_int_or(json_find(change->details, "/usage/inputTokens"), 0);
+    op->output_tokens = json_int_or(json_find(change->details, "/usage/outputTokens"), 0);
+    if (op->part == PART_UPKEEP && json_get(change->result, "exitCode"))
+        op->part = PART_AGENT_END;
     op->result = final_line(edit, op, change, carried_out);
 
     Event event = op_event(edit, op, NULL);

@@ -69,16 +69,17 @@ static const Shape resolution_shape = REPLY(
     ALWAYS(CHOICE, "outcome", OpRecord, resolution, NAMES("happened", "did_not_happen")),
     IF_SET(TEXT, "comment", OpRecord, resolution_comment), ALWAYS(TEXT, "resolvedBy", OpRecord, resolved_by),
     ALWAYS(TIME, "resolvedAt", OpRecord, resolved_at));
-const Shape op_summary_shape =
-    REPLY_AFTER(&op_head_shape, NULL, OpView, ALWAYS(TREE, "ending", OpView, ending, &ending_shape),
-                ALWAYS(INT, "number", OpRecord, number), IF_SET(ENUM, "op", OpRecord, kind, op_names),
-                IF_SET(TEXT, "tool", OpRecord, tool), IF_SET(ENUM, "part", OpRecord, part, op_part_names),
-                IF_SET(TEXT, "parentOpId", OpRecord, parent_id),
-                IF_SET(TEXT, "sessionId", OpRecord, session_id), IF_SET(TEXT, "decision", OpRecord, decision),
-                ALWAYS(EITHER, "redactionLevel", OpRecord, sensitive, redaction_level_names),
-                ALWAYS(INT, "attempt", OpRecord, attempt), ALWAYS(TIME, "createdAt", OpRecord, created_at),
-                IF_SET(TIME, "startedAt", OpView, started_at), IF_SET(TIME, "endedAt", OpRecord, ended_at),
-                IF_SET(POINTER, "resolution", OpView, resolved, &resolution_shape));
+const Shape op_summary_shape = REPLY_AFTER(
+    &op_head_shape, NULL, OpView, ALWAYS(TREE, "ending", OpView, ending, &ending_shape),
+    ALWAYS(INT, "number", OpRecord, number), IF_SET(ENUM, "op", OpRecord, kind, op_names),
+    IF_SET(TEXT, "tool", OpRecord, tool), IF_SET(ENUM, "part", OpRecord, part, op_part_names),
+    IF_SET(INT, "inputTokens", OpRecord, input_tokens), IF_SET(INT, "outputTokens", OpRecord, output_tokens),
+    IF_SET(TEXT, "parentOpId", OpRecord, parent_id), IF_SET(TEXT, "sessionId", OpRecord, session_id),
+    IF_SET(TEXT, "decision", OpRecord, decision),
+    ALWAYS(EITHER, "redactionLevel", OpRecord, sensitive, redaction_level_names),
+    ALWAYS(INT, "attempt", OpRecord, attempt), ALWAYS(TIME, "createdAt", OpRecord, created_at),
+    IF_SET(TIME, "startedAt", OpView, started_at), IF_SET(TIME, "endedAt", OpRecord, ended_at),
+    IF_SET(POINTER, "resolution", OpView, resolved, &resolution_shape));
 
 /* An attempt that no worker has taken is shown as if it had not begun. */
 static OpView op_view(Arena *arena, const OpRecord *op) {

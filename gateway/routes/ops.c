@@ -29,6 +29,7 @@ typedef struct {
     int64_t after;
     bool open;
     bool sentences;
+    bool without_upkeep;
     bool readable;
     EndingKind ending;
 } Query;
@@ -45,6 +46,8 @@ static const Shape list_query =
           {ENUM_FIELD("ending", Query, ending, ending_trouble_names), .help = "Only ops that ended so."},
           {BOOL_FIELD("sentences", Query, sentences),
            .help = "Say what each op asked for, to a role that may read it."},
+          {BOOL_FIELD("withoutUpkeep", Query, without_upkeep),
+           .help = "Leave out the steps that only listed or waited in an agent's session."},
           PAGE_FIELDS);
 
 static Result check_id(const char *id) {
@@ -221,6 +224,7 @@ static Result ops_in(Request *request, ListPage *page) {
     Arena *arena = page->arena;
     OpFilter filter = {.limit = page->wanted,
                        .open_only = query->open,
+                       .without_upkeep = query->without_upkeep,
                        .ending = query->ending ? ending_trouble_names[query->ending] : NULL,
                        .request_max = query->sentences ? TOLD_WITH_PAGE_MAX : 0};
     Run run;

@@ -6,6 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/frames.h"
 #include "lib/base/log.h"
+#include "proxy/answer.h"
 
 #define PREVIEW_MAX ((size_t)(2 * KIB))
 /* The result's text, its line, and that on its way to the database. */
@@ -54,12 +55,53 @@ static Result store_body(const ToolWork *work, Bytes content, Outcome *outcome) 
     return ok();
 }
 
+typedef struct {
+    const ToolWork *work;
+    Bytes reply;
+    size_t limit;
+    Json *answer;
+    Hash hash;
+} AnswerReading;
+
+static void read_answer(void *context) {
+    AnswerReading *reading = context;
+    const ToolWork *work = reading->work;
+    uint32_t patterns = work->call.tool->redact.patterns;
+    reading->answer =
+        answer_read(work->arena, reading->reply, work->vendor.scrubber, patterns, reading->limit);
+    reading->hash = hash_of(reading->reply);
+}
+
+/* A program has had the model's reply whole, so what it says is kept, and its hash. NULL if it is no answer.
+ */
+static Json *answer_result(const ToolWork *work, VendorReply reply, size_t limit) {
+    if (work->call.effect != TOOL_MODEL || !work->vendor.sink || reply.status / 100 != 2)
+        return NULL;
+    AnswerReading reading = {work, reply.content, limit};
+    MemoryClaim *claim = work->vendor.claim;
+    claim_set(claim, claim_size(claim) +
+                         COPIES_OF_INLINE_BODY * (reply.content.size < limit ? reply.content.size : limit));
+    claim_work(claim, reply.content.size, read_answer, &reading);
+    if (!reading.answer)
+        return NULL;
+    reply.content = (Bytes){0};
+    Json *result = reply_encode(work->arena, &work->call, &reply);
+    json_remove(result, "body");
+    json_set(result, "answer", reading.answer);
+    json_set_int(result, "bodySize", (int64_t)reading.reply.size);
+    json_set_hash(result, "bodyHash", reading.hash);
+    return result;
+}
+
 /* A body past the inline limit, or one that is not text, is kept as an artifact. */
 static OUT_OF_LINE Result present(const ToolWork *work, const VendorOutcome *called, Outcome *outcome) {
     VendorReply reply = called->reply;
     int64_t asked = work->terms->publication->manifest.max_output_bytes,
             most = work->service->gateway->limits.body_max;
     size_t limit = (size_t)(asked < most ? asked : most);
+    outcome->result = answer_result(work, reply, limit);
+    if (outcome->result)
+        return ok();
     Bytes content = reply.content;
     bool large = content.size > limit;
     MemoryClaim *claim = work->vendor.claim;

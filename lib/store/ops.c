@@ -4,7 +4,7 @@
 #include "lib/store/endings.h"
 #include "lib/store/pieces.h"
 
-const char *const op_part_names[] = {"", "model_call", "agent_start", "upkeep", NULL};
+const char *const op_part_names[] = {"", "model_call", "agent_start", "agent_end", "upkeep", NULL};
 
 /* The short update is an op's end. */
 const Column op_columns[] = {
@@ -13,7 +13,7 @@ const Column op_columns[] = {
     {COLUMN(OpRecord, number), .written = ON_INSERT},
     {NAMED_COLUMN("op", OpRecord, kind), .written = ON_INSERT, .names = op_names},
     {COLUMN(OpRecord, tool), .written = ON_INSERT},
-    {COLUMN(OpRecord, part), .written = ON_INSERT, .names = op_part_names},
+    {COLUMN(OpRecord, part), .written = ON_INSERT | ON_UPDATE, .names = op_part_names},
     {COLUMN(OpRecord, correlation_id), .written = ON_INSERT},
     {COLUMN(OpRecord, parent_id), .written = ON_INSERT},
     {COLUMN(OpRecord, runner_id), .written = ON_INSERT},
@@ -51,6 +51,8 @@ const Column op_columns[] = {
     {COLUMN(OpRecord, ended_at), .written = ON_INSERT | ON_UPDATE | ON_SHORT_UPDATE, .zero_is_null = true},
     {COLUMN(OpRecord, exit_code), .written = ON_UPDATE | ON_SHORT_UPDATE},
     {COLUMN(OpRecord, http_status), .written = ON_UPDATE | ON_SHORT_UPDATE},
+    {COLUMN(OpRecord, input_tokens), .written = ON_UPDATE},
+    {COLUMN(OpRecord, output_tokens), .written = ON_UPDATE},
     {COLUMN(OpRecord, waiting_attempt), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, offered), .written = ON_UPDATE},
     {COLUMN(OpRecord, resolution), .written = ON_UPDATE},

@@ -6,8 +6,9 @@
 #include "lib/store/columns.h"
 #include "lib/wire/op.h"
 
-/* What an op is in an agent's story. Upkeep is a step that only lists or waits in an agent's session. */
-typedef enum { PART_NONE, PART_MODEL_CALL, PART_AGENT_START, PART_UPKEEP } OpPart;
+/* What an op is in an agent's story. Upkeep is a step that only lists or waits in an agent's session, and
+ * its end is such a wait that returned its exit code. */
+typedef enum { PART_NONE, PART_MODEL_CALL, PART_AGENT_START, PART_AGENT_END, PART_UPKEEP } OpPart;
 extern const char *const op_part_names[];
 
 typedef struct {
@@ -55,7 +56,9 @@ typedef struct {
     int64_t started_at;
     int64_t ended_at;
     int64_t exit_code;
-    int64_t http_status;     /* of the vendor's reply; 0 if there was none */
+    int64_t http_status;  /* of the vendor's reply; 0 if there was none */
+    int64_t input_tokens; /* of a model call, as its provider counted them */
+    int64_t output_tokens;
     int64_t waiting_attempt; /* see op_awaits_worker() */
     bool offered;            /* while it does: a worker has the grant, and may have accepted it */
 
