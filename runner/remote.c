@@ -86,14 +86,15 @@ static Result attempt(Remote *remote, Arena *arena, const RemoteCall *call, bool
         .method = call->method,
         .url = text_format(scratch, "%.*s%s", url_size, remote->url, call->path),
         .headers = remote->headers,
-        .content_type = call->upload      ? "application/octet-stream"
+        .content_type = call->media_type  ? call->media_type
+                        : call->upload    ? "application/octet-stream"
                         : call->body.data ? "application/json"
                                           : NULL,
         .body = call->body,
         .upload = call->upload != NULL,
         .upload_size = upload_size(call->upload),
         .timeout_ms = FOREVER,
-        .silence_ms = SILENCE_MS + call->wait_ms,
+        .silence_ms = call->silence_ms ? call->silence_ms : SILENCE_MS + call->wait_ms,
         .reach = REACH_ANY,
         .cancel = call->cancel,
     };
@@ -106,6 +107,8 @@ static Result attempt(Remote *remote, Arena *arena, const RemoteCall *call, bool
     *in_doubt |= head.sent && !(head.status >= 400 && head.status < 500);
     TRY(answered);
     bool success = head.status >= 200 && head.status < 300;
+    if (success && call->read_reply)
+        return call->read_reply(stream, call->context);
     if (success && call->download)
         return download_pieces(remote->loop, stream, call->download);
     Bytes body;

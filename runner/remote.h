@@ -30,7 +30,7 @@ struct Transfer {
 typedef struct {
     const char *method;
     const char *path;
-    Bytes body; /* JSON */
+    Bytes body; /* JSON, unless there is a media type */
     Transfer *upload;
     Transfer *download;
     int64_t wait_ms; /* how long the gateway has been asked to hold its reply */
@@ -39,6 +39,11 @@ typedef struct {
     /* Optional. Set once a try has left here and has not been plainly refused, so that the gateway may have
      * acted on it whatever the call returns. Never cleared. */
     bool *in_doubt;
+    const char *media_type;
+    int64_t silence_ms; /* optional: in place of the usual bound on a silence */
+    /* Optional: reads a successful reply as it comes. */
+    Result (*read_reply)(HttpStream *reply, void *context);
+    void *context;
 } RemoteCall;
 
 /* `reply` may be NULL; *reply is NULL for an empty one. A gateway that cannot be reached is `unavailable`. */

@@ -23,9 +23,10 @@ typedef struct {
 
     Gateway *gateway;
     SigningKey grant_key;
-    Map *workers;  /* name -> RosterWorker */
-    Map *attempts; /* grant hash -> SandboxAttempt */
-    Map *images;   /* "ORG/DIGEST" of those found since the last refresh */
+    Map *workers;   /* name -> RosterWorker */
+    Map *attempts;  /* grant hash -> SandboxAttempt */
+    Map *attachees; /* an attachment's name -> the runner that listens here; see attachments.c */
+    Map *images;    /* "ORG/DIGEST" of those found since the last refresh */
     struct Placement *placement;
     Arena *gateways_arena;
     Texts gateways;
@@ -46,3 +47,9 @@ RouteHandler serve_assignments, serve_heartbeat;              /* channel.c */
 RouteHandler serve_blobs, serve_image;                        /* supplies.c */
 RouteHandler serve_link;                                      /* link.c */
 RouteHandler receive_output, receive_report, receive_closing; /* reports.c */
+
+/* attachments.c: the first two are the runner's routes. */
+typedef struct {
+    int64_t attempt;
+} AttachQuery;
+RouteHandler serve_attachment, receive_runner_segment, receive_worker_segment;

@@ -98,6 +98,7 @@ static Result start(Gateway *gateway, void *state) {
     dispatch->gateway = gateway;
     dispatch->workers = map_new_in(gateway->arena);
     dispatch->attempts = map_new_in(gateway->arena);
+    dispatch->attachees = map_new_in(gateway->arena);
     dispatch->images = map_new_in(gateway->arena);
     TRY(in_context(signing_key_load(gateway->arena, dispatch->grant_key_source, &dispatch->grant_key),
                    "--grant-key"));

@@ -186,11 +186,16 @@ Result run_check_visible(const Run *run, const Caller *caller) {
     return run_missing(run->id);
 }
 
-Result run_check_held(RunEdit *edit, const Caller *runner) {
-    const Run *run = &edit->run;
+Result run_check_holder(const Run *run, const Caller *runner) {
     TRY(run_check_visible(run, runner));
     if (!text_equal(run->runner_id, runner->name) || run->detached)
         return fail(REASON_RUN_NOT_HELD, "This runner does not hold run %s; resume it first.", run->id);
+    return ok();
+}
+
+Result run_check_held(RunEdit *edit, const Caller *runner) {
+    const Run *run = &edit->run;
+    TRY(run_check_holder(run, runner));
     if (run->state == RUN_ACTIVE && edit->now - run->seen_at >= SEEN_PRECISION_MS)
         edit->run.seen_at = edit->now;
     return ok();

@@ -26,7 +26,9 @@ MUST_USE Result run_create(Tx *tx, Run *run, const Run *source, Actor actor, boo
 
 /* not_found for a runner of another specialist. People see every run of their org. */
 MUST_USE Result run_check_visible(const Run *run, const Caller *caller);
-/* That, and run_not_held unless the runner holds the run. Notes that it has been heard from. */
+/* That, and run_not_held unless the runner holds the run. */
+MUST_USE Result run_check_holder(const Run *run, const Caller *runner);
+/* The same, and notes that it has been heard from. */
 MUST_USE Result run_check_held(RunEdit *edit, const Caller *runner);
 MUST_USE Result run_detach(RunEdit *edit, const Caller *runner);
 MUST_USE Result run_resume(RunEdit *edit, const Caller *runner);

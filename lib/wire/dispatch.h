@@ -31,6 +31,11 @@ typedef enum {
     PARCEL_REFUSED,        /* reports: [grant, a reason's name, a message] */
     PARCEL_NEED_WORKSPACE, /* reports: [grant, the Hash of the workspace that the supervisor has] */
     PARCEL_CLOSING,        /* closings: as PARCEL_REPORT, with the grant that opened the session */
+
+    /* An agent's attachment, named as in agent_stream.h. The reply that its runner keeps open has
+     * PARCEL_SEGMENT without the name, PARCEL_PING, and last PARCEL_REFUSED without the grant. */
+    PARCEL_ATTACHED, /* with the assignments: [name, the runner's attempt]: it listens at this gateway */
+    PARCEL_SEGMENT,  /* with them, and as the body for attachment: [name, a segment] */
 } ParcelType;
 
 #define BLOB_NEED_SIZE (HASH_SIZE + 8)

@@ -16,6 +16,7 @@
 #define LINK_PAUSE_MAX_MS HOUR_MS
 #define LINK_CONNECTIONS_MAX 256
 #define LINK_CALLS_MAX 32
+#define LINK_MCP_CALLS_MAX 64 /* besides those */
 #define LINK_BODY_MAX ((size_t)(8 * MIB))
 #define LINK_MESSAGE_MAX (LINK_BODY_MAX + MIB)
 
@@ -41,6 +42,8 @@ typedef enum {
                     once every open connection has been decided again */
     LINK_REVIEW_APPROVED, /* the same for a step that a person approved, whose session is otherwise frozen */
     LINK_LOOPBACK, /* a socket that listens inside the sandbox, at a port of its loopback that is allowed */
+
+    LINK_MCP, /* an ask like LINK_CALL, to /mcp. On an agent's link its runner answers; see agent.h */
 } LinkMessage;
 
 /* A request to the link's base URL. */

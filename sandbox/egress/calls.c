@@ -1,4 +1,5 @@
-/* Requests to the link's base URL, which the gateway carries out as ops of their own. */
+/* Requests to the link's base URL, which the gateway carries out as ops of their own, or an agent's runner
+ * answers. */
 #include "sandbox/egress/egress.h"
 
 #include "lib/base/file.h"
@@ -8,7 +9,17 @@
 
 /* Worker and gateway hold each body whole, so this bounds what one sandbox can make them hold. */
 #define LARGE_BODY (256 * KIB)
+#define MCP_PATH "/mcp"
 enum { LARGE_CALLS_MAX = 4 };
+
+typedef struct {
+    Connection *connection;
+    const RequestHead *head;
+    const char *target;
+    bool mcp;
+    bool large; /* it has one of those places too */
+    CallPlaces *places;
+} EgressCall;
 
 /* A token is the program's to show and no vendor's to see, so a header that holds it stays here. */
 static Result redeem_token(Egress *egress, const char *value, bool *holds_token) {
@@ -80,7 +91,8 @@ static Result pass_head(Connection *connection, const LinkReply *head, bool chun
 }
 
 /* Without its last chunk, a client can tell that a reply broke off. */
-static Result pass_body(Connection *connection, int socket, bool chunked, bool wanted) {
+static Result pass_body(const EgressCall *call, int socket, bool chunked, bool wanted) {
+    Connection *connection = call->connection;
     AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
     for (;;) {
         AUTO_ARENA Arena *arena = arena_new();
@@ -88,30 +100,46 @@ static Result pass_body(Connection *connection, int socket, bool chunked, bool w
         TRY(ask_answer(connection->egress, arena, socket, connection->client, &answer));
         if (answer.type == LINK_END)
             return reply(connection, body_piece(&out, BYTES(""), chunked));
-        if (answer.type == LINK_DATA && answer.parts[0].size > 0 && wanted)
-            TRY(reply(connection, body_piece(&out, answer.parts[0], chunked)));
+        if (answer.type != LINK_DATA || answer.parts[0].size == 0 || !wanted)
+            continue;
+        /* An event stream begins before its ops are decided, so any piece may hold a result. */
+        if (call->mcp)
+            upstreams_review(connection->egress, NULL, true);
+        TRY(reply(connection, body_piece(&out, answer.parts[0], chunked)));
     }
 }
 
-static Result send_call(Connection *connection, const RequestHead *head, const char *target, int *socket) {
-    LinkCall call = {head->method, target};
+static void leave_large_place(EgressCall *call) {
+    if (call->large)
+        semaphore_leave(&call->places->large);
+    call->large = false;
+}
+
+static Result send_call(EgressCall *call, int *socket) {
+    Connection *connection = call->connection;
+    LinkCall described = {call->head->method, call->target};
     AUTO_BUFFER Buffer body = buffer_new(LINK_BODY_MAX);
-    TRY(describe(connection, head, &call));
-    TRY(read_body(connection, head, &body));
-    Frame ask = {LINK_CALL, {shape_write(connection->arena, &link_call_shape, &call), buffer_bytes(&body)}};
+    TRY(describe(connection, call->head, &described));
+    TRY(read_body(connection, call->head, &body));
+    if (body.size <= LARGE_BODY)
+        leave_large_place(call);
+    Frame ask = {call->mcp ? LINK_MCP : LINK_CALL,
+                 {shape_write(connection->arena, &link_call_shape, &described), buffer_bytes(&body)}};
     return ask_send(connection->egress, connection->step, &ask, socket);
 }
 
-static Result make_call(Connection *connection, const RequestHead *head, const char *target) {
+static Result make_call(EgressCall *call) {
+    Connection *connection = call->connection;
     Egress *egress = connection->egress;
+    const RequestHead *head = call->head;
     AUTO_CLOSE int socket = -1;
     Frame answer;
     LinkReply answered;
-    TRY(send_call(connection, head, target, &socket));
+    TRY(send_call(call, &socket));
     TRY(ask_answer(egress, connection->arena, socket, connection->client, &answer));
     TRY(shape_parse(connection->arena, &link_reply_shape, answer.parts[0], &answered));
-    if (answered.denied)
-        note_refusal(egress, text_before(connection->arena, target, "?"),
+    if (answered.denied && !call->mcp)
+        note_refusal(egress, text_before(connection->arena, call->target, "?"),
                      fail(reason_from_name(answered.denied), "%s", answered.message ? answered.message : ""));
 
     /* The call may have labelled the run or made the op sensitive. Not a byte of its reply is released
@@ -121,19 +149,24 @@ static Result make_call(Connection *connection, const RequestHead *head, const c
     bool has_body = !text_equal(head->method, "HEAD") && answered.status != 204 && answered.status != 304;
     bool chunked = has_body && !head->http_1_0;
     if (succeeded(pass_head(connection, &answered, chunked)))
-        ignore(pass_body(connection, socket, chunked, has_body));
+        ignore(pass_body(call, socket, chunked, has_body));
     return ok();
 }
 
 Result serve_call(Connection *connection, const RequestHead *head, const char *target) {
     Egress *egress = connection->egress;
-    bool large = head->chunked || head->content_length > LARGE_BODY;
-    if (large)
-        semaphore_enter(egress->loop, &egress->large_calls, LARGE_CALLS_MAX);
-    semaphore_enter(egress->loop, &egress->calls, LINK_CALLS_MAX);
-    Result served = make_call(connection, head, target);
-    semaphore_leave(&egress->calls);
-    if (large)
-        semaphore_leave(&egress->large_calls);
+    bool mcp = text_equal(text_before(connection->arena, target, "?"), MCP_PATH);
+    EgressCall call = {.connection = connection,
+                       .head = head,
+                       .target = target,
+                       .mcp = mcp,
+                       .large = head->chunked || head->content_length > LARGE_BODY,
+                       .places = mcp ? &egress->mcp_calls : &egress->calls};
+    if (call.large)
+        semaphore_enter(egress->loop, &call.places->large, LARGE_CALLS_MAX);
+    semaphore_enter(egress->loop, &call.places->all, mcp ? LINK_MCP_CALLS_MAX : LINK_CALLS_MAX);
+    Result served = make_call(&call);
+    semaphore_leave(&call.places->all);
+    leave_large_place(&call);
     return served;
 }

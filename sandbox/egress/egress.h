@@ -17,14 +17,18 @@
 #include "sandbox/egress/request_reader.h"
 
 typedef struct {
+    Semaphore all, large;
+} CallPlaces;
+
+typedef struct {
     Arena *arena;
     Loop *loop;
     EgressSetup setup;
     LIST(AddressRange) ranges;
     LIST(int) listeners;
     Semaphore connections;
-    Semaphore calls;
-    Semaphore large_calls;
+    CallPlaces calls;
+    CallPlaces mcp_calls; /* apart, since an event stream or a slow tool may keep one for hours */
     Semaphore asks;
     Semaphore worker; /* one frame at a time on EGRESS_WORKER_FD */
     Map *upstreams;   /* each Connection that leads out, or has asked to */

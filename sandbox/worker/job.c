@@ -95,6 +95,8 @@ static Result converse(WorkerJob *job, Frame *last) {
             job_pass_output(job, last);
         } else if (last->type == FRAME_SESSION) {
             TRY(session_follow(job, last->fd));
+        } else if (last->type == FRAME_TERMINAL) {
+            TRY(session_take_terminal(job, last->fd));
         } else if (last->type == FRAME_LINK && job->link < 0) {
             TRY(take_link(job, last->fd));
         } else {

@@ -1,6 +1,7 @@
 #include "sandbox/worker/lines.h"
 
 #include "lib/base/log.h"
+#include "sandbox/worker/agents.h"
 #include "sandbox/worker/job.h"
 #include "sandbox/worker/sessions.h"
 #include "sandbox/worker/supervisor.h"
@@ -125,6 +126,8 @@ static Result take_assignments(GatewayLine *line, ParcelReader *parcels) {
             WorkerJob *job = map_get(line->worker->jobs, parcel.parts[0]);
             if (job)
                 job_stop(job, REASON_CANCELLED);
+        } else if (parcel.type == PARCEL_ATTACHED || parcel.type == PARCEL_SEGMENT) {
+            agents_take_parcel(line->worker, line->gateway_id, &parcel);
         }
     }
 }

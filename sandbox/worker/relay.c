@@ -2,11 +2,12 @@
 
 #include "lib/base/file.h"
 #include "lib/wire/link.h"
+#include "sandbox/worker/agents.h"
 
 #include <string.h>
 
 /* Its calls and its questions about destinations, with room for those that are just ending. */
-enum { ASKS_MAX = 4 * LINK_CALLS_MAX, RETRY_PAUSE_MS = 200 };
+enum { ASKS_MAX = (4 * LINK_CALLS_MAX) + (2 * LINK_MCP_CALLS_MAX), RETRY_PAUSE_MS = 200 };
 /* How long a session's ask waits for a gateway. An op's waits for as long as its lease. */
 #define SESSION_PATIENCE_MS (30 * SECOND_MS)
 
@@ -73,6 +74,12 @@ static Result carry(RelayedAsk *ask) {
     Worker *worker = relay->worker;
     Frame asked;
     TRY(frame_receive(worker->loop, ask->arena, ask->socket, LINK_MESSAGE_MAX, MINUTE_MS, &asked));
+    if (asked.type == LINK_MCP) {
+        WorkerAgent *agent = relay->session ? agent_find(worker, relay->session) : NULL;
+        if (agent)
+            return agent_serve_call(agent, &asked, ask->socket);
+        asked.type = LINK_CALL; /* for the gateway to say what this link does have */
+    }
     ask->watch = watch_fd(worker->loop, ask->socket, READABLE, on_hang_up, ask);
     const WorkerJob *step = relay->session ? job_of(ask) : NULL;
     Parcel parcel = {

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/wire/link.h"
+#include "sandbox/worker/agents.h"
 #include "sandbox/worker/relay.h"
 #include "sandbox/worker/supervisor.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     TaskGroup relaying;
     int socket;
     const char *close_cause; /* why the supervisor is to close it */
+    bool closed;
     bool gone;    /* without a report that is known to be committed, until a gateway has heard so */
     Hash doubted; /* a step's grant, until the supervisor has been told; see session_doubt_step() */
     Signal changed;
@@ -96,6 +98,8 @@ static void follow(void *context) {
     Frame report = {0};
     Result closed = await_closing(session, &report);
     session->close_cause = "closed";
+    session->closed = true;
+    agent_session_closed(agent_find(worker, &session->opening));
     if (succeeded(closed)) {
         task_yield(worker->loop); /* the step's report may have arrived at the same moment */
         while (has_undelivered_step(session) && !loop_stopping(worker->loop))
@@ -145,6 +149,14 @@ void session_take_link(const WorkerJob *step, int link) {
     }
     session->relay.link = link;
     task_group_spawn(step->worker->loop, &session->relaying, session_relay, &session->relay);
+}
+
+Result session_take_terminal(const WorkerJob *opening, int terminal) {
+    const FollowedSession *session = map_get(opening->worker->sessions, hash_bytes(&opening->grant_hash));
+    TRY(agent_begin(opening->worker, &opening->grant, terminal));
+    if (!session || session->closed)
+        agent_session_closed(agent_find(opening->worker, &opening->grant));
+    return ok();
 }
 
 void session_doubt_step(const WorkerJob *step) {

@@ -17,6 +17,8 @@
 MUST_USE Result session_follow(const WorkerJob *opening, int socket);
 /* Takes the descriptor. Only the step that opened a session can give it a link. */
 void session_take_link(const WorkerJob *step, int link);
+/* `terminal` is a FRAME_TERMINAL's, and stays the caller's. */
+MUST_USE Result session_take_terminal(const WorkerJob *opening, int terminal);
 /* The step's report may not have been committed. If the session closes without another step, its closing
  * report brings that step's changes again. */
 void session_doubt_step(const WorkerJob *step);

@@ -111,6 +111,7 @@ int worker_main(int argc, char **argv) {
                      .runs = map_new_in(arena),
                      .jobs = map_new_in(arena),
                      .sessions = map_new_in(arena),
+                     .agents = map_new_in(arena),
                      .heard_at = monotonic_ms()};
     flags_parse_daemon(arena, argc, argv, "Carries ops between the gateways and this host's supervisor.",
                        flags, &worker.options);

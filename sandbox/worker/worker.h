@@ -43,6 +43,7 @@ typedef struct {
     Map *jobs; /* grant hash -> WorkerJob */
     Signal job_ended;
     Map *sessions;    /* the opening grant's hash -> FollowedSession */
+    Map *agents;      /* the name of an attachment -> WorkerAgent */
     int64_t heard_at; /* monotonic: when the last heartbeat that a gateway answered was sent */
 } Worker;
 
