@@ -3,6 +3,7 @@
 #include "lib/wire/built.h"
 #include "lib/wire/ops/session_step.h"
 #include "lib/wire/url.h"
+#include "lib/wire/view.h"
 #include "policy/advice.h"
 #include "policy/browser.h"
 
@@ -92,6 +93,7 @@ static Result check_url(const Manifest *manifest, const char *text) {
 
 Result ceiling_check(const Manifest *manifest, SandboxMode mode, const Op *op) {
     TRY(check_kind(manifest, op));
+    TRY(path_check_shared(op->path));
     if (op_spec(op->kind)->workspace == FILES_WRITE_ONE)
         TRY(check_write(mode, op->path));
     if (op_spec(op->kind)->runs_program)

@@ -122,7 +122,7 @@ Result artifacts_add_versions(Request *request, const char *run_id, Json *artifa
     WorkspaceFiles files;
     Run run;
     TRY(run_find(tx, run_id, &run)); /* only now, so that no artifact is newer than its workspace */
-    TRY(workspace_files_find(tx, run_id, run.workspace.version, paths, &files));
+    TRY(workspace_files_find(tx, run_id, run.workspace.version, VIEW_WHOLE, paths, &files));
     Map *newest = map_new_in(arena);
     for (size_t i = 0; i < files.count; i++)
         map_put(newest, bytes_of(files.items[i].entry.path), &files.items[i].entry);

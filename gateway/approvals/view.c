@@ -205,13 +205,15 @@ static Result add_held(Db *db, Arena *arena, const Approval *approval, ApprovalD
     return ok();
 }
 
-static Result add_files(const Request *request, const Approval *approval, const Op *op,
+static Result add_files(const Request *request, const Approval *approval, const Op *op, WorkspaceView view,
                         ApprovalDetails *details) {
     Arena *arena = request->arena;
     details->files = json_new_array(arena);
-    TRY(approval_files(request->db, approval, FILES_SHOWN_MAX + 1, details->files));
+    TRY(approval_files(request->db, approval, view, FILES_SHOWN_MAX + 1, details->files));
     details->files_truncated = details->files->count > FILES_SHOWN_MAX;
     details->files->count -= details->files_truncated;
+    if (view == VIEW_HOME) /* its files are only listed, since an approver may read those that are named */
+        return ok();
 
     AUTO_TX Tx *tx = tx_begin(request->db, arena, approval->org);
     TRY(named_files_find(tx, approval->run_id, approval->workspace_version, op, &details->named));
@@ -269,7 +271,7 @@ Result approval_details(const Request *request, const Approval *approval, Approv
         details->session = NEW(arena, SessionView);
         TRY(session_view(request, approval->org, &record, &naming, details->session));
     }
-    TRY(add_files(request, approval, &naming, details));
+    TRY(add_files(request, approval, &naming, record.workspace_view, details));
     Outgoing outgoing = {0};
     if (subject->call)
         add_call(arena, subject->call, details, &outgoing);

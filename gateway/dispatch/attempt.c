@@ -123,22 +123,24 @@ static Result resolve_path(Execution *execution, Grant *grant) {
 static Result load_changes(Execution *execution, Arena *arena, Grant *grant, WorkspaceDelta *changes) {
     const PermitTerms *terms = execution->terms;
     Db *db = execution->dispatch->gateway->db;
+    WorkspaceView view = view_of_grant(grant);
     SentSnapshot base = {0}, wanted = {.version = terms->workspace_version, .hash = terms->workspace_hash};
     if (execution->workspace_misses == 0) {
-        base = worker_snapshot(execution->attempt.worker, grant->org, grant->run_id);
+        base = worker_snapshot(execution->attempt.worker, grant->org, grant->run_id, view);
         if (base.version == 0 && terms->from_run) {
             base = wanted;
             grant->from_run = terms->from_run;
         }
     } else if (execution->workspace_misses == 1) {
         base.hash = execution->workspace_held;
-        TRY(workspace_version_of(db, grant->org, grant->run_id, base.hash, &base.version));
+        TRY(workspace_version_of(db, grant->org, grant->run_id, view, base.hash, &base.version));
     }
     grant->base_hash = base.version ? base.hash : workspace_empty_hash();
     if (!hash_equal(grant->base_hash, wanted.hash))
-        TRY(workspace_delta(db, arena, grant->org, grant->run_id, base.version, wanted.version, changes));
+        TRY(workspace_delta(db, arena, grant->org, grant->run_id, base.version, wanted.version, view,
+                            changes));
     if (wanted.version)
-        worker_set_snapshot(execution->attempt.worker, grant->org, grant->run_id, wanted);
+        worker_set_snapshot(execution->attempt.worker, grant->org, grant->run_id, view, wanted);
     return ok();
 }
 

@@ -146,7 +146,8 @@ static RunNames ended_among(Request *request, RosterWorker *worker, RunNames run
         for (size_t i = 0; i < ids.count; i++) {
             if (texts_contain(active, ids.items[i]))
                 continue;
-            worker_set_snapshot(worker, org, ids.items[i], (SentSnapshot){0});
+            for (WorkspaceView view = VIEW_SHARED; view < VIEW_COUNT; view++)
+                worker_set_snapshot(worker, org, ids.items[i], view, (SentSnapshot){0});
             PUSH(arena, &ended, (RunName){org, ids.items[i]});
         }
     }

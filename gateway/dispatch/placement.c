@@ -85,12 +85,14 @@ static RosterWorker *choose_worker(const Dispatch *dispatch, const PermitTerms *
             continue;
         PUSH(arena, &workers, worker);
         PUSH(arena, &loads,
-             (WorkerLoad){.capacity = worker->status.supervisor->capacity,
-                          .assigned = worker->assigned,
-                          .elsewhere = worker->elsewhere,
-                          .sessions = step ? worker->sessions : 0,
-                          .has_files =
-                              !step && worker_snapshot(worker, terms->key.org, terms->key.run_id).version});
+             (WorkerLoad){
+                 .capacity = worker->status.supervisor->capacity,
+                 .assigned = worker->assigned,
+                 .elsewhere = worker->elsewhere,
+                 .sessions = step ? worker->sessions : 0,
+                 .has_files =
+                     !step &&
+                     worker_snapshot(worker, terms->key.org, terms->key.run_id, VIEW_SHARED).version});
     }
     size_t best = fairness_choose_worker(loads.items, loads.count, leaves_reserve);
     return best < workers.count ? workers.items[best] : NULL;

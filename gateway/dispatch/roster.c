@@ -135,15 +135,21 @@ void worker_send(RosterWorker *worker, const Parcel *parcel) {
     signal_wake_all(&worker->channel->changed);
 }
 
-SentSnapshot worker_snapshot(const RosterWorker *worker, const char *org, const char *run_id) {
+static Bytes snapshot_key(Arena *arena, const char *org, const char *run_id, WorkspaceView view) {
+    return bytes_of(text_format(arena, "%s/%s/%s", workspace_view_names[view], org, run_id));
+}
+
+SentSnapshot worker_snapshot(const RosterWorker *worker, const char *org, const char *run_id,
+                             WorkspaceView view) {
     AUTO_ARENA Arena *arena = arena_new();
-    const SentSnapshot *kept = map_get(worker->snapshots, bytes_of(text_format(arena, "%s/%s", org, run_id)));
+    const SentSnapshot *kept = map_get(worker->snapshots, snapshot_key(arena, org, run_id, view));
     return kept ? *kept : (SentSnapshot){0};
 }
 
-void worker_set_snapshot(RosterWorker *worker, const char *org, const char *run_id, SentSnapshot snapshot) {
+void worker_set_snapshot(RosterWorker *worker, const char *org, const char *run_id, WorkspaceView view,
+                         SentSnapshot snapshot) {
     AUTO_ARENA Arena *arena = arena_new();
-    Bytes key = bytes_of(text_format(arena, "%s/%s", org, run_id));
+    Bytes key = snapshot_key(arena, org, run_id, view);
     free(map_remove(worker->snapshots, key));
     if (snapshot.version == 0)
         return;

@@ -54,12 +54,14 @@ Shortfalls worker_shortfalls(Arena *arena, const SupervisorHello *supervisor, Pu
 /* Nothing happens while it has no channel. */
 void worker_send(RosterWorker *worker, const Parcel *parcel);
 
-/* The version of a run's workspace that a supervisor was sent last, so that it gets only the changes since.
- * It is a guess: a supervisor that has another says so. Zeroed if there is none. */
+/* The version of a view of a run's workspace that a supervisor was sent last, so that it gets only the
+ * changes since. It is a guess: a supervisor that has another says so. Zeroed if there is none. */
 typedef struct {
     int64_t version;
     Hash hash;
 } SentSnapshot;
 
-SentSnapshot worker_snapshot(const RosterWorker *worker, const char *org, const char *run_id);
-void worker_set_snapshot(RosterWorker *worker, const char *org, const char *run_id, SentSnapshot snapshot);
+SentSnapshot worker_snapshot(const RosterWorker *worker, const char *org, const char *run_id,
+                             WorkspaceView view);
+void worker_set_snapshot(RosterWorker *worker, const char *org, const char *run_id, WorkspaceView view,
+                         SentSnapshot snapshot);

@@ -44,9 +44,9 @@ static Result check_granted(Request *request, const Presented *presented, const 
             hashes[of_workspace++] = blobs[i].hash;
     if (of_workspace == 0)
         return ok();
-    Result held =
-        workspace_holds_blobs(request->db, grant->org, grant->run_id,
-                              permit_terms(presented->permit)->workspace_version, hashes, of_workspace);
+    Result held = workspace_holds_blobs(request->db, grant->org, grant->run_id,
+                                        permit_terms(presented->permit)->workspace_version,
+                                        view_of_grant(grant), hashes, of_workspace);
     if (held.reason == REASON_NOT_FOUND)
         return fail(REASON_FORBIDDEN, "The grant does not cover every blob that was asked for.");
     return held;

@@ -3,9 +3,10 @@
 #include "gateway/ops/read_paths.h"
 #include "lib/store/approvals.h"
 
-/* The run, with the workspace and the labels of the query's moment. */
-static Run run_as_seen(const FactsQuery *query) {
+/* The run, with that view of the workspace and the labels of the query's moment. */
+static Run run_as_seen(const FactsQuery *query, WorkspaceView view) {
     Run seen = *query->run;
+    seen.workspace = workspace_seen(seen.workspace, view);
     if (query->moment == FACTS_AS_DECIDED || query->moment == FACTS_TO_CONNECT) {
         seen.workspace.version = query->op->workspace_version;
         seen.workspace.hash = query->op->workspace_hash;
@@ -18,22 +19,23 @@ static Run run_as_seen(const FactsQuery *query) {
 
 static Result load_files(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
     const Op *op = query->subject->op;
-    Run run = run_as_seen(query);
-    if (op->path && (run.workspace.linked || (op_reads_file(op) && run.workspace.sensitive_files > 0)))
-        TRY(workspace_resolve(tx, run.id, run.workspace.version, op->path, &loaded->resolution));
     const OpRecord *pinned = query->moment == FACTS_TO_DECIDE ? NULL : query->op;
     const SessionFacts *session = &loaded->session;
-    loaded->session = session_facts(tx_arena(tx), &run, op, pinned, query->moment == FACTS_AS_DECIDED);
+    loaded->session = session_facts(tx_arena(tx), query->run, op, pinned, query->moment == FACTS_AS_DECIDED);
+    Run run = run_as_seen(query, session->view);
+    if (op->path && (run.workspace.linked || (op_reads_file(op) && run.workspace.sensitive_files > 0)))
+        TRY(workspace_resolve(tx, run.id, run.workspace.version, op->path, &loaded->resolution));
     if (!(op_spec(op->kind)->runs_program || session->sees_files))
         return ok();
     bool tested = query->paths != PATHS_THAT_TELL || policy_tests_workspace_paths(query->policy);
-    bool sensitive = query->sensitive || session->sensitive || query->run->workspace.sensitive_files > 0;
+    bool sensitive = query->sensitive || session->sensitive ||
+                     workspace_seen(query->run->workspace, session->view).sensitive_files > 0;
     TRY(session_programs_load(tx, &run, session, tested || sensitive || query->moment == FACTS_TO_CONNECT,
                               &loaded->programs));
     if (run.workspace.version == 0 || !tested || query->paths == PATHS_NONE)
         return ok();
     return read_paths_of(query->subject->gateway, tx, query->paths == PATHS_ALL ? NULL : query->policy, &run,
-                         session->opened, &loaded->readable_paths);
+                         session->view, session->opened, &loaded->readable_paths);
 }
 
 Result facts_load(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
@@ -73,7 +75,7 @@ Facts facts_assemble(Arena *arena, const FactsQuery *query, const FactsLoaded *l
     const Subject *subject = query->subject;
     const SessionFacts *session = &loaded->session;
     const Op *op = session->op ? session->op : subject->op;
-    Run run = run_as_seen(query);
+    Run run = run_as_seen(query, session->view);
     Facts facts = {
         .op = op,
         .manifest = &subject->publication->manifest,

@@ -48,7 +48,7 @@ static Result add_files(RunEdit *edit, const OpRecord *op, const char *label, Wo
                              .label = label,
                              .path = file->path,
                              .blob = {file->content_hash, file->size},
-                             .sensitive = op->sensitive};
+                             .sensitive = op->sensitive || path_in_agent_home(file->path)};
         bool listed =
             json_count(references) < LISTED_ARTIFACTS_MAX && workspace_area(file->path) != AREA_STATE;
         TRY(file_records_add(&records, &artifact, listed));
@@ -113,8 +113,17 @@ Result outcome_keep_last_changes(Gateway *gateway, RunEdit *edit, const OpRecord
     OpRecord op = *opener;
     op.sensitive |= session->sensitive;
     TRY(merge(gateway, edit, &op, session, changes, verdict));
-    return add_files(edit, &op, succeeded(*verdict) ? NULL : "unfinished", changes,
-                     json_new_array(edit->arena));
+    Json *unused = json_new_array(edit->arena);
+    if (succeeded(*verdict))
+        return add_files(edit, &op, NULL, changes, unused);
+    /* What an agent did to the workspace must not cost it its conversation. */
+    WorkspaceDelta home = {0}, rest = {0};
+    for (size_t i = 0; i < changes.count; i++)
+        PUSH(edit->arena, path_in_agent_home(changes.items[i].path) ? &home : &rest, changes.items[i]);
+    Result home_merged;
+    TRY(merge(gateway, edit, &op, session, home, &home_merged));
+    TRY(add_files(edit, &op, succeeded(home_merged) ? NULL : "unfinished", home, unused));
+    return add_files(edit, &op, "unfinished", rest, unused);
 }
 
 static void name_unfinished(Json *result, const Json *references) {

@@ -10,11 +10,12 @@ typedef struct {
     Map *paths; /* Texts; NULL until the first */
 } PathCache;
 
-static Result list_all(const Gateway *gateway, Tx *tx, const Run *run, int64_t opened, Texts *paths) {
+static Result list_all(const Gateway *gateway, Tx *tx, const Run *run, WorkspaceView view, int64_t opened,
+                       Texts *paths) {
     if (!opened)
-        return workspace_readable_paths(tx, run->id, run->workspace.version, paths);
+        return workspace_readable_paths(tx, run->id, run->workspace.version, view, paths);
     int64_t most = HELD_WORKSPACES_MAX * gateway->limits.workspace_files_max;
-    TRY(workspace_paths_since(tx, run->id, opened, run->workspace.version, most + 1, paths));
+    TRY(workspace_paths_since(tx, run->id, opened, run->workspace.version, view, most + 1, paths));
     if ((int64_t)paths->count > most)
         return fail(REASON_QUOTA_EXCEEDED,
                     "The session has held more than %lld paths, which is too many for rules to test. Close "
@@ -23,10 +24,10 @@ static Result list_all(const Gateway *gateway, Tx *tx, const Run *run, int64_t o
     return ok();
 }
 
-Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, int64_t opened,
-                     Texts *paths) {
+Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, WorkspaceView view,
+                     int64_t opened, Texts *paths) {
     if (!policy)
-        return list_all(gateway, tx, run, opened, paths);
+        return list_all(gateway, tx, run, view, opened, paths);
     Arena *arena = tx_arena(tx);
     PathCache *cache = gateway_state(gateway, &read_paths_service);
     /* Not by the workspace's version, which a transaction that rolls back leaves for other files. A
@@ -40,7 +41,7 @@ Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *
         return ok();
     }
     Texts every;
-    TRY(list_all(gateway, tx, run, opened, &every));
+    TRY(list_all(gateway, tx, run, view, opened, &every));
     *paths = policy_telling_paths(arena, policy, every);
     if (paths->count > CACHED_PATHS_MAX)
         return ok();

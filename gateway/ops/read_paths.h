@@ -9,8 +9,8 @@
 
 extern const Service read_paths_service;
 
-/* Of the workspace whose version and hash `run` holds, and for a session of every version since the one that
+/* Of the view whose version and hash `run` holds, and for a session of every version since the one that
  * its op number `opened` saw (else 0). With no policy, all of them. In the transaction's arena; it can yield.
  * It fails with quota_exceeded if a session has held too many. */
-MUST_USE Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, int64_t opened,
-                              Texts *paths);
+MUST_USE Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run,
+                              WorkspaceView view, int64_t opened, Texts *paths);

@@ -10,6 +10,7 @@ SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpR
     Op *seen = NEW(arena, Op);
     *seen = *op;
     SessionFacts added = {seen, .sees_files = op->step != STEP_CLOSE,
+                          .view = pinned ? pinned->workspace_view : step_view(session, op),
                           .sensitive = session && session->sensitive};
     if (!added.sees_files)
         return added;

@@ -6,8 +6,9 @@
 
 /* Zeroed for an op that is no step. */
 typedef struct {
-    const Op *op;          /* the step, with the session's network */
-    bool sees_files;       /* it gives the session its snapshot, which every process there can read */
+    const Op *op;    /* the step, with the session's network */
+    bool sees_files; /* it gives the session its snapshot, which every process there can read */
+    WorkspaceView view;
     bool sensitive;        /* the session could read something that is */
     int64_t opened;        /* the number of the op that opened it; 0 if none has */
     const char *recipient; /* the step whose program gets this one's text */

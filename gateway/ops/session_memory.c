@@ -155,11 +155,18 @@ void sessions_inherit(Arena *arena, Run *run, const Run *source) {
     write_all(arena, run, lost);
 }
 
-void session_pin(Arena *arena, const Run *run, OpRecord *step, NetworkMode network) {
+WorkspaceView step_view(const SessionMemory *open, const Op *request) {
+    return open ? view_of_session(open->agent, open->own_tools)
+                : view_of_session(request->agent != NULL, request->agent && request->agent->own_tools);
+}
+
+void session_pin(Arena *arena, const Run *run, OpRecord *step, const Op *request) {
     const SessionMemory *session = session_find(arena, run, step->session_id);
     session = session_is_open(session, run) ? session : NULL;
     step->session_opened = session ? session->opened : step->number;
-    step->session_network = session ? session->network : network;
+    step->session_network = session ? session->network : request->network;
+    step->workspace_view = step_view(session, request);
+    step->workspace_hash = workspace_seen(run->workspace, step->workspace_view).hash;
     step->session_programs = session ? session->programs : (Texts){0};
 }
 

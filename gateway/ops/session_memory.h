@@ -61,7 +61,10 @@ void session_mark_closed(RunEdit *edit, const char *opened_by, const char *cause
 void sessions_inherit(Arena *arena, Run *run, const Run *source);
 
 /* The step, which has just been decided, is for the session that is open now, or else opens one. */
-void session_pin(Arena *arena, const Run *run, OpRecord *step, NetworkMode network);
+void session_pin(Arena *arena, const Run *run, OpRecord *step, const Op *request);
+/* What a step has of the workspace: what its open session has, or with NULL what the one that it opens would.
+ */
+WorkspaceView step_view(const SessionMemory *open, const Op *request);
 /* After any change to an op: takes in what a step that has started brings to its session. One that is
  * `starting` gets the session's level, which may have risen while it waited for approval. */
 void session_remember(RunEdit *edit, OpRecord *op, const Op *starting);

@@ -1,6 +1,7 @@
 #include "gateway/ops/subject.h"
 
 #include "gateway/frame/claims.h"
+#include "lib/wire/view.h"
 #include "policy/ceiling.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@ static Result resolve_reference(Subject *subject, Arena *arena, const char *org,
     const Op *op = subject->op;
     Artifact *artifact = &subject->reference;
     TRY(artifact_find(subject->gateway->db, arena, org, op->reference, artifact));
-    if (!text_equal(artifact->run_id, run_id)) {
+    if (!text_equal(artifact->run_id, run_id) || path_in_agent_home(artifact->path)) {
         *artifact = (Artifact){0};
         return artifact_missing(op->reference);
     }

@@ -43,7 +43,7 @@ static void pin(RunEdit *edit, OpRecord *op, const OpChange *change) {
     op->workspace_version = edit->run.workspace.version;
     op->workspace_hash = edit->run.workspace.hash;
     if (op->session_id)
-        session_pin(edit->arena, &edit->run, op, change->attempt->request->network);
+        session_pin(edit->arena, &edit->run, op, change->attempt->request);
     run_add_labels(edit, op, decision->add_labels);
 }
 

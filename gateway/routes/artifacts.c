@@ -1,5 +1,6 @@
 /* Listing and reading artifacts, and the files of a run's workspace. No content leaves before the policy has
- * decided the download, and a sensitive read has been recorded. */
+ * decided the download, and a sensitive read has been recorded. For a runner, an agent's home does not exist.
+ */
 #include "gateway/approvals/telling.h"
 #include "gateway/frame/claims.h"
 #include "gateway/frame/paging.h"
@@ -31,10 +32,15 @@ static const Shape files_query =
           PAGE_FIELDS);
 static const Shape file_query = SHAPE(Query, {TEXT_FIELD("path", Query, path), .required = true});
 
+static WorkspaceView view_of_caller(const Request *request) {
+    return request->caller.kind == CALLER_PERSON ? VIEW_WHOLE : VIEW_SHARED;
+}
+
 static Result artifacts_in(Request *request, ListPage *page) {
     const Query *query = request->query;
     Arena *arena = page->arena;
-    ArtifactFilter filter = {query->run, query->op, query->kind, .limit = page->wanted};
+    ArtifactFilter filter = {query->run, query->op, query->kind, .limit = page->wanted,
+                             .without_home = view_of_caller(request) == VIEW_SHARED};
     Artifacts artifacts;
     TRY(cursor_number(page->cursor, &filter.after));
     TRY(artifacts_list(request->db, arena, page->org, &filter, &artifacts));
@@ -57,6 +63,8 @@ static Result list_artifacts(Request *request) {
 static Result find_artifact(Request *request, Artifact *artifact, Run *run) {
     const char *id = request_parameter(request, "artifact");
     TRY(artifact_find(request->db, request->arena, request->org, id, artifact));
+    if (!view_shows(view_of_caller(request), artifact->path))
+        return artifact_missing(id);
     Result visible = request_run(request, artifact->run_id, run);
     return visible.reason == REASON_NOT_FOUND ? artifact_missing(id) : visible;
 }
@@ -96,7 +104,7 @@ static Result files_in(Request *request, ListPage *page) {
     WorkspaceFiles files;
     TRY(request_run_in(request, tx, &run));
     WorkspaceFilter filter = {query->prefix, page->cursor, page->wanted,
-                              query->all_entries ? 0 : ~(1U << ENTRY_FILE)};
+                              query->all_entries ? 0 : ~(1U << ENTRY_FILE), view_of_caller(request)};
     int64_t version = query->version < run.workspace.version ? query->version : run.workspace.version;
     TRY(workspace_list(tx, run.id, version, filter, &files));
     for (const WorkspaceFile *file = files.items; file < files.items + files.count; file++)
@@ -109,7 +117,7 @@ static Result find_file(Request *request, Run *run, WorkspaceFile *file) {
     TRY(workspace_file_path(request->arena, ((const Query *)request->query)->path, &path));
     AUTO_TX Tx *tx = request_tx(request);
     TRY(request_run_in(request, tx, run));
-    return workspace_file_find(tx, run->id, run->workspace.version, path, file);
+    return workspace_file_find(tx, run->id, run->workspace.version, view_of_caller(request), path, file);
 }
 
 static Result read_file(Request *request) {
@@ -181,8 +189,8 @@ static Result find_small_files(Request *request, const Run *run, WorkspaceFiles 
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_TX Tx *tx = tx_begin(request->db, arena, request->org);
     WorkspaceFiles found;
-    TRY(workspace_files_find(tx, run->id, run->workspace.version, ((const Wanted *)request->body)->paths,
-                             &found));
+    TRY(workspace_files_find(tx, run->id, run->workspace.version, VIEW_SHARED,
+                             ((const Wanted *)request->body)->paths, &found));
     for (WorkspaceFile *file = found.items; file < found.items + found.count; file++) {
         if (file->entry.kind != ENTRY_FILE || file->entry.size > (int64_t)BLOB_CHUNK_SIZE)
             continue;

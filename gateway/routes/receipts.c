@@ -62,7 +62,8 @@ static Result add_inputs(Drafting *draft) {
         return ok();
     AUTO_TX Tx *tx = request_tx(request);
     WorkspaceFiles files = {0};
-    TRY(workspace_list(tx, draft->run.id, draft->op.workspace_version, (WorkspaceFilter){0}, &files));
+    TRY(workspace_list(tx, draft->run.id, draft->op.workspace_version,
+                       (WorkspaceFilter){.view = draft->op.workspace_view}, &files));
     for (size_t i = 0; i < files.count; i++) {
         PUSH(request->arena, &receipt->inputs, files.items[i].entry);
         draft->sensitive |= files.items[i].sensitive;
@@ -78,7 +79,8 @@ static Result add_file_list(Drafting *draft) {
     const Json *list = json_get(draft->receipt.summary, "fileList");
     Texts *lines = &draft->receipt.files;
     Artifact first;
-    if (!list)
+    /* An agent's home is erased with the op's contents, which would leave holes in the list. */
+    if (!list || (draft->op.workspace_view != VIEW_SHARED && !draft->op.salt.data))
         return ok();
     Result found =
         artifact_find(request->db, request->arena, request->org, json_get_text(list, "firstId"), &first);

@@ -90,6 +90,7 @@ static Result check_open(RunEdit *edit, const Upload *upload) {
         return run_refusal(&edit->run);
     for (size_t i = 0; i < upload->count; i++) {
         const char *path = upload->files[i].entry.path;
+        TRY(path_check_shared(path));
         if (path && workspace_area(path) != AREA_INPUT &&
             (!area_is_like_output(workspace_area(path)) || !mode_lets_ops_write_output(edit->run.mode)))
             return fail(

@@ -92,11 +92,11 @@ ROW_SEARCH(list_newest_approvals, approval_columns,
                             MATCHING " AND ($4::text IS NULL OR id < $4) ORDER BY id DESC LIMIT $5"));
 ROW_STATEMENT(select_due_approvals, approval_columns, "SELECT org, id FROM approvals_due($1)");
 STATEMENT(select_snapshot_files,
-          "SELECT path, size, content_hash, CASE WHEN sensitive THEN 'sensitive' ELSE 'normal' END, "
+          "SELECT path, size, content_hash, CASE WHEN sensitive OR " IN_AGENT_HOME
+          " THEN 'sensitive' ELSE 'normal' END, "
           "(SELECT id FROM artifacts WHERE org = f.org AND content_hash = f.content_hash "
           " ORDER BY run_id = $1 DESC, sensitive = f.sensitive DESC LIMIT 1) "
-          "FROM (SELECT * FROM " WORKSPACE_ROWS ") f WHERE from_version <= $2 "
-          "AND (to_version IS NULL OR to_version > $2) AND kind = 'file' ORDER BY path LIMIT $3");
+          "FROM (SELECT * FROM " ROWS_OF_VIEW "$4) f WHERE kind = 'file' ORDER BY path LIMIT $3");
 ROW_STATEMENT(
     select_files_at, file_columns,
     "SELECT {columns} FROM (SELECT DISTINCT ON (path) * FROM (SELECT *, false AS beneath FROM " SNAPSHOT_ROWS
@@ -201,7 +201,8 @@ const Shape snapshot_file_row =
     DOCUMENT("SnapshotFile", HAS(TEXT, "path"), HAS(INT, "size"), HAS(HASH, "contentHash"),
              HAS(TEXT, "redactionLevel", .names = redaction_level_names), MAY_HAVE(TEXT, "artifactId"));
 
-Result approval_files(Db *db, const Approval *approval, int64_t limit, Json *files) {
+Result approval_files(Db *db, const Approval *approval, WorkspaceView view, int64_t limit, Json *files) {
     return db_list(db, approval->org, &select_snapshot_files,
-                   PARAMS(approval->run_id, approval->workspace_version, limit), &snapshot_file_row, files);
+                   PARAMS(approval->run_id, approval->workspace_version, limit, workspace_view_names[view]),
+                   &snapshot_file_row, files);
 }

@@ -101,5 +101,6 @@ MUST_USE Result snapshot_matching(Tx *tx, const char *run_id, int64_t version, c
 MUST_USE Result snapshot_files_at(Tx *tx, const char *run_id, int64_t version, Texts paths, Texts folders,
                                   int64_t limit, WorkspaceFiles *files);
 /* Appends the first files of its snapshot to an array, each with an artifact that holds those bytes. */
-MUST_USE Result approval_files(Db *db, const Approval *approval, int64_t limit, Json *files);
+MUST_USE Result approval_files(Db *db, const Approval *approval, WorkspaceView view, int64_t limit,
+                               Json *files);
 extern const Shape snapshot_file_row;

@@ -1,7 +1,7 @@
 #include "lib/store/artifacts.h"
 
 #include "lib/base/map.h"
-#include "lib/store/columns.h"
+#include "lib/store/workspaces.h"
 
 const char *const artifact_kind_names[] = {"",
                                            "input",
@@ -43,7 +43,8 @@ ROW_STATEMENT(
 ROW_SEARCH(
     list_artifacts, artifact_columns,
     "SELECT {columns} FROM artifacts WHERE number > 0 AND number > $1 AND ($2::text IS NULL OR run_id = $2)"
-    " AND ($3::text IS NULL OR op_id = $3) AND ($4::text IS NULL OR kind = $4) ORDER BY number LIMIT $5");
+    " AND ($3::text IS NULL OR op_id = $3) AND ($4::text IS NULL OR kind = $4)"
+    " AND ($6 AND " IN_AGENT_HOME ") IS NOT TRUE ORDER BY number LIMIT $5");
 
 void artifacts_insert(Tx *tx, Artifacts artifacts) {
     tx_write_all(tx, &insert_artifacts, NO_PARAMS, artifacts.items, artifacts.count);
@@ -85,9 +86,10 @@ Result artifacts_find_twins(Tx *tx, Artifacts uploads) {
 Result artifacts_list(Db *db, Arena *arena, const char *org, const ArtifactFilter *filter,
                       Artifacts *artifacts) {
     const char *kind = filter->kind ? artifact_kind_names[filter->kind] : NULL;
-    return db_read(db, arena, org, &list_artifacts,
-                   PARAMS(filter->after, filter->run_id, filter->op_id, kind, filter->limit),
-                   INTO_LIST(artifacts));
+    return db_read(
+        db, arena, org, &list_artifacts,
+        PARAMS(filter->after, filter->run_id, filter->op_id, kind, filter->limit, filter->without_home),
+        INTO_LIST(artifacts));
 }
 
 Result artifact_approval(Tx *tx, const char *run_id, const char *path, Hash hash, const char **id) {

@@ -48,6 +48,7 @@ typedef struct {
     ArtifactKind kind;
     int64_t after; /* a number */
     int64_t limit;
+    bool without_home; /* an agent's */
 } ArtifactFilter;
 
 MUST_USE Result artifacts_list(Db *db, Arena *arena, const char *org, const ArtifactFilter *filter,

@@ -30,6 +30,7 @@ const Column op_columns[] = {
     {COLUMN(OpRecord, sensitive), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, external), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, workspace_version), .written = ON_INSERT | ON_UPDATE},
+    {COLUMN(OpRecord, workspace_view), .written = ON_INSERT | ON_UPDATE, .names = workspace_view_names},
     {COLUMN(OpRecord, workspace_hash), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, approval_id), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, approved), .written = ON_INSERT | ON_UPDATE},

@@ -5,6 +5,7 @@
 
 #include "lib/store/columns.h"
 #include "lib/wire/op.h"
+#include "lib/wire/view.h"
 
 /* What an op is in an agent's story. Upkeep is a step that only lists or waits in an agent's session, and
  * its end is such a wait that returned its exit code. */
@@ -35,7 +36,8 @@ typedef struct {
     bool sensitive;
     bool external;
     int64_t workspace_version;
-    Hash workspace_hash;
+    WorkspaceView workspace_view;
+    Hash workspace_hash; /* of that view */
     const char *approval_id;
     bool approved;
     const char *approval_comment;

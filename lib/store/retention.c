@@ -62,17 +62,21 @@ static Result bar_verdict(const char *bar, const char *run_id) {
 Result erasure_commit(Db *db, const char *org, const Erasure *erasure, const char *type, Actor actor,
                       Erased *erased) {
     STATEMENT(erase, "SELECT bar, ops_erased, artifacts_erased FROM erase($1, $2, $3, $4)");
+    STATEMENT(erase_home, "SELECT erase_home($1)");
     /* Links, folders and inherited files have no artifact. */
     STATEMENT(count_entries, "SELECT count(*) FROM " WORKSPACE_ROWS " AND $2");
     AUTO_ARENA Arena *arena = arena_new();
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
-    Rows before, rows, after;
+    Rows before, rows, home = {0}, after;
     tx_queue(tx, &count_entries, PARAMS(erasure->run_id, erasure->files), &before);
     tx_queue(tx, &erase, PARAMS(erasure->run_id, erasure->op_id, erasure->contents, erasure->files), &rows);
+    if (erasure->contents && !erasure->op_id)
+        tx_queue(tx, &erase_home, PARAMS(erasure->run_id), &home);
     TRY(tx_query(tx, &count_entries, PARAMS(erasure->run_id, erasure->files), &after));
     const char *bar;
     rows_read(&rows, INTO(&bar, &erased->ops, &erased->artifacts));
     TRY(bar_verdict(bar, erasure->run_id));
+    erased->artifacts += home.count ? row_int(rows_at(&home, 0), 0) : 0;
     Json *details = json_new_object(arena);
     json_set_int(details, "opsErased", erased->ops);
     json_set_int(details, "artifactsErased", erased->artifacts);

@@ -19,8 +19,9 @@ enum { STEPS_PER_TURN = 1000 };
 /* A path is in its place, in the map, and twice on its way to the database. */
 enum { COPIES_OF_PATH = 4, BYTES_PER_PLACE = 600 };
 
-STATEMENT(read_sum, "SELECT workspace_sum, coalesce(workspace_line, id) FROM runs WHERE id = $1");
+STATEMENT(read_sum, "SELECT workspace_sum, home_sum, coalesce(workspace_line, id) FROM runs WHERE id = $1");
 STATEMENT(write_sum, "UPDATE runs SET workspace_sum = $2 WHERE id = $1");
+STATEMENT(write_home_sum, "UPDATE runs SET home_sum = $2 WHERE id = $1");
 ROW_STATEMENT(read_newest, file_columns, ROW_OF_EACH("to_version IS NOT NULL", ""));
 ROW_STATEMENT(read_at_base, file_columns, ROW_OF_EACH("to_version <= $3", " AND from_version <= $3"));
 /* The bounds come ready made: under row-level security, one computed from `name` could not use the index. */
@@ -34,6 +35,13 @@ WRITE_STATEMENT(add_files, file_columns, ON_INSERT,
                 "INSERT INTO workspace_files ({columns}, run_id, from_version, link_op_id)"
                 " SELECT *, $1::text, $2::bigint, CASE WHEN target IS NOT NULL THEN $3::text END"
                 " FROM (SELECT {arrays}) given ({columns})");
+
+/* The agent's home, or all the rest. */
+typedef struct {
+    WorkspaceSum sum;
+    int64_t sensitive_gained;
+    bool changed;
+} Part;
 
 /* A path that the merge must know about. Where it has no entry, the entry is a removal. */
 typedef struct {
@@ -58,7 +66,7 @@ typedef struct {
     const char *line; /* the run_id of its rows */
     Texts paths;
     Rows beneath;
-    WorkspaceSum sum;
+    Part shared, home;
     size_t steps;
 } Merging;
 
@@ -133,14 +141,19 @@ static Result gather_places(Merging *merging) {
     return ok();
 }
 
+static void restore_sum(Part *part, Bytes stored) {
+    if (stored.size == sizeof part->sum.bytes)
+        memcpy(part->sum.bytes, stored.data, stored.size);
+}
+
 static Result read_places(Merging *merging) {
     Rows sum, newest;
     tx_queue(merging->tx, &read_sum, PARAMS(merging->run_id), &sum);
     TRY(tx_query(merging->tx, &read_newest, PARAMS(merging->run_id, merging->paths), &newest));
-    Bytes stored;
-    rows_read(&sum, INTO(&stored, &merging->line));
-    if (stored.size == sizeof merging->sum.bytes)
-        memcpy(merging->sum.bytes, stored.data, stored.size);
+    Bytes shared, home;
+    rows_read(&sum, INTO(&shared, &home, &merging->line));
+    restore_sum(&merging->shared, shared);
+    restore_sum(&merging->home, home);
     FOR_EACH_ROW(row, &newest) {
         WorkspaceFile file;
         row_read(row, INTO_RECORD(&file));
@@ -290,9 +303,28 @@ static int64_t files_gained(const Merging *merging) {
     return gained;
 }
 
+static Hash store_sum(const Merging *merging, const Statement *statement, const WorkspaceSum *sum) {
+    Bytes bytes = {(const char *)sum->bytes, sizeof sum->bytes};
+    tx_queue(merging->tx, statement, PARAMS(merging->run_id, bytes), NULL);
+    return workspace_sum_hash(sum);
+}
+
+static void write_sums(const Merging *merging, WorkspaceHead *head) {
+    if (merging->shared.changed)
+        head->hash = store_sum(merging, &write_sum, &merging->shared.sum);
+    if (merging->home.changed)
+        head->home_hash = store_sum(merging, &write_home_sum, &merging->home.sum);
+    head->sensitive_files += merging->shared.sensitive_gained;
+    head->home_sensitive_files += merging->home.sensitive_gained;
+    if (!hash_present(head->home_hash))
+        return;
+    WorkspaceSum whole = merging->shared.sum;
+    workspace_sum_join(&whole, &merging->home.sum);
+    head->whole_hash = workspace_sum_hash(&whole);
+}
+
 static void write_version(Merging *merging, WorkspaceHead *head) {
     Tx *tx = merging->tx;
-    bool any = false;
     int64_t version = head->version + 1;
     WorkspaceFiles added = {0};
     for (MapCursor at = {0}; map_next(merging->places, &at);) {
@@ -302,30 +334,29 @@ static void write_version(Merging *merging, WorkspaceHead *head) {
         bool sensitive = place->outcome.sensitive;
         if (workspace_entries_equal(old, entry) && (old->deleted || sensitive == place->newest.sensitive))
             continue;
-        any = true;
+        Part *part = path_in_agent_home(place->path) ? &merging->home : &merging->shared;
+        part->changed = true;
         if (!old->deleted) {
             tx_queue(tx, &retire_file, PARAMS(merging->line, place->path, place->changed_in, version), NULL);
-            workspace_sum_remove(&merging->sum, old);
+            workspace_sum_remove(&part->sum, old);
             head->files--;
-            head->sensitive_files -= place->newest.sensitive;
+            part->sensitive_gained -= place->newest.sensitive;
         }
         if (!entry->deleted) {
             PUSH(merging->arena, &added, place->outcome);
             added.items[added.count - 1].entry.path = place->path;
-            workspace_sum_add(&merging->sum, entry);
+            workspace_sum_add(&part->sum, entry);
             head->files++;
-            head->sensitive_files += sensitive;
+            part->sensitive_gained += sensitive;
             head->linked |= entry->kind == ENTRY_LINK;
         }
     }
-    if (!any)
+    if (!merging->shared.changed && !merging->home.changed)
         return;
     tx_write_all(tx, &add_files, PARAMS(merging->line, version, merging->merge->op_id), added.items,
                  added.count);
-    Bytes sum = {(const char *)merging->sum.bytes, sizeof merging->sum.bytes};
-    tx_queue(tx, &write_sum, PARAMS(merging->run_id, sum), NULL);
+    write_sums(merging, head);
     head->version = version;
-    head->hash = workspace_sum_hash(&merging->sum);
 }
 
 Result workspace_merge(Tx *tx, const char *run_id, const WorkspaceMerge *merge, WorkspaceHead *head,

@@ -63,7 +63,7 @@ static Result find_link(Tx *tx, const char *run_id, int64_t version, const Walk 
         if (!map_put(known, bytes_of(walked->steps.items[i].path), file))
             PUSH(arena, &paths, walked->steps.items[i].path);
     WorkspaceFiles found;
-    TRY(workspace_files_find(tx, run_id, version, paths, &found));
+    TRY(workspace_files_find(tx, run_id, version, VIEW_SHARED, paths, &found));
     known = map_new_in(arena);
     for (size_t i = 0; i < found.count; i++)
         map_put(known, bytes_of(found.items[i].entry.path), &found.items[i]);

@@ -1,5 +1,8 @@
 #include "lib/wire/report.h"
 
+#include "lib/wire/agent.h"
+#include "lib/wire/view.h"
+
 static const char *const violation_kind_names[] = {"syscall", "executable", "path", "network", NULL};
 
 static const Field violation_fields[] = {
@@ -90,10 +93,14 @@ static Result check_evidence(const Evidence *evidence, const Grant *grant) {
     return ok();
 }
 
-static bool may_change(const Grant *grant, WorkspaceArea area) {
+static bool may_change(const Grant *grant, const WorkspaceEntry *change) {
     OpWorkspaceRule files = op_spec(grant->op)->workspace;
-    if (files != FILES_WRITE_ONE && files != FILES_BY_MODE)
+    if ((files != FILES_WRITE_ONE && files != FILES_BY_MODE) ||
+        !view_shows(view_of_grant(grant), change->path))
         return false;
+    if (path_in_agent_home(change->path)) /* in every mode; the home itself is a folder for good */
+        return !text_equal(change->path, AGENT_HOME) || (!change->deleted && change->kind == ENTRY_FOLDER);
+    WorkspaceArea area = workspace_area(change->path);
     if (!area_is_like_output(area))
         return area == AREA_LOGS;
     return files == FILES_WRITE_ONE ? mode_lets_ops_write_output(grant->mode)
@@ -104,7 +111,7 @@ static Result check_changes(Arena *arena, WorkspaceDelta changes, const Grant *g
     Map *seen = map_new_in(arena);
     for (size_t i = 0; i < changes.count; i++) {
         const char *path = changes.items[i].path;
-        if (!may_change(grant, workspace_area(path)))
+        if (!may_change(grant, &changes.items[i]))
             return fail(REASON_EVIDENCE_INVALID, "the op may not change %s", path);
         if (map_put(seen, bytes_of(path), &changes.items[i]))
             return fail(REASON_EVIDENCE_INVALID, "%s is listed twice", path);

@@ -178,17 +178,25 @@ static Hash entry_hash(const WorkspaceEntry *entry) {
     return hasher_finish(&hasher);
 }
 
-/* Stretches the entry's hash to the sum's width with ChaCha20, and adds or subtracts lane by lane. */
-static void mix(WorkspaceSum *sum, const WorkspaceEntry *entry, int sign) {
-    Hash seed = entry_hash(entry);
-    static const uint8_t nonce[crypto_stream_chacha20_NONCEBYTES];
-    uint8_t term[WORKSPACE_SUM_SIZE];
-    crypto_stream_chacha20(term, sizeof term, nonce, seed.bytes);
+static void add_lanes(WorkspaceSum *sum, const uint8_t *term, int sign) {
     for (size_t at = 0; at < WORKSPACE_SUM_SIZE; at += 2) {
         int lane = (sum->bytes[at] | sum->bytes[at + 1] << 8) + sign * (term[at] | term[at + 1] << 8);
         sum->bytes[at] = (uint8_t)lane;
         sum->bytes[at + 1] = (uint8_t)((unsigned)lane >> 8);
     }
+}
+
+/* Stretches the entry's hash to the sum's width with ChaCha20, and adds or subtracts it. */
+static void mix(WorkspaceSum *sum, const WorkspaceEntry *entry, int sign) {
+    Hash seed = entry_hash(entry);
+    static const uint8_t nonce[crypto_stream_chacha20_NONCEBYTES];
+    uint8_t term[WORKSPACE_SUM_SIZE];
+    crypto_stream_chacha20(term, sizeof term, nonce, seed.bytes);
+    add_lanes(sum, term, sign);
+}
+
+void workspace_sum_join(WorkspaceSum *sum, const WorkspaceSum *other) {
+    add_lanes(sum, other->bytes, 1);
 }
 
 void workspace_sum_add(WorkspaceSum *sum, const WorkspaceEntry *entry) {

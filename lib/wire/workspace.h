@@ -66,7 +66,8 @@ typedef struct {
 WorkspaceEntry workspace_entry_from_version_1(Arena *arena, WorkspaceEntry entry);
 void workspace_sum_add(WorkspaceSum *sum, const WorkspaceEntry *entry);
 void workspace_sum_remove(WorkspaceSum *sum, const WorkspaceEntry *entry);
-Hash workspace_sum_hash(const WorkspaceSum *sum); /* the workspace hash */
+void workspace_sum_join(WorkspaceSum *sum, const WorkspaceSum *other); /* which has no entry of `sum` */
+Hash workspace_sum_hash(const WorkspaceSum *sum);                      /* the workspace hash */
 Hash workspace_empty_hash(void);
 
 /* A delta as it travels to a supervisor; a grant's deltaHash is over these bytes. No changes are no bytes. */

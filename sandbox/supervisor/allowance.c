@@ -13,7 +13,7 @@ Allowance allowance_new(Slot *slot) {
 
 void allowance_note_merged(Allowance *allowance, const Room *rooms) {
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++)
-        if (slot_programs_write(allowance->slot, area))
+        if (slot_programs_change(allowance->slot, area))
             allowance->areas[area].kept = rooms[area];
 }
 

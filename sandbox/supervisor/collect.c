@@ -43,6 +43,8 @@ static const WorkspaceEntry *earlier(const Walk *walk, const char *path) {
 
 static bool is_change(const Walk *walk, const WorkspaceEntry *entry) {
     const WorkspaceEntry *old = earlier(walk, entry->path);
+    if (walk->collection->only_home && !path_in_agent_home(entry->path))
+        return false;
     if (walk->collection->salvages)
         return workspace_entry_has_content(entry) &&
                !(old && hash_equal(old->content_hash, entry->content_hash));
@@ -68,7 +70,9 @@ static void omit(Walk *walk, OmissionKind kind, const char *path) {
     record(walk, (WorkspaceEntry){.path = path, .deleted = true});
     if (walk->collection->again)
         PUSH(walk->arena, &walk->collection->again->strays, path);
-    note_omission(&walk->collection->omissions, kind, path);
+    /* An agent's sockets stay where they are while it runs, and are of no use after that. */
+    if (kind != OMITTED_SPECIAL || !path_in_agent_home(path))
+        note_omission(&walk->collection->omissions, kind, path);
 }
 
 static Result read_link(Walk *walk, int upper, WorkspaceEntry entry) {
@@ -178,6 +182,10 @@ static Result visit_entry(Walk *walk, int upper, int visible, const char *path) 
         return fail_errno("%s", path);
     if (failed(workspace_path_check(path))) {
         omit(walk, OMITTED_NAME, path);
+        return ok();
+    }
+    if (!view_shows(walk->collection->view, path)) {
+        omit(walk, OMITTED_HOME, path);
         return ok();
     }
     map_put(walk->visited, bytes_of(path), walk);

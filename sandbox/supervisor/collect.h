@@ -4,10 +4,11 @@
 #pragma once
 
 #include "lib/wire/report.h"
+#include "lib/wire/view.h"
 #include "sandbox/supervisor/stat_cache.h"
 #include "sandbox/supervisor/volume.h"
 
-typedef enum { OMITTED_TARGET, OMITTED_SPECIAL, OMITTED_NAME, OMITTED_SIZE } OmissionKind;
+typedef enum { OMITTED_TARGET, OMITTED_SPECIAL, OMITTED_NAME, OMITTED_SIZE, OMITTED_HOME } OmissionKind;
 
 /* What could not be kept. Of a fixed size, so that the supervisor has nothing to parse. */
 typedef struct {
@@ -36,6 +37,8 @@ typedef struct {
     const Workspace *before; /* NULL for the empty one */
     int pack;                /* -1 to only find the changes */
     Recollection *again;     /* a session's; otherwise NULL */
+    WorkspaceView view;      /* what lies outside it is omitted */
+    bool only_home;          /* all else in the volume is read-only, and so is no change */
     bool salvages;           /* takes only files with new content, and leaves out those past the limits */
     WorkspaceDelta changes;
     Omissions omissions;

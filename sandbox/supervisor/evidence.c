@@ -19,6 +19,7 @@ static void add_omissions(SandboxJob *job) {
         const char *path_text = text_from(job->arena, name);
         const char *why = kind == OMITTED_TARGET    ? "a link's target must be UTF-8"
                           : kind == OMITTED_SPECIAL ? "only files, links and folders are"
+                          : kind == OMITTED_HOME    ? "that name is reserved for a confined agent's home"
                           : kind == OMITTED_SIZE ? "with holes and hard links, it is past its folder's limits"
                                                  : "a path must be UTF-8, of at most 1024 bytes";
         job_add_violation(job, (Violation){VIOLATION_PATH, path_text, reason_name(REASON_PATH_NOT_WRITABLE),

@@ -85,6 +85,7 @@ static Hash hash_plan(const Plan *plan) {
     for (size_t i = 0; i < GRAFT_COUNT; i++)
         json_set_text(mounts, slot_grafts[i].place, slot_grafts[i].read_only ? "read-only" : "writable");
     json_set(profile, "runtimePaths", json_new_texts(arena, plan->runtime_paths));
+    json_set_text(profile, "view", plan->view == VIEW_SHARED ? NULL : workspace_view_names[plan->view]);
     return hash_of(json_compact(arena, profile));
 }
 
@@ -92,7 +93,8 @@ Result plan_make(Arena *arena, const Grant *grant, Plan *plan) {
     *plan = (Plan){.mode = grant->mode,
                    .image = grant->image,
                    .limits = grant->limits,
-                   .linked = grant->network != NETWORK_OFF};
+                   .linked = grant->network != NETWORK_OFF,
+                   .view = view_of_grant(grant)};
     if (grant->mode > SANDBOX_DANGER_FULL_ACCESS)
         return fail(REASON_GRANT_INVALID, "%s is not a file mode.", sandbox_mode_names[grant->mode]);
     if (grant->mode == SANDBOX_DANGER_FULL_ACCESS && grant->environment != ENVIRONMENT_DEVELOPMENT)

@@ -2,7 +2,7 @@
  * is a pure function, so equal plans share started slots, and the plan's hash is evidence's profileHash. */
 #pragma once
 
-#include "lib/wire/grant.h"
+#include "lib/wire/view.h"
 
 #define SANDBOX_UID "1000" /* as programs see it */
 #define SANDBOX_HOSTNAME "sandbox"
@@ -16,6 +16,7 @@ typedef struct {
     Texts executables;   /* allowed and helpers, sorted */
     Limits limits;
     bool linked; /* it has a network, so its slots never serve an op that has none */
+    WorkspaceView view;
     Hash hash;
 } Plan;
 

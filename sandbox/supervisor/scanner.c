@@ -40,7 +40,7 @@ void scanner_note(Scanner *scanner, const WorkspaceEntry *entry) {
 }
 
 static bool may_have_changed(const Scanner *scanner, WorkspaceArea area) {
-    return slot_programs_write(scanner->slot, area) &&
+    return slot_programs_change(scanner->slot, area) &&
            (map_count(scanner->written[area]) > 0 || volume_written(&scanner->slot->volumes[area]));
 }
 
@@ -99,10 +99,12 @@ static Result scan_in_child(void *context) {
                           .last = plan->last};
     for (size_t i = 0; i < plan->incoming.count; i++)
         stat_cache_doubt(again.cache, plan->incoming.items[i].path);
-    Collection collection = {.before = plan->held, .pack = scanning->pack, .again = &again};
+    Collection collection = {
+        .before = plan->held, .pack = scanning->pack, .again = &again, .view = scanner->slot->plan->view};
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++) {
         again.written = scanner->written[area];
         again.room = (Room){0};
+        collection.only_home = !slot_programs_write(scanner->slot, area);
         if (may_have_changed(scanner, area))
             TRY(collect_volume(arena, &scanner->slot->volumes[area], area_names[area], &collection));
         scanning->answer.rooms[area] = again.room;

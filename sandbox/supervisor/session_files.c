@@ -136,7 +136,9 @@ static Result receive(SessionFiles *files, SandboxJob *job, bool alone, pid_t sp
 Result session_files_receive(SessionFiles *files, SandboxJob *job, pid_t spared) {
     if (files->broken || files->step.alone)
         return fail(REASON_SESSION_CLOSED, "The session's files could not be kept in order.");
-    return receive(files, job, job->order.grant.session->alone, spared);
+    const SessionTerms *terms = job->order.grant.session;
+    TRY(receive(files, job, terms->alone, spared));
+    return terms->opens && terms->agent ? slot_mount_home(files->slot) : ok();
 }
 
 /* Collecting. */

@@ -2,8 +2,11 @@
 #include "sandbox/supervisor/slot.h"
 
 #include "lib/base/file.h"
+#include "lib/wire/agent.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -84,7 +87,13 @@ Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpWorkspaceRu
 }
 
 bool slot_programs_write(const Slot *slot, WorkspaceArea area) {
+    if (slot->plan->view == VIEW_HOME)
+        return false;
     return area == AREA_LOGS || (area != AREA_INPUT && mode_lets_programs_write_output(slot->plan->mode));
+}
+
+bool slot_programs_change(const Slot *slot, WorkspaceArea area) {
+    return slot_programs_write(slot, area) || (area == AREA_STATE && slot->plan->view != VIEW_SHARED);
 }
 
 Result slot_mount_lasting(Slot *slot, const WorkspaceTree *tree) {
@@ -107,6 +116,18 @@ Result slot_mount_lasting(Slot *slot, const WorkspaceTree *tree) {
                                 slot->user->uid, slot_programs_write(slot, area)));
     }
     return ok();
+}
+
+Result slot_mount_home(const Slot *slot) {
+    const Volume *state = &slot->volumes[AREA_STATE];
+    Result made = folder_make_owned(state->root, AGENT_HOME, slot->user->uid);
+    if (failed(made) && made.error != EEXIST)
+        return made;
+    AUTO_CLOSE int home = open_beneath(state->root, AGENT_HOME, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    if (home < 0)
+        return fail_errno("opening %s", AGENT_HOME);
+    return mount_bind(home, "", path_join(slot->arena, state->path, path_base(AGENT_HOME)),
+                      (BindOptions){.writable = true, .dates_reads = !state->project});
 }
 
 Result slot_run_task(const Slot *slot, ChildTaskPlan plan) {

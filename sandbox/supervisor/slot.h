@@ -75,7 +75,12 @@ MUST_USE Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpWo
 /* The same for a session, which gets a lasting volume for every area. They start empty unless the host has
  * overlays. */
 MUST_USE Result slot_mount_lasting(Slot *slot, const WorkspaceTree *tree);
+/* For an agent, once the lasting volumes have its snapshot and before it starts. Its home is made if need be,
+ * and mounted by itself: so it is writable in every mode, and cannot be removed or replaced. */
+MUST_USE Result slot_mount_home(const Slot *slot);
+/* Whether they may write all of the area; and whether any of it, as they may an agent's home. */
 bool slot_programs_write(const Slot *slot, WorkspaceArea area);
+bool slot_programs_change(const Slot *slot, WorkspaceArea area);
 /* Runs a child task as the sandbox's user, with the lasting volumes beside the plan's own descriptors. */
 MUST_USE Result slot_run_task(const Slot *slot, ChildTaskPlan plan);
 /* Takes its mounts out of the stage, after which no more can be added. The sandbox keeps them. */

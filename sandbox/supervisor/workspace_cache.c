@@ -1,6 +1,7 @@
 #include "sandbox/supervisor/workspace_cache.h"
 
 #include "lib/base/file.h"
+#include "lib/wire/view.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -63,8 +64,8 @@ static void drop(WorkspaceCache *cache, Bytes key) {
     }
 }
 
-static Bytes key_of(Arena *arena, const char *org, const char *run_id) {
-    return bytes_of(text_format(arena, "%s\n%s", org, run_id));
+static Bytes key_of(Arena *arena, const char *org, const char *run_id, WorkspaceView view) {
+    return bytes_of(text_format(arena, "%s\n%s\n%s", org, run_id, workspace_view_names[view]));
 }
 
 /* With an absent hash, the newest of any version. */
@@ -78,9 +79,7 @@ static WorkspaceTree *find_tree(const CachedRun *run, Hash hash) {
     return found;
 }
 
-void workspace_cache_drop(WorkspaceCache *cache, const char *org, const char *run_id) {
-    AUTO_ARENA Arena *arena = arena_new();
-    Bytes key = key_of(arena, org, run_id);
+static void end_run(WorkspaceCache *cache, Bytes key) {
     CachedRun *run = map_get(cache->all, key);
     const WorkspaceTree *newest = run ? find_tree(run, (Hash){0}) : NULL;
     if (!newest || workspace_count(newest->workspace) < ENDED_ENTRIES_MIN) {
@@ -101,6 +100,12 @@ void workspace_cache_drop(WorkspaceCache *cache, const char *org, const char *ru
     }
 }
 
+void workspace_cache_drop(WorkspaceCache *cache, const char *org, const char *run_id) {
+    AUTO_ARENA Arena *arena = arena_new();
+    for (WorkspaceView view = VIEW_SHARED; view < VIEW_COUNT; view++)
+        end_run(cache, key_of(arena, org, run_id, view));
+}
+
 void workspace_cache_expire(WorkspaceCache *cache, int64_t now) {
     for (MapCursor at = {0}; map_next(cache->all, &at);) {
         const CachedRun *run = at.value;
@@ -111,7 +116,7 @@ void workspace_cache_expire(WorkspaceCache *cache, int64_t now) {
 }
 
 static CachedRun *hold_run(Arena *arena, WorkspaceCache *cache, const Grant *grant) {
-    Bytes key = key_of(arena, grant->org, grant->run_id);
+    Bytes key = key_of(arena, grant->org, grant->run_id, view_of_grant(grant));
     CachedRun *run = map_remove(cache->all, key);
     if (!run) {
         run = allocate(sizeof *run);
@@ -132,7 +137,7 @@ static CachedRun *hold_run(Arena *arena, WorkspaceCache *cache, const Grant *gra
 static void inherit_tree(Arena *arena, WorkspaceCache *cache, const Grant *grant, CachedRun *run) {
     if (!grant->from_run || map_count(run->trees) > 0)
         return;
-    Bytes key = key_of(arena, grant->org, grant->from_run);
+    Bytes key = key_of(arena, grant->org, grant->from_run, view_of_grant(grant));
     CachedRun *source = map_get(cache->all, key);
     WorkspaceTree *tree = source && source->users == 0 ? find_tree(source, (Hash){0}) : NULL;
     if (!tree)

@@ -1,7 +1,7 @@
 /* The runs whose files this host has. An op gets the tree of exactly its snapshot: one that is there, an idle
  * one brought forward by the grant's delta, or, while other ops hold the older one, a linked copy. All of it
  * is a cache: what is missing is asked for again. A run is known by its org and id, so no file passes between
- * orgs. Only entering yields. */
+ * orgs. Each view of a run (lib/wire/view.h) is kept as if it were a run of its own. Only entering yields. */
 #pragma once
 
 #include "lib/wire/grant.h"

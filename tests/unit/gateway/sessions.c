@@ -23,7 +23,7 @@ static OpRecord take_step(RunEdit *edit, const Op *op, bool sensitive) {
                      .session_id = op->session_id,
                      .sensitive = sensitive,
                      .attempt = 1};
-    session_pin(test_arena(), &edit->run, &step, op->network);
+    session_pin(test_arena(), &edit->run, &step, op);
     session_remember(edit, &step, op);
     SessionMemory *session = session_find(test_arena(), &edit->run, op->session_id);
     session->worker = "worker";

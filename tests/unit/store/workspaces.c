@@ -187,7 +187,7 @@ Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_r
     for (int64_t step = 0, at = 0; step < 200; step++) {
         int64_t to = (int64_t)random_below(&random, VERSIONS + 1);
         WorkspaceDelta delta;
-        assert_ok(workspace_delta(database->db, test_arena(), "acme", "r", at, to, &delta));
+        assert_ok(workspace_delta(database->db, test_arena(), "acme", "r", at, to, VIEW_SHARED, &delta));
         assert_ok(workspace_apply(tree, delta, heads[to].hash));
         cr_assert_eq((int64_t)workspace_count(tree), heads[to].files);
         for (size_t i = 0; i < COUNT(paths) * COUNT(paths); i++) {
