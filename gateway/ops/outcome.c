@@ -108,22 +108,30 @@ static Result merge_changes(RunEdit *edit, const OpRecord *op, const EndedAttemp
     return ok();
 }
 
+/* When a session's last changes are refused, those to an agent's home are tried alone, so that what it did to
+ * the workspace does not cost it its conversation. Leaves in `changes` what is still not merged. */
+static Result salvage_home(Gateway *gateway, RunEdit *edit, const OpRecord *op, const SessionMemory *session,
+                           WorkspaceDelta *changes) {
+    WorkspaceDelta home = {0}, rest = {0};
+    for (size_t i = 0; i < changes->count; i++)
+        PUSH(edit->arena, path_in_agent_home(changes->items[i].path) ? &home : &rest, changes->items[i]);
+    Result merged;
+    TRY(merge(gateway, edit, op, session, home, &merged));
+    if (failed(merged))
+        return ok();
+    *changes = rest;
+    return add_files(edit, op, NULL, home, json_new_array(edit->arena));
+}
+
 Result outcome_keep_last_changes(Gateway *gateway, RunEdit *edit, const OpRecord *opener,
                                  const SessionMemory *session, WorkspaceDelta changes, Result *verdict) {
     OpRecord op = *opener;
     op.sensitive |= session->sensitive;
     TRY(merge(gateway, edit, &op, session, changes, verdict));
-    Json *unused = json_new_array(edit->arena);
-    if (succeeded(*verdict))
-        return add_files(edit, &op, NULL, changes, unused);
-    /* What an agent did to the workspace must not cost it its conversation. */
-    WorkspaceDelta home = {0}, rest = {0};
-    for (size_t i = 0; i < changes.count; i++)
-        PUSH(edit->arena, path_in_agent_home(changes.items[i].path) ? &home : &rest, changes.items[i]);
-    Result home_merged;
-    TRY(merge(gateway, edit, &op, session, home, &home_merged));
-    TRY(add_files(edit, &op, succeeded(home_merged) ? NULL : "unfinished", home, unused));
-    return add_files(edit, &op, "unfinished", rest, unused);
+    if (failed(*verdict))
+        TRY(salvage_home(gateway, edit, &op, session, &changes));
+    return add_files(edit, &op, succeeded(*verdict) ? NULL : "unfinished", changes,
+                     json_new_array(edit->arena));
 }
 
 static void name_unfinished(Json *result, const Json *references) {
@@ -154,6 +162,8 @@ static Result keep_outputs(RunEdit *edit, const OpRecord *op, const EndedAttempt
     if (!outcome->result || !(stranded || stopped))
         return add_files(edit, op, request->label, files, references);
     files = stranded ? outcome->changes : files;
+    if (stranded && outcome->session.closed)
+        TRY(salvage_home(attempt->subject->gateway, edit, op, NULL, &files));
     for (size_t i = 0; i < outcome->unfinished.count; i++)
         PUSH(edit->arena, &files, outcome->unfinished.items[i]);
     TRY(add_files(edit, op, "unfinished", files, references));
