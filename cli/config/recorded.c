@@ -9,6 +9,11 @@ static Result decode_op(Arena *arena, void *value) {
         TRY(op_decode(arena, recorded->request, op));
     if (recorded->session_programs)
         op->network = recorded->session_network;
+    if (recorded->agent && !op->agent) {
+        OpAgent *agent = NEW(arena, OpAgent);
+        agent->own_tools = recorded->own_tools;
+        op->agent = agent;
+    }
     for (size_t i = 0; i < json_count(recorded->session_programs); i++) {
         Op *program = NEW(arena, Op);
         TRY(op_decode(arena, json_at(recorded->session_programs, i), program));
@@ -37,6 +42,8 @@ static const Field recorded_fields[] = {
     {INT_FIELD("contentRefSize", Recorded, content_ref_size)},
     {BYTES_FIELD("referencedRequest", Recorded, referenced_request)},
     {ENUM_FIELD("sessionNetwork", Recorded, session_network, network_mode_names)},
+    {BOOL_FIELD("agent", Recorded, agent)},
+    {BOOL_FIELD("ownTools", Recorded, own_tools)},
     {JSON_FIELD("sessionPrograms", Recorded, session_programs)},
     {0},
 };

@@ -23,6 +23,7 @@ typedef struct {
     Bytes referenced_request;
     NetworkMode session_network;
     Json *session_programs; /* NULL unless it was decided as a step of a session */
+    bool agent, own_tools;
     Op op;
     SessionPrograms programs;
 } Recorded;

@@ -4,6 +4,7 @@
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/queue.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/repeats.h"
 #include "gateway/ops/submit.h"
 #include "gateway/ops/transition.h"
 #include "gateway/ops/views.h"
@@ -67,10 +68,13 @@ static Result cancel(RunEdit *edit, const char *op_id) {
     return op_stop(edit, op, REASON_CANCELLED, SYSTEM_ACTOR);
 }
 
-static Result cancel_if_gone(Calling *calling) {
+static bool caller_has_gone(const Calling *calling) {
     const InnerCall *call = calling->call;
-    bool gone = loop_stopping(calling->gateway->loop) || (call->gone && call->gone(call->context));
-    if (calling->cancelled || !gone)
+    return loop_stopping(calling->gateway->loop) || (call->gone && call->gone(call->context));
+}
+
+static Result cancel_if_gone(Calling *calling) {
+    if (!caller_has_gone(calling) || calling->cancelled)
         return ok();
     EditLoop loop = {calling->gateway, calling->arena, calling->target};
     while (edit_begin(&loop))
@@ -83,73 +87,101 @@ static Result cancel_if_gone(Calling *calling) {
 static Result keep_waiting(Calling *calling) {
     const EditTarget *call = &calling->target;
     int64_t lease_ms = pipeline_of(calling->gateway)->lease_ms;
-    if (wall_ms() - calling->extended_at >= lease_ms / 4) {
-        calling->extended_at = wall_ms();
-        TRY(waiting_call_extend(calling->gateway->db, call->org, call->run_id, call->op_id, lease_ms));
-    }
-    return cancel_if_gone(calling);
+    if (wall_ms() - calling->extended_at < lease_ms / 4)
+        return ok();
+    calling->extended_at = wall_ms();
+    return waiting_call_extend(calling->gateway->db, call->org, call->run_id, call->op_id, lease_ms);
 }
 
-static Result await_verdict(Calling *calling) {
+/* *permit stays NULL if its turn has not come, or it was decided again and may not start. */
+static Result try_start(Calling *calling, const OpRecord *op, Permit **permit) {
+    const EditTarget *target = &calling->target;
+    AUTO_ARENA Arena *trial = arena_new();
+    if (op_state(op) == STATE_QUEUED) {
+        Texts due;
+        TRY(ops_startable(calling->gateway->db, trial, target->org, target->run_id, op->id, &due));
+        if (!texts_contain(due, op->id))
+            return ok();
+    }
+    Permit *draft =
+        permit_draft(calling->gateway, trial, target->org, target->run_id, NULL, calling->call->sink);
+    Result started = op_start_queued(calling->gateway, draft, op->id);
+    if (failed(started))
+        return failure_is_crowding(started) ? ok() : started;
+    if (permit_launch(draft)) {
+        permit_hold(draft, calling->arena);
+        *permit = draft;
+    }
+    return ok();
+}
+
+/* Waits for a person and for the run's queue, and starts the op. If submitted->permit is still NULL, *op has
+ * ended, or another caller has started it, or the caller was only behind it. */
+static Result start_when_due(Calling *calling, Submitted *submitted, OpRecord *op) {
     const EditTarget *target = &calling->target;
     Db *db = calling->gateway->db;
     AUTO_HINT HintWatch *watch =
         hint_watch(db, op_topic(calling->arena, target->org, target->run_id, target->op_id));
     for (;;) {
+        if (submitted->repeatable && caller_has_gone(calling)) {
+            TRY(waiting_call_extend(db, target->org, target->run_id, target->op_id, REPEAT_AWAITED_MS));
+            return fail_plainly(REASON_CANCELLED);
+        }
         TRY(keep_waiting(calling));
+        if (!submitted->repeatable)
+            TRY(cancel_if_gone(calling));
         AUTO_ARENA Arena *scratch = arena_new();
-        OpRecord op;
-        TRY(op_get(db, scratch, target->org, target->run_id, target->op_id, 0, &op));
-        if (op.status != STATUS_AWAITING_APPROVAL)
+        OpRecord seen;
+        TRY(op_get(db, scratch, target->org, target->run_id, target->op_id, 0, &seen));
+        *op = (OpRecord){.status = seen.status, .reason = seen.reason, .attempt = seen.attempt};
+        bool asking = seen.status == STATUS_AWAITING_APPROVAL;
+        if (seen.ended_at || seen.attempt > 0 || (submitted->behind && !asking))
+            return ok();
+        if (!asking)
+            TRY(try_start(calling, &seen, &submitted->permit));
+        if (submitted->permit)
             return ok();
         hint_wait(watch, INNER_LOOK_EVERY_MS);
     }
 }
 
-/* *permit is NULL if the op was not approved. */
-static Result start_once_approved(Calling *calling, Permit **permit) {
-    const InnerCall *call = calling->call;
-    if (call->waiting)
-        call->waiting(call->context, true);
-    Result decided = await_verdict(calling);
-    if (call->waiting)
-        call->waiting(call->context, false);
-    TRY(decided);
-    for (;;) {
-        AUTO_ARENA Arena *trial = arena_new();
-        Permit *draft = permit_draft(calling->gateway, trial, calling->target.org, calling->target.run_id,
-                                     NULL, call->sink);
-        Result started = op_start_queued(calling->gateway, draft, calling->target.op_id);
-        if (succeeded(started)) {
-            permit_hold(draft, calling->arena);
-            *permit = permit_launch(draft) ? draft : NULL;
-        }
-        if (!failure_is_crowding(started))
-            return started;
-        task_sleep(calling->gateway->loop, INNER_LOOK_EVERY_MS);
-        TRY(keep_waiting(calling));
-        if (calling->cancelled)
-            return ok();
-    }
+static Result await_line(Calling *calling, Permit *permit, Json **line) {
+    const EditTarget *target = &calling->target;
+    Bytes text;
+    while (permit && !permit_await(permit, monotonic_ms() + INNER_LOOK_EVERY_MS, &text))
+        log_failure(cancel_if_gone(calling), "cancelling a call from a sandbox");
+    TRY(op_await(calling->gateway, calling->arena,
+                 &(Awaited){target->org, target->run_id, target->op_id, .permit = permit}, &text));
+    return json_parse_shallow(calling->arena, text, LINE_LEVELS, line);
 }
 
 Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *parent, const InnerCall *call,
                              Json **line) {
     Submission submission = {parent->org,        parent->run_id,       .parent = parent,
                              .sink = call->sink, .claim = call->claim, .body = call->op_json};
-    Submitted submitted = {0};
-    TRY(op_submit(gateway, arena, &submission, &submitted));
-    if (op_status_final(submitted.status) && submitted.line.data)
-        return json_parse_shallow(arena, submitted.line, LINE_LEVELS, line);
+    for (Result refusal;;) {
+        Submitted submitted = {0};
+        TRY(op_submit(gateway, arena, &submission, &submitted));
+        if (op_status_final(submitted.status) && submitted.line.data)
+            return json_parse_shallow(arena, submitted.line, LINE_LEVELS, line);
+        Calling calling = {gateway, arena, call, {parent->org, parent->run_id, submitted.op_id}};
+        if (submitted.permit)
+            return await_line(&calling, submitted.permit, line);
 
-    Calling calling = {gateway, arena, call, {parent->org, parent->run_id, submitted.op_id}};
-    Permit *permit = submitted.permit;
-    if (!permit)
-        TRY(start_once_approved(&calling, &permit));
-    Bytes text;
-    while (permit && !permit_await(permit, monotonic_ms() + INNER_LOOK_EVERY_MS, &text))
-        log_failure(cancel_if_gone(&calling), "cancelling a call from a sandbox");
-    TRY(op_await(gateway, arena, &(Awaited){parent->org, parent->run_id, submitted.op_id, .permit = permit},
-                 &text));
-    return json_parse_shallow(arena, text, LINE_LEVELS, line);
+        OpRecord op = {0};
+        if (call->waiting)
+            call->waiting(call->context, true);
+        Result waited = start_when_due(&calling, &submitted, &op);
+        if (call->waiting)
+            call->waiting(call->context, false);
+        TRY(waited);
+        bool served_another = submitted.repeatable && op.attempt > 0;
+        if (submitted.permit || !(submitted.behind || served_another))
+            return await_line(&calling, submitted.permit, line);
+        if (op.reason == REASON_APPROVAL_DENIED || op.reason == REASON_APPROVAL_EXPIRED) {
+            refusal = in_context(fail_plainly(op.reason), "This call waited for the approval of op %s",
+                                 submitted.op_id);
+            submission.refusal = &refusal;
+        }
+    }
 }

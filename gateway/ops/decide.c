@@ -67,7 +67,13 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
     } else {
         change.verdict = denial_of(&decision);
     }
-    return op_apply(edit, op, &change);
+    TRY(op_apply(edit, op, &change));
+    if (!op->parent_id || !op->sensitive)
+        return ok();
+    /* What a call brings into a sandbox can end up in that sandbox's outputs. */
+    const OpRecord *parent;
+    TRY(edit_require_op(edit, op->parent_id, &parent));
+    return op_mark_sensitive(edit, parent);
 }
 
 Result op_confirm(RunEdit *edit, const OpRecord *op, const Subject *subject, const Policy *newest,

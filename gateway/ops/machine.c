@@ -21,7 +21,7 @@ const OpTransition op_transitions[] = {
     {UNDECIDED,            INPUT_ASKED,      STATE_ASKING,   {DO_PIN, DO_LOG_ASKED, DO_OPEN_APPROVAL},
         .unless = IF_RUN_ENDED},
     {FRESH,                INPUT_ALLOWED,    STATE_QUEUED,   {DO_PIN, DO_LOG_GRANTED},
-        .when = IF_RUN_PAUSED, .unless = IF_RUN_ENDED | IF_INNER},
+        .when = IF_RUN_PAUSED, .unless = IF_RUN_ENDED},
     {FRESH | IN(QUEUED),   INPUT_ALLOWED,    STATE_WAITING,  {DO_PIN, DO_LOG_GRANTED, DO_START},
         .when = IF_NO_WORKER, .unless = IF_RUN_ENDED},
     {FRESH | IN(QUEUED),   INPUT_ALLOWED,    STATE_RUNNING,  {DO_PIN, DO_LOG_GRANTED, DO_START},
@@ -120,12 +120,19 @@ bool op_in_attempt(const OpRecord *op, int64_t attempt) {
     return among(op_state(op), ATTEMPTING) && op->attempt == attempt;
 }
 
+/* A sandbox's op waits for its calls, so they cannot wait behind it; an agent's have no such op. An agent
+ * that waits for a person must still be watched and stopped, and any session can be closed. */
+static bool passes_pause(const OpRecord *op, const Op *request) {
+    StepAction step = request ? request->step : STEP_UNSET;
+    return op->parent_id ? !op->queues : step == STEP_CLOSE || (step && op->workspace_view != VIEW_SHARED);
+}
+
 static unsigned conditions_of(const OpRecord *op, const Run *run, const OpChange *change) {
     const OpAttempt *next = change->attempt;
-    bool closes = next && next->request && next->request->step == STEP_CLOSE; /* which no pause holds back */
+    bool passes = passes_pause(op, next ? next->request : NULL);
     return (op->external ? IF_EXTERNAL : 0) | (op->parent_id ? IF_INNER : 0) |
            (op->attempt > 0 ? IF_TRIED : 0) | (op->attempt >= ATTEMPTS_MAX ? IF_LAST_ATTEMPT : 0) |
-           (run->pending_approvals > 0 && !closes ? IF_RUN_PAUSED : 0) |
+           (run->pending_approvals > 0 && !passes ? IF_RUN_PAUSED : 0) |
            (run->state != RUN_ACTIVE ? IF_RUN_ENDED : 0) | (next && next->no_worker ? IF_NO_WORKER : 0) |
            (op->session_id ? IF_STEP : 0) | (next && next->releases && op->approved ? IF_RELEASES : 0) |
            (change->verdict.reason == REASON_OUTCOME_UNKNOWN ? IF_IN_DOUBT : 0);

@@ -68,7 +68,7 @@ typedef enum {
     IF_INNER = 1 << 1,        /* it came from inside another op's sandbox */
     IF_TRIED = 1 << 2,        /* it has had an attempt */
     IF_LAST_ATTEMPT = 1 << 3, /* it has had as many as an op gets */
-    IF_RUN_PAUSED = 1 << 4,
+    IF_RUN_PAUSED = 1 << 4,   /* and it is not one of those that pass the queue */
     IF_RUN_ENDED = 1 << 5,
     IF_NO_WORKER = 1 << 6, /* none would take it at once */
     IF_RELEASES = 1 << 7,  /* its next attempt would send a held request that a person approved */

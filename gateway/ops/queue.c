@@ -114,7 +114,8 @@ static void start_ops(void *context) {
     Gateway *gateway = run->gateway;
     AUTO_ARENA Arena *arena = run->arena;
     Texts ids;
-    if (log_failure(ops_startable(gateway->db, arena, run->org, run->run_id, &ids), "finding ops to start"))
+    if (log_failure(ops_startable(gateway->db, arena, run->org, run->run_id, NULL, &ids),
+                    "finding ops to start"))
         return;
     for (size_t i = 0; i < ids.count && !loop_stopping(gateway->loop); i++) {
         AUTO_ARENA Arena *holder = arena_new();

@@ -1,5 +1,10 @@
 #include "gateway/ops/session_facts.h"
 
+static const OpAgent *agent_of_view(WorkspaceView view) {
+    static const OpAgent plain = {0}, with_tools = {.own_tools = true};
+    return view == VIEW_WHOLE ? &with_tools : &plain;
+}
+
 SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpRecord *pinned,
                            bool as_decided) {
     if (!op_in_process_session(op))
@@ -12,6 +17,8 @@ SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpR
     SessionFacts added = {seen, .sees_files = op->step != STEP_CLOSE,
                           .view = pinned ? pinned->workspace_view : step_view(session, op),
                           .sensitive = session && session->sensitive};
+    if (!seen->agent && added.view != VIEW_SHARED)
+        seen->agent = agent_of_view(added.view);
     if (!added.sees_files)
         return added;
     Texts programs = {0};

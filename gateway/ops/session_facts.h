@@ -6,7 +6,7 @@
 
 /* Zeroed for an op that is no step. */
 typedef struct {
-    const Op *op;    /* the step, with the session's network */
+    const Op *op;    /* the step, with the session's network and agent */
     bool sees_files; /* it gives the session its snapshot, which every process there can read */
     WorkspaceView view;
     bool sensitive;        /* the session could read something that is */

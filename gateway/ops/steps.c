@@ -56,7 +56,24 @@ static Result closed(const SessionMemory *session) {
                 session->id, why, cause);
 }
 
+/* Nothing else runs beside an agent, and its input and output are its runner's alone. */
+static Result check_agent(const SessionMemory *session, const Op *request) {
+    if (request->agent && session->agent)
+        return fail(REASON_CONFLICT,
+                    "This run has an agent already; close session %s before starting another.", session->id);
+    if (request->agent)
+        return fail(REASON_CONFLICT, "Session %s is open, and an agent needs a new one; close it first.",
+                    session->id);
+    if (session->agent && (!request->step || request->step == STEP_READ || request->step == STEP_WRITE))
+        return fail(REASON_OP_NOT_ALLOWED,
+                    "Session %s is an agent's, and takes only the actions wait, list, signal and close; use "
+                    "another sessionId.",
+                    session->id);
+    return ok();
+}
+
 static Result check_open(const SessionMemory *session, const Op *request) {
+    TRY(check_agent(session, request));
     if (json_get(request->args, "network") && request->network != session->network)
         return fail(
             REASON_NETWORK_NOT_ALLOWED,
@@ -137,7 +154,7 @@ StepTerms step_terms(Arena *arena, const Run *run, const OpRecord *op, const Op 
                                    .id = request->session_id,
                                    .opens = opens,
                                    .closes = request->step == STEP_CLOSE,
-                                   .alone = op->approved,
+                                   .alone = op->approved && !agent,
                                    .agent = agent,
                                    .own_tools = own_tools,
                                    .merged_step = session ? text_copy(arena, session->merged_step) : NULL,

@@ -4,6 +4,7 @@
  *   snapshot include all that the earlier ones did. The line is the ops' own rows, so any gateway moves it.
  * - A close cancels the steps before it.
  * - A step runs only in the session that it was decided for, and never in an empty one without being told.
+ * - An agent's session holds the agent alone, so an approved step there has nothing else to freeze.
  *
  * Those functions that return a Result and take an edit can yield. */
 #pragma once

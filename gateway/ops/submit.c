@@ -7,6 +7,7 @@
 #include "gateway/ops/decide.h"
 #include "gateway/ops/holding.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/repeats.h"
 #include "gateway/ops/session_memory.h"
 #include "gateway/ops/steps.h"
 #include "gateway/ops/transition.h"
@@ -119,8 +120,16 @@ static Result admit_sender(RunEdit *edit, const Submission *submission, OpRecord
             return fail_plainly(REASON_LEASE_LAPSED);
         inherited = parent->correlation_id;
         draft->reads_sensitive = draft->sensitive = parent->sensitive || (session && session->sensitive);
+        draft->queues = session && session->agent && draft->part != PART_MODEL_CALL;
     } else {
         TRY(check_runner(edit, submission->runner));
+        /* A step that must wait its turn is known as an agent's before it is decided. */
+        const SessionMemory *session =
+            draft->session_id ? session_find(edit->arena, run, draft->session_id) : NULL;
+        if (session && session->agent && !session->cause) {
+            draft->workspace_view = view_of_session(true, session->own_tools);
+            draft->workspace_hash = workspace_seen(run->workspace, draft->workspace_view).hash;
+        }
     }
     if (!draft->correlation_id)
         draft->correlation_id = inherited;
@@ -150,16 +159,10 @@ static Result take_new(RunEdit *edit, const OpRecord *op, const Arrival *arrival
         return step_defer(edit, op, arrival->op, ahead);
     OpAttempt attempt = permit_attempt(permit);
     TRY(op_decide(edit, op, arrival->subject, &attempt));
-    if (op->parent_id && op->status == STATUS_AWAITING_APPROVAL) {
+    if (op->parent_id && op->attempt == 0 && !op->ended_at) {
         edit_save(edit);
         waiting_call_begin(edit->tx, edit->run.id, op->id, edit->now + attempt.lease_ms);
         edit_check_by(edit, edit->now + attempt.lease_ms);
-    }
-    /* What a call brings into a sandbox can end up in that sandbox's outputs. */
-    if (op->parent_id && op->sensitive) {
-        const OpRecord *parent;
-        TRY(edit_require_op(edit, op->parent_id, &parent));
-        TRY(op_mark_sensitive(edit, parent));
     }
     return ok();
 }
@@ -185,6 +188,17 @@ static Result arrive(RunEdit *edit, const Arrival *arrival, Permit *permit, Subm
         submitted->status = STATUS_DENIED;
         submitted->line = op_refuse_unstored(edit, &draft, conflict);
         return ok();
+    }
+    submitted->repeatable = draft.parent_id && draft.part == PART_MODEL_CALL;
+    if (!op && submitted->repeatable) {
+        const OpRecord *earlier;
+        TRY(repeat_find(edit, &draft, arrival->subject, &earlier));
+        if (earlier) {
+            submitted->op_id = text_copy(arrival->arena, earlier->id);
+            submitted->status = earlier->status;
+            submitted->behind = !hash_equal(earlier->request_hash, draft.request_hash);
+            return ok();
+        }
     }
     if (!op) {
         EditedOps ahead;

@@ -29,6 +29,9 @@ typedef struct {
     OpStatus status;
     Bytes line;     /* absent if it must be read back */
     Permit *permit; /* if the op is running on this gateway */
+    /* It is a model call from a sandbox, so `op_id` may be an earlier one's: see repeats.h. */
+    bool repeatable;
+    bool behind; /* that has another request, and this is to be sent again once a person has answered */
 } Submitted;
 
 /* Returns once the decision is committed; an op that may run has then been started, and goes on whatever the
@@ -49,7 +52,8 @@ typedef struct {
 MUST_USE Result op_await(Gateway *gateway, Arena *arena, const Awaited *awaited, Bytes *line);
 
 /* A tool or HTTP call made from inside a running sandbox. It is an op of its own, with the sandbox's op as
- * its parent: it skips a paused run's queue, runs on this gateway, and is cancelled when its parent ends. */
+ * its parent: it runs on this gateway, and is cancelled when its parent ends. It skips a paused run's queue,
+ * unless it is an agent's call to anything but a model. */
 typedef struct {
     Bytes op_json;      /* a tool_call or http_request */
     MemoryClaim *claim; /* as a Submission's */

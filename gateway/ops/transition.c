@@ -10,6 +10,7 @@
 #include "lib/store/events.h"
 #include "lib/store/hints.h"
 #include "lib/store/live_output.h"
+#include "lib/wire/agent.h"
 
 /* An op that ends sooner than this is answered by the gateway that took it, so others need no hint. */
 enum { BRIEF_OP_MS = 50 };
@@ -187,10 +188,30 @@ static void end(RunEdit *edit, OpRecord *op, const OpChange *change, bool carrie
     }
 }
 
-/* Only a sandbox with a network can have sent any. A session's calls end when their callers do. */
-static Result stop_children(RunEdit *edit, const OpRecord *parent) {
-    if (!parent->external || !op_is_sandboxed(parent->kind) || parent->session_id)
+/* A session's calls end when their callers do, but for those that await a repeat (repeats.h). */
+static Result stop_calls_of_closed(RunEdit *edit, const OpRecord *step) {
+    if (edit->run.open_ops == 0 ||
+        session_is_open(session_find(edit->arena, &edit->run, step->session_id), &edit->run))
         return ok();
+    EditedOps open;
+    TRY(edit_open_ops(edit, &open));
+    for (size_t i = 0; i < open.count; i++) {
+        const OpRecord *call = open.items[i], *parent;
+        if (!call->parent_id || call->attempt > 0)
+            continue;
+        TRY(edit_require_op(edit, call->parent_id, &parent));
+        if (text_equal(parent->session_id, step->session_id))
+            TRY(op_stop(edit, call, REASON_CANCELLED, SYSTEM_ACTOR));
+    }
+    return ok();
+}
+
+/* Only a sandbox with a network can have sent any. */
+static Result stop_children(RunEdit *edit, const OpRecord *parent) {
+    if (!parent->external || !op_is_sandboxed(parent->kind))
+        return ok();
+    if (parent->session_id)
+        return stop_calls_of_closed(edit, parent);
     EditedOps open;
     TRY(edit_open_ops(edit, &open));
     for (size_t i = 0; i < open.count; i++)
@@ -257,6 +278,18 @@ static Result carry_out(RunEdit *edit, OpRecord *op, const OpChange *change, OpE
     return ok();
 }
 
+/* An agent is given the results of its run's ops, so its session holds whatever they could read. */
+static Result mark_agent(RunEdit *edit, const OpRecord *op) {
+    if (!op->sensitive || op->attempt == 0 || !edit->run.sessions)
+        return ok();
+    const SessionMemory *session = session_find(edit->arena, &edit->run, AGENT_SESSION_ID);
+    if (!session || !session->agent || session->sensitive || session->cause || session->told)
+        return ok();
+    const OpRecord *opener;
+    TRY(edit_require_op(edit, session->opened_by, &opener));
+    return op_mark_sensitive(edit, opener);
+}
+
 Result op_apply(RunEdit *edit, const OpRecord *op, const OpChange *change) {
     if (!op_accepts(op, &edit->run, change))
         return fail(REASON_INTERNAL, "op %s is in state %d, which refuses input %d", op->id, op_state(op),
@@ -274,7 +307,7 @@ Result op_apply(RunEdit *edit, const OpRecord *op, const OpChange *change) {
         tx_on_commit(edit->tx, brief ? hint_send_here : hint_send,
                      op_topic(edit->arena, edit->run.org, edit->run.id, op->id));
     }
-    return ok();
+    return mark_agent(edit, changed);
 }
 
 Result op_stop(RunEdit *edit, const OpRecord *op, Reason why, Actor actor) {

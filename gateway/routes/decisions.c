@@ -106,6 +106,7 @@ typedef struct {
     Bytes referenced;
     bool step;
     Json *programs;
+    bool agent, own_tools;
 } Recorded;
 
 static const Shape recorded_shape = REPLY(
@@ -121,6 +122,7 @@ static const Shape recorded_shape = REPLY(
     WHEN(readable, INT, "contentRefSize", Recorded, facts.content_ref_size),
     WHEN(readable, BYTES, "referencedRequest", Recorded, referenced),
     WHEN(step, ENUM, "sessionNetwork", Recorded, op.session_network, network_mode_names),
+    IF_SET(BOOL, "agent", Recorded, agent), IF_SET(BOOL, "ownTools", Recorded, own_tools),
     WHEN(step, TREES, "sessionPrograms", Recorded, programs, &any_object_shape));
 
 /* As an op that can be decoded again. */
@@ -162,6 +164,8 @@ static Result add_request(Request *request, Arena *arena, const Run *run, Record
     row->facts = facts;
     row->referenced = subject.referenced_request;
     row->step = record->session_opened > 0 && op.step != STEP_CLOSE;
+    row->agent = facts.op->agent != NULL;
+    row->own_tools = row->agent && facts.op->agent->own_tools;
     row->programs = json_new_array(arena);
     add_program(row->programs, facts.programs.recipient);
     for (size_t i = 0; i < facts.programs.bystanders.count; i++)

@@ -36,6 +36,7 @@ const Column op_columns[] = {
     {COLUMN(OpRecord, approved), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, approval_comment), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, waited), .written = ON_INSERT | ON_UPDATE},
+    {COLUMN(OpRecord, queues), .written = ON_INSERT},
     {COLUMN(OpRecord, session_id), .written = ON_INSERT},
     {COLUMN(OpRecord, behind), .written = ON_INSERT | ON_UPDATE},
     {COLUMN(OpRecord, session_opened), .written = ON_INSERT | ON_UPDATE},
@@ -72,11 +73,13 @@ const Column op_columns[] = {
 };
 
 #define OPEN_IN_RUN " FROM ops WHERE run_id = $1 AND ended_at IS NULL"
+/* Whether its run's queue waits for it. An agent's steps do not count, nor the calls that pass a pause. */
+#define HOLDS_QUEUE " AND (parent_id IS NULL OR queues) AND workspace_view = 'shared'"
 #define QUEUE_MOVES \
     "NOT EXISTS (SELECT" OPEN_IN_RUN " AND status = 'awaiting_approval')" \
-    " AND NOT EXISTS (SELECT" OPEN_IN_RUN " AND status = 'running' AND waited AND parent_id IS NULL)" \
+    " AND NOT EXISTS (SELECT" OPEN_IN_RUN " AND status = 'running' AND waited" HOLDS_QUEUE ")" \
     " AND NOT EXISTS (SELECT" OPEN_IN_RUN \
-    " AND status = 'queued' AND (approved OR (waited AND attempt > 0)))"
+    " AND status = 'queued' AND (approved OR (waited AND attempt > 0))" HOLDS_QUEUE ")"
 
 /* LIMIT keeps each look-up a probe of the primary key, whatever the planner believes about the table. */
 ROW_STATEMENT(find_ops, op_columns,
@@ -90,9 +93,10 @@ STATEMENT(find_startable,
           " AND session_id IS NOT NULL ORDER BY session_id, number)"
           " SELECT id" OPEN_IN_RUN
           " AND status = 'queued' AND (approved OR attempt > 0) AND parent_id IS NULL"
-          " UNION ALL (SELECT id" OPEN_IN_RUN " AND status = 'queued' AND NOT approved AND attempt = 0"
+          " UNION ALL SELECT id FROM (SELECT id, parent_id" OPEN_IN_RUN
+          " AND status = 'queued' AND NOT approved AND attempt = 0"
           " AND (NOT behind OR id IN (SELECT id FROM first WHERE waited)) AND " QUEUE_MOVES
-          " ORDER BY number LIMIT 1)"
+          " ORDER BY number LIMIT 1) oldest WHERE parent_id IS NULL OR id = $2"
           " UNION ALL SELECT id FROM first WHERE behind"
           " AND (NOT waited OR EXISTS (SELECT" OPEN_IN_RUN " AND status = 'awaiting_approval'))");
 STATEMENT(test_queue, "SELECT " QUEUE_MOVES);
@@ -163,8 +167,9 @@ Result ops_open(Tx *tx, const char *run_id, OpRecords *ops) {
     return tx_read(tx, &find_open, PARAMS(run_id), INTO_LIST(ops));
 }
 
-Result ops_startable(Db *db, Arena *arena, const char *org, const char *run_id, Texts *ids) {
-    return db_texts(db, arena, org, &find_startable, PARAMS(run_id), ids);
+Result ops_startable(Db *db, Arena *arena, const char *org, const char *run_id, const char *call_id,
+                     Texts *ids) {
+    return db_texts(db, arena, org, &find_startable, PARAMS(run_id, call_id), ids);
 }
 
 Result ops_queue_moves(Tx *tx, const char *run_id, bool *moves) {

@@ -42,6 +42,7 @@ typedef struct {
     bool approved;
     const char *approval_comment;
     bool waited;
+    bool queues; /* it is a call from a sandbox that takes its place in a paused run's queue */
 
     const char *session_id; /* of a step of a session of processes; else NULL */
     bool behind;            /* it waits for an earlier step, and has no decision yet */
@@ -95,8 +96,10 @@ OpRecords ops_from_rows(const Rows *rows);
 MUST_USE Result ops_open(Tx *tx, const char *run_id, OpRecords *ops);
 /* The ids of those queued ops whose turn has come: each that was approved or must be dispatched again; each
  * step that is now the first of its session; and, once nothing waits for a person or is still running after a
- * wait, the oldest of the rest. */
-MUST_USE Result ops_startable(Db *db, Arena *arena, const char *org, const char *run_id, Texts *ids);
+ * wait, the oldest of the rest. A call from a sandbox is started only by the task that answers it, so it is
+ * left out unless it is `call_id`, which may be NULL. */
+MUST_USE Result ops_startable(Db *db, Arena *arena, const char *org, const char *run_id, const char *call_id,
+                              Texts *ids);
 /* Whether that last condition holds. Flushes. */
 MUST_USE Result ops_queue_moves(Tx *tx, const char *run_id, bool *moves);
 

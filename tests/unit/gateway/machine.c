@@ -138,16 +138,16 @@ Test(machine, a_decision_is_kept_with_what_it_was_made_on) {
     for_every_case(decision_is_kept);
 }
 
-/* Nothing but the call's own task would start one, and its parent waits for it. */
-static bool inner_calls_skip_the_line(Case c) {
+/* Nothing but the call's own task would start one. */
+static bool only_a_pause_queues(Case c) {
     bool inner = c.conditions & IF_INNER;
     if (c.row && ONE_OF(c.from, STATE_NEW, STATE_BEHIND) && c.input == INPUT_ALLOWED)
-        return (c.row->to == STATE_QUEUED) == ((c.conditions & IF_RUN_PAUSED) && !inner);
+        return (c.row->to == STATE_QUEUED) == ((c.conditions & IF_RUN_PAUSED) != 0);
     return !c.row || !inner || c.input != INPUT_LOST || is_over(c.row->to);
 }
 
-Test(machine, a_pause_holds_back_new_ops_and_a_call_from_a_sandbox_is_never_queued) {
-    for_every_case(inner_calls_skip_the_line);
+Test(machine, a_pause_holds_back_new_ops_and_a_call_from_a_sandbox_is_never_requeued) {
+    for_every_case(only_a_pause_queues);
 }
 
 /* A refusal of one of these would leave the op where it is. */
