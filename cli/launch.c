@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/wire/manifest.h"
 #include "lib/wire/seal.h"
+#include "runner/workdir/filter.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -81,12 +82,29 @@ static Result token_offer(Bytes token, int *fd) {
     return fd_write_all(writer, token);
 }
 
-Result launch(Cli *cli, const char *mode, const Flag *flags, const LaunchOptions *options, Texts extra) {
+/* The deployment's folder holds keys and an admin's token, and the shared folder may well be its parent. */
+static Result credentials_exclude(Cli *cli, const CliContext *context, RunnerOptions *runner) {
+    const char *ours[] = {cli->directory, context->token_file};
+    for (size_t i = 0; i < COUNT(ours); i++) {
+        const char *pattern = ours[i] ? filter_pattern_for(cli->arena, runner->workdir, ours[i]) : NULL;
+        if (text_equal(pattern, "*"))
+            return fail(REASON_USAGE, "--workdir is the deployment's own folder, which holds its keys");
+        if (pattern)
+            PUSH(cli->arena, &runner->excludes, pattern);
+    }
+    return ok();
+}
+
+Result launch(Cli *cli, const char *mode, const Flag *flags, LaunchOptions *options) {
     Arena *arena = cli->arena;
     const CliContext *context = NULL;
     TRY(context_load(cli, &context));
     if (!context->runner_url)
         return fail(REASON_INVALID_REQUEST, "%s names no runnerUrl", context_path(cli, "context.json"));
+    if (options->runner.workdir && !options->runner.history)
+        options->runner.history = context_path(cli, "workdirs");
+    if (options->runner.workdir)
+        TRY(credentials_exclude(cli, context, &options->runner));
     const char *program = NULL;
     Json *minted = NULL;
     AUTO_CLOSE int token = -1;
@@ -105,7 +123,6 @@ Result launch(Cli *cli, const char *mode, const Flag *flags, const LaunchOptions
     for (const Flag *flag = flags; flag->name; flag++)
         if (flag->offset < sizeof options->runner)
             flag_hand_on(arena, &line, flag, (const char *)options + flag->offset);
-    texts_append(arena, &line, extra);
     PUSH(arena, &line, "--");
     texts_append(arena, &line, cli->words);
     PUSH(arena, &line, NULL);

@@ -22,9 +22,8 @@ typedef struct {
     {"runner", FLAG_TEXT, offsetof(LaunchOptions, program), "FILE", "A runner build other than the one last made here."}
 // clang-format on
 
-/* Hands on those of `flags` that are the runner's, then `extra`, then cli->words. Returns only on failure. */
-MUST_USE Result launch(Cli *cli, const char *mode, const Flag *flags, const LaunchOptions *options,
-                       Texts extra);
+/* Hands on those of `flags` that are the runner's, then cli->words. Returns only on failure. */
+MUST_USE Result launch(Cli *cli, const char *mode, const Flag *flags, LaunchOptions *options);
 
 /* A bootstrap token for the build in that file, as the gateway's reply. */
 MUST_USE Result bootstrap_token_mint(Cli *cli, const char *program, int64_t lifetime_ms, Json **reply);

@@ -3,7 +3,7 @@
 static const Flag flags[] = {EXEC_FLAGS, LAUNCH_FLAGS, {0}};
 
 static Result run(Cli *cli) {
-    return launch(cli, "exec", flags, cli->options, (Texts){0});
+    return launch(cli, "exec", flags, cli->options);
 }
 
 const Command exec_command = {

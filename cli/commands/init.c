@@ -1,17 +1,32 @@
 #include "cli/config/preset.h"
 #include "cli/print.h"
 
+typedef struct {
+    PresetOrder order;
+    const char *agent;
+} Options;
+
 static const Flag flags[] = {
-    {"preset", FLAG_TEXT, offsetof(PresetOrder, name), "NAME",
+    {"preset", FLAG_TEXT, offsetof(Options, order.name), "NAME",
      "coding or data: a starter for that work, from the programs that this host has."},
-    {"registry", FLAG_TEXTS, offsetof(PresetOrder, registries), "[KIND=]URL",
+    {"registry", FLAG_TEXTS, offsetof(Options, order.registries), "[KIND=]URL",
      "A mirror to use for npm, pypi or go; without a kind, one more host."},
+    {"agent", FLAG_TEXT, offsetof(Options, agent), "AGENT",
+     "Let `capgate agent` run this, with its model: codex, claude, a program or a script."},
+    {"model-url", FLAG_TEXT, offsetof(Options, order.model_url), "URL",
+     "Where that model's API is, if not at its provider."},
     {0},
 };
 
 static Result init(Cli *cli) {
     const char *folder = cli->words.items[0];
-    const PresetOrder *order = cli->options;
+    Options *options = cli->options;
+    PresetOrder *order = &options->order;
+    if (options->agent) {
+        AgentProgram *agent = NEW(cli->arena, AgentProgram);
+        TRY(agent_program_find(cli->arena, TEXTS(options->agent), cli->directory, agent));
+        order->agent = agent;
+    }
     PresetReport report;
     TRY(preset_write(cli->arena, folder, order, &report));
     const struct {
@@ -20,9 +35,10 @@ static Result init(Cli *cli) {
     } lists[] = {
         {"found", "Found", report.found},
         {"missing", "Not on this host", report.missing},
-        {"runtimePaths", "Programs can read these folders of this host", report.runtime_paths},
+        {"runtimePaths", "Programs can read these parts of this host", report.runtime_paths},
         {"allowedDomains", "Once a person approves, programs can reach", report.hosts},
         {"allowedAddressRanges", "Those may be at the private addresses", report.address_ranges},
+        {"secrets", "After applying, give `capgate secret set` the model's key, as", report.secrets},
     };
     Json *outcome = JSON_OF(cli->arena, {"folder", folder}, {"preset", order->name});
     const char *lines = "";
@@ -42,7 +58,7 @@ const Command init_command = {
     "Write a starter config folder.",
     init,
     "FOLDER",
-    FLAGS(flags, PresetOrder),
+    FLAGS(flags, Options),
     .details =
         "The starter lets an agent work on its files, and asks a person before a vendor write, an export, a\n"
         "browser form, a program with a network, a large output, production hosts and sensitive files.\n"
@@ -52,5 +68,6 @@ const Command init_command = {
         "package registries, which a person can clear once for a whole run. It has no vendors or browser.",
     .examples = "capgate init config\n"
                 "capgate init config --preset coding\n"
+                "capgate init config --preset coding --agent codex\n"
                 "capgate init config --preset data --registry pypi=https://pypi.corp.example/simple",
 };

@@ -2,7 +2,6 @@
 #include "cli/launch.h"
 #include "cli/local.h"
 #include "cli/print.h"
-#include "runner/workdir/filter.h"
 
 #include <stdlib.h>
 
@@ -11,19 +10,6 @@ static const Flag flags[] = {MCP_FLAGS,
                              {"token-file", FLAG_TEXT, offsetof(LaunchOptions, token_file), "FILE",
                               "The person's token to start it with (CAPGATE_TOKEN_FILE)."},
                              {0}};
-
-/* The deployment's folder holds keys and an admin's token, and the shared folder may well be its parent. */
-static Result credentials_exclude(Cli *cli, const CliContext *context, const char *workdir, Texts *extra) {
-    const char *ours[] = {cli->directory, context->token_file};
-    for (size_t i = 0; i < COUNT(ours); i++) {
-        const char *pattern = ours[i] ? filter_pattern_for(cli->arena, workdir, ours[i]) : NULL;
-        if (text_equal(pattern, "*"))
-            return fail(REASON_USAGE, "--workdir is the deployment's own folder, which holds its keys");
-        if (pattern)
-            PUSH(cli->arena, extra, text_format(cli->arena, "--exclude=%s", pattern));
-    }
-    return ok();
-}
 
 static Result run(Cli *cli) {
     LaunchOptions *options = cli->options;
@@ -40,12 +26,7 @@ static Result run(Cli *cli) {
                      context->token_file);
     if (runner->listen && !runner->listen_token_file)
         runner->listen_token_file = context_path(cli, "mcp.token");
-    if (runner->workdir && !runner->history)
-        runner->history = context_path(cli, "workdirs");
-    Texts extra = {0};
-    if (runner->workdir)
-        TRY(credentials_exclude(cli, context, runner->workdir, &extra));
-    return launch(cli, "mcp", flags, options, extra);
+    return launch(cli, "mcp", flags, options);
 }
 
 const Command mcp_command = {

@@ -3,7 +3,7 @@
 static const Flag flags[] = {RUN_FLAGS, LAUNCH_FLAGS, {0}};
 
 static Result run(Cli *cli) {
-    return launch(cli, "run", flags, cli->options, (Texts){0});
+    return launch(cli, "run", flags, cli->options);
 }
 
 const Command run_command = {

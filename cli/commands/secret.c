@@ -1,5 +1,8 @@
 #include "cli/api.h"
+#include "cli/context.h"
+#include "cli/local.h"
 #include "cli/print.h"
+#include "lib/base/file.h"
 #include "proxy/keyring.h"
 
 #include <termios.h>
@@ -39,6 +42,9 @@ static Result read_value(Cli *cli, Secret **value) {
 
 static Result set(Cli *cli) {
     const Options *options = cli->options;
+    /* A deployment that `capgate agent` started has stopped again by the time that its advice is followed. */
+    if (file_exists(context_path(cli, "users.lock")))
+        TRY(local_share(cli));
     AUTO_SECRET Secret *value = NULL;
     TRY(in_context(read_value(cli, &value), "reading the value from stdin"));
     Json *body = json_new_object(cli->arena), *reply;

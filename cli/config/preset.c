@@ -1,5 +1,6 @@
 #include "cli/config/preset.h"
 
+#include "cli/config/host_paths.h"
 #include "cli/config/schemas.h"
 #include "lib/base/embedded.h"
 #include "lib/base/file.h"
@@ -8,8 +9,6 @@
 #include "lib/wire/url.h"
 
 #include <fnmatch.h>
-#include <glob.h>
-#include <limits.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +38,8 @@ typedef struct {
     LIST(Toolchain) toolchains;
 } Catalogue;
 
+typedef LIST(EmbeddedFile) ConfigFiles;
+
 static const Shape registry_shape =
     SHAPE(Registry, {TEXT_FIELD("kind", Registry, kind)}, {TEXTS_FIELD("hosts", Registry, hosts)},
           {TEXTS_FIELD("variables", Registry, variables)},
@@ -67,27 +68,13 @@ static void add_entry(Json *manifest, const char *field, const char *entry) {
     json_append(list, json_new_text(manifest->arena, entry));
 }
 
-static const char *real_path(Arena *arena, const char *path) {
-    char real[PATH_MAX];
-    return realpath(path, real) ? text_copy(arena, real) : NULL;
-}
-
-static Texts paths_matching(Arena *arena, const char *pattern) {
-    Texts paths = {0};
-    glob_t found;
-    if (glob(pattern, GLOB_TILDE_CHECK, NULL, &found) == 0)
-        paths = texts_copy(arena, texts_of((const char *const *)found.gl_pathv));
-    globfree(&found);
-    return paths;
-}
-
 /* Those that a sandbox can start: it has the system's folders, so a link that leads elsewhere is broken. */
 static Texts system_programs(Arena *arena, Texts names) {
     Texts found = {0}, folders = TEXTS("/usr/local/bin", "/usr/bin", "/bin");
-    folders.count -= text_equal(real_path(arena, "/bin"), "/usr/bin");
+    folders.count -= text_equal(path_real(arena, "/bin"), "/usr/bin");
     for (size_t i = 0; i < names.count * folders.count; i++) {
         const char *path = path_join(arena, folders.items[i % folders.count], names.items[i / folders.count]);
-        const char *real = access(path, X_OK) == 0 ? real_path(arena, path) : NULL;
+        const char *real = access(path, X_OK) == 0 ? path_real(arena, path) : NULL;
         if (real && (text_starts_with(real, "/usr/") || text_starts_with(real, "/bin/")))
             PUSH(arena, &found, path);
     }
@@ -98,13 +85,13 @@ static Texts system_programs(Arena *arena, Texts names) {
  * ~/.local, which hold more than the toolchain. So a link may lead only to another folder that the pattern
  * names. */
 static const char *own_install(Arena *arena, const char *pattern, const char *folder) {
-    const char *real = real_path(arena, folder), *wild = strchr(pattern, '*');
+    const char *real = path_real(arena, folder), *wild = strchr(pattern, '*');
     if (!wild || !real)
         return real;
     const char *above =
         path_directory(arena, text_from(arena, (Bytes){pattern, (size_t)(wild + 1 - pattern)}));
-    Texts tops = paths_matching(arena, above);
-    const char *top = tops.count == 1 ? real_path(arena, tops.items[0]) : NULL;
+    Texts tops = paths_matching(arena, NULL, above);
+    const char *top = tops.count == 1 ? path_real(arena, tops.items[0]) : NULL;
     return top && text_starts_with(real, top) &&
                    fnmatch(pattern + strlen(above), real + strlen(top), FNM_PATHNAME) == 0
                ? real
@@ -115,13 +102,13 @@ static const char *own_install(Arena *arena, const char *pattern, const char *fo
  * of the first pattern that has any. */
 static const char *find_install(Arena *arena, const Toolchain *toolchain, bool system_has_one) {
     const char *name = toolchain->programs.items[0], *on_path = path_search(arena, name), *fallback = NULL;
-    const char *used = on_path ? real_path(arena, on_path) : NULL;
+    const char *used = on_path ? path_real(arena, on_path) : NULL;
     for (size_t i = 0; i < toolchain->installs.count; i++) {
-        Texts folders = paths_matching(arena, toolchain->installs.items[i]);
+        Texts folders = paths_matching(arena, NULL, toolchain->installs.items[i]);
         for (size_t k = folders.count; k-- > 0;) {
             const char *folder = own_install(arena, toolchain->installs.items[i], folders.items[k]);
             const char *program = folder ? text_format(arena, "%s/bin/%s", folder, name) : NULL;
-            if (!program || !text_equal(real_path(arena, program), program))
+            if (!program || !text_equal(path_real(arena, program), program))
                 continue;
             if (text_equal(program, used))
                 return folder;
@@ -140,7 +127,7 @@ static void add_install(Arena *arena, Json *manifest, const Toolchain *toolchain
     for (size_t i = 0; i < MAX(toolchain->parts.count, 1); i++) {
         const char *shown =
             toolchain->parts.count ? path_join(arena, folder, toolchain->parts.items[i]) : folder;
-        if (!text_equal(real_path(arena, shown), shown))
+        if (!text_equal(path_real(arena, shown), shown))
             continue;
         add_entry(manifest, "helperExecutables", shown);
         if (!text_starts_with(folder, "/usr/"))
@@ -163,7 +150,7 @@ static bool add_toolchain(Arena *arena, Json *manifest, const Toolchain *toolcha
     for (size_t i = 0; i < toolchain->helpers.count; i++) {
         const char *helper = toolchain->helpers.items[i];
         Texts paths =
-            helper[0] == '/' ? paths_matching(arena, helper) : system_programs(arena, TEXTS(helper));
+            helper[0] == '/' ? paths_matching(arena, NULL, helper) : system_programs(arena, TEXTS(helper));
         for (size_t k = 0; k < paths.count; k++)
             add_entry(manifest, "helperExecutables", paths.items[k]);
     }
@@ -250,13 +237,62 @@ static Result add_registries(Arena *arena, Json *manifest, const Catalogue *pres
     return ok();
 }
 
+/* An SDK's base URL ends in /v1, but a profile's paths begin with that. */
+static Result point_model(Arena *arena, Json *tool, const char *written) {
+    Url url;
+    if (failed(url_parse(arena, written, &url)) || url.query)
+        return fail(REASON_USAGE, "--model-url takes an http or https URL with no login or query");
+    Bytes path = bytes_of(url.path);
+    path.size -= text_ends_with(url.path, "/");
+    path.size -= text_ends_with(text_from(arena, path), "/v1") ? strlen("/v1") : 0;
+    json_set_text(json_get(tool, "profile"), "baseUrl",
+                  text_format(arena, "%s%.*s", url.origin, BYTES_FORMAT(path)));
+    Json *found = json_new_object(arena);
+    Json *private_ranges = json_set_array(found, "allowedAddressRanges");
+    TRY(in_context(add_addresses(arena, found, url.host), "--model-url"));
+    if (json_count(private_ranges) > 0)
+        json_set_bool(tool, "allowPrivateAddress", true);
+    return ok();
+}
+
+/* A recipe names its model. Any other agent gets each, since it costs nothing until its secret is set. */
+static Result add_agent(Arena *arena, Json *manifest, const PresetOrder *order, PresetReport *report,
+                        ConfigFiles *files) {
+    const AgentProgram *agent = order->agent;
+    add_entry(manifest, "allowedExecutables", agent->argv.items[0]);
+    for (size_t i = 0; i < agent->helpers.count; i++)
+        add_entry(manifest, "helperExecutables", agent->helpers.items[i]);
+    for (size_t i = 0; i < agent->shown.count; i++)
+        add_entry(manifest, "runtimePaths", agent->shown.items[i]);
+    Json *models = NULL, *env = json_get(manifest, "env");
+    TRY(json_parse(arena, starter_file("preset/models.json"), &models));
+    for (size_t i = 0; i < models->count; i++) {
+        const char *name = models->items[i].key.data;
+        Json *tool = json_get(json_at(models, i), "tool"), *variables = json_get(json_at(models, i), "env");
+        if (agent->recipe && !text_equal(agent->recipe->model, name))
+            continue;
+        if (order->model_url)
+            TRY(point_model(arena, tool, order->model_url));
+        add_entry(manifest, "allowedTools", name);
+        for (size_t k = 0; k < variables->count; k++)
+            json_set(env, variables->items[k].key.data, json_at(variables, k));
+        PUSH(arena, files,
+             (EmbeddedFile){text_format(arena, "tools/%s.json", name), json_pretty(arena, tool)});
+        PUSH(arena, &report->secrets, json_find_text(tool, "/auth/secret"));
+    }
+    for (size_t i = 0; agent->recipe && i < agent->recipe->env.count; i++)
+        json_set_text(env, agent->recipe->env.items[i].key, agent->recipe->env.items[i].value);
+    return ok();
+}
+
 static void lower_limit(Json *manifest, const char *name, int64_t most) {
     Json *limits = json_get(manifest, "limits");
     if (most > 0 && most < json_int_or(json_get(limits, name), 0))
         json_set_int(limits, name, most);
 }
 
-static Result make_manifest(Arena *arena, const PresetOrder *order, PresetReport *report, Bytes *text) {
+static Result make_manifest(Arena *arena, const PresetOrder *order, PresetReport *report,
+                            ConfigFiles *files) {
     Catalogue all, present = {0};
     Json *manifest = NULL;
     TRY(shape_parse(arena, &catalogue_shape, starter_file("preset/toolchains.json"), &all));
@@ -274,6 +310,9 @@ static Result make_manifest(Arena *arena, const PresetOrder *order, PresetReport
     if (report->found.count + report->missing.count == 0)
         return fail(REASON_USAGE, "there is no preset \"%s\"; use coding or data", order->name);
     TRY(add_registries(arena, manifest, &present, order->registries));
+    if (order->agent)
+        TRY(add_agent(arena, manifest, order, report, files));
+    json_set_text(manifest, "specialist", order->specialist);
     lower_limit(manifest, "cpuMax", get_nprocs());
     lower_limit(manifest, "memoryMaxBytes", get_phys_pages() * getpagesize() / 2 / MIB * MIB);
 
@@ -282,25 +321,29 @@ static Result make_manifest(Arena *arena, const PresetOrder *order, PresetReport
     report->hosts = decoded.allowed_domains;
     report->address_ranges = decoded.allowed_address_ranges;
     report->runtime_paths = decoded.runtime_paths;
-    *text = json_pretty(arena, manifest);
+    PUSH(arena, files, (EmbeddedFile){"manifest.json", json_pretty(arena, manifest)});
     return ok();
 }
 
 Result preset_write(Arena *arena, const char *folder, const PresetOrder *order, PresetReport *report) {
     *report = (PresetReport){0};
-    EmbeddedFile files[] = {
-        {"manifest.json", starter_file("manifest.json")},
-        {"policy.json", starter_file(order->name ? "preset/policy.json" : "policy.json")}};
+    if (!order->name && (order->registries.count > 0 || order->agent))
+        return fail(REASON_USAGE, "%s needs --preset", order->agent ? "--agent" : "--registry");
+    if (order->model_url && !order->agent)
+        return fail(REASON_USAGE, "--model-url needs --agent");
+    ConfigFiles files = {0};
+    PUSH(arena, &files,
+         (EmbeddedFile){"policy.json", starter_file(order->name ? "preset/policy.json" : "policy.json")});
     if (order->name)
-        TRY(make_manifest(arena, order, report, &files[0].content));
-    else if (order->registries.count > 0)
-        return fail(REASON_USAGE, "--registry needs --preset");
-    for (size_t i = 0; i < COUNT(files); i++)
-        if (file_exists(path_join(arena, folder, files[i].path)))
+        TRY(make_manifest(arena, order, report, &files));
+    else
+        PUSH(arena, &files, (EmbeddedFile){"manifest.json", starter_file("manifest.json")});
+    for (size_t i = files.count; i-- > 0;)
+        if (file_exists(path_join(arena, folder, files.items[i].path)))
             return fail(REASON_CONFLICT, "%s exists already; choose an empty folder",
-                        path_join(arena, folder, files[i].path));
+                        path_join(arena, folder, files.items[i].path));
     TRY(directory_make(path_join(arena, folder, "tools"), 0755));
-    for (size_t i = 0; i < COUNT(files); i++)
-        TRY(file_replace(path_join(arena, folder, files[i].path), files[i].content, 0644));
+    for (size_t i = 0; i < files.count; i++)
+        TRY(file_replace(path_join(arena, folder, files.items[i].path), files.items[i].content, 0644));
     return schemas_save(arena, path_join(arena, folder, "schemas"));
 }
