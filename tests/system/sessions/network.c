@@ -1,7 +1,7 @@
 /* A session's network: connections that outlast steps, and everything that cuts them. */
 #include "lib/wire/link.h"
 #include "tests/support/sleeper.h"
-#include "tests/system/sessions/wire.h"
+#include "tests/support/wire.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Sessions when their worker loses the gateway, is drained, stops or dies. */
 #include "tests/support/sleeper.h"
-#include "tests/system/sessions/wire.h"
+#include "tests/support/wire.h"
 
 #include <signal.h>
 #include <stdlib.h>

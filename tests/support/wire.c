@@ -1,4 +1,4 @@
-#include "tests/system/sessions/wire.h"
+#include "tests/support/wire.h"
 
 #include <errno.h>
 #include <netinet/in.h>
