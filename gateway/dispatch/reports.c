@@ -215,6 +215,8 @@ static Result describe(const Request *request, Arena *arena, const Presented *pr
     outcome->resolved_path = grant->resolved_path;
     outcome->changes = checked->outputs.changes;
     outcome->unfinished = checked->outputs.unfinished;
+    outcome->session.started = bytes_copy(arena, checked->outputs.started);
+    outcome->session.started_from = checked->outputs.started_from;
     const Driver *driver = request->gateway->driver_for(grant->op);
     if (driver->describe)
         driver->describe(arena, grant, report, outcome);

@@ -23,6 +23,7 @@ static const Field memory_fields[] = {
     {TEXT_FIELD("lastStep", SessionMemory, last_step)},
     {TEXTS_FIELD("programs", SessionMemory, programs)},
     {TEXTS_FIELD("large", SessionMemory, large)},
+    {INT_FIELD("recorded", SessionMemory, recorded)},
     {TEXT_FIELD("mergedStep", SessionMemory, merged_step)},
     {INT_FIELD("received", SessionMemory, received)},
     {INT_FIELD("merged", SessionMemory, merged)},

@@ -29,6 +29,8 @@ typedef struct {
     Texts programs;
     Texts large; /* those of them that are: see step_is_large() */
 
+    int64_t recorded; /* of an agent's record of started programs: see lib/wire/started.h */
+
     const char *merged_step; /* the last whose changes were not refused */
     int64_t received;        /* the version of the workspace that it was last given, */
     int64_t merged;          /* and the one that its own changes to that made */

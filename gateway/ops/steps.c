@@ -1,6 +1,7 @@
 #include "gateway/ops/steps.h"
 
 #include "gateway/ops/record.h"
+#include "gateway/ops/started_programs.h"
 #include "gateway/ops/transition.h"
 #include "lib/store/sessions.h"
 
@@ -157,6 +158,7 @@ StepTerms step_terms(Arena *arena, const Run *run, const OpRecord *op, const Op 
                                    .alone = op->approved && !agent,
                                    .agent = agent,
                                    .own_tools = own_tools,
+                                   .recorded = session && !opens ? session->recorded : 0,
                                    .merged_step = session ? text_copy(arena, session->merged_step) : NULL,
                                    .lifetime_ms = MAX(1, session ? session->ends_at - run->read_at : 0)},
                        .network = op->session_network,
@@ -199,6 +201,7 @@ void step_conclude(RunEdit *edit, const OpRecord *op, const Op *request, const O
         session_remove(edit->tx, &row, NULL);
     else if (row.worker && (given_up || !session->worker))
         session_set_confirmed(edit->tx, &row, !given_up);
+    started_programs_record(edit, op, session, outcome);
     forget_ended(edit->arena, session, op, request, outcome);
     if (outcome->session.worker) {
         session->worker = outcome->session.worker;

@@ -81,6 +81,8 @@ typedef struct {
         const char *worker; /* if a step's report came, its sender */
         bool closed;
         Texts programs; /* the report's */
+        Bytes started;  /* and those of its outputs */
+        int64_t started_from;
     } session;
     /* The worker that brought it. If that has been revoked by the time of the commit, the attempt is lost. */
     const Caller *reporter;

@@ -3,6 +3,7 @@
 #include "gateway/ops/batch.h"
 #include "gateway/ops/outcome.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/started_programs.h"
 #include "lib/store/events.h"
 #include "lib/store/sessions.h"
 
@@ -109,6 +110,7 @@ static Result record_closing(Gateway *gateway, RunEdit *edit, const Grant *grant
         row.op_id = op->id;
         session_remove(edit->tx, &row, NULL);
     }
+    started_programs_record(edit, op, memory, outcome);
     if (memory) {
         memory->cause = memory->cause ? memory->cause : cause ? cause : reason_name(outcome->verdict.reason);
         memory->reported = true;

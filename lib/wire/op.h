@@ -61,6 +61,7 @@ typedef struct {
 typedef struct {
     int64_t rows, columns;
     const char *term; /* its TERM; may be NULL */
+    bool true_color;
 } OpTerminal;
 
 /* A program that is itself an agent: see lib/wire/agent.h. */

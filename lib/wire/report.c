@@ -1,6 +1,7 @@
 #include "lib/wire/report.h"
 
 #include "lib/wire/agent.h"
+#include "lib/wire/started.h"
 #include "lib/wire/view.h"
 
 static const char *const violation_kind_names[] = {"syscall", "executable", "path", "network", NULL};
@@ -21,6 +22,8 @@ static const Shape stream_shape =
 const Shape outputs_shape = SHAPE(
     Outputs, {OBJECTS_FIELD("changes", Outputs, changes, &workspace_entry_shape)},
     {OBJECTS_FIELD("unfinished", Outputs, unfinished, &workspace_entry_shape)},
+    {BYTES_FIELD("started", Outputs, started), .max = STARTED_UNCONFIRMED_MAX},
+    {INT_FIELD("startedFrom", Outputs, started_from)},
     {POINTER_FIELD("stdout", Outputs, standard_output, &stream_shape)},
     {POINTER_FIELD("stderr", Outputs, standard_error, &stream_shape)},
     {OBJECTS_FIELD("attachments", Outputs, attachments, &attached_shape), .max = STEP_ATTACHMENTS_MAX + 1});
@@ -163,6 +166,8 @@ static Result check_all(Arena *arena, const SignedReport *signed_report, PublicK
     TRY(outputs_parse(arena, signed_report->outputs, &checked->outputs));
     TRY(check_changes(arena, checked->outputs.changes, grant));
     TRY(require(grant->session || checked->outputs.attachments.count == 0, "only a browser attaches files"));
+    TRY(require((grant->session && grant->session->agent) || checked->outputs.started.size == 0,
+                "only an agent's session lists started programs"));
     TRY(read_outcome(grant, checked));
     return check_unfinished(arena, checked, grant);
 }

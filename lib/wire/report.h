@@ -41,6 +41,8 @@ typedef struct {
     StreamOutput *standard_error;
     AttachedFiles attachments; /* a session's; they come last in the pack */
     WorkspaceDelta unfinished; /* the files that a stopped program wrote in output/; they join no workspace */
+    Bytes started;             /* of an agent: the lines of lib/wire/started.h, */
+    int64_t started_from;      /* from this offset on */
 } Outputs;
 extern const Shape outputs_shape;
 /* Whether an op that ended for this reason is a program that its timeout or a limit stopped. */

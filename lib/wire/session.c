@@ -16,6 +16,7 @@ static const Field terms_fields[] = {
     {TEXT_FIELD("mergedStep", SessionTerms, merged_step)},
     {BOOL_FIELD("agent", SessionTerms, agent)},
     {BOOL_FIELD("ownTools", SessionTerms, own_tools)},
+    {INT_FIELD("recorded", SessionTerms, recorded)},
     {0},
 };
 const Shape session_terms_shape = {.size = sizeof(SessionTerms), .fields = terms_fields};

@@ -27,6 +27,7 @@ typedef struct {
     const char *merged_step; /* the op id of the session's latest step whose changes, if any, were merged */
     bool agent;              /* the session is an agent's: said in each of its steps */
     bool own_tools;          /* and that agent has the workspace and the helpers */
+    int64_t recorded;        /* how much of its record of started programs the gateway has: see started.h */
 } SessionTerms;
 extern const Shape session_terms_shape;
 

@@ -91,7 +91,8 @@ static const int forbidden_calls[] = {
     SYS_fanotify_init,
 };
 
-Result denials_listen(Arena *arena, Bytes filter, const Executables *executables, Denials *denials) {
+Result denials_listen(Arena *arena, Bytes filter, const Executables *executables, Starts *starts,
+                      Denials *denials) {
     struct sock_fprog program = {.len = (unsigned short)(filter.size / sizeof(struct sock_filter)),
                                  .filter = (struct sock_filter *)filter.data};
     long listener = -1;
@@ -103,8 +104,10 @@ Result denials_listen(Arena *arena, Bytes filter, const Executables *executables
     /* The caller waits for each answer, so the two take turns on its processor. Older kernels wake another.
      */
     ioctl((int)listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-    *denials =
-        (Denials){.listener = (int)listener, .executables = executables, .reported = map_new_in(arena)};
+    *denials = (Denials){.listener = (int)listener,
+                         .executables = executables,
+                         .starts = starts,
+                         .reported = map_new_in(arena)};
     return ok();
 }
 
@@ -161,17 +164,36 @@ static bool can_inspect(const Executables *executables) {
            failed(file_read(arena, "/proc/sys/kernel/yama/ptrace_scope", KIB, &scope)) || scope.data[0] < '2';
 }
 
+static int refuse_start(Denials *denials, StartRefusal why, const char *path) {
+    ShellMessage message = {.type = SHELL_DENIED_EXECUTABLE, .number = why};
+    snprintf(message.text, sizeof message.text, "%s", path);
+    report_once(denials, &message);
+    return why == START_RECORD_FULL ? EAGAIN : EACCES;
+}
+
+static int record_start(Denials *denials, const struct seccomp_notif *request, const char *path) {
+    uint64_t argv = request->data.args[request->data.nr == SYS_execveat ? 2 : 1];
+    Result added = starts_add(denials->starts, path, (pid_t)request->pid, argv);
+    if (succeeded(added))
+        return 0;
+    return refuse_start(denials, added.reason == REASON_QUOTA_EXCEEDED ? START_RECORD_FULL : START_UNREADABLE,
+                        path);
+}
+
 /* The errno for a start that is refused, or 0. Another thread can change the path once it has been read,
  * which is why Landlock has the last word. */
 static int judge_start(Denials *denials, const struct seccomp_notif *request) {
     bool checked = (pid_t)request->pid == denials->starting;
     if (checked)
         denials->starting = 0;
-    if (checked || denials->executables->any)
+    bool records = denials->starts->file >= 0;
+    if (checked || (denials->executables->any && !records))
         return 0;
     AUTO_ARENA Arena *arena = arena_new();
     bool at = request->data.nr == SYS_execveat;
     const char *path = path_argument(arena, request, at, at);
+    if (!path && records)
+        return refuse_start(denials, START_UNREADABLE, "(unknown)");
     if (!path)
         return can_inspect(denials->executables) ? EACCES : 0;
     AUTO_CLOSE int target = open(path, O_PATH | O_CLOEXEC);
@@ -181,12 +203,11 @@ static int judge_start(Denials *denials, const struct seccomp_notif *request) {
     if (!S_ISREG(status.st_mode))
         return EACCES;
     Texts obstacles = executables_obstacles(arena, denials->executables, target);
-    for (size_t i = 0; i < obstacles.count; i++) {
-        ShellMessage message = {.type = SHELL_DENIED_EXECUTABLE};
-        snprintf(message.text, sizeof message.text, "%s", obstacles.items[i]);
-        report_once(denials, &message);
-    }
-    return obstacles.count > 0 ? EACCES : 0;
+    for (size_t i = 0; i < obstacles.count; i++)
+        refuse_start(denials, START_UNLISTED, obstacles.items[i]);
+    if (obstacles.count > 0)
+        return EACCES;
+    return records ? record_start(denials, request, executable_path(arena, target)) : 0;
 }
 
 static bool is_rename(int call) {

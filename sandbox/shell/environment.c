@@ -1,12 +1,16 @@
 #include "sandbox/shell/environment.h"
 
 #include "lib/base/file.h"
+#include "lib/wire/agent.h"
 #include "lib/wire/link.h"
 
 #include <string.h>
 
 /* The folders of listed programs come first, so that a virtualenv's python is the one that is found. */
-static const char *search_path(Arena *arena, const Grant *grant) {
+const char *environment_search_path(Arena *arena, const Grant *grant) {
+    for (size_t i = 0; i < grant->env.count; i++)
+        if (text_equal(grant->env.items[i].key, "PATH"))
+            return grant->env.items[i].value;
     Texts usual = TEXTS("/runtime/bin", "/usr/local/bin", "/usr/bin", "/bin");
     Texts folders = {0};
     for (size_t i = 0; i < grant->allowed_executables.count; i++) {
@@ -19,9 +23,9 @@ static const char *search_path(Arena *arena, const Grant *grant) {
     return texts_join(arena, folders, ":");
 }
 
-static bool manifest_sets(const Grant *grant, const char *name) {
-    for (size_t i = 0; i < grant->env.count; i++)
-        if (text_equal(grant->env.items[i].key, name))
+static bool sets(TextPairs variables, const char *name) {
+    for (size_t i = 0; i < variables.count; i++)
+        if (text_equal(variables.items[i].key, name))
             return true;
     return false;
 }
@@ -47,32 +51,51 @@ static void add_link_variables(Arena *arena, const Grant *grant, const char *url
         {"YARN_HTTP_PROXY", url},    {"YARN_HTTPS_PROXY", url},
     };
     for (size_t i = 0; i < COUNT(variables); i++)
-        if (!manifest_sets(grant, variables[i].key))
+        if (!sets(grant->env, variables[i].key))
             PUSH(arena, entries, text_format(arena, "%s=%s", variables[i].key, variables[i].value));
 }
 
-/* So that a manifest can point an SDK's own variable at the link, whose address differs from op to op. */
-static const char *with_link_url(Arena *arena, const char *value, const char *url) {
+const char *with_link_url(Arena *arena, const char *text, const char *link_url) {
     static const char mark[] = "${CAPGATE_URL}";
-    const char *at = url ? strstr(value, mark) : NULL;
-    return at ? text_format(arena, "%.*s%s%s", (int)(at - value), value, url, at + strlen(mark)) : value;
+    Texts pieces = {0};
+    for (const char *at; link_url && (at = strstr(text, mark)); text = at + strlen(mark))
+        PUSH(arena, &pieces, text_from(arena, (Bytes){text, (size_t)(at - text)}));
+    PUSH(arena, &pieces, text);
+    return texts_join(arena, pieces, link_url ? link_url : "");
 }
 
-Texts environment_for(Arena *arena, const Grant *grant, const char *link_url) {
+/* Those that a manifest cannot change. */
+static TextPairs fixed_variables(Arena *arena, const Grant *grant, const OpAgent *agent) {
+    TextPairs fixed = {0};
+    PUSH(arena, &fixed, (TextPair){"RUN_ID", grant->run_id});
+    if (agent)
+        PUSH(arena, &fixed, (TextPair){"HOME", "/workspace/" AGENT_HOME});
+    const OpTerminal *terminal = agent ? agent->terminal : NULL;
+    if (terminal)
+        PUSH(arena, &fixed, (TextPair){"TERM", terminal->term ? terminal->term : "xterm"});
+    if (terminal && terminal->true_color)
+        PUSH(arena, &fixed, (TextPair){"COLORTERM", "truecolor"});
+    return fixed;
+}
+
+Texts environment_for(Arena *arena, const Grant *grant, const char *link_url, const OpAgent *agent) {
+    bool has_tmp = mode_lets_programs_write_tmp(grant->mode) && (!agent || agent->own_tools);
     const TextPair defaults[] = {
-        {"PATH", search_path(arena, grant)},
+        {"PATH", environment_search_path(arena, grant)},
         {"HOME", "/runtime/home"},
-        {"TMPDIR", mode_lets_programs_write_tmp(grant->mode) ? "/workspace/tmp" : "/runtime/state"},
+        {"TMPDIR", has_tmp ? "/workspace/tmp" : "/runtime/state"},
         {"LANG", "C.UTF-8"},
     };
+    TextPairs fixed = fixed_variables(arena, grant, agent);
     Texts entries = {0};
     for (size_t i = 0; i < COUNT(defaults); i++)
-        if (!manifest_sets(grant, defaults[i].key))
+        if (!sets(grant->env, defaults[i].key) && !sets(fixed, defaults[i].key))
             PUSH(arena, &entries, text_format(arena, "%s=%s", defaults[i].key, defaults[i].value));
-    PUSH(arena, &entries, text_format(arena, "RUN_ID=%s", grant->run_id));
+    for (size_t i = 0; i < fixed.count; i++)
+        PUSH(arena, &entries, text_format(arena, "%s=%s", fixed.items[i].key, fixed.items[i].value));
     for (size_t i = 0; i < grant->env.count; i++) {
         TextPair variable = grant->env.items[i];
-        if (!text_equal(variable.key, "RUN_ID"))
+        if (!sets(fixed, variable.key))
             PUSH(arena, &entries,
                  text_format(arena, "%s=%s", variable.key, with_link_url(arena, variable.value, link_url)));
     }

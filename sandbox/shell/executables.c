@@ -25,7 +25,7 @@ static const char *link_of(Arena *arena, int fd) {
     return text_format(arena, "/proc/self/fd/%d", fd);
 }
 
-static char *resolved_path(Arena *arena, int fd) {
+char *executable_path(Arena *arena, int fd) {
     char path[PATH_MAX];
     ssize_t size = readlink(link_of(arena, fd), path, sizeof path);
     return text_from(arena, (Bytes){path, size < 0 ? 0 : (size_t)size});
@@ -66,7 +66,7 @@ static int open_entry(Arena *arena, const char **path) {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     int fd = (int)syscall(SYS_openat2, AT_FDCWD, *path, &how, sizeof how);
     if (fd < 0 && (fd = open(*path, O_PATH | O_CLOEXEC)) >= 0)
-        *path = resolved_path(arena, fd);
+        *path = executable_path(arena, fd);
     return fd;
 }
 
@@ -137,20 +137,33 @@ static bool is_listed(const Executables *executables, const char *path) {
     return false;
 }
 
-static const char *interpreter_of(Arena *arena, int file) {
+/* What follows a script's "#!"; NULL for any other file. */
+static const char *script_line(Arena *arena, int file) {
     AUTO_CLOSE int fd = open(link_of(arena, file), O_RDONLY | O_CLOEXEC);
     char line[SCRIPT_LINE_MAX + 1] = "";
     if (read(fd, line, SCRIPT_LINE_MAX) < 2 || line[0] != '#' || line[1] != '!')
         return NULL;
-    const char *start = line + 2 + strspn(line + 2, " \t");
-    return text_before(arena, start, " \t\n");
+    return text_before(arena, line + 2, "\n");
+}
+
+/* Takes the first word off a script's line. At its end, that is empty. */
+static const char *next_word(Arena *arena, const char **line) {
+    *line += strspn(*line, " \t");
+    const char *word = text_before(arena, *line, " \t");
+    *line += strlen(word);
+    return word;
+}
+
+static const char *interpreter_of(Arena *arena, int file) {
+    const char *line = script_line(arena, file);
+    return line ? next_word(arena, &line) : NULL;
 }
 
 Texts executables_obstacles(Arena *arena, const Executables *executables, int file) {
     Texts obstacles = {0};
     AUTO_CLOSE int interpreter = -1;
     for (int depth = 0; depth < SCRIPT_DEPTH_MAX && !executables->any && is_regular(file); depth++) {
-        const char *path = resolved_path(arena, file);
+        const char *path = executable_path(arena, file);
         if (!is_listed(executables, path))
             PUSH(arena, &obstacles, path);
         const char *next = interpreter_of(arena, file);
@@ -162,11 +175,11 @@ Texts executables_obstacles(Arena *arena, const Executables *executables, int fi
 
 /* Links in the workspace, such as a venv's python, may lead only to what could itself have been argv[0]. */
 static Result check_built(Arena *arena, const Grant *grant, const char *path, int fd, mode_t mode) {
-    const char *real = resolved_path(arena, fd);
+    const char *real = executable_path(arena, fd);
     bool allowed = program_is_built(grant->environment, grant->helper_executables, real);
     for (size_t i = 0; i < grant->allowed_executables.count && !allowed; i++) {
         AUTO_CLOSE int listed = open(grant->allowed_executables.items[i], O_PATH | O_CLOEXEC);
-        allowed = listed >= 0 && text_equal(resolved_path(arena, listed), real);
+        allowed = listed >= 0 && text_equal(executable_path(arena, listed), real);
     }
     if (!allowed)
         return fail(
@@ -206,4 +219,59 @@ Result executables_open_program(Arena *arena, const Executables *executables, co
                     texts_join(arena, obstacles, " and "));
     *program = fd_take(&fd);
     return ok();
+}
+
+/* The program that env would start with these arguments; NULL if it would find none. */
+static const char *found_by_env(Arena *arena, const char *arguments, const char *search_path) {
+    const char *name = next_word(arena, &arguments);
+    while (name[0] == '-' || strchr(name, '='))
+        name = next_word(arena, &arguments);
+    if (strchr(name, '/'))
+        return name;
+    for (Bytes rest = bytes_of(search_path), folder; name[0] && bytes_split(&rest, ':', &folder);) {
+        const char *path = path_join(arena, text_from(arena, folder), name);
+        if (access(path, X_OK) == 0)
+            return path;
+    }
+    return NULL;
+}
+
+/* Adds a program and its interpreters, and fails if the manifest lacks one of them. */
+static Result add_with_interpreters(Arena *arena, const Executables *executables, const char *program,
+                                    const char *search_path, Texts *kept) {
+    Texts needed = {0};
+    PUSH(arena, &needed, program);
+    for (size_t i = 0; i < needed.count && i <= (size_t)SCRIPT_DEPTH_MAX * 2; i++) {
+        AUTO_CLOSE int file = open(needed.items[i], O_PATH | O_CLOEXEC);
+        if (!is_regular(file))
+            continue;
+        const char *path = executable_path(arena, file), *line = script_line(arena, file);
+        if (!executables->any && !is_listed(executables, path))
+            return fail(REASON_EXECUTABLE_NOT_ALLOWED,
+                        "%s needs %s, which is not in the manifest's helperExecutables.", program, path);
+        PUSH(arena, kept, path);
+        if (!line)
+            continue;
+        const char *interpreter = next_word(arena, &line);
+        PUSH(arena, &needed, interpreter);
+        const char *found =
+            text_ends_with(interpreter, "/env") ? found_by_env(arena, line, search_path) : NULL;
+        if (found)
+            PUSH(arena, &needed, found);
+    }
+    return ok();
+}
+
+Result executables_keep_to_agent(Arena *arena, Executables *executables, const Grant *grant,
+                                 const char *program, const char *search_path) {
+    ShellSetup narrowed = {.landlock = executables->ruleset >= 0};
+    TRY(add_with_interpreters(arena, executables, program, search_path, &narrowed.executables));
+    const char *part_prefix = text_format(arena, "%s-", program);
+    for (size_t i = 0; i < grant->helper_executables.count; i++) {
+        const char *helper = grant->helper_executables.items[i];
+        if (text_starts_with(helper, part_prefix) && !strchr(helper + strlen(part_prefix), '/'))
+            TRY(add_with_interpreters(arena, executables, helper, search_path, &narrowed.executables));
+    }
+    fd_close(&executables->ruleset);
+    return executables_prepare(arena, &narrowed, executables);
 }

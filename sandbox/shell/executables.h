@@ -23,3 +23,9 @@ Texts executables_obstacles(Arena *arena, const Executables *executables, int fi
 /* Opens an op's argv[0], if the grant lets it be one. */
 MUST_USE Result executables_open_program(Arena *arena, const Executables *executables, const Grant *grant,
                                          const char *path, int *program);
+/* Of an open file, with links resolved. */
+char *executable_path(Arena *arena, int fd);
+/* For an agent without its own tools. Leaves only its program, the helpers that are its parts (files named
+ * PROGRAM-something), and their interpreters, one that `#!/usr/bin/env` finds on the search path included. */
+MUST_USE Result executables_keep_to_agent(Arena *arena, Executables *executables, const Grant *grant,
+                                          const char *program, const char *search_path);

@@ -71,6 +71,12 @@ static void tell(const ShellProcess *process, ShellMessage message) {
     ignore(shell_send(SHELL_CONTROL_FD, &message, -1));
 }
 
+/* What it leaves running would otherwise hold its streams open, and go on using its link. */
+void processes_end_agent(Processes *processes) {
+    kill(-1, SIGKILL);
+    terminal_end(processes->terminal);
+}
+
 static void reap(Processes *processes) {
     struct signalfd_siginfo death;
     if (read(processes->deaths, &death, sizeof death) <= 0)
@@ -85,19 +91,25 @@ static void reap(Processes *processes) {
             process->status = status;
             close_input(process);
             tell(process, (ShellMessage){SHELL_REAPED, status, family_lives(family_of(process->id))});
+            if (processes->terminal)
+                processes_end_agent(processes);
         }
 }
 
 Awaited processes_await(Processes *processes, const ShellProcess *process, struct pollfd extra,
                         int64_t deadline) {
-    enum { EXTRA, CONTROL, DEATHS, LISTENER, INPUTS };
+    enum { EXTRA, CONTROL, DEATHS, LISTENER, TERMINAL, INPUTS = TERMINAL + TERMINAL_FDS };
     Denials *denials = &processes->shell->denials;
     struct pollfd watched[INPUTS + COUNT(processes->all)] = {
         [EXTRA] = extra,
         [CONTROL] = {.fd = SHELL_CONTROL_FD, .events = POLLIN},
         [DEATHS] = {.fd = processes->deaths, .events = POLLIN},
         [LISTENER] = {.fd = denials->listener, .events = POLLIN}};
+    for (size_t i = TERMINAL; i < INPUTS; i++)
+        watched[i] = NO_FD;
     while (!process || process->pid) {
+        if (processes->terminal)
+            terminal_watch(processes->terminal, watched + TERMINAL);
         for (size_t i = 0; i < COUNT(processes->all); i++)
             watched[INPUTS + i] = (struct pollfd){
                 .fd = processes->all[i].unsent.size ? processes->all[i].input : -1, .events = POLLOUT};
@@ -109,6 +121,8 @@ Awaited processes_await(Processes *processes, const ShellProcess *process, struc
         for (size_t i = 0; i < COUNT(processes->all); i++)
             if (watched[INPUTS + i].revents)
                 feed(&processes->all[i]);
+        if (processes->terminal)
+            terminal_serve(processes->terminal, watched + TERMINAL);
         if (watched[LISTENER].revents & POLLIN)
             denials_answer(denials);
         if (watched[DEATHS].revents)

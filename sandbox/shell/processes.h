@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/base/buffer.h"
-#include "sandbox/shell/program.h"
+#include "sandbox/shell/terminal.h"
 
 #include <poll.h>
 
@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     Shell *shell;
     int deaths;
+    Terminal *terminal;                             /* an agent's, once that has been started; else NULL */
     ShellProcess all[BACKGROUND_PROCESSES_MAX + 2]; /* and a step's program, and an interpreter */
 } Processes;
 
@@ -42,6 +43,9 @@ Awaited processes_await(Processes *processes, const ShellProcess *process, struc
 /* Waits until the deadline at most for the end of the process with this id and of all that it started. A
  * message from the supervisor ends the wait too. */
 void processes_await_family(Processes *processes, const char *id, int64_t deadline);
+
+/* Kills every other process, so that the agent's streams come to their end. */
+void processes_end_agent(Processes *processes);
 
 /* To its process group. */
 void process_signal(const ShellProcess *process, int number);

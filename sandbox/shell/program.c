@@ -12,6 +12,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -96,8 +97,9 @@ static int become_program(void *context) {
     if (executables_enforce(start->executables) && place(start->files.input, STDIN_FILENO) &&
         place(start->files.output, STDOUT_FILENO) && place(start->files.error, STDERR_FILENO) &&
         place(start->token, PROGRAM_TOKEN_FD) && place(start->files.extra, PROGRAM_EXTRA_FD) &&
-        setsid() >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
-        limit(RLIMIT_NPROC, start->setup->tasks_max) && limit(RLIMIT_DATA, start->setup->data_max_bytes))
+        setsid() >= 0 && (!start->files.controlling || ioctl(STDIN_FILENO, TIOCSCTTY, 0) == 0) &&
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0 && limit(RLIMIT_NPROC, start->setup->tasks_max) &&
+        limit(RLIMIT_DATA, start->setup->data_max_bytes))
         execve(start->argv[0], start->argv, start->environment);
     start->program.failure = errno;
     return 127;
@@ -160,8 +162,11 @@ Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Family fami
     Start *start = NEW(arena, Start);
     *program = &start->program;
     TRY(enter_directory(op->cwd));
-    TRY(executables_admit_workspace(&shell->executables));
     TRY(announce_program(shell, arena, op->argv.items[0]));
+    if (op->agent && !op->agent->own_tools)
+        TRY(executables_keep_to_agent(shell->arena, &shell->executables, &shell->grant, op->argv.items[0],
+                                      environment_search_path(arena, &shell->grant)));
+    TRY(executables_admit_workspace(&shell->executables));
     /* Opened anew, or a session's programs would share one offset in it. */
     AUTO_CLOSE int token = -1;
     if (shell->link.url &&
@@ -171,7 +176,7 @@ Result program_start(Shell *shell, Arena *arena, ProgramFiles files, Family fami
         .setup = &shell->setup,
         .executables = &shell->executables,
         .argv = terminated(arena, op->argv),
-        .environment = terminated(arena, environment_for(arena, &shell->grant, shell->link.url)),
+        .environment = terminated(arena, environment_for(arena, &shell->grant, shell->link.url, op->agent)),
         .files = files,
         .token = token,
         .cpu_millis = shell->grant.limits.cpu_millis,

@@ -15,6 +15,7 @@ typedef struct {
     int output;
     int error;
     int extra;
+    bool controlling; /* `input` is a terminal, and becomes the program's own */
 } ProgramFiles;
 
 /* A child of the shell. Until it has become its program or ended, it runs in the arena that it was given. */

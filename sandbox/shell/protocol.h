@@ -31,16 +31,18 @@ typedef enum {
     /* To the shell. */
     SHELL_CONTENT = 1, /* a descriptor: what artifact_write's contentRef names, or a secret to type */
     SHELL_LINK,        /* a descriptor: the op's token. `text`: the link's URL */
-    SHELL_RELEASE, /* a descriptor: `number` bytes of grant, then the request. `detail`: when it arrived */
-    SHELL_OUTPUT,  /* a descriptor: stdout (`number` 0) or stderr (1) for the next step's program */
-    SHELL_STOP,    /* the step's time is up, or it was cancelled. Between steps it means nothing */
-    SHELL_HASHED,  /* the program of a SHELL_STARTING with `detail` may start */
+    SHELL_RELEASE,  /* a descriptor: `number` bytes of grant, then the request. `detail`: when it arrived */
+    SHELL_OUTPUT,   /* a descriptor: stdout (`number` 0) or stderr (1) for the next step's program */
+    SHELL_STOP,     /* the step's time is up, or it was cancelled. Between steps it means nothing */
+    SHELL_HASHED,   /* the program of a SHELL_STARTING with `detail` may start */
+    SHELL_TERMINAL, /* a descriptor: the socket for an agent's terminal frames */
+    SHELL_STARTS,   /* a descriptor: the file for the record of the programs that an agent starts */
 
     /* From the shell. The last three end the op. */
     SHELL_READY,
     SHELL_STARTING,          /* a descriptor: the program, which has not run yet. `detail`: it may change */
     SHELL_DENIED_SYSCALL,    /* `number`; `detail` is set for another architecture's */
-    SHELL_DENIED_EXECUTABLE, /* `text` */
+    SHELL_DENIED_EXECUTABLE, /* `text`; `number` is a StartRefusal */
     SHELL_EXITED,            /* `number` is the program's wait status */
     SHELL_ANSWERED,
     SHELL_REFUSED, /* `number` is a Reason, and `text` its message */
@@ -54,6 +56,9 @@ typedef enum {
      * left others running. */
     SHELL_REAPED,
 } ShellMessageType;
+
+/* The last two are for an agent, whose starts must be recorded. */
+typedef enum { START_UNLISTED, START_UNREADABLE, START_RECORD_FULL } StartRefusal;
 
 typedef struct {
     int64_t type;

@@ -28,13 +28,24 @@ static Result confine(Shell *shell) {
     umask(022);
     TRY(shape_parse(shell->arena, &shell_setup_shape, text, &shell->setup));
     TRY(executables_prepare(shell->arena, &shell->setup, &shell->executables));
-    return denials_listen(shell->arena, filter, &shell->executables, &shell->denials);
+    return denials_listen(shell->arena, filter, &shell->executables, &shell->starts, &shell->denials);
 }
 
 /* While the shell waits for its order, its parent changes from bwrap to the supervisor. It runs nothing
  * meanwhile, and ends if the control socket does. */
 static Result die_with_parent(bool wanted) {
     return prctl(PR_SET_PDEATHSIG, wanted ? SIGKILL : 0) < 0 ? fail_errno("PR_SET_PDEATHSIG") : ok();
+}
+
+/* An agent opens a session of its own, and is the only program that an op starts or feeds there. */
+static Result check_agent(const Shell *shell) {
+    const SessionTerms *session = shell->grant.session;
+    const Op *op = &shell->op;
+    bool agreed =
+        op->agent
+            ? session && session->agent && shell->terminal >= 0 && session->own_tools == op->agent->own_tools
+            : shell->starts.file < 0 || !(op_spec(op->kind)->runs_program || op->step == STEP_WRITE);
+    return agreed ? ok() : fail(REASON_GRANT_INVALID, "An agent's session is for that one agent alone.");
 }
 
 static Result verify_order(Shell *shell, Arena *arena, const ShellMessage *release, int fd) {
@@ -48,6 +59,7 @@ static Result verify_order(Shell *shell, Arena *arena, const ShellMessage *relea
     TRY(op_parse(arena, request, &shell->op));
     if (shell->op.kind != shell->grant.op)
         return fail(REASON_GRANT_INVALID, "The grant is for another kind of op.");
+    TRY(check_agent(shell));
     if (shell->grant.resolved_path)
         shell->op.path = shell->grant.resolved_path;
     return ok();
@@ -64,6 +76,10 @@ Result shell_take_message(Shell *shell, Arena *arena, ShellMessageType *type) {
         fd_close(&shell->outputs[message.number != 0]);
         shell->outputs[message.number != 0] = fd_take(&fd);
     }
+    if (message.type == SHELL_TERMINAL)
+        shell->terminal = fd_take(&fd);
+    if (message.type == SHELL_STARTS)
+        shell->starts.file = fd_take(&fd);
     if (message.type == SHELL_LINK)
         shell->link = (ProgramLink){text_copy(shell->arena, message.text), fd_take(&fd)};
     if (message.type != SHELL_RELEASE)
@@ -117,7 +133,7 @@ int shell_main(ShellBrowser *browse) {
         return 2;
     }
     AUTO_ARENA Arena *arena = arena_new();
-    Shell shell = {.arena = arena, .content = -1, .outputs = {-1, -1}};
+    Shell shell = {.arena = arena, .content = -1, .outputs = {-1, -1}, .terminal = -1, .starts.file = -1};
     ShellMessage last = {0};
     Result served = serve(&shell, browse, &last);
     if (failed(served)) {

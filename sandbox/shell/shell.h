@@ -17,6 +17,8 @@ typedef struct {
     Denials denials;
     int content;
     int outputs[2]; /* for a step's program */
+    int terminal;   /* an agent's socket, until it starts */
+    Starts starts;
     ProgramLink link;
     Grant grant;
     Op op;

@@ -1,6 +1,7 @@
 #include "sandbox/shell/steps.h"
 
 #include "lib/base/file.h"
+#include "sandbox/shell/environment.h"
 #include "sandbox/shell/interpreter.h"
 
 #include <fcntl.h>
@@ -44,6 +45,26 @@ static Result run_in_background(Processes *processes) {
     return process_write(process, processes->shell->op.input, false);
 }
 
+/* Its terminal is served only once it runs, so that an early Ctrl-C has someone to go to. The step's own
+ * pipes stay empty. */
+static Result run_agent(Processes *processes) {
+    Shell *shell = processes->shell;
+    Op *op = &shell->op;
+    for (size_t i = 1; i < op->argv.count; i++)
+        op->argv.items[i] = with_link_url(shell->arena, op->argv.items[i], shell->link.url);
+    AUTO_ARENA Arena *arena = arena_new();
+    Terminal *terminal = NEW(shell->arena, Terminal);
+    ProgramFiles files;
+    TRY(terminal_open(arena, fd_take(&shell->terminal), op->agent->terminal, terminal, &files));
+    ShellProcess *process = NULL;
+    Result started = processes_start(processes, shell->grant.op_id, files, &process);
+    processes->terminal = terminal;
+    terminal->agent = process ? process->pid : 0;
+    if (!terminal->agent)
+        processes_end_agent(processes);
+    return started;
+}
+
 /* In a step that runs alone, the others of the family are frozen and cannot end. */
 static void send_signal(Processes *processes, const ShellProcess *process) {
     const Op *op = &processes->shell->op;
@@ -56,6 +77,9 @@ static void send_signal(Processes *processes, const ShellProcess *process) {
 /* Reading, waiting, listing and closing are the supervisor's work. */
 static Result carry_out(Processes *processes) {
     const Op *op = &processes->shell->op;
+    starts_confirm(&processes->shell->starts, processes->shell->grant.session->recorded);
+    if (op->agent)
+        return run_agent(processes);
     if (op_spec(op->kind)->runs_program)
         return op->background ? run_in_background(processes) : run_in_foreground(processes);
     ShellProcess *process = processes_find(processes, op->process_id);

@@ -79,8 +79,10 @@ static Result describe_outputs(SandboxJob *job, Bytes *text) {
         TRY(capture_pack(job->arena, host, &job->captures[0], &job->harvest.pack, &outputs.standard_output));
         TRY(capture_pack(job->arena, host, &job->captures[1], &job->harvest.pack, &outputs.standard_error));
     }
-    if (outputs.changes.count > 0 || outputs.unfinished.count > 0 || outputs.standard_output ||
-        outputs.standard_error || outputs.attachments.count > 0)
+    if (job->session)
+        TRY(agent_session_report(job->arena, &job->session->agent, &outputs));
+    if (outputs.started.size > 0 || outputs.changes.count > 0 || outputs.unfinished.count > 0 ||
+        outputs.standard_output || outputs.standard_error || outputs.attachments.count > 0)
         *text = shape_write(job->arena, &outputs_shape, &outputs);
     return ok();
 }

@@ -145,15 +145,31 @@ static const char *helper_entry(Arena *arena, const char *path) {
     return scratch ? NULL : path;
 }
 
-Violation hint_for_helper(Arena *arena, const char *path) {
+static const char *how_to_list(Arena *arena, const char *path) {
     const char *entry = helper_entry(arena, path);
     const char *way =
         entry ? text_format(arena, "If it is needed, add \"%s\" to", entry)
               : "Nothing there can be. Put it under /workspace/state, and have \"/workspace/state\" in";
+    return text_format(arena, "%s the manifest's helperExecutables; a person then runs `capgate apply`.",
+                       way);
+}
+
+static const char *why_not_started(Arena *arena, const Grant *grant, const ShellMessage *message) {
+    if (message->number == START_RECORD_FULL)
+        return "The agent has started more programs than could be recorded so far; try again in a moment.";
+    if (message->number == START_UNREADABLE)
+        return "What an agent starts is recorded, and this could not be read. The process has made itself "
+               "undumpable, or the host's kernel.yama.ptrace_scope is above 1.";
+    if (grant->session && grant->session->agent && !grant->session->own_tools)
+        return "A confined agent starts only its own program. Have it use the MCP tool exec_argv, or run it "
+               "with --own-tools.";
+    return how_to_list(arena, message->text);
+}
+
+Violation hint_for_start(Arena *arena, const Grant *grant, const ShellMessage *message) {
+    Reason reason =
+        message->number == START_RECORD_FULL ? REASON_QUOTA_EXCEEDED : REASON_EXECUTABLE_NOT_ALLOWED;
     return (Violation){
-        VIOLATION_EXECUTABLE, text_copy(arena, path), reason_name(REASON_EXECUTABLE_NOT_ALLOWED),
-        text_format(arena,
-                    "%s was not started. %s the manifest's helperExecutables; a person then runs "
-                    "`capgate apply`.",
-                    path, way)};
+        VIOLATION_EXECUTABLE, text_copy(arena, message->text), reason_name(reason),
+        text_format(arena, "%s was not started. %s", message->text, why_not_started(arena, grant, message))};
 }

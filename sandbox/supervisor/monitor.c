@@ -89,7 +89,7 @@ static void take_message(SandboxJob *job, const ShellMessage *message, int fd) {
         job_add_violation(
             job, (Violation){VIOLATION_SYSCALL, syscall_name(job->arena, message->number, message->detail)});
     } else if (message->type == SHELL_DENIED_EXECUTABLE) {
-        job_add_violation(job, hint_for_helper(job->arena, message->text));
+        job_add_violation(job, hint_for_start(job->arena, &job->order.grant, message));
     } else if (message->type == (runs_program ? SHELL_EXITED : SHELL_ANSWERED)) {
         job->ended = true;
         job->exited = runs_program;

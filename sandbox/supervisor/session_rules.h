@@ -30,7 +30,7 @@ typedef struct {
 } SessionLimits;
 
 /* What closing a session would cost its org, least first. */
-typedef enum { LOSES_STATE, LOSES_HELD_REQUEST, LOSES_STEP, MUST_FINISH_STEP } SessionLoss;
+typedef enum { LOSES_STATE, LOSES_HELD_REQUEST, LOSES_AGENT, LOSES_STEP, MUST_FINISH_STEP } SessionLoss;
 
 typedef struct {
     const char *org;

@@ -94,6 +94,7 @@ static void let_go(Session *session) {
     if (--session->users > 0)
         return;
     fd_close(&session->trace);
+    fd_close(&session->agent.starts);
     fd_close(&session->closing);
     process_table_free(session->processes);
     if (session->slot)
@@ -168,7 +169,7 @@ static void close_unasked(Session *session) {
 static SessionLoss loss_of(const Session *session) {
     const SandboxJob *job = session->job;
     if (!job)
-        return session->holding ? LOSES_HELD_REQUEST : LOSES_STATE;
+        return session->agent.lives ? LOSES_AGENT : session->holding ? LOSES_HELD_REQUEST : LOSES_STATE;
     /* Only a step that releases a request can write, and stopping that would leave its outcome unknown. */
     bool stoppable =
         job->started_at && !job->ended && !job->ended_at && !hash_present(job->order.grant.session->release);
@@ -200,6 +201,8 @@ static void keep(void *context) {
             signal_wait(loop, &session->changed, session->close_cause ? FOREVER : session->ends_at - now);
         else if (session->close_cause)
             close_unasked(session);
+        else if (now >= lease_ends_at && agent_session_renews(&session->agent, session->slot))
+            session->used_at = now;
         else if (now >= lease_ends_at)
             session->close_cause = "idle";
         else if (session->processes && !slot_running(session->slot))
@@ -305,7 +308,8 @@ static Result build(SandboxJob *job, Session *session) {
     AUTO_CLOSE int theirs = ends[1];
     session->users++;
     task_group_spawn(job->peer.loop, &job->supervisor->sessions.keepers, attend_worker, session);
-    return peer_send(job->peer, &(Frame){FRAME_SESSION, .has_fd = true, .fd = theirs});
+    TRY(peer_send(job->peer, &(Frame){FRAME_SESSION, .has_fd = true, .fd = theirs}));
+    return job->order.grant.session->agent ? agent_session_open(job, &session->agent) : ok();
 }
 
 static Result session_open(SandboxJob *job, const char *key) {
@@ -330,6 +334,7 @@ static Result session_open(SandboxJob *job, const char *key) {
                          .kind = kind,
                          .opening = opening,
                          .plan = plan_copy(arena, &job->plan),
+                         .agent.starts = -1,
                          .trace = -1,
                          .closing = -1,
                          .opened_at = monotonic_ms(),
@@ -448,6 +453,8 @@ Result step_serve(SandboxJob *job) {
     TRY(session_enter(job));
     Session *session = job->session;
     session->last_grant = hash_of(job->order.grant_text);
+    if (terms->recorded > session->agent.recorded)
+        session->agent.recorded = terms->recorded;
     job->started_at = monotonic_ms();
     if (terms->lifetime_ms > 0 && terms->lifetime_ms < LIFETIME_MAX_MS)
         session->ends_at = job->started_at + terms->lifetime_ms;

@@ -3,15 +3,16 @@
  *
  * - It serves one step at a time, under the plan that it opened with. Only a grant that `opens` starts one.
  * - Its open connections are decided again before each step (session_link.h).
- * - Each step renews its lease. It closes when that runs out, when its run ends or its worker goes, when a
- *   step says so or gets no answer, and when an org below its share needs the place (session_rules.h).
+ * - Each step renews its lease, as does a living agent. It closes when that runs out, when its run ends or
+ *   its worker goes, when a step says so or gets no answer, and when an org below its share needs the place
+ *   (session_rules.h).
  * - However it closes, a signed report has the evidence of its teardown: the last step's, or one of its own.
  *
  * step_serve() and step_take_message() yield. */
 #pragma once
 
 #include "sandbox/shell/protocol.h"
-#include "sandbox/supervisor/job.h"
+#include "sandbox/supervisor/agent_session.h"
 
 struct Session {
     Arena *arena;
@@ -25,6 +26,7 @@ struct Session {
     Link link;                      /* unless it has no network */
     struct ProcessTable *processes; /* a session of processes has these, */
     struct SessionFiles *files;     /* and these */
+    AgentSession agent;
     Hash executable_hash;
     int trace;   /* the shell appends to it */
     int closing; /* the worker waits at its other end */

@@ -191,7 +191,8 @@ Exchange *exchange_prepare(Supervised *rig, const Json *written) {
     Bytes request = op_request(arena, &op), delta = workspace_delta_write(arena, changes);
 
     Exchange *exchange = NEW(arena, Exchange);
-    *exchange = (Exchange){rig, rig->grant, .socket = -1, .session = -1, .live = {BYTES(""), BYTES("")}};
+    *exchange = (Exchange){rig,           rig->grant,     .socket = -1,
+                           .session = -1, .terminal = -1, .live = {BYTES(""), BYTES("")}};
     Grant *grant = &exchange->grant;
     grant->op = op.kind;
     grant->op_id = grant->nonce = new_id(arena, "op");
@@ -236,6 +237,8 @@ static bool serve_one(Exchange *exchange, Arena *arena, Frame *frame) {
         *live = bytes_of(format("%s%s", live->data, frame->parts[1].data));
     } else if (frame->type == FRAME_SESSION) {
         exchange->session = fcntl(frame->fd, F_DUPFD_CLOEXEC, 0);
+    } else if (frame->type == FRAME_TERMINAL) {
+        exchange->terminal = fcntl(frame->fd, F_DUPFD_CLOEXEC, 0);
     } else if (frame->type == FRAME_NEED_BLOBS || frame->type == FRAME_NEED_IMAGE) {
         send_file(exchange, frame->type == FRAME_NEED_BLOBS ? FRAME_BLOBS : FRAME_IMAGE, frame);
     }

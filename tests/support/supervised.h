@@ -48,6 +48,7 @@ typedef struct {
     Frame frame; /* as it will be sent */
     int socket;
     int session;   /* of a step that opened one: where its closing is reported */
+    int terminal;  /* of a step that started an agent */
     Bytes live[2]; /* stdout and stderr so far */
 } Exchange;
 

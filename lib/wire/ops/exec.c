@@ -31,6 +31,7 @@ static const Field terminal_fields[] = {
     {INT_FIELD("rows", OpTerminal, rows), .required = true, .max = UINT16_MAX},
     {INT_FIELD("columns", OpTerminal, columns), .required = true, .max = UINT16_MAX},
     {TEXT_FIELD("term", OpTerminal, term), .min = 1, .max = TERM_MAX, .help = "The agent's TERM."},
+    {BOOL_FIELD("trueColor", OpTerminal, true_color), .help = "Whether it shows 24-bit colours."},
     {0},
 };
 static const Shape terminal_shape = {
