@@ -53,6 +53,7 @@ Test(catalog, leaves_out_what_the_manifest_makes_unusable) {
     assert_json(tools,
                 "[{'inputSchema':{'properties':{'sessionId':{}}}},{'name':'exec_code'},{'name':'op_wait'}]");
     cr_assert_null(json_find(tools, "/0/inputSchema/properties/background"));
+    cr_assert_null(json_find(tools, "/0/inputSchema/properties/agent"));
     tools = catalog_of("'allowedOps':['exec_argv'],'allowedExecutables':['/usr/bin/python3']", "[]");
     cr_assert(!mentions(shown(tools), "sessionId") && !mentions(shown(tools), "background"));
 }

@@ -63,6 +63,28 @@ Test(op, the_request_hash_keeps_digits_and_drops_ids) {
     cr_assert(!hash_equal(op_request_hash(&first), op_request_hash(&other)));
 }
 
+#define AS_AGENT "'sessionId':'agent','background':true,'agent':"
+
+Test(op, an_agent_has_its_own_session_folder_and_a_plain_terminal_name) {
+    static const char *const refused[][2] = {
+        {"'sessionId':'agent','agent':{}", "needs background"},
+        {"'background':true,'agent':{}", "the sessionId \"agent\""},
+        {AS_AGENT "{},'cwd':'output'", "no cwd or stdin"},
+        {AS_AGENT "{},'stdin':'x'", "no cwd or stdin"},
+        {AS_AGENT "{'terminal':{'rows':65536,'columns':80}}", "rows"},
+        {AS_AGENT "{'terminal':{'rows':24,'columns':80,'term':'a/b'}}", "term is a name"},
+        {AS_AGENT "{'terminal':{'rows':24,'columns':80,'term':'..'}}", "term is a name"},
+    };
+    Op op;
+    for (size_t i = 0; i < COUNT(refused); i++)
+        assert_fails(decode(format("{'op':'exec_argv','args':{'argv':['/a'],%s}}", refused[i][0]), &op),
+                     REASON_INVALID_REQUEST, refused[i][1]);
+    assert_ok(decode("{'op':'exec_argv','args':{'argv':['/a']," AS_AGENT
+                     "{'ownTools':true,'terminal':{'rows':0,'columns':0,'term':'screen.xterm-256color'}}}}",
+                     &op));
+    cr_assert_str_eq(op.cwd, "/workspace/output");
+}
+
 Test(op, argv_has_limits) {
     Json *line = json("{'op':'exec_argv','id':'kept','args':{'argv':[]}}"),
          *argv = json_find(line, "/args/argv");
