@@ -2,6 +2,7 @@
 #include "runner/program.h"
 
 int main(int argc, char **argv) {
-    return program_main((const RunnerMode *const[]){&run_mode, &exec_mode, &mcp_mode, &seal_mode, NULL}, argc,
-                        argv);
+    return program_main(
+        (const RunnerMode *const[]){&run_mode, &exec_mode, &mcp_mode, &agent_mode, &seal_mode, NULL}, argc,
+        argv);
 }

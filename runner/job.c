@@ -50,6 +50,10 @@ typedef struct {
 static void on_signal(void *context, int events) {
     (void)events;
     const Trap *trap = context;
+    if (trap->job->on_signal) {
+        trap->job->on_signal(trap->job->signal_context, trap->number);
+        return;
+    }
     if (trap->job->signal == SIGINT && trap->number == SIGINT)
         _exit(EXIT_BY_SIGNAL + SIGINT);
     job_stop(trap->job, trap->number);

@@ -20,6 +20,9 @@ struct RunnerJob {
     Bytes unread;      /* input that job_read_lines() reads before stdin, and afterwards what it has left */
     bool handed_over;  /* another runner goes on from this run, and delivers --out */
     bool serving;      /* the work is a server, which a signal ends in the ordinary way */
+    /* Optional: the work takes the signals itself. It is a callback, so it must not yield. */
+    void (*on_signal)(void *context, int signal);
+    void *signal_context;
     RunEnding ending;
     Result ended; /* how ending the run went, once it has been tried */
     TaskGroup stopping;

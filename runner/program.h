@@ -23,7 +23,7 @@ typedef struct {
     Result (*run)(RunnerProgram *program);
 } RunnerMode;
 
-extern const RunnerMode run_mode, exec_mode, mcp_mode, seal_mode;
+extern const RunnerMode run_mode, exec_mode, mcp_mode, agent_mode, seal_mode;
 
 /* `modes` ends with NULL; the first is taken when the command line names none. Returns the exit code. */
 int program_main(const RunnerMode *const *modes, int argc, char **argv);

@@ -13,6 +13,14 @@
 
 #define READ_SIZE ((size_t)(64 * KIB))
 
+static NoticeFunction *notice_taker;
+static void *notice_context;
+
+void notices_divert(NoticeFunction *function, void *context) {
+    notice_taker = function;
+    notice_context = context;
+}
+
 void notice(const char *format, ...) {
     char sentence[1024];
     va_list arguments;
@@ -20,7 +28,11 @@ void notice(const char *format, ...) {
     vsnprintf(sentence, sizeof sentence, format, arguments);
     va_end(arguments);
     AUTO_ARENA Arena *arena = arena_new();
-    fprintf(stderr, "capgate: %s\n", text_printable(arena, bytes_of(sentence)));
+    const char *line = text_format(arena, "capgate: %s", text_printable(arena, bytes_of(sentence)));
+    if (notice_taker)
+        notice_taker(notice_context, line);
+    else
+        fprintf(stderr, "%s\n", line);
 }
 
 /* Files and /dev/null, which the loop cannot watch, are always ready. */

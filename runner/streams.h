@@ -7,6 +7,9 @@
 
 /* A line on stderr for a person, safe for a terminal. */
 void notice(const char *format, ...) PRINTF(1);
+/* Gives later notices to a function that does not yield, each as a line without its end. NULL undoes it. */
+typedef void NoticeFunction(void *context, const char *line);
+void notices_divert(NoticeFunction *function, void *context);
 
 MUST_USE Result stream_write(Loop *loop, int fd, Bytes bytes);
 /* The same for an agent's text: a terminal gets nothing that it would act on but line ends and tabs. */

@@ -142,6 +142,12 @@ static Workdir *workdir_of(const McpCall *call) {
     return call->op && op_spec(call->op->kind)->workspace != FILES_NONE ? call->server->workdir : NULL;
 }
 
+static Result files_share(const McpCall *call) {
+    const McpServer *server = call->server;
+    bool uses_files = call->op && op_spec(call->op->kind)->workspace != FILES_NONE;
+    return uses_files && server->share_files ? server->share_files(server->share_context) : ok();
+}
+
 /* Asks for the gateway's record of the call. Without a `request` it only joins, by the id of a call or of its
  * op, and is not_found if there is none. Joining gives this run the labels of the op's run. */
 static Result open_at_gateway(McpCall *call, HeldRun *run, const char *id, Hash request) {
@@ -198,6 +204,7 @@ static Result prepare_once(McpCall *call, HeldRun *run) {
         TRY(take_tool_input(call, run));
     if (call->op && json_get(call->op->args, "argv"))
         TRY(take_program(call, run));
+    TRY(in_context(files_share(call), "your own changes to the files could not be brought in"));
     if (workdir_of(call))
         TRY(workdir_sync(workdir_of(call), run));
     if (!call_reaches_outside(call))
@@ -249,10 +256,13 @@ static Json *present(McpCall *call, HeldRun *run, const Json *line, Texts notes)
 static Json *carry_out(McpCall *call, HeldRun *run, Texts *notes) {
     call->latest = NULL;
     Json *line = shallower_if_long(call, run, submit(call, run));
-    if (!workdir_of(call) || op_spec(call->op->kind)->workspace == FILES_READ ||
-        result_status(line) == STATUS_DENIED)
+    if (!call->op || op_spec(call->op->kind)->workspace == FILES_READ || result_status(line) == STATUS_DENIED)
         return line;
-    Result synced = workdir_sync(workdir_of(call), run);
+    Result shared = files_share(call);
+    if (failed(shared))
+        PUSH(call->arena, notes,
+             text_format(call->arena, "Your own tools do not see the changes yet: %s.", shared.message));
+    Result synced = workdir_of(call) ? workdir_sync(workdir_of(call), run) : ok();
     if (failed(synced))
         PUSH(call->arena, notes,
              text_format(call->arena, "The changes have not reached the person's folder yet: %s.",

@@ -330,6 +330,13 @@ Result tool_call(McpExchange *exchange, const char *name, const Json *arguments,
         *result = content_refusal(exchange->arena, fail(REASON_INVALID_REQUEST, "args.agent: unknown field"));
         return ok();
     }
+    if (exchange->server->own_session &&
+        text_equal(json_find_text(op, "/args/sessionId"), exchange->server->own_session)) {
+        *result = content_refusal(
+            exchange->arena, fail(REASON_FORBIDDEN, "You run in the session \"%s\" yourself; name another.",
+                                  exchange->server->own_session));
+        return ok();
+    }
     McpCall *twin = pending_twin(exchange, op);
     if (twin) {
         *result = call_attend(exchange, twin, op);

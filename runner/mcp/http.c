@@ -3,32 +3,23 @@
 #include "lib/base/file.h"
 #include "lib/net/server.h"
 #include "runner/mcp/calls.h"
+#include "runner/mcp/endpoint.h"
 
 #include <arpa/inet.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
-#define ENDPOINT "/mcp"
-#define KEEP_ALIVE_MS (30 * SECOND_MS)
 enum { LAST_REQUESTS_MS = 250, LAST_REQUESTS_CHECK_MS = 10 };
-enum { TOKEN_BYTES = 32, TOKEN_SIZE_MIN = 16, SESSIONS_MAX = 4096, CONNECTIONS_MAX = 2048 };
+enum { TOKEN_BYTES = 32, TOKEN_SIZE_MIN = 16, CONNECTIONS_MAX = 2048 };
 
 struct McpListener {
     const char *address;
     Secret *token;
-    Map *sessions; /* to the version of the tools of which each has heard, an int64_t of its own */
-    McpServer *server;
-    bool ending; /* streams of notifications are to end */
+    McpEndpoint endpoint;
     size_t open;
     Signal closed;
 };
-
-typedef struct {
-    HttpRequest *request;
-    bool streaming;
-} Reply;
 
 /* "HOST" or "HOST:PORT". */
 static bool is_loopback(Arena *arena, const char *authority) {
@@ -56,22 +47,6 @@ static Result token_load(Arena *arena, const char *source, Secret **token) {
     return ok();
 }
 
-/* A session says whose request ids a cancellation names, and who has heard that the tools changed. */
-static void session_add(McpListener *listener, Bytes id, int64_t told) {
-    MapCursor oldest = {0};
-    if (map_count(listener->sessions) >= SESSIONS_MAX && map_next(listener->sessions, &oldest))
-        free(map_remove(listener->sessions, oldest.key));
-    int64_t *version = allocate(sizeof *version);
-    *version = told;
-    free(map_put(listener->sessions, id, version));
-}
-
-static void sessions_free(void *sessions) {
-    for (MapCursor at = {0}; map_next(sessions, &at);)
-        free(at.value);
-    map_free(sessions);
-}
-
 Result mcp_listener_prepare(Arena *arena, const RunnerOptions *options, const Json *inherited,
                             McpListener **listener) {
     McpListener *prepared = NEW(arena, McpListener);
@@ -88,11 +63,7 @@ Result mcp_listener_prepare(Arena *arena, const RunnerOptions *options, const Js
     else
         TRY(in_context(token_load(arena, options->listen_token_file, &prepared->token),
                        "--listen-token-file"));
-    prepared->sessions = map_new();
-    arena_defer(arena, sessions_free, prepared->sessions);
-    const Json *sessions = json_get(inherited, "sessions");
-    for (size_t i = 0; i < json_count(sessions); i++)
-        session_add(prepared, sessions->items[i].key, json_int_or(sessions->items[i].value, 0));
+    prepared->endpoint = mcp_endpoint_new(arena, inherited);
     *listener = prepared;
     return ok();
 }
@@ -104,7 +75,7 @@ static Result origin_check(const McpListener *listener, HttpRequest *request) {
         return fail(REASON_FORBIDDEN, "the Host header must name a loopback address");
     if (!origin || text_equal(origin, text_format(request->arena, "http://%s", host)))
         return ok();
-    if (!texts_contain(listener->server->options->origins, origin))
+    if (!texts_contain(listener->endpoint.server->options->origins, origin))
         return fail(REASON_FORBIDDEN, "this Origin is not allowed; see --allow-origin");
     http_set_header(request, "Access-Control-Allow-Origin", origin);
     http_set_header(request, "Access-Control-Expose-Headers", "Mcp-Session-Id");
@@ -122,109 +93,6 @@ static Result token_check(const McpListener *listener, HttpRequest *request) {
     return fail(REASON_UNAUTHENTICATED, "send the server's token as \"Authorization: Bearer TOKEN\"");
 }
 
-static void event_send(McpExchange *exchange, const Json *message) {
-    Reply *reply = exchange->transport;
-    if (!reply->streaming)
-        http_stream_begin(reply->request, 200, "text/event-stream", -1);
-    reply->streaming = true;
-    AUTO_BUFFER Buffer event = buffer_new(BUFFER_ROOMY);
-    buffer_append_text(&event, "event: message\ndata: ");
-    json_write(&event, message);
-    buffer_append_text(&event, "\n\n");
-    ignore(http_stream_write(reply->request, buffer_bytes(&event)));
-}
-
-static bool takes_events(const HttpRequest *request) {
-    const char *accepted = http_header(request->headers, "Accept");
-    return accepted && strstr(accepted, "text/event-stream");
-}
-
-/* Holds a stream open for a `session`, or else for the exchange's subscription. A session hears on its next
- * stream what it has missed. A subscription ends with its stream, so it is told of a new build beforehand. */
-static void tell_of_changes(McpListener *listener, McpExchange *exchange, const char *session) {
-    HttpRequest *request = ((Reply *)exchange->transport)->request;
-    Reload *reload = &listener->server->reload;
-    int64_t own = reload->tools_version, speak_at = monotonic_ms() + KEEP_ALIVE_MS;
-    const Json *notification = reload_notification(exchange->arena, exchange->id);
-    http_wake_when_gone(request, &reload->changed);
-    while (!listener->ending && !http_client_gone(request)) {
-        int64_t *told = session ? map_get(listener->sessions, bytes_of(session)) : &own;
-        if (!told)
-            break;
-        if (*told != reload->tools_version) {
-            *told = reload->tools_version;
-            event_send(exchange, notification);
-        } else if (monotonic_ms() < speak_at) {
-            signal_wait(request->loop, &reload->changed, KEEP_ALIVE_MS);
-        } else {
-            speak_at = monotonic_ms() + KEEP_ALIVE_MS;
-            ignore(http_stream_write(request, BYTES(":\n\n")));
-        }
-    }
-    http_wake_when_gone(request, NULL);
-    if (!session && listener->server->job->handed_over)
-        event_send(exchange, notification);
-}
-
-static void session_stream(McpListener *listener, HttpRequest *request, const char *session) {
-    http_stream_begin(request, 200, "text/event-stream", -1);
-    ignore(http_stream_write(request, BYTES("retry: 500\n\n")));
-    tell_of_changes(listener, &(McpExchange){.arena = request->arena, .transport = &(Reply){request, true}},
-                    session);
-    http_stream_end(request);
-}
-
-static bool client_gone(McpExchange *exchange) {
-    return http_client_gone(((Reply *)exchange->transport)->request);
-}
-
-/* Only the stateless revision takes a disconnect to mean that. */
-static bool client_cancelled(McpExchange *exchange) {
-    return exchange->stateless && client_gone(exchange);
-}
-
-static void session_start(McpListener *listener, HttpRequest *request) {
-    const char *id = new_id(request->arena, "session");
-    session_add(listener, bytes_of(id), listener->server->reload.tools_version);
-    http_set_header(request, "Mcp-Session-Id", id);
-}
-
-static Result post(McpListener *listener, HttpRequest *request, const char *session) {
-    Bytes body;
-    TRY(http_read_body(request, MCP_MESSAGE_MAX, &body));
-    AUTO_ARENA Arena *arena = arena_new();
-    Reply reply = {request};
-    McpExchange exchange = {.server = listener->server,
-                            .arena = arena,
-                            .scope = session,
-                            .headers = &request->headers,
-                            .notify = takes_events(request) ? event_send : NULL,
-                            .abandoned = client_cancelled,
-                            .transport = &reply,
-                            .unreachable = client_gone};
-    http_wake_when_gone(request, &exchange.woken);
-    Json *response = mcp_answer(&exchange, body);
-    http_wake_when_gone(request, NULL);
-    if (text_equal(exchange.method, "initialize") && json_get(response, "result"))
-        session_start(listener, request);
-    if (exchange.subscribed)
-        tell_of_changes(listener, &exchange, NULL);
-    if (exchange.deferred) { /* the connection closes, and the next is the new build's */
-        response = rpc_error(&exchange, RPC_INTERNAL_ERROR, "the server is changing its build; ask again");
-        exchange.http_status = 307;
-        http_set_header(request, "Location", ENDPOINT);
-    }
-    if (response && reply.streaming)
-        event_send(&exchange, response);
-    else if (response)
-        http_reply(request, exchange.http_status, "application/json", json_compact(arena, response));
-    else if (!reply.streaming)
-        http_reply(request, 202, NULL, BYTES(""));
-    if (reply.streaming)
-        http_stream_end(request);
-    return ok();
-}
-
 static void preflight(HttpRequest *request) {
     http_set_header(request, "Access-Control-Allow-Methods", "GET, POST, DELETE");
     http_set_header(
@@ -233,6 +101,47 @@ static void preflight(HttpRequest *request) {
     http_reply(request, 204, NULL, BYTES(""));
 }
 
+static Result read_body(void *request, Bytes *body) {
+    return http_read_body(request, MCP_MESSAGE_MAX, body);
+}
+
+static void set_header(void *request, const char *name, const char *value) {
+    http_set_header(request, name, value);
+}
+
+static void reply(void *request, int status, const char *content_type, Bytes body) {
+    http_reply(request, status, content_type, body);
+}
+
+static void stream_begin(void *request, const char *content_type) {
+    http_stream_begin(request, 200, content_type, -1);
+}
+
+static void stream_write_piece(void *request, Bytes piece) {
+    ignore(http_stream_write(request, piece));
+}
+
+static void stream_end(void *request) {
+    http_stream_end(request);
+}
+
+static bool gone(void *request) {
+    return http_client_gone(request);
+}
+
+static void wake_when_gone(void *request, Signal *signal) {
+    http_wake_when_gone(request, signal);
+}
+
+static const McpChannel channel = {.read_body = read_body,
+                                   .set_header = set_header,
+                                   .reply = reply,
+                                   .stream_begin = stream_begin,
+                                   .stream_write = stream_write_piece,
+                                   .stream_end = stream_end,
+                                   .gone = gone,
+                                   .wake_when_gone = wake_when_gone};
+
 static Result route(McpListener *listener, HttpRequest *request) {
     TRY(origin_check(listener, request));
     if (text_equal(request->method, "OPTIONS")) {
@@ -240,27 +149,10 @@ static Result route(McpListener *listener, HttpRequest *request) {
         return ok();
     }
     TRY(token_check(listener, request));
-    if (!text_equal(request->path, ENDPOINT))
-        return fail(REASON_NOT_FOUND, "the endpoint is " ENDPOINT);
-    if (listener->server->job->stop.cancelled)
-        return fail(REASON_UNAVAILABLE, "the server is stopping");
-    const char *session = http_header(request->headers, "Mcp-Session-Id");
-    if (session && !map_get(listener->sessions, bytes_of(session)))
-        return fail(REASON_NOT_FOUND, "this session has ended; initialize again");
-    if (text_equal(request->method, "POST"))
-        return post(listener, request, session);
-    if (session && text_equal(request->method, "DELETE")) {
-        free(map_remove(listener->sessions, bytes_of(session)));
-        signal_wake_all(&listener->server->reload.changed);
-        http_reply(request, 204, NULL, BYTES(""));
-        return ok();
-    }
-    if (session && text_equal(request->method, "GET") && takes_events(request)) {
-        session_stream(listener, request, session);
-        return ok();
-    }
-    http_set_header(request, "Allow", "POST");
-    return fail(REASON_METHOD_NOT_ALLOWED, "send each message in a POST");
+    if (!text_equal(request->path, MCP_PATH))
+        return fail(REASON_NOT_FOUND, "the endpoint is " MCP_PATH);
+    return mcp_endpoint_answer(&listener->endpoint, &(McpRequest){request->arena, request->method,
+                                                                  request->headers, &channel, request});
 }
 
 static void handle(HttpRequest *request, void *context) {
@@ -288,22 +180,21 @@ static Result socket_hand_over(McpServer *server, HttpServer *http, Json *handov
 }
 
 Result mcp_serve_http(McpServer *server, McpListener *listener, const Json *inherited, Json *handover) {
-    listener->server = server;
+    listener->endpoint.server = server;
     const char *kept = json_get_text(inherited, "address");
     HttpServerOptions options = {kept ? kept : listener->address, .plain = true, .handler = handle,
                                  .context = listener, .connections_max = CONNECTIONS_MAX};
     HttpServer *http = NULL;
     TRY(http_server_start(server->loop, &options, &http));
     const char *port = strrchr(listener->address, ':');
-    notice("serving MCP at http://%.*s:%d" ENDPOINT " with the token in %s",
+    notice("serving MCP at http://%.*s:%d" MCP_PATH " with the token in %s",
            port ? (int)(port - listener->address) : 0, listener->address, http_server_port(http),
            server->options->listen_token_file);
     while (!server->job->stop.cancelled && !server->job->handed_over)
         signal_wait(server->loop, &server->job->stop.signal, FOREVER);
     reload_stop(server);
     Result served = server->job->handed_over ? socket_hand_over(server, http, handover) : ok();
-    listener->ending = true;
-    signal_wake_all(&server->reload.changed);
+    mcp_endpoint_end(&listener->endpoint);
     task_group_wait(server->loop, &server->job->stopping);
     calls_abandon(server);
     task_group_wait(server->loop, &server->tasks);
@@ -312,8 +203,6 @@ Result mcp_serve_http(McpServer *server, McpListener *listener, const Json *inhe
     while (listener->open > 0)
         signal_wait(server->loop, &listener->closed, FOREVER);
     json_set_bytes(handover, "token", secret_reveal(listener->token));
-    Json *sessions = json_set_object(handover, "sessions");
-    for (MapCursor at = {0}; map_next(listener->sessions, &at);)
-        json_add_member(sessions, at.key, json_new_int(handover->arena, *(int64_t *)at.value));
+    mcp_endpoint_save(&listener->endpoint, handover);
     return served;
 }

@@ -77,6 +77,16 @@ static Result work(RunnerJob *job, void *context) {
     return served;
 }
 
+Result mcp_options_check(const RunnerOptions *options) {
+    if (!options->workdir && options->includes.count > 0)
+        return fail(REASON_USAGE, "--include needs --workdir");
+    if (options->fresh && (!options->workdir || options->from_run))
+        return fail(REASON_USAGE, "--fresh needs --workdir, and does not go with --from-run");
+    if (options->answer_within_ms < 1)
+        return fail(REASON_USAGE, "--answer-within must be at least 1ms");
+    return ok();
+}
+
 static Result serve(RunnerProgram *program, Serving *serving) {
     RunnerOptions *options = &program->options;
     serving->server.exchanges = map_new_in(program->arena);
@@ -86,12 +96,7 @@ static Result serve(RunnerProgram *program, Serving *serving) {
         options->inputs = options->sensitive_inputs = (Texts){0};
         options->fresh = false;
     }
-    if (!options->workdir && options->includes.count > 0)
-        return fail(REASON_USAGE, "--include needs --workdir");
-    if (options->fresh && (!options->workdir || options->from_run))
-        return fail(REASON_USAGE, "--fresh needs --workdir, and does not go with --from-run");
-    if (options->answer_within_ms < 1)
-        return fail(REASON_USAGE, "--answer-within must be at least 1ms");
+    TRY(mcp_options_check(options));
     if (options->listen)
         TRY(mcp_listener_prepare(program->arena, options, serving->inherited, &serving->listener));
     RunOrder order = job_order(options);

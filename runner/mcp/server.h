@@ -30,6 +30,10 @@ struct McpServer {
     uint64_t calls_started;
     Signal turns; /* a call has ended or been cancelled */
     Reload reload;
+    const char *own_session; /* the one in which the client itself runs, if any: no call may name it */
+    /* Optional, for a client that has a copy of the workspace of its own: exchanges the two's changes. */
+    Result (*share_files)(void *context);
+    void *share_context;
 };
 
 typedef enum {
@@ -70,6 +74,9 @@ struct McpExchange {
  * was cancelled or deferred. */
 Json *mcp_answer(McpExchange *exchange, Bytes message);
 Json *rpc_error(McpExchange *exchange, RpcCode code, const char *message);
+
+/* The flags for --workdir and for answers, which every mode with an MCP server has. */
+MUST_USE Result mcp_options_check(const RunnerOptions *options);
 
 /* A transport goes on from `inherited`, which may be NULL, and leaves in `handover` what a next build needs.
  */
