@@ -21,7 +21,7 @@ static const int fatal_signals[] = {SIGABRT, SIGALRM, SIGBUS,  SIGFPE,  SIGILL, 
                                     SIGSYS,  SIGTRAP, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
 static struct {
     struct termios found;
-    char undo[512];
+    char undo[ESCAPES_UNDO_MAX];
     size_t undo_size;
     struct sigaction before[COUNT(fatal_signals)];
 } rescue;

@@ -11,7 +11,7 @@
 
 #include "lib/base/buffer.h"
 
-enum { ESCAPE_BODY_MAX = 128, KEYBOARD_DEPTH_MAX = 8 };
+enum { ESCAPE_BODY_MAX = 128, KEYBOARD_DEPTH_MAX = 8, ESCAPES_UNDO_MAX = 512 };
 
 typedef enum {
     IN_TEXT,

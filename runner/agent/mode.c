@@ -24,6 +24,7 @@ typedef struct {
     Relay relay;
     int early_signal; /* one that came before the agent had started */
     const Json *last; /* the line of the `wait` that asks how it ended */
+    bool winding_up;  /* Ctrl-C now cancels the run */
     TaskGroup tasks;
 } Hosting;
 
@@ -37,7 +38,7 @@ static void folder_sync(void *context) {
 /* A start that waits for a person is cancelled with its run, since nobody would be there for the agent. */
 static void on_signal(void *context, int signal) {
     Hosting *hosting = context;
-    if (hosting->relay.attachment) {
+    if (hosting->relay.attachment && !(hosting->winding_up && signal == SIGINT)) {
         relay_signal(&hosting->relay, signal);
         return;
     }
@@ -190,6 +191,7 @@ static void wind_up(Hosting *hosting) {
     RunnerJob *job = hosting->job;
     McpServer *server = &hosting->server;
     HeldRun *run = hosting->steps.run;
+    hosting->winding_up = true;
     attachment_stop(hosting->relay.attachment);
     chain_close_sessions(&job->chain);
     if (calls_abandon(server) > 0)
