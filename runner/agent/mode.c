@@ -68,6 +68,8 @@ static Bytes start_line(const Hosting *hosting) {
         json_set_int(terminal, "columns", hosting->relay.size.ws_col);
         if (term && term[0] != '.' && name_is_plain(term, TERM_MAX, "-_.+"))
             json_set_text(terminal, "term", term);
+        if (texts_contain(TEXTS("truecolor", "24bit"), getenv("COLORTERM")))
+            json_set_bool(terminal, "trueColor", true);
     }
     Json *op = JSON_OF(arena, {"op", op_names[OP_EXEC_ARGV]});
     json_set(op, "args", args);
@@ -137,15 +139,6 @@ static void ask_how_it_ended(void *context) {
     signal_wake_all(&hosting->relay.changed);
 }
 
-/* What the sandbox refused may be why the agent failed. */
-static void refusals_announce(const Json *violations) {
-    for (size_t i = 0; i < json_count(violations); i++) {
-        const Json *violation = json_at(violations, i);
-        if (json_get_text(violation, "message") && !text_equal(json_get_text(violation, "kind"), "syscall"))
-            notice("%s", json_get_text(violation, "message"));
-    }
-}
-
 static Result verdict(Hosting *hosting) {
     RunnerProgram *program = hosting->program;
     HeldRun *run = hosting->steps.run;
@@ -164,8 +157,6 @@ static Result verdict(Hosting *hosting) {
             (int)(signal > 0 ? EXIT_BY_SIGNAL + signal : json_int_or(json_get(outcome, "exitCode"), 1));
         if (relay->stop_signal == SIGPIPE)
             program->exit_code = EXIT_BY_SIGNAL + SIGPIPE;
-        else if (program->exit_code != 0 && !relay->stop_signal)
-            refusals_announce(json_get(outcome, "violations"));
         if (relay->unwritten.reason)
             return relay->unwritten;
         if (relay->exited)
@@ -237,6 +228,8 @@ static Result work(RunnerJob *job, void *context) {
         task_group_spawn(loop, &hosting->tasks, ask_how_it_ended, hosting);
     while (ended && !hosting->last)
         ended = await_change(hosting);
+    for (size_t i = 0; i < hosting->steps.refusals.count; i++)
+        notice("%s", hosting->steps.refusals.items[i]);
     Result told = verdict(hosting);
     wind_up(hosting);
     if (failed(told) && job->stop.cancelled) /* a job that was stopped does not tell of its work */
@@ -268,12 +261,14 @@ static Result run(RunnerProgram *program) {
         TRY(in_context(workdir_open(program->arena, &program->build.seal, options, NULL, &order,
                                     &hosting.server.workdir),
                        "--workdir"));
+    hosting.console = console_new(program->loop);
     if (options->own_tools) {
+        /* At a terminal silence mostly means waiting for the person, and in a batch job, work. */
+        hosting.steps.follow_up_max_ms = hosting.console.interactive ? DAY_MS : MINUTE_MS;
         hosting.steps.workdir = hosting.server.workdir;
         hosting.server.share_files = steps_exchange;
         hosting.server.share_context = &hosting.steps;
     }
-    hosting.console = console_new(program->loop);
     hosting.relay = (Relay){.console = &hosting.console, .steps = &hosting.steps};
     Result result = job_run(program, order, work, &hosting);
     console_free(&hosting.console);

@@ -100,7 +100,7 @@ static Result route(Carried *carried) {
     McpRequest request = {arena, call.method, .channel = &channel, .carrier = carried};
     for (size_t i = 0; i < call.headers.count; i++)
         PUSH(arena, &request.headers,
-             ((HttpHeader){call.headers.items[i].name, call.headers.items[i].value}));
+             ((HttpHeader){call.headers.items[i].key, call.headers.items[i].value}));
     return mcp_endpoint_answer(&carried->requests->endpoint, &request);
 }
 

@@ -6,6 +6,7 @@
 #define QUIET_MS SECOND_MS
 #define BUSY_MAX_MS (15 * SECOND_MS)
 #define REFRESH_WAIT_MS (5 * SECOND_MS)
+enum { REFUSALS_MAX = 10 };
 
 Result step_outcome(const Json *line) {
     if (result_status(line) == STATUS_OK)
@@ -29,8 +30,12 @@ Json *steps_send(Steps *steps, Arena *arena, StepAction action, Json *more) {
     const Json *violations = json_find(line, "/result/violations");
     for (size_t i = 0; i < json_count(violations); i++) {
         const Json *violation = json_at(violations, i);
-        if (result_reason(violation) == REASON_WORKSPACE_CONFLICT && json_get_text(violation, "message"))
-            notice("%s", json_get_text(violation, "message"));
+        const char *message = json_get_text(violation, "message");
+        if (message && result_reason(violation) == REASON_WORKSPACE_CONFLICT)
+            notice("%s", message);
+        if (message && text_equal(json_get_text(violation, "kind"), "executable") &&
+            steps->refusals.count < REFUSALS_MAX && !texts_contain(steps->refusals, message))
+            PUSH(steps->run->arena, &steps->refusals, text_copy(steps->run->arena, message));
     }
     return line;
 }
@@ -52,24 +57,28 @@ static Result exchange_all(Steps *steps) {
                       "--workdir");
 }
 
-static int64_t exchange_due_in(const Steps *steps) {
+/* Its own tools may work in silence, so an exchange is followed by others, ever more rarely. */
+static int64_t exchange_due_in(const Steps *steps, int64_t follow_up_at) {
     if (steps->refreshes_done != steps->refreshes_asked)
         return 0;
     if (!steps->active_at)
-        return FOREVER;
+        return steps->follow_up_max_ms ? follow_up_at - monotonic_ms() : FOREVER;
     int64_t quiet = steps->active_at + QUIET_MS, busy = steps->active_since + BUSY_MAX_MS;
     return (quiet < busy ? quiet : busy) - monotonic_ms();
 }
 
 void steps_keep_exchanging(void *context) {
     Steps *steps = context;
+    int64_t pause_ms = BUSY_MAX_MS, follow_up_at = monotonic_ms() + pause_ms;
     while (!steps->stopped && !steps->closed.reason) {
-        int64_t due_in = exchange_due_in(steps);
+        int64_t due_in = exchange_due_in(steps, follow_up_at);
         if (due_in > 0) {
             signal_wait(steps->run->runner->loop, &steps->changed, due_in);
             continue;
         }
         uint64_t asked = steps->refreshes_asked;
+        pause_ms = pause_after(steps->active_at ? 0 : pause_ms, BUSY_MAX_MS, steps->follow_up_max_ms);
+        follow_up_at = monotonic_ms() + pause_ms;
         steps->active_since = steps->active_at = 0;
         Result exchanged = exchange_all(steps);
         if (failed(exchanged) && exchanged.reason != steps->complaint && !steps->stopped &&

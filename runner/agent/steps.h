@@ -13,6 +13,8 @@ typedef struct {
     Result closed; /* has a reason once a step has heard that the session closed, which is said once */
 
     int64_t active_since, active_at; /* of what no exchange has followed yet; 0 if there is none */
+    int64_t follow_up_max_ms; /* with own tools: the longest that a silent agent goes without an exchange */
+    Texts refusals;           /* the first few programs that it could not start, in the run's arena */
     uint64_t refreshes_asked, refreshes_done;
     Reason complaint; /* the last that the person was told of */
     bool stopped;

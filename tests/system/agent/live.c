@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #define MANIFEST \
-    "{'allowedOps':['artifact_read','artifact_write','exec_argv','session_step'],'networkModes':['off','" \
-    "proxy-only']}"
+    "{'allowedOps':['artifact_read','artifact_write','exec_argv','session_step'],'networkPolicy':'" \
+    "proxy-only'}"
 #define PYTHON "/usr/bin/python3", "-uc"
 /* For a shell: the agent whose code is in $1, and then how that ended. */
 #define AGENT "\"$0\" agent -- /usr/bin/python3 -uc \"$1\""
@@ -198,7 +198,7 @@ Test(live, a_refused_start_and_an_ended_run_have_codes_of_their_own) {
     cr_assert_str_eq(background_line(agent), "before");
     const char *run_id = text_at(stack_await_event(stack, "{'type':'run.started'}"), "/runId");
     stack_apply(stack, MANIFEST, "{'rules':[{'id':'read','effect':'allow','when':{'op':'artifact_read'}}]}");
-    Ran refused = capgate(stack, "agent", "--", "/usr/bin/cat");
+    Ran refused = capgate(stack, "agent", "--specialist", "default", "--", "/usr/bin/cat");
     assert_exit(refused, 126);
     assert_mentions(refused.err, "the agent did not start: ");
 
