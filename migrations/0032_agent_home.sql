@@ -14,8 +14,7 @@ GRANT UPDATE (workspace_view) ON ops TO capgate_gateway;
 
 -- A home holds a conversation, so it goes with its run's contents. The rest of the workspace stays whole.
 -- Returns the number of artifacts that went.
-CREATE FUNCTION erase_home(of_run text) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+CREATE FUNCTION erase_home(of_run text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     line text;
     freed bytea[];
@@ -48,5 +47,4 @@ BEGIN
     WHERE org = current_org() AND id = of_run AND home_hash IS NOT NULL;
     RETURN erased;
 END $$;
-REVOKE ALL ON FUNCTION erase_home FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION erase_home TO capgate_gateway;
+CALL cross_org_function('erase_home(text)');
