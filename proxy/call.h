@@ -17,9 +17,10 @@ typedef struct Call {
     Json *input;            /* a tool_call's, with defaults filled in; NULL for http_request */
     const Json *given_body; /* an http_request's, before it became bytes */
     const ToolPaging *paging;
-    const char *idempotency_key; /* NULL unless the tool declares one */
-    const Json *audit_keys;      /* call_audit_keys() before there is a reply */
-    Texts address_ranges;        /* a bare URL's: the manifest's allowedAddressRanges */
+    const char *idempotency_key;   /* NULL unless the tool declares one */
+    const Json *audit_keys;        /* call_audit_keys() before there is a reply */
+    Texts address_ranges;          /* a bare URL's: the manifest's allowedAddressRanges */
+    const struct ModelCall *model; /* see model_call.h */
 } Call;
 
 /* `referenced_request` is the content of a requestRef. Fails with invalid_request, tool_not_allowed,

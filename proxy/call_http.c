@@ -1,4 +1,5 @@
 #include "proxy/call_private.h"
+#include "proxy/model_api.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -22,6 +23,8 @@ bool call_header_allowed(const Tool *tool, const char *given) {
             return false;
     if (tool->profile && tool->profile->caller_headers.count)
         return texts_contain_any_case(tool->profile->caller_headers, given);
+    if (tool->profile && tool->profile->model)
+        return model_header_allowed(name) && !strchr(given, '_');
     /* Each could act as someone else, or undo the limits on method, path and host, or cut a reply so that
      * what is scrubbed from the whole escapes in parts. */
     static const char *const risky[] = {

@@ -1,9 +1,11 @@
 #include "proxy/tool.h"
 
+#include "lib/base/clock.h"
 #include "lib/net/http.h"
 #include "lib/wire/canonical.h"
 #include "lib/wire/manifest.h"
 #include "lib/wire/op.h"
+#include "proxy/model_api.h"
 #include "proxy/selector.h"
 #include "proxy/template.h"
 
@@ -202,6 +204,26 @@ static Result check_request(Check *check) {
     return check_paging(check, "/request", request->paging, request->query);
 }
 
+static Result check_model(Check *check) {
+    Tool *tool = check->tool;
+    const ToolProfile *profile = tool->profile;
+    if (tool->effect && (tool->effect == TOOL_MODEL) != (profile->model != MODEL_API_NONE))
+        return REFUSE("/effect", "is \"model\" for a profile that has profile.model, and for no other");
+    Texts settings = TEXTS("/profile/models", "/profile/allow", "/profile/defaultOutputTokens");
+    for (size_t i = 0; !profile->model && i < settings.count; i++)
+        if (json_find(tool->definition, settings.items[i]))
+            return REFUSE(settings.items[i], "goes with profile.model");
+    if (!profile->model)
+        return ok();
+    for (size_t i = 0; i < profile->allow.paths.count; i++)
+        if (*profile->allow.paths.items[i] != '/' || strchr(profile->allow.paths.items[i], '?'))
+            return REFUSE("/profile/allow/paths", "each starts with / and has no query");
+    tool->effect = TOOL_MODEL;
+    if (!json_get(tool->definition, "timeoutMs"))
+        tool->timeout_ms = MODEL_TIMEOUT_DEFAULT_MS;
+    return ok();
+}
+
 static Result check_profile(Check *check) {
     static const char *const reading[] = {"GET", "HEAD", NULL}, *const asking[] = {"GET", "POST", NULL};
     Tool *tool = check->tool;
@@ -216,10 +238,7 @@ static Result check_profile(Check *check) {
     TRY(check_url(check, "/profile/baseUrl", profile->base_url, scope, &tool->base));
     if (tool->base.query)
         return REFUSE("/profile/baseUrl", "must not have a query");
-    if (tool->effect && (tool->effect == TOOL_MODEL) != (profile->model != MODEL_API_NONE))
-        return REFUSE("/effect", "is \"model\" for a profile that has profile.model, and for no other");
-    if (profile->model)
-        tool->effect = TOOL_MODEL;
+    TRY(check_model(check));
     if (profile->methods.count == 0)
         profile->methods = texts_of(profile->model ? asking : reading);
     for (size_t i = 0; i < profile->methods.count; i++)

@@ -47,6 +47,15 @@ typedef struct {
     LIST(ToolCase) cases;
 } ToolRequest;
 
+/* What a model profile allows beyond the defaults in model_api.c. */
+typedef struct {
+    Texts paths;
+    Texts members;
+    Texts tool_types;
+    Texts content_types;
+    Texts betas;
+} ModelAllowance;
+
 typedef struct {
     const char *base_url;
     Texts methods;
@@ -54,6 +63,9 @@ typedef struct {
     TextPairs headers;
     Texts caller_headers;
     ModelApi model; /* if set, the tool and all its calls have the effect TOOL_MODEL */
+    Texts models;
+    ModelAllowance allow;
+    int64_t default_output_tokens;
 } ToolProfile;
 
 typedef enum {

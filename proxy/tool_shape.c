@@ -48,6 +48,17 @@ static const Shape request_shape = SHAPE(
     {OBJECTS_FIELD("cases", ToolRequest, cases, &case_shape),
      .help = "Variants; the first that fits is used."});
 
+static const Shape allowance_shape =
+    SHAPE(ModelAllowance,
+          {TEXTS_FIELD("paths", ModelAllowance, paths), .max = 256,
+           .help = "Beneath baseUrl, such as /v1/embeddings. Their bodies are not checked."},
+          {TEXTS_FIELD("members", ModelAllowance, members), .max = 256,
+           .help = "Of the body, such as previous_response_id."},
+          {TEXTS_FIELD("toolTypes", ModelAllowance, tool_types), .max = 256, .help = "Such as web_search."},
+          {TEXTS_FIELD("contentTypes", ModelAllowance, content_types), .max = 256,
+           .help = "Of items, blocks and sources, such as url."},
+          {TEXTS_FIELD("betas", ModelAllowance, betas), .max = 256, .help = "Values of the beta header."});
+
 static const Shape profile_shape =
     SHAPE(ToolProfile,
           {TEXT_FIELD("baseUrl", ToolProfile, base_url), .required = true,
@@ -60,7 +71,13 @@ static const Shape profile_shape =
           {TEXTS_FIELD("callerHeaders", ToolProfile, caller_headers),
            .help = "If given, the only headers a caller may set."},
           {ENUM_FIELD("model", ToolProfile, model, model_api_names),
-           .help = "Makes it a model profile, for this provider's API."});
+           .help = "Makes it a model profile, for this provider's API."},
+          {TEXTS_FIELD("models", ToolProfile, models), .max = 256,
+           .help = "If given, the only models. Default all but those that search the web."},
+          {OBJECT_FIELD("allow", ToolProfile, allow, &allowance_shape),
+           .help = "What a model profile allows beyond its defaults. An entry may end in *."},
+          {INT_FIELD("defaultOutputTokens", ToolProfile, default_output_tokens), .min = 1, .max = 100000000,
+           .help = "Under modelTokensMax, the limit of a call that sets none."});
 
 static const Shape auth_shape = SHAPE(
     ToolAuth,

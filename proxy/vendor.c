@@ -19,7 +19,7 @@ typedef struct {
     int redirects;
     bool left_origin; /* from then on, no request has the credential */
     bool renewed;
-    bool sent;
+    UsageReader usage;
     bool done;
     int64_t pause_ms; /* before the next request */
 } CallState;
@@ -175,8 +175,10 @@ static OUT_OF_LINE Result judge_head(CallState *state, const HttpReply *head) {
 /* A reply's body as it is taken in. Each step waits for its memory, until the call's deadline. */
 typedef struct {
     const VendorContext *vendor;
-    Buffer bytes;  /* as the vendor sent them */
-    size_t beside; /* what the claim holds apart from those */
+    Buffer bytes;       /* as the vendor sent them */
+    size_t beside;      /* what the claim holds apart from those */
+    UsageReader *usage; /* NULL unless a model sends it */
+    bool whole;
 } Body;
 
 static void body_free(Body *body) {
@@ -190,10 +192,19 @@ static Result make_room(const Body *body, size_t more) {
                        &vendor->cancel->signal, &vendor->cancel->cancelled);
 }
 
+static void read_usage(void *context) {
+    const Body *body = context;
+    usage_read(body->usage, buffer_bytes(&body->bytes), body->whole);
+}
+
 static Result read_piece(Body *body, HttpStream *stream, size_t more, Bytes *piece) {
     TRY(http_read(stream, piece));
     TRY(make_room(body, piece->size + more));
     buffer_append(&body->bytes, *piece);
+    body->whole = piece->size == 0;
+    if (body->usage)
+        claim_work(body->vendor->claim, usage_read_cost(body->usage, buffer_bytes(&body->bytes), body->whole),
+                   read_usage, body);
     return ok();
 }
 
@@ -314,8 +325,10 @@ static OUT_OF_LINE Result take_body(CallState *state, HttpStream *stream, const 
     const ReplySink *sink = state->call.input ? NULL : vendor->sink;
     VendorReply *reply = &state->outcome->reply;
     bool streaming = sink && reply_can_stream(state->call.tool, content_type);
-    __attribute__((cleanup(body_free)))
-    Body body = {.vendor = vendor, .bytes = buffer_new(BUFFER_ROOMY), .beside = claim_size(vendor->claim)};
+    __attribute__((cleanup(body_free))) Body body = {.vendor = vendor,
+                                                     .bytes = buffer_new(BUFFER_ROOMY),
+                                                     .beside = claim_size(vendor->claim),
+                                                     .usage = state->call.model ? &state->usage : NULL};
     if (streaming && state->call.tool->redact.patterns)
         TRY(body_check_mark(&body, stream, content_type, &streaming));
     Result result = streaming ? body_stream(&body, stream, &state->call, reply) : body_read(&body, stream);
@@ -339,8 +352,8 @@ static Result request_once(CallState *state) {
     state->outcome->reply = (VendorReply){0};
     HttpReply head = {0};
     Result result = http_await_reply(stream, &head);
-    state->sent |= head.sent;
-    bool repeatable = state->call.effect == TOOL_READ || !state->sent;
+    state->outcome->sent |= head.sent;
+    bool repeatable = state->call.effect == TOOL_READ || !state->outcome->sent;
     if (is_transient(result) && repeatable && plan_retry(state, backoff_ms(state)))
         return ok();
     TRY(result);
@@ -364,7 +377,7 @@ static Result request_until_done(CallState *state) {
 /* A 5xx says nothing of whether a write happened: a proxy in between may have lost the real answer. */
 static Result settle_write(const CallState *state, Result result) {
     const VendorReply *reply = &state->outcome->reply;
-    if (!state->sent || reply->status / 100 == 4 || (reply->fault && reply->status < 500))
+    if (!state->outcome->sent || reply->status / 100 == 4 || (reply->fault && reply->status < 500))
         return result;
     state->outcome->took_effect = true;
     if (succeeded(result) && reply->status >= 500 && state->call.idempotency_key)
@@ -388,11 +401,13 @@ static OUT_OF_LINE Result explain(const CallState *state, Result result) {
         result =
             fail(result.reason, "%s A private address needs allowPrivateAddress in the tool's definition.",
                  result.message);
-    return call->effect == TOOL_READ ? result : settle_write(state, result);
+    return call->effect == TOOL_READ || call->effect == TOOL_MODEL ? result : settle_write(state, result);
 }
 
 Result vendor_call(Arena *arena, const Call *call, const VendorContext *vendor, VendorOutcome *outcome) {
     *outcome = (VendorOutcome){0};
+    if (call->effect == TOOL_MODEL && !call->model)
+        return fail(REASON_INTERNAL, "The call was not held to its model profile.");
     CallState state = {
         .arena = arena, .call = *call, .vendor = vendor, .outcome = outcome, .secret = vendor->secret};
     state.call.headers = (HttpHeaders){0};
@@ -400,5 +415,7 @@ Result vendor_call(Arena *arena, const Call *call, const VendorContext *vendor, 
         PUSH(arena, &state.call.headers, call->headers.items[i]);
     if (!http_header(call->headers, "User-Agent"))
         PUSH(arena, &state.call.headers, (HttpHeader){"User-Agent", tool_user_agent(arena, call->tool)});
-    return explain(&state, request_until_done(&state));
+    Result result = request_until_done(&state);
+    outcome->usage = state.usage.usage;
+    return explain(&state, result);
 }

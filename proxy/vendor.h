@@ -1,7 +1,7 @@
 /* Making a call: the credential, redirects, retries where they are safe, and the reply.
  *
  * - A write is sent at most once, on a connection of its own. If its fate is not known, that is
- *   outcome_unknown.
+ *   outcome_unknown. So is a model call sent, but it changes nothing, and so simply fails.
  * - The credential goes only to the tool's own origin, and whatever comes back is scrubbed of it.
  * - A reply takes no memory that its claim has not been given, and large ones are cleaned off the loop.
  *
@@ -9,6 +9,7 @@
 #pragma once
 
 #include "lib/base/budget.h"
+#include "proxy/model_usage.h"
 #include "proxy/oauth.h"
 #include "proxy/reply.h"
 
@@ -51,6 +52,8 @@ typedef struct {
     int64_t requests;
     int64_t reply_bytes;
     bool took_effect; /* a write that the vendor may have carried out */
+    bool sent;        /* some of a request may have arrived */
+    ModelUsage usage; /* of a model call, as far as its reply came */
 } VendorOutcome;
 
 MUST_USE Result vendor_call(Arena *arena, const Call *call, const VendorContext *vendor,

@@ -2,6 +2,7 @@
 #include "cli/config/source.h"
 #include "cli/print.h"
 #include "lib/process/child.h"
+#include "proxy/model_call.h"
 #include "proxy/vendor.h"
 
 #include "lib/base/clock.h"
@@ -186,6 +187,8 @@ static Result test(Cli *cli) {
     TRY(op_decode(cli->arena, op_for(cli->arena, tool.name, tool.profile, input), &op));
     TRY(tool.profile ? call_from_profile(cli->arena, &tool, &op, &call)
                      : call_from_input(cli->arena, &tool, input, new_id(cli->arena, "test"), &call));
+    if (call.effect == TOOL_MODEL)
+        TRY(model_call_parse(cli->arena, &call));
     if (!options->dry_run)
         return send_from_here(cli, options, &call);
     print_request(cli, &call);

@@ -12,6 +12,7 @@
 #include "lib/store/events.h"
 #include "proxy/call.h"
 #include "proxy/links.h"
+#include "proxy/model_api.h"
 #include "proxy/vendor.h"
 
 #include <string.h>
@@ -40,6 +41,7 @@ typedef struct {
     bool head_sent;
     int64_t sent_at;
     ProxiedProfile profile; /* of a call to one */
+    ModelApi model;
 } Answering;
 
 static Result send_parcel(Answering *answering, LinkMessage type, Bytes first, Bytes second) {
@@ -142,6 +144,7 @@ static Json *profile_op(Answering *answering, const LinkCall *call, const char *
     path = *path == '/' ? path : text_format(arena, "/%s", path);
     json_set_text(args, "path", path);
     note_profile(answering, call, tool, path);
+    answering->model = tool && tool->profile ? tool->profile->model : MODEL_API_NONE;
     Json *headers = json_set_object(args, "headers");
     for (size_t i = 0; tool && i < call->headers.count; i++)
         if (call_header_allowed(tool, call->headers.items[i].key))
@@ -218,7 +221,13 @@ static Result send_line(Answering *answering, const Json *line) {
          (TextPair){"Content-Type", reason ? "application/problem+json" : "application/json"});
     if (reason) {
         PUSH(arena, &reply.headers, (TextPair){"Capgate-Reason", reason});
-        body = problem_of(arena, line, (int)reply.status);
+        Json *problem = problem_of(arena, line, (int)reply.status);
+        bool final = false;
+        if (answering->model)
+            reply.status = model_problem_adapt(answering->model, problem, &final);
+        if (final)
+            PUSH(arena, &reply.headers, (TextPair){"X-Should-Retry", "false"});
+        body = problem;
     }
     if (text_equal(json_get_text(line, "status"), op_status_names[STATUS_DENIED])) {
         reply.denied = reason;

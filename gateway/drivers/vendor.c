@@ -5,6 +5,7 @@
 #include "gateway/frame/claims.h"
 #include "gateway/ops/subject.h"
 #include "gateway/tools/tools.h"
+#include "proxy/model_call.h"
 #include "proxy/template.h"
 
 enum { GIST_FIELDS = 3, GIST_VALUE_MAX = 40 };
@@ -36,14 +37,41 @@ static void build_call(void *context) {
                                  subject->op, subject->referenced_request, build->call);
 }
 
+typedef struct {
+    Arena *arena;
+    Call *call;
+    const Json *body;
+    Result result; /* of parsing the body, and then of the whole */
+} ModelCheck;
+
+static void check_model_call(void *context) {
+    ModelCheck *check = context;
+    check->result = model_call_admit(check->arena, check->call, check->result, check->body);
+}
+
+static Result admit_model_call(Arena *arena, MemoryClaim *claim, Call *call) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    ModelCheck check = {arena, call};
+    TRY(claim_more(claim, call->body.size)); /* it may be written again */
+    check.result = json_parse_to_read(claim, scratch, call->body, &check.body);
+    if (!failure_is_crowding(check.result))
+        claim_work(claim, call->body.size, check_model_call, &check);
+    return check.result;
+}
+
 static Result prepare(Subject *subject, Arena *arena, const char *org, MemoryClaim *claim) {
     if (subject->op->reference)
         TRY(load_request(arena, org, claim, subject));
     CallBuild build = {.arena = arena, .subject = subject, .call = NEW(arena, Call)};
     claim_work(claim, arena_size(arena), build_call, &build);
     TRY(build.result);
+    ToolEffect effect = build.call->effect;
+    if (effect == TOOL_MODEL)
+        TRY(admit_model_call(arena, claim, build.call));
     subject->call = build.call;
-    subject->external = build.call->effect != TOOL_READ;
+    /* A lost model call leaves nothing for a person to resolve. Its reservation keeps it from being repeated.
+     */
+    subject->external = effect != TOOL_READ && effect != TOOL_MODEL;
     return ok();
 }
 

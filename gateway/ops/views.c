@@ -18,6 +18,10 @@ static const Shape workspace_shape =
 static const Shape counts_shape =
     REPLY("EndingCounts", EndingCounts, ALWAYS(INT, "denied", EndingCounts, denied),
           ALWAYS(INT, "failed", EndingCounts, failed), ALWAYS(INT, "unknown", EndingCounts, unknown));
+const Shape run_tokens_shape =
+    REPLY("ModelTokens", RunTokens, ALWAYS(INT, "input", RunTokens, own.input),
+          ALWAYS(INT, "output", RunTokens, own.output), ALWAYS(INT, "charged", RunTokens, own.charged),
+          ALWAYS(INT, "chain", RunTokens, chain), IF_SET(INT, "max", RunTokens, max));
 const Shape run_shape = REPLY(
     "Run", RunView, ALWAYS(TEXT, "id", Run, id), ALWAYS(TEXT, "org", Run, org),
     ALWAYS(TEXT, "specialist", Run, specialist),
@@ -32,7 +36,8 @@ const Shape run_shape = REPLY(
     ALWAYS(INT, "pendingApprovals", Run, pending_approvals),
     ALWAYS(OBJECT, "workspace", Run, workspace, &workspace_shape), ALWAYS(TIME, "claimedAt", Run, claimed_at),
     ALWAYS(TIME, "seenAt", Run, seen_at), ALWAYS(TIME, "endsAt", RunView, ends_at),
-    IF_SET(TIME, "endedAt", Run, ended_at), IF_SET(POINTER, "endings", RunView, endings, &counts_shape));
+    IF_SET(TIME, "endedAt", Run, ended_at), IF_SET(POINTER, "endings", RunView, endings, &counts_shape),
+    MAY_HAVE(OBJECT, "modelTokens", .shape = &run_tokens_shape));
 
 Json *run_json(Arena *arena, const Run *run, const EndingCounts *endings) {
     const char *state = run->pending_approvals > 0 ? "paused" : run_state_names[run->state];

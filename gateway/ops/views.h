@@ -6,12 +6,21 @@
 #include "lib/ledger/ending.h"
 #include "lib/store/artifacts.h"
 #include "lib/store/endings.h"
+#include "lib/store/model_tokens.h"
 #include "lib/store/ops.h"
 #include "lib/store/runs.h"
 #include "lib/wire/reply.h"
 
 extern const Shape run_shape, op_line_shape, op_summary_shape, artifact_reference_shape, artifact_shape,
     workspace_file_shape;
+
+/* The `modelTokens` of a run that is shown by itself. */
+typedef struct {
+    ModelTokens own;
+    int64_t chain;
+    int64_t max;
+} RunTokens;
+extern const Shape run_tokens_shape;
 
 /* `endings` may be NULL. */
 Json *run_json(Arena *arena, const Run *run, const EndingCounts *endings);

@@ -16,13 +16,25 @@ static Result claim(Request *request) {
     return reply_json(request, 201, run_json(request->arena, &run, NULL));
 }
 
+static Result add_model_tokens(Request *request, const Run *run, Json *shown) {
+    const Publication *publication;
+    TRY(publication_on_record(request->gateway, request->arena, run->org, run->manifest_hash, &publication));
+    RunTokens tokens = {.max = publication ? publication->manifest.limits.model_tokens_max : 0};
+    TRY(model_tokens_of_run(request->db, request->arena, run->org, run->id, &tokens.own, &tokens.chain));
+    if (tokens.chain || tokens.max)
+        json_set(shown, "modelTokens", shape_encode(request->arena, &run_tokens_shape, &tokens));
+    return ok();
+}
+
 static Result show(Request *request) {
     Run run;
     EndingCounts *counts = NULL;
     TRY(request_run(request, request_parameter(request, "run"), &run));
     if (request->caller.kind == CALLER_PERSON)
         TRY(endings_count(request->db, request->arena, run.org, TEXTS(run.id), &counts));
-    return reply_json(request, 200, run_json(request->arena, &run, counts));
+    Json *shown = run_json(request->arena, &run, counts);
+    TRY(add_model_tokens(request, &run, shown));
+    return reply_json(request, 200, shown);
 }
 
 static Result act(Request *request, Result (*action)(RunEdit *edit, const Caller *caller)) {

@@ -164,7 +164,8 @@ static Result deliver(ToolWork *work, Json *details, Outcome *outcome, VendorOut
         json_set_int(details, "secretVersion", work->secret.version);
     __attribute__((cleanup(lane_leave))) Lane *lane = NULL;
     TRY(lane_enter(work, &lane));
-    Result verdict = vendor_call(work->arena, &work->call, &work->vendor, called);
+    Result verdict = work->call.model ? metered_call(work, called)
+                                      : vendor_call(work->arena, &work->call, &work->vendor, called);
     lane_leave(&lane);
     describe_call(work, called, details);
     Result kept = called->reply.status ? present(work, called, outcome) : ok();

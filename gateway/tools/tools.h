@@ -79,6 +79,9 @@ typedef struct Lane Lane;
 MUST_USE Result lane_enter(ToolWork *work, Lane **lane);
 void lane_leave(Lane **lane); /* NULL is fine */
 
+/* metering.c: vendor_call() for a model call, under its chain's budget. Adds its tokens to the details. */
+MUST_USE Result metered_call(ToolWork *work, VendorOutcome *called);
+
 /* once.c. If an earlier op made this write already, the replay has the result to give in place of another. */
 typedef struct {
     Json *result;
