@@ -77,10 +77,9 @@ Test(calls, replies_stream_to_a_program_and_refusals_reach_its_sdk) {
                 "{'headers':{'content-type':'application/json','x-stainless-lang':'python'}}");
     cr_assert_null(json_find(requests, "/0/headers/openai-organization"));
     cr_assert(json_same(body_sent(url, 0), json("{'model':'mock','stream':true,'store':false}")));
-    cr_assert_eq(count_matches(
-                     stack_events(stack, agent->run),
-                     "{'type':'tool.finished','details':{'effect':'model','model':'mock','chargedTokens':120,"
-                     "'usage':{'inputTokens':100,'cachedInputTokens':40,'outputTokens':20}}}"),
+    cr_assert_eq(count_matches(stack_events(stack, agent->run),
+                               "{'type':'tool.finished','effect':'model','model':'mock','chargedTokens':120,"
+                               "'usage':{'inputTokens':100,'cachedInputTokens':40,'outputTokens':20}}"),
                  6);
     assert_json(tokens_of(agent), "{'input':600,'output':120,'charged':720,'chain':720}");
 }
