@@ -208,10 +208,10 @@ static Result stop_calls_of_closed(RunEdit *edit, const OpRecord *step) {
 
 /* Only a sandbox with a network can have sent any. */
 static Result stop_children(RunEdit *edit, const OpRecord *parent) {
-    if (!parent->external || !op_is_sandboxed(parent->kind))
-        return ok();
     if (parent->session_id)
         return stop_calls_of_closed(edit, parent);
+    if (!parent->external || !op_is_sandboxed(parent->kind))
+        return ok();
     EditedOps open;
     TRY(edit_open_ops(edit, &open));
     for (size_t i = 0; i < open.count; i++)
