@@ -1,5 +1,6 @@
 #include "gateway/approvals/telling.h"
 
+#include "gateway/approvals/model_call.h"
 #include "gateway/auth/publications.h"
 #include "gateway/frame/claims.h"
 #include "lib/base/clock.h"
@@ -43,12 +44,16 @@ Result readable_claimed(const Request *request, Arena *arena, const Op *op, size
 
 Result op_readable(Request *request, Arena *arena, const Run *run, const OpRecord *op, Json **readable) {
     *readable = NULL;
-    if (!op->request.data || op->request.size > TOLD_MAX)
+    if (!op->request.data || (op->request.size > TOLD_MAX && op->part != PART_MODEL_CALL))
         return ok();
     Op decoded;
     Result parsed = op_parse_claimed(request->claim, arena, op->request, &decoded);
     if (failed(parsed))
         return failure_is_crowding(parsed) ? parsed : ok();
+    if (op->part == PART_MODEL_CALL)
+        TRY(model_call_readable(request, arena, run->org, op, &decoded, readable));
+    if (*readable || op->request.size > TOLD_MAX)
+        return ok();
     const Publication *publication = NULL;
     TRY(publication_on_record(request->gateway, arena, run->org, run->manifest_hash, &publication));
     return readable_claimed(request, arena, &decoded, op->request.size,
@@ -71,6 +76,10 @@ static const char *quoted_request(Arena *arena, Bytes request) {
 }
 
 static Result add_sentence(Request *request, const Run *run, OpRecord op, Json *row) {
+    if (op.sentence) {
+        json_set_text(row, "sentence", op.sentence);
+        return ok();
+    }
     AUTO_ARENA Arena *arena = arena_new();
     if (!op.request.data && op.request_size > 0 && op.request_size <= TOLD_MAX) {
         TRY(claim_more(request->claim, (size_t)op.request_size));

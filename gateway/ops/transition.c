@@ -163,6 +163,8 @@ static void end(RunEdit *edit, OpRecord *op, const OpChange *change, bool carrie
     op->http_status = json_int_or(json_get(change->details, "httpStatus"), 0);
     op->input_tokens = json_int_or(json_find(change->details, "/usage/inputTokens"), 0);
     op->output_tokens = json_int_or(json_find(change->details, "/usage/outputTokens"), 0);
+    if (op->part == PART_UPKEEP && op->workspace_view == VIEW_SHARED) /* a plain session with that name */
+        op->part = PART_NONE;
     if (op->part == PART_UPKEEP && json_get(change->result, "exitCode"))
         op->part = PART_AGENT_END;
     op->result = final_line(edit, op, change, carried_out);

@@ -57,6 +57,11 @@ export function reconcile(parent, rows, keyOf, draw) {
     if (known) keepingFocus(known, () => (known.replaceWith(element), element));
     return element;
   });
+  return arrange(parent, elements);
+}
+
+/** Makes these the children of `parent`. One that stays in its order is not moved, so it keeps its focus. */
+export function arrange(parent, elements) {
   const wanted = new Set(elements);
   for (const element of [...parent.children]) if (!wanted.has(element)) element.remove();
   let next = parent.firstChild;

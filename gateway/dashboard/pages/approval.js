@@ -112,7 +112,11 @@ function causes({ requirements }) {
 
 function otherOps({ runId, org, opId, runLabels }) {
   return loaded(async () => {
-    const { ops, nextCursor } = await get(route`/v1/runs/${runId}/ops`, { org, limit: 500 });
+    const { ops, nextCursor } = await get(route`/v1/runs/${runId}/ops`, {
+      org,
+      limit: 500,
+      withoutUpkeep: true,
+    });
     const tally = new Map();
     for (const { id, op, tool, ending } of ops) {
       const name = `${tool ?? op ?? "undecodable"}${ending.text === "ok" ? "" : ` (${ending.text})`}`;

@@ -2,7 +2,7 @@
 import { get, holds, post } from "../lib/api.js";
 import { fill, h, route, sleep } from "../lib/dom.js";
 import { artifactColumns, download, mayRead, preview, resultImage } from "../lib/files.js";
-import { hash, size, words } from "../lib/format.js";
+import { count, hash, size, words } from "../lib/format.js";
 import { jsonBlock } from "../lib/json.js";
 import { readableView } from "../lib/readable.js";
 import { action, auditKeys, badge, code, confirm, facts, fold, link, note, table } from "../lib/widgets.js";
@@ -11,7 +11,17 @@ const opPath = (op) => route`/v1/runs/${op.runId}/ops/${op.id}`;
 
 const isFromProgram = (result) => result.exitCode !== undefined || result.stdout !== undefined;
 
-function resultView(result) {
+function answerView({ text, toolCalls }) {
+  return [
+    h("h3", "The model's answer"),
+    text && code(text),
+    toolCalls.map((call) => [h("p", "It asked for ", h("code", call.name)), code(call.arguments)]),
+  ];
+}
+
+function resultView(result, part) {
+  if (part === "model_call" && result.answer)
+    return [answerView(result.answer), fold("The whole result", () => jsonBlock(result))];
   if (!isFromProgram(result)) return [h("h3", "Result"), jsonBlock(result)];
   const { value, error, images } = result;
   const stream = (name) =>
@@ -61,7 +71,8 @@ function liveOutput(op, org, signal) {
   return [h("h3", "Output so far ", state), output];
 }
 
-function requestView({ request, readable }) {
+function requestView({ request, readable, part }) {
+  if (!readable && part === "model_call") return fold("The exact request", () => jsonBlock(request));
   if (!readable) return typeof request === "string" ? code(request) : jsonBlock(request);
   return [readableView(readable), fold("The exact request", () => jsonBlock(request))];
 }
@@ -132,13 +143,15 @@ export async function opView(summary, org, signal, reload) {
       Approval: op.approvalId && link(route`/approvals/${op.approvalId}`, { org }, "See the approval"),
       Comment: op.approvalComment,
       "Exit code": op.result?.exitCode,
+      "Tokens in": op.inputTokens && count(op.inputTokens),
+      "Tokens out": op.outputTokens && count(op.outputTokens),
       Attempt: op.attempt > 1 && op.attempt,
       "Called from": op.parentOpId && opLink(op.parentOpId),
       Proof:
         op.endedAt && download("Download receipt", `${opPath(op)}/receipt`, { org }, `receipt-${op.id}.json`),
     }),
     op.request && [h("h3", "Request"), requestView(op)],
-    op.result && resultView(op.result),
+    op.result && resultView(op.result, op.part),
     op.status === "running" &&
       (op.request?.args?.argv || op.op === "exec_code") &&
       liveOutput(op, org, signal),

@@ -24,6 +24,14 @@ import {
 import { sessionsOfRun } from "./sessions.js";
 import { Timeline } from "./timeline.js";
 
+function tokens({ input, output, chain, max } = {}) {
+  const budget = max && `${count(chain)} of ${count(max)} tokens, over its chain of runs`;
+  return {
+    "Model tokens": input + output > 0 && `${count(input)} in, ${count(output)} out`,
+    "Model budget": budget && [h("meter", { value: chain, max, high: max * 0.9, optimum: 0 }), " ", budget],
+  };
+}
+
 function about(run) {
   return facts({
     State: [badge(run.state), run.reason && [" ", h("code", run.reason)]],
@@ -38,6 +46,7 @@ function about(run) {
     Policy: hash(run.policyHash),
     Labels: tags(run.labels),
     Took: between(run.claimedAt, run.endedAt),
+    ...tokens(run.modelTokens),
   });
 }
 
@@ -53,6 +62,11 @@ function endingTabs(page, { ops, endings }) {
     failed: `Failed ${count(endings.failed)}`,
     unknown: `Unknown ${count(endings.unknown)}`,
   });
+}
+
+function upkeepSwitch({ path, query }) {
+  const upkeep = query.upkeep ? undefined : "shown";
+  return link(path, { ...query, upkeep }, `${upkeep ? "Show" : "Hide"} housekeeping steps`);
 }
 
 function artifactTable({ parameters: [runId], query: { org }, place }) {
@@ -88,7 +102,7 @@ const isSettled = (run) => run.endedAt && !run.openOps && !run.endings.unknown;
 async function story(page, path, controls) {
   const { query, signal } = page;
   const timeline = new Timeline(page, path);
-  const [details, pause, filters] = [h("dl.facts"), h("div"), h("div")];
+  const [details, pause, filters] = [h("dl.facts"), h("div"), h("div.row")];
   let run;
 
   async function refresh() {
@@ -97,7 +111,7 @@ async function story(page, path, controls) {
     run = latest;
     refill(details, [...about(run).children]);
     refill(pause, [pauseNote(run)]);
-    refill(filters, [endingTabs(page, run)]);
+    refill(filters, [timeline.hasAgent && upkeepSwitch(page), endingTabs(page, run)]);
   }
 
   await refresh();

@@ -1,31 +1,52 @@
 // A run's ops in order: what each did, and how it ended. An update never takes away what is being read.
 import { get } from "../lib/api.js";
-import { fill, h, inUse, refill } from "../lib/dom.js";
-import { between, clock, words } from "../lib/format.js";
-import { button, empty, endingBadge, step } from "../lib/widgets.js";
+import { arrange, fill, h, inUse, refill, route } from "../lib/dom.js";
+import { between, clock, count, words } from "../lib/format.js";
+import { button, empty, endingBadge, link, note, step } from "../lib/widgets.js";
+import { Happenings } from "./happenings.js";
 import { opView } from "./op.js";
 
 const PAGE = 200;
+/** A longer stretch of uneventful rows shows only its first and last. */
+const STRETCH_MAX = 5;
 
 const mayChange = (op) => ["pending", "unknown"].includes(op.ending.kind);
 
+/** A model call that went through, with no person asked. */
+const isQuiet = (op) => op.part === "model_call" && op.ending.kind === "succeeded" && !op.approvalId;
+
+function tokensOf(ops) {
+  const [input, output] = ["inputTokens", "outputTokens"].map((name) =>
+    ops.reduce((sum, op) => sum + (op[name] ?? 0), 0),
+  );
+  return input + output > 0 && `${count(input)} tokens in, ${count(output)} out`;
+}
+
+function saying(op, name) {
+  if (op.part === "agent_end") return "The agent ended";
+  if (op.part === "agent_start") return ["The agent started", op.sentence].filter(Boolean).join(": ");
+  return op.sentence ?? (op.part === "model_call" ? `Call a model at ${name}` : name);
+}
+
 function summary(op) {
   const name = op.tool ?? words(op.op) ?? "undecodable request";
-  const why = [
-    op.sentence && name,
-    op.reason,
-    op.ruleId && `rule ${op.ruleId}`,
-    op.sessionId && `session ${op.sessionId}`,
-    op.parentOpId && `called from ${op.parentOpId}`,
-  ];
+  const why = isQuiet(op)
+    ? []
+    : [
+        op.sentence && name,
+        op.reason,
+        op.ruleId && `rule ${op.ruleId}`,
+        op.sessionId && `session ${op.sessionId}`,
+        op.parentOpId && `called from ${op.parentOpId}`,
+      ];
   return [
     h("span.muted.number", op.number),
     h(
       "span.grow.what",
-      h("span.said", op.sentence ?? name),
+      h("span.said", saying(op, name)),
       h("span.clip.muted", why.filter(Boolean).join(" · ")),
     ),
-    h("span.verdict", endingBadge(op.ending)),
+    h("span.verdict", (isQuiet(op) && tokensOf([op])) || endingBadge(op.ending)),
     h("span.muted.roomy.took", between(op.startedAt, op.endedAt)),
     h("span.muted.roomy", clock(op.createdAt)),
   ];
@@ -36,21 +57,34 @@ export class Timeline {
   rows = new Map();
   list = h("div");
   footer = h("div");
-  element = h("div.stack", this.list, this.footer);
+  warning = h("div");
+  element = h("div.stack", this.list, this.warning, this.footer);
   more = button("Show more", () => this.refresh(PAGE));
   latest = Promise.resolve();
   /** Whoever has read to the end is given new ops unasked. */
   atEnd = false;
+  /** The rows that stand for folded stretches, by the key of the row before. */
+  folds = new Map();
 
   constructor(page, path) {
     Object.assign(this, { page, path });
     page.place.open ??= new Set([page.query.op]);
     page.place.ops ??= PAGE;
+    page.place.unfolded ??= new Set();
+    this.happenings = new Happenings(page);
   }
 
   read(after, sentences) {
-    const { org, ending } = this.page.query;
-    return get(`${this.path}/ops`, { org, ending, cursor: after, limit: PAGE, sentences }, this.page.signal);
+    const { org, ending, upkeep } = this.page.query;
+    const asked = {
+      org,
+      ending,
+      cursor: after,
+      limit: PAGE,
+      sentences,
+      withoutUpkeep: upkeep ? undefined : true,
+    };
+    return get(`${this.path}/ops`, asked, this.page.signal);
   }
 
   add(op) {
@@ -60,10 +94,69 @@ export class Timeline {
     refill(element.firstChild, summary(op));
     element.classList.toggle("wanted", op.id === query.op);
     element.dataset.number = op.number;
-    let before = this.list.lastChild;
-    while (before && before.dataset.number > op.number) before = before.previousSibling;
-    this.list.insertBefore(element, before ? before.nextSibling : this.list.firstChild);
     this.rows.set(op.id, { op, element });
+  }
+
+  /** Ops and what happened between them, in order, as far as the ops have been read. */
+  merged() {
+    const { upkeep, op: wanted } = this.page.query;
+    const events = this.happenings.rows;
+    const merged = [];
+    let next = 0;
+    for (const { op, element } of [...this.rows.values()].sort(
+      (one, other) => one.op.number - other.op.number,
+    )) {
+      while (next < events.length && Date.parse(events[next].time) < Date.parse(op.createdAt))
+        merged.push(events[next++]);
+      element.classList.toggle("quiet", isQuiet(op));
+      const waits = op.part === "upkeep" && ["queued", "running"].includes(op.status);
+      if (!waits || upkeep || op.id === wanted) merged.push({ op, element, key: op.id, quiet: isQuiet(op) });
+    }
+    return this.atEnd ? [...merged, ...events.slice(next)] : merged;
+  }
+
+  /** Keeps its button from one call to the next, as its stretch grows. */
+  foldFor(key, rows) {
+    const fold = this.folds.get(key) ?? { label: h("span"), tokens: h("span.muted") };
+    const unfold = () => {
+      for (const row of fold.rows) this.page.place.unfolded.add(row.key);
+      this.layOut();
+    };
+    fold.element ??= h("div.step.folded", h("button.small", { onclick: unfold }, fold.label), fold.tokens);
+    this.folds.set(key, Object.assign(fold, { rows }));
+    const ops = rows.map((row) => row.op).filter(Boolean);
+    const programs = rows.length - ops.length;
+    const what = [
+      ops.length && count(ops.length, "more model call"),
+      programs && count(programs, "more program"),
+    ];
+    refill(fold.label, [h("span", `Show ${what.filter(Boolean).join(" and ")}`)]);
+    refill(fold.tokens, [h("span", tokensOf(ops))]);
+    return fold.element;
+  }
+
+  layOut() {
+    const { open, unfolded } = this.page.place;
+    const draw = (row) => (row.op ? row.element : this.happenings.elementOf(row));
+    const beingRead = ({ key, element }) => open.has(key) || (element?.isConnected && inUse(element));
+    const elements = [];
+    let stretch = [];
+    const endStretch = () => {
+      const [first, last] = [stretch[0], stretch.at(-1)];
+      if (stretch.length <= STRETCH_MAX) elements.push(...stretch.map(draw));
+      else elements.push(draw(first), this.foldFor(first.key, stretch.slice(1, -1)), draw(last));
+      stretch = [];
+    };
+    for (const row of this.merged()) {
+      if (row.quiet && !unfolded.has(row.key) && !beingRead(row)) {
+        stretch.push(row);
+        continue;
+      }
+      endStretch();
+      elements.push(draw(row));
+    }
+    endStretch();
+    arrange(this.list, elements);
   }
 
   update(row, op) {
@@ -85,8 +178,8 @@ export class Timeline {
   /** The number up to which nothing can change. With a filter, any earlier op may yet come to match it. */
   settled() {
     if (this.page.query.ending) return 0;
-    const ops = [...this.rows.values()].map(({ op }) => op);
-    return (ops.find(mayChange)?.number ?? ops.length + 1) - 1;
+    const ops = [...this.rows.values()].map(({ op }) => op).sort((one, other) => one.number - other.number);
+    return (ops.find(mayChange)?.number ?? (ops.at(-1)?.number ?? 0) + 1) - 1;
   }
 
   /** Sentences never change, and reading sensitive ones is recorded, so they are asked for only with new ops. */
@@ -99,12 +192,26 @@ export class Timeline {
     return { ...reply, ops: [...known.ops.filter((op) => op.number < fresh.number), ...reply.ops] };
   }
 
+  get hasAgent() {
+    return [...this.rows.values()].some(({ op }) => op.part === "agent_start");
+  }
+
+  /** The address may name a step that the list leaves out, or no op at all. */
+  async addUpkeep(id) {
+    const { query, signal } = this.page;
+    try {
+      this.add(await get(`${this.path}${route`/ops/${id}`}`, { org: query.org }, signal));
+    } catch (error) {
+      if (error.status !== 404) throw error;
+    }
+  }
+
   async catchUp() {
     const { place, query } = this.page;
     const from = this.settled();
     const seen = new Set();
     let after = from;
-    let counted = from;
+    let counted = [...this.rows.values()].filter(({ op }) => op.number <= from).length;
     const lacksWanted = () => query.op && !query.ending && !this.rows.has(query.op);
     const wanted = this.atEnd ? Math.max(place.ops, this.rows.size + 1) : place.ops;
     while (after !== undefined && (counted < wanted || lacksWanted())) {
@@ -116,13 +223,26 @@ export class Timeline {
       }
       [after, counted] = [nextCursor, counted + ops.length];
     }
-    for (const [id, { op, element }] of this.rows)
-      if (op.number > from && !seen.has(id) && !(op.number > after)) {
+    for (const [id, { op }] of this.rows)
+      if (
+        op.number > from &&
+        !seen.has(id) &&
+        !(op.number > after) &&
+        !(id === query.op && op.part === "upkeep")
+      )
         this.rows.delete(id);
-        element.remove();
-      }
+    if (lacksWanted() && this.hasAgent) await this.addUpkeep(query.op);
+    if (this.hasAgent && !query.ending) await this.happenings.catchUp();
     place.ops = Math.max(place.ops, this.rows.size);
     this.atEnd = after === undefined;
+    this.layOut();
+    if (this.happenings.cutShort && !this.warning.firstChild) {
+      const events = link("/events", { org: query.org, runId: this.page.parameters[0] }, "Events");
+      fill(
+        this.warning,
+        note("warn", "More happened in the agent's sandbox than is shown here. See ", events, "."),
+      );
+    }
     const last = this.atEnd
       ? !this.rows.size && empty(query.ending ? "No op ended so." : "No ops yet.")
       : this.more;
