@@ -162,10 +162,10 @@ Result agent_stream_send(AgentStream *stream, const Frame *frame) {
     const FrameRule *rule = rule_for(&parcel);
     if (!rule || rule->from != stream->end)
         return fail(REASON_INVALID_REQUEST, "No frame of type %u and that size goes this way.", frame->type);
-    AUTO_BUFFER Buffer whole = buffer_new(BUFFER_ROOMY);
-    parcel_write(&whole, &parcel);
     StreamLane *lane = &stream->lanes[rule->lane];
     semaphore_enter(stream->loop, &lane->sending, 1);
+    AUTO_BUFFER Buffer whole = buffer_new(BUFFER_ROOMY);
+    parcel_write(&whole, &parcel);
     Result appended = append(lane, buffer_bytes(&whole));
     semaphore_leave(&lane->sending);
     return appended;

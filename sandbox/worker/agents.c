@@ -14,7 +14,10 @@
 #define UNREAD_MAX ((size_t)(16 * MIB))
 /* How long the last output of a closed session waits for a runner that is not heard. */
 #define LINGER_MS MINUTE_MS
-enum { RETRY_PAUSE_MS = 100 };
+/* More than the egress process has under way. They are reached only by requests whose clients hung up while
+ * they waited to be sent, which must use up neither memory nor the link's other places. */
+#define ASKED_MAX ((size_t)(64 * MIB))
+enum { CALLS_MAX = 2 * LINK_MCP_CALLS_MAX, RETRY_PAUSE_MS = 100 };
 
 struct WorkerAgent {
     Worker *worker;
@@ -31,7 +34,7 @@ struct WorkerAgent {
 
     Map *calls; /* id -> McpCall, or NULL while the runner is told that it has gone */
     int64_t call_count;
-    size_t unread;
+    size_t asked, unread; /* bytes of requests, and of replies */
     TaskGroup tasks;
     Signal changed;
 };
@@ -139,6 +142,10 @@ static Result pass_answers(WorkerAgent *agent, McpCall *call, int socket) {
 }
 
 Result agent_serve_call(WorkerAgent *agent, const Frame *ask, int socket) {
+    size_t size = ask->parts[0].size + ask->parts[1].size;
+    if (map_count(agent->calls) >= CALLS_MAX || agent->asked + size > ASKED_MAX)
+        return fail(REASON_OVERLOADED, "Too many MCP requests are waiting for the agent's runner.");
+    agent->asked += size;
     AUTO_ARENA Arena *arena = arena_new();
     Bytes id = bytes_of(text_format(arena, "%lld", (long long)++agent->call_count));
     McpCall call = {STAILQ_HEAD_INITIALIZER(call.answers)};
@@ -153,6 +160,7 @@ Result agent_serve_call(WorkerAgent *agent, const Frame *ask, int socket) {
     if (failed(served))
         ignore(agent_stream_send(agent->stream, &(Frame){AGENT_CALL_GONE, {id}}));
     map_remove(agent->calls, id);
+    agent->asked -= size;
     signal_wake_all(&agent->changed);
     return served;
 }
