@@ -149,6 +149,9 @@ Result job_report(SandboxJob *job, Frame *frame) {
     report.message = report.reason ? job->outcome.message : NULL;
     Bytes envelope = envelope_seal(job->arena, &job->supervisor->evidence_key, REPORT_KIND, REPORT_VERSION,
                                    &report_shape, &report);
-    *frame = (Frame){FRAME_REPORT, {envelope, result, outputs}, outputs.size > 0, job->harvest.pack};
+    *frame = (Frame){FRAME_REPORT,
+                     {envelope, result, outputs},
+                     outputs.size > 0 && job->harvest.pack >= 0,
+                     job->harvest.pack};
     return ok();
 }
