@@ -11,7 +11,7 @@
 
 #define MANIFEST \
     "{'allowedOps':['artifact_read','artifact_write','exec_argv','session_step'],'networkPolicy':'" \
-    "proxy-only'}"
+    "proxy-only','sandboxModes':['workspace-write','network-proxy-only']}"
 #define PYTHON "/usr/bin/python3", "-uc"
 /* For a shell: the agent whose code is in $1, and then how that ended. */
 #define AGENT "\"$0\" agent -- /usr/bin/python3 -uc \"$1\""
@@ -59,8 +59,8 @@ static void await_text(Window *window, const char *text) {
         if (got > 0)
             window->screen = format("%s%.*s", window->screen, (int)got, bytes);
         else
-            cr_assert(pause_before_retry(first_try), "no %s in: %s",
-                      text_printable(test_arena(), bytes_of(text)),
+            cr_assert(!mentions(window->screen, "did not start") && pause_before_retry(first_try),
+                      "no %s in: %s", text_printable(test_arena(), bytes_of(text)),
                       text_printable(test_arena(), bytes_of(window->screen)));
     }
     window->seen = (size_t)(strstr(window->screen + window->seen, text) - window->screen) + strlen(text);
