@@ -121,13 +121,14 @@ static Result filter_write(void *context, Bytes piece) {
 
 static Result send_call(const ToolWork *work, VendorOutcome *called) {
     VendorContext vendor = work->vendor;
-    UsageFilter filter = {vendor.sink, buffer_new(BUFFER_ROOMY)};
-    ReplySink filtered = {filter_begin, filter_write, &filter};
-    if (vendor.sink && work->call.model->usage_unasked)
-        vendor.sink = &filtered;
+    const ReplySink *sink = vendor.sink;
+    if (!sink || !work->call.model->usage_unasked)
+        return vendor_call(work->arena, &work->call, &vendor, called);
+    UsageFilter filter = {sink, buffer_new(BUFFER_ROOMY)};
+    vendor.sink = &(ReplySink){filter_begin, filter_write, &filter};
     Result verdict = vendor_call(work->arena, &work->call, &vendor, called);
     if (succeeded(verdict) && filter.line.size > 0)
-        verdict = filter.sink->write(filter.sink->context, buffer_bytes(&filter.line));
+        verdict = sink->write(sink->context, buffer_bytes(&filter.line));
     buffer_free(&filter.line);
     return verdict;
 }

@@ -143,18 +143,14 @@ def provider(secret: str) -> Vendor:
             request.headers["x-api-key"],
             request.headers.get("Authorization", "")[len("Bearer ") :],
         ):
-            return json_reply(
-                401, {"error": {"type": "authentication_error", "message": "wrong key"}}
-            )
+            return json_reply(401, {"error": {"type": "authentication_error", "message": "wrong key"}})
         if request.path == "/v1/models":
             released.set()
             return json_reply(200, {"data": [{"id": "mock"}]})
         if request.quirk == "reset":
             return HangUp()
         if request.quirk == "busy":
-            return json_reply(
-                429, {"error": {"type": "rate_limit_error", "message": "slow down"}}
-            )
+            return json_reply(429, {"error": {"type": "rate_limit_error", "message": "slow down"}})
         if request.path not in ENDPOINTS:
             return json_reply(200, {"input_tokens": 100})
         asked = json.loads(request.body)

@@ -148,3 +148,20 @@ Test(calls, one_that_fits_only_once_another_has_settled_waits_for_it) {
     assert_json(mock_requests(url), "[{'method':'POST'},{'method':'GET'},{'method':'POST'}]");
     assert_json(tokens_of(agent), "{'chain':240}");
 }
+
+Test(calls, a_caller_that_hangs_up_is_charged_the_reservation) {
+    Stack *stack = stack_empty_org();
+    mock_script(apply_models(stack, "{}"), TEXTS("hold"));
+    Agent *agent = agent_start(stack);
+    const char *program =
+        "body = json.dumps({'model': 'mock', 'max_tokens': 3000, 'stream': True}).encode()\n"
+        "with urllib.request.urlopen(BASE + '/profiles/anthropic/v1/messages', body) as stream:\n"
+        "    found['first'] = stream.readline().decode()\n";
+    assert_json(world_found(agent_op(agent, world_op("proxy-only", program))),
+                "{'first':'event: message_start\\n'}");
+    Json *finished = stack_await_event(stack, "{'type':'tool.finished'}");
+    assert_json(finished, "{'status':'cancelled','requests':1}");
+    cr_assert_null(json_get(finished, "usage"));
+    cr_assert_gt(int_at(finished, "/chargedTokens"), 3000);
+    assert_json(tokens_of(agent), "{'chain':%ld}", int_at(finished, "/chargedTokens"));
+}
