@@ -104,9 +104,11 @@ static void read_line(UsageReader *reader, Bytes line) {
 
 void usage_read(UsageReader *reader, Bytes reply, bool whole) {
     Bytes fresh = bytes_trim(bytes_slice(reply, reader->seen, SIZE_MAX));
-    if (!reader->opening && fresh.size > 0)
-        reader->opening = fresh.data[0];
-    if (reader->opening == '{') {
+    if (!reader->begun && fresh.size > 0) {
+        reader->begun = true;
+        reader->is_object = fresh.data[0] == '{';
+    }
+    if (reader->is_object) {
         reader->seen = reply.size;
         if (whole && is_json(reply))
             reader->usage.final = take_usage(reader, json_find_encoded(reply, "/usage")) && reader->counted;
@@ -125,8 +127,7 @@ void usage_read(UsageReader *reader, Bytes reply, bool whole) {
 }
 
 size_t usage_read_cost(const UsageReader *reader, Bytes reply, bool whole) {
-    bool ends_line =
-        reader->opening != '{' && memchr(reply.data + reader->seen, '\n', reply.size - reader->seen);
+    bool ends_line = !reader->is_object && memchr(reply.data + reader->seen, '\n', reply.size - reader->seen);
     return whole || ends_line ? reply.size - reader->line_start : 0;
 }
 

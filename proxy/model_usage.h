@@ -18,7 +18,8 @@ typedef struct {
     bool counted;
     /* Anthropic reports each of these apart, and in a stream only when it changes. */
     int64_t plain_input, cache_writes, cache_reads, plain_output, compaction_input, compaction_output;
-    char opening; /* the reply's first byte that is not white space */
+    bool begun; /* with more than white space */
+    bool is_object;
     size_t line_start;
     size_t seen;
 } UsageReader;
