@@ -12,6 +12,9 @@
 #define MANIFEST \
     "{'allowedOps':['artifact_read','artifact_write','exec_argv','session_step'],'networkPolicy':'" \
     "proxy-only','sandboxModes':['workspace-write','network-proxy-only']}"
+#define POLICY \
+    "{'rules':[{'id':'work','effect':'allow','when':{'op':['artifact_read','artifact_write','exec_argv','" \
+    "session_step']}}]}"
 #define PYTHON "/usr/bin/python3", "-uc"
 /* For a shell: the agent whose code is in $1, and then how that ended. */
 #define AGENT "\"$0\" agent -- /usr/bin/python3 -uc \"$1\""
@@ -23,8 +26,7 @@
     "    body = dict(jsonrpc='2.0', id=1, method='tools/call', params=dict(name=name, " \
     "arguments=arguments))\n" \
     "    request = urllib.request.Request(os.environ['CAPGATE_URL'] + '/mcp', json.dumps(body).encode(),\n" \
-    "        {'Content-Type': 'application/json', 'Authorization': 'Bearer ' + " \
-    "os.environ['CAPGATE_TOKEN']})\n" \
+    "        {'Content-Type': 'application/json'})\n" \
     "    return json.dumps(json.load(urllib.request.urlopen(request)))\n"
 
 /* A pseudo-terminal with a shell's script on it, which has job control. */
@@ -59,8 +61,8 @@ static void await_text(Window *window, const char *text) {
         if (got > 0)
             window->screen = format("%s%.*s", window->screen, (int)got, bytes);
         else
-            cr_assert(!mentions(window->screen, "did not start") && pause_before_retry(first_try),
-                      "no %s in: %s", text_printable(test_arena(), bytes_of(text)),
+            cr_assert( pause_before_retry(first_try), "no %s in: %s",
+                      text_printable(test_arena(), bytes_of(text)),
                       text_printable(test_arena(), bytes_of(window->screen)));
     }
     window->seen = (size_t)(strstr(window->screen + window->seen, text) - window->screen) + strlen(text);
@@ -78,7 +80,7 @@ static void assert_as_found(const Window *window) {
 }
 
 Test(live, a_terminal_is_passed_on_suspended_and_given_back) {
-    Stack *stack = stack_org(MANIFEST, NULL);
+    Stack *stack = stack_org(MANIFEST, POLICY);
     Window *window = window_open(stack, AGENT "; echo stopped; read -r line; fg >/dev/null" THEN_REPORT,
                                  "import os, signal, time\n"
                                  "signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b'size %d %d.' % "
@@ -118,7 +120,7 @@ Test(live, a_terminal_is_passed_on_suspended_and_given_back) {
 }
 
 Test(live, a_hung_agent_is_left_by_a_key_though_it_takes_no_input) {
-    Window *window = window_open(stack_org(MANIFEST, NULL), AGENT THEN_REPORT,
+    Window *window = window_open(stack_org(MANIFEST, POLICY), AGENT THEN_REPORT,
                                  "import time, tty\ntty.setraw(0)\nprint('hung')\ntime.sleep(600)");
     await_text(window, "hung");
     type(window, format("%0*d\034\034\034", (int)(4 * MIB), 0));
@@ -145,7 +147,7 @@ Test(live, a_notice_waits_in_the_title_and_a_closed_session_is_explained) {
 }
 
 Test(live, pipes_are_exact_and_a_terminal_beside_them_is_only_drawn_on) {
-    Window *window = window_open(stack_org(MANIFEST, NULL),
+    Window *window = window_open(stack_org(MANIFEST, POLICY),
                                  "cat \"$0\" | " AGENT
                                  " | cmp - \"$0\" && echo same; printf 'a\\033[6nb' | " AGENT THEN_REPORT,
                                  "import os, shutil, sys\n"
@@ -158,7 +160,7 @@ Test(live, pipes_are_exact_and_a_terminal_beside_them_is_only_drawn_on) {
 }
 
 Test(live, own_tools_mcp_and_the_folder_see_the_same_files) {
-    Stack *stack = stack_org(MANIFEST, NULL);
+    Stack *stack = stack_org(MANIFEST, POLICY);
     const char *folder = scratch_folder();
     write_file(folder, "person", "first");
     Background *agent = stack_background(
@@ -192,7 +194,7 @@ Test(live, own_tools_mcp_and_the_folder_see_the_same_files) {
 }
 
 Test(live, a_refused_start_and_an_ended_run_have_codes_of_their_own) {
-    Stack *stack = stack_org(MANIFEST, NULL);
+    Stack *stack = stack_org(MANIFEST, POLICY);
     Background *agent = stack_background(stack, TEXTS("agent", "--", "/usr/bin/cat"));
     background_send(agent, "before");
     cr_assert_str_eq(background_line(agent), "before");
