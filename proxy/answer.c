@@ -27,7 +27,7 @@ static void answer_cleanup(Answer *answer) {
 
 static void append(Buffer *out, const Json *value) {
     if (json_bytes(value).size > 0)
-        buffer_append(out, value->text);
+        buffer_append(out, json_bytes(value));
     else if (json_count(value) > 0)
         json_write(out, value);
 }
