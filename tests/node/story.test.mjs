@@ -11,7 +11,7 @@ import { eventually } from "./deployment.mjs";
 import { PHONE, press, python, sees, startInspector, write } from "./inspector.mjs";
 
 const OUTSIDE = '{"op":"artifact_read","args":{"path":"/etc/passwd"}}';
-const OPS = ["artifact_write", "artifact_read", "exec_argv", "tool_call"];
+const OPS = ["artifact_write", "artifact_read", "exec_argv", "tool_call", "http_request", "session_step"];
 let vendor, deployment, run, signIn, close, page;
 
 function config(port) {
@@ -22,9 +22,12 @@ function config(port) {
       environment: "development",
       eventSchemaVersion: "v1",
       allowedOps: OPS,
-      allowedTools: ["refund"],
+      allowedTools: ["refund", "claude"],
       allowedExecutables: ["/usr/bin/python3"],
-      sandboxModes: ["workspace-write"],
+      helperExecutables: ["/usr/bin/true"],
+      sandboxModes: ["workspace-write", "network-proxy-only"],
+      networkPolicy: "proxy-only",
+      limits: { modelTokensMax: 1000000 },
       maxRuntimeMs: 3600000,
       maxOutputBytes: 65536,
     },
@@ -36,8 +39,18 @@ function config(port) {
           effect: "require_approval",
           when: { tool: ["refund"], input: { "/amount": { gt: 500 } } },
         },
+        {
+          id: "long",
+          effect: "require_approval",
+          when: { tool: ["claude"], input: { "/max_tokens": { gt: 100 } } },
+        },
         { id: "ask", effect: "require_approval", when: { op: ["artifact_write"], path: ["output/ask"] } },
       ],
+    },
+    "tools/claude.json": {
+      name: "claude",
+      profile: { baseUrl: `http://127.0.0.1:${port}`, model: "anthropic" },
+      allowPrivateAddress: true,
     },
     "tools/refund.json": {
       name: "refund",
@@ -50,6 +63,35 @@ function config(port) {
     },
   };
 }
+
+const MODEL_REPLY = {
+  content: [
+    { type: "text", text: "<b>Let me look.</b>" },
+    { type: "tool_use", name: "read_file", input: { path: "notes.txt" } },
+  ],
+  usage: { input_tokens: 1200, output_tokens: 30 },
+};
+const AGENT = `
+import json, os, subprocess, urllib.request
+messages = []
+def ask(text, most=100, **more):
+    messages.append({"role": "user", "content": text})
+    body = json.dumps({"model": "claude-small", "max_tokens": most, "messages": messages, **more}).encode()
+    url = os.environ["CAPGATE_URL"] + "/profiles/claude/v1/messages"
+    try:
+        with urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": "application/json"})) as reply:
+            messages.append({"role": "assistant", "content": json.load(reply)["content"][:1]})
+    except urllib.error.HTTPError:
+        messages.pop()
+ask("Read this. " + "padding " * 20000)
+for turn in range(10):
+    ask(f"Turn {turn}")
+subprocess.run(["/usr/bin/true"])
+ask("Search the web", tools=[{"type": "web_search_20250305", "name": "web_search"}])
+ask("Here is <i>the secret</i>", 200)
+raise SystemExit(3)
+`;
+const agentStep = (args) => JSON.stringify({ op: "session_step", args: { sessionId: "agent", ...args } });
 
 const refund = (invoice, amount = 86.5) =>
   JSON.stringify({ op: "tool_call", args: { tool: "refund", input: { invoice, amount } } });
@@ -76,7 +118,9 @@ describe("a run's story", { skip }, () => {
   before(async () => {
     vendor = http.createServer(async (request, reply) => {
       const { invoice } = JSON.parse(await text(request));
-      if (invoice === "INV-CUT") request.socket.destroy();
+      if (!invoice)
+        reply.writeHead(200, { "Content-Type": "application/json" }).end(JSON.stringify(MODEL_REPLY));
+      else if (invoice === "INV-CUT") request.socket.destroy();
       else reply.writeHead(Number(invoice.slice(4)), { "Content-Type": "application/json" }).end("{}");
     });
     await once(vendor.listen(0, "127.0.0.1"), "listening");
@@ -273,5 +317,66 @@ describe("a run's story", { skip }, () => {
       shown,
       shown.map((_, at) => shown[0] - at),
     );
+  });
+
+  test("an agent's run is one story, in which routine is folded and a call shows what is new", async () => {
+    const session = {
+      sessionId: "agent",
+      background: true,
+      network: "proxy-only",
+      agent: { ownTools: true },
+    };
+    const start = {
+      id: "start",
+      op: "exec_argv",
+      args: { argv: ["/usr/bin/python3", "-c", AGENT], ...session },
+    };
+    const wait = agentStep({ action: "wait", processId: "start", timeoutMs: 120000 });
+    const ran = run([JSON.stringify(start), agentStep({ action: "list" }), wait]);
+    const { id, runId } = await eventually(() =>
+      deployment.capgate(["approvals", "list"]).find((one) => one.tool === "claude"),
+    );
+    await page.goto(`/#/approvals/${id}?org=demo`);
+    await sees(page, "Ask claude-small at claude: Here is <i>the secret</i>");
+    await sees(page.locator(".totals"), "2 of 23");
+    assert.equal(await page.getByText("padding").count(), 0);
+    await snap(page, "model-approval");
+    deployment.capgate(["approvals", "approve", id]);
+    await ran;
+
+    await page.goto(`/#/runs/${runId}?org=demo`);
+    await sees(rows(), "The agent ended");
+    await sees(page, "14,400 in, 360 out");
+    await sees(page, "14,760 of 1,000,000 tokens");
+    const said = () => page.locator(".said, .folded button").allTextContents();
+    const story = [
+      /^The agent started/,
+      /^Ask claude-small at claude: Read this/,
+      /^Show 10 more model calls$/,
+      /^Start \/usr\/bin\/true/,
+      /Search the web/,
+      /the secret/,
+      /^The agent ended/,
+    ];
+    await snap(page, "agent-story");
+    const told = await said();
+    story.forEach((pattern, at) => assert.match(told[at], pattern, told.join("\n")));
+    assert.deepEqual((await endings()).slice(1, 4), ["bad denied", "good ok", "bad exited 3"]);
+
+    await press(page, "Show 10 more model calls");
+    await rows().filter({ hasText: "Turn 4" }).click();
+    await sees(page.locator("details[open]"), "It asked for read_file");
+    await sees(page.locator("details[open] .totals"), "2 of 11");
+    await snap(page, "model-call");
+    await page.getByRole("link", { name: "Show housekeeping steps" }).click();
+    await sees(rows(), "In session agent, list");
+
+    const operator = await signIn("demo:ops", PHONE);
+    await operator.goto(`/#/runs/${runId}?org=demo`);
+    await sees(operator, "1,200 tokens in, 30 out");
+    await sees(operator, "Call a model at claude");
+    assert.equal(await operator.getByText("the secret").count(), 0);
+    await snap(operator, "agent-story-phone");
+    await operator.context().close();
   });
 });

@@ -40,7 +40,7 @@ function orErased(error) {
 }
 
 export class Happenings {
-  /** Oldest first. A program is recorded a little after it started. */
+  /** A program is recorded a little after it started. */
   rows = [];
   feeds = Object.keys(TELLERS).map((type) => ({ type, after: 0, count: 0 }));
 
@@ -75,7 +75,6 @@ export class Happenings {
 
   async catchUp() {
     for (const feed of this.feeds) await this.follow(feed);
-    this.rows.sort((one, other) => Date.parse(one.time) - Date.parse(other.time));
   }
 
   /** Most are folded away, so one is drawn only when it is first shown. */

@@ -28,7 +28,7 @@ function tokens({ input, output, chain, max } = {}) {
   const budget = max && `${count(chain)} of ${count(max)} tokens, over its chain of runs`;
   return {
     "Model tokens": input + output > 0 && `${count(input)} in, ${count(output)} out`,
-    "Model budget": budget && [h("meter", { value: chain, max, high: max * 0.9, optimum: 0 }), " ", budget],
+    "Model budget": budget,
   };
 }
 

@@ -15,6 +15,10 @@ const mayChange = (op) => ["pending", "unknown"].includes(op.ending.kind);
 /** A model call that went through, with no person asked. */
 const isQuiet = (op) => op.part === "model_call" && op.ending.kind === "succeeded" && !op.approvalId;
 
+/** An agent's end is the end of a wait, which may have begun long before. */
+const timeOf = (op) => (op.part === "agent_end" ? op.endedAt : op.createdAt);
+const byTime = (one, other) => Date.parse(one.time) - Date.parse(other.time);
+
 function tokensOf(ops) {
   const [input, output] = ["inputTokens", "outputTokens"].map((name) =>
     ops.reduce((sum, op) => sum + (op[name] ?? 0), 0),
@@ -35,9 +39,11 @@ function summary(op) {
     : [
         op.sentence && name,
         op.reason,
+        op.approvalId && op.attempt > 0 && "approved",
+        tokensOf([op]),
         op.ruleId && `rule ${op.ruleId}`,
         op.sessionId && `session ${op.sessionId}`,
-        op.parentOpId && `called from ${op.parentOpId}`,
+        op.parentOpId && op.part !== "model_call" && `called from ${op.parentOpId}`,
       ];
   return [
     h("span.muted.number", op.number),
@@ -48,7 +54,7 @@ function summary(op) {
     ),
     h("span.verdict", (isQuiet(op) && tokensOf([op])) || endingBadge(op.ending)),
     h("span.muted.roomy.took", between(op.startedAt, op.endedAt)),
-    h("span.muted.roomy", clock(op.createdAt)),
+    h("span.muted.roomy", clock(timeOf(op))),
   ];
 }
 
@@ -100,19 +106,23 @@ export class Timeline {
   /** Ops and what happened between them, in order, as far as the ops have been read. */
   merged() {
     const { upkeep, op: wanted } = this.page.query;
-    const events = this.happenings.rows;
+    const isShown = (op) =>
+      upkeep || op.id === wanted || op.part !== "upkeep" || !["queued", "running"].includes(op.status);
+    const rows = [...this.rows.values()]
+      .filter(({ op }) => isShown(op))
+      .map(({ op, element }) => ({ op, element, key: op.id, quiet: isQuiet(op), time: timeOf(op) }))
+      .sort((one, other) => one.op.number - other.op.number);
+    const isEnd = ({ op }) => op.part === "agent_end";
+    const timed = [...this.happenings.rows, ...rows.filter(isEnd)].sort(byTime);
     const merged = [];
     let next = 0;
-    for (const { op, element } of [...this.rows.values()].sort(
-      (one, other) => one.op.number - other.op.number,
-    )) {
-      while (next < events.length && Date.parse(events[next].time) < Date.parse(op.createdAt))
-        merged.push(events[next++]);
-      element.classList.toggle("quiet", isQuiet(op));
-      const waits = op.part === "upkeep" && ["queued", "running"].includes(op.status);
-      if (!waits || upkeep || op.id === wanted) merged.push({ op, element, key: op.id, quiet: isQuiet(op) });
+    for (const row of rows) {
+      row.element.classList.toggle("quiet", row.quiet);
+      if (isEnd(row)) continue;
+      while (next < timed.length && byTime(timed[next], row) < 0) merged.push(timed[next++]);
+      merged.push(row);
     }
-    return this.atEnd ? [...merged, ...events.slice(next)] : merged;
+    return this.atEnd ? [...merged, ...timed.slice(next)] : merged;
   }
 
   /** Keeps its button from one call to the next, as its stretch grows. */
