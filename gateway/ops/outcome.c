@@ -239,6 +239,9 @@ static Result finish(RunEdit *edit, const EndedAttempt *attempt, const Outcome *
         TRY(keep_outputs(edit, op, attempt, outcome, &change));
     change.evidence = outcome->evidence;
     change.exit_code = outcome->exit_code;
+    /* Only this wait can say how an agent ended. */
+    if (op->part == PART_UPKEEP && op->workspace_view != VIEW_SHARED && json_get(outcome->result, "exitCode"))
+        change.exit_code = SOME(json_int_or(json_get(outcome->result, "exitCode"), 0));
     change.details =
         terms->driver->details ? terms->driver->details(edit->arena, terms->op, outcome) : outcome->details;
     TRY(op_apply(edit, op, &change));

@@ -24,7 +24,8 @@ const TELLERS = {
       verdict: badge("denied"),
     },
   "session.closed": ({ sessionId, cause, reason }) =>
-    sessionId === "agent" && { said: "The agent's sandbox closed", why: [words(cause ?? reason)] },
+    sessionId === "agent" &&
+    cause !== "closed" && { said: "The agent's sandbox closed", why: [words(cause ?? reason)] },
 };
 
 /** The ledger has no program's arguments. They are in an artifact, which not every role may read. */
