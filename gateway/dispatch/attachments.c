@@ -20,9 +20,13 @@
 
 typedef struct {
     Bytes name;
+    const Caller *runner;
     RosterWorker *worker;
-    bool closed;      /* the session has; its last output may still come */
-    int64_t heard_at; /* from the worker; monotonic */
+    HintWatch *revocations;
+    uint64_t revocation_count;
+    int64_t checked_until; /* monotonic: how long the last check of the run and the runner holds */
+    bool closed;           /* the session has; its last output may still come */
+    int64_t heard_at;      /* from the worker; monotonic */
     Buffer outbox;
     Signal changed;
 } Attachee;
@@ -62,6 +66,16 @@ static Result check_starter(Request *request) {
                : fail(REASON_FORBIDDEN, "Only the runner that started an agent can attach to it.");
 }
 
+/* While this holds, segments pass without a look at the database, which would delay every keystroke. */
+static bool is_checked(Attachee *attachee) {
+    if (hint_take(attachee->revocations)) {
+        attachee->revocation_count++;
+        attachee->checked_until = 0;
+        signal_wake_all(&attachee->changed);
+    }
+    return monotonic_ms() < attachee->checked_until && attachee->worker->channel;
+}
+
 static Bytes name_of(const Request *request) {
     return agent_stream_name(request->arena, request->org, request_parameter(request, "run"),
                              request_parameter(request, "op"));
@@ -74,10 +88,18 @@ Result receive_runner_segment(Request *request) {
     if (request->http->content_length < 0 || request->http->content_length > (int64_t)AGENT_SEGMENT_MAX)
         return fail(REASON_TOO_LARGE, "A segment needs a Content-Length of %zu at most.", AGENT_SEGMENT_MAX);
     TRY(request_read(request, &segment));
-    TRY(check_runner(request, &worker, &closed));
+    Bytes name = name_of(request);
+    Attachee *attachee = map_get(dispatch_of(request->gateway)->attachees, name);
+    if (attachee && hash_equal(attachee->runner->certificate, request->caller.certificate) &&
+        is_checked(attachee)) {
+        worker = attachee->worker;
+    } else {
+        TRY(request_recheck(request));
+        TRY(check_runner(request, &worker, &closed));
+    }
     if (worker->channel->outbox.size + (4 * segment.size) > LINE_BACKLOG_MAX)
         return fail(REASON_OVERLOADED, "The line to the agent's worker is busy.");
-    worker_send(worker, &(Parcel){PARCEL_SEGMENT, {name_of(request), segment}});
+    worker_send(worker, &(Parcel){PARCEL_SEGMENT, {name, segment}});
     return ok();
 }
 
@@ -88,7 +110,12 @@ Result receive_worker_segment(Request *request) {
     if (parcel.parts[1].size > AGENT_SEGMENT_MAX || parcel.parts[2].size || parcel.parts[3].size)
         return fail(REASON_TOO_LARGE, "A segment may have %zu bytes at most.", AGENT_SEGMENT_MAX);
     TRY(parcel_read_rest(&presented.body, request->arena, &parcel));
-    Attachee *attachee = map_get(dispatch_of(request->gateway)->attachees, parcel.parts[0]);
+    const Map *attachees = dispatch_of(request->gateway)->attachees;
+    Attachee *attachee = map_get(attachees, parcel.parts[0]);
+    if (!attachee || !is_checked(attachee)) {
+        TRY(request_recheck(request));
+        attachee = map_get(attachees, parcel.parts[0]);
+    }
     if (!attachee || attachee->worker != presented.worker)
         return fail(REASON_NOT_FOUND, "No runner listens here for that agent of this worker's.");
     attachee->heard_at = monotonic_ms();
@@ -110,21 +137,20 @@ static Result relay_to_runner(Request *request, Attachee *attachee) {
     const Map *attachees = dispatch_of(request->gateway)->attachees;
     Bytes attempt =
         bytes_of(text_format(request->arena, "%lld", (long long)((AttachQuery *)request->query)->attempt));
-    AUTO_HINT HintWatch *revocations = hint_watch(request->db, REVOCATIONS_TOPIC);
-    for (int64_t check_at = 0; !loop_stopping(loop) && !http_client_gone(request->http);) {
+    while (!loop_stopping(loop) && !http_client_gone(request->http)) {
         int64_t now = monotonic_ms();
         if (map_get(attachees, attachee->name) != attachee)
             return fail(REASON_CONFLICT, "The runner has attached again.");
-        if (hint_take(revocations) || now >= check_at) {
-            if (check_at) {
-                TRY(request_recheck(request));
-                TRY(check_runner(request, &attachee->worker, &attachee->closed));
-            }
+        if (!is_checked(attachee)) {
+            uint64_t revocations = attachee->revocation_count;
+            TRY(request_recheck(request));
+            TRY(check_runner(request, &attachee->worker, &attachee->closed));
             if (!attachee->closed)
                 attachee->heard_at = now;
             else if (now - attachee->heard_at > DISPATCH_SILENCE_MS)
                 return session_closed();
-            check_at = monotonic_ms() + HEARTBEAT_INTERVAL_MS;
+            if (revocations == attachee->revocation_count)
+                attachee->checked_until = monotonic_ms() + HEARTBEAT_INTERVAL_MS;
             worker_send(attachee->worker, &(Parcel){PARCEL_ATTACHED, {attachee->name, attempt}});
             TRY(send_parcel(request, &(Parcel){.type = PARCEL_PING}));
         } else if (attachee->outbox.size) {
@@ -132,7 +158,7 @@ static Result relay_to_runner(Request *request, Attachee *attachee) {
             attachee->outbox = buffer_new(OUTBOX_MAX);
             TRY(http_stream_write(request->http, buffer_bytes(&sending)));
         } else {
-            signal_wait_idle(loop, &attachee->changed, check_at - now);
+            signal_wait_idle(loop, &attachee->changed, attachee->checked_until - now);
         }
     }
     return fail(REASON_UNAVAILABLE, "This gateway is stopping.");
@@ -140,7 +166,11 @@ static Result relay_to_runner(Request *request, Attachee *attachee) {
 
 Result serve_attachment(Request *request) {
     Map *attachees = dispatch_of(request->gateway)->attachees;
-    Attachee attachee = {.name = name_of(request), .outbox = buffer_new(OUTBOX_MAX)};
+    AUTO_HINT HintWatch *revocations = hint_watch(request->db, REVOCATIONS_TOPIC);
+    Attachee attachee = {.name = name_of(request),
+                         .runner = &request->caller,
+                         .revocations = revocations,
+                         .outbox = buffer_new(OUTBOX_MAX)};
     TRY(claim_more(request->claim, LISTENER_MEMORY));
     TRY(check_runner(request, &attachee.worker, &attachee.closed));
     TRY(check_starter(request));

@@ -10,9 +10,10 @@ const Route attachments_routes[] = {
      .handler = serve_attachment, .media_type = PARCEL_MEDIA_TYPE,
      .summary = "Receive the terminal output and MCP requests of the agent that this op started."},
     {ON_MACHINE("POST", "/v1/runs/{run}/ops/{op}/attachment"), .allowed = ALLOW_RUNNER,
-     .handler = receive_runner_segment, .upload = BYTES_MEDIA_TYPE,
+     .checks_revocation = true, .handler = receive_runner_segment, .upload = BYTES_MEDIA_TYPE,
      .summary = "Send terminal input and MCP replies to the agent that this op started."},
-    {ON_MACHINE("POST", "/v1/worker/attachment"), .allowed = ALLOW_WORKER, .handler = receive_worker_segment,
-     .upload = PARCEL_MEDIA_TYPE, .summary = "Pass an agent's output and MCP requests on to its runner."},
+    {ON_MACHINE("POST", "/v1/worker/attachment"), .allowed = ALLOW_WORKER, .checks_revocation = true,
+     .handler = receive_worker_segment, .upload = PARCEL_MEDIA_TYPE,
+     .summary = "Pass an agent's output and MCP requests on to its runner."},
     {0},
 };
