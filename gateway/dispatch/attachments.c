@@ -97,7 +97,7 @@ Result receive_runner_segment(Request *request) {
         TRY(request_recheck(request));
         TRY(check_runner(request, &worker, &closed));
     }
-    if (worker->channel->outbox.size + (4 * segment.size) > LINE_BACKLOG_MAX)
+    if (!worker || worker->channel->outbox.size + (4 * segment.size) > LINE_BACKLOG_MAX)
         return fail(REASON_OVERLOADED, "The line to the agent's worker is busy.");
     worker_send(worker, &(Parcel){PARCEL_SEGMENT, {name, segment}});
     return ok();
