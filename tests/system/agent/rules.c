@@ -212,4 +212,6 @@ Test(rules, own_tools_get_sensitive_files_once_and_untrusted_content_then_bars_t
     assert_agent_succeeds(&scene);
     cr_assert_eq(count_matches(scene.vendor->requests, "{'path':'/lookup'}"), 1);
     assert_json(agent_call(scene.runner, "GET", "", NULL), "{'labels':['untrusted','sensitive']}");
+    /* Steps that were not known as an agent's would now ask. */
+    assert_mentions(capgate(scene.stack, "policy", "replay", scene.stack->config).err, "0 of 8 ops");
 }

@@ -3,7 +3,7 @@
 #include "tests/unit/policy/support.h"
 
 #define START(agent) \
-    "{'op':'exec_argv','args':{'argv':['/usr/bin/true'],'network':'allowlist','sessionId':'agent'," \
+    "{'op':'exec_argv','args':{'argv':['/usr/bin/git'],'network':'allowlist','sessionId':'agent'," \
     "'background':true" agent "}}"
 #define ASK_ONCE(per) "{'id':'once','effect':'require_approval','when':{},'approval':{'oncePer':'" per "'}}"
 
@@ -11,11 +11,12 @@ static Facts connecting(const char *op) {
     Facts facts = facts_of(op);
     facts.connection = true;
     facts.host = "a.example";
+    facts.port = 443;
     return facts;
 }
 
 Test(agents, each_key_holds_for_its_own_ops_and_no_others) {
-    Facts marked = facts_of("{'op':'tool_call','args':{'tool':'mail'}}"), plain = marked;
+    Facts marked = facts_of("{'op':'tool_call','args':{'tool':'api'}}"), plain = marked;
     marked.untrusted = true;
     const struct {
         Facts facts;
@@ -31,11 +32,15 @@ Test(agents, each_key_holds_for_its_own_ops_and_no_others) {
         {facts_of("{'op':'browser_step','args':{'action':'read'}}"), TEXTS("untrusted")},
     };
     Texts keys = TEXTS("agent", "ownTools", "connection", "untrusted");
-    for (size_t i = 0; i < COUNT(cases); i++)
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Facts facts = cases[i].facts;
+        facts.manifest = manifest_with(
+            "{'allowedOps':['exec_argv','session_step','tool_call','http_request','browser_step']}");
         for (size_t k = 0; k < keys.count; k++)
-            cr_assert_eq(truth_of(format("{'%s':true}", keys.items[k]), cases[i].facts),
+            cr_assert_eq(truth_of(format("{'%s':true}", keys.items[k]), facts),
                          texts_contain(cases[i].keys, keys.items[k]) ? TRUTH_YES : TRUTH_NO, "%zu: %s", i,
                          keys.items[k]);
+    }
 }
 
 static Facts model_call(const char *profile, const char *body) {
@@ -46,7 +51,7 @@ static Facts model_call(const char *profile, const char *body) {
 
 Test(agents, clearing_one_model_clears_no_other) {
     const Policy *policy = policy_of(ASK_ONCE("model"));
-    Facts first = model_call("a", "{'model':'small'}"), queried = first;
+    Facts first = model_call("api", "{'model':'small'}"), queried = first;
     queried.url_query = "model=large";
     Requirement asked = decide(policy, first).requirements.items[0];
     cr_assert(asked.once && asked.clearable);
@@ -55,13 +60,13 @@ Test(agents, clearing_one_model_clears_no_other) {
         Effect effect;
         bool clearable;
     } cases[] = {
-        {model_call("a", "{'model':'small','input':'more'}"), EFFECT_ALLOW},
-        {model_call("a", "{'model':'large'}"), EFFECT_REQUIRE_APPROVAL, true},
-        {model_call("b", "{'model':'small'}"), EFFECT_REQUIRE_APPROVAL, true},
-        {model_call("a", "{'model':'small','Model':'large'}"), EFFECT_REQUIRE_APPROVAL},
-        {model_call("a", "{'model':['small']}"), EFFECT_REQUIRE_APPROVAL},
+        {model_call("api", "{'model':'small','input':'more'}"), EFFECT_ALLOW},
+        {model_call("api", "{'model':'large'}"), EFFECT_REQUIRE_APPROVAL, true},
+        {model_call("crm_lookup", "{'model':'small'}"), EFFECT_REQUIRE_APPROVAL, true},
+        {model_call("api", "{'model':'small','Model':'large'}"), EFFECT_REQUIRE_APPROVAL},
+        {model_call("api", "{'model':['small']}"), EFFECT_REQUIRE_APPROVAL},
         {queried, EFFECT_REQUIRE_APPROVAL},
-        {facts_of("{'op':'tool_call','args':{'tool':'a','input':{'model':'small'}}}"),
+        {facts_of("{'op':'tool_call','args':{'tool':'api','input':{'model':'small'}}}"),
          EFFECT_REQUIRE_APPROVAL},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
