@@ -2,6 +2,7 @@
 #include "lib/base/file.h"
 #include "lib/wire/agent.h"
 #include "lib/wire/started.h"
+#include "tests/support/agent.h"
 #include "tests/support/seat.h"
 
 #include <signal.h>
@@ -26,6 +27,7 @@ static Confined *launch(Supervised *rig, Json *op, const char *agent) {
     Confined *confined = NEW(test_arena(), Confined);
     confined->streams[0] = confined->streams[1] = buffer_new(BUFFER_ROOMY);
     set_members(json_get(op, "args"), json("{'background':true,'agent':%s}", agent));
+    rig->sent = workspace_empty_hash(); /* a host keeps each view of the workspace apart */
     confined->seat = seat_at(rig, AGENT_SESSION_ID);
     confined->seat->terms.agent = true;
     confined->seat->terms.own_tools = json_truth(json_find(op, "/args/agent/ownTools"));
@@ -47,7 +49,8 @@ static const char *output_of(const Confined *agent) {
 static bool take_frame(Confined *agent) {
     AUTO_ARENA Arena *arena = arena_new();
     Frame frame;
-    assert_ok(frame_receive(test_loop(), arena, agent->socket, AGENT_DATA_MAX, PATIENCE_MS, &frame));
+    Result received = frame_receive(test_loop(), arena, agent->socket, AGENT_DATA_MAX, PATIENCE_MS, &frame);
+    cr_assert(succeeded(received), "%s, after: %.2000s", received.message, output_of(agent));
     buffer_append(&agent->streams[frame.type == AGENT_ERRORS], frame.parts[0]);
     return frame.type != AGENT_EXITED;
 }
@@ -79,7 +82,7 @@ static Served finish(Confined *agent) {
 }
 
 Test(procs, an_agent_has_a_real_terminal_and_cannot_inject_into_it) {
-    Supervised *rig = supervised_start((Texts){0}, false);
+    Supervised *rig = supervised_start((Texts){0}, true);
     rig->grant.env = (TextPairs){(TextPair[]){{"HOME", "/tmp"}, {"TERM", "dumb"}}, 2};
     Confined *agent = launch(
         rig,
@@ -88,7 +91,7 @@ Test(procs, an_agent_has_a_real_terminal_and_cannot_inject_into_it) {
                "os.getpid())\n"
                "for request, argument in (termios.TIOCSTI, b'x'), (termios.TIOCSETD, struct.pack('i', 0)):\n"
                "    try: fcntl.ioctl(0, request, argument)\n"
-               "    except PermissionError: print('refused', end=' ')\n"
+               "    except PermissionError: print('refused', end=' ', flush=True)\n"
                "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH, signal.SIGINT])\n"
                "open('/dev/tty', 'w').write('size %d %d\\n' % os.get_terminal_size())\n"
                "signal.sigwait([signal.SIGWINCH]); print('size %d %d' % os.get_terminal_size())\n"
@@ -116,12 +119,13 @@ Test(procs, an_agent_has_a_real_terminal_and_cannot_inject_into_it) {
     /* One that has stopped itself wakes at a key, and the end of input reaches it. */
     agent =
         launch(rig,
-               PYTHON("import os, sys, signal\n"
+               PYTHON("import os, sys, signal; input()\n"
                       "if not os.fork():\n"
                       "    while 'T (' not in open(f'/proc/{os.getppid()}/status').read(): os.sched_yield()\n"
                       "    print('stopped'); signal.pause()\n"
                       "os.kill(os.getpid(), signal.SIGSTOP); print(repr(sys.stdin.read()))"),
                TERMINAL);
+    send_frame(agent, AGENT_INPUT, "\r", NULL);
     await_output(agent, "stopped");
     send_frame(agent, AGENT_INPUT, "half", NULL);
     send_frame(agent, AGENT_INPUT_END, NULL, NULL);
@@ -237,4 +241,97 @@ Test(procs, a_session_is_not_idle_while_its_agent_lives) {
     send_frame(agent, AGENT_INPUT_END, NULL, NULL);
     assert_json(exchange_await_closing(agent->seat->opening).result, "{'cause':'idle'}");
     buffer_free(&agent->streams[0]);
+}
+
+static Json *lines_of(Bytes lines) {
+    Json *all = json_new_array(test_arena()), *value = NULL;
+    for (Bytes line; bytes_split(&lines, '\n', &line) && line.size > 0;) {
+        assert_ok(json_parse(test_arena(), line, &value));
+        json_append(all, value);
+    }
+    return all;
+}
+
+static void confirm(const Confined *agent, Outputs outputs) {
+    agent->seat->terms.recorded = outputs.started_from + (int64_t)outputs.started.size;
+}
+
+static void run_line(Confined *agent, const char *code, const char *answer) {
+    buffer_clear(&agent->streams[0]);
+    send_frame(agent, AGENT_INPUT, format("%s\n", code), NULL);
+    await_output(agent, "\n");
+    cr_assert_str_eq(output_of(agent), format("%s\n", answer));
+}
+
+Test(procs, each_start_is_reported_until_it_is_confirmed_and_none_goes_unrecorded) {
+    Supervised *rig = supervised_start((Texts){0}, false);
+    Confined *agent = launch(rig,
+                             PYTHON("import ctypes, errno, subprocess, sys\n"
+                                    "def run(*argv):\n"
+                                    "    try: return subprocess.run(['true', *argv]).returncode\n"
+                                    "    except OSError as error: return errno.errorcode[error.errno]\n"
+                                    "for line in sys.stdin: print(eval(line), flush=True)"),
+                             OWN_TOOLS);
+    run_line(agent, "run('a b', '', b'\\xff\\n')", "0");
+    const char *first = "{'path':'/usr/bin/true','argv':['true','a b','','\\ufffd\\n']}";
+    assert_json(lines_of(step(agent, "list").outputs.started), "[%s]", first);
+    run_line(agent, "run('x' * 100000, 'y')", "0");
+    Outputs outputs = step(agent, "list").outputs;
+    Json *both = lines_of(outputs.started);
+    assert_json(both, "[%s,{'truncated':true}]", first);
+    cr_assert_eq(strlen(text_at(both, "/1/argv/1")), STARTED_ARGUMENTS_MAX - sizeof "true");
+    confirm(agent, outputs);
+    cr_assert_eq(step(agent, "list").outputs.started.size, 0);
+
+    /* JSON spells each of these bytes with six. */
+    run_line(agent, "[run('\\1' * 20000) for _ in range(90)].index('EAGAIN')", "85");
+    Served full = step(agent, "list");
+    assert_json(full.result, "{'violations':[{'name':'/usr/bin/true','reason':'quota_exceeded'}]}");
+    cr_assert_eq(json_count(lines_of(full.outputs.started)), 85);
+    confirm(agent, full.outputs);
+    assert_ok(step(agent, "list").outcome);
+
+    run_line(agent, "run('\\1' * 20000)", "0");
+    run_line(agent, "ctypes.CDLL(None).prctl(4, 0) or run('hidden')", "EACCES"); /* PR_SET_DUMPABLE */
+    supervised_drop_run(rig);
+    Served closing = exchange_await_closing(agent->seat->opening);
+    assert_json(lines_of(closing.outputs.started), "[{'truncated':true}]");
+    assert_mentions(text_at(closing.result, "/violations/0/message"), "undumpable");
+    buffer_free(&agent->streams[0]);
+}
+
+/* The step `wait` lists programs that the closing lists again, since no grant has confirmed them. */
+static Json *events_after_starting(const Stack *stack, int count) {
+    Agent *runner = agent_start(stack);
+    agent_send(runner, "start",
+               format("{'op':'exec_argv','args':{'argv':['/usr/bin/python3','-c','import subprocess, sys\\n"
+                      "for i in range(%d): subprocess.run(sys.argv[1:])','/usr/bin/true','private words'],"
+                      "'sessionId':'agent','background':true,'agent':" OWN_TOOLS "}}",
+                      count));
+    assert_json(agent_await(runner, "start"), "{'status':'ok'}");
+    assert_json(
+        agent_op(runner,
+                 "{'op':'session_step','args':{'sessionId':'agent','action':'wait','processId':'start'}}"),
+        "{'result':{'exitCode':0}}");
+    assert_exit(capgate(stack, "sessions", "close", runner->run, "agent"), 0);
+    stack_await_event(stack, "{'type':'session.closed','runId':'%s'}", runner->run);
+    return stack_events(stack, runner->run);
+}
+
+Test(started_programs, the_ledger_has_each_once_and_none_of_their_arguments) {
+    Stack *stack =
+        stack_org("{'allowedOps':['exec_argv','session_step']}",
+                  "{'rules':[{'id':'work','effect':'allow','when':{'op':['exec_argv','session_step']}}]}");
+    Json *events = events_after_starting(stack, 2);
+    cr_assert_eq(count_matches(events, "{'type':'agent.program_started','program':'/usr/bin/true'}"), 2);
+    cr_assert_not(mentions(shown(events), "private words"));
+    const char *list = text_at(find_match(events, "{'type':'agent.program_started'}"), "/listId");
+    assert_mentions(capgate(stack, "artifacts", "get", list).out, "private words");
+
+    events = events_after_starting(stack, 150);
+    int64_t total = (int64_t)count_matches(events, "{'type':'agent.program_started'}");
+    for (size_t i = 0; i < json_count(events); i++)
+        if (json_matches(json_at(events, i), json("{'type':'agent.programs_started'}")))
+            total += int_at(json_at(events, i), "/count");
+    cr_assert_eq(total, 150);
 }
