@@ -108,7 +108,7 @@ Test(link, barred_connections_close_before_a_late_event_and_only_the_runs_own_ru
     start(agent, format(ASKING "%sout = connect()\n"
                                "events = ask('GET', '/mcp').getresponse(); os.write(1, b'listening')\n"
                                "event = events.read(7)\n"
-                               "try: out.sendall(event)\n"
+                               "try: out.sendall(b'7\\r\\n' + event + b'\\r\\n')\n"
                                "except OSError: pass\n"
                                "os.write(1, event); sys.stdin.read()",
                         host_code(host)));
