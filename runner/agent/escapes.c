@@ -344,6 +344,9 @@ static void take(Escapes *escapes, unsigned char byte, Buffer *out) {
         buffer_append_text(out, REPLACEMENT);
         escapes->state = IN_TEXT;
     }
+    bool in_string = escapes->state == IN_COMMAND || escapes->state == IN_OTHER_STRING;
+    bool before_final =
+        escapes->state != IN_TEXT && byte >= ' ' && byte < (escapes->state == IN_ESCAPE ? '0' : '@');
     if (byte == ESC || byte == CAN || byte == SUB) {
         if (byte == ESC && escapes->state == IN_COMMAND)
             command_end(escapes, "\033\\", out);
@@ -351,7 +354,7 @@ static void take(Escapes *escapes, unsigned char byte, Buffer *out) {
     } else if (escapes->state == IN_COMMAND && byte == BEL) {
         command_end(escapes, "\a", out);
         escapes->state = IN_TEXT;
-    } else if (escapes->state == IN_COMMAND || escapes->state == IN_OTHER_STRING) {
+    } else if (in_string || before_final) {
         collect(escapes, byte);
     } else if (byte < ' ' || byte == DEL) {
         control(escapes, byte, out);
@@ -360,8 +363,6 @@ static void take(Escapes *escapes, unsigned char byte, Buffer *out) {
         character_continue(escapes, byte, out);
     } else if (escapes->state == IN_TEXT) {
         buffer_append_byte(out, (char)byte);
-    } else if (byte < (escapes->state == IN_ESCAPE ? '0' : '@')) {
-        collect(escapes, byte);
     } else if (escapes->state == IN_ESCAPE) {
         escape_end(escapes, (char)byte, out);
     } else {

@@ -24,7 +24,7 @@ typedef struct {
     Relay relay;
     int early_signal; /* one that came before the agent had started */
     const Json *last; /* the line of the `wait` that asks how it ended */
-    bool winding_up;  /* Ctrl-C now cancels the run */
+    bool winding_up;  /* Ctrl-C now ends the run at once */
     TaskGroup tasks;
 } Hosting;
 
@@ -35,7 +35,7 @@ static void folder_sync(void *context) {
         notice("--workdir: %s", synced.message);
 }
 
-/* A start that waits for a person is cancelled with its run, since nobody would be there for the agent. */
+/* A start that waits for a person is withdrawn, since nobody would be there for the agent. */
 static void on_signal(void *context, int signal) {
     Hosting *hosting = context;
     if (hosting->relay.attachment && !(hosting->winding_up && signal == SIGINT)) {

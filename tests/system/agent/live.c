@@ -61,7 +61,7 @@ static void await_text(Window *window, const char *text) {
         if (got > 0)
             window->screen = format("%s%.*s", window->screen, (int)got, bytes);
         else
-            cr_assert( pause_before_retry(first_try), "no %s in: %s",
+            cr_assert(pause_before_retry(first_try), "no %s in: %s",
                       text_printable(test_arena(), bytes_of(text)),
                       text_printable(test_arena(), bytes_of(window->screen)));
     }
@@ -126,6 +126,32 @@ Test(live, a_hung_agent_is_left_by_a_key_though_it_takes_no_input) {
     type(window, format("%0*d\034\034\034", (int)(4 * MIB), 0));
     await_text(window, "the agent did not end by itself, and is killed\r\nexit 131.");
     assert_as_found(window);
+}
+
+Test(live, a_window_that_closes_ends_the_agent_and_keeps_its_files) {
+    Stack *stack = stack_org(MANIFEST, POLICY);
+    const char *folder = scratch_folder();
+    Window *window = window_open(
+        stack, format("\"$0\" agent --own-tools --workdir %s -- /usr/bin/python3 -uc \"$1\"; exit", folder),
+        "import os, signal, time\n"
+        "signal.signal(signal.SIGHUP, lambda *_: (os.close(os.open('hung-up', os.O_CREAT, 0o644)), "
+        "os._exit(0)))\n"
+        "print('ready')\n"
+        "time.sleep(600)\n");
+    await_text(window, "ready");
+    close(window->master);
+    stack_await_event(stack, "{'type':'run.finished'}");
+    cr_assert(file_exists(format("%s/hung-up", folder)));
+}
+
+Test(live, a_start_that_waits_for_a_person_says_so_and_is_withdrawn_by_a_signal) {
+    Stack *stack =
+        stack_org(MANIFEST, "{'rules':[{'id':'ask','effect':'require_approval','when':{'op':'exec_argv'}}]}");
+    Background *agent = stack_background(stack, TEXTS("agent", "--", "/usr/bin/cat"));
+    assert_eventually(mentions(background_errors(agent), "capgate approvals approve "));
+    Ran ended = background_finish(agent, SIGTERM);
+    assert_exit(ended, 128 + SIGTERM);
+    assert_mentions(ended.err, "the agent did not start: The op was cancelled.");
 }
 
 Test(live, a_notice_waits_in_the_title_and_a_closed_session_is_explained) {
