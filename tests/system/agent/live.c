@@ -149,9 +149,9 @@ Test(live, a_start_that_waits_for_a_person_says_so_and_is_withdrawn_by_a_signal)
         stack_org(MANIFEST, "{'rules':[{'id':'ask','effect':'require_approval','when':{'op':'exec_argv'}}]}");
     Background *agent = stack_background(stack, TEXTS("agent", "--", "/usr/bin/cat"));
     assert_eventually(mentions(background_errors(agent), "capgate approvals approve "));
-    Ran ended = background_finish(agent, SIGTERM);
-    assert_exit(ended, 128 + SIGTERM);
-    assert_mentions(ended.err, "the agent did not start: The op was cancelled.");
+    Ran stopped = background_finish(agent, SIGTERM);
+    assert_exit(stopped, 128 + SIGTERM);
+    assert_mentions(stopped.err, "the agent did not start: The op was cancelled.");
 }
 
 Test(live, a_notice_waits_in_the_title_and_a_closed_session_is_explained) {
