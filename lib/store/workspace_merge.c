@@ -20,8 +20,9 @@ enum { STEPS_PER_TURN = 1000 };
 enum { COPIES_OF_PATH = 4, BYTES_PER_PLACE = 600 };
 
 STATEMENT(read_sum, "SELECT workspace_sum, home_sum, coalesce(workspace_line, id) FROM runs WHERE id = $1");
-STATEMENT(write_sum, "UPDATE runs SET workspace_sum = $2 WHERE id = $1");
-STATEMENT(write_home_sum, "UPDATE runs SET home_sum = $2 WHERE id = $1");
+STATEMENT(write_sum,
+          "UPDATE runs SET workspace_sum = coalesce($2, workspace_sum), home_sum = coalesce($3, home_sum)"
+          " WHERE id = $1");
 ROW_STATEMENT(read_newest, file_columns, ROW_OF_EACH("to_version IS NOT NULL", ""));
 ROW_STATEMENT(read_at_base, file_columns, ROW_OF_EACH("to_version <= $3", " AND from_version <= $3"));
 /* The bounds come ready made: under row-level security, one computed from `name` could not use the index. */
@@ -303,17 +304,17 @@ static int64_t files_gained(const Merging *merging) {
     return gained;
 }
 
-static Hash store_sum(const Merging *merging, const Statement *statement, const WorkspaceSum *sum) {
-    Bytes bytes = {(const char *)sum->bytes, sizeof sum->bytes};
-    tx_queue(merging->tx, statement, PARAMS(merging->run_id, bytes), NULL);
-    return workspace_sum_hash(sum);
+static Bytes sum_if_changed(const Part *part) {
+    return part->changed ? (Bytes){(const char *)part->sum.bytes, sizeof part->sum.bytes} : (Bytes){0};
 }
 
 static void write_sums(const Merging *merging, WorkspaceHead *head) {
+    tx_queue(merging->tx, &write_sum,
+             PARAMS(merging->run_id, sum_if_changed(&merging->shared), sum_if_changed(&merging->home)), NULL);
     if (merging->shared.changed)
-        head->hash = store_sum(merging, &write_sum, &merging->shared.sum);
+        head->hash = workspace_sum_hash(&merging->shared.sum);
     if (merging->home.changed)
-        head->home_hash = store_sum(merging, &write_home_sum, &merging->home.sum);
+        head->home_hash = workspace_sum_hash(&merging->home.sum);
     head->sensitive_files += merging->shared.sensitive_gained;
     head->home_sensitive_files += merging->home.sensitive_gained;
     if (!hash_present(head->home_hash))

@@ -1,9 +1,12 @@
 /* An agent's home, and what of the workspace it sees. The agent is a Python that the test drives from
  * outside. */
 #include "tests/support/approvals.h"
+#include "tests/support/seat.h"
 #include "tests/support/sleeper.h"
 
 #include <fcntl.h>
+
+TestSuite(files, .fini = supervised_finish);
 
 #define MANIFEST(mode) \
     "{'allowedOps':['artifact_read','artifact_write','artifact_list','exec_argv','session_step']," \
@@ -287,4 +290,23 @@ Test(files, an_approved_agent_writes_only_its_home_where_programs_write_nothing_
     assert_json(agent_await(runner, "again"), OK);
     find_puppet(mark);
     agent_does("it = seen()", "state/deep/a state/other/b");
+}
+
+Test(files, the_home_is_writable_and_kept_without_root) {
+    Supervised *rig = supervised_start((Texts){0}, true);
+    rig->grant.mode = SANDBOX_READ_ONLY;
+    for (int round = 0; round < 2; round++) {
+        const char *code = gate_code("", "import os; open('talk', 'a').write(str(os.access('..', os.W_OK)))");
+        Seat *seat = seat_at(rig, "agent");
+        seat->terms.agent = true;
+        Json *op = PYTHON(code);
+        json_set_object(json_get(op, "args"), "agent");
+        const char *id = seat_start(seat, op);
+        gate_open(code, 1);
+        seat_run(
+            seat,
+            json("{'op':'session_step','args':{'action':'wait','processId':'%s','timeoutMs':180000}}", id));
+        assert_ok(seat_step(seat, json("{'op':'session_step','args':{'action':'close'}}")).outcome);
+    }
+    cr_assert_str_eq(supervised_file(rig, TALK), "FalseFalse");
 }

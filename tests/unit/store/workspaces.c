@@ -15,8 +15,9 @@
 
 enum { VERSIONS = 60 };
 
-static const char *const paths[] = {"output/a",  "output/a/b", "output/a/b/c", "output/a.b",
-                                    "output/a0", "output/é",   "logs/a",       "output/a/d"};
+static const char *const paths[] = {"output/a",     "output/a/b",     "output/a/b/c",   "output/a.b",
+                                    "output/a0",    "output/é",       "logs/a",         "output/a/d",
+                                    "state/.agent", "state/.agent/a", "state/.agent.a", "state/.agent0"};
 
 static void make_run(const TestDatabase *database) {
     test_sql(
@@ -168,7 +169,7 @@ Test(workspaces, two_ops_on_one_snapshot_conflict_only_where_they_disagree) {
     }
 }
 
-Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_recorded) {
+Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_recorded_for_each_view) {
     TestDatabase *database = test_database();
     make_run(database);
     Random random = {3};
@@ -183,12 +184,17 @@ Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_r
         assert_ok(tx_commit(tx));
         heads[head.version] = head;
     }
-    Workspace *tree = workspace_new();
+    Workspace *trees[VIEW_COUNT] = {workspace_new(), workspace_new(), workspace_new()},
+              *tree = trees[VIEW_WHOLE];
     for (int64_t step = 0, at = 0; step < 200; step++) {
         int64_t to = (int64_t)random_below(&random, VERSIONS + 1);
-        WorkspaceDelta delta;
-        assert_ok(workspace_delta(database->db, test_arena(), "acme", "r", at, to, VIEW_SHARED, &delta));
-        assert_ok(workspace_apply(tree, delta, heads[to].hash));
+        for (WorkspaceView view = VIEW_SHARED; view < VIEW_COUNT; view++) {
+            WorkspaceDelta delta;
+            assert_ok(workspace_delta(database->db, test_arena(), "acme", "r", at, to, view, &delta));
+            assert_ok(workspace_apply(trees[view], delta, workspace_seen(heads[to], view).hash));
+            for (size_t i = 0; i < delta.count; i++)
+                cr_assert(view_shows(view, delta.items[i].path), "%s", delta.items[i].path);
+        }
         cr_assert_eq((int64_t)workspace_count(tree), heads[to].files);
         for (size_t i = 0; i < COUNT(paths) * COUNT(paths); i++) {
             const char *outer = paths[i / COUNT(paths)], *inner = paths[i % COUNT(paths)];
@@ -197,10 +203,11 @@ Test(workspaces, the_delta_between_any_two_versions_leads_to_the_hash_that_was_r
         }
         at = to;
     }
-    workspace_free(tree);
+    for (size_t i = 0; i < COUNT(trees); i++)
+        workspace_free(trees[i]);
     cr_assert_str_eq(
         test_sql(database, "SELECT count(*) FROM workspace_files WHERE sensitive AND to_version IS NULL"),
-        format("%ld", head.sensitive_files));
+        format("%ld", workspace_seen(head, VIEW_WHOLE).sensitive_files));
 }
 
 static const char *random_walk(Random *random, bool climbs) {

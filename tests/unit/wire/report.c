@@ -153,6 +153,43 @@ Test(report, changes_must_be_ones_that_the_mode_allows) {
     assert_fails(check(log), REASON_EVIDENCE_INVALID, "may not change logs/a");
 }
 
+static Sample of_session(const char *path, SessionTerms *terms, SandboxMode mode) {
+    Sample step = sample_with(path);
+    step.grant.session = terms;
+    step.grant.mode = mode;
+    return step;
+}
+
+Test(report, changes_must_lie_in_the_ops_view) {
+    SessionTerms plain = {"agent"}, agent = {"agent", .agent = true},
+                 tools = {"agent", .agent = true, .own_tools = true};
+    const struct {
+        const char *path;
+        SessionTerms *terms;
+        SandboxMode mode;
+        bool kept;
+    } cases[] = {
+        {"state/.agents", NULL, SANDBOX_WORKSPACE_WRITE, true},
+        {"state/.agent", NULL, SANDBOX_WORKSPACE_WRITE, false},
+        {"state/.agent/a", NULL, SANDBOX_WORKSPACE_WRITE, false},
+        {"state/.agent/a", &plain, SANDBOX_WORKSPACE_WRITE, false},
+        {"state/.agent/a", &agent, SANDBOX_READ_ONLY, true},
+        {"state/.agent", &agent, SANDBOX_WORKSPACE_WRITE, false}, /* as a file */
+        {"state/.agents", &agent, SANDBOX_WORKSPACE_WRITE, false},
+        {"logs/a", &agent, SANDBOX_WORKSPACE_WRITE, false},
+        {"state/a", &tools, SANDBOX_WORKSPACE_WRITE, true},
+        {"state/a", &tools, SANDBOX_READ_ONLY, false},
+        {"state/.agent/a", &tools, SANDBOX_READ_ONLY, true},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Result verdict = check(of_session(cases[i].path, cases[i].terms, cases[i].mode));
+        if (cases[i].kept)
+            assert_ok(verdict);
+        else
+            assert_fails(verdict, REASON_EVIDENCE_INVALID, format("may not change %s", cases[i].path));
+    }
+}
+
 static Sample with_unfinished(const char *reason, const char *path) {
     Sample left = sample();
     WorkspaceEntry log = {"logs/a", SOME_HASH, 4, WORKSPACE_MODE_FILE}, file = log;
