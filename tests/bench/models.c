@@ -1,30 +1,46 @@
-/* What the link adds to each token of a model's stream, and what a long conversation stores. */
+/* What the link adds to each token of a model's stream and to a large call, and what a long conversation
+ * stores. */
 #include "tests/bench/support/measure.h"
 #include "tests/support/mocks.h"
 #include "tests/support/talks.h"
 
-static void add_delays(Samples *samples, const Json *delays) {
-    cr_assert_gt(json_count(delays), 0);
-    for (size_t i = 0; i < json_count(delays); i++)
-        samples_add(test_arena(), samples, json_double(json_at(delays, i)));
+static void add_times(Samples *samples, const Json *times) {
+    cr_assert_gt(json_count(times), 0);
+    for (size_t i = 0; i < json_count(times); i++)
+        samples_add(test_arena(), samples, json_double(json_at(times, i)));
 }
 
-Test(models, a_streamed_token) {
+typedef struct {
+    double through, direct;
+} Medians;
+
+/* `call` is Python that gives a list of times, and gives `way` to its Talk. */
+static Medians measure_both_ways(const char *call) {
     world_enter();
     Stack *stack = stack_empty_org();
     const char *url = talk_apply(stack, NULL);
-    const char *inside = world_op("proxy-only", talk_code("found['delays'] = delays(Talk('clock'))"));
-    const char *outside = talk_code(format("print(delays(Talk('clock', '%s', '%s')))", url, CANARY));
+    const char *inside = world_op("proxy-only", talk_code(format("way = ()\nfound['times'] = %s", call)));
+    const char *outside = talk_code(format("way = ('%s', '%s')\nprint(%s)", url, CANARY, call));
     Samples ours = {0}, theirs = {0};
     for (size_t turn = 0; turn < bench_rounds(5); turn++) {
-        add_delays(&ours, json_get(world_found(run_op(stack, inside)), "delays"));
-        add_delays(&theirs, json_at(run("/usr/bin/python3", "-c", outside).lines, 0));
+        add_times(&ours, json_get(world_found(run_op(stack, inside)), "times"));
+        add_times(&theirs, json_at(run("/usr/bin/python3", "-c", outside).lines, 0));
     }
-    double through = samples_median(ours), direct = samples_median(theirs);
-    report_figure(&(Figure){"a streamed token's way to a sandbox, median", UNIT_NANOSECONDS, through,
-                            "a direct connection", direct});
-    report_figure(
-        &(Figure){"what the link adds to a token", UNIT_NANOSECONDS, through - direct, .at_most = 5e6});
+    return (Medians){samples_median(ours), samples_median(theirs)};
+}
+
+Test(models, a_streamed_token) {
+    Medians token = measure_both_ways("delays(Talk('clock', *way))");
+    report_figure(&(Figure){"a streamed token's way to a sandbox, median", UNIT_NANOSECONDS, token.through,
+                            "a direct connection", token.direct});
+    report_figure(&(Figure){"what the link adds to a token", UNIT_NANOSECONDS, token.through - token.direct,
+                            .at_most = 5e6});
+}
+
+Test(models, a_whole_call) {
+    Medians call = measure_both_ways("turns(Talk('chatter', *way), 1 << 20)");
+    report_figure(&(Figure){"a model call of 1 MB, median", UNIT_NANOSECONDS, call.through,
+                            "a direct connection", call.direct});
 }
 
 Test(models, b_storage) {

@@ -60,3 +60,14 @@ def grow(calls: int, size: int) -> dict[str, object]:
 def delays(talk: Talk) -> list[int]:
     """How many nanoseconds each token of the model "clock" took to arrive."""
     return [time.time_ns() - int(token) for token in talk.tokens("What time is it?")]
+
+
+def turns(talk: Talk, size: int) -> list[int]:
+    """How many nanoseconds each of some short turns takes, in a conversation that has `size` bytes."""
+    talk.say(prose(size))
+    times = []
+    for _ in range(10):
+        began = time.monotonic_ns()
+        talk.say("Go on.")
+        times.append(time.monotonic_ns() - began)
+    return times
