@@ -39,7 +39,6 @@ function summary(op) {
     : [
         op.sentence && name,
         op.reason,
-        op.approvalId && op.attempt > 0 && "approved",
         tokensOf([op]),
         op.ruleId && `rule ${op.ruleId}`,
         op.sessionId && `session ${op.sessionId}`,
@@ -52,7 +51,11 @@ function summary(op) {
       h("span.said", saying(op, name)),
       h("span.clip.muted", why.filter(Boolean).join(" · ")),
     ),
-    h("span.verdict", (isQuiet(op) && tokensOf([op])) || endingBadge(op.ending)),
+    h(
+      "span.verdict",
+      op.approvalId && op.attempt > 0 && h("span.muted", "approved "),
+      (isQuiet(op) && tokensOf([op])) || endingBadge(op.ending),
+    ),
     h("span.muted.roomy.took", between(op.startedAt, op.endedAt)),
     h("span.muted.roomy", clock(timeOf(op))),
   ];
