@@ -113,8 +113,10 @@ static Result merge_changes(RunEdit *edit, const OpRecord *op, const EndedAttemp
 static Result salvage_home(Gateway *gateway, RunEdit *edit, const OpRecord *op, const SessionMemory *session,
                            WorkspaceDelta *changes) {
     WorkspaceDelta home = {0}, rest = {0};
-    for (size_t i = 0; i < changes->count; i++)
-        PUSH(edit->arena, path_in_agent_home(changes->items[i].path) ? &home : &rest, changes->items[i]);
+    for (size_t i = 0; i < changes->count; i++) {
+        WorkspaceDelta *part = path_in_agent_home(changes->items[i].path) ? &home : &rest;
+        PUSH(edit->arena, part, changes->items[i]);
+    }
     Result merged;
     TRY(merge(gateway, edit, op, session, home, &merged));
     if (failed(merged))
