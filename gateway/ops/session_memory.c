@@ -147,10 +147,12 @@ void session_mark_closed(RunEdit *edit, const char *opened_by, const char *cause
     session_store(edit->arena, &edit->run, session);
 }
 
+/* An agent's is left out: its next start expects nothing of it but the home, and must not fail. */
 void sessions_inherit(Arena *arena, Run *run, const Run *source) {
     SessionMemories all = sessions_of(arena, source), lost = {0};
     for (const SessionMemory *old = all.items; old && old < all.items + all.count; old++)
-        if (old->worker && !old->told && session_find(arena, source, old->id)->opened == old->opened)
+        if (old->worker && !old->told && !old->agent &&
+            session_find(arena, source, old->id)->opened == old->opened)
             PUSH(arena, &lost,
                  (SessionMemory){old->id, .worker = old->worker, .cause = "run_ended", .reported = true});
     write_all(arena, run, lost);

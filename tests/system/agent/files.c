@@ -247,7 +247,6 @@ Test(files, own_tools_bring_the_workspace_and_a_sensitive_home_marks_nobody_else
     cr_assert_eq(capgate(stack, "sessions", "close", runner->run, "agent").exit_code, 0);
     assert_json(stack_await_event(stack, "{'type':'session.closed'}"), "{'notMerged':'workspace_conflict'}");
     continue_run(runner, true);
-    assert_json(agent_op(runner, start_op("", false)), "{'reason':'session_closed'}");
     Json *line = start(runner, false);
     agent_does("it = seen(), open('" TALK "').read()", "('" TALK "', 'goodbye')");
     cr_assert_str_eq(
