@@ -20,6 +20,8 @@ static const char *const may_name_a_kind[] = {
     "cli/commands/tool.c",
     "gateway/dispatch/link.c",
     "gateway/ops/download.c",
+    "runner/agent/mode.c",
+    "runner/agent/steps.c",
     "runner/exec.c",
     "runner/mcp/calls.c",
     "runner/mcp/catalog.c",
