@@ -20,16 +20,16 @@ static const char server_source[] =
 static const char c_source[] = "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 6 * 7); }\n";
 static const char makefile[] = "answer: answer.c\n\tmkdir -p build && $(CC) -O2 -o build/$@ $<\n";
 
-static const char *packages_folder(void) {
+const char *cache_path(const char *relative) {
     const char *cache = getenv("XDG_CACHE_HOME");
-    return format("%s/capgate/registry", cache && *cache ? cache : format("%s/.cache", getenv("HOME")));
+    return format("%s/capgate/%s", cache && *cache ? cache : format("%s/.cache", getenv("HOME")), relative);
 }
 
 Coder coder_prepare(void) {
-    skip_unless(file_exists(format("%s/fetched", packages_folder())), "scripts/setup registry");
+    skip_unless(file_exists(cache_path("registry/fetched")), "scripts/setup registry");
     skip_unless(file_exists("/usr/bin/npm") || file_exists("/usr/local/bin/npm"), "npm under /usr");
     Coder coder = {.stack = stack_empty_org(),
-                   .registry = mock_start("registry", packages_folder(), (Texts){0})};
+                   .registry = mock_start("registry", cache_path("registry"), (Texts){0})};
     assert_exit(capgate(coder.stack, "init", coder.stack->config, "--preset", "coding", "--registry",
                         format("npm=%s/", coder.registry), "--registry",
                         format("pypi=%s/simple", coder.registry)),
@@ -211,7 +211,7 @@ static void use_a_venv(Coder *coder) {
 
 void coder_work(Coder *coder, bool sandboxed) {
     *coder = (Coder){coder->stack, coder->registry, .project = scratch_folder(), .home = scratch_folder()};
-    assert_exit(run("/usr/bin/tar", "xzf", format("%s/" PACKAGE, packages_folder()), "-C", coder->project,
+    assert_exit(run("/usr/bin/tar", "xzf", format("%s/" PACKAGE, cache_path("registry")), "-C", coder->project,
                     "--strip-components=1", "--no-same-owner"),
                 0);
     replace_on_host(coder, RIGHT, WRONG);

@@ -20,6 +20,9 @@ typedef struct {
     LIST(TimedStep) steps; /* without the time that a person took */
 } Coder;
 
+/* A path among what scripts/setup has fetched. */
+const char *cache_path(const char *relative);
+
 /* Starts the registry and applies the preset. Skips the test if the packages have not been fetched. */
 Coder coder_prepare(void);
 /* Each call starts from a new copy of the package and an empty home, and leaves no server running. */
