@@ -63,6 +63,38 @@ scene_README() {
     printed published
 }
 
+# Codex's recipe is run on echo here; system-codex runs the real one.
+scene_agent() {
+    capgate org create "$CAPGATE_ORG"
+    mkdir bin project
+    cp /usr/bin/echo bin/codex
+    PATH=$PWD/bin:$PATH
+    take --own-tools
+    local with_own_tools=$block status=0
+    take 'capgate agent codex'
+    local first=$block
+    (cd project && eval "$first") </dev/null 2>printed || status=$?
+    [ $status = 1 ] || die "it started with no key"
+    printed 'capgate secret set openai'
+    echo sk-never-sent >key.txt
+    shown 'secret set'
+    (cd project && eval "$first" && eval "$with_own_tools") </dev/null >printed
+    printed shell_tool=false
+    printed 'exec Mend the failing test.'
+    echo 'import os; print(os.environ["OPENAI_BASE_URL"])' >project/agent.py
+    take agent.py python3 /usr/bin/python3
+    (cd project && eval "$block") </dev/null >printed
+    printed /profiles/openai/v1
+    shown --model-url https://llm.corp.example "$vendor"
+    shown 'git diff' 'git diff' 'echo changed'
+    printed 8
+    local run list
+    run=$(capgate runs list --json | jq -rs 'max_by(.createdAt).id')
+    list=$(capgate events --json --run "$run" | jq -rs 'map(select(.type == "agent.program_started"))[0].listId')
+    shown 'artifacts get' art_01jd3 "$list"
+    printed '"argv"'
+}
+
 scene_api() {
     capgate schema op | jq -e .title
 }
@@ -245,6 +277,13 @@ scene_policy() {
     printed "$CAPGATE_ORG"
     capgate revoke key old.key.pub --org "$CAPGATE_ORG"
     capgate apply --key new.key config
+}
+
+scene_models() {
+    new_org
+    run_program
+    capgate runs show "$run"
+    run_by tests/system/codex/scene.c 'capgate secret set openai'
 }
 
 scene_presets() {
