@@ -98,7 +98,7 @@ static const char *own_specialist(const Start *start) {
 static Result make_specialist(const Start *start, const char *specialist) {
     Cli *cli = start->cli;
     const char *word = cli->words.items[0];
-    const char *folder = context_path(cli, text_format(cli->arena, "agents/%s", specialist));
+    const char *folder = context_path(cli, text_format(cli->arena, "agents/%s/%s", start->org, specialist));
     const CliContext *context = NULL;
     TRY(context_load(cli, &context));
     Result published = bundle_fetch(cli, start->org, specialist, &(Bundle){0});

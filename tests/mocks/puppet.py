@@ -1,7 +1,7 @@
 """A model whose every turn is dictated, behind OpenAI's Responses API and Anthropic's Messages API.
 
-For each request that offers tools it prints {"heard": TEXT}, the conversation's last message or tool output. It then
-reads its turn from stdin: {"say": TEXT}, or members of a call such as {"name": TOOL, "input": {...}}.
+For each request that offers tools it prints {"heard": TEXT}, the conversation's last message or tool output.
+It then reads its turn from stdin: {"say": TEXT}, or {"name": TOOL, "input": ...}.
 """
 
 import itertools
@@ -18,7 +18,11 @@ USAGE = {"input_tokens": 100, "output_tokens": 10}
 
 def responses_events(turn: Event, name: str) -> list[Event]:
     if "say" in turn:
-        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": turn["say"]}]}
+        item = {
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": turn["say"]}],
+        }
     else:
         given = turn.pop("input")
         item = {"call_id": f"call_{name}", **turn}
@@ -39,7 +43,14 @@ def messages_events(turn: Event, name: str) -> list[Event]:
     if "say" not in turn:
         block = {"type": "tool_use", "id": f"toolu_{name}", "name": turn["name"], "input": {}}
         delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(turn["input"])}, "tool_use"
-    message = {"id": name, "type": "message", "role": "assistant", "model": "puppet", "content": [], "usage": USAGE}
+    message = {
+        "id": name,
+        "type": "message",
+        "role": "assistant",
+        "model": "puppet",
+        "content": [],
+        "usage": USAGE,
+    }
     return [
         {"type": "message_start", "message": message},
         {"type": "content_block_start", "index": 0, "content_block": block},
@@ -68,7 +79,9 @@ class Puppet:
         self.one_turn = threading.Lock()
 
     def __call__(self, request: Request) -> Reply:
-        if self.key != request.headers.get("x-api-key", request.headers.get("Authorization", "").removeprefix("Bearer ")):
+        if self.key != request.headers.get(
+            "x-api-key", request.headers.get("Authorization", "").removeprefix("Bearer ")
+        ):
             return json_reply(401, {"error": {"message": "wrong key"}})
         if request.path not in APIS:
             return json_reply(404, {"error": {"message": "no such path"}})
@@ -77,10 +90,15 @@ class Puppet:
         turn = {"say": "Noted."}
         if body.get("tools") or b'"additional_tools"' in request.body:
             with self.one_turn:
-                said = [item for item in body[conversation] if item.get("role") not in ("system", "developer")]
+                said = [
+                    item for item in body[conversation] if item.get("role") not in ("system", "developer")
+                ]
                 print(json.dumps({"heard": text_of(said[-1])}), flush=True)
                 turn = json.loads(sys.stdin.readline())
-        stream = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n".encode() for e in events(turn, f"r{next(self.numbers)}"))
+        stream = (
+            f"event: {e['type']}\ndata: {json.dumps(e)}\n\n".encode()
+            for e in events(turn, f"r{next(self.numbers)}")
+        )
         return Reply(200, stream, {"Content-Type": "text/event-stream"})
 
 

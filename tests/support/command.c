@@ -90,6 +90,15 @@ static Result read_more(Background *background, int64_t timeout_ms, size_t *got)
     return result;
 }
 
+void background_end_input(Background *background) {
+    fd_close(&background->input);
+}
+
+bool background_has_line(Background *background) {
+    ignore(read_more(background, 0, &(size_t){0}));
+    return bytes_contains(buffer_bytes(&background->unread), BYTES("\n"));
+}
+
 const char *background_line(Background *background) {
     while (!bytes_contains(buffer_bytes(&background->unread), BYTES("\n"))) {
         size_t got;

@@ -38,6 +38,8 @@ pid_t background_pid(const Background *background);
 void background_send(Background *background, const char *line); /* adds the newline */
 /* The next line of its stdout; fails the test after 15 minutes, or at the end of the output. */
 const char *background_line(Background *background);
+bool background_has_line(Background *background); /* without waiting */
+void background_end_input(Background *background);
 Json *background_json(Background *background);
 const char *background_errors(Background *background); /* its stderr so far */
 /* Closes its stdin, sends the signal unless it is 0, and waits. `out` is what had not been read. */
