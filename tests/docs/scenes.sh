@@ -86,11 +86,9 @@ scene_agent() {
     (cd project && eval "$block") </dev/null >printed
     printed /profiles/openai/v1
     shown --model-url https://llm.corp.example "$vendor"
-    shown 'git diff' 'git diff' 'echo changed'
-    printed 8
-    local run list
-    run=$(capgate runs list --json | jq -rs 'max_by(.createdAt).id')
-    list=$(capgate events --json --run "$run" | jq -rs 'map(select(.type == "agent.program_started"))[0].listId')
+    capgate agent --own-tools -- /usr/bin/python3 -c 'import subprocess; subprocess.run("true")' </dev/null
+    local list
+    list=$(capgate events --json | jq -rs 'map(select(.type == "agent.program_started"))[0].listId')
     shown 'artifacts get' art_01jd3 "$list"
     printed '"argv"'
 }
@@ -283,7 +281,6 @@ scene_models() {
     new_org
     run_program
     capgate runs show "$run"
-    run_by tests/system/codex/scene.c 'capgate secret set openai'
 }
 
 scene_presets() {

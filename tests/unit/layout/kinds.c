@@ -14,6 +14,8 @@ static const char *const may_name_a_kind[] = {
     /* Which handler a sandbox may have. */
     "sandbox/supervisor/admission.c",
     "sandbox/supervisor/session_rules.c",
+    /* Whether a manifest has the steps that an agent needs. */
+    "cli/commands/agent.c",
     /* These make an op of one kind. */
     "cli/battery/battery.c",
     "runner/sessions.c",
