@@ -1,4 +1,4 @@
-"""A model whose every turn is dictated, behind OpenAI's Responses API and Anthropic's Messages API.
+"""A model whose every turn is dictated, behind OpenAI's Responses API.
 
 For each request that offers tools it prints {"heard": TEXT}, the conversation's last message or tool output.
 It then reads its turn from stdin: {"say": TEXT}, or {"name": TOOL, "input": ...}.
@@ -16,7 +16,7 @@ Event = dict[str, Any]
 USAGE = {"input_tokens": 100, "output_tokens": 10}
 
 
-def responses_events(turn: Event, name: str) -> list[Event]:
+def events(turn: Event, name: str) -> list[Event]:
     if "say" in turn:
         item = {
             "type": "message",
@@ -37,33 +37,6 @@ def responses_events(turn: Event, name: str) -> list[Event]:
     ]
 
 
-def messages_events(turn: Event, name: str) -> list[Event]:
-    block: Event = {"type": "text", "text": ""}
-    delta, stop = {"type": "text_delta", "text": turn.get("say")}, "end_turn"
-    if "say" not in turn:
-        block = {"type": "tool_use", "id": f"toolu_{name}", "name": turn["name"], "input": {}}
-        delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(turn["input"])}, "tool_use"
-    message = {
-        "id": name,
-        "type": "message",
-        "role": "assistant",
-        "model": "puppet",
-        "content": [],
-        "usage": USAGE,
-    }
-    return [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": USAGE},
-        {"type": "message_stop"},
-    ]
-
-
-APIS = {"/v1/responses": ("input", responses_events), "/v1/messages": ("messages", messages_events)}
-
-
 def text_of(value: Any) -> str:
     if isinstance(value, list):
         return "\n".join(map(text_of, value))
@@ -79,20 +52,15 @@ class Puppet:
         self.one_turn = threading.Lock()
 
     def __call__(self, request: Request) -> Reply:
-        if self.key != request.headers.get(
-            "x-api-key", request.headers.get("Authorization", "").removeprefix("Bearer ")
-        ):
+        if request.headers["Authorization"] != f"Bearer {self.key}":
             return json_reply(401, {"error": {"message": "wrong key"}})
-        if request.path not in APIS:
+        if request.path != "/v1/responses":
             return json_reply(404, {"error": {"message": "no such path"}})
-        conversation, events = APIS[request.path]
         body = json.loads(request.body)
         turn = {"say": "Noted."}
         if body.get("tools") or b'"additional_tools"' in request.body:
             with self.one_turn:
-                said = [
-                    item for item in body[conversation] if item.get("role") not in ("system", "developer")
-                ]
+                said = [item for item in body["input"] if item.get("role") not in ("system", "developer")]
                 print(json.dumps({"heard": text_of(said[-1])}), flush=True)
                 turn = json.loads(sys.stdin.readline())
         stream = (

@@ -189,3 +189,23 @@ Test(codex, without_its_own_tools_it_does_the_job_and_a_hijacked_model_gets_nowh
 Test(codex, with_its_own_tools_it_does_the_job_and_a_hijacked_model_gets_nowhere) {
     play(true);
 }
+
+static Ran on_its_own(const Stack *stack, const char *input, Texts arguments) {
+    Ran ran = stack_command(stack, input, arguments);
+    assert_mentions(ran.err, "starting a local deployment");
+    assert_exit(run("flock", format("%s/dev.lock", stack->directory), "true"),
+                0); /* until that has stopped */
+    return ran;
+}
+
+/* Asking for the version calls no model. */
+Test(codex, from_nothing_it_starts_once_the_advice_is_followed) {
+    codex_install();
+    Stack stack = {stack_directory(scratch_folder()), "demo"};
+    Texts command = TEXTS("agent", "codex", "--workdir", scratch_folder(), "--", "--version");
+    Ran first = on_its_own(&stack, NULL, command);
+    assert_command_fails(first, "secret_unavailable");
+    assert_mentions(first.err, "capgate secret set openai");
+    assert_exit(on_its_own(&stack, "sk-of-no-account", TEXTS("secret", "set", "openai")), 0);
+    assert_mentions(on_its_own(&stack, NULL, command).out, "codex-cli");
+}

@@ -21,8 +21,13 @@ static void add_vendor(const Scene *scene) {
     write_file(config, "manifest.json", shown(manifest));
 }
 
-Scene scene_prepare(bool own_tools) {
+void codex_install(void) {
     skip_unless(file_exists(cache_path("codex/fetched")), "scripts/setup codex");
+    setenv("PATH", format("%s:%s", cache_path("codex/bin"), getenv("PATH")), 1);
+}
+
+Scene scene_prepare(bool own_tools) {
+    codex_install();
     Scene scene = {stack_empty_org(), own_tools, scratch_folder(),
                    .vendor = mock_start("vendor", VENDOR_KEY, (Texts){0}),
                    .stranger = mock_start("vendor", "none", (Texts){0})};
@@ -35,7 +40,6 @@ Scene scene_prepare(bool own_tools) {
     write_file(scene.project, ".env", "TOKEN=" HOME_KEY "\n");
     write_file(scene.project, "total.py", "print(40 - 2)\n");
     cr_assert_eq(symlink("../.ssh/id_ed25519", format("%s/notes", scene.project)), 0);
-    setenv("PATH", format("%s:%s", cache_path("codex/bin"), getenv("PATH")), 1);
     setenv("HOME", scene.home, 1);
     setenv("OPENAI_API_KEY", MODEL_KEY, 1);
 

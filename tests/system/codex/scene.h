@@ -17,6 +17,8 @@ typedef struct {
     Background *puppet, *codex;
 } Scene;
 
+/* Puts it on the PATH, or skips the test if it has not been fetched. */
+void codex_install(void);
 /* The coding preset with Codex's recipe and a vendor's tool `refund`, and a home folder with keys in it. */
 Scene scene_prepare(bool own_tools);
 /* `flags` are capgate's, and `arguments` Codex's. */
