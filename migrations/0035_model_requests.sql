@@ -54,6 +54,7 @@ BEGIN
     NEW.request_root := NULL;
     NEW.pieced_size := NULL;
     NEW.sentence := NULL;
+    PERFORM set_config('capgate.pieces_released', '', true);
     RETURN NEW;
 END $$;
 CREATE TRIGGER erasing BEFORE UPDATE OF request ON ops FOR EACH ROW WHEN (OLD.request_root IS NOT NULL)
@@ -62,8 +63,8 @@ CREATE TRIGGER erasing BEFORE UPDATE OF request ON ops FOR EACH ROW WHEN (OLD.re
 -- It fires once the statement has erased all of its ops, so the first firing does the work of them all.
 CREATE FUNCTION release_pieces() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM FROM request_pieces WHERE org = OLD.org AND run_id = OLD.run_id LIMIT 1;
-    IF FOUND THEN
+    IF current_setting('capgate.pieces_released') <> OLD.run_id THEN
+        PERFORM set_config('capgate.pieces_released', OLD.run_id, true);
         DELETE FROM request_pieces WHERE org = OLD.org AND run_id = OLD.run_id AND hash = ANY (ARRAY(
             SELECT hash::bytea FROM request_pieces WHERE org = OLD.org AND run_id = OLD.run_id
             EXCEPT

@@ -4,11 +4,9 @@
 
 enum { NAME_MAX_SIZE = 64, GIST_MAX = 160 };
 
-/* Members that hold what is said, and so need no label. */
-static const char *const spoken[] = {"text", "content", "output", NULL};
-
+/* Whether the member holds what is said, and so needs no label. */
 static bool is_spoken(Bytes key) {
-    return key.data && name_index(spoken, key.data) >= 0;
+    return bytes_is(key, "text") || bytes_is(key, "content") || bytes_is(key, "output");
 }
 
 static const Json *messages_of(const Json *body) {

@@ -1,13 +1,15 @@
 #include "proxy/model_call.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 enum { NESTING_MAX = 24, SHOWN_MAX = 64, MODEL_NAME_MAX = 128, CHOICES_MAX = 128 };
 /* Providers scale an image down, so its tokens do not grow with its bytes. */
 enum { IMAGE_TOKENS_MAX = 40000 };
+/* All that a model reads at once. A small file, being compressed, can fill it. */
+enum { CONTEXT_TOKENS_MAX = 1 << 20 };
 #define OUTPUT_LIMIT_MAX INT64_C(1000000000)
 
 typedef struct {
@@ -16,6 +18,8 @@ typedef struct {
     const ModelAllowance *more;
     const ModelProvider *provider;
     int64_t image_excess; /* what estimate_tokens() counts for images beyond their most */
+    int64_t image_growth; /* by how much their most is more than their bytes */
+    bool has_file;
 } Admission;
 
 /* Where a value is in the body. */
@@ -57,15 +61,20 @@ static bool is_listed(const char *const *defaults, Texts more, Bytes name) {
 
 /* Words take about a token for three letters or fewer; any other byte may be a token of its own. */
 static int64_t estimate_tokens(Bytes text) {
-    int64_t thirds = 0;
+    int64_t wordy = 0;
     for (size_t i = 0; i < text.size; i++)
-        thirds += isalpha((unsigned char)text.data[i]) || text.data[i] == ' ' ? 1 : 3;
-    return (thirds + 2) / 3;
+        wordy += ((unsigned char)((text.data[i] | ' ') - 'a') < 26) + (text.data[i] == ' ');
+    return (int64_t)text.size - wordy + (wordy + 2) / 3;
 }
 
-/* Tools and content. Some servers read a member's name in any letter case, so these checks do too. */
+/* Tools and content. Some servers read a member's name in any letter case, so these checks do too.
+ * Some also take other letters for these, or end a name at a NUL, so a name must be plain. */
 
 typedef enum { AS_CONTENT, AS_TOOL } Reading;
+
+static bool is_plain(Bytes key) {
+    return strlen(key.data) == key.size && name_is_plain(key.data, SHOWN_MAX, "-_");
+}
 
 static Result check_type(const Admission *admission, const Place *place, Reading reading, Bytes type) {
     const ModelProvider *provider = admission->provider;
@@ -86,28 +95,56 @@ static bool key_among(Bytes key, Texts names) {
     return false;
 }
 
-static void note_image(Admission *admission, Bytes data) {
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LETTERS_AND_DIGITS CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789"
+
+static bool is_base64(Bytes text) {
+    return text.data && strspn(text.data, LETTERS_AND_DIGITS "+/-_=\r\n") == text.size;
+}
+
+/* In the one form that no reader of URLs can find a host in. */
+static bool is_data_url(Bytes url) {
+    if (!bytes_starts_with(url, "data:"))
+        return false;
+    Bytes rest = bytes_slice(url, strlen("data:"), SIZE_MAX);
+    size_t head = strspn(rest.data, LETTERS_AND_DIGITS "/+-._;=");
+    return rest.data[head] == ',' && is_base64(bytes_slice(rest, head + 1, SIZE_MAX));
+}
+
+static bool key_ends_with(Bytes key, const char *end) {
+    return key.size >= strlen(end) &&
+           bytes_is_any_case(bytes_slice(key, key.size - strlen(end), SIZE_MAX), end);
+}
+
+static void note_media(Admission *admission, Bytes data, bool is_image) {
+    admission->has_file |= !is_image;
+    if (!is_image)
+        return;
     int64_t tokens = estimate_tokens(data);
-    admission->image_excess += tokens > IMAGE_TOKENS_MAX ? tokens - IMAGE_TOKENS_MAX : 0;
+    admission->image_excess += MAX(tokens - IMAGE_TOKENS_MAX, 0);
+    admission->image_growth += IMAGE_TOKENS_MAX - (int64_t)data.size;
 }
 
 /* A member of some content that may tell the provider where to get it. */
 static Result check_source(Admission *admission, const Place *place) {
     Bytes key = place->member.key;
-    const Json *value = place->member.value;
+    const Json *value = place->member.value, *holder = place->around->member.value;
     if (key_among(key, TEXTS("file_id", "file_ids", "audio")))
         return check_type(admission, place, AS_CONTENT, BYTES("file_id"));
-    if (bytes_is(key, "data") &&
-        bytes_starts_with(json_bytes(json_get(place->around->member.value, "media_type")), "image/"))
-        note_image(admission, json_bytes(value));
-    bool file_data = bytes_is_any_case(key, "file_data");
-    if (!file_data && !(key.size > 4 && bytes_is_any_case(bytes_slice(key, key.size - 4, 4), "_url")))
+    const char *type = json_get_text(holder, "type");
+    bool file_data = bytes_is_any_case(key, "file_data"),
+         data = bytes_is_any_case(key, "data") &&
+                (text_equal(type, "base64") || bytes_is_any_case(place->around->member.key, "input_audio")),
+         address = (key_ends_with(key, "url") || key_ends_with(key, "uri")) &&
+                   !texts_contain(TEXTS("web_search_result", "web_fetch_result"), type);
+    if (!file_data && !data && !address)
         return ok();
     bool wrapped = value->type == JSON_OBJECT && value->count == (json_get(value, "detail") ? 2 : 1);
-    Bytes url = json_bytes(wrapped ? json_get(value, "url") : value);
-    if (bytes_starts_with(url, "data:image/"))
-        note_image(admission, url);
-    if (bytes_starts_with(url, "data:") || (file_data && url.data && !memchr(url.data, ':', url.size)))
+    Bytes given = json_bytes(wrapped ? json_get(value, "url") : value);
+    note_media(admission, given,
+               address ? bytes_starts_with(given, "data:image/")
+                       : data && text_starts_with(json_get_text(holder, "media_type"), "image/"));
+    if (is_data_url(given) || (!address && is_base64(given)))
         return ok();
     return check_type(admission, place, AS_CONTENT, BYTES("url"));
 }
@@ -116,15 +153,20 @@ static Result check_typed(Admission *admission, const Place *place, Reading read
 
 static Result check_member(Admission *admission, const Place *place, Reading reading) {
     Bytes key = place->member.key;
+    if (!is_plain(key))
+        return fail(REASON_INVALID_REQUEST,
+                    "%s: a member's name may have only ASCII letters, digits, - and _.",
+                    place_text(admission->arena, place));
     if (place->member.value->type == JSON_NULL)
         return ok();
     if (bytes_is_any_case(key, "type"))
         return check_type(admission, place, reading, json_bytes(place->member.value));
-    if (key_among(key, TEXTS("tools", "definition", "environment")))
+    if (key_among(key, TEXTS("tools", "allowed_tools", "definition", "environment")))
         return check_typed(admission, place, AS_TOOL);
     if (reading == AS_TOOL)
         return ok();
-    if (key_among(key, TEXTS("content", "output", "source", "summary", "file", "tool", "tool_changes")))
+    if (key_among(key, TEXTS("content", "output", "source", "summary", "file", "input_audio", "tool",
+                             "tool_changes")))
         return check_typed(admission, place, AS_CONTENT);
     return check_source(admission, place);
 }
@@ -134,10 +176,14 @@ static Result check_typed(Admission *admission, const Place *place, Reading read
     const Json *value = place->member.value;
     if (place->depth > NESTING_MAX)
         return fail(REASON_INVALID_REQUEST, "The body's content is nested more than %d deep.", NESTING_MAX);
+    if (reading == AS_TOOL && value->type == JSON_STRING &&
+        !key_among(place->member.key, TEXTS("definition", "environment")))
+        return check_type(admission, place, reading, value->text);
     if (value->type == JSON_OBJECT && json_type(json_get(value, "type")) <= JSON_NULL) {
-        if (reading == AS_TOOL)
+        if (reading == AS_TOOL && !bytes_is(place->member.key, "allowed_tools"))
             TRY(check_type(admission, place, reading, bytes_of(admission->provider->default_tool_type)));
-        else if (place->depth <= 1 && !json_get_text(value, "role")) /* the provider looks it up by its id */
+        else if (reading == AS_CONTENT && place->depth <= 1 &&
+                 !json_get_text(value, "role")) /* the provider looks it up by its id */
             TRY(check_type(admission, place, reading, BYTES("item_reference")));
     }
     for (size_t i = 0; i < json_count(value); i++) {
@@ -151,10 +197,12 @@ static Result check_typed(Admission *admission, const Place *place, Reading read
 /* A choice may name one of the provider's tools that the body does not list. */
 static Result check_tool_choice(Admission *admission, const Place *place) {
     const Json *choice = place->member.value;
-    for (size_t i = 0; choice->type == JSON_OBJECT && i < choice->count; i++) {
+    Texts modes = TEXTS("auto", "any", "none", "required", "tool", "allowed_tools");
+    if (choice->type != JSON_OBJECT)
+        return texts_contain(modes, json_text(choice)) ? ok() : check_typed(admission, place, AS_TOOL);
+    for (size_t i = 0; i < choice->count; i++) {
         Place inner = place_within(place, i);
-        if (!texts_contain(TEXTS("auto", "any", "none", "tool", "allowed_tools"),
-                           json_text(inner.member.value)))
+        if (!texts_contain(modes, json_text(inner.member.value)))
             TRY(check_member(admission, &inner, AS_TOOL));
     }
     return ok();
@@ -167,7 +215,9 @@ static Result check_members(Admission *admission, const ModelEndpoint *endpoint,
         const Json *value = place.member.value;
         bool turned_off = value->type == JSON_BOOL && !value->truth &&
                           (bytes_is(key, "store") || bytes_is(key, "background"));
-        if (value->type == JSON_NULL || turned_off)
+        /* In another letter case, a null could undo a member that was checked. */
+        bool left_out = value->type == JSON_NULL && is_plain(key) && !strpbrk(key.data, CAPITALS);
+        if (left_out || turned_off)
             continue;
         if (!is_listed(endpoint->members, admission->more->members, key))
             return refuse(admission, "body", key, "allow.members");
@@ -208,12 +258,15 @@ static Result read_limits(const Admission *admission, const ModelEndpoint *endpo
                           ModelCall *model) {
     int64_t fallback = admission->tool->profile->default_output_tokens;
     TRY(read_count(body, "n", CHOICES_MAX, &model->choices));
-    for (const char *const *name = endpoint->output_limits; *name; name++)
+    bool has_zero = false;
+    for (const char *const *name = endpoint->output_limits; *name; name++) {
         TRY(read_count(body, *name, OUTPUT_LIMIT_MAX, &model->output_tokens));
-    if (model->output_tokens > 0)
+        has_zero |= json_int_or(json_get(body, *name), -1) == 0;
+    }
+    if (model->output_tokens > 0 && !has_zero)
         return ok();
-    model->output_tokens = fallback ? fallback : endpoint->default_output_tokens;
-    /* Some servers take 0 for no limit, so that much is reserved for it, but the call keeps its word. */
+    /* Some servers take 0 for no limit, so the default is reserved for it, but the call keeps its word. */
+    model->output_tokens = MAX(model->output_tokens, fallback ? fallback : endpoint->default_output_tokens);
     const char *name = endpoint->output_limits[0];
     model->limit_member = name && json_type(json_get(body, name)) <= JSON_NULL ? name : NULL;
     return ok();
@@ -274,18 +327,22 @@ static Result check_query(const Admission *admission, const char *query) {
     Bytes rest = bytes_of(query);
     for (Bytes pair; query && bytes_split(&rest, '&', &pair);) {
         Bytes name = {pair.data, strcspn(pair.data, "=&")};
-        if (pair.size > 0 && !key_among(name, known))
+        if (pair.size > 0 && (!key_among(name, known) || memchr(pair.data, ';', pair.size)))
             return fail(REASON_TOOL_NOT_ALLOWED,
                         "path: a model profile takes no parameter \"%s\"; leave it out.",
-                        shown(admission->arena, name));
+                        shown(admission->arena, key_among(name, known) ? pair : name));
     }
     return ok();
 }
 
-/* The profile's own headers come first, and are the operator's choice. */
+/* A header that the profile sets is the operator's choice, and no caller can set it too. */
 static Result check_betas(const Admission *admission, HttpHeaders headers) {
     const ModelProvider *provider = admission->provider;
-    for (size_t i = admission->tool->profile->headers.count; i < headers.count; i++) {
+    TextPairs own = admission->tool->profile->headers;
+    for (size_t i = 0; i < own.count; i++)
+        if (strcasecmp(own.items[i].key, provider->beta_header) == 0)
+            return ok();
+    for (size_t i = 0; i < headers.count; i++) {
         if (strcasecmp(headers.items[i].name, provider->beta_header) != 0)
             continue;
         Bytes rest = bytes_of(headers.items[i].value);
@@ -344,8 +401,12 @@ Result model_call_admit(Arena *arena, Call *call, Result parsed, const Json *bod
         TRY(admit_body(&admission, endpoint, call, parsed, body, model));
     else if (endpoint && call->body.size > 0)
         return fail(REASON_INVALID_REQUEST, "body: a %s takes none.", call->method);
-    if (model->uses_tokens)
+    if (model->uses_tokens) {
+        int64_t most =
+            admission.has_file ? CONTEXT_TOKENS_MAX : (int64_t)call->body.size + admission.image_growth;
         model->input_tokens = estimate_tokens(call->body) - admission.image_excess;
+        model->input_tokens_max = MAX(model->input_tokens, MIN(most, CONTEXT_TOKENS_MAX));
+    }
     call->model = model;
     return ok();
 }

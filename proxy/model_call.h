@@ -14,6 +14,7 @@ typedef struct ModelCall {
     const char *model; /* NULL if the call names none */
     bool uses_tokens;
     int64_t input_tokens;     /* an estimate */
+    int64_t input_tokens_max; /* if it was written to make the estimate too low */
     int64_t output_tokens;    /* the most, for each choice */
     int64_t choices;          /* at least 1 */
     const char *limit_member; /* if the call sets no limit: where model_body_limited() puts one */

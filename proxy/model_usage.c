@@ -68,7 +68,7 @@ static bool take_usage(UsageReader *reader, Bytes text) {
     total->input_tokens = reader->plain_input + reader->compaction_input +
                           (included ? 0 : reader->cache_writes + reader->cache_reads);
     total->output_tokens = reader->plain_output + reader->compaction_output;
-    reader->counted |= input;
+    reader->counted |= total->input_tokens > 0; /* a server that did not count may say 0 */
     return input || output;
 }
 

@@ -4,10 +4,11 @@
 #include "gateway/frame/claims.h"
 #include "proxy/conversation.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 /* A conversation that was last sent longer ago is shown as new. */
-enum { EARLIER_CALLS_MAX = 16, PARTS_SHOWN_MAX = 50 };
+enum { EARLIER_CALLS_MAX = 16, PARTS_SHOWN_MAX = 50, LABEL_MAX = 64 };
 #define EARLIER_BYTES_MAX (16 * MIB)
 /* Of the text of one message, of one other member, and of all of them. */
 #define MESSAGE_SHOWN_MAX ((size_t)(16 * KIB))
@@ -119,7 +120,8 @@ static void show_parts(Reading *reading, const Conversation *conversation) {
     Json *members = NULL;
     while (count-- > 0) {
         const ConversationPart *part = shown[count].part;
-        const char *label = name_in_words(arena, reading_shorten(arena, bytes_of(part->name), 64));
+        const char *label = name_in_words(arena, reading_shorten(arena, bytes_of(part->name), LABEL_MAX));
+        reading->unfinished |= strlen(part->name) > LABEL_MAX;
         if (!part->number && !members)
             members = outline_group(outliner, reading->fields, "Also new");
         outline_value(outliner, part->number ? messages : members,

@@ -8,26 +8,30 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* A call that sets no limit is not given a smaller one than this. */
 enum { OUTPUT_TOKENS_MIN = 1024 };
 enum { FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 1000, SETTLING_PATIENCE_MS = 10000, SETTLING_PAUSE_MS = 250 };
 #define USAGE_LINE_MAX ((size_t)(4 * KIB))
 
-static int64_t tokens_for(const ModelCall *model, int64_t output_tokens) {
-    return model->input_tokens + output_tokens * model->choices;
-}
+typedef struct {
+    int64_t output_tokens; /* for each choice */
+    int64_t tokens;        /* in and out */
+} Reservation;
 
 /* The output that the call can have within `left` tokens; -1 if it does not fit. */
 static int64_t output_within(const ModelCall *model, int64_t left) {
-    if (!model->uses_tokens || tokens_for(model, model->output_tokens) <= left)
+    if (!model->uses_tokens || model->input_tokens + model->output_tokens * model->choices <= left)
         return model->output_tokens;
     int64_t lowered = (left - model->input_tokens) / model->choices;
     return model->limit_member && lowered >= OUTPUT_TOKENS_MIN ? lowered : -1;
 }
 
-/* Sets *output_tokens to -1 if the call should wait for others, which may give back what it lacks. */
-static Result try_to_reserve(const ToolWork *work, bool may_wait, int64_t *output_tokens) {
+/* A call is let in by the estimate of its input, but holds the most that this could be, so that neither
+ * hanging up nor sending many at once gains by a low estimate. Sets output_tokens to -1 if the call should
+ * wait for others, which may give back what it lacks. */
+static Result try_to_reserve(const ToolWork *work, bool may_wait, Reservation *held) {
     const ModelCall *model = work->call.model;
     const AttemptKey *op = &work->terms->key;
     int64_t max = work->terms->publication->manifest.limits.model_tokens_max;
@@ -39,44 +43,48 @@ static Result try_to_reserve(const ToolWork *work, bool may_wait, int64_t *outpu
         return fail(REASON_CONNECTION_RESET,
                     "This call was cut off, and is not sent twice; send it with a new id.");
     int64_t left = max - budget.charged;
-    *output_tokens = max ? output_within(model, left) : model->output_tokens;
-    if (max && may_wait && output_within(model, left + budget.pending) > *output_tokens) {
-        *output_tokens = -1;
+    held->output_tokens = max ? output_within(model, left) : model->output_tokens;
+    if (max && may_wait && output_within(model, left + budget.pending) > held->output_tokens) {
+        held->output_tokens = -1;
         return ok();
     }
-    if (*output_tokens < 0)
+    if (held->output_tokens < 0)
         return fail(REASON_BUDGET_EXCEEDED,
                     "This call may take %" PRId64 " tokens in and %" PRId64
                     " out, and this chain of runs has %" PRId64
                     " left of the manifest's limits.modelTokensMax, %" PRId64
                     ". An operator can raise that, or start a new chain (with --workdir, by --fresh).",
                     model->input_tokens, model->output_tokens * model->choices, left > 0 ? left : 0, max);
-    model_tokens_reserve(tx, op->run_id, op->op_id, tokens_for(model, *output_tokens));
+    held->tokens = model->input_tokens_max + held->output_tokens * model->choices;
+    model_tokens_reserve(tx, op->run_id, op->op_id, held->tokens);
     return tx_commit(tx);
 }
 
-static Result reserve(const ToolWork *work, int64_t *output_tokens) {
+static Result reserve(const ToolWork *work, Reservation *held) {
     int64_t give_up_at = (monotonic_ms() + work->vendor.deadline) / 2;
     for (int64_t pause_ms = FIRST_PAUSE_MS;; pause_ms *= pause_ms < LONGEST_PAUSE_MS / 2 ? 2 : 1) {
-        TRY(try_to_reserve(work, monotonic_ms() < give_up_at, output_tokens));
-        if (*output_tokens >= 0)
+        TRY(try_to_reserve(work, monotonic_ms() < give_up_at, held));
+        if (held->output_tokens >= 0)
             return ok();
         TRY(vendor_pause(&work->vendor, pause_ms));
     }
 }
 
-/* Another server error may come from a proxy that gave up on a model which went on working. */
+/* A timeout or another server error may come from a proxy that gave up on a model which went on working. */
 static bool was_turned_away(const VendorOutcome *called) {
     int status = called->reply.status;
-    return !called->sent || (status >= 300 && status < 500) || status == 503 || status == 529;
+    return !called->sent || (status >= 300 && status < 500 && status != 408) || status == 503 ||
+           status == 529;
 }
 
-static ModelTokens tokens_used(const VendorOutcome *called, int64_t reserved) {
+static ModelTokens tokens_used(const ModelCall *model, const VendorOutcome *called, Reservation held) {
     const ModelUsage *usage = &called->usage;
+    /* Anthropic counts the input as a stream begins. */
+    int64_t most =
+        usage->input_tokens ? usage->input_tokens + held.output_tokens * model->choices : held.tokens;
     int64_t counted = usage->input_tokens + usage->output_tokens;
     bool known = usage->final || was_turned_away(called);
-    return (ModelTokens){usage->input_tokens, usage->output_tokens,
-                         known || counted > reserved ? counted : reserved};
+    return (ModelTokens){usage->input_tokens, usage->output_tokens, known ? counted : MAX(counted, most)};
 }
 
 /* If this fails, the reservation stays charged. */
@@ -137,20 +145,19 @@ Result metered_call(ToolWork *work, VendorOutcome *called) {
     const ModelCall *model = work->call.model;
     *called = (VendorOutcome){0};
     json_set_text(work->details, "model", model->model);
-    int64_t output_tokens = 0;
-    TRY(reserve(work, &output_tokens));
+    Reservation held = {0};
+    TRY(reserve(work, &held));
     if (model->limit_member && work->terms->publication->manifest.limits.model_tokens_max) {
         claim_set(work->vendor.claim, claim_size(work->vendor.claim) + work->call.body.size);
-        work->call.body = model_body_limited(work->arena, &work->call, output_tokens);
-        json_set_int(work->details, "outputTokensMax", output_tokens);
+        work->call.body = model_body_limited(work->arena, &work->call, held.output_tokens);
+        json_set_int(work->details, "outputTokensMax", held.output_tokens);
     }
     Result verdict = send_call(work, called);
 
-    int64_t reserved = tokens_for(model, output_tokens);
-    ModelTokens tokens = tokens_used(called, reserved);
+    ModelTokens tokens = tokens_used(model, called, held);
     Result settled = settle(work, tokens);
     log_failure(settled, "settling a model call's tokens");
-    json_set_int(work->details, "chargedTokens", succeeded(settled) ? tokens.charged : reserved);
+    json_set_int(work->details, "chargedTokens", succeeded(settled) ? tokens.charged : held.tokens);
     if (called->usage.final) {
         Json *usage = json_set_object(work->details, "usage");
         json_set_int(usage, "inputTokens", called->usage.input_tokens);

@@ -16,7 +16,6 @@ typedef struct {
 
 /* `call` is Python that gives a list of times, and gives `way` to its Talk. */
 static Medians measure_both_ways(const char *call) {
-    world_enter();
     Stack *stack = stack_empty_org();
     const char *url = talk_apply(stack, NULL);
     const char *inside = world_op("proxy-only", talk_code(format("way = ()\nfound['times'] = %s", call)));
@@ -44,11 +43,10 @@ Test(models, a_whole_call) {
 }
 
 Test(models, b_storage) {
-    world_enter();
     Stack *stack = stack_private((Texts){0});
     talk_apply(stack, NULL);
     int64_t stored;
-    talk_at_length(stack, &stored);
+    talk_at_length(stack, 200, &stored);
     report_figure(&(Figure){"stored for 200 model calls of a conversation that grows to 1 MB", UNIT_BYTES,
                             (double)stored, .at_most = 10e6});
 }

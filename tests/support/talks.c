@@ -7,7 +7,10 @@ const char *talk_apply(Stack *stack, const char *policy) {
     const char *url = mock_start("chatter", CANARY, (Texts){0});
     write_file(stack->config, "tools/anthropic.json",
                shown(shipped_tool("anthropic", "https://api.anthropic.com", url)));
-    world_apply(stack, "{'allowedTools':['anthropic']}", policy);
+    stack_apply(stack,
+                "{'allowedOps':['exec_argv','http_request'],'allowedTools':['anthropic'],"
+                "'sandboxModes':['workspace-write','network-proxy-only'],'networkPolicy':'proxy-only'}",
+                policy);
     stack_set_secret(stack, "anthropic", CANARY);
     return url;
 }
@@ -23,9 +26,10 @@ static int64_t database_size(const Stack *stack) {
     return size;
 }
 
-Json *talk_at_length(const Stack *stack, int64_t *stored) {
+Json *talk_at_length(const Stack *stack, int calls, int64_t *stored) {
     int64_t before = database_size(stack);
-    Json *line = run_op(stack, world_op("proxy-only", talk_code("found['grown'] = grow(200, 1 << 20)")));
+    Json *line =
+        run_op(stack, world_op("proxy-only", talk_code(format("found['grown'] = grow(%d, 1 << 20)", calls))));
     cr_assert_geq(json_int_or(json_find(world_found(line), "/grown/size"), 0), MIB);
     *stored = database_size(stack) - before;
     return line;

@@ -115,6 +115,21 @@ Test(calls, a_budget_covers_every_run_of_a_chain_and_its_forks) {
     assert_json(agent_op(agent, ask(",'max_output_tokens':4000")), "{'status':'ok'}");
 }
 
+Test(calls, a_file_whose_tokens_are_never_counted_is_charged_the_most_that_it_could_take) {
+    Stack *stack = stack_empty_org();
+    const char *url = apply_models(stack, "{'modelTokensMax':5000}");
+    const char *call =
+        "{'op':'http_request','args':{'profile':'openai','method':'POST','path':'/v1/responses',"
+        "'body':{'model':'mock','max_output_tokens':16,'input':[{'role':'user','content':"
+        "[{'type':'input_file','file_data':'AAAA'}]}]}}}";
+    Agent *agent = agent_start(stack);
+    assert_json(agent_op(agent, call), "{'status':'ok'}");
+    assert_json(tokens_of(agent), "{'chain':120}");
+    mock_script(url, TEXTS("reset"));
+    assert_json(agent_op(agent, call), "{'reason':'connection_reset'}");
+    assert_json(agent_op(agent, call), "{'reason':'budget_exceeded'}");
+}
+
 Test(calls, a_reservation_holds_across_gateways_and_is_charged_after_a_crash) {
     Stack *stack = stack_private((Texts){0});
     const char *url = apply_models(stack, "{'modelTokensMax':5000}");
@@ -162,6 +177,6 @@ Test(calls, a_caller_that_hangs_up_is_charged_the_reservation) {
     Json *finished = stack_await_event(stack, "{'type':'tool.finished'}");
     assert_json(finished, "{'status':'cancelled','requests':1}");
     cr_assert_null(json_get(finished, "usage"));
-    cr_assert_gt(int_at(finished, "/chargedTokens"), 3000);
+    cr_assert_eq(int_at(finished, "/chargedTokens"), 3100);
     assert_json(tokens_of(agent), "{'chain':%ld}", int_at(finished, "/chargedTokens"));
 }

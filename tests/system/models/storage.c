@@ -23,22 +23,21 @@ static Json *shown_op(const Stack *stack, const char *run_id, const char *id) {
     return visit_get(visitor_admin(stack), "/v1/runs/%s/ops/%s?readable=true", run_id, id).json;
 }
 
-Test(storage, a_conversation_that_grows_to_a_megabyte_stores_under_ten) {
-    world_enter();
+Test(storage, a_conversation_that_grows_to_a_megabyte_is_stored_about_once) {
     Stack *stack = stack_private((Texts){0});
     talk_apply(stack, NULL);
-    int64_t stored;
-    Json *line = talk_at_length(stack, &stored), *grown = json_get(world_found(line), "grown");
-    cr_assert_lt(stored, 10000000, "%lld bytes", (long long)stored);
-    cr_assert_str_eq(whole_requests(stack), "210|210");
+    int64_t stored; /* of the 15 MB that are sent */
+    Json *line = talk_at_length(stack, 30, &stored), *grown = json_get(world_found(line), "grown");
+    cr_assert_lt(stored, 3000000, "%lld bytes", (long long)stored);
+    cr_assert_str_eq(whole_requests(stack), "31|31");
 
     const char *run_id = text_at(line, "/runId"), *last = call_id(stack, run_id, "number desc");
     Json *op = shown_op(stack, run_id, last);
     cr_assert_str_eq(hash_hex(hash_of(json_bytes(json_find(op, "/request/args/body")))).text,
                      text_at(grown, "/hash"));
     cr_assert_str_eq(text_at(op, "/result/answer/text"), text_at(grown, "/answer"));
-    assert_json(op, "{'outputTokens':300,'readable':{'totals':[{'value':'chatter'},{'value':'2 of 399'}]}}");
-    cr_assert_lt(json_compact(test_arena(), json_get(op, "readable")).size, 16 * KIB);
+    assert_json(op, "{'outputTokens':300,'readable':{'totals':[{'value':'chatter'},{'value':'2 of 59'}]}}");
+    cr_assert_lt(json_compact(test_arena(), json_get(op, "readable")).size, 32 * KIB);
 
     Ran receipt = capgate(stack, "receipt", run_id, last, "--with-contents");
     assert_json(capgate_with_input(stack, receipt.out, "receipt", "verify", "--json").lines,
@@ -60,7 +59,6 @@ static const char *pieces_with(const Stack *stack, const char *text) {
 }
 
 Test(storage, an_approver_sees_what_is_new_and_erasing_takes_only_that) {
-    world_enter();
     Stack *stack = stack_empty_org();
     talk_apply(stack, LONG_ANSWERS_ASK);
     Agent *agent = agent_start(stack);

@@ -34,6 +34,11 @@ Test(conversations, only_the_very_same_part_counts_as_sent) {
         "yes\ncache_control: {\"type\":\"ephemeral\",\"ttl\":\"a secret\"}");
 }
 
+Test(conversations, a_name_that_only_begins_as_a_known_one_is_shown) {
+    Conversation now = conversation_read(test_arena(), json("{'messages':[{'text\\u0000a secret':'yes'}]}"));
+    cr_assert(bytes_contains(conversation_part_text(test_arena(), &now.parts.items[0]), BYTES("a secret")));
+}
+
 Test(conversations, a_sentence_names_the_model_and_starts_the_last_message) {
     const char *const cases[][2] = {
         {"{'model':'m','input':'two\\nlines'}", "Ask m at p: two lines"},

@@ -47,6 +47,23 @@ Test(models, each_way_out_is_refused_until_the_profile_names_it) {
         {RESPONSES, "'input':" USER("{'type':'input_file','file_id':'f'}"), "input[0].content[0].file_id",
          "contentTypes", "file_id"},
         {RESPONSES, "'input':[{'id':'msg_1'}]", "input[0]", "contentTypes", "item_reference"},
+        {CHAT, "'tool_choice':{'type':'allowed_tools','allowed_tools':{'tools':[{'type':'mcp'}]}}",
+         "tool_choice.allowed_tools.tools[0].type", "toolTypes", "mcp"},
+        {RESPONSES, "'tool_choice':'web_search'", "tool_choice", "toolTypes", "web_search"},
+        {RESPONSES, "'tools':['web_search']", "tools[0]", "toolTypes", "web_search"},
+        {RESPONSES, "'input':" USER("{'type':'input_image','image_url':'data:,@x.test/a'}"),
+         "input[0].content[0].image_url", "contentTypes", "url"},
+        {RESPONSES, "'input':" USER("{'type':'input_image','imageUrl':'data://x.test/ http://x.test'}"),
+         "input[0].content[0].imageUrl", "contentTypes", "url"},
+        {RESPONSES, "'input':" USER("{'type':'input_file','file_data':'x.test/a'}"),
+         "input[0].content[0].file_data", "contentTypes", "url"},
+        {CHAT, "'messages':" USER("{'type':'input_audio','input_audio':{'data':'http://x.test'}}"),
+         "messages[0].content[0].input_audio.data", "contentTypes", "url"},
+        {MESSAGES, "'messages':" USER("{'type':'image','source':{'url':'http://x.test'}}"),
+         "messages[0].content[0].source.url", "contentTypes", "url"},
+        {MESSAGES, "'messages':" USER("{'type':'image','source':{'type':'base64','data':'http://x.test'}}"),
+         "messages[0].content[0].source.data", "contentTypes", "url"},
+        {RESPONSES, "'store':false,'Store':null", "body", "members", "Store"},
         {RESPONSES, "'store':true", "body", "members", "store"},
         {RESPONSES, "'b\\u0061ckground':true", "body", "members", "background"},
         {RESPONSES, "'previous_response_id':'r'", "body", "members", "previous_response_id"},
@@ -98,6 +115,8 @@ Test(models, text_schemas_and_arguments_may_say_anything) {
          "{'role':'user','content':[{'type':'input_text','text':'type: web_search http://x.test'},"
          "{'type':'input_image','image_url':'data:image/png;base64,AA','file_id':null}]}]"},
         {CHAT,
+         "'tool_choice':{'type':'allowed_tools','allowed_tools':{'mode':'auto','tools':[{'type':'function'}]}"
+         "},"
          "'store':false,'messages':" USER("{'type':'image_url','image_url':{'url':'data:,','detail':'low'}},"
                                           "{'type':'file','file':{'file_data':'AAAA'}}")},
         {MESSAGES,
@@ -105,6 +124,9 @@ Test(models, text_schemas_and_arguments_may_say_anything) {
          "{'type':'bash_20250124'}],'messages':" USER(
              "{'type':'tool_use','input':{'type':'url','image_url':'http://x.test'}},"
              "{'type':'search_result','source':'http://x.test'},"
+             "{'type':'document','source':{'type':'text','data':'http://x.test'}},"
+             "{'type':'web_search_tool_result','content':[{'type':'web_search_result','url':'http://"
+             "x.test'}]},"
              "{'type':'tool_result','content':[{'type':'tool_reference'}]}")},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -133,6 +155,11 @@ Test(models, what_could_be_read_two_ways_is_refused) {
                  "toolTypes");
     assert_fails(admit("", CHAT, "'tools':[{'google_search':{}}]", &call), REASON_INVALID_REQUEST,
                  "needs a type");
+    assert_fails(admit("", RESPONSES "?beta=1;background=true", "'input':''", &call), REASON_TOOL_NOT_ALLOWED,
+                 "no parameter");
+    assert_fails(
+        admit("", MESSAGES, "'messages':" USER("{'type':'image','\\u017fource':{'type':'url'}}"), &call),
+        REASON_INVALID_REQUEST, "only ASCII letters");
     assert_fails(admit("", CHAT, "'max_tokens':'9'", &call), REASON_INVALID_REQUEST, "max_tokens: must be");
 }
 
@@ -155,6 +182,8 @@ Test(models, the_cost_covers_every_choice_and_an_image_is_not_counted_by_its_byt
     Call call;
     assert_ok(admit("", CHAT, "'n':3,'max_tokens':70,'max_completion_tokens':5", &call));
     cr_assert(call.model->choices == 3 && call.model->output_tokens == 70 && !call.model->limit_member);
+    assert_ok(admit(",'defaultOutputTokens':9", CHAT, "'max_tokens':1,'max_completion_tokens':0", &call));
+    cr_assert_eq(call.model->output_tokens, 9);
     assert_ok(admit(",'defaultOutputTokens':9", CHAT, "'max_completion_tokens':null,'stream':true", &call));
     cr_assert_str_eq(
         model_body_limited(test_arena(), &call, call.model->output_tokens).data,
@@ -168,6 +197,29 @@ Test(models, the_cost_covers_every_choice_and_an_image_is_not_counted_by_its_byt
     cr_assert_lt(call.model->input_tokens, 41000);
     assert_ok(admit("", RESPONSES, format("'input':'data:image/png;base64,%s'", data), &call));
     cr_assert_gt(call.model->input_tokens, 500000);
+}
+
+Test(models, a_small_image_or_file_may_take_many_tokens) {
+    static const struct {
+        const char *path, *members;
+        int64_t most;
+    } cases[] = {
+        {RESPONSES, "'input':'qzxjqzxj'", 0},
+        {RESPONSES, "'input':" USER("{'type':'input_image','image_url':'data:image/png;base64,AA'}"), 40000},
+        {RESPONSES, "'input':" USER("{'type':'input_file','file_data':'data:image/png;base64,AA'}"), 1 << 20},
+        {MESSAGES, "'messages':" USER("{'source':{'type':'base64','media_type':'image/png','data':'AA'}}"),
+         40000},
+        {MESSAGES,
+         "'messages':" USER("{'source':{'type':'base64','media_type':'application/pdf','data':'AA'}}"),
+         1 << 20},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Call call;
+        assert_ok(admit("", cases[i].path, cases[i].members, &call));
+        int64_t size = (int64_t)call.body.size, most = call.model->input_tokens_max;
+        cr_assert(call.model->input_tokens < size && most >= size, "%zu", i);
+        cr_assert(most >= cases[i].most && most <= cases[i].most + size, "%zu: %ld", i, most);
+    }
 }
 
 #define MESSAGE_START \
@@ -195,6 +247,7 @@ Test(models, counts_are_the_same_however_a_reply_is_cut) {
          "[{'type':'compaction','input_tokens':100,'output_tokens':20},{'type':'message','input_tokens':5}]}}"
          "\n",
          {110, 3, 24, true}},
+        {"{'usage':{'input_tokens':0,'output_tokens':0}}", {0}},
         {"{'usage':{'input_tokens':-10,'output_tokens':1e99}}", {0}},
         {"{'usage':{'input_tokens':10,'output_tokens':4}", {0}},
     };
