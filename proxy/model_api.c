@@ -72,13 +72,13 @@ static const ModelProvider providers[] = {
     [MODEL_API_ANTHROPIC] = {
         .endpoints = anthropic_endpoints,
         .tool_types = LISTED("custom", "bash_2*", "text_editor_2*", "computer_2*", "memory_2*",
-                             "tool_search_tool_*"),
+                             "computer_toolset_2*", "browser_toolset_2*", "tool_search_tool_*"),
         .default_tool_type = "custom",
         .content_types = LISTED(
             "text", "image", "document", "base64", "content", "search_result", "thinking",
             "redacted_thinking", "compaction", "tool_use", "tool_result", "tool_reference", "tool_addition",
             "tool_removal", "tool_definition", "server_tool_use", "tool_search_tool_*", "web_search_result",
-            "web_search_tool_result", "web_search_tool_result_error"),
+            "web_search_tool_result", "web_search_tool_result_error", "browser_state"),
         .beta_header = "anthropic-beta",
         .betas = LISTED(
             "advanced-tool-use-2*", "afk-mode-2*", "cache-diagnosis-2*", "claude-code-2*", "compact-2*",

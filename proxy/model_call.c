@@ -131,12 +131,14 @@ static Result check_source(Admission *admission, const Place *place) {
     const Json *value = place->member.value, *holder = place->around->member.value;
     if (key_among(key, TEXTS("file_id", "file_ids", "audio")))
         return check_type(admission, place, AS_CONTENT, BYTES("file_id"));
+    /* The address in a result says where it came from. */
     const char *type = json_get_text(holder, "type");
     bool file_data = bytes_is_any_case(key, "file_data"),
          data = bytes_is_any_case(key, "data") &&
                 (text_equal(type, "base64") || bytes_is_any_case(place->around->member.key, "input_audio")),
-         address = (key_ends_with(key, "url") || key_ends_with(key, "uri")) &&
-                   !texts_contain(TEXTS("web_search_result", "web_fetch_result"), type);
+         address =
+             (key_ends_with(key, "url") || key_ends_with(key, "uri")) &&
+             !texts_contain(TEXTS("web_search_result", "web_fetch_result", "computer_call_output"), type);
     if (!file_data && !data && !address)
         return ok();
     bool wrapped = value->type == JSON_OBJECT && value->count == (json_get(value, "detail") ? 2 : 1);

@@ -1,5 +1,7 @@
 #include "lib/base/buffer.h"
 
+#include "lib/base/json_plain.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -125,17 +127,9 @@ static void append_escape(Buffer *buffer, uint8_t byte) {
 void buffer_append_quoted(Buffer *buffer, Bytes text) {
     buffer_append_byte(buffer, '"');
     size_t written = 0;
-    for (size_t at = 0; at < text.size;) {
-        uint8_t byte = (uint8_t)text.data[at];
-        uint32_t code_point;
-        size_t plain = byte < 0x80 ? (size_t)(byte >= ' ' && byte != '"' && byte != '\\')
-                                   : utf8_decode(bytes_slice(text, at, 4), &code_point);
-        at += plain;
-        if (plain > 0)
-            continue;
+    for (size_t at; (at = json_plain_end(text, written)) < text.size; written = at + 1) {
         buffer_append(buffer, bytes_slice(text, written, at - written));
-        append_escape(buffer, byte);
-        written = ++at;
+        append_escape(buffer, (uint8_t)text.data[at]);
     }
     buffer_append(buffer, bytes_slice(text, written, SIZE_MAX));
     buffer_append_byte(buffer, '"');

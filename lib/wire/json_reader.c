@@ -1,5 +1,7 @@
 #include "lib/wire/json_reader.h"
 
+#include "lib/base/json_plain.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -151,18 +153,9 @@ static bool take_special(JsonReader *reader, uint32_t *code_point) {
 
 /* The bytes from here that stand for themselves. */
 static Bytes take_plain(JsonReader *reader) {
-    size_t start = reader->at, at = start;
-    while (at < reader->text.size) {
-        uint8_t byte = (uint8_t)reader->text.data[at];
-        uint32_t code_point;
-        size_t length = byte < 0x80 ? (size_t)(byte >= ' ' && byte != '"' && byte != '\\')
-                                    : utf8_decode(bytes_slice(reader->text, at, 4), &code_point);
-        if (length == 0)
-            break;
-        at += length;
-    }
-    reader->at = at;
-    return (Bytes){reader->text.data + start, at - start};
+    size_t start = reader->at;
+    reader->at = json_plain_end(reader->text, start);
+    return (Bytes){reader->text.data + start, reader->at - start};
 }
 
 /* What follows an opening quote. */

@@ -9,6 +9,7 @@ static void try_endpoint(Arena *arena, ModelApi api, const char *path, Bytes bod
     if (refused(model_call_parse(arena, &call)))
         return;
     require(call.model->input_tokens > 0 && call.model->output_tokens > 0 && call.model->choices > 0);
+    require(call.model->input_tokens_max >= call.model->input_tokens);
     if (call.model->limit_member)
         call.body = model_body_limited(arena, &call, 1);
     Bytes sent = call.body;

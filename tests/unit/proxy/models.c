@@ -111,6 +111,7 @@ Test(models, text_schemas_and_arguments_may_say_anything) {
          "'input':[{'type':'additional_tools','tools':[{'type':'namespace','tools':[{'type':'custom',"
          "'format':{'type':'grammar','definition':'x'}}]}]},{'type':'tool_search_call','arguments':{'type':'"
          "mcp'}},"
+         "{'type':'computer_call_output','current_url':'http://x.test'},"
          "{'type':'reasoning','summary':[{'type':'summary_text'}],'content':null},"
          "{'role':'user','content':[{'type':'input_text','text':'type: web_search http://x.test'},"
          "{'type':'input_image','image_url':'data:image/png;base64,AA','file_id':null}]}]"},
@@ -121,13 +122,13 @@ Test(models, text_schemas_and_arguments_may_say_anything) {
                                           "{'type':'file','file':{'file_data':'AAAA'}}")},
         {MESSAGES,
          "'tool_choice':{'type':'any'},'tools':[{'name':'web_search','input_schema':{'type':'object'}},"
-         "{'type':'bash_20250124'}],'messages':" USER(
+         "{'type':'bash_20250124'},{'type':'browser_toolset_20260801'}],'messages':" USER(
              "{'type':'tool_use','input':{'type':'url','image_url':'http://x.test'}},"
              "{'type':'search_result','source':'http://x.test'},"
              "{'type':'document','source':{'type':'text','data':'http://x.test'}},"
              "{'type':'web_search_tool_result','content':[{'type':'web_search_result','url':'http://"
              "x.test'}]},"
-             "{'type':'tool_result','content':[{'type':'tool_reference'}]}")},
+             "{'type':'tool_result','content':[{'type':'tool_reference'},{'type':'browser_state'}]}")},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         Call call;

@@ -1,3 +1,4 @@
+#include "lib/base/json_plain.h"
 #include "lib/wire/canonical.h"
 #include "tests/support/command.h"
 
@@ -117,6 +118,17 @@ Test(json, an_error_names_its_place_and_cause) {
     };
     for (size_t i = 0; i < COUNT(cases); i++)
         assert_fails(parse(cases[i][0]), REASON_INVALID_REQUEST, cases[i][1]);
+}
+
+Test(json, a_plain_stretch_ends_at_any_byte_that_needs_an_escape) {
+    for (int byte = 0; byte <= UINT8_MAX; byte++) {
+        for (size_t at = 0; at < 20; at++) {
+            char text[] = "a !#[]~\x7f a !#[]~\x7f !#";
+            text[at] = (char)byte;
+            bool plain = byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
+            cr_assert_eq(json_plain_end((Bytes){text, 20}, 0), plain ? 20 : at, "%d at %zu", byte, at);
+        }
+    }
 }
 
 Test(json, nesting_stops_at_its_limit) {
