@@ -143,6 +143,8 @@ Result job_run(RunnerProgram *program, RunOrder order, JobFunction *work, void *
         TRY(out_open(options->out, &out));
     Runner *runner = NULL;
     TRY(program_connect(program, &runner));
+    if (order.prepare)
+        order.prepare(runner, &order);
     RunnerJob job = {program};
     TRY(chain_open(runner, &order, options->continuous, &job.chain));
     Result result = conclude(&job, work_until_signalled(&job, inputs, work, context), out);

@@ -6,18 +6,20 @@
 #include "runner/runner.h"
 
 typedef struct HeldRun HeldRun;
+typedef struct RunOrder RunOrder;
 
-typedef struct {
+struct RunOrder {
     const char *resume; /* a run to take over; the rest is for a new one, and all may be NULL */
     const char *from_run;
     bool or_afresh;   /* if that run or its files are gone, start empty */
     bool keep_counts; /* go on from its counts towards the policy's perRun limits */
     const char *on_behalf_of;
     const char *correlation_id;
-    void (*begun)(void *context, const HeldRun *run);     /* optional; it must not yield */
+    void (*prepare)(Runner *runner, const RunOrder *order); /* optional: before a job's first run */
+    void (*begun)(void *context, const HeldRun *run);       /* optional; it must not yield */
     void (*sessions_closed)(void *context, HeldRun *run); /* optional: their last files are now in the run */
     void *context;
-} RunOrder;
+};
 
 struct HeldRun {
     Runner *runner;

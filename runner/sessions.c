@@ -89,6 +89,11 @@ static void close_one(HeldRun *run, Arena *arena, const char *session) {
             session, why ? why : "no worker took the step");
 }
 
+bool sessions_is_open(const HeldRun *run, const char *id) {
+    const SessionState *state = state_of(run, id);
+    return state && *state <= SESSION_OPEN;
+}
+
 bool sessions_close(HeldRun *run) {
     AUTO_ARENA Arena *arena = arena_new();
     Texts open = ids_in(run, arena, SESSION_NAMED, SESSION_OPEN);

@@ -17,6 +17,7 @@ void sessions_step_ended(HeldRun *run, const Op *op, const Json *result);
 /* For each op in the listing of a run that was resumed, oldest first. */
 void sessions_inherit_step(HeldRun *run, const Json *listed);
 
+bool sessions_is_open(const HeldRun *run, const char *id);
 /* Closes each open session, which stops its steps. False if there was none. */
 bool sessions_close(HeldRun *run);
 /* The ids of those that a run which goes on from this one has lost, and telling that run so. */

@@ -6,8 +6,10 @@
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct Watch {
     LIST_ENTRY(Watch) in_loop;
@@ -25,7 +27,16 @@ static void log_fatal_only(int severity, const char *message) {
         log_error("libevent: %s", message);
 }
 
+/* A standard stream that was closed must not become one of the loop's own descriptors. Its stand-in is open
+ * the wrong way, so using it still fails. */
+static void standard_streams_reserve(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
+            return;
+}
+
 Loop *loop_new(void) {
+    standard_streams_reserve();
     signal(SIGPIPE, SIG_IGN);
     event_set_log_callback(log_fatal_only);
     Loop *loop = allocate(sizeof *loop);

@@ -3,6 +3,7 @@
  * configuration is not followed. */
 #include "lib/base/clock.h"
 #include "policy/advice.h"
+#include "runner/agent/orphan.h"
 #include "runner/agent/relay.h"
 #include "runner/agent/requests.h"
 #include "runner/mcp/calls.h"
@@ -261,6 +262,8 @@ static Result run(RunnerProgram *program) {
         TRY(in_context(workdir_open(program->arena, &program->build.seal, options, NULL, &order,
                                     &hosting.server.workdir),
                        "--workdir"));
+    if (options->workdir && !options->from_run && workdir_was_vacated(hosting.server.workdir))
+        order.prepare = orphan_recover;
     hosting.console = console_new(program->loop);
     if (options->own_tools) {
         /* At a terminal silence mostly means waiting for the person, and in a batch job, work. */

@@ -85,10 +85,10 @@ Result state_open(Arena *arena, const History *history, Texts whose, const Filte
     }
     if (state->fd < 0)
         return ok();
-    bool ours = flock(state->fd, LOCK_EX | LOCK_NB) == 0;
+    state->vacated = flock(state->fd, LOCK_EX | LOCK_NB) == 0;
     Loading loading = {state, tracker};
     TRY(in_context(records_read(state->fd, &(int64_t){0}, record_take, &loading), "%s", state->path));
-    if (!ours || loading.other_flags)
+    if (!state->vacated || loading.other_flags)
         fd_close(&state->fd);
     return ok();
 }

@@ -16,6 +16,7 @@ typedef struct {
     int fd;           /* of that file, while it is ours and whole */
     size_t records;
     const char *run;
+    bool vacated;    /* the server that wrote the file had gone when it was read */
     int64_t version; /* the run's workspace had reached this */
     /* The version in which each shared name is as last agreed, so that it need not be listed; or -1. */
     int64_t settled;

@@ -83,6 +83,10 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
     return ok();
 }
 
+bool workdir_was_vacated(const Workdir *workdir) {
+    return workdir->state.run && workdir->state.vacated;
+}
+
 void workdir_save(const Workdir *workdir, Json *handover) {
     json_set_text(handover, "history", workdir->history.session);
     json_set_text(handover, "state", workdir->state.path);

@@ -20,3 +20,5 @@ void workdir_save(const Workdir *workdir, Json *handover);
 MUST_USE Result workdir_sync(Workdir *workdir, HeldRun *run);
 /* Adds what the agent should hear with this result line, such as a conflict or a withheld name. */
 void workdir_take_notes(Workdir *workdir, const Json *line, Arena *arena, Texts *notes);
+/* Whether the folder has a last run whose server had gone when the folder was opened. */
+bool workdir_was_vacated(const Workdir *workdir);

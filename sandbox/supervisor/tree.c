@@ -17,6 +17,7 @@
  */
 #define LIGHT_FILES_MAX 8
 #define LIGHT_BYTES_MAX (256 * KIB)
+#define COPIED_BYTES_MAX (16 * MIB)
 
 const char *const area_names[] = {[AREA_NONE] = "",     [AREA_INPUT] = "input", [AREA_OUTPUT] = "output",
                                   [AREA_LOGS] = "logs", [AREA_STATE] = "state", [AREA_TMP] = "tmp"};
@@ -84,16 +85,36 @@ bool tree_lends(const WorkspaceTree *tree, const WorkspaceEntry *entry) {
     return true;
 }
 
+/* Programs notice a second link: gzip refuses such a file, and vim will not save it, since an overlay gives
+ * it another inode when it is opened. So a file that may be written is linked only if a copy would cost much,
+ * or cannot be made. */
+static bool is_linked(const WorkspaceEntry *entry) {
+    return text_starts_with(entry->path, "input/") || entry->size > COPIED_BYTES_MAX ||
+           !(entry->mode & S_IRUSR);
+}
+
+static Result file_copy_from(const WorkspaceTree *donor, const WorkspaceEntry *entry, int fd) {
+    AUTO_CLOSE int from = openat(donor->folder, entry->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (from < 0)
+        return fail_errno("%s", entry->path);
+    TRY(content_copy(from, 0, entry->size, fd, NULL));
+    content_note_hash(fd, entry->content_hash);
+    return ok();
+}
+
 /* Equal files at two paths are two files, since programs notice shared inodes. */
 static Result write_file(const void *context, const WorkspaceEntry *entry, int folder) {
     const TreeChange *change = context;
     const char *name = path_base(entry->path);
-    if (tree_lends(change->donor, entry))
+    bool lent = tree_lends(change->donor, entry);
+    if (lent && is_linked(entry))
         return linkat(change->donor->folder, entry->path, folder, name, 0) < 0 ? fail_errno("%s", entry->path)
                                                                                : ok();
     AUTO_CLOSE int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail_errno("%s", entry->path);
+    if (lent)
+        return file_copy_from(change->donor, entry, fd);
     const BlobSource *source = map_get(change->sources, hash_bytes(&entry->content_hash));
     Hasher hasher = hasher_new();
     if (source)

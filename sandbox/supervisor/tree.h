@@ -27,7 +27,7 @@ typedef struct {
     Hash outcome;
     const Map *sources; /* BlobSource by hash, for each file that neither the tree nor the donor supplies */
     int source_files[2];
-    const WorkspaceTree *donor; /* optional: its files are linked where they are the same */
+    const WorkspaceTree *donor; /* optional: its files are copied or linked where they are the same */
 } TreeChange;
 
 extern const char *const area_names[]; /* by WorkspaceArea */

@@ -219,6 +219,44 @@ Test(live, own_tools_mcp_and_the_folder_see_the_same_files) {
     cr_assert_str_eq(read_file(format("%s/last", folder)), "words");
 }
 
+Test(live, the_work_of_a_killed_runners_agent_reaches_the_next) {
+    Stack *stack = stack_org(MANIFEST, POLICY);
+    const char *folder = scratch_folder();
+    Background *agent =
+        stack_background(stack, TEXTS("agent", "--own-tools", "--workdir", folder, "--", PYTHON,
+                                      "import os, time\n"
+                                      "open('work', 'w').write('done ')\n"
+                                      "open(os.environ['HOME'] + '/talk', 'w').write('said')\n"
+                                      "while True: print('busy'); time.sleep(0.1)\n"));
+    cr_assert_str_eq(background_line(agent), "busy");
+    background_finish(agent, SIGKILL);
+    stack_sql(stack, format("update runs set seen_at = seen_at - 60000 where org = '%s'", stack->org));
+    Ran next = capgate(stack, "agent", "--own-tools", "--workdir", folder, "--", "/usr/bin/cat", "work",
+                       "../state/.agent/talk");
+    assert_exit(next, 0);
+    cr_assert_str_eq(next.out, "done said");
+    cr_assert_str_eq(read_file(format("%s/work", folder)), "done ");
+}
+
+Test(live, a_file_keeps_its_one_link_when_others_change) {
+    const char *folder = scratch_folder();
+    write_file(folder, "old", "text");
+    Ran ran = capgate(stack_org(MANIFEST, POLICY), "agent", "--own-tools", "--workdir", folder, "--", PYTHON,
+                      MCP_CODE "call('artifact_write', path='output/new', content='a')\n"
+                               "seen = os.stat('old')\n"
+                               "file = open('old', 'r+')\n"
+                               "print(seen.st_nlink, os.fstat(file.fileno()).st_nlink, file.read())\n");
+    assert_exit(ran, 0);
+    cr_assert_str_eq(ran.out, "1 1 text\n");
+}
+
+Test(live, a_closed_stdin_is_an_empty_one) {
+    Window *window = window_open(stack_org(MANIFEST, POLICY), AGENT " <&-" THEN_REPORT,
+                                 "import sys\nprint('read', repr(sys.stdin.read()))");
+    await_text(window, "read ''");
+    await_text(window, "exit 0.");
+}
+
 Test(live, a_refused_start_and_an_ended_run_have_codes_of_their_own) {
     Stack *stack = stack_org(MANIFEST, POLICY);
     Background *agent = stack_background(stack, TEXTS("agent", "--", "/usr/bin/cat"));
