@@ -125,8 +125,8 @@ Test(calls, a_file_whose_tokens_are_never_counted_is_charged_the_most_that_it_co
     Agent *agent = agent_start(stack);
     assert_json(agent_op(agent, call), "{'status':'ok'}");
     assert_json(tokens_of(agent), "{'chain':120}");
-    mock_script(url, TEXTS("reset"));
-    assert_json(agent_op(agent, call), "{'reason':'connection_reset'}");
+    mock_script(url, TEXTS("late"));
+    assert_json(agent_op(agent, call), "{'result':{'status':408}}");
     assert_json(agent_op(agent, call), "{'reason':'budget_exceeded'}");
 }
 

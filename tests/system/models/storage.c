@@ -78,9 +78,16 @@ Test(storage, an_approver_sees_what_is_new_and_erasing_takes_only_that) {
     assert_mentions(capgate(stack, "approvals", "show", approval, "--exact").out, "old news");
     assert_exit(capgate(stack, "approvals", "approve", approval), 0);
     world_found(agent_await(agent, "talk"));
+    const char *last = call_id(stack, agent->run, "number desc");
+    agent_op(
+        agent,
+        format("{'op':'http_request','args':{'profile':'anthropic','method':'POST','path':'/v1/messages',"
+               "'body':{'model':'chatter','%0100d':null}}}",
+               0));
+    assert_json(shown_op(stack, agent->run, call_id(stack, agent->run, "number desc")),
+                "{'reason':'tool_not_allowed','readable':{'truncated':true}}");
     assert_json(agent_call(agent, "POST", "/finish", NULL), "{'state':'finished'}");
 
-    const char *last = call_id(stack, agent->run, "number desc");
     assert_json(shown_op(stack, agent->run, last), "{'status':'ok','part':'model_call'}");
     cr_assert_str_eq(pieces_with(stack, "diagnosis"), "t");
     assert_exit(capgate(stack, "retention", "erase", agent->run, last), 0);
@@ -89,7 +96,7 @@ Test(storage, an_approver_sees_what_is_new_and_erasing_takes_only_that) {
         mentions(shown(visit_get(visitor_admin(stack), "/v1/runs/%s/ops?sentences=true", agent->run).json),
                  "the diagnosis"));
     cr_assert_null(json_get(shown_op(stack, agent->run, last), "request"));
-    cr_assert_str_eq(whole_requests(stack), "2|2");
+    cr_assert_str_eq(whole_requests(stack), "3|3");
     assert_exit(capgate(stack, "retention", "erase", agent->run), 0);
     cr_assert_str_eq(pieces_with(stack, ""), "f");
     assert_exit(
