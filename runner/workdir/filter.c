@@ -127,6 +127,17 @@ bool filter_shares(const Filter *filter, const char *path) {
     return filter_judge(filter, path) == FILTER_SHARED;
 }
 
+bool filter_shares_conflict_copy(const Filter *filter, const char *path) {
+    const char *mark = strstr(path, CONFLICT_MARK);
+    if (!mark)
+        return false;
+    AUTO_ARENA Arena *arena = arena_new();
+    const char *digits = mark + strlen(CONFLICT_MARK);
+    return *digits && digits[strspn(digits, "0123456789abcdef")] == '\0' &&
+           !any_matches(filter->excludes, path) &&
+           filter_shares(filter, text_from(arena, (Bytes){path, (size_t)(mark - path)}));
+}
+
 bool filter_allows(const void *filter, const char *path) {
     return filter_shares(filter, path);
 }

@@ -23,6 +23,8 @@ typedef enum {
 
 FilterVerdict filter_judge(const Filter *filter, const char *path);
 bool filter_shares(const Filter *filter, const char *path);
+/* Whether it is named as the other version of a file that is shared. */
+bool filter_shares_conflict_copy(const Filter *filter, const char *path);
 bool filter_allows(const void *filter, const char *path); /* the same, for a LinkRule */
 /* The outermost folder of a path that is not shared, or else the path itself. */
 const char *filter_withheld_part(Arena *arena, const Filter *filter, const char *path);

@@ -74,6 +74,10 @@ static ChangeItem *item_add(Pull *pull, Tracked *tracked, FileVersion after) {
 
 static void plan(Pull *pull, Tracked *tracked) {
     Tracker *tracker = &pull->workdir->tracker;
+    /* A session's version of a file that the person changed too. Its writer may not have finished. */
+    if (version_is(&tracked->remote, ENTRY_FILE) &&
+        filter_shares_conflict_copy(&pull->workdir->filter, tracked->path))
+        tracked->shared = true;
     FilterVerdict verdict =
         tracked->shared ? FILTER_SHARED : filter_judge(&pull->workdir->filter, tracked->path);
     bool same_content = version_alike(&tracked->local, &tracked->remote);

@@ -125,7 +125,9 @@ static Tracked *entry_look(Scan *scan, int folder, const char *path) {
     Tracked *tracked = map_get(scan->tracker->all, bytes_of(path));
     struct stat status = {0};
     bool there = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
-    if ((!there && !tracked) || (!(tracked && tracked->shared) && !name_is_shared(scan, path)))
+    bool shared = tracked && (tracked->shared || (tracked->agreed_local.present &&
+                                                  filter_shares_conflict_copy(scan->filter, path)));
+    if ((!there && !tracked) || (!shared && !name_is_shared(scan, path)))
         return NULL;
     tracked = tracked ? tracked : tracker_get(scan->tracker, path);
     tracked->shared = tracked->seen = true;

@@ -222,12 +222,12 @@ Test(live, own_tools_mcp_and_the_folder_see_the_same_files) {
 Test(live, the_work_of_a_killed_runners_agent_reaches_the_next) {
     Stack *stack = stack_org(MANIFEST, POLICY);
     const char *folder = scratch_folder();
+    const char *code = "import os, time\n"
+                       "open('work', 'w').write('done ')\n"
+                       "open(os.environ['HOME'] + '/talk', 'w').write('said')\n"
+                       "while True: print('busy'); time.sleep(0.1)\n";
     Background *agent =
-        stack_background(stack, TEXTS("agent", "--own-tools", "--workdir", folder, "--", PYTHON,
-                                      "import os, time\n"
-                                      "open('work', 'w').write('done ')\n"
-                                      "open(os.environ['HOME'] + '/talk', 'w').write('said')\n"
-                                      "while True: print('busy'); time.sleep(0.1)\n"));
+        stack_background(stack, TEXTS("agent", "--own-tools", "--workdir", folder, "--", PYTHON, code));
     cr_assert_str_eq(background_line(agent), "busy");
     background_finish(agent, SIGKILL);
     stack_sql(stack, format("update runs set seen_at = seen_at - 60000 where org = '%s'", stack->org));
@@ -248,6 +248,29 @@ Test(live, a_file_keeps_its_one_link_when_others_change) {
                                "print(seen.st_nlink, os.fstat(file.fileno()).st_nlink, file.read())\n");
     assert_exit(ran, 0);
     cr_assert_str_eq(ran.out, "1 1 text\n");
+}
+
+Test(live, the_agents_version_of_a_file_that_both_changed_reaches_the_folder) {
+    Stack *stack = stack_org(MANIFEST, POLICY);
+    const char *folder = scratch_folder();
+    write_file(folder, "both", "first");
+    const char *code = "file = open('both', 'w')\n"
+                       "print('open')\n"
+                       "input()\n"
+                       "file.write('agent')\n"
+                       "file.close()\n"
+                       "open('.env.capgate-conflict-1a', 'w').write('withheld')\n";
+    Background *agent =
+        stack_background(stack, TEXTS("agent", "--own-tools", "--workdir", folder, "--", PYTHON, code));
+    cr_assert_str_eq(background_line(agent), "open");
+    write_file(folder, "both", "person");
+    background_send(agent, "go");
+    assert_exit(background_finish(agent, 0), 0);
+    Ran next = capgate(stack, "agent", "--own-tools", "--workdir", folder, "--", PYTHON,
+                       "import glob\nprint(len(glob.glob('both*')))");
+    cr_assert_str_eq(next.out, "2\n");
+    cr_assert_str_eq(run("sh", "-c", "cd \"$0\" && find . -type f | sort | xargs cat", folder).out,
+                     "personagent");
 }
 
 Test(live, a_closed_stdin_is_an_empty_one) {
