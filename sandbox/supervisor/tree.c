@@ -17,7 +17,14 @@
  */
 #define LIGHT_FILES_MAX 8
 #define LIGHT_BYTES_MAX (256 * KIB)
-#define COPIED_BYTES_MAX (16 * MIB)
+/* Of the files that a new tree has in common with its donor. */
+#define COPIED_FILE_MAX (16 * MIB)
+#define COPIED_TOTAL_MAX (256 * MIB)
+
+typedef struct {
+    const TreeChange *change;
+    int64_t copied_file_max;
+} Writing;
 
 const char *const area_names[] = {[AREA_NONE] = "",     [AREA_INPUT] = "input", [AREA_OUTPUT] = "output",
                                   [AREA_LOGS] = "logs", [AREA_STATE] = "state", [AREA_TMP] = "tmp"};
@@ -88,9 +95,20 @@ bool tree_lends(const WorkspaceTree *tree, const WorkspaceEntry *entry) {
 /* Programs notice a second link: gzip refuses such a file, and vim will not save it, since an overlay gives
  * it another inode when it is opened. So a file that may be written is linked only if a copy would cost much,
  * or cannot be made. */
-static bool is_linked(const WorkspaceEntry *entry) {
-    return text_starts_with(entry->path, "input/") || entry->size > COPIED_BYTES_MAX ||
+static bool is_linked(const WorkspaceEntry *entry, int64_t copied_file_max) {
+    return text_starts_with(entry->path, "input/") || entry->size > copied_file_max ||
            !(entry->mode & S_IRUSR);
+}
+
+/* Ops that overlap each have a tree, so what one costs is bounded. The smallest files come first. */
+static int64_t largest_to_copy(WorkspaceDelta additions) {
+    for (int64_t largest = COPIED_FILE_MAX;; largest /= 2) {
+        int64_t total = 0;
+        for (size_t i = 0; i < additions.count; i++)
+            total += is_linked(&additions.items[i], largest) ? 0 : additions.items[i].size;
+        if (total <= COPIED_TOTAL_MAX)
+            return largest;
+    }
 }
 
 static Result file_copy_from(const WorkspaceTree *donor, const WorkspaceEntry *entry, int fd) {
@@ -104,10 +122,11 @@ static Result file_copy_from(const WorkspaceTree *donor, const WorkspaceEntry *e
 
 /* Equal files at two paths are two files, since programs notice shared inodes. */
 static Result write_file(const void *context, const WorkspaceEntry *entry, int folder) {
-    const TreeChange *change = context;
+    const Writing *writing = context;
+    const TreeChange *change = writing->change;
     const char *name = path_base(entry->path);
     bool lent = tree_lends(change->donor, entry);
-    if (lent && is_linked(entry))
+    if (lent && is_linked(entry, writing->copied_file_max))
         return linkat(change->donor->folder, entry->path, folder, name, 0) < 0 ? fail_errno("%s", entry->path)
                                                                                : ok();
     AUTO_CLOSE int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -148,12 +167,14 @@ static int64_t plan_layout(Arena *arena, const WorkspaceTree *tree, WorkspaceDel
 
 Result tree_change(WorkspaceTree *tree, const TreeChange *change) {
     AUTO_ARENA Arena *arena = arena_new();
+    Writing writing = {change};
     Layout layout = {.root = tree->folder,
                      .owner = tree->host->users.keeper,
                      .outcome = tree->workspace,
                      .make_file = write_file,
-                     .context = change};
+                     .context = &writing};
     int64_t bytes = plan_layout(arena, tree, change->delta, &layout);
+    writing.copied_file_max = change->donor ? largest_to_copy(layout.additions) : 0;
     tree->hash = (Hash){0};
     TRY(workspace_apply(tree->workspace, change->delta, change->outcome));
     ChildTaskPlan plan = {.function = write_all,
