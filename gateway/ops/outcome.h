@@ -5,7 +5,6 @@
  * - If the outputs cannot be stored, the op still ends: as outcome_unknown if it was external. */
 #pragma once
 
-#include "gateway/ops/session_memory.h"
 #include "gateway/ops/subject.h"
 
 typedef struct {
@@ -13,12 +12,6 @@ typedef struct {
     const Subject *subject;
     int64_t offered_at; /* to a worker, by the monotonic clock; 0 if that is not known */
 } EndedAttempt;
-
-/* Merges what a session changed after its last step, as that of the op which opened it. *verdict is the
- * merge's; files that it refuses are still kept as artifacts. It can yield. */
-MUST_USE Result outcome_keep_last_changes(Gateway *gateway, RunEdit *edit, const OpRecord *opener,
-                                          const SessionMemory *session, WorkspaceDelta changes,
-                                          Result *verdict);
 
 /* Tries until the database has answered or the gateway stops, then acknowledges. *line is the op's final line
  * if this gave it one, and lasts as long as the arena. */

@@ -3,6 +3,7 @@
 #include "gateway/frame/claims.h"
 #include "gateway/frame/metrics.h"
 #include "gateway/ops/batch.h"
+#include "gateway/ops/live_feed.h"
 #include "gateway/ops/outcome.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/steps.h"
@@ -11,14 +12,8 @@
 #include "lib/base/frames.h"
 #include "lib/base/log.h"
 #include "lib/store/hints.h"
-#include "lib/store/live_output.h"
-#include "proxy/redact.h"
-
-#include <string.h>
 
 enum { LOOK_EVERY_MS = 500, DRAINING_LOOK_EVERY_MS = 50 };
-/* A pattern never spans lines, so the redactor is given whole ones; a line longer than this goes in parts. */
-#define HELD_LINE_MAX ((size_t)(64 * KIB))
 
 struct Permit {
     Gateway *gateway;
@@ -34,8 +29,7 @@ struct Permit {
     void *stop_context;
     Watch *lapse;
     int64_t lease_ends_at; /* by the monotonic clock */
-    Buffer unsent[2];      /* live output, by LiveStream */
-    int64_t last_piece;    /* of that */
+    LiveFeed feed;
 
     Handover handover;
     bool handover_guessed; /* its row says that a worker has it, and the executor has yet to find one */
@@ -67,8 +61,7 @@ static void release(void *object) {
     if (--permit->holders > 0)
         return;
     leave_place(permit);
-    for (size_t i = 0; i < COUNT(permit->unsent); i++)
-        buffer_free(&permit->unsent[i]);
+    live_feed_free(&permit->feed);
     arena_free(permit->arena);
 }
 
@@ -91,8 +84,7 @@ Permit *permit_draft(Gateway *gateway, Arena *holder, const char *org, const cha
         claim_share(claim, arena);
     permit->terms.claim = claim ? claim : claim_new(gateway->budget, arena, org);
     permit->terms.lease_ms = pipeline_of(gateway)->lease_ms;
-    for (size_t i = 0; i < COUNT(permit->unsent); i++)
-        permit->unsent[i] = buffer_new(BUFFER_ROOMY);
+    permit->feed = live_feed_new(gateway->db, &permit->terms);
     permit_hold(permit, holder);
     return permit;
 }
@@ -371,47 +363,12 @@ Result permit_set_handover(Permit *permit, Handover handover) {
     return recorded;
 }
 
-/* Live output, which is passed on as whole characters, and after the redactor */
-
-static void send_front(Permit *permit, int64_t number, LiveStream stream, size_t size) {
-    if (size == 0)
-        return;
-    AUTO_ARENA Arena *arena = arena_new();
-    const AttemptKey *key = &permit->terms.key;
-    Bytes piece = bytes_copy(arena, bytes_slice(buffer_bytes(&permit->unsent[stream]), 0, size));
-    buffer_consume(&permit->unsent[stream], size);
-    piece = redact_text(arena, permit->terms.publication->manifest.redact_patterns, piece);
-    AUTO_TX Tx *tx = tx_begin(permit->gateway->db, arena, key->org);
-    tx_set(tx, "synchronous_commit", "off");
-    live_output_append(tx, (LiveSource){key->run_id, key->op_id, key->attempt, number},
-                       stream == LIVE_STDOUT ? "stdout" : "stderr", utf8_repair(arena, piece));
-    hint_on_commit(tx, op_topic(arena, key->org, key->run_id, key->op_id));
-    log_failure(tx_commit(tx), "keeping live output");
-}
-
-static void pass_on(Permit *permit, int64_t number, LiveStream stream, Bytes piece) {
-    if (piece.size == 0)
-        return;
-    buffer_append(&permit->unsent[stream], piece);
-    Bytes unsent = buffer_bytes(&permit->unsent[stream]);
-    size_t size = utf8_whole_prefix(unsent);
-    if (permit->terms.publication->manifest.redact_patterns != 0) {
-        const char *newline = memrchr(unsent.data, '\n', unsent.size);
-        if (newline || unsent.size < HELD_LINE_MAX)
-            size = newline ? (size_t)(newline - unsent.data) + 1 : 0;
-    }
-    send_front(permit, number, stream, size);
-}
+/* Carrying it out */
 
 void permit_output(Permit *permit, int64_t number, Bytes output, Bytes errors) {
-    if (permit->standing.reason == REASON_REVOKED || (number > 0 && number <= permit->last_piece))
-        return;
-    permit->last_piece = number;
-    pass_on(permit, number, LIVE_STDOUT, output);
-    pass_on(permit, number, LIVE_STDERR, errors);
+    if (permit->standing.reason != REASON_REVOKED)
+        live_feed_add(&permit->feed, number, output, errors);
 }
-
-/* Carrying it out */
 
 Result permit_complete(Permit *permit, const Outcome *outcome) {
     EndedAttempt attempt = {&permit->terms, &permit->subject, permit->offered_at};
@@ -441,9 +398,8 @@ static void report_attempt(const Permit *permit, Reason reason, Result committed
 
 static OUT_OF_LINE void finish(Permit *permit, Outcome *outcome, int64_t began) {
     permit->on_stop = NULL;
-    for (LiveStream stream = LIVE_STDOUT; stream <= LIVE_STDERR; stream++)
-        if (permit->standing.reason != REASON_REVOKED)
-            send_front(permit, 0, stream, permit->unsent[stream].size);
+    if (permit->standing.reason != REASON_REVOKED)
+        live_feed_flush(&permit->feed);
     if (outcome->verdict.reason == REASON_CANCELLED && permit->standing.reason == REASON_LEASE_LAPSED)
         outcome->verdict = permit->standing;
     Result committed = permit_complete(permit, outcome);

@@ -40,7 +40,6 @@ MUST_USE Result permit_set_handover(Permit *permit, Handover handover);
 /* A worker has a place for it now. If that worker takes it, this is when the op started. */
 void permit_note_offer(Permit *permit);
 
-typedef enum { LIVE_STDOUT, LIVE_STDERR } LiveStream;
 /* A piece of a program's stdout and stderr, cut anywhere. A repeat of its number is ignored, unless that is
  * 0. It waits for the database. */
 void permit_output(Permit *permit, int64_t number, Bytes output, Bytes errors);

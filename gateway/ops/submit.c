@@ -3,9 +3,11 @@
 #include "gateway/auth/revocation.h"
 #include "gateway/frame/claims.h"
 #include "gateway/frame/metrics.h"
+#include "gateway/ops/agent_ops.h"
 #include "gateway/ops/batch.h"
 #include "gateway/ops/decide.h"
 #include "gateway/ops/holding.h"
+#include "gateway/ops/model_request.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/repeats.h"
 #include "gateway/ops/session_memory.h"
@@ -14,11 +16,8 @@
 #include "gateway/ops/views.h"
 #include "lib/ledger/receipt.h"
 #include "lib/store/events.h"
-#include "lib/store/pieces.h"
 #include "lib/store/waiting_calls.h"
-#include "lib/wire/agent.h"
 #include "policy/ceiling.h"
-#include "proxy/conversation.h"
 
 /* Of a request that is no op, so much is kept for whoever looks into the refusal. */
 #define UNDECODED_KEPT_MAX ((size_t)(64 * KIB))
@@ -34,13 +33,6 @@ typedef struct {
     Result refusal;         /* what denies it before any rule is asked */
     const Subject *subject; /* if nothing does */
 } Arrival;
-
-static OpPart part_of(const Op *op) {
-    bool idle = op->step == STEP_LIST || op->step == STEP_WAIT;
-    return op->agent                                              ? PART_AGENT_START
-           : idle && text_equal(op->session_id, AGENT_SESSION_ID) ? PART_UPKEEP
-                                                                  : PART_NONE;
-}
 
 /* The refusal is too_large already if the op must not be parsed. */
 static void decode(void *context) {
@@ -65,7 +57,7 @@ static void decode(void *context) {
                                                                    : new_id(arena, "op"),
         .kind = op->kind,
         .tool = whole ? op->tool : NULL,
-        .part = whole ? part_of(op) : PART_NONE,
+        .part = whole ? agent_part_of(op) : PART_NONE,
         .session_id = whole && op_in_process_session(op) ? op->session_id : NULL,
         .correlation_id = op->correlation_id,
         .parent_id = submission->parent ? submission->parent->op_id : NULL,
@@ -76,20 +68,6 @@ static void decode(void *context) {
         .rule_id = whole && submission->refused_by_runner ? RULE_MANIFEST : NULL,
     };
     arrival->salted_request = salted_hash(arrival->draft.salt, arrival->draft.request);
-}
-
-/* A model's request is stored by what is new, whether or not the call is then allowed. */
-static void cut_request(void *context) {
-    Arrival *arrival = context;
-    const Op *op = arrival->op;
-    OpRecord *draft = &arrival->draft;
-    RequestPieces *pieces = NEW(arrival->arena, RequestPieces);
-    *pieces = pieces_cut(arrival->arena, draft->request);
-    draft->part = PART_MODEL_CALL;
-    draft->pieces = pieces;
-    const Json *body = arrival->subject->text_body ? arrival->subject->text_body : op->body;
-    if (json_type(body) == JSON_OBJECT)
-        draft->sentence = conversation_sentence(arrival->arena, body, op->tool);
 }
 
 static Result check_runner(RunEdit *edit, const Caller *runner) {
@@ -123,13 +101,7 @@ static Result admit_sender(RunEdit *edit, const Submission *submission, OpRecord
         draft->queues = session && session->agent && draft->part != PART_MODEL_CALL;
     } else {
         TRY(check_runner(edit, submission->runner));
-        /* A step that must wait its turn is known as an agent's before it is decided. */
-        const SessionMemory *session =
-            draft->session_id ? session_find(edit->arena, run, draft->session_id) : NULL;
-        if (session && session->agent && !session->cause) {
-            draft->workspace_view = view_of_session(true, session->own_tools);
-            draft->workspace_hash = workspace_seen(run->workspace, draft->workspace_view).hash;
-        }
+        agent_step_set_view(edit, draft);
     }
     if (!draft->correlation_id)
         draft->correlation_id = inherited;
@@ -236,9 +208,7 @@ Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, S
         size_t before = claim_size(claim);
         TRY(permit_prepare(permit, arrival.op, arrival.draft.request, &arrival.subject));
         held += claim_size(claim) - before;
-        const Tool *tool = publication_tool(arrival.subject->publication, arrival.op);
-        if (tool && tool->effect == TOOL_MODEL)
-            claim_work(claim, arrival.draft.request.size, cut_request, &arrival);
+        model_request_prepare(claim, arrival.arena, arrival.subject, &arrival.draft);
     }
     /* Whatever the batch made stays until its last op lets go, so a slow op must not hold on to it. */
     AUTO_ARENA Arena *batch = arena_new();

@@ -1,8 +1,10 @@
 #include "gateway/ops/transition.h"
 
 #include "gateway/auth/revocation.h"
+#include "gateway/ops/agent_ops.h"
 #include "gateway/ops/asking.h"
 #include "gateway/ops/record.h"
+#include "gateway/ops/session_calls.h"
 #include "gateway/ops/session_memory.h"
 #include "gateway/ops/views.h"
 #include "lib/ledger/receipt.h"
@@ -10,7 +12,6 @@
 #include "lib/store/events.h"
 #include "lib/store/hints.h"
 #include "lib/store/live_output.h"
-#include "lib/wire/agent.h"
 
 /* An op that ends sooner than this is answered by the gateway that took it, so others need no hint. */
 enum { BRIEF_OP_MS = 50 };
@@ -163,10 +164,7 @@ static void end(RunEdit *edit, OpRecord *op, const OpChange *change, bool carrie
     op->http_status = json_int_or(json_get(change->details, "httpStatus"), 0);
     op->input_tokens = json_int_or(json_find(change->details, "/usage/inputTokens"), 0);
     op->output_tokens = json_int_or(json_find(change->details, "/usage/outputTokens"), 0);
-    if (op->part == PART_UPKEEP && op->workspace_view == VIEW_SHARED) /* a plain session with that name */
-        op->part = PART_NONE;
-    if (op->part == PART_UPKEEP && json_get(change->result, "exitCode"))
-        op->part = PART_AGENT_END;
+    op->part = agent_part_at_end(op, change->result);
     op->result = final_line(edit, op, change, carried_out);
 
     Event event = op_event(edit, op, NULL);
@@ -190,34 +188,15 @@ static void end(RunEdit *edit, OpRecord *op, const OpChange *change, bool carrie
     }
 }
 
-/* A session's calls end when their callers do, but for those that await a repeat (repeats.h). */
-static Result stop_calls_of_closed(RunEdit *edit, const OpRecord *step) {
-    if (edit->run.open_ops == 0 ||
-        session_is_open(session_find(edit->arena, &edit->run, step->session_id), &edit->run))
-        return ok();
-    EditedOps open;
-    TRY(edit_open_ops(edit, &open));
-    for (size_t i = 0; i < open.count; i++) {
-        const OpRecord *call = open.items[i], *parent;
-        if (!call->parent_id || call->attempt > 0)
-            continue;
-        TRY(edit_require_op(edit, call->parent_id, &parent));
-        if (text_equal(parent->session_id, step->session_id))
-            TRY(op_stop(edit, call, REASON_CANCELLED, SYSTEM_ACTOR));
-    }
-    return ok();
-}
-
 /* Only a sandbox with a network can have sent any. */
 static Result stop_children(RunEdit *edit, const OpRecord *parent) {
+    EditedOps open = {0};
     if (parent->session_id)
-        return stop_calls_of_closed(edit, parent);
-    if (!parent->external || !op_is_sandboxed(parent->kind))
-        return ok();
-    EditedOps open;
-    TRY(edit_open_ops(edit, &open));
+        TRY(session_calls_left(edit, parent->session_id, &open));
+    else if (parent->external && op_is_sandboxed(parent->kind))
+        TRY(edit_open_ops(edit, &open));
     for (size_t i = 0; i < open.count; i++)
-        if (text_equal(open.items[i]->parent_id, parent->id))
+        if (parent->session_id || text_equal(open.items[i]->parent_id, parent->id))
             TRY(op_stop(edit, open.items[i], REASON_CANCELLED, SYSTEM_ACTOR));
     return ok();
 }
@@ -280,18 +259,6 @@ static Result carry_out(RunEdit *edit, OpRecord *op, const OpChange *change, OpE
     return ok();
 }
 
-/* An agent is given the results of its run's ops, so its session holds whatever they could read. */
-static Result mark_agent(RunEdit *edit, const OpRecord *op) {
-    if (!op->sensitive || op->attempt == 0 || !edit->run.sessions)
-        return ok();
-    const SessionMemory *session = session_find(edit->arena, &edit->run, AGENT_SESSION_ID);
-    if (!session || !session->agent || session->sensitive || session->cause || session->told)
-        return ok();
-    const OpRecord *opener;
-    TRY(edit_require_op(edit, session->opened_by, &opener));
-    return op_mark_sensitive(edit, opener);
-}
-
 Result op_apply(RunEdit *edit, const OpRecord *op, const OpChange *change) {
     if (!op_accepts(op, &edit->run, change))
         return fail(REASON_INTERNAL, "op %s is in state %d, which refuses input %d", op->id, op_state(op),
@@ -309,7 +276,11 @@ Result op_apply(RunEdit *edit, const OpRecord *op, const OpChange *change) {
         tx_on_commit(edit->tx, brief ? hint_send_here : hint_send,
                      op_topic(edit->arena, edit->run.org, edit->run.id, op->id));
     }
-    return mark_agent(edit, changed);
+    const char *agent = agent_exposed_by(edit, changed);
+    if (!agent)
+        return ok();
+    TRY(edit_require_op(edit, agent, &op));
+    return op_mark_sensitive(edit, op);
 }
 
 Result op_stop(RunEdit *edit, const OpRecord *op, Reason why, Actor actor) {

@@ -1,7 +1,7 @@
 #include "gateway/sessions/sessions.h"
 
 #include "gateway/ops/batch.h"
-#include "gateway/ops/outcome.h"
+#include "gateway/ops/outputs.h"
 #include "gateway/ops/record.h"
 #include "gateway/ops/started_programs.h"
 #include "lib/store/events.h"
@@ -129,7 +129,7 @@ static Result record_closing(Gateway *gateway, RunEdit *edit, const Grant *grant
     }
     if (kept && memory && outcome->changes.count > 0) {
         Result merged;
-        TRY(outcome_keep_last_changes(gateway, edit, op, memory, outcome->changes, &merged));
+        TRY(outputs_keep_last_changes(gateway, edit, op, memory, outcome->changes, &merged));
         json_set_text(details, "notMerged", failed(merged) ? reason_name(merged.reason) : NULL);
         json_set_hash(details, "workspaceHash", edit->run.workspace.hash);
     }

@@ -1,6 +1,7 @@
 #include "lib/wire/frame.h"
 
 #include "lib/base/file.h"
+#include "lib/wire/frame_bytes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,11 +14,6 @@
 
 #define CONNECT_ATTEMPTS 200
 #define CONNECT_PAUSE_MS 10
-
-typedef struct {
-    uint32_t type;
-    uint32_t sizes[FRAME_PARTS];
-} Header;
 
 typedef union {
     struct cmsghdr header;
@@ -92,7 +88,7 @@ static void message_advance(struct msghdr *message, size_t done) {
 }
 
 Result frame_send(Loop *loop, int socket, const Frame *frame, int64_t timeout_ms) {
-    Header header = {.type = frame->type};
+    FrameHeader header = {.type = frame->type};
     struct iovec pieces[1 + FRAME_PARTS] = {{&header, sizeof header}};
     for (size_t i = 0; i < FRAME_PARTS; i++) {
         if (frame->parts[i].size > UINT32_MAX)
@@ -150,58 +146,16 @@ static Result receive_exactly(Loop *loop, Arena *arena, int socket, struct iovec
     return ok();
 }
 
-static uint64_t size_of_parts(const Header *header) {
-    uint64_t total = 0;
-    for (size_t i = 0; i < FRAME_PARTS; i++)
-        total += header->sizes[i];
-    return total;
-}
-
-static Result check_size(const Header *header, size_t limit) {
-    if (size_of_parts(header) > limit)
-        return fail(REASON_TOO_LARGE, "a frame of %llu bytes is past the limit of %zu",
-                    (unsigned long long)size_of_parts(header), limit);
-    return ok();
-}
-
 Result frame_receive(Loop *loop, Arena *arena, int socket, size_t limit, int64_t timeout_ms, Frame *frame) {
     *frame = (Frame){.fd = -1};
-    Header header = {0};
+    FrameHeader header = {0};
     TRY(receive_exactly(loop, arena, socket, (struct iovec){&header, sizeof header}, timeout_ms, frame));
     frame->type = header.type;
-    TRY(check_size(&header, limit));
+    TRY(frame_check_size(&header, limit));
     for (size_t i = 0; i < FRAME_PARTS; i++) {
         char *part = arena_alloc(arena, (size_t)header.sizes[i] + 1, 1);
         TRY(receive_exactly(loop, arena, socket, (struct iovec){part, header.sizes[i]}, timeout_ms, frame));
         frame->parts[i] = (Bytes){part, header.sizes[i]};
     }
-    return ok();
-}
-
-void frame_append(Buffer *out, const Frame *frame) {
-    Header header = {.type = frame->type};
-    for (size_t i = 0; i < FRAME_PARTS; i++)
-        header.sizes[i] = (uint32_t)frame->parts[i].size;
-    buffer_append(out, (Bytes){(const char *)&header, sizeof header});
-    for (size_t i = 0; i < FRAME_PARTS; i++)
-        buffer_append(out, frame->parts[i]);
-}
-
-Result frame_split(Bytes *rest, size_t limit, Frame *frame, bool *whole) {
-    Header header;
-    *whole = false;
-    if (rest->size < sizeof header)
-        return ok();
-    memcpy(&header, rest->data, sizeof header);
-    TRY(check_size(&header, limit));
-    if (rest->size - sizeof header < size_of_parts(&header))
-        return ok();
-    *frame = (Frame){.type = header.type, .fd = -1};
-    *rest = bytes_slice(*rest, sizeof header, SIZE_MAX);
-    for (size_t i = 0; i < FRAME_PARTS; i++) {
-        frame->parts[i] = bytes_slice(*rest, 0, header.sizes[i]);
-        *rest = bytes_slice(*rest, header.sizes[i], SIZE_MAX);
-    }
-    *whole = true;
     return ok();
 }

@@ -24,9 +24,3 @@ MUST_USE Result frame_send(Loop *loop, int socket, const Frame *frame, int64_t t
 /* Fails with connection_reset at the end of the stream, timeout, or too_large past `limit` bytes. */
 MUST_USE Result frame_receive(Loop *loop, Arena *arena, int socket, size_t limit, int64_t timeout_ms,
                               Frame *frame);
-
-/* The same bytes, for a program that has no Loop. Neither carries a descriptor. */
-void frame_append(Buffer *out, const Frame *frame);
-/* Takes the first frame off `rest`, if that holds the `whole` of it. Its parts point there, and end in no
- * NUL. Fails with too_large past `limit` bytes. */
-MUST_USE Result frame_split(Bytes *rest, size_t limit, Frame *frame, bool *whole);

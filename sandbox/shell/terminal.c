@@ -2,6 +2,7 @@
 
 #include "lib/base/file.h"
 #include "lib/wire/agent.h"
+#include "lib/wire/frame_bytes.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,5 @@
 #include "lib/wire/frame.h"
+#include "lib/wire/frame_bytes.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { LIMIT = 64 };
