@@ -9,8 +9,10 @@
 #include <limits.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
+#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -156,6 +158,26 @@ static const char *path_argument(Arena *arena, const struct seccomp_notif *reque
     return text_format(arena, "%s/fd/%d%s%s", process, folder, written[0] ? "/" : "", written);
 }
 
+/* Opens what a caller would find at a path from path_argument(). Through /proc/self, a link such as cwd would
+ * be this process's own. So only one that starts the path, under a process's number, is followed; any other
+ * gives ELOOP. */
+static int open_as_caller(Arena *arena, const char *path) {
+    int link = 0;
+    (void)sscanf(path, "/proc/%*[0-9]/fd/%*[0-9]%n", &link);
+    if (!link)
+        (void)sscanf(path, "/proc/%*[0-9]/%*[a-z]%n", &link);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+    if (link && !path[link])
+        return open(path, O_PATH | O_CLOEXEC);
+    if (!link || path[link] != '/')
+        return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    int folder = open(text_from(arena, (Bytes){path, (size_t)link}), O_PATH | O_CLOEXEC);
+    if (folder < 0)
+        return -1;
+    fd_tie(arena, folder);
+    return (int)syscall(SYS_openat2, folder, path + link + strspn(path + link, "/"), &how, sizeof how);
+}
+
 /* Where Yama hides every process's memory, Landlock alone holds the list. */
 static bool can_inspect(const Executables *executables) {
     AUTO_ARENA Arena *arena = arena_new();
@@ -196,7 +218,9 @@ static int judge_start(Denials *denials, const struct seccomp_notif *request) {
         return refuse_start(denials, START_UNREADABLE, "(unknown)");
     if (!path)
         return can_inspect(denials->executables) ? EACCES : 0;
-    AUTO_CLOSE int target = open(path, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int target = open_as_caller(arena, path);
+    if (target < 0 && errno == ELOOP)
+        return refuse_start(denials, START_INDIRECT, path);
     struct stat status;
     if (target < 0 || fstat(target, &status) < 0)
         return errno;

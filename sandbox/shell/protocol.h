@@ -58,7 +58,7 @@ typedef enum {
 } ShellMessageType;
 
 /* The last two are for an agent, whose starts must be recorded. */
-typedef enum { START_UNLISTED, START_UNREADABLE, START_RECORD_FULL } StartRefusal;
+typedef enum { START_UNLISTED, START_INDIRECT, START_UNREADABLE, START_RECORD_FULL } StartRefusal;
 
 typedef struct {
     int64_t type;

@@ -155,6 +155,8 @@ static const char *how_to_list(Arena *arena, const char *path) {
 }
 
 static const char *why_not_started(Arena *arena, const Grant *grant, const ShellMessage *message) {
+    if (message->number == START_INDIRECT)
+        return "Its links lead in a circle, or through one in /proc. Start it by its own path.";
     if (message->number == START_RECORD_FULL)
         return "The agent has started more programs than could be recorded so far; try again in a moment.";
     if (message->number == START_UNREADABLE)

@@ -266,9 +266,9 @@ static void run_line(Confined *agent, const char *code, const char *answer) {
 Test(procs, each_start_is_reported_until_it_is_confirmed_and_none_goes_unrecorded) {
     Supervised *rig = supervised_start((Texts){0}, false);
     Confined *agent = launch(rig,
-                             PYTHON("import ctypes, errno, subprocess, sys\n"
-                                    "def run(*argv):\n"
-                                    "    try: return subprocess.run(['true', *argv]).returncode\n"
+                             PYTHON("import ctypes, errno, os, subprocess, sys\n"
+                                    "def run(*argv, **how):\n"
+                                    "    try: return subprocess.run(['true', *argv], **how).returncode\n"
                                     "    except OSError as error: return errno.errorcode[error.errno]\n"
                                     "for line in sys.stdin: print(eval(line), flush=True)"),
                              OWN_TOOLS);
@@ -290,6 +290,14 @@ Test(procs, each_start_is_reported_until_it_is_confirmed_and_none_goes_unrecorde
     cr_assert_eq(json_count(lines_of(full.outputs.started)), 85);
     confirm(agent, full.outputs);
     assert_ok(step(agent, "list").outcome);
+
+    /* Through /proc/self, the shell would see one program where the agent starts another. */
+    run_line(
+        agent,
+        "os.symlink('/usr/bin/true', 'p') or os.symlink('/usr/bin/cat', '/tmp/p') or "
+        "os.symlink('/proc/self/cwd/p', '/tmp/link') or run('/dev/null', executable='/tmp/link', cwd='/tmp')",
+        "EACCES");
+    assert_mentions(text_at(step(agent, "list").result, "/violations/0/message"), "by its own path");
 
     run_line(agent, "run('\\1' * 20000)", "0");
     run_line(agent, "ctypes.CDLL(None).prctl(4, 0) or run('hidden')", "EACCES"); /* PR_SET_DUMPABLE */

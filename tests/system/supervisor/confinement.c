@@ -183,6 +183,19 @@ Test(confinement, an_unlisted_program_has_no_side_door) {
                    "        try: os.execve(program, ['wc', '/usr/bin/wc'], {})\n"
                    "        except OSError as e: print(e.errno, end=' ', flush=True)")),
         "13 13 13 13 13 13 13 13 13 13 13 13 ");
+
+    /* The shell's own working folder has a listed program under that name. */
+    Json *op =
+        PYTHON("import os, subprocess\n"
+               "loader = next(l.split()[-1] for l in open('/proc/self/maps') if '/ld-' in l)\n"
+               "os.symlink('/usr/bin/true', 'p'); os.chdir('/tmp'); os.symlink(loader, 'p')\n"
+               "os.symlink('/proc/self/cwd/p', 'link'); fd = os.open('/usr/bin/true', os.O_PATH)\n"
+               "for program in ['/proc/./self/cwd/p', './link', '/proc/self/root/tmp/link',\n"
+               "                '/proc/self/root/usr/bin/true', f'/proc/{os.getpid()}/fd/{fd}']:\n"
+               "    try: print(subprocess.run([program, '/usr/bin/wc', '/dev/null']).returncode, end=' ')\n"
+               "    except PermissionError: print('refused', end=' ')");
+    json_set_text(json_get(op, "args"), "cwd", "output");
+    cr_assert_str_eq(supervised_output(rig, op), "refused refused refused 0 0 ");
 }
 
 Test(confinement, runtime_paths_are_shown_read_only) {
