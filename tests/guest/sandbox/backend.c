@@ -1,4 +1,5 @@
 /* linux-bwrap-supervisor's own parts: cgroup v2, project quotas and distinct uids. */
+#include "lib/wire/agent.h"
 #include "tests/support/command.h"
 #include "tests/support/footprint.h"
 #include "tests/support/seat.h"
@@ -143,4 +144,27 @@ Test(backend, a_session_exchanges_its_files) {
 
 Test(backend, a_session_exchanges_its_files_without_root) {
     a_session_exchanges_its_files(start(true));
+}
+
+/* Under a uid of its own and Landlock, with its home on a project quota. */
+Test(backend, an_agent_has_a_terminal_and_a_home_and_starts_only_itself) {
+    Supervised *rig = start(false);
+    rig->grant.helper_executables = TEXTS("/usr/bin/true");
+    Seat *seat = seat_at(rig, AGENT_SESSION_ID);
+    seat->terms.agent = true;
+    Json *op = SCRIPT("read line < /dev/tty; echo $line > $HOME/typed; /usr/bin/true || echo refused; "
+                      "/bin/busybox stty size > /dev/tty");
+    set_members(json_get(op, "args"),
+                json("{'background':true,'agent':{'terminal':{'rows':24,'columns':80}}}"));
+    assert_ok(seat_step(seat, op).outcome);
+    int terminal = seat->opening->terminal;
+    assert_ok(frame_send(test_loop(), terminal, &(Frame){AGENT_INPUT, {BYTES("keys\r")}}, MINUTE_MS));
+    const char *screen = "";
+    for (Frame frame = {0}; frame.type != AGENT_EXITED; screen = format("%s%s", screen, frame.parts[0].data))
+        assert_ok(frame_receive(test_loop(), test_arena(), terminal, AGENT_DATA_MAX, 5 * MINUTE_MS, &frame));
+    assert_mentions(screen, "refused\r\n24 80\r\n");
+    Served closed = seat_step(seat, json("{'op':'session_step','args':{'action':'close'}}"));
+    assert_json(closed.evidence, "{'observed':{'uidDistinct':true},'landlock':{'enforced':true}}");
+    cr_assert(bytes_contains(closed.outputs.started, BYTES("\"stty\",\"size\"")));
+    cr_assert_str_eq(supervised_file(rig, AGENT_HOME "/typed"), "keys\n");
 }
