@@ -144,6 +144,14 @@ static Result load_changes(Execution *execution, Arena *arena, Grant *grant, Wor
     return ok();
 }
 
+static Texts model_profiles_of(Arena *arena, Tools tools) {
+    Texts names = {0};
+    for (size_t i = 0; i < tools.count; i++)
+        if (tools.items[i].effect == TOOL_MODEL)
+            PUSH(arena, &names, tools.items[i].name);
+    return names;
+}
+
 static Result prepare_assignment(Execution *execution, Arena *arena, Grant *grant, Parcel *assignment) {
     const PermitTerms *terms = execution->terms;
     const RosterWorker *worker = execution->attempt.worker;
@@ -155,6 +163,8 @@ static Result prepare_assignment(Execution *execution, Arena *arena, Grant *gran
     if (terms->op->session_id) {
         grant->session = NEW(arena, SessionTerms);
         *grant->session = terms->driver->session(terms);
+        if (terms->op->agent)
+            grant->session->model_profiles = model_profiles_of(arena, terms->publication->tools);
     }
     if (op_spec(grant->op)->workspace == FILES_NONE)
         grant->base_hash = terms->workspace_hash;

@@ -31,7 +31,8 @@ const Shape egress_setup_shape =
           {ENUM_FIELD("network", EgressSetup, network, network_mode_names), .required = true},
           {TEXTS_FIELD("allowedDomains", EgressSetup, allowed_domains)},
           {TEXTS_FIELD("allowedAddressRanges", EgressSetup, allowed_address_ranges)},
-          {BOOL_FIELD("lasting", EgressSetup, lasting)});
+          {BOOL_FIELD("lasting", EgressSetup, lasting)},
+          {TEXTS_FIELD("modelProfiles", EgressSetup, model_profiles)});
 
 bool grant_in_process_session(const Grant *grant) {
     return grant->session && grant->session->kind == SESSION_PROCESS;

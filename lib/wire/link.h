@@ -84,7 +84,8 @@ typedef struct {
     NetworkMode network;
     Texts allowed_domains;
     Texts allowed_address_ranges;
-    bool lasting; /* a session's: each step may be refused as often as an op */
+    bool lasting;         /* a session's: each step may be refused as often as an op */
+    Texts model_profiles; /* an agent's: calls to these have places of their own */
 } EgressSetup;
 extern const Shape egress_setup_shape;
 

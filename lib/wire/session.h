@@ -28,6 +28,7 @@ typedef struct {
     bool agent;              /* the session is an agent's: said in each of its steps */
     bool own_tools;          /* and that agent has the workspace and the helpers */
     int64_t recorded;        /* how much of its record of started programs the gateway has: see started.h */
+    Texts model_profiles;    /* in an agent's opening step: see EgressSetup */
 } SessionTerms;
 extern const Shape session_terms_shape;
 

@@ -10,6 +10,7 @@
 /* Worker and gateway hold each body whole, so this bounds what one sandbox can make them hold. */
 #define LARGE_BODY (256 * KIB)
 #define MCP_PATH "/mcp"
+#define PROFILES_PATH "/profiles/"
 enum { LARGE_CALLS_MAX = 4 };
 
 typedef struct {
@@ -153,6 +154,14 @@ static Result make_call(EgressCall *call) {
     return ok();
 }
 
+static CallPlaces *places_of_call(Connection *connection, const char *target) {
+    Egress *egress = connection->egress;
+    bool model = text_starts_with(target, PROFILES_PATH) &&
+                 texts_contain(egress->setup.model_profiles,
+                               text_before(connection->arena, target + strlen(PROFILES_PATH), "/?"));
+    return model ? &egress->model_calls : &egress->calls;
+}
+
 Result serve_call(Connection *connection, const RequestHead *head, const char *target) {
     Egress *egress = connection->egress;
     bool mcp = text_equal(text_before(connection->arena, target, "?"), MCP_PATH);
@@ -161,7 +170,7 @@ Result serve_call(Connection *connection, const RequestHead *head, const char *t
                        .target = target,
                        .mcp = mcp,
                        .large = head->chunked || head->content_length > LARGE_BODY,
-                       .places = mcp ? &egress->mcp_calls : &egress->calls};
+                       .places = mcp ? &egress->mcp_calls : places_of_call(connection, target)};
     if (call.large)
         semaphore_enter(egress->loop, &call.places->large, LARGE_CALLS_MAX);
     semaphore_enter(egress->loop, &call.places->all, mcp ? LINK_MCP_CALLS_MAX : LINK_CALLS_MAX);

@@ -28,7 +28,8 @@ typedef struct {
     LIST(int) listeners;
     Semaphore connections;
     CallPlaces calls;
-    CallPlaces mcp_calls; /* apart, since an event stream or a slow tool may keep one for hours */
+    CallPlaces mcp_calls;   /* apart, since an event stream or a slow tool may keep one for hours */
+    CallPlaces model_calls; /* apart, since an agent's other calls keep theirs throughout a pause */
     Semaphore asks;
     Semaphore worker; /* one frame at a time on EGRESS_WORKER_FD */
     Map *upstreams;   /* each Connection that leads out, or has asked to */

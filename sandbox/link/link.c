@@ -204,7 +204,8 @@ Result link_assign(Link *link, const Grant *grant) {
                          grant->network,
                          grant->allowed_domains,
                          grant->allowed_address_ranges,
-                         .lasting = grant->session != NULL};
+                         .lasting = grant->session != NULL,
+                         .model_profiles = grant->session ? grant->session->model_profiles : (Texts){0}};
     (void)snprintf(link->url, sizeof link->url, "http://%s:%d", address.text, LINK_PORT);
     TRY(file_in_memory(bytes_of(setup.token), &link->token_fd));
     Result told = task_write(link->links->loop, link->setup_fd,

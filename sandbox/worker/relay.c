@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-/* Its calls and its questions about destinations, with room for those that are just ending. */
-enum { ASKS_MAX = (4 * LINK_CALLS_MAX) + (2 * LINK_MCP_CALLS_MAX), RETRY_PAUSE_MS = 200 };
+/* Its calls, of each sort, and its questions about destinations, with room for those that are just ending. */
+enum { ASKS_MAX = (6 * LINK_CALLS_MAX) + (2 * LINK_MCP_CALLS_MAX), RETRY_PAUSE_MS = 200 };
 /* How long a session's ask waits for a gateway. An op's waits for as long as its lease. */
 #define SESSION_PATIENCE_MS (30 * SECOND_MS)
 

@@ -27,11 +27,11 @@ typedef struct {
     Agent *runner;
 } Scene;
 
-static const char *start_op(const char *code, bool own_tools) {
+static const char *start_op(const char *network, const char *code, bool own_tools) {
     Json *op = json(
         "{'op':'exec_argv','args':{'argv':['/usr/bin/python3','-c'],'sessionId':'agent','background':true,"
-        "'network':'proxy-only','agent':{'ownTools':%s}}}",
-        own_tools ? "true" : "false");
+        "'network':'%s','agent':{'ownTools':%s}}}",
+        network, own_tools ? "true" : "false");
     json_append(json_find(op, "/args/argv"), json_new_text(test_arena(), format("%s%s", prelude, code)));
     return with_each_replaced(shown(op), "'", "\\u0027");
 }
@@ -62,7 +62,7 @@ static void approve(const Scene *scene, const char *id) {
     assert_exit(capgate(scene->stack, "approvals", "approve", id), 0);
 }
 
-static Scene scene_with(const char *code, bool own_tools) {
+static Scene scene_on(const char *network, const char *code, bool own_tools) {
     Scene scene = {stack_empty_org(), receiver_start()};
     const char *url = scene.vendor->url, *config = scene.stack->config;
     write_file(config, "tools/llm.json",
@@ -75,15 +75,28 @@ static Scene scene_with(const char *code, bool own_tools) {
         shown(tool_at("refund", format("%s/refund", url), "{'effect':'write','request':{'method':'POST'}}")));
     stack_apply(
         scene.stack,
-        "{'allowedOps':['artifact_read','exec_argv','exec_code','session_step','tool_call','http_request'],"
-        "'allowedTools':['llm','inbox','lookup','refund'],'networkPolicy':'proxy-only',"
-        "'sandboxModes':['workspace-write','network-proxy-only']}",
+        format("{'allowedOps':['artifact_read','exec_argv','exec_code','session_step','tool_call','http_"
+               "request'],"
+               "'allowedTools':['llm','inbox','lookup','refund'],'networkPolicy':'allowlist',"
+               "'allowedDomains':['%s'],'allowedAddressRanges':['127.0.0.1/32'],'env':{'VENDOR':'%s'},"
+               "'sandboxModes':['workspace-write','network-proxy-only']}",
+               url + strlen("http://"), url),
         with_each_replaced(read_file(source_path("cli/starter/preset/policy.json")), "'", "\\u0027"));
     scene.runner = agent_start(scene.stack);
-    agent_send(scene.runner, "start", start_op(code, own_tools));
+    const char *start = start_op(network, code, own_tools);
+    if (text_equal(network, "allowlist"))
+        assert_exit(capgate(scene.stack, "approvals", "approve", ask_approval(scene.runner, "start", start),
+                            "--clear"),
+                    0);
+    else
+        agent_send(scene.runner, "start", start);
     assert_json(agent_await(scene.runner, "start"), OK);
     assert_eventually(heard(&scene, "ready"));
     return scene;
+}
+
+static Scene scene_with(const char *code, bool own_tools) {
+    return scene_on("proxy-only", code, own_tools);
 }
 
 static const char *call_of(const char *tool) {
@@ -107,18 +120,18 @@ Test(rules, an_agents_session_takes_only_its_runners_four_steps) {
     Json *line = agent_op(scene.runner, beside);
     assert_json(line, "%s", refused);
     assert_mentions(text_at(line, "/message"), "is an agent's");
-    line = agent_op(scene.runner, start_op("", false));
+    line = agent_op(scene.runner, start_op("proxy-only", "", false));
     assert_json(line, "{'reason':'conflict'}");
     assert_mentions(text_at(line, "/message"), "has an agent already");
     assert_json(step(&scene, "list", ""), OK);
     assert_json(step(&scene, "close", ""), OK);
 
     assert_json(agent_op(scene.runner, beside), OK);
-    line = agent_op(scene.runner, start_op("", false));
+    line = agent_op(scene.runner, start_op("proxy-only", "", false));
     assert_json(line, "{'reason':'conflict'}");
     assert_mentions(text_at(line, "/message"), "needs a new one");
     assert_json(step(&scene, "close", ""), OK);
-    assert_json(agent_op(scene.runner, start_op("", false)), OK);
+    assert_json(agent_op(scene.runner, start_op("proxy-only", "", false)), OK);
     cr_assert_eq(approvals_asked(&scene), 0);
 }
 
@@ -145,6 +158,51 @@ Test(rules, a_pause_queues_an_agents_tool_calls_but_not_its_model_calls_or_its_s
     assert_json(agent_await(scene.runner, "after"), OK);
     assert_json(scene.vendor->requests,
                 "[{},{},{'path':'/refund'},{'path':'/inbox'},{'path':'/lookup'},{'path':'/inbox'}]");
+}
+
+Test(rules, calls_that_queue_in_a_pause_leave_room_for_model_calls) {
+    Scene scene = scene_with("queued = [send('/tools/lookup', {}) for _ in range(32)]\n"
+                             "turn()\n"
+                             "assert answer(ask('small', 'paused')) == 'ok'\n",
+                             false);
+    ask_approval(scene.runner, "refund", call_of("refund"));
+    next_turn(&scene);
+    assert_eventually(count_matches(json_get(agent_call(scene.runner, "GET", "/ops", NULL), "ops"),
+                                    "{'tool':'lookup','status':'queued'}") == 32);
+    next_turn(&scene);
+    assert_eventually(heard(&scene, "paused"));
+    assert_agent_succeeds(&scene);
+}
+
+Test(rules, a_sensitive_file_reaches_no_model_by_reference_without_a_person) {
+    Scene scene = scene_with("", false);
+    Json *file = agent_upload(
+        scene.runner, "input/request", "&redactionLevel=sensitive",
+        shown(json("{'method':'POST','path':'/v1/responses','body':{'model':'small','input':'salaries'}}")));
+    const char *id = ask_approval(
+        scene.runner, "send",
+        format("{'op':'http_request','args':{'profile':'llm','requestRef':'%s'}}", text_at(file, "/id")));
+    assert_exit(capgate(scene.stack, "approvals", "deny", id), 0);
+    assert_json(agent_await(scene.runner, "send"), "{'reason':'approval_denied'}");
+    cr_assert_eq(heard(&scene, "salaries"), 0);
+}
+
+Test(rules, an_agent_opens_no_connection_after_sensitive_data) {
+    Scene scene = scene_on("allowlist",
+                           "def connect():\n"
+                           "    link = http.client.HTTPConnection(os.environ['CAPGATE_URL'].split('/')[2])\n"
+                           "    link.request('GET', os.environ['VENDOR'] + '/direct')\n"
+                           "    return answer(link)\n"
+                           "assert connect() == 'ok' and answer(ask('small', 'connected')) == 'ok'\n"
+                           "turn()\n"
+                           "assert connect() == 'policy_denied'\n",
+                           false);
+    next_turn(&scene);
+    assert_eventually(heard(&scene, "connected"));
+    read_payroll(&scene);
+    next_turn(&scene);
+    assert_agent_succeeds(&scene);
+    cr_assert_eq(count_matches(scene.vendor->requests, "{'path':'/direct'}"), 1);
 }
 
 /* Whether the call that waits for a person has no client, and is kept for one. */
