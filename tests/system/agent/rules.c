@@ -4,6 +4,8 @@
 #include "tests/support/mocks.h"
 #include "tests/support/sleeper.h"
 
+#include <signal.h>
+
 #define OK "{'status':'ok'}"
 #define PAYROLL_OP "{'op':'artifact_read','args':{'path':'input/payroll'}}"
 
@@ -62,8 +64,8 @@ static void approve(const Scene *scene, const char *id) {
     assert_exit(capgate(scene->stack, "approvals", "approve", id), 0);
 }
 
-static Scene scene_on(const char *network, const char *code, bool own_tools) {
-    Scene scene = {stack_empty_org(), receiver_start()};
+static Scene scene_on(Stack *stack, const char *network, const char *code, bool own_tools) {
+    Scene scene = {stack, receiver_start()};
     const char *url = scene.vendor->url, *config = scene.stack->config;
     write_file(config, "tools/llm.json",
                shown(profile_at("llm", url, "{'profile':{'model':'openai','methods':['POST']}}")));
@@ -96,7 +98,7 @@ static Scene scene_on(const char *network, const char *code, bool own_tools) {
 }
 
 static Scene scene_with(const char *code, bool own_tools) {
-    return scene_on("proxy-only", code, own_tools);
+    return scene_on(stack_empty_org(), "proxy-only", code, own_tools);
 }
 
 static const char *call_of(const char *tool) {
@@ -188,7 +190,7 @@ Test(rules, a_sensitive_file_reaches_no_model_by_reference_without_a_person) {
 }
 
 Test(rules, an_agent_opens_no_connection_after_sensitive_data) {
-    Scene scene = scene_on("allowlist",
+    Scene scene = scene_on(stack_empty_org(), "allowlist",
                            "def connect():\n"
                            "    link = http.client.HTTPConnection(os.environ['CAPGATE_URL'].split('/')[2])\n"
                            "    link.request('GET', os.environ['VENDOR'] + '/direct')\n"
@@ -247,6 +249,26 @@ Test(rules, each_model_is_approved_once_however_its_client_repeats_the_call) {
     Json *ops = json_get(agent_call(scene.runner, "GET", "/ops", NULL), "ops");
     cr_assert_eq(count_matches(ops, "{'tool':'llm','redactionLevel':'normal'}"), 1);
     cr_assert_eq(count_matches(ops, "{'tool':'llm','redactionLevel':'sensitive'}"), 5);
+}
+
+Test(rules, a_model_call_that_waits_for_a_person_is_repeated_after_its_gateway_is_killed) {
+    Scene scene = scene_on(stack_private((Texts){0}), "proxy-only",
+                           "try: assert answer(ask('small', 'salaries')) != 'ok'\n"
+                           "except ConnectionError: pass\n"
+                           "turn()\n"
+                           "assert answer(ask('small', 'salaries')) == 'ok'\n",
+                           false);
+    read_payroll(&scene);
+    next_turn(&scene);
+    const char *small = stack_await_approval(scene.stack);
+    stack_signal(scene.stack, "gateway", SIGKILL);
+    assert_eventually(capgate(scene.stack, "approvals", "show", small).exit_code == 0);
+    approve(&scene, small);
+    cr_assert_eq(heard(&scene, "salaries"), 0);
+    next_turn(&scene);
+    assert_agent_succeeds(&scene);
+    cr_assert_eq(heard(&scene, "salaries"), 1);
+    cr_assert_eq(approvals_asked(&scene), 2);
 }
 
 Test(rules, own_tools_get_sensitive_files_once_and_untrusted_content_then_bars_the_way_out) {
