@@ -99,8 +99,7 @@ static Result route(Carried *carried) {
         return fail(REASON_NOT_FOUND, "the endpoint is " MCP_PATH);
     McpRequest request = {arena, call.method, .channel = &channel, .carrier = carried};
     for (size_t i = 0; i < call.headers.count; i++)
-        PUSH(arena, &request.headers,
-             ((HttpHeader){call.headers.items[i].key, call.headers.items[i].value}));
+        PUSH(arena, &request.headers, ((HttpHeader){call.headers.items[i].key, call.headers.items[i].value}));
     return mcp_endpoint_answer(&carried->requests->endpoint, &request);
 }
 

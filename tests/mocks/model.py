@@ -1,8 +1,8 @@
 """A provider of models: OpenAI's Responses and Chat Completions, and Anthropic's Messages.
 
 Every answer is "Hello", and takes 100 tokens in, 40 of them cached, and 20 out. Quirks: `busy` answers 429,
-`late` 408, `reset` hangs up, `cut` ends a stream after its first event, and `hold` waits, after that event if it
-streams, until someone lists the models.
+`late` 408, `reset` hangs up, `cut` ends a stream after its first event, and `hold` waits, after that event
+if it streams, until someone lists the models.
 """
 
 import json
@@ -143,18 +143,14 @@ def provider(secret: str) -> Vendor:
             request.headers["x-api-key"],
             request.headers.get("Authorization", "")[len("Bearer ") :],
         ):
-            return json_reply(
-                401, {"error": {"type": "authentication_error", "message": "wrong key"}}
-            )
+            return json_reply(401, {"error": {"type": "authentication_error", "message": "wrong key"}})
         if request.path == "/v1/models":
             released.set()
             return json_reply(200, {"data": [{"id": "mock"}]})
         if request.quirk == "reset":
             return HangUp()
         if request.quirk == "busy":
-            return json_reply(
-                429, {"error": {"type": "rate_limit_error", "message": "slow down"}}
-            )
+            return json_reply(429, {"error": {"type": "rate_limit_error", "message": "slow down"}})
         if request.quirk == "late":
             return json_reply(
                 408,

@@ -211,8 +211,8 @@ static void use_a_venv(Coder *coder) {
 
 void coder_work(Coder *coder, bool sandboxed) {
     *coder = (Coder){coder->stack, coder->registry, .project = scratch_folder(), .home = scratch_folder()};
-    assert_exit(run("/usr/bin/tar", "xzf", format("%s/" PACKAGE, cache_path("registry")), "-C", coder->project,
-                    "--strip-components=1", "--no-same-owner"),
+    assert_exit(run("/usr/bin/tar", "xzf", format("%s/" PACKAGE, cache_path("registry")), "-C",
+                    coder->project, "--strip-components=1", "--no-same-owner"),
                 0);
     replace_on_host(coder, RIGHT, WRONG);
     if (sandboxed) {
