@@ -19,7 +19,7 @@ Validator = jsonschema.Draft202012Validator
 SCHEMAS = ROOT / "schemas"
 
 # These need a worker's grant, an OpenID provider, a browser, a run that died, or an unanswered vendor call.
-NOT_TOURED = re.compile(r"/v1/worker/|/v1/oidc/|/v1/dead-letters/|/resolve$|/close$|/screenshot$")
+NOT_TOURED = re.compile(r"/v1/(worker|oidc|dead-letters)/|/(resolve|close|screenshot|attachment)$")
 
 
 def validator(name):

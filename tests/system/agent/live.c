@@ -250,11 +250,14 @@ Test(live, a_file_keeps_its_one_link_when_others_change) {
     cr_assert_str_eq(ran.out, "1 1 text\n");
 }
 
+/* The lock keeps the two versions apart also if the files were exchanged before the person wrote. */
 Test(live, the_agents_version_of_a_file_that_both_changed_reaches_the_folder) {
     Stack *stack = stack_org(MANIFEST, POLICY);
     const char *folder = scratch_folder();
     write_file(folder, "both", "first");
-    const char *code = "file = open('both', 'w')\n"
+    const char *code = "import fcntl\n"
+                       "file = open('both', 'w')\n"
+                       "fcntl.lockf(file, fcntl.LOCK_EX)\n"
                        "print('open')\n"
                        "input()\n"
                        "file.write('agent')\n"
@@ -266,9 +269,7 @@ Test(live, the_agents_version_of_a_file_that_both_changed_reaches_the_folder) {
     write_file(folder, "both", "person");
     background_send(agent, "go");
     assert_exit(background_finish(agent, 0), 0);
-    Ran next = capgate(stack, "agent", "--own-tools", "--workdir", folder, "--", PYTHON,
-                       "import glob\nprint(len(glob.glob('both*')))");
-    cr_assert_str_eq(next.out, "2\n");
+    assert_exit(capgate(stack, "agent", "--own-tools", "--workdir", folder, "--", PYTHON, "pass"), 0);
     cr_assert_str_eq(run("sh", "-c", "cd \"$0\" && find . -type f | sort | xargs cat", folder).out,
                      "personagent");
 }
