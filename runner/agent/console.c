@@ -14,7 +14,7 @@
 #define TITLE_SAVE "\033[22;2t"
 #define TITLE_RESTORE "\033[23;2t"
 #define NOTICES_MAX ((size_t)(64 * KIB))
-enum { ROWS_USUAL = 24, COLUMNS_USUAL = 80, STALL_MS = 500, ANSWER_SILENCE_MS = 500, ANSWERS_MAX_MS = 5000 };
+enum { ROWS_USUAL = 24, COLUMNS_USUAL = 80, STALL_MS = 500, ANSWERS_MAX_MS = 5000 };
 
 /* For a signal that ends the process at once. Those that are not here are trapped, or cannot be. */
 static const int fatal_signals[] = {SIGABRT, SIGALRM, SIGBUS,  SIGFPE,  SIGILL,  SIGSEGV,
@@ -150,8 +150,8 @@ static void answers_discard(Console *console) {
         return;
     ++*asked;
     int64_t deadline = monotonic_ms() + ANSWERS_MAX_MS;
-    while (console->keys.status_answers < *asked && monotonic_ms() < deadline &&
-           stream_ready(console->loop, STDIN_FILENO, ANSWER_SILENCE_MS)) {
+    for (int64_t left; console->keys.status_answers < *asked && (left = deadline - monotonic_ms()) > 0 &&
+                       stream_ready(console->loop, STDIN_FILENO, left);) {
         char bytes[256];
         ssize_t got = read(STDIN_FILENO, bytes, sizeof bytes);
         if (got <= 0)

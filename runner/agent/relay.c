@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define GRACE_MS (3 * SECOND_MS)
+#define GRACE_MS (10 * SECOND_MS)
 #define TYPED_MAX ((size_t)(64 * MIB))
 /* So much input fits on the way to any agent, and cannot hold up a signal behind it. */
 #define INPUT_IN_PASSING ((size_t)KIB)

@@ -5,7 +5,7 @@
 
 #define QUIET_MS SECOND_MS
 #define BUSY_MAX_MS (15 * SECOND_MS)
-#define REFRESH_WAIT_MS (5 * SECOND_MS)
+#define REFRESH_WAIT_MS (15 * SECOND_MS)
 enum { REFUSALS_MAX = 10 };
 
 Result step_outcome(const Json *line) {

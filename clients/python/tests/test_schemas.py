@@ -18,7 +18,8 @@ jsonschema = pytest.importorskip("jsonschema")
 Validator = jsonschema.Draft202012Validator
 SCHEMAS = ROOT / "schemas"
 
-# These need a worker's grant, an OpenID provider, a browser, a run that died, or an unanswered vendor call.
+# These need a worker's grant, an OpenID provider, a browser, an agent, a run that died, or an unanswered
+# vendor call.
 NOT_TOURED = re.compile(r"/v1/(worker|oidc|dead-letters)/|/(resolve|close|screenshot|attachment)$")
 
 
