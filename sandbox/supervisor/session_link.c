@@ -69,8 +69,9 @@ void session_attend_worker(Session *session) {
         Frame frame;
         if (failed(peer_receive(arena, worker, PEER_OP_RUNS, &frame)) || session->closed)
             return;
-        if (frame.parts[1].size == HASH_SIZE)
-            memcpy(session->doubted_grant.bytes, frame.parts[1].data, HASH_SIZE);
+        /* A doubt about an earlier step must not take the place of one about the last. */
+        if (bytes_equal(frame.parts[1], hash_bytes(&session->last_grant)))
+            session->doubted_grant = session->last_grant;
         if (frame.parts[0].size > 0 && !session->close_cause)
             close_as_asked(session, frame.parts[0]);
     }

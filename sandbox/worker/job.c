@@ -157,6 +157,8 @@ static void run_job(void *context) {
     WorkerJob *job = context;
     Frame last = {0};
     Result carried = carry_out(job, &last);
+    if (failed(carried)) /* the supervisor may have sent a report that nobody read */
+        session_doubt_step(job);
     task_group_wait(job->worker->loop, &job->output_sender);
     log_failure(failed(carried) ? deliver_refusal(job, carried) : deliver(job, &last), "delivering a result");
     map_remove(job->worker->jobs, hash_bytes(&job->grant_hash));

@@ -22,8 +22,17 @@ typedef struct {
     bool closed;
     bool gone;    /* without a report that is known to be committed, until a gateway has heard so */
     Hash doubted; /* a step's grant, until the supervisor has been told; see session_doubt_step() */
+    int64_t doubted_accepted_at;
     Signal changed;
 } FollowedSession;
+
+/* Only the last step's changes are at stake, and an earlier step's report may be given up later. */
+static void doubt(FollowedSession *session, const WorkerJob *step) {
+    if (hash_present(session->doubted) && session->doubted_accepted_at > step->accepted_at)
+        return;
+    session->doubted = step->grant_hash;
+    session->doubted_accepted_at = step->accepted_at;
+}
 
 static void close_session(FollowedSession *session, const char *cause) {
     if (session->close_cause)
@@ -32,7 +41,7 @@ static void close_session(FollowedSession *session, const char *cause) {
     for (MapCursor at = {0}; map_next(session->relay.worker->jobs, &at);) {
         const WorkerJob *job = at.value;
         if ((job->conversed || job->stopped.cancelled) && job_is_step_of(job, &session->opening))
-            session->doubted = job->grant_hash;
+            doubt(session, job);
     }
     signal_wake_all(&session->changed);
 }
@@ -163,7 +172,7 @@ void session_doubt_step(const WorkerJob *step) {
     for (MapCursor at = {0}; map_next(step->worker->sessions, &at);) {
         FollowedSession *session = at.value;
         if (job_is_step_of(step, &session->opening)) {
-            session->doubted = step->grant_hash;
+            doubt(session, step);
             signal_wake_all(&session->changed);
         }
     }
