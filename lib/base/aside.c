@@ -13,11 +13,38 @@
 /* So that where cores are few, the loop's thread and the database still get one at once. */
 #define ASIDE_NICENESS 15
 
-typedef struct {
+typedef struct Aside {
     TaskFunction *function;
     void *context;
     int done;
+    pthread_t thread;
+    struct Aside *next;
 } Aside;
+
+/* Those that this thread has started and not joined. */
+static _Thread_local Aside *unjoined;
+
+static void join_once(const Aside *aside) {
+    for (Aside **at = &unjoined; *at; at = &(*at)->next) {
+        if (*at == aside) {
+            pthread_join(aside->thread, NULL);
+            *at = aside->next;
+            return;
+        }
+    }
+}
+
+/* Unlike glibc's allocator, ASan's can be left locked in a child that is forked beside another thread. */
+#ifdef __SANITIZE_ADDRESS__
+static void join_all(void) {
+    while (unjoined)
+        join_once(unjoined);
+}
+
+__attribute__((constructor)) static void join_before_forks(void) {
+    pthread_atfork(join_all, NULL, NULL);
+}
+#endif
 
 static void *run_aside(void *context) {
     const Aside *aside = context;
@@ -42,11 +69,12 @@ static bool start_thread(pthread_t *thread, Aside *aside) {
 bool task_on_thread(Loop *loop, TaskFunction *function, void *context) {
     AUTO_CLOSE int done = eventfd(0, EFD_CLOEXEC);
     Aside aside = {function, context, done};
-    pthread_t thread;
-    if (done < 0 || !start_thread(&thread, &aside))
+    if (done < 0 || !start_thread(&aside.thread, &aside))
         return false;
+    aside.next = unjoined;
+    unjoined = &aside;
     task_wait_fd(loop, done, READABLE, FOREVER);
-    pthread_join(thread, NULL);
+    join_once(&aside);
     return true;
 }
 
