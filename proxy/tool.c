@@ -174,15 +174,21 @@ static Result check_input(Check *check) {
     return fixed ? REFUSE("/idempotencyKey", "must use the input, as in \"{reference}\"") : ok();
 }
 
-static Result check_request(Check *check) {
+/* What every tool that serves tool_call has. */
+static Result check_callable(Check *check) {
     Tool *tool = check->tool;
-    ToolRequest *request = tool->request;
     if (!tool->effect)
         return REFUSE("/effect", "missing field; say \"read\", \"write\" or \"export\"");
     if (tool->effect == TOOL_MODEL)
         return REFUSE("/effect", "\"model\" goes with a profile that has profile.model");
     TRY(check_input(check));
-    TRY(at(check, "/display", display_check(check->arena, &tool->display, tool->schema, tool->vars)));
+    return at(check, "/display", display_check(check->arena, &tool->display, tool->schema, tool->vars));
+}
+
+static Result check_request(Check *check) {
+    Tool *tool = check->tool;
+    ToolRequest *request = tool->request;
+    TRY(check_callable(check));
     TemplateScope scope = {
         .input = tool->schema, .vars = tool->vars, .call = TEXTS("id"), .names_call = &tool->uses_call_id};
     TRY(check_method(check, "/request/method", request->method));
@@ -290,6 +296,55 @@ static Result fill_vars(Check *check, const char *pointer, const char **text) {
     return ok();
 }
 
+static Result refuse_members(Check *check, Texts pointers, const char *why) {
+    for (size_t i = 0; i < pointers.count; i++)
+        if (json_find(check->tool->definition, pointers.items[i]))
+            return REFUSE(pointers.items[i], "%s", why);
+    return ok();
+}
+
+static Result check_remote_server(Check *check) {
+    Tool *tool = check->tool;
+    TRY(refuse_members(check,
+                       TEXTS("/mcp/runtimePaths", "/mcp/env", "/mcp/files", "/mcp/domains", "/mcp/profiles"),
+                       "goes with a command, not a url"));
+    TemplateScope scope = {.vars = tool->vars};
+    TRY(check_url(check, "/mcp/url", tool->mcp->url, scope, &tool->base));
+    for (size_t i = 0; i < tool->mcp->headers.count; i++) {
+        const char *name = tool->mcp->headers.items[i].key;
+        if (strncasecmp(name, "Mcp-", 4) == 0 ||
+            texts_contain_any_case(TEXTS("Accept", "Content-Type", "Last-Event-ID"), name))
+            return REFUSE(INSIDE("/mcp/headers", name), "is the protocol's own header");
+    }
+    return check_headers(check, "/mcp/headers", tool->mcp->headers, &scope);
+}
+
+static Result check_local_server(Check *check) {
+    const ToolMcp *mcp = check->tool->mcp;
+    TRY(refuse_members(check, TEXTS("/auth", "/allowPrivateAddress", "/mcp/headers"),
+                       "goes with a url; a local server gets no secret, and calls out through its profiles"));
+    if (*mcp->command.items[0] != '/')
+        return REFUSE("/mcp/command", "must start with the program's absolute path");
+    for (size_t i = 0; i < mcp->domains.count; i++) {
+        const char *flaw = domain_entry_flaw(check->arena, mcp->domains.items[i]);
+        if (flaw)
+            return REFUSE("/mcp/domains", "%s", flaw);
+    }
+    return ok();
+}
+
+static Result check_mcp(Check *check) {
+    const ToolMcp *mcp = check->tool->mcp;
+    if (!secret_name_valid(mcp->server))
+        return REFUSE("/mcp/server", "must have 1 to 64 letters, digits and _ - .");
+    if (!mcp->url == !mcp->command.count)
+        return REFUSE("/mcp", "needs either a url or a command, here or in servers/%s.json", mcp->server);
+    TRY(refuse_members(check, TEXTS("/reply/faults", "/reply/fields", "/redirectDomains"),
+                       "goes with a request, not with mcp"));
+    TRY(check_callable(check));
+    return mcp->url ? check_remote_server(check) : check_local_server(check);
+}
+
 static Result check_token_params(Check *check) {
     const ToolAuth *auth = &check->tool->auth;
     for (size_t i = 0; i < auth->token_params.count; i++) {
@@ -323,7 +378,8 @@ static Result check_auth(Check *check) {
         .call = TEXTS("method", "host", "path", "query", "target", "body", "bodySha256", "timestamp")};
     if (auth->message)
         TRY(at(check, "/auth/message", template_check(check->arena, auth->message, &scope)));
-    PUSH(check->arena, &tool->origins, tool->base.origin);
+    if (tool->base.origin)
+        PUSH(check->arena, &tool->origins, tool->base.origin);
     if (!auth->token_url)
         return ok();
     TRY(check_url(check, "/auth/tokenUrl", auth->token_url, (TemplateScope){.vars = tool->vars},
@@ -363,9 +419,11 @@ static Result decode(Check *check, const Json *definition) {
         return REFUSE("/name", "must have 1 to 64 letters, digits and _ - .");
     if (name_index(op_names, tool->name) >= 0)
         return REFUSE("/name", "\"%s\" is the name of an op", tool->name);
-    if (!tool->request == !tool->profile)
+    if (tool->mcp && (tool->request || tool->profile))
+        return REFUSE("/mcp", "takes the place of a request or a profile");
+    if (!tool->mcp && !tool->request == !tool->profile)
         return REFUSE("/request", "give either a request, for tool_call, or a profile, for http_request");
-    TRY(tool->request ? check_request(check) : check_profile(check));
+    TRY(tool->mcp ? check_mcp(check) : tool->request ? check_request(check) : check_profile(check));
     TRY(check_auth(check));
     TRY(check_reply(check));
     return canonical_hash(definition, NUMBERS_AS_DOUBLES, &tool->hash);

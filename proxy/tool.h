@@ -68,6 +68,27 @@ typedef struct {
     int64_t default_output_tokens;
 } ToolProfile;
 
+typedef struct {
+    Texts read;
+    Texts write;
+} ToolMcpFiles;
+
+/* A tool of an MCP server: a remote one at `url`, or one that `command` starts in a session of its own. */
+typedef struct {
+    const char *server;
+    const char *tool; /* the server's name for it */
+    Hash pinned;      /* mcp_pin() of it, as it was imported */
+    Json *claims;
+    const char *url;
+    TextPairs headers;
+    Texts command;
+    Texts runtime_paths;
+    TextPairs env;
+    ToolMcpFiles files;
+    Texts domains;
+    Texts profiles;
+} ToolMcp;
+
 typedef enum {
     AUTH_NONE,
     AUTH_BEARER,
@@ -132,6 +153,7 @@ typedef struct {
     Json *input; /* a JSON Schema; NULL for a profile */
     ToolRequest *request;
     ToolProfile *profile;
+    ToolMcp *mcp;
     ToolAuth auth;
     ToolReply reply;
     Redaction redact;
@@ -149,7 +171,7 @@ typedef struct {
     const Json *definition;
     Hash hash; /* of the definition */
     const Schema *schema;
-    Url base; /* of the request or the profile; only its origin is the same for every call */
+    Url base; /* only its origin is the same for every call; zeroed for a local MCP server */
     bool uses_call_id;
     Url token_url;
     Texts origins; /* where its secret goes: the above, and an OAuth2 token URL's */
@@ -158,7 +180,7 @@ typedef struct {
 
 typedef LIST(Tool) Tools;
 
-extern const Shape tool_definition_shape;
+extern const Shape tool_definition_shape, tool_mcp_shape;
 
 /* A copy of a tool's file with those of an org's `vars` that it uses laid over its own `vars`. This is what
  * gets decoded, hashed and published, so the manifest pins the values too. Places in the file survive. */

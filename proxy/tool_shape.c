@@ -79,6 +79,34 @@ static const Shape profile_shape =
           {INT_FIELD("defaultOutputTokens", ToolProfile, default_output_tokens), .min = 1, .max = 100000000,
            .help = "Under modelTokensMax, the limit of a call that sets none."});
 
+static const Shape mcp_files_shape =
+    SHAPE(ToolMcpFiles,
+          {TEXTS_FIELD("read", ToolMcpFiles, read), .max = 256, .help = "Workspace paths that it may read."},
+          {TEXTS_FIELD("write", ToolMcpFiles, write), .max = 256, .help = "Those that it may also write."});
+
+const Shape tool_mcp_shape = SHAPE(
+    ToolMcp,
+    {TEXT_FIELD("server", ToolMcp, server), .required = true,
+     .help = "Names servers/NAME.json, which holds what the server's tools share."},
+    {TEXT_FIELD("tool", ToolMcp, tool), .required = true, .min = 1, .max = 512,
+     .help = "The server's own name for the tool."},
+    {HASH_FIELD("pinned", ToolMcp, pinned), .required = true,
+     .help = "Of the server's definition when it was imported. Any other is refused."},
+    {JSON_FIELD("claims", ToolMcp, claims), .help = "The server's annotations, for the reviewer alone."},
+    {TEXT_FIELD("url", ToolMcp, url), .help = "A remote server's endpoint."},
+    {TEXT_MAP_FIELD("headers", ToolMcp, headers), .max = 32, .help = "Sent with every request to the url."},
+    {TEXTS_FIELD("command", ToolMcp, command), .max = 256,
+     .help = "In place of url: a local server's program, by its absolute path, and its arguments."},
+    {TEXTS_FIELD("runtimePaths", ToolMcp, runtime_paths), .max = 256,
+     .help = "The host's paths that a local server needs, read-only."},
+    {TEXT_MAP_FIELD("env", ToolMcp, env), .max = 64, .help = "A local server's variables. Never a secret."},
+    {OBJECT_FIELD("files", ToolMcp, files, &mcp_files_shape),
+     .help = "What a local server sees of the workspace. Default nothing."},
+    {TEXTS_FIELD("domains", ToolMcp, domains), .max = 100,
+     .help = "The hosts that a local server may reach."},
+    {TEXTS_FIELD("profiles", ToolMcp, profiles), .max = 100,
+     .help = "The HTTP profiles that a local server may call."});
+
 static const Shape auth_shape = SHAPE(
     ToolAuth,
     {ENUM_FIELD("type", ToolAuth, type, tool_auth_names), .required = true,
@@ -142,6 +170,7 @@ const Shape tool_definition_shape = SHAPE(
     {POINTER_FIELD("request", Tool, request, &request_shape), .help = "The request of a tool_call."},
     {POINTER_FIELD("profile", Tool, profile, &profile_shape),
      .help = "In place of request: a profile for http_request."},
+    {POINTER_FIELD("mcp", Tool, mcp, &tool_mcp_shape), .help = "In place of request: an MCP server's tool."},
     {OBJECT_FIELD("auth", Tool, auth, &auth_shape), .help = "The credential."},
     {OBJECT_FIELD("reply", Tool, reply, &reply_shape), .help = "How the reply is read."},
     {OBJECT_FIELD("redact", Tool, redact, &redaction_shape),
