@@ -117,6 +117,10 @@ Result vendor_secret_check(const Tool *tool, Bytes value) {
     AUTO_ARENA Arena *arena = arena_new();
     const ToolAuth *auth = &tool->auth;
     bool in_header = auth->type == AUTH_BEARER || auth->type == AUTH_HEADER;
+    if (auth->type == AUTH_OAUTH2_CODE)
+        return fail(REASON_INVALID_REQUEST,
+                    "The tool %s takes no pasted value; run `capgate secret connect %s`.", tool->name,
+                    auth->secret);
     VendorSecret secret;
     if (failed(vendor_secret_parse(arena, tool, value, scrubber_new(arena), &secret)) ||
         (in_header && !http_header_value_valid(value)))
@@ -233,6 +237,7 @@ Result auth_apply(Arena *arena, const VendorSecret *secret, int64_t now, Scrubbe
         break;
     case AUTH_OAUTH2_CLIENT:
     case AUTH_OAUTH2_REFRESH:
+    case AUTH_OAUTH2_CODE:
         return set_header(arena, call, "Authorization", "Bearer ", secret->access_token);
     case AUTH_HMAC:
         return sign_with_hmac(arena, secret, now, scrubber, call);

@@ -38,6 +38,11 @@ bool secret_name_valid(const char *name) {
     return name_is_plain(name, 64, "_-.") && *name != '.';
 }
 
+bool tool_uses_tokens(const Tool *tool) {
+    ToolAuthType type = tool->auth.type;
+    return type == AUTH_OAUTH2_CLIENT || type == AUTH_OAUTH2_REFRESH || type == AUTH_OAUTH2_CODE;
+}
+
 bool header_is_reserved(const char *name) {
     static const char *const reserved[] = {"Host",    "Connection",        "Keep-Alive",    "TE",
                                            "Trailer", "Transfer-Encoding", "Upgrade",       "Content-Length",
@@ -259,7 +264,7 @@ static Result check_profile(Check *check) {
 
 static const struct {
     const char *needs[4];
-    const char *takes[6];
+    const char *takes[10];
 } auth_members[] = {
     [AUTH_NONE] = {{0}, {0}},
     [AUTH_BEARER] = {{"secret"}, {0}},
@@ -268,6 +273,9 @@ static const struct {
     [AUTH_QUERY] = {{"secret", "name"}, {0}},
     [AUTH_OAUTH2_CLIENT] = {{"secret", "tokenUrl"}, {"scope", "clientAuth", "tokenParams"}},
     [AUTH_OAUTH2_REFRESH] = {{"secret", "tokenUrl"}, {"clientAuth", "tokenParams"}},
+    [AUTH_OAUTH2_CODE] = {{"secret"},
+                          {"authorizeUrl", "authorizeParams", "tokenUrl", "tokenParams", "revokeUrl", "scope",
+                           "clientId", "clientSecret", "clientAuth"}},
     [AUTH_HMAC] = {{"secret", "name"}, {"prefix", "message", "timestampHeader", "digest", "encoding"}},
     [AUTH_SIGV4] = {{"secret", "region", "service"}, {0}},
 };
@@ -359,6 +367,59 @@ static Result check_token_params(Check *check) {
     return ok();
 }
 
+/* Leaves *text with its vars filled in. */
+static Result check_endpoint(Check *check, const char *pointer, const char **text, Url *url) {
+    TRY(check_url(check, pointer, *text, (TemplateScope){.vars = check->tool->vars}, url));
+    *text = url_text(check->arena, url);
+    if (!url->secure && !check->tool->allow_private_address)
+        return REFUSE(pointer, "must be https, unless the tool has allowPrivateAddress");
+    return ok();
+}
+
+static Result check_consent(Check *check) {
+    Tool *tool = check->tool;
+    ToolAuth *auth = &tool->auth;
+    if (tool->mcp && !auth->authorize_url && !auth->token_url) {
+        TRY(refuse_members(check, TEXTS("/auth/revokeUrl"), "goes with authorizeUrl and tokenUrl"));
+    } else {
+        Texts needs = TEXTS("/auth/authorizeUrl", "/auth/tokenUrl", "/auth/clientId");
+        for (size_t i = 0; i < needs.count; i++)
+            if (!json_find(tool->definition, needs.items[i]))
+                return REFUSE(needs.items[i],
+                              "missing field; only an MCP server's endpoints and client can be "
+                              "discovered, and then authorizeUrl and tokenUrl are both left out");
+        Url url, token_url;
+        TRY(check_endpoint(check, "/auth/authorizeUrl", &auth->authorize_url, &url));
+        TRY(check_endpoint(check, "/auth/tokenUrl", &(const char *){auth->token_url}, &token_url));
+        if (auth->revoke_url)
+            TRY(check_endpoint(check, "/auth/revokeUrl", &auth->revoke_url, &url));
+        if (auth->revoke_url && !text_equal(url.origin, token_url.origin))
+            return REFUSE("/auth/revokeUrl", "must be on tokenUrl's origin, %s", token_url.origin);
+    }
+    TRY(fill_vars(check, "/auth/clientId", &auth->client_id));
+    if (auth->client_secret && !auth->client_id)
+        return REFUSE("/auth/clientSecret", "goes with clientId");
+    if (auth->client_secret &&
+        (!secret_name_valid(auth->client_secret) || text_equal(auth->client_secret, auth->secret)))
+        return REFUSE("/auth/clientSecret",
+                      "is the name of another secret, of up to 64 letters, digits and _ - .");
+    Texts own = TEXTS("response_type", "client_id", "client_secret", "redirect_uri", "state", "scope",
+                      "code_challenge", "code_challenge_method", "response_mode", "grant_type", "code",
+                      "code_verifier");
+    for (size_t i = 0; i < auth->authorize_params.count; i++) {
+        TextPair *field = &auth->authorize_params.items[i];
+        const char *pointer = INSIDE("/auth/authorizeParams", field->key);
+        if (texts_contain(own, field->key))
+            return REFUSE(pointer, "is set by the gateway");
+        TRY(fill_vars(check, pointer, &field->value));
+    }
+    for (size_t i = 0; i < auth->token_params.count; i++)
+        if (texts_contain(own, auth->token_params.items[i].key))
+            return REFUSE(INSIDE("/auth/tokenParams", auth->token_params.items[i].key),
+                          "is set by the gateway");
+    return ok();
+}
+
 static Result check_auth(Check *check) {
     Tool *tool = check->tool;
     ToolAuth *auth = &tool->auth;
@@ -366,6 +427,8 @@ static Result check_auth(Check *check) {
     TRY(fill_vars(check, "/auth/username", &auth->username));
     TRY(fill_vars(check, "/auth/scope", &auth->scope));
     TRY(check_token_params(check));
+    if (auth->type == AUTH_OAUTH2_CODE)
+        TRY(check_consent(check));
     TRY(fill_vars(check, "/auth/region", &auth->region));
     if (auth->secret && !secret_name_valid(auth->secret))
         return REFUSE("/auth/secret", "is a secret's name, of up to 64 letters, digits and _ - .");

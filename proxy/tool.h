@@ -97,6 +97,7 @@ typedef enum {
     AUTH_QUERY,
     AUTH_OAUTH2_CLIENT,
     AUTH_OAUTH2_REFRESH,
+    AUTH_OAUTH2_CODE,
     AUTH_HMAC,
     AUTH_SIGV4,
 } ToolAuthType;
@@ -116,6 +117,11 @@ typedef struct {
     TextPairs token_params;
     const char *scope;
     ToolClientAuth client_auth;
+    const char *authorize_url; /* this and the next four are for AUTH_OAUTH2_CODE, with vars filled in */
+    TextPairs authorize_params;
+    const char *revoke_url;
+    const char *client_id;
+    const char *client_secret; /* the name of an org's secret */
     const char *message;
     const char *timestamp_header;
     ToolDigest digest;
@@ -198,6 +204,7 @@ const Tool *tools_find(Tools tools, const char *name); /* or NULL */
 Json *tools_listing(Arena *arena, Tools tools, Texts allowed);
 extern const Shape listed_tool_shape;
 
+bool tool_uses_tokens(const Tool *tool); /* whether its auth is one of the OAuth2 types */
 bool secret_name_valid(const char *name);
 /* Headers that say how a message is framed or routed, which neither a definition nor a caller may set. */
 bool header_is_reserved(const char *name);

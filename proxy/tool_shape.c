@@ -3,9 +3,17 @@
 
 const char *const tool_effect_names[] = {"", "read", "write", "export", "model", NULL};
 static const char *const model_api_names[] = {"", "openai", "anthropic", NULL};
-const char *const tool_auth_names[] = {
-    "none", "bearer",    "header", "basic", "query", "oauth2-client-credentials", "oauth2-refresh-token",
-    "hmac", "aws-sigv4", NULL};
+const char *const tool_auth_names[] = {"none",
+                                       "bearer",
+                                       "header",
+                                       "basic",
+                                       "query",
+                                       "oauth2-client-credentials",
+                                       "oauth2-refresh-token",
+                                       "oauth2-authorization-code",
+                                       "hmac",
+                                       "aws-sigv4",
+                                       NULL};
 static const char *const digest_names[] = {"sha256", "sha512", NULL};
 static const char *const encoding_names[] = {"hex", "base64", NULL};
 static const char *const client_auth_names[] = {"basic", "body", NULL};
@@ -121,6 +129,17 @@ static const Shape auth_shape = SHAPE(
     {TEXT_FIELD("scope", ToolAuth, scope), .help = "The OAuth2 scopes, separated by spaces."},
     {ENUM_FIELD("clientAuth", ToolAuth, client_auth, client_auth_names),
      .help = "Where the OAuth2 client's secret goes."},
+    {TEXT_FIELD("authorizeUrl", ToolAuth, authorize_url),
+     .help = "Where a person consents. Without it, an MCP server's endpoints are discovered."},
+    {TEXT_MAP_FIELD("authorizeParams", ToolAuth, authorize_params), .max = 32,
+     .help = "Further parameters of the consent's URL, such as access_type."},
+    {TEXT_FIELD("revokeUrl", ToolAuth, revoke_url),
+     .help = "Where a grant is given back when its account is disconnected; on tokenUrl's origin."},
+    {TEXT_FIELD("clientId", ToolAuth, client_id), .min = 1, .max = 2048,
+     .help =
+         "The client registered at the vendor. Without it, one is registered with an MCP server's issuer."},
+    {TEXT_FIELD("clientSecret", ToolAuth, client_secret),
+     .help = "The name of the org's secret that holds that client's secret, if it has one."},
     {TEXT_FIELD("message", ToolAuth, message),
      .help = "A template of what an HMAC signs. Default {call.body}."},
     {TEXT_FIELD("timestampHeader", ToolAuth, timestamp_header), .help = "Carries {call.timestamp}."},

@@ -30,10 +30,6 @@ Result vendor_pause(const VendorContext *vendor, int64_t ms) {
     return vendor->cancel->cancelled ? fail(REASON_CANCELLED, "The call was cancelled.") : ok();
 }
 
-static bool uses_tokens(const Tool *tool) {
-    return tool->auth.type == AUTH_OAUTH2_CLIENT || tool->auth.type == AUTH_OAUTH2_REFRESH;
-}
-
 static OUT_OF_LINE Result take_token(CallState *state) {
     const VendorContext *vendor = state->vendor;
     TRY(vendor->token(vendor->context, state->secret.access_token, &state->secret.access_token));
@@ -157,12 +153,17 @@ static OUT_OF_LINE Result judge_head(CallState *state, const HttpReply *head) {
     if (reading && call->input && location &&
         ((status >= 301 && status <= 303) || status == 307 || status == 308))
         return follow_redirect(state, status, location);
-    if (status == 401 && uses_tokens(call->tool) && !state->renewed && !state->left_origin) {
+    if (status == 401 && tool_uses_tokens(call->tool) && !state->renewed && !state->left_origin) {
         state->renewed = true;
         const char *refused = state->secret.access_token;
         /* A write is not sent again, but the next one finds a good token. */
-        if (succeeded(take_token(state)) && reading && !text_equal(refused, state->secret.access_token))
+        Result taken = take_token(state);
+        if (taken.reason == REASON_SECRET_UNAVAILABLE)
+            return taken;
+        if (succeeded(taken) && reading && !text_equal(refused, state->secret.access_token))
             return ok();
+    } else if ((status == 401 || status == 403) && state->vendor->challenged && !state->left_origin) {
+        TRY(state->vendor->challenged(state->vendor->context, status, head->headers));
     }
     state->done = !(reading && transient && plan_retry(state, asked >= 0 ? asked : backoff_ms(state)));
     return ok();
@@ -364,7 +365,7 @@ static Result request_once(CallState *state) {
 }
 
 static Result request_until_done(CallState *state) {
-    if (uses_tokens(state->call.tool))
+    if (tool_uses_tokens(state->call.tool))
         TRY(take_token(state));
     while (!state->done) {
         TRY(vendor_pause(state->vendor, state->pause_ms));
@@ -394,8 +395,8 @@ static OUT_OF_LINE Result explain(const CallState *state, Result result) {
     const Call *call = &state->call;
     if (result.reason == REASON_TIMEOUT)
         result = fail(REASON_VENDOR_TIMEOUT, "%s did not answer within %lld ms.",
-                      state->secret.access_token || !uses_tokens(call->tool) ? call->url.authority
-                                                                             : "The token endpoint",
+                      state->secret.access_token || !tool_uses_tokens(call->tool) ? call->url.authority
+                                                                                  : "The token endpoint",
                       (long long)call->tool->timeout_ms);
     if (result.reason == REASON_ADDRESS_NOT_ALLOWED && call->tool->name && !call->tool->allow_private_address)
         result =

@@ -40,6 +40,9 @@ typedef struct {
     Result (*admit)(void *context);
     /* For OAuth2: a token other than `refused`, which may be NULL. */
     Result (*token)(void *context, const char *refused, const char **access_token);
+    /* Optional, for OAuth2: hears of a 401 or 403 that no other token cured. A failure says what a person can
+     * do about it, and ends the call. */
+    Result (*challenged)(void *context, int status, HttpHeaders headers);
     /* Optional: a last word on a redirect to another origin. The message of redirect_refused starts with the
      * host. */
     Result (*check_redirect)(void *context, const Url *url);

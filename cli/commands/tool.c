@@ -126,6 +126,9 @@ static Result read_secret(const Options *options, ToolTrial *trial) {
     if (auth->type == AUTH_OAUTH2_REFRESH)
         return fail(REASON_USAGE,
                     "a call from here could use up the refresh token; apply the tool and test it by name");
+    if (auth->type == AUTH_OAUTH2_CODE)
+        return fail(REASON_USAGE,
+                    "a connected account is kept in the gateway; apply the tool and test it by name");
     if (!options->secret_file)
         return fail(REASON_USAGE, "give the value of the secret %s with --secret-file, or use --dry-run",
                     auth->secret);
