@@ -13,6 +13,8 @@
 typedef enum { TOOL_EFFECT_UNSET, TOOL_READ, TOOL_WRITE, TOOL_EXPORT, TOOL_MODEL } ToolEffect;
 extern const char *const tool_effect_names[]; /* "", "read", "write", "export", "model", NULL */
 
+typedef enum { DIALECT_SUBSET, DIALECT_JSON_SCHEMA } InputDialect;
+
 typedef enum { MODEL_API_NONE, MODEL_API_OPENAI, MODEL_API_ANTHROPIC } ModelApi;
 
 typedef enum { PAGING_UNSET, PAGING_OFFSET, PAGING_PAGE, PAGING_CURSOR, PAGING_LINK } PagingStyle;
@@ -157,6 +159,8 @@ typedef struct {
     const char *description;
     ToolEffect effect;
     Json *input; /* a JSON Schema; NULL for a profile */
+    InputDialect input_dialect;
+    const char *imported_from;
     ToolRequest *request;
     ToolProfile *profile;
     ToolMcp *mcp;

@@ -2,6 +2,7 @@
 #include "proxy/tool.h"
 
 const char *const tool_effect_names[] = {"", "read", "write", "export", "model", NULL};
+static const char *const dialect_names[] = {"", "json-schema", NULL};
 static const char *const model_api_names[] = {"", "openai", "anthropic", NULL};
 const char *const tool_auth_names[] = {"none",
                                        "bearer",
@@ -186,6 +187,10 @@ const Shape tool_definition_shape = SHAPE(
     {TEXT_FIELD("description", Tool, description), .help = "What it does, for the agent."},
     {ENUM_FIELD("effect", Tool, effect, tool_effect_names), .help = "Only a read is ever sent again."},
     {JSON_FIELD("input", Tool, input), .help = "A JSON Schema of the arguments."},
+    {ENUM_FIELD("inputDialect", Tool, input_dialect, dialect_names),
+     .help = "Gives input JSON Schema's own meaning: objects are open, and defaults are not filled in."},
+    {TEXT_FIELD("importedFrom", Tool, imported_from), .min = 1,
+     .help = "The source that `capgate tool import` wrote it from."},
     {POINTER_FIELD("request", Tool, request, &request_shape), .help = "The request of a tool_call."},
     {POINTER_FIELD("profile", Tool, profile, &profile_shape),
      .help = "In place of request: a profile for http_request."},
