@@ -1,4 +1,5 @@
 #include "proxy/call_private.h"
+#include "proxy/parameters.h"
 
 #include <string.h>
 
@@ -35,22 +36,10 @@ Result call_fill_headers(Arena *arena, TextPairs headers, const TemplateValues *
     return ok();
 }
 
-/* Appends to *encoded, which may be NULL. */
-static Result fill_parameters(Arena *arena, TextPairs pairs, const TemplateValues *values,
-                              const char **encoded) {
-    for (size_t i = 0; i < pairs.count; i++) {
-        Bytes value;
-        TRY(template_fill(arena, pairs.items[i].value, TEMPLATE_TEXT, values, &value));
-        if (value.data)
-            *encoded = url_query_add(arena, *encoded, pairs.items[i].key, value);
-    }
-    return ok();
-}
-
 static Result fill_body(Arena *arena, const ToolRequest *request, const TemplateValues *values, Call *call) {
     if (request->form.count) {
         const char *form = "";
-        TRY(fill_parameters(arena, request->form, values, &form));
+        TRY(parameters_encode(arena, call->tool, request->form, values, &form));
         call->body = bytes_of(form);
         call_add_default_header(arena, call, "Content-Type", "application/x-www-form-urlencoded");
     } else if (request->body) {
@@ -149,9 +138,10 @@ Result call_from_input(Arena *arena, const Tool *tool, const Json *input, const 
     const char *url = NULL;
     TRY(fill_whole(arena, variant.url, TEMPLATE_URL, &values, &url));
     TRY(url_parse(arena, url, &call->url));
-    TRY(fill_parameters(arena, variant.query, &values, &call->url.query));
+    TRY(parameters_encode(arena, tool, variant.query, &values, &call->url.query));
     TRY(call_fill_headers(arena, request->headers, &values, call));
     TRY(fill_body(arena, request, &values, call));
+    TRY(call_fill_files(arena, &values, call));
     TRY(check_filled(arena, &values));
     call_add_default_header(arena, call, "Accept", "application/json");
     if (tool->idempotency_key)

@@ -7,6 +7,18 @@
 #include "policy/decision.h"
 #include "proxy/tool.h"
 
+#define CALL_FILES_MAX 100
+#define CALL_PARTS_MAX 1000
+
+/* One part of a multipart form; or with no name, the file that is the whole body. */
+typedef struct {
+    const char *name;
+    Bytes value;
+    size_t file;              /* 1 + its index in the call's `files`; 0 for a value */
+    const char *file_name;    /* NULL for the file's own */
+    const char *content_type; /* may be NULL */
+} CallPart;
+
 typedef struct Call {
     const Tool *tool;  /* never NULL: a bare URL gets a nameless one with no credential */
     ToolEffect effect; /* anything but TOOL_READ is sent at most once */
@@ -14,6 +26,9 @@ typedef struct Call {
     Url url;
     HttpHeaders headers;
     Bytes body;
+    LIST(CallPart) parts;   /* in place of `body` */
+    Texts files;            /* that it sends, as the input names them: workspace paths or artifacts' ids */
+    const char *save_as;    /* the workspace path for a reply that is a file; may be NULL */
     Json *input;            /* a tool_call's, with defaults filled in; NULL for http_request */
     const Json *given_body; /* an http_request's, before it became bytes */
     const ToolPaging *paging;

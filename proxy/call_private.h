@@ -9,4 +9,5 @@
 MUST_USE Result call_add_header(Arena *arena, Call *call, const char *name, Bytes value);
 void call_add_default_header(Arena *arena, Call *call, const char *name, const char *value);
 MUST_USE Result call_fill_headers(Arena *arena, TextPairs headers, const TemplateValues *values, Call *call);
+MUST_USE Result call_fill_files(Arena *arena, const TemplateValues *values, Call *call);
 MUST_USE Result call_check_destination(Arena *arena, const Call *call);

@@ -9,6 +9,18 @@ typedef struct {
     const char *place; /* NULL for a literal */
 } Part;
 
+/* In a pointer, ~0 to ~3 stand for these. */
+static const char pointer_escapes[] = "~/{}";
+
+static bool place_is_valid(const char *place) {
+    if (*place != '/')
+        return name_is_plain(place, 256, "_-.$");
+    for (const char *tilde = place; (tilde = strchr(tilde, '~')); tilde++)
+        if (tilde[1] < '0' || tilde[1] > '3')
+            return false;
+    return true;
+}
+
 /* Takes the next part off *rest. */
 static Result next_part(Arena *arena, const char **rest, Part *part) {
     const char *at = *rest;
@@ -20,7 +32,7 @@ static Result next_part(Arena *arena, const char **rest, Part *part) {
     }
     size_t size = strcspn(at + 1, "{}");
     *part = (Part){.place = text_from(arena, (Bytes){at + 1, size})};
-    if (*at != '{' || at[size + 1] != '}' || !name_is_plain(part->place, 256, "_-.$"))
+    if (*at != '{' || at[size + 1] != '}' || !place_is_valid(part->place))
         return fail(REASON_INVALID_REQUEST,
                     "a brace must enclose a name, as in {id}; write {{ and }} for braces");
     *rest += size + 2;
@@ -42,6 +54,41 @@ static const char *var_of(TextPairs vars, const char *place) {
     return NULL;
 }
 
+/* The names that lead to a place's value, from the item or the input. */
+static Texts steps_of(Arena *arena, const char *place, bool of_item) {
+    Texts steps = {0};
+    if (*place != '/') {
+        const char *path = beneath(place, of_item ? "item" : "input");
+        Bytes rest = bytes_of(path ? path : place);
+        for (Bytes name; rest.size > 0 && bytes_split(&rest, '.', &name);)
+            PUSH(arena, &steps, text_from(arena, name));
+        return steps;
+    }
+    for (const char *at = place; *at == '/';) {
+        char *name = text_before(arena, ++at, "/"), *end = name;
+        for (; *at && *at != '/'; at++)
+            *end++ =
+                (char)(at[0] == '~' && at[1] >= '0' && at[1] <= '3' ? pointer_escapes[*++at - '0'] : *at);
+        *end = '\0';
+        PUSH(arena, &steps, name);
+    }
+    return steps;
+}
+
+const char *template_place(Arena *arena, const char *name) {
+    if (name_is_plain(name, 256, "_-$") && !texts_contain(TEXTS("vars", "call", "input", "item"), name))
+        return text_format(arena, "{%s}", name);
+    AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
+    for (const char *at = name; *at; at++) {
+        const char *special = strchr(pointer_escapes, *at);
+        if (special)
+            buffer_printf(&out, "~%d", (int)(special - pointer_escapes));
+        else
+            buffer_append_byte(&out, *at);
+    }
+    return text_format(arena, "{/%s}", buffer_bytes(&out).data);
+}
+
 static const Json *look_up(Arena *arena, const TemplateValues *values, const char *place) {
     if (text_starts_with(place, "vars."))
         return json_new_text(arena, var_of(values->vars, place));
@@ -49,6 +96,13 @@ static const Json *look_up(Arena *arena, const TemplateValues *values, const cha
         return json_get(values->call, beneath(place, "call"));
     bool of_item = values->item && beneath(place, "item");
     const Json *value = of_item ? values->item : values->input;
+    if (*place == '/') {
+        Texts steps = steps_of(arena, place, false);
+        for (size_t i = 0; i < steps.count; i++)
+            value = json_get(value, steps.items[i]);
+        return value;
+    }
+    /* This runs for each row of an "$each", so it allocates nothing. */
     const char *path = beneath(place, of_item ? "item" : "input");
     Bytes rest = bytes_of(path ? path : place);
     for (Bytes name; rest.size > 0 && bytes_split(&rest, '.', &name);)
@@ -184,11 +238,10 @@ static Result check_place(Arena *arena, const TemplateScope *scope, const char *
         return ok();
     }
     bool of_item = scope->in_each && beneath(place, "item");
-    const char *path = beneath(place, of_item ? "item" : "input");
     *schema = of_item ? scope->item : scope->input;
-    Bytes rest = bytes_of(path ? path : place);
-    for (Bytes step; *schema && rest.size > 0 && bytes_split(&rest, '.', &step);) {
-        const char *name = text_from(arena, step);
+    Texts steps = steps_of(arena, place, of_item);
+    for (size_t i = 0; *schema && i < steps.count; i++) {
+        const char *name = steps.items[i];
         if (!schema_property(*schema, name) && !schema_is_open(*schema))
             return fail(REASON_INVALID_REQUEST, "{%s} is not a property of the input", place);
         if (scope->always && !schema_always_has(*schema, name))

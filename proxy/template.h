@@ -1,5 +1,6 @@
 /* Templates: text with places such as {id}, {address.city}, {vars.realmId} and {call.id}; "{{" and "}}" are
- * braces. A value is never read as a template, and is escaped for where it lands. Pure. */
+ * braces. {/page[size]} is a JSON pointer into the input, in which ~2 and ~3 are braces, and so can name any
+ * member. A value is never read as a template, and is escaped for where it lands. Pure. */
 #pragma once
 
 #include "proxy/schema.h"
@@ -24,6 +25,9 @@ MUST_USE Result template_fill(Arena *arena, const char *template, TemplateKind k
  * {"$each": "lines", "$item": ...} makes an array from an array. *json is NULL if nothing is left. */
 MUST_USE Result template_fill_json(Arena *arena, const Json *template, const TemplateValues *values,
                                    Json **json);
+
+/* The place, with its braces, that names this member of the input. */
+const char *template_place(Arena *arena, const char *name);
 
 /* What places may name. */
 typedef struct {

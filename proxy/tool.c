@@ -7,7 +7,7 @@
 #include "lib/wire/op.h"
 #include "proxy/model_api.h"
 #include "proxy/selector.h"
-#include "proxy/template.h"
+#include "proxy/tool_files.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -135,9 +135,10 @@ static Result check_paging(Check *check, const char *around, ToolPaging *paging,
                       "goes with the styles offset and page");
     if (paging->style == PAGING_CURSOR)
         return paging->next ? ok() : REFUSE(INSIDE(pointer, "next"), "missing field, which a cursor needs");
-    const char *place = text_format(check->arena, "{%s}", paging->start);
+    const char *place = template_place(check->arena, paging->start);
     for (size_t i = 0; i < query.count; i++)
-        if (text_equal(query.items[i].value, place))
+        if (text_equal(query.items[i].value, place) ||
+            text_equal(query.items[i].value, text_format(check->arena, "{%s}", paging->start)))
             paging->parameter = query.items[i].key;
     return paging->parameter
                ? ok()
@@ -474,6 +475,15 @@ static Result check_reply(Check *check) {
     return ok();
 }
 
+static Result check_files(Check *check) {
+    Tool *tool = check->tool;
+    TemplateScope scope = {
+        .input = tool->schema, .vars = tool->vars, .call = TEXTS("id"), .names_call = &tool->uses_call_id};
+    const char *pointer = NULL;
+    Result checked = tool_files_check(check->arena, tool, tool->request ? &scope : NULL, &pointer);
+    return at(check, pointer, checked);
+}
+
 static Result decode(Check *check, const Json *definition) {
     Tool *tool = check->tool;
     TRY(shape_decode_at(check->arena, &tool_definition_shape, definition, NULL, tool, &check->culprit));
@@ -489,6 +499,7 @@ static Result decode(Check *check, const Json *definition) {
     TRY(tool->mcp ? check_mcp(check) : tool->request ? check_request(check) : check_profile(check));
     TRY(check_auth(check));
     TRY(check_reply(check));
+    TRY(check_files(check));
     return canonical_hash(definition, NUMBERS_AS_DOUBLES, &tool->hash);
 }
 

@@ -38,6 +38,15 @@ typedef struct {
     const Schema *schema;
 } ToolCase;
 
+/* One entry of a multipart form: templates, but for the name. */
+typedef struct {
+    const char *name;
+    const char *value;
+    const char *file;
+    const char *filename;
+    const char *content_type;
+} ToolPart;
+
 typedef struct {
     const char *method;
     const char *url;
@@ -45,6 +54,9 @@ typedef struct {
     TextPairs headers;
     Json *body;
     TextPairs form;
+    const char *body_file;
+    LIST(ToolPart) multipart;
+    TextPairs styles; /* see parameters.h */
     ToolPaging *paging;
     LIST(ToolCase) cases;
 } ToolRequest;
@@ -144,6 +156,8 @@ typedef struct {
     Texts faults;
     LIST(ToolReplyField) fields;
     int64_t max_bytes;
+    bool file; /* also set, once the tool is decoded, by save_as */
+    const char *save_as;
 } ToolReply;
 
 typedef struct {

@@ -41,6 +41,14 @@ static const Shape case_shape = SHAPE(
     {TEXT_MAP_FIELD("query", ToolCase, query), .help = "In place of the request's."},
     {POINTER_FIELD("paging", ToolCase, paging, &paging_shape), .help = "The request's own does not apply."});
 
+static const Shape part_shape = SHAPE(
+    ToolPart, {TEXT_FIELD("name", ToolPart, name), .required = true, .min = 1, .help = "The field's name."},
+    {TEXT_FIELD("value", ToolPart, value), .help = "A template. An array repeats, and an object is JSON."},
+    {TEXT_FIELD("file", ToolPart, file), .min = 1,
+     .help = "In place of value: a template of a workspace path or an artifact's id, or of a list of them."},
+    {TEXT_FIELD("filename", ToolPart, filename), .help = "A template. Default the file's own name."},
+    {TEXT_FIELD("contentType", ToolPart, content_type), .help = "A template."});
+
 static const Shape request_shape = SHAPE(
     ToolRequest,
     {TEXT_FIELD("method", ToolRequest, method), .required = true, .help = "Such as GET or POST."},
@@ -53,6 +61,12 @@ static const Shape request_shape = SHAPE(
     {JSON_FIELD("body", ToolRequest, body), .help = "A JSON template."},
     {TEXT_MAP_FIELD("form", ToolRequest, form),
      .help = "In place of body: the fields of a URL-encoded form."},
+    {TEXT_FIELD("bodyFile", ToolRequest, body_file), .min = 1,
+     .help = "In place of body: a template of a workspace path or an artifact's id, whose bytes are sent."},
+    {OBJECTS_FIELD("multipart", ToolRequest, multipart, &part_shape), .max = 1000,
+     .help = "In place of body: the parts of a multipart form; one whose input is absent is left out."},
+    {TEXT_MAP_FIELD("styles", ToolRequest, styles),
+     .help = "For an entry of query, form or multipart: comma, repeat, space, pipe, deepObject or json."},
     {POINTER_FIELD("paging", ToolRequest, paging, &paging_shape), .help = "How to ask for the next page."},
     {OBJECTS_FIELD("cases", ToolRequest, cases, &case_shape),
      .help = "Variants; the first that fits is used."});
@@ -159,14 +173,17 @@ static const Shape reply_field_shape = SHAPE(
     {BOOL_FIELD("required", ToolReplyField, required), .help = "A reply without it is invalid."},
     {JSON_FIELD("default", ToolReplyField, fallback), .help = "For when nothing matches."});
 
-static const Shape reply_shape =
-    SHAPE(ToolReply,
-          {TEXTS_FIELD("faults", ToolReply, faults),
-           .help = "Selectors of the vendor's error reports. With these, errors fail the op."},
-          {OBJECTS_FIELD("fields", ToolReply, fields, &reply_field_shape),
-           .help = "Rebuilds the body from these fields."},
-          {INT_FIELD("maxBytes", ToolReply, max_bytes), .min = 1, .max = GIB,
-           .help = "Lowers the gateway's limit on a reply."});
+static const Shape reply_shape = SHAPE(
+    ToolReply,
+    {TEXTS_FIELD("faults", ToolReply, faults),
+     .help = "Selectors of the vendor's error reports. With these, errors fail the op."},
+    {OBJECTS_FIELD("fields", ToolReply, fields, &reply_field_shape),
+     .help = "Rebuilds the body from these fields."},
+    {BOOL_FIELD("file", ToolReply, file), .help = "A good reply is kept as an artifact, byte for byte."},
+    {TEXT_FIELD("saveAs", ToolReply, save_as), .min = 1,
+     .help = "A template of a workspace path at which to put that file."},
+    {INT_FIELD("maxBytes", ToolReply, max_bytes), .min = 1, .max = GIB,
+     .help = "Lowers the gateway's limit on a reply."});
 
 static const Shape rate_shape =
     SHAPE(ToolRateLimit,
