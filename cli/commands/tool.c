@@ -1,5 +1,6 @@
 #include "cli/api.h"
 #include "cli/config/source.h"
+#include "cli/import/import.h"
 #include "cli/print.h"
 #include "lib/process/child.h"
 #include "proxy/model_call.h"
@@ -200,7 +201,7 @@ static Result test(Cli *cli) {
 
 const Command tool_command = {
     "tool",
-    "Try a tool's definition.",
+    "Import tools, and try their definitions.",
     .subcommands =
         (const Command[]){
             {"test", "Make one call with a tool's file, or with a published tool by name.", test, "FILE|NAME",
@@ -215,5 +216,12 @@ const Command tool_command = {
                          "capgate tool test tools/crm_lookup.json --input '{\"id\": \"42\"}' --secret-file "
                          "token.txt\n"
                          "capgate tool test crm_lookup --input '{\"id\": \"42\"}'"},
+            {"import", "Write tools' files from an OpenAPI description or an MCP server.", import_run,
+             "FOLDER [PROGRAM]...", FLAGS(import_flags, ImportOptions),
+             .details =
+                 "Writes FOLDER/tools/ and adds the names to the manifest. It publishes nothing: review the\n"
+                 "files, and then apply the folder. Run again, it shows what changed and keeps your edits.\n"
+                 "What cannot be imported is named with its cause, and the rest go on.",
+             .examples = "capgate tool import my-agent --openapi petstore.yaml"},
             {0}},
 };

@@ -1,0 +1,58 @@
+/* `capgate tool import`: its flags, and which kind of source they name. */
+#include "cli/import/import.h"
+
+#include "lib/base/file.h"
+#include "proxy/tool.h"
+
+#include <ctype.h>
+
+enum { PREFIX_MAX = 32 };
+
+const Flag import_flags[] = {
+    {"openapi", FLAG_TEXT, offsetof(ImportOptions, openapi), "FILE",
+     "An OpenAPI 3 or Swagger 2 description, as JSON or YAML; - is stdin."},
+    {"base-url", FLAG_TEXT, offsetof(ImportOptions, base_url), "URL",
+     "Where that API is, in place of the description's servers."},
+    {"auth", FLAG_TEXT, offsetof(ImportOptions, auth), "SCHEME",
+     "One of the description's security schemes, or bearer, basic or none."},
+    {"mcp-url", FLAG_TEXT, offsetof(ImportOptions, mcp_url), "URL", "A remote MCP server."},
+    {"mcp", FLAG_SWITCH, offsetof(ImportOptions, mcp), NULL, "The MCP server whose program follows --."},
+    {"prefix", FLAG_TEXT, offsetof(ImportOptions, prefix), "P", "Name the tools P_NAME."},
+    {"only", FLAG_TEXTS, offsetof(ImportOptions, only), "NAME", "Import this one; may be repeated."},
+    {"secret", FLAG_TEXT, offsetof(ImportOptions, secret), "NAME", "What to call the tools' secret."},
+    {"allow-private-address", FLAG_SWITCH, offsetof(ImportOptions, allow_private_address), NULL,
+     "Let the tools reach a private or loopback address, and use plain HTTP there."},
+    {0},
+};
+
+static Result check_options(const Cli *cli, const ImportOptions *options) {
+    if (!!options->openapi + !!options->mcp_url + options->mcp != 1)
+        return fail(REASON_USAGE, "give one of --openapi FILE, --mcp-url URL and --mcp -- PROGRAM");
+    if (options->mcp && cli->words.count < 2)
+        return fail(REASON_USAGE, "--mcp needs the server's program, as in --mcp -- PROGRAM ARG...");
+    if (!options->mcp && cli->words.count > 1)
+        return fail(REASON_USAGE, "unexpected argument \"%s\"", cli->words.items[1]);
+    if (!options->openapi && !options->prefix)
+        return fail(REASON_USAGE, "an MCP server needs --prefix, which starts the names of its tools");
+    if (!options->openapi && options->base_url)
+        return fail(REASON_USAGE, "--base-url goes with --openapi");
+    if (options->prefix &&
+        (!name_is_plain(options->prefix, PREFIX_MAX, "_-") || !isalnum((unsigned char)*options->prefix)))
+        return fail(REASON_USAGE,
+                    "--prefix takes up to %d letters, digits, _ and -, with a letter or digit first",
+                    PREFIX_MAX);
+    if (options->secret && !secret_name_valid(options->secret))
+        return fail(REASON_USAGE, "--secret takes a secret's name, of up to 64 letters, digits and _ - .");
+    return ok();
+}
+
+Result import_run(Cli *cli) {
+    const ImportOptions *options = cli->options;
+    const char *folder = cli->words.items[0];
+    TRY(check_options(cli, options));
+    if (!file_exists(path_join(cli->arena, folder, "manifest.json")))
+        return fail(REASON_NOT_FOUND,
+                    "%s is not a folder with a manifest.json; `capgate init FOLDER` writes one", folder);
+    Import import = {.source = options->prefix, .partial = options->only.count > 0};
+    return import_write(cli, folder, &import);
+}

@@ -1,0 +1,39 @@
+/* Imported tools, written into a config folder for a person to review. Nothing here talks to a gateway.
+ *
+ * A file belongs to the source that its `importedFrom` names, and no other file of tools/ is touched. A
+ * second import keeps what the operator has edited: see merge.h. Every new file is complete on disk before
+ * the first replaces an old one, and an import that was cut short is finished by running it again. */
+#pragma once
+
+#include "cli/command.h"
+
+/* The flags of `capgate tool import`. */
+typedef struct {
+    const char *openapi, *base_url, *auth;
+    const char *mcp_url;
+    bool mcp;
+    const char *prefix, *secret;
+    Texts only;
+    bool allow_private_address;
+} ImportOptions;
+
+typedef struct {
+    const char *name; /* that its tool would have; an earlier import's file of that name stays */
+    const char *cause;
+} ImportSkip;
+
+typedef struct {
+    const char *source; /* becomes each definition's importedFrom */
+    LIST(Json *) tools; /* definitions that decode, with distinct names */
+    LIST(ImportSkip) skipped;
+    bool partial;       /* only some were asked for, so the source's other tools stay */
+    const Json *server; /* if given, becomes servers/SOURCE.json */
+    Texts notes;        /* sentences for the operator */
+} Import;
+
+extern const Flag import_flags[];
+CommandFunction import_run;
+
+/* Writes the files, brings the manifest's allowedTools and allowedOps up to date, and prints what changed and
+ * what to do next. With no tool to write it changes nothing, and fails. */
+MUST_USE Result import_write(Cli *cli, const char *folder, const Import *import);

@@ -1,0 +1,117 @@
+#include "cli/import/report.h"
+
+#include "cli/config/folder.h"
+#include "cli/print.h"
+#include "lib/base/file.h"
+#include "policy/decision.h"
+
+enum { NAMES_SHOWN = 12 };
+
+static const char *some_of(Arena *arena, Texts names) {
+    if (names.count <= NAMES_SHOWN)
+        return texts_join(arena, names, ", ");
+    return text_format(arena, "%s and %zu more", texts_join(arena, (Texts){names.items, NAMES_SHOWN}, ", "),
+                       names.count - NAMES_SHOWN);
+}
+
+static Texts texts_in(Arena *arena, const Json *list) {
+    Texts texts = {0};
+    for (size_t i = 0; i < json_count(list); i++)
+        PUSH(arena, &texts, json_text(json_at(list, i)));
+    return texts;
+}
+
+static bool rules_deny(const Config *config, const Tool *tool) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Json *call = JSON_OF(arena, {"op", "tool_call"});
+    json_set(call, "args", JSON_OF(arena, {"tool", tool->name}));
+    Op op = {0};
+    if (failed(op_decode(arena, call, &op)))
+        return true;
+    Facts facts = {.op = &op,
+                   .manifest = &config->manifest,
+                   .tool_effect = tool_effect_names[tool->effect],
+                   .untrusted = tool->untrusted,
+                   .host = tool->base.host,
+                   .method = tool->request ? tool->request->method : NULL,
+                   .url_path = tool->base.path};
+    return policy_apply_rules(arena, config->policy, &facts).effect == EFFECT_DENY;
+}
+
+static void review_folder(Arena *arena, const char *path, const Import *import, Json *report) {
+    Texts secrets = {0}, connections = {0}, denied = {0}, warnings = texts_copy(arena, import->notes);
+    ConfigFolder folder;
+    Config config = {0};
+    Result loaded = config_load(arena, path, &folder);
+    if (succeeded(loaded))
+        loaded = config_for(arena, &folder, NULL, NULL, &config);
+    if (failed(loaded))
+        PUSH(arena, &warnings, text_format(arena, "Mend this before you apply: %s", loaded.message));
+    for (size_t i = 0; succeeded(loaded) && i < config.tools.count; i++) {
+        const Tool *tool = &config.tools.items[i];
+        if (!text_equal(json_get_text(tool->definition, "importedFrom"), import->source))
+            continue;
+        Texts *list = text_equal(tool_auth_names[tool->auth.type], "oauth2-authorization-code") ? &connections
+                                                                                                : &secrets;
+        if (tool->auth.secret && !texts_contain(*list, tool->auth.secret))
+            PUSH(arena, list, tool->auth.secret);
+        if (rules_deny(&config, tool))
+            PUSH(arena, &denied, tool->name);
+    }
+    if (denied.count)
+        PUSH(arena, &warnings,
+             text_format(arena, "As it stands, policy.json would deny %s. Add a rule on tool or toolEffect.",
+                         some_of(arena, denied)));
+    json_set(report, "secrets", json_new_texts(arena, secrets));
+    json_set(report, "connections", json_new_texts(arena, connections));
+    json_set(report, "warnings", json_new_texts(arena, warnings));
+}
+
+/* The source's own words cannot start a line of the report. */
+static void add_line(Arena *arena, Buffer *text, const char *label, const char *line) {
+    buffer_printf(text, "\n  %-8s %s", label, text_printable(arena, bytes_of(line)));
+}
+
+static void describe_changes(Arena *arena, Buffer *text, const Json *report) {
+    const Json *changed = json_get(report, "changed"), *removed = json_get(report, "removed"),
+               *skipped = json_get(report, "skipped");
+    Texts added = texts_in(arena, json_get(report, "added"));
+    buffer_printf(text, "%zu added, %zu changed, %zu removed, %zu unchanged, %zu skipped.", added.count,
+                  json_count(changed), json_count(removed),
+                  (size_t)json_int_or(json_get(report, "unchanged"), 0), json_count(skipped));
+    bool first = json_count(changed) == 0 && json_int_or(json_get(report, "unchanged"), 0) == 0;
+    if (added.count)
+        add_line(arena, text, "added", first ? some_of(arena, added) : texts_join(arena, added, ", "));
+    for (size_t i = 0; i < json_count(changed); i++)
+        add_line(
+            arena, text, "changed",
+            text_format(arena, "%s: %s", json_get_text(json_at(changed, i), "name"),
+                        texts_join(arena, texts_in(arena, json_get(json_at(changed, i), "members")), ", ")));
+    for (size_t i = 0; i < json_count(removed); i++)
+        add_line(arena, text, "removed", json_text(json_at(removed, i)));
+    for (size_t i = 0; i < json_count(skipped); i++)
+        add_line(arena, text, "skipped",
+                 text_format(arena, "%s: %s", json_get_text(json_at(skipped, i), "name"),
+                             json_get_text(json_at(skipped, i), "cause")));
+}
+
+void import_report(Cli *cli, const char *folder, const Import *import, Json *report) {
+    Arena *arena = cli->arena;
+    review_folder(arena, folder, import, report);
+    AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
+    buffer_printf(&text, "%s: ", text_printable(arena, bytes_of(import->source)));
+    describe_changes(arena, &text, report);
+    buffer_printf(&text,
+                  "\nNothing is published yet. Review the files in %s%s, and then:\n  capgate apply %s",
+                  path_join(arena, folder, "tools"),
+                  import->server ? " (a tool is a write until you change its effect)" : "", folder);
+    const Json *secrets = json_get(report, "secrets"), *connections = json_get(report, "connections"),
+               *warnings = json_get(report, "warnings");
+    for (size_t i = 0; i < json_count(secrets); i++)
+        buffer_printf(&text, "\n  capgate secret set %s < FILE", json_text(json_at(secrets, i)));
+    for (size_t i = 0; i < json_count(connections); i++)
+        buffer_printf(&text, "\n  capgate secret connect %s", json_text(json_at(connections, i)));
+    print_outcome(cli, report, "%s", text.data);
+    for (size_t i = 0; i < json_count(warnings) && !cli->json; i++)
+        print_notice(cli, "%s", text_printable(arena, json_bytes(json_at(warnings, i))));
+}
