@@ -84,6 +84,7 @@ foreach name : [
   'libsodium',
   'libssl',
   'libutf8proc',
+  'yaml-0.1',
   'zlib',
 ]
   outside += {name: dependency(name, include_type: 'system')}
@@ -111,7 +112,7 @@ layers = {
   'sandbox/worker': ['lib/net'],
   'gateway': ['proxy'],
   'runner': ['policy', 'lib/net', 'lib/process'],
-  'cli': ['gateway', 'runner', 'sandbox/worker', 'sandbox/supervisor', 'sandbox/egress'],
+  'cli': ['gateway', 'runner', 'sandbox/worker', 'sandbox/supervisor', 'sandbox/egress', 'yaml-0.1'],
 }
 
 # Each program in cmd/, and its library.
