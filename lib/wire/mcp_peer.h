@@ -13,9 +13,16 @@
 #define MCP_SESSION_REVISION "2025-11-25" /* opens with `initialize` */
 
 #define MCP_LIST_BYTES_MAX ((size_t)(16 * MIB)) /* of all pages together */
+enum { MCP_LIST_VALUES_MAX = 500000 };
 enum { MCP_LIST_PAGES_MAX = 1000, MCP_LIST_TOOLS_MAX = 10000, MCP_CALL_ROUNDS_MAX = 16 };
 
 /* Messages from a server: mcp_incoming.c. */
+
+/* Reads an object as servers write it (see JsonReader's `lenient`), and gives the text of each named member,
+ * or of the last of that name; absent if it has none. False if the text is not an object. */
+bool mcp_members(Bytes object, Texts names, Bytes *members);
+/* What a string's JSON stands for, or the first `most` bytes of that; absent for any other value. */
+Bytes mcp_string(Arena *arena, Bytes json, size_t most);
 
 typedef enum {
     INCOMING_IGNORED,      /* any other notification */
@@ -61,6 +68,7 @@ typedef struct {
     void *context;
     const char *revision; /* a constant; NULL until mcp_peer_open() */
     int64_t last_id;
+    bool announces_changes; /* an old server has promised INCOMING_LIST_CHANGED */
 } McpPeer;
 
 /* Finds the revision, and for an old one shakes hands. With `revision` set to an old one, it does not probe.
@@ -73,13 +81,12 @@ typedef struct {
     const char *name;
     Json *listed; /* as the server gave it */
     Hash pin;
-    const char *flaw; /* why it cannot be called, as a phrase; NULL if it can */
+    const char *flaw; /* why it cannot be called, as a constant phrase; NULL if it can */
 } McpListedTool;
 
 typedef struct {
     LIST(McpListedTool) tools; /* a name that is listed with two definitions has a flaw */
     int64_t ttl_ms;            /* the shortest of any page; -1 if the server does not say */
-    bool is_public;            /* every page says that it is the same for all credentials */
 } McpToolList;
 
 MUST_USE Result mcp_peer_list(Arena *arena, McpPeer *peer, McpToolList *list);
@@ -99,6 +106,6 @@ McpOutgoing mcp_cancellation(Arena *arena, const McpPeer *peer, int64_t id);
 /* The headers of 2026-07-28 over HTTP: mcp_headers.c. */
 
 /* Why the schema's x-mcp-header annotations are not legal; NULL if they are. */
-const char *mcp_headers_flaw(Arena *arena, const Json *input_schema);
+const char *mcp_headers_flaw(const Json *input_schema);
 /* Mcp-Name, and an Mcp-Param-* for each annotated argument that has a value. The schema has no flaw. */
 TextPairs mcp_call_headers(Arena *arena, const char *name, const Json *input_schema, const Json *arguments);
