@@ -290,7 +290,8 @@ static Result check_auth_members(Check *check, ToolAuthType type) {
                           tool_auth_names[type]);
     for (size_t i = 0; i < json_count(written); i++) {
         const char *name = written->items[i].key.data;
-        if (!text_equal(name, "type") && !texts_contain(needs, name) && !texts_contain(takes, name))
+        bool general = text_equal(name, "type") || (text_equal(name, "per") && type != AUTH_NONE);
+        if (!general && !texts_contain(needs, name) && !texts_contain(takes, name))
             return REFUSE(INSIDE("/auth", name), "does not go with %s", tool_auth_names[type]);
     }
     return ok();

@@ -120,10 +120,12 @@ extern const char *const tool_auth_names[];
 typedef enum { DIGEST_SHA256, DIGEST_SHA512 } ToolDigest;
 typedef enum { ENCODING_HEX, ENCODING_BASE64 } ToolEncoding;
 typedef enum { CLIENT_AUTH_BASIC, CLIENT_AUTH_BODY } ToolClientAuth;
+typedef enum { AUTH_PER_ORG, AUTH_PER_PERSON } ToolAuthOwner;
 
 typedef struct {
     ToolAuthType type;
     const char *secret;
+    ToolAuthOwner per;
     const char *name;
     const char *prefix;
     const char *username;

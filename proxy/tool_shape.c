@@ -17,6 +17,7 @@ const char *const tool_auth_names[] = {"none",
                                        NULL};
 static const char *const digest_names[] = {"sha256", "sha512", NULL};
 static const char *const encoding_names[] = {"hex", "base64", NULL};
+static const char *const owner_names[] = {"org", "person", NULL};
 static const char *const client_auth_names[] = {"basic", "body", NULL};
 static const char *const json_type_names[] = {"", "", "boolean", "number", "string", "array", "object", NULL};
 
@@ -135,6 +136,8 @@ static const Shape auth_shape = SHAPE(
     {ENUM_FIELD("type", ToolAuth, type, tool_auth_names), .required = true,
      .help = "How the secret is presented."},
     {TEXT_FIELD("secret", ToolAuth, secret), .help = "The name given to `capgate secret set`."},
+    {ENUM_FIELD("per", ToolAuth, per, owner_names),
+     .help = "With person, each person's own secret and never the org's."},
     {TEXT_FIELD("name", ToolAuth, name), .help = "The header or query parameter."},
     {TEXT_FIELD("prefix", ToolAuth, prefix), .help = "Text before the header's value."},
     {TEXT_FIELD("username", ToolAuth, username), .help = "For basic: the secret is then the password alone."},

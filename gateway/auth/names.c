@@ -4,6 +4,9 @@
 #include <string.h>
 #include <utf8proc.h>
 
+/* Folding can make a name many times longer, and the database indexes keys. */
+enum { KEY_MAX = 1024 };
+
 const char *account_name(Arena *arena, const char *issuer, const char *subject) {
     return text_format(arena, "%s#%s", issuer, subject);
 }
@@ -30,6 +33,37 @@ bool names_equal(const char *left, const char *right) {
     free(one);
     free(other);
     return equal;
+}
+
+static bool is_one_line(const char *name) {
+    for (const uint8_t *at = (const uint8_t *)name; *at;) {
+        utf8proc_int32_t point;
+        utf8proc_ssize_t size = utf8proc_iterate(at, -1, &point);
+        if (size < 0 || utf8proc_category(point) == UTF8PROC_CATEGORY_CC)
+            return false;
+        at += size;
+    }
+    return true;
+}
+
+const char *person_key(Arena *arena, const char *name) {
+    if (!is_one_line(name))
+        return NULL;
+    if (name_is_account(name))
+        return text_from(arena, bytes_trim(bytes_of(name)));
+    char *folded = (char *)utf8proc_NFKC_Casefold((const uint8_t *)name);
+    const char *key = folded ? text_from(arena, bytes_trim(bytes_of(folded))) : "";
+    free(folded);
+    /* Nor may a chosen name fold into somebody's account. */
+    return *key && !name_is_account(key) ? key : NULL;
+}
+
+Result person_key_of(Arena *arena, const char *what, const char *name, const char **key) {
+    *key = name ? person_key(arena, name) : NULL;
+    if (name && (!*key || strlen(*key) > KEY_MAX))
+        return fail(REASON_INVALID_REQUEST,
+                    "%s: must name a person, on one line and with no control character", what);
+    return ok();
 }
 
 /* 0 is the name, and the aliases follow. */

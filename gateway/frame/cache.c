@@ -5,7 +5,6 @@
 struct Cache {
     Loop *loop;
     size_t value_size, capacity;
-    int64_t version;
     Map *entries; /* oldest first */
 };
 
@@ -33,18 +32,17 @@ Cache *cache_new(Arena *arena, Loop *loop, size_t value_size, size_t capacity) {
 }
 
 bool cache_miss(Cache *cache, int64_t version, Bytes key, Arena *holder, CacheEntry **found) {
-    if (cache->version != version)
-        empty(cache);
-    cache->version = version;
     CacheEntry *entry = map_get(cache->entries, key);
-    bool miss = !entry;
+    bool miss = !entry || entry->version != version;
     if (miss) {
+        release(map_remove(cache->entries, key));
         Arena *arena = arena_new();
         entry = NEW(arena, CacheEntry);
         *entry = (CacheEntry){.arena = arena,
                               .value = arena_alloc(arena, 1, cache->value_size),
                               .cache = cache,
                               .key = bytes_copy(arena, key),
+                              .version = version,
                               .holders = 1};
         map_put(cache->entries, key, entry);
     }

@@ -1,6 +1,6 @@
 /* The gateway's one kind of cache, for values that are read from the database.
  *
- * A cache holds values of one version, and a look-up at any other version empties it first. So a caller who
+ * Each value has a version, and a look-up of it at any other version drops it first. So a caller who
  * names a version never gets a value that was loaded before that version was current. Failures are not kept,
  * callers who miss together share one load, and when the cache is full the oldest value goes.
  *
@@ -23,6 +23,7 @@ typedef struct {
     /* The rest is the cache's own. */
     Cache *cache;
     Bytes key;
+    int64_t version;
     size_t holders;
     Signal filled;
 } CacheEntry;

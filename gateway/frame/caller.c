@@ -5,7 +5,8 @@
 
 #define TENANT_NAME_MAX 63
 
-const char *const role_names[] = {"", "admin", "ops", "expert", "auditor", "provisioner", NULL};
+const char *const role_names[] = {"",       "admin",     "ops", "expert", "auditor", "provisioner",
+                                  "member", "delegator", NULL};
 
 Role role_from_name(const char *name) {
     int index = name_index(role_names, name);

@@ -9,7 +9,16 @@
 /* In a token: every org, present and future, and the system org. */
 #define EVERY_ORG "*"
 
-typedef enum { ROLE_NONE, ROLE_ADMIN, ROLE_OPS, ROLE_EXPERT, ROLE_AUDITOR, ROLE_PROVISIONER } Role;
+typedef enum {
+    ROLE_NONE,
+    ROLE_ADMIN,
+    ROLE_OPS,
+    ROLE_EXPERT,
+    ROLE_AUDITOR,
+    ROLE_PROVISIONER,
+    ROLE_MEMBER,
+    ROLE_DELEGATOR
+} Role;
 extern const char *const role_names[]; /* "", "admin", ..., NULL */
 Role role_from_name(const char *name);
 
@@ -19,11 +28,14 @@ enum {
     ALLOW_EXPERT = 1 << ROLE_EXPERT,
     ALLOW_AUDITOR = 1 << ROLE_AUDITOR,
     ALLOW_PROVISIONER = 1 << ROLE_PROVISIONER,
+    ALLOW_MEMBER = 1 << ROLE_MEMBER,
+    ALLOW_DELEGATOR = 1 << ROLE_DELEGATOR,
     ALLOW_RUNNER = 1 << 8,
     ALLOW_WORKER = 1 << 9,
     ALLOW_ANYONE = 1 << 10, /* no certificate or token is looked at */
     ALLOW_READERS = ALLOW_OPS | ALLOW_EXPERT | ALLOW_AUDITOR,
-    ALLOW_PEOPLE = ALLOW_READERS | ALLOW_PROVISIONER,
+    ALLOW_STARTERS = ALLOW_PROVISIONER | ALLOW_MEMBER | ALLOW_DELEGATOR, /* of runners */
+    ALLOW_PEOPLE = ALLOW_READERS | ALLOW_STARTERS,
 };
 
 typedef struct {
@@ -40,10 +52,12 @@ typedef struct {
     const char *name;         /* a runner's id, a worker's name, a person */
     int64_t identity_version; /* at which it was let in, or 0; see gateway/auth/identity.h */
 
-    Hash certificate;       /* runners and workers: the fingerprint */
-    const char *org;        /* runners */
-    const char *specialist; /* runners */
-    Hash build;             /* runners: the runnerHash */
+    Hash certificate;         /* runners and workers: the fingerprint */
+    const char *org;          /* runners */
+    const char *specialist;   /* runners */
+    Hash build;               /* runners: the runnerHash */
+    const char *on_behalf_of; /* runners that are bound to a person: the name, */
+    const char *person;       /* and its person_key() */
 
     const char *token_id; /* people, as is the rest */
     Hash token_hash;

@@ -27,6 +27,7 @@ typedef struct {
     TlsFiles tls;                    /* our certificate, and the authorities of runners and workers */
     int64_t tls_generation;          /* grows each time `tls` is reloaded */
     int people_port;                 /* once the listeners are open */
+    const char *public_url;          /* --public-url; see gateway_public_url() */
     SizeLimits limits;               /* once the services have started */
     Budget *budget;                  /* of memory; the same */
     bool logs_requests;              /* and the end of each attempt */
@@ -56,6 +57,8 @@ struct Service {
 };
 
 void *gateway_state(const Gateway *gateway, const Service *service);
+/* Where people reach the dashboard, with no final slash. */
+const char *gateway_public_url(const Gateway *gateway, Arena *arena);
 
 typedef enum { MACHINE_LISTENER = 1, PEOPLE_LISTENER = 2, BOTH_LISTENERS = 3 } Listener;
 

@@ -11,6 +11,11 @@ void *gateway_state(const Gateway *gateway, const Service *service) {
     abort();
 }
 
+const char *gateway_public_url(const Gateway *gateway, Arena *arena) {
+    return gateway->public_url ? gateway->public_url
+                               : text_format(arena, "https://localhost:%d", gateway->people_port);
+}
+
 const char *request_parameter(const Request *request, const char *name) {
     size_t index = 0;
     for (const char *at = strchr(request->route->path, '{'); at; at = strchr(at + 1, '{'), index++)

@@ -11,7 +11,7 @@ Result webhook_address_save(Gateway *gateway, Tx *tx, const char *name, const ch
     Arena *arena = tx_arena(tx);
     StoredSecret stored = {name, WEBHOOK_SCOPE, .origins = TEXTS(origin), .created_by = person};
     bool existed = false;
-    TRY(secret_end(tx, name, WEBHOOK_SCOPE, &stored.version, &existed));
+    TRY(secret_end(tx, &stored, &existed));
     stored.version++;
     /* The URL, a NUL, and the secret if there is one. */
     Bytes url = bytes_of(address.url), secret = bytes_of(address.secret ? address.secret : "");
@@ -29,16 +29,15 @@ Result webhook_address_save(Gateway *gateway, Tx *tx, const char *name, const ch
 }
 
 Result webhook_address_erase(Tx *tx, const char *name) {
-    int64_t newest = 0;
     bool existed = false;
-    return secret_end(tx, name, WEBHOOK_SCOPE, &newest, &existed);
+    return secret_end(tx, &(StoredSecret){name, WEBHOOK_SCOPE}, &existed);
 }
 
 Result webhook_address_open(Gateway *gateway, Arena *arena, const char *org, const char *name,
                             WebhookAddress *address) {
     AUTO_TX Tx *tx = tx_begin(gateway->db, arena, org);
     StoredSecrets versions = {0};
-    TRY(secrets_list(tx, name, &versions));
+    TRY(secrets_list(tx, name, NULL, &versions));
     for (size_t i = 0; i < versions.count; i++) {
         const StoredSecret *stored = &versions.items[i];
         if (stored->ended_at || !text_equal(stored->specialist, WEBHOOK_SCOPE))

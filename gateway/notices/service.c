@@ -23,7 +23,7 @@ typedef struct {
 
 static const Flag flags[] = {
     {"public-url", FLAG_TEXT, offsetof(Outbox, public_url), "URL",
-     "Where people reach the dashboard, for links in notices."},
+     "Where people reach the dashboard, for links in notices and for connecting accounts."},
     {0},
 };
 
@@ -32,13 +32,10 @@ static Result send_notice(Outbox *outbox, Arena *arena, const Sending *sending, 
     const Webhook *webhook = &sending->webhook;
     WebhookAddress address;
     TRY(webhook_address_open(gateway, arena, webhook->org, webhook->name, &address));
-    const char *base_url = outbox->public_url
-                               ? outbox->public_url
-                               : text_format(arena, "https://localhost:%d", gateway->people_port);
     HttpCall call = {"POST",
                      address.url,
                      .content_type = "application/json",
-                     .body = notice_body(arena, sending, base_url),
+                     .body = notice_body(arena, sending, gateway_public_url(gateway, arena)),
                      .timeout_ms = SEND_TIMEOUT_MS,
                      .reply_max = MIB,
                      .cancel = &outbox->cancel};
@@ -138,8 +135,8 @@ static Result start(Gateway *gateway, void *state) {
     if (outbox->public_url) {
         Url url;
         TRY(in_context(url_parse(gateway->arena, outbox->public_url, &url), "--public-url"));
-        outbox->public_url = text_format(gateway->arena, "%s%.*s", url.origin,
-                                         (int)strlen(url.path) - text_ends_with(url.path, "/"), url.path);
+        gateway->public_url = text_format(gateway->arena, "%s%.*s", url.origin,
+                                          (int)strlen(url.path) - text_ends_with(url.path, "/"), url.path);
     }
     task_spawn(gateway->loop, watch_outbox, outbox);
     return ok();

@@ -161,7 +161,8 @@ static void set_terms(Permit *permit, const Run *run, const OpRecord *op) {
     terms->correlation_id = text_copy(permit->arena, op->correlation_id);
     terms->request_hash = op->request_hash;
     terms->mode = run->mode;
-    terms->identity_version = run->identity_version;
+    terms->person = text_copy(permit->arena, run->person);
+    terms->secrets_version = run->secrets_version;
     terms->workspace_version = op->workspace_version;
     terms->workspace_hash = op->workspace_hash;
     terms->from_run = text_copy(permit->arena, run->from_run);

@@ -18,7 +18,7 @@ typedef struct {
     Arena *arena; /* this is in it */
     const char *written_by;
     int64_t read_at, cached_at; /* by the database's clock, and by the monotonic one */
-    int64_t identity_version;
+    int64_t identity_version, secrets_version;
     void *record;
 } CachedRow;
 
@@ -68,6 +68,7 @@ static void put(RunCache *cache, const Run *run, const char *op_id, const Column
                        run->read_at,
                        monotonic_ms(),
                        run->identity_version,
+                       run->secrets_version,
                        record_copy(arena, table, record)};
     map_put(cache->rows, key, row);
     arena = NULL;
@@ -92,6 +93,7 @@ bool run_cache_take(RunCache *cache, Arena *arena, const EditTarget *target, Run
                                  .op_written_by = op ? text_copy(arena, op->written_by) : NULL};
     presumed->run->read_at = run->read_at + MAX(0, monotonic_ms() - run->cached_at - ROUNDING_MS);
     presumed->run->identity_version = run->identity_version;
+    presumed->run->secrets_version = run->secrets_version;
     run->written_by = NULL;
     return true;
 }

@@ -32,7 +32,8 @@ typedef struct {
     Hash request_hash;
     const Publication *publication; /* the run's pinned manifest, policy and tools */
     SandboxMode mode;
-    int64_t identity_version;  /* when the attempt began; 0 for an adopted one */
+    const char *person;        /* the run's, as runs.h has it: never what a runner merely said */
+    int64_t secrets_version;   /* when the attempt began; 0 for an adopted one */
     int64_t workspace_version; /* the snapshot; see lib/store/workspaces.h */
     Hash workspace_hash;
     const char *from_run;

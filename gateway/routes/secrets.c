@@ -1,13 +1,13 @@
-/* An org's secrets. A value goes in and is sealed; no reply or event ever holds it. */
+/* The secrets of an org and of its people. A value goes in and is sealed; no reply or event ever holds it. */
+#include "gateway/auth/names.h"
 #include "gateway/tools/tools.h"
-#include "lib/base/clock.h"
-#include "lib/store/events.h"
 
 #define VALUE_MAX (64 * KIB)
 
 typedef struct {
     const char *value;
     const char *specialist;
+    const char *person;
     Texts origins;
 } SecretOrder;
 
@@ -16,29 +16,54 @@ static const Shape order_shape =
           {TEXT_FIELD("value", SecretOrder, value), .required = true, .min = 1, .max = VALUE_MAX,
            .help = "It can never be read back."},
           {TEXT_FIELD("specialist", SecretOrder, specialist), .help = "Set it for this specialist alone."},
+          {TEXT_FIELD("person", SecretOrder, person), .max = 256, .help = "Set it as this person's own."},
           {TEXTS_FIELD("origins", SecretOrder, origins), .max = 32,
            .help = "Where it may be sent. Default: the origins of the published tools that name it."});
 
-static const Shape owner_shape = SHAPE(SecretOrder, {TEXT_FIELD("specialist", SecretOrder, specialist),
-                                                     .help = "That specialist's own, not the org's."});
+static const Shape owner_shape = SHAPE(
+    SecretOrder,
+    {TEXT_FIELD("specialist", SecretOrder, specialist), .help = "That specialist's own, not the org's."},
+    {TEXT_FIELD("person", SecretOrder, person), .max = 256, .help = "That person's own."});
+static const Shape filter_shape = SHAPE(
+    SecretOrder, {TEXT_FIELD("person", SecretOrder, person), .max = 256, .help = "Only that person's."});
+
+typedef enum { SECRET_CONNECTED, SECRET_REVOKED, SECRET_ENDED } SecretState;
+static const char *const state_names[] = {"connected", "revoked", "ended", NULL};
+
+typedef struct {
+    StoredSecret stored;
+    SecretState state;
+} SecretView;
 
 static const Shape secret_shape = REPLY(
-    "Secret", StoredSecret, ALWAYS(TEXT, "name", StoredSecret, name),
-    IF_SET(TEXT, "specialist", StoredSecret, specialist), ALWAYS(INT, "version", StoredSecret, version),
+    "Secret", SecretView, ALWAYS(TEXT, "name", StoredSecret, name),
+    IF_SET(TEXT, "specialist", StoredSecret, specialist), IF_SET(TEXT, "person", StoredSecret, person),
+    ALWAYS(INT, "version", StoredSecret, version), ALWAYS(ENUM, "state", SecretView, state, state_names),
     ALWAYS(TEXTS, "origins", StoredSecret, origins), IF_SET(TEXT, "keyId", StoredSecret, key_id),
     IF_SET(TIME, "createdAt", StoredSecret, created_at), ALWAYS(TEXT, "createdBy", StoredSecret, created_by),
-    IF_SET(TIME, "endedAt", StoredSecret, ended_at));
+    IF_SET(TIME, "revokedAt", StoredSecret, revoked_at), IF_SET(TIME, "endedAt", StoredSecret, ended_at));
 
 static Json *describe(Arena *arena, StoredSecret secret) {
-    secret.specialist = *secret.specialist ? secret.specialist : NULL;
-    return shape_encode(arena, &secret_shape, &secret);
+    secret.specialist = *secret.specialist && !secret.person ? secret.specialist : NULL;
+    SecretState state = secret.ended_at     ? SECRET_ENDED
+                        : secret.revoked_at ? SECRET_REVOKED
+                                            : SECRET_CONNECTED;
+    return shape_encode(arena, &secret_shape, &(SecretView){secret, state});
 }
 
+/* Which secret is to change, if the caller may change it. */
 static Result identify(const Request *request, const SecretOrder *order, StoredSecret *secret) {
     *secret = (StoredSecret){.name = request_parameter(request, "name"),
-                             .specialist = order->specialist ? order->specialist : ""};
+                             .specialist = order->person       ? PERSON_SCOPE
+                                           : order->specialist ? order->specialist
+                                                               : ""};
+    TRY(person_key_of(request->arena, "person", order->person, &secret->person));
+    TRY(secret_check_owner(request, secret->person));
     if (!secret_name_valid(secret->name))
         return fail(REASON_INVALID_REQUEST, "A secret's name has 1 to 64 letters, digits and _ - .");
+    if (order->specialist && order->person)
+        return fail(REASON_INVALID_REQUEST,
+                    "A person's secret serves every specialist; name one or the other.");
     if (order->specialist && !name_is_plain(order->specialist, 63, "_-"))
         return fail(REASON_INVALID_REQUEST, "specialist: must have 1 to 63 letters, digits and _ -");
     return ok();
@@ -63,35 +88,35 @@ static Result take_origins(Arena *arena, Texts given, StoredSecret *secret) {
 static Result fit_to_tools(const Request *request, const SecretOrder *order, StoredSecret *secret) {
     Arena *arena = request->arena;
     ManifestHashes manifests;
-    TRY(secrets_users(request->db, arena, request->org, secret->specialist, &manifests));
+    TRY(secrets_users(request->db, arena, request->org, secret->person ? "" : secret->specialist,
+                      &manifests));
+    bool used = false;
     for (size_t each = 0; each < manifests.count; each++) {
         const Publication *publication;
         TRY(publication_get(request->gateway, arena, request->org, manifests.items[each], &publication));
         for (size_t i = 0; i < publication->tools.count; i++) {
             const Tool *tool = &publication->tools.items[i];
-            if (!text_equal(tool->auth.secret, secret->name))
+            if (!text_equal(tool->auth.secret, secret->name) ||
+                (secret->person && tool->auth.per != AUTH_PER_PERSON))
                 continue;
+            used = true;
             TRY(vendor_secret_check(tool, bytes_of(order->value)));
             for (size_t at = 0; order->origins.count == 0 && at < tool->origins.count; at++)
                 add_origin(arena, secret, tool->origins.items[at]);
         }
     }
+    /* Or it would look connected while the tools went on using the org's. An admin may set one in advance. */
+    if (secret->person && !used && (secret->origins.count == 0 || request->caller.role != ROLE_ADMIN))
+        return fail(REASON_INVALID_REQUEST,
+                    "No published tool takes the secret %s from each person; apply one whose auth has "
+                    "\"per\": \"person\" first.",
+                    secret->name);
     if (secret->origins.count == 0)
         return fail(REASON_INVALID_REQUEST,
                     "No published tool names the secret %s; apply the tool first, or say with --origin "
                     "where the secret may be sent.",
                     secret->name);
     return ok();
-}
-
-static void record(Tx *tx, const Request *request, const char *type, const StoredSecret *secret) {
-    Json *details = json_new_object(request->arena);
-    json_set_text(details, "secret", secret->name);
-    json_set_text(details, "specialist", *secret->specialist ? secret->specialist : NULL);
-    json_set_int(details, "secretVersion", secret->version);
-    json_set(details, "origins",
-             secret->origins.count ? json_new_texts(request->arena, secret->origins) : NULL);
-    events_append(tx, &(Event){type, .actor = caller_actor(&request->caller), .details = details});
 }
 
 static Result set(Request *request) {
@@ -103,20 +128,9 @@ static Result set(Request *request) {
     TRY(take_origins(request->arena, order->origins, &secret));
     TRY(fit_to_tools(request, order, &secret));
     AUTO_TX Tx *tx = request_tx(request);
-    const char *held;
     bool existed;
-    TRY(sealing_key_hold(tx, &held)); /* before any row's lock, as in a rekeying */
-    TRY(secret_end(tx, secret.name, secret.specialist, &secret.version, &existed));
-    secret.version++;
-    Sealed sealed;
-    TRY(vault_seal(gateway_state(request->gateway, &tools_service), tx,
-                   secret_binding(request->arena, request->org, &secret), bytes_of(order->value), &sealed));
-    secret.key_id = sealed.key_id;
-    secret.box = sealed.box;
-    secret.created_at = wall_ms();
-    secret.created_by = request->caller.name;
-    secret_insert(tx, &secret);
-    record(tx, request, "admin.secret.set", &secret);
+    TRY(secret_save(gateway_state(request->gateway, &tools_service), tx, caller_actor(&request->caller),
+                    &secret, bytes_of(order->value), &existed));
     TRY(tx_commit(tx));
     return reply_json(request, existed ? 200 : 201, describe(request->arena, secret));
 }
@@ -126,20 +140,38 @@ static Result erase(Request *request) {
     TRY(identify(request, request->query, &secret));
     AUTO_TX Tx *tx = request_tx(request);
     bool existed;
-    TRY(secret_end(tx, secret.name, secret.specialist, &secret.version, &existed));
+    TRY(secret_end(tx, &secret, &existed));
     if (!existed)
         return fail(REASON_NOT_FOUND, "There is no secret named %s for %s.", secret.name,
-                    *secret.specialist ? secret.specialist : "the whole org");
-    record(tx, request, "admin.secret.deleted", &secret);
+                    secret.person        ? secret.person
+                    : *secret.specialist ? secret.specialist
+                                         : "the whole org");
+    secret_record(tx, caller_actor(&request->caller), "admin.secret.deleted", &secret);
     return tx_commit(tx);
 }
 
+/* Those who do not oversee the org see only their own. */
+static Result choose_person(const Request *request, const char **person) {
+    TRY(person_key_of(request->arena, "person", ((const SecretOrder *)request->query)->person, person));
+    if (role_allowed(request->caller.role, ALLOW_OPS | ALLOW_AUDITOR))
+        return ok();
+    const char *asked = *person;
+    TRY(person_key_of(request->arena, "your name", request->caller.name, person));
+    return !asked || text_equal(asked, *person)
+               ? ok()
+               : fail(REASON_FORBIDDEN, "The role %s sees only its own secrets.",
+                      role_names[request->caller.role]);
+}
+
 static Result reply_secrets(Request *request, const char *name) {
+    const char *person;
+    TRY(choose_person(request, &person));
     AUTO_TX Tx *tx = request_tx(request);
     StoredSecrets secrets;
-    TRY(secrets_list(tx, name, &secrets));
+    TRY(secrets_list(tx, name, person, &secrets));
     if (name && secrets.count == 0)
-        return fail(REASON_NOT_FOUND, "There has never been a secret named %s.", name);
+        return fail(REASON_NOT_FOUND, "There has never been a secret named %s%s%s.", name,
+                    person ? " for " : "", person ? person : "");
     Json *rows = json_new_array(request->arena);
     for (size_t i = 0; i < secrets.count; i++)
         json_append(rows, describe(request->arena, secrets.items[i]));
@@ -166,15 +198,18 @@ static Result rekey(Request *request) {
 }
 
 const Route secrets_routes[] = {
-    {ON_PEOPLE("GET", "/v1/secrets"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .handler = list,
-     .reply = LIST_OF("secrets", &secret_shape), .summary = "List the org's secrets, without their values."},
-    {ON_PEOPLE("GET", "/v1/secrets/{name}"), .allowed = ALLOW_OPS | ALLOW_AUDITOR, .handler = versions,
+    {ON_PEOPLE("GET", "/v1/secrets"), .allowed = ALLOW_PEOPLE, .query = &filter_shape, .handler = list,
      .reply = LIST_OF("secrets", &secret_shape),
+     .summary =
+         "List secrets, without their values. Admins, ops and auditors see all, and others their own."},
+    {ON_PEOPLE("GET", "/v1/secrets/{name}"), .allowed = ALLOW_PEOPLE, .query = &filter_shape,
+     .handler = versions, .reply = LIST_OF("secrets", &secret_shape),
      .summary = "List every version of a secret, without values."},
-    {ON_PEOPLE("PUT", "/v1/secrets/{name}"), .allowed = ALLOW_ADMIN, .body = &order_shape, .handler = set,
-     .other_status = 201, .reply = &secret_shape, .summary = "Set a new version of a secret."},
-    {ON_PEOPLE("DELETE", "/v1/secrets/{name}"), .allowed = ALLOW_ADMIN, .query = &owner_shape,
-     .handler = erase, .summary = "Erase a secret."},
+    {ON_PEOPLE("PUT", "/v1/secrets/{name}"), .allowed = ALLOW_PEOPLE, .body = &order_shape, .handler = set,
+     .other_status = 201, .reply = &secret_shape,
+     .summary = "Set a new version of a secret: one's own, or for an admin any."},
+    {ON_PEOPLE("DELETE", "/v1/secrets/{name}"), .allowed = ALLOW_PEOPLE, .query = &owner_shape,
+     .handler = erase, .summary = "Erase a secret: one's own, or for an admin any."},
     {ON_PEOPLE("POST", "/v1/master-key/rekey"), .allowed = ALLOW_ADMIN, .scope = WHOLE_DEPLOYMENT,
      .handler = rekey, .reply = &rekeyed_shape,
      .summary = "Seal every org's secrets under the newest master key."},

@@ -211,6 +211,7 @@ static Result carry_out(ToolWork *work, Json *details, Outcome *outcome) {
     json_set_text(details, "origin", call->url.origin);
     json_set_text(details, "method", call->method);
     json_set_text(details, "effect", tool_effect_names[call->effect]);
+    TRY(vault_choose_account(work));
     VendorOutcome called;
     return call->idempotency_key ? deliver_once(work, details, outcome)
                                  : deliver(work, details, outcome, &called);
@@ -244,4 +245,8 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
     permit_on_stop(permit, cancel_work, &work.cancel);
     outcome->verdict = carry_out(&work, details, outcome);
     permit_on_stop(permit, NULL, NULL);
+    if (work.connect_url && outcome->verdict.reason == REASON_SECRET_UNAVAILABLE) {
+        outcome->result = json_new_object(arena);
+        json_set_text(outcome->result, "connectUrl", work.connect_url);
+    }
 }

@@ -1,9 +1,9 @@
 /* The gateway's side of the credential proxy: the state that every call shares, and one call in progress.
  *
- * A secret is stored and cached only sealed, and bound to its org, specialist, name, version and origins. It
- * is opened for one call to those origins, into memory that is wiped when the call ends. A write that has an
- * idempotency key is sent only by the op that holds the key. What takes a ToolWork may yield, as do
- * vault_seal() and vault_rekey(). */
+ * A secret is stored and cached only sealed, and bound to its org, specialist or person, name, version and
+ * origins. It is opened for one call to those origins, into memory that is wiped when the call ends. A write
+ * that has an idempotency key is sent only by the op that holds the key. What takes a ToolWork may yield, as
+ * do vault_seal() and vault_rekey(). */
 #pragma once
 
 #include "gateway/frame/cache.h"
@@ -23,7 +23,7 @@ typedef struct {
     Keyring *keyring; /* NULL without a key source */
     Hash key_stamp;   /* of the key file, when it was last read */
     Map *lanes;       /* by org and limit, while calls are in them */
-    Cache *secrets;   /* a StoredSecret, by org, specialist and name, at the identity version */
+    Cache *secrets;   /* a StoredSecret, by org, specialist, name and person, at the org's secrets version */
 } ToolService;
 
 extern const Service tools_service;
@@ -39,8 +39,10 @@ typedef struct {
     Call call;
     HttpCancel cancel;
     VendorContext vendor;
+    const char *account; /* the person whose own secret the tool uses, or NULL; see vault_choose_account() */
     StoredSecret secret;
-    Json *details; /* of the finishing event */
+    const char *connect_url; /* see vault_ask_to_connect() */
+    Json *details;           /* of the finishing event */
     /* Of a keyed write; set by once_claim(). */
     Hash input_hash;
     int64_t refusals;
@@ -55,9 +57,29 @@ MUST_USE Result vault_open(ToolService *service, Arena *arena, Sealed sealed, By
                            const Secret **plain);
 Bytes secret_binding(Arena *arena, const char *org, const StoredSecret *secret);
 Bytes token_binding(Arena *arena, const char *org, Hash id);
+/* A per-person tool acts as the run's verified person, or not at all. */
+MUST_USE Result vault_choose_account(ToolWork *work);
 /* Opens the tool's secret for the run, if it was set for the tool's origins. */
 MUST_USE Result vault_equip(ToolWork *work);
 
+/* accounts.c: changing a secret, who may, and what an agent is told when one is missing. */
+
+/* Makes `value` the next version of the secret with this name, origins, and specialist or person, and fills
+ * in the rest. The event commits with it. */
+MUST_USE Result secret_save(ToolService *service, Tx *tx, Actor actor, StoredSecret *secret, Bytes value,
+                            bool *existed);
+void secret_record(Tx *tx, Actor actor, const char *type, const StoredSecret *secret);
+/* forbidden unless the caller is an admin, or the person with this key. NULL stands for the org. */
+MUST_USE Result secret_check_owner(const Request *request, const char *person);
+/* The dashboard's page for connecting it. The link grants nothing. `person` may be NULL. */
+const char *account_link(const Gateway *gateway, Arena *arena, const char *org, const char *name,
+                         const char *person);
+/* secret_unavailable: "The secret NAME [of PERSON] `why`", and where to connect, which the result has too. */
+MUST_USE Result vault_ask_to_connect(ToolWork *work, const char *why);
+/* secret_unavailable, for a secret that is not set, or if `origin` is given, not set for that. */
+MUST_USE Result secret_lacking(ToolWork *work, const char *origin);
+
+/* rekey.c */
 typedef struct {
     const char *key_id;
     int64_t secrets;

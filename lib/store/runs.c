@@ -14,6 +14,7 @@ const Column run_columns[] = {
     {COLUMN(Run, policy_hash), .written = ON_INSERT},
     {NAMED_COLUMN("sandbox_mode", Run, mode), .written = ON_INSERT, .names = sandbox_mode_names},
     {COLUMN(Run, on_behalf_of), .written = ON_INSERT},
+    {COLUMN(Run, person), .written = ON_INSERT},
     {COLUMN(Run, correlation_id), .written = ON_INSERT},
     {COLUMN(Run, from_run), .written = ON_INSERT},
     {COLUMN(Run, claimed_at), .written = ON_INSERT},
@@ -48,12 +49,14 @@ const Column run_columns[] = {
     {COLUMN(Run, read_at), .on_request = true},
     {COLUMN(Run, revoked), .on_request = true},
     {COLUMN(Run, identity_version), .on_request = true},
+    {COLUMN(Run, secrets_version), .on_request = true},
     {COLUMN(Run, written_by), .on_request = true},
     {0},
 };
 
 /* A row's xmin is the transaction that wrote it. After a failover, another server may use that id again. */
 #define ON_THIS_SERVER "::text || '@' || date_part('epoch', pg_postmaster_start_time())"
+#define SECRETS_VERSION "(SELECT secrets_version FROM orgs)"
 #define REVOCATION \
     "CASE WHEN EXISTS (SELECT FROM any_revocation) THEN revocation_of(run.runner_id, run.manifest_hash) END"
 
@@ -61,7 +64,8 @@ const Column run_columns[] = {
  * batches have one run, and the statement without an array takes less time. */
 #define SELECT_LOCKED \
     "SELECT run.*, now_ms() AS read_at, " REVOCATION " AS revoked, (SELECT version FROM identity_version)" \
-    " AS identity_version, pg_current_xact_id()::xid" ON_THIS_SERVER " AS written_by FROM "
+    " AS identity_version, " SECRETS_VERSION " AS secrets_version," \
+    " pg_current_xact_id()::xid" ON_THIS_SERVER " AS written_by FROM "
 ROW_STATEMENT(lock_run, run_columns,
               SELECT_LOCKED "(SELECT {columns} FROM runs WHERE id = $1 FOR NO KEY UPDATE) run");
 ROW_STATEMENT(lock_runs, run_columns,
@@ -71,6 +75,7 @@ STATEMENT(check_presumed,
           "SELECT CASE WHEN (SELECT $2 = xmin" ON_THIS_SERVER " AND " REVOCATION " IS NULL"
           " AND now_ms() BETWEEN $5 AND $6 FROM (SELECT xmin, runner_id, manifest_hash FROM runs"
           " WHERE id = $1 FOR NO KEY UPDATE) run) AND $7 = (SELECT version FROM identity_version) AND"
+          " $8 = " SECRETS_VERSION " AND"
           " $4 IS NOT DISTINCT FROM (SELECT xmin" ON_THIS_SERVER " FROM ops WHERE run_id = $1 AND id = $3)"
           " THEN true ELSE set_config('capgate.org', '', true) IS NULL END,"
           " now_ms(), pg_current_xact_id()::xid" ON_THIS_SERVER);
@@ -119,7 +124,7 @@ void run_presume(Tx *tx, RunPresumption *presumed) {
     const Run *run = presumed->run;
     tx_presume(tx, &check_presumed,
                PARAMS(run->id, presumed->run_written_by, presumed->op_id, presumed->op_written_by,
-                      run->read_at, presumed->until, run->identity_version),
+                      run->read_at, presumed->until, run->identity_version, run->secrets_version),
                &presumed->checked);
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     Hash policy_hash;
     SandboxMode mode;
     const char *on_behalf_of;
+    const char *person; /* its person_key(), if that came from the runner's certificate; else NULL */
     const char *correlation_id;
     const char *from_run;
     int64_t claimed_at;
@@ -46,6 +47,7 @@ typedef struct {
     /* Only runs_lock() reads these. */
     const char *revoked;      /* what revocation_of() said, */
     int64_t identity_version; /* which holds until this changes */
+    int64_t secrets_version;  /* the org's */
     const char *written_by;   /* the id of the locking transaction, which the rows that it writes will bear */
 } Run;
 typedef LIST(Run) Runs;
@@ -63,7 +65,8 @@ typedef struct {
 } RunPresumption;
 
 /* In place of runs_lock(). The transaction locks the run, and fails unless both rows are those, the run is
- * not revoked, the identity version is the run's, and the clock is between its read_at and `until`. */
+ * not revoked, the identity and secrets versions are the run's, and the clock is between its read_at and
+ * `until`. */
 void run_presume(Tx *tx, RunPresumption *presumed);
 /* After the commit: sets read_at and written_by, as runs_lock() would have. */
 void run_read_check(const RunPresumption *presumed, Run *run);

@@ -3,6 +3,7 @@
 #include "lib/store/columns.h"
 
 #define SEALING_LOCK "hashtextextended('capgate sealing key', 0)"
+#define THE_SECRET "org = current_org() AND name = $1 AND specialist = $2 AND person = coalesce($3, '')"
 
 const Column secret_columns[] = {
     {COLUMN(StoredSecret, name), .written = ON_INSERT},
@@ -14,6 +15,8 @@ const Column secret_columns[] = {
     {COLUMN(StoredSecret, created_at), .written = ON_INSERT},
     {COLUMN(StoredSecret, created_by), .written = ON_INSERT},
     {COLUMN(StoredSecret, ended_at)},
+    {COLUMN(StoredSecret, person), .sql = "nullif(person, '')"},
+    {COLUMN(StoredSecret, revoked_at)},
     {0},
 };
 
@@ -32,42 +35,52 @@ Result secret_find_for_run(Db *db, Arena *arena, const char *org, const char *ru
     ROW_STATEMENT(
         find_secret, secret_columns,
         "SELECT {columns} FROM secrets WHERE org = current_org() AND name = $2 AND ended_at IS NULL "
-        "AND specialist IN ('', (SELECT specialist FROM runs WHERE org = current_org() AND id = $1)) "
+        "AND person = '' AND specialist IN ('', (SELECT specialist FROM runs WHERE org = current_org() AND "
+        "id = $1)) "
         "ORDER BY specialist = '' LIMIT 1");
     TRY(db_read(db, arena, org, &find_secret, PARAMS(run_id, name), INTO_RECORD(secret)));
     return secret->name ? ok() : fail(REASON_NOT_FOUND, "There is no secret named %s.", name);
 }
 
-Result secrets_list(Tx *tx, const char *name, StoredSecrets *secrets) {
+Result secret_find_for_person(Db *db, Arena *arena, const char *org, const char *person, const char *name,
+                              StoredSecret *secret) {
+    ROW_STATEMENT(find_own_secret, secret_columns,
+                  "SELECT {columns} FROM secrets WHERE org = current_org() AND name = $1 AND person = $2 "
+                  "AND specialist = '" PERSON_SCOPE "' AND ended_at IS NULL");
+    TRY(db_read(db, arena, org, &find_own_secret, PARAMS(name, person), INTO_RECORD(secret)));
+    return secret->name ? ok() : fail(REASON_NOT_FOUND, "There is no secret named %s.", name);
+}
+
+Result secrets_list(Tx *tx, const char *name, const char *person, StoredSecrets *secrets) {
     ROW_SEARCH(
         list_secrets, secret_columns,
         "SELECT {columns} FROM secrets WHERE org = current_org() "
-        "AND (name = $1 OR ($1::text IS NULL AND ended_at IS NULL)) ORDER BY name, specialist, version");
-    return tx_read(tx, &list_secrets, PARAMS(name), INTO_LIST(secrets));
+        "AND (name = $1 OR ($1::text IS NULL AND ended_at IS NULL)) AND ($2::text IS NULL OR person = $2) "
+        "ORDER BY name, secrets.person, specialist, version");
+    return tx_read(tx, &list_secrets, PARAMS(name, person), INTO_LIST(secrets));
 }
 
-Result secret_end(Tx *tx, const char *name, const char *specialist, int64_t *newest, bool *existed) {
+Result secret_end(Tx *tx, StoredSecret *secret, bool *existed) {
     STATEMENT(lock_secret, "SELECT true FROM pg_advisory_xact_lock(hashtextextended('secret ' || "
                            "current_org() || ' ' || $1::text, 0))");
     STATEMENT(end_secret, "UPDATE secrets SET key_id = NULL, sealed = NULL, ended_at = now_ms() "
-                          "WHERE org = current_org() AND name = $1 AND specialist = $2 AND ended_at IS NULL");
-    STATEMENT(drop_tokens,
-              "DELETE FROM oauth_tokens WHERE org = current_org() AND name = $1 AND specialist = $2");
-    STATEMENT(newest_secret,
-              "SELECT max(version) FROM secrets WHERE org = current_org() AND name = $1 AND specialist = $2");
+                          "WHERE " THE_SECRET " AND ended_at IS NULL");
+    STATEMENT(drop_tokens, "DELETE FROM oauth_tokens WHERE " THE_SECRET);
+    STATEMENT(newest_secret, "SELECT max(version) FROM secrets WHERE " THE_SECRET);
+    Params which = PARAMS(secret->name, secret->specialist, secret->person);
     Rows ended;
-    tx_queue(tx, &lock_secret, PARAMS(name), NULL);
-    tx_queue(tx, &end_secret, PARAMS(name, specialist), &ended);
-    tx_queue(tx, &drop_tokens, PARAMS(name, specialist), NULL);
-    TRY(tx_read(tx, &newest_secret, PARAMS(name, specialist), INTO(newest)));
+    tx_queue(tx, &lock_secret, PARAMS(secret->name), NULL);
+    tx_queue(tx, &end_secret, which, &ended);
+    tx_queue(tx, &drop_tokens, which, NULL);
+    TRY(tx_read(tx, &newest_secret, which, INTO(&secret->version)));
     *existed = ended.affected > 0;
     return ok();
 }
 
 void secret_insert(Tx *tx, const StoredSecret *secret) {
     WRITE_STATEMENT(insert_secret, secret_columns, ON_INSERT,
-                    "INSERT INTO secrets ({columns}) VALUES ({values})");
-    tx_write(tx, &insert_secret, NO_PARAMS, secret, NULL);
+                    "INSERT INTO secrets (person, {columns}) VALUES (coalesce($1, ''), {values})");
+    tx_write(tx, &insert_secret, PARAMS(secret->person), secret, NULL);
 }
 
 Result secrets_users(Db *db, Arena *arena, const char *org, const char *specialist,
@@ -94,14 +107,15 @@ Result oauth_token_find(Db *db, Arena *arena, const char *org, Hash id, StoredOa
 Result oauth_token_lease(Db *db, const char *org, const StoredSecret *secret, const StoredOauthToken *token,
                          int64_t lease_ms, bool *won) {
     STATEMENT(lease_oauth_token,
-              "INSERT INTO oauth_tokens AS held (id, name, specialist, version, leased_until) "
-              "VALUES ($1, $2, $3, $4, now_ms() + $6) ON CONFLICT (org, id) DO UPDATE "
+              "INSERT INTO oauth_tokens AS held (id, name, specialist, version, leased_until, person) "
+              "VALUES ($1, $2, $3, $4, now_ms() + $6, coalesce($7, '')) "
+              "ON CONFLICT (org, id) DO UPDATE "
               "SET leased_until = excluded.leased_until WHERE held.generation = $5 AND held.leased_until <= "
               "now_ms()");
-    return db_read(
-        db, NULL, org, &lease_oauth_token,
-        PARAMS(token->id, secret->name, secret->specialist, secret->version, token->generation, lease_ms),
-        WHETHER_ANY(won));
+    return db_read(db, NULL, org, &lease_oauth_token,
+                   PARAMS(token->id, secret->name, secret->specialist, secret->version, token->generation,
+                          lease_ms, secret->person),
+                   WHETHER_ANY(won));
 }
 
 Result oauth_token_keep_lease(Db *db, const char *org, const StoredOauthToken *token, int64_t lease_ms) {
@@ -160,10 +174,12 @@ Result sealed_under_other_keys(Tx *tx, const char *key_id, StoredSecrets *secret
 }
 
 void secret_reseal(Tx *tx, const StoredSecret *secret) {
-    STATEMENT(reseal_secret, "UPDATE secrets SET key_id = $4, sealed = $5 "
-                             "WHERE org = current_org() AND name = $1 AND specialist = $2 AND version = $3");
+    STATEMENT(reseal_secret,
+              "UPDATE secrets SET key_id = $5, sealed = $6 WHERE " THE_SECRET " AND version = $4");
     tx_queue(tx, &reseal_secret,
-             PARAMS(secret->name, secret->specialist, secret->version, secret->key_id, secret->box), NULL);
+             PARAMS(secret->name, secret->specialist, secret->person, secret->version, secret->key_id,
+                    secret->box),
+             NULL);
 }
 
 void oauth_token_reseal(Tx *tx, const StoredOauthToken *token) {

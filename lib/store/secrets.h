@@ -4,6 +4,9 @@
 
 #include "lib/store/db.h"
 
+/* The `specialist` of every person's secret. */
+#define PERSON_SCOPE "(person)"
+
 typedef struct {
     const char *name;
     const char *specialist; /* "" for the whole org */
@@ -14,17 +17,22 @@ typedef struct {
     int64_t created_at;
     const char *created_by;
     int64_t ended_at;
+    const char *person; /* a person_key(), or NULL if it is nobody's own */
+    int64_t revoked_at; /* by the vendor */
 } StoredSecret;
 typedef LIST(StoredSecret) StoredSecrets;
 
 /* The one that a run uses: its specialist's own, else the org's. not_found if there is neither. */
 MUST_USE Result secret_find_for_run(Db *db, Arena *arena, const char *org, const char *run_id,
                                     const char *name, StoredSecret *secret);
-/* With a name, every version of it; with NULL, each current secret. */
-MUST_USE Result secrets_list(Tx *tx, const char *name, StoredSecrets *secrets);
-/* Waits for other writers of it, then erases the current version and its tokens. *newest is the highest
- * version there has been, or 0; *existed says whether one was current. */
-MUST_USE Result secret_end(Tx *tx, const char *name, const char *specialist, int64_t *newest, bool *existed);
+/* That person's own, and no other. not_found if they have none. */
+MUST_USE Result secret_find_for_person(Db *db, Arena *arena, const char *org, const char *person,
+                                       const char *name, StoredSecret *secret);
+/* With a name, every version of it; with NULL, each current secret. With a person, only theirs. */
+MUST_USE Result secrets_list(Tx *tx, const char *name, const char *person, StoredSecrets *secrets);
+/* Waits for other writers of it, then erases the current version and its tokens. Sets `version` to the
+ * highest there has been, or 0; *existed says whether one was current. */
+MUST_USE Result secret_end(Tx *tx, StoredSecret *secret, bool *existed);
 void secret_insert(Tx *tx, const StoredSecret *secret);
 /* The newest manifest of each specialist of the org, or of the one named. */
 typedef LIST(Hash) ManifestHashes;

@@ -225,8 +225,8 @@ Test(tenants, every_route_turns_away_strangers_and_roles_that_it_does_not_name) 
     Visitor *runner = visitor_runner(stack), *nobody = visitor_machine(stack, (Credential){0});
     Visitor *foreigner = visitor_machine(stack, foreign_certificate(runner));
     Visitor *stranger = visitor_person(stack, NULL), *guesser = visitor_person(stack, "cgp_0");
-    Visitor *people[ROLE_PROVISIONER + 1];
-    for (Role role = ROLE_OPS; role <= ROLE_PROVISIONER; role++)
+    Visitor *people[ROLE_DELEGATOR + 1];
+    for (Role role = ROLE_OPS; role <= ROLE_DELEGATOR; role++)
         people[role] = visitor_as(stack, role_names[role]);
 
     Routes routes = gateway_routes(test_arena());
@@ -245,7 +245,7 @@ Test(tenants, every_route_turns_away_strangers_and_roles_that_it_does_not_name) 
             continue;
         assert_refused(try_route(stranger, route, none, true, NULL), "unauthenticated", "");
         assert_refused(try_route(guesser, route, none, true, NULL), "unauthenticated", "no such token");
-        for (Role role = ROLE_OPS; role <= ROLE_PROVISIONER; role++) {
+        for (Role role = ROLE_OPS; role <= ROLE_DELEGATOR; role++) {
             if (!role_allowed(role, route->allowed))
                 assert_refused(try_route(people[role], route, none, true, NULL), "forbidden", route->path);
         }
