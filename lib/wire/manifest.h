@@ -90,5 +90,10 @@ int64_t manifest_output_limit(const Manifest *manifest, const Op *op);
 bool domains_allow(Texts allowed_domains, const char *host, int port);
 /* What to mend in an entry of such a list; NULL if nothing. */
 const char *domain_entry_flaw(Arena *arena, const char *entry);
+/* The same for a path in a sandbox's read-only root, and for an entry of helperExecutables. */
+const char *root_path_flaw(Arena *arena, const char *path);
+const char *helper_entry_flaw(Arena *arena, const char *path);
+/* Refuses a variable that no sandbox may be given. *culprit is then its value in `source`. */
+MUST_USE Result env_check(TextPairs env, const Json *source, const Json **culprit);
 /* Whether the path's last part names a shell, or a launcher of other programs such as env. */
 bool executable_is_shell(const char *path);

@@ -44,7 +44,7 @@ static const char *check_spelling(const char *path) {
     return strpbrk(path, "*?") ? "patterns are not allowed; list each path" : NULL;
 }
 
-static const char *check_root_path(Arena *arena, const char *path) {
+const char *root_path_flaw(Arena *arena, const char *path) {
     static const char *const own[] = {"/proc", "/sys", "/dev", "/workspace", "/runtime"};
     const char *fix = check_spelling(path);
     if (fix)
@@ -62,12 +62,12 @@ static const char *check_executable(Arena *arena, const char *path) {
                "starts a shell, put that in helperExecutables";
     if (lies_under(path, "/workspace"))
         return "this list is for the read-only root; put a path of the workspace in helperExecutables";
-    return check_root_path(arena, path);
+    return root_path_flaw(arena, path);
 }
 
-static const char *check_helper(Arena *arena, const char *path) {
+const char *helper_entry_flaw(Arena *arena, const char *path) {
     if (!lies_under(path, "/workspace"))
-        return check_root_path(arena, path);
+        return root_path_flaw(arena, path);
     return workspace_area_folder(arena, path) ? check_spelling(path)
                                               : "name /workspace/input, /workspace/output, /workspace/state "
                                                 "or /workspace/tmp, or a path in one";
@@ -118,8 +118,8 @@ static const struct {
     EntryCheck *check;
 } lists[] = {
     {"allowedExecutables", check_executable},
-    {"helperExecutables", check_helper},
-    {"runtimePaths", check_root_path},
+    {"helperExecutables", helper_entry_flaw},
+    {"runtimePaths", root_path_flaw},
     {"allowedTools", check_tool},
     {"sandboxModes", check_mode},
     {"allowedDomains", domain_entry_flaw},
@@ -140,10 +140,10 @@ static Result check_lists(Arena *arena, const Json *document, const Json **culpr
     return ok();
 }
 
-static Result check_env(const Manifest *manifest, const Json **culprit) {
-    for (size_t i = 0; i < manifest->env.count; i++) {
-        const char *name = manifest->env.items[i].key;
-        *culprit = json_at(json_get(manifest->document, "env"), i);
+Result env_check(TextPairs env, const Json *source, const Json **culprit) {
+    for (size_t i = 0; i < env.count; i++) {
+        const char *name = env.items[i].key;
+        *culprit = json_at(source, i);
         if (!name_is_plain(name, 256, "_") || (name[0] >= '0' && name[0] <= '9'))
             return fail(REASON_INVALID_REQUEST, "env: a name has letters, digits and _, and no digit first");
         const char *suffix = strrchr(name, '_');
@@ -185,7 +185,7 @@ Result manifest_decode_draft(Arena *arena, const Json *json, Manifest *manifest,
     manifest->document = json;
     culprit = culprit ? culprit : &unused;
     TRY(check_lists(arena, manifest->document, culprit));
-    TRY(check_env(manifest, culprit));
+    TRY(env_check(manifest->env, json_get(json, "env"), culprit));
     TRY(check_environment(manifest, culprit));
     if (!text_equal(manifest->event_schema_version, "v1"))
         return refuse(manifest, "eventSchemaVersion", culprit, "the only version is \"v1\"");

@@ -146,7 +146,7 @@ bool op_id_valid(const char *id) {
 
 bool op_reaches_outside(const Op *op) {
     OpNetworkRule rule = op_spec(op->kind)->network;
-    return rule == OP_NETWORK_AS_ASKED ? op->network != NETWORK_OFF : rule != OP_NETWORK_NONE;
+    return rule == OP_NETWORK_AS_ASKED || op->server ? op->network != NETWORK_OFF : rule != OP_NETWORK_NONE;
 }
 
 bool op_reads_file(const Op *op) {
@@ -165,5 +165,5 @@ Result op_check_session_id(const Op *op) {
 }
 
 bool op_in_process_session(const Op *op) {
-    return op->session_id && op_spec(op->kind)->workspace == FILES_BY_MODE;
+    return op->session_id && (op_spec(op->kind)->workspace == FILES_BY_MODE || op->server);
 }

@@ -118,6 +118,7 @@ typedef struct {
     const char *session_id;
     bool background;      /* its program goes on after the step, as the process with the op's id */
     const OpAgent *agent; /* set if its program is an agent, for which it opens the session */
+    const struct LocalServer *server; /* that carries it out; set by op_on_server(), and not by decoding */
     StepAction step;
     const char *process_id; /* the id of the op that started it */
     unsigned signal_name;   /* its place among those that may be asked for */
@@ -149,6 +150,7 @@ typedef struct {
     OpWorkspaceRule workspace;
     bool runs_program;   /* one of the manifest's executables, which can read every file of the workspace */
     bool holds_requests; /* an attempt may stop at a writing request, which is then decided by itself */
+    bool calls_servers;  /* its tool may be a local MCP server's: see lib/wire/server.h */
     OpSet combines;      /* the kinds whose work it does in one, so that their rules apply to it too */
     /* One line for a person. Without it, the kind's driver must show the op. */
     const char *(*summary)(Arena *arena, const Op *op);

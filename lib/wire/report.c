@@ -101,6 +101,9 @@ static bool may_change(const Grant *grant, const WorkspaceEntry *change) {
     if ((files != FILES_WRITE_ONE && files != FILES_BY_MODE) ||
         !view_shows(view_of_grant(grant), change->path))
         return false;
+    if (grant->session && grant->session->server &&
+        !folders_hold(grant->session->server->writable, change->path))
+        return false;
     if (path_in_agent_home(change->path)) /* in every mode; the home itself is a folder for good */
         return !text_equal(change->path, AGENT_HOME) || (!change->deleted && change->kind == ENTRY_FOLDER);
     WorkspaceArea area = workspace_area(change->path);

@@ -18,6 +18,7 @@ static const Field terms_fields[] = {
     {BOOL_FIELD("ownTools", SessionTerms, own_tools)},
     {INT_FIELD("recorded", SessionTerms, recorded)},
     {TEXTS_FIELD("modelProfiles", SessionTerms, model_profiles)},
+    {POINTER_FIELD("server", SessionTerms, server, &server_reach_shape)},
     {0},
 };
 const Shape session_terms_shape = {.size = sizeof(SessionTerms), .fields = terms_fields};

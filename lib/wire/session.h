@@ -2,7 +2,7 @@
  * with a grant and a report of its own. This is what gateway, worker and supervisor must agree on. */
 #pragma once
 
-#include "lib/wire/shape.h"
+#include "lib/wire/server.h"
 
 #define ATTACHED_BYTES_MAX (64 * MIB) /* of one attachment */
 #define HELD_REQUEST_MAX (8 * MIB)    /* of its description */
@@ -29,6 +29,7 @@ typedef struct {
     bool own_tools;          /* and that agent has the workspace and the helpers */
     int64_t recorded;        /* how much of its record of started programs the gateway has: see started.h */
     Texts model_profiles;    /* in an agent's opening step: see EgressSetup */
+    ServerReach *server;     /* the session is a local MCP server's: said in each of its steps */
 } SessionTerms;
 extern const Shape session_terms_shape;
 

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "sandbox/shell/environment.h"
 #include "sandbox/shell/interpreter.h"
+#include "sandbox/shell/server.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -92,11 +93,11 @@ static Result carry_out(Processes *processes) {
     return process_write(process, op->input, op->closes_input);
 }
 
-static Result serve_step(Processes *processes, Interpreter *interpreter) {
+static Result serve_step(Processes *processes, Interpreter *interpreter, Server *server) {
     Shell *shell = processes->shell;
     AUTO_CLOSE int answer = -1;
     Result outcome =
-        shell->op.language ? interpreter_run(interpreter, processes, &answer) : carry_out(processes);
+        shell->grant.session->server ? server_call(server, processes, &answer) : shell->op.language ? interpreter_run(interpreter, processes, &answer) : carry_out(processes);
     fd_close(&shell->outputs[0]);
     fd_close(&shell->outputs[1]);
     denials_forget(&shell->denials);
@@ -108,14 +109,15 @@ static Result serve_step(Processes *processes, Interpreter *interpreter) {
 Result steps_serve(Shell *shell) {
     Processes processes;
     Interpreter interpreter = {0};
+    Server server = {0};
     TRY(processes_open(shell, &processes));
-    TRY(serve_step(&processes, &interpreter));
+    TRY(serve_step(&processes, &interpreter, &server));
     for (;;) {
         AUTO_ARENA Arena *arena = arena_new();
         ShellMessageType type = 0;
         processes_await(&processes, NULL, NO_FD, NO_DEADLINE);
         TRY(shell_take_message(shell, arena, &type));
         if (type == SHELL_RELEASE)
-            TRY(serve_step(&processes, &interpreter));
+            TRY(serve_step(&processes, &interpreter, &server));
     }
 }

@@ -128,7 +128,7 @@ static void hint_at_read_only(SandboxJob *job) {
 }
 
 void hints_add(SandboxJob *job) {
-    if (!op_spec(job->order.grant.op)->runs_program)
+    if (!op_spec(job->order.grant.op)->runs_program || job->plan.server)
         return;
     hint_at_databases(job);
     hint_at_read_only(job);
@@ -165,6 +165,8 @@ static const char *why_not_started(Arena *arena, const Grant *grant, const Shell
     if (grant->session && grant->session->agent && !grant->session->own_tools)
         return "A confined agent starts only its own program. Have it use the MCP tool exec_argv, or run it "
                "with --own-tools.";
+    if (grant->session && grant->session->server)
+        return text_format(arena, "If it is needed, add it to helpers in servers/%s.json; a person then runs `capgate apply`.", grant->session->server->name);
     return how_to_list(arena, message->text);
 }
 

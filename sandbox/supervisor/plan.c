@@ -85,6 +85,7 @@ static Hash hash_plan(const Plan *plan) {
     for (size_t i = 0; i < GRAFT_COUNT; i++)
         json_set_text(mounts, slot_grafts[i].place, slot_grafts[i].read_only ? "read-only" : "writable");
     json_set(profile, "runtimePaths", json_new_texts(arena, plan->runtime_paths));
+    json_set(profile, "serverWrites", plan->server ? json_new_texts(arena, plan->writable) : NULL);
     json_set_text(profile, "view", plan->view == VIEW_SHARED ? NULL : workspace_view_names[plan->view]);
     return hash_of(json_compact(arena, profile));
 }
@@ -115,6 +116,7 @@ Plan plan_copy(Arena *arena, const Plan *plan) {
     Plan copy = *plan;
     copy.runtime_paths = texts_copy(arena, plan->runtime_paths);
     copy.executables = texts_copy(arena, plan->executables);
+    copy.writable = texts_copy(arena, plan->writable);
     copy.limits.cpu_max = json_clone(arena, plan->limits.cpu_max);
     return copy;
 }

@@ -157,6 +157,16 @@ static void run_code(SandboxJob *job) {
     }
 }
 
+/* The shell writes a call's progress on its stdout. The server's log is for a failure's message alone. */
+static void call_server(SandboxJob *job) {
+    job->captures[1].sent = LIVE_OUTPUT_MAX;
+    run_code(job);
+    if (!job->result && job->deadline) { /* the shell had its order, and has not said what became of it */
+        job->result = json_new_object(job->arena);
+        json_set_bytes(job->result, "answer", server_answer_write(job->arena, &(ServerAnswer){.sent = true}));
+    }
+}
+
 /* Steps on a process that is there. */
 
 /* Sends on as live output what has come since the last time, and leaves it unread for the step's result.
@@ -216,7 +226,9 @@ static Result carry_out(SandboxJob *job) {
     TRY(op_parse(job->arena, job->order.request, &op));
     survivors_begin_step(&table->survivors, job->order.grant.op_id);
     Process *process = NULL;
-    if (op.language) {
+    if (job->order.grant.session->server) {
+        call_server(job);
+    } else if (op.language) {
         run_code(job);
     } else if (op_spec(op.kind)->runs_program) {
         TRY(add_process(job, &op, &process));

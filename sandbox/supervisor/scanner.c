@@ -104,7 +104,7 @@ static Result scan_in_child(void *context) {
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++) {
         again.written = scanner->written[area];
         again.room = (Room){0};
-        collection.only_home = !slot_programs_write(scanner->slot, area);
+        collection.only_home = !scanner->slot->plan->server && !slot_programs_write(scanner->slot, area);
         if (may_have_changed(scanner, area))
             TRY(collect_volume(arena, &scanner->slot->volumes[area], area_names[area], &collection));
         scanning->answer.rooms[area] = again.room;

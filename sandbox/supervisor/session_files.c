@@ -138,6 +138,8 @@ Result session_files_receive(SessionFiles *files, SandboxJob *job, pid_t spared)
         return fail(REASON_SESSION_CLOSED, "The session's files could not be kept in order.");
     const SessionTerms *terms = job->order.grant.session;
     TRY(receive(files, job, terms->alone, spared));
+    if (terms->opens && terms->server)
+        return slot_mount_server_folders(files->slot);
     return terms->opens && terms->agent ? slot_mount_home(files->slot) : ok();
 }
 

@@ -2,6 +2,9 @@
 
 #include "lib/base/file.h"
 #include "lib/wire/browser.h"
+#include "lib/wire/workspace.h"
+
+#include <string.h>
 
 /* It sees none of the run's files, and starts nothing but what is in Chromium's own folder. */
 static Result plan_browser(Arena *arena, const Grant *grant, Plan *plan) {
@@ -14,6 +17,16 @@ static Result plan_browser(Arena *arena, const Grant *grant, Plan *plan) {
         PUSH(arena, &plan->executables, path_directory(arena, programs.items[i]));
         PUSH(arena, &plan->executables, programs.items[i]); /* which allows its loader */
     }
+    return ok();
+}
+
+static Result plan_processes(Arena *arena, const Grant *grant, Plan *plan) {
+    const ServerReach *server = grant->session->server;
+    plan->server = server != NULL;
+    plan->writable = server ? server_writable(arena, server, grant->mode) : (Texts){0};
+    for (size_t i = 0; i < plan->writable.count; i++)
+        if (strchr(plan->writable.items[i], '/'))
+            TRY(workspace_path_check(plan->writable.items[i]));
     return ok();
 }
 
@@ -30,6 +43,7 @@ const SessionRules session_rules[SESSION_KINDS] = {
                          .opener = "navigate",
                          .cut_short = "The step sent no form"},
     [SESSION_PROCESS] = {.handler = HANDLER_SHELL,
+                         .plan = plan_processes,
                          .has_workspace = true,
                          .opens_anew = true,
                          .per_run = 8,

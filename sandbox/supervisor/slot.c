@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
 #define EGRESS_MEMORY_BYTES (512 * MIB)
@@ -89,10 +90,15 @@ Result slot_mount_workspace(Slot *slot, const WorkspaceTree *tree, OpWorkspaceRu
 bool slot_programs_write(const Slot *slot, WorkspaceArea area) {
     if (slot->plan->view == VIEW_HOME)
         return false;
+    if (slot->plan->server)
+        return texts_contain(slot->plan->writable, area_names[area]);
     return area == AREA_LOGS || (area != AREA_INPUT && mode_lets_programs_write_output(slot->plan->mode));
 }
 
 bool slot_programs_change(const Slot *slot, WorkspaceArea area) {
+    for (size_t i = 0; i < slot->plan->writable.count; i++)
+        if (workspace_area(slot->plan->writable.items[i]) == area)
+            return true;
     return slot_programs_write(slot, area) || (area == AREA_STATE && slot->plan->view != VIEW_SHARED);
 }
 
@@ -118,16 +124,29 @@ Result slot_mount_lasting(Slot *slot, const WorkspaceTree *tree) {
     return ok();
 }
 
+/* Makes one folder of a read-only area writable. */
+static Result open_folder(const Slot *slot, const char *path) {
+    const Volume *volume = &slot->volumes[workspace_area(path)];
+    AUTO_CLOSE int folder = open_beneath(volume->root, path, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
+    if (folder < 0)
+        return fail_errno("opening %s", path);
+    return mount_bind(folder, "", path_join(slot->arena, volume->path, strchr(path, '/') + 1),
+                      (BindOptions){.writable = true, .dates_reads = !volume->project});
+}
+
+Result slot_mount_server_folders(const Slot *slot) {
+    for (size_t i = 0; i < slot->plan->writable.count; i++)
+        if (strchr(slot->plan->writable.items[i], '/'))
+            TRY(open_folder(slot, slot->plan->writable.items[i]));
+    return ok();
+}
+
 Result slot_mount_home(const Slot *slot) {
     const Volume *state = &slot->volumes[AREA_STATE];
     Result made = folder_make_owned(state->root, AGENT_HOME, slot->user->uid);
     if (failed(made) && made.error != EEXIST)
         return made;
-    AUTO_CLOSE int home = open_beneath(state->root, AGENT_HOME, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
-    if (home < 0)
-        return fail_errno("opening %s", AGENT_HOME);
-    return mount_bind(home, "", path_join(slot->arena, state->path, path_base(AGENT_HOME)),
-                      (BindOptions){.writable = true, .dates_reads = !state->project});
+    return open_folder(slot, AGENT_HOME);
 }
 
 Result slot_run_task(const Slot *slot, ChildTaskPlan plan) {

@@ -81,6 +81,8 @@ MUST_USE Result slot_mount_home(const Slot *slot);
 /* Whether they may write all of the area; and whether any of it, as they may an agent's home. */
 bool slot_programs_write(const Slot *slot, WorkspaceArea area);
 bool slot_programs_change(const Slot *slot, WorkspaceArea area);
+/* Once a server's session has its first files, among which are the folders that it may write. */
+MUST_USE Result slot_mount_server_folders(const Slot *slot);
 /* Runs a child task as the sandbox's user, with the lasting volumes beside the plan's own descriptors. */
 MUST_USE Result slot_run_task(const Slot *slot, ChildTaskPlan plan);
 /* Takes its mounts out of the stage, after which no more can be added. The sandbox keeps them. */

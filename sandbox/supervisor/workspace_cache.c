@@ -68,6 +68,13 @@ static Bytes key_of(Arena *arena, const char *org, const char *run_id, Workspace
     return bytes_of(text_format(arena, "%s\n%s\n%s", org, run_id, workspace_view_names[view]));
 }
 
+/* A server has a part of the workspace, so its trees are kept apart from the run's others. */
+static Bytes key_of_grant(Arena *arena, const Grant *grant, const char *run_id) {
+    Bytes key = key_of(arena, grant->org, run_id, view_of_grant(grant));
+    bool apart = grant->session && grant->session->server;
+    return apart ? bytes_of(text_format(arena, "%s\n%s", key.data, grant->session->id)) : key;
+}
+
 /* With an absent hash, the newest of any version. */
 static WorkspaceTree *find_tree(const CachedRun *run, Hash hash) {
     WorkspaceTree *found = NULL;
@@ -104,6 +111,10 @@ void workspace_cache_drop(WorkspaceCache *cache, const char *org, const char *ru
     AUTO_ARENA Arena *arena = arena_new();
     for (WorkspaceView view = VIEW_SHARED; view < VIEW_COUNT; view++)
         end_run(cache, key_of(arena, org, run_id, view));
+    const char *of_servers = text_format(arena, "%s\n", key_of(arena, org, run_id, VIEW_SHARED).data);
+    for (MapCursor at = {0}; map_next(cache->all, &at);)
+        if (bytes_starts_with(at.key, of_servers))
+            drop(cache, at.key);
 }
 
 void workspace_cache_expire(WorkspaceCache *cache, int64_t now) {
@@ -116,7 +127,7 @@ void workspace_cache_expire(WorkspaceCache *cache, int64_t now) {
 }
 
 static CachedRun *hold_run(Arena *arena, WorkspaceCache *cache, const Grant *grant) {
-    Bytes key = key_of(arena, grant->org, grant->run_id, view_of_grant(grant));
+    Bytes key = key_of_grant(arena, grant, grant->run_id);
     CachedRun *run = map_remove(cache->all, key);
     if (!run) {
         run = allocate(sizeof *run);
@@ -137,7 +148,7 @@ static CachedRun *hold_run(Arena *arena, WorkspaceCache *cache, const Grant *gra
 static void inherit_tree(Arena *arena, WorkspaceCache *cache, const Grant *grant, CachedRun *run) {
     if (!grant->from_run || map_count(run->trees) > 0)
         return;
-    Bytes key = key_of(arena, grant->org, grant->from_run, view_of_grant(grant));
+    Bytes key = key_of_grant(arena, grant, grant->from_run);
     CachedRun *source = map_get(cache->all, key);
     WorkspaceTree *tree = source && source->users == 0 ? find_tree(source, (Hash){0}) : NULL;
     if (!tree)

@@ -20,7 +20,7 @@ OpKind op_kind_lacking(const Manifest *manifest, const Op *op) {
         return op->kind;
     bool sessions =
         manifest_allows_op(manifest, OP_SESSION_STEP) || manifest_allows_op(manifest, OP_EXEC_CODE);
-    return sessions || !op_in_process_session(op) ? OP_UNSET : OP_SESSION_STEP;
+    return sessions || op->server || !op_in_process_session(op) ? OP_UNSET : OP_SESSION_STEP;
 }
 
 static Result check_step(Arena *arena, void *value) {

@@ -32,6 +32,7 @@ const OpSpec tool_call_spec = {
     .args = &(const Shape){.size = sizeof(Op), .fields = tool_fields, .check = check_tool},
     .handler = HANDLER_PROXY,
     .network = OP_NETWORK_GATEWAY,
+    .calls_servers = true,
     .offer = offer_tool,
 };
 
