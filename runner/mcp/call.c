@@ -4,6 +4,7 @@
 #include "runner/mcp/advice.h"
 #include "runner/mcp/arguments.h"
 #include "runner/mcp/content.h"
+#include "runner/mcp/relay.h"
 #include "runner/mcp/sizing.h"
 
 enum { ASK_AGAIN_MS = 500, CANCEL_RETRY_MS = 50 };
@@ -182,6 +183,9 @@ static Result take_tool_input(McpCall *call, HeldRun *run) {
     if (!call->op)
         return fail(REASON_INVALID_REQUEST, "The input is nested too deeply.");
     call->taken = op_request_hash(call->op);
+    for (size_t i = 0; i < json_count(definitions) && !call->is_relayed; i++)
+        call->is_relayed = text_equal(json_get_text(json_at(definitions, i), "name"), call->op->tool) &&
+                           json_get(json_at(definitions, i), "mcp");
     return ok();
 }
 
@@ -249,6 +253,11 @@ static Json *present(McpCall *call, HeldRun *run, const Json *line, Texts notes)
     if (advice)
         PUSH(call->arena, &notes, advice);
     Sizing sizing = sizing_of(call, &notes);
+    if (call->is_relayed && op_status_final(result_status(line)) && json_get_text(line, "warning"))
+        PUSH(call->arena, &notes, json_get_text(line, "warning"));
+    const Json *relayed = relay_fetch(&sizing, run, line);
+    if (relayed)
+        return relay_present(&sizing, line, relayed);
     sizing_shorten(&sizing, line);
     return content_of_result(run, call->arena, line, notes);
 }

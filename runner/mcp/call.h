@@ -23,6 +23,7 @@ typedef struct {
     const Op *op;    /* NULL unless the line is an op */
     const Op *asked; /* the same, before it was given a size */
     Hash taken;      /* of a tool's call, once its input has been taken by the tool's schema */
+    bool is_relayed; /* it calls an imported MCP tool; known from then on too */
     uint64_t number; /* the server's calls_started when it was last asked about */
     Hash request;    /* set once a request has gone without its result, so that a repeat of it finds it */
     int64_t started_at;

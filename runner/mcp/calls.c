@@ -5,8 +5,13 @@
 #include "runner/mcp/arguments.h"
 #include "runner/mcp/call.h"
 #include "runner/mcp/content.h"
+#include "runner/mcp/progress.h"
+
+#include <sys/param.h>
 
 enum { CALLS_MAX = 1024, PROGRESS_EVERY_MS = 1000, PREVIEW_BYTES = 4 * KIB, PAGE_BYTES_MIN = KIB };
+enum { FOLLOW_AFTER_MS = 50 }; /* a quicker call costs the gateway no second request */
+#define LEAST_STEP 1e-9
 
 typedef struct {
     const char *id;
@@ -187,43 +192,77 @@ static const char *progress_of(Arena *arena, const McpCall *call) {
     return content_progress(arena, call->latest, monotonic_ms() - call->started_at);
 }
 
-static void progress_report(McpExchange *exchange, const McpCall *call, int64_t count) {
-    const Json *token = json_find(exchange->params, "/_meta/progressToken");
-    if (!exchange->notify || (json_type(token) != JSON_STRING && json_type(token) != JSON_NUMBER))
-        return;
+/* What one request has been told. MCP wants each notification's number above the last. */
+typedef struct {
+    McpExchange *exchange;
+    const Json *token;
+    ProgressFeed *feed;
+    double done, total;
+    int64_t next_at;
+} Reporter;
+
+static void progress_send(Reporter *reporter, double done, const char *message) {
     AUTO_ARENA Arena *arena = arena_new();
     Json *notification = JSON_OF(arena, {"jsonrpc", "2.0"}, {"method", "notifications/progress"});
     Json *params = json_set_object(notification, "params");
-    json_set(params, "progressToken", token);
-    json_set_int(params, "progress", count);
-    json_set_text(params, "message", progress_of(arena, call));
-    exchange->notify(exchange, notification);
+    reporter->done = done > reporter->done ? done : reporter->done * (1 + LEAST_STEP) + LEAST_STEP;
+    json_set(params, "progressToken", reporter->token);
+    json_set(params, "progress", json_new_double(arena, reporter->done));
+    json_set(params, "total", reporter->total > 0 ? json_new_double(arena, reporter->total) : NULL);
+    json_set_text(params, "message", message);
+    reporter->next_at = monotonic_ms() + PROGRESS_EVERY_MS;
+    reporter->exchange->notify(reporter->exchange, notification);
+}
+
+/* Sends one notification, if one is due. Between an MCP server's own, ours barely move the number, so that
+ * the server's pass unchanged. */
+static bool progress_report(Reporter *reporter, const McpCall *call, int64_t now) {
+    McpExchange *exchange = reporter->exchange;
+    if (!reporter->feed && call->is_relayed && call->run && now - call->started_at >= FOLLOW_AFTER_MS)
+        reporter->feed = progress_follow(exchange->arena, call->run,
+                                         call->open.op_id ? call->open.op_id : call->id, &exchange->woken);
+    AUTO_ARENA Arena *arena = arena_new();
+    ServerProgress told;
+    if (progress_take(reporter->feed, arena, &told)) {
+        reporter->total = told.total;
+        progress_send(reporter, told.done, told.message);
+        return true;
+    }
+    if (now < reporter->next_at)
+        return false;
+    bool may_be_relayed = call->is_relayed || (call->op && call->op->tool && !hash_present(call->taken));
+    progress_send(reporter, may_be_relayed ? 0 : (double)(int64_t)reporter->done + 1, progress_of(arena, call));
+    return true;
 }
 
 static void await_result(McpExchange *exchange, McpCall *call, const Json *op) {
+    const Json *token = json_find(exchange->params, "/_meta/progressToken");
+    bool reports = exchange->notify && (json_type(token) == JSON_STRING || json_type(token) == JSON_NUMBER);
     int64_t start = monotonic_ms();
     int64_t deadline = start + exchange->server->options->answer_within_ms;
-    for (int64_t reports = 0, now = start; !call->result && now < deadline; now = monotonic_ms()) {
+    Reporter reporter = {exchange, token, .next_at = start + PROGRESS_EVERY_MS};
+    for (int64_t now = start; !call->result && now < deadline; now = monotonic_ms()) {
         exchange->cancelled = exchange->cancelled || (exchange->abandoned && exchange->abandoned(exchange));
-        int64_t report_at = start + (reports + 1) * PROGRESS_EVERY_MS;
         /* Stopping the job ends the calls of its own run, but not one that waits in another. */
         if (exchange->cancelled || (exchange->server->job->stop.cancelled && call->open.op_id))
-            return;
+            break;
         if (exchange->server->job->handed_over)
-            return;
+            break;
         if (op && !hash_present(call->request) && exchange->unreachable(exchange))
             call->request = request_hash(op);
-        if (now >= report_at)
-            progress_report(exchange, call, ++reports);
-        else
-            signal_wait(exchange->server->loop, &exchange->woken,
-                        (report_at < deadline ? report_at : deadline) - now);
+        if (reports && progress_report(&reporter, call, now))
+            continue;
+        int64_t wait_ms = reports ? reporter.next_at - now : PROGRESS_EVERY_MS;
+        if (reports && !reporter.feed && call->op && call->op->tool)
+            wait_ms = MIN(wait_ms, FOLLOW_AFTER_MS);
+        signal_wait(exchange->server->loop, &exchange->woken, MIN(wait_ms, deadline - now));
     }
+    progress_stop(reporter.feed);
 }
 
 static const Json *output_so_far(const McpExchange *exchange, McpCall *call) {
     if (call->result || exchange->cancelled || !call->run || result_status(call->latest) != STATUS_RUNNING ||
-        (call->op && op_spec(call->op->kind)->workspace != FILES_BY_MODE))
+        (call->op && op_spec(call->op->kind)->workspace != FILES_BY_MODE && !call->is_relayed))
         return NULL;
     const char *op_id = call->open.op_id ? call->open.op_id : call->id;
     return preview_update(call->preview, call->run, exchange->arena, op_id, PREVIEW_BYTES);

@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/wire/image.h"
+#include "runner/mcp/relay.h"
 #include "runner/mcp/server.h"
 
 #include <inttypes.h>
@@ -33,6 +34,8 @@ static Json *with_images(Json *result, const Json *blocks, size_t first) {
 }
 
 Json *content_with_note(Arena *arena, const Json *result, const char *note) {
+    if (json_get(json_get(result, "_meta"), RELAY_OP_KEY))
+        return relay_with_note(arena, result, note);
     const Json *blocks = json_get(result, "content");
     Json *shown = NULL;
     if (failed(json_parse(arena, json_bytes(json_get(json_at(blocks, 0), "text")), &shown)))
@@ -90,31 +93,40 @@ static Json *line_abridge(Arena *arena, const Json *line) {
     return shown;
 }
 
-static Result image_add(Arena *arena, Json *blocks, Bytes image) {
-    if (!image_type_of(image))
-        return fail(REASON_INVALID_REPLY, "it is neither PNG nor JPEG");
+Result content_check_image_size(Bytes image) {
     if (image.size > IMAGE_MAX)
         return fail(REASON_TOO_LARGE, "it is over %" PRId64 " MiB", IMAGE_MAX / MIB);
     if (image_longer_side(image) > IMAGE_SIDE_MAX)
         return fail(REASON_TOO_LARGE, "a side has %" PRId64 " pixels, and a model takes at most %d",
                     image_longer_side(image), IMAGE_SIDE_MAX);
+    return ok();
+}
+
+static Result image_add(Arena *arena, Json *blocks, Bytes image) {
+    if (!image_type_of(image))
+        return fail(REASON_INVALID_REPLY, "it is neither PNG nor JPEG");
+    TRY(content_check_image_size(image));
     json_append(blocks, JSON_OF(arena, {"type", "image"}, {"data", base64_encode(arena, image)},
                                 {"mimeType", image_type_names[image_type_of(image)]}));
     return ok();
+}
+
+Result content_download(HeldRun *run, Arena *arena, const char *artifact, size_t most, Bytes *content) {
+    AUTO_CLOSE int fd = memfd_create("artifact", MFD_CLOEXEC);
+    if (fd < 0)
+        return fail_errno("memfd_create");
+    TRY(run_fetch_artifact(run, artifact, &(Transfer){fd, 0, hasher_new()}));
+    if (lseek(fd, 0, SEEK_SET) < 0)
+        return fail_errno("lseek");
+    return fd_read_all(arena, fd, most, content);
 }
 
 static Result screenshot_add(HeldRun *run, Arena *arena, Json *blocks, const Json *artifact) {
     const char *id = json_get_text(artifact, "id");
     if (!id || json_int_or(json_get(artifact, "size"), 0) > IMAGE_MAX)
         return fail(REASON_TOO_LARGE, "it is over %" PRId64 " MiB", IMAGE_MAX / MIB);
-    AUTO_CLOSE int fd = memfd_create("screenshot", MFD_CLOEXEC);
-    if (fd < 0)
-        return fail_errno("memfd_create");
-    TRY(run_fetch_artifact(run, id, &(Transfer){fd, 0, hasher_new()}));
-    Bytes image;
-    if (lseek(fd, 0, SEEK_SET) < 0)
-        return fail_errno("lseek");
-    TRY(fd_read_all(arena, fd, IMAGE_MAX, &image));
+    Bytes image = {0};
+    TRY(content_download(run, arena, id, IMAGE_MAX, &image));
     return image_add(arena, blocks, image);
 }
 
@@ -167,7 +179,8 @@ Json *content_of_result(HeldRun *run, Arena *arena, const Json *line, Texts note
     bool final = op_status_final(result_status(line));
     if (!final)
         json_set_text(shown, "status", "pending");
-    return with_images(content_new(arena, shown, final && result_status(line) != STATUS_OK), images, 0);
+    bool is_error = result_status(line) != STATUS_OK || json_truth(json_find(line, "/result/isError"));
+    return with_images(content_new(arena, shown, final && is_error), images, 0);
 }
 
 Json *content_part(Arena *arena, const char *id, const char *part, const Json *page) {

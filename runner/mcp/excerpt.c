@@ -1,5 +1,7 @@
 #include "runner/mcp/excerpt.h"
 
+#include "lib/base/buffer.h"
+
 #include <string.h>
 
 static int64_t cost_of(char byte) {
@@ -38,4 +40,14 @@ Bytes excerpt_tail(Bytes text, int64_t room) {
     while (start < text.size && (text.data[start] & 0xc0) == 0x80)
         start++;
     return bytes_slice(text, start, text.size);
+}
+
+Bytes excerpt_ends(Arena *arena, Bytes text, int64_t room, size_t *head_size) {
+    Bytes head = excerpt_head(text, room / 2), tail = excerpt_tail(text, room / 2);
+    AUTO_BUFFER Buffer ends = buffer_new(BUFFER_ROOMY);
+    buffer_append(&ends, head);
+    buffer_printf(&ends, "\n[... %zu bytes left out ...]\n", text.size - head.size - tail.size);
+    buffer_append(&ends, tail);
+    *head_size = head.size;
+    return buffer_take(&ends, arena);
 }

@@ -38,7 +38,10 @@ static Json *server_info(Arena *arena) {
 static Json *rpc_result(McpExchange *exchange, Json *result) {
     if (exchange->stateless) {
         json_set_text(result, "resultType", "complete");
-        json_set(json_set_object(result, "_meta"), META_KEY("serverInfo"), server_info(exchange->arena));
+        const Json *own = json_get(result, "_meta");
+        Json *meta = own ? json_clone_top(exchange->arena, own) : json_new_object(exchange->arena);
+        json_set(meta, META_KEY("serverInfo"), server_info(exchange->arena));
+        json_set(result, "_meta", meta);
     }
     Json *response = response_new(exchange);
     json_set(response, "result", result);

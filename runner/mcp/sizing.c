@@ -225,18 +225,15 @@ static void shorten_members(const Sizing *sizing, const char *id, Json *result) 
         const Member *member = &members.items[i];
         if (member->cost <= share)
             continue;
-        Bytes head = excerpt_head(member->text, share / 2), tail = excerpt_tail(member->text, share / 2);
-        AUTO_BUFFER Buffer ends = buffer_new(BUFFER_ROOMY);
-        buffer_append(&ends, head);
-        buffer_printf(&ends, "\n[... %zu bytes left out ...]\n", member->text.size - head.size - tail.size);
-        buffer_append(&ends, tail);
+        size_t head = 0;
+        Bytes ends = excerpt_ends(sizing->arena, member->text, share, &head);
         parts_keep(sizing->parts, id, member->name, member->text);
-        json_set_bytes(result, member->name, buffer_bytes(&ends));
+        json_set_bytes(result, member->name, ends);
         json_set_bool(result, text_format(sizing->arena, "%sTruncated", member->name), true);
         NOTE(sizing,
              "%s has %zu bytes, of which this is the start and the end. For the rest, call " MCP_WAIT_TOOL
              " with {\"id\":\"%s\",\"part\":\"%s\",\"offset\":%zu}.",
-             member->name, member->text.size, id, member->name, head.size);
+             member->name, member->text.size, id, member->name, head);
     }
 }
 
