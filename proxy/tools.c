@@ -54,11 +54,14 @@ const Tool *tools_find(Tools tools, const char *name) {
 static const Shape listed_profile_shape =
     REPLY("ListedProfile", ToolProfile, ALWAYS(TEXTS, "methods", ToolProfile, methods),
           ALWAYS(TEXTS, "pathPrefixes", ToolProfile, path_prefixes));
+static const Shape listed_mcp_shape =
+    REPLY("ListedMcp", ToolMcp, ALWAYS(TEXT, "server", ToolMcp, server), IF_SET(TEXT, "tool", ToolMcp, tool));
 const Shape listed_tool_shape = REPLY(
     "ListedTool", Tool, ALWAYS(TEXT, "name", Tool, name), IF_SET(TEXT, "description", Tool, description),
     IF_SET(ENUM, "effect", Tool, effect, tool_effect_names),
     IF_SET(TREE, "input", Tool, input, &any_object_shape), ALWAYS(INT, "timeoutMs", Tool, timeout_ms),
-    IF_SET(POINTER, "profile", Tool, profile, &listed_profile_shape));
+    IF_SET(POINTER, "profile", Tool, profile, &listed_profile_shape),
+    IF_SET(POINTER, "mcp", Tool, mcp, &listed_mcp_shape));
 
 Json *tools_listing(Arena *arena, Tools tools, Texts allowed) {
     Json *listing = json_new_array(arena);

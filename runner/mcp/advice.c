@@ -51,10 +51,11 @@ const char *advice_after_failure(Arena *arena, const Manifest *manifest, Sandbox
                                  const Json *line) {
     const Json *result = json_get(line, "result");
     if (json_get_text(result, "connectUrl"))
-        return text_format(arena,
-                           "You cannot do this yourself. Give the person this link, at which they connect their "
-                           "account, and make the call again once they have: %s",
-                           json_get_text(result, "connectUrl"));
+        return text_format(
+            arena,
+            "You cannot do this yourself. Give the person this link, at which they connect their "
+            "account, and make the call again once they have: %s",
+            json_get_text(result, "connectUrl"));
     if (!op || !op_spec(op->kind)->runs_program || !program_failed(result))
         return NULL;
     NetworkMode ceiling = manifest_network_ceiling(manifest, mode);

@@ -231,7 +231,8 @@ static bool progress_report(Reporter *reporter, const McpCall *call, int64_t now
     if (now < reporter->next_at)
         return false;
     bool may_be_relayed = call->is_relayed || (call->op && call->op->tool && !hash_present(call->taken));
-    progress_send(reporter, may_be_relayed ? 0 : (double)(int64_t)reporter->done + 1, progress_of(arena, call));
+    progress_send(reporter, may_be_relayed ? 0 : (double)(int64_t)reporter->done + 1,
+                  progress_of(arena, call));
     return true;
 }
 

@@ -8,7 +8,8 @@
 /* Fetches the op's screenshots, and moves the result's own images out of the line. */
 Json *content_of_result(HeldRun *run, Arena *arena, const Json *line, Texts notes);
 /* An artifact, in memory. It yields. */
-MUST_USE Result content_download(HeldRun *run, Arena *arena, const char *artifact, size_t most, Bytes *content);
+MUST_USE Result content_download(HeldRun *run, Arena *arena, const char *artifact, size_t most,
+                                 Bytes *content);
 /* too_large, with a phrase that says why, for a picture that a model would not take. */
 MUST_USE Result content_check_image_size(Bytes image);
 /* Whether a read's result is a whole image, which will be shown as one. */

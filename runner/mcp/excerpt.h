@@ -6,7 +6,8 @@
 
 Bytes excerpt_head(Bytes text, int64_t room);
 Bytes excerpt_tail(Bytes text, int64_t room);
-/* Its start and its end, with a line between them that counts the rest. *head_size is where the start ends. */
+/* Its start and its end, with a line between them that counts the rest. *head_size is where the start ends.
+ */
 Bytes excerpt_ends(Arena *arena, Bytes text, int64_t room, size_t *head_size);
 /* What the text takes in a JSON string. */
 int64_t excerpt_cost(Bytes text);

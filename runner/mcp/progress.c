@@ -67,16 +67,18 @@ static void follow(void *context) {
 
 ProgressFeed *progress_follow(Arena *arena, const HeldRun *run, const char *op_id, Signal *news) {
     ProgressFeed *feed = NEW(arena, ProgressFeed);
-    *feed = (ProgressFeed){.runner = run->runner,
-                           .route = text_format(arena, "/v1/runs/%s%s", run->id, op_route(arena, op_id, "/output")),
-                           .news = news,
-                           .unread = buffer_new(BUFFER_ROOMY)};
+    *feed = (ProgressFeed){
+        .runner = run->runner,
+        .route = text_format(arena, "/v1/runs/%s%s", run->id, op_route(arena, op_id, "/output")),
+        .news = news,
+        .unread = buffer_new(BUFFER_ROOMY)};
     task_group_spawn(run->runner->loop, &feed->task, follow, feed);
     return feed;
 }
 
 bool progress_take(ProgressFeed *feed, Arena *arena, ServerProgress *progress) {
-    for (const char *end; feed && feed->unread.size && (end = memchr(feed->unread.data, '\n', feed->unread.size));) {
+    for (const char *end;
+         feed && feed->unread.size && (end = memchr(feed->unread.data, '\n', feed->unread.size));) {
         size_t size = (size_t)(end - feed->unread.data);
         bool parsed = progress_parse(arena, (Bytes){feed->unread.data, size}, progress);
         buffer_consume(&feed->unread, size + 1);

@@ -28,10 +28,13 @@ typedef struct {
 const Json *relay_fetch(const Sizing *sizing, HeldRun *run, const Json *line) {
     const Json *result = json_get(line, "result");
     const char *artifact = json_get_text(result, "bodyRef");
-    if (result_status(line) != STATUS_OK || json_type(json_get(result, "isError")) != JSON_BOOL)
+    if (result_status(line) != STATUS_OK || json_type(json_get(result, "isError")) != JSON_BOOL ||
+        json_type(json_get(result, "content")) != JSON_ARRAY)
         return NULL;
+    if (!artifact && json_truth(json_get(result, "bodyTruncated")))
+        NOTE(sizing, "This is only the start of the result, and the rest could not be kept.");
     if (!artifact)
-        return json_type(json_get(result, "content")) == JSON_ARRAY ? result : NULL;
+        return result;
     Bytes text = {0};
     Json *whole = NULL;
     Result fetched = json_int_or(json_get(result, "bodySize"), 0) > (int64_t)JSON_BODY_MAX
@@ -40,11 +43,12 @@ const Json *relay_fetch(const Sizing *sizing, HeldRun *run, const Json *line) {
     if (succeeded(fetched))
         fetched = json_parse(sizing->arena, text, &whole);
     if (failed(fetched))
-        NOTE(sizing,
-             "The whole result cannot be shown: %s. To copy it to a file, call artifact_write with "
-             "{\"path\":\"logs/result.json\",\"contentRef\":\"%s\"}.",
-             fetched.message, artifact);
-    return succeeded(fetched) ? whole : NULL;
+        NOTE(
+            sizing,
+            "This is only the start of the result: %s. To copy all of it to a file, call artifact_write with "
+            "{\"path\":\"logs/result.json\",\"contentRef\":\"%s\"}.",
+            fetched.message, artifact);
+    return succeeded(fetched) ? whole : result;
 }
 
 static Json *text_block(Arena *arena, Bytes text) {
@@ -85,7 +89,8 @@ static Json *block_rebuild(Arena *arena, const Json *given) {
     } else if (text_equal(type, "resource")) {
         const Json *from = json_get(given, "resource");
         Json *to = json_set_object(block, "resource");
-        whole = copy_string(to, from, "uri") && (copy_string(to, from, "text") || copy_string(to, from, "blob"));
+        whole =
+            copy_string(to, from, "uri") && (copy_string(to, from, "text") || copy_string(to, from, "blob"));
         copy_string(to, from, "mimeType");
     } else if (text_equal(type, "resource_link")) {
         whole = copy_string(block, given, "uri") && copy_string(block, given, "name");
@@ -155,8 +160,8 @@ static void text_add(Relay *relay, const Json *block) {
 
 static const char *how_to_read(const Relay *relay, const char *part, size_t offset) {
     return text_format(relay->sizing->arena,
-                       "call " MCP_WAIT_TOOL " with {\"id\":\"%s\",\"part\":\"%s\",\"offset\":%zu}", relay->id,
-                       part, offset);
+                       "call " MCP_WAIT_TOOL " with {\"id\":\"%s\",\"part\":\"%s\",\"offset\":%zu}",
+                       relay->id, part, offset);
 }
 
 static void block_add(Relay *relay, const Json *given, size_t index) {

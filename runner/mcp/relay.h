@@ -13,8 +13,8 @@
 
 #define RELAY_OP_KEY "capgate/opId"
 
-/* The server's result, from the line or from the artifact that it became. NULL for any other op's line, and
- * with a note if that artifact cannot be had. */
+/* The server's result, from the line or from the artifact that it became. If that cannot be had, it is the
+ * line's start of it, with a note. NULL for any other op's line. */
 const Json *relay_fetch(const Sizing *sizing, HeldRun *run, const Json *line);
 Json *relay_present(const Sizing *sizing, const Json *line, const Json *given);
 /* A copy of what relay_present() made, with one more note. */
