@@ -5,6 +5,7 @@ import { arrive, forgetPlaces, returnTo } from "./lib/places.js";
 import { action, button, empty, failure, runLink } from "./lib/widgets.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { auditPage } from "./pages/audit.js";
+import { connectedPage } from "./pages/connected.js";
 import { deadLettersPage } from "./pages/dead-letters.js";
 import { eventsPage } from "./pages/events.js";
 import { overviewPage } from "./pages/overview.js";
@@ -160,6 +161,18 @@ function showSignIn(notice) {
   fill(document.body, signInPage(name === "sign-in" && query.code, notice, done));
 }
 
+/** The vendor's code leaves the address, and so the history, before anything is done with it. */
+function showConnected() {
+  const { query } = address();
+  history.replaceState(null, "", "#/connections");
+  const leave = (hash) => {
+    history.replaceState(null, "", hash);
+    start();
+  };
+  document.title = "Connecting · capgate";
+  fill(document.body, connectedPage(query, leave));
+}
+
 /** Several calls may find that out together; one that lost an act has the last word. */
 function signInEnded({ detail: lost }) {
   lost ||= document.querySelector("dialog [data-guarded]") && "What you were confirming was not recorded.";
@@ -188,6 +201,7 @@ async function watch() {
 async function start() {
   document.documentElement.dataset.theme = localStorage.theme ?? "auto";
   if (address().name === "sign-in") return showSignIn();
+  if (address().name === "connected") return showConnected();
   const before = me.person;
   try {
     Object.assign(me, { systemRole: undefined }, await get("/v1/me"));
