@@ -4,11 +4,16 @@ static Bytes scalar_text(const Json *value) {
     return value && (value->type == JSON_STRING || value->type == JSON_NUMBER) ? value->text : (Bytes){0};
 }
 
+const Json *paging_first(const Tool *tool, const ToolPaging *paging) {
+    return json_get(json_get(json_get(tool->input, "properties"), paging->start), "default");
+}
+
 static Json *count_on(Arena *arena, const Call *call, const PageEnd *end) {
     const ToolPaging *paging = call->paging;
     int64_t full = paging->size ? json_int_or(json_get(call->input, paging->size), INT64_MAX) : 1;
     int64_t step = paging->style == PAGING_PAGE ? 1 : end->rows, next;
     const Json *start = json_get(call->input, paging->start);
+    start = json_type(start) > JSON_NULL ? start : paging_first(call->tool, paging);
     int64_t from = json_int_or(start, 0);
     if (step == 0 || (!json_truth(end->more) && (end->rows == 0 || end->rows < full)) ||
         (json_text(start) && !text_to_int(json_text(start), &from)) ||

@@ -14,3 +14,6 @@ typedef struct {
 /* For a call that has paging. *next_page is NULL after the last page. Fails with invalid_reply if more
  * follows and the tool cannot ask for it, since the rows so far would pass for all of them. */
 MUST_USE Result paging_next(Arena *arena, const Call *call, const PageEnd *end, Json **next_page);
+/* The default of the input `start`, or NULL. Where defaults are not filled in, it is what the vendor assumes.
+ */
+const Json *paging_first(const Tool *tool, const ToolPaging *paging);
