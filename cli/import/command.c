@@ -1,6 +1,8 @@
 /* `capgate tool import`: its flags, and which kind of source they name. */
 #include "cli/import/import.h"
 
+#include "cli/config/source.h"
+#include "cli/import/openapi/openapi.h"
 #include "lib/base/file.h"
 #include "proxy/tool.h"
 
@@ -54,5 +56,10 @@ Result import_run(Cli *cli) {
         return fail(REASON_NOT_FOUND,
                     "%s is not a folder with a manifest.json; `capgate init FOLDER` writes one", folder);
     Import import = {.source = options->prefix, .partial = options->only.count > 0};
+    if (options->openapi) {
+        Bytes text = {0};
+        TRY(source_read(cli->arena, options->openapi, OPENAPI_FILE_MAX, &text));
+        TRY(in_context(openapi_import(cli->arena, text, options, &import), "%s", options->openapi));
+    }
     return import_write(cli, folder, &import);
 }
