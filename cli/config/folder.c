@@ -1,5 +1,6 @@
 #include "cli/config/folder.h"
 
+#include "cli/config/servers.h"
 #include "lib/base/file.h"
 
 #include <fcntl.h>
@@ -67,12 +68,17 @@ static Result load(Arena *arena, const char *path, const char *policy, ConfigFol
                     "%s is not a folder with a manifest.json; `capgate init FOLDER` writes one", path);
     TRY(source_load(arena, path_join(arena, path, "manifest.json"), &folder->manifest));
     TRY(source_load(arena, policy, &folder->policy));
-    Texts tools = {0}, orgs = {0};
+    Texts tools = {0}, servers = {0}, orgs = {0};
+    TRY(list_json_files(arena, path, "servers", &servers));
     TRY(list_json_files(arena, path, "tools", &tools));
     TRY(list_json_files(arena, path, "orgs", &orgs));
     for (size_t i = 0; i < tools.count; i++) {
         PUSH(arena, &folder->tools, (Source){0});
         TRY(source_load(arena, tools.items[i], &folder->tools.items[i]));
+    }
+    for (size_t i = 0; i < servers.count; i++) {
+        PUSH(arena, &folder->servers, (Source){0});
+        TRY(server_file_load(arena, servers.items[i], &folder->servers.items[i]));
     }
     for (size_t i = 0; i < orgs.count; i++) {
         PUSH(arena, &folder->orgs, (OrgFile){0});
@@ -109,10 +115,19 @@ static Result compile_policy(Arena *arena, Config *config) {
     return failed(compiled) ? in_context(compiled, "%s", config_policy_place(arena, config, culprit)) : ok();
 }
 
-static Result decode_tool(Arena *arena, const Source *source, const OrgFile *org, Tool *tool) {
-    const Json *culprit = NULL;
-    Json *definition = tool_with_vars(arena, source->json, org ? org->vars : (TextPairs){0});
-    Result decoded = source_blame(source, &culprit, tool_decode(arena, definition, tool, &culprit));
+static const Source *server_of(Arena *arena, const ConfigFolder *folder, const Source *tool) {
+    const char *name = json_find_text(tool->json, "/mcp/server");
+    const char *ending = name ? text_format(arena, "/%s.json", name) : NULL;
+    for (size_t i = 0; ending && i < folder->servers.count; i++)
+        if (text_ends_with(folder->servers.items[i].path, ending))
+            return &folder->servers.items[i];
+    return NULL;
+}
+
+static Result decode_tool(Arena *arena, const Config *config, const Source *source, Tool *tool) {
+    const OrgFile *org = config->org_file;
+    Result decoded = tool_file_decode(arena, source, server_of(arena, config->folder, source),
+                                      org ? org->vars : (TextPairs){0}, tool);
     TRY(org ? in_context(decoded, "for org %s", org->org) : decoded);
     if (!text_equal(tool->name, stem(arena, source->path)))
         return fail(REASON_INVALID_REQUEST,
@@ -184,7 +199,7 @@ Result config_for(Arena *arena, const ConfigFolder *folder, const char *org, con
     TRY(compile_policy(arena, config));
     for (size_t i = 0; i < folder->tools.count; i++) {
         PUSH(arena, &config->tools, (Tool){0});
-        TRY(decode_tool(arena, &folder->tools.items[i], config->org_file, &config->tools.items[i]));
+        TRY(decode_tool(arena, config, &folder->tools.items[i], &config->tools.items[i]));
     }
     TRY(check_tools_defined(arena, config));
     return fill_manifest(arena, config, org, specialist);

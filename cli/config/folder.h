@@ -1,4 +1,4 @@
-/* A config folder (manifest.json, policy.json, tools/ and orgs/), and what it comes to for one org. Every
+/* A config folder (manifest.json, policy.json, tools/, servers/ and orgs/), and what it comes to for one org. Every
  * failure names the file, the place, the field and the fix. Nothing here talks to a gateway. */
 #pragma once
 
@@ -20,6 +20,7 @@ typedef struct {
     Source manifest; /* empty when only a policy file was loaded */
     Source policy;
     LIST(Source) tools;
+    LIST(Source) servers;
     LIST(OrgFile) orgs;
 } ConfigFolder;
 

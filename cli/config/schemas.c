@@ -1,6 +1,7 @@
 #include "cli/config/schemas.h"
 
 #include "cli/config/folder.h"
+#include "cli/config/servers.h"
 #include "lib/base/file.h"
 #include "lib/wire/evidence.h"
 #include "lib/wire/manifest.h"
@@ -36,7 +37,9 @@ static const struct {
 } schemas[] = {
     {"manifest", "manifest.json: the most that an agent may do.", &manifest_shape},
     {"policy", "policy.json: the rules that decide each op.", .make = policy_schema},
-    {"tool", "tools/NAME.json: a vendor call, or an HTTP profile.", &tool_definition_shape},
+    {"tool", "tools/NAME.json: a vendor call, an MCP server's tool, or an HTTP profile.",
+     &tool_definition_shape},
+    {"server", "servers/NAME.json: what the tools of one MCP server share.", .make = server_file_schema},
     {"org", "orgs/NAME.json: one org's vars and extra rules.", .make = org_schema},
     {"op", "One request from an agent.", .make = op_schema},
     {"evidence", "What the supervisor attests about one sandbox.", .make = evidence_schema},

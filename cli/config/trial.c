@@ -20,7 +20,7 @@ Facts config_facts(Arena *arena, const Config *config, const Op *op, Bytes refer
         facts.tool_effect = tool_effect_names[tool->effect];
         facts.untrusted = tool->untrusted;
         facts.host = tool->base.host;
-        facts.method = tool->request ? tool->request->method : NULL;
+        facts.method = tool->request ? tool->request->method : tool->mcp && tool->mcp->url ? "POST" : NULL;
     }
     return facts;
 }

@@ -130,6 +130,11 @@ Result mcp_incoming_read(Arena *arena, Bytes text, McpIncoming *incoming) {
         return fail(REASON_INVALID_REPLY, "The MCP server sent a reply with neither a result nor an error.");
     incoming->kind = INCOMING_RESULT;
     incoming->result = members[RESULT];
+    Bytes round[3];
+    mcp_members(incoming->result, TEXTS("resultType", "inputRequests", "requestState"), round);
+    incoming->result_type = round[0];
+    incoming->input_requests = round[1];
+    incoming->request_state = round[2];
     return ok();
 }
 

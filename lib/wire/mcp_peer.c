@@ -225,16 +225,13 @@ static Result take_state(Arena *arena, Bytes requests, Bytes state, Json *params
 
 Result mcp_peer_call(Arena *arena, McpPeer *peer, const char *name, const Json *arguments, Bytes *result,
                      bool *answered) {
-    enum { TYPE, REQUESTS, STATE, MEMBERS };
     Json *params = JSON_OF(arena, {"name", name});
     json_set(params, "arguments", arguments);
     for (int round = 0; round < MCP_CALL_ROUNDS_MAX; round++) {
         McpIncoming reply;
         *answered = false;
         TRY(ask(arena, peer, (McpOutgoing){OUTGOING_CALL, "tools/call", peer->revision}, params, &reply));
-        Bytes members[MEMBERS];
-        mcp_members(reply.result, TEXTS("resultType", "inputRequests", "requestState"), members);
-        Bytes type = mcp_string(arena, members[TYPE], RESULT_TYPE_MAX);
+        Bytes type = mcp_string(arena, reply.result_type, RESULT_TYPE_MAX);
         if (type.data && !bytes_is(type, "complete") && !bytes_is(type, "input_required"))
             return fail(REASON_INVALID_REPLY, "The MCP server's result is of a type that was not asked for.");
         *answered = true;
@@ -243,7 +240,7 @@ Result mcp_peer_call(Arena *arena, McpPeer *peer, const char *name, const Json *
             *result = reply.result;
             return ok();
         }
-        TRY(take_state(arena, members[REQUESTS], members[STATE], params));
+        TRY(take_state(arena, reply.input_requests, reply.request_state, params));
     }
     /* It has been working on the call all this while, and may finish it. */
     *answered = false;

@@ -35,8 +35,9 @@ typedef enum {
 
 typedef struct {
     McpIncomingKind kind;
-    int64_t id;   /* 0 if it has none that we could have chosen */
-    Bytes result; /* an object's JSON, within the text that was read */
+    int64_t id;                                       /* 0 if it has none that we could have chosen */
+    Bytes result;                                     /* an object's JSON, within the text that was read */
+    Bytes result_type, input_requests, request_state; /* the JSON of those members of it */
     int64_t code;
     const char *text; /* the server's own words, cut short, and not yet scrubbed */
     Bytes data;
