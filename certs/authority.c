@@ -118,6 +118,8 @@ static bool is_address(const char *host) {
 static bool names_add(Arena *arena, X509 *draft, const CertificateOrder *order) {
     GENERAL_NAMES *names = GENERAL_NAMES_new();
     bool added = names && name_add(names, GEN_URI, peer_identity_uri(arena, &order->identity));
+    if (added && order->identity.on_behalf_of)
+        added = name_add(names, GEN_URI, peer_person_uri(arena, order->identity.on_behalf_of));
     for (size_t i = 0; added && i < order->hosts.count; i++)
         added =
             name_add(names, is_address(order->hosts.items[i]) ? GEN_IPADD : GEN_DNS, order->hosts.items[i]);

@@ -42,16 +42,23 @@ static void host_read(Arena *arena, const GENERAL_NAME *name, Texts *hosts) {
 static Result names_read(Arena *arena, X509 *x509, Certificate *certificate) {
     GENERAL_NAMES *names = X509_get_ext_d2i(x509, NID_subject_alt_name, NULL, NULL);
     arena_defer(arena, release_names, names);
+    const char *person = NULL;
     for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
         const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
         host_read(arena, name, &certificate->hosts);
         Bytes uri = name->type == GEN_URI ? string_view(name->d.uniformResourceIdentifier) : BYTES("");
+        if (bytes_starts_with(uri, PERSON_URI_PREFIX)) {
+            if (person)
+                return fail(REASON_CERTIFICATE_INVALID, "the certificate names two people");
+            TRY(peer_person_parse(arena, uri, &person));
+        }
         if (!bytes_starts_with(uri, "capgate:"))
             continue;
         if (certificate->identity.role != PEER_NONE)
             return fail(REASON_CERTIFICATE_INVALID, "the certificate has two capgate:// names");
         TRY(peer_identity_parse(arena, uri, &certificate->identity));
     }
+    certificate->identity.on_behalf_of = person;
     return ok();
 }
 

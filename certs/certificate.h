@@ -1,6 +1,7 @@
 /* X.509 certificates and who they name. Role, org and specialist travel in one URI name,
  * capgate://runner/ID/ORG/SPECIALIST/BUILD or capgate://worker/ID or capgate://gateway/ID.
- * PEM may have CRLF line ends, a byte-order mark, and no final newline. */
+ * The person that a runner is bound to is in a second, urn:capgate:person:NAME, which older runners pass
+ * over. PEM may have CRLF line ends, a byte-order mark, and no final newline. */
 #pragma once
 
 #include "lib/base/clock.h"
@@ -17,6 +18,7 @@ typedef struct {
     const char *org; /* this and the rest: runners only */
     const char *specialist;
     Hash build;
+    const char *on_behalf_of; /* NULL unless it is bound to a person */
 } PeerIdentity;
 
 typedef struct {
@@ -38,6 +40,9 @@ int64_t certificate_renew_at(const Certificate *certificate);
 const char *peer_role_name(PeerRole role);
 char *peer_identity_uri(Arena *arena, const PeerIdentity *identity);
 MUST_USE Result peer_identity_parse(Arena *arena, Bytes uri, PeerIdentity *identity);
+#define PERSON_URI_PREFIX "urn:capgate:person:"
+char *peer_person_uri(Arena *arena, const char *name);
+MUST_USE Result peer_person_parse(Arena *arena, Bytes uri, const char **name);
 
 /* The authorities that a listener trusts. Lives as long as the arena. */
 typedef struct Trust Trust;

@@ -56,3 +56,16 @@ Result peer_identity_parse(Arena *arena, Bytes uri, PeerIdentity *identity) {
     *identity = named;
     return ok();
 }
+
+char *peer_person_uri(Arena *arena, const char *name) {
+    return text_format(arena, PERSON_URI_PREFIX "%s", percent_encode(arena, bytes_of(name)));
+}
+
+Result peer_person_parse(Arena *arena, Bytes uri, const char **name) {
+    Texts parts = {0};
+    if (!decode_segments(arena, bytes_slice(uri, strlen(PERSON_URI_PREFIX), uri.size), &parts) ||
+        parts.count != 1)
+        return fail(REASON_CERTIFICATE_INVALID, "the certificate's name for its person is malformed");
+    *name = parts.items[0];
+    return ok();
+}

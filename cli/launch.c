@@ -3,6 +3,7 @@
 #include "cli/api.h"
 #include "cli/context.h"
 #include "cli/launcher.h"
+#include "cli/print.h"
 #include "cli/runner_build.h"
 #include "lib/base/file.h"
 #include "lib/wire/manifest.h"
@@ -30,7 +31,13 @@ Result runner_choose(Cli *cli, const char *program, const char *specialist, cons
     return ok();
 }
 
-Result bootstrap_token_mint(Cli *cli, const char *program, int64_t lifetime_ms, Json **reply) {
+typedef struct {
+    const char *org;
+    const char *specialist;
+    Hash hash;
+} BuildFacts;
+
+static Result build_read(Cli *cli, const char *program, BuildFacts *build) {
     AUTO_ARENA Arena *arena = arena_new();
     Bytes bytes;
     Seal seal;
@@ -38,12 +45,49 @@ Result bootstrap_token_mint(Cli *cli, const char *program, int64_t lifetime_ms, 
     TRY(in_context(seal_read(arena, bytes, &seal), "%s", program));
     if (cli->org && !text_equal(cli->org, seal.org))
         return fail(REASON_USAGE, "%s is built for org %s, not %s", program, seal.org, cli->org);
-    Json *body = json_new_object(arena);
-    json_set_hash(body, "runnerHash", hash_of(bytes));
-    json_set_text(body, "specialist", seal.specialist);
+    *build =
+        (BuildFacts){text_copy(cli->arena, seal.org), text_copy(cli->arena, seal.specialist), hash_of(bytes)};
+    return ok();
+}
+
+static Result mint(Cli *cli, const BuildFacts *build, const char *person, int64_t lifetime_ms, Json **reply) {
+    Json *body = JSON_OF(cli->arena, {"specialist", build->specialist}, {"onBehalfOf", person});
+    json_set_hash(body, "runnerHash", build->hash);
     json_set_int(body, "lifetimeMs", lifetime_ms);
-    TRY(api_post(cli, api_path(cli, "/v1/bootstrap-tokens?org=%s", seal.org), body, reply));
+    TRY(api_post(cli, api_path(cli, "/v1/bootstrap-tokens?org=%s", build->org), body, reply));
     return json_get_text(*reply, "token") ? ok() : fail(REASON_INVALID_REPLY, "the gateway sent no token");
+}
+
+Result bootstrap_token_mint(Cli *cli, const char *program, const char *person, int64_t lifetime_ms,
+                            Json **reply) {
+    BuildFacts build;
+    TRY(build_read(cli, program, &build));
+    return mint(cli, &build, person, lifetime_ms, reply);
+}
+
+/* Whom a run is for was fixed when it started. NULL for nobody, or if this role may not look. */
+static const char *person_of_run(Cli *cli, const char *org, const char *run_id) {
+    Json *run = NULL;
+    bool found = succeeded(api_get(cli, api_path(cli, "/v1/runs/%s?org=%s", run_id, org), &run));
+    return found && json_truth(json_get(run, "onBehalfOfVerified")) ? json_get_text(run, "onBehalfOf") : NULL;
+}
+
+/* A provisioner may not bind another person, but has always been able to say whom a run is for. */
+static Result mint_for_launch(Cli *cli, const char *program, const RunnerOptions *runner, Json **reply) {
+    BuildFacts build;
+    TRY(build_read(cli, program, &build));
+    const char *person = runner->on_behalf_of;
+    if (!person && runner->resume)
+        person = person_of_run(cli, build.org, runner->resume);
+    Result bound = mint(cli, &build, person, LAUNCH_TOKEN_LIFETIME_MS, reply);
+    if (!person || bound.reason != REASON_FORBIDDEN)
+        return bound;
+    TRY(mint(cli, &build, NULL, LAUNCH_TOKEN_LIFETIME_MS, reply));
+    if (json_get(*reply, "onBehalfOf")) /* a member's runner is always their own */
+        return bound;
+    print_notice(cli, "capgate: --on-behalf-of is recorded as unverified, and selects nobody's secrets: %s",
+                 bound.message);
+    return ok();
 }
 
 static void flag_hand_on(Arena *arena, Texts *line, const Flag *flag, const void *value) {
@@ -109,9 +153,11 @@ Result launch(Cli *cli, const char *mode, const Flag *flags, LaunchOptions *opti
     Json *minted = NULL;
     AUTO_CLOSE int token = -1;
     TRY(runner_choose(cli, options->program, options->specialist, &program));
-    TRY(bootstrap_token_mint(cli, program, LAUNCH_TOKEN_LIFETIME_MS, &minted));
+    TRY(mint_for_launch(cli, program, &options->runner, &minted));
+    if (options->runner.resume) /* the run has its person, and the token now has too */
+        options->runner.on_behalf_of = NULL;
     if (options->follows_builds && !options->program)
-        TRY(launcher_start(cli, program));
+        TRY(launcher_start(cli, program, json_get_text(minted, "onBehalfOf")));
     TRY(token_offer(json_bytes(json_get(minted, "token")), &token));
 
     Texts line = TEXTS(program, mode);

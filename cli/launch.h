@@ -25,7 +25,8 @@ typedef struct {
 /* Hands on those of `flags` that are the runner's, then cli->words. Returns only on failure. */
 MUST_USE Result launch(Cli *cli, const char *mode, const Flag *flags, LaunchOptions *options);
 
-/* A bootstrap token for the build in that file, as the gateway's reply. */
-MUST_USE Result bootstrap_token_mint(Cli *cli, const char *program, int64_t lifetime_ms, Json **reply);
+/* A bootstrap token for the build in that file, as the gateway's reply. `person` may be NULL. */
+MUST_USE Result bootstrap_token_mint(Cli *cli, const char *program, const char *person, int64_t lifetime_ms,
+                                     Json **reply);
 /* `program` if given, else the one last made for the org and specialist. */
 MUST_USE Result runner_choose(Cli *cli, const char *program, const char *specialist, const char **path);

@@ -13,17 +13,18 @@
 
 enum { RUNNER_FD = 3 };
 
-static Result mint(Cli *cli, const char *link, const char *asked, Texts served, Json **reply) {
+static Result mint(Cli *cli, const char *link, const char *asked, Texts served, const char *person,
+                   Json **reply) {
     char current[PATH_MAX];
     if (!realpath(link, current) || !text_equal(current, asked))
         return fail(REASON_CONFLICT, "another build has been made meanwhile");
     if (texts_contain(served, current))
         return fail(REASON_FORBIDDEN, "this server has had its token for that build");
-    return bootstrap_token_mint(cli, current, LAUNCH_TOKEN_LIFETIME_MS, reply);
+    return bootstrap_token_mint(cli, current, person, LAUNCH_TOKEN_LIFETIME_MS, reply);
 }
 
 /* It keeps none of the streams whose end a client waits for, and no share in a local deployment. */
-static _Noreturn void serve(Cli *cli, const char *link, const char *program, int runner) {
+static _Noreturn void serve(Cli *cli, const char *link, const char *program, const char *person, int runner) {
     int nothing = open("/dev/null", O_RDWR);
     if (setsid() < 0 || nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0 ||
         dup2(nothing, STDERR_FILENO) < 0 || dup2(runner, RUNNER_FD) < 0)
@@ -39,7 +40,7 @@ static _Noreturn void serve(Cli *cli, const char *link, const char *program, int
         once.arena = once.lasting = arena;
         once.api = NULL;
         Json *reply = NULL;
-        Result minted = mint(&once, link, asked, served, &reply);
+        Result minted = mint(&once, link, asked, served, person, &reply);
         if (succeeded(minted))
             PUSH(cli->arena, &served, text_copy(cli->arena, asked));
         else
@@ -51,14 +52,14 @@ static _Noreturn void serve(Cli *cli, const char *link, const char *program, int
     _exit(EXIT_DONE);
 }
 
-Result launcher_start(Cli *cli, const char *program) {
+Result launcher_start(Cli *cli, const char *program, const char *person) {
     const char *link = path_join(cli->arena, path_directory(cli->arena, program), CURRENT_BUILD_LINK);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
         return fail_errno("cannot make a socket pair");
     pid_t child = fork();
     if (child == 0)
-        serve(cli, link, program, ends[1]);
+        serve(cli, link, program, person, ends[1]);
     close(ends[1]);
     if (child < 0 || setenv(LAUNCHER_VARIABLE, text_format(cli->arena, "%d:%s", ends[0], link), 1) < 0)
         return fail_errno("cannot start the launcher");

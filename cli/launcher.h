@@ -7,4 +7,4 @@
 #include "cli/command.h"
 
 /* For the current build `program`, which this process is about to become. */
-MUST_USE Result launcher_start(Cli *cli, const char *program);
+MUST_USE Result launcher_start(Cli *cli, const char *program, const char *person);

@@ -70,6 +70,8 @@ static void tell_asking(StoryWriter *writer, const Json *story, Bytes request) {
     say(writer, "", json_get(story, "requestedAt"));
     say(writer, " by specialist ", json_get(story, "specialist"));
     say(writer, " for ", json_get(story, "onBehalfOf"));
+    if (json_truth(json_get(story, "onBehalfOfVerified")))
+        say(writer, ", ", json_new_text(writer->arena, "whom the runner's certificate names"));
     line(writer, "Keys");
     say(writer, "", json_get(story, "auditKeys"));
     line(writer, "Request");

@@ -143,6 +143,8 @@ Result job_run(RunnerProgram *program, RunOrder order, JobFunction *work, void *
         TRY(out_open(options->out, &out));
     Runner *runner = NULL;
     TRY(program_connect(program, &runner));
+    if (order.enrolled)
+        TRY(order.enrolled(runner, &order));
     if (order.prepare)
         order.prepare(runner, &order);
     RunnerJob job = {program};

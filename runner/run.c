@@ -141,6 +141,9 @@ static Result take_hold(HeldRun *run, const RunOrder *order) {
         afresh.from_run = NULL;
         held = claim(run, &afresh, &state);
     }
+    if (held.reason == REASON_NOT_FOUND && (order->resume || order->from_run))
+        held = fail(held.reason, "%s A person's run is seen only with --on-behalf-of that person.",
+                    held.message);
     TRY(order->resume ? in_context(held, "cannot resume %s", run->id)
                       : in_context(held, "cannot start a run"));
     run->from_run = json_get_text(state, "fromRun");

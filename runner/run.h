@@ -15,8 +15,9 @@ struct RunOrder {
     bool keep_counts; /* go on from its counts towards the policy's perRun limits */
     const char *on_behalf_of;
     const char *correlation_id;
-    void (*prepare)(Runner *runner, const RunOrder *order); /* optional: before a job's first run */
-    void (*begun)(void *context, const HeldRun *run);       /* optional; it must not yield */
+    Result (*enrolled)(const Runner *runner, RunOrder *order); /* optional: once a job knows who it is */
+    void (*prepare)(Runner *runner, const RunOrder *order);    /* optional: before a job's first run */
+    void (*begun)(void *context, const HeldRun *run);          /* optional; it must not yield */
     void (*sessions_closed)(void *context, HeldRun *run); /* optional: their last files are now in the run */
     void *context;
 };

@@ -65,8 +65,10 @@ static Result certificate_fetch(Runner *runner, bool patiently) {
     if (!chain.data || !id)
         return fail(REASON_INVALID_REPLY, "the gateway sent no certificate");
     TRY(renewal_schedule(runner, reply));
-    if (enrolling)
+    if (enrolling) {
         runner->id = text_copy(runner->arena, id);
+        runner->person = text_copy(runner->arena, json_get_text(reply, "person"));
+    }
     http_client_set_tls(runner->remote.client, (TlsFiles){chain, request.key, runner->settings.authorities});
     runner->certificates++;
     arena_free(runner->next_key_arena);

@@ -44,6 +44,7 @@ typedef struct {
     RunnerSettings settings;
     Remote remote;
     const char *id;
+    const char *person; /* that its certificate binds it to, in the gateway's spelling; or NULL */
     int64_t booted_at;
     int64_t renew_at;
     unsigned certificates; /* how many it has been issued */

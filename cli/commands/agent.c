@@ -151,8 +151,8 @@ static bool secret_serves(const Json *secrets, const char *name, const char *spe
     for (size_t i = 0; i < json_count(secrets); i++) {
         const Json *secret = json_at(secrets, i), *origins = json_get(secret, "origins");
         const char *owner = json_get_text(secret, "specialist");
-        if (json_get(secret, "endedAt") || !text_equal(json_get_text(secret, "name"), name) ||
-            (owner && !text_equal(owner, specialist)))
+        if (json_get(secret, "endedAt") || json_get(secret, "person") ||
+            !text_equal(json_get_text(secret, "name"), name) || (owner && !text_equal(owner, specialist)))
             continue;
         for (size_t k = 0; k < json_count(origins); k++)
             if (text_equal(json_text(json_at(origins, k)), origin))
@@ -183,7 +183,8 @@ static Result check_model_keys(const Start *start) {
         Url url;
         if (!json_find(tool, "/profile/model"))
             continue;
-        if (!name || failed(url_parse(cli->arena, json_find_text(tool, "/profile/baseUrl"), &url)) ||
+        if (!name || text_equal(json_find_text(tool, "/auth/per"), "person") ||
+            failed(url_parse(cli->arena, json_find_text(tool, "/profile/baseUrl"), &url)) ||
             secret_serves(json_get(reply, "secrets"), name, manifest->specialist, url.origin))
             return ok();
         PUSH(cli->arena, &commands,

@@ -10,6 +10,7 @@ typedef struct {
     const char *specialist;
     const char *out;
     Texts trusted;
+    const char *on_behalf_of;
     bool minimal;
     int64_t lifetime_ms;
 } Options;
@@ -40,7 +41,7 @@ static Result token(Cli *cli) {
     const char *program = NULL;
     Json *reply = NULL;
     TRY(runner_choose(cli, cli->words.count ? cli->words.items[0] : NULL, options->specialist, &program));
-    TRY(bootstrap_token_mint(cli, program, options->lifetime_ms, &reply));
+    TRY(bootstrap_token_mint(cli, program, options->on_behalf_of, options->lifetime_ms, &reply));
     print_outcome(cli, reply, "%s", json_get_text(reply, "token"));
     return ok();
 }
@@ -50,10 +51,15 @@ static const TableColumn builds_columns[] = {
     {"HASH", "/runnerHash"}, {"REVOKED", "/revoked"}, {0}};
 static const View builds_view = {"/v1/builds", "builds", builds_columns, "No builds."};
 
-static const TableColumn columns[] = {{"RUNNER", "/runnerId|/id"},   {"ORG", "/org"},
-                                      {"SPECIALIST", "/specialist"}, {"BUILD", "/runnerHash"},
-                                      {"MANIFEST", "/manifestHash"}, {"BOOTED", "/bootedAt"},
-                                      {"REVOKED", "/revoked"},       {0}};
+static const TableColumn columns[] = {{"RUNNER", "/runnerId|/id"},
+                                      {"ORG", "/org"},
+                                      {"SPECIALIST", "/specialist"},
+                                      {"BUILD", "/runnerHash"},
+                                      {"MANIFEST", "/manifestHash"},
+                                      {"BOOTED", "/bootedAt"},
+                                      {"REVOKED", "/revoked"},
+                                      {"FOR", "/onBehalfOf"},
+                                      {0}};
 static const View list_view = {"/v1/runners", "runners", columns, "No runner has enrolled."};
 
 static const Flag build_flags[] = {
@@ -68,6 +74,8 @@ static const Flag build_flags[] = {
 
 static const Flag token_flags[] = {
     SPECIALIST_FLAG(Options),
+    {"on-behalf-of", FLAG_TEXT, offsetof(Options, on_behalf_of), "WHO",
+     "Bind the runner to this person: yourself, or for an admin or delegator anyone."},
     {"lifetime", FLAG_DURATION, offsetof(Options, lifetime_ms), "TIME",
      "How long it can be used; at most 24h.", .fallback = "10m"},
     {0},
@@ -91,7 +99,8 @@ const Command runner_command = {
              .examples = "capgate runner build --org acme --specialist books --minimal --out dist"},
             {"token", "Mint a single-use bootstrap token for a build.", token, "[BUILD]",
              FLAGS(token_flags, Options),
-             .examples = "capgate runner token dist/capgate-runner-production-* > token"},
+             .examples = "capgate runner token dist/capgate-runner-production-* > token\n"
+                         "capgate runner token --on-behalf-of ana@example.com > token"},
             {"builds", "List the builds that the gateway allows, newest first.", SHOWS(builds_view),
              FLAGS(list_flags, ViewOptions), .examples = "capgate runner builds --specialist books"},
             {"list", "List the runners that have enrolled, newest first.", SHOWS(list_view),

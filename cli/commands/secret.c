@@ -10,6 +10,7 @@
 
 typedef struct {
     const char *specialist;
+    const char *person;
     Texts origins;
 } Options;
 
@@ -19,11 +20,17 @@ typedef struct {
             "That specialist's own, which it uses in place of the org's." \
     }
 
-static const Flag owner_flags[] = {SPECIALIST_FLAG, {0}};
+#define PERSON_FLAG(help) \
+    { "person", FLAG_TEXT, offsetof(Options, person), "WHO", help }
+#define OWN_HELP "That person's own: yours, or for an admin anyone's."
+
+static const Flag owner_flags[] = {SPECIALIST_FLAG, PERSON_FLAG(OWN_HELP), {0}};
+static const Flag list_flags[] = {PERSON_FLAG("Only that person's."), {0}};
 static const Flag set_flags[] = {
     {"origin", FLAG_TEXTS, offsetof(Options, origins), "URL",
      "Where it may be sent (default: the origins of the tools that now name it)."},
     SPECIALIST_FLAG,
+    PERSON_FLAG(OWN_HELP),
     {0},
 };
 
@@ -50,6 +57,7 @@ static Result set(Cli *cli) {
     Json *body = json_new_object(cli->arena), *reply;
     json_set_bytes(body, "value", secret_reveal(value));
     json_set_text(body, "specialist", options->specialist);
+    json_set_text(body, "person", options->person);
     json_set(body, "origins", json_new_texts(cli->arena, options->origins));
     TRY(api_call(cli, "PUT", api_path(cli, "/v1/secrets/%s", cli->words.items[0]), body, &reply));
     Texts origins = {0};
@@ -63,20 +71,22 @@ static Result set(Cli *cli) {
 
 static Result list(Cli *cli) {
     static const TableColumn columns[] = {{"NAME", "/name"},       {"SPECIALIST", "/specialist"},
+                                          {"PERSON", "/person"},   {"STATE", "/state"},
                                           {"VERSION", "/version"}, {"ORIGINS", "/origins"},
                                           {"SET", "/createdAt"},   {"BY", "/createdBy"},
                                           {"ENDED", "/endedAt"},   {0}};
     const char *path =
         cli->words.count ? api_path(cli, "/v1/secrets/%s", cli->words.items[0]) : "/v1/secrets";
-    return print_list(cli, path, "secrets", 0, columns, "No secrets.");
+    return print_list(cli, api_query(cli, path, "person", ((const Options *)cli->options)->person), "secrets",
+                      0, columns, "No secrets.");
 }
 
 static Result erase(Cli *cli) {
     const Options *options = cli->options;
     const char *name = cli->words.items[0];
-    TRY(api_call(cli, "DELETE",
-                 api_query(cli, api_path(cli, "/v1/secrets/%s", name), "specialist", options->specialist),
-                 NULL, NULL));
+    const char *path =
+        api_query(cli, api_path(cli, "/v1/secrets/%s", name), "specialist", options->specialist);
+    TRY(api_call(cli, "DELETE", api_query(cli, path, "person", options->person), NULL, NULL));
     Json *outcome = JSON_OF(cli->arena, {"name", name});
     json_set_bool(outcome, "deleted", true);
     print_outcome(cli, outcome, "Erased %s.", name);
@@ -111,6 +121,7 @@ const Command secret_command = {
     "secret",
     "Set the credentials that tools use.",
     list,
+    FLAGS(list_flags, Options),
     .subcommands =
         (const Command[]){
             {"set", "Store a value from stdin. It can never be read again.", set, "NAME",
@@ -118,9 +129,10 @@ const Command secret_command = {
              .details =
                  "A tool whose URL is on any other origin cannot use the secret until it is set again.",
              .examples = "capgate secret set crm < token.txt\ncapgate secret set crm --origin "
-                         "https://crm.example < token.txt"},
-            {"list", "List the org's secrets, or one secret's versions.", list, "[NAME]",
-             .examples = "capgate secret list nango"},
+                         "https://crm.example < token.txt\n"
+                         "capgate secret set crm --person ana@example.com < token.txt"},
+            {"list", "List secrets and their states, or one secret's versions.", list, "[NAME]",
+             FLAGS(list_flags, Options), .examples = "capgate secret list nango"},
             {"remove", "Erase a secret.", erase, "NAME", FLAGS(owner_flags, Options),
              .examples = "capgate secret remove nango --org acme"},
             {"add-key", "Append a new master key to a gateway's --secrets-key file, or make the file.",

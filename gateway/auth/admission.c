@@ -3,6 +3,7 @@
 #include "certs/certificate.h"
 #include "gateway/auth/cookies.h"
 #include "gateway/auth/identity.h"
+#include "gateway/auth/names.h"
 #include "gateway/auth/revocation.h"
 #include "gateway/frame/claims.h"
 #include "lib/store/revocations.h"
@@ -53,6 +54,8 @@ Result admit_machine(Request *request) {
         caller->org = text_copy(request->arena, peer->org);
         caller->specialist = text_copy(request->arena, peer->specialist);
         caller->build = peer->build;
+        caller->on_behalf_of = text_copy(request->arena, peer->on_behalf_of);
+        TRY(person_key_of(request->arena, "the certificate", caller->on_behalf_of, &caller->person));
         request_enter_org(request, caller->org);
         if (request->route->checks_revocation)
             return ok();

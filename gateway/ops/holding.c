@@ -1,5 +1,6 @@
 #include "gateway/ops/holding.h"
 
+#include "gateway/auth/names.h"
 #include "gateway/auth/revocation.h"
 #include "gateway/ops/pipeline.h"
 #include "gateway/ops/record.h"
@@ -25,7 +26,8 @@ static const Field claim_fields[] = {
     {HASH_FIELD("manifestHash", Claim, manifest_hash), .required = true},
     {TEXT_FIELD("sandboxMode", Claim, sandbox_mode), .max = 64},
     {TEXT_FIELD("onBehalfOf", Claim, on_behalf_of), .min = 1, .max = 256,
-     .help = "The person it acts for, who cannot approve its ops."},
+     .help = "The person it acts for, who cannot approve its ops. A bound runner may name only its own; any "
+             "other's word selects no secret."},
     {TEXT_FIELD("correlationId", Claim, correlation_id), .min = 1, .max = 256},
     {TEXT_FIELD("fromRun", Claim, from_run), .max = OP_ID_MAX,
      .help = "Start with this run's files and labels."},
@@ -120,6 +122,10 @@ static Result lock_source(Tx *tx, const char *id, const Caller *runner, const Ru
 
 static Result claim_anew(Request *request, const Claim *claim, Run *run) {
     const Caller *runner = &request->caller;
+    if (runner->person && claim->on_behalf_of &&
+        !text_equal(person_key(request->arena, claim->on_behalf_of), runner->person))
+        return fail(REASON_FORBIDDEN, "This runner is bound to %s, and cannot act for anyone else.",
+                    runner->on_behalf_of);
     Registration registration;
     const Publication *publication;
     TRY(runner_for_claim(request, claim->manifest_hash, &registration, &publication));
@@ -140,7 +146,8 @@ static Result claim_anew(Request *request, const Claim *claim, Run *run) {
                      standing.now);
     run->runner_id = runner->name;
     run->runner_hash = runner->build;
-    run->on_behalf_of = claim->on_behalf_of;
+    run->on_behalf_of = runner->person ? runner->on_behalf_of : claim->on_behalf_of;
+    run->person = runner->person;
     run->correlation_id = claim->correlation_id;
     int64_t abandoned_at = standing.now + pipeline_of(request->gateway)->abandon_ms;
     if (abandoned_at < run->check_at)
@@ -174,14 +181,17 @@ Result run_claim(Request *request, const Claim *claim, Run *run) {
                    .runner_hash = request->caller.build,
                    .manifest_hash = claim->manifest_hash,
                    .actor = caller_actor(&request->caller),
-                   .on_behalf_of = claim->on_behalf_of,
+                   .on_behalf_of =
+                       request->caller.person ? request->caller.on_behalf_of : claim->on_behalf_of,
+                   .on_behalf_of_verified = request->caller.person != NULL,
                    .reason = result.reason};
     TRY(events_record(request->db, request->org, &event));
     return result;
 }
 
 Result run_check_visible(const Run *run, const Caller *caller) {
-    if (caller->kind == CALLER_PERSON || text_equal(run->specialist, caller->specialist))
+    if (caller->kind == CALLER_PERSON ||
+        (text_equal(run->specialist, caller->specialist) && text_equal(run->person, caller->person)))
         return ok();
     return run_missing(run->id);
 }

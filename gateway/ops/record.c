@@ -17,6 +17,7 @@ Event run_event(const Run *run, const char *type) {
         .manifest_hash = run->manifest_hash,
         .actor = run->runner_id ? (Actor){run->runner_id, "runner"} : SYSTEM_ACTOR,
         .on_behalf_of = run->on_behalf_of,
+        .on_behalf_of_verified = run->person != NULL,
     };
 }
 

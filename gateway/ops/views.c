@@ -10,6 +10,7 @@ typedef struct {
     const char *state;
     int64_t ends_at;
     const EndingCounts *endings;
+    bool verified;
 } RunView;
 
 static const Shape workspace_shape =
@@ -29,11 +30,11 @@ const Shape run_shape = REPLY(
     IF_SET(REASON, "reason", Run, reason), IF_SET(TEXT, "runnerId", Run, runner_id),
     IF_SET(HASH, "runnerHash", Run, runner_hash), ALWAYS(HASH, "manifestHash", Run, manifest_hash),
     ALWAYS(HASH, "policyHash", Run, policy_hash), ALWAYS(ENUM, "sandboxMode", Run, mode, sandbox_mode_names),
-    IF_SET(TEXT, "onBehalfOf", Run, on_behalf_of), IF_SET(TEXT, "correlationId", Run, correlation_id),
-    IF_SET(TEXT, "fromRun", Run, from_run), ALWAYS(TEXTS, "labels", Run, labels),
-    ALWAYS(TEXTS, "clearedRules", Run, cleared_rules), ALWAYS(BOOL, "detached", Run, detached),
-    ALWAYS(INT, "ops", Run, op_count), ALWAYS(INT, "openOps", Run, open_ops),
-    ALWAYS(INT, "pendingApprovals", Run, pending_approvals),
+    IF_SET(TEXT, "onBehalfOf", Run, on_behalf_of), IF_SET(BOOL, "onBehalfOfVerified", RunView, verified),
+    IF_SET(TEXT, "correlationId", Run, correlation_id), IF_SET(TEXT, "fromRun", Run, from_run),
+    ALWAYS(TEXTS, "labels", Run, labels), ALWAYS(TEXTS, "clearedRules", Run, cleared_rules),
+    ALWAYS(BOOL, "detached", Run, detached), ALWAYS(INT, "ops", Run, op_count),
+    ALWAYS(INT, "openOps", Run, open_ops), ALWAYS(INT, "pendingApprovals", Run, pending_approvals),
     ALWAYS(OBJECT, "workspace", Run, workspace, &workspace_shape), ALWAYS(TIME, "claimedAt", Run, claimed_at),
     ALWAYS(TIME, "seenAt", Run, seen_at), ALWAYS(TIME, "endsAt", RunView, ends_at),
     IF_SET(TIME, "endedAt", Run, ended_at), IF_SET(POINTER, "endings", RunView, endings, &counts_shape),
@@ -41,7 +42,8 @@ const Shape run_shape = REPLY(
 
 Json *run_json(Arena *arena, const Run *run, const EndingCounts *endings) {
     const char *state = run->pending_approvals > 0 ? "paused" : run_state_names[run->state];
-    return shape_encode(arena, &run_shape, &(RunView){*run, state, run_ends_at(run), endings});
+    return shape_encode(arena, &run_shape,
+                        &(RunView){*run, state, run_ends_at(run), endings, run->person != NULL});
 }
 
 typedef struct {

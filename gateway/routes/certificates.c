@@ -14,6 +14,7 @@ typedef struct {
     Hash runner_hash;
     const char *specialist;
     int64_t lifetime_ms;
+    const char *on_behalf_of;
 } TokenOrder;
 
 static const Shape token_order_shape = SHAPE(
@@ -22,6 +23,9 @@ static const Shape token_order_shape = SHAPE(
      .help = "The build that may use it."},
     {TEXT_FIELD("specialist", TokenOrder, specialist),
      .help = "If given, the build must be this specialist's."},
+    {TEXT_FIELD("onBehalfOf", TokenOrder, on_behalf_of), .min = 1, .max = 256,
+     .help = "Bind the runner to this person. Only admins and delegators may name someone else, and a "
+             "member's is always bound."},
     {INT_FIELD("lifetimeMs", TokenOrder, lifetime_ms), .min = 1, .max = DAY_MS, .fallback = 10 * MINUTE_MS});
 
 typedef struct {
@@ -31,12 +35,28 @@ typedef struct {
 
 static const Shape minted_shape =
     REPLY(NULL, Minted, ALWAYS(TEXT, "id", Minted, token.id), ALWAYS(BYTES, "token", Minted, secret),
-          ALWAYS(TIME, "expiresAt", Minted, token.expires_at));
+          ALWAYS(TIME, "expiresAt", Minted, token.expires_at),
+          IF_SET(TEXT, "onBehalfOf", Minted, token.on_behalf_of));
+
+static Result choose_person(const Request *request, const char *asked, const char **name) {
+    const Caller *caller = &request->caller;
+    *name = !asked && caller->role == ROLE_MEMBER ? caller->name : asked;
+    const char *person;
+    TRY(person_key_of(request->arena, "onBehalfOf", *name, &person));
+    if (!person || role_allowed(caller->role, ALLOW_DELEGATOR) ||
+        text_equal(person, person_key(request->arena, caller->name)))
+        return ok();
+    return fail(
+        REASON_FORBIDDEN,
+        "the role %s may bind a runner only to its own person, %s; an admin or a delegator may name anyone",
+        role_names[caller->role], caller->name);
+}
 
 static Result mint_bootstrap_token(Request *request) {
     const TokenOrder *order = request->body;
     Secret *secret = token_secret_new(request->arena, BOOTSTRAP_TOKEN_PREFIX);
     BootstrapToken token = {.id = new_id(request->arena, "bootstrap"), .build = order->runner_hash};
+    TRY(choose_person(request, order->on_behalf_of, &token.on_behalf_of));
     bool revoked;
     SignInBound bound;
     TRY(caller_sign_in_bound(request->db, &request->caller, &bound));
@@ -54,7 +74,8 @@ static Result mint_bootstrap_token(Request *request) {
     json_set_text(details, "specialist", token.specialist);
     json_set_time(details, "expiresAt", token.expires_at);
     events_append(tx, &(Event){"admin.bootstrap_token.created", .runner_hash = token.build,
-                               .actor = caller_actor(&request->caller), .details = details});
+                               .actor = caller_actor(&request->caller), .on_behalf_of = token.on_behalf_of,
+                               .on_behalf_of_verified = token.on_behalf_of != NULL, .details = details});
     TRY(tx_commit(tx));
 
     return reply_shape(request, 201, &minted_shape, &(Minted){token, secret_reveal(secret)});
@@ -89,6 +110,7 @@ typedef struct {
     Certificate certificate;
     Bytes chain;
     int64_t renew_at;
+    const char *person;
 } Issued;
 
 /* The event has these too. */
@@ -97,9 +119,10 @@ static const Shape issue_facts_shape = REPLY(NULL, Issued, WHEN(runner, TEXT, "r
                                              IF_SET(TEXT, "specialist", Issued, holder.specialist),
                                              ALWAYS(HASH, "fingerprint", Issued, certificate.fingerprint),
                                              ALWAYS(TIME, "expiresAt", Issued, certificate.not_after));
-static const Shape issued_shape =
-    REPLY_AFTER(&issue_facts_shape, "Certificate", Issued, IF_SET(TEXT, "org", Issued, holder.org),
-                ALWAYS(BYTES, "certificate", Issued, chain), ALWAYS(TIME, "renewAt", Issued, renew_at));
+static const Shape issued_shape = REPLY_AFTER(
+    &issue_facts_shape, "Certificate", Issued, IF_SET(TEXT, "org", Issued, holder.org),
+    IF_SET(TEXT, "onBehalfOf", Issued, holder.on_behalf_of), IF_SET(TEXT, "person", Issued, person),
+    ALWAYS(BYTES, "certificate", Issued, chain), ALWAYS(TIME, "renewAt", Issued, renew_at));
 
 /* Signs, commits the certificate with `event`, and answers. */
 static Result issue(Request *request, Tx *tx, PeerIdentity holder, Texts hosts, Event event) {
@@ -110,6 +133,7 @@ static Result issue(Request *request, Tx *tx, PeerIdentity holder, Texts hosts, 
     CertificateOrder order = {holder, hosts, wall_ms(),
                               runner ? identity->runner_certificate_ms : identity->worker_certificate_ms};
     Issued issued = {holder, .runner = runner, .worker = !runner};
+    TRY(person_key_of(arena, "onBehalfOf", holder.on_behalf_of, &issued.person));
     Certificate *made = &issued.certificate;
     TRY(authority_issue(request->gateway->credentials->authority, arena, application->csr, &order,
                         &issued.chain, made));
@@ -118,6 +142,8 @@ static Result issue(Request *request, Tx *tx, PeerIdentity holder, Texts hosts, 
     json_set(details, "tokenId", json_get(event.details, "tokenId"));
     event.details = details;
     event.runner_hash = holder.build;
+    event.on_behalf_of = holder.on_behalf_of;
+    event.on_behalf_of_verified = issued.person != NULL;
     certificates_insert(tx, made->fingerprint, holder.id, hosts, made->not_after, runner);
     events_append(tx, &event);
     TRY(tx_commit(tx));
@@ -158,7 +184,8 @@ static Result enrol(Request *request) {
                                    .details = details}));
         return verdict;
     }
-    PeerIdentity holder = {PEER_RUNNER, enrolment.runner_id, token->org, token->specialist, token->build};
+    PeerIdentity holder = {PEER_RUNNER,       enrolment.runner_id, token->org,
+                           token->specialist, token->build,        token->on_behalf_of};
     return issue(request, tx, holder, (Texts){0},
                  (Event){"runner.enrolled", .actor = {holder.id, "runner"}, .details = details});
 }
@@ -204,7 +231,7 @@ static Result certify_worker(Request *request) {
 }
 
 const Route certificates_routes[] = {
-    {ON_PEOPLE("POST", "/v1/bootstrap-tokens"), .allowed = ALLOW_PROVISIONER, .body = &token_order_shape,
+    {ON_PEOPLE("POST", "/v1/bootstrap-tokens"), .allowed = ALLOW_STARTERS, .body = &token_order_shape,
      .handler = mint_bootstrap_token, .status = 201, .reply = &minted_shape,
      .summary = "Mint a single-use token for one runner of a build."},
     {ON_MACHINE("POST", "/v1/enrolments"), .allowed = ALLOW_ANYONE, .body = &enrolment_shape,

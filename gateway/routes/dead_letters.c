@@ -62,6 +62,7 @@ static Result start_again(RunEdit *edit, const Settling *settling) {
     TRY(manifest_run_mode(manifest, sandbox_mode_names[dead->mode], &mode));
     Run run = run_blank(dead->org, settling->new_run_id, manifest, mode, edit->now);
     run.on_behalf_of = dead->on_behalf_of;
+    run.person = dead->person;
     run.correlation_id = dead->correlation_id;
     run.detached = true;
     bool taken;

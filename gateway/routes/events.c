@@ -79,16 +79,17 @@ typedef struct {
 
 static const Shape actor_shape = DOCUMENT("Actor", MAY_HAVE(TEXT, "name"), MAY_HAVE(TEXT, "role"));
 /* As event_write() gives it. */
-static const Shape event_shape = PARTIAL_DOCUMENT(
-    "Event", HAS(INT, "position"), HAS(TEXT, "type"), HAS(TEXT, "org"), HAS(TIME, "time"),
-    MAY_HAVE(TEXT, "runId"), MAY_HAVE(TEXT, "opId"), MAY_HAVE(TEXT, "correlationId"),
-    MAY_HAVE(HASH, "runnerHash"), MAY_HAVE(HASH, "policyHash"), MAY_HAVE(HASH, "manifestHash"),
-    MAY_HAVE(HASH, "requestHash"), MAY_HAVE(HASH, "resultHash"),
-    MAY_HAVE(OBJECT, "actor", .shape = &actor_shape), MAY_HAVE(TEXT, "onBehalfOf"), MAY_HAVE(TEXT, "op"),
-    MAY_HAVE(TEXT, "tool"), MAY_HAVE(TEXT, "ruleId"), MAY_HAVE(TEXT, "decision"), MAY_HAVE(TEXT, "reason"),
-    MAY_HAVE(INT, "durationMs"), MAY_HAVE(INT, "exitCode"),
-    MAY_HAVE(OBJECTS, "artifacts", .shape = &any_object_shape),
-    MAY_HAVE(OBJECT, "evidence", .shape = SCHEMA_FILE("Evidence")));
+static const Shape event_shape =
+    PARTIAL_DOCUMENT("Event", HAS(INT, "position"), HAS(TEXT, "type"), HAS(TEXT, "org"), HAS(TIME, "time"),
+                     MAY_HAVE(TEXT, "runId"), MAY_HAVE(TEXT, "opId"), MAY_HAVE(TEXT, "correlationId"),
+                     MAY_HAVE(HASH, "runnerHash"), MAY_HAVE(HASH, "policyHash"),
+                     MAY_HAVE(HASH, "manifestHash"), MAY_HAVE(HASH, "requestHash"),
+                     MAY_HAVE(HASH, "resultHash"), MAY_HAVE(OBJECT, "actor", .shape = &actor_shape),
+                     MAY_HAVE(TEXT, "onBehalfOf"), MAY_HAVE(BOOL, "onBehalfOfVerified"), MAY_HAVE(TEXT, "op"),
+                     MAY_HAVE(TEXT, "tool"), MAY_HAVE(TEXT, "ruleId"), MAY_HAVE(TEXT, "decision"),
+                     MAY_HAVE(TEXT, "reason"), MAY_HAVE(INT, "durationMs"), MAY_HAVE(INT, "exitCode"),
+                     MAY_HAVE(OBJECTS, "artifacts", .shape = &any_object_shape),
+                     MAY_HAVE(OBJECT, "evidence", .shape = SCHEMA_FILE("Evidence")));
 static const Shape page_shape =
     REPLY(NULL, Page, ALWAYS(TREES, "events", Page, events, &event_shape), ALWAYS(INT, "head", Page, head),
           IF_SET(TEXT, "nextCursor", Page, next), IF_SET(TREE, "endings", Page, endings, &any_object_shape));

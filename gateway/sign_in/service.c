@@ -15,8 +15,8 @@ static Result add_mapping(Arena *arena, SignIn *sign_in, const char *mapping) {
     char *group = text_copy(arena, mapping), *org = strrchr(group, '='),
          *role = org ? strchr(org, ':') : NULL;
     if (!role || org == group || !role_from_name(role + 1))
-        return fail(REASON_USAGE,
-                    "write GROUP=ORG:ROLE, where ROLE is admin, ops, expert, auditor or provisioner");
+        return fail(REASON_USAGE, "write GROUP=ORG:ROLE, where ROLE is admin, ops, expert, auditor, "
+                                  "provisioner, member or delegator");
     *org++ = *role++ = '\0';
     if (text_equal(org, SYSTEM_ORG))
         return fail(REASON_USAGE, SYSTEM_ORG " is reached through a role in " EVERY_ORG);

@@ -21,8 +21,8 @@ bool story_wants(const Json *event, const char *op_id) {
 static void take_request(Json *story, const Json *event) {
     json_set_from(story, event,
                   TEXTS("org", "runId", "opId", "parentOpId", "sessionId", "correlationId", "op", "tool",
-                        "onBehalfOf", "runnerHash", "manifestHash", "policyHash", "requestHash",
-                        "auditKeys"));
+                        "onBehalfOf", "onBehalfOfVerified", "runnerHash", "manifestHash", "policyHash",
+                        "requestHash", "auditKeys"));
     json_set(story, "requestedAt", json_get(event, "time"));
     json_set(story, "runnerId", json_find(event, "/actor/name"));
 }

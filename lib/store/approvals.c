@@ -28,6 +28,7 @@ const Column approval_columns[] = {
     {COLUMN(Approval, sensitive)},
     {COLUMN(Approval, specialist)},
     {COLUMN(Approval, on_behalf_of)},
+    {COLUMN(Approval, on_behalf_of_verified)},
     {COLUMN(Approval, run_labels)},
     {COLUMN(Approval, manifest_hash)},
     {COLUMN(Approval, policy_hash)},
@@ -73,7 +74,8 @@ STATEMENT(lock_run_of_approval,
     "  CASE WHEN " OP_REQUEST_SIZE " <= $1::bigint AND (" whole " OR NOT sensitive) THEN " OP_REQUEST \
     " END AS request" \
     "  FROM ops WHERE org = a.org AND run_id = a.run_id AND id = a.op_id LIMIT 1) o," \
-    " LATERAL (SELECT specialist, on_behalf_of, labels AS run_labels, manifest_hash, policy_hash," \
+    " LATERAL (SELECT specialist, on_behalf_of, person IS NOT NULL AS on_behalf_of_verified," \
+    "  labels AS run_labels, manifest_hash, policy_hash," \
     "  manifest_expires_at + grace_ms AS run_ends_at, revocation_of(runner_id, manifest_hash) AS revoked," \
     "  now_ms() AS read_at FROM runs WHERE org = a.org AND id = a.run_id LIMIT 1) r," \
     " LATERAL (SELECT coalesce(json_agg(vote ORDER BY number), '[]') AS votes FROM" \

@@ -57,6 +57,7 @@ typedef struct {
     bool sensitive;
     const char *specialist;
     const char *on_behalf_of;
+    bool on_behalf_of_verified;
     Texts run_labels;
     Hash manifest_hash;
     Hash policy_hash;

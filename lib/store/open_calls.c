@@ -23,8 +23,8 @@ const Column open_call_columns[] = {
 #define CALLS_OF_AGENT \
     "SELECT {columns} FROM open_calls c" \
     " JOIN runs r ON (r.org, r.id) = (c.org, c.run_id) JOIN runs h ON (h.org, h.id) = (c.org, c.holder_run)" \
-    " WHERE r.specialist = $1 AND r.on_behalf_of IS NOT DISTINCT FROM $2" \
-    " AND r.correlation_id IS NOT DISTINCT FROM $3"
+    " WHERE r.specialist = $1 AND r.correlation_id IS NOT DISTINCT FROM $3" \
+    " AND coalesce('verified ' || r.person, 'said ' || r.on_behalf_of) IS NOT DISTINCT FROM $2"
 
 ROW_SEARCH(find_open_call, open_call_columns, CALLS_OF_AGENT " AND (c.op_id = $4 OR c.call_id = $4) LIMIT 1");
 /* A program's request means the same only on the same files. */
@@ -50,8 +50,15 @@ STATEMENT(take_open_call,
 STATEMENT(delete_open_call, "DELETE FROM open_calls c WHERE op_id = $1"
                             " AND (SELECT runner_id FROM runs WHERE id = c.holder_run) = $2");
 
+/* As CALLS_OF_AGENT compares it. What a runner merely said never matches a verified person. */
+static const char *for_whom(Tx *tx, const Run *run) {
+    if (run->person)
+        return text_format(tx_arena(tx), "verified %s", run->person);
+    return run->on_behalf_of ? text_format(tx_arena(tx), "said %s", run->on_behalf_of) : NULL;
+}
+
 Result open_call_find(Tx *tx, const Run *run, const char *id, OpenCall *call) {
-    return tx_read(tx, &find_open_call, PARAMS(run->specialist, run->on_behalf_of, run->correlation_id, id),
+    return tx_read(tx, &find_open_call, PARAMS(run->specialist, for_whom(tx, run), run->correlation_id, id),
                    INTO_RECORD(call));
 }
 
@@ -61,7 +68,7 @@ Result open_call_find_twin(Tx *tx, const Run *run, Hash request_hash, int64_t un
         if (op_spec(kind)->runs_program)
             PUSH(tx_arena(tx), &programs, op_names[kind]);
     return tx_read(tx, &find_twin_call,
-                   PARAMS(run->specialist, run->on_behalf_of, run->correlation_id, request_hash,
+                   PARAMS(run->specialist, for_whom(tx, run), run->correlation_id, request_hash,
                           run->runner_id, unseen_since, run->workspace.hash, JOINABLE_MS, programs),
                    INTO_RECORD(call));
 }

@@ -7,14 +7,14 @@ Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, 
                                bool *revoked) {
     STATEMENT(insert_bootstrap_token,
               "INSERT INTO bootstrap_tokens (id, secret_hash, specialist, build_hash, expires_at, "
-              "created_by, issuers, sign_in) "
+              "created_by, issuers, sign_in, on_behalf_of) "
               "SELECT $1, $2, specialist, hash, least(now_ms() + $4, $8, sign_in_end($7)), $5, "
-              "token_lineage($6), $7 FROM builds "
+              "token_lineage($6), $7, $9 FROM builds "
               "WHERE org = current_org() AND hash = $3 "
               "RETURNING specialist, expires_at, is_revoked('build', hash_text(build_hash))");
     TRY(tx_read(tx, &insert_bootstrap_token,
                 PARAMS(token->id, secret_hash, token->build, lifetime_ms, created_by, issuer_id,
-                       bound.session, param_int_or_null(bound.ends_at)),
+                       bound.session, param_int_or_null(bound.ends_at), token->on_behalf_of),
                 INTO(&token->specialist, &token->expires_at, revoked)));
     if (!token->specialist)
         return fail(REASON_RUNNER_UNKNOWN,
@@ -34,6 +34,7 @@ const Column enrolment_columns[] = {
     {NAMED_COLUMN("specialist", RunnerEnrolment, token.specialist), .sql = "t.specialist"},
     {NAMED_COLUMN("build_hash", RunnerEnrolment, token.build), .sql = "t.build_hash"},
     {NAMED_COLUMN("expires_at", RunnerEnrolment, token.expires_at)},
+    {NAMED_COLUMN("on_behalf_of", RunnerEnrolment, token.on_behalf_of)},
     {COLUMN(RunnerEnrolment, runner_id), .sql = "r.id"},
     {COLUMN(RunnerEnrolment, request_hash)},
     {COLUMN(RunnerEnrolment, revoked), .sql = "revocation_of(r.id, NULL)"},
@@ -105,14 +106,15 @@ const Shape runner_row =
              HAS(TEXT, "buildName"), HAS(TEXT, "tokenId"), MAY_HAVE(HASH, "manifestHash"),
              MAY_HAVE(TEXT, "runnerVersion"), MAY_HAVE(TEXTS, "supportedOps"), MAY_HAVE(TEXT, "sandboxMode"),
              HAS(TIME, "enrolledAt"), MAY_HAVE(TIME, "registeredAt"), MAY_HAVE(TIME, "bootedAt"),
-             HAS(BOOL, "revoked"));
+             HAS(BOOL, "revoked"), MAY_HAVE(TEXT, "onBehalfOf"));
 
 Result runners_list(Db *db, const char *org, const RunnerFilter *filter, Json *runners) {
     SEARCH_STATEMENT(
         list_runners,
         "SELECT r.id, r.org, r.specialist, r.build_hash, b.name, r.token_id, r.manifest_hash, "
         "r.runner_version, r.supported_ops, r.sandbox_mode, r.enrolled_at, r.registered_at, r.booted_at, "
-        "revocation_of(r.id, NULL) IS NOT NULL "
+        "revocation_of(r.id, NULL) IS NOT NULL, "
+        "(SELECT on_behalf_of FROM bootstrap_tokens t WHERE (t.org, t.id) = (r.org, r.token_id)) "
         "FROM runners r JOIN builds b ON (b.org, b.hash) = (r.org, r.build_hash) "
         "WHERE r.org = current_org() "
         "AND ($1::text IS NULL OR r.specialist = $1) AND ($2::text IS NULL OR r.id < $2) "

@@ -9,6 +9,7 @@ typedef struct {
     const char *specialist;
     Hash build;
     int64_t expires_at;
+    const char *on_behalf_of; /* NULL unless it is bound to a person */
 } BootstrapToken;
 
 /* Fills in the specialist and the expiry. runner_unknown if the org has no such build. *revoked says whether

@@ -17,6 +17,8 @@ static void set_provenance(Json *object, const Event *event) {
     json_set_hash(object, "manifestHash", event->manifest_hash);
     json_set_hash(object, "requestHash", event->request_hash);
     json_set_text(object, "onBehalfOf", event->on_behalf_of);
+    if (event->on_behalf_of_verified)
+        json_set_bool(object, "onBehalfOfVerified", true);
     json_set_text(object, "op", event->op);
     json_set_text(object, "tool", event->tool);
     if (event->actor.name || event->actor.role) {

@@ -28,6 +28,7 @@ typedef struct {
     Hash result_hash;
     Actor actor;
     const char *on_behalf_of;
+    bool on_behalf_of_verified; /* a certificate names them; otherwise it is only a runner's word */
     const char *op;
     const char *tool;
     const char *rule_id;

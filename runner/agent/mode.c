@@ -249,6 +249,11 @@ static Result options_check(const RunnerProgram *program) {
     return mcp_options_check(options);
 }
 
+static void recover_if_vacated(Runner *runner, const RunOrder *order) {
+    if (workdir_was_vacated(order->context))
+        orphan_recover(runner, order);
+}
+
 static Result run(RunnerProgram *program) {
     const RunnerOptions *options = &program->options;
     TRY(options_check(program));
@@ -259,11 +264,10 @@ static Result run(RunnerProgram *program) {
                                            .own_session = AGENT_SESSION_ID}};
     RunOrder order = job_order(options);
     if (options->workdir)
-        TRY(in_context(workdir_open(program->arena, &program->build.seal, options, NULL, &order,
-                                    &hosting.server.workdir),
+        TRY(in_context(workdir_open(program->arena, options, NULL, &order, &hosting.server.workdir),
                        "--workdir"));
-    if (options->workdir && !options->from_run && workdir_was_vacated(hosting.server.workdir))
-        order.prepare = orphan_recover;
+    if (options->workdir && !options->from_run)
+        order.prepare = recover_if_vacated;
     hosting.console = console_new(program->loop);
     if (options->own_tools) {
         /* At a terminal silence mostly means waiting for the person, and in a batch job, work. */

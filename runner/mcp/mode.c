@@ -101,9 +101,9 @@ static Result serve(RunnerProgram *program, Serving *serving) {
         TRY(mcp_listener_prepare(program->arena, options, serving->inherited, &serving->listener));
     RunOrder order = job_order(options);
     if (options->workdir)
-        TRY(in_context(workdir_open(program->arena, &program->build.seal, options, serving->inherited, &order,
-                                    &serving->server.workdir),
-                       "--workdir"));
+        TRY(in_context(
+            workdir_open(program->arena, options, serving->inherited, &order, &serving->server.workdir),
+            "--workdir"));
     options->continuous = true;
     return job_run(program, order, work, serving);
 }

@@ -14,6 +14,8 @@ typedef struct Workdir {
     LinkRule link_rule;
     Tracker tracker;
     Scan scan;
+    bool fresh;
+    const char *inherited_state; /* the file that the last build of this server kept it in, or NULL */
     SyncState state;
     Sensitive sensitive;
     Semaphore syncing;

@@ -46,8 +46,26 @@ static void sessions_closed(void *context, HeldRun *run) {
         notice("--workdir: %s", synced.message);
 }
 
-Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options, const Json *inherited,
-                    RunOrder *order, Workdir **workdir) {
+/* Whose last run to continue is known only now, since the certificate may name a person. */
+static Result continue_last_run(const Runner *runner, RunOrder *order) {
+    Workdir *workdir = order->context;
+    const Seal *seal = &runner->build->seal;
+    Texts whose = runner->person ? TEXTS(seal->org, seal->specialist, "", runner->person)
+                                 : TEXTS(seal->org, seal->specialist, order->on_behalf_of);
+    TRY(in_context(state_open(workdir->arena, &workdir->history, whose, &workdir->filter, workdir->fresh,
+                              workdir->inherited_state, &workdir->tracker, &workdir->state),
+                   "--workdir"));
+    workdir->listed = workdir->state.settled;
+    workdir->partly_listed = true;
+    if (!order->from_run) {
+        order->from_run = workdir->state.run;
+        order->or_afresh = true;
+    }
+    return ok();
+}
+
+Result workdir_open(Arena *arena, const RunnerOptions *options, const Json *inherited, RunOrder *order,
+                    Workdir **workdir) {
     Workdir *opened = NEW(arena, Workdir);
     *opened = (Workdir){arena, .filter = {.includes = options->includes, .excludes = options->excludes},
                         .announced = map_new_in(arena), .notes_arena = arena_new()};
@@ -68,15 +86,9 @@ Result workdir_open(Arena *arena, const Seal *seal, const RunnerOptions *options
         if (pattern)
             PUSH(arena, &opened->filter.excludes, pattern);
     }
-    Texts whose = TEXTS(seal->org, seal->specialist, options->on_behalf_of);
-    TRY(state_open(arena, history, whose, &opened->filter, options->fresh, json_get_text(inherited, "state"),
-                   &opened->tracker, &opened->state));
-    opened->listed = opened->state.settled;
-    opened->partly_listed = true;
-    if (!options->from_run) {
-        order->from_run = opened->state.run;
-        order->or_afresh = true;
-    }
+    opened->fresh = options->fresh;
+    opened->inherited_state = json_get_text(inherited, "state");
+    order->enrolled = continue_last_run;
     order->begun = run_begun;
     order->sessions_closed = sessions_closed;
     order->context = *workdir = opened;
