@@ -80,6 +80,10 @@ static const Json *with_server(Arena *arena, const Json *tool, const Json *serve
     return whole;
 }
 
+const Json *tool_with_server(Arena *arena, const Json *tool, const Json *server) {
+    return with_server(arena, tool, server, &(Texts){0});
+}
+
 Result tool_file_decode(Arena *arena, const Source *source, const Source *server, TextPairs vars,
                         Tool *tool) {
     Texts inherited = {0};

@@ -12,6 +12,7 @@ Json *server_file_schema(Arena *arena);
 /* The file that a tool's file names, beside its folder; NULL if it names none. */
 const char *server_file_of(Arena *arena, const Source *tool);
 
+const Json *tool_with_server(Arena *arena, const Json *tool, const Json *server);
 /* Decodes a tool's file with its server's, which may be NULL, and an org's vars. A failure names the file and
  * the place at fault. */
 MUST_USE Result tool_file_decode(Arena *arena, const Source *source, const Source *server, TextPairs vars,
