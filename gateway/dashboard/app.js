@@ -1,11 +1,12 @@
 // The frame: who is signed in, the menu, and which page the address names.
-import { get, me, request } from "./lib/api.js";
+import { get, holds, me, READERS, request } from "./lib/api.js";
 import { fill, h, svg, withQuery } from "./lib/dom.js";
 import { arrive, forgetPlaces, returnTo } from "./lib/places.js";
 import { action, button, empty, failure, runLink } from "./lib/widgets.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { auditPage } from "./pages/audit.js";
 import { connectedPage } from "./pages/connected.js";
+import { connectionsPage } from "./pages/connections.js";
 import { deadLettersPage } from "./pages/dead-letters.js";
 import { eventsPage } from "./pages/events.js";
 import { overviewPage } from "./pages/overview.js";
@@ -32,6 +33,13 @@ const SECTIONS = [
   { name: "audit", title: "Audit", page: auditPage, icon: "M4 10a6 6 0 1 0 12 0 6 6 0 1 0-12 0M15 15l5 5" },
   { name: "runners", title: "Runners", page: runnersPage, icon: "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6z" },
   {
+    name: "connections",
+    title: "Connections",
+    page: connectionsPage,
+    forAll: true,
+    icon: "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3",
+  },
+  {
     name: "workers",
     title: "Workers",
     page: workersPage,
@@ -50,6 +58,9 @@ const orgChoice = h("select", { "aria-label": "Org", onchange: chooseOrg });
 let leaving = new AbortController();
 let signedIn = false;
 let chosenOrg;
+
+/** Someone who only starts agents has nothing to see but their own connections. */
+const reads = () => READERS.includes(me.systemRole) || me.systemRole === "admin" || holds(READERS);
 
 function address() {
   const url = new URL(`${location.origin}/${location.hash.replace(/^#?\/*/, "")}`);
@@ -118,9 +129,10 @@ function showPage() {
   // On an item's page, ?org= says where the item is, and is not the person's choice.
   if (!page.parameters.length) chosenOrg = page.query.org;
   const org = (page.chosenOrg = chosenOrg);
-  const sections = SECTIONS.filter(
-    ({ forFleet }) => !forFleet || ["admin", "ops", "auditor"].includes(me.systemRole),
+  const sections = SECTIONS.filter(({ forFleet, forAll }) =>
+    forFleet ? ["admin", "ops", "auditor"].includes(me.systemRole) : forAll || reads(),
   );
+  if (!page.name && !reads()) return location.replace(withQuery("#/connections", { org }));
   const section = sections.find(({ name }) => name === page.name);
   const entry = ({ name, title, icon }) =>
     h(
@@ -180,7 +192,7 @@ function signInEnded({ detail: lost }) {
 }
 
 async function watch() {
-  if (!signedIn || document.hidden) return;
+  if (!signedIn || document.hidden || !reads()) return;
   try {
     const [{ dangerFullAccess }, { approvals, nextCursor }] = await Promise.all([
       get("/v1/warnings"),

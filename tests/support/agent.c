@@ -13,13 +13,15 @@ static Build *build_from(const char *path) {
     return build;
 }
 
-static const char *mint_token(const Stack *stack, const Build *build, Bytes authorities) {
+static const char *mint_token(const Stack *stack, const Build *build, const char *person, Bytes authorities) {
     Bytes token = bytes_trim(bytes_of(stack_file(stack, "/tokenFile")));
     Remote people = {test_loop(), http_client_new(test_loop(), (TlsFiles){.authorities = authorities}),
                      text_at(stack->context, "/apiUrl"),
                      HTTP_HEADERS({"Authorization", format("Bearer %.*s", BYTES_FORMAT(token))})};
+    Json *order = JSON_OF(test_arena(), {"onBehalfOf", person});
+    json_set_hash(order, "runnerHash", build->hash);
     RemoteCall call = {"POST", format("/v1/bootstrap-tokens?org=%s", stack->org),
-                       bytes_of(quoted("{'runnerHash':'%s'}", hash_text(build->hash).text))};
+                       json_compact(test_arena(), order)};
     Json *reply = NULL;
     assert_ok(remote_call(&people, test_arena(), &call, &reply));
     http_client_free(people.client);
@@ -27,10 +29,14 @@ static const char *mint_token(const Stack *stack, const Build *build, Bytes auth
 }
 
 Agent *agent_enrol(const Stack *stack, const char *specialist) {
+    return agent_enrol_for(stack, specialist, NULL);
+}
+
+Agent *agent_enrol_for(const Stack *stack, const char *specialist, const char *person) {
     const Build *build = build_from(format("%s/runners/%s/%s/current", stack->directory, stack->org,
                                            specialist ? specialist : DEFAULT_SPECIALIST));
     Bytes authorities = bytes_of(stack_file(stack, "/caFile"));
-    AUTO_SECRET Secret *token = secret_new(bytes_of(mint_token(stack, build, authorities)));
+    AUTO_SECRET Secret *token = secret_new(bytes_of(mint_token(stack, build, person, authorities)));
     RunnerSettings settings = {text_at(stack->context, "/runnerUrl"), authorities, token,
                                .patience_ms = MINUTE_MS};
     Agent *agent = NEW(test_arena(), Agent);
@@ -40,7 +46,11 @@ Agent *agent_enrol(const Stack *stack, const char *specialist) {
 }
 
 Agent *agent_start(const Stack *stack) {
-    Agent *agent = agent_enrol(stack, NULL);
+    return agent_start_for(stack, NULL);
+}
+
+Agent *agent_start_for(const Stack *stack, const char *person) {
+    Agent *agent = agent_enrol_for(stack, NULL, person);
     assert_json(agent_claim(agent, NULL), "{'state':'active'}");
     return agent;
 }

@@ -16,6 +16,9 @@ typedef struct {
 Agent *agent_enrol(const Stack *stack, const char *specialist);
 /* That, and a claim. */
 Agent *agent_start(const Stack *stack);
+/* The same two, with a runner that is bound to this person. */
+Agent *agent_enrol_for(const Stack *stack, const char *specialist, const char *person);
+Agent *agent_start_for(const Stack *stack, const char *person);
 /* `more` has further members of the claim (with ' for "), or is NULL. The run, or a problem as below. */
 Json *agent_claim(Agent *agent, const char *more);
 

@@ -51,6 +51,8 @@ export async function getAll(path, member, query) {
   return rows;
 }
 
+export const READERS = ["ops", "expert", "auditor"];
+
 export function roleIn(org) {
   return org === "system" ? me.systemRole : me.orgs.find((held) => held.org === org)?.role;
 }
@@ -63,5 +65,5 @@ export function holds(roles, org) {
 
 /** The orgs that a page is about: the chosen one, or all that the person can read. */
 export function orgsOf(org) {
-  return org ? [org] : me.orgs.filter(({ role }) => role !== "provisioner").map((held) => held.org);
+  return org ? [org] : me.orgs.map((held) => held.org).filter((each) => holds(READERS, each));
 }

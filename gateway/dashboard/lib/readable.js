@@ -79,8 +79,12 @@ export function readableView({ totals, fields, truncated }) {
   ];
 }
 
-export const askerOf = ({ org, specialist, onBehalfOf }) =>
-  `${org}/${specialist}${onBehalfOf ? ` for ${onBehalfOf}` : ""}`;
+/** Of a run, an approval or an op's story. The mark comes first, so that no long name can push it out of sight. */
+export const personOf = ({ onBehalfOf, onBehalfOfVerified }) =>
+  onBehalfOf && (onBehalfOfVerified ? onBehalfOf : `(unverified) ${onBehalfOf}`);
+
+export const askerOf = (approval) =>
+  `${approval.org}/${approval.specialist}${approval.onBehalfOf ? ` for ${personOf(approval)}` : ""}`;
 
 /** A list leaves out a request that is large, sensitive or not for the role. */
 export const sentenceOf = (approval) => approval.readable?.sentence ?? approval.tool ?? approval.op;

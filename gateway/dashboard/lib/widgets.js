@@ -4,7 +4,7 @@ import { sentence, words } from "./format.js";
 import { guard, whileActing } from "./slips.js";
 
 const TONES = {
-  good: "ok allow approved finished ready GO current retried",
+  good: "ok allow approved finished ready GO current retried connected",
   bad: "denied deny failed timeout NO_GO revoked offline no_supervisor expired danger-full-access",
   warn: "paused pending awaiting_approval require_approval sensitive open draining expiring write export",
   busy: "active running queued live",

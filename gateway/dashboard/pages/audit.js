@@ -3,6 +3,7 @@ import { get } from "../lib/api.js";
 import { h, route } from "../lib/dom.js";
 import { download } from "../lib/files.js";
 import { clock, hash } from "../lib/format.js";
+import { personOf } from "../lib/readable.js";
 import {
   auditKeys,
   badge,
@@ -40,7 +41,7 @@ function story(op) {
       Keys: auditKeys(op),
       Asked: clock(op.requestedAt),
       By: `${org}/${op.specialist}`,
-      "On behalf of": op.onBehalfOf,
+      "On behalf of": personOf(op),
       Rule: op.ruleId && h("code", op.ruleId),
       "Approved by": op.approvedBy?.map(person),
       "Rule cleared earlier by": cleared,

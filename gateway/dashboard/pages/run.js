@@ -4,6 +4,7 @@ import { h, inUse, refill, route } from "../lib/dom.js";
 import { artifactColumns } from "../lib/files.js";
 import { ago, between, count, hash } from "../lib/format.js";
 import { backLink } from "../lib/places.js";
+import { personOf } from "../lib/readable.js";
 import {
   action,
   badge,
@@ -36,7 +37,7 @@ function about(run) {
   return facts({
     State: [badge(run.state), run.reason && [" ", h("code", run.reason)]],
     Agent: `${run.org}/${run.specialist}`,
-    "On behalf of": run.onBehalfOf,
+    "On behalf of": personOf(run),
     Correlation: run.correlationId,
     Sandbox: badge(run.sandboxMode),
     Started: ago(run.claimedAt),

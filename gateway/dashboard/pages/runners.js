@@ -74,6 +74,7 @@ function runners(org, reload) {
   const columns = {
     Agent,
     Runner: (row) => [h("code", row.id), " ", row.revoked && badge("revoked")],
+    "Bound to": (row) => row.onBehalfOf,
     Build: (row) => hash(row.runnerHash),
     Manifest: (row) => hash(row.manifestHash),
     Registered: (row) => ago(row.registeredAt) ?? "never",

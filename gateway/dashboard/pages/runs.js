@@ -2,6 +2,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, between, count, dayStart } from "../lib/format.js";
+import { personOf } from "../lib/readable.js";
 import {
   badge,
   card,
@@ -36,7 +37,7 @@ export const runColumns = {
   Run: (run) => runLink(run.id, run.org),
   State: (run) => badge(run.state),
   Agent: (run) => `${run.org}/${run.specialist}`,
-  For: (run) => run.onBehalfOf,
+  For: personOf,
   Labels: (run) => [tags(run.labels), run.sandboxMode === "danger-full-access" && badge(run.sandboxMode)],
   Ops: (run) => [count(run.ops), troubles(run)],
   Started: (run) => ago(run.claimedAt),
