@@ -17,11 +17,15 @@ static void release_code(void *code) {
     pcre2_code_free(code);
 }
 
-static Result compile(Arena *arena, Bytes source, uint32_t options, const Pattern **pattern) {
+static Result compile(Arena *arena, Bytes source, uint32_t options, uint32_t extra, const Pattern **pattern) {
     int error = 0;
     PCRE2_SIZE offset = 0;
     options |= PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)source.data, source.size, options, &error, &offset, NULL);
+    pcre2_compile_context *context = extra ? pcre2_compile_context_create(NULL) : NULL;
+    if (context)
+        pcre2_set_compile_extra_options(context, extra);
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)source.data, source.size, options, &error, &offset, context);
+    pcre2_compile_context_free(context);
     if (!code) {
         PCRE2_UCHAR message[160];
         pcre2_get_error_message(error, message, sizeof message);
@@ -42,15 +46,17 @@ Result pattern_compile(Arena *arena, Bytes source, const Pattern **pattern) {
         return fail(REASON_TOO_LARGE, "a pattern may have %d bytes; split it between rules",
                     PATTERN_BYTES_MAX);
     /* A line break in a value must neither satisfy `$` nor stop `.`. */
-    TRY(compile(arena, source, PCRE2_DOTALL, pattern));
+    TRY(compile(arena, source, PCRE2_DOTALL, 0, pattern));
     if ((*pattern)->refers_back)
         return fail(REASON_INVALID_REQUEST,
                     "back references have no bounded cost; write the pattern without");
     return ok();
 }
 
-Result pattern_compile_for_schema(Arena *arena, Bytes source, const Pattern **pattern) {
-    return compile(arena, source, PCRE2_ALT_BSUX, pattern);
+Result pattern_compile_for_schema(Arena *arena, Bytes source, bool ecma, const Pattern **pattern) {
+    uint32_t options = ecma ? PCRE2_ALLOW_EMPTY_CLASS | PCRE2_MATCH_UNSET_BACKREF : 0;
+    return compile(arena, source, options | PCRE2_ALT_BSUX, ecma ? PCRE2_EXTRA_ALLOW_SURROGATE_ESCAPES : 0,
+                   pattern);
 }
 
 typedef struct {

@@ -14,8 +14,9 @@ typedef enum { TRUTH_NO, TRUTH_MAYBE, TRUTH_YES } Truth;
 typedef struct Pattern Pattern;
 
 MUST_USE Result pattern_compile(Arena *arena, Bytes source, const Pattern **pattern);
-/* In JSON Schema's dialect: `.` stops at a line break, and \u escapes and back references are allowed. */
-MUST_USE Result pattern_compile_for_schema(Arena *arena, Bytes source, const Pattern **pattern);
+/* In JSON Schema's dialect: `.` stops at a line break, and \u escapes and back references are allowed. With
+ * `ecma`, as in ECMA-262, [] and [^] are classes, and a reference to an unset group is empty. */
+MUST_USE Result pattern_compile_for_schema(Arena *arena, Bytes source, bool ecma, const Pattern **pattern);
 /* Whether it occurs anywhere in the text. Takes its steps from *steps_left; TRUTH_MAYBE if they run out, or
  * if the work grows faster than the text. */
 Truth pattern_search(const Pattern *pattern, Bytes text, int64_t *steps_left);

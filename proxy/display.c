@@ -31,7 +31,7 @@ const Shape display_shape = SHAPE(
 
 static Result check_field(Arena *arena, const Schema *schema, const char *field) {
     for (Bytes rest = bytes_of(field), step; schema && bytes_split(&rest, '.', &step);) {
-        while (schema_items(schema))
+        for (int depth = 0; depth < JSON_DEPTH_MAX && schema_items(schema); depth++)
             schema = schema_items(schema);
         const Schema *property = schema_property(schema, text_from(arena, step));
         if (!property && !schema_is_open(schema))

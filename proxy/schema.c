@@ -1,462 +1,499 @@
-#include "proxy/schema.h"
+/* Compiling. Subschemas wait in a list, each once, so neither nesting nor references use the stack. */
+#include "lib/base/map.h"
+#include "lib/wire/json_number.h"
+#include "proxy/schema_private.h"
 
-#include "lib/base/clock.h"
-#include "policy/pattern.h"
-
-#include <ctype.h>
 #include <string.h>
 
-typedef enum {
-    TYPE_NULL,
-    TYPE_BOOLEAN,
-    TYPE_NUMBER,
-    TYPE_STRING,
-    TYPE_ARRAY,
-    TYPE_OBJECT,
-    TYPE_INTEGER
-} SchemaType;
+enum { SUBSCHEMAS_MAX = 100000, WEIGHT_FOR_ANY_SCHEMA = 10000, DEFAULTS_BYTES_MAX = 16 * MIB };
 
-typedef enum { FORMAT_NONE, FORMAT_DATE, FORMAT_DATE_TIME, FORMAT_UUID, FORMAT_EMAIL } SchemaFormat;
+const char *const schema_type_names[] = {"",      "null",   "boolean", "number", "string",
+                                         "array", "object", "integer", NULL};
+const char *const schema_format_names[] = {"", "date", "date-time", "uuid", "email", NULL};
 
-typedef LIST(const Schema *) Schemas;
+#define STANDARD (DRAFT_7 | DRAFT_2020)
+#define RECENT (DRAFT_WRITTEN | DRAFT_2020)
+#define EVERY (DRAFT_WRITTEN | STANDARD)
+#define AT(member) offsetof(Schema, member)
 
-struct Schema {
-    /* As written. */
-    Json *type, *properties, *additional, *items, *choices, *constant, *fallback;
-    Json *minimum, *maximum, *above, *below;
-    Json *any_of, *one_of, *all_of, *negated, *annotation;
-    Texts required;
-    const char *pattern;
-    SchemaFormat format;
-    int64_t min_length, max_length, min_items, max_items; /* a maximum of -1 is none */
+static const SchemaKeyword keywords[] = {
+    {"type", HOLDS_TYPES, EVERY},
+    {"description", HOLDS_NOTE, EVERY},
+    {"properties", HOLDS_SCHEMA_MAP, EVERY, AT(properties)},
+    {"required", HOLDS_NAMES, EVERY, AT(required)},
+    {"enum", HOLDS_CHOICES, EVERY, AT(choices)},
+    {"const", HOLDS_VALUE, EVERY, AT(constant)},
+    {"default", HOLDS_VALUE, DRAFT_WRITTEN, AT(fallback)},
+    {"$ref", HOLDS_REFERENCE, EVERY},
+    {"$dynamicRef", HOLDS_REFERENCE, DRAFT_2020},
+    {"$recursiveRef", HOLDS_REFERENCE, DRAFT_2020},
+    {"$defs", HOLDS_DEFINITIONS, EVERY},
+    {"definitions", HOLDS_DEFINITIONS, EVERY},
 
-    uint32_t types; /* bits of SchemaType; 0 for any */
-    bool closed;
-    Texts property_names;
-    Schemas property_schemas;
-    const Schema *additional_schema, *items_schema, *negated_schema;
-    Schemas any_schemas, one_schemas, all_schemas;
-    const Pattern *expression;
+    {"additionalProperties", HOLDS_SCHEMA, EVERY, AT(additional)},
+    {"patternProperties", HOLDS_SCHEMA_MAP, EVERY, AT(patterned)},
+    {"propertyNames", HOLDS_SCHEMA, EVERY, AT(names)},
+    {"unevaluatedProperties", HOLDS_SCHEMA, RECENT, AT(other_members)},
+    {"minProperties", HOLDS_COUNT, EVERY, AT(member_count.min)},
+    {"maxProperties", HOLDS_COUNT, EVERY, AT(member_count.max)},
+    {"dependentRequired", HOLDS_DEPENDENCIES, RECENT, AT(dependent), .is_condition = true},
+    {"dependentSchemas", HOLDS_DEPENDENCIES, RECENT, AT(dependent), .is_condition = true},
+    {"dependencies", HOLDS_DEPENDENCIES, DRAFT_7, AT(dependent)},
+
+    {"items", HOLDS_ITEMS, EVERY, AT(items)},
+    {"prefixItems", HOLDS_SCHEMA_LIST, RECENT, AT(prefix)},
+    {"additionalItems", HOLDS_SCHEMA, STANDARD, AT(items)},
+    {"unevaluatedItems", HOLDS_SCHEMA, RECENT, AT(other_items)},
+    {"contains", HOLDS_SCHEMA, EVERY, AT(contains), .is_condition = true},
+    {"minContains", HOLDS_COUNT, RECENT, AT(contained.min)},
+    {"maxContains", HOLDS_COUNT, RECENT, AT(contained.max)},
+    {"minItems", HOLDS_COUNT, EVERY, AT(item_count.min)},
+    {"maxItems", HOLDS_COUNT, EVERY, AT(item_count.max)},
+    {"uniqueItems", HOLDS_BOOL, EVERY, AT(unique)},
+
+    {"minimum", HOLDS_NUMBER, EVERY, AT(minimum)},
+    {"maximum", HOLDS_NUMBER, EVERY, AT(maximum)},
+    {"exclusiveMinimum", HOLDS_BOUND, EVERY, AT(above)},
+    {"exclusiveMaximum", HOLDS_BOUND, EVERY, AT(below)},
+    {"multipleOf", HOLDS_NUMBER, EVERY, AT(divisor)},
+    {"minLength", HOLDS_COUNT, EVERY, AT(length.min)},
+    {"maxLength", HOLDS_COUNT, EVERY, AT(length.max)},
+    {"pattern", HOLDS_PATTERN, EVERY},
+    {"format", HOLDS_FORMAT, DRAFT_WRITTEN},
+
+    {"anyOf", HOLDS_SCHEMA_LIST, EVERY, AT(any), .is_condition = true},
+    {"oneOf", HOLDS_SCHEMA_LIST, EVERY, AT(one), .is_condition = true},
+    {"allOf", HOLDS_SCHEMA_LIST, EVERY, AT(all), .is_condition = true},
+    {"not", HOLDS_SCHEMA, EVERY, AT(negated), .is_condition = true},
+    {"if", HOLDS_SCHEMA, EVERY, AT(condition), .is_condition = true},
+    {"then", HOLDS_SCHEMA, EVERY, AT(then), .is_condition = true},
+    {"else", HOLDS_SCHEMA, EVERY, AT(otherwise), .is_condition = true},
+
+    {"title", HOLDS_NOTE, EVERY},
+    {"examples", HOLDS_NOTE, EVERY},
+    {"deprecated", HOLDS_NOTE, EVERY},
+    {"$schema", HOLDS_NOTE, EVERY},
+    {"$anchor", HOLDS_NOTE, EVERY},
+    {"$comment", HOLDS_NOTE, EVERY},
 };
 
-static const char *const schema_type_names[] = {"null",  "boolean", "number",  "string",
-                                                "array", "object",  "integer", NULL};
-static const char *const schema_format_names[] = {"", "date", "date-time", "uuid", "email", NULL};
-
-static const Field keywords[] = {
-    {JSON_FIELD("type", Schema, type)},
-    {JSON_FIELD("properties", Schema, properties)},
-    {TEXTS_FIELD("required", Schema, required)},
-    {JSON_FIELD("additionalProperties", Schema, additional)},
-    {JSON_FIELD("items", Schema, items)},
-    {INT_FIELD("minItems", Schema, min_items)},
-    {INT_FIELD("maxItems", Schema, max_items), .fallback = -1},
-    {JSON_FIELD("enum", Schema, choices)},
-    {JSON_FIELD("const", Schema, constant)},
-    {JSON_FIELD("default", Schema, fallback)},
-    {JSON_FIELD("minimum", Schema, minimum)},
-    {JSON_FIELD("maximum", Schema, maximum)},
-    {JSON_FIELD("exclusiveMinimum", Schema, above)},
-    {JSON_FIELD("exclusiveMaximum", Schema, below)},
-    {INT_FIELD("minLength", Schema, min_length)},
-    {INT_FIELD("maxLength", Schema, max_length), .fallback = -1},
-    {TEXT_FIELD("pattern", Schema, pattern)},
-    {ENUM_FIELD("format", Schema, format, schema_format_names)},
-    {JSON_FIELD("anyOf", Schema, any_of)},
-    {JSON_FIELD("oneOf", Schema, one_of)},
-    {JSON_FIELD("allOf", Schema, all_of)},
-    {JSON_FIELD("not", Schema, negated)},
-    {JSON_FIELD("title", Schema, annotation)},
-    {JSON_FIELD("description", Schema, annotation)},
-    {JSON_FIELD("examples", Schema, annotation)},
-    {JSON_FIELD("$schema", Schema, annotation)},
-    {JSON_FIELD("$comment", Schema, annotation)},
-    {0},
-};
-static const Shape keyword_shape = {sizeof(Schema), keywords, NULL, false};
+const SchemaKeyword *schema_keyword(Bytes name, SchemaDraft draft) {
+    for (size_t i = 0; i < COUNT(keywords); i++)
+        if (*keywords[i].name == *name.data && bytes_is(name, keywords[i].name))
+            return keywords[i].drafts & draft ? &keywords[i] : NULL;
+    return NULL;
+}
 
 typedef struct {
     Arena *arena;
-    const char *path;
-    SchemaStyle style;
+    Arena *scratch;
+    SchemaDraft draft;
+    SchemaIndex *index;
+    Map *known; /* by JSON value and style */
+    LIST(Schema *) all;
     const Json **culprit;
-} Place;
+} Compiler;
 
-static Result refuse(const Place *place, const Json *value, const char *keyword, const char *why) {
-    *place->culprit = value;
-    return fail(REASON_INVALID_REQUEST, "%s.%s: %s", place->path, keyword, why);
+static const char *path_of(Arena *arena, const Schema *schema) {
+    Texts labels = {0};
+    for (; schema; schema = schema->parent)
+        PUSH(arena, &labels, schema->label);
+    AUTO_BUFFER Buffer path = buffer_new(BUFFER_ROOMY);
+    for (size_t i = labels.count; i-- > 0;)
+        buffer_printf(&path, "%s%s", labels.items[i], i ? "." : "");
+    /* The end of a long path says the most, and a message must keep room for its cause. */
+    Bytes whole = buffer_bytes(&path);
+    if (whole.size <= 240)
+        return text_printable(arena, whole);
+    return text_format(arena, "...%s", text_printable(arena, bytes_slice(whole, whole.size - 240, 240)));
 }
 
-static Result check_keywords(const Place *place, const Json *json) {
-    Texts known = {0};
-    for (const Field *field = keywords; field->name; field++)
-        PUSH(place->arena, &known, field->name);
-    for (size_t i = 0; json_type(json) == JSON_OBJECT && i < json->count; i++) {
-        const char *name = json->items[i].key.data;
-        if (texts_contain(known, name))
-            continue;
-        const char *near = texts_nearest(known, name);
-        return refuse(place, json->items[i].value, name,
-                      near ? text_format(place->arena, "unsupported keyword; did you mean \"%s\"?", near)
-                           : "unsupported keyword; docs/tools.md lists the subset of JSON Schema");
-    }
-    return ok();
+static Result blame(Compiler *compiler, const Schema *schema, const char *keyword, Result result) {
+    if (succeeded(result))
+        return result;
+    const Json *value = keyword ? json_get(schema->json, keyword) : NULL;
+    *compiler->culprit = value ? value : schema->json;
+    return in_context(result, "%s%s%s", path_of(compiler->scratch, schema), keyword ? "." : "",
+                      keyword ? text_printable(compiler->scratch, bytes_slice(bytes_of(keyword), 0, 80))
+                              : "");
 }
 
-static Result compile_types(const Place *place, Schema *schema) {
-    bool listed = json_type(schema->type) == JSON_ARRAY && json_count(schema->type) > 0;
-    for (size_t i = 0; schema->type && i < (listed ? json_count(schema->type) : 1); i++) {
-        const char *name = json_text(listed ? json_at(schema->type, i) : schema->type);
-        int type = name_index(schema_type_names, name);
+#define INVALID(...) fail(REASON_INVALID_REQUEST, __VA_ARGS__)
+
+/* The Schema of this JSON, which is read later if it is new. */
+static Schema *subschema(Compiler *compiler, const Schema *parent, const char *label, const Json *json,
+                         SchemaStyle style) {
+    uintptr_t identity[] = {(uintptr_t)json, style};
+    Bytes key = {(const char *)identity, sizeof identity};
+    Schema *schema = map_get(compiler->known, key);
+    if (schema || compiler->all.count > SUBSCHEMAS_MAX)
+        return schema;
+    schema = NEW(compiler->arena, Schema);
+    SchemaRange any = {0, INT64_MAX};
+    *schema = (Schema){json,
+                       style,
+                       parent,
+                       label,
+                       .length = any,
+                       .item_count = any,
+                       .member_count = any,
+                       .contained = {1, INT64_MAX}};
+    map_put(compiler->known, key, schema);
+    PUSH(compiler->scratch, &compiler->all, schema);
+    return schema;
+}
+
+static Result need(const Json *value, JsonType type) {
+    return value->type == type
+               ? ok()
+               : INVALID("must be %s, not %s", json_type_name(type), json_type_name(value->type));
+}
+
+static Result read_types(Schema *schema, const Json *value) {
+    bool listed = value->type == JSON_ARRAY && value->count > 0;
+    for (size_t i = 0; i < (listed ? value->count : 1); i++) {
+        int type = name_index(schema_type_names, json_text(listed ? json_at(value, i) : value));
         if (type < 0)
-            return refuse(place, schema->type, "type",
-                          "must be object, array, string, number, integer, boolean or null");
-        schema->types |= UINT32_C(1) << type;
+            return INVALID("must be object, array, string, number, integer, boolean or null");
+        schema->types |= TYPE_BIT(type);
     }
     return ok();
 }
 
-static Result compile_scalars(const Place *place, const Json *json, Schema *schema) {
-    static const char *const bounds[] = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"};
-    for (size_t i = 0; i < COUNT(bounds); i++)
-        if (json_get(json, bounds[i]) && json_type(json_get(json, bounds[i])) != JSON_NUMBER)
-            return refuse(place, json_get(json, bounds[i]), bounds[i], "must be a number");
-    if (schema->choices && (json_type(schema->choices) != JSON_ARRAY || json_count(schema->choices) == 0))
-        return refuse(place, schema->choices, "enum", "must be an array with at least one value");
-    if (!schema->pattern)
-        return ok();
-    Result compiled =
-        pattern_compile_for_schema(place->arena, bytes_of(schema->pattern), &schema->expression);
-    return failed(compiled) ? refuse(place, json_get(json, "pattern"), "pattern", compiled.message) : ok();
-}
-
-static Result compile_part(const Place *place, const char *name, const Json *json, const Schema **schema) {
-    if (!json)
-        return ok();
-    return schema_compile(place->arena, json, text_format(place->arena, "%s.%s", place->path, name),
-                          place->style, schema, place->culprit);
-}
-
-static Result compile_each(const Place *place, const char *keyword, const Json *list, Schemas *schemas) {
-    if (list && (json_type(list) != JSON_ARRAY || json_count(list) == 0))
-        return refuse(place, list, keyword, "must be an array with at least one schema");
-    for (size_t i = 0; i < json_count(list); i++) {
-        const Schema *schema = NULL;
-        TRY(compile_part(place, text_format(place->arena, "%s[%zu]", keyword, i), json_at(list, i), &schema));
-        PUSH(place->arena, schemas, schema);
-    }
+static Result read_count(const Json *value, int64_t *count) {
+    TRY(need(value, JSON_NUMBER));
+    if (!json_is_integer(value) || json_double(value) < 0)
+        return INVALID("must be a whole number of at least 0");
+    *count = json_int_or(value, INT64_MAX);
     return ok();
 }
 
-static Result compile_members(const Place *place, const Json *json, Schema *schema) {
-    if (schema->properties && json_type(schema->properties) != JSON_OBJECT)
-        return refuse(place, schema->properties, "properties", "must be an object");
-    for (size_t i = 0; schema->properties && i < schema->properties->count; i++) {
-        JsonMember member = schema->properties->items[i];
-        const Schema *property = NULL;
-        TRY(compile_part(place, text_format(place->arena, "properties.%s", member.key.data), member.value,
-                         &property));
-        PUSH(place->arena, &schema->property_names, member.key.data);
-        PUSH(place->arena, &schema->property_schemas, property);
-    }
-    if (json_type(schema->additional) == JSON_BOOL)
-        schema->closed = !json_truth(schema->additional);
-    else if (schema->additional)
-        TRY(compile_part(place, "additionalProperties", schema->additional, &schema->additional_schema));
+static Result check_names(const Json *value) {
+    TRY(need(value, JSON_ARRAY));
+    for (size_t i = 0; i < value->count; i++)
+        TRY(in_context(need(json_at(value, i), JSON_STRING), "each name"));
+    return ok();
+}
+
+static Result read_pattern(Compiler *compiler, Bytes source, const Pattern **expression) {
+    if (compiler->draft == DRAFT_WRITTEN)
+        return pattern_compile_for_schema(compiler->arena, source, false, expression);
+    return pattern_compile_for_schema(compiler->arena, schema_pattern_for_pcre(compiler->scratch, source),
+                                      true, expression);
+}
+
+static Result read_format(Schema *schema, const Json *value) {
+    int format = name_index(schema_format_names, json_text(value));
+    if (format < 0)
+        return INVALID("must be date, date-time, uuid or email");
+    schema->format = (SchemaFormat)format;
+    return ok();
+}
+
+static Result read_reference(Compiler *compiler, Schema *schema, const char *keyword, const Json *value) {
+    if (text_equal(keyword, "$recursiveRef"))
+        return INVALID("unsupported keyword; write $ref");
+    if (!json_text(value))
+        return INVALID("must be a string such as \"#/$defs/name\"");
+    if (schema->style == SCHEMA_CLOSED && json_get(schema->json, "properties"))
+        return INVALID("cannot stand beside properties, as each would refuse the other's; put both in allOf");
+    const Json *target = NULL;
+    bool dynamic = text_equal(keyword, "$dynamicRef");
+    TRY(schema_index_follow(compiler->index, schema->json, json_text(value), dynamic, &target));
+    Schema *found = subschema(compiler, schema, keyword, target, schema->style);
+    if (dynamic)
+        PUSH(compiler->arena, &schema->all, (SchemaPart){.schema = found});
     else
-        schema->closed = schema->properties && place->style == SCHEMA_CLOSED;
-    for (size_t i = 0; schema->closed && i < schema->required.count; i++)
-        if (!schema_property(schema, schema->required.items[i]))
-            return refuse(
-                place, json_get(json, "required"), "required",
-                text_format(place->arena, "\"%s\" is not among the properties", schema->required.items[i]));
-    return compile_part(place, "items", schema->items, &schema->items_schema);
+        schema->target = found;
+    return ok();
+}
+
+/* Of a list or a map. A dependency on a list of names becomes one on a schema that requires them. */
+static Result read_parts(Compiler *compiler, Schema *schema, const SchemaKeyword *keyword, const Json *value,
+                         SchemaStyle style, SchemaParts *parts) {
+    for (size_t i = 0; i < value->count; i++) {
+        SchemaPart part = {.name = value->items[i].key};
+        const Json *json = value->items[i].value;
+        if (keyword->form == HOLDS_DEPENDENCIES && json->type == JSON_ARRAY) {
+            Json *requiring = json_new_object(compiler->arena);
+            json_set(requiring, "required", json);
+            json = requiring;
+        }
+        if (parts == &schema->patterned)
+            TRY(in_context(read_pattern(compiler, part.name, &part.expression), "%.80s", part.name.data));
+        const char *label = part.name.data
+                                ? text_format(compiler->scratch, "%s.%.80s", keyword->name, part.name.data)
+                                : text_format(compiler->scratch, "%s[%zu]", keyword->name, i);
+        part.schema = subschema(compiler, schema, label, json, style);
+        if (parts)
+            PUSH(compiler->arena, parts, part);
+    }
+    return ok();
+}
+
+static Result read_subschemas(Compiler *compiler, Schema *schema, const SchemaKeyword *keyword,
+                              const Json *value) {
+    void *member = (char *)schema + keyword->offset;
+    bool written = compiler->draft == DRAFT_WRITTEN;
+    SchemaStyle style = written && keyword->is_condition ? SCHEMA_OPEN : schema->style;
+    if (keyword->form == HOLDS_ITEMS && value->type == JSON_ARRAY)
+        return written || (compiler->draft == DRAFT_2020 && json_get(schema->json, "prefixItems"))
+                   ? INVALID("must be one schema; a list of them goes in prefixItems")
+                   : read_parts(compiler, schema, keyword, value, style, &schema->prefix);
+    if (text_equal(keyword->name, "additionalItems") &&
+        json_type(json_get(schema->json, "items")) != JSON_ARRAY)
+        return ok();
+    if (keyword->form == HOLDS_SCHEMA || keyword->form == HOLDS_ITEMS) {
+        *(Schema **)member = subschema(compiler, schema, keyword->name, value, style);
+        return ok();
+    }
+    if (keyword->form == HOLDS_SCHEMA_LIST && (value->type != JSON_ARRAY || value->count == 0))
+        return INVALID("must be an array with at least one schema");
+    if (keyword->form != HOLDS_SCHEMA_LIST)
+        TRY(need(value, JSON_OBJECT));
+    if (keyword->form != HOLDS_DEFINITIONS)
+        return read_parts(compiler, schema, keyword, value, style, member);
+    /* A definition takes its style from each place that uses it. This finds mistakes in those that none does.
+     */
+    return written ? read_parts(compiler, schema, keyword, value, SCHEMA_OPEN, NULL) : ok();
+}
+
+static Result read_keyword(Compiler *compiler, Schema *schema, const SchemaKeyword *keyword,
+                           const Json *value) {
+    void *member = (char *)schema + keyword->offset;
+    bool written = compiler->draft == DRAFT_WRITTEN;
+    switch (keyword->form) {
+    case HOLDS_NOTE:
+        return ok();
+    case HOLDS_TYPES:
+        return read_types(schema, value);
+    case HOLDS_COUNT:
+        return read_count(value, member);
+    case HOLDS_BOOL:
+        *(bool *)member = json_truth(value);
+        return need(value, JSON_BOOL);
+    case HOLDS_PATTERN:
+        TRY(need(value, JSON_STRING));
+        return read_pattern(compiler, value->text, &schema->expression);
+    case HOLDS_FORMAT:
+        return read_format(schema, value);
+    case HOLDS_REFERENCE:
+        return read_reference(compiler, schema, keyword->name, value);
+    case HOLDS_BOUND:
+        if (written || value->type != JSON_BOOL)
+            TRY(need(value, JSON_NUMBER));
+        break;
+    case HOLDS_NUMBER:
+        TRY(need(value, JSON_NUMBER));
+        break;
+    case HOLDS_CHOICES:
+        if (value->type != JSON_ARRAY || (written && value->count == 0))
+            return INVALID("must be an array with at least one value");
+        break;
+    case HOLDS_NAMES:
+        TRY(check_names(value));
+        break;
+    case HOLDS_VALUE:
+        break;
+    default:
+        return read_subschemas(compiler, schema, keyword, value);
+    }
+    *(const Json **)member = value;
+    return ok();
+}
+
+static Result refuse_keyword(Compiler *compiler, const char *name) {
+    Texts known = {0};
+    for (size_t i = 0; i < COUNT(keywords); i++)
+        if (keywords[i].drafts & DRAFT_WRITTEN)
+            PUSH(compiler->scratch, &known, keywords[i].name);
+    const char *near = texts_nearest(known, name);
+    return near ? INVALID("unsupported keyword; did you mean \"%s\"?", near)
+                : INVALID("unsupported keyword; docs/tools.md lists the subset of JSON Schema");
+}
+
+static Result read_draft(const Json *named, SchemaDraft *draft) {
+    const char *uri = json_text(named), *name = uri ? strstr(uri, "://") : NULL;
+    name = name ? name + 3 : "";
+    Texts older =
+        TEXTS("json-schema.org/draft-07/", "json-schema.org/draft-06/", "json-schema.org/draft-04/");
+    Texts newer = TEXTS("json-schema.org/draft/2020-12/", "json-schema.org/draft/2019-09/",
+                        "json-schema.org/schema", "spec.openapis.org/oas/3.");
+    for (size_t i = 0; i < older.count + newer.count; i++)
+        if (text_starts_with(name, i < older.count ? older.items[i] : newer.items[i - older.count])) {
+            *draft = i < older.count ? DRAFT_7 : DRAFT_2020;
+            return ok();
+        }
+    return INVALID("\"%.100s\" is not a draft of JSON Schema from 4 to 2020-12", uri ? uri : "");
+}
+
+/* What depends on several keywords at once. */
+static Result settle(Compiler *compiler, Schema *schema) {
+    if (json_type(schema->above) == JSON_BOOL)
+        schema->above = json_truth(schema->above) ? schema->minimum : NULL;
+    if (json_type(schema->below) == JSON_BOOL)
+        schema->below = json_truth(schema->below) ? schema->maximum : NULL;
+    if (schema->divisor && !json_is_divisor(schema->divisor))
+        return blame(
+            compiler, schema, "multipleOf",
+            INVALID("must be more than 0, with at most %d significant digits", JSON_DIVISOR_DIGITS_MAX));
+    const Json *literals[] = {schema->constant, schema->minimum, schema->maximum, schema->above,
+                              schema->below,    schema->divisor, schema->choices};
+    for (size_t i = 0; i < COUNT(literals); i++)
+        schema->literal_size += literals[i] ? schema_size_of(literals[i]) : 0;
+    const Json *additional = schema->additional ? schema->additional->json : NULL;
+    schema->closed = additional ? additional->type == JSON_BOOL && !additional->truth
+                                : schema->style == SCHEMA_CLOSED && !schema->other_members &&
+                                      json_get(schema->json, "properties");
+    if (!schema->closed || schema->patterned.count || compiler->draft != DRAFT_WRITTEN)
+        return ok();
+    for (size_t i = 0; i < json_count(schema->required); i++)
+        if (!schema_own_property(schema, json_at(schema->required, i)->text))
+            return blame(
+                compiler, schema, "required",
+                INVALID("\"%s\" is not among the properties", json_at(schema->required, i)->text.data));
+    return ok();
+}
+
+static Result read_schema(Compiler *compiler, Schema *schema) {
+    const Json *json = schema->json;
+    if (json_type(json) == JSON_BOOL)
+        return ok();
+    if (json_type(json) != JSON_OBJECT)
+        return blame(compiler, schema, NULL,
+                     INVALID("must be an object, not %s", json_type_name(json_type(json))));
+    SchemaDraft own = compiler->draft;
+    if (own != DRAFT_WRITTEN && json_get(json, "$schema") && (json_get(json, "$id") || !schema->parent))
+        TRY(blame(compiler, schema, "$schema", read_draft(json_get(json, "$schema"), &own)));
+    if (own != compiler->draft)
+        return blame(compiler, schema, "$schema", INVALID("must name the same draft as the whole schema"));
+    bool only_reference = compiler->draft == DRAFT_7 && json_get(json, "$ref");
+    for (size_t i = 0; i < json->count; i++) {
+        JsonMember member = json->items[i];
+        const SchemaKeyword *keyword = schema_keyword(member.key, compiler->draft);
+        if (!keyword && compiler->draft == DRAFT_WRITTEN)
+            return blame(compiler, schema, member.key.data, refuse_keyword(compiler, member.key.data));
+        if (keyword && (!only_reference || keyword->form == HOLDS_REFERENCE))
+            TRY(blame(compiler, schema, keyword->name,
+                      read_keyword(compiler, schema, keyword, member.value)));
+    }
+    return settle(compiler, schema);
+}
+
+static uint32_t own_types(const Schema *schema) {
+    if (schema->json->type == JSON_BOOL && !schema->json->truth)
+        return 0;
+    uint32_t types = schema->types ? schema->types : UINT32_MAX, listed = 0;
+    if (types & TYPE_BIT(TYPE_INTEGER))
+        types |= TYPE_BIT(JSON_NUMBER);
+    for (size_t i = 0; i < json_count(schema->choices); i++)
+        listed |= TYPE_BIT(json_at(schema->choices, i)->type);
+    types &= schema->choices ? listed : UINT32_MAX;
+    return schema->constant ? types & TYPE_BIT(schema->constant->type) : types;
+}
+
+typedef struct {
+    int64_t weight_max;
+    const Schema *culprit;
+    const char *flaw;
+} Survey;
+
+static bool measure(Survey *survey, Schema *schema, int depth);
+
+static bool add_part(Survey *survey, Schema *schema, Schema *part, int depth, int *height) {
+    if (!part)
+        return true;
+    if (!measure(survey, part, depth + 1))
+        return false;
+    schema->weight += part->weight;
+    *height = part->height < *height ? *height : part->height + 1;
+    return true;
+}
+
+static bool flawed(Survey *survey, const Schema *schema, const char *flaw) {
+    survey->culprit = schema;
+    survey->flaw = flaw;
+    return false;
+}
+
+/* Follows the keywords that stay with one value, where nothing but these limits would end a walk. */
+static bool measure(Survey *survey, Schema *schema, int depth) {
+    static const char *const too_long = "its references form too long a chain";
+    if (schema->height < 0)
+        return flawed(survey, schema,
+                      "its references lead back to it without moving on to a part of the value");
+    if (schema->height > 0)
+        return true;
+    if (depth > JSON_DEPTH_MAX)
+        return flawed(survey, schema, too_long);
+    schema->height = -1;
+    schema->weight = 1;
+    int height = 1;
+    Schema *singles[] = {schema->target, schema->negated, schema->condition, schema->then, schema->otherwise};
+    for (size_t i = 0; i < COUNT(singles); i++)
+        if (!add_part(survey, schema, singles[i], depth, &height))
+            return false;
+    schema->possible = own_types(schema) & (schema->target ? schema->target->possible : UINT32_MAX);
+    const SchemaParts *lists[] = {&schema->all, &schema->any, &schema->one, &schema->dependent};
+    for (size_t l = 0; l < COUNT(lists); l++) {
+        uint32_t some = 0, each = UINT32_MAX;
+        for (size_t i = 0; i < lists[l]->count; i++) {
+            if (!add_part(survey, schema, lists[l]->items[i].schema, depth, &height))
+                return false;
+            some |= lists[l]->items[i].schema->possible;
+            each &= lists[l]->items[i].schema->possible;
+        }
+        if (lists[l]->count > 0 && lists[l] != &schema->dependent)
+            schema->possible &= lists[l] == &schema->all ? each : some;
+    }
+    schema->height = height;
+    if (height > JSON_DEPTH_MAX)
+        return flawed(survey, schema, too_long);
+    return schema->weight <= survey->weight_max ||
+           flawed(survey, schema, "its references multiply into too many schemas for one value");
+}
+
+static Result check_defaults(Compiler *compiler) {
+    int64_t steps_left = SCHEMA_STEPS_FOR_ANY_VALUE;
+    size_t arena_max = arena_size(compiler->scratch) + DEFAULTS_BYTES_MAX;
+    for (size_t i = 0; i < compiler->all.count; i++) {
+        const Schema *schema = compiler->all.items[i];
+        if (!schema->fallback)
+            continue;
+        Result fits = schema_check_within(schema, schema->fallback, "default", &steps_left);
+        if (failed(fits)) {
+            *compiler->culprit = schema->fallback;
+            return fail(fits.reason, "%s.%s", path_of(compiler->scratch, schema), fits.message);
+        }
+        if (!schema_default_ends(compiler->scratch, schema, arena_max))
+            return blame(compiler, schema, "default",
+                         INVALID("the defaults within it never end, or are too many"));
+    }
+    return ok();
 }
 
 Result schema_compile(Arena *arena, const Json *json, const char *path, SchemaStyle style,
                       const Schema **schema, const Json **culprit) {
-    Place place = {arena, path, style, culprit}, condition = {arena, path, SCHEMA_OPEN, culprit};
-    Schema *made = NEW(arena, Schema);
-    TRY(check_keywords(&place, json));
-    TRY(shape_decode_at(arena, &keyword_shape, json, path, made, culprit));
-    TRY(compile_types(&place, made));
-    TRY(compile_scalars(&place, json, made));
-    TRY(compile_members(&place, json, made));
-    TRY(compile_each(&condition, "anyOf", made->any_of, &made->any_schemas));
-    TRY(compile_each(&condition, "oneOf", made->one_of, &made->one_schemas));
-    TRY(compile_each(&condition, "allOf", made->all_of, &made->all_schemas));
-    TRY(compile_part(&condition, "not", made->negated, &made->negated_schema));
-    *schema = made;
-    Result result =
-        made->fallback ? schema_check(made, made->fallback, text_format(arena, "%s.default", path)) : ok();
-    if (failed(result))
-        *culprit = made->fallback;
-    return result;
-}
-
-const Schema *schema_property(const Schema *schema, const char *name) {
-    for (size_t i = 0; i < schema->property_names.count; i++)
-        if (text_equal(schema->property_names.items[i], name))
-            return schema->property_schemas.items[i];
-    return NULL;
-}
-
-const Schema *schema_items(const Schema *schema) {
-    return schema->items_schema;
-}
-
-bool schema_is_open(const Schema *schema) {
-    return !schema->closed && (!schema->types || schema->types >> TYPE_OBJECT & 1);
-}
-
-bool schema_always_has(const Schema *schema, const char *name) {
-    const Schema *property = schema_property(schema, name);
-    return texts_contain(schema->required, name) || (property && property->fallback);
-}
-
-/* `complete` is `given` until something in it changes. */
-static void set_part(Arena *arena, const Json *given, Json **complete, size_t index, Json *part) {
-    if (*complete == given)
-        *complete = json_clone_top(arena, given);
-    (*complete)->items[index].value = part;
-}
-
-Json *schema_complete(Arena *arena, const Schema *schema, const Json *value, size_t arena_max) {
-    int64_t integer;
-    if (schema->types >> TYPE_INTEGER & 1 && json_to_int(value, &integer))
-        return strpbrk(value->text.data, ".eE-") ? json_new_int(arena, integer) : (Json *)value;
-    Json *complete = (Json *)value;
-    for (size_t i = 0; i < json_count(value) && arena_size(arena) <= arena_max; i++) {
-        JsonMember member = value->items[i];
-        const Schema *inner = !member.key.data ? schema->items_schema
-                              : strlen(member.key.data) == member.key.size
-                                  ? schema_property(schema, member.key.data)
-                                  : NULL;
-        Json *part = inner ? schema_complete(arena, inner, member.value, arena_max) : member.value;
-        if (part != member.value)
-            set_part(arena, value, &complete, i, part);
+    AUTO_ARENA Arena *scratch = arena_new();
+    Compiler compiler = {arena, scratch, style == SCHEMA_STANDARD ? DRAFT_2020 : DRAFT_WRITTEN,
+                         .known = map_new_in(scratch), .culprit = culprit};
+    Schema *root = subschema(&compiler, NULL, path, json, style);
+    if (style == SCHEMA_STANDARD && json_get(json, "$schema"))
+        TRY(blame(&compiler, root, "$schema", read_draft(json_get(json, "$schema"), &compiler.draft)));
+    compiler.index = schema_index_new(scratch, json, compiler.draft);
+    for (size_t i = 0; i < compiler.all.count; i++) {
+        TRY(read_schema(&compiler, compiler.all.items[i]));
+        if (compiler.all.count > SUBSCHEMAS_MAX)
+            return blame(&compiler, root, NULL,
+                         fail(REASON_TOO_LARGE, "has more than %d subschemas", SUBSCHEMAS_MAX));
     }
-    for (size_t i = 0; value->type == JSON_OBJECT && i < schema->property_names.count; i++) {
-        const char *name = schema->property_names.items[i];
-        const Schema *property = schema->property_schemas.items[i];
-        if (!property->fallback || json_get(value, name))
-            continue;
-        complete = complete == value ? json_clone_top(arena, value) : complete;
-        json_set(complete, name, schema_complete(arena, property, property->fallback, arena_max));
-    }
-    return complete;
-}
-
-/* A check runs on the event loop, so its work may grow only as fast as the value does. */
-enum { STEPS_FOR_ANY_VALUE = 2000000, STEPS_PER_BYTE = 2, STEPS_PER_VISIT = 4 };
-
-typedef struct {
-    Arena *arena;
-    int64_t steps_left;
-    int trials; /* how many anyOf, oneOf and `not` lie around the value. Nobody reads why a trial failed */
-} Checker;
-
-/* The way to a value, which is spelled out only for a message. */
-typedef struct Trail {
-    const struct Trail *parent;
-    const char *name; /* NULL for an element */
-    size_t index;
-} Trail;
-
-static const char *spell(Arena *arena, const Trail *trail) {
-    if (!trail->parent)
-        return trail->name;
-    return trail->name ? text_format(arena, "%s.%.80s", spell(arena, trail->parent), trail->name)
-                       : text_format(arena, "%s[%zu]", spell(arena, trail->parent), trail->index);
-}
-
-#define REFUSE(format, ...) \
-    (checker->trials \
-         ? (Result){.reason = REASON_INVALID_REQUEST} \
-         : fail(REASON_INVALID_REQUEST, "%s: " format, spell(checker->arena, trail), ##__VA_ARGS__))
-
-/* Not invalid_request, which `not` would turn into a pass. */
-static Result too_costly(Checker *checker, const Trail *trail) {
-    return fail(REASON_TOO_LARGE, "%s: too costly to check against its schema; send less",
-                spell(checker->arena, trail));
-}
-
-static Result check(Checker *checker, const Schema *schema, const Json *value, const Trail *trail);
-
-static const char *types_text(Arena *arena, const Schema *schema) {
-    Texts wanted = {0};
-    for (size_t i = 0; schema_type_names[i]; i++)
-        if (schema->types >> i & 1)
-            PUSH(arena, &wanted, schema_type_names[i]);
-    return texts_join(arena, wanted, " or ");
-}
-
-static Result check_type(Checker *checker, const Schema *schema, const Json *value, const Trail *trail) {
-    int64_t integer;
-    if (!schema->types || schema->types >> (value->type - JSON_NULL) & 1 ||
-        (schema->types >> TYPE_INTEGER & 1 && json_to_int(value, &integer)))
-        return ok();
-    return REFUSE("must be of type %s, but is %s", types_text(checker->arena, schema),
-                  json_type_name(value->type));
-}
-
-static Result check_choices(Checker *checker, const Schema *schema, const Json *value, const Trail *trail) {
-    if (schema->constant && !json_same(schema->constant, value))
-        return REFUSE("must be %s", json_compact(checker->arena, schema->constant).data);
-    for (size_t i = 0; i < json_count(schema->choices); i++)
-        if (json_same(json_at(schema->choices, i), value))
-            return ok();
-    return schema->choices ? REFUSE("must be one of %s", json_compact(checker->arena, schema->choices).data)
-                           : ok();
-}
-
-static Result check_number(Checker *checker, const Schema *schema, const Json *value, const Trail *trail) {
-    if (schema->minimum && json_compare_numbers(value, schema->minimum) < 0)
-        return REFUSE("must be at least %s", schema->minimum->text.data);
-    if (schema->maximum && json_compare_numbers(value, schema->maximum) > 0)
-        return REFUSE("must be at most %s", schema->maximum->text.data);
-    if (schema->above && json_compare_numbers(value, schema->above) <= 0)
-        return REFUSE("must be more than %s", schema->above->text.data);
-    if (schema->below && json_compare_numbers(value, schema->below) >= 0)
-        return REFUSE("must be less than %s", schema->below->text.data);
+    Survey survey = {.weight_max = WEIGHT_FOR_ANY_SCHEMA + (int64_t)compiler.all.count};
+    for (size_t i = 0; i < compiler.all.count; i++)
+        if (!measure(&survey, compiler.all.items[i], 0))
+            return blame(&compiler, survey.culprit, NULL, INVALID("%s", survey.flaw));
+    TRY(check_defaults(&compiler));
+    for (size_t i = 0; i < compiler.all.count; i++)
+        compiler.all.items[i]->label = NULL; /* it is the scratch arena's */
+    *schema = root;
     return ok();
-}
-
-static bool has_format(Arena *arena, SchemaFormat format, const char *text) {
-    int64_t time;
-    if (format == FORMAT_DATE_TIME)
-        return succeeded(time_parse(text, &time));
-    if (format == FORMAT_DATE)
-        return strlen(text) == 10 && succeeded(time_parse(text_format(arena, "%sT00:00:00Z", text), &time));
-    if (format == FORMAT_EMAIL) {
-        const char *sign = strchr(text, '@');
-        return sign && sign > text && sign[1] && sign == strrchr(text, '@') && !strpbrk(text, " \t\r\n,<>");
-    }
-    size_t at = 0;
-    while (at == 8 || at == 13 || at == 18 || at == 23 ? text[at] == '-' : isxdigit((unsigned char)text[at]))
-        at++;
-    return at == 36 && !text[at];
-}
-
-static Result check_string(Checker *checker, const Schema *schema, const Json *value, const Trail *trail) {
-    int64_t length = (int64_t)utf8_length(value->text);
-    if (length < schema->min_length)
-        return REFUSE("must have at least %lld characters", (long long)schema->min_length);
-    if (schema->max_length >= 0 && length > schema->max_length)
-        return REFUSE("must have at most %lld characters", (long long)schema->max_length);
-    if (schema->format &&
-        (!json_text(value) || !has_format(checker->arena, schema->format, json_text(value))))
-        return REFUSE("must be a valid %s", schema_format_names[schema->format]);
-    Truth found = schema->expression ? pattern_search(schema->expression, value->text, &checker->steps_left)
-                                     : TRUTH_YES;
-    if (found == TRUTH_NO)
-        return REFUSE("must match %s", schema->pattern);
-    return found == TRUTH_YES ? ok() : too_costly(checker, trail);
-}
-
-static Result check_array(Checker *checker, const Schema *schema, const Json *value, const Trail *trail) {
-    if ((int64_t)value->count < schema->min_items)
-        return REFUSE("must have at least %lld elements", (long long)schema->min_items);
-    if (schema->max_items >= 0 && (int64_t)value->count > schema->max_items)
-        return REFUSE("must have at most %lld elements", (long long)schema->max_items);
-    for (size_t i = 0; schema->items_schema && i < value->count; i++)
-        TRY(check(checker, schema->items_schema, json_at(value, i), &(Trail){trail, NULL, i}));
-    return ok();
-}
-
-static Result refuse_unknown(Checker *checker, const Schema *schema, const Trail *trail) {
-    const char *near = checker->trials ? NULL : texts_nearest(schema->property_names, trail->name);
-    if (near)
-        return REFUSE("unknown field; did you mean \"%s\"?", near);
-    return REFUSE("unknown field; the fields are: %s",
-                  schema->property_names.count ? texts_join(checker->arena, schema->property_names, ", ")
-                                               : "none");
-}
-
-static Result check_object(Checker *checker, const Schema *schema, const Json *value, const Trail *parent) {
-    for (size_t i = 0; i < value->count; i++) {
-        Bytes key = value->items[i].key;
-        const Trail *trail = &(Trail){parent, key.data, 0};
-        const Schema *member = strlen(key.data) == key.size ? schema_property(schema, key.data) : NULL;
-        if (!member && schema->closed)
-            return refuse_unknown(checker, schema, trail);
-        if (member || schema->additional_schema)
-            TRY(check(checker, member ? member : schema->additional_schema, value->items[i].value, trail));
-    }
-    for (size_t i = 0; i < schema->required.count; i++) {
-        const Trail *trail = &(Trail){parent, schema->required.items[i], 0};
-        if (!json_get(value, trail->name))
-            return REFUSE("missing field");
-    }
-    return ok();
-}
-
-static Result count_fits(Checker *checker, const Schema *const *schemas, size_t count, const Json *value,
-                         const Trail *trail, size_t *fits) {
-    *fits = 0;
-    for (size_t i = 0; i < count; i++) {
-        checker->trials++;
-        Result result = check(checker, schemas[i], value, trail);
-        checker->trials--;
-        if (result.reason == REASON_TOO_LARGE)
-            return result;
-        *fits += succeeded(result);
-    }
-    return ok();
-}
-
-static Result check_combinations(Checker *checker, const Schema *schema, const Json *value,
-                                 const Trail *trail) {
-    for (size_t i = 0; i < schema->all_schemas.count; i++)
-        TRY(check(checker, schema->all_schemas.items[i], value, trail));
-    size_t fits;
-    TRY(count_fits(checker, schema->any_schemas.items, schema->any_schemas.count, value, trail, &fits));
-    if (schema->any_of && fits == 0)
-        return REFUSE("must fit one of %s", json_compact(checker->arena, schema->any_of).data);
-    TRY(count_fits(checker, schema->one_schemas.items, schema->one_schemas.count, value, trail, &fits));
-    if (schema->one_of && fits != 1)
-        return REFUSE("must fit exactly one of %s", json_compact(checker->arena, schema->one_of).data);
-    TRY(count_fits(checker, &schema->negated_schema, schema->negated ? 1 : 0, value, trail, &fits));
-    return fits ? REFUSE("must not fit %s", json_compact(checker->arena, schema->negated).data) : ok();
-}
-
-/* Without the value's parts, or a pattern, which are charged as they are met. */
-static int64_t visit_cost(const Schema *schema, const Json *value) {
-    size_t size = value->type == JSON_STRING || value->type == JSON_NUMBER ? value->text.size : 0;
-    size_t comparisons = json_count(schema->choices) * (1 + size / 64) / 4;
-    if (value->type == JSON_OBJECT)
-        comparisons += value->count * (1 + schema->property_names.count + schema->required.count) / 8;
-    return (int64_t)(STEPS_PER_VISIT + size / 8 + comparisons);
-}
-
-static Result check(Checker *checker, const Schema *schema, const Json *value, const Trail *trail) {
-    checker->steps_left -= visit_cost(schema, value);
-    if (checker->steps_left < 0)
-        return too_costly(checker, trail);
-    TRY(check_type(checker, schema, value, trail));
-    TRY(check_choices(checker, schema, value, trail));
-    if (value->type == JSON_NUMBER)
-        TRY(check_number(checker, schema, value, trail));
-    if (value->type == JSON_STRING)
-        TRY(check_string(checker, schema, value, trail));
-    if (value->type == JSON_ARRAY)
-        TRY(check_array(checker, schema, value, trail));
-    if (value->type == JSON_OBJECT)
-        TRY(check_object(checker, schema, value, trail));
-    return check_combinations(checker, schema, value, trail);
-}
-
-/* About the length of its compact text. */
-static int64_t size_of(const Json *value) {
-    size_t own = value->type == JSON_STRING || value->type == JSON_NUMBER ? value->text.size : 0;
-    int64_t size = (int64_t)own + 2;
-    for (size_t i = 0; i < json_count(value); i++)
-        size += (int64_t)value->items[i].key.size + size_of(value->items[i].value);
-    return size;
-}
-
-Result schema_check(const Schema *schema, const Json *value, const char *path) {
-    AUTO_ARENA Arena *arena = arena_new();
-    Checker checker = {.arena = arena, .steps_left = STEPS_FOR_ANY_VALUE + STEPS_PER_BYTE * size_of(value)};
-    return check(&checker, schema, value, &(Trail){NULL, path, 0});
 }

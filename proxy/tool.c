@@ -166,8 +166,11 @@ static Result check_input(Check *check) {
         json_set_text(tool->input, "type", "object");
         json_set_object(tool->input, "properties");
     }
-    TRY(schema_compile(check->arena, tool->input, "input", SCHEMA_CLOSED, &tool->schema, &check->culprit));
-    if (!text_equal(json_get_text(tool->input, "type"), "object"))
+    bool standard = tool->input_dialect == DIALECT_JSON_SCHEMA;
+    TRY(schema_compile(check->arena, tool->input, "input", standard ? SCHEMA_STANDARD : SCHEMA_CLOSED,
+                       &tool->schema, &check->culprit));
+    if (standard ? tool->input->type != JSON_OBJECT || !schema_takes(tool->schema, JSON_OBJECT)
+                 : !text_equal(json_get_text(tool->input, "type"), "object"))
         return REFUSE("/input/type", "must be \"object\"");
     if (!tool->idempotency_key)
         return ok();

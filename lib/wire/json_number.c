@@ -1,5 +1,5 @@
 /* The numbers of json.h: exact decimal comparison, and doubles written as ECMAScript writes them. */
-#include "lib/wire/json.h"
+#include "lib/wire/json_number.h"
 
 #include <float.h>
 #include <math.h>
@@ -67,6 +67,49 @@ bool json_to_int(const Json *number, int64_t *integer) {
         return false;
     *integer = value;
     return true;
+}
+
+static int64_t digit_count(Decimal decimal) {
+    size_t size = (size_t)(decimal.end - decimal.next);
+    return (int64_t)size - (memchr(decimal.next, '.', size) != NULL);
+}
+
+bool json_is_integer(const Json *value) {
+    if (json_type(value) != JSON_NUMBER)
+        return false;
+    Decimal decimal = decimal_of(value);
+    return digit_count(decimal) <= decimal.point;
+}
+
+bool json_is_divisor(const Json *number) {
+    Decimal decimal = decimal_of(number);
+    return decimal.sign > 0 && digit_count(decimal) <= JSON_DIVISOR_DIGITS_MAX;
+}
+
+bool json_is_multiple(const Json *number, const Json *divisor) {
+    Decimal whole = decimal_of(number), part = decimal_of(divisor);
+    /* Each is its digits, which do not end in 0, times a power of ten. */
+    int64_t zeros = (whole.point - digit_count(whole)) - (part.point - digit_count(part));
+    __extension__ __int128 modulus = 0, remainder = 0;
+    while (part.next < part.end)
+        modulus = modulus * 10 + take_digit(&part);
+    if (whole.sign == 0 || zeros < 0 || modulus == 0)
+        return whole.sign == 0;
+    while (whole.next < whole.end)
+        remainder = (remainder * 10 + take_digit(&whole)) % modulus;
+    /* Zeros bring only twos and fives, and the modulus has fewer of those than it has bits. */
+    for (int64_t i = 0; remainder != 0 && i < zeros && modulus >> i != 0; i++)
+        remainder = remainder * 10 % modulus;
+    return remainder == 0;
+}
+
+void json_write_exact(Buffer *out, const Json *number) {
+    Decimal decimal = decimal_of(number);
+    buffer_append_text(out, decimal.sign < 0 ? "-0." : "0.");
+    do
+        buffer_append_byte(out, (char)('0' + take_digit(&decimal)));
+    while (decimal.next < decimal.end);
+    buffer_printf(out, "e%lld", (long long)decimal.point);
 }
 
 int64_t json_int_or(const Json *number, int64_t fallback) {
