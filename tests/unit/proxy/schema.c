@@ -68,8 +68,9 @@ Test(schema, agrees_with_the_published_suite) {
             }
         }
     }
-    cr_assert_str_eq(format("%zu agree; %zu of %zu schemas are refused", agreed, refused, refused_schemas),
-                     "X");
+    cr_assert_str_eq(
+        format("%zu cases agree; %zu, in %zu schemas, are refused", agreed, refused, refused_schemas),
+        "1211 cases agree; 8, in 4 schemas, are refused");
 }
 
 Test(schema, a_standard_schema_names_the_field_at_fault) {
