@@ -1,5 +1,7 @@
 #include "policy/aliases.h"
 
+#include "lib/wire/path.h"
+
 static Facts as_op(Arena *arena, const Facts *facts, const Op *program) {
     Op *op = NEW(arena, Op);
     *op = *program;
@@ -8,6 +10,24 @@ static Facts as_op(Arena *arena, const Facts *facts, const Op *program) {
     other.op = op;
     other.programs = (SessionPrograms){0};
     return other;
+}
+
+/* It asks for one byte, since rules on an op's inline output are not about files. */
+static void add_files(Arena *arena, const Facts *facts, Texts paths, OpKind kind, Aliases *aliases) {
+    for (size_t i = 0; i < paths.count; i++) {
+        if (workspace_area(paths.items[i]) == AREA_NONE)
+            continue;
+        Op *op = NEW(arena, Op);
+        *op = (Op){.kind = kind, .path = paths.items[i], .max_output_bytes = 1};
+        Facts other = {op,
+                       facts->manifest,
+                       facts->mode,
+                       facts->run_labels,
+                       facts->cleared_rules,
+                       .sensitive = facts->sensitive};
+        const char *preface = text_format(arena, "This counts as an %s of %s. ", op_names[kind], op->path);
+        PUSH(arena, aliases, (Alias){other, preface, .call = facts->op->kind});
+    }
 }
 
 Aliases aliases_of(Arena *arena, const Facts *facts) {
@@ -23,6 +43,8 @@ Aliases aliases_of(Arena *arena, const Facts *facts) {
              (Alias){as_op(arena, facts, recipient),
                      text_format(arena, "The text would be the input of %s. ",
                                  op_argv(recipient, facts->manifest->allowed_executables).items[0])});
+    add_files(arena, facts, facts->sent_paths, OP_ARTIFACT_READ, &aliases);
+    add_files(arena, facts, facts->saved_paths, OP_ARTIFACT_WRITE, &aliases);
     bool news = facts->connection || facts->sensitive || facts->read_paths.count > 0;
     for (size_t i = 0; news && i < facts->programs.bystanders.count; i++) {
         const Op *program = facts->programs.bystanders.items[i];
@@ -39,12 +61,17 @@ static bool tests_files(const Clause *clause) {
     return clause_find(clause, "path") || clause_find(clause, "redactionLevel");
 }
 
-/* A bystander's own start has been decided. What is new to it is the files, or the connection. */
+/* A bystander's own start has been decided. What is new to it is the files, or the connection. A rule that
+ * could match a call has been judged on the call itself, with its files and its tool. */
 bool alias_heeds(const Alias *alias, const Rule *rule) {
+    bool does_more_than_allow = rule->effect != RULE_ALLOW || rule->mark_sensitive || rule->add_labels.count;
+    if (alias->call)
+        return does_more_than_allow && clause_find(&rule->when, "op") &&
+               !(rule->when.kinds & OP_BIT(alias->call));
     if (!alias->bystander)
         return true;
     bool new_to_it = alias->facts.connection || tests_files(&rule->when);
     for (size_t i = 0; i < rule->unless.count; i++)
         new_to_it |= tests_files(&rule->unless.items[i]);
-    return new_to_it && (rule->effect != RULE_ALLOW || rule->mark_sensitive || rule->add_labels.count);
+    return new_to_it && does_more_than_allow;
 }

@@ -3,7 +3,9 @@
  * - a path with links in it is also the path that they lead to;
  * - text written to a process is also the standard input of that process's program;
  * - the files that a step brings into a session, and a connection out of one, are also those of each program
- *   that runs there. Pure. */
+ *   that runs there;
+ * - a file that a call sends is also read, and one that it saves is written, though no rule need allow that.
+ * Pure. */
 #pragma once
 
 #include "policy/rule.h"
@@ -12,6 +14,7 @@ typedef struct {
     Facts facts;
     const char *preface; /* of a message about a rule that applies under this name */
     bool bystander;
+    OpKind call; /* the op's own kind, if this is the reading or writing of a call's file */
 } Alias;
 typedef LIST(Alias) Aliases;
 

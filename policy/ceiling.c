@@ -60,7 +60,7 @@ static Result check_exec(const Manifest *manifest, SandboxMode mode, const Op *o
     return ok();
 }
 
-static Result check_write(SandboxMode mode, const char *path) {
+Result ceiling_check_write(SandboxMode mode, const char *path) {
     WorkspaceArea area = workspace_area(path);
     if (area == AREA_LOGS || (area_is_like_output(area) && mode_lets_ops_write_output(mode)))
         return ok();
@@ -95,7 +95,7 @@ Result ceiling_check(const Manifest *manifest, SandboxMode mode, const Op *op) {
     TRY(check_kind(manifest, op));
     TRY(path_check_shared(op->path));
     if (op_spec(op->kind)->workspace == FILES_WRITE_ONE)
-        TRY(check_write(mode, op->path));
+        TRY(ceiling_check_write(mode, op->path));
     if (op_spec(op->kind)->runs_program)
         TRY(check_exec(manifest, mode, op));
     if (op->tool)

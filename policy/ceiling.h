@@ -8,6 +8,9 @@
  * path_not_writable or network_not_allowed, and says what the manifest does allow. `mode` is the run's. */
 MUST_USE Result ceiling_check(const Manifest *manifest, SandboxMode mode, const Op *op);
 
+/* path_not_writable unless a run in this mode may write there. */
+MUST_USE Result ceiling_check_write(SandboxMode mode, const char *path);
+
 /* network_not_allowed unless allowedDomains has this host and port. */
 MUST_USE Result ceiling_check_host(const Manifest *manifest, const char *host, int port);
 

@@ -342,7 +342,7 @@ OpSet scope_kinds(Scope scope) {
         const bool within[] = {
             [SCOPE_ANY] = true,
             [SCOPE_WORKSPACE] = spec->workspace != FILES_NONE,
-            [SCOPE_PATHS] = spec->workspace != FILES_NONE || OP_TAKES(spec, reference),
+            [SCOPE_PATHS] = spec->workspace != FILES_NONE || spec->network == OP_NETWORK_GATEWAY,
             [SCOPE_SIZE] = OP_TAKES(spec, max_output_bytes) || spec->workspace == FILES_WRITE_ONE,
             [SCOPE_PROGRAM] = spec->runs_program,
             [SCOPE_ALL_FILES] = spec->workspace == FILES_BY_MODE,

@@ -20,6 +20,7 @@ typedef struct {
 
 static Matches match_rules(Arena *arena, const Policy *policy, const Alias *alias) {
     Matches matches = {.situation = situation_of(arena, &alias->facts), .preface = alias->preface};
+    matches.admitted = alias->call != OP_UNSET;
     const Situation *situation = &matches.situation;
     Candidates rest = candidates_for(policy, situation);
     for (const Rule *rule = candidates_next(&rest); rule; rule = candidates_next(&rest)) {
@@ -199,9 +200,9 @@ static Result check_ceiling(const Facts *facts) {
         TRY(in_context(ceiling_check(facts->manifest, facts->mode, &resolved), "%s leads to %s",
                        facts->op->path, facts->resolved_path));
     }
-    if (!facts->connection)
-        return ok();
-    if (facts->op->network == NETWORK_FULL)
+    for (size_t i = 0; i < facts->saved_paths.count; i++)
+        TRY(ceiling_check_write(facts->mode, facts->saved_paths.items[i]));
+    if (!facts->connection || facts->op->network == NETWORK_FULL)
         return ok();
     if (!facts->host || facts->op->network != NETWORK_ALLOWLIST)
         return fail(REASON_NETWORK_NOT_ALLOWED,

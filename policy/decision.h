@@ -40,6 +40,11 @@ typedef struct {
     const char *url_path;
     const char *url_query;
     const Json *referenced_body; /* the `body` behind a reference */
+    /* The files that it sends and saves, as named and as links resolve. An artifact that has no path goes by
+     * its id. A flaw, such as a missing file, is for whoever gathered these to act on. */
+    Texts sent_paths, saved_paths;
+    const Result *file_flaw;
+    bool body_is_file;
     /* A body that is text is parsed for each decision, unless the caller has done that. NULL then means that
      * rules cannot see into it. */
     bool text_body_parsed;

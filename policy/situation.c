@@ -61,7 +61,7 @@ Situation situation_of(Arena *arena, const Facts *facts) {
     complete_destination(arena, &at.facts);
 
     at.input = op->reference ? facts->referenced_body : op->body;
-    bool has_body = op->reference || at.input;
+    bool has_body = op->reference || at.input || facts->body_is_file;
     if (json_type(at.input) == JSON_STRING) {
         Json *parsed = NULL;
         if (!facts->text_body_parsed)
@@ -75,5 +75,7 @@ Situation situation_of(Arena *arena, const Facts *facts) {
             arena, &at.paths,
             TEXTS(op->path_is_folder && *op->path ? text_format(arena, "%s/", op->path) : op->path));
     spellings_add_paths(arena, &at.paths, facts->read_paths);
+    spellings_add_paths(arena, &at.paths, facts->sent_paths);
+    spellings_add_paths(arena, &at.paths, facts->saved_paths);
     return at;
 }

@@ -183,6 +183,10 @@ static Bytes hmac(Arena *arena, ToolDigest digest, Bytes key, Bytes message) {
     return (Bytes){(const char *)mac, crypto_auth_hmacsha512_BYTES};
 }
 
+static Hash body_hash(const Call *call) {
+    return call->parts.count ? call->file_hash : hash_of(call->body);
+}
+
 static Result sign_with_hmac(Arena *arena, const VendorSecret *secret, int64_t now, Scrubber *scrubber,
                              Call *call) {
     const ToolAuth *auth = &call->tool->auth;
@@ -195,7 +199,7 @@ static Result sign_with_hmac(Arena *arena, const VendorSecret *secret, int64_t n
     json_set_text(parts, "query", call->url.query ? call->url.query : "");
     json_set_text(parts, "target", url_text(arena, &call->url) + strlen(call->url.origin));
     json_set_bytes(parts, "body", body);
-    json_set_text(parts, "bodySha256", hash_hex(hash_of(body)).text);
+    json_set_text(parts, "bodySha256", hash_hex(body_hash(call)).text);
     json_set_text(parts, "timestamp", timestamp);
     TRY(template_fill(arena, auth->message ? auth->message : "{call.body}", TEMPLATE_TEXT,
                       &(TemplateValues){.call = parts, .vars = call->tool->vars}, &message));
@@ -212,7 +216,7 @@ static Result sign_for_aws(Arena *arena, const VendorSecret *secret, int64_t now
                            Call *call) {
     const ToolAuth *auth = &call->tool->auth;
     Sigv4Signer signer = {secret->id, secret->value, secret->session_token, auth->region, auth->service};
-    Sigv4Request request = {call->method, call->url, call->headers, hash_of(call->body)};
+    Sigv4Request request = {call->method, call->url, call->headers, body_hash(call)};
     HttpHeaders added = sigv4_headers(arena, &signer, &request, now);
     scrubber_add(scrubber, bytes_of(strrchr(http_header(added, "Authorization"), '=') + 1));
     for (size_t i = 0; i < added.count; i++)

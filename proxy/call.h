@@ -27,8 +27,10 @@ typedef struct Call {
     HttpHeaders headers;
     Bytes body;
     LIST(CallPart) parts;   /* in place of `body` */
-    Texts files;            /* that it sends, as the input names them: workspace paths or artifacts' ids */
-    const char *save_as;    /* the workspace path for a reply that is a file; may be NULL */
+    Texts files;            /* that it sends: workspace paths in the one spelling, or artifacts' ids */
+    Hash file_hash;         /* of the file that is the whole body; set by whoever sends it */
+    bool keeps_file;        /* a good reply is a file, whose bytes are kept as they are */
+    const char *save_as;    /* the workspace path for that; may be NULL */
     Json *input;            /* a tool_call's, with defaults filled in; NULL for http_request */
     const Json *given_body; /* an http_request's, before it became bytes */
     const ToolPaging *paging;
@@ -42,6 +44,20 @@ typedef struct Call {
  * network_not_allowed or address_not_allowed, and a message that says what to send instead. */
 MUST_USE Result call_prepare(Arena *arena, const Manifest *manifest, Tools tools, const Op *op,
                              Bytes referenced_request, Call *call);
+
+/* Whether one of a call's `files` is an artifact's id. */
+bool call_file_is_artifact(const char *file);
+
+/* What one of a call's `files` turned out to be. */
+typedef struct {
+    const char *name; /* for a part that gives it none */
+    Hash hash;
+    int64_t size;
+} FileContent;
+
+/* The call's parts, for a person; NULL if it has none. `contents` has one for each file, or is NULL. */
+Json *call_parts_encode(Arena *arena, const Call *call, const FileContent *contents);
+extern const Shape call_part_shape;
 
 /* Tells the rules what will be sent. */
 void call_describe(const Call *call, Facts *facts);

@@ -54,6 +54,7 @@ static Result take_callers_parts(Arena *arena, const Op *op, Call *call) {
                         header.key);
         TRY(call_add_header(arena, call, header.key, bytes_of(header.value)));
     }
+    TRY(call_take_files(arena, op, call));
     if (json_type(op->body) <= JSON_NULL)
         return ok();
     call->given_body = op->body;
@@ -152,10 +153,11 @@ static Result follow_reference(Arena *arena, Bytes content, Op *op) {
     TRY(json_parse(arena, text, &stored));
     if (stored->type != JSON_OBJECT)
         return fail(REASON_INVALID_REQUEST, "must hold a JSON object");
-    Texts of_the_op = TEXTS("profile", "url", "requestRef");
+    Texts of_the_op = TEXTS("profile", "url", "requestRef", "bodyFile", "saveAs");
     for (size_t i = 0; i < of_the_op.count; i++)
         if (json_get(stored, of_the_op.items[i]))
             return fail(REASON_INVALID_REQUEST, "%s: belongs in the op, not in the file", of_the_op.items[i]);
+    json_set_text(stored, "saveAs", op->save_as);
     json_set_text(stored, "profile", op->tool);
     json_set_text(stored, "url", op->url);
     return shape_decode(arena, op_spec(op->kind)->args, stored, op);
@@ -181,6 +183,9 @@ static Result build(Arena *arena, const Manifest *manifest, Tools tools, const O
 Result call_prepare(Arena *arena, const Manifest *manifest, Tools tools, const Op *op,
                     Bytes referenced_request, Call *call) {
     TRY(build(arena, manifest, tools, op, referenced_request, call));
+    if (call->keeps_file && manifest->redact_patterns)
+        return fail(REASON_TOOL_NOT_ALLOWED,
+                    "The manifest's redactPatterns cannot be applied to a file, so no file can be fetched.");
     if (manifest->redact_patterns & ~call->tool->redact.patterns) {
         Tool *stricter = NEW(arena, Tool);
         *stricter = *call->tool;
@@ -209,6 +214,11 @@ void call_describe(const Call *call, Facts *facts) {
     facts->url_path = call->url.path;
     facts->url_query = call->input ? NULL : call->url.query;
     facts->referenced_body = call->given_body;
+    if (facts->sent_paths.count + facts->saved_paths.count == 0) { /* there is no workspace to look in */
+        facts->sent_paths = call->files;
+        facts->saved_paths = (Texts){(const char **)&call->save_as, call->save_as != NULL};
+    }
+    facts->body_is_file = !call->input && call->files.count > 0;
     for (size_t i = 0; call->given_body && i < call->headers.count; i++) {
         HttpHeader header = call->headers.items[i];
         if (texts_contain_any_case(TEXTS("Content-Type", "Content_Type"), header.name))

@@ -288,6 +288,12 @@ Json *reply_encode(Arena *arena, const Call *call, const VendorReply *reply) {
     const Json *body = reply->form == BODY_JSON ? json_new_encoded(arena, reply->content)
                                                 : json_new_bytes(arena, reply->content);
     json_set(result, "body", body ? body : json_new_null(arena));
+    if (hash_present(reply->file.hash)) {
+        json_set_int(result, "bodySize", reply->file.size);
+        json_set_hash(result, "bodyHash", reply->file.hash);
+        json_set_text(result, "contentType", reply->file.content_type);
+        json_set_text(result, "path", call->save_as);
+    }
     json_set(result, "fault", reply->fault);
     json_set(result, "nextPage", reply->next_page);
     if (reply->retry_after_ms > 0)

@@ -7,11 +7,19 @@
 
 typedef enum { BODY_NONE, BODY_JSON, BODY_TEXT, BODY_BINARY } BodyForm;
 
+/* A reply that was kept as a file, in place of a body. */
+typedef struct {
+    Hash hash; /* absent if there is none */
+    int64_t size;
+    const char *content_type; /* may be NULL */
+} ReplyFile;
+
 typedef struct {
     int status;          /* 0 if the vendor never answered */
     HttpHeaders headers; /* an http_request's */
     BodyForm form;       /* none also if it is withheld */
     Bytes content;
+    ReplyFile file;
     Json *audit_keys; /* call_audit_keys(), if the body is JSON */
     Json *fault;      /* {code, message, detail}, as far as the vendor gave them */
     PageEnd page_end;

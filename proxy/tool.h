@@ -199,6 +199,7 @@ typedef struct {
     const Schema *schema;
     Url base; /* only its origin is the same for every call; zeroed for a local MCP server */
     bool uses_call_id;
+    bool uses_workspace; /* a call may send one of its files, or save one there */
     Url token_url;
     Texts origins; /* where its secret goes: the above, and an OAuth2 token URL's */
     const char *editor_schema;

@@ -1,5 +1,6 @@
 #include "proxy/tool_files.h"
 
+#include "lib/base/clock.h"
 #include "lib/net/http.h"
 #include "proxy/parameters.h"
 
@@ -67,11 +68,23 @@ static Result check_part(const FileCheck *check, const ToolPart *part, size_t in
     return check_template(check, text_format(arena, "%s/contentType", around), part->content_type);
 }
 
+static const char *signed_message(const ToolAuth *auth) {
+    return auth->type != AUTH_HMAC ? "" : auth->message ? auth->message : "{call.body}";
+}
+
+bool tool_signs_body(const Tool *tool) {
+    return strstr(signed_message(&tool->auth), "{call.body}");
+}
+
+bool tool_changes_replies(const Tool *tool) {
+    return redaction_names_fields(&tool->redact) || tool->redact.patterns || tool->reply.fields.count;
+}
+
 /* A signature goes out before the body. A file's hash is known by then, but not its bytes or a form's. */
 static Result check_signing(const FileCheck *check, const Tool *tool) {
     const ToolAuth *auth = &tool->auth;
-    const char *message = auth->type != AUTH_HMAC ? "" : auth->message ? auth->message : "{call.body}";
-    if (tool->request->body_file && strstr(message, "{call.body}"))
+    const char *message = signed_message(auth);
+    if (tool->request->body_file && tool_signs_body(tool))
         return refuse(check, "/auth/message",
                       "cannot sign {call.body} of a bodyFile, which is streamed; sign {call.bodySha256}");
     if (tool->request->multipart.count && (auth->type == AUTH_SIGV4 || strstr(message, "{call.body")))
@@ -107,12 +120,19 @@ Result tool_files_check(Arena *arena, Tool *tool, const TemplateScope *scope, co
     if (!scope)
         return reply->file ? refuse(&check, chosen, "goes with a request") : ok();
     TRY(check_sending(&check, tool));
+    bool sends = tool->request->body_file != NULL;
+    for (size_t i = 0; i < tool->request->multipart.count; i++)
+        sends |= tool->request->multipart.items[i].file != NULL;
+    tool->uses_workspace = sends || reply->save_as;
+    if ((sends || reply->file) && !json_get(tool->definition, "timeoutMs"))
+        tool->timeout_ms = FILE_TOOL_TIMEOUT_DEFAULT_MS;
     if (!reply->file)
         return ok();
-    if (redaction_names_fields(&tool->redact) || reply->fields.count)
+    if (tool_changes_replies(tool))
         return refuse(&check, chosen,
-                      "keeps the reply's bytes as they are, so it cannot go with reply.fields, or with "
-                      "redact's keep, drop or mask");
+                      "keeps the reply's bytes as they are, so it cannot go with redact or reply.fields");
+    if (reply->save_as && tool->idempotency_key)
+        return refuse(&check, chosen, "does not go with idempotencyKey, since a replay brings no file");
     if (tool->request->paging)
         return refuse(&check, chosen, "does not go with paging");
     return check_path(&check, "/reply/saveAs", reply->save_as);

@@ -54,6 +54,11 @@ static bool plan_retry(CallState *state, int64_t pause_ms) {
     return true;
 }
 
+static size_t reply_max(const CallState *state) {
+    int64_t own = state->call.tool->reply.max_bytes;
+    return (size_t)(own && own < state->vendor->reply_max ? own : state->vendor->reply_max);
+}
+
 static OUT_OF_LINE Result open_request(CallState *state, HttpStream **stream) {
     Arena *arena = state->arena;
     const VendorContext *vendor = state->vendor;
@@ -66,20 +71,19 @@ static OUT_OF_LINE Result open_request(CallState *state, HttpStream **stream) {
     int64_t left = vendor->deadline - monotonic_ms();
     if (left <= 0)
         return fail_plainly(REASON_TIMEOUT);
-    int64_t own_max = tool->reply.max_bytes;
     HttpCall request = {.method = call.method,
                         .url = wiped_later(arena, url_text(arena, &call.url)),
                         .headers = call.headers,
                         .body = call.body,
                         .timeout_ms = left,
-                        .reply_max =
-                            (size_t)(own_max && own_max < vendor->reply_max ? own_max : vendor->reply_max),
+                        .reply_max = reply_max(state),
                         .fresh_connection = call.effect != TOOL_READ,
                         .decompress = true,
                         .frugal = true,
                         .reach = tool_reach(tool, &call.url),
                         .private_ranges = call.address_ranges,
                         .cancel = vendor->cancel};
+    transfer_prepare(arena, &call, vendor->files, &request);
     state->outcome->requests++;
     return http_open(vendor->client, arena, &request, stream);
 }
@@ -90,7 +94,7 @@ static Result check_other_origin(const CallState *state, const Url *next) {
     Bytes whole = bytes_of(url_text(state->arena, next));
     if (!bytes_equal(scrub_text(state->arena, vendor->scrubber, whole), whole))
         return fail(REASON_REDIRECT_REFUSED, "another origin, at a URL that holds the credential.");
-    if (call->body.size > 0)
+    if (call->body.size > 0 || call->parts.count > 0)
         return fail(REASON_REDIRECT_REFUSED, "%s, which would be sent the request's body.", next->authority);
     if (!next->secure && (call->url.secure || !call->tool->allow_private_address))
         return fail(REASON_REDIRECT_REFUSED, "%s, over plain HTTP.", next->authority);
@@ -115,6 +119,7 @@ static Result follow_redirect(CallState *state, int status, const char *location
     if (status < 307 && !text_equal(call->method, "HEAD")) {
         call->method = "GET";
         call->body = (Bytes){0};
+        call->parts.count = 0;
     }
     if (!text_equal(next.origin, call->url.origin)) {
         Result allowed = check_other_origin(state, &next);
@@ -347,12 +352,28 @@ static OUT_OF_LINE Result take_body(CallState *state, HttpStream *stream, const 
     return reply->content.size > 0 ? sink->write(sink->context, reply->content) : ok();
 }
 
+/* A write has happened whether or not its file can be kept. */
+static OUT_OF_LINE Result take_file(CallState *state, HttpStream *stream, HttpHeaders headers) {
+    VendorOutcome *outcome = state->outcome;
+    bool reading = state->call.effect == TOOL_READ;
+    Result unkept,
+        result = transfer_receive(state->arena, &state->call, state->vendor->files, state->vendor->scrubber,
+                                  stream, headers, &outcome->reply, &unkept);
+    outcome->reply_bytes = outcome->reply.file.size + (int64_t)outcome->reply.content.size;
+    state->done = !(reading && is_transient(result) && plan_retry(state, backoff_ms(state)));
+    if (!state->done || failed(result))
+        return state->done ? result : ok();
+    if (!reading && failed(unkept))
+        outcome->unkept = memcpy(NEW(state->arena, Result), &unkept, sizeof unkept);
+    return reading ? unkept : ok();
+}
+
 static Result request_once(CallState *state) {
     AUTO_HTTP_STREAM HttpStream *stream = NULL;
     TRY(open_request(state, &stream));
     state->outcome->reply = (VendorReply){0};
     HttpReply head = {0};
-    Result result = http_await_reply(stream, &head);
+    Result result = transfer_send(&state->call, state->vendor->files, stream, &head);
     state->outcome->sent |= head.sent;
     bool repeatable = state->call.effect == TOOL_READ || !state->outcome->sent;
     if (is_transient(result) && repeatable && plan_retry(state, backoff_ms(state)))
@@ -361,6 +382,9 @@ static Result request_once(CallState *state) {
     reply_read_head(state->arena, &state->call, state->vendor->scrubber, head.status, head.headers,
                     &state->outcome->reply);
     TRY(judge_head(state, &head));
+    if (transfer_is_file(&state->call, head.status))
+        return take_file(state, stream, head.headers);
+    http_limit_reply(stream, reply_max(state));
     return state->done ? take_body(state, stream, http_header(head.headers, "Content-Type")) : ok();
 }
 
@@ -411,6 +435,8 @@ Result vendor_call(Arena *arena, const Call *call, const VendorContext *vendor, 
         return fail(REASON_INTERNAL, "The call was not held to its model profile.");
     CallState state = {
         .arena = arena, .call = *call, .vendor = vendor, .outcome = outcome, .secret = vendor->secret};
+    if (call->files.count > 0)
+        state.call.file_hash = vendor->files->contents[0].hash;
     state.call.headers = (HttpHeaders){0};
     for (size_t i = 0; i < call->headers.count; i++)
         PUSH(arena, &state.call.headers, call->headers.items[i]);

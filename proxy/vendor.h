@@ -11,7 +11,7 @@
 #include "lib/base/budget.h"
 #include "proxy/model_usage.h"
 #include "proxy/oauth.h"
-#include "proxy/reply.h"
+#include "proxy/transfer.h"
 
 #define VENDOR_REPLY_MAX (64 * MIB)
 
@@ -47,16 +47,18 @@ typedef struct {
      * host. */
     Result (*check_redirect)(void *context, const Url *url);
     void *context;
-    const ReplySink *sink; /* may be NULL */
+    const ReplySink *sink;  /* may be NULL */
+    const FileStore *files; /* for a call that sends or keeps one */
 } VendorContext;
 
 typedef struct {
     VendorReply reply;
     int64_t requests;
     int64_t reply_bytes;
-    bool took_effect; /* a write that the vendor may have carried out */
-    bool sent;        /* some of a request may have arrived */
-    ModelUsage usage; /* of a model call, as far as its reply came */
+    bool took_effect;     /* a write that the vendor may have carried out */
+    bool sent;            /* some of a request may have arrived */
+    const Result *unkept; /* why the file that a write got back is not in reply.file; else NULL */
+    ModelUsage usage;     /* of a model call, as far as its reply came */
 } VendorOutcome;
 
 MUST_USE Result vendor_call(Arena *arena, const Call *call, const VendorContext *vendor,

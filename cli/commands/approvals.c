@@ -137,6 +137,7 @@ static Result add_named_files(Cli *cli, Buffer *out, const Json *approval) {
         Bytes content = {0};
         buffer_append_byte(out, '\n');
         LINE("It names", "%s, %lld bytes", path, (long long)size);
+        add_line(cli, out, "", json_get(file, "contentHash"));
         if (allowed && size <= room)
             TRY(read_named_file(cli, approval, path, &content));
         room -= (int64_t)content.size;
@@ -177,15 +178,25 @@ static void add_session(Cli *cli, Buffer *out, const Json *session) {
 static void add_exact(Cli *cli, Buffer *out, const Json *approval) {
     add_line(cli, out, "Headers", json_find(approval, "/call/headers"));
     add_line(cli, out, "Body", json_find(approval, "/call/body"));
+    for (size_t i = 0; i < json_count(json_find(approval, "/call/parts")); i++)
+        add_line(cli, out, "Part", json_at(json_find(approval, "/call/parts"), i));
     buffer_printf(out, "%s", json_pretty(cli->arena, json_get(approval, "request")).data);
 }
 
 static Result show_one(Cli *cli, const char *path, bool exact) {
-    static const char *const lines[][2] = {
-        {"Approval", "/id"},     {"State", "/state"},           {"Because", "/reason"},
-        {"Org", "/org"},         {"Specialist", "/specialist"}, {"Acting for", "/onBehalfOf"},
-        {"Run", "/runId"},       {"Labels", "/runLabels"},      {"Expires", "/expiresAt"},
-        {"Warning", "/warning"}, {"Method", "/call/method"},    {"URL", "/call/url"}};
+    static const char *const lines[][2] = {{"Approval", "/id"},
+                                           {"State", "/state"},
+                                           {"Because", "/reason"},
+                                           {"Org", "/org"},
+                                           {"Specialist", "/specialist"},
+                                           {"Acting for", "/onBehalfOf"},
+                                           {"Run", "/runId"},
+                                           {"Labels", "/runLabels"},
+                                           {"Expires", "/expiresAt"},
+                                           {"Warning", "/warning"},
+                                           {"Method", "/call/method"},
+                                           {"URL", "/call/url"},
+                                           {"Saves as", "/call/saveAs"}};
     Json *approval = NULL;
     TRY(api_get(cli, path, &approval));
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);

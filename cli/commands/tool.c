@@ -2,6 +2,7 @@
 #include "cli/config/source.h"
 #include "cli/import/import.h"
 #include "cli/print.h"
+#include "cli/trial_files.h"
 #include "lib/process/child.h"
 #include "proxy/model_call.h"
 #include "proxy/vendor.h"
@@ -17,6 +18,7 @@ typedef struct {
     const char *secret_file;
     const char *ca_file;
     const char *specialist;
+    const char *workspace;
     bool dry_run;
     bool write;
 } Options;
@@ -31,6 +33,8 @@ static const Flag flags[] = {
     {"var", FLAG_TEXTS, offsetof(Options, vars), "NAME=VALUE", "A value for one of the file's {vars.NAME}."},
     {"ca-file", FLAG_TEXT, offsetof(Options, ca_file), "FILE",
      "Authorities for the file's vendor, in place of the system's."},
+    {"workspace", FLAG_TEXT, offsetof(Options, workspace), "FOLDER",
+     "Holds the input/ and output/ of a file's request. Default the current folder."},
     {"write", FLAG_SWITCH, offsetof(Options, write), NULL,
      "Really send a file's request though it is not a read."},
     {"specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME",
@@ -54,9 +58,11 @@ static void print_line(Cli *cli, const Json *line) {
 }
 
 static Result test_published(Cli *cli, const Options *options, const Json *input) {
-    if (options->dry_run || options->secret_file || options->vars.count || options->ca_file)
-        return fail(REASON_USAGE,
-                    "--dry-run, --secret-file, --var and --ca-file go with a tool's file, not its name");
+    if (options->dry_run || options->secret_file || options->vars.count || options->ca_file ||
+        options->workspace)
+        return fail(
+            REASON_USAGE,
+            "--dry-run, --secret-file, --var, --ca-file and --workspace go with a tool's file, not its name");
     Arena *arena = cli->arena;
     const char *org = NULL;
     TRY(api_org(cli, &org));
@@ -89,13 +95,15 @@ static Result load(Cli *cli, const Options *options, Tool *tool) {
     return source_blame(&source, &culprit, tool_decode(cli->arena, source.json, tool, &culprit));
 }
 
-static void print_request(Cli *cli, const Call *call) {
+static void print_request(Cli *cli, const Call *call, const FileStore *files) {
     Json *shown = JSON_OF(cli->arena, {"effect", tool_effect_names[call->effect]}, {"method", call->method},
                           {"url", url_text(cli->arena, &call->url)});
     Json *headers = json_set_object(shown, "headers");
     for (size_t i = 0; i < call->headers.count; i++)
         json_set_text(headers, call->headers.items[i].name, call->headers.items[i].value);
     json_set_bytes(shown, "body", call->body);
+    json_set(shown, "parts", call_parts_encode(cli->arena, call, files->contents));
+    json_set_text(shown, "saveAs", call->save_as);
     json_set_text(shown, "auth", tool_auth_names[call->tool->auth.type]);
     json_set_text(shown, "idempotencyKey", call->idempotency_key);
     print_object(cli, shown);
@@ -141,7 +149,7 @@ static Result read_secret(const Options *options, ToolTrial *trial) {
                                &trial->vendor.secret);
 }
 
-static Result send_from_here(Cli *cli, const Options *options, const Call *call) {
+static Result send_from_here(Cli *cli, const Options *options, const Call *call, const FileStore *files) {
     if (call->effect != TOOL_READ && !options->write)
         return fail(REASON_USAGE,
                     "this request is not a read; see it with --dry-run, or send it with --write");
@@ -152,7 +160,7 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call)
                        call->tool,
                        {cli->loop, .cancel = &cancel, .reply_max = VENDOR_REPLY_MAX,
                         .scrubber = scrubber_new(arena), .claim = claim_new(budget, arena, ""),
-                        .token = fetch_token, .context = &trial}};
+                        .token = fetch_token, .context = &trial, .files = files}};
     TlsFiles tls = {0};
     TRY(read_secret(options, &trial));
     if (options->ca_file)
@@ -170,6 +178,8 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call)
     json_set_text(line, "reason", failed(verdict) ? reason_name(verdict.reason) : NULL);
     json_set_text(line, "message", failed(verdict) ? verdict.message : NULL);
     json_set(line, "result", called.reply.status ? reply_encode(arena, call, &called.reply) : NULL);
+    if (called.unkept)
+        json_set_text(json_get(line, "result"), "bodyLost", called.unkept->message);
     TRY(json_parse(arena, json_compact(arena, line), &line)); /* so that the body is laid out too */
     print_line(cli, line);
     return ok();
@@ -193,9 +203,11 @@ static Result test(Cli *cli) {
                      : call_from_input(cli->arena, &tool, input, new_id(cli->arena, "test"), &call));
     if (call.effect == TOOL_MODEL)
         TRY(model_call_parse(cli->arena, &call));
+    const FileStore *files = NULL;
+    TRY(trial_files_open(cli->arena, options->workspace ? options->workspace : ".", &call, &files));
     if (!options->dry_run)
-        return send_from_here(cli, options, &call);
-    print_request(cli, &call);
+        return send_from_here(cli, options, &call, files);
+    print_request(cli, &call, files);
     return ok();
 }
 

@@ -38,6 +38,8 @@ static const Field recorded_fields[] = {
     {ENUM_FIELD("redactionLevel", Recorded, redaction_level, redaction_level_names)},
     {JSON_FIELD("request", Recorded, request)},
     {TEXTS_FIELD("readPaths", Recorded, read_paths)},
+    {TEXTS_FIELD("sentPaths", Recorded, sent_paths)},
+    {TEXTS_FIELD("savedPaths", Recorded, saved_paths)},
     {TEXT_FIELD("resolvedPath", Recorded, resolved_path)},
     {INT_FIELD("contentRefSize", Recorded, content_ref_size)},
     {BYTES_FIELD("referencedRequest", Recorded, referenced_request)},
@@ -76,6 +78,10 @@ Facts recorded_facts(Arena *arena, const Config *config, const Recorded *recorde
     facts.cleared_rules = recorded->cleared_rules;
     facts.sensitive = recorded->redaction_level > 0;
     facts.read_paths = recorded->read_paths;
+    if (recorded->sent_paths.count + recorded->saved_paths.count > 0) {
+        facts.sent_paths = recorded->sent_paths;
+        facts.saved_paths = recorded->saved_paths;
+    }
     facts.resolved_path = recorded->resolved_path;
     facts.programs = recorded->programs;
     facts.content_ref_size = recorded->content_ref_size;

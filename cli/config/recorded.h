@@ -17,7 +17,7 @@ typedef struct {
     Texts cleared_rules;
     unsigned redaction_level;
     Json *request; /* NULL if it was malformed, is erased, or is not for this reader */
-    Texts read_paths;
+    Texts read_paths, sent_paths, saved_paths;
     const char *resolved_path;
     int64_t content_ref_size;
     Bytes referenced_request;

@@ -4,6 +4,7 @@
 #include "gateway/approvals/readable.h"
 #include "gateway/approvals/telling.h"
 #include "gateway/frame/claims.h"
+#include "gateway/ops/call_files.h"
 #include "gateway/ops/subject.h"
 #include "gateway/ops/views.h"
 #include "proxy/call.h"
@@ -42,6 +43,8 @@ typedef struct CallView {
     Json *headers;
     Bytes body, body_base64;
     bool truncated;
+    Json *parts;
+    const char *save_as;
 } CallView;
 
 static const Shape standing_shape = REPLY_AFTER(&requirement_shape, "Standing", RequirementView,
@@ -61,13 +64,14 @@ static const Shape named_file_shape = REPLY_AFTER(&approval_file_shape, "NamedFi
 static const Shape reference_shape = REPLY(
     "Referenced", Artifact, ALWAYS(TEXT, "artifactId", Artifact, id), IF_SET(TEXT, "path", Artifact, path),
     ALWAYS(INT, "size", Artifact, blob.size), ALWAYS(HASH, "contentHash", Artifact, blob.hash));
-static const Shape call_shape =
-    REPLY("VendorCall", CallView, IF_SET(TEXT, "description", CallView, description),
-          IF_SET(ENUM, "effect", CallView, effect, tool_effect_names),
-          ALWAYS(TEXT, "method", CallView, method), ALWAYS(TEXT, "url", CallView, url),
-          {"headers", FIELD_TEXT_MAP, offsetof(CallView, headers), .tree = true},
-          IF_SET(BASE64, "bodyBase64", CallView, body_base64), IF_SET(BYTES, "body", CallView, body),
-          IF_SET(BOOL, "bodyTruncated", CallView, truncated));
+static const Shape call_shape = REPLY(
+    "VendorCall", CallView, IF_SET(TEXT, "description", CallView, description),
+    IF_SET(ENUM, "effect", CallView, effect, tool_effect_names), ALWAYS(TEXT, "method", CallView, method),
+    ALWAYS(TEXT, "url", CallView, url),
+    {"headers", FIELD_TEXT_MAP, offsetof(CallView, headers), .tree = true},
+    IF_SET(BASE64, "bodyBase64", CallView, body_base64), IF_SET(BYTES, "body", CallView, body),
+    IF_SET(BOOL, "bodyTruncated", CallView, truncated),
+    IF_SET(TREES, "parts", CallView, parts, &call_part_shape), IF_SET(TEXT, "saveAs", CallView, save_as));
 const Shape approval_shape = REPLY(
     "Approval", View, ALWAYS(TEXT, "id", Approval, id), ALWAYS(TEXT, "org", Approval, org),
     ALWAYS(ENUM, "state", Approval, state, approval_state_names), IF_SET(TEXT, "reason", Approval, reason),
@@ -170,14 +174,43 @@ static CallView *call_view(Arena *arena, const Outgoing *sent) {
     return view;
 }
 
-static void add_call(Arena *arena, const Call *call, ApprovalDetails *details, Outgoing *outgoing) {
+/* A file is fetched by its path, so an artifact goes by its id if other bytes of the call have that path. */
+static void name_sent_files(Arena *arena, const Approval *approval, Role role, const Call *call,
+                            const CallFiles *files, ApprovalDetails *details) {
+    for (size_t i = 0; i < call->files.count && !files->flaw; i++) {
+        const char *written = call->files.items[i], *path = files->sent[i].path;
+        FileContent content = files->contents[i];
+        bool artifact = call_file_is_artifact(written), sensitive = files->sent[i].sensitive;
+        if (!artifact && !text_equal(path, written))
+            PUSH(arena, &details->named.links, written);
+        for (size_t k = 0; artifact && k < call->files.count; k++)
+            if (text_equal(files->sent[k].path, path) && !hash_equal(files->contents[k].hash, content.hash))
+                path = NULL;
+        PUSH(arena, &details->named_files,
+             (ApprovalFile){path ? path : written,
+                            {content.hash, content.size},
+                            sensitive,
+                            may_read(approval, role, sensitive)});
+    }
+}
+
+static Result add_call(const Request *request, const Approval *approval, const Call *call,
+                       ApprovalDetails *details, Outgoing *outgoing) {
+    Arena *arena = request->arena;
+    CallFiles files;
+    AUTO_TX Tx *tx = tx_begin(request->db, arena, approval->org);
+    TRY(call_files_find(tx, approval->run_id, approval->workspace_version, true, call, &files));
+    name_sent_files(arena, approval, caller_role_in(&request->caller, approval->org), call, &files, details);
     *outgoing = (Outgoing){call->method, url_text(arena, &call->url), call->headers, call->body};
     CallView *view = call_view(arena, outgoing);
     view->description = call->tool->description;
     view->effect = call->effect;
     view->body = call->body.size ? bytes_slice(call->body, 0, BODY_SHOWN_MAX) : (Bytes){0};
     view->truncated = call->body.size > BODY_SHOWN_MAX;
+    view->parts = call_parts_encode(arena, call, files.flaw ? NULL : files.contents);
+    view->save_as = files.save_at;
     details->call = view;
+    return ok();
 }
 
 static Result add_held(Db *db, Arena *arena, const Approval *approval, ApprovalDetails *details,
@@ -274,7 +307,7 @@ Result approval_details(const Request *request, const Approval *approval, Approv
     TRY(add_files(request, approval, &naming, record.workspace_view, details));
     Outgoing outgoing = {0};
     if (subject->call)
-        add_call(arena, subject->call, details, &outgoing);
+        TRY(add_call(request, approval, subject->call, details, &outgoing));
     else if (op_spec(op.kind)->holds_requests)
         TRY(add_held(gateway->db, arena, approval, details, &outgoing));
     if (record.part == PART_MODEL_CALL)

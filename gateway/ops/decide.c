@@ -63,7 +63,8 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
         change.input = INPUT_ASKED;
         change.refers = named.files.count > 0 || named.more || named.resolved_path ||
                         named.startup.count > 0 || subject->op->reference ||
-                        op_spec(op->kind)->holds_requests || op->session_id;
+                        op_spec(op->kind)->holds_requests || op->session_id || facts.sent_paths.count > 0 ||
+                        facts.saved_paths.count > 1;
     } else {
         change.verdict = denial_of(&decision);
     }

@@ -25,6 +25,9 @@ static Result load_files(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
     Run run = run_as_seen(query, session->view);
     if (op->path && (run.workspace.linked || (op_reads_file(op) && run.workspace.sensitive_files > 0)))
         TRY(workspace_resolve(tx, run.id, run.workspace.version, op->path, &loaded->resolution));
+    if (run.id)
+        TRY(call_files_find(tx, run.id, run.workspace.version, run.workspace.linked, query->subject->call,
+                            &loaded->call));
     if (!(op_spec(op->kind)->runs_program || session->sees_files))
         return ok();
     bool tested = query->paths != PATHS_THAT_TELL || policy_tests_workspace_paths(query->policy);
@@ -83,12 +86,15 @@ Facts facts_assemble(Arena *arena, const FactsQuery *query, const FactsLoaded *l
         .run_labels = both(arena, run.labels, query->labels),
         .cleared_rules = both(arena, run.cleared_rules, loaded->answered_rules),
         .sensitive =
-            query->sensitive || subject->reference.sensitive ||
+            query->sensitive || subject->reference.sensitive || loaded->call.sensitive ||
             (op_reads_file(op) && loaded->resolution.sensitive) ||
             ((op_spec(op->kind)->runs_program || session->sees_files) && run.workspace.sensitive_files > 0) ||
             session->sensitive || (query->op && holds_sensitive(query->op, query->moment)),
         .read_paths = loaded->readable_paths,
         .content_ref_size = subject->reference.blob.size,
+        .sent_paths = loaded->call.sent_paths,
+        .saved_paths = loaded->call.saved_paths,
+        .file_flaw = loaded->call.flaw,
         .resolved_path = loaded->resolution.elsewhere,
         .programs = loaded->programs,
         .text_body_parsed = true,

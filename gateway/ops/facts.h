@@ -3,6 +3,7 @@
  * sensitivity alike. Nobody changes them afterwards. Those functions that take a transaction can yield. */
 #pragma once
 
+#include "gateway/ops/call_files.h"
 #include "gateway/ops/session_facts.h"
 #include "gateway/ops/subject.h"
 #include "lib/store/ops.h"
@@ -37,6 +38,7 @@ typedef struct {
     Texts answered_rules;           /* by an approval */
     SessionFacts session;
     SessionPrograms programs;
+    CallFiles call;
 } FactsLoaded;
 
 /* In the transaction's arena. */

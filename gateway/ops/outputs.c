@@ -81,8 +81,17 @@ static Result merge_changes(Gateway *gateway, RunEdit *edit, const OpRecord *op,
             REASON_WORKSPACE_CONFLICT,
             "The step ran, but another op changed one of the same files meanwhile. Do not repeat it: its "
             "changes stay in the session, whose next step merges them and names the conflict.");
+    if (failed(merged) && outcome->saves_reply)
+        json_remove(outcome->result, "path");
     if (succeeded(merged))
         *kept = outcome->changes;
+    else if (outcome->saves_reply && op->external) /* a write that happened must not look as if it had not */
+        json_set_text(
+            outcome->result, "notSaved",
+            text_format(edit->arena,
+                        "The write took effect, so do not repeat it. Its reply is in bodyRef, but could "
+                        "not be saved (%s).",
+                        reason_name(merged.reason)));
     else if (ended || succeeded(change->verdict))
         *change =
             (OpChange){INPUT_REPORTED, .verdict = merged, .status = ended ? STATUS_CANCELLED : STATUS_FAILED};

@@ -69,10 +69,16 @@ Result subject_load_held(Subject *subject, Arena *arena, const AttemptKey *key) 
 }
 
 Decision subject_decide(Arena *arena, const Subject *subject, const Policy *policy, const Facts *facts) {
-    if (succeeded(subject->flaw) || failed(ceiling_check(facts->manifest, facts->mode, subject->op)))
-        return policy_decide(arena, policy, facts);
+    const Result *flaw = &subject->flaw;
+    if (succeeded(*flaw) || failed(ceiling_check(facts->manifest, facts->mode, subject->op))) {
+        Decision decision = policy_decide(arena, policy, facts);
+        /* Where the rules forbid a path, whether a file is there stays unsaid. */
+        if (decision.effect == EFFECT_DENY || !facts->file_flaw)
+            return decision;
+        flaw = facts->file_flaw;
+    }
     return (Decision){.effect = EFFECT_DENY,
                       .policy_hash = policy_hash(policy),
-                      .reason = subject->flaw.reason,
-                      .message = text_copy(arena, subject->flaw.message)};
+                      .reason = flaw->reason,
+                      .message = text_copy(arena, flaw->message)};
 }

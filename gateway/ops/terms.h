@@ -72,6 +72,7 @@ typedef struct {
     const char *resolved_path; /* the grant's */
     const Json *details;       /* an object of further members for the finishing event */
     WorkspaceDelta changes;    /* against the snapshot; each file becomes an artifact */
+    bool saves_reply;          /* the one change is a vendor's file, which is an attachment too */
     bool emptied;              /* of outputs that could not be stored */
     WorkspaceDelta unfinished; /* a stopped program's files, which become artifacts and nothing more */
     LIST(Attachment) attachments;

@@ -118,6 +118,8 @@ static const Shape recorded_shape = REPLY(
     ALWAYS(EITHER, "redactionLevel", OpRecord, reads_sensitive, redaction_level_names),
     WHEN(readable, TREE, "request", Recorded, request, &any_object_shape),
     WHEN(readable, TEXTS, "readPaths", Recorded, facts.read_paths),
+    IF_SET(TEXTS, "sentPaths", Recorded, facts.sent_paths),
+    IF_SET(TEXTS, "savedPaths", Recorded, facts.saved_paths),
     WHEN(readable, TEXT, "resolvedPath", Recorded, facts.resolved_path),
     WHEN(readable, INT, "contentRefSize", Recorded, facts.content_ref_size),
     WHEN(readable, BYTES, "referencedRequest", Recorded, referenced),

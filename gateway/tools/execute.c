@@ -117,11 +117,13 @@ static OUT_OF_LINE Result present(const ToolWork *work, const VendorOutcome *cal
 /* A write that happened must not look as if it had not, nor its reply as if it were whole. */
 static void note_lost_body(const ToolWork *work, Result stored, bool took_effect, Outcome *outcome) {
     log_failure(stored, "storing a vendor's reply");
+    bool explained = stored.reason == REASON_TOO_LARGE || stored.reason == REASON_INVALID_REPLY;
     json_set_bool(work->details, "bodyLost", true);
     json_set_text(outcome->result, "bodyLost",
-                  text_format(work->arena, "%s reply could not be stored (%s), so it has no bodyRef.",
+                  text_format(work->arena, "%s reply could not be stored (%s), so it has no bodyRef.%s%s",
                               took_effect ? "The write took effect, so do not repeat it. Its" : "The",
-                              reason_name(stored.reason)));
+                              reason_name(stored.reason), explained ? " " : "",
+                              explained ? stored.message : ""));
 }
 
 static void describe_call(const ToolWork *work, const VendorOutcome *called, Json *details) {
@@ -169,6 +171,9 @@ static Result deliver(ToolWork *work, Json *details, Outcome *outcome, VendorOut
     lane_leave(&lane);
     describe_call(work, called, details);
     Result kept = called->reply.status ? present(work, called, outcome) : ok();
+    tool_files_end(work, &called->reply, outcome);
+    if (called->unkept)
+        kept = *called->unkept;
     if (failed(kept) && succeeded(verdict) && !called->took_effect)
         return kept;
     if (failed(kept))
@@ -212,6 +217,7 @@ static Result carry_out(ToolWork *work, Json *details, Outcome *outcome) {
     json_set_text(details, "method", call->method);
     json_set_text(details, "effect", tool_effect_names[call->effect]);
     TRY(vault_choose_account(work));
+    TRY(tool_files_begin(work));
     VendorOutcome called;
     return call->idempotency_key ? deliver_once(work, details, outcome)
                                  : deliver(work, details, outcome, &called);

@@ -10,6 +10,10 @@
 static void hash_input(void *context) {
     ToolWork *work = context;
     ignore(canonical_hash(work->call.input, NUMBERS_AS_WRITTEN, &work->input_hash));
+    /* A path says nothing of what is in the file. */
+    for (size_t i = 0; i < work->call.files.count; i++)
+        work->input_hash =
+            hmac_sha256(hash_bytes(&work->input_hash), hash_bytes(&work->vendor.files->contents[i].hash));
 }
 
 const char *once_request_id(const ToolWork *work) {

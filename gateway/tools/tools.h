@@ -30,6 +30,8 @@ extern const Service tools_service;
 /* An Executor's `execute`. */
 void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome);
 
+typedef struct ToolFiles ToolFiles;
+
 typedef struct {
     ToolService *service;
     Db *db;
@@ -41,6 +43,7 @@ typedef struct {
     VendorContext vendor;
     const char *account; /* the person whose own secret the tool uses, or NULL; see vault_choose_account() */
     StoredSecret secret;
+    ToolFiles *files;        /* NULL unless the call sends or keeps one */
     const char *connect_url; /* see vault_ask_to_connect() */
     Json *details;           /* of the finishing event */
     /* Of a keyed write; set by once_claim(). */
@@ -91,6 +94,11 @@ MUST_USE Result vault_rekey(ToolService *service, Arena *arena, Actor actor, Res
 
 /* tokens.c: a VendorContext's `token`, for a ToolWork. */
 MUST_USE Result tool_token(void *context, const char *refused, const char **access_token);
+
+/* files.c. The first finds the files that were decided on, and gives the vendor's context its FileStore. The
+ * second makes an artifact of a reply that is a file, and a change to the workspace if it is to be saved. */
+MUST_USE Result tool_files_begin(ToolWork *work);
+void tool_files_end(ToolWork *work, const VendorReply *reply, Outcome *outcome);
 
 /* redirects.c: a VendorContext's `check_redirect`. */
 MUST_USE Result tool_check_redirect(void *context, const Url *url);

@@ -31,6 +31,15 @@ typedef struct {
 /* Calls under way, and later ones, fail as cancelled. Safe from a callback. */
 void http_cancel(HttpCancel *cancel);
 
+/* One part of a multipart form. Its names may hold any text. */
+typedef struct {
+    const char *name;
+    const char *file_name;    /* may be NULL */
+    const char *content_type; /* may be NULL */
+    Bytes value;              /* if absent, `size` bytes come through http_write(), in the parts' order */
+    int64_t size;
+} HttpPart;
+
 typedef struct {
     const char *method; /* default GET, or POST with a body */
     const char *url;    /* http or https; path and query go out exactly as written */
@@ -40,6 +49,7 @@ typedef struct {
     /* For http_open(): the body comes through http_write(). `upload_size` 0 means unknown (chunked). */
     bool upload;
     int64_t upload_size;
+    LIST(HttpPart) parts; /* for http_open(), in place of those three and of `content_type` */
 
     int64_t timeout_ms; /* for the whole call: default 30 s; may be FOREVER */
     int64_t silence_ms; /* for each wait on the peer; default none */
@@ -75,8 +85,12 @@ MUST_USE Result http_open(HttpClient *client, Arena *arena, const HttpCall *call
  */
 MUST_USE Result http_write(HttpStream *stream, Bytes piece);
 bool http_answered(const HttpStream *stream);
+bool http_sent(const HttpStream *stream);       /* as HttpReply's `sent`, so far */
+bool http_upload_cut(const HttpStream *stream); /* some of what was announced or written was not taken */
 /* Ends the upload, if any, and waits for the status and headers. */
 MUST_USE Result http_await_reply(HttpStream *stream, HttpReply *reply);
+/* Replaces the call's `reply_max`, for when the reply's head decides it. */
+void http_limit_reply(HttpStream *stream, size_t reply_max);
 /* The next piece, good until the next call; empty at the end. The peer is held back between calls. */
 MUST_USE Result http_read(HttpStream *stream, Bytes *piece);
 /* All that is left, in the stream's arena. */

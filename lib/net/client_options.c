@@ -113,7 +113,7 @@ static Result set_headers(HttpStream *stream) {
     const HttpCall *call = &stream->call;
     for (size_t i = 0; i < call->headers.count; i++)
         TRY(add_header(stream, call->headers.items[i].name, call->headers.items[i].value));
-    if (!http_header(call->headers, "Content-Type"))
+    if (!http_header(call->headers, "Content-Type") && !call->parts.count)
         TRY(call->content_type ? add_header(stream, "Content-Type", call->content_type)
                                : add_line(&stream->headers, "Content-Type:"));
     curl_easy_setopt(stream->easy, CURLOPT_HTTPHEADER, stream->headers);
@@ -123,7 +123,7 @@ static Result set_headers(HttpStream *stream) {
 static Result set_method(CURL *easy, const HttpCall *call) {
     const char *method = call->method;
     if (!method)
-        method = call->body.data || call->upload ? "POST" : "GET";
+        method = call->body.data || call->upload || call->parts.count ? "POST" : "GET";
     if (!http_token_valid(method))
         return fail(REASON_INVALID_REQUEST, "The method holds characters that HTTP does not allow.");
     if (text_equal(method, "HEAD")) {
@@ -132,7 +132,8 @@ static Result set_method(CURL *easy, const HttpCall *call) {
         curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE,
                          (curl_off_t)(call->upload_size > 0 ? call->upload_size : -1));
-    } else if (call->body.size > 0 || texts_contain(TEXTS("POST", "PUT", "PATCH"), method)) {
+    } else if (!call->parts.count &&
+               (call->body.size > 0 || texts_contain(TEXTS("POST", "PUT", "PATCH"), method))) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)call->body.size);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, call->body.data ? call->body.data : "");
     }
@@ -155,7 +156,8 @@ static Result set_connection(HttpStream *stream) {
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, CONNECTION_IDLE_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)(stream->call.upload ? 64 * KIB : 16 * KIB));
+    bool streams = stream->call.upload || stream->call.parts.count;
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)(streams ? 64 * KIB : 16 * KIB));
     if (stream->call.frugal)
         curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)(2 * KIB));
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)stream->call.fresh_connection);
@@ -175,6 +177,40 @@ Result stream_configure(HttpStream *stream) {
     TRY(set_method(stream->easy, &stream->call));
     TRY(set_headers(stream));
     return set_connection(stream);
+}
+
+/* libcurl escapes quotes and line breaks as browsers do. Some servers also read a backslash as an escape. */
+static const char *part_label(Arena *arena, const char *text) {
+    AUTO_BUFFER Buffer out = buffer_new(BUFFER_ROOMY);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < ' ' || *at == 0x7f || *at == '\\')
+            buffer_printf(&out, "%%%02X", *at);
+        else
+            buffer_append_byte(&out, (char)*at);
+    }
+    return text_from(arena, buffer_bytes(&out));
+}
+
+Result stream_set_form(HttpStream *stream, curl_read_callback on_room) {
+    HttpCall *call = &stream->call;
+    bool made = (stream->form = curl_mime_init(stream->easy)) != NULL;
+    for (size_t i = 0; made && i < call->parts.count; i++) {
+        const HttpPart *given = &call->parts.items[i];
+        if (given->content_type && !http_header_value_valid(bytes_of(given->content_type)))
+            return fail(REASON_INVALID_REQUEST, "A part's type holds a line break or control character.");
+        curl_mimepart *part = curl_mime_addpart(stream->form);
+        Bytes value = given->value.data ? given->value : BYTES("");
+        bool streamed = !given->value.data && given->size > 0;
+        call->upload_size += streamed ? given->size : 0;
+        made = part && !curl_mime_name(part, part_label(stream->arena, given->name)) &&
+               !(streamed ? curl_mime_data_cb(part, given->size, on_room, NULL, NULL, stream)
+                          : curl_mime_data(part, value.data, value.size)) &&
+               !(given->file_name && curl_mime_filename(part, part_label(stream->arena, given->file_name))) &&
+               !curl_mime_type(part, given->content_type);
+    }
+    if (!made || curl_easy_setopt(stream->easy, CURLOPT_MIMEPOST, stream->form) != CURLE_OK)
+        return fail(REASON_INTERNAL, "libcurl could not make a multipart form.");
+    return ok();
 }
 
 static Result untrusted(const HttpStream *stream) {

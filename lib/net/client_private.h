@@ -29,6 +29,7 @@ struct HttpStream {
     int64_t deadline;
     CURL *easy;
     struct curl_slist *headers;
+    curl_mime *form;
     TAILQ_ENTRY(HttpStream) link;
     LIST_ENTRY(HttpStream) in_cancel;
     Signal changed;
@@ -53,6 +54,8 @@ struct HttpStream {
 
 /* Sets every option on stream->easy but the callbacks that move data. */
 MUST_USE Result stream_configure(HttpStream *stream);
+/* Makes the body of the call's parts. Those without a value are read from `on_room`. */
+MUST_USE Result stream_set_form(HttpStream *stream, curl_read_callback on_room);
 Result stream_outcome(const HttpStream *stream, CURLcode code);
 /* Takes the transfer out of the pool. Not from one of libcurl's callbacks. */
 void stream_end(HttpStream *stream, Result result);

@@ -110,6 +110,8 @@ static Result start(HttpStream *stream) {
     if (!stream->easy)
         return fail(REASON_INTERNAL, "There is no memory for a request.");
     TRY(stream_configure(stream));
+    if (stream->call.parts.count)
+        TRY(stream_set_form(stream, on_room));
     curl_easy_setopt(stream->easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(stream->easy, CURLOPT_HEADERDATA, stream);
     curl_easy_setopt(stream->easy, CURLOPT_WRITEFUNCTION, on_data);
@@ -148,6 +150,7 @@ void http_close(HttpStream **stream) {
     if (closing->in_cancel.le_prev)
         LIST_REMOVE(closing, in_cancel);
     curl_easy_cleanup(closing->easy);
+    curl_mime_free(closing->form);
     for (struct curl_slist *line = closing->headers; line; line = line->next)
         explicit_bzero(line->data, strlen(line->data));
     curl_slist_free_all(closing->headers);
@@ -193,6 +196,14 @@ bool http_answered(const HttpStream *stream) {
     return stream->head_complete && (stream->reply.status >= 300 || !stream->client);
 }
 
+bool http_sent(const HttpStream *stream) {
+    return stream->reply.sent;
+}
+
+bool http_upload_cut(const HttpStream *stream) {
+    return stream->upload_cut || stream->uploaded < stream->call.upload_size;
+}
+
 Result http_write(HttpStream *stream, Bytes piece) {
     stream->uploaded += (int64_t)piece.size;
     if (stream->call.upload_size > 0 && stream->uploaded > stream->call.upload_size)
@@ -220,7 +231,13 @@ Result http_await_reply(HttpStream *stream, HttpReply *reply) {
     return stream->head_complete ? ok() : stream->result;
 }
 
+void http_limit_reply(HttpStream *stream, size_t reply_max) {
+    stream->call.reply_max = reply_max;
+}
+
 static Result stream_read(HttpStream *stream, Bytes *piece) {
+    if (stream->call.reply_max && stream->received > stream->call.reply_max)
+        return stream_too_large(stream);
     while (stream->incoming.size == 0 && stream->client)
         await_progress(stream);
     if (stream->incoming.size == 0 || stream->result.reason == REASON_TOO_LARGE)

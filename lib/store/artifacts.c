@@ -59,6 +59,11 @@ Result artifact_find(Db *db, Arena *arena, const char *org, const char *id, Arti
     return artifact->id ? ok() : artifact_missing(id);
 }
 
+Result artifact_find_in(Tx *tx, const char *id, Artifact *artifact) {
+    TRY(tx_read(tx, &find_artifact, PARAMS(id), INTO_RECORD(artifact)));
+    return artifact->id ? ok() : artifact_missing(id);
+}
+
 Result artifacts_find_twins(Tx *tx, Artifacts uploads) {
     Arena *arena = tx_arena(tx);
     Map *by_path = map_new_in(arena);

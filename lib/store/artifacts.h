@@ -34,6 +34,7 @@ typedef LIST(Artifact) Artifacts;
 
 void artifacts_insert(Tx *tx, Artifacts artifacts);
 MUST_USE Result artifact_find(Db *db, Arena *arena, const char *org, const char *id, Artifact *artifact);
+MUST_USE Result artifact_find_in(Tx *tx, const char *id, Artifact *artifact); /* flushes */
 MUST_USE Result artifact_missing(const char *id);
 /* Replaces each of one run's uploads with an earlier one that is like it in all but its id and time, if there
  * is one. They have no ids yet, and no two have the same path. Flushes. */

@@ -113,6 +113,7 @@ typedef struct {
     const char *url_path; /* beneath a profile's base; as written, query included */
     TextPairs headers;
     Json *body; /* a tool's input, or a request's body: a string is sent as it is, any other value as JSON */
+    const char *body_file, *save_as; /* a request's file in place of `body`, and where its reply is to go */
 
     /* The session that it is a step of, and what it does there. */
     const char *session_id;

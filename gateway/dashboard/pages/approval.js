@@ -32,6 +32,7 @@ function outgoing(call) {
   return [
     h("h3", "What would be sent"),
     code([`${call.method} ${call.url}`, headers, body]),
+    call.parts && jsonBlock(call.parts),
     call.bodyTruncated && note("warn", "The body is longer than this."),
   ];
 }
@@ -42,6 +43,7 @@ function proposal({ id, org, request, requestHash, readable, resolvedPath, call,
   return [
     readableView(readable),
     resolvedPath && note("warn", "Its path is a link, which leads to ", h("code", resolvedPath), "."),
+    call?.saveAs && h("p", "The reply is saved as ", h("code", call.saveAs), "."),
     call?.description && h("p.muted", badge(call.effect), " ", call.description),
     screenshot && preview({ kind: "The page as it stands" }, org, route`/v1/approvals/${id}/screenshot`),
     fold("The exact request", exact),
@@ -58,6 +60,8 @@ function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated, name
       h("code", path),
       " ",
       h("span.muted", size(file.size)),
+      " ",
+      hash(file.contentHash),
       " ",
       sensitive && badge("sensitive"),
     ];

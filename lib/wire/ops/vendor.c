@@ -40,6 +40,8 @@ static Result check_http(Arena *arena, void *value) {
     Op *op = value;
     if (op->body && op->base64.data)
         return fail(REASON_INVALID_REQUEST, "give body or bodyBase64, not both");
+    if (op->body_file && (op->body || op->base64.data))
+        return fail(REASON_INVALID_REQUEST, "bodyFile takes the place of body and bodyBase64; give one");
     if (op->base64.data)
         op->body = json_new_bytes(arena, op->base64);
     if (!op->tool == !op->url)
@@ -49,7 +51,7 @@ static Result check_http(Arena *arena, void *value) {
     if (op->url)
         TRY(in_context(url_parse(arena, op->url, &(Url){0}), "url"));
     if (op->reference) {
-        if (op->method || op->url_path || op->headers.count || op->body)
+        if (op->method || op->url_path || op->headers.count || op->body || op->body_file)
             return fail(REASON_INVALID_REQUEST,
                         "requestRef stands for method, path, headers and body; give it or them");
         return ok();
@@ -74,6 +76,10 @@ static const Field http_fields[] = {
      .help = "Request headers. Authentication and Host are not yours to set."},
     {JSON_FIELD("body", Op, body), .help = "A string is sent as it is, any other value as JSON."},
     {BASE64_FIELD("bodyBase64", Op, base64), .help = "In place of body: bytes that are not text."},
+    {TEXT_FIELD("bodyFile", Op, body_file), .min = 1, .max = WORKSPACE_PATH_MAX,
+     .help = "In place of body: a workspace path or an artifact's id."},
+    {TEXT_FIELD("saveAs", Op, save_as), .min = 1, .max = WORKSPACE_PATH_MAX,
+     .help = "A workspace path at which to put a good reply's bytes."},
     {0},
 };
 

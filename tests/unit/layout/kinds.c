@@ -22,6 +22,7 @@ static const char *const may_name_a_kind[] = {
     "cli/commands/tool.c",
     "gateway/dispatch/link.c",
     "gateway/ops/download.c",
+    "policy/aliases.c",
     "runner/agent/mode.c",
     "runner/agent/steps.c",
     "runner/exec.c",
