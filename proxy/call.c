@@ -117,9 +117,31 @@ static Result fill_key(Arena *arena, TemplateValues values, Call *call) {
     return ok();
 }
 
+Result call_to_server(Arena *arena, const Tool *tool, Call *call) {
+    *call = (Call){.tool = tool, .effect = tool->effect, .method = "POST", .url = tool->base};
+    TemplateValues values = {.vars = tool->vars, .arena_max = arena_size(arena) + FILLED_MAX};
+    TRY(call_fill_headers(arena, tool->mcp->headers, &values, call));
+    return call_check_destination(arena, call);
+}
+
+static Result call_from_arguments(Arena *arena, const Tool *tool, const Json *input, Call *call) {
+    TRY(schema_check(tool->schema, input, "input"));
+    *call = (Call){.tool = tool, .effect = tool->effect};
+    if (tool->mcp->url)
+        TRY(call_to_server(arena, tool, call));
+    TemplateValues values = {.vars = tool->vars, .arena_max = arena_size(arena) + FILLED_MAX};
+    values.input = call->input = schema_complete(arena, tool->schema, input, values.arena_max);
+    TRY(check_filled(arena, &values));
+    call->body = json_compact(arena, call->input);
+    call->audit_keys = call_audit_keys(arena, call, (Bytes){0});
+    return tool->idempotency_key ? fill_key(arena, values, call) : ok();
+}
+
 Result call_from_input(Arena *arena, const Tool *tool, const Json *input, const char *request_id,
                        Call *call) {
     const ToolRequest *request = tool->request;
+    if (tool->mcp)
+        return call_from_arguments(arena, tool, input, call);
     if (!request)
         return fail(REASON_INVALID_REQUEST, "%s is an HTTP profile; use http_request with it.", tool->name);
     TRY(schema_check(tool->schema, input, "input"));

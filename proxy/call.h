@@ -67,6 +67,10 @@ MUST_USE Result call_from_input(Arena *arena, const Tool *tool, const Json *inpu
                                 Call *call);
 MUST_USE Result call_from_profile(Arena *arena, const Tool *tool, const Op *op, Call *call);
 
+/* What every request to a remote MCP server has. An MCP tool's call is that, with its arguments as the body.
+ */
+MUST_USE Result call_to_server(Arena *arena, const Tool *tool, Call *call);
+
 /* call_prepare() leaves a stand-in for {call.id}; this puts the real one in. */
 MUST_USE Result call_set_id(Arena *arena, Call *call, const char *request_id);
 

@@ -37,21 +37,35 @@ static OUT_OF_LINE Result take_token(CallState *state) {
     return ok();
 }
 
-static int64_t backoff_ms(const CallState *state) {
-    uint32_t chance;
-    random_fill(&chance, sizeof chance);
-    int64_t step = (int64_t)FIRST_BACKOFF_MS << state->retries;
-    return step + chance % step;
+bool vendor_failure_is_transient(Result result) {
+    return result.reason == REASON_CONNECTION_FAILED || result.reason == REASON_CONNECTION_RESET;
+}
+
+bool vendor_status_is_transient(int status) {
+    return status == 429 || status == 500 || (status >= 502 && status <= 504);
+}
+
+int64_t vendor_asked_pause_ms(const Tool *tool, int status, HttpHeaders headers) {
+    int64_t asked = retry_after_ms(http_header(headers, "Retry-After"), wall_ms());
+    return asked < 0 && status == 429 ? tool->rate_limit.backoff_ms : asked;
 }
 
 /* A retry needs time for its answer too, so a pause may take nine tenths of what is left at most. */
-static bool plan_retry(CallState *state, int64_t pause_ms) {
-    int64_t left = state->vendor->deadline - monotonic_ms();
-    if (state->retries >= state->call.tool->retries || pause_ms > left - left / 10)
-        return false;
-    state->retries++;
-    state->pause_ms = pause_ms;
-    return true;
+int64_t vendor_retry_pause_ms(const VendorContext *vendor, const Tool *tool, int64_t *retries,
+                              int64_t asked_ms) {
+    uint32_t chance;
+    random_fill(&chance, sizeof chance);
+    int64_t step = (int64_t)FIRST_BACKOFF_MS << *retries, left = vendor->deadline - monotonic_ms();
+    int64_t pause_ms = asked_ms >= 0 ? asked_ms : step + chance % step;
+    if (*retries >= tool->retries || pause_ms > left - left / 10)
+        return -1;
+    ++*retries;
+    return pause_ms;
+}
+
+static bool plan_retry(CallState *state, int64_t asked_ms) {
+    state->pause_ms = vendor_retry_pause_ms(state->vendor, state->call.tool, &state->retries, asked_ms);
+    return state->pause_ms >= 0;
 }
 
 static size_t reply_max(const CallState *state) {
@@ -148,10 +162,8 @@ static OUT_OF_LINE Result judge_head(CallState *state, const HttpReply *head) {
     const Call *call = &state->call;
     int status = head->status;
     bool reading = call->effect == TOOL_READ;
-    int64_t asked = retry_after_ms(http_header(head->headers, "Retry-After"), wall_ms());
-    if (asked < 0 && status == 429)
-        asked = call->tool->rate_limit.backoff_ms;
-    bool transient = status == 429 || status == 500 || (status >= 502 && status <= 504);
+    int64_t asked = vendor_asked_pause_ms(call->tool, status, head->headers);
+    bool transient = vendor_status_is_transient(status);
     state->outcome->reply.retry_after_ms = transient ? asked : 0;
     /* Policy has decided on an http_request's very path, so its caller must ask for the next one. */
     const char *location = http_header(head->headers, "Location");
@@ -170,7 +182,7 @@ static OUT_OF_LINE Result judge_head(CallState *state, const HttpReply *head) {
     } else if ((status == 401 || status == 403) && state->vendor->challenged && !state->left_origin) {
         TRY(state->vendor->challenged(state->vendor->context, status, head->headers));
     }
-    state->done = !(reading && transient && plan_retry(state, asked >= 0 ? asked : backoff_ms(state)));
+    state->done = !(reading && transient && plan_retry(state, asked));
     return ok();
 }
 
@@ -322,10 +334,6 @@ static Result body_clean(Body *body, Arena *arena, const Call *call, const char 
     }
 }
 
-static bool is_transient(Result result) {
-    return result.reason == REASON_CONNECTION_FAILED || result.reason == REASON_CONNECTION_RESET;
-}
-
 static OUT_OF_LINE Result take_body(CallState *state, HttpStream *stream, const char *content_type) {
     const VendorContext *vendor = state->vendor;
     const ReplySink *sink = state->call.input ? NULL : vendor->sink;
@@ -338,8 +346,8 @@ static OUT_OF_LINE Result take_body(CallState *state, HttpStream *stream, const 
     if (streaming && state->call.tool->redact.patterns)
         TRY(body_check_mark(&body, stream, content_type, &streaming));
     Result result = streaming ? body_stream(&body, stream, &state->call, reply) : body_read(&body, stream);
-    if (!streaming && state->call.effect == TOOL_READ && is_transient(result) &&
-        plan_retry(state, backoff_ms(state))) {
+    if (!streaming && state->call.effect == TOOL_READ && vendor_failure_is_transient(result) &&
+        plan_retry(state, -1)) {
         state->done = false;
         return ok();
     }
@@ -360,7 +368,7 @@ static OUT_OF_LINE Result take_file(CallState *state, HttpStream *stream, HttpHe
         result = transfer_receive(state->arena, &state->call, state->vendor->files, state->vendor->scrubber,
                                   stream, headers, &outcome->reply, &unkept);
     outcome->reply_bytes = outcome->reply.file.size + (int64_t)outcome->reply.content.size;
-    state->done = !(reading && is_transient(result) && plan_retry(state, backoff_ms(state)));
+    state->done = !(reading && vendor_failure_is_transient(result) && plan_retry(state, -1));
     if (!state->done || failed(result))
         return state->done ? result : ok();
     if (!reading && failed(unkept))
@@ -376,7 +384,7 @@ static Result request_once(CallState *state) {
     Result result = transfer_send(&state->call, state->vendor->files, stream, &head);
     state->outcome->sent |= head.sent;
     bool repeatable = state->call.effect == TOOL_READ || !state->outcome->sent;
-    if (is_transient(result) && repeatable && plan_retry(state, backoff_ms(state)))
+    if (vendor_failure_is_transient(result) && repeatable && plan_retry(state, -1))
         return ok();
     TRY(result);
     reply_read_head(state->arena, &state->call, state->vendor->scrubber, head.status, head.headers,
@@ -407,26 +415,27 @@ static Result settle_write(const CallState *state, Result result) {
     state->outcome->took_effect = true;
     if (succeeded(result) && reply->status >= 500 && state->call.idempotency_key)
         result = fail(REASON_VENDOR_ERROR, "%s answered %d.", state->call.url.authority, reply->status);
-    if (succeeded(result))
-        return result;
+    return succeeded(result) ? result : vendor_outcome_unknown(result);
+}
+
+Result vendor_outcome_unknown(Result cause) {
     return fail(
         REASON_OUTCOME_UNKNOWN,
         "The write was sent and may have taken effect, so do not repeat it; a person must check. (%s: %s)",
-        reason_name(result.reason), result.message);
+        reason_name(cause.reason), cause.message);
 }
 
-static OUT_OF_LINE Result explain(const CallState *state, Result result) {
-    const Call *call = &state->call;
+Result vendor_explain(const Call *call, const VendorSecret *secret, Result result) {
     if (result.reason == REASON_TIMEOUT)
         result = fail(REASON_VENDOR_TIMEOUT, "%s did not answer within %lld ms.",
-                      state->secret.access_token || !tool_uses_tokens(call->tool) ? call->url.authority
-                                                                                  : "The token endpoint",
+                      secret->access_token || !tool_uses_tokens(call->tool) ? call->url.authority
+                                                                            : "The token endpoint",
                       (long long)call->tool->timeout_ms);
     if (result.reason == REASON_ADDRESS_NOT_ALLOWED && call->tool->name && !call->tool->allow_private_address)
         result =
             fail(result.reason, "%s A private address needs allowPrivateAddress in the tool's definition.",
                  result.message);
-    return call->effect == TOOL_READ || call->effect == TOOL_MODEL ? result : settle_write(state, result);
+    return result;
 }
 
 Result vendor_call(Arena *arena, const Call *call, const VendorContext *vendor, VendorOutcome *outcome) {
@@ -444,5 +453,6 @@ Result vendor_call(Arena *arena, const Call *call, const VendorContext *vendor, 
         PUSH(arena, &state.call.headers, (HttpHeader){"User-Agent", tool_user_agent(arena, call->tool)});
     Result result = request_until_done(&state);
     outcome->usage = state.usage.usage;
-    return explain(&state, result);
+    result = vendor_explain(&state.call, &state.secret, result);
+    return call->effect == TOOL_READ || call->effect == TOOL_MODEL ? result : settle_write(&state, result);
 }

@@ -46,6 +46,8 @@ typedef struct {
     /* Optional: a last word on a redirect to another origin. The message of redirect_refused starts with the
      * host. */
     Result (*check_redirect)(void *context, const Url *url);
+    /* Optional: a line of an MCP call's progress, already cleaned. */
+    void (*progress)(void *context, const char *line);
     void *context;
     const ReplySink *sink;  /* may be NULL */
     const FileStore *files; /* for a call that sends or keeps one */
@@ -65,3 +67,16 @@ MUST_USE Result vendor_call(Arena *arena, const Call *call, const VendorContext 
                             VendorOutcome *outcome);
 /* Waits, unless the call is cancelled first. */
 MUST_USE Result vendor_pause(const VendorContext *vendor, int64_t ms);
+
+/* What MCP calls share with these. None yields. */
+
+bool vendor_failure_is_transient(Result result);
+bool vendor_status_is_transient(int status);
+/* The wait that a reply asks for; negative if none. */
+int64_t vendor_asked_pause_ms(const Tool *tool, int status, HttpHeaders headers);
+/* The wait before one more try, which it counts; negative if there is to be none. */
+int64_t vendor_retry_pause_ms(const VendorContext *vendor, const Tool *tool, int64_t *retries,
+                              int64_t asked_ms);
+/* A failure in the words that the tool's user needs. */
+MUST_USE Result vendor_explain(const Call *call, const VendorSecret *secret, Result result);
+MUST_USE Result vendor_outcome_unknown(Result cause);

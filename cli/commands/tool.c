@@ -1,13 +1,12 @@
 #include "cli/api.h"
-#include "cli/config/source.h"
+#include "cli/config/servers.h"
+#include "cli/direct_call.h"
 #include "cli/import/import.h"
 #include "cli/print.h"
 #include "cli/trial_files.h"
 #include "lib/process/child.h"
 #include "proxy/model_call.h"
-#include "proxy/vendor.h"
 
-#include "lib/base/clock.h"
 #include "lib/base/file.h"
 
 #include <string.h>
@@ -90,14 +89,17 @@ static Result load(Cli *cli, const Options *options, Tool *tool) {
     }
     Source source;
     TRY(source_load(cli->arena, cli->words.items[0], &source));
-    source.json = tool_with_vars(cli->arena, source.json, vars);
-    const Json *culprit = NULL;
-    return source_blame(&source, &culprit, tool_decode(cli->arena, source.json, tool, &culprit));
+    const char *shared = server_file_of(cli->arena, &source);
+    Source server = {0};
+    if (shared && file_exists(shared))
+        TRY(server_file_load(cli->arena, shared, &server));
+    return tool_file_decode(cli->arena, &source, server.json ? &server : NULL, vars, tool);
 }
 
 static void print_request(Cli *cli, const Call *call, const FileStore *files) {
     Json *shown = JSON_OF(cli->arena, {"effect", tool_effect_names[call->effect]}, {"method", call->method},
-                          {"url", url_text(cli->arena, &call->url)});
+                          {"url", call->url.host ? url_text(cli->arena, &call->url) : NULL},
+                          {"mcpTool", call->tool->mcp ? call->tool->mcp->tool : NULL});
     Json *headers = json_set_object(shown, "headers");
     for (size_t i = 0; i < call->headers.count; i++)
         json_set_text(headers, call->headers.items[i].name, call->headers.items[i].value);
@@ -109,67 +111,15 @@ static void print_request(Cli *cli, const Call *call, const FileStore *files) {
     print_object(cli, shown);
 }
 
-typedef struct {
-    Arena *arena;
-    const Tool *tool;
-    VendorContext vendor;
-} ToolTrial;
-
-static Result fetch_token(void *context, const char *refused, const char **access_token) {
-    ToolTrial *trial = context;
-    OauthToken token;
-    if (refused)
-        return fail_plainly(REASON_VENDOR_AUTH_FAILED);
-    OauthRequest request =
-        oauth_request(trial->arena, trial->tool, &trial->vendor.secret, trial->vendor.scrubber);
-    TRY(oauth_fetch(trial->vendor.client, trial->arena, &request, &token));
-    scrubber_add(trial->vendor.scrubber, bytes_of(token.refresh_token));
-    *access_token = token.access_token;
-    return ok();
-}
-
-static Result read_secret(const Options *options, ToolTrial *trial) {
-    const ToolAuth *auth = &trial->tool->auth;
-    if (auth->type == AUTH_NONE)
-        return ok();
-    if (auth->type == AUTH_OAUTH2_REFRESH)
-        return fail(REASON_USAGE,
-                    "a call from here could use up the refresh token; apply the tool and test it by name");
-    if (auth->type == AUTH_OAUTH2_CODE)
-        return fail(REASON_USAGE,
-                    "a connected account is kept in the gateway; apply the tool and test it by name");
-    if (!options->secret_file)
-        return fail(REASON_USAGE, "give the value of the secret %s with --secret-file, or use --dry-run",
-                    auth->secret);
-    AUTO_SECRET Secret *value = NULL;
-    TRY(secret_read(options->secret_file, &value));
-    TRY(secret_check_pasted(secret_reveal(value)));
-    TRY(vendor_secret_check(trial->tool, secret_reveal(value)));
-    return vendor_secret_parse(trial->arena, trial->tool, secret_reveal(value), trial->vendor.scrubber,
-                               &trial->vendor.secret);
-}
-
 static Result send_from_here(Cli *cli, const Options *options, const Call *call, const FileStore *files) {
     if (call->effect != TOOL_READ && !options->write)
         return fail(REASON_USAGE,
                     "this request is not a read; see it with --dry-run, or send it with --write");
     Arena *arena = cli->arena;
-    HttpCancel cancel = {0};
-    Budget *budget = budget_new(cli->loop, arena, 8 * VENDOR_REPLY_MAX);
-    ToolTrial trial = {arena,
-                       call->tool,
-                       {cli->loop, .cancel = &cancel, .reply_max = VENDOR_REPLY_MAX,
-                        .scrubber = scrubber_new(arena), .claim = claim_new(budget, arena, ""),
-                        .token = fetch_token, .context = &trial, .files = files}};
-    TlsFiles tls = {0};
-    TRY(read_secret(options, &trial));
-    if (options->ca_file)
-        TRY(file_read_text(arena, options->ca_file, 16 * MIB, &tls.authorities));
-    trial.vendor.client = http_client_new(cli->loop, tls);
-    trial.vendor.deadline = monotonic_ms() + call->tool->timeout_ms;
-    VendorOutcome called;
-    Result verdict = vendor_call(arena, call, &trial.vendor, &called);
-    http_client_free(trial.vendor.client);
+    Result verdict;
+    Json *result;
+    TRY(direct_call(cli, (DirectAccess){options->secret_file, options->ca_file, files}, call, &verdict,
+                    &result));
     Json *line = json_new_object(arena);
     json_set_text(line, "status",
                   succeeded(verdict)                        ? "ok"
@@ -177,9 +127,7 @@ static Result send_from_here(Cli *cli, const Options *options, const Call *call,
                                                             : "failed");
     json_set_text(line, "reason", failed(verdict) ? reason_name(verdict.reason) : NULL);
     json_set_text(line, "message", failed(verdict) ? verdict.message : NULL);
-    json_set(line, "result", called.reply.status ? reply_encode(arena, call, &called.reply) : NULL);
-    if (called.unkept)
-        json_set_text(json_get(line, "result"), "bodyLost", called.unkept->message);
+    json_set(line, "result", result);
     TRY(json_parse(arena, json_compact(arena, line), &line)); /* so that the body is laid out too */
     print_line(cli, line);
     return ok();

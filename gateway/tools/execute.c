@@ -7,6 +7,7 @@
 #include "lib/base/frames.h"
 #include "lib/base/log.h"
 #include "proxy/answer.h"
+#include "proxy/mcp_result.h"
 
 #define PREVIEW_MAX ((size_t)(2 * KIB))
 /* The result's text, its line, and that on its way to the database. */
@@ -93,12 +94,45 @@ static Json *answer_result(const ToolWork *work, VendorReply reply, size_t limit
     return result;
 }
 
+typedef struct {
+    Arena *arena;
+    Bytes clean;
+    size_t limit;
+    size_t images_max;
+    Json *result;
+    bool cut;
+} McpShowing;
+
+static void show_mcp_result(void *context) {
+    McpShowing *showing = context;
+    showing->result = mcp_result_present(showing->arena, showing->clean, showing->limit, showing->images_max,
+                                         &showing->cut);
+}
+
+static Result present_mcp(const ToolWork *work, Bytes clean, size_t limit, Outcome *outcome) {
+    if (!clean.data)
+        return ok();
+    size_t beside = (size_t)work->service->gateway->limits.body_max - limit;
+    McpShowing showing = {arena_new(), clean, limit, beside < MCP_IMAGES_MAX ? beside : MCP_IMAGES_MAX};
+    size_t most = limit + showing.images_max;
+    MemoryClaim *claim = work->vendor.claim;
+    arena_adopt(work->arena, showing.arena);
+    claim_set(claim, claim_size(claim) + COPIES_OF_INLINE_BODY * (clean.size < most ? clean.size : most));
+    claim_work(claim, clean.size, show_mcp_result, &showing);
+    outcome->result = showing.result;
+    if (json_truth(json_get(showing.result, "isError")))
+        json_set_bool(work->details, "isError", true);
+    return showing.cut ? store_body(work, clean, outcome) : ok();
+}
+
 /* A body past the inline limit, or one that is not text, is kept as an artifact. */
 static OUT_OF_LINE Result present(const ToolWork *work, const VendorOutcome *called, Outcome *outcome) {
     VendorReply reply = called->reply;
     int64_t asked = work->terms->publication->manifest.max_output_bytes,
             most = work->service->gateway->limits.body_max;
     size_t limit = (size_t)(asked < most ? asked : most);
+    if (work->call.tool->mcp)
+        return present_mcp(work, reply.content, limit, outcome);
     outcome->result = answer_result(work, reply, limit);
     if (outcome->result)
         return ok();
@@ -166,11 +200,12 @@ static Result deliver(ToolWork *work, Json *details, Outcome *outcome, VendorOut
         json_set_int(details, "secretVersion", work->secret.version);
     __attribute__((cleanup(lane_leave))) Lane *lane = NULL;
     TRY(lane_enter(work, &lane));
-    Result verdict = work->call.model ? metered_call(work, called)
-                                      : vendor_call(work->arena, &work->call, &work->vendor, called);
+    Result verdict = work->call.model       ? metered_call(work, called)
+                     : work->call.tool->mcp ? mcp_call_in_session(work, called)
+                                            : vendor_call(work->arena, &work->call, &work->vendor, called);
     lane_leave(&lane);
     describe_call(work, called, details);
-    Result kept = called->reply.status ? present(work, called, outcome) : ok();
+    Result kept = called->reply.status || called->reply.form ? present(work, called, outcome) : ok();
     tool_files_end(work, &called->reply, outcome);
     if (called->unkept)
         kept = *called->unkept;
@@ -215,12 +250,18 @@ static Result carry_out(ToolWork *work, Json *details, Outcome *outcome) {
     json_set_hash(details, "toolHash", call->tool->hash);
     json_set_text(details, "origin", call->url.origin);
     json_set_text(details, "method", call->method);
+    json_set_text(details, "mcpServer", call->tool->mcp ? call->tool->mcp->server : NULL);
     json_set_text(details, "effect", tool_effect_names[call->effect]);
     TRY(vault_choose_account(work));
     TRY(tool_files_begin(work));
     VendorOutcome called;
     return call->idempotency_key ? deliver_once(work, details, outcome)
                                  : deliver(work, details, outcome, &called);
+}
+
+static void pass_progress(void *context, const char *line) {
+    const ToolWork *work = context;
+    permit_output(work->permit, 0, bytes_of(line), (Bytes){0});
 }
 
 static void cancel_work(void *cancel) {
@@ -230,8 +271,12 @@ static void cancel_work(void *cancel) {
 void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome) {
     ToolService *service = gateway_state(gateway, &tools_service);
     const PermitTerms *terms = permit_terms(permit);
-    ToolWork work = {
-        .service = service, .db = gateway->db, .arena = arena, .org = terms->key.org, .terms = terms};
+    ToolWork work = {.service = service,
+                     .db = gateway->db,
+                     .arena = arena,
+                     .org = terms->key.org,
+                     .permit = permit,
+                     .terms = terms};
     work.vendor =
         (VendorContext){.loop = gateway->loop,
                         .client = service->client,
@@ -240,6 +285,7 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
                         .scrubber = scrubber_new(arena),
                         .claim = terms->claim,
                         .admit = tool_admit,
+                        .progress = terms->live ? pass_progress : NULL,
                         .token = tool_token,
                         .check_redirect = tool_check_redirect,
                         .allowed_domains = terms->publication->manifest.allowed_domains,

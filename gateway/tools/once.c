@@ -2,6 +2,7 @@
 #include "lib/base/clock.h"
 #include "lib/wire/canonical.h"
 #include "lib/wire/json_reader.h"
+#include "proxy/mcp_result.h"
 
 #define LOOK_AGAIN_MS 200
 /* As it was read and parsed, and the new line with its copies on their way to the database. */
@@ -46,7 +47,12 @@ static void read_first_result(void *context) {
     if (!holder->result_line.data || failed(json_parse_shallow(arena, holder->result_line, 2, &line)))
         line = NULL;
     Json *result = json_get(line, "result");
-    if (json_type(result) != JSON_OBJECT) {
+    const ToolMcp *mcp = replaying->call->tool->mcp;
+    if (json_type(result) != JSON_OBJECT && mcp) {
+        result = json_new_object(arena);
+        json_set_array(result, "content");
+        json_set_bool(result, "isError", false);
+    } else if (json_type(result) != JSON_OBJECT) {
         result = json_new_object(arena);
         json_set(result, "status", json_new_null(arena));
         json_set(result, "body", json_new_null(arena));
@@ -55,6 +61,8 @@ static void read_first_result(void *context) {
     json_set_text(first, "runId", holder->run_id);
     json_set_text(first, "opId", holder->op_id);
     Bytes body = line ? json_find_encoded(holder->result_line, "/result/body") : (Bytes){0};
+    if (line && mcp && json_find(line, "/result/content"))
+        body = mcp_result_data(arena, json_find_encoded(holder->result_line, "/result"));
     *replaying->replay = (Replay){result, call_audit_keys(arena, replaying->call, body)};
 }
 

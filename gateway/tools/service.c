@@ -24,6 +24,7 @@ static Result start(Gateway *gateway, void *state) {
     if (service->key_source)
         TRY(in_context(vault_load_keys(service), "--secrets-key"));
     service->client = http_client_new(gateway->loop, tls);
+    mcp_sessions_start(service);
     return ok();
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     Hash key_stamp;   /* of the key file, when it was last read */
     Map *lanes;       /* by org and limit, while calls are in them */
     Cache *secrets;   /* a StoredSecret, by org, specialist, name and person, at the org's secrets version */
+    struct McpSessions *mcp_sessions;
 } ToolService;
 
 extern const Service tools_service;
@@ -37,6 +38,7 @@ typedef struct {
     Db *db;
     Arena *arena;
     const char *org;
+    Permit *permit;
     const PermitTerms *terms;
     Call call;
     HttpCancel cancel;
@@ -108,6 +110,10 @@ MUST_USE Result tool_admit(void *context);
 typedef struct Lane Lane;
 MUST_USE Result lane_enter(ToolWork *work, Lane **lane);
 void lane_leave(Lane **lane); /* NULL is fine */
+
+/* mcp_sessions.c: vendor_call() for a remote MCP server's tool, in the run's session with that server. */
+void mcp_sessions_start(ToolService *service);
+MUST_USE Result mcp_call_in_session(ToolWork *work, VendorOutcome *called);
 
 /* metering.c: vendor_call() for a model call, under its chain's budget. Adds its tokens to the details. */
 MUST_USE Result metered_call(ToolWork *work, VendorOutcome *called);

@@ -4,7 +4,7 @@
  * - The address guard judges the very address that is dialled, and a pooled connection before each
  *   request.
  *
- * http_send(), http_write(), http_await_reply(), http_read() and http_read_rest() yield. */
+ * http_send(), http_write(), http_await_reply(), http_read(), http_read_rest() and http_linger() yield. */
 #pragma once
 
 #include "lib/base/task.h"
@@ -95,4 +95,6 @@ void http_limit_reply(HttpStream *stream, size_t reply_max);
 MUST_USE Result http_read(HttpStream *stream, Bytes *piece);
 /* All that is left, in the stream's arena. */
 MUST_USE Result http_read_rest(HttpStream *stream, size_t limit, Bytes *body);
+/* Gives a body that has no more to say this long to end, so that its connection can serve again. */
+void http_linger(HttpStream *stream, int64_t ms);
 void http_close(HttpStream **stream); /* at any point; NULL is fine */

@@ -311,6 +311,13 @@ Result http_read(HttpStream *stream, Bytes *piece) {
     return stream_is_compressed(stream) ? stream_inflate(stream, piece) : stream_read(stream, piece);
 }
 
+void http_linger(HttpStream *stream, int64_t ms) {
+    if (!stream->client || stream->call.fresh_connection)
+        return;
+    stream->call.silence_ms = ms;
+    await_progress(stream);
+}
+
 static Result inflate_rest(HttpStream *stream, size_t limit, Bytes *body) {
     AUTO_BUFFER Buffer whole = buffer_new(limit);
     for (Bytes piece = {.size = 1}; piece.size > 0;) {
