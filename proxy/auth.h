@@ -10,7 +10,8 @@ typedef struct {
     const char *value; /* a token, password or key; a public OAuth2 client has none */
     const char *refresh_token;
     const char *session_token;
-    const char *access_token; /* for OAuth2: set by whoever holds the tokens */
+    const char *access_token;   /* for OAuth2: set by whoever holds the tokens */
+    struct ConsentTerms *terms; /* in place of the first four, for a connected account; see consent.h */
 } VendorSecret;
 
 /* Reads a stored value as the tool's kind of authentication needs it, and teaches the scrubber its parts.

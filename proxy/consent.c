@@ -18,6 +18,7 @@ const Shape consent_terms_shape = SHAPE(
     {OBJECT_FIELD("client", ConsentTerms, client, &oauth_client_shape), .required = true},
     {TEXT_FIELD("clientSecretName", ConsentTerms, client_secret_name)},
     {TEXT_FIELD("registrationName", ConsentTerms, registration_name)},
+    {INT_FIELD("registrationVersion", ConsentTerms, registration_version)},
     {TEXT_FIELD("askedScope", ConsentTerms, asked_scope)}, {INT_FIELD("stepUps", ConsentTerms, step_ups)},
     {TEXT_FIELD("redirectUri", ConsentTerms, redirect_uri)},
     {TEXT_FIELD("verifier", ConsentTerms, verifier)});

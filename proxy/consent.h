@@ -9,9 +9,9 @@
 #include "proxy/oauth.h"
 
 /* With whom a grant is made, and as which client. It is kept sealed, since it may hold a client's secret. */
-typedef struct {
-    const char *server; /* the MCP server whose endpoints were discovered; NULL if a definition gave them */
-    const char *issuer; /* likewise */
+typedef struct ConsentTerms {
+    const char *server; /* the MCP server, if the grant is for one */
+    const char *issuer; /* if its endpoints were discovered */
     bool names_issuer;  /* the issuer has promised `iss` in its answers */
     const char *authorize_url;
     const char *token_url;
@@ -24,6 +24,7 @@ typedef struct {
     const char
         *client_secret_name; /* of the org's secret that holds client.secret, which is then not kept here */
     const char *registration_name; /* of the org's secret that keeps a client that was registered */
+    int64_t registration_version;
     const char *asked_scope;
     int64_t step_ups; /* consents in a row that the server asked for, to get more scopes */
 

@@ -41,6 +41,8 @@ Result program_plan_gateway(Deployment *deployment) {
         {"DATABASE_PASSWORD_FILE", GATEWAY_PASSWORD_FILE},
         {"MACHINE_LISTEN", text_format(arena, "127.0.0.1:%ld", ports->machine)},
         {"PEOPLE_LISTEN", text_format(arena, "127.0.0.1:%ld", ports->people)},
+        /* As in a sign-in link, since a browser keeps its session for one name of a host. */
+        {"PUBLIC_URL", text_format(arena, "https://127.0.0.1:%ld", ports->people)},
         {"TLS_CERTIFICATE", GATEWAY_CERTIFICATE_FILE},
         {"TLS_KEY", GATEWAY_KEY_FILE},
         {"CA_CERTIFICATE", CA_CERTIFICATE_FILE},

@@ -91,3 +91,14 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: The gateway's certificate ends within two weeks. Run capgate authority again.
+  - interval: 1m
+    input_series:
+      - { series: 'capgate_revoked_connections{instance="a"}', values: 1x60 }
+      - { series: 'capgate_revoked_connections{instance="b"}', values: 1x10 0x50 }
+    alert_rule_test:
+      - alertname: CapgateConnectionRevoked
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: A vendor has revoked a connected account, so its tools fail. See capgate secret list.

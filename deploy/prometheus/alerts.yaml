@@ -52,3 +52,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The gateway's certificate ends within two weeks. Run capgate authority again.
+      - alert: CapgateConnectionRevoked
+        expr: capgate_revoked_connections > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: A vendor has revoked a connected account, so its tools fail. See capgate secret list.

@@ -1,6 +1,6 @@
 /* The secrets of an org and of its people. A value goes in and is sealed; no reply or event ever holds it. */
 #include "gateway/auth/names.h"
-#include "gateway/tools/tools.h"
+#include "gateway/tools/connections.h"
 
 #define VALUE_MAX (64 * KIB)
 
@@ -41,6 +41,7 @@ static const Shape secret_shape = REPLY(
     ALWAYS(INT, "version", StoredSecret, version), ALWAYS(ENUM, "state", SecretView, state, state_names),
     ALWAYS(TEXTS, "origins", StoredSecret, origins), IF_SET(TEXT, "keyId", StoredSecret, key_id),
     IF_SET(TIME, "createdAt", StoredSecret, created_at), ALWAYS(TEXT, "createdBy", StoredSecret, created_by),
+    IF_SET(TEXT, "issuer", StoredSecret, issuer), IF_SET(TEXT, "scope", StoredSecret, scope),
     IF_SET(TIME, "revokedAt", StoredSecret, revoked_at), IF_SET(TIME, "endedAt", StoredSecret, ended_at));
 
 static Json *describe(Arena *arena, StoredSecret secret) {
@@ -96,6 +97,10 @@ static Result fit_to_tools(const Request *request, const SecretOrder *order, Sto
         TRY(publication_get(request->gateway, arena, request->org, manifests.items[each], &publication));
         for (size_t i = 0; i < publication->tools.count; i++) {
             const Tool *tool = &publication->tools.items[i];
+            /* An OAuth2 client's secret goes to the token endpoint alone. */
+            if (!secret->person && order->origins.count == 0 && tool->auth.token_url &&
+                text_equal(tool->auth.client_secret, secret->name))
+                add_origin(arena, secret, tool->token_url.origin);
             if (!text_equal(tool->auth.secret, secret->name) ||
                 (secret->person && tool->auth.per != AUTH_PER_PERSON))
                 continue;
@@ -138,6 +143,8 @@ static Result set(Request *request) {
 static Result erase(Request *request) {
     StoredSecret secret;
     TRY(identify(request, request->query, &secret));
+    HeldGrant grant;
+    TRY(connection_hold(request, &secret, &grant));
     AUTO_TX Tx *tx = request_tx(request);
     bool existed;
     TRY(secret_end(tx, &secret, &existed));
@@ -147,7 +154,8 @@ static Result erase(Request *request) {
                     : *secret.specialist ? secret.specialist
                                          : "the whole org");
     secret_record(tx, caller_actor(&request->caller), "admin.secret.deleted", &secret);
-    return tx_commit(tx);
+    TRY(tx_commit(tx));
+    return connection_give_back(request, &grant);
 }
 
 /* Those who do not oversee the org see only their own. */

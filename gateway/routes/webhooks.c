@@ -4,9 +4,17 @@
 #include "lib/store/events.h"
 #include "lib/wire/url.h"
 
-static const char *const notice_types[] = {"approval.",       "approval.requested", "approval.approved",
-                                           "approval.denied", "approval.expired",   "approval.voided",
-                                           "ledger.",         "ledger.checkpoint",  NULL};
+static const char *const notice_types[] = {"approval.",
+                                           "approval.requested",
+                                           "approval.approved",
+                                           "approval.denied",
+                                           "approval.expired",
+                                           "approval.voided",
+                                           "ledger.",
+                                           "ledger.checkpoint",
+                                           "secret.",
+                                           "secret.revoked",
+                                           NULL};
 
 typedef struct {
     Webhook webhook;

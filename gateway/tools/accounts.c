@@ -8,6 +8,8 @@ void secret_record(Tx *tx, Actor actor, const char *type, const StoredSecret *se
     json_set_text(details, "secret", secret->name);
     json_set_text(details, "specialist", *secret->specialist && !secret->person ? secret->specialist : NULL);
     json_set_text(details, "person", secret->person);
+    json_set_text(details, "issuer", secret->issuer);
+    json_set_text(details, "scope", secret->scope);
     json_set_int(details, "secretVersion", secret->version);
     json_set(details, "origins",
              secret->origins.count ? json_new_texts(tx_arena(tx), secret->origins) : NULL);
@@ -63,6 +65,9 @@ Result vault_ask_to_connect(ToolWork *work, const char *why) {
 
 Result secret_lacking(ToolWork *work, const char *origin) {
     const char *name = work->call.tool->auth.secret;
+    if (work->call.tool->auth.type == AUTH_OAUTH2_CODE)
+        return vault_ask_to_connect(
+            work, origin ? text_format(work->arena, "was not connected for %s", origin) : "is not connected");
     if (work->account)
         return vault_ask_to_connect(work, origin ? text_format(work->arena, "was not set for %s", origin)
                                                  : "is not set");

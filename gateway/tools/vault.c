@@ -1,5 +1,5 @@
 #include "gateway/frame/credentials.h"
-#include "gateway/tools/tools.h"
+#include "gateway/tools/connections.h"
 #include "lib/base/log.h"
 
 #include <string.h>
@@ -111,5 +111,6 @@ Result vault_equip(ToolWork *work) {
     for (size_t i = 0; i < tool->origins.count; i++)
         if (!texts_contain(work->secret.origins, tool->origins.items[i]))
             return secret_lacking(work, tool->origins.items[i]);
-    return open_for_call(work);
+    return tool->auth.type == AUTH_OAUTH2_CODE || work->secret.issuer ? connection_open(work)
+                                                                      : open_for_call(work);
 }

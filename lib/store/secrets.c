@@ -17,6 +17,9 @@ const Column secret_columns[] = {
     {COLUMN(StoredSecret, ended_at)},
     {COLUMN(StoredSecret, person), .sql = "nullif(person, '')"},
     {COLUMN(StoredSecret, revoked_at)},
+    {COLUMN(StoredSecret, issuer), .written = ON_INSERT},
+    {COLUMN(StoredSecret, scope), .written = ON_INSERT},
+    {COLUMN(StoredSecret, wanted_scope)},
     {0},
 };
 

@@ -19,6 +19,10 @@ typedef struct {
     int64_t ended_at;
     const char *person; /* a person_key(), or NULL if it is nobody's own */
     int64_t revoked_at; /* by the vendor */
+    /* Of an account that was connected by consent; see consents.h. */
+    const char *issuer;
+    const char *scope;
+    const char *wanted_scope;
 } StoredSecret;
 typedef LIST(StoredSecret) StoredSecrets;
 

@@ -7,8 +7,8 @@ import https from "node:https";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 
-const CLIENT = "capgate client";
-const SECRET = "s3cret:+/";
+export const CLIENT = "capgate client";
+export const SECRET = "s3cret:+/";
 // The gateway's port is not known until it starts, so a test puts it in on the way back.
 export const REDIRECT_URL = "https://127.0.0.1/v1/oidc/callback";
 const encoded = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
@@ -30,7 +30,7 @@ function idToken(issuer, nonce, { claims, alg = "RS256", key = keys[alg] }) {
 }
 
 /** An HTTPS server with no handler yet, and the gateway's flags for it. */
-async function listen(folder) {
+export async function listen(folder) {
   const [key, certificate, secret] = ["key", "pem", "secret"].map((name) => join(folder, `provider.${name}`));
   const request =
     "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=provider -addext subjectAltName=DNS:localhost";
