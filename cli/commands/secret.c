@@ -1,4 +1,5 @@
 #include "cli/api.h"
+#include "cli/connect.h"
 #include "cli/context.h"
 #include "cli/local.h"
 #include "cli/print.h"
@@ -12,6 +13,7 @@ typedef struct {
     const char *specialist;
     const char *person;
     Texts origins;
+    int64_t wait_ms;
 } Options;
 
 #define SPECIALIST_FLAG \
@@ -31,6 +33,13 @@ static const Flag set_flags[] = {
      "Where it may be sent (default: the origins of the tools that now name it)."},
     SPECIALIST_FLAG,
     PERSON_FLAG(OWN_HELP),
+    {0},
+};
+
+static const Flag connect_flags[] = {
+    PERSON_FLAG("Make the link for this person; only an admin names another."),
+    {"wait", FLAG_DURATION, offsetof(Options, wait_ms), "TIME", "How long to wait; 0s only prints the link.",
+     .fallback = "15m"},
     {0},
 };
 
@@ -67,6 +76,13 @@ static Result set(Cli *cli) {
                   (long long)json_int_or(json_get(reply, "version"), 0), cli->words.items[0],
                   texts_join(cli->arena, origins, ", "));
     return ok();
+}
+
+static Result connect_account(Cli *cli) {
+    const Options *options = cli->options;
+    if (file_exists(context_path(cli, "users.lock")))
+        TRY(local_share(cli));
+    return account_connect(cli, cli->words.items[0], options->person, options->wait_ms);
 }
 
 static Result list(Cli *cli) {
@@ -131,6 +147,11 @@ const Command secret_command = {
              .examples = "capgate secret set crm < token.txt\ncapgate secret set crm --origin "
                          "https://crm.example < token.txt\n"
                          "capgate secret set crm --person ana@example.com < token.txt"},
+            {"connect", "Print a link at which an account is connected by OAuth, and wait.", connect_account,
+             "NAME", FLAGS(connect_flags, Options),
+             .details =
+                 "The link grants nothing: it works only for its own person, signed in to the dashboard.",
+             .examples = "capgate secret connect crm"},
             {"list", "List secrets and their states, or one secret's versions.", list, "[NAME]",
              FLAGS(list_flags, Options), .examples = "capgate secret list nango"},
             {"remove", "Erase a secret.", erase, "NAME", FLAGS(owner_flags, Options),

@@ -109,7 +109,7 @@ static Result answer_challenge(void *context, int status, HttpHeaders headers) {
     return ask_for_scope(work, challenge.scope);
 }
 
-Result connection_open(ToolWork *work) {
+Result connection_equip(ToolWork *work) {
     Arena *arena = work->arena;
     const Tool *tool = work->call.tool;
     if (tool->auth.type != AUTH_OAUTH2_CODE)

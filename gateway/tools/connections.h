@@ -49,7 +49,7 @@ MUST_USE Result connection_terms(ToolService *service, Arena *arena, const char 
 MUST_USE Result connection_load_client(ToolService *service, Arena *arena, const char *org,
                                        ConsentTerms *terms);
 /* Equips the call, if work->secret is a connection that suits the tool. */
-MUST_USE Result connection_open(ToolWork *work);
+MUST_USE Result connection_equip(ToolWork *work);
 /* With its event and notice. `why` is one of our own words. */
 MUST_USE Result connection_mark_revoked(Tx *tx, const StoredSecret *secret, const char *why);
 /* So that the next consent registers another client. */

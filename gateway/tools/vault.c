@@ -111,6 +111,6 @@ Result vault_equip(ToolWork *work) {
     for (size_t i = 0; i < tool->origins.count; i++)
         if (!texts_contain(work->secret.origins, tool->origins.items[i]))
             return secret_lacking(work, tool->origins.items[i]);
-    return tool->auth.type == AUTH_OAUTH2_CODE || work->secret.issuer ? connection_open(work)
+    return tool->auth.type == AUTH_OAUTH2_CODE || work->secret.issuer ? connection_equip(work)
                                                                       : open_for_call(work);
 }
