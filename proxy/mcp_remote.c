@@ -347,7 +347,8 @@ static OUT_OF_LINE Result plan_next(RemoteCall *remote, Result failure, int64_t 
         const char *refused = link->secret.access_token;
         /* A write is not sent again, but the next one finds a good token. */
         Result taken = take_token(link);
-        if (taken.reason == REASON_SECRET_UNAVAILABLE)
+        /* An issuer's outage must not look like a reason to connect again. */
+        if (taken.reason == REASON_SECRET_UNAVAILABLE || (failed(taken) && link->secret.terms))
             return taken;
         if (succeeded(taken) && !text_equal(refused, link->secret.access_token)) {
             *pause_ms = repeatable ? 0 : -1;

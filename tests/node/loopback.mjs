@@ -9,3 +9,10 @@ net.Server.prototype.listen = function (port, ...rest) {
   this.once("listening", () => console.log(`http://127.0.0.1:${this.address().port}`));
   return listen.call(this, handle, ...rest.filter((argument) => typeof argument === "function"));
 };
+
+// Nor does it fetch from anywhere else, as the conformance suite would for a client's metadata document.
+const { fetch } = globalThis;
+globalThis.fetch = (target, ...rest) =>
+  ["localhost", "127.0.0.1"].includes(new URL(target.url ?? target).hostname)
+    ? fetch(target, ...rest)
+    : Promise.reject(new Error("only loopback may be reached"));

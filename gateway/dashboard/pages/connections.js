@@ -151,7 +151,16 @@ function invitation({ org, secret, person }, { person: signedIn, rows }, reload)
   if (!person && !holds([], org))
     return note("warn", h("code", secret), " is the whole org's. Pass this link on to an admin.");
   const row = rows.find((each) => each.name === secret && each.person === person && !each.stored?.specialist);
-  if (!row?.need || row.stored?.state === "connected") return undefined;
+  if (!row?.need) return undefined;
+  if (row.stored?.state === "connected")
+    return (
+      row.need.method === "oauth" &&
+      note(
+        "busy",
+        h("code", secret),
+        " is connected. If an agent has just sent you here, it needs a new consent: reconnect it.",
+      )
+    );
   const asked = ["An agent needs ", person ? "your" : "the org's", " account for ", h("code", secret), "."];
   return h("div.note.busy.row", h("span.grow", asked), buttons({ ...row, stored: undefined }, reload));
 }
