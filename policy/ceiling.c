@@ -6,6 +6,7 @@
 #include "lib/wire/view.h"
 #include "policy/advice.h"
 #include "policy/browser.h"
+#include "policy/server.h"
 
 /* These checks are on every op's path, so they allocate only to explain a refusal. */
 static Result not_listed(Reason reason, const char *field, const char *asked, Texts listed,
@@ -100,6 +101,7 @@ Result ceiling_check(const Manifest *manifest, SandboxMode mode, const Op *op) {
         TRY(check_exec(manifest, mode, op));
     if (op->tool)
         TRY(check_tool(manifest, op->tool));
+    TRY(server_check_ceiling(manifest, mode, op));
     TRY(browser_check_ceiling(manifest, op));
     return op->url ? check_url(manifest, op->url) : ok();
 }

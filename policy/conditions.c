@@ -155,9 +155,11 @@ static Truth judge_executable(const Condition *condition, const Situation *at) {
     return starts_built_program(at) ? TRUTH_MAYBE : of_text(condition, at->executable);
 }
 
-/* A program or a click has no destination of its own: each connection that it opens is decided later. */
+/* A program, a local server or a click has no destination of its own: each connection that it opens is
+ * decided later. */
 static bool has_destination(const Situation *at) {
-    return at->facts.host || at->facts.connection || at->spec->network == OP_NETWORK_GATEWAY;
+    return at->facts.host || at->facts.connection ||
+           (at->spec->network == OP_NETWORK_GATEWAY && !at->op->server);
 }
 
 static Truth judge_host(const Condition *condition, const Situation *at) {
@@ -259,7 +261,7 @@ const char *model_called(const Situation *at) {
 /* Marks each path that tells judge_path() something new. False if one could not be judged. */
 static bool mark_telling(const Clause *clause, Spellings paths, bool *telling) {
     const Condition *condition =
-        clause->kinds & scope_kinds(SCOPE_ALL_FILES) ? clause_find(clause, "path") : NULL;
+        clause->kinds & scope_kinds(SCOPE_FILE_SETS) ? clause_find(clause, "path") : NULL;
     if (!condition)
         return true;
     Tally tally = tally_new(condition);
@@ -278,7 +280,7 @@ Texts policy_telling_paths(Arena *arena, const Policy *policy, Texts paths) {
     spellings_add_paths(scratch, &spelt, paths);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
-        if (!(rule->when.kinds & scope_kinds(SCOPE_ALL_FILES)))
+        if (!(rule->when.kinds & scope_kinds(SCOPE_FILE_SETS)))
             continue;
         if (!mark_telling(&rule->when, spelt, telling))
             return paths;
@@ -345,13 +347,15 @@ OpSet scope_kinds(Scope scope) {
             [SCOPE_PATHS] = spec->workspace != FILES_NONE || spec->network == OP_NETWORK_GATEWAY,
             [SCOPE_SIZE] = OP_TAKES(spec, max_output_bytes) || spec->workspace == FILES_WRITE_ONE,
             [SCOPE_PROGRAM] = spec->runs_program,
+            [SCOPE_FILE_SETS] = spec->workspace == FILES_BY_MODE || spec->calls_servers,
             [SCOPE_ALL_FILES] = spec->workspace == FILES_BY_MODE,
             [SCOPE_BACKGROUND] = OP_TAKES(spec, background),
             [SCOPE_STEP_ACTION] = OP_TAKES(spec, step),
             [SCOPE_CALL] = spec->network == OP_NETWORK_GATEWAY,
             [SCOPE_ACTION] = OP_TAKES(spec, action),
             [SCOPE_WAY_OUT] = spec->network != OP_NETWORK_NONE,
-            [SCOPE_NO_WAY_OUT] = spec->network == OP_NETWORK_NONE || spec->network == OP_NETWORK_AS_ASKED,
+            [SCOPE_NO_WAY_OUT] = spec->network == OP_NETWORK_NONE || spec->network == OP_NETWORK_AS_ASKED ||
+                                 spec->calls_servers,
         };
         kinds |= within[scope] ? OP_BIT(kind) : 0;
     }

@@ -45,7 +45,7 @@ static bool tests_workspace(const Rule *rule) {
     for (size_t i = 0; i < rule->unless.count; i++)
         if (clause_find(&rule->unless.items[i], "path"))
             kinds |= rule->when.kinds & rule->unless.items[i].kinds;
-    return kinds & scope_kinds(SCOPE_ALL_FILES);
+    return kinds & scope_kinds(SCOPE_FILE_SETS);
 }
 
 static int compare_ids(const void *left, const void *right) {

@@ -47,6 +47,7 @@ typedef enum {
     SCOPE_PATHS,
     SCOPE_SIZE,
     SCOPE_PROGRAM,
+    SCOPE_FILE_SETS, /* the next, and a call to a local MCP server */
     SCOPE_ALL_FILES, /* a program, or a step of a session of them */
     SCOPE_BACKGROUND,
     SCOPE_STEP_ACTION,

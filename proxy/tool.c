@@ -8,6 +8,7 @@
 #include "proxy/model_api.h"
 #include "proxy/selector.h"
 #include "proxy/tool_files.h"
+#include "proxy/tool_server.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -319,7 +320,8 @@ static Result refuse_members(Check *check, Texts pointers, const char *why) {
 static Result check_remote_server(Check *check) {
     Tool *tool = check->tool;
     TRY(refuse_members(check,
-                       TEXTS("/mcp/runtimePaths", "/mcp/env", "/mcp/files", "/mcp/domains", "/mcp/profiles"),
+                       TEXTS("/mcp/list", "/mcp/helpers", "/mcp/runtimePaths", "/mcp/env", "/mcp/files",
+                             "/mcp/domains", "/mcp/profiles"),
                        "goes with a command, not a url"));
     TemplateScope scope = {.vars = tool->vars};
     TRY(check_url(check, "/mcp/url", tool->mcp->url, scope, &tool->base));
@@ -333,23 +335,21 @@ static Result check_remote_server(Check *check) {
 }
 
 static Result check_local_server(Check *check) {
-    const ToolMcp *mcp = check->tool->mcp;
     TRY(refuse_members(check, TEXTS("/auth", "/allowPrivateAddress", "/mcp/headers"),
                        "goes with a url; a local server gets no secret, and calls out through its profiles"));
-    if (*mcp->command.items[0] != '/')
-        return REFUSE("/mcp/command", "must start with the program's absolute path");
-    for (size_t i = 0; i < mcp->domains.count; i++) {
-        const char *flaw = domain_entry_flaw(check->arena, mcp->domains.items[i]);
-        if (flaw)
-            return REFUSE("/mcp/domains", "%s", flaw);
-    }
-    return ok();
+    const char *pointer = NULL;
+    Result checked = tool_server_check(check->arena, check->tool, &pointer);
+    return at(check, pointer, checked);
 }
 
 static Result check_mcp(Check *check) {
     const ToolMcp *mcp = check->tool->mcp;
     if (!secret_name_valid(mcp->server))
         return REFUSE("/mcp/server", "must have 1 to 64 letters, digits and _ - .");
+    if (mcp->list)
+        TRY(refuse_members(check, TEXTS("/mcp/tool", "/mcp/pinned"), "does not go with list"));
+    else if (!mcp->tool || !hash_present(mcp->pinned))
+        return REFUSE(mcp->tool ? "/mcp/pinned" : "/mcp/tool", "missing field");
     if (!mcp->url == !mcp->command.count)
         return REFUSE("/mcp", "needs either a url or a command, here or in servers/%s.json", mcp->server);
     TRY(refuse_members(check, TEXTS("/reply/faults", "/reply/fields", "/redirectDomains"),

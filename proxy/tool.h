@@ -2,6 +2,7 @@
  * serves http_request. Decoding checks everything that can be checked before a call. Pure. */
 #pragma once
 
+#include "lib/wire/server.h"
 #include "lib/wire/url.h"
 #include "proxy/display.h"
 #include "proxy/redact.h"
@@ -101,6 +102,9 @@ typedef struct {
     ToolMcpFiles files;
     Texts domains;
     Texts profiles;
+    Texts helpers;
+    bool list;                /* a call gives the local server's tools, for importing them */
+    const LocalServer *local; /* made from the above; NULL for a remote one */
 } ToolMcp;
 
 typedef enum {

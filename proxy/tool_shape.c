@@ -103,24 +103,27 @@ static const Shape profile_shape =
           {INT_FIELD("defaultOutputTokens", ToolProfile, default_output_tokens), .min = 1, .max = 100000000,
            .help = "Under modelTokensMax, the limit of a call that sets none."});
 
-static const Shape mcp_files_shape =
-    SHAPE(ToolMcpFiles,
-          {TEXTS_FIELD("read", ToolMcpFiles, read), .max = 256, .help = "Workspace paths that it may read."},
-          {TEXTS_FIELD("write", ToolMcpFiles, write), .max = 256, .help = "Those that it may also write."});
+static const Shape mcp_files_shape = SHAPE(
+    ToolMcpFiles,
+    {TEXTS_FIELD("read", ToolMcpFiles, read), .max = 256, .help = "Workspace folders that it may read."},
+    {TEXTS_FIELD("write", ToolMcpFiles, write), .max = 256, .help = "Those that it may also write."});
 
 const Shape tool_mcp_shape = SHAPE(
     ToolMcp,
     {TEXT_FIELD("server", ToolMcp, server), .required = true,
      .help = "Names servers/NAME.json, which holds what the server's tools share."},
-    {TEXT_FIELD("tool", ToolMcp, tool), .required = true, .min = 1, .max = 512,
-     .help = "The server's own name for the tool."},
-    {HASH_FIELD("pinned", ToolMcp, pinned), .required = true,
+    {TEXT_FIELD("tool", ToolMcp, tool), .min = 1, .max = 512, .help = "The server's own name for the tool."},
+    {HASH_FIELD("pinned", ToolMcp, pinned),
      .help = "Of the server's definition when it was imported. Any other is refused."},
+    {BOOL_FIELD("list", ToolMcp, list),
+     .help = "In place of tool and pinned: a call returns a local server's tools."},
     {JSON_FIELD("claims", ToolMcp, claims), .help = "The server's annotations, for the reviewer alone."},
     {TEXT_FIELD("url", ToolMcp, url), .help = "A remote server's endpoint."},
     {TEXT_MAP_FIELD("headers", ToolMcp, headers), .max = 32, .help = "Sent with every request to the url."},
     {TEXTS_FIELD("command", ToolMcp, command), .max = 256,
      .help = "In place of url: a local server's program, by its absolute path, and its arguments."},
+    {TEXTS_FIELD("helpers", ToolMcp, helpers), .max = 256,
+     .help = "The programs, or folders of them, that a local server may start."},
     {TEXTS_FIELD("runtimePaths", ToolMcp, runtime_paths), .max = 256,
      .help = "The host's paths that a local server needs, read-only."},
     {TEXT_MAP_FIELD("env", ToolMcp, env), .max = 64, .help = "A local server's variables. Never a secret."},

@@ -11,6 +11,8 @@ Facts config_facts(Arena *arena, const Config *config, const Op *op, Bytes refer
     Call call;
     bool calls =
         succeeded(call_prepare(arena, &config->manifest, config->tools, op, referenced_request, &call));
+    if (calls && call.tool->mcp && call.tool->mcp->local)
+        op = op_on_server(arena, op, call.tool->mcp->local);
     Subject subject = {.op = op, .publication = publication, .call = calls ? &call : NULL};
     Facts facts = facts_assemble(arena, &(FactsQuery){.subject = &subject, .run = &run}, &(FactsLoaded){0});
     facts.text_body_parsed = false; /* no budget of memory stands in the way here */

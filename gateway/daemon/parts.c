@@ -4,26 +4,16 @@
 
 extern const Service limits_service, memory_service, identity_service, sign_in_service, blobs_service,
     retention_service, sequencer_service, ledger_service, read_paths_service, pipeline_service,
-    sweeper_service, approvals_service, tools_service, connections_service, notices_service, dispatch_service;
+    sweeper_service, approvals_service, tools_service, connections_service, notices_service,
+    server_files_service, dispatch_service;
 
 /* They start in this order, and stop in the reverse. */
-const Service *const gateway_services[] = {&limits_service,
-                                           &memory_service,
-                                           &identity_service,
-                                           &sign_in_service,
-                                           &blobs_service,
-                                           &retention_service,
-                                           &sequencer_service,
-                                           &ledger_service,
-                                           &read_paths_service,
-                                           &pipeline_service,
-                                           &sweeper_service,
-                                           &approvals_service,
-                                           &tools_service,
-                                           &connections_service,
-                                           &notices_service,
-                                           &dispatch_service,
-                                           NULL};
+const Service *const gateway_services[] = {&limits_service,       &memory_service,      &identity_service,
+                                           &sign_in_service,      &blobs_service,       &retention_service,
+                                           &sequencer_service,    &ledger_service,      &read_paths_service,
+                                           &pipeline_service,     &sweeper_service,     &approvals_service,
+                                           &tools_service,        &connections_service, &notices_service,
+                                           &server_files_service, &dispatch_service,    NULL};
 
 #define DECLARE_ROUTES(name) extern const Route name##_routes[];
 #define LIST_ROUTES(name) name##_routes,

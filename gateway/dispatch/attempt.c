@@ -166,7 +166,12 @@ static Result prepare_assignment(Execution *execution, Arena *arena, Grant *gran
         if (terms->op->agent)
             grant->session->model_profiles = model_profiles_of(arena, terms->publication->tools);
     }
-    if (op_spec(grant->op)->workspace == FILES_NONE)
+    Bytes request = terms->request;
+    if (terms->driver->recast)
+        TRY(terms->driver->recast(gateway, arena, terms,
+                                  grant->session->opens || execution->workspace_misses > 0, grant, &request,
+                                  &changes));
+    else if (op_spec(grant->op)->workspace == FILES_NONE)
         grant->base_hash = terms->workspace_hash;
     else
         TRY(load_changes(execution, arena, grant, &changes));
@@ -180,7 +185,7 @@ static Result prepare_assignment(Execution *execution, Arena *arena, Grant *gran
     grant->expires_at = wall_ms() + GRANT_LIFETIME_MS;
     Bytes sealed = grant_seal(arena, &execution->dispatch->grant_key, grant);
     Bytes lease = bytes_of(text_format(arena, "%lld", (long long)terms->lease_ms));
-    *assignment = (Parcel){PARCEL_ASSIGN, {sealed, terms->request, delta, lease}};
+    *assignment = (Parcel){PARCEL_ASSIGN, {sealed, request, delta, lease}};
     return ok();
 }
 

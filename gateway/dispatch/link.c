@@ -249,8 +249,19 @@ static Result list_tools(Answering *answering) {
     return send_data(answering, json_compact(answering->arena, listing));
 }
 
+/* A local MCP server has only the profiles that its definition names, and none of the run's tools. */
+static Result check_server_call(Arena *arena, const ServerReach *server, const char *target) {
+    if (text_starts_with(target, PROFILES_PATH) &&
+        texts_contain(server->profiles, text_before(arena, target + strlen(PROFILES_PATH), "/?")))
+        return ok();
+    return fail(REASON_TOOL_NOT_ALLOWED, "Server %s may call only the profiles that its definition names.",
+                server->name);
+}
+
 static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
     const LinkAsker *asker = answering->asker;
+    if (asker->step_id && asker->grant->session->server)
+        TRY(check_server_call(answering->arena, asker->grant->session->server, call->target));
     AttemptKey parent = grant_attempt(asker->grant);
     if (asker->step_id)
         TRY(session_call_parent(asker->request->db, answering->arena, asker->grant, asker->step_id, &parent));
@@ -367,8 +378,16 @@ static Result decide_all(RunEdit *edit, const Deciding *deciding) {
     if (asker->step_id) {
         SessionAsker session;
         TRY(session_asker_find(edit, asker->grant, asker->step_id, &session));
-        query.subject = &(Subject){
+        Subject subject = {
             .gateway = asker->request->gateway, .op = session.request, .publication = asker->publication};
+        if (asker->grant->session->server) {
+            Call *call = NEW(edit->arena, Call);
+            TRY(call_prepare(edit->arena, &asker->publication->manifest, asker->publication->tools,
+                             session.request, (Bytes){0}, call));
+            subject.call = call;
+            subject.op = op_on_server(edit->arena, session.request, call->tool->mcp->local);
+        }
+        query.subject = &subject;
         query.op = &session.newest;
         return decide_each(edit, session.program, deciding, query);
     }

@@ -297,6 +297,9 @@ static Result complete_adopted(Request *request, const Presented *presented, Wor
     AttemptKey key = grant_attempt(&presented->grant);
     Permit *permit = NULL;
     TRY(permit_adopt(request->gateway, request->arena, &key, &permit));
+    const PermitTerms *terms = permit_terms(permit);
+    if (terms->driver->adopt)
+        terms->driver->adopt(request->gateway, delivery->arena, terms, &delivery->outcome);
     return permit_complete(permit, &delivery->outcome);
 }
 

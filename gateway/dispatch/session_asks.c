@@ -36,7 +36,7 @@ Result session_asker_find(RunEdit *edit, const Grant *opening, const char *step_
     asker->newest = *newest;
     asker->newest.approved &= running;
     asker->program = newest;
-    if (!running || !op_spec(newest->kind)->runs_program)
+    if (!opening->session->server && (!running || !op_spec(newest->kind)->runs_program))
         TRY(edit_require_op(edit, lasting_program(session), &asker->program));
     return load_request(edit, asker->program->id, &asker->request);
 }

@@ -72,6 +72,11 @@ static Result prepare(Subject *subject, Arena *arena, const char *org, MemoryCla
     /* A lost model call leaves nothing for a person to resolve. Its reservation keeps it from being repeated.
      */
     subject->external = effect != TOOL_READ && effect != TOOL_MODEL;
+    const ToolMcp *mcp = build.call->tool->mcp;
+    if (mcp && mcp->local) {
+        subject->op = op_on_server(arena, subject->op, mcp->local);
+        subject->driver = &server_call_driver;
+    }
     return ok();
 }
 

@@ -54,7 +54,8 @@ Result op_decide(RunEdit *edit, const OpRecord *op, const Subject *subject, cons
     }
 
     OpChange change = {INPUT_DENIED, attempt, .decision = &decision, .reads_sensitive = facts.sensitive,
-                       .external = op->session_id ? op_reaches_outside(facts.op) : subject->external};
+                       .external = op->session_id && !facts.op->server ? op_reaches_outside(facts.op)
+                                                                       : subject->external};
     if (decision.effect == EFFECT_ALLOW) {
         change.input = INPUT_ALLOWED;
     } else if (decision.effect == EFFECT_REQUIRE_APPROVAL) {

@@ -3,7 +3,7 @@
 #include "gateway/ops/transition.h"
 #include "lib/base/log.h"
 #include "lib/store/hints.h"
-#include "proxy/redact.h"
+#include "proxy/call.h"
 
 #include <string.h>
 
@@ -22,6 +22,16 @@ void live_feed_free(LiveFeed *feed) {
         buffer_free(&feed->unsent[i]);
 }
 
+/* A local MCP server's progress, which is in whole lines, is redacted as its tool's results are. */
+static Bytes redact_progress(Arena *arena, const Tool *tool, Bytes lines) {
+    if (!redaction_names_fields(&tool->redact))
+        return redact_text(arena, tool->redact.patterns, lines);
+    AUTO_BUFFER Buffer clean = buffer_new(BUFFER_ROOMY);
+    for (Bytes line; lines.size && bytes_split(&lines, '\n', &line);)
+        buffer_printf(&clean, "%s\n", text_before(arena, text_from(arena, line), " "));
+    return buffer_take(&clean, arena);
+}
+
 static void send_front(LiveFeed *feed, int64_t number, LiveStream stream, size_t size) {
     if (size == 0)
         return;
@@ -29,7 +39,9 @@ static void send_front(LiveFeed *feed, int64_t number, LiveStream stream, size_t
     const AttemptKey *key = &feed->terms->key;
     Bytes piece = bytes_copy(arena, bytes_slice(buffer_bytes(&feed->unsent[stream]), 0, size));
     buffer_consume(&feed->unsent[stream], size);
-    piece = redact_text(arena, feed->terms->publication->manifest.redact_patterns, piece);
+    piece = feed->terms->op->server
+                ? redact_progress(arena, feed->terms->call->tool, piece)
+                : redact_text(arena, feed->terms->publication->manifest.redact_patterns, piece);
     AUTO_TX Tx *tx = tx_begin(feed->db, arena, key->org);
     tx_set(tx, "synchronous_commit", "off");
     live_output_append(tx, (LiveSource){key->run_id, key->op_id, key->attempt, number},
@@ -44,7 +56,7 @@ static void pass_on(LiveFeed *feed, int64_t number, LiveStream stream, Bytes pie
     buffer_append(&feed->unsent[stream], piece);
     Bytes unsent = buffer_bytes(&feed->unsent[stream]);
     size_t size = utf8_whole_prefix(unsent);
-    if (feed->terms->publication->manifest.redact_patterns != 0) {
+    if (feed->terms->publication->manifest.redact_patterns != 0 || feed->terms->op->server) {
         const char *newline = memrchr(unsent.data, '\n', unsent.size);
         if (newline || unsent.size < HELD_LINE_MAX)
             size = newline ? (size_t)(newline - unsent.data) + 1 : 0;

@@ -81,8 +81,9 @@ static Result finish(RunEdit *edit, const EndedAttempt *attempt, const Outcome *
             &(OpChange){outcome->untaken ? INPUT_RETURNED : INPUT_ANSWERED,
                         .offered_ms = {monotonic_ms() - attempt->offered_at, attempt->offered_at != 0}}));
 
-    OpChange change = op_judge(
-        op, &edit->run, &(OpReport){outcome->verdict, op_is_sandboxed(op->kind), outcome->held.data != NULL});
+    OpChange change = op_judge(op, &edit->run,
+                               &(OpReport){outcome->verdict, op_is_sandboxed(op->kind) || op->session_id,
+                                           outcome->held.data != NULL});
     if (change.input == INPUT_UNSENT)
         change.details = outcome->details;
     if (change.input == INPUT_LOST || change.input == INPUT_UNSENT)

@@ -100,13 +100,13 @@ const PermitTerms *permit_terms(const Permit *permit) {
 Result permit_prepare(Permit *permit, const Op *op, Bytes request, const Subject **subject) {
     PermitTerms *terms = &permit->terms;
     const char *org = terms->key.org, *run_id = terms->key.run_id;
-    terms->op = op;
     terms->request = request;
-    terms->driver = permit->gateway->driver_for(op->kind);
     *subject = &permit->subject;
     TRY(run_publication(permit->gateway, permit->arena, org, run_id, &terms->publication));
     TRY(subject_prepare(permit->gateway, permit->arena, org, run_id, terms->publication, op,
                         &permit->subject));
+    terms->op = permit->subject.op;
+    terms->driver = permit->subject.driver;
     return subject_parse_body(&permit->subject, permit->arena, terms->claim);
 }
 

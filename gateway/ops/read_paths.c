@@ -24,24 +24,36 @@ static Result list_all(const Gateway *gateway, Tx *tx, const Run *run, Workspace
     return ok();
 }
 
-Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, WorkspaceView view,
-                     int64_t opened, Texts *paths) {
+static Result list_scope(const Gateway *gateway, Tx *tx, const Run *run, ReadScope scope, Texts *paths) {
+    TRY(list_all(gateway, tx, run, scope.view, scope.opened, paths));
+    size_t kept = 0;
+    for (size_t i = 0; i < paths->count; i++)
+        if (!scope.server || folders_hold(scope.server->reach.shown, paths->items[i]))
+            paths->items[kept++] = paths->items[i];
+    paths->count = kept;
+    return ok();
+}
+
+Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, ReadScope scope,
+                     Texts *paths) {
     if (!policy)
-        return list_all(gateway, tx, run, view, opened, paths);
+        return list_scope(gateway, tx, run, scope, paths);
+    int64_t opened = scope.opened;
     Arena *arena = tx_arena(tx);
     PathCache *cache = gateway_state(gateway, &read_paths_service);
     /* Not by the workspace's version, which a transaction that rolls back leaves for other files. A
      * session needs it too, since the same files may come back after others. */
-    Bytes key = bytes_of(text_format(
-        arena, "%lld/%lld/%s/%s/%s/%s", (long long)opened, (long long)(opened ? run->workspace.version : 0),
-        hash_hex(policy_hash(policy)).text, hash_hex(run->workspace.hash).text, run->org, run->id));
+    Bytes key = bytes_of(text_format(arena, "%lld/%lld/%s/%s/%s/%s/%s", (long long)opened,
+                                     (long long)(opened ? run->workspace.version : 0),
+                                     hash_hex(policy_hash(policy)).text, hash_hex(run->workspace.hash).text,
+                                     run->org, run->id, scope.server ? scope.server->session_id : ""));
     const Texts *known = cache->paths ? map_get(cache->paths, key) : NULL;
     if (known) {
         *paths = texts_copy(arena, *known);
         return ok();
     }
     Texts every;
-    TRY(list_all(gateway, tx, run, view, opened, &every));
+    TRY(list_scope(gateway, tx, run, scope, &every));
     *paths = policy_telling_paths(arena, policy, every);
     if (paths->count > CACHED_PATHS_MAX)
         return ok();

@@ -9,8 +9,13 @@
 
 extern const Service read_paths_service;
 
-/* Of the view whose version and hash `run` holds, and for a session of every version since the one that
- * its op number `opened` saw (else 0). With no policy, all of them. In the transaction's arena; it can yield.
- * It fails with quota_exceeded if a session has held too many. */
-MUST_USE Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run,
-                              WorkspaceView view, int64_t opened, Texts *paths);
+typedef struct {
+    WorkspaceView view;
+    int64_t opened;            /* of a session: every version counts since the one that this op saw */
+    const LocalServer *server; /* if set, only what lies in its folders counts */
+} ReadScope;
+
+/* Of the view whose version and hash `run` holds. With no policy, all of them. In the transaction's arena; it
+ * can yield. It fails with quota_exceeded if a session has held too many. */
+MUST_USE Result read_paths_of(Gateway *gateway, Tx *tx, const Policy *policy, const Run *run, ReadScope scope,
+                              Texts *paths);

@@ -27,6 +27,7 @@ static const Field memory_fields[] = {
     {TEXT_FIELD("mergedStep", SessionMemory, merged_step)},
     {INT_FIELD("received", SessionMemory, received)},
     {INT_FIELD("merged", SessionMemory, merged)},
+    {INT_FIELD("restarted", SessionMemory, restarted)},
     {TEXT_FIELD("cause", SessionMemory, cause)},
     {INT_FIELD("told", SessionMemory, told)},
     {BOOL_FIELD("reported", SessionMemory, reported)},
@@ -178,13 +179,29 @@ static SessionMemory *session_of_step(Arena *arena, const Run *run, const OpReco
     return session && op->attempt > 0 && session->opened == op->session_opened ? session : NULL;
 }
 
+/* Whether the call, which is starting, replaces a session of its server that has closed. That may have
+ * happened while it waited for approval. */
+static bool replace_server(Arena *arena, Run *run, OpRecord *call) {
+    SessionMemory *old = session_find(arena, run, call->session_id);
+    if (session_is_open(old, run))
+        return false;
+    call->session_opened = call->number;
+    if (!old || !old->worker)
+        return false;
+    old->told = call->number;
+    session_store(arena, run, old);
+    return true;
+}
+
 void session_remember(RunEdit *edit, OpRecord *op, const Op *starting) {
     Run *run = &edit->run;
+    bool replaces = starting && starting->server && replace_server(edit->arena, run, op);
     SessionMemory *session = session_of_step(edit->arena, run, op);
     SessionMemory opened = {op->session_id, op->id, op->number, run_ends_at(run), op->session_network};
     if (!session && starting && op->session_opened == op->number) {
         opened.agent = starting->agent != NULL;
         opened.own_tools = starting->agent && starting->agent->own_tools;
+        opened.restarted = replaces ? op->number : 0;
         session = &opened;
     }
     if (!session)
@@ -218,6 +235,10 @@ Result session_check_link(const RunEdit *edit, const OpRecord *step, SessionMemo
 
 const char *session_warning(Arena *arena, const Run *run, const OpRecord *op) {
     const SessionMemory *session = session_of_step(arena, run, op);
+    if (session && session->restarted == op->number)
+        return "The tool's server was started anew for this call. What it had in memory is gone; its files "
+               "in "
+               "the workspace remain.";
     if (!session_is_open(session, run) ||
         session->ends_at - run->read_at > MIN(WARNING_MAX_MS, run->max_runtime_ms / 5))
         return NULL;

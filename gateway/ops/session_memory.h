@@ -35,6 +35,8 @@ typedef struct {
     int64_t received;        /* the version of the workspace that it was last given, */
     int64_t merged;          /* and the one that its own changes to that made */
 
+    int64_t restarted; /* the number of the call that last found its server's state gone */
+
     const char *cause; /* of its closing; NULL while it is open */
     int64_t told;      /* the run's ops after this number were sent in knowledge of that; 0 for none */
     bool reported;     /* its closing report has been taken */
@@ -73,5 +75,5 @@ void session_remember(RunEdit *edit, OpRecord *op, const Op *starting);
 /* For a connection or call from the session of a step, which may have ended: revoked, run_ended or
  * session_closed unless that session is open, or opening. */
 MUST_USE Result session_check_link(const RunEdit *edit, const OpRecord *step, SessionMemory **session);
-/* For the result of a step whose session is near its end; else NULL. */
+/* For the result of a step whose server has started anew, or whose session is near its end; else NULL. */
 const char *session_warning(Arena *arena, const Run *run, const OpRecord *op);

@@ -114,6 +114,8 @@ static Result check_session(Arena *arena, const Run *run, const SessionMemory *s
                     (int)(STEP_USUAL_MAX / KIB));
     if (session_is_open(session, run))
         return check_open(session, request);
+    if (request->server) /* it starts anew, and the call's line says so */
+        return sessions_check_room(arena, run);
     if (is_news(session, run) || (session && session->worker && number <= session->told))
         return closed(session);
     if (for_another || !op_spec(request->kind)->runs_program)
@@ -155,13 +157,14 @@ StepTerms step_terms(Arena *arena, const Run *run, const OpRecord *op, const Op 
                                    .id = request->session_id,
                                    .opens = opens,
                                    .closes = request->step == STEP_CLOSE,
-                                   .alone = op->approved && !agent,
+                                   .alone = op->approved && !agent && !request->server,
                                    .agent = agent,
                                    .own_tools = own_tools,
                                    .recorded = session && !opens ? session->recorded : 0,
                                    .merged_step = session ? text_copy(arena, session->merged_step) : NULL,
                                    .lifetime_ms = MAX(1, session ? session->ends_at - run->read_at : 0)},
                        .network = op->session_network,
+                       .received = session ? session->received : 0,
                        .worker = session && !opens ? session->worker : NULL};
 }
 
@@ -206,6 +209,7 @@ void step_conclude(RunEdit *edit, const OpRecord *op, const Op *request, const O
     if (outcome->session.worker) {
         session->worker = outcome->session.worker;
         session->merged_step = merged ? op->id : session->merged_step;
+        session->restarted = outcome->session.restarted ? op->number : session->restarted;
         session->received = op->workspace_version;
         session->merged = edit->run.workspace.version > before ? edit->run.workspace.version : 0;
     }

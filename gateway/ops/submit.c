@@ -203,11 +203,13 @@ Result op_submit(Gateway *gateway, Arena *arena, const Submission *submission, S
     claim_work(claim, submission->body.size, decode, &arrival);
     held += arena_size(arrival.arena);
     if (succeeded(arrival.refusal)) {
-        const Executor *executor = gateway->driver_for(arrival.op->kind)->executor;
-        if (executor->check_room)
-            TRY(executor->check_room(gateway, org));
         size_t before = claim_size(claim);
         TRY(permit_prepare(permit, arrival.op, arrival.draft.request, &arrival.subject));
+        const Executor *executor = arrival.subject->driver->executor;
+        if (executor->check_room)
+            TRY(executor->check_room(gateway, org));
+        if (arrival.subject->op->server)
+            arrival.draft.session_id = arrival.subject->op->session_id;
         held += claim_size(claim) - before;
         model_request_prepare(claim, arrival.arena, arrival.subject, &arrival.draft);
     }

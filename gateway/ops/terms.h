@@ -21,6 +21,7 @@ typedef struct {
     SessionTerms session;
     NetworkMode network;
     const char *worker; /* that has the session; NULL if this step opens it */
+    int64_t received;   /* the version of the workspace that the session was last given */
 } StepTerms;
 
 typedef struct {
@@ -82,6 +83,7 @@ typedef struct {
     struct {
         const char *worker; /* if a step's report came, its sender */
         bool closed;
+        bool restarted; /* its server's state was gone */
         Texts programs; /* the report's */
         Bytes started;  /* and those of its outputs */
         int64_t started_from;

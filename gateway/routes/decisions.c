@@ -52,7 +52,8 @@ static Result answer(Request *request, const Publication *publication, const Run
                                    .labels = question->run_labels},
                      &facts));
     Decision decision = subject_decide(arena, &subject, publication->policy, &facts);
-    Result taken = decision.effect == EFFECT_DENY ? ok() : step_foresee(arena, run ? run : &fresh, op);
+    Result taken =
+        decision.effect == EFFECT_DENY ? ok() : step_foresee(arena, run ? run : &fresh, subject.op);
     if (failed(taken))
         decision = (Decision){EFFECT_DENY, NULL, decision.policy_hash, taken.reason, taken.message};
     if (run)
@@ -165,7 +166,7 @@ static Result add_request(Request *request, Arena *arena, const Run *run, Record
     row->request = json_new_encoded(arena, record->request);
     row->facts = facts;
     row->referenced = subject.referenced_request;
-    row->step = record->session_opened > 0 && op.step != STEP_CLOSE;
+    row->step = record->session_opened > 0 && !subject.op->server && op.step != STEP_CLOSE;
     row->agent = facts.op->agent != NULL;
     row->own_tools = row->agent && facts.op->agent->own_tools;
     row->programs = json_new_array(arena);

@@ -125,12 +125,22 @@ static Result present_mcp(const ToolWork *work, Bytes clean, size_t limit, Outco
     return showing.cut ? store_body(work, clean, outcome) : ok();
 }
 
+static Result present_list(const ToolWork *work, Bytes list, size_t limit, Outcome *outcome) {
+    if (list.size <= limit)
+        return json_parse_shallow(work->arena, list, 1, &outcome->result);
+    outcome->result = json_new_object(work->arena);
+    set_preview(outcome->result, list, limit);
+    return store_body(work, list, outcome);
+}
+
 /* A body past the inline limit, or one that is not text, is kept as an artifact. */
 static OUT_OF_LINE Result present(const ToolWork *work, const VendorOutcome *called, Outcome *outcome) {
     VendorReply reply = called->reply;
     int64_t asked = work->terms->publication->manifest.max_output_bytes,
             most = work->service->gateway->limits.body_max;
     size_t limit = (size_t)(asked < most ? asked : most);
+    if (work->call.tool->mcp && work->call.tool->mcp->list)
+        return present_list(work, reply.content, limit, outcome);
     if (work->call.tool->mcp)
         return present_mcp(work, reply.content, limit, outcome);
     outcome->result = answer_result(work, reply, limit);
@@ -193,18 +203,8 @@ static OUT_OF_LINE Result set_id(ToolWork *work) {
     return numbering.result;
 }
 
-static Result deliver(ToolWork *work, Json *details, Outcome *outcome, VendorOutcome *called) {
-    TRY(set_id(work));
-    TRY(vault_equip(work));
-    if (work->secret.version)
-        json_set_int(details, "secretVersion", work->secret.version);
-    __attribute__((cleanup(lane_leave))) Lane *lane = NULL;
-    TRY(lane_enter(work, &lane));
-    Result verdict = work->call.model       ? metered_call(work, called)
-                     : work->call.tool->mcp ? mcp_call_in_session(work, called)
-                                            : vendor_call(work->arena, &work->call, &work->vendor, called);
-    lane_leave(&lane);
-    describe_call(work, called, details);
+Result tool_keep_reply(ToolWork *work, Result verdict, VendorOutcome *called, Outcome *outcome) {
+    describe_call(work, called, work->details);
     Result kept = called->reply.status || called->reply.form ? present(work, called, outcome) : ok();
     tool_files_end(work, &called->reply, outcome);
     if (called->unkept)
@@ -214,6 +214,22 @@ static Result deliver(ToolWork *work, Json *details, Outcome *outcome, VendorOut
     if (failed(kept))
         note_lost_body(work, kept, succeeded(verdict), outcome);
     return verdict;
+}
+
+static Result deliver(ToolWork *work, Json *details, Outcome *outcome, VendorOutcome *called) {
+    TRY(set_id(work));
+    TRY(vault_equip(work));
+    if (work->secret.version)
+        json_set_int(details, "secretVersion", work->secret.version);
+    __attribute__((cleanup(lane_leave))) Lane *lane = NULL;
+    TRY(lane_enter(work, &lane));
+    if (work->carrier)
+        return work->carrier(work, outcome, called);
+    Result verdict = work->call.model       ? metered_call(work, called)
+                     : work->call.tool->mcp ? mcp_call_in_session(work, called)
+                                            : vendor_call(work->arena, &work->call, &work->vendor, called);
+    lane_leave(&lane);
+    return tool_keep_reply(work, verdict, called, outcome);
 }
 
 static OUT_OF_LINE Result deliver_once(ToolWork *work, Json *details, Outcome *outcome) {
@@ -245,13 +261,7 @@ static Result carry_out(ToolWork *work, Json *details, Outcome *outcome) {
     Call *call = &work->call;
     if (!terms->call)
         return terms->flaw;
-    *call = *terms->call;
     work->vendor.deadline = monotonic_ms() + call->tool->timeout_ms;
-    json_set_hash(details, "toolHash", call->tool->hash);
-    json_set_text(details, "origin", call->url.origin);
-    json_set_text(details, "method", call->method);
-    json_set_text(details, "mcpServer", call->tool->mcp ? call->tool->mcp->server : NULL);
-    json_set_text(details, "effect", tool_effect_names[call->effect]);
     TRY(vault_choose_account(work));
     TRY(tool_files_begin(work));
     VendorOutcome called;
@@ -268,19 +278,19 @@ static void cancel_work(void *cancel) {
     http_cancel(cancel);
 }
 
-void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome) {
+void tool_work_begin(Gateway *gateway, const PermitTerms *terms, Arena *arena, ToolWork *work) {
     ToolService *service = gateway_state(gateway, &tools_service);
-    const PermitTerms *terms = permit_terms(permit);
-    ToolWork work = {.service = service,
-                     .db = gateway->db,
-                     .arena = arena,
-                     .org = terms->key.org,
-                     .permit = permit,
-                     .terms = terms};
-    work.vendor =
+    Json *details = json_new_object(arena);
+    *work = (ToolWork){.service = service,
+                       .db = gateway->db,
+                       .arena = arena,
+                       .org = terms->key.org,
+                       .terms = terms,
+                       .details = details};
+    work->vendor =
         (VendorContext){.loop = gateway->loop,
                         .client = service->client,
-                        .cancel = &work.cancel,
+                        .cancel = &work->cancel,
                         .reply_max = service->gateway->limits.vendor_reply_max,
                         .scrubber = scrubber_new(arena),
                         .claim = terms->claim,
@@ -290,15 +300,34 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
                         .check_redirect = tool_check_redirect,
                         .allowed_domains = terms->publication->manifest.allowed_domains,
                         .allowed_address_ranges = terms->publication->manifest.allowed_address_ranges,
-                        .context = &work,
+                        .context = work,
                         .sink = terms->sink};
-    Json *details = json_new_object(arena);
-    outcome->details = work.details = details;
+    const Call *call = terms->call;
+    if (!call)
+        return;
+    work->call = *call;
+    json_set_hash(details, "toolHash", call->tool->hash);
+    json_set_text(details, "origin", call->url.origin);
+    json_set_text(details, "method", call->method);
+    json_set_text(details, "mcpServer", call->tool->mcp ? call->tool->mcp->server : NULL);
+    json_set_text(details, "effect", tool_effect_names[call->effect]);
+}
+
+void tool_execute_by(Gateway *gateway, Permit *permit, Arena *arena, ToolCarrier *carrier, Outcome *outcome) {
+    ToolWork work;
+    tool_work_begin(gateway, permit_terms(permit), arena, &work);
+    work.permit = permit;
+    work.carrier = carrier;
+    outcome->details = work.details;
     permit_on_stop(permit, cancel_work, &work.cancel);
-    outcome->verdict = carry_out(&work, details, outcome);
+    outcome->verdict = carry_out(&work, work.details, outcome);
     permit_on_stop(permit, NULL, NULL);
     if (work.connect_url && outcome->verdict.reason == REASON_SECRET_UNAVAILABLE) {
         outcome->result = json_new_object(arena);
         json_set_text(outcome->result, "connectUrl", work.connect_url);
     }
+}
+
+void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome) {
+    tool_execute_by(gateway, permit, arena, NULL, outcome);
 }

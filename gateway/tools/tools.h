@@ -33,7 +33,13 @@ void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outco
 
 typedef struct ToolFiles ToolFiles;
 
-typedef struct {
+typedef struct ToolWork ToolWork;
+/* Takes the call to where it goes, in place of the gateway's own client, once it has its key and its lane. */
+typedef Result ToolCarrier(ToolWork *work, Outcome *outcome, VendorOutcome *called);
+void tool_execute_by(Gateway *gateway, Permit *permit, Arena *arena, ToolCarrier *carrier, Outcome *outcome);
+
+struct ToolWork {
+    ToolCarrier *carrier; /* may be NULL */
     ToolService *service;
     Db *db;
     Arena *arena;
@@ -51,7 +57,11 @@ typedef struct {
     /* Of a keyed write; set by once_claim(). */
     Hash input_hash;
     int64_t refusals;
-} ToolWork;
+};
+
+void tool_work_begin(Gateway *gateway, const PermitTerms *terms, Arena *arena, ToolWork *work);
+/* Makes the outcome's result and details of the reply, and gives the call's verdict. */
+MUST_USE Result tool_keep_reply(ToolWork *work, Result verdict, VendorOutcome *called, Outcome *outcome);
 
 /* vault.c. The key file is read again whenever it has changed. */
 

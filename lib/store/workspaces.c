@@ -195,6 +195,15 @@ Result workspace_paths_since(Tx *tx, const char *run_id, int64_t first, int64_t 
                    INTO(paths));
 }
 
+Result workspace_folders_sensitive(Tx *tx, const char *run_id, int64_t version, Texts folders,
+                                   bool *sensitive) {
+    STATEMENT(find_sensitive_in_folders,
+              "SELECT FROM unnest($3::text[]) wanted (folder) WHERE (SELECT true FROM " SNAPSHOT_ROWS
+              " AND path >= folder AND path < folder || '0' AND starts_with(path || '/', folder || '/')"
+              " AND sensitive LIMIT 1) LIMIT 1");
+    return tx_read(tx, &find_sensitive_in_folders, PARAMS(run_id, version, folders), WHETHER_ANY(sensitive));
+}
+
 Result workspace_inherit(Tx *tx, const char *from_run_id, const char *to_run_id, WorkspaceHead *head) {
     Rows continued;
     TRY(tx_query(tx, &continue_line, PARAMS(from_run_id, to_run_id, head->files), &continued));

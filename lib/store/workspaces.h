@@ -90,6 +90,10 @@ MUST_USE Result workspace_readable_paths(Tx *tx, const char *run_id, int64_t ver
 MUST_USE Result workspace_paths_since(Tx *tx, const char *run_id, int64_t first, int64_t version,
                                       WorkspaceView view, int64_t limit, Texts *paths);
 
+/* Whether a sensitive file is one of those folders, or lies beneath one. */
+MUST_USE Result workspace_folders_sensitive(Tx *tx, const char *run_id, int64_t version, Texts folders,
+                                            bool *sensitive);
+
 /* As a change's time: the present, or the entry's own if nothing else about it changes. */
 #define WORKSPACE_TIME_UNSET INT64_MIN
 

@@ -13,6 +13,7 @@ const Shape server_call_shape =
 
 static const Shape answer_shape = SHAPE(
     ServerAnswer, {BOOL_FIELD("sent", ServerAnswer, sent)}, {BOOL_FIELD("answered", ServerAnswer, answered)},
+    {INT_FIELD("code", ServerAnswer, code), .min = INT64_MIN},
     {BOOL_FIELD("restarted", ServerAnswer, restarted)}, {BOOL_FIELD("ended", ServerAnswer, ended)});
 
 bool folders_hold(Texts folders, const char *path) {
@@ -51,7 +52,8 @@ Bytes server_answer_write(Arena *arena, const ServerAnswer *answer) {
 
 Result server_answer_read(Arena *arena, Bytes text, ServerAnswer *answer) {
     enum { FLAGS_MAX = 256 };
-    const char *end = text.size ? memchr(text.data, '\n', text.size < FLAGS_MAX ? text.size : FLAGS_MAX) : NULL;
+    const char *end =
+        text.size ? memchr(text.data, '\n', text.size < FLAGS_MAX ? text.size : FLAGS_MAX) : NULL;
     if (!end)
         return fail(REASON_INVALID_REPLY, "The sandbox's answer is malformed.");
     size_t size = (size_t)(end - text.data) + 1;

@@ -51,6 +51,7 @@ extern const Shape server_call_shape;
 typedef struct {
     bool sent;      /* the call may have reached the server */
     bool answered;  /* and the server ended it, with a result or an error */
+    int64_t code;   /* of that error */
     bool restarted; /* an earlier process of the server has ended */
     bool ended;     /* and so has this one */
     Bytes result;   /* JSON, which nothing has checked; absent if there is none */

@@ -215,7 +215,10 @@ static Result exchange(void *context, Arena *arena, const McpOutgoing *outgoing,
         talk->answer.sent = true;
         talk->call_id = outgoing->id;
     }
-    return listen_for(talk, arena, outgoing->id, NO_DEADLINE, reply);
+    TRY(listen_for(talk, arena, outgoing->id, NO_DEADLINE, reply));
+    if (outgoing->purpose == OUTGOING_CALL)
+        talk->answer.code = reply->code;
+    return ok();
 }
 
 /* The conversation. */
@@ -223,13 +226,13 @@ static Result exchange(void *context, Arena *arena, const McpOutgoing *outgoing,
 static Result subscribe(Talk *talk, Arena *arena) {
     Server *server = talk->server;
     server->subscription = ++server->peer.last_id;
-    return send_line(talk, bytes_of(text_format(
-                               arena,
-                               "{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"subscriptions/listen\","
-                               "\"params\":{\"notifications\":{\"toolsListChanged\":true},\"_meta\":{"
-                               "\"io.modelcontextprotocol/protocolVersion\":\"" MCP_REVISION "\","
-                               "\"io.modelcontextprotocol/clientCapabilities\":{}}}}",
-                               (long long)server->subscription)));
+    return send_line(
+        talk, bytes_of(text_format(arena,
+                                   "{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"subscriptions/listen\","
+                                   "\"params\":{\"notifications\":{\"toolsListChanged\":true},\"_meta\":{"
+                                   "\"io.modelcontextprotocol/protocolVersion\":\"" MCP_REVISION "\","
+                                   "\"io.modelcontextprotocol/clientCapabilities\":{}}}}",
+                                   (long long)server->subscription)));
 }
 
 static Result start_and_greet(Talk *talk, Arena *arena, const char *revision) {

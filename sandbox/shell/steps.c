@@ -96,8 +96,9 @@ static Result carry_out(Processes *processes) {
 static Result serve_step(Processes *processes, Interpreter *interpreter, Server *server) {
     Shell *shell = processes->shell;
     AUTO_CLOSE int answer = -1;
-    Result outcome =
-        shell->grant.session->server ? server_call(server, processes, &answer) : shell->op.language ? interpreter_run(interpreter, processes, &answer) : carry_out(processes);
+    Result outcome = shell->grant.session->server ? server_call(server, processes, &answer)
+                     : shell->op.language         ? interpreter_run(interpreter, processes, &answer)
+                                                  : carry_out(processes);
     fd_close(&shell->outputs[0]);
     fd_close(&shell->outputs[1]);
     denials_forget(&shell->denials);

@@ -45,6 +45,9 @@ static bool is_change(const Walk *walk, const WorkspaceEntry *entry) {
     const WorkspaceEntry *old = earlier(walk, entry->path);
     if (walk->collection->only_home && !path_in_agent_home(entry->path))
         return false;
+    Texts folders = walk->collection->only_folders;
+    if (folders.count && !folders_hold(folders, entry->path))
+        return false;
     if (walk->collection->salvages)
         return workspace_entry_has_content(entry) &&
                !(old && hash_equal(old->content_hash, entry->content_hash));

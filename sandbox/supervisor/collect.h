@@ -39,6 +39,7 @@ typedef struct {
     Recollection *again;     /* a session's; otherwise NULL */
     WorkspaceView view;      /* what lies outside it is omitted */
     bool only_home;          /* all else in the volume is read-only, and so is no change */
+    Texts only_folders;      /* if there are any, nothing outside them is a change */
     bool salvages;           /* takes only files with new content, and leaves out those past the limits */
     WorkspaceDelta changes;
     Omissions omissions;

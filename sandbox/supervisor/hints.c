@@ -166,7 +166,10 @@ static const char *why_not_started(Arena *arena, const Grant *grant, const Shell
         return "A confined agent starts only its own program. Have it use the MCP tool exec_argv, or run it "
                "with --own-tools.";
     if (grant->session && grant->session->server)
-        return text_format(arena, "If it is needed, add it to helpers in servers/%s.json; a person then runs `capgate apply`.", grant->session->server->name);
+        return text_format(
+            arena,
+            "If it is needed, add it to helpers in servers/%s.json; a person then runs `capgate apply`.",
+            grant->session->server->name);
     return how_to_list(arena, message->text);
 }
 

@@ -17,8 +17,8 @@ typedef struct {
     Limits limits;
     bool linked; /* it has a network, so its slots never serve an op that has none */
     WorkspaceView view;
-    bool server; /* it is for a local MCP server */
-    Texts writable;     /* the only folders of the workspace that a server may write */
+    bool server;    /* it is for a local MCP server */
+    Texts writable; /* the only folders of the workspace that a server may write */
     Hash hash;
 } Plan;
 

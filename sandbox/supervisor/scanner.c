@@ -101,6 +101,7 @@ static Result scan_in_child(void *context) {
         stat_cache_doubt(again.cache, plan->incoming.items[i].path);
     Collection collection = {
         .before = plan->held, .pack = scanning->pack, .again = &again, .view = scanner->slot->plan->view};
+    collection.only_folders = scanner->slot->plan->writable;
     for (WorkspaceArea area = AREA_INPUT; area < AREA_TMP; area++) {
         again.written = scanner->written[area];
         again.room = (Room){0};

@@ -18,8 +18,9 @@ struct SessionFiles {
     Freezer freezer;
     Scanner scanner;
     Allowance allowance;
-    bool dead;   /* no process is left */
-    bool broken; /* an exchange failed half way, so nothing says what the session itself changed */
+    bool has_folders; /* a server's, which are mounted once it has received */
+    bool dead;        /* no process is left */
+    bool broken;      /* an exchange failed half way, so nothing says what the session itself changed */
 
     Workspace *held; /* the last snapshot that it received, and what has been collected since */
     Map *told;       /* the omissions that a step has reported */
@@ -138,8 +139,10 @@ Result session_files_receive(SessionFiles *files, SandboxJob *job, pid_t spared)
         return fail(REASON_SESSION_CLOSED, "The session's files could not be kept in order.");
     const SessionTerms *terms = job->order.grant.session;
     TRY(receive(files, job, terms->alone, spared));
-    if (terms->opens && terms->server)
+    if (terms->server && !files->has_folders) {
+        files->has_folders = true;
         return slot_mount_server_folders(files->slot);
+    }
     return terms->opens && terms->agent ? slot_mount_home(files->slot) : ok();
 }
 
