@@ -142,11 +142,13 @@ Result connection_mark_revoked(Tx *tx, const StoredSecret *secret, const char *w
     Json *details = event_details(arena, secret);
     json_set_text(details, "why", why);
     events_append(tx, &(Event){"secret.revoked", .actor = gateway_actor, .details = details});
+    /* A notice leaves the deployment, so it names nobody. */
+    Json *data = JSON_OF(arena, {"secret", secret->name}, {"per", secret->person ? "person" : "org"});
     const char *summary =
-        text_format(arena, "The vendor has revoked the connection %s of %s, which must be connected again.",
-                    secret->name, secret->person ? secret->person : "the org");
-    const char *link = text_format(arena, "/#/connections?org=%s&secret=%s", tx_org(tx), secret->name);
-    notices_post(tx, &(Notice){"secret.revoked", summary, link, details});
+        text_format(arena, "The vendor has revoked %s connection %s, which must be connected again.",
+                    secret->person ? "a person's" : "the org's", secret->name);
+    const char *link = text_format(arena, "/#/connections?org=%s", tx_org(tx));
+    notices_post(tx, &(Notice){"secret.revoked", summary, link, data});
     hint_on_commit(tx, CONNECTIONS_TOPIC);
     return ok();
 }

@@ -19,7 +19,10 @@ export async function startVendor(folder) {
     if (incoming.method === "GET") return reply.setHeader("Content-Type", "text/html").end(LOGIN_PAGE);
     const form = new URLSearchParams(await text(incoming));
     if (form.has("deny"))
-      return provider.interactionFinished(incoming, reply, { error: "access_denied", error_description: DENIAL });
+      return provider.interactionFinished(incoming, reply, {
+        error: "access_denied",
+        error_description: DENIAL,
+      });
     const accountId = form.get("login");
     const grant = new provider.Grant({ accountId, clientId: params.client_id });
     grant.addOIDCScope(params.scope);
@@ -31,32 +34,47 @@ export async function startVendor(folder) {
 
   /** A token for the MCP server is no good at the API, nor the other way round. */
   async function accountOf(incoming, audience) {
-    const token = await provider.AccessToken.find(incoming.headers.authorization?.slice("Bearer ".length) ?? "");
+    const token = await provider.AccessToken.find(
+      incoming.headers.authorization?.slice("Bearer ".length) ?? "",
+    );
     return token && token.aud === audience && (await provider.Grant.find(token.grantId)) && token.accountId;
   }
 
   async function api(incoming, reply) {
     const account = await accountOf(incoming);
-    if (account && incoming.method === "POST") vendor.writes.push({ account, ...JSON.parse(await text(incoming)) });
-    reply.writeHead(account ? 200 : 401, { "Content-Type": "application/json" }).end(JSON.stringify({ account }));
+    if (account && incoming.method === "POST")
+      vendor.writes.push({ account, ...JSON.parse(await text(incoming)) });
+    reply
+      .writeHead(account ? 200 : 401, { "Content-Type": "application/json" })
+      .end(JSON.stringify({ account }));
   }
 
   async function mcp(incoming, reply) {
     const account = await accountOf(incoming, `${vendor.issuer}/mcp`);
     if (!account)
-      return reply.writeHead(401, { "WWW-Authenticate": `Bearer resource_metadata="${vendor.issuer}/resource"` }).end();
+      return reply
+        .writeHead(401, { "WWW-Authenticate": `Bearer resource_metadata="${vendor.issuer}/resource"` })
+        .end();
     const { id, method } = JSON.parse(await text(incoming));
     const result = {
       "server/discover": { supportedVersions: ["2026-07-28"], capabilities: { tools: {} } },
       "tools/list": { tools: [{ name: "me", inputSchema: { type: "object" } }] },
       "tools/call": { content: [], structuredContent: { account } },
     }[method];
-    return reply.setHeader("Content-Type", "application/json").end(JSON.stringify({ jsonrpc: "2.0", id, result }));
+    return reply
+      .setHeader("Content-Type", "application/json")
+      .end(JSON.stringify({ jsonrpc: "2.0", id, result }));
   }
 
   function resource(_, reply) {
     const { issuer } = vendor;
-    reply.end(JSON.stringify({ resource: `${issuer}/mcp`, authorization_servers: [issuer], scopes_supported: ["notes"] }));
+    reply.end(
+      JSON.stringify({
+        resource: `${issuer}/mcp`,
+        authorization_servers: [issuer],
+        scopes_supported: ["notes"],
+      }),
+    );
   }
 
   vendor.serve = (origin) => {
@@ -85,7 +103,10 @@ export async function startVendor(folder) {
       pkce: { required: () => true },
       rotateRefreshToken: true, // and it then revokes a grant whose refresh token is spent twice
       ttl: Object.fromEntries(
-        ["AccessToken", "RefreshToken", "IdToken", "Grant", "Session", "Interaction"].map((kind) => [kind, day]),
+        ["AccessToken", "RefreshToken", "IdToken", "Grant", "Session", "Interaction"].map((kind) => [
+          kind,
+          day,
+        ]),
       ),
     });
     provider.on("access_token.saved", (token) => vendor.tokens.push(token));
@@ -94,11 +115,14 @@ export async function startVendor(folder) {
     provider.use(async (context, next) => {
       await next();
       const location = context.response.get("Location");
-      if (location?.startsWith(REDIRECT_URL)) context.set("Location", location.replace("https://127.0.0.1", origin));
+      if (location?.startsWith(REDIRECT_URL))
+        context.set("Location", location.replace("https://127.0.0.1", origin));
     });
     const routes = { interaction: interact, api, mcp, resource };
     const own = provider.callback();
-    vendor.server.on("request", (incoming, reply) => (routes[incoming.url.split("/")[1]] ?? own)(incoming, reply));
+    vendor.server.on("request", (incoming, reply) =>
+      (routes[incoming.url.split("/")[1]] ?? own)(incoming, reply),
+    );
   };
   vendor.expireAccessTokens = () =>
     Promise.all(vendor.tokens.filter(({ kind }) => kind === "AccessToken").map((token) => token.destroy()));

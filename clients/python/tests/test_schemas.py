@@ -18,9 +18,11 @@ jsonschema = pytest.importorskip("jsonschema")
 Validator = jsonschema.Draft202012Validator
 SCHEMAS = ROOT / "schemas"
 
-# These need a worker's grant, an OpenID provider, a browser, an agent, a run that died, or an unanswered
-# vendor call.
-NOT_TOURED = re.compile(r"/v1/(worker|oidc|dead-letters)/|/(resolve|close|screenshot|attachment)$")
+# These need a worker's grant, an OpenID or OAuth provider, a browser, an agent, a run that died, or an
+# unanswered vendor call.
+NOT_TOURED = re.compile(
+    r"/v1/(worker|oidc|oauth|dead-letters)/|/(resolve|close|screenshot|attachment|connect)$"
+)
 
 
 def validator(name):
