@@ -20,6 +20,8 @@ static const char *const may_name_a_kind[] = {
     "cli/battery/battery.c",
     "runner/sessions.c",
     "cli/commands/tool.c",
+    "cli/import/manifest_text.c",
+    "cli/import/report.c",
     "gateway/dispatch/link.c",
     "gateway/ops/download.c",
     "policy/aliases.c",
