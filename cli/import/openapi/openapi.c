@@ -16,7 +16,6 @@ enum {
     PATH_SIZE_MAX = 2048,
     OPERATIONS_MAX = 50000,
     DEFINITION_DEPTH_MAX = 56, /* with what a published folder wraps it in, within a gateway's default */
-    FILE_TIMEOUT_MS = 600000,
 };
 
 typedef LIST(Operation) Operations;
@@ -212,8 +211,6 @@ static Result build_tool(Operation *operation) {
     TRY(in_context(operation_add_body(operation, swagger_body), "its body"));
     TRY(operation_add_reply(operation));
     TRY(operation_definitions(operation, &definitions));
-    if (json_get(tool, "reply") || json_get(request, "bodyFile") || json_get(request, "multipart"))
-        json_set_int(tool, "timeoutMs", FILE_TIMEOUT_MS);
     if (operation->description->options->allow_private_address)
         json_set_bool(tool, "allowPrivateAddress", true);
 
