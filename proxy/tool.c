@@ -6,6 +6,7 @@
 #include "lib/wire/manifest.h"
 #include "lib/wire/op.h"
 #include "proxy/model_api.h"
+#include "proxy/paging.h"
 #include "proxy/selector.h"
 #include "proxy/tool_files.h"
 #include "proxy/tool_server.h"
@@ -122,7 +123,7 @@ static Result check_paging(Check *check, const char *around, ToolPaging *paging,
     if (paging->rows && *paging->rows && *paging->rows != '/')
         return REFUSE(INSIDE(pointer, "rows"), "must be a JSON pointer such as \"/rows\"");
     if (paging->style == PAGING_OFFSET || paging->style == PAGING_PAGE) {
-        if (!schema_always_has(schema, paging->start) ||
+        if ((!schema_always_has(schema, paging->start) && !paging_first(check->tool, paging)) ||
             (paging->size && !schema_always_has(schema, paging->size)))
             return REFUSE(pointer, "start and size must name inputs that are required or have a default");
         if (paging->next)
