@@ -117,6 +117,7 @@ Result tool_files_check(Arena *arena, Tool *tool, const TemplateScope *scope, co
     ToolReply *reply = &tool->reply;
     reply->file |= reply->save_as != NULL;
     const char *chosen = reply->save_as ? "/reply/saveAs" : "/reply/file";
+    tool->uses_workspace = tool->mcp && tool->mcp->command.count > 0;
     if (!scope)
         return reply->file ? refuse(&check, chosen, "goes with a request") : ok();
     TRY(check_sending(&check, tool));

@@ -14,6 +14,31 @@ static int64_t file_max(const Call *call, const FileStore *store) {
     return own && own < store->reply_max ? own : store->reply_max;
 }
 
+/* A part without a type counts as text, and many vendors choose by type what they accept. */
+static const char *type_by_name(const char *name) {
+    static const TextPair types[] = {
+        {".csv", "text/csv"},
+        {".docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"},
+        {".gif", "image/gif"},
+        {".html", "text/html"},
+        {".jpeg", "image/jpeg"},
+        {".jpg", "image/jpeg"},
+        {".json", "application/json"},
+        {".pdf", "application/pdf"},
+        {".png", "image/png"},
+        {".svg", "image/svg+xml"},
+        {".txt", "text/plain"},
+        {".webp", "image/webp"},
+        {".xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"},
+        {".xml", "application/xml"},
+        {".zip", "application/zip"},
+    };
+    for (size_t i = 0; i < COUNT(types); i++)
+        if (bytes_is_any_case(bytes_of(strrchr(name, '.')), types[i].key))
+            return types[i].value;
+    return "application/octet-stream";
+}
+
 void transfer_prepare(Arena *arena, const Call *call, const FileStore *store, HttpCall *request) {
     if (call->keeps_file) {
         request->frugal = false;
@@ -29,9 +54,9 @@ void transfer_prepare(Arena *arena, const Call *call, const FileStore *store, Ht
             request->upload_size = file.size;
             return;
         }
-        PUSH(arena, &request->parts,
-             (HttpPart){part->name, part->file_name ? part->file_name : file.name, part->content_type,
-                        part->value, file.size});
+        const char *name = part->file_name ? part->file_name : file.name;
+        const char *type = part->content_type || !name ? part->content_type : type_by_name(name);
+        PUSH(arena, &request->parts, (HttpPart){part->name, name, type, part->value, file.size});
     }
 }
 
