@@ -134,7 +134,7 @@ Test(connections, a_grant_is_refreshed_with_rotation_found_revoked_mended_and_gi
     cr_assert_null(listed(&scene));
     stack_await_event(scene.stack, "{'type':'secret.give_back_failed'}");
     Json *events = stack_events(scene.stack, NULL);
-    cr_assert_eq(count_matches(events, "{'type':'secret.revoked','details':{'why':'invalid_grant'}}"), 1);
+    cr_assert_eq(count_matches(events, "{'type':'secret.revoked','why':'invalid_grant'}"), 1);
     cr_assert_eq(count_matches(events, "{'type':'secret.given_back'}"), 1);
     cr_assert_not(mentions(shown(events), PLAIN_SECRET));
 }
