@@ -69,7 +69,7 @@ static const char *locate(Arena *arena, const char *word) {
     return folder ? path_join(arena, text_equal(folder, "/") ? "" : folder, path_base(path)) : NULL;
 }
 
-static void show(Arena *arena, AgentProgram *agent, const char *path) {
+void agent_program_show(Arena *arena, AgentProgram *agent, const char *path) {
     if (file_exists(path) && !agent_path_is_visible(path, agent->shown))
         PUSH(arena, &agent->shown, path);
 }
@@ -92,13 +92,13 @@ static Result find_by_recipe(Arena *arena, AgentProgram *agent) {
     /* A file that is named after its version is shown under the command's name, which outlasts an update. */
     const char *program = text_equal(path_base(real), recipe->name) ? real : command;
     PUSH(arena, &agent->argv, program);
-    show(arena, agent, agent_path_is_visible(program, (Texts){0}) ? real : program);
+    agent_program_show(arena, agent, agent_path_is_visible(program, (Texts){0}) ? real : program);
     for (size_t i = 0; i < recipe->parts.count; i++) {
         const char *part =
             path_real(arena, path_join(arena, path_directory(arena, real), recipe->parts.items[i]));
         if (!is_file(part))
             continue;
-        show(arena, agent, part);
+        agent_program_show(arena, agent, part);
         if (access(part, X_OK) == 0)
             PUSH(arena, &agent->helpers, part);
     }
@@ -112,25 +112,26 @@ static void add_program(Arena *arena, AgentProgram *agent, const char *found) {
     bool virtual = file_exists(path_join(arena, top, "pyvenv.cfg"));
     Texts parts = virtual ? TEXTS("pyvenv.cfg", "bin", "lib", "lib64") : (Texts){0};
     for (size_t i = 0; i < parts.count; i++)
-        show(arena, agent, path_join(arena, top, parts.items[i]));
+        agent_program_show(arena, agent, path_join(arena, top, parts.items[i]));
     PUSH(arena, &agent->argv, virtual || agent_path_is_visible(found, (Texts){0}) ? found : real);
-    show(arena, agent, real);
+    agent_program_show(arena, agent, real);
     if (text_starts_with(path_base(real), "python"))
-        show(arena, agent, path_join(arena, path_directory(arena, path_directory(arena, real)), "lib"));
+        agent_program_show(arena, agent,
+                           path_join(arena, path_directory(arena, path_directory(arena, real)), "lib"));
 }
 
 /* The script is shown alone, since its folder may hold a .env. Node finds packages above it. */
 static void add_script(Arena *arena, AgentProgram *agent, const char *path) {
     agent->script = path_real(arena, path);
     PUSH(arena, &agent->argv, agent->script);
-    show(arena, agent, agent->script);
+    agent_program_show(arena, agent, agent->script);
     if (!text_equal(path_base(agent->argv.items[0]), "node"))
         return;
     for (const char *folder = path_directory(arena, agent->script); strlen(folder) > 1;
          folder = path_directory(arena, folder))
         if (file_exists(path_join(arena, folder, "package.json"))) {
-            show(arena, agent, path_join(arena, folder, "package.json"));
-            show(arena, agent, path_join(arena, folder, "node_modules"));
+            agent_program_show(arena, agent, path_join(arena, folder, "package.json"));
+            agent_program_show(arena, agent, path_join(arena, folder, "node_modules"));
             return;
         }
 }
@@ -155,21 +156,22 @@ static Result find_any(Arena *arena, const char *word, AgentProgram *agent) {
     return ok();
 }
 
-static Result check_shown(Arena *arena, const char *path, const char *deployment) {
-    const char *real = path_real(arena, path), *home = getenv("HOME");
-    if (is_within(deployment, real) || is_within(real, deployment))
-        return fail(REASON_USAGE, "%s would show the agent the deployment's folder; move it elsewhere", path);
-    if (home && is_within(path_real(arena, home), real))
-        return fail(REASON_USAGE, "%s would show the agent your home folder; move it elsewhere", path);
-    if (real && filter_judge(&(Filter){0}, real + 1) == FILTER_SECRET)
-        return fail(REASON_USAGE, "%s is where keys are kept, so no agent is shown it", path);
+Result agent_program_check(Arena *arena, const AgentProgram *agent, const char *deployment, const char *who) {
+    const char *home = getenv("HOME"), *state = path_real(arena, deployment);
+    for (size_t i = 0; i < agent->shown.count; i++) {
+        const char *path = agent->shown.items[i], *real = path_real(arena, path);
+        if (is_within(state, real) || is_within(real, state))
+            return fail(REASON_USAGE, "%s would show the %s the deployment's folder; move it elsewhere", path,
+                        who);
+        if (home && is_within(path_real(arena, home), real))
+            return fail(REASON_USAGE, "%s would show the %s your home folder; move it elsewhere", path, who);
+        if (real && filter_judge(&(Filter){0}, real + 1) == FILTER_SECRET)
+            return fail(REASON_USAGE, "%s is where keys are kept, so no %s is shown it", path, who);
+    }
     return ok();
 }
 
-Result agent_program_find(Arena *arena, Texts words, const char *deployment, AgentProgram *agent) {
-    *agent = (AgentProgram){0};
-    TRY(recipe_find(arena, words.items[0], &agent->recipe));
-    TRY(agent->recipe ? find_by_recipe(arena, agent) : find_any(arena, words.items[0], agent));
+static void add_arguments(Arena *arena, Texts words, AgentProgram *agent) {
     /* Only an interpreter's first word that is no flag can be its script. */
     bool script_may_follow = !agent->recipe && !agent->script;
     for (size_t i = 1; i < words.count; i++) {
@@ -180,7 +182,22 @@ Result agent_program_find(Arena *arena, Texts words, const char *deployment, Age
             PUSH(arena, &agent->argv, word);
         script_may_follow = script_may_follow && *word == '-';
     }
-    for (size_t i = 0; i < agent->shown.count; i++)
-        TRY(check_shown(arena, agent->shown.items[i], path_real(arena, deployment)));
+}
+
+Result agent_program_find_plain(Arena *arena, Texts words, AgentProgram *agent) {
+    *agent = (AgentProgram){0};
+    if (!locate(arena, words.items[0]))
+        return fail(REASON_NOT_FOUND, "there is no program or script %s, here or on the PATH",
+                    words.items[0]);
+    TRY(find_any(arena, words.items[0], agent));
+    add_arguments(arena, words, agent);
     return ok();
+}
+
+Result agent_program_find(Arena *arena, Texts words, const char *deployment, AgentProgram *agent) {
+    *agent = (AgentProgram){0};
+    TRY(recipe_find(arena, words.items[0], &agent->recipe));
+    TRY(agent->recipe ? find_by_recipe(arena, agent) : find_any(arena, words.items[0], agent));
+    add_arguments(arena, words, agent);
+    return agent_program_check(arena, agent, deployment, "agent");
 }

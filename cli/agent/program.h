@@ -15,5 +15,11 @@ typedef struct {
 /* `words` begin with a recipe's name, a program or a script. not_found if this host lacks it, and usage if it
  * cannot be shown without a key, the person's home or the deployment's folder. */
 MUST_USE Result agent_program_find(Arena *arena, Texts words, const char *deployment, AgentProgram *agent);
+/* The steps of that, for a program that is no agent: finding it without a recipe, showing it one more path if
+ * that exists, and refusing what must not be shown. `who` names it in the refusal. */
+MUST_USE Result agent_program_find_plain(Arena *arena, Texts words, AgentProgram *agent);
+void agent_program_show(Arena *arena, AgentProgram *agent, const char *path);
+MUST_USE Result agent_program_check(Arena *arena, const AgentProgram *agent, const char *deployment,
+                                    const char *who);
 /* Whether a sandbox with this host's root and these runtimePaths has that file. */
 bool agent_path_is_visible(const char *path, Texts runtime_paths);

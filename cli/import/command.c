@@ -2,6 +2,7 @@
 #include "cli/import/import.h"
 
 #include "cli/config/source.h"
+#include "cli/import/mcp.h"
 #include "cli/import/openapi/openapi.h"
 #include "lib/base/file.h"
 #include "proxy/tool.h"
@@ -24,11 +25,42 @@ const Flag import_flags[] = {
     {"secret", FLAG_TEXT, offsetof(ImportOptions, secret), "NAME", "What to call the tools' secret."},
     {"allow-private-address", FLAG_SWITCH, offsetof(ImportOptions, allow_private_address), NULL,
      "Let the tools reach a private or loopback address, and use plain HTTP there."},
+    {"reads", FLAG_TEXTS, offsetof(ImportOptions, reads), "NAME,...",
+     "These tools of an MCP server only read, so the usual rules ask nobody."},
+    {"claimed-reads", FLAG_SWITCH, offsetof(ImportOptions, claimed_reads), NULL,
+     "The same for each tool of which the server claims that."},
+    {"env", FLAG_TEXTS, offsetof(ImportOptions, env), "NAME=VALUE",
+     "A variable for a local server; no secret."},
+    {"read", FLAG_TEXTS, offsetof(ImportOptions, read), "FOLDER",
+     "A folder of the workspace that it may read."},
+    {"write", FLAG_TEXTS, offsetof(ImportOptions, write), "FOLDER", "One that it may also write."},
+    {"show", FLAG_TEXTS, offsetof(ImportOptions, show), "PATH",
+     "A path of this host that it sees, read-only."},
+    {"helper", FLAG_TEXTS, offsetof(ImportOptions, helpers), "PROGRAM", "A program that it may start."},
+    {"host", FLAG_TEXTS, offsetof(ImportOptions, hosts), "HOST", "A host that it may reach."},
+    {"profile", FLAG_TEXTS, offsetof(ImportOptions, profiles), "NAME", "An HTTP profile that it may call."},
+    {"secret-file", FLAG_TEXT, offsetof(ImportOptions, secret_file), "FILE",
+     "A remote server's bearer token, for the listing alone; - is stdin."},
+    {"secret-header", FLAG_TEXT, offsetof(ImportOptions, secret_header), "NAME",
+     "Send that as this header, such as X-API-Key."},
+    {"oauth", FLAG_SWITCH, offsetof(ImportOptions, oauth), NULL,
+     "Sign in though the server lists its tools without."},
+    {"shared-account", FLAG_SWITCH, offsetof(ImportOptions, shared_account), NULL,
+     "With OAuth, one account serves the org, and not each person's own."},
+    {"client-id", FLAG_TEXT, offsetof(ImportOptions, client_id), "ID",
+     "An OAuth client that you registered with the server's issuer."},
+    {"client-secret-file", FLAG_TEXT, offsetof(ImportOptions, client_secret_file), "FILE",
+     "That client's secret."},
+    {"redirect-port", FLAG_NUMBER, offsetof(ImportOptions, redirect_port), "N",
+     "The loopback port that your browser comes back to."},
+    {"ca-file", FLAG_TEXT, offsetof(ImportOptions, ca_file), "FILE",
+     "Authorities for a remote server, in place of the system's."},
     {0},
 };
 
 static Result check_options(const Cli *cli, const ImportOptions *options) {
-    if (!!options->openapi + !!options->mcp_url + options->mcp != 1)
+    int sources = !!options->openapi + !!options->mcp_url + options->mcp;
+    if (sources > 1 || (sources == 0 && !options->prefix))
         return fail(REASON_USAGE, "give one of --openapi FILE, --mcp-url URL and --mcp -- PROGRAM");
     if (options->mcp && cli->words.count < 2)
         return fail(REASON_USAGE, "--mcp needs the server's program, as in --mcp -- PROGRAM ARG...");
@@ -38,6 +70,9 @@ static Result check_options(const Cli *cli, const ImportOptions *options) {
         return fail(REASON_USAGE, "an MCP server needs --prefix, which starts the names of its tools");
     if (!options->openapi && options->base_url)
         return fail(REASON_USAGE, "--base-url goes with --openapi");
+    if (options->openapi)
+        TRY(mcp_import_refuse_flags(options,
+                                    FLAGS_OF_ANY_SERVER | FLAGS_OF_LOCAL_SERVER | FLAGS_OF_REMOTE_SERVER));
     if (options->prefix &&
         (!name_is_plain(options->prefix, PREFIX_MAX, "_-") || !isalnum((unsigned char)*options->prefix)))
         return fail(REASON_USAGE,
@@ -60,6 +95,8 @@ Result import_run(Cli *cli) {
         Bytes text = {0};
         TRY(source_read(cli->arena, options->openapi, OPENAPI_FILE_MAX, &text));
         TRY(in_context(openapi_import(cli->arena, text, options, &import), "%s", options->openapi));
+    } else {
+        TRY(mcp_import(cli, folder, &import));
     }
     return import_write(cli, folder, &import);
 }

@@ -15,6 +15,12 @@ typedef struct {
     const char *prefix, *secret;
     Texts only;
     bool allow_private_address;
+    Texts reads;
+    bool claimed_reads;
+    Texts env, read, write, show, helpers, hosts, profiles;
+    const char *secret_file, *secret_header, *ca_file, *client_id, *client_secret_file;
+    int64_t redirect_port;
+    bool oauth, shared_account;
 } ImportOptions;
 
 typedef struct {
@@ -27,7 +33,8 @@ typedef struct {
     LIST(Json *) tools; /* definitions that decode, with distinct names */
     LIST(ImportSkip) skipped;
     bool partial;       /* only some were asked for, so the source's other tools stay */
-    const Json *server; /* if given, becomes servers/SOURCE.json */
+    const Json *server; /* if given, becomes servers/SOURCE.json as it is */
+    Texts reads;        /* tools that the operator has just called reads; this counts as their edit */
     Texts notes;        /* sentences for the operator */
 } Import;
 

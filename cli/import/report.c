@@ -1,11 +1,12 @@
 #include "cli/import/report.h"
 
 #include "cli/config/folder.h"
+#include "cli/import/mcp.h"
 #include "cli/print.h"
 #include "lib/base/file.h"
 #include "policy/decision.h"
 
-enum { NAMES_SHOWN = 12 };
+enum { NAMES_SHOWN = 12, CHANGE_CONTEXT = 40, CHANGE_SHOWN = 400 };
 
 static const char *some_of(Arena *arena, Texts names) {
     if (names.count <= NAMES_SHOWN)
@@ -39,7 +40,8 @@ static bool rules_deny(const Config *config, const Tool *tool) {
 }
 
 static void review_folder(Arena *arena, const char *path, const Import *import, Json *report) {
-    Texts secrets = {0}, connections = {0}, denied = {0}, warnings = texts_copy(arena, import->notes);
+    Texts secrets = {0}, connections = {0}, denied = {0}, claimed = {0},
+          warnings = texts_copy(arena, import->notes);
     ConfigFolder folder;
     Config config = {0};
     Result loaded = config_load(arena, path, &folder);
@@ -55,6 +57,8 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
                                                                                                 : &secrets;
         if (tool->auth.secret && !texts_contain(*list, tool->auth.secret))
             PUSH(arena, list, tool->auth.secret);
+        if (tool->mcp && tool->effect != TOOL_READ && mcp_claims_to_read(tool->mcp->claims))
+            PUSH(arena, &claimed, tool->name);
         if (rules_deny(&config, tool))
             PUSH(arena, &denied, tool->name);
     }
@@ -62,6 +66,8 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
         PUSH(arena, &warnings,
              text_format(arena, "As it stands, policy.json would deny %s. Add a rule on tool or toolEffect.",
                          some_of(arena, denied)));
+    json_set(report, "server", import->server);
+    json_set(report, "claimedReads", import->server ? json_new_texts(arena, claimed) : NULL);
     json_set(report, "secrets", json_new_texts(arena, secrets));
     json_set(report, "connections", json_new_texts(arena, connections));
     json_set(report, "warnings", json_new_texts(arena, warnings));
@@ -70,6 +76,32 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
 /* The source's own words cannot start a line of the report. */
 static void add_line(Arena *arena, Buffer *text, const char *label, const char *line) {
     buffer_printf(text, "\n  %-8s %s", label, text_printable(arena, bytes_of(line)));
+}
+
+static Bytes text_of(Arena *arena, const Json *value) {
+    return !value                            ? BYTES("")
+           : json_type(value) == JSON_STRING ? json_bytes(value)
+                                             : json_compact(arena, value);
+}
+
+/* Each side from a little before the first difference to a little after the last. */
+static void describe_text(Arena *arena, Buffer *text, const Json *both) {
+    Bytes sides[] = {text_of(arena, json_get(both, "was")), text_of(arena, json_get(both, "now"))};
+    size_t shorter = sides[0].size < sides[1].size ? sides[0].size : sides[1].size, head = 0, tail = 0;
+    while (head < shorter && sides[0].data[head] == sides[1].data[head])
+        head++;
+    while (head + tail < shorter &&
+           sides[0].data[sides[0].size - 1 - tail] == sides[1].data[sides[1].size - 1 - tail])
+        tail++;
+    head = utf8_whole_prefix(bytes_slice(sides[0], 0, head > CHANGE_CONTEXT ? head - CHANGE_CONTEXT : 0));
+    tail = tail > CHANGE_CONTEXT ? tail - CHANGE_CONTEXT : 0;
+    for (size_t i = 0; i < COUNT(sides); i++) {
+        size_t size = sides[i].size - head - tail;
+        Bytes shown = bytes_slice(sides[i], head, size < CHANGE_SHOWN ? size : CHANGE_SHOWN);
+        shown.size = utf8_whole_prefix(shown);
+        buffer_printf(text, "\n    %-6s %s%s%s", i ? "now" : "was", head ? "..." : "",
+                      text_printable(arena, shown), head + shown.size < sides[i].size ? "..." : "");
+    }
 }
 
 static void describe_changes(Arena *arena, Buffer *text, const Json *report) {
@@ -82,11 +114,15 @@ static void describe_changes(Arena *arena, Buffer *text, const Json *report) {
     bool first = json_count(changed) == 0 && json_int_or(json_get(report, "unchanged"), 0) == 0;
     if (added.count)
         add_line(arena, text, "added", first ? some_of(arena, added) : texts_join(arena, added, ", "));
-    for (size_t i = 0; i < json_count(changed); i++)
+    for (size_t i = 0; i < json_count(changed); i++) {
         add_line(
             arena, text, "changed",
             text_format(arena, "%s: %s", json_get_text(json_at(changed, i), "name"),
                         texts_join(arena, texts_in(arena, json_get(json_at(changed, i), "members")), ", ")));
+        const Json *texts = json_get(json_at(changed, i), "texts");
+        for (size_t k = 0; k < json_count(texts); k++)
+            describe_text(arena, text, json_at(texts, k));
+    }
     for (size_t i = 0; i < json_count(removed); i++)
         add_line(arena, text, "removed", json_text(json_at(removed, i)));
     for (size_t i = 0; i < json_count(skipped); i++)
@@ -101,6 +137,17 @@ void import_report(Cli *cli, const char *folder, const Import *import, Json *rep
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
     buffer_printf(&text, "%s: ", text_printable(arena, bytes_of(import->source)));
     describe_changes(arena, &text, report);
+    TextPairs given = mcp_server_describe(arena, import->server);
+    buffer_append_text(&text, given.count ? "\nThe server is given:" : "");
+    for (size_t i = 0; i < given.count; i++)
+        add_line(arena, &text, given.items[i].key, given.items[i].value);
+    Texts claimed = texts_in(arena, json_get(report, "claimedReads"));
+    if (claimed.count)
+        buffer_printf(
+            &text,
+            "\nThe server claims that these only read: %s.\nIf you agree, say so (or name some with "
+            "--reads):\n  capgate tool import %s --prefix %s --claimed-reads",
+            texts_join(arena, claimed, ", "), folder, import->source);
     buffer_printf(&text,
                   "\nNothing is published yet. Review the files in %s%s, and then:\n  capgate apply %s",
                   path_join(arena, folder, "tools"),

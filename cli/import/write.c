@@ -21,6 +21,7 @@ typedef struct {
     Import import;
     Map *present;  /* by path: the Source of each file of tools/ that the import has not come to yet */
     Map *recorded; /* by path: the last import's fingerprints */
+    Map *reads;    /* by name */
     Json *record;  /* this import's */
     StagedFiles files, removals;
     Texts allowed, added, removed;
@@ -66,16 +67,32 @@ static bool is_own(const ImportPlan *plan, const Source *source) {
     return text_equal(json_get_text(source->json, "importedFrom"), plan->import.source);
 }
 
+static void make_read(Arena *arena, const Json *present, ImportMerge *merge) {
+    Texts changed = {0};
+    for (size_t i = 0; i < merge->changed.count; i++)
+        if (!text_equal(merge->changed.items[i], "effect"))
+            PUSH(arena, &changed, merge->changed.items[i]);
+    if (!text_equal(json_get_text(present, "effect"), "read"))
+        PUSH(arena, &changed, "effect");
+    json_set_text(merge->merged, "effect", "read");
+    merge->changed = changed;
+    merge->effect_reset = false;
+}
+
 /* Whether the file changes. */
 static bool plan_file(ImportPlan *plan, const char *name, const char *path, const Json *present,
                       const Json *fresh) {
     Arena *arena = plan->arena;
     json_add_member(plan->record, bytes_of(path), import_fingerprints(arena, fresh));
+    ImportMerge merge = {json_clone_top(arena, fresh)};
+    if (present)
+        merge = import_merge(arena, present, fresh, map_get(plan->recorded, bytes_of(path)));
+    if (map_get(plan->reads, bytes_of(name)))
+        make_read(arena, present, &merge);
     if (!present) {
-        PUSH(arena, &plan->files, (StagedFile){path, json_pretty(arena, fresh)});
+        PUSH(arena, &plan->files, (StagedFile){path, json_pretty(arena, merge.merged)});
         return true;
     }
-    ImportMerge merge = import_merge(arena, present, fresh, map_get(plan->recorded, bytes_of(path)));
     if (merge.conflicts.count)
         NOTE(plan,
              "%s keeps your %s, which the source has changed too. To take the source's, delete the file "
@@ -89,6 +106,17 @@ static bool plan_file(ImportPlan *plan, const char *name, const char *path, cons
     Json *change = json_append_object(plan->changed);
     json_set_text(change, "name", name);
     json_set(change, "members", json_new_texts(arena, merge.changed));
+    /* What a model is told, and what it may send, is where a source would hide an instruction. */
+    for (size_t i = 0; i < merge.changed.count; i++) {
+        const char *member = merge.changed.items[i];
+        if (!texts_contain(TEXTS("description", "input"), member))
+            continue;
+        Json *texts =
+            json_get(change, "texts") ? json_get(change, "texts") : json_set_object(change, "texts");
+        Json *both = json_set_object(texts, member);
+        json_set(both, "was", json_get(present, member));
+        json_set(both, "now", json_get(merge.merged, member));
+    }
     return true;
 }
 
@@ -189,6 +217,7 @@ Result import_write(Cli *cli, const char *folder, const Import *import) {
                        *import,
                        .present = map_new_in(arena),
                        .recorded = map_new_in(arena),
+                       .reads = map_new_in(arena),
                        .record = json_new_object(arena),
                        .changed = json_new_array(arena)};
     Source records, server;
@@ -198,9 +227,13 @@ Result import_write(Cli *cli, const char *folder, const Import *import) {
     for (size_t i = 0; json_type(last) == JSON_OBJECT && i < last->count; i++)
         map_put(plan.recorded, last->items[i].key, json_at(last, i));
 
+    for (size_t i = 0; i < import->reads.count; i++)
+        map_put(plan.reads, bytes_of(import->reads.items[i]), &plan);
     if (import->server) {
         const char *path = text_format(arena, "servers/%s.json", import->source);
         TRY(load_if_there(&plan, path, &server));
+        if (server.json) /* the new one was made from it, and has its edits */
+            map_put(plan.recorded, bytes_of(path), import_fingerprints(arena, server.json));
         plan_file(&plan, path, path, server.json, import->server);
     }
     for (size_t i = 0; i < import->tools.count; i++)

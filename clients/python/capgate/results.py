@@ -157,13 +157,31 @@ class Execution(Result):
 
 
 class Reply(Result):
-    """What a vendor answered."""
+    """What a vendor answered. An MCP tool has no `status` or `body`, and any other has no `content`."""
 
     def __init__(self, line: dict[str, Any]) -> None:
         super().__init__(line)
-        self.status: int | None = self.result["status"]  # None for a repeat whose first reply was not kept
+        self.status: int | None = self.result.get("status")  # None for a repeat whose reply was not kept
         self.headers: dict[str, str] = self.result.get("headers", {})
         self.body: Any = self.result.get("body")
+        self.content: list[dict[str, Any]] = self.result.get("content", [])
+        self.structured_content: Any = self.result.get("structuredContent")
+        self.is_error: bool = self.result.get("isError", False)
+        self.truncated: bool = self.result.get("bodyTruncated", False)
+
+    def _blocks(self, kind: str, member: str) -> list[dict[str, Any]]:
+        blocks = [block for block in self.content if isinstance(block, dict) and block.get("type") == kind]
+        return [block for block in blocks if isinstance(block.get(member), str)]
+
+    @property
+    def text(self) -> str:
+        """An MCP tool's blocks of text, one to a line."""
+        return "\n".join(block["text"] for block in self._blocks("text", "text"))
+
+    @property
+    def images(self) -> list[Image]:
+        blocks = self._blocks("image", "data")
+        return [Image(block.get("mimeType", ""), base64.b64decode(block["data"])) for block in blocks]
 
 
 class Page(Result):

@@ -36,10 +36,10 @@ const imageType = (bytes) =>
   Object.keys(SIGNATURES).find((name) => SIGNATURES[name].every((byte, at) => bytes[at] === byte));
 
 /** One of a result's `images`. What its sandbox says it is counts for nothing. */
-export function resultImage(image) {
+export function resultImage(image, alt = "An image that the code made") {
   try {
     const bytes = Uint8Array.from(atob(image.data), (character) => character.charCodeAt(0));
-    if (imageType(bytes)) return picture(bytes, imageType(bytes), "An image that the code made");
+    if (imageType(bytes)) return picture(bytes, imageType(bytes), alt);
   } catch {
     // Not base64.
   }

@@ -7,6 +7,8 @@ import { jsonBlock } from "../lib/json.js";
 import { readableView } from "../lib/readable.js";
 import { action, auditKeys, badge, code, confirm, facts, fold, link, note, table } from "../lib/widgets.js";
 
+const BLOCKS_SHOWN = 50;
+
 const opPath = (op) => route`/v1/runs/${op.runId}/ops/${op.id}`;
 
 const isFromProgram = (result) => result.exitCode !== undefined || result.stdout !== undefined;
@@ -19,7 +21,27 @@ function answerView({ text, toolCalls }) {
   ];
 }
 
+/** A link is the server's word, so it is shown and never followed. */
+function blockView(block) {
+  if (typeof block?.text === "string") return code(block.text);
+  if (block?.type === "image") return resultImage(block, "An image that the tool gave");
+  const { uri, mimeType, text } = block?.resource ?? block ?? {};
+  const about = [block?.type, uri, mimeType].filter((word) => typeof word === "string").join(" · ");
+  return [h("p.muted", about), typeof text === "string" && code(text)];
+}
+
+function contentView(result) {
+  return [
+    h("h3", "Result"),
+    result.isError && note("bad", "The tool reported an error."),
+    result.content.slice(0, BLOCKS_SHOWN).map(blockView),
+    (result.bodyTruncated || result.content.length > BLOCKS_SHOWN) && h("p.muted", "This is only its start."),
+    fold("The whole result", () => jsonBlock(result)),
+  ];
+}
+
 function resultView(result, part) {
+  if (Array.isArray(result.content) && result.isError !== undefined) return contentView(result);
   if (part === "model_call" && result.answer)
     return [answerView(result.answer), fold("The whole result", () => jsonBlock(result))];
   if (!isFromProgram(result)) return [h("h3", "Result"), jsonBlock(result)];
@@ -38,7 +60,7 @@ function resultView(result, part) {
     !result.stdout && !result.stderr && !value && !error && h("p.muted", "It printed nothing."),
     value && [h("h3", "Value"), code(String(value))],
     error && [h("h3", "Error"), code(String(error.traceback))],
-    Array.isArray(images) && images.map(resultImage),
+    Array.isArray(images) && images.map((image) => resultImage(image)),
     result.running && h("p.muted", "The process was still running."),
     refusals,
   ];
@@ -153,7 +175,7 @@ export async function opView(summary, org, signal, reload) {
     op.request && [h("h3", "Request"), requestView(op)],
     op.result && resultView(op.result, op.part),
     op.status === "running" &&
-      (op.request?.args?.argv || op.op === "exec_code") &&
+      (op.request?.args?.argv || ["exec_code", "tool_call"].includes(op.op)) &&
       liveOutput(op, org, signal),
     artifacts
       .filter((artifact) => artifact.kind === "screenshot" && mayRead(artifact, org))
