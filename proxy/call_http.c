@@ -167,7 +167,7 @@ static Result build(Arena *arena, const Manifest *manifest, Tools tools, const O
                     Bytes referenced_request, Call *call) {
     const char *name = op->tool;
     const Tool *tool = name ? tools_find(tools, name) : NULL;
-    if (name && (!tool || !texts_contain(manifest->allowed_tools, name)))
+    if (name && (!tool || !manifest_allows_tool(manifest, name)))
         return fail(REASON_TOOL_NOT_ALLOWED, "The manifest has no tool or profile named %s.", name);
     if (tool && !OP_TAKES(op_spec(op->kind), method))
         return call_from_input(arena, tool, op->body, "pending", call);

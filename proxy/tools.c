@@ -1,3 +1,4 @@
+#include "lib/base/map.h"
 #include "lib/wire/canonical.h"
 #include "lib/wire/reply.h"
 #include "proxy/tool.h"
@@ -18,7 +19,7 @@ Json *tool_with_vars(Arena *arena, const Json *definition, TextPairs vars) {
 Json *tools_document(Arena *arena, Tools tools) {
     Json *document = json_new_object(arena);
     for (size_t i = 0; i < tools.count; i++)
-        json_set(document, tools.items[i].name, tools.items[i].definition);
+        json_add_member(document, bytes_of(tools.items[i].name), tools.items[i].definition);
     return document;
 }
 
@@ -65,8 +66,11 @@ const Shape listed_tool_shape = REPLY(
 
 Json *tools_listing(Arena *arena, Tools tools, Texts allowed) {
     Json *listing = json_new_array(arena);
+    Map *names = map_new_in(arena);
+    for (size_t i = 0; i < allowed.count; i++)
+        map_put(names, bytes_of(allowed.items[i]), listing);
     for (size_t i = 0; i < tools.count; i++)
-        if (texts_contain(allowed, tools.items[i].name))
+        if (map_get(names, bytes_of(tools.items[i].name)))
             json_append(listing, shape_encode(arena, &listed_tool_shape, &tools.items[i]));
     return listing;
 }

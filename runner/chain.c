@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "policy/lifecycle.h"
 #include "runner/sessions.h"
+#include "runner/tools.h"
 
 #define ROLLOVER_MARGIN_MAX_MS MINUTE_MS
 /* Several heartbeats have been missed: the gateway is away, or this process has slept. */
@@ -125,12 +126,9 @@ static int64_t op_timeout(HeldRun *run, const Op *op) {
         return 0;
     if (op_spec(op->kind)->network != OP_NETWORK_GATEWAY)
         return op->timeout_ms;
-    const Json *tools = NULL;
-    ignore(run_tools(run, &tools)); /* the op meets the same fault, and reports it */
-    for (size_t i = 0; i < json_count(tools); i++)
-        if (text_equal(json_get_text(json_at(tools, i), "name"), op->tool))
-            return json_int_or(json_get(json_at(tools, i), "timeoutMs"), OP_TIMEOUT_DEFAULT_MS);
-    return OP_TIMEOUT_DEFAULT_MS;
+    const Json *tool = NULL;
+    ignore(run_tool(run, op->tool, &tool)); /* the op meets the same fault, and reports it */
+    return json_int_or(json_get(tool, "timeoutMs"), OP_TIMEOUT_DEFAULT_MS);
 }
 
 /* Finishing a run stops its ops, and some may be open that nothing here waits for: pending ones, or with

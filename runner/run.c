@@ -30,18 +30,6 @@ Result run_call(HeldRun *run, Arena *arena, RemoteCall call, Json **reply) {
     return call_as_holder(run, arena, &call, reply);
 }
 
-Result run_tools(HeldRun *run, const Json **tools) {
-    if (!run->tools && run->manifest.allowed_tools.count > 0) {
-        AUTO_ARENA Arena *arena = arena_new();
-        Json *reply = NULL;
-        TRY(run_call(run, arena, (RemoteCall){"GET", "/tools"}, &reply));
-        if (!run->tools && json_get(reply, "tools"))
-            run->tools = json_clone(run->arena, json_get(reply, "tools"));
-    }
-    *tools = run->tools;
-    return ok();
-}
-
 Result run_fetch_artifact(HeldRun *run, const char *id, Transfer *download) {
     AUTO_ARENA Arena *arena = arena_new();
     RemoteCall call = {"GET",

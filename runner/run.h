@@ -31,13 +31,14 @@ struct HeldRun {
     Manifest manifest;
     SandboxMode mode;
     int64_t ends_at;
-    int64_t left_at;  /* of a resumed run: when its last holder was last heard */
-    int64_t heard_at; /* when the gateway last described it, by the calendar */
-    int64_t open_ops; /* as of then */
-    bool ended;       /* or another runner has taken it over */
-    bool released;    /* we have detached it, or tried to */
-    bool left;        /* only its files are still read */
-    const Json *tools;
+    int64_t left_at;   /* of a resumed run: when its last holder was last heard */
+    int64_t heard_at;  /* when the gateway last described it, by the calendar */
+    int64_t open_ops;  /* as of then */
+    bool ended;        /* or another runner has taken it over */
+    bool released;     /* we have detached it, or tried to */
+    bool left;         /* only its files are still read */
+    const Json *tools; /* these two are tools.c's own */
+    Map *tools_by_name;
     size_t awaiting;  /* ops of ours that wait for a person */
     HttpCancel abort; /* ends every call made for the run but run_end() */
     TaskGroup heartbeat;
@@ -56,8 +57,6 @@ void run_free(HeldRun *run); /* NULL is fine; no call may be under way */
 
 /* A heartbeat now, which brings `ends_at`, `open_ops` and `ended` up to date. */
 MUST_USE Result run_check_in(HeldRun *run, bool patiently);
-/* The listing of its tools and HTTP profiles, fetched once; NULL if it has none. */
-MUST_USE Result run_tools(HeldRun *run, const Json **tools);
 
 /* `call.path` is what follows /v1/runs/{run}. A run that the gateway detached because we were silent is taken
  * back first, unless another runner has it. */

@@ -8,6 +8,8 @@
 #include "lib/base/map.h"
 #include "lib/wire/canonical.h"
 
+#include <string.h>
+
 Result manifest_key_load(Cli *cli, const char *source, SigningKey *key) {
     if (!source && !file_exists(context_path(cli, MANIFEST_KEY_FILE)))
         return fail(REASON_NOT_FOUND,
@@ -173,15 +175,61 @@ Json *bundle_difference(Arena *arena, const Bundle *before, const Bundle *after)
     return changes;
 }
 
+/* Past this many, a list is shown by what differs in it, and whole tools by what they do. */
+enum { SHOWN_WHOLE_MAX = 20 };
+
+static const char *entries_only_in(Arena *arena, const Json *list, const Json *other) {
+    Map *shared = map_new_in(arena);
+    for (size_t i = 0; i < json_count(other); i++)
+        map_put(shared, json_compact(arena, json_at(other, i)), json_at(other, i));
+    Json *own = json_new_array(arena);
+    for (size_t i = 0; i < list->count; i++)
+        if (!map_get(shared, json_compact(arena, json_at(list, i))))
+            json_append(own, json_at(list, i));
+    return text_format(arena, "%zu entries, of which only these are not on the other side: %s", list->count,
+                       json_compact(arena, own).data);
+}
+
+static bool is_whole_tool(const Json *change) {
+    const Json *from = json_get(change, "from"), *to = json_get(change, "to");
+    const char *path = json_get_text(change, "path");
+    return !from != !to && text_starts_with(path, "tools.") &&
+           text_equal(path + strlen("tools."), json_get_text(from ? from : to, "name"));
+}
+
+static const char *tool_in_brief(Arena *arena, const Json *tool) {
+    Texts places = TEXTS("/effect", "/request/method", "/request/url", "/profile/baseUrl", "/mcp/server",
+                         "/mcp/tool"),
+          parts = {0};
+    for (size_t i = 0; i < places.count; i++)
+        if (json_find_text(tool, places.items[i]))
+            PUSH(arena, &parts, json_find_text(tool, places.items[i]));
+    return text_printable(arena, bytes_of(texts_join(arena, parts, " ")));
+}
+
 const char *difference_text(Arena *arena, const Json *changes) {
     static const char *const sides[][2] = {{"from", "-"}, {"to", "+"}};
+    size_t tools = 0;
+    for (size_t i = 0; i < json_count(changes); i++)
+        tools += is_whole_tool(json_at(changes, i));
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
     for (size_t i = 0; i < json_count(changes); i++)
         for (size_t k = 0; k < COUNT(sides); k++) {
             const Json *change = json_at(changes, i), *value = json_get(change, sides[k][0]);
-            if (value)
-                buffer_printf(&text, "\n  %s %s: %s", sides[k][1], json_get_text(change, "path"),
-                              json_compact(arena, value).data);
+            const Json *other = json_get(change, sides[!k][0]);
+            if (!value)
+                continue;
+            bool long_list = value->type == JSON_ARRAY && value->count > SHOWN_WHOLE_MAX &&
+                             json_type(other) == JSON_ARRAY &&
+                             text_equal(json_get_text(change, "path"), "manifest.allowedTools");
+            buffer_printf(&text, "\n  %s %s: %s", sides[k][1], json_get_text(change, "path"),
+                          long_list ? entries_only_in(arena, value, other)
+                          : tools > SHOWN_WHOLE_MAX && is_whole_tool(change)
+                              ? tool_in_brief(arena, value)
+                              : json_compact(arena, value).data);
         }
+    if (tools > SHOWN_WHOLE_MAX)
+        buffer_printf(&text, "\n  These %zu tools are shown in brief; --json has their whole definitions.",
+                      tools);
     return text_from(arena, buffer_bytes(&text));
 }

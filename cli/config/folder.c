@@ -2,6 +2,7 @@
 
 #include "cli/config/servers.h"
 #include "lib/base/file.h"
+#include "lib/base/map.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -139,11 +140,14 @@ static Result decode_tool(Arena *arena, const Config *config, const Source *sour
 static Result check_tools_defined(Arena *arena, const Config *config) {
     const Source *source = &config->folder->manifest;
     Texts defined = {0};
-    for (size_t i = 0; i < config->tools.count; i++)
+    Map *by_name = map_new_in(arena);
+    for (size_t i = 0; i < config->tools.count; i++) {
         PUSH(arena, &defined, config->tools.items[i].name);
+        map_put(by_name, bytes_of(defined.items[i]), &config->tools.items[i]);
+    }
     for (size_t i = 0; i < config->manifest.allowed_tools.count; i++) {
         const char *name = config->manifest.allowed_tools.items[i];
-        if (texts_contain(defined, name))
+        if (map_get(by_name, bytes_of(name)))
             continue;
         const char *nearest = texts_nearest(defined, name);
         return fail(REASON_INVALID_REQUEST, "%s: allowedTools[%zu]: there is no tools/%s.json; %s",

@@ -4,7 +4,7 @@
 
 struct Cache {
     Loop *loop;
-    size_t value_size, capacity;
+    size_t value_size, capacity, bytes;
     Map *entries; /* oldest first */
 };
 
@@ -14,9 +14,16 @@ static void release(void *object) {
         arena_free(entry->arena);
 }
 
+static void drop(Cache *cache, Bytes key) {
+    CacheEntry *entry = map_remove(cache->entries, key);
+    cache->bytes -= entry ? entry->bytes : 0;
+    release(entry);
+}
+
 static void shrink(Cache *cache, size_t size) {
-    for (MapCursor at = {0}; map_count(cache->entries) > size && map_next(cache->entries, &at);)
-        release(map_remove(cache->entries, at.key));
+    for (MapCursor at = {0}; (map_count(cache->entries) > size || cache->bytes > CACHE_BYTES_MAX) &&
+                             map_next(cache->entries, &at);)
+        drop(cache, at.key);
 }
 
 static void empty(void *cache) {
@@ -35,7 +42,7 @@ bool cache_miss(Cache *cache, int64_t version, Bytes key, Arena *holder, CacheEn
     CacheEntry *entry = map_get(cache->entries, key);
     bool miss = !entry || entry->version != version;
     if (miss) {
-        release(map_remove(cache->entries, key));
+        drop(cache, key);
         Arena *arena = arena_new();
         entry = NEW(arena, CacheEntry);
         *entry = (CacheEntry){.arena = arena,
@@ -59,8 +66,13 @@ void cache_fill(CacheEntry *entry, Result outcome) {
     Cache *cache = entry->cache;
     entry->outcome = outcome;
     signal_wake_all(&entry->filled);
-    if (succeeded(outcome))
-        shrink(cache, cache->capacity);
-    else if (map_get(cache->entries, entry->key) == entry)
-        release(map_remove(cache->entries, entry->key));
+    if (map_get(cache->entries, entry->key) != entry)
+        return;
+    if (failed(outcome)) {
+        drop(cache, entry->key);
+        return;
+    }
+    entry->bytes = arena_size(entry->arena);
+    cache->bytes += entry->bytes;
+    shrink(cache, cache->capacity);
 }

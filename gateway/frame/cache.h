@@ -2,7 +2,8 @@
  *
  * Each value has a version, and a look-up of it at any other version drops it first. So a caller who
  * names a version never gets a value that was loaded before that version was current. Failures are not kept,
- * callers who miss together share one load, and when the cache is full the oldest value goes.
+ * callers who miss together share one load, and when the cache is full, by count or by CACHE_BYTES_MAX, the
+ * oldest value goes.
  *
  *   CacheEntry *entry;
  *   if (cache_miss(cache, version, key, arena, &entry))
@@ -13,6 +14,8 @@
 
 #include "lib/base/task.h"
 #include "lib/base/text.h"
+
+#define CACHE_BYTES_MAX ((size_t)GIB)
 
 typedef struct Cache Cache;
 
@@ -25,6 +28,7 @@ typedef struct {
     Bytes key;
     int64_t version;
     size_t holders;
+    size_t bytes; /* as counted in the cache's */
     Signal filled;
 } CacheEntry;
 

@@ -142,13 +142,27 @@ static Result runs_in(Request *request, ListPage *page) {
     return ok();
 }
 
+typedef struct {
+    const char *name;
+} ToolsQuery;
+
+static const Shape tools_query_shape =
+    SHAPE(ToolsQuery, {TEXT_FIELD("name", ToolsQuery, name), .help = "Only the one of this name."});
+
 static Result list_tools(Request *request) {
     Run run;
     TRY(request_run(request, request_parameter(request, "run"), &run));
     const Publication *publication;
     TRY(publication_get(request->gateway, request->arena, request->org, run.manifest_hash, &publication));
+    const char *name = ((const ToolsQuery *)request->query)->name;
+    if (!name)
+        return reply_rows(
+            request, 200,
+            tools_listing(request->arena, publication->tools, publication->manifest.allowed_tools));
+    const Tool *tool =
+        manifest_allows_tool(&publication->manifest, name) ? tools_find(publication->tools, name) : NULL;
     return reply_rows(request, 200,
-                      tools_listing(request->arena, publication->tools, publication->manifest.allowed_tools));
+                      tools_listing(request->arena, (Tools){(Tool *)tool, tool != NULL}, TEXTS(name)));
 }
 
 const Route runs_routes[] = {
@@ -171,8 +185,8 @@ const Route runs_routes[] = {
      .reply = &run_shape, .summary = "Take over a run."},
     {ON_MACHINE("POST", "/v1/runs/{run}/reclaim"), .allowed = ALLOW_RUNNER, .handler = reclaim,
      .reply = &run_shape, .summary = "Take back a run, unless another runner has held it since."},
-    {ON_BOTH("GET", "/v1/runs/{run}/tools"), .allowed = ALLOW_RUNNER | ALLOW_READERS, .handler = list_tools,
-     .reply = LIST_OF("tools", &listed_tool_shape),
+    {ON_BOTH("GET", "/v1/runs/{run}/tools"), .allowed = ALLOW_RUNNER | ALLOW_READERS,
+     .query = &tools_query_shape, .handler = list_tools, .reply = LIST_OF("tools", &listed_tool_shape),
      .summary = "List the tools and HTTP profiles that a run may use."},
     {0},
 };

@@ -3,10 +3,12 @@
 #include "lib/base/clock.h"
 #include "lib/wire/canonical.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #define LIST_MAX 4096
+#define TOOLS_MAX 16384
 #define YEAR_MS (366 * DAY_MS)
 
 static Result fill_defaults(Arena *arena, void *value) {
@@ -17,6 +19,9 @@ static Result fill_defaults(Arena *arena, void *value) {
         manifest->limits = limits_default(arena);
     for (size_t i = 0; i < manifest->allowed_domains.count; i++)
         manifest->allowed_domains.items[i] = text_lower(arena, manifest->allowed_domains.items[i]);
+    manifest->sorted_tools = (Texts){0};
+    texts_append(arena, &manifest->sorted_tools, manifest->allowed_tools);
+    texts_sort(manifest->sorted_tools);
     return ok();
 }
 
@@ -32,7 +37,7 @@ static const Field manifest_fields[] = {
     {TEXT_FIELD("eventSchemaVersion", Manifest, event_schema_version), .required = true,
      .help = "Always \"v1\"."},
     {ENUM_SET_FIELD("allowedOps", Manifest, allowed_ops, op_names), .help = "The ops that rules may allow."},
-    {TEXTS_FIELD("allowedTools", Manifest, allowed_tools), .max = LIST_MAX,
+    {TEXTS_FIELD("allowedTools", Manifest, allowed_tools), .max = TOOLS_MAX,
      .help = "Tools and HTTP profiles, each defined in tools/NAME.json."},
     {TEXTS_FIELD("allowedExecutables", Manifest, allowed_executables), .max = LIST_MAX,
      .help = "What argv[0] may be: absolute paths, and no shell."},
@@ -121,6 +126,16 @@ Result manifest_open(Arena *arena, const Envelope *envelope, PublicKeys trusted,
 
 bool manifest_allows_op(const Manifest *manifest, OpKind kind) {
     return kind != OP_UNSET && (manifest->allowed_ops & OP_BIT(kind));
+}
+
+static int by_name(const void *name, const void *listed) {
+    return strcmp(name, *(const char *const *)listed);
+}
+
+bool manifest_allows_tool(const Manifest *manifest, const char *name) {
+    Texts sorted = manifest->sorted_tools;
+    return name && sorted.count > 0 &&
+           bsearch(name, sorted.items, sorted.count, sizeof *sorted.items, by_name);
 }
 
 bool manifest_lists_mode(const Manifest *manifest, SandboxMode mode) {

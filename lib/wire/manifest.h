@@ -33,6 +33,7 @@ typedef struct {
     const char *event_schema_version;
     OpSet allowed_ops;
     Texts allowed_tools;
+    Texts sorted_tools; /* the same, for manifest_allows_tool(); set by decoding */
     Texts allowed_executables;
     Texts helper_executables;
     Texts sandbox_modes; /* names, in order; see manifest_run_mode() and manifest_network_ceiling() */
@@ -76,6 +77,7 @@ Envelope manifest_sign(Arena *arena, const SigningKey *key, const Manifest *mani
 MUST_USE Result manifest_open(Arena *arena, const Envelope *envelope, PublicKeys trusted, Manifest *manifest);
 
 bool manifest_allows_op(const Manifest *manifest, OpKind kind);
+bool manifest_allows_tool(const Manifest *manifest, const char *name);
 bool manifest_lists_mode(const Manifest *manifest, SandboxMode mode);
 /* The file mode that a run gets: the one `asked` for if it is listed (else sandbox_mode_not_allowed), or for
  * NULL the first listed, or read-only. */

@@ -11,5 +11,5 @@
 
 /* For one of our own tools. */
 Json *arguments_for_shape(Arena *arena, const Shape *shape, const Json *arguments);
-/* The whole op, with its input as the tool that it names takes it. `definitions` may be NULL. */
-Json *arguments_for_tool(Arena *arena, const Json *definitions, const Json *op);
+/* The whole op, with its input as the tool that it names takes it. That tool's `definition` may be NULL. */
+Json *arguments_for_tool(Arena *arena, const Json *definition, const Json *op);

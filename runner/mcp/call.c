@@ -6,6 +6,7 @@
 #include "runner/mcp/content.h"
 #include "runner/mcp/relay.h"
 #include "runner/mcp/sizing.h"
+#include "runner/tools.h"
 
 enum { ASK_AGAIN_MS = 500, CANCEL_RETRY_MS = 50 };
 
@@ -175,17 +176,15 @@ static Result open_at_gateway(McpCall *call, HeldRun *run, const char *id, Hash 
 
 /* A tool's schema is known only once the gateway has listed the run's tools. */
 static Result take_tool_input(McpCall *call, HeldRun *run) {
-    const Json *definitions = NULL;
+    const Json *definition = NULL;
     Json *op = NULL;
-    TRY(run_tools(run, &definitions));
+    TRY(run_tool(run, call->op->tool, &definition));
     TRY(json_parse(call->arena, call->line, &op));
-    call_take_request(call, arguments_for_tool(call->arena, definitions, op));
+    call_take_request(call, arguments_for_tool(call->arena, definition, op));
     if (!call->op)
         return fail(REASON_INVALID_REQUEST, "The input is nested too deeply.");
     call->taken = op_request_hash(call->op);
-    for (size_t i = 0; i < json_count(definitions) && !call->is_relayed; i++)
-        call->is_relayed = text_equal(json_get_text(json_at(definitions, i), "name"), call->op->tool) &&
-                           json_get(json_at(definitions, i), "mcp");
+    call->is_relayed = json_get(definition, "mcp");
     return ok();
 }
 

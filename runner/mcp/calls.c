@@ -4,8 +4,11 @@
 #include "lib/wire/canonical.h"
 #include "runner/mcp/arguments.h"
 #include "runner/mcp/call.h"
+#include "runner/mcp/catalog.h"
 #include "runner/mcp/content.h"
 #include "runner/mcp/progress.h"
+#include "runner/mcp/search.h"
+#include "runner/tools.h"
 
 #include <sys/param.h>
 
@@ -166,7 +169,8 @@ static McpCall *pending_twin(const McpExchange *exchange, const Json *op) {
             continue;
         if (!hash_present(sent)) {
             sent = request_hash(op);
-            taken = request_hash(arguments_for_tool(exchange->arena, server->job->chain.run->tools, op));
+            const Json *tool = run_tool_if_known(server->job->chain.run, json_find_text(op, "/args/tool"));
+            taken = request_hash(arguments_for_tool(exchange->arena, tool, op));
         }
         if (hash_equal(request, sent) || hash_equal(request, taken) || hash_equal(call->taken, taken))
             return call;
@@ -341,11 +345,24 @@ static Json *wait_tool(McpExchange *exchange, const Json *arguments) {
     return call_attend(exchange, call, NULL);
 }
 
+/* NULL while every tool is listed: the name is then free for one of them. */
+static Json *search_tool(McpExchange *exchange, const Json *arguments) {
+    const ToolIndex *unlisted = NULL;
+    Json *answer = NULL;
+    Result found = catalog_unlisted(exchange->server, &unlisted);
+    if (succeeded(found) && !unlisted)
+        return NULL;
+    if (succeeded(found))
+        found = search_answer(exchange->arena, unlisted, arguments, &answer);
+    return failed(found) ? content_refusal(exchange->arena, found)
+                         : content_of_answer(exchange->arena, answer);
+}
+
 /* An op that the manifest lacks is still sent on, so that its refusal is explained and recorded. */
 static Result op_for(const McpExchange *exchange, const char *name, const Json *arguments, Json **op) {
     const Manifest *manifest = &exchange->server->job->chain.run->manifest;
     int index = name_index(op_names, name);
-    if (index < 0 && !texts_contain(manifest->allowed_tools, name) && !reload_is_due(exchange->server))
+    if (index < 0 && !manifest_allows_tool(manifest, name) && !reload_is_due(exchange->server))
         return fail(REASON_NOT_FOUND, "Unknown tool: %.100s", name);
     *op = json_new_object(exchange->arena);
     json_set_text(*op, "op", op_names[index < 0 ? OP_TOOL_CALL : index]);
@@ -364,6 +381,9 @@ Result tool_call(McpExchange *exchange, const char *name, const Json *arguments,
         *result = wait_tool(exchange, arguments);
         return ok();
     }
+    *result = text_equal(name, MCP_SEARCH_TOOL) ? search_tool(exchange, arguments) : NULL;
+    if (*result)
+        return ok();
     Json *op = NULL;
     TRY(op_for(exchange, name, arguments, &op));
     if (json_find(op, "/args/agent")) {

@@ -3,6 +3,11 @@
 #include "lib/wire/ops/offer.h"
 #include "runner/mcp/calls.h"
 #include "runner/mcp/schema.h"
+#include "runner/mcp/search.h"
+#include "runner/tools.h"
+
+/* Some models take 128 tools in all, and their clients have tools of their own. */
+enum { LISTED_TOOLS_MAX = 64, LISTED_BYTES_MAX = 64 * KIB };
 
 #define WORKDIR_ADVICE \
     "output/ is a live copy of the person's own folder: their files are there, and what you change or " \
@@ -38,10 +43,9 @@ static void op_add(Json *tools, OpOffer offer, OpKind kind) {
 }
 
 /* A tool named like an op is reached through tool_call. */
-static void definition_add(Json *tools, const Json *definition, Texts callable) {
+static void definition_add(Json *tools, const Json *definition) {
     const char *name = json_get_text(definition, "name");
-    if (!name || !texts_contain(callable, name) || name_index(op_names, name) >= 0 ||
-        text_equal(name, MCP_WAIT_TOOL))
+    if (json_get(definition, "profile") || name_index(op_names, name) >= 0 || text_equal(name, MCP_WAIT_TOOL))
         return;
     AUTO_BUFFER Buffer description = buffer_new(BUFFER_ROOMY);
     const char *own = json_get_text(definition, "description");
@@ -52,21 +56,44 @@ static void definition_add(Json *tools, const Json *definition, Texts callable) 
               (OpHints){.read_only = reads, .destructive = !reads, .idempotent = reads, .open_world = true});
 }
 
+static ToolEntries usable_of(Arena *arena, const Manifest *manifest, const Json *definitions) {
+    ToolEntries usable = {0};
+    for (size_t i = 0; i < json_count(definitions); i++) {
+        const Json *definition = json_at(definitions, i);
+        if (manifest_allows_tool(manifest, json_get_text(definition, "name")) &&
+            manifest_allows_op(manifest, json_get(definition, "profile") ? OP_HTTP_REQUEST : OP_TOOL_CALL))
+            PUSH(arena, &usable, definition);
+    }
+    return usable;
+}
+
+static bool fit_the_list(ToolEntries usable) {
+    AUTO_ARENA Arena *arena = arena_new();
+    size_t size = 0;
+    for (size_t i = 0; usable.count <= LISTED_TOOLS_MAX && i < usable.count; i++)
+        size += json_compact(arena, usable.items[i]).size;
+    return usable.count <= LISTED_TOOLS_MAX && size <= LISTED_BYTES_MAX;
+}
+
 Json *catalog_describe(Arena *arena, const Manifest *manifest, SandboxMode mode, const Json *definitions,
-                       bool has_workdir) {
+                       bool has_workdir, const ToolIndex **unlisted) {
+    ToolEntries usable = usable_of(arena, manifest, definitions);
+    *unlisted = fit_the_list(usable) ? NULL : tool_index_new(arena, usable);
     OpOffer offer = {.arena = arena,
                      .manifest = manifest,
                      .mode = mode,
                      .definitions = definitions,
-                     .has_workdir = has_workdir};
+                     .has_workdir = has_workdir,
+                     .search_tool = *unlisted ? MCP_SEARCH_TOOL : NULL};
     Json *tools = json_new_array(arena);
     for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
         if (manifest_allows_op(manifest, kind))
             op_add(tools, offer, kind);
-    Texts callable =
-        manifest_allows_op(manifest, OP_TOOL_CALL) ? offer_definitions(&offer, false) : (Texts){0};
-    for (size_t i = 0; i < json_count(definitions); i++)
-        definition_add(tools, json_at(definitions, i), callable);
+    if (*unlisted)
+        entry_add(tools, MCP_SEARCH_TOOL, search_describe(arena, *unlisted),
+                  shape_schema(arena, &search_shape), (OpHints){.read_only = true, .idempotent = true});
+    for (size_t i = 0; !*unlisted && i < usable.count; i++)
+        definition_add(tools, usable.items[i]);
     Json *schema = shape_schema(arena, &wait_shape);
     entry_add(
         tools, MCP_WAIT_TOOL,
@@ -77,25 +104,32 @@ Json *catalog_describe(Arena *arena, const Manifest *manifest, SandboxMode mode,
     return tools;
 }
 
+/* The catalog outlives the run, so it keeps nothing of the run's. */
 static Result catalog_renew(McpServer *server, HeldRun *run) {
-    AUTO_ARENA Arena *arena = arena_new();
     const Json *tools = NULL;
     TRY(in_context(run_tools(run, &tools), "cannot list the tools"));
     arena_free(server->catalog_arena);
-    server->catalog_arena = arena_new();
-    server->catalog = json_clone(server->catalog_arena, catalog_describe(arena, &run->manifest, run->mode,
-                                                                         tools, server->workdir != NULL));
+    Arena *arena = server->catalog_arena = arena_new();
+    server->catalog =
+        catalog_describe(arena, &run->manifest, run->mode, tools ? json_clone(arena, tools) : NULL,
+                         server->workdir != NULL, &server->unlisted);
     server->catalog_manifest = run->manifest.manifest_hash;
     return ok();
 }
 
-Result catalog_tools(McpServer *server, Arena *arena, Json **tools) {
+Result catalog_unlisted(McpServer *server, const ToolIndex **unlisted) {
     RunChain *chain = &server->job->chain;
     if (!hash_equal(server->catalog_manifest, chain->run->manifest.manifest_hash)) {
         Result renewed = catalog_renew(server, chain_enter(chain));
         chain_leave(chain);
         TRY(renewed);
     }
+    *unlisted = server->unlisted;
+    return ok();
+}
+
+Result catalog_tools(McpServer *server, Arena *arena, Json **tools) {
+    TRY(catalog_unlisted(server, &(const ToolIndex *){0}));
     *tools = json_clone(arena, server->catalog);
     return ok();
 }

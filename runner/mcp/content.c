@@ -218,6 +218,10 @@ Json *content_pending(Arena *arena, const char *id, const Json *latest, const Js
     return content_new(arena, shown, false);
 }
 
+Json *content_of_answer(Arena *arena, const Json *answer) {
+    return content_new(arena, answer, false);
+}
+
 Json *content_refusal(Arena *arena, Result refusal) {
     Json *shown = JSON_OF(arena, {"status", op_status_names[STATUS_DENIED]},
                           {"reason", reason_name(refusal.reason)}, {"message", refusal.message});

@@ -20,6 +20,8 @@ Json *content_pending(Arena *arena, const char *id, const Json *latest, const Js
 const char *content_progress(Arena *arena, const Json *latest, int64_t elapsed_ms);
 /* A page of a member that was shortened. */
 Json *content_part(Arena *arena, const char *id, const char *part, const Json *page);
+/* What the server answers by itself, with no op. */
+Json *content_of_answer(Arena *arena, const Json *answer);
 /* A tool error for a call that never became an op. */
 Json *content_refusal(Arena *arena, Result refusal);
 /* A copy with one more note; it shares the images. */

@@ -6,6 +6,7 @@
 #include "runner/job.h"
 #include "runner/mcp/parts.h"
 #include "runner/mcp/reload.h"
+#include "runner/mcp/tool_index.h"
 #include "runner/workdir/workdir.h"
 
 #define MCP_REVISION "2026-07-28"         /* no handshake: each request names it */
@@ -25,6 +26,7 @@ struct McpServer {
     bool client_left;
     Arena *catalog_arena;
     Json *catalog;
+    const ToolIndex *unlisted; /* NULL if the catalog lists every tool */
     Hash catalog_manifest;
     KeptParts parts;
     uint64_t calls_started;

@@ -19,7 +19,7 @@ Texts offer_definitions(const OpOffer *offer, bool profiles) {
         const Json *definition = json_at(offer->definitions, i);
         const char *name = json_get_text(definition, "name");
         if (name && (json_get(definition, "profile") != NULL) == profiles &&
-            texts_contain(offer->manifest->allowed_tools, name))
+            manifest_allows_tool(offer->manifest, name))
             PUSH(offer->arena, &names, name);
     }
     return names;

@@ -17,6 +17,7 @@ struct OpOffer {
     SandboxMode mode;
     const Json *definitions; /* of the run's tools and HTTP profiles */
     bool has_workdir;
+    const char *search_tool; /* what finds the definitions, if they are too many to list; otherwise NULL */
 
     Buffer description; /* starts as the kind's help */
     Json *schema;       /* starts as that of its arguments */

@@ -22,8 +22,13 @@ static const Field tool_fields[] = {
 static void offer_tool(OpOffer *offer) {
     Texts names = offer_definitions(offer, false);
     offer->unusable = names.count == 0;
-    buffer_append_text(&offer->description, " Each is also listed under its own name, with its schema.");
-    offer_choices(offer, "tool", names);
+    if (offer->search_tool) {
+        buffer_printf(&offer->description, " Find its name and the schema of its input with %s.",
+                      offer->search_tool);
+    } else {
+        buffer_append_text(&offer->description, " Each is also listed under its own name, with its schema.");
+        offer_choices(offer, "tool", names);
+    }
     json_set_text(json_find(offer->schema, "/properties/input"), "type", "object");
 }
 
@@ -85,7 +90,10 @@ static const Field http_fields[] = {
 
 static void offer_http(OpOffer *offer) {
     Texts names = offer_definitions(offer, true);
-    for (size_t i = 0; i < json_count(offer->definitions); i++) {
+    bool searched = offer->search_tool && names.count > 0;
+    if (searched)
+        buffer_printf(&offer->description, " Find a profile with %s.", offer->search_tool);
+    for (size_t i = 0; !searched && i < json_count(offer->definitions); i++) {
         const Json *definition = json_at(offer->definitions, i);
         const char *name = json_get_text(definition, "name");
         const char *description = json_get_text(definition, "description");
@@ -95,7 +103,8 @@ static void offer_http(OpOffer *offer) {
                           description ? description : "");
     }
     offer->unusable = names.count == 0 && offer->manifest->allowed_domains.count == 0;
-    offer_choices(offer, "profile", names);
+    if (!searched)
+        offer_choices(offer, "profile", names);
     offer_list(offer, "`url` may name these hosts", offer->manifest->allowed_domains);
     if (offer->manifest->allowed_domains.count == 0)
         offer_choices(offer, "url", (Texts){0});

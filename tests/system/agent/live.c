@@ -1,4 +1,5 @@
 /* The runner's side of a confined agent: its terminal, its pipes, its files and its end. */
+#include "tests/support/many_tools.h"
 #include "tests/support/person.h"
 
 #include <fcntl.h>
@@ -183,6 +184,17 @@ Test(live, pipes_are_exact_and_a_terminal_beside_them_is_only_drawn_on) {
     await_text(window, "\033[1mFalse\033[m\033(Bsame\r\n");
     await_text(window, "ab");
     await_text(window, "exit 137.");
+}
+
+Test(live, many_tools_are_searched_over_the_link) {
+    Stack *stack = stack_empty_org();
+    stack_apply_tools(stack, 100, "http://127.0.0.1:1/",
+                      "{'allowedOps':['exec_argv','session_step','tool_call'],'networkPolicy':'proxy-only',"
+                      "'sandboxModes':['workspace-write','network-proxy-only']}");
+    Ran ran = capgate(stack, "agent", "--workdir", scratch_folder(), "--", PYTHON,
+                      MCP_CODE "print(call('tool_search', query='remove an order'))");
+    assert_exit(ran, 0);
+    assert_mentions(ran.out, "\"tools\": [{\"name\": \"orders_delete\"");
 }
 
 Test(live, own_tools_mcp_and_the_folder_see_the_same_files) {

@@ -77,7 +77,7 @@ static Effect effect_of(const char *args, Bytes referenced) {
         test_arena(),
         json("{'p':%s}", shown(profile_at("p", "https://a.example", "{'profile':{'methods':['POST']}}"))),
         &tools));
-    Manifest manifest = {.allowed_tools = TEXTS("p")};
+    Manifest manifest = {.allowed_tools = TEXTS("p"), .sorted_tools = TEXTS("p")};
     Op op;
     Call call;
     assert_ok(op_decode(test_arena(), json("{'op':'http_request','args':{'profile':'p',%s}}", args), &op));

@@ -10,7 +10,8 @@ static Json *catalog_of(const char *fields, const char *definitions) {
              "'maxRuntimeMs':1000,'maxOutputBytes':1000,%s}",
              fields),
         &manifest, NULL));
-    return catalog_describe(test_arena(), &manifest, SANDBOX_WORKSPACE_WRITE, json("%s", definitions), false);
+    return catalog_describe(test_arena(), &manifest, SANDBOX_WORKSPACE_WRITE, json("%s", definitions), false,
+                            &(const ToolIndex *){0});
 }
 
 Test(catalog, offers_only_what_the_manifest_allows) {

@@ -57,10 +57,20 @@ Test(arguments, a_tool_takes_what_its_schema_leaves_one_meaning) {
         {"{'properties':{'a':{}},'additionalProperties':{'type':'integer'}}", "{'a':'1','b':'2'}",
          "{'x':{'a':'1','b':2}}"},
         {"{'allOf':[{'properties':{'a':{'type':'integer'}}}]}", "{'a':'1'}", "{'x':{'a':1}}"},
+        {"{'anyOf':[{'$ref':'#/properties/x/$defs/a%20b'},{'type':'null'}],'$defs':{'a "
+         "b':{'type':'integer'}}}",
+         "'1'", "{'x':1}"},
+        {"{'properties':{'n':{'type':'integer'},'up':{'$ref':'#'}}}", "{'up':{'x':{'n':'1'}}}",
+         "{'x':{'up':{'x':{'n':1}}}}"},
+        {"{'anyOf':[{'$ref':'#/properties/x'},{'$ref':'#/properties/x'},{'$ref':'#/properties/x'}]}", "'1'",
+         "{'x':'1'}"},
+        {"{'prefixItems':[{'type':'string'}],'items':{'type':'integer'}}", "['1','2']", "{'x':['1',2]}"},
+        {"{'patternProperties':{'^a':{}},'additionalProperties':{'type':'integer'}}", "{'a':'1'}",
+         "{'x':{'a':'1'}}"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         Json *taken = arguments_for_tool(test_arena(),
-                                         json("[{'name':'t','input':{'properties':{'x':%s}}}]", cases[i][0]),
+                                         json("{'name':'t','input':{'properties':{'x':%s}}}", cases[i][0]),
                                          json("{'args':{'tool':'t','input':{'x':%s}}}", cases[i][1]));
         assert_same(json_find(taken, "/args/input"), cases[i][2]);
     }
@@ -79,6 +89,25 @@ Test(schema, what_model_apis_refuse_moves_into_the_description) {
         "{'properties':{'tags':{'type':'array','items':{}},"
         "'id':{'anyOf':[{'type':'string'},{'type':'integer'}]}},'type':'object'}");
     assert_mentions(description.data, "\"required\":[\"id\"]");
+}
+
+Test(schema, references_still_lead_somewhere_in_what_is_listed) {
+    const char *rows[][2] = {
+        {"{'$ref':'#/$defs/a','$defs':{'a':{'properties':{'b':{'type':'array'}},'required':['b']}}}",
+         "{'type':'object','properties':{'b':{'items':{}}},'required':['b'],'$defs':{'a':{}}}"},
+        {"{'anyOf':[{'properties':{'a':{'minimum':1},'b':{'$ref':'#/anyOf/0/properties/a'}}}]}",
+         "{'properties':{'b':{'$ref':'#/$defs/capgate.arguments/anyOf/0/properties/a'}},"
+         "'$defs':{'capgate.arguments':{'anyOf':[{'properties':{'a':{'minimum':1}}}]}}}"},
+        {"{'properties':{'at':{'type':'array','items':[{'type':'number'}],'additionalItems':false}}}",
+         "{'properties':{'at':{'prefixItems':[{'type':'number'}],'items':false}}}"},
+        {"{'allOf':[{'$ref':'#'},{'$ref':'#'}]}", "{'type':'object','properties':{}}"},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        AUTO_BUFFER Buffer description = buffer_new(MIB);
+        Json *listed = schema_for_models(test_arena(), json("%s", rows[i][0]), &description);
+        assert_json(listed, "%s", rows[i][1]);
+        cr_assert(!json_get(listed, "$ref") && !json_get(listed, "anyOf"));
+    }
 }
 
 Test(parts, pages_fit_their_room_and_add_up_to_the_whole) {
