@@ -71,7 +71,7 @@ Result ceiling_check_write(SandboxMode mode, const char *path) {
 }
 
 static Result check_tool(const Manifest *manifest, const char *tool) {
-    if (texts_contain(manifest->allowed_tools, tool))
+    if (manifest_allows_tool(manifest, tool))
         return ok();
     return not_listed(REASON_TOOL_NOT_ALLOWED, "allowedTools", tool, manifest->allowed_tools, "use one of");
 }
@@ -125,7 +125,9 @@ Result ceiling_check_within(const Manifest *newer, const Manifest *sealed) {
         !manifest_lists_mode(sealed, SANDBOX_DANGER_FULL_ACCESS))
         return check_subset("sandboxModes", TEXTS(sandbox_mode_names[SANDBOX_DANGER_FULL_ACCESS]),
                             (Texts){0});
-    TRY(check_subset("allowedTools", newer->allowed_tools, sealed->allowed_tools));
+    for (size_t i = 0; i < newer->allowed_tools.count; i++)
+        if (!manifest_allows_tool(sealed, newer->allowed_tools.items[i]))
+            return check_subset("allowedTools", TEXTS(newer->allowed_tools.items[i]), (Texts){0});
     TRY(check_subset("allowedExecutables", newer->allowed_executables, sealed->allowed_executables));
     return check_subset("helperExecutables", newer->helper_executables, sealed->helper_executables);
 }

@@ -2,6 +2,7 @@
  * serves http_request. Decoding checks everything that can be checked before a call. Pure. */
 #pragma once
 
+#include "lib/base/map.h"
 #include "lib/wire/server.h"
 #include "lib/wire/url.h"
 #include "proxy/display.h"
@@ -209,7 +210,11 @@ typedef struct {
     const char *editor_schema;
 } Tool;
 
-typedef LIST(Tool) Tools;
+typedef struct {
+    Tool *items;
+    size_t count;
+    Map *by_name; /* optional, for tools_find(); tools_decode() makes it */
+} Tools;
 
 extern const Shape tool_definition_shape, tool_mcp_shape;
 

@@ -1,4 +1,3 @@
-#include "lib/base/map.h"
 #include "lib/wire/canonical.h"
 #include "lib/wire/reply.h"
 #include "proxy/tool.h"
@@ -37,6 +36,9 @@ Result tools_decode(Arena *arena, const Json *document, Tools *tools) {
                         tool.name);
         PUSH(arena, tools, tool);
     }
+    tools->by_name = map_new_in(arena);
+    for (size_t i = 0; i < tools->count; i++)
+        map_put(tools->by_name, bytes_of(tools->items[i].name), &tools->items[i]);
     return ok();
 }
 
@@ -46,6 +48,8 @@ Result tools_hash(Tools tools, Hash *hash) {
 }
 
 const Tool *tools_find(Tools tools, const char *name) {
+    if (tools.by_name)
+        return map_get(tools.by_name, bytes_of(name));
     for (size_t i = 0; i < tools.count; i++)
         if (text_equal(tools.items[i].name, name))
             return &tools.items[i];

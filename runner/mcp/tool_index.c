@@ -49,11 +49,11 @@ static const char *const fillers[] = {"a",  "an",   "the",  "of",   "to",   "for
                                       "by", "from", "with", "and",  "or",   "is",  "it", "i",
                                       "at", "that", "this", "some", "tool", "how", "do", NULL};
 
-static const char *const synonyms[][8] = {
+static const char *const synonyms[][9] = {
     {"create", "add", "new", "make", "open", "post", "insert"},
     {"delete", "remove", "destroy", "drop", "erase"},
     {"get", "read", "fetch", "show", "retrieve", "view", "download"},
-    {"update", "edit", "change", "modify", "set", "patch", "rename"},
+    {"update", "edit", "change", "modify", "set", "patch", "rename", "close"},
     {"list", "all", "show", "enumerate"},
     {"search", "find", "query", "lookup"},
     {"cancel", "stop", "abort"},
