@@ -15,7 +15,15 @@ import { here, program } from "./deployment.mjs";
 export const skip = Number.parseInt(process.versions.node) < 22 && "needs Node 22";
 
 export const starter = {
-  "manifest.json": { environment: "development", allowedOps: ["tool_call"] },
+  "manifest.json": {
+    runnerVersion: "1.0.0",
+    environment: "development",
+    eventSchemaVersion: "v1",
+    sandboxModes: ["read-only"],
+    maxRuntimeMs: 3600000,
+    maxOutputBytes: 65536,
+    allowedOps: ["tool_call"],
+  },
   "policy.json": { rules: [{ id: "all", effect: "allow" }] },
 };
 
