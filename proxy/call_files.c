@@ -100,7 +100,7 @@ Result call_fill_files(Arena *arena, const TemplateValues *values, Call *call) {
     call->keeps_file = call->tool->reply.file;
     if (call->keeps_file)
         call_add_default_header(arena, call, "Accept", "*/*");
-    const char *save_as;
+    const char *save_as = NULL;
     TRY(fill_label(arena, call->tool->reply.save_as, values, "the path to save as", &save_as));
     return save_as ? shared_path(arena, save_as, &call->save_as) : ok();
 }

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 /* Names repeat for each element, so a small input could make a huge request. */
-#define PARAMETERS_MAX 100000
+#define PARAMETERS_MAX 10000
 #define PARAMETER_NAME_MAX 1024
 
 const char *const parameter_style_names[] = {"comma", "repeat", "space", "pipe", "deepObject", "json", NULL};

@@ -66,6 +66,7 @@ const Shape listed_tool_shape = REPLY(
     IF_SET(ENUM, "effect", Tool, effect, tool_effect_names),
     IF_SET(TREE, "input", Tool, input, &any_object_shape), ALWAYS(INT, "timeoutMs", Tool, timeout_ms),
     IF_SET(POINTER, "profile", Tool, profile, &listed_profile_shape),
+    IF_SET(BOOL, "usesWorkspace", Tool, uses_workspace),
     IF_SET(POINTER, "mcp", Tool, mcp, &listed_mcp_shape));
 
 Json *tools_listing(Arena *arena, Tools tools, Texts allowed) {

@@ -140,14 +140,19 @@ static Json *follow_joined(McpCall *call) {
     return line;
 }
 
+static bool uses_files(const McpCall *call) {
+    const Op *op = call->op;
+    return op && (op_spec(op->kind)->workspace != FILES_NONE || call->tool_uses_files || op->body_file ||
+                  op->save_as);
+}
+
 static Workdir *workdir_of(const McpCall *call) {
-    return call->op && op_spec(call->op->kind)->workspace != FILES_NONE ? call->server->workdir : NULL;
+    return uses_files(call) ? call->server->workdir : NULL;
 }
 
 static Result files_share(const McpCall *call) {
     const McpServer *server = call->server;
-    bool uses_files = call->op && op_spec(call->op->kind)->workspace != FILES_NONE;
-    return uses_files && server->share_files ? server->share_files(server->share_context) : ok();
+    return uses_files(call) && server->share_files ? server->share_files(server->share_context) : ok();
 }
 
 /* Asks for the gateway's record of the call. Without a `request` it only joins, by the id of a call or of its
@@ -185,6 +190,7 @@ static Result take_tool_input(McpCall *call, HeldRun *run) {
         return fail(REASON_INVALID_REQUEST, "The input is nested too deeply.");
     call->taken = op_request_hash(call->op);
     call->is_relayed = json_get(definition, "mcp");
+    call->tool_uses_files = json_truth(json_get(definition, "usesWorkspace"));
     return ok();
 }
 

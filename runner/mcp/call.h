@@ -19,13 +19,14 @@ typedef struct {
     McpServer *server;
     Arena *arena;
     const char *id;
-    Bytes line;      /* absent if it only waits for the op of an earlier server, by its id */
-    const Op *op;    /* NULL unless the line is an op */
-    const Op *asked; /* the same, before it was given a size */
-    Hash taken;      /* of a tool's call, once its input has been taken by the tool's schema */
-    bool is_relayed; /* it calls an imported MCP tool; known from then on too */
-    uint64_t number; /* the server's calls_started when it was last asked about */
-    Hash request;    /* set once a request has gone without its result, so that a repeat of it finds it */
+    Bytes line;           /* absent if it only waits for the op of an earlier server, by its id */
+    const Op *op;         /* NULL unless the line is an op */
+    const Op *asked;      /* the same, before it was given a size */
+    Hash taken;           /* of a tool's call, once its input has been taken by the tool's schema */
+    bool is_relayed;      /* it calls an imported MCP tool; known from then on too */
+    bool tool_uses_files; /* and so is this */
+    uint64_t number;      /* the server's calls_started when it was last asked about */
+    Hash request; /* set once a request has gone without its result, so that a repeat of it finds it */
     int64_t started_at;
     Map *waiters; /* exchanges */
     size_t holders;

@@ -1,6 +1,7 @@
 """A vendor of no particular brand: it checks each kind of credential, echoes them, and fails in every way."""
 
 import base64
+import email.message
 import email.policy
 import gzip
 import hashlib
@@ -108,6 +109,7 @@ def form_parts(request: Request) -> list[dict[str, object]]:
     """As Python's own MIME parser reads them."""
     head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
     form = email.message_from_bytes(head + request.body, policy=email.policy.HTTP)
+    assert isinstance(form, email.message.EmailMessage)
     assert form.get_content_type() == "multipart/form-data" and not form.defects
     parts = []
     for part in form.iter_parts():
@@ -194,10 +196,8 @@ class Anyone:
             )
         if kind == "digest":
             message = hashlib.sha256(request.body).hexdigest().encode()
-            return (
-                request.headers["X-Signature"]
-                == hmac.digest(self.secret.encode(), message, "sha256").hex()
-            )
+            wanted = hmac.digest(self.secret.encode(), message, "sha256").hex()
+            return bool(request.headers["X-Signature"] == wanted)
         if kind == "aws":
             return bool(given == sign_v4(request, self.secret))
         checks: dict[str, bool] = {
