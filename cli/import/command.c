@@ -48,7 +48,9 @@ const Flag import_flags[] = {
     {"shared-account", FLAG_SWITCH, offsetof(ImportOptions, shared_account), NULL,
      "With OAuth, one account serves the org, and not each person's own."},
     {"client-id", FLAG_TEXT, offsetof(ImportOptions, client_id), "ID",
-     "An OAuth client that you registered with the server's issuer."},
+     "An OAuth client that you registered with the vendor."},
+    {"client-secret-name", FLAG_TEXT, offsetof(ImportOptions, client_secret_name), "NAME",
+     "With --openapi, the org's secret in which you will set that client's secret."},
     {"client-secret-file", FLAG_TEXT, offsetof(ImportOptions, client_secret_file), "FILE",
      "That client's secret."},
     {"redirect-port", FLAG_NUMBER, offsetof(ImportOptions, redirect_port), "N",
@@ -73,6 +75,8 @@ static Result check_options(const Cli *cli, const ImportOptions *options) {
     if (options->openapi)
         TRY(mcp_import_refuse_flags(options,
                                     FLAGS_OF_ANY_SERVER | FLAGS_OF_LOCAL_SERVER | FLAGS_OF_REMOTE_SERVER));
+    if (!options->openapi && options->client_secret_name)
+        return fail(REASON_USAGE, "--client-secret-name goes with --openapi");
     if (options->prefix &&
         (!name_is_plain(options->prefix, PREFIX_MAX, "_-") || !isalnum((unsigned char)*options->prefix)))
         return fail(REASON_USAGE,

@@ -9,7 +9,7 @@
 
 /* The flags of `capgate tool import`. */
 typedef struct {
-    const char *openapi, *base_url, *auth;
+    const char *openapi, *base_url, *auth, *client_secret_name;
     const char *mcp_url;
     bool mcp;
     const char *prefix, *secret;

@@ -40,7 +40,7 @@ static bool rules_deny(const Config *config, const Tool *tool) {
 }
 
 static void review_folder(Arena *arena, const char *path, const Import *import, Json *report) {
-    Texts secrets = {0}, connections = {0}, denied = {0}, claimed = {0},
+    Texts origins = {0}, secrets = {0}, connections = {0}, denied = {0}, claimed = {0},
           warnings = texts_copy(arena, import->notes);
     ConfigFolder folder;
     Config config = {0};
@@ -57,10 +57,28 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
                                                                                                 : &secrets;
         if (tool->auth.secret && !texts_contain(*list, tool->auth.secret))
             PUSH(arena, list, tool->auth.secret);
+        if (tool->auth.client_secret && !texts_contain(secrets, tool->auth.client_secret))
+            PUSH(arena, &secrets, tool->auth.client_secret);
+        for (size_t k = 0; tool->request && k < tool->origins.count; k++)
+            if (!texts_contain(origins, tool->origins.items[k]))
+                PUSH(arena, &origins, tool->origins.items[k]);
         if (tool->mcp && tool->effect != TOOL_READ && mcp_claims_to_read(tool->mcp->claims))
             PUSH(arena, &claimed, tool->name);
         if (rules_deny(&config, tool))
             PUSH(arena, &denied, tool->name);
+    }
+    /* A description chooses its own title, and with it a secret's name. */
+    for (size_t i = 0; succeeded(loaded) && i < config.tools.count; i++) {
+        const Tool *tool = &config.tools.items[i];
+        if (text_equal(json_get_text(tool->definition, "importedFrom"), import->source) ||
+            !(texts_contain(secrets, tool->auth.secret) || texts_contain(connections, tool->auth.secret)))
+            continue;
+        PUSH(arena, &warnings,
+             text_format(arena,
+                         "The secret %s is also that of %s. Unless they are to share it, choose another with "
+                         "--secret.",
+                         tool->auth.secret, tool->name));
+        break;
     }
     if (denied.count)
         PUSH(arena, &warnings,
@@ -68,6 +86,7 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
                          some_of(arena, denied)));
     json_set(report, "server", import->server);
     json_set(report, "claimedReads", import->server ? json_new_texts(arena, claimed) : NULL);
+    json_set(report, "origins", json_new_texts(arena, origins));
     json_set(report, "secrets", json_new_texts(arena, secrets));
     json_set(report, "connections", json_new_texts(arena, connections));
     json_set(report, "warnings", json_new_texts(arena, warnings));
@@ -137,6 +156,9 @@ void import_report(Cli *cli, const char *folder, const Import *import, Json *rep
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
     buffer_printf(&text, "%s: ", text_printable(arena, bytes_of(import->source)));
     describe_changes(arena, &text, report);
+    Texts origins = texts_in(arena, json_get(report, "origins"));
+    if (origins.count)
+        buffer_printf(&text, "\nThey call %s.", texts_join(arena, origins, ", "));
     TextPairs given = mcp_server_describe(arena, import->server);
     buffer_append_text(&text, given.count ? "\nThe server is given:" : "");
     for (size_t i = 0; i < given.count; i++)

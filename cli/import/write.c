@@ -14,6 +14,7 @@
 
 /* For each source, the fingerprints of each of its files. */
 #define RECORD_FILE "imports.json"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 typedef struct {
     Arena *arena;
@@ -183,8 +184,13 @@ static Result plan_manifest(ImportPlan *plan) {
     TRY(json_parse(arena, edited, &json));
     TRY(in_context(manifest_decode_draft(arena, json, &manifest, NULL),
                    "%s cannot take these tools; choose some with --only", source.path));
-    if (!bytes_equal(edited, source.text))
-        PUSH(arena, &plan->files, (StagedFile){"manifest.json", edited});
+    if (bytes_equal(edited, source.text))
+        return ok();
+    Bytes saved = {0};
+    TRY(file_read(arena, source.path, JSON_BODY_MAX, &saved));
+    if (bytes_starts_with(saved, BYTE_ORDER_MARK))
+        edited = bytes_of(text_format(arena, BYTE_ORDER_MARK "%s", edited.data));
+    PUSH(arena, &plan->files, (StagedFile){"manifest.json", edited});
     return ok();
 }
 

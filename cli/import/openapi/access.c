@@ -230,8 +230,12 @@ static Result add_flow(Operation *operation, const char *base_url, Scheme scheme
     json_set_text(auth, "scope", names.count ? texts_join(arena, names, " ") : NULL);
     if (scheme.kind == SCHEME_CLIENT_CREDENTIALS)
         return ok();
-    json_set_text(auth, "clientId", "{vars.clientId}");
-    json_set(operation->tool, "vars", JSON_OF(arena, {"clientId", CLIENT_ID_UNSET}));
+    const ImportOptions *options = operation->description->options;
+    json_set_text(auth, "per", options->shared_account ? NULL : "person");
+    json_set_text(auth, "clientId", options->client_id ?: "{vars.clientId}");
+    json_set_text(auth, "clientSecret", options->client_secret_name);
+    if (!options->client_id)
+        json_set(operation->tool, "vars", JSON_OF(arena, {"clientId", CLIENT_ID_UNSET}));
     return set_flow_url(operation, base_url, json_get_text(scheme.flow, "authorizationUrl"), "authorizeUrl",
                         auth);
 }
@@ -281,11 +285,12 @@ const char *description_auth_advice(Description *description, const char *name, 
     case SCHEME_ISSUED_TOKEN:
         return text_format(arena, "The secret %s is an access token, which capgate cannot renew.", secret);
     case SCHEME_AUTHORIZATION_CODE:
-        return text_format(
-            arena,
-            "Before you connect %s, register a client with the vendor, and put its id in the vars of "
-            "orgs/NAME.json as clientId.",
-            secret);
+        return description->options->client_id
+                   ? NULL
+                   : text_format(arena,
+                                 "Before you connect %s, register a client with the vendor, and import with "
+                                 "--client-id, or give each org a clientId in its vars.",
+                                 secret);
     default:
         return NULL;
     }

@@ -114,6 +114,8 @@ static void name_secret(Description *description, const char *title, Operations 
     const ImportOptions *options = description->options;
     Arena *arena = description->arena;
     const char *stem = options->prefix ?: text_lower(arena, plain_name(arena, title, "-")), *first = NULL;
+    if (strlen(stem) > SECRET_STEM_MAX)
+        stem = text_before(arena, stem, "_");
     description->secret =
         options->secret ?: text_format(arena, "%.*s", SECRET_STEM_MAX, *stem ? stem : "api");
     for (size_t i = 0; i < operations.count && !options->secret; i++) {

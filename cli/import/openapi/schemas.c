@@ -73,7 +73,8 @@ bool declares_bytes(const Json *schema) {
 static Result gather_members(Operation *operation, const Json *schema, int depth, DeclaredMembers *members) {
     Description *description = operation->description;
     if (depth > SCHEMA_DEPTH_MAX)
-        return UNFIT("a schema includes itself");
+        return UNFIT("a schema includes itself through allOf, or more than %d others in a row",
+                     SCHEMA_DEPTH_MAX / 2);
     TRY(description_spend(description, json_count(schema)));
     const Json *properties = json_get(schema, "properties"), *required = json_get(schema, "required"),
                *parts = json_get(schema, "allOf"), *target = NULL;

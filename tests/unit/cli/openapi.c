@@ -190,13 +190,13 @@ Test(openapi, an_operation_that_cannot_be_imported_is_named_and_the_rest_go_on) 
 }
 
 Test(openapi, references_cannot_multiply_the_work) {
-    const char *schemas = "'s40':{}";
-    for (int i = 0; i < 40; i++)
+    const char *schemas = "'s30':{}";
+    for (int i = 0; i < 30; i++)
         schemas = format("%s,'s%d':{'required':['a'],'allOf':[{'$ref':'#/s/s%d'},{'$ref':'#/s/s%d'}]}",
                          schemas, i, i + 1, i + 1);
     Import import = imported(format(
         "'s':{%s},'paths':{'/':{'get':{'parameters':[{'name':'q','in':'query','schema':{'$ref':'#/s/s0'}}]},"
-        "'put':{'parameters':[{'name':'q','in':'query','schema':{'$ref':'#/s/s36'}}]}}}",
+        "'put':{'parameters':[{'name':'q','in':'query','schema':{'$ref':'#/s/s26'}}]}}}",
         schemas));
     tool_named(import, "put");
     assert_mentions(import.skipped.items[0].cause, "more than 4 MiB");
@@ -268,7 +268,11 @@ Test(openapi, the_security_scheme_gives_auth) {
                 "'tokenUrl':'https://api.example/token','scope':'r w'}}");
     assert_json(tool_named(import, "post"),
                 "{'auth':{'type':'oauth2-authorization-code','scope':'w',"
-                "'authorizeUrl':'https://id.example/a','clientId':'{vars.clientId}'}}");
+                "'authorizeUrl':'https://id.example/a','clientId':'{vars.clientId}','per':'person'}}");
+    import = imported_with(
+        (ImportOptions){.client_id = "me", .client_secret_name = "app", .shared_account = true}, members);
+    assert_json(tool_named(import, "post"), "{'auth':{'clientId':'me','clientSecret':'app'}}");
+    cr_assert_null(json_find(tool_named(import, "post"), "/auth/per"));
     import = imported_with((ImportOptions){.auth = "q", .secret = "mine"}, members);
     assert_json(tool_named(import, "put"), "{'auth':{'type':'query','name':'key','secret':'mine'}}");
     cr_assert_null(json_get(tool_named(import, "head"), "auth"));
@@ -315,5 +319,5 @@ Test(openapi, paging_is_found_from_parameters_and_replies) {
                      quoted("{'page':1}"));
     cr_assert_str_eq(page_after(paged("offset", number, "", list), "{'offset':10}", 3),
                      quoted("{'offset':13}"));
-    cr_assert_str_eq(page_after(paged("page", number, "", list), "{'page':4}", 0), "null");
+    cr_assert_str_eq(page_after(paged("page", number, "", list), "{'page':4}", 0), "(nothing)");
 }
