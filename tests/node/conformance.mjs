@@ -24,7 +24,7 @@ export const starter = {
     maxOutputBytes: 65536,
     allowedOps: ["tool_call"],
   },
-  "policy.json": { rules: [{ id: "all", effect: "allow" }] },
+  "policy.json": { rules: [{ id: "all", effect: "allow", when: {} }] },
 };
 
 const CLIENT = `#!/bin/sh
