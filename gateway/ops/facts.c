@@ -1,7 +1,6 @@
 #include "gateway/ops/facts.h"
 
 #include "gateway/ops/read_paths.h"
-#include "gateway/ops/server_facts.h"
 #include "lib/store/approvals.h"
 
 /* The run, with that view of the workspace and the labels of the query's moment. */
@@ -29,9 +28,8 @@ static Result load_files(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
     if (run.id)
         TRY(call_files_find(tx, run.id, run.workspace.version, run.workspace.linked, query->subject->call,
                             &loaded->call));
-    if (op->server)
-        return server_facts_load(tx, query, &run, loaded);
-    if (!(op_spec(op->kind)->runs_program || session->sees_files))
+    TRY(session_server_load(tx, &run, &loaded->session));
+    if (!(op_spec(op->kind)->runs_program || session->sees_files || session->server))
         return ok();
     bool tested = query->paths != PATHS_THAT_TELL || policy_tests_workspace_paths(query->policy);
     bool sensitive = query->sensitive || session->sensitive ||
@@ -41,7 +39,8 @@ static Result load_files(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
     if (run.workspace.version == 0 || !tested || query->paths == PATHS_NONE)
         return ok();
     return read_paths_of(query->subject->gateway, tx, query->paths == PATHS_ALL ? NULL : query->policy, &run,
-                         (ReadScope){session->view, session->opened}, &loaded->readable_paths);
+                         (ReadScope){session->view, session->opened, session->server},
+                         &loaded->readable_paths);
 }
 
 Result facts_load(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {

@@ -21,6 +21,10 @@ SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpR
         seen->agent = agent_of_view(added.view);
     if (!added.sees_files)
         return added;
+    if (op->server) {
+        added.sees_files = false;
+        added.server = op->server->reach.shown.count ? op->server : NULL;
+    }
     Texts programs = {0};
     if (session) {
         programs = session->programs;
@@ -38,6 +42,13 @@ SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpR
             PUSH(arena, &added.programs, programs.items[i]);
     }
     return added;
+}
+
+Result session_server_load(Tx *tx, const Run *run, SessionFacts *session) {
+    if (!session->server || session->sensitive || run->workspace.sensitive_files == 0)
+        return ok();
+    return workspace_folders_sensitive(tx, run->id, run->workspace.version, session->server->reach.shown,
+                                       &session->sensitive);
 }
 
 Result session_programs_load(Tx *tx, const Run *run, const SessionFacts *session, bool all,

@@ -9,10 +9,11 @@ typedef struct {
     const Op *op;    /* the step, with the session's network and agent */
     bool sees_files; /* it gives the session its snapshot, which every process there can read */
     WorkspaceView view;
-    bool sensitive;        /* the session could read something that is */
-    int64_t opened;        /* the number of the op that opened it; 0 if none has */
-    const char *recipient; /* the step whose program gets this one's text */
-    Texts programs;        /* the other steps whose programs may still run */
+    bool sensitive;            /* the session could read something that is */
+    int64_t opened;            /* the number of the op that opened it; 0 if none has */
+    const char *recipient;     /* the step whose program gets this one's text */
+    Texts programs;            /* the other steps whose programs may still run */
+    const LocalServer *server; /* in place of `sees_files`, if it sees only that server's folders */
 } SessionFacts;
 
 /* `pinned` is the step's record if its decision has been made and stands; else NULL. With `as_decided`, the
@@ -23,3 +24,5 @@ SessionFacts session_facts(Arena *arena, const Run *run, const Op *op, const OpR
  */
 MUST_USE Result session_programs_load(Tx *tx, const Run *run, const SessionFacts *session, bool all,
                                       SessionPrograms *programs);
+/* Makes a server's session sensitive if its folders hold a sensitive file. It can yield. */
+MUST_USE Result session_server_load(Tx *tx, const Run *run, SessionFacts *session);

@@ -61,8 +61,7 @@ static void decode(void *context) {
         .session_id = whole && op_in_process_session(op) ? op->session_id : NULL,
         .correlation_id = op->correlation_id,
         .parent_id = submission->parent ? submission->parent->op_id : NULL,
-        .live = submission->live &&
-                (op_spec(op->kind)->runs_program || op_spec(op->kind)->handler == HANDLER_PROXY),
+        .live = submission->live && (op_spec(op->kind)->runs_program || op_spec(op->kind)->calls_servers),
         .request = whole ? request : bytes_slice(request, 0, UNDECODED_KEPT_MAX),
         .request_hash = hash_of(request),
         .salt = {salt, SALT_SIZE},
