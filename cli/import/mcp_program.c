@@ -5,7 +5,9 @@
 #include "lib/wire/json.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #define SOURCE_MAX ((size_t)(16 * MIB))
@@ -292,6 +294,26 @@ static void show_node_code(Arena *arena, AgentProgram *program) {
         show_sources(arena, program, top ? top : folder, scan_javascript);
 }
 
+/* A program from conda or Homebrew has libraries of its own, and names their folder in its search path. */
+static void show_libraries(Arena *arena, AgentProgram *program) {
+    const char *real = path_real(arena, program->argv.items[0]);
+    const char *libraries = path_join(arena, path_directory(arena, path_directory(arena, real)), "lib");
+    if (agent_path_is_visible(libraries, program->shown) ||
+        paths_matching(arena, libraries, "*.so*").count == 0)
+        return;
+    AUTO_CLOSE int fd = open(real, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    void *mapped = fd >= 0 && fstat(fd, &status) == 0
+                       ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
+                       : MAP_FAILED;
+    if (mapped == MAP_FAILED)
+        return;
+    Bytes binary = {mapped, (size_t)status.st_size};
+    if (bytes_contains(binary, BYTES("$ORIGIN/../lib")) || bytes_contains(binary, bytes_of(libraries)))
+        agent_program_show(arena, program, libraries);
+    munmap(mapped, binary.size);
+}
+
 static void drop_covered(Arena *arena, AgentProgram *program) {
     Texts all = program->shown;
     texts_sort(all);
@@ -323,6 +345,7 @@ Result mcp_program_find(Arena *arena, const char *name, Texts words, AgentProgra
         show_node_code(arena, program);
     else if (program->script && text_starts_with(interpreter, "python"))
         show_sources(arena, program, path_directory(arena, program->script), scan_python);
+    show_libraries(arena, program);
     drop_covered(arena, program);
     return ok();
 }

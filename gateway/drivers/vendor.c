@@ -91,8 +91,26 @@ static const char *tool_gist(Arena *arena, const char *name, const Json *fields)
                              reading_shorten(arena, json_bytes(json_get(field, "label")), GIST_VALUE_MAX),
                              reading_shorten(arena, json_bytes(value), GIST_VALUE_MAX)));
     }
-    return text_format(arena, "%s%s%s", name_in_words(arena, name), parts.count ? ": " : "",
-                       texts_join(arena, parts, ", "));
+    return text_format(arena, "%s%s%s", name, parts.count ? ": " : "", texts_join(arena, parts, ", "));
+}
+
+/* The input does not say what a local server could do with the call. */
+static void show_server(Reading *reading, const Tool *tool) {
+    Arena *arena = reading->outliner.arena;
+    const ToolMcp *mcp = tool->mcp;
+    reading_text(reading, reading->fields, "MCP server",
+                 text_format(arena, "%s, %s%s", mcp->server, mcp->url ? "at " : "in a sandbox",
+                             mcp->url ? tool->base.origin : ""));
+    const struct {
+        const char *label;
+        Texts list;
+    } reach[] = {{"It may read", mcp->files.read},
+                 {"It may write", mcp->files.write},
+                 {"It may reach", mcp->domains},
+                 {"It may call", mcp->profiles}};
+    for (size_t i = 0; i < COUNT(reach); i++)
+        if (reach[i].list.count)
+            reading_text(reading, reading->fields, reach[i].label, texts_join(arena, reach[i].list, ", "));
 }
 
 static const char *show_tool_call(Reading *reading, const Op *op, const Tool *tool) {
@@ -111,9 +129,15 @@ static const char *show_tool_call(Reading *reading, const Op *op, const Tool *to
     reading->outliner.display = display;
     outline_members(&reading->outliner, reading->fields, input, tool ? tool->input : NULL);
     reading->outliner.display = NULL;
-    const char *gist = tool_gist(arena, op->tool, reading->fields);
+    const ToolMcp *mcp = tool && tool->mcp && tool->mcp->tool ? tool->mcp : NULL;
+    const char *name =
+        name_in_words(arena, mcp ? reading_shorten(arena, bytes_of(mcp->tool), GIST_VALUE_MAX) : op->tool);
+    const char *gist =
+        tool_gist(arena, mcp ? text_format(arena, "%s at %s", name, mcp->server) : name, reading->fields);
     json_remove(reading->rest, "input");
     reading_argument(reading, "tool", "Tool");
+    if (mcp)
+        show_server(reading, tool);
     Bytes sentence = {0};
     if (tool && display->sentence)
         ignore(template_fill(arena, display->sentence, TEMPLATE_TEXT,

@@ -7,6 +7,7 @@
 #include "gateway/ops/session_calls.h"
 #include "gateway/ops/session_memory.h"
 #include "gateway/ops/views.h"
+#include "lib/ledger/ending.h"
 #include "lib/ledger/receipt.h"
 #include "lib/store/dead_letters.h"
 #include "lib/store/events.h"
@@ -160,7 +161,8 @@ static void end(RunEdit *edit, OpRecord *op, const OpChange *change, bool carrie
     run->open_ops--;
     session_remember(edit, op, NULL);
     edit->wake |= (op->waited || op->session_id) && run->open_ops > 0 && run->state == RUN_ACTIVE;
-    op->exit_code = change->exit_code.value;
+    op->exit_code =
+        json_truth(json_get(change->details, "isError")) ? EXIT_CODE_TOOL_ERROR : change->exit_code.value;
     op->http_status = json_int_or(json_get(change->details, "httpStatus"), 0);
     op->input_tokens = json_int_or(json_find(change->details, "/usage/inputTokens"), 0);
     op->output_tokens = json_int_or(json_find(change->details, "/usage/outputTokens"), 0);

@@ -30,6 +30,8 @@ static const Ending by_status[] = {
 /* A program that a signal killed has the exit code 128 + that signal. */
 static const char *exit_text(Arena *arena, int64_t code) {
     static const int faults[] = {SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGSYS};
+    if (code == EXIT_CODE_TOOL_ERROR)
+        return "tool reported an error";
     for (size_t i = 0; i < COUNT(faults); i++)
         if (code == 128 + faults[i])
             return text_format(arena, "crashed (SIG%s)", sigabbrev_np(faults[i]));
@@ -67,7 +69,8 @@ Json *ending_of_record(Arena *arena, const Json *record) {
     EndingFacts facts = {
         .status = (OpStatus)status,
         .reason = reason ? reason_from_name(reason) : REASON_OK,
-        .exit_code = json_int_or(json_get(record, "exitCode"), 0),
+        .exit_code = json_truth(json_get(record, "isError")) ? EXIT_CODE_TOOL_ERROR
+                                                             : json_int_or(json_get(record, "exitCode"), 0),
         .http_status = json_int_or(json_get(record, "httpStatus"), 0),
         .resolution = json_find_text(record, "/resolution/outcome"),
     };

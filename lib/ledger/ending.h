@@ -17,6 +17,9 @@ extern const char *const ending_kind_names[];
 /* Those up to ENDING_UNKNOWN, which are counted and can be searched for. */
 extern const char *const ending_trouble_names[];
 
+/* No program exits so. It stands for an MCP tool's isError. */
+enum { EXIT_CODE_TOOL_ERROR = -1 };
+
 typedef struct {
     OpStatus status;
     Reason reason;

@@ -47,8 +47,9 @@ static void take_outcome(Json *story, const Json *event) {
     if (!json_get(story, "status"))
         json_set_text(story, "status", status_of(event));
     json_set_from(story, event,
-                  TEXTS("decision", "ruleId", "status", "reason", "exitCode", "httpStatus", "durationMs",
-                        "resultHash", "toolHash", "origin", "auditKeys", "evidence", "model", "usage"));
+                  TEXTS("decision", "ruleId", "status", "reason", "exitCode", "httpStatus", "isError",
+                        "durationMs", "resultHash", "toolHash", "origin", "auditKeys", "evidence", "model",
+                        "usage"));
     json_set(story, "outputs", json_get(event, "artifacts"));
     json_set(story, "endedAt", json_get(event, "time"));
 }

@@ -79,6 +79,15 @@ Test(local_server, a_global_package_is_shown_without_the_others) {
                 "{'runtimePaths':['~/.nvm/v20/bin/node','~/.nvm/v20/lib/node_modules/@acme/one']}");
 }
 
+Test(local_server, a_program_gets_the_libraries_beside_it_if_it_looks_there) {
+    put("kit/lib/libown.so.1", "");
+    put("kit/bin/plain", ELF);
+    put("kit/bin/linked", ELF " $ORIGIN/../lib");
+    assert_json(defined(NO_FLAGS, TEXTS("../kit/bin/plain")), "{'runtimePaths':['~/kit/bin/plain']}");
+    assert_json(defined(NO_FLAGS, TEXTS("../kit/bin/linked")),
+                "{'runtimePaths':['~/kit/bin/linked','~/kit/lib']}");
+}
+
 Test(local_server, a_script_gets_the_code_that_it_names_and_nothing_else) {
     put("app/server.js", "import './lib/a.js'; read('./.env'); read('./keys.json'); import '../outside.js';"
                          "import './link.js'; import './.hidden/c.js'");
