@@ -31,7 +31,7 @@ static double timed_run(const Stack *stack) {
 
 static void compare(const Stack *single, size_t count, const char *url) {
     Stack *stack = stack_empty_org();
-    stack_apply_tools(stack, count, url, OPS);
+    stack_apply_many_tools(stack, count, url, OPS);
     int64_t start = monotonic_ns();
     assert_exit(capgate(stack, "apply", stack->config, "--specialist", "other"), 0);
     report_figure(
@@ -68,7 +68,7 @@ static void compare(const Stack *single, size_t count, const char *url) {
 Test(many_tools, cost) {
     const char *url = format("%s/echo", mock_start("vendor", CANARY, (Texts){0}));
     Stack *single = stack_empty_org();
-    stack_apply_tools(single, 1, url, OPS);
+    stack_apply_many_tools(single, 1, url, OPS);
     compare(single, 1000, url);
     compare(single, 10000, url);
 }

@@ -23,7 +23,7 @@ Json *numbered_tool(size_t number, const char *url) {
                verbs[verb][0] - 'a' + 'A', verbs[verb] + 1, things[thing], part, things[thing]));
 }
 
-void stack_apply_tools(Stack *stack, size_t count, const char *url, const char *manifest) {
+void stack_apply_many_tools(Stack *stack, size_t count, const char *url, const char *manifest) {
     Json *fields = json("%s", manifest), *names = json_set_array(fields, "allowedTools");
     for (size_t i = 0; i < count; i++) {
         Json *tool = numbered_tool(i, url);

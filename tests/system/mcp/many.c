@@ -8,7 +8,7 @@
 Test(many, a_thousand_tools_are_found_and_called_but_not_listed) {
     const char *vendor = mock_start("vendor", CANARY, (Texts){0});
     Stack *stack = stack_empty_org();
-    stack_apply_tools(stack, 1000, format("%s/echo", vendor), "{'allowedOps':['tool_call']}");
+    stack_apply_many_tools(stack, 1000, format("%s/echo", vendor), "{'allowedOps':['tool_call']}");
     Background *server = stack_background(stack, TEXTS("mcp"));
     Json *listed =
         json_find(exchange(server, "{'jsonrpc':'2.0','id':1,'method':'tools/list'}"), "/result/tools");
