@@ -31,9 +31,7 @@ class Depot(BaseHTTPRequestHandler):
         size, digest = int(self.headers["Content-Length"]), hashlib.sha256()
         for at in range(0, size, PIECE):
             digest.update(self.rfile.read(min(PIECE, size - at)))
-        body = json.dumps(
-            {"size": size, "hash": f"sha256:{digest.hexdigest()}"}
-        ).encode()
+        body = json.dumps({"size": size, "hash": f"sha256:{digest.hexdigest()}"}).encode()
         self.begin(len(body))
         self.wfile.write(body)
 

@@ -50,8 +50,7 @@ def dripping(body: bytes) -> Iterator[bytes]:
 def sign_v4(request: Request, key: str) -> str:
     """The Authorization header that AWS would expect, from the scope and header names that came."""
     given = dict(
-        part.strip().split("=", 1)
-        for part in request.headers["Authorization"].split(" ", 1)[1].split(",")
+        part.strip().split("=", 1) for part in request.headers["Authorization"].split(" ", 1)[1].split(",")
     )
     scope = given["Credential"].split("/")[1:]
     body_hash = hashlib.sha256(request.body).hexdigest()
@@ -59,24 +58,16 @@ def sign_v4(request: Request, key: str) -> str:
         body_hash = "UNSIGNED-PAYLOAD"
     if scope[2] != "sqs" and request.headers["X-Amz-Content-Sha256"] != body_hash:
         return ""
-    pairs = [
-        pair.partition("=")
-        for pair in request.target.partition("?")[2].split("&")
-        if pair
-    ]
+    pairs = [pair.partition("=") for pair in request.target.partition("?")[2].split("&") if pair]
     query = sorted(
-        (quote(unquote(name), safe=""), quote(unquote(value), safe=""))
-        for name, _, value in pairs
+        (quote(unquote(name), safe=""), quote(unquote(value), safe="")) for name, _, value in pairs
     )
     canonical = "\n".join(
         [
             request.method,
             request.path if scope[2].startswith("s3") else quote(request.path),
             "&".join(f"{name}={value}" for name, value in query),
-            "".join(
-                f"{name}:{request.headers[name]}\n"
-                for name in given["SignedHeaders"].split(";")
-            ),
+            "".join(f"{name}:{request.headers[name]}\n" for name in given["SignedHeaders"].split(";")),
             given["SignedHeaders"],
             body_hash,
         ]
@@ -99,10 +90,7 @@ def sign_v4(request: Request, key: str) -> str:
 
 
 def described(content: bytes) -> dict[str, object]:
-    return {
-        "size": len(content),
-        "hash": f"sha256:{hashlib.sha256(content).hexdigest()}",
-    }
+    return {"size": len(content), "hash": f"sha256:{hashlib.sha256(content).hexdigest()}"}
 
 
 def form_parts(request: Request) -> list[dict[str, object]]:
@@ -141,30 +129,17 @@ class Anyone:
     def token(self, request: Request) -> Reply:
         """Refresh tokens rotate: each is good once."""
         form = dict(parse_qsl(request.body.decode()))
-        basic = base64.b64decode(
-            request.headers.get("Authorization", "Basic ")[6:]
-        ).decode()
-        if self.secret not in (
-            unquote(basic.partition(":")[2]),
-            form.get("client_secret"),
-        ):
-            return json_reply(
-                401, {"error": "invalid_client", "error_description": f"{basic} {form}"}
-            )
+        basic = base64.b64decode(request.headers.get("Authorization", "Basic ")[6:]).decode()
+        if self.secret not in (unquote(basic.partition(":")[2]), form.get("client_secret")):
+            return json_reply(401, {"error": "invalid_client", "error_description": f"{basic} {form}"})
         if (
             form["grant_type"] == "refresh_token"
             and form["refresh_token"] != f"refresh-token-number-{self.tokens}"
         ):
             return json_reply(400, {"error": "invalid_grant"})
-        if (
-            request.path == "/token/auth0"
-            and form.get("audience") != "https://api.example/"
-        ):
+        if request.path == "/token/auth0" and form.get("audience") != "https://api.example/":
             return json_reply(403, {"error": "access_denied"})
-        if (
-            request.path == "/token/zoom"
-            and form["grant_type"] != "account_credentials"
-        ):
+        if request.path == "/token/zoom" and form["grant_type"] != "account_credentials":
             return json_reply(400, {"error": "unsupported_grant_type"})
         self.tokens += 1
         time.sleep(0.2)
@@ -184,16 +159,9 @@ class Anyone:
         given = request.headers.get("Authorization", "")
         if kind == "hmac":
             stamp = request.headers["X-Timestamp"]
-            message = (
-                f"{stamp}.{request.method}.{request.target}.".encode() + request.body
-            )
-            wanted = base64.b64encode(
-                hmac.digest(self.secret.encode(), message, "sha512")
-            ).decode()
-            return (
-                abs(int(stamp) - time.time()) < 300
-                and request.headers["X-Signature"] == f"v1={wanted}"
-            )
+            message = f"{stamp}.{request.method}.{request.target}.".encode() + request.body
+            wanted = base64.b64encode(hmac.digest(self.secret.encode(), message, "sha512")).decode()
+            return abs(int(stamp) - time.time()) < 300 and request.headers["X-Signature"] == f"v1={wanted}"
         if kind == "digest":
             message = hashlib.sha256(request.body).hexdigest().encode()
             wanted = hmac.digest(self.secret.encode(), message, "sha256").hex()
@@ -203,11 +171,9 @@ class Anyone:
         checks: dict[str, bool] = {
             "bearer": given == f"Bearer {self.secret}",
             "header": request.headers["X-Api-Key"] == f"Key {self.secret}",
-            "basic": given
-            == "Basic " + base64.b64encode(f"ada:{self.secret}".encode()).decode(),
+            "basic": given == "Basic " + base64.b64encode(f"ada:{self.secret}".encode()).decode(),
             "query": request.query.get("key") == self.secret,
-            "oauth": self.tokens > self.revoked
-            and given == f"Bearer {self.access_token()}",
+            "oauth": self.tokens > self.revoked and given == f"Bearer {self.access_token()}",
         }
         return checks[kind]
 
@@ -218,20 +184,12 @@ class Anyone:
             "request": [request.target, dict(request.headers)],
             self.secret: "as a name",
         }
-        text = (
-            " ".join(forms).encode()
-            + b" "
-            + base64.encodebytes(b"x" * 50 + self.secret.encode())
-        )
+        text = " ".join(forms).encode() + b" " + base64.encodebytes(b"x" * 50 + self.secret.encode())
         location = quote(self.secret, safe="")
         replies: dict[str, Reply | HangUp] = {
             "json": json_reply(200, echoed),
-            "error": json_reply(
-                400, {"error": {"code": self.secret, "message": " ".join(forms)}}
-            ),
-            "xml": Reply(
-                400, f"<r><error><message>{forms[6]}</message></error></r>".encode()
-            ),
+            "error": json_reply(400, {"error": {"code": self.secret, "message": " ".join(forms)}}),
+            "xml": Reply(400, f"<r><error><message>{forms[6]}</message></error></r>".encode()),
             "text": Reply(200, text),
             "binary": Reply(200, b"\xff\xfe" + self.secret.encode("utf-16-le") + text),
             "chunks": Reply(200, dripping(text)),
@@ -246,12 +204,8 @@ class Anyone:
                     **{f"X-Form-{number}": form for number, form in enumerate(forms)},
                 },
             ),
-            "redirect": Reply(
-                302, text, {"Location": f"http://127.0.0.1:1/?key={location}"}
-            ),
-            "broken": Reply(
-                200, b'{"a": ' + text, {"Content-Type": "application/json"}
-            ),
+            "redirect": Reply(302, text, {"Location": f"http://127.0.0.1:1/?key={location}"}),
+            "broken": Reply(200, b'{"a": ' + text, {"Content-Type": "application/json"}),
             "garbage": HangUp(text + b"\r\n\r\n"),
         }
         return replies[where]
@@ -266,16 +220,11 @@ class Anyone:
         if what == "about":
             return json_reply(200, described(content))
         if what == "echo":
-            return Reply(
-                200, request.body, {"Content-Type": request.headers["Content-Type"]}
-            )
+            return Reply(200, request.body, {"Content-Type": request.headers["Content-Type"]})
         if what == "gzip":
             return Reply(200, gzip.compress(content), {"Content-Encoding": "gzip"})
         if what == "chunks":
-            return Reply(
-                200,
-                (content[at : at + 50_000] for at in range(0, len(content), 50_000)),
-            )
+            return Reply(200, (content[at : at + 50_000] for at in range(0, len(content), 50_000)))
         if what == "fault":
             return json_reply(200, {"error": {"message": "No such export."}})
         if what == "missing":
@@ -299,11 +248,7 @@ class Anyone:
             return Reply(307, b"", {"Location": quirk.partition(" ")[2]})
         if quirk[0].isdigit():
             status, _, wait = quirk.partition(" ")
-            return json_reply(
-                int(status),
-                {"message": "Not now."},
-                {"Retry-After": wait} if wait else {},
-            )
+            return json_reply(int(status), {"message": "Not now."}, {"Retry-After": wait} if wait else {})
         replies: dict[str, Reply | HangUp] = {
             "reset": HangUp(),
             "cut": HangUp(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n{"),
@@ -311,9 +256,7 @@ class Anyone:
             "not-json": json_reply(200, "<html>Down for maintenance"),
             "flood": Reply(200, (b"x" * 65536 for _ in range(1100))),
             "bomb": Reply(
-                200,
-                gzip.compress(bytes(4_000_000)) if quirk == "bomb" else b"",
-                {"Content-Encoding": "gzip"},
+                200, gzip.compress(bytes(4_000_000)) if quirk == "bomb" else b"", {"Content-Encoding": "gzip"}
             ),
         }
         return replies.get(quirk)
@@ -327,8 +270,7 @@ class Anyone:
             return self.token(request)
         if steps[0] == "auth":
             return json_reply(
-                200 if self.authentic(steps[1], request) else 401,
-                {"seen": str(request.headers)},
+                200 if self.authentic(steps[1], request) else 401, {"seen": str(request.headers)}
             )
         if steps[0] == "leak":
             return self.leak(steps[1], request)
@@ -339,11 +281,7 @@ class Anyone:
         if steps[0] == "release":
             self.released.set()
         if steps[0] == "people":
-            return (
-                json_reply(200, PERSON)
-                if self.authentic("bearer", request)
-                else json_reply(401, {})
-            )
+            return json_reply(200, PERSON) if self.authentic("bearer", request) else json_reply(401, {})
         return json_reply(200, json.dumps({"done": True}))
 
 
