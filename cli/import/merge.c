@@ -88,9 +88,10 @@ static const Json *choose(Merging *merging, Member member, const char *path, con
 static Json *merge_object(Merging *merging, const Member *parent, const Json *present, const Json *fresh) {
     Arena *arena = merging->arena;
     Json *merged = json_new_object(arena);
-    for (size_t i = 0; i < json_count(present) + json_count(fresh); i++) {
-        bool is_new = i >= json_count(present);
-        Bytes key = is_new ? fresh->items[i - json_count(present)].key : present->items[i].key;
+    size_t old_count = present ? json_count(present) : 0, new_count = fresh ? json_count(fresh) : 0;
+    for (size_t i = 0; i < old_count + new_count; i++) {
+        bool is_new = i >= old_count;
+        Bytes key = is_new ? fresh->items[i - old_count].key : present->items[i].key;
         const Json *ours = json_get_bytes(present, key), *theirs = json_get_bytes(fresh, key), *value;
         if (is_new && ours)
             continue;

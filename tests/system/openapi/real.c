@@ -161,8 +161,7 @@ Test(real, a_gitea_is_read_written_and_given_files_through_its_own_description) 
     Json *downloaded = agent_op(
         agent, tool_op("repoGetRawFile", "{" REPO ",'filepath':'docs/a b.bin','saveAs':'output/copy.bin'}"));
     assert_json(downloaded, "{'status':'ok','result':{'status':200}}");
-    Json *copy =
-        agent_op(agent, "{'op':'artifact_read','args':{'path':'output/copy.bin','encoding':'base64'}}");
+    Json *copy = agent_op(agent, "{'op':'artifact_read','args':{'path':'output/copy.bin'}}");
     assert_mentions(shown(copy), base64_encode(test_arena(), bytes_of(content)));
     daemon_stop(test_loop(), &gitea.daemon);
 }

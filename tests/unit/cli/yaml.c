@@ -2,6 +2,8 @@
 
 #include "tests/support/check.h"
 
+#include <string.h>
+
 static const char *as_json(const char *yaml) {
     Json *value = NULL;
     assert_ok(yaml_parse(test_arena(), bytes_of(yaml), &value));
@@ -58,7 +60,7 @@ Test(yaml, aliases_cannot_make_a_document_vast_or_deep) {
     assert_ok(reading(doubled(JSON_GIVEN_DEPTH_MAX - 1, "[*]")));
     assert_fails(reading(doubled(JSON_GIVEN_DEPTH_MAX, "[*]")), REASON_TOO_LARGE,
                  "nested more than 128 deep");
-    assert_fails(reading(with_each_replaced(format("%100000s", ""), " ", "[")), REASON_TOO_LARGE, "nested");
+    assert_fails(reading(memset(format("%100000s", ""), '[', 100000)), REASON_TOO_LARGE, "nested");
 }
 
 static Json *random_value(Random *random, int depth) {
