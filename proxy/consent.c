@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define ENDPOINT_TIMEOUT_MS (20 * SECOND_MS)
+#define ENDPOINT_TIMEOUT_MS (10 * SECOND_MS)
 
 const Shape consent_terms_shape = SHAPE(
     ConsentTerms, {TEXT_FIELD("server", ConsentTerms, server)}, {TEXT_FIELD("issuer", ConsentTerms, issuer)},
