@@ -184,19 +184,12 @@ static void add_exact(Cli *cli, Buffer *out, const Json *approval) {
 }
 
 static Result show_one(Cli *cli, const char *path, bool exact) {
-    static const char *const lines[][2] = {{"Approval", "/id"},
-                                           {"State", "/state"},
-                                           {"Because", "/reason"},
-                                           {"Org", "/org"},
-                                           {"Specialist", "/specialist"},
-                                           {"Acting for", "/onBehalfOf"},
-                                           {"Run", "/runId"},
-                                           {"Labels", "/runLabels"},
-                                           {"Expires", "/expiresAt"},
-                                           {"Warning", "/warning"},
-                                           {"Method", "/call/method"},
-                                           {"URL", "/call/url"},
-                                           {"Saves as", "/call/saveAs"}};
+    static const char *const lines[][2] = {
+        {"Approval", "/id"},     {"State", "/state"},           {"Because", "/reason"},
+        {"Org", "/org"},         {"Specialist", "/specialist"}, {"Acting for", "/onBehalfOf"},
+        {"Run", "/runId"},       {"Labels", "/runLabels"},      {"Expires", "/expiresAt"},
+        {"Warning", "/warning"}, {"Account of", "/account"},    {"Method", "/call/method"},
+        {"URL", "/call/url"},    {"Saves as", "/call/saveAs"}};
     Json *approval = NULL;
     TRY(api_get(cli, path, &approval));
     AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);

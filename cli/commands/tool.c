@@ -17,6 +17,7 @@ typedef struct {
     const char *secret_file;
     const char *ca_file;
     const char *specialist;
+    const char *on_behalf_of;
     const char *workspace;
     bool dry_run;
     bool write;
@@ -38,6 +39,8 @@ static const Flag flags[] = {
      "Really send a file's request though it is not a read."},
     {"specialist", FLAG_TEXT, offsetof(Options, specialist), "NAME",
      "The agent role that calls a published tool."},
+    {"on-behalf-of", FLAG_TEXT, offsetof(Options, on_behalf_of), "WHO",
+     "The person for whom a published tool is called."},
     {0},
 };
 
@@ -68,6 +71,7 @@ static Result test_published(Cli *cli, const Options *options, const Json *input
     ChildPlan plan = {TEXTS("/proc/self/exe", "run", "--json", "--dir", cli->directory, "--org", org,
                             "--specialist", options->specialist ? options->specialist : DEFAULT_SPECIALIST),
                       .inherit_environment = true, .fds = (ChildFd[]){{2, 2}}, .fd_count = 1};
+    flag_add(arena, &plan.argv, "on-behalf-of", options->on_behalf_of);
     ChildOutput output;
     Json *line;
     Bytes op = json_line(arena, op_for(arena, cli->words.items[0], false, input));

@@ -55,6 +55,7 @@ typedef struct {
     Hash screenshot;
     SessionView *session; /* of a step */
     Json *readable;
+    const char *account; /* whose own credential the call uses, if anyone's */
 } ApprovalDetails;
 
 /* The second leaves out `can_read`. */

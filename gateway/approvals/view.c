@@ -3,6 +3,7 @@
 #include "gateway/approvals/model_call.h"
 #include "gateway/approvals/readable.h"
 #include "gateway/approvals/telling.h"
+#include "gateway/auth/names.h"
 #include "gateway/frame/claims.h"
 #include "gateway/ops/call_files.h"
 #include "gateway/ops/subject.h"
@@ -77,7 +78,9 @@ const Shape approval_shape = REPLY(
     ALWAYS(ENUM, "state", Approval, state, approval_state_names), IF_SET(TEXT, "reason", Approval, reason),
     ALWAYS(TEXT, "runId", Approval, run_id), ALWAYS(TEXT, "opId", Approval, op_id),
     IF_SET(TEXT, "opStatus", Approval, op_status), ALWAYS(TEXT, "specialist", Approval, specialist),
-    IF_SET(TEXT, "onBehalfOf", Approval, on_behalf_of), ALWAYS(TEXTS, "runLabels", Approval, run_labels),
+    IF_SET(TEXT, "onBehalfOf", Approval, on_behalf_of),
+    IF_SET(BOOL, "onBehalfOfVerified", Approval, on_behalf_of_verified),
+    IF_SET(TEXT, "account", View, more.account), ALWAYS(TEXTS, "runLabels", Approval, run_labels),
     ALWAYS(TEXT, "op", Approval, op), IF_SET(TEXT, "tool", Approval, tool),
     WHEN(may_read, TREE, "request", View, request, &any_object_shape),
     WHEN(may_read, HASH, "requestHash", View, approval.request_hash),
@@ -266,6 +269,11 @@ static Result add_files(const Request *request, const Approval *approval, const 
     return ok();
 }
 
+/* The person whose own credential the call would carry, as tool.finished will name them. */
+static const char *account_of(Arena *arena, const Tool *tool, const char *on_behalf_of, bool verified) {
+    return tool && tool->auth.per == AUTH_PER_PERSON && verified ? person_key(arena, on_behalf_of) : NULL;
+}
+
 Result approval_add_readable(Gateway *gateway, Json *view) {
     const Json *request = json_get(view, "request");
     Hash manifest_hash;
@@ -278,6 +286,10 @@ Result approval_add_readable(Gateway *gateway, Json *view) {
     TRY(publication_on_record(gateway, scratch, json_get_text(view, "org"), manifest_hash, &publication));
     Json *readable = readable_request(scratch, gateway->driver_for(op.kind), &op,
                                       publication_tool(publication, &op), NULL);
+    json_set_text(view, "account",
+                  account_of(view->arena, publication_tool(publication, &op),
+                             json_get_text(view, "onBehalfOf"),
+                             json_truth(json_get(view, "onBehalfOfVerified"))));
     json_set(view, "readable", json_new_encoded(view->arena, json_compact(view->arena, readable)));
     return ok();
 }
@@ -299,6 +311,8 @@ Result approval_details(const Request *request, const Approval *approval, Approv
     if (publication)
         TRY(subject_prepare(gateway, arena, approval->org, approval->run_id, publication, &op, subject));
     details->reference = subject->reference.id ? &subject->reference : NULL;
+    details->account = account_of(arena, publication_tool(publication, &op), approval->on_behalf_of,
+                                  approval->on_behalf_of_verified);
     Op naming = op;
     if (record.session_id) {
         details->session = NEW(arena, SessionView);

@@ -8,6 +8,14 @@
 /* As it was read and parsed, and the new line with its copies on their way to the database. */
 #define COPIES_OF_RESULT 5
 
+/* The same write in two people's accounts is two writes, each with its own key and {call.id}. */
+static Hash in_account(const ToolWork *work, Hash hash) {
+    if (!work->account)
+        return hash;
+    /* A key is text, which cannot begin with this byte. */
+    return hash_of(bytes_of(text_format(work->arena, "\xff%s%s", hash_hex(hash).text, work->account)));
+}
+
 static void hash_input(void *context) {
     ToolWork *work = context;
     ignore(canonical_hash(work->call.input, NUMBERS_AS_WRITTEN, &work->input_hash));
@@ -97,8 +105,10 @@ static Result claim_key(const ToolWork *work, const KeyClaim *claim, KeyHolder *
 Result once_claim(ToolWork *work, KeyClaim *claim, Replay *replay) {
     const AttemptKey *op = &work->terms->key;
     claim_work(work->vendor.claim, work->terms->request.size, hash_input, work);
-    *claim = (KeyClaim){work->call.tool->name, hash_of(bytes_of(work->call.idempotency_key)),
-                        work->input_hash, op->run_id, op->op_id};
+    work->input_hash = in_account(work, work->input_hash);
+    *claim =
+        (KeyClaim){work->call.tool->name, in_account(work, hash_of(bytes_of(work->call.idempotency_key))),
+                   work->input_hash, op->run_id, op->op_id};
     KeyHolder holder;
     TRY(claim_key(work, claim, &holder));
     for (int64_t give_up = (monotonic_ms() + work->vendor.deadline) / 2; holder.state == KEY_BUSY;) {
@@ -108,11 +118,15 @@ Result once_claim(ToolWork *work, KeyClaim *claim, Replay *replay) {
         TRY(vendor_pause(&work->vendor, LOOK_AGAIN_MS));
         TRY(claim_key(work, claim, &holder));
     }
-    /* The write must not happen twice, and one specialist learns nothing of another's runs. */
+    /* The write must not happen twice, and no specialist or person learns anything of another's runs. */
     if (holder.state != KEY_OURS &&
         !text_equal(holder.specialist, work->terms->publication->manifest.specialist))
         return fail(REASON_IDEMPOTENCY_CONFLICT, "Another specialist of this org has used this idempotency "
                                                  "key, so nothing was sent; a new write needs a new key.");
+    if (holder.state != KEY_OURS && !text_equal(holder.person, work->terms->person))
+        return fail(REASON_IDEMPOTENCY_CONFLICT,
+                    "A run for someone else has used this idempotency key, so this write may have been made "
+                    "already. Nothing was sent now.");
     if (holder.state == KEY_UNRESOLVED)
         return fail(REASON_IDEMPOTENCY_UNRESOLVED,
                     "Op %s of run %s sent this write, and nobody knows whether it took effect. Nothing was "

@@ -40,6 +40,7 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
               "ops.resolution, "
               "CASE ops.status WHEN 'ok' THEN ops.result END, "
               "(SELECT specialist FROM runs WHERE org = held.org AND id = held.run_id), "
+              "(SELECT person FROM runs WHERE org = held.org AND id = held.run_id), "
               "COALESCE((SELECT times FROM refused_writes "
               "WHERE org = held.org AND tool = held.tool AND input_hash = held.input_hash), 0) "
               "FROM idempotency_keys held, LATERAL (SELECT * " ITS_OP ") ops WHERE " THE_KEY);
@@ -53,7 +54,7 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
     Hash input_hash;
     const char *status, *resolution;
     rows_read(&rows, INTO(&input_hash, &holder->run_id, &holder->op_id, &status, &resolution,
-                          &holder->result_line, &holder->specialist, &holder->refusals));
+                          &holder->result_line, &holder->specialist, &holder->person, &holder->refusals));
     holder->same_input = hash_equal(input_hash, claim->input_hash);
     holder->state = rows.count ? state_of(claim, holder, status, resolution) : KEY_BUSY;
     return ok();

@@ -283,6 +283,21 @@ scene_models() {
     capgate runs show "$run"
 }
 
+scene_people() {
+    new_org
+    awk '/^```json/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/docs/tools.md" |
+        sed "s|https://crm.example/v1|$vendor|" |
+        jq '.allowPrivateAddress = true | .auth.per = "person"' >config/tools/crm_lookup.json
+    sed -i 's/"allowedTools": \[/&"crm_lookup", /' config/manifest.json
+    capgate apply config
+    echo "$vendor_secret" >token.txt
+    shown 'runner token'
+    (
+        shown 'token create' acme "$CAPGATE_ORG"
+        printed 'Ada Example'
+    )
+}
+
 scene_presets() {
     shown 'capgate apply'
     printed 'git version'

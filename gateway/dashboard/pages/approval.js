@@ -37,10 +37,11 @@ function outgoing(call) {
   ];
 }
 
-function proposal({ id, org, request, requestHash, readable, resolvedPath, call, screenshot }) {
+function proposal({ id, org, account, request, requestHash, readable, resolvedPath, call, screenshot }) {
   if (!request) return note("plain", "Your role may not read this request, or it has been erased.");
   const exact = () => [jsonBlock(request), h("p.muted", h("code", requestHash)), call && outgoing(call)];
   return [
+    account && note("plain", "This uses the personal account of ", h("strong", account), "."),
     readableView(readable),
     resolvedPath && note("warn", "Its path is a link, which leads to ", h("code", resolvedPath), "."),
     call?.saveAs && h("p", "The reply is saved as ", h("code", call.saveAs), "."),

@@ -31,6 +31,7 @@ function entrySummary(approval) {
   return [
     h("div.row", h("strong.grow.brief", sentenceOf(approval)), state === "pending" ? begun : badge(state)),
     h("div.clip", totals || (approval.description ?? approval.ruleId)),
+    approval.account && h("div.clip", "In the account of ", approval.account),
     h("div.row.muted", h("span.grow.clip", askerOf(approval)), ago(approval.createdAt)),
   ];
 }

@@ -31,9 +31,9 @@ static const char *handle_for(Handles handles, const char *name, bool real) {
     return NULL;
 }
 
-static Handles furnish(Stack *victim) {
+static Handles furnish(Stack *victim, const char *person) {
     Visitor *admin = visitor_admin(victim);
-    Agent *agent = agent_start(victim);
+    Agent *agent = agent_start_for(victim, person);
     Json *upload = agent_upload(agent, "input/ledger.csv", "", PRIVATE_TEXT);
     assert_json(agent_op(agent, "{'id':'op-read','op':'artifact_read','args':{'path':'input/ledger.csv'}}"),
                 "{'status':'ok'}");
@@ -183,7 +183,7 @@ static void assert_nothing_named_in_a_body_is_found(const Agent *agent, const Vi
 
 Test(tenants, no_route_reads_changes_or_reveals_anything_of_another_orgs) {
     Stack *victim = stack_org(NULL, asking_policy), *stack = stack_org(NULL, NULL);
-    Handles handles = furnish(victim);
+    Handles handles = furnish(victim, NULL);
     add_handle(&handles, TEXTS("victim"), victim->org);
     Visitor *owner = visitor_as(victim, "admin"), *admin = visitor_as(stack, "admin"),
             *runner = visitor_runner(stack);
@@ -212,6 +212,63 @@ Test(tenants, no_route_reads_changes_or_reveals_anything_of_another_orgs) {
     cr_assert_geq(owners_finds, 12, "the handles must lead somewhere, and led to %zu things", owners_finds);
     assert_nothing_named_in_a_body_is_found(agent_start(stack), admin, handles);
     cr_assert_str_eq(org_digest(victim), before);
+}
+
+static Visitor *registered_for(const Stack *stack, const char *person) {
+    Json *token = bootstrap_token(stack, person ? format("'onBehalfOf':'%s',", person) : "");
+    Visitor *runner = visitor_enrol(stack, text_at(token, "/token"));
+    answer_with(visit(runner, "POST", "/v1/registrations", registration_of(runner)), 200);
+    return runner;
+}
+
+/* Another of the owner's runners finds the run; those of the strangers find nothing, and change nothing. */
+static void assert_run_is_private(const char *owner, const char *as_spelled, const char *const strangers[2]) {
+    Stack *stack = stack_org(NULL, asking_policy);
+    Handles all = furnish(stack, owner), handles = {0};
+    for (size_t i = 0; i < all.count; i++) /* the manifest and the build are common to them all */
+        if (texts_contain(TEXTS("run", "runId", "fromRun", "op", "opId", "artifact", "path"),
+                          all.items[i].name))
+            PUSH(test_arena(), &handles, all.items[i]);
+    const char *run = handle_for(handles, "run", true);
+    add_handle(&handles, TEXTS("victim"), run);
+    const char *state =
+        format("select to_jsonb(runs) - '{check_at,seen_at}'::text[] from runs where id = '%s'", run);
+    const char *before = stack_sql(stack, state);
+    Visitor *own = registered_for(stack, as_spelled),
+            *others[] = {registered_for(stack, strangers[0]), registered_for(stack, strangers[1])};
+    Routes routes = gateway_routes(test_arena());
+    size_t owners_finds = 0;
+    for (size_t i = 0; i < routes.count; i++) {
+        const Route *route = routes.items[i];
+        if (!(route->allowed & ALLOW_RUNNER))
+            continue;
+        for (size_t k = 0; k < COUNT(others); k++)
+            assert_indistinguishable(route, try_route(others[k], route, handles, true, NULL),
+                                     try_route(others[k], route, handles, false, NULL), handles);
+        if (text_equal(route->method, "GET"))
+            owners_finds += try_route(own, route, handles, true, NULL).status == 200;
+    }
+    cr_assert_geq(owners_finds, 10, "the handles must lead somewhere, and led to %zu things", owners_finds);
+    Json *claim = json("{'manifestHash':'%s','fromRun':'%s'}", handle_for(all, "manifestHash", true), run);
+    Json *repeated = json("{'manifestHash':'%s','id':'%s'}", handle_for(all, "manifestHash", true), run);
+    for (size_t k = 0; k < COUNT(others); k++) {
+        assert_refused(visit(others[k], "POST", "/v1/runs", claim), "not_found", "fromRun");
+        assert_refused(visit(others[k], "POST", "/v1/runs", repeated), "conflict", "choose a new one");
+        assert_json(agent_op(agent_start_for(stack, strangers[k]),
+                             format("{'op':'artifact_write','args':{'path':'output/x','contentRef':'%s'}}",
+                                    handle_for(handles, "artifact", true))),
+                    "{'reason':'not_found'}");
+    }
+    answer_with(visit(own, "POST", "/v1/runs", claim), 201);
+    cr_assert_str_eq(stack_sql(stack, state), before);
+}
+
+Test(tenants, no_route_shows_a_persons_run_to_another_runner) {
+    assert_run_is_private("Zoë", "zoe\u0308", (const char *[]){"Zoe", NULL});
+}
+
+Test(tenants, no_route_shows_a_bound_runner_a_run_that_is_nobodys) {
+    assert_run_is_private(NULL, NULL, (const char *[]){"ana", "admin"});
 }
 
 static Credential foreign_certificate(const Visitor *like) {
@@ -282,7 +339,7 @@ static const char table_walk[] =
 
 Test(tenants, nor_does_sql_as_the_gateways_role) {
     Stack *victim = stack_org(NULL, asking_policy);
-    furnish(victim);
+    furnish(victim, NULL);
     assert_exit(capgate(victim, "ledger", "checkpoint"), 0);
     const char *walk = with_each_replaced(table_walk, "VICTIM", victim->org);
     stack_sql(victim, with_each_replaced(walk, "CALLER", "demo"));

@@ -40,6 +40,29 @@ static Json *body_sent(const char *url, size_t index) {
     return body;
 }
 
+Test(calls, a_program_reaches_a_model_with_the_key_of_its_runs_person) {
+    Stack *stack = stack_empty_org();
+    const char *url = mock_start("model", CANARY, (Texts){0});
+    Json *profile = shipped_tool("openai", "https://api.openai.com", url);
+    lay_over(profile, json("{'auth':{'per':'person'}}"));
+    stack_apply_tools(stack,
+                      "{'allowedOps':['exec_argv','http_request'],'allowedExecutables':['/usr/bin/python3'],"
+                      "'networkPolicy':'proxy-only','sandboxModes':['workspace-write','network-proxy-only']}",
+                      (const Json *const[]){profile, NULL});
+    stack_set_secret(stack, "openai", "the-orgs-key");
+    assert_exit(capgate_with_input(stack, CANARY, "secret", "set", "openai", "--person", "ana"), 0);
+    const char *program =
+        world_op("proxy-only", "found['got'] = fetch(BASE + '/profiles/openai/v1/responses',"
+                               " b'{\"model\": \"mock\"}', headers={'Content-Type': 'application/json'})");
+    cr_assert_eq(
+        json_int_or(json_find(world_found(agent_op(agent_start_for(stack, "ana"), program)), "/got/0"), 0),
+        200);
+    Json *refused = world_found(agent_op(agent_start_for(stack, "bo"), program));
+    assert_json(json_find(refused, "/got/1"), "{'reason':'secret_unavailable'}");
+    assert_mentions(shown(refused), "secret=openai&person=bo");
+    assert_json(mock_requests(url), "[{'headers':{'authorization':'Bearer %s'}}]", CANARY);
+}
+
 Test(calls, replies_stream_to_a_program_and_refusals_reach_its_sdk) {
     Stack *stack = stack_empty_org();
     const char *url = apply_models(stack, "{}");

@@ -34,6 +34,18 @@ Test(workdir_restart, only_what_changed_is_uploaded_and_what_stayed_behind_is_th
     cr_assert_str_eq(listing(serve(stack, folder, "--fresh")), "['edited', 'private/plan', 'same']");
 }
 
+Test(workdir_restart, each_person_continues_their_own_run_however_their_name_is_written) {
+    Stack *stack = stack_org(NULL, NULL);
+    const char *folder = scratch_folder();
+    Background *server = serve(stack, folder, "--on-behalf-of", "Ana");
+    python(server, "os.mkdir('node_modules'); open('node_modules/m.js', 'w')");
+    assert_exit(background_finish(server, 0), 0);
+    server = serve(stack, folder, "--on-behalf-of", "bo");
+    cr_assert_str_eq(listing(server), "[]");
+    assert_exit(background_finish(server, 0), 0);
+    cr_assert_str_eq(listing(serve(stack, folder, "--on-behalf-of", "ana")), "['node_modules/m.js']");
+}
+
 Test(workdir_restart, a_folder_that_the_person_removes_takes_its_caches_along) {
     Stack *stack = stack_org(NULL, NULL);
     const char *folder = scratch_folder(), *source = write_file(folder, "app/main.py", "x");

@@ -72,6 +72,20 @@ Test(authority, names_cannot_change_the_shape_of_an_identity) {
                      REASON_CERTIFICATE_INVALID, "malformed");
 }
 
+Test(authority, any_name_of_a_person_comes_back_as_it_was_given) {
+    Credential root = root_new();
+    Texts names = TEXTS("o'neil+tag@example.com", "山田 太郎", "a,URI:capgate://worker/w", "100%2F/..",
+                        "https://id.example#A");
+    for (size_t i = 0; i <= names.count; i++) {
+        CertificateOrder order = runner_order(NOW);
+        order.identity.on_behalf_of = i < names.count ? names.items[i] : NULL;
+        Certificate leaf;
+        assert_ok(verify(root.chain, issue(&root, order), NOW, &leaf));
+        cr_assert(leaf.identity.role == PEER_RUNNER &&
+                  text_equal(leaf.identity.on_behalf_of, order.identity.on_behalf_of));
+    }
+}
+
 Test(authority, a_leaf_cannot_serve_as_an_authority_nor_a_damaged_request_be_signed) {
     Credential root = root_new(), leaf;
     CertificateOrder order = runner_order(NOW);

@@ -26,6 +26,14 @@ Test(cache, a_value_is_given_only_at_the_version_that_it_was_loaded_at) {
     cr_assert_str_eq(held, "old");
 }
 
+Test(cache, one_values_new_version_leaves_the_others) {
+    Cache *cache = cache_of(8);
+    look(cache, 1, "a", "old");
+    look(cache, 7, "b", "kept");
+    cr_assert_str_eq(look(cache, 2, "a", "new"), "new");
+    cr_assert_str_eq(look(cache, 7, "b", "again"), "kept");
+}
+
 Test(cache, a_load_that_a_change_overtook_is_not_kept) {
     Cache *cache = cache_of(8);
     CacheEntry *slow;

@@ -7,6 +7,26 @@
 
 #define ISSUER "https://id.example"
 
+Test(names, have_one_key_for_each_person) {
+    const char *const cases[][2] = {
+        {" ANA@Example.com\u00a0", "ana@example.com"},
+        {"Z\u0307aneta", "żaneta"},
+        {"ΟΔΥΣΣΕΥΣ", "οδυσσευσ"},
+        {"علی\u200cرضا", "علیرضا"},
+        {ISSUER "#Ab", ISSUER "#Ab"},
+        {"HTTPS://id.example#ab", NULL},
+        {"ana\tbo", NULL},
+        {"ana\xc2\x85", NULL},
+        {"ana\xff", NULL},
+        {"\u200b ", NULL},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *key = person_key(test_arena(), cases[i][0]);
+        cr_expect(text_equal(key, cases[i][1]), "case %zu gave %s", i, key ? key : "no key");
+        cr_expect(!key || (names_equal(key, cases[i][0]) && text_equal(person_key(test_arena(), key), key)));
+    }
+}
+
 Test(names, are_one_person_two_people_or_unmatched) {
     const struct {
         PersonNames left, right;

@@ -40,6 +40,11 @@ Test(vault, a_secret_is_bound_to_its_org_specialist_name_version_and_origins) {
     const StoredSecret secrets[] = {
         {.name = "key", .specialist = "", .version = 1, .origins = TEXTS("https://a")},
         {.name = "key", .specialist = "clerk", .version = 1, .origins = TEXTS("https://a")},
+        {.name = "key",
+         .specialist = PERSON_SCOPE,
+         .person = "ana",
+         .version = 1,
+         .origins = TEXTS("https://a")},
         {.name = "other", .specialist = "", .version = 1, .origins = TEXTS("https://a")},
         {.name = "key", .specialist = "", .version = 2, .origins = TEXTS("https://a")},
         {.name = "key", .specialist = "", .version = 1, .origins = TEXTS("https://a", "https://b")},
