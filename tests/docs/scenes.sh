@@ -236,6 +236,16 @@ scene_mcp() {
     shown --listen 8931 0 capgate 'serve "serving MCP at http:" capgate'
 }
 
+scene_openapi() {
+    new_org
+    mv config my-agent
+    cp "$root/tests/fuzz/seeds/openapi/shelter-3.0.yaml" shelter.yaml
+    echo "$vendor_secret" >token.txt
+    shown 'tool import' 'https://shelter.example/v1' "$vendor --allow-private-address"
+    printed '8 added'
+    printed '"done":true'
+}
+
 scene_operations() {
     new_org
     run_program
