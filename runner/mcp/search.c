@@ -121,7 +121,7 @@ static Json *fitted(Arena *arena, const Json *value, size_t offset, size_t room,
 static Json *heading(Arena *arena, const Json *tool, int64_t description_room, bool *cut) {
     Json *entry =
         JSON_OF(arena, {"name", json_get_text(tool, "name")}, {"effect", json_get_text(tool, "effect")},
-                {"through", json_get(tool, "profile") ? "http_request" : NULL});
+                {"note", json_get(tool, "profile") ? "An HTTP profile: use it with http_request." : NULL});
     if (json_get_text(tool, "description"))
         json_set(entry, "description",
                  abridge_text(arena, json_get(tool, "description")->text, 0, description_room, cut));

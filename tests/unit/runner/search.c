@@ -139,8 +139,7 @@ Test(search, takes_the_place_of_too_many_or_too_large_tools) {
     assert_json(list,
                 "[{'name':'tool_call'},{'name':'http_request'},{'name':'tool_search'},{'name':'op_wait'}]");
     cr_assert(!mentions(shown(list), "\"enum\""));
-    assert_json(answer(unlisted, "{'tool':'t1'}"),
-                "{'tool':{'through':'http_request','profile':{'methods':['GET']}}}");
+    assert_json(answer(unlisted, "{'tool':'t1'}"), "{'tool':{'profile':{'methods':['GET']}}}");
     cr_assert_null(tool_index_get(unlisted, "t0"), "the manifest does not allow it");
 
     tools = numbered(3);
