@@ -295,7 +295,7 @@ void tool_work_begin(Gateway *gateway, const PermitTerms *terms, Arena *arena, T
                         .scrubber = scrubber_new(arena),
                         .claim = terms->claim,
                         .admit = tool_admit,
-                        .progress = terms->live ? pass_progress : NULL,
+                        .progress = pass_progress,
                         .token = tool_token,
                         .check_redirect = tool_check_redirect,
                         .allowed_domains = terms->publication->manifest.allowed_domains,
