@@ -48,7 +48,7 @@ Test(remote, each_revision_is_called_and_a_changed_tool_is_refused_unsent) {
                 "{'session':null,'headers':{'mcp-protocol-version':'2026-07-28','mcp-method':'tools/call',"
                 "'mcp-name':'echo','mcp-param-region':'=?base64?WsO8cmljaA==?='}}");
     assert_json(stack_await_event(stack, "{'type':'tool.finished'}"),
-                "{'data':{'origin':'%s','effect':'write','mcpServer':'fixture'}}", origin);
+                "{'origin':'%s','effect':'write','mcpServer':'fixture'}", origin);
     assert_ends(call(run, "moved", "{}"), "redirect_refused", "give its final URL");
     assert_ends(call(run, "nowhere", "{}"), "vendor_error", "Streamable HTTP");
     assert_ends(call(run, "new", "{'region':5}"), "invalid_request", "region");
@@ -109,8 +109,7 @@ Test(remote, a_write_is_sent_once_and_a_read_again) {
         {"write", "401", "vendor_auth_failed", "has no auth", 1},
         {"write", "{'status':429,'headers':{'retry-after':'7'}}", "rate_limited", "7000 ms", 1},
         {"write", "404", NULL, NULL, 2},
-        {"new", "{'body':{'result':{'resultType':'input_required','requestState':'s'}}}", "vendor_error", "",
-         2},
+        {"new", "{'body':{'result':{'resultType':'input_required','requestState':'s'}}}", NULL, NULL, 2},
         {"broken", "", "vendor_error", "the disk is full", 1},
         {"keyed", "{'body':{'error':{'code':-32602,'message':'No.'}}}", "vendor_error", "No.", 1},
         {"keyed", "", NULL, NULL, 1},
@@ -130,7 +129,7 @@ Test(remote, a_write_is_sent_once_and_a_read_again) {
             assert_json(line, "{'status':'ok','result':{'structuredContent':{'region':'eu'}}}");
         cr_assert_eq(sent("tools/call") - before, cases[i].sent, "case %zu: %s", i, shown(line));
     }
-    stack_await_event(stack, "{'type':'tool.finished','data':{'auditKeys':{'place':['eu']},'replayOf':{}}}");
+    stack_await_event(stack, "{'type':'tool.finished','auditKeys':{'place':['eu']},'replayOf':{}}");
     mcp_fixture_set(origin, "{'quirks':[{'body':{'error':{'code':-32603,'message':'Oops.'}}}]}");
     assert_ends(call(run, "keyed", "{'region':'us'}"), "outcome_unknown", "Oops.");
     assert_ends(call(run, "keyed", "{'region':'us'}"), "idempotency_unresolved", "Nothing was sent");
@@ -177,8 +176,9 @@ Test(remote, progress_is_passed_on_and_cancelling_reaches_the_server) {
         background_send(agent, quoted("{'jsonrpc':'2.0','id':%zu,'method':'tools/call','params':{'name':'%s',"
                                       "'arguments':{},'_meta':{'progressToken':%zu}}}",
                                       i, i == 1 ? "old" : "new", i));
-        Json *notice;
-        assert_eventually(mentions(shown(notice = background_json(agent)), "Writing to"));
+        Json *notice = NULL;
+        assert_eventually(background_has_line(agent) &&
+                          mentions(shown(notice = background_json(agent)), "Writing to"));
         assert_json(notice, "{'params':{'progressToken':%zu,'message':'Writing to [redacted:email]'}}", i);
         background_send(
             agent,
@@ -239,7 +239,7 @@ Test(remote, a_servers_file_is_laid_into_its_tools_and_rules_see_the_call) {
     write_file(stack->config, format("orgs/%s.json", stack->org), "{\"vars\":{\"path\":\"new\"}}");
     stack_apply(stack, "{'allowedOps':['tool_call'],'allowedTools':['echo'],'allowedExecutables':[]}",
                 "{'rules':[{'id':'eu','effect':'allow','when':{'host':['127.0.0.1'],'toolEffect':['write'],"
-                "'input':{'/region':{'eq':'eu'}}}}]}");
+                "'input':{'/region':{'equals':'eu'}}}}]}");
     assert_json(run_ops(stack, tool_op("echo", "{'region':'eu'}"), tool_op("echo", "{'region':'us'}")),
                 "[{'status':'ok'},{'reason':'policy_denied'}]");
     assert_json(mcp_fixture_requests(origin, "tools/call"),
