@@ -117,10 +117,5 @@ Result mcp_remote_import(Cli *cli, const char *path, Json *server, McpToolList *
              "Each person connects their own account, so start their agent with --on-behalf-of. For one "
              "account "
              "that the whole org shares, import with --shared-account.");
-    if (json_find_text(server, "/auth/clientSecret"))
-        PUSH(arena, notes,
-             text_format(arena,
-                         "Before anyone connects, store the client's secret: capgate secret set %s < FILE",
-                         json_find_text(server, "/auth/clientSecret")));
     return ok();
 }

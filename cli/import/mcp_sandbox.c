@@ -4,6 +4,7 @@
 
 #include "cli/local.h"
 #include "cli/print.h"
+#include "cli/readable.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 
@@ -19,7 +20,8 @@ static const char manifest_text[] =
     "{\"runnerVersion\": \"1.0.0\", \"environment\": \"development\", \"eventSchemaVersion\": \"v1\","
     " \"allowedOps\": [\"tool_call\"], \"allowedTools\": [\"" LISTING_TOOL
     "\"], \"networkPolicy\": \"allowlist\","
-    " \"sandboxModes\": [\"workspace-write\"], \"maxRuntimeMs\": 600000, \"maxOutputBytes\": 1048576}";
+    " \"sandboxModes\": [\"workspace-write\", \"network-proxy-only\"], \"maxRuntimeMs\": 600000, "
+    "\"maxOutputBytes\": 1048576}";
 static const char policy_text[] = "{\"rules\": [{\"id\": \"listing\", \"effect\": \"allow\", \"when\": "
                                   "{\"op\": [\"tool_call\", \"http_request\"]}}]}";
 
@@ -69,6 +71,24 @@ static Result command_run(Cli *cli, Texts words, Bytes input, Bytes *printed) {
     return ok();
 }
 
+/* The message has only the very end of the server's log, and what a runtime says first matters most. */
+static Result explain(Cli *cli, const Json *line) {
+    Arena *arena = cli->arena;
+    Bytes log = bytes_trim(json_bytes(json_find(line, "/result/stderr")));
+    if (log.size && !cli->json) {
+        AUTO_BUFFER Buffer text = buffer_new(BUFFER_ROOMY);
+        readable_write_block(arena, &text, 2, log);
+        print_notice(
+            cli,
+            "The server wrote:\n%sIt has only what it is given: --show adds a path, --helper a program, "
+            "--write a folder, and --host a host.",
+            text.data);
+    }
+    Reason reason = reason_from_name(json_get_text(line, "reason"));
+    return fail(reason ? reason : REASON_UNAVAILABLE, "%s",
+                text_printable(arena, json_bytes(json_get(line, "message"))));
+}
+
 static Result listing_fetch(Cli *cli, Bytes *listing) {
     Arena *arena = cli->arena;
     Bytes printed = {0};
@@ -77,15 +97,8 @@ static Result listing_fetch(Cli *cli, Bytes *listing) {
                     BYTES("{\"op\":\"tool_call\",\"args\":{\"tool\":\"" LISTING_TOOL "\",\"input\":{}}}\n"),
                     &printed));
     TRY(json_parse(arena, printed, &line));
-    if (!text_equal(json_get_text(line, "status"), "ok")) {
-        Reason reason = reason_from_name(json_get_text(line, "reason"));
-        if (!cli->json)
-            print_notice(
-                cli, "The server sees only what it is given: --show adds a path, --helper a program, --write "
-                     "a folder, and --host a host.");
-        return fail(reason ? reason : REASON_UNAVAILABLE, "%s",
-                    text_printable(arena, json_bytes(json_get(line, "message"))));
-    }
+    if (!text_equal(json_get_text(line, "status"), "ok"))
+        return explain(cli, line);
     const char *artifact = json_find_text(line, "/result/bodyRef");
     *listing = json_compact(arena, json_get(line, "result"));
     return artifact ? command_run(cli, TEXTS("artifacts", "get", artifact), BYTES(""), listing) : ok();

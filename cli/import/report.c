@@ -5,6 +5,7 @@
 #include "cli/print.h"
 #include "lib/base/file.h"
 #include "policy/decision.h"
+#include "policy/server.h"
 
 enum { NAMES_SHOWN = 12, CHANGE_CONTEXT = 40, CHANGE_SHOWN = 400 };
 
@@ -39,6 +40,21 @@ static bool rules_deny(const Config *config, const Tool *tool) {
     return policy_apply_rules(arena, config->policy, &facts).effect == EFFECT_DENY;
 }
 
+/* The hosts and profiles that it names would be the agent's too, so only the operator adds them. */
+static void check_local_server(Arena *arena, const Config *config, const Tool *tool, Texts *warnings) {
+    const Manifest *manifest = &config->manifest;
+    Result allowed =
+        server_check_ceiling(manifest, SANDBOX_WORKSPACE_WRITE, &(Op){.server = tool->mcp->local});
+    for (size_t i = 0; succeeded(allowed) && i < tool->mcp->profiles.count; i++)
+        if (!texts_contain(manifest->allowed_tools, tool->mcp->profiles.items[i]))
+            allowed = fail(REASON_TOOL_NOT_ALLOWED, "the profile %s is not in the manifest's allowedTools",
+                           tool->mcp->profiles.items[i]);
+    const char *warning =
+        text_format(arena, "Its calls will fail until you change manifest.json: %s.", allowed.message);
+    if (failed(allowed) && !texts_contain(*warnings, warning))
+        PUSH(arena, warnings, warning);
+}
+
 static void review_folder(Arena *arena, const char *path, const Import *import, Json *report) {
     Texts origins = {0}, secrets = {0}, connections = {0}, denied = {0}, claimed = {0},
           warnings = texts_copy(arena, import->notes);
@@ -64,6 +80,8 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
                 PUSH(arena, &origins, tool->origins.items[k]);
         if (tool->mcp && tool->effect != TOOL_READ && mcp_claims_to_read(tool->mcp->claims))
             PUSH(arena, &claimed, tool->name);
+        if (tool->mcp && tool->mcp->local)
+            check_local_server(arena, &config, tool, &warnings);
         if (rules_deny(&config, tool))
             PUSH(arena, &denied, tool->name);
     }

@@ -108,7 +108,8 @@ static Json *submit_again(McpCall *call, HeldRun *run, Arena *arena) {
 static Json *submit(McpCall *call, HeldRun *run) {
     call->run = run;
     Json *line =
-        op_submit(run, call->arena, &(OpSubmission){{call->line}, call->id, .latest = &call->latest});
+        op_submit(run, call->arena,
+                  &(OpSubmission){{call->line}, call->id, .live = call->is_relayed, .latest = &call->latest});
     if (result_is_pending(line)) {
         run->awaiting++;
         line = ask_until_known(call, run, line, submit_again);

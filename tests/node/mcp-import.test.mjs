@@ -12,6 +12,7 @@ import * as currentStdio from "@modelcontextprotocol/client/stdio";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 
+import { complaints, launch, openPage, skip } from "./chromium.mjs";
 import { awaitLine, eventually, here, program, startDeployment, stop } from "./deployment.mjs";
 
 const OWN_SERVER = `
@@ -205,8 +206,32 @@ describe("importing MCP servers", () => {
     t.after(() => newer.close());
     const result = await newer.callTool({ name: "own_fail", arguments: {} });
     assert.deepEqual([result.isError, textOf(result)], [true, "No such customer."]);
-    const [op] = deployment.capgate(["audit", result._meta["capgate/opId"]]);
-    assert.equal(op.ending.text, "tool reported an error");
+    const [run] = deployment.capgate(["runs", "list", "--ending", "failed"]);
+    const [op] = deployment.capgate(["ops", "list", run.id]);
+    assert.deepEqual([op.id, op.ending.text], [result._meta["capgate/opId"], "tool reported an error"]);
+  });
+
+  test("the Inspector shows a result as its text and its image", { skip }, async (t) => {
+    const op = '{"op":"tool_call","args":{"tool":"all_get-tiny-image","input":{}}}';
+    const [{ id, runId, result }] = deployment.capgate(["run"], op);
+    const [{ token }] = deployment.capgate([
+      "token",
+      "create",
+      "expert@example.com",
+      "--role",
+      "demo:expert",
+    ]);
+    const browser = await launch();
+    t.after(() => browser.close());
+    const { apiUrl } = JSON.parse(readFileSync(join(deployment.directory, "context.json")));
+    const page = await openPage(browser, apiUrl);
+    await page.goto(`/#/runs/${runId}?org=demo&op=${id}`);
+    await page.getByLabel("Token").fill(token);
+    await page.keyboard.press("Enter");
+    await page.getByText(result.content[0].text, { exact: true }).waitFor();
+    await page.getByAltText("An image that the tool gave").waitFor();
+    await page.getByText("all, in a sandbox").waitFor();
+    assert.deepEqual(complaints, []);
   });
 
   test("a server sees its own code, and nothing else of its project", async () => {
@@ -262,7 +287,7 @@ describe("importing MCP servers", () => {
     const { code, errors } = await toolImport("broken", "--mcp", "--", "node", script);
     assert.equal(code, 1);
     assert.match(errors, /cannot list the tools of broken/);
-    assert.match(errors, /EROFS/);
+    assert.match(errors, /\| Error: E(ACCES|ROFS)/);
     assert.ok(!readdirSync(folder).includes("escaped"));
     assert.ok(!readdirSync(join(config, "servers")).includes("broken.json"));
   });
