@@ -61,6 +61,7 @@ scene_README() {
     printed sandbox.exec.finished
     CAPGATE_ORG=readme shown --preset
     printed published
+    elsewhere 'npm install' tests/node/mcp-import.test.mjs
 }
 
 # Codex's recipe is run on echo here; system-codex runs the real one.
@@ -244,6 +245,11 @@ scene_openapi() {
     shown 'tool import' 'https://shelter.example/v1' "$vendor --allow-private-address"
     printed '8 added'
     printed '"done":true'
+}
+
+scene_mcp-servers() {
+    elsewhere 'npm install' tests/node/mcp-import.test.mjs
+    elsewhere --mcp-url tests/node/mcp-import.test.mjs
 }
 
 scene_operations() {
