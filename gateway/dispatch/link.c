@@ -214,6 +214,8 @@ static Result send_line(Answering *answering, const Json *line) {
     Arena *arena = answering->arena;
     const char *reason = json_get_text(line, "reason");
     const Json *result = json_get(line, "result"), *body = json_get(result, "body");
+    if (json_get(result, "content")) /* an MCP tool's result is its own body */
+        body = result;
     LinkReply reply = {reason ? reason_status(reason_from_name(reason))
                               : json_int_or(json_get(result, "status"), 200)};
     PUSH(arena, &reply.headers, (TextPair){"Capgate-Op-Id", json_get_text(line, "id")});

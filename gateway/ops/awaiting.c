@@ -150,9 +150,18 @@ static Result await_line(Calling *calling, Permit *permit, Json **line) {
     Bytes text;
     while (permit && !permit_await(permit, monotonic_ms() + INNER_LOOK_EVERY_MS, &text))
         log_failure(cancel_if_gone(calling), "cancelling a call from a sandbox");
-    TRY(op_await(calling->gateway, calling->arena,
-                 &(Awaited){target->org, target->run_id, target->op_id, .permit = permit}, &text));
-    return json_parse_shallow(calling->arena, text, LINE_LEVELS, line);
+    /* A step that had to wait its turn is started by whoever ends the one before it. */
+    Awaited awaited = {target->org, target->run_id, target->op_id, .permit = permit,
+                       .wait_ms = permit ? 0 : INNER_LOOK_EVERY_MS};
+    for (;;) {
+        TRY(op_await(calling->gateway, calling->arena, &awaited, &text));
+        TRY(json_parse_shallow(calling->arena, text, LINE_LEVELS, line));
+        if (permit || op_status_final((OpStatus)name_index(op_status_names, json_get_text(*line, "status"))))
+            return ok();
+        TRY(cancel_if_gone(calling));
+        if (calling->cancelled)
+            return fail_plainly(REASON_CANCELLED);
+    }
 }
 
 Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *parent, const InnerCall *call,

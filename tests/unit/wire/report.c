@@ -161,6 +161,8 @@ static Sample of_session(const char *path, SessionTerms *terms, SandboxMode mode
 }
 
 Test(report, changes_must_lie_in_the_ops_view) {
+    ServerReach reach = {.name = "s", .shown = TEXTS("logs", "state"), .writable = TEXTS("state/own")};
+    SessionTerms server = {.id = "s", .kind = SESSION_PROCESS, .server = &reach};
     SessionTerms plain = {"agent"}, agent = {"agent", .agent = true},
                  tools = {"agent", .agent = true, .own_tools = true};
     const struct {
@@ -180,6 +182,10 @@ Test(report, changes_must_lie_in_the_ops_view) {
         {"state/a", &tools, SANDBOX_WORKSPACE_WRITE, true},
         {"state/a", &tools, SANDBOX_READ_ONLY, false},
         {"state/.agent/a", &tools, SANDBOX_READ_ONLY, true},
+        {"state/own/a", &server, SANDBOX_WORKSPACE_WRITE, true},
+        {"state/own/a", &server, SANDBOX_READ_ONLY, false},
+        {"state/owner", &server, SANDBOX_WORKSPACE_WRITE, false},
+        {"logs/a", &server, SANDBOX_WORKSPACE_WRITE, false},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         Result verdict = check(of_session(cases[i].path, cases[i].terms, cases[i].mode));
