@@ -157,7 +157,7 @@ StepTerms step_terms(Arena *arena, const Run *run, const OpRecord *op, const Op 
                                    .id = request->session_id,
                                    .opens = opens,
                                    .closes = request->step == STEP_CLOSE,
-                                   .alone = op->approved && !agent && !request->server,
+                                   .alone = op->approved && !agent,
                                    .agent = agent,
                                    .own_tools = own_tools,
                                    .recorded = session && !opens ? session->recorded : 0,

@@ -4,8 +4,8 @@
  *   snapshot include all that the earlier ones did. The line is the ops' own rows, so any gateway moves it.
  * - A close cancels the steps before it.
  * - A step runs only in the session that it was decided for, and never in an empty one without being told.
- * - An agent's session holds the agent alone, so an approved step there has nothing else to freeze. Nor
- *   has one in a local MCP server's, which starts anew if it has closed, and says so in its line.
+ * - An agent's session holds the agent alone, so an approved step there has nothing else to freeze.
+ * - A local MCP server's session opens anew if it has closed, and the call's line says so.
  *
  * Those functions that return a Result and take an edit can yield. */
 #pragma once

@@ -138,7 +138,8 @@ Result session_files_receive(SessionFiles *files, SandboxJob *job, pid_t spared)
     if (files->broken || files->step.alone)
         return fail(REASON_SESSION_CLOSED, "The session's files could not be kept in order.");
     const SessionTerms *terms = job->order.grant.session;
-    TRY(receive(files, job, terms->alone, spared));
+    /* All the processes in a server's session are the server, which an approved call needs. */
+    TRY(receive(files, job, terms->alone && !terms->server, spared));
     if (terms->server && !files->has_folders) {
         files->has_folders = true;
         return slot_mount_server_folders(files->slot);

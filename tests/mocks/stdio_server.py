@@ -46,7 +46,10 @@ for line in sys.stdin:
     message = json.loads(line)
     method = message.get("method")
     if method == "initialize":
-        about = {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": {"name": "mock", "version": "1"}}
+        about = {
+            "capabilities": {"tools": {"listChanged": True}},
+            "serverInfo": {"name": "mock", "version": "1"},
+        }
         send(id=message["id"], result={"protocolVersion": "2025-11-25", **about})
     elif method == "tools/list":
         send(id=message["id"], result={"tools": [tool]})

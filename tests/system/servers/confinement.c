@@ -1,7 +1,9 @@
 /* What a local MCP server can reach, and what rules and approvers see of it. */
+#include "tests/support/wire.h"
 #include "tests/system/servers/servers.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define LIST_FILES "said = ' '.join(sorted(f'{d[2:]}/{n}' for d, _, names in os.walk('.') for n in names))"
 
@@ -168,6 +170,23 @@ Test(confinement, an_approved_call_runs_with_the_servers_helpers_even_if_its_ses
     assert_said(line, "1");
     assert_mentions(json_get_text(line, "warning"), "started anew");
     assert_said(call(agent, "read", "said = calls"), "2");
+}
+
+Test(confinement, a_connection_that_an_approval_allowed_ends_with_the_call) {
+    Host host = host_listen();
+    Stack *stack = stack_empty_org();
+    apply_with_rules(
+        stack, host_manifest(host, ""), "{'id':'out','effect':'require_approval','when':{'egress':true}}",
+        TOOLS(mock_server_tool("out", "refuse", format("{'mcp':{'domains':['127.0.0.1:%d']}}", host.port))));
+    Agent *agent = agent_start(stack);
+    Person *expert = person_new(stack, "expert", TEXTS("expert"));
+    const char *code = format("%sheld = connect(); held.recv(1)", host_code(host));
+    cast_vote(expert, ask_approval(agent, "first", mock_server_op("out", code)), "approve", NULL);
+    Wire *wire = host_accept(host);
+    cr_assert_eq(write(wire->socket, "H", 1), 1);
+    assert_said(agent_await(agent, "first"), "done");
+    assert_eventually(wire_is_cut(wire));
+    stack_await_event(stack, "{'type':'network.denied','closed':true}");
 }
 
 Test(confinement, a_program_calls_it_over_its_link_and_takes_its_turn) {
