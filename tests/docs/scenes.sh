@@ -308,6 +308,7 @@ scene_people() {
     capgate apply config
     echo "$vendor_secret" >token.txt
     shown 'runner token'
+    run_by tests/system/tools/connections.c 'capgate secret connect crm'
     (
         shown 'token create' acme "$CAPGATE_ORG"
         printed 'Ada Example'

@@ -5,10 +5,11 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 
 import { assertConforms, conform, skip, starter } from "./conformance.mjs";
+import { authFlags, authPlays } from "./conformance-auth.mjs";
 import { startDeployment } from "./deployment.mjs";
 
 let deployment;
-before(async () => (deployment = await startDeployment(starter)));
+before(async () => (deployment = await startDeployment(starter, authFlags)));
 after(() => deployment.close());
 
 const importing = ({ folder, url }) => [
@@ -54,7 +55,9 @@ test("the conformance suite's client scenarios of 2025-11-25", { skip }, async (
     tools_call: addition,
     "sse-retry": calling(() => [["test_reconnection"]]),
   };
-  assertConforms(await conform(deployment, "2025-11-25", plays));
+  assertConforms(
+    await conform(deployment, "2025-11-25", { ...plays, ...authPlays(deployment, "2025-11-25") }),
+  );
 });
 
 test("the conformance suite's client scenarios of 2026-07-28", { skip }, async () => {
@@ -85,7 +88,7 @@ test("the conformance suite's client scenarios of 2026-07-28", { skip }, async (
   // These are reached only by answering an elicitation that was never declared.
   const needElicitation = ["request-state-echoed", "jsonrpc-id-different", "no-state-omitted"];
   assertConforms(
-    await conform(deployment, "2026-07-28", plays),
+    await conform(deployment, "2026-07-28", { ...plays, ...authPlays(deployment, "2026-07-28") }),
     needElicitation.map((check) => `sep-2322-client-${check}`),
   );
 });

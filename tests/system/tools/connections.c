@@ -1,4 +1,4 @@
-/* Connected accounts against a scripted vendor. tests/node/connections.test.mjs has a real one, and the
+/* Connected accounts against a scripted vendor. tests/node/consent.test.mjs has a real one, and the
  * pages. */
 #include "tests/system/tools/rig.h"
 
