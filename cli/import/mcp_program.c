@@ -187,7 +187,7 @@ typedef struct {
 
 static bool source_add(CodeSearch *search, const char *path, Texts endings) {
     const char *real = path_real(search->arena, path), *dot = real ? strrchr(real, '.') : NULL;
-    if (!is_beneath(real, search->top) || !texts_contain(endings, dot) || is_folder(real) ||
+    if (!real || !is_beneath(real, search->top) || !texts_contain(endings, dot) || is_folder(real) ||
         strstr(real + strlen(search->top), "/."))
         return false;
     if (!texts_contain(search->sources, real) && search->sources.count < SOURCES_MAX) {

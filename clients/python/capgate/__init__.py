@@ -1,16 +1,6 @@
 """An agent's work through capgate: a Run is a context manager, its methods are ops, and a denial raises."""
 
-from .errors import (
-    Cancelled,
-    Denied,
-    Error,
-    Failed,
-    OpError,
-    Pending,
-    RunError,
-    RunnerLost,
-    Timeout,
-)
+from .errors import Cancelled, Denied, Error, Failed, OpError, Pending, RunError, RunnerLost, Timeout
 from .results import (
     Artifact,
     CodeError,

@@ -62,6 +62,4 @@ def checked(line: dict[str, Any]) -> dict[str, Any]:
         return line
     if status in ("pending", "awaiting_approval", "queued", "running"):
         raise Pending(line)
-    raise {"denied": Denied, "timeout": Timeout, "cancelled": Cancelled}.get(
-        status, Failed
-    )(line)
+    raise {"denied": Denied, "timeout": Timeout, "cancelled": Cancelled}.get(status, Failed)(line)

@@ -40,9 +40,7 @@ class Artifact:
 
     @staticmethod
     def of(row: dict[str, Any]) -> "Artifact":
-        return Artifact(
-            row["id"], row["kind"], row.get("path"), row["size"], row["contentHash"]
-        )
+        return Artifact(row["id"], row["kind"], row.get("path"), row["size"], row["contentHash"])
 
 
 class Result:
@@ -65,18 +63,12 @@ class Content(Result):
     def __init__(self, line: dict[str, Any]) -> None:
         super().__init__(line)
         text = self.result.get("content")
-        self.data: bytes = (
-            base64.b64decode(self.result["contentBase64"])
-            if text is None
-            else text.encode()
-        )
+        self.data: bytes = base64.b64decode(self.result["contentBase64"]) if text is None else text.encode()
         self.size: int = self.result["size"]
         self.content_hash: str = self.result["contentHash"]
         self.truncated: bool = self.result["truncated"]
         self.total_lines: int | None = self.result.get("totalLines")
-        self.next_line: int | None = self.result.get(
-            "nextLine"
-        )  # where to go on, if more follows
+        self.next_line: int | None = self.result.get("nextLine")  # where to go on, if more follows
         self.next_offset: int | None = self.result.get("nextOffset")
 
     @property
@@ -155,15 +147,8 @@ class Execution(Result):
         self.stdout_truncated: bool = self.result.get("stdoutTruncated", False)
         self.stderr_truncated: bool = self.result.get("stderrTruncated", False)
         self.value: str | None = self.result.get("value")
-        self.error = (
-            CodeError(error["name"], error["message"], error["traceback"])
-            if error
-            else None
-        )
-        self.images = [
-            Image(row["mimeType"], base64.b64decode(row["data"]))
-            for row in self.result["images"]
-        ]
+        self.error = CodeError(error["name"], error["message"], error["traceback"]) if error else None
+        self.images = [Image(row["mimeType"], base64.b64decode(row["data"])) for row in self.result["images"]]
         self.violations: list[dict[str, Any]] = self.result.get("violations", [])
 
     def __repr__(self) -> str:
@@ -176,9 +161,7 @@ class Reply(Result):
 
     def __init__(self, line: dict[str, Any]) -> None:
         super().__init__(line)
-        self.status: int | None = self.result.get(
-            "status"
-        )  # None for a repeat whose reply was not kept
+        self.status: int | None = self.result.get("status")  # None for a repeat whose reply was not kept
         self.headers: dict[str, str] = self.result.get("headers", {})
         self.body: Any = self.result.get("body")
         self.content: list[dict[str, Any]] = self.result.get("content", [])
@@ -187,11 +170,7 @@ class Reply(Result):
         self.truncated: bool = self.result.get("bodyTruncated", False)
 
     def _blocks(self, kind: str, member: str) -> list[dict[str, Any]]:
-        blocks = [
-            block
-            for block in self.content
-            if isinstance(block, dict) and block.get("type") == kind
-        ]
+        blocks = [block for block in self.content if isinstance(block, dict) and block.get("type") == kind]
         return [block for block in blocks if isinstance(block.get(member), str)]
 
     @property
@@ -202,10 +181,7 @@ class Reply(Result):
     @property
     def images(self) -> list[Image]:
         blocks = self._blocks("image", "data")
-        return [
-            Image(block.get("mimeType", ""), base64.b64decode(block["data"]))
-            for block in blocks
-        ]
+        return [Image(block.get("mimeType", ""), base64.b64decode(block["data"])) for block in blocks]
 
 
 class Page(Result):

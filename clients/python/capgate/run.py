@@ -11,17 +11,7 @@ from weakref import WeakSet
 
 from . import transfers
 from .errors import RunError, checked
-from .results import (
-    Artifact,
-    Content,
-    Execution,
-    File,
-    Network,
-    Page,
-    Process,
-    Reply,
-    Result,
-)
+from .results import Artifact, Content, Execution, File, Network, Page, Process, Reply, Result
 from .runner import Build, Command, Path, Runner, flags, present
 from .sessions import BackgroundProcess, Session
 
@@ -29,16 +19,7 @@ INLINE_MAX = 1024 * 1024
 
 StepAction = Literal["read", "write", "signal", "wait", "list", "close"]
 Action = Literal[
-    "navigate",
-    "click",
-    "type",
-    "select",
-    "press",
-    "wait",
-    "read",
-    "screenshot",
-    "submit",
-    "close",
+    "navigate", "click", "type", "select", "press", "wait", "read", "screenshot", "submit", "close"
 ]
 
 
@@ -137,9 +118,7 @@ class Run:
         return line
 
     def _op(self, name: str, id: str | None, /, **args: Any) -> dict[str, Any]:
-        return checked(
-            self.submit(present({"op": name, "id": id, "args": present(args)}))
-        )
+        return checked(self.submit(present({"op": name, "id": id, "args": present(args)})))
 
     def artifact_read(
         self,
@@ -153,72 +132,42 @@ class Run:
     ) -> Content:
         """Reads at most the manifest's maxOutputBytes; see `truncated`. Lines are counted from 1."""
         lines = {"startLine": start_line, "lineCount": line_count}
-        return Content(
-            self._op(
-                "artifact_read",
-                id,
-                path=path,
-                offset=offset,
-                maxBytes=max_bytes,
-                **lines,
-            )
-        )
+        return Content(self._op("artifact_read", id, path=path, offset=offset, maxBytes=max_bytes, **lines))
 
     def artifact_write(
-        self,
-        path: str,
-        content: str | bytes | Artifact,
-        *,
-        label: str | None = None,
-        id: str | None = None,
+        self, path: str, content: str | bytes | Artifact, *, label: str | None = None, id: str | None = None
     ) -> File:
         """Writes a file of any size under output/ or logs/."""
         if not isinstance(content, Artifact) and len(content) > INLINE_MAX:
-            content = self.upload(
-                None, content.encode() if isinstance(content, str) else content
-            )
+            content = self.upload(None, content.encode() if isinstance(content, str) else content)
         if isinstance(content, Artifact):
             given = {"contentRef": content.id}
         elif isinstance(content, str):
             given = {"content": content}
         else:
             given = {"contentBase64": base64.b64encode(content).decode()}
-        return File.of(
-            Result(
-                self._op("artifact_write", id, path=path, label=label, **given)
-            ).result
-        )
+        return File.of(Result(self._op("artifact_write", id, path=path, label=label, **given)).result)
 
     def artifact_edit(
-        self,
-        path: str,
-        edits: Sequence[tuple[str, str] | Mapping[str, Any]],
-        *,
-        id: str | None = None,
+        self, path: str, edits: Sequence[tuple[str, str] | Mapping[str, Any]], *, id: str | None = None
     ) -> File:
         """Makes all the edits or none. Each is (old, new), where `old` must occur exactly once, or
         {"old": ..., "new": ..., "all": True}."""
         if any(isinstance(edit, str) for edit in edits):
             raise TypeError("edits is a list of (old, new) pairs")
         rows = [
-            edit
-            if isinstance(edit, Mapping)
-            else dict(zip(("old", "new"), edit, strict=True))
+            edit if isinstance(edit, Mapping) else dict(zip(("old", "new"), edit, strict=True))
             for edit in edits
         ]
         return File.of(self._op("artifact_edit", id, path=path, edits=rows)["result"])
 
-    def artifact_list(
-        self, path: str | None = None, *, depth: int | None = None
-    ) -> list[File]:
+    def artifact_list(self, path: str | None = None, *, depth: int | None = None) -> list[File]:
         """Every file beneath a folder, or in the whole workspace. With `depth`, only that many levels, and
         links and folders too."""
         files: list[File] = []
         cursor = None
         while True:
-            page = self._op(
-                "artifact_list", None, path=path, depth=depth, cursor=cursor
-            )["result"]
+            page = self._op("artifact_list", None, path=path, depth=depth, cursor=cursor)["result"]
             files += map(File.of, page["entries"])
             if not (cursor := page.get("nextCursor")):
                 return files
@@ -273,17 +222,10 @@ class Run:
         With background=True it returns once the program has started, by default in the session "default".
         """
         limits = {"timeoutMs": timeout_ms, "maxOutputBytes": max_output_bytes}
-        where = {
-            "cwd": cwd,
-            "network": network,
-            "sessionId": session_id,
-            "background": background or None,
-        }
+        where = {"cwd": cwd, "network": network, "sessionId": session_id, "background": background or None}
         line = self._op("exec_argv", id, argv=argv, stdin=stdin, **where, **limits)
         if background:
-            return BackgroundProcess(
-                self, session_id, {**line["result"], "argv": list(argv)}
-            )
+            return BackgroundProcess(self, session_id, {**line["result"], "argv": list(argv)})
         return Process(line)
 
     def exec_code(
@@ -303,22 +245,12 @@ class Run:
         A timeout raises Timeout, and keeps the variables if the code could be interrupted.
         """
         limits = {"timeoutMs": timeout_ms, "maxOutputBytes": max_output_bytes}
-        where = {
-            "sessionId": session_id,
-            "interpreter": interpreter,
-            "network": network,
-        }
-        return Execution(
-            self._op("exec_code", id, code=code, language=language, **where, **limits)
-        )
+        where = {"sessionId": session_id, "interpreter": interpreter, "network": network}
+        return Execution(self._op("exec_code", id, code=code, language=language, **where, **limits))
 
-    def session(
-        self, id: str | None = None, *, network: Network | None = None
-    ) -> Session:
+    def session(self, id: str | None = None, *, network: Network | None = None) -> Session:
         """A sandbox that lasts from op to op: a new one, or the run's session of that id."""
-        return Session(
-            self, f"session-{secrets.token_hex(6)}" if id is None else id, network
-        )
+        return Session(self, f"session-{secrets.token_hex(6)}" if id is None else id, network)
 
     def session_step(
         self,
@@ -335,31 +267,11 @@ class Run:
     ) -> Result:
         """The op beneath the methods of Session and BackgroundProcess."""
         name = Signals(signal).name if isinstance(signal, int) else signal
-        step = {
-            "processId": process_id,
-            "text": text,
-            "closeStdin": close_stdin,
-            "signal": name,
-        }
+        step = {"processId": process_id, "text": text, "closeStdin": close_stdin, "signal": name}
         limits = {"timeoutMs": timeout_ms, "maxOutputBytes": max_output_bytes}
-        return Result(
-            self._op(
-                "session_step",
-                id,
-                action=action,
-                sessionId=session_id,
-                **step,
-                **limits,
-            )
-        )
+        return Result(self._op("session_step", id, action=action, sessionId=session_id, **step, **limits))
 
-    def tool_call(
-        self,
-        tool: str,
-        input: Mapping[str, Any] | None = None,
-        *,
-        id: str | None = None,
-    ) -> Reply:
+    def tool_call(self, tool: str, input: Mapping[str, Any] | None = None, *, id: str | None = None) -> Reply:
         """Calls a vendor. If a person must approve that, waits until they have decided."""
         return Reply(self._op("tool_call", id, tool=tool, input=input))
 
@@ -378,29 +290,10 @@ class Run:
         id: str | None = None,
     ) -> Reply:
         """Give `profile` and `path`, or `url`. A body of text or bytes goes as it is, any other as JSON."""
-        sent = (
-            {"bodyBase64": base64.b64encode(body).decode()}
-            if isinstance(body, bytes)
-            else {"body": body}
-        )
-        target = {
-            "profile": profile,
-            "path": path,
-            "url": url,
-            "requestRef": request_ref and request_ref.id,
-        }
+        sent = {"bodyBase64": base64.b64encode(body).decode()} if isinstance(body, bytes) else {"body": body}
+        target = {"profile": profile, "path": path, "url": url, "requestRef": request_ref and request_ref.id}
         files = {"bodyFile": body_file, "saveAs": save_as}
-        return Reply(
-            self._op(
-                "http_request",
-                id,
-                method=method,
-                headers=headers,
-                **target,
-                **sent,
-                **files,
-            )
-        )
+        return Reply(self._op("http_request", id, method=method, headers=headers, **target, **sent, **files))
 
     def browser_step(
         self,
@@ -416,26 +309,12 @@ class Run:
         id: str | None = None,
     ) -> Page:
         """One step in the run's browser."""
-        step = {
-            "url": url,
-            "selector": selector,
-            "text": text,
-            "acceptDialog": accept_dialog,
-        }
-        more = {
-            "sessionId": session_id,
-            "requiresApproval": requires_approval,
-            "timeoutMs": timeout_ms,
-        }
+        step = {"url": url, "selector": selector, "text": text, "acceptDialog": accept_dialog}
+        more = {"sessionId": session_id, "requiresApproval": requires_approval, "timeoutMs": timeout_ms}
         return Page(self._op("browser_step", id, action=action, **step, **more))
 
     def upload(
-        self,
-        path: str | None,
-        source: transfers.Source,
-        *,
-        sensitive: bool = False,
-        executable: bool = False,
+        self, path: str | None, source: transfers.Source, *, sensitive: bool = False, executable: bool = False
     ) -> Artifact:
         """Streams a local file, bytes, a binary file object or pieces of bytes to a path in the workspace.
 
@@ -444,14 +323,10 @@ class Run:
         request = {"path": path, "sensitive": sensitive, "executable": executable}
         return Artifact.of(transfers.upload(self._open(), request, source))
 
-    def upload_folder(
-        self, path: str, folder: Path, *, sensitive: bool = False
-    ) -> None:
+    def upload_folder(self, path: str, folder: Path, *, sensitive: bool = False) -> None:
         """Copies what a local folder holds to beneath `path`, as `inputs` would: secrets are left out."""
         transfers.move_folder(
-            self._open(),
-            {"action": "upload", "path": path, "sensitive": sensitive},
-            folder,
+            self._open(), {"action": "upload", "path": path, "sensitive": sensitive}, folder
         )
 
     def download_outputs(self, folder: Path) -> None:
@@ -464,18 +339,12 @@ class Run:
         return self._stream(source, {})
 
     def _stream(self, source: str | Artifact, entry: dict[str, Any]) -> Iterator[bytes]:
-        request = (
-            {"artifact": source.id}
-            if isinstance(source, Artifact)
-            else {"path": source}
-        )
+        request = {"artifact": source.id} if isinstance(source, Artifact) else {"path": source}
         stream = transfers.download(self._open(), request, entry)
         self._streams.add(stream)
         return transfers.whole(stream)
 
-    def download(
-        self, source: str | Artifact, target: Path | transfers.Writable
-    ) -> None:
+    def download(self, source: str | Artifact, target: Path | transfers.Writable) -> None:
         """Streams one into a local file, which it replaces atomically, or into a binary file object."""
         entry: dict[str, Any] = {}
         transfers.save(self._stream(source, entry), target, entry)

@@ -66,13 +66,7 @@ def encode(value: Any) -> str:
     if isinstance(value, Decimal) and value.is_finite():
         return str(value)
     if isinstance(value, Mapping):
-        return (
-            "{"
-            + ",".join(
-                f"{json.dumps(str(key))}:{encode(each)}" for key, each in value.items()
-            )
-            + "}"
-        )
+        return "{" + ",".join(f"{json.dumps(str(key))}:{encode(each)}" for key, each in value.items()) + "}"
     if isinstance(value, (list, tuple)):
         return "[" + ",".join(map(encode, value)) + "]"
     return json.dumps(value, allow_nan=False, ensure_ascii=False)
@@ -102,9 +96,7 @@ class Runner:
                 )
             except OSError as error:
                 self.transfers.close()
-                raise RunError(
-                    "not_found", f"cannot start {argv[0]}: {error.strerror}"
-                ) from error
+                raise RunError("not_found", f"cannot start {argv[0]}: {error.strerror}") from error
         assert self._process.stdin
         self._stdin = self._process.stdin
         self._parse_float = parse_float
@@ -115,12 +107,8 @@ class Runner:
         self._last_notice = ""
         self.unasked: list[Line] = []
         self._readers = [
-            threading.Thread(
-                target=self._read_results, args=[self._process.stdout], daemon=True
-            ),
-            threading.Thread(
-                target=self._read_notices, args=[self._process.stderr], daemon=True
-            ),
+            threading.Thread(target=self._read_results, args=[self._process.stdout], daemon=True),
+            threading.Thread(target=self._read_notices, args=[self._process.stderr], daemon=True),
         ]
         for reader in self._readers:
             reader.start()
@@ -129,9 +117,7 @@ class Runner:
         try:
             with stream:
                 for text in stream:
-                    line = json.loads(
-                        text, parse_float=self._parse_float, parse_int=integer
-                    )
+                    line = json.loads(text, parse_float=self._parse_float, parse_int=integer)
                     if self._waiting and not line.get("inherited"):
                         self._waiting.popleft().set_result(line)
                     else:
@@ -166,9 +152,7 @@ class Runner:
                     self._stdin.write(text)
                     self._stdin.flush()
                 except BrokenPipeError:
-                    sent = (
-                        False  # its results end too, which answers everyone who waits
-                    )
+                    sent = False  # its results end too, which answers everyone who waits
             else:
                 answer.set_result(None)
         if (line := answer.result()) is not None:
@@ -177,14 +161,7 @@ class Runner:
         if not sent:
             raise gone
         message = f"The op may have happened, or may still: {gone.message}"
-        raise RunnerLost(
-            {
-                "id": op.get("id"),
-                "status": "pending",
-                "reason": gone.reason,
-                "message": message,
-            }
-        )
+        raise RunnerLost({"id": op.get("id"), "status": "pending", "reason": gone.reason, "message": message})
 
     def why_gone(self) -> RunError:
         code = self._process.wait()

@@ -37,16 +37,11 @@ class BackgroundProcess:
     `running` and `exit_code` are as of the last step.
     """
 
-    def __init__(
-        self, run: "Run", session_id: str | None, state: dict[str, Any]
-    ) -> None:
+    def __init__(self, run: "Run", session_id: str | None, state: dict[str, Any]) -> None:
         self._run = run
         self._last = Output.of(state)
         self._pieces: list[Output] = []
-        self._unmatched: dict[str, list[str]] = {
-            "stdout": [],
-            "stderr": [],
-        }  # for wait_for()
+        self._unmatched: dict[str, list[str]] = {"stdout": [], "stderr": []}  # for wait_for()
         self.session_id = session_id
         self.id: str = state["processId"]
         self.argv: list[str] = state["argv"]
@@ -58,9 +53,7 @@ class BackgroundProcess:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        with suppress(
-            *([Error] if kind else [])
-        ):  # the block's own exception matters more
+        with suppress(*([Error] if kind else [])):  # the block's own exception matters more
             self.close()
 
     def __iter__(self) -> Iterator[Output]:
@@ -89,9 +82,7 @@ class BackgroundProcess:
         return self._since(0).stderr
 
     def _step(self, action: Any, **more: Any) -> Output:
-        step = self._run.session_step(
-            action, session_id=self.session_id, process_id=self.id, **more
-        )
+        step = self._run.session_step(action, session_id=self.session_id, process_id=self.id, **more)
         self._last = Output.of(step.result)
         self._pieces.append(self._last)
         for stream, pieces in self._unmatched.items():
@@ -112,13 +103,9 @@ class BackgroundProcess:
         """Returns at once, or with a timeout as soon as there is output or the process has ended."""
         return self._step("read", timeout_ms=timeout_ms)
 
-    def write(
-        self, text: str, *, close_stdin: bool = False, timeout_ms: int | None = None
-    ) -> Output:
+    def write(self, text: str, *, close_stdin: bool = False, timeout_ms: int | None = None) -> Output:
         """Sends text to its stdin. With a timeout, waits for output as read() does."""
-        return self._step(
-            "write", text=text, close_stdin=close_stdin or None, timeout_ms=timeout_ms
-        )
+        return self._step("write", text=text, close_stdin=close_stdin or None, timeout_ms=timeout_ms)
 
     def signal(self, which: int | str = "SIGTERM") -> Output:
         """Sends a signal, by its name or number, to it and its children."""
@@ -149,33 +136,19 @@ class BackgroundProcess:
                 if (at := printed.find(text)) >= 0:
                     self._unmatched[stream] = [printed[at + len(text) :]]
                     return self._since(first)
-            seen = {
-                stream: printed[-len(text) - SHOWN_MAX :]
-                for stream, printed in seen.items()
-            }
+            seen = {stream: printed[-len(text) - SHOWN_MAX :] for stream, printed in seen.items()}
             tail = f"before it printed {text!r}; its last output: {''.join(seen.values())!r}"
-            if (
-                len(self._pieces) > first
-                and not self.running
-                and not self._last.unread_bytes
-            ):
+            if len(self._pieces) > first and not self.running and not self._last.unread_bytes:
                 raise EOFError(f"{self.argv[0]} exited with {self.exit_code} {tail}")
             if (step_ms := next(steps, None)) is None:
                 raise TimeoutError(f"{self.argv[0]} ran for {timeout_ms} ms {tail}")
             output = self.read(timeout_ms=step_ms)
-            seen = {
-                stream: printed + getattr(output, stream)
-                for stream, printed in seen.items()
-            }
+            seen = {stream: printed + getattr(output, stream) for stream, printed in seen.items()}
 
     def close(self, *, grace_ms: int = 5000) -> None:
         """Stops it if it still runs: with SIGTERM, and after the grace with SIGKILL."""
         try:
-            if (
-                self.running
-                and self.signal().running
-                and self.wait(timeout_ms=grace_ms).running
-            ):
+            if self.running and self.signal().running and self.wait(timeout_ms=grace_ms).running:
                 self.kill()
                 self.wait()
         except Error as error:
@@ -233,12 +206,7 @@ class Session:
     ) -> BackgroundProcess:
         """Starts a program in the background."""
         return self._run.exec_argv(
-            argv,
-            cwd=cwd,
-            network=self._network,
-            session_id=self.id,
-            background=True,
-            id=id,
+            argv, cwd=cwd, network=self._network, session_id=self.id, background=True, id=id
         )
 
     def exec_code(

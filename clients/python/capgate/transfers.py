@@ -17,9 +17,7 @@ from .runner import Path, Runner, present
 ASK, FILE, WHOLE = 1, 2, 3
 HEADER = struct.Struct("=4I")
 PIECE_SIZE = 256 * 1024
-REQUEST_MAX = (
-    16 * 1024
-)  # so that one write carries it, whichever threads share the socket
+REQUEST_MAX = 16 * 1024  # so that one write carries it, whichever threads share the socket
 
 
 @runtime_checkable
@@ -47,13 +45,7 @@ def send(to: socket.socket, kind: int, body: bytes = b"", *fds: int) -> None:
 def asking(runner: Runner, request: dict[str, Any]) -> Iterator[socket.socket]:
     body = json.dumps(present(request)).encode()
     if len(body) > REQUEST_MAX:
-        raise Failed(
-            {
-                "status": "failed",
-                "reason": "too_large",
-                "message": "the path is too long",
-            }
-        )
+        raise Failed({"status": "failed", "reason": "too_large", "message": "the path is too long"})
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
@@ -69,9 +61,7 @@ def reply(runner: Runner, talk: socket.socket) -> dict[str, Any]:
             header = b""
         if len(header) < HEADER.size:
             raise runner.why_gone()
-        result: dict[str, Any] = checked(
-            json.loads(stream.read(HEADER.unpack(header)[1]))
-        )["result"]
+        result: dict[str, Any] = checked(json.loads(stream.read(HEADER.unpack(header)[1])))["result"]
     return result
 
 
@@ -129,9 +119,7 @@ def move_folder(runner: Runner, request: dict[str, Any], folder: Path) -> None:
         os.close(fd)
 
 
-def download(
-    runner: Runner, request: dict[str, Any], entry: dict[str, Any]
-) -> Download:
+def download(runner: Runner, request: dict[str, Any], entry: dict[str, Any]) -> Download:
     """At the end, `entry` describes what was downloaded."""
     with asking(runner, {"action": "download", **request}) as talk:
         reading, writing = os.pipe()
@@ -147,9 +135,7 @@ def download(
 def whole(pieces: Download) -> Iterator[bytes]:
     """A generator that was closed ends as quietly as one that finished, but returns nothing."""
     if not (yield from pieces):
-        raise RunError(
-            "run_ended", "the run was closed before the stream had been read"
-        )
+        raise RunError("run_ended", "the run was closed before the stream had been read")
 
 
 def restore_attributes(fd: int, entry: dict[str, Any]) -> None:
@@ -160,9 +146,7 @@ def restore_attributes(fd: int, entry: dict[str, Any]) -> None:
         os.utime(fd, ns=(os.fstat(fd).st_atime_ns, entry["modifiedNs"]))
 
 
-def save(
-    pieces: Iterable[bytes], target: Path | Writable, entry: dict[str, Any]
-) -> None:
+def save(pieces: Iterable[bytes], target: Path | Writable, entry: dict[str, Any]) -> None:
     """A named file appears whole or not at all."""
     if not isinstance(target, (str, os.PathLike)):
         for piece in pieces:
@@ -172,9 +156,7 @@ def save(
             save(pieces, device, entry)
     else:
         place = os.path.realpath(target)
-        draft = os.path.join(
-            os.path.dirname(place), f".capgate-draft-{secrets.token_hex(8)}"
-        )
+        draft = os.path.join(os.path.dirname(place), f".capgate-draft-{secrets.token_hex(8)}")
         try:
             # The file's own mode is known only at its end, so until then nobody else can open it.
             os.mkdir(draft, 0o700)

@@ -51,10 +51,7 @@ RULES = [
 def command(*arguments, stdin=""):
     """Runs the capgate command, and returns its JSON lines."""
     ran = subprocess.run(
-        ["capgate", "--json", *map(str, arguments)],
-        input=stdin,
-        text=True,
-        capture_output=True,
+        ["capgate", "--json", *map(str, arguments)], input=stdin, text=True, capture_output=True
     )
     assert ran.returncode == 0, ran.stderr
     return [json.loads(line) for line in ran.stdout.splitlines()]
@@ -75,9 +72,7 @@ def pending_approval():
 def apply(folder, tools=(), **manifest):
     (folder / "tools").mkdir(parents=True)
     names = [tool["name"] for tool in tools]
-    (folder / "manifest.json").write_text(
-        json.dumps({**MANIFEST, "allowedTools": names, **manifest})
-    )
+    (folder / "manifest.json").write_text(json.dumps({**MANIFEST, "allowedTools": names, **manifest}))
     (folder / "policy.json").write_text(json.dumps({"rules": RULES}))
     for tool in tools:
         (folder / f"tools/{tool['name']}.json").write_text(json.dumps(tool))
@@ -99,11 +94,7 @@ def state_folder():
 @contextmanager
 def running_dev():
     """The deployment in CAPGATE_DIR is up for this long."""
-    argv = [
-        "capgate",
-        "dev",
-        "--postgres-setting=fsync=off",
-    ]  # so that no deadline depends on a busy disk
+    argv = ["capgate", "dev", "--postgres-setting=fsync=off"]  # so that no deadline depends on a busy disk
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as dev:
         try:
             assert any(line.startswith("ready") for line in dev.stdout)
@@ -120,10 +111,7 @@ def deployment(programs):
         os.environ["CAPGATE_DIR"] = str(state)
         with running_dev():
             context = json.loads((state / "context.json").read_text())
-            yield {
-                name: state / value if name.endswith("File") else value
-                for name, value in context.items()
-            }
+            yield {name: state / value if name.endswith("File") else value for name, value in context.items()}
 
 
 @pytest.fixture

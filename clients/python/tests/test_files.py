@@ -28,18 +28,13 @@ def test_files_stream_both_ways_between_ops_in_little_memory(org):
         tracemalloc.start()
         uploaded = run.upload("input/big", pieces())
         run.exec_argv(
-            [PYTHON, "-c", "import shutil; shutil.copy('input/big', 'output/big')"],
-            timeout_ms=90_000,
+            [PYTHON, "-c", "import shutil; shutil.copy('input/big', 'output/big')"], timeout_ms=90_000
         )
         for piece in run.stream("output/big"):
             received.update(piece)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert (
-        uploaded.content_hash
-        == f"sha256:{sent.hexdigest()}"
-        == f"sha256:{received.hexdigest()}"
-    )
+    assert uploaded.content_hash == f"sha256:{sent.hexdigest()}" == f"sha256:{received.hexdigest()}"
     assert peak < 8 * MIB
 
 
@@ -48,27 +43,15 @@ def test_every_kind_of_source_and_target(org, tmp_path):
     local.write_bytes(b"a,b\r\n")
     (tmp_path / "empty").touch()
     with capgate.Run() as run:
-        for source in (
-            local,
-            str(local),
-            b"a,b\r\n",
-            io.BytesIO(b"a,b\r\n"),
-            [b"a,", b"", b"b\r\n"],
-        ):
+        for source in (local, str(local), b"a,b\r\n", io.BytesIO(b"a,b\r\n"), [b"a,", b"", b"b\r\n"]):
             run.upload("outputs/a &?#%.csv", source)
             run.download("/workspace/output/a &?#%.csv", into := io.BytesIO())
             assert into.getvalue() == b"a,b\r\n"
-        assert (
-            run.upload("input/e", tmp_path / "empty").size
-            == run.upload("input/f", b"").size
-            == 0
-        )
+        assert run.upload("input/e", tmp_path / "empty").size == run.upload("input/f", b"").size == 0
         long = run.exec_argv([PYTHON, "-c", "print('x' * 99_999)"])
         assert long.stdout_truncated
         local.chmod(0o600)
-        run.download(
-            next(each for each in long.artifacts if each.kind == "stdout"), local
-        )
+        run.download(next(each for each in long.artifacts if each.kind == "stdout"), local)
     assert (local.stat().st_size, local.stat().st_mode & 0o777) == (100_000, 0o600)
 
 
@@ -94,14 +77,8 @@ def test_a_refused_transfer_raises_and_spoils_no_local_file(org, tmp_path):
         for reason, attempt in [
             ("path_outside_workspace", lambda: run.upload("../x", b"x" * (4 * MIB))),
             ("path_not_writable", lambda: run.upload("logs/x", b"x" * (4 * MIB))),
-            (
-                "path_outside_workspace",
-                lambda: run.download("/etc/passwd", folder / "file"),
-            ),
-            (
-                "path_outside_workspace",
-                lambda: run.download("input/given", folder / "file"),
-            ),
+            ("path_outside_workspace", lambda: run.download("/etc/passwd", folder / "file")),
+            ("path_outside_workspace", lambda: run.download("input/given", folder / "file")),
             ("not_found", lambda: run.download("output/a", folder / "file")),
         ]:
             with pytest.raises(capgate.OpError) as raised:
@@ -130,17 +107,9 @@ def test_a_stream_that_outlives_its_run_does_not_pass_for_whole(org):
 
 def test_op_lines_cannot_ask_for_a_transfer(org, tmp_path):
     with capgate.Run() as run:
-        assert (
-            run.submit({"action": "upload", "path": "input/x"})["reason"]
-            == "invalid_request"
-        )
-        assert (
-            run.submit({"op": "upload", "args": {"path": "input/x"}})["reason"]
-            == "unknown_op"
-        )
-    refused = subprocess.run(
-        ["capgate", "run", "--transfer-fd", "1"], capture_output=True, text=True
-    )
+        assert run.submit({"action": "upload", "path": "input/x"})["reason"] == "invalid_request"
+        assert run.submit({"op": "upload", "args": {"path": "input/x"}})["reason"] == "unknown_op"
+    refused = subprocess.run(["capgate", "run", "--transfer-fd", "1"], capture_output=True, text=True)
     assert refused.returncode == 2 and "--transfer-fd 1" in refused.stderr
 
 
@@ -158,9 +127,6 @@ def test_modes_times_links_and_folders_travel_both_ways(org, tmp_path):
         run.download("output/one", tmp_path / "one")
         run.download_outputs(out)
     for copy in tmp_path / "one", out / "one", out / "all/link":
-        assert (copy.stat().st_mode & 0o777, copy.stat().st_mtime_ns) == (
-            0o600,
-            7_000_000_005,
-        )
+        assert (copy.stat().st_mode & 0o777, copy.stat().st_mtime_ns) == (0o600, 7_000_000_005)
     assert sorted(os.listdir(out / "all")) == ["empty", "link", "private"]
     assert os.readlink(out / "all/link") == "private"

@@ -5,21 +5,12 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import (
-    apply,
-    command,
-    eventually,
-    pending_approval,
-    running_dev,
-    state_folder,
-)
+from conftest import apply, command, eventually, pending_approval, running_dev, state_folder
 
 import capgate
 
 
-def test_an_op_is_pending_through_an_outage_and_the_same_call_joins_it(
-    monkeypatch, tmp_path, caplog
-):
+def test_an_op_is_pending_through_an_outage_and_the_same_call_joins_it(monkeypatch, tmp_path, caplog):
     caplog.set_level(logging.WARNING, "capgate")
     monkeypatch.setenv("CAPGATE_ORG", "outage")
     with state_folder() as state, ThreadPoolExecutor() as pool:
@@ -59,6 +50,4 @@ def test_an_op_outlives_its_runner_and_a_resumed_run_has_its_result(org):
 
     with capgate.Run(resume=run.id) as resumed:
         command("approvals", "approve", approval)
-    assert [(line["id"], line["status"]) for line in resumed.inherited] == [
-        ("asked", "ok")
-    ]
+    assert [(line["id"], line["status"]) for line in resumed.inherited] == [("asked", "ok")]

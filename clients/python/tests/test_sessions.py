@@ -28,10 +28,7 @@ def test_files_are_read_by_line_edited_and_listed_by_level(org):
         edited = run.artifact_edit(
             "output/src/a.txt", [("one", "1"), {"old": "two", "new": "2", "all": True}]
         )
-        assert (edited.size, run.artifact_read(edited.path).text) == (
-            11,
-            "1\n2\n2\nfour\n",
-        )
+        assert (edited.size, run.artifact_read(edited.path).text) == (11, "1\n2\n2\nfour\n")
         run.exec_argv(python("import os; os.symlink('src/a.txt', 'output/link')"))
         listed = run.artifact_list("output", depth=1)
         assert [(each.path, each.kind, each.target) for each in listed] == [
@@ -51,17 +48,11 @@ def test_background_processes(org):
             echo.wait_for("HÉ", timeout_ms=1)
         echo.write("", close_stdin=True)
         ended = echo.wait()
-        assert (ended.running, ended.exit_code, echo.stdout) == (
-            False,
-            3,
-            "HÉ\n" + "x" * 200_000 + "\n",
-        )
+        assert (ended.running, ended.exit_code, echo.stdout) == (False, 3, "HÉ\n" + "x" * 200_000 + "\n")
 
         with session.start(python(STUBBORN)) as stubborn:
             stubborn.wait_for("up", timeout_ms=None)
-            assert [each.id for each in session.processes() if each.running] == [
-                stubborn.id
-            ]
+            assert [each.id for each in session.processes() if each.running] == [stubborn.id]
             stubborn.close(grace_ms=1)
         assert stubborn.exit_code == 128 + signal.SIGKILL
         with session.start(python("input()")) as waiting:
@@ -70,9 +61,7 @@ def test_background_processes(org):
 
         with pytest.raises(EOFError, match="exited with 1.*broken"):
             session.start(python("exit('broken')")).wait_for("ready", timeout_ms=None)
-        both = session.start(
-            python("import os; os.write(1, b'one two'); os.write(2, b'three')")
-        )
+        both = session.start(python("import os; os.write(1, b'one two'); os.write(2, b'three')"))
         both.wait()
         for word in ("one", "three", "two"):
             both.wait_for(word)
@@ -91,24 +80,13 @@ def test_background_processes(org):
 def test_code_keeps_its_variables_in_each_session(org):
     with capgate.Run() as run, run.session() as other:
         ran = run.exec_code("x = 20; print('set')")
-        assert (ran.stdout, ran.value, ran.error, ran.images) == (
-            "set\n",
-            None,
-            None,
-            [],
-        )
+        assert (ran.stdout, ran.value, ran.error, ran.images) == ("set\n", None, None, [])
         error = other.exec_code("x").error
-        assert (
-            error.name == "NameError"
-            and "'x'" in error.message
-            and "Traceback" in error.traceback
-        )
+        assert error.name == "NameError" and "'x'" in error.message and "Traceback" in error.traceback
         with pytest.raises(capgate.Timeout):
             run.exec_code("while True: pass", timeout_ms=300)
         assert run.session("default").exec_code("x + 1").value == "21"
-        (image,) = run.exec_code(
-            "class P:\n def _repr_png_(self): return b'\\x89PNG\\r\\n\\xff'\nP()"
-        ).images
+        (image,) = run.exec_code("class P:\n def _repr_png_(self): return b'\\x89PNG\\r\\n\\xff'\nP()").images
         assert (image.mime_type, image.data) == ("image/png", b"\x89PNG\r\n\xff")
 
 
@@ -118,30 +96,21 @@ def test_a_run_that_ends_or_rolls_over_keeps_what_its_processes_wrote(org, tmp_p
         staying = f"{run.id}-{name}"
         then = f"os.execv('{PYTHON}', ['{PYTHON}', '-c', 'input()', '{staying[:-1]}' + '{staying[-1]}'])"
         run.exec_argv(
-            python(
-                f"import os, time; time.sleep(0.5); open('output/{name}', 'w').close(); {then}"
-            ),
+            python(f"import os, time; time.sleep(0.5); open('output/{name}', 'w').close(); {then}"),
             background=True,
         )
-        eventually(
-            lambda: subprocess.run(["pgrep", "-f", staying], capture_output=True).stdout
-        )
+        eventually(lambda: subprocess.run(["pgrep", "-f", staying], capture_output=True).stdout)
 
     with capgate.Run(continuous=True, out=tmp_path / "out") as run:
         first = run.id
         leave_writing(run, "first")
         # An op that needs nearly a whole run's time starts a new one.
-        eventually(
-            lambda: run.exec_argv(python(""), timeout_ms=599_900) and run.id != first
-        )
+        eventually(lambda: run.exec_argv(python(""), timeout_ms=599_900) and run.id != first)
         with pytest.raises(capgate.OpError) as closed:
             run.exec_code("1")
         assert closed.value.reason == "session_closed"
         leave_writing(run, "last")
-    assert sorted(each.name for each in (tmp_path / "out").iterdir()) == [
-        "first",
-        "last",
-    ]
+    assert sorted(each.name for each in (tmp_path / "out").iterdir()) == ["first", "last"]
 
     with capgate.Run(detach=True) as run:
         leave_writing(run, "detached")
@@ -152,9 +121,6 @@ def test_a_run_that_ends_or_rolls_over_keeps_what_its_processes_wrote(org, tmp_p
 def test_the_manual_s_example(org, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     manual = (ROOT / "docs/python.md").read_text()
-    exec(
-        re.search(r"## Sessions.*?```python\n(.*?)```", manual, re.S)[1],
-        {"capgate": capgate},
-    )
+    exec(re.search(r"## Sessions.*?```python\n(.*?)```", manual, re.S)[1], {"capgate": capgate})
     assert re.match(r'285\n200 .*"GET / HTTP', capsys.readouterr().out, re.S)
     assert (tmp_path / "squares.png").read_bytes().startswith(b"\x89PNG")
