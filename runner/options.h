@@ -54,7 +54,7 @@ typedef struct {
     RUNNER_FLAG("in-sensitive", FLAG_TEXTS, sensitive_inputs, "PATH", "The same, at the redaction level sensitive."), \
     RUNNER_FLAG("out", FLAG_TEXT, out, "FOLDER", "At the end, copy what is under output/ into this folder."), \
     RUNNER_FLAG("sandbox-mode", FLAG_TEXT, sandbox_mode, "MODE", "Another of the manifest's modes than its first."), \
-    RUNNER_FLAG("on-behalf-of", FLAG_TEXT, on_behalf_of, "WHO", "The person the run acts for, who cannot approve its ops."), \
+    RUNNER_FLAG("on-behalf-of", FLAG_TEXT, on_behalf_of, "WHO", "The person it acts for, who cannot approve its ops. The capgate command binds the runner to them."), \
     RUNNER_FLAG("correlation-id", FLAG_TEXT, correlation_id, "ID", "Your own id for the work, recorded with its events."), \
     RUNNER_FLAG("from-run", FLAG_TEXT, from_run, "ID", "Start with the files and labels of an earlier run."), \
     RUNNER_FLAG("patience", FLAG_DURATION, patience_ms, "TIME", "How long to wait for a gateway that is away.", .fallback = "2m")

@@ -148,7 +148,7 @@ function invitation({ org, secret, person }, { person: signedIn, rows }, reload)
       ["This link is for ", h("strong", person), ", and you are signed in as ", h("strong", me.person), "."],
       " Only they can connect their account.",
     );
-  if (!person && !holds([], org))
+  if (!person && !holds([], org) && !rows.some(({ own, name }) => own && name === secret))
     return note("warn", h("code", secret), " is the whole org's. Pass this link on to an admin.");
   const row = rows.find((each) => each.name === secret && each.person === person && !each.stored?.specialist);
   if (!row?.need) return undefined;

@@ -77,6 +77,9 @@ Test(binding, the_command_binds_with_its_flag_as_far_as_the_role_may) {
     assert_json(run_behind(stack, said), "{'onBehalfOf':'ana'}");
     cr_assert_null(json_get(run_behind(stack, said), "onBehalfOfVerified"));
 
+    assert_json(run_behind(stack, run_as(stack, admin, TEXTS("--on-behalf-of", "a\tb"))),
+                "{'onBehalfOf':'a\\tb'}");
+
     Json *left = run_behind(stack, run_as(stack, admin, TEXTS("--on-behalf-of", "ana", "--detach")));
     assert_json(left, "{'onBehalfOf':'ana','onBehalfOfVerified':true,'detached':true}");
     const char *id = text_at(left, "/id");
