@@ -165,7 +165,11 @@ void http_close(HttpStream **stream) {
 
 static OUT_OF_LINE void unpause(HttpStream *stream) {
     stream->paused = false;
-    CURLcode error = curl_easy_pause(stream->easy, CURLPAUSE_CONT);
+    /* A form's part that asked for a pause stays paused until the transfer is unpaused. But libcurl first
+     * sends what came before the part, and until then has no pause to undo. */
+    CURLcode error = stream->form ? curl_easy_pause(stream->easy, CURLPAUSE_ALL) : CURLE_OK;
+    if (!error)
+        error = curl_easy_pause(stream->easy, CURLPAUSE_CONT);
     if (error)
         stream_end(stream, stream_outcome(stream, error));
 }

@@ -23,6 +23,9 @@ Test(uploads, files_arrive_whole_as_bodies_and_as_forms) {
                           "{'auth':{'type':'hmac','secret':'key','name':'X-Signature',"
                           "'message':'{call.bodySha256}'}}"),
               tool_at("form", format("%s/files/form", vendor), FORM), download_tool("download", vendor, NULL),
+              tool_at("convert", format("%s/files/echo", vendor),
+                      "{'request':{'method':'POST','multipart':[{'name':'a','file':'output/"
+                      "big'}]},'reply':{'file':true}}"),
               profile_at("api", vendor, "{'profile':{'methods':['PUT']}}")));
     stack_set_secret(stack, "key", CANARY);
     stack_set_secret(stack, "aws", "ID:" CANARY);
@@ -83,6 +86,7 @@ Test(uploads, files_arrive_whole_as_bodies_and_as_forms) {
     assert_json(call(agent, "download", "{'size':1100000,'to':'output/big'}"), "{'status':'ok'}");
     assert_json(call(agent, "form", "{'files':'output/big'}"), "{'result':{'body':[{'hash':'%s'}]}}",
                 hash_of_noise(vendor, 1100000));
+    cr_assert_gt(int_at(call(agent, "convert", "{}"), "/result/bodySize"), 1100000);
 }
 
 Test(uploads, rules_see_the_file_under_each_of_its_names) {
