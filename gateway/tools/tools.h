@@ -84,6 +84,8 @@ MUST_USE Result vault_equip(ToolWork *work);
 MUST_USE Result secret_save(ToolService *service, Tx *tx, Actor actor, StoredSecret *secret, Bytes value,
                             bool *existed);
 void secret_record(Tx *tx, Actor actor, const char *type, const StoredSecret *secret);
+/* Who may change their own secrets. An auditor changes nothing. */
+enum { ALLOW_OWNERS = ALLOW_PEOPLE & ~ALLOW_AUDITOR };
 /* forbidden unless the caller is an admin, or the person with this key. NULL stands for the org. */
 MUST_USE Result secret_check_owner(const Request *request, const char *person);
 /* The dashboard's page for connecting it. The link grants nothing. `person` may be NULL. */

@@ -1,5 +1,5 @@
 // The accounts that tools use: a person's own, and for those who oversee an org, everyone's.
-import { get, holds, me, post, request } from "../lib/api.js";
+import { get, holds, me, post, request, roleIn } from "../lib/api.js";
 import { fill, h, route } from "../lib/dom.js";
 import { ago, count } from "../lib/format.js";
 import {
@@ -104,7 +104,8 @@ async function disconnect({ org, name, person, stored, own }, reload) {
 
 /** An admin may erase anyone's, but only its owner connects a person's account. */
 function buttons(row, reload) {
-  const { stored, need, own, person, org } = row;
+  const { stored, need, person, org } = row;
+  const own = row.own && roleIn(org) !== "auditor";
   const admin = holds([], org);
   const connects = need && !stored?.specialist && (own || (admin && !person));
   const urgent = stored?.state !== "connected";

@@ -95,7 +95,7 @@ static const char *read_literals(const char **rest) {
 #define TABLES(X) \
     X(approval) X(artifact) X(enrolment) X(erasure) X(file) X(image) X(lease) X(ledger_item) X(letter) \
     X(live) X(oauth_token) X(object) X(op) X(op_count) X(open_call) X(org_runs) X(run) X(runner) X(secret) \
-    X(session) X(token_role) X(webhook)
+    X(session) X(token_role) X(webhook) X(consent)
 /* clang-format on */
 #define DECLARE(name) extern const Column name##_columns[];
 #define LISTED(name) {#name "_columns", name##_columns},
