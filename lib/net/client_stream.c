@@ -299,7 +299,7 @@ static Result stream_inflate(HttpStream *stream, Bytes *piece) {
         if (inflater->zlib.avail_in > 0 || inflater->has_more) {
             task_yield(stream->loop);
         } else {
-            Bytes packed;
+            Bytes packed = {0};
             TRY(stream_read(stream, &packed));
             if (packed.size == 0)
                 return inflater->in_member ? damaged(stream) : ok();
