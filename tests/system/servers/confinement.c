@@ -3,7 +3,6 @@
 #include "tests/system/servers/servers.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #define LIST_FILES "said = ' '.join(sorted(f'{d[2:]}/{n}' for d, _, names in os.walk('.') for n in names))"
 
@@ -180,10 +179,10 @@ Test(confinement, a_connection_that_an_approval_allowed_ends_with_the_call) {
         TOOLS(mock_server_tool("out", "refuse", format("{'mcp':{'domains':['127.0.0.1:%d']}}", host.port))));
     Agent *agent = agent_start(stack);
     Person *expert = person_new(stack, "expert", TEXTS("expert"));
-    const char *code = format("%sheld = connect(); held.recv(1)", host_code(host));
+    const char *code = format("%sheld = connect(b'GET / HTTP/1.1'); held.recv(1)", host_code(host));
     cast_vote(expert, ask_approval(agent, "first", mock_server_op("out", code)), "approve", NULL);
     Wire *wire = host_accept(host);
-    cr_assert_eq(write(wire->socket, "H", 1), 1);
+    assert_ok(fd_write_all(wire->socket, BYTES("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nso far")));
     assert_said(agent_await(agent, "first"), "done");
     assert_eventually(wire_is_cut(wire));
     stack_await_event(stack, "{'type':'network.denied','closed':true}");
