@@ -318,4 +318,16 @@ describe("importing MCP servers", () => {
     await assert.rejects(call("far_wait", {}, { through: later, onprogress, signal: abort.signal }));
     await eventually(async () => (await (await control({})).json()).cancelled.length === 1);
   });
+
+  test("an agent without a connection is told where its person makes one", async (t) => {
+    const auth = { type: "oauth2-authorization-code", secret: "account", per: "person" };
+    put("config/servers/far.json", JSON.stringify({ ...saved("servers/far.json"), auth }));
+    deployment.capgate(["apply", config]);
+    const hers = await connect("--on-behalf-of", "someone@example.com");
+    t.after(() => hers.close());
+    const { isError, structuredContent: line } = await call("far_echo", {}, { through: hers });
+    assert.deepEqual([isError, line.reason], [true, "secret_unavailable"]);
+    assert.match(line.notes[0], /Give the person this link/);
+    assert.ok(line.notes[0].endsWith(line.result.connectUrl));
+  });
 });
