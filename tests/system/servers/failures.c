@@ -82,7 +82,9 @@ Test(failures, a_stopped_call_is_cancelled_at_the_server_which_is_kept_if_it_sti
     agent_call(agent, "POST", "/ops/waits/cancel", NULL);
     assert_json(agent_await(agent, "waits"), "{'status':'cancelled'}");
     assert_said(agent_await(agent, "next"), "(2, 1)");
-    assert_ends(call(agent, "brief", "said = None"), "vendor_timeout", "did not answer within 300 ms");
+    Json *line; /* on a busy machine, its time may be up before it is sent */
+    assert_eventually(!mentions(shown(line = call(agent, "brief", "said = None")), "did not get ready"));
+    assert_ends(line, "vendor_timeout", "did not answer within 300 ms");
     assert_said(call(agent, "read", "said = calls, len(cancelled)"), "(4, 2)");
 
     call_until_progress(agent, "hangs", "write", "time.sleep(600)");
