@@ -110,6 +110,17 @@ Test(facts, a_reference_brings_its_level_path_and_size) {
     cr_assert_str_eq(joined(facts.read_paths), "input/payroll.csv");
 }
 
+Test(facts, a_call_brings_its_files_as_written_until_the_workspace_says_more) {
+    Scene *scene = scene_of("{'op':'http_request','args':{'url':'https://a.example/','method':'PUT',"
+                            "'bodyFile':'/workspace/output/link','saveAs':'output/b'}}",
+                            FACTS_TO_DECIDE);
+    cr_assert_str_eq(joined(facts_in(scene).sent_paths), "output/link");
+    cr_assert_str_eq(joined(facts_in(scene).saved_paths), "output/b");
+    scene->loaded.call = (CallFiles){.sensitive = true, .sent_paths = TEXTS("output/link", "input/a")};
+    cr_assert_str_eq(joined(facts_in(scene).sent_paths), "output/link input/a");
+    cr_assert(facts_in(scene).sensitive);
+}
+
 Test(facts, what_an_op_sends_once_started_has_the_level_that_it_has_reached) {
     Scene *program = scene_of(PROGRAM, FACTS_TO_CONNECT);
     program->record.attempt = 1;
@@ -179,6 +190,9 @@ static const struct {
                MEMBER(url_path),
                MEMBER(url_query),
                MEMBER(referenced_body),
+               MEMBER(saved_paths),
+               MEMBER(file_flaw),
+               MEMBER(body_is_file),
                MEMBER(text_body_parsed),
                MEMBER(text_body),
                MEMBER(body_mislabelled),
@@ -209,6 +223,9 @@ Test(facts, no_member_is_forgotten) {
     scene->call.tool = &(Tool){.untrusted = true};
     scene->loaded.resolution.elsewhere = "input/b";
     scene->loaded.programs.recipient = &scene->op;
+    Result missing = fail_plainly(REASON_NOT_FOUND);
+    scene->call.files = one("input/c");
+    scene->loaded.call = (CallFiles){.flaw = &missing, .saved_paths = one("output/d")};
     hold(scene);
     Facts facts = facts_in(scene), empty = {0};
     Texts listed = {0};
