@@ -60,7 +60,7 @@ static Result mint(Cli *cli, const BuildFacts *build, const char *person, int64_
 
 Result bootstrap_token_mint(Cli *cli, const char *program, const char *person, int64_t lifetime_ms,
                             Json **reply) {
-    BuildFacts build;
+    BuildFacts build = {0};
     TRY(build_read(cli, program, &build));
     return mint(cli, &build, person, lifetime_ms, reply);
 }
@@ -75,7 +75,7 @@ static const char *person_of_run(Cli *cli, const char *org, const char *run_id) 
 /* A provisioner may not bind another person, and not every text is a name. Either may still be recorded as
  * what the runner says, as in earlier releases. */
 static Result mint_for_launch(Cli *cli, const char *program, const RunnerOptions *runner, Json **reply) {
-    BuildFacts build;
+    BuildFacts build = {0};
     TRY(build_read(cli, program, &build));
     const char *person = runner->on_behalf_of;
     if (!person && runner->resume)
