@@ -1,5 +1,6 @@
 #include "policy/lint.h"
 
+#include "lib/wire/schema_ref.h"
 #include "policy/rule.h"
 
 typedef struct {
@@ -79,8 +80,9 @@ static void check_hosts(Lint *lint, const Condition *condition) {
 
 /* Follows the pointer through a tool's schema for as long as that lists properties. */
 static void check_pointer(Lint *lint, const Condition *condition, const char *tool) {
-    const Json *schema = json_get(json_get(lint->tools, tool), "input");
+    const Json *root = json_get(json_get(lint->tools, tool), "input"), *schema = root;
     for (size_t i = 0; schema && i < condition->steps.count; i++) {
+        schema = schema_of_parts(root, schema);
         const Json *properties = json_get(schema, "properties");
         const char *step = condition->steps.items[i];
         const Json *property = NULL;

@@ -1,11 +1,15 @@
 #include "proxy/paging.h"
 
+#include "lib/wire/schema_ref.h"
+
 static Bytes scalar_text(const Json *value) {
     return value && (value->type == JSON_STRING || value->type == JSON_NUMBER) ? value->text : (Bytes){0};
 }
 
 const Json *paging_first(const Tool *tool, const ToolPaging *paging) {
-    return json_get(json_get(json_get(tool->input, "properties"), paging->start), "default");
+    const Json *start =
+        json_get(json_get(schema_of_parts(tool->input, tool->input), "properties"), paging->start);
+    return json_get(json_get(start, "default") ? start : schema_target(tool->input, start), "default");
 }
 
 static Json *count_on(Arena *arena, const Call *call, const PageEnd *end) {

@@ -1,6 +1,7 @@
 #include "gateway/approvals/outline.h"
 
 #include "lib/base/map.h"
+#include "lib/wire/schema_ref.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ typedef struct {
     size_t rank; /* among its siblings */
     const Json *value;
     const char *name; /* a member's, as written */
+    const Json *root; /* the whole schema */
 } Spot;
 typedef LIST(Spot) Spots;
 
@@ -57,7 +59,9 @@ static Spot member_spot(const Outliner *outliner, Spot parent, size_t index) {
     const char *name = member.key.data;
     if (member.key.size == 0 || strlen(name) < member.key.size)
         name = json_compact(arena, json_new_bytes(arena, member.key)).data;
-    Spot spot = {.schema = json_get_bytes(json_get(parent.schema, "properties"), member.key),
+    const Json *object = schema_of_parts(parent.root, parent.schema);
+    Spot spot = {.schema = json_get_bytes(json_get(object, "properties"), member.key),
+                 .root = parent.root,
                  .value = member.value,
                  .name = name};
     if (parent.path && strlen(parent.path) < PATH_SIZE_MAX && name_is_plain(name, NAME_SIZE_MAX, "_-$"))
@@ -70,7 +74,7 @@ static Spot member_spot(const Outliner *outliner, Spot parent, size_t index) {
         }
     const char *title = json_get_text(spot.schema, "title");
     spot.label = title ? title : name_in_words(arena, name);
-    const Json *required = json_get(parent.schema, "required");
+    const Json *required = json_get(object, "required");
     for (size_t i = 0; i < json_count(required); i++, spot.rank++)
         if (text_equal(json_text(json_at(required, i)), name))
             return spot;
@@ -79,7 +83,8 @@ static Spot member_spot(const Outliner *outliner, Spot parent, size_t index) {
 }
 
 static Spot item_spot(Spot list, size_t index) {
-    return (Spot){list.path, json_get(list.schema, "items"), .value = json_at(list.value, index)};
+    return (Spot){list.path, json_get(schema_of_parts(list.root, list.schema), "items"),
+                  .value = json_at(list.value, index), .root = list.root};
 }
 
 static int by_rank(const void *left, const void *right) {
@@ -220,7 +225,7 @@ static void add_spot(Outliner *outliner, Json *fields, Spot spot) {
 }
 
 void outline_members(Outliner *outliner, Json *fields, const Json *object, const Json *schema) {
-    add_members(outliner, fields, (Spot){"", schema, .value = object});
+    add_members(outliner, fields, (Spot){"", schema, .value = object, .root = schema});
 }
 
 void outline_value(Outliner *outliner, Json *fields, const char *label, const Json *value) {

@@ -1,6 +1,6 @@
 #include "runner/mcp/arguments.h"
 
-#include "runner/mcp/schema.h"
+#include "lib/wire/schema_ref.h"
 
 #define TYPE_BIT(type) (UINT32_C(1) << (type))
 #define ANY_TYPE UINT32_MAX

@@ -1,36 +1,15 @@
 #include "runner/mcp/schema.h"
 
+#include "lib/wire/schema_ref.h"
+
 #include <string.h>
 
 #define COMBINATORS TEXTS("anyOf", "oneOf", "allOf")
-#define DEFINITIONS TEXTS("$defs", "definitions")
 #define REFUSED_AT_TOP TEXTS("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref")
 /* The definition that keeps those, if a reference leads into them. */
 #define MOVED "capgate.arguments"
 
 enum { GATHERED_MAX = 1000, GATHERING_DEPTH_MAX = 32 };
-
-const Json *schema_target(const Json *root, const Json *schema) {
-    const char *reference = json_get_text(schema, "$ref");
-    if (!reference || *reference != '#')
-        return NULL;
-    if (!reference[1] || reference[1] == '/') {
-        AUTO_ARENA Arena *arena = arena_new();
-        Bytes pointer;
-        return percent_decode(arena, bytes_of(reference + 1), &pointer)
-                   ? json_find(root, text_from(arena, pointer))
-                   : NULL;
-    }
-    Texts holders = DEFINITIONS;
-    for (size_t h = 0; h < holders.count; h++) {
-        const Json *defined = json_get(root, holders.items[h]);
-        for (size_t i = 0; i < json_count(defined); i++)
-            if (text_equal(json_get_text(json_at(defined, i), "$anchor"), reference + 1) ||
-                text_equal(json_get_text(json_at(defined, i), "$id"), reference))
-                return json_at(defined, i);
-    }
-    return NULL;
-}
 
 static bool leads_into_refused(const char *reference) {
     Texts refused = REFUSED_AT_TOP;

@@ -7,5 +7,3 @@
 
 /* `input` may be NULL. What had to be left out is said in a sentence, which is added to `description`. */
 Json *schema_for_models(Arena *arena, const Json *input, Buffer *description);
-/* What the schema's `$ref` names, if that is a pointer or an anchor among `root`'s definitions; else NULL. */
-const Json *schema_target(const Json *root, const Json *schema);

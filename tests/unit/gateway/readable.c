@@ -66,6 +66,22 @@ Test(readable, a_display_gives_the_sentence_labels_and_totals) {
         "{'totals':[{'value':'(cannot be added up)'}]}");
 }
 
+Test(readable, titles_and_order_come_through_references) {
+    Tool tool;
+    assert_ok(tool_decode(
+        test_arena(),
+        json("{'name':'pay','effect':'write','request':{'method':'POST','url':'https://vendor.example/'},"
+             "'inputDialect':'json-schema','input':{'$ref':'#/$defs/Pay','$defs':{"
+             "'Pay':{'properties':{'to':{'anyOf':[{'items':{'$ref':'#/$defs/To'}},{'type':'null'}]}}},"
+             "'To':{'properties':{'iban':{'title':'Account'}},'required':['iban']}}}}"),
+        &tool, NULL));
+    assert_json(
+        readable_of(json("{'op':'tool_call','args':{'tool':'pay','input':{'to':[{'memo':'a','iban':'b'},{'"
+                         "iban':'c'}]}}}"),
+                    &tool, NULL),
+        "{'fields':[{'label':'To','columns':[{'label':'Account'},{'label':'Memo'}]},{'label':'Tool'}]}");
+}
+
 Test(readable, a_display_names_only_what_the_input_can_hold) {
     const char *const cases[][2] = {
         {"{'sentence':'Post {referense}'}", "display: sentence: {referense} is not a property"},

@@ -61,6 +61,7 @@ Test(lint, finds_rules_that_can_never_match) {
         {"{'tool':[]}", "no value fits"},
         {"{'tool':'crm_refund','input':{'/amount':{'gt':5,'lte':5}}}", "no value fits"},
         {"{'tool':'crm_refund','input':{'/amuont':1}}", "did you mean \"amount\"?"},
+        {"{'tool':'crm_refund','input':{'/to/ibna':1}}", "has no input \"ibna\""},
         {"{'tool':'crm_refunds'}", "did you mean \"crm_refund\"?"},
         {"{'executable':'/usr/bin/perl'}", "allowedExecutables"},
         {"{'runLabels':['sensitve']}", "did you mean \"sensitive\"?"},
@@ -69,7 +70,8 @@ Test(lint, finds_rules_that_can_never_match) {
         {"{'input':{'/amount':1}}", "every tool that has no such input"},
         {"{'tool':'crm_refund','input':{'/amount':{'gte':5,'lte':5}},'runLabels':'sensitive'}", NULL},
     };
-    const Json *tools = json("{'crm_refund':{'input':{'properties':{'amount':{}}}}}");
+    const Json *tools = json("{'crm_refund':{'input':{'properties':{'amount':{},'to':{'$ref':'#/$defs/"
+                             "To'}},'$defs':{'To':{'properties':{'iban':{}}}}}}}");
     for (size_t i = 0; i < COUNT(cases); i++) {
         const Policy *policy = policy_of(
             format("{'id':'no','effect':'deny','when':{'tool':'crm_lookup'},'addLabels':['sensitive']},"
