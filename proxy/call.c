@@ -45,6 +45,9 @@ static Result fill_body(Arena *arena, const ToolRequest *request, const Template
     } else if (request->body) {
         Json *body;
         TRY(template_fill_json(arena, request->body, values, &body));
+        /* An optional body that is left out is not an empty object, which might replace a record. */
+        if (!body && json_text(request->body) && call->tool->input_dialect == DIALECT_JSON_SCHEMA)
+            return ok();
         call_add_default_header(arena, call, "Content-Type", "application/json");
         bool as_text = json_type(body) == JSON_STRING &&
                        !http_media_type_is_json(http_header(call->headers, "Content-Type"));

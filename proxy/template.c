@@ -4,9 +4,13 @@
 
 #include <string.h>
 
+/* No URL may be longer. */
+#define SPANNING_MAX ((size_t)(64 * KIB))
+
 typedef struct {
     Bytes literal;
     const char *place; /* NULL for a literal */
+    bool spans;        /* it was written {+place} */
 } Part;
 
 /* In a pointer, ~0 to ~3 stand for these. */
@@ -31,7 +35,8 @@ static Result next_part(Arena *arena, const char **rest, Part *part) {
         return ok();
     }
     size_t size = strcspn(at + 1, "{}");
-    *part = (Part){.place = text_from(arena, (Bytes){at + 1, size})};
+    bool spans = at[1] == '+';
+    *part = (Part){.place = text_from(arena, (Bytes){at + 1 + spans, size - spans}), .spans = spans};
     if (*at != '{' || at[size + 1] != '}' || !place_is_valid(part->place))
         return fail(REASON_INVALID_REQUEST,
                     "a brace must enclose a name, as in {id}; write {{ and }} for braces");
@@ -159,7 +164,20 @@ Result template_fill(Arena *arena, const char *template, TemplateKind kind, cons
         bool escape = kind == TEMPLATE_URL && !var_of(values->vars, part.place);
         if (escape)
             PUSH(arena, &escaped, (Filled){out.size, part.place});
-        TRY(append_value(arena, &out, part.place, value, escape));
+        if (!escape || !part.spans || value->type != JSON_STRING) {
+            TRY(append_value(arena, &out, part.place, value, escape));
+            continue;
+        }
+        if (value->text.size > SPANNING_MAX)
+            return fail(REASON_TOO_LARGE, "input.%s: is too long for a URL", part.place);
+        Bytes rest = value->text;
+        for (const char *slash; (slash = memchr(rest.data, '/', rest.size));) {
+            size_t size = (size_t)(slash - rest.data);
+            buffer_printf(&out, "%s/", percent_encode(arena, (Bytes){rest.data, size}));
+            PUSH(arena, &escaped, (Filled){out.size, part.place});
+            rest = (Bytes){slash + 1, rest.size - size - 1};
+        }
+        buffer_append_text(&out, percent_encode(arena, rest));
     }
     TRY(buffer_check(&out, "The request"));
     *text = buffer_take(&out, arena);

@@ -1,6 +1,7 @@
 /* Templates: text with places such as {id}, {address.city}, {vars.realmId} and {call.id}; "{{" and "}}" are
  * braces. {/page[size]} is a JSON pointer into the input, in which ~2 and ~3 are braces, and so can name any
- * member. A value is never read as a template, and is escaped for where it lands. Pure. */
+ * member. In a URL, {+name} keeps the value's slashes. A value is never read as a template, and is escaped
+ * for where it lands. Pure. */
 #pragma once
 
 #include "proxy/schema.h"

@@ -17,7 +17,13 @@ const Flag import_flags[] = {
     {"base-url", FLAG_TEXT, offsetof(ImportOptions, base_url), "URL",
      "Where that API is, in place of the description's servers."},
     {"auth", FLAG_TEXT, offsetof(ImportOptions, auth), "SCHEME",
-     "One of the description's security schemes, or bearer, basic or none."},
+     "One of the description's security schemes, or bearer, basic, header:NAME, query:NAME or none."},
+    {"ref-root", FLAG_TEXT, offsetof(ImportOptions, ref_root), "FOLDER",
+     "Where its $refs may name files. Default its own folder."},
+    {"title", FLAG_TEXT, offsetof(ImportOptions, title), "TEXT",
+     "In place of its title, by which an import knows its tools."},
+    {"replace", FLAG_SWITCH, offsetof(ImportOptions, replace), NULL,
+     "Go on though most of that title's tools would be removed."},
     {"mcp-url", FLAG_TEXT, offsetof(ImportOptions, mcp_url), "URL", "A remote MCP server."},
     {"mcp", FLAG_SWITCH, offsetof(ImportOptions, mcp), NULL, "The MCP server whose program follows --."},
     {"prefix", FLAG_TEXT, offsetof(ImportOptions, prefix), "P", "Name the tools P_NAME."},
@@ -70,8 +76,8 @@ static Result check_options(const Cli *cli, const ImportOptions *options) {
         return fail(REASON_USAGE, "unexpected argument \"%s\"", cli->words.items[1]);
     if (!options->openapi && !options->prefix)
         return fail(REASON_USAGE, "an MCP server needs --prefix, which starts the names of its tools");
-    if (!options->openapi && options->base_url)
-        return fail(REASON_USAGE, "--base-url goes with --openapi");
+    if (!options->openapi && (options->base_url || options->ref_root || options->title || options->replace))
+        return fail(REASON_USAGE, "--base-url, --ref-root, --title and --replace go with --openapi");
     if (options->openapi)
         TRY(mcp_import_refuse_flags(options,
                                     FLAGS_OF_ANY_SERVER | FLAGS_OF_LOCAL_SERVER | FLAGS_OF_REMOTE_SERVER));
@@ -87,7 +93,7 @@ static Result check_options(const Cli *cli, const ImportOptions *options) {
     return ok();
 }
 
-Result import_run(Cli *cli) {
+static Result run(Cli *cli) {
     const ImportOptions *options = cli->options;
     const char *folder = cli->words.items[0];
     TRY(check_options(cli, options));
@@ -103,4 +109,13 @@ Result import_run(Cli *cli) {
         TRY(mcp_import(cli, folder, &import));
     }
     return import_write(cli, folder, &import);
+}
+
+/* A failure may quote the source, whose words must not start a line of their own. */
+Result import_run(Cli *cli) {
+    const ImportOptions *options = cli->options;
+    Result result = run(cli);
+    if (succeeded(result) || !options->openapi)
+        return result;
+    return fail(result.reason, "%s", text_printable(cli->arena, bytes_of(result.message)));
 }

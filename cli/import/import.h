@@ -9,7 +9,8 @@
 
 /* The flags of `capgate tool import`. */
 typedef struct {
-    const char *openapi, *base_url, *auth, *client_secret_name;
+    const char *openapi, *base_url, *auth, *client_secret_name, *ref_root, *title;
+    bool replace;
     const char *mcp_url;
     bool mcp;
     const char *prefix, *secret;
@@ -33,6 +34,7 @@ typedef struct {
     LIST(Json *) tools; /* definitions that decode, with distinct names */
     LIST(ImportSkip) skipped;
     bool partial;       /* only some were asked for, so the source's other tools stay */
+    bool keeps_most;    /* if most would go, this is taken for another source of that name, and refused */
     const Json *server; /* if given, becomes servers/SOURCE.json as it is */
     Texts reads;        /* tools that the operator has just called reads; this counts as their edit */
     Texts notes;        /* sentences for the operator */

@@ -128,9 +128,12 @@ static void plan_tool(ImportPlan *plan, const Json *definition) {
     if (present && !is_own(plan, present)) {
         const char *other = json_get_text(present->json, "importedFrom");
         PUSH(arena, &plan->import.skipped,
-             (ImportSkip){name,
-                          text_format(arena, "%s %s%s; choose another --prefix", path,
-                                      other ? "was imported from " : "is hand-written", other ? other : "")});
+             (ImportSkip){
+                 name, text_format(arena, "%s %s%s; choose another --prefix%s", path,
+                                   other ? "was imported from " : "is hand-written", other ? other : "",
+                                   other && !plan->import.server
+                                       ? ", or if the API was only renamed, give its old title with --title"
+                                       : "")});
         return;
     }
     Json *fresh = json_clone_top(arena, definition);
@@ -247,6 +250,13 @@ Result import_write(Cli *cli, const char *folder, const Import *import) {
     if (plan.import.skipped.count - import->skipped.count == import->tools.count)
         return refuse_empty(cli, &plan.import);
     plan_leftovers(&plan);
+    size_t kept = (size_t)plan.unchanged + json_count(plan.changed);
+    if (import->keeps_most && plan.removed.count > kept)
+        return fail(
+            REASON_INVALID_REQUEST,
+            "this would remove %zu of the %zu tools from \"%s\", so nothing was changed. If it is another "
+            "API of that title, give it a --prefix; if it is the same one, add --replace",
+            plan.removed.count, plan.removed.count + kept, import->source);
 
     /* In this order the manifest never names a missing file, and the record is never ahead of the files. */
     TRY(plan_manifest(&plan));

@@ -119,9 +119,11 @@ typedef struct {
 } Scheme;
 
 static const Json *declared_schemes(Description *description) {
-    return description->version == SWAGGER_2
-               ? top(description, "securityDefinitions")
-               : description_member(description, top(description, "components"), BYTES("securitySchemes"));
+    bool swagger = description->version == SWAGGER_2;
+    const Json *schemes = top(description, swagger ? "securityDefinitions" : "components");
+    if (!swagger && succeeded(description_follow(description, &schemes)))
+        schemes = description_member(description, schemes, BYTES("securitySchemes"));
+    return succeeded(description_follow(description, &schemes)) ? schemes : NULL;
 }
 
 static Scheme oauth_scheme(const Json *json) {
@@ -134,8 +136,18 @@ static Scheme oauth_scheme(const Json *json) {
     return (Scheme){SCHEME_ISSUED_TOKEN, json};
 }
 
+/* What --auth header:NAME or query:NAME stands for; NULL for any other name. */
+static const Json *given_key(Description *description, const char *name) {
+    if (!text_equal(name, description->options->auth) ||
+        (!text_starts_with(name, "header:") && !text_starts_with(name, "query:")))
+        return NULL;
+    return JSON_OF(description->arena, {"type", "apiKey"}, {"in", text_before(description->arena, name, ":")},
+                   {"name", strchr(name, ':') + 1});
+}
+
 static Scheme scheme_named(Description *description, const char *name) {
-    const Json *json = description_member(description, declared_schemes(description), bytes_of(name));
+    const Json *json = given_key(description, name)
+                           ?: description_member(description, declared_schemes(description), bytes_of(name));
     if (failed(description_follow(description, &json)))
         return (Scheme){SCHEME_UNSUPPORTED};
     const char *type = json_get_text(json, "type"), *in = json_get_text(json, "in"),
@@ -161,12 +173,39 @@ Result description_check_options(Description *description) {
     if (!options->auth || text_equal(options->auth, "none") ||
         scheme_named(description, options->auth).kind != SCHEME_UNSUPPORTED)
         return ok();
+    return fail(REASON_USAGE, "--auth takes none, or one of %s", description_auth_choices(description));
+}
+
+const char *description_auth_choices(Description *description) {
     const Json *schemes = declared_schemes(description);
-    Texts names = texts_copy(description->arena, TEXTS("bearer", "basic", "none"));
+    Texts names = {0};
     for (size_t i = 0; json_type(schemes) == JSON_OBJECT && i < schemes->count; i++)
         if (scheme_named(description, schemes->items[i].key.data).kind != SCHEME_UNSUPPORTED)
             PUSH(description->arena, &names, schemes->items[i].key.data);
-    return fail(REASON_USAGE, "--auth takes one of %s", texts_join(description->arena, names, ", "));
+    Texts always = TEXTS("bearer", "basic", "header:NAME", "query:NAME");
+    for (size_t i = 0; i < always.count; i++)
+        if (!texts_contain(names, always.items[i]))
+            PUSH(description->arena, &names, always.items[i]);
+    return texts_join(description->arena, names, ", ");
+}
+
+/* Schemes that are required together can be met only if each is a way to get the one bearer token, as
+ * Google's are. *index is that of the one to use. */
+static Result choice_kind(Description *description, const Json *choice, size_t *index, SchemeKind *best) {
+    bool tokens = true;
+    *best = SCHEME_UNSUPPORTED;
+    for (size_t i = 0; i < choice->count; i++) {
+        TRY(description_spend(description, choice->items[i].key.size));
+        Scheme scheme = scheme_named(description, choice->items[i].key.data);
+        tokens &= scheme.flow || scheme.kind == SCHEME_BEARER || scheme.kind == SCHEME_ISSUED_TOKEN;
+        if (scheme.kind < *best) {
+            *best = scheme.kind;
+            *index = i;
+        }
+    }
+    if (choice->count > 1 && !tokens)
+        *best = SCHEME_UNSUPPORTED;
+    return ok();
 }
 
 Result operation_scheme(Operation *operation, const char **name, const Json **scopes) {
@@ -185,15 +224,15 @@ Result operation_scheme(Operation *operation, const char **name, const Json **sc
         } else if (json_type(choice) != JSON_OBJECT || choice->count == 0) {
             optional = true;
         } else {
-            const char *candidate = choice->items[0].key.data;
-            TRY(description_spend(description, choice->items[0].key.size));
-            SchemeKind kind =
-                choice->count == 1 ? scheme_named(description, candidate).kind : SCHEME_UNSUPPORTED;
+            size_t index = 0;
+            SchemeKind kind = SCHEME_UNSUPPORTED;
+            TRY(choice_kind(description, choice, &index, &kind));
+            const char *candidate = choice->items[index].key.data;
             unmet = choice->count == 1 ? candidate : unmet;
             if (kind < best) {
                 best = kind;
                 *name = candidate;
-                *scopes = json_at(choice, 0);
+                *scopes = json_at(choice, index);
             }
         }
     }

@@ -19,7 +19,27 @@ typedef struct {
     const Json *schema, *encodings;
     const char *about;
     bool required;
+    bool uploads; /* a multipart form with a file, which no other kind can carry */
+    int rank;
 } Body;
+
+static Result has_file_field(Operation *operation, const Json *schema, bool *found) {
+    DeclaredMembers members = {0};
+    TRY(operation_members(operation, schema, true, &members));
+    for (MapCursor at = {0}; !*found && map_next(members.schemas, &at);) {
+        const Json *member = at.value;
+        TRY(description_follow(operation->description, &member));
+        *found = declares_bytes(member) || declares_bytes(json_get(member, "items"));
+    }
+    return ok();
+}
+
+/* Within a kind, the lowest is used. A JSON Patch is a list, though Kubernetes offers it for an object. */
+static int rank_of(const char *type, const char *essence, const Json *schema) {
+    if (text_equal(essence, "application/json"))
+        return text_equal(type, essence) ? 0 : 1;
+    return text_equal(essence, "application/json-patch+json") && !declares_type(schema, "array") ? 3 : 2;
+}
 
 static Result classify(Operation *operation, const char *type, const Json *media, Body *best) {
     const Json *schema = json_get(media, "schema"), *target = schema;
@@ -38,9 +58,13 @@ static Result classify(Operation *operation, const char *type, const Json *media
         kind = BODY_JSON;
     else if (media_is_text(essence))
         kind = BODY_TEXT;
-    if (kind < best->kind || (kind == best->kind && text_equal(essence, "application/json")))
-        *best = (Body){kind,        range ? NULL : type, schema, json_get(media, "encoding"),
-                       best->about, best->required};
+    bool uploads = false;
+    if (kind == BODY_MULTIPART)
+        TRY(has_file_field(operation, schema, &uploads));
+    int rank = rank_of(type, essence, target);
+    if (!best->uploads && (uploads || kind < best->kind || (kind == best->kind && rank < best->rank)))
+        *best = (Body){kind,        range ? NULL : type, schema,  json_get(media, "encoding"),
+                       best->about, best->required,      uploads, rank};
     return ok();
 }
 
@@ -84,7 +108,8 @@ static Result add_field(Operation *operation, BodyKind kind, const char *name, c
         TRY(operation_set_style(operation, name, declared, converted));
     }
     const char *place =
-        template_place(arena, operation_add_input(operation, name, "form", converted, about, required));
+        template_place(arena, operation_add_input(operation, name, "form", converted, about,
+                                                  required && !operation_sends_token(operation, name)));
     if (kind == BODY_FORM) {
         json_set_text(operation_group(operation, "form"), name, place);
         return ok();
@@ -115,9 +140,14 @@ static Result add_open_form(Operation *operation, const Body *body) {
 
 static Result add_form(Operation *operation, const Body *body) {
     DeclaredMembers members = {0};
-    TRY(operation_members(operation, body->schema, &members));
+    TRY(operation_members(operation, body->schema, true, &members));
     if (map_count(members.schemas) > FIELDS_MAX)
         return fail(REASON_TOO_LARGE, "it has more than %d fields", FIELDS_MAX);
+    const Json *whole = body->schema;
+    TRY(description_follow(operation->description, &whole));
+    /* A form that is said to be a file has one part, by custom of this name. */
+    if (body->kind == BODY_MULTIPART && declares_bytes(whole))
+        return add_field(operation, body->kind, "file", whole, NULL, true);
     if (map_count(members.schemas) == 0)
         return add_open_form(operation, body);
     for (MapCursor at = {0}; map_next(members.schemas, &at);) {

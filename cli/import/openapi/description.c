@@ -33,13 +33,17 @@ static Bytes unescape_step(Arena *arena, Bytes step) {
 }
 
 Result description_find(Description *description, const char *reference, const Json **target) {
-    if (*reference != '#')
-        return UNFIT("$ref \"%.200s\" is in another file; bundle the description into one", reference);
     TRY(description_spend(description, strlen(reference)));
+    const char *fragment = strchrnul(reference, '#');
+    *target = description->root;
+    if (*reference != '#')
+        TRY(in_context(description_file(description, reference, target), "$ref \"%.200s\"", reference));
+    if (*reference != '#' && (!*fragment || !fragment[1]))
+        return ok();
     AUTO_ARENA Arena *arena = arena_new();
     Bytes rest = {0}, step;
-    bool is_pointer = reference[1] == '/' && percent_decode(arena, bytes_of(reference + 2), &rest);
-    *target = is_pointer ? description->root : NULL;
+    if (fragment[1] != '/' || !percent_decode(arena, bytes_of(fragment + 2), &rest))
+        *target = NULL;
     while (*target && bytes_split(&rest, '/', &step)) {
         Bytes name = unescape_step(arena, step);
         int64_t index = 0;

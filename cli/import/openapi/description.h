@@ -21,6 +21,10 @@ typedef struct {
     bool many_secrets;
     Map *indexes; /* by the address of a large object: a Map of its members */
     size_t spent, spent_on_operation;
+    const char *folder; /* beneath which other files are read; NULL if none are */
+    const char *place;  /* of the first file's folder, beneath that */
+    Map *files;         /* those others, by their paths from the first file's folder */
+    size_t read;        /* their bytes */
 } Description;
 
 /* json_get(), in constant time. */
@@ -64,17 +68,28 @@ typedef struct {
 
 #define UNFIT(...) fail(REASON_INVALID_REQUEST, __VA_ARGS__)
 
+/* files.c */
+/* JSON or YAML. */
+MUST_USE Result description_parse(Arena *arena, Bytes text, Json **root);
+/* Sets `folder` and `place` from the options. */
+MUST_USE Result description_find_folder(Description *description);
+/* The whole of the other file that a $ref names. Its own references are spelled as the first file's are. */
+MUST_USE Result description_file(Description *description, const char *reference, const Json **root);
+
 /* schemas.c */
 /* A request's schema in JSON Schema 2020-12. What it refers to joins the operation's $defs. */
 MUST_USE Result operation_schema(Operation *operation, const Json *schema, Json **converted);
 /* The $defs that those schemas need; empty if none. */
 MUST_USE Result operation_definitions(Operation *operation, Json **definitions);
-/* An object's members as its schema declares them, through $ref and allOf. */
+/* An object's members as its schema declares them, through $ref and allOf. With `choices`, those of each
+ * branch of a oneOf or an anyOf are among them, and are not required. */
 typedef struct {
     Map *schemas; /* by name, in order */
     Map *required;
+    bool choices;
 } DeclaredMembers;
-MUST_USE Result operation_members(Operation *operation, const Json *schema, DeclaredMembers *members);
+MUST_USE Result operation_members(Operation *operation, const Json *schema, bool choices,
+                                  DeclaredMembers *members);
 bool declares_type(const Json *schema, const char *type);
 bool declares_bytes(const Json *schema);
 
@@ -85,6 +100,8 @@ const char *operation_add_input(Operation *operation, const char *name, const ch
                                 const char *about, bool required);
 /* The member `group` of the request, which is made on first use. */
 Json *operation_group(Operation *operation, const char *group);
+/* Whether a parameter or a field of this name would be the access token, which the tool's auth sends. */
+bool operation_sends_token(const Operation *operation, const char *name);
 /* Sets how the entry `name` is written, from a parameter's or an encoding's style. */
 MUST_USE Result operation_set_style(Operation *operation, const char *name, const Json *declared,
                                     const Json *schema);
@@ -107,5 +124,7 @@ MUST_USE Result operation_add_auth(Operation *operation, const char *base_url);
 MUST_USE Result description_check_options(Description *description);
 /* What the operator must know to set the secret of this scheme; NULL if nothing. */
 const char *description_auth_advice(Description *description, const char *scheme, const Json *auth);
+/* What --auth takes, beside none. */
+const char *description_auth_choices(Description *description);
 /* The path of the first server's URL, or "". */
 const char *description_base_path(Description *description);

@@ -1,7 +1,6 @@
 #include "cli/import/openapi/openapi.h"
 
 #include "cli/import/openapi/description.h"
-#include "cli/import/yaml.h"
 #include "lib/wire/op.h"
 #include "proxy/tool.h"
 
@@ -27,8 +26,7 @@ static Bytes cut(Bytes text, size_t size) {
 
 static Result parse(Bytes text, Description *description) {
     Json *root = NULL;
-    bool is_json = bytes_starts_with(bytes_trim(text), "{");
-    TRY(is_json ? json_parse(description->arena, text, &root) : yaml_parse(description->arena, text, &root));
+    TRY(description_parse(description->arena, text, &root));
     description->root = root;
     const Json *version = json_get(root, "openapi") ?: json_get(root, "swagger");
     if (json_type(version) != JSON_STRING && json_type(version) != JSON_NUMBER)
@@ -44,10 +42,18 @@ static Result parse(Bytes text, Description *description) {
     return ok();
 }
 
+/* Which tools it had is not known, so none is removed. */
+static void skip_unnamed(Arena *arena, const char *label, Result cause, Import *import) {
+    PUSH(arena, &import->skipped,
+         (ImportSkip){text_from(arena, cut(bytes_of(label), TITLE_MAX)), text_copy(arena, cause.message)});
+    import->partial = true;
+}
+
 static Result list_operations(Description *description, Operations *operations, Import *import) {
     Arena *arena = description->arena;
     Texts methods = TEXTS("get", "head", "options", "post", "put", "patch", "delete", "trace");
     const Json *paths = json_get(description->root, "paths");
+    TRY(in_context(description_follow(description, &paths), "paths"));
     for (size_t i = 0; json_type(paths) == JSON_OBJECT && i < paths->count; i++) {
         const char *path = paths->items[i].key.data;
         const Json *item = json_at(paths, i);
@@ -57,17 +63,17 @@ static Result list_operations(Description *description, Operations *operations, 
         Result found = strlen(path) > PATH_SIZE_MAX ? UNFIT("its path has more than %d bytes", PATH_SIZE_MAX)
                                                     : description_follow(description, &item);
         if (failed(found)) {
-            PUSH(arena, &import->skipped,
-                 (ImportSkip){text_from(arena, cut(bytes_of(path), TITLE_MAX)),
-                              text_copy(arena, found.message)});
-            import->partial = true; /* which tools it had is not known */
+            skip_unnamed(arena, path, found, import);
             continue;
         }
         for (size_t k = 0; k < methods.count; k++) {
             const Json *json = json_get(item, methods.items[k]);
-            if (json)
-                PUSH(arena, operations,
-                     (Operation){description, arena, text_upper(arena, methods.items[k]), path, item, json});
+            const char *method = json ? text_upper(arena, methods.items[k]) : NULL;
+            found = json ? description_follow(description, &json) : ok();
+            if (failed(found))
+                skip_unnamed(arena, text_format(arena, "%s %s", method, path), found, import);
+            else if (json)
+                PUSH(arena, operations, (Operation){description, arena, method, path, item, json});
             TRY(description_spend(description, json_count(json)));
         }
         if (operations->count > OPERATIONS_MAX)
@@ -113,7 +119,7 @@ static void name_operations(Arena *arena, const char *prefix, Operations operati
 static void name_secret(Description *description, const char *title, Operations operations) {
     const ImportOptions *options = description->options;
     Arena *arena = description->arena;
-    const char *stem = options->prefix ?: text_lower(arena, plain_name(arena, title, "-")), *first = NULL;
+    const char *stem = options->prefix ?: text_lower(arena, plain_name(arena, title, "")), *first = NULL;
     if (strlen(stem) > SECRET_STEM_MAX)
         stem = text_before(arena, stem, "_");
     description->secret =
@@ -253,11 +259,12 @@ static void advise_on_whole(Description *description, Import *import) {
     bool any_auth = false;
     for (size_t i = 0; i < import->tools.count; i++)
         any_auth |= json_get(import->tools.items[i], "auth") != NULL;
+    description->spent_on_operation = 0;
     if (!any_auth && !options->auth)
         PUSH(arena, &import->notes,
-             "The description asks for no credential. To send one, import with --auth bearer or --auth "
-             "basic.");
-    description->spent_on_operation = 0;
+             text_format(arena,
+                         "These tools send no credential. To send one, import with --auth and one of %.300s.",
+                         description_auth_choices(description)));
     const char *path = description_base_path(description);
     if (options->base_url && !strstr(options->base_url, path))
         PUSH(arena, &import->notes,
@@ -267,15 +274,20 @@ static void advise_on_whole(Description *description, Import *import) {
 }
 
 Result openapi_import(Arena *arena, Bytes text, const ImportOptions *options, Import *import) {
-    Description description = {arena, .options = options, .indexes = map_new_in(arena)};
+    Description description = {arena, .options = options, .indexes = map_new_in(arena),
+                               .files = map_new_in(arena)};
     Operations operations = {0};
     TRY(parse(text, &description));
+    TRY(description_find_folder(&description));
     TRY(description_check_options(&description));
-    const char *title = json_find_text(description.root, "/info/title");
+    const Json *info = json_get(description.root, "info");
+    TRY(in_context(description_follow(&description, &info), "info"));
+    const char *title = options->title ?: json_get_text(info, "title");
     title = title && *title ? text_from(arena, cut(bytes_of(title), TITLE_MAX)) : "Untitled API";
     *import =
         (Import){.source = options->prefix ? text_format(arena, "%s as %s", title, options->prefix) : title,
-                 .partial = options->only.count > 0};
+                 .partial = options->only.count > 0,
+                 .keeps_most = !options->replace};
     TRY(list_operations(&description, &operations, import));
     name_operations(arena, options->prefix, operations);
     name_secret(&description, title, operations);

@@ -13,8 +13,12 @@ const char *operation_add_input(Operation *operation, const char *name, const ch
                                 const char *about, bool required) {
     Arena *arena = operation->arena;
     const char *plain = plain_name(arena, name, "-."), *input = *plain ? plain : place;
-    if (strlen(input) > INPUT_NAME_MAX || map_get(operation->inputs, bytes_of(input)))
+    if (strlen(input) > INPUT_NAME_MAX || map_get(operation->inputs, bytes_of(input))) {
         input = text_format(arena, "%.*s_%s", INPUT_STEM_MAX, plain, place);
+        /* Nothing else may tell DateSent< from DateSent>. */
+        if (!text_equal(plain, name))
+            json_set_text(schema, "title", name);
+    }
     for (size_t number = operation->properties->count; map_put(operation->inputs, bytes_of(input), schema);
          number++)
         input = text_format(arena, "%.*s_%s%zu", INPUT_STEM_MAX, plain, place, number);
@@ -27,6 +31,12 @@ const char *operation_add_input(Operation *operation, const char *name, const ch
 
 Json *operation_group(Operation *operation, const char *group) {
     return json_get(operation->request, group) ?: json_set_object(operation->request, group);
+}
+
+bool operation_sends_token(const Operation *operation, const char *name) {
+    const char *type = json_find_text(operation->tool, "/auth/type") ?: "";
+    return (text_equal(type, "bearer") || text_starts_with(type, "oauth2")) &&
+           texts_contain_any_case(TEXTS("token", "access_token", "oauth_token"), name);
 }
 
 static bool is_scalar(const Json *schema) {
@@ -100,10 +110,16 @@ static Result check_simple(const Json *parameter, const Json *schema, bool in_pa
     return ok();
 }
 
-/* A variable that is not declared is text. */
-static Result add_path_variable(Operation *operation, const char *name, const Json *parameter,
+/* A variable that is not declared is text. {+name}, {name+} and {name=shelves/...} span segments. */
+static Result add_path_variable(Operation *operation, const char *written, const Map *parameters,
                                 const char **place) {
     Arena *arena = operation->arena;
+    const char *name = text_before(arena, written + (*written == '+'), "+="), *rest = written + strlen(name);
+    const Json *parameter = map_get(parameters, bytes_of(text_format(arena, "path %s", written)))
+                                ?: map_get(parameters, bytes_of(text_format(arena, "path %s", name)));
+    bool spans = *written == '+' || text_equal(rest, "+") || strchr(rest, '/') || strstr(rest, "**") ||
+                 json_truth(json_get(parameter, "allowReserved")) ||
+                 json_truth(json_get(parameter, "x-ms-skip-url-encoding"));
     Json *schema = JSON_OF(arena, {"type", "string"});
     if (parameter)
         TRY(parameter_schema(operation, parameter, &schema));
@@ -115,7 +131,7 @@ static Result add_path_variable(Operation *operation, const char *name, const Js
                            : "";
     const char *input =
         operation_add_input(operation, name, "path", schema, json_get_text(parameter, "description"), true);
-    *place = text_format(arena, "%s%s", lead, template_place(arena, input));
+    *place = text_format(arena, "%s{%s%s", lead, spans ? "+" : "", template_place(arena, input) + 1);
     return ok();
 }
 
@@ -134,9 +150,8 @@ static Result add_url(Operation *operation, const char *base_url, const Map *par
             const char *name = text_from(arena, (Bytes){at + 1, size}),
                        *place = map_get(places, bytes_of(name));
             TRY(description_spend(operation->description, size));
-            const Json *parameter = map_get(parameters, bytes_of(text_format(arena, "path %s", name)));
             if (!place)
-                TRY(in_context(add_path_variable(operation, name, parameter, &place), "parameter %.100s",
+                TRY(in_context(add_path_variable(operation, name, parameters, &place), "parameter %.100s",
                                name));
             map_put(places, bytes_of(name), (void *)place);
             buffer_append_text(&url, place);
@@ -159,6 +174,9 @@ static bool carries_secret(const Operation *operation, const char *in, const cha
 }
 
 static Result add_query(Operation *operation, const char *name, const Json *parameter) {
+    if (texts_contain_any_case(TEXTS("_method", "$httpMethod"), name))
+        return json_truth(json_get(parameter, "required")) ? UNFIT("an agent may not override the method")
+                                                           : ok();
     Json *schema = NULL;
     TRY(parameter_schema(operation, parameter, &schema));
     const Json *content = json_get(parameter, "content");
@@ -167,9 +185,9 @@ static Result add_query(Operation *operation, const char *name, const Json *para
         json_set_text(operation_group(operation, "styles"), name, "json");
     else
         TRY(operation_set_style(operation, name, parameter, schema));
-    const char *input =
-        operation_add_input(operation, name, "query", schema, json_get_text(parameter, "description"),
-                            json_truth(json_get(parameter, "required")));
+    const char *input = operation_add_input(
+        operation, name, "query", schema, json_get_text(parameter, "description"),
+        json_truth(json_get(parameter, "required")) && !operation_sends_token(operation, name));
     json_set_text(operation_group(operation, "query"), name, template_place(operation->arena, input));
     PUSH(operation->arena, &operation->query, (QueryInput){name, input, parameter, schema});
     return ok();
@@ -188,8 +206,9 @@ static Result add_header(Operation *operation, const char *name, const Json *par
     Json *schema = NULL;
     TRY(parameter_schema(operation, parameter, &schema));
     TRY(check_simple(parameter, schema, false));
-    const char *input = operation_add_input(operation, name, "header", schema,
-                                            json_get_text(parameter, "description"), required);
+    const char *input =
+        operation_add_input(operation, name, "header", schema, json_get_text(parameter, "description"),
+                            required && !operation_sends_token(operation, name));
     json_set_text(operation_group(operation, "headers"), name, template_place(operation->arena, input));
     return ok();
 }

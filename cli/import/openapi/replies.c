@@ -23,7 +23,10 @@ static Result consider_media(Operation *operation, const char *type, const Json 
         return followed;
     bool range = strchr(essence, '*'), bytes = declares_bytes(schema);
     bool is_json = !bytes && (media_is_json(essence) || text_equal(essence, "*/*"));
-    if (success->type && (!is_json || (success->is_json && !text_equal(essence, "application/json"))))
+    /* Its parameters count: Kubernetes also offers application/json;stream=watch. */
+    bool plainer = text_equal(type, "application/json") || (text_equal(essence, "application/json") &&
+                                                            !text_starts_with(success->type ?: "", essence));
+    if (success->type && (!is_json || (success->is_json && !plainer)))
         return ok();
     *success = (Success){success->response, range ? "*/*" : type, schema, is_json,
                          bytes || (!is_json && !media_is_text(essence))};
@@ -99,7 +102,7 @@ typedef struct {
 
 static Result find_marks(Operation *operation, const Json *schema, const char *within, PageMarks *marks) {
     DeclaredMembers members = {0};
-    TRY(operation_members(operation, schema, &members));
+    TRY(operation_members(operation, schema, false, &members));
     for (MapCursor at = {0}; map_next(members.schemas, &at);) {
         const char *name = text_from(operation->arena, at.key);
         const char *pointer = text_format(operation->arena, "%s/%s", within, name);
@@ -117,7 +120,7 @@ static Result find_marks(Operation *operation, const Json *schema, const char *w
                    is_named(at.key, TEXTS("hasmore", "hasnext", "hasnextpage"))) {
             marks->more = pointer;
         } else if (declares_type(member, "string") &&
-                   (is_named(at.key, TEXTS("nexturl", "nextlink", "nextpageurl")) ||
+                   (is_named(at.key, TEXTS("nexturl", "nextlink", "nextpageurl", "nextpageuri")) ||
                     (is_url && is_named(at.key, TEXTS("next", "nextpage"))))) {
             marks->link = pointer;
         } else if (is_named(at.key, TEXTS("nextcursor", "nextpagetoken", "nexttoken", "nextpagecursor",
@@ -161,6 +164,9 @@ static Result add_paging(Operation *operation, const Success *success) {
     if (failed(found))
         return found.reason == REASON_TOO_LARGE ? found : ok();
     Json *paging = NULL;
+    /* Beside a token, a page's number is only a label. */
+    if (cursor && is_named(bytes_of(cursor->name), TEXTS("pagetoken")))
+        linked = cursor;
     if (linked && (has_link || (marks.link && !marks.cursor))) {
         paging = JSON_OF(arena, {"style", "link"}, {"start", linked->input},
                          {"next", has_link ? NULL : marks.link});

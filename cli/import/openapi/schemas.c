@@ -70,7 +70,8 @@ bool declares_bytes(const Json *schema) {
             !media_is_json(json_get_text(schema, "contentMediaType") ?: ""));
 }
 
-static Result gather_members(Operation *operation, const Json *schema, int depth, DeclaredMembers *members) {
+static Result gather_members(Operation *operation, const Json *schema, int depth, bool binding,
+                             DeclaredMembers *members) {
     Description *description = operation->description;
     if (depth > SCHEMA_DEPTH_MAX)
         return UNFIT("a schema includes itself through allOf, or more than %d others in a row",
@@ -85,20 +86,23 @@ static Result gather_members(Operation *operation, const Json *schema, int depth
     }
     for (size_t i = 0; i < json_count(required); i++) {
         TRY(description_spend(description, json_bytes(json_at(required, i)).size));
-        if (json_text(json_at(required, i)))
+        if (binding && json_text(json_at(required, i)))
             map_put(members->required, json_bytes(json_at(required, i)), members);
     }
     for (size_t i = 0; i < json_count(parts); i++)
-        TRY(gather_members(operation, json_at(parts, i), depth + 1, members));
+        TRY(gather_members(operation, json_at(parts, i), depth + 1, binding, members));
+    const Json *branches = members->choices ? json_get(schema, "oneOf") ?: json_get(schema, "anyOf") : NULL;
+    for (size_t i = 0; i < json_count(branches); i++)
+        TRY(gather_members(operation, json_at(branches, i), depth + 1, false, members));
     if (!json_get_text(schema, "$ref"))
         return ok();
     TRY(description_find(description, json_get_text(schema, "$ref"), &target));
-    return gather_members(operation, target, depth + 1, members);
+    return gather_members(operation, target, depth + 1, binding, members);
 }
 
-Result operation_members(Operation *operation, const Json *schema, DeclaredMembers *members) {
-    *members = (DeclaredMembers){map_new_in(operation->arena), map_new_in(operation->arena)};
-    return gather_members(operation, schema, 0, members);
+Result operation_members(Operation *operation, const Json *schema, bool choices, DeclaredMembers *members) {
+    *members = (DeclaredMembers){map_new_in(operation->arena), map_new_in(operation->arena), choices};
+    return gather_members(operation, schema, 0, true, members);
 }
 
 static Result is_read_only(Description *description, const Json *schema, bool *read_only) {
@@ -114,7 +118,7 @@ static Result is_read_only(Description *description, const Json *schema, bool *r
 static Result convert_required(Operation *operation, const Json *required, const Json *whole,
                                Json *converted) {
     DeclaredMembers members = {0};
-    TRY(operation_members(operation, whole, &members));
+    TRY(operation_members(operation, whole, false, &members));
     Json *names = json_new_array(operation->arena);
     for (size_t i = 0; i < required->count; i++) {
         Bytes name = json_bytes(json_at(required, i));
@@ -165,6 +169,27 @@ static void convert_bound(Json *schema, const char *exclusive, const char *inclu
         json_remove(schema, inclusive);
         json_set(schema, exclusive, bound);
     }
+}
+
+/* Authors put a list's values on the list, and write 1 for "1". Nothing would fit such a schema. */
+static void reconcile_enum(Arena *arena, Json *schema) {
+    const Json *values = json_get(schema, "enum"), *items = json_get(schema, "items");
+    const char *type = json_get_text(schema, "type");
+    JsonType wanted = text_equal(type, "string")    ? JSON_STRING
+                      : text_equal(type, "boolean") ? JSON_BOOL
+                      : text_equal(type, "array")   ? JSON_ARRAY
+                                                    : JSON_NUMBER;
+    if (!type || text_equal(type, "object") || text_equal(type, "null") || json_type(values) != JSON_ARRAY)
+        return;
+    for (size_t i = 0; i < values->count; i++)
+        if (json_type(json_at(values, i)) == wanted)
+            return;
+    json_remove(schema, wanted == JSON_ARRAY ? "enum" : "type");
+    if (wanted != JSON_ARRAY || json_get(items, "enum"))
+        return;
+    Json *listed = json_type(items) == JSON_OBJECT ? json_clone_top(arena, items) : json_new_object(arena);
+    json_set(listed, "enum", values);
+    json_set(schema, "items", listed);
 }
 
 static Json *admit_null(Arena *arena, Json *schema) {
@@ -274,6 +299,7 @@ static Result convert(Operation *operation, const Json *schema, const Json *whol
     convert_bound(*converted, "exclusiveMaximum", "maximum");
     if (declares_type(*converted, "file"))
         json_set_text(*converted, "type", "string");
+    reconcile_enum(operation->arena, *converted);
     if (json_truth(json_get(schema, "nullable")) || json_truth(json_get(schema, "x-nullable")))
         *converted = admit_null(operation->arena, *converted);
     return ok();

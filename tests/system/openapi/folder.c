@@ -144,4 +144,28 @@ Test(folder, the_report_gives_next_steps_and_warns_of_a_policy_that_denies) {
     assert_mentions(ran.out, "does not start with /");
     cr_assert_not(mentions(ran.out, "\033") || mentions(ran.out, "\nforged"), "%s", ran.out);
     assert_mentions(ran.err, "policy.json would deny put_a.");
+    ran = import_with(folder, "Shop\\nforged", "", (Texts){0});
+    assert_mentions(ran.err, "forged has no tools");
+    cr_assert_not(mentions(ran.err, "\nforged"), "%s", ran.err);
+}
+
+Test(folder, another_api_of_the_same_title_does_not_remove_the_first) {
+    const char *folder = new_folder(), *other = "'/health':{'get':{}},'/b':{'get':{}}";
+    import(folder, "'/health':{'get':{}},'/a':{'get':{},'put':{}}");
+    Ran refused = import_with(folder, "Shop", other, (Texts){0});
+    assert_command_fails(refused, "invalid_request");
+    assert_mentions(refused.err, "would remove 2 of the 3 tools");
+    assert_json(saved(folder, "manifest"), "{'allowedTools':['get_health','get_a','put_a']}");
+    assert_exit(import_with(folder, "Shop", other, TEXTS("--replace")), 0);
+    assert_json(saved(folder, "manifest"), "{'allowedTools':['get_health','get_b']}");
+}
+
+Test(folder, an_api_that_was_renamed_keeps_its_tools_and_its_secret) {
+    const char *folder = new_folder(), *paths = "'/a':{'get':{}}";
+    import(folder, paths);
+    Ran refused = import_with(folder, "Shop 2", paths, (Texts){0});
+    assert_command_fails(refused, "invalid_request");
+    assert_mentions(refused.err, "--title");
+    Ran ran = import_with(folder, "Shop 2", paths, TEXTS("--json", "--auth", "bearer", "--title", "Shop"));
+    assert_json(json_at(ran.lines, 0), "{'unchanged':1,'secrets':['shop']}");
 }

@@ -5,6 +5,8 @@
 #include "tests/support/check.h"
 
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define SERVER "'servers':[{'url':'https://api.example'}]"
 
@@ -279,7 +281,7 @@ Test(openapi, the_security_scheme_gives_auth) {
     cr_assert_null(
         json_get(tool_named(imported_with((ImportOptions){.auth = "none"}, members), "put"), "auth"));
     assert_fails(importing(quoted("{'openapi':'3.0.0',%s}", members), (ImportOptions){.auth = "x"}, &import),
-                 REASON_USAGE, "bearer, basic, none, q, b, machine, person");
+                 REASON_USAGE, "q, b, machine, person, bearer, basic");
 }
 
 static Json *paged(const char *parameter, const char *schema, const char *headers, const char *reply) {
@@ -320,4 +322,157 @@ Test(openapi, paging_is_found_from_parameters_and_replies) {
     cr_assert_str_eq(page_after(paged("offset", number, "", list), "{'offset':10}", 3),
                      quoted("{'offset':13}"));
     cr_assert_str_eq(page_after(paged("page", number, "", list), "{'page':4}", 0), "(nothing)");
+}
+
+static Json *posting(const char *content) {
+    return tool_named(imported(format("'paths':{'/':{'post':{'requestBody':{'content':{%s}}}}}", content)),
+                      "post");
+}
+
+Test(openapi, an_optional_body_that_is_left_out_is_not_sent) {
+    Json *tool = posting("'application/json':{'schema':{'type':'object'}}");
+    assert_sends(tool, "{}", "POST https://api.example/");
+    assert_sends(tool, "{'body':{}}", "POST https://api.example/ {}");
+}
+
+Test(openapi, of_several_media_types_one_that_can_work_is_chosen) {
+    assert_json(posting("'application/json-patch+json':{},'application/merge-patch+json':{}"),
+                "{'request':{'headers':{'Content-Type':'application/merge-patch+json'}}}");
+    const char *upload = "{'schema':{'properties':{'f':{'type':'string','format':'binary'}}}}";
+    assert_json(posting(format("'multipart/form-data':%s,'application/json':%s", upload, upload)),
+                "{'request':{'multipart':[{'name':'f','file':'{f}'}]}}");
+    assert_json(posting("'multipart/form-data':{'schema':{'properties':{'a':{}}}},'application/json':{}"),
+                "{'request':{'body':'{body}'}}");
+    assert_json(posting("'multipart/form-data':{'schema':{'type':'string','format':'binary'}}"),
+                "{'request':{'multipart':[{'name':'file','file':'{file}'}]}}");
+    Import import = imported("'paths':{'/':{'get':{'responses':{'200':{'content':{"
+                             "'application/json':{},'application/json;stream=watch':{}}}}}}}");
+    cr_assert_null(json_find(tool_named(import, "get"), "/request/headers"));
+}
+
+Test(openapi, a_form_takes_the_fields_of_each_branch) {
+    Json *tool =
+        posting("'application/x-www-form-urlencoded':{'schema':{'required':['a'],'properties':{'a':{}},"
+                "'oneOf':[{'required':['b'],'properties':{'b':{}}},{'properties':{'c':{}}}]}}");
+    assert_sends(tool, "{'a':1,'c':2}", "POST https://api.example/ a=1&c=2");
+    assert_refuses(tool, "{'b':1}", "a");
+}
+
+Test(openapi, an_enum_that_contradicts_its_type_can_still_be_met) {
+    Json *list = taking("{'type':'array','items':{'type':'string'},'enum':['a','b']}", "");
+    assert_sends(list, "{'body':['b']}", "POST https://api.example/ ['b']");
+    assert_refuses(list, "{'body':['c']}", "body");
+    Json *one = taking("{'type':'string','enum':[1,2]}", "");
+    assert_sends(one, "{'body':2}", "POST https://api.example/ 2");
+    assert_refuses(one, "{'body':3}", "body");
+}
+
+Test(openapi, a_path_variable_spans_segments_only_if_the_description_says_so) {
+    const char *const ways[][2] = {{"{+p}", ""},
+                                   {"{p+}", ""},
+                                   {"{p=shelves/*}", ""},
+                                   {"{p}", ",'allowReserved':true"},
+                                   {"{p}", ",'x-ms-skip-url-encoding':true"}};
+    for (size_t i = 0; i < COUNT(ways); i++) {
+        Json *tool =
+            tool_named(imported(format("'paths':{'/{one}/%s:go':{'get':{'operationId':'t','parameters':["
+                                       "{'name':'p','in':'path'%s}]}}}",
+                                       ways[i][0], ways[i][1])),
+                       "t");
+        assert_sends(tool, "{'one':'a/b','p':'c d/e?#/%'}",
+                     "GET https://api.example/a%2Fb/c%20d/e%3F%23/%25:go");
+        Texts refused = TEXTS("../a", "a/../b", "a/./b", "/a", "a//b", "a/%2e%2e/b", "a/..;/b");
+        for (size_t k = 0; k < refused.count; k++)
+            assert_refuses(tool, format("{'one':'a','p':'%s'}", refused.items[k]), "path step");
+    }
+}
+
+Test(openapi, an_agent_is_not_asked_for_the_credential) {
+    const char *members =
+        SERVER ",'paths':{'/':{'get':{'parameters':[{'name':'token','in':'query','required':true},"
+               "{'name':'_method','in':'query'}]}}}";
+    assert_refuses(tool_named(imported_with((ImportOptions){0}, members), "get"), "{}", "token");
+    Json *tool = tool_named(imported_with((ImportOptions){.auth = "bearer"}, members), "get");
+    assert_sends(tool, "{}", "GET https://api.example/");
+    assert_refuses(tool, "{'_method':'DELETE'}", "_method");
+    tool = tool_named(imported_with((ImportOptions){.auth = "query:token"}, members), "get");
+    assert_json(tool, "{'auth':{'type':'query','name':'token'}}");
+    assert_refuses(tool, "{'token':'mine'}", "token");
+    assert_json(tool_named(imported_with((ImportOptions){.auth = "header:X-Key"}, members), "get"),
+                "{'auth':{'type':'header','name':'X-Key'}}");
+}
+
+Test(openapi, two_flows_that_are_required_together_are_one_token) {
+    Import import = imported(
+        "'components':{'securitySchemes':{'i':{'type':'oauth2','flows':{'implicit':{}}},"
+        "'c':{'type':'oauth2','flows':{'authorizationCode':{'authorizationUrl':'/a','tokenUrl':'/t'}}},"
+        "'k':{'type':'apiKey','in':'header','name':'K'}}},"
+        "'paths':{'/':{'get':{'security':[{'i':['x'],'c':['y']}]},'put':{'security':[{'k':[],'c':[]}]}}}");
+    assert_json(tool_named(import, "get"), "{'auth':{'type':'oauth2-authorization-code','scope':'y'}}");
+    assert_mentions(import.skipped.items[0].cause, "several credentials");
+}
+
+Test(openapi, a_page_token_wins_over_a_page_number) {
+    Import import = imported(
+        "'paths':{'/':{'get':{'parameters':[{'name':'Page','in':'query','schema':{'type':'integer'}},"
+        "{'name':'PageToken','in':'query'}],'responses':{'200':{'content':{'application/json':{'schema':{"
+        "'properties':{'rows':{'type':'array'},'next_page_uri':{'type':'string'}}}}}}}}}}");
+    assert_json(tool_named(import, "get"), "{'request':{'paging':{'style':'link','start':'PageToken'}}}");
+}
+
+static Import imported_from(const char *path, const char *root) {
+    Import import = {0};
+    assert_ok(importing(read_file(path), (ImportOptions){.openapi = path, .ref_root = root}, &import));
+    return import;
+}
+
+Test(openapi, a_description_may_be_split_over_files) {
+    const char *folder = scratch_folder();
+    write_file(folder, "info.yaml", "title: Split");
+    write_file(folder, "paths/all.yaml", "/a: {$ref: a.yaml}");
+    write_file(folder, "paths/a.yaml", "post: {$ref: './my%20op.yml#/op'}");
+    write_file(folder, "paths/my op.yml",
+               "\xef\xbb\xbfop:\r\n  operationId: t\r\n  requestBody:\r\n    content:\r\n"
+               "      application/json: {schema: &s {$ref: ../schemas/node.json}}\r\n      text/plain: "
+               "{schema: *s}\r\n");
+    write_file(
+        folder, "schemas/node.json",
+        quoted("{'properties':{'next':{'$ref':'#'},'own':{'$ref':'#/Id'},'first':{'$ref':'../api.yaml#/Id'}},"
+               "'Id':{'type':'string'}}"));
+    Import import = imported_from(
+        write_file(folder, "api.yaml",
+                   "openapi: 3.0.3\ninfo: {$ref: info.yaml}\nservers: [url: 'https://api.example']\n"
+                   "paths: {$ref: paths/all.yaml}\nId: {type: integer}"),
+        NULL);
+    cr_assert_str_eq(import.source, "Split");
+    Json *tool = tool_named(import, "t");
+    assert_sends(tool, "{'body':{'next':{'own':'a','first':1}}}",
+                 "POST https://api.example/a {'next':{'own':'a','first':1}}");
+    assert_refuses(tool, "{'body':{'next':{'next':{'own':1}}}}", "own");
+    assert_refuses(tool, "{'body':{'first':'a'}}", "first");
+}
+
+Test(openapi, a_description_reads_only_its_own_files) {
+    const char *folder = scratch_folder(), *outside = write_file(folder, "outside.json", "{\"get\":{}}");
+    write_file(folder, "api/.hidden/a.json", "{\"get\":{}}");
+    write_file(folder, "api/token.txt", "{\"get\":{}}");
+    write_file(folder, "api/broken.yaml", "a: [");
+    cr_assert_eq(symlink("../outside.json", format("%s/api/link.json", folder)), 0);
+    cr_assert_eq(mkfifo(format("%s/api/pipe.json", folder), 0600), 0);
+    const char *const cases[][2] = {
+        {outside, "only a relative path"}, {"https://api.example/a.json", "nothing is fetched"},
+        {".hidden/a.json", "hidden"},      {"%2ehidden/a.json", "hidden"},
+        {"token.txt", "only .json"},       {"pipe.json", "not a regular file"},
+        {"absent.json", "cannot read it"}, {"broken.yaml", "\"broken.yaml\": line"},
+        {"link.json", "--ref-root"},       {"%2e%2e%2foutside.json", "--ref-root"},
+        {"../outside.json", "--ref-root"}};
+    const char *path = NULL;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        path = write_file(folder, "api/api.json",
+                          quoted("{'openapi':'3.0.0'," SERVER ",'paths':{'/':{'$ref':'%s'}}}", cases[i][0]));
+        Import import = imported_from(path, NULL);
+        cr_assert(import.tools.count == 0 && import.skipped.count == 1, "%s", cases[i][0]);
+        assert_mentions(import.skipped.items[0].cause, cases[i][1]);
+    }
+    tool_named(imported_from(path, folder), "get");
 }
