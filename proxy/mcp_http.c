@@ -11,7 +11,10 @@
 
 #define EVENT_STREAM "text/event-stream"
 #define SMALL_REPLY_MAX ((size_t)(64 * KIB))
+/* A stream of unprompted messages is closed after this much, and the next call opens another. */
+#define UNPROMPTED_MAX ((size_t)(128 * KIB))
 enum {
+    ANSWERS_MAX = 1000,
     SESSION_ID_MAX = 1024,
     TREE_BYTES_PER_VALUE = 96,
     RESUME_PAUSE_MS = 250,
@@ -100,6 +103,7 @@ typedef struct {
     size_t beside; /* what the claim holds apart from this reply */
     size_t most;
     size_t received;
+    int answers;
     McpIncoming reply;
 } Receiving;
 
@@ -156,6 +160,9 @@ static OUT_OF_LINE Result take_message(Receiving *receiving, Buffer *text) {
         ++*link->changes;
     if (incoming->kind == INCOMING_PROGRESS && outgoing && incoming->id == outgoing->id)
         pass_progress(link, scratch, incoming->text);
+    if (incoming->kind == INCOMING_REQUEST && ++receiving->answers > ANSWERS_MAX)
+        return fail(REASON_TOO_LARGE, "%s sent more than %d requests of its own.", link->call.url.authority,
+                    ANSWERS_MAX);
     if (incoming->kind == INCOMING_REQUEST && !text_equal(receiving->revision, MCP_REVISION))
         return send_aside(link, (Sending){"POST", receiving->revision, .body = incoming->answer});
     if (!outgoing || !mcp_incoming_answers(incoming, outgoing->id))
@@ -190,7 +197,7 @@ static Result read_events(Receiving *receiving, HttpStream *stream, SseReader *e
         TRY(http_read(stream, &piece));
         if (piece.size == 0)
             return ok();
-        receiving->received = (receiving->outgoing ? receiving->received : sse_size(events)) + piece.size;
+        receiving->received += piece.size;
         if (receiving->received > receiving->most)
             return fail(REASON_TOO_LARGE, "The reply from %s is past the limit of %zu bytes.",
                         receiving->link->call.url.authority, receiving->most);
@@ -373,6 +380,6 @@ Result mcp_http_listen(McpLink *link, const char *revision, void (*opened)(void 
         return fail_plainly(REASON_INVALID_REPLY);
     opened(context);
     AUTO_SSE SseReader events = sse_new();
-    Receiving receiving = {link, link->arena, .revision = revision, .most = 2 * SMALL_REPLY_MAX};
+    Receiving receiving = {link, link->arena, .revision = revision, .most = UNPROMPTED_MAX};
     return read_events(&receiving, stream, &events);
 }

@@ -86,7 +86,8 @@ Test(mcp_remote, overhead) {
     const char *fixture = mcp_fixture_start(), *current = format("%s/new", fixture);
     const char *everything = format("%s/mcp", mcp_everything_start());
     Stack *stack = stack_empty_org();
-    apply_tools(stack, mcp_fixture_tool("write", current, "echo", "{'effect':'write'}"));
+    apply_tools(stack, mcp_fixture_tool("write", current, "echo", "{'effect':'write'}"),
+                mcp_fixture_tool("read", current, "echo", NULL));
     assert_exit(capgate(stack, "tool", "import", stack->config, "--prefix", "e", "--mcp-url", everything,
                         "--allow-private-address"),
                 0);
@@ -98,4 +99,5 @@ Test(mcp_remote, overhead) {
     mcp_fixture_set(fixture, "{'ttlMs':60000}");
     compare(stack, "a write to a 2026-07-28 server that gives ttlMs", "write",
             connect_directly(current, true));
+    compare(stack, "a read from that server", "read", connect_directly(current, true));
 }

@@ -3,6 +3,7 @@
 //   /new      2026-07-28
 //   /old      2025-11-25, with sessions and streams
 //   /plain    2025-11-25, with no sessions, in plain JSON
+//   /token    an OAuth token endpoint
 //   /control  GET gives the requests so far; POST sets members of `state`
 import http from "node:http";
 import { randomUUID } from "node:crypto";
@@ -21,7 +22,7 @@ const state = {
   ttlMs: 0,
   silent: false, // it does not announce changes
   token: null, // that it demands
-  quirks: [], // for the next calls: "drop", "cut", "late", a status, or {status, headers, body}
+  quirks: [], // for the next calls: "drop", "cut", "late", "crash", a status, or {status, headers, body}
   quiet: false, // it keeps no record
 };
 const requests = [];
@@ -128,6 +129,7 @@ async function control(request, response) {
 
 function misbehave(quirk, message, response) {
   if (quirk === "drop") return response.destroy();
+  if (quirk === "crash") process.exit(1);
   if (quirk === "late") return;
   if (quirk === "cut")
     return response.writeHead(200, { "content-type": "text/event-stream" }).end(": hello\n\n");
@@ -142,6 +144,12 @@ const listener = http.createServer(async (request, response) => {
   const url = new URL(request.url, "http://127.0.0.1");
   if (url.pathname === "/control") return control(request, response);
   const body = await text(request);
+  if (url.pathname === "/token")
+    return misbehave(
+      { body: JSON.stringify({ access_token: state.token, token_type: "Bearer" }) },
+      null,
+      response,
+    );
   const message = body ? JSON.parse(body) : undefined;
   const session = headers["mcp-session-id"] ?? null;
   if (!state.quiet)

@@ -135,6 +135,13 @@ Test(remote, a_write_is_sent_once_and_a_read_again) {
     assert_ends(call(run, "keyed", "{'region':'us'}"), "idempotency_unresolved", "Nothing was sent");
     mcp_fixture_set(origin, "{'quirks':['late']}");
     assert_ends(call(run, "hasty", "{}"), "vendor_timeout", "200 ms");
+    mcp_fixture_set(
+        origin, "{'quirks':[{'headers':{'content-type':'text/event-stream'},'body':'id: 7\\ndata:\\n\\n'}]}");
+    assert_ends(call(run, "write", "{}"), "outcome_unknown", "connection_reset");
+    cr_assert(find_match(mcp_fixture_requests(origin, "GET"), "{'headers':{'last-event-id':'7'}}"));
+    mcp_fixture_set(origin, "{'quirks':['crash']}");
+    assert_ends(call(run, "write", "{}"), "outcome_unknown", "connection_reset");
+    assert_json(call(run, "new", "{}"), "{'reason':'connection_failed'}");
 }
 
 Test(remote, a_session_serves_one_run_under_one_secret_and_ends_with_it) {
@@ -165,6 +172,44 @@ Test(remote, a_session_serves_one_run_under_one_secret_and_ends_with_it) {
     mcp_fixture_set(origin, "{'forget':true}");
     assert_json(call(second, "who", "{}"), DONE);
     cr_assert_eq(sent("initialize"), 4);
+}
+
+Test(remote, every_request_has_the_credential_and_calls_at_once_share_one_session) {
+    Stack *stack = stack_empty_org();
+    Json *query = tool("query", "/old", "echo", "{'auth':{'type':'query','name':'k','secret':'key'}}");
+    apply_tools(stack, query,
+                tool("signed", "/new", "echo", "{'auth':{'type':'hmac','name':'X-Sign','secret':'key'}}"),
+                tool("token", "/plain", "credential",
+                     format("{'effect':'write','auth':{'type':'oauth2-client-credentials','secret':'client','"
+                            "tokenUrl':'%s/token'}}",
+                            origin)));
+    stack_set_secret(stack, "key", "the-key-of-this-test");
+    stack_set_secret(stack, "client", "id:the-clients-secret");
+    Background *agent = stack_background(stack, TEXTS("mcp"));
+    enum { AT_ONCE = 8 };
+    for (int i = 0; i < AT_ONCE; i++)
+        background_send(agent, quoted("{'jsonrpc':'2.0','id':%d,'method':'tools/"
+                                      "call','params':{'name':'query','arguments':{'n':%d}}}",
+                                      i, i));
+    for (int i = 0; i < AT_ONCE; i++) {
+        Json *reply = background_json(agent);
+        cr_assert_eq(int_at(reply, "/id"), int_at(reply, "/result/structuredContent/n"));
+    }
+    Json *all = json_get(mcp_fixture_set(origin, "{}"), "requests");
+    cr_assert_eq(count_matches(all, "{'target':'/old?k=the-key-of-this-test'}"), all->count);
+    cr_assert_eq(sent("initialize"), 1);
+
+    Background *run = start_run(stack);
+    assert_json(call(run, "signed", "{}"), DONE);
+    Json *request = json_at(mcp_fixture_requests(origin, "tools/call"), AT_ONCE);
+    Hash signature = hmac_sha256(BYTES("the-key-of-this-test"), bytes_of(text_at(request, "/body")));
+    cr_assert_str_eq(text_at(request, "/headers/x-sign"), hash_hex(signature).text);
+    for (int i = 0; i < 2; i++) {
+        mcp_fixture_set(origin, format("{'token':'access-token-%d'}", i));
+        assert_json(call(run, "token", "{}"),
+                    "{'result':{'content':[{'text':'you sent Bearer [redacted:secret]'}]}}");
+    }
+    cr_assert_eq(sent("tools/call"), AT_ONCE + 3);
 }
 
 Test(remote, progress_is_passed_on_and_cancelling_reaches_the_server) {
