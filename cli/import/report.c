@@ -7,6 +7,8 @@
 #include "policy/decision.h"
 #include "policy/server.h"
 
+#define USUAL_BODY_MAX ((size_t)(8 * MIB))
+
 enum { NAMES_SHOWN = 12, CHANGE_CONTEXT = 40, CHANGE_SHOWN = 400 };
 
 static const char *some_of(Arena *arena, Texts names) {
@@ -55,6 +57,21 @@ static void check_local_server(Arena *arena, const Config *config, const Tool *t
         PUSH(arena, warnings, warning);
 }
 
+static void check_size(Arena *arena, const Config *config, Texts *warnings) {
+    size_t size = 0;
+    for (size_t i = 0; i < config->tools.count; i++) {
+        AUTO_ARENA Arena *scratch = arena_new();
+        size += json_compact(scratch, config->tools.items[i].definition).size;
+    }
+    if (size > USUAL_BODY_MAX)
+        PUSH(arena, warnings,
+             text_format(
+                 arena,
+                 "The folder's tools come to %zu MiB, and a gateway takes %zu unless its --body-max is "
+                 "raised. Or start a new folder, and choose some with --only.",
+                 (size_t)((size + MIB - 1) / MIB), (size_t)(USUAL_BODY_MAX / MIB)));
+}
+
 static void review_folder(Arena *arena, const char *path, const Import *import, Json *report) {
     Texts origins = {0}, secrets = {0}, connections = {0}, denied = {0}, claimed = {0},
           warnings = texts_copy(arena, import->notes);
@@ -65,6 +82,8 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
         loaded = config_for(arena, &folder, NULL, NULL, &config);
     if (failed(loaded))
         PUSH(arena, &warnings, text_format(arena, "Mend this before you apply: %s", loaded.message));
+    else
+        check_size(arena, &config, &warnings);
     for (size_t i = 0; succeeded(loaded) && i < config.tools.count; i++) {
         const Tool *tool = &config.tools.items[i];
         if (!text_equal(json_get_text(tool->definition, "importedFrom"), import->source))

@@ -169,3 +169,14 @@ Test(folder, an_api_that_was_renamed_keeps_its_tools_and_its_secret) {
     Ran ran = import_with(folder, "Shop 2", paths, TEXTS("--json", "--auth", "bearer", "--title", "Shop"));
     assert_json(json_at(ran.lines, 0), "{'unchanged':1,'secrets':['shop']}");
 }
+
+Test(folder, tools_that_a_usual_gateway_would_not_take_get_a_warning) {
+    const char *folder = new_folder();
+    const char *paths =
+        format("'/a':{'get':{'parameters':[{'name':'q','in':'query','description':'%*s'}]}}", 1000000, "");
+    for (int i = 0; i < 7; i++)
+        paths = format("%s,'/%d':{'$ref':'#/paths/~1a'}", paths, i);
+    assert_json(import(folder, paths), "{'warnings':[]}");
+    assert_mentions(text_at(import(folder, format("%s,'/b':{'$ref':'#/paths/~1a'}", paths)), "/warnings/0"),
+                    "come to 9 MiB");
+}
