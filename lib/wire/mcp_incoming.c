@@ -65,7 +65,7 @@ static const char *words_of(Arena *arena, Bytes json) {
 
 static void read_progress(Arena *arena, Bytes params, McpIncoming *incoming) {
     enum { TOKEN, PROGRESS, TOTAL, MESSAGE, MEMBERS };
-    Bytes members[MEMBERS];
+    Bytes members[MEMBERS] = {0};
     if (!mcp_members(params, TEXTS("progressToken", "progress", "total", "message"), members))
         return;
     const Json *done = number_of(arena, members[PROGRESS]), *total = number_of(arena, members[TOTAL]);
@@ -97,7 +97,7 @@ static Result read_request(Arena *arena, Bytes method, Bytes id_text, McpIncomin
 
 static bool read_error(Arena *arena, Bytes error, McpIncoming *incoming) {
     enum { CODE, MESSAGE, DATA, MEMBERS };
-    Bytes members[MEMBERS];
+    Bytes members[MEMBERS] = {0};
     if (!mcp_members(error, TEXTS("code", "message", "data"), members) ||
         !json_to_int(number_of(arena, members[CODE]), &incoming->code))
         return false;
@@ -109,7 +109,7 @@ static bool read_error(Arena *arena, Bytes error, McpIncoming *incoming) {
 
 Result mcp_incoming_read(Arena *arena, Bytes text, McpIncoming *incoming) {
     enum { VERSION, ID, METHOD, PARAMS, RESULT, ERROR, MEMBERS };
-    Bytes members[MEMBERS];
+    Bytes members[MEMBERS] = {0};
     *incoming = (McpIncoming){0};
     if (!mcp_members(text, TEXTS("jsonrpc", "id", "method", "params", "result", "error"), members) ||
         !bytes_is(members[VERSION], "\"2.0\""))
@@ -130,7 +130,7 @@ Result mcp_incoming_read(Arena *arena, Bytes text, McpIncoming *incoming) {
         return fail(REASON_INVALID_REPLY, "The MCP server sent a reply with neither a result nor an error.");
     incoming->kind = INCOMING_RESULT;
     incoming->result = members[RESULT];
-    Bytes round[3];
+    Bytes round[3] = {0};
     mcp_members(incoming->result, TEXTS("resultType", "inputRequests", "requestState"), round);
     incoming->result_type = round[0];
     incoming->input_requests = round[1];
