@@ -17,7 +17,12 @@ const Flag import_flags[] = {
     {"base-url", FLAG_TEXT, offsetof(ImportOptions, base_url), "URL",
      "Where that API is, in place of the description's servers."},
     {"auth", FLAG_TEXT, offsetof(ImportOptions, auth), "SCHEME",
-     "One of the description's security schemes, or bearer, basic, header:NAME, query:NAME or none."},
+     "One of the description's security schemes, or bearer, basic, oauth, header:NAME, query:NAME or none."},
+    {"authorize-url", FLAG_TEXT, offsetof(ImportOptions, authorize_url), "URL",
+     "With --auth oauth, the vendor's page at which a person consents."},
+    {"token-url", FLAG_TEXT, offsetof(ImportOptions, token_url), "URL", "And its token endpoint."},
+    {"scope", FLAG_TEXT, offsetof(ImportOptions, scope), "TEXT",
+     "And the scopes to ask for, with spaces between."},
     {"ref-root", FLAG_TEXT, offsetof(ImportOptions, ref_root), "FOLDER",
      "Where its $refs may name files. Default its own folder."},
     {"title", FLAG_TEXT, offsetof(ImportOptions, title), "TEXT",
@@ -51,8 +56,10 @@ const Flag import_flags[] = {
      "Send that as this header, such as X-API-Key."},
     {"oauth", FLAG_SWITCH, offsetof(ImportOptions, oauth), NULL,
      "Sign in though the server lists its tools without."},
+    {"per-person", FLAG_SWITCH, offsetof(ImportOptions, per_person), NULL,
+     "Each person's agent uses their own token or key. With OAuth this is the default."},
     {"shared-account", FLAG_SWITCH, offsetof(ImportOptions, shared_account), NULL,
-     "With OAuth, one account serves the org, and not each person's own."},
+     "One account serves the org, and not each person's own."},
     {"client-id", FLAG_TEXT, offsetof(ImportOptions, client_id), "ID",
      "An OAuth client that you registered with the vendor."},
     {"client-secret-name", FLAG_TEXT, offsetof(ImportOptions, client_secret_name), "NAME",
@@ -83,6 +90,12 @@ static Result check_options(const Cli *cli, const ImportOptions *options) {
                                     FLAGS_OF_ANY_SERVER | FLAGS_OF_LOCAL_SERVER | FLAGS_OF_REMOTE_SERVER));
     if (!options->openapi && options->client_secret_name)
         return fail(REASON_USAGE, "--client-secret-name goes with --openapi");
+    bool own_flow = options->authorize_url || options->token_url || options->scope;
+    if (own_flow && !(text_equal(options->auth, "oauth") && options->authorize_url && options->token_url))
+        return fail(REASON_USAGE,
+                    "--auth oauth, --authorize-url and --token-url go together, and --scope with them");
+    if (options->per_person && options->shared_account)
+        return fail(REASON_USAGE, "give either --per-person or --shared-account");
     if (options->prefix &&
         (!name_is_plain(options->prefix, PREFIX_MAX, "_-") || !isalnum((unsigned char)*options->prefix)))
         return fail(REASON_USAGE,

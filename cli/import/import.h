@@ -10,6 +10,7 @@
 /* The flags of `capgate tool import`. */
 typedef struct {
     const char *openapi, *base_url, *auth, *client_secret_name, *ref_root, *title;
+    const char *authorize_url, *token_url, *scope;
     bool replace;
     const char *mcp_url;
     bool mcp;
@@ -21,8 +22,12 @@ typedef struct {
     Texts env, read, write, show, helpers, hosts, profiles;
     const char *secret_file, *secret_header, *ca_file, *client_id, *client_secret_file;
     int64_t redirect_port;
-    bool oauth, shared_account;
+    bool oauth, per_person, shared_account;
 } ImportOptions;
+
+#define IMPORT_REDIRECT_NOTE \
+    "At the vendor, give that client the redirect URL that is the Inspector's address with " \
+    "/v1/oauth/callback."
 
 typedef struct {
     const char *name; /* that its tool would have; an earlier import's file of that name stays */

@@ -26,14 +26,14 @@ static void auth_set_oauth(Arena *arena, const ImportOptions *options, Json *ser
     json_set_text(auth, "clientId", options->client_id);
     if (options->client_secret_file && !json_get(auth, "clientSecret"))
         json_set_text(auth, "clientSecret", text_format(arena, "%s-client", options->prefix));
-    if (options->shared_account)
-        json_remove(auth, "per");
 }
 
 static void auth_set_token(Arena *arena, const ImportOptions *options, Json *server) {
     const char *secret = secret_name(options, server), *header = options->secret_header;
     if (header || json_type(json_get(server, "auth")) != JSON_OBJECT)
-        json_set(server, "auth", JSON_OF(arena, {"type", header ? "header" : "bearer"}, {"name", header}));
+        json_set(server, "auth",
+                 JSON_OF(arena, {"type", header ? "header" : "bearer"}, {"name", header},
+                         {"per", json_find_text(server, "/auth/per")}));
     json_set_text(json_get(server, "auth"), "secret", secret);
 }
 
@@ -109,13 +109,21 @@ Result mcp_remote_import(Cli *cli, const char *path, Json *server, McpToolList *
         auth_set_token(arena, options, server);
     Tool tool = {0};
     TRY(mcp_server_check(arena, path, options->prefix, server, &tool));
-    TRY(in_context(list_tools(cli, path, server, list), "cannot list the tools of %s", options->prefix));
+    Result listed = list_tools(cli, path, server, list);
+    if (listed.reason == REASON_ADDRESS_NOT_ALLOWED && !tool.allow_private_address)
+        listed = fail(listed.reason, "%s If the server is on your own network, add --allow-private-address.",
+                      text_copy(arena, listed.message));
+    TRY(in_context(listed, "cannot list the tools of %s", options->prefix));
     if (options->secret) /* also for a server that asks only when a tool is called */
         auth_set_token(arena, options, server);
-    if (uses_oauth(server) && json_find(server, "/auth/per"))
-        PUSH(arena, notes,
-             "Each person connects their own account, so start their agent with --on-behalf-of. For one "
-             "account "
-             "that the whole org shares, import with --shared-account.");
+    Json *auth = json_get(server, "auth");
+    if (options->per_person && json_type(auth) != JSON_OBJECT)
+        return fail(REASON_USAGE, "--per-person needs a credential; name one with --secret, or give --oauth");
+    if (options->per_person)
+        json_set_text(auth, "per", "person");
+    if (options->shared_account && json_type(auth) == JSON_OBJECT)
+        json_remove(auth, "per");
+    if (options->client_id)
+        PUSH(arena, notes, IMPORT_REDIRECT_NOTE);
     return ok();
 }

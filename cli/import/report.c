@@ -73,7 +73,7 @@ static void check_size(Arena *arena, const Config *config, Texts *warnings) {
 }
 
 static void review_folder(Arena *arena, const char *path, const Import *import, Json *report) {
-    Texts origins = {0}, secrets = {0}, connections = {0}, denied = {0}, claimed = {0},
+    Texts origins = {0}, secrets = {0}, connections = {0}, personal = {0}, denied = {0}, claimed = {0},
           warnings = texts_copy(arena, import->notes);
     ConfigFolder folder;
     Config config = {0};
@@ -92,6 +92,8 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
                                                                                                 : &secrets;
         if (tool->auth.secret && !texts_contain(*list, tool->auth.secret))
             PUSH(arena, list, tool->auth.secret);
+        if (tool->auth.per == AUTH_PER_PERSON && !texts_contain(personal, tool->auth.secret))
+            PUSH(arena, &personal, tool->auth.secret);
         if (tool->auth.client_secret && !texts_contain(secrets, tool->auth.client_secret))
             PUSH(arena, &secrets, tool->auth.client_secret);
         for (size_t k = 0; tool->request && k < tool->origins.count; k++)
@@ -126,6 +128,7 @@ static void review_folder(Arena *arena, const char *path, const Import *import, 
     json_set(report, "origins", json_new_texts(arena, origins));
     json_set(report, "secrets", json_new_texts(arena, secrets));
     json_set(report, "connections", json_new_texts(arena, connections));
+    json_set(report, "perPerson", json_new_texts(arena, personal));
     json_set(report, "warnings", json_new_texts(arena, warnings));
 }
 
@@ -213,10 +216,21 @@ void import_report(Cli *cli, const char *folder, const Import *import, Json *rep
                   import->server ? " (a tool is a write until you change its effect)" : "", folder);
     const Json *secrets = json_get(report, "secrets"), *connections = json_get(report, "connections"),
                *warnings = json_get(report, "warnings");
-    for (size_t i = 0; i < json_count(secrets); i++)
-        buffer_printf(&text, "\n  capgate secret set %s < FILE", json_text(json_at(secrets, i)));
+    Texts personal = texts_in(arena, json_get(report, "perPerson"));
+    for (size_t i = 0; i < json_count(secrets); i++) {
+        const char *name = json_text(json_at(secrets, i));
+        buffer_printf(&text, "\n  capgate secret set %s%s < FILE", name,
+                      texts_contain(personal, name) ? " --person WHO" : "");
+    }
     for (size_t i = 0; i < json_count(connections); i++)
         buffer_printf(&text, "\n  capgate secret connect %s", json_text(json_at(connections, i)));
+    if (personal.count)
+        buffer_append_text(
+            &text,
+            "\nEach person uses their own account. Start their agent with their own token, or with "
+            "--on-behalf-of WHO; under `capgate dev` you are admin."
+            "\nNobody may approve their own agent's writes. If you work alone, or the org has one account, "
+            "import with --shared-account.");
     print_outcome(cli, report, "%s", text.data);
     for (size_t i = 0; i < json_count(warnings) && !cli->json; i++)
         print_notice(cli, "%s", text_printable(arena, json_bytes(json_at(warnings, i))));

@@ -28,6 +28,7 @@ typedef struct {
     Texts allowed, added, removed;
     Json *changed;
     int64_t unchanged;
+    const char *made_shared; /* a file that would go from each person's account to the org's */
 } ImportPlan;
 
 #define NOTE(plan, ...) PUSH((plan)->arena, &(plan)->import.notes, text_format((plan)->arena, __VA_ARGS__))
@@ -68,6 +69,10 @@ static bool is_own(const ImportPlan *plan, const Source *source) {
     return text_equal(json_get_text(source->json, "importedFrom"), plan->import.source);
 }
 
+static bool is_per_person(const Json *definition) {
+    return text_equal(json_find_text(definition, "/auth/per"), "person");
+}
+
 static void make_read(Arena *arena, const Json *present, ImportMerge *merge) {
     Texts changed = {0};
     for (size_t i = 0; i < merge->changed.count; i++)
@@ -94,6 +99,8 @@ static bool plan_file(ImportPlan *plan, const char *name, const char *path, cons
         PUSH(arena, &plan->files, (StagedFile){path, json_pretty(arena, merge.merged)});
         return true;
     }
+    if (is_per_person(present) && json_get(merge.merged, "auth") && !is_per_person(merge.merged))
+        plan->made_shared = path;
     if (merge.conflicts.count)
         NOTE(plan,
              "%s keeps your %s, which the source has changed too. To take the source's, delete the file "
@@ -257,6 +264,12 @@ Result import_write(Cli *cli, const char *folder, const Import *import) {
             "this would remove %zu of the %zu tools from \"%s\", so nothing was changed. If it is another "
             "API of that title, give it a --prefix; if it is the same one, add --replace",
             plan.removed.count, plan.removed.count + kept, import->source);
+
+    if (plan.made_shared && !((const ImportOptions *)cli->options)->shared_account)
+        return fail(REASON_INVALID_REQUEST,
+                    "%s uses each person's own account, and would now use the org's, so nothing was changed. "
+                    "Add --per-person, or --shared-account if that is what you want",
+                    plan.made_shared);
 
     /* In this order the manifest never names a missing file, and the record is never ahead of the files. */
     TRY(plan_manifest(&plan));

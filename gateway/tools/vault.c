@@ -93,7 +93,9 @@ Result vault_choose_account(ToolWork *work) {
                ? ok()
                : fail(REASON_SECRET_UNAVAILABLE,
                       "The secret %s is each person's own, and this run's runner is bound to nobody. "
-                      "Start it with --on-behalf-of, as that person or as an admin or delegator.",
+                      "Start it with --on-behalf-of and the name that the person signs in with, as that "
+                      "person or as an admin or delegator. "
+                      "If one account is to serve everyone, import the tools with --shared-account.",
                       auth->secret);
 }
 

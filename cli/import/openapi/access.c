@@ -136,17 +136,22 @@ static Scheme oauth_scheme(const Json *json) {
     return (Scheme){SCHEME_ISSUED_TOKEN, json};
 }
 
-/* What --auth header:NAME or query:NAME stands for; NULL for any other name. */
-static const Json *given_key(Description *description, const char *name) {
-    if (!text_equal(name, description->options->auth) ||
-        (!text_starts_with(name, "header:") && !text_starts_with(name, "query:")))
+/* What --auth header:NAME, query:NAME or oauth with its URLs stands for; NULL for any other name. */
+static const Json *given_scheme(Description *description, const char *name) {
+    const ImportOptions *options = description->options;
+    if (!text_equal(name, options->auth))
+        return NULL;
+    if (options->authorize_url)
+        return JSON_OF(description->arena, {"type", "oauth2"}, {"flow", "accessCode"},
+                       {"authorizationUrl", options->authorize_url}, {"tokenUrl", options->token_url});
+    if (!text_starts_with(name, "header:") && !text_starts_with(name, "query:"))
         return NULL;
     return JSON_OF(description->arena, {"type", "apiKey"}, {"in", text_before(description->arena, name, ":")},
                    {"name", strchr(name, ':') + 1});
 }
 
 static Scheme scheme_named(Description *description, const char *name) {
-    const Json *json = given_key(description, name)
+    const Json *json = given_scheme(description, name)
                            ?: description_member(description, declared_schemes(description), bytes_of(name));
     if (failed(description_follow(description, &json)))
         return (Scheme){SCHEME_UNSUPPORTED};
@@ -173,6 +178,8 @@ Result description_check_options(Description *description) {
     if (!options->auth || text_equal(options->auth, "none") ||
         scheme_named(description, options->auth).kind != SCHEME_UNSUPPORTED)
         return ok();
+    if (text_equal(options->auth, "oauth"))
+        return fail(REASON_USAGE, "--auth oauth needs the vendor's --authorize-url and --token-url");
     return fail(REASON_USAGE, "--auth takes none, or one of %s", description_auth_choices(description));
 }
 
@@ -182,7 +189,7 @@ const char *description_auth_choices(Description *description) {
     for (size_t i = 0; json_type(schemes) == JSON_OBJECT && i < schemes->count; i++)
         if (scheme_named(description, schemes->items[i].key.data).kind != SCHEME_UNSUPPORTED)
             PUSH(description->arena, &names, schemes->items[i].key.data);
-    Texts always = TEXTS("bearer", "basic", "header:NAME", "query:NAME");
+    Texts always = TEXTS("bearer", "basic", "oauth", "header:NAME", "query:NAME");
     for (size_t i = 0; i < always.count; i++)
         if (!texts_contain(names, always.items[i]))
             PUSH(description->arena, &names, always.items[i]);
@@ -270,6 +277,7 @@ static Result add_flow(Operation *operation, const char *base_url, Scheme scheme
     if (scheme.kind == SCHEME_CLIENT_CREDENTIALS)
         return ok();
     const ImportOptions *options = operation->description->options;
+    json_set_text(auth, "scope", options->scope);
     json_set_text(auth, "per", options->shared_account ? NULL : "person");
     json_set_text(auth, "clientId", options->client_id ?: "{vars.clientId}");
     json_set_text(auth, "clientSecret", options->client_secret_name);
@@ -304,7 +312,8 @@ Result operation_add_auth(Operation *operation, const char *base_url) {
         secret = text_format(arena, "%s_%.*s", secret, SECRET_STEM_MAX - 1, plain_name(arena, name, "-"));
     bool is_key = text_equal(json_get_text(scheme.json, "type"), "apiKey");
     Json *auth = JSON_OF(arena, {"type", types[scheme.kind]}, {"secret", secret},
-                         {"name", is_key ? json_get_text(scheme.json, "name") : NULL});
+                         {"name", is_key ? json_get_text(scheme.json, "name") : NULL},
+                         {"per", description->options->per_person ? "person" : NULL});
     json_set(operation->tool, "auth", auth);
     return scheme.flow ? add_flow(operation, base_url, scheme, scopes, auth) : ok();
 }
@@ -325,7 +334,7 @@ const char *description_auth_advice(Description *description, const char *name, 
         return text_format(arena, "The secret %s is an access token, which capgate cannot renew.", secret);
     case SCHEME_AUTHORIZATION_CODE:
         return description->options->client_id
-                   ? NULL
+                   ? IMPORT_REDIRECT_NOTE
                    : text_format(arena,
                                  "Before you connect %s, register a client with the vendor, and import with "
                                  "--client-id, or give each org a clientId in its vars.",
