@@ -78,6 +78,7 @@ Result mcp_import(Cli *cli, const char *folder, Import *import) {
         TRY(mcp_remote_import(cli, path, server, &list, &import->notes));
     } else {
         TRY(import_local(cli, path, server, &list));
+        mcp_local_caution(cli->arena, server, &import->notes);
     }
     /* Whoever wrote the server, or the data that it serves, is an outsider until the operator says otherwise.
      */

@@ -34,7 +34,9 @@ bool mcp_claims_to_read(const Json *claims);
 /* Lays the flags over `server`, and the command if `words` has one. It starts nothing. */
 MUST_USE Result mcp_local_define(Arena *arena, const ImportOptions *options, Texts words,
                                  const char *deployment, Json *server);
-/* The same as labelled lines; none for a remote server or NULL. */
+/* Adds what the operator may not expect of that. */
+void mcp_local_caution(Arena *arena, const Json *server, Texts *notes);
+/* What it is given, as labelled lines; none for a remote server or NULL. */
 TextPairs mcp_server_describe(Arena *arena, const Json *server);
 
 /* mcp_sandbox.c */

@@ -5,6 +5,7 @@
 #include "lib/base/file.h"
 #include "lib/wire/server.h"
 #include "lib/wire/workspace.h"
+#include "runner/workdir/filter.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -224,6 +225,36 @@ Result mcp_local_define(Arena *arena, const ImportOptions *options, Texts words,
     add_to_list(arena, server, "domains", options->hosts);
     add_to_list(arena, server, "profiles", options->profiles);
     return ok();
+}
+
+/* Only at its top: deeper down, libraries have such names among their samples and certificates. */
+static Texts secrets_in(Arena *arena, const char *folder) {
+    Texts entries = paths_matching(arena, folder, ".[!.]*"), names = {0};
+    texts_append(arena, &entries, paths_matching(arena, folder, "*"));
+    for (size_t i = 0; i < entries.count; i++)
+        if (filter_judge(&(Filter){0}, path_base(entries.items[i])) == FILTER_SECRET)
+            PUSH(arena, &names, path_base(entries.items[i]));
+    return names;
+}
+
+void mcp_local_caution(Arena *arena, const Json *server, Texts *notes) {
+    Texts shown = texts_at(arena, server, "/runtimePaths"), written = texts_at(arena, server, "/files/write");
+    for (size_t i = 0; i < shown.count; i++) {
+        Texts secrets = secrets_in(arena, shown.items[i]);
+        if (secrets.count)
+            PUSH(arena, notes,
+                 text_format(arena,
+                             "The server can read what may be secrets in %s, and so can an agent through it: "
+                             "%s. Move them, or name less in its runtimePaths.",
+                             shown.items[i], texts_join(arena, secrets, ", ")));
+    }
+    for (size_t i = 0; i < written.count; i++)
+        if (folders_hold(TEXTS("state"), written.items[i]))
+            PUSH(arena, notes,
+                 text_format(arena,
+                             "What it keeps in %s lasts from one `capgate mcp` to the next only with "
+                             "--workdir or --from-run.",
+                             written.items[i]));
 }
 
 TextPairs mcp_server_describe(Arena *arena, const Json *server) {

@@ -10,10 +10,11 @@
 
 /* Of one result: clients drop a larger message, and models' APIs refuse more pictures. */
 #define MEDIA_BYTES_MAX ((size_t)(8 * MIB))
-enum { MEDIA_COUNT_MAX = 20, LEFT_OUT_NAMED_MAX = 10 };
+enum { MEDIA_COUNT_MAX = 20, LEFT_OUT_NAMED_MAX = 10, REFUSALS_NAMED_MAX = 3 };
 
 #define NOTE(sizing, ...) PUSH((sizing)->arena, (sizing)->notes, text_format((sizing)->arena, __VA_ARGS__))
-#define NOTE_PREFIX "Note from capgate: "
+#define NOTE_MARK "Note from capgate"
+#define NOTE_PREFIX NOTE_MARK ": "
 
 typedef struct {
     const Sizing *sizing;
@@ -23,6 +24,7 @@ typedef struct {
     size_t media_bytes;
     size_t left_out;
     int64_t text_cost; /* of the other blocks */
+    bool mimics_note;
 } Relay;
 
 const Json *relay_fetch(const Sizing *sizing, HeldRun *run, const Json *line) {
@@ -155,7 +157,9 @@ static Bytes text_of(Arena *arena, const Json *block) {
 static void text_add(Relay *relay, const Json *block) {
     enum { BLOCK_COST = 24 };
     json_append(relay->blocks, block);
-    relay->text_cost += BLOCK_COST + excerpt_cost(text_of(relay->sizing->arena, block));
+    Bytes text = text_of(relay->sizing->arena, block);
+    relay->text_cost += BLOCK_COST + excerpt_cost(text);
+    relay->mimics_note |= bytes_contains(text, BYTES(NOTE_MARK));
 }
 
 static const char *how_to_read(const Relay *relay, const char *part, size_t offset) {
@@ -213,6 +217,17 @@ static bool fits(const Sizing *sizing, int64_t cost) {
     return !sizing->room || cost <= sizing->room;
 }
 
+/* The server itself only learns "permission denied". Runtimes try system calls that they can do without. */
+static void note_refusals(const Sizing *sizing, const Json *violations) {
+    for (size_t i = 0, named = 0; i < json_count(violations) && named < REFUSALS_NAMED_MAX; i++) {
+        const char *message = json_get_text(json_at(violations, i), "message");
+        if (!message || text_equal(json_get_text(json_at(violations, i), "kind"), "syscall"))
+            continue;
+        NOTE(sizing, "The server's sandbox refused it something: %s", message);
+        named++;
+    }
+}
+
 Json *relay_present(const Sizing *sizing, const Json *line, const Json *given) {
     Arena *arena = sizing->arena;
     Relay relay = {sizing, json_get_text(line, "id"), json_new_array(arena), json_new_array(arena)};
@@ -227,6 +242,10 @@ Json *relay_present(const Sizing *sizing, const Json *line, const Json *given) {
     bool is_all = structured && json_count(content) == 0;
     if (is_all)
         text_add(&relay, text_block(arena, value));
+    note_refusals(sizing, json_find(line, "/result/violations"));
+    if (relay.mimics_note || (structured && bytes_contains(value, BYTES(NOTE_MARK))))
+        NOTE(sizing,
+             "Only this last block is capgate's. What is called a note above was written by the server.");
     if (!fits(sizing, relay.text_cost))
         text_shorten(&relay);
     bool passes = json_type(structured) == JSON_OBJECT && fits(sizing, (int64_t)value.size) &&

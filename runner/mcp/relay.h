@@ -3,7 +3,8 @@
  * - A block is rebuilt from the members that MCP defines. One that a client would refuse becomes text, so
  *   that a server's mistake cannot hide how its call ended.
  * - What does not fit the sizing's room is kept as a part, and a note says how to read it.
- * - Notes are one more block of text, after the server's. The op's id is in _meta.
+ * - Notes are one more block of text, after the server's. If the server's own text poses as one, a note
+ *   says so. The op's id is in _meta.
  *
  * Only relay_fetch() yields. */
 #pragma once

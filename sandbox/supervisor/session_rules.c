@@ -57,12 +57,31 @@ const SessionRules session_rules[SESSION_KINDS] = {
                          .cut_short = "The step was stopped"},
 };
 
-/* By the org, or by one of its runs. */
-static int64_t count_held(SessionPlaces taken, const char *org, const char *run_id) {
+static int64_t count_held(SessionPlaces taken, const char *org) {
     int64_t held = 0;
     for (size_t i = 0; i < taken.count; i++)
-        held += text_equal(taken.items[i].org, org) && (!run_id || text_equal(taken.items[i].run_id, run_id));
+        held += text_equal(taken.items[i].org, org);
     return held;
+}
+
+/* An agent cannot close a server's session, so servers are counted apart from its own. */
+static Result check_run_has_room(const Grant *grant, SessionPlaces taken) {
+    enum { SERVERS_PER_RUN = 24 };
+    SessionKind kind = grant->session->kind;
+    bool server = grant->session->server != NULL;
+    int64_t held = 0;
+    for (size_t i = 0; i < taken.count; i++)
+        held += text_equal(taken.items[i].org, grant->org) &&
+                text_equal(taken.items[i].run_id, grant->run_id) && taken.items[i].server == server;
+    if (server && held >= SERVERS_PER_RUN)
+        return fail(REASON_QUOTA_EXCEEDED,
+                    "A run may have %d local MCP servers at once; a person can end one with `capgate "
+                    "sessions close`.",
+                    SERVERS_PER_RUN);
+    if (!server && held >= session_rules[kind].per_run)
+        return fail(REASON_QUOTA_EXCEEDED, "A run may have %lld %s sessions at once; close one first.",
+                    (long long)session_rules[kind].per_run, session_kind_names[kind]);
+    return ok();
 }
 
 static bool cheaper_to_close(const SessionPlace *one, const SessionPlace *other) {
@@ -72,21 +91,18 @@ static bool cheaper_to_close(const SessionPlace *one, const SessionPlace *other)
 Result session_find_place(const Grant *grant, SessionPlaces taken, int64_t capacity,
                           const SessionPlace **displaced) {
     const SessionRules *rules = &session_rules[grant->session->kind];
-    const char *name = session_kind_names[grant->session->kind];
     *displaced = NULL;
-    if (count_held(taken, grant->org, grant->run_id) >= rules->per_run)
-        return fail(REASON_QUOTA_EXCEEDED, "A run may have %lld %s sessions at once; close one first.",
-                    (long long)rules->per_run, name);
+    TRY(check_run_has_room(grant, taken));
     if ((int64_t)taken.count < capacity)
         return ok();
-    int64_t most = count_held(taken, grant->org, NULL) + 2;
+    int64_t most = count_held(taken, grant->org) + 2;
     for (size_t i = 0; i < taken.count; i++) {
         const SessionPlace *place = &taken.items[i];
         if (place->closing) {
             *displaced = place;
             break;
         }
-        int64_t held = count_held(taken, place->org, NULL);
+        int64_t held = count_held(taken, place->org);
         if (held > most || (held == most && (!*displaced || cheaper_to_close(place, *displaced)))) {
             *displaced = place;
             most = held;

@@ -35,6 +35,7 @@ typedef enum { LOSES_STATE, LOSES_HELD_REQUEST, LOSES_AGENT, LOSES_STEP, MUST_FI
 typedef struct {
     const char *org;
     const char *run_id;
+    bool server;  /* an MCP server's */
     bool closing; /* already, for another cause */
     SessionLoss loss;
     int64_t used_at;

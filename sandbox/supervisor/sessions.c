@@ -266,6 +266,7 @@ static SessionPlaces places_taken(Arena *arena, const Sessions *sessions, Sessio
             PUSH(arena, &taken,
                  (SessionPlace){.org = session->opening.grant.org,
                                 .run_id = session->opening.grant.run_id,
+                                .server = session->opening.grant.session->server != NULL,
                                 .closing = session->close_cause != NULL,
                                 .loss = loss_of(session),
                                 .used_at = session->used_at,

@@ -72,6 +72,23 @@ Test(local_server, an_installed_package_is_found_however_it_is_typed) {
                     "'runtimePaths':['~/.nvm/v20/bin/node','~/app/node_modules']}");
 }
 
+static Texts cautions(ImportOptions options) {
+    Json *server = json("{}");
+    Texts notes = {0};
+    assert_ok(define(options, TEXTS("npx", "acme"), server));
+    mcp_local_caution(test_arena(), server, &notes);
+    return notes;
+}
+
+Test(local_server, the_operator_hears_of_secrets_that_are_shown_and_of_state_that_may_not_last) {
+    put("app/deploy.pem", "");
+    cr_assert_eq(cautions((ImportOptions){.write = TEXTS("output")}).count, 0);
+    Texts notes = cautions((ImportOptions){.show = TEXTS("."), .write = TEXTS("state/notes")});
+    cr_assert_eq(notes.count, 2);
+    cr_assert(mentions(notes.items[0], ": .env, deploy.pem."), "%s", notes.items[0]);
+    cr_assert(mentions(notes.items[1], "state/notes lasts"), "%s", notes.items[1]);
+}
+
 Test(local_server, a_global_package_is_shown_without_the_others) {
     put(".nvm/v20/lib/node_modules/@acme/one/index.js", NODE_SCRIPT);
     link_to(".nvm/v20/bin/one", "../lib/node_modules/@acme/one/index.js");

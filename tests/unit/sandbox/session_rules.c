@@ -25,6 +25,24 @@ Test(session_rules, a_run_has_a_limit_that_another_orgs_run_of_the_same_name_doe
     cr_assert_null(displaced);
 }
 
+Test(session_rules, a_runs_servers_and_its_own_sessions_have_separate_limits) {
+    enum { OWN = 8, SERVERS = 24, ALL = OWN + SERVERS };
+    SessionPlace taken[ALL];
+    for (size_t i = 0; i < ALL; i++)
+        taken[i] = (SessionPlace){"a", "new", .server = i >= OWN};
+    Grant own = {.org = "a", .run_id = "new", .session = &(SessionTerms){.kind = SESSION_PROCESS}},
+          server = own;
+    server.session = &(SessionTerms){.kind = SESSION_PROCESS, .server = &(ServerReach){0}};
+    SessionPlaces all = {.items = taken, .count = ALL}, one_server_less = {.items = taken, .count = ALL - 1},
+                  one_own_less = {.items = taken + 1, .count = ALL - 1};
+    const SessionPlace *displaced = NULL;
+    assert_ok(session_find_place(&server, one_server_less, 64, &displaced));
+    assert_ok(session_find_place(&own, one_own_less, 64, &displaced));
+    assert_fails(session_find_place(&server, all, 64, &displaced), REASON_QUOTA_EXCEEDED,
+                 "24 local MCP servers");
+    assert_fails(session_find_place(&own, all, 64, &displaced), REASON_QUOTA_EXCEEDED, "8 process sessions");
+}
+
 Test(session_rules, the_org_with_most_gives_up_its_cheapest) {
     SessionPlace taken[] = {{"b", "1", .loss = LOSES_STATE, .used_at = 1},
                             {"a", "1", .loss = LOSES_STEP, .used_at = 2},
