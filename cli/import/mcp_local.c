@@ -177,6 +177,17 @@ static bool is_same_command(Arena *arena, const LocalDraft *draft, const Json *s
            json_same(json_get(server, "command"), json_new_texts(arena, draft->program.argv));
 }
 
+/* --read takes back what an earlier import let the server write. */
+static Texts still_written(Arena *arena, Texts written, Texts given_to_read) {
+    Texts read = {0}, still = {0};
+    for (size_t i = 0; i < given_to_read.count; i++)
+        PUSH(arena, &read, inside_workspace(arena, given_to_read.items[i]));
+    for (size_t i = 0; i < written.count; i++)
+        if (!texts_contain(read, written.items[i]))
+            PUSH(arena, &still, written.items[i]);
+    return still;
+}
+
 Result mcp_local_define(Arena *arena, const ImportOptions *options, Texts words, const char *deployment,
                         Json *server) {
     const Json *env = json_get(server, "env");
@@ -187,7 +198,7 @@ Result mcp_local_define(Arena *arena, const ImportOptions *options, Texts words,
     if (!words.count || is_same_command(arena, &draft, server)) {
         kept = texts_at(arena, server, "/runtimePaths");
         draft.read = texts_at(arena, server, "/files/read");
-        draft.write = texts_at(arena, server, "/files/write");
+        draft.write = still_written(arena, texts_at(arena, server, "/files/write"), options->read);
     }
     for (size_t i = 0; i < draft.program.shown.count; i++)
         add_once(arena, &kept, draft.program.shown.items[i]);

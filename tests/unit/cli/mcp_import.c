@@ -89,6 +89,14 @@ Test(local_server, the_operator_hears_of_secrets_that_are_shown_and_of_state_tha
     cr_assert(mentions(notes.items[1], "state/notes lasts"), "%s", notes.items[1]);
 }
 
+Test(local_server, a_later_read_takes_back_the_right_to_write) {
+    Json *server = json("{}");
+    assert_ok(define(NO_FLAGS, TEXTS("npx", "acme", "/workspace/output", "/workspace/logs"), server));
+    assert_ok(define((ImportOptions){.read = TEXTS("/workspace/output/")}, (Texts){0}, server));
+    cr_assert(json_same(json_get(server, "files"), json("{'read':['output'],'write':['logs']}")), "%s",
+              shown(server));
+}
+
 Test(local_server, a_global_package_is_shown_without_the_others) {
     put(".nvm/v20/lib/node_modules/@acme/one/index.js", NODE_SCRIPT);
     link_to(".nvm/v20/bin/one", "../lib/node_modules/@acme/one/index.js");
