@@ -40,6 +40,8 @@ const Flag import_flags[] = {
      "These tools of an MCP server only read, so the usual rules ask nobody."},
     {"claimed-reads", FLAG_SWITCH, offsetof(ImportOptions, claimed_reads), NULL,
      "The same for each tool of which the server claims that."},
+    {"timeout", FLAG_DURATION, offsetof(ImportOptions, timeout_ms), "DURATION",
+     "How long an MCP server may take to start and answer. Default 30s."},
     {"env", FLAG_TEXTS, offsetof(ImportOptions, env), "NAME=VALUE",
      "A variable for a local server; no secret."},
     {"read", FLAG_TEXTS, offsetof(ImportOptions, read), "FOLDER",

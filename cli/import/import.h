@@ -19,6 +19,7 @@ typedef struct {
     bool allow_private_address;
     Texts reads;
     bool claimed_reads;
+    int64_t timeout_ms;
     Texts env, read, write, show, helpers, hosts, profiles;
     const char *secret_file, *secret_header, *ca_file, *client_id, *client_secret_file;
     int64_t redirect_port;

@@ -8,7 +8,7 @@ static const struct {
     const char *flags[8];
     const char *goes_with;
 } flag_kinds[] = {
-    {FLAGS_OF_ANY_SERVER, {"reads", "claimed-reads"}, "an MCP server"},
+    {FLAGS_OF_ANY_SERVER, {"reads", "claimed-reads", "timeout"}, "an MCP server"},
     {FLAGS_OF_LOCAL_SERVER,
      {"env", "read", "write", "show", "helper", "host", "profile"},
      "a local MCP server (--mcp)"},
@@ -51,6 +51,8 @@ static Result server_begin(Arena *arena, const char *path, const ImportOptions *
     for (size_t i = 0; i < foreign.count; i++)
         json_remove(*server, foreign.items[i]);
     json_set_text(*server, "url", options->mcp_url);
+    if (options->timeout_ms)
+        json_set_int(*server, "timeoutMs", options->timeout_ms);
     return ok();
 }
 
@@ -61,6 +63,17 @@ static Result import_local(Cli *cli, const char *path, Json *server, McpToolList
     TRY(mcp_local_define(cli->arena, options, words, cli->directory, server));
     TRY(mcp_server_check(cli->arena, path, options->prefix, server, &(Tool){0}));
     return mcp_local_list(cli, options->prefix, server, list);
+}
+
+/* The failures are worded for a tool's calls, and a first import has no file to mend. */
+static Result name_flag(const Json *server, Result listed) {
+    if (listed.reason == REASON_VENDOR_TIMEOUT)
+        return fail(listed.reason, "%s Give it longer with --timeout, such as 2m.", listed.message);
+    if (listed.reason == REASON_ADDRESS_NOT_ALLOWED && json_get(server, "url") &&
+        !json_truth(json_get(server, "allowPrivateAddress")))
+        return fail(listed.reason, "%s If the server is on your own network, add --allow-private-address.",
+                    listed.message);
+    return listed;
 }
 
 Result mcp_import(Cli *cli, const char *folder, Import *import) {
@@ -75,9 +88,9 @@ Result mcp_import(Cli *cli, const char *folder, Import *import) {
     TRY(server_begin(cli->arena, path, options, &server));
     if (json_get(server, "url")) {
         TRY(mcp_import_refuse_flags(options, FLAGS_OF_LOCAL_SERVER));
-        TRY(mcp_remote_import(cli, path, server, &list, &import->notes));
+        TRY(name_flag(server, mcp_remote_import(cli, path, server, &list, &import->notes)));
     } else {
-        TRY(import_local(cli, path, server, &list));
+        TRY(name_flag(server, import_local(cli, path, server, &list)));
         mcp_local_caution(cli->arena, server, &import->notes);
     }
     /* Whoever wrote the server, or the data that it serves, is an outsider until the operator says otherwise.

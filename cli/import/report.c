@@ -160,6 +160,8 @@ static void describe_text(Arena *arena, Buffer *text, const Json *both) {
         shown.size = utf8_whole_prefix(shown);
         buffer_printf(text, "\n    %-6s %s%s%s", i ? "now" : "was", head ? "..." : "",
                       text_printable(arena, shown), head + shown.size < sides[i].size ? "..." : "");
+        if (size > CHANGE_SHOWN)
+            buffer_printf(text, "\n           The change goes on for %zu more bytes.", size - shown.size);
     }
 }
 
