@@ -12,7 +12,15 @@ static Facts as_op(Arena *arena, const Facts *facts, const Op *program) {
     return other;
 }
 
-/* It asks for one byte, since rules on an op's inline output are not about files. */
+/* As with a program's output, rules are told the most that there may be. */
+static int64_t saved_max(const Facts *facts, const char *path) {
+    const Limits *limits = &facts->manifest->limits;
+    int64_t quota = workspace_area(path) == AREA_LOGS ? limits->workspace_logs_max_bytes
+                                                      : limits->workspace_output_max_bytes;
+    return facts->reply_max && (!quota || facts->reply_max < quota) ? facts->reply_max : quota;
+}
+
+/* A read asks for one byte, since rules on an op's inline output are not about files. */
 static void add_files(Arena *arena, const Facts *facts, Texts paths, OpKind kind, Aliases *aliases) {
     for (size_t i = 0; i < paths.count; i++) {
         if (workspace_area(paths.items[i]) == AREA_NONE)
@@ -25,8 +33,14 @@ static void add_files(Arena *arena, const Facts *facts, Texts paths, OpKind kind
                        facts->run_labels,
                        facts->cleared_rules,
                        .sensitive = facts->sensitive};
+        if (kind == OP_ARTIFACT_WRITE) {
+            op->reference = "reply";
+            other.content_ref_size = saved_max(facts, op->path);
+        }
         const char *preface = text_format(arena, "This counts as an %s of %s. ", op_names[kind], op->path);
-        PUSH(arena, aliases, (Alias){other, preface, .call = facts->op->kind});
+        PUSH(arena, aliases,
+             (Alias){other, preface, .call = facts->op->kind,
+                     .declared = !facts->op->body_file && !facts->op->save_as});
     }
 }
 
@@ -61,17 +75,29 @@ static bool tests_files(const Clause *clause) {
     return clause_find(clause, "path") || clause_find(clause, "redactionLevel");
 }
 
+static bool is_about_files_alone(const Clause *clause, OpKind call) {
+    const Condition *egress = clause_find(clause, "egress");
+    return (clause_find(clause, "op") || tests_files(clause)) &&
+           (!(clause->kinds & OP_BIT(call)) || (egress && !json_truth(egress->source)));
+}
+
 /* A bystander's own start has been decided. What is new to it is the files, or the connection. A rule that
  * could match a call has been judged on the call itself, with its files and its tool. */
 bool alias_heeds(const Alias *alias, const Rule *rule) {
     bool does_more_than_allow = rule->effect != RULE_ALLOW || rule->mark_sensitive || rule->add_labels.count;
     if (alias->call)
-        return does_more_than_allow && clause_find(&rule->when, "op") &&
-               !(rule->when.kinds & OP_BIT(alias->call));
+        return (does_more_than_allow || rule->cap) && is_about_files_alone(&rule->when, alias->call);
     if (!alias->bystander)
         return true;
     bool new_to_it = alias->facts.connection || tests_files(&rule->when);
     for (size_t i = 0; i < rule->unless.count; i++)
         new_to_it |= tests_files(&rule->unless.items[i]);
     return new_to_it && does_more_than_allow;
+}
+
+/* A rule that asks lets an op in only because a person will be asked. */
+bool alias_admitted_by(const Alias *alias, const Rule *rule) {
+    if (rule->effect != RULE_REQUIRE_APPROVAL)
+        return rule->effect == RULE_ALLOW;
+    return !alias->call || (rule->when.kinds & OP_BIT(alias->call)) || alias_heeds(alias, rule);
 }

@@ -23,6 +23,9 @@ static Result check_kind(const Manifest *manifest, const Op *op) {
     OpKind asked = op_kind_lacking(manifest, op);
     if (!asked)
         return ok();
+    if (asked != op->kind && (op->body_file || op->save_as))
+        return fail(REASON_OP_NOT_ALLOWED, "%s needs %s in the manifest's allowedOps; leave it out",
+                    op_spec(asked)->workspace == FILES_WRITE_ONE ? "saveAs" : "bodyFile", op_names[asked]);
     if (asked != op->kind)
         return fail(REASON_OP_NOT_ALLOWED,
                     "sessionId and background need %s in the manifest's allowedOps; leave them out",

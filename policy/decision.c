@@ -20,13 +20,13 @@ typedef struct {
 
 static Matches match_rules(Arena *arena, const Policy *policy, const Alias *alias) {
     Matches matches = {.situation = situation_of(arena, &alias->facts), .preface = alias->preface};
-    matches.admitted = alias->call != OP_UNSET;
+    matches.admitted = alias->declared;
     const Situation *situation = &matches.situation;
     Candidates rest = candidates_for(policy, situation);
     for (const Rule *rule = candidates_next(&rest); rule; rule = candidates_next(&rest)) {
         Match match = {rule, rule_judge(rule, situation), alias->preface};
         if (rule_applies(rule, match.finding)) {
-            matches.admitted |= rule->effect == RULE_ALLOW || rule->effect == RULE_REQUIRE_APPROVAL;
+            matches.admitted |= alias_admitted_by(alias, rule);
             if (!alias_heeds(alias, rule))
                 continue;
             PUSH(arena, &matches.applying, match);

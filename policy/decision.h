@@ -45,6 +45,7 @@ typedef struct {
     Texts sent_paths, saved_paths;
     const Result *file_flaw;
     bool body_is_file;
+    int64_t reply_max; /* its definition's reply.maxBytes, or 0 */
     /* A body that is text is parsed for each decision, unless the caller has done that. NULL then means that
      * rules cannot see into it. */
     bool text_body_parsed;

@@ -219,9 +219,14 @@ Result suggest_rules(Suggestion *suggestion, const Facts *facts) {
     Facts named = *facts;
     named.resolved_path = NULL;
     named.programs = (SessionPrograms){0};
-    TRY(suggest_for_one_name(suggestion, &named));
     Aliases aliases = aliases_of(suggestion->arena, facts);
+    /* A call keeps its files, so what they need comes first. */
     for (size_t i = 0; i < aliases.count; i++)
-        TRY(suggest_for_one_name(suggestion, &aliases.items[i].facts));
+        if (aliases.items[i].call && !aliases.items[i].declared)
+            TRY(suggest_for_one_name(suggestion, &aliases.items[i].facts));
+    TRY(suggest_for_one_name(suggestion, &named));
+    for (size_t i = 0; i < aliases.count; i++)
+        if (!aliases.items[i].call)
+            TRY(suggest_for_one_name(suggestion, &aliases.items[i].facts));
     return ok();
 }

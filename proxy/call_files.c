@@ -1,4 +1,5 @@
 /* The parts of a call that files fill, and the place where its reply is saved. */
+#include "lib/base/clock.h"
 #include "lib/wire/path.h"
 #include "lib/wire/reply.h"
 #include "lib/wire/view.h"
@@ -109,8 +110,16 @@ Result call_take_files(Arena *arena, const Op *op, Call *call) {
     const Tool *tool = call->tool;
     if ((op->body_file || op->save_as) && tool->effect == TOOL_MODEL)
         return fail(REASON_INVALID_REQUEST, "A model profile takes neither bodyFile nor saveAs.");
-    if (op->body_file && texts_contain(TEXTS("GET", "HEAD"), op->method))
-        return fail(REASON_INVALID_REQUEST, "bodyFile: does not go with GET or HEAD; give a method");
+    /* These count as reads, which rules let pass unseen. */
+    if (op->body_file && texts_contain(TEXTS("GET", "HEAD", "OPTIONS"), op->method))
+        return fail(REASON_INVALID_REQUEST,
+                    "bodyFile: does not go with GET, HEAD or OPTIONS; give a method such as POST");
+    if ((op->body_file || op->save_as) && !json_get(tool->definition, "timeoutMs")) {
+        Tool *patient = NEW(arena, Tool);
+        *patient = *tool;
+        patient->timeout_ms = FILE_TOOL_TIMEOUT_DEFAULT_MS;
+        call->tool = patient;
+    }
     if (op->body_file && tool_signs_body(tool))
         return fail(REASON_INVALID_REQUEST,
                     "bodyFile: %s signs the body's bytes, so it cannot stream a file.", tool->name);

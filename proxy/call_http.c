@@ -183,9 +183,11 @@ static Result build(Arena *arena, const Manifest *manifest, Tools tools, const O
 Result call_prepare(Arena *arena, const Manifest *manifest, Tools tools, const Op *op,
                     Bytes referenced_request, Call *call) {
     TRY(build(arena, manifest, tools, op, referenced_request, call));
-    if (call->keeps_file && manifest->redact_patterns)
+    /* Only a definition can say that a reply is a file, and so is not masked. */
+    if (op->save_as && manifest->redact_patterns)
         return fail(REASON_TOOL_NOT_ALLOWED,
-                    "The manifest's redactPatterns cannot be applied to a file, so no file can be fetched.");
+                    "saveAs: the manifest's redactPatterns cannot be applied to a file; leave it out, or "
+                    "use a tool that fetches files.");
     if (manifest->redact_patterns & ~call->tool->redact.patterns) {
         Tool *stricter = NEW(arena, Tool);
         *stricter = *call->tool;
@@ -218,6 +220,7 @@ void call_describe(const Call *call, Facts *facts) {
         facts->sent_paths = call->files;
         facts->saved_paths = (Texts){(const char **)&call->save_as, call->save_as != NULL};
     }
+    facts->reply_max = call->tool->reply.max_bytes;
     facts->body_is_file = !call->input && call->files.count > 0;
     for (size_t i = 0; call->given_body && i < call->headers.count; i++) {
         HttpHeader header = call->headers.items[i];

@@ -219,8 +219,10 @@ static Result send_line(Answering *answering, const Json *line) {
     LinkReply reply = {reason ? reason_status(reason_from_name(reason))
                               : json_int_or(json_get(result, "status"), 200)};
     PUSH(arena, &reply.headers, (TextPair){"Capgate-Op-Id", json_get_text(line, "id")});
-    PUSH(arena, &reply.headers,
-         (TextPair){"Content-Type", reason ? "application/problem+json" : "application/json"});
+    const char *type = reason                         ? "application/problem+json"
+                       : json_get(result, "bodyHash") ? json_get_text(result, "contentType")
+                                                      : "application/json";
+    PUSH(arena, &reply.headers, (TextPair){"Content-Type", type ? type : "application/octet-stream"});
     if (reason) {
         PUSH(arena, &reply.headers, (TextPair){"Capgate-Reason", reason});
         Json *problem = problem_of(arena, line, (int)reply.status);

@@ -42,7 +42,9 @@ static Result find_artifact(const Search *search, const char *id, SentFile *sent
         artifact = (Artifact){0};
         note_flaw(search, artifact_missing(id));
     }
-    PUSH(search->arena, &search->files->sent_paths, artifact.path ? artifact.path : id);
+    /* An upload without a path has the one that its download is decided under. */
+    const char *unplaced = artifact.id && !artifact.op_id ? text_format(search->arena, "input/%s", id) : id;
+    PUSH(search->arena, &search->files->sent_paths, artifact.path ? artifact.path : unplaced);
     *sent = (SentFile){artifact.path, artifact.sensitive};
     *content =
         (FileContent){artifact.path ? path_base(artifact.path) : id, artifact.blob.hash, artifact.blob.size};

@@ -168,6 +168,8 @@ class Reply(Result):
         self.structured_content: Any = self.result.get("structuredContent")
         self.is_error: bool = self.result.get("isError", False)
         self.truncated: bool = self.result.get("bodyTruncated", False)
+        self.file = next((each for each in self.artifacts if each.id == self.result.get("bodyRef")), None)
+        self.path: str | None = self.result.get("path")  # None unless the file was saved
 
     def _blocks(self, kind: str, member: str) -> list[dict[str, Any]]:
         blocks = [block for block in self.content if isinstance(block, dict) and block.get("type") == kind]

@@ -284,7 +284,7 @@ class Run:
         method: str | None = None,
         headers: Mapping[str, str] | None = None,
         body: Any = None,
-        body_file: str | None = None,
+        body_file: str | Artifact | None = None,
         save_as: str | None = None,
         request_ref: Artifact | None = None,
         id: str | None = None,
@@ -292,7 +292,10 @@ class Run:
         """Give `profile` and `path`, or `url`. A body of text or bytes goes as it is, any other as JSON."""
         sent = {"bodyBase64": base64.b64encode(body).decode()} if isinstance(body, bytes) else {"body": body}
         target = {"profile": profile, "path": path, "url": url, "requestRef": request_ref and request_ref.id}
-        files = {"bodyFile": body_file, "saveAs": save_as}
+        files = {
+            "bodyFile": body_file.id if isinstance(body_file, Artifact) else body_file,
+            "saveAs": save_as,
+        }
         return Reply(self._op("http_request", id, method=method, headers=headers, **target, **sent, **files))
 
     def browser_step(

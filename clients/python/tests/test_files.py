@@ -6,7 +6,7 @@ import subprocess
 import tracemalloc
 
 import pytest
-from conftest import PYTHON
+from conftest import PYTHON, apply
 
 import capgate
 
@@ -130,3 +130,34 @@ def test_modes_times_links_and_folders_travel_both_ways(org, tmp_path):
         assert (copy.stat().st_mode & 0o777, copy.stat().st_mtime_ns) == (0o600, 7_000_000_005)
     assert sorted(os.listdir(out / "all")) == ["empty", "link", "private"]
     assert os.readlink(out / "all/link") == "private"
+
+
+def test_files_go_to_and_from_a_vendor_under_any_name(empty_org, mock, tmp_path):
+    url = mock("vendor", "key")
+    profile = {"name": "api", "profile": {"baseUrl": url, "methods": ["PUT"]}, "allowPrivateAddress": True}
+    fetch = {
+        "name": "fetch",
+        "description": "Fetches a file.",
+        "effect": "read",
+        "input": {"type": "object", "properties": {}},
+        "request": {"method": "GET", "url": f"{url}/files/plain?size=5"},
+        "reply": {"file": True},
+        "allowPrivateAddress": True,
+    }
+    apply(
+        tmp_path / "config", [profile, fetch], networkPolicy="proxy-only", sandboxModes=["network-proxy-only"]
+    )
+    echo = {"profile": "api", "method": "PUT", "path": "/files/echo"}
+    with capgate.Run() as run:
+        for name, content in {"empty": b"", 'März "50%" {a}; b': bytes(range(256))}.items():
+            run.upload(f"input/{name}", content)
+            reply = run.http_request(**echo, body_file=f"input/{name}", save_as=f"output/{name}")
+            assert (reply.path, reply.body, reply.file.size) == (f"output/{name}", None, len(content))
+            assert b"".join(run.stream(reply.path)) == content
+        again = run.http_request(**echo, body_file=reply.file)
+        assert (again.path, b"".join(run.stream(again.file))) == (None, content)
+        code = (
+            "import os, urllib.request as u; r = u.urlopen(os.environ['CAPGATE_URL'] + '/tools/fetch', b'{}');"
+            "print(r.headers['Content-Type'], len(r.read()))"
+        )
+        assert run.exec_argv([PYTHON, "-c", code], network="proxy-only").stdout == "application/pdf 5\n"

@@ -18,6 +18,10 @@ static const int signal_numbers[] = {SIGTERM, SIGINT, SIGKILL, SIGHUP, SIGQUIT, 
 OpKind op_kind_lacking(const Manifest *manifest, const Op *op) {
     if (op->step != STEP_CLOSE && !manifest_allows_op(manifest, op->kind))
         return op->kind;
+    if (op->body_file && !manifest_allows_op(manifest, OP_ARTIFACT_READ))
+        return OP_ARTIFACT_READ;
+    if (op->save_as && !manifest_allows_op(manifest, OP_ARTIFACT_WRITE))
+        return OP_ARTIFACT_WRITE;
     bool sessions =
         manifest_allows_op(manifest, OP_SESSION_STEP) || manifest_allows_op(manifest, OP_EXEC_CODE);
     return sessions || op->server || !op_in_process_session(op) ? OP_UNSET : OP_SESSION_STEP;

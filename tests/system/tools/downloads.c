@@ -88,7 +88,7 @@ Test(downloads, saving_is_held_to_what_a_write_is) {
     const Json *const *tools =
         TOOLS(download_tool("download", vendor, NULL), download_tool("payslip", vendor, NULL),
               download_tool("fetch", vendor, NULL), download_tool("make", vendor, "{'effect':'write'}"),
-              profile_at("api", vendor, "{'redact':{'mask':['/email']}}"));
+              profile_at("api", vendor, "{'redact':{'mask':['/email']}}"), profile_at("plain", vendor, NULL));
     apply_with_rules(stack, "", rules, tools);
     Agent *agent = agent_start(stack);
     python_says(agent,
@@ -145,5 +145,22 @@ Test(downloads, saving_is_held_to_what_a_write_is) {
     assert_denied(download(agent, "{'to':'output/a'}"), "path_not_writable", "read-only");
     assert_json(download(agent, "{'to':'logs/a'}"), "{'status':'ok'}");
     apply_with_rules(stack, ",'redactPatterns':['card']", rules, tools);
-    assert_denied(download(agent_start(stack), "{}"), "tool_not_allowed", "redactPatterns");
+    agent = agent_start(stack);
+    assert_json(download(agent, "{'size':9}"), "{'result':{'bodyHash':'%s'}}", hash_of_noise(vendor, 9));
+    assert_denied(request(agent, "{'profile':'plain','saveAs':'output/a'}"), "tool_not_allowed",
+                  "redactPatterns");
+}
+
+Test(downloads, rules_on_size_see_the_most_that_could_be_saved) {
+    const char *vendor = mock_start("vendor", CANARY, NO_FLAGS);
+    Stack *stack = stack_empty_org();
+    apply_with_rules(
+        stack, ",'limits':{'workspaceLogsMaxBytes':100000}",
+        ALLOW_ALL ",{'id':'big','effect':'deny','when':{'op':'artifact_write','outputBytes':{'gt':100000}}}",
+        TOOLS(download_tool("download", vendor, NULL),
+              download_tool("small", vendor, "{'reply':{'maxBytes':100000}}")));
+    Agent *agent = agent_start(stack);
+    assert_denied(download(agent, "{'to':'output/a'}"), "policy_denied", "\"big\"");
+    assert_json(download(agent, "{'to':'logs/a'}"), "{'status':'ok'}");
+    assert_json(call(agent, "small", "{'to':'output/a'}"), "{'status':'ok'}");
 }

@@ -98,6 +98,7 @@ Test(uploads, rules_see_the_file_under_each_of_its_names) {
         "{'id':'uploads','effect':'allow','when':{'tool':['upload','download']}},"
         "{'id':'reports','effect':'allow','when':{'tool':'form','path':['output/**']}},"
         "{'id':'no-hr','effect':'deny','when':{'egress':true,'path':['input/hr']}},"
+        "{'id':'no-loose','effect':'deny','when':{'op':['artifact_read'],'path':['input/art_*']}},"
         "{'id':'no-keys','effect':'deny','when':{'op':['artifact_read'],'path':['*.pem']}},"
         "{'id':'no-leaks','effect':'deny','when':{'egress':true,'redactionLevel':['sensitive']}}",
         TOOLS(upload_tool("upload", url, NULL), tool_at("form", format("%s/files/form", vendor), FORM),
@@ -135,6 +136,8 @@ Test(uploads, rules_see_the_file_under_each_of_its_names) {
     };
     for (size_t i = 0; i < COUNT(refusals); i++)
         assert_denied(upload(agent, refusals[i][0]), refusals[i][1], refusals[i][2]);
+    assert_denied(upload(agent, text_at(agent_call(agent, "POST", "/artifacts", "loose"), "/id")),
+                  "policy_denied", "no-loose");
     assert_denied(call(agent, "form", format("{'files':['output/report','%s']}", reply)), "policy_denied",
                   "reports");
     cr_assert_eq(requests_seen(vendor), before);
@@ -147,6 +150,54 @@ Test(uploads, rules_see_the_file_under_each_of_its_names) {
     cr_assert(
         find_match(json_get(recorded, "decisions"), "{'sentPaths':['output/people/pay','input/hr/pay']}"),
         "%s", shown(recorded));
+}
+
+static Json *put_file(const Agent *agent, const char *file) {
+    return request(agent,
+                   format("{'profile':'api','method':'PUT','path':'/files/echo','bodyFile':'%s'}", file));
+}
+
+/* Such a config was written with no thought of files in requests. */
+Test(uploads, a_request_reaches_only_the_files_that_ops_could) {
+    const char *vendor = mock_start("vendor", CANARY, NO_FLAGS);
+    Stack *stack = stack_empty_org();
+    const Json *const *tools =
+        TOOLS(profile_at("api", vendor, "{'profile':{'methods':['GET','PUT','OPTIONS']}}"));
+    apply_with_rules(stack, "",
+                     "{'id':'api','effect':'allow','when':{'tool':'api'}},"
+                     "{'id':'read','effect':'allow','when':{'op':'artifact_read','path':'input/"
+                     "open'},'limit':{'perRun':1}},"
+                     "{'id':'write','effect':'allow','when':{'op':'artifact_write','path':'output/open'}},"
+                     "{'id':'large','effect':'require_approval','when':{'outputBytes':{'gt':8388608}}},"
+                     "{'id':'keys','effect':'deny','when':{'egress':false,'path':'*.pem'}}",
+                     tools);
+    Agent *agent = agent_start(stack);
+    Texts paths = TEXTS("input/open/a", "input/open/key.pem", "input/closed");
+    for (size_t i = 0; i < paths.count; i++)
+        put(agent, paths.items[i], "", "x");
+    assert_denied(put_file(agent, "input/closed"), "policy_denied", "artifact_read of input/closed. No rule");
+    assert_denied(put_file(agent, "input/open/key.pem"), "policy_denied", "\"keys\"");
+    assert_denied(request(agent, "{'profile':'api','saveAs':'output/closed'}"), "policy_denied",
+                  "artifact_write of output/closed. No rule");
+    assert_denied(request(agent, "{'profile':'api','method':'OPTIONS','bodyFile':'input/open/a'}"),
+                  "invalid_request", "OPTIONS");
+    cr_assert_eq(requests_seen(vendor), 0);
+    assert_json(put_file(agent, "input/open/a"), "{'result':{'body':'x'}}");
+    assert_json(put_file(agent, "input/open/a"), "{'reason':'rate_limited'}");
+    assert_json(request(agent, "{'profile':'api','saveAs':'output/open/a'}"), "{'status':'ok'}");
+    assert_mentions(capgate(stack, "policy", "replay", stack->config, "--strict").err, "0 of 6 ops");
+    const char *proposal = format("%s/proposal", scratch_folder());
+    assert_exit(capgate(stack, "policy", "suggest", agent->run, "--out", proposal), 0);
+    assert_exit(capgate(stack, "apply", proposal), 0);
+    agent = agent_start(stack);
+    put(agent, "input/closed", "", "x");
+    assert_json(put_file(agent, "input/closed"), "{'status':'ok'}");
+
+    stack_apply(stack, "{'allowedOps':['http_request'],'allowedTools':['api']}", "{'rules':[" ALLOW_ALL "]}");
+    agent = agent_start(stack);
+    assert_denied(put_file(agent, "input/a"), "op_not_allowed", "bodyFile needs artifact_read");
+    assert_denied(request(agent, "{'profile':'api','saveAs':'output/a'}"), "op_not_allowed",
+                  "saveAs needs artifact_write");
 }
 
 Test(uploads, an_approval_and_a_key_cover_the_content) {

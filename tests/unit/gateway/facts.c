@@ -119,6 +119,7 @@ Test(facts, a_call_brings_its_files_as_written_until_the_workspace_says_more) {
     scene->loaded.call = (CallFiles){.sensitive = true, .sent_paths = TEXTS("output/link", "input/a")};
     cr_assert_str_eq(joined(facts_in(scene).sent_paths), "output/link input/a");
     cr_assert(facts_in(scene).sensitive);
+    cr_assert_eq(scene->call.tool->timeout_ms, 10 * MINUTE_MS);
 }
 
 Test(facts, what_an_op_sends_once_started_has_the_level_that_it_has_reached) {
@@ -193,6 +194,7 @@ static const struct {
                MEMBER(saved_paths),
                MEMBER(file_flaw),
                MEMBER(body_is_file),
+               MEMBER(reply_max),
                MEMBER(text_body_parsed),
                MEMBER(text_body),
                MEMBER(body_mislabelled),
@@ -220,7 +222,7 @@ Test(facts, no_member_is_forgotten) {
     Scene *scene = scene_of(POST, FACTS_TO_CONNECT);
     scene->subject.reference = (Artifact){.path = "input/a", .blob.size = 1, .sensitive = true};
     scene->subject.text_body = json("{}");
-    scene->call.tool = &(Tool){.untrusted = true};
+    scene->call.tool = &(Tool){.untrusted = true, .reply.max_bytes = 1};
     scene->loaded.resolution.elsewhere = "input/b";
     scene->loaded.programs.recipient = &scene->op;
     Result missing = fail_plainly(REASON_NOT_FOUND);
