@@ -72,8 +72,8 @@ static const char *person_of_run(Cli *cli, const char *org, const char *run_id) 
     return found && json_truth(json_get(run, "onBehalfOfVerified")) ? json_get_text(run, "onBehalfOf") : NULL;
 }
 
-/* A provisioner may not bind another person, and not every text is a name. Either may still be recorded as
- * what the runner says, as in earlier releases. */
+/* A provisioner may not bind another person, not every text is a name, and nobody is bound during an upgrade.
+ * The name may still be recorded as what the runner says, as in earlier releases. */
 static Result mint_for_launch(Cli *cli, const char *program, const RunnerOptions *runner, Json **reply) {
     BuildFacts build = {0};
     TRY(build_read(cli, program, &build));
@@ -81,7 +81,8 @@ static Result mint_for_launch(Cli *cli, const char *program, const RunnerOptions
     if (!person && runner->resume)
         person = person_of_run(cli, build.org, runner->resume);
     Result bound = mint(cli, &build, person, LAUNCH_TOKEN_LIFETIME_MS, reply);
-    if (!person || (bound.reason != REASON_FORBIDDEN && bound.reason != REASON_INVALID_REQUEST))
+    if (!person || (bound.reason != REASON_FORBIDDEN && bound.reason != REASON_INVALID_REQUEST &&
+                    bound.reason != REASON_CONFLICT))
         return bound;
     TRY(mint(cli, &build, NULL, LAUNCH_TOKEN_LIFETIME_MS, reply));
     if (json_get(*reply, "onBehalfOf")) /* a member's runner is always their own */

@@ -5,7 +5,15 @@ ALTER TABLE tokens DROP CONSTRAINT tokens_role_check, ADD CONSTRAINT tokens_role
 
 ALTER TABLE bootstrap_tokens ADD on_behalf_of text; -- as it was spelled
 -- From the certificate of the runner that claimed it. Without one, on_behalf_of is only what a runner said.
-ALTER TABLE runs ADD person text;
+ALTER TABLE runs ADD person text,
+    ADD predates_binding boolean NOT NULL DEFAULT true; -- an earlier release made it; this one writes false
+
+-- Gateways of earlier releases connect under this name, and know nothing of what follows. None can start again.
+CREATE FUNCTION earlier_gateway_connected() RETURNS boolean LANGUAGE sql AS $$
+    SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'capgate')
+        AND current_setting('application_name') <> 'capgate'
+$$;
+CALL cross_org_function('earlier_gateway_connected()');
 
 -- A person's secret is filed under no real specialist, so a gateway of the previous release, which may still be
 -- running, never takes it for the org's.
@@ -26,6 +34,9 @@ ALTER TABLE orgs ADD secrets_version bigint NOT NULL DEFAULT 1;
 CREATE FUNCTION advance_secrets_version() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE orgs SET secrets_version = secrets_version + 1 WHERE org = NEW.org;
+    IF earlier_gateway_connected() THEN
+        UPDATE identity_version SET version = version + 1;
+    END IF;
     RETURN NULL;
 END $$;
 DROP TRIGGER changed ON secrets;

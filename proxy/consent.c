@@ -68,11 +68,24 @@ static HttpCall token_call(Arena *arena, const ConsentTerms *terms, const char *
     return post(arena, terms, terms->token_url, form, scrubber);
 }
 
+static bool same_origin(Arena *arena, const char *one, const char *other) {
+    Url left, right;
+    return succeeded(url_parse(arena, one, &left)) && succeeded(url_parse(arena, other, &right)) &&
+           text_equal(left.origin, right.origin);
+}
+
 /* An error from another issuer is not shown either (RFC 9207). */
 static Result check_answer(Arena *arena, const ConsentTerms *terms, const ConsentAnswer *answer) {
     if (terms->issuer && answer->issuer && !text_equal(answer->issuer, terms->issuer))
         return fail(REASON_VENDOR_AUTH_FAILED, "The answer is from another issuer than %s.",
                     oauth_quote(arena, terms->issuer));
+    /* A definition names no issuer. The code goes to the token endpoint, so it must be that vendor's. */
+    if (!terms->issuer && answer->issuer && !same_origin(arena, answer->issuer, terms->token_url) &&
+        !same_origin(arena, answer->issuer, terms->authorize_url))
+        return fail(REASON_VENDOR_AUTH_FAILED,
+                    "The answer is from the issuer %s, on whose origin the definition has neither its "
+                    "authorizeUrl nor its tokenUrl.",
+                    oauth_quote(arena, answer->issuer));
     if (terms->names_issuer && !answer->issuer)
         return fail(REASON_VENDOR_AUTH_FAILED,
                     "The answer does not name its issuer, though %s says that it will.",

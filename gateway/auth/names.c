@@ -6,6 +6,8 @@
 
 /* Folding can make a name many times longer, and the database indexes keys. */
 enum { KEY_MAX = 1024 };
+/* Unicode takes it for K, and a provider for another letter. */
+#define KELVIN_SIGN "\u212a"
 
 const char *account_name(Arena *arena, const char *issuer, const char *subject) {
     return text_format(arena, "%s#%s", issuer, subject);
@@ -46,16 +48,34 @@ static bool is_one_line(const char *name) {
     return true;
 }
 
+/* Only a letter's own capital: the dotted I of Turkish is not a spelling of i. */
+static utf8proc_int32_t to_lower_case(utf8proc_int32_t point, void *unused) {
+    (void)unused;
+    utf8proc_int32_t lower = utf8proc_tolower(point);
+    return utf8proc_toupper(lower) == point ? lower : point;
+}
+
 const char *person_key(Arena *arena, const char *name) {
-    if (!is_one_line(name))
+    if (!is_one_line(name) || names_equal(name, "") || strstr(name, KELVIN_SIGN))
         return NULL;
     if (name_is_account(name))
         return text_from(arena, bytes_trim(bytes_of(name)));
-    char *folded = (char *)utf8proc_NFKC_Casefold((const uint8_t *)name);
-    const char *key = folded ? text_from(arena, bytes_trim(bytes_of(folded))) : "";
-    free(folded);
+    uint8_t *composed = utf8proc_NFC((const uint8_t *)name), *lowered = NULL;
+    if (composed)
+        utf8proc_map_custom(composed, 0, &lowered, UTF8PROC_NULLTERM | UTF8PROC_STABLE | UTF8PROC_COMPOSE,
+                            to_lower_case, NULL);
+    const char *key = lowered ? text_from(arena, bytes_trim(bytes_of((char *)lowered))) : NULL;
+    free(composed);
+    free(lowered);
     /* Nor may a chosen name fold into somebody's account. */
-    return *key && !name_is_account(key) ? key : NULL;
+    return key && !name_is_account(key) ? key : NULL;
+}
+
+bool name_has_key(const char *name, const char *key) {
+    if (!name || !key)
+        return false;
+    AUTO_ARENA Arena *arena = arena_new();
+    return text_equal(person_key(arena, name), key);
 }
 
 Result person_key_of(Arena *arena, const char *what, const char *name, const char **key) {

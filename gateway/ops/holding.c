@@ -190,8 +190,9 @@ Result run_claim(Request *request, const Claim *claim, Run *run) {
 }
 
 Result run_check_visible(const Run *run, const Caller *caller) {
-    if (caller->kind == CALLER_PERSON ||
-        (text_equal(run->specialist, caller->specialist) && text_equal(run->person, caller->person)))
+    bool own = text_equal(run->person, caller->person) ||
+               (run->predates_binding && name_has_key(run->on_behalf_of, caller->person));
+    if (caller->kind == CALLER_PERSON || (text_equal(run->specialist, caller->specialist) && own))
         return ok();
     return run_missing(run->id);
 }

@@ -24,8 +24,8 @@ Run run_blank(const char *org, const char *id, const Manifest *manifest, Sandbox
  * *taken says that another run has the id, and then nothing was done. */
 MUST_USE Result run_create(Tx *tx, Run *run, const Run *source, Actor actor, bool *taken);
 
-/* not_found for a runner of another specialist, or unless both are bound to one person or to none. People see
- * every run of their org. */
+/* not_found for a runner of another specialist, or unless both are bound to one person or to none. A run that
+ * predates binding is also seen by the person whom it names. People see every run of their org. */
 MUST_USE Result run_check_visible(const Run *run, const Caller *caller);
 /* That, and run_not_held unless the runner holds the run. */
 MUST_USE Result run_check_holder(const Run *run, const Caller *runner);

@@ -52,11 +52,23 @@ static Result choose_person(const Request *request, const char *asked, const cha
         role_names[caller->role], caller->name);
 }
 
+/* It would take the runner for an unbound one, and show the person's runs to every other. */
+static Result check_no_earlier_gateway(Db *db) {
+    bool connected;
+    TRY(earlier_gateway_connected(db, &connected));
+    return connected
+               ? fail(REASON_CONFLICT, "no runner can be bound while a gateway of an earlier release uses "
+                                       "the database; an operator must upgrade or stop it")
+               : ok();
+}
+
 static Result mint_bootstrap_token(Request *request) {
     const TokenOrder *order = request->body;
     Secret *secret = token_secret_new(request->arena, BOOTSTRAP_TOKEN_PREFIX);
     BootstrapToken token = {.id = new_id(request->arena, "bootstrap"), .build = order->runner_hash};
     TRY(choose_person(request, order->on_behalf_of, &token.on_behalf_of));
+    if (token.on_behalf_of)
+        TRY(check_no_earlier_gateway(request->db));
     bool revoked;
     SignInBound bound;
     TRY(caller_sign_in_bound(request->db, &request->caller, &bound));

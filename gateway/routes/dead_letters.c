@@ -63,6 +63,7 @@ static Result start_again(RunEdit *edit, const Settling *settling) {
     Run run = run_blank(dead->org, settling->new_run_id, manifest, mode, edit->now);
     run.on_behalf_of = dead->on_behalf_of;
     run.person = dead->person;
+    run.predates_binding = dead->predates_binding;
     run.correlation_id = dead->correlation_id;
     run.detached = true;
     bool taken;

@@ -109,6 +109,35 @@ static Result answer_challenge(void *context, int status, HttpHeaders headers) {
     return ask_for_scope(work, challenge.scope);
 }
 
+/* Without a refresh token there was only a 401 to go by, which some vendors also give for one endpoint that
+ * the account may not use. So such a token is still tried. */
+static Result check_not_revoked(ToolWork *work) {
+    if (!work->secret.revoked_at)
+        return ok();
+    StoredOauthToken stored;
+    OauthToken token = {0};
+    TRY(oauth_token_find(work->db, work->arena, work->org,
+                         connection_token_id(work->arena, work->org, &work->secret), &stored));
+    TRY(token_open(work->service, work->arena, work->org, &stored, &token));
+    return token.access_token && !token.refresh_token
+               ? ok()
+               : vault_ask_to_connect(work, "was revoked by the vendor");
+}
+
+Result connection_note_accepted(const ToolWork *work) {
+    if (!work->secret.revoked_at)
+        return ok();
+    AUTO_TX Tx *tx = tx_begin(work->db, work->arena, work->org);
+    bool changed;
+    TRY(secret_mark_restored(tx, &work->secret, &changed));
+    if (changed) {
+        events_append(tx, &(Event){"secret.restored", .actor = gateway_actor,
+                                   .details = event_details(work->arena, &work->secret)});
+        hint_on_commit(tx, CONNECTIONS_TOPIC);
+    }
+    return tx_commit(tx);
+}
+
 Result connection_equip(ToolWork *work) {
     Arena *arena = work->arena;
     const Tool *tool = work->call.tool;
@@ -118,6 +147,7 @@ Result connection_equip(ToolWork *work) {
                     tool->auth.secret);
     if (!work->secret.issuer)
         return vault_ask_to_connect(work, "is a pasted value, and not a connected account");
+    TRY(check_not_revoked(work));
     ConsentTerms *terms = NEW(arena, ConsentTerms);
     TRY(connection_terms(work->service, arena, work->org, &work->secret, terms));
     bool same_vendor = tool->auth.token_url ? text_equal(terms->token_url, url_text(arena, &tool->token_url))

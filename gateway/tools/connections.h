@@ -4,7 +4,8 @@
  *   by an admin for the org's. Any gateway can finish it.
  * - Its tokens go only to the token endpoint that issued them and to the origins of the tools that named the
  *   secret then.
- * - A grant that the vendor has refused is marked, and used no more until its account is connected again.
+ * - A grant that the vendor has refused is marked. If the token endpoint said so, it is used no more until
+ * its account is connected again.
  *
  * All that returns a Result yields. */
 #pragma once
@@ -50,6 +51,8 @@ MUST_USE Result connection_load_client(ToolService *service, Arena *arena, const
                                        ConsentTerms *terms);
 /* Equips the call, if work->secret is a connection that suits the tool. */
 MUST_USE Result connection_equip(ToolWork *work);
+/* The vendor has taken the call's token, so the connection stands even if it was marked as revoked. */
+MUST_USE Result connection_note_accepted(const ToolWork *work);
 /* With its event and notice. `why` is one of our own words. */
 MUST_USE Result connection_mark_revoked(Tx *tx, const StoredSecret *secret, const char *why);
 /* So that the next consent registers another client. */

@@ -2,7 +2,7 @@
  * keyed write is sent only under a claim on its key, and a write that took effect is never reported as if it
  * had not. */
 #include "gateway/ops/edit.h"
-#include "gateway/tools/tools.h"
+#include "gateway/tools/connections.h"
 #include "lib/base/clock.h"
 #include "lib/base/frames.h"
 #include "lib/base/log.h"
@@ -205,6 +205,8 @@ static OUT_OF_LINE Result set_id(ToolWork *work) {
 
 Result tool_keep_reply(ToolWork *work, Result verdict, VendorOutcome *called, Outcome *outcome) {
     describe_call(work, called, work->details);
+    if (called->reply.status / 100 == 2)
+        log_failure(connection_note_accepted(work), "noting that a connection works again");
     Result kept = called->reply.status || called->reply.form ? present(work, called, outcome) : ok();
     tool_files_end(work, &called->reply, outcome);
     if (called->unkept)

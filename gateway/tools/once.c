@@ -1,3 +1,4 @@
+#include "gateway/auth/names.h"
 #include "gateway/tools/tools.h"
 #include "lib/base/clock.h"
 #include "lib/wire/canonical.h"
@@ -123,7 +124,8 @@ Result once_claim(ToolWork *work, KeyClaim *claim, Replay *replay) {
         !text_equal(holder.specialist, work->terms->publication->manifest.specialist))
         return fail(REASON_IDEMPOTENCY_CONFLICT, "Another specialist of this org has used this idempotency "
                                                  "key, so nothing was sent; a new write needs a new key.");
-    if (holder.state != KEY_OURS && !text_equal(holder.person, work->terms->person))
+    if (holder.state != KEY_OURS && !text_equal(holder.person, work->terms->person) &&
+        !name_has_key(holder.earlier_name, work->terms->person))
         return fail(REASON_IDEMPOTENCY_CONFLICT,
                     "A run for someone else has used this idempotency key, so this write may have been made "
                     "already. Nothing was sent now.");

@@ -108,7 +108,7 @@ Result vault_equip(ToolWork *work) {
     if (found.reason == REASON_NOT_FOUND)
         return secret_lacking(work, NULL);
     TRY(found);
-    if (work->secret.revoked_at)
+    if (work->secret.revoked_at && !work->secret.issuer)
         return vault_ask_to_connect(work, "was revoked by the vendor");
     for (size_t i = 0; i < tool->origins.count; i++)
         if (!texts_contain(work->secret.origins, tool->origins.items[i]))

@@ -96,7 +96,7 @@ static PGconn *start_connecting(const DbOptions *options, const Servers *servers
     AUTO_ARENA Arena *arena = arena_new();
     /* Later entries win, so the URL may change the defaults before it. */
     const char *const settings[][2] = {
-        {"fallback_application_name", "capgate"},
+        {"fallback_application_name", "capgate/2"}, /* see earlier_gateway_connected() */
         {"keepalives_idle", "15"},
         {"keepalives_interval", "5"},
         {"keepalives_count", "3"},

@@ -57,6 +57,14 @@ Result secret_mark_revoked(Tx *tx, const StoredSecret *secret, bool *changed) {
                    WHETHER_ANY(changed));
 }
 
+Result secret_mark_restored(Tx *tx, const StoredSecret *secret, bool *changed) {
+    STATEMENT(mark_secret_restored, "UPDATE secrets SET revoked_at = NULL WHERE " CURRENT_SECRET
+                                    " AND version = $4 AND revoked_at IS NOT NULL");
+    return tx_read(tx, &mark_secret_restored,
+                   PARAMS(secret->name, secret->specialist, secret->person, secret->version),
+                   WHETHER_ANY(changed));
+}
+
 Result secret_want_scope(Tx *tx, const StoredSecret *secret, const char *scope, bool *changed) {
     STATEMENT(want_scope, "UPDATE secrets SET wanted_scope = $5 WHERE " CURRENT_SECRET
                           " AND version = $4 AND wanted_scope IS DISTINCT FROM $5");

@@ -25,8 +25,9 @@ MUST_USE Result consent_take(Tx *tx, Hash state_hash, StoredConsent *consent);
 /* The current version of exactly this secret's name, specialist and person. Zeroed if there is none. */
 MUST_USE Result secret_find_current(Db *db, Arena *arena, const char *org, const StoredSecret *which,
                                     StoredSecret *secret);
-/* These two change this very version, if it is still current, and say whether that was news. */
+/* These three change this very version, if it is still current, and say whether that was news. */
 MUST_USE Result secret_mark_revoked(Tx *tx, const StoredSecret *secret, bool *changed);
+MUST_USE Result secret_mark_restored(Tx *tx, const StoredSecret *secret, bool *changed);
 MUST_USE Result secret_want_scope(Tx *tx, const StoredSecret *secret, const char *scope, bool *changed);
 /* Whether nobody has renewed the token since it was read. */
 MUST_USE Result oauth_token_is_latest(Tx *tx, const StoredOauthToken *token, bool *latest);

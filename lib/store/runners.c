@@ -23,6 +23,11 @@ Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, 
     return ok();
 }
 
+Result earlier_gateway_connected(Db *db, bool *connected) {
+    STATEMENT(find_earlier_gateway, "SELECT earlier_gateway_connected()");
+    return db_read(db, NULL, NULL, &find_earlier_gateway, NO_PARAMS, INTO(connected));
+}
+
 Result bootstrap_tokens_org(Db *db, Arena *arena, Hash secret_hash, const char **org) {
     STATEMENT(find_bootstrap_org, "SELECT org_of_bootstrap_token($1)");
     return db_read(db, arena, NULL, &find_bootstrap_org, PARAMS(secret_hash), INTO(org));

@@ -17,6 +17,8 @@ typedef struct {
 MUST_USE Result bootstrap_tokens_insert(Tx *tx, BootstrapToken *token, Hash secret_hash, int64_t lifetime_ms,
                                         const char *created_by, const char *issuer_id, SignInBound bound,
                                         bool *revoked);
+/* Whether a gateway from before runners were bound still uses the database. */
+MUST_USE Result earlier_gateway_connected(Db *db, bool *connected);
 /* NULL if no org has it. */
 MUST_USE Result bootstrap_tokens_org(Db *db, Arena *arena, Hash secret_hash, const char **org);
 

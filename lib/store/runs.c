@@ -15,6 +15,7 @@ const Column run_columns[] = {
     {NAMED_COLUMN("sandbox_mode", Run, mode), .written = ON_INSERT, .names = sandbox_mode_names},
     {COLUMN(Run, on_behalf_of), .written = ON_INSERT},
     {COLUMN(Run, person), .written = ON_INSERT},
+    {COLUMN(Run, predates_binding), .written = ON_INSERT},
     {COLUMN(Run, correlation_id), .written = ON_INSERT},
     {COLUMN(Run, from_run), .written = ON_INSERT},
     {COLUMN(Run, claimed_at), .written = ON_INSERT},

@@ -17,7 +17,8 @@ typedef struct {
     Hash policy_hash;
     SandboxMode mode;
     const char *on_behalf_of;
-    const char *person; /* its person_key(), if that came from the runner's certificate; else NULL */
+    const char *person;    /* its person_key(), if that came from the runner's certificate; else NULL */
+    bool predates_binding; /* a release made it whose runners could only say whom they acted for */
     const char *correlation_id;
     const char *from_run;
     int64_t claimed_at;

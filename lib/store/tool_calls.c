@@ -34,16 +34,18 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
     STATEMENT(claim_key, "INSERT INTO idempotency_keys (tool, key_hash, input_hash, run_id, op_id) "
                          "VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
     /* An op that failed as revoked was carried out, and only its result withheld. */
-    STATEMENT(read_key_holder,
-              "SELECT held.input_hash, held.run_id, held.op_id, "
-              "CASE WHEN ops.status = 'failed' AND ops.reason = 'revoked' THEN 'ok' ELSE ops.status END, "
-              "ops.resolution, "
-              "CASE ops.status WHEN 'ok' THEN ops.result END, "
-              "(SELECT specialist FROM runs WHERE org = held.org AND id = held.run_id), "
-              "(SELECT person FROM runs WHERE org = held.org AND id = held.run_id), "
-              "COALESCE((SELECT times FROM refused_writes "
-              "WHERE org = held.org AND tool = held.tool AND input_hash = held.input_hash), 0) "
-              "FROM idempotency_keys held, LATERAL (SELECT * " ITS_OP ") ops WHERE " THE_KEY);
+    STATEMENT(
+        read_key_holder,
+        "SELECT held.input_hash, held.run_id, held.op_id, "
+        "CASE WHEN ops.status = 'failed' AND ops.reason = 'revoked' THEN 'ok' ELSE ops.status END, "
+        "ops.resolution, "
+        "CASE ops.status WHEN 'ok' THEN ops.result END, "
+        "(SELECT specialist FROM runs WHERE org = held.org AND id = held.run_id), "
+        "(SELECT person FROM runs WHERE org = held.org AND id = held.run_id), "
+        "(SELECT on_behalf_of FROM runs WHERE org = held.org AND id = held.run_id AND predates_binding), "
+        "COALESCE((SELECT times FROM refused_writes "
+        "WHERE org = held.org AND tool = held.tool AND input_hash = held.input_hash), 0) "
+        "FROM idempotency_keys held, LATERAL (SELECT * " ITS_OP ") ops WHERE " THE_KEY);
     AUTO_TX Tx *tx = tx_begin(db, arena, org);
     Rows rows;
     tx_queue(tx, &free_resolved_key, PARAMS(claim->tool, claim->key_hash), NULL);
@@ -53,8 +55,9 @@ Result idempotency_claim(Db *db, Arena *arena, const char *org, const KeyClaim *
     TRY(tx_commit(tx));
     Hash input_hash;
     const char *status, *resolution;
-    rows_read(&rows, INTO(&input_hash, &holder->run_id, &holder->op_id, &status, &resolution,
-                          &holder->result_line, &holder->specialist, &holder->person, &holder->refusals));
+    rows_read(&rows,
+              INTO(&input_hash, &holder->run_id, &holder->op_id, &status, &resolution, &holder->result_line,
+                   &holder->specialist, &holder->person, &holder->earlier_name, &holder->refusals));
     holder->same_input = hash_equal(input_hash, claim->input_hash);
     holder->state = rows.count ? state_of(claim, holder, status, resolution) : KEY_BUSY;
     return ok();

@@ -34,7 +34,8 @@ typedef struct {
     bool same_input;
     int64_t refusals; /* how often the vendor has refused the claim's input */
     const char *specialist;
-    const char *person; /* its run's, or NULL */
+    const char *person;       /* its run's, or NULL */
+    const char *earlier_name; /* its run's on_behalf_of, if that predates binding */
     const char *run_id;
     const char *op_id;
     Bytes result_line; /* absent if the holder did not end as ok, or its result was erased */

@@ -46,20 +46,24 @@ static void state_close(void *state) {
     fd_close(&((SyncState *)state)->fd);
 }
 
-static Result files_list(const SyncState *state, Arena *arena, Texts *paths) {
+static Result files_list(const char *folder, Arena *arena, Texts *paths) {
     Texts names = {0};
-    TRY(directory_list_at(arena, AT_FDCWD, state->folder, &names));
+    TRY(directory_list_at(arena, AT_FDCWD, folder, &names));
     for (size_t i = 0; i < names.count; i++)
-        PUSH(arena, paths, path_join(arena, state->folder, names.items[i]));
+        PUSH(arena, paths, path_join(arena, folder, names.items[i]));
     return ok();
 }
 
-Result state_open(Arena *arena, const History *history, Texts whose, const Filter *filter, bool fresh,
-                  const char *own, Tracker *tracker, SyncState *state) {
+static const char *folder_of(Arena *arena, const History *history, Texts whose) {
     Hash key = hash_of(bytes_of(texts_join(arena, whose, "\n")));
+    return text_format(arena, "%s/line-%.*s", history->store, NAME_DIGITS, hash_hex(key).text);
+}
+
+Result state_open(Arena *arena, const History *history, Texts whose, Texts formerly, const Filter *filter,
+                  bool fresh, const char *own, Tracker *tracker, SyncState *state) {
     *state = (SyncState){
         arena,
-        text_format(arena, "%s/line-%.*s", history->store, NAME_DIGITS, hash_hex(key).text),
+        folder_of(arena, history, whose),
         .fd = -1,
         .settled = -1,
         .settled_saved = -1,
@@ -68,7 +72,10 @@ Result state_open(Arena *arena, const History *history, Texts whose, const Filte
     arena_defer(arena, state_close, state);
     TRY(directory_make(state->folder, 0700));
     Texts paths = {0};
-    TRY(files_list(state, arena, &paths));
+    TRY(files_list(state->folder, arena, &paths));
+    const char *former = paths.count == 0 && formerly.count ? folder_of(arena, history, formerly) : NULL;
+    if (former && file_exists(former))
+        TRY(files_list(former, arena, &paths));
     if (texts_contain(paths, own))
         paths = (Texts){&own, 1};
     int64_t newest = INT64_MIN;
@@ -88,7 +95,7 @@ Result state_open(Arena *arena, const History *history, Texts whose, const Filte
     state->vacated = flock(state->fd, LOCK_EX | LOCK_NB) == 0;
     Loading loading = {state, tracker};
     TRY(in_context(records_read(state->fd, &(int64_t){0}, record_take, &loading), "%s", state->path));
-    if (!state->vacated || loading.other_flags)
+    if (!state->vacated || loading.other_flags || former)
         fd_close(&state->fd);
     return ok();
 }
@@ -140,7 +147,7 @@ static Result write_anew(SyncState *state, Buffer *pending) {
     }
     state->fd = fd_take(&fd);
     Texts paths = {0};
-    TRY(files_list(state, arena, &paths));
+    TRY(files_list(state->folder, arena, &paths));
     for (size_t i = 0; i < paths.count; i++) {
         AUTO_CLOSE int other = open(paths.items[i], O_RDWR | O_CLOEXEC);
         if (other >= 0 && flock(other, LOCK_EX | LOCK_NB) == 0)

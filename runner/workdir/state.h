@@ -26,9 +26,11 @@ typedef struct {
 } SyncState;
 
 /* Fills the tracker from the file that was used last, unless `fresh`. `run` stays NULL if there is none. A
- * server that has become a new build names its `own` file, since another server's may be newer. */
-MUST_USE Result state_open(Arena *arena, const History *history, Texts whose, const Filter *filter,
-                           bool fresh, const char *own, Tracker *tracker, SyncState *state);
+ * server that has become a new build names its `own` file, since another server's may be newer. Until `whose`
+ * has a file, those of `formerly` (may be empty) are read, and left as they are. */
+MUST_USE Result state_open(Arena *arena, const History *history, Texts whose, Texts formerly,
+                           const Filter *filter, bool fresh, const char *own, Tracker *tracker,
+                           SyncState *state);
 /* What was agreed does not hold for the run that goes on, so no difference may count as a removal. */
 void state_forget(SyncState *state, Tracker *tracker);
 void state_move(SyncState *state, const char *run, int64_t version);

@@ -50,10 +50,12 @@ static void sessions_closed(void *context, HeldRun *run) {
 static Result continue_last_run(const Runner *runner, RunOrder *order) {
     Workdir *workdir = order->context;
     const Seal *seal = &runner->build->seal;
-    Texts whose = runner->person ? TEXTS(seal->org, seal->specialist, "", runner->person)
-                                 : TEXTS(seal->org, seal->specialist, order->on_behalf_of);
-    TRY(in_context(state_open(workdir->arena, &workdir->history, whose, &workdir->filter, workdir->fresh,
-                              workdir->inherited_state, &workdir->tracker, &workdir->state),
+    Texts said = TEXTS(seal->org, seal->specialist, order->on_behalf_of);
+    Texts whose = runner->person ? TEXTS(seal->org, seal->specialist, "", runner->person) : said;
+    /* Earlier releases bound nobody, and the gateway lets a person go on from their runs. */
+    Texts formerly = runner->person && order->on_behalf_of ? said : (Texts){0};
+    TRY(in_context(state_open(workdir->arena, &workdir->history, whose, formerly, &workdir->filter,
+                              workdir->fresh, workdir->inherited_state, &workdir->tracker, &workdir->state),
                    "--workdir"));
     workdir->listed = workdir->state.settled;
     workdir->partly_listed = true;

@@ -68,7 +68,7 @@ class Issuer:
     def resource(self, request: Request) -> Reply:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         grant = next((each for each in self.grants if token and each.access == token), None)
-        if not grant:
+        if not grant or self.settings.get("refusing"):
             return json_reply(401, {}, {"WWW-Authenticate": 'Bearer scope="read"'})
         account = {"login": grant.asked["login"], "token": token}
         if request.path == "/me":

@@ -2,6 +2,8 @@
 #include "tests/support/agent.h"
 #include "tests/support/visitor.h"
 
+#include <libpq-fe.h>
+
 static Answer mint_for(const Stack *stack, const Visitor *visitor, const char *person) {
     Json *builds = answer_with(visit_get(visitor_admin(stack), "/v1/builds"), 200);
     return visit(visitor, "POST", "/v1/bootstrap-tokens",
@@ -92,6 +94,48 @@ Test(binding, the_command_binds_with_its_flag_as_far_as_the_role_may) {
                 "{'fromRun':'%s'}", id);
     assert_json(run_behind(stack, run_as(stack, admin, TEXTS("--resume", id))),
                 "{'id':'%s','state':'finished'}", id);
+}
+
+Test(binding, a_person_goes_on_from_a_run_that_an_earlier_release_made_for_them) {
+    Stack *stack = stack_org(NULL, NULL);
+    Visitor *admin = visitor_admin(stack);
+    Ran said = run_as(stack, visitor_as(stack, "provisioner"), TEXTS("--on-behalf-of", "Ana", "--detach"));
+    const char *id = text_at(run_behind(stack, said), "/id");
+    Texts as_ana = TEXTS("--from-run", id, "--on-behalf-of", "ana");
+    assert_command_fails(run_as(stack, admin, as_ana), "not_found");
+    stack_sql(
+        stack,
+        format("UPDATE runs SET predates_binding = DEFAULT, labels = '{untrusted}' WHERE id = '%s'", id));
+    assert_json(run_behind(stack, run_as(stack, admin, as_ana)),
+                "{'fromRun':'%s','labels':['untrusted'],'onBehalfOfVerified':true}", id);
+    assert_command_fails(run_as(stack, admin, TEXTS("--from-run", id, "--on-behalf-of", "bo")), "not_found");
+    Json *resumed = run_behind(stack, run_as(stack, admin, TEXTS("--resume", id)));
+    assert_json(resumed, "{'id':'%s','state':'finished'}", id);
+    cr_assert_null(json_get(resumed, "onBehalfOfVerified"));
+}
+
+Test(binding, waits_until_no_gateway_of_an_earlier_release_is_left) {
+    Stack *stack = stack_private((Texts){0});
+    stack_apply(stack, NULL, NULL);
+    Visitor *admin = visitor_admin(stack);
+    const char *keys[] = {"dbname", "application_name", NULL},
+               *values[] = {text_at(stack->context, "/databaseUrl"), "capgate", NULL};
+    PGconn *earlier = PQconnectdbParams(keys, values, 1);
+    cr_assert_eq(PQstatus(earlier), CONNECTION_OK);
+    assert_refused(mint_for(stack, visitor_as(stack, "member"), NULL), "conflict", "an earlier release");
+    Ran said = run_as(stack, admin, TEXTS("--on-behalf-of", "ana"));
+    assert_mentions(said.err, "recorded as unverified");
+    cr_assert_null(json_get(run_behind(stack, said), "onBehalfOfVerified"));
+
+    /* Its cached secrets go by this version. */
+    const char *version = "SELECT version FROM identity_version", *before = stack_sql(stack, version);
+    assert_exit(
+        capgate_with_input(stack, "a-long-value", "secret", "set", "key", "--origin", "https://a.example"),
+        0);
+    cr_assert_str_neq(stack_sql(stack, version), before);
+
+    PQfinish(earlier);
+    assert_eventually(mint_for(stack, admin, "ana").status == 201);
 }
 
 Test(binding, an_open_call_is_joined_only_for_its_own_person) {

@@ -146,6 +146,16 @@ Test(connections, a_token_with_no_expiry_and_no_refresh_token_lasts_until_the_ve
     stack_sql(scene.stack, format("UPDATE oauth_tokens SET renew_at = 1, expires_at = 1 WHERE org = '%s'",
                                   scene.stack->org));
     assert_acts_as(&scene, "first");
+
+    /* One 401 proves little, so it locks nobody out. */
+    mock_get(scene.vendor, "/set?refusing=1");
+    assert_asked_to_connect(&scene, "me", "has expired, or was revoked");
+    assert_json(listed(&scene), "{'state':'revoked'}");
+    mock_get(scene.vendor, "/set?refusing=");
+    assert_acts_as(&scene, "first");
+    assert_json(listed(&scene), "{'state':'connected'}");
+    stack_await_event(scene.stack, "{'type':'secret.restored','secret':'crm'}");
+
     mock_get(scene.vendor, "/expire-tokens");
     assert_asked_to_connect(&scene, "me", "has expired, or was revoked");
     assert_json(listed(&scene), "{'state':'revoked'}");
@@ -172,6 +182,10 @@ Test(connections, a_consent_is_finished_once_in_time_and_only_under_the_sign_in_
                 "{'problem':'not_found','detail':'This consent has expired; connect again.'}");
     assert_json(finish(ana, set_members(consent(&scene, ana, "ana"), json("{'error':'access_denied'}"))),
                 "{'problem':'vendor_auth_failed','detail':'The vendor gave no consent: access_denied'}");
+    Json *mixed_up =
+        finish(ana, set_members(consent(&scene, ana, "ana"), json("{'iss':'https://other.example'}")));
+    assert_json(mixed_up, "{'problem':'vendor_auth_failed'}");
+    assert_mentions(text_at(mixed_up, "/detail"), "from the issuer https://other.example");
     cr_assert_eq(requests_to(&scene, "/token"), 0);
 
     Json *answer = consent(&scene, ana, "ana");

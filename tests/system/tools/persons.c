@@ -128,6 +128,14 @@ Test(persons, no_key_replays_one_persons_write_to_another) {
     }
     assert_json(call(again, "shared", "{'id':'1'}"), "{'result':{'replayOf':{'runId':'%s'}}}", ana->run);
     cr_assert_eq(requests_seen(vendor), 3);
+
+    /* A name that was only said counts if no runner could be bound at the time. */
+    agent_claim(nobody, "'onBehalfOf':'Ana'");
+    assert_json(call(nobody, "shared", "{'id':'2'}"), "{'status':'ok'}");
+    assert_json(call(ana, "shared", "{'id':'2'}"), "{'reason':'idempotency_conflict'}");
+    stack_sql(stack, format("UPDATE runs SET predates_binding = true WHERE id = '%s'", nobody->run));
+    assert_json(call(ana, "shared", "{'id':'2'}"), "{'result':{'replayOf':{'runId':'%s'}}}", nobody->run);
+    assert_json(call(bo, "shared", "{'id':'2'}"), "{'reason':'idempotency_conflict'}");
 }
 
 Test(persons, tokens_stay_apart_through_a_rekeying_and_a_change_outdates_one_org) {

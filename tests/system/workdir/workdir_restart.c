@@ -1,6 +1,8 @@
 /* A server continues its folder's last run. */
 #include "tests/system/workdir/folder.h"
 
+#include "tests/support/visitor.h"
+
 #include <signal.h>
 #include <stdio.h>
 
@@ -44,6 +46,27 @@ Test(workdir_restart, each_person_continues_their_own_run_however_their_name_is_
     cr_assert_str_eq(listing(server), "[]");
     assert_exit(background_finish(server, 0), 0);
     cr_assert_str_eq(listing(serve(stack, folder, "--on-behalf-of", "ana")), "['node_modules/m.js']");
+}
+
+Test(workdir_restart, a_bound_server_continues_an_earlier_releases_run_with_its_labels) {
+    Stack *stack = stack_org(NULL, NULL);
+    const char *folder = scratch_folder();
+    /* A provisioner's server only says the name, as all used to. */
+    const char *token = write_file(scratch_folder(), "token", visitor_as(stack, "provisioner")->token);
+    Background *server = serve(stack, folder, "--on-behalf-of", "Ana", "--token-file", token);
+    const char *earlier =
+        text_at(python(server, "os.mkdir('node_modules'); open('node_modules/m.js', 'w')"), "/runId");
+    assert_exit(background_finish(server, 0), 0);
+    stack_sql(stack, format("UPDATE runs SET predates_binding = true, labels = '{untrusted}' WHERE id = '%s'",
+                            earlier));
+    for (int round = 0; round < 2; round++) {
+        server = serve(stack, folder, "--on-behalf-of", "Ana");
+        Json *result = python(server, "open('node_modules/m.js')");
+        assert_json(run_of(stack, result),
+                    "{'fromRun':'%s','labels':['untrusted'],'onBehalfOfVerified':true}", earlier);
+        earlier = text_at(result, "/runId");
+        assert_exit(background_finish(server, 0), 0);
+    }
 }
 
 Test(workdir_restart, a_folder_that_the_person_removes_takes_its_caches_along) {

@@ -9,10 +9,15 @@
 
 Test(names, have_one_key_for_each_person) {
     const char *const cases[][2] = {
-        {" ANA@Example.com\u00a0", "ana@example.com"},
+        {" ANA@Example.com ", "ana@example.com"},
+        {"Strauß", "strauß"},
+        {"\uff21na", "\uff41na"},
+        {"a\u200bna\u00a0", "a\u200bna\u00a0"},
+        {"ALİ", "alİ"},
+        {"\u212aim", NULL},
         {"Z\u0307aneta", "żaneta"},
         {"ΟΔΥΣΣΕΥΣ", "οδυσσευσ"},
-        {"علی\u200cرضا", "علیرضا"},
+        {"علی\u200cرضا", "علی\u200cرضا"},
         {ISSUER "#Ab", ISSUER "#Ab"},
         {"HTTPS://id.example#ab", NULL},
         {"ana\tbo", NULL},

@@ -7,8 +7,8 @@
 static SyncState *opened(Arena *arena, const char *store, bool fresh, const char *own, Tracker *tracker) {
     SyncState *state = NEW(arena, SyncState);
     tracker_init(arena, tracker);
-    assert_ok(state_open(arena, &(History){.store = store}, TEXTS("org"), &(Filter){0}, fresh, own, tracker,
-                         state));
+    assert_ok(state_open(arena, &(History){.store = store}, TEXTS("org"), (Texts){0}, &(Filter){0}, fresh,
+                         own, tracker, state));
     return state;
 }
 
