@@ -6,8 +6,8 @@
 #include "runner/mcp/search.h"
 #include "runner/tools.h"
 
-/* Some models take 128 tools in all, and their clients have tools of their own. */
-enum { LISTED_TOOLS_MAX = 64, LISTED_BYTES_MAX = 64 * KIB };
+/* Some models refuse a request with more than 128 tools. An entry has annotations beside its definition. */
+enum { ENTRIES_MAX = 128, LISTED_BYTES_MAX = 96 * KIB, ENTRY_BYTES = 100 };
 
 #define WORKDIR_ADVICE \
     "output/ is a live copy of the person's own folder: their files are there, and what you change or " \
@@ -67,18 +67,23 @@ static ToolEntries usable_of(Arena *arena, const Manifest *manifest, const Json 
     return usable;
 }
 
-static bool fit_the_list(ToolEntries usable) {
+/* An HTTP profile has no entry, but is described in that of http_request. */
+static bool fit_the_list(const Manifest *manifest, ToolEntries usable) {
     AUTO_ARENA Arena *arena = arena_new();
-    size_t size = 0;
-    for (size_t i = 0; usable.count <= LISTED_TOOLS_MAX && i < usable.count; i++)
-        size += json_compact(arena, usable.items[i]).size;
-    return usable.count <= LISTED_TOOLS_MAX && size <= LISTED_BYTES_MAX;
+    size_t size = 0, entries = 1; /* MCP_WAIT_TOOL */
+    for (OpKind kind = OP_UNSET + 1; kind < OP_KIND_COUNT; kind++)
+        entries += manifest_allows_op(manifest, kind);
+    for (size_t i = 0; size <= LISTED_BYTES_MAX && i < usable.count; i++) {
+        size += ENTRY_BYTES + json_compact(arena, usable.items[i]).size;
+        entries += !json_get(usable.items[i], "profile");
+    }
+    return entries <= ENTRIES_MAX && size <= LISTED_BYTES_MAX;
 }
 
 Json *catalog_describe(Arena *arena, const Manifest *manifest, SandboxMode mode, const Json *definitions,
                        bool has_workdir, const ToolIndex **unlisted) {
     ToolEntries usable = usable_of(arena, manifest, definitions);
-    *unlisted = fit_the_list(usable) ? NULL : tool_index_new(arena, usable);
+    *unlisted = fit_the_list(manifest, usable) ? NULL : tool_index_new(arena, usable);
     OpOffer offer = {.arena = arena,
                      .manifest = manifest,
                      .mode = mode,

@@ -20,6 +20,8 @@ typedef enum { IN_NAME, IN_SUMMARY, IN_DESCRIPTION, IN_ARGUMENTS, PLACE_COUNT } 
 static const double place_weights[PLACE_COUNT] = {2, 1.5, 0.7, 0.4};
 /* For a word that only means the same as the query's, or only begins like it. */
 static const double synonym_weight = 0.7, prefix_weight = 0.4;
+/* For a tool that deletes, when the query does not speak of that. */
+static const double unasked_weight = 0.6;
 
 typedef struct {
     uint32_t tool;
@@ -49,9 +51,10 @@ static const char *const fillers[] = {"a",  "an",   "the",  "of",   "to",   "for
                                       "by", "from", "with", "and",  "or",   "is",  "it", "i",
                                       "at", "that", "this", "some", "tool", "how", "do", NULL};
 
+enum { DELETING = 1 };
 static const char *const synonyms[][9] = {
-    {"create", "add", "new", "make", "open", "post", "insert"},
-    {"delete", "remove", "destroy", "drop", "erase"},
+    {"create", "add", "new", "make", "open", "post", "insert", "invite"},
+    [DELETING] = {"delete", "remove", "destroy", "drop", "erase"},
     {"get", "read", "fetch", "show", "retrieve", "view", "download"},
     {"update", "edit", "change", "modify", "set", "patch", "rename", "close"},
     {"list", "all", "show", "enumerate"},
@@ -61,6 +64,7 @@ static const char *const synonyms[][9] = {
     {"repository", "repo"},
     {"organization", "organisation", "org"},
     {"directory", "folder", "dir"},
+    {"file", "content"},
     {"pull", "pr"},
     {"email", "mail"},
     {"authenticated", "current", "my", "me"},
@@ -267,6 +271,17 @@ static void score_word(const ToolIndex *index, const char *stem, Ranked *ranked)
     }
 }
 
+static void demote_deleting(const ToolIndex *index, Arena *arena, Texts stems, Ranked *ranked) {
+    Likeness *deleting = NEW_ARRAY(arena, Likeness, index->tools.count);
+    for (const char *const *word = synonyms[DELETING]; *word; word++) {
+        if (texts_contain(stems, stem_of(arena, *word)))
+            return;
+        note_term(map_get(index->terms, bytes_of(stem_of(arena, *word))), 1, deleting);
+    }
+    for (size_t i = 0; i < index->tools.count; i++)
+        ranked[i].score *= deleting[i].in[IN_NAME] > 0 ? unasked_weight : 1;
+}
+
 static int by_score(const void *left, const void *right) {
     const Ranked *first = left, *second = right;
     if (first->score != second->score)
@@ -288,6 +303,7 @@ ToolEntries tool_index_search(const ToolIndex *index, Arena *arena, const char *
         PUSH(scratch, &stems, stem);
         score_word(index, stem, ranked);
     }
+    demote_deleting(index, scratch, stems, ranked);
     const Json *named = map_get(index->by_name, asked);
     for (size_t i = 0; i < index->tools.count; i++) {
         double focus = 1;

@@ -26,6 +26,8 @@ Test(search, the_tool_that_is_meant_comes_first) {
         "may.'},"
         "{'name':'issues_list-for-repo','description':'List repository issues'},"
         "{'name':'repos_delete','description':'Delete a repository'},"
+        "{'name':'repos_delete-file','description':'Delete a file'},"
+        "{'name':'repos_get-content','description':'Get repository content'},"
         "{'name':'getHTTPLog'},{'name':'crm.findPerson','input':{'properties':{'postal_code':{}}}},"
         "{'name':'a1','description':'Überweisung anlegen'},{'name':'a2','description':'請求書を作成する'},"
         "{'name':'a3','description':'Sync with GitHub'},{'name':'create'}]"));
@@ -35,6 +37,8 @@ Test(search, the_tool_that_is_meant_comes_first) {
         {"commenting on issues", "issues_create-comment"},
         {"list the issues of a repo", "issues_list-for-repo"},
         {"remove repositories", "repos_delete"},
+        {"the file in a repo", "repos_get-content"},
+        {"erase a file", "repos_delete-file"},
         {"http logs", "getHTTPLog"},
         {"person", "crm.findPerson"},
         {"postalCode", "crm.findPerson"},
@@ -118,7 +122,7 @@ Test(search, what_was_left_out_of_a_schema_can_be_read) {
     cr_assert_str_eq(shown(last), quoted("{'part':['zone 4998','zone 4999']}"));
 }
 
-static Json *listed(const Json *tools, const ToolIndex **unlisted) {
+static Manifest allowing_all_but_first(const Json *tools) {
     Json *fields = json(
         "{'runnerVersion':'1.0.0','environment':'development','eventSchemaVersion':'v1','maxRuntimeMs':1000,"
         "'maxOutputBytes':1000,'allowedOps':['tool_call','http_request'],'allowedTools':[]}");
@@ -126,15 +130,22 @@ static Json *listed(const Json *tools, const ToolIndex **unlisted) {
         json_append(json_get(fields, "allowedTools"), json_get(json_at(tools, i), "name"));
     Manifest manifest;
     assert_ok(manifest_decode_draft(test_arena(), fields, &manifest, NULL));
+    return manifest;
+}
+
+static Json *listed(const Json *tools, const ToolIndex **unlisted) {
+    Manifest manifest = allowing_all_but_first(tools);
     return catalog_describe(test_arena(), &manifest, SANDBOX_WORKSPACE_WRITE, tools, false, unlisted);
 }
 
 Test(search, takes_the_place_of_too_many_or_too_large_tools) {
     const ToolIndex *unlisted = NULL;
-    cr_assert_eq(json_count(listed(numbered(65), &unlisted)), 66);
+    cr_assert_eq(json_count(listed(numbered(126), &unlisted)), 127);
     cr_assert_null(unlisted);
-    Json *tools = numbered(66);
+    Json *tools = numbered(127);
     json_set(json_at(tools, 1), "profile", json("{'methods':['GET']}"));
+    cr_assert_eq(json_count(listed(tools, &unlisted)), 128);
+    json_append(tools, json("{'name':'more'}"));
     Json *list = listed(tools, &unlisted);
     assert_json(list,
                 "[{'name':'tool_call'},{'name':'http_request'},{'name':'tool_search'},{'name':'op_wait'}]");
@@ -143,6 +154,19 @@ Test(search, takes_the_place_of_too_many_or_too_large_tools) {
     cr_assert_null(tool_index_get(unlisted, "t0"), "the manifest does not allow it");
 
     tools = numbered(3);
-    json_set_text(json_get(json_at(tools, 1), "input"), "description", format("%070000d", 0));
+    json_set_text(json_get(json_at(tools, 1), "input"), "description", format("%0100000d", 0));
     assert_mentions(text_at(listed(tools, &unlisted), "/1/description"), "They are: t1, t2.");
+}
+
+/* This list has more than four bytes to a token. */
+Test(search, a_thousand_tools_and_every_op_are_under_5000_tokens) {
+    Json *tools = numbered(1001);
+    Manifest manifest = allowing_all_but_first(tools);
+    manifest.allowed_ops = OP_SET_ALL;
+    manifest.allowed_executables = TEXTS("/usr/bin/python3", "/usr/bin/node");
+    manifest.allowed_domains = TEXTS("docs.example");
+    Json *list = catalog_describe(test_arena(), &manifest, SANDBOX_NETWORK_PROXY_ONLY, tools, true,
+                                  &(const ToolIndex *){0});
+    assert_mentions(shown(list), "exec_code");
+    cr_assert_lt(strlen(shown(list)), 4 * 5000);
 }
