@@ -33,6 +33,9 @@ static Result compile(Arena *arena, Bytes source, uint32_t options, uint32_t ext
                     (const char *)message, (size_t)offset);
     }
     arena_defer(arena, release_code, code);
+    size_t size = 0;
+    pcre2_pattern_info(code, PCRE2_INFO_SIZE, &size);
+    arena_keep(arena, NULL, size); /* counted, since a short pattern's code may be long */
     uint32_t references = 0;
     pcre2_pattern_info(code, PCRE2_INFO_BACKREFMAX, &references);
     Pattern *made = NEW(arena, Pattern);

@@ -5,7 +5,12 @@
 
 #include <string.h>
 
-enum { SUBSCHEMAS_MAX = 100000, WEIGHT_FOR_ANY_SCHEMA = 10000, DEFAULTS_BYTES_MAX = 16 * MIB };
+enum {
+    SUBSCHEMAS_MAX = 100000,
+    WEIGHT_FOR_ANY_SCHEMA = 10000,
+    DEFAULTS_BYTES_MAX = 16 * MIB,
+    PATTERNS_BYTES_MAX = 16 * MIB
+};
 
 const char *const schema_type_names[] = {"",      "null",   "boolean", "number", "string",
                                          "array", "object", "integer", NULL};
@@ -92,6 +97,7 @@ typedef struct {
     Map *known; /* by JSON value and style */
     LIST(Schema *) all;
     const Json **culprit;
+    size_t patterns_size;
 } Compiler;
 
 static const char *path_of(Arena *arena, const Schema *schema) {
@@ -176,10 +182,16 @@ static Result check_names(const Json *value) {
 }
 
 static Result read_pattern(Compiler *compiler, Bytes source, const Pattern **expression) {
-    if (compiler->draft == DRAFT_WRITTEN)
-        return pattern_compile_for_schema(compiler->arena, source, false, expression);
-    return pattern_compile_for_schema(compiler->arena, schema_pattern_for_pcre(compiler->scratch, source),
-                                      true, expression);
+    bool ecma = compiler->draft != DRAFT_WRITTEN;
+    size_t before = arena_size(compiler->arena);
+    TRY(pattern_compile_for_schema(compiler->arena,
+                                   ecma ? schema_pattern_for_pcre(compiler->scratch, source) : source, ecma,
+                                   expression));
+    compiler->patterns_size += arena_size(compiler->arena) - before;
+    if (compiler->patterns_size > PATTERNS_BYTES_MAX)
+        return fail(REASON_TOO_LARGE, "the schema's patterns take more than %d MiB once compiled",
+                    (int)(PATTERNS_BYTES_MAX / MIB));
+    return ok();
 }
 
 static Result read_format(Schema *schema, const Json *value) {

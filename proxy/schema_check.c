@@ -213,9 +213,12 @@ static size_t visit_cost(const Schema *schema, const Json *value) {
     size_t literals = (size_t)schema->literal_size / (value->type == JSON_STRING ? 4096
                                                       : json_count(value)        ? 4
                                                                                  : 64);
+    size_t names = 0;
+    for (size_t i = 0; value->type == JSON_OBJECT && i < value->count; i++)
+        names += 1 + value->items[i].key.size / 256;
     if (value->type == JSON_OBJECT)
         comparisons +=
-            (1 + value->count) *
+            (1 + names) *
             (1 + schema->properties.count + json_count(schema->required) + schema->dependent.count) / 8;
     size_t division = schema->divisor && value->type == JSON_NUMBER ? size : 0;
     return STEPS_PER_VISIT + size / 8 + comparisons + literals + division;

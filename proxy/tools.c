@@ -2,6 +2,8 @@
 #include "lib/wire/reply.h"
 #include "proxy/tool.h"
 
+enum { DECODED_BYTES_MAX = 256 * MIB };
+
 Json *tool_with_vars(Arena *arena, const Json *definition, TextPairs vars) {
     Json *copy = json_clone(arena, definition);
     Bytes text = json_compact(arena, definition);
@@ -27,6 +29,7 @@ Result tools_decode(Arena *arena, const Json *document, Tools *tools) {
     if (document && json_type(document) != JSON_OBJECT)
         return fail(REASON_INVALID_REQUEST,
                     "tools: must be an object from each tool's name to its definition");
+    size_t before = arena_size(arena);
     for (size_t i = 0; document && i < document->count; i++) {
         JsonMember member = document->items[i];
         Tool tool;
@@ -34,6 +37,10 @@ Result tools_decode(Arena *arena, const Json *document, Tools *tools) {
         if (!bytes_is(member.key, tool.name))
             return fail(REASON_INVALID_REQUEST, "tools.%s: its definition is named \"%s\"", member.key.data,
                         tool.name);
+        if (arena_size(arena) - before > DECODED_BYTES_MAX)
+            return fail(REASON_TOO_LARGE,
+                        "the first %zu take more than %d MiB once compiled; share them among specialists",
+                        i + 1, (int)(DECODED_BYTES_MAX / MIB));
         PUSH(arena, tools, tool);
     }
     tools->by_name = map_new_in(arena);

@@ -22,6 +22,26 @@ Result publication_assemble(Arena *arena, const Manifest *manifest, const Json *
     return check_named("tools", hash, manifest->tools_hash);
 }
 
+typedef struct {
+    Arena *arena;
+    const Manifest *manifest;
+    const PublishedDocuments *documents;
+    Publication *publication;
+    Result result;
+} Decoding;
+
+static Result decode_documents(const Decoding *job) {
+    Json *policy = NULL, *tools = NULL;
+    TRY(json_parse(job->arena, job->documents->policy, &policy));
+    TRY(json_parse(job->arena, job->documents->tools, &tools));
+    return publication_assemble(job->arena, job->manifest, policy, tools, job->publication);
+}
+
+static void decode(void *context) {
+    Decoding *job = context;
+    job->result = decode_documents(job);
+}
+
 static Result load(Gateway *gateway, Arena *arena, const char *org, Hash hash, Publication *publication) {
     PublishedDocuments documents;
     TRY(manifests_documents(gateway->db, arena, org, hash, &documents));
@@ -32,18 +52,21 @@ static Result load(Gateway *gateway, Arena *arena, const char *org, Hash hash, P
     if (!hash_equal(manifest.manifest_hash, hash) || !text_equal(manifest.org, org))
         return fail(REASON_SIGNATURE_INVALID, "what is stored as manifest %s is another",
                     hash_text(hash).text);
-    Json *policy = NULL, *tools = NULL;
-    TRY(json_parse(arena, documents.policy, &policy));
-    TRY(json_parse(arena, documents.tools, &tools));
-    return publication_assemble(arena, &manifest, policy, tools, publication);
+    AUTO_ARENA Arena *scratch = arena_new();
+    Decoding job = {arena, &manifest, &documents, publication};
+    publication->size = documents.policy.size + documents.tools.size;
+    claim_work(claim_new(gateway->budget, scratch, org), publication->size, decode, &job);
+    return job.result;
 }
 
 Result publication_get(Gateway *gateway, Arena *arena, const char *org, Hash manifest_hash,
                        const Publication **publication) {
     Bytes key = bytes_of(text_format(arena, "%s %s", hash_hex(manifest_hash).text, org));
     CacheEntry *entry;
-    if (cache_miss(identity_of(gateway)->publications, gateway->tls_generation, key, arena, &entry))
+    if (cache_miss(identity_of(gateway)->publications, gateway->tls_generation, key, arena, &entry)) {
+        entry->owner = text_copy(entry->arena, org);
         cache_fill(entry, load(gateway, entry->arena, org, manifest_hash, entry->value));
+    }
     *publication = entry->value;
     return entry->outcome;
 }
@@ -69,6 +92,27 @@ Result publication_on_record(Gateway *gateway, Arena *arena, const char *org, Ha
 
 const Tool *publication_tool(const Publication *publication, const Op *op) {
     return publication && op->tool ? tools_find(publication->tools, op->tool) : NULL;
+}
+
+typedef struct {
+    Arena *arena;
+    const Publication *publication;
+    Bytes text;
+} Listing;
+
+static void write_listing(void *context) {
+    Listing *job = context;
+    AUTO_ARENA Arena *scratch = arena_new();
+    Json *listing = json_new_object(scratch);
+    json_set(listing, "tools",
+             tools_listing(scratch, job->publication->tools, job->publication->manifest.allowed_tools));
+    job->text = json_compact(job->arena, listing);
+}
+
+Bytes publication_listing(MemoryClaim *claim, Arena *arena, const Publication *publication) {
+    Listing job = {arena, publication};
+    claim_work(claim, publication->size, write_listing, &job);
+    return job.text;
 }
 
 Result publication_current(Gateway *gateway, Arena *arena, const char *org, const char *specialist,

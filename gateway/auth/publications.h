@@ -13,6 +13,7 @@ typedef struct {
     Manifest manifest;
     const Policy *policy;
     Tools tools;
+    size_t size; /* of the policy's and the tools' text */
 } Publication;
 
 /* The publication lasts at least as long as `arena`. not_found if this org never published it. */
@@ -23,6 +24,8 @@ MUST_USE Result publication_on_record(Gateway *gateway, Arena *arena, const char
                                       const Publication **publication);
 /* The tool or profile that the op names, or NULL; `publication` may be NULL too. */
 const Tool *publication_tool(const Publication *publication, const Op *op);
+/* The text of {"tools": [...]}, with those that the manifest allows. Yields. */
+Bytes publication_listing(MemoryClaim *claim, Arena *arena, const Publication *publication);
 /* A specialist's newest, as of this call: one round trip, shared with every other caller of that moment.
  * Inside a transaction, read specialists.manifest_hash instead. */
 MUST_USE Result publication_current(Gateway *gateway, Arena *arena, const char *org, const char *specialist,
@@ -38,6 +41,7 @@ MUST_USE Result request_publication(const Request *request, const char *speciali
 MUST_USE Result runner_for_claim(Request *request, Hash manifest_hash, Registration *registration,
                                  const Publication **publication);
 
-/* Checks that the documents are valid and are the ones that the manifest names. */
+/* Checks that the documents are valid and are the ones that the manifest names. Pure, and for claim_work().
+ */
 MUST_USE Result publication_assemble(Arena *arena, const Manifest *manifest, const Json *policy,
                                      const Json *tools, Publication *publication);

@@ -21,9 +21,34 @@ static void drop(Cache *cache, Bytes key) {
 }
 
 static void shrink(Cache *cache, size_t size) {
-    for (MapCursor at = {0}; (map_count(cache->entries) > size || cache->bytes > CACHE_BYTES_MAX) &&
-                             map_next(cache->entries, &at);)
+    for (MapCursor at = {0}; map_count(cache->entries) > size && map_next(cache->entries, &at);)
         drop(cache, at.key);
+}
+
+typedef struct {
+    size_t bytes;
+    Bytes oldest;
+} Share;
+
+static void drop_from_largest_share(Cache *cache) {
+    AUTO_ARENA Arena *arena = arena_new();
+    Map *shares = map_new_in(arena);
+    Share largest = {0};
+    for (MapCursor at = {0}; map_next(cache->entries, &at);) {
+        const CacheEntry *entry = at.value;
+        if (entry->bytes == 0)
+            continue;
+        Bytes owner = bytes_of(entry->owner ? entry->owner : "");
+        Share *share = map_get(shares, owner);
+        if (!share) {
+            share = NEW(arena, Share);
+            share->oldest = entry->key;
+            map_put(shares, owner, share);
+        }
+        share->bytes += entry->bytes;
+        largest = share->bytes > largest.bytes ? *share : largest;
+    }
+    drop(cache, largest.oldest);
 }
 
 static void empty(void *cache) {
@@ -75,4 +100,6 @@ void cache_fill(CacheEntry *entry, Result outcome) {
     entry->bytes = arena_size(entry->arena);
     cache->bytes += entry->bytes;
     shrink(cache, cache->capacity);
+    while (cache->bytes > CACHE_BYTES_MAX)
+        drop_from_largest_share(cache);
 }

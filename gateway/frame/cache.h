@@ -2,8 +2,8 @@
  *
  * Each value has a version, and a look-up of it at any other version drops it first. So a caller who
  * names a version never gets a value that was loaded before that version was current. Failures are not kept,
- * callers who miss together share one load, and when the cache is full, by count or by CACHE_BYTES_MAX, the
- * oldest value goes.
+ * callers who miss together share one load, and when the cache is full the oldest value goes. Past
+ * CACHE_BYTES_MAX, that is the oldest of the owner who has the most.
  *
  *   CacheEntry *entry;
  *   if (cache_miss(cache, version, key, arena, &entry))
@@ -20,8 +20,9 @@
 typedef struct Cache Cache;
 
 typedef struct {
-    Arena *arena; /* for what the value points to */
-    void *value;  /* zeroed at first, and read-only once filled */
+    Arena *arena;      /* for what the value points to */
+    void *value;       /* zeroed at first, and read-only once filled */
+    const char *owner; /* whoever loads it may name one, in its arena */
     Result outcome;
     /* The rest is the cache's own. */
     Cache *cache;

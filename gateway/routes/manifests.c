@@ -15,6 +15,25 @@ static Result add_document(Json *description, const char *name, Bytes text) {
     return ok();
 }
 
+typedef struct {
+    Json *description;
+    PublishedDocuments documents; /* the envelope alone, or all */
+    Result result;
+} Describing;
+
+static Result add_documents(Json *description, const PublishedDocuments *documents) {
+    TRY(add_document(description, "manifest", documents->envelope));
+    if (!documents->policy.data)
+        return ok();
+    TRY(add_document(description, "policy", documents->policy));
+    return add_document(description, "tools", documents->tools);
+}
+
+static void describe(void *context) {
+    Describing *job = context;
+    job->result = add_documents(job->description, &job->documents);
+}
+
 static Result reply_publication(Request *request, int status, ManifestFilter filter) {
     ListPage found = page_of_one(request->arena, request->org);
     TRY(manifests_list(request->db, &filter, &found));
@@ -28,11 +47,10 @@ static Result reply_publication(Request *request, int status, ManifestFilter fil
     bool whole = request->caller.kind == CALLER_PERSON;
     TRY(whole ? manifests_documents(request->db, request->arena, request->org, hash, &documents)
               : manifests_envelope(request->db, request->arena, request->org, hash, &documents.envelope));
-    TRY(add_document(description, "manifest", documents.envelope));
-    if (whole) {
-        TRY(add_document(description, "policy", documents.policy));
-        TRY(add_document(description, "tools", documents.tools));
-    }
+    Describing job = {description, documents};
+    claim_work(request->claim, documents.envelope.size + documents.policy.size + documents.tools.size,
+               describe, &job);
+    TRY(job.result);
     return reply_json(request, status, description);
 }
 
@@ -47,8 +65,28 @@ static const Shape submission_shape = SHAPE(
     {JSON_FIELD("policy", Submission, policy), .required = true, .help = "The one that policyHash names."},
     {JSON_FIELD("tools", Submission, tools), .help = "Definitions by name, as toolsHash names them."});
 
-static Result check_submission(const Request *request, const Submission *submission,
-                               Publication *publication) {
+typedef struct {
+    Arena *arena;
+    const Submission *submission;
+    Manifest manifest;
+    Publication publication;
+    PublishedDocuments documents; /* as they are stored */
+    Result result;
+} Assembly;
+
+static void assemble(void *context) {
+    Assembly *job = context;
+    Arena *arena = job->arena;
+    job->result = publication_assemble(arena, &job->manifest, job->submission->policy, job->submission->tools,
+                                       &job->publication);
+    if (failed(job->result))
+        return;
+    job->documents = (PublishedDocuments){shape_write(arena, &envelope_shape, &job->submission->manifest),
+                                          json_compact(arena, policy_document(job->publication.policy)),
+                                          json_compact(arena, tools_document(arena, job->publication.tools))};
+}
+
+static Result check_submission(const Request *request, const Submission *submission, Assembly *job) {
     const Gateway *gateway = request->gateway;
     Manifest manifest;
     TRY(manifest_open(request->arena, &submission->manifest, gateway->credentials->manifest_keys, &manifest));
@@ -61,18 +99,18 @@ static Result check_submission(const Request *request, const Submission *submiss
     if (!text_equal(environment_names[manifest.environment], gateway->environment))
         return fail(REASON_ENVIRONMENT_MISMATCH, "the manifest is for %s, and this gateway serves %s",
                     environment_names[manifest.environment], gateway->environment);
-    return publication_assemble(request->arena, &manifest, submission->policy, submission->tools,
-                                publication);
+    *job = (Assembly){request->arena, submission, manifest};
+    size_t before = arena_size(request->arena);
+    int64_t size = request->http->content_length;
+    claim_work(request->claim, size < 0 ? SIZE_MAX : (size_t)size, assemble, job);
+    claim_set(request->claim, claim_size(request->claim) + arena_size(request->arena) - before);
+    return job->result;
 }
 
-static void queue_publication(Request *request, Tx *tx, const Envelope *envelope,
-                              const Publication *publication) {
+static void queue_publication(Request *request, Tx *tx, const Envelope *envelope, const Assembly *assembly) {
     Arena *arena = request->arena;
-    const Manifest *manifest = &publication->manifest;
-    PublishedDocuments documents = {shape_write(arena, &envelope_shape, envelope),
-                                    json_compact(arena, policy_document(publication->policy)),
-                                    json_compact(arena, tools_document(arena, publication->tools))};
-    manifests_publish(tx, manifest, envelope->key_id, documents, request->caller.name);
+    const Manifest *manifest = &assembly->manifest;
+    manifests_publish(tx, manifest, envelope->key_id, assembly->documents, request->caller.name);
     Json *details = json_new_object(arena);
     json_set_text(details, "specialist", manifest->specialist);
     json_set_hash(details, "toolsHash", manifest->tools_hash);
@@ -85,11 +123,11 @@ static void queue_publication(Request *request, Tx *tx, const Envelope *envelope
 
 static Result publish(Request *request) {
     const Submission *submission = request->body;
-    Publication publication = {0};
+    Assembly assembly = {0};
     TRY(size_check((int64_t)json_count(json_get(submission->policy, "rules")),
                    request->gateway->limits.policy_rules_max, "rules", "policy-rules-max"));
-    TRY(check_submission(request, submission, &publication));
-    const Manifest *manifest = &publication.manifest;
+    TRY(check_submission(request, submission, &assembly));
+    const Manifest *manifest = &assembly.manifest;
 
     AUTO_TX Tx *tx = request_tx(request);
     PublishingState state = {0};
@@ -103,7 +141,7 @@ static Result publish(Request *request) {
     bool known = hash_equal(state.newest, manifest->manifest_hash) &&
                  text_equal(state.newest_key_id, submission->manifest.key_id);
     if (!known)
-        queue_publication(request, tx, &submission->manifest, &publication);
+        queue_publication(request, tx, &submission->manifest, &assembly);
     TRY(tx_commit(tx));
     return reply_publication(request, known ? 200 : 201,
                              (ManifestFilter){.hash = manifest->manifest_hash, .history = true});

@@ -156,9 +156,8 @@ static Result list_tools(Request *request) {
     TRY(publication_get(request->gateway, request->arena, request->org, run.manifest_hash, &publication));
     const char *name = ((const ToolsQuery *)request->query)->name;
     if (!name)
-        return reply_rows(
-            request, 200,
-            tools_listing(request->arena, publication->tools, publication->manifest.allowed_tools));
+        return reply_encoded(request, request->route->reply,
+                             publication_listing(request->claim, request->arena, publication), false);
     const Tool *tool =
         manifest_allows_tool(&publication->manifest, name) ? tools_find(publication->tools, name) : NULL;
     return reply_rows(request, 200,

@@ -55,6 +55,30 @@ Test(cache, the_oldest_value_makes_room_and_a_failure_takes_none) {
     cr_assert_str_eq(look(cache, 1, "a", "again"), "again");
 }
 
+/* Whether it was there. If not, it is now counted at that size. */
+static bool had(Cache *cache, const char *owner, const char *key, size_t size) {
+    CacheEntry *entry;
+    if (!cache_miss(cache, 1, bytes_of(key), test_arena(), &entry))
+        return true;
+    entry->owner = owner;
+    arena_keep(entry->arena, NULL, size);
+    cache_fill(entry, ok());
+    return false;
+}
+
+Test(cache, the_owner_with_the_most_bytes_makes_room) {
+    Cache *cache = cache_of(100);
+    size_t fifth = CACHE_BYTES_MAX / 5;
+    had(cache, "modest", "first", fifth + MIB);
+    for (int i = 0; i < 10; i++)
+        had(cache, "greedy", format("%d", i), fifth);
+    had(cache, "huge", "all", CACHE_BYTES_MAX);
+    cr_assert(had(cache, "modest", "first", 0));
+    for (int i = 9; i >= 0; i--)
+        cr_assert_eq(had(cache, "greedy", format("%d", i), 0), i >= 7, "%d", i);
+    cr_assert(!had(cache, "huge", "all", 0));
+}
+
 typedef struct {
     Cache *cache;
     bool asked;
