@@ -245,12 +245,10 @@ static Result send_line(Answering *answering, const Json *line) {
 }
 
 static Result list_tools(Answering *answering) {
-    const Publication *publication = answering->asker->publication;
-    Json *listing = json_new_object(answering->arena);
-    json_set(listing, "tools",
-             tools_listing(answering->arena, publication->tools, publication->manifest.allowed_tools));
+    const LinkAsker *asker = answering->asker;
+    Bytes listing = publication_listing(asker->request->claim, answering->arena, asker->publication);
     TRY(send_head(answering, &(LinkReply){200, {&(TextPair){"Content-Type", "application/json"}, 1}}));
-    return send_data(answering, json_compact(answering->arena, listing));
+    return send_data(answering, listing);
 }
 
 /* A local MCP server has only the profiles that its definition names, and none of the run's tools. */

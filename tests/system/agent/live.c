@@ -189,7 +189,7 @@ Test(live, pipes_are_exact_and_a_terminal_beside_them_is_only_drawn_on) {
 Test(live, many_tools_are_searched_over_the_link) {
     Stack *stack = stack_empty_org();
     stack_apply_many_tools(
-        stack, 100, "http://127.0.0.1:1/",
+        stack, 200, "http://127.0.0.1:1/",
         "{'allowedOps':['exec_argv','session_step','tool_call'],'networkPolicy':'proxy-only',"
         "'sandboxModes':['workspace-write','network-proxy-only']}");
     Ran ran = capgate(stack, "agent", "--workdir", scratch_folder(), "--", PYTHON,
