@@ -153,7 +153,9 @@ static const char *show_request(Reading *reading, const Op *op, const Tool *tool
     if (json_type(op->body) != JSON_STRING)
         outline_value(&reading->outliner, reading->fields, "Body", op->body);
     const char *sentence = reading_request(reading, op, json_bytes(op->body));
-    return op->tool ? text_format(arena, "%s at %s", sentence, op->tool) : sentence;
+    if (op->tool)
+        sentence = text_format(arena, "%s at %s", sentence, op->tool);
+    return op->body_file ? text_format(arena, "%s, with the file %s", sentence, op->body_file) : sentence;
 }
 
 static const Executor gateway_executor = {.execute = tool_execute};

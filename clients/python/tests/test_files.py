@@ -145,7 +145,10 @@ def test_files_go_to_and_from_a_vendor_under_any_name(empty_org, mock, tmp_path)
         "allowPrivateAddress": True,
     }
     apply(
-        tmp_path / "config", [profile, fetch], networkPolicy="proxy-only", sandboxModes=["network-proxy-only"]
+        tmp_path / "config",
+        [profile, fetch],
+        networkPolicy="proxy-only",
+        sandboxModes=["workspace-write", "network-proxy-only"],
     )
     echo = {"profile": "api", "method": "PUT", "path": "/files/echo"}
     with capgate.Run() as run:

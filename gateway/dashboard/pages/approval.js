@@ -52,7 +52,15 @@ function proposal({ id, org, account, request, requestHash, readable, resolvedPa
 }
 
 /** Reading a sensitive file is recorded, so only the person opens one. */
-function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated, namedLinks, startupFiles }) {
+function namedFiles({
+  id,
+  org,
+  namedFiles: files = [],
+  namedFilesTruncated,
+  namedLinks,
+  startupFiles,
+  call,
+}) {
   const source = route`/v1/approvals/${id}/file`;
   const entry = (file, index) => {
     const { path, canRead } = file;
@@ -78,7 +86,7 @@ function namedFiles({ id, org, namedFiles: files = [], namedFilesTruncated, name
   const links =
     namedLinks && note("warn", `Links, shown as the files that they lead to: ${namedLinks.join(", ")}`);
   const content = [links, startup, ...files.map(entry), more];
-  return content.some(Boolean) && card("Files that it names", content);
+  return content.some(Boolean) && card(call?.parts ? "Files that it sends" : "Files that it names", content);
 }
 
 /** What a step does depends on what the earlier ones left, in memory as in files. */

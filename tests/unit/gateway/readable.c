@@ -41,6 +41,13 @@ static Json *entry(const char *display, const char *lines) {
         &tool, NULL);
 }
 
+Test(readable, a_request_says_that_it_sends_a_file) {
+    assert_json(readable_of(json("{'op':'http_request','args':{'profile':'api','method':'PUT','path':'/a',"
+                                 "'bodyFile':'input/b'}}"),
+                            NULL, NULL),
+                "{'sentence':'Send a PUT request to /a at api, with the file input/b'}");
+}
+
 Test(readable, a_display_gives_the_sentence_labels_and_totals) {
     const char *lines =
         "[{'side':'debit','amount':0.1,'accountId':'61'},{'side':'debit','amount':'9007199254740993.20'},"
