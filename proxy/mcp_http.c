@@ -16,6 +16,7 @@
 enum {
     ANSWERS_MAX = 1000,
     SESSION_ID_MAX = 1024,
+    SIGNATURES_SCRUBBED_MAX = 16,
     TREE_BYTES_PER_VALUE = 96,
     RESUME_PAUSE_MS = 250,
     RESUME_PAUSE_MIN_MS = 10,
@@ -35,6 +36,7 @@ typedef struct {
     bool once;
     int64_t timeout_ms; /* default: until the call's deadline */
     size_t reply_max;
+    bool calling;
 } Sending;
 
 static OUT_OF_LINE Result open_request(McpLink *link, Arena *arena, const Sending *sending,
@@ -59,7 +61,10 @@ static OUT_OF_LINE Result open_request(McpLink *link, Arena *arena, const Sendin
         PUSH(arena, &call.headers, (HttpHeader){"MCP-Protocol-Version", sending->revision});
     if (link->session_id)
         PUSH(arena, &call.headers, (HttpHeader){"MCP-Session-Id", link->session_id});
-    TRY(auth_apply(arena, &link->secret, wall_ms(), vendor->scrubber, &call));
+    /* Each signature makes scrubbing slower, and the server decides how many pages and pings there are. */
+    bool scrubbed = sending->calling || link->requests < SIGNATURES_SCRUBBED_MAX;
+    TRY(auth_apply(arena, &link->secret, wall_ms(), scrubbed ? vendor->scrubber : scrubber_new(arena),
+                   &call));
     int64_t left = sending->timeout_ms ? sending->timeout_ms : vendor->deadline - monotonic_ms();
     if (left <= 0)
         return fail_plainly(REASON_TIMEOUT);
@@ -121,11 +126,18 @@ static void pass_progress(McpLink *link, Arena *arena, const char *line) {
                               monotonic_ms() < link->progress_at + PROGRESS_PAUSE_MS))
         return;
     link->progress_at = monotonic_ms();
+    const char *shown = text_before(arena, line, redaction_names_fields(redaction) ? " \n" : "\n");
     const char *clean =
-        redaction_names_fields(redaction)
-            ? text_before(arena, line, " \n")
-            : mcp_words_clean(arena, redaction, vendor->scrubber, text_before(arena, line, "\n"));
+        mcp_words_clean(arena, &(Redaction){.patterns = redaction->patterns}, vendor->scrubber, shown);
     vendor->progress(vendor->context, text_format(arena, "%s\n", clean));
+}
+
+void mcp_http_work(void *link, size_t size, TaskFunction *function, void *job) {
+    MemoryClaim *claim = ((McpLink *)link)->vendor->claim;
+    if (claim)
+        claim_work(claim, size, function, job);
+    else
+        function(job);
 }
 
 typedef struct {
@@ -150,10 +162,7 @@ static OUT_OF_LINE Result take_message(Receiving *receiving, Buffer *text) {
     const McpOutgoing *outgoing = receiving->outgoing;
     AUTO_ARENA Arena *scratch = arena_new();
     Reading reading = {scratch, buffer_bytes(text), outgoing && outgoing->purpose != OUTGOING_CALL};
-    if (link->vendor->claim)
-        claim_work(link->vendor->claim, text->size, read_message, &reading);
-    else
-        read_message(&reading);
+    mcp_http_work(link, text->size, read_message, &reading);
     TRY(reading.result);
     const McpIncoming *incoming = &reading.incoming;
     if (incoming->kind == INCOMING_LIST_CHANGED)
@@ -163,6 +172,8 @@ static OUT_OF_LINE Result take_message(Receiving *receiving, Buffer *text) {
     if (incoming->kind == INCOMING_REQUEST && ++receiving->answers > ANSWERS_MAX)
         return fail(REASON_TOO_LARGE, "%s sent more than %d requests of its own.", link->call.url.authority,
                     ANSWERS_MAX);
+    if (incoming->kind == INCOMING_REQUEST && outgoing && monotonic_ms() >= link->vendor->deadline)
+        return fail_plainly(REASON_TIMEOUT);
     if (incoming->kind == INCOMING_REQUEST && !text_equal(receiving->revision, MCP_REVISION))
         return send_aside(link, (Sending){"POST", receiving->revision, .body = incoming->answer});
     if (!outgoing || !mcp_incoming_answers(incoming, outgoing->id))
@@ -266,7 +277,7 @@ static Result take_session_id(McpLink *link, HttpHeaders headers) {
         if (id[i] <= ' ' || id[i] > '~' || i == SESSION_ID_MAX)
             return fail(REASON_INVALID_REPLY, "%s gave a session id that MCP does not allow.",
                         link->call.url.authority);
-    link->session_id = id && *id ? id : NULL;
+    link->session_id = id && *id ? text_copy(link->arena, id) : NULL;
     return ok();
 }
 
@@ -323,15 +334,25 @@ static Result post(Receiving *receiving) {
     McpLink *link = receiving->link;
     const McpOutgoing *outgoing = receiving->outgoing;
     bool calling = outgoing->purpose == OUTGOING_CALL;
-    Sending sending = {"POST", outgoing->revision, routing_headers(link, outgoing), outgoing->text,
-                       .once = calling && link->call.effect != TOOL_READ};
+    Sending sending = {"POST",
+                       outgoing->revision,
+                       routing_headers(link, outgoing),
+                       outgoing->text,
+                       .once = calling && link->call.effect != TOOL_READ,
+                       .calling = calling};
+    AUTO_ARENA Arena *arena = arena_new();
     AUTO_HTTP_STREAM HttpStream *stream = NULL;
-    TRY(open_request(link, link->arena, &sending, &stream));
+    TRY(open_request(link, arena, &sending, &stream));
     HttpReply head = {0};
     Result result = http_await_reply(stream, &head);
     link->call_sent |= calling && head.sent;
-    link->last = (McpAttempt){head.status, head.headers,
-                              .given_up = calling && head.sent && head.status < 300 ? outgoing->id : 0};
+    link->call_begun |= calling && head.status / 100 == 2;
+    link->last =
+        (McpAttempt){head.status, .given_up = calling && head.sent && head.status < 300 ? outgoing->id : 0};
+    for (size_t i = 0; head.status >= 300 && i < head.headers.count; i++)
+        PUSH(link->arena, &link->last.headers,
+             (HttpHeader){text_copy(link->arena, head.headers.items[i].name),
+                          text_copy(link->arena, head.headers.items[i].value)});
     TRY(result);
     if (head.status >= 300)
         return judge_refusal(receiving, stream);
@@ -341,6 +362,10 @@ static Result post(Receiving *receiving) {
         TRY(take_session_id(link, head.headers));
     result = is_event_stream(&head) ? read_stream(receiving, stream)
                                     : read_whole(receiving, stream, receiving->most);
+    /* In a request that was accepted, an error that names no request does not say what became of this one. */
+    if (calling && receiving->reply.kind && !receiving->reply.id)
+        return fail(REASON_VENDOR_ERROR, "%s sent an error that names no request: %s",
+                    link->call.url.authority, receiving->reply.text);
     if (receiving->reply.kind)
         link->last.given_up = 0;
     if (failed(result) && result.reason != REASON_INVALID_REPLY)

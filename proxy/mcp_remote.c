@@ -28,11 +28,13 @@ struct McpSession {
     Call endpoint;
     Arena *credential;
     VendorSecret secret;
+    bool disowned;
 
     Arena *opened;      /* holds `id`; NULL until the revision is known */
     int64_t generation; /* grows whenever that is forgotten */
     const char *revision;
     const char *id;
+    const char *first_token; /* the server may still quote it, after it has been renewed */
     bool announces_changes;
     bool opening;
     Signal changed;
@@ -140,8 +142,15 @@ static void forget(McpSession *session) {
     arena_cleanup(&session->listed);
 }
 
+void mcp_session_disown(McpSession *session) {
+    session->disowned = true;
+    if (session->stream_cancel)
+        http_cancel(session->stream_cancel);
+}
+
 void mcp_session_end(McpSession *session) {
-    Aside *ending = session->id ? aside_new(session, session->revision, session->id) : NULL;
+    Aside *ending =
+        session->id && !session->disowned ? aside_new(session, session->revision, session->id) : NULL;
     forget(session);
     task_group_wait(session->loop, &session->asides);
     if (ending) {
@@ -201,6 +210,8 @@ static OUT_OF_LINE Result open_session(RemoteCall *remote) {
     session->opened = arena_new();
     session->revision = remote->peer.revision;
     session->id = mcp_peer_is_stateless(&remote->peer) ? NULL : text_copy(session->opened, link->session_id);
+    const char *token = link->secret.access_token;
+    session->first_token = token ? wiped_later(session->opened, text_copy(session->opened, token)) : NULL;
     session->announces_changes = remote->peer.announces_changes;
     return ok();
 }
@@ -221,6 +232,8 @@ static Result join_session(RemoteCall *remote) {
     remember_credential(remote);
     if (!session->opened)
         TRY(open_session(remote));
+    if (session->first_token && !text_equal(session->first_token, link->secret.access_token))
+        scrubber_add(link->vendor->scrubber, bytes_of(session->first_token));
     remote->generation = session->generation;
     remote->peer.revision = session->revision;
     link->session_id = text_copy(link->arena, session->id);
@@ -229,7 +242,7 @@ static Result join_session(RemoteCall *remote) {
 
 /* A server with no sessions cannot tell one client's stream of what another request changed. */
 static void start_listening(McpSession *session) {
-    if (!session->id || !session->announces_changes || session->stream != STREAM_NONE)
+    if (!session->id || session->disowned || !session->announces_changes || session->stream != STREAM_NONE)
         return;
     Aside *aside = aside_new(session, session->revision, session->id);
     session->stream = STREAM_OPENING;
@@ -337,6 +350,8 @@ static OUT_OF_LINE Result plan_next(RemoteCall *remote, Result failure, int64_t 
     if (link->last.lost && remote->generation >= 0) {
         if (remote->generation == remote->session->generation)
             forget(remote->session);
+        if (link->call_begun && link->call.effect != TOOL_READ)
+            return ok();
         *pause_ms = remote->reopenings++ < REOPENINGS_MAX ? 0 : -1;
         link->call_sent = remote->answered = false;
         return ok();
@@ -371,7 +386,7 @@ static Result attempt_until_done(RemoteCall *remote, Arena *arena, const Call *c
                                  const VendorContext *vendor) {
     McpSession *session = remote->session;
     remote->link = (McpLink){arena, *call, vendor, vendor->secret, .changes = &session->changes};
-    remote->peer = (McpPeer){mcp_http_exchange, &remote->link};
+    remote->peer = (McpPeer){mcp_http_exchange, &remote->link, .work = mcp_http_work};
     TRY(remember_endpoint(session, call));
     if (tool_uses_tokens(call->tool))
         TRY(take_token(&remote->link));
@@ -435,9 +450,12 @@ Result mcp_remote_call(Arena *arena, McpSession *session, const Call *call, cons
         result = fail(result.reason, "%s answered 429; try again in %lld ms.", call->url.authority,
                       (long long)remote.retry_after_ms);
     /* An internal error is to JSON-RPC what a 5xx is to HTTP. */
-    bool refused = failed(result) &&
-                   (link->last.status / 100 == 3 || link->last.status / 100 == 4 ||
-                    (remote.answered && !(call->idempotency_key && link->last.code == INTERNAL_ERROR)));
+    int status = link->last.status;
+    bool turned_away = status == 307 || status == 308 || status / 100 == 4;
+    bool refused =
+        failed(result) &&
+        (turned_away ? !link->call_begun
+                     : remote.answered && !(call->idempotency_key && link->last.code == INTERNAL_ERROR));
     if (succeeded(result))
         result = take_result(arena, call, vendor, remote.result, &outcome->reply);
     result = vendor_explain(call, &link->secret, result);

@@ -3,8 +3,10 @@
 #include "lib/base/clock.h"
 #include "lib/wire/json_reader.h"
 #include "lib/wire/mcp_peer.h"
+#include "proxy/selector.h"
 
 #define WITHHELD "[withheld: this tool redacts by field, and this is not JSON]"
+#define MISMATCHED "[withheld: the fields that this tool redacts are found only in structuredContent]"
 #define PREVIEW_MAX ((size_t)(4 * KIB))
 #define WORDS_SHOWN_MAX ((size_t)KIB)
 enum { ROOM_GROWTH = 4, ROOM_WAIT_MS = 30000 };
@@ -14,6 +16,7 @@ typedef struct {
     const Scrubber *scrubber;
     size_t room;
     Buffer out;
+    bool texts_withheld;
 } Rewriting;
 
 static void write_key(Rewriting *job, const char *key) {
@@ -56,6 +59,8 @@ static Result write_text(Rewriting *job, Bytes json) {
     Bytes text = mcp_string(scratch, json, SIZE_MAX);
     if (!text.data)
         return fail_plainly(REASON_INVALID_REPLY);
+    if (job->texts_withheld)
+        text = BYTES(MISMATCHED);
     bool by_field = redaction_names_fields(job->redaction);
     Result as_json = (by_field || job->redaction->patterns) && looks_like_json(text)
                          ? clean_json(job, job->redaction, text, &first)
@@ -65,11 +70,26 @@ static Result write_text(Rewriting *job, Bytes json) {
     if (succeeded(as_json))
         text = buffer_bytes(&first);
     else if (by_field)
-        text = BYTES(WITHHELD);
+        text = job->texts_withheld ? text : BYTES(WITHHELD);
     else
         TRY(clean_bytes(job, job->redaction->patterns, &text, &first, &second));
     buffer_append_quoted(&job->out, text);
     return ok();
+}
+
+/* Base64 as clients read it: broken into lines, without padding, or in the alphabet for URLs. */
+static bool decode_loosely(Arena *arena, Bytes written, Bytes *bytes) {
+    AUTO_ARENA Arena *scratch = arena_new();
+    char *plain = arena_alloc(scratch, written.size + 4, 1);
+    size_t size = 0;
+    for (size_t i = 0; i < written.size; i++) {
+        char letter = written.data[i];
+        if (letter != '\r' && letter != '\n' && letter != '=')
+            plain[size++] = (char)(letter == '-' ? '+' : letter == '_' ? '/' : letter);
+    }
+    while (size % 4)
+        plain[size++] = '=';
+    return base64_decode(arena, (Bytes){plain, size}, bytes);
 }
 
 /* It is cleaned as the bytes that it stands for, since a pattern could match in base64 by chance. */
@@ -78,7 +98,7 @@ static Result write_base64(Rewriting *job, Bytes json, uint32_t patterns) {
     AUTO_BUFFER Buffer scrubbed = buffer_new(job->room / 2);
     AUTO_BUFFER Buffer masked = buffer_new(job->room / 2);
     Bytes written = mcp_string(scratch, json, SIZE_MAX), given;
-    if (!written.data || !base64_decode(scratch, written, &given))
+    if (!written.data || !decode_loosely(scratch, written, &given))
         return write_text(job, json);
     Bytes bytes = given;
     TRY(clean_bytes(job, patterns, &bytes, &scrubbed, &masked));
@@ -146,6 +166,28 @@ static bool result_members(Bytes result, Bytes *members) {
     return mcp_members(result, TEXTS("content", "structuredContent", "isError"), members);
 }
 
+static bool has_hidden_field(const Redaction *redaction, Bytes json) {
+    const Texts lists[] = {redaction->drop, redaction->mask};
+    for (size_t i = 0; looks_like_json(json) && i < COUNT(lists); i++)
+        for (size_t k = 0; k < lists[i].count; k++)
+            if (selector_first(lists[i].items[k], json, JSON_ABSENT).data)
+                return true;
+    return false;
+}
+
+static bool texts_have_hidden_field(const Redaction *redaction, Blocks blocks) {
+    for (Bytes block; next_block(&blocks, &block);) {
+        AUTO_ARENA Arena *scratch = arena_new();
+        Bytes members[2];
+        if (mcp_members(block, TEXTS("text", "resource"), members) && members[1].data)
+            mcp_members(members[1], TEXTS("text"), members);
+        Bytes text = mcp_string(scratch, members[0], SIZE_MAX);
+        if (text.data && has_hidden_field(redaction, text))
+            return true;
+    }
+    return false;
+}
+
 static Result write_result(Rewriting *job, Bytes result) {
     Bytes members[RESULT_MEMBERS], block;
     if (!result_members(result, members))
@@ -153,6 +195,12 @@ static Result write_result(Rewriting *job, Bytes result) {
     Blocks blocks = blocks_of(members[CONTENT]);
     if (blocks.list.type != JSON_ARRAY && blocks.list.type != JSON_NULL)
         return fail_plainly(REASON_INVALID_REPLY);
+    /* The two copies of the data may differ in shape: many servers wrap one as {"result": ...}. So if the
+     * fields to hide are found in only one, the other is not shown. */
+    bool compared = members[STRUCTURED].data && job->redaction->drop.count + job->redaction->mask.count > 0;
+    bool in_structured = compared && has_hidden_field(job->redaction, members[STRUCTURED]);
+    bool in_texts = compared && texts_have_hidden_field(job->redaction, blocks);
+    job->texts_withheld = in_structured && !in_texts;
     buffer_append_text(&job->out, "{\"content\":[");
     while (!job->out.overflowed && next_block(&blocks, &block)) {
         if (blocks.list.count > 1)
@@ -162,7 +210,8 @@ static Result write_result(Rewriting *job, Bytes result) {
     buffer_append_byte(&job->out, ']');
     if (members[STRUCTURED].data) {
         write_key(job, "structuredContent");
-        bool fieldless = redaction_names_fields(job->redaction) && !looks_like_json(members[STRUCTURED]);
+        bool fieldless = (in_texts && !in_structured) ||
+                         (redaction_names_fields(job->redaction) && !looks_like_json(members[STRUCTURED]));
         TRY(write_json(job, job->redaction, fieldless ? BYTES("null") : members[STRUCTURED]));
     }
     buffer_printf(&job->out, ",\"isError\":%s}", bytes_is(members[IS_ERROR], "true") ? "true" : "false");

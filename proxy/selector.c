@@ -119,6 +119,7 @@ static bool search_value(Search *search, Selection selection) {
 
 void selection_visit(Selection selection, Bytes json, SelectorVisit *visit, void *context) {
     Search search = {json_reader(json, JSON_DEPTH_MAX), buffer_new(SIZE_MAX), visit, context};
+    search.reader.lenient = true;
     if (json.data && selection.count > 0)
         search_value(&search, selection);
     buffer_free(&search.key);

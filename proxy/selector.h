@@ -28,7 +28,7 @@ bool selection_matches(Selection selection);
 
 /* Gets a value's text, and says whether to look for more. */
 typedef bool SelectorVisit(void *context, Bytes value);
-/* Visits the outermost values that are selected in valid JSON, in written order. */
+/* Visits the outermost values that are selected in JSON, in written order, until any fault in it. */
 void selection_visit(Selection selection, Bytes json, SelectorVisit *visit, void *context);
 /* The first of those that has the type, or with JSON_ABSENT any type; absent if there is none. */
 Bytes selector_first(const char *selector, Bytes json, JsonType type);

@@ -1,6 +1,6 @@
 /* This gateway's sessions with remote MCP servers. A session serves one run of one org under one version of
  * one secret, and is ended at the server when the run ends, when it has long been idle, or when the gateway
- * stops. */
+ * stops. One whose secret has been removed, replaced or revoked is dropped without a word to the server. */
 #include "gateway/tools/tools.h"
 #include "lib/base/clock.h"
 #include "lib/base/frames.h"
@@ -15,6 +15,7 @@ typedef struct {
     Hash key;
     const char *org;
     const char *run_id;
+    const char *secret; /* its secret_version_key(), or NULL */
     McpSession *session;
     int64_t users;
     int64_t used_at;
@@ -82,9 +83,12 @@ static OUT_OF_LINE RunSession *enter(McpSessions *all, const ToolWork *work) {
     if (!entry) {
         Arena *arena = arena_new();
         entry = NEW(arena, RunSession);
-        *entry =
-            (RunSession){arena, key, text_copy(arena, work->org), text_copy(arena, work->terms->key.run_id),
-                         mcp_session_new(work->vendor.loop, work->vendor.client)};
+        *entry = (RunSession){arena,
+                              key,
+                              text_copy(arena, work->org),
+                              text_copy(arena, work->terms->key.run_id),
+                              work->secret.name ? secret_version_key(arena, &work->secret) : NULL,
+                              mcp_session_new(work->vendor.loop, work->vendor.client)};
         entry->kept = !loop_stopping(work->vendor.loop) && make_room(all, work->org);
         if (entry->kept)
             map_put(all->sessions, hash_bytes(&key), entry);
@@ -107,17 +111,23 @@ Result mcp_call_in_session(ToolWork *work, VendorOutcome *called) {
 
 typedef struct {
     Texts ids;
+    Texts secrets;
     LIST(Hash) keys;
 } OrgSessions;
 
-static void end_with_their_runs(McpSessions *all, Arena *arena, const char *org,
-                                const OrgSessions *sessions) {
-    Texts active;
-    if (failed(runs_still_active(all->gateway->db, arena, org, sessions->ids, &active)))
+static void end_the_stale(McpSessions *all, Arena *arena, const char *org, const OrgSessions *sessions) {
+    Db *db = all->gateway->db;
+    Texts active, current = {0};
+    if (failed(runs_still_active(db, arena, org, sessions->ids, &active)) ||
+        (sessions->secrets.count &&
+         failed(secrets_still_current(db, arena, org, sessions->secrets, &current))))
         return;
     for (size_t i = 0; i < sessions->keys.count; i++) {
         RunSession *entry = map_get(all->sessions, hash_bytes(&sessions->keys.items[i]));
-        if (entry && !texts_contain(active, entry->run_id))
+        bool disowned = entry && entry->secret && !texts_contain(current, entry->secret);
+        if (disowned)
+            mcp_session_disown(entry->session);
+        if (disowned || (entry && !texts_contain(active, entry->run_id)))
             retire(all, entry);
     }
 }
@@ -136,9 +146,11 @@ static void sweep(McpSessions *all) {
             map_put(orgs, bytes_of(entry->org), sessions = NEW(arena, OrgSessions));
         PUSH(arena, &sessions->ids, text_copy(arena, entry->run_id));
         PUSH(arena, &sessions->keys, entry->key);
+        if (entry->secret)
+            PUSH(arena, &sessions->secrets, text_copy(arena, entry->secret));
     }
     for (MapCursor at = {0}; map_next(orgs, &at);)
-        end_with_their_runs(all, arena, text_from(arena, at.key), at.value);
+        end_the_stale(all, arena, text_from(arena, at.key), at.value);
 }
 
 static void keep_sessions(void *context) {

@@ -54,6 +54,21 @@ Result secret_find_for_person(Db *db, Arena *arena, const char *org, const char 
     return secret->name ? ok() : fail(REASON_NOT_FOUND, "There is no secret named %s.", name);
 }
 
+const char *secret_version_key(Arena *arena, const StoredSecret *secret) {
+    return text_format(arena, "%s\n%s\n%s\n%lld", secret->name, secret->specialist,
+                       secret->person ? secret->person : "", (long long)secret->version);
+}
+
+Result secrets_still_current(Db *db, Arena *arena, const char *org, Texts keys, Texts *current) {
+    STATEMENT(
+        current_secrets_among,
+        "SELECT DISTINCT key FROM unnest($1::text[]) wanted (key), string_to_array(key, chr(10)) part, "
+        "LATERAL (SELECT FROM secrets WHERE org = current_org() AND name = part[1] AND specialist = part[2] "
+        "AND person = part[3] AND version = part[4]::bigint AND ended_at IS NULL AND revoked_at IS NULL "
+        "LIMIT 1) found");
+    return db_texts(db, arena, org, &current_secrets_among, PARAMS(keys), current);
+}
+
 Result secrets_list(Tx *tx, const char *name, const char *person, StoredSecrets *secrets) {
     ROW_SEARCH(
         list_secrets, secret_columns,

@@ -32,6 +32,9 @@ MUST_USE Result secret_find_for_run(Db *db, Arena *arena, const char *org, const
 /* That person's own, and no other. not_found if they have none. */
 MUST_USE Result secret_find_for_person(Db *db, Arena *arena, const char *org, const char *person,
                                        const char *name, StoredSecret *secret);
+/* Names one version of a secret; and gives those of such names that are neither ended nor revoked. */
+const char *secret_version_key(Arena *arena, const StoredSecret *secret);
+MUST_USE Result secrets_still_current(Db *db, Arena *arena, const char *org, Texts keys, Texts *current);
 /* With a name, every version of it; with NULL, each current secret. With a person, only theirs. */
 MUST_USE Result secrets_list(Tx *tx, const char *name, const char *person, StoredSecrets *secrets);
 /* Waits for other writers of it, then erases the current version and its tokens. Sets `version` to the

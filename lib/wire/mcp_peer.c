@@ -163,24 +163,46 @@ static Result add_page(Arena *arena, const McpPeer *peer, const Json *tools, Map
     return ok();
 }
 
+typedef struct {
+    Arena *arena;
+    const McpPeer *peer;
+    McpToolList *list;
+    Map *places;
+    size_t size, values; /* of the pages so far */
+    Bytes text;
+    Json *page;
+    Result result;
+} Listing;
+
+static void read_page(void *context) {
+    Listing *job = context;
+    job->size += job->text.size;
+    if (job->size > MCP_LIST_BYTES_MAX || (job->values += json_count_values(job->text)) > MCP_LIST_VALUES_MAX)
+        job->result = fail(REASON_TOO_LARGE, "The MCP server's list of tools is past %zu MiB or %d values.",
+                           (size_t)(MCP_LIST_BYTES_MAX / MIB), MCP_LIST_VALUES_MAX);
+    else if (failed(json_parse(job->arena, job->text, &job->page)))
+        job->result = fail(REASON_INVALID_REPLY, "The MCP server's list of tools is not strict JSON.");
+    else
+        job->result = add_page(job->arena, job->peer, json_get(job->page, "tools"), job->places, job->list);
+}
+
 Result mcp_peer_list(Arena *arena, McpPeer *peer, McpToolList *list) {
     *list = (McpToolList){.ttl_ms = INT64_MAX};
-    Map *places = map_new_in(arena);
+    Listing job = {arena, peer, list, map_new_in(arena)};
     const Json *cursor = NULL;
-    size_t size = 0, values = 0;
     for (int pages = 0; pages < MCP_LIST_PAGES_MAX; pages++) {
-        Json *params = json_new_object(arena), *page;
+        Json *params = json_new_object(arena);
         json_set(params, "cursor", cursor);
         McpIncoming reply;
         TRY(ask(arena, peer, (McpOutgoing){OUTGOING_SETUP, "tools/list", peer->revision}, params, &reply));
         TRY(refusal("tools/list", &reply));
-        size += reply.result.size;
-        if (size > MCP_LIST_BYTES_MAX || (values += json_count_values(reply.result)) > MCP_LIST_VALUES_MAX)
-            return fail(REASON_TOO_LARGE, "The MCP server's list of tools is past %zu MiB or %d values.",
-                        (size_t)(MCP_LIST_BYTES_MAX / MIB), MCP_LIST_VALUES_MAX);
-        if (failed(json_parse(arena, reply.result, &page)))
-            return fail(REASON_INVALID_REPLY, "The MCP server's list of tools is not strict JSON.");
-        TRY(add_page(arena, peer, json_get(page, "tools"), places, list));
+        job.text = reply.result;
+        if (peer->work)
+            peer->work(peer->context, job.text.size, read_page, &job);
+        else
+            read_page(&job);
+        TRY(job.result);
+        const Json *page = job.page;
         int64_t ttl_ms = json_int_or(json_get(page, "ttlMs"), -1);
         if (ttl_ms < list->ttl_ms)
             list->ttl_ms = ttl_ms < 0 ? -1 : ttl_ms;

@@ -4,7 +4,8 @@
  * - A tool's result stays text, and never becomes a tree here.
  * - A call is sent again only when the server has answered it with a request to do so.
  *
- * It does no I/O of its own: what takes an McpPeer waits only inside the transport's `exchange`. */
+ * It does no I/O of its own: what takes an McpPeer waits only inside the transport's `exchange` and
+ * `work`. */
 #pragma once
 
 #include "lib/wire/shape.h"
@@ -70,6 +71,8 @@ typedef struct {
     const char *revision; /* a constant; NULL until mcp_peer_open() */
     int64_t last_id;
     bool announces_changes; /* an old server has promised INCOMING_LIST_CHANGED */
+    /* May be NULL. Runs pure work on `size` bytes, which uses the arena, where it holds up nothing else. */
+    void (*work)(void *context, size_t size, void (*function)(void *), void *job);
 } McpPeer;
 
 /* Finds the revision, and for an old one shakes hands. With `revision` set to an old one, it does not probe.

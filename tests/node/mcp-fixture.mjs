@@ -22,12 +22,15 @@ const state = {
   ttlMs: 0,
   silent: false, // it does not announce changes
   token: null, // that it demands
-  quirks: [], // for the next calls: "drop", "cut", "late", "crash", a status, or {status, headers, body}
+  quirks: [], // for the next calls: "drop", "cut", "late", "crash", "pings", a status, or {status, headers, body}
+  slow: false, // to take the answer to a ping
+  padding: 0, // further tools, which cannot be called
   quiet: false, // it keeps no record
 };
 const requests = [];
 const sessions = new Map();
 const cancelled = [];
+const hungUp = []; // the sessions whose stream of unprompted messages has ended
 let release = () => {};
 
 const say = (words) => ({ content: [{ type: "text", text: words }] });
@@ -74,6 +77,7 @@ function makeServer() {
   );
   server.setRequestHandler("tools/list", ({ params }) => {
     const names = Object.keys(tools).filter((name) => name !== state.hidden);
+    for (let i = 0; i < state.padding; i++) names.push(`padding${i}`);
     const start = Number(params?.cursor ?? 0);
     const end = start + state.pageSize;
     return {
@@ -124,13 +128,18 @@ async function control(request, response) {
   if (changes.forget) sessions.clear();
   if (!state.silent && ("description" in changes || "hidden" in changes))
     for (const { server } of sessions.values()) await server.sendToolListChanged().catch(() => {});
-  response.end(JSON.stringify({ requests, cancelled }));
+  response.end(JSON.stringify({ requests, cancelled, hungUp }));
 }
 
 function misbehave(quirk, message, response) {
   if (quirk === "drop") return response.destroy();
   if (quirk === "crash") process.exit(1);
   if (quirk === "late") return;
+  if (quirk === "pings") {
+    state.slow = true;
+    const ping = `data: ${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "ping" })}\n\n`;
+    return response.writeHead(200, { "content-type": "text/event-stream" }).write(ping.repeat(200));
+  }
   if (quirk === "cut")
     return response.writeHead(200, { "content-type": "text/event-stream" }).end(": hello\n\n");
   const { status = 200, headers, body = "" } = typeof quirk === "number" ? { status: quirk } : quirk;
@@ -154,12 +163,14 @@ const listener = http.createServer(async (request, response) => {
   const session = headers["mcp-session-id"] ?? null;
   if (!state.quiet)
     requests.push({ method: message?.method ?? method, target: request.url, session, headers, body });
+  if (state.slow && message?.result) return setTimeout(() => response.writeHead(202).end(), 50);
   if (state.token && headers.authorization !== `Bearer ${state.token}`) return response.writeHead(401).end();
   if (message?.method === "tools/call" && state.quirks.length)
     return misbehave(state.quirks.shift(), message, response);
   if (!endpoints[url.pathname]) return response.writeHead(404).end();
   const closed = new AbortController();
   response.on("close", () => response.writableEnded || closed.abort());
+  if (method === "GET") response.on("close", () => hungUp.push(session));
   const reply = await endpoints[url.pathname](
     new Request(url, { method, headers, signal: closed.signal }),
     message,

@@ -1,6 +1,8 @@
 /* Remote MCP servers, called through a real deployment. */
 #include "tests/support/mcp_fixture.h"
 
+#include "tests/support/agent.h"
+
 #include <string.h>
 
 static const char *origin;
@@ -29,6 +31,7 @@ static void assert_ends(const Json *line, const char *reason, const char *words)
 }
 
 #define WRITE "{'effect':'write'}"
+#define AGAIN "{'body':{'result':{'resultType':'input_required','requestState':'s'}}}"
 #define DONE "{'status':'ok','result':{'isError':false}}"
 
 Test(remote, each_revision_is_called_and_a_changed_tool_is_refused_unsent) {
@@ -109,7 +112,14 @@ Test(remote, a_write_is_sent_once_and_a_read_again) {
         {"write", "401", "vendor_auth_failed", "has no auth", 1},
         {"write", "{'status':429,'headers':{'retry-after':'7'}}", "rate_limited", "7000 ms", 1},
         {"write", "404", NULL, NULL, 2},
-        {"new", "{'body':{'result':{'resultType':'input_required','requestState':'s'}}}", NULL, NULL, 2},
+        {"new", AGAIN, NULL, NULL, 2},
+        {"write", AGAIN ",404", "outcome_unknown", "status 404", 2},
+        {"new", AGAIN ",429", "outcome_unknown", "rate_limited", 2},
+        {"read", AGAIN ",404", NULL, NULL, 3},
+        {"write", "{'status':303,'headers':{'location':'/done'}}", "outcome_unknown", "303", 1},
+        {"write", "{'status':307,'headers':{'location':'/new'}}", "redirect_refused", "307", 1},
+        {"write", "{'body':{'id':null,'error':{'code':-1,'message':'Lost.'}}}", "outcome_unknown", "Lost.",
+         1},
         {"broken", "", "vendor_error", "the disk is full", 1},
         {"keyed", "{'body':{'error':{'code':-32602,'message':'No.'}}}", "vendor_error", "No.", 1},
         {"keyed", "", NULL, NULL, 1},
@@ -135,6 +145,11 @@ Test(remote, a_write_is_sent_once_and_a_read_again) {
     assert_ends(call(run, "keyed", "{'region':'us'}"), "idempotency_unresolved", "Nothing was sent");
     mcp_fixture_set(origin, "{'quirks':['late']}");
     assert_ends(call(run, "hasty", "{}"), "vendor_timeout", "200 ms");
+    /* Each answer takes 50 ms or more, so the call's time is up after a few. */
+    mcp_fixture_set(origin, "{'quirks':['pings']}");
+    assert_ends(call(run, "hasty", "{}"), "vendor_timeout", "200 ms");
+    cr_assert_lt(sent("POST"), 10);
+    mcp_fixture_set(origin, "{'slow':false}");
     mcp_fixture_set(
         origin, "{'quirks':[{'headers':{'content-type':'text/event-stream'},'body':'id: 7\\ndata:\\n\\n'}]}");
     assert_ends(call(run, "write", "{}"), "outcome_unknown", "connection_reset");
@@ -210,6 +225,83 @@ Test(remote, every_request_has_the_credential_and_calls_at_once_share_one_sessio
                     "{'result':{'content':[{'text':'you sent Bearer [redacted:secret]'}]}}");
     }
     cr_assert_eq(sent("tools/call"), AT_ONCE + 3);
+}
+
+Test(remote, a_session_is_one_orgs_and_one_persons_and_falls_silent_when_its_secret_goes) {
+    Stack *stack = stack_empty_org(), *other = stack_add_org(stack, format("%s-b", stack->org));
+    const Json *own = tool("own", "/old", "echo", "{'auth':{'type':'bearer','secret':'key','per':'person'}}");
+    struct {
+        Stack *stack;
+        const char *person, *secret;
+        Agent *agent;
+    } callers[] = {
+        {stack, "ana", "of-the-first"}, {stack, "bo", "of-the-second"}, {other, "ana", "of-the-third"}};
+    apply_tools(stack, own);
+    apply_tools(other, own);
+    for (size_t i = 0; i < COUNT(callers); i++) {
+        assert_exit(capgate_with_input(callers[i].stack, callers[i].secret, "secret", "set", "key",
+                                       "--person", callers[i].person),
+                    0);
+        callers[i].agent = agent_start_for(callers[i].stack, callers[i].person);
+        assert_json(agent_op(callers[i].agent, tool_op("own", "{}")), DONE);
+    }
+    const char *first = text_at(mcp_fixture_requests(origin, "tools/call"), "/0/session");
+    assert_eventually(sent("GET") == COUNT(callers));
+    assert_exit(capgate(stack, "secret", "remove", "key", "--person", "ana"), 0);
+    assert_eventually(json_count(json_get(mcp_fixture_set(origin, "{}"), "hungUp")) > 0);
+    assert_json(agent_op(callers[0].agent, tool_op("own", "{}")), "{'reason':'secret_unavailable'}");
+    for (size_t i = 1; i < COUNT(callers); i++)
+        assert_json(agent_op(callers[i].agent, tool_op("own", "{}")), DONE);
+    Json *record = mcp_fixture_set(origin, "{}"), *all = json_get(record, "requests");
+    assert_json(record, "{'hungUp':['%s']}", first);
+    cr_assert_eq(sent("initialize"), COUNT(callers));
+    cr_assert_eq(sent("DELETE"), 0);
+    for (size_t i = 0; i < COUNT(callers); i++) {
+        const char *session = text_at(json_at(mcp_fixture_requests(origin, "tools/call"), i), "/session");
+        cr_assert_eq(count_matches(all, "{'session':'%s'}", session),
+                     count_matches(all, "{'session':'%s','headers':{'authorization':'Bearer %s'}}", session,
+                                   callers[i].secret));
+        cr_assert(find_match(all, "{'session':'%s','method':'tools/list'}", session));
+    }
+}
+
+Test(remote, credentials_that_are_built_for_each_request_are_scrubbed_after_a_long_list) {
+    Stack *stack = stack_empty_org();
+    const char *aws = "{'auth':{'type':'aws-sigv4','secret':'pair','region':'eu-west-1','service':'lambda'}}";
+    apply_tools(stack, tool("basic", "/old", "credential", "{'auth':{'type':'basic','secret':'pair'}}"),
+                tool("header", "/new", "credential",
+                     "{'auth':{'type':'header','name':'Authorization','prefix':'Key ','secret':'pair'}}"),
+                tool("aws", "/old", "credential", aws));
+    stack_set_secret(stack, "pair", "someone:" CANARY);
+    Background *run = start_run(stack);
+    mcp_fixture_set(origin, "{'pageSize':1000,'padding':2000}");
+    assert_json(call(run, "header", "{}"),
+                "{'result':{'content':[{'text':'you sent Key [redacted:secret]'}]}}");
+    mcp_fixture_set(origin, "{'pageSize':1,'padding':12}");
+    assert_json(call(run, "basic", "{}"),
+                "{'result':{'content':[{'text':'you sent Basic [redacted:secret]'}]}}");
+    const char *words = text_at(call(run, "aws", "{}"), "/result/content/0/text");
+    assert_mentions(words, "/eu-west-1/lambda/aws4_request");
+    assert_mentions(words, "mcp-session-id");
+    assert_mentions(words, "Signature=[redacted:secret]");
+    assert_json(
+        mcp_fixture_requests(origin, "tools/call"),
+        "[{'headers':{'authorization':'Key someone:%s'}},{'headers':{'authorization':'Basic %s'}},{}]",
+        CANARY, base64_encode(test_arena(), BYTES("someone:" CANARY)));
+}
+
+Test(remote, the_token_that_opened_a_session_is_scrubbed_after_it_was_renewed) {
+    Stack *stack = stack_empty_org();
+    mcp_fixture_set(origin = mcp_fixture_start(), "{'token':'earlier-token'}");
+    const char *auth = "'auth':{'type':'oauth2-client-credentials','secret':'client','tokenUrl'";
+    apply_tools(stack, tool("echo", "/old", "echo", format("{%s:'%s/token'}}", auth, origin)));
+    stack_set_secret(stack, "client", "id:the-clients-secret");
+    Background *run = start_run(stack);
+    assert_json(call(run, "echo", "{}"), DONE);
+    mcp_fixture_set(origin, "{'token':'later-token'}");
+    for (int i = 0; i < 2; i++)
+        assert_json(call(run, "echo", "{'said':'earlier-token'}"),
+                    "{'result':{'structuredContent':{'said':'[redacted:secret]'}}}");
 }
 
 Test(remote, progress_is_passed_on_and_cancelling_reaches_the_server) {

@@ -58,6 +58,36 @@ Test(mcp_result, fields_are_redacted_in_both_copies_of_the_data_and_nothing_else
                     "{\"id\": 1.0, \"name\": \"Ada\"");
 }
 
+Test(mcp_result, a_copy_of_the_data_in_another_shape_is_withheld) {
+    const char *text = "'{\\\"id\\\":1,\\\"pin\\\":4242}'";
+    const char *listed = format("{'content':[{'type':'text','text':%s}],"
+                                "'structuredContent':{'result':[{'id':1,'pin':4242}]}}",
+                                text);
+    const char *wrapped =
+        format("{'content':[{'type':'text','text':%s}],'structuredContent':{'result':%s}}", text, text);
+    const char *results[] = {listed, wrapped};
+    for (size_t i = 0; i < COUNT(results); i++)
+        assert_json(cleaned((Redaction){.drop = TEXTS("/pin")}, results[i]),
+                    "{'content':[{'text':'{\\\"id\\\":1}'}],'structuredContent':null}");
+    Json *clean = cleaned((Redaction){.mask = TEXTS("/result/pin")}, listed);
+    assert_json(clean, "{'structuredContent':{'result':[{'id':1,'pin':'[redacted]'}]}}");
+    assert_mentions(text_at(clean, "/content/0/text"), "found only in structuredContent");
+    assert_json(cleaned((Redaction){.drop = TEXTS("/**/pin")}, listed),
+                "{'content':[{'text':'{\\\"id\\\":1}'}],'structuredContent':{'result':[{'id':1}]}}");
+}
+
+Test(mcp_result, a_file_is_redacted_however_its_base64_is_written) {
+    Texts blobs = TEXTS("Pz8/IGFkYUBleGFtcGxlLmNvbQ",
+                        "Pz8_IGFkYUBleGFtcGxlLmNvbQ==", "Pz8/IGFkYUBl\\r\\neGFtcGxlLmNvbQ==\\n");
+    for (size_t i = 0; i < blobs.count; i++) {
+        const char *result =
+            format("{'content':[{'type':'resource','resource':{'blob':'%s'}}]}", blobs.items[i]);
+        cr_assert_str_eq(text_at(cleaned((Redaction){.patterns = 1U << PATTERN_EMAIL}, result),
+                                 "/content/0/resource/blob"),
+                         encoded("??? [redacted:email]"));
+    }
+}
+
 Test(mcp_result, images_have_an_allowance_of_their_own) {
     const char *image = format("{'type':'image','data':'%0400d'}", 0);
     Bytes clean = rewritten((Redaction){0},
