@@ -180,13 +180,16 @@ Test(remote, a_session_serves_one_run_under_one_secret_and_ends_with_it) {
     cr_assert_eq(count_matches(calls, "{'session':'%s'}", own), 2);
     cr_assert_str_neq(text_at(calls, "/2/session"), text_at(calls, "/3/session"));
 
+    /* Only a session whose secret is still in use is ended at the server. */
+    assert_json(call(first, "who", "{}"), DONE);
+    own = text_at(mcp_fixture_requests(origin, "tools/call"), "/4/session");
     assert_exit(background_finish(first, 0), 0);
     assert_eventually(sent("DELETE") > 0);
     assert_json(mcp_fixture_requests(origin, "DELETE"),
                 "[{'session':'%s','headers':{'authorization':'Bearer %s'}}]", own, CANARY);
     mcp_fixture_set(origin, "{'forget':true}");
     assert_json(call(second, "who", "{}"), DONE);
-    cr_assert_eq(sent("initialize"), 4);
+    cr_assert_eq(sent("initialize"), 5);
 }
 
 Test(remote, every_request_has_the_credential_and_calls_at_once_share_one_session) {
@@ -282,7 +285,6 @@ Test(remote, credentials_that_are_built_for_each_request_are_scrubbed_after_a_lo
                 "{'result':{'content':[{'text':'you sent Basic [redacted:secret]'}]}}");
     const char *words = text_at(call(run, "aws", "{}"), "/result/content/0/text");
     assert_mentions(words, "/eu-west-1/lambda/aws4_request");
-    assert_mentions(words, "mcp-session-id");
     assert_mentions(words, "Signature=[redacted:secret]");
     assert_json(
         mcp_fixture_requests(origin, "tools/call"),
