@@ -69,6 +69,12 @@ static Result refusal(int status, const Json *body, OauthRefusal *kind) {
     /* GitHub and Slack have words of their own. */
     if (code && texts_contain(TEXTS("invalid_grant", "bad_refresh_token", "invalid_refresh_token"), code))
         *kind = OAUTH_GRANT_REFUSED;
+    /* So has Gitea, for a refresh token that is expired or spent. Others mean a wrong client secret by this
+     * code. */
+    const char *why = json_get_text(body, "error_description") ?: "";
+    if (text_equal(code, "unauthorized_client") &&
+        texts_contain(TEXTS("unable to parse refresh token", "token was already used"), why))
+        *kind = OAUTH_GRANT_REFUSED;
     if (text_equal(code, "invalid_client"))
         *kind = OAUTH_CLIENT_REFUSED;
     return fail(REASON_VENDOR_AUTH_FAILED,

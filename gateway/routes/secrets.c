@@ -91,7 +91,7 @@ static Result fit_to_tools(const Request *request, const SecretOrder *order, Sto
     ManifestHashes manifests;
     TRY(secrets_users(request->db, arena, request->org, secret->person ? "" : secret->specialist,
                       &manifests));
-    bool used = false;
+    bool used = false, personal = false;
     for (size_t each = 0; each < manifests.count; each++) {
         const Publication *publication;
         TRY(publication_get(request->gateway, arena, request->org, manifests.items[each], &publication));
@@ -104,8 +104,11 @@ static Result fit_to_tools(const Request *request, const SecretOrder *order, Sto
             if (!text_equal(tool->auth.secret, secret->name) ||
                 (secret->person && tool->auth.per != AUTH_PER_PERSON))
                 continue;
-            used = true;
             TRY(vendor_secret_check(tool, bytes_of(order->value)));
+            personal |= tool->auth.per == AUTH_PER_PERSON;
+            if (!secret->person && tool->auth.per == AUTH_PER_PERSON)
+                continue;
+            used = true;
             for (size_t at = 0; order->origins.count == 0 && at < tool->origins.count; at++)
                 add_origin(arena, secret, tool->origins.items[at]);
         }
@@ -115,6 +118,11 @@ static Result fit_to_tools(const Request *request, const SecretOrder *order, Sto
         return fail(REASON_INVALID_REQUEST,
                     "No published tool takes the secret %s from each person; apply one whose auth has "
                     "\"per\": \"person\" first.",
+                    secret->name);
+    if (secret->origins.count == 0 && personal)
+        return fail(REASON_INVALID_REQUEST,
+                    "The published tools take the secret %s from each person, and would not use this one. "
+                    "Say whose it is with --person.",
                     secret->name);
     if (secret->origins.count == 0)
         return fail(REASON_INVALID_REQUEST,

@@ -1,16 +1,19 @@
 // The Connections page in real Chromium: from an agent's link to a call in that person's account.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import http from "node:http";
+import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 
 import { complaints, openPage, skip, snap } from "./chromium.mjs";
+import { program } from "./deployment.mjs";
 import { PHONE, press, sees, startInspector } from "./inspector.mjs";
 
 const MARKUP = "<b id=planted>bo</b>";
-const LOOK_UP = JSON.stringify({ op: "tool_call", args: { tool: "crm", input: {} } });
 const credentials = [];
-let vendor, inspector;
+let vendor, inspector, refusal;
 
 function config(port) {
   const tool = (name, per) => ({
@@ -28,7 +31,7 @@ function config(port) {
       environment: "development",
       eventSchemaVersion: "v1",
       allowedOps: ["tool_call"],
-      allowedTools: ["crm", "books"],
+      allowedTools: ["crm", "books", "forge"],
       allowedExecutables: [],
       sandboxModes: ["workspace-write"],
       maxRuntimeMs: 3600000,
@@ -37,10 +40,28 @@ function config(port) {
     "policy.json": { rules: [{ id: "work", effect: "allow", when: { op: ["tool_call"] } }] },
     "tools/crm.json": tool("crm", "person"),
     "tools/books.json": tool("books", "org"),
+    "tools/forge.json": {
+      ...tool("forge"),
+      auth: {
+        type: "oauth2-authorization-code",
+        secret: "forge",
+        per: "person",
+        clientId: "ours",
+        authorizeUrl: `http://127.0.0.1:${port}/authorize`,
+        tokenUrl: `http://127.0.0.1:${port}/token`,
+      },
+    },
   };
 }
 
-const lookUp = async (person) => (await inspector.run([LOOK_UP], "--on-behalf-of", person))[0];
+const lookUp = async (person, tool = "crm") =>
+  (
+    await inspector.run(
+      [JSON.stringify({ op: "tool_call", args: { tool, input: {} } })],
+      "--on-behalf-of",
+      person,
+    )
+  )[0];
 
 async function follow(link, person, options) {
   const page = await openPage(inspector.browser, inspector.origin, options);
@@ -52,8 +73,15 @@ async function follow(link, person, options) {
 describe("connections", { skip }, () => {
   before(async () => {
     vendor = http.createServer((request, reply) => {
+      if (request.url === "/token") {
+        reply.statusCode = refusal ? 400 : 200;
+        return reply.end(
+          JSON.stringify(refusal ?? { access_token: "no-longer-good", refresh_token: "to-renew-it" }),
+        );
+      }
       credentials.push(request.headers.authorization);
-      reply.end("{}");
+      reply.statusCode = request.headers.authorization === "Bearer no-longer-good" ? 401 : 200;
+      return reply.end("{}");
     });
     await once(vendor.listen(0, "127.0.0.1"), "listening");
     inspector = await startInspector(config(vendor.address().port));
@@ -109,5 +137,61 @@ describe("connections", { skip }, () => {
     assert.match(texts[1], /^books the whole org not connected .* Connect\s*$/);
     assert.ok(texts[2].includes(MARKUP) && !texts[2].includes("Reconnect"));
     await snap(page, "connections-admin");
+  });
+
+  test("a member signs in by a link of their own, and goes on where an agent's link left them", async () => {
+    const { deployment, browser, origin } = inspector;
+    const page = await openPage(browser, origin);
+    await page.goto((await lookUp("eve")).result.connectUrl);
+    await sees(page, "Sign in to connect an account.");
+    const tokenFile = join(deployment.directory, "eve.token");
+    writeFileSync(
+      tokenFile,
+      deployment.capgate(["token", "create", "eve", "--role", "demo:member"])[0].token,
+      { mode: 0o600 },
+    );
+    const env = { ...deployment.env, CAPGATE_TOKEN_FILE: tokenFile };
+    const other = await page.context().newPage();
+    await other.goto(JSON.parse(execFileSync(program, ["inspector", "--json"], { env })).url);
+    await sees(other, "You are signed in as eve.");
+    await page.evaluate('dispatchEvent(new Event("focus"))');
+    await press(page, "Continue as eve");
+    await sees(page, "An agent needs your account");
+  });
+
+  test("a secret that every tool takes from each person is not set for the org", () => {
+    assert.throws(
+      () => inspector.deployment.capgate(["secret", "set", "crm"], "of-the-org"),
+      (error) => /with --person/.test(error.stdout + error.stderr),
+    );
+    assert.equal(inspector.deployment.capgate(["secret", "set", "books"], "of-the-org")[0].version, 1);
+  });
+
+  test("a pasted token that the vendor refuses leads its person back to the page", async () => {
+    inspector.deployment.capgate(["secret", "set", "crm", "--person", "flo"], "no-longer-good");
+    const { result } = await lookUp("flo");
+    assert.equal(result.status, 401);
+    await sees(await follow(result.connectUrl, "flo"), "it needs a new token or key");
+    inspector.deployment.capgate(["secret", "set", "crm", "--person", "flo"], "good-once-more");
+    assert.deepEqual((await lookUp("flo")).result, { status: 200, body: {} });
+  });
+
+  test("a refresh token that Gitea no longer takes is revoked, and a refused client is not", async () => {
+    const page = await follow((await lookUp("gus", "forge")).result.connectUrl, "gus");
+    await sees(page, "An agent needs your account");
+    const post = async (path, data) =>
+      (await page.request.post(path, { data, headers: { "X-Capgate-Request": "1" } })).json();
+    const { url } = await post("/v1/secrets/forge/connect?org=demo", { person: "gus" });
+    await post("/v1/oauth/answers", { state: new URL(url).searchParams.get("state"), code: "a-code" });
+    await page.reload();
+    await sees(page, "it needs a new consent");
+
+    const state = () => inspector.deployment.capgate(["secret", "list", "--person", "gus"])[0].state;
+    refusal = { error: "unauthorized_client", error_description: "Invalid client secret" };
+    await lookUp("gus", "forge");
+    assert.equal(state(), "connected");
+    refusal.error_description = "unable to parse refresh token";
+    assert.equal((await lookUp("gus", "forge")).reason, "secret_unavailable");
+    assert.equal(state(), "revoked");
   });
 });

@@ -48,6 +48,13 @@ async function rowsOf(org) {
   return { person, rows: rows.map((row) => ({ ...row, org, own: row.person === person })) };
 }
 
+/** A pasted value is no use once the tools ask for a consent, nor the other way round. */
+function stateOf({ stored, need }) {
+  const unfit =
+    stored?.state === "connected" && need && (need.method === "consent") !== Boolean(stored.issuer);
+  return unfit ? "outdated" : stored?.state;
+}
+
 function askForValue({ org, name, person, need }, reload) {
   const value = h("input", { id: "value", type: "password", required: true, autocomplete: "off" });
   const problem = h("div");
@@ -108,7 +115,7 @@ function buttons(row, reload) {
   const own = row.own && roleIn(org) !== "auditor";
   const admin = holds([], org);
   const connects = need && !stored?.specialist && (own || (admin && !person));
-  const urgent = stored?.state !== "connected";
+  const urgent = stateOf(row) !== "connected";
   return h(
     "div.row.end",
     connects &&
@@ -121,8 +128,10 @@ function buttons(row, reload) {
   );
 }
 
-function state({ stored }) {
+function state(row) {
+  const { stored } = row;
   if (!stored) return badge("pending", "not connected");
+  if (stateOf(row) === "outdated") return badge("pending", "must be connected again");
   return badge(stored.state, stored.state === "revoked" ? "revoked by the vendor" : undefined);
 }
 
@@ -153,14 +162,13 @@ function invitation({ org, secret, person }, { person: signedIn, rows }, reload)
     return note("warn", h("code", secret), " is the whole org's. Pass this link on to an admin.");
   const row = rows.find((each) => each.name === secret && each.person === person && !each.stored?.specialist);
   if (!row?.need) return undefined;
-  if (row.stored?.state === "connected")
-    return (
-      row.need.method === "oauth" &&
-      note(
-        "busy",
-        h("code", secret),
-        " is connected. If an agent has just sent you here, it needs a new consent: reconnect it.",
-      )
+  if (stateOf(row) === "connected")
+    return note(
+      "busy",
+      h("code", secret),
+      " is connected. If an agent has just sent you here, it needs a new ",
+      row.need.method === "consent" ? "consent" : "token or key",
+      ": reconnect it.",
     );
   const asked = ["An agent needs ", person ? "your" : "the org's", " account for ", h("code", secret), "."];
   return h("div.note.busy.row", h("span.grow", asked), buttons({ ...row, stored: undefined }, reload));
@@ -169,7 +177,7 @@ function invitation({ org, secret, person }, { person: signedIn, rows }, reload)
 async function content({ query, place }, reload) {
   const orgs = query.org ? [query.org] : me.orgs.map(({ org }) => org);
   const found = await Promise.all(orgs.map(rowsOf));
-  const rank = ({ stored }) => ["revoked", undefined, "connected"].indexOf(stored?.state);
+  const rank = (row) => ["revoked", undefined, "outdated", "connected"].indexOf(stateOf(row));
   const rows = found.flatMap((each) => each.rows).sort((left, right) => rank(left) - rank(right));
   const revoked = rows.filter(({ stored }) => stored?.state === "revoked").length;
   const search = (query.search ?? "").normalize("NFKC").toLowerCase();
@@ -219,7 +227,7 @@ async function content({ query, place }, reload) {
 
 export function connectionsPage(page) {
   return [
-    header("Connections", "The accounts that agents' tools use."),
+    header("Connections", `The accounts that agents' tools use. You are signed in as ${me.person}.`),
     loaded((reload) => content(page, reload)),
   ];
 }

@@ -25,16 +25,29 @@ export function signInPage(code, notice, signedIn) {
     event.preventDefault();
     tryToken(token.value);
   };
-  const ways = loaded(async () => {
-    if (code) await tryToken(code);
-    const { oidc, problem: message } = await get("/v1/session");
-    if (message) fill(problem, failure({ message }));
-    const other = notice && (await get("/v1/me").catch(() => undefined));
-    return [
+  const elsewhere = h("div.stack", { hidden: true });
+  async function lookElsewhere() {
+    const other = await get("/v1/me").catch(() => undefined);
+    fill(
+      elsewhere,
       other && [
         h("p", "In another tab, this browser has signed in as ", h("strong", other.person), "."),
         action(`Continue as ${other.person}`, signedIn, "wraps"),
       ],
+    );
+    elsewhere.hidden = !other;
+  }
+  // Someone whom an agent's link has brought here may sign in by another link, and come back.
+  const onFocus = () => (problem.isConnected ? lookElsewhere() : removeEventListener("focus", onFocus));
+  addEventListener("focus", onFocus);
+  const ways = loaded(async () => {
+    if (code) await tryToken(code);
+    const { oidc, problem: message } = await get("/v1/session");
+    if (message) fill(problem, failure({ message }));
+    if (notice) await lookElsewhere();
+    return [
+      /^#\/connections\?.*secret=/.test(location.hash) && h("p", "Sign in to connect an account."),
+      elsewhere,
       oidc && h("a.button.primary", { href: "/v1/oidc/start" }, "Sign in with your organisation"),
       h(
         "form.stack",

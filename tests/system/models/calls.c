@@ -49,7 +49,7 @@ Test(calls, a_program_reaches_a_model_with_the_key_of_its_runs_person) {
                       "{'allowedOps':['exec_argv','http_request'],'allowedExecutables':['/usr/bin/python3'],"
                       "'networkPolicy':'proxy-only','sandboxModes':['workspace-write','network-proxy-only']}",
                       (const Json *const[]){profile, NULL});
-    stack_set_secret(stack, "openai", "the-orgs-key");
+    assert_exit(capgate_with_input(stack, "the-orgs-key", "secret", "set", "openai", "--origin", url), 0);
     assert_exit(capgate_with_input(stack, CANARY, "secret", "set", "openai", "--person", "ana"), 0);
     const char *program =
         world_op("proxy-only", "found['got'] = fetch(BASE + '/profiles/openai/v1/responses',"

@@ -180,3 +180,34 @@ Test(folder, tools_that_a_usual_gateway_would_not_take_get_a_warning) {
     assert_mentions(text_at(import(folder, format("%s,'/b':{'$ref':'#/paths/~1a'}", paths)), "/warnings/0"),
                     "come to 9 MiB");
 }
+
+Test(folder, one_flag_gives_each_person_their_own_account_and_leaving_it_out_does_not_undo_that) {
+    const char *folder = new_folder(), *paths = "'/a':{'get':{}}";
+    Ran ran = import_with(folder, "Shop", paths, TEXTS("--auth", "bearer", "--per-person"));
+    assert_exit(ran, 0);
+    assert_mentions(ran.out, "capgate secret set shop --person WHO < FILE");
+    assert_mentions(ran.out, "Nobody may approve their own");
+    ran = import_with(folder, "Shop", paths, TEXTS("--auth", "bearer"));
+    cr_assert_neq(ran.exit_code, 0);
+    assert_mentions(ran.err, "Add --per-person, or --shared-account");
+    assert_json(saved(folder, "tools/get_a"), "{'auth':{'type':'bearer','per':'person'}}");
+    assert_exit(import_with(folder, "Shop", paths, TEXTS("--auth", "bearer", "--shared-account")), 0);
+    cr_assert_null(json_find(saved(folder, "tools/get_a"), "/auth/per"));
+}
+
+Test(folder, flags_give_the_consent_that_a_description_lacks) {
+    const char *folder = new_folder(), *paths = "'/a':{'get':{}}";
+    Texts flags = TEXTS("--auth", "oauth", "--client-id", "ours");
+    assert_mentions(import_with(folder, "Shop", paths, flags).err, "needs the vendor's --authorize-url");
+    flags = texts_then(flags, TEXTS("--authorize-url", "https://id.example/ask"));
+    assert_mentions(import_with(folder, "Shop", paths, flags).err, "go together");
+    Ran ran =
+        import_with(folder, "Shop", paths,
+                    texts_then(flags, TEXTS("--token-url", "https://id.example/token", "--scope", "a b")));
+    assert_exit(ran, 0);
+    assert_mentions(ran.err, "/v1/oauth/callback");
+    assert_json(
+        saved(folder, "tools/get_a"),
+        "{'auth':{'type':'oauth2-authorization-code','secret':'shop','per':'person','clientId':'ours',"
+        "'authorizeUrl':'https://id.example/ask','tokenUrl':'https://id.example/token','scope':'a b'}}");
+}
