@@ -315,6 +315,18 @@ void tool_work_begin(Gateway *gateway, const PermitTerms *terms, Arena *arena, T
     json_set_text(details, "effect", tool_effect_names[call->effect]);
 }
 
+/* A pasted secret may have expired or been revoked, and only its person can get another. */
+static void offer_to_reconnect(const ToolWork *work, Outcome *outcome) {
+    if (!work->account || work->call.tool->auth.type == AUTH_OAUTH2_CODE ||
+        (outcome->verdict.reason != REASON_VENDOR_AUTH_FAILED &&
+         json_int_or(json_get(outcome->result, "status"), 0) != 401))
+        return;
+    outcome->result = outcome->result ?: json_new_object(work->arena);
+    json_set_text(outcome->result, "connectUrl",
+                  account_link(work->service->gateway, work->arena, work->org, work->call.tool->auth.secret,
+                               work->account));
+}
+
 void tool_execute_by(Gateway *gateway, Permit *permit, Arena *arena, ToolCarrier *carrier, Outcome *outcome) {
     ToolWork work;
     tool_work_begin(gateway, permit_terms(permit), arena, &work);
@@ -328,6 +340,7 @@ void tool_execute_by(Gateway *gateway, Permit *permit, Arena *arena, ToolCarrier
         outcome->result = json_new_object(arena);
         json_set_text(outcome->result, "connectUrl", work.connect_url);
     }
+    offer_to_reconnect(&work, outcome);
 }
 
 void tool_execute(Gateway *gateway, Permit *permit, Arena *arena, Outcome *outcome) {
