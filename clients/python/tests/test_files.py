@@ -160,7 +160,8 @@ def test_files_go_to_and_from_a_vendor_under_any_name(empty_org, mock, tmp_path)
         again = run.http_request(**echo, body_file=reply.file)
         assert (again.path, b"".join(run.stream(again.file))) == (None, content)
         code = (
-            "import os, urllib.request as u; r = u.urlopen(os.environ['CAPGATE_URL'] + '/tools/fetch', b'{}');"
+            "import os, urllib.request as u;"
+            "r = u.urlopen(os.environ['CAPGATE_URL'] + '/tools/fetch', b'{}');"
             "print(r.headers['Content-Type'], len(r.read()))"
         )
         assert run.exec_argv([PYTHON, "-c", code], network="proxy-only").stdout == "application/pdf 5\n"
