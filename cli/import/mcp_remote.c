@@ -109,11 +109,7 @@ Result mcp_remote_import(Cli *cli, const char *path, Json *server, McpToolList *
         auth_set_token(arena, options, server);
     Tool tool = {0};
     TRY(mcp_server_check(arena, path, options->prefix, server, &tool));
-    Result listed = list_tools(cli, path, server, list);
-    if (listed.reason == REASON_ADDRESS_NOT_ALLOWED && !tool.allow_private_address)
-        listed = fail(listed.reason, "%s If the server is on your own network, add --allow-private-address.",
-                      text_copy(arena, listed.message));
-    TRY(in_context(listed, "cannot list the tools of %s", options->prefix));
+    TRY(in_context(list_tools(cli, path, server, list), "cannot list the tools of %s", options->prefix));
     if (options->secret) /* also for a server that asks only when a tool is called */
         auth_set_token(arena, options, server);
     Json *auth = json_get(server, "auth");
