@@ -327,6 +327,34 @@ Test(remote, progress_is_passed_on_and_cancelling_reaches_the_server) {
     cr_assert_eq(sent("notifications/cancelled"), 1);
 }
 
+Test(remote, a_call_outlasts_its_session_and_the_cancelled_call_that_opened_it) {
+    Stack *stack = stack_empty_org();
+    apply_tools(stack, tool("wait", "/old", "wait", "{'auth':{'type':'bearer','secret':'key'}}"));
+    stack_set_secret(stack, "key", CANARY);
+    Background *agent = stack_background(stack, TEXTS("mcp"));
+    for (size_t i = 1; i <= 2; i++) {
+        background_send(agent,
+                        quoted("{'jsonrpc':'2.0','id':%zu,'method':'tools/call','params':{'name':'wait',"
+                               "'arguments':{},'_meta':{'progressToken':%zu}}}",
+                               i, i));
+        Json *notice = NULL;
+        assert_eventually(background_has_line(agent) &&
+                          mentions(shown(notice = background_json(agent)), "Writing to") &&
+                          int_at(notice, "/params/progressToken") == (int64_t)i);
+    }
+    background_send(agent,
+                    quoted("{'jsonrpc':'2.0','method':'notifications/cancelled','params':{'requestId':1}}"));
+    assert_eventually(json_count(json_get(mcp_fixture_set(origin, "{}"), "cancelled")) == 1);
+    assert_eventually(sent("GET") == 1);
+    assert_exit(capgate(stack, "secret", "remove", "key"), 0);
+    assert_eventually(json_count(json_get(mcp_fixture_set(origin, "{}"), "hungUp")) == 1);
+    mcp_fixture_set(origin, "{'release':true}");
+    Json *reply = NULL;
+    assert_eventually(background_has_line(agent) && json_get(reply = background_json(agent), "id"));
+    assert_json(reply, "{'id':2,'result':{'content':[{'text':'released'}]}}");
+    cr_assert_eq(sent("initialize"), 1);
+}
+
 Test(remote, a_large_result_is_an_artifact_and_keeps_its_images) {
     Stack *stack = stack_empty_org();
     const Json *tools[] = {tool("large", "/new", "large", NULL),
