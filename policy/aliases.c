@@ -1,6 +1,7 @@
 #include "policy/aliases.h"
 
 #include "lib/wire/path.h"
+#include "lib/wire/server.h"
 
 static Facts as_op(Arena *arena, const Facts *facts, const Op *program) {
     Op *op = NEW(arena, Op);
@@ -44,6 +45,17 @@ static void add_files(Arena *arena, const Facts *facts, Texts paths, OpKind kind
     }
 }
 
+/* It stays a call too, so that an exception can name its tool. */
+static void add_server(Arena *arena, const Facts *facts, OpKind kind, const char *doing, Aliases *aliases) {
+    Op *op = NEW(arena, Op);
+    *op = *facts->op;
+    op->argv = kind == OP_EXEC_ARGV ? op->server->command : (Texts){0};
+    Facts other = *facts;
+    other.op = op;
+    const char *preface = text_format(arena, "Server %s counts as %s. ", op->server->reach.name, doing);
+    PUSH(arena, aliases, (Alias){other, preface, .call = op->kind, .declared = true, .counts_as = kind});
+}
+
 Aliases aliases_of(Arena *arena, const Facts *facts) {
     Aliases aliases = {0};
     const Op *op = facts->op, *recipient = facts->programs.recipient;
@@ -59,6 +71,10 @@ Aliases aliases_of(Arena *arena, const Facts *facts) {
                                  op_argv(recipient, facts->manifest->allowed_executables).items[0])});
     add_files(arena, facts, facts->sent_paths, OP_ARTIFACT_READ, &aliases);
     add_files(arena, facts, facts->saved_paths, OP_ARTIFACT_WRITE, &aliases);
+    if (op->server)
+        add_server(arena, facts, OP_EXEC_ARGV, "a program", &aliases);
+    if (op->server && op->server->reach.shown.count && (facts->sensitive || facts->read_paths.count > 0))
+        add_server(arena, facts, OP_ARTIFACT_READ, "reading the files in its folders", &aliases);
     bool news = facts->connection || facts->sensitive || facts->read_paths.count > 0;
     for (size_t i = 0; news && i < facts->programs.bystanders.count; i++) {
         const Op *program = facts->programs.bystanders.items[i];
@@ -71,6 +87,13 @@ Aliases aliases_of(Arena *arena, const Facts *facts) {
     return aliases;
 }
 
+Situation alias_situation(Arena *arena, const Alias *alias) {
+    Situation at = situation_of(arena, &alias->facts);
+    at.counts_as = alias->counts_as;
+    at.kinds |= alias->counts_as ? OP_BIT(alias->counts_as) : 0;
+    return at;
+}
+
 static bool tests_files(const Clause *clause) {
     return clause_find(clause, "path") || clause_find(clause, "redactionLevel");
 }
@@ -81,10 +104,29 @@ static bool is_about_files_alone(const Clause *clause, OpKind call) {
            (!(clause->kinds & OP_BIT(call)) || (egress && !json_truth(egress->source)));
 }
 
+static bool tests_reach(const Clause *clause, OpKind kind) {
+    Texts ways_out = TEXTS("network", "egress", "connection", "untrusted", "host", "method", "urlPath");
+    for (size_t i = 0; i < ways_out.count && kind == OP_EXEC_ARGV; i++)
+        if (clause_find(clause, ways_out.items[i]))
+            return true;
+    return tests_files(clause);
+}
+
+/* Which programs the agent may start says nothing of a server's. What programs may reach does. */
+static bool is_about_reach(const Rule *rule, OpKind kind) {
+    bool about = tests_reach(&rule->when, kind);
+    for (size_t i = 0; i < rule->unless.count; i++)
+        about |= tests_reach(&rule->unless.items[i], kind);
+    return about;
+}
+
 /* A bystander's own start has been decided. What is new to it is the files, or the connection. A rule that
  * could match a call has been judged on the call itself, with its files and its tool. */
 bool alias_heeds(const Alias *alias, const Rule *rule) {
     bool does_more_than_allow = rule->effect != RULE_ALLOW || rule->mark_sensitive || rule->add_labels.count;
+    if (alias->counts_as)
+        return does_more_than_allow && !(rule->when.kinds & OP_BIT(alias->call)) &&
+               is_about_reach(rule, alias->counts_as);
     if (alias->call)
         return (does_more_than_allow || rule->cap) && is_about_files_alone(&rule->when, alias->call);
     if (!alias->bystander)

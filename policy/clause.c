@@ -1,4 +1,5 @@
 /* A rule's `when` and `unless`: compiling them, and judging them in three values. */
+#include "lib/wire/server.h"
 #include "policy/rule.h"
 
 #include <string.h>
@@ -214,7 +215,7 @@ static Finding clause_judge(const Clause *clause, const Situation *situation) {
     Finding finding = {TRUTH_YES};
     for (size_t i = 0; i < clause->count && finding.truth != TRUTH_NO; i++) {
         const Condition *condition = &clause->items[i];
-        bool concerned = condition->kinds & OP_BIT(situation->op->kind);
+        bool concerned = condition->kinds & situation->kinds;
         Truth truth = concerned ? condition->key->judge(condition, situation) : TRUTH_NO;
         if (truth < finding.truth)
             finding = (Finding){truth, condition};
@@ -222,10 +223,20 @@ static Finding clause_judge(const Clause *clause, const Situation *situation) {
     return finding;
 }
 
+/* An exception that keeps networked programs from being allowed keeps a networked server from it too. */
+static Finding exception_judge(const Rule *rule, const Clause *exception, const Situation *situation) {
+    if (!situation->op->server || rule->effect != RULE_ALLOW || !clause_find(exception, "network"))
+        return clause_judge(exception, situation);
+    Situation as_program = *situation;
+    as_program.kinds |= scope_kinds(SCOPE_PROGRAM);
+    as_program.executable = situation->op->server->command.items[0];
+    return clause_judge(exception, &as_program);
+}
+
 Finding rule_judge(const Rule *rule, const Situation *situation) {
     Finding finding = clause_judge(&rule->when, situation);
     for (size_t i = 0; i < rule->unless.count && finding.truth != TRUTH_NO; i++) {
-        Finding exception = clause_judge(&rule->unless.items[i], situation);
+        Finding exception = exception_judge(rule, &rule->unless.items[i], situation);
         Truth opposite = TRUTH_YES - exception.truth;
         if (opposite < finding.truth)
             finding = (Finding){opposite, exception.cause, true};

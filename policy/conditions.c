@@ -59,7 +59,7 @@ static Truth of_choices(const Condition *condition, uint32_t actual) {
 /* An edit is a read and a write, so a rule on only one of those is in doubt: it restricts, and cannot allow.
  */
 static Truth judge_op(const Condition *condition, const Situation *at) {
-    return condition->chosen & BIT(at->op->kind) ? TRUTH_YES : of_choices(condition, at->spec->combines);
+    return condition->chosen & at->kinds ? TRUTH_YES : of_choices(condition, at->spec->combines);
 }
 
 static Truth judge_environment(const Condition *condition, const Situation *at) {
@@ -261,7 +261,7 @@ const char *model_called(const Situation *at) {
 /* Marks each path that tells judge_path() something new. False if one could not be judged. */
 static bool mark_telling(const Clause *clause, Spellings paths, bool *telling) {
     const Condition *condition =
-        clause->kinds & scope_kinds(SCOPE_FILE_SETS) ? clause_find(clause, "path") : NULL;
+        clause->kinds & scope_kinds(SCOPE_SERVER_FILES) ? clause_find(clause, "path") : NULL;
     if (!condition)
         return true;
     Tally tally = tally_new(condition);
@@ -280,7 +280,7 @@ Texts policy_telling_paths(Arena *arena, const Policy *policy, Texts paths) {
     spellings_add_paths(scratch, &spelt, paths);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
-        if (!(rule->when.kinds & scope_kinds(SCOPE_FILE_SETS)))
+        if (!(rule->when.kinds & scope_kinds(SCOPE_SERVER_FILES)))
             continue;
         if (!mark_telling(&rule->when, spelt, telling))
             return paths;
@@ -347,6 +347,8 @@ OpSet scope_kinds(Scope scope) {
             [SCOPE_PATHS] = spec->workspace != FILES_NONE || spec->network == OP_NETWORK_GATEWAY,
             [SCOPE_SIZE] = OP_TAKES(spec, max_output_bytes) || spec->workspace == FILES_WRITE_ONE,
             [SCOPE_PROGRAM] = spec->runs_program,
+            [SCOPE_SERVER_FILES] =
+                spec->workspace == FILES_BY_MODE || spec->workspace == FILES_READ || spec->calls_servers,
             [SCOPE_FILE_SETS] = spec->workspace == FILES_BY_MODE || spec->calls_servers,
             [SCOPE_ALL_FILES] = spec->workspace == FILES_BY_MODE,
             [SCOPE_BACKGROUND] = OP_TAKES(spec, background),

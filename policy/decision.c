@@ -19,7 +19,7 @@ typedef struct {
 } Matches;
 
 static Matches match_rules(Arena *arena, const Policy *policy, const Alias *alias) {
-    Matches matches = {.situation = situation_of(arena, &alias->facts), .preface = alias->preface};
+    Matches matches = {.situation = alias_situation(arena, alias), .preface = alias->preface};
     matches.admitted = alias->declared;
     const Situation *situation = &matches.situation;
     Candidates rest = candidates_for(policy, situation);
@@ -268,7 +268,7 @@ Json *policy_explain(Arena *arena, const Policy *policy, const Facts *facts) {
     Aliases aliases = aliases_of(arena, facts);
     Situation *others = NEW_ARRAY(arena, Situation, aliases.count);
     for (size_t k = 0; k < aliases.count; k++)
-        others[k] = situation_of(arena, &aliases.items[k].facts);
+        others[k] = alias_situation(arena, &aliases.items[k]);
     Json *rules = json_new_array(arena);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];

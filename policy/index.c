@@ -40,12 +40,12 @@ static bool file_rule(Arena *arena, Map *map, const Rule *rule, const char *test
     return true;
 }
 
-static bool tests_workspace(const Rule *rule) {
+static OpSet kinds_with_tested_paths(const Rule *rule) {
     OpSet kinds = clause_find(&rule->when, "path") ? rule->when.kinds : 0;
     for (size_t i = 0; i < rule->unless.count; i++)
         if (clause_find(&rule->unless.items[i], "path"))
             kinds |= rule->when.kinds & rule->unless.items[i].kinds;
-    return kinds & scope_kinds(SCOPE_FILE_SETS);
+    return kinds;
 }
 
 static int compare_ids(const void *left, const void *right) {
@@ -59,7 +59,7 @@ void policy_index(Arena *arena, Policy *policy) {
     policy->by_path = map_new_in(arena);
     for (size_t i = 0; i < policy->rules.count; i++) {
         const Rule *rule = &policy->rules.items[i];
-        policy->tests_workspace_paths |= tests_workspace(rule);
+        policy->tests_paths_of |= kinds_with_tested_paths(rule);
         if (file_rule(arena, policy->by_tool, rule, "tool", whole_name))
             continue;
         if (file_rule(arena, policy->by_executable, rule, "executable", whole_name)) {
@@ -109,11 +109,11 @@ static RuleList rules_along(const Policy *policy, const Situation *situation) {
 }
 
 Candidates candidates_for(const Policy *policy, const Situation *situation) {
-    OpKind kind = situation->op->kind;
+    OpKind kind = situation->counts_as ? situation->counts_as : situation->op->kind;
     if (situation->op->path && situation->paths.count == 1 && situation->paths.items[0].composed.data)
         return (Candidates){policy->pathless[kind], rules_along(policy, situation)};
     const RuleList *named = NULL;
-    if (situation->op->tool)
+    if (situation->op->tool && !situation->counts_as)
         named = map_get(policy->by_tool, bytes_of(situation->op->tool));
     else if (situation->executable && starts_built_program(situation))
         named = &policy->naming_executables;

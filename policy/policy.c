@@ -251,8 +251,8 @@ Examples policy_examples(const Policy *policy) {
     return policy->examples;
 }
 
-bool policy_tests_workspace_paths(const Policy *policy) {
-    return policy->tests_workspace_paths;
+bool policy_tests_workspace_paths(const Policy *policy, bool of_server) {
+    return policy->tests_paths_of & scope_kinds(of_server ? SCOPE_SERVER_FILES : SCOPE_FILE_SETS);
 }
 
 static Json *clause_schema(Arena *arena) {

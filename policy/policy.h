@@ -48,8 +48,9 @@ Json *policy_with_rules(Arena *arena, const Json *document, const Json *rules);
 Hash policy_hash(const Policy *policy);
 const Json *policy_document(const Policy *policy);
 Examples policy_examples(const Policy *policy);
-/* Whether a `path` test can meet an exec_argv, so that Facts.read_paths must list its workspace. */
-bool policy_tests_workspace_paths(const Policy *policy);
+/* Whether a `path` test can meet an exec_argv, or a local MCP server's call, so that Facts.read_paths must
+ * list its files. */
+bool policy_tests_workspace_paths(const Policy *policy, bool of_server);
 /* Those of a workspace's paths that stand for all of them: as Facts.read_paths of an exec_argv they give the
  * same decision. At most two for each `path` test, unless a pattern is too costly to search, when it is all
  * of them. */

@@ -15,6 +15,8 @@ typedef struct {
     Facts facts; /* with the destination that the op itself names */
     const Op *op;
     const OpSpec *spec;
+    OpKind counts_as; /* under an alias of a local MCP server's call */
+    OpSet kinds;      /* the op's own, and that */
     const char *executable;
     Spellings paths; /* the op's own, which for a folder ends in a slash, and the facts' read_paths */
     const Json *input;
@@ -47,8 +49,9 @@ typedef enum {
     SCOPE_PATHS,
     SCOPE_SIZE,
     SCOPE_PROGRAM,
-    SCOPE_FILE_SETS, /* the next, and a call to a local MCP server */
-    SCOPE_ALL_FILES, /* a program, or a step of a session of them */
+    SCOPE_SERVER_FILES, /* the next, and reading a file, which a local MCP server's call counts as */
+    SCOPE_FILE_SETS,    /* the next, and a call to a local MCP server */
+    SCOPE_ALL_FILES,    /* a program, or a step of a session of them */
     SCOPE_BACKGROUND,
     SCOPE_STEP_ACTION,
     SCOPE_CALL,
@@ -135,7 +138,7 @@ struct Policy {
      * paths starts with, and the others. */
     Map *by_path;
     RuleList pathless[OP_KIND_COUNT];
-    bool tests_workspace_paths;
+    OpSet tests_paths_of;
 };
 
 /* Sorts the rules and fills in the lists and maps. */

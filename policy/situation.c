@@ -57,6 +57,7 @@ Situation situation_of(Arena *arena, const Facts *facts) {
                     .facts = *facts,
                     .op = op,
                     .spec = op_spec(op->kind),
+                    .kinds = OP_BIT(op->kind),
                     .executable = op->argv.count ? op->argv.items[0] : NULL};
     complete_destination(arena, &at.facts);
 

@@ -66,7 +66,7 @@ static Result visit(Cli *cli, const Json *row, void *context) {
 Result recorded_each(Cli *cli, const Config *config, const char *run_id, const char *op_id,
                      RecordedFunction *function, void *context) {
     const char *path = api_query(cli, api_path(cli, "/v1/runs/%s/decisions", run_id), "opId", op_id);
-    path = api_query(cli, path, "paths", policy_tests_workspace_paths(config->policy) ? "true" : NULL);
+    path = api_query(cli, path, "paths", policy_tests_workspace_paths(config->policy, true) ? "true" : NULL);
     return api_each(cli, path, "decisions", 0, visit, &(Visitor){function, context});
 }
 

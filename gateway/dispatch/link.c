@@ -262,13 +262,13 @@ static Result check_server_call(Arena *arena, const ServerReach *server, const c
 
 static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
     const LinkAsker *asker = answering->asker;
-    if (asker->step_id && asker->grant->session->server)
-        TRY(check_server_call(answering->arena, asker->grant->session->server, call->target));
+    const ServerReach *server = asker->grant->session ? asker->grant->session->server : NULL;
+    Result permitted = server ? check_server_call(answering->arena, server, call->target) : ok();
     AttemptKey parent = grant_attempt(asker->grant);
     if (asker->step_id)
         TRY(session_call_parent(asker->request->db, answering->arena, asker->grant, asker->step_id, &parent));
     if (text_equal(call->target, TOOLS_PATH) && text_equal(call->method, "GET"))
-        return list_tools(answering);
+        return failed(permitted) ? permitted : list_tools(answering);
     MemoryClaim *claim = asker->request->claim;
     Wrapping wrapping = {answering, call, body};
     claim_work(claim, body.size, wrap, &wrapping);
@@ -276,6 +276,7 @@ static Result answer(Answering *answering, const LinkCall *call, Bytes body) {
     Json *line = NULL;
     ReplySink sink = {begin_vendors_reply, send_data, answering};
     InnerCall inner = {wrapping.op_json, claim, note_waiting, caller_gone, &sink, answering};
+    inner.refusal = failed(permitted) ? &permitted : NULL;
     TRY(ops_call_from_sandbox(asker->request->gateway, answering->arena, &parent, &inner, &line));
     if (!answering->head_sent)
         return send_line(answering, line);

@@ -168,6 +168,7 @@ Result ops_call_from_sandbox(Gateway *gateway, Arena *arena, const AttemptKey *p
                              Json **line) {
     Submission submission = {parent->org,        parent->run_id,       .parent = parent,
                              .sink = call->sink, .claim = call->claim, .body = call->op_json};
+    submission.refusal = call->refusal;
     for (Result refusal;;) {
         Submitted submitted = {0};
         TRY(op_submit(gateway, arena, &submission, &submitted));

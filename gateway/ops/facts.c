@@ -31,7 +31,8 @@ static Result load_files(Tx *tx, const FactsQuery *query, FactsLoaded *loaded) {
     TRY(session_server_load(tx, &run, &loaded->session));
     if (!(op_spec(op->kind)->runs_program || session->sees_files || session->server))
         return ok();
-    bool tested = query->paths != PATHS_THAT_TELL || policy_tests_workspace_paths(query->policy);
+    bool tested = query->paths != PATHS_THAT_TELL ||
+                  policy_tests_workspace_paths(query->policy, session->server != NULL);
     bool sensitive = query->sensitive || session->sensitive ||
                      workspace_seen(query->run->workspace, session->view).sensitive_files > 0;
     TRY(session_programs_load(tx, &run, session, tested || sensitive || query->moment == FACTS_TO_CONNECT,

@@ -67,6 +67,19 @@ static Result merge(Gateway *gateway, RunEdit *edit, const OpRecord *op, const S
     return active ? workspace_merge(edit->tx, edit->run.id, &merge, &edit->run.workspace, verdict) : ok();
 }
 
+/* A write that happened must not look as if it had not, and one that is in doubt stays so. */
+static void note_unsaved(Arena *arena, const OpRecord *op, const Outcome *outcome, Result merged,
+                         bool postponed) {
+    if (failed(outcome->verdict) && op->session_id)
+        return;
+    const char *what = !op->session_id ? "Its reply is in bodyRef, but could not be saved"
+                       : postponed     ? "The files that it changed are merged only at the server's next call"
+                                       : "The files that it changed could not be saved";
+    json_set_text(outcome->result, "notSaved",
+                  text_format(arena, "The write took effect, so do not repeat it. %s (%s).", what,
+                              reason_name(merged.reason)));
+}
+
 /* Adds what joins the workspace to `kept`, or says in the change why nothing could. */
 static Result merge_changes(Gateway *gateway, RunEdit *edit, const OpRecord *op, const Outcome *outcome,
                             OpChange *change, WorkspaceDelta *kept, bool *postponed) {
@@ -85,13 +98,8 @@ static Result merge_changes(Gateway *gateway, RunEdit *edit, const OpRecord *op,
         json_remove(outcome->result, "path");
     if (succeeded(merged))
         *kept = outcome->changes;
-    else if (outcome->saves_reply && op->external) /* a write that happened must not look as if it had not */
-        json_set_text(
-            outcome->result, "notSaved",
-            text_format(edit->arena,
-                        "The write took effect, so do not repeat it. Its reply is in bodyRef, but could "
-                        "not be saved (%s).",
-                        reason_name(merged.reason)));
+    else if (op->external && (outcome->saves_reply || (op->session_id && op_spec(op->kind)->calls_servers)))
+        note_unsaved(edit->arena, op, outcome, merged, *postponed);
     else if (ended || succeeded(change->verdict))
         *change =
             (OpChange){INPUT_REPORTED, .verdict = merged, .status = ended ? STATUS_CANCELLED : STATUS_FAILED};

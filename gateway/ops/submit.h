@@ -63,6 +63,7 @@ typedef struct {
     bool (*gone)(void *context);
     const struct ReplySink *sink; /* for the executor; it is not used after this call returns */
     void *context;
+    const Result *refusal; /* optional: the op is recorded as denied for this, and no rule is asked */
 } InnerCall;
 
 /* Waits for the op's final line, in which the members of `result` are not parsed further.

@@ -63,9 +63,12 @@ static Result open_in_run(RunEdit *edit, const Request *request, Opening *openin
     int64_t asked_at = order->asked_at ? order->asked_at : edit->now;
     *opening = (Opening){.state = "undecided", .asked_at = asked_at};
 
-    OpenCall call;
-    TRY(open_call_find(edit->tx, run, order->id, &call));
-    bool by_id = !hash_present(order->request_hash);
+    OpenCall call = {0};
+    bool by_id = !hash_present(order->request_hash), worth_searching = by_id;
+    if (!by_id)
+        TRY(open_calls_have_alike(edit->tx, order->id, order->request_hash, &worth_searching));
+    if (worth_searching)
+        TRY(open_call_find(edit->tx, run, order->id, &call));
     if (by_id && !call.op_id)
         return fail(REASON_NOT_FOUND,
                     "No call with the id %s is pending. Its result may have been given already.", order->id);
@@ -73,7 +76,8 @@ static Result open_in_run(RunEdit *edit, const Request *request, Opening *openin
         return join(edit, &call, call.call_id, opening);
 
     /* A runner that was killed looks like one that is between heartbeats, until it misses them. */
-    TRY(open_call_find_twin(edit->tx, run, order->request_hash, asked_at, &call));
+    if (worth_searching)
+        TRY(open_call_find_twin(edit->tx, run, order->request_hash, asked_at, &call));
     if (call.op_id)
         return edit->now - call.holder_seen_at < HOLD_MS ? ok() : join(edit, &call, order->id, opening);
     open_call_insert(edit->tx, run, order->id, order->request_hash);

@@ -266,7 +266,7 @@ static Result carry_out(ToolWork *work, Json *details, Outcome *outcome) {
     work->vendor.deadline = monotonic_ms() + call->tool->timeout_ms;
     TRY(vault_choose_account(work));
     TRY(tool_files_begin(work));
-    VendorOutcome called;
+    VendorOutcome called = {0};
     return call->idempotency_key ? deliver_once(work, details, outcome)
                                  : deliver(work, details, outcome, &called);
 }

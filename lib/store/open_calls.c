@@ -26,6 +26,9 @@ const Column open_call_columns[] = {
     " WHERE r.specialist = $1 AND r.correlation_id IS NOT DISTINCT FROM $3" \
     " AND coalesce('verified ' || r.person, 'said ' || r.on_behalf_of) IS NOT DISTINCT FROM $2"
 
+STATEMENT(find_any_alike, "SELECT WHERE EXISTS (SELECT FROM open_calls WHERE op_id = $1)"
+                          " OR EXISTS (SELECT FROM open_calls WHERE call_id = $1)"
+                          " OR EXISTS (SELECT FROM open_calls WHERE request_hash = $2)");
 ROW_SEARCH(find_open_call, open_call_columns, CALLS_OF_AGENT " AND (c.op_id = $4 OR c.call_id = $4) LIMIT 1");
 /* A program's request means the same only on the same files. */
 ROW_SEARCH(find_twin_call, open_call_columns,
@@ -55,6 +58,10 @@ static const char *for_whom(Tx *tx, const Run *run) {
     if (run->person)
         return text_format(tx_arena(tx), "verified %s", run->person);
     return run->on_behalf_of ? text_format(tx_arena(tx), "said %s", run->on_behalf_of) : NULL;
+}
+
+Result open_calls_have_alike(Tx *tx, const char *id, Hash request_hash, bool *any) {
+    return tx_read(tx, &find_any_alike, PARAMS(id, request_hash), WHETHER_ANY(any));
 }
 
 Result open_call_find(Tx *tx, const Run *run, const char *id, OpenCall *call) {

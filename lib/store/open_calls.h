@@ -15,6 +15,9 @@ typedef struct {
     int64_t holder_seen_at; /* 0 if the holder has left its run, or that has ended */
 } OpenCall;
 
+/* Whether any of the org's has this id or this request. If not, the two searches below, which are planned
+ * each time and so cost far more, would find nothing. */
+MUST_USE Result open_calls_have_alike(Tx *tx, const char *id, Hash request_hash, bool *any);
 /* By the id of its op, or of the call that joined it. Flushes. */
 MUST_USE Result open_call_find(Tx *tx, const Run *run, const char *id, OpenCall *call);
 /* Another runner's call with this request, whose op must not be made twice: it may still happen, or it

@@ -261,6 +261,8 @@ static Json *present(McpCall *call, HeldRun *run, const Json *line, Texts notes)
     Sizing sizing = sizing_of(call, &notes);
     if (call->is_relayed && op_status_final(result_status(line)) && json_get_text(line, "warning"))
         PUSH(call->arena, &notes, json_get_text(line, "warning"));
+    if (call->is_relayed && json_find_text(line, "/result/notSaved"))
+        PUSH(call->arena, &notes, json_find_text(line, "/result/notSaved"));
     const Json *relayed = relay_fetch(&sizing, run, line);
     if (relayed)
         return relay_present(&sizing, line, relayed);

@@ -1,5 +1,6 @@
 #include "sandbox/supervisor/admission.h"
 
+#include "lib/wire/view.h"
 #include "sandbox/supervisor/session_rules.h"
 
 #include <stdlib.h>
@@ -36,6 +37,32 @@ static Result check_readiness(Arena *arena, Shortfalls shortfalls) {
                 texts_join(arena, reasons, ", "));
 }
 
+static bool may_be_written(const ServerReach *server, const char *folder) {
+    WorkspaceArea area = workspace_area(folder);
+    return area > AREA_INPUT && area < AREA_TMP && !path_in_agent_home(folder) &&
+           folders_hold(server->shown, folder);
+}
+
+/* A local MCP server's session takes only its calls, and only the files of its folders. */
+static Result check_server(const AdmittedOp *order) {
+    const SessionTerms *terms = order->grant.session;
+    const ServerReach *server = terms->server;
+    if ((server != NULL) != text_starts_with(terms->id, SERVER_SESSION_PREFIX))
+        return fail(REASON_GRANT_INVALID, "A server's calls, and nothing else, go to a server's session.");
+    if (!server)
+        return ok();
+    if (terms->kind != SESSION_PROCESS || terms->agent || order->grant.op != OP_EXEC_ARGV ||
+        order->grant.network == NETWORK_FULL)
+        return fail(REASON_GRANT_INVALID, "The grant asks for more than a server may have.");
+    for (size_t i = 0; i < server->writable.count; i++)
+        if (!may_be_written(server, server->writable.items[i]))
+            return fail(REASON_GRANT_INVALID, "A server cannot write %s.", server->writable.items[i]);
+    for (size_t i = 0; i < order->delta.count; i++)
+        if (!folders_hold(server->shown, order->delta.items[i].path))
+            return fail(REASON_GRANT_INVALID, "The delta has a path outside the server's folders.");
+    return ok();
+}
+
 Result admit(Arena *arena, Admission *admission, const Frame *frame, int64_t now, AdmittedOp *order) {
     *order = (AdmittedOp){.grant_text = frame->parts[0], .request = frame->parts[1], .admitted_at = now};
     Grant *grant = &order->grant;
@@ -54,5 +81,6 @@ Result admit(Arena *arena, Admission *admission, const Frame *frame, int64_t now
     TRY(use_nonce(admission, grant));
     if (grant->environment == ENVIRONMENT_PRODUCTION)
         TRY(check_readiness(arena, admission->shortfalls));
-    return workspace_delta_read(arena, frame->parts[2], &order->delta);
+    TRY(workspace_delta_read(arena, frame->parts[2], &order->delta));
+    return grant->session ? check_server(order) : ok();
 }

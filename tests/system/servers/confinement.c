@@ -34,6 +34,10 @@ Test(confinement, it_has_only_the_folders_and_programs_that_it_names) {
     put(agent, "state/x/other");
     assert_said(call(agent, "bare", LIST_FILES), "");
     assert_said(call(agent, "some", LIST_FILES), "input/docs/one output/old");
+    assert_said(call(agent, "some",
+                     "os.symlink('../../../state/x/other', 'output/a/b/link')\n"
+                     "said = attempt(lambda: open('output/a/b/link').read()); os.remove('output/a/b/link')"),
+                "No such file or directory");
     Texts closed = TEXTS("output/old", "output/a/new", "state/x/new", "logs/new", "input/docs/one");
     for (size_t i = 0; i < closed.count; i++)
         cr_assert_str_eq(try_write(agent, "some", closed.items[i]), "Read-only file system", "%s",
@@ -93,6 +97,44 @@ Test(confinement, rules_see_its_files_and_no_others_and_its_session_remembers) {
     assert_said(call(agent, "bare", ""), "done");
 }
 
+Test(confinement, rules_on_what_programs_and_reads_may_reach_hold_for_it_and_admit_nothing) {
+    Stack *stack = stack_empty_org();
+    const char *net = "{'mcp':{'domains':['127.0.0.1:9']}}";
+    const char *manifest = host_manifest((Host){.port = 9}, "");
+    stack_apply_tools(
+        stack, manifest,
+        TOOLS(mock_server_tool("bare", "refuse", NULL), mock_server_tool("net", "refuse", net),
+              mock_server_tool("spared", "refuse", net), mock_server_tool("wary", "refuse", net),
+              mock_server_tool("unasked", "refuse", "{'effect':'write','mcp':{'domains':['127.0.0.1:9']}}"),
+              mock_server_tool("docs", "refuse", "{'mcp':{'files':{'read':['input/docs']}}}")));
+    write_file(stack->config, "policy.json",
+               quoted("{'rules':[{'id':'reads','effect':'allow','when':{'toolEffect':'read'},"
+                      "'unless':{'tool':'wary','network':'allowlist'}},"
+                      "{'id':'programs','effect':'deny','when':{'op':'exec_argv'}},"
+                      "{'id':'offline','effect':'deny','when':{'network':'allowlist'},"
+                      "'unless':{'tool':['spared','wary','unasked']}},"
+                      "{'id':'ask','effect':'require_approval','when':{'network':'allowlist'},'unless':{'"
+                      "toolEffect':'read'}},"
+                      "{'id':'hr','effect':'deny','when':{'op':'artifact_read','path':'**/hr/**'}},"
+                      "{'id':'keys','effect':'deny','when':{'op':'exec_argv','path':'**/*.pem'}}]}"));
+    assert_exit(capgate(stack, "apply", stack->config), 0);
+    Agent *agent = agent_start(stack);
+    assert_json(call(agent, "net", ""), "{'reason':'policy_denied','ruleId':'offline'}");
+    assert_said(call(agent, "spared", ""), "done");
+    assert_ends(call(agent, "wary", ""), "policy_denied", "No rule allows");
+    assert_ends(call(agent, "unasked", ""), "policy_denied", "No rule allows");
+    agent_upload(agent, "input/docs/a", "", "1");
+    agent_upload(agent, "input/hr/pay", "", "2");
+    assert_said(call(agent, "docs", ""), "done");
+    agent_upload(agent, "input/docs/hr/pay", "", "2");
+    assert_json(call(agent, "docs", ""), "{'reason':'policy_denied','ruleId':'hr'}");
+    assert_said(call(agent, "bare", ""), "done");
+    agent = agent_start(stack);
+    agent_upload(agent, "input/docs/a", "", "1");
+    agent_upload(agent, "input/docs/b.pem", "", "2");
+    assert_json(call(agent, "docs", ""), "{'reason':'policy_denied','ruleId':'keys'}");
+}
+
 static const char *fetch(const Agent *agent, const char *tool, const char *url) {
     return said(call(
         agent, tool,
@@ -140,6 +182,7 @@ Test(confinement, it_reaches_only_its_own_hosts_and_profiles_within_the_manifest
                 "[200, 403, 403]");
     cr_assert_eq(own->requests->count, 2);
     cr_assert_eq(other->requests->count, 0);
+    stack_await_event(stack, "{'type':'capability.denied','tool':'bank','reason':'tool_not_allowed'}");
 }
 
 Test(confinement, an_approved_call_runs_with_the_servers_helpers_even_if_its_session_closed_meanwhile) {

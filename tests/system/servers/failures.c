@@ -112,6 +112,31 @@ Test(failures, a_keyed_write_is_made_once_and_a_rate_limit_holds) {
         assert_ends(call(agent, "never", "pass"), "server_ended", "did not start");
 }
 
+Test(failures, a_keyed_write_whose_files_conflict_took_effect_and_spends_its_key) {
+    Stack *stack = stack_empty_org();
+    Json *tool =
+        mock_server_tool("write", "refuse",
+                         "{'effect':'write','idempotencyKey':'{code}','mcp':{'files':{'write':['output']}},"
+                         "'input':{'properties':{'code':{'type':'string'}},'required':['code']}}");
+    const char *mark = new_id(test_arena(), "server");
+    json_append(json_find(tool, "/mcp/command"), json_new_text(test_arena(), mark));
+    stack_apply_tools(stack, "{'allowedOps':['tool_call','artifact_write']}", TOOLS(tool));
+    Agent *agent = agent_start(stack);
+    assert_said(
+        call(agent, "write", "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})"),
+        "done");
+    const char *code =
+        "while not signal.sigpending(): time.sleep(0.05)\nopen('output/a', 'w').write('its')\n" COUNT_CALLS;
+    call_until_progress(agent, "first", "write", code);
+    assert_json(agent_op(agent, "{'op':'artifact_write','args':{'path':'output/a','content':'mine'}}"), OK);
+    gate_open(mark, 1);
+    Json *line = agent_await(agent, "first");
+    assert_said(line, "2");
+    assert_mentions(text_at(line, "/result/notSaved"), "workspace_conflict");
+    assert_json(call(agent, "write", after_progress(code)),
+                "{'status':'ok','result':{'content':[{'text':'2'}],'replayOf':{'opId':'first'}}}");
+}
+
 Test(failures, a_write_outlives_its_gateway_and_is_unknown_if_its_supervisor_dies) {
     Stack *stack = stack_private((Texts){0});
     Json *tool = mock_server_tool("write", "refuse", WRITE);

@@ -30,13 +30,16 @@ static inline const char *said(const Json *line) {
         assert_mentions(text_at(ended, "/message"), words); \
     } while (0)
 
+static inline const char *after_progress(const char *code) {
+    return format("send(method='notifications/progress', params=dict(progressToken=token, progress=1, "
+                  "total=2, message='Writing to ada@example.com'))\n%s",
+                  code);
+}
+
 /* Sends a call that reports progress and then runs the code, and waits for that progress. */
 static inline void call_until_progress(const Agent *agent, const char *id, const char *tool,
                                        const char *code) {
-    const char *op = mock_server_op(
-        tool, format("send(method='notifications/progress', params=dict(progressToken=token, progress=1, "
-                     "total=2, message='Writing to ada@example.com'))\n%s",
-                     code));
+    const char *op = mock_server_op(tool, after_progress(code));
     agent_call(agent, "POST", format("/ops?waitMs=0&live=true&id=%s", id), quoted("%s", op));
     assert_eventually(
         mentions(shown(agent_call(agent, "GET", format("/ops/%s/output", id), NULL)), "1/2 Writing"));

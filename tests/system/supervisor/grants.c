@@ -57,6 +57,31 @@ Test(grants, altered_or_expired_are_refused) {
     assert_fails(supervised_op(rig, RUN_TRUE).outcome, REASON_GRANT_EXPIRED, "check both clocks");
 }
 
+static Result call_server(Supervised *rig, const char *session, ServerReach *reach) {
+    Json *op = RUN_TRUE;
+    json_set_text(json_get(op, "args"), "stdin", "{}");
+    rig->grant.session =
+        &(SessionTerms){.kind = SESSION_PROCESS, .id = session, .opens = true, .server = reach};
+    Result outcome = supervised_op(rig, op).outcome;
+    rig->grant.session = NULL;
+    return outcome;
+}
+
+Test(grants, a_servers_session_takes_only_its_calls_and_its_files) {
+    Supervised *rig = supervised_start((Texts){0}, false);
+    ServerReach reach = {"a", TEXTS("input", "output")};
+    assert_fails(call_server(rig, "mcp~a", NULL), REASON_GRANT_INVALID, "nothing else");
+    assert_fails(call_server(rig, "work", &reach), REASON_GRANT_INVALID, "nothing else");
+    reach.writable = TEXTS("input");
+    assert_fails(call_server(rig, "mcp~a", &reach), REASON_GRANT_INVALID, "cannot write input");
+    reach.writable = TEXTS("state");
+    assert_fails(call_server(rig, "mcp~a", &reach), REASON_GRANT_INVALID, "cannot write state");
+    reach.writable = TEXTS("output");
+    assert_fails(call_server(rig, "mcp~a", &reach), REASON_SERVER_ENDED, "exited with code 0");
+    supervised_put(rig, "state/other", BYTES("a"));
+    assert_fails(call_server(rig, "mcp~a", &reach), REASON_GRANT_INVALID, "outside the server's folders");
+}
+
 Test(grants, production_is_refused_without_the_gate) {
     Supervised *rig = supervised_start((Texts){0}, false);
     rig->grant.environment = ENVIRONMENT_PRODUCTION;

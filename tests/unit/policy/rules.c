@@ -106,9 +106,10 @@ Test(rules, each_test_reads_the_run) {
     cr_assert_eq(truth_of("{'path':['input']}", facts), TRUTH_YES);
     cr_assert_eq(truth_of("{'path':['output']}", facts), TRUTH_NO);
     cr_assert(policy_tests_workspace_paths(
-        policy_of("{'id':'r','effect':'deny','when':{},'unless':{'path':'input'}}")));
-    cr_assert(!policy_tests_workspace_paths(
-        policy_of("{'id':'r','effect':'deny','when':{'op':'artifact_read','path':'input'}}")));
+        policy_of("{'id':'r','effect':'deny','when':{},'unless':{'path':'input'}}"), false));
+    const Policy *on_reads =
+        policy_of("{'id':'r','effect':'deny','when':{'op':'artifact_read','path':'input'}}");
+    cr_assert(!policy_tests_workspace_paths(on_reads, false) && policy_tests_workspace_paths(on_reads, true));
 }
 
 Test(rules, the_telling_paths_decide_as_all_of_them_do) {
