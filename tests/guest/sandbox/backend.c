@@ -168,3 +168,27 @@ Test(backend, an_agent_has_a_terminal_and_a_home_and_starts_only_itself) {
     cr_assert(bytes_contains(closed.outputs.started, BYTES("\"stty\",\"size\"")));
     cr_assert_str_eq(supervised_file(rig, AGENT_HOME "/typed"), "keys\n");
 }
+
+Test(backend, a_local_server_writes_only_its_folder_and_starts_only_itself) {
+    Supervised *rig = start(false);
+    supervised_put(rig, "output/own/old", BYTES("old"));
+    ServerReach reach = {"a", TEXTS("output"), TEXTS("output/own")};
+    rig->grant.session =
+        &(SessionTerms){.kind = SESSION_PROCESS, .id = "mcp~a", .opens = true, .server = &reach};
+    Json *op =
+        SCRIPT("cd output; { echo > other || echo closed; /usr/bin/true || echo refused; } > own/new; "
+               "while read -r line; do id=${line#*'\"id\":'}; case $line in "
+               "*'\"initialize\"'*) "
+               "says='\"result\":{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{\"tools\":{}}}';; "
+               "*tools/list*) says='\"result\":{\"tools\":[]}';; "
+               "*'\"id\":'*) says='\"error\":{\"code\":-32601,\"message\":\"no\"}';; *) continue;; esac; "
+               "echo '{\"jsonrpc\":\"2.0\",\"id\":'${id%%,*},$says}; done");
+    json_set_text(json_get(op, "args"), "stdin", "{}");
+    Served served = supervised_op(rig, op);
+    assert_ok(served.outcome);
+    assert_mentions(text_at(served.result, "/answer"), "{\"tools\":[]}");
+    assert_json(served.evidence, "{'observed':{'uidDistinct':true},'landlock':{'enforced':true},"
+                                 "'limits':{'enforcedBy':{'workspace':'project-quota'}}}");
+    cr_assert_str_eq(supervised_paths(rig), "output/own/new output/own/old");
+    cr_assert_str_eq(supervised_file(rig, "output/own/new"), "closed\nrefused\n");
+}
