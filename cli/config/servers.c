@@ -34,6 +34,10 @@ Result server_file_load(Arena *arena, const char *path, Source *server) {
     Texts known = transport_members(arena);
     texts_append(arena, &known, texts_of(top_members));
     texts_append(arena, &known, texts_of(for_readers));
+    const Json *redact = json_get(server->json, "redact");
+    if (redact && json_type(redact) != JSON_OBJECT)
+        return fail(REASON_INVALID_REQUEST, "%s: redact: must be an object",
+                    source_place(arena, server, redact));
     for (size_t i = 0; i < server->json->count; i++) {
         JsonMember member = server->json->items[i];
         if (texts_contain(known, member.key.data))
@@ -65,11 +69,25 @@ static void inherit(Json *heir, const char *pointer, const Json *server, Texts n
     }
 }
 
+/* A tool that hides one more field must not uncover those that its server hides. Only `keep` is replaced. */
+static void add_redaction(Json *own, const Json *shared) {
+    for (size_t i = 0; json_type(own) == JSON_OBJECT && i < json_count(shared); i++) {
+        JsonMember member = shared->items[i];
+        Json *list = json_get(own, member.key.data);
+        if (!list || json_type(member.value) != JSON_ARRAY)
+            json_set(own, member.key.data, json_clone(own->arena, member.value));
+        else if (json_type(list) == JSON_ARRAY && !text_equal(member.key.data, "keep"))
+            for (size_t j = 0; j < json_count(member.value); j++)
+                json_append(list, json_clone(own->arena, json_at(member.value, j)));
+    }
+}
+
 /* `inherited` gets a pointer to each member that came from the server. */
 static const Json *with_server(Arena *arena, const Json *tool, const Json *server, Texts *inherited) {
     if (json_type(json_get(tool, "mcp")) != JSON_OBJECT)
         return tool;
     Json *whole = json_clone(arena, tool), *mcp = json_get(whole, "mcp");
+    add_redaction(json_get(whole, "redact"), json_get(server, "redact"));
     inherit(mcp, "/mcp", server, transport_members(arena), inherited);
     inherit(whole, "", server, texts_of(top_members), inherited);
     /* A server's limit is one for all its tools. */

@@ -1,5 +1,6 @@
 /* servers/NAME.json: what the tools of one MCP server share. It is laid into each of them before that is
- * decoded and hashed, so a published definition is whole by itself. A tool's own member wins. */
+ * decoded and hashed, so a published definition is whole by itself. A tool's own member wins, except that
+ * both `redact`s apply. */
 #pragma once
 
 #include "cli/config/source.h"

@@ -1,5 +1,6 @@
 /* What importing an MCP server works out before anything is started, and what it makes of a list of tools. */
 #include "cli/config/host_paths.h"
+#include "cli/config/servers.h"
 #include "cli/import/mcp.h"
 #include "tests/support/check.h"
 
@@ -273,4 +274,14 @@ Test(server_tools, claims_change_nothing_unless_the_operator_says_so) {
     cr_assert_str_eq(texts_join(test_arena(), import.reads, " "), "p_post");
     assert_fails(convert((ImportOptions){.reads = TEXTS("finds")}, &list, &import), REASON_USAGE,
                  "no tool finds; did you mean find?");
+}
+
+Test(mcp_import, a_tools_own_redaction_uncovers_nothing_that_its_server_hides) {
+    const Json *server = json("{'redact':{'mask':['/pin'],'patterns':['card'],'keep':['/a']}}");
+    const Json *tool = json("{'mcp':{},'redact':{'mask':['/email'],'drop':['/note'],'keep':['/b']}}");
+    assert_json(tool_with_server(test_arena(), tool, server),
+                "{'redact':{'mask':['/email','/pin'],'drop':['/note'],'patterns':['card'],'keep':['/b']}}");
+    assert_json(tool_with_server(test_arena(), json("{'mcp':{},'redact':{}}"), server),
+                "{'redact':{'mask':['/pin'],'patterns':['card'],'keep':['/a']}}");
+    assert_json(tool, "{'redact':{'mask':['/email']}}");
 }
