@@ -1,5 +1,5 @@
-/* A config folder (manifest.json, policy.json, tools/, servers/ and orgs/), and what it comes to for one org. Every
- * failure names the file, the place, the field and the fix. Nothing here talks to a gateway. */
+/* A config folder (manifest.json, policy.json, tools/, servers/ and orgs/), and what it comes to for one org.
+ * Every failure names the file, the place, the field and the fix. Nothing here talks to a gateway. */
 #pragma once
 
 #include "cli/config/source.h"

@@ -166,18 +166,18 @@ static Result prepare_assignment(Execution *execution, Arena *arena, Grant *gran
         if (terms->op->agent)
             grant->session->model_profiles = model_profiles_of(arena, terms->publication->tools);
     }
+    bool opens = grant->session && grant->session->opens;
     Bytes request = terms->request;
     if (terms->driver->recast)
-        TRY(terms->driver->recast(gateway, arena, terms,
-                                  grant->session->opens || execution->workspace_misses > 0, grant, &request,
-                                  &changes));
+        TRY(terms->driver->recast(gateway, arena, terms, opens || execution->workspace_misses > 0, grant,
+                                  &request, &changes));
     else if (op_spec(grant->op)->workspace == FILES_NONE)
         grant->base_hash = terms->workspace_hash;
     else
         TRY(load_changes(execution, arena, grant, &changes));
     if (terms->driver->grant)
         TRY(terms->driver->grant(gateway, arena, terms, worker->evidence_key, grant));
-    if (grant->session && grant->session->opens)
+    if (opens)
         TRY(session_expect(gateway->db, grant, execution->instance, execution->dispatch->org_sessions_max));
 
     Bytes delta = workspace_delta_write(arena, changes);
