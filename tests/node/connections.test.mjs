@@ -116,7 +116,8 @@ describe("connections", { skip }, () => {
 
     await press(page, "Disconnect");
     await press(page.getByRole("dialog"), "Disconnect");
-    await sees(page, "not connected");
+    await sees(page, "Disconnected.");
+    await sees(page, "An agent needs your account");
     assert.equal((await lookUp("Ana@example.com")).reason, "secret_unavailable");
   });
 

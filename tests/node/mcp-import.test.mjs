@@ -74,8 +74,9 @@ function toolImport(prefix, ...words) {
   );
 }
 
-async function imported(...words) {
-  const { code, out, errors } = await toolImport(...words);
+/** The timeout includes a server's start, and several start at once. */
+async function imported(prefix, ...words) {
+  const { code, out, errors } = await toolImport(prefix, "--timeout", "3m", ...words);
   assert.equal(code, 0, errors);
   return out;
 }
