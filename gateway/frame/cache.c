@@ -26,11 +26,13 @@ static void shrink(Cache *cache, size_t size) {
 }
 
 typedef struct {
-    size_t bytes;
+    size_t size;
     Bytes oldest;
 } Share;
 
-static void drop_from_largest_share(Cache *cache) {
+typedef enum { IN_ENTRIES, IN_BYTES } Measure;
+
+static void drop_from_largest_share(Cache *cache, Measure measure) {
     AUTO_ARENA Arena *arena = arena_new();
     Map *shares = map_new_in(arena);
     Share largest = {0};
@@ -45,8 +47,8 @@ static void drop_from_largest_share(Cache *cache) {
             share->oldest = entry->key;
             map_put(shares, owner, share);
         }
-        share->bytes += entry->bytes;
-        largest = share->bytes > largest.bytes ? *share : largest;
+        share->size += measure == IN_BYTES ? entry->bytes : 1;
+        largest = share->size > largest.size ? *share : largest;
     }
     drop(cache, largest.oldest);
 }
@@ -99,7 +101,10 @@ void cache_fill(CacheEntry *entry, Result outcome) {
     }
     entry->bytes = arena_size(entry->arena);
     cache->bytes += entry->bytes;
-    shrink(cache, cache->capacity);
+    if (!entry->owner)
+        shrink(cache, cache->capacity);
+    else if (map_count(cache->entries) > cache->capacity)
+        drop_from_largest_share(cache, IN_ENTRIES);
     while (cache->bytes > CACHE_BYTES_MAX)
-        drop_from_largest_share(cache);
+        drop_from_largest_share(cache, IN_BYTES);
 }

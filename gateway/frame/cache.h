@@ -2,8 +2,9 @@
  *
  * Each value has a version, and a look-up of it at any other version drops it first. So a caller who
  * names a version never gets a value that was loaded before that version was current. Failures are not kept,
- * callers who miss together share one load, and when the cache is full the oldest value goes. Past
- * CACHE_BYTES_MAX, that is the oldest of the owner who has the most.
+ * callers who miss together share one load, and when the cache is full the oldest value goes. Where
+ * values have owners, that is the oldest of the owner who has the most: values, or past CACHE_BYTES_MAX
+ * bytes.
  *
  *   CacheEntry *entry;
  *   if (cache_miss(cache, version, key, arena, &entry))

@@ -79,6 +79,18 @@ Test(cache, the_owner_with_the_most_bytes_makes_room) {
     cr_assert(!had(cache, "huge", "all", 0));
 }
 
+Test(cache, the_owner_with_the_most_values_makes_room) {
+    Cache *cache = cache_of(4);
+    had(cache, "modest", "first", MIB);
+    for (int i = 0; i < 10; i++)
+        had(cache, "greedy", format("%d", i), 0);
+    had(cache, "late", "last", 0);
+    cr_assert(had(cache, "modest", "first", 0));
+    cr_assert(had(cache, "late", "last", 0));
+    for (int i = 9; i >= 0; i--)
+        cr_assert_eq(had(cache, "greedy", format("%d", i), 0), i >= 8, "%d", i);
+}
+
 typedef struct {
     Cache *cache;
     bool asked;
