@@ -177,11 +177,19 @@ typedef struct {
     int64_t retry_after_ms;
 } RemoteCall;
 
+/* The description and the schema, which may be large, are left out. */
 static OUT_OF_LINE Result remember_endpoint(McpSession *session, const Call *call) {
     if (session->endpoint.tool)
         return ok();
-    TRY(tool_decode(session->arena, json_clone(session->arena, call->tool->definition), &session->tool,
-                    NULL));
+    AUTO_ARENA Arena *scratch = arena_new();
+    const Json *whole = call->tool->definition;
+    Json *part = json_new_object(scratch), *mcp = json_clone(scratch, json_get(whole, "mcp"));
+    json_set_from(part, whole,
+                  TEXTS("name", "effect", "auth", "allowPrivateAddress", "vars", "reply", "redact"));
+    json_set(part, "input", JSON_OF(scratch, {"type", "object"}));
+    json_remove(mcp, "claims");
+    json_set(part, "mcp", mcp);
+    TRY(tool_decode(session->arena, json_clone(session->arena, part), &session->tool, NULL));
     return call_to_server(session->arena, &session->tool, &session->endpoint);
 }
 

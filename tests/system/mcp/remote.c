@@ -192,6 +192,29 @@ Test(remote, a_session_serves_one_run_under_one_secret_and_ends_with_it) {
     cr_assert_eq(sent("initialize"), 5);
 }
 
+Test(remote, past_its_share_of_sessions_an_org_ends_the_one_that_it_has_used_least) {
+    enum { SHARE = 256 };
+    Stack *stack = stack_empty_org();
+    const Json **tools = NEW_ARRAY(test_arena(), const Json *, SHARE + 2);
+    for (int i = 0; i <= SHARE; i++)
+        tools[i] = tool(format("t%d", i), "/old", "echo", format("{'mcp':{'server':'s%d'}}", i));
+    stack_apply_tools(stack, NULL, tools);
+    Background *run = start_run(stack);
+    for (int i = 0; i < SHARE; i++)
+        assert_json(call(run, format("t%d", i), "{}"), DONE);
+    assert_json(call(run, "t0", "{}"), DONE);
+    cr_assert_eq(sent("DELETE"), 0);
+
+    assert_json(call(run, format("t%d", SHARE), "{}"), DONE);
+    assert_eventually(sent("DELETE") > 0);
+    assert_json(mcp_fixture_requests(origin, "DELETE"), "[{'session':'%s'}]",
+                text_at(mcp_fixture_requests(origin, "tools/call"), "/1/session"));
+    assert_json(call(run, "t0", "{}"), DONE);
+    cr_assert_eq(sent("initialize"), SHARE + 1);
+    assert_json(call(run, "t1", "{}"), DONE);
+    cr_assert_eq(sent("initialize"), SHARE + 2);
+}
+
 Test(remote, every_request_has_the_credential_and_calls_at_once_share_one_session) {
     Stack *stack = stack_empty_org();
     Json *query = tool("query", "/old", "echo", "{'auth':{'type':'query','name':'k','secret':'key'}}");
