@@ -15,7 +15,7 @@ static const struct {
     {FLAGS_OF_REMOTE_SERVER,
      {"secret-file", "secret-header", "oauth", "client-secret-file", "redirect-port", "ca-file"},
      "a remote MCP server (--mcp-url)"},
-    {FLAGS_OF_CONSENT, {"client-id", "shared-account"}, "--mcp-url or --openapi"},
+    {FLAGS_OF_ACCOUNT, {"secret", "per-person", "shared-account", "client-id"}, "--mcp-url or --openapi"},
 };
 
 static bool is_given(const ImportOptions *options, const Flag *flag) {
@@ -58,7 +58,7 @@ static Result server_begin(Arena *arena, const char *path, const ImportOptions *
 
 static Result import_local(Cli *cli, const char *path, Json *server, McpToolList *list) {
     const ImportOptions *options = cli->options;
-    TRY(mcp_import_refuse_flags(options, FLAGS_OF_REMOTE_SERVER | FLAGS_OF_CONSENT));
+    TRY(mcp_import_refuse_flags(options, FLAGS_OF_REMOTE_SERVER | FLAGS_OF_ACCOUNT));
     Texts words = {cli->words.items + 1, cli->words.count - 1};
     TRY(mcp_local_define(cli->arena, options, words, cli->directory, server));
     TRY(mcp_server_check(cli->arena, path, options->prefix, server, &(Tool){0}));

@@ -13,7 +13,7 @@ typedef enum {
     FLAGS_OF_ANY_SERVER = 1,
     FLAGS_OF_LOCAL_SERVER = 2,
     FLAGS_OF_REMOTE_SERVER = 4,
-    FLAGS_OF_CONSENT = 8
+    FLAGS_OF_ACCOUNT = 8
 } McpFlagKind;
 /* A usage error that names the first flag of those kinds that was given. */
 MUST_USE Result mcp_import_refuse_flags(const ImportOptions *options, unsigned kinds);

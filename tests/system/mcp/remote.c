@@ -192,6 +192,30 @@ Test(remote, a_session_serves_one_run_under_one_secret_and_ends_with_it) {
     cr_assert_eq(sent("initialize"), 5);
 }
 
+Test(remote, an_import_gives_each_person_their_own_account_at_a_url_and_refuses_that_for_a_program) {
+    Stack *stack = stack_empty_org();
+    apply_tools(stack, tool("echo", "/new", "echo", NULL));
+    Ran refused = capgate(stack, "tool", "import", stack->config, "--prefix", "own", "--per-person", "--mcp",
+                          "--", "/usr/bin/true");
+    assert_exit(refused, 2);
+    assert_mentions(refused.err, "--per-person goes with --mcp-url");
+    assert_exit(capgate(stack, "tool", "import", stack->config, "--prefix", "own", "--per-person", "--secret",
+                        "key", "--reads", "echo", "--mcp-url", format("%s/new", origin),
+                        "--allow-private-address"),
+                0);
+    assert_exit(capgate(stack, "apply", stack->config), 0);
+    assert_exit(capgate_with_input(stack, CANARY, "secret", "set", "key", "--person", "ana"), 0);
+    mcp_fixture_set(origin, "{'token':'" CANARY "'}");
+
+    assert_ends(call(stack_background(stack, TEXTS("run", "--on-behalf-of", "bo")), "own_echo", "{}"),
+                "secret_unavailable", "key of bo is not set");
+    Json *line = call(stack_background(stack, TEXTS("run", "--on-behalf-of", "ana")), "own_echo", "{}");
+    assert_json(line, DONE);
+    Ran receipt = capgate(stack, "receipt", text_at(line, "/runId"), text_at(line, "/id"));
+    assert_mentions(capgate_with_input(stack, receipt.out, "receipt", "verify").out,
+                    format("the MCP server own at %s in the account of ana,", origin));
+}
+
 Test(remote, past_its_share_of_sessions_an_org_ends_the_one_that_it_has_used_least) {
     enum { SHARE = 256 };
     Stack *stack = stack_empty_org();
