@@ -105,8 +105,17 @@ static void tell_deciding(StoryWriter *writer, const Json *story) {
 
 static void tell_doing(StoryWriter *writer, const Json *story) {
     line(writer, "Called");
-    say(writer, "", json_get(story, "origin"));
+    const Json *server = json_get(story, "mcpServer");
+    say(writer, "the MCP server ", server);
+    say(writer, server ? " at " : "", json_get(story, "origin"));
+    say(writer, " in the account of ", json_get(story, "account"));
     say(writer, ", as defined by ", json_get(story, "toolHash"));
+    const Json *sent = json_get(story, "sentFiles");
+    for (size_t i = 0; i < json_count(sent); i++) {
+        line(writer, "With file");
+        say(writer, "", json_get(json_at(sent, i), "contentHash"));
+        say(writer, ", size ", json_get(json_at(sent, i), "size"));
+    }
     line(writer, "Model");
     say(writer, "", json_get(story, "model"));
     line(writer, "Tokens");

@@ -49,7 +49,7 @@ static void take_outcome(Json *story, const Json *event) {
     json_set_from(story, event,
                   TEXTS("decision", "ruleId", "status", "reason", "exitCode", "httpStatus", "isError",
                         "durationMs", "resultHash", "toolHash", "origin", "auditKeys", "evidence", "model",
-                        "usage"));
+                        "usage", "mcpServer", "account", "sentFiles"));
     json_set(story, "outputs", json_get(event, "artifacts"));
     json_set(story, "endedAt", json_get(event, "time"));
 }

@@ -32,6 +32,9 @@ Test(failures, a_server_that_does_not_start_is_explained_and_an_old_one_is_greet
     assert_said(line, "1");
     cr_assert_not(json_get(line, "warning"));
     assert_said(agent_await(agent, "ignored"), "1");
+    Ran receipt = capgate(stack, "receipt", agent->run, text_at(line, "/id"));
+    assert_mentions(capgate_with_input(stack, receipt.out, "receipt", "verify").out,
+                    "the MCP server crash, as defined by");
 }
 
 Test(failures, a_crash_or_junk_costs_the_server_and_a_writes_outcome_is_then_unknown) {

@@ -47,9 +47,12 @@ Test(uploads, files_arrive_whole_as_bodies_and_as_forms) {
                 "{'headers':{'content-type':'application/octet-stream','content-length':'0'}}");
     stack_await_event(stack, "{'type':'tool.finished','sentFiles':[{'size':300000,'contentHash':'%s'}]}",
                       noise);
-    assert_json(
-        request(agent, "{'profile':'api','method':'PUT','path':'/files/upload','bodyFile':'input/a.csv'}"),
-        "{'result':{'body':{'hash':'%s'}}}", hash_of_text(csv));
+    Json *sent =
+        request(agent, "{'profile':'api','method':'PUT','path':'/files/upload','bodyFile':'input/a.csv'}");
+    assert_json(sent, "{'result':{'body':{'hash':'%s'}}}", hash_of_text(csv));
+    Ran receipt = capgate(stack, "receipt", agent->run, text_at(sent, "/id"));
+    assert_mentions(capgate_with_input(stack, receipt.out, "receipt", "verify").out,
+                    format("With file %.19s, size %zu", hash_of_text(csv), strlen(csv)));
     assert_json(call(agent, "s3", "{'path':'output/scan.pdf'}"), "{'result':{'status':200}}");
     assert_json(call(agent, "hook", "{'path':'output/scan.pdf'}"), "{'result':{'status':200}}");
 
