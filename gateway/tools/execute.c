@@ -208,7 +208,7 @@ Result tool_keep_reply(ToolWork *work, Result verdict, VendorOutcome *called, Ou
     if (called->reply.status / 100 == 2)
         log_failure(connection_note_accepted(work), "noting that a connection works again");
     Result kept = called->reply.status || called->reply.form ? present(work, called, outcome) : ok();
-    tool_files_end(work, &called->reply, outcome);
+    tool_files_end(work, called, outcome);
     if (called->unkept)
         kept = *called->unkept;
     if (failed(kept) && succeeded(verdict) && !called->took_effect)

@@ -97,13 +97,9 @@ Result tool_files_begin(ToolWork *work) {
     set_reply_limit(files);
     VendorContext *vendor = &work->vendor;
     vendor->files = &files->store;
-    Json *sent = call->files.count ? json_set_array(work->details, "sentFiles") : NULL;
     int64_t largest = 0;
     for (size_t i = 0; i < call->files.count; i++) {
         FileContent content = files->found.contents[i];
-        Json *row = json_append_object(sent);
-        json_set_int(row, "size", content.size);
-        json_set_hash(row, "contentHash", content.hash);
         largest = content.size > largest ? content.size : largest;
     }
     size_t memory = TRANSFER_MEMORY + blob_stream_memory(work->db, call->keeps_file ? -1 : largest);
@@ -111,12 +107,23 @@ Result tool_files_begin(ToolWork *work) {
                        &vendor->cancel->signal, &vendor->cancel->cancelled);
 }
 
-void tool_files_end(ToolWork *work, const VendorReply *reply, Outcome *outcome) {
+static void record_sent(ToolWork *work) {
+    Json *sent = json_set_array(work->details, "sentFiles");
+    for (size_t i = 0; i < work->call.files.count; i++) {
+        Json *row = json_append_object(sent);
+        json_set_int(row, "size", work->files->found.contents[i].size);
+        json_set_hash(row, "contentHash", work->files->found.contents[i].hash);
+    }
+}
+
+void tool_files_end(ToolWork *work, const VendorOutcome *called, Outcome *outcome) {
     if (!work->files)
         return;
     end_stream(work->files);
+    if (called->sent && work->call.files.count)
+        record_sent(work);
     const CallFiles *found = &work->files->found;
-    Blob blob = {reply->file.hash, reply->file.size};
+    Blob blob = {called->reply.file.hash, called->reply.file.size};
     if (!hash_present(blob.hash))
         return;
     json_set_hash(work->details, "replyHash", blob.hash);

@@ -112,7 +112,7 @@ MUST_USE Result tool_token(void *context, const char *refused, const char **acce
 /* files.c. The first finds the files that were decided on, and gives the vendor's context its FileStore. The
  * second makes an artifact of a reply that is a file, and a change to the workspace if it is to be saved. */
 MUST_USE Result tool_files_begin(ToolWork *work);
-void tool_files_end(ToolWork *work, const VendorReply *reply, Outcome *outcome);
+void tool_files_end(ToolWork *work, const VendorOutcome *called, Outcome *outcome);
 
 /* redirects.c: a VendorContext's `check_redirect`. */
 MUST_USE Result tool_check_redirect(void *context, const Url *url);

@@ -27,7 +27,6 @@ Test(uploads, files_arrive_whole_as_bodies_and_as_forms) {
                       "{'request':{'method':'POST','multipart':[{'name':'a','file':'output/"
                       "big'}]},'reply':{'file':true}}"),
               profile_at("api", vendor, "{'profile':{'methods':['PUT']}}")));
-    stack_set_secret(stack, "key", CANARY);
     stack_set_secret(stack, "aws", "ID:" CANARY);
     Agent *agent = agent_start(stack);
     const char *noise = hash_of_noise(vendor, 300000), *csv = "\xef\xbb\xbfid\r\n--\r\n";
@@ -54,6 +53,10 @@ Test(uploads, files_arrive_whole_as_bodies_and_as_forms) {
     assert_mentions(capgate_with_input(stack, receipt.out, "receipt", "verify").out,
                     format("With file %.19s, size %zu", hash_of_text(csv), strlen(csv)));
     assert_json(call(agent, "s3", "{'path':'output/scan.pdf'}"), "{'result':{'status':200}}");
+    assert_json(call(agent, "hook", "{'path':'output/scan.pdf'}"), "{'reason':'secret_unavailable'}");
+    Json *unsent = stack_await_event(stack, "{'type':'tool.finished','reason':'secret_unavailable'}");
+    cr_assert_null(json_get(unsent, "sentFiles"));
+    stack_set_secret(stack, "key", CANARY);
     assert_json(call(agent, "hook", "{'path':'output/scan.pdf'}"), "{'result':{'status':200}}");
 
     assert_json(call(agent, "form",
