@@ -58,7 +58,8 @@ static Result read_resource(const char *server, bool private, const char *change
 
 Test(consent, resource_metadata_must_be_about_the_server) {
     Discovery found;
-    Texts fitting = TEXTS(SERVER, SERVER "/", "https://mcp.example", "https://MCP.example:443/api");
+    Texts fitting =
+        TEXTS(SERVER, format("%s/", SERVER), "https://mcp.example", "https://MCP.example:443/api");
     for (size_t i = 0; i < fitting.count; i++) {
         assert_ok(read_resource(SERVER, false, format("{'resource':'%s'}", fitting.items[i]), &found));
         cr_assert_str_eq(found.terms.resource, fitting.items[i]);
