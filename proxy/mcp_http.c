@@ -68,17 +68,9 @@ static OUT_OF_LINE Result open_request(McpLink *link, Arena *arena, const Sendin
     int64_t left = sending->timeout_ms ? sending->timeout_ms : vendor->deadline - monotonic_ms();
     if (left <= 0)
         return fail_plainly(REASON_TIMEOUT);
-    HttpCall request = {.method = call.method,
-                        .url = wiped_later(arena, url_text(arena, &call.url)),
-                        .headers = call.headers,
-                        .body = call.body,
-                        .timeout_ms = left,
-                        .reply_max = sending->reply_max,
-                        .fresh_connection = sending->once,
-                        .decompress = true,
-                        .frugal = true,
-                        .reach = tool_reach(call.tool, &call.url),
-                        .cancel = vendor->cancel};
+    HttpCall request = vendor_request(arena, &call, vendor, left);
+    request.reply_max = sending->reply_max;
+    request.fresh_connection = sending->once;
     link->requests++;
     return http_open(vendor->client, arena, &request, stream);
 }
@@ -379,11 +371,10 @@ static Result post(Receiving *receiving) {
 Result mcp_http_exchange(void *context, Arena *arena, const McpOutgoing *outgoing, McpIncoming *reply) {
     McpLink *link = context;
     const VendorContext *vendor = link->vendor;
-    int64_t own_max = link->call.tool->reply.max_bytes;
     Receiving receiving = {link, arena, outgoing, outgoing->revision, .most = MCP_LIST_BYTES_MAX};
     link->last = (McpAttempt){0};
     if (outgoing->purpose == OUTGOING_CALL) {
-        receiving.most = (size_t)(own_max && own_max < vendor->reply_max ? own_max : vendor->reply_max);
+        receiving.most = (size_t)tool_reply_max(link->call.tool, vendor->reply_max);
         if (vendor->admit)
             TRY(vendor->admit(vendor->context));
     }

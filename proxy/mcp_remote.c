@@ -324,13 +324,6 @@ static Result attempt(RemoteCall *remote) {
     return result;
 }
 
-static Result take_token(McpLink *link) {
-    const VendorContext *vendor = link->vendor;
-    TRY(vendor->token(vendor->context, link->secret.access_token, &link->secret.access_token));
-    scrubber_add(vendor->scrubber, bytes_of(link->secret.access_token));
-    return ok();
-}
-
 /* Web frameworks redirect /mcp to /mcp/, or back. The scheme is kept, since they often get it wrong. */
 static OUT_OF_LINE bool follow_slash(RemoteCall *remote) {
     McpLink *link = &remote->link;
@@ -369,7 +362,7 @@ static OUT_OF_LINE Result plan_next(RemoteCall *remote, Result failure, int64_t 
         remote->renewed = true;
         const char *refused = link->secret.access_token;
         /* A write is not sent again, but the next one finds a good token. */
-        Result taken = take_token(link);
+        Result taken = vendor_take_token(link->vendor, &link->secret);
         /* An issuer's outage must not look like a reason to connect again. */
         if (taken.reason == REASON_SECRET_UNAVAILABLE || (failed(taken) && link->secret.terms))
             return taken;
@@ -397,7 +390,7 @@ static Result attempt_until_done(RemoteCall *remote, Arena *arena, const Call *c
     remote->peer = (McpPeer){mcp_http_exchange, &remote->link, .work = mcp_http_work};
     TRY(remember_endpoint(session, call));
     if (tool_uses_tokens(call->tool))
-        TRY(take_token(&remote->link));
+        TRY(vendor_take_token(remote->link.vendor, &remote->link.secret));
     for (;;) {
         int64_t pause_ms = -1;
         Result result = attempt(remote);

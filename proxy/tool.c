@@ -45,6 +45,11 @@ bool tool_uses_tokens(const Tool *tool) {
     return type == AUTH_OAUTH2_CLIENT || type == AUTH_OAUTH2_REFRESH || type == AUTH_OAUTH2_CODE;
 }
 
+int64_t tool_reply_max(const Tool *tool, int64_t most) {
+    int64_t own = tool->reply.max_bytes;
+    return own && own < most ? own : most;
+}
+
 bool header_is_reserved(const char *name) {
     static const char *const reserved[] = {"Host",    "Connection",        "Keep-Alive",    "TE",
                                            "Trailer", "Transfer-Encoding", "Upgrade",       "Content-Length",

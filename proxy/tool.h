@@ -235,6 +235,8 @@ Json *tools_listing(Arena *arena, Tools tools, Texts allowed);
 extern const Shape listed_tool_shape;
 
 bool tool_uses_tokens(const Tool *tool); /* whether its auth is one of the OAuth2 types */
+/* `most`, or the tool's own reply.maxBytes if that is lower. */
+int64_t tool_reply_max(const Tool *tool, int64_t most);
 bool secret_name_valid(const char *name);
 /* Headers that say how a message is framed or routed, which neither a definition nor a caller may set. */
 bool header_is_reserved(const char *name);

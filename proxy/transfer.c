@@ -9,11 +9,6 @@
 #define FAULT_MAX ((size_t)(16 * KIB))
 #define CONTENT_TYPE_MAX 256
 
-static int64_t file_max(const Call *call, const FileStore *store) {
-    int64_t own = call->tool->reply.max_bytes;
-    return own && own < store->reply_max ? own : store->reply_max;
-}
-
 /* A part without a type counts as text, and many vendors choose by type what they accept. */
 static const char *type_by_name(const char *name) {
     static const TextPair types[] = {
@@ -101,7 +96,7 @@ bool transfer_is_file(const Call *call, int status) {
 }
 
 static Result past_limit(const Call *call, const FileStore *store) {
-    int64_t most = file_max(call, store);
+    int64_t most = tool_reply_max(call->tool, store->reply_max);
     return fail(REASON_TOO_LARGE, "The file from %s is past the limit of %" PRId64 " bytes (%s).",
                 call->url.authority, most,
                 most < store->reply_max ? "the tool's reply.maxBytes" : store->reply_max_name);
@@ -140,7 +135,8 @@ Result transfer_receive(Arena *arena, const Call *call, const FileStore *store, 
                         HttpStream *stream, HttpHeaders headers, VendorReply *reply, Result *unkept) {
     const char *type = http_header(headers, "Content-Type"), *length = http_header(headers, "Content-Length");
     int64_t announced = 0;
-    bool fits = !length || !text_to_int(length, &announced) || announced <= file_max(call, store) ||
+    bool fits = !length || !text_to_int(length, &announced) ||
+                announced <= tool_reply_max(call->tool, store->reply_max) ||
                 http_header(headers, "Content-Encoding");
     *unkept = fits ? store->create(store->context) : past_limit(call, store);
     AUTO_BUFFER Buffer held = buffer_new(BUFFER_ROOMY);
@@ -154,7 +150,7 @@ Result transfer_receive(Arena *arena, const Call *call, const FileStore *store, 
         bool may_be_fault = call->tool->reply.faults.count && (size_t)file.size <= FAULT_MAX;
         if (may_be_fault && last)
             TRY(find_fault(arena, call, scrubber, type, buffer_bytes(&held), reply));
-        if (file.size > file_max(call, store))
+        if (file.size > tool_reply_max(call->tool, store->reply_max))
             *unkept = past_limit(call, store);
         else if (last || !may_be_fault)
             *unkept = keep_settled(call, store, scrubber, &held, last);

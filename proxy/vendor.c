@@ -30,11 +30,22 @@ Result vendor_pause(const VendorContext *vendor, int64_t ms) {
     return vendor->cancel->cancelled ? fail(REASON_CANCELLED, "The call was cancelled.") : ok();
 }
 
-static OUT_OF_LINE Result take_token(CallState *state) {
-    const VendorContext *vendor = state->vendor;
-    TRY(vendor->token(vendor->context, state->secret.access_token, &state->secret.access_token));
-    scrubber_add(vendor->scrubber, bytes_of(state->secret.access_token));
+OUT_OF_LINE Result vendor_take_token(const VendorContext *vendor, VendorSecret *secret) {
+    TRY(vendor->token(vendor->context, secret->access_token, &secret->access_token));
+    scrubber_add(vendor->scrubber, bytes_of(secret->access_token));
     return ok();
+}
+
+HttpCall vendor_request(Arena *arena, const Call *call, const VendorContext *vendor, int64_t timeout_ms) {
+    return (HttpCall){.method = call->method,
+                      .url = wiped_later(arena, url_text(arena, &call->url)),
+                      .headers = call->headers,
+                      .body = call->body,
+                      .timeout_ms = timeout_ms,
+                      .decompress = true,
+                      .frugal = true,
+                      .reach = tool_reach(call->tool, &call->url),
+                      .cancel = vendor->cancel};
 }
 
 bool vendor_failure_is_transient(Result result) {
@@ -69,14 +80,12 @@ static bool plan_retry(CallState *state, int64_t asked_ms) {
 }
 
 static size_t reply_max(const CallState *state) {
-    int64_t own = state->call.tool->reply.max_bytes;
-    return (size_t)(own && own < state->vendor->reply_max ? own : state->vendor->reply_max);
+    return (size_t)tool_reply_max(state->call.tool, state->vendor->reply_max);
 }
 
 static OUT_OF_LINE Result open_request(CallState *state, HttpStream **stream) {
     Arena *arena = state->arena;
     const VendorContext *vendor = state->vendor;
-    const Tool *tool = state->call.tool;
     if (vendor->admit && !state->left_origin)
         TRY(vendor->admit(vendor->context));
     Call call = state->call;
@@ -85,18 +94,10 @@ static OUT_OF_LINE Result open_request(CallState *state, HttpStream **stream) {
     int64_t left = vendor->deadline - monotonic_ms();
     if (left <= 0)
         return fail_plainly(REASON_TIMEOUT);
-    HttpCall request = {.method = call.method,
-                        .url = wiped_later(arena, url_text(arena, &call.url)),
-                        .headers = call.headers,
-                        .body = call.body,
-                        .timeout_ms = left,
-                        .reply_max = reply_max(state),
-                        .fresh_connection = call.effect != TOOL_READ,
-                        .decompress = true,
-                        .frugal = true,
-                        .reach = tool_reach(tool, &call.url),
-                        .private_ranges = call.address_ranges,
-                        .cancel = vendor->cancel};
+    HttpCall request = vendor_request(arena, &call, vendor, left);
+    request.reply_max = reply_max(state);
+    request.fresh_connection = call.effect != TOOL_READ;
+    request.private_ranges = call.address_ranges;
     transfer_prepare(arena, &call, vendor->files, &request);
     state->outcome->requests++;
     return http_open(vendor->client, arena, &request, stream);
@@ -174,7 +175,7 @@ static OUT_OF_LINE Result judge_head(CallState *state, const HttpReply *head) {
         state->renewed = true;
         const char *refused = state->secret.access_token;
         /* A write is not sent again, but the next one finds a good token. */
-        Result taken = take_token(state);
+        Result taken = vendor_take_token(state->vendor, &state->secret);
         if (taken.reason == REASON_SECRET_UNAVAILABLE)
             return taken;
         if (succeeded(taken) && reading && !text_equal(refused, state->secret.access_token))
@@ -398,7 +399,7 @@ static Result request_once(CallState *state) {
 
 static Result request_until_done(CallState *state) {
     if (tool_uses_tokens(state->call.tool))
-        TRY(take_token(state));
+        TRY(vendor_take_token(state->vendor, &state->secret));
     while (!state->done) {
         TRY(vendor_pause(state->vendor, state->pause_ms));
         state->pause_ms = 0;

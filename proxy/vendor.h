@@ -67,9 +67,13 @@ MUST_USE Result vendor_call(Arena *arena, const Call *call, const VendorContext 
                             VendorOutcome *outcome);
 /* Waits, unless the call is cancelled first. */
 MUST_USE Result vendor_pause(const VendorContext *vendor, int64_t ms);
+/* Puts an OAuth2 token other than its present one into `secret`, and teaches it to the scrubber. Yields. */
+MUST_USE Result vendor_take_token(const VendorContext *vendor, VendorSecret *secret);
 
 /* What MCP calls share with these. None yields. */
 
+/* For a call that has its credential. The caller adds the reply's limit and any need of a new connection. */
+HttpCall vendor_request(Arena *arena, const Call *call, const VendorContext *vendor, int64_t timeout_ms);
 bool vendor_failure_is_transient(Result result);
 bool vendor_status_is_transient(int status);
 /* The wait that a reply asks for; negative if none. */
