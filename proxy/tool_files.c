@@ -30,19 +30,12 @@ static Result check_path(const FileCheck *check, const char *pointer, const char
     return check_template(&(FileCheck){check->arena, &scope, check->pointer}, pointer, template);
 }
 
-static bool has_entry(TextPairs entries, const char *name) {
-    for (size_t i = 0; i < entries.count; i++)
-        if (text_equal(entries.items[i].key, name))
-            return true;
-    return false;
-}
-
 static Result check_styles(const FileCheck *check, const ToolRequest *request) {
     for (size_t i = 0; i < request->styles.count; i++) {
         TextPair style = request->styles.items[i];
-        bool used = has_entry(request->query, style.key) || has_entry(request->form, style.key);
+        bool used = text_pairs_have(request->query, style.key) || text_pairs_have(request->form, style.key);
         for (size_t j = 0; j < request->cases.count; j++)
-            used |= has_entry(request->cases.items[j].query, style.key);
+            used |= text_pairs_have(request->cases.items[j].query, style.key);
         for (size_t j = 0; j < request->multipart.count; j++)
             used |=
                 request->multipart.items[j].value && text_equal(request->multipart.items[j].name, style.key);

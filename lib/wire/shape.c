@@ -263,3 +263,10 @@ Texts field_choices(Arena *arena, const Field *field) {
             PUSH(arena, &names, *name);
     return names;
 }
+
+bool text_pairs_have(TextPairs pairs, const char *key) {
+    for (size_t i = 0; i < pairs.count; i++)
+        if (text_equal(pairs.items[i].key, key))
+            return true;
+    return false;
+}

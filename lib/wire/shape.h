@@ -37,6 +37,7 @@ typedef struct {
     const char *value;
 } TextPair;
 typedef LIST(TextPair) TextPairs;
+bool text_pairs_have(TextPairs pairs, const char *key);
 
 typedef struct Shape Shape;
 

@@ -23,13 +23,6 @@ const char *environment_search_path(Arena *arena, const Grant *grant) {
     return texts_join(arena, folders, ":");
 }
 
-static bool sets(TextPairs variables, const char *name) {
-    for (size_t i = 0; i < variables.count; i++)
-        if (text_equal(variables.items[i].key, name))
-            return true;
-    return false;
-}
-
 /* Programs differ in which letter case they read. Node's fetch reads neither unless it is asked to, and Java
  * and Yarn have settings of their own. */
 static void add_link_variables(Arena *arena, const Grant *grant, const char *url, Texts *entries) {
@@ -51,7 +44,7 @@ static void add_link_variables(Arena *arena, const Grant *grant, const char *url
         {"YARN_HTTP_PROXY", url},    {"YARN_HTTPS_PROXY", url},
     };
     for (size_t i = 0; i < COUNT(variables); i++)
-        if (!sets(grant->env, variables[i].key))
+        if (!text_pairs_have(grant->env, variables[i].key))
             PUSH(arena, entries, text_format(arena, "%s=%s", variables[i].key, variables[i].value));
 }
 
@@ -89,13 +82,13 @@ Texts environment_for(Arena *arena, const Grant *grant, const char *link_url, co
     TextPairs fixed = fixed_variables(arena, grant, agent);
     Texts entries = {0};
     for (size_t i = 0; i < COUNT(defaults); i++)
-        if (!sets(grant->env, defaults[i].key) && !sets(fixed, defaults[i].key))
+        if (!text_pairs_have(grant->env, defaults[i].key) && !text_pairs_have(fixed, defaults[i].key))
             PUSH(arena, &entries, text_format(arena, "%s=%s", defaults[i].key, defaults[i].value));
     for (size_t i = 0; i < fixed.count; i++)
         PUSH(arena, &entries, text_format(arena, "%s=%s", fixed.items[i].key, fixed.items[i].value));
     for (size_t i = 0; i < grant->env.count; i++) {
         TextPair variable = grant->env.items[i];
-        if (!sets(fixed, variable.key))
+        if (!text_pairs_have(fixed, variable.key))
             PUSH(arena, &entries,
                  text_format(arena, "%s=%s", variable.key, with_link_url(arena, variable.value, link_url)));
     }

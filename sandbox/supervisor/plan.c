@@ -41,15 +41,10 @@ static bool within_any(const char *path, Texts folders) {
     return false;
 }
 
-static void push_all(Arena *arena, Texts *list, Texts more) {
-    for (size_t i = 0; i < more.count; i++)
-        PUSH(arena, list, more.items[i]);
-}
-
 static Texts sorted_union(Arena *arena, Texts first, Texts second) {
     Texts all = {0}, unique = {0};
-    push_all(arena, &all, first);
-    push_all(arena, &all, second);
+    texts_append(arena, &all, first);
+    texts_append(arena, &all, second);
     texts_sort(all);
     for (size_t i = 0; i < all.count; i++)
         if (i == 0 || !text_equal(all.items[i], all.items[i - 1]))

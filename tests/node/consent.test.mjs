@@ -10,6 +10,7 @@ import { text } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
 
 import { complaints, openPage, skip, snap } from "./chromium.mjs";
+import { starter } from "./conformance.mjs";
 import { awaitLine, eventually, program } from "./deployment.mjs";
 import { press, sees, startInspector } from "./inspector.mjs";
 import { SECRET } from "./provider.mjs";
@@ -33,17 +34,8 @@ function configFor({ issuer }) {
   };
   const common = { auth, allowPrivateAddress: true };
   return {
-    "manifest.json": {
-      runnerVersion: "1.0.0",
-      environment: "development",
-      eventSchemaVersion: "v1",
-      sandboxModes: ["read-only"],
-      maxRuntimeMs: 3600000,
-      maxOutputBytes: 65536,
-      allowedOps: ["tool_call"],
-      allowedTools: ["me", "pay"],
-    },
-    "policy.json": { rules: [{ id: "all", effect: "allow", when: {} }] },
+    ...starter,
+    "manifest.json": { ...starter["manifest.json"], allowedTools: ["me", "pay"] },
     "tools/me.json": {
       name: "me",
       effect: "read",
